@@ -1,0 +1,51 @@
+"""Copies of blocks and functions, for passes that inline, specialise or derive code."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from adsil.ir.module import Block, Edge, Function, Instruction, Value
+from adsil.ir.source import Relocation
+
+
+def relocate_attrs(attrs: Mapping[str, Any], relocation: Relocation) -> Mapping[str, Any]:
+    if "variable" not in attrs:
+        return attrs
+    return {**attrs, "variable": relocation.variable(attrs["variable"])}
+
+
+def clone_blocks(
+    blocks: Sequence[Block], values: dict[Value, Value], relocation: Relocation | None = None
+) -> dict[Block, Block]:
+    """Copy blocks, adding each value's copy to `values`. What lies outside them is shared."""
+    copies = {block: Block(block.name) for block in blocks}
+    for block, copy in copies.items():
+        for param in block.params:
+            values[param] = copy.add_param(param.type, param.name)
+        for old in block.instructions:
+            loc, attrs = old.loc, old.attrs
+            if relocation is not None:
+                loc, attrs = relocation.location(loc), relocate_attrs(attrs, relocation)
+            new = Instruction(old.op, old.operands, [r.type for r in old.results], loc, attrs)
+            for result, twin in zip(old.results, new.results, strict=True):
+                twin.name = result.name
+                values[result] = twin
+            if old.edges:
+                new.edges = [Edge(copies.get(e.block, e.block), e.args) for e in old.edges]
+            copy.instructions.append(new)
+    get = values.get
+    for copy in copies.values():
+        for new in copy.instructions:
+            new.operands = [get(value, value) for value in new.operands]
+            for edge in new.edges:
+                edge.args = [get(value, value) for value in edge.args]
+    return copies
+
+
+def clone_function(function: Function, values: dict[Value, Value] | None = None) -> Function:
+    """A copy that shares the original's name and frames, and is in no module."""
+    copy = Function(function.name, (), function.result_types, function.frame)
+    copy.blocks = list(clone_blocks(function.blocks, {} if values is None else values).values())
+    copy.attrs = dict(function.attrs)
+    return copy

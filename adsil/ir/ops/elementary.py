@@ -1,0 +1,87 @@
+"""The functions of C's math library. Outside its domain each gives NaN or infinity, as in C."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from collections.abc import Callable
+
+from adsil.ir.ops.table import Op, fixed
+from adsil.ir.types import F64, I64
+
+_process = ctypes.CDLL(None)  # has the C math library, which Python itself links
+
+
+def _from_c(name: str, *argument_types: type) -> Callable[..., float]:
+    return ctypes.CFUNCTYPE(ctypes.c_double, *argument_types)((name, _process))
+
+
+def _function(name: str, count: int = 1, c_name: str = "", cost: int = 40) -> Op:
+    c_name = c_name or name
+    evaluate = _from_c(c_name, *[ctypes.c_double] * count)
+    return Op(name, fixed([F64] * count, F64), evaluate, {F64: f"@{c_name}"}, cost=cost)
+
+
+# B(2), B(4), ...: the coefficients of polygamma's asymptotic series.
+BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
+POLYGAMMA_SERIES_FROM = 20.0
+POLYGAMMA_LOWEST = -1e6  # the recurrence takes a step for each unit below zero
+
+
+def _polygamma(order: int, x: float) -> float:
+    """The derivative of `lgamma` taken `order + 1` times."""
+    if not (x > POLYGAMMA_LOWEST and 0 <= order <= 20) or (x <= 0 and x == math.floor(x)):
+        return math.nan
+    factorial, total = float(math.factorial(order)), 0.0
+    while x < POLYGAMMA_SERIES_FROM:
+        total += factorial * _power(x, -order - 1)
+        x += 1
+    total += factorial / order * _power(x, -order) if order else -math.log(x)
+    total += factorial / 2 * _power(x, -order - 1)
+    weight = factorial * (order + 1) / 2
+    for k, bernoulli in enumerate(BERNOULLI, start=1):
+        total += bernoulli * weight * _power(x, -order - 2 * k)
+        weight *= (order + 2 * k) * (order + 2 * k + 1) / ((2 * k + 1) * (2 * k + 2))
+    return total if order % 2 else -total
+
+
+_power = _from_c("pow", ctypes.c_double, ctypes.c_double)
+
+pow_ = _function("pow", 2)
+sqrt = _function("sqrt", cost=15)
+cbrt = _function("cbrt")
+hypot = _function("hypot", 2)
+exp = _function("exp")
+exp2 = _function("exp2")
+expm1 = _function("expm1")
+log = _function("log")
+log2 = _function("log2")
+log10 = _function("log10")
+log1p = _function("log1p")
+sin = _function("sin")
+cos = _function("cos")
+tan = _function("tan")
+asin = _function("asin")
+acos = _function("acos")
+atan = _function("atan")
+atan2 = _function("atan2", 2)
+sinh = _function("sinh")
+cosh = _function("cosh")
+tanh = _function("tanh")
+asinh = _function("asinh")
+acosh = _function("acosh")
+atanh = _function("atanh")
+erf = _function("erf")
+erfc = _function("erfc")
+gamma = _function("gamma", c_name="tgamma")
+lgamma = _function("lgamma")
+polygamma = Op("polygamma", fixed((I64, F64), F64), _polygamma, cost=200)
+floor = _function("floor", cost=1)
+ceil = _function("ceil", cost=1)
+trunc = _function("trunc", cost=1)
+round_ = _function("round", c_name="rint", cost=1)  # halves go to the even neighbour
+copysign = _function("copysign", 2, cost=1)
+fmod = _function("fmod", 2)
+remainder = _function("remainder", 2)
+nextafter = _function("nextafter", 2)
+logb = _function("logb")

@@ -1,0 +1,141 @@
+"""Arrays, refs and tapes. docs/ir.md gives each operation's meaning and attributes.
+
+A ref is an array of rank 0: `alloc_stack`, `load` and `store` are how `alloc_array`, `get` and
+`set` are spelled for it. Memory lives for as long as any value or tape refers to it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from adsil.ir.ops.table import Attrs, Op, fixed, require
+from adsil.ir.types import F64, I1, I64, SCALARS, TAPE, Type, array_type
+
+if TYPE_CHECKING:
+    from adsil.ir.module import Value
+
+
+def _integers(types: Sequence[Type]) -> bool:
+    return all(type is I64 for type in types)
+
+
+def _element(types: Sequence[Type], attrs: Attrs) -> Type | None:
+    """The type of what a memory operand and its indices address; None for a tape's slot."""
+    require(types and types[0].is_memory, "an array, a ref or a tape")
+    memory, indices = types[0], types[1:]
+    count = 1 if memory is TAPE else memory.rank
+    takes = f"{count} i64 {'index' if count == 1 else 'indices'} for {memory}"
+    require(len(indices) == count and _integers(indices), takes)
+    require(memory is not TAPE or isinstance(attrs.get("field"), int), "a field, on a tape")
+    return memory.element
+
+
+def _get(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
+    result = _element(types, attrs) or attrs.get("type")
+    require(isinstance(result, Type), "a type, on a tape")
+    assert result is not None
+    return (result,)
+
+
+def _set(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
+    element = _element(types[:-1], attrs)
+    require(element in (None, types[-1]), f"a value of type {element} for {types[0]}")
+    return ()
+
+
+def _accumulate(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
+    require(types and types[-1] is F64, "a value of type f64")
+    return _set(types, attrs)
+
+
+def _undo(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
+    require(len(types) > 2 and types[0] is TAPE and types[1].is_array, "a tape and an array")
+    return _set(types[1:], attrs)
+
+
+def _alloc_array(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
+    require(attrs.get("type") in SCALARS and _integers(types), "a scalar type and i64 sizes")
+    return (array_type(attrs["type"], len(types)),)
+
+
+def _alloc_shadow(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
+    require(types and all(type.element is F64 for type in types), "arrays of f64")
+    return tuple(types)
+
+
+def _len(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
+    require(len(types) == 1 and types[0].rank > 0, "an array")
+    require(attrs.get("axis", 0) in range(types[0].rank), "an axis that the array has")
+    return (I64,)
+
+
+def _sized(types: Sequence[Type]) -> Type:
+    require(types and types[0].is_array and _integers(types[1:]), "an array and i64 operands")
+    assert types[0].element is not None
+    return types[0].element
+
+
+def _view(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
+    element = _sized(types)
+    rank, extra = divmod(len(types) - 1 - types[0].rank, 1 + types[0].rank)
+    require(rank >= 0 and not extra, "an origin, a shape, and a step for each pair of axes")
+    return (array_type(element, rank),)
+
+
+def _reshape(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
+    return (array_type(_sized(types), len(types) - 1),)
+
+
+def _is_dense(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
+    require(len(types) == 1 and types[0].is_array, "an array")
+    return (I1,)
+
+
+def _overlap(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
+    require(len(types) == 2 and all(type.is_array for type in types), "two arrays")
+    return (I1,)
+
+
+def _has_indices(operands: Sequence[Value]) -> bool:
+    return operands[0].type.rank > 0
+
+
+class ViewParts(NamedTuple):
+    """Element `j` of a view is element `origin + sum(j[k] * steps[k])` of its base."""
+
+    base: Value
+    origin: Sequence[Value]
+    shape: Sequence[Value]
+    steps: Sequence[Sequence[Value]]
+
+
+def view_parts(operands: Sequence[Value]) -> ViewParts:
+    base = operands[0]
+    old = base.type.rank
+    new = (len(operands) - 1 - old) // (1 + old)
+    first = 1 + old + new
+    steps = [operands[first + k * old : first + (k + 1) * old] for k in range(new)]
+    return ViewParts(base, operands[1 : 1 + old], operands[1 + old : first], steps)
+
+
+_matrix = array_type(F64, 2)
+
+alloc_array = Op("alloc_array", _alloc_array, allocates=True, fails=bool)
+alloc_shadow = Op("alloc_shadow", _alloc_shadow, allocates=True)
+len_ = Op("len", _len, cost=0)
+view = Op("view", _view, cost=0)
+reshape = Op("reshape", _reshape, cost=0)
+is_dense = Op("is_dense", _is_dense)
+overlap = Op("overlap", _overlap)
+get = Op("get", _get, reads=(0,), fails=_has_indices)
+set_ = Op("set", _set, writes=(0,), fails=_has_indices)
+accumulate = Op("accumulate", _accumulate, reads=(0,), writes=(0,), fails=_has_indices)
+matmul = Op("matmul", fixed([_matrix] * 3), reads=(0, 1, 2), writes=(0,))
+
+alloc_tape = Op("alloc_tape", fixed((), TAPE), allocates=True)
+grow = Op("grow", fixed((TAPE, I64), I64), reads=(0,), writes=(0,))
+shrink = Op("shrink", fixed((TAPE, I64)), writes=(0,))
+tape_size = Op("tape_size", fixed((TAPE,), I64), reads=(0,))
+undo = Op("undo", _undo, opaque=True)
+redo = Op("redo", fixed((TAPE,)), opaque=True)

@@ -1,0 +1,1 @@
+"""Transformations from verified IR to verified IR, one pass a file."""

@@ -1,0 +1,34 @@
+"""What a pass is: a small dataclass whose fields are its options."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import ClassVar
+
+from adsil.ir.module import Function, Module
+
+
+class Level(Enum):
+    """At O0 and Og every variable keeps its value and its derivative; at O2 speed comes first."""
+
+    O0 = "0"
+    Og = "g"
+    O2 = "2"
+
+
+@dataclass(frozen=True)
+class Pass:
+    """Override `run`, or `run_on_module` for a pass that looks beyond one function."""
+
+    name: ClassVar[str]
+
+    def prepare(self, module: Module, level: Level) -> None:
+        """Look at the program as written, before any pass of the pipeline has changed it."""
+
+    def run_on_module(self, module: Module, level: Level) -> None:
+        for function in list(module.functions.values()):
+            self.run(function, level)
+
+    def run(self, function: Function, level: Level) -> None:
+        raise NotImplementedError
