@@ -42,9 +42,9 @@ class Induction(NamedTuple):
 
 
 class Counter(NamedTuple):
-    """The loop is left, at its header only, as soon as `index predicate limit` is false."""
+    """The loop is left, at its header only, as soon as `param predicate limit` is false."""
 
-    index: Value
+    param: Value
     start: Value
     step: int
     predicate: str
