@@ -1,0 +1,37 @@
+"""The standard pipelines: what runs before differentiation, and what runs last."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from adsil.ir.module import Function, Module
+from adsil.passes.base import Level, Pass
+from adsil.passes.manager import Observer, run_passes
+
+BEFORE: dict[Level, Sequence[Pass]] = {Level.O0: (), Level.Og: (), Level.O2: ()}
+LAST: dict[Level, Sequence[Pass]] = {Level.O0: (), Level.Og: (), Level.O2: ()}
+
+
+def standard_pipeline(passes: Sequence[Pass], level: Level) -> list[Pass]:
+    """The given passes, with the standard ones around them."""
+    return [*BEFORE[level], *passes, *LAST[level]]
+
+
+def simplify(
+    module: Module, root: Function, level: Level, observers: Sequence[Observer] = ()
+) -> None:
+    """Prepare `root`, and the functions that it reaches, for differentiation."""
+    part = Module()
+    part.functions, part.field_count = dict(module.functions), module.field_count
+    run_passes(part, BEFORE[level], level, observers, [root.name])
+    module.field_count = part.field_count
+
+
+def optimise(
+    module: Module, roots: Sequence[Function], level: Level, observers: Sequence[Observer] = ()
+) -> None:
+    """Make the module ready for the back end: optimised, verified, and only what `roots` need."""
+    from adsil.ir.verifier import verify
+
+    run_passes(module, LAST[level], level, observers, [root.name for root in roots])
+    verify(module)
