@@ -1,0 +1,84 @@
+"""The record of what was read from the world outside the arguments, so that it can be guarded."""
+
+from __future__ import annotations
+
+import builtins
+import importlib
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from adsil.ir.module import Value
+
+ABSENT = object()  # the value of a read that found nothing
+
+
+def _global(function: Any, name: str) -> Any:
+    found = function.__globals__.get(name, ABSENT)
+    return vars(builtins).get(name, ABSENT) if found is ABSENT else found
+
+
+def _cell(function: Any, index: int) -> Any:
+    try:
+        return function.__closure__[index].cell_contents
+    except ValueError:
+        return ABSENT
+
+
+def _member(cls: type, name: str) -> Any:
+    return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), ABSENT)
+
+
+def _field(instance: Any, name: str) -> Any:
+    member = _member(type(instance), name)
+    if inspect.ismemberdescriptor(member):
+        return getattr(instance, name, ABSENT)
+    return getattr(instance, "__dict__", {}).get(name, ABSENT)
+
+
+# How to make each kind of read again, from its holder and key.
+FETCH: dict[str, Callable[[Any, Any], Any]] = {
+    "global": _global,
+    "cell": _cell,
+    "member": _member,  # of a class, as its dictionary holds it
+    "field": _field,  # of an instance
+    "attribute": lambda holder, name: getattr(holder, name, ABSENT),  # also __code__, __defaults__
+    "item": lambda holder, key: holder[key],
+    "contents": lambda holder, _: tuple(holder.items() if isinstance(holder, dict) else holder),
+    "import": lambda _, name: importlib.import_module(name),
+}
+
+
+@dataclass(eq=False)
+class Read:
+    """`FETCH[how](holder, key)` gave `value`.
+
+    `parent` is the read that gave the holder. It is None for a holder that came with the call:
+    the function itself, an argument's class, a constant argument. The value of a "contents" read
+    is a snapshot of a list, dict or set, whose parts other than numbers and strings have "item"
+    reads of their own, as a tuple's do. With `parameter`, the value is not baked in but passed on
+    each call: an array of this dtype and rank, or a float of this type.
+    """
+
+    how: str
+    holder: Any
+    key: Any
+    value: Any
+    parent: Read | None
+    parameter: Value | None = None
+
+
+class Reads:
+    def __init__(self) -> None:
+        self.all: dict[tuple[str, int, Any], Read] = {}  # parents come first
+        self._origins: dict[int, Read] = {}
+
+    def read(self, how: str, holder: Any, key: Any = None) -> Read:
+        found = self.all.get((how, id(holder), key))
+        if found is None:
+            value = FETCH[how](holder, key)
+            found = Read(how, holder, key, value, self._origins.get(id(holder)))
+            self.all[how, id(holder), key] = found
+            self._origins.setdefault(id(value), found)
+        return found

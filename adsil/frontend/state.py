@@ -1,0 +1,125 @@
+"""The mutable state of the program being compiled, on each of its paths.
+
+All of it lives in the slots of `Store`s. Every write is a node of a tree, so a path's state is
+one pointer, and moving between paths costs only the writes in which they differ.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+from adsil.frontend.values import UNBOUND, Staged
+
+
+class Version:
+    """The state after one write. It is `active` while that write is in force."""
+
+    __slots__ = ("active", "depth", "key", "new", "old", "parent", "store")
+
+    def __init__(self, parent: Any, store: Any, key: Hashable, old: Any, new: Any) -> None:
+        self.parent: Version = parent
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.store: Store = store
+        self.key = key
+        self.old = old
+        self.new = new
+        self.active = True
+
+
+class Store(Staged):
+    """Something with identity and slots. `site` names the code that made it."""
+
+    __slots__ = ("born", "site", "slots")
+
+    born: Version
+    site: Hashable
+    slots: dict[Any, Any]
+
+    def is_live(self, key: Any) -> bool:
+        """Whether anything may read this slot again."""
+        return True
+
+
+class Memo(Store):
+    """Notes of the compiler's own. One made on some paths only is forgotten where they meet."""
+
+    __slots__ = ()
+
+    def __init__(self) -> None:
+        self.slots = {}
+
+
+_NOWHERE = Memo()
+
+
+def _put(store: Store, key: Hashable, value: Any) -> None:
+    if value is UNBOUND:
+        store.slots.pop(key, None)
+    else:
+        store.slots[key] = value
+
+
+class State:
+    def __init__(self) -> None:
+        self.root = self.now = Version(None, _NOWHERE, None, UNBOUND, UNBOUND)
+        self.latest: dict[Hashable, Store] = {}  # by site
+
+    def write(self, store: Store, key: Hashable, value: Any) -> None:
+        self.now = Version(self.now, store, key, store.slots.get(key, UNBOUND), value)
+        _put(store, key, value)
+
+    def mark(self) -> Version:
+        """A version of its own, later than all that exists."""
+        self.now = Version(self.now, _NOWHERE, None, UNBOUND, UNBOUND)
+        return self.now
+
+    def create(self, store: Store, site: Hashable, slots: dict[Any, Any]) -> None:
+        store.born, store.site, store.slots = self.mark(), site, slots
+        self.latest[site] = store
+
+    def move(self, target: Version) -> None:
+        forward = []
+        while not target.active:
+            forward.append(target)
+            target = target.parent
+        version = self.now
+        while version is not target:
+            _put(version.store, version.key, version.old)
+            version.active = False
+            version = version.parent
+        for version in reversed(forward):
+            _put(version.store, version.key, version.new)
+            version.active = True
+        self.now = version
+
+    def fork_of(self, versions: Sequence[Version]) -> Version:
+        """Move to the latest version that all these descend from."""
+        self.move(versions[0])
+        fork, seen = versions[0], set()
+        for version in versions[1:]:
+            while not version.active and version not in seen:
+                seen.add(version)
+                version = version.parent
+            if version.active and version.depth < fork.depth:
+                fork = version
+        self.move(fork)
+        return fork
+
+
+def writes(since: Version, versions: Sequence[Version]) -> Iterator[tuple[Store, Any]]:
+    """The slots, of stores no younger than `since`, written on the way to any of the versions."""
+    seen = {since}
+    found: dict[tuple[int, Any], Store] = {}
+    for version in versions:
+        path = []
+        while version not in seen:
+            seen.add(version)
+            path.append(version)
+            version = version.parent
+        for step in reversed(path):
+            store = step.store
+            if store is not _NOWHERE and type(store) is not Memo:
+                if store.born.depth <= since.depth:
+                    found[id(store), step.key] = store
+    return ((store, key) for (_, key), store in found.items())
