@@ -1,0 +1,202 @@
+"""Which arrays and tapes may share memory, and who writes them.
+
+Values that may alias are merged into one region, without regard to order or calling context.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
+
+from adsil.ir import ops
+from adsil.ir.module import Const, Function, Instruction, Module, Value
+from adsil.ir.types import TAPE
+
+Region = Hashable
+
+
+def base_of(value: Value) -> Value:
+    """The array that a chain of views starts from."""
+    while value.definition is not None and value.definition.op in (ops.view, ops.reshape):
+        value = value.definition.operands[0]
+    return value
+
+
+def has_rule(function: Function) -> bool:
+    """Whether it has a derivative rule, and so changes no argument and returns new arrays."""
+    return "pullback" in function.attrs or "tangent" in function.attrs
+
+
+def call_tree(module: Module, roots: Iterable[Function]) -> list[Function]:
+    """The roots and all that they call, short of functions that have a rule."""
+    found = list(dict.fromkeys(roots))
+    seen = set(found)
+    for function in found:
+        for instruction in function.instructions():
+            if "callee" in instruction.attrs:
+                callee = module.functions[instruction.attrs["callee"]]
+                if callee not in seen and not has_rule(callee):
+                    seen.add(callee)
+                    found.append(callee)
+    return found
+
+
+def returned(function: Function) -> Iterator[list[Value]]:
+    """The operands of each `return`."""
+    return (b.terminator.operands for b in function.blocks if b.terminator.op is ops.return_)
+
+
+class Aliasing:
+    """Regions of `roots`, which anyone may call, and of what they call.
+
+    With no module, or with an operation that is not known here, the worst is assumed of a call.
+    """
+
+    def __init__(self, roots: Sequence[Function], module: Module | None = None) -> None:
+        self.functions = call_tree(module, roots) if module else list(roots)
+        self._module = module
+        self._parent: dict[Region, Region] = {}
+        self._escaping: list[Value] = []
+        self._external: list[Value] = []
+        self._kept: list[tuple[Value, Value]] = []  # a tape, and memory that passes through it
+        self._shadows: list[Instruction] = []
+        for function in self.functions:
+            self._scan(function)
+        for root in roots:
+            self._external += root.params
+            self._external += [value for values in returned(root) for value in values]
+            self._mingle([p for p in root.params if p.type is TAPE or not _is_distinct(root)])
+        while self._close():
+            pass
+
+    def region(self, value: Value) -> Region:
+        return self._find(value)
+
+    def may_alias(self, a: Value, b: Value) -> bool:
+        return self._find(a) == self._find(b)
+
+    def accessed(self, instruction: Instruction, position: int = 0) -> Region:
+        """The region behind an operand. On a tape, each field is a region of its own."""
+        field = instruction.attrs.get("field")
+        return self._find(instruction.operands[position]) if field is None else ("slot", field)
+
+    @cached_property
+    def external(self) -> set[Region]:
+        """The regions that a root's caller can reach."""
+        regions = {self._find(value) for value in self._external if value.type.is_memory}
+        return regions | {self._find(v) for tape, v in self._kept if self._find(tape) in regions}
+
+    @cached_property
+    def escaping(self) -> set[Region]:
+        """The regions that cross a call or a return, or are kept on a tape."""
+        return {self._find(value) for value in self._escaping} | self.external
+
+    def writes(self, instruction: Instruction) -> Iterable[Region]:
+        """The regions that an instruction may write, through calls too."""
+        op = instruction.op
+        if not op.opaque:
+            return [self.accessed(instruction, position) for position in op.writes]
+        if callee := self._callee(instruction):
+            return () if has_rule(callee) else self.written[callee]
+        if "pure" in instruction.attrs:
+            return ()
+        return [self._find(value) for value in instruction.operands if value.type.is_memory]
+
+    @cached_property
+    def written(self) -> dict[Function, set[Region]]:
+        """For each function, the regions that it or its callees may write."""
+        written: dict[Function, set[Region]] = {function: set() for function in self.functions}
+        calls = []
+        for function in reversed(self.functions):
+            for instruction in function.instructions():
+                if instruction.op.opaque and (callee := self._callee(instruction)):
+                    calls += [(function, callee)] if callee in written else []
+                elif instruction.op.writes or instruction.op.opaque:
+                    written[function].update(self.writes(instruction))
+        changed = True
+        while changed:
+            changed = False
+            for caller, callee in calls:
+                fresh = (written[callee] & self.escaping) - written[caller]
+                fresh |= {r for r in written[callee] if isinstance(r, tuple)} - written[caller]
+                written[caller] |= fresh
+                changed |= bool(fresh)
+        return written
+
+    def _callee(self, instruction: Instruction) -> Function | None:
+        if instruction.op is not ops.call or self._module is None:
+            return None
+        return self._module.functions[instruction.attrs["callee"]]
+
+    def _find(self, node: Region) -> Region:
+        parent = self._parent
+        root = node
+        while root in parent:
+            root = parent[root]
+        while node in parent:
+            parent[node], node = root, parent[node]
+        return root
+
+    def _merge(self, a: Region, b: Region) -> bool:
+        if isinstance(a, Const) or isinstance(b, Const):
+            return False
+        a, b = self._find(a), self._find(b)
+        if a != b:
+            self._parent[a] = b
+        return a != b
+
+    def _pair(self, first: Sequence[Value], second: Sequence[Value]) -> None:
+        for a, b in zip(first, second, strict=True):
+            if a.type.is_memory:
+                self._merge(a, b)
+
+    def _mingle(self, values: Iterable[Value]) -> bool:
+        """Let values alias anything of their kind that unknown code has had."""
+        merged = [self._merge(v, ("unknown", v.type.element)) for v in values if v.type.is_memory]
+        return any(merged)
+
+    def _scan(self, function: Function) -> None:
+        for instruction in function.instructions():
+            op, operands = instruction.op, instruction.operands
+            if op is ops.view or op is ops.reshape:
+                self._merge(instruction.result, operands[0])
+            elif op is ops.alloc_shadow:
+                self._shadows.append(instruction)
+            elif "field" in instruction.attrs:
+                content = instruction.result if op is ops.get else operands[-1]
+                if content.type.is_memory:
+                    self._merge(content, ("held", instruction.attrs["field"]))
+                    self._kept.append((operands[0], content))
+                    self._escaping.append(content)
+            elif op.opaque and op not in (ops.callback, ops.undo, ops.redo):
+                self._scan_call(instruction)
+            for edge in instruction.edges:
+                self._pair(edge.args, edge.block.params)
+
+    def _scan_call(self, call: Instruction) -> None:
+        callee = self._callee(call)
+        if callee is not None and has_rule(callee):
+            return
+        crossing = [value for value in (*call.operands, *call.results) if value.type.is_memory]
+        self._escaping += crossing
+        if callee is None:
+            self._mingle(crossing)
+            return
+        self._pair(call.operands, callee.params)
+        for values in returned(callee):
+            self._pair(call.results, values)
+
+    def _close(self) -> bool:
+        """One round of the merges that depend on other merges."""
+        unknown_tape = self._find(("unknown", None))
+        changed = self._mingle([v for tape, v in self._kept if self._find(tape) == unknown_tape])
+        for instruction in self._shadows:
+            first: dict[Region, Value] = {}
+            for array, shadow in zip(instruction.operands, instruction.results, strict=True):
+                changed |= self._merge(shadow, first.setdefault(self._find(array), shadow))
+        return changed
+
+
+def _is_distinct(function: Function) -> bool:
+    """A tape may hold any of the arrays, so they cannot be told apart from what it holds."""
+    return "distinct" in function.attrs and all(p.type is not TAPE for p in function.params)
