@@ -1,0 +1,91 @@
+"""What the tokens for numbers, strings, symbols and types in a .sil file mean."""
+
+from __future__ import annotations
+
+import json
+import math
+import struct
+from collections.abc import Iterable
+
+from lark import Token
+
+from adsil.ir.module import Const, Symbol, const, unset
+from adsil.ir.syntax import Generic, TextError, Word, first_token
+from adsil.ir.types import SCALARS, TAPE, Type, array_type
+
+MAX_RANK = 64
+MAX_POSITION = 2**31 - 1  # of a line, a column or an argument
+
+WORDS = {"true": True, "false": False, "inf": math.inf, "nan": math.nan}
+_SIMPLE_TYPES = {str(type): type for type in (*SCALARS, TAPE)}
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    """A help line for a misspelt word, or ''."""
+    from difflib import get_close_matches
+
+    matches = get_close_matches(word[:100], list(known), n=1)
+    return f"did you mean '{matches[0]}'?" if matches else ""
+
+
+def read_string(token: Token, quoted: str | None = None) -> str:
+    try:
+        return str(json.loads(quoted or str(token), strict=False))
+    except ValueError:
+        help = "a backslash is written \\\\"
+        raise TextError(token, "this string has an unknown escape", help) from None
+
+
+def read_symbol(token: Token) -> Symbol:
+    return Symbol(read_string(token, token[1:]) if token[1] == '"' else token[1:])
+
+
+def read_number(token: Token) -> float:
+    digits = token.lstrip("+-")
+    if digits.isdigit():
+        if len(digits) > 100 or not -(2**63) <= int(token) < 2**63:
+            raise TextError(token, "this integer does not fit in an i64")
+        return int(token)
+    if digits.startswith("0x"):
+        number: float = struct.unpack(">d", bytes.fromhex(digits[2:]))[0]
+        return -number if token[0] == "-" else number
+    if math.isinf(number := float(token)) and digits != "inf":
+        raise TextError(token, "this number does not fit in an f64", "infinity is written inf")
+    return number
+
+
+def read_count(token: Token, most: int = MAX_POSITION, digits: str | None = None) -> int:
+    digits = digits or token
+    if not digits.isdigit() or len(digits) > 100 or int(digits) > most:
+        raise TextError(token, f"expected a whole number from 0 to {most}")
+    return int(digits)
+
+
+def read_type(word: Word) -> Type:
+    head = first_token(word)
+    if isinstance(word, Token) and word in _SIMPLE_TYPES:
+        return _SIMPLE_TYPES[word]
+    if isinstance(word, Token) or head not in ("array", "ref"):
+        help = "the types are f64, i64, i1, ref<f64>, array<f64>, array<f64, 2> and tape"
+        raise TextError(head, f"unknown type '{head}'", help)
+    element = _SIMPLE_TYPES.get(word.inner) if isinstance(word.inner, Token) else None
+    if element is None or element is TAPE:
+        raise TextError(first_token(word.inner), "an element must be f64, i64 or i1")
+    if word.rank is None:
+        return array_type(element, int(head == "array"))
+    if head == "ref":
+        raise TextError(word.rank, "a ref has no rank")
+    return array_type(element, read_count(word.rank, MAX_RANK))
+
+
+def read_literal(word: Word) -> Const:
+    head = first_token(word)
+    if isinstance(word, Generic):
+        if head == "unset" and word.rank is None:
+            return unset(read_type(word.inner))
+    elif word.type == "NUMBER":
+        return const(read_number(word))
+    elif word in WORDS:
+        return const(WORDS[word])
+    help = "a value's name starts with %"
+    raise TextError(head, f"expected a %value or a literal, found '{head}'", help)
