@@ -12,13 +12,14 @@ takes the location of the user's call, and its globals are not guarded.
 from __future__ import annotations
 
 import importlib
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Imported, in this order, only while a callable has not been found.
-_PROVIDERS = ["adsil.frontend.builtins", "adsil.frontend.arrays", "adsil.frontend.library"]
+_PROVIDERS = [("adsil", f"adsil.frontend.{name}") for name in ("builtins", "arrays", "library")]
 
 
 class Entry(NamedTuple):
@@ -29,6 +30,7 @@ class Entry(NamedTuple):
 
 
 ENTRIES: dict[int, Entry] = {}
+DISPATCHERS: dict[type, Callable[..., Any]] = {}
 
 
 def _register(targets: tuple[Any, ...], is_intrinsic: bool, whole: bool) -> Callable[[F], F]:
@@ -50,8 +52,27 @@ def replaces(*targets: Any) -> Callable[[F], F]:
     return _register(targets, False, False)
 
 
+def dispatches(cls: type) -> Callable[[F], F]:
+    """Send every call of an instance of `cls` to `handler(ctx, instance, args, kwargs)`."""
+
+    def decorate(handler: F) -> F:
+        DISPATCHERS[cls] = handler
+        return handler
+
+    return decorate
+
+
+def provide(package: str, provider: str) -> None:
+    """Import `provider` when a callable is not found, if the program has imported `package`."""
+    _PROVIDERS.append((package, provider))
+
+
 def lookup(target: Any) -> Entry | None:
-    while id(target) not in ENTRIES and _PROVIDERS:
-        importlib.import_module(_PROVIDERS[0])
-        del _PROVIDERS[:1]
+    while id(target) not in ENTRIES:
+        waiting = next((pair for pair in _PROVIDERS if pair[0] in sys.modules), None)
+        if waiting is None:
+            break
+        importlib.import_module(waiting[1])
+        if waiting in _PROVIDERS:
+            _PROVIDERS.remove(waiting)
     return ENTRIES.get(id(target))

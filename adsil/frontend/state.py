@@ -41,16 +41,8 @@ class Store(Staged):
         return True
 
 
-class Memo(Store):
-    """Notes of the compiler's own. One made on some paths only is forgotten where they meet."""
-
-    __slots__ = ()
-
-    def __init__(self) -> None:
-        self.slots = {}
-
-
-_NOWHERE = Memo()
+_NOWHERE = Store()
+_NOWHERE.slots = {}
 
 
 def _put(store: Store, key: Hashable, value: Any) -> None:
@@ -119,7 +111,6 @@ def writes(since: Version, versions: Sequence[Version]) -> Iterator[tuple[Store,
             version = version.parent
         for step in reversed(path):
             store = step.store
-            if store is not _NOWHERE and type(store) is not Memo:
-                if store.born.depth <= since.depth:
-                    found[id(store), step.key] = store
+            if store is not _NOWHERE and store.born.depth <= since.depth:
+                found[id(store), step.key] = store
     return ((store, key) for (_, key), store in found.items())

@@ -45,6 +45,16 @@ class Indexed:
     current_length: Callable[[], Any] | None = None  # set if a loop's body could change it
 
 
+@dataclass(frozen=True)
+class Fact:
+    """A part that is not passed on at run time, such as an array's size as an IR value.
+
+    It is rebuilt as it is where every path agrees on it, and otherwise as `Fact(None)`.
+    """
+
+    value: Any
+
+
 class Staged:
     """A value that is not wholly known at compile time. A subclass overrides what it supports.
 
@@ -106,21 +116,15 @@ class Staged:
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
         """A key and parts, to pass this through a join, a loop, a call or a run-time list.
 
-        A part is an IR value or any value of the evaluator. Values of one class and key merge
-        part by part, so that unequal constants become `Scalar`s; others become a `Choice`. This is
-        called several times, so it emits no code: `stored` has been called before it.
+        A part is an IR value, a `Fact` or any value of the evaluator. Values of one class and key
+        merge part by part, so that unequal constants become `Scalar`s; others become a `Choice`.
+        This is called several times, so it emits no code.
         """
         raise Refusal(f"a {self.python_type().__name__} cannot depend on the path taken")
 
     @classmethod
     def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> Any:
         raise NotImplementedError
-
-    def stored(self, ctx: Context) -> None:
-        """This is about to be put in a container or an object, or to be flattened."""
-
-    def named(self, ctx: Context) -> None:
-        """This is about to be bound to a variable or a parameter. See `Context.in_library`."""
 
     def debug_value(self, ctx: Context) -> Value | None:
         """What a debugger shows for a variable that holds this."""
