@@ -135,7 +135,7 @@ def test_hosts_answer_callbacks_and_make_errors():
         b.emit(ops.check, b.cmp("lt", y, 5.0), y, error="mine", message="{0} is too much")
         return [y]
 
-    hosts = {"twice": lambda x: [2 * x], "mine": KeyError}
+    hosts = {"twice": lambda x: 2 * x, "mine": KeyError}
     assert run(body, 2.0, hosts=hosts) == [4.0]
     with pytest.raises(KeyError, match=r"6\.0 is too much"):
         run(body, 3.0, hosts=hosts)

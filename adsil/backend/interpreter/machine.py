@@ -54,7 +54,7 @@ def interpret(
 ) -> list[Any]:
     """Run a function on flat arguments: numbers, NumPy arrays (a ref has rank 0) and tapes.
 
-    A host function gives a sequence, with an item for each result of its `callback`.
+    A host function gives its `callback`'s one result, or a tuple of several.
     """
     function = module.functions[name]
     values = [
@@ -165,7 +165,7 @@ class _Code:
                 lambda *values: observe(instruction, values, machine.stack), sources, []
             )
         action = action_of(instruction, machine.hosts)
-        if len(targets) == 1 and op is not ops.callback:
+        if len(targets) == 1:
             return _single(action, sources, targets[0])
         return _general(action, sources, targets)
 

@@ -1,7 +1,7 @@
 """What each operation does, except for control flow.
 
 An executor takes an instruction and the host functions, and gives a Python function from the
-operands' values to the result. With several results, or for a callback, that gives a sequence.
+operands' values to the result. With several results, that gives a sequence.
 """
 
 from __future__ import annotations
@@ -100,12 +100,14 @@ def _check(instruction: Instruction, hosts: Hosts) -> Action:
 
 @executes(ops.callback)
 def _callback(instruction: Instruction, hosts: Hosts) -> Action:
-    def call(*operands: Any) -> list[Any]:
+    types = [result.type for result in instruction.results]
+
+    def call(*operands: Any) -> Any:
         views = [x.view() if isinstance(x, np.ndarray) else x for x in operands]
-        answers = hosts[instruction.attrs["host"]](*views)
-        if not instruction.results:
-            return []
-        return [_accept(x, r.type) for x, r in zip(answers, instruction.results, strict=True)]
+        answer = hosts[instruction.attrs["host"]](*views)
+        if len(types) == 1:
+            return _accept(answer, types[0])
+        return [_accept(x, type) for x, type in zip(answer, types, strict=True)] if types else None
 
     return call
 
