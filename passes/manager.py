@@ -54,17 +54,9 @@ class VerifyEach(Observer):
     """Runs the verifier after each pass, and names the pass that it finds at fault."""
 
     def after(self, pass_: Pass, module: Module) -> None:
-        from dataclasses import replace
-
-        from adsil.ir.errors import CompileError
         from adsil.ir.verifier import verify
 
-        try:
-            verify(module)
-        except CompileError as error:
-            note = f"the pass '{pass_.name}' made this IR"
-            found = [replace(d, notes=(*d.notes, note)) for d in error.diagnostics]
-            raise CompileError(found) from None
+        verify(module, after=pass_.name)
 
 
 @dataclass

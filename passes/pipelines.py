@@ -6,10 +6,33 @@ from collections.abc import Sequence
 
 from adsil.ir.module import Function, Module
 from adsil.passes.base import Level, Pass
+from adsil.passes.dce import DeadCode
+from adsil.passes.fold import Combine
+from adsil.passes.inline import RULE_ATTRIBUTES, Inline
 from adsil.passes.manager import Observer, run_passes
+from adsil.passes.mem2reg import MemoryToRegisters
+from adsil.passes.simplify_cfg import SimplifyControlFlow
 
-BEFORE: dict[Level, Sequence[Pass]] = {Level.O0: (), Level.Og: (), Level.O2: ()}
-LAST: dict[Level, Sequence[Pass]] = {Level.O0: (), Level.Og: (), Level.O2: ()}
+_SCALAR = (
+    Inline(),
+    SimplifyControlFlow(),
+    Combine(),
+    MemoryToRegisters(),
+    SimplifyControlFlow(),
+    Combine(),
+    DeadCode(),
+)
+
+BEFORE: dict[Level, Sequence[Pass]] = {
+    Level.O0: (),
+    Level.Og: (MemoryToRegisters(),),
+    Level.O2: _SCALAR,
+}
+LAST: dict[Level, Sequence[Pass]] = {
+    Level.O0: (),
+    Level.Og: (Combine(), DeadCode()),
+    Level.O2: _SCALAR,
+}
 
 
 def standard_pipeline(passes: Sequence[Pass], level: Level) -> list[Pass]:
@@ -33,5 +56,7 @@ def optimise(
     """Make the module ready for the back end: optimised, verified, and only what `roots` need."""
     from adsil.ir.verifier import verify
 
+    for function in module.functions.values():  # nothing will differentiate them now
+        function.attrs = {k: v for k, v in function.attrs.items() if k not in RULE_ATTRIBUTES}
     run_passes(module, LAST[level], level, observers, [root.name for root in roots])
     verify(module)

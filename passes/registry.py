@@ -23,6 +23,7 @@ BUILT_IN = {
     "mem2reg": "adsil.passes.mem2reg:MemoryToRegisters",
     "fold": "adsil.passes.fold:Fold",
     "cse": "adsil.passes.cse:CommonSubexpressions",
+    "combine": "adsil.passes.fold:Combine",
     "dce": "adsil.passes.dce:DeadCode",
     "simplify-cfg": "adsil.passes.simplify_cfg:SimplifyControlFlow",
     "differentiate": "adsil.passes.autodiff.differentiate:Differentiate",

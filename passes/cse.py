@@ -1,0 +1,19 @@
+"""Common subexpressions, by numbering values down the dominator tree."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from adsil.ir.module import Function
+from adsil.passes.base import Level, Pass
+from adsil.passes.rewriter import Rewriter
+
+
+@dataclass(frozen=True)
+class CommonSubexpressions(Pass):
+    """Reuse the result of an equal instruction that has always run before."""
+
+    name = "cse"
+
+    def run(self, function: Function, level: Level) -> None:
+        Rewriter(function, level, {}, share=True).run()
