@@ -6,7 +6,7 @@ A value may be used above its definition, so a function is built first and typed
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from lark import Token
@@ -21,7 +21,7 @@ from adsil.ir.syntax import Applied, Element, TextError, VariableSyntax, first_t
 from adsil.ir.types import Type
 from adsil.ir.verifier import EDGE_COUNTS, Fault, Place, find_faults, result_types
 
-MAX_CHARACTERS = 64 * 2**20
+MAX_CHARACTERS = 32 * 2**20
 
 # How the operations on memory are spelled for a ref, and the operands that each then takes.
 _REF_FORMS = {
@@ -29,7 +29,7 @@ _REF_FORMS = {
     "load": (ops.get, 1, "load %ref"),
     "store": (ops.set_, 2, "store %value, %ref"),
 }
-_INDEXED = (ops.get, ops.set_, ops.accumulate)
+_INDEXED = ("get", "set", "accumulate")
 _LOCATION = re.compile(r'loc\(\s*(?:(".*")\s*:\s*)?(\d+)\s*:\s*(\d+)\s*(\^\S+)?\s*\)')
 _UNTYPED = Type("?")
 _NO_ATTRS: Mapping[str, Any] = {}
@@ -37,14 +37,17 @@ _NO_ATTRS: Mapping[str, Any] = {}
 _Found = TypeVar("_Found")
 
 
-def parse_module(text: str, file: str = "<string>") -> Module:
-    """The module that `text` spells, or `CompileError`. `file` is where the text came from."""
+def parse_module(text: str, file: str = "<string>", locate: Callable[[str], str] = str) -> Module:
+    """The module that `text` spells, or `CompileError`.
+
+    `file` is where the text came from, and `locate` gives the path of a file that it names.
+    """
     if len(text) > MAX_CHARACTERS:
         message = f"a .sil file may hold at most {MAX_CHARACTERS // 2**20} MiB"
         raise CompileError([Diagnostic(message, file, text="")])
     tokens: dict[Place, Token] = {}
     try:
-        module = _read_module(text, file, tokens)
+        module = _read_module(text, file, locate, tokens)
     except TextError as error:
         errors = [error]
     else:
@@ -76,12 +79,15 @@ def _fault_in_text(fault: Fault, token: Token, text: str) -> TextError:
     return TextError(token, f"{name} {fault.message}", fault.help)
 
 
-def _read_module(text: str, file: str, tokens: dict[Place, Token]) -> Module:
-    source, trees = syntax.parse_syntax(text)
+def _read_module(
+    text: str, file: str, locate: Callable[[str], str], tokens: dict[Place, Token]
+) -> Module:
+    named, trees = syntax.parse_syntax(text)
+    source = locate(read_string(named)) if named else file
     module = Module()
     readers = []
     for tree in trees:
-        reader = _FunctionReader(module, tree, file, source and read_string(source), tokens)
+        reader = _FunctionReader(module, tree, file, source, locate, tokens)
         if reader.function.name in module.functions:
             raise TextError(tree.name, f"{tree.name} is defined twice")
         module.add(reader.function)
@@ -109,11 +115,12 @@ class _FunctionReader:
         module: Module,
         tree: syntax.FunctionSyntax,
         file: str,
-        source: str | None,
+        source: str,
+        locate: Callable[[str], str],
         tokens: dict[Place, Token],
     ) -> None:
         self.module, self.tree, self.file, self.tokens = module, tree, file, tokens
-        self.source = file if source is None else source
+        self.source, self.locate = source, locate
         self.values: dict[str, Value] = {}  # and the literals met so far, by their spelling
         self.blocks: dict[str, Block] = {}
         self.scopes: dict[str, Scope] = {}
@@ -202,7 +209,7 @@ class _FunctionReader:
         file, line, column, name = parts.groups()
         if name:
             scope = self.scope(token, name)
-        file = read_string(token, file) if file else scope.frame.file
+        file = self.locate(read_string(token, file)) if file else scope.frame.file
         return Location(
             file, read_count(token, digits=line), read_count(token, digits=column), scope
         )
@@ -245,7 +252,7 @@ class _FunctionReader:
     def read_items(
         self, instruction: Instruction, items: list[syntax.Item], attrs: dict[str, Any]
     ) -> None:
-        op, operands = instruction.op, instruction.operands
+        op, operands, word = instruction.op, instruction.operands, self.tokens[instruction]
         if op in EDGE_COUNTS:
             count = len(items) if op is ops.br else len(items) - 1
             instruction.edges = [self.edge(item) for item in items[len(items) - count :]]
@@ -253,12 +260,16 @@ class _FunctionReader:
         elif op is ops.alloc_array and first_token(items[0]).type == "WORD":
             attrs["type"] = read_type(first_token(items[0]))
             items = items[1:]
+        elif word in _INDEXED:
+            count, form = (1, "%a[%i]") if op is ops.get else (2, "%a[%i], %value")
+            if len(items) != count or not isinstance(items[0], Element):
+                raise TextError(first_token(items[0]), f"'{op.name}' is written: {op.name} {form}")
         for item in items:
             if isinstance(item, Token | syntax.Generic):
                 operands.append(self.operand(item))
             elif isinstance(item, VariableSyntax) and "variable" not in attrs:
                 attrs["variable"] = self.variable(item, instruction.loc.scope.frame)
-            elif isinstance(item, Element) and op in _INDEXED and item is items[0]:
+            elif isinstance(item, Element) and item is items[0] and word in _INDEXED:
                 operands += map(self.operand, [item.head, *item.args])
             elif isinstance(item, Applied) and op is ops.call and len(items) == 1:
                 if item.head.type != "SYMBOL":
@@ -271,7 +282,7 @@ class _FunctionReader:
             else:
                 token = first_token(item)
                 help = "an element is read with get" if isinstance(item, Element) else ""
-                raise TextError(token, f"'{op.name}' does not take this here", help)
+                raise TextError(token, f"'{word}' does not take this here", help)
 
     def operand(self, word: syntax.Word) -> Value:
         if not isinstance(word, Token):

@@ -1,0 +1,137 @@
+"""What both commands do at their edges: report errors, write files, and end with a status."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from adsil._version import __version__
+from adsil.ir.errors import CompileError, Diagnostic, diagnostic_of
+
+CRASHED, INTERRUPTED, PIPE_CLOSED = 70, 130, 141
+
+# The text of each program read so far, by file name, for the reproducer of a crash.
+INPUTS: dict[str, str] = {}
+
+_COLOURS = {"error:": "1;31", "note:": "1;36", "help:": "1;36"}
+
+
+def new_parser(prog: str, description: str | None, examples: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog,
+        description=description,
+        epilog=f"examples:\n{examples}" if examples else None,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"adsil {__version__}")
+    return parser
+
+
+def add_level(parser: argparse.ArgumentParser, default: str) -> None:
+    """`-O0`, `-Og` and `-O2`, as `options.level`."""
+    from adsil.passes.base import Level
+
+    help = {
+        Level.O0: "no optimisation",
+        Level.Og: "optimise, but keep every variable and derivative",
+        Level.O2: "optimise for speed",
+    }
+    parser.set_defaults(level=Level(default))
+    for level, text in help.items():
+        text += " (default)" if level.value == default else ""
+        parser.add_argument(
+            f"-{level.name}", dest="level", action="store_const", const=level, help=text
+        )
+
+
+def file_error(file: str, message: str, help: str = "") -> CompileError:
+    """An error about a whole file."""
+    return CompileError([Diagnostic(message, file, help=help, text="")])
+
+
+def report(diagnostics: Iterable[Diagnostic]) -> None:
+    for diagnostic in diagnostics:
+        text = str(diagnostic)
+        if sys.stderr.isatty() and not os.environ.get("NO_COLOR") and os.getenv("TERM") != "dumb":
+            text = re.sub(r"(?m)^[ \t]*\^~*$", "\x1b[1;32m\\g<0>\x1b[0m", text)
+            text = re.sub(
+                r"(?m)(?<=\d: )error:|^(note|help):",
+                lambda word: f"\x1b[{_COLOURS[word[0]]}m{word[0]}\x1b[0m",
+                text,
+            )
+        print(text, file=sys.stderr)
+
+
+def write_output(file: str, data: bytes) -> None:
+    """Write all of `data` or leave the file as it was. `-` is standard output."""
+    if file == "-":
+        sys.stdout.flush()
+        sys.stdout.buffer.write(data)
+        return
+    try:
+        if os.path.exists(file) and not os.path.isfile(file):  # a device or a pipe
+            Path(file).write_bytes(data)
+            return
+        target = Path(file).resolve()
+        draft = target.with_name(f".adsil-{os.urandom(6).hex()}")
+        try:
+            draft.write_bytes(data)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise file_error(file, f"cannot write this file: {error.strerror}") from None
+
+
+def exit_status(command: Callable[[], int]) -> int:
+    """Run a command. Whatever ends it, the user sees a message and no traceback."""
+    try:
+        try:
+            return command()
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes once more as it exits, and that must not fail as well.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except Exception as error:
+        from adsil.ir.verifier import InvalidIRError
+
+        if isinstance(error, CompileError) and not isinstance(error, InvalidIRError):
+            report(error.diagnostics)
+        elif diagnostic := diagnostic_of(error):
+            report([diagnostic])
+        elif isinstance(error, OSError | MemoryError):
+            print(f"adsil: error: {str(error) or 'out of memory'}", file=sys.stderr)
+        else:
+            _report_crash(error)
+            return CRASHED
+        return 1
+
+
+def _report_crash(error: Exception) -> None:
+    import shlex
+    import tempfile
+    import traceback
+
+    folder = Path(tempfile.mkdtemp(prefix="adsil-crash-"))
+    words = [Path(sys.argv[0]).name, *sys.argv[1:]]
+    redirect = ""
+    for file, text in INPUTS.items():
+        copy = "stdin.sil" if file == "<stdin>" else Path(file).name
+        (folder / copy).write_text(text, encoding="utf-8")
+        words = [copy + w[len(file) :] if w.split(":")[0] == file else w for w in words]
+        redirect = f" < {copy}" if file == "<stdin>" else redirect
+    script = f"# adsil {__version__}. Run this in its folder.\n{shlex.join(words)}{redirect}\n"
+    (folder / "reproduce.sh").write_text(script, encoding="utf-8", errors="surrogateescape")
+    trace = "".join(traceback.format_exception(error))
+    (folder / "traceback.txt").write_text(trace, encoding="utf-8", errors="backslashreplace")
+    print(f"adsil: internal error: {type(error).__name__}: {error}", file=sys.stderr)
+    print(f"note: this is a bug in adsil; {folder} holds a reproducer", file=sys.stderr)

@@ -1,0 +1,170 @@
+"""Read IR or a Python function, run passes on it, and print the result."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import sys
+from collections.abc import Iterator, Sequence
+
+from adsil.ir.errors import CompileError, Diagnostic
+from adsil.ir.module import Module
+from adsil.ir.parser import parse_module
+from adsil.ir.printer import print_module
+from adsil.ir.verifier import InvalidIRError
+from adsil.passes.base import Pass
+from adsil.passes.manager import Observer, PrintAfterAll, TimePasses, VerifyEach, run_passes
+from adsil.passes.pipelines import standard_pipeline
+from adsil.passes.registry import PipelineError, describe_passes, parse_pipeline
+from adsil.tools.console import add_level, exit_status, new_parser, report, write_output
+from adsil.tools.expectations import surprises
+from adsil.tools.program import choose_function, load_program, split_target
+from adsil.tools.sil_program import parse_beside, read_sil
+
+EXAMPLES = """\
+  adsil-opt branch.sil --differentiate
+  adsil-opt branch.sil -p 'inline,differentiate{func=f wrt=0},dce' --print-after-all
+  adsil-opt model.py:f --differentiate -O2 --emit obj -o model.o
+  adsil-opt branch.sil --differentiate --dump-variables"""
+
+SEPARATOR = "// -----"
+
+_SWITCHES = {
+    "--dump-variables": "list each function's scopes and variables, read from the object's DWARF",
+    "--check-debug-info": "report the locations and variables that a pass lost or duplicated",
+    "--list-passes": "list the passes and their options",
+    "--print-after-all": "print the IR to standard error after each pass",
+    "--time-passes": "print each pass's processor time to standard error",
+    "--split-input-file": f"treat each part between '{SEPARATOR}' lines as a file of its own",
+    "--verify-diagnostics": "check errors against '// expected-error {{text}}' comments",
+}
+_OTHER_FLAGS = ("--emit", "--help", "--version")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return exit_status(lambda: _run(sys.argv[1:] if argv is None else argv))
+
+
+def _command_line() -> argparse.ArgumentParser:
+    parser = new_parser("adsil-opt", __doc__, EXAMPLES)
+    parser.usage = "adsil-opt [FILE] [--PASS...] [OPTION...]"
+    help = "a .sil file (default: standard input), or model.py:f"
+    parser.add_argument("target", metavar="FILE", nargs="?", default="-", help=help)
+    help = "run passes in this order: 'a,b{k=v}'; --PASS runs one, such as --differentiate"
+    parser.add_argument("-p", dest="passes", action="append", default=[], help=help)
+    add_level(parser, "0")
+    kinds = ("sil", "llvm", "asm", "obj", "header")
+    parser.add_argument("--emit", choices=kinds, help="what to write (default: sil)")
+    help = "where to write it (default: standard output)"
+    parser.add_argument("-o", dest="output", metavar="FILE", default="-", help=help)
+    for switch, help in _SWITCHES.items():
+        parser.add_argument(switch, action="store_true", help=help)
+    return parser
+
+
+def _with_passes_spelled_out(words: Sequence[str]) -> Iterator[str]:
+    """`--NAME` or `--NAME=OPTIONS`, where that is no option of ours, is `-p NAME{OPTIONS}`."""
+    for word in words:
+        flag, _, settings = word.partition("=")
+        if re.fullmatch(r"--\w.*", flag) and flag not in (*_SWITCHES, *_OTHER_FLAGS):
+            yield from ("-p", f"{flag[2:]}{{{settings}}}" if settings else flag[2:])
+        else:
+            yield word
+
+
+def _run(words: Sequence[str]) -> int:
+    parser = _command_line()
+    options = parser.parse_args(list(_with_passes_spelled_out(words)))
+    try:
+        if options.list_passes:
+            print(describe_passes())
+            return 0
+        passes = [found for text in options.passes for found in parse_pipeline(text)]
+    except PipelineError as error:
+        parser.error(str(error))
+    if options.dump_variables and options.emit:
+        parser.error("--dump-variables is what is written, so it does not go with --emit")
+    if options.emit == "obj" and options.split_input_file:
+        parser.error("one object cannot hold the parts of --split-input-file")
+    if options.emit == "obj" and options.output == "-" and sys.stdout.isatty():
+        parser.error("an object is not text: name a file with -o")
+    if split_target(options.target)[0].endswith(".py") and (
+        options.split_input_file or options.verify_diagnostics
+    ):
+        parser.error("--split-input-file and --verify-diagnostics are for .sil files")
+    return _Job(options, standard_pipeline(passes, options.level)).run()
+
+
+def _parts(text: str) -> Iterator[str]:
+    """The text between separators, each after enough blank lines to keep its line numbers."""
+    lines = 0
+    for part in re.split(rf"(?m)^[ \t]*{SEPARATOR}[ \t]*$", text):
+        yield "\n" * lines + part
+        lines += part.count("\n")
+
+
+class _Job:
+    def __init__(self, options: argparse.Namespace, passes: list[Pass]) -> None:
+        self.options, self.passes = options, passes
+        self.makes_code = options.dump_variables or options.emit not in (None, "sil")
+        self.timer = TimePasses()
+
+    def run(self) -> int:
+        options = self.options
+        file, name = split_target(options.target)
+        if file.endswith(".py"):
+            module = load_program(options.target).lower(options.level).module
+            outputs, errors = [self.compile(module)], []
+        else:
+            outputs, errors = self.compile_sil("<stdin>" if file == "-" else file, name)
+        if options.time_passes:
+            print(self.timer.report(), file=sys.stderr)
+        if not errors or options.output == "-":
+            write_output(options.output, f"{SEPARATOR}\n".encode().join(outputs))
+        report(errors)
+        return int(bool(errors))
+
+    def compile_sil(self, file: str, name: str | None) -> tuple[list[bytes], list[Diagnostic]]:
+        whole = read_sil(file)
+        outputs, errors = [], []
+        for text in _parts(whole) if self.options.split_input_file else [whole]:
+            found: list[Diagnostic] = []
+            try:
+                module = (parse_beside if self.makes_code else parse_module)(text, file)
+                if name is not None:
+                    kept = module.reachable([choose_function(file, name, module.functions)])
+                    module.functions = {function.name: function for function in kept}
+                outputs.append(self.compile(module))
+            except InvalidIRError:
+                raise
+            except CompileError as error:
+                found = error.diagnostics
+            errors += surprises(text, file, found) if self.options.verify_diagnostics else found
+        return outputs, errors
+
+    def compile(self, module: Module) -> bytes:
+        self.transform(module)
+        if not self.makes_code:
+            return print_module(module).encode()
+        from adsil.backend.compiler import Options, emit
+
+        settings = Options(self.options.level.value, debug=True)
+        code = emit(module, self.options.emit or "obj", settings)
+        if not self.options.dump_variables:
+            return code
+        from adsil.debug.dump import dump_variables
+
+        return dump_variables(code).encode()
+
+    def transform(self, module: Module) -> None:
+        observers: list[Observer] = [VerifyEach()]
+        if self.options.print_after_all:
+            observers.append(PrintAfterAll(sys.stderr))  # before the verifier can object
+        if self.options.check_debug_info:
+            from adsil.passes.debug_check import CheckDebugInfo
+
+            checker = CheckDebugInfo()
+            observers.insert(0, checker)
+        run_passes(module, self.passes, self.options.level, [*observers, self.timer])
+        if self.options.check_debug_info and checker.findings:
+            raise CompileError(checker.findings)
