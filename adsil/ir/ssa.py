@@ -7,6 +7,12 @@ from collections.abc import Mapping
 from adsil.ir import ops
 from adsil.ir.analysis.cfg import ControlFlow
 from adsil.ir.module import Block, Function, Value, resolve
+from adsil.ir.types import Type, array_type
+
+
+def slot(type: Type, name: str = "") -> Value:
+    """A ref to any type, with no definition, to `get` and `set` until it is promoted."""
+    return Value(array_type(type, 0), name)
 
 
 def promote(function: Function, slots: Mapping[Value, Value]) -> None:

@@ -1,0 +1,1 @@
+"""Reverse and forward mode. docs/architecture.md says how the modules fit together."""

@@ -1,0 +1,180 @@
+"""Which values need a derivative: those that depend on an input and can reach an output.
+
+One graph spans the roots and all that they call. Its nodes are floats and regions of memory.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from adsil.ir import ops
+from adsil.ir.analysis.memory import Aliasing, Region, has_rule, returned
+from adsil.ir.errors import refusal
+from adsil.ir.module import Const, Function, Instruction, Module, Value
+from adsil.ir.types import F64, TAPE, Type
+from adsil.passes.autodiff import rules
+
+
+class Request(NamedTuple):
+    """Positions of the parameters and results between which a derivative is wanted."""
+
+    inputs: Sequence[int]
+    outputs: Sequence[int]
+
+
+def holds_floats(type: Type) -> bool:
+    return type is F64 or type.element is F64
+
+
+def float_positions(types: Iterable[Type]) -> list[int]:
+    return [position for position, type in enumerate(types) if holds_floats(type)]
+
+
+class Activity:
+    """With `everything`, every float has a derivative, so that a debugger can show it."""
+
+    def __init__(
+        self, module: Module, requests: Mapping[Function, Request], everything: bool
+    ) -> None:
+        self._module = module
+        self.aliasing = Aliasing(list(requests), module)
+        self._later: dict[Region, list[Region]] = defaultdict(list)
+        self._earlier: dict[Region, list[Region]] = defaultdict(list)
+        self._tape_accesses: list[Instruction] = []
+        self._callbacks: list[Instruction] = []
+        for function in self.aliasing.functions:
+            self._scan(function)
+        inputs = [self._node(f.params[n]) for f, r in requests.items() for n in r.inputs]
+        outputs = [("result", f, n) for f, r in requests.items() for n in r.outputs]
+        self._needed = _reach(inputs, self._later) & _reach(outputs, self._earlier)
+        self._refuse_callbacks()
+        given_tapes = [(f, p) for f in requests for p in f.params if p.type is TAPE]
+        self._everything = everything and not given_tapes
+        self._tapes: set[Region] = set()
+        while self._find_tapes():
+            pass
+        for function, tape in given_tapes:
+            if self.is_active(tape):
+                message = "cannot differentiate through a pullback or list that was made outside"
+                raise refusal(function.start(), message, "make it inside this function")
+
+    def is_active(self, value: Value) -> bool:
+        if isinstance(value, Const):
+            return False
+        if value.type is TAPE:
+            return self.aliasing.region(value) in self._tapes
+        return holds_floats(value.type) and (self._everything or self.is_needed(value))
+
+    def is_needed(self, value: Value) -> bool:
+        """Whether the requested derivative itself passes through the value."""
+        return holds_floats(value.type) and self._node(value) in self._needed
+
+    def is_active_access(self, access: Instruction) -> bool:
+        """Whether a `get`, `set` or `accumulate` touches memory that has a shadow."""
+        if "field" not in access.attrs:
+            return self.is_active(access.operands[0])
+        content = access.result if access.op is ops.get else access.operands[-1]
+        if content.type.is_memory:
+            return self.is_active(content)
+        return content.type is F64 and (
+            self._everything or self.aliasing.accessed(access) in self._needed
+        )
+
+    def params(self, function: Function) -> list[int]:
+        return [n for n, param in enumerate(function.params) if self.is_active(param)]
+
+    def results(self, function: Function) -> list[int]:
+        found = set()
+        for values in returned(function):
+            found |= {n for n, value in enumerate(values) if self.is_active(value)}
+        return sorted(found)
+
+    def _node(self, value: Value) -> Region:
+        return self.aliasing.region(value) if value.type.is_memory else value
+
+    def _link(self, source: Region, target: Region) -> None:
+        self._later[source].append(target)
+        self._earlier[target].append(source)
+
+    def _flow(self, source: Value, target: Region) -> None:
+        if holds_floats(source.type) and not isinstance(source, Const):
+            self._link(self._node(source), target)
+
+    def _scan(self, function: Function) -> None:
+        for instruction in function.instructions():
+            op, operands = instruction.op, instruction.operands
+            if op in rules.RULES:
+                for _, operand in rules.inputs(instruction):
+                    self._flow(operand, instruction.results[0])
+            elif op is ops.get or op is ops.set_ or op is ops.accumulate:
+                self._scan_access(instruction)
+            elif op is ops.matmul:
+                for factor in operands[1:]:
+                    self._flow(factor, self._node(operands[0]))
+            elif op is ops.return_:
+                for position, value in enumerate(operands):
+                    self._flow(value, ("result", function, position))
+            elif op is ops.call and not has_rule(self._callee(instruction)):
+                self._scan_call(instruction)
+            elif op is ops.call or op is ops.callback:
+                self._callbacks += [instruction] if op is ops.callback else []
+                for operand in operands:
+                    self._flow(operand, instruction)
+                for result in instruction.results:
+                    if holds_floats(result.type):
+                        self._link(instruction, self._node(result))
+            for edge in instruction.edges:
+                for arg, param in zip(edge.args, edge.block.params, strict=True):
+                    if param.type is F64:
+                        self._flow(arg, param)
+
+    def _callee(self, call: Instruction) -> Function:
+        return self._module.functions[call.attrs["callee"]]
+
+    def _scan_access(self, access: Instruction) -> None:
+        if "field" in access.attrs:
+            self._tape_accesses.append(access)
+        if access.op is ops.get:
+            if access.result.type is F64:
+                self._link(self.aliasing.accessed(access), access.result)
+        elif access.operands[-1].type is F64:
+            self._flow(access.operands[-1], self.aliasing.accessed(access))
+
+    def _scan_call(self, call: Instruction) -> None:
+        callee = self._callee(call)
+        for arg, param in zip(call.operands, callee.params, strict=True):
+            if param.type is F64:
+                self._flow(arg, param)
+        for position, result in enumerate(call.results):
+            if result.type is F64:
+                self._link(("result", callee, position), result)
+
+    def _refuse_callbacks(self) -> None:
+        for callback in self._callbacks:
+            if callback in self._needed:
+                raise refusal(
+                    callback.loc,
+                    "cannot differentiate a call back into Python",
+                    "a custom_vjp that runs in Python supports first derivatives in reverse mode",
+                )
+
+    def _find_tapes(self) -> bool:
+        """A tape has a shadow if anything on it has one, which may be another tape."""
+        count = len(self._tapes)
+        for access in self._tape_accesses:
+            if self.is_active_access(access):
+                self._tapes.add(self.aliasing.region(access.operands[0]))
+        return len(self._tapes) > count
+
+
+def _reach(starts: Iterable[Region], graph: Mapping[Region, list[Region]]) -> set[Region]:
+    pending = list(starts)
+    seen = set(pending)
+    while pending:
+        for node in graph.get(pending.pop(), ()):
+            if node not in seen:
+                seen.add(node)
+                pending.append(node)
+    return seen

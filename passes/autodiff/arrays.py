@@ -1,0 +1,86 @@
+"""Loops over whole arrays that derivative code needs."""
+
+from __future__ import annotations
+
+import math
+
+from adsil.ir import ops
+from adsil.ir.builder import Builder
+from adsil.ir.module import NO_DERIVATIVE, Value, const
+from adsil.ir.types import F64
+
+
+def _unchecked(array: Value) -> dict[str, bool]:
+    return {"unchecked": True} if array.type.rank else {}
+
+
+def _element(builder: Builder, array: Value, index: list[Value]) -> Value:
+    return builder.op(ops.get, array, *index, **_unchecked(array))
+
+
+def copy_of(builder: Builder, array: Value, convert: ops.Op | None = None) -> Value:
+    """A new dense array of the same elements, each passed through `convert`."""
+    shape = builder.shape(array)
+    element = array.type.element
+    copy = builder.op(ops.alloc_array, *shape, type=element, uninit=True, **_unchecked(array))
+    transfer(builder, ops.set_, copy, array, convert)
+    return copy
+
+
+def transfer(
+    builder: Builder, write: ops.Op, target: Value, source: Value, convert: ops.Op | None = None
+) -> None:
+    """`set` or `accumulate` each element of `target` from `source`, which has the same shape."""
+
+    def move(index: list[Value]) -> None:
+        value = _element(builder, source, index)
+        value = builder.op(convert, value) if convert else value
+        builder.emit(write, target, *index, value, **_unchecked(target))
+
+    builder.for_each(builder.shape(source), move)
+
+
+def clear(builder: Builder, shadow: Value) -> None:
+    attrs = _unchecked(shadow)
+    builder.for_each(
+        builder.shape(shadow), lambda i: builder.emit(ops.set_, shadow, *i, NO_DERIVATIVE, **attrs)
+    )
+
+
+def no_derivative(builder: Builder, like: Value) -> Value:
+    """No derivative for a float, or for each element of an array."""
+    if like.type is F64:
+        return NO_DERIVATIVE
+    shape = builder.shape(like)
+    return builder.op(ops.alloc_array, *shape, type=F64, shadow=True, **_unchecked(like))
+
+
+def require_same_shape(builder: Builder, given: Value, wanted: Value, what: str) -> None:
+    message = f"{what} has size {{}} along an axis of size {{}}"
+    for a, b in zip(builder.shape(given), builder.shape(wanted), strict=True):
+        builder.emit(ops.check, builder.cmp("eq", a, b), a, b, error="ValueError", message=message)
+
+
+def transposed(builder: Builder, matrix: Value) -> Value:
+    rows, columns = builder.shape(matrix)
+    return builder.op(ops.view, matrix, 0, 0, columns, rows, 0, 1, 1, 0)
+
+
+def any_present(builder: Builder, derivatives: list[Value]) -> Value:
+    """Whether any of these floats, or of these arrays' elements, is a derivative at all."""
+
+    def note(found: Value, derivative: Value, index: list[Value]) -> Value:
+        if len(index) < derivative.type.rank:
+            size = builder.shape(derivative)[len(index)]
+            return builder.fold(size, [found], lambda i, s: [note(s[0], derivative, [*index, i])])[
+                0
+            ]
+        number = _element(builder, derivative, index) if derivative.type.is_array else derivative
+        # Only an absent derivative survives a NaN factor, and in the fast variant none does.
+        probe = builder.op(ops.scale, number, math.nan)
+        return builder.op(ops.or_, found, builder.cmp("ne", probe, probe))
+
+    found: Value = const(False)
+    for derivative in derivatives:
+        found = note(found, derivative, [])
+    return found

@@ -1,0 +1,55 @@
+"""What both modes do before and after deriving functions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+
+from adsil.ir.analysis.memory import call_tree
+from adsil.ir.clone import clone_function, relocate_attrs
+from adsil.ir.module import Function, Module
+from adsil.ir.normalise import normalise
+from adsil.ir.source import Relocation
+from adsil.passes.autodiff.activity import Activity, Request
+from adsil.passes.base import Level
+
+
+class Workspace:
+    """Normalised copies of the requested functions and their callees, and their activity."""
+
+    def __init__(self, module: Module, requests: Mapping[Function, Request], level: Level) -> None:
+        self._level = level
+        self._copies = {f.name: clone_function(f) for f in call_tree(module, requests)}
+        for copy in self._copies.values():
+            normalise(copy)
+        scratch = Module()
+        scratch.functions = module.functions | self._copies
+        self.roots = [self._copies[function.name] for function in requests]
+        wanted = dict(zip(self.roots, requests.values(), strict=True))
+        self.activity = Activity(scratch, wanted, everything=level is not Level.O2)
+        called = {name for copy in self._copies.values() for name in copy.references()}
+        self.has_calls = not called.isdisjoint(self._copies)
+        _ = self.activity.aliasing.written  # settled now, before any copy is rewritten
+
+    def active_copies(self) -> dict[str, Function]:
+        """The copies that get a derivative, by name."""
+        activity = self.activity
+        return {
+            name: copy
+            for name, copy in self._copies.items()
+            if self._level is not Level.O2
+            or copy in self.roots
+            or activity.params(copy)
+            or activity.results(copy)
+        }
+
+
+def rename_frames(function: Function, suffix: str) -> None:
+    """Give a derived function frames of its own, named after the original's."""
+    function.frame = replace(function.frame, name=function.frame.name + suffix)
+    relocation = Relocation(function.frame, lambda name: name + suffix)
+    location = cache(relocation.location)
+    for instruction in function.instructions():
+        instruction.loc = location(instruction.loc)
+        instruction.attrs = relocate_attrs(instruction.attrs, relocation)

@@ -1,0 +1,148 @@
+"""The derivative of each scalar operation.
+
+A rule is one linear map for each operand, from its tangent `t` to the result's; `y` is the result.
+A map of one number to one number is its own transpose, so both modes use the same rule. None
+stands for an operand, and a missing rule for an operation, through which no derivative passes.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from adsil.ir import ops
+from adsil.ir.builder import Builder
+from adsil.ir.module import Instruction, Value, const
+from adsil.passes.autodiff.terms import Linear, Term
+
+Map = Callable[..., Linear]
+
+
+def _of(op: ops.Op, first: Term, *others: Term | float) -> Term:
+    return first.apply(op, first, *others)
+
+
+def _sign(a: Term) -> Term:
+    return a.apply(ops.select, a.compare("eq", 0.0), 0.0, a.apply(ops.copysign, 1.0, a))
+
+
+def _share(a: Term, length: Term) -> Term:
+    return a.apply(ops.select, length.compare("eq", 0.0), 0.0, a / length)
+
+
+def _wins(b: Term, predicate: str, a: Term) -> Term:
+    return b.compare(predicate, a) | b.compare("ne", b)
+
+
+def _both_zero(a: Term, b: Term) -> Term:
+    return b.compare("eq", 0.0) & a.compare("eq", 0.0)
+
+
+def _reciprocal(a: Term, b: Term, y: Term) -> Term:
+    return y if a.value is const(1.0) else 1.0 / b
+
+
+def _over_square(n: Term, a: Term, b: Term) -> Term:
+    """n / (a² + b²), where the squares alone could overflow or vanish."""
+    length = _of(ops.hypot, a, b)
+    return n / length / length
+
+
+def _same(t: Linear, *_: Term) -> Linear:
+    return t
+
+
+_QUOTIENT = (_same, lambda t, a, b, y: t * _of(ops.round_, (y - a) / b))
+_GAUSS = 2 / math.sqrt(math.pi)
+
+RULES: dict[ops.Op, tuple[Map | None, ...]] = {
+    ops.copy: (_same,),
+    ops.add: (_same, _same),
+    ops.sub: (_same, lambda t, a, b, y: -t),
+    ops.neg: (lambda t, a, y: -t,),
+    ops.mul: (lambda t, a, b, y: t * b, lambda t, a, b, y: t * a),
+    ops.div: (
+        lambda t, a, b, y: t * (1.0 / b),
+        lambda t, a, b, y: t * -(y * _reciprocal(a, b, y)),
+    ),
+    ops.abs_: (lambda t, a, y: t * _sign(a),),
+    ops.min_: (
+        lambda t, a, b, y: t.unless(_wins(b, "lt", a)),
+        lambda t, a, b, y: t.where(_wins(b, "lt", a)),
+    ),
+    ops.max_: (
+        lambda t, a, b, y: t.unless(_wins(b, "gt", a)),
+        lambda t, a, b, y: t.where(_wins(b, "gt", a)),
+    ),
+    ops.select: (None, lambda t, c, a, b, y: t.where(c), lambda t, c, a, b, y: t.unless(c)),
+    ops.pow_: (
+        lambda t, a, b, y: (t * (b * _of(ops.pow_, a, b - 1.0))).unless(_both_zero(a, b)),
+        lambda t, a, b, y: (t * (y * _of(ops.log, a))).unless(
+            a.compare("eq", 0.0) & b.compare("gt", 0.0)
+        ),
+    ),
+    ops.sqrt: (lambda t, a, y: t * (0.5 / y),),
+    ops.cbrt: (lambda t, a, y: t * (1 / 3 / (y * y)),),
+    ops.hypot: (lambda t, a, b, y: t * _share(a, y), lambda t, a, b, y: t * _share(b, y)),
+    ops.exp: (lambda t, a, y: t * y,),
+    ops.exp2: (lambda t, a, y: t * (y * math.log(2)),),
+    ops.expm1: (lambda t, a, y: t * _of(ops.exp, a),),
+    ops.log: (lambda t, a, y: t * (1.0 / a),),
+    ops.log2: (lambda t, a, y: t * (1 / math.log(2) / a),),
+    ops.log10: (lambda t, a, y: t * (1 / math.log(10) / a),),
+    ops.log1p: (lambda t, a, y: t * (1.0 / (a + 1.0)),),
+    ops.sin: (lambda t, a, y: t * _of(ops.cos, a),),
+    ops.cos: (lambda t, a, y: t * -_of(ops.sin, a),),
+    ops.tan: (lambda t, a, y: t * (1.0 + y * y),),
+    ops.asin: (lambda t, a, y: t * (1.0 / _of(ops.sqrt, (1.0 - a) * (1.0 + a))),),
+    ops.acos: (lambda t, a, y: t * (-1.0 / _of(ops.sqrt, (1.0 - a) * (1.0 + a))),),
+    ops.atan: (lambda t, a, y: t * (1.0 / (1.0 + a * a)),),
+    ops.atan2: (
+        lambda t, a, b, y: t * _over_square(b, a, b),
+        lambda t, a, b, y: t * _over_square(-a, a, b),
+    ),
+    ops.sinh: (lambda t, a, y: t * _of(ops.cosh, a),),
+    ops.cosh: (lambda t, a, y: t * _of(ops.sinh, a),),
+    ops.tanh: (lambda t, a, y: t * (1.0 - y * y),),
+    ops.asinh: (lambda t, a, y: t * (1.0 / _of(ops.hypot, a, 1.0)),),
+    ops.acosh: (lambda t, a, y: t * (1.0 / _of(ops.sqrt, a - 1.0) / _of(ops.sqrt, a + 1.0)),),
+    ops.atanh: (lambda t, a, y: t * (1.0 / ((1.0 - a) * (1.0 + a))),),
+    ops.erf: (lambda t, a, y: t * (_GAUSS * _of(ops.exp, -(a * a))),),
+    ops.erfc: (lambda t, a, y: t * (-_GAUSS * _of(ops.exp, -(a * a))),),
+    ops.gamma: (lambda t, a, y: t * (y * a.apply(ops.polygamma, 0, a)),),
+    ops.lgamma: (lambda t, a, y: t * a.apply(ops.polygamma, 0, a),),
+    ops.polygamma: (None, lambda t, n, a, y: t * _of(ops.polygamma, n + 1, a)),
+    ops.copysign: (lambda t, a, b, y: t * (_sign(a) * b.apply(ops.copysign, 1.0, b)), None),
+    ops.fmod: _QUOTIENT,
+    ops.remainder: _QUOTIENT,
+    ops.nextafter: (_same, None),
+    ops.scale: (lambda t, d, p, y: t * p, lambda t, d, p, y: t.times_derivative(d)),
+    ops.scale_both: (
+        lambda t, a, b, y: t.times_derivative(b),
+        lambda t, a, b, y: t.times_derivative(a),
+    ),
+    ops.seed: (_same,),
+    ops.settle: (_same,),
+}
+
+
+def apply_rule(builder: Builder, instruction: Instruction, position: int, t: Value) -> Value:
+    """Emit one operand's linear map, applied to `t`."""
+    rule = RULES[instruction.op][position]
+    assert rule is not None
+    terms = [Term(builder, value) for value in (*instruction.operands, instruction.result)]
+    return rule(Linear(builder, t), *terms).value
+
+
+def inputs(instruction: Instruction) -> list[tuple[int, Value]]:
+    """The operands of a scalar operation through which a derivative passes, with positions."""
+    maps = RULES.get(instruction.op, ())
+    return [(n, instruction.operands[n]) for n, rule in enumerate(maps) if rule is not None]
+
+
+def product_kind(matmul: Instruction, kept: str, derivative: str) -> str:
+    """The `derivative` attribute of a product derived from `matmul`.
+
+    It has the new derivative on the side `derivative`, and the operand that was on the side `kept`.
+    """
+    return "both" if matmul.attrs.get("derivative") in (kept, "both") else derivative

@@ -1,0 +1,63 @@
+"""What the passes for both modes share: their options, and the order of their steps."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+from adsil.ir.analysis.memory import call_tree
+from adsil.ir.errors import CompileError, Diagnostic, refusal
+from adsil.ir.module import Function, Module
+from adsil.ir.types import TAPE
+from adsil.passes.autodiff.activity import Request, float_positions
+from adsil.passes.autodiff.markers import mark, unmark
+from adsil.passes.autodiff.names import Kind
+from adsil.passes.base import Level, Pass
+
+
+@dataclass(frozen=True)
+class DerivativePass(Pass):
+    """`func` names one function, and `wrt` lists positions of its parameters."""
+
+    kind: ClassVar[Kind]
+
+    func: str = ""
+    wrt: tuple[int, ...] = ()
+
+    def derive(self, module: Module, requests: Mapping[Function, Request], level: Level) -> None:
+        raise NotImplementedError
+
+    def prepare(self, module: Module, level: Level) -> None:
+        mark(module.functions.values(), self.kind, level)
+
+    def run_on_module(self, module: Module, level: Level) -> None:
+        originals = list(module.functions.values())
+        requests = {function: self._request(function) for function in self._chosen(module)}
+        mark(call_tree(module, requests), self.kind, level)  # those that an earlier pass made
+        self.derive(module, requests, level)
+        unmark(originals, self.kind)
+
+    def _chosen(self, module: Module) -> list[Function]:
+        functions = module.functions
+        if self.func in functions:
+            return [functions[self.func]]
+        if self.func:
+            file = next((function.frame.file for function in functions.values()), "<input>")
+            known = ", ".join(f"@{name}" for name in functions)
+            raise CompileError([Diagnostic(f"no function @{self.func}", file, help=f"try {known}")])
+        return [
+            function
+            for function in functions.values()
+            if float_positions(function.result_types)
+            and float_positions(param.type for param in function.params)
+            and all(param.type is not TAPE for param in function.params)
+        ]
+
+    def _request(self, function: Function) -> Request:
+        floats = float_positions(param.type for param in function.params)
+        for position in self.wrt:
+            if position not in floats:
+                message = f"@{function.name} has no float or float-array parameter {position}"
+                raise refusal(function.start(), message, "positions count from 0")
+        return Request(self.wrt or floats, float_positions(function.result_types))

@@ -1,0 +1,60 @@
+"""Which reads a pullback may repeat, because nothing can have overwritten what they read."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable
+from itertools import accumulate
+
+from adsil.ir.analysis.loops import Loops
+from adsil.ir.analysis.memory import Aliasing, Region, base_of
+from adsil.ir.module import Block, Instruction
+
+
+class Stability:
+    """`safe_afterwards` says whether a region is left alone between the return and the pullback."""
+
+    def __init__(
+        self, loops: Loops, aliasing: Aliasing, safe_afterwards: Callable[[Region], bool]
+    ) -> None:
+        self._loops = loops
+        self._aliasing = aliasing
+        self._safe_afterwards = safe_afterwards
+        instructions = [(b, i) for b in loops.order for i in b.instructions]
+        self._number = {instruction: n for n, (_, instruction) in enumerate(instructions)}
+        threats: dict[Region, list[tuple[int, int]]] = defaultdict(list)
+        for block, instruction in instructions:
+            if instruction.op.writes or instruction.op.opaque:
+                threat = self._threat(instruction, block)
+                for region in aliasing.writes(instruction):
+                    threats[region].append(threat)
+        self._threatened = {}
+        for region, spans in threats.items():
+            starts, stops = zip(*sorted(spans), strict=True)
+            self._threatened[region] = starts, list(accumulate(stops, max))
+
+    def is_stable(self, read: Instruction, position: int = 0) -> bool:
+        number = self._number.get(read)
+        if number is None or "field" in read.attrs:
+            return False
+        region = self._aliasing.accessed(read, position)
+        starts, furthest = self._threatened.get(region, ((), []))
+        count = bisect_right(starts, number)
+        return (not count or furthest[count - 1] <= number) and self._safe_afterwards(region)
+
+    def _threat(self, write: Instruction, block: Block) -> tuple[int, int]:
+        """The stretch of the function whose reads this write may follow and overwrite.
+
+        A write to a new array threatens no read that ran before that array was allocated.
+        """
+        loops, number = self._loops, self._number
+        allocation = None if write.op.opaque else base_of(write.operands[0]).definition
+        if allocation is not None and not allocation.op.allocates:
+            allocation = None
+        stop, loop = number[write], loops.loop_of[block]
+        while loop.parent is not None:
+            if allocation is not None and not loops.is_invariant(allocation.result, loop):
+                break
+            stop, loop = number[loops.order[loop.stop - 1].terminator], loop.parent
+        return (0 if allocation is None else number[allocation]), stop

@@ -1,0 +1,93 @@
+"""Marks where a debugger will stop in the pullback, in the program as written.
+
+A stop ends each unbroken run of one line's instructions in one frame, so that it comes first in
+reverse. A call does not break its line's run. A `return` line counts as not yet run, so its stop
+goes at its start. The arguments of a jump count as used after the stop.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from itertools import pairwise
+
+from adsil.ir import ops
+from adsil.ir.analysis.cfg import ControlFlow
+from adsil.ir.module import Block, Function, Instruction
+from adsil.ir.normalise import split_edge
+from adsil.ir.source import Frame, Location
+
+Run = tuple[Frame, str, int]
+
+
+def _run(location: Location) -> Run:
+    return location.scope.frame, location.file, location.line
+
+
+def _marker(op: ops.Op, location: Location) -> Instruction:
+    return Instruction(op, [], (), location, {})
+
+
+def mark_stops(function: Function) -> None:
+    if any(instruction.op is ops.debug_stop for instruction in function.instructions()):
+        return
+    flow = ControlFlow(function)
+    returning: dict[Run, list[Block]] = defaultdict(list)
+    for block in flow.order:
+        for instruction in block.instructions:
+            if instruction.op is ops.debug_return:
+                returning[_run(instruction.loc)].append(block)
+    for block in flow.order:
+        last = block.terminator
+        starts = returning[_run(last.loc)]
+        if last.op is ops.return_ and not any(flow.dominates(start, block) for start in starts):
+            _mark_return(block)
+            starts.append(block)
+    starts_at = {block: block.instructions[0].loc for block in flow.order}
+    for block in flow.order:
+
+        def stops(before: Location, after: Location, block: Block = block) -> list[Instruction]:
+            if _run(before) == _run(after):
+                return []
+            continuing = set(map(_run, after.stack()))
+            return [
+                _marker(ops.debug_stop, site)
+                for site in before.stack()
+                if _run(site) not in continuing
+                and not any(flow.dominates(start, block) for start in returning[_run(site)])
+            ]
+
+        _mark_block(function, block, stops, starts_at)
+
+
+def _mark_return(block: Block) -> None:
+    """Stop where the returning line starts, after the bindings with which it is entered."""
+    instructions = block.instructions
+    run, start = _run(block.terminator.loc), len(instructions) - 1
+    while start and run in map(_run, instructions[start - 1].loc.stack()):
+        start -= 1
+    while instructions[start].op.is_debug and _run(instructions[start].loc) == run:
+        start += 1
+    location = next(site for site in instructions[start].loc.stack() if _run(site) == run)
+    instructions.insert(start, _marker(ops.debug_stop, location))
+
+
+def _mark_block(
+    function: Function,
+    block: Block,
+    stops: Callable[[Location, Location], list[Instruction]],
+    starts_at: dict[Block, Location],
+) -> None:
+    old, last = block.instructions, block.terminator
+    block.instructions = []
+    for instruction, following in pairwise(old):
+        block.instructions.append(instruction)
+        if instruction.op is ops.debug_return:
+            block.instructions.append(_marker(ops.debug_stop, instruction.loc))
+        block.instructions += stops(instruction.loc, following.loc)
+    on_edges = [stops(last.loc, starts_at[edge.block]) for edge in last.edges]
+    is_common = len({len(markers) for markers in on_edges}) == 1
+    block.instructions += [*on_edges[0], last] if is_common else [last]
+    for edge, markers in zip(last.edges, on_edges, strict=True):
+        if markers and not is_common:
+            split_edge(function, block, edge).instructions[:0] = markers

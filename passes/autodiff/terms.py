@@ -1,0 +1,100 @@
+"""Operators over IR values, so that a derivative rule reads as its formula."""
+
+from __future__ import annotations
+
+from adsil.ir import ops
+from adsil.ir.builder import Builder, Operand
+from adsil.ir.module import NO_DERIVATIVE, Const, Value, const
+
+
+class Term:
+    """A primal value. Arithmetic on it appends instructions, except on literals alone."""
+
+    __slots__ = ("builder", "value")
+
+    def __init__(self, builder: Builder, value: Value) -> None:
+        self.builder = builder
+        self.value = value
+
+    def apply(self, op: ops.Op, *operands: Term | float) -> Term:
+        values = [item.value if isinstance(item, Term) else const(item) for item in operands]
+        numbers = [value.value for value in values if isinstance(value, Const)]
+        if len(numbers) == len(values) and None not in numbers and op.evaluate:
+            return Term(self.builder, const(op.evaluate(*numbers)))
+        return Term(self.builder, self.builder.op(op, *values))
+
+    def compare(self, predicate: str, other: Term | float) -> Term:
+        operand: Operand = other.value if isinstance(other, Term) else other
+        if isinstance(self.value, Const) and isinstance(operand, float):
+            return Term(self.builder, const(ops.PREDICATES[predicate](self.value.value, operand)))
+        return Term(self.builder, self.builder.cmp(predicate, self.value, operand))
+
+    def __add__(self, other: Term | float) -> Term:
+        return self.apply(ops.add, self, other)
+
+    def __sub__(self, other: Term | float) -> Term:
+        return self.apply(ops.sub, self, other)
+
+    def __rsub__(self, other: float) -> Term:
+        return self.apply(ops.sub, other, self)
+
+    def __mul__(self, other: Term | float) -> Term:
+        return self.apply(ops.mul, self, other)
+
+    def __truediv__(self, other: Term | float) -> Term:
+        return self.apply(ops.div, self, other)
+
+    def __rtruediv__(self, other: float) -> Term:
+        return self.apply(ops.div, other, self)
+
+    def __neg__(self) -> Term:
+        return self.apply(ops.neg, self)
+
+    def __and__(self, other: Term) -> Term:
+        if const(False) in (self.value, other.value):
+            return Term(self.builder, const(False))
+        return self.apply(ops.and_, self, other)
+
+    def __or__(self, other: Term) -> Term:
+        return self.apply(ops.or_, self, other)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+class Linear:
+    """A tangent or an adjoint. Only linear maps apply to it."""
+
+    __slots__ = ("builder", "value")
+
+    def __init__(self, builder: Builder, value: Value) -> None:
+        self.builder = builder
+        self.value = value
+
+    def _then(self, op: ops.Op, *operands: Operand) -> Linear:
+        return Linear(self.builder, self.builder.op(op, *operands))
+
+    def __mul__(self, partial: Term | float) -> Linear:
+        factor = partial.value if isinstance(partial, Term) else partial
+        return self._then(ops.scale, self.value, factor)
+
+    def __neg__(self) -> Linear:
+        return self * -1.0
+
+    def times_derivative(self, other: Term) -> Linear:
+        return self._then(ops.scale_both, self.value, other.value)
+
+    def where(self, condition: Term) -> Linear:
+        return self._then(ops.select, condition.value, self.value, NO_DERIVATIVE)
+
+    def unless(self, condition: Term) -> Linear:
+        if condition.value is const(False):
+            return self
+        return self._then(ops.select, condition.value, NO_DERIVATIVE, self.value)
+
+
+def total(builder: Builder, a: Value | None, b: Value) -> Value:
+    """The sum of two derivatives, of which the first may be none."""
+    if a is None or a is NO_DERIVATIVE:
+        return b
+    return a if b is NO_DERIVATIVE else builder.op(ops.add, a, b, reorder=True)
