@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import importlib
 import re
-import sys
 from collections.abc import Sequence
 
 from adsil.tools.console import exit_status, new_parser
@@ -14,6 +13,8 @@ from adsil.tools.console import exit_status, new_parser
 COMMANDS = {
     "run": "print a function's result",
     "grad": "print its result and gradient",
+    "frames": "show variables and derivatives where its pullback arrives at a line",
+    "debug": "start gdb or lldb on its gradient",
 }
 
 EXAMPLES = """\
@@ -25,7 +26,7 @@ _NEGATIVE_NUMBER = re.compile(r"-(\.?\d|(inf|infinity|nan)$)", re.IGNORECASE)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return exit_status(lambda: _dispatch(list(sys.argv[1:] if argv is None else argv)))
+    return exit_status("adsil", _dispatch, argv)
 
 
 def _dispatch(words: list[str]) -> int:

@@ -1,0 +1,215 @@
+"""Variables and stops at -O0 and -Og: true by construction, at some cost in speed.
+
+A variable is a stack slot that each binding stores to. Its location is a program that first looks
+at the slot, and fails if that holds "unset", so no debugger shows a number that is not there.
+
+A stop is a `nop`. Only it and calls have a line, so breakpoints and steps can land nowhere else.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from adsil.backend.dwarf.encoding import leb128
+from adsil.backend.dwarf.scopes import Scopes
+from adsil.backend.dwarf.stops import find_stops, same_line
+from adsil.backend.dwarf.variables import BASIC_TYPES, Local, Locals, binding_of, is_unset
+from adsil.backend.text import quote
+from adsil.ir import ops
+from adsil.ir.analysis.cfg import ControlFlow
+from adsil.ir.module import UNSET_F64_BITS, UNSET_I64, Block, Instruction, Value
+from adsil.ir.source import Location, Scope, Variable
+from adsil.ir.types import F64, I1, I64, Type
+
+if TYPE_CHECKING:
+    from adsil.backend.writer import Writer
+
+# Where an array that is not dense appears to be. Nothing can be read there, so a debugger that
+# knows no strides refuses to index it.
+_UNREADABLE = 8
+
+
+def _unset_bits(type: Type) -> int:
+    return UNSET_I64 % 2**64 if type is I64 else UNSET_F64_BITS
+
+
+def _guard(type: Type) -> str:
+    """Turns a slot's address into null if it is unset. The `not`s leave room for a better test."""
+    test = f"DW_OP_dup, DW_OP_deref, DW_OP_constu, {_unset_bits(type)}, DW_OP_ne, DW_OP_mul"
+    return test + ", DW_OP_not" * 4 + ", DW_OP_deref" * type.is_array
+
+
+def finish_guards(object_code: bytes) -> bytes:
+    """Make each guard say "optimised out", which takes a branch, and LLVM cannot write those.
+
+    Asking for a register's value on entry is how a location says so at run time.
+    """
+    dup_deref, ne, nop = b"\x12\x06", b"\x2e", b"\x96"
+    constu, const8u, mul_nots = b"\x10", b"\x0e", b"\x1e" + b"\x20" * 4
+    skip_if_true, entry_value = b"\x28\x03\x00", b"\xf3\x01\x50"
+    for bits in map(_unset_bits, (F64, I64)):
+        written = dup_deref + constu + leb128(bits) + ne + mul_nots
+        better = dup_deref + const8u + bits.to_bytes(8, "little") + ne + skip_if_true + entry_value
+        object_code = object_code.replace(written, better.rjust(len(written), nop))
+    return object_code
+
+
+class Slots:
+    """Describes one function."""
+
+    def __init__(self, writer: Writer, scopes: Scopes) -> None:
+        self._writer = writer
+        self._scopes = scopes
+        self._add = scopes.unit.add
+        self._flow = ControlFlow(writer.function)
+        self._stops = find_stops(writer.function, self._flow)
+        self._stops_on_line = Counter((i.loc.scope.frame, i.loc.line) for i in self._stops)
+        self._locals = Locals(writer.function, scopes)
+        self._size_names: Counter[str] = Counter()
+        writer.suffix = f", !dbg {scopes.nowhere}"
+        self._slots: dict[Local, tuple[str, str]] = {}  # each one's address and type
+        for local in self._locals.in_order:
+            self._declare(local)
+        # A block with no instruction would vanish, and its names with it.
+        self._bare = {local.variable.scope for local in self._locals.in_order}
+        self._bare -= {stop.loc.scope for stop in self._stops}
+        self._marks = 0
+        self._latest: dict[Block, tuple[Location, str]] = {}  # the last stop so far, and its node
+
+    def _declare(self, local: Local) -> None:
+        """An array's slot holds: the address and sizes that C sees; data, sizes and strides."""
+        variable, type = local
+        owner = self._locals.short_name(local) or local
+        if owner not in self._slots:
+            slot = self._writer.alloca(f"[{2 + 3 * type.rank if type.rank else 1} x i64]")
+            element = self._add(BASIC_TYPES[type.element or type])
+            type_node = self._array_type(local, element, slot) if type.rank else element
+            self._slots[local] = slot, type_node
+            self._clear(local, slot)
+        slot, type_node = self._slots[owner]
+        self._place(variable, self._locals.declare(variable, type_node), slot, _guard(type))
+
+    def _array_type(self, local: Local, element: str, slot: str) -> str:
+        """A variable-length array, in a typedef that names the variable holding its first size."""
+        variable, type = local
+        stem = "__len_" + re.sub(r"\W", "_", variable.name, flags=re.ASCII)
+        self._size_names[stem] += 1
+        stem += f"${self._size_names[stem]}" * (self._size_names[stem] > 1)
+        # lldb looks a size up by name and misreads higher ranks, so theirs are names it can't find.
+        names = [stem] if type.rank == 1 else [f"{stem}.{axis}" for axis in range(type.rank)]
+        ranges = []
+        for axis, name in enumerate(names):
+            size = variable._replace(name=name)
+            node = self._locals.declare(
+                size, self._add(BASIC_TYPES[I64]), ", flags: DIFlagArtificial"
+            )
+            self._place(variable, node, slot, f"DW_OP_plus_uconst, {8 + 8 * axis}")
+            ranges.append(self._add(f"!DISubrange(count: {node})"))
+        elements = self._add(f"!{{{', '.join(ranges)}}}")
+        array = self._add(
+            f"!DICompositeType(tag: DW_TAG_array_type, baseType: {element}, elements: {elements})"
+        )
+        spelling = {F64: "double", I64: "long", I1: "bool"}[type.element or type]
+        spelling += "".join(f"[{name}]" for name in names)
+        return self._add(
+            f"!DIDerivedType(tag: DW_TAG_typedef, name: {quote(spelling)}, baseType: {array}, "
+            f"scope: {self._locals.home(variable)})"
+        )
+
+    def _place(self, variable: Variable, node: str, slot: str, expression: str) -> None:
+        where = self._scopes.position(variable.frame, self._locals.home(variable))
+        self._writer.raw(f"#dbg_declare(ptr {slot}, {node}, !DIExpression({expression}), {where})")
+
+    def _store(self, slot: str, word: int, typed_value: str) -> None:
+        if word:
+            slot = self._writer.let(f"getelementptr i64, ptr {slot}, i64 {word}")
+        self._writer.do(f"store volatile {typed_value}, ptr {slot}")
+
+    def _clear(self, local: Local, slot: str) -> None:
+        self._store(slot, 0, f"i64 u0x{_unset_bits(local.type):X}")
+        for axis in range(local.type.rank):
+            self._store(slot, 1 + axis, "i64 0")
+
+    def lower(self, instruction: Instruction) -> None:
+        if not (binding := binding_of(instruction)):
+            return
+        variable, value = binding
+        for local in filter(self._slots.__contains__, self._locals.of[variable]):
+            slot, _ = self._slots[local]
+            widens = (value.type, local.type) == (I64, F64)
+            if is_unset(value) or not (widens or value.type is local.type):
+                self._clear(local, slot)
+            elif value.type.is_array:
+                self._bind_array(slot, value)
+            else:
+                self._store(slot, 0, self._word(local, value))
+
+    def _word(self, local: Local, value: Value) -> str:
+        let, number = self._writer.let, self._writer.scalar(value)
+        if value.type is I1:
+            return "i64 " + let(f"zext i1 {number} to i64")
+        if local.type is I64:
+            return f"i64 {number}"
+        if value.type is I64:
+            absent = let(f"icmp eq i64 {number}, {UNSET_I64}")
+            number = let(f"sitofp i64 {number} to double")
+            number = let(f"select i1 {absent}, double 0x{UNSET_F64_BITS:X}, double {number}")
+        return f"double {number}"
+
+    def _bind_array(self, slot: str, value: Value) -> None:
+        let, array, rank = self._writer.let, self._writer.array(value), value.type.rank
+        address = shown = let(f"ptrtoint ptr {array.data} to i64")
+        present = let(f"icmp ne i64 {address}, 0")
+        if rank:
+            dense, count = present, "1"
+            for size, stride in zip(array.sizes[::-1], array.strides[::-1], strict=True):
+                in_step, single = (
+                    let(f"icmp eq i64 {stride}, {count}"),
+                    let(f"icmp eq i64 {size}, 1"),
+                )
+                dense = let(f"and i1 {dense}, {let(f'or i1 {in_step}, {single}')}")
+                count = let(f"mul i64 {count}, {size}")
+            shown = let(f"select i1 {dense}, i64 {address}, i64 {_UNREADABLE}")
+            seen = [let(f"select i1 {dense}, i64 {size}, i64 0") for size in array.sizes]
+            for word, number in enumerate([*seen, address, *array.sizes, *array.strides], start=1):
+                self._store(slot, word, f"i64 {number}")
+        self._store(
+            slot, 0, "i64 " + let(f"select i1 {present}, i64 {shown}, i64 {UNSET_F64_BITS}")
+        )
+
+    def locate(self, instruction: Instruction) -> str:
+        block, location = self._writer.block, instruction.loc
+        if block not in self._latest:
+            before = (self._latest.get(source) for source, _ in self._flow.incoming[block])
+            start = self._writer.function.start(), self._scopes.nowhere
+            self._latest[block] = next(filter(None, before), start)
+        if location.scope in self._bare:
+            self._bare.remove(location.scope)
+            self._mark(self._lineless(location.scope))
+        if instruction in self._stops:
+            scope = location.scope
+            shares_line = self._stops_on_line[scope.frame, location.line] > 1
+            node = self._scopes.location(
+                location, self._scopes.inner_block(scope) if shares_line else ""
+            )
+            self._latest[block] = location, node
+            self._mark(node)
+        stop, node = self._latest[block]
+        if instruction.op is ops.call or instruction.op is ops.callback:  # for backtraces
+            return node if same_line(stop, location) else self._scopes.location(location)
+        # Only a stop may enter a frame, since a step ends wherever one is entered.
+        entered = {place.scope.frame for place in stop.stack()}
+        return self._lineless(next(p.scope for p in location.stack() if p.scope.frame in entered))
+
+    def _lineless(self, scope: Scope) -> str:
+        return self._scopes.position(scope.frame, self._scopes.block(scope))
+
+    def _mark(self, node: str) -> None:
+        """An instruction that no pass moves, merges or copies, and that all stores complete by."""
+        self._marks += 1
+        self._writer.raw(
+            f'call void asm sideeffect "nop /* {self._marks} */", "~{{memory}}"() '
+            f"nounwind convergent noduplicate nomerge, !dbg {node}"
+        )

@@ -1,0 +1,1 @@
+"""Looking inside a derivative: its variables, its frames, and the debuggers."""
