@@ -6,7 +6,7 @@ import argparse
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from adsil._version import __version__
@@ -88,11 +88,13 @@ def write_output(file: str, data: bytes) -> None:
         raise file_error(file, f"cannot write this file: {error.strerror}") from None
 
 
-def exit_status(command: Callable[[], int]) -> int:
+def exit_status(name: str, command: Callable[[list[str]], int], argv: Sequence[str] | None) -> int:
     """Run a command. Whatever ends it, the user sees a message and no traceback."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    INPUTS.clear()
     try:
         try:
-            return command()
+            return command(words)
         finally:
             sys.stdout.flush()
     except BrokenPipeError:
@@ -111,18 +113,17 @@ def exit_status(command: Callable[[], int]) -> int:
         elif isinstance(error, OSError | MemoryError):
             print(f"adsil: error: {str(error) or 'out of memory'}", file=sys.stderr)
         else:
-            _report_crash(error)
+            _report_crash(error, [name, *words])
             return CRASHED
         return 1
 
 
-def _report_crash(error: Exception) -> None:
+def _report_crash(error: Exception, words: list[str]) -> None:
     import shlex
     import tempfile
     import traceback
 
     folder = Path(tempfile.mkdtemp(prefix="adsil-crash-"))
-    words = [Path(sys.argv[0]).name, *sys.argv[1:]]
     redirect = ""
     for file, text in INPUTS.items():
         copy = "stdin.sil" if file == "<stdin>" else Path(file).name

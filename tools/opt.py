@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from adsil.ir.errors import CompileError, Diagnostic
+from adsil.ir.literals import nearest
 from adsil.ir.module import Module
 from adsil.ir.parser import parse_module
 from adsil.ir.printer import print_module
@@ -42,7 +43,7 @@ _OTHER_FLAGS = ("--emit", "--help", "--version")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return exit_status(lambda: _run(sys.argv[1:] if argv is None else argv))
+    return exit_status("adsil-opt", _run, argv)
 
 
 def _command_line() -> argparse.ArgumentParser:
@@ -81,7 +82,9 @@ def _run(words: Sequence[str]) -> int:
             return 0
         passes = [found for text in options.passes for found in parse_pipeline(text)]
     except PipelineError as error:
-        parser.error(str(error))
+        flags = [word for word in words if word.startswith("--") and word not in _SWITCHES]
+        hints = [hint for flag in flags if (hint := nearest(flag, _SWITCHES, cutoff=0.85))]
+        parser.error("; ".join([str(error), *hints[:1]]))
     if options.dump_variables and options.emit:
         parser.error("--dump-variables is what is written, so it does not go with --emit")
     if options.emit == "obj" and options.split_input_file:

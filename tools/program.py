@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import math
 import os
 import re
 from abc import ABC, abstractmethod
@@ -157,6 +158,9 @@ def read_arguments(program: Program, words: Sequence[str]) -> list[Any]:
     for position, word in enumerate(word.strip() for word in words):
         try:
             values.append(_read_array(word) if word.endswith(".npy") else _read_json(word))
+        except OverflowError:
+            message = f"argument {position} has a number that does not fit in an f64"
+            raise program.error(message, "infinity is written inf") from None
         except (ValueError, RecursionError):
             shown = word if len(word) <= 40 else f"{word[:37]}..."
             message = f"argument {position} is neither JSON nor a .npy file: {shown}"
@@ -166,11 +170,18 @@ def read_arguments(program: Program, words: Sequence[str]) -> list[Any]:
 
 
 def _read_json(word: str) -> object:
-    for number in (int, float):  # these also take +1, .5 and -inf
+    for number in (int, _read_float):  # these also take +1, .5 and -inf
         with suppress(ValueError):
             return number(word)
     strings_and_words = r'"(?:[^"\\]|\\.)*"|\b(?:inf|nan)\b'
-    return json.loads(re.sub(strings_and_words, lambda m: _JSON_SPELLINGS.get(m[0], m[0]), word))
+    text = re.sub(strings_and_words, lambda found: _JSON_SPELLINGS.get(found[0], found[0]), word)
+    return json.loads(text, parse_float=_read_float)
+
+
+def _read_float(word: str) -> float:
+    if math.isinf(number := float(word)) and word[-1].isdigit():
+        raise OverflowError
+    return number
 
 
 def _read_array(file: str) -> object:

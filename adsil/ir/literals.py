@@ -20,11 +20,11 @@ WORDS = {"true": True, "false": False, "inf": math.inf, "nan": math.nan}
 _SIMPLE_TYPES = {str(type): type for type in (*SCALARS, TAPE)}
 
 
-def nearest(word: str, known: Iterable[str]) -> str:
+def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """A help line for a misspelt word, or ''."""
     from difflib import get_close_matches
 
-    matches = get_close_matches(word[:100], list(known), n=1)
+    matches = get_close_matches(word[:100], list(known), 1, cutoff)
     return f"did you mean '{matches[0]}'?" if matches else ""
 
 

@@ -124,9 +124,10 @@ class _FunctionReader:
         self.values: dict[str, Value] = {}  # and the literals met so far, by their spelling
         self.blocks: dict[str, Block] = {}
         self.scopes: dict[str, Scope] = {}
+        self.unlocated: Frame | None = None  # at its place in the text, while loc(...) is not
         name = str(read_symbol(tree.name))
         if tree.location is None:
-            frame = Frame(name, file, *_position(tree.start))
+            frame = self.unlocated = Frame(name, file, *_position(tree.start))
         else:
             frame = self.new_frame(name, tree.location)
         self.frames = {"!0": frame}
@@ -209,7 +210,10 @@ class _FunctionReader:
         file, line, column, name = parts.groups()
         if name:
             scope = self.scope(token, name)
-        file = self.locate(read_string(token, file)) if file else scope.frame.file
+        if file:
+            file = self.locate(read_string(token, file))
+        else:
+            file = self.source if scope.frame is self.unlocated else scope.frame.file
         return Location(
             file, read_count(token, digits=line), read_count(token, digits=column), scope
         )
@@ -321,7 +325,7 @@ class _FunctionReader:
             if key in attrs:
                 raise TextError(key, f"the attribute '{key}' is given twice")
             value = True if setting is None else self.setting(key, setting, frame)
-            if value is not False and value is not None:  # a flag is on if it is there at all
+            if value is not False:  # a flag is on if it is there at all
                 attrs[key.value] = value
         return attrs
 
@@ -339,8 +343,6 @@ class _FunctionReader:
                 return read_symbol(tree)
             if tree.type == "NUMBER" or tree in literals.WORDS:
                 return literals.read_literal(tree).value
-            if tree == "none":
-                return None
         return read_type(tree)
 
     def infer_types(self) -> None:

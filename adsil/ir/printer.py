@@ -241,7 +241,7 @@ class FunctionText:
                 return symbol(value)
             case str():
                 return quote(value)
-            case bool() | None:
+            case bool():
                 return str(value).lower()
             case float():
                 return _float(float(value))

@@ -110,7 +110,7 @@ class _Nodes(Transformer[Token, Any]):
 
     start = parameters = returns = body = position = results = items = list
     attributes = settings = list
-    parameter = attribute = tuple
+    parameter = tuple
     generic = Generic._make
     variable = VariableSyntax._make
     instruction = InstructionSyntax._make
@@ -124,6 +124,9 @@ class _Nodes(Transformer[Token, Any]):
     def function(self, children: list[Any]) -> FunctionSyntax:
         return FunctionSyntax._make([*children[1:], children[0]])
 
+    def attribute(self, children: list[Any]) -> tuple[Token, Setting | None]:
+        return children[0], children[1] if len(children) > 1 else None
+
     def element(self, children: list[Word]) -> Element:
         return Element(children[0], children[1:])
 
@@ -134,7 +137,8 @@ class _Nodes(Transformer[Token, Any]):
 @cache
 def _parser() -> Lark:
     grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
-    return Lark(grammar, parser="lalr", transformer=_Nodes(), cache=True)
+    # Not `cache=True`: to save 50 ms it would unpickle a file from the shared temporary folder.
+    return Lark(grammar, parser="lalr", transformer=_Nodes())
 
 
 # What users call each kind of token, in the order that a message lists them.

@@ -10,7 +10,7 @@ Values
 - Every use is of a literal or a value of the same function. In a reachable block, the definition
   dominates the use.
 Types
-- Operands, attributes and results fit the operation's signature.
+- Operands, attributes and results fit the operation's signature. No attribute is False or None.
 - `return` gives the function's result types; `call` matches its callee's parameters and results.
 - The message of a `raise` or `check` is a pattern that its operands can fill in.
 Functions
@@ -110,6 +110,8 @@ def result_types(op: ops.Op, types: Sequence[Type], attrs: Mapping[str, Any]) ->
 
 def _check_attributes(attrs: Mapping[str, Any]) -> None:
     for key, value in attrs.items():
+        if value is False or value is None:
+            raise SignatureError(f"the attribute '{key}' is {value}, so it must be left out")
         if kind := _ATTRIBUTE_KINDS.get(key):
             if not isinstance(value, kind[0]) or isinstance(value, bool):
                 raise SignatureError(f"the attribute '{key}' must be {kind[1]}")
