@@ -1,0 +1,1 @@
+"""Runs the IR: by interpreting it, or as machine code made by LLVM."""

@@ -1,0 +1,1 @@
+"""IR to LLVM text. docs/backend.md describes the code that comes out."""

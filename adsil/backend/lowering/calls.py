@@ -1,0 +1,66 @@
+"""Calls of IR functions and of Python, and the errors that a program raises itself."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from adsil.backend.lowering.unit import describe_type, symbol_of
+from adsil.backend.lowering.writer import Writer, lowers, word_count
+from adsil.backend.support.language import WORD
+from adsil.backend.support.records import MAX_DETAILS
+from adsil.backend.text import quote
+from adsil.ir import ops
+from adsil.ir.errors import refusal
+from adsil.ir.module import Instruction, Value
+from adsil.ir.types import TAPE
+
+
+def _buffers(writer: Writer, instruction: Instruction) -> tuple[str, str]:
+    """Where the operands now are, and where the results will be."""
+    before = sum(word_count(value.type) for value in instruction.operands)
+    writer.scratch(before + sum(word_count(value.type) for value in instruction.results))
+    inputs = writer.spill(instruction.operands)
+    return inputs, writer.offset(inputs, before * WORD)
+
+
+@lowers(ops.call)
+def _call(writer: Writer, instruction: Instruction) -> None:
+    callee = quote(symbol_of(instruction.attrs["callee"]))
+    inputs, outputs = _buffers(writer, instruction)
+    writer.fuel.hand_over()
+    writer.leave_if(writer.let(f"call i1 @{callee}(ptr %ctx, ptr {inputs}, ptr {outputs})"))
+    writer.fuel.take_over()
+    writer.load_values(outputs, instruction.results)
+
+
+@lowers(ops.callback)
+def _callback(writer: Writer, instruction: Instruction) -> None:
+    unit, sides = writer.unit, (instruction.operands, instruction.results)
+    if any(value.type is TAPE for side in sides for value in side):
+        raise refusal(instruction.loc, "a callback cannot take or give a tape")
+    types = [[describe_type(value.type) for value in side] for side in sides]
+    unit.callbacks.append([unit.place(instruction.loc), instruction.attrs["host"], *types])
+    inputs, outputs = _buffers(writer, instruction)
+    arguments = "ptr %ctx", len(unit.callbacks) - 1, f"ptr {inputs}", f"ptr {outputs}"
+    writer.leave_unless_zero(writer.support("i64", "callback", *arguments, part="bridge"))
+    writer.load_values(outputs, instruction.results)
+
+
+def _site(writer: Writer, instruction: Instruction, details: Sequence[Value]) -> int:
+    if len(details) > MAX_DETAILS:
+        raise refusal(instruction.loc, f"a message may show at most {MAX_DETAILS} numbers")
+    error, message = instruction.attrs["error"], instruction.attrs["message"]
+    return writer.unit.site(instruction.loc, error, message, [value.type for value in details])
+
+
+@lowers(ops.raise_)
+def _raise(writer: Writer, instruction: Instruction) -> None:
+    writer.fail(_site(writer, instruction, instruction.operands), instruction.operands)
+
+
+@lowers(ops.check)
+def _check(writer: Writer, instruction: Instruction) -> None:
+    holds, *details = instruction.operands
+    if instruction.may_fail:
+        broken = writer.let(f"xor i1 {writer.scalar(holds)}, true")
+        writer.fail_if(broken, _site(writer, instruction, details), details)

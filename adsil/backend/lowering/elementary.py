@@ -1,0 +1,48 @@
+"""Calls of the math library, and the vector forms that LLVM may use instead in a loop."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+
+from adsil.backend import machine
+from adsil.backend.lowering.unit import Output
+from adsil.backend.lowering.writer import Writer
+
+_INSTRUCTIONS = {"sqrt", "floor", "ceil", "trunc", "rint", "copysign"}
+_INTRINSICS = {*_INSTRUCTIONS, "sin", "cos", "exp", "log", "pow"}
+_PURE = "nounwind willreturn speculatable memory(none)"  # nobody reads errno
+_INSTRUCTION_SETS = {8: "e", 4: "d"}  # as the x86 vector ABI names them, by lanes
+
+
+def call_function(writer: Writer, name: str, operands: Sequence[str]) -> str:
+    """Call a function of floats. `name` is its name in C, or an intrinsic's."""
+    output, variants = writer.output, ""
+    symbol = f"llvm.{name}.f64" if name in _INTRINSICS else name
+    if not symbol.startswith("llvm."):
+        types = ", ".join(["double"] * len(operands))
+        output.require(symbol, lambda: f"declare double @{symbol}({types}) {_PURE}")
+    if name not in _INSTRUCTIONS and writer.hints.may_vectorise(writer.block):
+        variants = _vector_variants(output, name, symbol, len(operands))
+    arguments = ", ".join(f"double {operand}" for operand in operands)
+    return writer.let(f"call double @{symbol}({arguments}){variants}")
+
+
+@cache
+def _in_libmvec(symbol: str) -> bool:
+    library = machine.vector_library()
+    return library is not None and hasattr(library, symbol)
+
+
+def _vector_variants(output: Output, name: str, symbol: str, count: int) -> str:
+    """The attribute that tells the vectoriser what it may call."""
+    found = []
+    for lanes, letter in _INSTRUCTION_SETS.items():
+        variant = f"_ZGV{letter}N{lanes}{'v' * count}_{name}"
+        if lanes <= machine.vector_lanes() and _in_libmvec(variant):
+            vector = f"<{lanes} x double>"
+            text = f"declare {vector} @{variant}({', '.join([vector] * count)}) {_PURE}"
+            output.globals[variant] = text
+            output.kept[f"@{variant}"] = None
+            found.append(f"_ZGV_LLVM_N{lanes}{'v' * count}_{symbol}({variant})")
+    return f' "vector-function-abi-variant"="{",".join(found)}"' if found else ""

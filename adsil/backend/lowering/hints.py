@@ -1,0 +1,86 @@
+"""What lowering one instruction needs to know of the loops around it."""
+
+from __future__ import annotations
+
+from collections import Counter as Tally
+
+from adsil.backend.lowering.polling import Polling
+from adsil.backend.lowering.writer import Writer
+from adsil.ir import ops
+from adsil.ir.analysis.loops import Loop, Loops
+from adsil.ir.module import Block, Const, Instruction
+from adsil.ir.source import Location
+
+
+class Hints:
+    def __init__(self, writer: Writer, loops: Loops, polling: Polling) -> None:
+        self.loops, self._polling = loops, polling
+        self.reductions: set[Instruction] = set()
+        self._metadata, self._optimises = writer.output.metadata, writer.options.optimises
+        self._is_called = writer.function.name in writer.unit.called
+        self._groups: dict[Loop, str] = {}  # of the accesses of loops with independent iterations
+        self._names: dict[Loop, str] = {}
+        for loop in loops.loops if self._optimises else ():
+            if not loop.children:
+                self._find_reductions(loop)
+                if _is_marked(loop, "independent"):
+                    self._groups[loop] = self._metadata.add("distinct !{}")
+
+    def repeats(self, block: Block) -> bool:
+        return self._is_called or self.loops.loop_of[block] is not self.loops.root
+
+    def may_vectorise(self, block: Block) -> bool:
+        loop = self.loops.loop_of[block]
+        bounded = loop in self._polling.short or loop.header in self._polling.walking
+        return self._optimises and bounded and not _is_marked(loop, "scalar")
+
+    def loop_location(self, block: Block) -> Location | None:
+        loop = self.loops.loop_of[block]
+        return None if loop is self.loops.root else loop.header.terminator.loc
+
+    def group(self, block: Block) -> str:
+        group = self._groups.get(self.loops.loop_of[block])
+        return f", !llvm.access.group {group}" if group else ""
+
+    def latch_suffix(self, source: Block, target: Block) -> str:
+        """For a jump that may be a loop's way back: how LLVM is to treat the loop."""
+        loop = self.loops.loop_of[target]
+        is_latch = loop.header is target and self.loops.contains(loop, source)
+        if not (is_latch and self._optimises):
+            return ""
+        if loop not in self._names:
+            name = self._names[loop] = self._metadata.reserve()
+            settings = [self._metadata.add(f"!{{{setting}}}") for setting in self._settings(loop)]
+            self._metadata.define(name, f"distinct !{{{', '.join([name, *settings])}}}")
+        return f", !llvm.loop {self._names[loop]}"
+
+    def _settings(self, loop: Loop) -> list[str]:
+        if not self.may_vectorise(loop.header):
+            return ['!"llvm.loop.unroll.disable"', '!"llvm.loop.isvectorized", i32 1']
+        settings = ['!"llvm.loop.unroll.runtime.disable"']
+        if loop in self._groups:
+            settings.append(f'!"llvm.loop.parallel_accesses", {self._groups[loop]}')
+        return settings
+
+    def _find_reductions(self, loop: Loop) -> None:
+        """Running minima and maxima that nothing else in the loop looks at."""
+        if len(loop.latches) != 1:
+            return
+        candidates = [
+            (param, following.definition)
+            for param, following in zip(loop.header.params, loop.latches[0][1].args, strict=True)
+            if following.definition is not None
+            and following.definition.op in (ops.min_, ops.max_)
+            and param in following.definition.operands
+        ]
+        if candidates:
+            inside = (i for block in self.loops.blocks(loop) for i in block.instructions)
+            uses = Tally(value for i in inside if not i.op.is_debug for value in i.operands)
+            for param, instruction in candidates:
+                varies = not any(isinstance(value, Const) for value in instruction.operands)
+                if varies and uses[param] == 1 and not uses[instruction.result]:
+                    self.reductions.add(instruction)
+
+
+def _is_marked(loop: Loop, flag: str) -> bool:
+    return bool(loop.latches) and all(flag in block.terminator.attrs for block, _ in loop.latches)

@@ -1,0 +1,75 @@
+"""Which loops must poll, so that Ctrl-C works and other threads get to run.
+
+Each function counts down *fuel* in a register, and calls the support code when it runs out. A
+loop that polls cannot be vectorised, so those that are sure to end soon are only charged for: a
+small nest with constant trip counts, and an innermost loop that walks along an array.
+"""
+
+from __future__ import annotations
+
+from adsil.backend.support.records import FUEL
+from adsil.ir import ops
+from adsil.ir.analysis.loops import Counter, Loop, Loops
+from adsil.ir.module import Block, Const, Value
+
+_SHORT = 4 * FUEL
+_CALLBACK_COST = 2000
+
+
+class Polling:
+    def __init__(self, loops: Loops) -> None:
+        self.loops = loops
+        self.cost: dict[Loop, int] = dict.fromkeys([loops.root, *loops.loops], 0)  # of an iteration
+        self.short: set[Loop] = set()
+        self.walking: dict[Block, Counter] = {}  # by header
+        unbounded: set[Loop] = set()
+        for block in loops.order:
+            loop = loops.loop_of[block]
+            for instruction in block.instructions:
+                op = instruction.op
+                if not op.is_debug:
+                    self.cost[loop] += _CALLBACK_COST if op is ops.callback else op.cost
+                    if op.opaque or op.allocates or op is ops.matmul:
+                        unbounded.add(loop)
+        for loop in reversed(loops.loops):
+            assert loop.parent is not None
+            counter = None if loop in unbounded else loops.counter(loop)
+            if counter and (total := _constant_trips(counter) * self.cost[loop]) <= _SHORT:
+                self.short.add(loop)
+                self.cost[loop.parent] += int(total)
+                continue
+            unbounded.add(loop.parent)
+            if counter and self._walks(loop):
+                self.walking[loop.header] = counter
+
+    def polls(self, source: Block, target: Block) -> bool:
+        """Whether a jump must poll. Every cycle has a jump that goes back in the order."""
+        loops = self.loops
+        if loops.position[target] > loops.position[source]:
+            return False
+        loop = loops.loop_of[target]
+        if loop.header is not target or not loops.contains(loop, source):
+            return True
+        return loop not in self.short and target not in self.walking
+
+    def _walks(self, loop: Loop) -> bool:
+        """Whether an induction variable indexes memory, which then bounds the trip count."""
+        moving: set[Value] = set(self.loops.inductions(loop))
+        for block in self.loops.blocks(loop):
+            for instruction in block.instructions:
+                op = instruction.op
+                if not op.is_debug and not moving.isdisjoint(instruction.operands):
+                    if op in (ops.add, ops.sub, ops.mul, ops.copy, ops.view):
+                        moving.add(instruction.result)
+                    elif op in (ops.get, ops.set_, ops.accumulate):
+                        place = instruction.operands[: None if op is ops.get else -1]
+                        if not moving.isdisjoint(place):
+                            return True
+        return False
+
+
+def _constant_trips(counter: Counter) -> float:
+    start, limit = counter.start, counter.limit
+    if not (isinstance(start, Const) and isinstance(limit, Const)):
+        return float("inf")
+    return float(max(0, ((limit.value or 0) - (start.value or 0)) // counter.step) + 1)

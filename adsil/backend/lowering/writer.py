@@ -1,0 +1,315 @@
+"""The text of one LLVM function, and how IR values appear in it.
+
+A scalar is one operand, a tape is a pointer to its block, and an array is a bundle of operands.
+Between functions and on tapes, every one of these takes a word.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from adsil.backend.lowering.layout import DENSE, DENSE_ROWS
+from adsil.backend.lowering.unit import Output, symbol_of
+from adsil.backend.support.language import OFFSETS, WORD
+from adsil.backend.support.records import TAPE_BYTES, array_words
+from adsil.backend.text import double
+from adsil.ir import ops
+from adsil.ir.module import UNSET_F64_BITS, UNSET_I64, Const, Function, Instruction, Value
+from adsil.ir.types import F64, I1, I64, TAPE, Type
+
+if TYPE_CHECKING:
+    from adsil.backend.lowering.fuel import Fuel
+    from adsil.backend.lowering.hints import Hints
+
+REGISTER = {F64: "double", I64: "i64", I1: "i1", TAPE: "ptr"}
+_NOBODY = "@adsil.no_owner"  # owns what is on the stack or unset; as a tape, it is empty
+_UNSET = {F64: f"0x{UNSET_F64_BITS:016X}", I64: str(UNSET_I64), I1: "false"}
+
+Lowering = Callable[["Writer", Instruction], None]
+LOWERINGS: dict[ops.Op, Lowering] = {}
+
+
+def lowers(*operations: ops.Op) -> Callable[[Lowering], Lowering]:
+    """Register how operations are lowered. Scalar ones that declare `llvm` need not be."""
+
+    def register(lowering: Lowering) -> Lowering:
+        LOWERINGS.update(dict.fromkeys(operations, lowering))
+        return lowering
+
+    return register
+
+
+class Array(NamedTuple):
+    owner: str
+    data: str
+    sizes: Sequence[str]
+    strides: Sequence[str]  # in elements
+
+
+def word_count(type: Type) -> int:
+    return array_words(type.rank) if type.is_array else 1
+
+
+def part_types(type: Type) -> list[str]:
+    return ["ptr", "ptr", *["i64"] * (2 * type.rank)] if type.is_array else [REGISTER[type]]
+
+
+def number(operand: str) -> int | None:
+    """The value of an integer operand, if it is a literal."""
+    return None if operand[0] == "%" else int(operand)
+
+
+class Writer:
+    # Set before the first instruction is lowered.
+    hints: Hints
+    fuel: Fuel
+    on_stack: dict[Value, int]  # arrays, with their numbers of elements
+
+    def __init__(self, output: Output, function: Function) -> None:
+        self.output, self.unit, self.options = output, output.unit, output.unit.options
+        self.function, self.symbol = function, symbol_of(function.name)
+        self.block = function.entry
+        self.label = "entry"  # of the LLVM block that is being written
+        self.suffix = ""  # of each line: its location
+        self.values: dict[Value, Any] = {}
+        self.allocas: list[str] = []
+        self.lines: list[str] = []
+        self.cold: list[str] = []  # blocks that go after the rest
+        self.can_fail = False
+        self.scratch_words = 0
+        self._count = 0
+
+    def fresh(self, stem: str = "%v") -> str:
+        self._count += 1
+        return f"{stem}{self._count}"
+
+    def raw(self, text: str) -> None:
+        self.lines.append(text)
+
+    def do(self, text: str) -> None:
+        self.lines.append(text + self.suffix)
+
+    def let(self, text: str) -> str:
+        self._count += 1
+        name = f"%v{self._count}"
+        self.lines.append(f"{name} = {text}{self.suffix}")
+        return name
+
+    def alloca(self, type: str) -> str:
+        name = self.fresh()
+        self.allocas.append(f"{name} = alloca {type}")
+        return name
+
+    def scratch(self, words: int) -> str:
+        """Room to pass words to a call, shared by all of this function's calls."""
+        self.scratch_words = max(self.scratch_words, words, 1)
+        return "%scratch"
+
+    def begin(self, label: str) -> None:
+        self.label = label
+        self.lines.append(f"{label}:")
+
+    # Values
+
+    def scalar(self, value: Value) -> str:
+        """The operand for a scalar or a tape."""
+        text: str | None = self.values.get(value)
+        if text is None:
+            assert isinstance(value, Const), f"{value} is used before it is defined"
+            if value.value is None:
+                text = self.nobody() if value.type is TAPE else _UNSET[value.type]
+            else:
+                text = double(value.value) if value.type is F64 else str(value.value).lower()
+            self.values[value] = text
+        return text
+
+    def operands(self, values: Sequence[Value]) -> list[str]:
+        known = self.values
+        return [known.get(value) or self.scalar(value) for value in values]
+
+    def array(self, value: Value) -> Array:
+        if isinstance(value, Const):
+            return Array(self.nobody(), "null", ["0"] * value.type.rank, ["0"] * value.type.rank)
+        array: Array = self.values[value]
+        return array
+
+    def nobody(self) -> str:
+        text = f"{_NOBODY} = internal constant [{TAPE_BYTES} x i8] zeroinitializer, align 8"
+        self.output.globals[_NOBODY] = text
+        return _NOBODY
+
+    def owner(self, value: Value) -> str:
+        return self.array(value).owner if value.type.is_array else self.scalar(value)
+
+    def parts(self, value: Value) -> list[str]:
+        if not value.type.is_array:
+            return [self.scalar(value)]
+        owner, data, sizes, strides = self.array(value)
+        return [owner, data, *sizes, *strides]
+
+    def receive(self, value: Value, parts: Sequence[str]) -> None:
+        """Bind a value to parts that come from elsewhere, with what is known of its strides."""
+        if not value.type.is_array:
+            self.values[value] = parts[0]
+            return
+        rank, layout = value.type.rank, self.unit.layouts.of(value)
+        sizes, strides = parts[2 : 2 + rank], parts[2 + rank :]
+        if layout == DENSE:
+            strides = self.dense_strides(sizes)
+        elif layout == DENSE_ROWS:
+            strides = [*strides[:-1], "1"]
+        self.values[value] = Array(parts[0], parts[1], sizes, strides)
+
+    def dense_strides(self, sizes: Sequence[str]) -> list[str]:
+        strides = ["1"]
+        for size in reversed(sizes[1:]):
+            strides.append(self.times(strides[-1], size))
+        return strides[::-1] if sizes else []
+
+    # Words in memory
+
+    def offset(self, pointer: str, size: int) -> str:
+        return (
+            self.let(f"getelementptr inbounds i8, ptr {pointer}, i64 {size}") if size else pointer
+        )
+
+    def field(self, record: str, name: str, start: int = 0) -> str:
+        """The address of a field of one of the support code's records."""
+        return self.offset(record, start + OFFSETS[name])
+
+    def store_word(self, pointer: str, type: str, operand: str, tag: str = "") -> None:
+        if type == "i1":
+            type, operand = "i64", self.let(f"zext i1 {operand} to i64")
+        self.do(f"store {type} {operand}, ptr {pointer}{tag}")
+
+    def load_word(self, pointer: str, type: str, tag: str = "") -> str:
+        if type == "i1":
+            return self.let(f"trunc i64 {self.let(f'load i64, ptr {pointer}{tag}')} to i1")
+        return self.let(f"load {type}, ptr {pointer}{tag}")
+
+    def store_values(self, pointer: str, values: Sequence[Value], at: int = 0) -> None:
+        for value in values:
+            for type, part in zip(part_types(value.type), self.parts(value), strict=True):
+                self.store_word(self.offset(pointer, at * WORD), type, part)
+                at += 1
+
+    def load_values(self, pointer: str, values: Sequence[Value], at: int = 0) -> None:
+        for value in values:
+            parts = []
+            for type in part_types(value.type):
+                parts.append(self.load_word(self.offset(pointer, at * WORD), type))
+                at += 1
+            self.receive(value, parts)
+
+    def spill(self, values: Sequence[Value]) -> str:
+        """A pointer to the values' words, good until the next use of the scratch space."""
+        pointer = self.scratch(sum(word_count(value.type) for value in values))
+        self.store_values(pointer, values)
+        return pointer
+
+    def as_word(self, value: Value) -> str:
+        operand = self.scalar(value)
+        if value.type is I64:
+            return operand
+        conversion = "bitcast double" if value.type is F64 else "zext i1"
+        return self.let(f"{conversion} {operand} to i64")
+
+    # Index arithmetic, folded so that constant strides stay constant
+
+    def times(self, a: str, b: str) -> str:
+        if a == "0" or b == "1":
+            return a
+        if b == "0" or a == "1":
+            return b
+        x, y = number(a), number(b)
+        if x is not None and y is not None and abs(x * y) < 2**63:
+            return str(x * y)
+        return self.let(f"mul nsw i64 {a}, {b}")
+
+    def dot(self, left: Sequence[str], right: Sequence[str]) -> str:
+        total = "0"
+        for a, b in zip(left, right, strict=True):
+            term = self.times(a, b)
+            if term != "0":
+                total = term if total == "0" else self.let(f"add nsw i64 {total}, {term}")
+        return total
+
+    # The support code, and failure
+
+    def support(
+        self, result: str, name: str, *arguments: object, part: str = "core", effects: str = ""
+    ) -> str:
+        """Call the support code. An argument is an int, or an operand with its type."""
+        typed = [f"i64 {a}" if isinstance(a, int) else str(a) for a in arguments]
+        symbol = f"@adsil_{name}"
+        if symbol not in self.output.globals:
+            self.unit.parts.add(part)
+            types = ", ".join(argument.split()[0] for argument in typed)
+            self.output.globals[symbol] = f"declare {result} {symbol}({types}) nounwind {effects}"
+        call = f"call {result} {symbol}({', '.join(typed)})"
+        if result != "void":
+            return self.let(call)
+        self.do(call)
+        return ""
+
+    def branch_rarely(self, condition: str, rare: str) -> None:
+        """Go to a label if the condition holds, and otherwise carry on."""
+        following = self.fresh("b")
+        weights = self.output.metadata.add('!{!"branch_weights", i32 1, i32 1000000}')
+        self.do(f"br i1 {condition}, label %{rare}, label %{following}, !prof {weights}")
+        self.begin(following)
+
+    @contextmanager
+    def rarely(self, condition: str) -> Iterator[str]:
+        """Write a block that runs if the condition holds. It ends itself; this yields the way back."""
+        rare = self.fresh("b")
+        self.branch_rarely(condition, rare)
+        lines, label = self.lines, self.label
+        self.lines = []
+        self.begin(rare)
+        yield label
+        self.cold += self.lines
+        self.lines, self.label = lines, label
+
+    def leave_if(self, condition: str) -> None:
+        """Pass on a failure that is already recorded."""
+        self.can_fail = True
+        self.branch_rarely(condition, "failed")
+
+    def leave_unless_zero(self, status: str) -> None:
+        self.leave_if(self.let(f"icmp ne i64 {status}, 0"))
+
+    def fail(self, site: int, details: Sequence[Value | str] = ()) -> None:
+        """End the block with a failure. A detail is a scalar, or an i64 operand."""
+        words = [self.as_word(d) if isinstance(d, Value) else d for d in details]
+        if words[2:]:
+            pointer = self.let(f"load ptr, ptr {self.field('%ctx', 'details')}")
+            for at, word in enumerate(words[2:], start=2):
+                self.store_word(self.offset(pointer, at * WORD), "i64", word)
+        first, second = [*words, "0", "0"][:2]
+        self.support(
+            "void", "fail", "ptr %ctx", site, f"i64 {first}", f"i64 {second}", effects="cold"
+        )
+        self.can_fail = True
+        self.do("br label %failed")
+
+    def fail_if(self, condition: str, site: int, details: Sequence[Value | str] = ()) -> None:
+        with self.rarely(condition):
+            if self.output.debug:  # or the line would seem to start here too
+                suffix, self.suffix = self.suffix, self.output.debug.artificial()
+                self.fail(site, details)
+                self.suffix = suffix
+            else:
+                self.fail(site, details)
+
+    def tag(self, region: object) -> str:
+        return self.output.alias_tag(region) if self.options.optimises else ""
+
+    def access_tag(self, instruction: Instruction) -> str:
+        """What LLVM may assume of the element or slot that an instruction reads or writes."""
+        aliasing = self.unit.aliasing
+        if aliasing is None:
+            return ""
+        return self.output.alias_tag(aliasing.accessed(instruction)) + self.hints.group(self.block)

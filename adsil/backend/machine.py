@@ -1,0 +1,85 @@
+"""LLVM, set up for this processor: text in, optimised machine code out."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+# Held while LLVM works, so that a fork never copies it in the middle of something.
+LOCK = threading.RLock()
+os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+
+_LLVM_OPTIONS = (
+    "--disable-auto-upgrade-debug-info",  # or broken debug info is dropped without a word
+)
+
+
+@cache
+def _processor() -> tuple[str, str]:
+    """The host's name and features."""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    llvm.initialize_native_asmparser()
+    for option in _LLVM_OPTIONS:
+        llvm.set_option("adsil", option)
+    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+def host_key() -> str:
+    """Differs between any two machines that could not share compiled code."""
+    library = os.confstr("CS_GNU_LIBC_VERSION") if "CS_GNU_LIBC_VERSION" in os.confstr_names else ""
+    return f"{llvm.llvm_version_info} {library} {' '.join(_processor())}"
+
+
+def vector_lanes() -> int:
+    """How many floats the widest vector register holds."""
+    features = _processor()[1].split(",")
+    return 8 if "+avx512f" in features else 4 if "+avx2" in features else 2
+
+
+@cache
+def vector_library() -> ctypes.CDLL | None:
+    """The C library's vector math functions, made visible to compiled code. Not all have them."""
+    try:
+        return ctypes.CDLL("libmvec.so.1", ctypes.RTLD_GLOBAL)
+    except OSError:
+        return None
+
+
+def tuning() -> str:
+    """Attributes for every function. Left to itself, LLVM avoids 512-bit vectors."""
+    bits = 64 * vector_lanes()
+    return f'"prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"'
+
+
+@cache
+def target(level: int, in_process: bool) -> Any:
+    """In process, an object's sections may land anywhere, so it takes the large code model."""
+    cpu, features = _processor()
+    reloc, model = ("static", "large") if in_process else ("pic", "small")
+    host = llvm.Target.from_triple(llvm.get_process_triple())
+    return host.create_target_machine(cpu, features, level, reloc, model)
+
+
+def parse(text: str, machine: Any) -> Any:
+    """A verified module, in a context of its own so that its memory goes when it does."""
+    head = f'target datalayout = "{machine.target_data}"\ntarget triple = "{machine.triple}"\n'
+    module = llvm.parse_assembly(head + text, llvm.create_context())
+    module.verify()
+    return module
+
+
+def optimise(module: Any, machine: Any) -> None:
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_vectorization = options.loop_interleaving = options.loop_unrolling = True
+    options.slp_vectorization = False  # slow on long blocks, and seldom a gain
+    builder = llvm.create_pass_builder(machine, options)
+    passes = builder.getModulePassManager()
+    passes.add_always_inliner_pass()  # the vector functions that the vectoriser has just called
+    passes.add_global_dead_code_eliminate_pass()
+    passes.run(module, builder)

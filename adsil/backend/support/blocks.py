@@ -1,0 +1,106 @@
+"""Counted references to a call's allocations, which all hang in its context's ring."""
+
+from __future__ import annotations
+
+from adsil.backend.support.language import WORD, Words, exported, inline
+from adsil.backend.support.pool import give, take
+from adsil.backend.support.records import (
+    HELD,
+    SLOTS,
+    TAPE_BYTES,
+    UNDONE,
+    Array,
+    Block,
+    Context,
+    Row,
+)
+
+
+@inline
+def link(context: Context, block: Block) -> None:
+    block.context, block.previous, block.next = context, context, context.next
+    context.next.previous = block
+    context.next = block
+
+
+@inline
+def unlink(block: Block) -> None:
+    block.previous.next = block.next
+    block.next.previous = block.previous
+
+
+@exported
+def new_block(context: Context, size: int) -> Block:
+    """A block with one reference, or zero."""
+    block = take(context, size)
+    if block:
+        block.references, block.is_tape, block.keeper = 1, False, 0
+        link(context, block)
+    return block
+
+
+@exported
+def retain(context: Context, owner: Block) -> None:
+    if owner.context == context:
+        owner.references += 1
+
+
+@inline
+def _drop(context: Context, owner: Block, dying: Block) -> Block:
+    """Count one reference less, and put the owner before `dying` if that was its last."""
+    if owner.context != context:
+        return dying
+    owner.references -= 1
+    if owner.references:
+        return dying
+    unlink(owner)
+    owner.next = dying
+    return owner
+
+
+@exported
+def release(context: Context, owner: Block) -> None:
+    dying = _drop(context, owner, Block(0))
+    while dying:  # a work list, since tapes may hold tapes to any depth
+        block, dying = dying, dying.next
+        if block.is_tape:
+            held, undone = Row(block + HELD), Row(block + UNDONE)
+            for at in range(1, held.length, 2):
+                dying = _drop(context, Array(held.items[at] + Block.BYTES).owner, dying)
+            for at in range(0, undone.length, 4):
+                dying = _drop(context, Block(undone.items[at]), dying)
+        dispose(context, block)
+
+
+@exported
+def dispose(context: Context, block: Block) -> None:
+    """Free a block whatever refers to it, and without regard to what it refers to."""
+    if block.is_tape:
+        held = Row(block + HELD)
+        for at in range(1, held.length, 2):
+            give(context, Block(held.items[at]))
+        for offset in range(SLOTS, TAPE_BYTES, Row.BYTES):
+            if Row(block + offset).items:
+                give(context, Block(Row(block + offset).items - Block.BYTES))
+    give(context, block)
+
+
+@exported
+def free_all(context: Context) -> None:
+    """End a call, however it went."""
+    while context.next != context:
+        block = context.next
+        unlink(block)
+        dispose(context, block)
+
+
+@inline
+def fill_words(address: int, count: int, bits: int) -> None:
+    words = Words(address)
+    for at in range(count):
+        words[at] = bits
+
+
+@inline
+def whole_words(size: int) -> int:
+    return (size + WORD - 1) // WORD

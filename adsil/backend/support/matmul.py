@@ -1,0 +1,260 @@
+"""`c += a @ b` for any strides: register tiles when small, NumPy's BLAS when large."""
+
+from __future__ import annotations
+
+from adsil.backend import machine
+from adsil.backend.support.blocks import fill_words
+from adsil.backend.support.contexts import fail, spend
+from adsil.backend.support.language import (
+    WORD,
+    Record,
+    Words,
+    exported,
+    inline,
+    primitive,
+    stack,
+    static,
+)
+from adsil.backend.support.pool import give, take
+from adsil.backend.support.primitives import (
+    bits_of,
+    load_first,
+    load_float,
+    load_lanes,
+    multiply_add,
+    splat,
+    store_first,
+    store_float,
+    sum_lanes,
+)
+from adsil.backend.support.records import LEFT, NO_DERIVATIVE, RIGHT, Array, Block, Context
+
+_LANES = machine.vector_lanes()
+_ROWS = 8 if _LANES == 8 else 4  # of a tile, which is two vectors wide; AVX-512 has more registers
+_TILE = 2 * _ROWS
+_DEPTH = 128  # rows of `b` that stay in the first-level cache
+_PANEL_BYTES = _DEPTH * 2 * _LANES * WORD
+_BLAS_FROM = 200**3  # multiplications
+_ROW_MAJOR, _AS_IT_IS, _TRANSPOSED = 101, 111, 112
+
+_BLAS: Words = static("blas", WORD)
+
+
+class _Matrix(Array):
+    rows: int
+    columns: int
+    down: int  # the strides
+    across: int
+
+
+@primitive(
+    "%p = inttoptr i64 %address to ptr",
+    f"call void %p(i64 {_ROW_MAJOR}, i64 %a_form, i64 %b_form, i64 %m, i64 %n, i64 %k, double 1.0,"
+    " i64 %a, i64 %lda, i64 %b, i64 %ldb, double 1.0, i64 %c, i64 %ldc)",
+    "ret void",
+)
+def _dgemm(
+    address: int, a_form: int, b_form: int, m: int, n: int, k: int,
+    a: int, lda: int, b: int, ldb: int, c: int, ldc: int,
+) -> None: ...  # fmt: skip
+
+
+@exported
+def set_blas(dgemm: int) -> None:
+    """The address of a `cblas_dgemm` that takes 64-bit integers."""
+    _BLAS[0] = dgemm
+
+
+@inline
+def _at(matrix: _Matrix, row: int, column: int) -> int:
+    return matrix.data + (row * matrix.down + column * matrix.across) * WORD
+
+
+@inline
+def _transpose(source: _Matrix, target: int) -> _Matrix:
+    result = _Matrix(target)
+    result.data, result.rows, result.columns = source.data, source.columns, source.rows
+    result.down, result.across = source.across, source.down
+    return result
+
+
+@inline
+def _tile(
+    c: int, c_down: int, a: int, a_down: int, a_across: int, b: int, b_down: int,
+    depth: int, width: int, rows: int, vectors: int,
+) -> None:  # fmt: skip
+    """`rows` and `vectors` are constants, so the sums stay in registers. Strides are in bytes."""
+    sums = [splat(0.0)] * _TILE
+    last = width - (vectors - 1) * _LANES
+    for k in range(depth):
+        for v in range(vectors):
+            source = b + k * b_down + v * _LANES * WORD
+            right = load_first(source, last) if v == vectors - 1 else load_lanes(source)
+            for r in range(rows):
+                left = splat(load_float(a + r * a_down + k * a_across))
+                sums[r * vectors + v] = multiply_add(left, right, sums[r * vectors + v])
+    for r in range(rows):
+        for v in range(vectors):
+            count, target = last if v == vectors - 1 else _LANES, c + r * c_down + v * _LANES * WORD
+            sums[r * vectors + v] += load_first(target, count)
+    for r in range(rows):  # apart from the loads, which would wait for a masked store nearby
+        for v in range(vectors):
+            count, target = last if v == vectors - 1 else _LANES, c + r * c_down + v * _LANES * WORD
+            store_first(target, count, sums[r * vectors + v])
+
+
+@inline
+def _strip(
+    c: _Matrix, column: int, a: _Matrix, start: int, b: int, b_down: int,
+    depth: int, width: int, vectors: int,
+) -> None:  # fmt: skip
+    """All rows of a few columns of `c`."""
+    c_down, down, across = c.down * WORD, a.down * WORD, a.across * WORD
+    target, left, remaining = _at(c, 0, column), _at(a, 0, start), c.rows
+    while remaining:
+        if remaining >= _ROWS:
+            _tile(target, c_down, left, down, across, b, b_down, depth, width, _ROWS, vectors)
+            done = _ROWS
+        elif remaining >= 3:
+            _tile(target, c_down, left, down, across, b, b_down, depth, width, 3, vectors)
+            done = 3
+        elif remaining == 2:
+            _tile(target, c_down, left, down, across, b, b_down, depth, width, 2, vectors)
+            done = 2
+        else:
+            _tile(target, c_down, left, down, across, b, b_down, depth, width, 1, vectors)
+            done = 1
+        target, left, remaining = target + done * c_down, left + done * down, remaining - done
+
+
+def _by_tiles(c: _Matrix, a: _Matrix, b: _Matrix) -> None:
+    """For a `c` whose rows are dense. Where those of `b` are not, it is copied panel by panel."""
+    panel = stack(_PANEL_BYTES)
+    for start in range(0, b.rows, _DEPTH):
+        depth = min(_DEPTH, b.rows - start)
+        for column in range(0, c.columns, 2 * _LANES):
+            width = min(2 * _LANES, c.columns - column)
+            source, down = _at(b, start, column), b.down * WORD
+            if b.across != 1 and width > 1:
+                across = b.across * WORD
+                for j in range(width):
+                    for k in range(depth):
+                        value = load_float(source + k * down + j * across)
+                        store_float(panel + (k * 2 * _LANES + j) * WORD, value)
+                source, down = panel, 2 * _LANES * WORD
+            if width > _LANES:
+                _strip(c, column, a, start, source, down, depth, width, 2)
+            else:
+                _strip(c, column, a, start, source, down, depth, width, 1)
+
+
+@inline
+def _dots(c: int, c_down: int, a: int, a_down: int, b: int, length: int, rows: int) -> None:
+    sums = [splat(0.0)] * 4
+    whole = length - length % _LANES
+    for k in range(0, whole, _LANES):
+        right = load_lanes(b + k * WORD)
+        for r in range(rows):
+            sums[r] = multiply_add(load_lanes(a + r * a_down + k * WORD), right, sums[r])
+    right = load_first(b + whole * WORD, length - whole)
+    for r in range(rows):
+        left = load_first(a + r * a_down + whole * WORD, length - whole)
+        total = sum_lanes(multiply_add(left, right, sums[r]))
+        store_float(c + r * c_down, load_float(c + r * c_down) + total)
+
+
+def _by_dots(c: _Matrix, a: _Matrix, b: _Matrix) -> None:
+    """For dense rows of `a` and dense columns of `b`."""
+    c_down, a_down, whole = c.down * WORD, a.down * WORD, c.rows - c.rows % 4
+    for column in range(c.columns):
+        right = _at(b, 0, column)
+        for row in range(0, whole, 4):
+            _dots(_at(c, row, column), c_down, _at(a, row, 0), a_down, right, a.columns, 4)
+        for row in range(whole, c.rows):
+            _dots(_at(c, row, column), c_down, _at(a, row, 0), a_down, right, a.columns, 1)
+
+
+@inline
+def _form(matrix: _Matrix) -> int:
+    """How BLAS can read a matrix, or zero."""
+    if matrix.across == 1 and matrix.down >= matrix.columns:
+        return _AS_IT_IS
+    return _TRANSPOSED if matrix.down == 1 and matrix.across >= matrix.rows else 0
+
+
+@inline
+def _has_dense_rows(c: _Matrix) -> int:
+    return (c.across == 1 or c.columns == 1) and (c.down >= c.columns or c.rows == 1)
+
+
+@inline
+def _tile_cost(c: _Matrix, b: _Matrix) -> int:
+    """For each row of `b`: the vector products, and the elements copied."""
+    return c.rows * ((c.columns + _LANES - 1) // _LANES) + (0 if b.across == 1 else 2 * c.columns)
+
+
+def _plain(c: _Matrix, a: _Matrix, b: _Matrix) -> int:
+    """False if the layout of `c` suits no kernel."""
+    c_t = _transpose(c, stack(_Matrix.BYTES))
+    a_t, b_t = _transpose(a, stack(_Matrix.BYTES)), _transpose(b, stack(_Matrix.BYTES))
+    if a.across == 1 and b.down == 1 and min(c.rows, c.columns) <= 2 and a.columns > 2:
+        if c.rows < c.columns:
+            _by_dots(c_t, b_t, a_t)
+        else:
+            _by_dots(c, a, b)
+        return True
+    fits = _has_dense_rows(c)
+    if _has_dense_rows(c_t) and (not fits or _tile_cost(c_t, a_t) < _tile_cost(c, b)):
+        c, a, b = c_t, b_t, a_t
+    elif not fits:
+        return False
+    m, n, k = c.rows, c.columns, a.columns
+    large = m * n * k >= _BLAS_FROM and min(m, min(n, k)) > 2 * _LANES
+    if large and _BLAS[0] and _form(a) and _form(b):
+        lda, ldb = max(a.down, a.across), max(b.down, b.across)
+        _dgemm(_BLAS[0], _form(a), _form(b), m, n, k, a.data, lda, b.data, ldb, c.data, c.down)
+    else:
+        _by_tiles(c, a, b)
+    return True
+
+
+def _exact_dot(a: _Matrix, row: int, b: _Matrix, column: int, derivatives: int) -> float:
+    total = -0.0
+    for k in range(a.columns):
+        left, right = load_float(_at(a, row, k)), load_float(_at(b, k, column))
+        if derivatives & LEFT and bits_of(left) == NO_DERIVATIVE:
+            continue
+        if not (derivatives & RIGHT and bits_of(right) == NO_DERIVATIVE):
+            total += left * right + 0.0
+    return total
+
+
+@exported
+def matmul(context: Context, site: int, operands: int, derivatives: int) -> int:
+    """`operands` holds c, a and b. True on failure."""
+    c, a = _Matrix(operands), _Matrix(operands + _Matrix.BYTES)
+    b = _Matrix(operands + 2 * _Matrix.BYTES)
+    count = c.rows * c.columns
+    if not count or not a.columns:
+        return False
+    spend(context, count * a.columns // _LANES)
+    if not derivatives and _plain(c, a, b):
+        return False
+    scratch = take(context, count * WORD)
+    if not scratch:
+        fail(context, site, count, 0)
+        return True
+    sums = _Matrix(stack(_Matrix.BYTES))
+    sums.data, sums.rows, sums.columns = scratch + Block.BYTES, c.rows, c.columns
+    sums.down, sums.across = c.columns, 1
+    fill_words(sums.data, count, 0)
+    _plain(sums, a, b)
+    for row in range(c.rows):
+        for column in range(c.columns):
+            total = load_float(_at(sums, row, column))
+            # Only a zero or a NaN can be the work of an absent derivative.
+            if derivatives and (total == 0.0 or total != total):
+                total = _exact_dot(a, row, b, column, derivatives)
+            store_float(_at(c, row, column), load_float(_at(c, row, column)) + total)
+    give(context, scratch)
+    return False

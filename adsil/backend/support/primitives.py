@@ -1,0 +1,136 @@
+# mypy: disable-error-code="empty-body"
+"""What the support code cannot say in its own language: single instructions, and the C library."""
+
+from __future__ import annotations
+
+from adsil.backend.support.language import CInt, Lanes, external, primitive
+
+_POINTER = "%p = inttoptr i64 %address to ptr"
+_MASK = (
+    "%bit = shl i64 1, %count",
+    "%bits = sub i64 %bit, 1",
+    "%narrow = trunc i64 %bits to i$N",
+    "%mask = bitcast i$N %narrow to <$N x i1>",
+)
+
+
+@primitive(_POINTER, "%r = load double, ptr %p", "ret double %r")
+def load_float(address: int) -> float: ...
+
+
+@primitive(_POINTER, "store double %value, ptr %p", "ret void")
+def store_float(address: int, value: float) -> None: ...
+
+
+@primitive(_POINTER, "%n = load i32, ptr %p", "%r = sext i32 %n to i64", "ret i64 %r")
+def load_c_int(address: int) -> int: ...
+
+
+@primitive("%r = bitcast double %value to i64", "ret i64 %r")
+def bits_of(value: float) -> int: ...
+
+
+@primitive("%r = sitofp i64 %value to double", "ret double %r")
+def to_float(value: int) -> float: ...
+
+
+@primitive("%r = call i64 @llvm.ctlz.i64(i64 %value, i1 false)", "ret i64 %r")
+def leading_zeros(value: int) -> int: ...
+
+
+@primitive(_POINTER, "%r = atomicrmw add ptr %p, i64 %amount monotonic", "ret i64 %r")
+def fetch_and_add(address: int, amount: int) -> int: ...
+
+
+@primitive(_POINTER, "%r = call i64 %p(i64 %argument)", "ret i64 %r")
+def call_hook(address: int, argument: int) -> int: ...
+
+
+@primitive(
+    _POINTER,
+    "%failed = call i1 %p(i64 %context, i64 %arguments, i64 %results)",
+    "%r = zext i1 %failed to i64",
+    "ret i64 %r",
+)
+def call_compiled(address: int, context: int, arguments: int, results: int) -> int:
+    """Call an IR function. True if it failed."""
+
+
+@primitive(_POINTER, "%r = load $V, ptr %p, align 8", "ret $V %r")
+def load_lanes(address: int) -> Lanes: ...
+
+
+@primitive(
+    _POINTER,
+    *_MASK,
+    "%r = call $V @llvm.masked.load.v$Nf64.p0(ptr align 8 %p, <$N x i1> %mask, $V zeroinitializer)",
+    "ret $V %r",
+)
+def load_first(address: int, count: int) -> Lanes:
+    """`count` floats, then zeros."""
+
+
+@primitive(
+    _POINTER,
+    *_MASK,
+    "call void @llvm.masked.store.v$Nf64.p0($V %value, ptr align 8 %p, <$N x i1> %mask)",
+    "ret void",
+)
+def store_first(address: int, count: int, value: Lanes) -> None: ...
+
+
+@primitive(
+    "%one = insertelement $V poison, double %value, i64 0",
+    "%r = shufflevector $V %one, $V poison, <$N x i32> zeroinitializer",
+    "ret $V %r",
+)
+def splat(value: float) -> Lanes: ...
+
+
+@primitive("%r = call $V @llvm.fmuladd.v$Nf64($V %a, $V %b, $V %c)", "ret $V %r")
+def multiply_add(a: Lanes, b: Lanes, c: Lanes) -> Lanes: ...
+
+
+@primitive(
+    "%r = call reassoc double @llvm.vector.reduce.fadd.v$Nf64(double -0.0, $V %value)",
+    "ret double %r",
+)
+def sum_lanes(value: Lanes) -> float: ...
+
+
+@external
+def aligned_alloc(alignment: int, size: int) -> int: ...
+@external
+def calloc(count: int, size: int) -> int: ...
+@external
+def free(address: int) -> None: ...
+@external
+def mmap(address: int, size: int, protection: int, flags: int, file: int, offset: int) -> int: ...
+@external
+def mremap(address: int, size: int, new_size: int, flags: int) -> int: ...
+@external
+def munmap(address: int, size: int) -> CInt: ...
+@external
+def madvise(address: int, size: int, advice: int) -> CInt: ...
+@external
+def memcpy(target: int, source: int, size: int) -> int: ...
+@external
+def memset(target: int, byte: int, size: int) -> int: ...
+@external
+def clock_gettime(clock: int, time: int) -> CInt: ...
+@external
+def pthread_self() -> int: ...
+@external
+def pthread_getcpuclockid(thread: int, clock: int) -> CInt: ...
+@external
+def pthread_getattr_np(thread: int, attributes: int) -> CInt: ...
+@external
+def pthread_attr_getstack(attributes: int, lowest: int, size: int) -> CInt: ...
+@external
+def pthread_attr_destroy(attributes: int) -> CInt: ...
+@external
+def pow(base: float, exponent: float) -> float: ...
+@external
+def log(x: float) -> float: ...
+@external
+def floor(x: float) -> float: ...

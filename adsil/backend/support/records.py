@@ -1,0 +1,109 @@
+"""The memory that compiled code, the support code and the loader all know the layout of."""
+
+from __future__ import annotations
+
+from adsil.backend.support.language import WORD, Record, Words
+
+NO_DERIVATIVE = -(2**63)  # the bits of -0.0
+NO_FILL = 1  # instead of the bits to fill new memory with
+
+GAVE_UP = -1  # instead of a site: the fast variant met a NaN
+MAX_DETAILS = 64  # numbers in one error message
+FUEL = 1 << 20  # roughly instructions, from one poll to the next
+SIZE_CLASSES = 256
+
+# What a parameter or a result is, or has as its elements.
+FLOAT, INTEGER, BOOLEAN, TAPE_HANDLE = range(4)
+SCALAR = -1  # instead of a rank
+
+# The items of the tuple that a compiled function is bound to. `adsil.runtime.native` makes it.
+SIGNATURE, MISFIT, EXACT, RAISE, HOSTS = range(5)
+
+# Which operands of `matmul` hold derivatives.
+LEFT, RIGHT = 1, 2
+
+
+class Block(Record):
+    """The header of an allocation. Its contents follow, on a cache line of their own.
+
+    An array's owner is a block, or the NumPy array that it came from. Either has a second word,
+    and references are counted only where that word is the running call's context.
+    """
+
+    references: int
+    context: int  # zero once Python owns it
+    previous: Block  # in the ring of all that the call has allocated
+    next: Block
+    size_class: int
+    total_bytes: int
+    is_tape: int
+    keeper: int  # once Python owns it, the object that frees it
+
+
+class Row(Record):
+    """A growing row of words: the contents of a block that is in no ring."""
+
+    items: Words
+    length: int
+    capacity: int
+
+
+# A tape is a block that holds three rows, at these offsets.
+SLOTS = Block.BYTES
+HELD = SLOTS + Row.BYTES  # for each array or tape in a slot: the slot, and a block with the value
+UNDONE = HELD + Row.BYTES  # for each `undo`: the owner, address, width and former bits
+TAPE_BYTES = UNDONE + Row.BYTES
+
+
+class Context(Block):
+    """The state of one call on one thread, and the head of its ring. It is reused afterwards."""
+
+    fuel: int
+    stack_limit: int  # below this address, ask `out_of_stack`
+    site: int  # what failed: an index into the artifact's sites
+    details: Words
+    free_lists: Words  # for each size class
+    cached_bytes: int
+    work: int  # done outside polled loops
+    poll_hook: int  # takes the context; true if the call must end
+    pause_hook: int  # takes the context; lets other threads run
+    thread: int  # whose stack `stack_end` belongs to
+    stack_end: int
+    closure: int  # from here on, for the bridge to Python
+    thread_state: int
+    last_signal_check: int
+    next_idle: Context
+
+
+class Array(Record):
+    """An array in memory. Its sizes follow, and then its strides, counted in elements."""
+
+    owner: Block
+    data: int
+
+
+def array_words(rank: int) -> int:
+    return Array.BYTES // WORD + 2 * rank
+
+
+class Signature(Record):
+    """How to pass Python objects to or from compiled code. A `Slot` follows for each."""
+
+    code: int
+    distinct: int
+    returns_tape: int
+    parameter_count: int
+    parameter_words: int
+    result_count: int
+    result_words: int
+
+
+class Slot(Record):
+    kind: int
+    rank: int
+    words: int
+    dense: int
+    written: int
+    accepted: int  # the classes that an argument may have
+    also_accepted: int
+    dtype: int  # of an array's elements, or of a result that is a NumPy scalar

@@ -1,0 +1,149 @@
+"""Tapes. A slot holds a scalar itself; for an array or a tape it holds a place in the held row.
+
+New slots are not cleared. A place counts only if its entry points back at the slot, so whatever
+a slot held before is harmless.
+"""
+
+from __future__ import annotations
+
+from adsil.backend.support.blocks import fill_words, new_block, release, retain
+from adsil.backend.support.contexts import fail
+from adsil.backend.support.language import WORD, Words, exported, inline, static
+from adsil.backend.support.pool import MAX_BYTES, enlarge, give, take
+from adsil.backend.support.primitives import memcpy
+from adsil.backend.support.records import (
+    HELD,
+    NO_FILL,
+    SLOTS,
+    TAPE_BYTES,
+    UNDONE,
+    Array,
+    Block,
+    Context,
+    Row,
+    array_words,
+)
+
+_FIRST_CAPACITY = 56
+_MAX_RANK = 64
+_NOBODY: Block = static("nobody", TAPE_BYTES)
+_UNSET: Array = static("unset", array_words(_MAX_RANK) * WORD)
+
+
+@exported
+def new_tape(context: Context, site: int) -> Block:
+    tape = new_block(context, TAPE_BYTES - SLOTS)
+    if tape:
+        tape.is_tape = True
+        fill_words(tape + SLOTS, (TAPE_BYTES - SLOTS) // WORD, 0)
+    else:
+        fail(context, site, 0, 0)
+    return tape
+
+
+def _extend(context: Context, site: int, row: Row, count: int) -> int:
+    """Add `count` words to a row, and give the position of the first; or fail and give -1."""
+    position = row.length
+    needed = position + (count if count >= 0 and count < MAX_BYTES else MAX_BYTES)
+    if needed > row.capacity:
+        old = Block(row.items - Block.BYTES if row.items else 0)
+        wanted = max(max(needed, _FIRST_CAPACITY), row.capacity + row.capacity // 2)
+        block = enlarge(context, old, wanted * WORD)
+        if not block:
+            fail(context, site, needed * WORD, 0)
+            return -1
+        row.items = Words(block + Block.BYTES)
+        row.capacity = (block.total_bytes - Block.BYTES) // WORD
+    row.length = needed
+    return position
+
+
+@exported
+def grow(context: Context, site: int, tape: Block, count: int, fill: int) -> int:
+    slots = Row(tape + SLOTS)
+    position = _extend(context, site, slots, count)
+    if position >= 0 and fill != NO_FILL:
+        fill_words(slots.items + position * WORD, count, fill)
+    return position
+
+
+def _let_go(context: Context, box: int) -> None:
+    owner = Array(box + Block.BYTES).owner
+    give(context, Block(box))
+    release(context, owner)
+
+
+@exported
+def shrink(context: Context, tape: Block, length: int) -> None:
+    Row(tape + SLOTS).length = length
+    held = Row(tape + HELD)
+    while held.length and held.items[held.length - 2] >= length:
+        held.length -= 2
+        _let_go(context, held.items[held.length + 1])
+
+
+@inline
+def _place_of(tape: Block, slot: int) -> int:
+    """The slot's place in the held row, or -1."""
+    place, held = Row(tape + SLOTS).items[slot], Row(tape + HELD)
+    if place >= 0 and place < held.length and not place & 1 and held.items[place] == slot:
+        return place
+    return -1
+
+
+@exported
+def hold(context: Context, site: int, tape: Block, slot: int, value: Array, words: int) -> int:
+    """Put an array or a tape in a slot. True on failure."""
+    held, place = Row(tape + HELD), _place_of(tape, slot)
+    box = take(context, words * WORD)
+    if not box:
+        fail(context, site, held.length * WORD, 0)
+        return True
+    memcpy(box + Block.BYTES, value, words * WORD)
+    retain(context, value.owner)
+    if place >= 0:
+        _let_go(context, held.items[place + 1])
+    else:
+        place = _extend(context, site, held, 2)
+        if place < 0:
+            give(context, box)
+            return True
+    held.items[place], held.items[place + 1] = slot, box
+    Row(tape + SLOTS).items[slot] = place
+    return False
+
+
+@exported
+def fetch(context: Context, tape: Block, slot: int) -> Array:
+    """The array or tape in a slot, with a new reference."""
+    place = _place_of(tape, slot)
+    if place < 0:
+        _UNSET.owner = _NOBODY
+        return _UNSET
+    value = Array(Row(tape + HELD).items[place + 1] + Block.BYTES)
+    retain(context, value.owner)
+    return value
+
+
+@exported
+def note_undo(context: Context, site: int, tape: Block, owner: Block, at: int, width: int) -> int:
+    """Remember the element at an address, which is about to be replaced. True on failure."""
+    undone = Row(tape + UNDONE)
+    place = _extend(context, site, undone, 4)
+    if place < 0:
+        return True
+    retain(context, owner)
+    note = Words(undone.items + place * WORD)
+    note[0], note[1], note[2] = owner, at, width
+    memcpy(note + 3 * WORD, at, width)
+    return False
+
+
+@exported
+def redo(context: Context, tape: Block) -> None:
+    undone = Row(tape + UNDONE)
+    while undone.length:
+        undone.length -= 4
+        note = Words(undone.items + undone.length * WORD)
+        memcpy(note[1], note + 3 * WORD, note[2])
+        release(context, Block(note[0]))

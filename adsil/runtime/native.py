@@ -1,0 +1,189 @@
+"""Compiled functions as Python built-ins.
+
+A call goes straight to `enter` in `adsil.backend.support.bridge`, which checks and unpacks the
+arguments by the table made here. Python runs only for an error or a callback.
+"""
+
+from __future__ import annotations
+
+import builtins
+import ctypes
+import struct
+from array import array
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from adsil.backend.artifact import Artifact
+from adsil.backend.support.records import (
+    BOOLEAN,
+    FLOAT,
+    INTEGER,
+    SCALAR,
+    TAPE_HANDLE,
+    array_words,
+)
+from adsil.ir.errors import Diagnostic, diagnostic_of, located
+from adsil.runtime.native_loader import link, support_address
+
+Hosts = Mapping[str, Callable[..., Any]]
+Types = Sequence[Sequence[int]]  # a kind and a rank for each
+
+_CLASSES = {FLOAT: (float, np.float64), INTEGER: (int, np.int64), BOOLEAN: (bool, np.bool_)}
+_DTYPES = {kind: np.dtype(numpy) for kind, (_, numpy) in _CLASSES.items()}
+_FORMATS = {FLOAT: "d", INTEGER: "q", BOOLEAN: "?7x"}
+_METH_FASTCALL = 0x80
+
+_new_builtin = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+)(("PyCFunction_NewEx", ctypes.pythonapi))
+
+
+class _MethodDefinition(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("code", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+@cache
+def _definition() -> int:
+    definition = _MethodDefinition(b"compiled", support_address("bridge", "enter"), _METH_FASTCALL)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(definition))  # built-ins use it to the very end
+    return ctypes.addressof(definition)
+
+
+def bytes_in_use() -> int:
+    """All the memory that compiled code has from the system, with what it keeps for reuse."""
+    return int(ctypes.CFUNCTYPE(ctypes.c_int64)(support_address("core", "bytes_from_system"))())
+
+
+def load(artifact: Artifact, hosts: Hosts | None = None) -> Library:
+    return Library(artifact, hosts or {})
+
+
+class Library:
+    """An artifact's code, loaded for as long as this or one of its functions lives."""
+
+    def __init__(self, artifact: Artifact, hosts: Hosts) -> None:
+        self._description, self._hosts = artifact.description, hosts
+        symbols = [function["symbol"] for function in self._description["functions"].values()]
+        self._addresses = link(artifact.objects, self._description["parts"], symbols)
+        self._signatures: dict[object, bytes] = {}
+        self._callbacks = [_signature(*site[2:]) for site in self._description["callbacks"]]
+
+    def function(
+        self,
+        name: str,
+        misfit: Callable[..., Any] | None = None,
+        exact: Callable[..., Any] | None = None,
+        types: Sequence[type | None] | None = None,
+        numpy_results: Collection[int] = (),
+        hosts: Hosts | None = None,
+    ) -> Callable[..., Any]:
+        """A built-in that takes flat arguments and gives a tuple.
+
+        It passes on to `misfit` any arguments that do not fit, and to `exact` those on which the
+        fast variant gives up. `types` narrows a scalar parameter to one class. The scalar results
+        at `numpy_results` become NumPy's scalars.
+        """
+        key = name, tuple(types or ()), frozenset(numpy_results)
+        if key not in self._signatures:
+            function = self._description["functions"][name]
+            self._signatures[key] = _signature(
+                function["parameters"],
+                function["results"],
+                self._addresses[function["symbol"]],
+                function,
+                *key[1:],
+            )
+        hosts = self._hosts if hosts is None else hosts
+        callbacks = tuple(
+            (partial(self._call_host, hosts, site), signature)
+            for site, signature in zip(self._description["callbacks"], self._callbacks, strict=True)
+        )
+        closure = (  # in the order of `records.SIGNATURE` and the rest
+            self._signatures[key],
+            misfit or partial(_refuse, name),
+            exact or _has_no_exact_variant,
+            partial(self._raise, hosts),
+            callbacks,
+        )
+        builtin: Callable[..., Any] = _new_builtin(_definition(), closure, None)
+        return builtin
+
+    def _diagnostic(self, place: int, message: str) -> Diagnostic:
+        file, line, column, notes = self._description["places"][place]
+        return Diagnostic(message, file, line, column, notes=tuple(notes))
+
+    def _raise(self, hosts: Hosts, site: int, details: bytes) -> None:
+        place, error, pattern, kinds = self._description["sites"][site]
+        numbers = struct.unpack_from("=" + "".join(_FORMATS[kind] for kind in kinds), details)
+        message = pattern.format(*numbers)
+        make = hosts.get(error) or getattr(builtins, error)
+        raise located(make(message), self._diagnostic(place, message))
+
+    def _call_host(self, hosts: Hosts, site: Sequence[Any], *arguments: Any) -> tuple[Any, ...]:
+        place, host, _, results = site
+        try:
+            answers = hosts[host](*arguments)
+            if not results:
+                return ()
+            return tuple(_fit(answer, *type) for answer, type in zip(answers, results, strict=True))
+        except Exception as error:
+            if diagnostic_of(error) is None:
+                located(error, self._diagnostic(place, str(error)))
+            raise
+
+
+def _fit(answer: Any, kind: int, rank: int) -> Any:
+    if rank == SCALAR:
+        return _CLASSES[kind][1](_CLASSES[kind][0](answer))
+    fitted = np.require(answer, _DTYPES[kind], "CAE")
+    if fitted.ndim != rank:
+        raise TypeError(f"a callback gave an array of rank {fitted.ndim}, not {rank}")
+    return fitted
+
+
+def _refuse(name: str, *arguments: Any) -> None:
+    given = ", ".join(type(argument).__name__ for argument in arguments)
+    raise TypeError(f"the arguments ({given}) do not fit the parameters of '{name}'")
+
+
+def _has_no_exact_variant(*arguments: Any) -> None:
+    raise FloatingPointError("the fast variant met a NaN, and there is no exact one to run")
+
+
+def _words(types: Types) -> list[int]:
+    return [1 if rank == SCALAR else array_words(rank) for _, rank in types]
+
+
+def _signature(
+    parameters: Types,
+    results: Types,
+    code: int = 0,
+    demands: Mapping[str, Any] | None = None,
+    classes: Sequence[type | None] = (),
+    numpy_results: Collection[int] = (),
+) -> bytes:
+    """A `records.Signature` and its slots. Every object that it points at lasts for ever."""
+    demands = demands or {"distinct": False, "dense": (), "written": ()}
+    dense, written = set(demands["dense"]), set(demands["written"])
+    returns_tape = any(kind == TAPE_HANDLE for kind, _ in results)
+    sizes = _words(parameters), _words(results)
+    table = [code, demands["distinct"], returns_tape]
+    table += len(parameters), sum(sizes[0]), len(results), sum(sizes[1])
+    for n, ((kind, rank), words) in enumerate(zip([*parameters, *results], sizes[0] + sizes[1])):
+        accepted: Sequence[type | None] = _CLASSES.get(kind, (None, None))
+        if rank != SCALAR:
+            accepted = np.ndarray, np.ndarray
+        elif n < len(classes) and classes[n] in accepted:
+            accepted = classes[n], classes[n]
+        has_dtype = rank != SCALAR or (n - len(parameters) in numpy_results and kind in _DTYPES)
+        table += kind, rank, words, n in dense, n in written, id(accepted[0]), id(accepted[1])
+        table.append(id(_DTYPES[kind]) if has_dtype else 0)
+    return array("q", table).tobytes()

@@ -1,0 +1,98 @@
+"""Links objects into this process, with the support code that they call."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+from numpy._core import _multiarray_umath
+
+from adsil.backend import machine
+from adsil.backend.support.build import object_code
+from adsil.backend.support.cpython import NUMPY_API
+
+_MEMORY_SHARE = 0.9
+_CGROUP_LIMIT = "/sys/fs/cgroup/memory.max"
+_DGEMM_NAMES = ("scipy_cblas_dgemm64_", "cblas_dgemm64_")  # both take 64-bit integers
+_USED_FROM_PYTHON = {
+    "core": ("set_memory_limit", "bytes_from_system"),
+    "bridge": ("enter",),
+    "matmul": ("set_blas",),
+    "special": ("polygamma",),
+}
+_numbers = itertools.count()
+
+
+@cache
+def _jit() -> Any:
+    """With its default linker, which tells debuggers about the code."""
+    machine.vector_library()
+    return llvm.create_lljit_compiler(machine.target(2, True))
+
+
+def link(objects: Iterable[bytes], parts: Iterable[str], symbols: Iterable[str]) -> Any:
+    """A mapping from each symbol to its address. The code is unloaded when that is dropped."""
+    with machine.LOCK:
+        builder = llvm.JITLibraryBuilder()
+        for code in objects:
+            builder.add_object_img(code)
+        for part in parts:
+            builder.add_jit_library(_part(part).name)
+        for symbol in symbols:
+            builder.export_symbol(symbol)
+        return builder.add_current_process().link(_jit(), f"adsil.{next(_numbers)}")
+
+
+def support_address(part: str, name: str) -> int:
+    with machine.LOCK:
+        return int(_part(part)[f"adsil_{name}"])
+
+
+@cache
+def _part(part: str) -> Any:
+    builder = llvm.JITLibraryBuilder().add_object_img(object_code(part)).add_current_process()
+    if part != "core":
+        builder.add_jit_library(_part("core").name)
+    if part == "bridge":
+        for name, address in _numpy_symbols().items():
+            builder.import_symbol(name, address)
+    for name in _USED_FROM_PYTHON[part]:
+        builder.export_symbol(f"adsil_{name}")
+    library = builder.link(_jit(), part)
+    library.detach()  # never unloaded: arrays that it must free may outlive everything else
+    setter = ctypes.CFUNCTYPE(None, ctypes.c_int64)
+    if part == "core":
+        setter(library["adsil_set_memory_limit"])(int(_memory() * _MEMORY_SHARE))
+    elif part == "matmul":
+        setter(library["adsil_set_blas"])(_dgemm())
+    return library
+
+
+def _numpy_symbols() -> dict[str, int]:
+    pointer_of = ctypes.PYFUNCTYPE(
+        ctypes.POINTER(ctypes.c_size_t), ctypes.py_object, ctypes.c_char_p
+    )
+    table = pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(
+        _multiarray_umath._ARRAY_API, None
+    )
+    return {name: table[index] for name, index in NUMPY_API.items()}
+
+
+def _dgemm() -> int:
+    """That of the BLAS which NumPy's wheels carry, or zero."""
+    numpy = ctypes.CDLL(_multiarray_umath.__file__)
+    found = (getattr(numpy, name) for name in _DGEMM_NAMES if hasattr(numpy, name))
+    return next((ctypes.cast(function, ctypes.c_void_p).value or 0 for function in found), 0)
+
+
+def _memory() -> int:
+    size = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    with suppress(OSError, ValueError), open(_CGROUP_LIMIT) as file:
+        size = min(size, int(file.read()))
+    return size
