@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 from adsil.ir import ops
 from adsil.ir.builder import Builder
 from adsil.ir.module import NO_DERIVATIVE, Value, const
 from adsil.ir.types import F64
+
+Conversion = Callable[[Value], Value]
 
 
 def _unchecked(array: Value) -> dict[str, bool]:
@@ -18,7 +22,7 @@ def _element(builder: Builder, array: Value, index: list[Value]) -> Value:
     return builder.op(ops.get, array, *index, **_unchecked(array))
 
 
-def copy_of(builder: Builder, array: Value, convert: ops.Op | None = None) -> Value:
+def copy_of(builder: Builder, array: Value, convert: Conversion | None = None) -> Value:
     """A new dense array of the same elements, each passed through `convert`."""
     shape = builder.shape(array)
     element = array.type.element
@@ -28,16 +32,28 @@ def copy_of(builder: Builder, array: Value, convert: ops.Op | None = None) -> Va
 
 
 def transfer(
-    builder: Builder, write: ops.Op, target: Value, source: Value, convert: ops.Op | None = None
+    builder: Builder, write: ops.Op, target: Value, source: Value, convert: Conversion | None = None
 ) -> None:
     """`set` or `accumulate` each element of `target` from `source`, which has the same shape."""
 
     def move(index: list[Value]) -> None:
         value = _element(builder, source, index)
-        value = builder.op(convert, value) if convert else value
+        value = convert(value) if convert else value
         builder.emit(write, target, *index, value, **_unchecked(target))
 
     builder.for_each(builder.shape(source), move)
+
+
+def as_numbers(builder: Builder, derivative: Value) -> Value:
+    """A derivative as its user sees it: a float, or a new array."""
+    settle = partial(builder.op, ops.settle)
+    return settle(derivative) if derivative.type is F64 else copy_of(builder, derivative, settle)
+
+
+def add_into(builder: Builder, shadow: Value, source: Value, convert: ops.Op, what: str) -> None:
+    """Accumulate an array that came from outside, whose shape is therefore checked."""
+    require_same_shape(builder, source, shadow, what)
+    transfer(builder, ops.accumulate, shadow, source, partial(builder.op, convert))
 
 
 def clear(builder: Builder, shadow: Value) -> None:

@@ -42,7 +42,7 @@ def add_gradient(module: Module, function: Function, level: Level, wrt: Sequence
         elif "distinct" in function.attrs and gradient not in gradients[:n]:
             builder.emit(ops.settle_array, gradient)
         else:
-            gradients[n] = arrays.copy_of(builder, gradient, ops.settle)
+            gradients[n] = arrays.as_numbers(builder, gradient)
     return _finish(builder, results + gradients)
 
 
@@ -77,12 +77,10 @@ def add_vjp(
     shadows = dict(zip(shadows, kept, strict=False))
     twins = dict(zip(kept_shadows, kept[len(shadows) :], strict=True))
     for n, twin in twins.items():
-        arrays.require_same_shape(builder, cotangents[n], twin, "the cotangent")
-    for n, twin in twins.items():
-        arrays.transfer(builder, ops.accumulate, twin, cotangents[n], ops.seed)
+        arrays.add_into(builder, twin, cotangents[n], ops.seed, "the cotangent")
     seeds = {n: builder.op(ops.seed, c) for n, c in cotangents.items() if c.type is F64}
     adjoints = shadows | _run_pullback(builder, function, derivative, tape, position, seeds, level)
-    gradients = [_as_numbers(builder, adjoints.get(n, NO_DERIVATIVE)) for n in wrt]
+    gradients = [arrays.as_numbers(builder, adjoints.get(n, NO_DERIVATIVE)) for n in wrt]
     for shadow in shadows.values():
         arrays.clear(builder, shadow)
     return forward, _finish(builder, gradients)
@@ -101,14 +99,13 @@ def add_jvp(module: Module, function: Function, level: Level, wrt: Sequence[int]
         if tangent.type is F64:
             twins[n] = builder.op(ops.seed, tangent)
         else:
-            arrays.require_same_shape(builder, tangent, args[n], "the tangent")
-            arrays.transfer(builder, ops.accumulate, twins[n], tangent, ops.seed)
+            arrays.add_into(builder, twins[n], tangent, ops.seed, "the tangent")
     tangents = [twins.get(n, NO_DERIVATIVE) for n in derived.params]
     values = builder.call(derived.function, args + tangents)
     results = values[: len(function.result_types)]
     found = dict(zip(derived.results, values[len(results) :], strict=True))
     pushed = [found.get(n) or arrays.no_derivative(builder, results[n]) for n in outputs]
-    return _finish(builder, results + [_as_numbers(builder, tangent) for tangent in pushed])
+    return _finish(builder, results + [arrays.as_numbers(builder, tangent) for tangent in pushed])
 
 
 @contextmanager
@@ -191,9 +188,3 @@ def _run_pullback(
         builder.emit(ops.redo, tape)
     scalars = [n for n in derivative.params if function.params[n].type is F64]
     return dict(zip(scalars, adjoints, strict=True))
-
-
-def _as_numbers(builder: Builder, derivative: Value) -> Value:
-    if derivative.type is F64:
-        return builder.op(ops.settle, derivative)
-    return arrays.copy_of(builder, derivative, ops.settle)

@@ -135,10 +135,14 @@ class Tangents(Shadows):
             if holds_floats(arg.type)
         ]
         rule = self._module.functions[callee.attrs["tangent"]]
+        present = arrays.any_present(builder, given)
+
+        def as_derivative(number: Value) -> Value:
+            return builder.op(ops.select, present, builder.op(ops.settle, number), NO_DERIVATIVE)
+
         for result, tangent in zip(results, self.redirect(call, rule, args + given), strict=True):
-            # The rule knows only numbers, so none of its zeros may pass for "no derivative".
             if result.type is F64:
-                self.twins[result] = builder.op(ops.settle, tangent)
+                self.twins[result] = as_derivative(tangent)
             elif self.wants_twin(result):
                 self.allocate_like([result])
-                arrays.transfer(builder, ops.set_, self.twins[result], tangent, ops.settle)
+                arrays.transfer(builder, ops.set_, self.twins[result], tangent, as_derivative)

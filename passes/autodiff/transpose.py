@@ -104,7 +104,7 @@ def _call_pullback(sweep: Sweep, call: Instruction, callee: Derivative, position
 
 
 def _call_rule(sweep: Sweep, call: Instruction, rule: Function, residuals: list[Value]) -> None:
-    """Apply a written rule. It knows only numbers, so it is skipped if no derivative reaches it."""
+    """Apply a written rule. It returns numbers, so it is skipped if no derivative reaches it."""
     builder, primal, adjoints = sweep
     results = [
         r for r in call.results[: len(call.results) - len(residuals)] if holds_floats(r.type)
@@ -122,18 +122,14 @@ def _call_rule(sweep: Sweep, call: Instruction, rule: Function, residuals: list[
     after = Block("ruled", [Value(F64) for _ in scalars])
     builder.cond_br(reached, Edge(apply), Edge(after, [NO_DERIVATIVE] * len(scalars)))
     builder.block = apply
-    numbers = [
-        builder.op(ops.settle, s) if s.type is F64 else arrays.copy_of(builder, s, ops.settle)
-        for s in seeds
-    ]
+    if "raw" not in rule.attrs:
+        seeds = [arrays.as_numbers(builder, seed) for seed in seeds]
     passed = []
-    for arg, cotangent in zip(args, builder.call(rule, residuals + numbers), strict=True):
+    for arg, cotangent in zip(args, builder.call(rule, residuals + seeds), strict=True):
         if arg.type is F64:
             passed.append(builder.op(ops.scale, 1.0, cotangent))
         elif arg in primal.twins:
-            shadow = primal.twins[arg]
-            arrays.require_same_shape(builder, cotangent, shadow, "the rule's cotangent")
-            arrays.transfer(builder, ops.accumulate, shadow, cotangent, ops.settle)
+            arrays.add_into(builder, primal.twins[arg], cotangent, ops.settle, "a rule's cotangent")
     builder.br(after, passed)
     builder.function.blocks.append(after)
     builder.block = after

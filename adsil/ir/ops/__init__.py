@@ -9,3 +9,4 @@ from adsil.ir.ops.elementary import *
 from adsil.ir.ops.memory import *
 from adsil.ir.ops.table import OPS as OPS
 from adsil.ir.ops.table import Op as Op
+from adsil.ir.ops.table import SignatureError as SignatureError
