@@ -124,12 +124,13 @@ def _call_rule(sweep: Sweep, call: Instruction, rule: Function, residuals: list[
     builder.block = apply
     if "raw" not in rule.attrs:
         seeds = [arrays.as_numbers(builder, seed) for seed in seeds]
-    passed = []
+    # A number's -0.0 is a computed zero, which `settle` makes +0.0.
+    passed, convert = [], ops.copy if "linear" in rule.attrs else ops.settle
     for arg, cotangent in zip(args, builder.call(rule, residuals + seeds), strict=True):
         if arg.type is F64:
-            passed.append(builder.op(ops.scale, 1.0, cotangent))
+            passed.append(builder.op(convert, cotangent))
         elif arg in primal.twins:
-            arrays.add_into(builder, primal.twins[arg], cotangent, ops.settle, "a rule's cotangent")
+            arrays.add_into(builder, primal.twins[arg], cotangent, convert, "a rule's cotangent")
     builder.br(after, passed)
     builder.function.blocks.append(after)
     builder.block = after
