@@ -115,9 +115,10 @@ class _Job:
     def run(self) -> int:
         options = self.options
         file, name = split_target(options.target)
+        errors: list[Diagnostic] = []
         if file.endswith(".py"):
             module = load_program(options.target).lower(options.level).module
-            outputs, errors = [self.compile(module)], []
+            outputs = [self.compile(module)]
         else:
             outputs, errors = self.compile_sil("<stdin>" if file == "-" else file, name)
         if options.time_passes:

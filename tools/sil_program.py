@@ -6,7 +6,7 @@ import json
 import linecache
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -89,24 +89,33 @@ class SilProgram(Program):
             results = type_list(self._results)
             raise self.error(f"a gradient needs an f64 as the first result, and this has {results}")
         module = self._unused.pop() if self._unused else parse_beside(self._text, self.file)
+        return Call(module, module.functions[self.name], self._copies(), self.parameters, list(wrt))
+
+    def _copies(self) -> list[Any]:
         pairs = zip(self._arguments, self._types, strict=True)
-        arguments = [value.copy() if type.is_array else value for value, type in pairs]
-        return Call(module, module.functions[self.name], arguments, self.parameters, list(wrt))
+        return [value.copy() if type.is_array else value for value, type in pairs]
 
     def run(self, level: Level, interpret: bool) -> object:
         from adsil.passes.pipelines import simplify
 
         call = self.lower(level)
         simplify(call.module, call.function, level)
-        return _as_one(_execute(call, call.function, level, interpret))
+        return _as_one(_runner(call.module, call.function, level, interpret)(*call.arguments))
 
     def grad(self, level: Level, interpret: bool, wrt: Sequence[int]) -> tuple[object, list[Any]]:
         from adsil.passes.autodiff.entry import add_gradient
 
-        call = self.lower(level, wrt)
-        gradient = add_gradient(call.module, call.function, level, call.wrt)
-        results = _execute(call, gradient, level, interpret)
-        return _as_one(results[: -len(wrt)]), results[-len(wrt) :]
+        def variant(fast: bool, checkpoint: bool) -> Callable[..., Any]:
+            """Any but the first is compiled only when another gives way to it."""
+            call = self.lower(level, wrt)
+            gradient = add_gradient(call.module, call.function, level, call.wrt, checkpoint)
+            exact = (lambda *given: variant(False, checkpoint)(*given)) if fast else None
+            lean = (lambda skip: variant(fast, True)) if optimises and not checkpoint else None
+            return _runner(call.module, gradient, level, interpret, exact, lean)
+
+        optimises = level is Level.O2
+        results = variant(optimises, False)(*self._copies())
+        return _as_one(results[: -len(wrt)]), list(results[-len(wrt) :])
 
 
 def _as_array(value: Any, element: Type, rank: int) -> Any:
@@ -132,14 +141,21 @@ def _as_array(value: Any, element: Type, rank: int) -> Any:
     return array.astype(dtype, order="C")
 
 
-def _as_one(results: list[Any]) -> object:
+def _as_one(results: Sequence[Any]) -> object:
     return results[0] if len(results) == 1 else tuple(results) or None
 
 
-def _execute(call: Call, function: Function, level: Level, interpreted: bool) -> list[Any]:
+def _runner(
+    module: Module,
+    function: Function,
+    level: Level,
+    interpreted: bool,
+    exact: Callable[..., Any] | None = None,
+    lean: Callable[[int], Callable[..., Any]] | None = None,
+) -> Callable[..., Any]:
+    """The function, ready to call. With `exact`, machine code is the fast variant."""
     from adsil.passes.pipelines import optimise
 
-    module = call.module
     optimise(module, [function], level)
     for instruction in (i for f in module.functions.values() for i in f.instructions()):
         if instruction.op is ops.callback:
@@ -148,10 +164,11 @@ def _execute(call: Call, function: Function, level: Level, interpreted: bool) ->
     if interpreted:
         from adsil.backend.interpreter import interpret
 
-        return interpret(module, function.name, call.arguments)
+        return lambda *arguments: interpret(module, function.name, list(arguments))
     from adsil.backend.compiler import Entry, Options, compile_module
     from adsil.runtime.native import load
 
-    dense = tuple(position for position, param in enumerate(function.params) if param.type.rank)
-    artifact = compile_module(module, [Entry(function.name, dense=dense)], Options(level.value))
-    return list(load(artifact).function(function.name)(*call.arguments))
+    arrays = [position for position, param in enumerate(function.params) if param.type.is_array]
+    entry, options = Entry(function.name, arrays, arrays), Options(level.value, fast=bool(exact))
+    library = load(compile_module(module, [entry], options))
+    return library.function(function.name, exact=exact, lean=lean)

@@ -9,6 +9,7 @@ from adsil.backend import machine
 from adsil.backend.artifact import Artifact
 from adsil.backend.lowering.function import lower_function
 from adsil.backend.lowering.unit import Entry, Options, Output, Unit, describe_type, symbol_of
+from adsil.ir import ops
 from adsil.ir.module import Module
 
 __all__ = ["Entry", "Options", "compile_module", "emit"]
@@ -38,6 +39,7 @@ def compile_module(module: Module, entries: Sequence[Entry], options: Options) -
         "callbacks": unit.callbacks,
         "places": unit.describe_places(),
         "parts": sorted(unit.parts),
+        "tapes": any(i.op is ops.grow for f in unit.functions for i in f.instructions()),
     }
     return Artifact([code], description)
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import ctypes
 import os
-import threading
 from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
 
-# Held while LLVM works, so that a fork never copies it in the middle of something.
-LOCK = threading.RLock()
+# llvmlite's own lock, which its finalisers take too. A fork waits for it, so that LLVM is never
+# copied in the middle of something.
+LOCK: Any = llvm.ffi.lib._lock._lock
 os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
 
 _LLVM_OPTIONS = (
@@ -72,6 +72,18 @@ def parse(text: str, machine: Any) -> Any:
     module = llvm.parse_assembly(head + text, llvm.create_context())
     module.verify()
     return module
+
+
+def tidy(module: Any, machine: Any) -> None:
+    """The few passes that code written with care still needs."""
+    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options())
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_always_inliner_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.run(module, builder)
 
 
 def optimise(module: Any, machine: Any) -> None:

@@ -10,17 +10,20 @@ import builtins
 import ctypes
 import struct
 from array import array
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache, partial
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from adsil.backend.artifact import Artifact
 from adsil.backend.support.records import (
     BOOLEAN,
+    DROPPABLE,
     FLOAT,
     INTEGER,
+    REPEATABLE,
     SCALAR,
     TAPE_HANDLE,
     array_words,
@@ -30,6 +33,8 @@ from adsil.runtime.native_loader import link, support_address
 
 Hosts = Mapping[str, Callable[..., Any]]
 Types = Sequence[Sequence[int]]  # a kind and a rank for each
+
+TAPE_BUDGET = 256 << 20  # bytes, with the arrays that the tape keeps alive
 
 _CLASSES = {FLOAT: (float, np.float64), INTEGER: (int, np.int64), BOOLEAN: (bool, np.bool_)}
 _DTYPES = {kind: np.dtype(numpy) for kind, (_, numpy) in _CLASSES.items()}
@@ -74,7 +79,10 @@ class Library:
         symbols = [function["symbol"] for function in self._description["functions"].values()]
         self._addresses = link(artifact.objects, self._description["parts"], symbols)
         self._signatures: dict[object, bytes] = {}
-        self._callbacks = [_signature(*site[2:]) for site in self._description["callbacks"]]
+        self._callbacks = [
+            _signature(parameters, results, rerun=rerun)
+            for _, _, rerun, parameters, results in self._description["callbacks"]
+        ]
 
     def function(
         self,
@@ -84,16 +92,25 @@ class Library:
         types: Sequence[type | None] | None = None,
         numpy_results: Collection[int] = (),
         hosts: Hosts | None = None,
+        lean: Callable[[int], Callable[..., Any]] | None = None,
+        skip: int = 0,
     ) -> Callable[..., Any]:
         """A built-in that takes flat arguments and gives a tuple.
 
         It passes on to `misfit` any arguments that do not fit, and to `exact` those on which the
         fast variant gives up. `types` narrows a scalar parameter to one class. The scalar results
         at `numpy_results` become NumPy's scalars.
+
+        With `lean`, a call whose tape passes `TAPE_BUDGET` gives way to `lean(skip)`: a function
+        for that one call, which leaves out the `skip` callbacks that have already had their effect.
         """
-        key = name, tuple(types or ()), frozenset(numpy_results)
+        function = self._description["functions"][name]
+        lean = lean if self._description["tapes"] else None
+        written = function["written"] if exact or lean else ()
+        if written:
+            exact, lean = exact and _put_off(exact), lean and _after(_put_off, lean)
+        key = name, tuple(types or ()), frozenset(numpy_results), TAPE_BUDGET if lean else 0
         if key not in self._signatures:
-            function = self._description["functions"][name]
             self._signatures[key] = _signature(
                 function["parameters"],
                 function["results"],
@@ -102,19 +119,21 @@ class Library:
                 *key[1:],
             )
         hosts = self._hosts if hosts is None else hosts
+        call_host = partial(self._call_late_host, count(-skip)) if skip else self._call_host
         callbacks = tuple(
-            (partial(self._call_host, hosts, site), signature)
+            (partial(call_host, hosts, site), signature)
             for site, signature in zip(self._description["callbacks"], self._callbacks, strict=True)
         )
         closure = (  # in the order of `records.SIGNATURE` and the rest
             self._signatures[key],
             misfit or partial(_refuse, name),
             exact or _has_no_exact_variant,
+            lean,
             partial(self._raise, hosts),
             callbacks,
         )
         builtin: Callable[..., Any] = _new_builtin(_definition(), closure, None)
-        return builtin
+        return partial(_call_undoably, builtin, written) if written else builtin
 
     def _diagnostic(self, place: int, message: str) -> Diagnostic:
         file, line, column, notes = self._description["places"][place]
@@ -127,8 +146,14 @@ class Library:
         make = hosts.get(error) or getattr(builtins, error)
         raise located(make(message), self._diagnostic(place, message))
 
+    def _call_late_host(
+        self, effects: Iterator[int], hosts: Hosts, site: Sequence[Any], *arguments: Any
+    ) -> tuple[Any, ...]:
+        is_done = site[2] == DROPPABLE and next(effects) < 0
+        return () if is_done else self._call_host(hosts, site, *arguments)
+
     def _call_host(self, hosts: Hosts, site: Sequence[Any], *arguments: Any) -> tuple[Any, ...]:
-        place, host, _, results = site
+        place, host, _, _, results = site
         try:
             answers = hosts[host](*arguments)
             if not results:
@@ -138,6 +163,31 @@ class Library:
             if diagnostic_of(error) is None:
                 located(error, self._diagnostic(place, str(error)))
             raise
+
+
+class _Rerun(NamedTuple):
+    """In place of results: the function to call once the arguments are as they were."""
+
+    function: Callable[..., Any]
+
+
+def _put_off(function: Callable[..., Any]) -> Callable[..., _Rerun]:
+    return lambda *arguments: _Rerun(function)
+
+
+def _after(outer: Callable[[Any], Any], inner: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda argument: outer(inner(argument))
+
+
+def _call_undoably(builtin: Callable[..., Any], written: Sequence[int], *arguments: Any) -> Any:
+    arrays = [arguments[n] for n in written if n < len(arguments)]
+    kept = [(array, array.copy()) for array in arrays if isinstance(array, np.ndarray)]
+    answer = builtin(*arguments)
+    if type(answer) is not _Rerun:
+        return answer
+    for changed, contents in kept:
+        changed[...] = contents
+    return answer.function(*arguments)
 
 
 def _fit(answer: Any, kind: int, rank: int) -> Any:
@@ -169,15 +219,18 @@ def _signature(
     demands: Mapping[str, Any] | None = None,
     classes: Sequence[type | None] = (),
     numpy_results: Collection[int] = (),
+    budget: int = 0,
+    rerun: int = REPEATABLE,
 ) -> bytes:
     """A `records.Signature` and its slots. Every object that it points at lasts for ever."""
     demands = demands or {"distinct": False, "dense": (), "written": ()}
     dense, written = set(demands["dense"]), set(demands["written"])
     returns_tape = any(kind == TAPE_HANDLE for kind, _ in results)
     sizes = _words(parameters), _words(results)
-    table = [code, demands["distinct"], returns_tape]
+    table = [code, budget, rerun, demands["distinct"], returns_tape]
     table += len(parameters), sum(sizes[0]), len(results), sum(sizes[1])
-    for n, ((kind, rank), words) in enumerate(zip([*parameters, *results], sizes[0] + sizes[1])):
+    slots = zip([*parameters, *results], sizes[0] + sizes[1], strict=True)
+    for n, ((kind, rank), words) in enumerate(slots):
         accepted: Sequence[type | None] = _CLASSES.get(kind, (None, None))
         if rank != SCALAR:
             accepted = np.ndarray, np.ndarray

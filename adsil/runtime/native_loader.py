@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import itertools
-import os
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
@@ -14,11 +13,10 @@ import llvmlite.binding as llvm
 from numpy._core import _multiarray_umath
 
 from adsil.backend import machine
-from adsil.backend.support.build import object_code
+from adsil.backend.support import build
 from adsil.backend.support.cpython import NUMPY_API
 
-_MEMORY_SHARE = 0.9
-_CGROUP_LIMIT = "/sys/fs/cgroup/memory.max"
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _DGEMM_NAMES = ("scipy_cblas_dgemm64_", "cblas_dgemm64_")  # both take 64-bit integers
 _USED_FROM_PYTHON = {
     "core": ("set_memory_limit", "bytes_from_system"),
@@ -56,7 +54,7 @@ def support_address(part: str, name: str) -> int:
 
 @cache
 def _part(part: str) -> Any:
-    builder = llvm.JITLibraryBuilder().add_object_img(object_code(part)).add_current_process()
+    builder = llvm.JITLibraryBuilder().add_object_img(_object_code(part)).add_current_process()
     if part != "core":
         builder.add_jit_library(_part("core").name)
     if part == "bridge":
@@ -68,10 +66,25 @@ def _part(part: str) -> Any:
     library.detach()  # never unloaded: arrays that it must free may outlive everything else
     setter = ctypes.CFUNCTYPE(None, ctypes.c_int64)
     if part == "core":
-        setter(library["adsil_set_memory_limit"])(int(_memory() * _MEMORY_SHARE))
+        setter(library["adsil_set_memory_limit"])(_container_memory())
     elif part == "matmul":
         setter(library["adsil_set_blas"])(_dgemm())
     return library
+
+
+def _object_code(part: str) -> bytes:
+    """Kept with the installation, or in the user's cache where that is read-only."""
+    if code := build.installed(part):
+        return code
+    from adsil.runtime.cache import Shelf
+
+    shelf = Shelf(f"{build.version()} {part}")
+    for _, code in shelf.entries():
+        return code
+    code = build.compile_part(part)
+    if not build.install(part, code):
+        shelf.add(None, code)
+    return code
 
 
 def _numpy_symbols() -> dict[str, int]:
@@ -91,8 +104,8 @@ def _dgemm() -> int:
     return next((ctypes.cast(function, ctypes.c_void_p).value or 0 for function in found), 0)
 
 
-def _memory() -> int:
-    size = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    with suppress(OSError, ValueError), open(_CGROUP_LIMIT) as file:
-        size = min(size, int(file.read()))
-    return size
+def _container_memory() -> int:
+    for path in _CGROUP_LIMITS:
+        with suppress(OSError, ValueError), open(path) as file:
+            return int(file.read())
+    return 0

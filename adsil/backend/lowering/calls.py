@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from adsil.backend.lowering.unit import describe_type, symbol_of
 from adsil.backend.lowering.writer import Writer, lowers, word_count
 from adsil.backend.support.language import WORD
-from adsil.backend.support.records import MAX_DETAILS
+from adsil.backend.support.records import DROPPABLE, FINAL, MAX_DETAILS, REPEATABLE
 from adsil.backend.text import quote
 from adsil.ir import ops
 from adsil.ir.errors import refusal
@@ -33,13 +33,21 @@ def _call(writer: Writer, instruction: Instruction) -> None:
     writer.load_values(outputs, instruction.results)
 
 
+def _rerun(callback: Instruction) -> int:
+    if "pure" in callback.attrs:
+        return REPEATABLE
+    may_write = "readonly" not in callback.attrs and any(v.type.is_array for v in callback.operands)
+    return FINAL if may_write or callback.results else DROPPABLE
+
+
 @lowers(ops.callback)
 def _callback(writer: Writer, instruction: Instruction) -> None:
     unit, sides = writer.unit, (instruction.operands, instruction.results)
     if any(value.type is TAPE for side in sides for value in side):
         raise refusal(instruction.loc, "a callback cannot take or give a tape")
     types = [[describe_type(value.type) for value in side] for side in sides]
-    unit.callbacks.append([unit.place(instruction.loc), instruction.attrs["host"], *types])
+    place, host = unit.place(instruction.loc), instruction.attrs["host"]
+    unit.callbacks.append([place, host, _rerun(instruction), *types])
     inputs, outputs = _buffers(writer, instruction)
     arguments = "ptr %ctx", len(unit.callbacks) - 1, f"ptr {inputs}", f"ptr {outputs}"
     writer.leave_unless_zero(writer.support("i64", "callback", *arguments, part="bridge"))

@@ -140,7 +140,7 @@ def _call_graph(module: Module, pending: list[str]) -> dict[str, list[str]]:
 
 
 def _recursive(graph: dict[str, list[str]]) -> set[str]:
-    """The functions from which calls can go on for ever: all that is left once leaves are plucked."""
+    """The functions from which calls can go on for ever: what is left once leaves are plucked."""
     callers: dict[str, list[str]] = {name: [] for name in graph}
     for name, callees in graph.items():
         for callee in callees:

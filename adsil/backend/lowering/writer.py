@@ -263,7 +263,7 @@ class Writer:
 
     @contextmanager
     def rarely(self, condition: str) -> Iterator[str]:
-        """Write a block that runs if the condition holds. It ends itself; this yields the way back."""
+        """Write a block that runs if the condition holds. It ends itself; yields the way back."""
         rare = self.fresh("b")
         self.branch_rarely(condition, rare)
         lines, label = self.lines, self.label

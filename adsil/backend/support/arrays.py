@@ -6,10 +6,17 @@ from adsil.backend.support.blocks import fill_words, new_block, retain, whole_wo
 from adsil.backend.support.contexts import fail, spend
 from adsil.backend.support.language import WORD, Record, Words, exported, inline
 from adsil.backend.support.pool import MAX_BYTES, give, take
-from adsil.backend.support.primitives import bits_of, load_float, memset, store_float
-from adsil.backend.support.records import NO_DERIVATIVE, NO_FILL, Array, Block, Context
+from adsil.backend.support.primitives import (
+    LANES,
+    any_nan_or_absent,
+    load_float,
+    load_lanes,
+    memset,
+    store_float,
+)
+from adsil.backend.support.records import NO_FILL, Array, Block, Context
 
-_SETTLE_CHUNK = 512
+_WORTH_ANNOUNCING = 512  # elements
 
 
 @inline
@@ -37,7 +44,7 @@ def new_array(context: Context, site: int, count: int, width: int, fill: int) ->
     if not block:
         fail(context, site + (count >= 0), count, 0)
     elif fill != NO_FILL:
-        if count > _SETTLE_CHUNK:
+        if count > _WORTH_ANNOUNCING:
             spend(context, count)
         if fill:
             fill_words(block + Block.BYTES, count, fill)
@@ -124,7 +131,6 @@ def _mirror_group(context: Context, site: int, first: _Span, end: int, fill: int
     return first.mirror
 
 
-@inline
 def _settle_row(data: int, count: int, stride: int) -> int:
     met_nan = 0
     for at in range(count):
@@ -136,15 +142,11 @@ def _settle_row(data: int, count: int, stride: int) -> int:
 
 def _settle_dense(data: int, count: int) -> int:
     """Most of a gradient needs no change, and reading costs less than writing."""
-    met_nan = 0
-    for start in range(0, count, _SETTLE_CHUNK):
-        chunk, size, unusual = data + start * WORD, min(_SETTLE_CHUNK, count - start), 0
-        for at in range(size):
-            value = load_float(chunk + at * WORD)
-            unusual |= (value != value) | (bits_of(value) == NO_DERIVATIVE)
-        if unusual:
-            met_nan |= _settle_row(chunk, size, WORD)
-    return met_nan
+    met_nan, end = 0, data + (count & (-2 * LANES)) * WORD
+    for at in range(data, end, 2 * LANES * WORD):
+        if any_nan_or_absent(load_lanes(at)) | any_nan_or_absent(load_lanes(at + LANES * WORD)):
+            met_nan |= _settle_row(at, 2 * LANES, WORD)
+    return met_nan | _settle_row(end, count % (2 * LANES), WORD)
 
 
 def _settle_axes(data: int, rank: int, sizes: Words, strides: Words) -> int:

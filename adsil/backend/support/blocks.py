@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from adsil.backend.support.language import WORD, Words, exported, inline
 from adsil.backend.support.pool import give, take
+from adsil.backend.support.primitives import LANES, from_bits, splat, store_lanes
 from adsil.backend.support.records import (
+    BURDEN,
     HELD,
     SLOTS,
-    TAPE_BYTES,
     UNDONE,
     Array,
     Block,
@@ -79,7 +80,7 @@ def dispose(context: Context, block: Block) -> None:
         held = Row(block + HELD)
         for at in range(1, held.length, 2):
             give(context, Block(held.items[at]))
-        for offset in range(SLOTS, TAPE_BYTES, Row.BYTES):
+        for offset in range(SLOTS, BURDEN, Row.BYTES):
             if Row(block + offset).items:
                 give(context, Block(Row(block + offset).items - Block.BYTES))
     give(context, block)
@@ -94,11 +95,12 @@ def free_all(context: Context) -> None:
         dispose(context, block)
 
 
-@inline
 def fill_words(address: int, count: int, bits: int) -> None:
-    words = Words(address)
-    for at in range(count):
-        words[at] = bits
+    lanes, whole = splat(from_bits(bits)), count & -LANES
+    for at in range(0, whole, LANES):
+        store_lanes(address + at * WORD, lanes)
+    for at in range(whole, count):
+        Words(address)[at] = bits
 
 
 @inline

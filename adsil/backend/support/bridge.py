@@ -40,15 +40,19 @@ from adsil.backend.support.objects import (
     unpack,
     width_of,
 )
-from adsil.backend.support.pool import give, take
+from adsil.backend.support.pool import empty_pool, give, take
 from adsil.backend.support.primitives import call_compiled, clock_gettime, memcpy
 from adsil.backend.support.records import (
+    DROPPABLE,
     EXACT,
+    FINAL,
     GAVE_UP,
     HOSTS,
+    LEAN,
     MAX_DETAILS,
     MISFIT,
     NO_FILL,
+    OVER_BUDGET,
     RAISE,
     SCALAR,
     SIGNATURE,
@@ -132,6 +136,16 @@ def _raise(context: Context) -> None:
     Py_DecRef(pair[1])
 
 
+def _run_lean(closure: int, effects: int, arguments: Words, count: int) -> int:
+    number = Words(stack(WORD))
+    number[0] = PyLong_FromLongLong(effects)
+    lean = PyObject_Vectorcall(PyTuple_GetItem(closure, LEAN), number, 1, 0) if number[0] else 0
+    results = PyObject_Vectorcall(lean, arguments, count, 0) if lean else 0
+    Py_DecRef(number[0])
+    Py_DecRef(lean)
+    return results
+
+
 @exported
 def enter(closure: int, arguments: Words, count: int) -> int:
     """The METH_FASTCALL function behind every compiled function."""
@@ -151,6 +165,7 @@ def enter(closure: int, arguments: Words, count: int) -> int:
     if _fits(signature, arguments, inputs, Words(outputs)):
         context.closure, context.site, instead = closure, 0, 0
         begin_call(context)
+        context.tape_budget, context.effects = signature.budget, 0
         failed = call_compiled(signature.code, context, inputs, outputs)
         if context.thread_state:
             PyEval_RestoreThread(context.thread_state)
@@ -162,10 +177,15 @@ def enter(closure: int, arguments: Words, count: int) -> int:
             free_all(context)
             if context.site == GAVE_UP:
                 instead = EXACT
+            elif context.site == OVER_BUDGET:
+                instead = LEAN
+                empty_pool(context)
             elif not PyErr_Occurred():
                 _raise(context)
     give(context, scratch)
     _return_context(context)
+    if instead == LEAN:
+        return _run_lean(closure, context.effects, arguments, count)
     if instead:
         return PyObject_Vectorcall(PyTuple_GetItem(closure, instead), arguments, count, 0)
     return results
@@ -212,6 +232,9 @@ def callback(context: Context, index: int, inputs: int, outputs: int) -> int:
     state = PyGILState_Ensure()
     pair = PyTuple_GetItem(PyTuple_GetItem(context.closure, HOSTS), index)
     signature = Signature(PyBytes_AsString(PyTuple_GetItem(pair, 1)))
+    if signature.rerun == FINAL:
+        context.tape_budget = 0
+    context.effects += signature.rerun == DROPPABLE
     answers = _call_host(PyTuple_GetItem(pair, 0), signature, inputs)
     done = answers and _accept(context, signature, answers, outputs)
     Py_DecRef(answers)

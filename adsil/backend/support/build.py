@@ -1,4 +1,4 @@
-"""Compiles the support code, and keeps the result where Python keeps this package's bytecode."""
+"""Compiles the support code. It belongs to the installation, so it is kept beside the bytecode."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import importlib.util
 import os
 import threading
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,9 @@ PARTS = {
     "matmul": ("matmul",),
     "special": ("special",),
 }
+_NEED_LOOP_PASSES = ("matmul",)  # the rest compile three times as fast without them
+_PACKAGE = Path(__file__).parents[2]
+_SOURCES = ("backend/support/*.py", "backend/machine.py", "backend/text.py", "ir/ops/elementary.py")
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
@@ -29,33 +33,58 @@ def optimised(part: str, target: Any) -> Any:
 
     modules = [importlib.import_module(f"{__package__}.{name}") for name in PARTS[part]]
     module = machine.parse(translate(modules), target)
-    machine.optimise(module, target)
+    (machine.optimise if part in _NEED_LOOP_PASSES else machine.tidy)(module, target)
     return module
 
 
-def _digest(code: bytes) -> bytes:
-    """Binds an object to this machine and to the source that it was made from."""
-    sources = sorted([*Path(__file__).parent.glob("*.py"), Path(machine.__file__)])
-    stamps = [(status.st_size, status.st_mtime_ns) for status in map(os.stat, sources)]
-    return hashlib.sha256(f"{machine.host_key()} {stamps}".encode() + code).digest()
-
-
-def object_code(part: str) -> bytes:
-    """A part, ready to load. A kept copy that is stale or damaged is replaced."""
-    host = hashlib.sha256(machine.host_key().encode()).hexdigest()[:12]
-    path = Path(importlib.util.cache_from_source(__file__)).with_name(f"{part}.{host}.o")
-    with suppress(OSError):
-        kept = path.read_bytes()
-        if kept[:_DIGEST_BYTES] == _digest(kept[_DIGEST_BYTES:]):
-            return kept[_DIGEST_BYTES:]
+def compile_part(part: str) -> bytes:
     target = machine.target(2, True)
     code: bytes = target.emit_object(optimised(part, target))
+    return code
+
+
+@cache
+def version() -> str:
+    """Changes with the machine, and with any source that goes into an object."""
+    digest = hashlib.sha256(machine.host_key().encode())
+    for path in sorted(path for pattern in _SOURCES for path in _PACKAGE.glob(pattern)):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def _home(part: str) -> Path:
+    """Whoever can write there can write this package's bytecode, so it earns the same trust."""
+    host = hashlib.sha256(machine.host_key().encode()).hexdigest()[:12]
+    return Path(importlib.util.cache_from_source(__file__)).with_name(f"{part}.{host}.o")
+
+
+def _seal(part: str, code: bytes) -> bytes:
+    return hashlib.sha256(f"{version()} {part}".encode() + code).digest()
+
+
+def installed(part: str) -> bytes | None:
+    """The object that `install` kept, unless it is stale or damaged."""
+    with suppress(OSError):
+        kept = _home(part).read_bytes()
+        if kept[:_DIGEST_BYTES] == _seal(part, kept[_DIGEST_BYTES:]):
+            return kept[_DIGEST_BYTES:]
+    return None
+
+
+def install(part: str, code: bytes) -> bool:
+    """False if the installation cannot be written."""
+    path = _home(part)
     draft = path.with_suffix(f".{os.getpid()}.{threading.get_ident()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(_digest(code) + code)
+        draft.write_bytes(_seal(part, code) + code)
         draft.replace(path)
     except OSError:
         with suppress(OSError):
             draft.unlink()
-    return code
+        return False
+    return True
+
+
+if __name__ == "__main__":
+    raise SystemExit(not all(installed(p) or install(p, compile_part(p)) for p in PARTS))

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from adsil.backend import machine
 from adsil.backend.support.blocks import fill_words
 from adsil.backend.support.contexts import fail, spend
 from adsil.backend.support.language import (
     WORD,
-    Record,
     Words,
     exported,
     inline,
@@ -17,6 +15,7 @@ from adsil.backend.support.language import (
 )
 from adsil.backend.support.pool import give, take
 from adsil.backend.support.primitives import (
+    LANES,
     bits_of,
     load_first,
     load_float,
@@ -29,11 +28,10 @@ from adsil.backend.support.primitives import (
 )
 from adsil.backend.support.records import LEFT, NO_DERIVATIVE, RIGHT, Array, Block, Context
 
-_LANES = machine.vector_lanes()
-_ROWS = 8 if _LANES == 8 else 4  # of a tile, which is two vectors wide; AVX-512 has more registers
+_ROWS = 8 if LANES == 8 else 4  # of a tile, which is two vectors wide; AVX-512 has more registers
 _TILE = 2 * _ROWS
 _DEPTH = 128  # rows of `b` that stay in the first-level cache
-_PANEL_BYTES = _DEPTH * 2 * _LANES * WORD
+_PANEL_BYTES = _DEPTH * 2 * LANES * WORD
 _BLAS_FROM = 200**3  # multiplications
 _ROW_MAJOR, _AS_IT_IS, _TRANSPOSED = 101, 111, 112
 
@@ -85,21 +83,21 @@ def _tile(
 ) -> None:  # fmt: skip
     """`rows` and `vectors` are constants, so the sums stay in registers. Strides are in bytes."""
     sums = [splat(0.0)] * _TILE
-    last = width - (vectors - 1) * _LANES
+    last = width - (vectors - 1) * LANES
     for k in range(depth):
         for v in range(vectors):
-            source = b + k * b_down + v * _LANES * WORD
+            source = b + k * b_down + v * LANES * WORD
             right = load_first(source, last) if v == vectors - 1 else load_lanes(source)
             for r in range(rows):
                 left = splat(load_float(a + r * a_down + k * a_across))
                 sums[r * vectors + v] = multiply_add(left, right, sums[r * vectors + v])
     for r in range(rows):
         for v in range(vectors):
-            count, target = last if v == vectors - 1 else _LANES, c + r * c_down + v * _LANES * WORD
+            count, target = last if v == vectors - 1 else LANES, c + r * c_down + v * LANES * WORD
             sums[r * vectors + v] += load_first(target, count)
     for r in range(rows):  # apart from the loads, which would wait for a masked store nearby
         for v in range(vectors):
-            count, target = last if v == vectors - 1 else _LANES, c + r * c_down + v * _LANES * WORD
+            count, target = last if v == vectors - 1 else LANES, c + r * c_down + v * LANES * WORD
             store_first(target, count, sums[r * vectors + v])
 
 
@@ -132,17 +130,17 @@ def _by_tiles(c: _Matrix, a: _Matrix, b: _Matrix) -> None:
     panel = stack(_PANEL_BYTES)
     for start in range(0, b.rows, _DEPTH):
         depth = min(_DEPTH, b.rows - start)
-        for column in range(0, c.columns, 2 * _LANES):
-            width = min(2 * _LANES, c.columns - column)
+        for column in range(0, c.columns, 2 * LANES):
+            width = min(2 * LANES, c.columns - column)
             source, down = _at(b, start, column), b.down * WORD
             if b.across != 1 and width > 1:
                 across = b.across * WORD
                 for j in range(width):
                     for k in range(depth):
                         value = load_float(source + k * down + j * across)
-                        store_float(panel + (k * 2 * _LANES + j) * WORD, value)
-                source, down = panel, 2 * _LANES * WORD
-            if width > _LANES:
+                        store_float(panel + (k * 2 * LANES + j) * WORD, value)
+                source, down = panel, 2 * LANES * WORD
+            if width > LANES:
                 _strip(c, column, a, start, source, down, depth, width, 2)
             else:
                 _strip(c, column, a, start, source, down, depth, width, 1)
@@ -151,8 +149,8 @@ def _by_tiles(c: _Matrix, a: _Matrix, b: _Matrix) -> None:
 @inline
 def _dots(c: int, c_down: int, a: int, a_down: int, b: int, length: int, rows: int) -> None:
     sums = [splat(0.0)] * 4
-    whole = length - length % _LANES
-    for k in range(0, whole, _LANES):
+    whole = length - length % LANES
+    for k in range(0, whole, LANES):
         right = load_lanes(b + k * WORD)
         for r in range(rows):
             sums[r] = multiply_add(load_lanes(a + r * a_down + k * WORD), right, sums[r])
@@ -190,7 +188,7 @@ def _has_dense_rows(c: _Matrix) -> int:
 @inline
 def _tile_cost(c: _Matrix, b: _Matrix) -> int:
     """For each row of `b`: the vector products, and the elements copied."""
-    return c.rows * ((c.columns + _LANES - 1) // _LANES) + (0 if b.across == 1 else 2 * c.columns)
+    return c.rows * ((c.columns + LANES - 1) // LANES) + (0 if b.across == 1 else 2 * c.columns)
 
 
 def _plain(c: _Matrix, a: _Matrix, b: _Matrix) -> int:
@@ -209,7 +207,7 @@ def _plain(c: _Matrix, a: _Matrix, b: _Matrix) -> int:
     elif not fits:
         return False
     m, n, k = c.rows, c.columns, a.columns
-    large = m * n * k >= _BLAS_FROM and min(m, min(n, k)) > 2 * _LANES
+    large = m * n * k >= _BLAS_FROM and min(m, min(n, k)) > 2 * LANES
     if large and _BLAS[0] and _form(a) and _form(b):
         lda, ldb = max(a.down, a.across), max(b.down, b.across)
         _dgemm(_BLAS[0], _form(a), _form(b), m, n, k, a.data, lda, b.data, ldb, c.data, c.down)
@@ -237,7 +235,7 @@ def matmul(context: Context, site: int, operands: int, derivatives: int) -> int:
     count = c.rows * c.columns
     if not count or not a.columns:
         return False
-    spend(context, count * a.columns // _LANES)
+    spend(context, count * a.columns // LANES)
     if not derivatives and _plain(c, a, b):
         return False
     scratch = take(context, count * WORD)

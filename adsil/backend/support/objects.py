@@ -100,7 +100,7 @@ def _unpack_array(source: NumpyArray, slot: Slot, array: Array) -> int:
 
 
 def any_overlap(signature: Signature, words: int, spans: Words) -> int:
-    """Whether the address ranges of two array arguments meet. `spans` is room for two words each."""
+    """Whether the address ranges of two array arguments meet. `spans` has two words for each."""
     end = 0
     for index in range(signature.parameter_count):
         slot = slot_at(signature, index)

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import mmap as flags
 
-from adsil.backend.support.language import WORD, Words, exported, inline, static
+from adsil.backend.support.language import WORD, Words, exported, inline, stack, static
 from adsil.backend.support.primitives import (
     aligned_alloc,
+    atol,
+    fclose,
     fetch_and_add,
+    fopen,
+    fread,
     free,
     leading_zeros,
     madvise,
@@ -15,6 +19,7 @@ from adsil.backend.support.primitives import (
     mmap,
     mremap,
     munmap,
+    strstr,
 )
 from adsil.backend.support.records import SIZE_CLASSES, Block, Context
 
@@ -30,13 +35,23 @@ _PRIVATE = flags.MAP_PRIVATE | flags.MAP_ANONYMOUS
 _HUGE_PAGES = flags.MADV_HUGEPAGE
 _MAY_MOVE = 1
 
-# The bytes that the process has from the system, and the most that it may have (zero: no limit).
+_LOOK_EVERY = 26  # what memory is left is looked up each time that usage passes 2 ** this
+_SPARE = 2 << _LOOK_EVERY  # never taken, so that the error can be handled
+_REPORT_BYTES = 4096
+_READ: int = static("read", text="r")
+_MACHINE: int = static("machine", text="/proc/meminfo")
+_AVAILABLE: int = static("available", text="MemAvailable:")
+_SWAP: int = static("swap", text="SwapFree:")
+_PROCESS: int = static("process", text="/proc/self/status")
+_RESIDENT: int = static("resident", text="RssAnon:")
+_COLON: int = static("colon", text=":")
+
+# The bytes that compiled code has from the system, and the process's limit (zero: none).
 _USAGE: Words = static("usage", 2 * WORD)
 
 
 @exported
 def set_memory_limit(size: int) -> None:
-    """The kernel promises more than it has and then kills the process, so we keep count."""
     _USAGE[1] = size
 
 
@@ -45,8 +60,28 @@ def bytes_from_system() -> int:
     return _USAGE[0]
 
 
+def _reported(path: int, label: int, otherwise: int) -> int:
+    """A size in one of the kernel's reports."""
+    file, text = fopen(path, _READ), stack(_REPORT_BYTES + WORD)
+    if not file:
+        return otherwise
+    Words(text + fread(text, 1, _REPORT_BYTES, file))[0] = 0
+    fclose(file)
+    line = strstr(text, label)
+    return 1024 * atol(strstr(line, _COLON) + 1) if line else otherwise
+
+
 def _charge(size: int) -> int:
-    if fetch_and_add(_USAGE, size) + size > _USAGE[1] and _USAGE[1]:
+    """The kernel promises more than it has and then kills the process, so we look first."""
+    before = fetch_and_add(_USAGE, size)
+    if (before + size) >> _LOOK_EVERY == before >> _LOOK_EVERY:
+        return True
+    resident = _reported(_PROCESS, _RESIDENT, 0)
+    room = _reported(_MACHINE, _AVAILABLE, MAX_BYTES) + _reported(_MACHINE, _SWAP, 0)
+    if _USAGE[1]:
+        room = min(room, _USAGE[1] - resident)
+    untouched = max(0, before - resident)
+    if size + untouched + _SPARE > room:
         fetch_and_add(_USAGE, -size)
         return False
     return True

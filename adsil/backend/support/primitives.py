@@ -3,7 +3,11 @@
 
 from __future__ import annotations
 
+from adsil.backend import machine
 from adsil.backend.support.language import CInt, Lanes, external, primitive
+from adsil.backend.support.records import NO_DERIVATIVE
+
+LANES = machine.vector_lanes()
 
 _POINTER = "%p = inttoptr i64 %address to ptr"
 _MASK = (
@@ -28,6 +32,10 @@ def load_c_int(address: int) -> int: ...
 
 @primitive("%r = bitcast double %value to i64", "ret i64 %r")
 def bits_of(value: float) -> int: ...
+
+
+@primitive("%r = bitcast i64 %bits to double", "ret double %r")
+def from_bits(bits: int) -> float: ...
 
 
 @primitive("%r = sitofp i64 %value to double", "ret double %r")
@@ -58,6 +66,22 @@ def call_compiled(address: int, context: int, arguments: int, results: int) -> i
 
 @primitive(_POINTER, "%r = load $V, ptr %p, align 8", "ret $V %r")
 def load_lanes(address: int) -> Lanes: ...
+
+
+@primitive(_POINTER, "store $V %value, ptr %p, align 8", "ret void")
+def store_lanes(address: int, value: Lanes) -> None: ...
+
+
+@primitive(
+    "%nan = fcmp uno $V %value, %value",
+    "%bits = bitcast $V %value to <$N x i64>",
+    f"%none = icmp eq <$N x i64> %bits, splat (i64 {NO_DERIVATIVE})",
+    "%either = or <$N x i1> %nan, %none",
+    "%mask = bitcast <$N x i1> %either to i$N",
+    "%r = zext i$N %mask to i64",
+    "ret i64 %r",
+)
+def any_nan_or_absent(value: Lanes) -> int: ...
 
 
 @primitive(
@@ -116,6 +140,16 @@ def madvise(address: int, size: int, advice: int) -> CInt: ...
 def memcpy(target: int, source: int, size: int) -> int: ...
 @external
 def memset(target: int, byte: int, size: int) -> int: ...
+@external
+def fopen(path: int, mode: int) -> int: ...
+@external
+def fread(target: int, size: int, count: int, file: int) -> int: ...
+@external
+def fclose(file: int) -> CInt: ...
+@external
+def strstr(text: int, part: int) -> int: ...
+@external
+def atol(text: int) -> int: ...
 @external
 def clock_gettime(clock: int, time: int) -> CInt: ...
 @external

@@ -8,6 +8,7 @@ NO_DERIVATIVE = -(2**63)  # the bits of -0.0
 NO_FILL = 1  # instead of the bits to fill new memory with
 
 GAVE_UP = -1  # instead of a site: the fast variant met a NaN
+OVER_BUDGET = -2  # instead of a site: a tape has passed the budget
 MAX_DETAILS = 64  # numbers in one error message
 FUEL = 1 << 20  # roughly instructions, from one poll to the next
 SIZE_CLASSES = 256
@@ -17,7 +18,11 @@ FLOAT, INTEGER, BOOLEAN, TAPE_HANDLE = range(4)
 SCALAR = -1  # instead of a rank
 
 # The items of the tuple that a compiled function is bound to. `adsil.runtime.native` makes it.
-SIGNATURE, MISFIT, EXACT, RAISE, HOSTS = range(5)
+SIGNATURE, MISFIT, EXACT, LEAN, RAISE, HOSTS = range(6)
+
+# What a second run of a call does about a callback that the first has made: it makes it again, it
+# leaves it out, or there can be no second run.
+REPEATABLE, DROPPABLE, FINAL = range(3)
 
 # Which operands of `matmul` hold derivatives.
 LEFT, RIGHT = 1, 2
@@ -37,7 +42,7 @@ class Block(Record):
     size_class: int
     total_bytes: int
     is_tape: int
-    keeper: int  # once Python owns it, the object that frees it
+    keeper: int  # the first tape to hold it; once Python owns it, the object that frees it
 
 
 class Row(Record):
@@ -52,7 +57,8 @@ class Row(Record):
 SLOTS = Block.BYTES
 HELD = SLOTS + Row.BYTES  # for each array or tape in a slot: the slot, and a block with the value
 UNDONE = HELD + Row.BYTES  # for each `undo`: the owner, address, width and former bits
-TAPE_BYTES = UNDONE + Row.BYTES
+BURDEN = UNDONE + Row.BYTES  # and then a word: the bytes that the held values keep alive
+TAPE_BYTES = BURDEN + WORD
 
 
 class Context(Block):
@@ -65,6 +71,8 @@ class Context(Block):
     free_lists: Words  # for each size class
     cached_bytes: int
     work: int  # done outside polled loops
+    tape_budget: int  # in bytes, or zero
+    effects: int  # how many droppable callbacks it has made
     poll_hook: int  # takes the context; true if the call must end
     pause_hook: int  # takes the context; lets other threads run
     thread: int  # whose stack `stack_end` belongs to
@@ -90,6 +98,8 @@ class Signature(Record):
     """How to pass Python objects to or from compiled code. A `Slot` follows for each."""
 
     code: int
+    budget: int  # for `Context.tape_budget`
+    rerun: int  # of a callback: REPEATABLE, DROPPABLE or FINAL
     distinct: int
     returns_tape: int
     parameter_count: int

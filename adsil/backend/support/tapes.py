@@ -12,8 +12,10 @@ from adsil.backend.support.language import WORD, Words, exported, inline, static
 from adsil.backend.support.pool import MAX_BYTES, enlarge, give, take
 from adsil.backend.support.primitives import memcpy
 from adsil.backend.support.records import (
+    BURDEN,
     HELD,
     NO_FILL,
+    OVER_BUDGET,
     SLOTS,
     TAPE_BYTES,
     UNDONE,
@@ -41,19 +43,32 @@ def new_tape(context: Context, site: int) -> Block:
     return tape
 
 
+@inline
+def _is_over_budget(context: Context, size: int) -> int:
+    if context.tape_budget and size > context.tape_budget:
+        context.site = OVER_BUDGET
+        return True
+    return False
+
+
 def _extend(context: Context, site: int, row: Row, count: int) -> int:
     """Add `count` words to a row, and give the position of the first; or fail and give -1."""
     position = row.length
     needed = position + (count if count >= 0 and count < MAX_BYTES else MAX_BYTES)
     if needed > row.capacity:
+        if _is_over_budget(context, needed * WORD):
+            return -1
         old = Block(row.items - Block.BYTES if row.items else 0)
         wanted = max(max(needed, _FIRST_CAPACITY), row.capacity + row.capacity // 2)
-        block = enlarge(context, old, wanted * WORD)
+        fits = old and needed * WORD <= old.total_bytes - Block.BYTES
+        block = old if fits else enlarge(context, old, wanted * WORD)
         if not block:
             fail(context, site, needed * WORD, 0)
             return -1
         row.items = Words(block + Block.BYTES)
         row.capacity = (block.total_bytes - Block.BYTES) // WORD
+        if context.tape_budget:  # so that growth in line stops there too
+            row.capacity = min(row.capacity, context.tape_budget // WORD)
     row.length = needed
     return position
 
@@ -67,9 +82,10 @@ def grow(context: Context, site: int, tape: Block, count: int, fill: int) -> int
     return position
 
 
-def _let_go(context: Context, box: int) -> None:
+def _let_go(context: Context, tape: Block, box: Block) -> None:
     owner = Array(box + Block.BYTES).owner
-    give(context, Block(box))
+    Words(tape + BURDEN)[0] -= box.references
+    give(context, box)
     release(context, owner)
 
 
@@ -79,7 +95,7 @@ def shrink(context: Context, tape: Block, length: int) -> None:
     held = Row(tape + HELD)
     while held.length and held.items[held.length - 2] >= length:
         held.length -= 2
-        _let_go(context, held.items[held.length + 1])
+        _let_go(context, tape, Block(held.items[held.length + 1]))
 
 
 @inline
@@ -95,14 +111,22 @@ def _place_of(tape: Block, slot: int) -> int:
 def hold(context: Context, site: int, tape: Block, slot: int, value: Array, words: int) -> int:
     """Put an array or a tape in a slot. True on failure."""
     held, place = Row(tape + HELD), _place_of(tape, slot)
+    size = Words(tape + BURDEN)[0] + (Row(tape + SLOTS).length + held.length) * WORD
+    if _is_over_budget(context, size):
+        return True
     box = take(context, words * WORD)
     if not box:
-        fail(context, site, held.length * WORD, 0)
+        fail(context, site, size, 0)
         return True
+    box.references = box.total_bytes  # nothing refers to a box, so this word is its burden
+    if value.owner.context == context and not value.owner.keeper:
+        value.owner.keeper = tape
+        box.references += value.owner.total_bytes
+    Words(tape + BURDEN)[0] += box.references
     memcpy(box + Block.BYTES, value, words * WORD)
     retain(context, value.owner)
     if place >= 0:
-        _let_go(context, held.items[place + 1])
+        _let_go(context, tape, Block(held.items[place + 1]))
     else:
         place = _extend(context, site, held, 2)
         if place < 0:
