@@ -26,8 +26,8 @@ class Diagnostic:
     def at(cls, location: Location, message: str, width: int = 1, help: str = "") -> Diagnostic:
         """A message at an instruction's location, with a note for each inlined call."""
         notes = tuple(
-            f"called from {site.file}:{site.line}, in {site.scope.frame.name}"
-            for site in list(location.stack())[1:]
+            f"called from {site.file}:{site.line}, in {site.scope.frame.written_name}"
+            for site in location.callers()
         )
         return cls(message, location.file, location.line, location.column, width, notes, help)
 

@@ -6,7 +6,7 @@ Frames and scopes are compared by identity and never changed, so instructions sh
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 
@@ -20,6 +20,14 @@ class Frame:
     column: int
     caller: Location | None = None
     receiver: str | None = None  # for a method of an argument's part: that part's path
+    derived_from: str = ""  # the name as written, if a pass has changed it; only for messages
+
+    @property
+    def written_name(self) -> str:
+        return self.derived_from or self.name
+
+    def renamed(self, name: str) -> Frame:
+        return replace(self, name=name, derived_from=self.written_name)
 
 
 @dataclass(eq=False, slots=True)
@@ -43,6 +51,11 @@ class Location(NamedTuple):
         while location is not None:
             yield location
             location = location.scope.frame.caller
+
+    def callers(self) -> list[Location]:
+        """The inlined calls that someone wrote. One that a pass made is at its frame's start."""
+        _, *sites = self.stack()
+        return [s for s in sites if s[1:3] != (s.scope.frame.line, s.scope.frame.column)]
 
 
 class Variable(NamedTuple):
@@ -77,7 +90,9 @@ class Relocation:
         self._frames.setdefault(outer, self._root)
         for old, caller in reversed(missing):
             name, site = self._rename(old.name), self.location(caller)
-            self._frames[old] = Frame(name, old.file, old.line, old.column, site, old.receiver)
+            self._frames[old] = Frame(
+                name, old.file, old.line, old.column, site, old.receiver, old.written_name
+            )
         return self._frames[frame]
 
     def scope(self, scope: Scope) -> Scope:

@@ -124,6 +124,16 @@ class _Nodes(Transformer[Token, Any]):
     def function(self, children: list[Any]) -> FunctionSyntax:
         return FunctionSyntax._make([*children[1:], children[0]])
 
+    def plain(self, children: list[Any]) -> InstructionSyntax:
+        whole, location = children
+        start, line, column = whole.start_pos, whole.line, whole.column
+        tokens, offset = [], 0
+        for word in whole.split(" "):
+            kind = "VALUE" if word[0] == "%" else "NUMBER" if len(tokens) > 2 else "WORD"
+            tokens.append(Token(kind, word.rstrip(","), start + offset, line, column + offset))
+            offset += len(word) + 1
+        return InstructionSyntax(tokens[:1], tokens[2], None, list(tokens[3:]), None, location)
+
     def attribute(self, children: list[Any]) -> tuple[Token, Setting | None]:
         return children[0], children[1] if len(children) > 1 else None
 
@@ -204,7 +214,8 @@ def _syntax_error(error: UnexpectedCharacters | UnexpectedToken, text: str) -> T
         help = 'a location is loc(line:column) or loc("file":line:column)'
     elif token in ("#", ";"):
         help = "a comment starts with //"
-    kinds = error.interactive_parser.accepts()
+    state: Any = error.interactive_parser
+    kinds = state.accepts()
     return TextError(token, f"expected {_expected(kinds, before)}, found {found}", help)
 
 

@@ -56,11 +56,15 @@ def add_into(builder: Builder, shadow: Value, source: Value, convert: ops.Op, wh
     transfer(builder, ops.accumulate, shadow, source, partial(builder.op, convert))
 
 
-def clear(builder: Builder, shadow: Value) -> None:
-    attrs = _unchecked(shadow)
+def fill(builder: Builder, array: Value, number: Value) -> None:
+    attrs = _unchecked(array)
     builder.for_each(
-        builder.shape(shadow), lambda i: builder.emit(ops.set_, shadow, *i, NO_DERIVATIVE, **attrs)
+        builder.shape(array), lambda i: builder.emit(ops.set_, array, *i, number, **attrs)
     )
+
+
+def clear(builder: Builder, shadow: Value) -> None:
+    fill(builder, shadow, NO_DERIVATIVE)
 
 
 def no_derivative(builder: Builder, like: Value) -> Value:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from adsil.ir import ops
 from adsil.ir.builder import Builder, Operand
@@ -21,7 +20,7 @@ def wrapper(
     repeated: Sequence[int] = (),
 ) -> Builder:
     fresh = [Value(p.type, p.name) for p in (*params, *(params[n] for n in repeated))]
-    frame = replace(function.frame, name=f"{function.frame.name}_{role}")
+    frame = function.frame.renamed(f"{function.frame.name}_{role}")
     wrapper = module.add(Function(f"{function.name}_{role}", fresh, (), frame))
     if "distinct" in function.attrs and params is function.params and not repeated:
         wrapper.attrs["distinct"] = True

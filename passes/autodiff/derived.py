@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cache
 
 from adsil.ir.analysis.memory import call_tree
@@ -47,7 +46,7 @@ class Workspace:
 
 def rename_frames(function: Function, suffix: str) -> None:
     """Give a derived function frames of its own, named after the original's."""
-    function.frame = replace(function.frame, name=function.frame.name + suffix)
+    function.frame = function.frame.renamed(function.frame.name + suffix)
     relocation = Relocation(function.frame, lambda name: name + suffix)
     location = cache(relocation.location)
     for instruction in function.instructions():

@@ -5,18 +5,19 @@ Each simplifies its function first, and hides tapes, shadows and absent derivati
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 
 from adsil.ir import ops
 from adsil.ir.analysis.memory import call_tree, has_rule
-from adsil.ir.builder import Builder, Operand
+from adsil.ir.clone import clone_function
 from adsil.ir.module import NO_DERIVATIVE, Function, Module, Value
 from adsil.ir.types import F64, TAPE
 from adsil.passes import pipelines
 from adsil.passes.autodiff import arrays
 from adsil.passes.autodiff.activity import Request, float_positions
+from adsil.passes.autodiff.calling import finish, run_forward, run_pullback, shadows_of, wrapper
+from adsil.passes.autodiff.checkpoint import checkpoint_loops
 from adsil.passes.autodiff.markers import mark, unmark
 from adsil.passes.autodiff.names import DERIVATIVE, TANGENT, Kind
 from adsil.passes.autodiff.primal import Derivative
@@ -25,16 +26,31 @@ from adsil.passes.autodiff.tangents import push_forward
 from adsil.passes.base import Level
 
 
-def add_gradient(module: Module, function: Function, level: Level, wrt: Sequence[int]) -> Function:
-    """(arguments) -> results, then the gradient of result 0 for each position in `wrt`."""
+def add_gradient(
+    module: Module, function: Function, level: Level, wrt: Sequence[int], checkpoint: bool = False
+) -> Function:
+    """(arguments) -> results, then the gradient of result 0 for each position in `wrt`.
+
+    With `checkpoint`, long loops run twice in return for a far smaller tape.
+    """
     with _prepared(module, function, DERIVATIVE, level) as root:
+        if checkpoint:
+            root = module.add(clone_function(root))
+            checkpoint_loops(module, root)
         derivative = differentiate(module, {root: Request(wrt, [0])}, level, at_once=True)[root]
-    builder = _wrapper(module, function, "gradient", function.params)
+    return wrap_gradient(module, function, derivative, level, wrt)
+
+
+def wrap_gradient(
+    module: Module, function: Function, derivative: Derivative, level: Level, wrt: Sequence[int]
+) -> Function:
+    """What `add_gradient` gives, from a derivative that is already made."""
+    builder = wrapper(module, function, "gradient", function.params)
     tape = builder.op(ops.alloc_tape)
-    shadows = _shadows(builder, function, derivative.params, wrt)
-    results, _, position = _run_forward(builder, function, derivative, tape, shadows)
+    shadows = shadows_of(builder, function, derivative.params, wrt)
+    results, _, position = run_forward(builder, function, derivative, tape, shadows)
     seeds = {0: 1.0}
-    adjoints = shadows | _run_pullback(builder, function, derivative, tape, position, seeds, level)
+    adjoints = shadows | run_pullback(builder, function, derivative, tape, position, seeds, level)
     gradients = [adjoints.get(n, NO_DERIVATIVE) for n in wrt]
     for n, gradient in enumerate(gradients):
         if gradient.type is F64:
@@ -43,7 +59,7 @@ def add_gradient(module: Module, function: Function, level: Level, wrt: Sequence
             builder.emit(ops.settle_array, gradient)
         else:
             gradients[n] = arrays.as_numbers(builder, gradient)
-    return _finish(builder, results + gradients)
+    return finish(builder, results + gradients)
 
 
 def add_vjp(
@@ -54,20 +70,20 @@ def add_vjp(
     with _prepared(module, function, DERIVATIVE, level) as root:
         derivative = differentiate(module, {root: Request(wrt, outputs)}, level)[root]
 
-    builder = _wrapper(module, function, "vjp", function.params)
+    builder = wrapper(module, function, "vjp", function.params)
     tape = builder.op(ops.alloc_tape)
-    shadows = _shadows(builder, function, derivative.params, wrt)
+    shadows = shadows_of(builder, function, derivative.params, wrt)
     kept_shadows = [n for n in derivative.results if function.result_types[n].is_array]
     builder.emit(ops.grow, tape, 1 + len(shadows) + len(kept_shadows))
-    results, twins, position = _run_forward(builder, function, derivative, tape, shadows)
+    results, twins, position = run_forward(builder, function, derivative, tape, shadows)
     kept = [position, *shadows.values(), *(twins[n] for n in kept_shadows)]
     slots = [{"field": module.new_field(), "offset": n} for n in range(len(kept))]
     for value, slot in zip(kept, slots, strict=True):
         builder.emit(ops.set_, tape, 0, value, **slot)
-    forward = _finish(builder, [*results, tape])
+    forward = finish(builder, [*results, tape])
 
     given = [Value(function.result_types[n], "cotangent") for n in outputs]
-    builder = _wrapper(module, function, "vjp_apply", [Value(TAPE, "tape"), *given])
+    builder = wrapper(module, function, "vjp_apply", [Value(TAPE, "tape"), *given])
     tape, *given = builder.function.params
     cotangents = dict(zip(outputs, given, strict=True))
     position, *kept = (
@@ -79,11 +95,11 @@ def add_vjp(
     for n, twin in twins.items():
         arrays.add_into(builder, twin, cotangents[n], ops.seed, "the cotangent")
     seeds = {n: builder.op(ops.seed, c) for n, c in cotangents.items() if c.type is F64}
-    adjoints = shadows | _run_pullback(builder, function, derivative, tape, position, seeds, level)
+    adjoints = shadows | run_pullback(builder, function, derivative, tape, position, seeds, level)
     gradients = [arrays.as_numbers(builder, adjoints.get(n, NO_DERIVATIVE)) for n in wrt]
     for shadow in shadows.values():
         arrays.clear(builder, shadow)
-    return forward, _finish(builder, gradients)
+    return forward, finish(builder, gradients)
 
 
 def add_jvp(module: Module, function: Function, level: Level, wrt: Sequence[int]) -> Function:
@@ -92,9 +108,9 @@ def add_jvp(module: Module, function: Function, level: Level, wrt: Sequence[int]
     with _prepared(module, function, TANGENT, level) as root:
         derived = push_forward(module, {root: Request(wrt, outputs)}, level)[root]
     count = len(function.params)
-    builder = _wrapper(module, function, "tangents", function.params, wrt)
+    builder = wrapper(module, function, "tangents", function.params, wrt)
     args, given = builder.function.params[:count], builder.function.params[count:]
-    twins = _shadows(builder, function, derived.params, wrt)
+    twins = shadows_of(builder, function, derived.params, wrt)
     for n, tangent in zip(wrt, given, strict=True):
         if tangent.type is F64:
             twins[n] = builder.op(ops.seed, tangent)
@@ -105,86 +121,17 @@ def add_jvp(module: Module, function: Function, level: Level, wrt: Sequence[int]
     results = values[: len(function.result_types)]
     found = dict(zip(derived.results, values[len(results) :], strict=True))
     pushed = [found.get(n) or arrays.no_derivative(builder, results[n]) for n in outputs]
-    return _finish(builder, results + [arrays.as_numbers(builder, tangent) for tangent in pushed])
+    return finish(builder, results + [arrays.as_numbers(builder, tangent) for tangent in pushed])
 
 
 @contextmanager
 def _prepared(module: Module, function: Function, kind: Kind, level: Level) -> Iterator[Function]:
     """The function to differentiate, with its derivatives named and then simplified."""
     if has_rule(function):  # a rule applies at calls
-        builder = _wrapper(module, function, "ruled", function.params)
-        function = _finish(builder, builder.call(function, builder.function.params))
+        builder = wrapper(module, function, "ruled", function.params)
+        function = finish(builder, builder.call(function, builder.function.params))
     marked = call_tree(module, [function])
     mark(marked, kind, level)
     pipelines.simplify(module, function, level)
     yield function
     unmark(marked, kind)
-
-
-def _wrapper(
-    module: Module,
-    function: Function,
-    role: str,
-    params: Sequence[Value],
-    repeated: Sequence[int] = (),
-) -> Builder:
-    fresh = [Value(p.type, p.name) for p in (*params, *(params[n] for n in repeated))]
-    frame = replace(function.frame, name=f"{function.frame.name}_{role}")
-    wrapper = module.add(Function(f"{function.name}_{role}", fresh, (), frame))
-    if "distinct" in function.attrs and params is function.params and not repeated:
-        wrapper.attrs["distinct"] = True
-    return Builder.at_entry(wrapper)
-
-
-def _finish(builder: Builder, results: Sequence[Value]) -> Function:
-    builder.return_(results)
-    builder.function.result_types = [result.type for result in results]
-    return builder.function
-
-
-def _shadows(
-    builder: Builder, function: Function, active: Sequence[int], wrt: Sequence[int]
-) -> dict[int, Value]:
-    """A shadow for each array argument that is active or asked about, by position."""
-    args = builder.function.params
-    positions = sorted({n for n in (*active, *wrt) if args[n].type.is_array})
-    groups = [[n] for n in positions] if "distinct" in function.attrs else [positions]
-    shadows: dict[int, Value] = {}
-    for group in filter(None, groups):
-        made = builder.emit(ops.alloc_shadow, *(args[n] for n in group)).results
-        shadows.update(zip(group, made, strict=True))
-    return shadows
-
-
-def _run_forward(
-    builder: Builder,
-    function: Function,
-    derivative: Derivative,
-    tape: Value,
-    shadows: dict[int, Value],
-) -> tuple[list[Value], dict[int, Value], Value]:
-    """The results, the shadows of those that have one, and the position on the tape."""
-    passed = [shadows[n] for n in derivative.params if n in shadows]
-    *values, position = builder.call(derivative.forward, [tape, *builder.function.params, *passed])
-    count = len(function.result_types)
-    twinned = [n for n in derivative.results if function.result_types[n].is_memory]
-    return values[:count], dict(zip(twinned, values[count:], strict=True)), position
-
-
-def _run_pullback(
-    builder: Builder,
-    function: Function,
-    derivative: Derivative,
-    tape: Value,
-    position: Value,
-    seeds: Mapping[int, Operand],
-    level: Level,
-) -> dict[int, Value]:
-    """The adjoints of the active f64 arguments, by position."""
-    seeded = [n for n in derivative.results if function.result_types[n] is F64]
-    args = [tape, position, *(seeds.get(n, NO_DERIVATIVE) for n in seeded)]
-    adjoints = builder.call(derivative.pullback, args)
-    if level is not Level.O2:
-        builder.emit(ops.redo, tape)
-    scalars = [n for n in derivative.params if function.params[n].type is F64]
-    return dict(zip(scalars, adjoints, strict=True))

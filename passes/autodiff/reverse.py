@@ -88,7 +88,7 @@ def _define(derivative: Derivative, primal: Primal) -> None:
     for values in returned(function):
         values.append(position)
     for block in function.blocks:
-        markers = (ops.debug_stop, ops.debug_buffer)
+        markers = (ops.debug_stop, ops.debug_buffer, ops.on_adjoint)
         block.instructions = [i for i in block.instructions if i.op not in markers]
     forward.blocks = function.blocks
     rename_frames(forward, "_forward")

@@ -34,7 +34,7 @@ def push_forward(
     workspace = Workspace(module, requests, level)
     activity, fields = workspace.activity, Fields(module)
     copies = workspace.active_copies()
-    derived = {name: _declare(module, copy, activity) for name, copy in copies.items()}
+    derived = {name: declare(module, copy, activity) for name, copy in copies.items()}
     for name, copy in copies.items():
         tangents = Tangents(copy, activity, fields, module, derived)
         tangents.rewrite(derived[name].results)
@@ -44,7 +44,7 @@ def push_forward(
     return {function: derived[function.name] for function in requests}
 
 
-def _declare(module: Module, function: Function, activity: Activity) -> Pushforward:
+def declare(module: Module, function: Function, activity: Activity) -> Pushforward:
     params, results = activity.params(function), activity.results(function)
     types = function.result_types + [function.result_types[n] for n in results]
     declared = Function(f"{function.name}_jvp", (), types, function.frame)

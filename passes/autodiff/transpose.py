@@ -138,6 +138,12 @@ def _call_rule(sweep: Sweep, call: Instruction, rule: Function, residuals: list[
         adjoints.add(arg, adjoint)
 
 
+def _observe(sweep: Sweep, instruction: Instruction) -> None:
+    value, *others = instruction.operands
+    observer = sweep.primal.plan.module.functions[instruction.attrs["observer"]]
+    sweep.builder.call(observer, [sweep.adjoints.peek(value), *others])
+
+
 def _constant(sweep: Sweep, instruction: Instruction) -> None:
     for result in instruction.results:
         if result in sweep.adjoints.active:
@@ -154,6 +160,7 @@ _REVERSES: dict[ops.Op, Callable[[Sweep, Instruction], None]] = {
     ops.alloc_shadow: _allocation,
     ops.callback: _allocation,
     ops.call: _call,
+    ops.on_adjoint: _observe,
 }
 
 

@@ -30,6 +30,11 @@ def _float_array(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
     return ()
 
 
+def _observed(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
+    require(types and types[0] is F64 and "observer" in attrs, "an f64 and an observer")
+    return ()
+
+
 _unary, _binary = fixed((F64,), F64), fixed((F64, F64), F64)
 
 scale = Op("scale", _binary, _scale)
@@ -41,3 +46,5 @@ settle = Op("settle", _unary, lambda a: a + 0.0)
 settle_array = Op("settle_array", _float_array, reads=(0,), writes=(0,))
 # The same number, with no derivative.
 detach = Op("detach", _unary, lambda a: a, cost=0)
+# Does nothing, but its reverse calls `observer` with a float's adjoint and the other operands.
+on_adjoint = Op("on_adjoint", _observed, opaque=True)

@@ -1,0 +1,59 @@
+"""Say which operation made a gradient NaN or infinite. Exits with 1 if one did."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import TYPE_CHECKING
+
+from adsil.passes.base import Level
+from adsil.tools.program import Program, add_program, add_wrt, load_program
+from adsil.tools.values import print_json
+
+if TYPE_CHECKING:
+    from adsil.debug.explain.fault import Fault
+
+EXAMPLES = """\
+  adsil explain model.py
+  adsil explain model.py:loss '[0, 0, 1]' --wrt 0 --json"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_program(parser, "2")
+    add_wrt(parser)
+
+
+def execute(options: argparse.Namespace) -> int:
+    program = load_program(options.target, options.arguments)
+    fault = fault_of(program, program.choose_wrt(options.wrt), options.level)
+    if not options.json:
+        print(fault or "the gradient is finite")
+    elif fault is None:
+        print_json(None)
+    else:
+        public = {f.name: getattr(fault, f.name) for f in fields(fault) if f.repr}
+        print_json(public | {"message": str(fault)})
+    return int(fault is not None)
+
+
+def fault_of(program: Program, wrt: Sequence[int], level: Level) -> Fault | None:
+    from adsil.backend.compiler import Entry, Options, compile_module
+    from adsil.debug.explain.fault import find_fault
+    from adsil.passes.blame.entry import add_blame
+    from adsil.passes.blame.sites import place_of
+    from adsil.passes.iterations import mark_iterations
+    from adsil.passes.pipelines import optimise
+    from adsil.runtime.native import load
+
+    call = program.lower(Level.Og, wrt)
+    if not program.file.endswith(".py"):
+        for function in call.module.functions.values():
+            mark_iterations(function)
+    start = place_of(call.function.start())
+    blame, sites = add_blame(call.module, call.function, call.wrt)
+    optimise(call.module, [blame], level)
+    artifact = compile_module(call.module, [Entry(blame.name)], Options(level.value))
+    table, *gradients = load(artifact, call.hosts).function(blame.name)(*call.arguments)
+    paths = [call.names[position] for position in call.wrt]
+    return find_fault(table, sites, dict(zip(paths, gradients, strict=True)), start)
