@@ -1,40 +1,172 @@
-"""Check adsil against an independent derivative on as many random programs as you like."""
+"""Hold adsil against independent answers on as many random programs as you like.
+
+A .sil program is compared with dual numbers, and a Python one with CPython and finite differences:
+value, exception, effects on the arguments and derivative. Its seed chooses its size and its mode.
+Damaged .sil text must be refused with a message, or compile.
+
+    scripts/fuzz.py --sil 15000 --python 5000 --text 10000
+    scripts/fuzz.py --python 1 --first 4711 --shrink
+"""
 
 import argparse
+import multiprocessing
+import os
+import signal
 import sys
 import tempfile
+import time
 import traceback
+from collections import Counter
+from multiprocessing.connection import wait
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
-from support.agreement import MODES, check_gradient, check_names
-from support.random_sil import generate
+from support import agreement, mutations, random_python, random_sil
+
+from adsil.ir.errors import CompileError
+from adsil.ir.verifier import InvalidIRError
+from adsil.passes.base import Level
+
+CPU_SECONDS, WALL_SECONDS = 60, 600  # past either, a program has hung
+PROGRAMS_A_PROCESS = 500
+SIZES = (1, 2, 2, 3, 3, 4, 7)  # their count has no factor in common with that of the modes
+MODES = {
+    "sil": [*agreement.MODES, "names"],
+    "python": agreement.MODES,
+    "text": list(Level),
+}
+FAULTS = ("WRONG", "REFUSED", "TRACEBACK", "CRASH", "HANG")
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("first", type=int, help="the first seed")
-    parser.add_argument("count", type=int)
-    parser.add_argument("--size", type=int, default=6, help="statements at the top level")
-    parser.add_argument("--modes", default=",".join([*MODES, "names"]), help="default: %(default)s")
-    options = parser.parse_args()
-    failures, folder = 0, None
-    for seed in range(options.first, options.first + options.count):
-        sample = generate(seed, options.size)
-        for mode in options.modes.split(","):
+def make(kind, seed):
+    if kind == "text":
+        return mutations.mutated_text(seed)
+    return (random_sil if kind == "sil" else random_python).generate(seed, SIZES[seed % len(SIZES)])
+
+
+def judge(kind, program, mode):
+    """A verdict, and for a fault its evidence."""
+    try:
+        if kind == "text":
+            return agreement.check_text(program, mode), ""
+        if mode == "names":
+            agreement.check_names(program)
+        else:
+            (agreement.check_sil if kind == "sil" else agreement.check_python)(program, mode)
+    except Exception as error:
+        if isinstance(error, CompileError) and not isinstance(error, InvalidIRError):
+            return "REFUSED", str(error)
+        place = Path(traceback.extract_tb(error.__traceback__)[-1].filename)
+        if isinstance(error, AssertionError) and {"support", "testing"} & set(place.parts):
+            return "WRONG", " ".join(str(error).split())
+        return "TRACEBACK", f"{type(error).__name__} in {place.name}\n{traceback.format_exc(-4)}"
+    return "agreed", ""
+
+
+def shrunk(sample, mode, verdict, evidence):
+    def same(other):
+        found, why = judge("python", other, mode)
+        return found == verdict and (verdict != "TRACEBACK" or why[:30] == evidence[:30])
+
+    sample = random_python.shrink(sample, same)
+    return f"{sample.text}\n{judge('python', sample, mode)[1]}"
+
+
+def work(jobs, pipe, shrink):
+    for kind, seed, mode in jobs:
+        signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+        signal.alarm(WALL_SECONDS)
+        program = make(kind, seed)
+        verdict, evidence = judge(kind, program, mode)
+        if evidence and shrink and kind == "python":
+            signal.setitimer(signal.ITIMER_PROF, 0)
+            evidence = shrunk(program, mode, verdict, evidence)
+        pipe.send((verdict, evidence))
+
+
+def verdicts(jobs, options):
+    """Each job with its verdict and evidence. A job that ends its process gets one too."""
+    step = min(PROGRAMS_A_PROCESS, -(-len(jobs) // options.jobs))
+    count = -(-len(jobs) // step)
+    waiting, running = [jobs[k::count] for k in range(count)], {}
+    while waiting or running:
+        while waiting and len(running) < options.jobs:
+            share, (ours, theirs) = waiting.pop(0), multiprocessing.Pipe(duplex=False)
+            process = multiprocessing.Process(
+                target=work, args=(share, theirs, options.shrink), daemon=True
+            )
+            process.start()
+            theirs.close()
+            running[ours] = process, share
+        for pipe in wait(list(running)):
+            process, share = running[pipe]
             try:
-                check_names(sample) if mode == "names" else check_gradient(sample, mode)
-            except Exception:
-                failures += 1
-                folder = folder or Path(tempfile.mkdtemp(prefix="adsil-fuzz-"))
-                path = folder / f"{seed}-{mode}.sil"
-                path.write_text(sample.crowded_text() if mode == "names" else sample.text)
-                print(f"seed {seed}, {mode}: {path} on {sample.arguments()}")
-                print(traceback.format_exc(limit=-2), flush=True)
-                break
-    print(f"{options.count - failures} of {options.count} programs agree")
-    return int(failures > 0)
+                result = pipe.recv()
+            except EOFError:
+                del running[pipe]
+                process.join()
+                if not share:
+                    continue
+                hung = -process.exitcode in (signal.SIGPROF, signal.SIGALRM)
+                result = "HANG" if hung else "CRASH", f"exit status {process.exitcode}"
+                waiting += [share[1:]] if share[1:] else []
+            yield share.pop(0), *result
+
+
+def name_of(mode):
+    return f"O{mode.value}" if isinstance(mode, Level) else str(mode)
+
+
+def plan(options):
+    for kind, modes in MODES.items():
+        modes = [mode for mode in modes if options.mode in name_of(mode)]
+        for seed in range(options.first, options.first + getattr(options, kind) * bool(modes)):
+            for mode in modes if options.every_mode else [modes[seed % len(modes)]]:
+                yield kind, seed, mode
+
+
+def keep(folder, kind, seed, mode, evidence):
+    program = make(kind, seed)
+    if kind != "text":
+        program = program.crowded_text() if mode == "names" else program.text
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"{kind}-{seed}-{name_of(mode)}.{'py' if kind == 'python' else 'sil'}"
+    path.write_text(program, "utf-8")
+    path.with_suffix(".txt").write_text(evidence, "utf-8", "backslashreplace")
+    return path
+
+
+def main():
+    layout = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=layout)
+    for kind in MODES:
+        parser.add_argument(f"--{kind}", type=int, default=0, metavar="COUNT")
+    parser.add_argument("--first", type=int, default=0, metavar="SEED")
+    parser.add_argument("--mode", default="", help="only modes whose names contain this")
+    parser.add_argument("--every-mode", action="store_true", help="not one mode a program")
+    parser.add_argument("--shrink", action="store_true", help="cut down failing Python programs")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="processes")
+    parser.add_argument("--finds", type=Path, default=Path("build/fuzz"), metavar="FOLDER")
+    options = parser.parse_args()
+    jobs = list(plan(options))
+    if not jobs:
+        parser.error("there is nothing to run")
+    start, counts = time.monotonic(), {(kind, mode): Counter() for kind, _, mode in jobs}
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["ADSIL_CACHE_DIR"] = cache
+        for (kind, seed, mode), verdict, evidence in verdicts(jobs, options):
+            counts[kind, mode][verdict] += 1
+            if verdict in FAULTS:
+                shown = evidence if options.shrink else evidence.partition("\n")[0][:160]
+                print(verdict, keep(options.finds, kind, seed, mode, evidence), shown, flush=True)
+    for (kind, mode), found in counts.items():
+        row = ", ".join(f"{count} {verdict}" for verdict, count in found.most_common())
+        print(f"{kind:<8}{name_of(mode):<22}{row}")
+    faults = sum(found[verdict] for found in counts.values() for verdict in FAULTS)
+    print(f"{len(jobs)} runs, {faults} faults, {time.monotonic() - start:.0f} s")
+    return int(faults > 0)
 
 
 if __name__ == "__main__":

@@ -4,19 +4,22 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.agreement import MODES, check_gradient, check_names
+from support.agreement import MODES, check_names, check_sil, check_text
+from support.mutations import mutated_text
 from support.random_sil import Sample, generate
+
+from adsil.passes.base import Level
 
 # The size comes first, so that a failure shrinks to a small program.
 samples = st.builds(generate, size=st.integers(1, 7), seed=st.integers(0, 2**32))
 
 
-@pytest.mark.parametrize("mode", MODES)
-def test_gradient_agrees_with_dual_numbers(mode):
-    @settings(max_examples=40 if mode.startswith("interpret") else 15)
+@pytest.mark.parametrize("mode", MODES, ids=str)
+def test_derivative_agrees_with_dual_numbers(mode):
+    @settings(max_examples=12 if mode.interpreted else 6)
     @given(samples)
     def check(sample):
-        check_gradient(sample, mode)
+        check_sil(sample, mode)
 
     check()
 
@@ -25,6 +28,12 @@ def test_gradient_agrees_with_dual_numbers(mode):
 @given(samples)
 def test_names_are_unique_and_stable(sample):
     check_names(sample)
+
+
+@settings(max_examples=100)
+@given(st.integers(0, 2**32), st.sampled_from(Level))
+def test_damaged_text_is_refused_or_compiles(seed, level):
+    check_text(mutated_text(seed), level)
 
 
 @pytest.mark.parametrize("seed", range(12))

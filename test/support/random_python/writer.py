@@ -1,0 +1,131 @@
+"""Makes up a program from the grammar. It always ends, though it may raise."""
+
+import itertools
+import re
+import textwrap
+
+from support.random_python.grammar import COMPOUNDS, EXPRESSIONS, JUMPS, LEAVES, STATEMENTS
+
+PARAMETERS = {"x": "f", "y": "f", "a": "v", "c": "v", "m": "m", "n": "i"}
+_HOLE = re.compile(r"\$(\+?[a-z]|[A-Z=.*])")
+_DEEPEST = 3
+# How a variable of each kind reaches the result.
+_SUMMARIES = {
+    "f": "{}",
+    "i": "{} / 8",
+    "v": "{} @ TABLE",
+    "l": "sum({})",
+    "d": '{}["p"]',
+    "o": "{}.energy",
+}
+
+
+def write_program(rng, size):
+    """The source of `f` and of any functions that it calls."""
+    writer, functions = _Writer(rng), []
+    for name in ("g", "h")[: rng.choice((0, 0, 0, 1, 1, 2))]:
+        functions.append(writer.helper(name, max(size // 3, 1)))
+    writer.variables = dict(PARAMETERS)
+    return "\n\n".join([*functions, writer.function("f", PARAMETERS, size)])
+
+
+def _indented(text):
+    return textwrap.indent(text, "    ")
+
+
+class _Writer:
+    def __init__(self, rng):
+        self.rng, self.numbers = rng, itertools.count()
+        self.variables = {}  # the kind of each that is certainly bound here
+        self.calls = []  # a form for each function so far
+
+    def function(self, name, parameters, size, start=""):
+        body = start + self.statements(size, 0, False)
+        terms = [
+            _SUMMARIES[kind].format(variable)
+            for variable, kind in self.variables.items()
+            if kind in _SUMMARIES
+        ]
+        terms = self.rng.sample(terms, min(len(terms), 4))
+        result = " + ".join([self.expression("F", 1), *(f"math.sin({term})" for term in terms)])
+        return f"def {name}({', '.join(parameters)}):\n" + _indented(f"{body}\nreturn {result}\n")
+
+    def helper(self, name, size):
+        self.variables = {"x": "f", "a": "v", "n": "i"}
+        start = ""
+        if self.rng.random() < 0.5:
+            start = self.fill(f"if n > 0:\n    x = $F * 0.5 + {name}($F, $V, n - 1)\n", 1)
+        text = self.function(name, ("x", "a", "n=1"), size, start)
+        self.calls += [f"{name}($F, $V, $I % 3)", f"{name}($F, a=$V)"]
+        return text
+
+    def closure(self, depth):
+        """A function that changes one of its maker's variables."""
+        name, shared = f"c{next(self.numbers)}", self.variable("f")
+        update = self.fill(f"{shared} = 0.5 * {shared} + math.sin(t * $F)\nreturn $F - t", depth)
+        self.variables[name] = "c"
+        return f"def {name}(t):\n" + _indented(f"nonlocal {shared}\n{update}")
+
+    def statements(self, count, nesting, in_loop):
+        lines = []
+        for _ in range(count):
+            chance, depth = self.rng.random(), self.rng.choice((0, 1, 1, 2))
+            if chance < 0.03:
+                lines.append(self.closure(depth))
+                continue
+            if chance < 0.33 - 0.3 * nesting / _DEEPEST:
+                forms, depth = COMPOUNDS, min(depth, 1)
+            elif chance > 0.85 and in_loop:
+                forms = JUMPS
+            elif 0.7 < chance < 0.85 and self.calls:
+                forms = [f"$f = {call}" for call in self.calls]
+            else:
+                forms = STATEMENTS
+            lines.append(self.statement(self.choose(forms), depth, nesting, in_loop))
+        return "\n".join(lines)
+
+    def statement(self, form, depth, nesting, in_loop):
+        lines, mentioned, new = [], [], {}
+        for line in form.split("\n"):
+            if line.strip() not in ("$.", "$*"):
+                lines.append(self.fill(line, depth, mentioned, new))
+                continue
+            outer, self.variables = self.variables, self.variables | new
+            block = self.statements(self.rng.randint(1, 2), nesting + 1, in_loop or "*" in line)
+            lines.append(textwrap.indent(_indented(block), line[:-2]))
+            self.variables = outer
+        if form not in COMPOUNDS:
+            self.variables.update(new)
+        return "\n".join(lines)
+
+    def choose(self, forms):
+        """One whose variables exist."""
+        while True:
+            form = self.rng.choice(forms)
+            if set(re.findall(r"\$([a-z])", form)) <= set(self.variables.values()):
+                return form
+
+    def variable(self, kind):
+        return self.rng.choice([name for name, its in self.variables.items() if its == kind])
+
+    def expression(self, kind, depth):
+        deeper = depth > 0 and kind in EXPRESSIONS and self.rng.random() < 0.8
+        return self.fill(self.choose(EXPRESSIONS[kind] if deeper else LEAVES[kind]), depth - 1)
+
+    def fill(self, form, depth, mentioned=None, new=None):
+        mentioned = [] if mentioned is None else mentioned
+
+        def part(match):
+            hole = match[1]
+            if hole == "=":
+                return mentioned[0]
+            if hole.isupper():
+                return self.expression(hole, depth)
+            if hole[0] == "+":
+                mentioned.append(f"{hole[1]}{next(self.numbers)}")
+                new[mentioned[-1]] = hole[1]
+            else:
+                mentioned.append(self.variable(hole))
+            return mentioned[-1]
+
+        return _HOLE.sub(part, form)
