@@ -1,0 +1,144 @@
+"""The staged ndarray: its rank and element type are known, its sizes and contents are not."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from adsil.frontend.arrays.dtypes import DTYPES
+from adsil.frontend.arrays.integers import literal
+from adsil.frontend.arrays.sizes import Shape, sizes_of
+from adsil.frontend.values import Fact, Indexed, Refusal, Staged
+from adsil.ir.module import Value
+from adsil.ir.types import I1, Type
+
+if TYPE_CHECKING:
+    from adsil.frontend.context import Context
+
+MAX_UNROLLED_ROWS = 4
+
+
+class Order(Enum):
+    """How NumPy would lay an array out. New arrays here are in C order; NumPy's follow operands."""
+
+    C = auto()  # as it is here, with the longest stride first
+    SAME = auto()  # as it is here
+    UNKNOWN = auto()
+
+
+class Array(Staged):
+    """If `dense`, its elements surely lie together in C order. `writable` is a staged bool."""
+
+    __slots__ = ("dense", "order", "shape", "value", "writable")
+
+    def __init__(
+        self, value: Value, shape: Shape, dense: bool, writable: Any = True, order: Order = Order.C
+    ) -> None:
+        self.value = value
+        self.shape = shape
+        self.dense = dense or not shape
+        self.writable = writable
+        self.order = order if len(shape) > 1 else Order.C
+
+    def replace(self, **changes: Any) -> Array:
+        """The same memory, with other facts about it."""
+        return Array(**({name: getattr(self, name) for name in self.__slots__} | changes))
+
+    def __repr__(self) -> str:
+        return f"Array({self.value})"
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def element(self) -> Type:
+        assert self.value.type.element is not None
+        return self.value.type.element
+
+    def python_type(self) -> type:
+        return np.ndarray
+
+    def binary(self, ctx: Context, name: str, other: Any, reflected: bool) -> Any:
+        return operators.binary(ctx, name, *((other, self) if reflected else (self, other)))
+
+    def inplace(self, ctx: Context, name: str, other: Any) -> Any:
+        return operators.inplace(ctx, name, self, other)
+
+    def unary(self, ctx: Context, name: str) -> Any:
+        return operators.unary(ctx, name, self)
+
+    def getattr(self, ctx: Context, name: str) -> Any:
+        if name == "shape":
+            sizes = sizes_of(ctx)
+            return tuple(ctx.scalar(sizes.simplest(size)) for size in self.shape)
+        if name == "size":
+            sizes = sizes_of(ctx)
+            return ctx.scalar(sizes.product(map(sizes.simplest, self.shape)))
+        if name == "ndim":
+            return self.rank
+        return DTYPES[self.element] if name == "dtype" else NotImplemented
+
+    def setattr(self, ctx: Context, name: str, value: Any) -> Any:
+        if name in ("shape", "dtype", "strides", "flat", "real", "imag"):
+            raise Refusal(f"cannot assign to an array's {name}", "use reshape, astype or a[...] =")
+        return NotImplemented
+
+    def getitem(self, ctx: Context, index: Any) -> Any:
+        return indexing.getitem(ctx, self, index)
+
+    def setitem(self, ctx: Context, index: Any, value: Any) -> Any:
+        indexing.setitem(ctx, self, index, value)
+        return None
+
+    def contains(self, ctx: Context, item: Any) -> Any:
+        found = ctx.call(np.any, [ctx.binary("eq", self, item)])
+        return ctx.scalar(ctx.ir(found, I1))
+
+    def length(self, ctx: Context) -> Any:
+        if not self.shape:
+            ctx.throw(TypeError, "len() of unsized object")
+        return ctx.scalar(sizes_of(ctx).simplest(self.shape[0]))
+
+    def truth(self, ctx: Context) -> Any:
+        message = (
+            "The truth value of an array with {} elements is ambiguous. Use a.any() or a.all()"
+        )
+        return ctx.truth(indexing.only_element(ctx, self, message))
+
+    def number(self, ctx: Context) -> Any:
+        if self.shape:
+            ctx.throw(TypeError, "only 0-dimensional arrays can be converted to Python scalars")
+        return indexing.take(ctx, self, ())
+
+    def iterate(self, ctx: Context) -> Indexed:
+        if not self.shape:
+            ctx.throw(TypeError, "iteration over a 0-d array")
+        count = literal(sizes_of(ctx).simplest(self.shape[0]))
+        unroll = count is not None and count <= MAX_UNROLLED_ROWS and ctx.in_library
+        return Indexed(self.length(ctx), lambda i: indexing.take(ctx, self, (ctx.ir(i),)), unroll)
+
+    def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
+        sizes = sizes_of(ctx)
+        layout = Fact(self.dense or None), Fact(self.order)
+        facts = [Fact(sizes.fact(size)) for size in self.shape]
+        return self.value.type, [self.value, self.writable, *layout, *facts, *self.shape]
+
+    @classmethod
+    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> Array:
+        value, writable, dense, order, *rest = parts
+        shape = tuple(
+            size if fact.value is None else fact.value.restore(ctx)
+            for fact, size in zip(rest[: key.rank], rest[key.rank :], strict=True)
+        )
+        return cls(value, shape, bool(dense.value), writable, order.value or Order.UNKNOWN)
+
+    def debug_value(self, ctx: Context) -> Value:
+        return self.value
+
+
+# These make arrays, so they can only be imported once the class exists.
+from adsil.frontend.arrays import indexing, operators  # noqa: E402

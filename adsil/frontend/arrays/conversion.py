@@ -1,0 +1,245 @@
+"""Arrays from what users pass for them: numbers, nested sequences, ranges and run-time lists."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from adsil.frontend.arrays import build, dtypes, kernels
+from adsil.frontend.arrays.array import Array, Order
+from adsil.frontend.arrays.build import Operand, element_of, shape_of
+from adsil.frontend.arrays.emitter import Emitter
+from adsil.frontend.arrays.integers import TRUE, literal, literals
+from adsil.frontend.arrays.kernels import Access, Index
+from adsil.frontend.arrays.sizes import Shape, sizes_of
+from adsil.frontend.arrays.templates import aside
+from adsil.frontend.registry import intrinsic
+from adsil.frontend.values import Refusal, Scalar, kind_of
+from adsil.ir.builder import ONE, ZERO
+from adsil.ir.module import Instruction, Value, const
+from adsil.ir.types import F64, I64, Type
+
+if TYPE_CHECKING:
+    from adsil.frontend.context import Context
+
+MAX_SCALARS = 16  # an array this small that is put together from others stays as scalars
+RAGGED = "setting an array element with a sequence: the parts have unequal shapes"
+
+
+def is_array_like(ctx: Context, value: Any) -> bool:
+    if isinstance(value, Array) or kind_of(value):
+        return True
+    return issubclass(ctx.python_type(value), (tuple, list, range, np.ndarray, np.flatiter))
+
+
+def operand(ctx: Context, value: Any, type: Type | None = None) -> Operand:
+    """A scalar, or an array of rank 1 or more. `type` is for what has to be put together."""
+    if isinstance(value, Array):
+        return value if value.rank else build.load(ctx, value)
+    if kind_of(value):
+        return ctx.ir(value, F64 if type is F64 else None)
+    if not is_array_like(ctx, value):
+        name = ctx.python_type(value).__name__
+        raise Refusal(f"cannot make an array of numbers from {name}")
+    if isinstance(value, np.ndarray):
+        return _of_constant(ctx, value)
+    if isinstance(value, range):
+        return operand(ctx, ctx.call(np.arange, [value.start, value.stop, value.step]))
+    if ctx.python_type(value) is np.flatiter:
+        return build.copied(ctx, value.elements(ctx))
+    items = ctx.elements(value)
+    if items is None:
+        return _from_run_time_list(ctx, value, type)
+    return stacked(ctx, [operand(ctx, item, type) for item in items], type)
+
+
+def as_array(ctx: Context, value: Any, type: Type | None = None) -> Array:
+    """`np.asarray`."""
+    found = value if isinstance(value, Array) else operand(ctx, value, type)
+    if isinstance(found, Array):
+        return build.converted(ctx, found, type or found.element)
+    return build.copied(ctx, found, type)
+
+
+def stacked(
+    ctx: Context, parts: Sequence[Operand], type: Type | None = None, message: str = RAGGED
+) -> Array:
+    """A new array whose rows are the parts."""
+    if not parts:
+        return build.allocate(ctx, [ZERO], type or F64)
+    element = type or dtypes.widest(*map(element_of, parts))
+    inner = common_shape(ctx, [shape_of(part) for part in parts], message)
+    shape = (const(len(parts)), *inner)
+    counts = literals(shape)
+    sources = (p.value.definition for p in parts if isinstance(p, Array))
+    if counts is not None and (math.prod(counts) <= MAX_SCALARS or all(map(_is_literal, sources))):
+        values = [part.value if isinstance(part, Array) else part for part in parts]
+        return _of_rows(ctx, values, shape, element)
+    array = build.allocate(ctx, shape, element)
+    for position, part in enumerate(parts):
+        set_row(ctx, array, const(position), part)
+    return array
+
+
+def _is_literal(source: Instruction | None) -> bool:
+    return source is not None and source.op is kernels.map_ and source.attrs["kernel"].literal
+
+
+def common_shape(ctx: Context, shapes: Sequence[Shape], message: str) -> Shape:
+    """The one shape that all these must be."""
+    sizes, first, agree = sizes_of(ctx), shapes[0], TRUE
+    for shape in shapes[1:]:
+        if len(shape) != len(first):
+            ctx.throw(ValueError, message)
+        for size, other in zip(first, shape, strict=True):
+            agree = sizes.both(agree, sizes.equal(size, other))
+    sizes.check(agree, ValueError, message)
+    columns = ([sizes.simplest(size) for size in column] for column in zip(*shapes, strict=True))
+    return tuple(next((s for s in column if literals([s])), column[0]) for column in columns)
+
+
+def row(ctx: Context, array: Array, index: Index) -> Array:
+    """The view at places, known to exist, on the first axes."""
+    rank, count = array.rank, len(index)
+    steps = [build.unit(axis, rank) for axis in range(count, rank)]
+    origin = [*index, *[ZERO] * (rank - count)]
+    return build.view(ctx, array, origin, array.shape[count:], steps, array.dense)
+
+
+def set_row(ctx: Context, array: Array, position: Value, part: Operand) -> None:
+    if isinstance(part, Array):
+        target = row(ctx, array, [position])
+        build.assign(ctx, target, part.replace(shape=target.shape))
+    else:
+        build.store(ctx, array, [position], part)
+
+
+def _of_rows(ctx: Context, rows: Sequence[Value], shape: Shape, type: Type) -> Array:
+    def element(e: Emitter, inputs: Sequence[Value], index: Index) -> Value:
+        return e.cast(e.read(inputs[literal(index[0]) or 0], index[1:]), type)
+
+    uses = [(value, Access.ONCE) for value in rows]
+    return build.define(ctx, shape, type, uses, element, 0, literal=True)
+
+
+def _of_constant(ctx: Context, array: np.ndarray) -> Operand:
+    type = dtypes.parse(ctx, array.dtype, F64)
+    items = [ctx.ir(item, type) for item in array.ravel().tolist()]
+    if not array.ndim:
+        return items[0]
+    shape = tuple(map(const, array.shape))
+    return build.of_kernel(ctx, kernels.of_elements(array.shape), items, shape, type)
+
+
+def item_of(ctx: Context, items: Any, type: Type | None = None) -> Operand:
+    """A stand-in that shows the rank and element type of a run-time list's items."""
+    with aside(ctx):
+        return operand(ctx, ctx.getitem(items, Scalar(Value(I64))), type)
+
+
+def _from_run_time_list(ctx: Context, items: Any, type: Type | None) -> Array:
+    sizes, length = sizes_of(ctx), ctx.length(items)
+    count = ctx.ir(length)
+    first = item_of(ctx, items, type)
+    if isinstance(first, Array):
+        message = "cannot make an array of an empty list of rows: its shape is unknown"
+        sizes.check(sizes.cmp("ge", count, ONE), ValueError, message)
+        first = operand(ctx, ctx.getitem(items, 0), type)
+    array = build.allocate(ctx, (count, *shape_of(first)), type or element_of(first))
+
+    def copy_row(position: Any, state: Any) -> Any:
+        part = operand(ctx, ctx.getitem(items, position), type)
+        common_shape(ctx, [array.shape[1:], shape_of(part)], RAGGED)
+        set_row(ctx, array, ctx.ir(position), part)
+        return state
+
+    ctx.fold(length, None, copy_row)
+    return array
+
+
+def parse_order(ctx: Context, order: Any, allowed: str) -> str:
+    """One of the allowed letters, the first by default."""
+    letter = allowed[0] if order is None else ctx.constant(order, "the order")
+    if letter not in tuple(allowed):
+        raise Refusal(f"cannot compile order={letter!r} here", "leave out `order`, or transpose")
+    return str(letter)
+
+
+def in_order(array: Array, letter: str) -> Array:
+    """A new array, which NumPy was told to lay out so."""
+    order = {"C": Order.C, "K": array.order}.get(letter, Order.UNKNOWN)
+    return array.replace(order=order)
+
+
+@intrinsic(np.array)
+def _array(
+    ctx: Context,
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: Any = True,
+    order: Any = None,
+    ndmin: Any = 0,
+) -> Array:
+    letter = parse_order(ctx, order, "KCFA")
+    array = as_array(ctx, object, None if dtype is None else dtypes.parse(ctx, dtype, F64))
+    if array is not object:
+        array = in_order(array, letter)
+    elif ctx.constant(copy, "copy"):
+        array = in_order(build.copied(ctx, array), letter)
+    elif letter == "C" and array.rank:
+        array = ctx.call(np.ascontiguousarray, [array])
+    elif letter == "F":
+        array = ctx.getattr(_array(ctx, ctx.getattr(array, "T"), copy=False, order="C"), "T")
+    missing = ctx.constant(ndmin, "ndmin") - array.rank
+    if missing <= 0:
+        return array
+    return build.rearranged(ctx, array, [*[None] * missing, *range(array.rank)])
+
+
+@intrinsic(np.asarray, np.asanyarray)
+def _asarray(
+    ctx: Context, a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None
+) -> Array:
+    return _array(ctx, a, dtype, copy=copy, order=order)
+
+
+@intrinsic(np.asfortranarray)
+def _asfortranarray(ctx: Context, a: Any, dtype: Any = None) -> Array:
+    return _array(ctx, a, dtype, copy=False, order="F", ndmin=1)
+
+
+@intrinsic(np.copy, np.ndarray.__copy__)
+def _copy(ctx: Context, a: Any, order: Any = "K") -> Array:
+    return _array(ctx, a, order=order)
+
+
+@intrinsic(np.ndarray.copy)
+def _copy_method(ctx: Context, a: Any, order: Any = "C") -> Any:
+    return a if kind_of(a) else _array(ctx, a, order=order)
+
+
+@intrinsic(np.ndarray.astype, *([np.astype] if hasattr(np, "astype") else []))
+def _astype(ctx: Context, a: Any, dtype: Any, *, copy: Any = True) -> Any:
+    if isinstance(a, Array):
+        return _array(ctx, a, dtype or float, copy=copy)
+    return _to_scalar(ctx, a, dtypes.parse(ctx, dtype, F64))
+
+
+def _to_scalar(ctx: Context, value: Any, type: Type) -> Any:
+    found = operand(ctx, value, type)
+    if isinstance(found, Array):
+        return build.converted(ctx, found, type)
+    return build.result(ctx, dtypes.cast(ctx.builder, found, type))
+
+
+def _register_scalar_type(cls: type) -> None:
+    element = dtypes.OF_LETTER[np.dtype(cls).kind]
+    intrinsic(cls)(lambda ctx, value=0: _to_scalar(ctx, value, element))
+
+
+for _cls in (np.float64, np.float32, np.int64, np.int32, np.bool_):
+    _register_scalar_type(_cls)

@@ -1,0 +1,228 @@
+"""New arrays: filled with one number, counted, tabulated or joined from others."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from adsil.frontend.arrays import build, conversion, dtypes, primitives, ufuncs
+from adsil.frontend.arrays.array import Array, Order
+from adsil.frontend.arrays.build import element_of
+from adsil.frontend.arrays.conversion import as_array, in_order, operand, parse_order
+from adsil.frontend.arrays.emitter import Emitter
+from adsil.frontend.arrays.indexing import fitted
+from adsil.frontend.arrays.kernels import Access, Index
+from adsil.frontend.arrays.reshaping import expand_dims, parse_axis, parse_shape, raveled
+from adsil.frontend.arrays.sizes import Shape, sizes_of
+from adsil.frontend.arrays.templates import Template
+from adsil.frontend.registry import intrinsic
+from adsil.frontend.values import Scalar
+from adsil.ir import ops
+from adsil.ir.builder import ONE, ZERO
+from adsil.ir.module import Value
+from adsil.ir.types import F64, I64, Type
+
+if TYPE_CHECKING:
+    from adsil.frontend.context import Context
+
+_UNEQUAL = "all the input array dimensions except for the concatenation axis must match exactly"
+
+
+def _filled(ctx: Context, shape: Shape, type: Type, value: Any) -> Array:
+    # An `empty` array is zeroed too, so that what is never written cannot spoil a derivative.
+    if value is None:
+        return build.allocate(ctx, shape, type, zeroed=True)
+    return build.copied(ctx, fitted(ctx, operand(ctx, value), shape), type, shape)
+
+
+@intrinsic(np.full)
+def _full(ctx: Context, shape: Any, fill_value: Any, dtype: Any = None, order: Any = None) -> Array:
+    value = build.result(ctx, found := operand(ctx, fill_value))
+    type = dtypes.parse(ctx, dtype, element_of(found))
+    array = _filled(ctx, parse_shape(ctx, shape), type, value)
+    return in_order(array, parse_order(ctx, order, "CF"))
+
+
+@intrinsic(np.full_like)
+def _full_like(
+    ctx: Context,
+    a: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: Any = None,
+    *,
+    shape: Any = None,
+) -> Array:
+    like = as_array(ctx, a)
+    wanted = like.shape if shape is None else parse_shape(ctx, shape)
+    array = _filled(ctx, wanted, dtypes.parse(ctx, dtype, like.element), fill_value)
+    array = build.following(ctx, array.replace(order=Order.C), [like])
+    return in_order(array, parse_order(ctx, order, "KCFA"))
+
+
+def _register_filled(name: str, value: int | None) -> None:
+    @intrinsic(getattr(np, name))
+    def of_shape(ctx: Context, shape: Any, dtype: Any = None, order: Any = None) -> Array:
+        array = _filled(ctx, parse_shape(ctx, shape), dtypes.parse(ctx, dtype, F64), value)
+        return in_order(array, parse_order(ctx, order, "CF"))
+
+    @intrinsic(getattr(np, f"{name}_like"))
+    def like(
+        ctx: Context, a: Any, dtype: Any = None, order: Any = None, *, shape: Any = None
+    ) -> Array:
+        return _full_like(ctx, a, value, dtype, order, shape=shape)
+
+
+_register_filled("empty", None)
+_register_filled("zeros", None)
+_register_filled("ones", 1)
+
+
+@intrinsic(np.arange)
+def _arange(
+    ctx: Context, start: Any = 0, stop: Any = None, step: Any = None, dtype: Any = None
+) -> Array:
+    given = (0, start) if stop is None else (start, stop)
+    bounds = [ufuncs.scalar_of(ctx, x) for x in (*given, 1 if step is None else step)]
+    natural = dtypes.widest(I64, *(bound.type for bound in bounds))
+    first, last, stride = (dtypes.cast(ctx.builder, bound, natural) for bound in bounds)
+    count = _count(ctx, *map(ctx.scalar, (first, last, stride)))
+    # NumPy converts the first two elements, and goes on by their difference.
+    type = dtypes.widest(I64, dtypes.parse(ctx, dtype, natural))
+    if F64 in (natural, type):
+        second = ctx.ir(ctx.binary("add", ctx.scalar(first), ctx.scalar(stride)))
+        first, second = (dtypes.cast(ctx.builder, value, type) for value in (first, second))
+        stride = ctx.ir(ctx.binary("sub", ctx.scalar(second), ctx.scalar(first)))
+
+    def element(e: Emitter, inputs: Sequence[Value], index: Index) -> Value:
+        if type is I64:
+            return e.add(e.mul(index[0], inputs[1]), inputs[0])
+        return e.op(ops.add, inputs[0], e.op(ops.mul, e.cast(index[0], F64), inputs[1]))
+
+    uses = [(first, Access.WHOLE), (stride, Access.WHOLE)]
+    array = build.define(ctx, [count], type, uses, element, 1)
+    return build.converted(ctx, array, dtypes.parse(ctx, dtype, type))
+
+
+def _count(ctx: Context, start: Any, stop: Any, step: Any) -> Value:
+    sizes = sizes_of(ctx)
+    length = stop if ctx.ir(start) is ZERO else ctx.binary("sub", stop, start)
+    if ctx.ir(step) is ONE:
+        count = ctx.ir(length)
+    elif ctx.ir(step).type is I64:
+        count = ctx.ir(ctx.unary("neg", ctx.binary("floordiv", ctx.unary("neg", length), step)))
+    else:
+        count = ctx.ir(ctx.call(int, [ctx.call(np.ceil, [ctx.binary("truediv", length, step)])]))
+    return count if sizes.is_count(count) else sizes.max(count, 0)
+
+
+@intrinsic(primitives.tabulate)
+def _tabulate(ctx: Context, shape: Any, function: Any) -> Array:
+    sizes = parse_shape(ctx, shape)
+    params = [Value(I64) for _ in sizes]
+    template = Template(
+        ctx, params, lambda: ufuncs.scalar_of(ctx, ctx.call(function, [*map(Scalar, params)]))
+    )
+    uses = [(value, Access.WHOLE) for value in template.captures]
+
+    def element(e: Emitter, inputs: Sequence[Value], index: Index) -> Value:
+        return template(e, [*index, *map(e.whole, inputs[: len(uses)])])
+
+    type, cost = template.result.type, template.cost
+    return build.define(ctx, sizes, type, uses, element, cost, may_fail=template.may_fail)
+
+
+def _items(ctx: Context, arrays: Any) -> tuple[Any, list[Any] | None]:
+    """A sequence of arrays, and its items if their number is known."""
+    if isinstance(arrays, Array):
+        count = ctx.length(arrays)
+        is_few = isinstance(count, int) and count <= conversion.MAX_SCALARS
+        return arrays, [ctx.getitem(arrays, k) for k in range(count)] if is_few else None
+    if not conversion.is_array_like(ctx, arrays):
+        ctx.throw(TypeError, "the arrays must be passed as a sequence, such as a list or a tuple")
+    return arrays, ctx.elements(arrays)
+
+
+@intrinsic(np.stack)
+def _stack(ctx: Context, arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> Any:
+    arrays, items = _items(ctx, arrays)
+    ctx.check(
+        ctx.binary("gt", ctx.length(arrays), 0), ValueError, "need at least one array to stack"
+    )
+    if items is None:
+        rows = ctx.call(np.array, [arrays, dtype])
+    else:
+        type = None if dtype is None else dtypes.parse(ctx, dtype, F64)
+        parts = [operand(ctx, item) for item in items]
+        place = parse_axis(ctx, axis, len(build.shape_of(parts[0])) + 1)
+        if place:
+            expanded = tuple(expand_dims(ctx, build.result(ctx, part), place) for part in parts)
+            conversion.common_shape(ctx, [array.shape for array in expanded], _UNLIKE)
+            return _concatenate(ctx, expanded, place, out, dtype=dtype)
+        rows = conversion.stacked(ctx, parts, type, _UNLIKE)
+    moved = ctx.call(np.moveaxis, [rows, 0, axis])
+    return ufuncs.deliver(ctx, moved if moved.dense else build.copied(ctx, moved), out)
+
+
+_UNLIKE = "all input arrays must have the same shape"
+
+
+@intrinsic(np.concatenate)
+def _concatenate(
+    ctx: Context, arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None
+) -> Any:
+    arrays, items = _items(ctx, arrays)
+    length, sizes = ctx.length(arrays), sizes_of(ctx)
+    ctx.check(ctx.binary("gt", length, 0), ValueError, "need at least one array to concatenate")
+
+    def prepare(item: Any) -> Array:
+        array = raveled(ctx, as_array(ctx, item)) if axis is None else as_array(ctx, item)
+        if not array.rank:
+            ctx.throw(ValueError, "zero-dimensional arrays cannot be concatenated")
+        return array
+
+    parts = [prepare(item) for item in items or [ctx.getitem(arrays, 0)]]
+    along = 0 if axis is None else parse_axis(ctx, axis, parts[0].rank)
+    type = dtypes.parse(ctx, dtype, dtypes.widest(*(part.element for part in parts)))
+    others = conversion.common_shape(
+        ctx, [_without(p.shape, along, parts[0]) for p in parts], _UNEQUAL
+    )
+
+    def measure(position: Any, total: Any) -> Any:
+        part = prepare(ctx.getitem(arrays, position))
+        conversion.common_shape(ctx, [others, _without(part.shape, along, parts[0])], _UNEQUAL)
+        return ctx.scalar(sizes.add(ctx.ir(total), part.shape[along]))
+
+    def place(part: Array, offset: Value) -> Value:
+        shape = (*others[:along], part.shape[along], *others[along:])
+        steps = [build.unit(k, part.rank) for k in range(part.rank)]
+        target = build.view(
+            ctx, joined, build.unit(along, part.rank, offset), shape, steps, not along
+        )
+        build.assign(ctx, target, part.replace(shape=target.shape))
+        return sizes.add(offset, sizes.simplest(part.shape[along]))
+
+    def place_item(position: Any, offset: Any) -> Any:
+        return ctx.scalar(place(prepare(ctx.getitem(arrays, position)), ctx.ir(offset)))
+
+    total: Value = ZERO
+    if items is None:
+        total = ctx.ir(ctx.fold(length, 0, measure))
+    else:
+        for part in parts:
+            total = sizes.add(total, sizes.simplest(part.shape[along]))
+    joined = build.allocate(ctx, (*others[:along], total, *others[along:]), type)
+    if items is None:
+        ctx.fold(length, 0, place_item)
+    else:
+        offset: Value = ZERO
+        for part in parts:
+            offset = place(part, offset)
+    return ufuncs.deliver(ctx, build.following(ctx, joined, parts), out)
+
+
+def _without(shape: Shape, axis: int, first: Array) -> Shape:
+    """A shape less one axis. One of the wrong rank is made to differ from the first's."""
+    return (*shape[:axis], *shape[axis + 1 :]) if len(shape) == first.rank else first.shape

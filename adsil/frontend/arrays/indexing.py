@@ -1,0 +1,249 @@
+"""Subscripts, read and written. Integers, slices, None and `...` give a view; arrays gather."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from adsil.frontend.arrays import build, gathering, kernels, ufuncs
+from adsil.frontend.arrays.array import Array
+from adsil.frontend.arrays.build import Operand
+from adsil.frontend.arrays.conversion import is_array_like, operand, row
+from adsil.frontend.arrays.gathering import Picks
+from adsil.frontend.arrays.kernels import Index
+from adsil.frontend.arrays.sizes import sizes_of
+from adsil.frontend.arrays.slices import span
+from adsil.frontend.registry import intrinsic
+from adsil.frontend.values import Refusal, kind_of
+from adsil.ir import ops
+from adsil.ir.builder import ONE, ZERO
+from adsil.ir.module import Const, Value
+from adsil.ir.types import F64, I1, I64, Type
+
+if TYPE_CHECKING:
+    from adsil.frontend.context import Context
+
+_INVALID = (
+    "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) "
+    "and integer or boolean arrays are valid indices"
+)
+_NO_FIT = "could not broadcast input array from shape {} into shape {}"
+
+Part = Any  # of a subscript: an i64 value, an array, a slice, None or Ellipsis
+
+
+class Selection(NamedTuple):
+    """A view, and what index arrays then pick from it, if there are any."""
+
+    view: Array
+    picks: Picks | None
+
+
+def take(ctx: Context, array: Array, index: Index) -> Any:
+    """The element or the row at places that are known to exist."""
+    if len(index) < array.rank:
+        return row(ctx, array, index)
+    return ctx.scalar(build.load(ctx, array, index), numpy=True)
+
+
+def only_element(ctx: Context, array: Array, message: str) -> Any:
+    """The element of an array of size 1. The message of the ValueError is given the size."""
+    sizes = sizes_of(ctx)
+    size = sizes.product(array.shape)
+    sizes.check(sizes.cmp("eq", size, 1), ValueError, message, size)
+    return take(ctx, array, [ZERO] * array.rank)
+
+
+def getitem(ctx: Context, array: Array, subscript: Any) -> Any:
+    parts = _parse(ctx, subscript)
+    if _names_element(array, parts):
+        return take(ctx, array, _places(ctx, array, parts))
+    view, picks = _select(ctx, array, parts)
+    if picks is not None:
+        return gathering.gather(ctx, view, picks)
+    # A 0-d array is an index array all the same, so it gives a copy.
+    given = subscript if isinstance(subscript, tuple) else (subscript,)
+    return build.copied(ctx, view) if any(isinstance(part, Array) for part in given) else view
+
+
+def setitem(ctx: Context, array: Array, subscript: Any, value: Any) -> None:
+    build.require_writable(ctx, array)
+    parts = _parse(ctx, subscript)
+    source = operand(ctx, value, F64 if array.element is F64 else None)
+    if _names_element(array, parts):
+        places = _places(ctx, array, parts)
+        if isinstance(source, Array):
+            ctx.throw(ValueError, "setting an array element with a sequence.")
+        build.store(ctx, array, places, source)
+    elif len(parts) == 1 and _is_mask(parts[0], array.rank) and isinstance(source, Value):
+        _check_mask(ctx, array, parts[0], 0)
+        mask = parts[0].replace(shape=array.shape)
+        filler = ufuncs.cast(ctx, source, array.element)
+        build.assign(ctx, array, ufuncs.choose(ctx, mask, filler, array))
+    else:
+        view, picks = _select(ctx, array, parts)
+        if picks is None:
+            fill(ctx, view, source)
+        else:
+            gathering.scatter(ctx, view, picks, fitted(ctx, source, picks.result_shape(view)))
+
+
+def fitted(ctx: Context, source: Operand, shape: tuple[Value, ...]) -> Operand:
+    """The value of an assignment, checked, and less the leading axes of size 1 that it may have."""
+    if isinstance(source, Value):
+        return source
+    sizes_of(ctx).require_fit(source.shape, shape, _NO_FIT)
+    extra = source.rank - len(shape)
+    return source if extra <= 0 else operand(ctx, take(ctx, source, [ZERO] * extra))
+
+
+def fill(ctx: Context, target: Array, source: Operand) -> None:
+    source = fitted(ctx, source, target.shape)
+    # `a[i:j] += b` ends by assigning a view to itself.
+    if not (isinstance(source, Array) and _same_view(ctx, source, target)):
+        build.assign(ctx, target, source)
+
+
+def _same_view(ctx: Context, a: Array, b: Array) -> bool:
+    first, second = a.value.definition, b.value.definition
+    if a.value is b.value:
+        return True
+    if first is None or second is None or not first.op is second.op is ops.view:
+        return False
+    if first.operands[0] is not second.operands[0]:
+        return False
+    return sizes_of(ctx).same_shape(first.operands[1:], second.operands[1:])
+
+
+def _parse(ctx: Context, subscript: Any) -> list[Part]:
+    given = subscript if isinstance(subscript, tuple) else (subscript,)
+    return [_parse_part(ctx, part) for part in given]
+
+
+def _parse_part(ctx: Context, part: Any) -> Part:
+    if kind_of(part) is int:
+        return ctx.ir(part)
+    if part is None or part is Ellipsis or type(part) is slice:
+        return part
+    if not is_array_like(ctx, part):
+        if hasattr(ctx.python_type(part), "__index__"):
+            return ctx.ir(ctx.call(ctx.getattr(part, "__index__"), []))
+        ctx.throw(IndexError, _INVALID)
+    is_empty = not isinstance(part, Array) and not kind_of(part) and ctx.length(part) == 0
+    index = operand(ctx, part, I64 if is_empty else None)
+    element: Type = build.element_of(index)
+    if element is F64:
+        ctx.throw(IndexError, _INVALID)
+    if element is I1 and isinstance(index, Value):
+        raise Refusal("cannot index an array with one bool", "use an `if`, or int() of it")
+    return index
+
+
+def _names_element(array: Array, parts: Sequence[Part]) -> bool:
+    return len(parts) == array.rank and all(isinstance(part, Value) for part in parts)
+
+
+def _is_mask(part: Part, rank: int | None = None) -> bool:
+    return isinstance(part, Array) and part.element is I1 and rank in (None, part.rank)
+
+
+def _places(ctx: Context, array: Array, indices: Sequence[Value]) -> list[Value]:
+    return [_place(ctx, index, array.shape[axis], axis) for axis, index in enumerate(indices)]
+
+
+def _place(ctx: Context, index: Value, size: Value, axis: int) -> Value:
+    sizes = sizes_of(ctx)
+    size = sizes.simplest(size)
+    if isinstance(index, Const) or ctx.catches(IndexError):
+        return sizes.position(index, size, axis)
+    # Whether the index can be negative is plain only when its loop is complete.
+    return ctx.builder.op(kernels.position, index, size, axis=axis)
+
+
+def _check_mask(ctx: Context, array: Array, mask: Array, first: int) -> None:
+    sizes = sizes_of(ctx)
+    for axis, size in enumerate(mask.shape, start=first):
+        message = (
+            f"boolean index did not match indexed array along axis {axis}; "
+            "size of axis is {} but size of corresponding boolean axis is {}"
+        )
+        wanted = array.shape[axis]
+        sizes.check(sizes.equal(wanted, size), IndexError, message, wanted, size)
+
+
+def _spelled_out(ctx: Context, rank: int, parts: Sequence[Part]) -> list[Part]:
+    """The parts, with a slice for each axis that they leave out."""
+    ellipses = [place for place, part in enumerate(parts) if part is Ellipsis]
+    if len(ellipses) > 1:
+        ctx.throw(IndexError, "an index can only have a single ellipsis ('...')")
+    used = sum(p.rank if _is_mask(p) else p is not None and p is not Ellipsis for p in parts)
+    if used > rank:
+        message = f"array is {rank}-dimensional, but {used} were indexed"
+        ctx.throw(IndexError, f"too many indices for array: {message}")
+    gap = ellipses[0] if ellipses else len(parts)
+    return [*parts[:gap], *[slice(None)] * (rank - used), *parts[gap + 1 :]]
+
+
+def _select(ctx: Context, array: Array, parts: Sequence[Part]) -> Selection:
+    sizes, rank = sizes_of(ctx), array.rank
+    origin: list[Value] = []
+    shape: list[Value] = []
+    steps = []
+    indices: dict[int, tuple[Array, int | None]] = {}  # by axis of the view
+    dense, spread = array.dense, False  # `spread`: an axis so far may have several elements
+    start = None
+    for part in _spelled_out(ctx, rank, parts):
+        axis = len(origin)
+        if start is None and isinstance(part, (Value, Array)):
+            start = len(shape)
+        if part is None:
+            shape.append(ONE)
+            steps.append(build.unit(None, rank))
+        elif isinstance(part, Value):
+            origin.append(_place(ctx, part, array.shape[axis], axis))
+            dense = dense and not spread
+        elif isinstance(part, slice):
+            size = sizes.simplest(array.shape[axis])
+            first, count, step = span(ctx, part, size)
+            origin.append(first)
+            shape.append(count)
+            steps.append(build.unit(axis, rank, step))
+            dense = dense and step is ONE and (count is size or not spread)
+            spread = True
+        else:
+            if _is_mask(part):
+                _check_mask(ctx, array, part, axis)
+            arrays = gathering.nonzero(ctx, part) if _is_mask(part) else [part]
+            for picked, index in enumerate(arrays, start=axis):
+                indices[len(shape)] = (index, None if _is_mask(part) else picked)
+                origin.append(ZERO)
+                shape.append(array.shape[picked])
+                steps.append(build.unit(picked, rank))
+    view = build.view(ctx, array, origin, shape, steps, dense and not indices)
+    if not indices:
+        return Selection(view, None)
+    # The index arrays' axes stay where they are only if no slice, None or `...` comes between.
+    advanced = [place for place, part in enumerate(parts) if isinstance(part, (Value, Array))]
+    together = advanced[-1] - advanced[0] < len(advanced)
+    return Selection(view, gathering.checked(ctx, view, indices, (start or 0) if together else 0))
+
+
+@intrinsic(np.ufunc.at)
+def _at(ctx: Context, ufunc: np.ufunc, a: Any, indices: Any, *others: Any) -> None:
+    if not isinstance(a, Array):
+        ctx.throw(TypeError, "first operand must be array")
+    if len(others) != ufunc.nin - 1:
+        ctx.throw(ValueError, f"{ufunc.__name__}.at takes {ufunc.nin} operands and the indices")
+    build.require_writable(ctx, a, "output array")
+    view, picks = _select(ctx, a, _parse(ctx, indices))
+    picks = picks or Picks({}, (), 0)
+    source = fitted(ctx, operand(ctx, others[0]), picks.result_shape(view)) if others else ZERO
+    gathering.scatter(ctx, view, picks, source, ufunc)
+
+
+@intrinsic(np.ndarray.fill)
+def _fill(ctx: Context, array: Array, value: Any) -> None:
+    build.require_writable(ctx, array)
+    build.assign(ctx, array, fitted(ctx, operand(ctx, value), ()))

@@ -1,0 +1,179 @@
+"""Arithmetic on sizes and indices, folded as it is built, and a normal form to compare them by."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from functools import reduce
+
+from adsil.ir import ops
+from adsil.ir.builder import ONE, ZERO, Builder, Operand
+from adsil.ir.module import Const, Instruction, Value, const
+
+TRUE: Value = const(True)
+FALSE: Value = const(False)
+
+# A sum of terms with integer factors. The term None is 1.
+Form = frozenset[tuple[int | None, int]]
+
+_LOOK_BACK = 24  # how many definitions deep a size is understood
+_STRUCTURAL = (ops.mul, ops.min_, ops.max_, ops.floor_div, ops.select, ops.cmp, ops.len_)
+
+
+def literal(value: Value) -> int | None:
+    return value.value if isinstance(value, Const) else None
+
+
+def literals(values: Iterable[Value]) -> list[int] | None:
+    """The numbers, if every one is a literal."""
+    numbers = [literal(value) for value in values]
+    return None if None in numbers else numbers  # type: ignore[return-value]
+
+
+def out_of_bounds(axis: int) -> str:
+    return f"index {{}} is out of bounds for axis {axis} with size {{}}"
+
+
+def _value(operand: Operand) -> Value:
+    return operand if isinstance(operand, Value) else const(operand)
+
+
+class Integers:
+    """Emits integer operations that cannot overflow, or only their result if it is plain."""
+
+    def __init__(self, builder: Builder) -> None:
+        self.builder = builder
+
+    def add(self, a: Operand, b: Operand) -> Value:
+        return self.builder.index_op(ops.add, a, b)
+
+    def sub(self, a: Operand, b: Operand) -> Value:
+        return ZERO if a is b else self.builder.index_op(ops.sub, a, b)
+
+    def mul(self, a: Operand, b: Operand) -> Value:
+        return self.builder.index_op(ops.mul, a, b)
+
+    def product(self, sizes: Iterable[Value]) -> Value:
+        one: Value = ONE
+        return reduce(self.mul, sizes, one)
+
+    def min(self, a: Operand, b: Operand) -> Value:
+        return self._folded(ops.min_, a, b)
+
+    def max(self, a: Operand, b: Operand) -> Value:
+        return self._folded(ops.max_, a, b)
+
+    def div(self, a: Operand, b: Operand) -> Value:
+        """Floor division by what is not zero."""
+        return _value(a) if _value(b) is ONE else self._folded(ops.floor_div, a, b, unchecked=True)
+
+    def cmp(self, predicate: str, left: Operand, right: Operand) -> Value:
+        a, b = _value(left), _value(right)
+        if isinstance(a, Const) and isinstance(b, Const):
+            return const(ops.PREDICATES[predicate](a.value, b.value))
+        return self.builder.cmp(predicate, a, b)
+
+    def select(self, condition: Value, a: Operand, b: Operand) -> Value:
+        if isinstance(condition, Const) or a is b:
+            return _value(b if condition is FALSE else a)
+        return self.builder.op(ops.select, condition, a, b)
+
+    def either(self, a: Value, b: Value) -> Value:
+        if a is TRUE or b is FALSE:
+            return a
+        return b if a is FALSE or b is TRUE else self.builder.op(ops.or_, a, b)
+
+    def both(self, a: Value, b: Value) -> Value:
+        if a is FALSE or b is TRUE:
+            return a
+        return b if a is TRUE or b is FALSE else self.builder.op(ops.and_, a, b)
+
+    def check(self, condition: Value, error: type[Exception], message: str, *values: Value) -> None:
+        if condition is not TRUE:
+            self.builder.emit(ops.check, condition, *values, error=error.__name__, message=message)
+
+    def position(self, index: Value, size: Value, axis: int, may_be_negative: bool = True) -> Value:
+        """The place that an index means on an axis; IndexError if there is none."""
+        if isinstance(index, Const) and index.value < 0:
+            place, fits = self.add(size, index), self.cmp("gt", size, -1 - index.value)
+        elif isinstance(index, Const) or not may_be_negative:
+            place, fits = index, self.cmp("lt", index, size)
+        else:
+            place = self.add(index, self.select(self.cmp("lt", index, 0), size, 0))
+            fits = self.both(self.cmp("ge", place, 0), self.cmp("lt", place, size))
+        self.check(fits, IndexError, out_of_bounds(axis), index, size)
+        return place
+
+    def affine(
+        self, origin: Sequence[Value], steps: Sequence[Sequence[Value]], index: Sequence[Value]
+    ) -> list[Value]:
+        """`origin + sum(index[k] * steps[k])`: where a view's element lies in its base."""
+        place = list(origin)
+        for count, step in zip(index, steps, strict=True):
+            for axis, stride in enumerate(step):
+                if stride is not ZERO:
+                    place[axis] = self.add(self.mul(count, stride), place[axis])
+        return place
+
+    def _folded(self, op: ops.Op, left: Operand, right: Operand, **attrs: bool) -> Value:
+        a, b = _value(left), _value(right)
+        if isinstance(a, Const) and isinstance(b, Const) and op.evaluate:
+            return const(op.evaluate(a.value, b.value))
+        return self.builder.op(op, a, b, **attrs)
+
+
+class Forms:
+    """Integers whose forms are equal are equal, wherever both are defined."""
+
+    def __init__(self) -> None:
+        self._forms: dict[Value, Form] = {}
+        self._terms: dict[Hashable, int] = {}
+
+    def of(self, value: Value, depth: int = _LOOK_BACK) -> Form:
+        form = self._forms.get(value)
+        if form is None:
+            if isinstance(value, Const) and value.value is not None:
+                form = frozenset([(None, value.value)] if value.value else [])
+            elif value.definition is not None and depth:
+                form = self._of_result(value.definition, depth - 1)
+            self._forms[value] = form = self._term(value) if form is None else form
+        return form
+
+    def difference(self, a: Value, b: Value) -> int | None:
+        """`a - b`, if that is a constant."""
+        return 0 if a is b else constant_of(_combine(self.of(a), self.of(b), -1))
+
+    def _of_result(self, instruction: Instruction, depth: int) -> Form | None:
+        op = instruction.op
+        if op not in (ops.add, ops.sub, ops.neg, ops.copy) and op not in _STRUCTURAL:
+            return None
+        parts = [self.of(operand, depth) for operand in instruction.operands]
+        if op is ops.copy:
+            return parts[0]
+        if op is ops.neg:
+            return _combine(frozenset(), parts[0], -1)
+        if op is ops.add or op is ops.sub:
+            return _combine(parts[0], parts[1], 1 if op is ops.add else -1)
+        if op is ops.mul:
+            for part, other in (parts, parts[::-1]):
+                if (factor := constant_of(other)) is not None:
+                    return _combine(frozenset(), part, factor)
+        if op in (ops.mul, ops.min_, ops.max_):
+            return self._term((op, frozenset(parts)))
+        attrs = instruction.attrs
+        return self._term((op, attrs.get("predicate"), attrs.get("axis", 0), *parts))
+
+    def _term(self, key: Hashable) -> Form:
+        return frozenset([(self._terms.setdefault(key, len(self._terms)), 1)])
+
+
+def constant_of(form: Form) -> int | None:
+    terms = dict(form)
+    constant = terms.pop(None, 0)
+    return None if terms else constant
+
+
+def _combine(a: Form, b: Form, factor: int) -> Form:
+    terms = dict(a)
+    for term, weight in b:
+        terms[term] = terms.get(term, 0) + factor * weight
+    return frozenset(item for item in terms.items() if item[1])

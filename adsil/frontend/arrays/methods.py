@@ -1,0 +1,187 @@
+"""The rest of an array's attributes and methods, and the library's primitives on single arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from adsil.frontend.arrays import build, dtypes, indexing, primitives
+from adsil.frontend.arrays.array import Array, Order
+from adsil.frontend.arrays.conversion import as_array, is_array_like, operand
+from adsil.frontend.arrays.reshaping import parse_sizes, raveled
+from adsil.frontend.arrays.sizes import sizes_of
+from adsil.frontend.registry import intrinsic
+from adsil.frontend.values import Indexed, Refusal, Staged, kind_of
+from adsil.ir.types import F64, I64
+
+if TYPE_CHECKING:
+    from adsil.frontend.context import Context
+
+# Methods that mean the function of the same name, with the array as its first argument.
+_LIKE_FUNCTIONS = """argpartition argsort choose clip conj conjugate diagonal put repeat round
+    searchsorted std take trace var"""
+
+
+def _register_method(name: str) -> None:
+    @intrinsic(getattr(np.ndarray, name))
+    def method(ctx: Context, *args: Any, **kwargs: Any) -> Any:
+        return ctx.call(getattr(np, name), args, kwargs)
+
+
+for _name in _LIKE_FUNCTIONS.split():
+    _register_method(_name)
+
+
+@intrinsic(np.shape)
+def _shape(ctx: Context, a: Any) -> Any:
+    return () if kind_of(a) else as_array(ctx, a).getattr(ctx, "shape")
+
+
+@intrinsic(np.ndim)
+def _ndim(ctx: Context, a: Any) -> int:
+    return as_array(ctx, a).rank if is_array_like(ctx, a) and not kind_of(a) else 0
+
+
+@intrinsic(np.size)
+def _size(ctx: Context, a: Any, axis: Any = None) -> Any:
+    if axis is not None:
+        return ctx.getitem(_shape(ctx, a), ctx.constant(axis, "the axis"))
+    return 1 if kind_of(a) else as_array(ctx, a).getattr(ctx, "size")
+
+
+@intrinsic(np.isscalar)
+def _isscalar(ctx: Context, element: Any) -> bool:
+    return kind_of(element) is not None or issubclass(ctx.python_type(element), str)
+
+
+@intrinsic(np.result_type)
+def _result_type(ctx: Context, *items: Any) -> np.dtype[Any]:
+    types = [
+        as_array(ctx, item).element if is_array_like(ctx, item) else dtypes.parse(ctx, item, F64)
+        for item in items
+    ]
+    return dtypes.DTYPES[dtypes.widest(*types)]
+
+
+@intrinsic(np.ndarray.real)
+def _real(ctx: Context, a: Any) -> Any:
+    return a
+
+
+@intrinsic(np.ndarray.imag)
+def _imag(ctx: Context, a: Any) -> Any:
+    return build.result(ctx, ctx.call(np.zeros_like, [a]))
+
+
+@intrinsic(np.ndarray.view)
+def _view(ctx: Context, a: Array) -> Array:
+    return a.replace()
+
+
+@intrinsic(np.ndarray.item)
+def _item(ctx: Context, a: Any, *index: Any) -> Any:
+    array = as_array(ctx, a)
+    index = index[0] if len(index) == 1 and isinstance(index[0], tuple) else index
+    if index:
+        element = ctx.getitem(raveled(ctx, array) if len(index) == 1 else array, index)
+    else:
+        message = "can only convert an array of size 1 to a Python scalar, not one of size {}"
+        element = indexing.only_element(ctx, array, message)
+    return ctx.scalar(ctx.ir(element))
+
+
+def _nested_lists(array: Any) -> Any:
+    if array.ndim == 0:
+        return array.item()
+    return [_nested_lists(row) for row in array]
+
+
+@intrinsic(np.ndarray.tolist)
+def _tolist(ctx: Context, a: Any) -> Any:
+    return ctx.call(_nested_lists, [a])
+
+
+class Flat(Staged):
+    """`array.flat`: the elements in C order, to iterate over, read and write."""
+
+    __slots__ = ("array",)
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+
+    def python_type(self) -> type:
+        return np.flatiter
+
+    def elements(self, ctx: Context) -> Array:
+        if self.array.rank == 1:
+            return self.array
+        return raveled(ctx, self.array.replace(order=Order.SAME), exact=False)
+
+    def length(self, ctx: Context) -> Any:
+        return self.array.getattr(ctx, "size")
+
+    def iterate(self, ctx: Context) -> Indexed:
+        return self.elements(ctx).iterate(ctx)
+
+    def getitem(self, ctx: Context, index: Any) -> Any:
+        found = ctx.getitem(self.elements(ctx), index)
+        return build.copied(ctx, found) if isinstance(found, Array) else found
+
+    def setitem(self, ctx: Context, index: Any, value: Any) -> None:
+        array = self.array
+        if array.dense or array.rank == 1:
+            ctx.setitem(self.elements(ctx), index, value)
+            return
+        copy = build.copied(ctx, array)
+        Flat(copy).setitem(ctx, index, value)
+        ctx.setitem(array, ..., copy)
+
+    def binary(self, ctx: Context, name: str, other: Any, reflected: bool) -> Any:
+        raise Refusal("cannot compute with `flat`", "use ravel()")
+
+    def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
+        return None, [self.array]
+
+    @classmethod
+    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> Flat:
+        return cls(parts[0])
+
+
+@intrinsic(np.ndarray.flat)
+def _flat(ctx: Context, a: Any) -> Flat:
+    return Flat(as_array(ctx, a))
+
+
+@intrinsic(primitives.peek)
+def _peek(ctx: Context, array: Array, *index: Any) -> Any:
+    return indexing.take(ctx, array, [ctx.ir(place, I64) for place in index])
+
+
+@intrinsic(primitives.poke)
+def _poke(ctx: Context, array: Array, index: Any, value: Any) -> None:
+    build.require_writable(ctx, array)
+    build.store(ctx, array, parse_sizes(ctx, index), ctx.ir(build.result(ctx, operand(ctx, value))))
+
+
+@intrinsic(primitives.strided)
+def _strided(ctx: Context, array: Array, origin: Any, shape: Any, steps: Any) -> Array:
+    rows = [parse_sizes(ctx, step) for step in ctx.elements(steps) or ()]
+    return build.view(ctx, array, parse_sizes(ctx, origin), parse_sizes(ctx, shape), rows)
+
+
+@intrinsic(primitives.read_only)
+def _read_only(ctx: Context, array: Array) -> Array:
+    return array.replace(writable=False)
+
+
+@intrinsic(primitives.known)
+def _known(ctx: Context, number: Any) -> Any:
+    return ctx.constant(number, "this number")
+
+
+@intrinsic(primitives.require_equal)
+def _require_equal(ctx: Context, size: Any, other: Any, message: str) -> None:
+    sizes, a, b = sizes_of(ctx), ctx.ir(size, I64), ctx.ir(other, I64)
+    sizes.check(sizes.equal(a, b), ValueError, message, a, b)

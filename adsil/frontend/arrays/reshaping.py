@@ -1,0 +1,273 @@
+"""The same elements in another shape: a view wherever NumPy gives one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.exceptions import AxisError
+
+from adsil.frontend.arrays import build, kernels
+from adsil.frontend.arrays.array import Array, Order
+from adsil.frontend.arrays.conversion import as_array, operand, parse_order
+from adsil.frontend.arrays.integers import FALSE, TRUE
+from adsil.frontend.arrays.kernels import Copied
+from adsil.frontend.arrays.sizes import Shape, sizes_of, spell
+from adsil.frontend.registry import intrinsic
+from adsil.frontend.values import Refusal, kind_of
+from adsil.ir import ops
+from adsil.ir.builder import ONE, ZERO
+from adsil.ir.module import Value
+from adsil.ir.types import I64
+
+if TYPE_CHECKING:
+    from adsil.frontend.context import Context
+
+
+def parse_axes(ctx: Context, axis: Any, rank: int) -> list[int]:
+    """An axis or several, which must be known at compile time, as counted from 0."""
+    given = ctx.constant(axis, "the axis")
+    axes = []
+    for number in given if isinstance(given, (tuple, list, range)) else [given]:
+        if kind_of(number) is not int:
+            ctx.throw(TypeError, "an axis must be an integer")
+        if not -rank <= number < rank:
+            ctx.throw(AxisError, f"axis {number} is out of bounds for array of dimension {rank}")
+        axes.append(int(number) % rank)
+    if len(set(axes)) < len(axes):
+        ctx.throw(ValueError, "repeated axis")
+    return axes
+
+
+def parse_axis(ctx: Context, axis: Any, rank: int) -> int:
+    return parse_axes(ctx, (axis,), rank)[0]
+
+
+def parse_sizes(ctx: Context, shape: Any) -> Shape:
+    """A size or several, which may be negative."""
+    if kind_of(shape) or (isinstance(shape, Array) and not shape.rank):
+        items = [shape]
+    elif isinstance(shape, Array):
+        items = [ctx.getitem(shape, k) for k in range(ctx.constant(ctx.length(shape), "the rank"))]
+    elif (items := ctx.elements(shape)) is None:
+        raise Refusal("the number of dimensions must be known at compile time", "use a tuple")
+    sizes = [operand(ctx, item) for item in items]
+    values = tuple(size for size in sizes if isinstance(size, Value) and size.type is I64)
+    if len(values) < len(sizes):
+        ctx.throw(TypeError, "the sizes of an array must be integers")
+    return tuple(map(sizes_of(ctx).simplest, values))
+
+
+def parse_shape(ctx: Context, shape: Any) -> Shape:
+    sizes, parsed = sizes_of(ctx), parse_sizes(ctx, shape)
+    for size in parsed:
+        if not sizes.is_count(size):
+            sizes.check(sizes.cmp("ge", size, 0), ValueError, "negative dimensions are not allowed")
+    return parsed
+
+
+def densified(ctx: Context, array: Array, exact: bool) -> Array:
+    """The array if it is dense, or else a copy. `exact` says that NumPy would then copy too."""
+    if array.dense and array.order is not Order.UNKNOWN:
+        return array
+    when = Copied.IF_STRIDED if exact else Copied.PERHAPS_IF_STRIDED
+    if array.order is Order.UNKNOWN:
+        when = Copied.PERHAPS
+    operands = array.value, *array.shape
+    value = ctx.builder.op(kernels.densify, *operands, when=when, dense=array.dense)
+    return Array(value, array.shape, True, array.writable)
+
+
+def _regrouped(ctx: Context, array: Array, shape: Shape) -> Array:
+    """A dense array in a shape of the same size."""
+    if sizes_of(ctx).same_shape(array.shape, shape):
+        return array
+    return Array(ctx.builder.op(ops.reshape, array.value, *shape), shape, True, array.writable)
+
+
+def raveled(ctx: Context, array: Array, exact: bool = True) -> Array:
+    sizes = sizes_of(ctx)
+    size = sizes.product(map(sizes.simplest, array.shape))
+    return _regrouped(ctx, densified(ctx, array, exact), (size,))
+
+
+def _split(ctx: Context, array: Array, shape: Shape) -> Array | None:
+    """The view that adds or drops axes of size 1 and splits at most one other, if that will do."""
+    sizes = sizes_of(ctx)
+    old = [axis for axis, size in enumerate(array.shape) if sizes.simplest(size) is not ONE]
+    new = [axis for axis, size in enumerate(shape) if size is not ONE]
+    steps = [build.unit(None, array.rank) for _ in shape]
+    for end in (0, -1):
+        while old and new and sizes.same(array.shape[old[end]], shape[new[end]]):
+            if (len(old) == 1) != (len(new) == 1):
+                break
+            steps[new.pop(end)] = build.unit(old.pop(end), array.rank)
+    if len(old) > 1 or (array.dense and len(new) > 1):
+        return None
+    stride: Value = ONE
+    for axis in reversed(new if old else ()):
+        steps[axis] = build.unit(old[0], array.rank, stride)
+        stride = sizes.mul(stride, shape[axis])
+    return build.view(ctx, array, [ZERO] * array.rank, shape, steps, array.dense)
+
+
+def _copies_unless_dense(array: Array, shape: Shape) -> bool:
+    """Whether this flattens a transpose or a block of an array, which no view can do."""
+    source = array.value.definition
+    if source is None or source.op is not ops.view or len(shape) != 1:
+        return False
+    base, _, _, steps = ops.view_parts(source.operands)
+    units = [build.unit(axis, base.type.rank) for axis in range(base.type.rank)]
+    return len(steps) == len(units) == 2 and list(map(list, steps)) in (units, units[::-1])
+
+
+def _completed(ctx: Context, array: Array, wanted: Shape) -> Shape:
+    """The shape with its unknown size filled in; ValueError unless it has the array's size."""
+    sizes = sizes_of(ctx)
+    total = sizes.product(map(sizes.simplest, array.shape))
+    unknown = [FALSE if sizes.is_count(size) else sizes.cmp("lt", size, 0) for size in wanted]
+    rest = sizes.product(sizes.select(u, 1, size) for u, size in zip(unknown, wanted, strict=True))
+    has_unknown, fits = FALSE, TRUE
+    for is_unknown in unknown:
+        fits = sizes.both(fits, sizes.select(sizes.both(has_unknown, is_unknown), FALSE, TRUE))
+        has_unknown = sizes.either(has_unknown, is_unknown)
+    missing: Value = ONE
+    if has_unknown is not FALSE:
+        missing = sizes.quotient(total, rest)
+        fits = sizes.both(fits, sizes.select(has_unknown, sizes.cmp("gt", rest, 0), TRUE))
+    size = sizes.mul(rest, sizes.select(has_unknown, missing, 1))
+    fits = fits if sizes.same(size, total) else sizes.both(fits, sizes.cmp("eq", size, total))
+    message = f"cannot reshape array of size {{}} into shape {spell(wanted)}"
+    sizes.check(fits, ValueError, message, total, *wanted)
+    return tuple(sizes.select(u, missing, size) for u, size in zip(unknown, wanted, strict=True))
+
+
+def _is_fortran(ctx: Context, order: Any) -> bool:
+    return parse_order(ctx, order, "CF") == "F"
+
+
+@intrinsic(np.reshape)
+def reshape(ctx: Context, a: Any, shape: Any, order: Any = "C") -> Array:
+    array = as_array(ctx, a)
+    wanted = _completed(ctx, array, parse_sizes(ctx, shape))
+    is_fortran = _is_fortran(ctx, order)
+    if is_fortran:
+        array, wanted = transpose(ctx, array), wanted[::-1]
+    result = _split(ctx, array, wanted)
+    if result is None:
+        result = _regrouped(ctx, densified(ctx, array, _copies_unless_dense(array, wanted)), wanted)
+    return transpose(ctx, result) if is_fortran else result
+
+
+@intrinsic(np.ndarray.reshape)
+def _reshape_method(ctx: Context, a: Any, *shape: Any, order: Any = "C") -> Array:
+    return reshape(ctx, a, shape[0] if len(shape) == 1 else shape, order)
+
+
+@intrinsic(np.ravel, np.ndarray.ravel)
+def _ravel(ctx: Context, a: Any, order: Any = "C") -> Array:
+    return raveled(ctx, transpose(ctx, a) if _is_fortran(ctx, order) else as_array(ctx, a))
+
+
+@intrinsic(np.ndarray.flatten)
+def _flatten(ctx: Context, a: Any, order: Any = "C") -> Array:
+    array = transpose(ctx, a) if _is_fortran(ctx, order) else as_array(ctx, a)
+    return raveled(ctx, build.copied(ctx, array).replace(order=Order.C))
+
+
+@intrinsic(np.ascontiguousarray)
+def _ascontiguousarray(ctx: Context, a: Any, dtype: Any = None) -> Array:
+    array: Array = ctx.call(np.asarray, [a, dtype])
+    return densified(ctx, array, True) if array.rank else build.rearranged(ctx, array, [None])
+
+
+@intrinsic(np.transpose, np.ndarray.T)
+def transpose(ctx: Context, a: Any, axes: Any = None) -> Any:
+    if kind_of(a):
+        return a
+    array = as_array(ctx, a)
+    order = range(array.rank)[::-1] if axes is None else parse_axes(ctx, axes, array.rank)
+    if len(order) != array.rank:
+        ctx.throw(ValueError, "axes don't match array")
+    return build.rearranged(ctx, array, order)
+
+
+@intrinsic(np.ndarray.transpose)
+def _transpose_method(ctx: Context, a: Any, *axes: Any) -> Any:
+    return transpose(ctx, a, axes[0] if len(axes) == 1 else axes or None)
+
+
+@intrinsic(np.swapaxes, np.ndarray.swapaxes)
+def _swapaxes(ctx: Context, a: Any, axis1: Any, axis2: Any) -> Array:
+    array = as_array(ctx, a)
+    first, second = parse_axis(ctx, axis1, array.rank), parse_axis(ctx, axis2, array.rank)
+    swap = {first: second, second: first}
+    return build.rearranged(ctx, array, [swap.get(axis, axis) for axis in range(array.rank)])
+
+
+@intrinsic(np.ndarray.mT)
+def _matrix_transpose(ctx: Context, a: Any) -> Array:
+    return _swapaxes(ctx, a, -1, -2)
+
+
+@intrinsic(np.moveaxis)
+def _moveaxis(ctx: Context, a: Any, source: Any, destination: Any) -> Array:
+    array = as_array(ctx, a)
+    moved, places = parse_axes(ctx, source, array.rank), parse_axes(ctx, destination, array.rank)
+    if len(moved) != len(places):
+        ctx.throw(ValueError, "`source` and `destination` must have the same number of elements")
+    order = [axis for axis in range(array.rank) if axis not in moved]
+    for place, axis in sorted(zip(places, moved, strict=True)):
+        order.insert(place, axis)
+    return build.rearranged(ctx, array, order)
+
+
+@intrinsic(np.squeeze, np.ndarray.squeeze)
+def _squeeze(ctx: Context, a: Any, axis: Any = None) -> Any:
+    array, sizes = as_array(ctx, a), sizes_of(ctx)
+    if axis is None:
+        answers = [sizes.guarded_equal(size, ONE) for size in array.shape]
+        if None in answers:
+            message = "the rank of this result depends on a size that is computed from data"
+            raise Refusal(message, "say which axis to drop, with axis=")
+        dropped = [k for k, is_one in enumerate(answers) if is_one]
+    else:
+        dropped = parse_axes(ctx, axis, array.rank)
+        for k in dropped:
+            message = "cannot select an axis to squeeze out which has size not equal to one"
+            sizes.check(sizes.cmp("eq", array.shape[k], 1), ValueError, message)
+    return build.rearranged(ctx, array, [k for k in range(array.rank) if k not in dropped])
+
+
+@intrinsic(np.expand_dims)
+def expand_dims(ctx: Context, a: Any, axis: Any) -> Array:
+    array, given = as_array(ctx, a), ctx.constant(axis, "the axis")
+    rank = array.rank + (len(given) if isinstance(given, (tuple, list)) else 1)
+    added, old = parse_axes(ctx, axis, rank), iter(range(array.rank))
+    return build.rearranged(ctx, array, [None if k in added else next(old) for k in range(rank)])
+
+
+@intrinsic(np.broadcast_to)
+def _broadcast_to(ctx: Context, array: Any, shape: Any) -> Array:
+    source, wanted = as_array(ctx, array), parse_shape(ctx, shape)
+    if source.rank > len(wanted):
+        ctx.throw(ValueError, "input operand has more dimensions than the requested shape")
+    sizes_of(ctx).require_fit(source.shape, wanted, "cannot broadcast shape {} to shape {}")
+    return build.stretched(ctx, source, wanted).replace(writable=False)
+
+
+@intrinsic(np.broadcast_arrays)
+def _broadcast_arrays(ctx: Context, *args: Any) -> tuple[Array, ...]:
+    arrays = [as_array(ctx, arg) for arg in args]
+    shape = sizes_of(ctx).broadcast([array.shape for array in arrays])
+    views = [build.stretched(ctx, array, shape) for array in arrays]
+    return tuple(
+        v if v is a else v.replace(writable=False) for v, a in zip(views, arrays, strict=True)
+    )
+
+
+@intrinsic(np.broadcast_shapes)
+def _broadcast_shapes(ctx: Context, *shapes: Any) -> Sequence[Any]:
+    shape = sizes_of(ctx).broadcast([parse_shape(ctx, given) for given in shapes])
+    return tuple(map(ctx.scalar, shape))

@@ -1,0 +1,50 @@
+"""Puts what guards showed about sizes into the code that was staged before they did.
+
+A size that turned out to be a literal lets its loops unroll, and sizes that turned out equal let
+later passes join their loops.
+"""
+
+from __future__ import annotations
+
+from adsil.frontend.arrays.integers import literals
+from adsil.frontend.arrays.sizes import ARITHMETIC, Sizes
+from adsil.ir import ops
+from adsil.ir.builder import Builder
+from adsil.ir.module import Function, Instruction, Value, const
+from adsil.ir.types import I64
+
+
+def settle_sizes(function: Function, sizes: Sizes) -> dict[Value, tuple[int, ...]]:
+    """Give the shapes of those parameters whose sizes are all literals."""
+    if not sizes.has_equalities:
+        return {}
+    replacements: dict[Value, Value] = {}
+    measured: dict[tuple[Value, int], Value] = {}
+    builder = Builder.at_entry(function)
+    for block in function.blocks:
+        instructions, block.instructions = block.instructions, []
+        builder.block = block
+        for instruction in instructions:
+            block.instructions.append(instruction)
+            if instruction.op in ARITHMETIC and instruction.result.type is I64:
+                builder.loc = instruction.loc
+                size = _folded(instruction, replacements)
+                size = size or sizes.settled(builder, instruction.result)
+                if size is not instruction.result:
+                    replacements[instruction.result] = size
+                if instruction.op is ops.len_:
+                    measured[instruction.operands[0], instruction.attrs.get("axis", 0)] = size
+    function.substitute(replacements)
+    shapes = {}
+    for param in function.params:
+        counts = literals(measured.get((param, k), param) for k in range(param.type.rank))
+        if counts:
+            shapes[param] = tuple(counts)
+    return shapes
+
+
+def _folded(instruction: Instruction, replacements: dict[Value, Value]) -> Value | None:
+    numbers = literals(replacements.get(value, value) for value in instruction.operands)
+    if numbers is None or instruction.may_fail or instruction.op.evaluate is None:
+        return None
+    return const(instruction.op.evaluate(*numbers))

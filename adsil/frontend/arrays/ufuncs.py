@@ -1,0 +1,223 @@
+"""Calls of ufuncs, and other functions of each element: promotion, broadcasting, `out`, `where`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from adsil.frontend import registry
+from adsil.frontend.arrays import build, dtypes, primitives, rules
+from adsil.frontend.arrays.array import Array
+from adsil.frontend.arrays.build import Operand, element_of, shape_of
+from adsil.frontend.arrays.conversion import as_array, operand
+from adsil.frontend.arrays.emitter import Emitter
+from adsil.frontend.arrays.rules import Rule
+from adsil.frontend.arrays.sizes import Shape, sizes_of
+from adsil.frontend.registry import dispatches, intrinsic
+from adsil.frontend.values import Refusal
+from adsil.ir import ops
+from adsil.ir.module import Const, Value
+from adsil.ir.types import I1, Type
+
+if TYPE_CHECKING:
+    from adsil.frontend.context import Context
+
+_NO_ROOM = "operands of shape {} cannot be broadcast to the output's shape {}"
+
+
+def broadcast_shape(ctx: Context, operands: Sequence[Operand]) -> Shape:
+    return sizes_of(ctx).broadcast([o.shape for o in operands if isinstance(o, Array)])
+
+
+def _described(operands: Sequence[Operand]) -> list[Value | Type]:
+    return [o.element if isinstance(o, Array) else o for o in operands]
+
+
+def apply_rule(
+    ctx: Context, rule: Rule, operands: Sequence[Operand], shape: Shape | None = None
+) -> Operand:
+    """The rule on each element. If `shape` is given, the operands are known to fit it."""
+    scalars = [o for o in operands if isinstance(o, Value)]
+    if len(scalars) == len(operands):
+        return rule.apply(Emitter(ctx.builder, {}), [*scalars, *rule.captures])
+    shape = broadcast_shape(ctx, operands) if shape is None else shape
+    apply, type, cost, captures, may_fail = rule
+    return build.mapped(ctx, shape, operands, type, apply, cost, captures, may_fail)
+
+
+def compute(
+    ctx: Context, ufunc: np.ufunc, operands: Sequence[Operand], shape: Shape | None = None
+) -> list[Operand]:
+    scalars = [o for o in operands if isinstance(o, Value)]
+    if len(scalars) < len(operands):
+        shape = broadcast_shape(ctx, operands) if shape is None else shape
+        found = (rules.rule_for(ctx, ufunc, _described(operands), k) for k in range(ufunc.nout))
+        return [apply_rule(ctx, rule, operands, shape) for rule in found]
+    loop = rules.signature(ctx, ufunc, [value.type for value in scalars])
+    if rule := rules.native(ufunc, loop):
+        if loop[0].is_differentiable and all(isinstance(value, Const) for value in scalars):
+            with np.errstate(all="ignore"):
+                return [ctx.ir(ufunc(*(float(ctx.scalar(value)) for value in scalars)))]
+        return [apply_rule(ctx, rule, scalars)]
+    args = [
+        ctx.scalar(dtypes.cast(ctx.builder, value, type), numpy=True)
+        for value, type in zip(scalars, loop, strict=False)
+    ]
+    given = rules.scalar_function(ctx, ufunc)(args)
+    results = [given] if ufunc.nout == 1 else [ctx.getitem(given, k) for k in range(ufunc.nout)]
+    types = loop[ufunc.nin :]
+    return [dtypes.cast(ctx.builder, ctx.ir(r), t) for r, t in zip(results, types, strict=True)]
+
+
+def choose(ctx: Context, condition: Operand, if_true: Operand, if_false: Operand) -> Operand:
+    type = dtypes.widest(element_of(if_true), element_of(if_false))
+
+    def apply(e: Emitter, x: Sequence[Value]) -> Value:
+        return e.op(ops.select, e.cast(x[0], I1), e.cast(x[1], type), e.cast(x[2], type))
+
+    return apply_rule(ctx, Rule(apply, type), [condition, if_true, if_false])
+
+
+def output_array(ctx: Context, out: Any) -> Array:
+    if not isinstance(out, Array):
+        ctx.throw(TypeError, "return arrays must be of ArrayType")
+    build.require_writable(ctx, out, "output array")
+    return out
+
+
+def deliver(ctx: Context, value: Operand, out: Any) -> Any:
+    """The result of a function that takes `out`, which must have just the result's shape."""
+    out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
+    if out is None:
+        return build.result(ctx, value)
+    sizes, target = sizes_of(ctx), output_array(ctx, out)
+    if target.rank != len(shape_of(value)):
+        ctx.throw(ValueError, "the output array has the wrong number of dimensions")
+    for size, wanted in zip(target.shape, shape_of(value), strict=True):
+        message = "the output array has an axis of size {} where the result's has size {}"
+        sizes.check(sizes.equal(size, wanted), ValueError, message, size, wanted)
+    _require_room(ctx, "the", element_of(value), target.element)
+    build.assign(ctx, target, value)
+    return out
+
+
+def _require_room(ctx: Context, name: str, type: Type, target: Type) -> None:
+    if dtypes.widest(type, target) is not target:
+        source, wanted = dtypes.DTYPES[type], dtypes.DTYPES[target]
+        message = f"Cannot cast {name} output from {source!r} to {wanted!r}"
+        ctx.throw(TypeError, f"{message} with casting rule 'same_kind'")
+
+
+def call(
+    ctx: Context,
+    ufunc: np.ufunc,
+    args: Sequence[Any],
+    out: Any = None,
+    where: Any = True,
+    dtype: Any = None,
+    casting: Any = "same_kind",
+) -> Any:
+    if not ufunc.nin <= len(args) <= ufunc.nargs:
+        raise Refusal(f"{ufunc.__name__} takes {ufunc.nin} operands, not {len(args)}")
+    operands = [operand(ctx, arg) for arg in args[: ufunc.nin]]
+    outs = [*args[ufunc.nin :], *(out if isinstance(out, tuple) else [out])]
+    outs = [*outs, *[None] * ufunc.nout][: ufunc.nout]
+    if dtype is not None:
+        operands = _cast_for(ctx, ufunc, operands, dtype)
+    mask = None if where is True else operand(ctx, where)
+    if mask is not None and element_of(mask) is not I1:
+        ctx.throw(TypeError, "`where` must be an array of booleans")
+    shape = next((output_array(ctx, given).shape for given in outs if given is not None), None)
+    if shape is not None:
+        for source in (*operands, mask):
+            if isinstance(source, Array):
+                _require_fit(ctx, source.shape, shape)
+    results = []
+    values = compute(ctx, ufunc, operands, shape)
+    for value, target in zip(values, outs, strict=True):
+        if target is not None and ctx.constant(casting, "casting") != "unsafe":
+            _require_room(ctx, f"ufunc '{ufunc.__name__}'", element_of(value), target.element)
+        if mask is not None:
+            rest = dtypes.zero(element_of(value)) if target is None else operand(ctx, target)
+            value = choose(ctx, mask, value, rest)
+        if target is not None:
+            _require_fit(ctx, shape_of(value), output_array(ctx, target).shape)
+            build.assign(ctx, target, value)
+        results.append(build.result(ctx, value) if target is None else target)
+    return results[0] if ufunc.nout == 1 else tuple(results)
+
+
+def _require_fit(ctx: Context, shape: Shape, target: Shape) -> None:
+    if len(shape) > len(target):
+        ctx.throw(ValueError, "an operand has more dimensions than the output array")
+    sizes_of(ctx).require_fit(shape, target, _NO_ROOM)
+
+
+def _cast_for(
+    ctx: Context, ufunc: np.ufunc, operands: Sequence[Operand], dtype: Any
+) -> list[Operand]:
+    """The operands as the loop that gives `dtype` takes them."""
+    types = [element_of(o) for o in operands]
+    wanted = dtypes.parse(ctx, dtype, I1)
+    if rules.signature(ctx, ufunc, types)[-1] is wanted:
+        return list(operands)
+    widens = dtypes.widest(*types, wanted) is wanted
+    if not widens or rules.signature(ctx, ufunc, [wanted] * ufunc.nin)[-1] is not wanted:
+        ctx.throw(TypeError, f"{ufunc.__name__} has no loop for this dtype and these operands")
+    return [cast(ctx, o, wanted) for o in operands]
+
+
+def cast(ctx: Context, value: Operand, type: Type) -> Operand:
+    if isinstance(value, Array):
+        return build.converted(ctx, value, type)
+    return dtypes.cast(ctx.builder, value, type)
+
+
+@dispatches(np.ufunc)
+def _dispatch(ctx: Context, ufunc: np.ufunc, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if ufunc.signature is not None:  # not a function of scalars: matmul, vecdot
+        entry = registry.lookup(ufunc)
+        if entry is None:
+            raise Refusal(f"cannot compile numpy.{ufunc.__name__}")
+        return ctx.invoke(entry, args, kwargs)
+    for name in kwargs.keys() - {"out", "where", "dtype", "casting"}:
+        raise Refusal(f"cannot compile {ufunc.__name__} with `{name}`", "leave it out")
+    return call(ctx, ufunc, args, **kwargs)
+
+
+@intrinsic(np.ufunc.outer)
+def _outer(ctx: Context, ufunc: np.ufunc, a: Any, b: Any, **options: Any) -> Any:
+    left, right = as_array(ctx, a), as_array(ctx, b)
+    left = build.rearranged(ctx, left, [*range(left.rank), *[None] * right.rank])
+    return _dispatch(ctx, ufunc, [left, right], options)
+
+
+@intrinsic(np.where)
+def _where(ctx: Context, condition: Any, *choices: Any) -> Any:
+    if not choices:
+        return ctx.call(np.nonzero, [condition])
+    if len(choices) != 2:
+        ctx.throw(ValueError, "either both or neither of x and y should be given")
+    chosen = choose(ctx, *(operand(ctx, value) for value in (condition, *choices)))
+    return chosen if isinstance(chosen, Array) else build.copied(ctx, chosen)
+
+
+@intrinsic(primitives.elementwise)
+def _elementwise(ctx: Context, function: Any, *args: Any) -> Any:
+    operands = [operand(ctx, arg) for arg in args]
+    if not any(isinstance(o, Array) for o in operands):
+        value = ctx.call(function, [build.result(ctx, o) for o in operands])
+        return build.result(ctx, operand(ctx, value))
+    rule = rules.staged(
+        ctx, lambda xs: scalar_of(ctx, ctx.call(function, xs)), _described(operands)
+    )
+    return apply_rule(ctx, rule, operands)
+
+
+def scalar_of(ctx: Context, value: Any) -> Value:
+    found = operand(ctx, value)
+    if isinstance(found, Array):
+        raise Refusal("the function must give one number for each element")
+    return found
