@@ -141,7 +141,8 @@ def _call_rule(sweep: Sweep, call: Instruction, rule: Function, residuals: list[
 def _observe(sweep: Sweep, instruction: Instruction) -> None:
     value, *others = instruction.operands
     observer = sweep.primal.plan.module.functions[instruction.attrs["observer"]]
-    sweep.builder.call(observer, [sweep.adjoints.peek(value), *others])
+    adjoint = sweep.primal.twin(value) if value.type.is_array else sweep.adjoints.peek(value)
+    sweep.builder.call(observer, [adjoint, *others])
 
 
 def _constant(sweep: Sweep, instruction: Instruction) -> None:

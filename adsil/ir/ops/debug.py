@@ -22,15 +22,8 @@ def _buffer(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
     return ()
 
 
-def _watch(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
-    require(types and types[0].is_differentiable, "a float or an array of floats")
-    require(isinstance(attrs.get("sink"), str), "the name of a function")
-    return ()
-
-
 debug_value = Op("debug_value", _binding, is_debug=True)
 debug_buffer = Op("debug_buffer", _buffer, is_debug=True)
-debug_watch = Op("debug_watch", _watch, is_debug=True)
 debug_stop = Op("debug_stop", fixed(()), is_debug=True)
 debug_return = Op("debug_return", fixed(()), is_debug=True)
 debug_iteration = Op("debug_iteration", fixed((I64,)), is_debug=True)

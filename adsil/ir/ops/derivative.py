@@ -31,7 +31,8 @@ def _float_array(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
 
 
 def _observed(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
-    require(types and types[0] is F64 and "observer" in attrs, "an f64 and an observer")
+    holds_floats = types and F64 in (types[0], types[0].element)
+    require(holds_floats and "observer" in attrs, "an f64 or an array of them, and an observer")
     return ()
 
 
