@@ -46,7 +46,7 @@ def _skip(loop: Loop, loops: Loops, live: _Liveness) -> list[Block]:
     """Make the header jump straight to the exit. Gives the blocks that are then unreachable."""
     header, *body = loops.blocks(loop)
     branch = header.terminator
-    branch.op, branch.operands, branch.edges = ops.br, [], [loop.exits[0][1]]
+    branch.op, branch.operands, branch.attrs, branch.edges = ops.br, [], {}, [loop.exits[0][1]]
     header.instructions[-1:-1] = unbindings(i for block in body for i in block.instructions)
     live.instructions.add(branch)
     return body
@@ -95,6 +95,8 @@ class _Liveness:
                 needed = keeps_debug
             elif op.fails is not None and instruction.may_fail:
                 needed = "pure" not in instruction.attrs
+            elif "record" in instruction.attrs:
+                needed = False
             else:
                 needed = op.opaque or (bool(op.writes) and not self._defer_write(instruction))
             if needed:

@@ -36,7 +36,7 @@ class SimplifyControlFlow(Pass):
 
 
 def _jump(branch: Instruction, edge: Edge) -> None:
-    branch.op, branch.operands, branch.edges = ops.br, [], [edge]
+    branch.op, branch.operands, branch.attrs, branch.edges = ops.br, [], {}, [edge]
 
 
 def _decide_branch(branch: Instruction) -> bool:

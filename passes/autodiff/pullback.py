@@ -149,10 +149,18 @@ class PullbackBuilder:
         elif block is loop.header:
             iteration = builder.op(ops.get, self._records.of[loop].iteration_variable)
             self._branch(builder.cmp("gt", iteration, 0), loop.latches[0][0], loop.entries[0][0])
+            self._pair_loops(block.terminator, builder.block.terminator)
         elif decided := self._deciding_branch(block, sources):
             self._branch(*decided)
         else:
             self._switch(block, sources)
+
+    def _pair_loops(self, test: Instruction, mirrored: Instruction) -> None:
+        """Tell the loop passes which loop this one reverses."""
+        plan = self._primal.plan
+        if test.op is ops.cond_br and not plan.keep_variables:
+            number = plan.module.new_field()
+            test.attrs, mirrored.attrs = {"forward": number}, {"backward": number}
 
     def _resume_loops(self, source: Block, target: Block) -> None:
         """Going back into the loops that an edge leaves, start at their last iterations."""

@@ -61,7 +61,7 @@ class Records:
         self.of = {loops.root: Record(loops.root)}
         self.of.update({loop: self._count(loop) for loop in loops.loops})
         with self._after(primal.function.entry) as builder:
-            self.of[loops.root].grow = builder.emit(ops.grow, self._tape, 0)
+            self.of[loops.root].grow = builder.emit(ops.grow, self._tape, 0, record=True)
         self.position = builder.block.instructions[0].result
 
     def lay_out(self, record: Record, stored: Mapping[Value, tuple[Value, Block]]) -> None:
@@ -161,7 +161,8 @@ class Records:
                 # The header runs once more than the body.
                 trips = builder.op(ops.min_, record.trips, MAX_RESERVED_TRIPS // size)
                 rows = builder.index_op(ops.add, trips, 1)
-                base = builder.op(ops.grow, self._tape, builder.index_op(ops.mul, rows, size))
+                room = builder.index_op(ops.mul, rows, size)
+                base = builder.op(ops.grow, self._tape, room, record=True)
                 if size <= MAX_COLUMNS and self._is_leaf(loop):
                     columns = [base]
                     for _ in range(size - 1):
