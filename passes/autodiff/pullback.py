@@ -160,7 +160,7 @@ class PullbackBuilder:
         plan = self._primal.plan
         if test.op is ops.cond_br and not plan.keep_variables:
             number = plan.module.new_field()
-            test.attrs, mirrored.attrs = {"forward": number}, {"backward": number}
+            test.attrs, mirrored.attrs = {"loop": number}, {"reverses": number}
 
     def _resume_loops(self, source: Block, target: Block) -> None:
         """Going back into the loops that an edge leaves, start at their last iterations."""
