@@ -5,7 +5,8 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from adsil.ir.module import Function
 from adsil.passes.autodiff.entry import add_gradient
@@ -24,20 +25,27 @@ def gradient_of(program: Program, level: Level, wrt: Sequence[int] | None) -> tu
     return call, gradient
 
 
+def compiled(
+    call: Call, function: Function, level: Level, debug: bool = False
+) -> Callable[..., Any]:
+    """A function of the call's module, which is already optimised, as machine code."""
+    from adsil.backend.compiler import Entry, Options, compile_module
+    from adsil.runtime.native import load
+
+    artifact = compile_module(call.module, [Entry(function.name)], Options(level.value, debug))
+    return load(artifact, call.hosts).function(function.name)
+
+
 def command_line(options: argparse.Namespace) -> list[str]:
     """Everything goes as hexadecimal, since a debugger may pass it through a shell."""
     settings = [options.target, options.arguments, options.level.value, options.wrt]
     return [sys.executable, "-P", "-m", __name__, json.dumps(settings).encode().hex()]
 
 
-def _run(settings: str) -> int:
-    from adsil.backend.compiler import Entry, Options, compile_module
-    from adsil.runtime.native import load
-
-    target, arguments, level, wrt = json.loads(bytes.fromhex(settings))
+def _run(words: list[str]) -> int:
+    target, arguments, level, wrt = json.loads(bytes.fromhex(words[0]))
     call, gradient = gradient_of(load_program(target, arguments), Level(level), wrt)
-    artifact = compile_module(call.module, [Entry(gradient.name)], Options(level, debug=True))
-    results = load(artifact, call.hosts).function(gradient.name)(*call.arguments)
+    results = compiled(call, gradient, Level(level), debug=True)(*call.arguments)
     print_named("value", results[0])
     for position, derivative in zip(call.wrt, results[len(results) - len(call.wrt) :], strict=True):
         print_named(f"derivative of '{call.names[position]}'", derivative)
@@ -45,4 +53,4 @@ def _run(settings: str) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(exit_status(lambda: _run(sys.argv[1])))
+    sys.exit(exit_status("adsil", _run, None))

@@ -15,6 +15,7 @@ COMMANDS = {
     "grad": "print its result and gradient",
     "frames": "show variables and derivatives where its pullback arrives at a line",
     "debug": "start gdb or lldb on its gradient",
+    "collect": "print the variables inside it, by dotted name",
     "explain": "say which operation made its gradient NaN or infinite",
 }
 

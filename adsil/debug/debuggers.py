@@ -25,6 +25,7 @@ def script(debugger: str) -> Path:
 def command_line(debugger: str, options: Sequence[str], program: Sequence[str]) -> list[str]:
     """The debugger's arguments, in which `options` are its user's own."""
     if debugger == "gdb":
-        return ["-q", "-x", str(script(debugger)), *options, "--args", *program]
+        quiet = ["-q", "-iex", "set auto-load python-scripts off"]  # or it warns about Python's
+        return [*quiet, "-x", str(script(debugger)), *options, "--args", *program]
     path = re.sub(r'["\\`$]', r"\\\g<0>", str(script(debugger)))
     return ["-O", f'command script import "{path}"', *options, "--", *program]

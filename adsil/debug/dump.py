@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Iterator
 from typing import Any
 
-from elftools.elf.elffile import ELFFile
+from adsil.backend.dwarf.elf import ObjectFile
 
 _SCOPES = ("DW_TAG_subprogram", "DW_TAG_inlined_subroutine", "DW_TAG_lexical_block")
 
 
 def dump_variables(object_code: bytes) -> str:
-    dwarf = ELFFile(io.BytesIO(object_code)).get_dwarf_info()
+    file = ObjectFile(object_code)
+    if not file.elf.has_section(".debug_info"):  # as there is no function
+        return ""
     functions = [
         die
-        for unit in dwarf.iter_CUs()
-        for die in unit.get_top_DIE().iter_children()
+        for die in file.compile_unit().get_top_DIE().iter_children()
         if die.tag == "DW_TAG_subprogram" and "DW_AT_low_pc" in die.attributes
     ]
     return "".join(f"{line}\n" for function in functions for line in _scope(function))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -14,7 +14,7 @@ from adsil.ir.analysis.cfg import ControlFlow
 from adsil.ir.analysis.liveness import live_in, using_blocks
 from adsil.ir.module import Block, Const, Instruction, Value, const, unset
 from adsil.ir.source import Frame, Location, Variable
-from adsil.ir.types import I1, Type
+from adsil.ir.types import F64, I1, Type
 
 
 class Binding(NamedTuple):
@@ -61,7 +61,9 @@ class Bindings:
         self._times: dict[Variable, list[int]] = {}
         self._history: dict[Variable, list[Held]] = {}
         self._carried: dict[tuple[Merge, Hashable], Value] = {}
-        self._candidates: dict[Merge, list[Binding]] = {}
+        self._origins: dict[Merge, dict[Binding | None, None]] = {}
+        self._flags: dict[Value, Value] = {}
+        self._position: dict[Value, int] = {}  # of each parameter added here
         self._live: dict[Value, dict[Block, None]] = {}
         assigning: dict[Variable, list[Block]] = defaultdict(list)
         for block in flow.order:
@@ -83,11 +85,67 @@ class Bindings:
     def value(self, held: Binding | Merge) -> Value:
         """What the variable holds, which a merge gets from a new block parameter."""
         if isinstance(held, Binding):
-            return held.value
-        type = self.type[held.variable]
-        if type is I1 and not all(isinstance(source, Binding) for source in self._sources(held)):
+            type, may_be_unset = held.value.type, held.value in self._maybe_unset
+        else:
+            origins = self.origins(held)
+            types = {binding.value.type for binding in origins if binding}
+            type = next(iter(types)) if len(types) == 1 else self.type[held.variable]
+            may_be_unset = not all(map(self._is_always(type), origins))
+        if type is I1 and may_be_unset:
             return unset(I1)  # one bit has no pattern left to mean unset
+        if isinstance(held, Binding):
+            return held.value
         return self.carry(held, "value", lambda binding: binding.value, unset(type))
+
+    def holds_float(self, held: Binding | Merge) -> Value:
+        """The condition under which the variable holds a float, and is not unset."""
+        if isinstance(held, Binding):
+            return self._is_set(held.value) if held.value.type is F64 else const(False)
+        if all(map(self._is_always(F64), self.origins(held))):
+            return const(True)
+        return self.carry(held, "float", self.holds_float, const(False))
+
+    def is_merged(self, held: Binding | Merge) -> bool:
+        origins = [held] if isinstance(held, Binding) else self.origins(held)
+        return any(binding and binding.role == "merged" for binding in origins)
+
+    def _is_always(self, type: Type) -> Callable[[Binding | None], bool]:
+        return lambda b: b is not None and b.value.type is type and b.value not in self._maybe_unset
+
+    @cached_property
+    def _maybe_unset(self) -> dict[Value, tuple[Block, int]]:
+        """The block parameters that `unset` can reach, each with its block and position."""
+        passed_to: dict[Value, list[tuple[Block, int]]] = defaultdict(list)
+        for block, incoming in self._flow.incoming.items():
+            for _, edge in incoming:
+                for position, arg in enumerate(edge.args):
+                    passed_to[arg].append((block, position))
+        found = {}
+        pending: list[Value] = [unset(F64), unset(I1)]
+        for value in pending:
+            for block, position in passed_to.pop(value, ()):
+                found[block.params[position]] = block, position
+                pending.append(block.params[position])
+        return found
+
+    def _is_set(self, value: Value) -> Value:
+        """A flag that is passed along beside a value that may be unset."""
+        pending: list[Value] = []
+
+        def flag(value: Value) -> Value:
+            if value not in self._maybe_unset:
+                return const(value is not unset(value.type))
+            if value not in self._flags:
+                self._flags[value] = self._add_param(self._maybe_unset[value][0], const(False))
+                pending.append(value)
+            return self._flags[value]
+
+        result = flag(value)
+        for param in pending:
+            block, position = self._maybe_unset[param]
+            args = [edge.args[position] for _, edge in self._flow.incoming[block]]
+            self._pass(block, self._flags[param], map(flag, args))
+        return result
 
     def carry(
         self,
@@ -107,17 +165,25 @@ class Bindings:
             if held is None or not passes(held):
                 return otherwise
             if (held, key) not in self._carried:
-                self._carried[held, key] = new = held.block.add_param(otherwise.type)
-                self._home[new] = held.block
+                self._carried[held, key] = self._add_param(held.block, otherwise)
                 pending.append(held)
             return self._carried[held, key]
 
         result = param(merge)
         for later in pending:
-            incoming = self._flow.incoming[later.block]
-            for (_, edge), source in zip(incoming, self._sources(later), strict=True):
-                edge.args.append(param(source))
+            self._pass(later.block, self._carried[later, key], map(param, self._sources(later)))
         return result
+
+    def _add_param(self, block: Block, placeholder: Value) -> Value:
+        param = block.add_param(placeholder.type)
+        self._home[param], self._position[param] = block, len(block.params) - 1
+        for _, edge in self._flow.incoming[block]:
+            edge.args.append(placeholder)
+        return param
+
+    def _pass(self, block: Block, param: Value, args: Iterable[Value]) -> None:
+        for (_, edge), arg in zip(self._flow.incoming[block], args, strict=True):
+            edge.args[self._position[param]] = arg
 
     def used_later(self, merge: Merge) -> list[tuple[Value, Value]]:
         """The floats that the variable may hold and that are still going to be used, each with
@@ -126,19 +192,21 @@ class Bindings:
         return [(b.value, self._holds(merge, b)) for b in self.live_candidates(merge)]
 
     def live_candidates(self, merge: Merge) -> list[Binding]:
-        if merge not in self._candidates:
+        origins = filter(None, self.origins(merge))
+        return [b for b in origins if b.role != "copy" and self._is_live(b.value, merge.block)]
+
+    def origins(self, merge: Merge) -> dict[Binding | None, None]:
+        """Every binding that can reach the merge, and None if the variable can be unbound there."""
+        if merge not in self._origins:
             merges, seen = [merge], {merge}
-            found: dict[Binding, None] = {}
+            found = self._origins[merge] = {}
             for source in (source for each in merges for source in self._sources(each)):
-                if isinstance(source, Binding):
+                if not isinstance(source, Merge):
                     found[source] = None
-                elif source is not None and source not in seen:
+                elif source not in seen:
                     seen.add(source)
                     merges.append(source)
-            self._candidates[merge] = [
-                b for b in found if b.role != "copy" and self._is_live(b.value, merge.block)
-            ]
-        return self._candidates[merge]
+        return self._origins[merge]
 
     def _holds(self, merge: Merge, binding: Binding) -> Value:
         def is_current(earlier: Merge) -> bool:
@@ -194,8 +262,11 @@ class Bindings:
 
     def _binding(self, instruction: Instruction, variable: Variable) -> Binding | None:
         value = (instruction.results or instruction.operands)[0]
+        is_merged = "merged" in instruction.attrs
         if isinstance(value, Const):
-            return None if value.value is None else Binding(value, "copy")
+            return (
+                None if value.value is None else Binding(value, "merged" if is_merged else "copy")
+            )
         holders = self.holders[value]
         is_shared = any(
             other != variable
@@ -204,7 +275,7 @@ class Bindings:
             for other in holders
         )
         holders[variable] = None
-        if "merged" in instruction.attrs:
+        if is_merged:
             return Binding(value, "merged")
         is_copy = is_shared and not value.type.is_memory and "alias" not in instruction.attrs
         return Binding(value, "copy" if is_copy else "own")

@@ -6,6 +6,7 @@ them: it can only delete them along with their block.
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from adsil.ir import ops
 from adsil.ir.analysis.cfg import ControlFlow
 from adsil.ir.analysis.memory import base_of
 from adsil.ir.module import Function, Instruction
-from adsil.ir.source import Frame, Scope, Variable
+from adsil.ir.source import Scope, Variable
 from adsil.passes.autodiff.activity import holds_floats
 from adsil.passes.autodiff.bindings import Binding, Bindings, Merge, bound_by
 
@@ -59,7 +60,8 @@ def name_buffers(function: Function, kind: Kind) -> None:
     declared = sorted(bindings.type, key=lambda variable: variable.declared or (0, 0))
     rank = {variable: n for n, variable in enumerate(declared)}
     short = _short_names(declared, kind)
-    repeats: Counter[tuple[Frame, str]] = Counter()
+    # In a second derivative, the first one's names are taken.
+    repeats = Counter((v.frame, _stem(v.name)) for v in declared if v.scope)
     buffers: dict[Instruction, list[Instruction]] = defaultdict(list)
     for scope, start in first.items():
         for variable in sorted(touched[scope], key=rank.__getitem__):
@@ -73,6 +75,10 @@ def name_buffers(function: Function, kind: Kind) -> None:
                 buffers[start].append(Instruction(ops.debug_buffer, [], (), start.loc, attrs))
     for block in function.blocks:
         block.instructions = [new for i in block.instructions for new in (*buffers.get(i, ()), i)]
+
+
+def _stem(long_name: str) -> str:
+    return re.sub(r"( #\d+)?\)$", "", long_name)
 
 
 def _touched(instruction: Instruction, bindings: Bindings) -> Iterator[Variable]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from adsil.ir import ops
@@ -26,6 +26,7 @@ def show_tangents(function: Function, twins: Mapping[Value, Value], complete: bo
     rewinds = any(instruction.op is ops.undo for instruction in function.instructions())
     bindings = Bindings(ControlFlow(function))
     builder = Builder.at_entry(function)
+    owners = Counter(twins.values())
 
     def of_binding(binding: Binding) -> Value:
         value = binding.value
@@ -39,12 +40,10 @@ def show_tangents(function: Function, twins: Mapping[Value, Value], complete: bo
             tangent = of_binding(held)
         elif held is not None and complete:
             tangent = bindings.carry(held, "tangent", of_binding, tangent)
-        if isinstance(tangent, Const) and tangent.value is not None:
-            tangent = const(tangent.value + 0.0)
-        elif complete and tangent.type is F64 and isinstance(held, Binding):
-            tangent = builder.op(ops.add, tangent, 0.0)  # 0 reads better than -0
+        # The derivative of a tangent that serves several values is not that of any one name.
+        flag = "alias" if owners[tangent] == 1 and not isinstance(tangent, Const) else "merged"
         for name in names:
-            builder.emit(ops.debug_value, tangent, variable=name, alias=True)
+            builder.emit(ops.debug_value, tangent, variable=name, **{flag: True})
 
     def visit(instruction: Instruction) -> None:
         if TANGENT.owns(instruction):

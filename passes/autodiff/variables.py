@@ -12,7 +12,7 @@ from functools import cache
 
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loops
-from adsil.ir.module import NO_DERIVATIVE, Block, Const, Instruction, Value, const, unset
+from adsil.ir.module import NO_DERIVATIVE, Block, Instruction, Value, const, unset
 from adsil.ir.source import Frame, Location, Scope, Variable
 from adsil.ir.types import F64
 from adsil.passes.autodiff.bindings import Binding, Bindings, Held, Merge, bound_by, frames_at
@@ -81,7 +81,8 @@ class PullbackVariables:
         self._stale_values[variable] = self._stale_derivatives[variable] = None
 
     def _bind(self, variable: Variable, value: Value) -> None:
-        self._builder.emit(ops.debug_value, value, variable=variable, alias=True)
+        """Variables share values here, so a second derivative can say nothing of any one."""
+        self._builder.emit(ops.debug_value, value, variable=variable, merged=True)
 
     def _time(self, point: Instruction) -> int:
         return self._bindings.time[point]
@@ -131,30 +132,31 @@ class PullbackVariables:
         return self._bindings.value(held)
 
     def _derivative(self, variable: Variable, held: Held) -> Value:
-        type, twin = self._bindings.type.get(variable, F64), self._primal.twin
+        bindings, twin = self._bindings, self._primal.twin
+        type = bindings.type.get(variable, F64)
         if held is None or not (self._complete or _is_plain_float(held, self._primal.active)):
             return unset(type)
-        if isinstance(held, Merge):
-            if type.is_memory:
-                return self._bindings.carry(held, "shadow", lambda b: twin(b.value), unset(type))
-            return self._shown(self._merged_adjoint(held))
-        if held.value.type.element is F64:
+        if isinstance(held, Merge) and type.is_memory:
+            return bindings.carry(held, "shadow", lambda b: twin(b.value), unset(type))
+        if isinstance(held, Binding) and held.value.type.element is F64:
             return twin(held.value)
-        if held.value.type is not F64 or held.role == "merged":
+        if bindings.is_merged(held) or (isinstance(held, Binding) and held.value.type is not F64):
             return unset(type)
-        return self._shown(self._adjoints.peek(held.value) if held.role == "own" else NO_DERIVATIVE)
+        if not self._complete:
+            return self._scalar_derivative(held)
+        shown, is_float = self._scalar_derivative(held), bindings.holds_float(held)
+        if is_float is const(True):
+            return shown
+        return self._builder.op(ops.select, is_float, shown, unset(F64))
 
-    def _merged_adjoint(self, merge: Merge) -> Value:
+    def _scalar_derivative(self, held: Binding | Merge) -> Value:
+        peek = self._adjoints.peek
+        if isinstance(held, Binding):
+            return peek(held.value) if held.role == "own" else NO_DERIVATIVE
         adjoint: Value = NO_DERIVATIVE
-        for value, holds in self._bindings.used_later(merge):
-            adjoint = self._builder.op(ops.select, holds, self._adjoints.peek(value), adjoint)
+        for value, holds in self._bindings.used_later(held):
+            adjoint = self._builder.op(ops.select, holds, peek(value), adjoint)
         return adjoint
-
-    def _shown(self, adjoint: Value) -> Value:
-        """A debugger should print "no derivative" as 0, not -0."""
-        if isinstance(adjoint, Const):
-            return const(adjoint.value + 0.0)
-        return self._builder.op(ops.add, adjoint, 0.0) if self._complete else adjoint
 
 
 def _scopes_at(location: Location) -> dict[Scope, None]:

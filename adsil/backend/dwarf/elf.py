@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import struct
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from elftools.elf.elffile import ELFFile
 
@@ -35,6 +35,11 @@ class ObjectFile:
     def __init__(self, object_code: bytes) -> None:
         self._bytes = object_code
         self.elf = ELFFile(io.BytesIO(object_code))
+
+    def compile_unit(self) -> Any:
+        """The DWARF, less the unwinding tables, whose relocations pyelftools may not know."""
+        elf = ELFFile(io.BytesIO(self.with_sections({".eh_frame": Section()})))
+        return next(elf.get_dwarf_info().iter_CUs())
 
     def section(self, name: str) -> Section:
         section = Section(self.elf.get_section_by_name(name).data())

@@ -39,7 +39,7 @@ def _identity(die: Any) -> int | None:
 
 class _Rewriter:
     def __init__(self, file: ObjectFile, ledger: Ledger, llvm_text: str) -> None:
-        self._unit = next(file.elf.get_dwarf_info().iter_CUs())
+        self._unit = file.compile_unit()
         self._old = file.section(".debug_info")
         self._trackers = {
             identity: die
@@ -47,9 +47,9 @@ class _Rewriter:
             if (identity := _identity(die)) and identity not in ledger.histories
         }
         self._ranges = Ranges(self._unit, ledger, self._trackers, llvm_text)
-        # The ledger's own text starts this section: see `Ledger.module_text`.
-        seeds = file.section(".debug_loc").relocations
-        self._code, self._list_start = seeds[0], seeds[8]
+        start = self._unit.get_top_DIE().attributes["DW_AT_low_pc"]
+        self._code = self._old.relocations[start.offset]._replace(addend=0)
+        self._list_start = file.section(".debug_loc").relocations[0]  # see `Ledger.module_text`
         self._info = Section(bytes(self._old.data[: self._unit.cu_die_offset]))
         self._info.relocations[_ABBREVIATIONS_AT] = self._old.relocations[_ABBREVIATIONS_AT]
         self._lists = Section()

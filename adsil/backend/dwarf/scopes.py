@@ -31,8 +31,7 @@ class Unit:
 
     def file(self, path: str) -> str:
         if path not in self._files:
-            folder = "" if os.path.isabs(path) else os.getcwd()
-            fields = f"filename: {quote(path)}, directory: {quote(folder)}"
+            fields = f'filename: {quote(os.path.abspath(path))}, directory: ""'
             self._files[path] = self.add(f"!DIFile({fields})")
         return self._files[path]
 

@@ -156,6 +156,8 @@ class Slots:
             absent = let(f"icmp eq i64 {number}, {UNSET_I64}")
             number = let(f"sitofp i64 {number} to double")
             number = let(f"select i1 {absent}, double 0x{UNSET_F64_BITS:X}, double {number}")
+        elif local.variable.subject:  # "no derivative" reads better as 0 than as -0
+            number = let(f"fadd double {number}, 0.0")
         return f"double {number}"
 
     def _bind_array(self, slot: str, value: Value) -> None:

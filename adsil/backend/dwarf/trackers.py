@@ -49,8 +49,8 @@ class Ledger:
         return self.identities
 
     def module_text(self) -> str:
-        """Start the location lists with a sample of each relocation that `rewrite` needs."""
-        lines = [".pushsection .debug_loc", ".quad .text", ".long .debug_loc", ".popsection"]
+        """Start the location lists with a sample of the relocation that `rewrite` needs."""
+        lines = [".pushsection .debug_loc", ".long .debug_loc", ".popsection"]
         return "".join(f'module asm "{line}"\n' for line in lines) if self.histories else ""
 
 

@@ -18,6 +18,12 @@ else:
     sys.path.append(os.path.dirname(os.path.abspath(__file__)))
     import adsil_view as view
 
+# Where the C library has debug information, `step` would otherwise end up inside `sin`.
+_C_LIBRARY_SOURCES = (
+    *("sysdeps" + "/*" * depth for depth in range(2, 6)),
+    *("[sw]_*_template.c", "w_*_compat.c"),
+)
+
 
 @contextmanager
 def _plain_errors() -> Iterator[None]:
@@ -90,11 +96,14 @@ class BreakPullback(gdb.Command):  # type: ignore[misc]
         with _plain_errors():
             frame = _compiled_frame()
             request = view.parse_request(argument, frame and frame.find_sal().symtab.filename)
-            point = gdb.Breakpoint(source=_quoted(request.file), line=request.line)
+            command = f"break -source {_quoted(request.file)} -line {request.line}"
+            if request.condition:
+                command += f" -force-condition if {request.condition}"
+            gdb.execute(command, to_string=True)  # it complains of code that is not yet compiled
+            point = max(gdb.breakpoints(), key=lambda point: point.number)
+            gdb.write(f"Breakpoint {point.number}: pullback of {request.file}:{request.line}\n")
             self._requests[point.number] = request
             self._narrow(point)
-            if request.condition:
-                gdb.execute(f"condition -force {point.number} {request.condition}", to_string=True)
 
     def _narrow(self, point: Any) -> None:
         request = self._requests.pop(point.number, None)  # as each change calls this again
@@ -143,6 +152,10 @@ def _array_printer(value: Any) -> _ArrayPrinter | None:
 
 
 gdb.execute("set breakpoint pending on")
+# gdb steps over a breakpoint by running a copy of the instruction, and miscopies AVX-512's.
+gdb.execute("set displaced-stepping off")
+for sources in _C_LIBRARY_SOURCES:
+    gdb.execute(f"skip -gfile {sources}", to_string=True)
 gdb.pretty_printers.append(_array_printer)
 Derivative("derivative", gdb.COMMAND_DATA, gdb.COMPLETE_SYMBOL)
 BreakPullback()

@@ -134,5 +134,8 @@ def __lldb_init_module(debugger: Any, _: object) -> None:
         f"command script add -o -f {__name__}.derivative derivative",
         f"command script add -o -f {__name__}.break_pullback break-pullback",
         f"type summary add -e -h -F {__name__}.summarise_array -x '{view.ARRAY_TYPE}'",
+        # Where the C library has debug information, `step` would otherwise end up inside `sin`.
+        "settings append target.process.thread.step-avoid-libraries"
+        " libm.so.6 libmvec.so.1 libc.so.6",
     ):
         debugger.HandleCommand(command)

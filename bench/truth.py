@@ -1,0 +1,48 @@
+"""The long truth test: every value that a debugger shows in a pullback, against an oracle.
+
+python bench/truth.py [--programs 40] [--first 1000] [--levels 0,g,2] [--viewers frames,gdb,lldb]
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).resolve().parent.parent / "test"))
+from support.truth import VIEWERS, Tally, examine, sil_case
+
+BATCH = 10  # programs for each start of a debugger
+LANGUAGES = {"sil": sil_case}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--programs", type=int, default=40, help="of each language")
+    parser.add_argument("--first", type=int, default=1000, help="the first seed")
+    parser.add_argument("--languages", default=",".join(LANGUAGES))
+    parser.add_argument("--levels", default="0,g,2")
+    parser.add_argument("--viewers", default=",".join(VIEWERS))
+    parser.add_argument("--step", action="store_true", help="step, where the default is to break")
+    options = parser.parse_args()
+    seeds = range(options.first, options.first + options.programs)
+    cases = [LANGUAGES[name](seed) for name in options.languages.split(",") for seed in seeds]
+    print("| Level | Viewer | Stops | Compared | Wrong | Unavailable | Available |")
+    print("|---|---|--:|--:|--:|--:|--:|")
+    faults = []
+    for level in options.levels.split(","):
+        for viewer in options.viewers.split(","):
+            tally = Tally()
+            for start in range(0, len(cases), BATCH):
+                tally.add(examine(cases[start : start + BATCH], level, viewer, options.step))
+            share = tally.compared / max(tally.compared + tally.unavailable, 1)
+            counts = tally.stops, tally.compared, len(tally.wrong), tally.unavailable
+            cells = [f"-O{level}", viewer, *(f"{count:,}" for count in counts), f"{share:.0%}"]
+            print(f"| {' | '.join(cells)} |", flush=True)
+            faults += [
+                f"-O{level} {viewer}: {text}" for text in tally.wrong[:10] + tally.missing[:10]
+            ]
+    print(*faults, sep="\n")
+    return int(bool(faults))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,59 @@
+"""Programs for the truth test, each with the oracle's view of every stop."""
+
+import importlib.util
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from support.random_sil import generate
+from support.truth.python_oracle import trace
+from support.truth.python_writer import write_model
+
+from adsil.ir.parser import parse_module
+from adsil.passes.autodiff.entry import add_gradient
+from adsil.passes.base import Level
+from adsil.passes.pipelines import optimise
+from adsil.tools.program import Call
+
+
+@dataclass
+class Case:
+    name: str
+    lower: Callable[[Level], Call]
+    stops: list  # in the order that the program runs them
+
+    def gradient(self, level):
+        call = self.lower(Level(level))
+        function = add_gradient(call.module, call.function, Level(level), call.wrt)
+        optimise(call.module, [function], Level(level))
+        return call, function
+
+
+def sil_case(seed, size=6):
+    sample = generate(seed, size)
+
+    def lower(level):
+        module = parse_module(sample.text.replace("random.src", f"random{seed}.src"))
+        return Call(module, module.functions["f"], sample.arguments(), [], sample.wrt)
+
+    return Case(f"sil {seed}", lower, sample.stops())
+
+
+def python_case(seed, folder, size=6):
+    """The model is written into `folder`, where debuggers and the front end read it."""
+    from adsil.api.lowering import lower
+
+    text, arguments = write_model(seed, size)
+    path = folder / f"model{seed}.py"
+    path.write_text(text)
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    x, y, u, v, fields, n = arguments
+    first = np.array(u)
+    given = x, y, first, first if v is u else np.array(v), module.Part(*fields), n
+
+    def lower_at(level):
+        return lower(module.f, given, argnums=(0, 1, 2, 3, 4), level=level)
+
+    return Case(str(path), lower_at, trace(module, arguments))
