@@ -3,25 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
 
 from adsil.backend import machine
 from adsil.backend.artifact import Artifact
 from adsil.backend.lowering.function import lower_function
 from adsil.backend.lowering.unit import Entry, Options, Output, Unit, describe_type, symbol_of
 from adsil.ir import ops
-from adsil.ir.module import Module
+from adsil.ir.module import Function, Module
 
 __all__ = ["Entry", "Options", "compile_module", "emit"]
+
+_LONGEST = 2000  # instructions in a function that LLVM optimises as a whole
 
 
 def compile_module(module: Module, entries: Sequence[Entry], options: Options) -> Artifact:
     """Code for `adsil.runtime.native` to load: the entries, and all that they call."""
+    long: set[str] = set()
+    if options.optimises and not options.debug and any(map(_is_long, module.functions.values())):
+        from adsil.backend.splitting import split_long_functions
+
+        module, long = split_long_functions(module, _LONGEST)
     unit = Unit(module, entries, options)
-    output = _lower(unit)
-    with machine.LOCK:
-        target = machine.target(2 if options.optimises else 0, True)
-        code = _object(output, _optimised(output, target), target)
+    groups = [
+        ([f for f in unit.functions if f.name not in long], options),
+        ([f for f in unit.functions if f.name in long], replace(options, level="0")),
+    ]
+    objects = [_compile(Output(unit, *group), "obj", True) for group in groups if group[0]]
     functions = {}
     for entry in entries:
         function = module.functions[entry.name]
@@ -41,37 +49,31 @@ def compile_module(module: Module, entries: Sequence[Entry], options: Options) -
         "parts": sorted(unit.parts),
         "tapes": any(i.op is ops.grow for f in unit.functions for i in f.instructions()),
     }
-    return Artifact([code], description)
+    return Artifact(objects, description)
 
 
 def emit(module: Module, kind: str, options: Options) -> bytes:
     """Every function of a module as "llvm" text, "asm" or an "obj"."""
     unit = Unit(module, [Entry(name) for name in module.functions], options)
-    output = _lower(unit)
-    with machine.LOCK:
-        target = machine.target(2 if options.optimises else 0, False)
-        code = _optimised(output, target)
-        if kind == "obj":
-            return _object(output, code, target)
-        text: str = target.emit_assembly(code) if kind == "asm" else str(code)
-        return text.encode()
+    return _compile(Output(unit, unit.functions, options), kind, False)
 
 
-def _lower(unit: Unit) -> Output:
-    output = Output(unit)
-    for function in unit.functions:
+def _is_long(function: Function) -> bool:
+    return sum(len(block.instructions) for block in function.blocks) > _LONGEST
+
+
+def _compile(output: Output, kind: str, in_process: bool) -> bytes:
+    for function in output.functions.values():
         lower_function(output, function)
-    return output
-
-
-def _optimised(output: Output, target: Any) -> Any:
-    code = machine.parse(output.text(), target)
-    if output.unit.options.optimises:
-        machine.optimise(code, target)
-    return code
-
-
-def _object(output: Output, code: Any, target: Any) -> bytes:
-    text = str(code) if output.debug and output.unit.options.optimises else ""
-    made: bytes = target.emit_object(code)
+    optimises = output.options.optimises
+    with machine.LOCK:
+        target = machine.target(optimises, in_process)
+        code = machine.parse(output.text(), target)
+        if optimises:
+            machine.optimise(code, target)
+        if kind != "obj":
+            listing: str = target.emit_assembly(code) if kind == "asm" else str(code)
+            return listing.encode()
+        text = str(code) if output.debug and optimises else ""
+        made: bytes = target.emit_object(code)
     return output.debug.complete(made, lambda: text) if output.debug else made

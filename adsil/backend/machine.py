@@ -58,9 +58,12 @@ def tuning() -> str:
 
 
 @cache
-def target(level: int, in_process: bool) -> Any:
+def target(optimises: bool, in_process: bool) -> Any:
     """In process, an object's sections may land anywhere, so it takes the large code model."""
     cpu, features = _processor()
+    level = (
+        1 if optimises else 0
+    )  # level 2 adds a scheduler that triples the time and gains nothing
     reloc, model = ("static", "large") if in_process else ("pic", "small")
     host = llvm.Target.from_triple(llvm.get_process_triple())
     return host.create_target_machine(cpu, features, level, reloc, model)

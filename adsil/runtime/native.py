@@ -9,6 +9,7 @@ from __future__ import annotations
 import builtins
 import ctypes
 import struct
+import threading
 from array import array
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache, partial
@@ -35,6 +36,9 @@ Hosts = Mapping[str, Callable[..., Any]]
 Types = Sequence[Sequence[int]]  # a kind and a rank for each
 
 TAPE_BUDGET = 256 << 20  # bytes, with the arrays that the tape keeps alive
+
+# If a thread sets `check` here, its long calls call that ten times a second, and end if it raises.
+this_thread = threading.local()
 
 _CLASSES = {FLOAT: (float, np.float64), INTEGER: (int, np.int64), BOOLEAN: (bool, np.bool_)}
 _DTYPES = {kind: np.dtype(numpy) for kind, (_, numpy) in _CLASSES.items()}
@@ -94,6 +98,7 @@ class Library:
         hosts: Hosts | None = None,
         lean: Callable[[int], Callable[..., Any]] | None = None,
         skip: int = 0,
+        unlocked: bool = False,
     ) -> Callable[..., Any]:
         """A built-in that takes flat arguments and gives a tuple.
 
@@ -103,13 +108,15 @@ class Library:
 
         With `lean`, a call whose tape passes `TAPE_BUDGET` gives way to `lean(skip)`: a function
         for that one call, which leaves out the `skip` callbacks that have already had their effect.
+        With `unlocked`, a call lets go of the GIL at once, and not only after a millisecond.
         """
         function = self._description["functions"][name]
         lean = lean if self._description["tapes"] else None
         written = function["written"] if exact or lean else ()
         if written:
             exact, lean = exact and _put_off(exact), lean and _after(_put_off, lean)
-        key = name, tuple(types or ()), frozenset(numpy_results), TAPE_BUDGET if lean else 0
+        budget = TAPE_BUDGET if lean else 0
+        key = name, tuple(types or ()), frozenset(numpy_results), budget, unlocked
         if key not in self._signatures:
             self._signatures[key] = _signature(
                 function["parameters"],
@@ -130,6 +137,7 @@ class Library:
             exact or _has_no_exact_variant,
             lean,
             partial(self._raise, hosts),
+            _check_this_thread,
             callbacks,
         )
         builtin: Callable[..., Any] = _new_builtin(_definition(), closure, None)
@@ -190,6 +198,11 @@ def _call_undoably(builtin: Callable[..., Any], written: Sequence[int], *argumen
     return answer.function(*arguments)
 
 
+def _check_this_thread() -> None:
+    if check := getattr(this_thread, "check", None):
+        check()
+
+
 def _fit(answer: Any, kind: int, rank: int) -> Any:
     if rank == SCALAR:
         return _CLASSES[kind][1](_CLASSES[kind][0](answer))
@@ -220,6 +233,7 @@ def _signature(
     classes: Sequence[type | None] = (),
     numpy_results: Collection[int] = (),
     budget: int = 0,
+    unlocked: bool = False,
     rerun: int = REPEATABLE,
 ) -> bytes:
     """A `records.Signature` and its slots. Every object that it points at lasts for ever."""
@@ -227,7 +241,7 @@ def _signature(
     dense, written = set(demands["dense"]), set(demands["written"])
     returns_tape = any(kind == TAPE_HANDLE for kind, _ in results)
     sizes = _words(parameters), _words(results)
-    table = [code, budget, rerun, demands["distinct"], returns_tape]
+    table = [code, budget, rerun, unlocked, demands["distinct"], returns_tape]
     table += len(parameters), sum(sizes[0]), len(results), sum(sizes[1])
     slots = zip([*parameters, *results], sizes[0] + sizes[1], strict=True)
     for n, ((kind, rank), words) in enumerate(slots):

@@ -31,7 +31,7 @@ _numbers = itertools.count()
 def _jit() -> Any:
     """With its default linker, which tells debuggers about the code."""
     machine.vector_library()
-    return llvm.create_lljit_compiler(machine.target(2, True))
+    return llvm.create_lljit_compiler(machine.target(True, True))
 
 
 def link(objects: Iterable[bytes], parts: Iterable[str], symbols: Iterable[str]) -> Any:

@@ -15,7 +15,6 @@ from adsil.ir.module import Instruction, Value, const
 from adsil.ir.types import F64, I1, I64, TAPE, Type
 
 _STORED = {F64: "double", I64: "i64", I1: "i8"}
-_OUT_OF_RANGE = "index {} is out of range for an axis of size {}"
 _DERIVATIVES = {None: 0, "left": LEFT, "right": RIGHT, "both": LEFT | RIGHT}
 _READS_ONLY = "willreturn memory(argmem: read)"
 
@@ -105,7 +104,7 @@ def _len(writer: Writer, instruction: Instruction) -> None:
 
 def _address(writer: Writer, array: Value, indices: Sequence[str], flags: str = "inbounds") -> str:
     _, data, _, strides = writer.array(array)
-    offset = writer.dot(indices, strides)
+    offset = indices[0] if strides == ["1"] else writer.dot(indices, strides)
     if offset == "0":
         return data
     return writer.let(f"getelementptr {flags} {_STORED[_element(array)]}, ptr {data}, i64 {offset}")
@@ -151,12 +150,8 @@ def _overlap(writer: Writer, instruction: Instruction) -> None:
 
 
 def _checked_address(writer: Writer, instruction: Instruction, indices: Sequence[Value]) -> str:
-    array, operands = instruction.operands[0], writer.operands(indices)
-    if instruction.may_fail:
-        site = writer.unit.site(instruction.loc, "IndexError", _OUT_OF_RANGE, [I64, I64])
-        for index, size in zip(operands, writer.array(array).sizes, strict=True):
-            writer.fail_if(writer.let(f"icmp uge i64 {index}, {size}"), site, [index, size])
-    return _address(writer, array, operands)
+    writer.bounds.check(instruction)
+    return _address(writer, instruction.operands[0], writer.operands(indices))
 
 
 def _store(writer: Writer, pointer: str, value: Value, tag: str = "") -> None:

@@ -26,6 +26,8 @@ def _buffers(writer: Writer, instruction: Instruction) -> tuple[str, str]:
 @lowers(ops.call)
 def _call(writer: Writer, instruction: Instruction) -> None:
     callee = quote(symbol_of(instruction.attrs["callee"]))
+    if instruction.attrs["callee"] not in writer.output.functions:
+        writer.output.globals[callee] = f"declare i1 @{callee}(ptr, ptr, ptr) nounwind"
     inputs, outputs = _buffers(writer, instruction)
     writer.fuel.hand_over()
     writer.leave_if(writer.let(f"call i1 @{callee}(ptr %ctx, ptr {inputs}, ptr {outputs})"))

@@ -9,7 +9,7 @@ from adsil.backend import machine
 from adsil.backend.lowering.unit import Output
 from adsil.backend.lowering.writer import Writer
 
-_INSTRUCTIONS = {"sqrt", "floor", "ceil", "trunc", "rint", "copysign"}
+_INSTRUCTIONS = {"fabs", "sqrt", "floor", "ceil", "trunc", "rint", "copysign"}
 _INTRINSICS = {*_INSTRUCTIONS, "sin", "cos", "exp", "log", "pow"}
 _PURE = "nounwind willreturn speculatable memory(none)"  # nobody reads errno
 _INSTRUCTION_SETS = {8: "e", 4: "d"}  # as the x86 vector ABI names them, by lanes
@@ -18,14 +18,18 @@ _INSTRUCTION_SETS = {8: "e", 4: "d"}  # as the x86 vector ABI names them, by lan
 def call_function(writer: Writer, name: str, operands: Sequence[str]) -> str:
     """Call a function of floats. `name` is its name in C, or an intrinsic's."""
     output, variants = writer.output, ""
-    symbol = f"llvm.{name}.f64" if name in _INTRINSICS else name
-    if not symbol.startswith("llvm."):
+    name = name.removeprefix("llvm.").removesuffix(".f64")
+    if name in (_INSTRUCTIONS if writer.is_hurried else _INTRINSICS):
+        symbol = f"llvm.{name}.f64"
+        callee = f"@{symbol}"
+    else:
+        symbol, callee = name, writer.callee(f"@{name}")
         types = ", ".join(["double"] * len(operands))
         output.require(symbol, lambda: f"declare double @{symbol}({types}) {_PURE}")
     if name not in _INSTRUCTIONS and writer.hints.may_vectorise(writer.block):
         variants = _vector_variants(output, name, symbol, len(operands))
     arguments = ", ".join(f"double {operand}" for operand in operands)
-    return writer.let(f"call double @{symbol}({arguments}){variants}")
+    return writer.let(f"call double {callee}({arguments}){variants}")
 
 
 @cache

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 
 from adsil.backend import machine
 from adsil.backend.lowering import arrays, calls, scalars  # noqa: F401  they fill LOWERINGS
+from adsil.backend.lowering.bounds import Bounds
 from adsil.backend.lowering.fuel import Fuel
 from adsil.backend.lowering.hints import Hints
 from adsil.backend.lowering.ownership import Ownership
@@ -25,6 +26,8 @@ from adsil.ir.source import Variable
 # Elements of all the arrays in one frame.
 _STACK_BUDGET = 4096
 _STACK_BUDGET_IF_RECURSIVE = 16
+
+_LONGEST_BLOCK = 200  # instructions; the quick register allocator is quadratic within a block
 
 
 def lower_function(output: Output, function: Function) -> None:
@@ -42,7 +45,7 @@ class _FunctionLowering:
         self._ownership = Ownership(self._loops.flow, budget, self._keeps_variables)
         polling = Polling(self._loops)
         writer.hints, writer.fuel = Hints(writer, self._loops, polling), Fuel(writer, polling)
-        writer.on_stack = self._ownership.on_stack
+        writer.on_stack, writer.bounds = self._ownership.on_stack, Bounds(writer)
         self._labels = {block: f"block{n}" for n, block in enumerate(self._loops.order)}
         self._incoming: dict[Block, list[tuple[str, list[str]]]] = {b: [] for b in self._labels}
         self._phis: list[tuple[int, Block, list[tuple[str, str]]]] = []
@@ -65,7 +68,7 @@ class _FunctionLowering:
         attributes = f"noinline nounwind uwtable {machine.tuning()}"
         if not writer.options.optimises:
             attributes += ' "frame-pointer"="all"'
-        linkage = "" if writer.function.name in writer.unit.entries else "internal "
+        linkage = "internal " if writer.output.is_private(writer.function.name) else ""
         heading = f"i1 @{quote(writer.symbol)}(ptr %ctx, ptr noalias %in, ptr noalias %out)"
         start = [f"define {linkage}{heading} {attributes}{subprogram} {{", "entry:"]
         return "\n".join([*start, *writer.allocas, *writer.lines, *writer.cold, *failure, "}"])
@@ -100,8 +103,11 @@ class _FunctionLowering:
             writer.begin(self._labels[block])
             writer.suffix = debug.artificial() if debug else ""
             self._parameters(block)
-        for instruction in block.instructions:
+        for number, instruction in enumerate(block.instructions, 1):
             op = instruction.op
+            if writer.is_hurried and not number % _LONGEST_BLOCK:
+                writer.do(f"br label %{(label := writer.fresh('b'))}")
+                writer.begin(label)
             if debug:
                 writer.suffix = debug.locate(instruction)
             if instruction.edges:

@@ -16,6 +16,7 @@ from adsil.ir.module import Block, Const, Edge, Instruction, Value
 from adsil.ir.types import TAPE
 
 _LARGEST_ON_STACK = 128  # elements
+_ACCESSES = (ops.get, ops.set_, ops.accumulate)
 
 
 class Ownership:
@@ -52,8 +53,7 @@ class Ownership:
         return taken, list(self._members(dying))
 
     def _bases(self, values: Iterable[Value]) -> list[Value]:
-        memory = (v for v in values if v.type.is_memory and not isinstance(v, Const))
-        bases = (self._base.get(value, value) for value in memory)
+        bases = [self._base.get(value, value) for value in values if value.type.is_memory]
         return [base for base in bases if not isinstance(base, Const)]
 
     def _set(self, values: Iterable[Value]) -> int:
@@ -81,6 +81,8 @@ class Ownership:
                     self._base[instruction.result] = self._base.get(base, base)
                 elif op.is_pure or (op.is_debug and not self._debug_uses):
                     continue  # sizes and addresses can be had without the memory
+                elif op in _ACCESSES and instruction.operands[0].type is not TAPE:
+                    touching.append((instruction, self._bases(instruction.operands[:1])))
                 else:
                     made += [result for result in instruction.results if result.type.is_memory]
                     touching.append((instruction, self._bases(instruction.uses())))

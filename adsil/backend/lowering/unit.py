@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from adsil.backend.lowering.layout import Layouts
@@ -54,19 +55,22 @@ def symbol_of(name: str) -> str:
 
 class Unit:
     def __init__(self, module: Module, entries: Sequence[Entry], options: Options) -> None:
-        self.options = options
+        self.module, self.options = module, options
         self.entries = {entry.name: entry for entry in entries}
         self.callees = _call_graph(module, list(self.entries))
         self.functions = [module.functions[name] for name in self.callees]
         self.called = {name for callees in self.callees.values() for name in callees}
         self.recursive = _recursive(self.callees)
         self.layouts = Layouts(module, self.functions, {e.name: e.dense for e in entries})
-        roots = [f for f in self.functions if f.name in self.entries or has_rule(f)]
-        self.aliasing = Aliasing(roots, module) if options.optimises else None
         self.sites: list[Any] = []
         self.places: dict[Location, int] = {}
         self.callbacks: list[Any] = []
         self.parts: set[str] = set()  # of the support code
+
+    @cached_property
+    def aliasing(self) -> Aliasing:
+        roots = [f for f in self.functions if f.name in self.entries or has_rule(f)]
+        return Aliasing(roots, self.module)
 
     def site(self, location: Location, error: str, message: str, types: Sequence[Type] = ()) -> int:
         """Number a way to fail. `message` is a pattern over details of these types."""
@@ -83,10 +87,11 @@ class Unit:
 
 
 class Output:
-    """One LLVM module in the making."""
+    """One LLVM module in the making, with some of the unit's functions or all of them."""
 
-    def __init__(self, unit: Unit) -> None:
-        self.unit = unit
+    def __init__(self, unit: Unit, functions: Sequence[Function], options: Options) -> None:
+        self.unit, self.options = unit, options
+        self.functions = {function.name: function for function in functions}
         self.metadata = Metadata()
         self.definitions: list[str] = []
         self.globals: dict[str, str] = {}  # declarations, constants and attribute groups, by name
@@ -97,6 +102,9 @@ class Output:
             from adsil.backend.dwarf import DebugInfo
 
             self.debug = DebugInfo(self.metadata, unit.options.level)
+
+    def is_private(self, name: str) -> bool:
+        return name not in self.unit.entries and len(self.functions) == len(self.unit.functions)
 
     def require(self, name: str, text: Callable[[], str]) -> None:
         if name not in self.globals:

@@ -20,6 +20,7 @@ from adsil.ir.module import UNSET_F64_BITS, UNSET_I64, Const, Function, Instruct
 from adsil.ir.types import F64, I1, I64, TAPE, Type
 
 if TYPE_CHECKING:
+    from adsil.backend.lowering.bounds import Bounds
     from adsil.backend.lowering.fuel import Fuel
     from adsil.backend.lowering.hints import Hints
 
@@ -65,10 +66,11 @@ class Writer:
     # Set before the first instruction is lowered.
     hints: Hints
     fuel: Fuel
+    bounds: Bounds
     on_stack: dict[Value, int]  # arrays, with their numbers of elements
 
     def __init__(self, output: Output, function: Function) -> None:
-        self.output, self.unit, self.options = output, output.unit, output.unit.options
+        self.output, self.unit, self.options = output, output.unit, output.options
         self.function, self.symbol = function, symbol_of(function.name)
         self.block = function.entry
         self.label = "entry"  # of the LLVM block that is being written
@@ -79,6 +81,8 @@ class Writer:
         self.cold: list[str] = []  # blocks that go after the rest
         self.can_fail = False
         self.scratch_words = 0
+        self.is_hurried = not (self.options.optimises or self.options.debug)
+        self._pointers: dict[str, str] = {}
         self._count = 0
 
     def fresh(self, stem: str = "%v") -> str:
@@ -110,6 +114,15 @@ class Writer:
     def begin(self, label: str) -> None:
         self.label = label
         self.lines.append(f"{label}:")
+
+    def callee(self, symbol: str) -> str:
+        """LLVM's quick instruction selector takes only calls through a pointer."""
+        if not self.is_hurried:
+            return symbol
+        if symbol not in self._pointers:
+            pointer = self._pointers[symbol] = self.fresh()
+            self.allocas.append(f"{pointer} = getelementptr i8, ptr {symbol}, i64 0")
+        return self._pointers[symbol]
 
     # Values
 
@@ -189,6 +202,10 @@ class Writer:
             return self.let(f"trunc i64 {self.let(f'load i64, ptr {pointer}{tag}')} to i1")
         return self.let(f"load {type}, ptr {pointer}{tag}")
 
+    def store_words(self, pointer: str, operands: Sequence[str], first: int = 0) -> None:
+        for at, operand in enumerate(operands, first):
+            self.store_word(self.offset(pointer, at * WORD), "i64", operand)
+
     def store_values(self, pointer: str, values: Sequence[Value], at: int = 0) -> None:
         for value in values:
             for type, part in zip(part_types(value.type), self.parts(value), strict=True):
@@ -248,7 +265,7 @@ class Writer:
             self.unit.parts.add(part)
             types = ", ".join(argument.split()[0] for argument in typed)
             self.output.globals[symbol] = f"declare {result} {symbol}({types}) nounwind {effects}"
-        call = f"call {result} {symbol}({', '.join(typed)})"
+        call = f"call {result} {self.callee(symbol)}({', '.join(typed)})"
         if result != "void":
             return self.let(call)
         self.do(call)
@@ -273,8 +290,21 @@ class Writer:
         self.cold += self.lines
         self.lines, self.label = lines, label
 
+    @contextmanager
+    def nowhere(self) -> Iterator[None]:
+        """Write code that belongs to no line, or the line would seem to start there too."""
+        suffix = self.suffix
+        if self.output.debug:
+            self.suffix = self.output.debug.artificial()
+        yield
+        self.suffix = suffix
+
+    def leave(self) -> None:
+        """End the block by passing on a failure that is already recorded."""
+        self.can_fail = True
+        self.do("br label %failed")
+
     def leave_if(self, condition: str) -> None:
-        """Pass on a failure that is already recorded."""
         self.can_fail = True
         self.branch_rarely(condition, "failed")
 
@@ -286,30 +316,23 @@ class Writer:
         words = [self.as_word(d) if isinstance(d, Value) else d for d in details]
         if words[2:]:
             pointer = self.let(f"load ptr, ptr {self.field('%ctx', 'details')}")
-            for at, word in enumerate(words[2:], start=2):
-                self.store_word(self.offset(pointer, at * WORD), "i64", word)
+            self.store_words(pointer, words[2:], 2)
         first, second = [*words, "0", "0"][:2]
         self.support(
             "void", "fail", "ptr %ctx", site, f"i64 {first}", f"i64 {second}", effects="cold"
         )
-        self.can_fail = True
-        self.do("br label %failed")
+        self.leave()
 
     def fail_if(self, condition: str, site: int, details: Sequence[Value | str] = ()) -> None:
-        with self.rarely(condition):
-            if self.output.debug:  # or the line would seem to start here too
-                suffix, self.suffix = self.suffix, self.output.debug.artificial()
-                self.fail(site, details)
-                self.suffix = suffix
-            else:
-                self.fail(site, details)
+        with self.rarely(condition), self.nowhere():
+            self.fail(site, details)
 
     def tag(self, region: object) -> str:
         return self.output.alias_tag(region) if self.options.optimises else ""
 
     def access_tag(self, instruction: Instruction) -> str:
         """What LLVM may assume of the element or slot that an instruction reads or writes."""
-        aliasing = self.unit.aliasing
-        if aliasing is None:
+        if not self.options.optimises:
             return ""
-        return self.output.alias_tag(aliasing.accessed(instruction)) + self.hints.group(self.block)
+        region = self.unit.aliasing.accessed(instruction)
+        return self.output.alias_tag(region) + self.hints.group(self.block)

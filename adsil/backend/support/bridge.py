@@ -53,6 +53,7 @@ from adsil.backend.support.records import (
     MISFIT,
     NO_FILL,
     OVER_BUDGET,
+    POLL,
     RAISE,
     SCALAR,
     SIGNATURE,
@@ -85,7 +86,11 @@ def _poll(context: Context) -> int:
         return False
     PyEval_RestoreThread(context.thread_state)
     context.thread_state = 0
-    return True if PyErr_CheckSignals() else _pause(context)
+    if PyErr_CheckSignals():
+        return True
+    answer = PyObject_CallObject(PyTuple_GetItem(context.closure, POLL), 0)
+    Py_DecRef(answer)
+    return _pause(context) if answer else True
 
 
 @inline
@@ -166,6 +171,8 @@ def enter(closure: int, arguments: Words, count: int) -> int:
         context.closure, context.site, instead = closure, 0, 0
         begin_call(context)
         context.tape_budget, context.effects = signature.budget, 0
+        if signature.unlocked:
+            _pause(context)
         failed = call_compiled(signature.code, context, inputs, outputs)
         if context.thread_state:
             PyEval_RestoreThread(context.thread_state)

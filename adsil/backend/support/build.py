@@ -38,7 +38,7 @@ def optimised(part: str, target: Any) -> Any:
 
 
 def compile_part(part: str) -> bytes:
-    target = machine.target(2, True)
+    target = machine.target(True, True)
     code: bytes = target.emit_object(optimised(part, target))
     return code
 

@@ -54,6 +54,14 @@ def fail(context: Context, site: int, first: int, second: int) -> None:
 
 
 @exported
+def fail_first_outside(context: Context, table: Words, sizes: Words) -> None:
+    """Each row of the table is a site, an index and which size it must be below. One is not."""
+    while table[1] < sizes[table[2]]:
+        table = Words(table + 3 * WORD)
+    fail(context, table[0], table[1], sizes[table[2]])
+
+
+@exported
 def poll(context: Context) -> int:
     """Called whenever the fuel runs out. True if the call must end."""
     return call_hook(context.poll_hook, context) if context.poll_hook else False

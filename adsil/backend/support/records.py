@@ -18,7 +18,7 @@ FLOAT, INTEGER, BOOLEAN, TAPE_HANDLE = range(4)
 SCALAR = -1  # instead of a rank
 
 # The items of the tuple that a compiled function is bound to. `adsil.runtime.native` makes it.
-SIGNATURE, MISFIT, EXACT, LEAN, RAISE, HOSTS = range(6)
+SIGNATURE, MISFIT, EXACT, LEAN, RAISE, POLL, HOSTS = range(7)
 
 # What a second run of a call does about a callback that the first has made: it makes it again, it
 # leaves it out, or there can be no second run.
@@ -100,6 +100,7 @@ class Signature(Record):
     code: int
     budget: int  # for `Context.tape_budget`
     rerun: int  # of a callback: REPEATABLE, DROPPABLE or FINAL
+    unlocked: int  # whether the GIL is let go from the start
     distinct: int
     returns_tape: int
     parameter_count: int

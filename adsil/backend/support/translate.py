@@ -112,9 +112,7 @@ def _define(function: Any, referred: list[Any]) -> str:
         body = _Body(function, referred).text()
     linkage = "" if hasattr(function, "exported") else "internal "
     inlining = "alwaysinline " if hasattr(function, "inline") else ""
-    return (
-        f"define {linkage}{_heading(function)} {inlining}nounwind {machine.tuning()} {{\n{body}\n}}"
-    )
+    return f"define {linkage}{_heading(function)} {inlining}nounwind uwtable {machine.tuning()} {{\n{body}\n}}"
 
 
 class _Body:
