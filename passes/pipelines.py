@@ -9,6 +9,7 @@ from adsil.passes.base import Level, Pass
 from adsil.passes.dce import DeadCode
 from adsil.passes.fold import Combine
 from adsil.passes.inline import RULE_ATTRIBUTES, Inline
+from adsil.passes.loops import Loops
 from adsil.passes.manager import Observer, run_passes
 from adsil.passes.mem2reg import MemoryToRegisters
 from adsil.passes.simplify_cfg import SimplifyControlFlow
@@ -22,16 +23,17 @@ _SCALAR = (
     Combine(),
     DeadCode(),
 )
+_VECTOR = ("bounds", "ascend", "fuse", "gather", "temporaries", "precompute", "vectorise")
 
 BEFORE: dict[Level, Sequence[Pass]] = {
     Level.O0: (),
     Level.Og: (MemoryToRegisters(),),
-    Level.O2: _SCALAR,
+    Level.O2: (*_SCALAR, Loops(("bounds", "hoist", "extrema")), Combine(), DeadCode()),
 }
 LAST: dict[Level, Sequence[Pass]] = {
     Level.O0: (),
     Level.Og: (Combine(), DeadCode()),
-    Level.O2: _SCALAR,
+    Level.O2: (*_SCALAR, Loops(_VECTOR), Combine(), DeadCode()),
 }
 
 

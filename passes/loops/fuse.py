@@ -1,0 +1,182 @@
+"""Joins loops that run equally often, and then the loops and branches inside them.
+
+Its main use is on a sum whose seed is known in advance. Each iteration's reverse then runs straight
+after it, finds its values still in registers, and leaves the tape with no reader.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from adsil.ir import ops
+from adsil.ir.module import Instruction, Value
+from adsil.passes.loops.dependence import Effects, Iterations, Kind, index_of, is_order_free
+from adsil.passes.loops.nest import LoopPass, Nest
+from adsil.passes.loops.sharing import share
+from adsil.passes.loops.structure import (
+    Arm,
+    Body,
+    Compound,
+    For,
+    If,
+    clone,
+    size_of,
+    substitute,
+    used_in,
+    walk,
+)
+from adsil.passes.loops.sums import carries_only_sums
+
+# These bound the time spent on each loop.
+FARTHEST = 400  # instructions between the two
+CANDIDATES = 3
+LARGEST = 1500  # instructions in the two together
+
+
+@dataclass(frozen=True)
+class Fuse(LoopPass):
+    """Run two loops over the same data as one, above all a forward loop and its reverse."""
+
+    name = "fuse"
+
+    def transform(self, nest: Nest) -> None:
+        nest.each_body(_Fusion(nest).fuse_all, inner_first=False)
+
+
+class _Fusion:
+    def __init__(self, nest: Nest) -> None:
+        self._nest = nest
+        self._in_joined: set[Instruction] = set()  # only there are branches joined too
+
+    def fuse_all(self, body: Body) -> Body:
+        done: Body = []
+        for last in body:
+            done.append(last)
+            if isinstance(last, For) or (isinstance(last, If) and last in self._in_joined):
+                for start, first in self._candidates(done, last):
+                    if (joined := self._join(first, done[start + 1 : -1], last)) is not None:
+                        done[start:] = joined
+                        break
+        return done
+
+    def _key(self, node: Compound) -> Hashable:
+        return self._nest.forms.trips(node.count) if isinstance(node, For) else node.operands[0]
+
+    def _candidates(self, body: Body, last: Compound) -> list[tuple[int, Compound]]:
+        found, distance = [], 0
+        for position in reversed(range(len(body) - 1)):
+            other = body[position]
+            if isinstance(other, Compound) and self._key(other) == self._key(last):
+                found.append((position, other))
+            distance += size_of([other])
+            if distance > FARTHEST or len(found) == CANDIDATES:
+                break
+        return found
+
+    def _join(self, first: Compound, between: Body, last: Compound) -> Body | None:
+        nest = self._nest
+        if size_of([first, last]) > LARGEST:
+            return None
+        if isinstance(first, For) and isinstance(last, For) and not _is_worth_it(nest, first, last):
+            return None
+        around = _make_way(nest, first, between, last)
+        if around is None:
+            return None
+        arms = last.arms
+        if isinstance(first, For) and isinstance(last, For):
+            if (stepped := _in_step(nest, first, last)) is None:
+                return None
+            arms = [stepped]
+        unbound = nest.scramble([first, *between, last])
+        for arm, other in zip(first.arms, arms, strict=True):
+            arm.body += other.body
+            arm.yields += other.yields
+            arm.params += other.params[1:]
+        nest.scramble([first])
+        first.attrs = last.attrs if Effects.of(nest, [last]).fails else first.attrs
+        first.operands += last.operands[1:]
+        first.results += last.results
+        for result in last.results:
+            result.definition = first
+        nest.values_changed()
+        for arm in first.arms:
+            share(nest, arm)
+        self._in_joined.update(walk([first]))
+        return [*unbound, *around[0], first, *around[1]]
+
+
+def _is_worth_it(nest: Nest, first: For, last: For) -> bool:
+    """Whether they share data, and neither would keep the other from being vectorised."""
+    if not (carries_only_sums(first) and carries_only_sums(last)):
+        return False
+    a, b = Effects.of(nest, first.body), Effects.of(nest, last.body)
+    if a.kinds.keys().isdisjoint(b.kinds) or first.is_innermost != last.is_innermost:
+        return False
+    return not first.is_innermost or (
+        is_order_free(Iterations(nest, first), a) and is_order_free(Iterations(nest, last), b)
+    )
+
+
+def _make_way(
+    nest: Nest, first: Compound, between: Body, last: Compound
+) -> tuple[Body, Body] | None:
+    """Sort what lies between into what can go before `first` and what can go after `last`."""
+    before: Body = []
+    after: Body = []
+    late, effects, passed = set(first.results), Effects.of(nest, [first]), Effects()
+    for instruction in between:
+        own = Effects.of(nest, [instruction])
+        is_held = effects.orders(own) or (effects.fails and not nest.is_harmless(instruction))
+        if instruction.op.is_debug or (late.isdisjoint(used_in([instruction])) and not is_held):
+            before.append(instruction)
+        else:
+            after.append(instruction)
+            late.update(instruction.results)
+            effects.include(own)
+            passed.include(own)
+    if passed.fails or passed.orders(Effects.of(nest, [last])):
+        return None
+    return (before, after) if late.isdisjoint(used_in([last])) else None
+
+
+def _in_step(nest: Nest, first: For, last: For) -> Arm | None:
+    """A copy of `last`'s arm that can follow `first`'s within each iteration, if there is one."""
+    copies = {last.index: first.index}
+    copies.update((param, Value(param.type, param.name)) for param in last.carried)
+    arm = Arm(clone(last.body, copies), [], [copies[param] for param in last.arm.params])
+    arm.yields = [copies.get(value, value) for value in last.arm.yields]
+    nest.adopt(copies)
+    _forward_slots(nest, first, arm)
+    a, b = Effects.of(nest, first.body), Effects.of(nest, arm.body)
+    iterations = Iterations(nest, first, For(last.operands, arm, last.loc))
+    # What is unchecked in `last` may rest on any of `first`'s checks, unless it is its reverse.
+    if a.fails and last.attrs.get("follows", -1) != first.attrs.get("loop"):
+        return None
+    if a.is_ordered_with(b) or not all(
+        iterations.keep_apart(accesses, b.accesses.get(region, ()), sums=False)
+        for region, accesses in a.accesses.items()
+    ):
+        return None
+    return arm
+
+
+def _forward_slots(nest: Nest, first: For, arm: Arm) -> None:
+    """Replace each read of a slot that `first` fills in the same iteration by what it holds.
+
+    Those may be arrays and positions of inner records, which only then are seen to be private.
+    """
+    iterations, written = Iterations(nest, first), Effects.of(nest, arm.body).writes
+    effects, top, found = Effects.of(nest, first.body), set(first.body), {}
+    for read in arm.body:
+        if read.op is ops.get and "field" in read.attrs:
+            region = nest.region_at(read)
+            store, *others = effects.accesses.get(region) or [None]
+            if not store or others or store.kind is not Kind.WRITE or written(region):
+                continue
+            is_same = store.memory is read.operands[0] and store.index == index_of(nest, read)
+            if is_same and store.instruction in top and iterations.steps(store)[0]:
+                found[read.result] = store.instruction.operands[-1]
+    arm.body = [i for i in arm.body if not (i.results and i.result in found)]
+    substitute(arm, found)
+    nest.values_changed()

@@ -1,0 +1,99 @@
+"""Moves out of a loop what is the same in every iteration.
+
+Before differentiation this saves more than the work itself: the value is recorded once, and its
+derivative is summed in a register.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+from adsil.ir.builder import ZERO
+from adsil.ir.module import Const, Value, const
+from adsil.ir.types import F64, I1, I64
+from adsil.passes.loops.dependence import Effects
+from adsil.passes.loops.nest import LoopPass, Nest
+from adsil.passes.loops.structure import (
+    Arm,
+    Body,
+    Compound,
+    For,
+    If,
+    defined_in,
+    substitute,
+    used_in,
+)
+
+_ZEROS = {F64: const(0.0), I64: ZERO, I1: const(False)}
+
+
+@dataclass(frozen=True)
+class Hoist(LoopPass):
+    """Compute, read and check before a loop whatever does not change in it."""
+
+    name = "hoist"
+
+    def transform(self, nest: Nest) -> None:
+        nest.each_loop(partial(_hoist, nest))
+
+
+def _hoist(nest: Nest, loop: For) -> Body:
+    """What could do harm if the loop did not run goes under a test that it does."""
+    whole = Effects.of(nest, loop.body)
+    varying, guarded_values = set(loop.arm.params), set[Value]()
+    free: Body = []
+    guarded: Body = []
+    kept: Body = []
+    may_have_failed = has_shown = False
+    for instruction in loop.body:
+        if instruction.op.is_debug:
+            kept.append(instruction)
+            continue
+        inputs = used_in([instruction])
+        if isinstance(instruction, Compound):
+            inputs -= defined_in(instruction)
+        is_fixed = varying.isdisjoint(inputs) and not any(
+            result.type.is_memory for result in instruction.results
+        )
+        if is_fixed and guarded_values.isdisjoint(inputs) and nest.is_harmless(instruction):
+            free.append(instruction)
+            continue
+        own = Effects.of(nest, [instruction])
+        if (
+            is_fixed
+            and _only_reads(own, whole)
+            and not (may_have_failed or (own.fails and has_shown))
+        ):
+            guarded.append(instruction)
+            guarded_values.update(instruction.results)
+            continue
+        kept.append(instruction)
+        varying.update(instruction.results)
+        may_have_failed |= own.fails or own.is_opaque
+        has_shown |= own.shows
+    loop.arm.body = kept
+    first = nest.scramble(free + guarded)
+    return [*first, *free, *_if_it_runs(nest, loop, guarded), loop]
+
+
+def _only_reads(own: Effects, whole: Effects) -> bool:
+    """Whether it has no effect, and reads nothing that the loop writes."""
+    return not (own.is_opaque or own.allocates or any(map(whole.writes, own.kinds)))
+
+
+def _if_it_runs(nest: Nest, loop: For, body: Body) -> Body:
+    count = loop.count
+    if not body or (isinstance(count, Const) and (count.value or 0) > 0):
+        return body
+    used = used_in([loop]).union(*(i.operands for i in loop.body))
+    values = [result for instruction in body for result in instruction.results if result in used]
+    before: Body = []
+    runs = nest.builder(before, loop.loc).cmp("gt", count, 0)
+    branch = If(runs, Arm(body, values), Arm([], [_ZEROS[v.type] for v in values]), loop.loc)
+    for result, value in zip(branch.results, values, strict=True):
+        result.name = value.name
+    nest.moved(branch)
+    nest.forget(loop.body, {r for instruction in body for r in instruction.results} - used)
+    substitute(loop.arm, dict(zip(values, branch.results, strict=True)))
+    return [*before, branch]

@@ -1,0 +1,176 @@
+"""Spares a new array the passes over it that nobody sees: its first filling and its last writes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from adsil.ir import ops
+from adsil.ir.analysis.memory import base_of
+from adsil.ir.builder import ZERO
+from adsil.ir.module import NO_DERIVATIVE, Instruction, Value, const
+from adsil.ir.types import F64
+from adsil.passes.loops.dependence import KINDS, index_of
+from adsil.passes.loops.nest import LoopPass, Nest
+from adsil.passes.loops.sharing import share
+from adsil.passes.loops.structure import Body, For, arms_in, defined_in, walk
+
+_ALIASES = (ops.view, ops.reshape, ops.len_)
+_IN_PLACE = (*KINDS, ops.matmul, ops.settle_array)
+
+
+@dataclass(frozen=True)
+class Temporaries(LoopPass):
+    """Write a new array's elements once, where they would be cleared and then added to."""
+
+    name = "temporaries"
+
+    def transform(self, nest: Nest) -> None:
+        nest.each_body(_Temporaries(nest).visit, inner_first=False)
+
+
+class _Temporaries:
+    def __init__(self, nest: Nest) -> None:
+        self._nest = nest
+        self._users: dict[Value, Body] = defaultdict(list)  # of each array, in order
+        self._handed_on: set[Value] = set()
+        everything = walk(nest.function.instructions())
+        for arm in arms_in(everything):
+            self._handed_on.update(map(base_of, arm.yields))
+        for instruction in everything:
+            if not instruction.op.is_debug and instruction.op not in _ALIASES:
+                arrays = {base_of(value) for value in instruction.uses() if value.type.is_array}
+                for array in arrays:
+                    self._users[array].append(instruction)
+                if instruction.op not in _IN_PLACE:
+                    self._handed_on |= arrays if instruction.op is not ops.return_ else set()
+        self._reshaped_views = {
+            base_of(i.result)
+            for i in everything
+            if i.op is ops.reshape and i.operands[0] is not base_of(i.result)
+        }
+
+    def visit(self, body: Body) -> Body:
+        if not any(instruction.op.allocates for instruction in body):
+            return body
+        holder = {inner: statement for statement in body for inner in walk([statement])}
+        ahead: dict[Instruction, Body] = defaultdict(list)
+        for allocation in body:
+            if allocation.op is ops.alloc_shadow:
+                ahead[allocation] += self._make_plain(allocation)
+            if allocation.op is not ops.alloc_array or allocation.result in self._handed_on:
+                continue
+            users = self._users[allocation.result]
+            if not users or allocation.attrs["type"] is not F64:
+                continue
+            if "uninit" not in allocation.attrs and (first := holder.get(users[0])):
+                inside = [user for user in users if holder.get(user) is first]
+                ahead[first] += self._spare_filling(allocation, first, inside, set(body))
+            if all(user in holder for user in users):
+                last = holder[users[-1]]
+                ahead[last] += self._drop_writes(last, [u for u in users if holder[u] is last])
+        return [i for statement in body for i in (*ahead.get(statement, ()), statement)]
+
+    def _make_plain(self, allocation: Instruction) -> Body:
+        """A shadow that shares nothing needs its array's shape, and not its strides."""
+        (array, *others), shadow = allocation.operands, allocation.result
+        needs_strides = shadow in self._handed_on or shadow in self._reshaped_views
+        if others or needs_strides or not array.type.rank or not self._nest.is_injective(array):
+            return []
+        code: Body = []
+        allocation.operands = self._nest.builder(code, allocation.loc).shape(array)
+        allocation.op = ops.alloc_array
+        allocation.attrs = {"type": F64, "shadow": True, "unchecked": True}
+        return code
+
+    def _sweep(self, statement: Instruction, accesses: Body) -> list[For] | None:
+        """A loop for each axis, if the accesses lie together and have a new element each time."""
+        first, nest = accesses[0], self._nest
+        memory = first.operands[0]
+        if any(access.op not in KINDS or access.operands[0] is not memory for access in accesses):
+            return None
+        index = index_of(nest, first)
+        loops: list[For] = []
+        around: Instruction | None = statement
+        while isinstance(around, For):
+            loops.append(around)
+            around = next((i for i in around.body if first in walk([i])), None)
+        if around is not first or not loops or len(loops) != len(index):
+            return None
+        if any(
+            access not in loops[-1].body or index_of(nest, access) != index for access in accesses
+        ):
+            return None
+        varying = defined_in(statement)
+        by_index = {nest.forms.of(loop.index).terms: loop for loop in loops}
+        axes = [by_index.pop(form.terms) for form in index if form.terms in by_index]
+        is_fixed = all(nest.forms.of(loop.count).avoids(varying) for loop in loops)
+        is_plain = memory not in varying and nest.is_injective(memory)
+        return axes if is_fixed and is_plain and not by_index else None
+
+    def _spare_filling(
+        self,
+        allocation: Instruction,
+        statement: Instruction,
+        accesses: Body,
+        body: set[Instruction],
+    ) -> Body:
+        first, nest = accesses[0], self._nest
+        memory = first.operands[0]
+        loops = None if first.op is ops.get else self._sweep(statement, accesses)
+        if loops is None:
+            return []
+        forms, starts = nest.forms, [form.constant for form in index_of(nest, first)]
+        sizes = [forms.positive(forms.size(memory, axis)) for axis in range(len(loops))]
+        is_whole = not any(starts) and sizes == [forms.trips(loop.count) for loop in loops]
+        if first.may_fail or not (is_whole or (len(loops) == 1 and starts[0] >= 0)):
+            return []
+        made = memory.definition
+        if made is not allocation and not (made and made.operands[0] is allocation.result):
+            return []
+        fill = NO_DERIVATIVE if "shadow" in allocation.attrs else const(0.0)
+        allocation.attrs = {"type": F64, "uninit": True} | {
+            key: True for key in ["unchecked"] if key in allocation.attrs
+        }
+        code = nest.scramble([statement])
+        if first.op is ops.accumulate:
+            inner = next(loop for loop in loops if first in loop.body)
+            added: Body = []
+            total = nest.builder(added, first.loc).op(ops.add, first.operands[-1], fill)
+            first.op, first.operands[-1] = ops.set_, total
+            place = inner.body.index(first)
+            inner.body[place:place] = added
+        if not is_whole:
+            code += self._fill_ends(memory, starts[0], loops[0], fill)
+        return code
+
+    def _fill_ends(self, memory: Value, start: int, loop: For, fill: Value) -> Body:
+        code: Body = []
+        builder = self._nest.builder(code, loop.loc)
+        size = builder.op(ops.len_, memory)
+        stop = builder.index_op(ops.add, builder.op(ops.max_, loop.count, 0), start)
+        spans = [(stop, builder.index_op(ops.sub, size, stop))]
+        spans += [(ZERO, builder.op(ops.min_, size, start))] if start else []
+        for offset, count in spans:
+            filling = For.over(count, loop.loc)
+            inside = self._nest.builder(filling.body, loop.loc)
+            index = inside.index_op(ops.add, filling.index, offset)
+            inside.emit(ops.set_, memory, index, fill, unchecked=True)
+            code.append(filling)
+        return code
+
+    def _drop_writes(self, statement: Instruction, accesses: Body) -> Body:
+        """In the last loop to use an array, an element's last writes have no reader."""
+        if all(access.op is ops.get for access in accesses):
+            return []
+        loops = self._sweep(statement, accesses)
+        if loops is None or any(access.may_fail for access in accesses):
+            return []
+        code = self._nest.scramble([statement])
+        inner = next(loop for loop in loops if accesses[0] in loop.body)
+        share(self._nest, inner.arm)
+        for access in reversed([access for access in accesses if access in inner.body]):
+            if access.op is ops.get:
+                break
+            inner.body.remove(access)
+        return code

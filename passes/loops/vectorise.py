@@ -1,0 +1,156 @@
+"""Clears the way for LLVM's vectoriser, which gives up on a loop that can fail or sums in order.
+
+A loop with checks gets a copy without them. Integer checks are tested once, before it. Checks on
+floats are only noted in it. If either kind would fail, the loop as written runs, and so reports the
+same error at the same place as ever.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial, reduce
+
+from adsil.ir import ops
+from adsil.ir.builder import ZERO
+from adsil.ir.module import Const, Instruction, Value
+from adsil.ir.types import F64, I1
+from adsil.passes.loops.dependence import Effects, Iterations, Kind, is_order_free
+from adsil.passes.loops.guards import Guard
+from adsil.passes.loops.lanes import VECTOR_MATH, carries_only_lanes
+from adsil.passes.loops.nest import LoopPass, Nest
+from adsil.passes.loops.structure import Arm, Body, For, If, clone, needed_for, size_of, walk
+from adsil.passes.loops.sums import Sums
+from adsil.passes.rewriter import TRUE
+
+LARGEST_COPIED = 400  # instructions
+FEWEST_TRIPS = 8
+
+
+@dataclass(frozen=True)
+class Vectorise(LoopPass):
+    """Take checks out of innermost loops, free the order of their sums, and mark them."""
+
+    name = "vectorise"
+
+    def transform(self, nest: Nest) -> None:
+        nest.each_innermost(partial(_prepare, nest))
+
+
+def _prepare(nest: Nest, loop: For) -> Body:
+    if isinstance(loop.count, Const) and (loop.count.value or 0) < FEWEST_TRIPS:
+        return [loop]  # LLVM writes it out
+    effects, iterations = Effects.of(nest, loop.body), Iterations(nest, loop)
+    if effects.is_opaque or effects.allocates or not _would_gain(loop, effects, iterations):
+        loop.attrs = {"scalar": True}
+        return [loop]
+    is_independent = is_order_free(iterations, effects, at_once=True)
+    code = _without_checks(nest, loop, effects, iterations) if effects.fails else [loop]
+    if code is None:
+        loop.attrs = {"scalar": True}
+        return [loop]
+    loop.attrs = {"independent": True} if is_independent else {}
+    return [*(_free_sums(nest, loop) if is_independent else ()), *code]
+
+
+def _would_gain(loop: For, effects: Effects, iterations: Iterations) -> bool:
+    """Whether it calls the math library, or else walks along rows."""
+    if not carries_only_lanes(loop):
+        return False
+    steps = [iterations.steps(a) for accesses in effects.accesses.values() for a in accesses]
+    crosses_rows = any(step is None or step for each in steps for step in each[:-1])
+    return not crosses_rows or any(i.op in VECTOR_MATH for i in walk(loop.body))
+
+
+def _free_sums(nest: Nest, loop: For) -> Body:
+    """A sum of terms that vary may be taken in any order. A clock, `t += dt`, is left exact."""
+    additions, changed = Sums(loop).additions, False
+    for param, _, following, _ in loop.states():
+        inputs = walk(needed_for(loop.body, [following]))
+        if param in additions and any(i.op is ops.get or i.op in VECTOR_MATH for i in inputs):
+            for addition in additions[param]:
+                changed |= "reorder" not in addition.attrs
+                addition.attrs = {"reorder": True}
+    return nest.scramble([loop]) if changed else []
+
+
+def _without_checks(nest: Nest, loop: For, effects: Effects, iterations: Iterations) -> Body | None:
+    if size_of([loop]) > LARGEST_COPIED or nest.passes_unset:
+        return None
+    guard = Guard(nest, loop, iterations)
+    failing = [instruction for instruction in walk(loop.body) if instruction.may_fail]
+    noted = {instruction for instruction in failing if not guard.covers(instruction)}
+    if noted and not _can_run_past(loop, noted, effects, iterations):
+        return None
+    code = nest.scramble([loop])
+    copies: dict[Value, Value] = {}
+    (original,) = clone([loop], copies)
+    original.attrs = {"scalar": True}
+    nest.adopt(copies)
+    is_safe = guard.build()
+    code += guard.code
+    builder = nest.builder(code, loop.loc)
+    if is_safe is not TRUE:
+        loop.operands[0] = builder.op(ops.select, is_safe, loop.count, ZERO)
+    results, loop.results = loop.results, []
+    fast = [loop.add_result(result) for result in results]
+    code.append(loop)
+    passed = _strip(nest, loop.arm, noted)
+    if noted:
+        so_far = Value(I1, "passed")
+        still = nest.builder(loop.body, loop.loc).op(ops.and_, so_far, passed)
+        is_safe = loop.carry(so_far, is_safe, still)
+    choice = If(is_safe, Arm([], fast), Arm([original], list(original.results)), loop.loc)
+    choice.results = results
+    for result in results:
+        result.definition = choice
+    return [*code, choice]
+
+
+def _can_run_past(
+    loop: For, checks: set[Instruction], effects: Effects, iterations: Iterations
+) -> bool:
+    """Whether going on after one has failed does no harm, and a second run fails there again."""
+    if effects.shows or not all(check.op is ops.check for check in checks):
+        return False
+    if any(Kind.READ in kinds and len(kinds) > 1 for kinds in effects.kinds.values()):
+        return False
+    accesses = (access for accesses in effects.accesses.values() for access in accesses)
+    if any(None in iterations.steps(access) for access in accesses):
+        return False
+    if any(i.op in (ops.to_int, ops.floor_div, ops.floor_mod) for i in walk(loop.body)):
+        return False
+    return all(map(_is_about_floats, (check.operands[0] for check in checks)))
+
+
+def _is_about_floats(condition: Value) -> bool:
+    pending = [condition]
+    for value in pending:
+        made = value.definition
+        if made is None or len(pending) > 16:
+            return False
+        if made.op in (ops.not_, ops.and_, ops.or_):
+            pending += made.operands
+        elif made.op is not ops.cmp or made.operands[0].type is not F64:
+            return False
+    return True
+
+
+def _strip(nest: Nest, arm: Arm, noted: set[Instruction]) -> Value:
+    """Remove every way to fail. Gives whether the conditions of the `noted` checks held."""
+    conditions, body, arm.body = [], arm.body, []
+    for instruction in body:
+        if isinstance(instruction, If):
+            held = [_strip(nest, inner, noted) for inner in instruction.arms]
+            if held != [TRUE, TRUE]:
+                for inner, condition in zip(instruction.arms, held, strict=True):
+                    inner.yields.append(condition)
+                conditions.append(instruction.add_result(TRUE))
+        elif instruction.op is ops.check:
+            conditions += instruction.operands[:1] if instruction in noted else []
+            continue
+        elif instruction.may_fail:
+            instruction.attrs = {**instruction.attrs, "unchecked": True}
+        arm.body.append(instruction)
+    if not conditions:
+        return TRUE
+    return reduce(partial(nest.builder(arm.body, body[-1].loc).op, ops.and_), conditions)
