@@ -63,10 +63,17 @@ def wrap_gradient(
 
 
 def add_vjp(
-    module: Module, function: Function, level: Level, wrt: Sequence[int]
+    module: Module,
+    function: Function,
+    level: Level,
+    wrt: Sequence[int],
+    outputs: Sequence[int] | None = None,
 ) -> tuple[Function, Function]:
-    """(arguments) -> results, tape; and (tape, a cotangent for each float result) -> gradients."""
-    outputs = float_positions(function.result_types)
+    """(arguments) -> results, tape; and (tape, a cotangent for each output) -> gradients.
+
+    The outputs are by default all the float results.
+    """
+    outputs = float_positions(function.result_types) if outputs is None else outputs
     with _prepared(module, function, DERIVATIVE, level) as root:
         derivative = differentiate(module, {root: Request(wrt, outputs)}, level)[root]
 
@@ -93,7 +100,8 @@ def add_vjp(
     shadows = dict(zip(shadows, kept, strict=False))
     twins = dict(zip(kept_shadows, kept[len(shadows) :], strict=True))
     for n, twin in twins.items():
-        arrays.add_into(builder, twin, cotangents[n], ops.seed, "the cotangent")
+        if n in cotangents:
+            arrays.add_into(builder, twin, cotangents[n], ops.seed, "the cotangent")
     seeds = {n: builder.op(ops.seed, c) for n, c in cotangents.items() if c.type is F64}
     adjoints = shadows | run_pullback(builder, function, derivative, tape, position, seeds, level)
     gradients = [arrays.as_numbers(builder, adjoints.get(n, NO_DERIVATIVE)) for n in wrt]
@@ -102,9 +110,15 @@ def add_vjp(
     return forward, finish(builder, gradients)
 
 
-def add_jvp(module: Module, function: Function, level: Level, wrt: Sequence[int]) -> Function:
-    """(arguments, a tangent for each of `wrt`) -> results, a tangent for each float result."""
-    outputs = float_positions(function.result_types)
+def add_jvp(
+    module: Module,
+    function: Function,
+    level: Level,
+    wrt: Sequence[int],
+    outputs: Sequence[int] | None = None,
+) -> Function:
+    """(arguments, a tangent for each of `wrt`) -> results, a tangent for each output."""
+    outputs = float_positions(function.result_types) if outputs is None else outputs
     with _prepared(module, function, TANGENT, level) as root:
         derived = push_forward(module, {root: Request(wrt, outputs)}, level)[root]
     count = len(function.params)
