@@ -67,7 +67,7 @@ def _compile(output: Output, kind: str, in_process: bool) -> bytes:
         lower_function(output, function)
     optimises = output.options.optimises
     with machine.LOCK:
-        target = machine.target(optimises, in_process)
+        target = machine.target(output.options.level != "0", in_process)  # -Og too needs registers
         code = machine.parse(output.text(), target)
         if optimises:
             machine.optimise(code, target)
