@@ -167,7 +167,7 @@ class _Job:
         if self.options.check_debug_info:
             from adsil.passes.debug_check import CheckDebugInfo
 
-            checker = CheckDebugInfo()
+            checker = CheckDebugInfo(self.options.level)
             observers.insert(0, checker)
         run_passes(module, self.passes, self.options.level, [*observers, self.timer])
         if self.options.check_debug_info and checker.findings:

@@ -56,15 +56,13 @@ def _hoist(nest: Nest, loop: For) -> Body:
         is_fixed = varying.isdisjoint(inputs) and not any(
             result.type.is_memory for result in instruction.results
         )
-        if is_fixed and guarded_values.isdisjoint(inputs) and nest.is_harmless(instruction):
+        is_harmless = is_fixed and nest.is_harmless(instruction)
+        if is_harmless and guarded_values.isdisjoint(inputs):
             free.append(instruction)
             continue
         own = Effects.of(nest, [instruction])
-        if (
-            is_fixed
-            and _only_reads(own, whole)
-            and not (may_have_failed or (own.fails and has_shown))
-        ):
+        is_held = may_have_failed or (own.fails and has_shown)
+        if is_harmless or (is_fixed and _only_reads(own, whole) and not is_held):
             guarded.append(instruction)
             guarded_values.update(instruction.results)
             continue

@@ -73,7 +73,7 @@ def _nest_state(nest: Nest, outer: For, inner: For, count: Value) -> None:
     outer.arm.yields = [inner.add_result(result) for result in outer.results]
     for result in outer.results:
         result.definition = outer
-    inner.operands = [count, *outer.carried]
+    inner.operands, inner.attrs = [count, *outer.carried], {}
     for values in (outer.carried, inner.results):
         nest.adopt(dict(zip(inner.carried, values, strict=True)))
 

@@ -41,15 +41,17 @@ def _prepare(nest: Nest, loop: For) -> Body:
         return [loop]  # LLVM writes it out
     effects, iterations = Effects.of(nest, loop.body), Iterations(nest, loop)
     if effects.is_opaque or effects.allocates or not _would_gain(loop, effects, iterations):
-        loop.attrs = {"scalar": True}
+        loop.attrs = {**loop.attrs, "scalar": True}
         return [loop]
     is_independent = is_order_free(iterations, effects, at_once=True)
     code = _without_checks(nest, loop, effects, iterations) if effects.fails else [loop]
     if code is None:
-        loop.attrs = {"scalar": True}
+        loop.attrs = {**loop.attrs, "scalar": True}
         return [loop]
-    loop.attrs = {"independent": True} if is_independent else {}
-    return [*(_free_sums(nest, loop) if is_independent else ()), *code]
+    if not is_independent:
+        return code
+    loop.attrs = {**loop.attrs, "independent": True}
+    return [*_free_sums(nest, loop), *code]
 
 
 def _would_gain(loop: For, effects: Effects, iterations: Iterations) -> bool:
