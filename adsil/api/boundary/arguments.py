@@ -1,0 +1,226 @@
+"""The arguments of a call as staged values over parameters, with guards on their structure."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from adsil.api.boundary.inputs import Inputs
+from adsil.api.boundary.script import Script, is_literal, listed
+from adsil.api.staging import vectors
+from adsil.api.staging.packing import too_deep
+from adsil.frontend.arrays import Array
+from adsil.frontend.context import Context
+from adsil.frontend.values import Choice, Refusal, Scalar
+from adsil.ir import ops
+from adsil.ir.module import Value, const
+from adsil.runtime import trees
+from adsil.runtime.columns import LONG, Columns, Layout, Unlike
+
+Item = Callable[[Value], Any]
+
+
+@dataclass
+class Container:
+    """A list, dict or object among the arguments, and what it held on entry."""
+
+    name: str
+    path: str
+    original: Any
+    staged: Any
+    columns: Columns | None = None  # set for a list that is passed as data
+    parameters: list[Value] = field(default_factory=list)  # of its columns
+
+
+class Arguments:
+    """Long lists are passed as data unless `unrolled` says otherwise of their path and length."""
+
+    def __init__(
+        self, ctx: Context, script: Script, inputs: Inputs, unrolled: Callable[[str, int], bool]
+    ) -> None:
+        self._ctx = ctx
+        self._script = script
+        self._inputs = inputs
+        self._unrolled = unrolled
+        self._shared: dict[int, tuple[str, Any]] = {}
+        self._in_columns: set[int] = set()
+        self._seen = ""  # the variable that holds the same at run time
+        self.containers: list[Container] = []
+
+    @property
+    def long_lists(self) -> list[Container]:
+        return [container for container in self.containers if container.columns]
+
+    def stage(self, value: Any, name: str, path: str, site: str = "", depth: int = 0) -> Any:
+        """`name` is the script's variable for the value, and `path` what the user would call it."""
+        cls = type(value)
+        if id(value) in self._shared:
+            first, staged = self._shared[id(value)]
+            self._script.miss_if(f"{name} is not {first}")
+            return staged
+        if cls in (float, int, bool) or isinstance(value, np.floating | np.integer | np.bool_):
+            return self._inputs.scalar(self._ctx, value, name, path)
+        if isinstance(value, np.ndarray):
+            self._shared[id(value)] = name, self._inputs.array(self._ctx, value, name, path)
+            return self._shared[id(value)][1]
+        if not trees.is_node(cls):
+            self._inputs.constants.append((name, value))
+            return value
+        if depth > trees.MAX_DEPTH:
+            raise too_deep()
+        self._script.expect_type(name, cls)
+        return self._node(value, name, path, site or path, depth)
+
+    def _node(self, node: Any, name: str, path: str, site: str, depth: int) -> Any:
+        ctx, cls = self._ctx, type(node)
+        if cls is list and len(node) > LONG and not self._unrolled(path, len(node)):
+            long_list = self._long_list(node, name, path, site)
+            if long_list is not None:
+                return long_list
+        staged = None
+        if not isinstance(node, tuple):
+            staged = ctx.empty(cls, site, getattr(node, "default_factory", None))
+        if trees.is_mutable(cls):
+            self._shared[id(node)] = name, staged
+        parts = trees.parts(node)
+        children = {}
+        for (key, child), variable in zip(parts.items(), self._unpack(node, name), strict=True):
+            inner = f"{site}[]" if cls is list else trees.child_path(site, cls, key)
+            where = trees.child_path(path, cls, key)
+            children[key] = self.stage(child, variable, where, inner, depth + 1)
+        if staged is None:
+            return tuple.__new__(cls, children.values())
+        ctx.fill(staged, children)
+        self.containers.append(Container(name, path, node, staged))
+        return staged
+
+    def _unpack(self, node: Any, name: str) -> list[str]:
+        """A variable for each child."""
+        script, cls = self._script, type(node)
+        if isinstance(node, tuple | list):
+            return script.unpack(name, len(node))
+        if cls not in trees.DICTS:
+            name = script.let(f"parts({name})" if trees.slot_names(cls) else f"{name}.__dict__")
+        elif hasattr(node, "default_factory"):
+            self._inputs.constants.append((f"{name}.default_factory", node.default_factory))
+        keys = tuple(trees.parts(node))
+        if all(type(key) is str for key in keys):
+            script.miss_if(f"tuple({name}) != {keys!r}")
+        elif is_literal(keys):
+            script.expect(script.let(f"tuple({name})"), keys)
+        else:
+            self._expect_keys(script.unpack(name, len(keys)), keys)
+        return script.unpack(f"{name}.values()", len(keys))
+
+    def _expect_keys(self, names: list[str], keys: tuple[Any, ...] | list[Any]) -> None:
+        for name, key in zip(names, keys, strict=True):
+            if isinstance(key, tuple):
+                self._expect_keys(self._script.unpack(name, len(key)), key)
+            self._script.expect(name, key)
+
+    def _long_list(self, items: list[Any], name: str, path: str, site: str) -> Any:
+        ctx, script = self._ctx, self._script
+        seen = set(self._in_columns)
+        try:
+            columns = Columns(items, seen)
+        except Unlike:
+            return None
+        self._in_columns = seen
+        self._seen = self._seen or script.let("set()")
+        split = script.let(f"Columns({name}, {self._seen})")
+        script.miss_if(f"{split}.layout != {columns.layout!r}")
+        constants = script.unpack(f"{split}.constants", len(columns.constants))
+        self._expect_keys(constants, columns.constants)
+        names = script.unpack(f"{split}.arrays", len(columns.arrays))
+        parameters = [
+            self._inputs.column(ctx, array, variable, path)
+            for array, variable in zip(columns.arrays, names, strict=True)
+        ]
+        length = self._inputs.scalar(ctx, len(items), script.let(f"len({name})"), f"len({path})")
+        item = _reader(ctx, columns.layout, iter(parameters), iter(columns.constants), f"{site}[]")
+        staged = ctx.run_time_list(length.value, item, site)
+        self._shared[id(items)] = name, staged
+        self.containers.append(Container(name, path, items, staged, columns, parameters))
+        return staged
+
+    def share_with_long_lists(self) -> bool:
+        return not self._in_columns.isdisjoint(self._shared)
+
+    def guard_apart(self, outer: Mapping[str, Any]) -> None:
+        """Objects that were staged as different ones must still be that."""
+        if self._in_columns:
+            ids = listed(f"id({name})" for name, _ in self._shared.values())
+            self._script.miss_if(f"not {self._seen}.isdisjoint({ids})")
+        groups: dict[type, list[str]] = {}
+        for name, thing in [*((c.name, c.original) for c in self.containers), *outer.items()]:
+            groups.setdefault(type(thing), []).append(name)
+        for cls, names in groups.items():
+            if len(names) == 2 and trees.is_mutable(cls):
+                self._script.miss_if(" is ".join(names))
+            elif len(names) > 2 and trees.is_mutable(cls):
+                self._script.miss_if(f"len(set(map(id, {listed(names)}))) != {len(names)}")
+
+
+def _reader(
+    ctx: Context, layout: Layout, arrays: Iterator[Value], constants: Iterator[Any], site: str
+) -> Item:
+    """A function that stages item `i` of the columns. See `adsil.runtime.columns`."""
+
+    def get(array: Value, *index: Value) -> Value:
+        return ctx.builder.op(ops.get, array, *index, unchecked=True)
+
+    match layout:
+        case ("scalar", numpy):
+            values = next(arrays)
+            return lambda i: Scalar(get(values, i), numpy)
+        case ("number", numpy):
+            values, is_int = next(arrays), next(arrays)
+            return lambda i: Scalar(get(values, i), numpy, is_int=get(is_int, i))
+        case ("array", rank):
+            values, starts, shapes = next(arrays), next(arrays), next(arrays)
+
+            def array(i: Value) -> Any:
+                shape = [get(shapes, i, const(axis)) for axis in range(rank)]
+                view = vectors.cut(ctx.builder, values, (get(starts, i), shape))
+                return Array(view, tuple(shape), False)
+
+            return array
+        case ("constant", count):
+            tags, options = next(arrays), [next(constants) for _ in range(count)]
+            return lambda i: Choice(get(tags, i), options) if count > 1 else options[0]
+        case ("record", count, *layouts):
+            cls, keys = next(constants), [next(constants) for _ in range(count)]
+            fields = {
+                key: _reader(ctx, inner, arrays, constants, f"{site}.{key}")
+                for key, inner in zip(keys, layouts, strict=True)
+            }
+            return lambda i: ctx.make(cls, {k: read(i) for k, read in fields.items()}, site)
+        case ("list", inner):
+            starts, item = next(arrays), _reader(ctx, inner, arrays, constants, f"{site}[]")
+
+            def items(i: Value) -> Any:
+                start, end = get(starts, i), get(starts, ctx.builder.index_op(ops.add, i, 1))
+                length = ctx.builder.index_op(ops.sub, end, start)
+                return ctx.run_time_list(
+                    length, lambda j: item(ctx.builder.index_op(ops.add, start, j)), site
+                )
+
+            return items
+    tags, positions = next(arrays), next(arrays)
+    kinds = [
+        _reader(ctx, inner, arrays, constants, f"{site}|{tag}")
+        for tag, inner in enumerate(layout[1:])
+    ]
+    return lambda i: ctx.split(
+        Choice(get(tags, i), range(len(kinds))), lambda tag: kinds[tag](get(positions, i))
+    )
+
+
+def refuse_aliased_global(path: str) -> Refusal:
+    return Refusal(
+        f"this changes {path}, which it also reads as a global or through a closure",
+        "pass the object as an argument wherever it is used",
+    )

@@ -1,0 +1,68 @@
+"""One call from Python, staged: its arguments as parameters, and the guards that go with them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from adsil.api import transform
+from adsil.api.boundary.arguments import Arguments
+from adsil.api.boundary.inputs import Inputs
+from adsil.api.boundary.known import Known
+from adsil.api.boundary.script import Script
+from adsil.api.staging.transforms import Job
+from adsil.frontend import registry
+from adsil.frontend.context import Context
+from adsil.ir.module import Value
+from adsil.runtime.trees import argument_names
+from adsil.runtime.widening import widen
+
+_provided: set[tuple[str, str]] = set()
+
+
+class StagedCall:
+    """Made inside the body that `stage` runs. `unrolled` says by a list's path and length if it is structure."""
+
+    def __init__(
+        self,
+        ctx: Context,
+        job: Job,
+        function: Any,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        unrolled: Callable[[str, int], bool],
+    ) -> None:
+        for pair in transform.STAGING_MODULES - _provided:
+            registry.provide(*pair)
+            _provided.add(pair)
+        self.ctx, self.job = ctx, job
+        ctx.extensions[Job], job.root = job, ctx.function
+        if job.distinct:
+            ctx.function.attrs["distinct"] = True
+        self.script = script = Script()
+        self.inputs = Inputs(script)
+        self.known = ctx.oracle = Known(ctx.origins, self._passed)
+        self.arguments = Arguments(ctx, script, self.inputs, unrolled)
+        variables, paths = script.unpack("args", len(args)), argument_names(function, len(args))
+        self.args: list[Any] = []
+        self.ends: list[int] = []  # how many parameters there are after each argument
+        for argument, variable, path in zip(args, variables, paths, strict=True):
+            self.args.append(self.arguments.stage(argument, variable, path))
+            self.ends.append(len(ctx.function.params))
+        script.miss_if(f"tuple(kwargs) != {tuple(kwargs)!r}" if kwargs else "kwargs")
+        self.kwargs = {
+            name: self.arguments.stage(value, script.let(f"kwargs[{name!r}]"), name)
+            for name, value in kwargs.items()
+        }
+
+    def _passed(self, parameter: Value) -> Any:
+        if passed := self.inputs.of.get(parameter):
+            return passed.value if parameter.type.is_array else _plain(passed.value)
+        read = self.ctx.reads.parameters.get(parameter)
+        if read is None:
+            return None
+        return widen(read.value) if parameter.type.is_array else _plain(read.value)
+
+
+def _plain(number: Any) -> Any:
+    return number.item() if hasattr(number, "item") else number

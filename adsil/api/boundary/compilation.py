@@ -1,0 +1,250 @@
+"""From a call of a transform to machine code, and the plan that recognises and makes such calls."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from textwrap import indent
+from typing import Any, NamedTuple
+
+from adsil.api.boundary.arguments import refuse_aliased_global
+from adsil.api.boundary.call import StagedCall
+from adsil.api.boundary.inputs import Input
+from adsil.api.boundary.outputs import Hosts, Outputs, native_call
+from adsil.api.boundary.script import listed
+from adsil.api.boundary.surroundings import guard_reads
+from adsil.api.settings import Settings
+from adsil.api.staging import effects
+from adsil.api.staging.overlaps import written_parameters
+from adsil.api.staging.packing import Packed, tuple_of
+from adsil.api.staging.regions import name_of
+from adsil.api.staging.transforms import Job, NeedsNames
+from adsil.api.transform import Transform
+from adsil.backend.artifact import Artifact
+from adsil.backend.compiler import Entry, Options, compile_module
+from adsil.frontend.context import Context
+from adsil.frontend.staging import Ended, Program, stage
+from adsil.frontend.values import PathEnded
+from adsil.ir import ops
+from adsil.ir.errors import CompileError
+from adsil.ir.module import Module, Value
+from adsil.passes.base import Level
+from adsil.passes.pipelines import optimise
+from adsil.runtime import trees
+from adsil.runtime.plan import Connect, Plan
+
+MAX_UNROLLED = 2000  # the items of a list that are worth trying as structure, where data failed
+
+_NOTHING = tuple_of([("constant", None), tuple_of([])])
+
+
+class Compiled(NamedTuple):
+    plan: Plan
+    code: Artifact | Connect
+    settings: Settings  # with each option set that would make no difference
+    constants: list[object]
+
+
+@dataclass
+class _Assumptions:
+    """What staging hopes of a call. Where that proves false, it starts again."""
+
+    distinct: bool = True
+    named: bool = False  # a transform needs the variables
+    unrolled: set[str] = field(default_factory=set)  # paths of long lists that cannot be data
+
+    def unrolls(self, path: str, length: int) -> bool:
+        return path in self.unrolled
+
+
+class _Disproved(Exception):
+    pass
+
+
+def compile_call(
+    root: Transform, args: Sequence[Any], kwargs: Mapping[str, Any], settings: Settings
+) -> Compiled:
+    assumptions = _Assumptions()
+    while True:
+        with suppress(_Disproved):
+            return _Attempt(root, settings, assumptions).run(args, kwargs)
+
+
+class _Attempt:
+    call: StagedCall
+    outputs: Outputs
+
+    def __init__(self, root: Transform, settings: Settings, assumptions: _Assumptions) -> None:
+        self.root, self.settings, self.assumptions = root, settings, assumptions
+        self.level = Level(settings.level)
+
+    def run(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Compiled:
+        program, level = self._stage(args, kwargs), self.level
+        module, function, call = program.module, program.function, self.call
+        passed = [call.inputs.of[parameter] for parameter in function.params]
+        if self.assumptions.distinct and call.inputs.overlap():
+            self.assumptions.distinct = False
+            raise _Disproved
+        later = [module.functions[name] for name in self.outputs.entries]
+        optimise(module, [function, *later], level)
+        written = [n for n in written_parameters(module, function) if passed[n].writable]
+        self._require_data([passed[n] for n in written])
+        dense = [n for n, item in enumerate(passed) if item.is_dense]
+        entries = [Entry(function.name, dense, written), *(Entry(f.name) for f in later)]
+        plan = self._plan(program, passed, [passed[n] for n in written])
+        is_fast = level is Level.O2 and not (later or call.job.exact) and _can_run_twice(module)
+        can_checkpoint = level is Level.O2 and call.job.has_gradient
+        settings = self.settings._replace(
+            exact=self.settings.exact or not is_fast,
+            checkpoint=self.settings.checkpoint or not can_checkpoint,
+        )
+        if settings.interpret:
+            return Compiled(plan, partial(_interpreted, module), settings, call.script.constants)
+        options = Options(settings.level, settings.debug, fast=not settings.exact)
+        artifact = compile_module(module, entries, options)
+        return Compiled(plan, artifact, settings, call.script.constants)
+
+    def _stage(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Program[None]:
+        root, level, assumptions = self.root, self.level, self.assumptions
+
+        def body(ctx: Context) -> tuple[list[Value], None]:
+            job = Job(level, self.settings.checkpoint, distinct=assumptions.distinct, named=named)
+            call = self.call = StagedCall(ctx, job, root, args, kwargs, assumptions.unrolls)
+            containers = call.arguments.containers
+            try:
+                result = ctx.call(root, call.args, call.kwargs)
+            except PathEnded:
+                self._guard(Packed(ctx.function, _NOTHING))
+                raise Ended(None) from None
+            copies, originals = [c.staged for c in containers], [c.original for c in containers]
+            self._guard(effects.pack(ctx, result, copies, originals))
+            return self.outputs.results, None
+
+        is_plain = all(layer.stager.endswith(".jit") for layer in root.layers())
+        named = level is not Level.O2 or assumptions.named
+        try:
+            return stage(
+                body,
+                root.innermost,
+                name=None if is_plain else f"{name_of(root)}_entry",
+                variables=named or self.settings.debug,
+                keep_named=named,
+            )
+        except NeedsNames:
+            assumptions.named = True
+            raise _Disproved from None
+        except CompileError:
+            lists = self.call.arguments.long_lists if hasattr(self, "call") else []
+            self._unroll([c.path for c in lists if len(c.original) <= MAX_UNROLLED])
+            raise
+
+    def _unroll(self, paths: list[str]) -> None:
+        if paths:
+            self.assumptions.unrolled.update(paths)
+            raise _Disproved
+
+    def _require_data(self, written: list[Input]) -> None:
+        """A long list is passed as a copy, which will not do if its items are changed or shared."""
+        call, changed = self.call, self.outputs.changes
+        shared = call.arguments.share_with_long_lists()
+        unfit = [
+            container.path
+            for position, container in enumerate(call.arguments.containers)
+            if container.columns and container.columns.has_objects
+            if shared
+            or position in changed
+            or any(call.inputs.of[p] in written for p in container.parameters)
+        ]
+        self._unroll(unfit)
+
+    def _guard(self, packed: Packed) -> None:
+        """Complete the guards, and write the source of the result."""
+        call, root, script = self.call, self.root, self.call.script
+        layers = {id(layer) for layer in root.layers()}
+        reads = [read for read in call.ctx.reads.all.values() if id(read.holder) not in layers]
+        script.compiled = {id(read.holder) for read in reads if read.key == "__code__"}
+        for name, constant in [
+            (script.let("root.innermost"), root.innermost),
+            *call.inputs.constants,
+        ]:
+            script.expect(name, constant)
+        guard_reads(script, call.inputs, reads)
+        call.known.guard(script, call.inputs)
+        containers = call.arguments.containers
+        holders = {id(r.holder): r.holder for r in reads if trees.is_node(type(r.holder))}
+        changed = [c for c in containers if call.ctx.changed(c.staged)]
+        for container in changed:
+            if id(container.original) in holders:
+                raise refuse_aliased_global(container.path)
+        given = {id(container.original) for container in containers}
+        outer = [holder for key, holder in holders.items() if changed and key not in given]
+        call.arguments.guard_apart({script.name_of(holder): holder for holder in outer})
+        if not self.assumptions.distinct:
+            call.inputs.guard_overlap()
+        for container in containers:
+            script.rename(container.original, container.name)
+        self.outputs = Outputs(script, call.inputs, packed)
+
+    def _plan(self, program: Program[None], passed: list[Input], written: list[Input]) -> Plan:
+        call, outputs = self.call, self.outputs
+        script, is_final = call.script, call.job.is_final
+        hosts = Hosts(script, program.hosts)
+        types = listed(
+            "None" if item.is_array else script.name_of(type(item.value)) for item in passed
+        )
+        connections = [
+            f"connect({program.function.name!r}, hosts, {types}, {outputs.numpy_results})"
+        ]
+        connections += [f"connect({name!r}, hosts, (), ())" for name in outputs.entries]
+        before, after = call.inputs.around_writes(written)
+        callee = "native"
+        if hosts.objects or outputs.entries:
+            before.append(f"entries = link{listed(hosts.objects)}")
+            callee = "entries[0]"
+        containers = call.arguments.containers
+        body = [*before, *native_call(callee, passed, written, is_final), *after, *outputs.lines]
+        body += [f"refill({containers[n].name}, {new})" for n, new in outputs.changes.items()]
+        source = _SOURCE.format(
+            objects=listed(f"o{n}" for n in range(len(hosts.objects))),
+            hosts=hosts.source,
+            connections=listed(connections),
+            guards=indent("\n".join(script.lines), " " * 8),
+            body=indent("\n".join(body), " " * 4),
+            result=outputs.result,
+        )
+        return Plan(source, script.fingerprints, is_final)
+
+
+_SOURCE = """\
+@remembering
+def link{objects}:
+    hosts = {hosts}
+    return {connections}
+
+def call(root, args, kwargs):
+    try:
+{guards}
+    except Exception:
+        return MISS
+{body}
+    return {result}
+"""
+
+
+def _interpreted(module: Module, name: str, hosts: Any, *_: object) -> Callable[..., Any]:
+    """Checks no argument, so it serves only the call that it was staged for."""
+    from adsil.backend.interpreter import interpret
+
+    return lambda *flat: tuple(interpret(module, name, list(flat), hosts))
+
+
+def _can_run_twice(module: Module) -> bool:
+    """Whether a run that is abandoned half way leaves no trace that cannot be undone."""
+    return not any(
+        instruction.op in ops.ORDERED
+        or (instruction.op is ops.callback and "pure" not in instruction.attrs)
+        for function in module.functions.values()
+        for instruction in function.instructions()
+    )

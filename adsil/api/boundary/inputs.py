@@ -1,0 +1,127 @@
+"""The flat arguments of a compiled function: for each parameter, what Python passes for it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from adsil.api.boundary.script import Script, listed
+from adsil.frontend.arrays import from_ir
+from adsil.frontend.context import Context
+from adsil.frontend.values import Refusal, Scalar, kind_of
+from adsil.ir.module import Value
+from adsil.ir.types import F64, I1, I64, Type, array_type
+from adsil.runtime.widening import is_wide, overlapping, overlaps_itself, widen
+
+_ELEMENTS = {"f": F64, "i": I64, "u": I64, "b": I1}
+_SCALARS: dict[type | None, Type] = {float: F64, int: I64, bool: I1}
+_PASSED_AS_IS = (float, int, bool, np.float64, np.int64, np.bool_)
+
+
+@dataclass(eq=False)
+class Input:
+    name: str  # the script's variable for what is passed
+    path: str
+    value: Any  # what is passed on this call
+    original: str | None = None  # for a widened array: the variable for the user's own
+    writable: bool = True
+
+    @property
+    def is_array(self) -> bool:
+        return isinstance(self.value, np.ndarray)
+
+    @property
+    def is_dense(self) -> bool:
+        return self.is_array and self.value.flags.c_contiguous
+
+
+class Inputs:
+    """The native entry checks each value's class, rank and density, and that none overlap.
+
+    So the guards here are only for the exceptions, and keep their slower code from other calls.
+    """
+
+    def __init__(self, script: Script) -> None:
+        self._script = script
+        self.of: dict[Value, Input] = {}
+        self.constants: list[tuple[str, Any]] = []  # arguments that are known at compile time
+
+    def scalar(self, ctx: Context, value: Any, name: str, path: str) -> Scalar:
+        parameter = ctx.parameter(_SCALARS[kind_of(value)], path)
+        self.pass_scalar(parameter, value, name, path)
+        return Scalar(parameter, isinstance(value, np.generic))
+
+    def pass_scalar(self, parameter: Value, value: Any, name: str, path: str) -> None:
+        kind = kind_of(value)
+        assert kind is not None
+        if kind is int and not -(2**63) <= int(value) < 2**63:
+            raise Refusal(f"{path} does not fit in 64 bits", "pass it as a float")
+        cls: type = type(value)
+        if cls not in _PASSED_AS_IS:
+            self._script.expect_type(name, cls)
+            name, cls = self._script.let(f"{kind.__name__}({name})"), kind
+        self.of[parameter] = Input(name, path, cls(value))
+
+    def array(self, ctx: Context, value: Any, name: str, path: str) -> Any:
+        if type(value) not in (np.ndarray, np.memmap):
+            message = f"{path} is a {type(value).__name__}, whose arithmetic is not an array's"
+            raise Refusal(message, "pass np.asarray(...) of it")
+        if value.dtype.kind not in _ELEMENTS:
+            raise Refusal(f"{path} is an array of {value.dtype}", "pass real numbers")
+        parameter = ctx.parameter(array_type(_ELEMENTS[value.dtype.kind], value.ndim), path)
+        passed = self.pass_array(parameter, value, name, path)
+        return from_ir(ctx, parameter, passed.is_dense, passed.writable)
+
+    def pass_array(self, parameter: Value, value: Any, name: str, path: str) -> Input:
+        script = self._script
+        try:
+            passed = Input(name, path, widen(value), writable=value.flags.writeable)
+        except OverflowError as error:
+            raise Refusal(f"in {path}, {error}") from None
+        if passed.value is not value:
+            script.expect_type(name, type(value))
+            script.miss_if(f"{name}.dtype != {value.dtype.str!r}")
+            script.miss_if(f"is_wide({name}) is not {is_wide(value)}")
+            passed.name = script.let(f"widen({name})")
+            passed.original = None if is_wide(value) else name
+        if not passed.writable:
+            script.miss_if(f"{name}.flags.writeable")
+        elif passed.original:
+            script.miss_if(f"not {name}.flags.writeable")
+        if not passed.is_dense:
+            script.miss_if(f"{passed.name}.flags.c_contiguous")
+            script.miss_if(f"overlaps_itself({passed.name}) is not {overlaps_itself(passed.value)}")
+        self.of[parameter] = passed
+        return passed
+
+    def column(self, ctx: Context, value: Any, name: str, path: str) -> Value:
+        parameter = ctx.parameter(array_type(_ELEMENTS[value.dtype.kind], value.ndim), path)
+        self.of[parameter] = Input(name, path, value)
+        return parameter
+
+    @property
+    def arrays(self) -> list[Input]:
+        return [passed for parameter, passed in self.of.items() if parameter.type.is_array]
+
+    def overlap(self) -> bool:
+        return overlapping([passed.value for passed in self.arrays])
+
+    def guard_overlap(self) -> None:
+        """Keep code that allows for overlap from calls that have none, where that is cheap."""
+        arrays = self.arrays
+        for position, passed in enumerate(arrays):
+            if overlaps_itself(passed.value):
+                return
+            for other in arrays[:position]:
+                if np.may_share_memory(passed.value, other.value):
+                    self._script.miss_if(f"not np.may_share_memory({passed.name}, {other.name})")
+                    return
+
+    def around_writes(self, written: list[Input]) -> tuple[list[str], list[str]]:
+        """What to run before and after the call, so that writes reach arrays that were widened."""
+        copied = [passed.original for passed in self.arrays if passed.original]
+        others = [passed.name for passed in self.arrays if not passed.original]
+        after = [f"{passed.original}[...] = {passed.name}" for passed in written if passed.original]
+        return [f"require_apart({listed(copied)}, {listed(others)})"] * bool(after), after

@@ -1,0 +1,126 @@
+"""Integers that staging must know, such as an axis or the number of keys that a loop makes.
+
+One that follows from the flat arguments is worked out for this call, and its value is guarded.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from adsil.api.boundary.inputs import Inputs
+from adsil.api.boundary.script import Script
+from adsil.ir import ops
+from adsil.ir.module import Const, Instruction, Value
+from adsil.ir.types import I64
+
+_MAX_STEPS = 200
+_COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
+_SPELLINGS = {
+    ops.add: "{} + {}",
+    ops.sub: "{} - {}",
+    ops.mul: "{} * {}",
+    ops.div: "{} / {}",
+    ops.neg: "-{}",
+    ops.abs_: "abs({})",
+    ops.floor_div: "{} // {}",
+    ops.floor_mod: "{} % {}",
+    ops.and_: "{} & {}",
+    ops.or_: "{} | {}",
+    ops.xor: "{} ^ {}",
+    ops.not_: "not {}",
+    ops.select: "{1} if {0} else {2}",
+    ops.copy: "{}",
+    ops.to_float: "float({})",
+    ops.to_int: "int({})",
+    ops.is_dense: "{}.flags.c_contiguous",
+}
+
+
+def _spelling(instruction: Instruction) -> str | None:
+    op = instruction.op
+    if op is ops.cmp:
+        return f"{{}} {_COMPARISONS[instruction.attrs['predicate']]} {{}}"
+    if op is ops.len_:
+        return f"{{}}.shape[{instruction.attrs.get('axis', 0)}]"
+    if op in (ops.min_, ops.max_) and instruction.result.type is I64:
+        return f"{op.name}({{}}, {{}})"
+    return _SPELLINGS.get(op)
+
+
+class Known:
+    """`origins` gives, for a parameter of a transformed function, the value that is passed to it.
+
+    `passed` gives what this call passes for a parameter of the whole, or None.
+    """
+
+    def __init__(self, origins: Mapping[Value, Value], passed: Callable[[Value], Any]) -> None:
+        self._origins = origins
+        self._passed = passed
+        self._names: dict[Value, str] = {}
+        self._values: dict[str, Any] = {"inf": np.inf, "nan": np.nan}
+        self._sources: dict[str, str | Value] = {}  # operands before what uses them
+        self._needs: dict[str, list[str]] = {}
+        self._answers: dict[str, Any] = {}
+        self._by_source: dict[str, str] = {}
+
+    def __call__(self, value: Value) -> Any:
+        name = self._evaluate(value, _MAX_STEPS)
+        if name is None:
+            return None
+        self._answers[name] = self._values[name]
+        return self._values[name]
+
+    def _evaluate(self, value: Value, steps: int) -> str | None:
+        while value in self._origins:
+            value = self._origins[value]
+        if value in self._names:
+            return self._names[value]
+        if isinstance(value, Const):
+            return None if value.value is None else self._define(value, f"({value.value!r})", [])
+        if value.definition is None:
+            passed = self._passed(value)
+            return None if passed is None else self._record(value, value, passed, [])
+        spelling = _spelling(value.definition)
+        if spelling is None or not steps:
+            return None
+        operands = []
+        for operand in value.definition.operands:
+            if (name := self._evaluate(operand, steps - 1)) is None:
+                return None
+            operands.append(name)
+        return self._define(value, spelling.format(*operands), operands)
+
+    def _define(self, value: Value, source: str, operands: list[str]) -> str | None:
+        if source not in self._by_source:
+            try:
+                result = eval(source, self._values)
+            except (ArithmeticError, ValueError):
+                return None
+            if type(result) is int and not -(2**63) <= result < 2**63:
+                return None
+            self._by_source[source] = self._record(value, source, result, operands)
+        self._names[value] = self._by_source[source]
+        return self._names[value]
+
+    def _record(self, value: Value, source: str | Value, result: Any, operands: list[str]) -> str:
+        name = self._names[value] = f"k{len(self._sources)}"
+        self._values[name], self._sources[name], self._needs[name] = result, source, operands
+        return name
+
+    def guard(self, script: Script, inputs: Inputs) -> None:
+        needed = set(self._answers)
+        for name in reversed(self._sources):
+            if name in needed:
+                needed.update(self._needs[name])
+        for name, source in self._sources.items():
+            if name not in needed:
+                continue
+            if isinstance(source, Value):  # as a Python number, which neither warns nor wraps
+                cast = "" if source.type.is_array else type(self._values[name]).__name__
+                source = f"{cast}({inputs.of[source].name})"
+            script.lines.append(f"{name} = {source}")
+            if name in self._answers:
+                script.miss_if(f"{name} != {self._answers[name]!r}")

@@ -1,0 +1,164 @@
+"""The part of a plan that comes after its guards: the hosts, the call, its effects and its result."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from adsil.api.boundary.inputs import Input, Inputs
+from adsil.api.boundary.script import Script, is_literal, listed
+from adsil.api.staging.packing import Packed
+from adsil.ir.module import Value
+from adsil.runtime import trees
+from adsil.runtime.skeletons import BUILT_WHOLE, Skeleton
+
+_MANY = 8  # children that are worth taking as one slice of the results
+
+
+class Outputs:
+    """Source that builds, from the tuple `r` of native results, what `effects.pack` packed."""
+
+    def __init__(self, script: Script, inputs: Inputs, packed: Packed) -> None:
+        self._script = script
+        self._inputs = inputs
+        self._values: Iterator[Value] = iter(packed.values)
+        self._nodes: list[str] = []
+        self._positions: dict[tuple[Value, bool], int] = {}
+        self.entries: list[str] = []  # functions that Python will call later
+        self.lines: list[str] = []
+        result, changes = packed.skeleton[3]
+        result = self._build(result)
+        self.changes = {c[3][0][1]: self._contents(c[3][1]) for c in changes[3]}
+        self.result = result
+
+    @property
+    def results(self) -> list[Value]:
+        return [value for value, _ in self._positions]
+
+    @property
+    def numpy_results(self) -> list[int]:
+        return [position for (_, numpy), position in self._positions.items() if numpy]
+
+    def _position(self, numpy: bool = False) -> int:
+        return self._positions.setdefault((next(self._values), numpy), len(self._positions))
+
+    def _contents(self, skeleton: Skeleton) -> str:
+        return self._let(self._build(skeleton))
+
+    def _let(self, source: str) -> str:
+        name = self._script.fresh()
+        self.lines.append(f"{name} = {source}")
+        return name
+
+    def _build(self, skeleton: Skeleton) -> str:
+        match skeleton:
+            case ("scalar", cls):
+                return f"r[{self._position(issubclass(cls, np.generic))}]"
+            case ("constant", constant):
+                return self._script.name_of(constant)
+            case ("array", _, _):
+                return self._array()
+            case ("same", number):
+                return self._nodes[number]
+            case ("number", numpy):
+                return f"number(r[{self._position(numpy)}], r[{self._position()}])"
+            case ("node", cls, keys, children):
+                return self._node(cls, keys, children)
+            case ("text", pattern, children):
+                return f"{pattern!r}.format{listed(map(self._build, children))}"
+            case ("entry", name):
+                self.entries.append(name)
+                return f"entries[{len(self.entries)}]"
+            case ("tape",):
+                return f"r[{self._position()}]"
+        vectors = listed(f"r[{self._position()}]" for _ in range(2))
+        return f"assemble({self._script.name_of(skeleton)}, iter({vectors}))"
+
+    def _array(self) -> str:
+        value = next(self._values)
+        if passed := self._inputs.of.get(value):
+            return passed.original or passed.name
+        return f"r[{self._positions.setdefault((value, False), len(self._positions))}]"
+
+    def _node(self, cls: type, keys: tuple[Any, ...], children: Sequence[Skeleton]) -> str:
+        name_of = self._script.name_of
+        if issubclass(cls, BUILT_WHOLE):
+            items = self._items(children)
+            if cls is tuple:
+                return items
+            whole = (
+                f"tuple.__new__({name_of(cls)}, " if issubclass(cls, tuple) else f"{name_of(cls)}("
+            )
+            return f"{whole}{items})"
+        node = self._let("[]" if cls is list else "{}" if cls is dict else f"empty({name_of(cls)})")
+        self._nodes.append(node)
+        items = self._items(children)
+        pairs = f"zip({name_of(keys)}, {items})"
+        if cls is list:
+            self.lines.append(f"{node} += {items}")
+        elif cls in trees.DICTS:
+            self.lines.append(f"{node}.update({pairs})")
+        elif trees.slot_names(cls):
+            self.lines.append(f"fill({node}, dict({pairs}))")
+        else:
+            self.lines.append(f"{node}.__dict__.update({pairs})")
+        return node
+
+    def _items(self, children: Sequence[Skeleton]) -> str:
+        first, items = len(self._positions), list(map(self._build, children))
+        if len(items) > _MANY and items == [f"r[{first + n}]" for n in range(len(items))]:
+            return f"r[{first}:{first + len(items)}]"
+        return listed(items)
+
+
+class Hosts:
+    """Source for the hosts. `objects` are the script's variables that it needs, as o0, o1, ..."""
+
+    def __init__(self, script: Script, hosts: Mapping[str, Any]) -> None:
+        self._script = script
+        self.objects: list[str] = []
+        made = (f"{name!r}: lazily(lambda: {self._make(host)})" for name, host in hosts.items())
+        self.source = f"{{{', '.join(made)}}}"
+
+    def _make(self, thing: Any) -> str:
+        cls = type(thing)
+        if is_literal(thing):
+            return repr(thing)
+        if cls is tuple:
+            return listed(map(self._make, thing))
+        if self._script.place_of(thing) is None:
+            if _is_ours(cls) and dataclasses.is_dataclass(cls):
+                fields = (getattr(thing, field.name) for field in dataclasses.fields(cls))
+                return self._make(cls) + listed(map(self._make, fields))
+            if _is_ours(thing) and "<" not in getattr(thing, "__qualname__", "<"):
+                return f"published({thing.__module__!r}, {thing.__qualname__!r})"
+        self.objects.append(self._script.name_of(thing))
+        return f"o{len(self.objects) - 1}"
+
+
+def _is_ours(thing: Any) -> bool:
+    return str(getattr(thing, "__module__", "")).startswith("adsil.")
+
+
+def native_call(
+    callee: str, passed: Sequence[Input], written: Sequence[Input], is_final: bool
+) -> list[str]:
+    """Source that sets `r`, or returns an `Again`."""
+    call = f"r = {callee}{listed(item.name for item in passed)}"
+    check = "if type(r) is not tuple: return r"
+    if is_final:
+        return [call, check]
+    restore = [f"    {item.name}[...] = saved[{n}]" for n, item in enumerate(written)]
+    saved = f"saved = {listed(f'{item.name}.copy()' for item in written)}"
+    return [
+        saved,
+        "try:",
+        f"    {call}",
+        "except Outdated:",
+        *restore,
+        "    return OUTDATED",
+        check,
+    ]

@@ -1,0 +1,194 @@
+"""The guards of a plan, and how its source reaches each Python object that it needs."""
+
+from __future__ import annotations
+
+import enum
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from adsil.runtime import trees
+from adsil.runtime.fingerprint import fingerprint
+from adsil.runtime.plan import contents, contents_fingerprint, published
+
+_LITERALS = (str, bytes, int, bool, type(None))
+# The classes that every plan can name.
+_CLASSES: dict[type, str] = {
+    **{
+        cls: cls.__name__
+        for cls in (tuple, list, dict, set, frozenset, str, bytes, int, float, bool)
+    },
+    **{cls: f"np.{cls.__name__}" for cls in (np.ndarray, np.float64, np.int64, np.bool_)},
+    FunctionType: "FunctionType",
+}
+# Objects that are wholly described by these attributes.
+_WRAPPERS: dict[type, tuple[str, ...]] = {
+    MethodType: ("__func__", "__self__"),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+    property: ("fget", "fset", "fdel"),
+    partial: ("func", "args", "keywords"),
+}
+
+
+def is_literal(value: object) -> bool:
+    """Whether its `repr` gives it back."""
+    if type(value) is tuple:
+        return all(map(is_literal, value))
+    return type(value) in _LITERALS or type(value) is float
+
+
+def listed(names: Iterable[str]) -> str:
+    """As a tuple."""
+    return f"({''.join(f'{name}, ' for name in names)})"
+
+
+class Script:
+    """`lines` run before anything else, and any exception among them is a miss."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.constants: list[object] = []
+        self.fingerprints: list[str | None] = []
+        # Functions whose code and surroundings are guarded one by one, so that a closure made
+        # afresh is as good as the old one.
+        self.compiled: set[int] = set()
+        self._count = 0
+        self._named: dict[int, tuple[object, str]] = {id(c): (c, n) for c, n in _CLASSES.items()}
+        self._reachable: dict[int, tuple[object, str]] = {}  # given a name only when needed
+        self._shared: dict[str, str] = {}
+
+    def fresh(self, stem: str = "v") -> str:
+        self._count += 1
+        return f"{stem}{self._count}"
+
+    def let(self, expression: str) -> str:
+        name = self.fresh()
+        self.lines.append(f"{name} = {expression}")
+        return name
+
+    def once(self, expression: str) -> str:
+        if expression not in self._shared:
+            self._shared[expression] = self.let(expression)
+        return self._shared[expression]
+
+    def unpack(self, expression: str, count: int) -> list[str]:
+        names = [self.fresh() for _ in range(count)]
+        self.lines.append(f"{listed(names)} = {expression}")
+        return names
+
+    def miss_if(self, condition: str) -> None:
+        self.lines.append(f"if {condition}: return MISS")
+
+    def place(self, thing: object, name: str) -> None:
+        self._named.setdefault(id(thing), (thing, name))
+
+    def rename(self, thing: object, name: str) -> None:
+        self._named[id(thing)] = thing, name
+
+    def place_of(self, thing: object) -> str | None:
+        found = self._named.get(id(thing))
+        return found and found[1]
+
+    def expect_type(self, name: str, cls: type) -> None:
+        if known := self.place_of(cls):
+            self.miss_if(f"type({name}) is not {known}")
+        else:
+            self.expect(self.let(f"type({name})"), cls)
+
+    def expect(self, name: str, thing: Any) -> None:
+        """Guard that the variable holds `thing`, or something that would compile alike.
+
+        Of an object with parts, this guards only the type: what is read of it is guarded then.
+        """
+        cls = type(thing)
+        if thing is None or cls is bool:
+            self.miss_if(f"{name} is not {thing}")
+        elif cls in _LITERALS:
+            self.miss_if(f"type({name}) is not {cls.__name__} or {name} != {thing!r}")
+        elif cls is float:  # equal floats may be one object today and two tomorrow
+            self._expect_constant(name, thing)
+        elif cls is tuple and is_literal(thing):
+            self._expect_constant(name, thing)
+            self.place(thing, name)
+        elif known := self.place_of(thing):
+            self.miss_if(f"{name} is not {known}")
+        else:
+            self.place(thing, name)
+            self._expect_object(name, thing)
+
+    def _expect_object(self, name: str, thing: Any) -> None:
+        cls = type(thing)
+        if isinstance(thing, type):
+            self._expect_constant(name, thing)
+            for number, base in enumerate(thing.__mro__):
+                self._reachable.setdefault(id(base), (base, f"{name}.__mro__[{number}]"))
+        elif cls in _WRAPPERS:
+            self.expect_type(name, cls)
+            for attribute in _WRAPPERS[cls]:
+                part = getattr(thing, attribute)
+                self._reachable.setdefault(id(part), (part, f"{name}.{attribute}"))
+        elif cls is FunctionType and (id(thing) in self.compiled or not fingerprint(thing)):
+            self.expect_type(name, cls)
+            if id(thing) not in self.compiled:
+                self.expect(self.let(f"{name}.__code__"), thing.__code__)
+        elif trees.is_node(cls) or cls is set or hasattr(cls, "__adsil_call__"):
+            self.expect_type(name, cls)
+            if isinstance(thing, tuple):
+                self.miss_if(f"len({name}) != {len(thing)}")
+        else:
+            self._expect_constant(name, thing)
+
+    def _constant(self, thing: object, print: str | None) -> int:
+        self.constants.append(thing)
+        self.fingerprints.append(print)
+        return len(self.constants) - 1
+
+    def _expect_constant(self, name: str, thing: object) -> None:
+        number = self._constant(thing, fingerprint(thing))
+        self.miss_if(f"{name} is not K{number} and not adopt({number}, {name})")
+
+    def expect_contents(self, name: str, container: Any) -> None:
+        items = contents(container)
+        number = self._constant(items, contents_fingerprint(items, container))
+        self.miss_if(f"not holds({number}, {name})")
+
+    def name_of(self, thing: Any) -> str:
+        """An expression for an object that staging has used."""
+        if known := self.place_of(thing):
+            return known
+        if is_literal(thing):
+            return repr(thing)
+        route = self._reachable.get(id(thing), (None, None))[1] or self._route_to(thing)
+        if route is None:
+            return f"K{self._constant(thing, None)}"
+        name = self.let(route)
+        self.expect(name, thing)
+        return name
+
+    def _route_to(self, thing: Any) -> str | None:
+        cls = type(thing)
+        if cls is tuple:
+            return listed(map(self.name_of, thing))
+        if cls is range or cls is slice:
+            bounds = map(self.name_of, (thing.start, thing.stop, thing.step))
+            return f"{cls.__name__}{listed(bounds)}"
+        if cls is partial and not thing.keywords:
+            return f"partial{listed(map(self.name_of, (thing.func, *thing.args)))}"
+        if isinstance(thing, enum.Enum) and thing.name in cls.__members__:
+            return f"{self.name_of(cls)}[{thing.name!r}]"
+        if cls.__module__ == "numpy.dtypes":
+            return f"np.dtype({thing.str!r})"
+        if isinstance(thing, ModuleType):
+            home, name = thing.__name__, ""
+        else:
+            home, name = getattr(thing, "__module__", ""), getattr(thing, "__qualname__", "")
+        with suppress(AttributeError):
+            if home in sys.modules and published(home, name) is thing:
+                return f"published({home!r}, {name!r})"
+        return None

@@ -1,0 +1,93 @@
+"""Guards on what staging read outside the arguments: globals, closures, classes and code."""
+
+from __future__ import annotations
+
+import inspect
+import keyword
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from adsil.api.boundary.inputs import Inputs
+from adsil.api.boundary.script import Script, is_literal
+from adsil.frontend.reads import ABSENT, Read
+from adsil.runtime import trees
+
+
+def guard_reads(script: Script, inputs: Inputs, reads: Sequence[Read]) -> None:
+    for read in reads:
+        if read.how == "contents":
+            _guard_contents(script, read.holder)
+        elif read.parameter or not (type(read.holder) is tuple and is_literal(read.holder)):
+            _guard_read(script, inputs, read)
+
+
+def _guard_contents(script: Script, holder: Any) -> None:
+    if not (type(holder) is tuple and is_literal(holder)):
+        script.expect_contents(script.name_of(holder), holder)
+
+
+def _guard_read(script: Script, inputs: Inputs, read: Read) -> None:
+    source = _fetch(script, read)
+    if source is None:
+        return
+    name = script.let(source)
+    if read.parameter is None or read.parameter in inputs.of:
+        script.expect(name, read.value)
+    elif isinstance(read.value, np.ndarray):
+        script.place(read.value, name)
+        inputs.pass_array(read.parameter, read.value, name, path_of(read))
+    else:
+        inputs.pass_scalar(read.parameter, read.value, name, path_of(read))
+
+
+def path_of(read: Read) -> str:
+    if read.how == "cell":
+        return str(read.holder.__code__.co_freevars[read.key])
+    if read.how == "global" or read.parent is None:
+        return str(read.key)
+    return path_of(read.parent) + (f"[{read.key!r}]" if read.how == "item" else f".{read.key}")
+
+
+def _fetch(script: Script, read: Read) -> str | None:
+    """An expression for what the read found. If it found nothing, guards that it finds nothing."""
+    if read.how == "import":
+        return f"published({read.key!r}, '')"
+    holder, key = script.name_of(read.holder), read.key
+    if read.how == "item":
+        return f"{holder}[{script.name_of(key)}]"
+    if read.how == "global":
+        tables = [f"{holder}.__globals__", f"{holder}.__builtins__"]
+        return _look_up(script, key, tables, [read.holder.__globals__, read.holder.__builtins__])
+    if read.how == "member":
+        bases = read.holder.__mro__
+        found = next((base for base in bases if key in vars(base)), None)
+        bases = [base for base in bases if trees.is_python_class(base) or base is found]
+        if not any(map(trees.is_python_class, bases)) and found is None:
+            return None
+        tables = [f"{script.name_of(base)}.__dict__" for base in bases]
+        return _look_up(script, key, tables, [vars(base) for base in bases])
+    if read.how == "cell":
+        if read.value is ABSENT:
+            script.miss_if(f"{holder}.__closure__[{key}] != published('types', 'CellType')()")
+            return None
+        return f"{holder}.__closure__[{key}].cell_contents"
+    is_slot = inspect.ismemberdescriptor(inspect.getattr_static(type(read.holder), key, None))
+    if read.how == "field" and not is_slot:
+        if not hasattr(read.holder, "__dict__"):
+            return None
+        return _look_up(script, key, [f"{holder}.__dict__"], [vars(read.holder)])
+    if read.value is ABSENT:
+        script.miss_if(f"hasattr({holder}, {key!r})")
+        return None
+    plain = key.isascii() and key.isidentifier() and not keyword.iskeyword(key)
+    return f"{holder}.{key}" if plain else f"getattr({holder}, {key!r})"
+
+
+def _look_up(script: Script, key: str, sources: list[str], tables: list[Any]) -> str | None:
+    for source, table in zip(sources, tables, strict=True):
+        if key in table:
+            return f"{script.once(source)}[{key!r}]"
+        script.miss_if(f"{key!r} in {script.once(source)}")
+    return None

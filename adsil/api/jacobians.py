@@ -1,0 +1,35 @@
+"""Whole Jacobians and Hessians.
+
+Each has the structure of the result, and in place of each float leaf the structure of the
+argument. A block there has the result leaf's axes, then the argument leaf's.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, ParamSpec
+
+from adsil.api.derivatives import Argnums, positions
+from adsil.api.transform import Transform, staged_in
+
+P = ParamSpec("P")
+
+_STAGING = "adsil.api.staging.jacobians"
+
+
+@staged_in(_STAGING)
+def jacfwd(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Any]:
+    """The Jacobian of `f` in forward mode, whose cost grows with the number of inputs."""
+    return Transform(f"{_STAGING}.jacfwd", f, argnums=positions(argnums), has_aux=bool(has_aux))
+
+
+@staged_in(_STAGING)
+def jacrev(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Any]:
+    """The Jacobian of `f` in reverse mode, whose cost grows with the number of outputs."""
+    return Transform(f"{_STAGING}.jacrev", f, argnums=positions(argnums), has_aux=bool(has_aux))
+
+
+@staged_in(_STAGING)
+def hessian(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Any]:
+    """The Jacobian of the Jacobian of `f`."""
+    return Transform(f"{_STAGING}.hessian", f, argnums=positions(argnums), has_aux=bool(has_aux))

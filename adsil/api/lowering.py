@@ -1,0 +1,91 @@
+"""A call of a Python function as IR that no pass has touched, for the tools that look inside it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adsil.api.boundary.call import StagedCall
+from adsil.api.boundary.surroundings import path_of
+from adsil.api.derivatives import Argnums, jit, positions, value_and_grad
+from adsil.api.ravelling import as_floats
+from adsil.api.staging.packing import pack
+from adsil.api.staging.results import chosen_arguments, scalar_result
+from adsil.api.staging.transforms import Job, innermost
+from adsil.frontend.context import Context
+from adsil.frontend.staging import Ended, stage
+from adsil.frontend.values import PathEnded
+from adsil.ir.module import Function, Module, Value
+from adsil.passes.autodiff.activity import holds_floats
+from adsil.passes.base import Level
+from adsil.runtime import trees
+from adsil.runtime.widening import widen
+
+MAX_NAMED_ITEMS = 200  # the items of a longer list are passed together, under the list's name
+
+
+class Lowered(NamedTuple):
+    module: Module
+    function: Function
+    arguments: list[Any]  # for each parameter a float, an int, a bool or a new array
+    names: list[str]  # for each parameter its path: `x`, `car.mass`
+    wrt: list[int]  # the parameters that hold the floats of the chosen arguments
+    hosts: Mapping[str, Callable[..., Any]]
+
+
+def lower(
+    f: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None = None,
+    argnums: Argnums = (0,),
+    level: Level = Level.Og,
+    learn: bool = True,
+) -> Lowered:
+    """With any `argnums`, the one result is a float. With none, the results are all that `f` gives."""
+    wanted = () if argnums == () else positions(argnums)
+
+    def body(ctx: Context) -> tuple[list[Value], tuple[StagedCall, list[int]]]:
+        chosen = chosen_arguments(f, wanted, args)
+        given = [_promoted(arg) if n in chosen else arg for n, arg in enumerate(args)]
+        call = StagedCall(
+            ctx, Job(level), f, given, kwargs or {}, lambda _, n: n <= MAX_NAMED_ITEMS
+        )
+        spans = [range(([0, *call.ends])[n], call.ends[n]) for n in chosen]
+        wrt = [n for span in spans for n in span if holds_floats(ctx.function.params[n].type)]
+        try:
+            result = ctx.call(f, call.args, call.kwargs)
+            result = scalar_result(ctx, f, result) if chosen else result
+        except PathEnded:
+            raise Ended((call, wrt)) from None
+        return pack(ctx, result, "the result").values, (call, wrt)
+
+    program = stage(body, innermost(f), variables=True, keep_named=level is not Level.O2, bake=True)
+    call, wrt = program.extra
+    if not call.job.is_final and learn:  # a run shows what a custom_vjp in Python returns
+        copied = trees.map_floats(copy, (args, kwargs or {}), keep=True)
+        (value_and_grad(f, wanted) if wanted != () else jit(f))(*copied[0], **copied[1])
+        return lower(f, args, kwargs, argnums, level, learn=False)
+    copies: dict[int, Any] = {}
+    arguments, names = [], []
+    for parameter in program.function.params:
+        if passed := call.inputs.of.get(parameter):
+            value, name = passed.value, passed.path
+            value = copies.setdefault(id(value), value.copy()) if passed.is_array else value
+        else:
+            read = call.ctx.reads.parameters[parameter]
+            value, name = widen(read.value).copy(), path_of(read)
+        arguments.append(value.item() if isinstance(value, np.generic) else value)
+        names.append(name)
+    if len(copies) == sum(passed.is_array for passed in call.inputs.of.values()):
+        program.function.attrs["distinct"] = True
+    return Lowered(program.module, program.function, arguments, names, wrt, program.hosts)
+
+
+def _promoted(tree: Any) -> Any:
+    def promote(leaf: Any) -> Any:
+        return leaf if trees.is_float(leaf, ints=False) else as_floats(leaf)
+
+    return trees.map_floats(promote, tree, keep=True)

@@ -1,0 +1,96 @@
+"""`jit`, `grad`, `jvp` and `stop_gradient` in compiled code."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from adsil.api import derivatives as api
+from adsil.api.staging.packing import floats_like, pack
+from adsil.api.staging.regions import enclose, name_of
+from adsil.api.staging.results import chosen_arguments, scalar_result, split_aux
+from adsil.api.staging.transforms import makes_transforms, settings
+from adsil.api.staging.unpacking import derivative, unpack, with_floats
+from adsil.frontend.context import Context
+from adsil.frontend.registry import intrinsic
+from adsil.frontend.values import Refusal
+from adsil.ir import ops
+from adsil.ir.types import F64
+from adsil.passes.autodiff.arrays import copy_of
+from adsil.passes.autodiff.entry import add_gradient, add_jvp
+
+Keywords = dict[str, Any]
+
+makes_transforms(api.jit, api.grad, api.value_and_grad)
+
+
+def jit(ctx: Context, function: Any, args: Sequence[Any], kwargs: Keywords) -> Any:
+    return ctx.call(function, args, kwargs)
+
+
+def value_and_grad(
+    ctx: Context,
+    function: Any,
+    args: Sequence[Any],
+    kwargs: Keywords,
+    argnums: int | tuple[int, ...],
+    has_aux: bool,
+) -> tuple[Any, Any]:
+    def split(result: Any) -> tuple[Any, Any]:
+        value, aux = split_aux(ctx, function, has_aux, result)
+        return scalar_result(ctx, function, value), aux
+
+    job, chosen = settings(ctx), chosen_arguments(function, argnums, args)
+    region = enclose(ctx, function, args, kwargs, chosen, split)
+    job.has_gradient = True
+    gradient = add_gradient(ctx.module, region.function, job.level, region.wrt, job.checkpoint)
+    results = ctx.builder.call(gradient, region.operands)
+    value, aux = region.finish(results)
+    gradients = derivative(ctx, region.inputs, results[len(results) - len(region.wrt) :])
+    return (value, aux) if has_aux else value, gradients[0] if type(argnums) is int else gradients
+
+
+def grad(ctx: Context, function: Any, args: Sequence[Any], kwargs: Keywords, **options: Any) -> Any:
+    value, gradients = value_and_grad(ctx, function, args, kwargs, **options)
+    return (gradients, value[1]) if options["has_aux"] else gradients
+
+
+def jvp(
+    ctx: Context, function: Any, args: Sequence[Any], kwargs: Keywords, has_aux: bool
+) -> tuple[Any, ...]:
+    primals, tangents = (
+        ctx.elements(group) if issubclass(ctx.python_type(group), tuple | list) else None
+        for group in args
+    )
+    if primals is None or tangents is None:
+        help = f"write jvp({name_of(function)}, (x,), (dx,)) for one argument"
+        raise Refusal("jvp takes the primals and the tangents as tuples", help)
+    if len(primals) != len(tangents):
+        raise Refusal(f"jvp was given {len(primals)} primals, but {len(tangents)} tangents")
+    split = partial(split_aux, ctx, function, has_aux)
+    region = enclose(ctx, function, primals, {}, range(len(primals)), split, separate=True)
+    inputs = derivative(ctx, region.inputs, region.inputs.float_values)
+    directions = floats_like(ctx, inputs, tuple(tangents), "tangents")
+    level = settings(ctx).level
+    pushed = add_jvp(ctx.module, region.function, level, region.wrt, region.outputs)
+    results = ctx.builder.call(pushed, [*region.operands, *directions])
+    value, aux = region.finish(results)
+    tangent = derivative(ctx, region.output, results[len(region.function.result_types) :])
+    return (value, tangent, aux) if has_aux else (value, tangent)
+
+
+@intrinsic(api.jvp)
+def _jvp(ctx: Context, f: Any, primals: Any, tangents: Any, has_aux: Any = False) -> Any:
+    return jvp(ctx, f, (primals, tangents), {}, bool(ctx.constant(has_aux, "has_aux")))
+
+
+@intrinsic(api.stop_gradient)
+def _stop_gradient(ctx: Context, x: Any) -> Any:
+    builder, packed = ctx.builder, pack(ctx, x, local=True)
+    detach = partial(builder.op, ops.detach)
+    detached = [
+        detach(value) if value.type is F64 else copy_of(builder, value, detach)
+        for value in packed.float_values
+    ]
+    return unpack(ctx, packed, with_floats(packed, detached))

@@ -1,0 +1,52 @@
+"""What a function did to its copies of lists, dicts and objects, for the originals to undergo."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from adsil.api.staging.packing import Packed, Packer, parts, tuple_of
+from adsil.frontend.context import Context
+from adsil.frontend.state import Store
+from adsil.frontend.values import Refusal
+
+
+def changes_list(path: str) -> Refusal:
+    return Refusal(
+        f"cannot change the items of {path}, whose length is known only at run time",
+        "keep the numbers in an array, or return the new values",
+    )
+
+
+def pack(ctx: Context, result: Any, copies: Sequence[Any], originals: Sequence[Any]) -> Packed:
+    """The pair of `result` and, for each copy that has changed, its position and its contents.
+
+    Wherever those hold one of the copies, the skeleton has the original.
+    """
+    pairs = zip(copies, originals, strict=True)
+    known = {id(copy): original for copy, original in pairs if isinstance(copy, Store)}
+    packer = Packer(ctx, known)
+    skeleton = packer.add(result, "the result")
+    changes = [
+        tuple_of([("constant", position), packer.add_contents(copy, "an argument")])
+        for position, copy in enumerate(copies)
+        if id(copy) in known and ctx.changed(copy)
+    ]
+    return packer.finish(tuple_of([skeleton, tuple_of(changes)]))
+
+
+def apply(ctx: Context, originals: Sequence[Any], changes: Sequence[tuple[int, Any]]) -> None:
+    for position, contents in changes:
+        original = originals[position]
+        cls = ctx.python_type(original)
+        if sum(other is original for other in originals) > 1:
+            message = f"this changes a {cls.__name__} that it is given twice, with two tangents"
+            raise Refusal(message, "pass a copy for one of the two")
+        if cls is list:
+            ctx.setitem(original, slice(None), contents)
+        elif issubclass(cls, dict):
+            ctx.call(ctx.getattr(original, "clear"))
+            ctx.call(ctx.getattr(original, "update"), [contents])
+        else:
+            for name, child in (parts(ctx, contents) or {}).items():
+                ctx.call(object.__setattr__, [original, name, child])

@@ -1,0 +1,358 @@
+"""A staged tree as a skeleton and flat IR values, which can cross a call or leave for Python.
+
+Every float is one of the values. What has no fixed structure, such as a list that grew in a loop,
+travels as a stream. `adsil.runtime.skeletons` describes both, and `unpacking` is the way back.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adsil.api.staging import vectors
+from adsil.frontend.arrays import Array
+from adsil.frontend.context import Context
+from adsil.frontend.text import Text
+from adsil.frontend.values import (
+    BAD,
+    KINDS,
+    NUMPY_TYPES,
+    UNBOUND,
+    Abandoned,
+    Choice,
+    Refusal,
+    Scalar,
+    Staged,
+    is_constant,
+    is_numpy,
+    kind_of,
+)
+from adsil.ir import ops
+from adsil.ir.module import Function, Value, const
+from adsil.ir.types import F64, I1, I64
+from adsil.passes.autodiff.activity import holds_floats
+from adsil.runtime import trees
+from adsil.runtime.skeletons import ABSENT, Skeleton
+
+_ITSELF = object()
+
+
+@dataclass
+class Packed:
+    """`leaves` and `paths` have an entry for each value. `home` is where the values are defined."""
+
+    home: Function
+    skeleton: Skeleton = ABSENT
+    values: list[Value] = field(default_factory=list)
+    leaves: list[Any] = field(default_factory=list)  # None for a stream's vectors
+    paths: list[str] = field(default_factory=list)
+    nodes: list[Any] = field(default_factory=list)  # the lists, dicts and objects, in order
+    streams: list[Any] = field(default_factory=list)  # what went into each stream
+    promoted: list[int] = field(default_factory=list)  # float copies of integer arrays
+
+    @property
+    def floats(self) -> list[int]:
+        """The positions of the values that can have a derivative."""
+        return [n for n, value in enumerate(self.values) if holds_floats(value.type)]
+
+    @property
+    def float_values(self) -> list[Value]:
+        return [self.values[n] for n in self.floats]
+
+
+@dataclass(eq=False)
+class Handle(Staged):
+    """What only the root can give to Python: a tape, or a function of the module."""
+
+    held: Value | Function
+
+    def python_type(self) -> type:
+        return object
+
+
+class Place(NamedTuple):
+    path: str
+    promotes: bool = False  # whether any int in this tree can count as a float
+    ints: bool = False  # whether one here does
+    given: Any = _ITSELF  # the matching part of a tree that supplies the floats
+    depth: int = 0
+
+
+class Packer:
+    """`known` gives the constant that stands for a staged object, by its id.
+
+    With `local`, the values stay within this function and its callees, so that closures can be
+    constants. With `share`, a mutable object that two paths lead to is packed once.
+    """
+
+    def __init__(
+        self,
+        ctx: Context,
+        known: Mapping[int, Any] | None = None,
+        local: bool = False,
+        share: bool = True,
+    ) -> None:
+        self.ctx = ctx
+        self.packed = Packed(ctx.function)
+        self.none_is_itself = False  # where None is given for floats, the tree's own serve
+        self._known = known or {}
+        self._local = local
+        self._share = share
+        self._numbers: dict[int, int] = {}
+        self._stream: tuple[vectors.Growing, vectors.Growing] | None = None
+
+    def add(self, value: Any, path: str, promote: bool = False, given: Any = _ITSELF) -> Skeleton:
+        """With `promote`, an int counts as a float if it is the value, or in a `float` field."""
+        return self._visit(value, Place(path, promote, promote, given))
+
+    def add_contents(self, node: Any, path: str) -> Skeleton:
+        """A new list or dict with the children of a node, which may itself be a known one."""
+        cls = list if self.ctx.python_type(node) is list else dict
+        return self._node(node, cls, Place(path))
+
+    def finish(self, skeleton: Skeleton) -> Packed:
+        self.packed.skeleton = skeleton
+        return self.packed
+
+    def _visit(self, value: Any, place: Place) -> Skeleton:
+        ctx = self.ctx
+        if value is BAD or place.given is BAD:
+            raise Abandoned
+        if value is UNBOUND:
+            return ABSENT
+        if place.given is None and self.none_is_itself:
+            place = place._replace(given=_ITSELF)
+        if id(value) in self._known:
+            return "constant", self._known[id(value)]
+        if kind_of(value) and (type(value) in (Scalar, float, int, bool) or is_numpy(value)):
+            return self._scalar(value, place)
+        if isinstance(value, np.ndarray):
+            value = ctx.outer(value)
+        if isinstance(value, Array):
+            return self._array(value, place)
+        if type(value) is Text:
+            inner = Place(place.path)
+            return "text", value.pattern, tuple(self._visit(a, inner) for a in value.arguments)
+        if type(value) is Choice:
+            return self._either(value, place)
+        cls = ctx.python_type(value)
+        if trees.is_node(cls):
+            return self._node(value, cls, place)
+        if is_constant(value) or self._local:
+            return "constant", value
+        return self._other(value, cls, place)
+
+    def _other(self, value: Staged, cls: type, place: Place) -> Skeleton:
+        if isinstance(value, Handle):
+            if isinstance(value.held, Function):
+                return "entry", value.held.name
+            self._put(value.held, value, place)
+            return ("tape",)
+        members = self.ctx.elements(value) if cls in (set, frozenset) else None
+        if members is not None and is_constant(tuple(members)):
+            return "node", cls, tuple(range(len(members))), tuple(("constant", m) for m in members)
+        raise Refusal(
+            f"{place.path} is a {cls.__name__} made by compiled code, which cannot leave it",
+            "return numbers, arrays, strings, and lists, dicts or objects of those",
+        )
+
+    def _put(self, value: Value, leaf: Any, place: Place) -> None:
+        builder = self.ctx.builder
+        if self._stream is None:
+            self.packed.values.append(value)
+            self.packed.leaves.append(leaf)
+            self.packed.paths.append(place.path)
+        elif value.type.is_array:
+            shape = builder.shape(value)
+            for size in shape:
+                self._put(size, None, place)
+            builder.for_each(
+                shape, lambda index: self._put(vectors.element(builder, value, *index), None, place)
+            )
+        else:
+            value = builder.op(ops.select, value, 1, 0) if value.type is I1 else value
+            self._stream[value.type is I64].append(builder, value)
+
+    def _scalar(self, value: Any, place: Place) -> Skeleton:
+        kind = float if place.ints and kind_of(value) is int else kind_of(value)
+        assert kind is not None
+        if kind is not float and type(value) is not Scalar:
+            return "constant", value
+        given = value if kind is not float or place.given is _ITSELF else self._number(place)
+        self._put(self.ctx.ir(given, F64 if kind is float else None), value, place)
+        if getattr(value, "is_int", None) is not None and not place.ints:
+            self._put(value.is_int, None, place)
+            return "number", value.numpy
+        return "scalar", NUMPY_TYPES[kind] if is_numpy(value) else kind
+
+    def _number(self, place: Place) -> Any:
+        given = place.given
+        if isinstance(given, Array) and not given.rank:
+            return self.ctx.number(given)
+        if kind_of(given) not in (float, int):
+            raise self._mismatch(place, "a float")
+        return given
+
+    def _array(self, array: Array, place: Place) -> Skeleton:
+        if array.element is F64 and place.given is not _ITSELF:
+            array = self._array_like(array, place)
+        elif array.element is I64 and place.ints:
+            array = self.ctx.call(np.asarray, [array, float])
+            self.packed.promoted += [len(self.packed.values)] if self._stream is None else []
+        self._put(array.value, array, place)
+        return "array", KINDS[array.element], array.rank
+
+    def _array_like(self, wanted: Array, place: Place) -> Array:
+        ctx, given = self.ctx, place.given
+        if kind_of(given) or issubclass(ctx.python_type(given), np.ndarray | list):
+            given = ctx.call(np.asarray, [given, float])
+        if not isinstance(given, Array) or given.rank != wanted.rank:
+            raise self._mismatch(place._replace(given=given), f"an array of rank {wanted.rank}")
+        shape = f"({', '.join(['{}'] * wanted.rank)}{',' * (wanted.rank == 1)})"
+        message = trees.mismatch(_escaped(place.path), f"of shape {shape}", shape)
+        for pair in zip(given.shape, wanted.shape, strict=True):
+            same = ctx.builder.cmp("eq", *pair)
+            ctx.check(same, ValueError, message, *given.shape, *wanted.shape)
+        return given
+
+    def _mismatch(self, place: Place, wanted: str) -> Refusal:
+        given, cls = place.given, self.ctx.python_type(place.given)
+        if isinstance(given, Array):
+            found = f"an array of rank {given.rank}"
+        else:
+            found = trees.describe(cls, parts(self.ctx, given) if trees.is_node(cls) else None)
+        return Refusal(trees.mismatch(place.path, found, wanted))
+
+    def _node(self, node: Any, cls: type, place: Place) -> Skeleton:
+        if id(node) in self._numbers and self._stream is None:
+            return "same", self._numbers[id(node)]
+        if place.depth > trees.MAX_DEPTH:
+            raise too_deep()
+        children = parts(self.ctx, node)
+        if children is None or any(_may_be_absent(child) for child in children.values()):
+            if self._stream is None:
+                return self._streaming(node, place, lambda: self._node(node, cls, place))
+            if children is None:
+                return self._list(node, place)
+        if self._stream is None and not issubclass(cls, tuple):
+            if self._share and trees.is_mutable(cls):
+                self._numbers[id(node)] = len(self.packed.nodes)
+            self.packed.nodes.append(node)
+        givens = self._given_parts(place, cls, children)
+        skeletons = tuple(
+            self._visit(child, self._inside(place, cls, key, givens.get(key, _ITSELF)))
+            for key, child in children.items()
+        )
+        return "node", cls, tuple(children), skeletons
+
+    def _inside(self, place: Place, cls: type, key: Any, given: Any) -> Place:
+        ints = place.promotes and trees.counts_ints(cls, key, place.ints and place.depth > 0)
+        path = trees.child_path(place.path, cls, key)
+        return Place(path, place.promotes, ints, given, place.depth + 1)
+
+    def _given_parts(self, place: Place, cls: type, wanted: Mapping[Any, Any]) -> Mapping[Any, Any]:
+        ctx, given = self.ctx, place.given
+        if given is _ITSELF:
+            return {}
+        is_node = trees.is_node(ctx.python_type(given))
+        found = parts(ctx, given) if is_node else None
+        if is_node and found is None and issubclass(cls, list | tuple):
+            self._require_length(place, len(wanted))
+            return {index: ctx.getitem(given, index) for index in wanted}
+        if found is None or found.keys() != wanted.keys():
+            raise self._mismatch(place, trees.describe(cls, wanted))
+        return found
+
+    def _require_length(self, place: Place, wanted: Any) -> None:
+        ctx = self.ctx
+        if ctx.python_type(place.given) not in (list, tuple):
+            raise self._mismatch(place, "a list")
+        found = ctx.length(place.given)
+        message = trees.mismatch(_escaped(place.path), "a list of {}", "a list of {}")
+        ctx.check(ctx.binary("eq", found, wanted), ValueError, message, found, wanted)
+
+    def _streaming(self, value: Any, place: Place, write: Callable[[], Skeleton]) -> Skeleton:
+        ctx = self.ctx
+        stream = self._stream = (
+            vectors.Growing(ctx.module, ctx.builder, F64),
+            vectors.Growing(ctx.module, ctx.builder, I64),
+        )
+        skeleton = write()
+        self._stream = None
+        for vector in stream:
+            self._put(vector.finish(ctx.builder), None, place)
+        self.packed.streams.append(value)
+        return "stream", skeleton
+
+    def _either(self, choice: Choice, place: Place) -> Skeleton:
+        if self._stream is None:
+            return self._streaming(choice, place, lambda: self._either(choice, place))
+        options: dict[int, Skeleton] = {}
+        tags = {id(option): tag for tag, option in enumerate(choice.options)}
+
+        def write(option: Any) -> None:
+            tag = tags[id(option)]
+            self._put(const(tag), None, place)
+            options[tag] = self._visit(option, place)
+
+        self.ctx.split(choice, write)
+        return "either", tuple(options.get(tag) for tag in range(len(choice.options)))
+
+    def _list(self, items: Any, place: Place) -> Skeleton:
+        ctx, length = self.ctx, self.ctx.length(items)
+        if place.given is not _ITSELF:
+            self._require_length(place, length)
+        self._put(ctx.ir(length), None, place)
+        found = [ABSENT]
+
+        def write(index: Any, state: Any) -> Any:
+            index = ctx.scalar(index) if isinstance(index, Value) else index
+            given = _ITSELF if place.given is _ITSELF else ctx.getitem(place.given, index)
+            inside = self._inside(place, list, ..., given)._replace(path=f"{place.path}[...]")
+            found[0] = self._visit(ctx.getitem(items, index), inside)
+            return state
+
+        ctx.fold(length, None, write)
+        return "list", found[0]
+
+
+def pack(ctx: Context, value: Any, path: str = "the value", local: bool = False) -> Packed:
+    """Each part as often as a path leads to it."""
+    packer = Packer(ctx, local=local, share=False)
+    return packer.finish(packer.add(value, path))
+
+
+def floats_like(
+    ctx: Context, like: Any, given: Any, path: str, none_is_itself: bool = False
+) -> list[Value]:
+    """The entries of `given` at the float leaves of `like`, whose structure it must have."""
+    packer = Packer(ctx, local=True, share=False)
+    packer.none_is_itself = none_is_itself
+    return packer.finish(packer.add(like, path, given=given)).float_values
+
+
+def parts(ctx: Context, node: Any) -> Mapping[Any, Any] | None:
+    """A node's children by key, or None for a list whose length is known only at run time."""
+    if not issubclass(ctx.python_type(node), tuple | list):
+        return ctx.fields(node)
+    items = ctx.elements(node)
+    return None if items is None else dict(enumerate(items))
+
+
+def tuple_of(children: Sequence[Skeleton]) -> Skeleton:
+    return "node", tuple, tuple(range(len(children))), tuple(children)
+
+
+def too_deep() -> Refusal:
+    return Refusal(f"this value is nested more than {trees.MAX_DEPTH} deep, or holds itself")
+
+
+def _may_be_absent(child: Any) -> bool:
+    return type(child) is Choice and any(option is UNBOUND for option in child.options)
+
+
+def _escaped(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")

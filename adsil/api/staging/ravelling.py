@@ -1,0 +1,72 @@
+"""`ravel_pytree` and `std_basis` in compiled code."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from adsil.api import ravelling as api
+from adsil.api.staging import vectors
+from adsil.api.staging.packing import Packed, Packer, pack
+from adsil.api.staging.unpacking import blocks, locate, unpack, unravel
+from adsil.frontend.arrays import Array
+from adsil.frontend.context import Context
+from adsil.frontend.registry import intrinsic
+from adsil.frontend.values import Staged
+from adsil.ir.builder import ZERO
+
+
+@dataclass(eq=False)
+class StagedUnravel(Staged):
+    like: Any
+
+    def python_type(self) -> type:
+        return FunctionType
+
+    def call(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        flat = ctx.call(np.asarray, [*args, float]) if len(args) == 1 and not kwargs else None
+        if not isinstance(flat, Array) or flat.rank != 1:
+            ctx.throw(ValueError, "unravel takes one vector")
+        packed = pack(ctx, self.like, local=True)
+        size, found = vectors.offsets(ctx.builder, packed.float_values)[-1], flat.shape[0]
+        ctx.check(ctx.builder.cmp("eq", size, found), ValueError, api.WRONG_SIZE, size, found)
+        return unravel(ctx, packed, flat.value, keep=True)
+
+    def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
+        return None, (self.like,)
+
+    @classmethod
+    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> StagedUnravel:
+        return cls(*parts)
+
+
+def _promoted(ctx: Context, tree: Any) -> Packed:
+    packer = Packer(ctx, local=True, share=False)
+    return packer.finish(packer.add(tree, "tree", promote=True))
+
+
+@intrinsic(api.ravel_pytree)
+def _ravel_pytree(ctx: Context, tree: Any) -> tuple[Array, StagedUnravel]:
+    packed = _promoted(ctx, tree)
+    size = vectors.offsets(ctx.builder, packed.float_values)[-1]
+    flat = Array(vectors.join(ctx.builder, packed.float_values), (size,), True)
+    return flat, StagedUnravel(unpack(ctx, packed))
+
+
+@intrinsic(api.std_basis)
+def _std_basis(ctx: Context, tree: Any, nested: Any = False) -> Any:
+    builder, packed = ctx.builder, _promoted(ctx, tree)
+    size = vectors.offsets(builder, packed.float_values)[-1]
+    identity = vectors.identity(builder, size)
+    if ctx.constant(nested, "nested"):
+        return blocks(ctx, identity, packed, packed)
+
+    def columns(start: Any, shape: Sequence[Any]) -> Array:
+        view = vectors.cut(builder, identity, (ZERO, [size]), (start, shape))
+        return Array(view, (size, *shape), False)
+
+    return locate(ctx, packed, lambda start, spot: columns(start, spot.shape or ()))

@@ -1,0 +1,134 @@
+"""One call of a user's function as an IR function of its own, for a transform to work on.
+
+The arguments are rebuilt inside from parameters. So what the function reaches through a closure
+stays apart from them, and what it does to them is carried out among its results.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
+
+from adsil.api.staging import effects
+from adsil.api.staging.overlaps import keep_apart, written_parameters
+from adsil.api.staging.packing import Packed, Packer, tuple_of
+from adsil.api.staging.transforms import innermost
+from adsil.api.staging.unpacking import Unpacker, unpack
+from adsil.frontend.context import Context
+from adsil.frontend.sources import place_of
+from adsil.frontend.staging import outline
+from adsil.frontend.values import BAD, Abandoned, PathEnded, Refusal
+from adsil.ir import ops
+from adsil.ir.builder import Builder
+from adsil.ir.module import Function, Value
+from adsil.runtime.trees import argument_names
+
+Split = Callable[[Any], tuple[Any, Any]]
+
+
+@dataclass
+class Region:
+    """The chosen arguments' values come first among the operands, and the output's floats first
+    among the results. `inputs` is a tuple of those arguments, as they were on entry.
+    """
+
+    ctx: Context
+    function: Function
+    operands: list[Value]
+    inputs: Packed
+    output: Packed
+    _rest: Packed
+    _results: list[Value]
+    _originals: list[Any]
+
+    @property
+    def wrt(self) -> list[int]:
+        return self.inputs.floats
+
+    @property
+    def outputs(self) -> list[int]:
+        return list(range(len(self.output.floats)))
+
+    def finish(self, results: Sequence[Value]) -> tuple[Any, Any]:
+        """Have the function's effects, given its results. Gives its output and the aux value."""
+        outside = dict(zip(self._results, results, strict=False))
+        self.output, rest = (
+            replace(packed, values=[outside[value] for value in packed.values])
+            for packed in (self.output, self._rest)
+        )
+        aux, changes = unpack(self.ctx, rest)
+        effects.apply(self.ctx, self._originals, changes)
+        return unpack(self.ctx, self.output), aux
+
+
+def name_of(function: Any) -> str:
+    return str(place_of(innermost(function))[0])
+
+
+def unreachable(builder: Builder) -> None:
+    builder.emit(ops.raise_, error="AssertionError", message="this is never reached")
+
+
+def end_with_call(ctx: Context, function: Function, operands: Sequence[Value]) -> NoReturn:
+    """Call a function that always raises."""
+    ctx.builder.call(function, operands)
+    unreachable(ctx.builder)
+    raise PathEnded
+
+
+def enclose(
+    ctx: Context,
+    function: Any,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    chosen: Collection[int],
+    split: Split,
+    separate: bool = False,
+) -> Region:
+    """`split` parts the result into the output and an aux value.
+
+    With `separate`, arrays and objects that are passed twice count as different ones.
+    """
+    packer, names = (
+        Packer(ctx, local=True, share=not separate),
+        argument_names(innermost(function), len(args)),
+    )
+    skeletons = {n: packer.add(args[n], names[n], promote=True) for n in chosen}
+    whole = packer.packed
+    inputs = replace(whole, values=whole.values.copy())
+    inputs.skeleton = tuple_of([skeletons[n] for n in chosen])
+    skeletons |= {n: packer.add(a, names[n]) for n, a in enumerate(args) if n not in chosen}
+    keywords = {name: packer.add(value, name) for name, value in kwargs.items()}
+    originals = [*whole.nodes, *whole.streams]
+
+    def body() -> tuple[list[Value], Any]:
+        pairs = zip(whole.values, whole.paths, strict=True)
+        unpacker = Unpacker(ctx, whole, [ctx.parameter(v.type, path, v) for v, path in pairs])
+        copies = {n: unpacker.build(skeleton) for n, skeleton in skeletons.items()}
+        named = {name: unpacker.build(skeleton) for name, skeleton in keywords.items()}
+        result = ctx.call(function, [copies[n] for n in range(len(args))], named)
+        if result is BAD:
+            raise Abandoned
+        output, aux = split(result)
+        out = Packer(ctx, share=False)
+        out.finish(out.add(output, "the result"))
+        rest = effects.pack(ctx, aux, [*unpacker.nodes, *unpacker.streams], originals)
+        floats = out.packed.float_values
+        others = dict.fromkeys([*floats, *out.packed.values, *rest.values])
+        results = [*floats, *list(others)[len(set(floats)) :]]
+        return results, (out.packed, rest, results)
+
+    outlined = outline(ctx, body, name=name_of(function), like=innermost(function))
+    operands = [*whole.values, *outlined.captures]
+    if not outlined.returns:
+        end_with_call(ctx, outlined.function, operands)
+    written = written_parameters(ctx.module, outlined.function)
+    for position in written:
+        if position in whole.promoted:
+            message = f"{whole.paths[position]} holds integers, and is written to"
+            raise Refusal(message, "convert it with astype(float) to differentiate by it")
+        if position < len(whole.values) and whole.leaves[position] is None:
+            raise effects.changes_list(whole.paths[position])
+    operands = keep_apart(ctx, outlined.function, operands, whole, inputs, written, separate)
+    return Region(ctx, outlined.function, operands, inputs, *outlined.extra, originals)

@@ -1,0 +1,77 @@
+"""What derivative transforms ask of their options and of the function's result."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from adsil.api.staging.regions import name_of
+from adsil.frontend.arrays import Array
+from adsil.frontend.context import Context
+from adsil.frontend.values import BAD, Abandoned, Choice, Refusal, is_numpy, kind_of
+from adsil.ir.types import F64, I1
+
+
+def chosen_arguments(function: Any, argnums: int | Sequence[int], args: Sequence[Any]) -> list[int]:
+    count, wanted = len(args), [argnums] if isinstance(argnums, int) else argnums
+    if not all(-count <= n < count for n in wanted):
+        given = f"{count} positional argument{'s' * (count != 1)}"
+        help = "argnums counts from 0, and an argument passed by keyword cannot be chosen"
+        raise Refusal(f"argnums is {argnums}, but {name_of(function)} was given {given}", help)
+    chosen = [n % count for n in wanted]
+    if len(set(chosen)) < len(chosen):
+        raise Refusal(f"argnums is {argnums}, which names an argument twice")
+    return chosen
+
+
+def split_aux(ctx: Context, function: Any, has_aux: bool, result: Any) -> tuple[Any, Any]:
+    if not has_aux:
+        return result, None
+
+    def pair(option: Any) -> tuple[Any, Any]:
+        items = ctx.elements(option) if issubclass(ctx.python_type(option), tuple | list) else None
+        if items is None or len(items) != 2:
+            found = describe(ctx, option)
+            raise Refusal(f"with has_aux, {name_of(function)} must return a pair, not {found}")
+        return items[0], items[1]
+
+    halves = ctx.split(result, pair)
+    if halves is BAD:
+        raise Abandoned
+    return halves[0], halves[1]
+
+
+def scalar_result(ctx: Context, function: Any, result: Any) -> Any:
+    """The result as a float. Where only some paths give another thing, those raise."""
+
+    def is_scalar(value: Any) -> bool:
+        if isinstance(value, Array):
+            return not value.rank and value.element is not I1
+        return kind_of(value) in (float, int)
+
+    def convert(value: Any) -> Any:
+        if is_scalar(value):
+            number = ctx.number(value)
+            return ctx.scalar(ctx.ir(number, F64), is_numpy(number))
+        message = (
+            f"a gradient needs a scalar, but {name_of(function)} returns {describe(ctx, value)}"
+        )
+        if type(result) is Choice and any(map(is_scalar, result.options)):
+            ctx.throw(TypeError, message)
+        if isinstance(value, tuple) and len(value) == 2:
+            raise Refusal(
+                message, "pass has_aux=True if the second part is not to be differentiated"
+            )
+        raise Refusal(message, "reduce it to one number, or use adsil.jacrev or adsil.jacfwd")
+
+    if result is BAD:
+        raise Abandoned
+    return ctx.split(result, convert)
+
+
+def describe(ctx: Context, value: Any) -> str:
+    if isinstance(value, Array):
+        return f"an array of rank {value.rank}"
+    if isinstance(value, tuple):
+        return f"a tuple of {len(value)}"
+    return "None" if value is None else f"a value of type {ctx.python_type(value).__name__}"

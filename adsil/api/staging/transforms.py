@@ -1,0 +1,105 @@
+"""Transforms in compiled code: made there, or made outside and called there."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
+
+from adsil.api.transform import Transform
+from adsil.frontend.context import Context
+from adsil.frontend.registry import intrinsic
+from adsil.frontend.values import Staged
+from adsil.ir.module import Function
+from adsil.passes.base import Level
+from adsil.runtime.plan import published
+
+
+@dataclass
+class Job:
+    """What the transforms of one compilation share."""
+
+    level: Level
+    checkpoint: bool = False
+    root: Function | None = None
+    distinct: bool = False  # no two array parameters of the root overlap
+    named: bool = True  # staging has variables, iteration markers and named arrays
+    exact: bool = False  # set by a transform that looks at NaNs, on which the fast variant gives up
+    has_gradient: bool = False  # which checkpointing could make leaner
+    is_final: bool = True  # no host will raise `Outdated`
+
+
+def settings(ctx: Context) -> Job:
+    job: Job = ctx.extensions.setdefault(Job, Job(Level.O2))
+    return job
+
+
+class NeedsNames(Exception):
+    """Staging must start again, with the names that it leaves out at -O2."""
+
+
+def require_names(ctx: Context) -> None:
+    if not settings(ctx).named:
+        raise NeedsNames
+
+
+def call_transform(
+    ctx: Context, transform: Transform, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    ctx.read("attribute", transform, "key")  # stands for the stager and the options
+    function = ctx.read("attribute", transform, "function")
+    return StagedTransform(transform, function).call(ctx, args, kwargs)
+
+
+class StagedTransform(Staged):
+    """A transform whose function may be a closure of compiled code."""
+
+    __slots__ = ("function", "transform")
+
+    def __init__(self, transform: Transform, function: Any) -> None:
+        self.transform = transform
+        self.function = function
+
+    def python_type(self) -> type:
+        return FunctionType
+
+    def truth(self, ctx: Context) -> bool:
+        return True
+
+    def call(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        module, _, name = self.transform.stager.rpartition(".")
+        return published(module, name)(ctx, self.function, args, kwargs, **self.transform.options)
+
+    def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
+        ctx.extensions.setdefault(Transform, {})[self.transform.key] = self.transform
+        return self.transform.key, (self.function,)
+
+    @classmethod
+    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> StagedTransform:
+        return cls(ctx.extensions[Transform][key], *parts)
+
+
+def makes_transforms(*makers: Callable[..., Any]) -> None:
+    """Let compiled code call these, which take a function and constants, and give a `Transform`."""
+    for maker in makers:
+        intrinsic(maker)(_staged_maker(maker))
+
+
+def _staged_maker(maker: Callable[..., Any]) -> Callable[..., Any]:
+    def make(ctx: Context, f: Any, *args: Any, **kwargs: Any) -> StagedTransform:
+        what = f"an option of {maker.__name__}"
+        options = {name: ctx.constant(value, what) for name, value in kwargs.items()}
+        try:
+            return StagedTransform(maker(id, *[ctx.constant(a, what) for a in args], **options), f)
+        except (TypeError, ValueError) as error:
+            ctx.throw(type(error), str(error))
+
+    return make
+
+
+def innermost(function: Any) -> Any:
+    """The user's own function under any transforms."""
+    while isinstance(function, Transform | StagedTransform):
+        function = function.function
+    return function

@@ -1,0 +1,235 @@
+"""A staged tree from a `Packed`, with other values or with something else for each float."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adsil.api.staging import vectors
+from adsil.api.staging.packing import Packed
+from adsil.frontend.arrays import Array
+from adsil.frontend.context import Context
+from adsil.frontend.text import make_text
+from adsil.frontend.values import UNBOUND, Choice, Scalar
+from adsil.ir import ops
+from adsil.ir.builder import ONE, ZERO
+from adsil.ir.module import Const, Value
+from adsil.ir.types import I1, I64
+from adsil.passes.autodiff.arrays import copy_of, transfer
+from adsil.runtime.skeletons import Skeleton
+
+
+class Spot(NamedTuple):
+    """A float leaf, as the entries from `start` on of the packed value at `position`."""
+
+    position: int
+    start: Value
+    shape: Sequence[Value] | None  # None for a scalar
+    numpy: bool
+
+
+class Unpacker:
+    """Without `keep`, the tree is a derivative: all that is not a float becomes None."""
+
+    def __init__(
+        self,
+        ctx: Context,
+        packed: Packed,
+        values: Sequence[Value] | None = None,
+        keep: bool = True,
+        floats: Callable[[Spot], Any] | None = None,
+    ) -> None:
+        self.ctx = ctx
+        self.nodes: list[Any] = []  # as `Packed.nodes`, and likewise
+        self.streams: list[Any] = []
+        self._packed = packed
+        self._values = packed.values if values is None else values
+        self._keep = keep
+        self._floats = floats
+        self._next = 0
+        self._cursors: list[Value] = []  # into the vectors of the stream being read
+
+    def build(self, skeleton: Skeleton, site: tuple[Any, ...] = ()) -> Any:
+        ctx = self.ctx
+        site = site or (*ctx.builder.loc[:3], self._keep, self._floats is None)
+        match skeleton:
+            case ("scalar", cls):
+                return self._scalar(cls)
+            case ("constant", constant):
+                return constant if self._keep else None
+            case ("array", cls, rank):
+                return self._array(cls, rank)
+            case ("same", number):
+                return self.nodes[number]
+            case ("number", numpy):
+                number, is_int = self._scalar(np.float64 if numpy else float), self._take(bool)
+                plain = self._keep and self._floats is None
+                return Scalar(ctx.ir(number), numpy, is_int=is_int) if plain else number
+            case ("node", cls, keys, children):
+                return self._node(cls, dict(zip(keys, children, strict=True)), site)
+            case ("text", pattern, children):
+                arguments = [self.build(child, site) for child in children]
+                return make_text(pattern, arguments) if self._keep else None
+            case ("stream", inner):
+                return self._stream(inner, site)
+            case ("list", item):
+                return ctx.run_time_list(
+                    self._take(int), lambda _: self.build(item, (site, ...)), site
+                )
+            case ("either", options):
+                tags = [tag for tag, option in enumerate(options) if option is not None]
+                choice = Choice(self._take(int), range(len(options)), tags)
+                return ctx.split(choice, lambda tag: self.build(options[tag], (site, tag)))
+        return UNBOUND
+
+    def _node(self, cls: type, children: dict[Any, Skeleton], site: tuple[Any, ...]) -> Any:
+        ctx, node = self.ctx, None
+        if cls in (set, frozenset):
+            members = tuple(self.build(child) for child in children.values())
+            return ctx.call(cls, [members]) if self._keep else None
+        if not issubclass(cls, tuple):
+            node = ctx.empty(cls, site, self._default_factory(cls))
+            self.nodes += [] if self._cursors else [node]
+        built = {
+            key: self.build(child, (site, ... if cls is list else key))
+            for key, child in children.items()
+        }
+        if node is None:
+            return tuple.__new__(cls, built.values())
+        ctx.fill(node, built)
+        return node
+
+    def _default_factory(self, cls: type) -> Any:
+        if cls is not defaultdict or self._cursors or self.ctx.function is self._packed.home:
+            return None
+        return self.ctx.getattr(self._packed.nodes[len(self.nodes)], "default_factory")
+
+    def _stream(self, inner: Skeleton, site: tuple[Any, ...]) -> Any:
+        builder = self.ctx.builder
+        self._cursors = [vectors.allocate(builder, element=I64, zeroed=True) for _ in range(2)]
+        self.streams.append(self.build(inner, site))
+        self._cursors, self._next = [], self._next + 2
+        return self.streams[-1]
+
+    def _advance(self, cls: type, size: Value) -> tuple[int, Value]:
+        """Pass the next leaf, and give its position among the values and its start in that."""
+        if not self._cursors:
+            self._next += 1
+            return self._next - 1, ZERO
+        builder, which = self.ctx.builder, not issubclass(cls, float)
+        start = builder.op(ops.get, self._cursors[which])
+        builder.emit(ops.set_, self._cursors[which], builder.index_op(ops.add, start, size))
+        return self._next + which, start
+
+    def _take(self, cls: type) -> Value:
+        position, start = self._advance(cls, ONE)
+        builder, value = self.ctx.builder, self._values[position]
+        if not self._cursors:
+            return value
+        value = vectors.element(builder, value, start)
+        return builder.cmp("ne", value, 0) if cls in (bool, np.bool_) else value
+
+    def _scalar(self, cls: type) -> Any:
+        is_float, numpy = issubclass(cls, float), issubclass(cls, np.generic)
+        if is_float and self._floats:
+            return self._floats(Spot(*self._advance(cls, ONE), None, numpy))
+        value = self._take(cls)
+        return self.ctx.scalar(value, numpy) if is_float or self._keep else None
+
+    def _array(self, cls: type, rank: int) -> Any:
+        ctx, builder = self.ctx, self.ctx.builder
+        shape = [self._take(int) for _ in range(rank)] if self._cursors else self._fixed_shape()
+        size = vectors.product(builder, shape) if self._cursors else ONE
+        position, start = self._advance(cls, size)
+        if cls is float and self._floats:
+            return self._floats(Spot(position, start, shape, True))
+        if cls is not float and not self._keep:
+            return None
+        value, leaf = self._values[position], self._packed.leaves[position]
+        if leaf is not None:
+            at_home = isinstance(leaf.writable, bool) or ctx.function is self._packed.home
+            writable = leaf.writable if self._keep and at_home else True
+            return Array(value, tuple(shape), leaf.dense, writable)
+        value = vectors.cut(builder, value, (start, shape))
+        if cls is bool:
+            flags = vectors.allocate(builder, *shape, element=I1)
+            transfer(builder, ops.set_, flags, value, lambda n: builder.cmp("ne", n, 0))
+            value = flags
+        return Array(value, tuple(shape), False)
+
+    def _fixed_shape(self) -> Sequence[Value]:
+        """That of the next value, with all that is known of its sizes here."""
+        known: Sequence[Value] = self._packed.leaves[self._next].shape
+        if self.ctx.function is self._packed.home:
+            return known
+        found = self.ctx.builder.shape(self._values[self._next])
+        return [a if isinstance(a, Const) else b for a, b in zip(known, found, strict=True)]
+
+
+def unpack(
+    ctx: Context,
+    packed: Packed,
+    values: Sequence[Value] | None = None,
+    keep: bool = True,
+    floats: Callable[[Spot], Any] | None = None,
+) -> Any:
+    return Unpacker(ctx, packed, values, keep, floats).build(packed.skeleton)
+
+
+def with_floats(packed: Packed, floats: Sequence[Value]) -> list[Value]:
+    """The packed values with these in place of the first floats."""
+    values = list(packed.values)
+    for position, value in zip(packed.floats, floats, strict=False):
+        values[position] = value
+    return values
+
+
+def derivative(ctx: Context, packed: Packed, floats: Sequence[Value]) -> Any:
+    """A tree with these values for its floats, and None for its other leaves."""
+    return unpack(ctx, packed, with_floats(packed, floats), keep=False)
+
+
+def locate(
+    ctx: Context, packed: Packed, leaf: Callable[[Value, Spot], Any], keep: bool = False
+) -> Any:
+    """A tree with `leaf(start, spot)` for each float, which `vectors.join` would put at `start`."""
+    builder = ctx.builder
+    starts = dict(zip(packed.floats, vectors.offsets(builder, packed.float_values), strict=False))
+
+    def place(spot: Spot) -> Any:
+        return leaf(builder.index_op(ops.add, starts[spot.position], spot.start), spot)
+
+    return unpack(ctx, packed, keep=keep, floats=place)
+
+
+def unravel(ctx: Context, packed: Packed, vector: Value, keep: bool) -> Any:
+    """A tree whose floats are copied from a vector of the right size."""
+    builder = ctx.builder
+
+    def leaf(start: Value, spot: Spot) -> Any:
+        if spot.shape is None:
+            return ctx.scalar(vectors.element(builder, vector, start), spot.numpy)
+        copy = copy_of(builder, vectors.cut(builder, vector, (start, spot.shape)))
+        return Array(copy, tuple(spot.shape), True)
+
+    return locate(ctx, packed, leaf, keep)
+
+
+def blocks(ctx: Context, matrix: Value, rows: Packed, columns: Packed) -> Any:
+    """A matrix in the layout of a Jacobian: a tree like `rows` of trees like `columns`."""
+    builder = ctx.builder
+
+    def row(top: Value, output: Spot) -> Any:
+        def block(left: Value, input: Spot) -> Any:
+            if output.shape is None and input.shape is None:
+                return ctx.scalar(vectors.element(builder, matrix, top, left), input.numpy)
+            high, wide = output.shape or (), input.shape or ()
+            view = vectors.cut(builder, matrix, (top, high), (left, wide))
+            return Array(view, (*high, *wide), False)
+
+        return locate(ctx, columns, block)
+
+    return locate(ctx, rows, row)

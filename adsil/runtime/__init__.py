@@ -1,0 +1,1 @@
+"""What compiled code needs while it runs: argument trees, native calls and the cache."""

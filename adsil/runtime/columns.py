@@ -1,0 +1,151 @@
+"""A long list of like values as a few arrays, so that its length and numbers need no new code.
+
+A *layout* says how to read item `i` back, taking arrays and constants in the order given:
+
+    ("scalar", numpy)             values
+    ("number", numpy)             values, and whether each is an int
+    ("array", rank)               all elements in a row, where each array starts, and the shapes
+    ("constant", count)           a tag that picks one of the next `count` constants
+    ("record", count, *layouts)   a class and `count` keys; a layout for each key
+    ("list", layout)              where each list starts among the items of all
+    ("either", *layouts)          a tag that picks a layout, and the index within that
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Hashable, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from adsil.runtime import trees
+from adsil.runtime.widening import widen
+
+LONG = 16  # a list of more items than this is data, and a shorter one is structure
+_MAX_KINDS = 8
+_MAX_DEPTH = 8
+_EXACT_INTEGERS = 2**53
+
+Layout = tuple[Any, ...]
+
+
+class Unlike(Exception):
+    """The items have too little in common, or share parts that can be changed."""
+
+
+class Columns:
+    """`seen` holds the ids of the mutable objects met so far in the call, and gains this list's."""
+
+    def __init__(self, items: Sequence[Any], seen: set[int]) -> None:
+        self.arrays: list[np.ndarray[Any, Any]] = []
+        self.constants: list[Any] = []
+        self.has_objects = self.has_arrays = False
+        self._seen = seen
+        self.layout = self._split(items, 0)
+
+    def _split(self, items: Sequence[Any], depth: int) -> Layout:
+        if depth > _MAX_DEPTH:
+            raise Unlike
+        classes = set(map(type, items))
+        if classes <= {bool, np.bool_}:
+            self.arrays.append(np.array(items, bool))
+            return ("scalar", np.bool_ in classes)
+        if all(map(_is_number, classes)):
+            return self._numbers(items, classes)
+        if all(map(_is_constant, classes)):
+            options = sorted(set(items), key=repr)
+            tags = {option: tag for tag, option in enumerate(options)}
+            self.arrays.append(np.array([tags[item] for item in items]))
+            self.constants += options
+            return ("constant", len(options))
+        if classes == {list} and (max(sizes := set(map(len, items))) > LONG or len(sizes) > 1):
+            self._claim(items)
+            self.arrays.append(np.cumsum([0, *map(len, items)]))
+            return ("list", self._split(list(chain.from_iterable(items)), depth + 1))
+        kinds = list(map(_kind, items))
+        if len(set(kinds)) > 1:
+            return self._either(items, kinds, depth)
+        return self._arrays(items) if classes == {np.ndarray} else self._records(items, depth)
+
+    def _numbers(self, items: Sequence[Any], classes: set[type]) -> Layout:
+        numpy = not classes <= {int, float}
+        integers = {cls for cls in classes if issubclass(cls, int | np.integer)}
+        try:
+            values = np.array(items, np.int64 if integers == classes else np.float64)
+        except OverflowError:
+            raise Unlike from None
+        self.arrays.append(values)
+        if not integers or integers == classes:
+            return ("scalar", numpy)
+        self.arrays.append(np.array([type(item) in integers for item in items]))
+        if np.abs(values[self.arrays[-1]]).max() >= _EXACT_INTEGERS:
+            raise Unlike
+        return ("number", numpy)
+
+    def _arrays(self, items: Sequence[Any]) -> Layout:
+        if items[0].dtype.kind not in "fiub" or not items[0].ndim:
+            raise Unlike
+        self._claim(items)
+        self.has_arrays = True
+        shapes = np.array([item.shape for item in items])
+        sizes = shapes.prod(axis=1)
+        self.arrays += widen(np.concatenate(items, axis=None)), sizes.cumsum() - sizes, shapes
+        return ("array", items[0].ndim)
+
+    def _records(self, items: Sequence[Any], depth: int) -> Layout:
+        cls = type(items[0])
+        if not trees.is_node(cls):
+            raise Unlike
+        if trees.is_mutable(cls):
+            self._claim(items)
+        keys = list(trees.parts(items[0]))
+        self.constants += cls, *keys
+        if not issubclass(cls, tuple | list):
+            read = vars if cls not in trees.DICTS and not trees.slot_names(cls) else trees.parts
+            items = [read(item).values() for item in items]
+        fields = zip(*items, strict=True)
+        return ("record", len(keys), *[self._split(field, depth + 1) for field in fields])
+
+    def _either(self, items: Sequence[Any], kinds: list[Hashable], depth: int) -> Layout:
+        groups: dict[Hashable, list[Any]] = {kind: [] for kind in sorted(set(kinds), key=repr)}
+        if len(groups) > _MAX_KINDS:
+            raise Unlike
+        tags = {kind: tag for tag, kind in enumerate(groups)}
+        positions = []
+        for item, kind in zip(items, kinds, strict=True):
+            positions.append(len(groups[kind]))
+            groups[kind].append(item)
+        self.arrays += np.array([tags[kind] for kind in kinds]), np.array(positions)
+        return ("either", *[self._split(group, depth + 1) for group in groups.values()])
+
+    def _claim(self, items: Sequence[Any]) -> None:
+        self.has_objects = True
+        expected = len(self._seen) + len(items)
+        self._seen.update(map(id, items))
+        if len(self._seen) != expected:
+            raise Unlike
+
+
+def _is_number(cls: type) -> bool:
+    return cls is float or cls is int or issubclass(cls, np.floating | np.integer)
+
+
+def _is_constant(cls: type) -> bool:
+    plain_enum = issubclass(cls, enum.Enum) and not issubclass(cls, str)  # that equals its string
+    return cls is str or cls is type(None) or plain_enum
+
+
+def _kind(item: Any) -> Hashable:
+    """Items of one kind can share a layout."""
+    cls = type(item)
+    if cls is np.ndarray:
+        return item.dtype.kind, item.ndim
+    if cls is list:
+        return cls
+    if issubclass(cls, tuple):
+        return cls, len(item)
+    if cls in trees.DICTS or hasattr(item, "__dict__") and not _is_constant(cls):  # noqa: RUF021
+        return cls, *(item if cls in trees.DICTS else vars(item))
+    return "number" if _is_number(cls) else "constant" if _is_constant(cls) else cls

@@ -1,0 +1,77 @@
+"""Names for code and classes that mean the same in every process.
+
+Compiled code guards the objects that it was made from by identity. When that fails, as it does
+in a new process or after a notebook cell has run again, an equal fingerprint serves instead.
+"""
+
+from __future__ import annotations
+
+import enum
+import hashlib
+import sys
+from types import CodeType, ModuleType
+
+PLAIN = (str, bytes, int, float, complex, bool, type(None), type(...), range)
+
+
+def fingerprint(thing: object) -> str | None:
+    """What tells `thing` from others, or None if only its identity does."""
+    text = _describe(thing)
+    return text and hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:32]
+
+
+def _describe(thing: object) -> str | None:
+    if type(thing) in PLAIN:
+        return f"{type(thing).__name__} {thing!r}"
+    if type(thing) is tuple or type(thing) is frozenset:
+        parts = [_describe(part) for part in thing]
+        if None in parts:
+            return None
+        return repr(parts if type(thing) is tuple else ("set", sorted(map(str, parts))))
+    if isinstance(thing, CodeType):
+        return _describe_code(thing)
+    if isinstance(thing, ModuleType):
+        return f"module {thing.__name__}"
+    if isinstance(thing, type):
+        return repr([_describe_class(base) for base in thing.__mro__])
+    if isinstance(thing, enum.Enum):
+        value = _describe(thing.value)
+        return value and f"member {_describe(type(thing))} {thing.name} {value}"
+    if type(thing).__module__ == "numpy.dtypes":
+        return repr(thing)
+    return _published_name(thing)
+
+
+def _describe_code(code: CodeType) -> str:
+    where = code.co_filename, code.co_qualname, code.co_firstlineno, code.co_linetable
+    names = code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars
+    calling = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags
+    body = code.co_code, code.co_exceptiontable, [_describe(value) for value in code.co_consts]
+    return repr((where, names, calling, body))
+
+
+def _describe_class(cls: type) -> object:
+    """What shapes an instance. Methods and class attributes are guarded as they are read."""
+    own = vars(cls)
+    fields = [
+        (field.name, field.init, field.kw_only, field.compare, _describe(field.default))
+        for field in own.get("__dataclass_fields__", {}).values()
+    ]
+    annotations = [(name, str(hint)) for name, hint in own.get("__annotations__", {}).items()]
+    members = [(name, _describe(m.value)) for name, m in own.get("_member_map_", {}).items()]
+    layout = own.get("_fields"), own.get("__dataclass_params__"), fields, annotations, members
+    return cls.__module__, cls.__qualname__, layout
+
+
+def _published_name(thing: object) -> str | None:
+    """The name of an object such as `math.sin` or `np.add.reduce`, if that leads back to it."""
+    name = getattr(thing, "__name__", None)
+    if not isinstance(name, str):
+        return None
+    owner = getattr(thing, "__self__", getattr(thing, "__objclass__", None))
+    if owner is None:
+        owner = sys.modules.get(getattr(thing, "__module__", None) or "numpy")
+    home = None if owner is None else _describe(owner)
+    found = getattr(owner, name, None)
+    same = found is thing or (type(found) is type(thing) and found == thing)
+    return f"{home}.{name}" if home and same else None

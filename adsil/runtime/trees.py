@@ -1,0 +1,213 @@
+"""Trees of Python values: containers and the user's own objects, with numbers at the leaves."""
+
+from __future__ import annotations
+
+import enum
+import inspect
+import re
+import sys
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from types import MemberDescriptorType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+MAX_DEPTH = 100
+DICTS = (dict, OrderedDict, defaultdict)
+_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
+_NAMESPACES = {("types", "SimpleNamespace"), ("argparse", "Namespace")}
+_FOREIGN = (sys.stdlib_module_names | {"numpy", "scipy", "pandas"}) - {"types", "abc"}
+
+
+def is_python_class(cls: type) -> bool:
+    return cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE
+
+
+def is_named_tuple(cls: type) -> bool:
+    return issubclass(cls, tuple) and hasattr(cls, "_fields")
+
+
+def is_record(cls: type) -> bool:
+    """Whether an instance is nothing but its fields, and those are the user's data."""
+    if (cls.__module__, cls.__name__) in _NAMESPACES:
+        return True
+    if issubclass(cls, enum.Enum) or hasattr(cls, "__adsil_call__") or cls is object:
+        return False
+    if cls.__module__ in _FOREIGN or ("." in cls.__module__ and _is_installed(cls)):
+        return False
+    return all(is_python_class(base) or base is SimpleNamespace for base in cls.__mro__[:-1])
+
+
+def _is_installed(cls: type) -> bool:
+    """Of a class in a package: whether that is a library's, and not a user's of the same name."""
+    package = cls.__module__.partition(".")[0]
+    return package in _FOREIGN and package != "test"
+
+
+def is_node(cls: type) -> bool:
+    return cls is tuple or cls is list or cls in DICTS or is_named_tuple(cls) or is_record(cls)
+
+
+def is_mutable(cls: type) -> bool:
+    """Of a node's class: whether it matters that two paths lead to one instance."""
+    frozen = getattr(getattr(cls, "__dataclass_params__", None), "frozen", False)
+    return not (issubclass(cls, tuple) or frozen)
+
+
+def slot_names(cls: type) -> list[str]:
+    bases = [base for base in reversed(cls.__mro__) if is_python_class(base)]
+    members = (item for base in bases for item in vars(base).items())
+    return [name for name, member in members if type(member) is MemberDescriptorType]
+
+
+def parts(node: Any) -> Mapping[Any, Any]:
+    """The children of a node, by index, key or field name."""
+    if isinstance(node, dict):
+        return node
+    if isinstance(node, tuple | list):
+        return dict(enumerate(node))
+    found = {}
+    for name in slot_names(type(node)):
+        with suppress(AttributeError):
+            found[name] = object.__getattribute__(node, name)
+    return found | getattr(node, "__dict__", {})
+
+
+def empty(cls: Any) -> Any:
+    """A node with nothing in it yet. No code of the user's runs."""
+    if cls is list or cls in DICTS:
+        return cls()
+    return (SimpleNamespace if issubclass(cls, SimpleNamespace) else object).__new__(cls)
+
+
+def fill(node: Any, children: Mapping[Any, Any]) -> Any:
+    """Give a list, a dict or an object these children and no others."""
+    if isinstance(node, list):
+        node[:] = children.values()
+    elif isinstance(node, dict):
+        node.clear()
+        node.update(children)
+    else:
+        slots = slot_names(type(node))
+        for name in slots:
+            if name in children:
+                object.__setattr__(node, name, children[name])
+            else:
+                with suppress(AttributeError):
+                    object.__delattr__(node, name)
+        if hasattr(node, "__dict__"):
+            fill(vars(node), {key: child for key, child in children.items() if key not in slots})
+    return node
+
+
+def refill(node: Any, contents: list[Any] | dict[Any, Any]) -> None:
+    fill(node, parts(contents))
+
+
+def make(cls: Any, children: Mapping[Any, Any]) -> Any:
+    if issubclass(cls, tuple):
+        return tuple.__new__(cls, children.values())
+    return cls(children.values()) if cls in (set, frozenset) else fill(empty(cls), children)
+
+
+def argument_names(function: Any, count: int) -> list[str]:
+    """What the user calls a function's first arguments."""
+    names: list[str] = []
+    with suppress(TypeError, ValueError):
+        for name, parameter in inspect.signature(function).parameters.items():
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                names += [f"{name}[{n}]" for n in range(count)]
+            elif parameter.kind <= parameter.POSITIONAL_OR_KEYWORD:
+                names.append(name)
+    return [*names, *(f"args[{n}]" for n in range(len(names), count))][:count]
+
+
+def child_path(path: str, cls: type, key: Any) -> str:
+    if is_named_tuple(cls):
+        return f"{path}.{cls._fields[key]}"  # type: ignore[attr-defined]
+    return f"{path}[{key!r}]" if issubclass(cls, tuple | list | dict) else f"{path}.{key}"
+
+
+def counts_ints(cls: type, key: Any, inherited: bool) -> bool:
+    """Whether an int in this child counts as a float, as in a field annotated `float`."""
+    if cls is tuple or cls is list or cls in DICTS:
+        return inherited
+    name = cls._fields[key] if is_named_tuple(cls) else key  # type: ignore[attr-defined]
+    for base in cls.__mro__:
+        if name in (hints := vars(base).get("__annotations__", {})):
+            words = re.findall(r"\w+", str(hints[name]))
+            return ("float" in words or "float64" in words) and "int" not in words
+    return False
+
+
+def is_float(leaf: Any, ints: bool) -> bool:
+    """Whether a leaf has a derivative."""
+    if isinstance(leaf, np.ndarray | np.generic):
+        return leaf.dtype.kind in ("fiu" if ints else "f")
+    return isinstance(leaf, float) or (ints and type(leaf) is int)
+
+
+def map_floats(function: Callable[[Any], Any], tree: Any, keep: bool, share: bool = True) -> Any:
+    """A copy with `function` applied to each float leaf. Other leaves are kept, or become None.
+
+    With `share`, an object that two paths lead to is copied once.
+    """
+    copies: dict[int, Any] = {}
+
+    def visit(node: Any, ints: bool, depth: int) -> Any:
+        cls = type(node)
+        if not is_node(cls):
+            return function(node) if is_float(node, ints) else node if keep else None
+        if id(node) in copies:
+            return copies[id(node)]
+        if depth > MAX_DEPTH:
+            raise ValueError(f"this value is nested more than {MAX_DEPTH} deep")
+        copy = None if issubclass(cls, tuple) else empty(cls)
+        if share and is_mutable(cls):
+            copies[id(node)] = copy
+        children = {
+            key: visit(child, counts_ints(cls, key, ints and depth > 0), depth + 1)
+            for key, child in parts(node).items()
+        }
+        return make(cls, children) if copy is None else fill(copy, children)
+
+    return visit(tree, True, 0)
+
+
+def matching_floats(
+    like: Any, given: Any, path: str, none_is_zero: bool
+) -> Iterator[np.ndarray[Any, Any]]:
+    """The entries of `given` at the float leaves of `like`, whose structure it must have."""
+    cls = type(like)
+    if given is None and none_is_zero:
+        given = map_floats(np.zeros_like, like, keep=True)
+    if is_node(cls):
+        wanted = parts(like)
+        found = parts(given) if is_node(type(given)) else None
+        if found is None or found.keys() != wanted.keys():
+            raise TypeError(mismatch(path, describe(type(given), found), describe(cls, wanted)))
+        for key, child in wanted.items():
+            yield from matching_floats(child, found[key], child_path(path, cls, key), none_is_zero)
+    elif is_float(like, False):
+        array = np.asarray(given if is_float(given, True) or type(given) is list else None)
+        if array.dtype.kind not in "fiu":
+            raise TypeError(mismatch(path, describe(type(given), None), describe(cls, None)))
+        if array.shape != np.shape(like):
+            raise ValueError(mismatch(path, f"of shape {array.shape}", str(np.shape(like))))
+        yield array
+
+
+def describe(cls: type, keys: Mapping[Any, Any] | None) -> str:
+    if cls is type(None):
+        return "None"
+    if keys is None:
+        return "an array" if cls is np.ndarray else f"of type {cls.__name__}"
+    if issubclass(cls, tuple | list):
+        return f"a {cls.__name__} of {len(keys)}"
+    return f"a {cls.__name__} with {', '.join(map(repr, keys)) or 'nothing in it'}"
+
+
+def mismatch(path: str, found: str, wanted: str) -> str:
+    return f"{path} is {found}, but should be {wanted}"
