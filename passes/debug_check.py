@@ -80,7 +80,8 @@ def _copy(module: Module, with_variables: bool) -> Module:
 def _differences(named: Module, bare: Module) -> Iterator[Finding]:
     for one, other in zip(named.functions.values(), bare.functions.values(), strict=False):
         first, second = (
-            [i for i in code(f.instructions()) if i.op is not ops.copy] for f in (one, other)
+            [i for i in code(f.instructions()) if i.op not in (ops.copy, ops.br)]
+            for f in (one, other)
         )
         for a, b in zip(first, second, strict=False):
             if a.op is not b.op:

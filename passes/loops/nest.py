@@ -29,25 +29,24 @@ class Nest:
             for instruction in code(function.instructions())
             for value in instruction.uses()
         )
-        self._origins = Raising(function).origins
+        raising = Raising(function)
+        self._origins = raising.origins
         self.forms = Forms()
         given = [param for param in function.params if param.type.is_memory]
         self._visible = {self._aliasing.region(param) for param in given}
         self._has_given_tape = any(param.type is TAPE for param in given)
-        self._merged: set[object] = set()  # floats and regions
+        self._merged: set[object] = set(raising.copied)  # floats and regions
         self._hidden: set[Region] = set()
 
     def finish(self) -> None:
-        Lowering(self.function)
-        if not (self._merged or self._hidden):
-            return
-        for binding in bindings(self.function.instructions()):
+        for binding in bindings(walk(self.function.instructions())):
             value = binding.operands[0]
             key = self.region(value) if value.type.is_memory else value
             if key in self._hidden:
                 unbind(binding)
-            elif key in self._merged:
+            elif key in self._merged and value.type.is_differentiable:
                 binding.attrs = {**binding.attrs, "merged": True}
+        Lowering(self.function)
 
     # Visiting.
 

@@ -44,6 +44,7 @@ class Raising:
     def __init__(self, function: Function) -> None:
         self.function = function
         self.origins: dict[Value, Value] = {}
+        self.copied: list[Value] = []  # new values, which stand for a header's after its loop
         flow = ControlFlow(function)
         self._incoming = {block: len(edges) for block, edges in flow.incoming.items()}
         self._last: dict[Block, Block] = {}  # of the chain of jumps that starts at a block
@@ -102,9 +103,8 @@ class Raising:
 
     def _pass_on(self, body: Body, edge: Edge, jump: Instruction) -> None:
         for param, arg in zip(edge.block.params, edge.args, strict=True):
-            if arg in self._unnamed:
-                self._unnamed.remove(arg)
-                self._replacements[param], arg.name = arg, param.name
+            if arg in self._unnamed and (branch := arg.definition):
+                branch.results[branch.results.index(arg)], param.definition = param, branch
             elif param.type.is_memory:
                 self._replacements[param] = arg
             else:
@@ -163,6 +163,7 @@ class Raising:
         copies: dict[Value, Value] = {}
         tail += clone(repeated, copies)  # the header runs once more than the body
         self._after[loop].update(copies)
+        self.copied += copies.values()
         self._replace_branch(header, tail, exit_edge)
         return True
 

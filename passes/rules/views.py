@@ -24,7 +24,8 @@ def _shifted(
     return position
 
 
-def _size(array: Value, axis: int) -> Value | None:
+def size_operand(array: Value, axis: int) -> Value | None:
+    """The size of an axis, if the instruction that made the array states it."""
     made = array.definition
     if made is None:
         return None
@@ -40,7 +41,7 @@ def _len(r: Rewriter, instruction: Instruction) -> Value | None:
     while (made := array.definition) is not None and made.op is ops.alloc_shadow:
         array = made.operands[made.results.index(array)]
     instruction.operands, instruction.attrs = [array], {"axis": axis} if axis else {}
-    return _size(array, axis)
+    return size_operand(array, axis)
 
 
 def _has_shape(array: Value, shape: Sequence[Value]) -> bool:
@@ -48,7 +49,7 @@ def _has_shape(array: Value, shape: Sequence[Value]) -> bool:
         asked = value.definition
         if asked is not None and asked.op is ops.len_ and asked.operands[0] is array:
             return bool(asked.attrs.get("axis", 0) == axis)
-        return value is _size(array, axis)
+        return value is size_operand(array, axis)
 
     return len(shape) == array.type.rank and all(map(is_size, shape, range(len(shape))))
 
@@ -101,7 +102,7 @@ def _access(r: Rewriter, instruction: Instruction) -> None:
     index = instruction.operands[1 : 1 + array.type.rank]
     if instruction.may_fail:
         for axis, value in enumerate(index):
-            position, size = literal(value), _size(array, axis)
+            position, size = literal(value), size_operand(array, axis)
             if position is None or size is None or not 0 <= position < (literal(size) or 0):
                 return  # only the view knows the bounds
         instruction.attrs = {**instruction.attrs, "unchecked": True}
