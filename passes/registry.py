@@ -37,6 +37,7 @@ BUILT_IN = {
     "vectorise": "adsil.passes.loops.vectorise:Vectorise",
     "loops": "adsil.passes.loops:Loops",
     "differentiate": "adsil.passes.autodiff.differentiate:Differentiate",
+    "batch": "adsil.passes.batch.entry:BatchPass",
     "jvp": "adsil.passes.autodiff.forward_mode:ForwardMode",
 }
 

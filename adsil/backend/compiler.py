@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from adsil.backend import machine
 from adsil.backend.artifact import Artifact
 from adsil.backend.lowering.function import lower_function
 from adsil.backend.lowering.unit import Entry, Options, Output, Unit, describe_type, symbol_of
+from adsil.backend.support import build
 from adsil.ir import ops
 from adsil.ir.module import Function, Module
+
+if TYPE_CHECKING:
+    from adsil.backend.c_interface import Export
 
 __all__ = ["Entry", "Options", "compile_module", "emit"]
 
@@ -19,6 +24,7 @@ _LONGEST = 2000  # instructions in a function that LLVM optimises as a whole
 
 def compile_module(module: Module, entries: Sequence[Entry], options: Options) -> Artifact:
     """Code for `adsil.runtime.native` to load: the entries, and all that they call."""
+    entries = [*entries, *_workers(module, entries)]
     long: set[str] = set()
     if options.optimises and not options.debug and any(map(_is_long, module.functions.values())):
         from adsil.backend.splitting import split_long_functions
@@ -52,25 +58,48 @@ def compile_module(module: Module, entries: Sequence[Entry], options: Options) -
     return Artifact(objects, description)
 
 
-def emit(module: Module, kind: str, options: Options) -> bytes:
-    """Every function of a module as "llvm" text, "asm" or an "obj"."""
-    unit = Unit(module, [Entry(name) for name in module.functions], options)
-    return _compile(Output(unit, unit.functions, options), kind, False)
+def emit(module: Module, kind: str, options: Options, exports: Sequence[Export] = ()) -> bytes:
+    """Every function of a module as "llvm" text, "asm" or an "obj".
+
+    With `exports`, it has those C functions too, and all the support code that it needs.
+    """
+    entries = [Entry(name, range(len(f.params))) for name, f in module.functions.items()]
+    unit = Unit(module, entries, options)
+    return _compile(Output(unit, unit.functions, options), kind, False, exports)
+
+
+def _workers(module: Module, entries: Sequence[Entry]) -> list[Entry]:
+    """The functions that launches run, which Python calls with dense arrays."""
+    named = [entry.name for entry in entries]
+    code = (i for function in module.reachable(named) for i in function.instructions())
+    workers = {str(i.attrs["worker"]): i.operands for i in code if i.op is ops.launch}
+    return [
+        Entry(name, [n for n, value in enumerate(operands) if value.type.is_array])
+        for name, operands in workers.items()
+        if name not in named
+    ]
 
 
 def _is_long(function: Function) -> bool:
     return sum(len(block.instructions) for block in function.blocks) > _LONGEST
 
 
-def _compile(output: Output, kind: str, in_process: bool) -> bytes:
+def _compile(output: Output, kind: str, in_process: bool, exports: Sequence[Export] = ()) -> bytes:
     for function in output.functions.values():
         lower_function(output, function)
+    if exports:
+        from adsil.backend.c_interface import define
+
+        define(output, exports)
     optimises = output.options.optimises
     with machine.LOCK:
         target = machine.target(output.options.level != "0", in_process)  # -Og too needs registers
         code = machine.parse(output.text(), target)
         if optimises:
             machine.optimise(code, target)
+        if exports:
+            parts = sorted(output.unit.parts)
+            machine.absorb(code, [build.optimised(part, target, code) for part in parts], target)
         if kind != "obj":
             listing: str = target.emit_assembly(code) if kind == "asm" else str(code)
             return listing.encode()

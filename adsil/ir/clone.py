@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from adsil.ir.module import Block, Edge, Function, Instruction, Value
+from adsil.ir.module import Block, Edge, Function, Instruction, Module, Symbol, Value
 from adsil.ir.source import Relocation
 
 
@@ -49,3 +49,18 @@ def clone_function(function: Function, values: dict[Value, Value] | None = None)
     copy.blocks = list(clone_blocks(function.blocks, {} if values is None else values).values())
     copy.attrs = dict(function.attrs)
     return copy
+
+
+def clone_tree(module: Module, root: Function) -> Function:
+    """Add a copy of a function that refers only to copies of what the original refers to."""
+    copies = {f.name: module.add(clone_function(f)) for f in module.reachable([root.name])}
+
+    def redirected(attrs: Mapping[str, Any]) -> dict[str, Any]:
+        return {k: Symbol(copies[v].name) if isinstance(v, Symbol) else v for k, v in attrs.items()}
+
+    for copy in copies.values():
+        copy.attrs = redirected(copy.attrs)
+        for instruction in copy.instructions():
+            if instruction.op.opaque:
+                instruction.attrs = redirected(instruction.attrs)
+    return copies[root.name]

@@ -43,8 +43,10 @@ EDGE_COUNTS = {ops.br: 1, ops.cond_br: 2}
 
 _TAPE_ACCESSES = (ops.get, ops.set_, ops.accumulate)
 _ATTRIBUTE_KINDS: dict[str, tuple[type, str]] = {
-    **dict.fromkeys(("axis", "field", "offset"), (int, "an integer")),
-    **dict.fromkeys(("callee", "forward", "pullback", "tangent"), (Symbol, "a @function")),
+    **dict.fromkeys(("field", "offset"), (int, "an integer")),
+    **dict.fromkeys(
+        ("callee", "worker", "forward", "pullback", "tangent"), (Symbol, "a @function")
+    ),
     "type": (Type, "a type"),
     "variable": (Variable, "a variable"),
 }

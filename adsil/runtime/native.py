@@ -128,7 +128,7 @@ class Library:
         hosts = self._hosts if hosts is None else hosts
         call_host = partial(self._call_late_host, count(-skip)) if skip else self._call_host
         callbacks = tuple(
-            (partial(call_host, hosts, site), signature)
+            (partial(call_host, hosts, self._served(site, hosts)), signature)
             for site, signature in zip(self._description["callbacks"], self._callbacks, strict=True)
         )
         closure = (  # in the order of `records.SIGNATURE` and the rest
@@ -142,6 +142,15 @@ class Library:
         )
         builtin: Callable[..., Any] = _new_builtin(_definition(), closure, None)
         return partial(_call_undoably, builtin, written) if written else builtin
+
+    def _served(self, site: Sequence[Any], hosts: Hosts) -> Sequence[Any]:
+        """A tap, an exchange or a launch has a description for its host, and here gets a function."""
+        if isinstance(site[1], str):
+            return site
+        from adsil.runtime.devices import host_for
+
+        worker = cache(lambda: self.function(site[1]["worker"], hosts=hosts, unlocked=True))
+        return [site[0], host_for(site[1], hosts, worker), *site[2:]]
 
     def _diagnostic(self, place: int, message: str) -> Diagnostic:
         file, line, column, notes = self._description["places"][place]
@@ -163,7 +172,7 @@ class Library:
     def _call_host(self, hosts: Hosts, site: Sequence[Any], *arguments: Any) -> tuple[Any, ...]:
         place, host, _, _, results = site
         try:
-            answers = hosts[host](*arguments)
+            answers = (hosts[host] if isinstance(host, str) else host)(*arguments)
             if not results:
                 return ()
             return tuple(_fit(answer, *type) for answer, type in zip(answers, results, strict=True))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from adsil.ir import ops
 from adsil.ir.analysis.memory import Aliasing, Region, has_rule, returned
+from adsil.ir.analysis.reach import reaches
 from adsil.ir.errors import refusal
 from adsil.ir.module import Const, Function, Instruction, Module, Value
 from adsil.ir.types import F64, TAPE, Type
@@ -44,14 +45,17 @@ class Activity:
         self._earlier: dict[Region, list[Region]] = defaultdict(list)
         self._tape_accesses: list[Instruction] = []
         self._callbacks: list[Instruction] = []
+        # Taps, and launches that hold them. Each shows a derivative, whether one is needed or not.
+        self.observed: set[Instruction] = set()
         for function in self.aliasing.functions:
             self._scan(function)
         inputs = [self._node(f.params[n]) for f, r in requests.items() for n in r.inputs]
         outputs = [("result", f, n) for f, r in requests.items() for n in r.outputs]
-        self._needed = _reach(inputs, self._later) & _reach(outputs, self._earlier)
+        sources, sinks = [*inputs, *self.observed], [*outputs, *self.observed]
+        self._needed = _reach(sources, self._later) & _reach(sinks, self._earlier)
         self._refuse_callbacks()
         given_tapes = [(f, p) for f in requests for p in f.params if p.type is TAPE]
-        self._everything = everything and not given_tapes
+        self.everything = everything and not given_tapes
         self._tapes: set[Region] = set()
         while self._find_tapes():
             pass
@@ -65,7 +69,7 @@ class Activity:
             return False
         if value.type is TAPE:
             return self.aliasing.region(value) in self._tapes
-        return holds_floats(value.type) and (self._everything or self.is_needed(value))
+        return holds_floats(value.type) and (self.everything or self.is_needed(value))
 
     def is_needed(self, value: Value) -> bool:
         """Whether the requested derivative itself passes through the value."""
@@ -79,7 +83,7 @@ class Activity:
         if content.type.is_memory:
             return self.is_active(content)
         return content.type is F64 and (
-            self._everything or self.aliasing.accessed(access) in self._needed
+            self.everything or self.aliasing.accessed(access) in self._needed
         )
 
     def params(self, function: Function) -> list[int]:
@@ -118,11 +122,14 @@ class Activity:
                     self._flow(value, ("result", function, position))
             elif op is ops.call and not has_rule(self._callee(instruction)):
                 self._scan_call(instruction)
-            elif op is ops.call or op is ops.callback:
+            elif op is ops.call or op is ops.callback or op in ops.ORDERED:
                 self._callbacks += [instruction] if op is ops.callback else []
+                worker = instruction.attrs.get("worker")
+                if op is ops.tap or (worker and reaches(self._module, worker, _is_tap)):
+                    self.observed.add(instruction)
                 for operand in operands:
                     self._flow(operand, instruction)
-                for result in instruction.results:
+                for result in operands if op is ops.tap else instruction.results:
                     if holds_floats(result.type):
                         self._link(instruction, self._node(result))
             for edge in instruction.edges:
@@ -167,6 +174,10 @@ class Activity:
             if self.is_active_access(access):
                 self._tapes.add(self.aliasing.region(access.operands[0]))
         return len(self._tapes) > count
+
+
+def _is_tap(instruction: Instruction) -> bool:
+    return instruction.op is ops.tap
 
 
 def _reach(starts: Iterable[Region], graph: Mapping[Region, list[Region]]) -> set[Region]:

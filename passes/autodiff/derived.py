@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from functools import cache
 
 from adsil.ir.analysis.memory import call_tree
+from adsil.ir.analysis.reach import reaching
 from adsil.ir.clone import clone_function, relocate_attrs
 from adsil.ir.module import Function, Module
 from adsil.ir.normalise import normalise
@@ -34,11 +35,14 @@ class Workspace:
     def active_copies(self) -> dict[str, Function]:
         """The copies that get a derivative, by name."""
         activity = self.activity
+        observed = activity.observed
+        tapped = reaching(self._copies.values(), observed.__contains__) if observed else ()
         return {
             name: copy
             for name, copy in self._copies.items()
             if self._level is not Level.O2
             or copy in self.roots
+            or name in tapped
             or activity.params(copy)
             or activity.results(copy)
         }

@@ -33,7 +33,7 @@ def add_gradient(
 
     With `checkpoint`, long loops run twice in return for a far smaller tape.
     """
-    with _prepared(module, function, DERIVATIVE, level) as root:
+    with prepared(module, function, DERIVATIVE, level) as root:
         if checkpoint:
             root = module.add(clone_function(root))
             checkpoint_loops(module, root)
@@ -74,7 +74,7 @@ def add_vjp(
     The outputs are by default all the float results.
     """
     outputs = float_positions(function.result_types) if outputs is None else outputs
-    with _prepared(module, function, DERIVATIVE, level) as root:
+    with prepared(module, function, DERIVATIVE, level) as root:
         derivative = differentiate(module, {root: Request(wrt, outputs)}, level)[root]
 
     builder = wrapper(module, function, "vjp", function.params)
@@ -119,7 +119,7 @@ def add_jvp(
 ) -> Function:
     """(arguments, a tangent for each of `wrt`) -> results, a tangent for each output."""
     outputs = float_positions(function.result_types) if outputs is None else outputs
-    with _prepared(module, function, TANGENT, level) as root:
+    with prepared(module, function, TANGENT, level) as root:
         derived = push_forward(module, {root: Request(wrt, outputs)}, level)[root]
     count = len(function.params)
     builder = wrapper(module, function, "tangents", function.params, wrt)
@@ -139,7 +139,7 @@ def add_jvp(
 
 
 @contextmanager
-def _prepared(module: Module, function: Function, kind: Kind, level: Level) -> Iterator[Function]:
+def prepared(module: Module, function: Function, kind: Kind, level: Level) -> Iterator[Function]:
     """The function to differentiate, with its derivatives named and then simplified."""
     if has_rule(function):  # a rule applies at calls
         builder = wrapper(module, function, "ruled", function.params)

@@ -58,7 +58,7 @@ class Primal(Shadows):
         self.active = {v for v in values if v.type is F64 and plan.activity.is_active(v)}
         # For a call, its callee and the results that were added for the pullback's sake.
         self.calls: dict[Instruction, tuple[Derivative | Function, list[Value]]] = {}
-        self.factors: dict[tuple[Instruction, int], Value] = {}  # of a matmul, as they were
+        self.factors: dict[tuple[Instruction, int], Value] = {}  # operands, as they were
         self.overwritten: dict[Instruction, Value] = {}
 
     def visit(self, instruction: Instruction) -> None:
@@ -73,6 +73,9 @@ class Primal(Shadows):
                     if not self.stability.is_stable(instruction, kept):
                         factor = arrays.copy_of(self.builder, factor)
                     self.factors[instruction, kept] = factor
+        for n, array in enumerate(operands) if op is ops.launch else ():
+            if array.type.is_array and not self.stability.is_stable(instruction, n):
+                self.factors[instruction, n] = arrays.copy_of(self.builder, array)
         is_store = op is ops.set_ or op is ops.accumulate
         if is_store and self.activity.aliasing.accessed(instruction) in self.plan.shown:
             old = self.builder.op(ops.get, *operands[:-1], **instruction.attrs)

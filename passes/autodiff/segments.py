@@ -95,7 +95,9 @@ def _is_repeatable(module: Module, instruction: Instruction) -> bool:
     if instruction.op is ops.call:
         callees = module.reachable([instruction.attrs["callee"]])
         return has_rule(callees[0]) and all(
-            i.op is not ops.callback or "pure" in i.attrs for f in callees for i in f.instructions()
+            i.op not in (ops.callback, *ops.ORDERED) or "pure" in i.attrs
+            for f in callees
+            for i in f.instructions()
         )
     return not instruction.op.opaque or "pure" in instruction.attrs
 

@@ -21,10 +21,10 @@ class Fields(dict[int, int]):
     """For each field of a tape, the field that stands for it on the tape's shadow."""
 
     def __init__(self, module: Module) -> None:
-        self._module = module
+        self.module = module
 
     def __missing__(self, field: int) -> int:
-        return self.setdefault(field, self._module.new_field())
+        return self.setdefault(field, self.module.new_field())
 
     def attrs(self, access: Instruction) -> dict[str, Any]:
         """The attributes for the same access to the shadow, which cannot be out of range."""
@@ -98,7 +98,7 @@ class Shadows:
                     builder.block.instructions[-2:] = builder.block.instructions[:-3:-1]
             elif op is ops.alloc_tape:
                 self.twins[result] = builder.op(op)
-        if op is ops.callback:
+        if op is ops.callback or op in ops.ORDERED:
             self.allocate_like(instruction.results)
 
     def allocate_like(self, values: Sequence[Value]) -> None:

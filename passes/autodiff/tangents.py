@@ -10,7 +10,7 @@ from adsil.ir.analysis.memory import has_rule
 from adsil.ir.errors import refusal
 from adsil.ir.module import NO_DERIVATIVE, Function, Instruction, Module, Value
 from adsil.ir.types import F64
-from adsil.passes.autodiff import arrays, rules
+from adsil.passes.autodiff import arrays, ordered, rules
 from adsil.passes.autodiff.activity import Activity, Request, holds_floats
 from adsil.passes.autodiff.derived import Workspace, rename_frames
 from adsil.passes.autodiff.shadows import Fields, Shadows
@@ -73,6 +73,9 @@ class Tangents(Shadows):
         op, operands = instruction.op, instruction.operands
         if op is ops.call:
             self._call(instruction)
+            return
+        if op in ops.ORDERED:
+            ordered.push_forward(self, instruction)
             return
         super().visit(instruction)
         if op in rules.RULES:

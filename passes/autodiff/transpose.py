@@ -6,10 +6,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from adsil.ir import ops
+from adsil.ir.analysis.reach import reaches
 from adsil.ir.builder import Builder
 from adsil.ir.module import NO_DERIVATIVE, Block, Edge, Function, Instruction, Value
 from adsil.ir.types import F64
-from adsil.passes.autodiff import arrays, rules
+from adsil.passes.autodiff import arrays, ordered, rules
 from adsil.passes.autodiff.activity import holds_floats
 from adsil.passes.autodiff.adjoints import Adjoints
 from adsil.passes.autodiff.primal import Derivative, Primal
@@ -117,7 +118,8 @@ def _call_rule(sweep: Sweep, call: Instruction, rule: Function, residuals: list[
     ]
     args = [arg for arg in call.operands if holds_floats(arg.type)]
     scalars = [arg for arg in args if arg.type is F64]
-    reached = arrays.any_present(builder, seeds)
+    is_awaited = reaches(primal.plan.module, rule.name, lambda i: i.op in ops.ORDERED)
+    reached = True if is_awaited else arrays.any_present(builder, seeds)
     apply = builder.function.add_block("rule")
     after = Block("ruled", [Value(F64) for _ in scalars])
     builder.cond_br(reached, Edge(apply), Edge(after, [NO_DERIVATIVE] * len(scalars)))
@@ -145,6 +147,11 @@ def _observe(sweep: Sweep, instruction: Instruction) -> None:
     sweep.builder.call(observer, [adjoint, *others])
 
 
+def _ordered(sweep: Sweep, instruction: Instruction) -> None:
+    ordered.pull_back(sweep, instruction)
+    _allocation(sweep, instruction)
+
+
 def _constant(sweep: Sweep, instruction: Instruction) -> None:
     for result in instruction.results:
         if result in sweep.adjoints.active:
@@ -153,6 +160,7 @@ def _constant(sweep: Sweep, instruction: Instruction) -> None:
 
 _REVERSES: dict[ops.Op, Callable[[Sweep, Instruction], None]] = {
     **dict.fromkeys(rules.RULES, _scalar),
+    **dict.fromkeys(ops.ORDERED, _ordered),
     ops.get: _get,
     ops.set_: _store,
     ops.accumulate: _store,

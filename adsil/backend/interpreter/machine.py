@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from adsil.backend.interpreter import ordered  # noqa: F401  it registers executors
 from adsil.backend.interpreter.operations import Action, Hosts, action_of
 from adsil.backend.interpreter.values import PYTHON_TYPES, UNSET, InvalidProgram, Unusable
 from adsil.ir import ops
@@ -20,6 +21,8 @@ from adsil.ir.errors import Diagnostic, diagnostic_of, located
 from adsil.ir.module import Block, Const, Edge, Function, Instruction, Module, Value
 
 MAX_CALL_DEPTH = 100_000
+
+_CALLS = {ops.call: "callee", ops.launch: "worker"}  # with the attribute that names the function
 
 Registers = list[Any]
 Step = Callable[[Registers], Any]  # gives a true value to leave its run of steps
@@ -95,8 +98,8 @@ class _Machine:
                     top.remaining = iter(outcome)
                     continue
                 values = top.code.read(instruction.operands, registers)
-                if instruction.op is ops.call:
-                    top = self.enter(instruction.attrs["callee"], values, instruction)
+                if key := _CALLS.get(instruction.op):
+                    top = self.enter(instruction.attrs[key], values, instruction)
                     continue
             except Exception as error:
                 raise self.explain(error, instruction) from error.__cause__
@@ -112,7 +115,7 @@ class _Machine:
         op, top = instruction.op, self.stack[-1]
         if op.is_debug or diagnostic_of(error):
             return error  # the observer's own, or from compiled code that a host called
-        if not isinstance(error, InvalidProgram | MemoryError) and op is not ops.call:
+        if not isinstance(error, InvalidProgram | MemoryError) and op not in _CALLS:
             operands = top.code.read(instruction.operands, top.registers)
             if unusable := [value for value in operands if isinstance(value, Unusable)]:
                 error = InvalidProgram(f"'{op.name}' of {unusable[0].reason}")
@@ -153,7 +156,7 @@ class _Code:
     def step(self, instruction: Instruction) -> Step:
         op, machine = instruction.op, self.machine
         sources, targets = self.place(instruction.operands), self.place(instruction.results)
-        if op is ops.call or op is ops.return_:
+        if op in _CALLS or op is ops.return_:
             return lambda registers: True
         if op is ops.br:
             return self.jump(instruction.edges[0])

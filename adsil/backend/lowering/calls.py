@@ -44,12 +44,15 @@ def _rerun(callback: Instruction) -> int:
 
 @lowers(ops.callback)
 def _callback(writer: Writer, instruction: Instruction) -> None:
+    call_host(writer, instruction, instruction.attrs["host"], _rerun(instruction))
+
+
+def call_host(writer: Writer, instruction: Instruction, host: object, rerun: int) -> None:
     unit, sides = writer.unit, (instruction.operands, instruction.results)
     if any(value.type is TAPE for side in sides for value in side):
         raise refusal(instruction.loc, "a callback cannot take or give a tape")
     types = [[describe_type(value.type) for value in side] for side in sides]
-    place, host = unit.place(instruction.loc), instruction.attrs["host"]
-    unit.callbacks.append([place, host, _rerun(instruction), *types])
+    unit.callbacks.append([unit.place(instruction.loc), host, rerun, *types])
     inputs, outputs = _buffers(writer, instruction)
     arguments = "ptr %ctx", len(unit.callbacks) - 1, f"ptr {inputs}", f"ptr {outputs}"
     writer.leave_unless_zero(writer.support("i64", "callback", *arguments, part="bridge"))

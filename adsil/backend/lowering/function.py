@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from adsil.backend import machine
-from adsil.backend.lowering import arrays, calls, scalars  # noqa: F401  they fill LOWERINGS
+from adsil.backend.lowering import arrays, calls, ordered, scalars  # noqa: F401  fill LOWERINGS
 from adsil.backend.lowering.bounds import Bounds
 from adsil.backend.lowering.fuel import Fuel
 from adsil.backend.lowering.hints import Hints

@@ -14,6 +14,9 @@ from adsil.ir.types import TAPE
 
 Region = Hashable
 
+_READ_ONLY = (*ops.COLLECTIVES, ops.launch, ops.fork)
+_KEEPING_NOTHING = (*_READ_ONLY, ops.tap, ops.callback, ops.undo, ops.redo)
+
 
 def base_of(value: Value) -> Value:
     """The array that a chain of views starts from."""
@@ -98,7 +101,7 @@ class Aliasing:
             return [self.accessed(instruction, position) for position in op.writes]
         if callee := self._callee(instruction):
             return () if has_rule(callee) else self.written[callee]
-        if "pure" in instruction.attrs:
+        if "pure" in instruction.attrs or op in _READ_ONLY:
             return ()
         return [self._find(value) for value in instruction.operands if value.type.is_memory]
 
@@ -168,7 +171,7 @@ class Aliasing:
                     self._merge(content, ("held", instruction.attrs["field"]))
                     self._kept.append((operands[0], content))
                     self._escaping.append(content)
-            elif op.opaque and op not in (ops.callback, ops.undo, ops.redo):
+            elif op.opaque and op not in _KEEPING_NOTHING:
                 self._scan_call(instruction)
             for edge in instruction.edges:
                 self._pair(edge.args, edge.block.params)

@@ -6,6 +6,7 @@ from adsil.ir.ops.control import *
 from adsil.ir.ops.debug import *
 from adsil.ir.ops.derivative import *
 from adsil.ir.ops.elementary import *
+from adsil.ir.ops.mapping import *
 from adsil.ir.ops.memory import *
 from adsil.ir.ops.table import OPS as OPS
 from adsil.ir.ops.table import Op as Op

@@ -1,0 +1,136 @@
+"""A team of MPI ranks. A round is one allgather, and sums are made afterwards, in axis order."""
+
+from __future__ import annotations
+
+import atexit
+import pickle
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from adsil.runtime.devices.team import FINISHED, Launch, Member, Message, Stopped, memberships
+
+_IDLE, _FAILED, _STOPPED, _GONE = "idle", "failed", "stopped", "gone"
+
+
+class _Envelope(NamedTuple):
+    message: Message
+    count: int  # of the devices, as the sender sees it
+    errands: list[bytes]
+
+
+class _World:
+    """A communicator of our own, which the program's other messages never meet."""
+
+    def __init__(self) -> None:
+        try:
+            from mpi4py import MPI
+        except ImportError as error:
+            message = "pmap(backend='mpi') needs mpi4py and an MPI library: install adsil[mpi]"
+            raise ImportError(message) from error
+        self._mpi, self.communicator = MPI, MPI.COMM_WORLD.Dup()
+        self.loss: str | None = None  # set once a rank's program has ended
+        atexit.register(self._leave)
+
+    def round(self, envelope: _Envelope) -> list[_Envelope]:
+        if self.loss:
+            raise RuntimeError(self.loss)
+        envelopes: list[_Envelope] = self.communicator.allgather(envelope)
+        gone = [rank for rank, other in enumerate(envelopes) if other.message.subject == _GONE]
+        if gone:
+            self.loss = f"the program has ended on rank {gone[0]}, which pmap needs"
+        return envelopes
+
+    def _leave(self) -> None:
+        if not (self.loss or self._mpi.Is_finalized()):
+            self.round(_Envelope(Message(_GONE, 0, None), 0, []))
+
+
+world = cache(_World)
+
+
+class Rank(Member):
+    def __init__(self, launch: Launch) -> None:
+        self._world = world()
+        communicator = self._communicator = self._world.communicator
+        self._rank, self._size = communicator.Get_rank(), communicator.Get_size()
+        shares = launch.shares(self._size)
+        self._is_idle = self._rank >= len(shares)
+        super().__init__(
+            launch, range(0) if self._is_idle else shares[self._rank], memberships(), 0
+        )
+        self._errands: list[bytes] = []
+        self._failure: BaseException | None = None  # once every rank knows that the launch is over
+
+    def tell_others(self, function: Callable[..., None], *args: Any) -> None:
+        """Have every other rank call a function, by the end of the launch."""
+        self._errands.append(pickle.dumps((function, args)))
+
+    def check(self) -> None:
+        if self._communicator.iprobe():
+            raise Stopped
+
+    def meet(self, message: Message) -> Sequence[Message]:
+        messages = self._round(message)
+        if self._failure:
+            raise Stopped
+        return messages
+
+    def _round(self, message: Message) -> list[Message]:
+        errands, self._errands = self._errands, []
+        envelopes = self._world.round(_Envelope(message, self.launch.count, errands))
+        for rank, (other, count, errands) in enumerate(envelopes):
+            if rank != self._rank:
+                for function, args in map(pickle.loads, errands):
+                    function(*args)
+                if other.subject == _FAILED:
+                    self._communicator.recv(source=rank)
+            if other.subject == _FAILED and not self._failure:
+                self._failure = pickle.loads(other.content)
+            elif other.subject == _GONE:
+                self._failure = RuntimeError(self._world.loss)
+            elif count != self.launch.count:
+                sizes = f"{self.launch.count} on rank {self._rank} and {count} on rank {rank}"
+                self._failure = ValueError(f"the mapped axis has size {sizes}")
+        return [e.message for e in envelopes if e.message.subject != _IDLE]
+
+    def run(self) -> list[Any]:
+        try:
+            last = Message(_IDLE, 0, None)
+            if not self._is_idle:
+                last = Message(FINISHED, self.share.start, self.work())
+        except Stopped:
+            last = Message(_STOPPED, 0, None)
+        except BaseException as error:
+            if not (self._failure or self._world.loss):
+                self._report(error)
+            raise
+        while not self._failure:  # the others may yet be at a collective, which then fails
+            messages = self._round(last)
+            if all(message.subject == FINISHED for message in messages) and not self._failure:
+                return self.launch.join([message.content for message in messages])
+        raise self._failure
+
+    def _report(self, error: BaseException) -> None:
+        """A short message gets the others to the round, however long their work."""
+        error.add_note(f"on rank {self._rank}")
+        others = (rank for rank in range(self._size) if rank != self._rank)
+        requests = [self._communicator.isend(None, rank) for rank in others]
+        self._round(Message(_FAILED, self.share.start, _portable(error)))
+        for request in requests:
+            request.Free()
+
+
+def _portable(error: BaseException) -> bytes:
+    try:
+        packed = pickle.dumps(error)
+        pickle.loads(packed)
+    except Exception:
+        stand_in = RuntimeError(f"{type(error).__name__}: {error}")
+        stand_in.__notes__ = error.__notes__
+        return pickle.dumps(stand_in)
+    return packed
+
+
+def run(launch: Launch) -> list[Any]:
+    return Rank(launch).run()

@@ -1,0 +1,118 @@
+"""A team of threads. The caller's is the first, so it is there to notice Ctrl-C."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+from adsil.runtime.devices.team import FINISHED, Launch, Member, Message, Stopped, memberships
+from adsil.runtime.native import this_thread
+
+MAX_THREADS = 1024
+_PATIENCE = 0.1  # seconds between looks at whether an outer team has failed
+
+
+def thread_count() -> int:
+    text = os.environ.get("ADSIL_NUM_THREADS", "").strip()
+    if not text:
+        return len(os.sched_getaffinity(0))
+    if not (text.isdecimal() and 1 <= int(text) <= MAX_THREADS):
+        raise ValueError(f"ADSIL_NUM_THREADS must be from 1 to {MAX_THREADS}, not {text!r}")
+    return int(text)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    # Workers wait for each other, so none may wait for a thread. Idle ones are used again.
+    return ThreadPoolExecutor(2**31, thread_name_prefix="adsil")
+
+
+os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+class _Team:
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._changed = threading.Condition()
+        self._round: dict[int, Message] = {}
+        self.failure: BaseException | None = None
+
+    def fail(self, error: BaseException) -> None:
+        with self._changed:
+            self.failure = self.failure or error
+            self._changed.notify_all()
+
+    def post(self, position: int, message: Message) -> dict[int, Message]:
+        with self._changed:
+            messages = self._round
+            messages[position] = message
+            if len(messages) == self._size:
+                self._round = {}
+                self._changed.notify_all()
+            return messages
+
+    def wait(self, messages: dict[int, Message]) -> list[Message]:
+        while True:
+            with self._changed:
+                self._changed.wait_for(
+                    lambda: self.failure or len(messages) == self._size, _PATIENCE
+                )
+                if len(messages) == self._size:
+                    return [messages[position] for position in range(self._size)]
+                if self.failure:
+                    raise Stopped
+            if check := getattr(this_thread, "check", None):
+                check()
+
+
+class _Thread(Member):
+    team: _Team
+    position: int
+
+    def meet(self, message: Message) -> Sequence[Message]:
+        return self.team.wait(self.team.post(self.position, message))
+
+    def check(self) -> None:
+        if self.team.failure:
+            raise Stopped
+
+    def finish(self) -> dict[int, Message]:
+        try:
+            return self.team.post(self.position, Message(FINISHED, self.share.start, self.work()))
+        except BaseException as error:
+            self.team.fail(error)
+            return {}
+
+
+def run(launch: Launch, alone: bool) -> list[Any]:
+    outer = memberships()
+    available = (outer[-1].threads if outer else 0) or thread_count()
+    shares = launch.shares(1 if alone else available)
+    team = _Team(len(shares))
+    members = [_Thread(launch, share, outer, available // len(shares)) for share in shares]
+    for position, member in enumerate(members):
+        member.team, member.position = team, position
+    others: list[Future[Any]] = []
+    try:
+        others += (_pool().submit(member.finish) for member in members[1:])
+        messages = team.wait(members[0].finish())
+    except BaseException as error:
+        team.fail(error)
+    _wait_for(others, team)
+    if team.failure:
+        raise team.failure
+    return launch.join([message.content for message in messages])
+
+
+def _wait_for(others: Sequence[Future[Any]], team: _Team) -> None:
+    """The arguments' memory may be freed only when no thread reads it, whatever interrupts us."""
+    for future in others:
+        while not future.done():
+            try:
+                future.result()
+            except BaseException as error:
+                team.fail(error)

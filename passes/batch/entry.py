@@ -1,0 +1,199 @@
+"""A function mapped over an axis, as a function of plain arguments; and the `batch` pass."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from adsil.ir import ops
+from adsil.ir.analysis.reach import reaches
+from adsil.ir.builder import ONE, ZERO, Builder
+from adsil.ir.errors import CompileError, Diagnostic, refusal
+from adsil.ir.module import Function, Module, Symbol, Value, unset
+from adsil.ir.types import I1, I64, TAPE, array_type
+from adsil.passes import taps
+from adsil.passes.autodiff import arrays
+from adsil.passes.autodiff.calling import finish, wrapper
+from adsil.passes.base import Level, Pass
+from adsil.passes.batch.axis import Axis
+from adsil.passes.batch.lanes import Batch, Share
+from adsil.passes.batch.lockstep import add_lockstep
+from adsil.passes.batch.preparation import prepared
+from adsil.passes.batch.strategy import gains_from_lockstep
+from adsil.passes.batch.sweep import Sweep, stacked_type
+from adsil.passes.batch.variance import Variance
+from adsil.passes.views import new_array, pick, read, view_of, write
+
+_NO_MASK = unset(array_type(I1, 1))
+
+
+@dataclass(frozen=True)
+class BatchPass(Pass):
+    """Add @f_vmap, or with a backend @f_pmap, which maps the first axis of the `over` parameters."""
+
+    name = "batch"
+    func: str = "f"
+    over: tuple[int, ...] = (0,)
+    axis: str = ""
+    backend: str = ""
+
+    def __post_init__(self) -> None:
+        if self.backend not in ("", "threads", "mpi"):
+            raise ValueError("the backend is threads or mpi")
+
+    def run_on_module(self, module: Module, level: Level) -> None:
+        if self.func not in module.functions:
+            file = next((f.frame.file for f in module.functions.values()), "<input>")
+            raise CompileError([Diagnostic(f"no function @{self.func}", file)])
+        function = module.functions[self.func]
+        for n in self.over:
+            if n not in range(len(function.params)) or function.params[n].type is TAPE:
+                message = f"@{function.name} has no parameter {n} that can be mapped"
+                raise refusal(function.start(), message, "positions count from 0")
+        add_mapping(module, function, level, self.over, Axis(self.axis, self.backend))
+
+
+def add_mapping(
+    module: Module,
+    function: Function,
+    level: Level,
+    mapped: Sequence[int],
+    axis: Axis,
+    unmapped: Collection[int] = (),
+) -> Function:
+    """The `mapped` parameters, and the results but for the `unmapped`, gain a first axis."""
+    if TAPE in function.result_types:
+        message = "a mapped function cannot give a pullback or a list that grows at run time"
+        raise refusal(function.start(), message, "give arrays")
+    taps.resolve_forks(module, function)
+    mapping = _Mapping(module, function, level, mapped, axis, unmapped)
+    params = [
+        Value(stacked_type(p.type) if n in mapped else p.type, p.name)
+        for n, p in enumerate(function.params)
+    ]
+    builder = wrapper(module, function, "pmap" if axis.backend else "vmap", params)
+    args = builder.function.params
+    size = _common_size(builder, [args[n] for n in mapped])
+    _require_apart(builder, [args[n] for n in mapping.written], axis)
+    if axis.backend and all(param.type is not TAPE for param in params):
+        return finish(builder, mapping.on_devices(builder, size))
+    return finish(builder, mapping.sweep(builder, Share(ZERO, ZERO, size, size, _NO_MASK), args))
+
+
+def _common_size(builder: Builder, stacked: Sequence[Value]) -> Value:
+    size, *others = (builder.op(ops.len_, array) for array in stacked)
+    for other in others:
+        message = "the mapped axes have different sizes: {} and {}"
+        same = builder.cmp("eq", size, other)
+        builder.emit(ops.check, same, size, other, error="ValueError", message=message)
+    return size
+
+
+def _require_apart(builder: Builder, written: Sequence[Value], axis: Axis) -> None:
+    message = f"an array that the {axis.noun}s write shares memory with another argument"
+    for array in written:
+        for other in builder.function.params:
+            if other is not array and other.type.element is array.type.element:
+                apart = builder.op(ops.not_, builder.op(ops.overlap, array, other))
+                builder.emit(ops.check, apart, error="ValueError", message=message)
+
+
+class _Mapping:
+    def __init__(
+        self,
+        module: Module,
+        function: Function,
+        level: Level,
+        mapped: Sequence[int],
+        axis: Axis,
+        unmapped: Collection[int],
+    ) -> None:
+        self._module, self._function, self._level = module, function, level
+        self._mapped, self._axis, self._unmapped = mapped, axis, unmapped
+        self._root = root = prepared(module, function)
+        self._variance = variance = Variance(module, root, mapped, axis, coarse=False)
+        self.written = [n for n in mapped if root.params[n] in variance.flows.written]
+        self._is_coupled = root.name in variance.bound
+        self._takes_turns = self._check_shared_memory()
+        if any(variance.of_results(root)[n] for n in unmapped):
+            message = f"a result with out_axes=None differs from {axis.noun} to {axis.noun}"
+            raise refusal(function.start(), message, "give it an axis, or reduce it with psum")
+
+    def _check_shared_memory(self) -> bool:
+        """Whether lanes write what a given tape holds, as a pullback does and then restores."""
+        flows, root, noun = self._variance.flows, self._root, self._axis.noun
+        for n, param in enumerate(root.params):
+            write = flows.written.get(flows.node(param))
+            if (
+                write
+                and n not in self._mapped
+                and (self._variance.of(param) or not self._axis.once)
+            ):
+                what = f"'{param.name}'" if param.name else "an array"
+                message = f"every {noun} writes to {what}, which they share"
+                raise refusal(write.loc, message, "map that argument, or write to a copy")
+        held = flows.held_by(param for param in root.params if param.type is TAPE)
+        if held.isdisjoint(flows.written):
+            return False
+        if self._is_coupled:
+            message = "cannot map a pullback of arrays together with taps or collectives"
+            raise refusal(self._function.start(), message, "call vjp inside the mapped function")
+        return True
+
+    def sweep(self, builder: Builder, share: Share, args: Sequence[Value]) -> list[Value]:
+        module, axis, root, variance = self._module, self._axis, self._root, self._variance
+        sweep = Sweep(builder, share, args, self._mapped, self._unmapped, axis.noun)
+        is_joint = (self._is_coupled or axis.once) and not self._takes_turns
+        is_free = self._level is Level.O2 and not (self._takes_turns or axis.backend)
+        if not is_joint and not (is_free and gains_from_lockstep(variance)):
+            return sweep.one_by_one(self._function, self._level is not Level.O2)
+        if axis.backend:
+            variance = Variance(module, root, self._mapped, axis, coarse=True)
+        batch = Batch(module, variance, self._level)
+        twin = add_lockstep(batch)[root]
+        return (sweep.all_at_once if is_joint else sweep.in_chunks)(batch, root, twin)
+
+    def on_devices(self, builder: Builder, size: Value) -> list[Value]:
+        args, worker = builder.function.params, self._worker(builder.function)
+        attrs = {
+            "worker": Symbol(worker.name),
+            "backend": self._axis.backend,
+            "types": tuple(worker.result_types),
+            "split": (
+                ops.WHOLE,
+                *(0 if n in self._mapped else ops.WHOLE for n in range(len(args))),
+            ),
+            "joined": (0,) * len(worker.result_types),
+        }
+        if reaches(self._module, worker.name, lambda i: i.attrs.get("backend") == "mpi"):
+            attrs["alone"] = True  # one thread speaks for a rank
+        results = builder.emit(ops.launch, ZERO, ZERO, size, size, *args, **attrs).results
+        count = len(self._function.result_types)
+        for n, contents in zip(self.written, results[count:], strict=True):
+            arrays.transfer(builder, ops.set_, args[n], contents)
+        results = results[:count]
+        for n in self._unmapped:
+            is_array = self._function.result_types[n].is_array
+            first = pick(builder, results[n], 0, ZERO) if is_array else read(builder, results[n], 0)
+            results[n] = arrays.copy_of(builder, first) if is_array else first
+        return results
+
+    def _worker(self, mapping: Function) -> Function:
+        """(share, arguments) -> results, then the new contents of the arguments that it writes."""
+        numbers = [Value(I64, name) for name in Share._fields[:-1]]
+        builder = wrapper(self._module, self._function, "worker", [*numbers, *mapping.params])
+        team, first, count, size, *args = builder.function.params
+        for n in self.written:
+            args[n] = arrays.copy_of(builder, args[n])
+        results = self.sweep(builder, Share(team, first, count, size, _NO_MASK), args)
+        for n in self._unmapped:
+            results[n] = _as_one_row(builder, results[n])
+        return finish(builder, results + [args[n] for n in self.written])
+
+
+def _as_one_row(builder: Builder, value: Value) -> Value:
+    if value.type.is_array:
+        return arrays.copy_of(builder, view_of(builder, value, [ONE, *range(value.type.rank)]))
+    row = new_array(builder, value.type, [1])
+    write(builder, row, 0, value)
+    return row

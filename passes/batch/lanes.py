@@ -1,0 +1,174 @@
+"""Builds the loops over lanes, and moves values from one form to another."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
+
+from adsil.ir import ops
+from adsil.ir.builder import ZERO, Builder
+from adsil.ir.module import Block, Const, Module, Value, const, unset
+from adsil.ir.types import F64, I1, I64, TAPE, Type, array_type
+from adsil.passes.autodiff import arrays
+from adsil.passes.base import Level
+from adsil.passes.batch.variance import BOXED, UNIFORM, WIDE, Form, Variance
+from adsil.passes.views import new_array, pick, read, view_of, write
+
+ZEROS = {F64: const(0.0), I64: ZERO, I1: const(False)}
+
+
+class Share(NamedTuple):
+    """The lanes that a function runs: `count` of the axis's `size`, from `first`."""
+
+    team: Value
+    first: Value
+    count: Value
+    size: Value
+    mask: Value  # the lanes among them that take part
+
+    @classmethod
+    def parameters(cls) -> Share:
+        numbers = (Value(I64, name) for name in cls._fields[:-1])
+        return cls(*numbers, Value(array_type(I1, 1), "mask"))  # type: ignore[call-arg]
+
+
+class Batch:
+    """What the functions of one mapping share."""
+
+    def __init__(self, module: Module, variance: Variance, level: Level) -> None:
+        self.module, self.variance, self.axis = module, variance, variance.axis
+        self.marks_lanes = level is not Level.O2
+        self.fields: dict[Hashable, int] = defaultdict(module.new_field)
+
+
+def type_of(type: Type, form: Form) -> Type:
+    if form is UNIFORM:
+        return type
+    return (
+        TAPE if form is BOXED or type is TAPE else array_type(type.element or type, type.rank + 1)
+    )
+
+
+def mark_lane(builder: Builder, noun: str, index: Value | None) -> None:
+    """Tell `explain` which lane runs from here on: none, without an index."""
+    start, builder.loc = builder.loc, builder.function.start()
+    builder.emit(ops.debug_iteration, index or ZERO, axis=noun, **{} if index else {"done": True})
+    builder.loc = start
+
+
+class Lanes:
+    """With `masked`, loops skip the lanes that the share's mask leaves out.
+
+    `like` is always the value as it was written, for its type and its alias region.
+    """
+
+    def __init__(self, batch: Batch, builder: Builder, share: Share, masked: bool = False) -> None:
+        self.batch, self.builder, self.share, self.masked = batch, builder, share, masked
+
+    def each(self, body: Callable[[Value], object], independent: bool = False) -> None:
+        builder, latches = self.builder, list[Block]()
+
+        def step(lane: Value, _: list[Value]) -> list[Value]:
+            if self.masked:
+                with builder.when(read(builder, self.share.mask, lane)):
+                    body(lane)
+            else:
+                body(lane)
+            latches.append(builder.block)
+            return []
+
+        builder.fold(self.share.count, (), step)
+        if independent:
+            latches[0].terminator.attrs = {"independent": True}
+
+    def new_holder(self, type: Type) -> Value:
+        """Room for a value of each lane's own."""
+        if not type.is_memory:
+            return new_array(self.builder, type, [self.share.count])
+        box = self.builder.op(ops.alloc_tape)
+        self.builder.emit(ops.grow, box, self.share.count)
+        return box
+
+    def load(self, builder: Builder, held: Value, form: Form, like: Value, lane: Value) -> Value:
+        """One lane's value."""
+        if form is UNIFORM:
+            return held
+        if form is BOXED:
+            return builder.op(ops.get, held, lane, type=like.type, field=self._field(like))
+        if like.type.is_array:
+            return pick(builder, held, like.type.rank, lane)
+        return read(builder, held, lane)
+
+    def store(self, holder: Value, like: Value, lane: Value, value: Value) -> None:
+        if like.type.is_memory:
+            self.builder.emit(ops.set_, holder, lane, value, field=self._field(like))
+        else:
+            write(self.builder, holder, lane, value)
+
+    def _field(self, like: Value) -> int:
+        return self.batch.fields["box", self.batch.variance.flows.aliasing.region(like), like.type]
+
+    def convert(self, held: Value, old: Form, new: Form, like: Value, copy: bool = False) -> Value:
+        """The value in a higher form. Without `copy`, it is the same memory."""
+        builder, type = self.builder, like.type
+        if isinstance(held, Const) and type.is_memory:
+            return unset(type_of(type, new))
+        copy = copy and type.is_array
+        if old is new:
+            return held
+        if new is WIDE and type.is_array:
+            wide = view_of(builder, held, [*range(type.rank), self.share.count])
+            return arrays.copy_of(builder, wide) if copy else wide
+        holder = self.new_holder(type)
+
+        def fill(lane: Value) -> None:
+            value = self.load(builder, held, old, like, lane)
+            self.store(holder, like, lane, arrays.copy_of(builder, value) if copy else value)
+
+        self.each(fill)
+        return holder
+
+    def adopt(self, held: Value, old: Form, like: Value) -> Value:
+        """Memory that nothing else refers to, in the form that the analysis wants for `like`."""
+        variance = self.batch.variance
+        return self.convert(held, old, variance.of(like), like, variance.must_be_real(like))
+
+    def widen(self, held: Value, form: Form, like: Value) -> Value:
+        """The value as a wide array: a new one if it was boxed, with zeros for absent lanes."""
+        if form is not BOXED:
+            return self.convert(held, form, WIDE, like)
+        builder = self.builder
+
+        def load(lane: Value) -> Value:
+            return self.load(builder, held, form, like, lane)
+
+        message = f"this array has size {{}} in one {self.batch.axis.noun} and {{}} in another"
+        shape = [
+            self.agreed(lambda lane, axis=axis: builder.shape(load(lane))[axis], message)  # type: ignore[misc]
+            for axis in range(like.type.rank)
+        ]
+        wide = new_array(builder, like.type.element, [*shape, self.share.count])
+        self.each(
+            lambda lane: arrays.transfer(
+                builder, ops.set_, pick(builder, wide, len(shape), lane), load(lane)
+            )
+        )
+        return wide
+
+    def agreed(self, number: Callable[[Value], Value], message: str) -> Value:
+        """A count that must be the same in all lanes that take part."""
+        builder = self.builder
+        found = new_array(builder, I64, [])
+        write(builder, found, -1)
+
+        def compare(lane: Value) -> None:
+            before, this = read(builder, found), number(lane)
+            same = builder.op(
+                ops.or_, builder.cmp("lt", before, 0), builder.cmp("eq", before, this)
+            )
+            builder.emit(ops.check, same, before, this, error="ValueError", message=message)
+            write(builder, found, this)
+
+        self.each(compare)
+        return builder.op(ops.max_, read(builder, found), 0)

@@ -1,0 +1,333 @@
+"""Rewrites functions to run all their lanes in step.
+
+Uniform instructions and branches stay as they are, and the rest gathers into runs. A region is
+part of a run too, unless the lanes meet inside it. Then each lane notes which block it is at, and
+the blocks take turns in order, each under a mask of the lanes that are there.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from adsil.ir import ops
+from adsil.ir.analysis.memory import has_rule
+from adsil.ir.builder import Builder
+from adsil.ir.module import Block, Const, Edge, Function, Instruction, Value
+from adsil.ir.types import I1, I64
+from adsil.passes.batch import coupling, whole
+from adsil.passes.batch.lanes import Batch, Lanes, Share, type_of
+from adsil.passes.batch.regions import Region, Regions
+from adsil.passes.batch.runs import Run, Step
+from adsil.passes.batch.variance import WIDE, Form
+from adsil.passes.views import read, write
+
+_ELEMENTWISE = (ops.get, ops.set_, ops.accumulate)
+_FINISHED = -1  # where a lane is once it has left a region
+
+
+def add_lockstep(batch: Batch) -> dict[Function, Function]:
+    """Each takes its arguments in their forms, then a `Share`."""
+    variance, declared = batch.variance, {}
+    for function in variance.regions:
+        params = [Value(type_of(p.type, variance.of(p)), p.name) for p in function.params]
+        types = map(type_of, function.result_types, variance.of_results(function))
+        twin = Function(f"{function.name}_lanes", params, types, function.frame)
+        twin.params.extend(Share.parameters())
+        declared[function] = batch.module.add(twin)
+    boundaries = coupling.Boundaries(batch, declared)
+    for function, twin in declared.items():
+        _Lockstep(batch, function, twin, boundaries).build()
+    return declared
+
+
+class _Lockstep:
+    def __init__(
+        self, batch: Batch, function: Function, twin: Function, boundaries: coupling.Boundaries
+    ) -> None:
+        self._function, self._twin, self.boundaries = function, twin, boundaries
+        self._variance = batch.variance
+        self._regions = batch.variance.regions[function]
+        self.uses = Counter(value for i in function.instructions() for value in i.uses())
+        self._held = dict(zip(function.params, twin.params, strict=False))
+        share = Share(*twin.params[len(function.params) :])
+        self._prologue = Lanes(batch, Builder.at_entry(twin), share)
+        self.stride = self._prologue.builder.op(ops.max_, share.count, 1)
+        self.builder = Builder(twin, twin.add_block("start"), twin.start())
+        self.lanes = Lanes(batch, self.builder, share)
+        self._blocks = {function.entry: self.builder.block}
+        self._run: Run | None = None
+
+    def build(self) -> None:
+        for block in self._regions.loops.order:
+            if block in self._blocks:  # or it has been made as part of an earlier one
+                self.builder.block = self._blocks[block]
+                if last := self._stretch(block, self._regions):
+                    self._leave(last)
+        self._prologue.builder.br(self._blocks[self._function.entry])
+
+    def held(self, value: Value) -> Value:
+        """The value in its form. For one of each lane's own, that is room made on entry."""
+        if isinstance(value, Const):
+            return value
+        if value not in self._held:
+            assert self._variance.is_own(value), value
+            self._held[value] = self._prologue.new_holder(value.type)
+            self._held[value].name = value.name
+        return self._held[value]
+
+    def as_form(self, value: Value, form: Form, like: Value) -> Value:
+        return self.lanes.convert(self.held(value), self._variance.of(value), form, like)
+
+    def define(self, value: Value, made: Value, form: Form) -> None:
+        """Give a result that was made for all lanes at once, in this form."""
+        made.name, lanes = made.name or value.name, self.lanes
+        made = lanes.adopt(made, form, value)
+        if lanes.masked:  # the others keep what they have
+            own = self._variance.of(value)
+            lanes.each(
+                lambda lane: lanes.store(
+                    self.held(value), value, lane, lanes.load(self.builder, made, own, value, lane)
+                )
+            )
+        else:
+            self._held[value] = made
+
+    def _pending(self) -> Run:
+        self._run = self._run or Run(self, self.builder.loc)
+        return self._run
+
+    def _flush(self) -> None:
+        run, self._run = self._run, None
+        if run is not None:
+            run.emit()
+
+    def _stretch(self, block: Block, regions: Regions) -> Block | None:
+        """Go on for as long as the lanes stay together. Gives the block to finish, if any."""
+        flow = regions.loops.flow
+        while True:
+            for instruction in block.instructions[:-1]:
+                self.builder.loc = instruction.loc
+                self._instruction(instruction)
+            self.builder.loc = block.terminator.loc
+            region = regions.starting.get(block)
+            if region is None:
+                return block
+            is_masked = block is self._function.entry and self._function in self._variance.masked
+            if is_masked or self._is_joint(region):
+                self._take_turns(region, is_masked)
+            else:
+                self._pending().add(region)
+            if region.end is None:
+                self._flush()
+                message = "this function never returns"
+                self.builder.emit(ops.raise_, error="ValueError", message=message)
+                return None
+            within = {block, *region.blocks}
+            if not within.issuperset(source for source, _ in flow.incoming[region.end]):
+                self._pending().keep(region.end.params)
+                self._arrive(region.end)
+                return None
+            block = region.end
+
+    def _is_joint(self, region: Region) -> bool:
+        return any(self._variance.is_joint(i) for b in region.blocks for i in b.instructions)
+
+    def _arrive(self, block: Block) -> None:
+        """Go to a block whose parameters are each lane's own, and are in place."""
+        if self.lanes.masked:
+            self._pending().add(Step((), lambda lane, _: self._move_to(lane, self._place(block))))
+            self._targets.append(block)
+        else:
+            self._flush()
+            self.builder.br(self._block(block))
+
+    def _block(self, block: Block) -> Block:
+        if block not in self._blocks:
+            variance, copy = self._variance, self._twin.add_block(block.name)
+            for param in block.params:
+                if not variance.is_own(param):
+                    type = type_of(param.type, variance.of(param))
+                    self._held[param] = copy.add_param(type, param.name)
+            self._blocks[block] = copy
+        return self._blocks[block]
+
+    def _pass_own(self, edge: Edge) -> None:
+        pairs = zip(edge.args, edge.block.params, strict=True)
+        own = {param: arg for arg, param in pairs if self._variance.is_own(param)}
+
+        def store(lane: Value, values: list[Value]) -> None:
+            for param, value in zip(own, values, strict=True):
+                self.lanes.store(self.held(param), param, lane, value)
+
+        if own:
+            self._pending().add(Step(list(own.values()), store))
+
+    def _leave(self, block: Block) -> None:
+        terminator, variance = block.terminator, self._variance
+        if terminator.op is ops.raise_ and any(map(variance.of, terminator.operands)):
+            self._raise_alone(terminator)
+            self._flush()
+            self.builder.emit(ops.raise_, error="ValueError", message="this function never returns")
+            return
+        for edge in terminator.edges:
+            self._pass_own(edge)
+        self._flush()
+        edges = [
+            Edge(
+                self._block(edge.block),
+                [
+                    self.as_form(arg, variance.of(param), param)
+                    for arg, param in zip(edge.args, edge.block.params, strict=True)
+                    if not variance.is_own(param)
+                ],
+            )
+            for edge in terminator.edges
+        ]
+        attrs = {} if edges else terminator.attrs  # a loop's hints are no longer true
+        self.builder.emit(
+            terminator.op, *map(self.held, terminator.operands), **attrs
+        ).edges = edges
+
+    def _raise_alone(self, terminator: Instruction) -> None:
+        def fail(lane: Value, details: list[Value]) -> None:
+            self.builder.loc = terminator.loc
+            self.builder.emit(ops.check, False, *details, **terminator.attrs)
+
+        self._pending().add(Step(terminator.operands, fail))
+
+    def _instruction(self, instruction: Instruction) -> None:
+        op, variance = instruction.op, self._variance
+        if variance.is_alone(instruction, self.lanes.masked):
+            self._pending().add(self._checked_once(instruction))
+            return
+        if self._run is not None and self._must_follow(instruction, self._run):
+            self._flush()
+        if variance.is_joint(instruction) and not (
+            op is ops.call and not has_rule(variance.callee(instruction))
+        ):
+            coupling.emit_joint(self, instruction)
+        elif op is ops.call and not has_rule(callee := variance.callee(instruction)):
+            self._call(instruction, callee)
+        else:
+            whole.emit_whole(self, instruction)
+
+    def _must_follow(self, instruction: Instruction, run: Run) -> bool:
+        """Whether an instruction for all lanes must wait for the run, which it otherwise passes."""
+        op = instruction.op
+        if op.opaque or op.is_debug or (run.has_effects and (op.writes or instruction.may_fail)):
+            return op is not ops.debug_iteration or self.lanes.batch.marks_lanes
+        if op in _ELEMENTWISE:
+            if run.has_guards and "unchecked" in instruction.attrs:
+                return True
+            accessed = self._variance.flows.aliasing.accessed(instruction)
+            return op is not ops.get and accessed in run.regions
+        return bool(op.writes) and op is not ops.grow
+
+    def _checked_once(self, access: Instruction) -> Instruction:
+        """Take the check of a uniform index out of the loop, which can then be vectorised."""
+        variance, builder = self._variance, self.builder
+        if access.op not in _ELEMENTWISE or not access.may_fail or self.lanes.masked:
+            return access
+        array = access.operands[0]
+        index = access.operands[1 : 1 + array.type.rank]
+        is_late = self._run is not None and (self._run.has_effects or self._run.has_guards)
+        if is_late or variance.of(array) is not WIDE or any(map(variance.of, index)):
+            return access
+        message = "index {} is out of range for an axis of size {}"
+        for at, size in zip(map(self.held, index), builder.shape(self.held(array)), strict=False):
+            fits = builder.op(ops.and_, builder.cmp("ge", at, 0), builder.cmp("lt", at, size))
+            builder.emit(ops.check, fits, at, size, error="IndexError", message=message)
+        checked = Instruction(
+            access.op, access.operands, (), access.loc, {**access.attrs, "unchecked": True}
+        )
+        checked.results = access.results
+        return checked
+
+    def _call(self, call: Instruction, callee: Function) -> None:
+        variance = self._variance
+        args = [
+            self.as_form(arg, variance.of(param), param)
+            for arg, param in zip(call.operands, callee.params, strict=True)
+        ]
+        made = self.builder.call(self.boundaries.declared[callee], [*args, *self.lanes.share])
+        for result, held, form in zip(call.results, made, variance.of_results(callee), strict=True):
+            # A result may be an argument, so it must stay the same memory.
+            own = variance.of(result)
+            self.define(result, self.lanes.convert(held, form, own, result), own)
+
+    def _take_turns(self, region: Region, is_masked: bool) -> None:
+        builder, outer, loops = self.builder, self.lanes, self._regions.loops
+        self._end, self._targets = region.end, list[Block]()
+        self._places = self._prologue.new_holder(I64)
+        self._branch_alone(region.start.terminator)
+        self._flush()
+        if is_masked:
+            outer.each(lambda lane: self._leave_out(lane, outer.share.mask))
+        inner, turns = self._islands(region), dict[Block, Block]()
+        waiting = set(self._targets)
+        for block in region.blocks:
+            if block not in waiting:
+                continue
+            turns[block], following = self._twin.add_block("turn"), Block("next")
+            builder.br(turns[block])
+            builder.block, builder.loc = turns[block], block.instructions[0].loc
+            mask, is_any = self._mask_of(block)
+            taken = self._twin.add_block(block.name)
+            builder.cond_br(is_any, Edge(taken), Edge(following))
+            builder.block, self._targets = taken, []
+            self.lanes = Lanes(outer.batch, builder, outer.share._replace(mask=mask), masked=True)
+            if last := self._stretch(block, inner):
+                self._branch_alone(last.terminator)
+            self._flush()
+            waiting.update(self._targets)
+            back = [t for t in self._targets if loops.position[t] <= loops.position[block]]
+            builder.br(turns[back[0]] if back else following)
+            self._twin.blocks.append(following)
+            builder.block, self.lanes = following, outer
+
+    def _islands(self, region: Region) -> Regions:
+        """The regions inside this one in which the lanes do not meet."""
+        inner, within = Regions(self._function, self._regions.loops), set(region.blocks)
+        for block in region.blocks:
+            if block.terminator.op is ops.cond_br and not inner.covers(block):
+                found = inner.around(block)
+                if found.start in within and found.end and not self._is_joint(found):
+                    inner.add(found)
+        return inner
+
+    def _place(self, block: Block) -> int:
+        return _FINISHED if block is self._end else self._regions.loops.position[block]
+
+    def _move_to(self, lane: Value, place: Value | int) -> None:
+        write(self.builder, self._places, lane, place)
+
+    def _leave_out(self, lane: Value, mask: Value) -> None:
+        builder = self.builder
+        place = read(builder, self._places, lane)
+        self._move_to(lane, builder.op(ops.select, read(builder, mask, lane), place, _FINISHED))
+
+    def _branch_alone(self, terminator: Instruction) -> None:
+        targets = [edge.block for edge in terminator.edges]
+        if not targets:
+            self._raise_alone(terminator)
+            return
+        self._pass_own(terminator.edges[0])
+        places = [self._place(target) for target in targets]
+        self._targets += targets
+
+        def move(lane: Value, condition: Sequence[Value]) -> None:
+            chosen = self.builder.op(ops.select, *condition, *places) if condition else places[0]
+            self._move_to(lane, chosen)
+
+        self._pending().add(Step(terminator.operands, move))
+
+    def _mask_of(self, block: Block) -> tuple[Value, Value]:
+        builder, mask = self.builder, self._prologue.new_holder(I1)
+
+        def note(lane: Value, found: list[Value]) -> list[Value]:
+            is_here = builder.cmp("eq", read(builder, self._places, lane), self._place(block))
+            write(builder, mask, lane, is_here)
+            return [builder.op(ops.or_, found[0], is_here)]
+
+        return mask, builder.fold(self.lanes.share.count, [False], note)[0]

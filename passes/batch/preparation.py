@@ -1,0 +1,57 @@
+"""Makes the private, simplified copy of a function that the analysis and lockstep work on."""
+
+from __future__ import annotations
+
+from adsil.ir import ops
+from adsil.ir.builder import Builder
+from adsil.ir.clone import clone_tree
+from adsil.ir.module import Block, Const, Function, Module, Value
+from adsil.ir.normalise import normalise
+from adsil.passes import pipelines
+from adsil.passes.base import Level
+from adsil.passes.batch.lanes import ZEROS
+from adsil.passes.views import new_array
+
+
+def prepared(module: Module, function: Function) -> Function:
+    """Whatever the level, so that every level accepts the same programs."""
+    root = clone_tree(module, function)
+    for copy in module.reachable([root.name]):
+        _drop_variables(copy)
+    pipelines.simplify(module, root, Level.O2)
+    for copy in module.reachable([root.name]):
+        normalise(copy)
+        _pad(copy)
+    return root
+
+
+def _drop_variables(function: Function) -> None:
+    for block in function.blocks:
+        kept = (i for i in block.instructions if not i.op.is_debug or i.op is ops.debug_iteration)
+        block.instructions = list(kept)
+        for instruction in block.instructions:
+            if "variable" in instruction.attrs:
+                instruction.attrs = {k: v for k, v in instruction.attrs.items() if k != "variable"}
+
+
+def _pad(function: Function) -> None:
+    """Put the whole body between two blocks, and give every unset value something to be stored."""
+    body = function.entry
+    function.blocks.insert(0, Block("entry", body.params))
+    body.name, body.params = "body", []
+    builder = Builder.at_entry(function)
+    defaults: dict[Value, Value] = {}
+    for instruction in list(function.instructions()):
+        for value in instruction.uses():
+            if isinstance(value, Const) and value.value is None and value not in defaults:
+                if value.type.is_array:
+                    defaults[value] = new_array(builder, value.type.element, [0] * value.type.rank)
+                elif value.type in ZEROS:
+                    defaults[value] = ZEROS[value.type]
+    builder.br(body)
+    function.substitute(defaults)
+    for block in list(function.blocks):
+        if block.terminator.op is ops.return_:
+            end = function.add_block("end")
+            end.instructions.append(block.instructions.pop())
+            Builder(function, block, end.terminator.loc).br(end)

@@ -1,0 +1,36 @@
+"""Whether lanes that need not meet are faster in step, as vector lanes, or one after another."""
+
+from __future__ import annotations
+
+from adsil.ir import ops
+from adsil.ir.analysis.loops import Loop, Loops
+from adsil.ir.types import F64
+from adsil.passes.batch.variance import BOXED, WIDE, Variance
+
+
+def gains_from_lockstep(variance: Variance) -> bool:
+    """It does where a loop steps a state, so that only the lanes can be vectorised."""
+    steps = False
+    for regions in variance.regions.values():
+        loops = regions.loops
+        if any(loop.header in regions.inside for loop in loops.loops):
+            return False
+        for instruction in regions.function.instructions():
+            forms = [variance.of(value) for value in instruction.uses()]
+            is_large = instruction.op is ops.matmul or instruction.op is ops.callback
+            if BOXED in forms or (is_large and any(forms)):
+                return False
+        steps = steps or any(_steps_a_state(variance, loops, loop) for loop in loops.loops)
+    return steps
+
+
+def _steps_a_state(variance: Variance, loops: Loops, loop: Loop) -> bool:
+    for param, following in zip(loop.header.params, loop.latches[0][1].args, strict=True):
+        if variance.of(param) is WIDE and (param.type is F64 or param.type.is_array):
+            update = following.definition
+            is_reduction = update is not None and (
+                "reorder" in update.attrs or update.op in (ops.min_, ops.max_)
+            )
+            if not (is_reduction or loop.children):
+                return True
+    return False

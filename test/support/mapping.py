@@ -1,0 +1,134 @@
+"""Maps IR functions, and holds the result against a loop over the lanes."""
+
+import copy
+
+import numpy as np
+from support.random_sil import Sample, generate
+from support.random_sil.oracle import UnsuitableError
+
+from adsil.backend.interpreter import interpret
+from adsil.ir.parser import parse_module
+from adsil.ir.verifier import verify
+from adsil.passes.autodiff.entry import add_gradient
+from adsil.passes.base import Level
+from adsil.passes.batch.axis import Axis
+from adsil.passes.batch.entry import add_mapping
+from adsil.passes.pipelines import optimise
+
+LANES = 3
+# In step, in step with loops kept whole, and whichever is thought faster.
+AXES = {"lockstep": Axis(once=True), "coarse": Axis("i", "threads"), "free": Axis()}
+
+
+def runner(module, function, level, native=False, hosts=None):
+    verify(module)
+    optimise(module, [function], level)
+    if not native:
+        return lambda *args: interpret(module, function.name, list(args), hosts or {})
+    from adsil.backend.compiler import Entry, Options, compile_module
+    from adsil.runtime.native import load
+
+    artifact = compile_module(module, [Entry(function.name)], Options(level.value))
+    return load(artifact, hosts).function(function.name)
+
+
+def lanes_of(seed, size):
+    """Samples of one program on different arguments, and the positions at which they differ."""
+    first, rng = generate(seed, size, alias=False), np.random.default_rng(seed)
+    base = first.arguments()
+    mapped = [n for n, arg in enumerate(base) if isinstance(arg, np.ndarray) or rng.random() < 0.6]
+    mapped = mapped or [0]
+    samples = [first]
+    for _ in range(50):
+        args = copy.deepcopy(base)
+        for n in mapped:
+            if isinstance(args[n], int):
+                args[n] = int(rng.integers(0, args[n] + 1))
+            else:
+                drawn = rng.uniform(-2, 2, np.shape(args[n]))
+                args[n] = float(drawn) if isinstance(args[n], float) else drawn
+        try:
+            samples.append(Sample(first.functions, args))
+        except UnsuitableError:
+            continue
+        if len(samples) == LANES:
+            break
+    return samples, mapped
+
+
+def stacked_arguments(samples, mapped):
+    columns = zip(*(sample.arguments() for sample in samples), strict=True)
+    return [np.array(column) if n in mapped else column[0] for n, column in enumerate(columns)]
+
+
+def _coupled(module, function, axis):
+    """Devices run in step only if something ties them to the axis."""
+    if not axis.backend:
+        return function
+    from adsil.ir import ops
+    from adsil.ir.builder import Builder
+    from adsil.ir.module import Block
+
+    builder = Builder(function, Block(), function.entry.instructions[0].loc)
+    builder.op(ops.axis_sum, builder.op(ops.alloc_array, type=function.result_types[0]), over="i")
+    function.entry.instructions[:0] = builder.block.instructions
+    return function
+
+
+def _summed(module, function):
+    """A function that adds up the lanes of the first result."""
+    from adsil.passes.autodiff.calling import finish, wrapper
+    from adsil.passes.views import read, sum_along
+
+    builder = wrapper(module, function, "total", function.params)
+    values = builder.call(function, builder.function.params)[0]
+    return finish(builder, [read(builder, sum_along(builder, values, 0))])
+
+
+def _close(found, wanted):
+    np.testing.assert_allclose(found, wanted, rtol=1e-8, atol=1e-9)
+
+
+def check_mapped_gradient(seed, size, kind, level=Level.O2, native=False):
+    """vmap(grad(f)), and what it does to its arguments."""
+    samples, mapped = lanes_of(seed, size)
+    module, wrt = parse_module(samples[0].text, "random.sil"), samples[0].wrt
+    gradient = _coupled(module, add_gradient(module, module.functions["f"], level, wrt), AXES[kind])
+    function = add_mapping(module, gradient, level, mapped, AXES[kind])
+    args = stacked_arguments(samples, mapped)
+    values, *gradients = runner(module, function, level, native)(*args)
+    _close(values, [sample.value for sample in samples])
+    for n in wrt:
+        _close(gradients[n], [sample.gradient[n] for sample in samples])
+        if n in mapped:
+            _close(args[n], [sample.final[n] for sample in samples])
+
+
+def check_gradient_of_mapped(seed, size, kind, level=Level.O2, native=False):
+    """grad(sum(vmap(f)))."""
+    samples, mapped = lanes_of(seed, size)
+    module, wrt = parse_module(samples[0].text, "random.sil"), samples[0].wrt
+    function = _coupled(module, module.functions["f"], AXES[kind])
+    total = _summed(module, add_mapping(module, function, level, mapped, AXES[kind]))
+    function = add_gradient(module, total, level, wrt)
+    value, *gradients = runner(module, function, level, native)(*stacked_arguments(samples, mapped))
+    _close(value, sum(sample.value for sample in samples))
+    for n in wrt:
+        each = np.array([sample.gradient[n] for sample in samples])
+        _close(gradients[n], each if n in mapped else each.sum(axis=0))
+
+
+def check_mapped_twice(seed, size, kind, level=Level.O2, native=False):
+    """vmap(vmap(f)), over the lanes and the same lanes reversed."""
+    samples, mapped = lanes_of(seed, size)
+    module = parse_module(samples[0].text, "random.sil")
+    function = _coupled(module, module.functions["f"], AXES[kind])
+    for axis in (AXES[kind], AXES["lockstep"]):
+        function = add_mapping(module, function, level, mapped, axis)
+    args = stacked_arguments(samples, mapped)
+    args = [np.array([arg, arg[::-1]]) if n in mapped else arg for n, arg in enumerate(args)]
+    values = [sample.value for sample in samples]
+    _close(runner(module, function, level, native)(*args)[0], [values, values[::-1]])
+
+
+CHECKS = (check_mapped_gradient, check_gradient_of_mapped, check_mapped_twice)
