@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from adsil.ir.errors import CompileError, Diagnostic
 from adsil.ir.literals import nearest
@@ -26,6 +26,7 @@ EXAMPLES = """\
   adsil-opt branch.sil --differentiate
   adsil-opt branch.sil -p 'inline,differentiate{func=f wrt=0},dce' --print-after-all
   adsil-opt model.py:f --differentiate -O2 --emit obj -o model.o
+  adsil-opt model.py:f --differentiate --emit header -o model.h
   adsil-opt branch.sil --differentiate --dump-variables"""
 
 SEPARATOR = "// -----"
@@ -117,8 +118,8 @@ class _Job:
         file, name = split_target(options.target)
         errors: list[Diagnostic] = []
         if file.endswith(".py"):
-            module = load_program(options.target).lower(options.level).module
-            outputs = [self.compile(module)]
+            call = load_program(options.target).lower(options.level)
+            outputs = [self.compile(call.module, {call.function.name: call.names})]
         else:
             outputs, errors = self.compile_sil("<stdin>" if file == "-" else file, name)
         if options.time_passes:
@@ -138,7 +139,7 @@ class _Job:
                 if name is not None:
                     kept = module.reachable([choose_function(file, name, module.functions)])
                     module.functions = {function.name: function for function in kept}
-                outputs.append(self.compile(module))
+                outputs.append(self.compile(module, {}))
             except InvalidIRError:
                 raise
             except CompileError as error:
@@ -146,8 +147,10 @@ class _Job:
             errors += surprises(text, file, found) if self.options.verify_diagnostics else found
         return outputs, errors
 
-    def compile(self, module: Module) -> bytes:
-        self.transform(module)
+    def compile(self, module: Module, names: Mapping[str, Sequence[str]]) -> bytes:
+        if self.options.emit in ("obj", "header"):
+            return self.compile_for_c(module, names)
+        self.transform(module, self.passes)
         if not self.makes_code:
             return print_module(module).encode()
         from adsil.backend.compiler import Options, emit
@@ -160,7 +163,22 @@ class _Job:
 
         return dump_variables(code).encode()
 
-    def transform(self, module: Module) -> None:
+    def compile_for_c(self, module: Module, names: Mapping[str, Sequence[str]]) -> bytes:
+        from adsil.backend.c_interface import header
+        from adsil.backend.compiler import Options, emit
+        from adsil.tools.c_exports import Exporter
+
+        exporter, level = Exporter(module, names), self.options.level
+        self.transform(module, exporter.watching(self.passes))
+        obstacle = exporter.obstacle()
+        exports = [] if obstacle else exporter.exports(level)
+        if self.options.emit == "obj":
+            return emit(module, "obj", Options(level.value, debug=True), exports)
+        if obstacle:
+            raise obstacle
+        return header(exports).encode()
+
+    def transform(self, module: Module, passes: Sequence[Pass]) -> None:
         observers: list[Observer] = [VerifyEach()]
         if self.options.print_after_all:
             observers.append(PrintAfterAll(sys.stderr))  # before the verifier can object
@@ -169,6 +187,6 @@ class _Job:
 
             checker = CheckDebugInfo(self.options.level)
             observers.insert(0, checker)
-        run_passes(module, self.passes, self.options.level, [*observers, self.timer])
+        run_passes(module, passes, self.options.level, [*observers, self.timer])
         if self.options.check_debug_info and checker.findings:
             raise CompileError(checker.findings)

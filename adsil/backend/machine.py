@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -69,12 +70,26 @@ def target(optimises: bool, in_process: bool) -> Any:
     return host.create_target_machine(cpu, features, level, reloc, model)
 
 
-def parse(text: str, machine: Any) -> Any:
-    """A verified module, in a context of its own so that its memory goes when it does."""
+def parse(text: str, machine: Any, beside: Any = None) -> Any:
+    """A verified module. Unless it is `beside` another, its context is its own and goes with it."""
     head = f'target datalayout = "{machine.target_data}"\ntarget triple = "{machine.triple}"\n'
-    module = llvm.parse_assembly(head + text, llvm.create_context())
+    module = llvm.parse_assembly(head + text, beside._context if beside else llvm.create_context())
     module.verify()
     return module
+
+
+def absorb(module: Any, others: Iterable[Any], machine: Any) -> None:
+    """Link in what the module needs of the others, and hide it from any other object."""
+    hidden = []
+    for other in others:
+        hidden += [function.name for function in other.functions if not function.is_declaration]
+        module.link_in(other)
+    for function in module.functions:
+        if function.name in hidden:
+            function.linkage = "internal"
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
 
 
 def tidy(module: Any, machine: Any) -> None:

@@ -79,7 +79,7 @@ def _object_code(part: str) -> bytes:
     from adsil.runtime.cache import Shelf
 
     shelf = Shelf(f"{build.version()} {part}")
-    for _, code in shelf.entries():
+    for *_, code in shelf.entries():
         return code
     code = build.compile_part(part)
     if not build.install(part, code):

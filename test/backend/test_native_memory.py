@@ -11,6 +11,7 @@ from support.native import Program, assert_same
 from adsil.ir.errors import diagnostic_of
 from adsil.runtime.native import bytes_in_use
 
+MATRIX = "array<f64, 2>"
 TEXT = """
 func @make(%n: i64, %m: i64) -> (array<f64, 2>, array<i1>, array<f64>) {
 entry:
@@ -45,7 +46,7 @@ entry:
   %b = reshape %a, 2, 3
   return %a, %b
 }
-func @shadows(%a: array<f64>, %b: array<f64>, %c: array<f64>)  -> (array<f64>, array<f64>, array<f64>, i1) {
+func @shadows(%a: array<f64>, %b: array<f64>, %c: array<f64>) -> (ROW, ROW, ROW, i1) {
 entry:
   %meet = overlap %a, %b
   %x, %y, %z = alloc_shadow %a, %b, %c
@@ -141,9 +142,9 @@ head(%i: i64, %t: tape):
 done:
   return %j
 }
-"""
+""".replace("ROW", "array<f64>")
 for derivative in ("", "left", "right", "both"):
-    TEXT += f"""func @product{derivative}(%c: array<f64, 2>, %a: array<f64, 2>, %b: array<f64, 2>) {{
+    TEXT += f"""func @product{derivative}(%c: {MATRIX}, %a: {MATRIX}, %b: {MATRIX}) {{
     entry:
       matmul %c, %a, %b {f'{{derivative="{derivative}"}}' if derivative else ""}
       return
@@ -256,7 +257,7 @@ def test_deeply_nested_tapes_are_freed_without_recursion(program):
 def test_matrix_products_in_every_layout(program):
     rng, product = np.random.default_rng(0), program.product
     shapes = [*itertools.product((1, 2, 3, 12), (1, 7, 19), (1, 2, 9, 33)), (0, 2, 2), (2, 0, 2)]
-    for m, k, n in [*shapes, (23, 300, 17), (210, 205, 220)]:
+    for m, k, n in [*shapes, (23, 300, 17), (2, 30, 140), (90, 85, 80)]:
         layouts = (list(matrices(rng, *shape)) for shape in ((m, n), (m, k), (k, n)))
         for c, a, b in itertools.product(*layouts):
             around = c if c.base is None else c.base
@@ -265,6 +266,15 @@ def test_matrix_products_in_every_layout(program):
             product(c, a, b)
             assert np.abs(c - (1 + a @ b)).max(initial=0) < 1e-11, (m, k, n)
             assert abs(around.sum() - c.sum() - outside) < 1e-8
+
+
+def test_a_large_outer_product(program):
+    a, b, c = np.arange(1460.0), np.arange(1440.0), np.zeros((730, 720))
+    for step in (1, 2):
+        left, right = a[::step][:730, None], b[None, ::step][:, :720]
+        c[...] = 1.0
+        program.product(c, left, right)
+        np.testing.assert_array_equal(c, 1 + left * right)
 
 
 def test_absent_derivatives_in_matrix_products(program):

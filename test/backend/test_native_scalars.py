@@ -113,37 +113,6 @@ def test_reductions_keep_nan_wherever_it_is():
             assert math.isnan(function(spoilt)[0])
 
 
-def test_vector_functions_are_within_four_ulp_and_keep_special_values():
-    names = ["exp", "log", "sin", "cos", "tanh", "pow", "log1p", "expm1", "erf", "atan"]
-    text = "".join(
-        loop(
-            f"{name}_each",
-            "0.0",
-            f"%y = {name} %v{', 1.7' * (name == 'pow')}\nset %x[%i], %y {{unchecked}}\n%t = copy %s",
-        )
-        for name in names
-    )
-    program = Program(text, dense={f"{name}_each": [0] for name in names})
-    rng = np.random.default_rng(1)
-    special = [0.0, -0.0, 1.0, math.inf, -math.inf, math.nan, 5e-324, 1e-310, 1e308, -1e308]
-    special += [709.7, 709.8, -708.5, -745.1, -745.2]
-    x = np.concatenate(
-        [
-            special * 8,
-            rng.normal(size=4000) * 10.0 ** rng.uniform(-4, 3, 4000),
-            rng.random(1000) * 2,
-        ]
-    )
-    for name in names:
-        extra = (1.7,) if name == "pow" else ()
-        expected = np.array([ops.OPS[name].evaluate(v, *extra) for v in x])
-        found = x.copy()
-        program.library.function(f"{name}_each")(found)
-        ordinary = np.isfinite(expected) & (expected != 0)
-        assert_same(found[~ordinary], expected[~ordinary], label=name)
-        np.testing.assert_array_max_ulp(found[ordinary], expected[ordinary], 4)
-
-
 def test_the_fast_variant_gives_way_to_the_exact_one_on_nan():
     text = """func @f(%d: f64, %p: f64) -> f64 {
     entry:

@@ -70,3 +70,26 @@ def _twin(arguments):
         return np.ndarray(item.shape, item.dtype, root, offset, item.strides)
 
     return [twin(item) for item in arguments]
+
+
+def elementwise(name, *literals):
+    """An operation as a function of dense arrays, in a loop that vectorises."""
+    text = f"""func @each(%x: array<f64>) -> array<f64> {{
+    entry:
+      %n = len %x
+      %y = alloc_array f64, %n
+      br head(0)
+    head(%i: i64):
+      %more = cmp lt %i, %n
+      cond_br %more, body, done
+    body:
+      %v = get %x[%i] {{unchecked}}
+      %r = {name} {", ".join(map(str, ("%v", *literals)))}
+      set %y[%i], %r {{unchecked}}
+      %j = add %i, 1 {{unchecked}}
+      br head(%j)
+    done:
+      return %y
+    }}"""
+    each = Program(text, dense={"each": [0]}).each
+    return lambda x: each(x)[0]

@@ -71,8 +71,7 @@ def _on_stack(writer: Writer, array: Value, fill: int) -> str:
     stored = _STORED[_element(array)]
     data = writer.alloca(f"[{count} x {stored}]" if array.type.rank else stored)
     if fill == NO_DERIVATIVE:
-        for at in range(count):
-            writer.do(f"store double -0.0, ptr {writer.offset(data, at * WORD)}")
+        writer.do(f"store <{count} x double> splat (double -0.0), ptr {data}, align {WORD}")
     elif fill != NO_FILL:
         size = count * _width(array)
         writer.do(f"call void @llvm.memset.p0.i64(ptr {data}, i8 0, i64 {size}, i1 false)")

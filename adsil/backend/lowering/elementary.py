@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 
 from adsil.backend import machine
+from adsil.backend.lowering import vector_math
 from adsil.backend.lowering.unit import Output
 from adsil.backend.lowering.writer import Writer
 
 _INSTRUCTIONS = {"fabs", "sqrt", "floor", "ceil", "trunc", "rint", "copysign"}
 _INTRINSICS = {*_INSTRUCTIONS, "sin", "cos", "exp", "log", "pow"}
 _PURE = "nounwind willreturn speculatable memory(none)"  # nobody reads errno
-_INSTRUCTION_SETS = {8: "e", 4: "d"}  # as the x86 vector ABI names them, by lanes
+_INSTRUCTION_SETS = {8: "e", 4: "d", 2: "b"}  # as the x86 vector ABI names them, by lanes
 
 
 def call_function(writer: Writer, name: str, operands: Sequence[str]) -> str:
@@ -27,6 +28,7 @@ def call_function(writer: Writer, name: str, operands: Sequence[str]) -> str:
         types = ", ".join(["double"] * len(operands))
         output.require(symbol, lambda: f"declare double @{symbol}({types}) {_PURE}")
     if name not in _INSTRUCTIONS and writer.hints.may_vectorise(writer.block):
+        writer.hints.note_call(writer.block)
         variants = _vector_variants(output, name, symbol, len(operands))
     arguments = ", ".join(f"double {operand}" for operand in operands)
     return writer.let(f"call double {callee}({arguments}){variants}")
@@ -41,12 +43,20 @@ def _in_libmvec(symbol: str) -> bool:
 def _vector_variants(output: Output, name: str, symbol: str, count: int) -> str:
     """The attribute that tells the vectoriser what it may call."""
     found = []
-    for lanes, letter in _INSTRUCTION_SETS.items():
-        variant = f"_ZGV{letter}N{lanes}{'v' * count}_{name}"
-        if lanes <= machine.vector_lanes() and _in_libmvec(variant):
+    widest = machine.vector_lanes()
+    for lanes in (widest, 4) if widest > 4 else (widest,):
+        variant = f"_ZGV{_INSTRUCTION_SETS[lanes]}N{lanes}{'v' * count}_{name}"
+        if name in vector_math.FUNCTIONS:
+            variant, attributes = f"adsil.{name}.{lanes}", f"{_PURE} {machine.tuning()}"
+            output.require(
+                variant, partial(vector_math.definition, name, variant, lanes, attributes)
+            )
+        elif _in_libmvec(variant):
             vector = f"<{lanes} x double>"
             text = f"declare {vector} @{variant}({', '.join([vector] * count)}) {_PURE}"
             output.globals[variant] = text
-            output.kept[f"@{variant}"] = None
-            found.append(f"_ZGV_LLVM_N{lanes}{'v' * count}_{symbol}({variant})")
+        else:
+            continue
+        output.kept[f"@{variant}"] = None
+        found.append(f"_ZGV_LLVM_N{lanes}{'v' * count}_{symbol}({variant})")
     return f' "vector-function-abi-variant"="{",".join(found)}"' if found else ""

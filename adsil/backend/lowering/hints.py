@@ -20,6 +20,7 @@ class Hints:
         self._is_called = writer.function.name in writer.unit.called
         self._groups: dict[Loop, str] = {}  # of the accesses of loops with independent iterations
         self._names: dict[Loop, str] = {}
+        self._calling: set[Loop] = set()
         for loop in loops.loops if self._optimises else ():
             if not loop.children:
                 self._find_reductions(loop)
@@ -33,6 +34,9 @@ class Hints:
         loop = self.loops.loop_of[block]
         bounded = loop in self._polling.short or loop.header in self._polling.walking
         return self._optimises and bounded and not _is_marked(loop, "scalar")
+
+    def note_call(self, block: Block) -> None:
+        self._calling.add(self.loops.loop_of[block])
 
     def loop_location(self, block: Block) -> Location | None:
         loop = self.loops.loop_of[block]
@@ -58,6 +62,8 @@ class Hints:
         if not self.may_vectorise(loop.header):
             return ['!"llvm.loop.unroll.disable"', '!"llvm.loop.isvectorized", i32 1']
         settings = ['!"llvm.loop.unroll.runtime.disable"']
+        if loop in self._calling:  # interleaving would only leave more to the scalar remainder
+            settings.append('!"llvm.loop.interleave.count", i32 1')
         if loop in self._groups:
             settings.append(f'!"llvm.loop.parallel_accesses", {self._groups[loop]}')
         return settings

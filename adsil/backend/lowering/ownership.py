@@ -15,7 +15,7 @@ from adsil.ir.analysis.cfg import ControlFlow
 from adsil.ir.module import Block, Const, Edge, Instruction, Value
 from adsil.ir.types import TAPE
 
-_LARGEST_ON_STACK = 128  # elements
+_LARGEST_ON_STACK = 256  # elements
 _ACCESSES = (ops.get, ops.set_, ops.accumulate)
 
 

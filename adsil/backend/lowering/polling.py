@@ -2,7 +2,8 @@
 
 Each function counts down *fuel* in a register, and calls the support code when it runs out. A
 loop that polls cannot be vectorised, so those that are sure to end soon are only charged for: a
-small nest with constant trip counts, and an innermost loop that walks along an array.
+small nest with constant trip counts, and an innermost loop that walks along an array. A
+loop whose every step needs the one before gains nothing by that, and polls.
 """
 
 from __future__ import annotations
@@ -11,9 +12,11 @@ from adsil.backend.support.records import FUEL
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Counter, Loop, Loops
 from adsil.ir.module import Block, Const, Value
+from adsil.ir.types import F64
 
 _SHORT = 4 * FUEL
 _CALLBACK_COST = 2000
+_REDUCING = (ops.add, ops.sub, ops.min_, ops.max_, ops.cmp, ops.select, ops.copy)
 
 
 class Polling:
@@ -39,7 +42,7 @@ class Polling:
                 self.cost[loop.parent] += int(total)
                 continue
             unbounded.add(loop.parent)
-            if counter and self._walks(loop):
+            if counter and self._walks(loop) and not self._is_serial(loop):
                 self.walking[loop.header] = counter
 
     def polls(self, source: Block, target: Block) -> bool:
@@ -51,6 +54,18 @@ class Polling:
         if loop.header is not target or not loops.contains(loop, source):
             return True
         return loop not in self.short and target not in self.walking
+
+    def _is_serial(self, loop: Loop) -> bool:
+        """Whether a float goes from one iteration to the next through more than a reduction."""
+        carried = {param for param in loop.header.params if param.type is F64}
+        mixed: set[Value] = set()
+        for block in self.loops.blocks(loop) if carried else ():
+            for instruction in block.instructions:
+                if not mixed.isdisjoint(instruction.operands):
+                    mixed.update(instruction.results)
+                elif not carried.isdisjoint(instruction.operands):
+                    (carried if instruction.op in _REDUCING else mixed).update(instruction.results)
+        return any(not mixed.isdisjoint(edge.args) for _, edge in loop.latches)
 
     def _walks(self, loop: Loop) -> bool:
         """Whether an induction variable indexes memory, which then bounds the trip count."""

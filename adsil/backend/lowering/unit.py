@@ -50,7 +50,7 @@ def symbol_of(name: str) -> str:
     """A function keeps its name, unless it is one that the code itself might call."""
     plain = name.isascii() and name.isprintable()
     taken = name.startswith(("adsil_", "adsil.", "llvm.")) or (plain and hasattr(_process, name))
-    return f"ir.{name}" if taken or name.startswith("ir.") else name
+    return f"ir.{name}" if taken or name.startswith("ir.") or name == "main" else name
 
 
 class Unit:

@@ -20,6 +20,7 @@ PARTS = {
     "bridge": ("bridge",),
     "matmul": ("matmul",),
     "special": ("special",),
+    "standalone": ("standalone",),
 }
 _NEED_LOOP_PASSES = ("matmul",)  # the rest compile three times as fast without them
 _PACKAGE = Path(__file__).parents[2]
@@ -27,12 +28,12 @@ _SOURCES = ("backend/support/*.py", "backend/machine.py", "backend/text.py", "ir
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
-def optimised(part: str, target: Any) -> Any:
-    """A part as an LLVM module."""
+def optimised(part: str, target: Any, beside: Any = None) -> Any:
+    """A part as an LLVM module, which can be linked into the module `beside`."""
     from adsil.backend.support.translate import translate
 
     modules = [importlib.import_module(f"{__package__}.{name}") for name in PARTS[part]]
-    module = machine.parse(translate(modules), target)
+    module = machine.parse(translate(modules), target, beside)
     (machine.optimise if part in _NEED_LOOP_PASSES else machine.tidy)(module, target)
     return module
 
@@ -87,4 +88,5 @@ def install(part: str, code: bytes) -> bool:
 
 
 if __name__ == "__main__":
-    raise SystemExit(not all(installed(p) or install(p, compile_part(p)) for p in PARTS))
+    loaded = PARTS.keys() - {"standalone"}
+    raise SystemExit(not all(installed(p) or install(p, compile_part(p)) for p in loaded))

@@ -73,11 +73,14 @@ inline = _marker("inline")
 external = _marker("external")  # defined elsewhere, under this very name
 
 
-def primitive(*lines: str) -> Callable[[Function], Function]:
-    """A function whose body is LLVM text. `$V` is the type of `Lanes`, `$N` their number."""
+def primitive(*lines: str, needs: object = None) -> Callable[[Function], Function]:
+    """A function whose body is LLVM text. `$V` is the type of `Lanes`, `$N` their number.
+
+    `needs` is a function that the text calls.
+    """
 
     def decorate(function: Function) -> Function:
-        function.__dict__.update(body=lines, inline=True)
+        function.__dict__.update(body=lines, needs=needs, inline=True)
         return function
 
     return decorate

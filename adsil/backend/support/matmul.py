@@ -24,6 +24,7 @@ from adsil.backend.support.primitives import (
     splat,
     store_first,
     store_float,
+    store_lanes,
     sum_lanes,
 )
 from adsil.backend.support.records import LEFT, NO_DERIVATIVE, RIGHT, Array, Block, Context
@@ -31,8 +32,9 @@ from adsil.backend.support.records import LEFT, NO_DERIVATIVE, RIGHT, Array, Blo
 _ROWS = 8 if LANES == 8 else 4  # of a tile, which is two vectors wide; AVX-512 has more registers
 _TILE = 2 * _ROWS
 _DEPTH = 128  # rows of `b` that stay in the first-level cache
+_STREAMS = 8  # rows of `b` to read side by side when each is used just once
 _PANEL_BYTES = _DEPTH * 2 * LANES * WORD
-_BLAS_FROM = 200**3  # multiplications
+_BLAS_FROM = 80**3  # multiplications
 _ROW_MAJOR, _AS_IT_IS, _TRANSPOSED = 101, 111, 112
 
 _BLAS: Words = static("blas", WORD)
@@ -98,7 +100,10 @@ def _tile(
     for r in range(rows):  # apart from the loads, which would wait for a masked store nearby
         for v in range(vectors):
             count, target = last if v == vectors - 1 else LANES, c + r * c_down + v * LANES * WORD
-            store_first(target, count, sums[r * vectors + v])
+            if count == LANES:  # some processors are very slow to store under a mask
+                store_lanes(target, sums[r * vectors + v])
+            else:
+                store_first(target, count, sums[r * vectors + v])
 
 
 @inline
@@ -128,8 +133,9 @@ def _strip(
 def _by_tiles(c: _Matrix, a: _Matrix, b: _Matrix) -> None:
     """For a `c` whose rows are dense. Where those of `b` are not, it is copied panel by panel."""
     panel = stack(_PANEL_BYTES)
-    for start in range(0, b.rows, _DEPTH):
-        depth = min(_DEPTH, b.rows - start)
+    step = _STREAMS if c.rows <= 2 and c.columns > _DEPTH and b.across == 1 else _DEPTH
+    for start in range(0, b.rows, step):
+        depth = min(step, b.rows - start)
         for column in range(0, c.columns, 2 * LANES):
             width = min(2 * LANES, c.columns - column)
             source, down = _at(b, start, column), b.down * WORD
@@ -207,7 +213,9 @@ def _plain(c: _Matrix, a: _Matrix, b: _Matrix) -> int:
     elif not fits:
         return False
     m, n, k = c.rows, c.columns, a.columns
-    large = m * n * k >= _BLAS_FROM and min(m, min(n, k)) > 2 * LANES
+    large = m * n * k >= _BLAS_FROM and min(m, n) > 2 * LANES
+    if k == 1:  # these strides are never used, but BLAS checks them
+        a.across, b.down = 1, n if b.across == 1 else 1
     if large and _BLAS[0] and _form(a) and _form(b):
         lda, ldb = max(a.down, a.across), max(b.down, b.across)
         _dgemm(_BLAS[0], _form(a), _form(b), m, n, k, a.data, lda, b.data, ldb, c.data, c.down)

@@ -64,6 +64,26 @@ def call_compiled(address: int, context: int, arguments: int, results: int) -> i
     """Call an IR function. True if it failed."""
 
 
+@external
+def snprintf() -> CInt:
+    """It takes varying arguments, so only a primitive can call it."""
+
+
+def _print(type: str) -> tuple[str, str]:
+    return (
+        f"call i32 (i64, i64, i64, ...) @snprintf(i64 %at, i64 %room, i64 %form, {type} %value)",
+        "ret void",
+    )
+
+
+@primitive(*_print("i64"), needs=snprintf)
+def print_word(at: int, room: int, form: int, value: int) -> None: ...
+
+
+@primitive(*_print("double"), needs=snprintf)
+def print_float(at: int, room: int, form: int, value: float) -> None: ...
+
+
 @primitive(_POINTER, "%r = load $V, ptr %p, align 8", "ret $V %r")
 def load_lanes(address: int) -> Lanes: ...
 
@@ -148,6 +168,8 @@ def fread(target: int, size: int, count: int, file: int) -> int: ...
 def fclose(file: int) -> CInt: ...
 @external
 def strstr(text: int, part: int) -> int: ...
+@external
+def strlen(text: int) -> int: ...
 @external
 def atol(text: int) -> int: ...
 @external

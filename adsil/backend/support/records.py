@@ -10,6 +10,7 @@ NO_FILL = 1  # instead of the bits to fill new memory with
 GAVE_UP = -1  # instead of a site: the fast variant met a NaN
 OVER_BUDGET = -2  # instead of a site: a tape has passed the budget
 MAX_DETAILS = 64  # numbers in one error message
+ERROR_BYTES = 512  # of such a message, for a C program
 FUEL = 1 << 20  # roughly instructions, from one poll to the next
 SIZE_CLASSES = 256
 

@@ -108,11 +108,13 @@ def _define(function: Any, referred: list[Any]) -> str:
     if hasattr(function, "body"):
         body = "\n".join(function.body).replace("$V", _type("Lanes"))
         body = body.replace("$N", str(machine.vector_lanes()))
+        referred += [function.needs] if function.needs else []
     else:
         body = _Body(function, referred).text()
     linkage = "" if hasattr(function, "exported") else "internal "
     inlining = "alwaysinline " if hasattr(function, "inline") else ""
-    return f"define {linkage}{_heading(function)} {inlining}nounwind uwtable {machine.tuning()} {{\n{body}\n}}"
+    attributes = f"{inlining}nounwind uwtable {machine.tuning()}"
+    return f"define {linkage}{_heading(function)} {attributes} {{\n{body}\n}}"
 
 
 class _Body:
