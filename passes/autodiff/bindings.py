@@ -105,6 +105,10 @@ class Bindings:
             return const(True)
         return self.carry(held, "float", self.holds_float, const(False))
 
+    def is_float(self, value: Value) -> bool:
+        """Whether it is a float on every path, and never unset."""
+        return value.type is F64 and value not in self._maybe_unset
+
     def is_merged(self, held: Binding | Merge) -> bool:
         origins = [held] if isinstance(held, Binding) else self.origins(held)
         return any(binding and binding.role == "merged" for binding in origins)

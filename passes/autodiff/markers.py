@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from adsil.ir import ops
-from adsil.ir.module import Function
+from adsil.ir.module import Function, Instruction
 from adsil.passes.autodiff.names import DERIVATIVE, Kind, name_buffers
 from adsil.passes.autodiff.stops import mark_stops
+from adsil.passes.autodiff.unused import is_note, note_unused
 from adsil.passes.base import Level
 
 
@@ -18,19 +19,19 @@ def mark(functions: Iterable[Function], kind: Kind, level: Level) -> None:
             mark_stops(function)
         if has_variables:
             name_buffers(function, kind)
+        if has_variables and kind is DERIVATIVE and level is Level.O2:
+            note_unused(function)
 
 
 def unmark(functions: Iterable[Function], kind: Kind) -> None:
+    def is_marker(instruction: Instruction) -> bool:
+        if kind is not DERIVATIVE:
+            return kind.owns(instruction)
+        if instruction.op is ops.debug_stop:  # a pullback's are its own, also where it is inlined
+            frame = instruction.loc.scope.frame
+            return "_pullback" not in frame.name.removeprefix(frame.written_name)
+        return kind.owns(instruction) or is_note(instruction.attrs.get("variable"))
+
     for function in functions:
-        # A pullback's stops are its own, also where it has been inlined.
         for block in function.blocks:
-            block.instructions = [
-                i
-                for i in block.instructions
-                if not kind.owns(i)
-                and not (
-                    kind is DERIVATIVE
-                    and i.op is ops.debug_stop
-                    and "_pullback" not in i.loc.scope.frame.name
-                )
-            ]
+            block.instructions = [i for i in block.instructions if not is_marker(i)]

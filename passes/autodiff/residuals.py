@@ -60,6 +60,9 @@ class Residuals:
         self._proxies: dict[tuple[Value, Block], Value] = {}
         self._proxied: dict[Value, Value] = {}
         self._entrances: dict[Loop, _Site | None] = {}
+        self._start = _Site(
+            Builder(pullback, Block(), pullback.entry.terminator.loc), self._loops.root
+        )
         self._recomputable = self._find_recomputable()
 
     def supply(self) -> None:
@@ -84,6 +87,7 @@ class Residuals:
         for loop in self._loops.loops:
             if site := self._entrances.get(loop):
                 self._entrance(loop)[0].instructions[-1:-1] = site.builder.block.instructions
+        self._pullback.entry.instructions[:0] = self._start.builder.block.instructions
 
     def _level(self, value: Value) -> Loop:
         return self._loops.loop_of[self._home[value]]
@@ -203,7 +207,7 @@ class Residuals:
             site.builder.loc = instruction.loc
             if weak and instruction.op.is_debug:
                 instruction.operands = [
-                    known.get(v) or unset(v.type) if v in home else v for v in instruction.operands
+                    self._if_free(v, site) if v in home else v for v in instruction.operands
                 ]
             else:
                 instruction.operands = [supplied(value) for value in instruction.operands]
@@ -211,6 +215,23 @@ class Residuals:
                 edge.args = [supplied(value) for value in edge.args]
             block.instructions.append(instruction)
         return known
+
+    def _if_free(self, value: Value, site: _Site) -> Value:
+        """A value for a debugger, if it costs nothing.
+
+        A slot outside loops becomes a register again, and failing that the read is dead code.
+        """
+        if value in site.known:
+            return site.known[value]
+        loop = site.loop
+        while loop.parent is not None:
+            if (outer := self._entrances.get(loop)) and value in outer.known:
+                return outer.known[value]
+            loop = loop.parent
+        slot = self._records.slots.get(value)
+        if slot and slot.address is self._records.position:
+            return self._lookup(value, self._start)
+        return unset(value.type)
 
     def _entrance(self, loop: Loop) -> list[Block]:
         """The pullback's blocks from which the reverse of a loop is entered."""

@@ -12,6 +12,8 @@ from adsil.ir.module import Function, Module, Value
 from adsil.ir.types import F64, I64, TAPE
 from adsil.passes.autodiff.activity import Activity, Request
 from adsil.passes.autodiff.derived import Workspace, rename_frames
+from adsil.passes.autodiff.markers import unmark
+from adsil.passes.autodiff.names import DERIVATIVE
 from adsil.passes.autodiff.primal import Derivative, Plan, Primal
 from adsil.passes.autodiff.pullback import PullbackBuilder
 from adsil.passes.autodiff.shadows import Fields
@@ -90,6 +92,7 @@ def _define(derivative: Derivative, primal: Primal) -> None:
     for block in function.blocks:
         markers = (ops.debug_stop, ops.debug_buffer, ops.on_adjoint)
         block.instructions = [i for i in block.instructions if i.op not in markers]
+    unmark([function], DERIVATIVE)
     forward.blocks = function.blocks
     rename_frames(forward, "_forward")
     rename_frames(derivative.pullback, "_pullback")

@@ -18,6 +18,11 @@ from adsil.ir.types import F64
 from adsil.passes.autodiff.bindings import Binding, Bindings, Held, Merge, bound_by, frames_at
 from adsil.passes.autodiff.names import DERIVATIVE, long_variable, short_variable
 from adsil.passes.autodiff.transpose import Sweep
+from adsil.passes.autodiff.unused import is_note, note_on, says_unused
+
+# At -O2 a variable is unknown where paths meet, unless it is bound again. A frame with more
+# variables than this goes without, so that the pullback's size stays linear.
+_MOST_REBOUND = 64
 
 
 class PullbackVariables:
@@ -29,7 +34,7 @@ class PullbackVariables:
         self._long: dict[Scope, dict[Variable, Variable]] = defaultdict(dict)
         self._of_frame: dict[Frame, list[Variable]] = defaultdict(list)
         for variable in self._bindings.type:
-            if variable.scope is None:
+            if variable.scope is None and not is_note(variable):
                 self._of_frame[variable.frame].append(variable)
         for buffer in filter(DERIVATIVE.owns, self._primal.function.instructions()):
             self._short[buffer.attrs["variable"]] = short_variable(buffer)
@@ -39,6 +44,7 @@ class PullbackVariables:
         self._current_scopes: dict[Scope, None] = {}
         self._stale_values: dict[Variable, None] = {}
         self._stale_derivatives: dict[Variable, None] = {}
+        self._scanned = self._builder.block, 0
 
     def begin_block(self, block: Block) -> None:
         if not self._of_frame:
@@ -46,6 +52,10 @@ class PullbackVariables:
         entered = [set(self._frames_at(s.instructions[0].loc)) for s in block.successors()]
         self._current_frames = set.intersection(*entered) if entered else set()
         self._current_scopes = {}
+        self._scanned = self._builder.block, 0
+        if not self._complete and entered[1:]:
+            frames = self._current_frames
+            self._current_frames = {f for f in frames if len(self._of_frame[f]) > _MOST_REBOUND}
         for successor in block.successors():
             for merge in self._bindings.merges.get(successor, ()):
                 self._rebound(merge.variable)
@@ -78,7 +88,18 @@ class PullbackVariables:
             self._refresh(block.instructions[0], merging)  # the next block binds those anew
 
     def _rebound(self, variable: Variable) -> None:
-        self._stale_values[variable] = self._stale_derivatives[variable] = None
+        if variable.subject and is_note(variable):
+            self._stale_derivatives[variable.subject] = None
+        else:
+            self._stale_values[variable] = self._stale_derivatives[variable] = None
+
+    def _notice_reloads(self) -> None:
+        """At -O2 a value can be shown only once the pullback has fetched it for its own needs."""
+        (block, start), now = self._scanned, self._builder.block
+        for instruction in now.instructions[start if block is now else 0 :]:
+            for value in () if instruction.op.is_debug else instruction.operands:
+                self._stale_values.update(self._bindings.holders.get(value, ()))
+        self._scanned = now, len(now.instructions)
 
     def _bind(self, variable: Variable, value: Value) -> None:
         """Variables share values here, so a second derivative can say nothing of any one."""
@@ -92,6 +113,8 @@ class PullbackVariables:
         for value in self._adjoints.changed:
             self._stale_derivatives.update(bindings.holders.get(value, ()))
         self._adjoints.changed.clear()
+        if not self._complete:
+            self._notice_reloads()
         frames = self._frames_at(point.loc)
         for frame in frames:
             if frame not in self._current_frames:
@@ -107,7 +130,7 @@ class PullbackVariables:
                 self._bind(variable._replace(argument=None), value)
         for variable in self._stale_derivatives:
             if variable.frame in self._current_frames and variable in self._short:
-                derivative = self._derivative(variable, bindings.at(variable, time))
+                derivative = self._derivative(variable, time)
                 self._bind(self._short[variable], derivative)
                 for scope in self._current_scopes:
                     if long := self._long[scope].get(variable):
@@ -119,8 +142,7 @@ class PullbackVariables:
         for scope in scopes:
             if scope not in self._current_scopes:
                 for variable, long in self._long[scope].items():
-                    held = self._bindings.at(variable, self._time(point))
-                    self._bind(long, self._derivative(variable, held))
+                    self._bind(long, self._derivative(variable, self._time(point)))
         self._current_scopes = scopes
 
     def _value(self, variable: Variable, held: Held) -> Value:
@@ -131,9 +153,11 @@ class PullbackVariables:
             return nothing  # it would take a block parameter, or a rewound array
         return self._bindings.value(held)
 
-    def _derivative(self, variable: Variable, held: Held) -> Value:
+    def _derivative(self, variable: Variable, time: int) -> Value:
         bindings, twin = self._bindings, self._primal.twin
-        type = bindings.type.get(variable, F64)
+        type, held = bindings.type.get(variable, F64), bindings.at(variable, time)
+        if not self._complete and says_unused(bindings, bindings.at(note_on(variable), time)):
+            return NO_DERIVATIVE
         if held is None or not (self._complete or _is_plain_float(held, self._primal.active)):
             return unset(type)
         if isinstance(held, Merge) and type.is_memory:

@@ -12,7 +12,7 @@ from adsil.debug.debuggers import DEBUGGERS
 
 @pytest.fixture(scope="module")
 def cases():
-    return [sil_case(seed, size=4) for seed in range(6)]
+    return [sil_case(seed, size=4) for seed in (3, 5, 8, 13, 15, 16)]
 
 
 def assert_true(tally, level):

@@ -76,6 +76,7 @@ class Slots:
         self._bare = {local.variable.scope for local in self._locals.in_order}
         self._bare -= {stop.loc.scope for stop in self._stops}
         self._marks = 0
+        self._call: tuple[int, str, str] | None = None  # that has just been written
         self._latest: dict[Block, tuple[Location, str]] = {}  # the last stop so far, and its node
 
     def _declare(self, local: Local) -> None:
@@ -183,6 +184,9 @@ class Slots:
 
     def locate(self, instruction: Instruction) -> str:
         block, location = self._writer.block, instruction.loc
+        if self._call:
+            self._locate_call(*self._call)
+            self._call = None
         if block not in self._latest:
             before = (self._latest.get(source) for source, _ in self._flow.incoming[block])
             start = self._writer.function.start(), self._scopes.nowhere
@@ -199,11 +203,22 @@ class Slots:
             self._latest[block] = location, node
             self._mark(node)
         stop, node = self._latest[block]
-        if instruction.op is ops.call or instruction.op is ops.callback:  # for backtraces
-            return node if same_line(stop, location) else self._scopes.location(location)
         # Only a stop may enter a frame, since a step ends wherever one is entered.
         entered = {place.scope.frame for place in stop.stack()}
-        return self._lineless(next(p.scope for p in location.stack() if p.scope.frame in entered))
+        nowhere = self._lineless(
+            next(p.scope for p in location.stack() if p.scope.frame in entered)
+        )
+        if instruction.op is ops.call or instruction.op is ops.callback:
+            line = node if same_line(stop, location) else self._scopes.location(location)
+            self._call = len(self._writer.lines), nowhere, line
+        return nowhere
+
+    def _locate_call(self, start: int, nowhere: str, line: str) -> None:
+        """A backtrace needs the call's line, but lldb's `step` would stop on it after the call."""
+        lines = self._writer.lines
+        for n in range(start, len(lines)):
+            if " = call " in lines[n]:
+                lines[n] = lines[n].replace(f"!dbg {nowhere}", f"!dbg {line}")
 
     def _lineless(self, scope: Scope) -> str:
         return self._scopes.position(scope.frame, self._scopes.block(scope))

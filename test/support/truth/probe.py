@@ -8,7 +8,7 @@ import adsil_view as view
 
 
 def record(debugger):
-    """`debugger.resume` gives "signal", "stop" or "exit", and `look` (function, line, variables)."""
+    """`resume` gives "signal", "stop" or "exit", and `look` (function, line, variables)."""
     folder = Path(os.environ["TRUTH_FOLDER"])
     plan = json.loads((folder / "plan").read_text())
     seen = []
