@@ -17,6 +17,7 @@ COMMANDS = {
     "debug": "start gdb or lldb on its gradient",
     "collect": "print the variables inside it, by dotted name",
     "explain": "say which operation made its gradient NaN or infinite",
+    "check": "compare its gradient with finite differences",
 }
 
 EXAMPLES = """\

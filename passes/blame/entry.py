@@ -19,8 +19,8 @@ from adsil.passes.autodiff.reverse import differentiate
 from adsil.passes.autodiff.shadows import Fields, read
 from adsil.passes.autodiff.tangents import Pushforward, declare
 from adsil.passes.base import Level
+from adsil.passes.blame.columns import Site
 from adsil.passes.blame.log import Log
-from adsil.passes.blame.sites import Site
 from adsil.passes.blame.tags import Tags
 from adsil.passes.inline import Inline
 from adsil.passes.manager import run_passes
@@ -28,7 +28,7 @@ from adsil.passes.mem2reg import MemoryToRegisters
 
 
 class Blaming(NamedTuple):
-    """function(arguments) -> the log as a table, then a gradient for each position in `wrt`."""
+    """function(arguments) -> results, the log as a table, a gradient for each position in `wrt`."""
 
     function: Function
     sites: list[Site]
@@ -39,7 +39,9 @@ def add_blame(module: Module, function: Function, wrt: Sequence[int]) -> Blaming
     if has_rule(function):  # a rule applies at calls
         builder = wrapper(module, function, "ruled", function.params)
         function = finish(builder, builder.call(function, builder.function.params))
-    run_passes(module, [Inline(), MemoryToRegisters()], Level.Og, roots=[function.name])
+    part = Module()
+    part.functions = {f.name: f for f in module.reachable([function.name])}
+    run_passes(part, [Inline(), MemoryToRegisters()], Level.Og)
     log = Log(module, function.frame)
     tagged = _add_tags(module, function, wrt, log)
 
@@ -52,14 +54,16 @@ def add_blame(module: Module, function: Function, wrt: Sequence[int]) -> Blaming
         else:
             tags[n] = const(0.0)
     passed = [tags.get(n, NO_DERIVATIVE) for n in tagged.params]
-    value = builder.call(tagged.function, [*args, *passed, tape, 0.0])[0]
-    logged = finish(builder, [value, tape])
+    count = len(function.result_types)
+    results = builder.call(tagged.function, [*args, *passed, tape, 0.0])[:count]
+    logged = finish(builder, [*results, tape])
 
     derivative = differentiate(module, {logged: Request(wrt, [0])}, Level.O2, at_once=True)[logged]
     gradient = wrap_gradient(module, logged, derivative, Level.O2, wrt)
     builder = wrapper(module, function, "blame", function.params)
-    _, tape, *gradients = builder.call(gradient, builder.function.params)
-    return Blaming(finish(builder, [log.as_table(builder, tape), *gradients]), log.sites)
+    results = list(builder.call(gradient, builder.function.params))
+    results[count] = log.as_table(builder, results[count])
+    return Blaming(finish(builder, results), log.sites)
 
 
 def _add_tags(module: Module, root: Function, wrt: Sequence[int], log: Log) -> Pushforward:

@@ -18,8 +18,7 @@ from adsil.ir.source import Frame
 from adsil.ir.types import F64, Type
 from adsil.passes.autodiff import rules
 from adsil.passes.autodiff.calling import finish
-from adsil.passes.blame.columns import CALL, CALLER, GROWTH, NUMBERS, REACHED, SLOPE, VALUE
-from adsil.passes.blame.sites import Site
+from adsil.passes.blame.columns import CALL, CALLER, GROWTH, NUMBERS, REACHED, SLOPE, VALUE, Site
 
 _EXPLAINED, _SPOILT_SEED = range(2)  # the flags
 

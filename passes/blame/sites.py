@@ -9,6 +9,7 @@ from adsil.ir import ops
 from adsil.ir.module import Const, Function, Instruction, Value
 from adsil.ir.source import Frame, Location
 from adsil.ir.types import F64
+from adsil.passes.blame.columns import Place, Site
 from adsil.passes.iterations import open_loops
 
 MAX_NAMED = 4  # variables shown beside an operation's own operands
@@ -17,23 +18,6 @@ MAX_DEPTH = 4  # of an operand that is spelled out as an expression
 _INFIX = {ops.add: ("+", 1), ops.sub: ("-", 1), ops.mul: ("*", 2), ops.div: ("/", 2)}
 _ATOM = 3
 _ROLES = {"div": ("numerator", "denominator"), "pow": ("base", "exponent"), "atan2": ("y", "x")}
-
-
-class Place(NamedTuple):
-    file: str
-    line: int
-    column: int
-    function: str
-
-
-class Site(NamedTuple):
-    """An event's numbers are a count for each loop, then for each label its indices and value."""
-
-    operation: str
-    stack: Sequence[Place]  # the operation itself, then its inlined callers
-    loops: Sequence[tuple[Place, str]]  # outermost first; "loop", "lane" or "device"
-    labels: Sequence[tuple[str, int]]  # a name, and how many indices it takes
-    operands: int  # how many of the labels are the operation's own operands
 
 
 class _Label(NamedTuple):

@@ -54,6 +54,7 @@ def fault_of(program: Program, wrt: Sequence[int], level: Level) -> Fault | None
     blame, sites = add_blame(call.module, call.function, call.wrt)
     optimise(call.module, [blame], level)
     artifact = compile_module(call.module, [Entry(blame.name)], Options(level.value))
-    table, *gradients = load(artifact, call.hosts).function(blame.name)(*call.arguments)
+    results = load(artifact, call.hosts).function(blame.name)(*call.arguments)
+    table, *gradients = results[-1 - len(call.wrt) :]
     paths = [call.names[position] for position in call.wrt]
-    return find_fault(table, sites, dict(zip(paths, gradients, strict=True)), start)
+    return find_fault(table, sites, zip(paths, gradients, strict=True), start)

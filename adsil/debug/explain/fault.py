@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import linecache
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from adsil.debug.explain.causes import UNPLACED, Cause, Kind, cause_of
 from adsil.ir.errors import Diagnostic
-from adsil.passes.blame.columns import CALLER, KIND, NUMBERS, REACHED, SITE, SLOPE
-
-if TYPE_CHECKING:
-    from adsil.passes.blame.sites import Place, Site
+from adsil.passes.blame.columns import CALLER, KIND, NUMBERS, REACHED, SITE, SLOPE, Place, Site
 
 MOST_LISTED = 8
 
@@ -53,10 +50,10 @@ class _Event:
 
 
 def find_fault(
-    table: Any, sites: Sequence[Site], gradients: Mapping[str, Any], start: Place
+    table: Any, sites: Sequence[Site], gradients: Iterable[tuple[str, Any]], start: Place
 ) -> Fault | None:
-    """`gradients` has each input's by its path, and `start` is where the function is defined."""
-    affected = tuple(path for path, value in gradients.items() if not np.isfinite(value).all())
+    """Each gradient comes with its input's path, and `start` is where the function is defined."""
+    affected = tuple(path for path, value in gradients if not np.isfinite(value).all())
     if not affected:
         return None
     rows = 1 + np.flatnonzero(table[1:, REACHED])

@@ -1,0 +1,102 @@
+"""Judges a claimed slope of a function of one number, choosing the steps itself."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Literal, NamedTuple
+
+TOLERANCE = 1e-6  # relative; a mismatch must also be well beyond the differences' own error
+_ROUNDING = 4e-16
+_FIRST_STEP = 1e-5
+_RATIO = 4
+_RUNGS = 15  # from 1e-2 down to 4e-11
+
+Verdict = Literal["mismatch", "unsure", "kink", "match"]
+
+
+class Judgement(NamedTuple):
+    """`slopes` has the finite difference, or at a kink those to the left and to the right."""
+
+    verdict: Verdict
+    claimed: float
+    slopes: tuple[float, ...]
+
+    @property
+    def gap(self) -> float:
+        gaps = [abs(self.claimed - slope) for slope in self.slopes if not math.isnan(slope)]
+        return min(gaps, default=0.0) if math.isfinite(self.claimed) else math.inf
+
+
+class _Estimate(NamedTuple):
+    slope: float
+    error: float
+
+    @property
+    def is_resolved(self) -> bool:
+        return self.error < 1e-3 * abs(self.slope)
+
+    def admits(self, other: float) -> bool:
+        return abs(other - self.slope) <= TOLERANCE * abs(self.slope) + 10 * self.error
+
+
+def judge(along: Callable[[float], float], claimed: float, widest: float = 1.0) -> Judgement:
+    """`along(0)` is the value, and NaN is outside the domain.
+
+    Distances up to 1 are of the size of the input. If that is tiny, the function may only respond
+    to larger ones, up to `widest`.
+    """
+    along = cache(along)
+    left, right = ((along(h) - along(0)) / h for h in (-_FIRST_STEP, _FIRST_STEP))
+    central = (left + right) / 2
+    scales = [1.0] if widest < _RATIO**4 else [1.0, widest]
+    is_clear = abs(right - left) <= 1e-3 * abs(central) and (central or len(scales) == 1)
+    if is_clear and abs(claimed - central) <= TOLERANCE * abs(central):
+        return Judgement("match", claimed, (central,))
+
+    both, *sides = (
+        _best([estimate for scale in scales for estimate in _ladder(along, scale, *ends)])
+        for ends in ((-1, 1), (-1, 0), (0, 1))
+    )
+    if not math.isfinite(claimed):
+        return Judgement("mismatch", claimed, (both.slope,))
+    resolved = [abs(side.slope) for side in sides if side.is_resolved]
+    fine = max(1e-3 * max([abs(claimed), *resolved]), 1e-9 * min(abs(along(0)), 1), 1e-12)
+    sharp = [side for side in sides if side.error <= fine or side.slope == claimed == 0]
+    left, right = slopes = sides[0].slope, sides[1].slope
+    if len(sharp) == 2 and abs(left - right) > 1e-4 * abs(left) + 10 * sum(s.error for s in sides):
+        is_between = min(slopes) <= claimed <= max(slopes)
+        fits = is_between or any(side.admits(claimed) for side in sides)
+        return Judgement("kink" if fits else "mismatch", claimed, slopes)
+    is_sharp = both.error <= fine or both.slope == claimed == 0
+    if len(sharp) == 1 and not is_sharp:  # a jump, or the edge of the domain
+        return Judgement("kink" if sharp[0].admits(claimed) else "mismatch", claimed, slopes)
+    if both.admits(claimed) or math.isnan(both.slope):
+        return Judgement("match" if is_sharp else "unsure", claimed, (both.slope,))
+    return Judgement("mismatch", claimed, (both.slope,))
+
+
+def _ladder(
+    along: Callable[[float], float], scale: float, low: int, high: int
+) -> Iterator[_Estimate]:
+    """Differences between `low` and `high` steps, extrapolated, at ever shorter steps."""
+    gain = _RATIO ** (high - low)  # by which the leading error falls from rung to rung
+    difference = slope = math.nan
+    for rung in range(_RUNGS):
+        step = scale * 1e-2 / _RATIO**rung
+        a, b = along(low * step), along(high * step)
+        finer = (b - a) / ((high - low) * step)
+        better = finer + (finer - difference) / (gain - 1)
+        error = abs(better - slope) + _ROUNDING * (abs(a) + abs(b)) / step
+        if math.isfinite(error):
+            yield _Estimate(better, error)
+        difference, slope = finer, better
+
+
+def _best(estimates: list[_Estimate]) -> _Estimate:
+    """The surest, relative to its size: long steps across a steep part agree on a slope near 0."""
+    resolved = [e for e in estimates if e.is_resolved]
+    if resolved:
+        return min(resolved, key=lambda e: e.error / abs(e.slope))
+    return min(estimates, key=lambda e: e.error, default=_Estimate(math.nan, math.inf))

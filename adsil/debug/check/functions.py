@@ -1,0 +1,126 @@
+"""Checks a function whose arguments are trees."""
+
+from __future__ import annotations
+
+import copy
+import math
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from adsil.api.derivatives import vjp
+from adsil.api.transform import Transform
+from adsil.debug.check.survey import Array, Progress, Survey, survey
+from adsil.runtime import trees
+
+MOST_LISTED = 10
+
+
+def check_grads(f: Callable[..., Any], args: Sequence[Any]) -> None:
+    """Compare `f`'s value and derivatives with finite differences of the plain Python function.
+
+    Every argument that holds a float is checked, and the result may be any tree. A kink passes if
+    the derivative lies between the slopes on its two sides. Raises `AssertionError`, which names
+    the worst entry.
+    """
+    if not isinstance(args, tuple | list):
+        raise TypeError(f"args is of type {type(args).__name__}, but should be a tuple")
+    names = trees.argument_names(f, len(args))
+    wrt = [n for n, argument in enumerate(args) if _holds_floats(argument)]
+    if not wrt:
+        raise TypeError("check_grads needs an argument that holds a float")
+
+    def partly(*chosen: Any) -> Any:
+        return f(*[chosen[wrt.index(n)] if n in wrt else copies[n] for n in range(len(names))])
+
+    copies = copy.deepcopy(args)
+    result, pullback = vjp(partly, *(copies[n] for n in wrt))
+    rng = np.random.default_rng(0)
+    is_scalar = isinstance(result, float)
+    weights = trees.map_floats(
+        lambda leaf: 1.0 if is_scalar else rng.uniform(0.5, 1, np.shape(leaf)), result, False, False
+    )
+
+    def weighed(result: Any) -> float:
+        pairs = _float_leaves("", result, weights)
+        return float(sum(np.sum(weight * leaf) for _, leaf, weight in pairs))
+
+    plain = without_jit(f)
+    gradients = dict(zip(wrt, pullback(weights), strict=True))
+    found = compare(lambda *a: weighed(plain(*a)), args, names, weighed(result), gradients)
+    if not found.passed:
+        raise AssertionError("\n".join(found.problems()[:MOST_LISTED]))
+
+
+def without_jit(function: Any) -> Any:
+    while isinstance(function, Transform) and function.stager.endswith(".jit"):
+        function = function.function
+    return function
+
+
+def compare(
+    plain: Callable[..., Any],
+    args: Sequence[Any],
+    names: Sequence[str],
+    value: float,
+    gradients: Mapping[int, Any],
+    progress: Progress = iter,
+) -> Survey:
+    """`gradients` are by the argument's position."""
+    leaves = [leaf for n, g in gradients.items() for leaf in _float_leaves(names[n], args[n], g)]
+
+    def nudged(offsets: Array) -> float:
+        moved = list(copy.deepcopy(args))
+        shifts = iter(np.split(offsets, np.cumsum([np.size(leaf) for _, leaf, _ in leaves])))
+        for n, gradient in gradients.items():
+            moved[n] = _shift(moved[n], gradient, shifts)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", RuntimeWarning)
+            try:
+                return float(plain(*moved))
+            except Exception:
+                if not offsets.any():
+                    raise
+                return math.nan  # a step has left the function's domain
+
+    gradient = np.concatenate([np.ravel(derivative) for _, _, derivative in leaves])
+    return survey(
+        nudged, {path: leaf for path, leaf, _ in leaves}, float(value), gradient, progress
+    )
+
+
+def _holds_floats(tree: Any) -> bool:
+    found: list[Any] = []
+    trees.map_floats(found.append, (tree,), keep=False)
+    return bool(found)
+
+
+def _float_leaves(path: str, tree: Any, derivative: Any) -> Iterator[tuple[str, Any, Any]]:
+    if trees.is_node(type(derivative)):
+        children = trees.parts(tree)
+        for key, part in trees.parts(derivative).items():
+            yield from _float_leaves(trees.child_path(path, type(tree), key), children[key], part)
+    elif derivative is not None:
+        yield path, tree, derivative
+
+
+def _shift(tree: Any, derivative: Any, shifts: Iterator[Array]) -> Any:
+    """Changes what it can in place, so that what was shared stays shared."""
+    if trees.is_node(type(derivative)):
+        children = dict(trees.parts(tree))
+        for key, part in trees.parts(derivative).items():
+            children[key] = _shift(children[key], part, shifts)
+        return (
+            trees.make(type(tree), children)
+            if isinstance(tree, tuple)
+            else trees.fill(tree, children)
+        )
+    if derivative is None:
+        return tree
+    shift = next(shifts).reshape(np.shape(tree))
+    if isinstance(tree, np.ndarray):
+        tree = tree.astype(float, copy=False)
+        return np.add(tree, shift, out=tree)
+    return np.float64(tree) + shift if isinstance(tree, np.generic) else tree + float(shift)

@@ -1,0 +1,36 @@
+"""Stages the logging gradient of a Python function."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from adsil.api.staging.derivatives import enclose_scalar
+from adsil.api.staging.transforms import require_names, settings
+from adsil.frontend.arrays import Array
+from adsil.frontend.context import Context
+from adsil.ir.module import Value
+from adsil.passes.blame.entry import add_blame
+from adsil.passes.blame.sites import place_of
+
+
+def explain(
+    ctx: Context, function: Any, args: Sequence[Any], kwargs: dict[str, Any], **options: Any
+) -> tuple[Any, ...]:
+    """A description as JSON, which the cache can keep; the log; and each input's gradient."""
+    require_names(ctx)
+    settings(ctx).exact = True
+    region = enclose_scalar(ctx, function, args, kwargs, **options)
+    start = place_of(region.function.start())
+    blame, sites = add_blame(ctx.module, region.function, region.wrt)
+    results = ctx.builder.call(blame, region.operands)
+    region.finish(results)
+
+    def staged(value: Value) -> Any:
+        if value.type.is_array:
+            return Array(value, tuple(ctx.builder.shape(value)), False)
+        return ctx.scalar(value)
+
+    description = json.dumps([sites, [region.inputs.paths[n] for n in region.wrt], start])
+    return description, *map(staged, results[-1 - len(region.wrt) :])
