@@ -21,7 +21,7 @@ def bindings(instructions: Iterable[Instruction]) -> list[Instruction]:
 
 def code(instructions: Iterable[Instruction]) -> list[Instruction]:
     """The instructions that a decision at -O2 may depend on."""
-    return [i for i in instructions if not i.op.is_debug]
+    return [i for i in instructions if not i.op.is_debug and "shown" not in i.attrs]
 
 
 def pinned_values(function: Function, level: Level) -> set[Value]:

@@ -230,7 +230,10 @@ class Residuals:
             loop = loop.parent
         slot = self._records.slots.get(value)
         if slot and slot.address is self._records.position:
-            return self._lookup(value, self._start)
+            read = self._lookup(value, self._start).definition
+            assert read is not None
+            read.attrs = {**read.attrs, "shown": True}
+            return read.result
         return unset(value.type)
 
     def _entrance(self, loop: Loop) -> list[Block]:
