@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 
+from adsil.ir import collector
 from adsil.ir.errors import CompileError, Diagnostic
 from adsil.ir.literals import nearest
 from adsil.ir.module import Module
@@ -44,7 +45,8 @@ _OTHER_FLAGS = ("--emit", "--help", "--version")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return exit_status("adsil-opt", _run, argv)
+    with collector.paused():
+        return exit_status("adsil-opt", _run, argv)
 
 
 def _command_line() -> argparse.ArgumentParser:

@@ -80,6 +80,7 @@ class Relocation:
         self._rename = rename
         self._frames: dict[Frame, Frame] = {}
         self._scopes: dict[Scope, Scope] = {}
+        self._variables: dict[Variable, Variable] = {}
 
     def frame(self, frame: Frame) -> Frame:
         missing = []
@@ -106,8 +107,11 @@ class Relocation:
         return Location(file, line, column, self.scope(scope))
 
     def variable(self, variable: Variable) -> Variable:
-        return variable._replace(
-            frame=self.frame(variable.frame),
-            subject=variable.subject and self.variable(variable.subject),
-            scope=variable.scope and self.scope(variable.scope),
-        )
+        copy = self._variables.get(variable)
+        if copy is None:
+            copy = self._variables[variable] = variable._replace(
+                frame=self.frame(variable.frame),
+                subject=variable.subject and self.variable(variable.subject),
+                scope=variable.scope and self.scope(variable.scope),
+            )
+        return copy
