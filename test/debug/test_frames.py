@@ -1,0 +1,80 @@
+"""`adsil frames`, and what `adsil debug` says before a debugger starts."""
+
+import json
+from pathlib import Path
+
+import pytest
+from support.commands import run_command
+
+BRANCH = Path(__file__).parents[2] / "examples" / "branch.sil"
+
+SCALE = """\
+func @f(%a: array<f64>) -> f64 {
+entry:
+  debug_value %a, "a"
+  br head(0, 0.0)
+head(%i: i64, %sum: f64):
+  debug_value %i, "i"
+  debug_value %sum, "sum"
+  %more = cmp lt %i, 2
+  cond_br %more, body, exit
+body:
+  %old = get %a[%i]
+  %new = mul %old, %old
+  set %a[%i], %new
+  %total = add %sum, %new
+  %next = add %i, 1
+  br head(%next, %total)
+exit:
+  return %sum
+}
+"""
+
+
+def test_a_stop_as_text():
+    assert run_command("adsil", "frames", BRANCH, 2.0, 3, "--line", 4).out.splitlines() == [
+        "frame #0: f_pullback at branch.py:4:9",
+        "(double) x = 2",
+        "(double) y = 8",
+        "(double) d_x = 0",
+        "(double) d_y = 1",
+        "(double) derivative of 'x' (scope 4:13) = 0",
+        "(double) derivative of 'y' (scope 4:13) = 1",
+    ]
+
+
+def test_each_iteration_shows_the_array_as_it_was_then(tmp_path):
+    (tmp_path / "scale.sil").write_text(SCALE)
+    outcome = run_command(
+        "adsil", "frames", tmp_path / "scale.sil", "[2, 3]", "--line", 13, "--json"
+    )
+    frames = [frame["variables"] for frame in json.loads(outcome.out)]
+    assert [(f["i"], f["a"], f["d_a"]) for f in frames] == [
+        (1, [4, 9], [0, 0]),
+        (0, [4, 3], [0, 6]),
+    ]
+
+
+def test_a_line_that_does_not_run():
+    outcome = run_command("adsil", "frames", BRANCH, 0.5, 3, "--line", 4)
+    assert (outcome.status, outcome.out) == (0, "")
+    assert "line 4 is not run" in outcome.err
+
+
+@pytest.mark.parametrize(("line", "nearest"), [(40, 5), (0, 1), (-3, 1)])
+def test_a_line_with_no_pullback_code(line, nearest):
+    outcome = run_command("adsil", "frames", BRANCH, 2.0, 3, "--line", line)
+    assert outcome.status == 1
+    assert f"has no pullback code; the nearest line that has is {nearest}" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [([], "gdb and lldb are not installed"), (["--debugger", "lldb"], "lldb is not installed")],
+)
+def test_no_debugger(monkeypatch, tmp_path, options, message):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    outcome = run_command("adsil", "debug", BRANCH, 2.0, 3, *options)
+    assert outcome.status == 1
+    assert f"error: {message}" in outcome.err
+    assert "adsil frames" in outcome.err
