@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import importlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,7 +45,7 @@ FETCH: dict[str, Callable[[Any, Any], Any]] = {
     "field": _field,  # of an instance
     "attribute": lambda holder, name: getattr(holder, name, ABSENT),  # also __code__, __defaults__
     "item": lambda holder, key: holder[key],
-    "contents": lambda holder, _: tuple(holder.items() if isinstance(holder, dict) else holder),
+    "contents": lambda holder, _: tuple(holder.items() if isinstance(holder, Mapping) else holder),
     "import": lambda _, name: importlib.import_module(name),
 }
 
@@ -72,6 +72,8 @@ class Read:
 class Reads:
     def __init__(self) -> None:
         self.all: dict[tuple[str, int, Any], Read] = {}  # parents come first
+        self.parameters: dict[Value, Read] = {}
+        self.fixed: dict[int, Any] = {}  # libraries' containers, whose contents need no guard
         self._origins: dict[int, Read] = {}
 
     def read(self, how: str, holder: Any, key: Any = None) -> Read:

@@ -7,9 +7,12 @@ one pointer, and moving between paths costs only the writes in which they differ
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from adsil.frontend.values import UNBOUND, Staged
+from adsil.frontend.values import UNBOUND, Refusal, Staged
+
+if TYPE_CHECKING:
+    from adsil.frontend.context import Context
 
 
 class Version:
@@ -28,17 +31,39 @@ class Version:
 
 
 class Store(Staged):
-    """Something with identity and slots. `site` names the code that made it."""
+    """Something with identity and slots.
 
-    __slots__ = ("born", "site", "slots")
+    `site` names the code that made it. Where paths meet, or in a run-time list, a store travels
+    as a copy. That is exact until one of the two is changed, so both are then marked `shared`, and
+    a change sends all that comes from their `origins` to the heap.
+    """
+
+    __slots__ = ("born", "is_outer", "made_at", "origins", "shared", "site", "slots", "written_at")
 
     born: Version
+    made_at: int  # this and `written_at` are readings of `State.clock`
+    written_at: int
     site: Hashable
+    origins: frozenset[Hashable]
+    shared: bool
+    is_outer: bool  # it stands for an object that did not come with the arguments
     slots: dict[Any, Any]
 
     def is_live(self, key: Any) -> bool:
         """Whether anything may read this slot again."""
         return True
+
+    def move_to_heap(self, ctx: Context) -> None:
+        """The next pass will have this on the heap. Do what lets this pass run on."""
+        ctx.wanted_constants = True
+        kind = self.python_type().__name__.replace("Activation", "variable of a closure")
+        raise Refusal(
+            f"cannot change a {kind} that is reached by a run-time choice, index or recursion",
+            "keep the changing value in a list or an object",
+        )
+
+    def before_merging(self, ctx: Context, key: Any, loops: bool) -> None:
+        """This slot is about to get a value that depends on the path, or on a loop's iteration."""
 
 
 _NOWHERE = Store()
@@ -56,6 +81,11 @@ class State:
     def __init__(self) -> None:
         self.root = self.now = Version(None, _NOWHERE, None, UNBOUND, UNBOUND)
         self.latest: dict[Hashable, Store] = {}  # by site
+        self.clock = 0  # orders what the compiler does, and never goes back
+
+    def tick(self) -> int:
+        self.clock += 1
+        return self.clock
 
     def write(self, store: Store, key: Hashable, value: Any) -> None:
         self.now = Version(self.now, store, key, store.slots.get(key, UNBOUND), value)
@@ -68,6 +98,9 @@ class State:
 
     def create(self, store: Store, site: Hashable, slots: dict[Any, Any]) -> None:
         store.born, store.site, store.slots = self.mark(), site, slots
+        store.made_at, store.written_at = self.tick(), 0
+        store.origins = frozenset((site,))
+        store.shared = store.is_outer = False
         self.latest[site] = store
 
     def move(self, target: Version) -> None:

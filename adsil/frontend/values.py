@@ -31,6 +31,13 @@ class Refusal(Exception):
         self.help = help
 
 
+class Abandoned(Refusal):
+    """This cannot be compiled, for a reason that has been noted already."""
+
+    def __init__(self) -> None:
+        super().__init__("")
+
+
 class PathEnded(Exception):
     """Control never gets past this point: the current block has jumped or raised."""
 
@@ -41,8 +48,9 @@ class Indexed:
 
     length: Any
     item: Callable[[Any], Any]
-    unroll: bool = False  # the length is a constant, and constant indices serve best
-    current_length: Callable[[], Any] | None = None  # set if a loop's body could change it
+    bound: int | None = None  # a constant that the length cannot exceed
+    unroll: bool = False  # constant indices serve best
+    current_length: Callable[[], Any] | None = None  # set if a loop's body may change it
 
 
 @dataclass(frozen=True)
@@ -112,6 +120,9 @@ class Staged:
 
     def iterate(self, ctx: Context) -> Indexed | None:
         return None
+
+    def meet(self, ctx: Context, node: Any, grows: bool) -> None:
+        """This is about to be merged with values of the `shapes.Node`, in a loop if it `grows`."""
 
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
         """A key and parts, to pass this through a join, a loop, a call or a run-time list.
@@ -190,11 +201,12 @@ def is_constant(value: Any) -> bool:
 class Choice(Staged):
     """One of several unlike values: `options[tag]`, for an i64 `tag`. See `Context.split`."""
 
-    __slots__ = ("options", "tag")
+    __slots__ = ("options", "possible", "tag")
 
-    def __init__(self, tag: Value, options: Sequence[Any]) -> None:
+    def __init__(self, tag: Value, options: Sequence[Any], possible: Sequence[int] = ()) -> None:
         self.tag = tag
         self.options = options
+        self.possible = possible or range(len(options))  # the tags not yet ruled out
 
     def python_type(self) -> type:
         return object

@@ -1,0 +1,17 @@
+"""Python's built-ins and the everyday parts of its standard library, one family a file.
+
+A function that takes a context is staging code; any other is written in the subset.
+"""
+
+from adsil.frontend.builtins import (  # noqa: F401
+    collections_,
+    functools_,
+    iterators,
+    itertools_,
+    list_methods,
+    mapping_methods,
+    numbers,
+    operator_,
+    printing,
+    reflection,
+)

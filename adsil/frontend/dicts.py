@@ -1,0 +1,205 @@
+"""Dicts and sets, whose keys are known at compile time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from adsil.frontend import flow
+from adsil.frontend.state import Store
+from adsil.frontend.text import Text, unknown_text
+from adsil.frontend.values import BAD, UNBOUND, Choice, Refusal, Scalar, Staged
+
+if TYPE_CHECKING:
+    from adsil.frontend.context import Context
+
+ORDER = object()  # the slot that holds the keys' order
+
+
+class Order:
+    """A sequence of keys. There is one object for each, so paths that agree merge."""
+
+    __slots__ = ("before", "key", "longer")
+
+    def __init__(self, before: Order | None = None, key: Any = None) -> None:
+        self.before, self.key = before, key
+        self.longer: dict[Any, Order] = {}
+
+    def then(self, *keys: Any) -> Order:
+        order = self
+        for key in keys:
+            if (type(key), key) not in order.longer:
+                order.longer[type(key), key] = Order(order, key)
+            order = order.longer[type(key), key]
+        return order
+
+    def keys(self) -> list[Any]:
+        order, keys = self, []
+        while order.before is not None:
+            keys.append(order.key)
+            order = order.before
+        return keys[::-1]
+
+
+def _order(ctx: Context, keys: Any) -> Order:
+    empty: Order = ctx.extensions.get(Order) or ctx.extensions.setdefault(Order, Order())
+    return empty.then(*keys)
+
+
+class Dict(Store):
+    """A set is a dict whose values are None. `factory` is a defaultdict's."""
+
+    __slots__ = ("cls", "factory")
+
+    def __init__(
+        self, ctx: Context, cls: type, entries: Mapping[Any, Any], site: Hashable = None
+    ) -> None:
+        self.cls = cls
+        self.factory: Any = None
+        ctx.state.create(self, site, {ORDER: _order(ctx, entries), **entries})
+
+    def python_type(self) -> type:
+        return self.cls
+
+    def peek(self, ctx: Context, key: Any) -> Any:
+        """What is under a constant key, which may be UNBOUND."""
+        return self.slots.get(key, UNBOUND)
+
+    def put(self, ctx: Context, key: Any, value: Any) -> None:
+        """Set a constant key, or with UNBOUND remove it."""
+        old = ctx.usable(self.slots.get(key, UNBOUND))
+        ctx.write(self, key, value)
+        is_unsure = type(old) is Choice and any(option is UNBOUND for option in old.options)
+        if old is not UNBOUND and value is not UNBOUND and not is_unsure:
+            return
+
+        def reorder(order: Any) -> Any:
+            if type(order) is not Order:
+                return order
+            if value is UNBOUND:
+                return _order(ctx, [other for other in order.keys() if other != key])  # noqa: SIM118
+            return order if is_unsure and key in order.keys() else order.then(key)  # noqa: SIM118
+
+        ctx.state.write(self, ORDER, ctx.split(self.slots[ORDER], reorder))
+
+    def keys(self, ctx: Context) -> list[Any]:
+        order = ctx.usable(self.slots[ORDER])
+        if type(order) is not Order:
+            ctx.wanted_constants = True
+            raise Refusal(
+                f"which keys this {self.cls.__name__} has depends on the path taken",
+                "give every key a value before the branch or loop",
+            )
+        is_set = issubclass(self.cls, set | frozenset) and not self.is_outer
+        return list(set(order.keys())) if is_set else order.keys()
+
+    def with_keys(self, ctx: Context, action: Callable[[], Any]) -> Any:
+        """Run `action` where `keys` has one answer."""
+        return ctx.split(ctx.usable(self.slots[ORDER]), lambda _: action())
+
+    def entries(self, ctx: Context) -> dict[Any, Any]:
+        return {
+            key: ctx.present(self.slots.get(key, UNBOUND), KeyError, "") for key in self.keys(ctx)
+        }
+
+    def candidates(self, ctx: Context) -> list[Any]:
+        """Every key that it may have."""
+        return [key for key in self.slots if key is not ORDER]
+
+    def length(self, ctx: Context) -> Any:
+        return self.with_keys(ctx, lambda: len(self.keys(ctx)))
+
+    def move_to_heap(self, ctx: Context) -> None:
+        if self.cls is not dict:
+            super().move_to_heap(ctx)
+
+    def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
+        keys = tuple(self.keys(ctx))
+        return (self.cls, keys), [self.factory, *(self.slots[key] for key in keys)]
+
+    @classmethod
+    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> Any:
+        entries = dict(zip(key[1], parts[1:], strict=True))
+        made = cls(ctx, key[0], entries, (ctx.path, ctx.node))
+        made.factory = parts[0]
+        return made
+
+
+def _settled(ctx: Context, key: Any, action: Callable[[Any], Any]) -> Any:
+    """Run `action` on a key with no `Choice` in it."""
+    if type(key) is Choice:
+        return ctx.split(key, lambda option: _settled(ctx, option, action))
+    if type(key) is Scalar and key.known is not None:
+        return action(key.known)
+    if not isinstance(key, tuple) or not key:
+        return action(key)
+
+    def rest(first: Any) -> Any:
+        return _settled(ctx, key[1:], lambda tail: action(tuple.__new__(type(key), (first, *tail))))
+
+    return _settled(ctx, key[0], rest)
+
+
+def _is_fixed(ctx: Context, key: Any) -> bool:
+    if isinstance(key, tuple):
+        return all([_is_fixed(ctx, part) for part in key])
+    if type(key) is Text:
+        raise unknown_text()
+    if type(key) is Scalar or key is BAD:
+        return False
+    cls = ctx.python_type(key)
+    if cls.__hash__ is None:
+        ctx.throw(TypeError, f"unhashable type: '{cls.__name__}'")
+    if isinstance(key, Staged) and (cls.__hash__ is not object.__hash__ or type(key) is Dict):
+        raise Refusal(f"cannot use this {cls.__name__} as a key", "use a string or a tuple")
+    if isinstance(key, Staged) and (not isinstance(key, Store) or key.shared):
+        ctx.wanted_constants = True
+        raise Refusal(f"cannot tell which {cls.__name__} this key is", "use its name or its index")
+    return True
+
+
+def with_key(ctx: Context, mapping: Any, key: Any, action: Callable[[Any], Any]) -> Any:
+    """Run `action` on the constant that a key equals: UNBOUND if it is none of the mapping's."""
+    if type(key) is str:
+        return action(key)
+
+    def search(key: Any) -> Any:
+        if _is_fixed(ctx, key):
+            return action(key)
+        keys = mapping.candidates(ctx)
+        position: Any = len(keys)
+        for index, candidate in enumerate(keys):
+            found = ctx.truth(ctx.binary("eq", key, candidate))
+            position = BAD if found is BAD else ctx.choose(found, index, position)
+        if position is BAD or type(position) is int:
+            return BAD if position is BAD else action([*keys, UNBOUND][position])
+        cases = range(len(keys) + 1)
+        return flow.switch(ctx, position.value, cases, lambda case: action([*keys, UNBOUND][case]))
+
+    return _settled(ctx, key, search)
+
+
+def store(ctx: Context, mapping: Any, key: Any, value: Any) -> None:
+    """`mapping[key] = value`."""
+
+    def put(key: Any) -> None:
+        if key is BAD:
+            return
+        if type(key) is not str and not _is_fixed(ctx, key):
+            if ctx.loops and not mapping.candidates(ctx):
+                raise _new_key(ctx)
+            with_key(ctx, mapping, key, put_existing)
+        else:
+            mapping.put(ctx, key, value)
+
+    def put_existing(found: Any) -> None:
+        if found is UNBOUND:
+            found = ctx.constant(key, "a new key")
+        mapping.put(ctx, found, value)
+
+    _settled(ctx, key, put)
+
+
+def _new_key(ctx: Context) -> Refusal:
+    ctx.wanted_constants = True
+    return Refusal("this key is known only at run time", "use a list or an array, by index")
