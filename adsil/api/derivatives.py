@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import operator
+import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
-from adsil.api.ravelling import flat_like, unravel_like
+from adsil.api.ravelling import flat_like, unravel_like, zeros_like
 from adsil.api.transform import Transform, staged_in
 
 if TYPE_CHECKING:
@@ -91,12 +93,20 @@ class Pullback:
     outputs: Any
     tape: object
     apply: Callable[..., Any]  # from the tape and a flat cotangent to a flat gradient
+    lock: Any = field(default_factory=threading.RLock)  # the tape holds working memory
 
     def __call__(self, cotangent: Any) -> tuple[Any, ...]:
         flat = flat_like(self.outputs, cotangent, "cotangent")
-        (gradient,) = self.apply(self.tape, flat)
-        gradients: tuple[Any, ...] = unravel_like(self.inputs, gradient, share=True)
+        gradients: tuple[Any, ...] = unravel_like(self.inputs, self.on_vector(flat), share=True)
         return gradients
+
+    def on_vector(self, flat: Any) -> Any:
+        with self.lock:
+            return self.apply(self.tape, flat)[0]
+
+    @cached_property
+    def shapes(self) -> tuple[Any, Any]:
+        return zeros_like(self.inputs), zeros_like(self.outputs)
 
     def __adsil_call__(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         from adsil.api.staging.pullbacks import call_outer_pullback
@@ -111,4 +121,4 @@ class ApplyPullback:
     pullback: Pullback
 
     def __call__(self, flat: Any) -> Any:
-        return self.pullback.apply(self.pullback.tape, flat)
+        return [self.pullback.on_vector(flat)]

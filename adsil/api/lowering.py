@@ -44,7 +44,7 @@ def lower(
     level: Level = Level.Og,
     learn: bool = True,
 ) -> Lowered:
-    """With any `argnums`, the one result is a float. With none, the results are all that `f` gives."""
+    """With any `argnums`, the one result is a float. With none, there are all that `f` gives."""
     wanted = () if argnums == () else positions(argnums)
 
     def body(ctx: Context) -> tuple[list[Value], tuple[StagedCall, list[int]]]:

@@ -23,7 +23,7 @@ WRONG_SIZE = "this tree has {} floats, but the vector has {}"
 def ravel_pytree(tree: Any) -> tuple[Array, Callable[[Any], Any]]:
     """The floats of `tree` as a vector, and a function from such a vector back to a tree."""
     floats = trees.map_floats(as_floats, tree, keep=True, share=False)
-    return flat_like(floats, floats, "tree"), Unravel(floats)
+    return flat_like(floats, floats, "tree"), Unravel(zeros_like(floats))
 
 
 @staged_in(_STAGING)
@@ -48,6 +48,15 @@ def as_floats(leaf: Any) -> Any:
     if isinstance(leaf, np.ndarray):
         return np.array(leaf, float)
     return np.float64(leaf) if isinstance(leaf, np.generic) else float(leaf)
+
+
+def zeros_like(tree: Any) -> Any:
+    """What compiled code may depend on without needing to be compiled again for new numbers."""
+
+    def zero(leaf: Any) -> Any:
+        return np.zeros(leaf.shape) if isinstance(leaf, np.ndarray) else type(leaf)()
+
+    return trees.map_floats(zero, tree, keep=True)
 
 
 def _cut(like: Any, whole: Array, convert: Callable[[Array], Any]) -> Any:

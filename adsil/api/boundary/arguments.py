@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from adsil.api.boundary.inputs import Inputs
+from adsil.api.boundary.long_lists import ColumnReader
 from adsil.api.boundary.script import Script, is_literal, listed
-from adsil.api.staging import vectors
 from adsil.api.staging.packing import too_deep
-from adsil.frontend.arrays import Array
 from adsil.frontend.context import Context
-from adsil.frontend.values import Choice, Refusal, Scalar
-from adsil.ir import ops
-from adsil.ir.module import Value, const
+from adsil.frontend.values import Refusal
+from adsil.ir.module import Value
 from adsil.runtime import trees
-from adsil.runtime.columns import LONG, Columns, Layout, Unlike
-
-Item = Callable[[Value], Any]
+from adsil.runtime.columns import LONG, Columns, Unlike
 
 
 @dataclass
@@ -33,6 +30,7 @@ class Container:
     staged: Any
     columns: Columns | None = None  # set for a list that is passed as data
     parameters: list[Value] = field(default_factory=list)  # of its columns
+    items: list[Any] = field(default_factory=list)  # the staged lists and objects within it
 
 
 class Arguments:
@@ -82,7 +80,8 @@ class Arguments:
                 return long_list
         staged = None
         if not isinstance(node, tuple):
-            staged = ctx.empty(cls, site, getattr(node, "default_factory", None))
+            factory = node.default_factory if cls is defaultdict else None
+            staged = ctx.empty(cls, site, factory, tuple(node) if cls is dict else ())
         if trees.is_mutable(cls):
             self._shared[id(node)] = name, staged
         parts = trees.parts(node)
@@ -140,10 +139,12 @@ class Arguments:
             for array, variable in zip(columns.arrays, names, strict=True)
         ]
         length = self._inputs.scalar(ctx, len(items), script.let(f"len({name})"), f"len({path})")
-        item = _reader(ctx, columns.layout, iter(parameters), iter(columns.constants), f"{site}[]")
+        made: list[Any] = []
+        reader = ColumnReader(ctx, iter(parameters), iter(columns.constants), made)
+        item = reader.of(columns.layout, f"{site}[]")
         staged = ctx.run_time_list(length.value, item, site)
         self._shared[id(items)] = name, staged
-        self.containers.append(Container(name, path, items, staged, columns, parameters))
+        self.containers.append(Container(name, path, items, staged, columns, parameters, made))
         return staged
 
     def share_with_long_lists(self) -> bool:
@@ -162,61 +163,6 @@ class Arguments:
                 self._script.miss_if(" is ".join(names))
             elif len(names) > 2 and trees.is_mutable(cls):
                 self._script.miss_if(f"len(set(map(id, {listed(names)}))) != {len(names)}")
-
-
-def _reader(
-    ctx: Context, layout: Layout, arrays: Iterator[Value], constants: Iterator[Any], site: str
-) -> Item:
-    """A function that stages item `i` of the columns. See `adsil.runtime.columns`."""
-
-    def get(array: Value, *index: Value) -> Value:
-        return ctx.builder.op(ops.get, array, *index, unchecked=True)
-
-    match layout:
-        case ("scalar", numpy):
-            values = next(arrays)
-            return lambda i: Scalar(get(values, i), numpy)
-        case ("number", numpy):
-            values, is_int = next(arrays), next(arrays)
-            return lambda i: Scalar(get(values, i), numpy, is_int=get(is_int, i))
-        case ("array", rank):
-            values, starts, shapes = next(arrays), next(arrays), next(arrays)
-
-            def array(i: Value) -> Any:
-                shape = [get(shapes, i, const(axis)) for axis in range(rank)]
-                view = vectors.cut(ctx.builder, values, (get(starts, i), shape))
-                return Array(view, tuple(shape), False)
-
-            return array
-        case ("constant", count):
-            tags, options = next(arrays), [next(constants) for _ in range(count)]
-            return lambda i: Choice(get(tags, i), options) if count > 1 else options[0]
-        case ("record", count, *layouts):
-            cls, keys = next(constants), [next(constants) for _ in range(count)]
-            fields = {
-                key: _reader(ctx, inner, arrays, constants, f"{site}.{key}")
-                for key, inner in zip(keys, layouts, strict=True)
-            }
-            return lambda i: ctx.make(cls, {k: read(i) for k, read in fields.items()}, site)
-        case ("list", inner):
-            starts, item = next(arrays), _reader(ctx, inner, arrays, constants, f"{site}[]")
-
-            def items(i: Value) -> Any:
-                start, end = get(starts, i), get(starts, ctx.builder.index_op(ops.add, i, 1))
-                length = ctx.builder.index_op(ops.sub, end, start)
-                return ctx.run_time_list(
-                    length, lambda j: item(ctx.builder.index_op(ops.add, start, j)), site
-                )
-
-            return items
-    tags, positions = next(arrays), next(arrays)
-    kinds = [
-        _reader(ctx, inner, arrays, constants, f"{site}|{tag}")
-        for tag, inner in enumerate(layout[1:])
-    ]
-    return lambda i: ctx.split(
-        Choice(get(tags, i), range(len(kinds))), lambda tag: kinds[tag](get(positions, i))
-    )
 
 
 def refuse_aliased_global(path: str) -> Refusal:

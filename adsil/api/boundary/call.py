@@ -21,7 +21,7 @@ _provided: set[tuple[str, str]] = set()
 
 
 class StagedCall:
-    """Made inside the body that `stage` runs. `unrolled` says by a list's path and length if it is structure."""
+    """Made inside the body that `stage` runs. `unrolled` is as for `Arguments`."""
 
     def __init__(
         self,

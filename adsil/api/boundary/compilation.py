@@ -27,7 +27,7 @@ from adsil.backend.compiler import Entry, Options, compile_module
 from adsil.frontend.context import Context
 from adsil.frontend.staging import Ended, Program, stage
 from adsil.frontend.values import PathEnded
-from adsil.ir import ops
+from adsil.ir import collector, ops
 from adsil.ir.errors import CompileError
 from adsil.ir.module import Module, Value
 from adsil.passes.base import Level
@@ -68,7 +68,7 @@ def compile_call(
 ) -> Compiled:
     assumptions = _Assumptions()
     while True:
-        with suppress(_Disproved):
+        with suppress(_Disproved), collector.paused():
             return _Attempt(root, settings, assumptions).run(args, kwargs)
 
 
@@ -155,6 +155,7 @@ class _Attempt:
             if container.columns and container.columns.has_objects
             if shared
             or position in changed
+            or any(map(call.ctx.changed, container.items))
             or any(call.inputs.of[p] in written for p in container.parameters)
         ]
         self._unroll(unfit)

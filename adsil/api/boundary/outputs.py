@@ -1,4 +1,4 @@
-"""The part of a plan that comes after its guards: the hosts, the call, its effects and its result."""
+"""What follows a plan's guards: the hosts, the call, its effects and its result."""
 
 from __future__ import annotations
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from adsil.api import derivatives as api
 from adsil.api.staging.packing import floats_like, pack
-from adsil.api.staging.regions import enclose, name_of
+from adsil.api.staging.regions import Region, enclose, name_of
 from adsil.api.staging.results import chosen_arguments, scalar_result, split_aux
 from adsil.api.staging.transforms import makes_transforms, settings
 from adsil.api.staging.unpacking import derivative, unpack, with_floats
@@ -29,6 +29,23 @@ def jit(ctx: Context, function: Any, args: Sequence[Any], kwargs: Keywords) -> A
     return ctx.call(function, args, kwargs)
 
 
+def enclose_scalar(
+    ctx: Context,
+    function: Any,
+    args: Sequence[Any],
+    kwargs: Keywords,
+    argnums: int | tuple[int, ...],
+    has_aux: bool,
+) -> Region:
+    """The call of a function whose gradient is wanted."""
+
+    def split(result: Any) -> tuple[Any, Any]:
+        value, aux = split_aux(ctx, function, has_aux, result)
+        return scalar_result(ctx, function, value), aux
+
+    return enclose(ctx, function, args, kwargs, chosen_arguments(function, argnums, args), split)
+
+
 def value_and_grad(
     ctx: Context,
     function: Any,
@@ -37,12 +54,7 @@ def value_and_grad(
     argnums: int | tuple[int, ...],
     has_aux: bool,
 ) -> tuple[Any, Any]:
-    def split(result: Any) -> tuple[Any, Any]:
-        value, aux = split_aux(ctx, function, has_aux, result)
-        return scalar_result(ctx, function, value), aux
-
-    job, chosen = settings(ctx), chosen_arguments(function, argnums, args)
-    region = enclose(ctx, function, args, kwargs, chosen, split)
+    job, region = settings(ctx), enclose_scalar(ctx, function, args, kwargs, argnums, has_aux)
     job.has_gradient = True
     gradient = add_gradient(ctx.module, region.function, job.level, region.wrt, job.checkpoint)
     results = ctx.builder.call(gradient, region.operands)

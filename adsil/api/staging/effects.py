@@ -7,8 +7,8 @@ from typing import Any
 
 from adsil.api.staging.packing import Packed, Packer, parts, tuple_of
 from adsil.frontend.context import Context
-from adsil.frontend.state import Store
-from adsil.frontend.values import Refusal
+from adsil.frontend.values import Choice, Refusal
+from adsil.runtime import trees
 
 
 def changes_list(path: str) -> Refusal:
@@ -18,13 +18,17 @@ def changes_list(path: str) -> Refusal:
     )
 
 
+def _can_change(ctx: Context, copy: Any) -> bool:
+    return not isinstance(copy, tuple | Choice) and trees.is_node(ctx.python_type(copy))
+
+
 def pack(ctx: Context, result: Any, copies: Sequence[Any], originals: Sequence[Any]) -> Packed:
     """The pair of `result` and, for each copy that has changed, its position and its contents.
 
     Wherever those hold one of the copies, the skeleton has the original.
     """
     pairs = zip(copies, originals, strict=True)
-    known = {id(copy): original for copy, original in pairs if isinstance(copy, Store)}
+    known = {id(copy): original for copy, original in pairs if _can_change(ctx, copy)}
     packer = Packer(ctx, known)
     skeleton = packer.add(result, "the result")
     changes = [

@@ -117,7 +117,7 @@ def _pieces(builder: Builder, flat: Value, likes: list[Value], sizes: list[Value
 
 
 def call_outer_pullback(ctx: Context, pullback: api.Pullback, cotangent: Any) -> Any:
-    inputs, outputs = (ctx.read("attribute", pullback, name) for name in ("inputs", "outputs"))
+    inputs, outputs = ctx.read("attribute", pullback, "shapes")
     flat = vectors.join(ctx.builder, floats_like(ctx, outputs, cotangent, "cotangent"))
     host = ctx.host(api.ApplyPullback(pullback))
     gradient = ctx.builder.op(ops.callback, flat, host=host, types=(_VECTOR,), pure=True)

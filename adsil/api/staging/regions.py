@@ -90,10 +90,8 @@ def enclose(
 
     With `separate`, arrays and objects that are passed twice count as different ones.
     """
-    packer, names = (
-        Packer(ctx, local=True, share=not separate),
-        argument_names(innermost(function), len(args)),
-    )
+    packer = Packer(ctx, local=True, share=not separate)
+    names = argument_names(innermost(function), len(args))
     skeletons = {n: packer.add(args[n], names[n], promote=True) for n in chosen}
     whole = packer.packed
     inputs = replace(whole, values=whole.values.copy())
@@ -110,6 +108,9 @@ def enclose(
         result = ctx.call(function, [copies[n] for n in range(len(args))], named)
         if result is BAD:
             raise Abandoned
+        outermost = set(map(id, unpacker.streams))
+        if any(ctx.changed(node) for node in unpacker.streamed if id(node) not in outermost):
+            raise effects.changes_list(whole.paths[whole.leaves.index(None)])
         output, aux = split(result)
         out = Packer(ctx, share=False)
         out.finish(out.add(output, "the result"))

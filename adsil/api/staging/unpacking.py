@@ -45,6 +45,7 @@ class Unpacker:
         self.ctx = ctx
         self.nodes: list[Any] = []  # as `Packed.nodes`, and likewise
         self.streams: list[Any] = []
+        self.streamed: list[Any] = []  # the nodes within those
         self._packed = packed
         self._values = packed.values if values is None else values
         self._keep = keep
@@ -54,7 +55,13 @@ class Unpacker:
 
     def build(self, skeleton: Skeleton, site: tuple[Any, ...] = ()) -> Any:
         ctx = self.ctx
-        site = site or (*ctx.builder.loc[:3], self._keep, self._floats is None)
+        site = site or (
+            *ctx.builder.loc[:3],
+            ctx.site(),
+            self._keep,
+            self._floats is None,
+            self._next,
+        )
         match skeleton:
             case ("scalar", cls):
                 return self._scalar(cls)
@@ -76,14 +83,27 @@ class Unpacker:
             case ("stream", inner):
                 return self._stream(inner, site)
             case ("list", item):
-                return ctx.run_time_list(
-                    self._take(int), lambda _: self.build(item, (site, ...)), site
-                )
+                self.streamed.append(self._list(item, site))
+                return self.streamed[-1]
             case ("either", options):
                 tags = [tag for tag, option in enumerate(options) if option is not None]
                 choice = Choice(self._take(int), range(len(options)), tags)
                 return ctx.split(choice, lambda tag: self.build(options[tag], (site, tag)))
         return UNBOUND
+
+    def _list(self, item: Skeleton, site: tuple[Any, ...]) -> Any:
+        ctx, length = self.ctx, self._take(int)
+        if item in (("scalar", float), ("scalar", np.float64)) and not self._floats:
+            position, start = self._advance(float, length)
+
+            def read(index: Value) -> Any:
+                at = ctx.builder.index_op(ops.add, start, index)
+                number = vectors.element(ctx.builder, self._values[position], at)
+                return ctx.scalar(number, item[1] is not float)
+
+            return ctx.run_time_list(length, read, site)
+        ctx.heap.lessons.sites.add(site)  # so that each item is read once, and in order
+        return ctx.run_time_list(length, lambda _: self.build(item, (site, ...)), site)
 
     def _node(self, cls: type, children: dict[Any, Skeleton], site: tuple[Any, ...]) -> Any:
         ctx, node = self.ctx, None
@@ -91,8 +111,8 @@ class Unpacker:
             members = tuple(self.build(child) for child in children.values())
             return ctx.call(cls, [members]) if self._keep else None
         if not issubclass(cls, tuple):
-            node = ctx.empty(cls, site, self._default_factory(cls))
-            self.nodes += [] if self._cursors else [node]
+            node = ctx.empty(cls, site, self._default_factory(cls), tuple(children))
+            (self.streamed if self._cursors else self.nodes).append(node)
         built = {
             key: self.build(child, (site, ... if cls is list else key))
             for key, child in children.items()

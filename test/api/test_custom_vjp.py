@@ -1,0 +1,178 @@
+"""custom_vjp, compiled and through calls back into Python."""
+
+import math
+from functools import partial
+
+import numpy as np
+import pytest
+from scipy import linalg, optimize, special
+from support.calls import assert_tree, compilations, differences
+
+import adsil
+
+X = np.array([0.5, 1.5, 2.5])
+
+
+def with_rule(f, fwd, bwd, **options):
+    custom = adsil.custom_vjp(f, **options)
+    custom.defvjp(fwd, bwd)
+    return custom
+
+
+@adsil.custom_vjp
+def softplus(x):
+    return np.log(1 + np.exp(x))
+
+
+softplus.defvjp(lambda x: (softplus(x), x), lambda x, g: (g / (1 + np.exp(-x)),))
+
+
+@adsil.custom_vjp
+def bessel(order, x):
+    return special.jv(order, x)
+
+
+bessel.defvjp(
+    lambda order, x: (bessel(order, x), (order, x)),
+    lambda kept, g: (None, g * special.jvp(*kept)),
+)
+
+
+def test_the_rule_is_used_in_place_of_the_code():
+    assert adsil.grad(softplus)(800.0) == 1.0
+    assert_tree(adsil.jacrev(softplus)(X), np.diag(special.expit(X)))
+    assert_tree(adsil.jit(softplus)(X), softplus(X))
+
+
+def test_second_derivatives_use_the_rule_again():
+    curvature = special.expit(X) * special.expit(-X)
+    assert_tree(adsil.grad(adsil.grad(softplus))(0.5), curvature[0])
+    expected = np.diag(2 * special.expit(X) ** 2 + 2 * softplus(X) * curvature)
+    assert_tree(adsil.hessian(lambda x: np.sum(softplus(x) ** 2))(X), expected)
+
+
+def test_trees_globals_keywords_and_nondiff_argnums():
+    limit = np.array([1.0, 1.0, 100.0])
+    clip = with_rule(
+        lambda how, tree, scale=2.0: tree["v"] * scale,
+        lambda how, tree, scale: (tree["v"] * scale, None),
+        lambda how, _, g: ({"v": how(g, limit), "unused": None}, None),
+        nondiff_argnums=(0,),
+    )
+    gradient = adsil.grad(lambda t: 5 * clip(np.minimum, tree=t).sum())({"v": X, "unused": X + 1})
+    assert_tree(gradient, {"v": np.array([1.0, 1.0, 5.0]), "unused": np.zeros(3)})
+
+
+def test_one_that_is_made_in_compiled_code():
+    def f(x):
+        @adsil.custom_vjp
+        def rounded(y):
+            return np.round(y)
+
+        rounded.defvjp(lambda y: (rounded(y), ()), lambda _, g: (g,))
+        return rounded(x) ** 2
+
+    assert adsil.value_and_grad(f)(2.8) == (9.0, 6.0)
+
+
+def test_scipy_runs_in_python():
+    def f(x):
+        total = 0.0
+        for order in range(3):
+            total += np.sum(bessel(order, x)) * bessel(order, x[0])
+        return total
+
+    gradient = adsil.value_and_grad(f)
+    assert_tree(gradient(X), (f(X), differences(f, X)), 1e-8)
+    with compilations() as spy:
+        assert_tree(gradient(X[:2] + 1), (f(X[:2] + 1), differences(f, X[:2] + 1)), 1e-8)
+    assert spy.call_count == 0
+
+
+def test_residuals_may_be_any_object_and_are_made_once():
+    factorings = []
+
+    def fwd(a, b):
+        factorings.append(linalg.lu_factor(a))
+        return linalg.solve(a, b), (partial(linalg.lu_solve, factorings[-1]), b)
+
+    def bwd(kept, g):
+        solve, b = kept
+        return -np.outer(solve(g, trans=1), solve(b)), solve(g, trans=1)
+
+    solve, a = with_rule(lambda a, b: linalg.solve(a, b), fwd, bwd), np.eye(3) + np.outer(X, X**2)
+    _, pullback = adsil.vjp(solve, a, X)
+    expected = (
+        X @ differences(lambda a: solve(a, X).reshape(3), a).reshape(3, 9),
+        linalg.solve(a.T, X),
+    )
+    assert_tree(pullback(X), (expected[0].reshape(3, 3), expected[1]), 1e-7)
+    assert len(factorings) == 1
+    assert_tree(pullback(X), (expected[0].reshape(3, 3), expected[1]), 1e-7)
+
+
+def test_finding_out_the_result_repeats_no_write_and_waits_for_its_branch():
+    def cube_root(y):
+        return {"root": optimize.brentq(lambda x: x**3 - y, 0, 10, xtol=1e-14), "found": True}
+
+    root = with_rule(
+        cube_root,
+        lambda y: (result := cube_root(y), result["root"]),
+        lambda x, g: (g["root"] / (3 * x**2),),
+    )
+
+    def f(y, calls):
+        calls += 1
+        return root(y)["root"] if y > 0 else y
+
+    calls, gradient = np.zeros(1), adsil.grad(f)
+    assert gradient(-1.0, calls) == 1.0
+    assert_tree(gradient(8.0, calls), 1 / 12)
+    assert calls[0] == 2
+
+
+def test_an_error_in_python_reaches_the_caller():
+    def fails(x):
+        return special.gamma(x) if x > 0 else math.log(x)
+
+    gradient = adsil.grad(with_rule(fails, lambda x: (fails(x), x), lambda x, g: (special.psi(x),)))
+    gradient(1.0)
+    with pytest.raises(ValueError, match=r"math domain error|expected a positive"):
+        gradient(-1.0)
+
+
+def closes_over(x):
+    return with_rule(lambda y: x * y, lambda y: (x * y, ()), lambda _, g: (g * x,))(x)
+
+
+def doubles(x):
+    x *= 2
+    return x
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: adsil.jvp(softplus, (1.0,), (1.0,)), "softplus is a custom_vjp.*forward mode"),
+        (lambda: adsil.jacfwd(bessel, 1)(1, X), "bessel is a custom_vjp.*forward mode"),
+        (lambda: adsil.hessian(bessel, 1)(1, 2.0), "cannot differentiate a call back into Python"),
+        (lambda: adsil.grad(closes_over)(2.0), "takes from a closure"),
+        (lambda: adsil.grad(adsil.custom_vjp(math.sin))(1.0), "defvjp"),
+        (lambda: adsil.grad(with_rule(abs, abs, min))(1.0), "must return a pair"),
+        (
+            lambda: adsil.grad(with_rule(abs, lambda x: (x, x), lambda x, g: g))(1.0),
+            "must return a tuple of 1",
+        ),
+        (
+            lambda: adsil.jacrev(with_rule(np.abs, lambda x: (x, x), lambda x, g: (g[1:],)))(X),
+            r"cotangents\[0\] is of shape \(2,\), but should be \(3,\)",
+        ),
+        (
+            lambda: adsil.jit(with_rule(doubles, lambda x: (x, ()), lambda _, g: (g,)))(X.copy()),
+            "changes what it is given",
+        ),
+    ],
+)
+def test_what_cannot_work_says_so(call, message):
+    with pytest.raises((adsil.CompileError, TypeError, ValueError), match=message):
+        call()
