@@ -1,0 +1,220 @@
+"""Polynomials: the `np.poly*` functions, and series and quadrature from `np.polynomial`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, polynomial
+
+from adsil.frontend.arrays.primitives import known, require_equal
+from adsil.frontend.library.axes import floats, integer, lying_along, require_option
+from adsil.frontend.library.joining import with_rank
+from adsil.frontend.library.primitives import Array, at_compile_time
+from adsil.frontend.registry import replaces
+from adsil.frontend.values import Refusal
+
+
+@replaces(np.polyval)
+def polyval(p: Array, x: Array) -> Array:
+    p, x = np.asarray(p), np.asarray(x)
+    y = np.zeros(np.broadcast_shapes(p.shape[1:], x.shape), np.result_type(p, x))[()]
+    for coefficient in p:
+        y = y * x + coefficient
+    return y
+
+
+def _padded_alike(a1: Array, a2: Array) -> tuple[Array, Array]:
+    a, b = with_rank(a1, 1), with_rank(a2, 1)
+    n = max(len(a), len(b))
+    return np.pad(a, (n - len(a), 0)), np.pad(b, (n - len(b), 0))
+
+
+@replaces(np.polyadd)
+def polyadd(a1: Array, a2: Array) -> Array:
+    return np.add(*_padded_alike(a1, a2))
+
+
+@replaces(np.polysub)
+def polysub(a1: Array, a2: Array) -> Array:
+    return np.subtract(*_padded_alike(a1, a2))
+
+
+def _without_leading_zeros(p: Array) -> Array:
+    p = with_rank(p, 1)
+    return p[np.argmax(p != 0) :] if np.any(p) else p[-1:]
+
+
+@replaces(np.polymul)
+def polymul(a1: Array, a2: Array) -> Array:
+    return np.convolve(_without_leading_zeros(a1), _without_leading_zeros(a2))
+
+
+@replaces(np.polydiv)
+def polydiv(u: Array, v: Array) -> tuple[Array, Array]:
+    rest, divisor = with_rank(u, 1).astype(float), with_rank(floats(v), 1)
+    steps = len(rest) - len(divisor) + 1
+    quotient = np.zeros(max(steps, 1))
+    for k in range(steps):
+        quotient[k] = rest[k] / divisor[0]
+        rest[k : k + len(divisor)] -= quotient[k] * divisor
+    while len(rest) > 1 and abs(rest[0]) <= 1e-8:  # NumPy's tolerance
+        rest = rest[1:]
+    return quotient, rest
+
+
+@replaces(np.polyder)
+def polyder(p: Array, m: int = 1) -> Array:
+    if m < 0:
+        raise ValueError("Order of derivative must be positive (see polyint)")
+    p = np.asarray(p)
+    for _ in range(m):
+        p = p[:-1] * np.arange(len(p) - 1, 0, -1)
+    return p
+
+
+@replaces(np.polyint)
+def polyint(p: Array, m: int = 1, k: Array = None) -> Array:
+    if m < 0:
+        raise ValueError("Order of integral must be positive (see polyder)")
+    p, constants = floats(p), with_rank(0.0 if k is None else k, 1)
+    for step in range(m):
+        p = np.append(p / np.arange(len(p), 0, -1), constants[step if len(constants) > 1 else 0])
+    return p
+
+
+@replaces(np.poly)
+def poly(seq_of_zeros: Array) -> Array:
+    roots = floats(seq_of_zeros)
+    require_option("roots with ndim", roots.ndim, 1)
+    p = np.zeros(len(roots) + 1)
+    p[0] = 1.0
+    for root in roots:
+        p[1:] -= root * p[:-1]
+    return p
+
+
+@replaces(np.polyfit)
+def polyfit(x: Array, y: Array, deg: int, rcond: Any = None, *, w: Array = None) -> Array:
+    x, y = floats(x), floats(y)
+    if deg < 0:
+        raise ValueError("expected deg >= 0")
+    require_equal(len(x), len(y), "expected x and y to have same length")
+    basis = np.vander(x, deg + 1)
+    if w is not None:
+        basis, y = basis * floats(w)[:, None], y * lying_along(floats(w), 0, y.ndim)
+    norms = np.sqrt(np.sum(basis * basis, axis=0))
+    cutoff = len(x) * sys.float_info.epsilon if rcond is None else rcond
+    return np.linalg.lstsq(basis / norms, y, cutoff)[0] / lying_along(norms, 0, y.ndim)
+
+
+@replaces(polynomial.polyfit)
+def fit_power_series(x: Array, y: Array, deg: int, rcond: Any = None, *, w: Array = None) -> Array:
+    return polyfit(x, y, integer(deg), rcond, w=w)[::-1]
+
+
+@replaces(np.poly1d)
+class Polynomial:
+    """It has no arithmetic. Evaluation keeps leading zeros, whose derivatives are not zero."""
+
+    def __init__(self, c_or_r: Array, r: bool = False) -> None:
+        self._all = poly(c_or_r) if known(r) else with_rank(c_or_r, 1)
+
+    @property
+    def coeffs(self) -> Array:
+        return _without_leading_zeros(self._all)
+
+    c = coef = coefficients = coeffs
+
+    @property
+    def order(self) -> int:
+        return len(self.coeffs) - 1
+
+    def __call__(self, val: Array) -> Array:
+        return polyval(self._all, val)
+
+    def deriv(self, m: int = 1) -> Polynomial:
+        return Polynomial(np.append(0, polyder(self._all, m)))
+
+    def integ(self, m: int = 1, k: Array = 0) -> Polynomial:
+        return Polynomial(polyint(self._all, m, k))
+
+    def _refuse(self, *args: Any) -> None:
+        raise Refusal("cannot compute with an np.poly1d", "use np.polyadd and such on its coeffs")
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = _refuse
+    __neg__ = __pow__ = __getitem__ = __iter__ = __len__ = _refuse
+
+
+def _series(x: Array, c: Array, recurrence: Callable[[int, Array], tuple[Array, float]]) -> Array:
+    """Clenshaw's sum, for a basis with `P[k + 1] = a P[k] - b P[k - 1]`, `(a, b) = recurrence`."""
+    x, c = floats(x), floats(c)
+    require_option("coefficients with ndim", c.ndim, 1)
+    total, previous = np.full(x.shape, c[-1])[()], np.zeros(x.shape)[()]
+    for k in range(len(c) - 2, -1, -1):
+        following = recurrence(k, x)[0] * total - recurrence(k + 1, 0.0)[1] * previous + c[k]
+        total, previous = following, total
+    return total
+
+
+@replaces(polynomial.polyval)
+def power_series(x: Array, c: Array) -> Array:
+    c = floats(c)
+    return polyval(c[(slice(None, None, -1), ..., *(None,) * np.ndim(x))], x)
+
+
+@replaces(chebyshev.chebval)
+def chebval(x: Array, c: Array) -> Array:
+    return _series(x, c, lambda k, x: (min(k + 1, 2) * x, 1.0))
+
+
+@replaces(legendre.legval)
+def legval(x: Array, c: Array) -> Array:
+    return _series(x, c, lambda k, x: ((2 * k + 1) / (k + 1) * x, k / (k + 1)))
+
+
+@replaces(hermite.hermval)
+def hermval(x: Array, c: Array) -> Array:
+    return _series(x, c, lambda k, x: (2 * x, 2.0 * k))
+
+
+@replaces(hermite_e.hermeval)
+def hermeval(x: Array, c: Array) -> Array:
+    return _series(x, c, lambda k, x: (x, 1.0 * k))
+
+
+@replaces(laguerre.lagval)
+def lagval(x: Array, c: Array) -> Array:
+    return _series(x, c, lambda k, x: ((2 * k + 1 - x) / (k + 1), k / (k + 1)))
+
+
+@at_compile_time
+def _nodes_and_weights(rule: Any, deg: int) -> tuple[tuple[float, ...], ...]:
+    return tuple(tuple(vector.tolist()) for vector in rule(deg))
+
+
+def _quadrature(rule: Any, deg: int) -> tuple[Array, Array]:
+    nodes, weights = _nodes_and_weights(rule, known(deg))
+    return np.array(nodes), np.array(weights)
+
+
+@replaces(legendre.leggauss)
+def leggauss(deg: int) -> tuple[Array, Array]:
+    return _quadrature(legendre.leggauss, deg)
+
+
+@replaces(hermite.hermgauss)
+def hermgauss(deg: int) -> tuple[Array, Array]:
+    return _quadrature(hermite.hermgauss, deg)
+
+
+@replaces(hermite_e.hermegauss)
+def hermegauss(deg: int) -> tuple[Array, Array]:
+    return _quadrature(hermite_e.hermegauss, deg)
+
+
+@replaces(laguerre.laggauss)
+def laggauss(deg: int) -> tuple[Array, Array]:
+    return _quadrature(laguerre.laggauss, deg)

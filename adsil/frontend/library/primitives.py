@@ -1,0 +1,67 @@
+"""What the library needs of the compiler, beyond the array primitives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+from adsil.frontend.registry import intrinsic
+from adsil.ir import ops
+from adsil.ir.types import F64, I1, I64
+
+if TYPE_CHECKING:
+    from adsil.frontend.context import Context
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Anything that NumPy takes for an array, and what it gives back: an array or a scalar.
+Array: TypeAlias = Any
+Number: TypeAlias = Any
+Shape: TypeAlias = tuple[int, ...]
+
+
+def run_now(ctx: Context, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Call a function on constants. What it raises is raised when the program gets here."""
+    try:
+        return function(*args, **kwargs)
+    except (ArithmeticError, TypeError, ValueError) as error:
+        ctx.throw(type(error), str(error).replace("{", "{{").replace("}", "}}"))
+
+
+def at_compile_time(function: F) -> F:
+    """Make the compiler run a function, on constants, instead of compiling it."""
+
+    @intrinsic(function)
+    def stage(ctx: Context, *args: Any, **kwargs: Any) -> Any:
+        what = "this argument"
+        keywords = {name: ctx.constant(value, what) for name, value in kwargs.items()}
+        return run_now(ctx, function, *[ctx.constant(arg, what) for arg in args], **keywords)
+
+    return function
+
+
+def _operation(op: ops.Op, *types: Any) -> Callable[..., Number]:
+    """An IR operation as a function of the subset. It gives a NumPy scalar and never raises."""
+
+    def evaluate(*operands: Number) -> Number:
+        assert op.evaluate is not None
+        return op.evaluate(*operands)
+
+    @intrinsic(evaluate)
+    def stage(ctx: Context, *operands: Number) -> Number:
+        values = [ctx.ir(operand, type) for operand, type in zip(operands, types, strict=True)]
+        return ctx.scalar(ctx.builder.op(op, *values), numpy=True)
+
+    return evaluate
+
+
+detach = _operation(ops.detach, F64)
+erf = _operation(ops.erf, F64)
+erfc = _operation(ops.erfc, F64)
+gamma = _operation(ops.gamma, F64)
+lgamma = _operation(ops.lgamma, F64)
+logb = _operation(ops.logb, F64)
+polygamma = _operation(ops.polygamma, I64, F64)
+scale = _operation(ops.scale, F64, F64)
+select = _operation(ops.select, I1, F64, F64)
+shift_right = _operation(ops.shift_right, I64, I64)
