@@ -14,7 +14,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 # First, since it imports those that its operators need.
-from adsil.frontend.arrays.array import Array, Order
+from adsil.frontend.arrays.array import Array
 
 # isort: split
 from adsil.frontend.arrays import conversion, creation, methods  # noqa: F401
@@ -28,8 +28,7 @@ __all__ = ["Array", "expand", "from_ir", "from_scalar"]
 
 
 def from_ir(ctx: Context, value: Value, dense: bool = False, writable: Any = True) -> Array:
-    shape = tuple(ctx.builder.shape(value))
-    return Array(value, shape, dense, writable, Order.C if dense else Order.SAME)
+    return Array.of(ctx.builder, value, dense, writable)
 
 
 def from_scalar(ctx: Context, scalar: Any) -> Array:

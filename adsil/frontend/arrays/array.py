@@ -12,6 +12,7 @@ from adsil.frontend.arrays.dtypes import DTYPES
 from adsil.frontend.arrays.integers import literal
 from adsil.frontend.arrays.sizes import Shape, sizes_of
 from adsil.frontend.values import Fact, Indexed, Refusal, Staged
+from adsil.ir.builder import Builder
 from adsil.ir.module import Value
 from adsil.ir.types import I1, Type
 
@@ -49,6 +50,12 @@ class Array(Staged):
 
     def __repr__(self) -> str:
         return f"Array({self.value})"
+
+    @classmethod
+    def of(cls, builder: Builder, value: Value, dense: bool, writable: Any = True) -> Array:
+        """Wrap an IR array."""
+        shape = tuple(builder.shape(value))
+        return cls(value, shape, dense, writable, Order.C if dense else Order.SAME)
 
     @property
     def rank(self) -> int:
@@ -119,7 +126,8 @@ class Array(Staged):
             ctx.throw(TypeError, "iteration over a 0-d array")
         count = literal(sizes_of(ctx).simplest(self.shape[0]))
         unroll = count is not None and count <= MAX_UNROLLED_ROWS and ctx.in_library
-        return Indexed(self.length(ctx), lambda i: indexing.take(ctx, self, (ctx.ir(i),)), unroll)
+        length = self.length(ctx)
+        return Indexed(length, lambda i: indexing.take(ctx, self, (ctx.ir(i),)), unroll=unroll)
 
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
         sizes = sizes_of(ctx)

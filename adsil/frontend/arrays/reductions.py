@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from adsil.frontend.arrays import build, dtypes, extremes, kernels, rules, ufuncs
+from adsil.frontend.arrays import build, dtypes, kernels, rules, ufuncs
 from adsil.frontend.arrays.array import Array
 from adsil.frontend.arrays.build import Operand
 from adsil.frontend.arrays.conversion import as_array, operand
 from adsil.frontend.arrays.emitter import MAX_UNROLLED, Emitter, State
-from adsil.frontend.arrays.extremes import Read
 from adsil.frontend.arrays.integers import FALSE, TRUE, literals
 from adsil.frontend.arrays.kernels import Access, Index
 from adsil.frontend.arrays.reshaping import parse_axes, parse_axis, raveled
@@ -29,9 +28,13 @@ from adsil.ir.types import F64, I1, I64, Type
 if TYPE_CHECKING:
     from adsil.frontend.context import Context
 
+Read = Callable[[Index], Value]
 Total = Callable[[Emitter, Read, Sequence[Value], Sequence[Value]], Value]
 
-_EXTREMES = {np.maximum: ops.max_, np.minimum: ops.min_}
+_WORST: dict[np.ufunc, dict[Type, Value]] = {
+    np.maximum: {F64: const(-math.inf), I64: const(-(2**63)), I1: FALSE},
+    np.minimum: {F64: const(math.inf), I64: const(2**63 - 1), I1: TRUE},
+}
 _LOGICAL = (np.logical_and, np.logical_or, np.logical_xor)
 
 
@@ -56,8 +59,8 @@ def _combiner(ctx: Context, ufunc: np.ufunc, type: Type) -> Apply:
 
 
 def _neutral(ufunc: np.ufunc, type: Type) -> Value | None:
-    if ufunc in _EXTREMES:
-        return extremes.WORST[_EXTREMES[ufunc]][type]
+    if ufunc in _WORST:
+        return _WORST[ufunc][type]
     if ufunc.identity is None:
         return None
     return const(dtypes.DTYPES[type].type(ufunc.identity).item())
@@ -74,25 +77,21 @@ def reduce(
     type = array.element
     is_sum = ufunc is np.add and type is F64
     combine = _add_in_any_order if is_sum else _combiner(ctx, ufunc, type)
-    first = start or (_neutral(ufunc, type) if ufunc in _EXTREMES else None)
-    if first is not None and _is_across_rows(ctx, array, axes):
+    if start is not None and _is_across_rows(ctx, array, axes):
         kept = [axis for axis in range(array.rank) if axis not in axes]
-        return _reduce_by_rows(ctx, array, kept, first, None if is_sum else combine)
+        return _reduce_by_rows(ctx, array, kept, start, None if is_sum else combine)
     dense = array.dense and len(axes) == array.rank
 
     def total(e: Emitter, read: Read, shape: Sequence[Value], inputs: Sequence[Value]) -> Value:
-        if ufunc in _EXTREMES and type is F64 and start is None and not e.unrolls(shape):
-            return read(extremes.find(e, _EXTREMES[ufunc], type, read, shape))
-
         def step(index: Index, state: State) -> State:
             value = read(index)
             combined = combine(e, [state[0], value])
-            return [combined] if first else [e.select(state[1], value, combined), FALSE]
+            return [combined] if start else [e.select(state[1], value, combined), FALSE]
 
-        initial = [inputs[1]] if first else [inputs[1], TRUE]
+        initial = [inputs[1]] if start else [inputs[1], TRUE]
         return e.fold(shape, initial, step, inputs[:1] if dense else None)[0]
 
-    return _along(ctx, array, axes, type, total, first or dtypes.zero(type))
+    return _along(ctx, array, axes, type, total, start or dtypes.zero(type))
 
 
 def _along(
@@ -189,8 +188,7 @@ def _ufunc_reduce(
     source = as_array(ctx, array)
     type = _total_type(ctx, ufunc, source.element, dtype)
     source, axes = build.converted(ctx, source, type), _reduced_axes(ctx, axis, source.rank)
-    neutral = _neutral(ufunc, type)
-    start = None if ufunc.identity is None else neutral
+    start = neutral = _neutral(ufunc, type)
     if initial is not None:
         start = dtypes.cast(ctx.builder, ufuncs.scalar_of(ctx, initial), type)
     elif ufunc.identity is None:
@@ -251,7 +249,7 @@ def _mean(
     return _finish(ctx, mean, array, axes, keepdims, out)
 
 
-def _register_search(name: str, op: ops.Op) -> None:
+def _register_search(name: str, predicate: str, worst: dict[Type, Value]) -> None:
     @intrinsic(getattr(np, name), getattr(np.ndarray, name))
     def handler(
         ctx: Context, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False
@@ -263,16 +261,22 @@ def _register_search(name: str, op: ops.Op) -> None:
         _require_elements(ctx, array, axes, f"attempt to get {name} of an empty sequence")
 
         def search(e: Emitter, read: Read, shape: Sequence[Value], _: Sequence[Value]) -> Value:
-            count: Value = ZERO
-            for size, place in zip(shape, extremes.find(e, op, type, read, shape), strict=True):
-                count = e.add(e.mul(count, size), place)
-            return count
+            def step(index: Index, state: State) -> State:
+                (best, found, count), value = state, read(index)
+                better = e.cmp(predicate, value, best)
+                if type is F64:  # the first NaN wins
+                    is_nan = e.both(e.cmp("ne", value, value), e.cmp("eq", best, best))
+                    better = e.either(better, is_nan)
+                best, found = e.select(better, value, best), e.select(better, count, found)
+                return best, found, e.add(count, 1)
+
+            return e.fold(shape, (worst[type], ZERO, ZERO), step)[1]
 
         return _finish(ctx, _along(ctx, array, axes, I64, search), array, axes, keepdims, out)
 
 
-_register_search("argmax", ops.max_)
-_register_search("argmin", ops.min_)
+_register_search("argmax", "gt", _WORST[np.maximum])
+_register_search("argmin", "lt", _WORST[np.minimum])
 
 
 def _with_last(ctx: Context, array: Array, axis: int) -> Array:
@@ -290,7 +294,7 @@ def _accumulate(
     along, combine = parse_axis(ctx, axis, source.rank), _combiner(ctx, ufunc, type)
     totals = build.following(ctx, build.allocate(ctx, source.shape, type), [source])
     # Only these leave the first element just as it is.
-    start = _neutral(ufunc, type) if ufunc in (np.add, np.multiply, *_EXTREMES) else None
+    start = _neutral(ufunc, type) if ufunc in (np.add, np.multiply, *_WORST) else None
     start = const(-0.0) if start is const(0.0) else start
 
     def body(e: Emitter, arrays: Sequence[Value], shape: Sequence[Value]) -> None:

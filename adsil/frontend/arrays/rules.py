@@ -210,8 +210,11 @@ def rule_for(
         value = function(args) if ufunc.nout == 1 else ctx.getitem(function(args), output)
         return dtypes.cast(ctx.builder, ctx.ir(value), loop[ufunc.nin + output])
 
+    # A negative count or exponent is an error only if there is an element to raise it for.
     inputs = [
-        dtypes.cast(ctx.builder, given, type) if isinstance(given, Const) else type
+        dtypes.cast(ctx.builder, given, type)
+        if isinstance(given, Const) and (type is F64 or given.value >= 0)
+        else type
         for given, type in zip(operands, loop, strict=False)
     ]
     return staged(ctx, one_result, inputs)

@@ -1,0 +1,23 @@
+"""Generated programs give NumPy's values and effects, and the slopes of finite differences."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.array_programs import LAYOUTS, Program
+from support.random_arrays import Writer
+
+from adsil.passes.base import Level
+
+texts = st.randoms(use_true_random=True).map(lambda random: Writer(random).program())
+layouts = st.sampled_from(sorted(LAYOUTS))
+
+
+@settings(max_examples=80)
+@given(texts, layouts, st.booleans())
+def test_values(text, layout, keep_named):
+    Program(text, layout).check_values(keep_named)
+
+
+@settings(max_examples=20)
+@given(texts, layouts, st.sampled_from(Level))
+def test_derivative(text, layout, level):
+    Program(text, layout).check_derivative(level)
