@@ -89,7 +89,10 @@ class SilProgram(Program):
             results = type_list(self._results)
             raise self.error(f"a gradient needs an f64 as the first result, and this has {results}")
         module = self._unused.pop() if self._unused else parse_beside(self._text, self.file)
-        return Call(module, module.functions[self.name], self._copies(), self.parameters, list(wrt))
+        function = module.functions[self.name]
+        if not any(self.name in other.references() for other in module.functions.values()):
+            function.attrs["distinct"] = True  # each argument is a copy of its own
+        return Call(module, function, self._copies(), self.parameters, list(wrt))
 
     def _copies(self) -> list[Any]:
         pairs = zip(self._arguments, self._types, strict=True)

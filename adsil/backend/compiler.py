@@ -47,13 +47,15 @@ def compile_module(module: Module, entries: Sequence[Entry], options: Options) -
             "written": list(entry.written),
             "distinct": "distinct" in function.attrs,
         }
+    used = {instruction.op for f in unit.functions for instruction in f.instructions()}
     description = {
         "functions": functions,
         "sites": unit.sites,
         "callbacks": unit.callbacks,
         "places": unit.describe_places(),
         "parts": sorted(unit.parts),
-        "tapes": any(i.op is ops.grow for f in unit.functions for i in f.instructions()),
+        "tapes": ops.grow in used,
+        "gives_up": options.fast and not used.isdisjoint((ops.settle, ops.settle_array)),
     }
     return Artifact(objects, description)
 

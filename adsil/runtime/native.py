@@ -112,6 +112,7 @@ class Library:
         """
         function = self._description["functions"][name]
         lean = lean if self._description["tapes"] else None
+        exact = exact if self._description["gives_up"] else None
         written = function["written"] if exact or lean else ()
         if written:
             exact, lean = exact and _put_off(exact), lean and _after(_put_off, lean)
@@ -144,7 +145,7 @@ class Library:
         return partial(_call_undoably, builtin, written) if written else builtin
 
     def _served(self, site: Sequence[Any], hosts: Hosts) -> Sequence[Any]:
-        """A tap, an exchange or a launch has a description for its host, and here gets a function."""
+        """The host of a tap, an exchange or a launch is described, and here becomes a function."""
         if isinstance(site[1], str):
             return site
         from adsil.runtime.devices import host_for

@@ -1,158 +1,82 @@
-"""Outlines a stretch of a loop's iterations as a function that changes none of its arguments.
+"""Outlines some iterations of a loop as a function that changes none of its arguments.
 
-    segment(allowance, state, inputs) -> complete, next state, new contents of the written inputs
+    segment(allowance, state, inputs) -> next state, new contents of the written inputs
+    scout(allowance, state, inputs) -> work
 
-It runs whole iterations until it has done `allowance` units of work, a unit being one iteration
-of the loop or of a loop inside it. If the loop ends first, `complete` is false and the other
-results mean nothing.
+A segment runs whole iterations until it has done `allowance` units of work, a unit being one
+iteration of the loop or of a loop inside it. It stops before an iteration that leaves the stretch.
+If that one has already written an array, the segment can only give back what it was given; so a
+scout first finds how much work can be done without that happening.
 """
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from adsil.ir import ops, ssa
-from adsil.ir.analysis.loops import Loop, Loops
-from adsil.ir.analysis.memory import Aliasing, Region, base_of, has_rule
+from adsil.ir.analysis.loops import Loops
 from adsil.ir.builder import Builder
 from adsil.ir.clone import clone_blocks
-from adsil.ir.module import Block, Const, Edge, Function, Instruction, Module, Value
-from adsil.ir.types import I1, I64, TAPE
+from adsil.ir.module import Block, Edge, Function, Value
+from adsil.ir.types import I64
 from adsil.passes.autodiff import arrays
+from adsil.passes.autodiff.stretches import Stretch
 
 
-class Inputs(NamedTuple):
-    """What a loop takes from outside, besides its state."""
-
-    values: list[Value]
-    views: list[Instruction]  # of those values, made again inside
-    written: list[Value]  # the arrays among them that the loop writes
-    changing: list[Value]  # those, and the ones that are written after it
+def needs_scout(stretch: Stretch) -> bool:
+    inside = set(stretch.blocks)
+    return not all(inside.issuperset(block.successors()) for block in stretch.tainted)
 
 
-def loop_inputs(module: Module, loop: Loop, loops: Loops, aliasing: Aliasing) -> Inputs | None:
-    """None if running the loop on copies, twice, might differ from running it in place, once."""
-    body = [i for block in loop_blocks(loop, loops) for i in block.instructions]
-    if not all(_is_repeatable(module, instruction) for instruction in body):
-        return None
-    values: dict[Value, None] = {}
-    views: dict[Instruction, None] = {}
-    own = {v for block in loop_blocks(loop, loops) for v in _defined(block)}
-
-    def take(value: Value) -> None:
-        chain = []
-        while value.definition is not None and value is not base_of(value):
-            chain.append(value.definition)
-            value = value.definition.operands[0]
-        for view in reversed(chain):
-            views[view] = None
-            values.update({v: None for v in view.operands[1:] if not isinstance(v, Const)})
-        values[value] = None
-
-    for block in loop_blocks(loop, loops):
-        for instruction in block.instructions:
-            for value in () if instruction.op.is_debug else instruction.uses():
-                if value not in own and not isinstance(value, Const):
-                    take(value)
-    memory = [value for value in (*loop.header.params, *values) if value.type.is_memory]
-    if any(value.type is TAPE for value in memory):
-        return None
-    inside = _written_in_place(body, own, aliasing)
-    later = [i for block in loops.order[loop.start :] for i in block.instructions]
-    changed = _written_in_place(later, own | _allocated(later), aliasing)
-    regions = [aliasing.region(value) for value in memory]
-    is_carried = [value in own for value in memory]
-    for region, carried in zip(regions, is_carried, strict=True):
-        if (region in changed and carried) or (region in inside and regions.count(region) > 1):
-            return None
-    if any(_may_overlap_itself(v) for v in values if aliasing.region(v) in inside):
-        return None
-    written = [v for v in values if v.type.is_array and aliasing.region(v) in inside]
-    changing = [v for v in values if v.type.is_array and aliasing.region(v) in changed]
-    return Inputs(list(values), list(views), written, changing)
+def written_inputs(stretch: Stretch) -> list[Value]:
+    return [value for value in stretch.inputs if value in stretch.written]
 
 
-def loop_blocks(loop: Loop, loops: Loops) -> list[Block]:
-    """The loop's blocks, and those that raise an error out of it."""
-    blocks = loops.blocks(loop)
-    targets = {successor: None for block in blocks for successor in block.successors()}
-    return blocks + [target for target in targets if target.terminator.op is ops.raise_]
-
-
-def _defined(block: Block) -> list[Value]:
-    return block.params + [result for i in block.instructions for result in i.results]
-
-
-def _allocated(instructions: list[Instruction]) -> set[Value]:
-    return {result for i in instructions if i.op.allocates for result in i.results}
-
-
-def _may_overlap_itself(array: Value) -> bool:
-    return array.type.is_array and not (array.definition and array.definition.op is ops.alloc_array)
-
-
-def _is_repeatable(module: Module, instruction: Instruction) -> bool:
-    if instruction.op is ops.call:
-        callees = module.reachable([instruction.attrs["callee"]])
-        return has_rule(callees[0]) and all(
-            i.op not in (ops.callback, *ops.ORDERED) or "pure" in i.attrs
-            for f in callees
-            for i in f.instructions()
-        )
-    return not instruction.op.opaque or "pure" in instruction.attrs
-
-
-def _written_in_place(
-    instructions: list[Instruction], new: set[Value], aliasing: Aliasing
-) -> set[Region]:
-    """The regions written, other than through arrays that were allocated among `new`."""
-    regions: set[Region] = set()
-    for instruction in instructions:
-        base = base_of(instruction.operands[0]) if instruction.op.writes else None
-        if not (base in new and base and base.definition and base.definition.op.allocates):
-            regions.update(aliasing.writes(instruction))
-    return regions
-
-
-def outline_segment(function: Function, loop: Loop, loops: Loops, inputs: Inputs) -> Function:
-    state = [Value(param.type, param.name) for param in loop.header.params]
-    copies = {value: Value(value.type, value.name) for value in inputs.values}
+def outline(function: Function, loops: Loops, stretch: Stretch, scouts: bool = False) -> Function:
+    loop = stretch.loop
+    given = {
+        value: Value(value.type, value.name) for value in (*loop.header.params, *stretch.inputs)
+    }
+    outputs = [*loop.header.params, *written_inputs(stretch)]
     allowance = Value(I64, "allowance")
-    types = [I1, *(value.type for value in (*state, *inputs.written))]
-    params = [allowance, *state, *copies.values()]
-    segment = Function(f"{function.name}_segment", params, types, function.frame)
+    name = f"{function.name}_{'scout' if scouts else 'segment'}"
+    types = [I64] if scouts else [value.type for value in outputs]
+    segment = Function(name, [allowance, *given.values()], types, function.frame)
     builder = Builder(segment, segment.entry, loop.header.terminator.loc)
-    for array in inputs.written:
-        copies[array] = arrays.copy_of(builder, copies[array])
-    for view in inputs.views:
+    copies = given | {array: arrays.copy_of(builder, given[array]) for array in stretch.written}
+    for view in stretch.views:
         copies[view.result] = builder.op(view.op, *(copies.get(v, v) for v in view.operands))
-    blocks = clone_blocks(loop_blocks(loop, loops), copies)
-    for block in blocks.values():
-        block.instructions = [i for i in block.instructions if not i.op.is_debug]
-    segment.blocks += blocks.values()
+
     work = ssa.slot(I64, "work")
+    top = segment.add_block("top", [param.type for param in loop.header.params])
+    stop, back_out = segment.add_block("stop"), segment.add_block("back_out")
     builder.emit(ops.set_, work, 0)
-    builder.br(blocks[loop.header], state)
-    for inner in loops.loops:
-        if loops.contains(loop, inner.header):
-            _count_work(Builder(segment, blocks[inner.latches[0][0]], builder.loc), work)
+    builder.br(top, [copies[param] for param in loop.header.params])
+    blocks = clone_blocks(stretch.blocks, copies)
+    segment.blocks += blocks.values()
+    builder.block = top
+    done = builder.op(ops.get, work)
+    carry_on = Edge(blocks[loop.header], top.params)
+    builder.cond_br(builder.cmp("lt", done, allowance), carry_on, Edge(stop))
+    for block, copy in blocks.items():
+        copy.instructions = [i for i in copy.instructions if not i.op.is_debug]
+        if any(block is latch for latch, _ in loops.loop_of[block].latches):
+            _count_work(Builder(segment, copy, builder.loc), work)
+        for old, edge in zip(block.terminator.edges, copy.terminator.edges, strict=True):
+            if old.block is loop.header:
+                edge.block = top
+            elif old.block not in blocks:
+                edge.block = back_out if block in stretch.tainted and not scouts else stop
+                edge.args = []
 
-    def give_back(block: Block, complete: bool, values: list[Value]) -> Edge:
+    def give(block: Block, values: list[Value]) -> None:
         builder.block = block
-        fresh = [arrays.copy_of(builder, v) if v.type.is_array else v for v in values]
-        builder.return_([complete, *fresh, *(copies[array] for array in inputs.written)])
-        return Edge(block)
+        builder.return_([arrays.copy_of(builder, v) if v.type.is_array else v for v in values])
 
-    builder.block = blocks[loop.latches[0][0]]
-    (back,) = builder.block.instructions.pop().edges
-    done = segment.add_block("complete")
-    builder.cond_br(builder.cmp("lt", builder.op(ops.get, work), allowance), back, Edge(done))
-    give_back(done, True, back.args)
-    ended = give_back(segment.add_block("ended"), False, state).block
-    for source, _ in loop.exits:
-        for edge in blocks[source].terminator.edges:
-            if edge.block in loops.position:
-                edge.block = ended
+    latest = [*top.params, *(copies[array] for array in written_inputs(stretch))]
+    give(stop, [done] if scouts else latest)
+    if scouts or not needs_scout(stretch):
+        segment.blocks.remove(back_out)
+    else:
+        give(back_out, [given[value] for value in outputs])
     ssa.promote(segment, {work: allowance})
     return segment
 
