@@ -108,6 +108,7 @@ class Names:
             variable = self._variable(store, key)
             routes = [_Route(variable, ())] if variable and store.is_running else []
         elif store in self._routes and _is_shown(store, key):
+            self._unbind_dropped(store, key)
             routes = [
                 _Route(variable._replace(name=_child(variable.name, key), argument=None), r.links)
                 for variable, r in self._routes[store].items()
@@ -129,6 +130,14 @@ class Names:
                     self.ctx.builder.emit(ops.debug_value, unset(type_), variable=gone)
             self._bound[variable] = named
             is_new = False
+
+    def _unbind_dropped(self, store: Store, key: Any) -> None:
+        """A dead variable is forgotten where paths meet, so its fields cannot be kept current."""
+        for variable, route in self._routes[store].items():
+            root, name, _ = route.links[0]
+            if name not in root.slots and variable.frame in self._frames():
+                field = self._part(variable, key)
+                self.ctx.builder.emit(ops.debug_value, unset(F64), variable=field)
 
     def _bind_routes_again(self, old: Any, new: Any) -> None:
         """A tuple was remade with copies in it: the routes through it lead through the new one."""
