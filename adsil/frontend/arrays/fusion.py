@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from adsil.frontend.arrays import kernels
 from adsil.frontend.arrays.aliases import Aliases, written_by
-from adsil.frontend.arrays.integers import Forms, literal
+from adsil.frontend.arrays.integers import Forms
 from adsil.frontend.arrays.kernels import Access, Map
 from adsil.frontend.arrays.places import Places, base_of
 from adsil.ir import ops
@@ -204,6 +204,7 @@ def _may_repeat(view: Instruction) -> bool:
     """Whether two of a view's elements may be one: it is a broadcast or a sliding window."""
     parts = ops.view_parts(view.operands)
     steps = [step for size, step in zip(parts.shape, parts.steps, strict=True) if size is not ONE]
-    if not all(any(map(literal, step)) for step in steps):
+    # A step that is known only at run time is seldom zero.
+    if any(all(stride is ZERO for stride in step) for step in steps):
         return True
     return any(sum(s is not ZERO for s in column) > 1 for column in zip(*steps, strict=True))

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from adsil.frontend.arrays import build, rules
+from adsil.frontend.arrays import build, kernels, rules
+from adsil.frontend.arrays.aliases import written_by
 from adsil.frontend.arrays.array import Array, Order
 from adsil.frontend.arrays.build import Operand
 from adsil.frontend.arrays.conversion import as_array
@@ -17,12 +18,15 @@ from adsil.frontend.arrays.kernels import Access, Index
 from adsil.frontend.arrays.sizes import Shape, sizes_of
 from adsil.frontend.registry import intrinsic
 from adsil.frontend.values import Refusal
-from adsil.ir.builder import ONE, ZERO
-from adsil.ir.module import Value, const
+from adsil.ir import ops
+from adsil.ir.builder import ZERO
+from adsil.ir.module import Instruction, Value, const
 from adsil.ir.types import I1, I64
 
 if TYPE_CHECKING:
     from adsil.frontend.context import Context
+
+_LOOK_BACK = 300  # instructions, for an earlier use of a mask
 
 
 class Picks(NamedTuple):
@@ -128,8 +132,33 @@ def scatter(
     build.sweep(ctx, shape, [(array.value, Access.SCATTERED), *reads], body)
 
 
+def places_of(ctx: Context, mask: Array) -> list[Array]:
+    """`nonzero`, for a subscript. One mask used twice gives sizes that are plainly equal."""
+    for earlier in reversed(ctx.builder.block.instructions[-_LOOK_BACK:]):
+        if "places" in earlier.attrs and earlier.operands[0] is mask.value:
+            return _columns(ctx, earlier)
+        written = [earlier.operands[k] for k in earlier.op.writes]
+        if earlier.op is kernels.sweep:
+            written = [array for array, _ in written_by(earlier)]
+        if earlier.op.opaque or any(array.type.element is I1 for array in written):
+            break
+    search = _search(ctx, mask)
+    search.attrs = {**search.attrs, "places": True}
+    return _columns(ctx, search)
+
+
 def nonzero(ctx: Context, mask: Array) -> list[Array]:
     """For each axis, the places of the true elements."""
+    return _columns(ctx, _search(ctx, mask))
+
+
+def _columns(ctx: Context, search: Instruction) -> list[Array]:
+    count = (search.result,)
+    views = (ctx.builder.op(ops.view, column, 0, *count, 1) for column, _ in written_by(search))
+    return [Array(view, count, dense=True) for view in views]
+
+
+def _search(ctx: Context, mask: Array) -> Instruction:
     room = sizes_of(ctx).product(mask.shape)
     columns = [build.allocate(ctx, [room], I64) for _ in mask.shape]
 
@@ -144,8 +173,8 @@ def nonzero(ctx: Context, mask: Array) -> list[Array]:
         return e.fold(shape, [ZERO], note)
 
     uses = [(mask.value, Access.ALIGNED), *((c.value, Access.SCATTERED) for c in columns)]
-    (count,) = build.sweep(ctx, mask.shape, uses, body, [I64])
-    return [build.view(ctx, column, [ZERO], [count], [[ONE]], dense=True) for column in columns]
+    build.sweep(ctx, mask.shape, uses, body, [I64])
+    return ctx.builder.block.instructions[-1]
 
 
 @intrinsic(np.nonzero, np.ndarray.nonzero)

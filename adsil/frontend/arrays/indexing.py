@@ -215,7 +215,7 @@ def _select(ctx: Context, array: Array, parts: Sequence[Part]) -> Selection:
         else:
             if _is_mask(part):
                 _check_mask(ctx, array, part, axis)
-            arrays = gathering.nonzero(ctx, part) if _is_mask(part) else [part]
+            arrays = gathering.places_of(ctx, part) if _is_mask(part) else [part]
             for picked, index in enumerate(arrays, start=axis):
                 indices[len(shape)] = (index, None if _is_mask(part) else picked)
                 origin.append(ZERO)
