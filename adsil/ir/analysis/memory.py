@@ -101,7 +101,7 @@ class Aliasing:
             return [self.accessed(instruction, position) for position in op.writes]
         if callee := self._callee(instruction):
             return () if has_rule(callee) else self.written[callee]
-        if "pure" in instruction.attrs or op in _READ_ONLY:
+        if "pure" in instruction.attrs or "readonly" in instruction.attrs or op in _READ_ONLY:
             return ()
         return [self._find(value) for value in instruction.operands if value.type.is_memory]
 
