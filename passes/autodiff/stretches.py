@@ -13,7 +13,7 @@ from adsil.ir.types import TAPE
 
 
 class Stretch(NamedTuple):
-    """The ways round a loop that have no effect and use no list, and what they take from outside."""
+    """The ways round a loop that have no effect and use no list, and what they need."""
 
     loop: Loop
     blocks: list[Block]  # with those that raise an error out of them

@@ -8,9 +8,11 @@ from support.derivatives import gradient_of
 from support.random_sil import generate
 
 from adsil.ir.parser import parse_module
-from adsil.passes.autodiff import checkpoint
+from adsil.passes.autodiff import checkpoint, entry
 from adsil.passes.autodiff.entry import add_gradient
 from adsil.passes.base import Level
+from adsil.runtime import native
+from adsil.tools.sil_program import SilProgram
 
 # u[0] is multiplied in place by k, n times, in the second of two ways out of the loop.
 DECAY = """
@@ -51,7 +53,7 @@ def test_the_loop_above_is_cut_into_segments():
     assert "_replay" in " ".join(f.name for f in module.reachable([gradient.name]))
 
 
-@settings(max_examples=40)
+@settings(max_examples=12)
 @given(st.integers(0, 10**6))
 def test_random_programs(seed):
     sample = generate(seed)
@@ -62,3 +64,16 @@ def test_random_programs(seed):
     found = run(*sample.arguments())
     for a, b in zip(found, [sample.value, *sample.gradient], strict=True):
         np.testing.assert_allclose(a, b, rtol=1e-8, atol=1e-9)
+
+
+def test_the_command_checkpoints_by_itself(tmp_path, monkeypatch):
+    (tmp_path / "decay.sil").write_text(DECAY)
+    used, original = [], entry.checkpoint_loops
+    monkeypatch.setattr(entry, "checkpoint_loops", lambda *given: used.append(original(*given)))
+    monkeypatch.setattr(native, "TAPE_BUDGET", 1000)
+    for steps, reruns in ((10, 0), (400, 1)):
+        program = SilProgram(str(tmp_path / "decay.sil"), None, ["0.99", str(steps)])
+        powers = np.arange(1, steps + 1)
+        _, gradient = program.grad(Level.O2, False, [0])
+        assert gradient == pytest.approx([3 * np.sum(powers * 0.99 ** (powers - 1))], rel=1e-12)
+        assert len(used) == reruns

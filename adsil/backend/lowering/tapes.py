@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from adsil.backend.lowering.writer import REGISTER, Writer, lowers, number, word_count
-from adsil.backend.support.records import NO_DERIVATIVE, NO_FILL, SLOTS, TAPE_BYTES
+from adsil.backend.support.records import HOLDING_ROOM, NO_DERIVATIVE, NO_FILL, SLOTS, TAPE_BYTES
 from adsil.ir import ops
 from adsil.ir.module import Instruction
 from adsil.ir.types import I64
@@ -47,6 +47,7 @@ def set_(writer: Writer, instruction: Instruction) -> None:
     tape, _, value = instruction.operands
     if value.type.is_memory:
         where = f"ptr {writer.scalar(tape)}", f"i64 {_slot(writer, instruction)}"
+        writer.scratch(HOLDING_ROOM)
         what = f"ptr {writer.spill([value])}", word_count(value.type)
         site = growth_site(writer, instruction)
         writer.leave_unless_zero(writer.support("i64", "hold", "ptr %ctx", site, *where, *what))

@@ -8,11 +8,13 @@ from adsil.backend.support.primitives import LANES, from_bits, splat, store_lane
 from adsil.backend.support.records import (
     BURDEN,
     HELD,
+    HOLDING_BYTES,
     SLOTS,
     UNDONE,
     Array,
     Block,
     Context,
+    Holding,
     Row,
 )
 
@@ -30,7 +32,7 @@ def unlink(block: Block) -> None:
     block.next.previous = block.previous
 
 
-@exported
+@inline
 def new_block(context: Context, size: int) -> Block:
     """A block with one reference, or zero."""
     block = take(context, size)
@@ -41,6 +43,7 @@ def new_block(context: Context, size: int) -> Block:
 
 
 @exported
+@inline
 def retain(context: Context, owner: Block) -> None:
     if owner.context == context:
         owner.references += 1
@@ -66,23 +69,29 @@ def release(context: Context, owner: Block) -> None:
         block, dying = dying, dying.next
         if block.is_tape:
             held, undone = Row(block + HELD), Row(block + UNDONE)
-            for at in range(1, held.length, 2):
-                dying = _drop(context, Array(held.items[at] + Block.BYTES).owner, dying)
+            for at in range(held.items, held.items + held.length * WORD, HOLDING_BYTES):
+                dying = _drop(context, Array(at + Holding.BYTES).owner, dying)
             for at in range(0, undone.length, 4):
                 dying = _drop(context, Block(undone.items[at]), dying)
         dispose(context, block)
 
 
+def _free_rows(context: Context, tape: Block) -> None:
+    held = Row(tape + HELD)
+    for at in range(held.items, held.items + held.length * WORD, HOLDING_BYTES):
+        if Holding(at).box:
+            give(context, Holding(at).box)
+    for offset in range(SLOTS, BURDEN, Row.BYTES):
+        if Row(tape + offset).items:
+            give(context, Block(Row(tape + offset).items - Block.BYTES))
+
+
 @exported
+@inline
 def dispose(context: Context, block: Block) -> None:
     """Free a block whatever refers to it, and without regard to what it refers to."""
     if block.is_tape:
-        held = Row(block + HELD)
-        for at in range(1, held.length, 2):
-            give(context, Block(held.items[at]))
-        for offset in range(SLOTS, BURDEN, Row.BYTES):
-            if Row(block + offset).items:
-                give(context, Block(Row(block + offset).items - Block.BYTES))
+        _free_rows(context, block)
     give(context, block)
 
 

@@ -164,6 +164,7 @@ def _obtain(context: Context, size_class: int, slack: int, old: Block) -> Block:
 
 
 @exported
+@inline
 def take(context: Context, size: int) -> Block:
     """A block with room for `size` bytes, in no ring. Zero if there is no memory."""
     if size > MAX_BYTES:

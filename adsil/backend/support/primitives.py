@@ -30,6 +30,16 @@ def store_float(address: int, value: float) -> None: ...
 def load_c_int(address: int) -> int: ...
 
 
+@primitive(
+    _POINTER,
+    "%from = inttoptr i64 %source to ptr",
+    "call void @llvm.memcpy.p0.p0.i64(ptr %p, ptr %from, i64 %size, i1 false)",
+    "ret void",
+)
+def copy_bytes(address: int, source: int, size: int) -> None:
+    """Like `memcpy`, but in line if the size is constant."""
+
+
 @primitive("%r = bitcast double %value to i64", "ret i64 %r")
 def bits_of(value: float) -> int: ...
 

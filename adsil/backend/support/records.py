@@ -56,10 +56,21 @@ class Row(Record):
 
 # A tape is a block that holds three rows, at these offsets.
 SLOTS = Block.BYTES
-HELD = SLOTS + Row.BYTES  # for each array or tape in a slot: the slot, and a block with the value
+HELD = SLOTS + Row.BYTES  # a `Holding` for each array or tape in a slot
 UNDONE = HELD + Row.BYTES  # for each `undo`: the owner, address, width and former bits
 BURDEN = UNDONE + Row.BYTES  # and then a word: the bytes that the held values keep alive
 TAPE_BYTES = BURDEN + WORD
+
+
+class Holding(Record):
+    """An array or a tape in a slot. Its first `HOLDING_ROOM` words follow."""
+
+    slot: int
+    box: Block  # with all of its words, if there are more
+
+
+HOLDING_ROOM = 6  # enough for rank 2
+HOLDING_BYTES = Holding.BYTES + HOLDING_ROOM * WORD
 
 
 class Context(Block):

@@ -10,10 +10,12 @@ from adsil.backend.support.blocks import fill_words, new_block, release, retain
 from adsil.backend.support.contexts import fail
 from adsil.backend.support.language import WORD, Words, exported, inline, static
 from adsil.backend.support.pool import MAX_BYTES, enlarge, give, take
-from adsil.backend.support.primitives import memcpy
+from adsil.backend.support.primitives import copy_bytes, memcpy
 from adsil.backend.support.records import (
     BURDEN,
     HELD,
+    HOLDING_BYTES,
+    HOLDING_ROOM,
     NO_FILL,
     OVER_BUDGET,
     SLOTS,
@@ -22,11 +24,13 @@ from adsil.backend.support.records import (
     Array,
     Block,
     Context,
+    Holding,
     Row,
     array_words,
 )
 
 _FIRST_CAPACITY = 56
+_HOLDING_WORDS = HOLDING_BYTES // WORD  # a power of two
 _MAX_RANK = 64
 _NOBODY: Block = static("nobody", TAPE_BYTES)
 _UNSET: Array = static("unset", array_words(_MAX_RANK) * WORD)
@@ -82,10 +86,13 @@ def grow(context: Context, site: int, tape: Block, count: int, fill: int) -> int
     return position
 
 
-def _let_go(context: Context, tape: Block, box: Block) -> None:
-    owner = Array(box + Block.BYTES).owner
-    Words(tape + BURDEN)[0] -= box.references
-    give(context, box)
+def _let_go(context: Context, tape: Block, holding: Holding) -> None:
+    owner = Array(holding + Holding.BYTES).owner
+    if owner.context == context and owner.keeper == tape:
+        owner.keeper = 0
+        Words(tape + BURDEN)[0] -= owner.total_bytes
+    if holding.box:
+        give(context, holding.box)
     release(context, owner)
 
 
@@ -93,58 +100,58 @@ def _let_go(context: Context, tape: Block, box: Block) -> None:
 def shrink(context: Context, tape: Block, length: int) -> None:
     Row(tape + SLOTS).length = length
     held = Row(tape + HELD)
-    while held.length and held.items[held.length - 2] >= length:
-        held.length -= 2
-        _let_go(context, tape, Block(held.items[held.length + 1]))
+    while held.length and held.items[held.length - _HOLDING_WORDS] >= length:
+        held.length -= _HOLDING_WORDS
+        _let_go(context, tape, Holding(held.items + held.length * WORD))
 
 
 @inline
-def _place_of(tape: Block, slot: int) -> int:
-    """The slot's place in the held row, or -1."""
+def _holding_of(tape: Block, slot: int) -> Holding:
+    """Zero if the slot has none."""
     place, held = Row(tape + SLOTS).items[slot], Row(tape + HELD)
-    if place >= 0 and place < held.length and not place & 1 and held.items[place] == slot:
-        return place
-    return -1
+    is_place = place >= 0 and place < held.length and not place & (_HOLDING_WORDS - 1)
+    return Holding(held.items + place * WORD if is_place and held.items[place] == slot else 0)
 
 
 @exported
-def hold(context: Context, site: int, tape: Block, slot: int, value: Array, words: int) -> int:
-    """Put an array or a tape in a slot. True on failure."""
-    held, place = Row(tape + HELD), _place_of(tape, slot)
+def hold(context: Context, site: int, tape: Block, slot: int, value: Words, words: int) -> int:
+    """Put an array or a tape in a slot. True on failure. `HOLDING_ROOM` words can be read."""
+    held, holding, owner = Row(tape + HELD), _holding_of(tape, slot), Array(value).owner
     size = Words(tape + BURDEN)[0] + (Row(tape + SLOTS).length + held.length) * WORD
     if _is_over_budget(context, size):
         return True
-    box = take(context, words * WORD)
-    if not box:
-        fail(context, site, size, 0)
-        return True
-    box.references = box.total_bytes  # nothing refers to a box, so this word is its burden
-    if value.owner.context == context and not value.owner.keeper:
-        value.owner.keeper = tape
-        box.references += value.owner.total_bytes
-    Words(tape + BURDEN)[0] += box.references
-    memcpy(box + Block.BYTES, value, words * WORD)
-    retain(context, value.owner)
-    if place >= 0:
-        _let_go(context, tape, Block(held.items[place + 1]))
+    retain(context, owner)
+    if holding:
+        _let_go(context, tape, holding)
     else:
-        place = _extend(context, site, held, 2)
-        if place < 0:
-            give(context, box)
+        place = held.length
+        if place + _HOLDING_WORDS <= held.capacity:
+            held.length += _HOLDING_WORDS
+        elif _extend(context, site, held, _HOLDING_WORDS) < 0:
             return True
-    held.items[place], held.items[place + 1] = slot, box
-    Row(tape + SLOTS).items[slot] = place
+        Row(tape + SLOTS).items[slot], holding = place, Holding(held.items + place * WORD)
+    if owner.context == context and not owner.keeper:
+        owner.keeper = tape
+        Words(tape + BURDEN)[0] += owner.total_bytes
+    holding.slot, holding.box = slot, Block(0)
+    copy_bytes(holding + Holding.BYTES, value, HOLDING_ROOM * WORD)
+    if words > HOLDING_ROOM:
+        holding.box = take(context, words * WORD)
+        if not holding.box:
+            fail(context, site, size, 0)
+            return True
+        memcpy(holding.box + Block.BYTES, value, words * WORD)
     return False
 
 
 @exported
 def fetch(context: Context, tape: Block, slot: int) -> Array:
     """The array or tape in a slot, with a new reference."""
-    place = _place_of(tape, slot)
-    if place < 0:
+    holding = _holding_of(tape, slot)
+    if not holding:
         _UNSET.owner = _NOBODY
         return _UNSET
-    value = Array(Row(tape + HELD).items[place + 1] + Block.BYTES)
+    value = Array(holding.box + Block.BYTES if holding.box else holding + Holding.BYTES)
     retain(context, value.owner)
     return value
 
