@@ -22,7 +22,7 @@ from adsil.ir.module import Function, Module, Value
 from adsil.passes.autodiff.activity import holds_floats
 from adsil.passes.base import Level
 from adsil.runtime import trees
-from adsil.runtime.widening import widen
+from adsil.runtime.widening import copy_together, overlapping, widen
 
 MAX_NAMED_ITEMS = 200  # the items of a longer list are passed together, under the list's name
 
@@ -68,18 +68,17 @@ def lower(
         copied = trees.map_floats(copy, (args, kwargs or {}), keep=True)
         (value_and_grad(f, wanted) if wanted != () else jit(f))(*copied[0], **copied[1])
         return lower(f, args, kwargs, argnums, level, learn=False)
-    copies: dict[int, Any] = {}
+    shared = iter(copy_together([passed.value for passed in call.inputs.arrays]))
     arguments, names = [], []
     for parameter in program.function.params:
         if passed := call.inputs.of.get(parameter):
-            value, name = passed.value, passed.path
-            value = copies.setdefault(id(value), value.copy()) if passed.is_array else value
+            value, name = next(shared) if passed.is_array else passed.value, passed.path
         else:
             read = call.ctx.reads.parameters[parameter]
             value, name = widen(read.value).copy(), path_of(read)
         arguments.append(value.item() if isinstance(value, np.generic) else value)
         names.append(name)
-    if len(copies) == sum(passed.is_array for passed in call.inputs.of.values()):
+    if not overlapping([value for value in arguments if isinstance(value, np.ndarray)]):
         program.function.attrs["distinct"] = True
     return Lowered(program.module, program.function, arguments, names, wrt, program.hosts)
 

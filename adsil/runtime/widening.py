@@ -53,3 +53,22 @@ def require_apart(copied: Sequence[Array], others: Sequence[Array]) -> None:
                 f"cannot write to arrays of {array.dtype} that share memory: "
                 "convert the array that they are views of to float64 or int64"
             )
+
+
+def copy_together(arrays: Sequence[Array]) -> list[Array]:
+    """Copies that share memory just as the arrays do. Repeats within one array come apart."""
+    copies = [array.copy() for array in arrays]
+    groups: list[tuple[int, int, list[int]]] = []
+    for (start, end), n in sorted((byte_bounds(a), n) for n, a in enumerate(arrays) if a.size):
+        if groups and start < groups[-1][1]:
+            first, last, members = groups.pop()
+            groups.append((first, max(last, end), [*members, n]))
+        else:
+            groups.append((start, end, [n]))
+    for start, end, members in (group for group in groups if len(group[2]) > 1):
+        memory = np.empty(end - start, np.uint8)
+        for n in members:
+            old, offset = arrays[n], arrays[n].ctypes.data - start
+            copies[n] = np.ndarray(old.shape, old.dtype, memory, offset, old.strides)
+            copies[n][...] = old
+    return copies

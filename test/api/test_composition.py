@@ -105,6 +105,10 @@ def test_trees_aux_and_lists_that_grow():
         assert_tree(found, (tangent, "aux", (Pair(18.0 + 2 * X @ X, 4 * X), [None])))
 
 
+def test_a_tangent_of_none_holds_its_primal_constant():
+    assert adsil.jvp(lambda x, n: x[n] ** 2, (V, 1), (V, None)) == (4.0, 8.0)
+
+
 def test_one_array_twice_has_two_tangents():
     assert_tree(adsil.jvp(np.dot, (X, X), (V, 2 * V))[1], 3 * X @ V)
 

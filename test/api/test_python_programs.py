@@ -61,6 +61,14 @@ def test_arguments_are_json_or_npy(model, tmp_path):
     assert json.loads(out) == {"value": 4, "grad": [4]}
 
 
+def test_the_tools_see_arguments_that_share_memory(model):
+    body = "def f(a, b):\n    a *= 2\n    return b.sum()\n"
+    supply = "def args():\n    p = numpy.ones(3)\n    return p[:2], p[1:]"
+    model.write_text(f"import numpy\n{body}{supply}")
+    (stop,) = json.loads(run_command("adsil", "frames", model, "--line", "4", "--json").out)
+    assert stop["variables"]["b"] == [2, 1]
+
+
 def test_opt_prints_the_users_names(model):
     assert '"café.price"' in run_command("adsil-opt", f"{model}:f").out
     model.write_text("def f(x, n: int):\n    y = x**n\n    return y\n")

@@ -119,7 +119,7 @@ class _Attempt:
                 self._guard(Packed(ctx.function, _NOTHING))
                 raise Ended(None) from None
             copies, originals = [c.staged for c in containers], [c.original for c in containers]
-            self._guard(effects.pack(ctx, result, copies, originals))
+            self._guard(effects.pack(ctx, result, "the result", copies, originals))
             return self.outputs.results, None
 
         is_plain = all(layer.stager.endswith(".jit") for layer in root.layers())

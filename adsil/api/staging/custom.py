@@ -166,7 +166,9 @@ class _Hosted:
         skeleton = learn.result()
         if skeleton is None:
             settings(ctx).is_final = False
-            ctx.builder.emit(ops.callback, *packed.values, host=ctx.host(learn), types=())
+            ctx.builder.emit(
+                ops.callback, *packed.values, host=ctx.host(learn), types=(), readonly=True
+            )
             unreachable(ctx.builder)
             raise PathEnded
         types = [*map(_type_of, leaf_skeletons(skeleton)), *[I64] * keeps]

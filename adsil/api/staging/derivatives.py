@@ -81,9 +81,14 @@ def jvp(
     if len(primals) != len(tangents):
         raise Refusal(f"jvp was given {len(primals)} primals, but {len(tangents)} tangents")
     split = partial(split_aux, ctx, function, has_aux)
-    region = enclose(ctx, function, primals, {}, range(len(primals)), split, separate=True)
+    chosen = [n for n, tangent in enumerate(tangents) if tangent is not None]
+    region = enclose(ctx, function, primals, {}, chosen, split, separate=True)
     inputs = derivative(ctx, region.inputs, region.inputs.float_values)
-    directions = floats_like(ctx, inputs, tuple(tangents), "tangents")
+    directions = [
+        direction
+        for n, like in zip(chosen, inputs, strict=True)
+        for direction in floats_like(ctx, like, tangents[n], f"tangents[{n}]")
+    ]
     level = settings(ctx).level
     pushed = add_jvp(ctx.module, region.function, level, region.wrt, region.outputs)
     results = ctx.builder.call(pushed, [*region.operands, *directions])

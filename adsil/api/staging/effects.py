@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from adsil.api.staging.packing import Packed, Packer, parts, tuple_of
 from adsil.frontend.context import Context
-from adsil.frontend.values import Choice, Refusal
+from adsil.frontend.values import UNBOUND, Choice, Refusal
 from adsil.runtime import trees
 
 
@@ -22,7 +23,9 @@ def _can_change(ctx: Context, copy: Any) -> bool:
     return not isinstance(copy, tuple | Choice) and trees.is_node(ctx.python_type(copy))
 
 
-def pack(ctx: Context, result: Any, copies: Sequence[Any], originals: Sequence[Any]) -> Packed:
+def pack(
+    ctx: Context, result: Any, path: str, copies: Sequence[Any], originals: Sequence[Any]
+) -> Packed:
     """The pair of `result` and, for each copy that has changed, its position and its contents.
 
     Wherever those hold one of the copies, the skeleton has the original.
@@ -30,7 +33,7 @@ def pack(ctx: Context, result: Any, copies: Sequence[Any], originals: Sequence[A
     pairs = zip(copies, originals, strict=True)
     known = {id(copy): original for copy, original in pairs if _can_change(ctx, copy)}
     packer = Packer(ctx, known)
-    skeleton = packer.add(result, "the result")
+    skeleton = packer.add(result, path)
     changes = [
         tuple_of([("constant", position), packer.add_contents(copy, "an argument")])
         for position, copy in enumerate(copies)
@@ -46,11 +49,14 @@ def apply(ctx: Context, originals: Sequence[Any], changes: Sequence[tuple[int, A
         if sum(other is original for other in originals) > 1:
             message = f"this changes a {cls.__name__} that it is given twice, with two tangents"
             raise Refusal(message, "pass a copy for one of the two")
-        if cls is list:
-            ctx.setitem(original, slice(None), contents)
-        elif issubclass(cls, dict):
-            ctx.call(ctx.getattr(original, "clear"))
-            ctx.call(ctx.getattr(original, "update"), [contents])
-        else:
-            for name, child in (parts(ctx, contents) or {}).items():
-                ctx.call(object.__setattr__, [original, name, child])
+        ctx.split(contents, partial(_refill, ctx, original, cls))
+
+
+def _refill(ctx: Context, original: Any, cls: type, contents: Any) -> None:
+    if issubclass(cls, list | dict):
+        ctx.call(ctx.getattr(original, "clear"))
+        ctx.call(ctx.getattr(original, "extend" if cls is list else "update"), [contents])
+        return
+    children = parts(ctx, contents) or {}
+    for name, child in (dict.fromkeys(ctx.fields(original) or (), UNBOUND) | children).items():
+        original.put(ctx, name, child)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ import numpy as np
 from adsil.api.staging import vectors
 from adsil.frontend.arrays import Array
 from adsil.frontend.context import Context
+from adsil.frontend.dicts import ORDER, Dict
 from adsil.frontend.text import Text
 from adsil.frontend.values import (
     BAD,
@@ -137,7 +139,7 @@ class Packer:
             inner = Place(place.path)
             return "text", value.pattern, tuple(self._visit(a, inner) for a in value.arguments)
         if type(value) is Choice:
-            return self._either(value, place)
+            return self._either(value, place, lambda option: self._visit(option, place))
         cls = ctx.python_type(value)
         if trees.is_node(cls):
             return self._node(value, cls, place)
@@ -231,6 +233,9 @@ class Packer:
             return "same", self._numbers[id(node)]
         if place.depth > trees.MAX_DEPTH:
             raise too_deep()
+        if order := _uncertain_order(self.ctx, node):
+            either = partial(self._either, order, place, lambda _: self._node(node, cls, place))
+            return either() if self._stream else self._streaming(node, place, either)
         children = parts(self.ctx, node)
         if children is None or any(_may_be_absent(child) for child in children.values()):
             if self._stream is None:
@@ -287,16 +292,16 @@ class Packer:
         self.packed.streams.append(value)
         return "stream", skeleton
 
-    def _either(self, choice: Choice, place: Place) -> Skeleton:
+    def _either(self, choice: Choice, place: Place, visit: Callable[[Any], Skeleton]) -> Skeleton:
         if self._stream is None:
-            return self._streaming(choice, place, lambda: self._either(choice, place))
+            return self._streaming(choice, place, lambda: self._either(choice, place, visit))
         options: dict[int, Skeleton] = {}
         tags = {id(option): tag for tag, option in enumerate(choice.options)}
 
         def write(option: Any) -> None:
             tag = tags[id(option)]
             self._put(const(tag), None, place)
-            options[tag] = self._visit(option, place)
+            options[tag] = visit(option)
 
         self.ctx.split(choice, write)
         return "either", tuple(options.get(tag) for tag in range(len(choice.options)))
@@ -348,6 +353,12 @@ def tuple_of(children: Sequence[Skeleton]) -> Skeleton:
 
 def too_deep() -> Refusal:
     return Refusal(f"this value is nested more than {trees.MAX_DEPTH} deep, or holds itself")
+
+
+def _uncertain_order(ctx: Context, node: Any) -> Choice | None:
+    """What decides a dict's keys, if they depend on the path taken."""
+    order = ctx.usable(node.slots[ORDER]) if type(node) is Dict else None
+    return order if type(order) is Choice else None
 
 
 def _may_be_absent(child: Any) -> bool:

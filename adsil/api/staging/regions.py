@@ -114,7 +114,9 @@ def enclose(
         output, aux = split(result)
         out = Packer(ctx, share=False)
         out.finish(out.add(output, "the result"))
-        rest = effects.pack(ctx, aux, [*unpacker.nodes, *unpacker.streams], originals)
+        rest = effects.pack(
+            ctx, aux, "the aux value", [*unpacker.nodes, *unpacker.streams], originals
+        )
         floats = out.packed.float_values
         others = dict.fromkeys([*floats, *out.packed.values, *rest.values])
         results = [*floats, *list(others)[len(set(floats)) :]]

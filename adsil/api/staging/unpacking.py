@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,13 +56,7 @@ class Unpacker:
 
     def build(self, skeleton: Skeleton, site: tuple[Any, ...] = ()) -> Any:
         ctx = self.ctx
-        site = site or (
-            *ctx.builder.loc[:3],
-            ctx.site(),
-            self._keep,
-            self._floats is None,
-            self._next,
-        )
+        site = site or self._site()
         match skeleton:
             case ("scalar", cls):
                 return self._scalar(cls)
@@ -90,6 +85,17 @@ class Unpacker:
                 choice = Choice(self._take(int), range(len(options)), tags)
                 return ctx.split(choice, lambda tag: self.build(options[tag], (site, tag)))
         return UNBOUND
+
+    def _site(self) -> tuple[Any, ...]:
+        """Tells this tree from others, alike on every pass: lists of one site share a layout."""
+        ctx, path = self.ctx, self._packed.paths[self._next : self._next + 1]
+        return (
+            *ctx.builder.loc[:3],
+            ctx.site(),
+            *path,
+            self._keep,
+            getattr(self._floats, "__name__", ""),
+        )
 
     def _list(self, item: Skeleton, site: tuple[Any, ...]) -> Any:
         ctx, length = self.ctx, self._take(int)
@@ -125,7 +131,7 @@ class Unpacker:
     def _default_factory(self, cls: type) -> Any:
         if cls is not defaultdict or self._cursors or self.ctx.function is self._packed.home:
             return None
-        return self.ctx.getattr(self._packed.nodes[len(self.nodes)], "default_factory")
+        return self.ctx.view(self._packed.nodes[len(self.nodes)]).factory
 
     def _stream(self, inner: Skeleton, site: tuple[Any, ...]) -> Any:
         builder = self.ctx.builder
@@ -219,6 +225,7 @@ def locate(
     builder = ctx.builder
     starts = dict(zip(packed.floats, vectors.offsets(builder, packed.float_values), strict=False))
 
+    @wraps(leaf)
     def place(spot: Spot) -> Any:
         return leaf(builder.index_op(ops.add, starts[spot.position], spot.start), spot)
 
