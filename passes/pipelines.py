@@ -23,7 +23,7 @@ _SCALAR = (
     Combine(),
     DeadCode(),
 )
-_VECTOR = ("bounds", "ascend", "fuse", "gather", "temporaries", "precompute", "vectorise")
+_VECTOR = ("bounds", "ascend", "fuse", "gather", "temporaries", "precompute", "vectorise", "sink")
 
 BEFORE: dict[Level, Sequence[Pass]] = {
     Level.O0: (),

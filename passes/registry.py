@@ -35,6 +35,7 @@ BUILT_IN = {
     "temporaries": "adsil.passes.loops.temporaries:Temporaries",
     "precompute": "adsil.passes.loops.precompute:Precompute",
     "vectorise": "adsil.passes.loops.vectorise:Vectorise",
+    "sink": "adsil.passes.loops.sink:Sink",
     "loops": "adsil.passes.loops:Loops",
     "differentiate": "adsil.passes.autodiff.differentiate:Differentiate",
     "batch": "adsil.passes.batch.entry:BatchPass",

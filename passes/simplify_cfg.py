@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 from adsil.ir import ops
@@ -28,8 +29,9 @@ class SimplifyControlFlow(Pass):
         if _shorten_edges(function, flow, level):
             flow = ControlFlow(function)
         pinned = pinned_values(function, level)
-        replacements: dict[Value, Value] = {}
-        remove_trivial_params(flow, replacements, _free_params(flow, pinned))
+        free = _free_params(flow, pinned)
+        replacements = _passed_round(flow, free)
+        remove_trivial_params(flow, replacements, free)
         joined = _join_chains(flow)
         function.blocks = [b for b in function.blocks if b in flow.incoming and b not in joined]
         replace_values(function, replacements)
@@ -110,6 +112,26 @@ def _free_params(flow: ControlFlow, pinned: set[Value]) -> set[Value]:
         for n, param in enumerate(block.params)
         if not pinned or pinned.isdisjoint([param, *(e.args[n] for _, e in flow.incoming[block])])
     }
+
+
+def _passed_round(flow: ControlFlow, free: set[Value]) -> dict[Value, Value]:
+    """The parameters that only ever hold one value, though they also pass it to each other."""
+    receivers: dict[Value, list[Value]] = defaultdict(list)
+    for block in flow.order[1:]:
+        for _, edge in flow.incoming[block]:
+            for arg, param in zip(edge.args, block.params, strict=True):
+                if param in free:
+                    receivers[arg].append(param)
+    held: dict[Value, Value | None] = {}  # None once two values have reached it
+    pending: list[tuple[Value, Value | None]] = [(v, v) for v in receivers if v not in free]
+    while pending:
+        source, value = pending.pop()
+        for param in receivers.get(source, ()):
+            met = value if held.get(param, value) is value else None
+            if param not in held or held[param] is not met:
+                held[param] = met
+                pending.append((param, met))
+    return {param: value for param, value in held.items() if value is not None}
 
 
 def _join_chains(flow: ControlFlow) -> set[Block]:

@@ -9,7 +9,7 @@ from itertools import accumulate
 
 from adsil.ir.analysis.loops import Loops
 from adsil.ir.analysis.memory import Aliasing, Region, base_of
-from adsil.ir.module import Block, Instruction
+from adsil.ir.module import Block, Instruction, Value
 
 
 class Stability:
@@ -23,6 +23,7 @@ class Stability:
         self._safe_afterwards = safe_afterwards
         instructions = [(b, i) for b in loops.order for i in b.instructions]
         self._number = {instruction: n for n, (_, instruction) in enumerate(instructions)}
+        self._first = {block: self._number[block.instructions[0]] for block in loops.order}
         threats: dict[Region, list[tuple[int, int]]] = defaultdict(list)
         for block, instruction in instructions:
             if instruction.op.writes or instruction.op.opaque:
@@ -40,13 +41,20 @@ class Stability:
             return False
         region = self._aliasing.accessed(read, position)
         starts, furthest = self._threatened.get(region, ((), []))
-        count = bisect_right(starts, number)
+        count = bisect_right(starts, self._birth(base_of(read.operands[position])))
         return (not count or furthest[count - 1] <= number) and self._safe_afterwards(region)
+
+    def _birth(self, array: Value) -> int:
+        """Where a value is defined. It cannot be an array that is allocated further on."""
+        if array.definition in self._number:
+            return self._number[array.definition]
+        block = self._loops.block_of.get(array)
+        return len(self._number) if block is None else max(self._first[block] - 1, 0)
 
     def _threat(self, write: Instruction, block: Block) -> tuple[int, int]:
         """The stretch of the function whose reads this write may follow and overwrite.
 
-        A write to a new array threatens no read that ran before that array was allocated.
+        A write to a new array threatens no read of an array that was at hand before it.
         """
         loops, number = self._loops, self._number
         allocation = None if write.op.opaque else base_of(write.operands[0]).definition

@@ -12,6 +12,7 @@ from adsil.ir import ops
 from adsil.ir.module import Value
 from adsil.passes.loops.dependence import Effects, Iterations, is_order_free
 from adsil.passes.loops.nest import LoopPass, Nest
+from adsil.passes.loops.sharing import share
 from adsil.passes.loops.structure import Body, For, substitute
 from adsil.passes.loops.sums import carries_only_free_sums
 
@@ -43,6 +44,7 @@ def _turn(nest: Nest, loop: For) -> Body:
     substitute(loop.arm, {old: mirrored})
     loop.body[:0] = first
     nest.values_changed()
+    share(nest, loop.arm)
     return [*before, loop]
 
 

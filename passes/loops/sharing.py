@@ -14,6 +14,7 @@ from adsil.passes.loops.nest import Nest
 from adsil.passes.loops.structure import Arm, Compound, For
 
 Contents = dict[Region, dict[tuple[Value, tuple[Form, ...]], Value]]
+_SMALL = range(-(2**31), 2**31)
 _INTEGER_ARITHMETIC = (ops.add, ops.sub, ops.mul, ops.min_, ops.max_, ops.len_)
 
 
@@ -78,6 +79,12 @@ class _Sharing:
         op, result = instruction.op, instruction.result
         if result.type is I64 and op in _INTEGER_ARITHMETIC:
             form = self._nest.forms.of(result)
-            return available.setdefault(form, result) if form.terms else const(form.constant)
+            if not form.terms:
+                return const(form.constant)
+            base = available.get(Form(form.terms))
+            if base is not None and form.constant in _SMALL and not instruction.may_fail:
+                instruction.op, instruction.attrs = ops.add, {"unchecked": True}
+                instruction.operands = [base, const(form.constant)]
+            return available.setdefault(form, result)
         attrs = (item for item in instruction.attrs.items() if item[0] != "unchecked")
         return available.setdefault((op, *instruction.operands, *attrs), result)

@@ -42,8 +42,9 @@ class _Temporaries:
                 arrays = {base_of(value) for value in instruction.uses() if value.type.is_array}
                 for array in arrays:
                     self._users[array].append(instruction)
-                if instruction.op not in _IN_PLACE:
-                    self._handed_on |= arrays if instruction.op is not ops.return_ else set()
+                is_in_place = instruction.op in _IN_PLACE and "field" not in instruction.attrs
+                if not is_in_place and instruction.op is not ops.return_:
+                    self._handed_on |= arrays
         self._reshaped_views = {
             base_of(i.result)
             for i in everything

@@ -1,7 +1,7 @@
 """Constants and identities on scalars.
 
 Each keeps the value to the bit, signed zeros and NaN included, and keeps the derivative and any
-error. The one exception is `pow`, which at -O2 becomes a few multiplications.
+error. The exceptions are at -O2: `pow` becomes a few multiplications, and a free sum is regrouped.
 """
 
 from __future__ import annotations
@@ -48,12 +48,26 @@ def _add(r: Rewriter, instruction: Instruction) -> Value | None:
     a, b = instruction.operands
     if b is ZERO or b is NO_DERIVATIVE:
         return a
+    if "reorder" in instruction.attrs and r.level is Level.O2:
+        return _twice_a_product(r, instruction)
     if a.type is I64 and isinstance(b, Const) and (inner := made_by(a, ops.add)):
         first, second = literal(inner[1]), literal(b)
         if first is not None and second is not None and first + second in INTEGERS:
             instruction.operands = [inner[0], const(first + second)]
             return inner[0] if first + second == 0 else None
     return None
+
+
+def _twice_a_product(r: Rewriter, instruction: Instruction) -> Value | None:
+    """The derivative of `x * x` adds one product twice. Doubling the partial is a step shorter."""
+    a, b = instruction.operands
+    product, earlier = made_by(b, ops.scale), made_by(a, ops.add)
+    is_free = a.definition is not None and "reorder" in a.definition.attrs
+    if not product or not (a is b or (is_free and earlier[1:] == [b])):
+        return None
+    r.merged.update((a, b, *product, *earlier))
+    doubled = r.op(ops.scale, product[0], r.op(ops.add, product[1], product[1]))
+    return doubled if a is b else r.op(ops.add, earlier[0], doubled, reorder=True)
 
 
 def _sub(r: Rewriter, instruction: Instruction) -> Value | None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from adsil.ir import ops
 from adsil.ir.analysis.memory import base_of
 from adsil.ir.builder import ONE, ZERO
-from adsil.ir.module import Instruction, Value
+from adsil.ir.module import NO_DERIVATIVE, Instruction, Value
 from adsil.passes.rewriter import FALSE, TRUE, Rewriter, Rule
 from adsil.passes.rules.algebra import literal, made_by
 
@@ -113,6 +113,12 @@ def _access(r: Rewriter, instruction: Instruction) -> None:
         instruction.attrs = {**instruction.attrs, "unchecked": True}
 
 
+def _accumulate(r: Rewriter, instruction: Instruction) -> Value | None:
+    _access(r, instruction)
+    is_idle = instruction.operands[-1] is NO_DERIVATIVE and not instruction.may_fail
+    return TRUE if is_idle else None
+
+
 def _alloc_array(r: Rewriter, instruction: Instruction) -> None:
     sizes = [0 if made_by(size, ops.len_) else literal(size) for size in instruction.operands]
     if sizes and all(size is not None and size >= 0 for size in sizes):
@@ -127,6 +133,6 @@ RULES: dict[ops.Op, Rule] = {
     ops.overlap: _overlap,
     ops.get: _access,
     ops.set_: _access,
-    ops.accumulate: _access,
+    ops.accumulate: _accumulate,
     ops.alloc_array: _alloc_array,
 }

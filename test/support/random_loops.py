@@ -151,7 +151,21 @@ class _Writer:
                 self.b.emit(op, *self.address(array), self.term())
             return state
 
-        self.loop(self.floats[0], array.type.rank if self.nests else 1, step)
+        depth = array.type.rank if self.nests else 1
+        if depth == 1 and self.nests and not self.indices and self.chance(0.3):
+            self.b.fold(self.n, [], lambda i, _: self.row(array, i))
+        else:
+            self.loop(self.floats[0], depth, step)
+
+    def row(self, array, index):
+        """One element, from a sum of its own."""
+        self.indices.append(index)
+        total = self.loop(
+            0.0, 1, lambda state: self.b.op(ops.add, state, self.term(), reorder=True)
+        )
+        self.b.emit(ops.set_, *self.address(array), self.b.op(ops.tanh, total))
+        self.indices.pop()
+        return []
 
     def temporary(self, rank):
         size = self.b.op(ops.add, self.n, MARGIN)
@@ -167,11 +181,32 @@ class _Writer:
             self.b.for_each([size] * rank, fill)
         self.arrays.append(array)
 
+    def steps(self):
+        """A loop that passes on an array, replacing or updating it each time."""
+        size = self.b.op(ops.add, self.n, MARGIN)
+        start = self.b.op(ops.alloc_array, size, type=F64) if self.chance(0.7) else self.given[0]
+
+        def step(_, carried):
+            count = len(self.arrays)
+            self.arrays.append(carried[0])
+            if self.chance(0.3):
+                self.write(carried[0])
+            self.temporary(1)
+            if self.chance(0.2):
+                self.write(self.arrays[-self.rng.choice([1, 2])])
+            following = self.arrays[-1]
+            del self.arrays[count:]
+            return [following]
+
+        self.arrays += self.b.fold(3, [start], step)
+
     def program(self):
         totals = []
         for _ in range(self.rng.choice([0, 0, 1, 2, 3])):
             roll = self.rng.random()
-            if roll < 0.4:
+            if roll < 0.12:
+                self.steps()
+            elif roll < 0.4:
                 self.temporary(self.depth())
             elif roll < 0.6:
                 self.write(self.rng.choice(self.arrays))
