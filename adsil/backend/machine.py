@@ -89,7 +89,7 @@ def absorb(module: Any, others: Iterable[Any], machine: Any) -> None:
             function.linkage = "internal"
     passes = llvm.create_new_module_pass_manager()
     passes.add_global_dead_code_eliminate_pass()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    _run(passes, module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
 
 
 def tidy(module: Any, machine: Any) -> None:
@@ -101,7 +101,7 @@ def tidy(module: Any, machine: Any) -> None:
     passes.add_simplify_cfg_pass()
     passes.add_instruction_combine_pass()
     passes.add_simplify_cfg_pass()
-    passes.run(module, builder)
+    _run(passes, module, builder)
 
 
 def optimise(module: Any, machine: Any) -> None:
@@ -112,4 +112,10 @@ def optimise(module: Any, machine: Any) -> None:
     passes = builder.getModulePassManager()
     passes.add_always_inliner_pass()  # the vector functions that the vectoriser has just called
     passes.add_global_dead_code_eliminate_pass()
+    _run(passes, module, builder)
+
+
+def _run(passes: Any, module: Any, builder: Any) -> None:
     passes.run(module, builder)
+    llvm.NewPassManager._dispose(passes)  # llvmlite's finaliser finds an empty method first
+    passes.detach()

@@ -40,7 +40,7 @@ from adsil.backend.support.objects import (
     unpack,
     width_of,
 )
-from adsil.backend.support.pool import empty_pool, give, take
+from adsil.backend.support.pool import MAX_CACHED_WHILE_GROWING, empty_pool, give, take
 from adsil.backend.support.primitives import call_compiled, clock_gettime, memcpy
 from adsil.backend.support.records import (
     DROPPABLE,
@@ -182,11 +182,12 @@ def enter(closure: int, arguments: Words, count: int) -> int:
         else:
             _restore_tapes(context, signature, inputs)
             free_all(context)
+            if context.cached_bytes > MAX_CACHED_WHILE_GROWING and context.site != GAVE_UP:
+                empty_pool(context)  # whoever handles the failure may need the memory
             if context.site == GAVE_UP:
                 instead = EXACT
             elif context.site == OVER_BUDGET:
                 instead = LEAN
-                empty_pool(context)
             elif not PyErr_Occurred():
                 _raise(context)
     give(context, scratch)
