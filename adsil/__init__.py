@@ -17,10 +17,19 @@ _HOMES = {
     "adsil.api.jacobians": ["jacfwd", "jacrev", "hessian"],
     "adsil.api.ravelling": ["ravel_pytree", "std_basis"],
     "adsil.api.custom": ["custom_vjp"],
+    "adsil.api.collection": ["collect"],
+    "adsil.api.mapping": [
+        *("vmap", "pmap", "axis_names", "axis_index", "private_axis"),
+        *("psum", "pmean", "pmax", "pmin", "all_gather"),
+    ],
+    "adsil.api.taps": ["id_tap", "id_print", "barrier_wait", "TapLog"],
+    "adsil.debug.explain.functions": ["explain"],
+    "adsil.debug.check.functions": ["check_grads"],
 }
 __all__ = [name for names in _HOMES.values() for name in names]
 
 if TYPE_CHECKING:
+    from adsil.api.collection import collect as collect
     from adsil.api.custom import custom_vjp as custom_vjp
     from adsil.api.derivatives import grad as grad
     from adsil.api.derivatives import jit as jit
@@ -31,8 +40,24 @@ if TYPE_CHECKING:
     from adsil.api.jacobians import hessian as hessian
     from adsil.api.jacobians import jacfwd as jacfwd
     from adsil.api.jacobians import jacrev as jacrev
+    from adsil.api.mapping import all_gather as all_gather
+    from adsil.api.mapping import axis_index as axis_index
+    from adsil.api.mapping import axis_names as axis_names
+    from adsil.api.mapping import pmap as pmap
+    from adsil.api.mapping import pmax as pmax
+    from adsil.api.mapping import pmean as pmean
+    from adsil.api.mapping import pmin as pmin
+    from adsil.api.mapping import private_axis as private_axis
+    from adsil.api.mapping import psum as psum
+    from adsil.api.mapping import vmap as vmap
     from adsil.api.ravelling import ravel_pytree as ravel_pytree
     from adsil.api.ravelling import std_basis as std_basis
+    from adsil.api.taps import TapLog as TapLog
+    from adsil.api.taps import barrier_wait as barrier_wait
+    from adsil.api.taps import id_print as id_print
+    from adsil.api.taps import id_tap as id_tap
+    from adsil.debug.check.functions import check_grads as check_grads
+    from adsil.debug.explain.functions import explain as explain
     from adsil.ir.errors import CompileError as CompileError
 
 

@@ -40,10 +40,11 @@ def mark_stops(function: Function) -> None:
     for block in flow.order:
         last = block.terminator
         starts = returning[_run(last.loc)]
-        if last.op is ops.return_ and not any(flow.dominates(start, block) for start in starts):
+        is_written = last.op is ops.return_ and not _is_implied(last, function)
+        if is_written and not any(flow.dominates(start, block) for start in starts):
             _mark_return(block)
             starts.append(block)
-    starts_at = {block: block.instructions[0].loc for block in flow.order}
+    places = _places(flow)
     for block in flow.order:
 
         def stops(before: Location, after: Location, block: Block = block) -> list[Instruction]:
@@ -57,7 +58,48 @@ def mark_stops(function: Function) -> None:
                 and not any(flow.dominates(start, block) for start in returning[_run(site)])
             ]
 
-        _mark_block(function, block, stops, starts_at)
+        _mark_block(function, block, stops, places)
+
+
+def _bookkeeping(flow: ControlFlow) -> set[Instruction]:
+    """What only takes stock where a statement's paths meet. It bears that line but is no run of it."""
+    blocks_of: dict[Run, dict[Block, None]] = defaultdict(dict)
+    found = set()
+    for block in flow.order:
+        is_join = len(flow.incoming[block]) > 1
+        for instruction in block.instructions:
+            earlier = blocks_of[_run(instruction.loc)]
+            if (instruction.op.is_debug and {"joined", "done"} & instruction.attrs.keys()) or (
+                is_join
+                and instruction.op in (ops.len_, ops.br)
+                and any(flow.dominates(other, block) for other in reversed(earlier))
+            ):
+                found.add(instruction)
+            else:
+                is_join, earlier[block] = False, None
+    return found
+
+
+def _places(flow: ControlFlow) -> dict[Block, list[Location]]:
+    """Where each instruction counts as being. Bookkeeping goes with the code that follows."""
+    bookkeeping = _bookkeeping(flow)
+    places: dict[Block, list[Location]] = {}
+    for block in sorted(reversed(flow.order), key=lambda block: block.terminator in bookkeeping):
+        last = block.terminator
+        after = places.get(last.edges[0].block) if last in bookkeeping else None
+        backwards = [after[0] if after else last.loc]
+        for instruction in reversed(block.instructions[:-1]):
+            backwards.append(backwards[-1] if instruction in bookkeeping else instruction.loc)
+        places[block] = backwards[::-1]
+    return places
+
+
+def _is_implied(last: Instruction, function: Function) -> bool:
+    """Whether a `return` is only where a body of several lines ends, and stands at its `def`."""
+    frame = function.frame
+    return last.loc[:3] == (frame.file, frame.line, frame.column) and any(
+        i.loc.scope.frame is frame and i.loc.line != frame.line for i in function.instructions()
+    )
 
 
 def _mark_return(block: Block) -> None:
@@ -76,16 +118,16 @@ def _mark_block(
     function: Function,
     block: Block,
     stops: Callable[[Location, Location], list[Instruction]],
-    starts_at: dict[Block, Location],
+    places: dict[Block, list[Location]],
 ) -> None:
     old, last = block.instructions, block.terminator
     block.instructions = []
-    for instruction, following in pairwise(old):
+    for instruction, (place, following) in zip(old, pairwise(places[block]), strict=False):
         block.instructions.append(instruction)
         if instruction.op is ops.debug_return:
             block.instructions.append(_marker(ops.debug_stop, instruction.loc))
-        block.instructions += stops(instruction.loc, following.loc)
-    on_edges = [stops(last.loc, starts_at[edge.block]) for edge in last.edges]
+        block.instructions += stops(place, following)
+    on_edges = [stops(places[block][-1], places[edge.block][0]) for edge in last.edges]
     is_common = len({len(markers) for markers in on_edges}) == 1
     block.instructions += [*on_edges[0], last] if is_common else [last]
     for edge, markers in zip(last.edges, on_edges, strict=True):

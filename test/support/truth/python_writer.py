@@ -126,6 +126,8 @@ class _Writer:
     def object(self, names, depth):
         part, value, a = self.pick(names.parts), self.number(names), self.pick(names.floats)
         form = self.pick([f"{part}.state = {value}", f"{a} = {part}.respond({a})", None])
+        if not form and depth > 1:  # docs/debugging.md lists such an alias among the limits
+            return self.scalar(names, depth)
         self.line(depth, form or f"{self.target(names.parts, ['same'])} = {part}")
 
     def call(self, names, depth):

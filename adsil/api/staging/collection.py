@@ -1,0 +1,124 @@
+"""`collect` in compiled code."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from adsil.api import collection as api
+from adsil.api.staging.packing import parts
+from adsil.api.staging.regions import enclose, name_of
+from adsil.api.staging.transforms import StagedTransform, innermost, makes_transforms, require_names
+from adsil.api.staging.unpacking import derivative
+from adsil.api.transform import Transform
+from adsil.frontend.arrays import Array
+from adsil.frontend.context import Context
+from adsil.frontend.values import Refusal
+from adsil.ir.types import F64
+from adsil.passes.collect.entry import add_collection
+from adsil.passes.collect.log import Column
+from adsil.runtime import trees
+from adsil.runtime.collected import DTYPES, describe, gather, gather_slopes
+
+Keywords = dict[str, Any]
+
+makes_transforms(api.collect)
+
+
+def with_names(ctx: Context, function: Any, args: Sequence[Any], kwargs: Keywords) -> Any:
+    with ctx.naming(innermost(function)):
+        return ctx.call(function, args, kwargs)
+
+
+def _record(
+    ctx: Context,
+    function: Any,
+    args: Sequence[Any],
+    kwargs: Keywords,
+    patterns: Sequence[str],
+    history: bool,
+    derivatives: bool,
+) -> tuple[Any, list[Column], list[Any]]:
+    """The result, the columns, and the log. Slopes are followed by the result's floats."""
+    require_names(ctx)
+    named = StagedTransform(Transform(f"{__name__}.with_names", id), function)
+    region = enclose(ctx, named, args, kwargs, (), lambda result: (result, None))
+    if derivatives and not region.outputs:
+        raise Refusal(f"{name_of(function)} returns no float, so nothing has a derivative")
+    outputs = region.outputs if derivatives else None
+    recording, columns = add_collection(ctx.module, region.function, patterns, history, outputs)
+    results = ctx.builder.call(recording, region.operands)
+    result, _ = region.finish(results)
+    found = [
+        Array(array, tuple(ctx.builder.shape(array)), True)
+        for array in results[len(region.function.result_types) :]
+    ]
+    if derivatives:
+        found.append(derivative(ctx, region.output, region.output.float_values))
+    return result, columns, found
+
+
+def log(ctx: Context, function: Any, args: Sequence[Any], kwargs: Keywords, **options: Any) -> Any:
+    result, columns, found = _record(ctx, function, args, kwargs, **options)
+    return result, describe(columns), *found
+
+
+def collect(
+    ctx: Context, function: Any, args: Sequence[Any], kwargs: Keywords, **options: Any
+) -> Any:
+    result, columns, (entries, floats, integers, *rest) = _record(
+        ctx, function, args, kwargs, **options
+    )
+    history, rows_by_name = options["history"], {name: None for name, _ in columns}
+    if len(rows_by_name) < len(columns):
+        name = next(a.name for a, b in zip(columns, columns[1:], strict=False) if a.name == b.name)
+        help = "leave it out of the patterns, or call collect from plain Python"
+        raise Refusal(f"compiled code cannot collect '{name}', whose type varies", help)
+    values, derivatives = ctx.make(dict, {}), ctx.make(dict, {})
+    for column, (name, type) in enumerate(columns):
+        rows = ctx.call(_rows, [entries, column, history])
+
+        def add(name: str = name, type: Any = type, rows: Any = rows) -> None:
+            element = type.element or type
+            numbers, dtype = floats if element is F64 else integers, DTYPES[element]
+            stack = ctx.call(_values, [name, rows, numbers, type.rank, dtype])
+            ctx.setitem(values, name, stack if history else ctx.getitem(stack, 0))
+            if rest and element is F64:
+                ctx.setitem(derivatives, name, _slopes(ctx, rows, type.rank, history, *rest))
+
+        ctx.branch(ctx.length(rows), add, lambda: None)
+    return (result, values, derivatives) if rest else (result, values)
+
+
+def _rows(entries: Any, column: int, history: bool) -> Any:
+    if history:
+        return entries[entries[:, 0] == column]
+    return entries[column : column + int(entries[column, 0] == column)]
+
+
+def _values(name: str, rows: Any, numbers: Any, rank: int, dtype: str) -> Any:
+    if rank and np.any(rows[:, 2:] != rows[0, 2:]):
+        raise ValueError(f"the history of '{name}' cannot be stacked, as its shape varies")
+    return gather(rows, numbers, rank).astype(dtype)
+
+
+def _slopes(ctx: Context, rows: Any, rank: int, history: bool, slopes: Any, outputs: Any) -> Any:
+    first: Any = 0
+
+    def visit(node: Any) -> Any:
+        nonlocal first
+        if node is None:
+            return None
+        if not trees.is_node(cls := ctx.python_type(node)):
+            shape = ctx.call(np.shape, [node])
+            stack = ctx.call(gather_slopes, [rows, slopes, rank, first, shape])
+            first = ctx.binary("add", first, ctx.call(np.size, [node]))
+            return stack if history else ctx.getitem(stack, 0)
+        if (children := parts(ctx, node)) is None:
+            message = "compiled code cannot collect the derivatives of a list that grew in a loop"
+            raise Refusal(message, "return it as an array")
+        return ctx.make(cls, {key: visit(child) for key, child in children.items()})
+
+    return visit(outputs)
