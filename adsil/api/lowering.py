@@ -21,6 +21,7 @@ from adsil.frontend.values import PathEnded
 from adsil.ir.module import Function, Module, Value
 from adsil.passes.autodiff.activity import holds_floats
 from adsil.passes.base import Level
+from adsil.passes.taps import resolve_forks
 from adsil.runtime import trees
 from adsil.runtime.widening import copy_together, overlapping, widen
 
@@ -63,6 +64,7 @@ def lower(
         return pack(ctx, result, "the result").values, (call, wrt)
 
     program = stage(body, innermost(f), variables=True, keep_named=level is not Level.O2, bake=True)
+    resolve_forks(program.module, program.function)
     call, wrt = program.extra
     if not call.job.is_final and learn:  # a run shows what a custom_vjp in Python returns
         copied = trees.map_floats(copy, (args, kwargs or {}), keep=True)

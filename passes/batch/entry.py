@@ -29,7 +29,7 @@ _NO_MASK = unset(array_type(I1, 1))
 
 @dataclass(frozen=True)
 class BatchPass(Pass):
-    """Add @f_vmap, or with a backend @f_pmap, which maps the first axis of the `over` parameters."""
+    """Add @f_vmap, or with a backend @f_pmap, mapped over the parameters at `over`."""
 
     name = "batch"
     func: str = "f"

@@ -32,6 +32,7 @@ from adsil.ir.errors import CompileError
 from adsil.ir.module import Module, Value
 from adsil.passes.base import Level
 from adsil.passes.pipelines import optimise
+from adsil.passes.taps import resolve_forks
 from adsil.runtime import trees
 from adsil.runtime.plan import Connect, Plan
 
@@ -88,6 +89,7 @@ class _Attempt:
             self.assumptions.distinct = False
             raise _Disproved
         later = [module.functions[name] for name in self.outputs.entries]
+        resolve_forks(module, function)
         optimise(module, [function, *later], level)
         written = [n for n in written_parameters(module, function) if passed[n].writable]
         self._require_data([passed[n] for n in written])

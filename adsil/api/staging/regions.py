@@ -22,6 +22,7 @@ from adsil.frontend.values import BAD, Abandoned, PathEnded, Refusal
 from adsil.ir import ops
 from adsil.ir.builder import Builder
 from adsil.ir.module import Function, Value
+from adsil.passes.taps import resolve_forks
 from adsil.runtime.trees import argument_names
 
 Split = Callable[[Any], tuple[Any, Any]]
@@ -123,6 +124,7 @@ def enclose(
         return results, (out.packed, rest, results)
 
     outlined = outline(ctx, body, name=name_of(function), like=innermost(function))
+    resolve_forks(ctx.module, outlined.function)
     operands = [*whole.values, *outlined.captures]
     if not outlined.returns:
         end_with_call(ctx, outlined.function, operands)

@@ -62,8 +62,7 @@ class Rank(Member):
         self._errands: list[bytes] = []
         self._failure: BaseException | None = None  # once every rank knows that the launch is over
 
-    def tell_others(self, function: Callable[..., None], *args: Any) -> None:
-        """Have every other rank call a function, by the end of the launch."""
+    def tell_other_processes(self, function: Callable[..., None], *args: Any) -> None:
         self._errands.append(pickle.dumps((function, args)))
 
     def check(self) -> None:
@@ -82,7 +81,7 @@ class Rank(Member):
         for rank, (other, count, errands) in enumerate(envelopes):
             if rank != self._rank:
                 for function, args in map(pickle.loads, errands):
-                    function(*args)
+                    function(self.launch.number, *args)
                 if other.subject == _FAILED:
                     self._communicator.recv(source=rank)
             if other.subject == _FAILED and not self._failure:

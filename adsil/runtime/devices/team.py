@@ -42,7 +42,7 @@ class Launch:
 
     def __init__(self, settings: Settings, worker: Worker, count: int, args: Sequence[Any]) -> None:
         self.settings, self.worker, self.count, self._args = settings, worker, count, args
-        self.number = next(_launches)
+        self.number: int = memberships()[0].launch.number if memberships() else next(_launches)
         self.tap_lock = threading.RLock()  # a tap need not be safe for threads
 
     def shares(self, workers: int) -> list[range]:
@@ -80,6 +80,9 @@ class Member:
     def check(self) -> None:
         """Raise `Stopped` if another worker has failed."""
         raise NotImplementedError
+
+    def tell_other_processes(self, function: Callable[..., None], *args: Any) -> None:
+        """Have each call a function by the end of the launch, with its number and then `args`."""
 
     def work(self) -> Sequence[Any]:
         before, outer_check = memberships(), getattr(this_thread, "check", None)
@@ -136,7 +139,7 @@ def _total(parts: Sequence[Any]) -> Any:
 
 
 def _sum_in_order(array: Any, axis: int) -> Any:
-    """From the first device to the last, however they are shared out. The axis keeps a size of 1."""
+    """From the first device to the last, however they are shared out. The axis stays, of size 1."""
     rows = np.moveaxis(array, axis, 0)
     if not len(rows):
         return array

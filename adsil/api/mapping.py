@@ -1,0 +1,125 @@
+"""`vmap`, `pmap`, and the collectives over their axes."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Hashable
+from numbers import Integral
+from typing import Any, NoReturn
+
+from adsil.api.transform import Transform, staged_in
+from adsil.runtime import trees
+
+PRIVATE = "<private axis "  # how the name of one starts
+BACKENDS = ("threads", "mpi")
+
+_STAGING = "adsil.api.staging.mapping"
+_private_axes = itertools.count(1)
+
+
+@staged_in(_STAGING)
+def vmap(
+    f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, axis_name: Hashable = None
+) -> Callable[..., Any]:
+    """`f` over each index of an axis of its arguments, compiled as one loop or as vector lanes.
+
+    `in_axes` and `out_axes` are an int, None for what is not mapped, or a tree of those that
+    follows the arguments or the result as far as it goes. Keyword arguments are mapped over axis 0.
+    """
+    return _mapped("vmap", f, in_axes, out_axes, axis_name)
+
+
+@staged_in(_STAGING)
+def pmap(
+    f: Callable[..., Any],
+    axis_name: Hashable = None,
+    *,
+    in_axes: Any = 0,
+    out_axes: Any = 0,
+    backend: str = "threads",
+) -> Callable[..., Any]:
+    """Like `vmap`, but each index is a device, and threads or MPI ranks share out the devices."""
+    if backend not in BACKENDS:
+        raise ValueError(f"backend must be 'threads' or 'mpi', not {backend!r}")
+    if backend == "mpi":
+        from adsil.runtime.devices.ranks import world
+
+        world()  # from now on, the other ranks notice if this one's program ends
+    return _mapped("pmap", f, in_axes, out_axes, axis_name, backend=backend)
+
+
+def _mapped(kind: str, f: Any, in_axes: Any, out_axes: Any, name: Hashable, **more: str) -> Any:
+    hash(name)
+    axes = {"in_axes": _axes(in_axes, "in_axes"), "out_axes": _axes(out_axes, "out_axes")}
+    return Transform(f"{_STAGING}.{kind}", f, **axes, axis_name=name, **more)
+
+
+def _axes(tree: Any, path: str, depth: int = 0) -> Any:
+    """The same tree, with a dict for each of its nodes."""
+    if tree is None:
+        return None
+    if isinstance(tree, Integral) and not isinstance(tree, bool):
+        return int(tree)
+    if not trees.is_node(type(tree)) or depth > trees.MAX_DEPTH:
+        raise TypeError(f"{path} is {tree!r}, but should be an int, None, or a tree of those")
+    return {
+        key: _axes(child, trees.child_path(path, type(tree), key), depth + 1)
+        for key, child in trees.parts(tree).items()
+    }
+
+
+@staged_in(_STAGING)
+def axis_names() -> tuple[Hashable, ...]:
+    """The names that a collective may use here, outermost first. A constant in compiled code."""
+    return ()
+
+
+@staged_in(_STAGING)
+def private_axis() -> str:
+    """A new axis name, which `axis_names` leaves out."""
+    return f"{PRIVATE}{next(_private_axes)}>"
+
+
+def unbound(name: object, bound: tuple[Hashable, ...]) -> str:
+    known = f"the names bound here are {', '.join(map(repr, bound))}"
+    return f"unbound axis name {name!r}: {known if bound else 'no name is bound here'}"
+
+
+def _outside(name: object) -> NoReturn:
+    raise NameError(f"{unbound(name, ())}; pass it to vmap or pmap as axis_name")
+
+
+@staged_in(_STAGING)
+def axis_index(axis_name: Hashable) -> int:
+    """This lane's or device's index along the axis."""
+    _outside(axis_name)
+
+
+@staged_in(_STAGING)
+def psum(x: Any, axis_name: Hashable) -> Any:
+    """Each leaf summed over the axis, from its first index to its last."""
+    _outside(axis_name)
+
+
+@staged_in(_STAGING)
+def pmean(x: Any, axis_name: Hashable) -> Any:
+    """Each leaf's mean over the axis."""
+    _outside(axis_name)
+
+
+@staged_in(_STAGING)
+def pmax(x: Any, axis_name: Hashable) -> Any:
+    """Each leaf's maximum over the axis. The derivative goes to the first lane that has it."""
+    _outside(axis_name)
+
+
+@staged_in(_STAGING)
+def pmin(x: Any, axis_name: Hashable) -> Any:
+    """Each leaf's minimum over the axis. The derivative goes to the first lane that has it."""
+    _outside(axis_name)
+
+
+@staged_in(_STAGING)
+def all_gather(x: Any, axis_name: Hashable) -> Any:
+    """Each leaf of every lane, stacked along a new first axis."""
+    _outside(axis_name)

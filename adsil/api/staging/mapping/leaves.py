@@ -1,0 +1,151 @@
+"""A staged tree as its numbers and arrays, and an outline of the rest.
+
+Unlike a `Packed`, this can be built again from leaves of other shapes.
+`adsil.runtime.taps.delivery` describes outlines.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adsil.api.staging.packing import parts, too_deep
+from adsil.frontend.arrays import Array, from_ir
+from adsil.frontend.context import Context
+from adsil.frontend.values import (
+    BAD,
+    NUMPY_TYPES,
+    Abandoned,
+    Choice,
+    Refusal,
+    is_constant,
+    is_numpy,
+    kind_of,
+)
+from adsil.ir.module import Value
+from adsil.passes.views import new_array, read, write
+from adsil.runtime import trees
+from adsil.runtime.taps.delivery import Outline, leaf_count
+
+
+class Leaf(NamedTuple):
+    value: Any  # a number or an `Array`
+    path: str
+    axis: Any  # its entry in the tree of axes
+    lists: int = 0  # how many of its first axes are those of lists
+
+
+def as_leaf(ctx: Context, value: Any) -> Any:
+    """The value if it is a number or an array, or else None."""
+    if value is BAD:
+        raise Abandoned
+    if isinstance(value, np.ndarray):
+        return ctx.outer(value)
+    is_number = kind_of(value) and (is_numpy(value) or ctx.python_type(value) in NUMPY_TYPES)
+    return value if is_number or isinstance(value, Array) else None
+
+
+def child_axes(
+    axes: Any, cls: type, children: Mapping[Any, Any] | None, path: str
+) -> dict[Any, Any]:
+    """The entry for each child of a node, from the node's own."""
+    if not isinstance(axes, dict):
+        return dict.fromkeys(children or (), axes)
+    if children is None or children.keys() != axes.keys():
+        keys = ", ".join(map(repr, axes))
+        wanted = f"{len(axes)} entries" if list(axes) == list(range(len(axes))) else f"{keys}"
+        raise Refusal(f"{path} is {trees.describe(cls, children)}, but its axes list {wanted}")
+    return axes
+
+
+def flatten(
+    ctx: Context, value: Any, path: str, leaves: list[Leaf], axes: Any = None, depth: int = 0
+) -> Outline:
+    if depth > trees.MAX_DEPTH:
+        raise too_deep()
+    leaf, cls = as_leaf(ctx, value), ctx.python_type(value)
+    children = parts(ctx, value) if trees.is_node(cls) and type(value) is not Choice else None
+    entries = child_axes(axes, cls, children, path) if value is not None else {}
+    if leaf is not None:
+        leaves.append(Leaf(leaf, path, axes))
+        return "leaf", None if isinstance(leaf, Array) else cls
+    if children is not None:
+        outlines = [
+            flatten(ctx, child, trees.child_path(path, cls, key), leaves, entries[key], depth + 1)
+            for key, child in children.items()
+        ]
+        return "node", cls, tuple(children), tuple(outlines)
+    if cls is list:
+        return _flatten_list(ctx, value, path, leaves, axes)
+    if is_constant(value):
+        return "constant", value
+    what = "of a kind that depends on the data" if type(value) is Choice else f"a {cls.__name__}"
+    raise Refusal(
+        f"{path} is {what}", "use numbers, arrays, and tuples, lists, dicts or objects of those"
+    )
+
+
+def _flatten_list(ctx: Context, items: Any, path: str, leaves: list[Leaf], axis: Any) -> Outline:
+    """One that grows at run time: each leaf of its items becomes an array over them."""
+    found: list[Any] = []
+
+    def column(position: int) -> None:
+        def item(index: Value) -> Any:
+            own: list[Leaf] = []
+            outline = flatten(ctx, ctx.getitem(items, ctx.scalar(index)), f"{path}[...]", own, axis)
+            if not own:
+                raise Refusal(f"the items of {path} hold no number, and are not known in advance")
+            found[:] = outline, own[position]
+            return own[position].value
+
+        rows = ctx.run_time_list(ctx.ir(ctx.length(items)), item, (ctx.site(), path, position))
+        array = ctx.call(np.array, [rows])
+        leaves.append(found[1]._replace(value=array, lists=found[1].lists + 1))
+
+    column(0)
+    for position in range(1, leaf_count(found[0])):
+        column(position)
+    return "list", found[0]
+
+
+def rebuild(ctx: Context, outline: Outline, leaves: Iterator[Any], site: Any) -> Any:
+    """A leaf in a list has the list's items along its first axis."""
+    match outline:
+        case ("leaf", _):
+            return next(leaves)
+        case ("node", cls, keys, children):
+            pairs = zip(keys, children, strict=True)
+            return ctx.make(cls, {k: rebuild(ctx, c, leaves, (site, k)) for k, c in pairs}, site)
+        case ("list", item):
+            columns = [next(leaves) for _ in range(leaf_count(item))]
+
+            def row(index: Value) -> Any:
+                picked = [ctx.getitem(column, ctx.scalar(index)) for column in columns]
+                return rebuild(ctx, item, iter(picked), (site, ...))
+
+            return ctx.run_time_list(columns[0].shape[0], row, site)
+    return outline[1]
+
+
+def ir_of(ctx: Context, leaf: Any) -> Value:
+    value: Value = leaf.value if isinstance(leaf, Array) else ctx.ir(leaf)
+    return value
+
+
+def in_memory(ctx: Context, leaf: Any) -> Value:
+    """The array, or a new ref that holds the number."""
+    value = ir_of(ctx, leaf)
+    if value.type.is_array:
+        return value
+    ref = new_array(ctx.builder, value.type, [])
+    write(ctx.builder, ref, value)
+    return ref
+
+
+def like(ctx: Context, leaf: Any, memory: Value) -> Any:
+    """What new memory of the leaf's shape holds, as the leaf's kind of value."""
+    if isinstance(leaf, Array):
+        return from_ir(ctx, memory, dense=True).replace(shape=leaf.shape)
+    return ctx.scalar(read(ctx.builder, memory), is_numpy(leaf))

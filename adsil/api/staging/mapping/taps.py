@@ -1,0 +1,175 @@
+"""`id_tap` and `id_print` in compiled code.
+
+A tapped float passes through memory of its own, whose shadow is the derivative that flows into it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from types import CodeType
+from typing import Any
+
+from adsil.api import taps as api
+from adsil.api.staging.mapping.axes import environment, key_of
+from adsil.api.staging.mapping.leaves import Leaf, flatten, in_memory, like
+from adsil.api.staging.packing import parts
+from adsil.frontend.arrays import Array
+from adsil.frontend.context import Context
+from adsil.frontend.functions import Bound, Closure
+from adsil.frontend.registry import intrinsic
+from adsil.frontend.state import Store
+from adsil.frontend.values import UNBOUND, Refusal, Scalar, Staged
+from adsil.ir import ops
+from adsil.ir.types import F64
+from adsil.runtime import trees
+from adsil.runtime.taps.delivery import Applied, Inner, Outline, Tap, leaf_count
+from adsil.runtime.taps.printing import Printer
+
+
+@intrinsic(api.id_tap)
+def _id_tap(
+    ctx: Context, tap: Any, x: Any, *, result: Any = None, tap_with_device: Any = False
+) -> Any:
+    function = _in_python(ctx, tap, "the tap")
+    if not callable(function):
+        raise Refusal("id_tap takes the tap first, and then the value")
+    return _tap(ctx, function, x, result, bool(ctx.constant(tap_with_device, "tap_with_device")))
+
+
+@intrinsic(api.id_print)
+def _id_print(
+    ctx: Context, x: Any, *, output_stream: Any = None, threshold: Any = None, **labels: Any
+) -> Any:
+    printer = Printer(
+        *ctx.builder.loc[:2],
+        _in_python(ctx, output_stream, "output_stream"),
+        ctx.constant(threshold, "threshold"),
+        tuple((name, ctx.constant(label, f"the label {name}")) for name, label in labels.items()),
+    )
+    return _tap(ctx, printer, x, None, False)
+
+
+@intrinsic(api.barrier_wait)
+def _barrier_wait(ctx: Context) -> None:
+    """Compiled code goes on from a tap only once it is delivered."""
+
+
+def _tap(ctx: Context, function: Any, x: Any, result: Any, with_device: bool) -> Any:
+    leaves, axes = list[Leaf](), environment(ctx)
+    outline = flatten(ctx, x, "the tapped value", leaves)
+    is_held = list(_held(outline, False)) if result is None else [False] * len(leaves)
+    operands = [in_memory(ctx, leaf.value) for leaf in leaves]
+    for n, leaf in enumerate(leaves):
+        if isinstance(leaf.value, Array) and leaf.value.element is F64 and not is_held[n]:
+            operands[n] = ctx.builder.op(ops.fork, operands[n])
+    axes.taps += 1
+    names = tuple((key_of(name), name) for name in axes.names)
+    host = ctx.host(Tap(function, outline, axes.taps, with_device, names))
+    ctx.builder.emit(ops.tap, *operands, host=host)
+    if result is not None:
+        return result
+    passed = []
+    for (value, *_), memory in zip(leaves, operands, strict=True):
+        if memory.type.element is F64 and isinstance(value, Array):
+            value = value.replace(value=memory)
+        elif memory.type.element is F64:
+            is_int = value.is_int if type(value) is Scalar else None
+            value = like(ctx, value, memory)
+            value.is_int = is_int
+        passed.append(value)
+    return _passed_on(ctx, x, outline, iter(passed))
+
+
+def _held(outline: Outline, is_held: bool) -> Iterator[bool]:
+    """For each leaf, whether something holds it that must go on holding that very array."""
+    if outline[0] == "node":
+        for child in outline[3]:
+            yield from _held(child, is_held or trees.is_mutable(outline[1]))
+    else:
+        yield from [is_held] * leaf_count(outline)
+
+
+def _passed_on(ctx: Context, x: Any, outline: Outline, leaves: Iterator[Any]) -> Any:
+    """`x` with the tapped floats. Whatever compiled code can change stays the same object."""
+    if outline[0] != "node":
+        own = [next(leaves) for _ in range(leaf_count(outline))]
+        return own[0] if outline[0] == "leaf" else x
+    _, cls, keys, outlines = outline
+    old = parts(ctx, x) or {}
+    new = {k: _passed_on(ctx, old[k], o, leaves) for k, o in zip(keys, outlines, strict=True)}
+    changed = [key for key in keys if not _is_same(old[key], new[key])]
+    can_change = isinstance(x, Store) and not x.is_outer and x.made_at >= ctx.unit.clock
+    if changed and not (can_change and trees.is_mutable(cls)):
+        return ctx.make(cls, new, (ctx.site(), len(keys), cls))
+    for key in changed:
+        if issubclass(cls, list | dict):
+            ctx.setitem(x, key, new[key])
+        else:
+            ctx.call(object.__setattr__, [x, key, new[key]])
+    return x
+
+
+def _is_same(old: Any, new: Any) -> bool:
+    return old is new or (isinstance(old, Array) and old.value is new.value)
+
+
+def _in_python(ctx: Context, value: Any, what: str) -> Any:
+    """What a staged callable, or something that it refers to, is to Python."""
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), [_in_python(ctx, item, what) for item in value])
+    if not isinstance(value, Staged):
+        return value
+    if type(value) is Closure:
+        return _inner_function(ctx, value)
+    if type(value) is Bound:
+        function, receiver = (_in_python(ctx, v, what) for v in (value.function, value.receiver))
+        return Applied(function, (receiver,))
+    if ctx.python_type(value) is partial:
+        function, args, keywords = (ctx.getattr(value, n) for n in ("func", "args", "keywords"))
+        named = tuple((ctx.fields(keywords) or {}).items())
+        return Applied(*_in_python(ctx, (function, args, named), what))
+    if isinstance(value, Store) and value.is_outer:
+        return ctx.reads.fixed[id(value)]
+    if type(value) is Scalar and value.known is not None:
+        return value.known
+    raise Refusal(
+        f"a tap runs in Python, and {what} belongs to compiled code",
+        "tap numbers along with the value; reach a list or an object through a global or a closure",
+    )
+
+
+def _inner_function(ctx: Context, closure: Closure) -> Inner:
+    path, code = _code_of(closure)
+    variables = []
+    for name in code.co_freevars:
+        holder = closure.parent
+        while holder is not None and name not in holder.slots:
+            holder = holder.parent
+        if holder is not None and holder.slots[name] is not UNBOUND:
+            if holder.slots[name] is closure or name in closure.source.scope.nonlocals:
+                raise Refusal(
+                    f"a tap that is defined in compiled code cannot use '{name}' like this"
+                )
+            variables.append(
+                (name, _in_python(ctx, holder.slots[name], f"'{name}', which it uses,"))
+            )
+    defaults = [
+        (n, _in_python(ctx, v, f"the default of '{n}'")) for n, v in closure.defaults.items()
+    ]
+    return Inner(closure.home, path, tuple(variables), tuple(defaults))
+
+
+def _code_of(closure: Closure) -> tuple[tuple[int, ...], CodeType]:
+    """The outermost code object of that name whose work all lies within the definition."""
+    node = closure.source.scope.node
+    start, end = (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset)
+    pending: list[tuple[tuple[int, ...], CodeType]] = [((), closure.home.__code__)]
+    for path, code in pending:
+        spots = [(line, left) for line, _, left, right in code.co_positions() if right]
+        is_named = code.co_name == getattr(node, "name", "<lambda>")
+        if path and is_named and spots and all(start <= spot <= end for spot in spots):
+            return path, code
+        inner = enumerate(code.co_consts)
+        pending += [((*path, n), each) for n, each in inner if isinstance(each, CodeType)]
+    raise Refusal("cannot find this tap's code", "define it outside the compiled function")

@@ -1,0 +1,200 @@
+"""Stages one lane's call as a function, and maps that.
+
+Only the mapped leaves become its parameters. All else is captured, like a closure's values, so
+what is constant outside is constant inside, and lanes cannot change the objects that they share.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+from adsil.api import mapping as api
+from adsil.api.staging.mapping.axes import binding, key_of
+from adsil.api.staging.mapping.leaves import Leaf, as_leaf, child_axes, flatten, ir_of, rebuild
+from adsil.api.staging.overlaps import are_distinct
+from adsil.api.staging.packing import parts, too_deep
+from adsil.api.staging.regions import name_of, unreachable
+from adsil.api.staging.transforms import innermost, makes_transforms, settings
+from adsil.frontend.arrays import Array, from_ir
+from adsil.frontend.context import Context
+from adsil.frontend.staging import outline
+from adsil.frontend.values import PathEnded, Refusal, is_numpy
+from adsil.ir.module import Value
+from adsil.ir.types import array_type
+from adsil.passes.batch.axis import Axis
+from adsil.passes.batch.entry import add_mapping
+from adsil.passes.views import view_of
+from adsil.runtime import trees
+
+Keywords = dict[str, Any]
+Maker = Callable[[], Any]  # of one lane's value, inside the function
+
+makes_transforms(api.vmap, api.pmap)
+
+
+def vmap(
+    ctx: Context,
+    function: Any,
+    args: Sequence[Any],
+    kwargs: Keywords,
+    in_axes: Any,
+    out_axes: Any,
+    axis_name: Hashable,
+    backend: str = "",
+) -> Any:
+    inputs = _Inputs(ctx)
+    if isinstance(in_axes, dict) and list(in_axes) != list(range(len(args))):
+        message = f"in_axes must have an entry for each of the {len(args)} positional arguments"
+        raise Refusal(message, "write it as a tuple, or as one int for all of them")
+    axes = child_axes(in_axes, tuple, dict(enumerate(args)), "the arguments")
+    names = trees.argument_names(innermost(function), len(args))
+    makers = [inputs.add(arg, axes[n], names[n]) for n, arg in enumerate(args)]
+    keywords = {name: inputs.add(value, 0, name) for name, value in kwargs.items()}
+    inputs.require_one_size()
+
+    def body() -> tuple[list[Value], Any]:
+        inputs.declare()
+        with binding(ctx, axis_name):
+            given = [make() for make in makers], {name: make() for name, make in keywords.items()}
+            result = ctx.call(function, *given)
+        leaves: list[Leaf] = []
+        shape = flatten(ctx, result, "the result", leaves, out_axes)
+        changes = [
+            (node, key, flatten(ctx, value, path, leaves, axis))
+            for node, key, value, path, axis in inputs.changes()
+        ]
+        return [ir_of(ctx, leaf.value) for leaf in leaves], (shape, changes, leaves)
+
+    lane = outline(ctx, body, name=name_of(function), like=innermost(function))
+    shape, changes, leaves = lane.extra or (None, [], [])
+    if are_distinct(ctx, [*(leaf.value.value for leaf in inputs.leaves), *lane.captures]):
+        lane.function.attrs["distinct"] = True
+    stacked = [_moved(ctx, leaf.value, leaf.axis, 0).value for leaf in inputs.leaves]
+    unmapped = [n for n, leaf in enumerate(leaves) if leaf.axis is None]
+    axis, level = Axis(key_of(axis_name), backend), settings(ctx).level
+    mapped = add_mapping(ctx.module, lane.function, level, range(len(stacked)), axis, unmapped)
+    results = ctx.builder.call(mapped, [*stacked, *lane.captures])
+    if not lane.returns:
+        unreachable(ctx.builder)
+        raise PathEnded
+    values = iter([_result(ctx, *pair) for pair in zip(leaves, results, strict=True)])
+    result = rebuild(ctx, shape, values, ctx.site())
+    for node, key, contents in changes:
+        store = ctx.setitem if issubclass(ctx.python_type(node), list | dict) else ctx.setattr
+        store(node, key, rebuild(ctx, contents, values, (ctx.site(), key)))
+    return result
+
+
+pmap = vmap
+
+
+def _moved(ctx: Context, array: Array, source: int, target: int) -> Array:
+    if source == target:
+        return array
+    order = [axis for axis in range(array.rank) if axis != source]
+    order.insert(target, source)
+    return from_ir(ctx, view_of(ctx.builder, array.value, order))
+
+
+def _result(ctx: Context, leaf: Leaf, value: Value) -> Any:
+    if not value.type.is_array:
+        return ctx.scalar(value, is_numpy(leaf.value))
+    array = from_ir(ctx, value, dense=True)
+    if leaf.axis is None:
+        return array
+    axis = _within(leaf.axis, array.rank - leaf.lists, f"{leaf.path}, once stacked,", "out_axes")
+    return _moved(ctx, array, 0, leaf.lists + axis)
+
+
+def _within(axis: int, rank: int, path: str, option: str) -> int:
+    if not -rank <= axis < rank:
+        raise Refusal(f"{option} names axis {axis}, but {path} has rank {rank}")
+    return axis % rank
+
+
+class _Inputs:
+    """The mapped leaves, and the lists, dicts and objects that each lane gets its own copy of."""
+
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+        self.leaves: list[Leaf] = []
+        self._own: list[Any] = []
+        self._copies: list[tuple[Any, Any, Mapping[Any, Any], Any, str]] = []
+
+    def add(self, value: Any, axes: Any, path: str, depth: int = 0) -> Maker:
+        ctx = self._ctx
+        if depth > trees.MAX_DEPTH:
+            raise too_deep()
+        if value is None or not _maps_any(axes):
+            return lambda: value
+        leaf, cls = as_leaf(ctx, value), ctx.python_type(value)
+        children = parts(ctx, value) if trees.is_node(cls) else None
+        entries = child_axes(axes, cls, children, path)
+        if children is not None:
+            makers = {
+                key: self.add(child, entries[key], trees.child_path(path, cls, key), depth + 1)
+                for key, child in children.items()
+            }
+            return lambda: self._copy(value, {k: make() for k, make in makers.items()}, axes, path)
+        if leaf is None and cls not in (list, range, object):
+            return lambda: value
+        if not isinstance(leaf, Array):
+            help = "make it a NumPy array, or give it in_axes=None"
+            raise Refusal(f"cannot map over {path}, which is {trees.describe(cls, None)}", help)
+        position = len(self.leaves)
+        self.leaves.append(Leaf(leaf, path, _within(axes, leaf.rank, path, "in_axes")))
+        return lambda: self._own[position]
+
+    def require_one_size(self) -> None:
+        if not self.leaves:
+            raise Refusal("there is no array to map over", "give one argument an int in in_axes")
+        ctx, first = self._ctx, self.leaves[0]
+        for other in self.leaves[1:]:
+            sizes = [ctx.scalar(leaf.value.shape[leaf.axis]) for leaf in (first, other)]
+            places = [f"axis {leaf.axis} of {leaf.path}" for leaf in (first, other)]
+            a, b = (place.replace("{", "{{").replace("}", "}}") for place in places)
+            message = f"the mapped axes have different sizes: {a} has {{}}, and {b} has {{}}"
+            ctx.check(ctx.binary("eq", *sizes), ValueError, message, *sizes)
+
+    def declare(self) -> None:
+        """A lane's sizes are those of the whole array, so they are seen to be the same in all."""
+        ctx = self._ctx
+        for array, path, axis, _ in self.leaves:
+            shape = (*array.shape[:axis], *array.shape[axis + 1 :])
+            param = ctx.parameter(
+                array_type(array.element, len(shape)) if shape else array.element, path
+            )
+            if shape:
+                lane = array.replace(value=param, shape=shape, dense=array.dense and not axis)
+            self._own.append(lane if shape else ctx.scalar(param, True))
+
+    def _copy(self, original: Any, children: dict[Any, Any], axes: Any, path: str) -> Any:
+        cls = self._ctx.python_type(original)
+        copy = self._ctx.make(cls, children, (self._ctx.site(), path))
+        if trees.is_mutable(cls):
+            self._copies.append((original, copy, children, axes, path))
+        return copy
+
+    def changes(self) -> list[tuple[Any, Any, Any, str, Any]]:
+        """What lanes have put in their copies goes, stacked, into the originals."""
+        ctx, found = self._ctx, []
+        for original, copy, before, axes, path in self._copies:
+            cls, after = ctx.python_type(copy), parts(ctx, copy) if ctx.changed(copy) else before
+            if (
+                after is None
+                or before.keys() - after.keys()
+                or (cls is list and len(after) != len(before))
+            ):
+                raise Refusal(f"the lanes change the length of {path}", "return the new values")
+            for key in (key for key in after if after[key] is not before.get(key)):
+                axis = axes.get(key) if isinstance(axes, dict) else axes
+                place = trees.child_path(path, cls, key)
+                if axis is None:
+                    raise Refusal(f"every lane writes to {place}, which they share")
+                found.append((original, key, after[key], place, axis))
+        return found
+
+
+def _maps_any(axes: Any) -> bool:
+    return any(map(_maps_any, axes.values())) if isinstance(axes, dict) else axes is not None
