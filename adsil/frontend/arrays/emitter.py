@@ -8,16 +8,16 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from adsil.frontend.arrays import dtypes
-from adsil.frontend.arrays.integers import Integers, literal, literals
+from adsil.frontend.arrays.integers import Integers, literals
 from adsil.frontend.arrays.kernels import Index, Map
 from adsil.frontend.arrays.places import base_of
 from adsil.ir import ops
-from adsil.ir.builder import ZERO, Builder, Operand
+from adsil.ir.builder import ONE, ZERO, Builder, Operand
 from adsil.ir.module import Instruction, Value, const
 from adsil.ir.types import Type
 
-MAX_UNROLLED = 4  # iterations of one loop nest that are written out in full
-MAX_COPIES = 12  # and of the body of several nested ones
+MAX_UNROLLED = 16  # iterations of a loop nest that is written out in full
+MAX_WRITTEN = 250  # and the instructions that this may take
 
 State = Sequence[Value]
 
@@ -29,7 +29,6 @@ class Emitter(Integers):
         super().__init__(builder)
         self._fused = fused
         self._flattened: dict[Value, Value] = {}
-        self._copies = 1
         # What is already computed on every path to here; the keys of each open loop come last.
         self._known: dict[tuple[Any, ...], Any] = {}
         self.scalars: dict[Value, dict[tuple[Value, ...], Value]] = {}  # of tiny constant arrays
@@ -83,12 +82,25 @@ class Emitter(Integers):
         self.builder.loc = outer
         return value
 
-    def unrolls(self, shape: Sequence[Value]) -> bool:
-        sizes = literals(shape)
-        if sizes is None:
-            return False
-        count = math.prod(sizes)
-        return count <= MAX_UNROLLED and count * self._copies <= MAX_COPIES
+    def unroll(
+        self, shape: Sequence[Value], state: State, body: Callable[[Index, State], State]
+    ) -> State | None:
+        """`fold` with no loop; or None, having emitted nothing, unless that is short and straight."""
+        counts = literals(shape)
+        if counts is None or math.prod(counts) > MAX_UNROLLED:
+            return None
+        builder, indices = self.builder, every_index(shape)
+        block, blocks, known = builder.block, len(builder.function.blocks), len(self._known)
+        start = len(block.instructions)
+        for index in indices:
+            state = body(index, state)
+            is_long = builder.block is not block or len(block.instructions) > start + MAX_WRITTEN
+            if is_long and len(indices) > 1:
+                del block.instructions[start:], builder.function.blocks[blocks:]
+                builder.block = block
+                self._forget_since(known)
+                return None
+        return state
 
     def fold(
         self,
@@ -102,8 +114,8 @@ class Emitter(Integers):
         `dense` lists all that the body reads and writes, if those arrays are dense and it passes
         its index to them unseen. One loop may then do for every axis.
         """
-        if not shape or self.unrolls(shape):
-            return self._unroll(shape, initial, body)
+        if (final := self.unroll(shape, initial, body)) is not None:
+            return final
         if len(shape) > 1 and dense is not None and (leaves := self._leaves(dense)) is not None:
             shape = [self.product(shape)]
             self._flattened = {a: self.op(ops.reshape, self.whole(a), *shape) for a in leaves}
@@ -111,12 +123,11 @@ class Emitter(Integers):
         def iteration(i: Value, state: State) -> State:
             return self.fold(shape[1:], state, lambda rest, inner: body([i, *rest], inner))
 
-        if literal(shape[0]) in (0, 1):
-            return self._unroll(shape[:1], initial, lambda i, state: iteration(i[0], state))
-        count = len(self._known)
+        if shape[0] is ONE:
+            return iteration(ZERO, initial)
+        known = len(self._known)
         final = self.builder.fold(shape[0], initial, iteration)
-        while len(self._known) > count:
-            self._known.popitem()
+        self._forget_since(known)
         return final
 
     def each(
@@ -131,16 +142,9 @@ class Emitter(Integers):
 
         self.fold(shape, (), iteration, dense)
 
-    def _unroll(
-        self, shape: Sequence[Value], state: State, body: Callable[[Index, State], State]
-    ) -> State:
-        indices = every_index(shape)
-        outer = self._copies
-        self._copies *= max(len(indices), 1)
-        for index in indices:
-            state = body(index, state)
-        self._copies = outer
-        return state
+    def _forget_since(self, count: int) -> None:
+        while len(self._known) > count:
+            self._known.popitem()
 
     def _leaves(self, arrays: Iterable[Value]) -> dict[Value, None] | None:
         """The memory under dense arrays, or None if one of them needs its full index."""

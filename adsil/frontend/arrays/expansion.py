@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from adsil.frontend.arrays import carried, kernels
 from adsil.frontend.arrays.bounds import lower_bounds
-from adsil.frontend.arrays.emitter import Emitter, every_index
+from adsil.frontend.arrays.emitter import Emitter, State, every_index
 from adsil.frontend.arrays.fusion import Fusion, views_to_base
 from adsil.frontend.arrays.integers import FALSE
 from adsil.frontend.arrays.kernels import Copied, Index, Map
@@ -152,12 +152,14 @@ class _Expansion:
         kernel: Map = instruction.attrs["kernel"]
         inputs = instruction.operands[: len(kernel.access)]
         shape = instruction.operands[len(inputs) :]
-        scalars = None
-        if kernel.literal or emitter.unrolls(shape):
-            scalars = {index: emitter.element(instruction, index) for index in every_index(shape)}
+        elements: State | None
+        if kernel.literal:
+            elements = [emitter.element(instruction, index) for index in every_index(shape)]
+        else:
+            elements = emitter.unroll(shape, [], lambda i, x: [*x, emitter.element(instruction, i)])
         allocation = builder.emit(ops.alloc_array, *shape, type=array.type.element, **_FRESH)
         allocation.results, array.definition = [array], allocation
-        if scalars is None:
+        if elements is None:
 
             def store(index: Index) -> None:
                 emitter.write(array, index, emitter.element(instruction, index))
@@ -165,6 +167,7 @@ class _Expansion:
             emitter.each(shape, store, [array, *inputs] if kernel.flat else None)
             emitter.used.add(array)
             return
+        scalars = dict(zip(every_index(shape), elements, strict=True))
         stores = [builder.emit(ops.set_, array, *i, v, unchecked=True) for i, v in scalars.items()]
         self._optional[array] = [allocation, *stores]
         if not self._keep_named and not self._fusion.aliases.is_written(array):

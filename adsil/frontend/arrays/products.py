@@ -25,7 +25,7 @@ from adsil.ir.types import F64
 if TYPE_CHECKING:
     from adsil.frontend.context import Context
 
-MAX_INLINE_TERMS = 8  # a matrix product with no more multiplications than this is written out
+MAX_INLINE_TERMS = 27  # a matrix product with no more multiplications than this is written out
 
 
 def _inner_size(ctx: Context, a: Array, b: Array) -> Value:
