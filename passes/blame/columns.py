@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-# CALLER is the position of a CALL event, counted in cells, or 0. The site's numbers come last.
-SITE, KIND, REACHED, CALLER, NUMBERS = range(5)
+# JOINED is an earlier event that stands for this one since their bad values met, and CALLER is a
+# CALL event. Each is a position, counted in cells, or 0. The site's numbers come last.
+SITE, KIND, REACHED, JOINED, CALLER, NUMBERS = range(6)
 
 # The kinds. What was not finite: a value going forward, a partial derivative, or only an adjoint.
 CALL, VALUE, SLOPE, GROWTH = range(4)

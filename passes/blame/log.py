@@ -18,7 +18,17 @@ from adsil.ir.source import Frame
 from adsil.ir.types import F64, Type
 from adsil.passes.autodiff import rules
 from adsil.passes.autodiff.calling import finish
-from adsil.passes.blame.columns import CALL, CALLER, GROWTH, NUMBERS, REACHED, SLOPE, VALUE, Site
+from adsil.passes.blame.columns import (
+    CALL,
+    CALLER,
+    GROWTH,
+    JOINED,
+    NUMBERS,
+    REACHED,
+    SLOPE,
+    VALUE,
+    Site,
+)
 
 _EXPLAINED, _SPOILT_SEED = range(2)  # the flags
 
@@ -33,14 +43,14 @@ def dependence(builder: Builder, tags: Sequence[Value]) -> Value:
     return reduce(lambda a, b: builder.op(ops.add, a, b), signs) if signs else NO_DERIVATIVE
 
 
-def merged(builder: Builder, tags: Sequence[Value]) -> Value:
-    """One tag that depends on an input if any does, and has the origin of one that has any."""
-    return builder.op(ops.copysign, _origin(builder, tags), dependence(builder, tags))
-
-
 def _origin(builder: Builder, tags: Sequence[Value]) -> Value:
-    sizes = [builder.op(ops.abs_, tag) for tag in tags or [NO_DERIVATIVE]]
-    return reduce(lambda a, b: builder.op(ops.max_, a, b), sizes)
+    """The earliest event that any of the tags names, or 0."""
+
+    def earlier(a: Value, b: Value) -> Value:
+        low, high = builder.op(ops.min_, a, b), builder.op(ops.max_, a, b)
+        return builder.op(ops.select, builder.cmp("eq", low, 0.0), high, low)
+
+    return reduce(earlier, [builder.op(ops.abs_, tag) for tag in tags])
 
 
 def _spoils(builder: Builder, derivative: Value, tag: Value) -> Value:
@@ -65,8 +75,8 @@ class Log:
         builder.emit(ops.grow, log, self._width)
         for growth in self._growths:
             growth.operands[1:] = builder.block.instructions[-1].operands[1:]
-        for flag in (_EXPLAINED, _SPOILT_SEED):
-            self._write(builder, log, 0, flag, 0.0)
+        for column in range(NUMBERS):
+            self._write(builder, log, 0, column, 0.0)
         return log
 
     def as_table(self, builder: Builder, log: Value) -> Value:
@@ -85,16 +95,36 @@ class Log:
         """The `caller` for the events inside a call."""
         return builder.op(ops.to_float, self._append(builder, CALL, event))
 
-    def trace(self, builder: Builder, result: Value, tag: Value, event: list[Value]) -> Value:
-        """The tag of a result, from that of its operands."""
+    def merge(self, builder: Builder, log: Value, a: Value, b: Value) -> Value:
+        """The tag of what is made from two values."""
 
-        def body(builder: Builder, result: Value, tag: Value, *event: Value) -> None:
-            _return_if(builder, is_finite(builder, result), [dependence(builder, [tag])])
+        def body(builder: Builder, log: Value, *tags: Value) -> None:
+            first = _origin(builder, tags)
+            last = builder.op(ops.max_, *(builder.op(ops.abs_, tag) for tag in tags))
+            with builder.when(builder.cmp("gt", last, first)):
+                self._write(builder, log, builder.op(ops.to_int, last), JOINED, first)
+            finish(builder, [builder.op(ops.copysign, first, dependence(builder, tags))])
+
+        return self._call(builder, "merge", body, [log, a, b])[0]
+
+    def trace(
+        self, builder: Builder, result: Value, sign: Value, tags: list[Value], event: list[Value]
+    ) -> Value:
+        """The tag of a result, from its dependence and the tags of at most two operands."""
+
+        def slow(builder: Builder, a: Value, b: Value, *event: Value) -> None:
+            builder.function.attrs["noinline"] = True
+            tag = self.merge(builder, event[0], a, b)
             _return_if(builder, builder.cmp("ne", tag, 0.0), [tag])
-            position = builder.op(ops.to_float, self._append(builder, VALUE, event))
-            finish(builder, [builder.op(ops.copysign, position, tag)])
+            finish(builder, [builder.op(ops.to_float, self._append(builder, VALUE, event))])
 
-        return self._call(builder, "trace", body, [result, tag, *event])[0]
+        def body(builder: Builder, result: Value, sign: Value, *rest: Value) -> None:
+            _return_if(builder, is_finite(builder, result), [sign])
+            (origin,) = self._call(builder, "origin", slow, list(rest))
+            finish(builder, [builder.op(ops.copysign, origin, sign)])
+
+        pair = [*tags, NO_DERIVATIVE][:2]
+        return self._call(builder, "trace", body, [result, sign, *pair, *event])[0]
 
     def watch(
         self, builder: Builder, operation: Instruction, tags: list[Value], event: list[Value]
@@ -185,7 +215,7 @@ class Log:
             self._width = max(self._width, CALLER + len(rest))
             self._growths.append(builder.emit(ops.grow, log, 0))
             position = self._growths[-1].result
-            for column, number in enumerate((site, kind, NO_DERIVATIVE, *rest)):
+            for column, number in enumerate((site, kind, NO_DERIVATIVE, NO_DERIVATIVE, *rest)):
                 number = number if number.type is F64 else builder.op(ops.to_float, number)
                 self._write(builder, log, position, column, number)
             finish(builder, [position])

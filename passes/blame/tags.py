@@ -11,7 +11,7 @@ from adsil.passes.autodiff import arrays, rules
 from adsil.passes.autodiff.activity import Activity, holds_floats
 from adsil.passes.autodiff.shadows import Fields
 from adsil.passes.autodiff.tangents import Pushforward, Tangents
-from adsil.passes.blame.log import Log, dependence, merged
+from adsil.passes.blame.log import Log, dependence
 from adsil.passes.blame.sites import Describer
 
 _CHOICES = (ops.copy, ops.select, ops.min_, ops.max_)  # their own rules pass a tag on unchanged
@@ -70,10 +70,9 @@ class Tags(Tangents):
         tags = [self.twin(v) if v.type is F64 else NO_DERIVATIVE for v in operands]
         inputs = [value for _, value in rules.inputs(instruction)]
         sign = dependence(builder, [self.twin(value) for value in inputs])
-        inherited = builder.op(ops.copysign, merged(builder, tags), sign)
         # Whatever the pullback is to report must go on the tape, so plain arithmetic says less.
         event = self._event(instruction, op.name, operands, deep=op not in (*_SUMS, ops.mul))
-        self.twins[result] = self._log.trace(builder, result, inherited, event)
+        self.twins[result] = self._log.trace(builder, result, sign, tags, event)
         needed = [value for value in inputs if self.activity.is_needed(value)]
         if not needed or not self.activity.is_needed(result):
             return
@@ -100,7 +99,7 @@ class Tags(Tangents):
             stand_in.results = [builder.op(ops.get, product, *index)]
             before = builder.op(ops.get, self.twins[product], *index)
             event = self._event(matmul, "matmul", sizes)
-            tag = self._log.trace(builder, stand_in.result, merged(builder, [before, *tags]), event)
+            tag = self._trace(stand_in.result, self._merge(before, self._merge(*tags)), event)
             builder.emit(ops.set_, self.twins[product], *index, tag)
             if self.activity.is_needed(product):
                 self._log.watch(builder, stand_in, [*tags, tag], event)
@@ -118,7 +117,7 @@ class Tags(Tangents):
             def step(k: Value, state: list[Value]) -> list[Value]:
                 size = builder.op(ops.abs_, builder.op(ops.get, matrix, *index, k))
                 tag = builder.op(ops.get, tags, *index, k)
-                return [builder.op(ops.max_, state[0], size), merged(builder, [state[1], tag])]
+                return [builder.op(ops.max_, state[0], size), self._merge(state[1], tag)]
 
             for k, value in enumerate(builder.fold(columns, [0.0, NO_DERIVATIVE], step)):
                 builder.emit(ops.set_, summary, *index, k, value)
@@ -150,7 +149,7 @@ class Tags(Tangents):
 
         def traced(result: Value) -> Value:
             log.watch_seed(builder, result, self._tape)
-            return log.trace(builder, result, tag, event)
+            return self._trace(result, tag, event)
 
         for n, argument in enumerate(call.operands):
             if self.activity.is_needed(argument) and argument.type is F64:
@@ -174,9 +173,13 @@ class Tags(Tangents):
             return builder.fold(
                 size, [tag], lambda i, s: [self._merge_all(s[0], tags, [*index, i])]
             )[0]
-        return merged(
-            builder, [tag, tags if tags.type is F64 else builder.op(ops.get, tags, *index)]
-        )
+        return self._merge(tag, tags if tags.type is F64 else builder.op(ops.get, tags, *index))
+
+    def _merge(self, a: Value, b: Value) -> Value:
+        return self._log.merge(self.builder, self._tape, a, b)
+
+    def _trace(self, result: Value, tag: Value, event: list[Value]) -> Value:
+        return self._log.trace(self.builder, result, dependence(self.builder, [tag]), [tag], event)
 
     def _update(
         self, array: Value, tags: Value, change: Callable[[Value, Value], tuple[Value, Value]]

@@ -12,7 +12,17 @@ import numpy as np
 
 from adsil.debug.explain.causes import UNPLACED, Cause, Kind, cause_of
 from adsil.ir.errors import Diagnostic
-from adsil.passes.blame.columns import CALLER, KIND, NUMBERS, REACHED, SITE, SLOPE, Place, Site
+from adsil.passes.blame.columns import (
+    CALLER,
+    JOINED,
+    KIND,
+    NUMBERS,
+    REACHED,
+    SITE,
+    SLOPE,
+    Place,
+    Site,
+)
 
 MOST_LISTED = 8
 
@@ -56,7 +66,7 @@ def find_fault(
     affected = tuple(path for path, value in gradients if not np.isfinite(value).all())
     if not affected:
         return None
-    rows = 1 + np.flatnonzero(table[1:, REACHED])
+    rows = _reached(table)
     if not len(rows):
         return _fault(_Event([start]), 1, affected, [])
     # Bad values come first, then slopes, each in the order of the program. Slopes were logged last
@@ -73,6 +83,14 @@ def find_fault(
     (row, count), *others = operations.values()
     later = [_read(table, sites, other) for other, _ in others[:MOST_LISTED]]
     return _fault(_read(table, sites, row), count, affected, later)
+
+
+def _reached(table: Any) -> Any:
+    """The rows of the events that spoilt the gradient, alone or joined to another."""
+    reached, joined = table[:, REACHED] != 0, table[:, JOINED].astype(int) // table.shape[1]
+    while joined.any():
+        reached, joined = reached | reached[joined], joined[joined]
+    return np.flatnonzero(reached)
 
 
 def _read(table: Any, sites: Sequence[Site], row: int) -> _Event:
