@@ -57,13 +57,15 @@ def test_only_the_loops_of_a_long_function_are_optimised():
 
 RUN = """func @f(%a: array<f64>, %b: array<f64, 2>) -> f64 {
 entry:
+  %columns = len %b {axis=1}
   %p = get %a[1]
   %q = get %b[0, 2]
   %r = get %a[3]
   %s = get %b[1, 0]
   set %a[0], %s
   %t = get %a[4]
-  %u = get %a[2]
+  %fits = cmp lt 3, %columns
+  check %fits, %columns {error="ValueError", message="only {} columns"}
   %v = get %b[2, 0]
   %w = get %a[5]
   return %w
@@ -73,10 +75,12 @@ entry:
 def test_a_run_of_literal_indices_fails_at_the_first_bad_one():
     program = Program(RUN)
     for length in range(7):
-        for shape in [(0, 3), (1, 2), (1, 3), (2, 3), (3, 3)]:
+        for shape in [(0, 3), (1, 2), (1, 3), (2, 3), (2, 4), (3, 4)]:
             program.agrees("f", np.arange(length, dtype=float), np.ones(shape))
     a = np.zeros(5)
     with pytest.raises(IndexError, match="index 5 is out of range for an axis of size 5") as caught:
-        program.f(a, np.ones((3, 3)))
-    assert diagnostic_of(caught.value).line == 11
+        program.f(a, np.ones((3, 4)))
+    assert diagnostic_of(caught.value).line == 13
     assert a[0] == 1.0
+    with pytest.raises(ValueError, match="only 3 columns"):
+        program.f(a, np.ones((3, 3)))

@@ -74,6 +74,6 @@ def _raise(writer: Writer, instruction: Instruction) -> None:
 @lowers(ops.check)
 def _check(writer: Writer, instruction: Instruction) -> None:
     holds, *details = instruction.operands
-    if instruction.may_fail:
+    if not writer.bounds.covers(instruction) and instruction.may_fail:
         broken = writer.let(f"xor i1 {writer.scalar(holds)}, true")
         writer.fail_if(broken, _site(writer, instruction, details), details)

@@ -135,6 +135,8 @@ def _extreme(writer: Writer, instruction: Instruction) -> None:
 
 @lowers(ops.cmp)
 def _compare(writer: Writer, instruction: Instruction) -> None:
+    if instruction in writer.bounds.needless:
+        return
     predicate = instruction.attrs["predicate"]
     a, b = writer.operands(instruction.operands)
     if instruction.operands[0].type is F64:

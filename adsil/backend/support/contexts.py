@@ -58,7 +58,7 @@ def fail_first_outside(context: Context, table: Words, sizes: Words) -> None:
     """Each row of the table is a site, an index and which size it must be below. One is not."""
     while table[1] < sizes[table[2]]:
         table = Words(table + 3 * WORD)
-    fail(context, table[0], table[1], sizes[table[2]])
+    fail(context, table[0], sizes[table[2]], table[1])
 
 
 @exported
