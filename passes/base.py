@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum
-from typing import ClassVar
+from typing import ClassVar, Final, Literal
 
 from adsil.ir.module import Function, Module
+
+Outcome = Literal["idle"] | None
+IDLE: Final = "idle"
 
 
 class Level(Enum):
@@ -19,16 +22,21 @@ class Level(Enum):
 
 @dataclass(frozen=True)
 class Pass:
-    """Override `run`, or `run_on_module` for a pass that looks beyond one function."""
+    """Override `run`, or `run_on_module` for a pass that looks beyond one function.
+
+    Either may return `IDLE`: it has changed nothing that gives another pass more to do. A pass that
+    `settles` is skipped if all have been idle since it last ran.
+    """
 
     name: ClassVar[str]
+    settles: ClassVar[bool] = False
 
     def prepare(self, module: Module, level: Level) -> None:
         """Look at the program as written, before any pass of the pipeline has changed it."""
 
-    def run_on_module(self, module: Module, level: Level) -> None:
-        for function in list(module.functions.values()):
-            self.run(function, level)
+    def run_on_module(self, module: Module, level: Level) -> Outcome:
+        outcomes = [self.run(function, level) for function in list(module.functions.values())]
+        return IDLE if all(outcomes) else None
 
-    def run(self, function: Function, level: Level) -> None:
+    def run(self, function: Function, level: Level) -> Outcome:
         raise NotImplementedError

@@ -14,7 +14,7 @@ from adsil.ir.analysis.memory import base_of
 from adsil.ir.module import Block, Const, Function, Instruction, Value
 from adsil.ir.ssa import drop_params
 from adsil.ir.types import TAPE
-from adsil.passes.base import Level, Pass
+from adsil.passes.base import IDLE, Level, Outcome, Pass
 from adsil.passes.variables import unbind, unbindings
 
 _TAPE_ACCESSES = (ops.get, ops.set_, ops.accumulate, ops.grow, ops.shrink, ops.tape_size)
@@ -25,8 +25,9 @@ class DeadCode(Pass):
     """Delete instructions, parameters, loops and memory that have no effect and no use."""
 
     name = "dce"
+    settles = True
 
-    def run(self, function: Function, level: Level) -> None:
+    def run(self, function: Function, level: Level) -> Outcome:
         loops = Loops(function)
         live = _Liveness(loops, keeps_debug=level is not Level.O2)
         gone: set[Block] = set()
@@ -40,6 +41,7 @@ class DeadCode(Pass):
             if block is not function.entry:
                 drop_params(loops.flow, block, [p not in live.values for p in block.params])
             _forget_dead_values(block, live)
+        return IDLE if len(function.blocks) == 1 else None
 
 
 def _skip(loop: Loop, loops: Loops, live: _Liveness) -> list[Block]:

@@ -25,6 +25,7 @@ class Combine(Pass):
     """Run fold and cse in one sweep, so that each feeds the other."""
 
     name = "combine"
+    settles = True
 
     def run(self, function: Function, level: Level) -> None:
         Rewriter(function, level, RULES, share=True).run()

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TextIO
 
 from adsil.ir.module import Module
-from adsil.passes.base import Level, Pass
+from adsil.passes.base import IDLE, Level, Pass
 
 
 class Observer:
@@ -34,11 +34,17 @@ def run_passes(
     """
     for pass_ in passes:
         pass_.prepare(module, level)
+    settled: set[Pass] = set()
     for pass_ in passes:
+        if pass_.settles and pass_ in settled:
+            continue
         _drop_unreachable(module, roots)
         for observer in observers:
             observer.before(pass_, module)
-        pass_.run_on_module(module, level)
+        if pass_.run_on_module(module, level) != IDLE:
+            settled.clear()
+        if pass_.settles:
+            settled.add(pass_)
         for observer in reversed(observers):
             observer.after(pass_, module)
     _drop_unreachable(module, roots)

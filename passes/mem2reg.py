@@ -14,7 +14,7 @@ from adsil.ir.builder import Builder
 from adsil.ir.module import NO_DERIVATIVE, Block, Const, Function, Instruction, Value, const, unset
 from adsil.ir.ssa import promote
 from adsil.ir.types import F64, I1, I64, TAPE, Type, array_type
-from adsil.passes.base import Level, Pass
+from adsil.passes.base import IDLE, Level, Outcome, Pass
 from adsil.passes.variables import unbind
 
 ACCESSES = (ops.get, ops.set_, ops.accumulate)
@@ -29,10 +29,12 @@ class MemoryToRegisters(Pass):
 
     name = "mem2reg"
 
-    def run(self, function: Function, level: Level) -> None:
+    def run(self, function: Function, level: Level) -> Outcome:
         cells = _find_cells(function, level)
-        if cells:
-            _Promotion(function, cells).run()
+        if not cells:
+            return IDLE
+        _Promotion(function, cells).run()
+        return None
 
 
 # For the instruction that makes a piece of memory: each access to it, and the cell that it means.

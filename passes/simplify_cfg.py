@@ -10,7 +10,7 @@ from adsil.ir.analysis.cfg import ControlFlow
 from adsil.ir.builder import Builder
 from adsil.ir.module import Block, Const, Edge, Function, Instruction, Value
 from adsil.ir.ssa import remove_trivial_params
-from adsil.passes.base import Level, Pass
+from adsil.passes.base import IDLE, Level, Outcome, Pass
 from adsil.passes.variables import code, pinned_values, replace_values, unbindings
 
 
@@ -20,9 +20,9 @@ class SimplifyControlFlow(Pass):
 
     name = "simplify-cfg"
 
-    def run(self, function: Function, level: Level) -> None:
+    def run(self, function: Function, level: Level) -> Outcome:
         if len(function.blocks) == 1:
-            return
+            return IDLE
         for block in function.blocks:
             _decide_branch(block.terminator)
         flow = ControlFlow(function)
@@ -35,6 +35,7 @@ class SimplifyControlFlow(Pass):
         joined = _join_chains(flow)
         function.blocks = [b for b in function.blocks if b in flow.incoming and b not in joined]
         replace_values(function, replacements)
+        return None
 
 
 def _jump(branch: Instruction, edge: Edge) -> None:

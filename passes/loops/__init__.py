@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from adsil.ir.module import Function
-from adsil.passes.base import Level, Pass
+from adsil.passes.base import IDLE, Level, Outcome, Pass
 
 
 @dataclass(frozen=True)
@@ -15,9 +15,9 @@ class Loops(Pass):
     name = "loops"
     passes: tuple[str, ...] = ()
 
-    def run(self, function: Function, level: Level) -> None:
+    def run(self, function: Function, level: Level) -> Outcome:
         if not _jumps_back(function):
-            return  # and nothing more is imported
+            return IDLE  # and nothing more is imported
         from adsil.passes.loops.nest import LoopPass, transform_loops
         from adsil.passes.registry import PipelineError, find_pass
 
@@ -28,6 +28,7 @@ class Loops(Pass):
                 raise PipelineError(f"'{name}' is not a loop pass")
             chosen.append(found())
         transform_loops(function, level, chosen)
+        return None
 
 
 def _jumps_back(function: Function) -> bool:
