@@ -18,6 +18,7 @@ from adsil.ir.builder import Builder
 from adsil.ir.module import Function, Instruction, Module, Value
 from adsil.passes.autodiff import arrays
 from adsil.passes.autodiff.stability import Stability
+from adsil.passes.views import expand
 
 ABSENT = -1  # among `values`: the derivative of a leaf that has none
 
@@ -65,17 +66,21 @@ def resolve_forks(module: Module, root: Function) -> None:
     aliasing = Aliasing([root, *holders], module)
     writes = (i for function in aliasing.functions for i in function.instructions() if i.op.writes)
     written = {region for write in writes for region in aliasing.writes(write)}
-    same: dict[Function, set[Instruction]] = {}
+    same: set[Instruction] = set()
     for function in holders:
         is_safe = partial(_is_left_alone, aliasing, function is root, written)
         stability = Stability(Loops(function), aliasing, is_safe)
-        same[function] = {
+        same |= {
             fork
             for fork in _forks(function)
             if aliasing.region(fork.result) in written or not stability.is_stable(fork)
         }
+
+    def resolved(builder: Builder, fork: Instruction) -> Value:
+        return fork.operands[0] if fork in same else arrays.copy_of(builder, fork.operands[0])
+
     for function in holders:
-        _rewrite(function, same[function])
+        expand(function, ops.fork, resolved)
 
 
 def _forks(function: Function) -> list[Instruction]:
@@ -84,18 +89,3 @@ def _forks(function: Function) -> list[Instruction]:
 
 def _is_left_alone(aliasing: Aliasing, is_root: bool, written: set[object], region: object) -> bool:
     return is_root or region not in written or region not in aliasing.escaping
-
-
-def _rewrite(function: Function, same: set[Instruction]) -> None:
-    replacements: dict[Value, Value] = {}
-    for block in list(function.blocks):
-        instructions, block.instructions = block.instructions, []
-        builder = Builder(function, block, instructions[0].loc)
-        for instruction in instructions:
-            if instruction.op is not ops.fork:
-                builder.block.instructions.append(instruction)
-                continue
-            builder.loc, (array,) = instruction.loc, instruction.operands
-            kept = array if instruction in same else arrays.copy_of(builder, array)
-            replacements[instruction.result] = kept
-    function.substitute(replacements)

@@ -1,12 +1,12 @@
-"""Builds views of arrays, and accesses that are known to be in range."""
+"""Builds views of arrays, accesses that are known to be in range, and small loops over them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from adsil.ir import ops
 from adsil.ir.builder import ONE, ZERO, Builder, Operand
-from adsil.ir.module import Value
+from adsil.ir.module import Function, Instruction, Value
 from adsil.ir.types import F64, Type
 
 
@@ -75,3 +75,18 @@ def sum_along(builder: Builder, array: Value, axis: int) -> Value:
 
     builder.for_each(shape, add_up)
     return total
+
+
+def expand(function: Function, op: ops.Op, build: Callable[[Builder, Instruction], Value]) -> None:
+    """Replace each instruction of one operation by what is built for it, which may have loops."""
+    replacements: dict[Value, Value] = {}
+    for block in list(function.blocks):
+        instructions, block.instructions = block.instructions, []
+        builder = Builder(function, block, instructions[0].loc)
+        for instruction in instructions:
+            if instruction.op is op:
+                builder.loc = instruction.loc
+                replacements[instruction.result] = build(builder, instruction)
+            else:
+                builder.block.instructions.append(instruction)
+    function.substitute(replacements)

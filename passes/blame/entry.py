@@ -19,6 +19,7 @@ from adsil.passes.autodiff.reverse import differentiate
 from adsil.passes.autodiff.shadows import Fields, read
 from adsil.passes.autodiff.tangents import Pushforward, declare
 from adsil.passes.base import Level
+from adsil.passes.batch.serial import run_devices_serially
 from adsil.passes.blame.columns import Site
 from adsil.passes.blame.log import Log
 from adsil.passes.blame.tags import Tags
@@ -39,6 +40,7 @@ def add_blame(module: Module, function: Function, wrt: Sequence[int]) -> Blaming
     if has_rule(function):  # a rule applies at calls
         builder = wrapper(module, function, "ruled", function.params)
         function = finish(builder, builder.call(function, builder.function.params))
+    run_devices_serially(module, function)
     part = Module()
     part.functions = {f.name: f for f in module.reachable([function.name])}
     run_passes(part, [Inline(), MemoryToRegisters()], Level.Og)

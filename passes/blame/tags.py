@@ -46,6 +46,9 @@ class Tags(Tangents):
         op, results = instruction.op, instruction.results
         if op.is_debug:
             return
+        if op is ops.tap:  # it shows no tags
+            self.builder.block.instructions.append(instruction)
+            return
         if op is ops.alloc_array:
             instruction.attrs = {k: v for k, v in instruction.attrs.items() if k != "variable"}
         if op in _CHOICES or not (op.is_pure and results and results[0].type is F64):

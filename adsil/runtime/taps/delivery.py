@@ -152,15 +152,14 @@ def leaf_count(outline: Outline) -> int:
 
 
 @dataclass(frozen=True)
-class Applied:
-    """A partial application or a bound method that compiled code made."""
+class Method:
+    """A bound method that compiled code made."""
 
     function: Callable[..., Any]
-    args: tuple[Any, ...]
-    keywords: tuple[tuple[str, Any], ...] = ()
+    receiver: Any
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
-        return self.function(*self.args, *args, **dict(self.keywords) | keywords)
+        return self.function(self.receiver, *args, **keywords)
 
 
 @dataclass(frozen=True)

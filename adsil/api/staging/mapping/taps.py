@@ -6,7 +6,6 @@ A tapped float passes through memory of its own, whose shadow is the derivative 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
 from types import CodeType
 from typing import Any
 
@@ -18,12 +17,13 @@ from adsil.frontend.arrays import Array
 from adsil.frontend.context import Context
 from adsil.frontend.functions import Bound, Closure
 from adsil.frontend.registry import intrinsic
+from adsil.frontend.sources import is_ours
 from adsil.frontend.state import Store
 from adsil.frontend.values import UNBOUND, Refusal, Scalar, Staged
 from adsil.ir import ops
 from adsil.ir.types import F64
 from adsil.runtime import trees
-from adsil.runtime.taps.delivery import Applied, Inner, Outline, Tap, leaf_count
+from adsil.runtime.taps.delivery import Inner, Method, Outline, Tap, leaf_count
 from adsil.runtime.taps.printing import Printer
 
 
@@ -124,11 +124,7 @@ def _in_python(ctx: Context, value: Any, what: str) -> Any:
         return _inner_function(ctx, value)
     if type(value) is Bound:
         function, receiver = (_in_python(ctx, v, what) for v in (value.function, value.receiver))
-        return Applied(function, (receiver,))
-    if ctx.python_type(value) is partial:
-        function, args, keywords = (ctx.getattr(value, n) for n in ("func", "args", "keywords"))
-        named = tuple((ctx.fields(keywords) or {}).items())
-        return Applied(*_in_python(ctx, (function, args, named), what))
+        return Method(function, receiver)
     if isinstance(value, Store) and value.is_outer:
         return ctx.reads.fixed[id(value)]
     if type(value) is Scalar and value.known is not None:
@@ -146,18 +142,19 @@ def _inner_function(ctx: Context, closure: Closure) -> Inner:
         holder = closure.parent
         while holder is not None and name not in holder.slots:
             holder = holder.parent
-        if holder is not None and holder.slots[name] is not UNBOUND:
-            if holder.slots[name] is closure or name in closure.source.scope.nonlocals:
-                raise Refusal(
-                    f"a tap that is defined in compiled code cannot use '{name}' like this"
-                )
-            variables.append(
-                (name, _in_python(ctx, holder.slots[name], f"'{name}', which it uses,"))
-            )
-    defaults = [
-        (n, _in_python(ctx, v, f"the default of '{n}'")) for n, v in closure.defaults.items()
-    ]
-    return Inner(closure.home, path, tuple(variables), tuple(defaults))
+        value = UNBOUND if holder is None else holder.slots[name]
+        if value is UNBOUND:
+            continue
+        if value is closure or name in closure.source.scope.nonlocals:
+            message = f"a tap that compiled code defines cannot assign or call '{name}'"
+            raise Refusal(message, "define the tap outside the compiled function")
+        if is_ours(closure.home) and ctx.python_type(value) is dict:  # a `partial`'s keywords
+            pairs = tuple((ctx.fields(value) or {}).items())
+            variables.append((name, dict(_in_python(ctx, pairs, "one of its arguments"))))
+        else:
+            variables.append((name, _in_python(ctx, value, f"'{name}', which it uses,")))
+    defaults = _in_python(ctx, tuple(closure.defaults.items()), "the default of a parameter")
+    return Inner(closure.home, path, tuple(variables), defaults)
 
 
 def _code_of(closure: Closure) -> tuple[tuple[int, ...], CodeType]:

@@ -22,6 +22,7 @@ from adsil.frontend.staging import outline
 from adsil.frontend.values import PathEnded, Refusal, is_numpy
 from adsil.ir.module import Value
 from adsil.ir.types import array_type
+from adsil.passes.base import Level
 from adsil.passes.batch.axis import Axis
 from adsil.passes.batch.entry import add_mapping
 from adsil.passes.views import view_of
@@ -72,7 +73,8 @@ def vmap(
         lane.function.attrs["distinct"] = True
     stacked = [_moved(ctx, leaf.value, leaf.axis, 0).value for leaf in inputs.leaves]
     unmapped = [n for n, leaf in enumerate(leaves) if leaf.axis is None]
-    axis, level = Axis(key_of(axis_name), backend), settings(ctx).level
+    axis = Axis(key_of(axis_name), backend)
+    level = Level.Og if ctx.keep_named else settings(ctx).level  # at -O2 lanes are not marked
     mapped = add_mapping(ctx.module, lane.function, level, range(len(stacked)), axis, unmapped)
     results = ctx.builder.call(mapped, [*stacked, *lane.captures])
     if not lane.returns:
