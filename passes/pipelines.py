@@ -23,7 +23,17 @@ _SCALAR = (
     Combine(),
     DeadCode(),
 )
-_VECTOR = ("bounds", "ascend", "fuse", "gather", "temporaries", "precompute", "vectorise", "sink")
+_VECTOR = (
+    "bounds",
+    "ascend",
+    "fuse",
+    "gather",
+    "temporaries",
+    "postpone",
+    "precompute",
+    "vectorise",
+    "sink",
+)
 
 BEFORE: dict[Level, Sequence[Pass]] = {
     Level.O0: (),

@@ -12,7 +12,7 @@ from functools import partial, reduce
 
 from adsil.ir import ops
 from adsil.ir.builder import ZERO
-from adsil.ir.module import Const, Instruction, Value
+from adsil.ir.module import Instruction, Value
 from adsil.ir.types import F64, I1
 from adsil.passes.loops.dependence import Effects, Iterations, Kind, is_order_free
 from adsil.passes.loops.guards import Guard
@@ -20,10 +20,10 @@ from adsil.passes.loops.lanes import VECTOR_MATH, carries_only_lanes
 from adsil.passes.loops.nest import LoopPass, Nest
 from adsil.passes.loops.structure import Arm, Body, For, If, clone, needed_for, size_of, walk
 from adsil.passes.loops.sums import Sums
+from adsil.passes.loops.tiles import is_short
 from adsil.passes.rewriter import TRUE
 
 LARGEST_COPIED = 400  # instructions
-FEWEST_TRIPS = 8
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ class Vectorise(LoopPass):
 
 
 def _prepare(nest: Nest, loop: For) -> Body:
-    if isinstance(loop.count, Const) and (loop.count.value or 0) < FEWEST_TRIPS:
-        return [loop]  # LLVM writes it out
+    if is_short(loop):
+        return [loop]
     effects, iterations = Effects.of(nest, loop.body), Iterations(nest, loop)
     if effects.is_opaque or effects.allocates or not _would_gain(loop, effects, iterations):
         loop.attrs = {**loop.attrs, "scalar": True}
