@@ -56,6 +56,34 @@ def operand(ctx: Context, value: Any, type: Type | None = None) -> Operand:
     return stacked(ctx, [operand(ctx, item, type) for item in items], type)
 
 
+def operands(ctx: Context, values: Sequence[Any]) -> list[Operand]:
+    """Those of one operation. Beside a float, a Python int may be of any size."""
+    is_long = [type(value) is int and value.bit_length() > 63 for value in values]
+    found = [None if long else operand(ctx, v) for v, long in zip(values, is_long, strict=True)]
+    has_float = any(part is not None and element_of(part) is F64 for part in found)
+    wanted = F64 if has_float else None
+    return [part or operand(ctx, value, wanted) for part, value in zip(found, values, strict=True)]
+
+
+def integer(ctx: Context, value: Any) -> Value | None:
+    """An index, a bound or a size; None if the value is no integer."""
+    if type(value) is Scalar and value.is_int is not None:
+        return ctx.ir(value, I64)
+    found = operand(ctx, value)
+    return found if isinstance(found, Value) and found.type is I64 else None
+
+
+def items_of(ctx: Context, sequence: Any, what: str) -> list[Any]:
+    """The items of a sequence whose length decides a rank."""
+    items = None if isinstance(sequence, Array) else ctx.elements(sequence)
+    if items is not None:
+        return items
+    count = ctx.constant(ctx.length(sequence), f"the length of {what}")
+    if count > 2 * build.MAX_RANK:
+        raise Refusal(f"an array may have at most {build.MAX_RANK} dimensions")
+    return [ctx.getitem(sequence, place) for place in range(count)]
+
+
 def as_array(ctx: Context, value: Any, type: Type | None = None) -> Array:
     """`np.asarray`."""
     found = value if isinstance(value, Array) else operand(ctx, value, type)
@@ -182,6 +210,7 @@ def _array(
     *,
     copy: Any = True,
     order: Any = None,
+    subok: Any = False,
     ndmin: Any = 0,
 ) -> Array:
     letter = parse_order(ctx, order, "KCFA")
@@ -223,9 +252,9 @@ def _copy_method(ctx: Context, a: Any, order: Any = "C") -> Any:
 
 
 @intrinsic(np.ndarray.astype, *([np.astype] if hasattr(np, "astype") else []))
-def _astype(ctx: Context, a: Any, dtype: Any, *, copy: Any = True) -> Any:
+def _astype(ctx: Context, a: Any, dtype: Any, order: Any = None, *, copy: Any = True) -> Any:
     if isinstance(a, Array):
-        return _array(ctx, a, dtype or float, copy=copy)
+        return _array(ctx, a, float if dtype is None else dtype, copy=copy, order=order)
     return _to_scalar(ctx, a, dtypes.parse(ctx, dtype, F64))
 
 

@@ -34,14 +34,13 @@ def _filled(ctx: Context, shape: Shape, type: Type, value: Any) -> Array:
     # An `empty` array is zeroed too, so that what is never written cannot spoil a derivative.
     if value is None:
         return build.allocate(ctx, shape, type, zeroed=True)
-    return build.copied(ctx, fitted(ctx, operand(ctx, value), shape), type, shape)
+    return build.copied(ctx, fitted(ctx, operand(ctx, value, type), shape), type, shape)
 
 
 @intrinsic(np.full)
 def _full(ctx: Context, shape: Any, fill_value: Any, dtype: Any = None, order: Any = None) -> Array:
-    value = build.result(ctx, found := operand(ctx, fill_value))
-    type = dtypes.parse(ctx, dtype, element_of(found))
-    array = _filled(ctx, parse_shape(ctx, shape), type, value)
+    natural = F64 if dtype is not None else element_of(operand(ctx, fill_value))
+    array = _filled(ctx, parse_shape(ctx, shape), dtypes.parse(ctx, dtype, natural), fill_value)
     return in_order(array, parse_order(ctx, order, "CF"))
 
 

@@ -85,7 +85,7 @@ class Emitter(Integers):
     def unroll(
         self, shape: Sequence[Value], state: State, body: Callable[[Index, State], State]
     ) -> State | None:
-        """`fold` with no loop; or None, having emitted nothing, unless that is short and straight."""
+        """`fold` with no loop, if that is short and straight. Otherwise None, and no code."""
         counts = literals(shape)
         if counts is None or math.prod(counts) > MAX_UNROLLED:
             return None

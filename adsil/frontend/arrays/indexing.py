@@ -10,13 +10,13 @@ import numpy as np
 from adsil.frontend.arrays import build, gathering, kernels, ufuncs
 from adsil.frontend.arrays.array import Array
 from adsil.frontend.arrays.build import Operand
-from adsil.frontend.arrays.conversion import is_array_like, operand, row
+from adsil.frontend.arrays.conversion import integer, is_array_like, items_of, operand, row
 from adsil.frontend.arrays.gathering import Picks
 from adsil.frontend.arrays.kernels import Index
 from adsil.frontend.arrays.sizes import sizes_of
 from adsil.frontend.arrays.slices import span
 from adsil.frontend.registry import intrinsic
-from adsil.frontend.values import Refusal, kind_of
+from adsil.frontend.values import kind_of
 from adsil.ir import ops
 from adsil.ir.builder import ONE, ZERO
 from adsil.ir.module import Const, Value
@@ -64,8 +64,8 @@ def getitem(ctx: Context, array: Array, subscript: Any) -> Any:
     if picks is not None:
         return gathering.gather(ctx, view, picks)
     # A 0-d array is an index array all the same, so it gives a copy.
-    given = subscript if isinstance(subscript, tuple) else (subscript,)
-    return build.copied(ctx, view) if any(isinstance(part, Array) for part in given) else view
+    is_copy = any(isinstance(part, Array) for part in _given(ctx, subscript))
+    return build.copied(ctx, view) if is_copy else view
 
 
 def setitem(ctx: Context, array: Array, subscript: Any, value: Any) -> None:
@@ -77,7 +77,7 @@ def setitem(ctx: Context, array: Array, subscript: Any, value: Any) -> None:
         if isinstance(source, Array):
             ctx.throw(ValueError, "setting an array element with a sequence.")
         build.store(ctx, array, places, source)
-    elif len(parts) == 1 and _is_mask(parts[0], array.rank) and isinstance(source, Value):
+    elif len(parts) == 1 and _is_mask(parts[0], array.rank or -1) and isinstance(source, Value):
         _check_mask(ctx, array, parts[0], 0)
         mask = parts[0].replace(shape=array.shape)
         filler = ufuncs.cast(ctx, source, array.element)
@@ -117,14 +117,20 @@ def _same_view(ctx: Context, a: Array, b: Array) -> bool:
     return sizes_of(ctx).same_shape(first.operands[1:], second.operands[1:])
 
 
+def _given(ctx: Context, subscript: Any) -> Sequence[Any]:
+    if isinstance(subscript, tuple):
+        return subscript
+    is_tuple = issubclass(ctx.python_type(subscript), tuple)
+    return items_of(ctx, subscript, "a tuple of indices") if is_tuple else (subscript,)
+
+
 def _parse(ctx: Context, subscript: Any) -> list[Part]:
-    given = subscript if isinstance(subscript, tuple) else (subscript,)
-    return [_parse_part(ctx, part) for part in given]
+    return [_parse_part(ctx, part) for part in _given(ctx, subscript)]
 
 
 def _parse_part(ctx: Context, part: Any) -> Part:
-    if kind_of(part) is int:
-        return ctx.ir(part)
+    if kind_of(part) and (place := integer(ctx, part)) is not None:
+        return place
     if part is None or part is Ellipsis or type(part) is slice:
         return part
     if not is_array_like(ctx, part):
@@ -136,9 +142,13 @@ def _parse_part(ctx: Context, part: Any) -> Part:
     element: Type = build.element_of(index)
     if element is F64:
         ctx.throw(IndexError, _INVALID)
-    if element is I1 and isinstance(index, Value):
-        raise Refusal("cannot index an array with one bool", "use an `if`, or int() of it")
-    return index
+    return build.copied(ctx, index) if element is I1 and isinstance(index, Value) else index
+
+
+def _truth_of(ctx: Context, mask: Array) -> Value:
+    """The scalar that `_parse_part` made into this mask."""
+    assert mask.value.definition is not None
+    return mask.value.definition.operands[0]
 
 
 def _names_element(array: Array, parts: Sequence[Part]) -> bool:
@@ -212,6 +222,11 @@ def _select(ctx: Context, array: Array, parts: Sequence[Part]) -> Selection:
             steps.append(build.unit(axis, rank, step))
             dense = dense and step is ONE and (count is size or not spread)
             spread = True
+        elif _is_mask(part, 0):  # a new axis, of which it picks the one place or none
+            count = sizes.select(_truth_of(ctx, part), 1, 0)
+            indices[len(shape)] = (build.copied(ctx, ZERO, shape=(count,)), None)
+            shape.append(ONE)
+            steps.append(build.unit(None, rank))
         else:
             if _is_mask(part):
                 _check_mask(ctx, array, part, axis)

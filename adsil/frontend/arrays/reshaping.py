@@ -10,7 +10,7 @@ from numpy.exceptions import AxisError
 
 from adsil.frontend.arrays import build, kernels
 from adsil.frontend.arrays.array import Array, Order
-from adsil.frontend.arrays.conversion import as_array, operand, parse_order
+from adsil.frontend.arrays.conversion import as_array, integer, items_of, parse_order
 from adsil.frontend.arrays.integers import FALSE, TRUE
 from adsil.frontend.arrays.kernels import Copied
 from adsil.frontend.arrays.sizes import Shape, sizes_of, spell
@@ -19,7 +19,6 @@ from adsil.frontend.values import Refusal, kind_of
 from adsil.ir import ops
 from adsil.ir.builder import ONE, ZERO
 from adsil.ir.module import Value
-from adsil.ir.types import I64
 
 if TYPE_CHECKING:
     from adsil.frontend.context import Context
@@ -46,14 +45,11 @@ def parse_axis(ctx: Context, axis: Any, rank: int) -> int:
 
 def parse_sizes(ctx: Context, shape: Any) -> Shape:
     """A size or several, which may be negative."""
-    if kind_of(shape) or (isinstance(shape, Array) and not shape.rank):
-        items = [shape]
-    elif isinstance(shape, Array):
-        items = [ctx.getitem(shape, k) for k in range(ctx.constant(ctx.length(shape), "the rank"))]
-    elif (items := ctx.elements(shape)) is None:
-        raise Refusal("the number of dimensions must be known at compile time", "use a tuple")
-    sizes = [operand(ctx, item) for item in items]
-    values = tuple(size for size in sizes if isinstance(size, Value) and size.type is I64)
+    is_one = kind_of(shape) or (isinstance(shape, Array) and not shape.rank)
+    sizes = [
+        integer(ctx, item) for item in ([shape] if is_one else items_of(ctx, shape, "a shape"))
+    ]
+    values = tuple(size for size in sizes if size is not None)
     if len(values) < len(sizes):
         ctx.throw(TypeError, "the sizes of an array must be integers")
     return tuple(map(sizes_of(ctx).simplest, values))

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from adsil.frontend.arrays.conversion import operand
+from adsil.frontend.arrays.conversion import integer
 from adsil.frontend.arrays.integers import literal
 from adsil.frontend.arrays.sizes import Sizes, sizes_of
 from adsil.frontend.values import kind_of
 from adsil.ir.builder import ONE, ZERO
 from adsil.ir.module import Const, Value, const
-from adsil.ir.types import F64, I64
+from adsil.ir.types import I64
 
 if TYPE_CHECKING:
     from adsil.frontend.context import Context
@@ -48,10 +48,10 @@ def _bound(ctx: Context, part: Any) -> Value | None:
         return None
     if kind_of(part) is int and isinstance(part, int):
         return const(max(-_FARTHEST, min(int(part), _FARTHEST)))
-    value = operand(ctx, part)
-    if not isinstance(value, Value) or value.type is F64:
+    value = ctx.ir(part, I64) if kind_of(part) is bool else integer(ctx, part)
+    if value is None:
         ctx.throw(TypeError, "slice indices must be integers or None or have an __index__ method")
-    return ctx.ir(ctx.scalar(value), I64)
+    return value
 
 
 def _from_start(sizes: Sizes, bound: Value, size: Value, lowest: int) -> Value:

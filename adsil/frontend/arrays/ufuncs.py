@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from adsil.frontend import registry
-from adsil.frontend.arrays import build, dtypes, primitives, rules
+from adsil.frontend.arrays import build, conversion, dtypes, primitives, rules
 from adsil.frontend.arrays.array import Array
 from adsil.frontend.arrays.build import Operand, element_of, shape_of
 from adsil.frontend.arrays.conversion import as_array, operand
@@ -121,7 +121,7 @@ def call(
 ) -> Any:
     if not ufunc.nin <= len(args) <= ufunc.nargs:
         raise Refusal(f"{ufunc.__name__} takes {ufunc.nin} operands, not {len(args)}")
-    operands = [operand(ctx, arg) for arg in args[: ufunc.nin]]
+    operands = conversion.operands(ctx, args[: ufunc.nin])
     outs = [*args[ufunc.nin :], *(out if isinstance(out, tuple) else [out])]
     outs = [*outs, *[None] * ufunc.nout][: ufunc.nout]
     if dtype is not None:
@@ -200,13 +200,13 @@ def _where(ctx: Context, condition: Any, *choices: Any) -> Any:
         return ctx.call(np.nonzero, [condition])
     if len(choices) != 2:
         ctx.throw(ValueError, "either both or neither of x and y should be given")
-    chosen = choose(ctx, *(operand(ctx, value) for value in (condition, *choices)))
+    chosen = choose(ctx, operand(ctx, condition), *conversion.operands(ctx, choices))
     return chosen if isinstance(chosen, Array) else build.copied(ctx, chosen)
 
 
 @intrinsic(primitives.elementwise)
 def _elementwise(ctx: Context, function: Any, *args: Any) -> Any:
-    operands = [operand(ctx, arg) for arg in args]
+    operands = conversion.operands(ctx, args)
     if not any(isinstance(o, Array) for o in operands):
         value = ctx.call(function, [build.result(ctx, o) for o in operands])
         return build.result(ctx, operand(ctx, value))
