@@ -9,6 +9,7 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from adsil.api import dispatch
+from adsil.frontend import registry
 from adsil.runtime.plan import MISS, Again, Call, published
 
 if TYPE_CHECKING:
@@ -16,15 +17,12 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# Each staging module, with a module whose functions it gives their meaning in compiled code.
-STAGING_MODULES: set[tuple[str, str]] = set()
-
 
 def staged_in(module: str) -> Callable[[F], F]:
     """Mark a public function whose meaning in compiled code is registered by `module`."""
 
     def decorate(function: F) -> F:
-        STAGING_MODULES.add((function.__module__, module))
+        registry.provide(function.__module__, module)
         return function
 
     return decorate
