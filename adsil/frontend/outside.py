@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _ELEMENTS = {"f": F64, "i": I64, "u": I64, "b": I1}
 _ATOMS = (int, float, str, bytes, type(None), np.number, np.bool_)
 _CONTAINERS = (list, dict, set, frozenset, MappingProxyType)
+_MAX_VARYING = 64  # the floats of a larger container are baked in
 COMPLEX = "adsil has only real numbers", "keep the real and imaginary parts as two floats"
 
 
@@ -112,7 +113,11 @@ def _contents(ctx: Context, holder: Any) -> list[Any]:
     if isinstance(holder, set | frozenset):
         return list(holder)
     pairs = holder.items() if isinstance(holder, dict | MappingProxyType) else enumerate(holder)
-    return [v if isinstance(v, _ATOMS) else read(ctx, "item", holder, key) for key, v in pairs]
+    varying = (float, np.float64) if len(holder) <= _MAX_VARYING else ()
+    return [
+        v if isinstance(v, _ATOMS) and type(v) not in varying else read(ctx, "item", holder, key)
+        for key, v in pairs
+    ]
 
 
 def view(ctx: Context, value: Any) -> Any:
