@@ -107,12 +107,14 @@ class PythonProgram(Program):
             found += [position] if leaves else []
         return found
 
-    def lower(self, level: Level, wrt: Sequence[int] = ()) -> Call:
+    def lower(self, level: Level, wrt: Sequence[int] = (), guarded: bool = False) -> Call:
         from adsil.api.lowering import lower
 
         if not (wrt or self._words or self._supply):
             self._assume_arguments()
-        return Call(*lower(self.function, self.arguments, argnums=tuple(wrt), level=level))
+        return Call(
+            *lower(self.function, self.arguments, argnums=tuple(wrt), level=level, guarded=guarded)
+        )
 
     def run(self, level: Level, interpret: bool) -> object:
         return self._call(derivatives.jit(self.function), level, interpret)

@@ -44,8 +44,12 @@ def lower(
     argnums: Argnums = (0,),
     level: Level = Level.Og,
     learn: bool = True,
+    guarded: bool = False,
 ) -> Lowered:
-    """With any `argnums`, the one result is a float. With none, there are all that `f` gives."""
+    """With any `argnums`, the one result is a float. With none, there are all that `f` gives.
+
+    The IR holds only for arguments like these, in sizes that agree, say. If `guarded`, it checks.
+    """
     wanted = () if argnums == () else positions(argnums)
 
     def body(ctx: Context) -> tuple[list[Value], tuple[StagedCall, list[int]]]:
@@ -69,7 +73,9 @@ def lower(
     if not call.job.is_final and learn:  # a run shows what a custom_vjp in Python returns
         copied = trees.map_floats(copy, (args, kwargs or {}), keep=True)
         (value_and_grad(f, wanted) if wanted != () else jit(f))(*copied[0], **copied[1])
-        return lower(f, args, kwargs, argnums, level, learn=False)
+        return lower(f, args, kwargs, argnums, level, learn=False, guarded=guarded)
+    if guarded:
+        call.known.enforce(program.function)
     shared = iter(copy_together([passed.value for passed in call.inputs.arrays]))
     arguments, names = [], []
     for parameter in program.function.params:

@@ -15,7 +15,8 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Hashable, Sequence
-from itertools import chain
+from itertools import accumulate, chain
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,9 @@ class Columns:
         if classes <= {bool, np.bool_}:
             self.arrays.append(np.array(items, bool))
             return ("scalar", np.bool_ in classes)
+        if classes == {float}:
+            self.arrays.append(np.fromiter(items, np.float64, len(items)))
+            return ("scalar", False)
         if all(map(_is_number, classes)):
             return self._numbers(items, classes)
         if all(map(_is_constant, classes)):
@@ -64,9 +68,10 @@ class Columns:
             self._claim(items)
             self.arrays.append(np.cumsum([0, *map(len, items)]))
             return ("list", self._split(list(chain.from_iterable(items)), depth + 1))
-        kinds = list(map(_kind, items))
-        if len(set(kinds)) > 1:
-            return self._either(items, kinds, depth)
+        if len(classes) > 1 or not _plainly_alike(items):
+            kinds = list(map(_kind, items))
+            if len(set(kinds)) > 1:
+                return self._either(items, kinds, depth)
         return self._arrays(items) if classes == {np.ndarray} else self._records(items, depth)
 
     def _numbers(self, items: Sequence[Any], classes: set[type]) -> Layout:
@@ -89,10 +94,12 @@ class Columns:
             raise Unlike
         self._claim(items)
         self.has_arrays = True
-        shapes = np.array([item.shape for item in items])
-        sizes = shapes.prod(axis=1)
-        self.arrays += widen(np.concatenate(items, axis=None)), sizes.cumsum() - sizes, shapes
-        return ("array", items[0].ndim)
+        count, rank = len(items), items[0].ndim
+        shapes = np.fromiter(chain.from_iterable(map(attrgetter("shape"), items)), np.int64)
+        starts = np.fromiter(accumulate(map(attrgetter("size"), items), initial=0), np.int64)
+        elements = np.concatenate(items, axis=0 if rank == 1 else None)
+        self.arrays += widen(elements), starts, shapes.reshape(count, rank)
+        return ("array", rank)
 
     def _records(self, items: Sequence[Any], depth: int) -> Layout:
         cls = type(items[0])
@@ -135,6 +142,18 @@ def _is_number(cls: type) -> bool:
 def _is_constant(cls: type) -> bool:
     plain_enum = issubclass(cls, enum.Enum) and not issubclass(cls, str)  # that equals its string
     return cls is str or cls is type(None) or plain_enum
+
+
+def _plainly_alike(items: Sequence[Any]) -> bool:
+    """Of items of one class: a quick test that all are of one kind, which may miss."""
+    first = items[0]
+    if isinstance(first, np.ndarray):
+        return len(set(map(attrgetter("dtype", "ndim"), items))) == 1
+    if isinstance(first, tuple):
+        return len(set(map(len, items))) == 1
+    if type(first) in trees.DICTS:
+        return len(set(map(tuple, items))) == 1
+    return hasattr(first, "__dict__") and len(set(map(tuple, map(vars, items)))) == 1
 
 
 def _kind(item: Any) -> Hashable:

@@ -9,9 +9,13 @@ from __future__ import annotations
 import enum
 import hashlib
 import sys
+from collections import namedtuple
 from types import CodeType, ModuleType
 
-PLAIN = (str, bytes, int, float, complex, bool, type(None), type(...), range)
+import numpy as np
+
+_PLAIN = (str, bytes, int, float, complex, bool, type(None), type(...), range)
+_TUPLE_FIELD = type(vars(namedtuple("Example", "field"))["field"])
 
 
 def fingerprint(thing: object) -> str | None:
@@ -21,7 +25,7 @@ def fingerprint(thing: object) -> str | None:
 
 
 def _describe(thing: object) -> str | None:
-    if type(thing) in PLAIN:
+    if type(thing) in _PLAIN:
         return f"{type(thing).__name__} {thing!r}"
     if type(thing) is tuple or type(thing) is frozenset:
         parts = [_describe(part) for part in thing]
@@ -37,8 +41,10 @@ def _describe(thing: object) -> str | None:
     if isinstance(thing, enum.Enum):
         value = _describe(thing.value)
         return value and f"member {_describe(type(thing))} {thing.name} {value}"
-    if type(thing).__module__ == "numpy.dtypes":
+    if type(thing).__module__ == "numpy.dtypes" or type(thing) is _TUPLE_FIELD:
         return repr(thing)
+    if isinstance(thing, np.number | np.bool_):
+        return f"{type(thing).__name__} {thing.tobytes().hex()}"
     return _published_name(thing)
 
 
@@ -53,12 +59,13 @@ def _describe_code(code: CodeType) -> str:
 def _describe_class(cls: type) -> object:
     """What shapes an instance. Methods and class attributes are guarded as they are read."""
     own = vars(cls)
-    fields = [
-        (field.name, field.init, field.kw_only, field.compare, _describe(field.default))
-        for field in own.get("__dataclass_fields__", {}).values()
+    fields: list[object] = [
+        (f.name, f.init, f.kw_only, f.compare, _describe(f.default), _describe(f.default_factory))
+        for f in own.get("__dataclass_fields__", {}).values()
     ]
     annotations = [(name, str(hint)) for name, hint in own.get("__annotations__", {}).items()]
     members = [(name, _describe(m.value)) for name, m in own.get("_member_map_", {}).items()]
+    fields += [(name, _describe(value)) for name, value in own.get("_field_defaults", {}).items()]
     layout = own.get("_fields"), own.get("__dataclass_params__"), fields, annotations, members
     return cls.__module__, cls.__qualname__, layout
 
@@ -69,8 +76,9 @@ def _published_name(thing: object) -> str | None:
     if not isinstance(name, str):
         return None
     owner = getattr(thing, "__self__", getattr(thing, "__objclass__", None))
-    if owner is None:
-        owner = sys.modules.get(getattr(thing, "__module__", None) or "numpy")
+    if owner is None:  # some ufuncs do not say where they are from
+        unnamed = "numpy" if hasattr(np, name) else "scipy.special"
+        owner = sys.modules.get(getattr(thing, "__module__", None) or unnamed)
     home = None if owner is None else _describe(owner)
     found = getattr(owner, name, None)
     same = found is thing or (type(found) is type(thing) and found == thing)

@@ -20,7 +20,7 @@ import numpy as np
 
 from adsil.runtime import skeletons, trees, widening
 from adsil.runtime.columns import Columns
-from adsil.runtime.fingerprint import PLAIN, fingerprint
+from adsil.runtime.fingerprint import fingerprint
 
 
 class Again:
@@ -36,6 +36,7 @@ MISS = Again()  # the code was made for another kind of call
 INEXACT = Again()  # the fast variant met a NaN
 OUTDATED = Again()  # a host raised `Outdated`; any other `Again` means that a tape grew too large
 _UNSEEN = object()
+_ATOMS = (int, float, str, bytes, type(None), np.number, np.bool_)
 
 
 class Outdated(BaseException):
@@ -99,13 +100,13 @@ class Plan(NamedTuple):
 
 
 def contents(container: Any) -> tuple[Any, ...]:
-    return (*container, *container.values()) if isinstance(container, dict) else tuple(container)
+    return (*container, *container.values()) if isinstance(container, Mapping) else tuple(container)
 
 
 def contents_fingerprint(items: tuple[Any, ...], container: Any) -> str | None:
     """Of the keys, numbers and strings. Other items have guards of their own."""
-    keys = 0 if isinstance(container, list) else len(container)
-    values = [item if type(item) in PLAIN else ... for item in items[keys:]]
+    keys = 0 if isinstance(container, list | tuple) else len(container)
+    values = [item if isinstance(item, _ATOMS) else ... for item in items[keys:]]
     return fingerprint((items[:keys], tuple(values)))
 
 

@@ -5,6 +5,7 @@ import pickle
 from collections import OrderedDict, defaultdict
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -87,6 +88,13 @@ def test_other_containers():
         gradient[:3], [SimpleNamespace(k=7.0), OrderedDict(z=5.0), defaultdict(None, {1: 2.0})]
     )
     assert (gradient[3].a, gradient[3].b) == (11.0, 0.0)
+
+
+def test_leaves_that_cannot_be_compiled_are_passed_on():
+    data = {"x": 2.0, "names": np.array(["a", "b"]), "seed": 2**80, "file": Path("data.csv")}
+    gradient, aux = adsil.grad(lambda d: (d["x"] ** 2, d["names"]), has_aux=True)(data)
+    assert gradient == {"x": 4.0, "names": None, "seed": None, "file": None}
+    assert aux is data["names"]
 
 
 def test_argnums_keywords_and_aux():

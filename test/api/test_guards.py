@@ -2,11 +2,17 @@
 
 import importlib
 import linecache
+import math
 import sys
-from dataclasses import dataclass
+from collections import namedtuple
+from dataclasses import dataclass, field
+from functools import lru_cache, partial, reduce
+from types import MethodType, SimpleNamespace
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support.calls import assert_tree, compilations
 from support.sources import define
 
@@ -44,6 +50,8 @@ TABLE = np.arange(10.0).reshape(2, 5)
 OPTIONS["mode"] = "max"
 OPTIONS["terms"][0] = 6.0
 OPTIONS["terms"].append(8.0)
+OPTIONS["terms"] = [np.float64(1)] * 99
+OPTIONS["terms"][5] = np.float64(2)
 Base.offset = 2.0
 Derived.offset = 3.0
 SHIFTER.offset = 4.0
@@ -72,6 +80,46 @@ def _run(line, scope):
     exec(compile(line, name, "exec"), scope)
 
 
+def with_factory(factory):
+    @dataclass
+    class Law:
+        g: object = field(default_factory=factory)
+
+    return Law
+
+
+LINKS = {
+    "closure": lambda g: lambda x: g(x),
+    "default": lambda g: lambda x, g=g: g(x),
+    "keyword": lambda g: lambda x, *, g=g: g(x),
+    "partial": lambda g: partial(lambda g, x: g(x), g),
+    "named partial": lambda g: partial(lambda x, g: g(x), g=g),
+    "list": lambda g: (lambda items: lambda x: items[0](x))([g]),
+    "dict": lambda g: (lambda items: lambda x: items["g"](x))({"g": g}),
+    "object": lambda g: (lambda thing: lambda x: thing.g(x))(SimpleNamespace(g=g)),
+    "method": lambda g: MethodType(lambda self, x: self.g(x), SimpleNamespace(g=g)),
+    "class": lambda g: type("Law", (), {"__call__": lambda _, x: g(x)})(),
+    "property": lambda g: (lambda law: lambda x: law.g(x))(
+        type("Law", (), {"g": property(lambda _: g)})()
+    ),
+    "factory": lambda g: (lambda cls: lambda x: cls().g(x))(with_factory(lambda: g)),
+    "field": lambda g: (lambda cls: lambda x: cls().g(x))(namedtuple("Law", "g", defaults=[g])),
+    "cache": lambda g: lru_cache(lambda x: g(x)),
+    "jit": adsil.jit,
+    "unravel": lambda g: (lambda back: lambda x: back(np.ones(0))[0](x))(
+        adsil.ravel_pytree([g])[1]
+    ),
+}
+
+
+@settings(max_examples=25)
+@given(st.lists(st.sampled_from(list(LINKS)), min_size=1, max_size=3))
+def test_a_function_is_followed_however_it_is_reached(links):
+    for law in (lambda x: 2 * x, lambda x: 3 * x, math.sqrt, abs):
+        f = reduce(lambda inner, link: LINKS[link](inner), links, law)
+        assert adsil.jit(f)(4.0) == law(4.0)
+
+
 def test_new_numbers_sizes_and_closures_need_no_new_code():
     @dataclass
     class Fit:
@@ -86,6 +134,17 @@ def test_new_numbers_sizes_and_closures_need_no_new_code():
             data = np.arange(size) + 0.5
             gradient = adsil.grad(loss_for(data, size / 2))(Fit(np.ones(size), size + 1))
             assert_tree(gradient, Fit(size / 2 * (size + 1) * data, None))
+    assert spy.call_count == 1
+
+
+def test_floats_in_outer_containers_need_no_new_code():
+    def f(x, scale=1.0):
+        return scale * x * options["gain"] * pair[0] * options["terms"][1] * options["count"]
+
+    with compilations() as spy:
+        for k in (1.0, 2.0, 3.0):
+            options, pair = {"gain": k, "terms": [k, k + 1], "count": 2}, (k + 2, "m")
+            assert adsil.jit(partial(f, scale=k))(1.0) == f(1.0, k)
     assert spy.call_count == 1
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from adsil.api.boundary.inputs import Inputs
 from adsil.api.boundary.long_lists import ColumnReader
-from adsil.api.boundary.script import Script, is_literal, listed
+from adsil.api.boundary.script import Script, listed
 from adsil.api.staging.packing import too_deep
 from adsil.frontend.context import Context
 from adsil.frontend.values import Refusal
@@ -59,6 +59,8 @@ class Arguments:
             first, staged = self._shared[id(value)]
             self._script.miss_if(f"{name} is not {first}")
             return staged
+        if opaque := self._inputs.opaque(value, name, path):
+            return opaque
         if cls in (float, int, bool) or isinstance(value, np.floating | np.integer | np.bool_):
             return self._inputs.scalar(self._ctx, value, name, path)
         if isinstance(value, np.ndarray):
@@ -106,19 +108,8 @@ class Arguments:
         elif hasattr(node, "default_factory"):
             self._inputs.constants.append((f"{name}.default_factory", node.default_factory))
         keys = tuple(trees.parts(node))
-        if all(type(key) is str for key in keys):
-            script.miss_if(f"tuple({name}) != {keys!r}")
-        elif is_literal(keys):
-            script.expect(script.let(f"tuple({name})"), keys)
-        else:
-            self._expect_keys(script.unpack(name, len(keys)), keys)
+        script.expect_keys(name, keys)
         return script.unpack(f"{name}.values()", len(keys))
-
-    def _expect_keys(self, names: list[str], keys: tuple[Any, ...] | list[Any]) -> None:
-        for name, key in zip(names, keys, strict=True):
-            if isinstance(key, tuple):
-                self._expect_keys(self._script.unpack(name, len(key)), key)
-            self._script.expect(name, key)
 
     def _long_list(self, items: list[Any], name: str, path: str, site: str) -> Any:
         ctx, script = self._ctx, self._script
@@ -132,7 +123,7 @@ class Arguments:
         split = script.let(f"Columns({name}, {self._seen})")
         script.miss_if(f"{split}.layout != {columns.layout!r}")
         constants = script.unpack(f"{split}.constants", len(columns.constants))
-        self._expect_keys(constants, columns.constants)
+        script.expect_each(constants, columns.constants)
         names = script.unpack(f"{split}.arrays", len(columns.arrays))
         parameters = [
             self._inputs.column(ctx, array, variable, path)

@@ -168,6 +168,7 @@ class _Attempt:
         layers = {id(layer) for layer in root.layers()}
         reads = [read for read in call.ctx.reads.all.values() if id(read.holder) not in layers]
         script.compiled = {id(read.holder) for read in reads if read.key == "__code__"}
+        script.varying = {id(r.holder) for r in reads if r.how == "item" and r.parameter}
         for name, constant in [
             (script.let("root.innermost"), root.innermost),
             *call.inputs.constants,
@@ -217,7 +218,7 @@ class _Attempt:
             body=indent("\n".join(body), " " * 4),
             result=outputs.result,
         )
-        return Plan(source, script.fingerprints, is_final)
+        return Plan(source, script.final_fingerprints(), is_final)
 
 
 _SOURCE = """\

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from adsil.api.boundary.script import Script, listed
+from adsil.api.staging.packing import Opaque
 from adsil.frontend.arrays import from_ir
 from adsil.frontend.context import Context
 from adsil.frontend.values import Refusal, Scalar, kind_of
@@ -48,6 +49,25 @@ class Inputs:
         self.of: dict[Value, Input] = {}
         self.constants: list[tuple[str, Any]] = []  # arguments that are known at compile time
 
+    def opaque(self, value: Any, name: str, path: str) -> Opaque | None:
+        """What stands for a number or an array that cannot be passed."""
+        if not isinstance(value, np.ndarray):
+            if kind_of(value) is not int or -(2**63) <= int(value) < 2**63:
+                return None
+            refusal = Refusal(f"{path} does not fit in 64 bits", "pass it as a float")
+            self._script.miss_if(f"-(2**63) <= int({name}) < 2**63")
+        elif type(value) not in (np.ndarray, np.memmap):
+            message = f"{path} is a {type(value).__name__}, whose arithmetic is not an array's"
+            refusal = Refusal(message, "pass np.asarray(...) of it")
+        elif value.dtype.kind not in _ELEMENTS:
+            refusal = Refusal(f"{path} is an array of {value.dtype}", "pass real numbers")
+            self._script.miss_if(f"{name}.dtype.kind != {value.dtype.kind!r}")
+        else:
+            return None
+        self._script.expect_type(name, type(value))
+        self._script.place(opaque := Opaque(type(value), refusal), name)
+        return opaque
+
     def scalar(self, ctx: Context, value: Any, name: str, path: str) -> Scalar:
         parameter = ctx.parameter(_SCALARS[kind_of(value)], path)
         self.pass_scalar(parameter, value, name, path)
@@ -56,8 +76,6 @@ class Inputs:
     def pass_scalar(self, parameter: Value, value: Any, name: str, path: str) -> None:
         kind = kind_of(value)
         assert kind is not None
-        if kind is int and not -(2**63) <= int(value) < 2**63:
-            raise Refusal(f"{path} does not fit in 64 bits", "pass it as a float")
         cls: type = type(value)
         if cls not in _PASSED_AS_IS:
             self._script.expect_type(name, cls)
@@ -65,11 +83,6 @@ class Inputs:
         self.of[parameter] = Input(name, path, cls(value))
 
     def array(self, ctx: Context, value: Any, name: str, path: str) -> Any:
-        if type(value) not in (np.ndarray, np.memmap):
-            message = f"{path} is a {type(value).__name__}, whose arithmetic is not an array's"
-            raise Refusal(message, "pass np.asarray(...) of it")
-        if value.dtype.kind not in _ELEMENTS:
-            raise Refusal(f"{path} is an array of {value.dtype}", "pass real numbers")
         parameter = ctx.parameter(array_type(_ELEMENTS[value.dtype.kind], value.ndim), path)
         passed = self.pass_array(parameter, value, name, path)
         return from_ir(ctx, parameter, passed.is_dense, passed.writable)

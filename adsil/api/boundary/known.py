@@ -13,8 +13,9 @@ import numpy as np
 from adsil.api.boundary.inputs import Inputs
 from adsil.api.boundary.script import Script
 from adsil.ir import ops
-from adsil.ir.module import Const, Instruction, Value
-from adsil.ir.types import I64
+from adsil.ir.builder import Builder
+from adsil.ir.module import Block, Const, Function, Instruction, Value
+from adsil.ir.types import I1, I64
 
 _MAX_STEPS = 200
 _COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
@@ -110,14 +111,39 @@ class Known:
         self._values[name], self._sources[name], self._needs[name] = result, source, operands
         return name
 
-    def guard(self, script: Script, inputs: Inputs) -> None:
+    def _needed(self) -> dict[str, str | Value]:
         needed = set(self._answers)
         for name in reversed(self._sources):
             if name in needed:
                 needed.update(self._needs[name])
-        for name, source in self._sources.items():
-            if name not in needed:
-                continue
+        return {name: source for name, source in self._sources.items() if name in needed}
+
+    def enforce(self, function: Function) -> None:
+        """Make the function itself check what a script would guard."""
+        builder = Builder(function, Block(), function.start())
+        values = {name: value for value, name in self._names.items()}
+        texts: dict[str, str] = {}
+        for name, source in self._needed().items():
+            needs, step = self._needs[name], values[name].definition
+            if isinstance(source, Value) or step is None:
+                texts[name] = source.name if isinstance(source, Value) else source[1:-1]
+            else:
+                spelled = (_spelling(step) or "").format(*(texts[n][:_MAX_STEPS] for n in needs))
+                texts[name] = spelled if step.op is ops.len_ else f"({spelled})"
+                values[name] = builder.op(step.op, *(values[n] for n in needs), **step.attrs)
+            if name in self._answers:
+                value, answer = values[name], self._answers[name]
+                if value.type is I1:
+                    holds = value if answer else builder.op(ops.not_, value)
+                else:
+                    holds = builder.cmp("eq", value, answer)
+                text = texts[name].replace("{", "{{").replace("}", "}}")
+                message = f"this was compiled for arguments of which {text} is {answer}"
+                builder.emit(ops.check, holds, error="ValueError", message=message)
+        function.entry.instructions[:0] = builder.block.instructions
+
+    def guard(self, script: Script, inputs: Inputs) -> None:
+        for name, source in self._needed().items():
             if isinstance(source, Value):  # as a Python number, which neither warns nor wraps
                 cast = "" if source.type.is_array else type(self._values[name]).__name__
                 source = f"{cast}({inputs.of[source].name})"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,9 @@ class Outputs:
         result, changes = packed.skeleton[3]
         result = self._build(result)
         self.changes = {c[3][0][1]: self._contents(c[3][1]) for c in changes[3]}
-        self.result = result
+        self.result = (
+            "r" if result == listed(f"r[{n}]" for n in range(len(self._positions))) else result
+        )
 
     @property
     def results(self) -> list[Value]:
@@ -89,22 +92,28 @@ class Outputs:
             items = self._items(children)
             if cls is tuple:
                 return items
-            whole = (
-                f"tuple.__new__({name_of(cls)}, " if issubclass(cls, tuple) else f"{name_of(cls)}("
-            )
-            return f"{whole}{items})"
-        node = self._let("[]" if cls is list else "{}" if cls is dict else f"empty({name_of(cls)})")
+            if issubclass(cls, tuple):
+                return f"tuple.__new__({name_of(cls)}, {items})"
+            return f"{name_of(cls)}({items})"
+        is_plain = not issubclass(cls, list | dict | SimpleNamespace)
+        new = f"{'object.__new__' if is_plain else 'empty'}({name_of(cls)})"
+        node = self._let("[]" if cls is list else "{}" if cls is dict else new)
         self._nodes.append(node)
-        items = self._items(children)
-        pairs = f"zip({name_of(keys)}, {items})"
         if cls is list:
+            items = self._items(children)
             self.lines.append(f"{node} += {items}")
-        elif cls in trees.DICTS:
-            self.lines.append(f"{node}.update({pairs})")
-        elif trees.slot_names(cls):
-            self.lines.append(f"fill({node}, dict({pairs}))")
+            return node
+        if len(keys) > _MANY:
+            entries = f"zip({name_of(keys)}, {self._items(children)})"
         else:
-            self.lines.append(f"{node}.__dict__.update({pairs})")
+            pairs = zip(map(name_of, keys), map(self._build, children), strict=True)
+            entries = f"{{{', '.join(map(': '.join, pairs))}}}"
+        if cls in trees.DICTS:
+            self.lines.append(f"{node}.update({entries})")
+        elif trees.slot_names(cls):
+            self.lines.append(f"fill({node}, dict({entries}))")
+        else:
+            self.lines.append(f"{node}.__dict__.update({entries})")
         return node
 
     def _items(self, children: Sequence[Skeleton]) -> str:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import enum
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, cached_property, partial
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from adsil.frontend.sources import is_ours
 from adsil.runtime import trees
 from adsil.runtime.fingerprint import fingerprint
 from adsil.runtime.plan import contents, contents_fingerprint, published
@@ -32,6 +33,8 @@ _WRAPPERS: dict[type, tuple[str, ...]] = {
     staticmethod: ("__func__",),
     classmethod: ("__func__",),
     property: ("fget", "fset", "fdel"),
+    cached_property: ("func",),
+    type(cache(id)): ("__wrapped__",),
     partial: ("func", "args", "keywords"),
 }
 
@@ -58,6 +61,8 @@ class Script:
         # Functions whose code and surroundings are guarded one by one, so that a closure made
         # afresh is as good as the old one.
         self.compiled: set[int] = set()
+        self.varying: set[int] = set()  # containers some of whose floats are parameters
+        self._has_strays = False
         self._count = 0
         self._named: dict[int, tuple[object, str]] = {id(c): (c, n) for c, n in _CLASSES.items()}
         self._reachable: dict[int, tuple[object, str]] = {}  # given a name only when needed
@@ -95,6 +100,28 @@ class Script:
         found = self._named.get(id(thing))
         return found and found[1]
 
+    def is_baked(self, thing: object) -> bool:
+        """Whether this is a tuple that one guard covers whole."""
+        if type(thing) is not tuple or id(thing) in self.varying:
+            return False
+        return all(
+            self.is_baked(part) if type(part) is tuple else is_literal(part) for part in thing
+        )
+
+    def expect_keys(self, name: str, keys: tuple[Any, ...]) -> None:
+        if all(type(key) is str for key in keys):
+            self.miss_if(f"tuple({name}) != {keys!r}")
+        elif is_literal(keys):
+            self.expect(self.let(f"tuple({name})"), keys)
+        else:
+            self.expect_each(self.unpack(name, len(keys)), keys)
+
+    def expect_each(self, names: Sequence[str], things: Sequence[Any]) -> None:
+        for name, thing in zip(names, things, strict=True):
+            if isinstance(thing, tuple):
+                self.expect_each(self.unpack(name, len(thing)), thing)
+            self.expect(name, thing)
+
     def expect_type(self, name: str, cls: type) -> None:
         if known := self.place_of(cls):
             self.miss_if(f"type({name}) is not {known}")
@@ -113,7 +140,7 @@ class Script:
             self.miss_if(f"type({name}) is not {cls.__name__} or {name} != {thing!r}")
         elif cls is float:  # equal floats may be one object today and two tomorrow
             self._expect_constant(name, thing)
-        elif cls is tuple and is_literal(thing):
+        elif self.is_baked(thing):
             self._expect_constant(name, thing)
             self.place(thing, name)
         elif known := self.place_of(thing):
@@ -133,6 +160,8 @@ class Script:
             for attribute in _WRAPPERS[cls]:
                 part = getattr(thing, attribute)
                 self._reachable.setdefault(id(part), (part, f"{name}.{attribute}"))
+        elif cls is FunctionType and is_ours(thing):  # what it reads is not guarded
+            self._expect_constant(name, thing)
         elif cls is FunctionType and (id(thing) in self.compiled or not fingerprint(thing)):
             self.expect_type(name, cls)
             if id(thing) not in self.compiled:
@@ -148,6 +177,11 @@ class Script:
         self.constants.append(thing)
         self.fingerprints.append(print)
         return len(self.constants) - 1
+
+    def final_fingerprints(self) -> list[str | None]:
+        """An object with no known route may hang from a class, for which no equal will do then."""
+        pairs = zip(self.constants, self.fingerprints, strict=True)
+        return [None if self._has_strays and isinstance(c, type) else print for c, print in pairs]
 
     def _expect_constant(self, name: str, thing: object) -> None:
         number = self._constant(thing, fingerprint(thing))
@@ -166,6 +200,7 @@ class Script:
             return repr(thing)
         route = self._reachable.get(id(thing), (None, None))[1] or self._route_to(thing)
         if route is None:
+            self._has_strays = True
             return f"K{self._constant(thing, None)}"
         name = self.let(route)
         self.expect(name, thing)

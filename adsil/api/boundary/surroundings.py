@@ -4,28 +4,42 @@ from __future__ import annotations
 
 import inspect
 import keyword
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from adsil.api.boundary.inputs import Inputs
-from adsil.api.boundary.script import Script, is_literal
+from adsil.api.boundary.script import Script
 from adsil.frontend.reads import ABSENT, Read
 from adsil.runtime import trees
 
 
 def guard_reads(script: Script, inputs: Inputs, reads: Sequence[Read]) -> None:
+    items = {(id(read.holder), read.key) for read in reads if read.how == "item"}
     for read in reads:
-        if read.how == "contents":
-            _guard_contents(script, read.holder)
-        elif read.parameter or not (type(read.holder) is tuple and is_literal(read.holder)):
+        if script.is_baked(read.holder):
+            continue
+        if read.how != "contents":
             _guard_read(script, inputs, read)
+        elif id(read.holder) in script.varying:
+            _guard_items(script, read.holder, items)
+        else:
+            script.expect_contents(script.name_of(read.holder), read.holder)
 
 
-def _guard_contents(script: Script, holder: Any) -> None:
-    if not (type(holder) is tuple and is_literal(holder)):
-        script.expect_contents(script.name_of(holder), holder)
+def _guard_items(script: Script, holder: Any, read_apart: Container[tuple[int, Any]]) -> None:
+    """Guard a container's keys, and each item that has no read of its own."""
+    name = script.name_of(holder)
+    if isinstance(holder, Mapping):
+        script.expect_keys(name, tuple(holder))
+        name = f"{name}.values()"
+    children = holder if isinstance(holder, Mapping) else dict(enumerate(holder))
+    for variable, (key, child) in zip(
+        script.unpack(name, len(holder)), children.items(), strict=True
+    ):
+        if (id(holder), key) not in read_apart:
+            script.expect(variable, child)
 
 
 def _guard_read(script: Script, inputs: Inputs, read: Read) -> None:

@@ -6,10 +6,10 @@ travels as a stream. `adsil.runtime.skeletons` describes both, and `unpacking` i
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -75,6 +75,30 @@ class Handle(Staged):
         return object
 
 
+@dataclass(eq=False)
+class Opaque(Staged):
+    """A leaf of an argument that compiled code can only pass on, such as an array of strings."""
+
+    cls: type
+    refusal: Refusal
+
+    def python_type(self) -> type:
+        return self.cls
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise self.refusal
+
+    binary = inplace = unary = getattr = setattr = getitem = setitem = contains = _refuse
+    length = truth = number = iterate = _refuse
+
+    def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
+        return self, ()
+
+    @classmethod
+    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> Any:
+        return key
+
+
 class Place(NamedTuple):
     path: str
     promotes: bool = False  # whether any int in this tree can count as a float
@@ -135,6 +159,8 @@ class Packer:
             value = ctx.outer(value)
         if isinstance(value, Array):
             return self._array(value, place)
+        if type(value) is Opaque and place.ints:
+            raise value.refusal
         if type(value) is Text:
             inner = Place(place.path)
             return "text", value.pattern, tuple(self._visit(a, inner) for a in value.arguments)
@@ -143,7 +169,7 @@ class Packer:
         cls = ctx.python_type(value)
         if trees.is_node(cls):
             return self._node(value, cls, place)
-        if is_constant(value) or self._local:
+        if is_constant(value) or self._local or type(value) is Opaque:
             return "constant", value
         return self._other(value, cls, place)
 
