@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from adsil.frontend import dicts, flow, generators, iteration, text, variables
 from adsil.frontend.flow import Target
@@ -44,7 +44,7 @@ def _constant(ctx: Context, node: ast.Constant) -> Any:
 
 def _name(ctx: Context, node: ast.Name) -> Any:
     value = ctx.activation.slots.get(node.id)
-    if value is not None and type(value) not in (Choice, Unusable, Marker):
+    if value is not None and type(value) not in (Choice, Unusable, Marker, variables.Box):
         return value
     ctx.locate(node)
     return variables.load(ctx, node.id)
@@ -137,9 +137,20 @@ def _conditional(ctx: Context, node: ast.IfExp) -> Any:
 
 
 def _attribute(ctx: Context, node: ast.Attribute) -> Any:
-    value = evaluate(ctx, node.value)
+    return _attribute_of(ctx, node, evaluate(ctx, node.value))
+
+
+def _attribute_of(ctx: Context, node: ast.Attribute, owner: Any) -> Any:
     ctx.locate(node)
-    return ctx.getattr(value, ctx.activation.source.attribute(node.attr))
+    return ctx.getattr(owner, ctx.activation.source.attribute(node.attr))
+
+
+class _MethodOf(NamedTuple):
+    owner: Choice
+    name: str
+
+    def __adsil_call__(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        return ctx.split(self.owner, lambda o: ctx.call(ctx.getattr(o, self.name), args, kwargs))
 
 
 def _subscript(ctx: Context, node: ast.Subscript) -> Any:
@@ -149,7 +160,10 @@ def _subscript(ctx: Context, node: ast.Subscript) -> Any:
 
 
 def _slice(ctx: Context, node: ast.Slice) -> Any:
-    return slice(*(part and evaluate(ctx, part) for part in (node.lower, node.upper, node.step)))
+    start, stop = (part and evaluate(ctx, part) for part in (node.lower, node.upper))
+    if isinstance(node.step, ast.Constant):  # even an imaginary one, as in np.r_[0:1:50j]
+        return slice(start, stop, node.step.value)
+    return slice(start, stop, node.step and evaluate(ctx, node.step))
 
 
 def _arguments(ctx: Context, nodes: Sequence[Any]) -> list[Any] | None:
@@ -171,7 +185,25 @@ def _arguments(ctx: Context, nodes: Sequence[Any]) -> list[Any] | None:
 
 
 def _call(ctx: Context, node: ast.Call) -> Any:
-    target = evaluate(ctx, node.func)
+    callee = node.func
+    owner = evaluate(ctx, callee.value) if type(callee) is ast.Attribute else None
+    if type(owner) is Choice:  # each option has its own method, so the call is split as a whole
+        target = _MethodOf(owner, ctx.activation.source.attribute(callee.attr))  # type: ignore[attr-defined]
+    else:
+        target = (
+            _attribute_of(ctx, callee, owner)
+            if type(callee) is ast.Attribute
+            else evaluate(ctx, callee)
+        )
+    if (
+        target is zip
+        and len(node.args) == 1
+        and type(node.args[0]) is ast.Starred
+        and not node.keywords
+    ):
+        rows = evaluate(ctx, node.args[0].value)
+        ctx.locate(node)
+        return ctx.call(iteration.transposed, [rows])
     args, kwargs = _arguments(ctx, node.args), {}
     for keyword in node.keywords:
         value = evaluate(ctx, keyword.value)

@@ -24,7 +24,7 @@ from adsil.frontend import generated, registry
 from adsil.frontend.functions import Bound, Closure
 from adsil.frontend.heap import changes_outer
 from adsil.frontend.records import HeapObject, Record
-from adsil.frontend.sources import is_foreign
+from adsil.frontend.sources import is_foreign, package_of
 from adsil.frontend.values import BAD, UNBOUND, Choice, Refusal, Scalar, Staged, is_numpy, kind_of
 
 if TYPE_CHECKING:
@@ -57,7 +57,13 @@ def method(ctx: Context, value: Any, name: str) -> Any:
     found = member(ctx, cls, name)
     if type(found) is generated.Method or ctx.has_source(found):
         return Bound(found, value)
-    return Bound(found, value) if hasattr(type(found), "__adsil_call__") else None
+    if type(found) is FunctionType and cls.__module__.startswith("numpy"):  # as of np.r_
+        return registry.lookup(found) and Bound(found, value)
+    is_numpy_method = type(found) is FunctionType and package_of(found) == "numpy"
+    is_staged = (
+        registry.lookup(found) if is_numpy_method else hasattr(type(found), "__adsil_call__")
+    )
+    return Bound(found, value) if is_staged else None
 
 
 class Super(Staged):
@@ -138,11 +144,17 @@ def get_attribute(ctx: Context, value: Any, name: str) -> Any:
     return _of_built_in(ctx, value, python_type(ctx, value), name)
 
 
+def _make(cls: Any, iterable: Any) -> Any:
+    return cls(*iterable)
+
+
 def _of_class(ctx: Context, cls: type, name: str) -> Any:
     if name in ("__name__", "__qualname__", "__module__", "__members__") or (
         isinstance(cls, enum.EnumMeta) and name in cls.__members__
     ):
         return ctx.evaluate(getattr, cls, name)
+    if name == "_make" and hasattr(cls, "_fields"):
+        return Bound(_make, cls)
     if is_foreign(cls) and hasattr(cls, name):
         found = vars(cls).get(name)
         is_method = type(found).__name__ == "classmethod_descriptor"

@@ -19,7 +19,10 @@ from typing import Any, NamedTuple, TypeVar
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Imported, in this order, only while a callable has not been found.
-_PROVIDERS = [("adsil", f"adsil.frontend.{name}") for name in ("builtins", "arrays", "library")]
+_PROVIDERS = [
+    ("adsil", f"adsil.frontend.{name}")
+    for name in ("builtins", "library.math_elementary", "arrays")
+]
 
 
 class Entry(NamedTuple):
@@ -47,9 +50,9 @@ def intrinsic(*targets: Any, whole: bool = False) -> Callable[[F], F]:
     return _register(targets, True, whole)
 
 
-def replaces(*targets: Any) -> Callable[[F], F]:
+def replaces(*targets: Any, whole: bool = False) -> Callable[[F], F]:
     """Register a function of the subset."""
-    return _register(targets, False, False)
+    return _register(targets, False, whole)
 
 
 def dispatches(cls: type) -> Callable[[F], F]:
@@ -68,7 +71,8 @@ def provide(package: str, provider: str) -> None:
 
 
 def lookup(target: Any) -> Entry | None:
-    while id(target) not in ENTRIES:
+    is_helper = str(getattr(target, "__module__", "")).startswith("adsil.frontend.")
+    while id(target) not in ENTRIES and not is_helper:  # a helper's own module registers it
         waiting = next((pair for pair in _PROVIDERS if pair[0] in sys.modules), None)
         if waiting is None:
             break
