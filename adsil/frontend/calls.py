@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from adsil.frontend import classes, generators, recursion, registry, statements
+from adsil.frontend import classes, generators, recursion, registry, statements, variables
 from adsil.frontend.flow import Target
 from adsil.frontend.functions import (
     Activation,
@@ -225,6 +225,7 @@ def activate(
     values: dict[str, Any],
 ) -> Activation:
     activation = Activation(ctx, source, parent, home, values)
+    variables.box(ctx, source, values)
     if source.is_library:
         return activation
     if source.scope.is_comprehension:

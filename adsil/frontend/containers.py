@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import importlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import SimpleNamespace
@@ -13,8 +14,9 @@ from adsil.frontend.dicts import Dict
 from adsil.frontend.lists import AnyList, Columns, List
 from adsil.frontend.records import HeapObject, Record, new_object
 from adsil.frontend.sources import is_foreign
+from adsil.frontend.tables import DictTable, SetTable, Table
 from adsil.frontend.text import Text, formatted, unknown_text
-from adsil.frontend.values import BAD, UNBOUND, Abandoned, Choice, Refusal, Scalar, Staged, kind_of
+from adsil.frontend.values import BAD, UNBOUND, Abandoned, Choice, Refusal, Scalar, Staged, is_numpy, kind_of
 from adsil.ir.module import Value
 
 if TYPE_CHECKING:
@@ -34,9 +36,14 @@ def make(ctx: Context, cls: type, children: Any, site: Hashable = None) -> Any:
     if not issubclass(cls, dict | set | frozenset):
         return new_object(ctx, cls, children)
     site = site or (ctx.path, ctx.node)
-    if cls is dict and children and site in ctx.heap.lessons.sites:
+    lessons = ctx.heap.lessons
+    if site not in lessons.sites:
+        return Dict(ctx, cls, children, site)
+    if cls is dict and children and site not in lessons.tables:
         return HeapObject.of(ctx, (cls, tuple(children)), children)
-    return Dict(ctx, cls, children, site)
+    table = new_object(ctx, DictTable if issubclass(cls, dict) else SetTable, {})
+    ctx.call(Table._start, [table, tuple(children.items())])
+    return table
 
 
 def empty(
@@ -51,7 +58,7 @@ def empty(
         return HeapObject.of(ctx, (cls, tuple(keys)), {})
     made = make(ctx, cls, {}, site)
     if default_factory is not None:
-        made.factory = default_factory
+        dicts.set_factory(ctx, made, default_factory)
     return made
 
 
@@ -65,6 +72,8 @@ def fill(ctx: Context, container: Any, children: Any) -> None:
         for item in items:
             container.append(ctx, item)
         container.layout.leader.is_written = was_written
+    elif issubclass(container.python_type(), Table):
+        raise dicts.unknown_keys(ctx)
     elif type(container) is HeapObject:
         container.fill(ctx, children)
     else:
@@ -95,6 +104,8 @@ def fields(ctx: Context, value: Any) -> dict[Any, Any] | None:
     """The children of a dict or an object."""
     value = ctx.view(value)
     if type(value) in (Dict, Record, HeapObject):
+        if issubclass(value.python_type(), Table):
+            raise dicts.unknown_keys(ctx)
         return None if issubclass(value.python_type(), set | frozenset) else value.entries(ctx)
     cls = type(value)
     is_plain = isinstance(value, Staged | type | tuple | enum.Enum) or is_foreign(cls)
@@ -206,6 +217,8 @@ def get_item(ctx: Context, whole: Any, index: Any) -> Any:
         return dicts.with_key(ctx, whole, index, lambda key: _look_up(ctx, whole, key, index))
     if isinstance(whole, type):  # an enum's member by name, or a type hint
         return ctx.evaluate(lambda key: whole[key], constant(ctx, index, "this index"))
+    if kind_of(whole) and is_numpy(whole):
+        whole = importlib.import_module("adsil.frontend.arrays").from_scalar(ctx, whole)
     found = whole.getitem(ctx, index) if isinstance(whole, Staged) else NotImplemented
     if found is NotImplemented and type(whole).__name__ == "IndexExpression":  # np.s_
         return (index,) if whole.maketuple and type(index) is not tuple else index

@@ -307,5 +307,6 @@ class Context:
 
     throw = exceptions.throw
     raise_text = exceptions.raise_text
+    raised = exceptions.raised
     check = exceptions.check
     catches = exceptions.catches

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from adsil.frontend import flow
 from adsil.frontend.state import Store
+from adsil.frontend.tables import Table
 from adsil.frontend.text import Text, unknown_text
 from adsil.frontend.values import BAD, UNBOUND, Choice, Refusal, Scalar, Staged
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from adsil.frontend.context import Context
 
 ORDER = object()  # the slot that holds the keys' order
+MAX_UNROLLED_KEYS = 1_000  # loops are unrolled this far, in the hope that it makes a key constant
 
 
 class Order:
@@ -68,6 +70,8 @@ class Dict(Store):
     def put(self, ctx: Context, key: Any, value: Any) -> None:
         """Set a constant key, or with UNBOUND remove it."""
         old = ctx.usable(self.slots.get(key, UNBOUND))
+        if old is UNBOUND and self.made_at < ctx.unit.clock and ctx.unit.is_recursive:
+            ctx.heap.lessons.tables.update(self.origins)
         ctx.write(self, key, value)
         is_unsure = type(old) is Choice and any(option is UNBOUND for option in old.options)
         if old is not UNBOUND and value is not UNBOUND and not is_unsure:
@@ -110,8 +114,10 @@ class Dict(Store):
         return self.with_keys(ctx, lambda: len(self.keys(ctx)))
 
     def move_to_heap(self, ctx: Context) -> None:
-        if self.cls is not dict:
-            super().move_to_heap(ctx)
+        if self.is_outer:
+            ctx.heap.before_change(self)
+        if any(type(key) is not str for key in self.candidates(ctx)):
+            ctx.heap.lessons.tables.update(self.origins)
 
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
         keys = tuple(self.keys(ctx))
@@ -180,26 +186,42 @@ def with_key(ctx: Context, mapping: Any, key: Any, action: Callable[[Any], Any])
 
 
 def store(ctx: Context, mapping: Any, key: Any, value: Any) -> None:
-    """`mapping[key] = value`."""
+    """`mapping[key] = value`, or for a set `mapping.add(key)`."""
+    if issubclass(mapping.python_type(), Table):
+        ctx.call(Table._put, [mapping, key, value])
+        return
 
     def put(key: Any) -> None:
         if key is BAD:
             return
-        if type(key) is not str and not _is_fixed(ctx, key):
-            if ctx.loops and not mapping.candidates(ctx):
-                raise _new_key(ctx)
-            with_key(ctx, mapping, key, put_existing)
-        else:
+        if type(key) is str or _is_fixed(ctx, key):
             mapping.put(ctx, key, value)
+        elif ctx.eager or type(mapping) is not Dict or mapping.is_outer:
+            if mapping.candidates(ctx):
+                with_key(ctx, mapping, key, lambda found: put_at(key, found))
+            else:
+                put_at(key, UNBOUND)
+        else:
+            ctx.prefer_unrolling(MAX_UNROLLED_KEYS, mapping.made_at)
+            ctx.heap.lessons.tables.update(mapping.origins)
+            ctx.heap.require(mapping)
 
-    def put_existing(found: Any) -> None:
-        if found is UNBOUND:
-            found = ctx.constant(key, "a new key")
-        mapping.put(ctx, found, value)
+    def put_at(key: Any, found: Any) -> None:
+        mapping.put(ctx, ctx.constant(key, "a new key") if found is UNBOUND else found, value)
 
     _settled(ctx, key, put)
 
 
-def _new_key(ctx: Context) -> Refusal:
+def set_factory(ctx: Context, mapping: Any, factory: Any) -> None:
+    if type(mapping) is Dict:
+        mapping.factory = factory
+    else:
+        mapping.put(ctx, "factory", factory)
+
+
+def unknown_keys(ctx: Context) -> Refusal:
     ctx.wanted_constants = True
-    return Refusal("this key is known only at run time", "use a list or an array, by index")
+    return Refusal(
+        "the keys of this dict or set are known only at run time",
+        "return or pass on a list of its items",
+    )

@@ -8,6 +8,7 @@ from __future__ import annotations
 import builtins
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from adsil.frontend.flow import Target
@@ -39,6 +40,8 @@ class Raised(Staged):
         kind = ctx.python_type(instance)
         if not isinstance(instance, Staged):
             return cls(kind, str(instance), instance)
+        if method := ctx.method(instance, "__str__"):
+            return cls(kind, ctx.call(method), instance)
         return cls.of(ctx, kind, ctx.getattr(instance, "args"), instance)
 
     def getattr(self, ctx: Context, name: str) -> Any:
@@ -65,7 +68,11 @@ class MakeError:
     cls: type[BaseException]
 
     def __call__(self, message: str) -> BaseException:
-        return self.cls.__new__(self.cls, message)
+        cls = self.cls
+        if isinstance(cls.__str__, FunctionType):  # it would read attributes that are not there
+            own = {"__str__": BaseException.__str__, "__module__": cls.__module__}
+            cls = type(cls.__name__, (cls,), own)
+        return cls.__new__(cls, message)
 
 
 class Guard:
@@ -163,6 +170,10 @@ def _text(pattern: str, arguments: Sequence[Any]) -> Any:
 
 def throw(ctx: Context, cls: type[BaseException], pattern: str, *arguments: Any) -> NoReturn:
     raise_(ctx, Raised(cls, _text(pattern, arguments)))
+
+
+def raised(ctx: Context, error: Any) -> Raised:
+    return error if type(error) is Raised else Raised.of_instance(ctx, error)
 
 
 def raise_text(ctx: Context, cls: type[BaseException], message: Any) -> NoReturn:

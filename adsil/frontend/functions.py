@@ -115,14 +115,17 @@ class Bound(Staged):
         return MethodType
 
     def call(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        return ctx.call(self.function, (self.receiver, *args), kwargs)
+        return ctx.split(self.receiver, lambda r: ctx.call(self.function, (r, *args), kwargs))
 
     def getattr(self, ctx: Context, name: str) -> Any:
         own = {"__self__": self.receiver, "__func__": self.function}
         return own[name] if name in own else ctx.getattr(self.function, name)
 
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
-        return None, (self.function, self.receiver)
+        return self.function if not isinstance(self.function, Staged) else None, (
+            self.function,
+            self.receiver,
+        )
 
     @classmethod
     def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> Any:

@@ -92,7 +92,7 @@ class Method:
 
 
 def is_field(cls: type, name: str) -> bool:
-    return name in getattr(cls, "__dataclass_fields__", ())
+    return dataclasses.is_dataclass(cls) and any(f.name == name for f in dataclasses.fields(cls))
 
 
 def method_for(owner: type, name: str, found: Any) -> Any:

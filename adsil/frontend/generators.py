@@ -17,7 +17,7 @@ from adsil.frontend.flow import Target
 from adsil.frontend.functions import Activation
 from adsil.frontend.iteration import BUSY, DONE, POSITION, Iterator
 from adsil.frontend.scopes import EVERYTHING, ITEMS, Scope, at
-from adsil.frontend.values import PathEnded, Refusal
+from adsil.frontend.values import Choice, PathEnded, Refusal
 
 if TYPE_CHECKING:
     from adsil.frontend.context import Context
@@ -168,8 +168,11 @@ def _continuations(scope: Scope) -> dict[Any, list[Any]]:
 
 
 def run_pulling(ctx: Context, node: Pulling) -> None:
-    iterator = iteration.iterator_of(ctx, statements.evaluate(ctx, node.source))
-    ctx.state.write(ctx.activation, node, iterator)
+    items = statements.evaluate(ctx, node.source)
+    if isinstance(items, Iterator) or type(items) is Choice or not iteration.indexed(ctx, items):
+        ctx.state.write(ctx.activation, node, (iteration.iterator_of(ctx, items), None))
+    else:  # with its position beside it, so that no iterator has to cross a join
+        ctx.state.write(ctx.activation, node, (items, 0))
     run_loop(ctx, _made(Loop, node, loop=node, rest=[]))
 
 
@@ -182,11 +185,20 @@ def run_loop(ctx: Context, node: Loop) -> None:
             statements.repeat_while(ctx, loop, iterate)
             return
 
-        def body(item: Any) -> None:
-            statements.assign(ctx, loop.target, item)
-            iterate(loop.body)
+        def test(more: Target, exhausted: Target) -> None:
+            state = ctx.present(activation.slots[loop], RuntimeError, "")
+            statements.assign(ctx, loop.target, ctx.split(state, lambda s: advance(*s, exhausted)))
+            more.take()
 
-        iteration.pull_each(ctx, ctx.present(activation.slots[loop], RuntimeError, ""), body)
+        ctx.while_loop(test, lambda: iterate(loop.body))
+
+    def advance(items: Any, position: Any, exhausted: Target) -> Any:
+        if position is None:
+            return iteration.pull(ctx, items, exhausted)
+        ctx.state.write(activation, loop, (items, ctx.binary("add", position, 1)))
+        return ctx.split(
+            items, lambda o: iteration.item_or(ctx, iteration.indexed(ctx, o), position, exhausted)
+        )
 
     statements.breakable(ctx, loop, repeat)
 

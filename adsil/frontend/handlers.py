@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from adsil.frontend import expressions, statements, variables
-from adsil.frontend.exceptions import Guard, Raised, raise_
+from adsil.frontend.exceptions import Guard, raise_
 from adsil.frontend.flow import Target
 from adsil.frontend.values import BAD, UNBOUND, PathEnded
 
@@ -25,7 +25,7 @@ def _raise(ctx: Context, error: Any) -> NoReturn:
         ctx.check(
             issubclass(cls, BaseException), TypeError, "exceptions must derive from Exception"
         )
-        raise_(ctx, error if type(error) is Raised else Raised.of_instance(ctx, error))
+        raise_(ctx, ctx.raised(error))
 
     ctx.split(error, one)
     raise PathEnded

@@ -48,14 +48,24 @@ class Lessons:
     def __init__(self) -> None:
         self.interned: dict[Hashable, int] = {}
         self.sites: set[Hashable] = set()  # what is made there goes to the heap
+        self.tables: set[Hashable] = set()  # those of the dicts whose keys are not fixed
         self.lists: dict[Hashable, Layout] = {}
         self.objects: dict[Hashable, dict[Any, Layout]] = {}
+        self._settled = 0
+
+    def start_pass(self) -> None:
+        """Forget the layouts if more has gone to the heap: they describe it as it was."""
+        if self._settled < len(self.sites) + len(self.tables):
+            self._settled = len(self.sites) + len(self.tables)
+            self.lists.clear()
+            self.objects.clear()
 
 
 class Heap:
     def __init__(self, ctx: Context, lessons: Lessons) -> None:
         self.ctx = ctx
         self.lessons = lessons
+        lessons.start_pass()
         self.learnt = 0
         self.shared: list[Store] = []  # in the order of their marking, to take it back
         self._relied_on: set[tuple[int, str]] = set()

@@ -15,10 +15,12 @@ from adsil.frontend.containers import is_mapping
 from adsil.frontend.exceptions import Guard, jump
 from adsil.frontend.flow import Target
 from adsil.frontend.lists import HeapList, List
+from adsil.frontend.registry import intrinsic
 from adsil.frontend.sources import is_foreign
 from adsil.frontend.state import Store
 from adsil.frontend.text import Text, unknown_text
-from adsil.frontend.values import BAD, Choice, Indexed, Refusal, Staged, kind_of
+from adsil.frontend.values import BAD, Choice, Indexed, Refusal, Scalar, Staged, kind_of
+from adsil.ir import ops
 
 if TYPE_CHECKING:
     from adsil.frontend.context import Context
@@ -70,15 +72,18 @@ class Cursor(Iterator):
         def at(position: Any) -> Any:
             if position is DONE:
                 jump(ctx, exhausted)
-            items = self.source(False)
-            length = items.current_length() if items.current_length else items.length
-            if length is not None:
-                more = ctx.binary("lt", position, length)
-                ctx.branch(more, lambda: None, lambda: jump(ctx, exhausted))
+            item = item_or(ctx, self.source(False), position, exhausted)
             ctx.write(self, POSITION, ctx.binary("add", position, 1))
-            return items.item(position)
+            return item
 
         return ctx.split(self.position(ctx), at)
+
+
+def item_or(ctx: Context, items: Any, position: Any, exhausted: Target) -> Any:
+    length = items.current_length() if items.current_length else items.length
+    if length is not None:
+        ctx.branch(ctx.binary("lt", position, length), lambda: None, lambda: jump(ctx, exhausted))
+    return items.item(position)
 
 
 def bound_of(items: Indexed) -> int | None:
@@ -99,7 +104,9 @@ def indexed(ctx: Context, iterable: Any, tables: bool = False) -> Indexed | None
         return Indexed(count, lambda index: sequences.range_item(ctx, iterable, index))
     if type(iterable) is Cursor:
         return iterable.source(tables) if iterable.is_fresh() else None
-    if isinstance(iterable, Iterator) or ctx.method(iterable, "__iter__"):
+    if type(iterable) is Choice:
+        return _either(ctx, iterable)
+    if iterable is BAD or isinstance(iterable, Iterator) or ctx.method(iterable, "__iter__"):
         return None
     view = ctx.view(iterable)
     if type(view) is List and tables and view.length(ctx) > lists.FEW:
@@ -123,9 +130,28 @@ def indexed(ctx: Context, iterable: Any, tables: bool = False) -> Indexed | None
     ctx.throw(TypeError, f"'{cls.__name__}' object is not iterable")
 
 
+def _either(ctx: Context, choice: Choice) -> Indexed | None:
+    for option in choice.options:
+        is_own = ctx.method(option, "__iter__") or ctx.method(option, "__getitem__")
+        if is_own or isinstance(option, Iterator):
+            return None
+
+    def each(action: Callable[[Any], Any]) -> Any:
+        return ctx.usable(ctx.split(choice, lambda option: action(indexed(ctx, option))))
+
+    def length() -> Any:
+        return each(lambda items: items.length)
+
+    def item(index: Any) -> Any:
+        place = Scalar(ctx.builder.op(ops.copy, ctx.ir(index)))  # it may lie past some options
+        return each(lambda items: items.item(place))
+
+    return Indexed(length(), item, current_length=length)
+
+
 def take_over(ctx: Context, iterable: Any) -> Callable[[bool], Indexed] | None:
     """For a reader that alone will use an iterable: how to index it, if it can be."""
-    if type(iterable) is Choice or indexed(ctx, iterable) is None:
+    if indexed(ctx, iterable) is None:
         return None
     if type(iterable) is Cursor:
         ctx.write(iterable, POSITION, BUSY)
@@ -279,6 +305,20 @@ def unpack(ctx: Context, value: Any, before: int, after: int | None) -> Sequence
     span = sequences.make_range(before, end, 1)
     middle = listed(ctx, Cursor(ctx, map, lambda _: mapped(indexed(ctx, span), items.item)))
     return [*first, middle, *(items.item(ctx.binary("add", end, k)) for k in range(after))]
+
+
+@intrinsic()
+def transposed(ctx: Context, rows: Any) -> Any:
+    """`zip(*rows)`, for any number of rows."""
+    rows = ctx.call(tuple, [rows])
+    return ctx.call(zip, rows) if type(rows) is tuple else ctx.call(_columns, [rows])
+
+
+def _columns(rows: Any) -> Any:
+    if len(rows) == 0:
+        return ()
+    width = len(rows[0]) if isinstance(rows[0], tuple) else min(len(row) for row in rows)
+    return tuple(tuple(row[column] for row in rows) for column in range(width))
 
 
 def mapped(items: Any, function: Callable[[Any], Any]) -> Indexed:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from adsil.frontend import flow, iteration, sequences, shapes
+from adsil.frontend.dicts import ORDER, Dict
 from adsil.frontend.exceptions import Guard
 from adsil.frontend.flow import Checkpoint, Target
 from adsil.frontend.functions import Activation
@@ -298,6 +299,10 @@ def for_each(ctx: Context, iterable: Any, body: Callable[[Any], None], unroll: i
         return
     if iterable is BAD:
         ctx.branch(BAD, lambda: body(BAD), lambda: None)
+        return
+    keyed = getattr(iterable, "mapping", iterable)
+    if type(keyed) is Dict and type(ctx.usable(keyed.slots[ORDER])) is Choice:
+        keyed.with_keys(ctx, lambda: for_each(ctx, iterable, body, unroll))
         return
     watched = len(ctx.watched)
     try:

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from adsil.frontend import scalars, sequences, text
-from adsil.frontend.containers import is_mapping
-from adsil.frontend.lists import AnyList, HeapList
+from adsil.frontend.lists import HeapList
 from adsil.frontend.records import HeapObject
 from adsil.frontend.scalars import COMPARISONS, NATIVE, SYMBOLS
 from adsil.frontend.sources import is_foreign
@@ -106,7 +105,7 @@ def _built_in(ctx: Context, name: str, a: Any, b: Any) -> Any:
             return array.binary(ctx, name, other, reflected)
     if name == "mul" and (type(a) is str or type(b) is str):
         return ctx.evaluate(NATIVE[name], *ctx.constant((a, b), "how often a string repeats"))
-    if is_mapping(ctx.view(a)) and is_mapping(ctx.view(b)):
+    if all(issubclass(ctx.python_type(side), dict | set | frozenset) for side in (a, b)):
         return _method_of(ctx, a, f"__{name}__", b)
     return sequences.binary(ctx, name, a, b)
 
@@ -127,10 +126,9 @@ def inplace(ctx: Context, name: str, a: Any, b: Any) -> Any:
         return ctx.split(a, lambda option: inplace(ctx, name, option, b))
     if type(b) is Choice:
         return ctx.split(b, lambda option: inplace(ctx, name, a, option))
-    view = ctx.view(a)
     if method := ctx.method(a, f"__i{name}__"):
         result = ctx.call(method, [b])
-    elif isinstance(view, AnyList) or is_mapping(view):
+    elif issubclass(ctx.python_type(a), list | dict | set):
         result = _method_of(ctx, a, f"__i{name}__", b)
     else:
         result = a.inplace(ctx, name, b) if isinstance(a, Staged) else NotImplemented

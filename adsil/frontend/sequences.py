@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from adsil.frontend import lists, scalars
 from adsil.frontend.lists import AnyList, HeapList, List, static_items
 from adsil.frontend.registry import intrinsic
-from adsil.frontend.values import Indexed, Scalar, Staged, is_constant, kind_of
+from adsil.frontend.values import BAD, Abandoned, Choice, Indexed, Scalar, Staged, is_constant, kind_of
 from adsil.ir import ops
 from adsil.ir.module import Value
 from adsil.ir.types import I64
@@ -84,6 +84,10 @@ def as_index(ctx: Context, value: Any) -> Any:
     """`operator.index`."""
     if type(value) is int:
         return value
+    if value is BAD:
+        raise Abandoned
+    if type(value) is Choice:
+        return ctx.split(value, lambda option: as_index(ctx, option))
     if method := ctx.method(value, "__index__"):
         value = ctx.call(method)
     if getattr(value, "rank", None) == 0:

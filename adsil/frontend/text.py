@@ -123,7 +123,7 @@ def _has_own_text(ctx: Context, value: Any) -> bool:
 def _structure(ctx: Context, value: Any, conversion: str, spec: str) -> Any:
     cls = ctx.python_type(value)
     if issubclass(cls, BaseException):
-        return value.message
+        return ctx.raised(value).message
     for name in ("__repr__",) if conversion == "r" else ("__format__", "__str__", "__repr__"):
         method = ctx.method(value, name)
         if method is not None and ctx.has_source(ctx.member(cls, name)):

@@ -5,10 +5,26 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from adsil.frontend.functions import Activation
-from adsil.frontend.values import UNBOUND, Choice, Refusal, Unusable
+from adsil.frontend.records import HeapObject
+from adsil.frontend.sources import Source
+from adsil.frontend.values import UNBOUND, Refusal
 
 if TYPE_CHECKING:
     from adsil.frontend.context import Context
+
+
+class Box(HeapObject):
+    """A variable on the heap: one that is assigned through a copy of a closure, or in recursion."""
+
+    __slots__ = ()
+
+
+def box(ctx: Context, source: Source, values: dict[str, Any]) -> None:
+    """Put on the heap those of a new call's variables that must be there."""
+    for name in source.scope.captured:
+        if (source, name) in ctx.heap.lessons.sites:
+            given = {(source, name): values[name]} if name in values else {}
+            values[name] = Box.of(ctx, (Box,), given)
 
 
 def _holder(activation: Activation | None, name: str) -> Activation | None:
@@ -24,12 +40,12 @@ def _holder(activation: Activation | None, name: str) -> Activation | None:
 
 def load(ctx: Context, name: str) -> Any:
     activation = ctx.activation
-    value = activation.slots.get(name, UNBOUND)
-    if value is not UNBOUND and type(value) is not Choice and type(value) is not Unusable:
-        return value
     if holder := _holder(activation, name):
         message = f"cannot access variable '{name}' where it is not associated with a value"
-        return ctx.present(holder.slots.get(name, UNBOUND), UnboundLocalError, message)
+        value = holder.slots.get(name, UNBOUND)
+        if type(value) is Box:
+            value = value.peek(ctx, (holder.source, name))
+        return ctx.present(value, UnboundLocalError, message)
     free = activation.home.__code__.co_freevars
     if name in free and name not in activation.source.scope.globals:
         value = ctx.read("cell", activation.home, free.index(name))
@@ -50,7 +66,13 @@ def store(ctx: Context, name: str, value: Any) -> None:
         )
     scope = holder.source.scope
     if scope.pinned & scope.bits.get(name, 0):
-        ctx.write(holder, name, value)
+        is_behind = ctx.unit.is_recursive and holder.made_at < ctx.unit.clock
+        if type(holder.slots.get(name)) is Box:
+            holder.slots[name].put(ctx, (holder.source, name), value)
+        elif holder.shared or is_behind:
+            ctx.heap.require_sites([(holder.source, name)])
+        else:
+            ctx.write(holder, name, value)
         return
     ctx.state.write(holder, name, value)
     if ctx.variables:

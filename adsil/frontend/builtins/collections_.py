@@ -7,6 +7,7 @@ import collections
 import heapq
 from typing import TYPE_CHECKING, Any
 
+from adsil.frontend import dicts
 from adsil.frontend.builtins import mapping_methods
 from adsil.frontend.registry import intrinsic, replaces
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 @intrinsic(collections.defaultdict)
 def _default_dict(ctx: Context, factory: Any = None, /, *args: Any, **kwargs: Any) -> Any:
     made = mapping_methods.new_mapping(ctx, collections.defaultdict, args, kwargs)
-    made.factory = factory
+    dicts.set_factory(ctx, made, factory)
     return made
 
 

@@ -1,10 +1,12 @@
-"""The `functools` module. A cache changes no result, so compiled code has none."""
+"""The `functools` module."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from adsil.frontend.builtins.numbers import MISSING
 from adsil.frontend.registry import dispatches, replaces
@@ -42,12 +44,34 @@ def _wraps(wrapped: Any) -> Any:
 
 @replaces(functools.lru_cache, functools.cache)
 def _cache(maxsize: Any = None, typed: bool = False) -> Any:
-    return maxsize if callable(maxsize) else lambda function: function
+    return _memoised(maxsize) if callable(maxsize) else _memoised
+
+
+def _memoised(function: Any) -> Any:
+    """Equal floats may have different derivatives, so a call that has one is made afresh."""
+    results: dict[Any, Any] = {}
+
+    def remembering(*args: Any, **kwargs: Any) -> Any:
+        if kwargs or not all(isinstance(arg, (int, np.integer, str)) for arg in args):
+            return function(*args, **kwargs)
+        if args not in results:
+            results[args] = function(*args)
+        return results[args]
+
+    return remembering
 
 
 @dispatches(type(functools.cache(abs)))
 def _call_cached(ctx: Context, cached: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    return ctx.call(ctx.read("attribute", cached, "__wrapped__"), args, kwargs)
+    """A cache from outside lasts as long as the outermost call, which is what recursion needs."""
+    if cached in ctx.extensions:
+        return ctx.call(ctx.extensions[cached], args, kwargs)
+    function = ctx.read("attribute", cached, "__wrapped__")
+    ctx.extensions[cached] = ctx.call(_memoised, [function])
+    try:
+        return ctx.call(function, args, kwargs)
+    finally:
+        del ctx.extensions[cached]
 
 
 class _Ranked:

@@ -56,7 +56,7 @@ def _tuple(ctx: Context, iterable: Any = (), /) -> Any:
     return lists.HeapList(made.tape, made.layout, tuple) if items is None else tuple(items)
 
 
-@intrinsic(iter)
+@intrinsic(iter, whole=True)
 def _iter(ctx: Context, iterable: Any, /) -> Any:
     iterator = iteration.iterator_of(ctx, iterable)
     # What `__iter__` returns goes straight to a loop.
@@ -117,7 +117,7 @@ def combined(
     return Cursor(ctx, cls, lambda tables: combine([source(tables) for source in sources]))
 
 
-@intrinsic(zip)
+@intrinsic(zip, whole=True)
 def _zip(ctx: Context, *iterables: Any, strict: Any = False) -> Any:
     strict = ctx.constant(strict, "strict")
 
@@ -146,7 +146,7 @@ def _zip_by_hand(strict: bool, first: Any, *iterables: Any) -> Any:
         raise ValueError("zip() arguments have different lengths")
 
 
-@intrinsic(enumerate)
+@intrinsic(enumerate, whole=True)
 def _enumerate(ctx: Context, iterable: Any, start: Any = 0) -> Any:
     start = sequences.as_index(ctx, start)
 
@@ -165,7 +165,7 @@ def _counting(iterable: Any, count: int) -> Any:
         count += 1  # noqa: SIM113
 
 
-@intrinsic(map)
+@intrinsic(map, whole=True)
 def _map(ctx: Context, function: Any, first: Any, /, *others: Any) -> Any:
     def combine(parts: list[Indexed]) -> Indexed:
         return mapped(_together(ctx, parts), lambda row: ctx.call(function, row))
@@ -179,14 +179,14 @@ def _applying(function: Any, rows: Any) -> Any:
         yield function(*row)
 
 
-@replaces(filter)
+@replaces(filter, whole=True)
 def _filter(function: Any, iterable: Any, /) -> Any:
     for item in iterable:
         if item if function is None else function(item):
             yield item
 
 
-@intrinsic(reversed)
+@intrinsic(reversed, whole=True)
 def _reversed(ctx: Context, sequence: Any, /) -> Any:
     if method := ctx.method(sequence, "__reversed__"):
         return ctx.call(method)
@@ -206,6 +206,8 @@ def _reversed(ctx: Context, sequence: Any, /) -> Any:
         )
 
     found = combined(ctx, reversed, [sequence], combine)
+    if sequence is BAD:
+        return BAD
     if found is None:
         raise Refusal("cannot reverse this", "make a list of it first")
     return found

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import itertools
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from adsil.frontend import iteration
+from adsil.frontend import iteration, registry
 from adsil.frontend.builtins.numbers import MISSING
 from adsil.frontend.iteration import Cursor
-from adsil.frontend.registry import intrinsic, replaces
+from adsil.frontend.registry import intrinsic
 from adsil.frontend.values import Indexed, kind_of
 
 if TYPE_CHECKING:
     from adsil.frontend.context import Context
+
+# A generator cannot cross a join, so a `Choice` among the arguments is passed as it is.
+replaces = partial(registry.replaces, whole=True)
 
 
 @intrinsic(itertools.count)
@@ -137,6 +141,16 @@ def _zip_longest(*iterables: Any, fillvalue: Any = None) -> Any:
     pools = tuple(_pool(iterable) for iterable in iterables)
     for index in range(max(len(pool) for pool in pools)):
         yield tuple(pool[index] if index < len(pool) else fillvalue for pool in pools)
+
+
+@replaces(itertools.groupby)
+def _group_by(iterable: Any, key: Any = None) -> Any:
+    items, start = list(iterable), 0
+    keys = items if key is None else [key(item) for item in items]
+    for end in range(1, len(items) + 1):
+        if end == len(items) or keys[end] != keys[start]:
+            yield keys[start], iter(items[start:end])
+            start = end
 
 
 @replaces(itertools.tee)

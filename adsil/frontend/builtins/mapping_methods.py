@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from adsil.frontend import dicts, iteration
 from adsil.frontend.builtins.numbers import MISSING
+from adsil.frontend.containers import is_mapping
 from adsil.frontend.registry import intrinsic, replaces
 from adsil.frontend.values import UNBOUND, Indexed, Staged
 
@@ -73,15 +74,20 @@ for _part in _VIEWS:
 
 
 def new_mapping(ctx: Context, cls: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    if len(args) == 1 and issubclass(ctx.python_type(args[0]), dict):
+    if (
+        len(args) == 1
+        and is_mapping(ctx.view(args[0]))
+        and hasattr(ctx.python_type(args[0]), "keys")
+    ):
         return ctx.make(cls, (ctx.fields(args[0]) or {}) | kwargs)
     if not args:
         return ctx.make(cls, kwargs)
     made = ctx.make(cls, {})
     ctx.call(dict.update, [made, *args], kwargs)
     # Made again whole, since only then can it go to the heap.
-    is_settled = type(made.slots[dicts.ORDER]) is dicts.Order and not ctx.diagnostics
-    return ctx.make(cls, made.entries(ctx)) if is_settled and cls is dict else made
+    if type(made) is not dicts.Dict or type(made.slots[dicts.ORDER]) is not dicts.Order:
+        return made
+    return ctx.make(cls, made.entries(ctx), (made.site, "whole"))
 
 
 for _cls in (dict, OrderedDict):
@@ -117,7 +123,7 @@ def copy(ctx: Context, mapping: Any, /) -> Any:
     cls = dict if view.python_type() is MappingProxyType else view.python_type()
     made = ctx.make(cls, view.entries(ctx))
     if view.factory is not None:
-        made.factory = view.factory
+        dicts.set_factory(ctx, made, view.factory)
     return made
 
 
@@ -166,7 +172,7 @@ def _pop_item(mapping: Any, /, last: bool = True) -> Any:
 @replaces(*_of_dicts("clear"), set.clear)
 def _clear(mapping: Any, /) -> None:
     for key in tuple(mapping):
-        _discard(mapping, key)  # type: ignore[call-arg]
+        _discard(mapping, key)
 
 
 @replaces(*_of_dicts("__eq__"))

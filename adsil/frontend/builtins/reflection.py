@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import builtins
+import contextlib
 import copy
 import dataclasses
 import typing
@@ -10,11 +12,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from adsil.frontend import objects
+from adsil.frontend import dicts, objects
 from adsil.frontend.builtins.numbers import MISSING
 from adsil.frontend.exceptions import Guard
 from adsil.frontend.flow import Target
+from adsil.frontend.records import HeapObject, Record
 from adsil.frontend.registry import intrinsic, replaces
+from adsil.frontend.tables import DictTable, SetTable
 from adsil.frontend.values import UNBOUND, Choice, Refusal, Scalar, Staged
 
 if TYPE_CHECKING:
@@ -30,7 +34,8 @@ def _by_type(ctx: Context, value: Any, action: Callable[[type], Any]) -> Any:
 
 @intrinsic(type)
 def _type(ctx: Context, value: Any, /) -> Any:
-    return _by_type(ctx, value, lambda cls: cls)
+    plain = {DictTable: dict, SetTable: set}
+    return _by_type(ctx, value, lambda cls: plain.get(cls, cls))
 
 
 @intrinsic(isinstance, whole=True)
@@ -77,7 +82,7 @@ def _getattr(ctx: Context, value: Any, name: Any, default: Any = MISSING, /) -> 
 @intrinsic(hasattr)
 def _hasattr(ctx: Context, value: Any, name: Any, /) -> Any:
     name = ctx.constant(name, "an attribute's name")
-    if isinstance(value, Staged) and ctx.fields(value) is None:
+    if isinstance(value, Staged) and not isinstance(value, Record | HeapObject):
         return hasattr(value.python_type(), name)
     return _unless_missing(ctx, lambda: (ctx.getattr(value, name), True)[1], False)
 
@@ -102,7 +107,12 @@ def _initialise(ctx: Context, instance: Any, /) -> None:
     pass
 
 
-@intrinsic(BaseException.__init__, Exception.__init__, ValueError.__init__, RuntimeError.__init__)
+_ERRORS = [
+    c for c in vars(builtins).values() if isinstance(c, type) and issubclass(c, BaseException)
+]
+
+
+@intrinsic(*(cls.__init__ for cls in _ERRORS))
 def _initialise_exception(ctx: Context, instance: Any, /, *args: Any) -> None:
     instance.put(ctx, "args", args)
 
@@ -120,6 +130,30 @@ def _vars(ctx: Context, instance: Any, /) -> Any:
 @replaces(typing.cast)
 def _cast(typ: Any, val: Any) -> Any:
     return val
+
+
+@replaces(contextlib.nullcontext)
+class _NoContext:
+    def __init__(self, enter_result: Any = None) -> None:
+        self.result = enter_result
+
+    def __enter__(self) -> Any:
+        return self.result
+
+    def __exit__(self, *error: Any) -> None:
+        pass
+
+
+@replaces(contextlib.suppress)
+class _Suppress:
+    def __init__(self, *classes: type[BaseException]) -> None:
+        self.classes = classes
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> bool:
+        return kind is not None and issubclass(kind, self.classes)
 
 
 def _class_of(ctx: Context, value: Any) -> Any:
@@ -183,7 +217,7 @@ def _copied(ctx: Context, value: Any, part: Callable[[Any], Any], hook: str, *ar
         return value
     made = ctx.make(cls, {key: part(child) for key, child in fields.items()})
     if factory := getattr(ctx.view(value), "factory", None) if issubclass(cls, dict) else None:
-        made.factory = factory
+        dicts.set_factory(ctx, made, factory)
     return made
 
 
