@@ -20,7 +20,7 @@ from adsil.passes.pipelines import standard_pipeline
 from adsil.passes.registry import PipelineError, describe_passes, parse_pipeline
 from adsil.tools.console import add_level, exit_status, new_parser, report, write_output
 from adsil.tools.expectations import surprises
-from adsil.tools.program import choose_function, load_program, split_target
+from adsil.tools.program import choose_function, split_target
 from adsil.tools.sil_program import parse_beside, read_sil
 
 EXAMPLES = """\
@@ -41,6 +41,7 @@ _SWITCHES = {
     "--split-input-file": f"treat each part between '{SEPARATOR}' lines as a file of its own",
     "--verify-diagnostics": "check errors against '// expected-error {{text}}' comments",
 }
+_FOR_C = ("obj", "header")
 _OTHER_FLAGS = ("--emit", "--help", "--version")
 
 
@@ -120,7 +121,10 @@ class _Job:
         file, name = split_target(options.target)
         errors: list[Diagnostic] = []
         if file.endswith(".py"):
-            call = load_program(options.target).lower(options.level)
+            from adsil.tools.python_program import PythonProgram
+
+            is_for_c = options.emit in _FOR_C
+            call = PythonProgram(file, name, ()).lower(options.level, guarded=is_for_c)
             outputs = [self.compile(call.module, {call.function.name: call.names})]
         else:
             outputs, errors = self.compile_sil("<stdin>" if file == "-" else file, name)
@@ -150,7 +154,7 @@ class _Job:
         return outputs, errors
 
     def compile(self, module: Module, names: Mapping[str, Sequence[str]]) -> bytes:
-        if self.options.emit in ("obj", "header"):
+        if self.options.emit in _FOR_C:
             return self.compile_for_c(module, names)
         self.transform(module, self.passes)
         if not self.makes_code:

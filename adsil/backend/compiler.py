@@ -102,6 +102,7 @@ def _compile(output: Output, kind: str, in_process: bool, exports: Sequence[Expo
         if exports:
             parts = sorted(output.unit.parts)
             machine.absorb(code, [build.optimised(part, target, code) for part in parts], target)
+            machine.hide(code, {symbol_of(name) for name in output.functions})
         if kind != "obj":
             listing: str = target.emit_assembly(code) if kind == "asm" else str(code)
             return listing.encode()

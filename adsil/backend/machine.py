@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import cache
 from typing import Any
 
@@ -80,16 +80,20 @@ def parse(text: str, machine: Any, beside: Any = None) -> Any:
 
 def absorb(module: Any, others: Iterable[Any], machine: Any) -> None:
     """Link in what the module needs of the others, and hide it from any other object."""
-    hidden = []
+    hidden: set[str] = set()
     for other in others:
-        hidden += [function.name for function in other.functions if not function.is_declaration]
+        hidden |= {function.name for function in other.functions if not function.is_declaration}
         module.link_in(other)
-    for function in module.functions:
-        if function.name in hidden:
-            function.linkage = "internal"
+    hide(module, hidden)
     passes = llvm.create_new_module_pass_manager()
     passes.add_global_dead_code_eliminate_pass()
     _run(passes, module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+
+
+def hide(module: Any, names: Container[str]) -> None:
+    for function in module.functions:
+        if function.name in names:
+            function.linkage = "internal"
 
 
 def tidy(module: Any, machine: Any) -> None:

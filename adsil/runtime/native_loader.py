@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import itertools
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
@@ -14,7 +15,7 @@ from numpy._core import _multiarray_umath
 
 from adsil.backend import machine
 from adsil.backend.support import build
-from adsil.backend.support.cpython import NUMPY_API
+from adsil.backend.support.cpython import NUMPY_API, Object
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _DGEMM_NAMES = ("scipy_cblas_dgemm64_", "cblas_dgemm64_")  # both take 64-bit integers
@@ -30,6 +31,8 @@ _numbers = itertools.count()
 @cache
 def _jit() -> Any:
     """With its default linker, which tells debuggers about the code."""
+    if sys.platform != "linux" or object.__basicsize__ != Object.BYTES:
+        raise NotImplementedError("machine code needs 64-bit Linux, and a CPython that has the GIL")
     machine.vector_library()
     return llvm.create_lljit_compiler(machine.target(True, True))
 

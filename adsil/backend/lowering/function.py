@@ -16,10 +16,11 @@ from adsil.backend.lowering.hints import Hints
 from adsil.backend.lowering.ownership import Ownership
 from adsil.backend.lowering.polling import Polling
 from adsil.backend.lowering.unit import Output
-from adsil.backend.lowering.writer import LOWERINGS, Writer, part_types
+from adsil.backend.lowering.writer import LOWERINGS, Writer, part_types, word_count
 from adsil.backend.text import quote
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loops
+from adsil.ir.analysis.memory import returned
 from adsil.ir.module import Block, Edge, Function, Instruction, Value
 from adsil.ir.source import Variable
 
@@ -50,6 +51,7 @@ class _FunctionLowering:
         self._incoming: dict[Block, list[tuple[str, list[str]]]] = {b: [] for b in self._labels}
         self._phis: list[tuple[int, Block, list[tuple[str, str]]]] = []
         self._holders: dict[Variable, str] = {}
+        self._early = _early_results(function) if writer.is_hurried else {}
 
     def text(self) -> str:
         writer, debug = self._writer, self._debug
@@ -75,7 +77,8 @@ class _FunctionLowering:
 
     def _prologue(self) -> None:
         writer = self._writer
-        if self._is_recursive:
+        # Python may call in again, and its own limit does not allow for our frames.
+        if self._is_recursive or any(i.op is ops.callback for i in writer.function.instructions()):
             self._check_stack()
         writer.fuel.start()
         for instruction in writer.function.instructions() if self._keeps_variables else ():
@@ -119,6 +122,8 @@ class _FunctionLowering:
             if debug and (op.is_debug or "variable" in instruction.attrs):
                 self._hold(instruction)
                 debug.lower(writer, instruction)
+            if instruction in self._early:
+                writer.store_values("%out", instruction.results, self._early[instruction])
             if instruction in last_used:
                 self._count("release", last_used[instruction])
 
@@ -159,7 +164,11 @@ class _FunctionLowering:
 
     def _return(self, instruction: Instruction) -> None:
         writer = self._writer
-        writer.store_values("%out", instruction.operands)
+        at = 0
+        for value in instruction.operands:
+            if self._early.get(value.definition) != at:
+                writer.store_values("%out", [value], at)
+            at += word_count(value.type)
         taken, dropped = self._ownership.at_exit(writer.block, instruction.operands, None)
         self._count("retain", taken)
         self._count("release", dropped)
@@ -203,6 +212,17 @@ class _FunctionLowering:
         parts = [part for arg in edge.args for part in self._writer.parts(arg)]
         self._incoming[edge.block].append((self._writer.label, parts))
         return self._labels[edge.block]
+
+
+def _early_results(function: Function) -> dict[Instruction | None, int]:
+    """Where results go as soon as they are made, which spares LLVM thousands of live values."""
+    places: dict[Instruction | None, int] = {}
+    returns, at = list(returned(function)), 0
+    for value in returns[0] if len(returns) == 1 else ():
+        if value.definition and len(value.definition.results) == 1:
+            places[value.definition] = at
+        at += word_count(value.type)
+    return places
 
 
 def _bound_array(instruction: Instruction) -> Value | None:
