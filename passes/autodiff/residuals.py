@@ -8,7 +8,7 @@ outside every loop that it does not change in.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from adsil.ir import ops
@@ -22,6 +22,7 @@ from adsil.passes.autodiff.records import Record, Records
 
 DEAR = 10  # an operation of this cost is stored
 MAX_RECOMPUTED_DEPTH = 32  # keeps the pullback linear in size
+MAX_REPEATED = 100  # operations of an elementwise loop, dear ones among them
 
 
 @dataclass
@@ -191,7 +192,42 @@ class Residuals:
                     graph[value] = [v for v in inputs if not (v.type.is_memory and v in wanted)]
                     pending += [v for v in dict.fromkeys(graph[value]) if v not in seen]
                     seen.update(graph[value])
-        return kept + values_to_store(scalars, graph)
+        stored = values_to_store(scalars, graph)
+        if len(stored) > 1 and self._is_elementwise(record.loop):
+            dearest = max(stored, key=lambda v: v.definition.op.cost if v.definition else 0)
+            if self._follow_from(dearest, stored, is_here):
+                stored = [dearest]
+        return kept + stored
+
+    def _is_elementwise(self, loop: Loop) -> bool:
+        """Whether it is the straight body of a nest that holds no other loop.
+
+        A function's vector and scalar forms may round differently, so no branch may depend on one
+        that is computed again.
+        """
+        if self._primal.plan.keep_variables or len(self._loops.blocks(loop)) > 2:
+            return False
+        while loop.parent is not None and loop.parent.parent is not None:
+            loop = loop.parent
+            if len(loop.children) > 1:
+                return False
+        return True
+
+    def _follow_from(
+        self, known: Value, values: list[Value], is_here: Callable[[Value], bool]
+    ) -> bool:
+        """Whether dear operations too can be repeated, so that one array of tape is enough."""
+        pending, seen = [value for value in values if value is not known], {known, *values}
+        for value in pending:
+            made = value.definition
+            if made is None or value.type.is_memory or len(pending) > MAX_REPEATED:
+                return False
+            if not (self._is_cheap(made) or (made.op.is_pure and made.op is not ops.to_int)):
+                return False
+            fresh = [v for v in dict.fromkeys(self._inputs(value)) if is_here(v) and v not in seen]
+            seen.update(fresh)
+            pending += fresh
+        return True
 
     def _rewrite(
         self, block: Block, origin: Block, known: dict[Value, Value], weak: bool

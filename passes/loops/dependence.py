@@ -145,17 +145,26 @@ class Iterations:
         if self._is_private(a) and self._is_private(b):
             return True
         if a.memory is not b.memory:
-            return are_different_arrays(a.memory, b.memory)
+            return self._are_different(base_of(a.memory), base_of(b.memory))
         if a.memory in self.varying or not a.index or not b.index:
             return False
         return self.nest.is_injective(a.memory) and any(map(self._separates, a.index, b.index))
+
+    def _are_different(self, a: Value, b: Value) -> bool:
+        """Two allocations differ, and a new array is none that was at hand before it."""
+        if a is b or (_is_new(a) and _is_new(b)):
+            return a is not b
+        born = self.nest.births
+        if a not in born or b not in born or not self.varying.isdisjoint((a, b)):
+            return False
+        return _is_new(a if born[a] > born[b] else b)
 
     def _is_private(self, access: Access) -> bool:
         """Whether it lies in an array, or in a record of a tape, that its iteration made."""
         if access.memory.type is TAPE:
             return access.index is not None and self._is_in_own_record(access.index[0])
-        made = base_of(access.memory).definition
-        return made is not None and made.op is ops.alloc_array and made.result in self.varying
+        array = base_of(access.memory)
+        return _is_new(array) and array in self.varying
 
     def _is_in_own_record(self, position: Form) -> bool:
         for atom, _ in position.terms:
@@ -175,9 +184,8 @@ class Iterations:
         return gap != 0 if step == 0 else gap == 0 or gap % step != 0
 
 
-def are_different_arrays(a: Value, b: Value) -> bool:
-    bases = {base_of(a).definition, base_of(b).definition}
-    return len(bases) == 2 and all(made and made.op is ops.alloc_array for made in bases)
+def _is_new(array: Value) -> bool:
+    return array.definition is not None and array.definition.op is ops.alloc_array
 
 
 def is_order_free(iterations: Iterations, effects: Effects, at_once: bool = False) -> bool:

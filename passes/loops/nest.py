@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass
 
 from adsil.ir import ops
+from adsil.ir.analysis.cfg import reverse_postorder
 from adsil.ir.analysis.memory import Aliasing, Region, base_of
 from adsil.ir.builder import Builder
 from adsil.ir.module import Block, Const, Function, Instruction, Value
@@ -29,6 +30,7 @@ class Nest:
             for instruction in code(function.instructions())
             for value in instruction.uses()
         )
+        self.births = {array: n for n, array in enumerate(_arrays_in_order(function))}
         raising = Raising(function)
         self._origins = raising.origins
         self.forms = Forms()
@@ -174,6 +176,12 @@ class Nest:
             arm.body = [i for i in arm.body if i.op is not ops.debug_iteration]
             self._merged.update(arm.yields)
         return first
+
+
+def _arrays_in_order(function: Function) -> Iterator[Value]:
+    for block in reverse_postorder(function):
+        results = (result for instruction in block.instructions for result in instruction.results)
+        yield from (value for value in (*block.params, *results) if value.type.is_array)
 
 
 @dataclass(frozen=True)
