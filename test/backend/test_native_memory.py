@@ -143,10 +143,12 @@ done:
   return %j
 }
 """.replace("ROW", "array<f64>")
-for derivative in ("", "left", "right", "both"):
-    TEXT += f"""func @product{derivative}(%c: {MATRIX}, %a: {MATRIX}, %b: {MATRIX}) {{
+PRODUCTS = {"": "", "_anew": "{overwrite}", "_left_anew": '{derivative="left", overwrite}'}
+PRODUCTS |= {side: f'{{derivative="{side}"}}' for side in ("left", "right", "both")}
+for name, attributes in PRODUCTS.items():
+    TEXT += f"""func @product{name}(%c: {MATRIX}, %a: {MATRIX}, %b: {MATRIX}) {{
     entry:
-      matmul %c, %a, %b {f'{{derivative="{derivative}"}}' if derivative else ""}
+      matmul %c, %a, %b {attributes}
       return
     }}
     """
@@ -255,8 +257,8 @@ def test_deeply_nested_tapes_are_freed_without_recursion(program):
 
 
 def test_matrix_products_in_every_layout(program):
-    rng, product = np.random.default_rng(0), program.product
-    shapes = [*itertools.product((1, 2, 3, 12), (1, 7, 19), (1, 2, 9, 33)), (0, 2, 2), (2, 0, 2)]
+    rng, product, anew = np.random.default_rng(0), program.product, program.product_anew
+    shapes = [*itertools.product((1, 2, 11), (1, 7), (1, 2, 6, 11, 14)), (0, 2, 2), (2, 0, 2)]
     for m, k, n in [*shapes, (23, 300, 17), (2, 30, 140), (90, 85, 80)]:
         layouts = (list(matrices(rng, *shape)) for shape in ((m, n), (m, k), (k, n)))
         for c, a, b in itertools.product(*layouts):
@@ -265,7 +267,16 @@ def test_matrix_products_in_every_layout(program):
             outside = around.sum() - c.sum()
             product(c, a, b)
             assert np.abs(c - (1 + a @ b)).max(initial=0) < 1e-11, (m, k, n)
+            c[...] = np.nan
+            anew(c, a, b)
+            assert np.abs(c - a @ b).max(initial=0) < 1e-11, (m, k, n)
             assert abs(around.sum() - c.sum() - outside) < 1e-8
+
+
+def test_overwriting_with_absent_derivatives(program):
+    c = np.full((2, 1), np.nan)
+    program.product_left_anew(c, np.array([[-0.0], [2.0]]), np.array([[np.inf]]))
+    assert_same(c, [[-0.0], [np.inf]])
 
 
 def test_a_large_outer_product(program):

@@ -219,9 +219,11 @@ def _matmul(writer: Writer, instruction: Instruction) -> None:
     derivatives = 0 if writer.options.fast else _DERIVATIVES[instruction.attrs.get("derivative")]
     message = "no memory for a matrix product of {} elements"
     site = writer.unit.site(instruction.loc, "MemoryError", message, [I64])
-    operands = f"ptr {writer.spill(instruction.operands)}"
-    writer.leave_unless_zero(
-        writer.support("i64", "matmul", "ptr %ctx", site, operands, derivatives, part="matmul")
+    how = (
+        f"ptr {writer.spill(instruction.operands)}",
+        derivatives,
+        int("overwrite" in instruction.attrs),
     )
+    writer.leave_unless_zero(writer.support("i64", "matmul", "ptr %ctx", site, *how, part="matmul"))
     c, a, _ = map(writer.array, instruction.operands)
     writer.fuel.charge(*c.sizes, a.sizes[1])

@@ -10,6 +10,7 @@ from adsil.ir import ops
 from adsil.ir.analysis.loops import Loop, Loops
 from adsil.ir.module import Block, Const, Instruction
 from adsil.ir.source import Location
+from adsil.ir.types import F64
 
 
 class Hints:
@@ -62,8 +63,10 @@ class Hints:
         if not self.may_vectorise(loop.header):
             return ['!"llvm.loop.unroll.disable"', '!"llvm.loop.isvectorized", i32 1']
         settings = ['!"llvm.loop.unroll.runtime.disable"']
-        if loop in self._calling:  # interleaving would only leave more to the scalar remainder
-            settings.append('!"llvm.loop.interleave.count", i32 1')
+        # Interleaving hides a sum's latency. Otherwise it only leaves more to the scalar remainder.
+        sums = loop not in self._calling and any(p.type is F64 for p in loop.header.params)
+        count = 1 if not sums else 4 if loop.depth == 1 else 2
+        settings.append(f'!"llvm.loop.interleave.count", i32 {count}')
         if loop in self._groups:
             settings.append(f'!"llvm.loop.parallel_accesses", {self._groups[loop]}')
         return settings

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from adsil.backend.support.blocks import fill_words
 from adsil.backend.support.contexts import fail, spend
 from adsil.backend.support.language import (
     WORD,
@@ -29,11 +28,11 @@ from adsil.backend.support.primitives import (
 )
 from adsil.backend.support.records import LEFT, NO_DERIVATIVE, RIGHT, Array, Block, Context
 
-_ROWS = 8 if LANES == 8 else 4  # of a tile, which is two vectors wide; AVX-512 has more registers
-_TILE = 2 * _ROWS
+_ROWS = 8 if LANES == 8 else 4  # of a tile, which is three vectors wide; AVX-512 has more registers
+_TILE, _WIDTH = 3 * _ROWS, 3 * LANES
 _DEPTH = 128  # rows of `b` that stay in the first-level cache
 _STREAMS = 8  # rows of `b` to read side by side when each is used just once
-_PANEL_BYTES = _DEPTH * 2 * LANES * WORD
+_PANEL_BYTES = _DEPTH * _WIDTH * WORD
 _BLAS_FROM = 80**3  # multiplications
 _ROW_MAJOR, _AS_IT_IS, _TRANSPOSED = 101, 111, 112
 
@@ -50,12 +49,12 @@ class _Matrix(Array):
 @primitive(
     "%p = inttoptr i64 %address to ptr",
     f"call void %p(i64 {_ROW_MAJOR}, i64 %a_form, i64 %b_form, i64 %m, i64 %n, i64 %k, double 1.0,"
-    " i64 %a, i64 %lda, i64 %b, i64 %ldb, double 1.0, i64 %c, i64 %ldc)",
+    " i64 %a, i64 %lda, i64 %b, i64 %ldb, double %beta, i64 %c, i64 %ldc)",
     "ret void",
 )
 def _dgemm(
     address: int, a_form: int, b_form: int, m: int, n: int, k: int,
-    a: int, lda: int, b: int, ldb: int, c: int, ldc: int,
+    a: int, lda: int, b: int, ldb: int, beta: float, c: int, ldc: int,
 ) -> None: ...  # fmt: skip
 
 
@@ -81,75 +80,89 @@ def _transpose(source: _Matrix, target: int) -> _Matrix:
 @inline
 def _tile(
     c: int, c_down: int, a: int, a_down: int, a_across: int, b: int, b_down: int,
-    depth: int, width: int, rows: int, vectors: int,
+    depth: int, width: int, fresh: int, rows: int, vectors: int,
 ) -> None:  # fmt: skip
-    """`rows` and `vectors` are constants, so the sums stay in registers. Strides are in bytes."""
+    """`rows` and `vectors` are constants, so the sums stay in registers. Strides are in bytes.
+
+    Masks are slow, so the last of several vectors overlaps the one before it instead.
+    """
     sums = [splat(0.0)] * _TILE
-    last = width - (vectors - 1) * LANES
+    right = [splat(0.0)] * 3
+    last = (width - LANES) * WORD
     for k in range(depth):
         for v in range(vectors):
-            source = b + k * b_down + v * LANES * WORD
-            right = load_first(source, last) if v == vectors - 1 else load_lanes(source)
-            for r in range(rows):
-                left = splat(load_float(a + r * a_down + k * a_across))
-                sums[r * vectors + v] = multiply_add(left, right, sums[r * vectors + v])
+            source = b + k * b_down + (last if v and v == vectors - 1 else v * LANES * WORD)
+            right[v] = load_first(source, width) if vectors == 1 else load_lanes(source)
+        for r in range(rows):
+            left = splat(load_float(a + r * a_down + k * a_across))
+            for v in range(vectors):
+                sums[r * vectors + v] = multiply_add(left, right[v], sums[r * vectors + v])
+    if not fresh:
+        for r in range(rows):
+            for v in range(vectors):
+                at = c + r * c_down + (last if v and v == vectors - 1 else v * LANES * WORD)
+                sums[r * vectors + v] += load_first(at, width) if vectors == 1 else load_lanes(at)
     for r in range(rows):
         for v in range(vectors):
-            count, target = last if v == vectors - 1 else LANES, c + r * c_down + v * LANES * WORD
-            sums[r * vectors + v] += load_first(target, count)
-    for r in range(rows):  # apart from the loads, which would wait for a masked store nearby
-        for v in range(vectors):
-            count, target = last if v == vectors - 1 else LANES, c + r * c_down + v * LANES * WORD
-            if count == LANES:  # some processors are very slow to store under a mask
-                store_lanes(target, sums[r * vectors + v])
+            at = c + r * c_down + (last if v and v == vectors - 1 else v * LANES * WORD)
+            if vectors == 1 and width < LANES:
+                store_first(at, width, sums[r])
             else:
-                store_first(target, count, sums[r * vectors + v])
+                store_lanes(at, sums[r * vectors + v])
 
 
 @inline
 def _strip(
     c: _Matrix, column: int, a: _Matrix, start: int, b: int, b_down: int,
-    depth: int, width: int, vectors: int,
+    depth: int, width: int, fresh: int, vectors: int,
 ) -> None:  # fmt: skip
     """All rows of a few columns of `c`."""
     c_down, down, across = c.down * WORD, a.down * WORD, a.across * WORD
-    target, left, remaining = _at(c, 0, column), _at(a, 0, start), c.rows
+    at, left, remaining = _at(c, 0, column), _at(a, 0, start), c.rows
     while remaining:
         if remaining >= _ROWS:
-            _tile(target, c_down, left, down, across, b, b_down, depth, width, _ROWS, vectors)
+            _tile(at, c_down, left, down, across, b, b_down, depth, width, fresh, _ROWS, vectors)
             done = _ROWS
-        elif remaining >= 3:
-            _tile(target, c_down, left, down, across, b, b_down, depth, width, 3, vectors)
-            done = 3
-        elif remaining == 2:
-            _tile(target, c_down, left, down, across, b, b_down, depth, width, 2, vectors)
+        elif remaining >= 2:
+            _tile(at, c_down, left, down, across, b, b_down, depth, width, fresh, 2, vectors)
             done = 2
         else:
-            _tile(target, c_down, left, down, across, b, b_down, depth, width, 1, vectors)
+            _tile(at, c_down, left, down, across, b, b_down, depth, width, fresh, 1, vectors)
             done = 1
-        target, left, remaining = target + done * c_down, left + done * down, remaining - done
+        at, left, remaining = at + done * c_down, left + done * down, remaining - done
 
 
-def _by_tiles(c: _Matrix, a: _Matrix, b: _Matrix) -> None:
+def _by_tiles(c: _Matrix, a: _Matrix, b: _Matrix, overwrite: int) -> None:
     """For a `c` whose rows are dense. Where those of `b` are not, it is copied panel by panel."""
     panel = stack(_PANEL_BYTES)
     step = _STREAMS if c.rows <= 2 and c.columns > _DEPTH and b.across == 1 else _DEPTH
     for start in range(0, b.rows, step):
-        depth = min(step, b.rows - start)
-        for column in range(0, c.columns, 2 * LANES):
-            width = min(2 * LANES, c.columns - column)
+        depth, fresh, column = min(step, b.rows - start), overwrite and not start, 0
+        while column < c.columns:
+            width = c.columns - column
+            if width > _WIDTH:  # leave more than one vector
+                width = _WIDTH if width > _WIDTH + LANES else _WIDTH - LANES
             source, down = _at(b, start, column), b.down * WORD
             if b.across != 1 and width > 1:
                 across = b.across * WORD
                 for j in range(width):
                     for k in range(depth):
                         value = load_float(source + k * down + j * across)
-                        store_float(panel + (k * 2 * LANES + j) * WORD, value)
-                source, down = panel, 2 * LANES * WORD
-            if width > LANES:
-                _strip(c, column, a, start, source, down, depth, width, 2)
+                        store_float(panel + (k * _WIDTH + j) * WORD, value)
+                source, down = panel, _WIDTH * WORD
+            if width > 2 * LANES:
+                _strip(c, column, a, start, source, down, depth, width, fresh, 3)
+            elif width > LANES:
+                _strip(c, column, a, start, source, down, depth, width, fresh, 2)
             else:
-                _strip(c, column, a, start, source, down, depth, width, 1)
+                _strip(c, column, a, start, source, down, depth, width, fresh, 1)
+            column += width
+
+
+def _fill(c: _Matrix, value: float) -> None:
+    for row in range(c.rows):
+        for column in range(c.columns):
+            store_float(_at(c, row, column), value)
 
 
 @inline
@@ -197,11 +210,13 @@ def _tile_cost(c: _Matrix, b: _Matrix) -> int:
     return c.rows * ((c.columns + LANES - 1) // LANES) + (0 if b.across == 1 else 2 * c.columns)
 
 
-def _plain(c: _Matrix, a: _Matrix, b: _Matrix) -> int:
+def _plain(c: _Matrix, a: _Matrix, b: _Matrix, overwrite: int) -> int:
     """False if the layout of `c` suits no kernel."""
     c_t = _transpose(c, stack(_Matrix.BYTES))
     a_t, b_t = _transpose(a, stack(_Matrix.BYTES)), _transpose(b, stack(_Matrix.BYTES))
     if a.across == 1 and b.down == 1 and min(c.rows, c.columns) <= 2 and a.columns > 2:
+        if overwrite:
+            _fill(c, 0.0)
         if c.rows < c.columns:
             _by_dots(c_t, b_t, a_t)
         else:
@@ -218,9 +233,10 @@ def _plain(c: _Matrix, a: _Matrix, b: _Matrix) -> int:
         a.across, b.down = 1, n if b.across == 1 else 1
     if large and _BLAS[0] and _form(a) and _form(b):
         lda, ldb = max(a.down, a.across), max(b.down, b.across)
-        _dgemm(_BLAS[0], _form(a), _form(b), m, n, k, a.data, lda, b.data, ldb, c.data, c.down)
+        blas, beta = _BLAS[0], 0.0 if overwrite else 1.0
+        _dgemm(blas, _form(a), _form(b), m, n, k, a.data, lda, b.data, ldb, beta, c.data, c.down)
     else:
-        _by_tiles(c, a, b)
+        _by_tiles(c, a, b, overwrite)
     return True
 
 
@@ -236,15 +252,17 @@ def _exact_dot(a: _Matrix, row: int, b: _Matrix, column: int, derivatives: int) 
 
 
 @exported
-def matmul(context: Context, site: int, operands: int, derivatives: int) -> int:
+def matmul(context: Context, site: int, operands: int, derivatives: int, overwrite: int) -> int:
     """`operands` holds c, a and b. True on failure."""
     c, a = _Matrix(operands), _Matrix(operands + _Matrix.BYTES)
     b = _Matrix(operands + 2 * _Matrix.BYTES)
     count = c.rows * c.columns
-    if not count or not a.columns:
-        return False
     spend(context, count * a.columns // LANES)
-    if not derivatives and _plain(c, a, b):
+    if not count or (a.columns and not derivatives and _plain(c, a, b, overwrite)):
+        return False
+    if overwrite:
+        _fill(c, -0.0 if derivatives else 0.0)
+    if not a.columns:
         return False
     scratch = take(context, count * WORD)
     if not scratch:
@@ -253,8 +271,7 @@ def matmul(context: Context, site: int, operands: int, derivatives: int) -> int:
     sums = _Matrix(stack(_Matrix.BYTES))
     sums.data, sums.rows, sums.columns = scratch + Block.BYTES, c.rows, c.columns
     sums.down, sums.across = c.columns, 1
-    fill_words(sums.data, count, 0)
-    _plain(sums, a, b)
+    _plain(sums, a, b, True)
     for row in range(c.rows):
         for column in range(c.columns):
             total = load_float(_at(sums, row, column))

@@ -39,6 +39,11 @@ _COMPARISONS = {
     ast.GtE: ("icmp sge", "fcmp oge"),
 }
 _BUILT_IN = {"min": "smin", "max": "smax"}
+_LOOP_SETTINGS = (  # vectors are written out, and only constant trip counts are worth unrolling
+    "!0 = distinct !{!0, !1, !2}",
+    '!1 = !{!"llvm.loop.unroll.runtime.disable"}',
+    '!2 = !{!"llvm.loop.isvectorized", i32 1}',
+)
 
 
 class _Typed(NamedTuple):
@@ -88,7 +93,7 @@ def translate(modules: Iterable[ModuleType]) -> str:
             texts[item] = f"declare {_heading(item)} nounwind"
         else:
             texts[item] = _define(item, pending)
-    return "\n".join(texts.values())
+    return "\n".join([*texts.values(), *_LOOP_SETTINGS])
 
 
 def _static(item: Static) -> str:
@@ -209,7 +214,7 @@ class _Body:
         self._loops.pop()
         self._end(f"br label %{latch}", latch)
         self._run(advance)
-        self._end(f"br label %{head}", after)
+        self._end(f"br label %{head}, !llvm.loop !0", after)
 
     def _branch(self, test: ast.expr, yes: str, no: str, following: str) -> None:
         truth = self._let("i1", f"icmp ne {self._value(test)}, 0")
