@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -34,10 +35,22 @@ class Collector(Transform):
 
     def __init__(self, function: Any, /, **options: Any) -> None:
         super().__init__(f"{_STAGING}.collect", function, **options)
-        self._log = Transform(f"{_STAGING}.log", function, **options)
+        # A method's object is an argument like any other, whose parts have names.
+        method = (
+            function.__call__
+            if callable(function) and trees.is_record(type(function))
+            else function
+        )
+        is_bound = type(method) is MethodType and trees.is_node(type(method.__self__))
+        self._receiver = (method.__self__,) if is_bound else ()
+        self.log = Transform(
+            f"{_STAGING}.log", method.__func__ if is_bound else function, **options
+        )
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        result, columns, entries, floats, integers, *rest = self._log(*args, **kwargs)
+        result, columns, entries, floats, integers, *rest = self.log(
+            *self._receiver, *args, **kwargs
+        )
         log = reader(columns, self.options["history"])
         values = log.values(entries, floats, integers)
         return (result, values, _derivatives(log, entries, *rest)) if rest else (result, values)

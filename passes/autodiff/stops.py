@@ -62,7 +62,7 @@ def mark_stops(function: Function) -> None:
 
 
 def _bookkeeping(flow: ControlFlow) -> set[Instruction]:
-    """What only takes stock where a statement's paths meet. It bears that line but is no run of it."""
+    """What takes stock where a statement's paths meet. It bears that line but is no run of it."""
     blocks_of: dict[Run, dict[Block, None]] = defaultdict(dict)
     found = set()
     for block in flow.order:
@@ -84,7 +84,7 @@ def _places(flow: ControlFlow) -> dict[Block, list[Location]]:
     """Where each instruction counts as being. Bookkeeping goes with the code that follows."""
     bookkeeping = _bookkeeping(flow)
     places: dict[Block, list[Location]] = {}
-    for block in sorted(reversed(flow.order), key=lambda block: block.terminator in bookkeeping):
+    for block in sorted(flow.order[::-1], key=lambda block: block.terminator in bookkeeping):
         last = block.terminator
         after = places.get(last.edges[0].block) if last in bookkeeping else None
         backwards = [after[0] if after else last.loc]

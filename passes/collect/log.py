@@ -2,7 +2,7 @@
 
 The log has a row of `entries` for each value: its column, which stands for a name and a type; where
 its elements start in `floats` or `integers`; and its shape. A row whose column is ABSENT is void.
-Without history, row k and the k-th number belong to the k-th name, so that a scalar is two stores.
+Without history, row k, column k and the k-th number belong to the k-th name.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from adsil.ir.builder import Builder, Operand
 from adsil.ir.module import Function, Module, Symbol, Value, const
 from adsil.ir.types import F64, I1, I64, TAPE, Type
 from adsil.passes.autodiff.calling import finish, wrapper
+from adsil.passes.collect.plain import PlainFloats
 from adsil.passes.collect.sites import Site
 
 ABSENT = -1
@@ -49,12 +50,13 @@ class Log:
         self._history, self._derivatives = history, derivatives
         self._rows = {name: row for row, name in enumerate(types)}
         # As with `total = 0` before a sum, an integer counts as a float if the name has both.
-        self.columns = [
-            Column(name, type)
+        columns = [
+            [Column(name, type) for type in held if type is not I64 or F64 not in held]
             for name, held in types.items()
-            for type in held
-            if type is not I64 or F64 not in held
         ]
+        self.columns = [each[0] for each in columns] + [c for each in columns for c in each[1:]]
+        self._is_plain = [[c.type for c in each] == [F64] and not history for each in columns]
+        self._plain = PlainFloats()
         self._numbers = {column: number for number, column in enumerate(self.columns)}
         self._has_array = {name for name, type in self.columns if type.is_array}
         self._width = SHAPE + max((type.rank for _, type in self.columns), default=0)
@@ -90,18 +92,20 @@ class Log:
                 self._set(builder, tapes, "entries", self._part(builder, *index, START), *index)
 
             builder.for_each([count], point)
-        return list(tapes)
+        return [*tapes, *self._plain.start(builder, count * any(self._is_plain))]
 
     def _part(self, builder: Builder, row: Operand, part: int) -> Value:
         return builder.index_op(ops.add, builder.index_op(ops.mul, row, self._width), part)
 
     def record(self, builder: Builder, state: Sequence[Value], site: Site) -> None:
-        tapes, name, value = _Tapes(*state), site.name, site.value
+        tapes, name, value = _Tapes(*state[:-2]), site.name, site.value
         if is_widened := Column(name, value.type) not in self._numbers:
             value = builder.op(ops.to_float, value)
         row, column = self._rows[name], self._numbers[Column(name, value.type)]
         start: Value = const(row)
-        if self._history or value.type.is_array:
+        if self._is_plain[row]:
+            self._plain.record(builder, state[-2:], row, value)
+        elif self._history or value.type.is_array:
             appender = self._appender(value.type, site.replaces and self._history)
             (start,) = builder.call(appender, [*tapes, row, column, value])
         else:
@@ -182,7 +186,13 @@ class Log:
 
     def finish(self, builder: Builder, state: Sequence[Value]) -> list[Value]:
         """`entries`, `floats` and `integers`; then, for derivatives, the tape of slopes."""
-        tapes = _Tapes(*state)
+        tapes = _Tapes(*state[:-2])
+
+        def enter(row: Value, number: Value) -> None:
+            self._set(builder, tapes, "entries", self._part(builder, row, COLUMN), row)
+            self._set(builder, tapes, "floats", row, number)
+
+        self._plain.for_each(builder, state[-2:], enter)
         entries, floats, integers = (
             self._as_array(builder, tapes, part) for part in ("entries", "floats", "integers")
         )

@@ -27,12 +27,17 @@ class Prefix(NamedTuple):
 
     receiver: str | None = None
     calls: tuple[str, ...] = ()
+    places: tuple[object, ...] = ()  # of the functions called, by which recursion is known
 
     def enter(self, frame: Frame) -> Prefix:
-        name = frame.name.rpartition(".")[2]
+        name, place = (
+            frame.name.rpartition(".")[2],
+            (frame.name, frame.file, frame.line, frame.column),
+        )
         if frame.receiver:
-            return Prefix(dotted(frame.receiver), (name,))
-        return Prefix(self.receiver, (*self.calls, name))
+            return Prefix(dotted(frame.receiver), (name,), (place,))
+        end = self.places.index(place) if place in self.places else len(self.places)
+        return Prefix(self.receiver, (*self.calls[:end], name), (*self.places[:end], place))
 
 
 @dataclass(eq=False)
@@ -41,7 +46,6 @@ class Instance:
 
     function: Function
     prefixes: dict[Frame, Prefix]
-    caller: Instance | None = None
     callees: dict[Instruction, Instance] = field(default_factory=dict)
     names: dict[Variable, str] = field(default_factory=dict)
 
@@ -123,14 +127,11 @@ def _instances(module: Module, root: Function) -> list[Instance]:
             callee = module.functions[call.attrs["callee"]]
             if has_rule(callee) or callee.frame.derived_from:
                 continue
-            outer = instance
-            while outer.caller is not None and outer.function is not callee:
-                outer = outer.caller
             prefix = instance.prefix(call.loc.scope.frame).enter(callee.frame)
-            if outer.caller is None and (callee, prefix) not in known:
-                known[callee, prefix] = Instance(callee, {callee.frame: prefix}, instance)
+            if (callee, prefix) not in known:
+                known[callee, prefix] = Instance(callee, {callee.frame: prefix})
                 instances.append(known[callee, prefix])
-            instance.callees[call] = outer if outer.caller else known[callee, prefix]
+            instance.callees[call] = known[callee, prefix]
         if len(instances) > MOST_CALL_PATHS:
             message = f"cannot name the variables of over {MOST_CALL_PATHS:,} chains of calls"
             raise refusal(root.start(), message, "collect from a smaller part of the model")

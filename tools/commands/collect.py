@@ -59,10 +59,14 @@ def _is_pattern(word: str) -> bool:
 def _from_python(
     program: Any, patterns: Sequence[str], history: bool, derivatives: bool, level: Level
 ) -> tuple[Any, ...]:
-    from adsil.api.collection import collect
+    from adsil.api import dispatch
+    from adsil.api.collection import Collector
+    from adsil.api.settings import Settings
 
-    collector = collect(program.function, *patterns, history=history, derivatives=derivatives)
-    return collector(*program.arguments)
+    options = {"patterns": tuple(patterns), "history": history, "derivatives": derivatives}
+    collector = Collector(program.function, **options)
+    dispatch.configure(collector.log, Settings(level.value))
+    return tuple(collector(*program.arguments))
 
 
 def _from_ir(

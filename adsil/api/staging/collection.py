@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from adsil.api.staging.unpacking import derivative
 from adsil.api.transform import Transform
 from adsil.frontend.arrays import Array
 from adsil.frontend.context import Context
-from adsil.frontend.values import Refusal
+from adsil.frontend.values import UNBOUND, Refusal
 from adsil.ir.types import F64
 from adsil.passes.collect.entry import add_collection
 from adsil.passes.collect.log import Column
@@ -71,25 +72,25 @@ def collect(
     result, columns, (entries, floats, integers, *rest) = _record(
         ctx, function, args, kwargs, **options
     )
-    history, rows_by_name = options["history"], {name: None for name, _ in columns}
-    if len(rows_by_name) < len(columns):
-        name = next(a.name for a, b in zip(columns, columns[1:], strict=False) if a.name == b.name)
+    history = options["history"]
+    if len(dict(columns)) < len(columns):
+        name = columns[-1].name
         help = "leave it out of the patterns, or call collect from plain Python"
         raise Refusal(f"compiled code cannot collect '{name}', whose type varies", help)
-    values, derivatives = ctx.make(dict, {}), ctx.make(dict, {})
+    values, derivatives = {}, {}
     for column, (name, type) in enumerate(columns):
-        rows = ctx.call(_rows, [entries, column, history])
+        rows, element = ctx.call(_rows, [entries, column, history]), type.element or type
+        numbers = floats if element is F64 else integers
+        reading = [name, rows, numbers, type.rank, DTYPES[element], history]
+        values[name] = _if_any(ctx, rows, partial(ctx.call, _values, reading))
+        if rest and element is F64:
+            read = partial(_slopes, ctx, rows, type.rank, history, *rest)
+            derivatives[name] = _if_any(ctx, rows, read)
+    return result, *(ctx.make(dict, found) for found in [values, derivatives][: 1 + bool(rest)])
 
-        def add(name: str = name, type: Any = type, rows: Any = rows) -> None:
-            element = type.element or type
-            numbers, dtype = floats if element is F64 else integers, DTYPES[element]
-            stack = ctx.call(_values, [name, rows, numbers, type.rank, dtype])
-            ctx.setitem(values, name, stack if history else ctx.getitem(stack, 0))
-            if rest and element is F64:
-                ctx.setitem(derivatives, name, _slopes(ctx, rows, type.rank, history, *rest))
 
-        ctx.branch(ctx.length(rows), add, lambda: None)
-    return (result, values, derivatives) if rest else (result, values)
+def _if_any(ctx: Context, rows: Any, read: Callable[[], Any]) -> Any:
+    return ctx.branch(ctx.length(rows), read, lambda: UNBOUND)
 
 
 def _rows(entries: Any, column: int, history: bool) -> Any:
@@ -98,10 +99,11 @@ def _rows(entries: Any, column: int, history: bool) -> Any:
     return entries[column : column + int(entries[column, 0] == column)]
 
 
-def _values(name: str, rows: Any, numbers: Any, rank: int, dtype: str) -> Any:
+def _values(name: str, rows: Any, numbers: Any, rank: int, dtype: str, history: bool) -> Any:
     if rank and np.any(rows[:, 2:] != rows[0, 2:]):
         raise ValueError(f"the history of '{name}' cannot be stacked, as its shape varies")
-    return gather(rows, numbers, rank).astype(dtype)
+    stack = gather(rows, numbers, rank).astype(dtype)
+    return stack if history else stack[0]
 
 
 def _slopes(ctx: Context, rows: Any, rank: int, history: bool, slopes: Any, outputs: Any) -> Any:
