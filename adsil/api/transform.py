@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial, update_wrapper
@@ -9,7 +10,6 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from adsil.api import dispatch
-from adsil.frontend import registry
 from adsil.runtime.plan import MISS, Again, Call, published
 
 if TYPE_CHECKING:
@@ -17,12 +17,17 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# Each staging module, with a module whose functions it gives their meaning in compiled code.
+STAGING_MODULES: set[tuple[str, str]] = set()
+
 
 def staged_in(module: str) -> Callable[[F], F]:
     """Mark a public function whose meaning in compiled code is registered by `module`."""
 
     def decorate(function: F) -> F:
-        registry.provide(function.__module__, module)
+        STAGING_MODULES.add((function.__module__, module))
+        if registry := sys.modules.get("adsil.frontend.registry"):  # compiled code may be asking
+            registry.provide(function.__module__, module)
         return function
 
     return decorate

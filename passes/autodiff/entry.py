@@ -91,6 +91,7 @@ def add_vjp(
 
     given = [Value(function.result_types[n], "cotangent") for n in outputs]
     builder = wrapper(module, function, "vjp_apply", [Value(TAPE, "tape"), *given])
+    builder.function.attrs["restores"] = True
     tape, *given = builder.function.params
     cotangents = dict(zip(outputs, given, strict=True))
     position, *kept = (

@@ -15,8 +15,9 @@ from adsil.passes import taps
 from adsil.passes.autodiff import arrays
 from adsil.passes.autodiff.activity import float_positions
 from adsil.passes.batch import whole
+from adsil.passes.batch.flows import RULE_ROLES
 from adsil.passes.batch.lanes import Batch, Lanes, Share, type_of
-from adsil.passes.batch.variance import BOXED, RULE_ROLES, UNIFORM, WIDE, Form
+from adsil.passes.batch.variance import BOXED, UNIFORM, WIDE, Form
 from adsil.passes.views import lanes_first, new_array, pick, read, sum_along
 
 
@@ -161,7 +162,7 @@ def _own_collective(site: Site, collective: Instruction) -> None:
     if lanes.masked:
         _require_all_lanes(builder, share, axis.noun)
     wide = _wide(site, value)
-    if axis.backend:
+    if lanes.batch.has_team:
         attrs = {"axis": last} | ({"sum": True} if collective.op is ops.axis_sum else {})
         wide = builder.op(ops.exchange, share.team, share.first, wide, **attrs)
     if collective.op is ops.axis_sum:
@@ -227,7 +228,7 @@ def _launch(site: Site, launch: Instruction) -> None:
         "types": tuple(mapped.result_types),
         "split": (*launch.attrs.get("split", ()), *[ops.WHOLE] * len(share)),
     }
-    if batch.axis.backend and reaches(batch.module, worker.name, batch.variance.is_own_collective):
+    if batch.has_team and reaches(batch.module, worker.name, batch.variance.is_own_collective):
         attrs["alone"] = True  # one thread speaks for a worker of the outer team
     operands = [*(_agreed(site, n) for n in numbers), *(_unboxed(site, v) for v in rest), *share]
     made = site.builder.emit(ops.launch, *operands, **attrs).results

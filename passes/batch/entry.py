@@ -113,43 +113,32 @@ class _Mapping:
         self._root = root = prepared(module, function)
         self._variance = variance = Variance(module, root, mapped, axis, coarse=False)
         self.written = [n for n in mapped if root.params[n] in variance.flows.written]
-        self._is_coupled = root.name in variance.bound
-        self._takes_turns = self._check_shared_memory()
+        self._refuse_shared_writes()
         if any(variance.of_results(root)[n] for n in unmapped):
             message = f"a result with out_axes=None differs from {axis.noun} to {axis.noun}"
             raise refusal(function.start(), message, "give it an axis, or reduce it with psum")
 
-    def _check_shared_memory(self) -> bool:
-        """Whether lanes write what a given tape holds, as a pullback does and then restores."""
-        flows, root, noun = self._variance.flows, self._root, self._axis.noun
-        for n, param in enumerate(root.params):
-            write = flows.written.get(flows.node(param))
-            if (
-                write
-                and n not in self._mapped
-                and (self._variance.of(param) or not self._axis.once)
-            ):
+    def _refuse_shared_writes(self) -> None:
+        variance, flows = self._variance, self._variance.flows
+        for n, param in enumerate(self._root.params):
+            if n in self._mapped or (self._axis.once and not variance.of(param)):
+                continue
+            nodes = [flows.node(param), *(flows.held_by([param]) if param.type is TAPE else ())]
+            for write in (flows.written[node] for node in nodes if node in flows.written):
                 what = f"'{param.name}'" if param.name else "an array"
-                message = f"every {noun} writes to {what}, which they share"
+                message = f"every {self._axis.noun} writes to {what}, which they share"
                 raise refusal(write.loc, message, "map that argument, or write to a copy")
-        held = flows.held_by(param for param in root.params if param.type is TAPE)
-        if held.isdisjoint(flows.written):
-            return False
-        if self._is_coupled:
-            message = "cannot map a pullback of arrays together with taps or collectives"
-            raise refusal(self._function.start(), message, "call vjp inside the mapped function")
-        return True
 
     def sweep(self, builder: Builder, share: Share, args: Sequence[Value]) -> list[Value]:
         module, axis, root, variance = self._module, self._axis, self._root, self._variance
         sweep = Sweep(builder, share, args, self._mapped, self._unmapped, axis.noun)
-        is_joint = (self._is_coupled or axis.once) and not self._takes_turns
-        is_free = self._level is Level.O2 and not (self._takes_turns or axis.backend)
+        is_joint = root.name in variance.bound or axis.once
+        is_free = self._level is Level.O2 and not axis.backend
         if not is_joint and not (is_free and gains_from_lockstep(variance)):
             return sweep.one_by_one(self._function, self._level is not Level.O2)
         if axis.backend:
             variance = Variance(module, root, self._mapped, axis, coarse=True)
-        batch = Batch(module, variance, self._level)
+        batch = Batch(module, variance, self._level, has_team=share.team is not ZERO)
         twin = add_lockstep(batch)[root]
         return (sweep.all_at_once if is_joint else sweep.in_chunks)(batch, root, twin)
 

@@ -10,6 +10,8 @@ from adsil.ir.analysis.memory import Aliasing, has_rule, returned
 from adsil.ir.module import Const, Function, Instruction, Module, Value
 from adsil.ir.types import TAPE
 
+RULE_ROLES = ("forward", "pullback", "tangent")
+
 Node = Hashable  # a scalar, an array, the tapes of one alias region, or a field of those
 
 
@@ -20,15 +22,32 @@ def content_of(access: Instruction) -> Value:
 class Flows:
     """`written` maps what may be written, through any alias made from it, to such a write."""
 
-    def __init__(self, module: Module, functions: list[Function], aliasing: Aliasing) -> None:
+    def __init__(self, module: Module, root: Function) -> None:
         self._module = module
-        self.aliasing = aliasing
+        tree = module.reachable([root.name])
+        named = {f.attrs[role] for f in tree for role in RULE_ROLES if role in f.attrs}
+        named |= {i.attrs["worker"] for f in tree for i in f.instructions() if i.op is ops.launch}
+        self.aliasing = Aliasing(
+            [root, *(f for f in tree if f.name in named or has_rule(f))], module
+        )
+        # Lanes take turns with a pullback that was made outside, which puts back what it writes.
+        given = {self.node(param) for param in root.params if param.type is TAPE}
+        self._sealed = {
+            f for f in tree if "restores" in f.attrs and self.node(f.params[0]) in given
+        }
+        self.functions, seen = [root], {root, *self._sealed}
+        for function in self.functions:
+            fresh = [
+                f for f in map(module.functions.__getitem__, function.references()) if f not in seen
+            ]
+            seen.update(fresh)
+            self.functions += fresh
         self.later: dict[Node, list[Node]] = defaultdict(list)
         self.earlier: dict[Node, list[Node]] = defaultdict(list)
         self.written: dict[Node, Instruction] = {}
         self.rigid: dict[Node, Instruction] = {}  # reshaped, or the model for a shadow
         self._held: dict[Node, list[Node]] = defaultdict(list)
-        for function in functions:
+        for function in self.functions:
             for instruction in function.instructions():
                 self._scan(instruction)
         for marked in (self.written, self.rigid):
@@ -37,6 +56,10 @@ class Flows:
                 fresh = {source: None for source in self.earlier[node] if source not in marked}
                 marked.update(dict.fromkeys(fresh, marked[node]))
                 pending += fresh
+
+    def is_closed(self, function: Function) -> bool:
+        """Whether its calls are taken as they are: they change nothing, and give new arrays."""
+        return has_rule(function) or function in self._sealed
 
     def node(self, value: Value) -> Node:
         return self.aliasing.region(value) if value.type is TAPE else value
@@ -80,7 +103,7 @@ class Flows:
                 self._link([(field, content) if op is ops.get else (content, field)])
         if op is ops.call:
             callee = self._module.functions[instruction.attrs["callee"]]
-            if not has_rule(callee):
+            if not self.is_closed(callee):
                 self._link(_arrays(operands, callee.params))
                 for values in returned(callee):
                     self._link(_arrays(values, instruction.results))

@@ -36,8 +36,9 @@ class Share(NamedTuple):
 class Batch:
     """What the functions of one mapping share."""
 
-    def __init__(self, module: Module, variance: Variance, level: Level) -> None:
+    def __init__(self, module: Module, variance: Variance, level: Level, has_team: bool) -> None:
         self.module, self.variance, self.axis = module, variance, variance.axis
+        self.has_team = has_team  # other workers run the rest of the axis
         self.marks_lanes = level is not Level.O2
         self.fields: dict[Hashable, int] = defaultdict(module.new_field)
 

@@ -11,7 +11,6 @@ from collections import Counter
 from collections.abc import Sequence
 
 from adsil.ir import ops
-from adsil.ir.analysis.memory import has_rule
 from adsil.ir.builder import Builder
 from adsil.ir.module import Block, Const, Edge, Function, Instruction, Value
 from adsil.ir.types import I1, I64
@@ -203,12 +202,10 @@ class _Lockstep:
             return
         if self._run is not None and self._must_follow(instruction, self._run):
             self._flush()
-        if variance.is_joint(instruction) and not (
-            op is ops.call and not has_rule(variance.callee(instruction))
-        ):
-            coupling.emit_joint(self, instruction)
-        elif op is ops.call and not has_rule(callee := variance.callee(instruction)):
+        if op is ops.call and not variance.flows.is_closed(callee := variance.callee(instruction)):
             self._call(instruction, callee)
+        elif variance.is_joint(instruction):
+            coupling.emit_joint(self, instruction)
         else:
             whole.emit_whole(self, instruction)
 

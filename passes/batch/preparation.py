@@ -7,6 +7,7 @@ from adsil.ir.builder import Builder
 from adsil.ir.clone import clone_tree
 from adsil.ir.module import Block, Const, Function, Module, Value
 from adsil.ir.normalise import normalise
+from adsil.ir.types import TAPE
 from adsil.passes import pipelines
 from adsil.passes.base import Level
 from adsil.passes.batch.lanes import ZEROS
@@ -18,6 +19,8 @@ def prepared(module: Module, function: Function) -> Function:
     root = clone_tree(module, function)
     for copy in module.reachable([root.name]):
         _drop_variables(copy)
+        if "restores" in copy.attrs and any(param.type is TAPE for param in root.params):
+            copy.attrs["noinline"] = True  # see `Flows`
     pipelines.simplify(module, root, Level.O2)
     for copy in module.reachable([root.name]):
         normalise(copy)

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from adsil.ir import ops
-from adsil.ir.analysis.memory import has_rule
 from adsil.ir.builder import Builder
 from adsil.ir.module import Const, Edge, Instruction, Value
 from adsil.ir.source import Location
@@ -171,7 +170,9 @@ class Run:
             made = self._on_wide_array(instruction)
         else:
             values = [self._value(operand) for operand in operands]
-            if op is ops.call and has_rule(self._variance.callee(instruction)):
+            if op is ops.call and self._variance.flows.is_closed(
+                self._variance.callee(instruction)
+            ):
                 values = [
                     arrays.copy_of(builder, value) if self._is_strided(operand) else value
                     for operand, value in zip(operands, values, strict=True)

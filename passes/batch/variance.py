@@ -11,15 +11,14 @@ from enum import IntEnum
 
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loop
-from adsil.ir.analysis.memory import Aliasing, has_rule, returned
+from adsil.ir.analysis.memory import returned
 from adsil.ir.analysis.reach import reaching
 from adsil.ir.module import Block, Const, Function, Instruction, Module, Value, unset
 from adsil.ir.types import TAPE, Type
 from adsil.passes.batch.axis import Axis
-from adsil.passes.batch.flows import Flows, Node, content_of
+from adsil.passes.batch.flows import RULE_ROLES, Flows, Node, content_of
 from adsil.passes.batch.regions import Regions
 
-RULE_ROLES = ("forward", "pullback", "tangent")
 _MAKERS = (ops.view, ops.reshape, ops.alloc_array, ops.alloc_tape, ops.alloc_shadow)
 _WHOLE_ARRAY = (ops.len_, ops.is_dense, ops.overlap, ops.settle_array)
 _WHOLE_TAPE = (ops.grow, ops.shrink, ops.tape_size, ops.undo, ops.redo)
@@ -48,11 +47,8 @@ class Variance:
         self, module: Module, root: Function, mapped: Sequence[int], axis: Axis, coarse: bool
     ) -> None:
         self.module, self.axis, self._coarse = module, axis, coarse
-        tree = module.reachable([root.name])
-        named = {f.attrs[role] for f in tree for role in RULE_ROLES if role in f.attrs}
-        named |= {i.attrs["worker"] for f in tree for i in f.instructions() if i.op is ops.launch}
-        others = [f for f in tree if f.name in named or has_rule(f)]
-        self.flows = Flows(module, tree, Aliasing([root, *others], module))
+        self.flows = Flows(module, root)
+        tree = self.flows.functions
         self.bound = reaching(tree, axis.is_seen_by)  # these are never called lane by lane
         self._noisy = set() if axis.once else reaching(tree, _is_noisy)
         self.regions: dict[Function, Regions] = {}  # of the functions that run in step
@@ -127,7 +123,7 @@ class Variance:
             return self.of(operands[1]) is self.of(operands[2]) and any(map(self.of, operands))
         if op is ops.call:
             callee = self.callee(instruction)
-            if not (has_rule(callee) or self._coarse):
+            if not (self.flows.is_closed(callee) or self._coarse):
                 return False
             if callee.name in self._noisy or any(map(self.is_own, instruction.results)):
                 return True
@@ -232,7 +228,7 @@ class Variance:
             for arg, param in zip(operands, callee.params, strict=True):
                 if arg.type is TAPE:
                     self._raise(arg, BOXED)
-                elif arg.type.is_array and not has_rule(callee):
+                elif arg.type.is_array and not self.flows.is_closed(callee):
                     self._raise(arg, self._demand(param, BOXED, arg))
         else:
             self._raise_all((operands[position] for position in op.writes), WIDE)
@@ -258,7 +254,7 @@ class Variance:
             UNIFORM,
             BOXED,
         )
-        if call.op is ops.launch or has_rule(callee):
+        if call.op is ops.launch or self.flows.is_closed(callee):
             if not (self.is_joint(call) and self.crosses(call, inside)):
                 return
             args, most = [min(form, WIDE) for form in args], WIDE

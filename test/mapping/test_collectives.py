@@ -178,7 +178,7 @@ def test_names_are_outermost_first_and_leave_out_private_ones():
 
 def test_an_unbound_name_lists_the_bound_ones():
     mapped = adsil.pmap(adsil.vmap(total, axis_name="rows"), "batch")
-    with pytest.raises(adsil.CompileError, match="name 'i': the names .* are 'batch', 'rows'"):
+    with pytest.raises(adsil.CompileError, match=r"name 'i': the names .* are 'batch', 'rows'"):
         mapped(ROWS)
     with pytest.raises(NameError, match="unbound axis name 'i'"):
         total(1.0)

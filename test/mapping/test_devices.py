@@ -21,10 +21,10 @@ def test_devices_are_shared_among_the_threads(monkeypatch):
     def note(x, transforms, device):
         threads[device] = threading.get_ident()
 
-    mapped = adsil.pmap(lambda x: adsil.id_tap(note, x, tap_with_device=True) * 2)
+    mapped = adsil.pmap(lambda x: adsil.psum(adsil.id_tap(note, x, tap_with_device=True), "i"), "i")
     for count, wanted in (("1", [7]), ("3", [2, 2, 3])):
         monkeypatch.setenv("ADSIL_NUM_THREADS", count)
-        assert_allclose(mapped(X), 2 * X)
+        assert_allclose(mapped(X), [X.sum()] * 7)
         assert sorted(np.unique(list(threads.values()), return_counts=True)[1]) == wanted
     assert mapped(X[:0]).shape == (0,)
     monkeypatch.setenv("ADSIL_NUM_THREADS", "many")

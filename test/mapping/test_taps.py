@@ -3,6 +3,8 @@
 import functools
 import io
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -249,3 +251,10 @@ def test_printed_records_are_labelled_and_whole():
     for device in (0, 1):
         own = [int(value) for number, value in records if int(number) == device]
         assert own == list(range(100 * device + 1, 100 * device + 51))
+
+
+def test_a_name_that_compiled_code_is_the_first_to_use(tmp_path):
+    script = tmp_path / "first.py"
+    script.write_text("import adsil\nadsil.jit(lambda x: adsil.id_print(x))(1.5)\n")
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
+    assert done.stdout == "first.py:2\n1.5\n"

@@ -222,3 +222,17 @@ def test_bad_axes(options, args, message):
 def test_axes_of_the_wrong_type():
     with pytest.raises(TypeError, match=r"in_axes\[1\] is 'rows'"):
         adsil.vmap(spring, (0, "rows"))
+
+
+def test_an_empty_axis_keeps_the_other_sizes():
+    assert adsil.vmap(lambda row: row * 2)(np.zeros((0, 3))).shape == (0, 3)
+
+
+def test_lanes_that_meet_may_share_a_pullback_and_a_list():
+    def f(x, n):
+        shifts = [0.5 * k for k in range(n)]
+        y, pullback = adsil.vjp(curve, x)
+        total = adsil.pmap(lambda row: adsil.psum(pullback(row)[0] + shifts[2], "i"), "i")
+        return total(adsil.std_basis(y))[0]
+
+    assert_allclose(adsil.jit(f)(X, 30), JACOBIAN.sum(axis=0) + 4)

@@ -5,15 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from adsil.api import transform
 from adsil.api.boundary.arguments import Arguments
 from adsil.api.boundary.inputs import Inputs
 from adsil.api.boundary.known import Known
 from adsil.api.boundary.script import Script
 from adsil.api.staging.transforms import Job
+from adsil.frontend import registry
 from adsil.frontend.context import Context
 from adsil.ir.module import Value
 from adsil.runtime.trees import argument_names
 from adsil.runtime.widening import widen
+
+_provided: set[tuple[str, str]] = set()
 
 
 class StagedCall:
@@ -28,6 +32,9 @@ class StagedCall:
         kwargs: Mapping[str, Any],
         unrolled: Callable[[str, int], bool],
     ) -> None:
+        for pair in transform.STAGING_MODULES - _provided:
+            registry.provide(*pair)
+            _provided.add(pair)
         self.ctx, self.job = ctx, job
         ctx.extensions[Job], job.root = job, ctx.function
         if job.distinct:

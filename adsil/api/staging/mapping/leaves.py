@@ -81,7 +81,11 @@ def flatten(
         return _flatten_list(ctx, value, path, leaves, axes)
     if is_constant(value):
         return "constant", value
-    what = "of a kind that depends on the data" if type(value) is Choice else f"a {cls.__name__}"
+    what = (
+        "of a kind that depends on the data"
+        if type(value) is Choice
+        else f"a {cls.__name__} that compiled code made"
+    )
     raise Refusal(
         f"{path} is {what}", "use numbers, arrays, and tuples, lists, dicts or objects of those"
     )

@@ -20,7 +20,8 @@ from adsil.frontend.arrays import Array, from_ir
 from adsil.frontend.context import Context
 from adsil.frontend.staging import outline
 from adsil.frontend.values import PathEnded, Refusal, is_numpy
-from adsil.ir.module import Value
+from adsil.ir import ops
+from adsil.ir.module import Const, Value
 from adsil.ir.types import array_type
 from adsil.passes.base import Level
 from adsil.passes.batch.axis import Axis
@@ -80,7 +81,8 @@ def vmap(
     if not lane.returns:
         unreachable(ctx.builder)
         raise PathEnded
-    values = iter([_result(ctx, *pair) for pair in zip(leaves, results, strict=True)])
+    outer = {*lane.captures, *(size for leaf in inputs.leaves for size in leaf.value.shape)}
+    values = iter([_result(ctx, *pair, outer) for pair in zip(leaves, results, strict=True)])
     result = rebuild(ctx, shape, values, ctx.site())
     for node, key, contents in changes:
         store = ctx.setitem if issubclass(ctx.python_type(node), list | dict) else ctx.setattr
@@ -99,10 +101,17 @@ def _moved(ctx: Context, array: Array, source: int, target: int) -> Array:
     return from_ir(ctx, view_of(ctx.builder, array.value, order))
 
 
-def _result(ctx: Context, leaf: Leaf, value: Value) -> Any:
+def _result(ctx: Context, leaf: Leaf, value: Value, outer: set[Value]) -> Any:
+    """A size that is known outside the lanes stays known, and holds even if there is no lane."""
     if not value.type.is_array:
         return ctx.scalar(value, is_numpy(leaf.value))
-    array = from_ir(ctx, value, dense=True)
+    shape = ctx.builder.shape(value)
+    for axis, size in enumerate(
+        leaf.value.shape if isinstance(leaf.value, Array) else (), leaf.axis is not None
+    ):
+        if isinstance(size, Const) or size in outer:
+            shape[axis] = size
+    array = Array(ctx.builder.op(ops.reshape, value, *shape), tuple(shape), dense=True)
     if leaf.axis is None:
         return array
     axis = _within(leaf.axis, array.rank - leaf.lists, f"{leaf.path}, once stacked,", "out_axes")
