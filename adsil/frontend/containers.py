@@ -9,6 +9,8 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from adsil.frontend import dicts, lists, sequences
 from adsil.frontend.dicts import Dict
 from adsil.frontend.lists import AnyList, Columns, List
@@ -206,6 +208,8 @@ def _on_options(ctx: Context, whole: Any, index: Any, action: Callable[[Any, Any
 
 
 def get_item(ctx: Context, whole: Any, index: Any) -> Any:
+    if (type(index) is int or type(index) is Scalar) and hasattr(type(whole), "rank"):
+        return whole.getitem(ctx, index)  # by far the commonest
     if type(whole) is Choice or whole is BAD or _is_unsettled(index):
         return _on_options(ctx, whole, index, lambda w, i: get_item(ctx, w, i))
     if method := ctx.method(whole, "__getitem__"):
@@ -220,8 +224,8 @@ def get_item(ctx: Context, whole: Any, index: Any) -> Any:
     if kind_of(whole) and is_numpy(whole):
         whole = importlib.import_module("adsil.frontend.arrays").from_scalar(ctx, whole)
     found = whole.getitem(ctx, index) if isinstance(whole, Staged) else NotImplemented
-    if found is NotImplemented and type(whole).__name__ == "IndexExpression":  # np.s_
-        return (index,) if whole.maketuple and type(index) is not tuple else index
+    if whole is np.s_:
+        return index
     return (
         _lacks(ctx, whole, "{} object is not subscriptable") if found is NotImplemented else found
     )

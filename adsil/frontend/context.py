@@ -68,6 +68,7 @@ class Context:
         self.views: dict[int, Any] = {}
         self.origins: dict[Value, Value] = {}  # of inner functions' parameters
         self.oracle: Callable[[Value], Any] = lambda _: None
+        self.exceeds: Callable[[Value, int, Location], bool] = lambda size, index, location: False
         # The program's state.
         self.state = State()
         self.heap = Heap(self, lessons)

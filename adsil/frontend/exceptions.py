@@ -183,10 +183,13 @@ def raise_text(ctx: Context, cls: type[BaseException], message: Any) -> NoReturn
 def check(
     ctx: Context, condition: Any, cls: type[BaseException], pattern: str, *arguments: Any
 ) -> None:
+    if condition is True:
+        return
     condition = ctx.truth(ctx.scalar(condition) if isinstance(condition, Value) else condition)
     if condition is True or condition is BAD:
         return
-    if condition is False or handler_of(ctx, cls) is not None:
+    is_guarded = ctx.guard is not None or ctx.unit.guard_outside is not None
+    if condition is False or (is_guarded and handler_of(ctx, cls) is not None):
         ctx.branch(condition, lambda: None, lambda: throw(ctx, cls, pattern, *arguments))
         return
     text = as_text(_text(pattern, arguments)).of_scalars()

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from adsil.frontend import shapes
 from adsil.frontend.state import Store
-from adsil.frontend.values import Refusal
+from adsil.frontend.values import BAD, Abandoned, Refusal, Unusable
 from adsil.ir import ops
 from adsil.ir.module import Value
 
@@ -108,9 +108,14 @@ class Heap:
 
     def fit(self, layout: Layout, value: Any) -> None:
         shape = shapes.Widener(self.ctx, lasting=True).absorb(layout.leader.shape, value)
-        if shape is not layout.leader.shape:
-            layout.leader.shape = shape
-            self.revise(layout.leader, "shape")
+        if shape is layout.leader.shape:
+            return
+        lost = [s.value for s in shapes.walk(shape) if type(s) is shapes.Fixed]
+        lost = [value for value in lost if value is BAD or type(value) is Unusable]
+        if lost:  # no later pass may inherit this
+            raise Abandoned if lost[0] is BAD else lost[0].refusal
+        layout.leader.shape = shape
+        self.revise(layout.leader, "shape")
 
     def note_length(self, layout: Layout, length: int | None) -> None:
         lengths = layout.leader.lengths

@@ -47,6 +47,17 @@ class _Member:
 
 def read(ctx: Context, how: str, holder: Any, key: Any = None) -> Any:
     """`FETCH[how](holder, key)` as a value, or UNBOUND. It is guarded if the user can change it."""
+    place = how, id(holder), key
+    known = ctx.reads.constants.get(place)
+    if known is not None:
+        return known[0]
+    value = _read(ctx, how, holder, key)
+    if not isinstance(value, tuple) and (value is UNBOUND or not isinstance(value, Staged)):
+        ctx.reads.constants[place] = value, holder
+    return value
+
+
+def _read(ctx: Context, how: str, holder: Any, key: Any) -> Any:
     found = ctx.reads.all.get((how, id(holder), key))
     if found is None:
         if _is_fixed(ctx, holder):

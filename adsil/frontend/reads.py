@@ -73,6 +73,7 @@ class Reads:
     def __init__(self) -> None:
         self.all: dict[tuple[str, int, Any], Read] = {}  # parents come first
         self.parameters: dict[Value, Read] = {}
+        self.constants: dict[Any, tuple[Any, Any]] = {}  # what was found, with its holder
         self.fixed: dict[int, Any] = {}  # libraries' containers, whose contents need no guard
         self._origins: dict[int, Read] = {}
 

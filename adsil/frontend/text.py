@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import string
 from collections.abc import Hashable, Iterable, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from adsil.frontend.values import BAD, Choice, Refusal, Scalar, Staged, is_constant, kind_of
@@ -41,6 +42,8 @@ class Text(Staged):
 
     def of_scalars(self) -> Text:
         """The same with `...` for each array, as the message of an error must be."""
+        if all(type(argument) is Scalar for argument in self.arguments):
+            return self
         shown = [a if kind_of(a) else "..." for a in self.arguments]
         return as_text(make_text(self.pattern, shown))
 
@@ -60,22 +63,35 @@ def as_text(value: Any) -> Text:
     return value if type(value) is Text else Text(_escape(str(value)), ())
 
 
+@lru_cache(maxsize=1024)
+def _parsed(pattern: str) -> tuple[list[tuple[str, int, str]], str]:
+    """Each hole of a pattern, after its text and its argument's position; then the last text."""
+    holes: list[tuple[str, int, str]] = []
+    before = ""
+    for literal, field, spec, conversion in string.Formatter().parse(pattern):
+        before += _escape(literal)
+        if field is not None:
+            holes.append((before, int(field or len(holes)), _hole(conversion, spec)))
+            before = ""
+    return holes, before
+
+
+def _hole(conversion: str | None, spec: str | None) -> str:
+    return "{" + (f"!{conversion}" if conversion else "") + (f":{spec}" if spec else "") + "}"
+
+
 def make_text(pattern: str, arguments: Sequence[Any]) -> Any:
     """Fill in the constants among a pattern's arguments. With no others, the result is a str."""
-    pieces, rest, following = [], [], iter(arguments)
-    for literal, field, spec, conversion in string.Formatter().parse(pattern):
-        pieces.append(_escape(literal))
-        if field is not None:
-            argument = arguments[int(field)] if field else next(following)
-            hole = (
-                "{" + (f"!{conversion}" if conversion else "") + (f":{spec}" if spec else "") + "}"
-            )
-            if isinstance(argument, Staged):
-                pieces.append(hole)
-                rest.append(argument)
-            else:
-                pieces.append(_escape(argument if argument == "..." else hole.format(argument)))
-    return Text("".join(pieces), rest) if rest else "".join(pieces).format()
+    holes, last = _parsed(pattern)
+    filled, rest = "", []
+    for before, position, hole in holes:
+        argument = arguments[position]
+        if isinstance(argument, Staged):
+            filled += before + hole
+            rest.append(argument)
+        else:
+            filled += before + _escape(argument if argument == "..." else hole.format(argument))
+    return Text(filled + last, rest) if rest else (filled + last).format()
 
 
 def concatenate(ctx: Context, pieces: Sequence[Any]) -> Any:
@@ -105,7 +121,7 @@ def formatted(ctx: Context, value: Any, conversion: str = "", spec: str = "") ->
         return ctx.split(value, lambda option: formatted(ctx, option, conversion, spec))
     if value is BAD or (type(value) is Text and not spec and conversion != "r"):
         return value
-    hole = "{" + (f"!{conversion}" if conversion else "") + (f":{spec}" if spec else "") + "}"
+    hole = _hole(conversion, spec)
     if type(value) in (int, str) or (is_constant(value) and not _has_own_text(ctx, value)):
         return ctx.evaluate(hole.format, value)
     if type(value) is Scalar:

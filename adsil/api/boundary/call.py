@@ -42,6 +42,7 @@ class StagedCall:
         self.script = script = Script()
         self.inputs = Inputs(script)
         self.known = ctx.oracle = Known(ctx.origins, self._passed)
+        ctx.exceeds = self.known.exceeds
         self.arguments = Arguments(ctx, script, self.inputs, unrolled)
         variables, paths = script.unpack("args", len(args)), argument_names(function, len(args))
         self.args: list[Any] = []

@@ -14,7 +14,8 @@ from adsil.api.boundary.inputs import Inputs
 from adsil.api.boundary.script import Script
 from adsil.ir import ops
 from adsil.ir.builder import Builder
-from adsil.ir.module import Block, Const, Function, Instruction, Value
+from adsil.ir.module import Block, Const, Function, Instruction, Value, const
+from adsil.ir.source import Location
 from adsil.ir.types import I1, I64
 
 _MAX_STEPS = 200
@@ -66,6 +67,7 @@ class Known:
         self._needs: dict[str, list[str]] = {}
         self._answers: dict[str, Any] = {}
         self._by_source: dict[str, str] = {}
+        self._exceeded: dict[str, Instruction] = {}  # for each size, the strictest test of it
 
     def __call__(self, value: Value) -> Any:
         name = self._evaluate(value, _MAX_STEPS)
@@ -73,6 +75,19 @@ class Known:
             return None
         self._answers[name] = self._values[name]
         return self._values[name]
+
+    def exceeds(self, size: Value, index: int, location: Location) -> bool:
+        """Whether a size is greater than an index. One guard serves all that are asked of it."""
+        name = self._evaluate(size, _MAX_STEPS)
+        if name is None or self._values[name] <= index:
+            return False
+        if name not in self._exceeded:
+            test = Instruction(ops.cmp, [size, const(index)], (I1,), location, {"predicate": "gt"})
+            self._exceeded[name] = test
+        operands = self._exceeded[name].operands
+        if isinstance(operands[1], Const) and operands[1].value < index:
+            operands[1] = const(index)
+        return True
 
     def _evaluate(self, value: Value, steps: int) -> str | None:
         while value in self._origins:
@@ -112,6 +127,8 @@ class Known:
         return name
 
     def _needed(self) -> dict[str, str | Value]:
+        for test in self._exceeded.values():
+            self(test.result)
         needed = set(self._answers)
         for name in reversed(self._sources):
             if name in needed:
@@ -121,9 +138,10 @@ class Known:
     def enforce(self, function: Function) -> None:
         """Make the function itself check what a script would guard."""
         builder = Builder(function, Block(), function.start())
+        needed = self._needed()
         values = {name: value for value, name in self._names.items()}
         texts: dict[str, str] = {}
-        for name, source in self._needed().items():
+        for name, source in needed.items():
             needs, step = self._needs[name], values[name].definition
             if isinstance(source, Value) or step is None:
                 texts[name] = source.name if isinstance(source, Value) else source[1:-1]

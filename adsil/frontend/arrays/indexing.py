@@ -25,6 +25,8 @@ from adsil.ir.types import F64, I1, I64, Type
 if TYPE_CHECKING:
     from adsil.frontend.context import Context
 
+_WIDE = 16  # constant indices from here on are checked together, before the call
+
 _INVALID = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) "
     "and integer or boolean arrays are valid indices"
@@ -164,6 +166,9 @@ def _places(ctx: Context, array: Array, indices: Sequence[Value]) -> list[Value]
 
 
 def _place(ctx: Context, index: Value, size: Value, axis: int) -> Value:
+    if isinstance(index, Const) and index.value >= _WIDE:  # noqa: SIM102
+        if ctx.exceeds(size, index.value, ctx.builder.loc):
+            return index
     sizes = sizes_of(ctx)
     size = sizes.simplest(size)
     if isinstance(index, Const) or ctx.catches(IndexError):
