@@ -29,6 +29,7 @@ _VECTOR = (
     "fuse",
     "gather",
     "temporaries",
+    "settling",
     "postpone",
     "precompute",
     "vectorise",

@@ -34,6 +34,7 @@ BUILT_IN = {
     "gather": "adsil.passes.loops.gather:Gather",
     "temporaries": "adsil.passes.loops.temporaries:Temporaries",
     "precompute": "adsil.passes.loops.precompute:Precompute",
+    "settling": "adsil.passes.loops.settling:Settling",
     "postpone": "adsil.passes.loops.postpone:Postpone",
     "vectorise": "adsil.passes.loops.vectorise:Vectorise",
     "sink": "adsil.passes.loops.sink:Sink",

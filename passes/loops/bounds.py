@@ -25,7 +25,7 @@ class Bounds(LoopPass):
     name = "bounds"
 
     def transform(self, nest: Nest) -> None:
-        prover, flow, marks = _Prover(nest), ControlFlow(nest.function), []
+        prover, flow, marks = _Prover(nest), ControlFlow(nest.function), list[int]()
         for block, entering in flow.walk():
             if not entering:
                 prover.facts.forget_since(marks.pop())

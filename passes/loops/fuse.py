@@ -171,9 +171,10 @@ def _forward_slots(nest: Nest, first: For, arm: Arm) -> None:
     for read in arm.body:
         if read.op is ops.get and "field" in read.attrs:
             region = nest.region_at(read)
-            store, *others = effects.accesses.get(region) or [None]
-            if not store or others or store.kind is not Kind.WRITE or written(region):
+            stores = effects.accesses.get(region, [])
+            if [store.kind for store in stores] != [Kind.WRITE] or written(region):
                 continue
+            (store,) = stores
             is_same = store.memory is read.operands[0] and store.index == index_of(nest, read)
             if is_same and store.instruction in top and iterations.steps(store)[0]:
                 found[read.result] = store.instruction.operands[-1]

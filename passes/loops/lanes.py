@@ -6,7 +6,7 @@ from adsil.ir import ops
 from adsil.ir.module import Value
 from adsil.ir.types import F64
 from adsil.passes.loops.structure import For, needed_for, used_in
-from adsil.passes.loops.sums import Sums
+from adsil.passes.loops.sums import MOST_CARRIED, Sums
 
 VECTOR_MATH = frozenset(
     {ops.exp, ops.exp2, ops.expm1, ops.log, ops.log2, ops.log10, ops.log1p, ops.pow_, ops.cbrt}
@@ -14,12 +14,11 @@ VECTOR_MATH = frozenset(
     | {ops.sinh, ops.cosh, ops.tanh, ops.asinh, ops.acosh, ops.atanh, ops.erf, ops.erfc}
 )
 _REDUCING = (ops.min_, ops.max_, ops.and_, ops.or_, ops.add)
-_MOST_CARRIED = 32
 
 
 def carries_only_lanes(loop: For) -> bool:
     """Whether each carried value is a reduction, or merely waits for a later iteration."""
-    if len(loop.carried) > _MOST_CARRIED:
+    if len(loop.carried) > MOST_CARRIED:
         return False
     sums = Sums(loop).additions
     waits_for: dict[Value, set[Value]] = {}

@@ -83,7 +83,7 @@ class Raising:
 
     def _collapse(self, block: Block) -> None:
         paths = [self._path(edge) for edge in block.terminator.edges]
-        targets = [path.end and path.end.block for path in paths]
+        targets = [path.end.block if path.end else None for path in paths]
         depths = [self._depth[path.first] if path.first else 0 for path in paths]
         if targets[0] is targets[1] and targets[0] is not None:
             if max(depths) < DEEPEST:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from adsil.ir import ops
 from adsil.ir.module import Instruction, Value
 from adsil.ir.types import F64
-from adsil.passes.loops.structure import Arm, Body, For, If
+from adsil.passes.loops.structure import Arm, Body, For, If, needed_for, used_in
+
+MOST_CARRIED = 32  # values whose dependences are traced one by one
 
 
 class Sums:
@@ -13,6 +15,9 @@ class Sums:
 
     def __init__(self, loop: For) -> None:
         self._sum_in = {param: param for param in loop.carried if param.type is F64}
+        for param, _, following, _ in loop.states() if len(loop.carried) <= MOST_CARRIED else ():
+            if param is not following and param not in used_in(needed_for(loop.body, [following])):
+                self._sum_in.pop(param, None)  # so that a sum may have it as a term
         self.additions: dict[Value, Body] = {param: [] for param in self._sum_in}
         self._follow_loop(loop)
 

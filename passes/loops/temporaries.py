@@ -6,17 +6,14 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from adsil.ir import ops
-from adsil.ir.analysis.memory import base_of
 from adsil.ir.builder import ZERO
 from adsil.ir.module import NO_DERIVATIVE, Instruction, Value, const
 from adsil.ir.types import F64
 from adsil.passes.loops.dependence import KINDS, index_of
 from adsil.passes.loops.nest import LoopPass, Nest
 from adsil.passes.loops.sharing import share
-from adsil.passes.loops.structure import Body, For, arms_in, defined_in, walk
-
-_ALIASES = (ops.view, ops.reshape, ops.len_)
-_IN_PLACE = (*KINDS, ops.matmul, ops.settle_array)
+from adsil.passes.loops.structure import Body, For, defined_in, walk
+from adsil.passes.loops.uses import Uses
 
 
 @dataclass(frozen=True)
@@ -32,24 +29,7 @@ class Temporaries(LoopPass):
 class _Temporaries:
     def __init__(self, nest: Nest) -> None:
         self._nest = nest
-        self._users: dict[Value, Body] = defaultdict(list)  # of each array, in order
-        self._handed_on: set[Value] = set()
-        everything = walk(nest.function.instructions())
-        for arm in arms_in(everything):
-            self._handed_on.update(map(base_of, arm.yields))
-        for instruction in everything:
-            if not instruction.op.is_debug and instruction.op not in _ALIASES:
-                arrays = {base_of(value) for value in instruction.uses() if value.type.is_array}
-                for array in arrays:
-                    self._users[array].append(instruction)
-                is_in_place = instruction.op in _IN_PLACE and "field" not in instruction.attrs
-                if not is_in_place and instruction.op is not ops.return_:
-                    self._handed_on |= arrays
-        self._reshaped_views = {
-            base_of(i.result)
-            for i in everything
-            if i.op is ops.reshape and i.operands[0] is not base_of(i.result)
-        }
+        self._uses = Uses(nest.function)
 
     def visit(self, body: Body) -> Body:
         if not any(instruction.op.allocates for instruction in body):
@@ -59,14 +39,14 @@ class _Temporaries:
         for allocation in body:
             if allocation.op is ops.alloc_shadow:
                 ahead[allocation] += self._make_plain(allocation)
-            if allocation.op is not ops.alloc_array or allocation.result in self._handed_on:
+            if allocation.op is not ops.alloc_array or allocation.result in self._uses.handed_on:
                 continue
-            users = self._users[allocation.result]
+            users = self._uses.users[allocation.result]
             if not users or allocation.attrs["type"] is not F64:
                 continue
             if "uninit" not in allocation.attrs and (first := holder.get(users[0])):
                 inside = [user for user in users if holder.get(user) is first]
-                ahead[first] += self._spare_filling(allocation, first, inside, set(body))
+                ahead[first] += self._spare_filling(allocation, first, inside)
             if all(user in holder for user in users):
                 last = holder[users[-1]]
                 ahead[last] += self._drop_writes(last, [u for u in users if holder[u] is last])
@@ -75,7 +55,7 @@ class _Temporaries:
     def _make_plain(self, allocation: Instruction) -> Body:
         """A shadow that shares nothing needs its array's shape, and not its strides."""
         (array, *others), shadow = allocation.operands, allocation.result
-        needs_strides = shadow in self._handed_on or shadow in self._reshaped_views
+        needs_strides = shadow in self._uses.handed_on or shadow in self._uses.needs_strides
         if others or needs_strides or not array.type.rank or not self._nest.is_injective(array):
             return []
         code: Body = []
@@ -110,11 +90,7 @@ class _Temporaries:
         return axes if is_fixed and is_plain and not by_index else None
 
     def _spare_filling(
-        self,
-        allocation: Instruction,
-        statement: Instruction,
-        accesses: Body,
-        body: set[Instruction],
+        self, allocation: Instruction, statement: Instruction, accesses: Body
     ) -> Body:
         first, nest = accesses[0], self._nest
         memory = first.operands[0]

@@ -44,7 +44,9 @@ def _prepare(nest: Nest, loop: For) -> Body:
         loop.attrs = {**loop.attrs, "scalar": True}
         return [loop]
     is_independent = is_order_free(iterations, effects, at_once=True)
-    code = _without_checks(nest, loop, effects, iterations) if effects.fails else [loop]
+    code: Body | None = [loop]
+    if effects.fails:
+        code = _without_checks(nest, loop, effects, iterations)
     if code is None:
         loop.attrs = {**loop.attrs, "scalar": True}
         return [loop]
