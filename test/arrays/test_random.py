@@ -21,3 +21,9 @@ def test_values(text, layout, keep_named):
 @given(texts, layouts, st.sampled_from(Level))
 def test_derivative(text, layout, level):
     Program(text, layout).check_derivative(level)
+
+
+@settings(max_examples=10)
+@given(texts, layouts, st.sampled_from("22g"))
+def test_machine_code(text, layout, level):
+    Program(text, layout).check_compiled(level)

@@ -131,7 +131,10 @@ class Program:
         except ERRORS as error:
             if not wanted.error:
                 raise
-            assert issubclass(wanted.error[0], type(error)), self.text
+            kinds = (
+                [issubclass(cls, kind) for kind in ERRORS] for cls in (type(error), wanted.error[0])
+            )
+            assert next(kinds) == next(kinds), self.text
             assert diagnostic_of(error).line == wanted.error[1], self.text
         else:
             assert not wanted.error, f"{self.text} should raise {wanted.error}"

@@ -8,14 +8,17 @@ from collections.abc import Sequence
 from adsil.frontend.arrays import kernels
 from adsil.frontend.arrays.kernels import Access
 from adsil.ir import ops
-from adsil.ir.module import Const, Function, Instruction, Value, resolve
+from adsil.ir.analysis.memory import has_rule
+from adsil.ir.module import Const, Function, Instruction, Module, Value, resolve
 from adsil.ir.types import TAPE
 
 
 class Aliases:
     """Places are positions in `instructions`, which are all those of the function."""
 
-    def __init__(self, function: Function, instructions: Sequence[Instruction]) -> None:
+    def __init__(
+        self, module: Module, function: Function, instructions: Sequence[Instruction]
+    ) -> None:
         self._leaders: dict[Value, Value] = {}
         # Stands for all that a tape, a callee or the caller may hold.
         elsewhere = Value(TAPE)
@@ -30,6 +33,8 @@ class Aliases:
                 self._unite(operands[0], instruction.result)
             elif op is kernels.sweep:
                 writes += [(place, array) for array, _ in written_by(instruction)]
+            elif op.opaque and _only_reads(module, instruction):
+                continue
             elif op.opaque or (operands and operands[0].type is TAPE):
                 touched = [v for v in (*operands, *instruction.results) if v.type.is_array]
                 self._unite(elsewhere, *touched)
@@ -61,6 +66,13 @@ class Aliases:
         for other in others:
             if not isinstance(other, Const) and (group := self.group(other)) is not leader:
                 self._leaders[group] = leader
+
+
+def _only_reads(module: Module, call: Instruction) -> bool:
+    """Whether it writes no array, and gives only new ones."""
+    if call.op is ops.callback:
+        return "pure" in call.attrs or "readonly" in call.attrs
+    return call.op is ops.call and has_rule(module.functions[call.attrs["callee"]])
 
 
 def written_by(sweep: Instruction) -> list[tuple[Value, Access]]:

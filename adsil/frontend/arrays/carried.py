@@ -9,12 +9,12 @@ import math
 from collections.abc import Mapping
 
 from adsil.frontend.arrays import kernels
-from adsil.frontend.arrays.aliases import Aliases
 from adsil.frontend.arrays.emitter import MAX_UNROLLED, every_index
 from adsil.frontend.arrays.integers import literals
 from adsil.frontend.arrays.kernels import Access
-from adsil.frontend.arrays.places import Places, owner_of
+from adsil.frontend.arrays.places import Places
 from adsil.ir import ops
+from adsil.ir.analysis.memory import base_of
 from adsil.ir.builder import Builder
 from adsil.ir.module import Block, Const, Function, Value, const
 
@@ -28,8 +28,8 @@ def unpack(
     shapes = _small_parameters(places, given)
     if not shapes:
         return False
-    aliases = Aliases(function, places.instructions)
-    changing = _changing_groups(places, aliases, is_entry)
+    aliases = places.aliases
+    changing = _changing_groups(places, is_entry)
     shapes = {p: shape for p, shape in shapes.items() if aliases.group(p) not in changing}
     replacements: dict[Value, Value] = {}
     for block in places.loops.order:
@@ -81,10 +81,10 @@ def _stated_shape(array: Value) -> Counts | None:
     return None if counts is None else tuple(counts)
 
 
-def _changing_groups(places: Places, aliases: Aliases, is_entry: bool) -> set[Value]:
+def _changing_groups(places: Places, is_entry: bool) -> set[Value]:
     """The groups in which an array may be written once a jump has handed it on."""
     handed_on: dict[Value, int] = {}
-    changing = set()
+    aliases, changing = places.aliases, set()
     for place, instruction in enumerate(places.instructions):
         if not instruction.op.is_terminator:
             continue
@@ -103,7 +103,7 @@ def _changing_groups(places: Places, aliases: Aliases, is_entry: bool) -> set[Va
 
 
 def _root(array: Value) -> Value:
-    while (source := (array := owner_of(array)).definition) and source.op is kernels.densify:
+    while (source := (array := base_of(array)).definition) and source.op is kernels.densify:
         array = source.operands[0]
     return array
 

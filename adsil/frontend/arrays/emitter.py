@@ -10,7 +10,7 @@ from typing import Any
 from adsil.frontend.arrays import dtypes
 from adsil.frontend.arrays.integers import Integers, literals
 from adsil.frontend.arrays.kernels import Index, Map
-from adsil.frontend.arrays.places import base_of
+from adsil.frontend.arrays.places import viewed
 from adsil.ir import ops
 from adsil.ir.builder import ONE, ZERO, Builder, Operand
 from adsil.ir.module import Instruction, Value, const
@@ -154,7 +154,7 @@ class Emitter(Integers):
         for array in pending:
             if not array.type.is_array:
                 continue
-            instruction = self._fused.get(base_of(array))
+            instruction = self._fused.get(viewed(array))
             if instruction is None:
                 leaves[array] = None
             elif instruction.result is array and instruction.attrs["kernel"].flat:

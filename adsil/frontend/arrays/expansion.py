@@ -10,10 +10,11 @@ from adsil.frontend.arrays.emitter import Emitter, State, every_index
 from adsil.frontend.arrays.fusion import Fusion, views_to_base
 from adsil.frontend.arrays.integers import FALSE
 from adsil.frontend.arrays.kernels import Copied, Index, Map
-from adsil.frontend.arrays.places import END, Places, base_of, owner_of
+from adsil.frontend.arrays.places import END, Places, viewed
 from adsil.frontend.arrays.settling import settle_sizes
 from adsil.frontend.arrays.sizes import sizes_of
 from adsil.ir import ops
+from adsil.ir.analysis.memory import base_of
 from adsil.ir.builder import Builder
 from adsil.ir.module import Block, Edge, Function, Instruction, Value, resolve, unset
 
@@ -32,13 +33,13 @@ def expand(ctx: Context, function: Function, keep_named: bool, is_entry: bool) -
     if not _has_kernels(function):
         return
     shapes = {} if keep_named else settle_sizes(function, sizes_of(ctx))
-    places = Places(function)
+    places = Places(ctx.module, function)
     if not keep_named and carried.unpack(function, places, shapes, is_entry):
-        places = Places(function)
+        places = Places(ctx.module, function)
     _Expansion(function, places, keep_named).run()
     # An index function written in the subset may itself hold kernels.
     while _has_kernels(function):
-        _Expansion(function, Places(function), keep_named).run()
+        _Expansion(function, Places(ctx.module, function), keep_named).run()
 
 
 def _has_kernels(function: Function) -> bool:
@@ -51,7 +52,7 @@ class _Expansion:
         self._keep_named = keep_named
         self._places = places
         self._bounds = lower_bounds(places.loops.flow)
-        self._fusion = Fusion(function, places, keep_named)
+        self._fusion = Fusion(places, keep_named)
         self._telling = {
             instruction
             for place, instruction in enumerate(places.instructions)
@@ -110,7 +111,7 @@ class _Expansion:
 
     def _can_tell_copy(self, place: int, densify: Instruction) -> bool:
         """Whether it could matter that the result is a copy of the operand, and not a view."""
-        source, last_uses = owner_of(densify.operands[0]), self._places.last_uses
+        source, last_uses = base_of(densify.operands[0]), self._places.last_uses
         if kernels.is_fresh(source) and last_uses[source] == place:
             return False
         first, last = place, last_uses.get(densify.result, place)
@@ -178,7 +179,7 @@ class _Expansion:
         used = self._emitter.used
         for array in [array for array in used if array in self._optional]:
             used.update(view.operands[0] for view in views_to_base(array))
-            used.add(base_of(array))
+            used.add(viewed(array))
         gone = [array for array in (*self._optional, *self._fusion.fused) if array not in used]
         dropped = {instruction for array in gone for instruction in self._optional.get(array, ())}
         self._replacements.update({array: unset(array.type) for array in gone})  # debug uses

@@ -10,13 +10,13 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from adsil.frontend.arrays import kernels
-from adsil.frontend.arrays.aliases import Aliases, written_by
+from adsil.frontend.arrays.aliases import written_by
 from adsil.frontend.arrays.integers import Forms
 from adsil.frontend.arrays.kernels import Access, Map
-from adsil.frontend.arrays.places import Places, base_of
+from adsil.frontend.arrays.places import Places, viewed
 from adsil.ir import ops
 from adsil.ir.builder import ONE, ZERO
-from adsil.ir.module import Function, Instruction, Value
+from adsil.ir.module import Instruction, Value
 from adsil.ir.types import TAPE
 
 MAX_DEPTH = 32  # of a fused expression, which is written out by recursion
@@ -36,7 +36,7 @@ class Site(NamedTuple):
 class Fusion:
     """`fused` holds the result. With `keep_named`, a debugger sees the program as written."""
 
-    def __init__(self, function: Function, places: Places, keep_named: bool) -> None:
+    def __init__(self, places: Places, keep_named: bool) -> None:
         self._instructions, self._blocks = places.instructions, places.blocks
         self._loop_of = places.loops.loop_of
         self._keep_named = keep_named
@@ -45,7 +45,7 @@ class Fusion:
         self._sites: dict[Value, set[Site]] = {}
         self._depths: dict[Value, int] = {}
         self._runs = self._number_runs() if keep_named else []
-        self.aliases = Aliases(function, self._instructions)
+        self.aliases = places.aliases
         self.in_memory: set[Value] = set()  # what something other than a kernel's read uses
         self.fused: dict[Value, Instruction] = {}
         self._add_up_costs()
@@ -69,12 +69,12 @@ class Fusion:
         for instruction in self._instructions:
             if instruction.op is kernels.map_:
                 arrays = {value for value in instruction.operands if value.type.is_array}
-                reads = sum(max(self._costs.get(base_of(array), 1), 1) for array in arrays)
+                reads = sum(max(self._costs.get(viewed(array), 1), 1) for array in arrays)
                 cost = instruction.attrs["kernel"].cost + reads
                 self._costs[instruction.result] = min(cost, kernels.DEAR)
             # A back edge comes before the definition in the reverse walk, so note edges now.
             for edge in instruction.edges:
-                self.in_memory.update(base_of(arg) for arg in edge.args if arg.type.is_array)
+                self.in_memory.update(viewed(arg) for arg in edge.args if arg.type.is_array)
 
     def _visit(self, place: int, instruction: Instruction) -> None:
         op = instruction.op
@@ -89,12 +89,12 @@ class Fusion:
                 if value.type.is_array and sites:
                     self._note_use(value, access, place, sites, depth + 1)
         elif op is not ops.view and (self._keep_named or not op.is_debug):
-            self.in_memory.update(base_of(v) for v in instruction.operands if v.type.is_array)
+            self.in_memory.update(viewed(v) for v in instruction.operands if v.type.is_array)
 
     def _note_use(
         self, array: Value, access: Access, user: int, sites: set[Site], depth: int
     ) -> None:
-        base = base_of(array)
+        base = viewed(array)
         if access not in (Access.ALIGNED, Access.ONCE, Access.REPEATED):
             self.in_memory.add(base)
         elif base in self._costs:
@@ -147,9 +147,9 @@ class Fusion:
         for target, how in written_by(sweep):
             for source, access in zip(sweep.operands, sweep.attrs["kernel"].access, strict=True):
                 aligned = how is Access.WRITTEN and access is Access.ALIGNED
-                if source.type.is_array and base_of(source) in self.fused:  # noqa: SIM102
+                if source.type.is_array and viewed(source) in self.fused:  # noqa: SIM102
                     if self._meets(source, target, aligned, set()):
-                        del self.fused[base_of(source)]
+                        del self.fused[viewed(source)]
 
     def _meets(
         self, source: Value, target: Value, aligned: bool, seen: set[tuple[Value, bool]]
@@ -158,7 +158,7 @@ class Fusion:
         if (source, aligned) in seen:
             return False
         seen.add((source, aligned))
-        instruction = self.fused.get(base_of(source))
+        instruction = self.fused.get(viewed(source))
         if instruction is None:
             if self.aliases.group(source) is not self.aliases.group(target):
                 return False
@@ -176,12 +176,12 @@ class Fusion:
 
     def _coincide(self, a: Value, b: Value) -> bool:
         paths = ([self._describe(view) for view in views_to_base(v)] for v in (a, b))
-        return base_of(a) is base_of(b) and next(paths) == next(paths)
+        return viewed(a) is viewed(b) and next(paths) == next(paths)
 
     def _apart(self, a: Value, b: Value) -> bool:
         """Whether two views are different rows of one array, say."""
         first, second = views_to_base(a), views_to_base(b)
-        if len(first) != 1 or len(second) != 1 or base_of(a) is not base_of(b):
+        if len(first) != 1 or len(second) != 1 or viewed(a) is not viewed(b):
             return False
         p, q = ops.view_parts(first[0].operands), ops.view_parts(second[0].operands)
         return any(

@@ -59,6 +59,8 @@ def only_element(ctx: Context, array: Array, message: str) -> Any:
 
 
 def getitem(ctx: Context, array: Array, subscript: Any) -> Any:
+    if array.rank == 1 and kind_of(subscript) is int:  # by far the commonest
+        return take(ctx, array, [_place(ctx, ctx.ir(subscript), array.shape[0], 0)])
     parts = _parse(ctx, subscript)
     if _names_element(array, parts):
         return take(ctx, array, _places(ctx, array, parts))

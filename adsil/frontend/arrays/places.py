@@ -5,9 +5,11 @@ from __future__ import annotations
 import sys
 from functools import cached_property
 
+from adsil.frontend.arrays.aliases import Aliases
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loop, Loops
-from adsil.ir.module import Block, Function, Value
+from adsil.ir.analysis.memory import base_of
+from adsil.ir.module import Block, Function, Module, Value
 from adsil.ir.types import TAPE
 
 END = sys.maxsize
@@ -16,13 +18,18 @@ END = sys.maxsize
 class Places:
     """A place is a position in `instructions`. Only the back edge of a loop goes to a lower one."""
 
-    def __init__(self, function: Function) -> None:
+    def __init__(self, module: Module, function: Function) -> None:
+        self._module, self._function = module, function
         self.loops = Loops(function)
         self.instructions = [i for block in self.loops.order for i in block.instructions]
         self.blocks = [block for block in self.loops.order for _ in block.instructions]
         self.start: dict[Block, int] = {}
         for place, block in enumerate(self.blocks):
             self.start.setdefault(block, place)
+
+    @cached_property
+    def aliases(self) -> Aliases:
+        return Aliases(self._module, self._function, self.instructions)
 
     def loop_at(self, place: int) -> Loop:
         return self.loops.loop_of[self.blocks[place]]
@@ -43,28 +50,21 @@ class Places:
 
     @cached_property
     def last_uses(self) -> dict[Value, int]:
-        """For each `owner_of` an array: the last place that uses it, or END if it is handed on."""
+        """For each `base_of` an array: the last place that uses it, or END if it is handed on."""
         last: dict[Value, int] = {}
         for place, instruction in enumerate(self.instructions):
             op, used = instruction.op, instruction.uses()
             hands_on = op.is_terminator or op.opaque or (used and used[0].type is TAPE)
             for value in () if op.is_debug else used:
                 if value.type.is_array:
-                    owner = owner_of(value)
+                    owner = base_of(value)
                     reach = END if hands_on else self.extent(place, owner)[1]
                     last[owner] = max(last.get(owner, 0), reach)
         return last
 
 
-def base_of(array: Value) -> Value:
-    """What an array is a view of."""
+def viewed(array: Value) -> Value:
+    """What an array is a view of. Unlike `base_of`, this stops at a reshaping."""
     while array.definition is not None and array.definition.op is ops.view:
-        array = array.definition.operands[0]
-    return array
-
-
-def owner_of(array: Value) -> Value:
-    """What an array is a view or a reshaping of."""
-    while array.definition is not None and array.definition.op in (ops.view, ops.reshape):
         array = array.definition.operands[0]
     return array

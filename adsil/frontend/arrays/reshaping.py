@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from adsil.frontend.values import Refusal, kind_of
 from adsil.ir import ops
 from adsil.ir.builder import ONE, ZERO
 from adsil.ir.module import Value
+from adsil.ir.types import I64
 
 if TYPE_CHECKING:
     from adsil.frontend.context import Context
@@ -55,11 +57,21 @@ def parse_sizes(ctx: Context, shape: Any) -> Shape:
     return tuple(map(sizes_of(ctx).simplest, values))
 
 
+def _require_countable(ctx: Context, shape: Shape) -> None:
+    """Raise unless an i64 holds the number of elements, which all later arithmetic assumes."""
+    if len(shape) > 1 and not all(
+        size.definition and size.definition.op is ops.len_ for size in shape
+    ):
+        count = reduce(partial(ctx.binary, "mul"), map(ctx.scalar, shape))
+        ctx.ir(count, I64)
+
+
 def parse_shape(ctx: Context, shape: Any) -> Shape:
     sizes, parsed = sizes_of(ctx), parse_sizes(ctx, shape)
     for size in parsed:
         if not sizes.is_count(size):
             sizes.check(sizes.cmp("ge", size, 0), ValueError, "negative dimensions are not allowed")
+    _require_countable(ctx, parsed)
     return parsed
 
 
@@ -121,6 +133,7 @@ def _copies_unless_dense(array: Array, shape: Shape) -> bool:
 def _completed(ctx: Context, array: Array, wanted: Shape) -> Shape:
     """The shape with its unknown size filled in; ValueError unless it has the array's size."""
     sizes = sizes_of(ctx)
+    _require_countable(ctx, wanted)
     total = sizes.product(map(sizes.simplest, array.shape))
     unknown = [FALSE if sizes.is_count(size) else sizes.cmp("lt", size, 0) for size in wanted]
     rest = sizes.product(sizes.select(u, 1, size) for u, size in zip(unknown, wanted, strict=True))

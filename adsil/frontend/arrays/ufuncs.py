@@ -16,7 +16,7 @@ from adsil.frontend.arrays.emitter import Emitter
 from adsil.frontend.arrays.rules import Rule
 from adsil.frontend.arrays.sizes import Shape, sizes_of
 from adsil.frontend.registry import dispatches, intrinsic
-from adsil.frontend.values import Refusal
+from adsil.frontend.values import Refusal, Scalar
 from adsil.ir import ops
 from adsil.ir.module import Const, Value
 from adsil.ir.types import I1, Type
@@ -177,6 +177,9 @@ def cast(ctx: Context, value: Operand, type: Type) -> Operand:
 
 @dispatches(np.ufunc)
 def _dispatch(ctx: Context, ufunc: np.ufunc, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if ufunc.nin == len(args) == 1 and type(args[0]) is Scalar and not kwargs:  # as in np.sin(x)
+        results = [build.result(ctx, value) for value in compute(ctx, ufunc, [args[0].value])]
+        return results[0] if ufunc.nout == 1 else tuple(results)
     if ufunc.signature is not None:  # not a function of scalars: matmul, vecdot
         entry = registry.lookup(ufunc)
         if entry is None:
