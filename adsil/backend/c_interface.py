@@ -138,7 +138,8 @@ def _deliver(writer: Writer, target: str, words: str, type: Type) -> None:
 
 def _message(output: Output, place: Sequence[object], pattern: str, kinds: Sequence[int]) -> str:
     """In the form that `support.standalone` reads."""
-    words, text = [], "{}:{}:{}: error: ".format(*place)
+    words: list[str] = []
+    text = "{}:{}:{}: error: ".format(*place)
     unnumbered = iter(range(len(kinds)))
     for literal, field, _, _ in Formatter().parse(pattern):
         text += literal

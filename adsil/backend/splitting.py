@@ -149,13 +149,13 @@ class _Splitter:
             for edge in block.terminator.edges:
                 edge.block = callers.get(edge.block, edge.block)
         parts = [(None, self._rest), *((piece, piece.blocks) for piece in self._pieces)]
-        for piece, blocks in parts:
+        for home, blocks in parts:
             early: dict[Value, Value] = {}
             for block in blocks:
-                self._fetch_operands(piece, block, early)
-        for piece, blocks in parts:
+                self._fetch_operands(home, block, early)
+        for home, blocks in parts:
             for block in blocks:
-                self._store_results(piece, block)
+                self._store_results(home, block)
         passed = [[self._outer(value) for value in piece.taken] for piece in self._pieces]
         for piece, memory in zip(self._pieces, passed, strict=True):
             self._call(piece, self._define(piece), memory)

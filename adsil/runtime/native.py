@@ -216,7 +216,7 @@ def _check_this_thread() -> None:
 def _fit(answer: Any, kind: int, rank: int) -> Any:
     if rank == SCALAR:
         return _CLASSES[kind][1](_CLASSES[kind][0](answer))
-    fitted = np.require(answer, _DTYPES[kind], "CAE")
+    fitted = np.require(answer, _DTYPES[kind], ("C", "A", "E"))
     if fitted.ndim != rank:
         raise TypeError(f"a callback gave an array of rank {fitted.ndim}, not {rank}")
     return fitted

@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
-from numpy._core import _multiarray_umath
+from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from adsil.backend import machine
 from adsil.backend.support import build

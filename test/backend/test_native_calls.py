@@ -244,9 +244,10 @@ def test_many_threads_at_once(program):
 def in_a_new_process(program, tmp_path: Path, code):
     (tmp_path / "code").write_bytes(program.artifact.to_bytes())
     start = """if True:
-        import os, resource, signal, sys, time
+        import ctypes, os, resource, signal, sys, time
         from adsil.backend.artifact import Artifact
         from adsil.runtime.native import load
+        from adsil.runtime.native_loader import support_address
         function = load(Artifact.from_bytes(open("code", "rb").read())).function
     """
     command = [sys.executable, "-c", start + code]
@@ -268,6 +269,14 @@ def test_signals_memory_limits_and_fork(program, tmp_path):
             print("child", function("depth")(5000), flush=True)
             os._exit(0)
         os.wait()
+        limit = ctypes.CFUNCTYPE(None, ctypes.c_int64)(support_address("core", "set_memory_limit"))
+        limit(400 << 20)  # as in a container, where the kernel would promise more and then kill
+        try:
+            function("hoard")()
+        except MemoryError:
+            peak = open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]
+            print("within the limit", int(peak) < 500 << 10)
+        limit(0)
         size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (size + (100 << 20),) * 2)
         for _ in range(2):
@@ -281,5 +290,6 @@ def test_signals_memory_limits_and_fork(program, tmp_path):
         "stopped count",
         "stopped tree",
         "child (5000,)",
+        "within the limit True",
         *["test.sil:777:1: error: no memory for the tape of this loop"] * 2,
     ]
