@@ -37,6 +37,7 @@ class Rewriter(Builder):
         self._share = share
         self._replacements: dict[Value, Value] = {}
         self._available: dict[object, Value] = {}  # also each condition whose truth is known
+        self._reads: dict[object, Value] = {}  # since the last write in this block
 
     def run(self) -> None:
         flow = ControlFlow(self.function)
@@ -80,6 +81,7 @@ class Rewriter(Builder):
         replacements, get = self._replacements, self._replacements.get
         instructions, block.instructions = block.instructions, []
         self.block = block
+        self._reads.clear()
         for instruction in instructions:
             instruction.operands = [get(v, v) for v in instruction.operands]
             for edge in instruction.edges:
@@ -96,13 +98,27 @@ class Rewriter(Builder):
         if not pinned or pinned.isdisjoint(instruction.operands + instruction.results):
             rule = self._rules.get(instruction.op)
             value = rule(self, instruction) if rule else None
-            if value is None and self._share and instruction.op.is_pure and instruction.results:
-                value = self._equal_to(instruction)
+            if value is None and self._share:
+                value = self._repeated(instruction)
         if value is None:
             self.block.instructions.append(instruction)
         elif value.type is F64:
             self.merged.update(instruction.operands, (value,))
         return value
+
+    def _repeated(self, instruction: Instruction) -> Value | None:
+        op = instruction.op
+        if op.is_pure:
+            return self._equal_to(instruction) if instruction.results else None
+        if op is ops.get and self.level is Level.O2 and "shown" not in instruction.attrs:
+            # On one line only, or an array's derivative would be incomplete at a stop between.
+            loc, result = instruction.loc, instruction.results[0]
+            key = (loc.line, loc.scope, *instruction.operands, *instruction.attrs.items())
+            earlier = self._reads.setdefault(key, result)
+            return None if earlier is result or result.type.is_memory else earlier
+        if op.writes or op.opaque:
+            self._reads.clear()
+        return None
 
     def _equal_to(self, instruction: Instruction) -> Value | None:
         op, operands, result = instruction.op, instruction.operands, instruction.results[0]

@@ -94,6 +94,13 @@ class _Temporaries:
     ) -> Body:
         first, nest = accesses[0], self._nest
         memory = first.operands[0]
+        if first is statement and first.op is ops.matmul:
+            is_fill_alike = ("shadow" in allocation.attrs) == ("derivative" in first.attrs)
+            if memory is allocation.result and is_fill_alike:
+                first.attrs = {**first.attrs, "overwrite": True}
+                nest.moved(first)
+                _leave_unfilled(allocation)
+            return []
         loops = None if first.op is ops.get else self._sweep(statement, accesses)
         if loops is None:
             return []
@@ -106,9 +113,7 @@ class _Temporaries:
         if made is not allocation and not (made and made.operands[0] is allocation.result):
             return []
         fill = NO_DERIVATIVE if "shadow" in allocation.attrs else const(0.0)
-        allocation.attrs = {"type": F64, "uninit": True} | {
-            key: True for key in ["unchecked"] if key in allocation.attrs
-        }
+        _leave_unfilled(allocation)
         code = nest.scramble([statement])
         if first.op is ops.accumulate:
             inner = next(loop for loop in loops if first in loop.body)
@@ -151,3 +156,8 @@ class _Temporaries:
                 break
             inner.body.remove(access)
         return code
+
+
+def _leave_unfilled(allocation: Instruction) -> None:
+    kept = {key: value for key, value in allocation.attrs.items() if key != "shadow"}
+    allocation.attrs = {**kept, "uninit": True}

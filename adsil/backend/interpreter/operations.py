@@ -250,6 +250,8 @@ def _matmul(instruction: Instruction, hosts: Hosts) -> Action:
             raise InvalidProgram(f"matmul of shapes {c.shape}, {a.shape} and {b.shape}")
         if np.shares_memory(c, a) or np.shares_memory(c, b):
             raise InvalidProgram("matmul into one of its operands")
+        if "overwrite" in instruction.attrs:
+            c[...] = -0.0 if derivative else 0.0
         for k in range(a.shape[1]):
             column, row = a[:, k, None], b[None, k, :]
             product = column * row
