@@ -124,10 +124,10 @@ class _Mapping:
             if n in self._mapped or (self._axis.once and not variance.of(param)):
                 continue
             nodes = [flows.node(param), *(flows.held_by([param]) if param.type is TAPE else ())]
-            for write in (flows.written[node] for node in nodes if node in flows.written):
+            for store in (flows.written[node] for node in nodes if node in flows.written):
                 what = f"'{param.name}'" if param.name else "an array"
                 message = f"every {self._axis.noun} writes to {what}, which they share"
-                raise refusal(write.loc, message, "map that argument, or write to a copy")
+                raise refusal(store.loc, message, "map that argument, or write to a copy")
 
     def sweep(self, builder: Builder, share: Share, args: Sequence[Value]) -> list[Value]:
         module, axis, root, variance = self._module, self._axis, self._root, self._variance

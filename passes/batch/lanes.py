@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from adsil.ir import ops
 from adsil.ir.builder import ZERO, Builder
-from adsil.ir.module import Block, Const, Module, Value, const, unset
+from adsil.ir.module import Block, Const, Instruction, Module, Value, const, unset
 from adsil.ir.types import F64, I1, I64, TAPE, Type, array_type
 from adsil.passes.autodiff import arrays
 from adsil.passes.base import Level
@@ -67,7 +67,8 @@ class Lanes:
     def __init__(self, batch: Batch, builder: Builder, share: Share, masked: bool = False) -> None:
         self.batch, self.builder, self.share, self.masked = batch, builder, share, masked
 
-    def each(self, body: Callable[[Value], object], independent: bool = False) -> None:
+    def each(self, body: Callable[[Value], object]) -> Instruction:
+        """Gives the jump that closes the loop."""
         builder, latches = self.builder, list[Block]()
 
         def step(lane: Value, _: list[Value]) -> list[Value]:
@@ -80,8 +81,7 @@ class Lanes:
             return []
 
         builder.fold(self.share.count, (), step)
-        if independent:
-            latches[0].terminator.attrs = {"independent": True}
+        return latches[0].terminator
 
     def new_holder(self, type: Type) -> Value:
         """Room for a value of each lane's own."""

@@ -10,9 +10,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from adsil.ir import ops
+from adsil.ir import ops, ssa
 from adsil.ir.builder import Builder
-from adsil.ir.module import Block, Const, Edge, Function, Instruction, Value
+from adsil.ir.module import Block, Const, Edge, Function, Instruction, Value, const
 from adsil.ir.types import I1, I64
 from adsil.passes.batch import coupling, whole
 from adsil.passes.batch.lanes import Batch, Lanes, Share, type_of
@@ -50,12 +50,13 @@ class _Lockstep:
         self.uses = Counter(value for i in function.instructions() for value in i.uses())
         self._held = dict(zip(function.params, twin.params, strict=False))
         share = Share(*twin.params[len(function.params) :])
-        self._prologue = Lanes(batch, Builder.at_entry(twin), share)
-        self.stride = self._prologue.builder.op(ops.max_, share.count, 1)
+        self.prologue = Lanes(batch, Builder.at_entry(twin), share)
+        self.stride = self.prologue.builder.op(ops.max_, share.count, 1)
         self.builder = Builder(twin, twin.add_block("start"), twin.start())
         self.lanes = Lanes(batch, self.builder, share)
         self._blocks = {function.entry: self.builder.block}
         self._run: Run | None = None
+        self.flags: list[Value] = []
 
     def build(self) -> None:
         for block in self._regions.loops.order:
@@ -63,7 +64,8 @@ class _Lockstep:
                 self.builder.block = self._blocks[block]
                 if last := self._stretch(block, self._regions):
                     self._leave(last)
-        self._prologue.builder.br(self._blocks[self._function.entry])
+        self.prologue.builder.br(self._blocks[self._function.entry])
+        ssa.promote(self._twin, dict.fromkeys(self.flags, const(False)))
 
     def held(self, value: Value) -> Value:
         """The value in its form. For one of each lane's own, that is room made on entry."""
@@ -71,7 +73,7 @@ class _Lockstep:
             return value
         if value not in self._held:
             assert self._variance.is_own(value), value
-            self._held[value] = self._prologue.new_holder(value.type)
+            self._held[value] = self.prologue.new_holder(value.type)
             self._held[value].name = value.name
         return self._held[value]
 
@@ -228,7 +230,7 @@ class _Lockstep:
             return access
         array = access.operands[0]
         index = access.operands[1 : 1 + array.type.rank]
-        is_late = self._run is not None and (self._run.has_effects or self._run.has_guards)
+        is_late = self._run is not None and self._run.has_effects
         if is_late or variance.of(array) is not WIDE or any(map(variance.of, index)):
             return access
         message = "index {} is out of range for an axis of size {}"
@@ -256,7 +258,7 @@ class _Lockstep:
     def _take_turns(self, region: Region, is_masked: bool) -> None:
         builder, outer, loops = self.builder, self.lanes, self._regions.loops
         self._end, self._targets = region.end, list[Block]()
-        self._places = self._prologue.new_holder(I64)
+        self._places = self.prologue.new_holder(I64)
         self._branch_alone(region.start.terminator)
         self._flush()
         if is_masked:
@@ -320,7 +322,7 @@ class _Lockstep:
         self._pending().add(Step(terminator.operands, move))
 
     def _mask_of(self, block: Block) -> tuple[Value, Value]:
-        builder, mask = self.builder, self._prologue.new_holder(I1)
+        builder, mask = self.builder, self.prologue.new_holder(I1)
 
         def note(lane: Value, found: list[Value]) -> list[Value]:
             is_here = builder.cmp("eq", read(builder, self._places, lane), self._place(block))

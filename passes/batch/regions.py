@@ -17,6 +17,7 @@ class Region(NamedTuple):
     start: Block
     blocks: list[Block]  # those strictly between, in the order of `Loops`
     end: Block | None  # None if no path gets out
+    has_loop: bool
 
 
 class Regions:
@@ -68,7 +69,8 @@ class Regions:
             fresh = [b for b in pending.pop().successors() if b is not end and b not in found]
             found.update(fresh)
             pending += fresh
-        return Region(start, sorted(found, key=self.loops.position.__getitem__), end)
+        has_loop = any(self.loops.loop_of[block].header is block for block in found)
+        return Region(start, sorted(found, key=self.loops.position.__getitem__), end, has_loop)
 
     def _meet(self, a: Block, b: Block) -> Block:
         rank, after = self._rank, self._after

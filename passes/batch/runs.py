@@ -16,6 +16,7 @@ from adsil.ir.source import Location
 from adsil.ir.types import I64, TAPE
 from adsil.passes import taps
 from adsil.passes.autodiff import arrays
+from adsil.passes.batch.checks import LateChecks, can_go_on
 from adsil.passes.batch.flows import content_of
 from adsil.passes.batch.lanes import Lanes, mark_lane, type_of
 from adsil.passes.batch.regions import Region
@@ -27,6 +28,8 @@ class Home(Protocol):
     """The function that a run is part of."""
 
     lanes: Lanes
+    prologue: Lanes  # builds on entry
+    flags: list[Value]
     uses: Mapping[Value, int]
     stride: Value  # how many slots of a wide tape stand for one
 
@@ -48,6 +51,9 @@ class Run:
         self._uses: Counter[Value] = Counter()
         self._local: dict[Value, Value] = {}
         self._kept: set[Value] = set()
+        self._instructions: list[Instruction] = []
+        self._has_loop = False
+        self._late: LateChecks | None = None
         self._is_plain = True  # nothing but arithmetic on each lane's own elements
         self.regions: set[object] = set()  # of the memory that it looks at
         self.has_effects = self.has_guards = False
@@ -59,6 +65,7 @@ class Run:
         elif isinstance(item, Instruction):
             self._note([item])
         else:
+            self._has_loop |= item.has_loop
             self._note([item.start.terminator, *(i for b in item.blocks for i in b.instructions)])
 
     def keep(self, values: Iterable[Value]) -> None:
@@ -69,6 +76,7 @@ class Run:
         aliasing = self._variance.flows.aliasing
         for instruction in instructions:
             op = instruction.op
+            self._instructions.append(instruction)
             self._uses.update(instruction.uses())
             self.has_effects |= op.opaque
             self.has_guards |= op is ops.check or op is ops.raise_
@@ -78,12 +86,14 @@ class Run:
         lanes = self._home.lanes
         self._builder = builder = lanes.builder
         start, builder.loc = builder.loc, self._loc
-        first = len(builder.function.blocks)
-        lanes.each(self._emit_lane, independent=True)
-        if self.has_effects or not self._is_plain:
-            for block in builder.function.blocks[first:-1]:
-                if "independent" in block.terminator.attrs:
-                    block.terminator.attrs = {}
+        is_vector = self.has_guards and not (self._has_loop or lanes.batch.marks_lanes)
+        if is_vector and can_go_on(self._variance, self._instructions):
+            self._late = LateChecks(lanes, self._home.prologue, self._home.flags)
+        latch = lanes.each(self._emit_lane)
+        if self._is_plain and not self.has_effects:
+            latch.attrs = {"independent": True}
+        if self._late:
+            self._late.emit()
         if lanes.batch.marks_lanes:
             mark_lane(builder, lanes.batch.axis.noun, None)
         builder.loc = start
@@ -162,6 +172,9 @@ class Run:
             made = [self._index]
         elif op is ops.axis_size and axis.owns(instruction):
             made = [self._home.lanes.share.size]
+        elif op is ops.check and self._late:
+            self._late.note(instruction, self._lane, *map(self._value, operands))
+            made = []
         elif op is ops.tap:
             made = self._tap(instruction)
         elif operands and operands[0].type is TAPE and self._is_direct(operands[0]):

@@ -13,7 +13,7 @@ def gains_from_lockstep(variance: Variance) -> bool:
     steps = False
     for regions in variance.regions.values():
         loops = regions.loops
-        if any(loop.header in regions.inside for loop in loops.loops):
+        if any(region.has_loop for region in regions.starting.values()):
             return False
         for instruction in regions.function.instructions():
             forms = [variance.of(value) for value in instruction.uses()]

@@ -236,3 +236,20 @@ def test_lanes_that_meet_may_share_a_pullback_and_a_list():
         return total(adsil.std_basis(y))[0]
 
     assert_allclose(adsil.jit(f)(X, 30), JACOBIAN.sum(axis=0) + 4)
+
+
+def test_errors_in_vector_lanes():
+    def decay(x, k):
+        for _ in range(30):
+            x = x - 1 / x
+            if k > 0:
+                assert x > -k, f"fell to {x}"
+        return x
+
+    mapped, start = adsil.vmap(decay), np.full(100, 50.0)
+    assert_allclose(mapped(start, start), [decay(50.0, 50.0)] * 100)
+    start[77] = 0.5
+    with pytest.raises(AssertionError, match=r"fell to -1\.5"):
+        mapped(start, np.ones(100))
+    with pytest.raises(ValueError, match="math domain error"):
+        adsil.vmap(spring, (0, None))(np.array([1, np.inf, 2]), 5)
