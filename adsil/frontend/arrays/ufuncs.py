@@ -19,7 +19,7 @@ from adsil.frontend.registry import dispatches, intrinsic
 from adsil.frontend.values import Refusal, Scalar
 from adsil.ir import ops
 from adsil.ir.module import Const, Value
-from adsil.ir.types import I1, Type
+from adsil.ir.types import F64, I1, Type
 
 if TYPE_CHECKING:
     from adsil.frontend.context import Context
@@ -134,6 +134,8 @@ def call(
         for source in (*operands, mask):
             if isinstance(source, Array):
                 _require_fit(ctx, source.shape, shape)
+    if outs[0] is operands[0] and mask is None and _accumulate(ctx, ufunc, outs[0], operands[-1]):
+        return outs[0]
     results = []
     values = compute(ctx, ufunc, operands, shape)
     for value, target in zip(values, outs, strict=True):
@@ -147,6 +149,18 @@ def call(
             build.assign(ctx, target, value)
         results.append(build.result(ctx, value) if target is None else target)
     return results[0] if ufunc.nout == 1 else tuple(results)
+
+
+def _accumulate(ctx: Context, ufunc: np.ufunc, target: Array, term: Operand) -> bool:
+    """Do `+=` or `-=` of arrays so that the pullback need not write the target's derivative."""
+    if ufunc not in (np.add, np.subtract) or target.element is not F64 or ctx.keep_named:
+        return False
+    if not isinstance(term, Array):
+        return False
+    term = cast(ctx, term, F64)
+    (signed,) = [term] if ufunc is np.add else compute(ctx, np.negative, [term])
+    build.assign(ctx, target, signed, ops.accumulate)
+    return True
 
 
 def _require_fit(ctx: Context, shape: Shape, target: Shape) -> None:

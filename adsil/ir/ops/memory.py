@@ -25,8 +25,8 @@ def _element(types: Sequence[Type], attrs: Attrs) -> Type | None:
     require(types and types[0].is_memory, "an array, a ref or a tape")
     memory, indices = types[0], types[1:]
     count = 1 if memory is TAPE else memory.rank
-    takes = f"{count} i64 {'index' if count == 1 else 'indices'} for {memory}"
-    require(len(indices) == count and _integers(indices), takes)
+    if len(indices) != count or indices.count(I64) != count:
+        require(False, f"{count} i64 {'index' if count == 1 else 'indices'} for {memory}")
     require(memory is not TAPE or isinstance(attrs.get("field"), int), "a field, on a tape")
     return memory.element
 
