@@ -68,7 +68,7 @@ def sum_along(builder: Builder, array: Value, axis: int) -> Value:
     def add_up(index: list[Value]) -> None:
         def add(at: Value, so_far: list[Value]) -> list[Value]:
             term = read(builder, array, *index[:axis], at, *index[axis:])
-            return [builder.op(ops.add, so_far[0], term)]
+            return [builder.op(ops.add, so_far[0], term, ordered=True)]
 
         start = -0.0 if array.type.element is F64 else 0
         write(builder, total, *index, *builder.fold(count, [start], add))

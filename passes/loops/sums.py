@@ -65,6 +65,8 @@ class Sums:
             return
         if op is ops.select:
             self._join(instruction.result, *operands[1:])
+        elif "ordered" in instruction.attrs:
+            self._spoil(partial)
         elif len(partial) == 1 and (op is ops.add or (op is ops.sub and partial[0] is operands[0])):
             total = self._sum_in[instruction.result] = self._sum_in[partial[0]]
             self.additions.get(total, []).append(instruction)

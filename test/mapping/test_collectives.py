@@ -148,6 +148,11 @@ def test_sums_go_in_axis_order(monkeypatch, threads):
     assert_array_equal(adsil.pmap(total, "i")(terms), [2.0] * 7)
 
 
+def test_lanes_are_summed_in_axis_order_too():
+    terms = np.tile([1e16, 1.0, 1.0, 1.0, -1e16, 1.0, 1.0], 40)
+    assert adsil.vmap(total, axis_name="i")(terms)[0] == np.add.accumulate(terms)[-1]
+
+
 def total(x):
     return adsil.psum(x, "i")
 
