@@ -66,9 +66,12 @@ def judge(kind, program, mode):
 
 
 def shrunk(sample, mode, verdict, evidence):
+    def gist(text):
+        return text.partition("\n")[0].rpartition("error: ")[2]
+
     def same(other):
         found, why = judge("python", other, mode)
-        return found == verdict and (verdict != "TRACEBACK" or why[:30] == evidence[:30])
+        return found == verdict and (verdict == "WRONG" or gist(why) == gist(evidence))
 
     sample = random_python.shrink(sample, same)
     return f"{sample.text}\n{judge('python', sample, mode)[1]}"

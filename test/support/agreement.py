@@ -5,8 +5,10 @@ from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
+from support.random_python.writer import PARAMETERS
 
 import adsil
+from adsil.api.lowering import lower
 from adsil.backend.compiler import Entry, Options, compile_module, emit
 from adsil.backend.interpreter import interpret
 from adsil.ir.errors import CompileError
@@ -73,12 +75,14 @@ def check_python(sample, mode):
     slopes, tangents = [], sample.direction()
 
     def run(*arguments):
-        if mode.forward:
-            value, slope = adsil.jvp(sample.function, arguments, (*tangents, None))
+        if mode.interpreted:
+            value, slope = _interpreted(sample, mode, arguments, tangents)
+        elif mode.forward:
+            value, slope = adsil.jvp(*sample.for_forward_mode(arguments))
         else:
             value, gradient = adsil.value_and_grad(sample.function, sample.wrt)(*arguments)
             slope = _dot(gradient, tangents)
-        slopes.append(slope)
+        slopes.append(slope or 0.0)  # an int has no tangent
         return value
 
     with mock.patch.dict(os.environ, ADSIL_OPT=mode.level.value):
@@ -89,6 +93,19 @@ def check_python(sample, mode):
         np.testing.assert_allclose(slopes[0], sample.slope, 1e-6, 1e-6, err_msg="the derivative")
     for pair in zip(found.arrays, wanted.arrays, strict=True):
         _assert_close(*pair, "an argument")
+
+
+def _interpreted(sample, mode, arguments, tangents):
+    """The value and the slope, by way of the IR that the commands get. It runs on `arguments`."""
+    call = lower(sample.function, sample.arguments(), None, sample.wrt, mode.level)
+    call.function.attrs.pop("distinct", None)
+    given = dict(zip(PARAMETERS, arguments, strict=True))
+    actual = [given.get(*pair) for pair in zip(call.names, call.arguments, strict=True)]
+    if len(call.wrt) < len(tangents):  # `a` and `c` are one array, and so one parameter
+        x, y, a, c, m = tangents
+        tangents = x, y, a + c, m
+    value, *found = _run(call.module, call.function, call.wrt, mode, actual, tangents, call.hosts)
+    return value, found[0] if mode.forward else _dot(found, tangents)
 
 
 def _dot(gradients, tangents):

@@ -5,32 +5,14 @@ Python, which is the quickest way to try one. A function's parameters are exactl
 that it supports, in NumPy's order: the compiler refuses any other.
 """
 
-import importlib
-
 from adsil.frontend.registry import provide
 
-_FAMILIES = (
-    "math_elementary",
-    "math_composite",
-    "ufuncs",
-    "pointwise",
-    "creation",
-    "joining",
-    "rearranging",
-    "selecting",
-    "sorting",
-    "statistics",
-    "calculus",
-    "polynomials",
-    "products",
-    "einsum",
-    "applying",
-    "linalg",
-    "norms",
-    "numeric_types",
-)
+# The commonest come first, since each is imported only while a function has not been found.
+_FAMILIES = """ufuncs math_composite pointwise creation joining rearranging norms products
+    statistics calculus selecting sorting linalg einsum polynomials applying numeric_types"""
 
-for _family in _FAMILIES:
-    importlib.import_module(f"{__name__}.{_family}")
-provide("scipy.special", f"{__name__}.scipy_special")
-provide("scipy.linalg", f"{__name__}.scipy_linalg")
+for _family in _FAMILIES.split():
+    provide("numpy", f"{__name__}.{_family}")
+provide("numpy.polynomial", f"{__name__}.series")
+for _part in ("special", "linalg", "integrate", "stats"):
+    provide(f"scipy.{_part}", f"{__name__}.scipy_{_part}")

@@ -104,13 +104,18 @@ def gradient(f: Array, *varargs: Array, axis: Any = None, edge_order: int = 1) -
     return slopes[0] if len(axes) == 1 else tuple(slopes)
 
 
-@replaces(np.trapezoid)
-def trapezoid(y: Array, x: Array = None, dx: Array = 1.0, axis: int = -1) -> Array:
+def trapezoids(y: Array, x: Array, dx: Array, axis: int) -> Array:
+    """The area over each interval."""
     y = np.asarray(y)
     k = axis_of(y, axis)
     if x is not None:
         dx = lying_along(diff(x), k, y.ndim) if np.ndim(x) == 1 else diff(x, axis=axis)
-    return np.sum(dx * (cut(y, k, 1, None) + cut(y, k, None, -1)) / 2.0, axis=axis)
+    return dx * (cut(y, k, 1, None) + cut(y, k, None, -1)) / 2.0
+
+
+@replaces(np.trapezoid)
+def trapezoid(y: Array, x: Array = None, dx: Array = 1.0, axis: int = -1) -> Array:
+    return np.sum(trapezoids(y, x, dx, axis), axis=axis)
 
 
 if hasattr(np, "trapz"):

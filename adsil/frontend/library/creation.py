@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from adsil.frontend.arrays.primitives import known, peek, tabulate
+from adsil.frontend.arrays.primitives import known, peek, require_equal, tabulate
 from adsil.frontend.library.axes import (
     ANY_RANK,
     as_shape,
@@ -186,8 +187,12 @@ def fromfunction(
 
 
 @replaces(np.fromiter)
-def fromiter(iter: Iterable[Any], dtype: Any) -> Array:
-    return np.array(list(iter), dtype=dtype)
+def fromiter(iter: Iterable[Any], dtype: Any, count: int = -1) -> Array:
+    if count < 0:
+        return np.array(list(iter), dtype=dtype)
+    items = np.array(list(islice(iter, count)), dtype=dtype)
+    require_equal(len(items), count, "iterator too short: it had {} items, and not {}")
+    return items
 
 
 def _window(M: int, profile: Callable[[Array], Array]) -> Array:

@@ -128,4 +128,4 @@ def einsum(subscripts: str, /, *operands: Array, optimize: Any = False) -> Array
     product = _contract(arrays[0], arrays[1:], steps)
     if labels != result:
         product = _summed(_aligned(product, labels, _distinct(result + labels)), len(result))
-    return product if result else product[()]
+    return product if result else np.asarray(product)[()]

@@ -18,7 +18,7 @@ from adsil.frontend.library.axes import (
     require_rank,
 )
 from adsil.frontend.library.creation import open_grid
-from adsil.frontend.library.primitives import Array
+from adsil.frontend.library.primitives import Array, at_compile_time
 from adsil.frontend.registry import replaces
 from adsil.frontend.values import Refusal
 
@@ -107,6 +107,11 @@ def block(arrays: Any) -> Array:
     return _assemble(arrays, depth, max(depth, _highest_rank(arrays)))
 
 
+@at_compile_time
+def _point_count(step: complex) -> int:
+    return int(abs(step))
+
+
 def _spelled_out(item: Any) -> Array:
     """An item of `np.r_[...]`, where a slice is a range and a complex step counts its points."""
     if isinstance(item, str):
@@ -115,7 +120,7 @@ def _spelled_out(item: Any) -> Array:
         return item
     start = 0 if item.start is None else item.start
     if isinstance(item.step, complex):
-        return np.linspace(start, item.stop, int(abs(item.step)))
+        return np.linspace(start, item.stop, _point_count(item.step))
     return np.arange(start, item.stop, 1 if item.step is None else item.step)
 
 

@@ -248,3 +248,17 @@ if hasattr(math, "sumprod"):
     @replaces(math.sumprod)
     def sumprod(p: Iterable[Number], q: Iterable[Number], /) -> Number:
         return sum([a * b for a, b in zip(p, q, strict=True)])
+
+
+if hasattr(math, "fma"):
+
+    @replaces(math.fma)
+    def fma(x: Number, y: Number, z: Number, /) -> float:
+        """Dekker's product: the halves of the factors multiply exactly."""
+        (a, b), (c, d) = _halves(_real(x)), _halves(_real(y))
+        return fsum((a * c, a * d, b * c, b * d, z)) if math.isfinite(a * c) else _real(x) * y + z
+
+    def _halves(x: float) -> tuple[float, float]:
+        spread = 134217729.0 * float(detach(x))  # 2 ** 27 + 1
+        high = spread - (spread - float(detach(x)))
+        return high, x - high

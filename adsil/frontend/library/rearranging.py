@@ -53,7 +53,7 @@ def rot90(m: Array, k: int = 1, axes: Shape = (0, 1)) -> Array:
         return m[...]
     if turns == 2:
         return flip(m, axes)
-    return np.swapaxes(flip(m, second if turns == 1 else first), first, second)
+    return np.swapaxes(flip(m, second) if turns == 1 else flip(m, first), first, second)
 
 
 @replaces(np.matrix_transpose, np.linalg.matrix_transpose)

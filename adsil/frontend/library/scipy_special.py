@@ -120,8 +120,11 @@ def entr(x: Number) -> Number:
 
 @replaces(special.rel_entr)
 def rel_entr(x: Number, y: Number) -> Number:
-    outside = select((x == 0.0) & (y >= 0.0), xlogy(x, x), math.inf)
-    return select((x <= 0.0) | (y <= 0.0), outside, x * np.log(x / y))
+    if np.isnan(x) or np.isnan(y):
+        return x + y
+    if x <= 0.0 or y <= 0.0:
+        return select((x == 0.0) & (y >= 0.0), xlogy(x, x), math.inf)
+    return x * (np.log1p((x - y) / y) if 0.5 < x / y < 2.0 else np.log(x) - np.log(y))
 
 
 def _shift(a: Array, axis: Any) -> Array:

@@ -13,9 +13,19 @@ meaning. So a form that could tell the two apart converts its operand first.
 """
 
 import re
+from typing import NamedTuple
 
 
-def _forms(text):
+class Grammar(NamedTuple):
+    leaves: dict
+    expressions: dict
+    statements: list
+    compounds: list
+    summaries: dict  # how a variable of each kind reaches the result
+    compound_share: float  # of the statements at the top level
+
+
+def forms(text):
     """Forms are separated by `;` or a new line, and `~` stands for a new line within one."""
     return [form.strip().replace("~", "\n") for form in re.split("[;\n]", text) if form.strip()]
 
@@ -70,22 +80,22 @@ def halving(x, count):
         x = 0.5 * x + 0.25
 """
 
-LEAVES = {
-    "F": _forms("$f;" * 10 + "0.5; (-1.25); 2.0; 0.0; 1; $i; $v[$P]; $v[$P]; $o.speed"),
-    "I": _forms("$i; $i; $i; $i; 0; 1; 2; (-3)"),
-    "P": _forms("0; 1; 2; -1; $i % 4; $i % 4; -1 - $i % 4"),
-    "B": _forms("($f > 0.1); ($f < $f); ($i < 2); ($i % 2 == 1); $b"),
-    "V": _forms("$v;" * 8 + "TABLE.copy(); np.zeros(4)"),
-    "M": _forms("$m; $m; $m.T; np.eye(4)"),
-    "L": _forms("$l; $l; [$f, $f]"),
-    "D": _forms('$d; $d; {"p": $f, "q": $f}'),
-    "O": _forms("$o; $o; Body($f, $f); Damped($f)"),
-    "C": _forms("$c; $c; math.sin; math.tanh; np.cos"),
-    "S": _forms('$s; "p"; "q"'),
+_LEAVES = {
+    "F": forms("$f;" * 10 + "0.5; (-1.25); 2.0; 0.0; 1; $i; $v[$P]; $v[$P]; $o.speed"),
+    "I": forms("$i; $i; $i; $i; 0; 1; 2; (-3)"),
+    "P": forms("0; 1; 2; -1; $i % 4; $i % 4; -1 - $i % 4"),
+    "B": forms("($f > 0.1); ($f < $f); ($i < 2); ($i % 2 == 1); $b"),
+    "V": forms("$v;" * 8 + "TABLE.copy(); np.zeros(4)"),
+    "M": forms("$m; $m; $m.T; np.eye(4)"),
+    "L": forms("$l; $l; [$f, $f]"),
+    "D": forms('$d; $d; {"p": $f, "q": $f}'),
+    "O": forms("$o; $o; Body($f, $f); Damped($f)"),
+    "C": forms("$c; $c; math.sin; math.tanh; np.cos"),
+    "S": forms('$s; "p"; "q"'),
 }
 
-EXPRESSIONS = {
-    "F": _forms(
+_EXPRESSIONS = {
+    "F": forms(
         "($F + $F); ($F - $F); ($F * $F); math.sin($F);" * 8
         + """
         (-$F); abs($F); ($F / (2 + math.cos($F))); (math.tanh($F) ** 2); (1.5 ** math.sin($F))
@@ -103,7 +113,7 @@ EXPRESSIONS = {
         $O.energy; $o.mass; $o.push($F); $O.push($F, dt=$f); $C($F); $c($F)
         """
     ),
-    "I": _forms(
+    "I": forms(
         """
         ($I + $I); ($I - $I); (-$I); ($I * $I % 7); ($I // 2); ($I // -3); ($I % -3); ($I % 5)
         ($I // $I); ($I % $I); abs($I); min($I, $I); ($I if $B else $I); (bool($B) + bool($B))
@@ -112,7 +122,7 @@ EXPRESSIONS = {
         int(np.argmax($V)); int(np.sum($V > 0.1)); len(range($I, $I)); len($v[$I : $I])
         """
     ),
-    "B": _forms(
+    "B": forms(
         "($F < $F); ($F > 0.3); ($I <= $I);" * 3
         + """
         ($I == $I); (-0.6 < $F <= $F); (not $B); ($B and $B); ($B or $B); ($I != $F); (not $I)
@@ -120,7 +130,7 @@ EXPRESSIONS = {
         isinstance($O, Damped); ($o is $o)
         """
     ),
-    "V": _forms(
+    "V": forms(
         "($V + $V); ($V * $V); ($V * $F); np.sin($V); $V[::-1];" * 2
         + """
         ($F - $V); ($V / (2 + np.cos($V))); np.maximum($V, $F); np.abs($V); (np.tanh($V) ** 2)
@@ -131,31 +141,31 @@ EXPRESSIONS = {
         np.array([math.sin(e) for e in $V]); ($V * np.arange(4)); $V.reshape(2, 2).T.ravel()
         """
     ),
-    "M": _forms(
+    "M": forms(
         """
         $M.T; $M[::-1]; np.outer($V, $V); ($M * $V); ($M + $V[:, None]); np.sin($M @ $M)
         np.diag($V); ($M if $B else $M); $M.copy()
         """
     ),
-    "L": _forms(
+    "L": forms(
         """
         [$F]; [$F, $F, $F]; ($L + [$F]); $L[::-1]; $L[-2:]; list($V); $V.tolist()
         [math.sin(e) * $f for e in $L]; [$f * k for k in range($I % 3 + 1)]; ([$F] * ($I % 2 + 1))
         ([e for e in $V if e > 0.1] + [$F]); ($L if $B else $L)
         """
     ),
-    "D": _forms('{"p": $F, "q": $F}; {**$D, "q": $F}; {k: math.sin(e) for k, e in $D.items()}'),
-    "O": _forms("Body($F, $F); Damped($F, speed=$F); ($O + $O); replace($O, mass=$F)"),
-    "C": _forms(
+    "D": forms('{"p": $F, "q": $F}; {**$D, "q": $F}; {k: math.sin(e) for k, e in $D.items()}'),
+    "O": forms("Body($F, $F); Damped($F, speed=$F); ($O + $O); replace($O, mass=$F)"),
+    "C": forms(
         """
         (lambda t: math.sin(t) * $f); (lambda t, k=$F: t - k); functools.partial(max, $F); $O.push
         ($C if $B else $C)
         """
     ),
-    "S": _forms('("p" if $B else "q"); "pq"[$I % 2]'),
+    "S": forms('("p" if $B else "q"); "pq"[$I % 2]'),
 }
 
-STATEMENTS = _forms(
+_STATEMENTS = forms(
     "$f = $F; $+f = $F; $f += $F; $v[$P] = $F;" * 5
     + """
     $f *= math.cos($F); $f, $f = $F, $F; $f, $f = $f, $=; $f = $f = $F; $f = $I; $+f, *$+l = $V
@@ -174,7 +184,7 @@ STATEMENTS = _forms(
     """
 )
 
-COMPOUNDS = _forms(
+_COMPOUNDS = forms(
     "if $B:~$.; if $B:~$.~else:~$.; for $+i in range($I % 4):~$*;" * 3
     + """
     if $B:~$.~elif $B:~$.~else:~$.; if ($f := $F) > 0.1:~$.
@@ -191,4 +201,15 @@ COMPOUNDS = _forms(
     """
 )
 
-JUMPS = _forms("if $B:~    break; if $B:~    continue")
+JUMPS = forms("if $B:~    break; if $B:~    continue")
+
+_SUMMARIES = {
+    "f": "{}",
+    "i": "{} / 8",
+    "v": "{} @ TABLE",
+    "l": "sum({})",
+    "d": '{}["p"]',
+    "o": "{}.energy",
+}
+
+LANGUAGE = Grammar(_LEAVES, _EXPRESSIONS, _STATEMENTS, _COMPOUNDS, _SUMMARIES, 0.3)

@@ -5,7 +5,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from support.random_python.grammar import PRELUDE
+from support.random_python.grammar import LANGUAGE, PRELUDE
+from support.random_python.loops import LOOPS
 from support.random_python.writer import write_program
 from support.sources import define
 
@@ -14,14 +15,23 @@ _LARGEST = 1e4
 _EXPECTED = (ArithmeticError, AssertionError, IndexError, ValueError)
 _PRELUDE = define(PRELUDE)
 
-# Where the arguments `a`, `c` and `m` lie in 40 floats. In the last three they share memory.
-_LAYOUTS = (
-    *[lambda pool: (pool[:4], pool[4:8], pool[8:24].reshape(4, 4))] * 4,
-    lambda pool: (pool[6::-2], pool[8:20:3], pool[24:].reshape(4, 4).T),
-    lambda pool: (*[pool[:4]] * 2, pool[8:24].reshape(4, 4)),
-    lambda pool: (pool[:4], pool[2:6], pool[8:24].reshape(4, 4)),
-    lambda pool: (pool[:4], pool[9:24:4], pool[8:24].reshape(4, 4)),
-)
+_SHAPES = [(rows, 3 + rows % 7) for rows in (5, 6, 9, 12, 18, 23, 37, 70, 301)]
+
+
+def _views(pool, layout, rows, columns):
+    """The arguments `a`, `c` and `m`. In the first three layouts, some of them share memory."""
+    a, c, grid = pool[:rows], pool[rows : 2 * rows], pool[2 * rows : (2 + columns) * rows]
+    m = grid.reshape(rows, columns)
+    match layout:
+        case 0:
+            return a, a, m
+        case 1:
+            return a, pool[2 : rows + 2], m
+        case 2:
+            return a, m[:, 1], m
+        case 3:
+            return pool[: 2 * rows : 2][::-1], pool[1 : 2 * rows : 2], grid.reshape(columns, rows).T
+    return a, c, m
 
 
 class UnsuitableError(Exception):
@@ -37,24 +47,26 @@ class Outcome(NamedTuple):
 def generate(seed, size=5):
     """`size` is the count of statements at the top level. Few of the programs raise."""
     rng = random.Random(seed)
+    grammar, shape = (LOOPS, rng.choice(_SHAPES)) if rng.random() < 0.4 else (LANGUAGE, (4, 4))
     while True:
         with suppress(UnsuitableError):
-            sample = Sample(write_program(rng, size), seed)
+            sample = Sample(write_program(rng, grammar, size, shape[0] > 12), seed, shape)
             if not sample.outcome.error or rng.random() < 0.4:
                 return sample
 
 
 class Sample:
-    """`f(x, y, a, c, m, n)`, in which all but the int `n` are differentiated."""
+    """`f(x, y, a, c, m, n)`, in which all but the int `n` are differentiated. `shape` is m's."""
 
     wrt = (0, 1, 2, 3, 4)
 
-    def __init__(self, text, seed):
-        self.text, self.seed = text, seed
+    def __init__(self, text, seed, shape=(4, 4)):
+        self.text, self.seed, self.shape = text, seed, shape
         self.function = define(text, _PRELUDE)["f"]
         rng = np.random.default_rng(seed)
-        self._point, self._direction = rng.uniform(-1.5, 1.5, 42), rng.normal(size=42)
-        self._layout, self._count = _LAYOUTS[rng.integers(len(_LAYOUTS))], int(rng.integers(-1, 5))
+        count = 2 + shape[0] * (2 + shape[1])
+        self._point, self._direction = rng.uniform(-1.5, 1.5, count), rng.normal(size=count)
+        self._layout, self._count = (int(rng.integers(9)), *shape), int(rng.integers(-1, 5))
         self.outcome = self.outcome_of(self.function)
         self.slope = self._slope()
 
@@ -69,6 +81,17 @@ class Sample:
             views[position][...] = 0.0
         return tuple(tangents.get(position, views[position]) for position in self.wrt)
 
+    def for_forward_mode(self, arguments):
+        """A function, primals and tangents. Primals are apart, so it makes its own shared views."""
+        (x, y, a, c, m, n), function, layout = arguments, self.function, self._layout
+        if not (np.shares_memory(a, c) or np.shares_memory(c, m)):
+            return function, arguments, (*self.direction(), None)
+
+        def of_pool(x, y, pool):
+            return function(x, y, *_views(pool, *layout), n)
+
+        return of_pool, (x, y, a.base[2:]), (*self._direction[:2], self._direction[2:])
+
     def outcome_of(self, function, distance=0.0):
         arguments = self.arguments(distance)
         try:
@@ -78,7 +101,7 @@ class Sample:
             return Outcome(None, type(error), arguments[2:5])
 
     def _floats(self, numbers):
-        return (*numbers[:2].tolist(), *self._layout(numbers[2:]))
+        return (*numbers[:2].tolist(), *_views(numbers[2:], *self._layout))
 
     def _slope(self):
         near = [self.outcome_of(self.function, k * _STEP) for k in (-2, -1, 0, 1, 2)]

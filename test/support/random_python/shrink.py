@@ -12,7 +12,7 @@ def shrink(sample, fails):
         progress, tried = False, 0
         while tried < len(texts := _smaller(sample.text)):
             try:
-                candidate = Sample(texts[tried], sample.seed)
+                candidate = Sample(texts[tried], sample.seed, sample.shape)
             except Exception:  # no longer a program that CPython can run
                 candidate = None
             if candidate and fails(candidate):

@@ -4,26 +4,19 @@ import itertools
 import re
 import textwrap
 
-from support.random_python.grammar import COMPOUNDS, EXPRESSIONS, JUMPS, LEAVES, STATEMENTS
+from support.random_python.grammar import JUMPS, LANGUAGE
 
 PARAMETERS = {"x": "f", "y": "f", "a": "v", "c": "v", "m": "m", "n": "i"}
 _HOLE = re.compile(r"\$(\+?[a-z]|[A-Z=.*])")
+_SWEEP = re.compile(r"(?s)^(for|\$\+j).*(len\(|zip\(\$V, \$V)")  # a loop along a long array
+_WHOLE_ARRAY = re.compile(_SWEEP.pattern + r"|\$[VMS]|copy|1:-1")
 _DEEPEST = 3
-# How a variable of each kind reaches the result.
-_SUMMARIES = {
-    "f": "{}",
-    "i": "{} / 8",
-    "v": "{} @ TABLE",
-    "l": "sum({})",
-    "d": '{}["p"]',
-    "o": "{}.energy",
-}
 
 
-def write_program(rng, size):
+def write_program(rng, grammar, size, is_long):
     """The source of `f` and of any functions that it calls."""
-    writer, functions = _Writer(rng), []
-    for name in ("g", "h")[: rng.choice((0, 0, 0, 1, 1, 2))]:
+    writer, functions = _Writer(rng, grammar, is_long), []
+    for name in ("g", "h")[: rng.choice((0, 0, 0, 1, 1, 2)) * (grammar is LANGUAGE)]:
         functions.append(writer.helper(name, max(size // 3, 1)))
     writer.variables = dict(PARAMETERS)
     return "\n\n".join([*functions, writer.function("f", PARAMETERS, size)])
@@ -34,17 +27,20 @@ def _indented(text):
 
 
 class _Writer:
-    def __init__(self, rng):
-        self.rng, self.numbers = rng, itertools.count()
+    def __init__(self, rng, grammar, is_long):
+        self.rng, self.grammar, self.numbers = rng, grammar, itertools.count()
         self.variables = {}  # the kind of each that is certainly bound here
         self.calls = []  # a form for each function so far
+        self.has_recursion = False
+        self.sweeps = 0  # that are open
+        self.too_dear = _WHOLE_ARRAY if is_long else _SWEEP  # inside one
 
     def function(self, name, parameters, size, start=""):
         body = start + self.statements(size, 0, False)
         terms = [
-            _SUMMARIES[kind].format(variable)
+            self.grammar.summaries[kind].format(variable)
             for variable, kind in self.variables.items()
-            if kind in _SUMMARIES
+            if kind in self.grammar.summaries
         ]
         terms = self.rng.sample(terms, min(len(terms), 4))
         result = " + ".join([self.expression("F", 1), *(f"math.sin({term})" for term in terms)])
@@ -54,6 +50,7 @@ class _Writer:
         self.variables = {"x": "f", "a": "v", "n": "i"}
         start = ""
         if self.rng.random() < 0.5:
+            self.has_recursion = True
             start = self.fill(f"if n > 0:\n    x = $F * 0.5 + {name}($F, $V, n - 1)\n", 1)
         text = self.function(name, ("x", "a", "n=1"), size, start)
         self.calls += [f"{name}($F, $V, $I % 3)", f"{name}($F, a=$V)"]
@@ -70,22 +67,25 @@ class _Writer:
         lines = []
         for _ in range(count):
             chance, depth = self.rng.random(), self.rng.choice((0, 1, 1, 2))
-            if chance < 0.03:
+            if chance < 0.03 and self.grammar is LANGUAGE:
                 lines.append(self.closure(depth))
                 continue
-            if chance < 0.33 - 0.3 * nesting / _DEEPEST:
-                forms, depth = COMPOUNDS, min(depth, 1)
+            if 0 < chance - 0.03 < self.grammar.compound_share * (1 - nesting / _DEEPEST) ** 1.5:
+                forms, depth = self.grammar.compounds, min(depth, 1)
             elif chance > 0.85 and in_loop:
                 forms = JUMPS
             elif 0.7 < chance < 0.85 and self.calls:
                 forms = [f"$f = {call}" for call in self.calls]
             else:
-                forms = STATEMENTS
+                forms = self.grammar.statements
             lines.append(self.statement(self.choose(forms), depth, nesting, in_loop))
         return "\n".join(lines)
 
     def statement(self, form, depth, nesting, in_loop):
-        lines, mentioned, new = [], [], {}
+        lines, mentioned, new, calls = [], [], {}, self.calls
+        if form.startswith("try") and self.has_recursion:
+            self.calls = []  # an exception from a recursive function cannot be caught
+        self.sweeps += bool(_SWEEP.search(form))
         for line in form.split("\n"):
             if line.strip() not in ("$.", "$*"):
                 lines.append(self.fill(line, depth, mentioned, new))
@@ -94,14 +94,18 @@ class _Writer:
             block = self.statements(self.rng.randint(1, 2), nesting + 1, in_loop or "*" in line)
             lines.append(textwrap.indent(_indented(block), line[:-2]))
             self.variables = outer
-        if form not in COMPOUNDS:
+        self.calls = calls
+        self.sweeps -= bool(_SWEEP.search(form))
+        if form not in self.grammar.compounds:
             self.variables.update(new)
         return "\n".join(lines)
 
     def choose(self, forms):
-        """One whose variables exist."""
+        """One whose variables exist, and which does not nest two long loops."""
         while True:
             form = self.rng.choice(forms)
+            if self.sweeps and self.too_dear.search(form):
+                continue
             if set(re.findall(r"\$([a-z])", form)) <= set(self.variables.values()):
                 return form
 
@@ -109,8 +113,9 @@ class _Writer:
         return self.rng.choice([name for name, its in self.variables.items() if its == kind])
 
     def expression(self, kind, depth):
-        deeper = depth > 0 and kind in EXPRESSIONS and self.rng.random() < 0.8
-        return self.fill(self.choose(EXPRESSIONS[kind] if deeper else LEAVES[kind]), depth - 1)
+        deeper = depth > 0 and kind in self.grammar.expressions and self.rng.random() < 0.8
+        table = self.grammar.expressions if deeper else self.grammar.leaves
+        return self.fill(self.choose(table[kind]), depth - 1)
 
     def fill(self, form, depth, mentioned=None, new=None):
         mentioned = [] if mentioned is None else mentioned
