@@ -20,7 +20,7 @@ from adsil.frontend.functions import (
     signature_of,
 )
 from adsil.frontend.registry import Entry
-from adsil.frontend.sources import Source, is_foreign, is_ours, source_of
+from adsil.frontend.sources import Source, is_foreign, is_ours, package_of, source_of
 from adsil.frontend.values import BAD, Choice, Refusal, Staged
 from adsil.ir.source import Frame, Scope
 
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from adsil.frontend.context import Context
 
 MAX_DEPTH = 200  # of calls within calls
+MAX_GENERATOR_DEPTH = 32  # of one generator within itself
 _NO_KEYWORDS: dict[str, Any] = {}
 _IMMUTABLE = (str, bytes, int, float, tuple, frozenset, range, slice, np.dtype)
 _CUSTOM = "give it a derivative with adsil.custom_vjp"
@@ -36,6 +37,10 @@ _ADVICE = {
     "cmath": "keep the real and imaginary parts as two floats",
     "io": "read and write files outside the compiled function",
     "_io": "read and write files outside the compiled function",
+    "contextlib": "write a class with __enter__ and __exit__",
+    "namedtuple": "move it out of the function",
+    "matplotlib": "return the values, and plot them afterwards",
+    "tqdm": "loop over the items themselves",
     "time": "read the clock outside the compiled function",
 }
 
@@ -97,8 +102,8 @@ def _call_other(ctx: Context, target: Any, args: Sequence[Any], kwargs: dict[str
 
 def _fold_method(ctx: Context, method: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     what = f"what {method.__qualname__} works on"
-    keywords = {name: ctx.constant(value, what) for name, value in kwargs.items()}
-    result = ctx.evaluate(method, *ctx.constant(tuple(args), what), **keywords)
+    keywords = {name: ctx.constant(value, what, floats=False) for name, value in kwargs.items()}
+    result = ctx.evaluate(method, *ctx.constant(tuple(args), what, floats=False), **keywords)
     return ctx.make(list, result) if type(result) is list else result
 
 
@@ -113,7 +118,9 @@ def name_of(target: Any) -> str:
 
 def unsupported(target: Any) -> Refusal:
     name = name_of(target)
-    advice = [_ADVICE[part] for part in name.lower().split(".") if part in _ADVICE]
+    advice = [_ADVICE[p] for p in (package_of(target), *name.lower().split(".")) if p in _ADVICE]
+    if type(target) is FunctionType and target.__module__.partition(".")[0] != package_of(target):
+        name += f", which {package_of(target)} has wrapped"
     reason = "adsil does not support it" if is_foreign(target) else "it has no Python source"
     return Refusal(f"cannot compile {name}: {reason}", advice[0] if advice else _CUSTOM)
 
@@ -200,19 +207,24 @@ def _enter(
         ctx.throw(TypeError, f"{source.place.name}() {mismatch}")
     if source.is_library and ctx.diagnostics and any(v is BAD for v in values.values()):
         return BAD
-    if type(parent) is Choice:
+    if parent is not None and type(parent) is not Activation:
         raise Refusal("cannot tell which variables this function closes over", "pass them to it")
+    depth = len(ctx.running.get(source, ()))
     if source.scope.is_generator:
+        if depth and ctx.diagnostics:
+            return BAD
+        if depth > MAX_GENERATOR_DEPTH:
+            help = "make it a function that returns a list"
+            raise Refusal("this generator calls itself to a depth known only at run time", help)
         return generators.Generator(ctx, activate(ctx, source, parent, home, values))
 
     def inline(values: dict[str, Any]) -> Any:
         return run(ctx, activate(ctx, source, parent, home, values))
 
     if ctx.depth >= MAX_DEPTH:
-        raise Refusal(
-            f"calls are nested more than {MAX_DEPTH} deep here", "write the recursion as a loop"
-        )
-    if source.is_library or source not in ctx.running:
+        help = "write the recursion as a loop"
+        raise Refusal(f"calls are nested more than {MAX_DEPTH} deep here", help)
+    if source.is_library or not depth:
         return inline(values)
     return recursion.call(ctx, Closure(source, parent, home, {}), values, inline)
 

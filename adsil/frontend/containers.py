@@ -18,7 +18,17 @@ from adsil.frontend.records import HeapObject, Record, new_object
 from adsil.frontend.sources import is_foreign
 from adsil.frontend.tables import DictTable, SetTable, Table
 from adsil.frontend.text import Text, formatted, unknown_text
-from adsil.frontend.values import BAD, UNBOUND, Abandoned, Choice, Refusal, Scalar, Staged, is_numpy, kind_of
+from adsil.frontend.values import (
+    BAD,
+    UNBOUND,
+    Abandoned,
+    Choice,
+    Refusal,
+    Scalar,
+    Staged,
+    is_numpy,
+    kind_of,
+)
 from adsil.ir.module import Value
 
 if TYPE_CHECKING:
@@ -30,9 +40,9 @@ def is_mapping(value: Any) -> bool:
     return type(value) is Dict or (type(value) is HeapObject and len(value.kind) > 1)
 
 
-def make(ctx: Context, cls: type, children: Any, site: Hashable = None) -> Any:
+def make(ctx: Context, cls: Any, children: Any, site: Hashable = None) -> Any:
     """A container or an object with these children. None of the user's code runs."""
-    if issubclass(cls, tuple | list):
+    if cls is list or tuple in cls.__mro__:
         items = list(children.values() if isinstance(children, Mapping) else children)
         return lists.new_list(ctx, items, site) if cls is list else tuple.__new__(cls, items)
     if not issubclass(cls, dict | set | frozenset):
@@ -67,8 +77,8 @@ def empty(
 def fill(ctx: Context, container: Any, children: Any) -> None:
     if isinstance(container, AnyList):
         items = list(children.values() if isinstance(children, Mapping) else children)
-        if type(container) is List:
-            container.slots.update({lists.LENGTH: len(items), **dict(enumerate(items))})
+        if isinstance(container, List):
+            container.slots.update([(lists.LENGTH, len(items)), *enumerate(items)])
             return
         was_written = container.layout.leader.is_written
         for item in items:
@@ -122,29 +132,34 @@ def fields(ctx: Context, value: Any) -> dict[Any, Any] | None:
     return {name: child for name, child in found.items() if child is not UNBOUND}
 
 
-def constant(ctx: Context, value: Any, what: str) -> Any:
-    """A value as a real Python object."""
+def constant(ctx: Context, value: Any, what: str, floats: bool = True) -> Any:
+    """A value as a real Python object. Leave out `floats` if the result may be computed with: an
+    argument's derivative would be lost.
+    """
+
+    def inner(part: Any) -> Any:
+        return constant(ctx, part, what, floats)
+
     value = ctx.view(value)
     if isinstance(value, tuple):
-        return tuple.__new__(type(value), [constant(ctx, item, what) for item in value])
-    if type(value) is slice:
-        return slice(*constant(ctx, (value.start, value.stop, value.step), what))
+        return tuple.__new__(type(value), map(inner, value))
+    if type(value) is slice or type(value) is sequences.Range:
+        return ctx.python_type(value)(*inner((value.start, value.stop, value.step)))
     if not isinstance(value, Staged):
         return value
     if value is BAD:
         raise Abandoned
-    if type(value) is Scalar and (found := ctx.known(value)) is not None:
-        return found
+    if type(value) is Scalar:
+        found = ctx.known(value) if floats or value.kind is not float else value.known
+        if found is not None:
+            return found
     if type(value) is Choice and (tag := ctx.known(value.tag)) is not None:
-        return constant(ctx, value.options[tag], what)
-    if type(value) is sequences.Range:
-        return range(*constant(ctx, (value.start, value.stop, value.step), what))
+        return inner(value.options[tag])
     if type(value) is Dict:
-        entries = {key: constant(ctx, item, what) for key, item in value.entries(ctx).items()}
+        entries = {key: inner(item) for key, item in value.entries(ctx).items()}
         return value.cls(entries) if issubclass(value.cls, set | frozenset) else entries
     if isinstance(value, AnyList):
-        count = constant(ctx, value.length(ctx), what)
-        return value.cls(constant(ctx, value.get(ctx, index), what) for index in range(count))
+        return value.cls(inner(value.get(ctx, index)) for index in range(inner(value.length(ctx))))
     ctx.wanted_constants = True
     raise Refusal(
         f"{what} must be known at compile time, and here it depends on the data",
@@ -156,10 +171,10 @@ def _lacks(ctx: Context, value: Any, what: str) -> Any:
     cls = ctx.python_type(value)
     if type(value) is Text:
         raise unknown_text()
-    if not isinstance(value, Staged) and cls.__module__ != "builtins" and is_foreign(cls):
-        if kind_of(value) is None:
-            help = "convert it to arrays, lists or dicts before the call"
-            raise Refusal(f"cannot look inside a {cls.__module__}.{cls.__name__}", help)
+    is_opaque = cls.__module__ != "builtins" and is_foreign(cls) and not kind_of(value)
+    if is_opaque and not isinstance(value, Staged):
+        help = "convert it to arrays, lists or dicts before the call"
+        raise Refusal(f"cannot look inside a {cls.__module__}.{cls.__name__}", help)
     ctx.throw(TypeError, what.format(f"'{cls.__name__}'"))
 
 

@@ -31,7 +31,7 @@ from adsil.ir.builder import Builder
 from adsil.ir.errors import Diagnostic
 from adsil.ir.module import Const, Function, Module, Value
 from adsil.ir.source import Frame, Location
-from adsil.ir.types import Type
+from adsil.ir.types import I1, Type
 
 _MAX_CALLERS = 12  # in a message
 
@@ -67,6 +67,7 @@ class Context:
         self.files: dict[str, None] = {}
         self.views: dict[int, Any] = {}
         self.origins: dict[Value, Value] = {}  # of inner functions' parameters
+        self.flags: set[Value] = set()  # the parameters that are bools
         self.oracle: Callable[[Value], Any] = lambda _: None
         self.exceeds: Callable[[Value, int, Location], bool] = lambda size, index, location: False
         # The program's state.
@@ -105,6 +106,8 @@ class Context:
 
     def parameter(self, type: Type, name: str, origin: Value | None = None) -> Value:
         parameter = self.function.entry.add_param(type, name if name.isidentifier() else "")
+        if type is I1 and not self.unit.is_recursive:
+            self.flags.add(parameter)
         if origin is not None:
             self.origins[parameter] = origin
         return parameter

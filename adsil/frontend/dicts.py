@@ -73,6 +73,9 @@ class Dict(Store):
         if old is UNBOUND and self.made_at < ctx.unit.clock and ctx.unit.is_recursive:
             ctx.heap.lessons.tables.update(self.origins)
         ctx.write(self, key, value)
+        if old is UNBOUND and value is not UNBOUND and type(self.slots[ORDER]) is Order:
+            ctx.state.write(self, ORDER, self.slots[ORDER].then(key))
+            return
         is_unsure = type(old) is Choice and any(option is UNBOUND for option in old.options)
         if old is not UNBOUND and value is not UNBOUND and not is_unsure:
             return
@@ -148,12 +151,12 @@ def _settled(ctx: Context, key: Any, action: Callable[[Any], Any]) -> Any:
 
 def _is_fixed(ctx: Context, key: Any) -> bool:
     if isinstance(key, tuple):
-        return all([_is_fixed(ctx, part) for part in key])
+        return all(_is_fixed(ctx, part) for part in key)
     if type(key) is Text:
         raise unknown_text()
     if type(key) is Scalar or key is BAD:
         return False
-    cls = ctx.python_type(key)
+    cls: Any = ctx.python_type(key)
     if cls.__hash__ is None:
         ctx.throw(TypeError, f"unhashable type: '{cls.__name__}'")
     if isinstance(key, Staged) and (cls.__hash__ is not object.__hash__ or type(key) is Dict):
@@ -177,8 +180,10 @@ def with_key(ctx: Context, mapping: Any, key: Any, action: Callable[[Any], Any])
         for index, candidate in enumerate(keys):
             found = ctx.truth(ctx.binary("eq", key, candidate))
             position = BAD if found is BAD else ctx.choose(found, index, position)
-        if position is BAD or type(position) is int:
-            return BAD if position is BAD else action([*keys, UNBOUND][position])
+        if position is BAD:
+            return BAD
+        if type(position) is int:
+            return action([*keys, UNBOUND][position])
         cases = range(len(keys) + 1)
         return flow.switch(ctx, position.value, cases, lambda case: action([*keys, UNBOUND][case]))
 
@@ -191,10 +196,14 @@ def store(ctx: Context, mapping: Any, key: Any, value: Any) -> None:
         ctx.call(Table._put, [mapping, key, value])
         return
 
+    if type(key) is str:
+        mapping.put(ctx, key, value)
+        return
+
     def put(key: Any) -> None:
         if key is BAD:
             return
-        if type(key) is str or _is_fixed(ctx, key):
+        if _is_fixed(ctx, key):
             mapping.put(ctx, key, value)
         elif ctx.eager or type(mapping) is not Dict or mapping.is_outer:
             if mapping.candidates(ctx):
@@ -207,7 +216,8 @@ def store(ctx: Context, mapping: Any, key: Any, value: Any) -> None:
             ctx.heap.require(mapping)
 
     def put_at(key: Any, found: Any) -> None:
-        mapping.put(ctx, ctx.constant(key, "a new key") if found is UNBOUND else found, value)
+        is_new = found is UNBOUND
+        mapping.put(ctx, ctx.constant(key, "a new key", floats=False) if is_new else found, value)
 
     _settled(ctx, key, put)
 

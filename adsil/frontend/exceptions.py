@@ -6,7 +6,7 @@ An error that an enclosing `try` catches is a jump to its handler. Any other end
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -53,7 +53,7 @@ class Raised(Staged):
     def truth(self, ctx: Context) -> Any:
         return True
 
-    def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
+    def flatten(self, ctx: Context) -> tuple[Any, Sequence[Any]]:
         return self.cls, (self.message, self.instance)
 
     @classmethod

@@ -184,27 +184,23 @@ def _arguments(ctx: Context, nodes: Sequence[Any]) -> list[Any] | None:
     return values if is_known else None
 
 
-def _call(ctx: Context, node: ast.Call) -> Any:
-    callee = node.func
-    owner = evaluate(ctx, callee.value) if type(callee) is ast.Attribute else None
+def _callee(ctx: Context, node: Any) -> Any:
+    if type(node) is not ast.Attribute:
+        return evaluate(ctx, node)
+    owner = evaluate(ctx, node.value)
     if type(owner) is Choice:  # each option has its own method, so the call is split as a whole
-        target = _MethodOf(owner, ctx.activation.source.attribute(callee.attr))  # type: ignore[attr-defined]
-    else:
-        target = (
-            _attribute_of(ctx, callee, owner)
-            if type(callee) is ast.Attribute
-            else evaluate(ctx, callee)
-        )
-    if (
-        target is zip
-        and len(node.args) == 1
-        and type(node.args[0]) is ast.Starred
-        and not node.keywords
-    ):
-        rows = evaluate(ctx, node.args[0].value)
+        return _MethodOf(owner, ctx.activation.source.attribute(node.attr))
+    return _attribute_of(ctx, node, owner)
+
+
+def _call(ctx: Context, node: ast.Call) -> Any:
+    target = _callee(ctx, node.func)
+    if target is zip and [type(given) for given in (*node.args, *node.keywords)] == [ast.Starred]:
+        rows = evaluate(ctx, node.args[0].value)  # type: ignore[attr-defined]
         ctx.locate(node)
         return ctx.call(iteration.transposed, [rows])
-    args, kwargs = _arguments(ctx, node.args), {}
+    args = _arguments(ctx, node.args)
+    kwargs: dict[Any, Any] = {}
     for keyword in node.keywords:
         value = evaluate(ctx, keyword.value)
         if keyword.arg is None and value is BAD:

@@ -114,7 +114,8 @@ def join(ctx: Context, exits: Sequence[Exit]) -> Any:
         return exits[0].value
     versions = [exit.version for exit in exits]
     fork = state.fork_of(versions)
-    live, dead = [], []
+    live: list[tuple[Store, Any]] = []
+    dead: list[tuple[Store, Any]] = []
     for store, key in writes(fork, versions):
         (live if store.is_live(key) else dead).append((store, key))
     rows = []
@@ -199,6 +200,11 @@ def fork(ctx: Context, condition: Any, if_true: Target, if_false: Target) -> Non
     condition = ctx.truth(condition)
     if condition is BAD:
         condition = Scalar(Value(I1))
+    elif type(condition) is Scalar and condition.value in ctx.flags:
+        # If either side is refused, the next attempt compiles only the side that is asked for.
+        ctx.wanted_constants = True
+        known = ctx.known(condition) if ctx.eager else None
+        condition = condition if known is None else known
     if type(condition) is not Scalar:
         (if_true if condition else if_false).take()
         return

@@ -187,12 +187,13 @@ def run_loop(ctx: Context, node: Loop) -> None:
 
         def test(more: Target, exhausted: Target) -> None:
             state = ctx.present(activation.slots[loop], RuntimeError, "")
-            statements.assign(ctx, loop.target, ctx.split(state, lambda s: advance(*s, exhausted)))
+            statements.assign(ctx, loop.target, ctx.split(state, lambda s: advance(s, exhausted)))
             more.take()
 
         ctx.while_loop(test, lambda: iterate(loop.body))
 
-    def advance(items: Any, position: Any, exhausted: Target) -> Any:
+    def advance(state: tuple[Any, Any], exhausted: Target) -> Any:
+        items, position = state
         if position is None:
             return iteration.pull(ctx, items, exhausted)
         ctx.state.write(activation, loop, (items, ctx.binary("add", position, 1)))

@@ -69,7 +69,7 @@ class Heap:
         self.learnt = 0
         self.shared: list[Store] = []  # in the order of their marking, to take it back
         self._relied_on: set[tuple[int, str]] = set()
-        self._fields: dict[int, int] = {}
+        self._fields: dict[int, tuple[int, object]] = {}  # with the thing, to keep its id
 
     def require(self, store: Store) -> None:
         """Send this to the heap, with all that it may be a copy of."""
@@ -139,8 +139,8 @@ class Heap:
 
     def field(self, thing: object) -> int:
         if id(thing) not in self._fields:
-            self._fields[id(thing)] = self.ctx.module.new_field()
-        return self._fields[id(thing)]
+            self._fields[id(thing)] = self.ctx.module.new_field(), thing
+        return self._fields[id(thing)][0]
 
     def load(self, layout: Layout, tape: Value, start: Value, offset: int = 0) -> Any:
         ctx, layout = self.ctx, layout.leader

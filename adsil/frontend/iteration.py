@@ -10,7 +10,7 @@ import enum
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from adsil.frontend import flow, lists, sequences
+from adsil.frontend import flow, lists, picking, sequences
 from adsil.frontend.containers import is_mapping
 from adsil.frontend.exceptions import Guard, jump
 from adsil.frontend.flow import Target
@@ -91,10 +91,12 @@ def bound_of(items: Indexed) -> int | None:
 
 
 def of_items(ctx: Context, items: Sequence[Any], owner: Any, tables: bool) -> Indexed:
-    if tables and len(items) > lists.FEW:
-        return Indexed(len(items), lists.table(ctx, items, owner))
-    unroll = lists.is_better_unrolled(ctx, items)
-    return Indexed(len(items), lambda i: ctx.usable(lists.pick(ctx, items, i, owner)), None, unroll)
+    if tables and len(items) > picking.FEW:
+        return Indexed(len(items), picking.table(ctx, items, owner))
+    unroll = picking.is_better_unrolled(ctx, items)
+    return Indexed(
+        len(items), lambda i: ctx.usable(picking.pick(ctx, items, i, owner)), None, unroll
+    )
 
 
 def indexed(ctx: Context, iterable: Any, tables: bool = False) -> Indexed | None:
@@ -109,13 +111,13 @@ def indexed(ctx: Context, iterable: Any, tables: bool = False) -> Indexed | None
     if iterable is BAD or isinstance(iterable, Iterator) or ctx.method(iterable, "__iter__"):
         return None
     view = ctx.view(iterable)
-    if type(view) is List and tables and view.length(ctx) > lists.FEW:
+    if type(view) is List and tables and view.length(ctx) > picking.FEW:
         ctx.watched.append((view, ctx.state.tick()))
         return of_items(ctx, view.items(ctx), view, tables)
     if isinstance(view, tuple | str | bytes):
         return of_items(ctx, view, view, tables)
     if isinstance(view, enum.EnumMeta) or is_mapping(view):
-        keys = list(view) if isinstance(view, type) else view.keys(ctx)
+        keys = list(view) if isinstance(view, enum.EnumMeta) else view.keys(ctx)
         return Indexed(len(keys), of_items(ctx, keys, keys, tables).item, None, True)
     if isinstance(view, Staged) and (items := view.iterate(ctx)) is not None:
         return items
@@ -230,7 +232,7 @@ def stream(ctx: Context, iterable: Any, body: Callable[[Any], None]) -> None:
         pull_each(ctx, iterator, body)
 
 
-def listed(ctx: Context, iterable: Any, patience: int = lists.SHORT) -> Any:
+def listed(ctx: Context, iterable: Any, patience: int = picking.SHORT) -> Any:
     """`list(iterable)`."""
     if iterable is BAD:
         return BAD
@@ -243,7 +245,7 @@ def listed(ctx: Context, iterable: Any, patience: int = lists.SHORT) -> Any:
         with ctx.library():
             ctx.for_each(iterable, lambda item: made.append(ctx, item))
         if type(made) is List:
-            made.patience = lists.SHORT
+            made.patience = picking.SHORT
     return ctx.view(made)
 
 

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import enum
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from adsil.frontend import flow, scalars, shapes
+from adsil.frontend import picking, shapes
 from adsil.frontend.heap import Layout
+from adsil.frontend.picking import FEW, MAX_UNLIKE, SHORT
 from adsil.frontend.state import Store
-from adsil.frontend.units import in_prologue
-from adsil.frontend.values import UNBOUND, Indexed, Refusal, Scalar, Staged, kind_of
+from adsil.frontend.values import UNBOUND, Indexed, Refusal, Scalar, Staged
 from adsil.ir import ops
 from adsil.ir.builder import ZERO
 from adsil.ir.module import Value
@@ -20,11 +19,6 @@ if TYPE_CHECKING:
     from adsil.frontend.context import Context
 
 LENGTH = "length"
-SHORT = 12  # loops that give a list this many items are unrolled
-ALWAYS = 8  # a loop over this many items is unrolled, unless that makes too many copies
-FEW = 16  # items among which a run-time index chooses without a table
-MAX_UNLIKE = 64  # iterations that are unrolled to keep unlike items, or objects, apart
-MAX_COPIES = 64
 
 
 class List(Store):
@@ -54,8 +48,8 @@ class List(Store):
             return ctx.usable(self.slots[index])
         if not self.moved:
             if self.is_outer or self.slots[LENGTH] <= FEW:
-                return pick(ctx, self.items(ctx), index, self)
-            if _needs_unrolling(self.items(ctx)):
+                return picking.pick(ctx, self.items(ctx), index, self)
+            if picking.needs_unrolling(self.items(ctx)):
                 ctx.prefer_unrolling(MAX_UNLIKE)
             ctx.heap.require(self)
         assert self.moved is not None
@@ -110,7 +104,7 @@ class List(Store):
         if self.moved:
             return self.moved.iterate(ctx)
         count = self.slots[LENGTH]
-        unroll = is_better_unrolled(ctx, self.items(ctx))
+        unroll = picking.is_better_unrolled(ctx, self.items(ctx))
         return Indexed(count, lambda i: self.get(ctx, i), None, unroll, lambda: self.length(ctx))
 
     def before_merging(self, ctx: Context, key: Any, loops: bool) -> None:
@@ -304,103 +298,6 @@ def static_items(ctx: Context, value: Any) -> Sequence[Any] | None:
     if type(value) is List and not value.moved:
         return value.items(ctx)
     return value if isinstance(value, tuple | str | bytes) else None
-
-
-def _form(value: Any, depth: int = 4) -> Hashable:
-    """Equal for values that one piece of code can handle."""
-    if kind_of(value) or value is None or isinstance(value, str | enum.Enum):
-        return None
-    if isinstance(value, tuple):
-        return tuple([_form(item, depth - 1) for item in value]) if depth else ()
-    if isinstance(value, Store):
-        parts = value.slots.values() if depth else ()
-        return Store, value.python_type(), frozenset([_form(part, depth - 1) for part in parts])
-    if isinstance(value, Staged):
-        return getattr(value, "source", None) or (type(value), getattr(value, "rank", None))
-    return id(value)
-
-
-def _has_store(form: Any) -> bool:
-    return form is Store or (type(form) is tuple and any(map(_has_store, form)))
-
-
-def _needs_unrolling(items: Sequence[Any]) -> bool:
-    forms = set(map(_form, items))
-    return len(forms) > 1 or any(map(_has_store, forms))
-
-
-def is_better_unrolled(ctx: Context, items: Sequence[Any]) -> bool:
-    count = len(items)
-    if count <= 2 or (count <= ALWAYS and count * ctx.copies <= MAX_COPIES):
-        return True
-    forms = set(map(_form, items))
-    if len(forms) > 1:
-        return count <= MAX_UNLIKE or len(forms) > ALWAYS
-    return count * ctx.copies <= MAX_COPIES and _has_store(forms.pop())
-
-
-def pick(ctx: Context, items: Sequence[Any], index: Any, owner: Any) -> Any:
-    """`items[index]`, for an index that is in range."""
-    if type(index) is not Scalar:
-        return items[index]
-    if not items:
-        ctx.throw(IndexError, "index out of range")
-    if len(items) > FEW:
-        return table(ctx, items, owner)(index)
-    if not all(map(shapes.is_number, items)) or len({kind_of(i) is bool for i in items}) > 1:
-        ctx.prefer_unrolling(MAX_UNLIKE if _needs_unrolling(items) else SHORT)
-        return flow.switch(ctx, ctx.ir(index, I64), range(len(items)), items.__getitem__)
-    chosen = items[0]
-    for position, item in enumerate(items[1:], 1):
-        chosen = scalars.choose(ctx, ctx.binary("eq", index, position), item, chosen)
-    return chosen
-
-
-def table(ctx: Context, items: Sequence[Any], owner: Any) -> Callable[[Any], Any]:
-    """A function from a run-time index to an item. A table of constants is made once a call."""
-    is_fixed = (not isinstance(owner, Store) or owner.is_outer) and all(map(_is_literal, items))
-    if not is_fixed:
-        return _table(ctx, items)
-    if id(owner) not in ctx.unit.constants:
-        with in_prologue(ctx, ctx.unit):
-            ctx.unit.constants[id(owner)] = owner, _table(ctx, items)
-    found: Callable[[Any], Any] = ctx.unit.constants[id(owner)][1]
-    return found
-
-
-def _is_literal(value: Any) -> bool:
-    return all(map(_is_literal, value)) if isinstance(value, tuple) else type(value) in _LITERALS
-
-
-_LITERALS = {bool, int, float, str, type(None), *scalars.NUMPY_TYPES.values()}
-
-
-def _table(ctx: Context, items: Sequence[Any]) -> Callable[[Any], Any]:
-    widener, shape = shapes.Widener(ctx, lasting=True), None
-    for item in items:
-        shape = widener.absorb(shape, item)
-    assert shape is not None
-    types = shapes.types_of(shape)
-    if any(type.is_memory for type in types) or any(
-        type(part) is shapes.Either for part in shapes.walk(shape)
-    ):
-        layout = Layout()
-        layout.shape = shape
-        rows = HeapList.of(ctx, layout, items)
-        ctx.reads.fixed[id(layout)] = layout  # its id names its field
-        return lambda index: rows.get(ctx, index)
-    columns = [ctx.builder.op(ops.alloc_array, len(items), type=t, uninit=True) for t in types]
-    for position, item in enumerate(items):
-        parts: list[Value] = []
-        shapes.flatten(ctx, shape, item, parts, None)
-        for column, part in zip(columns, parts, strict=True):
-            ctx.builder.emit(ops.set_, column, position, part, unchecked=True)
-
-    def get(index: Any) -> Any:
-        row = [ctx.builder.op(ops.get, c, ctx.ir(index, I64), unchecked=True) for c in columns]
-        return ctx.usable(shapes.rebuild(ctx, shape, iter(row)))
-
-    return get
 
 
 def unknown_length(ctx: Context, cls: type) -> Refusal:

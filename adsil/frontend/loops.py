@@ -7,7 +7,7 @@ its length is a constant, it is unrolled.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from adsil.frontend import flow, iteration, sequences, shapes
@@ -187,6 +187,7 @@ def _attempt(
         if wish.loop is not loop:
             raise
         start.rewind(ctx)
+        ctx.node = node
         unroll()
         return
     except Refusal as refusal:
@@ -324,6 +325,9 @@ def _indexed_loop(
     ctx: Context, source: Callable[[bool], Indexed], body: Callable[[Any], None], short: int
 ) -> None:
     progress, done, items, node = Progress(ctx), Target(ctx), source(False), ctx.node
+    if ctx.eager and type(items.length) is Scalar:
+        length = ctx.known(items.length)
+        items = items if length is None or length > EAGER else replace(items, length=length)
     bound = iteration.bound_of(items)
 
     def step(items: Indexed, index: Any, length: Any) -> None:
@@ -371,9 +375,6 @@ def _indexed_loop(
 
     short = EAGER if ctx.eager else max(short, SHORT * ctx.in_library)
     with done:
-        if ctx.eager and bound is None and items.length is not None:
-            is_short = (ctx.known(items.length) or EAGER + 1) <= EAGER
-            bound = ctx.known(items.length) if is_short else None
         if bound is not None and (items.unroll or bound <= short):
             unroll()
         else:

@@ -25,7 +25,7 @@ from adsil.frontend.functions import Bound, Closure
 from adsil.frontend.heap import changes_outer
 from adsil.frontend.records import HeapObject, Record
 from adsil.frontend.sources import is_foreign, package_of
-from adsil.frontend.values import BAD, UNBOUND, Choice, Refusal, Scalar, Staged, is_numpy, kind_of
+from adsil.frontend.values import BAD, UNBOUND, Choice, Refusal, Staged, is_numpy, kind_of
 
 if TYPE_CHECKING:
     from adsil.frontend.context import Context
@@ -93,9 +93,9 @@ def _describe(ctx: Context, found: Any, instance: Any, cls: type) -> Any:
         return found.__func__
     if kind is classmethod:
         return Bound(found.__func__, cls)
-    if getter := not isinstance(found, Staged | type) and method(ctx, found, "__get__"):
-        if not hasattr(kind, "__adsil_call__"):
-            return ctx.call(getter, [None if instance is UNBOUND else instance, cls])
+    is_plain = isinstance(found, Staged | type) or hasattr(kind, "__adsil_call__")
+    if getter := not is_plain and method(ctx, found, "__get__"):
+        return ctx.call(getter, [None if instance is UNBOUND else instance, cls])
     if instance is UNBOUND:
         return found
     if kind in _METHODS or (callable(found) and hasattr(kind, "__get__")):
@@ -106,7 +106,7 @@ def _describe(ctx: Context, found: Any, instance: Any, cls: type) -> Any:
         return ctx.usable(found.__get__(instance))
     if kind is cached_property:
         value = ctx.call(found.func, [instance])
-        if type(instance) is Record and not instance.shared and instance.made_at > ctx.unit.clock:
+        if isinstance(instance, Record | HeapObject):
             instance.put(ctx, found.attrname, value)
         return value
     return found
@@ -264,8 +264,7 @@ def set_plainly(ctx: Context, instance: Any, name: str, value: Any) -> None:
     elif type(instance) is Closure:
         raise Refusal("a function that is defined here cannot have attributes")
     elif isinstance(instance, Staged | tuple | str | int | float | None):
-        is_staged = isinstance(instance, Staged) and type(instance) is not Scalar
-        if not is_staged or instance.setattr(ctx, name, value) is NotImplemented:
+        if not isinstance(instance, Staged) or instance.setattr(ctx, name, value) is NotImplemented:
             ctx.throw(AttributeError, f"cannot set '{name}' of a '{cls.__name__}' object")
     else:
         raise changes_outer(cls)

@@ -14,7 +14,7 @@ from adsil.frontend import shapes, units
 from adsil.frontend.flow import Checkpoint
 from adsil.frontend.functions import Activation, Closure
 from adsil.frontend.state import Store
-from adsil.frontend.values import BAD, PathEnded, Refusal, Staged
+from adsil.frontend.values import BAD, PathEnded, Refusal
 from adsil.ir import ops
 from adsil.ir.module import Function, Value
 
@@ -78,17 +78,17 @@ def _descends(earlier: Activation, values: Values) -> bool:
     """Whether some argument is a part of what was there before, so that the calls must end."""
     for name, new in values.items():
         old = earlier.entry[name]
-        if isinstance(new, Store):
-            if new is not old and new.made_at < earlier.made_at and _holds(old, new, 3):
-                return True
-        elif isinstance(old, Store | tuple) and _holds(old, new, 3):
-            if isinstance(new, tuple) or not isinstance(old, tuple) or type(new) is not tuple:
-                return True
-        elif isinstance(old, tuple | str) and type(new) is type(old) and len(new) < len(old):
+        if new is old:
+            continue
+        if _holds(old, new, 3) and not (isinstance(new, Store) and new.made_at > earlier.made_at):
             return True
-        elif isinstance(new, Staged) and getattr(new, "rank", 0) < getattr(old, "rank", 0):
+        if type(new) is type(old) and _size(new) < _size(old):
             return True
     return False
+
+
+def _size(value: Any) -> int:
+    return len(value) if isinstance(value, tuple | str) else getattr(value, "rank", 0)
 
 
 def _holds(whole: Any, part: Any, depth: int) -> bool:

@@ -50,6 +50,11 @@ def intrinsic(*targets: Any, whole: bool = False) -> Callable[[F], F]:
     return _register(targets, True, whole)
 
 
+def primitive(handler: Callable[..., Any]) -> Callable[..., Any]:
+    """Staging code that the subset calls by its own name, less `ctx`. It takes a `Choice` whole."""
+    return intrinsic(whole=True)(handler)
+
+
 def replaces(*targets: Any, whole: bool = False) -> Callable[[F], F]:
     """Register a function of the subset."""
     return _register(targets, False, whole)

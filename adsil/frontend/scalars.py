@@ -138,11 +138,21 @@ def on_each_kind(ctx: Context, number: Any, action: Callable[[Any], Any]) -> Any
     )
 
 
+def _is_plain_float(number: Any) -> bool:
+    return (
+        type(number) is Scalar
+        and number.value.type is F64
+        and number.known is number.is_int is None
+    )
+
+
 def _may_be_int(number: Any) -> bool:
     return kind_of(number) is not float or getattr(number, "is_int", None) is not None
 
 
 def binary(ctx: Context, name: str, a: Any, b: Any) -> Any:
+    if name in _DIRECT and _is_plain_float(a) and _is_plain_float(b):
+        return Scalar(ctx.builder.op(_DIRECT[name], a.value, b.value), a.numpy or b.numpy)
     if type(a) is not Scalar and type(b) is not Scalar:
         return _fold(ctx, name, a, b)
     folded = None

@@ -1,4 +1,4 @@
-"""What a function's text says about its names: which are its own, and where each is still needed."""
+"""What a function's text says of its names: which are its own, and where each is needed."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _LEAVES = {"ctx", "op", "ops", "annotation", "returns", "type_comment", "type_pa
 
 
 @cache
-def _children(cls: type[ast.AST]) -> tuple[str, ...]:
+def _children(cls: Any) -> tuple[str, ...]:
     return tuple(name for name in cls._fields if name not in _LEAVES)
 
 
@@ -98,7 +98,7 @@ class Scope:
             heads: list[Any] = [statement]
             if type(statement) is not ast.FunctionDef:
                 heads = []
-                for name in _children(type(statement)):
+                for name in _children(statement.__class__):
                     child = getattr(statement, name)
                     if name in ("body", "orelse", "finalbody", "handlers", "cases"):
                         self._scan_block(child)
@@ -129,7 +129,7 @@ class Scope:
         prompt = set()
         while pending:
             node = pending.pop()
-            cls = type(node)
+            cls: Any = type(node)
             if cls is ast.Name:
                 if type(node.ctx) is ast.Load:
                     reads.add(node.id)
@@ -143,7 +143,7 @@ class Scope:
                 lasts = cls is ast.GeneratorExp and node not in prompt
                 reads |= self._scan_inner(node, pending, lasts or cls not in COMPREHENSIONS)
             else:
-                if cls is ast.Call:
+                if type(node) is ast.Call:
                     name = getattr(node.func, "id", None) or getattr(node.func, "attr", None)
                     if name in _CONSUMERS:
                         prompt.update(node.args)

@@ -1,4 +1,4 @@
-"""Tuples, lists, strings and ranges: indexing, slicing, joining and comparing.
+"""Tuples, lists, picking, strings and ranges: indexing, slicing, joining and comparing.
 
 Where the items can be counted, Python's own list does the work. The functions that take no context
 are in the subset, for the rest.
@@ -9,10 +9,19 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from adsil.frontend import lists, scalars
+from adsil.frontend import picking, scalars
 from adsil.frontend.lists import AnyList, HeapList, List, static_items
-from adsil.frontend.registry import intrinsic
-from adsil.frontend.values import BAD, Abandoned, Choice, Indexed, Scalar, Staged, is_constant, kind_of
+from adsil.frontend.registry import primitive
+from adsil.frontend.values import (
+    BAD,
+    Abandoned,
+    Choice,
+    Indexed,
+    Scalar,
+    Staged,
+    is_constant,
+    kind_of,
+)
 from adsil.ir import ops
 from adsil.ir.module import Value
 from adsil.ir.types import I64
@@ -121,7 +130,7 @@ def item_at(ctx: Context, whole: Any, place: Any) -> Any:
         return range_item(ctx, whole, place)
     if isinstance(whole, AnyList):
         return whole.get(ctx, place)
-    return ctx.usable(lists.pick(ctx, whole, place, whole))
+    return ctx.usable(picking.pick(ctx, whole, place, whole))
 
 
 def _bounds(ctx: Context, cut: slice) -> slice:
@@ -168,9 +177,9 @@ def get_item(ctx: Context, whole: Any, index: Any) -> Any:
     return ctx.make(list, part) if type(whole) is List else part
 
 
-@intrinsic()
+@primitive
 def truncate(ctx: Context, items: Any, length: Any) -> None:
-    ctx.view(items).truncate(ctx, length)
+    ctx.split(items, lambda one: ctx.view(one).truncate(ctx, length))
 
 
 def _assign_slice(whole: list[Any], cut: slice, new: list[Any]) -> None:
@@ -182,7 +191,7 @@ def _assign_slice(whole: list[Any], cut: slice, new: list[Any]) -> None:
         raise ValueError("attempt to assign a sequence of another size to an extended slice")
     else:
         rest = whole[max(taken.start, taken.stop) :]
-        truncate(whole, taken.start)  # type: ignore[call-arg, arg-type]
+        truncate(whole, taken.start)
         whole.extend(new)
         whole.extend(rest)
 
@@ -210,7 +219,7 @@ def set_item(ctx: Context, whole: AnyList, index: Any, value: Any) -> None:
 def _delete_at(whole: list[Any], place: int) -> None:
     for later in range(place + 1, len(whole)):
         whole[later - 1] = whole[later]
-    truncate(whole, len(whole) - 1)  # type: ignore[call-arg, arg-type]
+    truncate(whole, len(whole) - 1)
 
 
 def _delete_slice(whole: list[Any], cut: slice) -> None:

@@ -235,9 +235,12 @@ class Widener:
         finally:
             if is_store:
                 self._inside.pop()
-        if node and (origins, shared) == (node.origins, node.shared):
-            if all(a is b for a, b in zip(after, node.parts, strict=True)):
-                return node
+        if node and (origins, shared, *map(id, after)) == (
+            node.origins,
+            node.shared,
+            *map(id, before),
+        ):
+            return node
         return Node(type(value), key, after, origins, shared)
 
     def _is_shared(self, store: Store) -> bool:
@@ -278,7 +281,7 @@ def share_stores(ctx: Context, value: Any, origins: frozenset[Hashable] = frozen
             ctx.heap.share(value)
             pending += value.slots.values()
         elif isinstance(value, tuple) or type(value) is Choice:
-            pending += getattr(value, "options", value)
+            pending += value if isinstance(value, tuple) else value.options
 
 
 def _may_hold(node: Node, store: Store) -> bool:

@@ -1,7 +1,6 @@
 """Finds the text of a live function, and makes sure that it is the text that Python compiled."""
 
 from __future__ import annotations
-
 import __future__
 
 import ast
@@ -18,7 +17,15 @@ from weakref import WeakKeyDictionary
 from adsil.frontend.scopes import Scope
 from adsil.frontend.values import Refusal
 
-_LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "pandas", "jax", "torch", "matplotlib"}
+_LIBRARIES = sys.stdlib_module_names | {
+    "numpy",
+    "scipy",
+    "pandas",
+    "jax",
+    "torch",
+    "matplotlib",
+    "tqdm",
+}
 _FUTURE_FLAGS = __future__.annotations.compiler_flag
 _ENTERED = (ast.FunctionDef, ast.ClassDef, ast.Lambda)
 

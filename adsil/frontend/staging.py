@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from adsil.frontend import units
 from adsil.frontend.context import Context
@@ -22,37 +22,39 @@ from adsil.ir.module import Function, Module, Value
 
 __all__ = ["Ended", "Outlined", "Program", "outline", "stage"]
 
+T = TypeVar("T")
+
 MAX_PASSES = 60
 _STACK = 12_000  # Python frames, for the compiler's own recursion
 _LOCK = threading.RLock()
 
 
 @dataclass
-class Program:
+class Program(Generic[T]):
     module: Module
     function: Function
-    extra: Any
+    extra: T
     hosts: dict[str, Callable[..., Any]]
     reads: list[Read]
     files: list[str]
 
 
-class Outlined(NamedTuple):
+class Outlined(NamedTuple, Generic[T]):
     function: Function
-    extra: Any
+    extra: T
     captures: list[Value]  # the outer values to pass after its own arguments
     returns: bool
 
 
 def stage(
-    body: Callable[[Context], tuple[Sequence[Value], Any]],
+    body: Callable[[Context], tuple[Sequence[Value], T]],
     like: Any,
     *,
     name: str | None = None,
     variables: bool = False,
     keep_named: bool = False,
     bake: bool = False,
-) -> Program:
+) -> Program[T]:
     """Make a function of what `body` stages. It gives the results, and anything else as `extra`.
 
     `body` runs again, with a new context, whenever a run learns something that changes code
@@ -74,7 +76,7 @@ def stage(
         place = place_of(like)
         ctx = attempt(eager=False)
         if ctx.diagnostics:
-            second = attempt(eager=True) if ctx.wanted_constants else ctx
+            second = attempt(eager=True) if ctx.wanted_constants or ctx.heap.lessons.tables else ctx
             if second.diagnostics:
                 unique = {(d.file, d.line, d.column, d.message): d for d in ctx.diagnostics[::-1]}
                 raise CompileError(reversed(unique.values()))
@@ -84,7 +86,9 @@ def stage(
     return Program(ctx.module, ctx.function, ctx.unit.extra, ctx.hosts, reads, list(ctx.files))
 
 
-def outline(ctx: Context, body: units.Body, *, name: str, like: Any = None) -> Outlined:
+def outline(
+    ctx: Context, body: Callable[[], tuple[Sequence[Value], T]], *, name: str, like: Any = None
+) -> Outlined[T]:
     """Stage `body` into a function of its own. It may use outer values, but change only arrays."""
     refusals = len(ctx.diagnostics)
     place = None if like is None else place_of(like)

@@ -78,6 +78,9 @@ def run(ctx: Context, unit: Unit, body: Body) -> None:
     except Refusal as refusal:
         ctx.report(refusal)
         return
+    except RecursionError:
+        ctx.report(Refusal("this code is nested too deeply to compile", "split it into steps"))
+        return
     unit.returns = True
     unit.function.result_types = [value.type for value in results]
     ctx.builder.loc = _last_location(ctx)

@@ -15,3 +15,7 @@ from adsil.frontend.builtins import (  # noqa: F401
     printing,
     reflection,
 )
+from adsil.frontend.registry import provide
+
+for _module in ("logging", "statistics"):
+    provide(_module, f"{__name__}.{_module}_")

@@ -22,11 +22,46 @@ def _default_dict(ctx: Context, factory: Any = None, /, *args: Any, **kwargs: An
     return made
 
 
+@replaces(collections.Counter)
+class Counter:
+    def __init__(self, iterable: Any = ()) -> None:
+        self._counts: dict[Any, Any] = {}
+        self.update(iterable)
+
+    def update(self, iterable: Any) -> None:
+        for key in iterable:
+            self[key] += iterable[key] if hasattr(iterable, "keys") else 1
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._counts.get(key, 0)
+
+    def __setitem__(self, key: Any, count: Any) -> None:
+        self._counts[key] = count
+
+    def __len__(self) -> int:
+        return len(self._counts)
+
+    def __iter__(self) -> Any:
+        return iter(self._counts)
+
+    def __contains__(self, key: Any) -> bool:
+        return key in self._counts
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._counts, name)
+
+    def total(self) -> Any:
+        return sum(self._counts.values())
+
+    def most_common(self, n: int | None = None) -> list[Any]:
+        return sorted(self._counts.items(), key=lambda pair: pair[1], reverse=True)[:n]
+
+
 intrinsic(collections.defaultdict.copy)(mapping_methods.copy)
 
 
 @replaces(collections.deque)
-class deque:  # noqa: N801 - messages show the name
+class deque:
     """The items of `_items` from `_first` on."""
 
     def __init__(self, iterable: Any = (), maxlen: int | None = None) -> None:

@@ -162,7 +162,7 @@ def _enumerate(ctx: Context, iterable: Any, start: Any = 0) -> Any:
 def _counting(iterable: Any, count: int) -> Any:
     for item in iterable:
         yield count, item
-        count += 1  # noqa: SIM113
+        count += 1
 
 
 @intrinsic(map, whole=True)

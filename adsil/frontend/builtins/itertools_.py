@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from adsil.frontend import iteration, registry
 from adsil.frontend.builtins.numbers import MISSING
 from adsil.frontend.iteration import Cursor
-from adsil.frontend.registry import intrinsic
+from adsil.frontend.registry import intrinsic, primitive
 from adsil.frontend.values import Indexed, kind_of
 
 if TYPE_CHECKING:
@@ -69,8 +69,10 @@ def _accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
     for item in iterable:
         if total is MISSING:
             total = item
+        elif func is None:
+            total = total + item
         else:
-            total = total + item if func is None else func(total, item)
+            total = func(total, item)
         yield total
 
 
@@ -165,7 +167,7 @@ def _pool(iterable: Any) -> Any:
 
 @replaces(itertools.product)
 def _product(*iterables: Any, repeat: int = 1) -> Any:
-    return _rows((), tuple(_pool(iterable) for iterable in iterables) * _known(repeat))  # type: ignore[call-arg, arg-type]
+    return _rows((), tuple(_pool(iterable) for iterable in iterables) * _known(repeat))
 
 
 def _rows(row: tuple[Any, ...], pools: tuple[Any, ...]) -> Any:
@@ -176,7 +178,7 @@ def _rows(row: tuple[Any, ...], pools: tuple[Any, ...]) -> Any:
         yield row
 
 
-@intrinsic()
+@primitive
 def _known(ctx: Context, count: Any) -> Any:
     return ctx.constant(count, "how many items go in each tuple")
 
@@ -193,15 +195,15 @@ def _choices(pool: Any, count: int, gap: Any, places: tuple[int, ...]) -> Any:
 
 @replaces(itertools.combinations)
 def _combinations(iterable: Any, r: int) -> Any:
-    return _choices(_pool(iterable), _known(r), 1, ())  # type: ignore[call-arg, arg-type]
+    return _choices(_pool(iterable), _known(r), 1, ())
 
 
 @replaces(itertools.combinations_with_replacement)
 def _combinations_with_replacement(iterable: Any, r: int) -> Any:
-    return _choices(_pool(iterable), _known(r), 0, ())  # type: ignore[call-arg, arg-type]
+    return _choices(_pool(iterable), _known(r), 0, ())
 
 
 @replaces(itertools.permutations)
 def _permutations(iterable: Any, r: Any = None) -> Any:
     pool = _pool(iterable)
-    return _choices(pool, _known(len(pool) if r is None else r), None, ())  # type: ignore[call-arg, arg-type]
+    return _choices(pool, _known(len(pool) if r is None else r), None, ())

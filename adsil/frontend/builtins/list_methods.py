@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from adsil.frontend import iteration, lists, sequences
 from adsil.frontend.operators import is_plain
-from adsil.frontend.registry import intrinsic, replaces
+from adsil.frontend.registry import intrinsic, primitive, replaces
 from adsil.frontend.sequences import edit
 from adsil.frontend.values import BAD, Scalar
 from adsil.ir import ops
@@ -60,7 +60,7 @@ def _pop(items: list[Any], index: int = -1, /) -> Any:
         raise IndexError("pop from empty list")
     item = items[index]
     if index == -1:
-        sequences.truncate(items, len(items) - 1)  # type: ignore[call-arg, arg-type]
+        sequences.truncate(items, len(items) - 1)
     else:
         del items[index]
     return item
@@ -118,14 +118,14 @@ def _permute(items: list[Any], order: list[int]) -> None:
     items[:] = [items[place] for place in order]
 
 
-@intrinsic()
+@primitive
 def _at_run_time(ctx: Context, count: Any) -> Any:
     """The number, kept from the compiler so that no loop over it is unrolled."""
     return Scalar(ctx.builder.op(ops.max_, ctx.ir(count), 0))
 
 
 def _merge_sort(items: list[Any], keys: list[Any], reverse: bool) -> list[Any]:
-    count: int = _at_run_time(len(items))  # type: ignore[call-arg, arg-type]
+    count: int = _at_run_time(len(items))
     order, width = list(range(count)), 1
     while width < count:
         merged = []

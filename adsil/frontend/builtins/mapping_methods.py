@@ -169,10 +169,15 @@ def _pop_item(mapping: Any, /, last: bool = True) -> Any:
     return key, mapping.pop(key)
 
 
-@replaces(*_of_dicts("clear"), set.clear)
+@replaces(*_of_dicts("clear"))
 def _clear(mapping: Any, /) -> None:
     for key in tuple(mapping):
-        _discard(mapping, key)
+        del mapping[key]
+
+
+@replaces(set.clear)
+def _clear_set(items: set[Any], /) -> None:
+    items.difference_update(items)
 
 
 @replaces(*_of_dicts("__eq__"))

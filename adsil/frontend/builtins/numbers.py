@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from adsil.frontend import scalars, sequences
 from adsil.frontend.outside import COMPLEX
-from adsil.frontend.registry import intrinsic, replaces
+from adsil.frontend.registry import intrinsic, primitive, replaces
 from adsil.frontend.values import Refusal, Scalar, is_constant, is_numpy, kind_of
 from adsil.ir import ops
 from adsil.ir.types import F64, I64
@@ -130,7 +130,7 @@ def _round(ctx: Context, number: Any, ndigits: Any = None) -> Any:
     return ctx.on_each_kind(number, one_kind)
 
 
-@intrinsic()
+@primitive
 def _nearest(ctx: Context, number: Any) -> Any:
     return Scalar(ctx.builder.op(ops.round_, ctx.ir(number, F64)))
 
@@ -155,7 +155,7 @@ def _round_decimal(number: float, scale: float) -> float:
     product = number * scale
     if not abs(product) < 2.0**53:
         return number
-    whole: float = _nearest(product)  # type: ignore[call-arg, arg-type]
+    whole: float = _nearest(product)
     if abs(product - whole) == 0.5:
         (a, b), (c, d) = _halves(number), _halves(scale)
         error = ((a * c - product) + a * d + b * c) + b * d
@@ -164,7 +164,7 @@ def _round_decimal(number: float, scale: float) -> float:
     return whole / scale
 
 
-@intrinsic(whole=True)
+@primitive
 def _pick(ctx: Context, condition: Any, a: Any, b: Any) -> Any:
     """`a if condition else b`, with no branch if they are numbers."""
     if kind_of(a) and kind_of(b) and kind_of(condition):
@@ -180,8 +180,8 @@ def _extreme(beats: Any, name: str, args: Any, key: Any, default: Any) -> Any:
             best, rank = item, score
         else:
             wins = beats(score, rank)
-            rank = _pick(wins, score, rank)  # type: ignore[call-arg]
-            best = rank if key is None else _pick(wins, item, best)  # type: ignore[call-arg]
+            rank = _pick(wins, score, rank)
+            best = rank if key is None else _pick(wins, item, best)
     if best is not MISSING:
         return best
     if default is MISSING:

@@ -6,11 +6,17 @@ import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from adsil.frontend.registry import dispatches, intrinsic, replaces
 from adsil.frontend.scalars import COMPARISONS, NATIVE
 
 if TYPE_CHECKING:
     from adsil.frontend.context import Context
+
+
+def _methods(name: str) -> list[Any]:
+    return [getattr(cls, name) for cls in (tuple, list, dict, np.ndarray)]
 
 
 def _register(name: str) -> None:
@@ -28,8 +34,8 @@ intrinsic(operator.not_)(lambda ctx, a, /: ctx.negate(a))
 intrinsic(operator.is_)(lambda ctx, a, b, /: ctx.identical(a, b))
 intrinsic(operator.is_not)(lambda ctx, a, b, /: ctx.negate(ctx.identical(a, b)))
 intrinsic(operator.concat)(lambda ctx, a, b, /: ctx.binary("add", a, b))
-intrinsic(operator.contains)(lambda ctx, a, b, /: ctx.contains(a, b))
-intrinsic(operator.getitem)(lambda ctx, a, b, /: ctx.getitem(a, b))
+intrinsic(operator.contains, *_methods("__contains__"))(lambda ctx, a, b, /: ctx.contains(a, b))
+intrinsic(operator.getitem, *_methods("__getitem__"))(lambda ctx, a, b, /: ctx.getitem(a, b))
 intrinsic(operator.setitem)(lambda ctx, a, b, c, /: ctx.setitem(a, b, c))
 intrinsic(operator.delitem)(lambda ctx, a, b, /: ctx.delitem(a, b))
 

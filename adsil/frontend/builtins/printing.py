@@ -78,7 +78,7 @@ class Warn:
         return ()
 
 
-def _show(ctx: Context, message: Any, host: Callable[[str], Any]) -> None:
+def show(ctx: Context, message: Any, host: Callable[[str], Any]) -> None:
     def one(message: Any) -> None:
         if message is not BAD:
             shown = text.as_text(message)
@@ -100,10 +100,10 @@ def _print(
     if stream == "stderr" and file is not sys.stderr:
         raise Refusal("cannot print to a file", "use adsil.id_print with output_stream")
     line = _joined(ctx, sep, [text.formatted(ctx, value, "s") for value in values])
-    _show(ctx, text.concatenate(ctx, [line, end]), lambda pattern: Print(pattern, stream))
+    show(ctx, text.concatenate(ctx, [line, end]), lambda pattern: Print(pattern, stream))
 
 
 @intrinsic(warnings.warn)
 def _warn(ctx: Context, message: Any, category: Any = UserWarning, stacklevel: Any = 1) -> None:
     file, line = ctx.builder.loc[:2]
-    _show(ctx, text.formatted(ctx, message), lambda pattern: Warn(pattern, category, file, line))
+    show(ctx, text.formatted(ctx, message), lambda pattern: Warn(pattern, category, file, line))

@@ -34,7 +34,7 @@ def _by_type(ctx: Context, value: Any, action: Callable[[type], Any]) -> Any:
 
 @intrinsic(type)
 def _type(ctx: Context, value: Any, /) -> Any:
-    plain = {DictTable: dict, SetTable: set}
+    plain: dict[type, type] = {DictTable: dict, SetTable: set}
     return _by_type(ctx, value, lambda cls: plain.get(cls, cls))
 
 
@@ -209,7 +209,7 @@ def _copied(ctx: Context, value: Any, part: Callable[[Any], Any], hook: str, *ar
     if isinstance(value, tuple):
         return ctx.make(cls, [part(item) for item in value])
     if cls is np.ndarray or issubclass(cls, set):
-        return ctx.call(cls.copy, [value])  # type: ignore[attr-defined]
+        return ctx.call(cls.copy, [value])
     if cls is list or cls is tuple:
         return ctx.call(cls, [ctx.call(map, [_Part(part), value])])
     fields = None if callable(value) and not ctx.method(value, "__call__") else ctx.fields(value)

@@ -112,7 +112,9 @@ def inheritance(x, n):
     before = shapes[1].rim
     shapes[1].hole = 0
     total = sum(shape.mass() for shape in shapes) + before + shapes[1].rim
-    return total + shapes[n % 3].area() + isinstance(shapes[n % 3], Ring) + (type(shapes[0]) is Ring)
+    return (
+        total + shapes[n % 3].area() + isinstance(shapes[n % 3], Ring) + (type(shapes[0]) is Ring)
+    )
 
 
 def class_chosen_at_run_time(x, n):
@@ -308,4 +310,6 @@ def container_methods(x, n):
 
 
 def objects_from_outside(x, n):
-    return OUTSIDE(x) + CONFIG.rate * CONFIG.shape.mass() * x + CONFIG.origin.energy + OUTSIDE[n % 3]
+    return (
+        OUTSIDE(x) + CONFIG.rate * CONFIG.shape.mass() * x + CONFIG.origin.energy + OUTSIDE[n % 3]
+    )

@@ -1,3 +1,4 @@
+# ruff: noqa: B905, C408, RUF005
 import bisect
 import copy
 import heapq

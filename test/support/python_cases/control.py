@@ -1,3 +1,4 @@
+# ruff: noqa: UP031
 import contextlib
 import math
 
@@ -77,7 +78,9 @@ def ranges(x, n):
         total += i * x * x
     for i in reversed(range(1, n)):
         total = total * 0.5 + i
-    return total + len(range(n, 1)) + range(3, 20, 2)[n] + sum(range(10)[n:7:2]) + (n in range(2, 4))
+    return (
+        total + len(range(n, 1)) + range(3, 20, 2)[n] + sum(range(10)[n:7:2]) + (n in range(2, 4))
+    )
 
 
 def zero_step(x, n):

@@ -1,3 +1,4 @@
+# ruff: noqa: B023
 import functools
 import math
 from functools import lru_cache, partial, reduce
@@ -180,7 +181,10 @@ def recursion_with_a_counter(x, n):
 def _merge_sorted(values):
     if len(values) <= 1:
         return values
-    left, right = _merge_sorted(values[: len(values) // 2]), _merge_sorted(values[len(values) // 2 :])
+    left, right = (
+        _merge_sorted(values[: len(values) // 2]),
+        _merge_sorted(values[len(values) // 2 :]),
+    )
     merged = []
     while left and right:
         merged.append((left if left[0] < right[0] else right).pop(0))

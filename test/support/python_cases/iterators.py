@@ -1,3 +1,4 @@
+# ruff: noqa: B007, B905, C416, C419
 import itertools as it
 import math
 import operator

@@ -1,3 +1,4 @@
+# ruff: noqa: SIM300
 import math
 import operator
 

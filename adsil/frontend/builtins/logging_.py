@@ -1,0 +1,41 @@
+"""The `logging` module. A message goes to Python each time, where the logger's level decides."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from adsil.frontend import text
+from adsil.frontend.builtins.printing import show
+from adsil.frontend.registry import intrinsic
+
+if TYPE_CHECKING:
+    from adsil.frontend.context import Context
+
+
+@dataclass(frozen=True)
+class Log:
+    pattern: str
+    logger: str
+    level: int
+
+    def __call__(self, *values: Any) -> tuple[()]:
+        logger = logging.getLogger(self.logger)
+        if logger.isEnabledFor(self.level):
+            logger.log(self.level, "%s", self.pattern.format(*values))
+        return ()
+
+
+def _register(name: str, level: int) -> None:
+    @intrinsic(getattr(logging.Logger, name))
+    def log(ctx: Context, logger: Any, message: Any, /, *args: Any) -> None:
+        line = ctx.binary("mod", message, args) if args else text.formatted(ctx, message)
+        logger_name = ctx.read("attribute", logger, "name")
+        show(ctx, line, lambda pattern: Log(pattern, logger_name, level))
+
+    intrinsic(getattr(logging, name))(lambda ctx, *args: log(ctx, logging.getLogger(), *args))
+
+
+for _name in ("debug", "info", "warning", "error", "critical"):
+    _register(_name, getattr(logging, _name.upper()))
