@@ -86,9 +86,7 @@ def report(label, f, args, patterns):
 
 
 def main():
-    print(
-        "| Model | Names | Compiling all, s | Collected | jit, µs | collect, µs | dict, µs | Added |"
-    )
+    print("| Model | Names | Compile, s | Collected | jit, µs | collect, µs | dict, µs | Added |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         os.environ["ADSIL_CACHE_DIR"] = folder

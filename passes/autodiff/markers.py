@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 from adsil.ir import ops
@@ -14,6 +15,8 @@ from adsil.passes.base import Level
 
 def mark(functions: Iterable[Function], kind: Kind, level: Level) -> None:
     for function in functions:
+        for block in function.blocks:
+            block.instructions = [i for i in block.instructions if not _names_result(i)]
         has_variables = any("variable" in i.attrs for i in function.instructions())
         if kind is DERIVATIVE and (has_variables or level is not Level.O2):
             mark_stops(function)
@@ -21,6 +24,12 @@ def mark(functions: Iterable[Function], kind: Kind, level: Level) -> None:
             name_buffers(function, kind)
         if has_variables and kind is DERIVATIVE and level is Level.O2:
             note_unused(function)
+
+
+def _names_result(instruction: Instruction) -> bool:
+    """`return` is a variable only to `collect`: it has no value yet at any stop."""
+    is_binding = instruction.op is ops.debug_value
+    return is_binding and bool(re.match(r"return($|[.\[])", instruction.attrs["variable"].name))
 
 
 def unmark(functions: Iterable[Function], kind: Kind) -> None:

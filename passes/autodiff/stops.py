@@ -84,7 +84,8 @@ def _places(flow: ControlFlow) -> dict[Block, list[Location]]:
     """Where each instruction counts as being. Bookkeeping goes with the code that follows."""
     bookkeeping = _bookkeeping(flow)
     places: dict[Block, list[Location]] = {}
-    for block in sorted(flow.order[::-1], key=lambda block: block.terminator in bookkeeping):
+    latest_first = flow.order[::-1]
+    for block in sorted(latest_first, key=lambda block: block.terminator in bookkeeping):
         last = block.terminator
         after = places.get(last.edges[0].block) if last in bookkeeping else None
         backwards = [after[0] if after else last.loc]

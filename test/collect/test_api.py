@@ -1,8 +1,10 @@
 """`adsil.collect`: its names, histories and derivatives, against closed forms."""
 
 import functools
+import importlib
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -248,3 +250,22 @@ def test_collect_under_vmap():
 def test_a_methods_object_counts_as_an_argument():
     _, values = adsil.collect(RIG.load, "*.force.pull")(2.0)
     assert values == {"springs.front.force.pull": 6.0, "spares.0.force.pull": 20.0}
+
+
+def test_each_tyre_of_the_vehicle_has_its_own_history_and_derivative(monkeypatch):
+    """Scaling a tyre's `mu` scales each of its peaks, so the derivatives must sum to that slope."""
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
+    vehicle = importlib.import_module("vehicle")
+    collector = adsil.collect(vehicle.f, "tyres.*.peak", history=True, derivatives=True)
+    _, values, slopes = collector(*vehicle.args(), 0.01, 40)
+
+    def score(side, factor):
+        car, speed = vehicle.args()
+        car.tyres[side] = replace(car.tyres[side], mu=car.tyres[side].mu * factor)
+        return vehicle.f(car, speed, 0.01, 40)
+
+    for side in ("front", "rear"):
+        name = f"tyres.{side}.lateral_force.peak"
+        assert values[name].shape == (80,)
+        expected = (score(side, 1 + 1e-5) - score(side, 1 - 1e-5)) / 2e-5
+        assert values[name] @ slopes[name] == pytest.approx(expected, 1e-5)

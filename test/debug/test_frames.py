@@ -55,6 +55,21 @@ def test_each_iteration_shows_the_array_as_it_was_then(tmp_path):
     ]
 
 
+def test_an_alias_made_on_one_path_is_never_stale(tmp_path):
+    model = tmp_path / "model.py"
+    model.write_text(
+        "def f(state):\n"
+        "    if state['x'] > 0:\n"
+        "        same = state\n"
+        "    state['x'] = state['x'] * 2.0\n"
+        "    return state['x']\n"
+    )
+    outcome = run_command("adsil", "frames", model, '{"x": 1.5}', "--line", 4, "--json")
+    ((_, variables),) = (frame.values() for frame in json.loads(outcome.out))
+    assert (variables["state.x"], variables["d_state_x"]) == (3, 1)
+    assert variables.get("same.x", 3) == 3
+
+
 def test_a_line_that_does_not_run():
     outcome = run_command("adsil", "frames", BRANCH, 0.5, 3, "--line", 4)
     assert (outcome.status, outcome.out) == (0, "")

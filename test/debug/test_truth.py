@@ -5,14 +5,17 @@ bench/truth.py is the long run of the same.
 
 import pytest
 from support.programs import require_program
-from support.truth import examine, sil_case
+from support.truth import examine, python_case, sil_case
 
 from adsil.debug.debuggers import DEBUGGERS
 
 
 @pytest.fixture(scope="module")
-def cases():
-    return [sil_case(seed, size=4) for seed in (3, 5, 8, 13, 15, 16)]
+def cases(tmp_path_factory):
+    """The first four, which real debuggers get, are short but have calls, loops and arrays."""
+    folder = tmp_path_factory.mktemp("models")
+    pairs = zip((5, 13, 3, 8, 15), (0, 2, 4, 77, 187), strict=True)
+    return [case for a, b in pairs for case in (sil_case(a, size=4), python_case(b, folder))]
 
 
 def assert_true(tally, level):
@@ -31,7 +34,8 @@ def test_frames(cases, level):
 def test_debugger(cases, level, debugger):
     """At -Og the stops are where `step` lands, and at the other levels breakpoints."""
     require_program(*DEBUGGERS[debugger])
-    assert_true(examine(cases[:2], level, debugger, stepping=level == "g"), level)
+    chosen = {"0": cases[2:4], "g": cases[:2], "2": cases[:4]}[level]
+    assert_true(examine(chosen, level, debugger, stepping=level == "g"), level)
 
 
 def test_a_wrong_derivative_is_noticed():

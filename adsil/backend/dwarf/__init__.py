@@ -17,7 +17,7 @@ from adsil.ir.module import Instruction
 
 if TYPE_CHECKING:
     from adsil.backend.text import Metadata
-    from adsil.backend.writer import Writer
+    from adsil.backend.lowering.writer import Writer
 
 
 class DebugInfo:

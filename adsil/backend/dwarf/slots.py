@@ -10,9 +10,11 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from typing import TYPE_CHECKING
+from itertools import accumulate
+from typing import TYPE_CHECKING, NamedTuple
 
 from adsil.backend.dwarf.encoding import leb128
+from adsil.backend.dwarf.objects import find_objects, slot_words, struct_type
 from adsil.backend.dwarf.scopes import Scopes
 from adsil.backend.dwarf.stops import find_stops, same_line
 from adsil.backend.dwarf.variables import BASIC_TYPES, Local, Locals, binding_of, is_unset
@@ -24,11 +26,17 @@ from adsil.ir.source import Location, Scope, Variable
 from adsil.ir.types import F64, I1, I64, Type
 
 if TYPE_CHECKING:
-    from adsil.backend.writer import Writer
+    from adsil.backend.lowering.writer import Writer
 
 # Where an array that is not dense appears to be. Nothing can be read there, so a debugger that
 # knows no strides refuses to index it.
 _UNREADABLE = 8
+_ARTIFICIAL = ", flags: DIFlagArtificial"
+
+
+class Slot(NamedTuple):
+    base: str  # an `alloca`
+    word: int
 
 
 def _unset_bits(type: Type) -> int:
@@ -38,7 +46,7 @@ def _unset_bits(type: Type) -> int:
 def _guard(type: Type) -> str:
     """Turns a slot's address into null if it is unset. The `not`s leave room for a better test."""
     test = f"DW_OP_dup, DW_OP_deref, DW_OP_constu, {_unset_bits(type)}, DW_OP_ne, DW_OP_mul"
-    return test + ", DW_OP_not" * 4 + ", DW_OP_deref" * type.is_array
+    return test + ", DW_OP_not" * 4
 
 
 def finish_guards(object_code: bytes) -> bytes:
@@ -69,7 +77,10 @@ class Slots:
         self._locals = Locals(writer.function, scopes)
         self._size_names: Counter[str] = Counter()
         writer.suffix = f", !dbg {scopes.nowhere}"
-        self._slots: dict[Local, tuple[str, str]] = {}  # each one's address and type
+        self._slots: dict[Local, tuple[Slot, str]] = {}  # with each one's type
+        self._fields: dict[Local, Slot] = {}
+        for variable, fields in find_objects(self._locals.in_order).items():
+            self._declare_object(variable, fields)
         for local in self._locals.in_order:
             self._declare(local)
         # A block with no instruction would vanish, and its names with it.
@@ -79,20 +90,29 @@ class Slots:
         self._call: tuple[int, str, str] | None = None  # that has just been written
         self._latest: dict[Block, tuple[Location, str]] = {}  # the last stop so far, and its node
 
+    def _declare_object(self, variable: Variable, fields: list[Local]) -> None:
+        *starts, words = accumulate(map(slot_words, fields), initial=0)
+        base = self._writer.alloca(f"[{words} x i64]")
+        self._fields |= {local: Slot(base, at) for local, at in zip(fields, starts, strict=True)}
+        node = self._locals.declare(variable, struct_type(self._add, fields), _ARTIFICIAL)
+        self._place(variable, node, Slot(base, 0), _guard(fields[0].type))
+
     def _declare(self, local: Local) -> None:
-        """An array's slot holds: the address and sizes that C sees; data, sizes and strides."""
         variable, type = local
         owner = self._locals.short_name(local) or local
         if owner not in self._slots:
-            slot = self._writer.alloca(f"[{2 + 3 * type.rank if type.rank else 1} x i64]")
+            slot = self._fields.get(local) or Slot(
+                self._writer.alloca(f"[{slot_words(local)} x i64]"), 0
+            )
             element = self._add(BASIC_TYPES[type.element or type])
             type_node = self._array_type(local, element, slot) if type.rank else element
             self._slots[local] = slot, type_node
             self._clear(local, slot)
         slot, type_node = self._slots[owner]
-        self._place(variable, self._locals.declare(variable, type_node), slot, _guard(type))
+        expression = _guard(type) + ", DW_OP_deref" * type.is_array
+        self._place(variable, self._locals.declare(variable, type_node), slot, expression)
 
-    def _array_type(self, local: Local, element: str, slot: str) -> str:
+    def _array_type(self, local: Local, element: str, slot: Slot) -> str:
         """A variable-length array, in a typedef that names the variable holding its first size."""
         variable, type = local
         stem = "__len_" + re.sub(r"\W", "_", variable.name, flags=re.ASCII)
@@ -103,9 +123,7 @@ class Slots:
         ranges = []
         for axis, name in enumerate(names):
             size = variable._replace(name=name)
-            node = self._locals.declare(
-                size, self._add(BASIC_TYPES[I64]), ", flags: DIFlagArtificial"
-            )
+            node = self._locals.declare(size, self._add(BASIC_TYPES[I64]), _ARTIFICIAL)
             self._place(variable, node, slot, f"DW_OP_plus_uconst, {8 + 8 * axis}")
             ranges.append(self._add(f"!DISubrange(count: {node})"))
         elements = self._add(f"!{{{', '.join(ranges)}}}")
@@ -119,16 +137,20 @@ class Slots:
             f"scope: {self._locals.home(variable)})"
         )
 
-    def _place(self, variable: Variable, node: str, slot: str, expression: str) -> None:
+    def _place(self, variable: Variable, node: str, slot: Slot, expression: str) -> None:
         where = self._scopes.position(variable.frame, self._locals.home(variable))
-        self._writer.raw(f"#dbg_declare(ptr {slot}, {node}, !DIExpression({expression}), {where})")
+        expression = f"DW_OP_plus_uconst, {8 * slot.word}, " * bool(slot.word) + expression
+        self._writer.raw(
+            f"#dbg_declare(ptr {slot.base}, {node}, !DIExpression({expression}), {where})"
+        )
 
-    def _store(self, slot: str, word: int, typed_value: str) -> None:
+    def _store(self, slot: Slot, word: int, typed_value: str) -> None:
+        address, word = slot.base, slot.word + word
         if word:
-            slot = self._writer.let(f"getelementptr i64, ptr {slot}, i64 {word}")
-        self._writer.do(f"store volatile {typed_value}, ptr {slot}")
+            address = self._writer.let(f"getelementptr i64, ptr {address}, i64 {word}")
+        self._writer.do(f"store volatile {typed_value}, ptr {address}")
 
-    def _clear(self, local: Local, slot: str) -> None:
+    def _clear(self, local: Local, slot: Slot) -> None:
         self._store(slot, 0, f"i64 u0x{_unset_bits(local.type):X}")
         for axis in range(local.type.rank):
             self._store(slot, 1 + axis, "i64 0")
@@ -161,7 +183,7 @@ class Slots:
             number = let(f"fadd double {number}, 0.0")
         return f"double {number}"
 
-    def _bind_array(self, slot: str, value: Value) -> None:
+    def _bind_array(self, slot: Slot, value: Value) -> None:
         let, array, rank = self._writer.let, self._writer.array(value), value.type.rank
         address = shown = let(f"ptrtoint ptr {array.data} to i64")
         present = let(f"icmp ne i64 {address}, 0")

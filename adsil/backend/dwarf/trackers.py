@@ -22,7 +22,7 @@ from adsil.ir.source import Variable
 from adsil.ir.types import F64, I1, I64
 
 if TYPE_CHECKING:
-    from adsil.backend.writer import Writer
+    from adsil.backend.lowering.writer import Writer
 
 IDENTITY = "adsil.id"  # the annotation by which `rewrite` knows a variable or a tracker
 _LLVM_TYPES = {F64: "double", I64: "i64", I1: "i1"}

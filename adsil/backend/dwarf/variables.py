@@ -54,8 +54,9 @@ class Locals:
                 variable, value = binding
                 types = held.setdefault(variable, {})
                 types[value.type] = types.get(value.type, False) or not is_unset(value)
-                line = instruction.loc.line
-                self._lines[variable] = min(line, self._lines.get(variable, line))
+                if not is_unset(value):
+                    line = instruction.loc.line
+                    self._lines[variable] = min(line, self._lines.get(variable, line))
         self.of: dict[Variable, list[Local]] = {}
         for variable, types in held.items():
             wanted = [type for type in types if types[type]] or list(types)[:1]

@@ -46,6 +46,12 @@ def _function_block(block: Any) -> Any:
     return block
 
 
+def is_listed(symbol: Any) -> bool:
+    """An array's size and an object only repeat what other variables hold."""
+    is_plain = symbol.is_variable and symbol.type.code != gdb.TYPE_CODE_STRUCT
+    return bool(is_plain) and not symbol.name.startswith(view.SIZE_PREFIX)
+
+
 def spell(value: Any, frame: Any) -> str:
     if value.is_optimized_out:
         return view.UNAVAILABLE
@@ -75,7 +81,7 @@ class Derivative(gdb.Command):  # type: ignore[misc]
             locals_ = [
                 view.Local(symbol.name, not symbol.line, partial(read, symbol))
                 for symbol in _function_block(frame.block())
-                if symbol.is_variable and not symbol.name.startswith(view.SIZE_PREFIX)
+                if is_listed(symbol)
             ]
             gdb.write(view.list_derivatives(frame.name(), locals_, argument) + "\n")
 

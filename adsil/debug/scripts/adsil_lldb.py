@@ -30,6 +30,12 @@ def _path(entry: Any) -> str:
     return str(entry.GetFileSpec().fullpath)
 
 
+def is_listed(value: Any) -> bool:
+    """An array's size and an object only repeat what other variables hold."""
+    is_object = value.GetType().GetTypeClass() == lldb.eTypeClassStruct
+    return not is_object and not value.GetName().startswith(view.SIZE_PREFIX)
+
+
 def spell(value: Any) -> str:
     if value.GetError().Fail():
         return view.UNAVAILABLE
@@ -64,7 +70,7 @@ def derivative(debugger: Any, argument: str, context: Any, result: Any, _: objec
     locals_ = [
         view.Local(value.GetName(), not value.GetDeclaration().GetLine(), partial(spell, value))
         for value in frame.GetFrameBlock().GetVariables(frame, False, True, False, 0)
-        if not value.GetName().startswith(view.SIZE_PREFIX)
+        if is_listed(value)
     ]
     try:
         result.AppendMessage(view.list_derivatives(frame.GetFunctionName(), locals_, argument))

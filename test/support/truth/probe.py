@@ -26,8 +26,7 @@ def record(debugger):
             function, line, variables = debugger.look()
             inside = view.is_pullback(function)
             if inside:
-                shown = {k: v for k, v in variables.items() if not k.startswith(view.SIZE_PREFIX)}
-                seen[-1].append((function, line, shown))
+                seen[-1].append((function, line, variables))
             event = debugger.resume(step=plan["stepping"] and inside)
     assert event == "exit", event
     (folder / "seen").write_text(json.dumps(seen))

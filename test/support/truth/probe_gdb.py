@@ -1,4 +1,4 @@
-"""Drives gdb for the truth test. gdb runs this where it ran adsil's script, which has `spell`."""
+"""Drives gdb for the truth test. gdb runs this where it ran adsil's script, with its functions."""
 
 import os
 import sys
@@ -37,7 +37,7 @@ class Gdb:
         frame, variables = gdb.selected_frame(), {}
         block = frame.block() if "_pullback" in (frame.name() or "") else None
         while block:
-            for symbol in (symbol for symbol in block if symbol.is_variable):
+            for symbol in filter(is_listed, block):  # noqa: F821
                 variables[symbol.name] = spell(symbol.value(frame), frame)  # noqa: F821
             block = None if block.function else block.superblock
         return frame.name(), frame.find_sal().line, variables

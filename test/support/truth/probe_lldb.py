@@ -3,7 +3,7 @@
 import signal
 
 import lldb
-from adsil_lldb import spell
+from adsil_lldb import is_listed, spell
 from probe import record
 
 
@@ -42,7 +42,11 @@ class Lldb:
         frame = self.thread.GetSelectedFrame()
         function = frame.GetFunctionName() or ""
         values = frame.GetVariables(False, True, False, True) if "_pullback" in function else []
-        return function, frame.line_entry.line, {value.name: spell(value) for value in values}
+        return (
+            function,
+            frame.line_entry.line,
+            {value.name: spell(value) for value in values if is_listed(value)},
+        )
 
 
 def __lldb_init_module(debugger, _):

@@ -1,0 +1,113 @@
+"""Sessions in real gdb and lldb, as a user would type them. docs/nan.md has two more."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.programs import require_program
+
+from adsil.debug import debuggers
+
+BRANCH = Path(__file__).parents[2] / "examples" / "branch.sil"
+
+MODEL = """\
+from dataclasses import dataclass
+import numpy as np
+import adsil
+
+@dataclass
+class Car:
+    mass: float
+    gears: np.ndarray
+
+def power(x, n):
+    if n == 0:
+        return 1.0
+    lower = power(x, n - 1)
+    return x * lower
+
+def f(car, table, n):
+    column = table[:, 1]
+    for k in range(n):
+        car.mass = car.mass * 2.0
+
+    énergie = power(car.mass, n)
+    return énergie + np.sum(column * car.gears)
+
+adsil.grad(f)(Car(0.75, np.array([1.0, 2.0])), np.arange(6.0).reshape(2, 3), 2)
+print("finished")
+"""
+
+
+def batch(debugger, commands):
+    start, each = ("-batch", "-ex") if debugger == "gdb" else ("-b", "-o")
+    return [start, *(word for command in commands for word in (each, command))]
+
+
+def transcript(words, **environment):
+    done = subprocess.run(
+        words,
+        env=os.environ | environment,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=120,
+    )
+    return re.sub(" +", " ", done.stdout)
+
+
+def assert_in_order(text, *patterns):
+    position = 0
+    for pattern in patterns:
+        found = re.compile(pattern).search(text, position)
+        assert found, f"{pattern!r} is not in:\n{text[position:]}"
+        position = found.end()
+
+
+def test_gdb_lists_the_long_name_at_o0():
+    require_program("gdb")
+    commands = ["break-pullback 40", "break-pullback 4", "run", "info locals", "derivative yy"]
+    text = transcript(["adsil", "debug", BRANCH, "2.0", "3", "-O0", "--", *batch("gdb", commands)])
+    assert_in_order(
+        text,
+        "line 40 of branch.py has no pullback code; the nearest line that has is 5",
+        r"f_pullback \(\) at .*branch.py:4",
+        re.escape("derivative of 'y' (scope 4:13) = 1\n"),
+        "f_pullback has no variable 'yy'; did you mean y",
+    )
+
+
+@pytest.mark.parametrize("debugger", debuggers.DEBUGGERS)
+def test_any_program_with_adsil_debug(debugger, tmp_path):
+    path = tmp_path / "a <script> 'model'.py"
+    path.write_text(MODEL, encoding="utf-8")
+    commands = [
+        f'break-pullback "{path.name}":13 if n == 1',
+        f'break-pullback "{path.name}":19 if car.mass < 2 && d_car_mass > 0',
+        f'break-pullback "{path.name}":20',
+        *("run", "bt 3", "derivative", "continue", "derivative car", "derivative column"),
+        *("p k", "p car.gears[1]", "p d_car_gears[1]", "p d_table", "next", "next", "continue"),
+    ]
+    words = debuggers.command_line(debugger, batch(debugger, commands), [sys.executable, str(path)])
+    text = transcript([require_program(*debuggers.DEBUGGERS[debugger]), *words], ADSIL_DEBUG="1")
+    assert_in_order(
+        text,
+        "line 20 of .* has no pullback code; the nearest line that has is 19",
+        r"#0\b.* ?power_pullback.*:13",
+        r"#1\b.* ?power_pullback.*:13",
+        r"#2\b.* ?f_pullback.*:21",
+        "x = 3 d_x = 3\n",
+        "lower = 1 d_lower = 9\n",
+        "car.mass = 1.5 d_car_mass = 12\n",
+        re.escape("car.gears = [1, 2] d_car_gears = [1, 4]\n"),
+        re.escape("column = [1, 4] d_column = [1, 2]\n"),
+        *(rf"(= |\) ){number}\n" for number in (0, 2, 4)),
+        r"[{[]{2}-?0, 1, -?0[]}], [{[]-?0, 2, -?0[]}]{2}",
+        r"18\s+for k in",
+        r"17\s+column =",
+        "finished",
+    )
