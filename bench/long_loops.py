@@ -34,7 +34,7 @@ def in_place(k, steps):
 def rebinding(k, steps):
     u = np.linspace(0.1, 1.0, 8)
     for _ in range(steps):
-        u = u + DT * k * u * (1.0 - u)
+        u = u - DT * k * u * u
     return np.sum(u)
 
 
