@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from adsil.frontend import classes, generators, recursion, registry, statements, variables
+from adsil.frontend import recursion, registry
 from adsil.frontend.flow import Target
 from adsil.frontend.functions import (
     Activation,
@@ -19,8 +19,10 @@ from adsil.frontend.functions import (
     defaults_of,
     signature_of,
 )
+from adsil.frontend.objects import classes
 from adsil.frontend.registry import Entry
 from adsil.frontend.sources import Source, is_foreign, is_ours, package_of, source_of
+from adsil.frontend.syntax import generators, statements, variables
 from adsil.frontend.values import BAD, Choice, Refusal, Staged
 from adsil.ir.source import Frame, Scope
 

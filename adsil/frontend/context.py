@@ -6,21 +6,11 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from adsil.frontend import (
-    calls,
-    containers,
-    exceptions,
-    flow,
-    iteration,
-    loops,
-    objects,
-    operators,
-    outside,
-    scalars,
-)
+from adsil.frontend import calls, exceptions, flow, loops, outside, scalars
 from adsil.frontend.functions import Activation
-from adsil.frontend.heap import Heap, Lessons
 from adsil.frontend.names import Names
+from adsil.frontend.objects import attributes, containers, iteration, operators
+from adsil.frontend.objects.heap import Heap, Lessons
 from adsil.frontend.reads import Reads
 from adsil.frontend.sources import Place, Source, place_of
 from adsil.frontend.state import State, Store
@@ -277,11 +267,11 @@ class Context:
     invoke = calls.invoke
     has_source = staticmethod(calls.has_source)
 
-    python_type = objects.python_type
-    getattr = objects.get_attribute
-    setattr = objects.set_attribute
-    member = objects.member
-    method = objects.method
+    python_type = attributes.python_type
+    getattr = attributes.get_attribute
+    setattr = attributes.set_attribute
+    member = attributes.member
+    method = attributes.method
 
     read = outside.read
     outer = outside.adopt

@@ -8,9 +8,9 @@ from functools import cache
 from types import CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from adsil.frontend.scopes import EVERYTHING
 from adsil.frontend.sources import Source
 from adsil.frontend.state import Store
+from adsil.frontend.syntax.scopes import EVERYTHING
 from adsil.frontend.values import UNBOUND, Staged
 from adsil.ir.source import Scope
 

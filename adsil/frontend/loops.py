@@ -10,11 +10,12 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from adsil.frontend import flow, iteration, sequences, shapes
-from adsil.frontend.dicts import ORDER, Dict
+from adsil.frontend import flow, shapes
 from adsil.frontend.exceptions import Guard
 from adsil.frontend.flow import Checkpoint, Target
 from adsil.frontend.functions import Activation
+from adsil.frontend.objects import iteration, sequences
+from adsil.frontend.objects.dicts import ORDER, Dict
 from adsil.frontend.state import Store, Version, writes
 from adsil.frontend.values import BAD, UNBOUND, Choice, Indexed, PathEnded, Refusal, Scalar, Staged
 from adsil.ir import ops

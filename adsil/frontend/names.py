@@ -8,12 +8,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from adsil.frontend import dicts, lists
 from adsil.frontend.functions import Activation
-from adsil.frontend.records import Record
-from adsil.frontend.scopes import parameter_nodes
+from adsil.frontend.objects import dicts, lists
+from adsil.frontend.objects.records import Record
 from adsil.frontend.sources import Place
 from adsil.frontend.state import Store
+from adsil.frontend.syntax.scopes import parameter_nodes
 from adsil.frontend.values import UNBOUND, Choice, Scalar, Staged, is_numpy, kind_of
 from adsil.ir import ops
 from adsil.ir.module import Function, Instruction, Value, unset

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from adsil.frontend import dicts, lists
+from adsil.frontend.objects import dicts, lists
 from adsil.frontend.reads import ABSENT, FETCH, Read
 from adsil.frontend.sources import is_foreign, is_ours
 from adsil.frontend.units import in_prologue

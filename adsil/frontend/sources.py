@@ -14,7 +14,7 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from adsil.frontend.scopes import Scope
+from adsil.frontend.syntax.scopes import Scope
 from adsil.frontend.values import Refusal
 
 _LIBRARIES = sys.stdlib_module_names | {

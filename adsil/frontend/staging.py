@@ -12,7 +12,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from adsil.frontend import units
 from adsil.frontend.context import Context
-from adsil.frontend.heap import Lessons
+from adsil.frontend.objects.heap import Lessons
 from adsil.frontend.reads import Read
 from adsil.frontend.sources import place_of
 from adsil.frontend.units import Ended

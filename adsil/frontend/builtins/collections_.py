@@ -7,8 +7,8 @@ import collections
 import heapq
 from typing import TYPE_CHECKING, Any
 
-from adsil.frontend import dicts
 from adsil.frontend.builtins import mapping_methods
+from adsil.frontend.objects import dicts
 from adsil.frontend.registry import intrinsic, replaces
 
 if TYPE_CHECKING:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from adsil.frontend import iteration, lists, sequences
 from adsil.frontend.builtins.numbers import MISSING
 from adsil.frontend.flow import Target
-from adsil.frontend.iteration import Cursor, Iterator, mapped
+from adsil.frontend.objects import iteration, lists, sequences
+from adsil.frontend.objects.iteration import Cursor, Iterator, mapped
 from adsil.frontend.registry import intrinsic, replaces
 from adsil.frontend.values import BAD, Indexed, Refusal
 from adsil.ir import ops

@@ -6,9 +6,10 @@ import itertools
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from adsil.frontend import iteration, registry
+from adsil.frontend import registry
 from adsil.frontend.builtins.numbers import MISSING
-from adsil.frontend.iteration import Cursor
+from adsil.frontend.objects import iteration
+from adsil.frontend.objects.iteration import Cursor
 from adsil.frontend.registry import intrinsic, primitive
 from adsil.frontend.values import Indexed, kind_of
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from adsil.frontend import iteration, lists, sequences
-from adsil.frontend.operators import is_plain
+from adsil.frontend.objects import iteration, lists, sequences
+from adsil.frontend.objects.operators import is_plain
+from adsil.frontend.objects.sequences import edit
 from adsil.frontend.registry import intrinsic, primitive, replaces
-from adsil.frontend.sequences import edit
 from adsil.frontend.values import BAD, Scalar
 from adsil.ir import ops
 

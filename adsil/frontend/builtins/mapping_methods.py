@@ -7,9 +7,9 @@ from collections.abc import Hashable, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from adsil.frontend import dicts, iteration
 from adsil.frontend.builtins.numbers import MISSING
-from adsil.frontend.containers import is_mapping
+from adsil.frontend.objects import dicts, iteration
+from adsil.frontend.objects.containers import is_mapping
 from adsil.frontend.registry import intrinsic, replaces
 from adsil.frontend.values import UNBOUND, Indexed, Staged
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import operator
 from typing import TYPE_CHECKING, Any
 
-from adsil.frontend import scalars, sequences
+from adsil.frontend import scalars
+from adsil.frontend.objects import sequences
 from adsil.frontend.outside import COMPLEX
 from adsil.frontend.registry import intrinsic, primitive, replaces
 from adsil.frontend.values import Refusal, Scalar, is_constant, is_numpy, kind_of

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from adsil.frontend import iteration, text
+from adsil.frontend import text
+from adsil.frontend.objects import iteration
 from adsil.frontend.registry import intrinsic
 from adsil.frontend.values import BAD, Refusal, Scalar
 from adsil.ir import ops

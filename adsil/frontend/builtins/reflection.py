@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from adsil.frontend import dicts, objects
 from adsil.frontend.builtins.numbers import MISSING
 from adsil.frontend.exceptions import Guard
 from adsil.frontend.flow import Target
-from adsil.frontend.records import HeapObject, Record
+from adsil.frontend.objects import attributes, dicts
+from adsil.frontend.objects.records import HeapObject, Record
+from adsil.frontend.objects.tables import DictTable, SetTable
 from adsil.frontend.registry import intrinsic, replaces
-from adsil.frontend.tables import DictTable, SetTable
 from adsil.frontend.values import UNBOUND, Choice, Refusal, Scalar, Staged
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ def _delattr(ctx: Context, instance: Any, name: Any, /) -> None:
 
 @intrinsic(object.__setattr__, object.__delattr__, whole=True)
 def _set_plainly(ctx: Context, instance: Any, name: Any, value: Any = UNBOUND, /) -> None:
-    objects.set_plainly(ctx, instance, ctx.constant(name, "an attribute's name"), value)
+    attributes.set_plainly(ctx, instance, ctx.constant(name, "an attribute's name"), value)
 
 
 @intrinsic(object.__init__)
@@ -119,7 +119,7 @@ def _initialise_exception(ctx: Context, instance: Any, /, *args: Any) -> None:
 
 @intrinsic(super)
 def _super(ctx: Context, after: Any, instance: Any, /) -> Any:
-    return objects.Super(after, instance)
+    return attributes.Super(after, instance)
 
 
 @intrinsic(vars)

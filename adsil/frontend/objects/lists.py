@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from adsil.frontend import picking, shapes
-from adsil.frontend.heap import Layout
-from adsil.frontend.picking import FEW, MAX_UNLIKE, SHORT
+from adsil.frontend import shapes
+from adsil.frontend.objects import picking
+from adsil.frontend.objects.heap import Layout
+from adsil.frontend.objects.picking import FEW, MAX_UNLIKE, SHORT
 from adsil.frontend.state import Store
 from adsil.frontend.values import UNBOUND, Indexed, Refusal, Scalar, Staged
 from adsil.ir import ops

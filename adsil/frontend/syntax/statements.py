@@ -7,10 +7,12 @@ import importlib.util
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from adsil.frontend import expressions, generators, handlers, iteration, loops, patterns, variables
+from adsil.frontend import loops
 from adsil.frontend.exceptions import jump
 from adsil.frontend.flow import Target
-from adsil.frontend.scopes import EVERYTHING
+from adsil.frontend.objects import iteration
+from adsil.frontend.syntax import expressions, generators, handlers, patterns, variables
+from adsil.frontend.syntax.scopes import EVERYTHING
 from adsil.frontend.values import BAD, UNBOUND, Refusal
 from adsil.ir import ops
 

@@ -6,8 +6,10 @@ import ast
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from adsil.frontend import expressions, flow, iteration, statements, variables
+from adsil.frontend import flow
 from adsil.frontend.flow import Target
+from adsil.frontend.objects import iteration
+from adsil.frontend.syntax import expressions, statements, variables
 from adsil.frontend.values import BAD, Choice, PathEnded
 
 if TYPE_CHECKING:

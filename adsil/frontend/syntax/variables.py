@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from adsil.frontend.functions import Activation
-from adsil.frontend.records import HeapObject
+from adsil.frontend.objects.records import HeapObject
 from adsil.frontend.sources import Source
 from adsil.frontend.values import UNBOUND, Refusal
 

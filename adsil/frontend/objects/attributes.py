@@ -20,10 +20,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from adsil.frontend import generated, registry
+from adsil.frontend import registry
 from adsil.frontend.functions import Bound, Closure
-from adsil.frontend.heap import changes_outer
-from adsil.frontend.records import HeapObject, Record
+from adsil.frontend.objects import generated
+from adsil.frontend.objects.heap import changes_outer
+from adsil.frontend.objects.records import HeapObject, Record
 from adsil.frontend.sources import is_foreign, package_of
 from adsil.frontend.values import BAD, UNBOUND, Choice, Refusal, Staged, is_numpy, kind_of
 

@@ -10,11 +10,12 @@ import enum
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from adsil.frontend import flow, lists, picking, sequences
-from adsil.frontend.containers import is_mapping
+from adsil.frontend import flow
 from adsil.frontend.exceptions import Guard, jump
 from adsil.frontend.flow import Target
-from adsil.frontend.lists import HeapList, List
+from adsil.frontend.objects import lists, picking, sequences
+from adsil.frontend.objects.containers import is_mapping
+from adsil.frontend.objects.lists import HeapList, List
 from adsil.frontend.registry import intrinsic
 from adsil.frontend.sources import is_foreign
 from adsil.frontend.state import Store

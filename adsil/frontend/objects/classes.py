@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Generic, Protocol
 
-from adsil.frontend import calls, generated
+from adsil.frontend import calls
 from adsil.frontend.exceptions import Raised
-from adsil.frontend.records import new_object
+from adsil.frontend.objects import generated
+from adsil.frontend.objects.records import new_object
 from adsil.frontend.sources import is_foreign
 from adsil.frontend.values import BAD, Refusal
 

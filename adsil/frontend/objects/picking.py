@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from adsil.frontend import flow, scalars, shapes
-from adsil.frontend.heap import Layout
+from adsil.frontend.objects.heap import Layout
 from adsil.frontend.state import Store
 from adsil.frontend.units import in_prologue
 from adsil.frontend.values import NUMPY_TYPES, Scalar, Staged, kind_of

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from adsil.frontend.heap import Layout
+from adsil.frontend.objects.heap import Layout
 from adsil.frontend.state import Store
 from adsil.frontend.values import UNBOUND, Refusal, Scalar, Staged
 from adsil.ir import ops

@@ -6,9 +6,9 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from adsil.frontend import expressions, statements, variables
 from adsil.frontend.exceptions import Guard, raise_
 from adsil.frontend.flow import Target
+from adsil.frontend.syntax import expressions, statements, variables
 from adsil.frontend.values import BAD, UNBOUND, PathEnded
 
 if TYPE_CHECKING:

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from adsil.frontend import dicts, lists, sequences
-from adsil.frontend.dicts import Dict
-from adsil.frontend.lists import AnyList, Columns, List
-from adsil.frontend.records import HeapObject, Record, new_object
+from adsil.frontend.objects import dicts, lists, sequences
+from adsil.frontend.objects.dicts import Dict
+from adsil.frontend.objects.lists import AnyList, Columns, List
+from adsil.frontend.objects.records import HeapObject, Record, new_object
+from adsil.frontend.objects.tables import DictTable, SetTable, Table
 from adsil.frontend.sources import is_foreign
-from adsil.frontend.tables import DictTable, SetTable, Table
 from adsil.frontend.text import Text, formatted, unknown_text
 from adsil.frontend.values import (
     BAD,

@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from adsil.frontend import picking, scalars
-from adsil.frontend.lists import AnyList, HeapList, List, static_items
+from adsil.frontend import scalars
+from adsil.frontend.objects import picking
+from adsil.frontend.objects.lists import AnyList, HeapList, List, static_items
 from adsil.frontend.registry import primitive
 from adsil.frontend.values import (
     BAD,

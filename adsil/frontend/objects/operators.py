@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from adsil.frontend import scalars, sequences, text
-from adsil.frontend.lists import HeapList
-from adsil.frontend.records import HeapObject
+from adsil.frontend import scalars, text
+from adsil.frontend.objects import sequences
+from adsil.frontend.objects.lists import HeapList
+from adsil.frontend.objects.records import HeapObject
 from adsil.frontend.scalars import COMPARISONS, NATIVE, SYMBOLS
 from adsil.frontend.sources import is_foreign
 from adsil.frontend.state import Store

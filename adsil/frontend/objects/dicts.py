@@ -6,8 +6,8 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from adsil.frontend import flow
+from adsil.frontend.objects.tables import Table
 from adsil.frontend.state import Store
-from adsil.frontend.tables import Table
 from adsil.frontend.text import Text, unknown_text
 from adsil.frontend.values import BAD, UNBOUND, Choice, Refusal, Scalar, Staged
 

@@ -11,12 +11,14 @@ from functools import cache
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any
 
-from adsil.frontend import calls, iteration, statements
+from adsil.frontend import calls
 from adsil.frontend.exceptions import jump
 from adsil.frontend.flow import Target
 from adsil.frontend.functions import Activation
-from adsil.frontend.iteration import BUSY, DONE, POSITION, Iterator
-from adsil.frontend.scopes import EVERYTHING, ITEMS, Scope, at
+from adsil.frontend.objects import iteration
+from adsil.frontend.objects.iteration import BUSY, DONE, POSITION, Iterator
+from adsil.frontend.syntax import statements
+from adsil.frontend.syntax.scopes import EVERYTHING, ITEMS, Scope, at
 from adsil.frontend.values import Choice, PathEnded, Refusal
 
 if TYPE_CHECKING:

@@ -6,11 +6,13 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from adsil.frontend import dicts, flow, generators, iteration, text, variables
+from adsil.frontend import flow, text
 from adsil.frontend.flow import Target
 from adsil.frontend.functions import Closure, signature_of
-from adsil.frontend.objects import Super
+from adsil.frontend.objects import dicts, iteration
+from adsil.frontend.objects.attributes import Super
 from adsil.frontend.outside import COMPLEX
+from adsil.frontend.syntax import generators, variables
 from adsil.frontend.values import BAD, Choice, Marker, PathEnded, Refusal, Unusable
 
 if TYPE_CHECKING:

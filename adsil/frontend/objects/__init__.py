@@ -1,0 +1,1 @@
+"""Python's data model: containers, instances, attributes, operators and iteration."""
