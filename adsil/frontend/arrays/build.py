@@ -196,16 +196,17 @@ def require_writable(ctx: Context, array: Array, what: str = "assignment destina
         ctx.check(array.writable, ValueError, f"{what} is read-only")
 
 
-def assign(ctx: Context, target: Array, source: Operand) -> None:
+def assign(ctx: Context, target: Array, source: Operand, op: ops.Op = ops.set_) -> None:
     """Write a source that is known to fit, as if all of it were read first."""
     # The copy gets memory of its own just when it may overlap the target.
     values = copied(ctx, source, target.element, target.shape)
     dense = target.dense
 
     def body(e: Emitter, arrays: Sequence[Value], shape: Sequence[Value]) -> None:
-        e.each(
-            shape, lambda i: e.write(arrays[0], i, e.read(arrays[1], i)), arrays if dense else None
-        )
+        def write(index: Index) -> None:
+            e.write(arrays[0], index, e.read(arrays[1], index), op)
+
+        e.each(shape, write, arrays if dense else None)
 
     sweep(ctx, target.shape, [(target.value, Access.WRITTEN), (values.value, Access.ALIGNED)], body)
 

@@ -21,7 +21,7 @@ from adsil.frontend.values import Refusal
 from adsil.ir import ops
 from adsil.ir.builder import ZERO
 from adsil.ir.module import Instruction, Value, const
-from adsil.ir.types import I1, I64
+from adsil.ir.types import F64, I1, I64
 
 if TYPE_CHECKING:
     from adsil.frontend.context import Context
@@ -122,6 +122,8 @@ def scatter(
     def body(e: Emitter, inputs: Sequence[Value], shape: Sequence[Value]) -> None:
         def write(index: Index) -> None:
             place, value = picks.place(e, inputs[2:], index), e.read(inputs[1], index)
+            if ufunc is np.add and type is F64:
+                return e.write(inputs[0], place, e.cast(value, type), ops.accumulate)
             if ufunc and rule:
                 value = rule.apply(e, [e.load(inputs[0], place), value][: ufunc.nin])
             e.write(inputs[0], place, e.cast(value, type))
