@@ -80,6 +80,32 @@ def test_levels_are_not_confused():
     assert_tree(outer(Pair(3.0, X)), Pair(6.0, 0 * X))
 
 
+def test_sizes_are_still_known_after_a_transform():
+    f = adsil.jit(lambda x: np.squeeze(adsil.jvp(np.sin, (x,), (x,))[1]))
+    for x in (X[None], np.stack([X, V])):
+        assert_tree(f(x), np.squeeze(x * np.cos(x)))
+
+
+def test_a_recursion_through_grad():
+    def tower(x, n):
+        return x if n == 0 else x * adsil.grad(lambda y: y * tower(y, n - 1))(x)
+
+    assert adsil.value_and_grad(lambda x: tower(x, 2))(2.0) == (48.0, 72.0)
+
+
+def test_changing_an_argument_that_the_closure_reads_is_refused():
+    def outer(pair, reads_original):
+        def inner(given):
+            given.a += 1
+            return given.a * (pair.a if reads_original else 3.0)
+
+        return adsil.grad(inner)(pair).a, pair.a
+
+    assert adsil.jit(outer)(Pair(1.0, X), "") == (3.0, 2.0)
+    with pytest.raises(adsil.CompileError, match="changes a Pair, which it also reads"):
+        adsil.jit(outer)(Pair(1.0, X), "yes")
+
+
 def test_differentiating_through_an_inner_optimisation():
     def minimum(target):
         x = 0.0

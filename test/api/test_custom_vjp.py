@@ -75,6 +75,19 @@ def test_one_that_is_made_in_compiled_code():
     assert adsil.value_and_grad(f)(2.8) == (9.0, 6.0)
 
 
+def test_a_rule_may_call_its_function_on_other_arguments():
+    def bwd(kept, g):
+        a, x = kept
+        return -np.outer(solve(a.T, g), x), solve(a.T, g)
+
+    solve = with_rule(np.linalg.solve, lambda a, b: (x := solve(a, b), (a, x)), bwd)
+
+    def f(v):
+        return np.sum(solve(np.eye(3) + np.outer(v, v**2), v) ** 2)
+
+    assert_tree(adsil.grad(f)(X), differences(f, X), 1e-8)
+
+
 def test_scipy_runs_in_python():
     def f(x):
         total = 0.0

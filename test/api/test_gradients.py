@@ -2,7 +2,7 @@
 
 import math
 import pickle
-from collections import OrderedDict, defaultdict
+from collections import Counter, OrderedDict, defaultdict
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -145,6 +145,12 @@ def test_long_lists_are_data():
     assert spy.call_count == 1
 
 
+def test_a_long_list_of_lists():
+    rows = [[float(n)] * (n % 3) for n in range(20)]
+    gradient = adsil.grad(lambda rows: sum(sum(row) * len(row) for row in rows))(rows)
+    assert gradient == [[len(row)] * len(row) for row in rows]
+
+
 def test_a_long_list_of_arrays_of_unequal_length():
     rows = [np.arange(1.0, 2 + n % 4) for n in range(40)]
     gradient = adsil.grad(lambda rows, x: sum(x[0] * np.sum(r**2) for r in rows), (0, 1))
@@ -231,6 +237,8 @@ def test_a_transform_keeps_its_functions_name_and_pickles():
         (adsil.grad(cube, (0, -1)), [1.0], "names an argument twice"),
         (adsil.grad(cube), [np.ones(2, complex)], "x is an array of complex128"),
         (adsil.grad(cube), [np.ma.ones(2)], "x is a MaskedArray"),
+        (adsil.jit(cube), [1j], "x is complex"),
+        (adsil.grad(lambda d: d["a"]), [Counter(a=1.0)], "by d, which is a Counter"),
         (adsil.jit(cube), [2**70], "x does not fit in 64 bits"),
     ],
 )

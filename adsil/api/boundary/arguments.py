@@ -14,7 +14,6 @@ from adsil.api.boundary.long_lists import ColumnReader
 from adsil.api.boundary.script import Script, listed
 from adsil.api.staging.packing import too_deep
 from adsil.frontend.context import Context
-from adsil.frontend.values import Refusal
 from adsil.ir.module import Value
 from adsil.runtime import trees
 from adsil.runtime.columns import LONG, Columns, Unlike
@@ -154,10 +153,3 @@ class Arguments:
                 self._script.miss_if(" is ".join(names))
             elif len(names) > 2 and trees.is_mutable(cls):
                 self._script.miss_if(f"len(set(map(id, {listed(names)}))) != {len(names)}")
-
-
-def refuse_aliased_global(path: str) -> Refusal:
-    return Refusal(
-        f"this changes {path}, which it also reads as a global or through a closure",
-        "pass the object as an argument wherever it is used",
-    )

@@ -9,7 +9,6 @@ from functools import partial
 from textwrap import indent
 from typing import Any, NamedTuple
 
-from adsil.api.boundary.arguments import refuse_aliased_global
 from adsil.api.boundary.call import StagedCall
 from adsil.api.boundary.inputs import Input
 from adsil.api.boundary.outputs import Hosts, Outputs, native_call
@@ -181,7 +180,7 @@ class _Attempt:
         changed = [c for c in containers if call.ctx.changed(c.staged)]
         for container in changed:
             if id(container.original) in holders:
-                raise refuse_aliased_global(container.path)
+                raise effects.changes_what_it_reads(container.path)
         given = {id(container.original) for container in containers}
         outer = [holder for key, holder in holders.items() if changed and key not in given]
         call.arguments.guard_apart({script.name_of(holder): holder for holder in outer})

@@ -51,7 +51,9 @@ class Inputs:
 
     def opaque(self, value: Any, name: str, path: str) -> Opaque | None:
         """What stands for a number or an array that cannot be passed."""
-        if not isinstance(value, np.ndarray):
+        if isinstance(value, complex | np.complexfloating):
+            refusal = Refusal(f"{path} is complex", "pass its real and imaginary parts as floats")
+        elif not isinstance(value, np.ndarray):
             if kind_of(value) is not int or -(2**63) <= int(value) < 2**63:
                 return None
             refusal = Refusal(f"{path} does not fit in 64 bits", "pass it as a float")

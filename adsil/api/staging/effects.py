@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from adsil.api.staging.packing import Packed, Packer, parts, tuple_of
 from adsil.frontend.context import Context
-from adsil.frontend.values import UNBOUND, Choice, Refusal
+from adsil.frontend.objects.heap import changes_outer
+from adsil.frontend.state import Store
+from adsil.frontend.values import UNBOUND, Choice, Refusal, is_constant
 from adsil.runtime import trees
 
 
@@ -42,11 +46,53 @@ def pack(
     return packer.finish(tuple_of([skeleton, tuple_of(changes)]))
 
 
+class _Watched(dict[Any, Any]):
+    """A store's slots, which note that they have been looked at."""
+
+    was_read = False
+
+    def __getitem__(self, key: Any) -> Any:
+        self.was_read = True
+        return super().__getitem__(key)
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in ("get", "items", "values"):
+            self.was_read = True
+        return super().__getattribute__(name)
+
+
+@contextmanager
+def watching(ctx: Context, copies: Sequence[Any], originals: Sequence[Any]) -> Iterator[None]:
+    """Refuse code that changes a copy and also reads its original, which would be out of date."""
+    stores = {id(o): (o, o.slots) for o in originals if isinstance(o, Store)}
+    watched = {key: _Watched(slots) for key, (_, slots) in stores.items()}
+    for key, (store, _) in stores.items():
+        store.slots = watched[key]
+    try:
+        yield
+    finally:
+        for store, slots in stores.values():
+            store.slots = slots
+    for copy, original in zip(copies, originals, strict=True):
+        if id(original) in watched and watched[id(original)].was_read and ctx.changed(copy):
+            raise changes_what_it_reads(f"a {ctx.python_type(copy).__name__}")
+
+
+def changes_what_it_reads(what: str) -> Refusal:
+    return Refusal(
+        f"this changes {what}, which it also reads as a global or through a closure",
+        "pass the object as an argument wherever it is used",
+    )
+
+
 def apply(ctx: Context, originals: Sequence[Any], changes: Sequence[tuple[int, Any]]) -> None:
+    counts = Counter(map(id, originals))
     for position, contents in changes:
         original = originals[position]
         cls = ctx.python_type(original)
-        if sum(other is original for other in originals) > 1:
+        if is_constant(original):
+            raise changes_outer(cls)
+        if counts[id(original)] > 1:
             message = f"this changes a {cls.__name__} that it is given twice, with two tangents"
             raise Refusal(message, "pass a copy for one of the two")
         ctx.split(contents, partial(_refill, ctx, original, cls))

@@ -37,13 +37,16 @@ def written_parameters(module: Module, function: Function) -> list[int]:
     return [n for n, param in arrays if aliasing.region(param) in written]
 
 
+def origin_of(ctx: Context, value: Value) -> Value:
+    """For a parameter of a function being transformed, the outermost value that is passed."""
+    while value in ctx.origins:
+        value = ctx.origins[value]
+    return value
+
+
 def are_distinct(ctx: Context, operands: Sequence[Value]) -> bool:
     """Whether each array is surely memory of its own: a new one, or a parameter of the root."""
-    job, sources = settings(ctx), []
-    for value in (value for value in operands if value.type.is_array):
-        while value in ctx.origins:
-            value = ctx.origins[value]
-        sources.append(value)
+    job, sources = settings(ctx), [origin_of(ctx, v) for v in operands if v.type.is_array]
     given = set(job.root.params) if job.root and job.distinct else set()
     return len(set(sources)) == len(sources) and all(
         value in given

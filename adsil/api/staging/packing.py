@@ -6,6 +6,7 @@ travels as a stream. `adsil.runtime.skeletons` describes both, and `unpacking` i
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,7 +17,8 @@ import numpy as np
 from adsil.api.staging import vectors
 from adsil.frontend.arrays import Array
 from adsil.frontend.context import Context
-from adsil.frontend.dicts import ORDER, Dict
+from adsil.frontend.objects.dicts import ORDER, Dict
+from adsil.frontend.sources import is_ours
 from adsil.frontend.text import Text
 from adsil.frontend.values import (
     BAD,
@@ -167,8 +169,11 @@ class Packer:
         if type(value) is Choice:
             return self._either(value, place, lambda option: self._visit(option, place))
         cls = ctx.python_type(value)
-        if trees.is_node(cls):
+        if trees.is_node(cls) and not (is_ours(cls) and isinstance(value, Staged)):
             return self._node(value, cls, place)
+        if place.promotes and _hides_floats(value, cls):
+            message = f"cannot differentiate by {place.path}, which is a {cls.__name__}"
+            raise Refusal(message, "convert it to a plain float, array, list or dict")
         if is_constant(value) or self._local or type(value) is Opaque:
             return "constant", value
         return self._other(value, cls, place)
@@ -385,6 +390,14 @@ def _uncertain_order(ctx: Context, node: Any) -> Choice | None:
     """What decides a dict's keys, if they depend on the path taken."""
     order = ctx.usable(node.slots[ORDER]) if type(node) is Dict else None
     return order if type(order) is Choice else None
+
+
+def _hides_floats(value: Any, cls: type) -> bool:
+    """Of what is neither a leaf nor a node: whether None would be a wrong derivative for it."""
+    if issubclass(cls, set | frozenset) and is_constant(value):
+        return any(isinstance(member, float) for member in value)
+    is_container = issubclass(cls, list | tuple | Mapping) or cls.__name__ == "deque"
+    return is_container or (issubclass(cls, float) and not issubclass(cls, enum.Enum))
 
 
 def _may_be_absent(child: Any) -> bool:

@@ -6,7 +6,8 @@ stays apart from them, and what it does to them is carried out among its results
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
@@ -24,6 +25,8 @@ from adsil.ir.builder import Builder
 from adsil.ir.module import Function, Value
 from adsil.passes.taps import resolve_forks
 from adsil.runtime.trees import argument_names
+
+MAX_NESTING = 16
 
 Split = Callable[[Any], tuple[Any, Any]]
 
@@ -60,7 +63,7 @@ class Region:
         )
         aux, changes = unpack(self.ctx, rest)
         effects.apply(self.ctx, self._originals, changes)
-        return unpack(self.ctx, self.output), aux
+        return Unpacker(self.ctx, self.output, alike=True).build(self.output.skeleton), aux
 
 
 def name_of(function: Any) -> str:
@@ -76,6 +79,20 @@ def end_with_call(ctx: Context, function: Function, operands: Sequence[Value]) -
     ctx.builder.call(function, operands)
     unreachable(ctx.builder)
     raise PathEnded
+
+
+@contextmanager
+def _afresh(ctx: Context, function: Any) -> Iterator[None]:
+    """A function to transform must be complete, so no recursion may lead out of it."""
+    saved = ctx.running, ctx.recursions, ctx.extensions.get(Region, 0)
+    if saved[-1] >= MAX_NESTING:
+        message = f"{name_of(function)} is transformed within {MAX_NESTING} other transforms"
+        raise Refusal(message, "a recursion through a transform needs a constant depth")
+    ctx.running, ctx.recursions, ctx.extensions[Region] = {}, {}, saved[-1] + 1
+    try:
+        yield
+    finally:
+        ctx.running, ctx.recursions, ctx.extensions[Region] = saved
 
 
 def enclose(
@@ -103,10 +120,13 @@ def enclose(
 
     def body() -> tuple[list[Value], Any]:
         pairs = zip(whole.values, whole.paths, strict=True)
-        unpacker = Unpacker(ctx, whole, [ctx.parameter(v.type, path, v) for v, path in pairs])
+        unpacker = Unpacker(
+            ctx, whole, [ctx.parameter(v.type, path, v) for v, path in pairs], alike=True
+        )
         copies = {n: unpacker.build(skeleton) for n, skeleton in skeletons.items()}
         named = {name: unpacker.build(skeleton) for name, skeleton in keywords.items()}
-        result = ctx.call(function, [copies[n] for n in range(len(args))], named)
+        with effects.watching(ctx, unpacker.nodes, whole.nodes), _afresh(ctx, function):
+            result = ctx.call(function, [copies[n] for n in range(len(args))], named)
         if result is BAD:
             raise Abandoned
         outermost = set(map(id, unpacker.streams))

@@ -7,21 +7,23 @@ itself, and wrapped so that all take the same parameters, whatever their closure
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from adsil.api.custom import BAD_BWD
 from adsil.api.staging import vectors
-from adsil.api.staging.overlaps import written_parameters
+from adsil.api.staging.overlaps import origin_of, written_parameters
 from adsil.api.staging.packing import Packed, Packer, floats_like, pack, tuple_of
 from adsil.api.staging.regions import end_with_call, name_of, unreachable
 from adsil.api.staging.unpacking import Unpacker, unpack
+from adsil.frontend.arrays import Array
 from adsil.frontend.context import Context
 from adsil.frontend.staging import Outlined, outline
 from adsil.frontend.values import BAD, Abandoned, Refusal
 from adsil.ir.builder import Builder
 from adsil.ir.module import Function, Symbol, Value, const
-from adsil.ir.types import F64
+from adsil.ir.types import F64, I64
 from adsil.passes.autodiff.activity import holds_floats
 from adsil.passes.autodiff.arrays import copy_of
 from adsil.passes.autodiff.calling import finish, wrapper
@@ -47,11 +49,15 @@ def call_with_rules(ctx: Context, rules: Rules, args: Sequence[Any]) -> Any:
         varied.update(() if n in rules.fixed else range(start, len(packer.packed.values)))
     packed = packer.finish(tuple_of(skeletons))
     building: list[_Ruled] = ctx.extensions.setdefault(_Ruled, [])
-    for ruled in building:
-        same = same_structure(packed.skeleton, ruled.arguments.skeleton)
-        if same and ruled.rules.identity is rules.identity:
-            return ruled.call(packed)
-    ruled = _Ruled(ctx, rules, packed, [n for n in packed.floats if n in varied])
+    outer = [
+        ruled
+        for ruled in building
+        if ruled.rules.identity is rules.identity
+        and same_structure(packed.skeleton, ruled.arguments.skeleton)
+    ]
+    if outer and (outer[-1].is_general or outer[-1].was_made_for(packed)):
+        return outer[-1].call(packed)
+    ruled = _Ruled(ctx, rules, packed, [n for n in packed.floats if n in varied], bool(outer))
     building.append(ruled)
     try:
         ruled.build()
@@ -61,15 +67,27 @@ def call_with_rules(ctx: Context, rules: Rules, args: Sequence[Any]) -> Any:
 
 
 class _Ruled:
-    """`varied` are the positions, among the arguments' values, of those that get a cotangent."""
+    """`varied` are the positions, among the arguments' values, of those that get a cotangent.
+
+    A general one assumes nothing of their numbers, sizes or strides: rules may pass any.
+    """
 
     output: Packed
 
-    def __init__(self, ctx: Context, rules: Rules, arguments: Packed, varied: list[int]) -> None:
+    def __init__(
+        self, ctx: Context, rules: Rules, arguments: Packed, varied: list[int], is_general: bool
+    ) -> None:
+        self.is_general = is_general
+        if is_general:
+            arguments = _without_facts(arguments)
         self.ctx, self.rules, self.arguments, self.varied = ctx, rules, arguments, varied
         self.name = name_of(rules.function)
         self.captures: list[Value] = []
         self.function: Function | None = None
+
+    def was_made_for(self, packed: Packed) -> bool:
+        pairs = zip(packed.values, self.arguments.values, strict=True)
+        return all(origin_of(self.ctx, given) is origin_of(self.ctx, own) for given, own in pairs)
 
     def call(self, packed: Packed) -> Any:
         if self.function is None:
@@ -121,7 +139,8 @@ class _Ruled:
 
     def _run(self, code: Callable[[Sequence[Any]], Any]) -> Any:
         ctx, packed = self.ctx, self.arguments
-        unpacker = Unpacker(ctx, packed, [ctx.parameter(v.type, "", v) for v in packed.values])
+        params = [ctx.parameter(v.type, "", None if self.is_general else v) for v in packed.values]
+        unpacker = Unpacker(ctx, packed, params)
         result = code(unpacker.build(packed.skeleton))
         if result is BAD:
             raise Abandoned
@@ -208,6 +227,15 @@ class _Ruled:
             found = builder.call(backward.function, [*kept, *operands, *given, *numbers, *captured])
             zeros.update(zip(self.varied, found, strict=False))
         return keeping, _finish(builder, list(zeros.values()), backward.returns)
+
+
+def _without_facts(packed: Packed) -> Packed:
+    def plain(leaf: Any) -> Any:
+        if not isinstance(leaf, Array):
+            return leaf
+        return Array(leaf.value, tuple(Value(I64) for _ in leaf.shape), dense=False)
+
+    return replace(packed, leaves=list(map(plain, packed.leaves)))
 
 
 def _copies(builder: Builder, values: Sequence[Value]) -> list[Value]:

@@ -33,7 +33,10 @@ class Spot(NamedTuple):
 
 
 class Unpacker:
-    """Without `keep`, the tree is a derivative: all that is not a float becomes None."""
+    """Without `keep`, the tree is a derivative: all that is not a float becomes None.
+
+    With `alike`, each array has the sizes of the one that was packed, on every call.
+    """
 
     def __init__(
         self,
@@ -42,6 +45,7 @@ class Unpacker:
         values: Sequence[Value] | None = None,
         keep: bool = True,
         floats: Callable[[Spot], Any] | None = None,
+        alike: bool = False,
     ) -> None:
         self.ctx = ctx
         self.nodes: list[Any] = []  # as `Packed.nodes`, and likewise
@@ -51,7 +55,8 @@ class Unpacker:
         self._values = packed.values if values is None else values
         self._keep = keep
         self._floats = floats
-        self._next = 0
+        self._alike = alike
+        self._next = self._depth = 0  # the next value, and how many lists are being read
         self._cursors: list[Value] = []  # into the vectors of the stream being read
 
     def build(self, skeleton: Skeleton, site: tuple[Any, ...] = ()) -> Any:
@@ -99,7 +104,8 @@ class Unpacker:
 
     def _list(self, item: Skeleton, site: tuple[Any, ...]) -> Any:
         ctx, length = self.ctx, self._take(int)
-        if item in (("scalar", float), ("scalar", np.float64)) and not self._floats:
+        is_plain = item in (("scalar", float), ("scalar", np.float64))
+        if is_plain and not self._floats and not self._depth:
             position, start = self._advance(float, length)
 
             def read(index: Value) -> Any:
@@ -109,7 +115,10 @@ class Unpacker:
 
             return ctx.run_time_list(length, read, site)
         ctx.heap.lessons.sites.add(site)  # so that each item is read once, and in order
-        return ctx.run_time_list(length, lambda _: self.build(item, (site, ...)), site)
+        self._depth += 1
+        items = ctx.run_time_list(length, lambda _: self.build(item, (site, ...)), site)
+        self._depth -= 1
+        return items
 
     def _node(self, cls: type, children: dict[Any, Skeleton], site: tuple[Any, ...]) -> Any:
         ctx, node = self.ctx, None
@@ -192,6 +201,8 @@ class Unpacker:
         if self.ctx.function is self._packed.home:
             return known
         found = self.ctx.builder.shape(self._values[self._next])
+        if self._alike:
+            self.ctx.origins.update(zip(found, known, strict=True))
         return [a if isinstance(a, Const) else b for a, b in zip(known, found, strict=True)]
 
 
@@ -215,7 +226,8 @@ def with_floats(packed: Packed, floats: Sequence[Value]) -> list[Value]:
 
 def derivative(ctx: Context, packed: Packed, floats: Sequence[Value]) -> Any:
     """A tree with these values for its floats, and None for its other leaves."""
-    return unpack(ctx, packed, with_floats(packed, floats), keep=False)
+    values = with_floats(packed, floats)
+    return Unpacker(ctx, packed, values, keep=False, alike=True).build(packed.skeleton)
 
 
 def locate(
