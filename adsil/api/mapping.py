@@ -48,7 +48,9 @@ def pmap(
     return _mapped("pmap", f, in_axes, out_axes, axis_name, backend=backend)
 
 
-def _mapped(kind: str, f: Any, in_axes: Any, out_axes: Any, name: Hashable, **more: str) -> Any:
+def _mapped(
+    kind: str, f: Any, in_axes: Any, out_axes: Any, name: Hashable, **more: str
+) -> Transform:
     hash(name)
     axes = {"in_axes": _axes(in_axes, "in_axes"), "out_axes": _axes(out_axes, "out_axes")}
     return Transform(f"{_STAGING}.{kind}", f, **axes, axis_name=name, **more)

@@ -179,7 +179,7 @@ def _require_all_lanes(builder: Builder, share: Share, noun: str) -> None:
         is_here = read(builder, share.mask, index[0])
         builder.emit(ops.check, is_here, absent, error="RuntimeError", message=message)
 
-    builder.for_each([share.count], check)
+    builder.for_each([share.lanes], check)
 
 
 def _collective(site: Site, collective: Instruction) -> None:
@@ -201,7 +201,7 @@ def _collective(site: Site, collective: Instruction) -> None:
 def _require_same_masks(site: Site, gather: Callable[[Value], Value]) -> None:
     """`gather` joins the masks of the other axis's lanes along their first axis."""
     builder, share = site.builder, site.lanes.share
-    ours = new_array(builder, share.mask.type.element, [1, share.count])
+    ours = new_array(builder, share.mask.type.element, [1, share.lanes])
     arrays.transfer(builder, ops.set_, pick(builder, ours, 0, ZERO), share.mask)
     masks = gather(ours)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from adsil.ir import ops
 from adsil.ir.analysis.reach import reaches
@@ -144,7 +145,7 @@ class _Mapping:
 
     def on_devices(self, builder: Builder, size: Value) -> list[Value]:
         args, worker = builder.function.params, self._worker(builder.function)
-        attrs = {
+        attrs: dict[str, Any] = {
             "worker": Symbol(worker.name),
             "backend": self._axis.backend,
             "types": tuple(worker.result_types),

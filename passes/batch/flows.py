@@ -53,9 +53,11 @@ class Flows:
         for marked in (self.written, self.rigid):
             pending = list(marked)
             for node in pending:
-                fresh = {source: None for source in self.earlier[node] if source not in marked}
-                marked.update(dict.fromkeys(fresh, marked[node]))
-                pending += fresh
+                found = {
+                    source: marked[node] for source in self.earlier[node] if source not in marked
+                }
+                marked.update(found)
+                pending += found
 
     def is_closed(self, function: Function) -> bool:
         """Whether its calls are taken as they are: they change nothing, and give new arrays."""

@@ -19,11 +19,11 @@ ZEROS = {F64: const(0.0), I64: ZERO, I1: const(False)}
 
 
 class Share(NamedTuple):
-    """The lanes that a function runs: `count` of the axis's `size`, from `first`."""
+    """What a function runs of an axis: so many `lanes` of its `size`, from the `first`."""
 
     team: Value
     first: Value
-    count: Value
+    lanes: Value
     size: Value
     mask: Value  # the lanes among them that take part
 
@@ -80,15 +80,15 @@ class Lanes:
             latches.append(builder.block)
             return []
 
-        builder.fold(self.share.count, (), step)
+        builder.fold(self.share.lanes, (), step)
         return latches[0].terminator
 
     def new_holder(self, type: Type) -> Value:
         """Room for a value of each lane's own."""
         if not type.is_memory:
-            return new_array(self.builder, type, [self.share.count])
+            return new_array(self.builder, type, [self.share.lanes])
         box = self.builder.op(ops.alloc_tape)
-        self.builder.emit(ops.grow, box, self.share.count)
+        self.builder.emit(ops.grow, box, self.share.lanes)
         return box
 
     def load(self, builder: Builder, held: Value, form: Form, like: Value, lane: Value) -> Value:
@@ -119,7 +119,7 @@ class Lanes:
         if old is new:
             return held
         if new is WIDE and type.is_array:
-            wide = view_of(builder, held, [*range(type.rank), self.share.count])
+            wide = view_of(builder, held, [*range(type.rank), self.share.lanes])
             return arrays.copy_of(builder, wide) if copy else wide
         holder = self.new_holder(type)
 
@@ -149,7 +149,7 @@ class Lanes:
             self.agreed(lambda lane, axis=axis: builder.shape(load(lane))[axis], message)  # type: ignore[misc]
             for axis in range(like.type.rank)
         ]
-        wide = new_array(builder, like.type.element, [*shape, self.share.count])
+        wide = new_array(builder, like.type.element, [*shape, self.share.lanes])
         self.each(
             lambda lane: arrays.transfer(
                 builder, ops.set_, pick(builder, wide, len(shape), lane), load(lane)

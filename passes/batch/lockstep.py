@@ -51,10 +51,14 @@ class _Lockstep:
         self._held = dict(zip(function.params, twin.params, strict=False))
         share = Share(*twin.params[len(function.params) :])
         self.prologue = Lanes(batch, Builder.at_entry(twin), share)
-        self.stride = self.prologue.builder.op(ops.max_, share.count, 1)
+        self.stride = self.prologue.builder.op(ops.max_, share.lanes, 1)
         self.builder = Builder(twin, twin.add_block("start"), twin.start())
         self.lanes = Lanes(batch, self.builder, share)
         self._blocks = {function.entry: self.builder.block}
+        # Of the region whose blocks are taking turns: where each lane is, and is next to go.
+        self._places: Value
+        self._end: Block | None = None
+        self._targets: list[Block] = []
         self._run: Run | None = None
         self.flags: list[Value] = []
 
@@ -287,7 +291,7 @@ class _Lockstep:
 
     def _islands(self, region: Region) -> Regions:
         """The regions inside this one in which the lanes do not meet."""
-        inner, within = Regions(self._function, self._regions.loops), set(region.blocks)
+        inner, within = self._regions.emptied(), set(region.blocks)
         for block in region.blocks:
             if block.terminator.op is ops.cond_br and not inner.covers(block):
                 found = inner.around(block)
@@ -329,4 +333,4 @@ class _Lockstep:
             write(builder, mask, lane, is_here)
             return [builder.op(ops.or_, found[0], is_here)]
 
-        return mask, builder.fold(self.lanes.share.count, [False], note)[0]
+        return mask, builder.fold(self.lanes.share.lanes, [False], note)[0]

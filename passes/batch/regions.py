@@ -6,6 +6,7 @@ that end in `raise` need not meet the others. The function must be normalised.
 
 from __future__ import annotations
 
+from copy import copy
 from typing import NamedTuple
 
 from adsil.ir import ops
@@ -23,14 +24,20 @@ class Region(NamedTuple):
 class Regions:
     """The outermost regions of one function, which only ever grow."""
 
-    def __init__(self, function: Function, loops: Loops | None = None) -> None:
+    def __init__(self, function: Function) -> None:
         self.function = function
-        self.loops = loops or Loops(function)
+        self.loops = Loops(function)
         self.starting: dict[Block, Region] = {}
         self.inside: set[Block] = set()
         self._rank: dict[Block, int] = {}
         self._after: dict[Block, Block] = {}  # immediate postdominators
         self._find_postdominators()
+
+    def emptied(self) -> Regions:
+        """Those of the same function, before any is added."""
+        fresh = copy(self)
+        fresh.starting, fresh.inside = {}, set()
+        return fresh
 
     def add(self, region: Region) -> None:
         for block in region.blocks:

@@ -6,7 +6,7 @@ Only the values that are used outside the run go to memory.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from adsil.ir import ops
@@ -30,7 +30,7 @@ class Home(Protocol):
     lanes: Lanes
     prologue: Lanes  # builds on entry
     flags: list[Value]
-    uses: Mapping[Value, int]
+    uses: Counter[Value]
     stride: Value  # how many slots of a wide tape stand for one
 
     def held(self, value: Value) -> Value: ...

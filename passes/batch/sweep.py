@@ -46,17 +46,17 @@ class Sweep:
             return [(result, False) for result in builder.call(function, args)]
 
         if self._unmapped:
-            is_filled = builder.cmp("gt", self._share.count, 0)
+            is_filled = builder.cmp("gt", self._share.lanes, 0)
             message = "a result that is not mapped needs an axis that is not empty"
             builder.emit(ops.check, is_filled, error="ValueError", message=message)
-        results = self._in_pieces(function.result_types, self._share.count, 1, piece)
+        results = self._in_pieces(function.result_types, self._share.lanes, 1, piece)
         if marks_lanes:
             mark_lane(builder, self._noun, None)
         return results
 
     def in_chunks(self, batch: Batch, root: Function, twin: Function) -> list[Value]:
         builder = self._builder
-        rounded = builder.index_op(ops.add, builder.op(ops.max_, self._share.count, 1), CHUNK - 1)
+        rounded = builder.index_op(ops.add, builder.op(ops.max_, self._share.lanes, 1), CHUNK - 1)
         chunks = builder.op(ops.floor_div, rounded, CHUNK, unchecked=True)
 
         def piece(start: Value, count: Value) -> list[tuple[Value, bool]]:
@@ -66,7 +66,7 @@ class Sweep:
         return self._in_pieces(root.result_types, chunks, CHUNK, piece)
 
     def all_at_once(self, batch: Batch, root: Function, twin: Function) -> list[Value]:
-        builder, results = self._builder, self._in_step(batch, root, twin, ZERO, self._share.count)
+        builder, results = self._builder, self._in_step(batch, root, twin, ZERO, self._share.lanes)
         return [arrays.copy_of(builder, r) if r.type.is_array else r for r in results]
 
     def _in_step(
@@ -76,7 +76,7 @@ class Sweep:
         mask = new_array(builder, I1, [count])
         builder.for_each([count], lambda index: write(builder, mask, *index, True))
         first = builder.index_op(ops.add, self._share.first, start)
-        lanes = Lanes(batch, builder, self._share._replace(first=first, count=count, mask=mask))
+        lanes = Lanes(batch, builder, self._share._replace(first=first, lanes=count, mask=mask))
         args, copies = [], []
         for n, (arg, param) in enumerate(zip(self._args, root.params, strict=True)):
             if n not in self._mapped:
@@ -102,8 +102,8 @@ class Sweep:
     def _in_pieces(
         self, types: Sequence[Type], pieces: Value, width: int, piece: Piece
     ) -> list[Value]:
-        builder, total = self._builder, self._share.count
-        initial = []
+        builder, total = self._builder, self._share.lanes
+        initial: list[Value] = []
         for n, type in enumerate(types):
             if n in self._unmapped and not type.is_array:
                 initial.append(ZEROS[type])
@@ -145,7 +145,7 @@ class Sweep:
         make, made = builder.function.add_block("first"), Block("ready", [Value(output.type)])
         builder.cond_br(is_first, Edge(make), Edge(made, [output]))
         builder.block = make
-        sizes = [self._share.count, *shape]
+        sizes = [self._share.lanes, *shape]
         builder.br(
             made, [builder.op(ops.alloc_array, *sizes, type=output.type.element, uninit=True)]
         )

@@ -53,6 +53,7 @@ class Variance:
         self._noisy = set() if axis.once else reaching(tree, _is_noisy)
         self.regions: dict[Function, Regions] = {}  # of the functions that run in step
         self.masked: set[Function] = set()  # which some lanes may stay out of
+        self._changed = True
         self._forms: dict[Node, Form] = {}
         self._joint_loops: dict[Function, set[Loop]] = {}
         tapes = [param for param in root.params if param.type is TAPE]

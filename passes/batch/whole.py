@@ -43,11 +43,11 @@ def emit_whole(site: Site, instruction: Instruction) -> None:
     elif op is ops.matmul and forms[0] is WIDE:
         _matmul(builder, instruction, *operands)
     elif op in (ops.alloc_array, ops.reshape) and forms[-1] is WIDE:
-        site.define(instruction.result, builder.op(op, *operands, share.count, **attrs), WIDE)
+        site.define(instruction.result, builder.op(op, *operands, share.lanes, **attrs), WIDE)
     elif op is ops.view and forms[0] is WIDE:
         _, origin, shape, steps = ops.view_parts([instruction.operands[0], *operands[1:]])
         steps = [*([*step, ZERO] for step in steps), [*[ZERO] * len(origin), ONE]]
-        numbers = [*origin, ZERO, *shape, share.count, *(n for step in steps for n in step)]
+        numbers = [*origin, ZERO, *shape, share.lanes, *(n for step in steps for n in step)]
         site.define(instruction.result, builder.op(op, operands[0], *numbers), WIDE)
     else:
         made = builder.emit(op, *operands, **attrs).results
@@ -84,7 +84,7 @@ def _shadows(site: Site, instruction: Instruction) -> None:
             site.define(shadow, value, of(shadow))
     for array, shadow in pairs:
         if of(array) is not of(shadow):
-            shape = [*builder.shape(site.held(array)), site.lanes.share.count]
+            shape = [*builder.shape(site.held(array)), site.lanes.share.lanes]
             site.define(shadow, builder.op(ops.alloc_array, *shape, type=F64, shadow=True), WIDE)
 
 

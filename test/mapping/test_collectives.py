@@ -137,7 +137,7 @@ def test_in_a_custom_rule(transform):
     shared.defvjp(lambda x: (x, x), lambda x, ct: (adsil.pmean(ct * x, "i"),))
     mapped = transform(lambda x: shared(x) ** 2, axis_name="i")
     assert_allclose(adsil.grad(lambda x: np.sum(mapped(x)))(X), [np.mean(2 * X * X)] * 5)
-    inside = transform(adsil.grad(lambda x: shared(x) ** 2 if True else 0.0), axis_name="i")
+    inside = transform(adsil.grad(lambda x: shared(x) ** 2), axis_name="i")
     assert_allclose(inside(X), [np.mean(2 * X * X)] * 5)
 
 

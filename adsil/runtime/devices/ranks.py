@@ -15,7 +15,7 @@ _IDLE, _FAILED, _STOPPED, _GONE = "idle", "failed", "stopped", "gone"
 
 class _Envelope(NamedTuple):
     message: Message
-    count: int  # of the devices, as the sender sees it
+    size: int  # of the axis, as the sender sees it
     errands: list[bytes]
 
 

@@ -112,8 +112,9 @@ class Member:
                     f"device {other.first} does not reach this collective, which every device must"
                 )
         axis, parts = settings["axis"], [message.content for message in messages]
-        joined = _joined(parts, axis, "this array")
-        return _sum_in_order(joined, axis) if "sum" in settings else joined
+        return (
+            _sum_in_order(parts, axis) if "sum" in settings else _joined(parts, axis, "this array")
+        )
 
 
 def memberships() -> Sequence[Member]:
@@ -125,11 +126,15 @@ def _cut(array: Any, axis: int, share: range) -> Any:
     return array[(*[slice(None)] * axis, slice(share.start, share.stop))]
 
 
-def _joined(parts: Sequence[Any], axis: int, what: str) -> Any:
+def _require_alike(parts: Sequence[Any], axis: int, what: str) -> None:
     for part in parts:
         for other, (a, b) in enumerate(zip(parts[0].shape, part.shape, strict=True)):
             if a != b and other != axis:
                 raise ValueError(f"{what} has size {a} in one device and {b} in another")
+
+
+def _joined(parts: Sequence[Any], axis: int, what: str) -> Any:
+    _require_alike(parts, axis, what)
     return np.concatenate(parts, axis)
 
 
@@ -138,14 +143,14 @@ def _total(parts: Sequence[Any]) -> Any:
         return reduce(np.add, parts)
 
 
-def _sum_in_order(array: Any, axis: int) -> Any:
+def _sum_in_order(parts: Sequence[Any], axis: int) -> Any:
     """From the first device to the last, however they are shared out. The axis stays, of size 1."""
-    rows = np.moveaxis(array, axis, 0)
-    if not len(rows):
-        return array
-    if array.dtype != np.float64:  # as Python's integers, so that an overflow is an error
+    first = parts[0]
+    if first.dtype == np.float64 and 0 < first.shape[axis] ** 2 <= first.size:  # few, long rows
+        _require_alike(parts, axis, "this array")
+        return _total([_cut(p, axis, range(n, n + 1)) for p in parts for n in range(p.shape[axis])])
+    array = _joined(parts, axis, "this array")
+    if array.dtype != np.float64 or not array.shape[axis]:  # an integer's overflow is an error
         return np.array(array.astype(object).sum(axis, keepdims=True), array.dtype)
-    if len(rows) ** 2 <= array.size:
-        return np.expand_dims(_total(list(rows)), axis)
     with np.errstate(all="ignore"):
         return np.add.accumulate(array, axis).take([-1], axis)

@@ -92,7 +92,7 @@ def _entry(value: Any, transforms: Sequence[Any]) -> _Entry:
 
 
 def _merge(entries: list[_Entry]) -> list[_Entry]:
-    merged = []
+    merged: list[_Entry] = []
     for size, group in groupby(entries, lambda e: e.devices[0].size if e.devices else 0):
         if not size:
             merged += group

@@ -69,7 +69,7 @@ def vmap(
         return [ir_of(ctx, leaf.value) for leaf in leaves], (shape, changes, leaves)
 
     lane = outline(ctx, body, name=name_of(function), like=innermost(function))
-    shape, changes, leaves = lane.extra or (None, [], [])
+    shape, changes, leaves = lane.extra or ((), [], [])
     if are_distinct(ctx, [*(leaf.value.value for leaf in inputs.leaves), *lane.captures]):
         lane.function.attrs["distinct"] = True
     stacked = [_moved(ctx, leaf.value, leaf.axis, 0).value for leaf in inputs.leaves]
