@@ -16,6 +16,7 @@ from adsil.ir.errors import CompileError, Diagnostic
 from adsil.ir.module import Const, Function, Instruction, Module, Value
 from adsil.ir.source import Location, Variable
 from adsil.ir.types import F64, SCALARS
+from adsil.passes.autodiff.unused import is_note
 from adsil.passes.base import Level, Pass
 from adsil.passes.manager import Observer
 from adsil.passes.variables import bindings, code
@@ -94,7 +95,8 @@ def _is_unset(value: Value) -> bool:
 
 
 def _variables(function: Function) -> Iterator[tuple[Instruction, Variable]]:
-    return ((i, i.attrs["variable"]) for i in function.instructions() if "variable" in i.attrs)
+    found = ((i, i.attrs["variable"]) for i in function.instructions() if "variable" in i.attrs)
+    return ((instruction, variable) for instruction, variable in found if not is_note(variable))
 
 
 class _Snapshot:

@@ -232,7 +232,9 @@ class Names:
         if type(value) is Scalar:
             return value.value
         if kind_of(value):
-            return self.ctx.ir(value) if abs(value) < 2**63 or kind_of(value) is float else None
+            return (
+                self.ctx.ir(value) if kind_of(value) is float or abs(int(value)) < 2**63 else None
+            )
         return value.debug_value(self.ctx) if isinstance(value, Staged) else None
 
     @staticmethod

@@ -16,8 +16,8 @@ from adsil.backend.dwarf.trackers import Ledger, Trackers
 from adsil.ir.module import Instruction
 
 if TYPE_CHECKING:
-    from adsil.backend.text import Metadata
     from adsil.backend.lowering.writer import Writer
+    from adsil.backend.text import Metadata
 
 
 class DebugInfo:
