@@ -240,6 +240,13 @@ class Progress:
             return body()
 
 
+def _too_long() -> Refusal:
+    return Refusal(
+        f"this loop must be unrolled, and that passes {MAX_UNROLLED:,} iterations",
+        "keep its values in an array, or in a list of like items",
+    )
+
+
 def _unrolled(ctx: Context, step: Callable[[int], bool]) -> bool:
     """Call `step` with 0, 1, ... until it says no, or is refused, or the path ends."""
     trip, refusals, count = ctx.trip, len(ctx.diagnostics), 0
@@ -247,10 +254,7 @@ def _unrolled(ctx: Context, step: Callable[[int], bool]) -> bool:
         while len(ctx.diagnostics) == refusals:
             ctx.unrolled += 1
             if ctx.unrolled > MAX_UNROLLED // (10 if ctx.eager else 1):
-                raise Refusal(
-                    f"this loop must be unrolled, and that passes {MAX_UNROLLED:,} iterations",
-                    "keep its values in an array, or in a list of like items",
-                )
+                raise _too_long()
             ctx.trip = ctx.intern((trip, count))
             if not step(count):
                 return False
@@ -353,6 +357,9 @@ def _indexed_loop(
             fixed = None if fixed is None else ctx.known(fixed)
             if fixed is None:
                 return False
+
+        if (fixed if bound is None else bound) > MAX_UNROLLED:
+            return False
 
         def unrolled_step(count: int) -> bool:
             length = items.current_length() if items.current_length else fixed

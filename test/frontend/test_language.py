@@ -4,7 +4,9 @@ import math
 
 import numpy as np
 import pytest
+from support import aliasing
 from support.python_cases import CASES
+from support.sources import define
 
 from adsil.backend.interpreter import interpret
 from adsil.frontend.scalars import as_float
@@ -34,6 +36,12 @@ def run(program, function, x, n):
     outer = {read.parameter: read.value for read in program.reads}
     arguments = [x, n, *(outer[parameter] for parameter in program.function.params[2:])]
     return interpret(program.module, function.name, arguments, program.hosts)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_random_sharing_of_lists_and_objects(seed):
+    function = define(aliasing.program(seed))["f"]
+    test_agrees_with_python(function, variables=seed % 5 > 0)
 
 
 @pytest.mark.parametrize("variables", [False, True], ids=["plain", "named"])

@@ -11,11 +11,14 @@ from adsil.frontend.flow import Target
 from adsil.frontend.objects import iteration, lists, sequences
 from adsil.frontend.objects.iteration import Cursor, Iterator, mapped
 from adsil.frontend.registry import intrinsic, replaces
+from adsil.frontend.syntax.generators import Generator
 from adsil.frontend.values import BAD, Indexed, Refusal
 from adsil.ir import ops
 
 if TYPE_CHECKING:
     from adsil.frontend.context import Context
+
+_UNEVEN = "zip() arguments have different lengths"
 
 
 @intrinsic(len)
@@ -124,26 +127,46 @@ def _zip(ctx: Context, *iterables: Any, strict: Any = False) -> Any:
     def combine(parts: list[Indexed]) -> Indexed:
         for part in parts[1:] if strict else ():
             same = ctx.binary("eq", part.length, parts[0].length)
-            ctx.check(same, ValueError, "zip() arguments have different lengths")
+            ctx.check(same, ValueError, _UNEVEN)
         return _together(ctx, parts) if parts else Indexed(0, lambda _: BAD)
 
-    return combined(ctx, zip, iterables, combine) or ctx.call(_zip_by_hand, [strict, *iterables])
+    if found := combined(ctx, zip, iterables, combine):
+        return found
+    # A loop goes over one of them, best a generator, and pulls from the rest.
+    lead = next((k for k, one in enumerate(iterables) if type(one) is Generator), 0)
+    return ctx.call(
+        _zip_by_hand, [iterables[:lead], iterables[lead], iterables[lead + 1 :], strict]
+    )
 
 
-def _zip_by_hand(strict: bool, first: Any, *iterables: Any) -> Any:
-    others = tuple(iter(iterable) for iterable in iterables)
-    for head in first:
-        row = (head,)
-        for other in others:
-            item = next(other, StopIteration)
-            if item is StopIteration:
-                if strict:
-                    raise ValueError("zip() arguments have different lengths")
-                return
-            row = (*row, item)  # type: ignore[assignment]
-        yield row
-    if strict and any(next(other, StopIteration) is not StopIteration for other in others):
-        raise ValueError("zip() arguments have different lengths")
+def _row(iterators: tuple[Any, ...]) -> Any:
+    """The next item of each; or, if one has none, its position."""
+    row: tuple[Any, ...] = ()
+    for iterator in iterators:
+        item = next(iterator, StopIteration)
+        if item is StopIteration:
+            return len(row)
+        row = (*row, item)
+    return row
+
+
+def _zip_by_hand(before: Any, lead: Any, after: Any, strict: bool) -> Any:
+    before, after = tuple(iter(one) for one in before), tuple(iter(one) for one in after)
+    head = _row(before)
+    if not (strict or isinstance(head, tuple)):
+        return
+    for item in lead:
+        tail = _row(after)
+        if not (isinstance(head, tuple) and isinstance(tail, tuple)):
+            if strict:
+                raise ValueError(_UNEVEN)
+            return
+        yield (*head, item, *tail)
+        head = _row(before)
+        if not (strict or isinstance(head, tuple)):
+            return
+    if strict and (head or any(_row((other,)) for other in (*before, *after))):
+        raise ValueError(_UNEVEN)
 
 
 @intrinsic(enumerate, whole=True)

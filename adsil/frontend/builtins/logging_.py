@@ -27,6 +27,13 @@ class Log:
         return ()
 
 
+@intrinsic(logging.getLogger)
+def _get_logger(ctx: Context, name: Any = None) -> logging.Logger:
+    logger = logging.getLogger(ctx.constant(name, "a logger's name"))
+    ctx.reads.fixed[id(logger)] = logger
+    return logger
+
+
 def _register(name: str, level: int) -> None:
     @intrinsic(getattr(logging.Logger, name))
     def log(ctx: Context, logger: Any, message: Any, /, *args: Any) -> None:

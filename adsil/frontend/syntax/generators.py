@@ -195,7 +195,7 @@ def run_loop(ctx: Context, node: Loop) -> None:
         ctx.while_loop(test, lambda: iterate(loop.body))
 
     def advance(state: tuple[Any, Any], exhausted: Target) -> Any:
-        items, position = state
+        items, position = ctx.usable(state[0]), state[1]
         if position is None:
             return iteration.pull(ctx, items, exhausted)
         ctx.state.write(activation, loop, (items, ctx.binary("add", position, 1)))

@@ -2,7 +2,8 @@
 import bisect
 import copy
 import heapq
-from collections import OrderedDict, defaultdict, deque
+import statistics
+from collections import Counter, OrderedDict, defaultdict, deque
 
 import numpy as np
 
@@ -249,6 +250,16 @@ def visited_set(x, n):
         seen.add(place)
         place = ((place[0] + 1) % (n + 1), (place[1] + 2) % 3)
     return x * len(seen)
+
+
+def counter(x, n):
+    counts = Counter(k * k % 3 for k in range(n + 1))
+    return x * counts[1] + counts.most_common(1)[0][1] + counts.total() + counts[7]
+
+
+def summary_statistics(x, n):
+    values = [x * k * k for k in range(n + 1)]
+    return statistics.mean(values) + statistics.median(values) + statistics.stdev(values)
 
 
 def default_dicts(x, n):

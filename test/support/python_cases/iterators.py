@@ -54,6 +54,18 @@ def two_generators_together(x, n):
     return sum(a * b for a, b in zip(_edges(x, n), _orbit(x)))
 
 
+def generator_after_a_list(x, n):
+    values = [x * k for k in range(n)]
+    pairs = zip(values, it.combinations(range(3), 2), range(9))
+    total = sum(v * i * j + k for v, (i, j), k in pairs)
+    return total + sum(a * b for a, b in zip(values, (k for k in range(3)), strict=True))
+
+
+def iterable_chosen_at_run_time(x, n):
+    items = [x, 2.0] if n > 2 else (x * x,) if n else range(3)
+    return sum(k * v for k, v in enumerate(map(math.sin if x > 1 else abs, reversed(items))))
+
+
 def generator_is_lazy(x, n):
     scale = 1.0
     terms = (scale * k for k in range(n))
