@@ -95,8 +95,7 @@ def _is_unset(value: Value) -> bool:
 
 
 def _variables(function: Function) -> Iterator[tuple[Instruction, Variable]]:
-    found = ((i, i.attrs["variable"]) for i in function.instructions() if "variable" in i.attrs)
-    return ((instruction, variable) for instruction, variable in found if not is_note(variable))
+    return ((i, i.attrs["variable"]) for i in function.instructions() if "variable" in i.attrs)
 
 
 class _Snapshot:
@@ -151,7 +150,7 @@ class _Snapshot:
         left = {variable for _, variable in _variables(function)}
         instructions = set(function.instructions())
         for variable, homes in self.homes.get(function, {}).items():
-            for location, body in homes if variable not in left else ():
+            for location, body in homes if variable not in left and not is_note(variable) else ():
                 if not instructions.isdisjoint(body):
                     yield location, f"lost the variable '{variable.name}'"
                     break
