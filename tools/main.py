@@ -18,6 +18,7 @@ COMMANDS = {
     "collect": "print the variables inside it, by dotted name",
     "explain": "say which operation made its gradient NaN or infinite",
     "check": "compare its gradient with finite differences",
+    "report": "write a page with each variable's value and derivative",
 }
 
 EXAMPLES = """\

@@ -72,7 +72,7 @@ class Program(ABC):
         return list(wanted or possible)
 
 
-def add_program(parser: argparse.ArgumentParser, level: str) -> None:
+def add_program(parser: argparse.ArgumentParser, level: str, prints: bool = True) -> None:
     """The options that `load_program` reads, `--json`, and `-O` with `level` as its default."""
     parser.add_argument(
         "target",
@@ -87,7 +87,8 @@ def add_program(parser: argparse.ArgumentParser, level: str) -> None:
         help="JSON or a .npy file; with none, a Python file's args() supplies them",
     )
     add_level(parser, level)
-    parser.add_argument("--json", action="store_true", help="print JSON")
+    if prints:
+        parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def add_interpret(parser: argparse.ArgumentParser) -> None:

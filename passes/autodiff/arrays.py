@@ -9,7 +9,7 @@ from functools import partial
 from adsil.ir import ops
 from adsil.ir.builder import Builder
 from adsil.ir.module import NO_DERIVATIVE, Value, const
-from adsil.ir.types import F64
+from adsil.ir.types import F64, Type
 
 Conversion = Callable[[Value], Value]
 
@@ -86,21 +86,42 @@ def transposed(builder: Builder, matrix: Value) -> Value:
     return builder.op(ops.view, matrix, 0, 0, columns, rows, 0, 1, 1, 0)
 
 
+def fold_over(
+    builder: Builder, state: Value, numbers: Value, step: Callable[[Value, Value], Value]
+) -> Value:
+    """`step(state, number)` for a float, or for each element of an array."""
+
+    def nest(state: Value, index: list[Value]) -> Value:
+        if len(index) < numbers.type.rank:
+            size = builder.shape(numbers)[len(index)]
+            return builder.fold(size, [state], lambda i, s: [nest(s[0], [*index, i])])[0]
+        return step(state, _element(builder, numbers, index) if numbers.type.is_array else numbers)
+
+    return nest(state, [])
+
+
+def from_tape(builder: Builder, tape: Value, field: int, type: Type) -> Value:
+    """A tape whose slots are all of one field, as a new array."""
+    size = builder.op(ops.tape_size, tape)
+    array = builder.op(ops.alloc_array, size, type=type, uninit=True)
+
+    def copy(index: list[Value]) -> None:
+        number = builder.op(ops.get, tape, *index, field=field, type=type)
+        builder.emit(ops.set_, array, *index, number, unchecked=True)
+
+    builder.for_each([size], copy)
+    return array
+
+
 def any_present(builder: Builder, derivatives: list[Value]) -> Value:
     """Whether any of these floats, or of these arrays' elements, is a derivative at all."""
 
-    def note(found: Value, derivative: Value, index: list[Value]) -> Value:
-        if len(index) < derivative.type.rank:
-            size = builder.shape(derivative)[len(index)]
-            return builder.fold(size, [found], lambda i, s: [note(s[0], derivative, [*index, i])])[
-                0
-            ]
-        number = _element(builder, derivative, index) if derivative.type.is_array else derivative
+    def note(found: Value, number: Value) -> Value:
         # Only an absent derivative survives a NaN factor, and in the fast variant none does.
         probe = builder.op(ops.scale, number, math.nan)
         return builder.op(ops.or_, found, builder.cmp("ne", probe, probe))
 
     found: Value = const(False)
     for derivative in derivatives:
-        found = note(found, derivative, [])
+        found = fold_over(builder, found, derivative, note)
     return found

@@ -16,7 +16,7 @@ from adsil.ir.builder import Builder, Operand
 from adsil.ir.module import NO_DERIVATIVE, Edge, Function, Instruction, Module, Symbol, Value
 from adsil.ir.source import Frame
 from adsil.ir.types import F64, Type
-from adsil.passes.autodiff import rules
+from adsil.passes.autodiff import arrays, rules
 from adsil.passes.autodiff.calling import finish
 from adsil.passes.blame.columns import (
     CALL,
@@ -80,16 +80,9 @@ class Log:
         return log
 
     def as_table(self, builder: Builder, log: Value) -> Value:
-        rows = builder.op(ops.floor_div, builder.op(ops.tape_size, log), self._width)
-        table = builder.op(ops.alloc_array, rows, self._width, type=F64)
-
-        def copy(index: list[Value]) -> None:
-            row = builder.index_op(ops.mul, index[0], self._width)
-            slot = builder.index_op(ops.add, row, index[1])
-            builder.emit(ops.set_, table, *index, self._read(builder, log, slot, 0))
-
-        builder.for_each([rows, self._width], copy)
-        return table
+        cells = arrays.from_tape(builder, log, self._field, F64)
+        rows = builder.op(ops.floor_div, builder.op(ops.len_, cells), self._width)
+        return builder.op(ops.reshape, cells, rows, self._width)
 
     def note_call(self, builder: Builder, event: list[Value]) -> Value:
         """The `caller` for the events inside a call."""

@@ -143,7 +143,7 @@ class Tags(Tangents):
         event = self._event(call, f"{name}()", [v for v in call.operands if v.type is F64])
         tag: Value = NO_DERIVATIVE
         for argument in (v for v in call.operands if holds_floats(v.type)):
-            tag = self._merge_all(tag, self.twin(argument), [])
+            tag = arrays.fold_over(builder, tag, self.twin(argument), self._merge)
 
         def watched(number: Value, own: Value) -> Value:
             copy = builder.op(ops.copy, number)
@@ -168,15 +168,6 @@ class Tags(Tangents):
                 self.allocate_like([result])
                 self._update(result, self.twins[result], lambda v, _: (v, traced(v)))
         log.forget_seeds(builder, self._tape)
-
-    def _merge_all(self, tag: Value, tags: Value, index: list[Value]) -> Value:
-        builder = self.builder
-        if len(index) < tags.type.rank:
-            size = builder.shape(tags)[len(index)]
-            return builder.fold(
-                size, [tag], lambda i, s: [self._merge_all(s[0], tags, [*index, i])]
-            )[0]
-        return self._merge(tag, tags if tags.type is F64 else builder.op(ops.get, tags, *index))
 
     def _merge(self, a: Value, b: Value) -> Value:
         return self._log.merge(self.builder, self._tape, a, b)

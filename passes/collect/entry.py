@@ -39,16 +39,20 @@ def add_collection(
     outputs: Sequence[int] | None = None,
 ) -> Collection:
     """`function` is as written. `outputs` are the float results whose derivatives are wanted."""
-    for part in call_tree(module, [function]):
-        if any(i.op is ops.alloc_array and "variable" in i.attrs for i in part.instructions()):
-            MemoryToRegisters().run(part, Level.Og)  # each store is then an assignment
-    naming = Naming(module, function)
+    naming = name_variables(module, function)
     types = {name: list(naming.types[name]) for name in naming.select(patterns)}
     log = Log(module, function, types, history, outputs is not None)
     recording = instrument(module, naming, types, log)
     if outputs is not None:
         recording = _with_slopes(module, recording, log, outputs)
     return Collection(recording, log.columns)
+
+
+def name_variables(module: Module, function: Function) -> Naming:
+    for part in call_tree(module, [function]):
+        if any(i.op is ops.alloc_array and "variable" in i.attrs for i in part.instructions()):
+            MemoryToRegisters().run(part, Level.Og)  # each store is then an assignment
+    return Naming(module, function)
 
 
 def _with_slopes(module: Module, recording: Function, log: Log, outputs: Sequence[int]) -> Function:

@@ -16,6 +16,7 @@ from adsil.ir import ops
 from adsil.ir.builder import Builder, Operand
 from adsil.ir.module import Function, Module, Symbol, Value, const
 from adsil.ir.types import F64, I1, I64, TAPE, Type
+from adsil.passes.autodiff.arrays import from_tape
 from adsil.passes.autodiff.calling import finish, wrapper
 from adsil.passes.collect.plain import PlainFloats
 from adsil.passes.collect.sites import Site
@@ -205,17 +206,8 @@ class Log:
         return results
 
     def _as_array(self, builder: Builder, tapes: _Tapes, part: str) -> Value:
-        size = builder.op(ops.tape_size, getattr(tapes, part))
-        array = builder.op(
-            ops.alloc_array, size, type=F64 if part == "floats" else I64, uninit=True
-        )
-
-        def copy(index: list[Value]) -> None:
-            number = self._get(builder, tapes, part, *index)
-            builder.emit(ops.set_, array, *index, number, unchecked=True)
-
-        builder.for_each([size], copy)
-        return array
+        type = F64 if part == "floats" else I64
+        return from_tape(builder, getattr(tapes, part), self._fields[part], type)
 
     def observe(
         self, builder: Builder, slopes: Value, target: Value, pull_back: Callable[[], object]

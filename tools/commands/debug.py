@@ -26,7 +26,7 @@ EXAMPLES = """\
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_program(parser, "g")
+    add_program(parser, "g", prints=False)
     add_wrt(parser)
     help = "by default gdb, or lldb if only that is installed"
     parser.add_argument("--debugger", choices=debuggers.DEBUGGERS, help=help)

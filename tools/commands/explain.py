@@ -8,7 +8,7 @@ from dataclasses import fields
 from typing import TYPE_CHECKING
 
 from adsil.passes.base import Level
-from adsil.tools.program import Program, add_program, add_wrt, load_program
+from adsil.tools.program import Call, Program, add_program, add_wrt, load_program
 from adsil.tools.values import print_json
 
 if TYPE_CHECKING:
@@ -37,24 +37,28 @@ def execute(options: argparse.Namespace) -> int:
     return int(fault is not None)
 
 
-def fault_of(program: Program, wrt: Sequence[int], level: Level) -> Fault | None:
-    from adsil.backend.compiler import Entry, Options, compile_module
-    from adsil.debug.explain.fault import find_fault
-    from adsil.passes.blame.entry import add_blame
-    from adsil.passes.blame.sites import place_of
+def with_iterations(program: Program, wrt: Sequence[int]) -> Call:
+    """The call as written, with its variables and with a marker in each loop."""
     from adsil.passes.iterations import mark_iterations
-    from adsil.passes.pipelines import optimise
-    from adsil.runtime.native import load
 
     call = program.lower(Level.Og, wrt)
     if not program.file.endswith(".py"):
         for function in call.module.functions.values():
             mark_iterations(function)
+    return call
+
+
+def fault_of(program: Program, wrt: Sequence[int], level: Level) -> Fault | None:
+    from adsil.debug.explain.fault import find_fault
+    from adsil.passes.blame.entry import add_blame
+    from adsil.passes.blame.sites import place_of
+    from adsil.passes.pipelines import optimise
+    from adsil.tools.debuggee import compiled
+
+    call = with_iterations(program, wrt)
     start = place_of(call.function.start())
     blame, sites = add_blame(call.module, call.function, call.wrt)
     optimise(call.module, [blame], level)
-    artifact = compile_module(call.module, [Entry(blame.name)], Options(level.value))
-    results = load(artifact, call.hosts).function(blame.name)(*call.arguments)
-    table, *gradients = results[-1 - len(call.wrt) :]
+    table, *gradients = compiled(call, blame, level)(*call.arguments)[-1 - len(call.wrt) :]
     paths = [call.names[position] for position in call.wrt]
     return find_fault(table, sites, zip(paths, gradients, strict=True), start)

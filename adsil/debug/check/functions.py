@@ -98,7 +98,7 @@ def _holds_floats(tree: Any) -> bool:
 
 
 def _float_leaves(path: str, tree: Any, derivative: Any) -> Iterator[tuple[str, Any, Any]]:
-    if trees.is_node(type(derivative)):
+    if trees.is_node(derivative.__class__):
         children = trees.parts(tree)
         for key, part in trees.parts(derivative).items():
             yield from _float_leaves(trees.child_path(path, type(tree), key), children[key], part)
@@ -108,7 +108,7 @@ def _float_leaves(path: str, tree: Any, derivative: Any) -> Iterator[tuple[str, 
 
 def _shift(tree: Any, derivative: Any, shifts: Iterator[Array]) -> Any:
     """Changes what it can in place, so that what was shared stays shared."""
-    if trees.is_node(type(derivative)):
+    if trees.is_node(derivative.__class__):
         children = dict(trees.parts(tree))
         for key, part in trees.parts(derivative).items():
             children[key] = _shift(children[key], part, shifts)
