@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from adsil.frontend.context import Context
 
 LENGTH = "length"
+_FIRST_ROOM = 14  # slots
 
 
 class List(Store):
@@ -195,10 +196,10 @@ class HeapList(Staged):
         parts = heap.flatten(self.layout, value)
         length = self.length(ctx)
         start = self._start(ctx, length)
-        # A list that was shortened keeps its slots, which a pullback may need.
+        # The tape doubles, and never shrinks: a pullback may need what a list has dropped.
         end = builder.index_op(ops.add, start, len(parts))
-        lacking = builder.index_op(ops.sub, end, builder.op(ops.tape_size, self.tape))
-        builder.emit(ops.grow, self.tape, builder.op(ops.max_, lacking, 0))
+        with builder.when(builder.cmp("gt", end, builder.op(ops.tape_size, self.tape))):
+            builder.emit(ops.grow, self.tape, builder.index_op(ops.add, end, _FIRST_ROOM))
         heap.put(self.layout, self.tape, start, parts)
         self._set_length(ctx, builder.index_op(ops.add, length.value, 1))
 
