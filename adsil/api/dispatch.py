@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import os
-import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from adsil.api.settings import Settings
+from adsil.backend import machine
 from adsil.backend.artifact import Artifact
 from adsil.runtime.cache import ENTRIES_PER_SHELF, Shelf
 from adsil.runtime.fingerprint import fingerprint
@@ -21,11 +20,6 @@ if TYPE_CHECKING:
     from adsil.runtime.native import Library
 
 _FAMILIES_KEPT = 512
-
-_compiling = threading.RLock()
-os.register_at_fork(
-    before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
-)
 
 
 @dataclass(eq=False)
@@ -100,7 +94,7 @@ class Family:
         """All that might take the call, the cheapest first. The last is made for it."""
         tried = self.members
         yield from tried
-        shelf = Shelf(f"{self._key} {_host()} {list(map(_kind, args))} {list(kwargs)}")
+        shelf = Shelf(f"{self._key} {machine.host_key()} {list(map(_kind, args))} {list(kwargs)}")
         for entry, (plan, settings), code in shelf.entries({member.entry for member in tried}):
             if Settings(*settings).serves(wanted):
                 artifact = Artifact.from_bytes(code)
@@ -108,7 +102,7 @@ class Family:
                     Specialisation(Plan(*plan), artifact, Settings(*settings), (), entry)
                 )
         while True:
-            with _compiling:
+            with machine.LOCK:  # so that threads compile once, and no fork cuts that short
                 others = [member for member in self.members if member not in tried]
                 tried = self.members
                 made = None if others else self.add(_compile(root, args, kwargs, wanted, shelf))
@@ -128,13 +122,6 @@ def _compile(
         return Specialisation(plan, code, settings, constants)
     entry = shelf.add([plan, settings], code.to_bytes()) if plan.is_portable else ""
     return Specialisation(plan, code, settings, constants, entry)
-
-
-@cache
-def _host() -> str:
-    from adsil.backend.machine import host_key
-
-    return host_key()
 
 
 def _kind(argument: Any) -> str:

@@ -14,6 +14,7 @@ from support.calls import assert_tree, compilations
 
 import adsil
 from adsil.api import dispatch
+from adsil.backend import machine
 from adsil.runtime import cache, native
 
 MODEL = """
@@ -102,7 +103,7 @@ def test_a_damaged_entry_is_rebuilt(folder, damage):
 
 def test_another_processor_does_not_use_the_code(folder, monkeypatch):
     compilations_from_disk()
-    monkeypatch.setattr(dispatch, "_host", lambda: "another processor")
+    monkeypatch.setattr(machine, "host_key", lambda: "another processor")
     assert compilations_from_disk() == 1
 
 

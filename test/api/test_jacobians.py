@@ -97,6 +97,19 @@ def test_hessians():
     assert_tree(adsil.hessian(f, (0, 1), has_aux=True)(x, y), (expected, y))
 
 
+def test_a_hessian_of_any_size():
+    def product(x):
+        total = 1.0
+        for entry in x:
+            total *= entry
+        return total, 2 * x
+
+    hessian = adsil.hessian(product, has_aux=True)
+    for size in (0, 1, 24, 61):
+        x = np.linspace(0.5, 1.5, size)
+        assert_tree(hessian(x), (np.prod(x) / np.outer(x, x) * (1 - np.eye(size)), 2 * x))
+
+
 @pytest.mark.parametrize("outer", [adsil.jacfwd, adsil.jacrev])
 @MODES
 def test_jacobians_of_jacobians(outer, jacobian):

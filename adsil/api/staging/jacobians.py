@@ -9,6 +9,7 @@ from typing import Any
 from adsil.api import jacobians as api
 from adsil.api.derivatives import Argnums
 from adsil.api.staging import vectors
+from adsil.api.staging.overlaps import written_parameters
 from adsil.api.staging.regions import Region, enclose
 from adsil.api.staging.results import chosen_arguments, split_aux
 from adsil.api.staging.transforms import StagedTransform, makes_transforms, settings
@@ -18,7 +19,7 @@ from adsil.frontend.context import Context
 from adsil.ir import ops
 from adsil.ir.builder import ONE, ZERO, Builder, Operand
 from adsil.ir.errors import CompileError
-from adsil.ir.module import Const, Value
+from adsil.ir.module import Const, Function, Module, Value, unset
 from adsil.ir.types import F64, I64
 from adsil.passes.autodiff.arrays import transposed
 from adsil.passes.autodiff.calling import finish, wrapper
@@ -29,6 +30,8 @@ from adsil.passes.batch.entry import add_mapping
 # How many rows reverse mode works on at once. Lanes are set up before the function has run, when
 # the number of rows may be unknown, so the pullback repeats until it has done them all.
 ROWS_AT_ONCE = 16
+# Over a gradient, each lane has a tape of its own. This many still fit the processor's cache.
+COLUMNS_AT_ONCE = 24
 
 Keywords = dict[str, Any]
 Mode = Callable[[Context, Region], tuple[list[Value], Value]]  # gives the results and the matrix
@@ -57,14 +60,18 @@ def _jacobian(
 
 
 def _by_columns(ctx: Context, region: Region) -> tuple[list[Value], Value]:
+    in_turns = _gains_from_turns(ctx.module, region.function)
     pushed = add_jvp(ctx.module, region.function, settings(ctx).level, region.wrt, region.outputs)
     builder = _lane_function(ctx, region, "column")
     *args, lane = builder.function.params
     values = builder.call(pushed, args + _unit(builder, [args[n] for n in region.wrt], lane))
     count = len(region.function.result_types)
-    finish(builder, [*values[:count], vectors.join(builder, values[count:])])
+    mapped = _mapped(ctx, finish(builder, [*values[:count], vectors.join(builder, values[count:])]))
     lanes = vectors.offsets(ctx.builder, [region.operands[n] for n in region.wrt])[-1]
-    *results, columns = _call_in_lanes(ctx, region, builder, lanes)
+    if in_turns:
+        *results, columns = _call_in_turns(ctx, mapped, region, lanes)
+    else:
+        *results, columns = _call_lanes(ctx.builder, mapped, region, ZERO, lanes)
     return results, transposed(ctx.builder, columns)
 
 
@@ -80,7 +87,7 @@ def _by_rows(ctx: Context, region: Region) -> tuple[list[Value], Value]:
     height = vectors.offsets(builder, outputs)[-1]
     width = vectors.offsets(builder, [args[n] for n in region.wrt])[-1]
     lanes = min(height.value, ROWS_AT_ONCE) or 1 if isinstance(height, Const) else ROWS_AT_ONCE
-    turns = builder.op(ops.floor_div, builder.index_op(ops.add, height, lanes - 1), lanes)
+    turns = _turns(builder, height, lanes)
     rows = vectors.allocate(builder, turns, width)
 
     def do_row(index: list[Value]) -> None:
@@ -90,8 +97,8 @@ def _by_rows(ctx: Context, region: Region) -> tuple[list[Value], Value]:
         vectors.write(builder, target, gradients, vectors.offsets(builder, gradients))
 
     builder.for_each([turns], do_row)
-    finish(builder, [*results, rows])
-    *results, stacked = _call_in_lanes(ctx, region, builder, lanes)
+    mapped = _mapped(ctx, finish(builder, [*results, rows]))
+    *results, stacked = _call_lanes(ctx.builder, mapped, region, ZERO, lanes)
     *counts, width = ctx.builder.shape(stacked)
     return results, ctx.builder.op(
         ops.reshape, stacked, vectors.product(ctx.builder, counts), width
@@ -116,14 +123,54 @@ def _lane_function(ctx: Context, region: Region, role: str) -> Builder:
     return builder
 
 
-def _call_in_lanes(ctx: Context, region: Region, lane: Builder, count: Operand) -> list[Value]:
-    """Only the last result differs between lanes."""
-    function, builder = lane.function, ctx.builder
-    mapped, same = [len(region.operands)], range(len(function.result_types) - 1)
-    whole = add_mapping(ctx.module, function, settings(ctx).level, mapped, Axis(once=True), same)
+def _mapped(ctx: Context, lane: Function) -> Function:
+    """Only the last parameter and the last result differ between lanes."""
+    mapped, same = [len(lane.params) - 1], range(len(lane.result_types) - 1)
+    return add_mapping(ctx.module, lane, settings(ctx).level, mapped, Axis(once=True), same)
+
+
+def _call_lanes(
+    builder: Builder, mapped: Function, region: Region, first: Value, count: Operand
+) -> list[Value]:
     numbers = vectors.allocate(builder, count, element=I64)
-    builder.for_each([count], lambda i: builder.emit(ops.set_, numbers, *i, *i, unchecked=True))
-    return builder.call(whole, [*region.operands, numbers])
+
+    def number(index: list[Value]) -> None:
+        lane = builder.index_op(ops.add, first, *index)
+        builder.emit(ops.set_, numbers, *index, lane, unchecked=True)
+
+    builder.for_each([count], number)
+    return builder.call(mapped, [*region.operands, numbers])
+
+
+def _gains_from_turns(module: Module, function: Function) -> bool:
+    """Whether it keeps a pullback's tape, and could run again without anyone noticing."""
+    code = [i for f in module.reachable([function.name]) for i in f.instructions()]
+    is_seen = any(i.op is ops.callback or i.op in ops.ORDERED for i in code)
+    has_tape = any("record" in i.attrs for i in code)
+    return has_tape and not is_seen and not written_parameters(module, function)
+
+
+def _call_in_turns(ctx: Context, mapped: Function, region: Region, lanes: Value) -> list[Value]:
+    """As one call for all the lanes."""
+    builder, entries = ctx.builder, vectors.Growing(ctx.module, ctx.builder, F64)
+
+    def turn(number: Value, _: list[Value]) -> list[Value]:
+        first = builder.index_op(ops.mul, number, COLUMNS_AT_ONCE)
+        count = builder.op(ops.min_, builder.index_op(ops.sub, lanes, first), COLUMNS_AT_ONCE)
+        *results, columns = _call_lanes(builder, mapped, region, first, count)
+        shape = builder.shape(columns)
+        builder.for_each(
+            shape, lambda i: entries.append(builder, vectors.element(builder, columns, *i))
+        )
+        return [*results, shape[1]]
+
+    turns = builder.op(ops.max_, _turns(builder, lanes, COLUMNS_AT_ONCE), 1)
+    *results, height = builder.fold(turns, [*map(unset, mapped.result_types[:-1]), 0], turn)
+    return [*results, builder.op(ops.reshape, entries.finish(builder), lanes, height)]
+
+
+def _turns(builder: Builder, count: Value, at_once: int) -> Value:
+    return builder.op(ops.floor_div, builder.index_op(ops.add, count, at_once - 1), at_once)
 
 
 def _unit(builder: Builder, likes: Sequence[Value], position: Value) -> list[Value]:
