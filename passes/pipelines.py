@@ -27,6 +27,7 @@ _VECTOR = (
     "bounds",
     "ascend",
     "fuse",
+    "promote",
     "gather",
     "temporaries",
     "settling",
@@ -39,7 +40,7 @@ _VECTOR = (
 BEFORE: dict[Level, Sequence[Pass]] = {
     Level.O0: (),
     Level.Og: (MemoryToRegisters(),),
-    Level.O2: (*_SCALAR, Loops(("bounds", "hoist", "extrema")), Combine(), DeadCode()),
+    Level.O2: (*_SCALAR, Loops(("bounds", "hoist", "promote", "extrema")), Combine(), DeadCode()),
 }
 LAST: dict[Level, Sequence[Pass]] = {
     Level.O0: (),

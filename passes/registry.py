@@ -28,6 +28,7 @@ BUILT_IN = {
     "simplify-cfg": "adsil.passes.simplify_cfg:SimplifyControlFlow",
     "bounds": "adsil.passes.loops.bounds:Bounds",
     "hoist": "adsil.passes.loops.hoist:Hoist",
+    "promote": "adsil.passes.loops.promote:Promote",
     "extrema": "adsil.passes.loops.extrema:Extrema",
     "ascend": "adsil.passes.loops.ascend:Ascend",
     "fuse": "adsil.passes.loops.fuse:Fuse",

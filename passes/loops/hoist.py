@@ -9,11 +9,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import partial
 
+from adsil.ir import ops
 from adsil.ir.builder import ZERO
-from adsil.ir.module import Const, Value, const
+from adsil.ir.module import Const, Instruction, Value, const
 from adsil.ir.types import F64, I1, I64
-from adsil.passes.loops.dependence import Effects
+from adsil.passes.loops.dependence import Effects, index_of
+from adsil.passes.loops.facts import Facts
 from adsil.passes.loops.nest import LoopPass, Nest
+from adsil.passes.loops.requirements import in_range
 from adsil.passes.loops.structure import (
     Arm,
     Body,
@@ -23,6 +26,7 @@ from adsil.passes.loops.structure import (
     defined_in,
     substitute,
     used_in,
+    walk,
 )
 
 _ZEROS = {F64: const(0.0), I64: ZERO, I1: const(False)}
@@ -35,10 +39,16 @@ class Hoist(LoopPass):
     name = "hoist"
 
     def transform(self, nest: Nest) -> None:
-        nest.each_loop(partial(_hoist, nest))
+        ranges = Facts()  # each is about an index, and holds wherever that index is in sight
+        for loop in walk(nest.function.instructions()):
+            if isinstance(loop, For):
+                count = nest.forms.of(loop.count)
+                for form in in_range(nest.forms.of(loop.index), count):
+                    ranges.learn(form)
+        nest.each_loop(partial(_hoist, nest, ranges))
 
 
-def _hoist(nest: Nest, loop: For) -> Body:
+def _hoist(nest: Nest, ranges: Facts, loop: For) -> Body:
     """What could do harm if the loop did not run goes under a test that it does."""
     whole = Effects.of(nest, loop.body)
     varying, guarded_values = set(loop.arm.params), set[Value]()
@@ -56,7 +66,9 @@ def _hoist(nest: Nest, loop: For) -> Body:
         is_fixed = varying.isdisjoint(inputs) and not any(
             result.type.is_memory for result in instruction.results
         )
-        is_harmless = is_fixed and nest.is_harmless(instruction)
+        is_harmless = is_fixed and (
+            nest.is_harmless(instruction) or _is_safe_read(nest, ranges, instruction, whole)
+        )
         if is_harmless and guarded_values.isdisjoint(inputs):
             free.append(instruction)
             continue
@@ -73,6 +85,20 @@ def _hoist(nest: Nest, loop: For) -> Body:
     loop.arm.body = kept
     first = nest.scramble(free + guarded)
     return [*first, *free, *_if_it_runs(nest, loop, guarded), loop]
+
+
+def _is_safe_read(nest: Nest, ranges: Facts, read: Instruction, whole: Effects) -> bool:
+    """Whether it reads an element that is there, and the same, whether or not the loop runs."""
+    if read.op is not ops.get or read.may_fail or nest.passes_unset:
+        return False
+    array, forms = read.operands[0], nest.forms
+    if not array.type.is_array or whole.writes(nest.region(array)):
+        return False
+    return all(
+        ranges.proves(form)
+        for axis, index in enumerate(index_of(nest, read))
+        for form in in_range(index, forms.size(array, axis))
+    )
 
 
 def _only_reads(own: Effects, whole: Effects) -> bool:

@@ -105,6 +105,9 @@ def _pow(r: Rewriter, instruction: Instruction) -> Value | None:
     if exponent == 0.5:  # unlike sqrt, it gives 0 at -0 and infinity at minus infinity
         root = r.op(ops.add, r.op(ops.sqrt, base), 0.0)
         r.become(instruction, ops.select, r.cmp("eq", base, -math.inf), const(math.inf), root)
+    elif -LARGEST_POWER < 2 * exponent < 0 and exponent % 1 == 0.5:
+        # Not for a positive power, whose slope at 0 would become NaN.
+        return r.op(ops.pow_, r.op(ops.pow_, base, 0.5), 2 * exponent)
     elif exponent == -1:
         r.become(instruction, ops.div, FLOAT_ONE, base)
     elif exponent == int(exponent):
