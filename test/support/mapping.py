@@ -7,24 +7,36 @@ from support.random_sil import Sample, generate
 from support.random_sil.oracle import UnsuitableError
 
 from adsil.backend.interpreter import interpret
+from adsil.ir import ops
+from adsil.ir.builder import Builder
+from adsil.ir.module import Block
 from adsil.ir.parser import parse_module
+from adsil.ir.types import I64
 from adsil.ir.verifier import verify
+from adsil.passes.autodiff.calling import finish, wrapper
 from adsil.passes.autodiff.entry import add_gradient
 from adsil.passes.base import Level
 from adsil.passes.batch.axis import Axis
 from adsil.passes.batch.entry import add_mapping
 from adsil.passes.pipelines import optimise
+from adsil.passes.views import new_array, read, sum_along, write
 
 LANES = 3
-# In step, in step with loops kept whole, and whichever is thought faster.
-AXES = {"lockstep": Axis(once=True), "coarse": Axis("i", "threads"), "free": Axis()}
+# In step; with loops kept whole; with a tap in every block; and whichever is thought faster.
+AXES = {
+    "lockstep": Axis(once=True),
+    "coarse": Axis("i", "threads"),
+    "masked": Axis(),
+    "free": Axis(),
+}
 
 
-def runner(module, function, level, native=False, hosts=None):
+def runner(module, function, level, native=False, note=lambda *_: None):
+    hosts = {"note": note}
     verify(module)
     optimise(module, [function], level)
     if not native:
-        return lambda *args: interpret(module, function.name, list(args), hosts or {})
+        return lambda *args: interpret(module, function.name, list(args), hosts)
     from adsil.backend.compiler import Entry, Options, compile_module
     from adsil.runtime.native import load
 
@@ -61,24 +73,30 @@ def stacked_arguments(samples, mapped):
     return [np.array(column) if n in mapped else column[0] for n, column in enumerate(columns)]
 
 
-def _coupled(module, function, axis):
-    """Devices run in step only if something ties them to the axis."""
-    if not axis.backend:
-        return function
-    from adsil.ir import ops
-    from adsil.ir.builder import Builder
-    from adsil.ir.module import Block
+def _program(sample, kind):
+    """The module. For "masked", each block starts by tapping its own number."""
+    module = parse_module(sample.text, "random.sil")
+    blocks = [(f, block) for f in module.functions.values() for block in f.blocks]
+    for number, (function, block) in enumerate(blocks if kind == "masked" else ()):
+        builder = Builder(function, Block(), block.instructions[0].loc)
+        ref = new_array(builder, I64, [])
+        write(builder, ref, number)
+        builder.emit(ops.tap, ref, host="note")
+        block.instructions[:0] = builder.block.instructions
+    return module
 
-    builder = Builder(function, Block(), function.entry.instructions[0].loc)
-    builder.op(ops.axis_sum, builder.op(ops.alloc_array, type=function.result_types[0]), over="i")
-    function.entry.instructions[:0] = builder.block.instructions
+
+def _coupled(function, axis):
+    """Devices run in step only if something ties them to the axis."""
+    if axis.backend:
+        builder = Builder(function, Block(), function.entry.instructions[0].loc)
+        builder.op(ops.axis_sum, new_array(builder, I64, []), over=axis.name)
+        function.entry.instructions[:0] = builder.block.instructions
     return function
 
 
 def _summed(module, function):
     """A function that adds up the lanes of the first result."""
-    from adsil.passes.autodiff.calling import finish, wrapper
-    from adsil.passes.views import read, sum_along
 
     builder = wrapper(module, function, "total", function.params)
     values = builder.call(function, builder.function.params)[0]
@@ -92,8 +110,8 @@ def _close(found, wanted):
 def check_mapped_gradient(seed, size, kind, level=Level.O2, native=False):
     """vmap(grad(f)), and what it does to its arguments."""
     samples, mapped = lanes_of(seed, size)
-    module, wrt = parse_module(samples[0].text, "random.sil"), samples[0].wrt
-    gradient = _coupled(module, add_gradient(module, module.functions["f"], level, wrt), AXES[kind])
+    module, wrt = _program(samples[0], kind), samples[0].wrt
+    gradient = _coupled(add_gradient(module, module.functions["f"], level, wrt), AXES[kind])
     function = add_mapping(module, gradient, level, mapped, AXES[kind])
     args = stacked_arguments(samples, mapped)
     values, *gradients = runner(module, function, level, native)(*args)
@@ -107,8 +125,8 @@ def check_mapped_gradient(seed, size, kind, level=Level.O2, native=False):
 def check_gradient_of_mapped(seed, size, kind, level=Level.O2, native=False):
     """grad(sum(vmap(f)))."""
     samples, mapped = lanes_of(seed, size)
-    module, wrt = parse_module(samples[0].text, "random.sil"), samples[0].wrt
-    function = _coupled(module, module.functions["f"], AXES[kind])
+    module, wrt = _program(samples[0], kind), samples[0].wrt
+    function = _coupled(module.functions["f"], AXES[kind])
     total = _summed(module, add_mapping(module, function, level, mapped, AXES[kind]))
     function = add_gradient(module, total, level, wrt)
     value, *gradients = runner(module, function, level, native)(*stacked_arguments(samples, mapped))
@@ -121,14 +139,32 @@ def check_gradient_of_mapped(seed, size, kind, level=Level.O2, native=False):
 def check_mapped_twice(seed, size, kind, level=Level.O2, native=False):
     """vmap(vmap(f)), over the lanes and the same lanes reversed."""
     samples, mapped = lanes_of(seed, size)
-    module = parse_module(samples[0].text, "random.sil")
-    function = _coupled(module, module.functions["f"], AXES[kind])
+    module = _program(samples[0], kind)
+    function = _coupled(module.functions["f"], AXES[kind])
     for axis in (AXES[kind], AXES["lockstep"]):
         function = add_mapping(module, function, level, mapped, axis)
     args = stacked_arguments(samples, mapped)
     args = [np.array([arg, arg[::-1]]) if n in mapped else arg for n, arg in enumerate(args)]
     values = [sample.value for sample in samples]
     _close(runner(module, function, level, native)(*args)[0], [values, values[::-1]])
+
+
+def check_taps(seed, size, level=Level.O2):
+    """Each lane is in the mask of just the taps that it would make alone, in their order."""
+    samples, mapped = lanes_of(seed, size)
+    alone, together = [[] for _ in samples], [[] for _ in samples]
+
+    def note_lanes(attrs, numbers, mask):
+        for lane in np.flatnonzero(mask):
+            together[lane].append(int(np.broadcast_to(numbers, mask.shape)[lane]))
+
+    module = _program(samples[0], "masked")
+    for sample, seen in zip(samples, alone, strict=True):
+        hosts = {"note": lambda _, number, seen=seen: seen.append(int(number))}
+        interpret(module, "f", sample.arguments(), hosts)
+    function = add_mapping(module, module.functions["f"], level, mapped, Axis())
+    runner(module, function, level, note=note_lanes)(*stacked_arguments(samples, mapped))
+    assert together == alone
 
 
 CHECKS = (check_mapped_gradient, check_gradient_of_mapped, check_mapped_twice)
