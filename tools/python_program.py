@@ -37,7 +37,7 @@ class PythonProgram(Program):
         }
         own = [n for n, f in functions.items() if getattr(f, "__module__", "") == module.__name__]
         known = [n for n in own if n != "args"]
-        self.name = name if name in functions else choose_function(file, name, known)
+        self.name = name if name and name in functions else choose_function(file, name, known)
         self.function: Callable[..., Any] = functions[self.name]
         self._supply = functions.get("args")
         self._words = arguments

@@ -57,8 +57,10 @@ class custom_vjp:
     def __adsil_call__(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         from adsil.api.staging.custom import StagedCustom
 
-        parts = (ctx.read("attribute", self, n) for n in ("fun", "nondiff_argnums", "fwd", "bwd"))
-        return StagedCustom(*parts, source=self).call(ctx, args, kwargs)
+        parts = {
+            n: ctx.read("attribute", self, n) for n in ("fun", "nondiff_argnums", "fwd", "bwd")
+        }
+        return StagedCustom(**parts, source=self).call(ctx, args, kwargs)
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,8 @@ class Learn(_Host):
     """Finds out what the function returns, which the code after its call depends on."""
 
     def result(self) -> Skeleton | None:
-        return self.custom._learnt.get(repr(self.arguments))
+        learnt: dict[str, Skeleton] = self.custom._learnt
+        return learnt.get(repr(self.arguments))
 
     def __call__(self, *values: Any) -> None:
         result = self.custom.fun(*assemble(self.arguments, iter(values)))

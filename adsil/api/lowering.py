@@ -15,6 +15,7 @@ from adsil.api.ravelling import as_floats
 from adsil.api.staging.packing import pack
 from adsil.api.staging.results import chosen_arguments, scalar_result
 from adsil.api.staging.transforms import Job, innermost
+from adsil.backend import machine
 from adsil.frontend.context import Context
 from adsil.frontend.staging import Ended, stage
 from adsil.frontend.values import PathEnded
@@ -67,7 +68,10 @@ def lower(
             raise Ended((call, wrt)) from None
         return pack(ctx, result, "the result").values, (call, wrt)
 
-    program = stage(body, innermost(f), variables=True, keep_named=level is not Level.O2, bake=True)
+    with machine.LOCK:  # always taken before the front end's own
+        program = stage(
+            body, innermost(f), variables=True, keep_named=level is not Level.O2, bake=True
+        )
     resolve_forks(program.module, program.function)
     call, wrt = program.extra
     if not call.job.is_final and learn:  # a run shows what a custom_vjp in Python returns

@@ -57,9 +57,9 @@ class Transform:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         latest = self.latest
         result = latest(self, args, kwargs)
-        return (
-            dispatch.call(self, args, kwargs, latest, result) if type(result) is Again else result
-        )
+        if type(result) is Again:
+            return dispatch.call(self, args, kwargs, latest, result)
+        return result
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)

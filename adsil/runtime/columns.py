@@ -156,7 +156,7 @@ def _plainly_alike(items: Sequence[Any]) -> bool:
     return hasattr(first, "__dict__") and len(set(map(tuple, map(vars, items)))) == 1
 
 
-def _kind(item: Any) -> Hashable:
+def _kind(item: Any) -> Any:
     """Items of one kind can share a layout."""
     cls = type(item)
     if cls is np.ndarray:

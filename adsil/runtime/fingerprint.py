@@ -15,6 +15,7 @@ from types import CodeType, ModuleType
 import numpy as np
 
 _PLAIN = (str, bytes, int, float, complex, bool, type(None), type(...), range)
+_SHOWN_WHOLE = ("numpy.dtypes", "pathlib", "datetime", "decimal", "fractions")  # by their repr
 _TUPLE_FIELD = type(vars(namedtuple("Example", "field"))["field"])
 
 
@@ -41,7 +42,10 @@ def _describe(thing: object) -> str | None:
     if isinstance(thing, enum.Enum):
         value = _describe(thing.value)
         return value and f"member {_describe(type(thing))} {thing.name} {value}"
-    if type(thing).__module__ == "numpy.dtypes" or type(thing) is _TUPLE_FIELD:
+    if type(thing) is slice:
+        bounds = _describe((thing.start, thing.stop, thing.step))
+        return bounds and f"slice {bounds}"
+    if type(thing).__module__ in _SHOWN_WHOLE or type(thing) is _TUPLE_FIELD:
         return repr(thing)
     if isinstance(thing, np.number | np.bool_):
         return f"{type(thing).__name__} {thing.tobytes().hex()}"

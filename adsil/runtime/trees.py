@@ -9,7 +9,6 @@ import sys
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache
 from types import MemberDescriptorType, SimpleNamespace
 from typing import Any
 
@@ -47,7 +46,6 @@ def _is_installed(cls: type) -> bool:
     return package in _FOREIGN and package != "test"
 
 
-@lru_cache(1024)
 def is_node(cls: type) -> bool:
     return cls is tuple or cls is list or cls in DICTS or is_named_tuple(cls) or is_record(cls)
 

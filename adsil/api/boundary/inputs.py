@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from adsil.api.boundary.script import Script, listed
-from adsil.api.staging.packing import Opaque
+from adsil.api.staging.sealed import Opaque
 from adsil.frontend.arrays import from_ir
 from adsil.frontend.context import Context
 from adsil.frontend.values import Refusal, Scalar, kind_of

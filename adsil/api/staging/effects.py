@@ -103,6 +103,6 @@ def _refill(ctx: Context, original: Any, cls: type, contents: Any) -> None:
         ctx.call(ctx.getattr(original, "clear"))
         ctx.call(ctx.getattr(original, "extend" if cls is list else "update"), [contents])
         return
-    children = parts(ctx, contents) or {}
+    children = dict(parts(ctx, contents) or {})
     for name, child in (dict.fromkeys(ctx.fields(original) or (), UNBOUND) | children).items():
         original.put(ctx, name, child)

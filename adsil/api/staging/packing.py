@@ -7,14 +7,15 @@ travels as a stream. `adsil.runtime.skeletons` describes both, and `unpacking` i
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from adsil.api.staging import vectors
+from adsil.api.staging.sealed import Handle, Opaque
 from adsil.frontend.arrays import Array
 from adsil.frontend.context import Context
 from adsil.frontend.objects.dicts import ORDER, Dict
@@ -65,40 +66,6 @@ class Packed:
     @property
     def float_values(self) -> list[Value]:
         return [self.values[n] for n in self.floats]
-
-
-@dataclass(eq=False)
-class Handle(Staged):
-    """What only the root can give to Python: a tape, or a function of the module."""
-
-    held: Value | Function
-
-    def python_type(self) -> type:
-        return object
-
-
-@dataclass(eq=False)
-class Opaque(Staged):
-    """A leaf of an argument that compiled code can only pass on, such as an array of strings."""
-
-    cls: type
-    refusal: Refusal
-
-    def python_type(self) -> type:
-        return self.cls
-
-    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
-        raise self.refusal
-
-    binary = inplace = unary = getattr = setattr = getitem = setitem = contains = _refuse
-    length = truth = number = iterate = _refuse
-
-    def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
-        return self, ()
-
-    @classmethod
-    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> Any:
-        return key
 
 
 class Place(NamedTuple):

@@ -10,9 +10,10 @@ from typing import Any
 
 from adsil.api import derivatives as api
 from adsil.api.staging import vectors
-from adsil.api.staging.packing import Handle, Packer, floats_like
+from adsil.api.staging.packing import Packer, floats_like
 from adsil.api.staging.regions import Region, enclose
 from adsil.api.staging.results import split_aux
+from adsil.api.staging.sealed import Handle
 from adsil.api.staging.transforms import settings
 from adsil.api.staging.unpacking import derivative, unravel
 from adsil.frontend.context import Context
@@ -103,7 +104,8 @@ def _on_vectors(ctx: Context, region: Region, pullback: StagedPullback) -> tuple
 
 
 def _pieces(builder: Builder, flat: Value, likes: list[Value], sizes: list[Value]) -> list[Value]:
-    pieces, start, remaining = [], ZERO, iter(sizes)
+    pieces, remaining = [], iter(sizes)
+    start: Value = ZERO
     for like in likes:
         shape = [next(remaining) for _ in range(like.type.rank)]
         is_array = like.type.is_array

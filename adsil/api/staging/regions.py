@@ -156,4 +156,5 @@ def enclose(
         if position < len(whole.values) and whole.leaves[position] is None:
             raise effects.changes_list(whole.paths[position])
     operands = keep_apart(ctx, outlined.function, operands, whole, inputs, written, separate)
-    return Region(ctx, outlined.function, operands, inputs, *outlined.extra, originals)
+    output, rest, results = outlined.extra
+    return Region(ctx, outlined.function, operands, inputs, output, rest, results, originals)

@@ -42,7 +42,8 @@ class Rules(NamedTuple):
 
 
 def call_with_rules(ctx: Context, rules: Rules, args: Sequence[Any]) -> Any:
-    packer, skeletons, varied = Packer(ctx, local=True, share=False), [], set()
+    packer, skeletons = Packer(ctx, local=True, share=False), []
+    varied: set[int] = set()
     for n, arg in enumerate(args):
         start = len(packer.packed.values)
         skeletons.append(packer.add(arg, "an argument"))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial, reduce
 
 from adsil.ir import ops
 from adsil.ir.builder import ONE, ZERO, Builder, Operand
@@ -13,7 +12,10 @@ from adsil.passes.autodiff.arrays import transfer
 
 
 def product(builder: Builder, shape: Sequence[Value]) -> Value:
-    return reduce(partial(builder.index_op, ops.mul), shape, ONE)
+    size: Value = ONE
+    for length in shape:
+        size = builder.index_op(ops.mul, size, length)
+    return size
 
 
 def offsets(builder: Builder, values: Sequence[Value]) -> list[Value]:
