@@ -113,6 +113,17 @@ def from_tape(builder: Builder, tape: Value, field: int, type: Type) -> Value:
     return array
 
 
+def rule_result(builder: Builder, present: Value, number: Value) -> Value:
+    """What a written rule gave, as a derivative: none, unless one was `present` in its input.
+
+    That input may be a zero seed with a slope of its own, so none keeps the number's slope.
+    """
+    op = builder.op
+    none = op(ops.neg, op(ops.sub, op(ops.detach, number), number))
+    none = op(ops.select, builder.cmp("eq", none, none), none, NO_DERIVATIVE)
+    return op(ops.select, present, op(ops.settle, number), none)
+
+
 def any_present(builder: Builder, derivatives: list[Value]) -> Value:
     """Whether any of these floats, or of these arrays' elements, is a derivative at all."""
 

@@ -141,7 +141,7 @@ class Tangents(Shadows):
         present = arrays.any_present(builder, given)
 
         def as_derivative(number: Value) -> Value:
-            return builder.op(ops.select, present, builder.op(ops.settle, number), NO_DERIVATIVE)
+            return arrays.rule_result(builder, present, number)
 
         for result, tangent in zip(results, self.redirect(call, rule, args + given), strict=True):
             if result.type is F64:

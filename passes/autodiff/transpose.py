@@ -8,7 +8,7 @@ from typing import NamedTuple
 from adsil.ir import ops
 from adsil.ir.analysis.reach import reaches
 from adsil.ir.builder import Builder
-from adsil.ir.module import NO_DERIVATIVE, Block, Edge, Function, Instruction, Value
+from adsil.ir.module import NO_DERIVATIVE, Block, Edge, Function, Instruction, Value, const
 from adsil.ir.types import F64
 from adsil.passes.autodiff import arrays, ordered, rules
 from adsil.passes.autodiff.activity import holds_floats
@@ -105,7 +105,7 @@ def _call_pullback(sweep: Sweep, call: Instruction, callee: Derivative, position
 
 
 def _call_rule(sweep: Sweep, call: Instruction, rule: Function, residuals: list[Value]) -> None:
-    """Apply a written rule. It returns numbers, so it is skipped if no derivative reaches it."""
+    """Apply a written rule. A replay, or one in Python, is skipped if no derivative reaches it."""
     builder, primal, adjoints = sweep
     results = [
         r for r in call.results[: len(call.results) - len(residuals)] if holds_floats(r.type)
@@ -119,20 +119,29 @@ def _call_rule(sweep: Sweep, call: Instruction, rule: Function, residuals: list[
     args = [arg for arg in call.operands if holds_floats(arg.type)]
     scalars = [arg for arg in args if arg.type is F64]
     is_awaited = reaches(primal.plan.module, rule.name, lambda i: i.op in ops.ORDERED)
-    reached = True if is_awaited else arrays.any_present(builder, seeds)
+    present = const(True) if is_awaited else arrays.any_present(builder, seeds)
+    is_linear = "linear" in rule.attrs
+    is_python = "raw" not in rule.attrs and reaches(
+        primal.plan.module, rule.name, lambda i: i.op is ops.callback
+    )
+    reached = present if is_linear or is_python else const(True)
+
+    def convert(number: Value) -> Value:
+        return number if is_linear else arrays.rule_result(builder, present, number)
+
     apply = builder.function.add_block("rule")
     after = Block("ruled", [Value(F64) for _ in scalars])
     builder.cond_br(reached, Edge(apply), Edge(after, [NO_DERIVATIVE] * len(scalars)))
     builder.block = apply
     if "raw" not in rule.attrs:
         seeds = [arrays.as_numbers(builder, seed) for seed in seeds]
-    # A number's -0.0 is a computed zero, which `settle` makes +0.0.
-    passed, convert = [], ops.copy if "linear" in rule.attrs else ops.settle
+    passed = []
     for arg, cotangent in zip(args, builder.call(rule, residuals + seeds), strict=True):
         if arg.type is F64:
-            passed.append(builder.op(convert, cotangent))
+            passed.append(convert(cotangent))
         elif arg in primal.twins:
-            arrays.add_into(builder, primal.twins[arg], cotangent, convert, "a rule's cotangent")
+            arrays.require_same_shape(builder, cotangent, primal.twins[arg], "a rule's cotangent")
+            arrays.transfer(builder, ops.accumulate, primal.twins[arg], cotangent, convert)
     builder.br(after, passed)
     builder.function.blocks.append(after)
     builder.block = after

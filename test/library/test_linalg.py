@@ -7,6 +7,8 @@ from support.sources import define
 
 import adsil
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 # Each gives an array, from a square matrix `a` with a dominant diagonal.
 EXPRESSIONS = (
     "np.linalg.solve(a, a.T[:, :2] ** 2)",
@@ -21,8 +23,7 @@ EXPRESSIONS = (
 
 
 @pytest.mark.parametrize("expression", EXPRESSIONS)
-def test_first_and_second_derivatives(expression, monkeypatch):
-    monkeypatch.setenv("ADSIL_OPT", "0")
+def test_first_and_second_derivatives(expression):
     f = define(f"def f(a):\n    return np.sum(np.sin({expression} + 0.3))\n", MODULES)["f"]
     gradient = adsil.grad(f)
 
@@ -68,3 +69,39 @@ def test_the_user_can_catch_a_failed_factorisation():
 
     gradient = adsil.grad(f)
     assert [gradient(np.array([[x]])).item() for x in (4.0, -4.0)] == [0.25, -3.0]
+
+
+def test_a_result_that_is_masked_off_passes_nothing_back():
+    def f(stack):
+        values = np.linalg.solve(np.sqrt(stack), np.ones(2))[:, 0] + np.linalg.det(stack)
+        return np.sum(np.where(np.arange(3) == 0, values, 0.0))
+
+    stack = np.array([[[4.0, 1.0], [1.0, 4.0]], [[np.nan, 1.0], [1.0, 4.0]], np.eye(2)])
+    found = adsil.grad(f)(stack)
+    np.testing.assert_allclose(found[0], [[4 - 1 / 18, -1 - 1 / 9], [-1 + 1 / 18, 4 + 1 / 36]])
+    np.testing.assert_array_equal(found[1:], 0.0)
+
+
+def test_a_pullback_has_a_slope_in_a_cotangent_that_is_zero():
+    def f(cotangent, a):
+        _, pullback = adsil.vjp(lambda b: np.linalg.solve(a, b), np.ones(2))
+        return pullback(cotangent)[0][0]
+
+    np.testing.assert_allclose(adsil.grad(f)(np.zeros(2), np.diag([2.0, 4.0])), [0.5, 0.0])
+
+
+def test_hessian_of_a_log_determinant_over_a_batch():
+    def f(a):
+        return np.linalg.slogdet(a).logabsdet
+
+    stack = np.array([[[2.0, 1.0], [0.5, 3.0]], [[1.0, 4.0], [2.0, 1.0]]])
+    inverses = np.linalg.inv(stack)
+    wanted = -np.einsum("bjk,bli->bijkl", inverses, inverses)
+    np.testing.assert_allclose(adsil.vmap(adsil.hessian(f))(stack), wanted)
+
+
+def test_a_tangent_has_a_slope_in_a_direction_that_is_zero():
+    def f(direction, a):
+        return adsil.jvp(lambda b: np.linalg.solve(a, b), (np.ones(2),), (direction,))[1][0]
+
+    np.testing.assert_allclose(adsil.grad(f)(np.zeros(2), np.diag([2.0, 4.0])), [0.5, 0.0])
