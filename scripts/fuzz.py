@@ -79,6 +79,8 @@ def shrunk(sample, mode, verdict, evidence):
 
 def work(jobs, pipe, shrink):
     for kind, seed, mode in jobs:
+        if not multiprocessing.parent_process().is_alive():
+            return
         signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
         signal.alarm(WALL_SECONDS)
         program = make(kind, seed)
@@ -159,8 +161,10 @@ def main():
     start, counts = time.monotonic(), {(kind, mode): Counter() for kind, _, mode in jobs}
     with tempfile.TemporaryDirectory() as cache:
         os.environ["ADSIL_CACHE_DIR"] = cache
-        for (kind, seed, mode), verdict, evidence in verdicts(jobs, options):
+        for done, ((kind, seed, mode), verdict, evidence) in enumerate(verdicts(jobs, options), 1):
             counts[kind, mode][verdict] += 1
+            if done % PROGRAMS_A_PROCESS == 0:
+                print(f"{done} of {len(jobs)}", file=sys.stderr, flush=True)
             if verdict in FAULTS:
                 shown = evidence if options.shrink else evidence.partition("\n")[0][:160]
                 print(verdict, keep(options.finds, kind, seed, mode, evidence), shown, flush=True)
@@ -168,7 +172,8 @@ def main():
         row = ", ".join(f"{count} {verdict}" for verdict, count in found.most_common())
         print(f"{kind:<8}{name_of(mode):<22}{row}")
     faults = sum(found[verdict] for found in counts.values() for verdict in FAULTS)
-    print(f"{len(jobs)} runs, {faults} faults, {time.monotonic() - start:.0f} s")
+    seconds, used = time.monotonic() - start, sum(os.times()[:4])
+    print(f"{len(jobs)} runs, {faults} faults, {seconds:.0f} s, {used:.0f} CPU-seconds")
     return int(faults > 0)
 
 

@@ -33,9 +33,9 @@ RARE = {"out", "dtype", "order", "like", "device", "subok", "where", "casting", 
 
 def handler_of(target):
     """What compiles calls of it, or subscripts if it is an object like `np.r_`."""
-    for part in (target, getattr(type(target), "__getitem__", None)):
-        if part is not None and (entry := registry.lookup(part)):
-            return entry.handler
+    subscript = getattr(type(target), "__getitem__", None)
+    if entry := registry.lookup(subscript if inspect.isfunction(subscript) else target):
+        return entry.handler
     if not isinstance(target, np.ufunc):
         return None
     try:

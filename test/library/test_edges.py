@@ -40,8 +40,7 @@ def outcome(function, *args):
 
 
 @pytest.mark.parametrize("row", EDGES)
-def test_value_or_exception(row, monkeypatch):
-    monkeypatch.setenv("ADSIL_OPT", "0")
+def test_value_or_exception(row, quick_compiles):
     function = function_of([row])
     found, wanted = outcome(adsil.jit(function), *arguments()), outcome(function, *arguments())
     if isinstance(wanted, type) or isinstance(found, type):

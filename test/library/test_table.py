@@ -1,4 +1,9 @@
-"""Each row of the table in cases/ gives NumPy's value, and the slope of finite differences."""
+"""Each row of the table in cases/ gives NumPy's value, and the slope of finite differences.
+
+All of it takes minutes, so most of -O2 and of forward mode runs only with ADSIL_TEST_ALL=1.
+"""
+
+import os
 
 import numpy as np
 import pytest
@@ -25,9 +30,18 @@ BATCHES = {
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
-@pytest.fixture(params=BATCHES)
-def rows(request):
-    return BATCHES[request.param]
+def batches(usual):
+    """Runs a test on the batches that `usual` gives for each level, or on all at every level."""
+    chosen = dict.fromkeys("0g2", BATCHES) if os.environ.get("ADSIL_TEST_ALL") else usual
+    pairs = {f"{name}-O{level}": (name, level) for level in chosen for name in chosen[level]}
+    return pytest.mark.parametrize("rows", pairs.values(), ids=pairs, indirect=True)
+
+
+@pytest.fixture
+def rows(request, monkeypatch):
+    name, level = request.param
+    monkeypatch.setenv("ADSIL_OPT", level)
+    return BATCHES[name]
 
 
 def slopes_of(function, direction):
@@ -38,6 +52,7 @@ def slopes_of(function, direction):
     return np.split(slopes, np.cumsum(sizes)[:-1])
 
 
+@batches({"0": BATCHES, "2": ["math:1", "ufuncs:7", "calculus:1"]})
 def test_value_and_pullback(rows):
     function, rng = function_of(rows), np.random.default_rng(0)
     floats, others = arguments()
@@ -52,6 +67,7 @@ def test_value_and_pullback(rows):
         assert flat(gradient) @ flat(direction) == pytest.approx(expected, 1e-7, 1e-7), row
 
 
+@batches({"0": list(BATCHES)[::4], "2": ["math:1"]})
 def test_tangent(rows):
     function = function_of(rows)
     floats, others = arguments()

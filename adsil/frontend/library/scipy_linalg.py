@@ -35,7 +35,7 @@ def _finite(a: Array, check: bool) -> Array:
 def _square(a: Array, check: bool) -> Array:
     a = _finite(a, check)
     require_option("a matrix with ndim", a.ndim, 2)
-    require_equal(*a.shape, "expected a square matrix, not one of shape ({}, {})")
+    require_equal(len(a), a.shape[1], "expected a square matrix, not one of shape ({}, {})")
     return a
 
 
