@@ -12,6 +12,7 @@ import struct
 import threading
 from array import array
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from itertools import count
 from typing import Any, NamedTuple
@@ -48,6 +49,10 @@ _METH_FASTCALL = 0x80
 _new_builtin = ctypes.PYFUNCTYPE(
     ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
 )(("PyCFunction_NewEx", ctypes.pythonapi))
+
+
+class GaveUp(FloatingPointError):
+    """The fast variant met a NaN. From a pmap's worker, this makes the whole call give up."""
 
 
 class _MethodDefinition(ctypes.Structure):
@@ -142,6 +147,8 @@ class Library:
             callbacks,
         )
         builtin: Callable[..., Any] = _new_builtin(_definition(), closure, None)
+        if exact and any(type(site[1]) is dict for site in self._description["callbacks"]):
+            builtin = partial(_call_with_workers, builtin, exact)
         return partial(_call_undoably, builtin, written) if written else builtin
 
     def _served(self, site: Sequence[Any], hosts: Hosts) -> Sequence[Any]:
@@ -208,6 +215,12 @@ def _call_undoably(builtin: Callable[..., Any], written: Sequence[int], *argumen
     return answer.function(*arguments)
 
 
+def _call_with_workers(builtin: Callable[..., Any], exact: Callable[..., Any], *args: Any) -> Any:
+    with suppress(GaveUp):
+        return builtin(*args)
+    return exact(*args)
+
+
 def _check_this_thread() -> None:
     if check := getattr(this_thread, "check", None):
         check()
@@ -228,7 +241,7 @@ def _refuse(name: str, *arguments: Any) -> None:
 
 
 def _has_no_exact_variant(*arguments: Any) -> None:
-    raise FloatingPointError("the fast variant met a NaN, and there is no exact one to run")
+    raise GaveUp("the fast variant met a NaN, and there is no exact one to run")
 
 
 def _words(types: Types) -> list[int]:

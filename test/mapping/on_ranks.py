@@ -38,6 +38,10 @@ def device(x):
     return x * adsil.psum(x, "i") if x != 0 else x
 
 
+def root_or_itself(x):
+    return np.sum(np.where(x > 0, np.sqrt(x), x))
+
+
 def outcome(function, x):
     try:
         return function(np.array(x))
@@ -52,6 +56,8 @@ def main(folder):
     seen = {"fit": fit("mpi")}
     seen["gradient"] = adsil.grad(lambda x: np.sum(mapped(x)))(np.array([1.0, 2, 4]))
     seen["own taps"], seen["merged"] = len(LOG.records), LOG.merged()
+    slopes = adsil.pmap(adsil.grad(root_or_itself), backend="mpi")
+    seen["masked NaN"] = slopes(np.array([[4.0], [-1.0]]))
     seen["order"] = outcome(mapped, [1e16, 1, 1, -1e16, 1])
     seen["one device"] = outcome(mapped, [3.0])
     seen["failure while waiting"] = outcome(mapped, [1.0, -1])

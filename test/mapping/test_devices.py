@@ -155,3 +155,13 @@ def test_ctrl_c(tmp_path):
 
 def _hear_ctrl_c():
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def test_a_nan_that_is_masked_off_on_one_device():
+    def f(x):
+        return adsil.psum(np.sum(np.where(x > 0, np.sqrt(x), x)), "i")
+
+    rows = np.array([[4.0, 1.0], [-1.0, 0.25]])
+    assert_allclose(adsil.pmap(adsil.grad(f), "i")(rows), [[0.5, 1], [2, 2]])
+    total = adsil.grad(lambda rows: np.sum(adsil.pmap(f, "i")(rows)))
+    assert_allclose(total(rows), [[0.5, 1], [2, 2]])

@@ -36,6 +36,7 @@ def test_every_rank_gets_the_whole_result(ranks):
     for seen in ranks:
         assert_array_equal(seen["gradient"], [14.0] * 3)
         assert_array_equal(seen["order"], [1e16, 1, 1, -1e16, 1])
+        assert_array_equal(seen["masked NaN"], [[0.25], [1]])
         assert_array_equal(seen["one device"], [9.0])
 
 

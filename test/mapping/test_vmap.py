@@ -253,3 +253,11 @@ def test_errors_in_vector_lanes():
         mapped(start, np.ones(100))
     with pytest.raises(ValueError, match="math domain error"):
         adsil.vmap(spring, (0, None))(np.array([1, np.inf, 2]), 5)
+
+
+def test_a_lanes_sizes_are_known_inside_other_transforms():
+    def volume(a, b):
+        return np.cross(a[:3], b) @ np.ones(3)
+
+    found = adsil.vmap(adsil.grad(volume, 1))(M[0], M[1, :, :3])
+    assert_allclose(found, np.cross(np.ones(3), M[0, :, :3]))

@@ -246,7 +246,7 @@ def _interpreted(module: Module, name: str, hosts: Any, *_: object) -> Callable[
 def _can_run_twice(module: Module) -> bool:
     """Whether a run that is abandoned half way leaves no trace that cannot be undone."""
     return not any(
-        instruction.op in ops.ORDERED
+        instruction.op is ops.tap
         or (instruction.op is ops.callback and "pure" not in instruction.attrs)
         for function in module.functions.values()
         for instruction in function.instructions()

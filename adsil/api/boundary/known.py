@@ -89,9 +89,18 @@ class Known:
             operands[1] = const(index)
         return True
 
-    def _evaluate(self, value: Value, steps: int) -> str | None:
+    def _source(self, value: Value) -> Value:
+        """What it is outside every transform. The size of a view is an operand of that view."""
         while value in self._origins:
             value = self._origins[value]
+        size = value.definition
+        view = size and size.op is ops.len_ and self._source(size.operands[0]).definition
+        if size and view and view.op is ops.view:
+            return self._source(ops.view_parts(view.operands).shape[size.attrs.get("axis", 0)])
+        return value
+
+    def _evaluate(self, value: Value, steps: int) -> str | None:
+        value = self._source(value)
         if value in self._names:
             return self._names[value]
         if isinstance(value, Const):

@@ -44,9 +44,16 @@ def origin_of(ctx: Context, value: Value) -> Value:
     return value
 
 
+def _whole(ctx: Context, array: Value) -> Value:
+    """The array itself outside every transform; for one lane's part, the mapped array."""
+    source = origin_of(ctx, array)
+    made = source.definition
+    return _whole(ctx, made.operands[0]) if made and "lane" in made.attrs else source
+
+
 def are_distinct(ctx: Context, operands: Sequence[Value]) -> bool:
     """Whether each array is surely memory of its own: a new one, or a parameter of the root."""
-    job, sources = settings(ctx), [origin_of(ctx, v) for v in operands if v.type.is_array]
+    job, sources = settings(ctx), [_whole(ctx, v) for v in operands if v.type.is_array]
     given = set(job.root.params) if job.root and job.distinct else set()
     return len(set(sources)) == len(sources) and all(
         value in given

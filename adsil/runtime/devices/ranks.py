@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from adsil.runtime.devices.team import FINISHED, Launch, Member, Message, Stopped, memberships
+from adsil.runtime.native import GaveUp
 
 _IDLE, _FAILED, _STOPPED, _GONE = "idle", "failed", "stopped", "gone"
 
@@ -84,7 +85,8 @@ class Rank(Member):
                     function(self.launch.number, *args)
                 if other.subject == _FAILED:
                     self._communicator.recv(source=rank)
-            if other.subject == _FAILED and not self._failure:
+            # If one rank is to run the call again all must, so any true error comes first.
+            if other.subject == _FAILED and isinstance(self._failure, GaveUp | None):
                 self._failure = pickle.loads(other.content)
             elif other.subject == _GONE:
                 self._failure = RuntimeError(self._world.loss)
@@ -103,6 +105,8 @@ class Rank(Member):
         except BaseException as error:
             if not (self._failure or self._world.loss):
                 self._report(error)
+            if isinstance(error, GaveUp) and self._failure:
+                raise self._failure from None
             raise
         while not self._failure:  # the others may yet be at a collective, which then fails
             messages = self._round(last)

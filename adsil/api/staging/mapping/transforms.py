@@ -21,12 +21,12 @@ from adsil.frontend.context import Context
 from adsil.frontend.staging import outline
 from adsil.frontend.values import PathEnded, Refusal, is_numpy
 from adsil.ir import ops
+from adsil.ir.builder import ZERO
 from adsil.ir.module import Const, Value
-from adsil.ir.types import array_type
 from adsil.passes.base import Level
 from adsil.passes.batch.axis import Axis
 from adsil.passes.batch.entry import add_mapping
-from adsil.passes.views import view_of
+from adsil.passes.views import pick, view_of
 from adsil.runtime import trees
 
 Keywords = dict[str, Any]
@@ -130,6 +130,7 @@ class _Inputs:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
         self.leaves: list[Leaf] = []
+        self._samples: list[Value] = []
         self._own: list[Any] = []
         self._copies: list[tuple[Any, Any, Mapping[Any, Any], Any, str]] = []
 
@@ -155,6 +156,7 @@ class _Inputs:
             raise Refusal(f"cannot map over {path}, which is {trees.describe(cls, None)}", help)
         position = len(self.leaves)
         self.leaves.append(Leaf(leaf, path, _within(axes, leaf.rank, path, "in_axes")))
+        self._samples.append(self._sample(leaf, self.leaves[position].axis))
         return lambda: self._own[position]
 
     def require_one_size(self) -> None:
@@ -171,14 +173,20 @@ class _Inputs:
     def declare(self) -> None:
         """A lane's sizes are those of the whole array, so they are seen to be the same in all."""
         ctx = self._ctx
-        for array, path, axis, _ in self.leaves:
-            shape = (*array.shape[:axis], *array.shape[axis + 1 :])
-            param = ctx.parameter(
-                array_type(array.element, len(shape)) if shape else array.element, path
-            )
-            if shape:
+        for (array, path, axis, _), sample in zip(self.leaves, self._samples, strict=True):
+            if shape := (*array.shape[:axis], *array.shape[axis + 1 :]):
+                param = ctx.parameter(sample.type, path, sample)
                 lane = array.replace(value=param, shape=shape, dense=array.dense and not axis)
-            self._own.append(lane if shape else ctx.scalar(param, True))
+                self._own.append(lane)
+            else:
+                self._own.append(ctx.scalar(ctx.parameter(array.element, path), True))
+
+    def _sample(self, array: Array, axis: int) -> Value:
+        """A view of the first lane. Nothing reads it, but staging can ask it for sizes."""
+        view = pick(self._ctx.builder, array.value, axis, ZERO)
+        assert view.definition is not None
+        view.definition.attrs = {"lane": True}
+        return view
 
     def _copy(self, original: Any, children: dict[Any, Any], axes: Any, path: str) -> Any:
         cls = self._ctx.python_type(original)
