@@ -19,7 +19,7 @@ def mark(functions: Iterable[Function], kind: Kind, level: Level) -> None:
             block.instructions = [i for i in block.instructions if not _names_result(i)]
         has_variables = any("variable" in i.attrs for i in function.instructions())
         if kind is DERIVATIVE and (has_variables or level is not Level.O2):
-            mark_stops(function)
+            mark_stops(function, may_add_blocks=level is not Level.O2)
         if has_variables:
             name_buffers(function, kind)
         if has_variables and kind is DERIVATIVE and level is Level.O2:

@@ -13,7 +13,7 @@ from itertools import pairwise
 
 from adsil.ir import ops
 from adsil.ir.analysis.cfg import ControlFlow
-from adsil.ir.module import Block, Function, Instruction
+from adsil.ir.module import Block, Edge, Function, Instruction
 from adsil.ir.normalise import split_edge
 from adsil.ir.source import Frame, Location
 
@@ -28,7 +28,7 @@ def _marker(op: ops.Op, location: Location) -> Instruction:
     return Instruction(op, [], (), location, {})
 
 
-def mark_stops(function: Function) -> None:
+def mark_stops(function: Function, may_add_blocks: bool) -> None:
     if any(instruction.op is ops.debug_stop for instruction in function.instructions()):
         return
     flow = ControlFlow(function)
@@ -45,6 +45,7 @@ def mark_stops(function: Function) -> None:
             _mark_return(block)
             starts.append(block)
     places = _places(flow)
+    on_edges: list[tuple[Block, Edge, list[Instruction]]] = []
     for block in flow.order:
 
         def stops(before: Location, after: Location, block: Block = block) -> list[Instruction]:
@@ -58,7 +59,12 @@ def mark_stops(function: Function) -> None:
                 and not any(flow.dominates(start, block) for start in returning[_run(site)])
             ]
 
-        _mark_block(function, block, stops, places)
+        on_edges += [(block, *pair) for pair in _mark_block(block, stops, places)]
+    for source, edge, markers in on_edges:
+        if may_add_blocks:
+            split_edge(function, source, edge).instructions[:0] = markers
+        elif len(flow.incoming[edge.block]) == 1 and not edge.args:
+            edge.block.instructions[:0] = markers
 
 
 def _bookkeeping(flow: ControlFlow) -> set[Instruction]:
@@ -116,11 +122,11 @@ def _mark_return(block: Block) -> None:
 
 
 def _mark_block(
-    function: Function,
     block: Block,
     stops: Callable[[Location, Location], list[Instruction]],
     places: dict[Block, list[Location]],
-) -> None:
+) -> list[tuple[Edge, list[Instruction]]]:
+    """Gives the stops that belong to only some of its edges."""
     old, last = block.instructions, block.terminator
     block.instructions = []
     for instruction, (place, following) in zip(old, pairwise(places[block]), strict=False):
@@ -131,6 +137,5 @@ def _mark_block(
     on_edges = [stops(places[block][-1], places[edge.block][0]) for edge in last.edges]
     is_common = len({len(markers) for markers in on_edges}) == 1
     block.instructions += [*on_edges[0], last] if is_common else [last]
-    for edge, markers in zip(last.edges, on_edges, strict=True):
-        if markers and not is_common:
-            split_edge(function, block, edge).instructions[:0] = markers
+    pairs = zip(last.edges, on_edges, strict=True)
+    return [(edge, markers) for edge, markers in pairs if markers and not is_common]
