@@ -74,6 +74,11 @@ class Checkpoint:
         self.refusals, self.shared = len(ctx.diagnostics), len(ctx.heap.shared)
         self.functions = len(ctx.module.functions)
 
+    def built(self, ctx: Context) -> int:
+        """How many instructions have been built since."""
+        later = ctx.function.blocks[self.blocks :]
+        return sum(len(block.instructions) for block in (self.block, *later)) - self.size
+
     def rewind(self, ctx: Context, keep_refusals: bool = False) -> None:
         ctx.state.move(self.version)
         del self.block.instructions[self.size :], ctx.function.blocks[self.blocks :]

@@ -31,6 +31,7 @@ MAX_PASSES = 200
 MAX_GROWING_PASSES = 24  # those that find a new form of a value
 MAX_FAILED_UNROLLINGS = 8  # of one loop; this bounds the work spent on a nest that is refused
 SHORT = 8  # library code's loops of at most this many iterations are always unrolled
+MAX_REPEATED = 600  # instructions, from unrolling a loop that need not be
 EAGER = 256  # and so are these, in the last attempt to compile a program
 
 
@@ -333,7 +334,7 @@ def _indexed_loop(
     if ctx.eager and type(items.length) is Scalar:
         length = ctx.known(items.length)
         items = items if length is None or length > EAGER else replace(items, length=length)
-    bound = iteration.bound_of(items)
+    bound, is_large = iteration.bound_of(items), False
 
     def step(items: Indexed, index: Any, length: Any) -> None:
         ctx.builder.loc = progress.location
@@ -351,7 +352,7 @@ def _indexed_loop(
         measure = tabled.current_length or (lambda: tabled.length)
         _repeat(ctx, loop, True, lambda index: step(tabled, Scalar(index), measure()))
 
-    def unroll() -> bool:
+    def unroll(too_large: Callable[[], bool] = bool) -> bool:
         fixed = items.length
         if bound is None:
             fixed = None if fixed is None else ctx.known(fixed)
@@ -362,6 +363,9 @@ def _indexed_loop(
             return False
 
         def unrolled_step(count: int) -> bool:
+            nonlocal is_large
+            if count == 1 and (is_large := too_large()):
+                return False
             length = items.current_length() if items.current_length else fixed
             if type(length) is Scalar and items.current_length and count >= (bound or fixed):
                 # The list has moved to the heap, or its length is guarded only on entry.
@@ -383,10 +387,16 @@ def _indexed_loop(
 
     short = EAGER if ctx.eager else max(short, SHORT * ctx.in_library)
     with done:
-        if bound is not None and (items.unroll or bound <= short):
+        if bound is None or not (items.unroll or bound <= short):
+            _attempt(ctx, bound, as_loop, unroll)
+        elif bound <= short or not items.is_alike:
             unroll()
         else:
-            _attempt(ctx, bound, as_loop, unroll)
+            start = Checkpoint(ctx)
+            unroll(lambda: start.built(ctx) * bound > MAX_REPEATED)
+            if is_large:
+                start.rewind(ctx)
+                _attempt(ctx, None, as_loop, unroll)
     ctx.builder.loc = progress.location
     done.join()
     progress.done()

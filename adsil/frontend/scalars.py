@@ -29,6 +29,7 @@ NATIVE: dict[str, Callable[..., Any]] = {n: getattr(operator, f"__{n}__") for n 
 _DIRECT = {"add": ops.add, "sub": ops.sub, "mul": ops.mul}
 _BITWISE = {"and": ops.and_, "or": ops.or_, "xor": ops.xor}
 MAX_MULTIPLIED_POWER = 16
+_EXACT = 2**53  # every int up to this is a float
 MAX_CONSTANT_BITS = 1 << 16
 OVERFLOW = "integer overflow: the result does not fit in 64 bits"
 COMPLEX = "a negative number to a fractional power is complex, and adsil has only real numbers"
@@ -171,12 +172,34 @@ def binary(ctx: Context, name: str, a: Any, b: Any) -> Any:
     return NotImplemented if value is None else Scalar(value, numpy, folded)
 
 
+def _may_be_rounded(number: Any, other: Value) -> bool:
+    """Whether an int that is compared with a float may equal it only once it is rounded."""
+    if kind_of(number) is not int or (type(other) is Const and abs(other.value) < _EXACT):
+        return False
+    return type(number) is Scalar or abs(number) > _EXACT
+
+
+def _rounding_error(ctx: Context, number: Any, rounded: Value) -> Value:
+    if kind_of(number) is not int:
+        return const(0.0)
+    if type(number) is not Scalar:
+        return const(float(number - int(float(number))))
+    builder = ctx.builder
+    held = builder.op(ops.min_, rounded, math.nextafter(2.0**63, 0))
+    rest = builder.index_op(ops.sub, number.value, builder.op(ops.to_int, held, unchecked=True))
+    return builder.op(ops.add, builder.op(ops.to_float, rest), builder.op(ops.sub, held, rounded))
+
+
 def _on_floats(ctx: Context, name: str, a: Any, b: Any, numpy: bool) -> Value | None:
     builder, x, y = ctx.builder, to_ir(ctx, a, F64), to_ir(ctx, b, F64)
     if name in _DIRECT:
         return builder.op(_DIRECT[name], x, y)
     if name in COMPARISONS:
-        return builder.cmp(name, x, y)
+        if numpy or not (_may_be_rounded(a, y) or _may_be_rounded(b, x)):
+            return builder.cmp(name, x, y)
+        errors = (_rounding_error(ctx, *pair) for pair in ((a, x), (b, y)))
+        exact = builder.cmp(name, *errors)
+        return builder.op(ops.select, builder.cmp("eq", x, y), exact, builder.cmp(name, x, y))
     if name == "pow":
         return _float_power(ctx, a, b, x, y, numpy)
     if name not in ("truediv", "floordiv", "mod"):

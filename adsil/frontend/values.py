@@ -51,6 +51,7 @@ class Indexed:
     bound: int | None = None  # a constant that the length cannot exceed
     unroll: bool = False  # constant indices serve best
     current_length: Callable[[], Any] | None = None  # set if a loop's body may change it
+    is_alike: bool = False  # so a loop will do after all, if its body proves to be large
 
 
 @dataclass(frozen=True)

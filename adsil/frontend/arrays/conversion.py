@@ -17,7 +17,7 @@ from adsil.frontend.arrays.kernels import Access, Index
 from adsil.frontend.arrays.sizes import Shape, sizes_of
 from adsil.frontend.arrays.templates import aside
 from adsil.frontend.registry import intrinsic
-from adsil.frontend.values import Refusal, Scalar, kind_of
+from adsil.frontend.values import Choice, Refusal, Scalar, kind_of
 from adsil.ir.builder import ONE, ZERO
 from adsil.ir.module import Instruction, Value, const
 from adsil.ir.types import F64, I64, Type
@@ -41,6 +41,8 @@ def operand(ctx: Context, value: Any, type: Type | None = None) -> Operand:
         return value if value.rank else build.load(ctx, value)
     if kind_of(value):
         return ctx.ir(value, F64 if type is F64 else None)
+    if isinstance(value, Choice):
+        return _of_any_option(ctx, value, type)
     if not is_array_like(ctx, value):
         name = ctx.python_type(value).__name__
         raise Refusal(f"cannot make an array of numbers from {name}")
@@ -54,6 +56,24 @@ def operand(ctx: Context, value: Any, type: Type | None = None) -> Operand:
     if items is None:
         return _from_run_time_list(ctx, value, type)
     return stacked(ctx, [operand(ctx, item, type) for item in items], type)
+
+
+def _of_any_option(ctx: Context, choice: Choice, type: Type | None) -> Operand:
+    """An item of a sequence, which may hold ints on one path and floats on another."""
+    with aside(ctx):
+        parts = [operand(ctx, choice.options[index], type) for index in choice.possible]
+    widest = type or dtypes.widest(*map(element_of, parts))
+
+    def one(option: Any) -> Any:
+        part = operand(ctx, option, widest)
+        if isinstance(part, Array):
+            return build.converted(ctx, part, widest)
+        return ctx.scalar(dtypes.cast(ctx.builder, part, widest))
+
+    merged = ctx.split(choice, one)
+    if isinstance(merged, Choice):
+        raise Refusal("the rank of this array depends on the path taken", "give it one shape")
+    return operand(ctx, merged)
 
 
 def operands(ctx: Context, values: Sequence[Any]) -> list[Operand]:

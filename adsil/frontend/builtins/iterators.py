@@ -104,6 +104,7 @@ def _together(ctx: Context, parts: Sequence[Indexed]) -> Indexed:
         min(bounds, default=None),
         any(part.unroll for part in parts),
         current_length if any(part.current_length for part in finite) else None,
+        all(part.is_alike or not part.unroll for part in parts),
     )
 
 

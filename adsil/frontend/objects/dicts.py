@@ -9,12 +9,13 @@ from adsil.frontend import flow
 from adsil.frontend.objects.tables import Table
 from adsil.frontend.state import Store
 from adsil.frontend.text import Text, unknown_text
-from adsil.frontend.values import BAD, UNBOUND, Choice, Refusal, Scalar, Staged
+from adsil.frontend.values import BAD, UNBOUND, Abandoned, Choice, Refusal, Scalar, Staged
 
 if TYPE_CHECKING:
     from adsil.frontend.context import Context
 
 ORDER = object()  # the slot that holds the keys' order
+MAX_ORDERS = 4  # sets of keys for which code is repeated, before a hash table is used
 MAX_UNROLLED_KEYS = 1_000  # loops are unrolled this far, in the hope that it makes a key constant
 
 
@@ -102,7 +103,12 @@ class Dict(Store):
 
     def with_keys(self, ctx: Context, action: Callable[[], Any]) -> Any:
         """Run `action` where `keys` has one answer."""
-        return ctx.split(ctx.usable(self.slots[ORDER]), lambda _: action())
+        order = ctx.usable(self.slots[ORDER])
+        if type(order) is Choice and len(order.possible) > MAX_ORDERS and not ctx.eager:
+            ctx.heap.lessons.tables.update(self.origins)
+            ctx.heap.require(self)
+            raise Abandoned
+        return ctx.split(order, lambda _: action())
 
     def entries(self, ctx: Context) -> dict[Any, Any]:
         return {

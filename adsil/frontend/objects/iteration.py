@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from adsil.frontend import flow
@@ -91,12 +92,18 @@ def bound_of(items: Indexed) -> int | None:
     return items.length if type(items.length) is int else items.bound
 
 
+def _is_for_a_table(items: Sequence[Any]) -> bool:
+    return len(items) > picking.FEW or picking.is_alike(items)
+
+
 def of_items(ctx: Context, items: Sequence[Any], owner: Any, tables: bool) -> Indexed:
-    if tables and len(items) > picking.FEW:
+    if tables and _is_for_a_table(items):
         return Indexed(len(items), picking.table(ctx, items, owner))
-    unroll = picking.is_better_unrolled(ctx, items)
     return Indexed(
-        len(items), lambda i: ctx.usable(picking.pick(ctx, items, i, owner)), None, unroll
+        len(items),
+        lambda index: ctx.usable(picking.pick(ctx, items, index, owner)),
+        unroll=picking.is_better_unrolled(ctx, items),
+        is_alike=picking.is_alike(items),
     )
 
 
@@ -112,7 +119,7 @@ def indexed(ctx: Context, iterable: Any, tables: bool = False) -> Indexed | None
     if iterable is BAD or isinstance(iterable, Iterator) or ctx.method(iterable, "__iter__"):
         return None
     view = ctx.view(iterable)
-    if type(view) is List and tables and view.length(ctx) > picking.FEW:
+    if type(view) is List and tables and _is_for_a_table(view.items(ctx)):
         ctx.watched.append((view, ctx.state.tick()))
         return of_items(ctx, view.items(ctx), view, tables)
     if isinstance(view, tuple | str | bytes):
@@ -325,13 +332,8 @@ def _columns(rows: Any) -> Any:
 
 
 def mapped(items: Any, function: Callable[[Any], Any]) -> Indexed:
-    return Indexed(
-        items.length,
-        lambda index: function(items.item(index)),
-        items.bound,
-        items.unroll,
-        items.current_length,
-    )
+    indexed: Indexed = replace(items, item=lambda index: function(items.item(index)))
+    return indexed
 
 
 def resolve(ctx: Context, choice: Choice) -> Any:

@@ -105,9 +105,14 @@ class List(Store):
     def iterate(self, ctx: Context) -> Indexed:
         if self.moved:
             return self.moved.iterate(ctx)
-        count = self.slots[LENGTH]
-        unroll = picking.is_better_unrolled(ctx, self.items(ctx))
-        return Indexed(count, lambda i: self.get(ctx, i), None, unroll, lambda: self.length(ctx))
+        items = self.items(ctx)
+        return Indexed(
+            len(items),
+            lambda index: self.get(ctx, index),
+            unroll=picking.is_better_unrolled(ctx, items),
+            current_length=lambda: self.length(ctx),
+            is_alike=picking.is_alike(items),
+        )
 
     def before_merging(self, ctx: Context, key: Any, loops: bool) -> None:
         if key == LENGTH and not self.moved:

@@ -48,6 +48,10 @@ def needs_unrolling(items: Sequence[Any]) -> bool:
     return len(forms) > 1 or any(map(_has_store, forms))
 
 
+def is_alike(items: Sequence[Any]) -> bool:
+    return 2 < len(items) <= ALWAYS and not needs_unrolling(items)
+
+
 def is_better_unrolled(ctx: Context, items: Sequence[Any]) -> bool:
     count = len(items)
     if count <= 2 or (count <= ALWAYS and count * ctx.copies <= MAX_COPIES):

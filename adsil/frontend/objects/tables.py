@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
+
+from adsil.frontend.objects.heap import Layout
+from adsil.frontend.objects.lists import HeapList
+from adsil.frontend.objects.sequences import truncate
+from adsil.frontend.registry import primitive
 
 _PRIME = 1_000_003
 _RANGE = 2**31 - 1
@@ -16,9 +22,30 @@ def _hash(key: Any) -> int:
         return total
     if isinstance(key, str):
         return len(key)
-    if not hasattr(key, "is_integer") and not hasattr(key, "denominator"):
-        return 0
-    return int(key * 1024.0 % _RANGE) // 1024 * 31 % _RANGE if abs(key) < 1e15 else 0
+    if hasattr(key, "denominator"):
+        return int(key % _RANGE)
+    return int(key % _RANGE) if isinstance(key, float) and abs(key) < math.inf else 0
+
+
+@primitive
+def on_the_heap(ctx: Any, *items: Any) -> Any:
+    """A list that goes straight to the heap, which saves a pass to find that out."""
+    layout = ctx.heap.lessons.lists.setdefault((ctx.site(), ctx.trip), Layout())
+    ctx.heap.note_length(layout, None)
+    return HeapList.of(ctx, layout, items)
+
+
+def _link(codes: list[int], following: list[int], buckets: list[int]) -> None:
+    """Put the last entry in its bucket or, if they are too few, all in more of them."""
+    first = len(codes) - 1
+    if first >= len(buckets):
+        first = 0
+        truncate(buckets, 0)
+        while len(buckets) <= 4 * len(codes):
+            buckets.append(-1)
+    for place in range(first, len(codes)):
+        bucket = codes[place] % len(buckets)
+        following[place], buckets[bucket] = buckets[bucket], place
 
 
 class Table:
@@ -27,25 +54,20 @@ class Table:
     factory: Any = None
 
     def _start(self, entries: tuple[tuple[Any, Any], ...]) -> None:
-        self._keys: list[Any] = []
-        self._values: list[Any] = []
-        self._next: list[int] = []
-        self._is_live: list[bool] = []
-        self._buckets = [-1]
+        self._keys: list[Any] = on_the_heap()
+        self._values: list[Any] = on_the_heap()
+        self._codes: list[int] = on_the_heap()  # each entry's hash; -1 once it is deleted
+        self._next: list[int] = on_the_heap()
+        self._buckets: list[int] = on_the_heap(-1)
         self._size = 0
         for key, value in entries:
             self._put(key, value)
 
     def _find(self, key: Any) -> int:
         place = self._buckets[_hash(key) % len(self._buckets)]
-        while place >= 0 and not (self._is_live[place] and self._keys[place] == key):
+        while place >= 0 and not (self._codes[place] >= 0 and self._keys[place] == key):
             place = self._next[place]
         return place
-
-    def _link(self, place: int) -> None:
-        bucket = _hash(self._keys[place]) % len(self._buckets)
-        self._next[place] = self._buckets[bucket]
-        self._buckets[bucket] = place
 
     def _put(self, key: Any, value: Any) -> None:
         place = self._find(key)
@@ -54,19 +76,15 @@ class Table:
             return
         self._keys.append(key)
         self._values.append(value)
+        self._codes.append(_hash(key))
         self._next.append(-1)
-        self._is_live.append(True)
         self._size += 1
-        first = len(self._keys) - 1
-        if len(self._keys) > len(self._buckets):
-            first, self._buckets = 0, [-1] * (4 * len(self._keys) + 1)
-        for place in range(first, len(self._keys)):
-            self._link(place)
+        _link(self._codes, self._next, self._buckets)
 
     def _drop(self, key: Any) -> bool:
         place = self._find(key)
         if place >= 0:
-            self._is_live[place] = False
+            self._codes[place] = -1
             self._size -= 1
         return place >= 0
 
@@ -80,7 +98,7 @@ class Table:
         return iter(self._live(self._keys))
 
     def _live(self, column: list[Any]) -> list[Any]:
-        return [column[place] for place in range(len(self._keys)) if self._is_live[place]]
+        return [column[place] for place in range(len(self._keys)) if self._codes[place] >= 0]
 
     def clear(self) -> None:
         self._start(())

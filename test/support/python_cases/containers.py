@@ -172,6 +172,23 @@ def list_of_arrays(x, n):
     return np.array(rows).sum() + rows[-1][2] ** 2
 
 
+def list_of_int_and_float_arrays(x, n):
+    states = [np.array([1, 0])]
+    for _ in range(n):
+        states.append(states[-1] * x + 0.5)
+    return np.vstack(states).sum() + np.array([n > 2 or x, 1]).sum()
+
+
+def large_body_over_a_short_list(x, n):
+    total = 0.0
+    for k, (name, value) in enumerate([("a", x), ("b", 2), ("a", x * x), ("c", n)] * 2):
+        for weight in (1.0, x, 3.0, 4.0, 0.5, x * x, 2.0, 1.0):
+            total += (value**2 / (weight**2 + 1) + abs(value * weight) ** 1.5) * (
+                k if name == "a" else 1
+            )
+    return total
+
+
 def sorting(x, n):
     values = [(x * k * 7) % 1.3 for k in range(n + 2)]
     pairs = sorted(((k % 2, v) for k, v in enumerate(values)), reverse=True)
@@ -250,6 +267,17 @@ def visited_set(x, n):
         seen.add(place)
         place = ((place[0] + 1) % (n + 1), (place[1] + 2) % 3)
     return x * len(seen)
+
+
+def shortest_paths(x, n):
+    roads = {0: [(1, abs(x)), (2, 4.0)], 1: [(2, 2.0), (3, 6.0 - n)], 2: [(3, x * x)], 3: []}
+    distance, todo = {0: 0, 1: 99.0, 2: 99.0, 3: 99.0}, set(roads)
+    while todo:
+        nearest = min(todo, key=distance.get)
+        todo.remove(nearest)
+        for town, length in roads[nearest]:
+            distance[town] = min(distance[town], distance[nearest] + length)
+    return distance[3]
 
 
 def counter(x, n):

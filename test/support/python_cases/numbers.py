@@ -58,6 +58,11 @@ def large_constants(x, n):
     return x * (10**30 / 10**29) + (2**70 > n) + math.factorial(5) + 1e-3 * 2**10
 
 
+def ints_compare_exactly_with_floats(x, n):
+    near, top, limit = 2**53 + n, 2**63 - 1 - n, 2.0**53 + 0 * x
+    return x * (near == limit) + 2 * (near > limit) + 4 * (top < 2.0**63) + 8 * (limit < 2**53 + 1)
+
+
 def globals_are_read(x, n):
     return sum(SCALE * x**p for p in POWERS) + POWERS[n % 3]
 
