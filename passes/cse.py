@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from adsil.ir.module import Function
 from adsil.passes.base import Level, Pass
 from adsil.passes.rewriter import Rewriter
 
 
-@dataclass(frozen=True)
 class CommonSubexpressions(Pass):
     """Reuse the result of an equal instruction that has always run before."""
 

@@ -6,8 +6,6 @@ a counted loop only once something inside it is.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loop, Loops
 from adsil.ir.analysis.memory import base_of
@@ -20,7 +18,6 @@ from adsil.passes.variables import unbind, unbindings
 _TAPE_ACCESSES = (ops.get, ops.set_, ops.accumulate, ops.grow, ops.shrink, ops.tape_size)
 
 
-@dataclass(frozen=True)
 class DeadCode(Pass):
     """Delete instructions, parameters, loops and memory that have no effect and no use."""
 

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from adsil.ir.module import Function
 from adsil.passes.base import Level, Pass
 from adsil.passes.rewriter import Rewriter
 from adsil.passes.rules import RULES
 
 
-@dataclass(frozen=True)
 class Fold(Pass):
     """Evaluate constants, apply exact identities, and look through views."""
 
@@ -20,7 +17,6 @@ class Fold(Pass):
         Rewriter(function, level, RULES, share=False).run()
 
 
-@dataclass(frozen=True)
 class Combine(Pass):
     """Run fold and cse in one sweep, so that each feeds the other."""
 

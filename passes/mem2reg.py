@@ -6,7 +6,6 @@ Each cell of such memory becomes a slot, which `adsil.ir.ssa.promote` turns into
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from adsil.ir import ops
 from adsil.ir.analysis.cfg import ControlFlow
@@ -23,7 +22,6 @@ _ZEROS = {F64: const(0.0), I64: const(0), I1: const(False)}
 MOST_CELLS = 256  # of an array that loops use: each cell may become a parameter of each loop
 
 
-@dataclass(frozen=True)
 class MemoryToRegisters(Pass):
     """Keep in SSA values the memory whose every access is known."""
 

@@ -6,7 +6,6 @@ Another package adds a pass by naming its class in the `adsil.passes` entry poin
 from __future__ import annotations
 
 import dataclasses
-import difflib
 import pkgutil
 import re
 import types
@@ -136,5 +135,7 @@ def _convert(text: str, hint: Any) -> object:
 
 
 def _suggestion(name: str, known: Iterable[str]) -> str:
+    import difflib
+
     near = difflib.get_close_matches(name, list(known), n=1)
     return f"; did you mean '{near[0]}'?" if near else ""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
 
 from adsil.ir import ops
 from adsil.ir.analysis.cfg import ControlFlow
@@ -14,7 +13,6 @@ from adsil.passes.base import IDLE, Level, Outcome, Pass
 from adsil.passes.variables import code, pinned_values, replace_values, unbindings
 
 
-@dataclass(frozen=True)
 class SimplifyControlFlow(Pass):
     """Decide constant branches, skip empty blocks, and join blocks that follow each other."""
 

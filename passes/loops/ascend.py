@@ -5,7 +5,6 @@ The reverse of a loop over independent elements then matches its forward loop, r
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import partial
 
 from adsil.ir import ops
@@ -17,7 +16,6 @@ from adsil.passes.loops.structure import Body, For, substitute
 from adsil.passes.loops.sums import carries_only_free_sums
 
 
-@dataclass(frozen=True)
 class Ascend(LoopPass):
     """Run independent iterations in the order that their elements lie in memory."""
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from adsil.ir import ops
 from adsil.ir.analysis.cfg import ControlFlow
 from adsil.ir.module import Const, Instruction, Value, const
@@ -18,7 +16,6 @@ from adsil.passes.rewriter import FALSE, TRUE
 from adsil.passes.variables import unbindings
 
 
-@dataclass(frozen=True)
 class Bounds(LoopPass):
     """Prove that indices are in range and that integers do not overflow."""
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 from adsil.ir import ops
@@ -33,7 +32,6 @@ from adsil.passes.loops.tiles import TILE, tile_count, tile_span
 _NONE = const(-1)
 
 
-@dataclass(frozen=True)
 class Extrema(LoopPass):
     """Find where a loop's maximum or minimum lies, so that only that element is differentiated."""
 

@@ -7,7 +7,6 @@ after it, finds its values still in registers, and leaves the tape with no reade
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 
 from adsil.ir import ops
 from adsil.ir.module import Instruction, Value
@@ -34,7 +33,6 @@ CANDIDATES = 3
 LARGEST = 1500  # instructions in the two together
 
 
-@dataclass(frozen=True)
 class Fuse(LoopPass):
     """Run two loops over the same data as one, above all a forward loop and its reverse."""
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
 from functools import partial, reduce
 
 from adsil.ir import ops
@@ -25,7 +24,6 @@ LONGEST_WAIT = 8  # iterations; each takes a register
 Group = dict[int, Body]
 
 
-@dataclass(frozen=True)
 class Gather(LoopPass):
     """Turn overlapping updates of an array into one update for each iteration."""
 

@@ -6,7 +6,6 @@ derivative is summed in a register.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import partial
 
 from adsil.ir import ops
@@ -32,7 +31,6 @@ from adsil.passes.loops.structure import (
 _ZEROS = {F64: const(0.0), I64: ZERO, I1: const(False)}
 
 
-@dataclass(frozen=True)
 class Hoist(LoopPass):
     """Compute, read and check before a loop whatever does not change in it."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Set
-from dataclasses import dataclass
 
 from adsil.ir import ops
 from adsil.ir.analysis.cfg import reverse_postorder
@@ -184,7 +183,6 @@ def _arrays_in_order(function: Function) -> Iterator[Value]:
         yield from (value for value in (*block.params, *results) if value.type.is_array)
 
 
-@dataclass(frozen=True)
 class LoopPass(Pass):
     """Override `transform`. Below -O2 a function with debug instructions is left as it is."""
 

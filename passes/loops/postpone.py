@@ -6,7 +6,6 @@ loops' results for a tile of iterations go into buffers, and a loop of its own t
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import partial
 
 from adsil.ir import ops
@@ -19,7 +18,6 @@ from adsil.passes.loops.structure import Body, Compound, For, needed_for, used_i
 from adsil.passes.loops.tiles import MOST_BUFFERS, is_short, split_in_tiles
 
 
-@dataclass(frozen=True)
 class Postpone(LoopPass):
     """Evaluate the math functions that follow an inner loop a tile of iterations at a time."""
 

@@ -6,7 +6,6 @@ step, so a tile's worth is computed first, into a small buffer that the loop the
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import partial
 
 from adsil.ir import ops
@@ -18,7 +17,6 @@ from adsil.passes.loops.structure import Body, For, needed_for
 from adsil.passes.loops.tiles import MOST_BUFFERS, is_short, split_in_tiles
 
 
-@dataclass(frozen=True)
 class Precompute(LoopPass):
     """Evaluate math functions ahead of a sequential loop, a tile of iterations at a time."""
 

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
 from functools import partial
 
 from adsil.ir import ops
@@ -28,7 +27,6 @@ from adsil.passes.loops.structure import (
 from adsil.passes.loops.sums import MOST_CARRIED
 
 
-@dataclass(frozen=True)
 class Promote(LoopPass):
     """Carry a fixed element from iteration to iteration, and write it once after the loop."""
 

@@ -6,7 +6,6 @@ zeros written as such, it need only run if the sum of all that was written is Na
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import partial
 
 from adsil.ir import ops
@@ -21,7 +20,6 @@ MOST_WRITES = 8
 _ZERO = const(0.0)
 
 
-@dataclass(frozen=True)
 class Settling(LoopPass):
     """Fold a `settle_array` into the loops that write each element of the array about once."""
 

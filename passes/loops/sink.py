@@ -7,7 +7,6 @@ in that one.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import partial
 
 from adsil.ir.module import NO_DERIVATIVE
@@ -17,7 +16,6 @@ from adsil.passes.loops.structure import Arm, Body, For, If, clone, size_of
 LARGEST_COPIED = 200  # instructions
 
 
-@dataclass(frozen=True)
 class Sink(LoopPass):
     """In a scalar loop, skip the derivative code that follows a branch which was not taken."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
 
 from adsil.ir import ops
 from adsil.ir.builder import ZERO
@@ -16,7 +15,6 @@ from adsil.passes.loops.structure import Body, For, defined_in, walk
 from adsil.passes.loops.uses import Uses
 
 
-@dataclass(frozen=True)
 class Temporaries(LoopPass):
     """Write a new array's elements once, where they would be cleared and then added to."""
 

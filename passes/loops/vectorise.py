@@ -7,7 +7,6 @@ same error at the same place as ever.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import partial, reduce
 
 from adsil.ir import ops
@@ -26,7 +25,6 @@ from adsil.passes.rewriter import TRUE
 LARGEST_COPIED = 400  # instructions
 
 
-@dataclass(frozen=True)
 class Vectorise(LoopPass):
     """Take checks out of innermost loops, free the order of their sums, and mark them."""
 
