@@ -56,6 +56,7 @@ class Context:
         self.reads = Reads()
         self.files: dict[str, None] = {}
         self.views: dict[int, Any] = {}
+        self.compared: dict[int, Any] = {}  # real objects, that `is` told from staged ones
         self.origins: dict[Value, Value] = {}  # of inner functions' parameters
         self.flags: set[Value] = set()  # the parameters that are bools
         self.oracle: Callable[[Value], Any] = lambda _: None

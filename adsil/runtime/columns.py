@@ -15,7 +15,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Hashable, Sequence
-from itertools import accumulate, chain
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -42,9 +42,15 @@ class Columns:
     def __init__(self, items: Sequence[Any], seen: set[int]) -> None:
         self.arrays: list[np.ndarray[Any, Any]] = []
         self.constants: list[Any] = []
-        self.has_objects = self.has_arrays = False
+        self.sources: list[Any] = []  # the arrays among the items
+        self.has_objects = False
         self._seen = seen
         self.layout = self._split(items, 0)
+
+    def shares_memory(self, arrays: Sequence[Any]) -> bool:
+        owners = {id(array if array.base is None else array.base) for array in arrays}
+        suspects = [a for a in self.sources if a.base is not None or id(a) in owners]
+        return any(np.may_share_memory(a, b) for a in suspects for b in arrays)
 
     def _split(self, items: Sequence[Any], depth: int) -> Layout:
         if depth > _MAX_DEPTH:
@@ -53,9 +59,6 @@ class Columns:
         if classes <= {bool, np.bool_}:
             self.arrays.append(np.array(items, bool))
             return ("scalar", np.bool_ in classes)
-        if classes == {float}:
-            self.arrays.append(np.fromiter(items, np.float64, len(items)))
-            return ("scalar", False)
         if all(map(_is_number, classes)):
             return self._numbers(items, classes)
         if all(map(_is_constant, classes)):
@@ -78,7 +81,7 @@ class Columns:
         numpy = not classes <= {int, float}
         integers = {cls for cls in classes if issubclass(cls, int | np.integer)}
         try:
-            values = np.array(items, np.int64 if integers == classes else np.float64)
+            values = np.fromiter(items, np.int64 if integers == classes else np.float64, len(items))
         except OverflowError:
             raise Unlike from None
         self.arrays.append(values)
@@ -93,12 +96,15 @@ class Columns:
         if items[0].dtype.kind not in "fiub" or not items[0].ndim:
             raise Unlike
         self._claim(items)
-        self.has_arrays = True
-        count, rank = len(items), items[0].ndim
-        shapes = np.fromiter(chain.from_iterable(map(attrgetter("shape"), items)), np.int64)
-        starts = np.fromiter(accumulate(map(attrgetter("size"), items), initial=0), np.int64)
+        self.sources += items
+        rank = items[0].ndim
+        if rank == 1:  # the commonest, and worth the shortcut
+            sizes = shapes = np.fromiter(map(len, items), np.int64, len(items))
+        else:
+            shapes = np.array(list(map(attrgetter("shape"), items)))
+            sizes = shapes.prod(axis=1)
         elements = np.concatenate(items, axis=0 if rank == 1 else None)
-        self.arrays += widen(elements), starts, shapes.reshape(count, rank)
+        self.arrays += widen(elements), sizes.cumsum() - sizes, shapes.reshape(-1, rank)
         return ("array", rank)
 
     def _records(self, items: Sequence[Any], depth: int) -> Layout:
@@ -148,7 +154,8 @@ def _plainly_alike(items: Sequence[Any]) -> bool:
     """Of items of one class: a quick test that all are of one kind, which may miss."""
     first = items[0]
     if isinstance(first, np.ndarray):
-        return len(set(map(attrgetter("dtype", "ndim"), items))) == 1
+        dtypes, ranks = [item.dtype for item in items], [item.ndim for item in items]
+        return dtypes.count(first.dtype) == ranks.count(first.ndim) == len(items)
     if isinstance(first, tuple):
         return len(set(map(len, items))) == 1
     if type(first) in trees.DICTS:

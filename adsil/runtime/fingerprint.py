@@ -14,6 +14,8 @@ from types import CodeType, ModuleType
 
 import numpy as np
 
+from adsil.runtime.trees import is_python_class
+
 _PLAIN = (str, bytes, int, float, complex, bool, type(None), type(...), range)
 _SHOWN_WHOLE = ("numpy.dtypes", "pathlib", "datetime", "decimal", "fractions")  # by their repr
 _TUPLE_FIELD = type(vars(namedtuple("Example", "field"))["field"])
@@ -62,7 +64,7 @@ def _describe_code(code: CodeType) -> str:
 
 def _describe_class(cls: type) -> object:
     """What shapes an instance. Methods and class attributes are guarded as they are read."""
-    own = vars(cls)
+    own = vars(cls) if is_python_class(cls) else {}
     fields: list[object] = [
         (f.name, f.init, f.kw_only, f.compare, _describe(f.default), _describe(f.default_factory))
         for f in own.get("__dataclass_fields__", {}).values()

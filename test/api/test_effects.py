@@ -99,6 +99,29 @@ def test_objects_keep_their_identity():
     assert tank is first and array is x and a is b
 
 
+def test_an_argument_is_told_from_a_sentinel():
+    default = Tank(2.0)
+
+    def f(x, tank):
+        return x * tank.level * (10 if tank is default else 1), type(x) is float
+
+    for transform in (adsil.jit(f), adsil.grad(f, has_aux=True)):
+        found = [transform(1.0, tank) for tank in (Tank(2.0), default, Tank(2.0))]
+        assert found == [(2.0, True), (20.0, True), (2.0, True)]
+    with pytest.raises(adsil.CompileError, match="cannot tell by `is`"):
+        adsil.grad(f, 1, has_aux=True)(1.0, default)
+
+
+def test_a_write_shows_in_a_long_list_of_views():
+    def f(matrix, rows):
+        matrix *= 2
+        return rows[-1].sum()
+
+    compiled, matrix = adsil.jit(f), np.ones((20, 2))
+    assert compiled(matrix, list(matrix.copy())) == 2
+    assert compiled(matrix, list(matrix)) == 8
+
+
 def test_one_object_passed_twice_is_one_object():
     def f(a, b):
         a.level += 1

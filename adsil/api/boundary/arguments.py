@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,18 +33,28 @@ class Container:
 
 
 class Arguments:
-    """Long lists are passed as data unless `unrolled` says otherwise of their path and length."""
+    """Long lists are passed as data unless `unrolled` says otherwise of their path and length.
+
+    The objects whose ids are in `outer` are left as they are, as a global would be.
+    """
 
     def __init__(
-        self, ctx: Context, script: Script, inputs: Inputs, unrolled: Callable[[str, int], bool]
+        self,
+        ctx: Context,
+        script: Script,
+        inputs: Inputs,
+        unrolled: Callable[[str, int], bool],
+        outer: Collection[int],
     ) -> None:
         self._ctx = ctx
         self._script = script
         self._inputs = inputs
         self._unrolled = unrolled
+        self._outer = outer
         self._shared: dict[int, tuple[str, Any]] = {}
         self._in_columns: set[int] = set()
         self._seen = ""  # the variable that holds the same at run time
+        self._splits: list[str] = []  # the variables for the `Columns` that hold arrays
         self.containers: list[Container] = []
 
     @property
@@ -65,7 +75,7 @@ class Arguments:
         if isinstance(value, np.ndarray):
             self._shared[id(value)] = name, self._inputs.array(self._ctx, value, name, path)
             return self._shared[id(value)][1]
-        if not trees.is_node(cls):
+        if not trees.is_node(cls) or id(value) in self._outer:
             self._inputs.constants.append((name, value))
             return value
         if depth > trees.MAX_DEPTH:
@@ -120,6 +130,7 @@ class Arguments:
         self._in_columns = seen
         self._seen = self._seen or script.let("set()")
         split = script.let(f"Columns({name}, {self._seen})")
+        self._splits += [split] if columns.sources else []
         script.miss_if(f"{split}.layout != {columns.layout!r}")
         constants = script.unpack(f"{split}.constants", len(columns.constants))
         script.expect_each(constants, columns.constants)
@@ -139,6 +150,18 @@ class Arguments:
 
     def share_with_long_lists(self) -> bool:
         return not self._in_columns.isdisjoint(self._shared)
+
+    def guard_not(self, things: Iterable[Any]) -> None:
+        """That no argument is, or holds, one of these."""
+        for thing in things:
+            for container in self.containers:
+                if type(container.original) is type(thing):
+                    self._script.miss_if(f"{container.name} is {self._script.name_of(thing)}")
+
+    def guard_columns_apart(self, written: Collection[str]) -> None:
+        """A write to these arrays would not show in the copies that long lists are passed as."""
+        for split in self._splits:
+            self._script.miss_if(f"{split}.shares_memory({listed(written)})")
 
     def guard_apart(self, outer: Mapping[str, Any]) -> None:
         """Objects that were staged as different ones must still be that."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from adsil.api import transform
@@ -21,7 +21,7 @@ _provided: set[tuple[str, str]] = set()
 
 
 class StagedCall:
-    """Made inside the body that `stage` runs. `unrolled` is as for `Arguments`."""
+    """Made inside the body that `stage` runs. The last two are as for `Arguments`."""
 
     def __init__(
         self,
@@ -31,6 +31,7 @@ class StagedCall:
         args: Sequence[Any],
         kwargs: Mapping[str, Any],
         unrolled: Callable[[str, int], bool],
+        outer: Collection[int] = (),
     ) -> None:
         for pair in transform.STAGING_MODULES - _provided:
             registry.provide(*pair)
@@ -43,7 +44,7 @@ class StagedCall:
         self.inputs = Inputs(script)
         self.known = ctx.oracle = Known(ctx.origins, self._passed)
         ctx.exceeds = self.known.exceeds
-        self.arguments = Arguments(ctx, script, self.inputs, unrolled)
+        self.arguments = Arguments(ctx, script, self.inputs, unrolled, outer)
         variables, paths = script.unpack("args", len(args)), argument_names(function, len(args))
         self.args: list[Any] = []
         self.ends: list[int] = []  # how many parameters there are after each argument

@@ -54,6 +54,7 @@ class _Assumptions:
     distinct: bool = True
     named: bool = False  # a transform needs the variables
     unrolled: set[str] = field(default_factory=set)  # paths of long lists that cannot be data
+    outer: set[int] = field(default_factory=set)  # ids of arguments that `is` finds to be globals
 
     def unrolls(self, path: str, length: int) -> bool:
         return path in self.unrolled
@@ -112,7 +113,9 @@ class _Attempt:
 
         def body(ctx: Context) -> tuple[list[Value], None]:
             job = Job(level, self.settings.checkpoint, distinct=assumptions.distinct, named=named)
-            call = self.call = StagedCall(ctx, job, root, args, kwargs, assumptions.unrolls)
+            call = self.call = StagedCall(
+                ctx, job, root, args, kwargs, assumptions.unrolls, assumptions.outer
+            )
             containers = call.arguments.containers
             try:
                 result = ctx.call(root, call.args, call.kwargs)
@@ -158,8 +161,11 @@ class _Attempt:
             or position in changed
             or any(map(call.ctx.changed, container.items))
             or any(call.inputs.of[p] in written for p in container.parameters)
+            or container.columns.shares_memory([item.value for item in written])
         ]
         self._unroll(unfit)
+        if written:
+            call.arguments.guard_columns_apart([item.name for item in written])
 
     def _guard(self, packed: Packed) -> None:
         """Complete the guards, and write the source of the result."""
@@ -177,6 +183,10 @@ class _Attempt:
         call.known.guard(script, call.inputs)
         containers = call.arguments.containers
         holders = {id(r.holder): r.holder for r in reads if trees.is_node(type(r.holder))}
+        if found := {id(c.original) for c in containers} & call.ctx.compared.keys():
+            self.assumptions.outer |= found
+            raise _Disproved
+        call.arguments.guard_not(call.ctx.compared.values())
         changed = [c for c in containers if call.ctx.changed(c.staged)]
         for container in changed:
             if id(container.original) in holders:

@@ -103,6 +103,11 @@ class Packer:
         """With `promote`, an int counts as a float if it is the value, or in a `float` field."""
         return self._visit(value, Place(path, promote, promote, given))
 
+    def add_staged(self, value: Any, path: str) -> Skeleton:
+        """As `add`, but an object from outside compiled code stays itself."""
+        is_outer = is_constant(value) and not kind_of(value) and id(value) not in self._numbers
+        return ("constant", value) if is_outer else self.add(value, path)
+
     def add_contents(self, node: Any, path: str) -> Skeleton:
         """A new list or dict with the children of a node, which may itself be a known one."""
         cls = list if self.ctx.python_type(node) is list else dict

@@ -114,8 +114,8 @@ def enclose(
     whole = packer.packed
     inputs = replace(whole, values=whole.values.copy())
     inputs.skeleton = tuple_of([skeletons[n] for n in chosen])
-    skeletons |= {n: packer.add(a, names[n]) for n, a in enumerate(args) if n not in chosen}
-    keywords = {name: packer.add(value, name) for name, value in kwargs.items()}
+    skeletons |= {n: packer.add_staged(a, names[n]) for n, a in enumerate(args) if n not in chosen}
+    keywords = {name: packer.add_staged(value, name) for name, value in kwargs.items()}
     originals = [*whole.nodes, *whole.streams]
 
     def body() -> tuple[list[Value], Any]:
@@ -129,6 +129,9 @@ def enclose(
             result = ctx.call(function, [copies[n] for n in range(len(args))], named)
         if result is BAD:
             raise Abandoned
+        if same := next((node for node in originals if id(node) in ctx.compared), None):
+            message = f"cannot tell by `is` whether an argument is this {type(same).__name__}"
+            raise Refusal(message, "a function is differentiated on a copy of its argument")
         outermost = set(map(id, unpacker.streams))
         if any(ctx.changed(node) for node in unpacker.streamed if id(node) not in outermost):
             raise effects.changes_list(whole.paths[whole.leaves.index(None)])

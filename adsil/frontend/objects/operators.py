@@ -226,6 +226,7 @@ def identical(ctx: Context, a: Any, b: Any) -> Any:
         return binary(ctx, "eq", a, b)
     if not isinstance(a, Staged) and not isinstance(b, Staged):
         return type(a) is str and a == b
+    ctx.compared.update({id(side): side for side in (a, b) if not isinstance(side, Staged)})
     if type(a) is HeapObject and type(b) is HeapObject:
         return a.same_as(ctx, b)
     if type(a) is HeapList and type(b) is HeapList:
