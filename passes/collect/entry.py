@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial, reduce
+from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
 from adsil.ir import ops
@@ -15,7 +16,7 @@ from adsil.passes.autodiff.activity import float_positions
 from adsil.passes.autodiff.calling import finish, wrapper
 from adsil.passes.autodiff.entry import add_vjp
 from adsil.passes.base import Level
-from adsil.passes.collect.log import Column, Log
+from adsil.passes.collect.log import Column, Log, size_of
 from adsil.passes.collect.names import Naming
 from adsil.passes.collect.sites import instrument
 from adsil.passes.mem2reg import MemoryToRegisters
@@ -61,8 +62,9 @@ def _with_slopes(module: Module, recording: Function, log: Log, outputs: Sequenc
     forward, pullback = add_vjp(module, recording, Level.O0, inputs)
     builder = wrapper(module, recording, "slopes", recording.params)
     *results, slopes, tape = builder.call(forward, builder.function.params)
-    sizes = [_size(builder, results[n]) for n in outputs]
-    rows = reduce(partial(builder.index_op, ops.add), sizes, const(0))
+    sizes = [size_of(builder, results[n]) for n in outputs]
+    zero: Value = const(0)
+    *first_rows, rows = accumulate(sizes, partial(builder.index_op, ops.add), initial=zero)
     count = builder.op(ops.len_, results[-2])
     jacobian = builder.op(ops.alloc_array, rows, count, type=F64, uninit=True)
     zeros = {
@@ -75,7 +77,7 @@ def _with_slopes(module: Module, recording: Function, log: Log, outputs: Sequenc
     def sweep(output: int, first_row: Value, index: list[Value]) -> None:
         seed, seeds = zeros[output], dict(zeros)
         if seed.type.is_array:
-            flat = builder.op(ops.reshape, seed, _size(builder, seed))
+            flat = builder.op(ops.reshape, seed, size_of(builder, seed))
             builder.emit(ops.set_, flat, *index, 1.0)
         else:
             seeds[output] = const(1.0)
@@ -87,12 +89,6 @@ def _with_slopes(module: Module, recording: Function, log: Log, outputs: Sequenc
         if seed.type.is_array:
             builder.emit(ops.set_, flat, *index, 0.0)
 
-    first_row: Value = const(0)
-    for output, size in zip(outputs, sizes, strict=True):
+    for output, first_row, size in zip(outputs, first_rows, sizes, strict=True):
         builder.for_each([size], partial(sweep, output, first_row))
-        first_row = builder.index_op(ops.add, first_row, size)
     return finish(builder, [*results, jacobian])
-
-
-def _size(builder: Builder, value: Value) -> Value:
-    return reduce(partial(builder.index_op, ops.mul), builder.shape(value), const(1))

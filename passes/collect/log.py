@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial, reduce
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from adsil.ir import ops
@@ -90,7 +90,7 @@ class Log:
             self._extend(builder, tapes, "integers", count, 0)
 
             def point(index: list[Value]) -> None:
-                self._set(builder, tapes, "entries", self._part(builder, *index, START), *index)
+                self._set(builder, tapes, "entries", self._part(builder, index[0], START), index[0])
 
             builder.for_each([count], point)
         return [*tapes, *self._plain.start(builder, count * any(self._is_plain))]
@@ -133,7 +133,7 @@ class Log:
         builder = self._helper("record", [TAPE] * len(_Tapes._fields) + [I64, I64, type])
         *state, name, column, value = builder.function.params
         tapes, shape = _Tapes(*state), builder.shape(value)
-        size = reduce(partial(builder.index_op, ops.mul), shape, const(1))
+        size = size_of(builder, value)
         part = "floats" if type.is_differentiable else "integers"
         place = builder.index_op(ops.mul, name, 2)
         if self._history:
@@ -216,18 +216,25 @@ class Log:
         slope, given = self._slope_attrs()
 
         def forget(index: list[Value]) -> None:
-            where = builder.index_op(ops.mul, *index, 2)
+            where = builder.index_op(ops.mul, index[0], 2)
             builder.emit(ops.set_, slopes, where, 0.0, **slope)
             builder.emit(ops.set_, slopes, where, False, **given)
 
         def copy(index: list[Value]) -> None:
-            where = builder.index_op(ops.mul, *index, 2)
+            where = builder.index_op(ops.mul, index[0], 2)
             number = builder.op(ops.get, slopes, where, type=F64, **slope)
             builder.emit(ops.set_, target, *index, number, unchecked=True)
 
         builder.for_each(builder.shape(target), forget)
         pull_back()
         builder.for_each(builder.shape(target), copy)
+
+
+def size_of(builder: Builder, value: Value) -> Value:
+    size: Value = const(1)
+    for extent in builder.shape(value):
+        size = builder.index_op(ops.mul, size, extent)
+    return size
 
 
 def _each_element(

@@ -112,7 +112,7 @@ def _cell(value: Any) -> str:
             np.asarray(leaf),
             max_line_width=sys.maxsize,
             separator=", ",
-            formatter={"all": lambda number: spell_number(number.item())},
+            formatter={"all": lambda number: spell_number(np.asarray(number).item())},
             threshold=8,
             edgeitems=2,
         )

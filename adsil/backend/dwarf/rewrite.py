@@ -77,7 +77,7 @@ class _Rewriter:
         self._moved[die.offset] = len(self._info.data)
         _, *ends = *(a.offset for a in die.attributes.values()), die.offset + die.size
         attributes = [
-            _Attribute(a.name, a.form, self._old.data[a.offset : end], self._relocation(a))
+            _Attribute(a.name, a.form, bytes(self._old.data[a.offset : end]), self._relocation(a))
             for a, end in zip(die.attributes.values(), ends, strict=True)
         ]
         if identity := _identity(die):

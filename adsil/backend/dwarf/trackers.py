@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from adsil.backend.dwarf.scopes import Scopes
 from adsil.backend.dwarf.stops import find_stops, latest_stops, same_line
 from adsil.backend.dwarf.variables import BASIC_TYPES, Local, Locals, binding_of, is_unset
+from adsil.ir import ops
 from adsil.ir.analysis.loops import Loops
 from adsil.ir.module import Block, Const, Instruction, Value, const
 from adsil.ir.source import Variable
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from adsil.backend.lowering.writer import Writer
 
 IDENTITY = "adsil.id"  # the annotation by which `rewrite` knows a variable or a tracker
+_SAFE_USERS = 3  # so many that LLVM is not likely to leave just one
 _LLVM_TYPES = {F64: "double", I64: "i64", I1: "i1"}
 
 
@@ -54,6 +56,12 @@ class Ledger:
         return "".join(f'module asm "{line}"\n' for line in lines) if self.histories else ""
 
 
+def _only_moves(user: Instruction, value: Value) -> bool:
+    if user.op is ops.set_:
+        return user.operands[-1] is value
+    return user.op.is_terminator or user.op is ops.call or user.op is ops.callback
+
+
 class Trackers:
     """Describes one function."""
 
@@ -71,7 +79,7 @@ class Trackers:
         self._numbers = dict.fromkeys(stops, 0)
         self._latest = latest_stops(self._loops.flow, stops)
         self._trackers: dict[Block, dict[Value, Tracker]] = defaultdict(dict)
-        self._outlive_loop = self._find_used_after_loop()
+        self._users = self._find_users()
         self._record()
         self._previous: Instruction | None = None
 
@@ -95,15 +103,24 @@ class Trackers:
         loops = self._loops
         return not loops.contains(loops.loop_of[loops.block_of[value]], block)
 
-    def _find_used_after_loop(self) -> set[Value]:
-        return {
-            value
-            for block in self._loops.order
-            for instruction in block.instructions
-            if not instruction.op.is_debug
-            for value in instruction.uses()
-            if not isinstance(value, Const) and self._has_left_loop(value, block)
-        }
+    def _find_users(self) -> dict[tuple[Value, bool], set[Instruction]]:
+        """By value, and by whether they come after its loop."""
+        users: dict[tuple[Value, bool], set[Instruction]] = defaultdict(set)
+        for block in self._loops.order:
+            for instruction in (i for i in block.instructions if not i.op.is_debug):
+                for value in (v for v in instruction.uses() if not isinstance(v, Const)):
+                    users[value, self._has_left_loop(value, block)].add(instruction)
+        return users
+
+    def _may_be_mistaken(self, value: Value, block: Block) -> bool:
+        """LLVM folds a phi's only user into the phi, and then gives out the result as its value."""
+        loops, is_after = self._loops, self._has_left_loop(value, block)
+        home = loops.block_of[value]
+        is_carried = loops.loop_of[home].header is home  # or a parameter of the function
+        if not is_after and (value.definition is not None or is_carried):
+            return False
+        users = self._users[value, is_after]
+        return len(users) < _SAFE_USERS and not any(_only_moves(user, value) for user in users)
 
     def _record(self) -> None:
         """Number the stops down the dominator tree, noting each change of a variable."""
@@ -144,7 +161,7 @@ class Trackers:
         for local in self._locals.of[variable]:
             history = self._histories[local]
             undo.setdefault(local, next(reversed(history.values()), None))
-            history[self._ledger.next_stop] = value and self._source(local, value, block)
+            history[self._ledger.next_stop] = self._source(local, value, block) if value else None
 
     def _source(self, local: Local, value: Value, block: Block) -> Source:
         if is_unset(value) or value.type.is_memory:  # stores move across lines
@@ -156,10 +173,10 @@ class Trackers:
         if isinstance(value, Const):
             return value
         loops = self._loops
+        if self._may_be_mistaken(value, block):
+            return None  # this covers a value that its loop's unrolling would leave behind, too
         if loops.loop_of[loops.block_of[value]] is loops.root:
             block = loops.block_of[value]
-        elif self._has_left_loop(value, block) and value not in self._outlive_loop:
-            return None  # unrolling would leave it naming an earlier iteration's value
         if value not in self._trackers[block]:
             in_loop = loops.loop_of[block] is not loops.root
             self._trackers[block][value] = Tracker(self._ledger.new_identity(), in_loop)
