@@ -359,7 +359,8 @@ def _indexed_loop(
             if fixed is None:
                 return False
 
-        if (fixed if bound is None else bound) > MAX_UNROLLED:
+        most = fixed if bound is None else bound
+        if most > MAX_UNROLLED:
             return False
 
         def unrolled_step(count: int) -> bool:
@@ -367,7 +368,7 @@ def _indexed_loop(
             if count == 1 and (is_large := too_large()):
                 return False
             length = items.current_length() if items.current_length else fixed
-            if type(length) is Scalar and items.current_length and count >= (bound or fixed):
+            if type(length) is Scalar and items.current_length and count >= most:
                 # The list has moved to the heap, or its length is guarded only on entry.
                 message = "this list grew while a loop went over it"
                 ctx.check(ctx.binary("le", length, count), NotImplementedError, message)

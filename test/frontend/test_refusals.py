@@ -1,10 +1,16 @@
 """What cannot be compiled is listed in one error, each with its line, callers and advice."""
 
+import contextlib
+
 import numpy as np
 import pytest
+from support.python_cases import CASES
 from support.sources import define
 
 import adsil
+from adsil.frontend.staging import stage
+from adsil.frontend.values import BAD, PathEnded, Refusal, Scalar
+from adsil.ir.types import I64
 
 
 def refusals(source, *args):
@@ -82,6 +88,20 @@ def test_refusal_names_the_line_and_the_cause(source, line, words):
     (found,) = refusals(source)
     assert found.line == line
     assert words in found.message
+
+
+@pytest.mark.parametrize("function", CASES[::3], ids=lambda function: function.__name__)
+def test_a_refused_value_causes_no_further_message(function):
+    def body(ctx):
+        ctx.report(Refusal("the first fault"))
+        for args in ([BAD, Scalar(ctx.parameter(I64, "n"))], [BAD, BAD]):
+            with contextlib.suppress(PathEnded):
+                ctx.call(function, args)
+        return [], None
+
+    with pytest.raises(adsil.CompileError) as raised:
+        stage(body, function)
+    assert [found.message for found in raised.value.diagnostics] == ["the first fault"]
 
 
 def test_a_flag_that_is_off_hides_what_it_guards():

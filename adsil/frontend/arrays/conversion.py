@@ -17,7 +17,7 @@ from adsil.frontend.arrays.kernels import Access, Index
 from adsil.frontend.arrays.sizes import Shape, sizes_of
 from adsil.frontend.arrays.templates import aside
 from adsil.frontend.registry import intrinsic
-from adsil.frontend.values import Choice, Refusal, Scalar, kind_of
+from adsil.frontend.values import BAD, Abandoned, Choice, Refusal, Scalar, kind_of
 from adsil.ir.builder import ONE, ZERO
 from adsil.ir.module import Instruction, Value, const
 from adsil.ir.types import F64, I64, Type
@@ -41,6 +41,8 @@ def operand(ctx: Context, value: Any, type: Type | None = None) -> Operand:
         return value if value.rank else build.load(ctx, value)
     if kind_of(value):
         return ctx.ir(value, F64 if type is F64 else None)
+    if value is BAD:
+        raise Abandoned
     if isinstance(value, Choice):
         return _of_any_option(ctx, value, type)
     if not is_array_like(ctx, value):

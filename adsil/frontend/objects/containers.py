@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import importlib
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -229,6 +229,13 @@ def get_item(ctx: Context, whole: Any, index: Any) -> Any:
         return _on_options(ctx, whole, index, lambda w, i: get_item(ctx, w, i))
     if method := ctx.method(whole, "__getitem__"):
         return ctx.call(method, [index])
+    if missing := isinstance(whole, dict) and ctx.method(whole, "__missing__"):
+        view = ctx.view(whole)
+
+        def present() -> Any:
+            return dicts.with_key(ctx, view, index, lambda key: _look_up(ctx, view, key, index))
+
+        return ctx.branch(contains(ctx, whole, index), present, lambda: ctx.call(missing, [index]))
     whole = ctx.view(whole)
     if isinstance(whole, sequences.SEQUENCES):
         return sequences.get_item(ctx, whole, index)
@@ -250,9 +257,9 @@ def _look_up(ctx: Context, mapping: Any, key: Any, index: Any) -> Any:
     def found(value: Any) -> Any:
         if value is not UNBOUND:
             return value
-        if mapping.python_type() is Counter:
+        if issubclass(mapping.python_type(), Counter):
             return 0
-        if mapping.python_type() is not defaultdict or mapping.factory is None:
+        if mapping.factory is None:
             ctx.raise_text(KeyError, formatted(ctx, index))
         value = ctx.call(mapping.factory)
         dicts.store(ctx, mapping, index if key is UNBOUND else key, value)

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from adsil.frontend import shapes
 from adsil.frontend.state import Store
-from adsil.frontend.values import BAD, Abandoned, Refusal, Unusable
+from adsil.frontend.values import BAD, Refusal, Unusable
 from adsil.ir import ops
+from adsil.ir.errors import Diagnostic
 from adsil.ir.module import Value
 
 if TYPE_CHECKING:
@@ -69,12 +70,14 @@ class Heap:
         self.learnt = 0
         self.shared: list[Store] = []  # in the order of their marking, to take it back
         self._relied_on: set[tuple[int, str]] = set()
+        self._spoilt: dict[int, list[Diagnostic]] = {}  # layouts given BAD, and the latest refusal
         self._fields: dict[int, tuple[int, object]] = {}  # with the thing, to keep its id
 
     def require(self, store: Store) -> None:
         """Send this to the heap, with all that it may be a copy of."""
+        if type(store).move_to_heap is not Store.move_to_heap and not store.is_outer:
+            self.require_sites(store.origins)
         store.move_to_heap(self.ctx)
-        self.require_sites(store.origins)
 
     def require_sites(self, sites: Iterable[Hashable]) -> None:
         self.lessons.sites.update(sites)
@@ -113,9 +116,17 @@ class Heap:
         lost = [s.value for s in shapes.walk(shape) if type(s) is shapes.Fixed]
         lost = [value for value in lost if value is BAD or type(value) is Unusable]
         if lost:  # no later pass may inherit this
-            raise Abandoned if lost[0] is BAD else lost[0].refusal
+            if lost[0] is not BAD:
+                raise lost[0].refusal
+            self._spoilt[id(layout.leader)] = self.ctx.diagnostics[-1:]
+            return
         layout.leader.shape = shape
         self.revise(layout.leader, "shape")
+
+    def _is_spoilt(self, layout: Layout) -> bool:
+        """Whether something refused was put there, in code that has not been thrown away."""
+        causes = self._spoilt.get(id(layout.leader))
+        return causes is not None and all(cause in self.ctx.diagnostics for cause in causes)
 
     def note_length(self, layout: Layout, length: int | None) -> None:
         lengths = layout.leader.lengths
@@ -145,6 +156,8 @@ class Heap:
     def load(self, layout: Layout, tape: Value, start: Value, offset: int = 0) -> Any:
         ctx, layout = self.ctx, layout.leader
         self.rely_on(layout, "shape")
+        if self._is_spoilt(layout):
+            return BAD
         if layout.shape is None:
             ctx.throw(IndexError, "list index out of range")  # nothing is ever put there
         parts = [
@@ -157,7 +170,8 @@ class Heap:
         self.fit(layout, value)
         self.rely_on(layout.leader, "shape")
         parts: list[Value] = []
-        shapes.flatten(self.ctx, layout.leader.shape, value, parts, None)
+        if not self._is_spoilt(layout):
+            shapes.flatten(self.ctx, layout.leader.shape, value, parts, None)
         return parts
 
     def put(

@@ -280,6 +280,18 @@ def shortest_paths(x, n):
     return distance[3]
 
 
+class _Fallback(dict):
+    def __missing__(self, key):
+        return 7.0 * key
+
+
+PRICES = _Fallback({1: 2.0})
+
+
+def dict_with_its_own_default(x, n):
+    return x * PRICES[n] + PRICES[4]
+
+
 def counter(x, n):
     counts = Counter(k * k % 3 for k in range(n + 1))
     return x * counts[1] + counts.most_common(1)[0][1] + counts.total() + counts[7]
