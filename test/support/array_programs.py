@@ -61,6 +61,21 @@ def strided(array):
     return view
 
 
+def resized(random):
+    """Inputs like `INPUTS`, but for the numbers and a few sizes."""
+
+    def resize(array):
+        sizes = [size if random.random() < 0.8 else random.randrange(7) for size in array.shape]
+        return np.resize(array, sizes)
+
+    arrays = {name: resize(a) for name, a in INPUTS.items() if isinstance(a, np.ndarray)}
+    return (
+        INPUTS
+        | arrays
+        | {"x": random.choice([0.6, -0.4, 1.5]), "n": random.choice([3, 3, 0, 1, 4])}
+    )
+
+
 LAYOUTS = {"C": np.ndarray.copy, "F": lambda array: array.copy("F"), "strided": strided}
 
 
@@ -101,7 +116,9 @@ class Program:
             return Outcome(None, arguments, (type(error), line))
 
     def staged(self, keep_named=False):
-        """Its `extra` is the structure of its result."""
+        """Its `extra` holds what staging asked about the arguments, with the answers."""
+
+        answers = {}
 
         def body(ctx):
             passed, staged = {}, []
@@ -114,18 +131,26 @@ class Program:
                     param = ctx.parameter(type, name)
                     staged.append(ctx.scalar(param))
                 passed[param] = value
-            ctx.oracle = Known(ctx.origins, passed.get)
+            known = Known(ctx.origins, passed.get)
+            ctx.oracle = lambda value: answers.setdefault(value, known(value))
             ctx.function.attrs["distinct"] = True
             result = ctx.call(self.function, staged)
-            return [_ir(ctx, leaf) for leaf in leaves(result) if leaf is not None], result
+            return [_ir(ctx, leaf) for leaf in leaves(result) if leaf is not None], None
 
         program = stage(body, self.function, variables=keep_named, keep_named=keep_named)
         verify(program.module)
+        program.extra = answers
         return program
 
-    def check_values(self, keep_named=False):
+    def passes_guards_of(self, program):
+        """Whether code that was staged for other arguments claims to serve these too."""
+        known = Known({}, dict(zip(program.function.params, self.arguments(), strict=True)).get)
+        return all(answer in (None, known(value)) for value, answer in program.extra.items())
+
+    def check_values(self, keep_named=False, program=None):
         """The result or the error and its line, and the effects on the arguments."""
-        wanted, program, arguments = self.in_numpy(), self.staged(keep_named), self.arguments()
+        program = program or self.staged(keep_named)
+        wanted, arguments = self.in_numpy(), self.arguments()
         try:
             found = interpret(program.module, program.function.name, arguments, program.hosts)
         except ERRORS as error:

@@ -19,8 +19,10 @@ class Writer:
 
     def program(self):
         lines = self.block(self.random.randint(2, 6), depth=2)
-        kept = self.random.sample(sorted(self.shapes), self.random.randint(1, 2))
-        return "\n".join([*lines, ", ".join([*kept, self.expression((), 2)])])
+        # One that is returned gets memory; one that is only read this late may be fused.
+        uses = ["{}", "np.sin({})", "np.sum({} ** 2)", "({}[::-1] * x)"]
+        results = [self.random.choice(uses).format(name) for name in sorted(self.shapes)]
+        return "\n".join([*lines, ", ".join(results)])
 
     def block(self, length, depth):
         kinds = [self.define, self.define, self.alias, self.rebind, self.write, self.write]

@@ -151,7 +151,7 @@ def call(
     return results[0] if ufunc.nout == 1 else tuple(results)
 
 
-def _accumulate(ctx: Context, ufunc: np.ufunc, target: Array, term: Operand) -> bool:
+def _accumulate(ctx: Context, ufunc: np.ufunc, target: Any, term: Operand) -> bool:
     """Do `+=` or `-=` of arrays so that the pullback need not write the target's derivative."""
     if ufunc not in (np.add, np.subtract) or target.element is not F64 or ctx.keep_named:
         return False
