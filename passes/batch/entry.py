@@ -111,7 +111,7 @@ class _Mapping:
     ) -> None:
         self._module, self._function, self._level = module, function, level
         self._mapped, self._axis, self._unmapped = mapped, axis, unmapped
-        self._root = root = prepared(module, function)
+        self._root = root = prepared(module, function, axis)
         self._variance = variance = Variance(module, root, mapped, axis, coarse=False)
         self.written = [n for n in mapped if root.params[n] in variance.flows.written]
         self._refuse_shared_writes()

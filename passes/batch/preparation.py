@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from adsil.ir import ops
+from adsil.ir.analysis.reach import reaching
 from adsil.ir.builder import Builder
 from adsil.ir.clone import clone_tree
 from adsil.ir.module import Block, Const, Function, Module, Value
@@ -10,17 +11,24 @@ from adsil.ir.normalise import normalise
 from adsil.ir.types import TAPE
 from adsil.passes import pipelines
 from adsil.passes.base import Level
+from adsil.passes.batch.axis import Axis
 from adsil.passes.batch.lanes import ZEROS
 from adsil.passes.views import new_array
 
 
-def prepared(module: Module, function: Function) -> Function:
+def prepared(module: Module, function: Function, axis: Axis) -> Function:
     """Whatever the level, so that every level accepts the same programs."""
     root = clone_tree(module, function)
-    for copy in module.reachable([root.name]):
+    tree = module.reachable([root.name])
+    for copy in tree:
         _drop_variables(copy)
         if "restores" in copy.attrs and any(param.type is TAPE for param in root.params):
             copy.attrs["noinline"] = True  # see `Flows`
+    if axis.backend:  # what a device does on its own, such as a gradient, is best left whole
+        bound = reaching(tree, axis.is_seen_by)
+        called = {name for copy in tree if copy.name in bound for name in copy.references()}
+        for name in called - bound:
+            module.functions[name].attrs["noinline"] = True
     pipelines.simplify(module, root, Level.O2)
     for copy in module.reachable([root.name]):
         normalise(copy)
