@@ -84,7 +84,7 @@ class Sample:
     def for_forward_mode(self, arguments):
         """A function, primals and tangents. Primals are apart, so it makes its own shared views."""
         (x, y, a, c, m, n), function, layout = arguments, self.function, self._layout
-        if not (np.shares_memory(a, c) or np.shares_memory(c, m)):
+        if not (np.may_share_memory(a, c) or np.may_share_memory(c, m)):
             return function, arguments, (*self.direction(), None)
 
         def of_pool(x, y, pool):

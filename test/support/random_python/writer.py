@@ -3,6 +3,7 @@
 import itertools
 import re
 import textwrap
+from functools import cache
 
 from support.random_python.grammar import JUMPS, LANGUAGE
 
@@ -20,6 +21,11 @@ def write_program(rng, grammar, size, is_long):
         functions.append(writer.helper(name, max(size // 3, 1)))
     writer.variables = dict(PARAMETERS)
     return "\n\n".join([*functions, writer.function("f", PARAMETERS, size)])
+
+
+@cache
+def _needs(form):
+    return set(re.findall(r"\$([a-z])", form))
 
 
 def _indented(text):
@@ -78,6 +84,7 @@ class _Writer:
                 forms = [f"$f = {call}" for call in self.calls]
             else:
                 forms = self.grammar.statements
+            forms = [form for form in forms if not (self.sweeps and self.too_dear.search(form))]
             lines.append(self.statement(self.choose(forms), depth, nesting, in_loop))
         return "\n".join(lines)
 
@@ -101,13 +108,9 @@ class _Writer:
         return "\n".join(lines)
 
     def choose(self, forms):
-        """One whose variables exist, and which does not nest two long loops."""
-        while True:
-            form = self.rng.choice(forms)
-            if self.sweeps and self.too_dear.search(form):
-                continue
-            if set(re.findall(r"\$([a-z])", form)) <= set(self.variables.values()):
-                return form
+        """One whose variables exist."""
+        kinds = set(self.variables.values())
+        return self.rng.choice([form for form in forms if _needs(form) <= kinds])
 
     def variable(self, kind):
         return self.rng.choice([name for name, its in self.variables.items() if its == kind])
