@@ -200,5 +200,18 @@ def test_a_chain_pulled_back_stage_by_stage():
         shapes += [block.shape for block in rows]
     assert shapes == [(12, 24), (12, 12), (12, 6), (12,), (12,), (12,)]
     assert_tree(adsil.jacrev(chain, (0, 1, 2))(*start), rows)
+
+    @adsil.jit
+    def compiled_whole(*args):
+        pullbacks = []
+        for stage in stages:
+            y, pullback = adsil.vjp(stage, *args)
+            args, pullbacks = (y,), [pullback, *pullbacks]
+        rows = (adsil.std_basis(y),)
+        for pullback in pullbacks:
+            rows = adsil.vmap(pullback)(rows[0])
+        return rows
+
+    assert_tree(compiled_whole(*start), rows)
     a, b, c = start
     assert_tree(rows[0][:3], np.array([8 * a**7 / b**4, -4 * c**8 / a**5, 0]))
