@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from adsil.ir import ops
 from adsil.ir.analysis.memory import call_tree
-from adsil.ir.builder import Builder
 from adsil.ir.module import Function, Module, Value, const
 from adsil.ir.types import F64
 from adsil.passes.autodiff.activity import float_positions

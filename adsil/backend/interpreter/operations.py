@@ -186,7 +186,8 @@ def _view(base: Array | Unusable, *numbers: int) -> Array | Unusable:
         sum(s * stride for s, stride in zip(step, base.strides, strict=True)) if count > 1 else 0
         for count, step in zip(shape, steps, strict=True)
     ]
-    return as_strided(base[(*(slice(start, None) for start in origin), ...)], shape, strides)
+    corner: Any = (*(slice(start, None) for start in origin), ...)
+    return as_strided(base[corner], shape, strides)
 
 
 @_does(ops.reshape)
@@ -261,7 +262,8 @@ def _matmul(instruction: Instruction, hosts: Hosts) -> Action:
                 product = np.where((column == 0) & np.signbit(column), -0.0, product)
             if derivative in ("right", "both"):
                 product = np.where((row == 0) & np.signbit(row), -0.0, product)
-            np.add.at(c, ..., product)  # `+=` would count once where a view repeats an element
+            # `+=` would count once where a view repeats an element.
+            np.add.at(c, ..., product)  # type: ignore[arg-type]
 
     return multiply
 
