@@ -99,7 +99,7 @@ def verdicts(jobs, options):
     while waiting or running:
         while waiting and len(running) < options.jobs:
             share, (ours, theirs) = waiting.pop(0), multiprocessing.Pipe(duplex=False)
-            process = multiprocessing.Process(
+            process = multiprocessing.get_context("fork").Process(
                 target=work, args=(share, theirs, options.shrink), daemon=True
             )
             process.start()
