@@ -28,7 +28,7 @@ class Activation(Store):
 
     __slots__ = (
         *("block", "caller", "consumer", "entry", "home", "is_running", "live", "loop", "parent"),
-        *("path", "returns", "scope", "source"),
+        *("path", "reassigned", "returns", "scope", "source"),
     )
 
     consumer: Callable[[Any, Any], None]  # of what it yields, and from which statement
@@ -50,6 +50,7 @@ class Activation(Store):
         self.block = ctx.builder.block
         self.live = EVERYTHING
         self.is_running = False
+        self.reassigned: frozenset[str] = frozenset()  # captured variables that a loop assigns
         self.scope: Scope | None = None  # of its locations; None in library code
         ctx.state.create(self, (self.path, ctx.trip), slots)
 
@@ -59,6 +60,11 @@ class Activation(Store):
     def is_live(self, key: Any) -> bool:
         scope = self.source.scope
         return bool((self.live | scope.pinned) & scope.bits.get(key, EVERYTHING))
+
+    def move_to_heap(self, ctx: Context) -> None:
+        if not self.reassigned:
+            super().move_to_heap(ctx)
+        ctx.heap.require_sites((self.source, name) for name in self.reassigned)
 
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
         captured = [self.slots.get(name, UNBOUND) for name in self.source.scope.captured]

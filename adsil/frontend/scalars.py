@@ -213,13 +213,19 @@ def _on_floats(ctx: Context, name: str, a: Any, b: Any, numpy: bool) -> Value | 
     signs_differ = builder.op(ops.xor, builder.cmp("lt", rest, 0.0), builder.cmp("lt", y, 0.0))
     wraps = builder.op(ops.and_, signs_differ, builder.cmp("ne", rest, 0.0))
     if name == "mod":
-        return builder.op(ops.add, rest, builder.op(ops.select, wraps, y, 0.0))
+        if type(y) is Const and y.value > 0:
+            return builder.op(ops.add, rest, builder.op(ops.select, wraps, y, 0.0))
+        # Worked out for a positive divisor, so that even a zero takes the divisor's sign.
+        sign = builder.op(ops.select, builder.cmp("lt", y, 0.0), -1.0, 1.0)
+        shift = builder.op(ops.select, wraps, builder.op(ops.mul, sign, y), 0.0)
+        return builder.op(
+            ops.mul, sign, builder.op(ops.add, builder.op(ops.mul, sign, rest), shift)
+        )
     whole = builder.op(ops.round_, builder.op(ops.div, builder.op(ops.sub, x, rest), y))
     quotient = builder.op(ops.sub, whole, builder.op(ops.select, wraps, 1.0, 0.0))
-    if not numpy:
-        return quotient
-    infinite = builder.op(ops.floor, builder.op(ops.div, x, y))
-    return builder.op(ops.select, builder.cmp("eq", y, 0.0), infinite, quotient)
+    rough = builder.op(ops.floor, builder.op(ops.div, x, y))
+    quotient = builder.op(ops.copysign, quotient, rough)  # for the sign of a zero
+    return builder.op(ops.select, builder.cmp("eq", y, 0.0), rough, quotient) if numpy else quotient
 
 
 def _multiplied(ctx: Context, base: Value, exponent: int) -> Value:

@@ -93,7 +93,8 @@ class Dict(Store):
     def keys(self, ctx: Context) -> list[Any]:
         order = ctx.usable(self.slots[ORDER])
         if type(order) is not Order:
-            ctx.wanted_constants = True
+            if not ctx.eager:
+                self._become_a_table(ctx)
             raise Refusal(
                 f"which keys this {self.cls.__name__} has depends on the path taken",
                 "give every key a value before the branch or loop",
@@ -105,10 +106,13 @@ class Dict(Store):
         """Run `action` where `keys` has one answer."""
         order = ctx.usable(self.slots[ORDER])
         if type(order) is Choice and len(order.possible) > MAX_ORDERS and not ctx.eager:
-            ctx.heap.lessons.tables.update(self.origins)
-            ctx.heap.require(self)
-            raise Abandoned
+            self._become_a_table(ctx)
         return ctx.split(order, lambda _: action())
+
+    def _become_a_table(self, ctx: Context) -> None:
+        ctx.heap.lessons.tables.update(self.origins)
+        ctx.heap.require(self)
+        raise Abandoned
 
     def entries(self, ctx: Context) -> dict[Any, Any]:
         return {

@@ -75,9 +75,8 @@ class Heap:
 
     def require(self, store: Store) -> None:
         """Send this to the heap, with all that it may be a copy of."""
-        if type(store).move_to_heap is not Store.move_to_heap and not store.is_outer:
-            self.require_sites(store.origins)
         store.move_to_heap(self.ctx)
+        self.require_sites(store.origins)
 
     def require_sites(self, sites: Iterable[Hashable]) -> None:
         self.lessons.sites.update(sites)

@@ -124,7 +124,7 @@ class List(Store):
         if not self.moved:
             items = [value for key, value in self.slots.items() if key != LENGTH]
             self.moved = HeapList(Value(TAPE), _layout(ctx, self.site, self.trip), self.cls)
-            ctx.heap.learnt += 1
+            ctx.heap.require_sites(self.origins)
             for item in items:
                 ctx.heap.flatten(self.moved.layout, item)
 

@@ -73,6 +73,8 @@ def store(ctx: Context, name: str, value: Any) -> None:
             ctx.heap.require_sites([(holder.source, name)])
         else:
             ctx.write(holder, name, value)
+            if ctx.loops and ctx.loops[-1].clock > holder.made_at:
+                holder.reassigned |= {name}
         return
     ctx.state.write(holder, name, value)
     if ctx.variables:

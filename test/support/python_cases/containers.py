@@ -359,3 +359,32 @@ def stack(x, n):
         if depth > 0:
             pending += [(value * 0.3, depth - 1), (value * value * 0.1, depth - 2)]
     return total
+
+
+def order_of_keys_depends_on_the_path(x, n):
+    d = {}
+    if n > 2:
+        d["a"] = x
+        d["b"] = 2.0
+    else:
+        d["b"] = 3.0
+        d["a"] = x * x
+    return sum(k * v for k, v in enumerate(d.values(), 1)) + list(d.values())[0]  # noqa: RUF015
+
+
+def key_deleted_and_added_in_a_loop(x, n):
+    d = {"a": x, "b": 1.0}
+    for k in range(n):  # noqa: B007
+        v = d.pop("a")
+        d["a"] = v * 2
+    return list(d.values())[0]  # noqa: RUF015
+
+
+def list_inside_a_tuple(x, n):
+    t = ([x],)
+    a = t[0]
+    a += [n]
+    b = a
+    b = b + [1]
+    a *= 2
+    return sum(t[0]) + len(b)

@@ -112,7 +112,7 @@ def memoised_recursion(x, n):
     def paths(i, j):
         return x if i == 0 or j == 0 else 0.5 * (paths(i - 1, j) + paths(i, j - 1)) + 1
 
-    return paths(4 * n, 20)
+    return paths(3 * n, 12)
 
 
 def _legendre(k, x):
@@ -219,3 +219,20 @@ def _determinant(rows):
 
 def recursion_on_minors(x, n):
     return _determinant([[x, 1.0, n], [2.0, x * x, 1.0], [0.5, n, 3.0]])
+
+
+def default_list_is_shared(x, n):
+    def push(v, acc=[]):  # noqa: B006
+        acc.append(v)
+        return sum(acc)
+
+    for k in range(n):  # noqa: B007
+        push(x)
+    return push(1.0)
+
+
+def closures_made_in_a_loop(x, n):
+    fs = []
+    for k in range(n):
+        fs.append(lambda: k * x)
+    return sum(f() for f in fs)

@@ -160,3 +160,24 @@ class _Squares:
 
 def own_iterators(x, n):
     return sum(k * x for k in _Countdown(n)) + sum(_Squares(x))
+
+
+def generator_with_try(x, n):
+    log = []
+
+    def g():
+        try:
+            for k in range(n):
+                yield 1 / (k - 2)
+        except ZeroDivisionError:
+            yield 9.0
+        finally:
+            log.append(x)
+
+    t = 0.0
+    for v in g():
+        try:
+            t += x / (v + 1)
+        except ZeroDivisionError:
+            t += 100
+    return t + sum(log)

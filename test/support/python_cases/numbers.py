@@ -90,3 +90,12 @@ def strings(x, n):
 
 def wrong_types(x, n):
     return x + "a" if n > 2 else None * x if n else x
+
+
+def signs_of_zero(x, n):
+    return (
+        math.copysign(1, -x * 0 % -3)
+        + math.copysign(2, (x * 0) // -1)
+        + math.copysign(4, -3.0 * n % 3)
+        + math.copysign(8, 3.0 * n % -3)
+    )
