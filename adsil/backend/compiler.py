@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 __all__ = ["Entry", "Options", "compile_module", "emit"]
 
 _LONGEST = 2000  # instructions in a function that LLVM optimises as a whole
+_LONGEST_AT_OG = 10_000
 
 
 def compile_module(module: Module, entries: Sequence[Entry], options: Options) -> Artifact:
@@ -86,6 +87,12 @@ def _is_long(function: Function) -> bool:
     return sum(len(block.instructions) for block in function.blocks) > _LONGEST
 
 
+def _wants_registers(output: Output) -> bool:
+    """Allocating them doubles the speed of -Og code, but is slow on a very long function."""
+    sizes = (sum(1 for _ in function.instructions()) for function in output.functions.values())
+    return output.options.level == "g" and max(sizes, default=0) <= _LONGEST_AT_OG
+
+
 def _compile(output: Output, kind: str, in_process: bool, exports: Sequence[Export] = ()) -> bytes:
     for function in output.functions.values():
         lower_function(output, function)
@@ -95,7 +102,7 @@ def _compile(output: Output, kind: str, in_process: bool, exports: Sequence[Expo
         define(output, exports)
     optimises = output.options.optimises
     with machine.LOCK:
-        target = machine.target(output.options.level != "0", in_process)  # -Og too needs registers
+        target = machine.target(optimises or _wants_registers(output), in_process)
         code = machine.parse(output.text(), target)
         if optimises:
             machine.optimise(code, target)
