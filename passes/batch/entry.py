@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from adsil.ir import ops
 from adsil.ir.analysis.reach import reaches
 from adsil.ir.builder import ONE, ZERO, Builder
 from adsil.ir.errors import CompileError, Diagnostic, refusal
-from adsil.ir.module import Function, Module, Symbol, Value, unset
+from adsil.ir.module import Block, Edge, Function, Module, Symbol, Value, unset
 from adsil.ir.types import I1, I64, TAPE, array_type
 from adsil.passes import taps
 from adsil.passes.autodiff import arrays
@@ -20,7 +20,7 @@ from adsil.passes.batch.axis import Axis
 from adsil.passes.batch.lanes import Batch, Share
 from adsil.passes.batch.lockstep import add_lockstep
 from adsil.passes.batch.preparation import prepared
-from adsil.passes.batch.strategy import gains_from_lockstep
+from adsil.passes.batch.strategy import FEW_LANES, gains_from_lockstep, has_wide_arrays
 from adsil.passes.batch.sweep import Sweep, stacked_type
 from adsil.passes.batch.variance import Variance
 from adsil.passes.views import new_array, pick, read, view_of, write
@@ -141,7 +141,16 @@ class _Mapping:
             variance = Variance(module, root, self._mapped, axis, coarse=True)
         batch = Batch(module, variance, self._level, has_team=share.team is not ZERO)
         twin = add_lockstep(batch)[root]
-        return (sweep.all_at_once if is_joint else sweep.in_chunks)(batch, root, twin)
+        if is_joint:
+            return sweep.all_at_once(batch, root, twin)
+        if not has_wide_arrays(variance):
+            return sweep.in_chunks(batch, root, twin)
+        return _either(
+            builder,
+            builder.cmp("lt", share.lanes, FEW_LANES),
+            lambda: sweep.one_by_one(self._function, marks_lanes=False),
+            lambda: sweep.in_chunks(batch, root, twin),
+        )
 
     def on_devices(self, builder: Builder, size: Value) -> list[Value]:
         args, worker = builder.function.params, self._worker(builder.function)
@@ -179,6 +188,18 @@ class _Mapping:
         for n in self._unmapped:
             results[n] = _as_one_row(builder, results[n])
         return finish(builder, results + [args[n] for n in self.written])
+
+
+def _either(builder: Builder, condition: Value, *arms: Callable[[], list[Value]]) -> list[Value]:
+    starts, after = [builder.function.add_block("arm") for _ in arms], Block("swept")
+    builder.cond_br(condition, *map(Edge, starts))
+    for builder.block, arm in zip(starts, arms, strict=True):
+        results = arm()
+        builder.br(after, results)
+    after.params = [Value(result.type) for result in results]
+    builder.function.blocks.append(after)
+    builder.block = after
+    return after.params.copy()
 
 
 def _as_one_row(builder: Builder, value: Value) -> Value:

@@ -7,6 +7,8 @@ from adsil.ir.analysis.loops import Loop, Loops
 from adsil.ir.types import F64
 from adsil.passes.batch.variance import BOXED, WIDE, Variance
 
+FEW_LANES = 8  # fewer do not fill the vectors that a lane's own arrays would
+
 
 def gains_from_lockstep(variance: Variance) -> bool:
     """It does where a loop steps a state, so that only the lanes can be vectorised."""
@@ -22,6 +24,11 @@ def gains_from_lockstep(variance: Variance) -> bool:
                 return False
         steps = steps or any(_steps_a_state(variance, loops, loop) for loop in loops.loops)
     return steps
+
+
+def has_wide_arrays(variance: Variance) -> bool:
+    used = (v for function in variance.regions for i in function.instructions() for v in i.uses())
+    return any(value.type.rank and variance.of(value) is WIDE for value in used)
 
 
 def _steps_a_state(variance: Variance, loops: Loops, loop: Loop) -> bool:

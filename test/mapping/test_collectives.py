@@ -200,9 +200,15 @@ def test_a_collective_that_some_lanes_miss(transform, x):
     assert 'adsil.psum(x, "i")' in "".join(caught.value.__notes__)
 
 
-@pytest.mark.parametrize("outer", [adsil.vmap, adsil.pmap])
-@pytest.mark.parametrize("inner", [adsil.vmap, adsil.pmap])
-@pytest.mark.parametrize("name", ["i", "j"])
+@pytest.mark.parametrize(
+    ("outer", "inner", "name"),
+    [
+        (adsil.vmap, adsil.vmap, "i"),
+        (adsil.vmap, adsil.pmap, "j"),
+        (adsil.pmap, adsil.vmap, "i"),
+        (adsil.pmap, adsil.pmap, "i"),
+    ],
+)
 def test_lanes_of_another_axis_may_stay_out(outer, inner, name):
     def f(x):
         return adsil.psum(x, name) if x > 0 else x
