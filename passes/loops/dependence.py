@@ -15,7 +15,7 @@ from adsil.passes.loops.forms import Form
 from adsil.passes.loops.nest import Nest
 from adsil.passes.loops.structure import Compound, For, defined_in, walk
 
-MOST_PAIRS = 20_000  # of accesses compared for one decision
+MOST_PAIRS = 5000  # of accesses compared for one decision
 
 
 class Kind(Enum):

@@ -22,8 +22,8 @@ from adsil.passes.loops.structure import (
     For,
     If,
     at_iteration,
+    beyond_the_index,
     copy_into,
-    follows_from_index,
     needed_for,
     used_in,
 )
@@ -69,7 +69,7 @@ def _is_extremum(nest: Nest, loop: For, param: Value, update: Instruction) -> bo
     is_cheap = all(instruction.op.cost < ops.div.cost for instruction in needed)
     is_stable = not any(map(whole.writes, Effects.of(nest, needed).kinds))
     # A dear function may round differently in a vector, and then not equal its own maximum.
-    return is_cheap and is_stable and follows_from_index(loop, [element])
+    return is_cheap and is_stable and element not in beyond_the_index(loop)
 
 
 class _Search:

@@ -6,6 +6,7 @@ after it, finds its values still in registers, and leaves the tape with no reade
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable
 
 from adsil.ir import ops
@@ -28,8 +29,9 @@ from adsil.passes.loops.structure import (
 from adsil.passes.loops.sums import carries_only_sums
 
 # These bound the time spent on each loop.
-FARTHEST = 400  # instructions between the two
+FARTHEST = 300  # instructions between the two
 CANDIDATES = 3
+MOST_JOINS = 3  # into one loop
 LARGEST = 1500  # instructions in the two together
 
 
@@ -46,6 +48,7 @@ class _Fusion:
     def __init__(self, nest: Nest) -> None:
         self._nest = nest
         self._in_joined: set[Instruction] = set()  # only there are branches joined too
+        self._joins: Counter[Instruction] = Counter()
 
     def fuse_all(self, body: Body) -> Body:
         done: Body = []
@@ -62,19 +65,21 @@ class _Fusion:
         return self._nest.forms.trips(node.count) if isinstance(node, For) else node.operands[0]
 
     def _candidates(self, body: Body, last: Compound) -> list[tuple[int, Compound]]:
-        found, distance = [], 0
+        found, distance, key = [], 0, self._key(last)
         for position in reversed(range(len(body) - 1)):
             other = body[position]
-            if isinstance(other, Compound) and self._key(other) == self._key(last):
-                found.append((position, other))
-            distance += size_of([other])
+            if not isinstance(other, Compound):
+                distance += not other.op.is_debug
+            else:
+                distance += size_of([other])
+                found += [(position, other)] if self._key(other) == key else []
             if distance > FARTHEST or len(found) == CANDIDATES:
                 break
         return found
 
     def _join(self, first: Compound, between: Body, last: Compound) -> Body | None:
         nest = self._nest
-        if size_of([first, last]) > LARGEST:
+        if self._joins[first] == MOST_JOINS or size_of([first, last]) > LARGEST:
             return None
         if isinstance(first, For) and isinstance(last, For) and not _is_worth_it(nest, first, last):
             return None
@@ -100,6 +105,7 @@ class _Fusion:
         nest.values_changed()
         for arm in first.arms:
             share(nest, arm)
+        self._joins[first] += 1
         self._in_joined.update(walk([first]))
         return [*unbound, *around[0], first, *around[1]]
 

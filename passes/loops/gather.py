@@ -16,7 +16,7 @@ from adsil.ir.module import NO_DERIVATIVE, Instruction, Value
 from adsil.ir.types import F64
 from adsil.passes.loops.dependence import Effects, Iterations, Kind, address_of
 from adsil.passes.loops.nest import LoopPass, Nest
-from adsil.passes.loops.structure import Arm, Body, For, If, at_iteration, follows_from_index
+from adsil.passes.loops.structure import Arm, Body, For, If, at_iteration, beyond_the_index
 
 LONGEST_WAIT = 8  # iterations; each takes a register
 
@@ -52,6 +52,7 @@ def _groups(nest: Nest, loop: For) -> Iterator[Group]:
     effects, iterations, top = Effects.of(nest, loop.body), Iterations(nest, loop), set(loop.body)
     if effects.is_opaque or (effects.fails and effects.shows):
         return
+    late = beyond_the_index(loop)
     rows: dict[Hashable, Group] = defaultdict(lambda: defaultdict(list))
     for region, accesses in effects.accesses.items():
         for access in accesses if effects.kinds[region] == {Kind.ADD} else ():
@@ -60,7 +61,7 @@ def _groups(nest: Nest, loop: For) -> Iterator[Group]:
                 continue
             steps = [step for step in iterations.steps(access) if step is not None]
             is_regular = len(steps) == len(index) and access.memory not in iterations.varying
-            if is_regular and any(steps) and follows_from_index(loop, address_of(update)):
+            if is_regular and any(steps) and late.isdisjoint(address_of(update)):
                 lead = next(
                     f.constant // step for f, step in zip(index, steps, strict=True) if step
                 )

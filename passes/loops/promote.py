@@ -21,8 +21,8 @@ from adsil.passes.loops.structure import (
     For,
     If,
     at_iteration,
+    beyond_the_index,
     copy_into,
-    follows_from_index,
 )
 from adsil.passes.loops.sums import MOST_CARRIED
 
@@ -53,7 +53,7 @@ def _fixed_elements(nest: Nest, loop: For) -> Iterator[list[Access]]:
     written = [region for region in effects.accesses if effects.writes(region)]
     if not written or effects.is_opaque or (effects.fails and effects.shows):
         return
-    iterations, top = Iterations(nest, loop), set(loop.body)
+    iterations, top, late = Iterations(nest, loop), set(loop.body), beyond_the_index(loop)
 
     def is_fixed(access: Access) -> bool:
         instruction, memory = access.instruction, access.memory
@@ -61,7 +61,7 @@ def _fixed_elements(nest: Nest, loop: For) -> Iterator[list[Access]]:
         if not is_plain or access.index is None or memory in iterations.varying:
             return False
         stays = all(step == 0 for step in iterations.steps(access))
-        return stays and follows_from_index(loop, address_of(instruction))
+        return stays and late.isdisjoint(address_of(instruction))
 
     for region in written:
         accesses = effects.accesses[region]

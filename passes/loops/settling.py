@@ -16,7 +16,7 @@ from adsil.passes.loops.nest import LoopPass, Nest
 from adsil.passes.loops.structure import Arm, Body, Compound, For, If, defined_in, walk
 from adsil.passes.loops.uses import Uses
 
-MOST_WRITES = 8
+MOST_ARRAYS, MOST_WRITES = 4, 8  # each array takes a walk over the function
 _ZERO = const(0.0)
 
 
@@ -27,9 +27,10 @@ class Settling(LoopPass):
 
     def transform(self, nest: Nest) -> None:
         uses = Uses(nest.function)
-        for block in nest.function.blocks:
-            for settle in [i for i in block.instructions if i.op is ops.settle_array]:
-                _fold(nest, uses, block.instructions, settle)
+        blocks = nest.function.blocks
+        settles = [(b, i) for b in blocks for i in b.instructions if i.op is ops.settle_array]
+        for block, settle in settles[:MOST_ARRAYS]:
+            _fold(nest, uses, block.instructions, settle)
 
 
 def _fold(nest: Nest, uses: Uses, body: Body, settle: Instruction) -> None:

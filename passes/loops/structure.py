@@ -219,8 +219,10 @@ def at_iteration(loop: For, values: Sequence[Value], index: Value) -> tuple[Body
     return body, [copies.get(value, value) for value in values]
 
 
-def follows_from_index(loop: For, values: Sequence[Value]) -> bool:
-    """Whether plain instructions compute the values without what the loop carries."""
-    needed = needed_for(loop.body, values)
-    plain = all(i.op.is_pure or i.op is ops.get for i in needed)
-    return plain and used_in(needed).union(values).isdisjoint(loop.carried)
+def beyond_the_index(loop: For) -> set[Value]:
+    """The values that `at_iteration` cannot give: they need what is carried, or an effect."""
+    late = set(loop.carried)
+    for i in loop.body:
+        if not ((i.op.is_pure or i.op is ops.get) and late.isdisjoint(i.operands)):
+            late.update(i.results)
+    return late
