@@ -145,6 +145,14 @@ def test_long_lists_are_data():
     assert spy.call_count == 1
 
 
+def test_an_int_in_a_list_of_any_length_has_no_derivative():
+    for count in (2, 30):
+        gradient = adsil.grad(lambda xs: sum(x * x for x in xs))([2, 1.5] * count)
+        assert gradient == [None, 3.0] * count
+    _, pullback = adsil.vjp(lambda xs: xs[0] * xs[-1], [2, 1.5] * 30)
+    assert pullback(1.0)[0][-3:] == [0.0, None, 2.0]
+
+
 def test_a_long_list_of_lists():
     rows = [[float(n)] * (n % 3) for n in range(20)]
     gradient = adsil.grad(lambda rows: sum(sum(row) * len(row) for row in rows))(rows)

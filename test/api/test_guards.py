@@ -148,6 +148,26 @@ def test_floats_in_outer_containers_need_no_new_code():
     assert spy.call_count == 1
 
 
+def test_twins_are_told_apart():
+    def make():
+        class Base:
+            pass
+
+        class Derived(Base):
+            pass
+
+        return Base, Derived, lambda: 0
+
+    (base, derived, function), (_, other, twin) = make(), make()
+
+    def f(thing, given):
+        return isinstance(thing, base), given is function
+
+    calls = [(cls(), given) for cls in (derived, other, derived) for given in (twin, function)]
+    compiled = adsil.jit(f)
+    assert [compiled(*args) for args in calls] == [f(*args) for args in calls]
+
+
 def test_a_rank_that_depends_on_a_size_is_guarded():
     compiled = adsil.jit(lambda x: np.squeeze(x))
     with compilations() as spy:

@@ -172,7 +172,4 @@ class Arguments:
         for name, thing in [*((c.name, c.original) for c in self.containers), *outer.items()]:
             groups.setdefault(type(thing), []).append(name)
         for cls, names in groups.items():
-            if len(names) == 2 and trees.is_mutable(cls):
-                self._script.miss_if(" is ".join(names))
-            elif len(names) > 2 and trees.is_mutable(cls):
-                self._script.miss_if(f"len(set(map(id, {listed(names)}))) != {len(names)}")
+            self._script.expect_different(names if trees.is_mutable(cls) else ())

@@ -204,6 +204,7 @@ class _Attempt:
         call, outputs = self.call, self.outputs
         script, is_final = call.script, call.job.is_final
         hosts = Hosts(script, program.hosts)
+        script.guard_relations()
         types = listed(
             "None" if item.is_array else script.name_of(type(item.value)) for item in passed
         )

@@ -62,7 +62,8 @@ class Script:
         # afresh is as good as the old one.
         self.compiled: set[int] = set()
         self.varying: set[int] = set()  # containers some of whose floats are parameters
-        self._has_strays = False
+        self._has_strays = False  # whether an object was used to which no route is known
+        self._loose: list[tuple[Any, str]] = []  # objects that are not guarded by identity alone
         self._count = 0
         self._named: dict[int, tuple[object, str]] = {id(c): (c, n) for c, n in _CLASSES.items()}
         self._reachable: dict[int, tuple[object, str]] = {}  # given a name only when needed
@@ -151,6 +152,8 @@ class Script:
 
     def _expect_object(self, name: str, thing: Any) -> None:
         cls = type(thing)
+        if isinstance(thing, type | FunctionType) or trees.is_node(cls):
+            self._loose.append((thing, name))
         if isinstance(thing, type):
             self._expect_constant(name, thing)
             for number, base in enumerate(thing.__mro__):
@@ -178,10 +181,31 @@ class Script:
         self.fingerprints.append(print)
         return len(self.constants) - 1
 
+    def guard_relations(self) -> None:
+        """Equals may stand in for objects, so guard which are different, and which are bases."""
+        groups: dict[object, list[str]] = {}
+        for thing, name in self._loose:
+            if isinstance(thing, type):
+                for number, base in enumerate(thing.__mro__[1:], 1):
+                    if trees.is_python_class(base) and (known := self.place_of(base)):
+                        self.miss_if(f"{name}.__mro__[{number}] is not {known}")
+            elif not isinstance(thing, tuple):
+                groups.setdefault(getattr(thing, "__code__", type(thing)), []).append(name)
+        for names in groups.values():
+            self.expect_different(names)
+
+    def expect_different(self, names: Sequence[str]) -> None:
+        if len(names) == 2:
+            self.miss_if(" is ".join(names))
+        elif len(names) > 2:
+            self.miss_if(f"len(set(map(id, {listed(names)}))) != {len(names)}")
+
     def final_fingerprints(self) -> list[str | None]:
-        """An object with no known route may hang from a class, for which no equal will do then."""
+        """No equal will do for a class if two are equal, or if a stray object may hang from one."""
+        classes = {base for c in self.constants if isinstance(c, type) for base in c.__mro__}
+        is_strict = self._has_strays or len(set(map(fingerprint, classes))) < len(classes)
         pairs = zip(self.constants, self.fingerprints, strict=True)
-        return [None if self._has_strays and isinstance(c, type) else print for c, print in pairs]
+        return [None if is_strict and isinstance(c, type) else print for c, print in pairs]
 
     def _expect_constant(self, name: str, thing: object) -> None:
         number = self._constant(thing, fingerprint(thing))

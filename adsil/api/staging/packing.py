@@ -182,6 +182,8 @@ class Packer:
             self._stream[value.type is I64].append(builder, value)
 
     def _scalar(self, value: Any, place: Place) -> Skeleton:
+        if getattr(value, "is_int", None) is not None and place.promotes and not place.ints:
+            return self._visit(_int_or_float(self.ctx, value), place)  # an int has no derivative
         kind = float if place.ints and kind_of(value) is int else kind_of(value)
         assert kind is not None
         if kind is not float and type(value) is not Scalar:
@@ -362,6 +364,13 @@ def _uncertain_order(ctx: Context, node: Any) -> Choice | None:
     """What decides a dict's keys, if they depend on the path taken."""
     order = ctx.usable(node.slots[ORDER]) if type(node) is Dict else None
     return order if type(order) is Choice else None
+
+
+def _int_or_float(ctx: Context, number: Any) -> Choice:
+    op = ctx.builder.op
+    whole = op(ops.to_int, op(ops.select, number.is_int, number.value, 0.0))
+    options = [Scalar(number.value, number.numpy), Scalar(whole, number.numpy)]
+    return Choice(op(ops.select, number.is_int, 1, 0), options)
 
 
 def _hides_floats(value: Any, cls: type) -> bool:
