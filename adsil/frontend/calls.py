@@ -142,7 +142,12 @@ def _split_argument(
 ) -> Any:
     def one(option: Any) -> Any:
         keywords = {name: option if value is choice else value for name, value in kwargs.items()}
-        return _on_options(ctx, action, [option if a is choice else a for a in args], keywords)
+        try:
+            return _on_options(ctx, action, [option if a is choice else a for a in args], keywords)
+        except Refusal as refusal:
+            if option is not None or "NoneType" not in refusal.message:
+                raise
+            ctx.throw(TypeError, refusal.message)  # only if it really is None
 
     return ctx.split(choice, one)
 

@@ -33,6 +33,9 @@ class Text(Staged):
             return concatenate(ctx, (other, self) if reflected else (self, other))
         raise unknown_text()
 
+    def number(self, ctx: Context) -> Any:
+        raise unknown_text()
+
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
         return self.pattern, self.arguments
 

@@ -53,6 +53,7 @@ def test_every_place_is_listed_once_with_its_callers():
         ("def f(x):\n    return eval('x')", 2, "cannot compile eval"),
         ("def f(x):\n    with open('a') as file:\n        return file.read()", 2, "open"),
         ("def f(x):\n    return f'{x}'.split()", 2, "known at compile time"),
+        ("def f(x):\n    return float(f'{x}')", 2, "known only at run time"),
         ("def f(x):\n    return x.__mul__(x)", 2, "known at compile time"),
         ("def f(x):\n    return max(*[x] * int(x * x % 7 + np.sin(x)))", 2, "length of this list"),
         ("def g():\n    a = yield\ndef f(x):\n    return list(g())", 2, "value of `yield`"),

@@ -23,6 +23,7 @@ import numpy as np
 from adsil.frontend import registry
 from adsil.frontend.functions import Bound, Closure
 from adsil.frontend.objects import generated
+from adsil.frontend.objects.dicts import Dict
 from adsil.frontend.objects.heap import changes_outer
 from adsil.frontend.objects.records import HeapObject, Record
 from adsil.frontend.sources import is_foreign, package_of
@@ -192,7 +193,7 @@ def _of_instance(ctx: Context, instance: Any, name: str) -> Any:
     if isinstance(instance, enum.Enum) and name in ("name", "value"):
         return ctx.read("field", instance, f"_{name}_")
     if name == "__dict__":
-        return read_only_fields(ctx, instance)
+        return _fields_as_dict(ctx, instance)
     found = member(ctx, cls, name)
     if type(found) in (property, _TupleField) or (
         not isinstance(found, Staged) and found is not UNBOUND and method(ctx, found, "__set__")
@@ -227,9 +228,12 @@ def _of_instance(ctx: Context, instance: Any, name: str) -> Any:
     return ctx.present(field, AttributeError, _lack(cls, name))
 
 
-def read_only_fields(ctx: Context, instance: Any) -> Any:
-    fields = ctx.make(dict, ctx.fields(instance) or {})
-    fields.is_outer = True
+def _fields_as_dict(ctx: Context, instance: Any) -> Any:
+    fields = Dict(ctx, dict, ctx.fields(instance) or {})
+    if isinstance(instance, Record | HeapObject):
+        fields.owner = instance
+    else:
+        fields.is_outer = True
     return fields
 
 

@@ -50,15 +50,18 @@ def _order(ctx: Context, keys: Any) -> Order:
 
 
 class Dict(Store):
-    """A set is a dict whose values are None. `factory` is a defaultdict's."""
+    """A set is a dict whose values are None. `factory` is a defaultdict's. An object's `__dict__`
+    has that object as its `owner`, which holds the values.
+    """
 
-    __slots__ = ("cls", "factory")
+    __slots__ = ("cls", "factory", "owner")
 
     def __init__(
         self, ctx: Context, cls: type, entries: Mapping[Any, Any], site: Hashable = None
     ) -> None:
         self.cls = cls
         self.factory: Any = None
+        self.owner: Any = None
         ctx.state.create(self, site, {ORDER: _order(ctx, entries), **entries})
 
     def python_type(self) -> type:
@@ -66,10 +69,12 @@ class Dict(Store):
 
     def peek(self, ctx: Context, key: Any) -> Any:
         """What is under a constant key, which may be UNBOUND."""
-        return self.slots.get(key, UNBOUND)
+        return self.owner.peek(ctx, key) if self.owner else self.slots.get(key, UNBOUND)
 
     def put(self, ctx: Context, key: Any, value: Any) -> None:
         """Set a constant key, or with UNBOUND remove it."""
+        if self.owner:
+            self.owner.put(ctx, key, value)
         old = ctx.usable(self.slots.get(key, UNBOUND))
         if old is UNBOUND and self.made_at < ctx.unit.clock and ctx.unit.is_recursive:
             ctx.heap.lessons.tables.update(self.origins)
@@ -115,9 +120,7 @@ class Dict(Store):
         raise Abandoned
 
     def entries(self, ctx: Context) -> dict[Any, Any]:
-        return {
-            key: ctx.present(self.slots.get(key, UNBOUND), KeyError, "") for key in self.keys(ctx)
-        }
+        return {key: ctx.present(self.peek(ctx, key), KeyError, "") for key in self.keys(ctx)}
 
     def candidates(self, ctx: Context) -> list[Any]:
         """Every key that it may have."""
@@ -127,12 +130,16 @@ class Dict(Store):
         return self.with_keys(ctx, lambda: len(self.keys(ctx)))
 
     def move_to_heap(self, ctx: Context) -> None:
+        if self.owner:
+            super().move_to_heap(ctx)
         if self.is_outer:
             ctx.heap.before_change(self)
         if any(type(key) is not str for key in self.candidates(ctx)):
             ctx.heap.lessons.tables.update(self.origins)
 
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
+        if self.owner:
+            return super().flatten(ctx)
         keys = tuple(self.keys(ctx))
         return (self.cls, keys), [self.factory, *(self.slots[key] for key in keys)]
 
@@ -164,7 +171,7 @@ def _is_fixed(ctx: Context, key: Any) -> bool:
         return all(_is_fixed(ctx, part) for part in key)
     if type(key) is Text:
         raise unknown_text()
-    if type(key) is Scalar or key is BAD:
+    if type(key) is Scalar or key is BAD or ctx.python_type(key) is tuple:
         return False
     cls: Any = ctx.python_type(key)
     if cls.__hash__ is None:

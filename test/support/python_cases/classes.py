@@ -313,3 +313,17 @@ def objects_from_outside(x, n):
     return (
         OUTSIDE(x) + CONFIG.rate * CONFIG.shape.mass() * x + CONFIG.origin.energy + OUTSIDE[n % 3]
     )
+
+
+class Bunch:
+    def __init__(self, **fields):
+        self.__dict__.update(fields)
+
+
+def fields_as_a_dict(x, n):
+    bunch = Bunch(a=x, b=2.0)
+    fields = vars(bunch)
+    for _ in range(n):
+        bunch.a *= x
+        fields["b"] += 1
+    return fields["a"] + bunch.b + sum(Bunch(**bunch.__dict__).__dict__.values())

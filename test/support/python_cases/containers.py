@@ -388,3 +388,17 @@ def list_inside_a_tuple(x, n):
     b = b + [1]
     a *= 2
     return sum(t[0]) + len(b)
+
+
+def key_of_run_time_length(x, n):
+    cells = defaultdict(list)
+    for k in range(4):
+        cells[tuple(k * j % 2 for j in range(n))].append(x * k)
+    return sum(sum(members) ** 2 for members in cells.values())
+
+
+def array_of_what_may_be_none(x, n):
+    last = None
+    for k in range(n + 1):
+        last = WEIGHTS * x * k
+    return np.asarray(last).sum()
