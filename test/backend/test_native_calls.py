@@ -1,9 +1,11 @@
 """The way in from Python and back out: arguments, callbacks, threads, signals and limits."""
 
+import gc
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,7 @@ from support.native import Program
 
 from adsil.backend.artifact import Artifact
 from adsil.ir.errors import diagnostic_of
-from adsil.runtime.native import load
+from adsil.runtime.native import bytes_in_use, load
 
 TEXT = """
 func @echo(%x: f64, %n: i64, %b: i1) -> (f64, i64, i1) {
@@ -184,6 +186,35 @@ def test_a_callbacks_error_reaches_the_caller_with_its_line(program):
         with pytest.raises(error) as caught:
             program.library.function("ask", hosts={"host": host})(1.0, np.ones(1))
         assert diagnostic_of(caught.value).line == 14
+
+
+@pytest.mark.parametrize("size", [1000, 1_000_000])
+def test_a_traceback_keeps_a_callbacks_arrays_alive(size):
+    text = """
+    func @f(%n: i64, %x: f64, %given: array<f64>) {
+    entry:
+      %a = alloc_array f64, %n
+      set %a[0], %x
+      callback %a, %a, %given {host="host"}
+      return
+    }"""
+
+    def host(*arrays):
+        raise ValueError(*[array[:2] for array in arrays])
+
+    f, errors = Program(text, hosts={"host": host}).f, []
+    for x in (1.0, 2.0, 3.0):
+        with pytest.raises(ValueError) as caught:
+            f(size, x, np.full(size, -x))
+        errors.append([*caught.value.args])
+    assert np.array(errors).tolist() == [[[x, 0], [x, 0], [-x, -x]] for x in (1, 2, 3)]
+    errors.clear()
+    gc.collect()
+    before = bytes_in_use()
+    for _ in range(20):
+        with suppress(ValueError):
+            f(size, 1.0, np.ones(1))
+    assert bytes_in_use() == before
 
 
 def test_a_programs_own_errors(program):

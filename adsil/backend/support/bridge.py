@@ -34,6 +34,7 @@ from adsil.backend.support.objects import (
     IDLE,
     any_overlap,
     new_view,
+    outlive_call,
     pack_results,
     pack_scalar,
     slot_at,
@@ -199,8 +200,17 @@ def enter(closure: int, arguments: Words, count: int) -> int:
     return results
 
 
-def _call_host(host: int, signature: Signature, words: int) -> int:
-    arguments = PyTuple_New(signature.parameter_count)
+def _keep_views(context: Context, signature: Signature, arguments: int, words: int) -> None:
+    """A traceback holds a host's arguments, and debuggers and test runners read them."""
+    for index in range(signature.parameter_count):
+        slot = slot_at(signature, index)
+        if slot.rank != SCALAR:
+            outlive_call(context, PyTuple_GetItem(arguments, index), Array(words).owner)
+        words += slot.words * WORD
+
+
+def _call_host(context: Context, host: int, signature: Signature, words: int) -> int:
+    arguments, first = PyTuple_New(signature.parameter_count), words
     if not arguments:
         return 0
     for index in range(signature.parameter_count):
@@ -215,6 +225,8 @@ def _call_host(host: int, signature: Signature, words: int) -> int:
         PyTuple_SetItem(arguments, index, item)
         words += slot.words * WORD
     answers = PyObject_CallObject(host, arguments)
+    if not answers:
+        _keep_views(context, signature, arguments, first)
     Py_DecRef(arguments)
     return answers
 
@@ -243,7 +255,7 @@ def callback(context: Context, index: int, inputs: int, outputs: int) -> int:
     if signature.rerun == FINAL:
         context.tape_budget = 0
     context.effects += signature.rerun == DROPPABLE
-    answers = _call_host(PyTuple_GetItem(pair, 0), signature, inputs)
+    answers = _call_host(context, PyTuple_GetItem(pair, 0), signature, inputs)
     done = answers and _accept(context, signature, answers, outputs)
     Py_DecRef(answers)
     PyGILState_Release(state)

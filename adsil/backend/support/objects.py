@@ -185,6 +185,18 @@ def _hand_over(context: Context, first: Block, everything: int) -> int:
     return keeper
 
 
+def outlive_call(context: Context, view: int, owner: Block) -> None:
+    """Give its memory to a view that is still referred to, though its call has failed."""
+    if Object(view).ob_refcnt & _HALF_WORD == 1:
+        return
+    if owner.context == context:
+        base = _hand_over(context, owner, False)
+    else:
+        base = _new_reference(owner if _is_argument(owner) else owner.keeper)
+    if base:
+        PyArray_SetBaseObject(view, base)
+
+
 def _pack_array(context: Context, slot: Slot, array: Array, keepers: int) -> int:
     owner = array.owner
     if owner.context == context:
