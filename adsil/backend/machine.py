@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import ctypes
 import os
+import platform
+import sys
 from collections.abc import Container, Iterable
 from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
+
+if (sys.platform, sys.byteorder, sys.maxsize) != ("linux", "little", 2**63 - 1):
+    raise OSError("adsil needs 64-bit, little-endian Linux")
 
 # llvmlite's own lock, which its finalisers take too. A fork waits for it, so that LLVM is never
 # copied in the middle of something.
@@ -33,8 +38,7 @@ def _processor() -> tuple[str, str]:
 
 def host_key() -> str:
     """Differs between any two machines that could not share compiled code."""
-    library = os.confstr("CS_GNU_LIBC_VERSION") if "CS_GNU_LIBC_VERSION" in os.confstr_names else ""
-    return f"{llvm.llvm_version_info} {library} {' '.join(_processor())}"
+    return " ".join([str(llvm.llvm_version_info), *platform.libc_ver(), *_processor()])
 
 
 def vector_lanes() -> int:
@@ -62,9 +66,7 @@ def tuning() -> str:
 def target(optimises: bool, in_process: bool) -> Any:
     """In process, an object's sections may land anywhere, so it takes the large code model."""
     cpu, features = _processor()
-    level = (
-        1 if optimises else 0
-    )  # level 2 adds a scheduler that triples the time and gains nothing
+    level = int(optimises)  # level 2 adds a scheduler that triples the time and gains nothing
     reloc, model = ("static", "large") if in_process else ("pic", "small")
     host = llvm.Target.from_triple(llvm.get_process_triple())
     return host.create_target_machine(cpu, features, level, reloc, model)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import itertools
-import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
@@ -15,7 +14,7 @@ from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from adsil.backend import machine
 from adsil.backend.support import build
-from adsil.backend.support.cpython import NUMPY_API, Object
+from adsil.backend.support.cpython import NUMPY_ABI, NUMPY_API, Object
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _DGEMM_NAMES = ("scipy_cblas_dgemm64_", "cblas_dgemm64_")  # both take 64-bit integers
@@ -28,11 +27,19 @@ _USED_FROM_PYTHON = {
 _numbers = itertools.count()
 
 
+def _require_known_layouts() -> None:
+    """The bridge reads the fields of objects and arrays directly."""
+    if object.__basicsize__ != Object.BYTES:
+        raise OSError("adsil needs the standard build of CPython, not a free-threaded one")
+    version = ctypes.PYFUNCTYPE(ctypes.c_uint)(_numpy_symbols()["PyArray_GetNDArrayCVersion"])()
+    if version != NUMPY_ABI:
+        raise OSError(f"adsil needs the C interface of NumPy 2, and this NumPy's is {version:#x}")
+
+
 @cache
 def _jit() -> Any:
     """With its default linker, which tells debuggers about the code."""
-    if sys.platform != "linux" or object.__basicsize__ != Object.BYTES:
-        raise NotImplementedError("machine code needs 64-bit Linux, and a CPython that has the GIL")
+    _require_known_layouts()
     machine.vector_library()
     return llvm.create_lljit_compiler(machine.target(True, True))
 

@@ -9,7 +9,7 @@ C_CONTIGUOUS, ALIGNED, WRITEABLE = 0x1, 0x100, 0x400
 
 
 class Object(Record):
-    ob_refcnt: int
+    ob_refcnt: int  # from Python 3.12 on, only its lower half
     ob_type: int
 
 
@@ -90,7 +90,9 @@ def PyTuple_SetItem(items: int, index: int, item: int) -> CInt: ...
 
 
 # NumPy exports these through a table. The loader looks them up by their places in it.
+NUMPY_ABI = 0x0200_0000  # which fixes those places, and the fields above
 NUMPY_API = {
+    "PyArray_GetNDArrayCVersion": 0,
     "PyArray_Type": 2,
     "PyArray_Scalar": 60,
     "PyArray_NewFromDescr": 94,
