@@ -62,7 +62,7 @@ def _axes(tree: Any, path: str, depth: int = 0) -> Any:
         return None
     if isinstance(tree, Integral) and not isinstance(tree, bool):
         return int(tree)
-    if not trees.is_node(type(tree)) or depth > trees.MAX_DEPTH:
+    if not trees.is_node(tree.__class__) or depth > trees.MAX_DEPTH:
         raise TypeError(f"{path} is {tree!r}, but should be an int, None, or a tree of those")
     return {
         key: _axes(child, trees.child_path(path, type(tree), key), depth + 1)

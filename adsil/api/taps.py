@@ -6,7 +6,10 @@ import sys
 from collections.abc import Callable
 from typing import Any, TextIO
 
+import numpy as np
+
 from adsil.api.transform import staged_in
+from adsil.runtime import trees
 from adsil.runtime.taps.log import TapLog as TapLog
 from adsil.runtime.taps.printing import LOCK, Printer
 
@@ -21,8 +24,14 @@ def id_tap(
 
     `transforms` says what the call is under, innermost first. `tap_with_device` adds `device=`.
     """
-    tap(x, (), **{"device": 0} if tap_with_device else {})
+    tap(_copied(x), (), **{"device": 0} if tap_with_device else {})
     return x if result is None else result
+
+
+def _copied(tree: Any) -> Any:
+    if not trees.is_node(tree.__class__):
+        return tree.copy() if isinstance(tree, np.ndarray) else tree
+    return trees.make(type(tree), {key: _copied(part) for key, part in trees.parts(tree).items()})
 
 
 @staged_in(_STAGING)

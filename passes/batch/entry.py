@@ -62,7 +62,10 @@ def add_mapping(
     axis: Axis,
     unmapped: Collection[int] = (),
 ) -> Function:
-    """The `mapped` parameters, and the results but for the `unmapped`, gain a first axis."""
+    """The `mapped` parameters, and the results but for the `unmapped`, gain a first axis.
+
+    An unmapped result must be seen to be uniform, unless `axis.once` vouches for it.
+    """
     if TAPE in function.result_types:
         message = "a mapped function cannot give a pullback or a list that grows at run time"
         raise refusal(function.start(), message, "give arrays")
@@ -115,7 +118,7 @@ class _Mapping:
         self._variance = variance = Variance(module, root, mapped, axis, coarse=False)
         self.written = [n for n in mapped if root.params[n] in variance.flows.written]
         self._refuse_shared_writes()
-        if any(variance.of_results(root)[n] for n in unmapped):
+        if not axis.once and any(variance.of_results(root)[n] for n in unmapped):
             message = f"a result with out_axes=None differs from {axis.noun} to {axis.noun}"
             raise refusal(function.start(), message, "give it an axis, or reduce it with psum")
 

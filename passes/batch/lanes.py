@@ -81,6 +81,10 @@ class Lanes:
             return []
 
         builder.fold(self.share.lanes, (), step)
+        if (
+            self.masked
+        ):  # there are many such loops, and vectors would only make them slow to compile
+            latches[0].terminator.attrs = {"scalar": True}
         return latches[0].terminator
 
     def new_holder(self, type: Type) -> Value:

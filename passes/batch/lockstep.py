@@ -328,9 +328,14 @@ class _Lockstep:
     def _mask_of(self, block: Block) -> tuple[Value, Value]:
         builder, mask = self.builder, self.prologue.new_holder(I1)
 
-        def note(lane: Value, found: list[Value]) -> list[Value]:
+        found = ssa.slot(I1, "is_any")
+        self.flags.append(found)
+        write(builder, found, False)
+
+        def note(lane: Value) -> None:
             is_here = builder.cmp("eq", read(builder, self._places, lane), self._place(block))
             write(builder, mask, lane, is_here)
-            return [builder.op(ops.or_, found[0], is_here)]
+            write(builder, found, builder.op(ops.or_, read(builder, found), is_here))
 
-        return mask, builder.fold(self.lanes.share.lanes, [False], note)[0]
+        self.lanes.each(note).attrs = {"scalar": True}
+        return mask, read(builder, found)

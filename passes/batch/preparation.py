@@ -51,16 +51,19 @@ def _pad(function: Function) -> None:
     function.blocks.insert(0, Block("entry", body.params))
     body.name, body.params = "body", []
     builder = Builder.at_entry(function)
-    defaults: dict[Value, Value] = {}
+
+    def stored(value: Value) -> Value:
+        if not isinstance(value, Const) or value.value is not None:
+            return value
+        if value.type.is_array:  # one for each use, or all the users would seem to share memory
+            return new_array(builder, value.type.element, [0] * value.type.rank)
+        return ZEROS.get(value.type, value)
+
     for instruction in list(function.instructions()):
-        for value in instruction.uses():
-            if isinstance(value, Const) and value.value is None and value not in defaults:
-                if value.type.is_array:
-                    defaults[value] = new_array(builder, value.type.element, [0] * value.type.rank)
-                elif value.type in ZEROS:
-                    defaults[value] = ZEROS[value.type]
+        instruction.operands = [*map(stored, instruction.operands)]
+        for edge in instruction.edges:
+            edge.args = [*map(stored, edge.args)]
     builder.br(body)
-    function.substitute(defaults)
     for block in list(function.blocks):
         if block.terminator.op is ops.return_:
             end = function.add_block("end")

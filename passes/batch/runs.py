@@ -90,7 +90,7 @@ class Run:
         if is_vector and can_go_on(self._variance, self._instructions):
             self._late = LateChecks(lanes, self._home.prologue, self._home.flags)
         latch = lanes.each(self._emit_lane)
-        if self._is_plain and not self.has_effects:
+        if self._is_plain and not (self.has_effects or lanes.masked):
             latch.attrs = {"independent": True}
         if self._late:
             self._late.emit()

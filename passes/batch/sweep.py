@@ -46,13 +46,16 @@ class Sweep:
             return [(result, False) for result in builder.call(function, args)]
 
         if self._unmapped:
-            is_filled = builder.cmp("gt", self._share.lanes, 0)
-            message = "a result that is not mapped needs an axis that is not empty"
-            builder.emit(ops.check, is_filled, error="ValueError", message=message)
+            self._require_a_lane()
         results = self._in_pieces(function.result_types, self._share.lanes, 1, piece)
         if marks_lanes:
             mark_lane(builder, self._noun, None)
         return results
+
+    def _require_a_lane(self) -> None:
+        is_filled = self._builder.cmp("gt", self._share.lanes, 0)
+        message = "a result that is not mapped needs an axis that is not empty"
+        self._builder.emit(ops.check, is_filled, error="ValueError", message=message)
 
     def in_chunks(self, batch: Batch, root: Function, twin: Function) -> list[Value]:
         builder = self._builder
@@ -94,6 +97,8 @@ class Sweep:
         results = []
         for n, (held, like) in enumerate(zip(made, variance.returned(root), strict=True)):
             if n in self._unmapped:
+                if variance.of(like):
+                    self._require_a_lane()
                 results.append(lanes.load(builder, held, variance.of(like), like, ZERO))
             else:
                 results.append(lanes_first(builder, lanes.widen(held, variance.of(like), like)))

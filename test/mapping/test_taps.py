@@ -228,6 +228,7 @@ def test_taps_that_compiled_code_defines():
 def test_plain_python():
     log, out = adsil.TapLog(), io.StringIO()
     assert adsil.id_tap(log, X) is X
+    assert not np.shares_memory(log.records[0][0], X)
     assert adsil.id_tap(log, 1.0, result=2) == 2
     assert log.merged()[1] == 1.0
     adsil.id_print((1.0, {"a": np.arange(9)}), output_stream=out, threshold=3, what="pair")

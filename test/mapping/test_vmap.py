@@ -272,3 +272,16 @@ def test_a_lanes_sizes_are_known_inside_other_transforms():
 
     found = adsil.vmap(adsil.grad(volume, 1))(M[0], M[1, :, :3])
     assert_allclose(found, np.cross(np.ones(3), M[0, :, :3]))
+
+
+def test_the_primal_of_a_hessian_stays_uniform_past_an_early_exit():
+    def fixed_point(x, n):
+        value = np.zeros(n)
+        for _ in range(500):
+            following = x[1] + x[0] * value
+            if np.abs(following - value).max() < 1e-14:
+                break
+            value = following
+        return value.mean()
+
+    assert_allclose(adsil.hessian(fixed_point)(np.array([0.5, 3.0]), 2), [[48, 4], [4, 0]])

@@ -157,7 +157,7 @@ def _masked(entry: _Entry) -> Any:
 def _map(function: Callable[..., Any], alike: list[Any]) -> Any:
     """A tree of `function` of the trees' numbers and arrays."""
     first = alike[0]
-    if not trees.is_node(type(first)):
+    if not trees.is_node(first.__class__):
         return (
             function(*alike) if isinstance(first, np.ndarray | np.generic | int | float) else first
         )

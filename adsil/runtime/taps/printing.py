@@ -39,7 +39,7 @@ class Printer:
             getattr(stream, "flush", bool)()
 
     def _show(self, value: Any) -> str:
-        cls = type(value)
+        cls: type = type(value)
         if isinstance(value, np.ndarray):
             return np.array2string(value, threshold=self.threshold)
         if not trees.is_node(cls):
