@@ -143,6 +143,7 @@ class Tags(Tangents):
         event = self._event(call, f"{name}()", [v for v in call.operands if v.type is F64])
         tag: Value = NO_DERIVATIVE
         for argument in (v for v in call.operands if holds_floats(v.type)):
+            self._trace_given(call, f"{name}()", argument)
             tag = arrays.fold_over(builder, tag, self.twin(argument), self._merge)
 
         def watched(number: Value, own: Value) -> Value:
@@ -168,6 +169,18 @@ class Tags(Tangents):
                 self.allocate_like([result])
                 self._update(result, self.twins[result], lambda v, _: (v, traced(v)))
         log.forget_seeds(builder, self._tape)
+
+    def _trace_given(self, call: Instruction, name: str, argument: Value) -> None:
+        """A bad element that no operation made begins at this call."""
+        builder = self.builder
+
+        def element(index: list[Value]) -> None:
+            number, tag = (builder.op(ops.get, m, *index) for m in (argument, self.twin(argument)))
+            tag = self._trace(number, tag, self._event(call, name, [number]))
+            builder.emit(ops.set_, self.twin(argument), *index, tag)
+
+        if argument.type.is_array:
+            builder.for_each(builder.shape(argument), element)
 
     def _merge(self, a: Value, b: Value) -> Value:
         return self._log.merge(self.builder, self._tape, a, b)

@@ -2,6 +2,7 @@
 
 import json
 import textwrap
+import threading
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,12 +39,12 @@ def test_a_wrong_rule_is_caught_at_its_worst_entry():
 
 
 def test_arguments_are_left_alone():
-    def model(x):
+    def model(x, lock):
         x *= x
         return np.sum(x)
 
     x = np.array([1.0, 2.0])
-    adsil.check_grads(adsil.jit(model), (x,))
+    adsil.check_grads(adsil.jit(model), (x, threading.Lock()))
     assert x.tolist() == [1.0, 2.0]
 
 

@@ -143,6 +143,14 @@ def test_a_written_rule_is_blamed_at_its_call():
     assert (fault.kind, fault.iterations, fault.count) == ("singular", (0,), 2)
 
 
+def test_a_bad_element_is_not_a_factorisations_fault():
+    def model(matrix):
+        return np.sum(np.linalg.cholesky(matrix))  # here
+
+    fault = blamed(model, np.array([[np.nan]]))
+    assert fault.kind == "value" and "cholesky() is given nan" in str(fault)
+
+
 def test_a_second_derivative_is_explained():
     def stress(x):
         return x**1.5  # here

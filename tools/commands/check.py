@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import copy
 import io
 from collections.abc import Callable
 from contextlib import redirect_stdout
@@ -64,10 +63,10 @@ def _mismatch(error: CompileError, others: list[str]) -> list[Diagnostic]:
 def _reference(program: Program) -> tuple[Callable[..., Any], list[Any]]:
     """The function as Python or the interpreter runs it, and a copy of its arguments."""
     from adsil.backend.interpreter import interpret
-    from adsil.debug.check.functions import without_jit
+    from adsil.debug.check.functions import copied, without_jit
     from adsil.tools.python_program import PythonProgram
 
     if isinstance(program, PythonProgram):
-        return without_jit(program.function), copy.deepcopy(program.arguments)
+        return without_jit(program.function), list(copied(program.arguments))
     call = program.lower(Level.O0)
     return lambda *args: interpret(call.module, call.function.name, list(args))[0], call.arguments

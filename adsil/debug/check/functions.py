@@ -35,7 +35,7 @@ def check_grads(f: Callable[..., Any], args: Sequence[Any]) -> None:
     def partly(*chosen: Any) -> Any:
         return f(*[chosen[wrt.index(n)] if n in wrt else copies[n] for n in range(len(names))])
 
-    copies = copy.deepcopy(args)
+    copies = copied(args)
     result, pullback = vjp(partly, *(copies[n] for n in wrt))
     rng = np.random.default_rng(0)
     is_scalar = isinstance(result, float)
@@ -60,6 +60,22 @@ def without_jit(function: Any) -> Any:
     return function
 
 
+def copied(args: Sequence[Any]) -> Sequence[Any]:
+    """New containers and arrays. Other leaves, such as an open file, are the same objects."""
+    seen: dict[int, Any] = {}
+    pending = [args]
+    for thing in pending:
+        if id(thing) not in seen and trees.is_node(thing.__class__):
+            pending += trees.parts(thing).values()
+        seen[id(thing)] = thing
+    kept = {
+        key: thing
+        for key, thing in seen.items()
+        if not (trees.is_node(thing.__class__) or isinstance(thing, np.ndarray))
+    }
+    return copy.deepcopy(args, kept)
+
+
 def compare(
     plain: Callable[..., Any],
     args: Sequence[Any],
@@ -72,7 +88,7 @@ def compare(
     leaves = [leaf for n, g in gradients.items() for leaf in _float_leaves(names[n], args[n], g)]
 
     def nudged(offsets: Array) -> float:
-        moved = list(copy.deepcopy(args))
+        moved = list(copied(args))
         shifts = iter(np.split(offsets, np.cumsum([np.size(leaf) for _, leaf, _ in leaves])))
         for n, gradient in gradients.items():
             moved[n] = _shift(moved[n], gradient, shifts)

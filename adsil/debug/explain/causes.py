@@ -60,6 +60,7 @@ UNPLACED = Cause("overflow", "the derivative overflows as its terms are summed",
 
 def cause_of(event: int, operation: str, operands: Sequence[float], in_loop: bool) -> Cause:
     subject = f"this {_WORDS[operation]}" if operation in _WORDS else operation
+    subject = subject.removeprefix("library.")
     if event == GROWTH:
         if in_loop:
             message = "the derivative overflows here, after growing over many steps"
@@ -70,8 +71,11 @@ def cause_of(event: int, operation: str, operands: Sequence[float], in_loop: boo
         return Cause("value", message, "look for it in the arguments, the data and the constants")
     if operation.endswith("()"):
         if event == VALUE:
-            message = f"{operation} returns NaN or infinity going forward"
+            message = f"{subject} returns NaN or infinity going forward"
             return Cause("value", message, "check that its arguments are in its domain")
+        if subject != operation:
+            advice = "check whether its matrix is singular, or has equal eigenvalues"
+            return Cause("singular", f"{subject} has no finite derivative here", advice)
         message = f"the derivative rule of {operation} gives NaN or infinity"
         return Cause("singular", message, "check its bwd function at these arguments")
     if event == VALUE:
