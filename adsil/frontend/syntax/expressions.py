@@ -12,6 +12,7 @@ from adsil.frontend.functions import Closure, signature_of
 from adsil.frontend.objects import dicts, iteration
 from adsil.frontend.objects.attributes import Super
 from adsil.frontend.outside import COMPLEX
+from adsil.frontend.squares import SQUARES
 from adsil.frontend.syntax import generators, variables
 from adsil.frontend.values import BAD, Choice, Marker, PathEnded, Refusal, Unusable
 
@@ -56,12 +57,26 @@ def _binary(ctx: Context, node: ast.BinOp) -> Any:
     chain = [node]  # a long sum leans to the left, and must not use up the stack
     while type(chain[-1].left) is ast.BinOp:
         chain.append(chain[-1].left)
-    value = evaluate(ctx, chain[-1].left)
+    value = _first_link(ctx, chain.pop())
     for link in reversed(chain):
-        right = evaluate(ctx, link.right)
-        ctx.locate(link)
-        value = ctx.binary(OPERATORS[type(link.op)], value, right)
+        value = _link(ctx, value, link)
     return value
+
+
+def _first_link(ctx: Context, node: ast.BinOp) -> Any:
+    match node:
+        case ast.BinOp(ast.Call() as call, ast.Pow(), ast.Constant(2 as two)) if type(two) is int:
+            target = _callee(ctx, call.func)
+            if id(target) in SQUARES:
+                return _call_of(ctx, SQUARES[id(target)], call)
+            return _link(ctx, _call_of(ctx, target, call), node)
+    return _link(ctx, evaluate(ctx, node.left), node)
+
+
+def _link(ctx: Context, left: Any, node: ast.BinOp) -> Any:
+    right = evaluate(ctx, node.right)
+    ctx.locate(node)
+    return ctx.binary(OPERATORS[type(node.op)], left, right)
 
 
 def _unary(ctx: Context, node: ast.UnaryOp) -> Any:
@@ -196,7 +211,10 @@ def _callee(ctx: Context, node: Any) -> Any:
 
 
 def _call(ctx: Context, node: ast.Call) -> Any:
-    target = _callee(ctx, node.func)
+    return _call_of(ctx, _callee(ctx, node.func), node)
+
+
+def _call_of(ctx: Context, target: Any, node: ast.Call) -> Any:
     if target is zip and [type(given) for given in (*node.args, *node.keywords)] == [ast.Starred]:
         rows = evaluate(ctx, node.args[0].value)  # type: ignore[attr-defined]
         ctx.locate(node)
