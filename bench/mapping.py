@@ -7,10 +7,12 @@ import argparse
 import json
 import math
 import os
+import pickle
 import shutil
 import subprocess
 import sys
 import timeit
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +20,8 @@ from harness import ENVIRONMENT, installed
 
 SCENARIOS, STEPS, STEP = 10_000, 1000, 0.01
 STIFFNESS = np.linspace(0.5, 2.0, SCENARIOS)
-ROUNDS = 200  # of a collective, to time one
+ROUNDS = 5  # of a collective or a tap, to time one
+RANKS = 1000
 
 
 def spring_force(k, x, v, library):
@@ -93,13 +96,28 @@ def time_pmap(backend):
 def time_psum(backend, size):
     import adsil
 
-    def sums(x):
-        for _ in range(ROUNDS):
+    def sums(x, rounds):
+        for _ in range(rounds):
             x = adsil.psum(x, "i") * 0.5
         return x[0]
 
-    mapped, x = adsil.pmap(sums, "i", backend=backend), np.ones((2, int(size)))
-    return {"seconds": best(lambda: mapped(x), repeat=3)["seconds"] / ROUNDS}
+    mapped, x = adsil.pmap(sums, "i", in_axes=(0, None), backend=backend), np.ones((2, int(size)))
+    with_sums, without = (best(partial(mapped, x, n), repeat=100)["seconds"] for n in (ROUNDS, 0))
+    return {"seconds": (with_sums - without) / ROUNDS}
+
+
+def time_receiving(size):
+    """What one rank does for each other's part of a psum: it unpickles it, and adds it."""
+    from adsil.runtime.devices.team import Member
+
+    class Receiver(Member):
+        def meet(self, message):
+            sent = pickle.dumps((message, RANKS, []))
+            return [pickle.loads(sent)[0] for _ in range(RANKS)]
+
+    receiver, part = Receiver(None, range(1), (), 1), np.ones((int(size), 1))
+    settings = {"place": "1:1", "axis": 1, "sum": True}
+    return {"seconds": best(lambda: receiver.exchange(settings, part), 15)["seconds"] / RANKS}
 
 
 def time_launch(backend):
@@ -122,7 +140,7 @@ def time_tap():
         return x
 
     compiled = adsil.jit(count)
-    return {"seconds": best(lambda: compiled(0.0))["seconds"] / ROUNDS}
+    return {"seconds": best(lambda: compiled(0.0), repeat=200)["seconds"] / ROUNDS}
 
 
 def measure(what, *args, threads=1, ranks=0, one_core=False):
@@ -176,9 +194,11 @@ def report_costs():
         launch = measure("launch", backend, **{workers: 2})["seconds"] * 1e6
         sums = (
             f"of {size:,}: {measure('psum', backend, size, **{workers: 2})['seconds'] * 1e6:.0f}"
-            for size in (1, 1000, 100_000)
+            for size in (1, 1000)
         )
         print(f"  {workers:<10} launch: {launch:.0f}   psum {'   '.join(sums)}", flush=True)
+    parts = (f"of {n:,}: {measure('receiving', n)['seconds'] * 1e6:.1f}" for n in (1, 1000))
+    print(f"  receiving and adding one rank's part {'   '.join(parts)}")
     print(f"  a tap of one float: {measure('tap')['seconds'] * 1e6:.0f}")
 
 
