@@ -15,7 +15,7 @@ from adsil.ir.types import TAPE
 from adsil.passes.base import IDLE, Level, Outcome, Pass
 from adsil.passes.variables import unbind, unbindings
 
-_TAPE_ACCESSES = (ops.get, ops.set_, ops.accumulate, ops.grow, ops.shrink, ops.tape_size)
+_TAPE_ACCESSES = (*ops.ACCESSES, ops.grow, ops.shrink, ops.tape_size)
 
 
 class DeadCode(Pass):

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from adsil.ir import ops
 from adsil.ir.clone import clone_function
 from adsil.ir.errors import CompileError, Diagnostic
-from adsil.ir.module import Const, Function, Instruction, Module, Value
+from adsil.ir.module import Function, Instruction, Module, Value, is_unset
 from adsil.ir.source import Location, Variable
 from adsil.ir.types import F64, SCALARS
 from adsil.passes.autodiff.unused import is_note
@@ -90,10 +90,6 @@ def _differences(named: Module, bare: Module) -> Iterator[Finding]:
                 break
 
 
-def _is_unset(value: Value) -> bool:
-    return isinstance(value, Const) and value.value is None
-
-
 def _variables(function: Function) -> Iterator[tuple[Instruction, Variable]]:
     return ((i, i.attrs["variable"]) for i in function.instructions() if "variable" in i.attrs)
 
@@ -140,9 +136,9 @@ class _Snapshot:
             if self.values.get(binding, now) is now:
                 continue
             says_so = level is Level.O2 and "merged" in binding.attrs
-            if _is_unset(now) and level is not Level.O2:
+            if is_unset(now) and level is not Level.O2:
                 yield binding.loc, f"made '{name}' unavailable below -O2"
-            elif now.type is F64 and not _is_unset(now) and not says_so:
+            elif now.type is F64 and not is_unset(now) and not says_so:
                 yield binding.loc, f"bound '{name}' to another value, with another derivative"
 
     def _lost_variables(self, function: Function) -> Iterator[Finding]:

@@ -11,12 +11,11 @@ from dataclasses import dataclass, replace
 
 from adsil.ir import ops
 from adsil.ir.clone import clone_blocks
-from adsil.ir.module import Block, Edge, Function, Instruction, Module
+from adsil.ir.module import RULE_ROLES, Block, Edge, Function, Instruction, Module
 from adsil.ir.source import Relocation
 from adsil.passes.base import Level, Pass
 from adsil.passes.variables import code, unbindings
 
-RULE_ATTRIBUTES = ("forward", "pullback", "tangent")
 SMALL = 40  # instructions: about what the call itself costs
 DEEPEST = 12  # calls inside calls; it bounds how often one instruction is copied
 
@@ -41,7 +40,7 @@ class Inline(Pass):
             if inlined:
                 _inline_calls(function, module, depths)
             depth, count = 1 + max(inlined, default=0), call_counts[function]
-            refuses = any(key in function.attrs for key in ("noinline", *RULE_ATTRIBUTES))
+            refuses = any(key in function.attrs for key in ("noinline", *RULE_ROLES))
             if count and depth <= DEEPEST and not refuses and function not in recursive:
                 size = len(code(function.instructions()))
                 if size <= SMALL or size * (count - 1) <= self.growth:

@@ -10,15 +10,22 @@ from collections.abc import Iterable
 from adsil.ir import ops
 from adsil.ir.analysis.cfg import ControlFlow
 from adsil.ir.builder import Builder
-from adsil.ir.module import NO_DERIVATIVE, Block, Const, Function, Instruction, Value, const, unset
+from adsil.ir.module import (
+    NO_DERIVATIVE,
+    ZEROS,
+    Block,
+    Const,
+    Function,
+    Instruction,
+    Value,
+    unset,
+)
 from adsil.ir.ssa import promote
-from adsil.ir.types import F64, I1, I64, TAPE, Type, array_type
+from adsil.ir.types import F64, I64, TAPE, Type, array_type
 from adsil.passes.base import IDLE, Level, Outcome, Pass
 from adsil.passes.variables import unbind
 
-ACCESSES = (ops.get, ops.set_, ops.accumulate)
 _SIZING = (ops.grow, ops.shrink, ops.tape_size)
-_ZEROS = {F64: const(0.0), I64: const(0), I1: const(False)}
 MOST_CELLS = 256  # of an array that loops use: each cell may become a parameter of each loop
 
 
@@ -54,7 +61,7 @@ def _find_cells(function: Function, level: Level) -> Cells:
             continue
         for position, value in enumerate(instruction.uses()):
             if value in uses:
-                if position == 0 and op in ACCESSES:
+                if position == 0 and op in ops.ACCESSES:
                     uses[value].append(instruction)
                 elif op not in _SIZING:
                     escaping.add(value)
@@ -112,7 +119,7 @@ def _accessed_type(access: Instruction) -> Type:
 def _first_content(maker: Instruction, type: Type) -> Value:
     if "shadow" in maker.attrs and type is F64:
         return NO_DERIVATIVE
-    return unset(type) if maker.op is ops.grow and type not in _ZEROS else _ZEROS[type]
+    return unset(type) if maker.op is ops.grow and type not in ZEROS else ZEROS[type]
 
 
 class _Promotion:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from adsil.ir.module import Function, Module
+from adsil.ir.module import RULE_ROLES, Function, Module
 from adsil.passes.base import Level, Pass
 from adsil.passes.dce import DeadCode
 from adsil.passes.fold import Combine
-from adsil.passes.inline import RULE_ATTRIBUTES, Inline
+from adsil.passes.inline import Inline
 from adsil.passes.loops import Loops
 from adsil.passes.manager import Observer, run_passes
 from adsil.passes.mem2reg import MemoryToRegisters
@@ -71,6 +71,6 @@ def optimise(
     from adsil.ir.verifier import verify
 
     for function in module.functions.values():  # nothing will differentiate them now
-        function.attrs = {k: v for k, v in function.attrs.items() if k not in RULE_ATTRIBUTES}
+        function.attrs = {k: v for k, v in function.attrs.items() if k not in RULE_ROLES}
     run_passes(module, LAST[level], level, observers, [root.name for root in roots])
     verify(module)

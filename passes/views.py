@@ -63,15 +63,15 @@ def sum_along(builder: Builder, array: Value, axis: int) -> Value:
     """A new array without the axis, added up from first to last."""
     shape = builder.shape(array)
     count = shape.pop(axis)
-    total = new_array(builder, array.type.element, shape)
+    total = builder.new_array(array.type.element, shape)
 
     def add_up(index: list[Value]) -> None:
         def add(at: Value, so_far: list[Value]) -> list[Value]:
-            term = read(builder, array, *index[:axis], at, *index[axis:])
+            term = builder.read(array, *index[:axis], at, *index[axis:])
             return [builder.op(ops.add, so_far[0], term, ordered=True)]
 
         start = -0.0 if array.type.element is F64 else 0
-        write(builder, total, *index, *builder.fold(count, [start], add))
+        builder.write(total, *index, *builder.fold(count, [start], add))
 
     builder.for_each(shape, add_up)
     return total

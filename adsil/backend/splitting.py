@@ -209,7 +209,7 @@ class _Splitter:
             if value.type.is_memory:
                 return self._memory(piece, value)
             if value not in known:
-                known[value] = builder.op(ops.get, *self._slot(piece, value), unchecked=True)
+                known[value] = builder.read(*self._slot(piece, value))
             return known[value]
 
         for instruction in old:
@@ -224,7 +224,7 @@ class _Splitter:
         for instruction in old:
             for value in defined:
                 if value in self._slots:
-                    builder.emit(ops.set_, *self._slot(piece, value), value, unchecked=True)
+                    builder.write(*self._slot(piece, value), value)
             block.instructions.append(instruction)
             defined = instruction.results
 

@@ -9,6 +9,7 @@ from typing import Any
 from adsil.ir import ops
 from adsil.ir.module import Block, Const, Edge, Function, Instruction, Symbol, Value, const
 from adsil.ir.source import Location
+from adsil.ir.types import Type
 
 Operand = Value | float  # a Python number stands for its literal
 
@@ -17,6 +18,10 @@ ZERO, ONE = const(0), const(1)
 
 def _values(operands: Iterable[Operand]) -> list[Value]:
     return [operand if isinstance(operand, Value) else const(operand) for operand in operands]
+
+
+def _unchecked(rank: int) -> dict[str, bool]:
+    return {"unchecked": True} if rank else {}
 
 
 class Builder:
@@ -53,6 +58,18 @@ class Builder:
     def shape(self, array: Value) -> list[Value]:
         later = [self.op(ops.len_, array, axis=axis) for axis in range(1, array.type.rank)]
         return [self.op(ops.len_, array), *later] if array.type.rank else []
+
+    def new_array(self, element: Type | None, shape: Sequence[Operand], **flags: bool) -> Value:
+        """An array whose sizes are known not to be negative."""
+        return self.op(ops.alloc_array, *shape, type=element, **flags, **_unchecked(len(shape)))
+
+    def read(self, array: Value, *index: Operand) -> Value:
+        """An element that is known to be in range."""
+        return self.op(ops.get, array, *index, **_unchecked(array.type.rank))
+
+    def write(self, array: Value, *index_and_value: Operand, op: ops.Op = ops.set_) -> Instruction:
+        """`set` or `accumulate` an element that is known to be in range."""
+        return self.emit(op, array, *index_and_value, **_unchecked(array.type.rank))
 
     def index_op(self, op: ops.Op, left: Operand, right: Operand) -> Value:
         """`add`, `sub` or `mul` of integers that cannot overflow, folded where that is plain."""

@@ -61,6 +61,15 @@ def unset(type: Type) -> Const:
     return _literal(type, None, None)
 
 
+def is_unset(value: Value) -> bool:
+    return isinstance(value, Const) and value.value is None
+
+
+ZEROS = {F64: const(0.0), I64: const(0), I1: const(False)}
+
+# The attributes of a function that name its own derivative rules.
+RULE_ROLES = ("forward", "pullback", "tangent")
+
 # Addition's identity, which derivative code reads as "no derivative": see `ops.scale`.
 NO_DERIVATIVE = const(-0.0)
 

@@ -19,7 +19,6 @@ from adsil.ir.types import F64, I1, Type
 
 # What may stand in a name: the same characters as the grammar's LETTER.
 _FOREIGN = re.compile(r"[\s\x00-\x2d\x2f\x3a-\x40\x5b-\x5e\x60\x7b-\x9f\ud800-\udfff\ufeff]")
-_INDEXED = (ops.get, ops.set_, ops.accumulate)
 _LOCATION_COLUMN = 36
 
 _Named = TypeVar("_Named", Value, Block)
@@ -199,7 +198,7 @@ class FunctionText:
     def _instruction(self, instruction: Instruction) -> str:
         op, attrs = instruction.op, instruction.attrs
         name, items = op.name, [self.value(operand) for operand in instruction.operands]
-        if op in _INDEXED and len(items) >= (1 if op is ops.get else 2):
+        if op in ops.ACCESSES and len(items) >= (1 if op is ops.get else 2):
             end = len(items) if op is ops.get else -1
             if not items[1:end] and op is not ops.accumulate:
                 name, items = "load" if op is ops.get else "store", items[::-1]

@@ -41,7 +41,6 @@ from adsil.ir.types import F64, TAPE, Type
 MAX_FAULTS = 20
 EDGE_COUNTS = {ops.br: 1, ops.cond_br: 2}
 
-_TAPE_ACCESSES = (ops.get, ops.set_, ops.accumulate)
 _ATTRIBUTE_KINDS: dict[str, tuple[type, str]] = {
     **dict.fromkeys(("field", "offset"), (int, "an integer")),
     **dict.fromkeys(
@@ -262,7 +261,7 @@ class _Verifier:
             self.check_call(instruction, types, results)
         elif not attrs:
             return
-        elif op in _TAPE_ACCESSES and types[0] is TAPE:
+        elif op in ops.ACCESSES and types[0] is TAPE:
             self.check_field(instruction, (results or types)[-1])
         elif op is ops.raise_ or op is ops.check:
             self.check_message(instruction, types[op is ops.check :])

@@ -14,19 +14,9 @@ from adsil.ir.types import F64, Type
 Conversion = Callable[[Value], Value]
 
 
-def _unchecked(array: Value) -> dict[str, bool]:
-    return {"unchecked": True} if array.type.rank else {}
-
-
-def _element(builder: Builder, array: Value, index: list[Value]) -> Value:
-    return builder.op(ops.get, array, *index, **_unchecked(array))
-
-
 def copy_of(builder: Builder, array: Value, convert: Conversion | None = None) -> Value:
     """A new dense array of the same elements, each passed through `convert`."""
-    shape = builder.shape(array)
-    element = array.type.element
-    copy = builder.op(ops.alloc_array, *shape, type=element, uninit=True, **_unchecked(array))
+    copy = builder.new_array(array.type.element, builder.shape(array), uninit=True)
     transfer(builder, ops.set_, copy, array, convert)
     return copy
 
@@ -37,9 +27,9 @@ def transfer(
     """`set` or `accumulate` each element of `target` from `source`, which has the same shape."""
 
     def move(index: list[Value]) -> None:
-        value = _element(builder, source, index)
+        value = builder.read(source, *index)
         value = convert(value) if convert else value
-        builder.emit(write, target, *index, value, **_unchecked(target))
+        builder.write(target, *index, value, op=write)
 
     builder.for_each(builder.shape(source), move)
 
@@ -57,10 +47,7 @@ def add_into(builder: Builder, shadow: Value, source: Value, convert: ops.Op, wh
 
 
 def fill(builder: Builder, array: Value, number: Value) -> None:
-    attrs = _unchecked(array)
-    builder.for_each(
-        builder.shape(array), lambda i: builder.emit(ops.set_, array, *i, number, **attrs)
-    )
+    builder.for_each(builder.shape(array), lambda i: builder.write(array, *i, number))
 
 
 def clear(builder: Builder, shadow: Value) -> None:
@@ -71,8 +58,7 @@ def no_derivative(builder: Builder, like: Value) -> Value:
     """No derivative for a float, or for each element of an array."""
     if like.type is F64:
         return NO_DERIVATIVE
-    shape = builder.shape(like)
-    return builder.op(ops.alloc_array, *shape, type=F64, shadow=True, **_unchecked(like))
+    return builder.new_array(F64, builder.shape(like), shadow=True)
 
 
 def require_same_shape(builder: Builder, given: Value, wanted: Value, what: str) -> None:
@@ -95,7 +81,7 @@ def fold_over(
         if len(index) < numbers.type.rank:
             size = builder.shape(numbers)[len(index)]
             return builder.fold(size, [state], lambda i, s: [nest(s[0], [*index, i])])[0]
-        return step(state, _element(builder, numbers, index) if numbers.type.is_array else numbers)
+        return step(state, builder.read(numbers, *index) if numbers.type.is_array else numbers)
 
     return nest(state, [])
 
@@ -103,11 +89,11 @@ def fold_over(
 def from_tape(builder: Builder, tape: Value, field: int, type: Type) -> Value:
     """A tape whose slots are all of one field, as a new array."""
     size = builder.op(ops.tape_size, tape)
-    array = builder.op(ops.alloc_array, size, type=type, uninit=True)
+    array = builder.new_array(type, [size], uninit=True)
 
     def copy(index: list[Value]) -> None:
         number = builder.op(ops.get, tape, *index, field=field, type=type)
-        builder.emit(ops.set_, array, *index, number, unchecked=True)
+        builder.write(array, *index, number)
 
     builder.for_each([size], copy)
     return array

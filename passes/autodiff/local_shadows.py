@@ -15,7 +15,7 @@ from adsil.ir.analysis.memory import base_of
 from adsil.ir.module import Block, Instruction, Value
 from adsil.passes.autodiff.primal import Primal
 
-_ACCESSES = (ops.get, ops.set_, ops.accumulate, ops.matmul, ops.view, ops.reshape)
+_ACCESSES = (*ops.ACCESSES, ops.matmul, ops.view, ops.reshape)
 
 
 def local_shadows(primal: Primal, loops: Loops) -> dict[Block, list[Instruction]]:

@@ -223,7 +223,7 @@ class Log:
         def copy(index: list[Value]) -> None:
             where = builder.index_op(ops.mul, index[0], 2)
             number = builder.op(ops.get, slopes, where, type=F64, **slope)
-            builder.emit(ops.set_, target, *index, number, unchecked=True)
+            builder.write(target, *index, number)
 
         builder.for_each(builder.shape(target), forget)
         pull_back()

@@ -27,12 +27,12 @@ class PlainFloats:
 
     def record(self, builder: Builder, state: Sequence[Value], row: int, number: Value) -> None:
         numbers, ranges = state
-        builder.emit(ops.set_, numbers, row, number, unchecked=True)
+        builder.write(numbers, row, number)
         block, rows, mark = self._latest or (None, range(0), None)
         if mark is None or block is not builder.block or not rows.start <= row <= rows.stop:
             rows, mark = (
                 range(row, row),
-                builder.emit(ops.set_, ranges, self._count, 0, unchecked=True),
+                builder.write(ranges, self._count, 0),
             )
             self._count += 1
             self._ranges.operands = [const(self._count)]
@@ -47,12 +47,12 @@ class PlainFloats:
         numbers, ranges = state
 
         def visit_range(index: list[Value]) -> None:
-            word = builder.op(ops.get, ranges, *index, unchecked=True)
+            word = builder.read(ranges, *index)
             start = builder.op(ops.floor_div, word, _BASE, unchecked=True)
 
             def visit(offset: list[Value]) -> None:
                 row = builder.index_op(ops.add, start, *offset)
-                act(row, builder.op(ops.get, numbers, row, unchecked=True))
+                act(row, builder.read(numbers, row))
 
             builder.for_each([builder.op(ops.floor_mod, word, _BASE, unchecked=True)], visit)
 

@@ -9,9 +9,7 @@ from __future__ import annotations
 from functools import partial
 
 from adsil.ir import ops
-from adsil.ir.builder import ZERO
-from adsil.ir.module import Const, Instruction, Value, const
-from adsil.ir.types import F64, I1, I64
+from adsil.ir.module import ZEROS, Const, Instruction, Value
 from adsil.passes.loops.dependence import Effects, index_of
 from adsil.passes.loops.facts import Facts
 from adsil.passes.loops.nest import LoopPass, Nest
@@ -27,8 +25,6 @@ from adsil.passes.loops.structure import (
     used_in,
     walk,
 )
-
-_ZEROS = {F64: const(0.0), I64: ZERO, I1: const(False)}
 
 
 class Hoist(LoopPass):
@@ -112,7 +108,7 @@ def _if_it_runs(nest: Nest, loop: For, body: Body) -> Body:
     values = [result for instruction in body for result in instruction.results if result in used]
     before: Body = []
     runs = nest.builder(before, loop.loc).cmp("gt", count, 0)
-    branch = If(runs, Arm(body, values), Arm([], [_ZEROS[v.type] for v in values]), loop.loc)
+    branch = If(runs, Arm(body, values), Arm([], [ZEROS[v.type] for v in values]), loop.loc)
     for result, value in zip(branch.results, values, strict=True):
         result.name = value.name
     nest.moved(branch)

@@ -19,9 +19,6 @@ from adsil.passes.rewriter import FALSE, TRUE
 DEEPEST = 24  # the passes recurse on the nesting, so what lies further out stays as blocks
 SMALL_STEP = 2**20  # times an iteration count, this cannot overflow in any run that ends
 
-_SWAPPED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
-_NEGATED = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
-
 
 class _Path(NamedTuple):
     """From a branch: blocks that only it reaches, one after another, and the edge that leaves."""
@@ -253,12 +250,12 @@ def _can_copy(body: Body) -> bool:
 def _counting(
     test: Instruction, params: list[Value], steps: list[Value | None], side: int
 ) -> _Test | None:
-    if test.op is not ops.cmp or test.attrs["predicate"] not in _SWAPPED:
+    if test.op is not ops.cmp or test.attrs["predicate"] not in ops.SWAPPED:
         return None
-    predicate = _NEGATED[test.attrs["predicate"]] if side else test.attrs["predicate"]
+    predicate = ops.NEGATED[test.attrs["predicate"]] if side else test.attrs["predicate"]
     counter, limit = test.operands
     if counter not in params:
-        counter, limit, predicate = limit, counter, _SWAPPED[predicate]
+        counter, limit, predicate = limit, counter, ops.SWAPPED[predicate]
     if counter not in params or limit in params:
         return None
     step = steps[params.index(counter)]

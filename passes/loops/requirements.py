@@ -8,7 +8,6 @@ from adsil.ir.types import I64
 from adsil.passes.loops.forms import Form, Forms
 
 OVERFLOWING = (ops.add, ops.sub, ops.mul, ops.neg)
-_NEGATED = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
 _MOST_PARTS = 16  # of one condition
 
 
@@ -19,7 +18,7 @@ def in_range(index: Form, size: Form) -> list[Form]:
 def compared(forms: Forms, comparison: Instruction, truth: bool) -> list[Form] | None:
     """What it means for a comparison of integers to come out that way, if forms can say it."""
     predicate = comparison.attrs["predicate"]
-    predicate = predicate if truth else _NEGATED[predicate]
+    predicate = predicate if truth else ops.NEGATED[predicate]
     a, b = map(forms.of, comparison.operands)
     if predicate == "ne":
         return None

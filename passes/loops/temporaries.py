@@ -135,7 +135,7 @@ class _Temporaries:
             filling = For.over(count, loop.loc)
             inside = self._nest.builder(filling.body, loop.loc)
             index = inside.index_op(ops.add, filling.index, offset)
-            inside.emit(ops.set_, memory, index, fill, unchecked=True)
+            inside.write(memory, index, fill)
             code.append(filling)
         return code
 

@@ -48,8 +48,8 @@ def split_in_tiles(nest: Nest, loop: For, ahead: Body, passed: list[Value]) -> B
     nest.adopt(copies)
     names = {loop.index: reader.index_op(ops.add, loop.index, offset)}
     for value, buffer in zip(passed, buffers, strict=True):
-        writer.emit(ops.set_, buffer, first.index, copies[value], unchecked=True)
-        names[value] = reader.op(ops.get, buffer, loop.index, unchecked=True)
+        writer.write(buffer, first.index, copies[value])
+        names[value] = reader.read(buffer, loop.index)
     substitute(loop.arm, names)
     loop.body[:0] = reads
     tiles.body.extend([first, loop])

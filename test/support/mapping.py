@@ -19,7 +19,7 @@ from adsil.passes.base import Level
 from adsil.passes.batch.axis import Axis
 from adsil.passes.batch.entry import add_mapping
 from adsil.passes.pipelines import optimise
-from adsil.passes.views import new_array, read, sum_along, write
+from adsil.passes.views import sum_along
 
 LANES = 3
 # In step; with loops kept whole; with a tap in every block; and whichever is thought faster.
@@ -79,8 +79,8 @@ def _program(sample, kind):
     blocks = [(f, block) for f in module.functions.values() for block in f.blocks]
     for number, (function, block) in enumerate(blocks if kind == "masked" else ()):
         builder = Builder(function, Block(), block.instructions[0].loc)
-        ref = new_array(builder, I64, [])
-        write(builder, ref, number)
+        ref = builder.new_array(I64, [])
+        builder.write(ref, number)
         builder.emit(ops.tap, ref, host="note")
         block.instructions[:0] = builder.block.instructions
     return module
@@ -90,7 +90,7 @@ def _coupled(function, axis):
     """Devices run in step only if something ties them to the axis."""
     if axis.backend:
         builder = Builder(function, Block(), function.entry.instructions[0].loc)
-        builder.op(ops.axis_sum, new_array(builder, I64, []), over=axis.name)
+        builder.op(ops.axis_sum, builder.new_array(I64, []), over=axis.name)
         function.entry.instructions[:0] = builder.block.instructions
     return function
 
@@ -100,7 +100,7 @@ def _summed(module, function):
 
     builder = wrapper(module, function, "total", function.params)
     values = builder.call(function, builder.function.params)[0]
-    return finish(builder, [read(builder, sum_along(builder, values, 0))])
+    return finish(builder, [builder.read(sum_along(builder, values, 0))])
 
 
 def _close(found, wanted):

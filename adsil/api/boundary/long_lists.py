@@ -47,7 +47,7 @@ class ColumnReader:
         return self._either(layout[1:], site)
 
     def _get(self, array: Value, *index: Value | int) -> Value:
-        return vectors.element(self.ctx.builder, array, *index)
+        return self.ctx.builder.read(array, *index)
 
     def _noted(self, node: Any) -> Any:
         self.made += [] if isinstance(node, tuple) else [node]

@@ -136,7 +136,7 @@ def _call_lanes(
 
     def number(index: list[Value]) -> None:
         lane = builder.index_op(ops.add, first, *index)
-        builder.emit(ops.set_, numbers, *index, lane, unchecked=True)
+        builder.write(numbers, *index, lane)
 
     builder.for_each([count], number)
     return builder.call(mapped, [*region.operands, numbers])
@@ -159,9 +159,7 @@ def _call_in_turns(ctx: Context, mapped: Function, region: Region, lanes: Value)
         count = builder.op(ops.min_, builder.index_op(ops.sub, lanes, first), COLUMNS_AT_ONCE)
         *results, columns = _call_lanes(builder, mapped, region, first, count)
         shape = builder.shape(columns)
-        builder.for_each(
-            shape, lambda i: entries.append(builder, vectors.element(builder, columns, *i))
-        )
+        builder.for_each(shape, lambda i: entries.append(builder, builder.read(columns, *i)))
         return [*results, shape[1]]
 
     turns = builder.op(ops.max_, _turns(builder, lanes, COLUMNS_AT_ONCE), 1)
@@ -184,9 +182,7 @@ def _unit(builder: Builder, likes: Sequence[Value], position: Value) -> list[Val
         shape = builder.shape(like)
         size = vectors.product(builder, shape)
         flat = vectors.allocate(builder, size)
-        builder.for_each(
-            [size], lambda i: builder.emit(ops.set_, flat, *i, entry(start, *i), unchecked=True)
-        )
+        builder.for_each([size], lambda i: builder.write(flat, *i, entry(start, *i)))
         return flat if len(shape) == 1 else builder.op(ops.reshape, flat, *shape)
 
     pairs = zip(likes, vectors.offsets(builder, likes), strict=False)

@@ -175,7 +175,7 @@ class Packer:
             for size in shape:
                 self._put(size, None, place)
             builder.for_each(
-                shape, lambda index: self._put(vectors.element(builder, value, *index), None, place)
+                shape, lambda index: self._put(builder.read(value, *index), None, place)
             )
         else:
             value = builder.op(ops.select, value, 1, 0) if value.type is I1 else value

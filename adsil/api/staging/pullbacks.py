@@ -110,9 +110,7 @@ def _pieces(builder: Builder, flat: Value, likes: list[Value], sizes: list[Value
         shape = [next(remaining) for _ in range(like.type.rank)]
         is_array = like.type.is_array
         pieces.append(
-            vectors.cut(builder, flat, (start, shape))
-            if is_array
-            else vectors.element(builder, flat, start)
+            vectors.cut(builder, flat, (start, shape)) if is_array else builder.read(flat, start)
         )
         start = builder.index_op(ops.add, start, vectors.product(builder, shape))
     return pieces

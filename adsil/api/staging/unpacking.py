@@ -110,7 +110,7 @@ class Unpacker:
 
             def read(index: Value) -> Any:
                 at = ctx.builder.index_op(ops.add, start, index)
-                number = vectors.element(ctx.builder, self._values[position], at)
+                number = ctx.builder.read(self._values[position], at)
                 return ctx.scalar(number, item[1] is not float)
 
             return ctx.run_time_list(length, read, site)
@@ -164,7 +164,7 @@ class Unpacker:
         builder, value = self.ctx.builder, self._values[position]
         if not self._cursors:
             return value
-        value = vectors.element(builder, value, start)
+        value = builder.read(value, start)
         return builder.cmp("ne", value, 0) if cls in (bool, np.bool_) else value
 
     def _scalar(self, cls: type) -> Any:
@@ -250,7 +250,7 @@ def unravel(ctx: Context, packed: Packed, vector: Value, keep: bool) -> Any:
 
     def leaf(start: Value, spot: Spot) -> Any:
         if spot.shape is None:
-            return ctx.scalar(vectors.element(builder, vector, start), spot.numpy)
+            return ctx.scalar(builder.read(vector, start), spot.numpy)
         copy = copy_of(builder, vectors.cut(builder, vector, (start, spot.shape)))
         return Array(copy, tuple(spot.shape), True)
 
@@ -264,7 +264,7 @@ def blocks(ctx: Context, matrix: Value, rows: Packed, columns: Packed) -> Any:
     def row(top: Value, output: Spot) -> Any:
         def block(left: Value, input: Spot) -> Any:
             if output.shape is None and input.shape is None:
-                return ctx.scalar(vectors.element(builder, matrix, top, left), input.numpy)
+                return ctx.scalar(builder.read(matrix, top, left), input.numpy)
             high, wide = output.shape or (), input.shape or ()
             view = vectors.cut(builder, matrix, (top, high), (left, wide))
             return Array(view, (*high, *wide), False)

@@ -8,7 +8,7 @@ from adsil.ir import ops
 from adsil.ir.builder import ONE, ZERO, Builder, Operand
 from adsil.ir.module import Module, Value
 from adsil.ir.types import F64, Type
-from adsil.passes.autodiff.arrays import transfer
+from adsil.passes.autodiff.arrays import from_tape, transfer
 
 
 def product(builder: Builder, shape: Sequence[Value]) -> Value:
@@ -27,19 +27,13 @@ def offsets(builder: Builder, values: Sequence[Value]) -> list[Value]:
 
 
 def allocate(builder: Builder, *shape: Operand, element: Type = F64, zeroed: bool = False) -> Value:
-    flags = {"unchecked": True} if shape else {}
-    flags |= {} if zeroed else {"uninit": True}
-    return builder.op(ops.alloc_array, *shape, type=element, **flags)
+    return builder.new_array(element, shape, **({} if zeroed else {"uninit": True}))
 
 
 def identity(builder: Builder, size: Value) -> Value:
     matrix = allocate(builder, size, size, zeroed=True)
-    builder.for_each([size], lambda i: builder.emit(ops.set_, matrix, *i, *i, 1.0, unchecked=True))
+    builder.for_each([size], lambda i: builder.write(matrix, *i, *i, 1.0))
     return matrix
-
-
-def element(builder: Builder, array: Value, *index: Operand) -> Value:
-    return builder.op(ops.get, array, *index, **({"unchecked": True} if index else {}))
 
 
 def cut(builder: Builder, array: Value, *pieces: tuple[Value, Sequence[Value]]) -> Value:
@@ -57,7 +51,7 @@ def piece(builder: Builder, vector: Value, start: Value, like: Value) -> Value:
     """The scalar, or a view in the shape of the array, that `join` would put at `start`."""
     if like.type.is_array:
         return cut(builder, vector, (start, builder.shape(like)))
-    return element(builder, vector, start)
+    return builder.read(vector, start)
 
 
 def write(
@@ -67,7 +61,7 @@ def write(
         if value.type.is_array:
             transfer(builder, ops.set_, piece(builder, vector, start, value), value)
         else:
-            builder.emit(ops.set_, vector, start, value, unchecked=True)
+            builder.write(vector, start, value)
 
 
 def join(builder: Builder, values: Sequence[Value]) -> Value:
@@ -91,12 +85,4 @@ class Growing:
         builder.emit(ops.set_, self._tape, position, value, field=self._field)
 
     def finish(self, builder: Builder) -> Value:
-        size = builder.op(ops.tape_size, self._tape)
-        vector = allocate(builder, size, element=self.type)
-
-        def move(index: list[Value]) -> None:
-            value = builder.op(ops.get, self._tape, *index, type=self.type, field=self._field)
-            builder.emit(ops.set_, vector, *index, value, unchecked=True)
-
-        builder.for_each([size], move)
-        return vector
+        return from_tape(builder, self._tape, self._field, self.type)

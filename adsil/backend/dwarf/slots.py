@@ -17,11 +17,11 @@ from adsil.backend.dwarf.encoding import leb128
 from adsil.backend.dwarf.objects import find_objects, slot_words, struct_type
 from adsil.backend.dwarf.scopes import Scopes
 from adsil.backend.dwarf.stops import find_stops, same_line
-from adsil.backend.dwarf.variables import BASIC_TYPES, Local, Locals, binding_of, is_unset
+from adsil.backend.dwarf.variables import BASIC_TYPES, Local, Locals, binding_of
 from adsil.backend.text import quote
 from adsil.ir import ops
 from adsil.ir.analysis.cfg import ControlFlow
-from adsil.ir.module import UNSET_F64_BITS, UNSET_I64, Block, Instruction, Value
+from adsil.ir.module import UNSET_F64_BITS, UNSET_I64, Block, Instruction, Value, is_unset
 from adsil.ir.source import Location, Scope, Variable
 from adsil.ir.types import F64, I1, I64, Type
 

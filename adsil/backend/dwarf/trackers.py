@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from adsil.backend.dwarf.scopes import Scopes
 from adsil.backend.dwarf.stops import find_stops, latest_stops, same_line
-from adsil.backend.dwarf.variables import BASIC_TYPES, Local, Locals, binding_of, is_unset
+from adsil.backend.dwarf.variables import BASIC_TYPES, Local, Locals, binding_of
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loops
-from adsil.ir.module import Block, Const, Instruction, Value, const
+from adsil.ir.module import Block, Const, Instruction, Value, const, is_unset
 from adsil.ir.source import Variable
 from adsil.ir.types import F64, I1, I64
 

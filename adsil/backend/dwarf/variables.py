@@ -11,7 +11,7 @@ from typing import NamedTuple
 from adsil.backend.dwarf.scopes import Scopes
 from adsil.backend.text import quote
 from adsil.ir import ops
-from adsil.ir.module import Const, Function, Instruction, Value
+from adsil.ir.module import Function, Instruction, Value, is_unset
 from adsil.ir.source import Variable
 from adsil.ir.types import F64, I1, I64, Type
 
@@ -36,10 +36,6 @@ def binding_of(instruction: Instruction) -> tuple[Variable, Value] | None:
     if instruction.op is ops.alloc_array and "variable" in instruction.attrs:
         return instruction.attrs["variable"], instruction.result
     return None
-
-
-def is_unset(value: Value) -> bool:
-    return isinstance(value, Const) and value.value is None
 
 
 class Locals:

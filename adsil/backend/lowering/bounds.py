@@ -11,7 +11,6 @@ from adsil.ir.module import Block, Const, Instruction, Value
 from adsil.ir.types import I64
 
 _OUT_OF_RANGE = "index {1} is out of range for an axis of size {0}"
-_ACCESSES = (ops.get, ops.set_, ops.accumulate)
 _SHORTEST_RUN = 4
 
 
@@ -109,7 +108,7 @@ def _subject(instruction: Instruction) -> Value | None:
     """The array or size that a member of a run needs. None if it cannot be one."""
     if instruction.op is ops.check:
         return next(iter(_comparison(instruction)[1:]), None)
-    is_member = instruction.op in _ACCESSES and all(map(_is_literal, _indices(instruction)))
+    is_member = instruction.op in ops.ACCESSES and all(map(_is_literal, _indices(instruction)))
     return instruction.operands[0] if is_member else None
 
 

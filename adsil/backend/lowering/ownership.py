@@ -16,7 +16,6 @@ from adsil.ir.module import Block, Const, Edge, Instruction, Value
 from adsil.ir.types import TAPE
 
 _LARGEST_ON_STACK = 256  # elements
-_ACCESSES = (ops.get, ops.set_, ops.accumulate)
 
 
 class Ownership:
@@ -81,7 +80,7 @@ class Ownership:
                     self._base[instruction.result] = self._base.get(base, base)
                 elif op.is_pure or (op.is_debug and not self._debug_uses):
                     continue  # sizes and addresses can be had without the memory
-                elif op in _ACCESSES and instruction.operands[0].type is not TAPE:
+                elif op in ops.ACCESSES and instruction.operands[0].type is not TAPE:
                     touching.append((instruction, self._bases(instruction.operands[:1])))
                 else:
                     made += [result for result in instruction.results if result.type.is_memory]

@@ -76,7 +76,7 @@ class Polling:
                 if not op.is_debug and not moving.isdisjoint(instruction.operands):
                     if op in (ops.add, ops.sub, ops.mul, ops.copy, ops.view):
                         moving.add(instruction.result)
-                    elif op in (ops.get, ops.set_, ops.accumulate):
+                    elif op in ops.ACCESSES:
                         place = instruction.operands[: None if op is ops.get else -1]
                         if not moving.isdisjoint(place):
                             return True

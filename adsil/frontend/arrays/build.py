@@ -222,13 +222,13 @@ def located(ctx: Context, array: Array, index: Index) -> tuple[Value, Index]:
 
 def load(ctx: Context, array: Array, index: Index = ()) -> Value:
     memory, place = located(ctx, array, index)
-    return ctx.builder.op(ops.get, memory, *place, **({"unchecked": True} if place else {}))
+    return ctx.builder.read(memory, *place)
 
 
 def store(ctx: Context, array: Array, index: Index, value: Value) -> None:
     memory, place = located(ctx, array, index)
     value = dtypes.cast(ctx.builder, value, array.element)
-    ctx.builder.emit(ops.set_, memory, *place, value, **({"unchecked": True} if place else {}))
+    ctx.builder.write(memory, *place, value)
 
 
 def result(ctx: Context, value: Operand) -> Any:

@@ -62,14 +62,14 @@ class Emitter(Integers):
         if value is None and array in self._fused:
             value = self.element(self._fused[array], index)
         if value is None:
-            value = self.builder.op(ops.get, self.whole(array), *index, unchecked=True)
+            value = self.builder.read(self.whole(array), *index)
         self._known[key] = value
         return value
 
     def load(self, array: Value, index: Index) -> Value:
         """An element of the array that this kernel writes."""
         array, index = self._locate(array, index)
-        return self.builder.op(ops.get, self.whole(array), *index, unchecked=True)
+        return self.builder.read(self.whole(array), *index)
 
     def write(self, array: Value, index: Index, value: Value, op: ops.Op = ops.set_) -> None:
         array, index = self._locate(array, index)

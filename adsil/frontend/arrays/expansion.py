@@ -169,7 +169,7 @@ class _Expansion:
             emitter.used.add(array)
             return
         scalars = dict(zip(every_index(shape), elements, strict=True))
-        stores = [builder.emit(ops.set_, array, *i, v, unchecked=True) for i, v in scalars.items()]
+        stores = [builder.write(array, *i, v) for i, v in scalars.items()]
         self._optional[array] = [allocation, *stores]
         if not self._keep_named and not self._fusion.aliases.is_written(array):
             emitter.scalars[array] = scalars

@@ -113,10 +113,10 @@ def _table(ctx: Context, items: Sequence[Any]) -> Callable[[Any], Any]:
         parts: list[Value] = []
         shapes.flatten(ctx, shape, item, parts, None)
         for column, part in zip(columns, parts, strict=True):
-            ctx.builder.emit(ops.set_, column, position, part, unchecked=True)
+            ctx.builder.write(column, position, part)
 
     def get(index: Any) -> Any:
-        row = [ctx.builder.op(ops.get, c, ctx.ir(index, I64), unchecked=True) for c in columns]
+        row = [ctx.builder.read(c, ctx.ir(index, I64)) for c in columns]
         return ctx.usable(shapes.rebuild(ctx, shape, iter(row)))
 
     return get

@@ -15,9 +15,6 @@ from adsil.ir.builder import ONE, Builder
 from adsil.ir.module import Block, Const, Edge, Function, Value, const
 from adsil.ir.types import I64
 
-_SWAPPED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
-_NEGATED = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
-
 
 @dataclass(eq=False)
 class Loop:
@@ -118,15 +115,15 @@ class Loops:
         if len(loop.exits) != 1 or loop.exits[0][0] is not loop.header:
             return None
         test = branch.operands[0].definition
-        if test is None or test.op is not ops.cmp or test.attrs["predicate"] not in _SWAPPED:
+        if test is None or test.op is not ops.cmp or test.attrs["predicate"] not in ops.SWAPPED:
             return None
         predicate = test.attrs["predicate"]
         if loop.exits[0][1] is branch.edges[0]:
-            predicate = _NEGATED[predicate]
+            predicate = ops.NEGATED[predicate]
         inductions = self.inductions(loop)
         index, limit = map(_uncopied, test.operands)
         if index not in inductions:
-            index, limit, predicate = limit, index, _SWAPPED[predicate]
+            index, limit, predicate = limit, index, ops.SWAPPED[predicate]
         if index not in inductions or not self.is_invariant(limit, loop):
             return None
         start, step = inductions[index]

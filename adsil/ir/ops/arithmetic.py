@@ -79,3 +79,8 @@ shift_right = Op("shift_right", _two_integers, lambda a, count: a >> (count & 63
 to_float = Op("to_float", fixed((I64,), F64), float, {I64: "sitofp i64 {0} to double"})
 # Truncates. NaN fails with ValueError.
 to_int = Op("to_int", fixed((F64,), I64), int, {F64: "fptosi double {0} to i64"}, fails=always)
+
+# The predicate that holds of the operands the other way round; that which holds just when this
+# one does not, NaN apart.
+SWAPPED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+NEGATED = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}

@@ -131,6 +131,7 @@ overlap = Op("overlap", _overlap)
 get = Op("get", _get, reads=(0,), fails=_has_indices)
 set_ = Op("set", _set, writes=(0,), fails=_has_indices)
 accumulate = Op("accumulate", _accumulate, reads=(0,), writes=(0,), fails=_has_indices)
+ACCESSES = (get, set_, accumulate)
 matmul = Op("matmul", fixed([_matrix] * 3), reads=(0, 1, 2), writes=(0,))
 
 alloc_tape = Op("alloc_tape", fixed((), TAPE), allocates=True)

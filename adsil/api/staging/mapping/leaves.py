@@ -25,7 +25,6 @@ from adsil.frontend.values import (
     kind_of,
 )
 from adsil.ir.module import Value
-from adsil.passes.views import new_array, read, write
 from adsil.runtime import trees
 from adsil.runtime.taps.delivery import Outline, leaf_count
 
@@ -143,8 +142,8 @@ def in_memory(ctx: Context, leaf: Any) -> Value:
     value = ir_of(ctx, leaf)
     if value.type.is_array:
         return value
-    ref = new_array(ctx.builder, value.type, [])
-    write(ctx.builder, ref, value)
+    ref = ctx.builder.new_array(value.type, [])
+    ctx.builder.write(ref, value)
     return ref
 
 
@@ -152,4 +151,4 @@ def like(ctx: Context, leaf: Any, memory: Value) -> Any:
     """What new memory of the leaf's shape holds, as the leaf's kind of value."""
     if isinstance(leaf, Array):
         return from_ir(ctx, memory, dense=True).replace(shape=leaf.shape)
-    return ctx.scalar(read(ctx.builder, memory), is_numpy(leaf))
+    return ctx.scalar(ctx.builder.read(memory), is_numpy(leaf))
