@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-import adsil
+from adsil._version import __version__
 
 ENTRIES_PER_SHELF = 32
 MAX_BYTES = 512 << 20
@@ -38,9 +38,10 @@ def directory() -> str:
 @cache
 def _compiler_stamp() -> str:
     """Changes with adsil's own source, which a version number misses in a checkout."""
-    package = adsil.__path__[0]
-    beside = [os.path.join(root, "passes") for root in adsil.__path__[1:]]
-    stamps = [adsil.__version__, sys.version, np.__version__]
+    package = os.path.dirname(os.path.dirname(__file__))
+    is_checkout = not os.path.isdir(os.path.join(package, "passes"))
+    beside = [os.path.join(os.path.dirname(package), "passes")] if is_checkout else []
+    stamps = [__version__, sys.version, np.__version__]
     for root in (package, *beside):
         for folder, folders, files in os.walk(root):
             folders[:] = sorted(set(folders) - {"__pycache__"})
