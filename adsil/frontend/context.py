@@ -8,6 +8,7 @@ from typing import Any
 
 from adsil.frontend import calls, exceptions, flow, loops, outside, scalars
 from adsil.frontend.functions import Activation
+from adsil.frontend.loop_state import Carried
 from adsil.frontend.names import Names
 from adsil.frontend.objects import attributes, containers, iteration, operators
 from adsil.frontend.objects.heap import Heap, Lessons
@@ -81,7 +82,7 @@ class Context:
         self.handling: list[Any] = []  # the exceptions whose handlers are running
         # Loops and recursion.
         self.loops: list[loops.OpenLoop] = []
-        self.hints: dict[Hashable, list[loops.Carried]] = {}
+        self.hints: dict[Hashable, list[Carried]] = {}
         self.failed_unrollings: dict[Any, int] = {}
         self.unrolled = 0
         self.copies = 1  # how often the enclosing loops repeat the code being built

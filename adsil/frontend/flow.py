@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from adsil.frontend import shapes
 from adsil.frontend.state import Store, Version, writes
 from adsil.frontend.values import BAD, UNBOUND, Choice, PathEnded, Scalar
+from adsil.frontend.widener import Widener
 from adsil.ir import ops
 from adsil.ir.module import Block, Edge, Value
 from adsil.ir.source import Location
@@ -157,7 +158,7 @@ def join(ctx: Context, exits: Sequence[Exit]) -> Any:
 def _common_shapes(
     ctx: Context, exits: Sequence[Exit], rows: list[list[Any]], fork: Version
 ) -> list[shapes.Shape]:
-    widener = shapes.Widener(ctx, fork.depth)
+    widener = Widener(ctx, fork.depth)
     found: list[Any] = [None] * len(rows[0])
     widener.again = True
     while widener.again:

@@ -15,6 +15,7 @@ from adsil.frontend.flow import Checkpoint
 from adsil.frontend.functions import Activation, Closure
 from adsil.frontend.state import Store
 from adsil.frontend.values import BAD, PathEnded, Refusal
+from adsil.frontend.widener import Widener
 from adsil.ir import ops
 from adsil.ir.module import Function, Value
 
@@ -30,7 +31,7 @@ MAX_PASSES = 24
 
 @dataclass
 class Recursion:
-    widener: shapes.Widener
+    widener: Widener
     parameters: dict[str, Any] = field(default_factory=dict)
     result: Any = None
     function: Function | None = None
@@ -101,7 +102,7 @@ def _holds(whole: Any, part: Any, depth: int) -> bool:
 def _outline(
     ctx: Context, key: Any, callee: Closure, values: Values, inline: Callable[[Values], Any]
 ) -> Recursion | None:
-    recursion = Recursion(shapes.Widener(ctx, ctx.state.mark().depth, portable=True))
+    recursion = Recursion(Widener(ctx, ctx.state.mark().depth, portable=True))
     start = Checkpoint(ctx)
 
     def body() -> tuple[list[Value], None]:

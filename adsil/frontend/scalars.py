@@ -11,6 +11,7 @@ import numpy as np
 
 from adsil.frontend import shapes
 from adsil.frontend.values import NUMPY_TYPES, Scalar, is_numpy, kind_of
+from adsil.frontend.widener import Widener
 from adsil.ir import ops
 from adsil.ir.module import Const, Value, const
 from adsil.ir.types import F64, I1, I64, Type
@@ -58,7 +59,7 @@ def choose(ctx: Context, condition: Any, a: Any, b: Any) -> Any:
     """`a if condition else b` with no branch, for two numbers or two bools."""
     if type(condition) is not Scalar:
         return a if condition else b
-    widener = shapes.Widener(ctx)
+    widener = Widener(ctx)
     shape = shapes.generalise(widener.absorb(widener.absorb(None, a), b))
     if type(shape) is not shapes.Number:
         return ctx.branch(condition, lambda: a, lambda: b)

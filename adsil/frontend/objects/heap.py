@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from adsil.frontend import shapes
 from adsil.frontend.state import Store
 from adsil.frontend.values import BAD, Refusal, Unusable
+from adsil.frontend.widener import Widener
 from adsil.ir import ops
 from adsil.ir.errors import Diagnostic
 from adsil.ir.module import Value
@@ -109,7 +110,7 @@ class Heap:
         self.learnt += (id(thing), aspect) in self._relied_on
 
     def fit(self, layout: Layout, value: Any) -> None:
-        shape = shapes.Widener(self.ctx, lasting=True).absorb(layout.leader.shape, value)
+        shape = Widener(self.ctx, lasting=True).absorb(layout.leader.shape, value)
         if shape is layout.leader.shape:
             return
         lost = [s.value for s in shapes.walk(shape) if type(s) is shapes.Fixed]

@@ -11,6 +11,7 @@ from adsil.frontend.objects.heap import Layout
 from adsil.frontend.state import Store
 from adsil.frontend.units import in_prologue
 from adsil.frontend.values import NUMPY_TYPES, Scalar, Staged, kind_of
+from adsil.frontend.widener import Widener
 from adsil.ir import ops
 from adsil.ir.module import Value, const
 from adsil.ir.types import I64
@@ -99,7 +100,7 @@ _LITERALS = {bool, int, float, str, type(None), *NUMPY_TYPES.values()}
 
 
 def _table(ctx: Context, items: Sequence[Any]) -> Callable[[Any], Any]:
-    widener, shape = shapes.Widener(ctx, lasting=True), None
+    widener, shape = Widener(ctx, lasting=True), None
     for item in items:
         shape = widener.absorb(shape, item)
     assert shape is not None
