@@ -84,7 +84,7 @@ class Rank(Member):
                 for function, args in map(pickle.loads, errands):
                     function(self.launch.number, *args)
                 if other.subject == _FAILED:
-                    self._communicator.recv(source=rank)
+                    self._communicator.Recv(bytearray(), rank)
             # If one rank is to run the call again all must, so any true error comes first.
             if other.subject == _FAILED and isinstance(self._failure, GaveUp | None):
                 self._failure = pickle.loads(other.content)
@@ -118,7 +118,8 @@ class Rank(Member):
         """A short message gets the others to the round, however long their work."""
         error.add_note(f"on rank {self._rank}")
         others = (rank for rank in range(self._size) if rank != self._rank)
-        requests = [self._communicator.isend(None, rank) for rank in others]
+        # It is empty, since a request that is freed lets go of its buffer, sent or not.
+        requests = [self._communicator.Isend(b"", rank) for rank in others]
         self._round(Message(_FAILED, self.share.start, _portable(error)))
         for request in requests:
             request.Free()
