@@ -58,12 +58,12 @@ def unknown_text() -> Refusal:
     )
 
 
-def _escape(text: str) -> str:
+def escape(text: str) -> str:
     return text.replace("{", "{{").replace("}", "}}")
 
 
 def as_text(value: Any) -> Text:
-    return value if type(value) is Text else Text(_escape(str(value)), ())
+    return value if type(value) is Text else Text(escape(str(value)), ())
 
 
 @lru_cache(maxsize=1024)
@@ -72,7 +72,7 @@ def _parsed(pattern: str) -> tuple[list[tuple[str, int, str]], str]:
     holes: list[tuple[str, int, str]] = []
     before = ""
     for literal, field, spec, conversion in string.Formatter().parse(pattern):
-        before += _escape(literal)
+        before += escape(literal)
         if field is not None:
             holes.append((before, int(field or len(holes)), _hole(conversion, spec)))
             before = ""
@@ -93,7 +93,7 @@ def make_text(pattern: str, arguments: Sequence[Any]) -> Any:
             filled += before + hole
             rest.append(argument)
         else:
-            filled += before + _escape(argument if argument == "..." else hole.format(argument))
+            filled += before + escape(argument if argument == "..." else hole.format(argument))
     return Text(filled + last, rest) if rest else (filled + last).format()
 
 

@@ -33,10 +33,6 @@ def print_module(module: Module) -> str:
     return "\n\n".join([f"source {quote(source)}", *texts]) + "\n"
 
 
-def print_function(function: Function) -> str:
-    return "\n".join(FunctionText(function).lines) + "\n"
-
-
 def quote(text: str) -> str:
     """A JSON string in which only what cannot be seen is escaped."""
     quoted = json.dumps(text, ensure_ascii=False)

@@ -23,12 +23,10 @@ from adsil.passes.collect.log import Column
 from adsil.runtime import trees
 from adsil.runtime.collected import DTYPES, describe, gather, gather_slopes
 
-Keywords = dict[str, Any]
-
 makes_transforms(api.collect)
 
 
-def with_names(ctx: Context, function: Any, args: Sequence[Any], kwargs: Keywords) -> Any:
+def with_names(ctx: Context, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     with ctx.naming(innermost(function)):
         return ctx.call(function, args, kwargs)
 
@@ -37,7 +35,7 @@ def _record(
     ctx: Context,
     function: Any,
     args: Sequence[Any],
-    kwargs: Keywords,
+    kwargs: dict[str, Any],
     patterns: Sequence[str],
     history: bool,
     derivatives: bool,
@@ -61,13 +59,15 @@ def _record(
     return result, columns, found
 
 
-def log(ctx: Context, function: Any, args: Sequence[Any], kwargs: Keywords, **options: Any) -> Any:
+def log(
+    ctx: Context, function: Any, args: Sequence[Any], kwargs: dict[str, Any], **options: Any
+) -> Any:
     result, columns, found = _record(ctx, function, args, kwargs, **options)
     return result, describe(columns), *found
 
 
 def collect(
-    ctx: Context, function: Any, args: Sequence[Any], kwargs: Keywords, **options: Any
+    ctx: Context, function: Any, args: Sequence[Any], kwargs: dict[str, Any], **options: Any
 ) -> Any:
     result, columns, (entries, floats, integers, *rest) = _record(
         ctx, function, args, kwargs, **options

@@ -20,12 +20,10 @@ from adsil.ir.types import F64
 from adsil.passes.autodiff.arrays import copy_of
 from adsil.passes.autodiff.entry import add_gradient, add_jvp
 
-Keywords = dict[str, Any]
-
 makes_transforms(api.jit, api.grad, api.value_and_grad)
 
 
-def jit(ctx: Context, function: Any, args: Sequence[Any], kwargs: Keywords) -> Any:
+def jit(ctx: Context, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     return ctx.call(function, args, kwargs)
 
 
@@ -33,7 +31,7 @@ def enclose_scalar(
     ctx: Context,
     function: Any,
     args: Sequence[Any],
-    kwargs: Keywords,
+    kwargs: dict[str, Any],
     argnums: int | tuple[int, ...],
     has_aux: bool,
 ) -> Region:
@@ -50,7 +48,7 @@ def value_and_grad(
     ctx: Context,
     function: Any,
     args: Sequence[Any],
-    kwargs: Keywords,
+    kwargs: dict[str, Any],
     argnums: int | tuple[int, ...],
     has_aux: bool,
 ) -> tuple[Any, Any]:
@@ -63,13 +61,15 @@ def value_and_grad(
     return (value, aux) if has_aux else value, gradients[0] if type(argnums) is int else gradients
 
 
-def grad(ctx: Context, function: Any, args: Sequence[Any], kwargs: Keywords, **options: Any) -> Any:
+def grad(
+    ctx: Context, function: Any, args: Sequence[Any], kwargs: dict[str, Any], **options: Any
+) -> Any:
     value, gradients = value_and_grad(ctx, function, args, kwargs, **options)
     return (gradients, value[1]) if options["has_aux"] else gradients
 
 
 def jvp(
-    ctx: Context, function: Any, args: Sequence[Any], kwargs: Keywords, has_aux: bool
+    ctx: Context, function: Any, args: Sequence[Any], kwargs: dict[str, Any], has_aux: bool
 ) -> tuple[Any, ...]:
     primals, tangents = (
         ctx.elements(group) if issubclass(ctx.python_type(group), tuple | list) else None

@@ -33,7 +33,6 @@ ROWS_AT_ONCE = 16
 # Over a gradient, each lane has a tape of its own. This many still fit the processor's cache.
 COLUMNS_AT_ONCE = 24
 
-Keywords = dict[str, Any]
 Mode = Callable[[Context, Region], tuple[list[Value], Value]]  # gives the results and the matrix
 
 makes_transforms(api.jacfwd, api.jacrev, api.hessian)
@@ -44,7 +43,7 @@ def _jacobian(
     ctx: Context,
     function: Any,
     args: Sequence[Any],
-    kwargs: Keywords,
+    kwargs: dict[str, Any],
     argnums: Argnums,
     has_aux: bool,
 ) -> Any:
@@ -194,7 +193,7 @@ jacrev = partial(_jacobian, _by_rows)
 
 
 def hessian(
-    ctx: Context, function: Any, args: Sequence[Any], kwargs: Keywords, **options: Any
+    ctx: Context, function: Any, args: Sequence[Any], kwargs: dict[str, Any], **options: Any
 ) -> Any:
     first = StagedTransform(Transform(f"{__name__}.jacrev", id, **options), function)
     try:

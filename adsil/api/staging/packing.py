@@ -20,7 +20,7 @@ from adsil.frontend.arrays import Array
 from adsil.frontend.context import Context
 from adsil.frontend.objects.dicts import ORDER, Dict
 from adsil.frontend.sources import is_ours
-from adsil.frontend.text import Text
+from adsil.frontend.text import Text, escape
 from adsil.frontend.values import (
     BAD,
     KINDS,
@@ -219,7 +219,7 @@ class Packer:
         if not isinstance(given, Array) or given.rank != wanted.rank:
             raise self._mismatch(place._replace(given=given), f"an array of rank {wanted.rank}")
         shape = f"({', '.join(['{}'] * wanted.rank)}{',' * (wanted.rank == 1)})"
-        message = trees.mismatch(_escaped(place.path), f"of shape {shape}", shape)
+        message = trees.mismatch(escape(place.path), f"of shape {shape}", shape)
         for pair in zip(given.shape, wanted.shape, strict=True):
             same = ctx.builder.cmp("eq", *pair)
             ctx.check(same, ValueError, message, *given.shape, *wanted.shape)
@@ -281,7 +281,7 @@ class Packer:
         if ctx.python_type(place.given) not in (list, tuple):
             raise self._mismatch(place, "a list")
         found = ctx.length(place.given)
-        message = trees.mismatch(_escaped(place.path), "a list of {}", "a list of {}")
+        message = trees.mismatch(escape(place.path), "a list of {}", "a list of {}")
         ctx.check(ctx.binary("eq", found, wanted), ValueError, message, found, wanted)
 
     def _streaming(self, value: Any, place: Place, write: Callable[[], Skeleton]) -> Skeleton:
@@ -383,7 +383,3 @@ def _hides_floats(value: Any, cls: type) -> bool:
 
 def _may_be_absent(child: Any) -> bool:
     return type(child) is Choice and any(option is UNBOUND for option in child.options)
-
-
-def _escaped(text: str) -> str:
-    return text.replace("{", "{{").replace("}", "}}")

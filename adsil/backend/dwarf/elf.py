@@ -58,9 +58,8 @@ class ObjectFile:
         result = bytearray(self._bytes)
         for name, data in contents.items():
             result += bytes(-len(result) % 8)
-            header = self.elf["e_shoff"] + self.elf["e_shentsize"] * self.elf.get_section_index(
-                name
-            )
+            index = self.elf.get_section_index(name)
+            header = self.elf["e_shoff"] + self.elf["e_shentsize"] * index
             struct.pack_into("<QQ", result, header + _PLACE_IN_HEADER, len(result), len(data))
             result += data
         return bytes(result)

@@ -26,10 +26,6 @@ def load_float(address: int) -> float: ...
 def store_float(address: int, value: float) -> None: ...
 
 
-@primitive(_POINTER, "%n = load i32, ptr %p", "%r = sext i32 %n to i64", "ret i64 %r")
-def load_c_int(address: int) -> int: ...
-
-
 @primitive(
     _POINTER,
     "%from = inttoptr i64 %source to ptr",

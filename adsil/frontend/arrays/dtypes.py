@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 ORDER = (I1, I64, F64)  # each holds the values of those before it
 DTYPES: dict[Type, np.dtype[Any]] = {I1: np.dtype(bool), I64: np.dtype(int), F64: np.dtype(float)}
-OF_KIND: dict[type | None, Type] = {bool: I1, int: I64, float: F64}
 OF_LETTER = {"b": I1, "i": I64, "u": I64, "f": F64}
 
 

@@ -75,9 +75,6 @@ class Aliasing:
     def region(self, value: Value) -> Region:
         return self._find(value)
 
-    def may_alias(self, a: Value, b: Value) -> bool:
-        return self._find(a) == self._find(b)
-
     def accessed(self, instruction: Instruction, position: int = 0) -> Region:
         """The region behind an operand. On a tape, each field is a region of its own."""
         field = instruction.attrs.get("field")

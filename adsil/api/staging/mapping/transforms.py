@@ -29,7 +29,6 @@ from adsil.passes.batch.entry import add_mapping
 from adsil.passes.views import pick, view_of
 from adsil.runtime import trees
 
-Keywords = dict[str, Any]
 Maker = Callable[[], Any]  # of one lane's value, inside the function
 
 makes_transforms(api.vmap, api.pmap)
@@ -39,7 +38,7 @@ def vmap(
     ctx: Context,
     function: Any,
     args: Sequence[Any],
-    kwargs: Keywords,
+    kwargs: dict[str, Any],
     in_axes: Any,
     out_axes: Any,
     axis_name: Hashable,
