@@ -16,7 +16,9 @@ from pathlib import Path
 
 import pytest
 
+from adsil.ir.ops import OPS
 from adsil.ir.parser import parse_module
+from adsil.tools import main, opt
 
 ROOT = Path(__file__).resolve().parents[1]
 FENCE = re.compile(r"(?ms)^ *```(\w*)[^\n]*\n(.*?)^ *```")
@@ -85,3 +87,21 @@ def test_page(page, tmp_path, monkeypatch):
 def test_a_wrong_console_example_is_caught(code):
     with pytest.raises(AssertionError):
         check_console(code, "here")
+
+
+def code_words(page):
+    text = FENCE.sub("", (ROOT / "docs" / page).read_text(encoding="utf-8"))
+    return set(re.findall(r"[\w-]+", " ".join(re.findall(r"`([^`]+)`", text))))
+
+
+def test_every_operation_is_in_the_reference():
+    assert set(OPS) - code_words("ir.md") == set()
+
+
+@pytest.mark.parametrize("command", [*main.COMMANDS, None])
+def test_every_command_and_flag_is_in_the_reference(command, capsys):
+    with pytest.raises(SystemExit):
+        main.main([command, "--help"]) if command else opt.main(["--help"])
+    flags = re.findall(r"(?m)^  (?:-h, )?(--?[\w-]+)", capsys.readouterr().out)
+    assert len(flags) > 2
+    assert {*flags, command or "adsil-opt"} - code_words("commands.md") == set()
