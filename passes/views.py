@@ -1,29 +1,13 @@
-"""Builds views of arrays, accesses that are known to be in range, and small loops over them."""
+"""Builds views of arrays, and small loops over them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
 from adsil.ir import ops
-from adsil.ir.builder import ONE, ZERO, Builder, Operand
+from adsil.ir.builder import ONE, ZERO, Builder
 from adsil.ir.module import Function, Instruction, Value
-from adsil.ir.types import F64, Type
-
-
-def _unchecked(array: Value) -> dict[str, bool]:
-    return {"unchecked": True} if array.type.rank else {}
-
-
-def read(builder: Builder, array: Value, *index: Operand) -> Value:
-    return builder.op(ops.get, array, *index, **_unchecked(array))
-
-
-def write(builder: Builder, array: Value, *index_and_value: Operand) -> None:
-    builder.emit(ops.set_, array, *index_and_value, **_unchecked(array))
-
-
-def new_array(builder: Builder, element: Type | None, shape: Sequence[Operand]) -> Value:
-    return builder.op(ops.alloc_array, *shape, type=element, **{"unchecked": True} if shape else {})
+from adsil.ir.types import F64
 
 
 def view_of(

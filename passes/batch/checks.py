@@ -14,9 +14,6 @@ from adsil.ir.module import Instruction, Value
 from adsil.ir.types import I1
 from adsil.passes.batch.lanes import Lanes
 from adsil.passes.batch.variance import Variance
-from adsil.passes.views import read, write
-
-_ACCESSES = (ops.get, ops.set_, ops.accumulate)
 
 
 def can_go_on(variance: Variance, instructions: Iterable[Instruction]) -> bool:
@@ -25,7 +22,7 @@ def can_go_on(variance: Variance, instructions: Iterable[Instruction]) -> bool:
         op, operands = instruction.op, instruction.operands
         if op is ops.check or op is ops.br or op is ops.cond_br:
             continue
-        if op in _ACCESSES:
+        if op in ops.ACCESSES:
             memory, *index = operands if op is ops.get else operands[:-1]
             if instruction.may_fail or variance.is_own(memory) or any(map(variance.of, index)):
                 return False
@@ -47,27 +44,27 @@ class LateChecks:
         builder, flag = self._lanes.builder, ssa.slot(I1, "failed")
         self._flags.append(flag)
         fails = builder.op(ops.not_, holds)
-        write(builder, flag, builder.op(ops.or_, read(builder, flag), fails))
+        builder.write(flag, builder.op(ops.or_, builder.read(flag), fails))
         kept = [builder.op(ops.select, fails, 1, 0), *details] if details else []
         holders = [self._prologue.new_holder(value.type) for value in kept]
         for holder, value in zip(holders, kept, strict=True):
-            write(builder, holder, lane, value)
+            builder.write(holder, lane, value)
         self._noted.append((check, flag, holders))
 
     def emit(self) -> None:
         builder = self._lanes.builder
         for check, flag, holders in self._noted:
-            builder.loc, has_failed = check.loc, read(builder, flag)
+            builder.loc, has_failed = check.loc, builder.read(flag)
             if holders:
                 with builder.when(has_failed):
                     self._find_lane(builder, check, holders)
             else:
                 builder.emit(ops.check, builder.op(ops.not_, has_failed), **check.attrs)
-            write(builder, flag, False)
+            builder.write(flag, False)
 
     def _find_lane(self, builder: Builder, check: Instruction, holders: list[Value]) -> None:
         def repeat(lane: Value) -> None:
-            fails, *details = (read(builder, holder, lane) for holder in holders)
+            fails, *details = (builder.read(holder, lane) for holder in holders)
             builder.emit(ops.check, builder.cmp("eq", fails, 0), *details, **check.attrs)
 
         self._lanes.each(repeat)

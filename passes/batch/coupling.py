@@ -9,16 +9,15 @@ from adsil.ir import ops
 from adsil.ir.analysis.reach import reaches
 from adsil.ir.builder import ZERO, Builder
 from adsil.ir.errors import refusal
-from adsil.ir.module import Function, Instruction, Symbol, Value
+from adsil.ir.module import RULE_ROLES, Function, Instruction, Symbol, Value
 from adsil.ir.types import TAPE
 from adsil.passes import taps
 from adsil.passes.autodiff import arrays
 from adsil.passes.autodiff.activity import float_positions
 from adsil.passes.batch import whole
-from adsil.passes.batch.flows import RULE_ROLES
 from adsil.passes.batch.lanes import Batch, Lanes, Share, type_of
 from adsil.passes.batch.variance import BOXED, UNIFORM, WIDE, Form
-from adsil.passes.views import lanes_first, new_array, pick, read, sum_along
+from adsil.passes.views import lanes_first, pick, sum_along
 
 
 class Boundaries:
@@ -128,7 +127,7 @@ def _agreed(site: Site, count: Value) -> Value:
     if not _form(site, count):
         return site.held(count)
     message = f"pmap has {{}} devices in one {site.lanes.batch.axis.noun} and {{}} in another"
-    return site.lanes.agreed(lambda lane: read(site.builder, site.held(count), lane), message)
+    return site.lanes.agreed(lambda lane: site.builder.read(site.held(count), lane), message)
 
 
 def _tap(site: Site, tap: Instruction) -> None:
@@ -176,7 +175,7 @@ def _require_all_lanes(builder: Builder, share: Share, noun: str) -> None:
     def check(index: list[Value]) -> None:
         absent = builder.index_op(ops.add, share.first, index[0])
         message = f"{noun} {{}} does not reach this collective, which every {noun} must"
-        is_here = read(builder, share.mask, index[0])
+        is_here = builder.read(share.mask, index[0])
         builder.emit(ops.check, is_here, absent, error="RuntimeError", message=message)
 
     builder.for_each([share.lanes], check)
@@ -201,14 +200,12 @@ def _collective(site: Site, collective: Instruction) -> None:
 def _require_same_masks(site: Site, gather: Callable[[Value], Value]) -> None:
     """`gather` joins the masks of the other axis's lanes along their first axis."""
     builder, share = site.builder, site.lanes.share
-    ours = new_array(builder, share.mask.type.element, [1, share.lanes])
+    ours = builder.new_array(share.mask.type.element, [1, share.lanes])
     arrays.transfer(builder, ops.set_, pick(builder, ours, 0, ZERO), share.mask)
     masks = gather(ours)
 
     def check(index: list[Value]) -> None:
-        differs = builder.op(
-            ops.xor, read(builder, masks, *index), read(builder, ours, 0, index[1])
-        )
+        differs = builder.op(ops.xor, builder.read(masks, *index), builder.read(ours, 0, index[1]))
         message = "not every lane of the axis reaches this collective, which all must"
         builder.emit(
             ops.check, builder.op(ops.not_, differs), error="RuntimeError", message=message

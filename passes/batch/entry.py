@@ -23,7 +23,7 @@ from adsil.passes.batch.preparation import prepared
 from adsil.passes.batch.strategy import FEW_LANES, gains_from_lockstep, has_wide_arrays
 from adsil.passes.batch.sweep import Sweep, stacked_type
 from adsil.passes.batch.variance import Variance
-from adsil.passes.views import new_array, pick, read, view_of, write
+from adsil.passes.views import pick, view_of
 
 _NO_MASK = unset(array_type(I1, 1))
 
@@ -176,7 +176,7 @@ class _Mapping:
         results = results[:count]
         for n in self._unmapped:
             is_array = self._function.result_types[n].is_array
-            first = pick(builder, results[n], 0, ZERO) if is_array else read(builder, results[n], 0)
+            first = pick(builder, results[n], 0, ZERO) if is_array else builder.read(results[n], 0)
             results[n] = arrays.copy_of(builder, first) if is_array else first
         return results
 
@@ -208,6 +208,6 @@ def _either(builder: Builder, condition: Value, *arms: Callable[[], list[Value]]
 def _as_one_row(builder: Builder, value: Value) -> Value:
     if value.type.is_array:
         return arrays.copy_of(builder, view_of(builder, value, [ONE, *range(value.type.rank)]))
-    row = new_array(builder, value.type, [1])
-    write(builder, row, 0, value)
+    row = builder.new_array(value.type, [1])
+    builder.write(row, 0, value)
     return row

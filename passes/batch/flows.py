@@ -7,10 +7,8 @@ from collections.abc import Hashable, Iterable, Iterator
 
 from adsil.ir import ops
 from adsil.ir.analysis.memory import Aliasing, has_rule, returned
-from adsil.ir.module import Const, Function, Instruction, Module, Value
+from adsil.ir.module import RULE_ROLES, Const, Function, Instruction, Module, Value
 from adsil.ir.types import TAPE
-
-RULE_ROLES = ("forward", "pullback", "tangent")
 
 Node = Hashable  # a scalar, an array, the tapes of one alias region, or a field of those
 

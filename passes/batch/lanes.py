@@ -8,14 +8,12 @@ from typing import NamedTuple
 
 from adsil.ir import ops
 from adsil.ir.builder import ZERO, Builder
-from adsil.ir.module import Block, Const, Instruction, Module, Value, const, unset
-from adsil.ir.types import F64, I1, I64, TAPE, Type, array_type
+from adsil.ir.module import Block, Const, Instruction, Module, Value, unset
+from adsil.ir.types import I1, I64, TAPE, Type, array_type
 from adsil.passes.autodiff import arrays
 from adsil.passes.base import Level
 from adsil.passes.batch.variance import BOXED, UNIFORM, WIDE, Form, Variance
-from adsil.passes.views import new_array, pick, read, view_of, write
-
-ZEROS = {F64: const(0.0), I64: ZERO, I1: const(False)}
+from adsil.passes.views import pick, view_of
 
 
 class Share(NamedTuple):
@@ -73,7 +71,7 @@ class Lanes:
 
         def step(lane: Value, _: list[Value]) -> list[Value]:
             if self.masked:
-                with builder.when(read(builder, self.share.mask, lane)):
+                with builder.when(builder.read(self.share.mask, lane)):
                     body(lane)
             else:
                 body(lane)
@@ -90,7 +88,7 @@ class Lanes:
     def new_holder(self, type: Type) -> Value:
         """Room for a value of each lane's own."""
         if not type.is_memory:
-            return new_array(self.builder, type, [self.share.lanes])
+            return self.builder.new_array(type, [self.share.lanes])
         box = self.builder.op(ops.alloc_tape)
         self.builder.emit(ops.grow, box, self.share.lanes)
         return box
@@ -103,13 +101,13 @@ class Lanes:
             return builder.op(ops.get, held, lane, type=like.type, field=self._field(like))
         if like.type.is_array:
             return pick(builder, held, like.type.rank, lane)
-        return read(builder, held, lane)
+        return builder.read(held, lane)
 
     def store(self, holder: Value, like: Value, lane: Value, value: Value) -> None:
         if like.type.is_memory:
             self.builder.emit(ops.set_, holder, lane, value, field=self._field(like))
         else:
-            write(self.builder, holder, lane, value)
+            self.builder.write(holder, lane, value)
 
     def _field(self, like: Value) -> int:
         return self.batch.fields["box", self.batch.variance.flows.aliasing.region(like), like.type]
@@ -153,7 +151,7 @@ class Lanes:
             self.agreed(lambda lane, axis=axis: builder.shape(load(lane))[axis], message)  # type: ignore[misc]
             for axis in range(like.type.rank)
         ]
-        wide = new_array(builder, like.type.element, [*shape, self.share.lanes])
+        wide = builder.new_array(like.type.element, [*shape, self.share.lanes])
         self.each(
             lambda lane: arrays.transfer(
                 builder, ops.set_, pick(builder, wide, len(shape), lane), load(lane)
@@ -164,16 +162,16 @@ class Lanes:
     def agreed(self, number: Callable[[Value], Value], message: str) -> Value:
         """A count that must be the same in all lanes that take part."""
         builder = self.builder
-        found = new_array(builder, I64, [])
-        write(builder, found, -1)
+        found = builder.new_array(I64, [])
+        builder.write(found, -1)
 
         def compare(lane: Value) -> None:
-            before, this = read(builder, found), number(lane)
+            before, this = builder.read(found), number(lane)
             same = builder.op(
                 ops.or_, builder.cmp("lt", before, 0), builder.cmp("eq", before, this)
             )
             builder.emit(ops.check, same, before, this, error="ValueError", message=message)
-            write(builder, found, this)
+            builder.write(found, this)
 
         self.each(compare)
-        return builder.op(ops.max_, read(builder, found), 0)
+        return builder.op(ops.max_, builder.read(found), 0)

@@ -19,9 +19,7 @@ from adsil.passes.batch.lanes import Batch, Lanes, Share, type_of
 from adsil.passes.batch.regions import Region, Regions
 from adsil.passes.batch.runs import Run, Step
 from adsil.passes.batch.variance import WIDE, Form
-from adsil.passes.views import read, write
 
-_ELEMENTWISE = (ops.get, ops.set_, ops.accumulate)
 _FINISHED = -1  # where a lane is once it has left a region
 
 
@@ -220,7 +218,7 @@ class _Lockstep:
         op = instruction.op
         if op.opaque or op.is_debug or (run.has_effects and (op.writes or instruction.may_fail)):
             return op is not ops.debug_iteration or self.lanes.batch.marks_lanes
-        if op in _ELEMENTWISE:
+        if op in ops.ACCESSES:
             if run.has_guards and "unchecked" in instruction.attrs:
                 return True
             accessed = self._variance.flows.aliasing.accessed(instruction)
@@ -230,7 +228,7 @@ class _Lockstep:
     def _checked_once(self, access: Instruction) -> Instruction:
         """Take the check of a uniform index out of the loop, which can then be vectorised."""
         variance, builder = self._variance, self.builder
-        if access.op not in _ELEMENTWISE or not access.may_fail or self.lanes.masked:
+        if access.op not in ops.ACCESSES or not access.may_fail or self.lanes.masked:
             return access
         array = access.operands[0]
         index = access.operands[1 : 1 + array.type.rank]
@@ -303,12 +301,12 @@ class _Lockstep:
         return _FINISHED if block is self._end else self._regions.loops.position[block]
 
     def _move_to(self, lane: Value, place: Value | int) -> None:
-        write(self.builder, self._places, lane, place)
+        self.builder.write(self._places, lane, place)
 
     def _leave_out(self, lane: Value, mask: Value) -> None:
         builder = self.builder
-        place = read(builder, self._places, lane)
-        self._move_to(lane, builder.op(ops.select, read(builder, mask, lane), place, _FINISHED))
+        place = builder.read(self._places, lane)
+        self._move_to(lane, builder.op(ops.select, builder.read(mask, lane), place, _FINISHED))
 
     def _branch_alone(self, terminator: Instruction) -> None:
         targets = [edge.block for edge in terminator.edges]
@@ -330,12 +328,12 @@ class _Lockstep:
 
         found = ssa.slot(I1, "is_any")
         self.flags.append(found)
-        write(builder, found, False)
+        builder.write(found, False)
 
         def note(lane: Value) -> None:
-            is_here = builder.cmp("eq", read(builder, self._places, lane), self._place(block))
-            write(builder, mask, lane, is_here)
-            write(builder, found, builder.op(ops.or_, read(builder, found), is_here))
+            is_here = builder.cmp("eq", builder.read(self._places, lane), self._place(block))
+            builder.write(mask, lane, is_here)
+            builder.write(found, builder.op(ops.or_, builder.read(found), is_here))
 
         self.lanes.each(note).attrs = {"scalar": True}
-        return mask, read(builder, found)
+        return mask, builder.read(found)

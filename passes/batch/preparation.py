@@ -6,14 +6,12 @@ from adsil.ir import ops
 from adsil.ir.analysis.reach import reaching
 from adsil.ir.builder import Builder
 from adsil.ir.clone import clone_tree
-from adsil.ir.module import Block, Const, Function, Module, Value
+from adsil.ir.module import ZEROS, Block, Const, Function, Module, Value
 from adsil.ir.normalise import normalise
 from adsil.ir.types import TAPE
 from adsil.passes import pipelines
 from adsil.passes.base import Level
 from adsil.passes.batch.axis import Axis
-from adsil.passes.batch.lanes import ZEROS
-from adsil.passes.views import new_array
 
 
 def prepared(module: Module, function: Function, axis: Axis) -> Function:
@@ -56,7 +54,7 @@ def _pad(function: Function) -> None:
         if not isinstance(value, Const) or value.value is not None:
             return value
         if value.type.is_array:  # one for each use, or all the users would seem to share memory
-            return new_array(builder, value.type.element, [0] * value.type.rank)
+            return builder.new_array(value.type.element, [0] * value.type.rank)
         return ZEROS.get(value.type, value)
 
     for instruction in list(function.instructions()):

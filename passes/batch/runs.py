@@ -21,7 +21,6 @@ from adsil.passes.batch.flows import content_of
 from adsil.passes.batch.lanes import Lanes, mark_lane, type_of
 from adsil.passes.batch.regions import Region
 from adsil.passes.batch.variance import BOXED, UNIFORM, WIDE, own_form
-from adsil.passes.views import new_array, write
 
 
 class Home(Protocol):
@@ -179,7 +178,7 @@ class Run:
             made = self._tap(instruction)
         elif operands and operands[0].type is TAPE and self._is_direct(operands[0]):
             made = self._on_shared_tape(instruction)
-        elif op in (ops.get, ops.set_, ops.accumulate) and self._variance.of(operands[0]) is WIDE:
+        elif op in ops.ACCESSES and self._variance.of(operands[0]) is WIDE:
             made = self._on_wide_array(instruction)
         else:
             values = [self._value(operand) for operand in operands]
@@ -199,9 +198,9 @@ class Run:
 
     def _tap(self, tap: Instruction) -> list[Value]:
         builder, lanes = self._builder, self._home.lanes
-        place = new_array(builder, I64, [2])
-        write(builder, place, 0, self._index)
-        write(builder, place, 1, lanes.share.size)
+        place = builder.new_array(I64, [2])
+        builder.write(place, 0, self._index)
+        builder.write(place, 1, lanes.share.size)
         attrs = taps.on_device(tap, lanes.batch.axis.name)
         return builder.emit(ops.tap, *map(self._value, tap.operands), place, **attrs).results
 

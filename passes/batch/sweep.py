@@ -6,12 +6,12 @@ from collections.abc import Callable, Collection, Sequence
 
 from adsil.ir import ops
 from adsil.ir.builder import ONE, ZERO, Builder
-from adsil.ir.module import Block, Edge, Function, Value
+from adsil.ir.module import ZEROS, Block, Edge, Function, Value
 from adsil.ir.types import I1, Type, array_type
 from adsil.passes.autodiff import arrays
-from adsil.passes.batch.lanes import ZEROS, Batch, Lanes, Share, mark_lane
+from adsil.passes.batch.lanes import Batch, Lanes, Share, mark_lane
 from adsil.passes.batch.variance import BOXED, UNIFORM, WIDE
-from adsil.passes.views import lanes_first, lanes_last, new_array, part, pick, read, write
+from adsil.passes.views import lanes_first, lanes_last, part, pick
 
 # Lanes at a time. Their state stays in the first cache, and the tape of a long loop in the second.
 CHUNK = 64
@@ -76,8 +76,8 @@ class Sweep:
         self, batch: Batch, root: Function, twin: Function, start: Value, count: Value
     ) -> list[Value]:
         builder, variance = self._builder, batch.variance
-        mask = new_array(builder, I1, [count])
-        builder.for_each([count], lambda index: write(builder, mask, *index, True))
+        mask = builder.new_array(I1, [count])
+        builder.for_each([count], lambda index: builder.write(mask, *index, True))
         first = builder.index_op(ops.add, self._share.first, start)
         lanes = Lanes(batch, builder, self._share._replace(first=first, lanes=count, mask=mask))
         args, copies = [], []
@@ -114,7 +114,7 @@ class Sweep:
                 initial.append(ZEROS[type])
             else:
                 lanes = [] if n in self._unmapped else [ZERO if type.rank else total]
-                initial.append(new_array(builder, type.element or type, lanes + [ZERO] * type.rank))
+                initial.append(builder.new_array(type.element or type, lanes + [ZERO] * type.rank))
 
         def step(number: Value, outputs: list[Value]) -> list[Value]:
             start = builder.index_op(ops.mul, number, width)
@@ -135,7 +135,7 @@ class Sweep:
                 elif value.type.is_array:
                     arrays.transfer(builder, ops.set_, pick(builder, outputs[n], 0, start), value)
                 else:
-                    write(builder, outputs[n], start, value)
+                    builder.write(outputs[n], start, value)
             return outputs
 
         results = builder.fold(pieces, initial, step)
@@ -168,4 +168,4 @@ def stacked_type(type: Type) -> Type:
 
 
 def _row(builder: Builder, stacked: Value, type: Type, lane: Value) -> Value:
-    return pick(builder, stacked, 0, lane) if type.is_array else read(builder, stacked, lane)
+    return pick(builder, stacked, 0, lane) if type.is_array else builder.read(stacked, lane)

@@ -13,10 +13,10 @@ from adsil.ir import ops
 from adsil.ir.analysis.loops import Loop
 from adsil.ir.analysis.memory import returned
 from adsil.ir.analysis.reach import reaching
-from adsil.ir.module import Block, Const, Function, Instruction, Module, Value, unset
+from adsil.ir.module import RULE_ROLES, Block, Const, Function, Instruction, Module, Value, unset
 from adsil.ir.types import TAPE, Type
 from adsil.passes.batch.axis import Axis
-from adsil.passes.batch.flows import RULE_ROLES, Flows, Node, content_of
+from adsil.passes.batch.flows import Flows, Node, content_of
 from adsil.passes.batch.regions import Regions
 
 _MAKERS = (ops.view, ops.reshape, ops.alloc_array, ops.alloc_tape, ops.alloc_shadow)
