@@ -22,6 +22,7 @@ os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_
 
 _LLVM_OPTIONS = (
     "--disable-auto-upgrade-debug-info",  # or broken debug info is dropped without a word
+    "--profile-guided-section-prefix=false",  # variables' ranges need all the code in one section
 )
 
 

@@ -115,7 +115,9 @@ class Naming:
                 owners[piece].append(name)
         pieces = difflib.get_close_matches(wanted, owners, 5, 0.0)
         near = list(dict.fromkeys(name for piece in pieces for name in owners[piece]))[:5]
-        return f"the nearest names are {', '.join(near)}" if near else "it has no variables"
+        if not near:
+            return "collect does not look inside a transform; put it inside, as in vmap(collect(f))"
+        return f"the nearest names are {', '.join(near)}"
 
 
 def _instances(module: Module, root: Function) -> list[Instance]:
