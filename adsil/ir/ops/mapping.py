@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from adsil.ir.ops.table import Attrs, Op, always, require
+from adsil.ir.ops.table import Attrs, Op, always, require, require_axis
 from adsil.ir.types import F64, I64, TAPE, Type, array_type
 
 # In place of the axis along which a launch divides an operand or joins a result: every worker gets
@@ -41,7 +41,7 @@ def _axis_gather(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
 
 def _exchange(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
     require(len(types) == 3 and types[0] is types[1] is I64, "a team, a first device and an array")
-    require(attrs.get("axis") in range(types[2].rank), "an axis that the array has")
+    require_axis(attrs.get("axis"), types[2])
     return types[2:]
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from adsil.ir.ops.table import Attrs, Op, fixed, require
+from adsil.ir.ops.table import Attrs, Op, fixed, require, require_axis
 from adsil.ir.types import F64, I1, I64, SCALARS, TAPE, Type, array_type
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def _alloc_shadow(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
 
 def _len(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
     require(len(types) == 1 and types[0].rank > 0, "an array")
-    require(attrs.get("axis", 0) in range(types[0].rank), "an axis that the array has")
+    require_axis(attrs.get("axis", 0), types[0])
     return (I64,)
 
 

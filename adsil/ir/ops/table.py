@@ -59,6 +59,10 @@ def require(condition: object, takes: str) -> None:
         raise SignatureError(f"takes {takes}")
 
 
+def require_axis(axis: object, array: Type) -> None:
+    require(type(axis) is int and 0 <= axis < array.rank, "an axis that the array has")
+
+
 def fixed(operands: Sequence[Type], *results: Type) -> Signature:
     """The signature of an operation with one list of operand types."""
     wanted, takes = list(operands), f"({', '.join(map(str, operands))})"
