@@ -25,9 +25,8 @@ def seconds(function, args):
 
 
 def main():
-    print(
-        "| Workload | Gradient, ms | `explain`, ms | Ratio | First `explain`, s |\n|---|--:|--:|--:|--:|"
-    )
+    print("| Workload | Gradient, ms | `explain`, ms | Ratio | First `explain`, s |")
+    print("|---|--:|--:|--:|--:|")
     ratios = []
     for name, make in workloads.INPUTS.items():
         if name != "tiny":

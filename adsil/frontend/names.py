@@ -120,7 +120,8 @@ class Names:
             if variable.frame not in self._frames():
                 continue
             self._budget = MAX_PARTS if variable.frame.caller else -1
-            old, named = store.slots.get(key, UNBOUND), {}
+            old = store.slots.get(key, UNBOUND)
+            named: dict[Variable, Any] = {}
             new = self._bind(variable, old, (*links, (store, key, old)), is_new, named)
             if new is not old:
                 self.ctx.state.write(store, key, new)

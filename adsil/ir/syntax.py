@@ -127,7 +127,8 @@ class _Nodes(Transformer[Token, Any]):
     def plain(self, children: list[Any]) -> InstructionSyntax:
         whole, location = children
         start, line, column = whole.start_pos, whole.line, whole.column
-        tokens, offset = [], 0
+        tokens: list[Token] = []
+        offset = 0
         for word in whole.split(" "):
             kind = "VALUE" if word[0] == "%" else "NUMBER" if len(tokens) > 2 else "WORD"
             tokens.append(Token(kind, word.rstrip(","), start + offset, line, column + offset))

@@ -52,12 +52,40 @@ RESULT = """
 """
 # Each capital letter stands for a choice from its row.
 GRAMMAR = {
-    "F": ["x", "s", "t", "0.3", "L[0]", "L[-1]", "L[I % 1]", "O.value", 'D["u"]', "math.sin(F * F)"]
-    + ["bump(F)", "math.cos(sum(walk(L)))", "max(F, F)", "(F if B else F)", "len(L) / 7", "I"],
+    "F": [
+        "x",
+        "s",
+        "t",
+        "0.3",
+        "L[0]",
+        "L[-1]",
+        "L[I % 1]",
+        "O.value",
+        'D["u"]',
+        "math.sin(F * F)",
+        "bump(F)",
+        "math.cos(sum(walk(L)))",
+        "max(F, F)",
+        "(F if B else F)",
+        "len(L) / 7",
+        "I",
+    ],
     "I": ["n", "i", "1", "(i + n)"],
     "B": ["n > 2", "i % 2", "F > 0.4", "x > 0", "O is O", "len(L) > 2"],
-    "L": ["a", "b", "a", "b", "O.items", "[F, F]", "rows[-1]", "rows[I % len(rows)]", "L[:2]"]
-    + ["(L if B else L)", "either(B, L, L)", "[v * 0.5 for v in L]"],
+    "L": [
+        "a",
+        "b",
+        "a",
+        "b",
+        "O.items",
+        "[F, F]",
+        "rows[-1]",
+        "rows[I % len(rows)]",
+        "L[:2]",
+        "(L if B else L)",
+        "either(B, L, L)",
+        "[v * 0.5 for v in L]",
+    ],
     "O": [
         "p",
         "q",
@@ -79,9 +107,19 @@ GRAMMAR = {
         "q = O",
         "p, q = q, p",
         "d = D",
-    ]
-    + ["e = D", "L[0] = F", "L[-1] += F", "L.append(F)", "O.value = F", "O.items = L", 'D["v"] = F']
-    + ["rows.append(L)", "rows[0] = L", "cells.append(O)", "O.nudge(F)", "fill(L, I % 3, F)"],
+        "e = D",
+        "L[0] = F",
+        "L[-1] += F",
+        "L.append(F)",
+        "O.value = F",
+        "O.items = L",
+        'D["v"] = F',
+        "rows.append(L)",
+        "rows[0] = L",
+        "cells.append(O)",
+        "O.nudge(F)",
+        "fill(L, I % 3, F)",
+    ],
 }
 BLOCKS = ["if B:", "for i in range(n % 3):", "for i in range(2):", "for s in walk(L):"]
 
