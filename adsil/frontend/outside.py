@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _ELEMENTS = {"f": F64, "i": I64, "u": I64, "b": I1}
 _ATOMS = (int, float, str, bytes, type(None), np.number, np.bool_)
 _CONTAINERS = (list, dict, set, frozenset, MappingProxyType)
-_MAX_VARYING = 64  # the floats of a larger container are baked in
+_MAX_VARYING = 64  # the floats of a larger container, at any depth, are baked in
 COMPLEX = "adsil has only real numbers", "keep the real and imaginary parts as two floats"
 
 
@@ -75,8 +75,12 @@ def _read(ctx: Context, how: str, holder: Any, key: Any) -> Any:
 
 
 def _may_vary(found: Read) -> bool:
-    """`from math import pi` makes a global too, but not one that changes."""
-    return found.key not in ("pi", "inf", "nan", "_value_")
+    if found.key in ("pi", "inf", "nan", "_value_"):
+        return False  # `from math import pi` makes a global too, but not one that changes
+    step: Read | None = found
+    while step is not None and not (step.how == "item" and len(step.holder) > _MAX_VARYING):
+        step = step.parent
+    return step is None
 
 
 def _of_library(ctx: Context, value: Any) -> Any:

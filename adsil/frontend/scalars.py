@@ -253,7 +253,9 @@ def _float_power(ctx: Context, a: Any, b: Any, x: Value, y: Value, numpy: bool) 
             if exponent is None:
                 fractional = builder.cmp("lt", builder.op(ops.floor, y), y)
                 imaginary = builder.op(ops.and_, imaginary, fractional)
-            ctx.check(builder.op(ops.not_, imaginary), ValueError, COMPLEX)
+            is_real = builder.op(ops.not_, imaginary)
+            # Python raises nothing here, so no `except` of the user's may take this.
+            builder.emit(ops.check, is_real, error="ValueError", message=COMPLEX)
     if is_whole and exponent is not None and 2 <= exponent <= MAX_MULTIPLIED_POWER:
         result = _multiplied(ctx, x, int(exponent))
     else:

@@ -261,3 +261,14 @@ def test_bad_options_are_refused_at_once():
         adsil.grad(cube, "x")
     with pytest.raises(TypeError, match="expected a function, found float"):
         adsil.grad(cube(1.0))
+
+
+def test_a_handler_does_not_take_a_complex_power_for_an_error_of_pythons():
+    def f(x):
+        try:
+            return abs(x**0.5)
+        except ValueError:
+            return -1.0
+
+    with pytest.raises(ValueError, match="complex"):
+        adsil.grad(f)(-4.0)

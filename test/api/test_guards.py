@@ -17,6 +17,7 @@ from support.calls import assert_tree, compilations
 from support.sources import define
 
 import adsil
+from adsil.api.lowering import lower
 
 MODEL = """
 import math
@@ -166,6 +167,19 @@ def test_twins_are_told_apart():
     calls = [(cls(), given) for cls in (derived, other, derived) for given in (twin, function)]
     compiled = adsil.jit(f)
     assert [compiled(*args) for args in calls] == [f(*args) for args in calls]
+
+
+def test_a_long_table_in_a_closure_adds_no_parameters_and_is_still_watched():
+    rows = [[i / 10, i / 5] for i in range(100)]
+
+    def f(k):
+        return sum(k * t * y for t, y in rows)
+
+    assert len(lower(f, (1.0,)).arguments) == 1
+    slope = adsil.grad(f)
+    assert slope(1.0) == pytest.approx(f(1.0))
+    rows[70][1] = -500.0
+    assert slope(1.0) == pytest.approx(f(1.0))
 
 
 def test_a_rank_that_depends_on_a_size_is_guarded():

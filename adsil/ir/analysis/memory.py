@@ -68,7 +68,7 @@ class Aliasing:
         for root in roots:
             self._external += root.params
             self._external += [value for values in returned(root) for value in values]
-            self._mingle([p for p in root.params if p.type is TAPE or not _is_distinct(root)])
+            self._mingle([] if _is_distinct(root) else root.params)
         while self._close():
             pass
 
