@@ -91,8 +91,8 @@ class PythonProgram(Program):
         return CompileError([Diagnostic(message, file, line, help=help)])
 
     def differentiable(self) -> list[int]:
-        """Ints count only if nothing else does, or by `--wrt`: they are more often counts."""
-        return self._holding_floats(ints=False) or self._holding_floats(ints=True)
+        """Ints are more often counts. Unless `--wrt` says, only the first does, if no float can."""
+        return self._holding_floats(ints=False) or self._holding_floats(ints=True)[:1]
 
     def choose_wrt(self, wanted: Sequence[int] | None) -> list[int]:
         if wanted and set(wanted) <= set(self._holding_floats(ints=True)):

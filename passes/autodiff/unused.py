@@ -36,7 +36,7 @@ def says_unused(bindings: Bindings, note: Held) -> bool:
 def note_unused(function: Function) -> None:
     flow = ControlFlow(function)
     bindings = Bindings(flow)
-    if any(map(is_note, bindings.type)):
+    if not bindings.type or any(map(is_note, bindings.type)):
         return
     live = _live_floats(flow, bindings)
     noted = {v for v, type in bindings.type.items() if type is F64 and not v.subject}

@@ -93,3 +93,9 @@ def test_errors_have_a_place(model, source, words, message):
     model.write_text(source)
     status, out, err = run_command("adsil", "grad", model, *words)
     assert (status, out) == (1, "") and message in err and "Traceback" not in err
+
+
+def test_of_several_ints_only_the_first_is_differentiated(model):
+    model.write_text("def f(x, n):\n    return sum(x**k for k in range(n))\n")
+    _, out, _ = run_command("adsil", "grad", model, 2, 3, "--json")
+    assert json.loads(out) == {"value": 7, "grad": [5]}
