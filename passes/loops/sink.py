@@ -42,6 +42,6 @@ def _sink(nest: Nest, loop: For) -> Body:
         body = arm.body + clone(rest, copies)
         arms.append(Arm(body, [copies.get(value, value) for value in loop.arm.yields]))
     joined = If(branch.operands[0], arms[0], arms[1], branch.loc)
-    loop.body[position:] = [joined]
+    loop.body[loop.body.index(branch) :] = [joined]  # `scramble` has taken markers out
     loop.arm.yields = list(joined.results)
     return [*before, loop]
