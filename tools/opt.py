@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -47,7 +48,10 @@ _OTHER_FLAGS = ("--emit", "--help", "--version")
 
 def main(argv: Sequence[str] | None = None) -> int:
     with collector.paused():
-        return exit_status("adsil-opt", _run, argv)
+        status = exit_status("adsil-opt", _run, argv)
+        if argv is None:  # the process ends here, and a last search would take a sixth of its time
+            gc.freeze()
+    return status
 
 
 def _command_line() -> argparse.ArgumentParser:

@@ -10,6 +10,7 @@ import math
 import re
 import struct
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any, TypeVar
 
 from adsil.ir import ops
@@ -142,6 +143,7 @@ class FunctionText:
         self._labels = _unique_names(function.blocks, "block")
         self._frames = {function.frame: "!0"}
         self._scopes: dict[Scope, str] = {}
+        self._variable = cache(self._spell_variable)  # a pullback binds each many times
         self._declarations = [self._header(function, source)]
         if function.frame.name != function.name or function.frame.receiver is not None:
             self._declarations.append(f"  !0 = {self._frame_head(function.frame)}")
@@ -246,7 +248,7 @@ class FunctionText:
                 return f"({', '.join(self._attribute(part, frame) for part in value)})"
         return str(value)
 
-    def _variable(self, variable: Variable, frame: Frame) -> str:
+    def _spell_variable(self, variable: Variable, frame: Frame) -> str:
         words = [quote(variable.name)]
         if variable.declared is not None:
             words.append("declared({}:{})".format(*variable.declared))
