@@ -43,6 +43,11 @@ def test_a_phi_that_llvm_folds_into_its_user_is_not_shown(tmp_path):
     assert examine([python_case(3014, tmp_path)], "2", "gdb").wrong == []
 
 
+def test_a_jump_that_llvm_moves_to_another_path_shows_nothing(tmp_path):
+    require_program("gdb")
+    assert examine([python_case(5073, tmp_path)], "2", "gdb").wrong == []
+
+
 def test_a_wrong_derivative_is_noticed():
     case = sil_case(0, size=4)
     derivatives = next(stop.derivatives for stop in case.stops if stop.derivatives)

@@ -199,7 +199,8 @@ class Trackers:
         self._previous = instruction
         if instruction in self._numbers:
             self._latest[block] = instruction
-        stop = self._latest[block]
+        # LLVM may hand a jump's location to a jump on another path, where the line never ran.
+        stop = None if instruction.op.is_terminator else self._latest[block]
         number = self._numbers[stop] if stop and same_line(stop.loc, location) else 0
         return self._scopes.location(location, discriminator=number)
 
