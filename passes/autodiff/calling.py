@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from adsil.ir import ops
+from adsil.ir.analysis.memory import has_rule
 from adsil.ir.builder import Builder, Operand
 from adsil.ir.module import NO_DERIVATIVE, Function, Module, Value
 from adsil.ir.types import F64
@@ -31,6 +32,14 @@ def finish(builder: Builder, results: Sequence[Value]) -> Function:
     builder.return_(results)
     builder.function.result_types = [result.type for result in results]
     return builder.function
+
+
+def applying_rule(module: Module, function: Function) -> Function:
+    """The function, or if it has a written rule a caller of it, since a rule applies at calls."""
+    if not has_rule(function):
+        return function
+    builder = wrapper(module, function, "ruled", function.params)
+    return finish(builder, builder.call(function, builder.function.params))
 
 
 def shadows_of(

@@ -9,14 +9,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from adsil.ir import ops
-from adsil.ir.analysis.memory import call_tree, has_rule
+from adsil.ir.analysis.memory import call_tree
 from adsil.ir.clone import clone_function
 from adsil.ir.module import NO_DERIVATIVE, Function, Module, Value
 from adsil.ir.types import F64, TAPE
 from adsil.passes import pipelines
 from adsil.passes.autodiff import arrays
 from adsil.passes.autodiff.activity import Request, float_positions
-from adsil.passes.autodiff.calling import finish, run_forward, run_pullback, shadows_of, wrapper
+from adsil.passes.autodiff.calling import (
+    applying_rule,
+    finish,
+    run_forward,
+    run_pullback,
+    shadows_of,
+    wrapper,
+)
 from adsil.passes.autodiff.checkpoint import checkpoint_loops
 from adsil.passes.autodiff.markers import mark, unmark
 from adsil.passes.autodiff.names import DERIVATIVE, TANGENT, Kind
@@ -142,9 +149,7 @@ def add_jvp(
 @contextmanager
 def prepared(module: Module, function: Function, kind: Kind, level: Level) -> Iterator[Function]:
     """The function to differentiate, with its derivatives named and then simplified."""
-    if has_rule(function):  # a rule applies at calls
-        builder = wrapper(module, function, "ruled", function.params)
-        function = finish(builder, builder.call(function, builder.function.params))
+    function = applying_rule(module, function)
     marked = call_tree(module, [function])
     mark(marked, kind, level)
     pipelines.simplify(module, function, level)

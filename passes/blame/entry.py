@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from adsil.ir import ops
-from adsil.ir.analysis.memory import call_tree, has_rule
+from adsil.ir.analysis.memory import call_tree
 from adsil.ir.builder import Builder
 from adsil.ir.module import NO_DERIVATIVE, Function, Module, const
 from adsil.ir.types import F64
 from adsil.passes.autodiff import arrays
 from adsil.passes.autodiff.activity import Request
-from adsil.passes.autodiff.calling import finish, shadows_of, wrapper
+from adsil.passes.autodiff.calling import applying_rule, finish, shadows_of, wrapper
 from adsil.passes.autodiff.derived import Workspace
 from adsil.passes.autodiff.entry import wrap_gradient
 from adsil.passes.autodiff.reverse import differentiate
@@ -37,9 +37,7 @@ class Blaming(NamedTuple):
 
 def add_blame(module: Module, function: Function, wrt: Sequence[int]) -> Blaming:
     """Nothing is simplified first, so that each operation is still the one that was written."""
-    if has_rule(function):  # a rule applies at calls
-        builder = wrapper(module, function, "ruled", function.params)
-        function = finish(builder, builder.call(function, builder.function.params))
+    function = applying_rule(module, function)
     run_devices_serially(module, function)
     part = Module()
     part.functions = {f.name: f for f in module.reachable([function.name])}
