@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 from adsil.ir.module import RULE_ROLES, Function, Module
 from adsil.passes.base import Level, Pass
-from adsil.passes.dce import DeadCode
-from adsil.passes.fold import Combine
-from adsil.passes.inline import Inline
 from adsil.passes.loops import Loops
 from adsil.passes.manager import Observer, run_passes
-from adsil.passes.mem2reg import MemoryToRegisters
-from adsil.passes.simplify_cfg import SimplifyControlFlow
+from adsil.passes.scalar.dce import DeadCode
+from adsil.passes.scalar.fold import Combine
+from adsil.passes.scalar.inline import Inline
+from adsil.passes.scalar.mem2reg import MemoryToRegisters
+from adsil.passes.scalar.simplify_cfg import SimplifyControlFlow
 
 _SCALAR = (
     Inline(),

@@ -18,13 +18,13 @@ from adsil.passes.base import Pass
 
 # Classes are imported only when they are asked for.
 BUILT_IN = {
-    "inline": "adsil.passes.inline:Inline",
-    "mem2reg": "adsil.passes.mem2reg:MemoryToRegisters",
-    "fold": "adsil.passes.fold:Fold",
-    "cse": "adsil.passes.cse:CommonSubexpressions",
-    "combine": "adsil.passes.fold:Combine",
-    "dce": "adsil.passes.dce:DeadCode",
-    "simplify-cfg": "adsil.passes.simplify_cfg:SimplifyControlFlow",
+    "inline": "adsil.passes.scalar.inline:Inline",
+    "mem2reg": "adsil.passes.scalar.mem2reg:MemoryToRegisters",
+    "fold": "adsil.passes.scalar.fold:Fold",
+    "cse": "adsil.passes.scalar.cse:CommonSubexpressions",
+    "combine": "adsil.passes.scalar.fold:Combine",
+    "dce": "adsil.passes.scalar.dce:DeadCode",
+    "simplify-cfg": "adsil.passes.scalar.simplify_cfg:SimplifyControlFlow",
     "bounds": "adsil.passes.loops.bounds:Bounds",
     "hoist": "adsil.passes.loops.hoist:Hoist",
     "promote": "adsil.passes.loops.promote:Promote",
@@ -39,9 +39,9 @@ BUILT_IN = {
     "vectorise": "adsil.passes.loops.vectorise:Vectorise",
     "sink": "adsil.passes.loops.sink:Sink",
     "loops": "adsil.passes.loops:Loops",
-    "differentiate": "adsil.passes.autodiff.differentiate:Differentiate",
+    "differentiate": "adsil.passes.autodiff.reverse.differentiate:Differentiate",
     "batch": "adsil.passes.batch.entry:BatchPass",
-    "jvp": "adsil.passes.autodiff.forward_mode:ForwardMode",
+    "jvp": "adsil.passes.autodiff.forward.jvp:ForwardMode",
 }
 
 _ITEM = re.compile(r"\s*([\w.-]+)\s*(?:\{([^{}]*)\}\s*)?(?:,|\Z)")

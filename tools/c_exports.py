@@ -11,11 +11,11 @@ from adsil.ir.analysis.memory import Aliasing
 from adsil.ir.errors import CompileError, refusal
 from adsil.ir.module import Function, Module
 from adsil.ir.types import F64, SCALARS, TAPE
-from adsil.passes.autodiff import reverse
 from adsil.passes.autodiff.activity import Request
-from adsil.passes.autodiff.differentiate import Differentiate
 from adsil.passes.autodiff.entry import wrap_gradient
-from adsil.passes.autodiff.primal import Derivative
+from adsil.passes.autodiff.reverse import mode as reverse
+from adsil.passes.autodiff.reverse.differentiate import Differentiate
+from adsil.passes.autodiff.reverse.primal import Derivative
 from adsil.passes.base import Level, Pass
 
 _Made = dict[str, tuple[Derivative, Sequence[int]]]  # with the positions asked about

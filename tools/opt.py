@@ -8,7 +8,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 
-from adsil.ir import collector
+from adsil.ir import gc_pause
 from adsil.ir.errors import CompileError, Diagnostic
 from adsil.ir.literals import nearest
 from adsil.ir.module import Module
@@ -47,7 +47,7 @@ _OTHER_FLAGS = ("--emit", "--help", "--version")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    with collector.paused():
+    with gc_pause.paused():
         status = exit_status("adsil-opt", _run, argv)
         if argv is None:  # the process ends here, and a last search would take a sixth of its time
             gc.freeze()
@@ -193,7 +193,7 @@ class _Job:
         if self.options.print_after_all:
             observers.append(PrintAfterAll(sys.stderr))  # before the verifier can object
         if self.options.check_debug_info:
-            from adsil.passes.debug_check import CheckDebugInfo
+            from adsil.passes.debuginfo.check import CheckDebugInfo
 
             checker = CheckDebugInfo(self.options.level)
             observers.insert(0, checker)

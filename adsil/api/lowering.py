@@ -22,7 +22,7 @@ from adsil.frontend.values import PathEnded
 from adsil.ir.module import Function, Module, Value
 from adsil.passes.autodiff.activity import holds_floats
 from adsil.passes.base import Level
-from adsil.passes.taps import resolve_forks
+from adsil.passes.instrument.taps import resolve_forks
 from adsil.runtime import trees
 from adsil.runtime.widening import copy_together, overlapping, widen
 

@@ -15,8 +15,8 @@ from dataclasses import dataclass, field
 from adsil.ir import ops
 from adsil.ir.analysis.cfg import reverse_postorder
 from adsil.ir.analysis.loops import Loops
-from adsil.ir.builder import Builder
-from adsil.ir.clone import clone_function
+from adsil.ir.build.builder import Builder
+from adsil.ir.build.clone import clone_function
 from adsil.ir.module import Block, Const, Edge, Function, Instruction, Module, Value, const, unset
 from adsil.ir.types import F64, I1, I64, Type
 

@@ -18,7 +18,7 @@ from adsil.frontend.state import State, Store
 from adsil.frontend.units import Unit
 from adsil.frontend.values import UNBOUND, Abandoned, Choice, Refusal, Scalar, Staged, Unusable
 from adsil.ir import ops
-from adsil.ir.builder import Builder
+from adsil.ir.build.builder import Builder
 from adsil.ir.errors import Diagnostic
 from adsil.ir.module import Const, Function, Module, Value
 from adsil.ir.source import Frame, Location

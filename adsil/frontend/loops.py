@@ -19,7 +19,7 @@ from adsil.frontend.objects.dicts import ORDER, Dict
 from adsil.frontend.state import Store
 from adsil.frontend.values import BAD, Choice, Indexed, PathEnded, Refusal, Scalar
 from adsil.ir import ops
-from adsil.ir.builder import ZERO
+from adsil.ir.build.builder import ZERO
 from adsil.ir.module import Value, const
 from adsil.ir.types import I64
 

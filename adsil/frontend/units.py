@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from adsil.frontend.sources import Place
 from adsil.frontend.values import PathEnded, Refusal
 from adsil.ir import ops
-from adsil.ir.builder import Builder
+from adsil.ir.build.builder import Builder
 from adsil.ir.module import Block, Const, Function, Value
 from adsil.ir.source import Frame
 

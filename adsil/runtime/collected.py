@@ -1,4 +1,4 @@
-"""Turns the log that `adsil.passes.collect` writes into values and derivatives by name."""
+"""Turns the log of `adsil.passes.instrument.collect` into values and derivatives by name."""
 
 from __future__ import annotations
 

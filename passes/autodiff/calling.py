@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 
 from adsil.ir import ops
 from adsil.ir.analysis.memory import has_rule
-from adsil.ir.builder import Builder, Operand
+from adsil.ir.build.builder import Builder, Operand
 from adsil.ir.module import NO_DERIVATIVE, Function, Module, Value
 from adsil.ir.types import F64
-from adsil.passes.autodiff.primal import Derivative
+from adsil.passes.autodiff.reverse.primal import Derivative
 from adsil.passes.base import Level
 
 

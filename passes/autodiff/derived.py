@@ -7,9 +7,9 @@ from functools import cache
 
 from adsil.ir.analysis.memory import call_tree
 from adsil.ir.analysis.reach import reaching
-from adsil.ir.clone import clone_function, relocate_attrs
+from adsil.ir.build.clone import clone_function, relocate_attrs
+from adsil.ir.build.normalise import normalise
 from adsil.ir.module import Function, Module
-from adsil.ir.normalise import normalise
 from adsil.ir.source import Relocation
 from adsil.passes.autodiff.activity import Activity, Request
 from adsil.passes.base import Level

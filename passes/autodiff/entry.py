@@ -10,11 +10,11 @@ from contextlib import contextmanager
 
 from adsil.ir import ops
 from adsil.ir.analysis.memory import call_tree
-from adsil.ir.clone import clone_function
+from adsil.ir.build import arrays
+from adsil.ir.build.clone import clone_function
 from adsil.ir.module import NO_DERIVATIVE, Function, Module, Value
 from adsil.ir.types import F64, TAPE
 from adsil.passes import pipelines
-from adsil.passes.autodiff import arrays
 from adsil.passes.autodiff.activity import Request, float_positions
 from adsil.passes.autodiff.calling import (
     applying_rule,
@@ -24,13 +24,13 @@ from adsil.passes.autodiff.calling import (
     shadows_of,
     wrapper,
 )
-from adsil.passes.autodiff.checkpoint import checkpoint_loops
-from adsil.passes.autodiff.markers import mark, unmark
-from adsil.passes.autodiff.names import DERIVATIVE, TANGENT, Kind
-from adsil.passes.autodiff.primal import Derivative
-from adsil.passes.autodiff.reverse import differentiate
-from adsil.passes.autodiff.tangents import push_forward
+from adsil.passes.autodiff.checkpoint.rewrite import checkpoint_loops
+from adsil.passes.autodiff.forward.tangents import push_forward
+from adsil.passes.autodiff.reverse.mode import differentiate
+from adsil.passes.autodiff.reverse.primal import Derivative
 from adsil.passes.base import Level
+from adsil.passes.debuginfo.markers import mark, unmark
+from adsil.passes.debuginfo.names import DERIVATIVE, TANGENT, Kind
 
 
 def add_gradient(

@@ -10,21 +10,22 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from adsil.ir import ops
-from adsil.ir.clone import clone_tree
+from adsil.ir.build import arrays
+from adsil.ir.build.clone import clone_tree
 from adsil.ir.module import Function, Instruction, Module, Symbol, Value
 from adsil.ir.types import F64
-from adsil.passes.autodiff import arrays, tangents
 from adsil.passes.autodiff.activity import Activity, Request
 from adsil.passes.autodiff.calling import finish, run_forward, run_pullback, wrapper
 from adsil.passes.autodiff.entry import prepared
-from adsil.passes.autodiff.names import DERIVATIVE, TANGENT
-from adsil.passes.autodiff.primal import Derivative
-from adsil.passes.autodiff.reverse import differentiate
+from adsil.passes.autodiff.forward import tangents
+from adsil.passes.autodiff.reverse.mode import differentiate
+from adsil.passes.autodiff.reverse.primal import Derivative
 from adsil.passes.autodiff.shadows import Shadows
 from adsil.passes.base import Level
+from adsil.passes.debuginfo.names import DERIVATIVE, TANGENT
 
 if TYPE_CHECKING:
-    from adsil.passes.autodiff.transpose import Sweep
+    from adsil.passes.autodiff.reverse.transpose import Sweep
 
 
 def _request(activity: Activity, launch: Instruction) -> Request | None:

@@ -8,17 +8,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from adsil.ir import ops
-from adsil.ir.builder import ONE, ZERO, Builder
+from adsil.ir.build import arrays
+from adsil.ir.build.builder import ONE, ZERO, Builder
+from adsil.ir.build.views import part, pick, view_of
 from adsil.ir.module import Instruction, Value
 from adsil.ir.types import F64
-from adsil.passes import taps
-from adsil.passes.autodiff import arrays
 from adsil.passes.autodiff.activity import float_positions
 from adsil.passes.autodiff.shadows import Shadows
-from adsil.passes.views import part, pick, view_of
+from adsil.passes.instrument import taps
 
 if TYPE_CHECKING:
-    from adsil.passes.autodiff.transpose import Sweep
+    from adsil.passes.autodiff.reverse.transpose import Sweep
 
 
 def _floats(instruction: Instruction) -> list[int]:

@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable
 
 from adsil.ir import ops
-from adsil.ir.builder import Builder
+from adsil.ir.build.builder import Builder
 from adsil.ir.module import Instruction, Value, const
 from adsil.passes.autodiff.terms import Linear, Term
 

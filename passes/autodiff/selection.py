@@ -11,9 +11,9 @@ from adsil.ir.errors import CompileError, Diagnostic, refusal
 from adsil.ir.module import Function, Module
 from adsil.ir.types import TAPE
 from adsil.passes.autodiff.activity import Request, float_positions
-from adsil.passes.autodiff.markers import mark, unmark
-from adsil.passes.autodiff.names import Kind
 from adsil.passes.base import Level, Pass
+from adsil.passes.debuginfo.markers import mark, unmark
+from adsil.passes.debuginfo.names import Kind
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any
 
 from adsil.ir import ops
 from adsil.ir.analysis.cfg import reverse_postorder
-from adsil.ir.builder import Builder
+from adsil.ir.build.builder import Builder
 from adsil.ir.module import NO_DERIVATIVE, Function, Instruction, Module, Value, unset
 from adsil.ir.types import F64, Type
 from adsil.passes.autodiff.activity import Activity

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from adsil.ir import ops
-from adsil.ir.builder import Builder, Operand
+from adsil.ir.build.builder import Builder, Operand
 from adsil.ir.module import NO_DERIVATIVE, Const, Value, const
 
 

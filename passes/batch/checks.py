@@ -8,8 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from adsil.ir import ops, ssa
-from adsil.ir.builder import Builder
+from adsil.ir import ops
+from adsil.ir.build import ssa
+from adsil.ir.build.builder import Builder
 from adsil.ir.module import Instruction, Value
 from adsil.ir.types import I1
 from adsil.passes.batch.lanes import Lanes

@@ -8,12 +8,12 @@ from typing import Any
 
 from adsil.ir import ops
 from adsil.ir.analysis.reach import reaches
-from adsil.ir.builder import ONE, ZERO, Builder
+from adsil.ir.build import arrays
+from adsil.ir.build.builder import ONE, ZERO, Builder
+from adsil.ir.build.views import pick, view_of
 from adsil.ir.errors import CompileError, Diagnostic, refusal
 from adsil.ir.module import Block, Edge, Function, Module, Symbol, Value, unset
 from adsil.ir.types import I1, I64, TAPE, array_type
-from adsil.passes import taps
-from adsil.passes.autodiff import arrays
 from adsil.passes.autodiff.calling import finish, wrapper
 from adsil.passes.base import Level, Pass
 from adsil.passes.batch.axis import Axis
@@ -23,7 +23,7 @@ from adsil.passes.batch.preparation import prepared
 from adsil.passes.batch.strategy import FEW_LANES, gains_from_lockstep, has_wide_arrays
 from adsil.passes.batch.sweep import Sweep, stacked_type
 from adsil.passes.batch.variance import Variance
-from adsil.passes.views import pick, view_of
+from adsil.passes.instrument import taps
 
 _NO_MASK = unset(array_type(I1, 1))
 

@@ -7,13 +7,13 @@ from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from adsil.ir import ops
-from adsil.ir.builder import ZERO, Builder
+from adsil.ir.build import arrays
+from adsil.ir.build.builder import ZERO, Builder
+from adsil.ir.build.views import pick, view_of
 from adsil.ir.module import Block, Const, Instruction, Module, Value, unset
 from adsil.ir.types import I1, I64, TAPE, Type, array_type
-from adsil.passes.autodiff import arrays
 from adsil.passes.base import Level
 from adsil.passes.batch.variance import BOXED, UNIFORM, WIDE, Form, Variance
-from adsil.passes.views import pick, view_of
 
 
 class Share(NamedTuple):

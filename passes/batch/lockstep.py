@@ -10,8 +10,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from adsil.ir import ops, ssa
-from adsil.ir.builder import Builder
+from adsil.ir import ops
+from adsil.ir.build import ssa
+from adsil.ir.build.builder import Builder
 from adsil.ir.module import Block, Const, Edge, Function, Instruction, Value, const
 from adsil.ir.types import I1, I64
 from adsil.passes.batch import coupling, whole

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from adsil.ir import ops
 from adsil.ir.analysis.reach import reaching
-from adsil.ir.builder import Builder
-from adsil.ir.clone import clone_tree
+from adsil.ir.build.builder import Builder
+from adsil.ir.build.clone import clone_tree
+from adsil.ir.build.normalise import normalise
 from adsil.ir.module import ZEROS, Block, Const, Function, Module, Value
-from adsil.ir.normalise import normalise
 from adsil.ir.types import TAPE
 from adsil.passes import pipelines
 from adsil.passes.base import Level

@@ -10,17 +10,17 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from adsil.ir import ops
-from adsil.ir.builder import Builder
+from adsil.ir.build import arrays
+from adsil.ir.build.builder import Builder
 from adsil.ir.module import Const, Edge, Instruction, Value
 from adsil.ir.source import Location
 from adsil.ir.types import I64, TAPE
-from adsil.passes import taps
-from adsil.passes.autodiff import arrays
 from adsil.passes.batch.checks import LateChecks, can_go_on
 from adsil.passes.batch.flows import content_of
 from adsil.passes.batch.lanes import Lanes, mark_lane, type_of
 from adsil.passes.batch.regions import Region
 from adsil.passes.batch.variance import BOXED, UNIFORM, WIDE, own_form
+from adsil.passes.instrument import taps
 
 
 class Home(Protocol):

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from adsil.ir import ops
-from adsil.ir.builder import ONE, Builder
+from adsil.ir.build import arrays
+from adsil.ir.build.builder import ONE, Builder
+from adsil.ir.build.views import expand, sum_along, view_of
 from adsil.ir.module import Function, Instruction, Module, Value
-from adsil.passes.autodiff import arrays
-from adsil.passes.views import expand, sum_along, view_of
 
 
 def run_devices_serially(module: Module, root: Function) -> None:

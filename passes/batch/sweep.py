@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 
 from adsil.ir import ops
-from adsil.ir.builder import ONE, ZERO, Builder
+from adsil.ir.build import arrays
+from adsil.ir.build.builder import ONE, ZERO, Builder
+from adsil.ir.build.views import lanes_first, lanes_last, part, pick
 from adsil.ir.module import ZEROS, Block, Edge, Function, Value
 from adsil.ir.types import I1, Type, array_type
-from adsil.passes.autodiff import arrays
 from adsil.passes.batch.lanes import Batch, Lanes, Share, mark_lane
 from adsil.passes.batch.variance import BOXED, UNIFORM, WIDE
-from adsil.passes.views import lanes_first, lanes_last, part, pick
 
 # Lanes at a time. Their state stays in the first cache, and the tape of a long loop in the second.
 CHUNK = 64

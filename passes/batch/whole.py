@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import Protocol
 
 from adsil.ir import ops
-from adsil.ir.builder import ONE, ZERO, Builder
+from adsil.ir.build import arrays
+from adsil.ir.build.builder import ONE, ZERO, Builder
+from adsil.ir.build.views import pick
 from adsil.ir.module import Instruction, Value
 from adsil.ir.types import F64, TAPE
-from adsil.passes.autodiff import arrays
 from adsil.passes.batch.flows import content_of
 from adsil.passes.batch.runs import Home, slot_count, slot_of
 from adsil.passes.batch.variance import UNIFORM, WIDE, Form
-from adsil.passes.views import pick
 
 _OTHER_SIDE = {"left": "right", "right": "left", "both": "both"}
 

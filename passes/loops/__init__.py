@@ -18,7 +18,7 @@ class Loops(Pass):
     def run(self, function: Function, level: Level) -> Outcome:
         if not _jumps_back(function):
             return IDLE  # and nothing more is imported
-        from adsil.passes.loops.nest import LoopPass, transform_loops
+        from adsil.passes.loops.tree.nest import LoopPass, transform_loops
         from adsil.passes.registry import PipelineError, find_pass
 
         chosen = []

@@ -9,11 +9,11 @@ from functools import partial
 
 from adsil.ir import ops
 from adsil.ir.module import Value
-from adsil.passes.loops.dependence import Effects, Iterations, is_order_free
-from adsil.passes.loops.nest import LoopPass, Nest
-from adsil.passes.loops.sharing import share
-from adsil.passes.loops.structure import Body, For, substitute
-from adsil.passes.loops.sums import carries_only_free_sums
+from adsil.passes.loops.analysis.dependence import Effects, Iterations, is_order_free
+from adsil.passes.loops.analysis.reductions import carries_only_free_sums
+from adsil.passes.loops.tree.nest import LoopPass, Nest
+from adsil.passes.loops.tree.structure import Body, For, substitute
+from adsil.passes.loops.utils.sharing import share
 
 
 class Ascend(LoopPass):

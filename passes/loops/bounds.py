@@ -6,14 +6,14 @@ from adsil.ir import ops
 from adsil.ir.analysis.cfg import ControlFlow
 from adsil.ir.module import Const, Instruction, Value, const
 from adsil.ir.types import I1, I64
-from adsil.passes.loops.dependence import KINDS
-from adsil.passes.loops.facts import Facts
-from adsil.passes.loops.forms import Form
-from adsil.passes.loops.nest import LoopPass, Nest
-from adsil.passes.loops.requirements import OVERFLOWING, compared, implied, in_range
-from adsil.passes.loops.structure import Arm, Body, For, If, copy_into
-from adsil.passes.rewriter import FALSE, TRUE
-from adsil.passes.variables import unbindings
+from adsil.passes.debuginfo.updating import unbindings
+from adsil.passes.loops.analysis.dependence import KINDS
+from adsil.passes.loops.analysis.facts import Facts
+from adsil.passes.loops.analysis.forms import Form
+from adsil.passes.loops.analysis.requirements import OVERFLOWING, compared, implied, in_range
+from adsil.passes.loops.tree.nest import LoopPass, Nest
+from adsil.passes.loops.tree.structure import Arm, Body, For, If, copy_into
+from adsil.passes.scalar.rewriter import FALSE, TRUE
 
 
 class Bounds(LoopPass):

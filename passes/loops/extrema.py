@@ -11,12 +11,12 @@ from collections.abc import Callable
 from functools import partial
 
 from adsil.ir import ops
-from adsil.ir.builder import ZERO, Builder
+from adsil.ir.build.builder import ZERO, Builder
 from adsil.ir.module import Instruction, Value, const
 from adsil.ir.types import F64, I64
-from adsil.passes.loops.dependence import Effects
-from adsil.passes.loops.nest import LoopPass, Nest
-from adsil.passes.loops.structure import (
+from adsil.passes.loops.analysis.dependence import Effects
+from adsil.passes.loops.tree.nest import LoopPass, Nest
+from adsil.passes.loops.tree.structure import (
     Arm,
     Body,
     For,
@@ -27,7 +27,7 @@ from adsil.passes.loops.structure import (
     needed_for,
     used_in,
 )
-from adsil.passes.loops.tiles import TILE, tile_count, tile_span
+from adsil.passes.loops.utils.tiles import TILE, tile_count, tile_span
 
 _NONE = const(-1)
 

@@ -11,10 +11,16 @@ from collections.abc import Hashable
 
 from adsil.ir import ops
 from adsil.ir.module import Instruction, Value
-from adsil.passes.loops.dependence import Effects, Iterations, Kind, index_of, is_order_free
-from adsil.passes.loops.nest import LoopPass, Nest
-from adsil.passes.loops.sharing import share
-from adsil.passes.loops.structure import (
+from adsil.passes.loops.analysis.dependence import (
+    Effects,
+    Iterations,
+    Kind,
+    index_of,
+    is_order_free,
+)
+from adsil.passes.loops.analysis.reductions import carries_only_sums
+from adsil.passes.loops.tree.nest import LoopPass, Nest
+from adsil.passes.loops.tree.structure import (
     Arm,
     Body,
     Compound,
@@ -26,7 +32,7 @@ from adsil.passes.loops.structure import (
     used_in,
     walk,
 )
-from adsil.passes.loops.sums import carries_only_sums
+from adsil.passes.loops.utils.sharing import share
 
 # These bound the time spent on each loop.
 FARTHEST = 300  # instructions between the two

@@ -14,9 +14,9 @@ from functools import partial, reduce
 from adsil.ir import ops
 from adsil.ir.module import NO_DERIVATIVE, Instruction, Value
 from adsil.ir.types import F64
-from adsil.passes.loops.dependence import Effects, Iterations, Kind, address_of
-from adsil.passes.loops.nest import LoopPass, Nest
-from adsil.passes.loops.structure import Arm, Body, For, If, at_iteration, beyond_the_index
+from adsil.passes.loops.analysis.dependence import Effects, Iterations, Kind, address_of
+from adsil.passes.loops.tree.nest import LoopPass, Nest
+from adsil.passes.loops.tree.structure import Arm, Body, For, If, at_iteration, beyond_the_index
 
 LONGEST_WAIT = 8  # iterations; each takes a register
 

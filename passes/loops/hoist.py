@@ -10,11 +10,11 @@ from functools import partial
 
 from adsil.ir import ops
 from adsil.ir.module import ZEROS, Const, Instruction, Value
-from adsil.passes.loops.dependence import Effects, index_of
-from adsil.passes.loops.facts import Facts
-from adsil.passes.loops.nest import LoopPass, Nest
-from adsil.passes.loops.requirements import in_range
-from adsil.passes.loops.structure import (
+from adsil.passes.loops.analysis.dependence import Effects, index_of
+from adsil.passes.loops.analysis.facts import Facts
+from adsil.passes.loops.analysis.requirements import in_range
+from adsil.passes.loops.tree.nest import LoopPass, Nest
+from adsil.passes.loops.tree.structure import (
     Arm,
     Body,
     Compound,

@@ -10,11 +10,11 @@ from functools import partial
 
 from adsil.ir import ops
 from adsil.ir.module import Instruction
-from adsil.passes.loops.dependence import Effects
-from adsil.passes.loops.lanes import VECTOR_MATH, carries_only_lanes
-from adsil.passes.loops.nest import LoopPass, Nest
-from adsil.passes.loops.structure import Body, For, needed_for
-from adsil.passes.loops.tiles import MOST_BUFFERS, is_short, split_in_tiles
+from adsil.passes.loops.analysis.dependence import Effects
+from adsil.passes.loops.analysis.lanes import VECTOR_MATH, carries_only_lanes
+from adsil.passes.loops.tree.nest import LoopPass, Nest
+from adsil.passes.loops.tree.structure import Body, For, needed_for
+from adsil.passes.loops.utils.tiles import MOST_BUFFERS, is_short, split_in_tiles
 
 
 class Precompute(LoopPass):

@@ -10,12 +10,13 @@ from collections.abc import Hashable, Iterator
 from functools import partial
 
 from adsil.ir import ops
-from adsil.ir.builder import ZERO
+from adsil.ir.build.builder import ZERO
 from adsil.ir.module import NO_DERIVATIVE, Value
 from adsil.ir.types import F64
-from adsil.passes.loops.dependence import Access, Effects, Iterations, Kind, address_of
-from adsil.passes.loops.nest import LoopPass, Nest
-from adsil.passes.loops.structure import (
+from adsil.passes.loops.analysis.dependence import Access, Effects, Iterations, Kind, address_of
+from adsil.passes.loops.analysis.reductions import MOST_CARRIED
+from adsil.passes.loops.tree.nest import LoopPass, Nest
+from adsil.passes.loops.tree.structure import (
     Arm,
     Body,
     For,
@@ -24,7 +25,6 @@ from adsil.passes.loops.structure import (
     beyond_the_index,
     copy_into,
 )
-from adsil.passes.loops.sums import MOST_CARRIED
 
 
 class Promote(LoopPass):

@@ -11,10 +11,10 @@ from functools import partial
 from adsil.ir import ops
 from adsil.ir.module import Const, Instruction, Value, const
 from adsil.ir.types import F64
-from adsil.passes.loops.dependence import index_of
-from adsil.passes.loops.nest import LoopPass, Nest
-from adsil.passes.loops.structure import Arm, Body, Compound, For, If, defined_in, walk
-from adsil.passes.loops.uses import Uses
+from adsil.passes.loops.analysis.dependence import index_of
+from adsil.passes.loops.analysis.uses import Uses
+from adsil.passes.loops.tree.nest import LoopPass, Nest
+from adsil.passes.loops.tree.structure import Arm, Body, Compound, For, If, defined_in, walk
 
 MOST_ARRAYS, MOST_WRITES = 4, 8  # each array takes a walk over the function
 _ZERO = const(0.0)

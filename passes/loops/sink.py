@@ -10,8 +10,8 @@ from __future__ import annotations
 from functools import partial
 
 from adsil.ir.module import NO_DERIVATIVE
-from adsil.passes.loops.nest import LoopPass, Nest
-from adsil.passes.loops.structure import Arm, Body, For, If, clone, size_of
+from adsil.passes.loops.tree.nest import LoopPass, Nest
+from adsil.passes.loops.tree.structure import Arm, Body, For, If, clone, size_of
 
 LARGEST_COPIED = 200  # instructions
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 
 from adsil.ir import ops
-from adsil.ir.builder import ZERO
+from adsil.ir.build.builder import ZERO
 from adsil.ir.module import NO_DERIVATIVE, Instruction, Value, const
 from adsil.ir.types import F64
-from adsil.passes.loops.dependence import KINDS, index_of
-from adsil.passes.loops.nest import LoopPass, Nest
-from adsil.passes.loops.sharing import share
-from adsil.passes.loops.structure import Body, For, defined_in, walk
-from adsil.passes.loops.uses import Uses
+from adsil.passes.loops.analysis.dependence import KINDS, index_of
+from adsil.passes.loops.analysis.uses import Uses
+from adsil.passes.loops.tree.nest import LoopPass, Nest
+from adsil.passes.loops.tree.structure import Body, For, defined_in, walk
+from adsil.passes.loops.utils.sharing import share
 
 
 class Temporaries(LoopPass):

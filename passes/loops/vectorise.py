@@ -10,17 +10,17 @@ from __future__ import annotations
 from functools import partial, reduce
 
 from adsil.ir import ops
-from adsil.ir.builder import ZERO
+from adsil.ir.build.builder import ZERO
 from adsil.ir.module import Instruction, Value
 from adsil.ir.types import F64, I1
-from adsil.passes.loops.dependence import Effects, Iterations, Kind, is_order_free
-from adsil.passes.loops.guards import Guard
-from adsil.passes.loops.lanes import VECTOR_MATH, carries_only_lanes
-from adsil.passes.loops.nest import LoopPass, Nest
-from adsil.passes.loops.structure import Arm, Body, For, If, clone, needed_for, size_of, walk
-from adsil.passes.loops.sums import Sums
-from adsil.passes.loops.tiles import is_short
-from adsil.passes.rewriter import TRUE
+from adsil.passes.loops.analysis.dependence import Effects, Iterations, Kind, is_order_free
+from adsil.passes.loops.analysis.lanes import VECTOR_MATH, carries_only_lanes
+from adsil.passes.loops.analysis.reductions import Sums
+from adsil.passes.loops.tree.nest import LoopPass, Nest
+from adsil.passes.loops.tree.structure import Arm, Body, For, If, clone, needed_for, size_of, walk
+from adsil.passes.loops.utils.guards import Guard
+from adsil.passes.loops.utils.tiles import is_short
+from adsil.passes.scalar.rewriter import TRUE
 
 LARGEST_COPIED = 400  # instructions
 

@@ -7,7 +7,7 @@ import pytest
 
 from adsil.backend.interpreter import MAX_CALL_DEPTH, InvalidProgram, interpret
 from adsil.ir import ops
-from adsil.ir.builder import Builder
+from adsil.ir.build.builder import Builder
 from adsil.ir.errors import diagnostic_of
 from adsil.ir.module import Function, Module, Value, unset
 from adsil.ir.source import Frame, Variable

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support.random_sil import generate
 
 from adsil.ir import ops
-from adsil.ir.builder import Builder
+from adsil.ir.build.builder import Builder
 from adsil.ir.errors import CompileError
 from adsil.ir.module import Const, Function, Module, Symbol, Value, const, unset
 from adsil.ir.parser import MAX_CHARACTERS, parse_module

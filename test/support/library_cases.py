@@ -1,4 +1,4 @@
-"""The table of library calls in test/library/cases, as functions, and what NumPy says of them.
+"""The table of library calls in test/frontend/library/cases, as functions, and NumPy's results.
 
 A row is one line of Python: statements separated by `;`, the last of which is its result. It may
 use the names in `INPUTS`, which are its arguments.
@@ -33,7 +33,7 @@ FLOATS = [name for name, value in INPUTS.items() if np.result_type(value) == np.
 OTHERS = [name for name in INPUTS if name not in FLOATS]
 TABLE = {
     path.stem: path.read_text().splitlines()
-    for path in sorted(Path(__file__).parents[1].glob("library/cases/*.txt"))
+    for path in sorted(Path(__file__).parents[1].glob("frontend/library/cases/*.txt"))
 }
 
 

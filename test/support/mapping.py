@@ -8,7 +8,8 @@ from support.random_sil.oracle import UnsuitableError
 
 from adsil.backend.interpreter import interpret
 from adsil.ir import ops
-from adsil.ir.builder import Builder
+from adsil.ir.build.builder import Builder
+from adsil.ir.build.views import sum_along
 from adsil.ir.module import Block
 from adsil.ir.parser import parse_module
 from adsil.ir.types import I64
@@ -19,7 +20,6 @@ from adsil.passes.base import Level
 from adsil.passes.batch.axis import Axis
 from adsil.passes.batch.entry import add_mapping
 from adsil.passes.pipelines import optimise
-from adsil.passes.views import sum_along
 
 LANES = 3
 # In step; with loops kept whole; with a tap in every block; and whichever is thought faster.

@@ -11,7 +11,7 @@ import numpy as np
 from adsil.backend.compiler import Entry, Options, compile_module
 from adsil.backend.interpreter import interpret
 from adsil.ir import ops
-from adsil.ir.builder import Builder
+from adsil.ir.build.builder import Builder
 from adsil.ir.errors import diagnostic_of
 from adsil.ir.module import Block, Edge, Value
 from adsil.ir.parser import parse_module

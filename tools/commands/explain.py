@@ -39,7 +39,7 @@ def execute(options: argparse.Namespace) -> int:
 
 def with_iterations(program: Program, wrt: Sequence[int]) -> Call:
     """The call as written, with its variables and with a marker in each loop."""
-    from adsil.passes.iterations import mark_iterations
+    from adsil.passes.debuginfo.iterations import mark_iterations
 
     call = program.lower(Level.Og, wrt)
     if not program.file.endswith(".py"):
@@ -50,8 +50,8 @@ def with_iterations(program: Program, wrt: Sequence[int]) -> Call:
 
 def fault_of(program: Program, wrt: Sequence[int], level: Level) -> Fault | None:
     from adsil.debug.explain.fault import find_fault
-    from adsil.passes.blame.entry import add_blame
-    from adsil.passes.blame.sites import place_of
+    from adsil.passes.instrument.blame.entry import add_blame
+    from adsil.passes.instrument.blame.sites import place_of
     from adsil.passes.pipelines import optimise
     from adsil.tools.debuggee import compiled
 

@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     from adsil.debug.report import contents
     from adsil.debug.report.page import page
-    from adsil.passes.collect.profile import add_profile
+    from adsil.passes.instrument.collect.profile import add_profile
     from adsil.passes.pipelines import optimise
     from adsil.tools.commands.explain import fault_of, with_iterations
     from adsil.tools.debuggee import compiled

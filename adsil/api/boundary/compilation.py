@@ -26,12 +26,12 @@ from adsil.backend.compiler import Entry, Options, compile_module
 from adsil.frontend.context import Context
 from adsil.frontend.staging import Ended, Program, stage
 from adsil.frontend.values import PathEnded
-from adsil.ir import collector, ops
+from adsil.ir import gc_pause, ops
 from adsil.ir.errors import CompileError
 from adsil.ir.module import Module, Value
 from adsil.passes.base import Level
+from adsil.passes.instrument.taps import resolve_forks
 from adsil.passes.pipelines import optimise
-from adsil.passes.taps import resolve_forks
 from adsil.runtime import trees
 from adsil.runtime.plan import Connect, Plan
 
@@ -69,7 +69,7 @@ def compile_call(
 ) -> Compiled:
     assumptions = _Assumptions()
     while True:
-        with suppress(_Disproved), collector.paused():
+        with suppress(_Disproved), gc_pause.paused():
             return _Attempt(root, settings, assumptions).run(args, kwargs)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from adsil.api.boundary.inputs import Inputs
 from adsil.api.boundary.script import Script
 from adsil.ir import ops
-from adsil.ir.builder import Builder
+from adsil.ir.build.builder import Builder
 from adsil.ir.module import Block, Const, Function, Instruction, Value, const
 from adsil.ir.source import Location
 from adsil.ir.types import I1, I64

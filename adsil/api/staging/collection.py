@@ -18,8 +18,8 @@ from adsil.frontend.arrays import Array
 from adsil.frontend.context import Context
 from adsil.frontend.values import UNBOUND, Refusal
 from adsil.ir.types import F64
-from adsil.passes.collect.entry import add_collection
-from adsil.passes.collect.log import Column
+from adsil.passes.instrument.collect.entry import add_collection
+from adsil.passes.instrument.collect.log import Column
 from adsil.runtime import trees
 from adsil.runtime.collected import DTYPES, describe, gather, gather_slopes
 

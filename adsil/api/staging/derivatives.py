@@ -16,8 +16,8 @@ from adsil.frontend.context import Context
 from adsil.frontend.registry import intrinsic
 from adsil.frontend.values import Refusal
 from adsil.ir import ops
+from adsil.ir.build.arrays import copy_of
 from adsil.ir.types import F64
-from adsil.passes.autodiff.arrays import copy_of
 from adsil.passes.autodiff.entry import add_gradient, add_jvp
 
 makes_transforms(api.jit, api.grad, api.value_and_grad)

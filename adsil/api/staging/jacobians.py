@@ -17,11 +17,11 @@ from adsil.api.staging.unpacking import blocks
 from adsil.api.transform import Transform
 from adsil.frontend.context import Context
 from adsil.ir import ops
-from adsil.ir.builder import ONE, ZERO, Builder, Operand
+from adsil.ir.build.arrays import transposed
+from adsil.ir.build.builder import ONE, ZERO, Builder, Operand
 from adsil.ir.errors import CompileError
 from adsil.ir.module import Const, Function, Module, Value, unset
 from adsil.ir.types import F64, I64
-from adsil.passes.autodiff.arrays import transposed
 from adsil.passes.autodiff.calling import finish, wrapper
 from adsil.passes.autodiff.entry import add_gradient, add_jvp, add_vjp
 from adsil.passes.batch.axis import Axis

@@ -15,10 +15,10 @@ from adsil.frontend.arrays import kernels
 from adsil.frontend.context import Context
 from adsil.ir import ops
 from adsil.ir.analysis.memory import Aliasing
-from adsil.ir.builder import Builder
+from adsil.ir.build.arrays import copy_of
+from adsil.ir.build.builder import Builder
 from adsil.ir.module import Block, Edge, Function, Module, Value
 from adsil.ir.types import F64
-from adsil.passes.autodiff.arrays import copy_of
 
 _CHANGED = (
     "an array that is differentiated shares memory with one that is not passed with it, "

@@ -20,7 +20,7 @@ from adsil.frontend.context import Context
 from adsil.frontend.registry import intrinsic
 from adsil.frontend.values import Staged
 from adsil.ir import ops
-from adsil.ir.builder import ZERO, Builder
+from adsil.ir.build.builder import ZERO, Builder
 from adsil.ir.module import Function, Value
 from adsil.ir.types import F64, TAPE, array_type
 from adsil.passes.autodiff.calling import finish, wrapper

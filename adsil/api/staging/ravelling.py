@@ -17,7 +17,7 @@ from adsil.frontend.arrays import Array
 from adsil.frontend.context import Context
 from adsil.frontend.registry import intrinsic
 from adsil.frontend.values import Staged
-from adsil.ir.builder import ZERO
+from adsil.ir.build.builder import ZERO
 
 
 @dataclass(eq=False)

@@ -21,9 +21,9 @@ from adsil.frontend.sources import place_of
 from adsil.frontend.staging import outline
 from adsil.frontend.values import BAD, Abandoned, PathEnded, Refusal
 from adsil.ir import ops
-from adsil.ir.builder import Builder
+from adsil.ir.build.builder import Builder
 from adsil.ir.module import Function, Value
-from adsil.passes.taps import resolve_forks
+from adsil.passes.instrument.taps import resolve_forks
 from adsil.runtime.trees import argument_names
 
 MAX_NESTING = 16

@@ -21,11 +21,11 @@ from adsil.frontend.arrays import Array
 from adsil.frontend.context import Context
 from adsil.frontend.staging import Outlined, outline
 from adsil.frontend.values import BAD, Abandoned, Refusal
-from adsil.ir.builder import Builder
+from adsil.ir.build.arrays import copy_of
+from adsil.ir.build.builder import Builder
 from adsil.ir.module import Function, Symbol, Value, const
 from adsil.ir.types import F64, I64
 from adsil.passes.autodiff.activity import holds_floats
-from adsil.passes.autodiff.arrays import copy_of
 from adsil.passes.autodiff.calling import finish, wrapper
 from adsil.runtime.skeletons import same_structure
 

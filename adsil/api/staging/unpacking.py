@@ -16,10 +16,10 @@ from adsil.frontend.context import Context
 from adsil.frontend.text import make_text
 from adsil.frontend.values import UNBOUND, Choice, Scalar
 from adsil.ir import ops
-from adsil.ir.builder import ONE, ZERO
+from adsil.ir.build.arrays import copy_of, transfer
+from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Const, Value
 from adsil.ir.types import I1, I64
-from adsil.passes.autodiff.arrays import copy_of, transfer
 from adsil.runtime.skeletons import Skeleton
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from adsil.ir import ops
-from adsil.ir.builder import ONE, ZERO, Builder, Operand
+from adsil.ir.build.arrays import from_tape, transfer
+from adsil.ir.build.builder import ONE, ZERO, Builder, Operand
 from adsil.ir.module import Module, Value
 from adsil.ir.types import F64, Type
-from adsil.passes.autodiff.arrays import from_tape, transfer
 
 
 def product(builder: Builder, shape: Sequence[Value]) -> Value:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from adsil.ir.ops import OPS
-from adsil.passes.blame.columns import GROWTH, VALUE
+from adsil.passes.instrument.blame.columns import GROWTH, VALUE
 
 Kind = Literal["value", "singular", "overflow"]
 

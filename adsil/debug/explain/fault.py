@@ -12,7 +12,7 @@ import numpy as np
 
 from adsil.debug.explain.causes import UNPLACED, Cause, Kind, cause_of
 from adsil.ir.errors import Diagnostic
-from adsil.passes.blame.columns import (
+from adsil.passes.instrument.blame.columns import (
     CALLER,
     JOINED,
     KIND,

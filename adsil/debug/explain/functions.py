@@ -10,7 +10,7 @@ from typing import ParamSpec
 from adsil.api.derivatives import Argnums, positions
 from adsil.api.transform import Transform
 from adsil.debug.explain.fault import Fault, find_fault
-from adsil.passes.blame.columns import Place, Site
+from adsil.passes.instrument.blame.columns import Place, Site
 
 P = ParamSpec("P")
 

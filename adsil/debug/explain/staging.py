@@ -11,8 +11,8 @@ from adsil.api.staging.transforms import require_names, settings
 from adsil.frontend.arrays import Array
 from adsil.frontend.context import Context
 from adsil.ir.module import Value
-from adsil.passes.blame.entry import add_blame
-from adsil.passes.blame.sites import place_of
+from adsil.passes.instrument.blame.entry import add_blame
+from adsil.passes.instrument.blame.sites import place_of
 
 
 def explain(

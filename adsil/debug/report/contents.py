@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adsil.ir.types import F64, I1
-from adsil.passes.collect import profile
-from adsil.passes.collect.profile import Card, Series
+from adsil.passes.instrument.collect import profile
+from adsil.passes.instrument.collect.profile import Card, Series
 
 MOST_CURVES = 6
 

@@ -12,7 +12,7 @@ from adsil.frontend.arrays.dtypes import DTYPES
 from adsil.frontend.arrays.integers import literal
 from adsil.frontend.arrays.sizes import Shape, sizes_of
 from adsil.frontend.values import Fact, Indexed, Refusal, Staged
-from adsil.ir.builder import Builder
+from adsil.ir.build.builder import Builder
 from adsil.ir.module import Value
 from adsil.ir.types import I1, Type
 

@@ -12,7 +12,7 @@ from adsil.frontend.arrays.kernels import Access, Element, Index, Map, Sweep
 from adsil.frontend.arrays.sizes import Shape, sizes_of
 from adsil.frontend.values import Refusal
 from adsil.ir import ops
-from adsil.ir.builder import ONE, ZERO
+from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Value
 from adsil.ir.types import Type, array_type
 

@@ -15,7 +15,7 @@ from adsil.frontend.arrays.kernels import Access
 from adsil.frontend.arrays.places import Places
 from adsil.ir import ops
 from adsil.ir.analysis.memory import base_of
-from adsil.ir.builder import Builder
+from adsil.ir.build.builder import Builder
 from adsil.ir.module import Block, Const, Function, Value, const
 
 Counts = tuple[int, ...]

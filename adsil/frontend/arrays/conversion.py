@@ -18,7 +18,7 @@ from adsil.frontend.arrays.sizes import Shape, sizes_of
 from adsil.frontend.arrays.templates import aside
 from adsil.frontend.registry import intrinsic
 from adsil.frontend.values import BAD, Abandoned, Choice, Refusal, Scalar, kind_of
-from adsil.ir.builder import ONE, ZERO
+from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Instruction, Value, const
 from adsil.ir.types import F64, I64, Type
 

@@ -20,7 +20,7 @@ from adsil.frontend.arrays.templates import Template
 from adsil.frontend.registry import intrinsic
 from adsil.frontend.values import Scalar
 from adsil.ir import ops
-from adsil.ir.builder import ONE, ZERO
+from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Value
 from adsil.ir.types import F64, I64, Type
 

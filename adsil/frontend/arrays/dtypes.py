@@ -8,7 +8,7 @@ import numpy as np
 
 from adsil.frontend.values import Refusal
 from adsil.ir import ops
-from adsil.ir.builder import Builder
+from adsil.ir.build.builder import Builder
 from adsil.ir.module import Const, Value, const
 from adsil.ir.types import F64, I1, I64, Type
 

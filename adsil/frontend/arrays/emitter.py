@@ -12,7 +12,7 @@ from adsil.frontend.arrays.integers import Integers, literals
 from adsil.frontend.arrays.kernels import Index, Map
 from adsil.frontend.arrays.places import viewed
 from adsil.ir import ops
-from adsil.ir.builder import ONE, ZERO, Builder, Operand
+from adsil.ir.build.builder import ONE, ZERO, Builder, Operand
 from adsil.ir.module import Instruction, Value, const
 from adsil.ir.types import Type
 

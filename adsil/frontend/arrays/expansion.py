@@ -15,7 +15,7 @@ from adsil.frontend.arrays.settling import settle_sizes
 from adsil.frontend.arrays.sizes import sizes_of
 from adsil.ir import ops
 from adsil.ir.analysis.memory import base_of
-from adsil.ir.builder import Builder
+from adsil.ir.build.builder import Builder
 from adsil.ir.module import Block, Edge, Function, Instruction, Value, resolve, unset
 
 if TYPE_CHECKING:

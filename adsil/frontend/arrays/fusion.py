@@ -15,7 +15,7 @@ from adsil.frontend.arrays.integers import Forms
 from adsil.frontend.arrays.kernels import Access, Map
 from adsil.frontend.arrays.places import Places, viewed
 from adsil.ir import ops
-from adsil.ir.builder import ONE, ZERO
+from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Instruction, Value
 from adsil.ir.types import TAPE
 

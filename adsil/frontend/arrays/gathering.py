@@ -19,7 +19,7 @@ from adsil.frontend.arrays.sizes import Shape, sizes_of
 from adsil.frontend.registry import intrinsic
 from adsil.frontend.values import Refusal
 from adsil.ir import ops
-from adsil.ir.builder import ZERO
+from adsil.ir.build.builder import ZERO
 from adsil.ir.module import Instruction, Value, const
 from adsil.ir.types import F64, I1, I64
 

@@ -18,7 +18,7 @@ from adsil.frontend.arrays.slices import span
 from adsil.frontend.registry import intrinsic
 from adsil.frontend.values import kind_of
 from adsil.ir import ops
-from adsil.ir.builder import ONE, ZERO
+from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Const, Value
 from adsil.ir.types import F64, I1, I64, Type
 

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from functools import reduce
 
 from adsil.ir import ops
-from adsil.ir.builder import ONE, ZERO, Builder, Operand
+from adsil.ir.build.builder import ONE, ZERO, Builder, Operand
 from adsil.ir.module import Const, Instruction, Value, const
 
 TRUE: Value = const(True)

@@ -18,7 +18,7 @@ from adsil.frontend.arrays.kernels import Access, Index
 from adsil.frontend.arrays.sizes import Shape, sizes_of, spell
 from adsil.frontend.registry import intrinsic
 from adsil.ir import ops
-from adsil.ir.builder import ONE, ZERO
+from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Value
 from adsil.ir.types import F64
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from adsil.frontend.arrays.integers import literals
 from adsil.frontend.arrays.sizes import ARITHMETIC, Sizes
 from adsil.ir import ops
-from adsil.ir.builder import Builder
+from adsil.ir.build.builder import Builder
 from adsil.ir.module import Function, Instruction, Value, const
 from adsil.ir.types import I64
 

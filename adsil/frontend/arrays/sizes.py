@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from adsil.frontend.arrays.integers import FALSE, TRUE, Form, Forms, Integers, constant_of
 from adsil.ir import ops
-from adsil.ir.builder import ONE, ZERO, Builder
+from adsil.ir.build.builder import ONE, ZERO, Builder
 from adsil.ir.module import Const, Instruction, Value, const
 from adsil.ir.types import F64, I1
 

@@ -8,7 +8,7 @@ from adsil.frontend.arrays.conversion import integer
 from adsil.frontend.arrays.integers import literal
 from adsil.frontend.arrays.sizes import Sizes, sizes_of
 from adsil.frontend.values import kind_of
-from adsil.ir.builder import ONE, ZERO
+from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Const, Value, const
 from adsil.ir.types import I64
 

@@ -10,7 +10,7 @@ from adsil.frontend.arrays import kernels
 from adsil.frontend.arrays.emitter import Emitter
 from adsil.frontend.values import PathEnded, Refusal
 from adsil.ir import ops
-from adsil.ir.clone import clone_blocks
+from adsil.ir.build.clone import clone_blocks
 from adsil.ir.module import Block, Const, Instruction, Value
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from adsil.frontend.library.primitives import Number, run_now
 from adsil.frontend.registry import intrinsic, replaces
 from adsil.frontend.values import is_constant
 from adsil.ir import ops
-from adsil.ir.builder import Builder
+from adsil.ir.build.builder import Builder
 from adsil.ir.module import Value
 from adsil.ir.types import F64
 

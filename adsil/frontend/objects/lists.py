@@ -12,7 +12,7 @@ from adsil.frontend.objects.picking import FEW, MAX_UNLIKE, SHORT
 from adsil.frontend.state import Store
 from adsil.frontend.values import UNBOUND, Indexed, Refusal, Scalar, Staged
 from adsil.ir import ops
-from adsil.ir.builder import ZERO
+from adsil.ir.build.builder import ZERO
 from adsil.ir.module import Value
 from adsil.ir.types import I64, TAPE
 

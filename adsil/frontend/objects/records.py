@@ -9,7 +9,7 @@ from adsil.frontend.objects.heap import Layout
 from adsil.frontend.state import Store
 from adsil.frontend.values import UNBOUND, Refusal, Scalar, Staged
 from adsil.ir import ops
-from adsil.ir.builder import ZERO
+from adsil.ir.build.builder import ZERO
 from adsil.ir.module import Value
 from adsil.ir.types import I1
 

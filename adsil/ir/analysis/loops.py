@@ -1,7 +1,7 @@
 """Natural loops, their nesting, and the trip counts of those that count.
 
-A cycle with several entries is no natural loop and is not found; `adsil.ir.normalise` can give it
-one entry.
+A cycle with several entries is no natural loop and is not found; `adsil.ir.build.normalise` can
+give it one entry.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from adsil.ir import ops
 from adsil.ir.analysis.cfg import ControlFlow
-from adsil.ir.builder import ONE, Builder
+from adsil.ir.build.builder import ONE, Builder
 from adsil.ir.module import Block, Const, Edge, Function, Value, const
 from adsil.ir.types import I64
 

@@ -21,12 +21,12 @@ from adsil.frontend.context import Context
 from adsil.frontend.staging import outline
 from adsil.frontend.values import PathEnded, Refusal, is_numpy
 from adsil.ir import ops
-from adsil.ir.builder import ZERO
+from adsil.ir.build.builder import ZERO
+from adsil.ir.build.views import pick, view_of
 from adsil.ir.module import Const, Value
 from adsil.passes.base import Level
 from adsil.passes.batch.axis import Axis
 from adsil.passes.batch.entry import add_mapping
-from adsil.passes.views import pick, view_of
 from adsil.runtime import trees
 
 Maker = Callable[[], Any]  # of one lane's value, inside the function

@@ -1,0 +1,1 @@
+"""Checkpointing: long loops are recomputed in segments, so that the tape stays small."""

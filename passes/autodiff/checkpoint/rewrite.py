@@ -1,0 +1,175 @@
+"""Checkpointing: trades a second run of a long loop for a tape of about the square root's size.
+
+Each iteration of the loop as written is preceded by a *segment*: a call that runs many iterations,
+ever more of them, with no tape. Its derivative rule keeps only its inputs, and runs it again, with
+a tape, when its turn comes in the pullback. What cannot be run twice, such as printing or appending
+to a list, ends a segment and is left to the loop as written.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from adsil.ir import ops
+from adsil.ir.analysis.loops import Loop, Loops
+from adsil.ir.build import arrays
+from adsil.ir.build.builder import ONE, ZERO, Builder
+from adsil.ir.build.clone import clone_function
+from adsil.ir.build.normalise import normalise
+from adsil.ir.module import Const, Function, Instruction, Module, Symbol, Value
+from adsil.ir.types import F64, I64
+from adsil.passes import pipelines
+from adsil.passes.autodiff.activity import Request, float_positions, holds_floats
+from adsil.passes.autodiff.calling import finish, run_forward, run_pullback, wrapper
+from adsil.passes.autodiff.checkpoint.paths import Stretch, Stretches
+from adsil.passes.autodiff.checkpoint.segments import needs_scout, outline, written_inputs
+from adsil.passes.autodiff.reverse.mode import differentiate
+from adsil.passes.base import Level
+
+LEAST_WORK = 16
+FEW_TRIPS = 16  # a loop this short leaves checkpointing to the loops inside it
+_SUMMING = (ops.add, ops.sub, ops.min_, ops.max_, ops.cmp, ops.select)
+
+
+def checkpoint_loops(module: Module, function: Function, inner_only: bool = False) -> None:
+    """`inner_only` is for a segment, whose own loop may run a long simulation each time round."""
+    normalise(function)
+    stretches = Stretches(module, function)
+    loops, outlined = stretches.loops, []
+    for stretch in list(_choose(stretches, inner_only)):
+        scout = (
+            module.add(outline(function, loops, stretch, True)) if needs_scout(stretch) else None
+        )
+        outlined.append((stretch, module.add(outline(function, loops, stretch)), scout))
+    for stretch, segment, scout in outlined:
+        _add_rule(module, segment, stretch)
+        _run_segment_first(function, stretch, segment, scout)
+
+
+def _choose(stretches: Stretches, inner_only: bool) -> Iterator[Stretch]:
+    """The outermost loops that gain by it."""
+    loops = stretches.loops
+    pending: list[tuple[Loop, Loop | None]] = [(loop, None) for loop in loops.root.children]
+    for loop, long_parent in pending:
+        if _is_short(loop, loops):
+            pending += [(child, long_parent) for child in loop.children]
+            continue
+        is_eligible = not (inner_only and loop.depth == 1) and not _is_sweep(loop, loops)
+        stretch = stretches.find(loop) if is_eligible else None
+        if stretch and long_parent and not _starts_afresh(stretch, long_parent, loops):
+            stretch = None
+        if stretch and any(holds_floats(v.type) for v in (*loop.header.params, *stretch.written)):
+            yield stretch
+        if not _steps_a_state(loop, loops):
+            pending += [(child, long_parent or loop) for child in loop.children]
+
+
+def _instructions(loop: Loop, loops: Loops) -> Iterator[Instruction]:
+    return (i for block in loops.blocks(loop) for i in block.instructions if not i.op.is_debug)
+
+
+def _is_short(loop: Loop, loops: Loops) -> bool:
+    counter = loops.counter(loop)
+    if counter is None or not isinstance(counter.start, Const):
+        return False
+    limit = counter.limit
+    return isinstance(limit, Const) and abs(limit.value - counter.start.value) < FEW_TRIPS
+
+
+def _steps_a_state(loop: Loop, loops: Loops) -> bool:
+    """Whether it does more with what it carries than to sum it up."""
+    state = {param for param in loop.header.params if holds_floats(param.type)}
+    users = (i for i in _instructions(loop, loops) if not state.isdisjoint(i.operands))
+    return any(user.op not in _SUMMING for user in users)
+
+
+def _is_sweep(loop: Loop, loops: Loops) -> bool:
+    """Whether it maps or reduces an array, and so needs no tape beyond that array's size."""
+    if loop.children or _steps_a_state(loop, loops):
+        return False
+    indices = set(loops.inductions(loop))
+    accesses = (i for i in _instructions(loop, loops) if i.op in (ops.get, ops.set_))
+    return any(not indices.isdisjoint(access.operands[1:]) for access in accesses)
+
+
+def _starts_afresh(stretch: Stretch, outer: Loop, loops: Loops) -> bool:
+    """Whether it is a simulation of its own, so that no segment copies the outer loop's arrays."""
+    memory = [value for value in stretch.inputs if holds_floats(value.type) and value.type.is_array]
+    is_busy = _steps_a_state(stretch.loop, loops) or bool(stretch.loop.children and stretch.written)
+    return is_busy and not any(loops.is_invariant(array, outer) for array in memory)
+
+
+def _run_segment_first(
+    function: Function, stretch: Stretch, segment: Function, scout: Function | None
+) -> None:
+    loop = stretch.loop
+    (preheader, entering), (_, returning) = loop.entries[0], loop.latches[0]
+    head = function.add_block("checkpoint", [I64, *(arg.type for arg in entering.args)])
+    number, *state = head.params
+    builder = Builder(function, head, preheader.terminator.loc)
+    entering.block, entering.args = head, [ONE, *entering.args]
+    returning.block, returning.args = head, [builder.index_op(ops.add, number, 1), *returning.args]
+    constant = [value for value in stretch.inputs if value not in stretch.changing]
+    varying = [*state, *(value for value in stretch.inputs if value not in constant)]
+    allowance = _allowance(builder, number, varying, constant)
+    if scout:
+        (allowance,) = builder.call(scout, [allowance, *state, *stretch.inputs])
+    results = builder.call(segment, [allowance, *state, *stretch.inputs])
+    for array, contents in zip(written_inputs(stretch), results[len(state) :], strict=True):
+        arrays.transfer(builder, ops.set_, array, contents)
+    builder.br(loop.header, results[: len(state)])
+
+
+def _allowance(
+    builder: Builder, number: Value, varying: list[Value], constant: list[Value]
+) -> Value:
+    """It grows so that checkpoints and tape balance, however long the loop turns out to be.
+
+    An array that does not change is not kept, but each segment takes time to make its shadow.
+    """
+    kept = builder.op(ops.shift_right, _elements(builder, varying), 1)
+    growing = builder.index_op(ops.mul, number, builder.index_op(ops.add, kept, LEAST_WORK))
+    fixed = builder.op(ops.shift_right, _elements(builder, constant), 4)
+    return builder.index_op(ops.add, growing, fixed)
+
+
+def _elements(builder: Builder, values: Iterable[Value]) -> Value:
+    total: Value = ZERO
+    for array in (value for value in values if value.type.is_array):
+        count: Value = ONE
+        for length in builder.shape(array):
+            count = builder.index_op(ops.mul, count, length)
+        total = builder.index_op(ops.add, total, count)
+    return total
+
+
+def _add_rule(module: Module, segment: Function, stretch: Stretch) -> None:
+    plain = module.add(clone_function(segment))
+    builder = wrapper(module, segment, "checkpoint", segment.params)
+    args = builder.function.params
+    pairs = zip(args, [None, *stretch.loop.header.params, *stretch.inputs], strict=True)
+    kept = [arrays.copy_of(builder, a) if value in stretch.changing else a for a, value in pairs]
+    forward = finish(builder, builder.call(segment, args) + kept)
+    pullback = _replay(module, plain, float_positions(segment.result_types))
+    segment.attrs |= {"forward": Symbol(forward.name), "pullback": Symbol(pullback.name)}
+
+
+def _replay(module: Module, segment: Function, outputs: Sequence[int]) -> Function:
+    """(arguments, adjoints of the float results) -> adjoints of the float arguments."""
+    wrt, level = float_positions(param.type for param in segment.params), Level.O2
+    pipelines.simplify(module, segment, level)
+    checkpoint_loops(module, segment, inner_only=True)
+    derivative = differentiate(module, {segment: Request(wrt, outputs)}, level, at_once=True)
+    cotangents = [Value(segment.result_types[n]) for n in outputs]
+    builder = wrapper(module, segment, "replay", [*segment.params, *cotangents])
+    builder.function.attrs |= {"raw": True, "linear": True}
+    given = dict(zip(outputs, builder.function.params[len(segment.params) :], strict=True))
+    tape = builder.op(ops.alloc_tape)
+    # The segment writes none of its arguments, so each may have a shadow of its own.
+    shadows = {n: arrays.no_derivative(builder, builder.function.params[n]) for n in wrt}
+    kept = {n: shadow for n, shadow in shadows.items() if shadow.type is not F64}
+    _, twins, position = run_forward(builder, segment, derivative[segment], tape, kept)
+    for n, twin in twins.items():
+        arrays.transfer(builder, ops.accumulate, twin, given[n])
+    adjoints = run_pullback(builder, segment, derivative[segment], tape, position, given, level)
+    return finish(builder, list((shadows | adjoints).values()))

@@ -1,0 +1,1 @@
+"""Forward mode: each active value carries a tangent."""

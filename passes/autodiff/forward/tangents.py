@@ -1,0 +1,152 @@
+"""Forward mode: each active value gets a twin, which is its tangent."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from adsil.ir import ops
+from adsil.ir.analysis.memory import has_rule
+from adsil.ir.build import arrays
+from adsil.ir.errors import refusal
+from adsil.ir.module import NO_DERIVATIVE, Function, Instruction, Module, Value
+from adsil.ir.types import F64
+from adsil.passes.autodiff import ordered, rules
+from adsil.passes.autodiff.activity import Activity, Request, holds_floats
+from adsil.passes.autodiff.derived import Workspace, rename_frames
+from adsil.passes.autodiff.shadows import Fields, Shadows
+from adsil.passes.autodiff.terms import total
+from adsil.passes.base import Level
+from adsil.passes.debuginfo.tangent_variables import show_tangents
+
+
+class Pushforward(NamedTuple):
+    """function(arguments, tangents of `params`) -> results, tangents of `results`."""
+
+    function: Function
+    params: list[int]
+    results: list[int]
+
+
+def push_forward(
+    module: Module, requests: Mapping[Function, Request], level: Level
+) -> dict[Function, Pushforward]:
+    """Add the functions in forward mode to the module."""
+    workspace = Workspace(module, requests, level)
+    activity, fields = workspace.activity, Fields(module)
+    copies = workspace.active_copies()
+    derived = {name: declare(module, copy, activity) for name, copy in copies.items()}
+    for name, copy in copies.items():
+        tangents = Tangents(copy, activity, fields, module, derived)
+        tangents.rewrite(derived[name].results)
+        show_tangents(copy, tangents.twins, complete=level is not Level.O2)
+        derived[name].function.blocks = copy.blocks
+        rename_frames(derived[name].function, "_jvp")
+    return {function: derived[function.name] for function in requests}
+
+
+def declare(module: Module, function: Function, activity: Activity) -> Pushforward:
+    params, results = activity.params(function), activity.results(function)
+    types = function.result_types + [function.result_types[n] for n in results]
+    declared = Function(f"{function.name}_jvp", (), types, function.frame)
+    if "noinline" in function.attrs:
+        declared.attrs["noinline"] = True
+    return Pushforward(module.add(declared), params, results)
+
+
+class Tangents(Shadows):
+    def __init__(
+        self,
+        function: Function,
+        activity: Activity,
+        fields: Fields,
+        module: Module,
+        derived: Mapping[str, Pushforward],
+    ) -> None:
+        super().__init__(function, activity, fields)
+        self._module = module
+        self._derived = derived
+
+    def wants_twin(self, value: Value) -> bool:
+        return self.activity.is_active(value)
+
+    def visit(self, instruction: Instruction) -> None:
+        op, operands = instruction.op, instruction.operands
+        if op is ops.call:
+            self._call(instruction)
+            return
+        if op in ops.ORDERED:
+            ordered.push_forward(self, instruction)
+            return
+        super().visit(instruction)
+        if op in rules.RULES:
+            self._scalar(instruction)
+        elif op is ops.get or op is ops.set_ or op is ops.accumulate:
+            content = instruction.result if op is ops.get else operands[-1]
+            if content.type is F64 and self.activity.is_active_access(instruction):
+                self.mirror_access(instruction)
+        elif op is ops.matmul and operands[0] in self.twins:
+            self._matmul(instruction)
+        elif op is ops.shrink and operands[0] in self.twins:
+            self.builder.emit(op, self.twins[operands[0]], operands[1])
+
+    def _scalar(self, instruction: Instruction) -> None:
+        if not self.wants_twin(instruction.result):
+            return
+        tangent: Value = NO_DERIVATIVE
+        for position, operand in rules.inputs(instruction):
+            if (incoming := self.twin(operand)) is not NO_DERIVATIVE:
+                term = rules.apply_rule(self.builder, instruction, position, incoming)
+                tangent = total(self.builder, tangent, term)
+        self.twins[instruction.result] = tangent
+
+    def _matmul(self, matmul: Instruction) -> None:
+        product, left, right = matmul.operands
+        twins, emit = self.twins, self.builder.emit
+        if left in twins:
+            kind = rules.product_kind(matmul, kept="right", derivative="left")
+            emit(ops.matmul, twins[product], twins[left], right, derivative=kind)
+        if right in twins:
+            kind = rules.product_kind(matmul, kept="left", derivative="right")
+            emit(ops.matmul, twins[product], left, twins[right], derivative=kind)
+
+    def _call(self, call: Instruction) -> None:
+        name, args, results = call.attrs["callee"], call.operands, list(call.results)
+        callee, is_needed = self._module.functions[name], self.activity.is_needed
+        if derived := self._derived.get(name):
+            tangents = [self.twin(args[n]) for n in derived.params]
+            twins = self.redirect(call, derived.function, args + tangents)
+            self.twins.update(zip((results[n] for n in derived.results), twins, strict=True))
+        elif has_rule(callee) and any(map(is_needed, args)) and any(map(is_needed, results)):
+            self._call_rule(call, callee)
+        else:
+            self.builder.block.instructions.append(call)
+            for result in results:
+                self.allocate_like([result])
+
+    def _call_rule(self, call: Instruction, callee: Function) -> None:
+        if "tangent" not in callee.attrs:
+            raise refusal(
+                call.loc,
+                f"{callee.frame.name} is a custom_vjp, which has no derivative in forward mode",
+                "use reverse mode (grad, vjp, jacrev), or remove the custom_vjp",
+            )
+        builder, args = self.builder, call.operands
+        results = [result for result in call.results if holds_floats(result.type)]
+        given = [
+            self.twins.get(arg) or arrays.no_derivative(builder, arg)
+            for arg in args
+            if holds_floats(arg.type)
+        ]
+        rule = self._module.functions[callee.attrs["tangent"]]
+        present = arrays.any_present(builder, given)
+
+        def as_derivative(number: Value) -> Value:
+            return arrays.rule_result(builder, present, number)
+
+        for result, tangent in zip(results, self.redirect(call, rule, args + given), strict=True):
+            if result.type is F64:
+                self.twins[result] = as_derivative(tangent)
+            elif self.wants_twin(result):
+                self.allocate_like([result])
+                arrays.transfer(builder, ops.set_, self.twins[result], tangent, as_derivative)

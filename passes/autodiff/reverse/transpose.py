@@ -1,0 +1,187 @@
+"""The reverse of each kind of instruction. Operands may be values of the forward function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from adsil.ir import ops
+from adsil.ir.analysis.reach import reaches
+from adsil.ir.build import arrays
+from adsil.ir.build.builder import Builder
+from adsil.ir.module import NO_DERIVATIVE, Block, Edge, Function, Instruction, Value, const
+from adsil.ir.types import F64
+from adsil.passes.autodiff import ordered, rules
+from adsil.passes.autodiff.activity import holds_floats
+from adsil.passes.autodiff.reverse.adjoints import Adjoints
+from adsil.passes.autodiff.reverse.primal import Derivative, Primal
+from adsil.passes.autodiff.shadows import read
+
+
+class Sweep(NamedTuple):
+    """What the reverse of an instruction works with."""
+
+    builder: Builder
+    primal: Primal
+    adjoints: Adjoints
+
+    @property
+    def tape(self) -> Value:
+        return self.builder.function.params[0]
+
+
+def _scalar(sweep: Sweep, instruction: Instruction) -> None:
+    builder, _, adjoints = sweep
+    if instruction.result in adjoints.active:
+        adjoint = adjoints.take(instruction.result)
+        for position, operand in rules.inputs(instruction):
+            if operand in adjoints.active and adjoint is not NO_DERIVATIVE:
+                adjoints.add(operand, rules.apply_rule(builder, instruction, position, adjoint))
+
+
+def _get(sweep: Sweep, load: Instruction) -> None:
+    builder, primal, adjoints = sweep
+    if load.result in adjoints.active:
+        adjoint = adjoints.take(load.result)
+        if adjoint is not NO_DERIVATIVE and primal.activity.is_active_access(load):
+            memory, *index = load.operands
+            attrs = primal.fields.attrs(load)
+            builder.emit(ops.accumulate, primal.twin(memory), *index, adjoint, **attrs)
+
+
+def _store(sweep: Sweep, store: Instruction) -> None:
+    builder, primal, adjoints = sweep
+    memory, *index, value = store.operands
+    if value.type is F64 and primal.activity.is_active_access(store):
+        address, attrs = [primal.twin(memory), *index], primal.fields.attrs(store)
+        if value in adjoints.active:
+            adjoints.add(value, read(builder, address, F64, attrs))
+        if store.op is ops.set_:
+            builder.emit(ops.set_, *address, NO_DERIVATIVE, **attrs)
+    if store in primal.overwritten:
+        builder.emit(ops.undo, sweep.tape, memory, *index, primal.overwritten[store])
+
+
+def _matmul(sweep: Sweep, matmul: Instruction) -> None:
+    builder, primal, _ = sweep
+    product, left, right = map(primal.twin, matmul.operands)
+    if factor := primal.factors.get((matmul, 2)):
+        kind = rules.product_kind(matmul, kept="right", derivative="left")
+        builder.emit(ops.matmul, left, product, arrays.transposed(builder, factor), derivative=kind)
+    if factor := primal.factors.get((matmul, 1)):
+        kind = rules.product_kind(matmul, kept="left", derivative="right")
+        builder.emit(
+            ops.matmul, right, arrays.transposed(builder, factor), product, derivative=kind
+        )
+
+
+def _allocation(sweep: Sweep, instruction: Instruction) -> None:
+    """Leave the shadows of new arrays as the next run of the pullback must find them."""
+    primal = sweep.primal
+    for result in instruction.results:
+        if result in primal.active:
+            sweep.adjoints.take(result)
+        elif primal.plan.repeatable and result in primal.twins and result.type.is_array:
+            arrays.clear(sweep.builder, primal.twins[result])
+
+
+def _call(sweep: Sweep, call: Instruction) -> None:
+    callee, extra = sweep.primal.calls.get(call, (None, []))
+    if isinstance(callee, Derivative):
+        _call_pullback(sweep, call, callee, *extra)
+        return
+    if callee is not None:
+        _call_rule(sweep, call, callee, extra)
+    _allocation(sweep, call)
+
+
+def _call_pullback(sweep: Sweep, call: Instruction, callee: Derivative, position: Value) -> None:
+    builder, _, adjoints = sweep
+    results = [call.results[n] for n in callee.results]
+    seeds = [adjoints.take(result) for result in results if result.type is F64]
+    args = [arg for n in callee.params if (arg := call.operands[1 + n]).type is F64]
+    returned = builder.call(callee.pullback, [sweep.tape, position, *seeds])
+    for arg, adjoint in zip(args, returned, strict=True):
+        adjoints.add(arg, adjoint)
+
+
+def _call_rule(sweep: Sweep, call: Instruction, rule: Function, residuals: list[Value]) -> None:
+    """Apply a written rule. A replay, or one in Python, is skipped if no derivative reaches it."""
+    builder, primal, adjoints = sweep
+    results = [
+        r for r in call.results[: len(call.results) - len(residuals)] if holds_floats(r.type)
+    ]
+    seeds = [
+        adjoints.peek(r)
+        if r.type is F64
+        else primal.twins.get(r) or arrays.no_derivative(builder, r)
+        for r in results
+    ]
+    args = [arg for arg in call.operands if holds_floats(arg.type)]
+    scalars = [arg for arg in args if arg.type is F64]
+    is_awaited = reaches(primal.plan.module, rule.name, lambda i: i.op in ops.ORDERED)
+    present = const(True) if is_awaited else arrays.any_present(builder, seeds)
+    is_linear = "linear" in rule.attrs
+    is_python = "raw" not in rule.attrs and reaches(
+        primal.plan.module, rule.name, lambda i: i.op is ops.callback
+    )
+    reached = present if is_linear or is_python else const(True)
+
+    def convert(number: Value) -> Value:
+        return number if is_linear else arrays.rule_result(builder, present, number)
+
+    apply = builder.function.add_block("rule")
+    after = Block("ruled", [Value(F64) for _ in scalars])
+    builder.cond_br(reached, Edge(apply), Edge(after, [NO_DERIVATIVE] * len(scalars)))
+    builder.block = apply
+    if "raw" not in rule.attrs:
+        seeds = [arrays.as_numbers(builder, seed) for seed in seeds]
+    passed = []
+    for arg, cotangent in zip(args, builder.call(rule, residuals + seeds), strict=True):
+        if arg.type is F64:
+            passed.append(convert(cotangent))
+        elif arg in primal.twins:
+            arrays.require_same_shape(builder, cotangent, primal.twins[arg], "a rule's cotangent")
+            arrays.transfer(builder, ops.accumulate, primal.twins[arg], cotangent, convert)
+    builder.br(after, passed)
+    builder.function.blocks.append(after)
+    builder.block = after
+    for arg, adjoint in zip(scalars, after.params, strict=True):
+        adjoints.add(arg, adjoint)
+
+
+def _observe(sweep: Sweep, instruction: Instruction) -> None:
+    value, *others = instruction.operands
+    observer = sweep.primal.plan.module.functions[instruction.attrs["observer"]]
+    adjoint = sweep.primal.twin(value) if value.type.is_array else sweep.adjoints.peek(value)
+    sweep.builder.call(observer, [adjoint, *others])
+
+
+def _ordered(sweep: Sweep, instruction: Instruction) -> None:
+    ordered.pull_back(sweep, instruction)
+    _allocation(sweep, instruction)
+
+
+def _constant(sweep: Sweep, instruction: Instruction) -> None:
+    for result in instruction.results:
+        if result in sweep.adjoints.active:
+            sweep.adjoints.take(result)
+
+
+_REVERSES: dict[ops.Op, Callable[[Sweep, Instruction], None]] = {
+    **dict.fromkeys(rules.RULES, _scalar),
+    **dict.fromkeys(ops.ORDERED, _ordered),
+    ops.get: _get,
+    ops.set_: _store,
+    ops.accumulate: _store,
+    ops.matmul: _matmul,
+    ops.alloc_array: _allocation,
+    ops.alloc_shadow: _allocation,
+    ops.callback: _allocation,
+    ops.call: _call,
+    ops.on_adjoint: _observe,
+}
+
+
+def reverse(sweep: Sweep, instruction: Instruction) -> None:
+    _REVERSES.get(instruction.op, _constant)(sweep, instruction)

@@ -1,0 +1,46 @@
+"""Puts the debug markers that differentiation reads into functions, and takes them out again."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from adsil.ir import ops
+from adsil.ir.module import Function, Instruction
+from adsil.passes.base import Level
+from adsil.passes.debuginfo.names import DERIVATIVE, Kind, name_buffers
+from adsil.passes.debuginfo.stops import mark_stops
+from adsil.passes.debuginfo.unused import is_note, note_unused
+
+
+def mark(functions: Iterable[Function], kind: Kind, level: Level) -> None:
+    for function in functions:
+        for block in function.blocks:
+            block.instructions = [i for i in block.instructions if not _names_result(i)]
+        has_variables = any("variable" in i.attrs for i in function.instructions())
+        if kind is DERIVATIVE and (has_variables or level is not Level.O2):
+            mark_stops(function, may_add_blocks=level is not Level.O2)
+        if has_variables:
+            name_buffers(function, kind)
+        if has_variables and kind is DERIVATIVE and level is Level.O2:
+            note_unused(function)
+
+
+def _names_result(instruction: Instruction) -> bool:
+    """`return` is a variable only to `collect`: it has no value yet at any stop."""
+    is_binding = instruction.op is ops.debug_value
+    return is_binding and bool(re.match(r"return($|[.\[])", instruction.attrs["variable"].name))
+
+
+def unmark(functions: Iterable[Function], kind: Kind) -> None:
+    def is_marker(instruction: Instruction) -> bool:
+        if kind is not DERIVATIVE:
+            return kind.owns(instruction)
+        if instruction.op is ops.debug_stop:  # a pullback's are its own, also where it is inlined
+            frame = instruction.loc.scope.frame
+            return "_pullback" not in frame.name.removeprefix(frame.written_name)
+        return kind.owns(instruction) or is_note(instruction.attrs.get("variable"))
+
+    for function in functions:
+        for block in function.blocks:
+            block.instructions = [i for i in block.instructions if not is_marker(i)]

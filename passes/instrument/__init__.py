@@ -1,0 +1,1 @@
+"""Instrumentation: code that records what a program did, for explain, collect and taps."""

@@ -1,0 +1,93 @@
+"""Adds the instrumented gradient to a module."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from adsil.ir import ops
+from adsil.ir.analysis.memory import call_tree
+from adsil.ir.build import arrays
+from adsil.ir.build.builder import Builder
+from adsil.ir.module import NO_DERIVATIVE, Function, Module, const
+from adsil.ir.types import F64
+from adsil.passes.autodiff.activity import Request
+from adsil.passes.autodiff.calling import applying_rule, finish, shadows_of, wrapper
+from adsil.passes.autodiff.derived import Workspace
+from adsil.passes.autodiff.entry import wrap_gradient
+from adsil.passes.autodiff.forward.tangents import Pushforward, declare
+from adsil.passes.autodiff.reverse.mode import differentiate
+from adsil.passes.autodiff.shadows import Fields, read
+from adsil.passes.base import Level
+from adsil.passes.batch.serial import run_devices_serially
+from adsil.passes.instrument.blame.columns import Site
+from adsil.passes.instrument.blame.log import Log
+from adsil.passes.instrument.blame.tags import Tags
+from adsil.passes.manager import run_passes
+from adsil.passes.scalar.inline import Inline
+from adsil.passes.scalar.mem2reg import MemoryToRegisters
+
+
+class Blaming(NamedTuple):
+    """function(arguments) -> results, the log as a table, a gradient for each position in `wrt`."""
+
+    function: Function
+    sites: list[Site]
+
+
+def add_blame(module: Module, function: Function, wrt: Sequence[int]) -> Blaming:
+    """Nothing is simplified first, so that each operation is still the one that was written."""
+    function = applying_rule(module, function)
+    run_devices_serially(module, function)
+    part = Module()
+    part.functions = {f.name: f for f in module.reachable([function.name])}
+    run_passes(part, [Inline(), MemoryToRegisters()], Level.Og)
+    log = Log(module, function.frame)
+    tagged = _add_tags(module, function, wrt, log)
+
+    builder = wrapper(module, function, "logged", function.params)
+    args, tape = builder.function.params, log.create(builder)
+    tags = shadows_of(builder, function, tagged.params, wrt)
+    for n in wrt:
+        if n in tags:
+            arrays.fill(builder, tags[n], const(0.0))
+        else:
+            tags[n] = const(0.0)
+    passed = [tags.get(n, NO_DERIVATIVE) for n in tagged.params]
+    count = len(function.result_types)
+    results = builder.call(tagged.function, [*args, *passed, tape, 0.0])[:count]
+    logged = finish(builder, [*results, tape])
+
+    derivative = differentiate(module, {logged: Request(wrt, [0])}, Level.O2, at_once=True)[logged]
+    gradient = wrap_gradient(module, logged, derivative, Level.O2, wrt)
+    builder = wrapper(module, function, "blame", function.params)
+    results = list(builder.call(gradient, builder.function.params))
+    results[count] = log.as_table(builder, results[count])
+    return Blaming(finish(builder, results), log.sites)
+
+
+def _add_tags(module: Module, root: Function, wrt: Sequence[int], log: Log) -> Pushforward:
+    for function in call_tree(module, [root]):
+        _spell_out_accumulates(function)
+    workspace, fields = Workspace(module, {root: Request(wrt, [0])}, Level.Og), Fields(module)
+    copies = workspace.active_copies()
+    derived = {name: declare(module, copy, workspace.activity) for name, copy in copies.items()}
+    for name, copy in copies.items():
+        Tags(copy, workspace.activity, fields, module, derived, log).rewrite(derived[name].results)
+        derived[name].function.blocks = copy.blocks
+    return derived[root.name]
+
+
+def _spell_out_accumulates(function: Function) -> None:
+    """Tags do not add up as tangents do."""
+    for block in function.blocks:
+        old, block.instructions = block.instructions, []
+        for instruction in old:
+            if instruction.op is ops.accumulate:
+                builder = Builder(function, block, instruction.loc)
+                *address, term = instruction.operands
+                total = builder.op(
+                    ops.add, read(builder, address, F64, {**instruction.attrs}), term
+                )
+                instruction.op, instruction.operands = ops.set_, [*address, total]
+            block.instructions.append(instruction)

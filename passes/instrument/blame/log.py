@@ -1,0 +1,257 @@
+"""The log of events, and the IR functions that write it.
+
+The log is a tape of floats, laid out as `columns` says. A *tag* is a float: its sign is + if its
+value depends on an input, and its size is the position of the event that made that value NaN or
+infinite, or 0.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+from adsil.ir import ops
+from adsil.ir.build import arrays
+from adsil.ir.build.builder import Builder, Operand
+from adsil.ir.module import NO_DERIVATIVE, Edge, Function, Instruction, Module, Symbol, Value
+from adsil.ir.source import Frame
+from adsil.ir.types import F64, Type
+from adsil.passes.autodiff import rules
+from adsil.passes.autodiff.calling import finish
+from adsil.passes.instrument.blame.columns import (
+    CALL,
+    CALLER,
+    GROWTH,
+    JOINED,
+    NUMBERS,
+    REACHED,
+    SLOPE,
+    VALUE,
+    Site,
+)
+
+_EXPLAINED, _SPOILT_SEED = range(2)  # the flags
+
+
+def is_finite(builder: Builder, number: Value) -> Value:
+    return builder.cmp("lt", builder.op(ops.abs_, number), math.inf)
+
+
+def dependence(builder: Builder, tags: Sequence[Value]) -> Value:
+    """+0.0 if any tag is positive, else -0.0."""
+    signs = [builder.op(ops.copysign, 0.0, tag) for tag in tags if tag is not NO_DERIVATIVE]
+    return reduce(lambda a, b: builder.op(ops.add, a, b), signs) if signs else NO_DERIVATIVE
+
+
+def _origin(builder: Builder, tags: Sequence[Value]) -> Value:
+    """The earliest event that any of the tags names, or 0."""
+
+    def earlier(a: Value, b: Value) -> Value:
+        low, high = builder.op(ops.min_, a, b), builder.op(ops.max_, a, b)
+        return builder.op(ops.select, builder.cmp("eq", low, 0.0), high, low)
+
+    return reduce(earlier, [builder.op(ops.abs_, tag) for tag in tags])
+
+
+def _spoils(builder: Builder, derivative: Value, tag: Value) -> Value:
+    depends = builder.cmp("gt", builder.op(ops.copysign, 1.0, tag), 0.0)
+    return builder.op(ops.and_, depends, builder.op(ops.not_, is_finite(builder, derivative)))
+
+
+class Log:
+    """An `event` is a list of values: the log, a site's number, the caller, and the numbers."""
+
+    def __init__(self, module: Module, frame: Frame) -> None:
+        self.sites: list[Site] = []
+        self._module = module
+        self._frame = frame
+        self._field = module.new_field()
+        self._functions: dict[object, Function] = {}
+        self._width = NUMBERS
+        self._growths: list[Instruction] = []  # each adds a row, whose width is known only last
+
+    def create(self, builder: Builder) -> Value:
+        log = builder.op(ops.alloc_tape)
+        builder.emit(ops.grow, log, self._width)
+        for growth in self._growths:
+            growth.operands[1:] = builder.block.instructions[-1].operands[1:]
+        for column in range(NUMBERS):
+            self._write(builder, log, 0, column, 0.0)
+        return log
+
+    def as_table(self, builder: Builder, log: Value) -> Value:
+        cells = arrays.from_tape(builder, log, self._field, F64)
+        rows = builder.op(ops.floor_div, builder.op(ops.len_, cells), self._width)
+        return builder.op(ops.reshape, cells, rows, self._width)
+
+    def note_call(self, builder: Builder, event: list[Value]) -> Value:
+        """The `caller` for the events inside a call."""
+        return builder.op(ops.to_float, self._append(builder, CALL, event))
+
+    def merge(self, builder: Builder, log: Value, a: Value, b: Value) -> Value:
+        """The tag of what is made from two values."""
+
+        def body(builder: Builder, log: Value, *tags: Value) -> None:
+            first = _origin(builder, tags)
+            last = builder.op(ops.max_, *(builder.op(ops.abs_, tag) for tag in tags))
+            with builder.when(builder.cmp("gt", last, first)):
+                self._write(builder, log, builder.op(ops.to_int, last), JOINED, first)
+            finish(builder, [builder.op(ops.copysign, first, dependence(builder, tags))])
+
+        return self._call(builder, "merge", body, [log, a, b])[0]
+
+    def trace(
+        self, builder: Builder, result: Value, sign: Value, tags: list[Value], event: list[Value]
+    ) -> Value:
+        """The tag of a result, from its dependence and the tags of at most two operands."""
+
+        def slow(builder: Builder, a: Value, b: Value, *event: Value) -> None:
+            builder.function.attrs["noinline"] = True
+            tag = self.merge(builder, event[0], a, b)
+            _return_if(builder, builder.cmp("ne", tag, 0.0), [tag])
+            finish(builder, [builder.op(ops.to_float, self._append(builder, VALUE, event))])
+
+        def body(builder: Builder, result: Value, sign: Value, *rest: Value) -> None:
+            _return_if(builder, is_finite(builder, result), [sign])
+            (origin,) = self._call(builder, "origin", slow, list(rest))
+            finish(builder, [builder.op(ops.copysign, origin, sign)])
+
+        pair = [*tags, NO_DERIVATIVE][:2]
+        return self._call(builder, "trace", body, [result, sign, *pair, *event])[0]
+
+    def watch(
+        self, builder: Builder, operation: Instruction, tags: list[Value], event: list[Value]
+    ) -> None:
+        """Check what a scalar operation passes back. `tags` are its operands', and its result's."""
+        count = len(operation.operands)
+
+        def body(builder: Builder, adjoint: Value, *rest: Value) -> None:
+            twin = Instruction(operation.op, list(rest[:count]), (), builder.loc, {})
+            twin.results = [rest[count]]
+            tags, event = rest[count + 1 : 2 * count + 2], rest[2 * count + 2 :]
+            positions = [n for n, _ in rules.inputs(twin)]
+
+            def spoilt(derivative: Value, among: Sequence[Operand]) -> list[Value]:
+                passed = [rules.apply_rule(builder, twin, n, derivative) for n in positions]
+                found = [
+                    _spoils(builder, d, tags[n]) for n, d in zip(positions, passed, strict=True)
+                ]
+                return [builder.op(ops.and_, *pair) for pair in zip(found, among, strict=True)]
+
+            def either(flags: list[Value]) -> Value:
+                return reduce(lambda a, b: builder.op(ops.or_, a, b), flags)
+
+            bad = spoilt(adjoint, [True] * len(positions))
+            with builder.when(either(bad)):
+                steep = either(spoilt(builder.op(ops.copy, 1.0), bad))
+                self._report(builder, steep, _origin(builder, tags), event)
+            finish(builder, [])
+
+        values = [*operation.operands, operation.result, *tags, *event]
+        self._observe(builder, operation.result, f"watch_{operation.op.name}", body, values)
+
+    def watch_seed(self, builder: Builder, result: Value, log: Value) -> None:
+        """Note whether the derivative that enters a written rule is already spoilt."""
+
+        def body(builder: Builder, adjoint: Value, log: Value) -> None:
+            with builder.when(builder.op(ops.not_, is_finite(builder, adjoint))):
+                self._write(builder, log, 0, _SPOILT_SEED, 1.0)
+            finish(builder, [])
+
+        self._observe(builder, result, "watch_seed", body, [log])
+
+    def forget_seeds(self, builder: Builder, log: Value) -> None:
+        def body(builder: Builder, adjoint: Value, log: Value) -> None:
+            self._write(builder, log, 0, _SPOILT_SEED, 0.0)
+            finish(builder, [])
+
+        self._observe(builder, NO_DERIVATIVE, "forget_seeds", body, [log])
+
+    def watch_rule(
+        self, builder: Builder, argument: Value, tags: list[Value], event: list[Value]
+    ) -> None:
+        """Check what a written rule passes back. `tags` are the argument's, and the call's."""
+
+        def body(builder: Builder, adjoint: Value, own: Value, tag: Value, *event: Value) -> None:
+            with builder.when(_spoils(builder, adjoint, own)):
+                fresh = builder.cmp("eq", self._read(builder, event[0], 0, _SPOILT_SEED), 0.0)
+                self._write(builder, event[0], 0, _SPOILT_SEED, 1.0)  # once a call
+                self._report(builder, fresh, _origin(builder, [tag]), event)
+            finish(builder, [])
+
+        self._observe(builder, argument, "watch_rule", body, [*tags, *event])
+
+    def _report(
+        self, builder: Builder, steep: Value, origin: Value, event: Sequence[Value]
+    ) -> None:
+        """A derivative is spoilt: by a steep partial, by an earlier event, or else by growth."""
+
+        def body(builder: Builder, steep: Value, origin: Value, *event: Value) -> None:
+            builder.function.attrs["noinline"] = True
+            log = event[0]
+            self._write(builder, log, 0, _EXPLAINED, 1.0)
+            inherited = builder.op(ops.and_, steep, builder.cmp("ne", origin, 0.0))
+            with builder.when(inherited):
+                self._write(builder, log, builder.op(ops.to_int, origin), REACHED, 1.0)
+            _return_if(builder, inherited, [])
+            kind = builder.op(ops.select, steep, SLOPE, GROWTH)
+            self._write(builder, log, self._append(builder, kind, event), REACHED, 1.0)
+            finish(builder, [])
+
+        is_first = builder.cmp("eq", self._read(builder, event[0], 0, _EXPLAINED), 0.0)
+        with builder.when(builder.op(ops.or_, steep, is_first)):
+            self._call(builder, "report", body, [steep, origin, *event])
+
+    def _append(self, builder: Builder, kind: Operand, event: Sequence[Value]) -> Value:
+        def body(builder: Builder, kind: Value, log: Value, site: Value, *rest: Value) -> None:
+            builder.function.attrs["noinline"] = True
+            self._width = max(self._width, CALLER + len(rest))
+            self._growths.append(builder.emit(ops.grow, log, 0))
+            position = self._growths[-1].result
+            for column, number in enumerate((site, kind, NO_DERIVATIVE, NO_DERIVATIVE, *rest)):
+                number = number if number.type is F64 else builder.op(ops.to_float, number)
+                self._write(builder, log, position, column, number)
+            finish(builder, [position])
+
+        return self._call(builder, "append", body, [builder.op(ops.copy, kind), *event])[0]
+
+    def _read(self, builder: Builder, log: Value, position: Operand, column: int) -> Value:
+        return builder.op(ops.get, log, position, type=F64, field=self._field, offset=column)
+
+    def _write(
+        self, builder: Builder, log: Value, position: Operand, column: int, number: Operand
+    ) -> None:
+        builder.emit(ops.set_, log, position, number, field=self._field, offset=column)
+
+    def _function(self, name: str, body: Callable[..., None], types: list[Type]) -> Function:
+        key = name, *types
+        if key not in self._functions:
+            function = Function(f"blame_{name}", map(Value, types), (), self._frame)
+            self._functions[key] = self._module.add(function)
+            body(Builder.at_entry(function), *function.params)
+        return self._functions[key]
+
+    def _call(
+        self, builder: Builder, name: str, body: Callable[..., None], args: list[Value]
+    ) -> list[Value]:
+        return builder.call(self._function(name, body, [arg.type for arg in args]), args)
+
+    def _observe(
+        self,
+        builder: Builder,
+        value: Value,
+        name: str,
+        body: Callable[..., None],
+        args: list[Value],
+    ) -> None:
+        observer = self._function(name, body, [F64, *(arg.type for arg in args)])
+        builder.emit(ops.on_adjoint, value, *args, observer=Symbol(observer.name))
+
+
+def _return_if(builder: Builder, condition: Value, results: list[Value]) -> None:
+    early, rest = builder.function.add_block("early"), builder.function.add_block("rest")
+    builder.cond_br(condition, Edge(early), Edge(rest))
+    builder.block = early
+    builder.return_(results)
+    builder.block = rest

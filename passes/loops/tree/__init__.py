@@ -1,0 +1,1 @@
+"""The loop tree: counted loops and two-way branches as nested instructions."""

@@ -1,0 +1,202 @@
+"""What a loop pass is given: the function as a tree, and what is known of its memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Set
+
+from adsil.ir import ops
+from adsil.ir.analysis.cfg import reverse_postorder
+from adsil.ir.analysis.memory import Aliasing, Region, base_of
+from adsil.ir.build.builder import Builder
+from adsil.ir.module import Block, Const, Function, Instruction, Value
+from adsil.ir.source import Location
+from adsil.ir.types import F64, TAPE
+from adsil.passes.base import Level, Pass
+from adsil.passes.debuginfo.updating import bindings, code, unbind, unbindings
+from adsil.passes.loops.analysis.forms import Forms
+from adsil.passes.loops.tree.flattening import Lowering
+from adsil.passes.loops.tree.raising import Raising
+from adsil.passes.loops.tree.structure import Body, For, arms_in, walk
+
+
+class Nest:
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self._aliasing = Aliasing([function])
+        self._tangled = self._find_tangled()
+        self.passes_unset = any(
+            isinstance(value, Const) and value.value is None
+            for instruction in code(function.instructions())
+            for value in instruction.uses()
+        )
+        self.births = {array: n for n, array in enumerate(_arrays_in_order(function))}
+        raising = Raising(function)
+        self._origins = raising.origins
+        self.forms = Forms()
+        given = [param for param in function.params if param.type.is_memory]
+        self._visible = {self._aliasing.region(param) for param in given}
+        self._has_given_tape = any(param.type is TAPE for param in given)
+        self._merged: set[object] = set(raising.copied)  # floats and regions
+        self._hidden: set[Region] = set()
+
+    def finish(self) -> None:
+        for binding in bindings(walk(self.function.instructions())):
+            value = binding.operands[0]
+            key = self.region(value) if value.type.is_memory else value
+            if key in self._hidden:
+                unbind(binding)
+            elif key in self._merged and value.type.is_differentiable:
+                binding.attrs = {**binding.attrs, "merged": True}
+        Lowering(self.function)
+
+    # Visiting.
+
+    def each_body(self, change: Callable[[Body], Body], inner_first: bool = True) -> None:
+        """Replace each list of instructions by what `change` makes of it."""
+
+        def visit(body: Body) -> Body:
+            body = body if inner_first else change(body)
+            for arm in arms_in(body):
+                arm.body = visit(arm.body)
+            return change(body) if inner_first else body
+
+        for block in self.function.blocks:
+            block.instructions[:-1] = visit(block.instructions[:-1])
+
+    def each_loop(self, change: Callable[[For], Body]) -> None:
+        """Replace each loop by what `change` makes of it, inner loops first."""
+
+        def in_body(body: Body) -> Body:
+            changed: Body = []
+            for instruction in body:
+                if isinstance(instruction, For):
+                    changed += change(instruction)
+                else:
+                    changed.append(instruction)
+            return changed
+
+        self.each_body(in_body)
+
+    def each_innermost(self, change: Callable[[For], Body]) -> None:
+        self.each_loop(lambda loop: change(loop) if loop.is_innermost else [loop])
+
+    def builder(self, body: Body, loc: Location) -> Builder:
+        """One that appends to `body`."""
+        block = Block()
+        block.instructions = body
+        return Builder(self.function, block, loc)
+
+    def values_changed(self) -> None:
+        self.forms = Forms()
+
+    def is_harmless(self, instruction: Instruction) -> bool:
+        """Whether it may run where the program would not have, or ahead of a check."""
+        op = instruction.op
+        if op is ops.floor_div or op is ops.floor_mod:
+            is_safe = getattr(instruction.operands[1], "value", None) not in (0, -1, None)
+        else:
+            is_safe = op.is_pure and op not in (ops.to_int, ops.settle, ops.view, ops.reshape)
+        return is_safe and not (instruction.may_fail or self.passes_unset)
+
+    # Memory.
+
+    def region(self, memory: Value) -> Region:
+        memory = base_of(memory)
+        while memory in self._origins:
+            memory = self._origins[memory]
+        return self._aliasing.region(memory)
+
+    def region_at(self, instruction: Instruction, position: int = 0) -> Region:
+        field = instruction.attrs.get("field")
+        return self.region(instruction.operands[position]) if field is None else ("slot", field)
+
+    def adopt(self, copies: dict[Value, Value]) -> None:
+        """Say that new values are copies of old ones, or take their place."""
+        self._origins.update((new, old) for old, new in copies.items() if new.type.is_memory)
+
+    def is_visible(self, region: Region) -> bool:
+        """Whether the caller would see a write to it if the function then failed."""
+        return region in self._visible or self._has_given_tape
+
+    def is_injective(self, memory: Value) -> bool:
+        """Whether different indices surely mean different elements."""
+        made = memory.definition
+        if memory.type is TAPE or (made is not None and made.op in (ops.alloc_array, ops.reshape)):
+            return True
+        if made is not None and made.op is ops.alloc_shadow:
+            return self.is_injective(made.operands[made.results.index(memory)])
+        return (made is None or made.op is not ops.view) and self.region(
+            memory
+        ) not in self._tangled
+
+    def _find_tangled(self) -> set[Region]:
+        """The regions in which an array that is not plainly a view may overlap itself."""
+        function = self.function
+        tapes = [param for param in function.params if param.type is TAPE]
+        is_distinct = "distinct" in function.attrs and not tapes
+        suspects = [] if is_distinct else list(function.params)
+        for instruction in function.instructions():
+            op = instruction.op
+            if op is ops.call or op is ops.alloc_shadow:
+                suspects += instruction.results
+            if instruction.edges or op is ops.call or "field" in instruction.attrs:
+                suspects += [
+                    v for v in instruction.uses() if v.definition and v.definition.op is ops.view
+                ]
+        return {self._aliasing.region(value) for value in suspects if value.type.is_array}
+
+    # Variables.
+
+    def moved(self, instruction: Instruction) -> None:
+        """Say that an instruction now runs at another time, or stands for several."""
+        self._merged.update(v for v in instruction.operands + instruction.results if v.type is F64)
+        self._merged.update(self.region_at(instruction, n) for n in instruction.op.reads)
+        self._hidden.update(self.region_at(instruction, n) for n in instruction.op.writes)
+
+    def forget(self, body: Iterable[Instruction], values: Set[Value]) -> None:
+        """Make unavailable the variables that are bound to values which are out of reach."""
+        for instruction in walk(body):
+            if instruction.op is ops.debug_value and instruction.operands[0] in values:
+                unbind(instruction)
+
+    def scramble(self, body: Iterable[Instruction]) -> Body:
+        """Give up the variables of code whose order is about to change.
+
+        What this returns goes in front of that code.
+        """
+        inside = walk(body)
+        first = unbindings(inside)
+        for instruction in inside:
+            if instruction.op is ops.debug_value:
+                unbind(instruction)
+            elif not instruction.op.is_debug:
+                self.moved(instruction)
+        for arm in arms_in(inside):
+            arm.body = [i for i in arm.body if i.op is not ops.debug_iteration]
+            self._merged.update(arm.yields)
+        return first
+
+
+def _arrays_in_order(function: Function) -> Iterator[Value]:
+    for block in reverse_postorder(function):
+        results = (result for instruction in block.instructions for result in instruction.results)
+        yield from (value for value in (*block.params, *results) if value.type.is_array)
+
+
+class LoopPass(Pass):
+    """Override `transform`. Below -O2 a function with debug instructions is left as it is."""
+
+    def run(self, function: Function, level: Level) -> None:
+        transform_loops(function, level, [self])
+
+    def transform(self, nest: Nest) -> None:
+        raise NotImplementedError
+
+
+def transform_loops(function: Function, level: Level, passes: Iterable[LoopPass]) -> None:
+    if level is Level.O2 or not any(i.op.is_debug for i in function.instructions()):
+        nest = Nest(function)
+        for pass_ in passes:
+            pass_.transform(nest)
+            nest.values_changed()
+        nest.finish()

@@ -1,0 +1,1 @@
+"""Rewrites of the loop tree that several passes share."""

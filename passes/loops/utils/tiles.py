@@ -1,0 +1,70 @@
+"""Cuts a loop's iterations into tiles, each small enough to stay in the nearest cache."""
+
+from __future__ import annotations
+
+from adsil.ir import ops
+from adsil.ir.build.builder import Builder
+from adsil.ir.module import Const, Instruction, Value
+from adsil.ir.types import F64
+from adsil.passes.loops.tree.nest import Nest
+from adsil.passes.loops.tree.structure import Body, For, clone, substitute
+
+TILE = 256
+MOST_BUFFERS = 8
+FEWEST_TRIPS = 8  # with fewer, LLVM writes the loop out
+
+
+def is_short(loop: For) -> bool:
+    return isinstance(loop.count, Const) and (loop.count.value or 0) < FEWEST_TRIPS
+
+
+def tile_count(builder: Builder, count: Value) -> Value:
+    last = builder.index_op(ops.sub, builder.op(ops.max_, count, 0), 1)
+    return builder.index_op(ops.add, builder.op(ops.floor_div, last, TILE, unchecked=True), 1)
+
+
+def tile_span(builder: Builder, tile: Value, count: Value) -> tuple[Value, Value]:
+    """A tile's first iteration, and how many it has."""
+    offset = builder.index_op(ops.mul, tile, TILE)
+    return offset, builder.op(ops.min_, builder.index_op(ops.sub, count, offset), TILE)
+
+
+def split_in_tiles(nest: Nest, loop: For, ahead: Body, passed: list[Value]) -> Body:
+    """For each tile, run a copy of `ahead` for all its iterations, and then the loop itself.
+
+    The floats `passed` are results of `ahead`. The loop reads them from buffers.
+    """
+    code: Body = []
+    builder, loc = nest.builder(code, loop.loc), loop.loc
+    flags = {"uninit": True, "unchecked": True}
+    buffers = [builder.op(ops.alloc_array, TILE, type=F64, **flags) for _ in passed]
+    tiles = For.over(tile_count(builder, loop.count), loc)
+    offset, size = tile_span(nest.builder(tiles.body, loc), tiles.index, loop.count)
+
+    first, reads = For.over(size, loc), list[Instruction]()
+    writer, reader = nest.builder(first.body, loc), nest.builder(reads, loc)
+    copies = {loop.index: writer.index_op(ops.add, first.index, offset)}
+    first.body.extend(clone(ahead, copies))
+    nest.adopt(copies)
+    names = {loop.index: reader.index_op(ops.add, loop.index, offset)}
+    for value, buffer in zip(passed, buffers, strict=True):
+        writer.write(buffer, first.index, copies[value])
+        names[value] = reader.read(buffer, loop.index)
+    substitute(loop.arm, names)
+    loop.body[:0] = reads
+    tiles.body.extend([first, loop])
+    _hand_state_through(nest, tiles, loop, size)
+    return [*code, tiles]
+
+
+def _hand_state_through(nest: Nest, outer: For, inner: For, count: Value) -> None:
+    """The outer loop takes over the inner one's first values and its results."""
+    outer.operands += inner.operands[1:]
+    outer.arm.params += [Value(param.type, param.name) for param in inner.carried]
+    outer.results, inner.results = inner.results, []
+    outer.arm.yields = [inner.add_result(result) for result in outer.results]
+    for result in outer.results:
+        result.definition = outer
+    inner.operands, inner.attrs = [count, *outer.carried], {}
+    for values in (outer.carried, inner.results):
+        nest.adopt(dict(zip(inner.carried, values, strict=True)))

@@ -1,5 +1,0 @@
-"""The rules of `fold`: one function for each operation that can be simplified."""
-
-from adsil.passes.rules import algebra, views
-
-RULES = algebra.RULES | views.RULES

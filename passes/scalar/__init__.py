@@ -1,0 +1,1 @@
+"""Scalar optimisations: inlining, promotion to registers, folding and clean-up."""

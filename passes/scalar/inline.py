@@ -1,0 +1,102 @@
+"""Inlining, callees first. Each inlined call gets a frame, so backtraces and names stay as written.
+
+Arguments and results cross over as block parameters. Those are values of their own, which keeps
+the derivatives of the caller's and the callee's variables apart.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from adsil.ir import ops
+from adsil.ir.build.clone import clone_blocks
+from adsil.ir.module import RULE_ROLES, Block, Edge, Function, Instruction, Module
+from adsil.ir.source import Relocation
+from adsil.passes.base import Level, Pass
+from adsil.passes.debuginfo.updating import code, unbindings
+
+SMALL = 40  # instructions: about what the call itself costs
+DEEPEST = 12  # calls inside calls; it bounds how often one instruction is copied
+
+
+@dataclass(frozen=True)
+class Inline(Pass):
+    """Replace calls by the callee's code, where that adds at most `growth` instructions."""
+
+    name = "inline"
+    growth: int = 2000
+
+    def run_on_module(self, module: Module, level: Level) -> None:
+        callees = {
+            function: [module.functions[call.attrs["callee"]] for call in _calls(function)]
+            for function in module.functions.values()
+        }
+        call_counts = Counter(callee for called in callees.values() for callee in called)
+        order, recursive = _callees_first(callees)
+        depths: dict[str, int] = {}  # of the functions to inline
+        for function in order:
+            inlined = [depths[f.name] for f in callees[function] if f.name in depths]
+            if inlined:
+                _inline_calls(function, module, depths)
+            depth, count = 1 + max(inlined, default=0), call_counts[function]
+            refuses = any(key in function.attrs for key in ("noinline", *RULE_ROLES))
+            if count and depth <= DEEPEST and not refuses and function not in recursive:
+                size = len(code(function.instructions()))
+                if size <= SMALL or size * (count - 1) <= self.growth:
+                    depths[function.name] = depth
+
+
+def _calls(function: Function) -> list[Instruction]:
+    return [i for block in function.blocks for i in block.instructions if i.op is ops.call]
+
+
+def _callees_first(callees: dict[Function, list[Function]]) -> tuple[list[Function], set[Function]]:
+    """A postorder of the call graph, and functions enough to break each of its cycles."""
+    finished: dict[Function, None] = {}
+    seen, recursive = set(), set()
+    for start in callees:
+        stack = [] if start in seen else [(start, iter(callees[start]))]
+        seen.add(start)
+        while stack:
+            callee = next(stack[-1][1], None)
+            if callee is None:
+                finished[stack.pop()[0]] = None
+            elif callee not in seen:
+                seen.add(callee)
+                stack.append((callee, iter(callees[callee])))
+            elif callee not in finished:
+                recursive.add(callee)
+    return list(finished), recursive
+
+
+def _inline_calls(function: Function, module: Module, chosen: dict[str, int]) -> None:
+    blocks = []
+    for block in function.blocks:
+        instructions, block.instructions = block.instructions, []
+        blocks.append(block)
+        for instruction in instructions:
+            if instruction.op is ops.call and instruction.attrs["callee"] in chosen:
+                callee = module.functions[instruction.attrs["callee"]]
+                blocks += _expand(instruction, callee, blocks[-1])
+            else:
+                blocks[-1].instructions.append(instruction)
+    function.blocks = blocks
+
+
+def _expand(call: Instruction, callee: Function, before: Block) -> list[Block]:
+    """End `before` with a jump to a copy of the callee. Gives that, then the block that follows."""
+    relocation = Relocation(replace(callee.frame, caller=call.loc))
+    body = list(clone_blocks(callee.blocks, {}, relocation).values())
+    after = Block("returned", call.results)
+    for result in call.results:
+        result.definition = None
+    for block in body:
+        if (end := block.terminator).op is ops.return_:
+            end.op, end.operands, end.edges = ops.br, [], [Edge(after, end.operands)]
+    # In a loop, the variables would otherwise start with the last call's values.
+    body[0].instructions[:0] = unbindings(i for block in body for i in block.instructions)
+    body[0].name = "inlined"
+    jump = Instruction(ops.br, [], (), call.loc, {}, [Edge(body[0], call.operands)])
+    before.instructions.append(jump)
+    return [*body, after]

@@ -1,0 +1,207 @@
+"""Memory to registers: refs, arrays indexed only by literals, and records of a private tape.
+
+Each cell of such memory becomes a slot, which `adsil.ir.build.ssa.promote` turns into SSA values.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from adsil.ir import ops
+from adsil.ir.analysis.cfg import ControlFlow
+from adsil.ir.build.builder import Builder
+from adsil.ir.build.ssa import promote
+from adsil.ir.module import (
+    NO_DERIVATIVE,
+    ZEROS,
+    Block,
+    Const,
+    Function,
+    Instruction,
+    Value,
+    unset,
+)
+from adsil.ir.types import F64, I64, TAPE, Type, array_type
+from adsil.passes.base import IDLE, Level, Outcome, Pass
+from adsil.passes.debuginfo.updating import unbind
+
+_SIZING = (ops.grow, ops.shrink, ops.tape_size)
+MOST_CELLS = 256  # of an array that loops use: each cell may become a parameter of each loop
+
+
+class MemoryToRegisters(Pass):
+    """Keep in SSA values the memory whose every access is known."""
+
+    name = "mem2reg"
+
+    def run(self, function: Function, level: Level) -> Outcome:
+        cells = _find_cells(function, level)
+        if not cells:
+            return IDLE
+        _Promotion(function, cells).run()
+        return None
+
+
+# For the instruction that makes a piece of memory: each access to it, and the cell that it means.
+Cells = dict[Instruction, dict[Instruction, object]]
+
+
+def _find_cells(function: Function, level: Level) -> Cells:
+    uses: dict[Value, list[Instruction]] = {
+        i.results[0]: []
+        for i in function.instructions()
+        if i.op is ops.alloc_tape or (i.op is ops.alloc_array and _literals(i.operands) is not None)
+    }
+    if not uses:
+        return {}
+    escaping = set()
+    for instruction in function.instructions():
+        op = instruction.op
+        if op.is_debug and level is Level.O2:
+            continue
+        for position, value in enumerate(instruction.uses()):
+            if value in uses:
+                if position == 0 and op in ops.ACCESSES:
+                    uses[value].append(instruction)
+                elif op not in _SIZING:
+                    escaping.add(value)
+    cells: Cells = {}
+    for memory, accesses in uses.items():
+        if memory in escaping or memory.definition is None:
+            continue
+        if memory.type is TAPE:
+            cells |= _records(memory, accesses)
+            continue
+        found = _elements(memory.definition, accesses)
+        if found is not None and (
+            len(function.blocks) == 1 or len({*found.values()}) <= MOST_CELLS
+        ):
+            cells[memory.definition] = found
+    return cells
+
+
+def _literals(values: Iterable[Value]) -> tuple[int, ...] | None:
+    numbers = tuple(v.value if isinstance(v, Const) else None for v in values)
+    return None if any(n is None or n < 0 for n in numbers) else numbers  # type: ignore[return-value]
+
+
+def _elements(
+    allocation: Instruction, accesses: list[Instruction]
+) -> dict[Instruction, object] | None:
+    shape = _literals(allocation.operands) or ()
+    found: dict[Instruction, object] = {}
+    for access in accesses:
+        index = found[access] = _literals(access.operands[1 : 1 + len(shape)])
+        if index is None or any(i >= size for i, size in zip(index, shape, strict=True)):
+            return None
+    return found
+
+
+def _records(tape: Value, accesses: list[Instruction]) -> Cells:
+    """The fields that are only ever reached through the position that one `grow` gave."""
+    by_field: dict[int, list[Instruction]] = {}
+    for access in accesses:
+        by_field.setdefault(access.attrs["field"], []).append(access)
+    cells: Cells = {}
+    for field, group in by_field.items():
+        grow = group[0].operands[1].definition
+        is_record = grow is not None and grow.op is ops.grow and grow.operands[0] is tape
+        if grow and is_record and all(access.operands[1] is grow.result for access in group):
+            found = cells.setdefault(grow, {})
+            found.update({access: (field, access.attrs.get("offset", 0)) for access in group})
+    return cells
+
+
+def _accessed_type(access: Instruction) -> Type:
+    return access.result.type if access.op is ops.get else access.operands[-1].type
+
+
+def _first_content(maker: Instruction, type: Type) -> Value:
+    if "shadow" in maker.attrs and type is F64:
+        return NO_DERIVATIVE
+    return unset(type) if maker.op is ops.grow and type not in ZEROS else ZEROS[type]
+
+
+class _Promotion:
+    def __init__(self, function: Function, cells: Cells) -> None:
+        self.function = function
+        self.builder = Builder.at_entry(function)
+        self.slots: dict[Value, Value] = {}  # to what each holds before it is made
+        self.slots_of: dict[Instruction, list[Value]] = {}
+        self.slot_at: dict[Instruction, Value] = {}
+        self.named: dict[Value, Instruction] = {}  # slot to the `alloc_stack` that names it
+        self.stores: dict[Value, list[Block]] = {}
+        for maker, accesses in cells.items():
+            slots: dict[object, Value] = {}
+            for access, cell in accesses.items():
+                if cell not in slots:
+                    slots[cell] = Value(array_type(I64, 0), maker.result.name)
+                    self.slots[slots[cell]] = unset(_accessed_type(access))
+                self.slot_at[access] = slots[cell]
+            self.slots_of[maker] = list(slots.values())
+            if "variable" in maker.attrs:
+                self.named.update(dict.fromkeys(slots.values(), maker))
+
+    def run(self) -> None:
+        arrays = {maker.result for maker in self.slots_of if maker.op is ops.alloc_array}
+        builder = self.builder
+        for block in self.function.blocks:
+            instructions, block.instructions = block.instructions, []
+            builder.block = block
+            for instruction in instructions:
+                builder.loc = instruction.loc
+                if instruction in self.slot_at:
+                    self._access(instruction, self.slot_at[instruction])
+                    continue
+                if instruction.op is ops.debug_value and instruction.operands[0] in arrays:
+                    unbind(instruction)
+                if instruction.op is not ops.alloc_array or instruction not in self.slots_of:
+                    block.instructions.append(instruction)
+                for slot in self.slots_of.get(instruction, ()):
+                    self._store(slot, _first_content(instruction, self.slots[slot].type))
+        self._bind_at_joins()
+        promote(self.function, self.slots)
+
+    def _load(self, slot: Value) -> Instruction:
+        return Instruction(ops.get, [slot], [self.slots[slot].type], self.builder.loc, {})
+
+    def _access(self, access: Instruction, slot: Value) -> None:
+        """A read becomes a copy, since a later nudge to what was stored must not reach it."""
+        builder, load = self.builder, self._load(slot)
+        if access.op is ops.set_:
+            self._store(slot, access.operands[-1])
+            return
+        builder.block.instructions.append(load)
+        if access.op is ops.accumulate:
+            self._store(slot, builder.op(ops.add, load.result, access.operands[-1], reorder=True))
+        elif access.result.type is F64:
+            access.op, access.operands, access.attrs = ops.copy, [load.result], {}
+            builder.block.instructions.append(access)
+        else:
+            load.results, access.result.definition = access.results, load
+
+    def _store(self, slot: Value, value: Value) -> None:
+        builder = self.builder
+        if value.type is F64:
+            value = builder.op(ops.copy, value)
+        builder.block.instructions.append(Instruction(ops.set_, [slot, value], (), builder.loc, {}))
+        if slot in self.named:
+            self.stores.setdefault(slot, []).append(builder.block)
+            builder.block.instructions.append(self._binding(slot, value))
+
+    def _binding(self, slot: Value, value: Value) -> Instruction:
+        maker, here = self.named[slot], self.builder.loc
+        variable = maker.attrs["variable"]
+        loc = here if here.scope.frame is variable.frame else maker.loc
+        return Instruction(ops.debug_value, [value], (), loc, {"variable": variable})
+
+    def _bind_at_joins(self) -> None:
+        """Where stores meet, the variable is the new parameter."""
+        if not self.stores:
+            return
+        flow = ControlFlow(self.function)
+        for slot, blocks in self.stores.items():
+            for join in flow.joins(block for block in blocks if block in flow.incoming):
+                self.builder.loc = join.instructions[0].loc
+                load = self._load(slot)
+                join.instructions[:0] = [load, self._binding(slot, load.result)]
