@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from elftools.dwarf.dwarf_expr import DWARFExprParser
 from elftools.dwarf.locationlists import BaseAddressEntry
 
 from adsil.backend.dwarf.trackers import Ledger, Source
@@ -19,6 +20,7 @@ from adsil.ir.types import F64, I1, I64
 _IMPLICIT_VALUE = b"\x9e"
 _MOST_RANGES = 200  # for one binding, so that the lists grow no faster than the code
 _EVERYWHERE = 0, 2**62
+_UPPER_XMM = range(67, 83)  # xmm16 to xmm31, which gdb 13 cannot read on AMD processors
 
 
 class Range(NamedTuple):
@@ -47,6 +49,7 @@ class Ranges:
         self._trackers = trackers
         self._copied = _copied_trackers(llvm_text)
         self._base = unit.get_top_DIE().attributes["DW_AT_low_pc"].value
+        self._expressions = DWARFExprParser(unit.structs)
         self._lists = unit.dwarfinfo.location_lists()
         entries = unit.dwarfinfo.line_program_for_CU(unit).get_entries()
         rows = sorted(
@@ -63,8 +66,15 @@ class Ranges:
         for (first, source), (after, _) in pairwise(history):
             rows = self._rows[bisect_left(self._stops, first) : bisect_left(self._stops, after)]
             if source is not None and len(rows):
-                found += self._clip(self._of_source(source), rows)[:_MOST_RANGES]
+                places = [place for place in self._of_source(source) if self._is_readable(place)]
+                found += self._clip(places, rows)[:_MOST_RANGES]
         return sorted(found)
+
+    def _is_readable(self, place: Range) -> bool:
+        return not any(
+            step.op_name in ("DW_OP_regx", "DW_OP_bregx") and step.args[0] in _UPPER_XMM
+            for step in self._expressions.parse_expr(place.expression)
+        )
 
     def _clip(self, places: list[Range], rows: Any) -> list[Range]:
         if not places:
