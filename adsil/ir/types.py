@@ -1,39 +1,98 @@
-"""The types of IR values. Each exists once, so compare them with `is`."""
+"""The types of IR values. Each exists once, so compare them with `is`.
+
+A `ScalarType` is the one record of a scalar type: every layer reads its names and sizes from
+there. Ask `is_float` where "has a derivative" is meant, and `is F64` only for "is a double".
+"""
 
 from __future__ import annotations
 
 from functools import cache
+from typing import Literal
+
+Kind = Literal["f", "i", "u", "b"]  # NumPy's letters: float, signed, unsigned, boolean
 
 
 class Type:
     """A scalar, the tape, or a strided array. A `ref` is an array of rank 0."""
 
-    __slots__ = ("element", "is_memory", "rank", "spelling")
+    is_float = is_integer = False  # only a scalar is either
 
     def __init__(self, spelling: str, element: Type | None = None, rank: int = 0) -> None:
         self.spelling = spelling
         self.element = element
         self.rank = rank
-        self.is_memory = element is not None or spelling == "tape"
+        self.is_array = element is not None
+        self.is_memory = self.is_array or spelling == "tape"
+        self.is_float_array: bool = element is not None and element.is_float
 
     def __repr__(self) -> str:
         return self.spelling
 
     @property
-    def is_array(self) -> bool:
-        return self.element is not None
+    def scalar(self) -> ScalarType:
+        """The record of this scalar type, or of this array's elements."""
+        scalar = self.element or self
+        assert isinstance(scalar, ScalarType), "a tape has no one scalar type"
+        return scalar
+
+    @property
+    def holds_floats(self) -> bool:
+        """Whether this is a float or an array of floats."""
+        return self.is_float or self.is_float_array
 
     @property
     def is_differentiable(self) -> bool:
         """Whether a value of this type is, or can hold, a float."""
-        return self is F64 or self.element is F64 or self is TAPE
+        return self.is_float or self.is_float_array or self is TAPE
 
 
-F64 = Type("f64")
-I64 = Type("i64")
-I1 = Type("i1")
+class ScalarType(Type):
+    """A float, an integer or the boolean, with its name in each language that we speak."""
+
+    def __init__(
+        self, kind: Kind, bits: int, *, numpy: str, llvm: str, c: str, dwarf: str, format: str
+    ) -> None:
+        super().__init__(f"{'i' if kind == 'b' else kind}{bits}")
+        self.kind, self.bits = kind, bits
+        self.numpy, self.llvm, self.c, self.dwarf = numpy, llvm, c, dwarf
+        self.format = format  # for `struct`
+        self.is_float, self.is_integer = kind == "f", kind in "iu"
+        self.python: type = float if self.is_float else int if self.is_integer else bool
+        self.size = max(bits // 8, 1)  # bytes in an array
+        self.llvm_stored = "i8" if kind == "b" else llvm  # in an array
+        self.dwarf_encoding = f"DW_ATE_{_DWARF_ENCODINGS[kind]}"
+
+    @property
+    def integers(self) -> range:
+        """The values of an integer type."""
+        lowest = -(1 << self.bits - 1) if self.kind == "i" else 0
+        return range(lowest, lowest + (1 << self.bits))
+
+    @property
+    def unset_bits(self) -> int:
+        """How an unset value looks in a register or on a tape: a marked NaN, or an odd integer."""
+        if self.is_float:
+            quiet_nan = 0x7FF8 << 48 if self.bits == 64 else 0x7FC0 << 16
+            return quiet_nan | 0x0BAD_0BAD % (1 << self.bits // 2)
+        return (1 << self.bits - 1 | 0x0BAD) % (1 << self.bits) if self.is_integer else 0
+
+
+_DWARF_ENCODINGS = {"f": "float", "i": "signed", "u": "unsigned", "b": "boolean"}
+
+F64: Type = ScalarType(
+    "f", 64, numpy="float64", llvm="double", c="double", dwarf="double", format="d"
+)
+I64: Type = ScalarType("i", 64, numpy="int64", llvm="i64", c="int64_t", dwarf="long", format="q")
+I1: Type = ScalarType("b", 1, numpy="bool", llvm="i1", c="bool", dwarf="bool", format="?")
 TAPE = Type("tape")
+
 SCALARS = (F64, I64, I1)
+FLOATS = tuple(type for type in SCALARS if type.is_float)
+INTEGERS = tuple(type for type in SCALARS if type.is_integer)
+
+# The type of a Python number, and the one that a NumPy array of each kind is widened to.
+OF_PYTHON: dict[type | None, Type] = {float: F64, int: I64, bool: I1}
+WIDEST: dict[str, Type] = {"f": F64, "i": I64, "u": I64, "b": I1}
 
 
 @cache

@@ -36,7 +36,7 @@ from adsil.ir.module import Block, Const, Function, Instruction, Module, Symbol,
 from adsil.ir.ops.table import SignatureError
 from adsil.ir.printer import FunctionText, symbol, type_list
 from adsil.ir.source import Frame, Variable
-from adsil.ir.types import F64, TAPE, Type
+from adsil.ir.types import TAPE, Type
 
 MAX_FAULTS = 20
 EDGE_COUNTS = {ops.br: 1, ops.cond_br: 2}
@@ -127,7 +127,7 @@ def _types(values: Iterable[Value]) -> list[Type]:
 
 
 def _floats(types: Iterable[Type]) -> list[Type]:
-    return [type for type in types if F64 in (type, type.element)]
+    return [type for type in types if type.holds_floats]
 
 
 class _Verifier:
@@ -300,7 +300,7 @@ class _Verifier:
 
     def check_message(self, instruction: Instruction, types: list[Type]) -> None:
         try:
-            instruction.attrs["message"].format(*(0.0 if type is F64 else 0 for type in types))
+            instruction.attrs["message"].format(*(0.0 if type.is_float else 0 for type in types))
         except (ValueError, LookupError, AttributeError, TypeError):
             message = f"the message is not a pattern for {type_list(types)}"
             self.fail(instruction, message, help="write {} for an operand and {{ for a brace")

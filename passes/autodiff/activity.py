@@ -14,7 +14,7 @@ from adsil.ir.analysis.memory import Aliasing, Region, has_rule, returned
 from adsil.ir.analysis.reach import reaches
 from adsil.ir.errors import refusal
 from adsil.ir.module import Const, Function, Instruction, Module, Value
-from adsil.ir.types import F64, TAPE, Type
+from adsil.ir.types import TAPE, Type
 from adsil.passes.autodiff import rules
 
 
@@ -26,7 +26,7 @@ class Request(NamedTuple):
 
 
 def holds_floats(type: Type) -> bool:
-    return type is F64 or type.element is F64
+    return type.holds_floats
 
 
 def float_positions(types: Iterable[Type]) -> list[int]:
@@ -82,7 +82,7 @@ class Activity:
         content = access.result if access.op is ops.get else access.operands[-1]
         if content.type.is_memory:
             return self.is_active(content)
-        return content.type is F64 and (
+        return content.type.is_float and (
             self.everything or self.aliasing.accessed(access) in self._needed
         )
 
@@ -134,7 +134,7 @@ class Activity:
                         self._link(instruction, self._node(result))
             for edge in instruction.edges:
                 for arg, param in zip(edge.args, edge.block.params, strict=True):
-                    if param.type is F64:
+                    if param.type.is_float:
                         self._flow(arg, param)
 
     def _callee(self, call: Instruction) -> Function:
@@ -144,18 +144,18 @@ class Activity:
         if "field" in access.attrs:
             self._tape_accesses.append(access)
         if access.op is ops.get:
-            if access.result.type is F64:
+            if access.result.type.is_float:
                 self._link(self.aliasing.accessed(access), access.result)
-        elif access.operands[-1].type is F64:
+        elif access.operands[-1].type.is_float:
             self._flow(access.operands[-1], self.aliasing.accessed(access))
 
     def _scan_call(self, call: Instruction) -> None:
         callee = self._callee(call)
         for arg, param in zip(call.operands, callee.params, strict=True):
-            if param.type is F64:
+            if param.type.is_float:
                 self._flow(arg, param)
         for position, result in enumerate(call.results):
-            if result.type is F64:
+            if result.type.is_float:
                 self._link(("result", callee, position), result)
 
     def _refuse_callbacks(self) -> None:

@@ -8,7 +8,6 @@ from adsil.ir import ops
 from adsil.ir.analysis.memory import has_rule
 from adsil.ir.build.builder import Builder, Operand
 from adsil.ir.module import NO_DERIVATIVE, Function, Module, Value
-from adsil.ir.types import F64
 from adsil.passes.autodiff.reverse.primal import Derivative
 from adsil.passes.base import Level
 
@@ -82,10 +81,10 @@ def run_pullback(
     level: Level,
 ) -> dict[int, Value]:
     """The adjoints of the active f64 arguments, by position."""
-    seeded = [n for n in derivative.results if function.result_types[n] is F64]
+    seeded = [n for n in derivative.results if function.result_types[n].is_float]
     args = [tape, position, *(seeds.get(n, NO_DERIVATIVE) for n in seeded)]
     adjoints = builder.call(derivative.pullback, args)
     if level is not Level.O2:
         builder.emit(ops.redo, tape)
-    scalars = [n for n in derivative.params if function.params[n].type is F64]
+    scalars = [n for n in derivative.params if function.params[n].type.is_float]
     return dict(zip(scalars, adjoints, strict=True))

@@ -13,7 +13,7 @@ from adsil.ir.analysis.memory import call_tree
 from adsil.ir.build import arrays
 from adsil.ir.build.clone import clone_function
 from adsil.ir.module import NO_DERIVATIVE, Function, Module, Value
-from adsil.ir.types import F64, TAPE
+from adsil.ir.types import TAPE
 from adsil.passes import pipelines
 from adsil.passes.autodiff.activity import Request, float_positions
 from adsil.passes.autodiff.calling import (
@@ -60,7 +60,7 @@ def wrap_gradient(
     adjoints = shadows | run_pullback(builder, function, derivative, tape, position, seeds, level)
     gradients = [adjoints.get(n, NO_DERIVATIVE) for n in wrt]
     for n, gradient in enumerate(gradients):
-        if gradient.type is F64:
+        if gradient.type.is_float:
             gradients[n] = builder.op(ops.settle, gradient)
         elif "distinct" in function.attrs and gradient not in gradients[:n]:
             builder.emit(ops.settle_array, gradient)
@@ -110,7 +110,7 @@ def add_vjp(
     for n, twin in twins.items():
         if n in cotangents:
             arrays.add_into(builder, twin, cotangents[n], ops.seed, "the cotangent")
-    seeds = {n: builder.op(ops.seed, c) for n, c in cotangents.items() if c.type is F64}
+    seeds = {n: builder.op(ops.seed, c) for n, c in cotangents.items() if c.type.is_float}
     adjoints = shadows | run_pullback(builder, function, derivative, tape, position, seeds, level)
     gradients = [arrays.as_numbers(builder, adjoints.get(n, NO_DERIVATIVE)) for n in wrt]
     for shadow in shadows.values():
@@ -134,7 +134,7 @@ def add_jvp(
     args, given = builder.function.params[:count], builder.function.params[count:]
     twins = shadows_of(builder, function, derived.params, wrt)
     for n, tangent in zip(wrt, given, strict=True):
-        if tangent.type is F64:
+        if tangent.type.is_float:
             twins[n] = builder.op(ops.seed, tangent)
         else:
             arrays.add_into(builder, twins[n], tangent, ops.seed, "the tangent")

@@ -13,7 +13,6 @@ from adsil.ir import ops
 from adsil.ir.build import arrays
 from adsil.ir.build.clone import clone_tree
 from adsil.ir.module import Function, Instruction, Module, Symbol, Value
-from adsil.ir.types import F64
 from adsil.passes.autodiff.activity import Activity, Request
 from adsil.passes.autodiff.calling import finish, run_forward, run_pullback, wrapper
 from adsil.passes.autodiff.entry import prepared
@@ -98,11 +97,11 @@ def pull_back(sweep: Sweep, launch: Instruction) -> None:
     worker = _pulled_worker(*_setting(primal, launch), request)
     args = [primal.factors.get((launch, n), value) for n, value in enumerate(launch.operands)]
     results = [launch.results[n] for n in request.outputs]
-    seeds = [adjoints.peek(r) if r.type is F64 else primal.twins[r] for r in results]
+    seeds = [adjoints.peek(r) if r.type.is_float else primal.twins[r] for r in results]
     split, joined = _axes(launch, request)
     pulled = builder.emit(ops.launch, *args, *seeds, **_attrs(launch, worker, joined, split))
     for n, adjoint in zip(request.inputs, pulled.results, strict=True):
-        if adjoint.type is F64:
+        if adjoint.type.is_float:
             adjoints.add(launch.operands[n], adjoint)
         else:
             arrays.transfer(builder, ops.accumulate, primal.twins[launch.operands[n]], adjoint)
@@ -122,7 +121,7 @@ def _pulled_worker(module: Module, worker: Function, level: Level, request: Requ
     # A worker writes none of its arguments, so each may have a shadow of its own.
     wanted = dict.fromkeys([*request.inputs, *derivative.params])
     shadows = {n: arrays.no_derivative(builder, params[n]) for n in wanted}
-    kept = {n: shadow for n, shadow in shadows.items() if shadow.type is not F64}
+    kept = {n: shadow for n, shadow in shadows.items() if not shadow.type.is_float}
     _, twins, position = run_forward(builder, worker, derivative, tape, kept)
     for n in (n for n in twins if n in given):
         arrays.transfer(builder, ops.accumulate, twins[n], given[n])

@@ -12,7 +12,6 @@ from adsil.ir.build import arrays
 from adsil.ir.build.builder import ONE, ZERO, Builder
 from adsil.ir.build.views import part, pick, view_of
 from adsil.ir.module import Instruction, Value
-from adsil.ir.types import F64
 from adsil.passes.autodiff.activity import float_positions
 from adsil.passes.autodiff.shadows import Shadows
 from adsil.passes.instrument import taps
@@ -56,7 +55,7 @@ def pull_back(sweep: Sweep, instruction: Instruction) -> None:
         launches.pull_back(sweep, instruction)
     elif op is ops.tap:
         if floats := _floats(instruction):
-            given = [_twin(primal, builder, v) if v.type.element is F64 else v for v in operands]
+            given = [_twin(primal, builder, v) if v.type.is_float_array else v for v in operands]
             builder.emit(op, *given, **taps.transposed(instruction, floats))
     elif instruction.result in primal.twins and operands[-1] in primal.twins:
         shadow = primal.twins[operands[-1]]

@@ -53,7 +53,9 @@ class Shadows:
         return value.type.is_memory and self.activity.is_active(value)
 
     def twin(self, value: Value) -> Value:
-        return self.twins.get(value) or (NO_DERIVATIVE if value.type is F64 else unset(value.type))
+        return self.twins.get(value) or (
+            NO_DERIVATIVE if value.type.is_float else unset(value.type)
+        )
 
     def rewrite(self, twinned_results: Sequence[int]) -> None:
         """Twins of parameters, arguments and results follow the original ones, in order."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loop, Loops
-from adsil.ir.types import F64
 from adsil.passes.batch.variance import BOXED, WIDE, Variance
 
 FEW_LANES = 8  # fewer do not fill the vectors that a lane's own arrays would
@@ -33,7 +32,7 @@ def has_wide_arrays(variance: Variance) -> bool:
 
 def _steps_a_state(variance: Variance, loops: Loops, loop: Loop) -> bool:
     for param, following in zip(loop.header.params, loop.latches[0][1].args, strict=True):
-        if variance.of(param) is WIDE and (param.type is F64 or param.type.is_array):
+        if variance.of(param) is WIDE and (param.type.is_float or param.type.is_array):
             update = following.definition
             is_reduction = update is not None and (
                 "reorder" in update.attrs or update.op in (ops.min_, ops.max_)

@@ -100,14 +100,14 @@ class Bindings:
     def holds_float(self, held: Binding | Merge) -> Value:
         """The condition under which the variable holds a float, and is not unset."""
         if isinstance(held, Binding):
-            return self._is_set(held.value) if held.value.type is F64 else const(False)
+            return self._is_set(held.value) if held.value.type.is_float else const(False)
         if all(map(self._is_always(F64), self.origins(held))):
             return const(True)
         return self.carry(held, "float", self.holds_float, const(False))
 
     def is_float(self, value: Value) -> bool:
         """Whether it is a float on every path, and never unset."""
-        return value.type is F64 and value not in self._maybe_unset
+        return value.type.is_float and value not in self._maybe_unset
 
     def is_merged(self, held: Binding | Merge) -> bool:
         origins = [held] if isinstance(held, Binding) else self.origins(held)

@@ -15,7 +15,7 @@ from adsil.ir.build.clone import clone_function
 from adsil.ir.errors import CompileError, Diagnostic
 from adsil.ir.module import Function, Instruction, Module, Value, is_unset
 from adsil.ir.source import Location, Variable
-from adsil.ir.types import F64, SCALARS
+from adsil.ir.types import SCALARS
 from adsil.passes.base import Level, Pass
 from adsil.passes.debuginfo.unused import is_note
 from adsil.passes.debuginfo.updating import bindings, code
@@ -138,7 +138,7 @@ class _Snapshot:
             says_so = level is Level.O2 and "merged" in binding.attrs
             if is_unset(now) and level is not Level.O2:
                 yield binding.loc, f"made '{name}' unavailable below -O2"
-            elif now.type is F64 and not is_unset(now) and not says_so:
+            elif now.type.is_float and not is_unset(now) and not says_so:
                 yield binding.loc, f"bound '{name}' to another value, with another derivative"
 
     def _lost_variables(self, function: Function) -> Iterator[Finding]:

@@ -162,9 +162,9 @@ class PullbackVariables:
             return unset(type)
         if isinstance(held, Merge) and type.is_memory:
             return bindings.carry(held, "shadow", lambda b: twin(b.value), unset(type))
-        if isinstance(held, Binding) and held.value.type.element is F64:
+        if isinstance(held, Binding) and held.value.type.is_float_array:
             return twin(held.value)
-        if bindings.is_merged(held) or (isinstance(held, Binding) and held.value.type is not F64):
+        if bindings.is_merged(held) or (isinstance(held, Binding) and not held.value.type.is_float):
             return unset(type)
         if not self._complete:
             return self._scalar_derivative(held)

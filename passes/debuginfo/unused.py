@@ -14,7 +14,7 @@ from adsil.ir.analysis.cfg import ControlFlow
 from adsil.ir.analysis.liveness import live_in, using_blocks
 from adsil.ir.module import Block, Function, Instruction, Value, const, unset
 from adsil.ir.source import Variable
-from adsil.ir.types import F64, I1
+from adsil.ir.types import I1
 from adsil.passes.debuginfo.bindings import Binding, Bindings, Held, bound_by, frames_at
 
 
@@ -39,7 +39,7 @@ def note_unused(function: Function) -> None:
     if not bindings.type or any(map(is_note, bindings.type)):
         return
     live = _live_floats(flow, bindings)
-    noted = {v for v, type in bindings.type.items() if type is F64 and not v.subject}
+    noted = {v for v, type in bindings.type.items() if type.is_float and not v.subject}
     ends = {
         block: {v: None for b in block.successors() for v in live[b]}
         | dict.fromkeys(block.terminator.uses())
@@ -92,7 +92,7 @@ def _live_floats(flow: ControlFlow, bindings: Bindings) -> dict[Block, list[Valu
     live: dict[Block, list[Value]] = defaultdict(list)
     for home in flow.order:
         for value in (*home.params, *(r for i in home.instructions for r in i.results)):
-            if value.type is F64 and value in bindings.holders:
+            if value.type.is_float and value in bindings.holders:
                 for block in live_in(flow, home, users.get(value, ())):
                     live[block].append(value)
     return live

@@ -11,7 +11,6 @@ from collections.abc import Collection, Iterable
 
 from adsil.ir import ops
 from adsil.ir.module import Function, Instruction, Value, unset
-from adsil.ir.types import F64
 from adsil.passes.base import Level
 
 
@@ -29,7 +28,7 @@ def pinned_values(function: Function, level: Level) -> set[Value]:
     if level is Level.O2:
         return set()
     held = (binding.operands[0] for binding in bindings(function.instructions()))
-    return {value for value in held if value.type is F64}
+    return {value for value in held if value.type.is_float}
 
 
 def mark_merged(instructions: Iterable[Instruction], values: Collection[Value]) -> None:
@@ -42,7 +41,7 @@ def mark_merged(instructions: Iterable[Instruction], values: Collection[Value]) 
 
 def replace_values(function: Function, replacements: dict[Value, Value]) -> None:
     """Substitute values for others. Each then has both sets of uses, so both count as merged."""
-    floats = {v for pair in replacements.items() for v in pair if v.type is F64}
+    floats = {v for pair in replacements.items() for v in pair if v.type.is_float}
     mark_merged(function.instructions(), floats)
     function.substitute(replacements)
 

@@ -12,7 +12,7 @@ from functools import partial, reduce
 from adsil.ir import ops
 from adsil.ir.build.builder import ZERO
 from adsil.ir.module import Instruction, Value
-from adsil.ir.types import F64, I1
+from adsil.ir.types import I1
 from adsil.passes.loops.analysis.dependence import Effects, Iterations, Kind, is_order_free
 from adsil.passes.loops.analysis.lanes import VECTOR_MATH, carries_only_lanes
 from adsil.passes.loops.analysis.reductions import Sums
@@ -132,7 +132,7 @@ def _is_about_floats(condition: Value) -> bool:
             return False
         if made.op in (ops.not_, ops.and_, ops.or_):
             pending += made.operands
-        elif made.op is not ops.cmp or made.operands[0].type is not F64:
+        elif made.op is not ops.cmp or not made.operands[0].type.is_float:
             return False
     return True
 

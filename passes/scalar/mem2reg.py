@@ -21,7 +21,7 @@ from adsil.ir.module import (
     Value,
     unset,
 )
-from adsil.ir.types import F64, I64, TAPE, Type, array_type
+from adsil.ir.types import I64, TAPE, Type, array_type
 from adsil.passes.base import IDLE, Level, Outcome, Pass
 from adsil.passes.debuginfo.updating import unbind
 
@@ -117,7 +117,7 @@ def _accessed_type(access: Instruction) -> Type:
 
 
 def _first_content(maker: Instruction, type: Type) -> Value:
-    if "shadow" in maker.attrs and type is F64:
+    if "shadow" in maker.attrs and type.is_float:
         return NO_DERIVATIVE
     return unset(type) if maker.op is ops.grow and type not in ZEROS else ZEROS[type]
 
@@ -174,7 +174,7 @@ class _Promotion:
         builder.block.instructions.append(load)
         if access.op is ops.accumulate:
             self._store(slot, builder.op(ops.add, load.result, access.operands[-1], reorder=True))
-        elif access.result.type is F64:
+        elif access.result.type.is_float:
             access.op, access.operands, access.attrs = ops.copy, [load.result], {}
             builder.block.instructions.append(access)
         else:
@@ -182,7 +182,7 @@ class _Promotion:
 
     def _store(self, slot: Value, value: Value) -> None:
         builder = self.builder
-        if value.type is F64:
+        if value.type.is_float:
             value = builder.op(ops.copy, value)
         builder.block.instructions.append(Instruction(ops.set_, [slot, value], (), builder.loc, {}))
         if slot in self.named:

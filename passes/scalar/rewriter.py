@@ -13,7 +13,7 @@ from adsil.ir import ops
 from adsil.ir.analysis.cfg import ControlFlow
 from adsil.ir.build.builder import Builder, Operand
 from adsil.ir.module import Block, Const, Function, Instruction, Value, const
-from adsil.ir.types import F64, I1
+from adsil.ir.types import I1
 from adsil.passes.base import Level
 from adsil.passes.debuginfo.updating import mark_merged, pinned_values
 
@@ -102,7 +102,7 @@ class Rewriter(Builder):
                 value = self._repeated(instruction)
         if value is None:
             self.block.instructions.append(instruction)
-        elif value.type is F64:
+        elif value.type.is_float:
             self.merged.update(instruction.operands, (value,))
         return value
 

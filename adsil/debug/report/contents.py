@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adsil.ir.types import F64, I1
 from adsil.passes.instrument.collect import profile
 from adsil.passes.instrument.collect.profile import Card, Series
 
@@ -59,10 +58,12 @@ def assignments(table: Any, starts: Mapping[Card | Series, int]) -> dict[Line, l
 
 
 def _assignment(card: Card, cells: list[float]) -> Assignment:
-    shape, element = [int(size) for size in cells[profile.SHAPE :]], card.type.element or card.type
-    convert = float if element is F64 else bool if element is I1 else int
+    shape, element = [int(size) for size in cells[profile.SHAPE :]], card.type.scalar
+    convert = element.python
     values = [convert(cell) for cell in cells[profile.VALUES : profile.DERIVATIVES]]
-    derivative = spell(cells[profile.DERIVATIVES : profile.SHAPE], shape) if element is F64 else ""
+    derivative = (
+        spell(cells[profile.DERIVATIVES : profile.SHAPE], shape) if element.is_float else ""
+    )
     if derivative and math.prod(shape) > profile.SHOWN:
         peak = cells[profile.PEAK]
         derivative += f", at most {spell([peak])}" if math.isfinite(peak) else f", with {peak}"

@@ -37,7 +37,7 @@ def transfer(
 def as_numbers(builder: Builder, derivative: Value) -> Value:
     """A derivative as its user sees it: a float, or a new array."""
     settle = partial(builder.op, ops.settle)
-    return settle(derivative) if derivative.type is F64 else copy_of(builder, derivative, settle)
+    return settle(derivative) if derivative.type.is_float else copy_of(builder, derivative, settle)
 
 
 def add_into(builder: Builder, shadow: Value, source: Value, convert: ops.Op, what: str) -> None:
@@ -56,7 +56,7 @@ def clear(builder: Builder, shadow: Value) -> None:
 
 def no_derivative(builder: Builder, like: Value) -> Value:
     """No derivative for a float, or for each element of an array."""
-    if like.type is F64:
+    if like.type.is_float:
         return NO_DERIVATIVE
     return builder.new_array(F64, builder.shape(like), shadow=True)
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO, Builder
 from adsil.ir.module import Function, Instruction, Value
-from adsil.ir.types import F64
 
 
 def view_of(
@@ -54,7 +53,7 @@ def sum_along(builder: Builder, array: Value, axis: int) -> Value:
             term = builder.read(array, *index[:axis], at, *index[axis:])
             return [builder.op(ops.add, so_far[0], term, ordered=True)]
 
-        start = -0.0 if array.type.element is F64 else 0
+        start = -0.0 if array.type.is_float_array else 0
         builder.write(total, *index, *builder.fold(count, [start], add))
 
     builder.for_each(shape, add_up)

@@ -17,7 +17,7 @@ from adsil.ir.build.builder import ONE, ZERO, Builder
 from adsil.ir.build.clone import clone_function
 from adsil.ir.build.normalise import normalise
 from adsil.ir.module import Const, Function, Instruction, Module, Symbol, Value
-from adsil.ir.types import F64, I64
+from adsil.ir.types import I64
 from adsil.passes import pipelines
 from adsil.passes.autodiff.activity import Request, float_positions, holds_floats
 from adsil.passes.autodiff.calling import finish, run_forward, run_pullback, wrapper
@@ -167,7 +167,7 @@ def _replay(module: Module, segment: Function, outputs: Sequence[int]) -> Functi
     tape = builder.op(ops.alloc_tape)
     # The segment writes none of its arguments, so each may have a shadow of its own.
     shadows = {n: arrays.no_derivative(builder, builder.function.params[n]) for n in wrt}
-    kept = {n: shadow for n, shadow in shadows.items() if shadow.type is not F64}
+    kept = {n: shadow for n, shadow in shadows.items() if not shadow.type.is_float}
     _, twins, position = run_forward(builder, segment, derivative[segment], tape, kept)
     for n, twin in twins.items():
         arrays.transfer(builder, ops.accumulate, twin, given[n])

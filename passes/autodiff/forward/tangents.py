@@ -10,7 +10,6 @@ from adsil.ir.analysis.memory import has_rule
 from adsil.ir.build import arrays
 from adsil.ir.errors import refusal
 from adsil.ir.module import NO_DERIVATIVE, Function, Instruction, Module, Value
-from adsil.ir.types import F64
 from adsil.passes.autodiff import ordered, rules
 from adsil.passes.autodiff.activity import Activity, Request, holds_floats
 from adsil.passes.autodiff.derived import Workspace, rename_frames
@@ -83,7 +82,7 @@ class Tangents(Shadows):
             self._scalar(instruction)
         elif op is ops.get or op is ops.set_ or op is ops.accumulate:
             content = instruction.result if op is ops.get else operands[-1]
-            if content.type is F64 and self.activity.is_active_access(instruction):
+            if content.type.is_float and self.activity.is_active_access(instruction):
                 self.mirror_access(instruction)
         elif op is ops.matmul and operands[0] in self.twins:
             self._matmul(instruction)
@@ -145,7 +144,7 @@ class Tangents(Shadows):
             return arrays.rule_result(builder, present, number)
 
         for result, tangent in zip(results, self.redirect(call, rule, args + given), strict=True):
-            if result.type is F64:
+            if result.type.is_float:
                 self.twins[result] = as_derivative(tangent)
             elif self.wants_twin(result):
                 self.allocate_like([result])

@@ -73,8 +73,8 @@ def _declare(module: Module, function: Function, activity: Activity) -> Derivati
     types, frame = function.result_types, function.frame
     shadows = [types[n] for n in results if types[n].is_memory]
     forward = Function(f"{function.name}_forward", (), [*types, *shadows, I64], frame)
-    seeds = [Value(F64, "seed") for n in results if types[n] is F64]
-    adjoints = [F64 for n in params if function.params[n].type is F64]
+    seeds = [Value(F64, "seed") for n in results if types[n].is_float]
+    adjoints = [F64 for n in params if function.params[n].type.is_float]
     start = [Value(TAPE, "tape"), Value(I64, "position")]
     pullback = Function(f"{function.name}_pullback", start + seeds, adjoints, frame)
     if "noinline" in function.attrs:

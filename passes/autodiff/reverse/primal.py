@@ -12,7 +12,7 @@ from adsil.ir.analysis.memory import Region, has_rule
 from adsil.ir.build import arrays
 from adsil.ir.errors import refusal
 from adsil.ir.module import Function, Instruction, Module, Value
-from adsil.ir.types import F64, TAPE
+from adsil.ir.types import TAPE
 from adsil.passes.autodiff.activity import Activity
 from adsil.passes.autodiff.reverse.stability import Stability
 from adsil.passes.autodiff.shadows import Fields, Shadows
@@ -55,7 +55,7 @@ class Primal(Shadows):
         self.originals = set(function.instructions())
         values = [param for block in function.blocks for param in block.params]
         values += [result for instruction in self.originals for result in instruction.results]
-        self.active = {v for v in values if v.type is F64 and plan.activity.is_active(v)}
+        self.active = {v for v in values if v.type.is_float and plan.activity.is_active(v)}
         # For a call, its callee and the results that were added for the pullback's sake.
         self.calls: dict[Instruction, tuple[Derivative | Function, list[Value]]] = {}
         self.factors: dict[tuple[Instruction, int], Value] = {}  # operands, as they were

@@ -12,7 +12,7 @@ from adsil.ir.analysis.loops import Loops
 from adsil.ir.build.builder import Builder
 from adsil.ir.build.ssa import promote, slot
 from adsil.ir.module import NO_DERIVATIVE, Block, Edge, Instruction, Value, const, unset
-from adsil.ir.types import F64, I64
+from adsil.ir.types import I64
 from adsil.passes.autodiff.reverse.adjoints import Adjoints
 from adsil.passes.autodiff.reverse.local_shadows import local_shadows
 from adsil.passes.autodiff.reverse.primal import Derivative, Primal
@@ -123,7 +123,7 @@ class PullbackBuilder:
         adjoints = self._adjoints
         if terminator.op is ops.return_:
             results = [terminator.operands[n] for n in self._derivative.results]
-            floats = [result for result in results if result.type is F64]
+            floats = [result for result in results if result.type.is_float]
             for result, seed in zip(floats, self._function.params[2:], strict=True):
                 adjoints.add(result, seed)
         for edge in terminator.edges:
@@ -140,7 +140,7 @@ class PullbackBuilder:
         sources = [source for source, _ in self._loops.flow.incoming[block]]
         if not sources:
             params = [block.params[n] for n in self._derivative.params]
-            builder.return_([self._adjoints.peek(param) for param in params if param.type is F64])
+            builder.return_([self._adjoints.peek(param) for param in params if param.type.is_float])
             return
         self._adjoints.end_block()
         if len(sources) == 1:

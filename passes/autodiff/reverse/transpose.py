@@ -52,7 +52,7 @@ def _get(sweep: Sweep, load: Instruction) -> None:
 def _store(sweep: Sweep, store: Instruction) -> None:
     builder, primal, adjoints = sweep
     memory, *index, value = store.operands
-    if value.type is F64 and primal.activity.is_active_access(store):
+    if value.type.is_float and primal.activity.is_active_access(store):
         address, attrs = [primal.twin(memory), *index], primal.fields.attrs(store)
         if value in adjoints.active:
             adjoints.add(value, read(builder, address, F64, attrs))
@@ -98,8 +98,8 @@ def _call(sweep: Sweep, call: Instruction) -> None:
 def _call_pullback(sweep: Sweep, call: Instruction, callee: Derivative, position: Value) -> None:
     builder, _, adjoints = sweep
     results = [call.results[n] for n in callee.results]
-    seeds = [adjoints.take(result) for result in results if result.type is F64]
-    args = [arg for n in callee.params if (arg := call.operands[1 + n]).type is F64]
+    seeds = [adjoints.take(result) for result in results if result.type.is_float]
+    args = [arg for n in callee.params if (arg := call.operands[1 + n]).type.is_float]
     returned = builder.call(callee.pullback, [sweep.tape, position, *seeds])
     for arg, adjoint in zip(args, returned, strict=True):
         adjoints.add(arg, adjoint)
@@ -113,12 +113,12 @@ def _call_rule(sweep: Sweep, call: Instruction, rule: Function, residuals: list[
     ]
     seeds = [
         adjoints.peek(r)
-        if r.type is F64
+        if r.type.is_float
         else primal.twins.get(r) or arrays.no_derivative(builder, r)
         for r in results
     ]
     args = [arg for arg in call.operands if holds_floats(arg.type)]
-    scalars = [arg for arg in args if arg.type is F64]
+    scalars = [arg for arg in args if arg.type.is_float]
     is_awaited = reaches(primal.plan.module, rule.name, lambda i: i.op in ops.ORDERED)
     present = const(True) if is_awaited else arrays.any_present(builder, seeds)
     is_linear = "linear" in rule.attrs
@@ -138,7 +138,7 @@ def _call_rule(sweep: Sweep, call: Instruction, rule: Function, residuals: list[
         seeds = [arrays.as_numbers(builder, seed) for seed in seeds]
     passed = []
     for arg, cotangent in zip(args, builder.call(rule, residuals + seeds), strict=True):
-        if arg.type is F64:
+        if arg.type.is_float:
             passed.append(convert(cotangent))
         elif arg in primal.twins:
             arrays.require_same_shape(builder, cotangent, primal.twins[arg], "a rule's cotangent")

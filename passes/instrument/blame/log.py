@@ -210,7 +210,7 @@ class Log:
             self._growths.append(builder.emit(ops.grow, log, 0))
             position = self._growths[-1].result
             for column, number in enumerate((site, kind, NO_DERIVATIVE, NO_DERIVATIVE, *rest)):
-                number = number if number.type is F64 else builder.op(ops.to_float, number)
+                number = number if number.type.is_float else builder.op(ops.to_float, number)
                 self._write(builder, log, position, column, number)
             finish(builder, [position])
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from adsil.ir import ops
 from adsil.ir.module import Const, Function, Instruction, Value
 from adsil.ir.source import Frame, Location
-from adsil.ir.types import F64
 from adsil.passes.debuginfo.iterations import open_loops
 from adsil.passes.instrument.blame.columns import Place, Site
 
@@ -86,7 +85,7 @@ class Describer:
         if isinstance(value, Const):
             return repr(value), _ATOM
         if label := self._variable(value, at):
-            parts += [label] if value.type is F64 else []
+            parts += [label] if value.type.is_float else []
             return label.name + ("[…]" if label.indices else ""), _ATOM
         made = value.definition
         if made is None or not depth or made.loc[:2] != at[:2] or not made.op.is_pure:

@@ -52,7 +52,7 @@ class Tags(Tangents):
             return
         if op is ops.alloc_array:
             instruction.attrs = {k: v for k, v in instruction.attrs.items() if k != "variable"}
-        if op in _CHOICES or not (op.is_pure and results and results[0].type is F64):
+        if op in _CHOICES or not (op.is_pure and results and results[0].type.is_float):
             super().visit(instruction)
             return
         self.builder.block.instructions.append(instruction)
@@ -71,7 +71,7 @@ class Tags(Tangents):
     def _arithmetic(self, instruction: Instruction) -> None:
         builder, op, result = self.builder, instruction.op, instruction.result
         operands = instruction.operands
-        tags = [self.twin(v) if v.type is F64 else NO_DERIVATIVE for v in operands]
+        tags = [self.twin(v) if v.type.is_float else NO_DERIVATIVE for v in operands]
         inputs = [value for _, value in rules.inputs(instruction)]
         sign = dependence(builder, [self.twin(value) for value in inputs])
         # Whatever the pullback is to report must go on the tape, so plain arithmetic says less.
@@ -141,7 +141,7 @@ class Tags(Tangents):
         """A function with a written rule is one operation: each result depends on each argument."""
         builder, log = self.builder, self._log
         name = self._module.functions[call.attrs["callee"]].frame.name
-        event = self._event(call, f"{name}()", [v for v in call.operands if v.type is F64])
+        event = self._event(call, f"{name}()", [v for v in call.operands if v.type.is_float])
         tag: Value = NO_DERIVATIVE
         for argument in (v for v in call.operands if holds_floats(v.type)):
             self._trace_given(call, f"{name}()", argument)
@@ -157,14 +157,14 @@ class Tags(Tangents):
             return self._trace(result, tag, event)
 
         for n, argument in enumerate(call.operands):
-            if self.activity.is_needed(argument) and argument.type is F64:
+            if self.activity.is_needed(argument) and argument.type.is_float:
                 call.operands[n] = watched(argument, self.twin(argument))
             elif self.activity.is_needed(argument):
                 call.operands[n] = arrays.copy_of(builder, argument)
                 self._update(call.operands[n], self.twin(argument), lambda v, t: (watched(v, t), t))
         builder.block.instructions.append(call)
         for result in call.results:
-            if result.type is F64:
+            if result.type.is_float:
                 self.twins[result] = traced(result)
             elif holds_floats(result.type):
                 self.allocate_like([result])

@@ -121,7 +121,7 @@ class Log:
     def _store(self, builder: Builder, tapes: _Tapes, index: Value, number: Value) -> None:
         if number.type is I1:
             number = builder.op(ops.select, number, 1, 0)
-        self._set(builder, tapes, "floats" if number.type is F64 else "integers", index, number)
+        self._set(builder, tapes, "floats" if number.type.is_float else "integers", index, number)
 
     def _helper(self, role: str, types: Sequence[Type]) -> Builder:
         builder = wrapper(self._module, self._root, role, [Value(type) for type in types])

@@ -179,7 +179,7 @@ class _Cells:
 
     def __setitem__(self, cell: Operand, number: Operand) -> None:
         builder = self.builder
-        if isinstance(number, Value) and number.type is not F64:
+        if isinstance(number, Value) and not number.type.is_float:
             is_flag = number.type is I1
             number = (
                 builder.op(ops.select, number, 1.0, 0.0)

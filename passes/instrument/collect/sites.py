@@ -13,7 +13,7 @@ from adsil.ir.build.builder import Builder
 from adsil.ir.build.clone import clone_function
 from adsil.ir.module import Block, Function, Instruction, Module, Symbol, Value, const, unset
 from adsil.ir.source import Variable
-from adsil.ir.types import F64, I1
+from adsil.ir.types import I1
 from adsil.passes.autodiff.calling import finish, wrapper
 from adsil.passes.debuginfo.bindings import Binding, Bindings
 from adsil.passes.instrument.collect.changes import Changes
@@ -158,7 +158,7 @@ class _Instrumented:
             return
         held = self._bindings.at(variable, self._bindings.time[binding] + 1)
         with nullcontext() if is_new is const(True) else builder.when(is_new):
-            if value.type is F64 and held != Binding(value, "own"):
+            if value.type.is_float and held != Binding(value, "own"):
                 value = builder.op(ops.copy, value)  # the copy that the binding implies
             self._recorder.record(builder, self._state, Site(self._names[variable], value, False))
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from adsil.ir import ops
 from adsil.ir.module import Value
-from adsil.ir.types import F64
 from adsil.passes.loops.analysis.reductions import MOST_CARRIED, Sums
 from adsil.passes.loops.tree.structure import For, needed_for, used_in
 
@@ -38,6 +37,6 @@ def _is_reduction(loop: For, param: Value, following: Value) -> bool:
     update = following.definition
     if update is None or update.op not in _REDUCING or update.operands.count(param) != 1:
         return False
-    is_float_sum = update.op is ops.add and param.type is F64
+    is_float_sum = update.op is ops.add and param.type.is_float
     others = used_in(i for i in loop.body if i is not update)
     return not is_float_sum and others.isdisjoint([param, following])

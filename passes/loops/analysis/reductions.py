@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from adsil.ir import ops
 from adsil.ir.module import Instruction, Value
-from adsil.ir.types import F64
 from adsil.passes.loops.tree.structure import Arm, Body, For, If, needed_for, used_in
 
 MOST_CARRIED = 32  # values whose dependences are traced one by one
@@ -14,7 +13,7 @@ class Sums:
     """`additions` gives, for each carried value that is a sum, the instructions that add to it."""
 
     def __init__(self, loop: For) -> None:
-        self._sum_in = {param: param for param in loop.carried if param.type is F64}
+        self._sum_in = {param: param for param in loop.carried if param.type.is_float}
         for param, _, following, _ in loop.states() if len(loop.carried) <= MOST_CARRIED else ():
             if param is not following and param not in used_in(needed_for(loop.body, [following])):
                 self._sum_in.pop(param, None)  # so that a sum may have it as a term

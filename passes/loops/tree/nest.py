@@ -10,7 +10,7 @@ from adsil.ir.analysis.memory import Aliasing, Region, base_of
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Block, Const, Function, Instruction, Value
 from adsil.ir.source import Location
-from adsil.ir.types import F64, TAPE
+from adsil.ir.types import TAPE
 from adsil.passes.base import Level, Pass
 from adsil.passes.debuginfo.updating import bindings, code, unbind, unbindings
 from adsil.passes.loops.analysis.forms import Forms
@@ -149,7 +149,9 @@ class Nest:
 
     def moved(self, instruction: Instruction) -> None:
         """Say that an instruction now runs at another time, or stands for several."""
-        self._merged.update(v for v in instruction.operands + instruction.results if v.type is F64)
+        self._merged.update(
+            v for v in instruction.operands + instruction.results if v.type.is_float
+        )
         self._merged.update(self.region_at(instruction, n) for n in instruction.op.reads)
         self._hidden.update(self.region_at(instruction, n) for n in instruction.op.writes)
 

@@ -11,7 +11,7 @@ import math
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import NO_DERIVATIVE, Const, Instruction, Value, const
-from adsil.ir.types import F64, I64
+from adsil.ir.types import I64
 from adsil.passes.base import Level
 from adsil.passes.scalar.rewriter import COMMUTATIVE, FALSE, TRUE, Rewriter, Rule
 
@@ -72,7 +72,7 @@ def _twice_a_product(r: Rewriter, instruction: Instruction) -> Value | None:
 
 def _sub(r: Rewriter, instruction: Instruction) -> Value | None:
     a, b = instruction.operands
-    if a.type is F64:
+    if a.type.is_float:
         return a if b is FLOAT_ZERO else None
     if (number := literal(b)) is not None and -number in INTEGERS:
         r.become(instruction, ops.add, a, const(-number))
