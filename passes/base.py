@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import Enum
-from typing import ClassVar, Final, Literal
+from typing import ClassVar, Final, Literal, NamedTuple
 
 from adsil.ir.module import Function, Module
+from adsil.ir.source import Location
 
 Outcome = Literal["idle"] | None
 IDLE: Final = "idle"
@@ -18,6 +21,20 @@ class Level(Enum):
     O0 = "0"
     Og = "g"
     O2 = "2"
+
+
+class Remark(NamedTuple):
+    """An optimisation remark: what a pass did at a place in the source, or why it did not."""
+
+    pass_name: str
+    location: Location
+    message: str
+
+
+# The pass manager sets this while a pass runs. Trial runs outside it are silent.
+REMARK_LISTENERS: ContextVar[Sequence[Callable[[Remark], None]]] = ContextVar(
+    "remark_listeners", default=()
+)
 
 
 @dataclass(frozen=True)
@@ -40,3 +57,15 @@ class Pass:
 
     def run(self, function: Function, level: Level) -> Outcome:
         raise NotImplementedError
+
+    def remark(self, location: Location, message: str) -> None:
+        """Tell the observers what this pass did there, or why it did not: see `--remarks`."""
+        for listener in REMARK_LISTENERS.get():
+            listener(Remark(self.name, location, message))
+
+    def stages(self) -> Sequence[tuple[str, Pass]]:
+        """The steps that tools show apart, each with a pass that does all up to and including it.
+
+        Only a pass that runs several others in one go has more than one. The last is itself.
+        """
+        return [(self.name, self)]

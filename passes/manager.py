@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TextIO
 
 from adsil.ir.module import Module
-from adsil.passes.base import IDLE, Level, Pass
+from adsil.passes.base import IDLE, REMARK_LISTENERS, Level, Pass, Remark
 
 
 class Observer:
@@ -18,6 +18,9 @@ class Observer:
         pass
 
     def after(self, pass_: Pass, module: Module) -> None:
+        pass
+
+    def remark(self, remark: Remark) -> None:
         pass
 
 
@@ -41,8 +44,12 @@ def run_passes(
         _drop_unreachable(module, roots)
         for observer in observers:
             observer.before(pass_, module)
-        if pass_.run_on_module(module, level) != IDLE:
-            settled.clear()
+        token = REMARK_LISTENERS.set([observer.remark for observer in observers])
+        try:
+            if pass_.run_on_module(module, level) != IDLE:
+                settled.clear()
+        finally:
+            REMARK_LISTENERS.reset(token)
         if pass_.settles:
             settled.add(pass_)
         for observer in reversed(observers):
@@ -78,6 +85,22 @@ class PrintAfterAll(Observer):
             sep="\n",
             file=self.stream,
         )
+
+
+@dataclass
+class PrintRemarks(Observer):
+    """Prints each remark once, though copies of a loop may all give it."""
+
+    stream: TextIO
+    _printed: set[str] = field(default_factory=set)
+
+    def remark(self, remark: Remark) -> None:
+        file, line, column, scope = remark.location
+        place = f"{file}:{line}:{column}"
+        text = f"{place}: remark: {remark.message} [{remark.pass_name}, in {scope.frame.name}]"
+        if text not in self._printed:
+            self._printed.add(text)
+            print(text, file=self.stream)
 
 
 @dataclass

@@ -16,7 +16,14 @@ from adsil.ir.parser import parse_module
 from adsil.ir.printer import print_module
 from adsil.ir.verifier import InvalidIRError
 from adsil.passes.base import Pass
-from adsil.passes.manager import Observer, PrintAfterAll, TimePasses, VerifyEach, run_passes
+from adsil.passes.manager import (
+    Observer,
+    PrintAfterAll,
+    PrintRemarks,
+    TimePasses,
+    VerifyEach,
+    run_passes,
+)
 from adsil.passes.pipelines import standard_pipeline
 from adsil.passes.registry import PipelineError, describe_passes, parse_pipeline
 from adsil.tools.console import add_level, exit_status, new_parser, report, write_output
@@ -38,6 +45,7 @@ _SWITCHES = {
     "--check-debug-info": "report the locations and variables that a pass lost or duplicated",
     "--list-passes": "list the passes and their options",
     "--print-after-all": "print the IR to standard error after each pass",
+    "--remarks": "say on standard error why each loop was or was not fused or vectorised",
     "--time-passes": "print each pass's processor time to standard error",
     "--split-input-file": f"treat each part between '{SEPARATOR}' lines as a file of its own",
     "--verify-diagnostics": "check errors against '// expected-error {{text}}' comments",
@@ -192,6 +200,8 @@ class _Job:
         observers: list[Observer] = [VerifyEach()]
         if self.options.print_after_all:
             observers.append(PrintAfterAll(sys.stderr))  # before the verifier can object
+        if self.options.remarks:
+            observers.append(PrintRemarks(sys.stderr))
         if self.options.check_debug_info:
             from adsil.passes.debuginfo.check import CheckDebugInfo
 
