@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import scipy.stats
 
-from adsil.frontend import registry
-from adsil.frontend.arrays import rules
-from adsil.frontend.values import Refusal
+from adsil.frontend.arrays import scalar_ufuncs
+from adsil.frontend.core import registry
+from adsil.frontend.core.values import Refusal
 from adsil.ir.types import F64, I64
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "numpy.md"
@@ -39,8 +39,8 @@ def handler_of(target):
     if not isinstance(target, np.ufunc):
         return None
     try:
-        native = rules.native(target, [F64]) or rules.native(target, [I64])
-        return native or rules.scalar_function(None, target)
+        native = scalar_ufuncs.native(target, [F64]) or scalar_ufuncs.native(target, [I64])
+        return native or scalar_ufuncs.scalar_function(None, target)
     except Refusal:
         return None
 

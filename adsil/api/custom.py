@@ -16,7 +16,7 @@ from adsil.runtime.plan import Outdated
 from adsil.runtime.skeletons import Skeleton, assemble, same_structure, take_apart
 
 if TYPE_CHECKING:
-    from adsil.frontend.context import Context
+    from adsil.frontend.core.context import Context
 
 MAX_RESIDUALS = 10_000  # kept for `bwd`; where one has been dropped, `fwd` runs again
 BAD_FWD = "the fwd of {} must return a pair: its result, and the residuals"

@@ -13,7 +13,7 @@ from adsil.api.ravelling import flat_like, unravel_like, zeros_like
 from adsil.api.transform import Transform, staged_in
 
 if TYPE_CHECKING:
-    from adsil.frontend.context import Context
+    from adsil.frontend.core.context import Context
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -16,9 +16,9 @@ from adsil.api.staging.packing import pack
 from adsil.api.staging.results import chosen_arguments, scalar_result
 from adsil.api.staging.transforms import Job, innermost
 from adsil.backend import machine
-from adsil.frontend.context import Context
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.values import PathEnded
 from adsil.frontend.staging import Ended, stage
-from adsil.frontend.values import PathEnded
 from adsil.ir.module import Function, Module, Value
 from adsil.passes.autodiff.activity import holds_floats
 from adsil.passes.base import Level

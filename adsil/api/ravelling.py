@@ -13,7 +13,7 @@ from adsil.runtime import trees
 from adsil.runtime.widening import Array
 
 if TYPE_CHECKING:
-    from adsil.frontend.context import Context
+    from adsil.frontend.core.context import Context
 
 _STAGING = "adsil.api.staging.ravelling"
 WRONG_SIZE = "this tree has {} floats, but the vector has {}"

@@ -13,7 +13,7 @@ from adsil.api import dispatch
 from adsil.runtime.plan import MISS, Again, Call, published
 
 if TYPE_CHECKING:
-    from adsil.frontend.context import Context
+    from adsil.frontend.core.context import Context
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -26,7 +26,9 @@ def staged_in(module: str) -> Callable[[F], F]:
 
     def decorate(function: F) -> F:
         STAGING_MODULES.add((function.__module__, module))
-        if registry := sys.modules.get("adsil.frontend.registry"):  # compiled code may be asking
+        if registry := sys.modules.get(
+            "adsil.frontend.core.registry"
+        ):  # compiled code may be asking
             registry.provide(function.__module__, module)
         return function
 

@@ -10,13 +10,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from adsil.frontend import units
-from adsil.frontend.context import Context
-from adsil.frontend.objects.heap import Lessons
-from adsil.frontend.reads import Read
-from adsil.frontend.sources import place_of
-from adsil.frontend.units import Ended
-from adsil.frontend.values import Abandoned, Refusal
+from adsil.frontend.core import units
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.heap import Lessons
+from adsil.frontend.core.reads import Read
+from adsil.frontend.core.sources import place_of
+from adsil.frontend.core.units import Ended
+from adsil.frontend.core.values import Abandoned, Refusal
 from adsil.ir.errors import CompileError
 from adsil.ir.module import Function, Module, Value
 

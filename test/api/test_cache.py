@@ -40,7 +40,7 @@ def term(line):
 
 print(adsil.grad(lambda line: term(line))(Line(2.0, np.arange(3.0))).slope)
 print(adsil.vjp(term, Line(2.0, np.arange(3.0)))[1](1.0)[0].slope)
-print(any(name.startswith(("adsil.frontend.context", "adsil.passes")) for name in sys.modules))
+print(any(name.startswith(("adsil.frontend.core.context", "adsil.passes")) for name in sys.modules))
 """
 
 

@@ -4,7 +4,7 @@ import importlib
 import re
 from pathlib import Path
 
-from adsil.frontend import registry
+from adsil.frontend.core import registry
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
 # These are used where a class is defined, or are classes like the user's own.

@@ -8,8 +8,8 @@ from support.python_cases import CASES
 from support.sources import define
 
 import adsil
+from adsil.frontend.core.values import BAD, PathEnded, Refusal, Scalar
 from adsil.frontend.staging import stage
-from adsil.frontend.values import BAD, PathEnded, Refusal, Scalar
 from adsil.ir.types import I64
 
 

@@ -13,7 +13,7 @@ from adsil.api.boundary.inputs import Inputs
 from adsil.api.boundary.long_lists import ColumnReader
 from adsil.api.boundary.script import Script, listed
 from adsil.api.staging.packing import too_deep
-from adsil.frontend.context import Context
+from adsil.frontend.core.context import Context
 from adsil.ir.module import Value
 from adsil.runtime import trees
 from adsil.runtime.columns import LONG, Columns, Unlike

@@ -11,8 +11,8 @@ from adsil.api.boundary.inputs import Inputs
 from adsil.api.boundary.known import Known
 from adsil.api.boundary.script import Script
 from adsil.api.staging.transforms import Job
-from adsil.frontend import registry
-from adsil.frontend.context import Context
+from adsil.frontend.core import registry
+from adsil.frontend.core.context import Context
 from adsil.ir.module import Value
 from adsil.runtime.trees import argument_names
 from adsil.runtime.widening import widen

@@ -23,9 +23,9 @@ from adsil.api.staging.transforms import Job, NeedsNames
 from adsil.api.transform import Transform
 from adsil.backend.artifact import Artifact
 from adsil.backend.compiler import Entry, Options, compile_module
-from adsil.frontend.context import Context
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.values import PathEnded
 from adsil.frontend.staging import Ended, Program, stage
-from adsil.frontend.values import PathEnded
 from adsil.ir import gc_pause, ops
 from adsil.ir.errors import CompileError
 from adsil.ir.module import Module, Value

@@ -11,8 +11,8 @@ from adsil.api.boundary.script import Script, listed
 from adsil.api.staging.sealed import Opaque
 from adsil.frontend.arrays import from_ir
 from adsil.frontend.arrays.dtypes import OF_LETTER
-from adsil.frontend.context import Context
-from adsil.frontend.values import Refusal, Scalar, kind_of
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.values import Refusal, Scalar, kind_of
 from adsil.ir.module import Value
 from adsil.ir.types import F64, I1, I64, Type, array_type
 from adsil.runtime.widening import is_wide, overlapping, overlaps_itself, widen

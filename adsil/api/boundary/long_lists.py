@@ -8,8 +8,8 @@ from typing import Any
 
 from adsil.api.staging import vectors
 from adsil.frontend.arrays import Array
-from adsil.frontend.context import Context
-from adsil.frontend.values import Choice, Scalar
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.values import Choice, Scalar
 from adsil.ir import ops
 from adsil.ir.module import Value
 from adsil.runtime.columns import Layout

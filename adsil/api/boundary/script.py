@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from adsil.frontend.sources import is_ours
+from adsil.frontend.core.sources import is_ours
 from adsil.runtime import trees
 from adsil.runtime.fingerprint import fingerprint
 from adsil.runtime.plan import contents, contents_fingerprint, published

@@ -11,7 +11,7 @@ import numpy as np
 
 from adsil.api.boundary.inputs import Inputs
 from adsil.api.boundary.script import Script
-from adsil.frontend.reads import ABSENT, Read
+from adsil.frontend.core.reads import ABSENT, Read
 from adsil.runtime import trees
 
 

@@ -15,8 +15,8 @@ from adsil.api.staging.transforms import StagedTransform, innermost, makes_trans
 from adsil.api.staging.unpacking import derivative
 from adsil.api.transform import Transform
 from adsil.frontend.arrays import Array
-from adsil.frontend.context import Context
-from adsil.frontend.values import UNBOUND, Refusal
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.values import UNBOUND, Refusal
 from adsil.ir.types import F64
 from adsil.passes.instrument.collect.entry import add_collection
 from adsil.passes.instrument.collect.log import Column

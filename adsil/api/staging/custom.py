@@ -17,11 +17,19 @@ from adsil.api.staging.rules import Rules, call_with_rules
 from adsil.api.staging.transforms import settings
 from adsil.api.staging.unpacking import unpack, unravel
 from adsil.frontend.arrays import from_ir
-from adsil.frontend.context import Context
-from adsil.frontend.flow import Checkpoint
-from adsil.frontend.registry import intrinsic
-from adsil.frontend.shapes import TYPES
-from adsil.frontend.values import BAD, Abandoned, PathEnded, Refusal, Staged, is_constant, kind_of
+from adsil.frontend.core.abstract import TYPES
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.flow import Checkpoint
+from adsil.frontend.core.registry import intrinsic
+from adsil.frontend.core.values import (
+    BAD,
+    Abandoned,
+    PathEnded,
+    Refusal,
+    Staged,
+    is_constant,
+    kind_of,
+)
 from adsil.ir import ops
 from adsil.ir.module import Value
 from adsil.ir.types import F64, I64, Type, array_type

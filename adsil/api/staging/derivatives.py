@@ -12,9 +12,9 @@ from adsil.api.staging.regions import Region, enclose, name_of
 from adsil.api.staging.results import chosen_arguments, scalar_result, split_aux
 from adsil.api.staging.transforms import makes_transforms, settings
 from adsil.api.staging.unpacking import derivative, unpack, with_floats
-from adsil.frontend.context import Context
-from adsil.frontend.registry import intrinsic
-from adsil.frontend.values import Refusal
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.registry import intrinsic
+from adsil.frontend.core.values import Refusal
 from adsil.ir import ops
 from adsil.ir.build.arrays import copy_of
 from adsil.ir.types import F64

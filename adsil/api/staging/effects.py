@@ -9,10 +9,10 @@ from functools import partial
 from typing import Any
 
 from adsil.api.staging.packing import Packed, Packer, parts, tuple_of
-from adsil.frontend.context import Context
-from adsil.frontend.objects.heap import changes_outer
-from adsil.frontend.state import Store
-from adsil.frontend.values import UNBOUND, Choice, Refusal, is_constant
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.heap import changes_outer
+from adsil.frontend.core.state import Store
+from adsil.frontend.core.values import UNBOUND, Choice, Refusal, is_constant
 from adsil.runtime import trees
 
 

@@ -15,7 +15,7 @@ from adsil.api.staging.results import chosen_arguments, split_aux
 from adsil.api.staging.transforms import StagedTransform, makes_transforms, settings
 from adsil.api.staging.unpacking import blocks
 from adsil.api.transform import Transform
-from adsil.frontend.context import Context
+from adsil.frontend.core.context import Context
 from adsil.ir import ops
 from adsil.ir.build.arrays import transposed
 from adsil.ir.build.builder import ONE, ZERO, Builder, Operand

@@ -11,8 +11,8 @@ from functools import partial, reduce
 
 from adsil.api.staging.packing import Packed
 from adsil.api.staging.transforms import settings
-from adsil.frontend.arrays import kernels
-from adsil.frontend.context import Context
+from adsil.frontend.arrays.fusion import kernels
+from adsil.frontend.core.context import Context
 from adsil.ir import ops
 from adsil.ir.analysis.memory import Aliasing
 from adsil.ir.build.arrays import copy_of

@@ -17,11 +17,10 @@ import numpy as np
 from adsil.api.staging import vectors
 from adsil.api.staging.sealed import Handle, Opaque
 from adsil.frontend.arrays import Array
-from adsil.frontend.context import Context
-from adsil.frontend.objects.dicts import ORDER, Dict
-from adsil.frontend.sources import is_ours
-from adsil.frontend.text import Text, escape
-from adsil.frontend.values import (
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.sources import is_ours
+from adsil.frontend.core.text import Text, escape
+from adsil.frontend.core.values import (
     BAD,
     KINDS,
     NUMPY_TYPES,
@@ -35,6 +34,7 @@ from adsil.frontend.values import (
     is_numpy,
     kind_of,
 )
+from adsil.frontend.python.objects.dicts import ORDER, Dict
 from adsil.ir import ops
 from adsil.ir.module import Function, Value, const
 from adsil.ir.types import F64, I1, I64

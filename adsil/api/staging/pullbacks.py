@@ -16,9 +16,9 @@ from adsil.api.staging.results import split_aux
 from adsil.api.staging.sealed import Handle
 from adsil.api.staging.transforms import settings
 from adsil.api.staging.unpacking import derivative, unravel
-from adsil.frontend.context import Context
-from adsil.frontend.registry import intrinsic
-from adsil.frontend.values import Staged
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.registry import intrinsic
+from adsil.frontend.core.values import Staged
 from adsil.ir import ops
 from adsil.ir.build.builder import ZERO, Builder
 from adsil.ir.module import Function, Value

@@ -16,10 +16,10 @@ from adsil.api.staging.overlaps import keep_apart, written_parameters
 from adsil.api.staging.packing import Packed, Packer, tuple_of
 from adsil.api.staging.transforms import innermost
 from adsil.api.staging.unpacking import Unpacker, unpack
-from adsil.frontend.context import Context
-from adsil.frontend.sources import place_of
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.sources import place_of
+from adsil.frontend.core.values import BAD, Abandoned, PathEnded, Refusal
 from adsil.frontend.staging import outline
-from adsil.frontend.values import BAD, Abandoned, PathEnded, Refusal
 from adsil.ir import ops
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Function, Value

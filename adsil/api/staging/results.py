@@ -7,8 +7,8 @@ from typing import Any
 
 from adsil.api.staging.regions import name_of
 from adsil.frontend.arrays import Array
-from adsil.frontend.context import Context
-from adsil.frontend.values import BAD, Abandoned, Choice, Refusal, is_numpy, kind_of
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.values import BAD, Abandoned, Choice, Refusal, is_numpy, kind_of
 from adsil.ir.types import F64, I1
 
 

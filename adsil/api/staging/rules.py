@@ -18,9 +18,9 @@ from adsil.api.staging.packing import Packed, Packer, floats_like, pack, tuple_o
 from adsil.api.staging.regions import end_with_call, name_of, unreachable
 from adsil.api.staging.unpacking import Unpacker, unpack
 from adsil.frontend.arrays import Array
-from adsil.frontend.context import Context
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.values import BAD, Abandoned, Refusal
 from adsil.frontend.staging import Outlined, outline
-from adsil.frontend.values import BAD, Abandoned, Refusal
 from adsil.ir.build.arrays import copy_of
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Function, Symbol, Value, const

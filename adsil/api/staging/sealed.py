@@ -6,8 +6,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from adsil.frontend.context import Context
-from adsil.frontend.values import Refusal, Staged
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.values import Refusal, Staged
 from adsil.ir.module import Function, Value
 
 

@@ -8,9 +8,9 @@ from types import FunctionType
 from typing import Any
 
 from adsil.api.transform import Transform
-from adsil.frontend.context import Context
-from adsil.frontend.registry import intrinsic
-from adsil.frontend.values import Staged
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.registry import intrinsic
+from adsil.frontend.core.values import Staged
 from adsil.ir.module import Function
 from adsil.passes.base import Level
 from adsil.runtime.plan import published

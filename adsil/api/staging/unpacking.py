@@ -12,9 +12,9 @@ import numpy as np
 from adsil.api.staging import vectors
 from adsil.api.staging.packing import Packed
 from adsil.frontend.arrays import Array
-from adsil.frontend.context import Context
-from adsil.frontend.text import make_text
-from adsil.frontend.values import UNBOUND, Choice, Scalar
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.text import make_text
+from adsil.frontend.core.values import UNBOUND, Choice, Scalar
 from adsil.ir import ops
 from adsil.ir.build.arrays import copy_of, transfer
 from adsil.ir.build.builder import ONE, ZERO

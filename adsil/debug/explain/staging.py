@@ -9,7 +9,7 @@ from typing import Any
 from adsil.api.staging.derivatives import enclose_scalar
 from adsil.api.staging.transforms import require_names, settings
 from adsil.frontend.arrays import Array
-from adsil.frontend.context import Context
+from adsil.frontend.core.context import Context
 from adsil.ir.module import Value
 from adsil.passes.instrument.blame.entry import add_blame
 from adsil.passes.instrument.blame.sites import place_of

@@ -18,11 +18,11 @@ from adsil.frontend.arrays.array import Array
 
 # isort: split
 from adsil.frontend.arrays import conversion, creation, methods  # noqa: F401
-from adsil.frontend.arrays.expansion import expand
+from adsil.frontend.arrays.fusion.expansion import expand
 from adsil.ir.module import Value
 
 if TYPE_CHECKING:
-    from adsil.frontend.context import Context
+    from adsil.frontend.core.context import Context
 
 __all__ = ["Array", "expand", "from_ir", "from_scalar"]
 

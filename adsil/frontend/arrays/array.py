@@ -11,13 +11,13 @@ import numpy as np
 from adsil.frontend.arrays.dtypes import DTYPES
 from adsil.frontend.arrays.integers import literal
 from adsil.frontend.arrays.sizes import Shape, sizes_of
-from adsil.frontend.values import Fact, Indexed, Refusal, Staged
+from adsil.frontend.core.values import Fact, Indexed, Refusal, Staged
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Value
 from adsil.ir.types import I1, Type
 
 if TYPE_CHECKING:
-    from adsil.frontend.context import Context
+    from adsil.frontend.core.context import Context
 
 MAX_UNROLLED_ROWS = 4
 

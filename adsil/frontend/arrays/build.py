@@ -5,19 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from adsil.frontend.arrays import dtypes, kernels
+from adsil.frontend.arrays import dtypes
 from adsil.frontend.arrays.array import Array, Order
-from adsil.frontend.arrays.emitter import Emitter
-from adsil.frontend.arrays.kernels import Access, Element, Index, Map, Sweep
+from adsil.frontend.arrays.fusion import kernels
+from adsil.frontend.arrays.fusion.emitter import Emitter
+from adsil.frontend.arrays.fusion.kernels import Access, Element, Index, Map, Sweep
 from adsil.frontend.arrays.sizes import Shape, sizes_of
-from adsil.frontend.values import Refusal
+from adsil.frontend.core.values import Refusal
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Value
 from adsil.ir.types import Type, array_type
 
 if TYPE_CHECKING:
-    from adsil.frontend.context import Context
+    from adsil.frontend.core.context import Context
 
 MAX_RANK = 16
 

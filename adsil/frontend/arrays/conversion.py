@@ -8,22 +8,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from adsil.frontend.arrays import build, dtypes, kernels
+from adsil.frontend.arrays import build, dtypes
 from adsil.frontend.arrays.array import Array, Order
 from adsil.frontend.arrays.build import Operand, element_of, shape_of
-from adsil.frontend.arrays.emitter import Emitter
+from adsil.frontend.arrays.fusion import kernels
+from adsil.frontend.arrays.fusion.emitter import Emitter
+from adsil.frontend.arrays.fusion.kernels import Access, Index
 from adsil.frontend.arrays.integers import TRUE, literal, literals
-from adsil.frontend.arrays.kernels import Access, Index
 from adsil.frontend.arrays.sizes import Shape, sizes_of
 from adsil.frontend.arrays.templates import aside
-from adsil.frontend.registry import intrinsic
-from adsil.frontend.values import BAD, Abandoned, Choice, Refusal, Scalar, kind_of
+from adsil.frontend.core.registry import intrinsic
+from adsil.frontend.core.values import BAD, Abandoned, Choice, Refusal, Scalar, kind_of
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Instruction, Value, const
 from adsil.ir.types import F64, I64, Type
 
 if TYPE_CHECKING:
-    from adsil.frontend.context import Context
+    from adsil.frontend.core.context import Context
 
 MAX_SCALARS = 16  # an array this small that is put together from others stays as scalars
 RAGGED = "setting an array element with a sequence: the parts have unequal shapes"

@@ -11,21 +11,21 @@ from adsil.frontend.arrays import build, conversion, dtypes, primitives, ufuncs
 from adsil.frontend.arrays.array import Array, Order
 from adsil.frontend.arrays.build import element_of
 from adsil.frontend.arrays.conversion import as_array, in_order, operand, parse_order
-from adsil.frontend.arrays.emitter import Emitter
+from adsil.frontend.arrays.fusion.emitter import Emitter
+from adsil.frontend.arrays.fusion.kernels import Access, Index
 from adsil.frontend.arrays.indexing import fitted
-from adsil.frontend.arrays.kernels import Access, Index
 from adsil.frontend.arrays.reshaping import expand_dims, parse_axis, parse_shape, raveled
 from adsil.frontend.arrays.sizes import Shape, sizes_of
 from adsil.frontend.arrays.templates import Template
-from adsil.frontend.registry import intrinsic
-from adsil.frontend.values import Scalar
+from adsil.frontend.core.registry import intrinsic
+from adsil.frontend.core.values import Scalar
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Value
 from adsil.ir.types import F64, I64, Type
 
 if TYPE_CHECKING:
-    from adsil.frontend.context import Context
+    from adsil.frontend.core.context import Context
 
 _UNEQUAL = "all the input array dimensions except for the concatenation axis must match exactly"
 

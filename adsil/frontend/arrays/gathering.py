@@ -7,24 +7,25 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from adsil.frontend.arrays import build, kernels, rules
-from adsil.frontend.arrays.aliases import written_by
+from adsil.frontend.arrays import build, scalar_ufuncs
 from adsil.frontend.arrays.array import Array, Order
 from adsil.frontend.arrays.build import Operand
 from adsil.frontend.arrays.conversion import as_array
-from adsil.frontend.arrays.emitter import Emitter, State
+from adsil.frontend.arrays.fusion import kernels
+from adsil.frontend.arrays.fusion.aliases import written_by
+from adsil.frontend.arrays.fusion.emitter import Emitter, State
+from adsil.frontend.arrays.fusion.kernels import Access, Index
 from adsil.frontend.arrays.integers import out_of_bounds
-from adsil.frontend.arrays.kernels import Access, Index
 from adsil.frontend.arrays.sizes import Shape, sizes_of
-from adsil.frontend.registry import intrinsic
-from adsil.frontend.values import Refusal
+from adsil.frontend.core.registry import intrinsic
+from adsil.frontend.core.values import Refusal
 from adsil.ir import ops
 from adsil.ir.build.builder import ZERO
 from adsil.ir.module import Instruction, Value, const
 from adsil.ir.types import F64, I1, I64
 
 if TYPE_CHECKING:
-    from adsil.frontend.context import Context
+    from adsil.frontend.core.context import Context
 
 _LOOK_BACK = 300  # instructions, for an earlier use of a mask
 
@@ -112,7 +113,7 @@ def scatter(
     """Write each picked element in turn: the source's, or the ufunc of the old one and that."""
     shape, type = picks.result_shape(array), array.element
     values = build.copied(ctx, source, None if ufunc else type, shape)
-    rule = ufunc and rules.rule_for(ctx, ufunc, [type, values.element][: ufunc.nin])
+    rule = ufunc and scalar_ufuncs.rule_for(ctx, ufunc, [type, values.element][: ufunc.nin])
     if rule and rule.captures:
         raise Refusal("cannot compile this ufunc's `at`")
     # As in `build.assign`, these copies get memory only if the writes could change them.

@@ -7,23 +7,24 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from adsil.frontend.arrays import build, gathering, kernels, ufuncs
+from adsil.frontend.arrays import build, gathering, ufuncs
 from adsil.frontend.arrays.array import Array
 from adsil.frontend.arrays.build import Operand
 from adsil.frontend.arrays.conversion import integer, is_array_like, items_of, operand, row
+from adsil.frontend.arrays.fusion import kernels
+from adsil.frontend.arrays.fusion.kernels import Index
 from adsil.frontend.arrays.gathering import Picks
-from adsil.frontend.arrays.kernels import Index
 from adsil.frontend.arrays.sizes import sizes_of
 from adsil.frontend.arrays.slices import span
-from adsil.frontend.registry import intrinsic
-from adsil.frontend.values import kind_of
+from adsil.frontend.core.registry import intrinsic
+from adsil.frontend.core.values import kind_of
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Const, Value
 from adsil.ir.types import F64, I1, I64, Type
 
 if TYPE_CHECKING:
-    from adsil.frontend.context import Context
+    from adsil.frontend.core.context import Context
 
 _WIDE = 16  # constant indices from here on are checked together, before the call
 

@@ -12,12 +12,12 @@ from adsil.frontend.arrays.array import Array, Order
 from adsil.frontend.arrays.conversion import as_array, is_array_like, operand
 from adsil.frontend.arrays.reshaping import parse_sizes, raveled
 from adsil.frontend.arrays.sizes import sizes_of
-from adsil.frontend.registry import intrinsic
-from adsil.frontend.values import Indexed, Refusal, Staged, kind_of
+from adsil.frontend.core.registry import intrinsic
+from adsil.frontend.core.values import Indexed, Refusal, Staged, kind_of
 from adsil.ir.types import F64, I64
 
 if TYPE_CHECKING:
-    from adsil.frontend.context import Context
+    from adsil.frontend.core.context import Context
 
 # Methods that mean the function of the same name, with the array as its first argument.
 _LIKE_FUNCTIONS = """argpartition argsort choose clip conj conjugate diagonal put repeat round

@@ -9,10 +9,10 @@ import numpy as np
 from adsil.frontend.arrays import products, ufuncs
 from adsil.frontend.arrays.array import Array
 from adsil.frontend.arrays.conversion import is_array_like
-from adsil.frontend.values import Refusal
+from adsil.frontend.core.values import Refusal
 
 if TYPE_CHECKING:
-    from adsil.frontend.context import Context
+    from adsil.frontend.core.context import Context
 
 _UFUNCS: dict[str, np.ufunc] = {
     "add": np.add,

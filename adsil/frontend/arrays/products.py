@@ -12,18 +12,18 @@ from adsil.frontend.arrays import build, dtypes, reductions, ufuncs
 from adsil.frontend.arrays.array import Array
 from adsil.frontend.arrays.build import Operand
 from adsil.frontend.arrays.conversion import as_array
-from adsil.frontend.arrays.emitter import Emitter
+from adsil.frontend.arrays.fusion.emitter import Emitter
+from adsil.frontend.arrays.fusion.kernels import Access, Index
 from adsil.frontend.arrays.integers import literals
-from adsil.frontend.arrays.kernels import Access, Index
 from adsil.frontend.arrays.sizes import Shape, sizes_of, spell
-from adsil.frontend.registry import intrinsic
+from adsil.frontend.core.registry import intrinsic
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Value
 from adsil.ir.types import F64
 
 if TYPE_CHECKING:
-    from adsil.frontend.context import Context
+    from adsil.frontend.core.context import Context
 
 MAX_INLINE_TERMS = 27  # a matrix product with no more multiplications than this is written out
 

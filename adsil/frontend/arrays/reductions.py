@@ -8,25 +8,26 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from adsil.frontend.arrays import build, dtypes, kernels, rules, ufuncs
+from adsil.frontend.arrays import build, dtypes, scalar_ufuncs, ufuncs
 from adsil.frontend.arrays.array import Array
 from adsil.frontend.arrays.build import Operand
 from adsil.frontend.arrays.conversion import as_array, operand
-from adsil.frontend.arrays.emitter import MAX_UNROLLED, Emitter, State
+from adsil.frontend.arrays.fusion import kernels
+from adsil.frontend.arrays.fusion.emitter import MAX_UNROLLED, Emitter, State
+from adsil.frontend.arrays.fusion.kernels import Access, Index
 from adsil.frontend.arrays.integers import FALSE, TRUE, literals
-from adsil.frontend.arrays.kernels import Access, Index
 from adsil.frontend.arrays.reshaping import parse_axes, parse_axis, raveled
-from adsil.frontend.arrays.rules import Apply
+from adsil.frontend.arrays.scalar_ufuncs import Apply
 from adsil.frontend.arrays.sizes import sizes_of
-from adsil.frontend.registry import intrinsic
-from adsil.frontend.values import Refusal
+from adsil.frontend.core.registry import intrinsic
+from adsil.frontend.core.values import Refusal
 from adsil.ir import ops
 from adsil.ir.build.builder import ZERO
 from adsil.ir.module import Value, const
 from adsil.ir.types import F64, I1, I64, Type
 
 if TYPE_CHECKING:
-    from adsil.frontend.context import Context
+    from adsil.frontend.core.context import Context
 
 Read = Callable[[Index], Value]
 Total = Callable[[Emitter, Read, Sequence[Value], Sequence[Value]], Value]
@@ -45,14 +46,14 @@ def _total_type(ctx: Context, ufunc: np.ufunc, element: Type, dtype: Any) -> Typ
         return I1
     counts = element is I1 and ufunc in (np.add, np.multiply)
     element = dtypes.parse(ctx, dtype, I64 if counts else element)
-    left, _, result = rules.signature(ctx, ufunc, [element, element])
+    left, _, result = scalar_ufuncs.signature(ctx, ufunc, [element, element])
     if left is not result:
         ctx.throw(TypeError, f"{ufunc.__name__} cannot reduce an array of this dtype")
     return result
 
 
 def _combiner(ctx: Context, ufunc: np.ufunc, type: Type) -> Apply:
-    rule = rules.rule_for(ctx, ufunc, [type, type])
+    rule = scalar_ufuncs.rule_for(ctx, ufunc, [type, type])
     if rule.captures:
         raise Refusal(f"cannot compile a reduction by {ufunc.__name__}")
     return rule.apply

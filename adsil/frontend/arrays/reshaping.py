@@ -9,21 +9,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.exceptions import AxisError
 
-from adsil.frontend.arrays import build, kernels
+from adsil.frontend.arrays import build
 from adsil.frontend.arrays.array import Array, Order
 from adsil.frontend.arrays.conversion import as_array, integer, items_of, parse_order
+from adsil.frontend.arrays.fusion import kernels
+from adsil.frontend.arrays.fusion.kernels import Copied
 from adsil.frontend.arrays.integers import FALSE, TRUE
-from adsil.frontend.arrays.kernels import Copied
 from adsil.frontend.arrays.sizes import Shape, sizes_of, spell
-from adsil.frontend.registry import intrinsic
-from adsil.frontend.values import Refusal, kind_of
+from adsil.frontend.core.registry import intrinsic
+from adsil.frontend.core.values import Refusal, kind_of
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Value
 from adsil.ir.types import I64
 
 if TYPE_CHECKING:
-    from adsil.frontend.context import Context
+    from adsil.frontend.core.context import Context
 
 
 def parse_axes(ctx: Context, axis: Any, rank: int) -> list[int]:

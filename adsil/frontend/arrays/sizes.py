@@ -16,7 +16,7 @@ from adsil.ir.module import Const, Instruction, Value, const
 from adsil.ir.types import F64, I1
 
 if TYPE_CHECKING:
-    from adsil.frontend.context import Context
+    from adsil.frontend.core.context import Context
 
 Shape = tuple[Value, ...]
 

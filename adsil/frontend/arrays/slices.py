@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from adsil.frontend.arrays.conversion import integer
 from adsil.frontend.arrays.integers import literal
 from adsil.frontend.arrays.sizes import Sizes, sizes_of
-from adsil.frontend.values import kind_of
+from adsil.frontend.core.values import kind_of
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Const, Value, const
 from adsil.ir.types import I64
 
 if TYPE_CHECKING:
-    from adsil.frontend.context import Context
+    from adsil.frontend.core.context import Context
 
 _FARTHEST = 2**48  # longer than any axis, and short enough that sums of bounds cannot overflow
 

@@ -7,22 +7,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from adsil.frontend import registry
-from adsil.frontend.arrays import build, conversion, dtypes, primitives, rules
+from adsil.frontend.arrays import build, conversion, dtypes, primitives, scalar_ufuncs
 from adsil.frontend.arrays.array import Array
 from adsil.frontend.arrays.build import Operand, element_of, shape_of
 from adsil.frontend.arrays.conversion import as_array, operand
-from adsil.frontend.arrays.emitter import Emitter
-from adsil.frontend.arrays.rules import Rule
+from adsil.frontend.arrays.fusion.emitter import Emitter
+from adsil.frontend.arrays.scalar_ufuncs import Rule
 from adsil.frontend.arrays.sizes import Shape, sizes_of
-from adsil.frontend.registry import dispatches, intrinsic
-from adsil.frontend.values import Refusal, Scalar
+from adsil.frontend.core import registry
+from adsil.frontend.core.registry import dispatches, intrinsic
+from adsil.frontend.core.values import Refusal, Scalar
 from adsil.ir import ops
 from adsil.ir.module import Const, Value
 from adsil.ir.types import F64, I1, Type
 
 if TYPE_CHECKING:
-    from adsil.frontend.context import Context
+    from adsil.frontend.core.context import Context
 
 _NO_ROOM = "operands of shape {} cannot be broadcast to the output's shape {}"
 
@@ -53,10 +53,12 @@ def compute(
     scalars = [o for o in operands if isinstance(o, Value)]
     if len(scalars) < len(operands):
         shape = broadcast_shape(ctx, operands) if shape is None else shape
-        found = (rules.rule_for(ctx, ufunc, _described(operands), k) for k in range(ufunc.nout))
+        found = (
+            scalar_ufuncs.rule_for(ctx, ufunc, _described(operands), k) for k in range(ufunc.nout)
+        )
         return [apply_rule(ctx, rule, operands, shape) for rule in found]
-    loop = rules.signature(ctx, ufunc, [value.type for value in scalars])
-    if rule := rules.native(ufunc, loop):
+    loop = scalar_ufuncs.signature(ctx, ufunc, [value.type for value in scalars])
+    if rule := scalar_ufuncs.native(ufunc, loop):
         if loop[0].is_differentiable and all(isinstance(value, Const) for value in scalars):
             with np.errstate(all="ignore"):
                 return [ctx.ir(ufunc(*(float(ctx.scalar(value)) for value in scalars)))]
@@ -65,7 +67,7 @@ def compute(
         ctx.scalar(dtypes.cast(ctx.builder, value, type), numpy=True)
         for value, type in zip(scalars, loop, strict=False)
     ]
-    given = rules.scalar_function(ctx, ufunc)(args)
+    given = scalar_ufuncs.scalar_function(ctx, ufunc)(args)
     results = [given] if ufunc.nout == 1 else [ctx.getitem(given, k) for k in range(ufunc.nout)]
     types = loop[ufunc.nin :]
     return [dtypes.cast(ctx.builder, ctx.ir(r), t) for r, t in zip(results, types, strict=True)]
@@ -175,10 +177,10 @@ def _cast_for(
     """The operands as the loop that gives `dtype` takes them."""
     types = [element_of(o) for o in operands]
     wanted = dtypes.parse(ctx, dtype, I1)
-    if rules.signature(ctx, ufunc, types)[-1] is wanted:
+    if scalar_ufuncs.signature(ctx, ufunc, types)[-1] is wanted:
         return list(operands)
     widens = dtypes.widest(*types, wanted) is wanted
-    if not widens or rules.signature(ctx, ufunc, [wanted] * ufunc.nin)[-1] is not wanted:
+    if not widens or scalar_ufuncs.signature(ctx, ufunc, [wanted] * ufunc.nin)[-1] is not wanted:
         ctx.throw(TypeError, f"{ufunc.__name__} has no loop for this dtype and these operands")
     return [cast(ctx, o, wanted) for o in operands]
 
@@ -227,7 +229,7 @@ def _elementwise(ctx: Context, function: Any, *args: Any) -> Any:
     if not any(isinstance(o, Array) for o in operands):
         value = ctx.call(function, [build.result(ctx, o) for o in operands])
         return build.result(ctx, operand(ctx, value))
-    rule = rules.staged(
+    rule = scalar_ufuncs.staged(
         ctx, lambda xs: scalar_of(ctx, ctx.call(function, xs)), _described(operands)
     )
     return apply_rule(ctx, rule, operands)

@@ -5,14 +5,16 @@ Python, which is the quickest way to try one. A function's parameters are exactl
 that it supports, in NumPy's order: the compiler refuses any other.
 """
 
-from adsil.frontend.registry import provide
+from adsil.frontend.core.registry import provide
 
 # The commonest come first, since each is imported only while a function has not been found.
-_FAMILIES = """ufuncs math_composite pointwise creation joining rearranging norms products
-    statistics calculus selecting sorting linalg einsum polynomials applying numeric_types"""
+_FAMILIES = """numpy.ufuncs math.composite numpy.pointwise numpy.creation numpy.joining
+    numpy.rearranging linalg.norms numpy.products numpy.statistics numpy.calculus numpy.selecting
+    numpy.sorting linalg.functions numpy.einsum numpy.polynomials numpy.applying
+    numpy.numeric_types"""
 
 for _family in _FAMILIES.split():
     provide("numpy", f"{__name__}.{_family}")
-provide("numpy.polynomial", f"{__name__}.series")
+provide("numpy.polynomial", f"{__name__}.numpy.series")
 for _part in ("special", "linalg", "integrate", "stats"):
-    provide(f"scipy.{_part}", f"{__name__}.scipy_{_part}")
+    provide(f"scipy.{_part}", f"{__name__}.scipy.{_part}")

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from adsil.frontend.arrays.primitives import known
+from adsil.frontend.core.values import Refusal
 from adsil.frontend.library.primitives import Array, Shape, at_compile_time
-from adsil.frontend.values import Refusal
 
 
 def floats(a: Array) -> Array:

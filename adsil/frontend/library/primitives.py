@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from adsil.frontend.registry import intrinsic
+from adsil.frontend.core.registry import intrinsic
 from adsil.ir import ops
 from adsil.ir.types import F64, I1, I64
 
 if TYPE_CHECKING:
-    from adsil.frontend.context import Context
+    from adsil.frontend.core.context import Context
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -57,7 +57,7 @@ class TapLog:
         self._entries.append(entry)
 
     def __adsil_call__(self, *_: Any) -> NoReturn:
-        from adsil.frontend.values import Refusal
+        from adsil.frontend.core.values import Refusal
 
         raise Refusal("compiled code cannot call a TapLog", "write adsil.id_tap(log, x)")
 

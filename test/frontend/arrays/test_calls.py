@@ -7,7 +7,7 @@ import pytest
 from support.array_programs import Program
 
 import adsil
-from adsil.frontend import units
+from adsil.frontend.core import units
 from adsil.ir.errors import diagnostic_of
 
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from adsil.api import mapping as api
-from adsil.frontend.context import Context
-from adsil.frontend.registry import intrinsic
-from adsil.frontend.values import Refusal
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.registry import intrinsic
+from adsil.frontend.core.values import Refusal
 
 
 @dataclass

@@ -13,9 +13,9 @@ from adsil.api.derivatives import stop_gradient
 from adsil.api.staging.mapping.axes import keys_for
 from adsil.api.staging.mapping.leaves import Leaf, flatten, in_memory, ir_of, like, rebuild
 from adsil.frontend.arrays import Array, from_ir
-from adsil.frontend.context import Context
-from adsil.frontend.registry import intrinsic
-from adsil.frontend.values import Refusal
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.registry import intrinsic
+from adsil.frontend.core.values import Refusal
 from adsil.ir import ops
 from adsil.ir.types import F64, I1
 

@@ -13,8 +13,8 @@ import numpy as np
 
 from adsil.api.staging.packing import parts, too_deep
 from adsil.frontend.arrays import Array, from_ir
-from adsil.frontend.context import Context
-from adsil.frontend.values import (
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.values import (
     BAD,
     NUMPY_TYPES,
     Abandoned,

@@ -14,12 +14,12 @@ from adsil.api.staging.mapping.axes import environment, key_of
 from adsil.api.staging.mapping.leaves import Leaf, flatten, in_memory, like
 from adsil.api.staging.packing import parts
 from adsil.frontend.arrays import Array
-from adsil.frontend.context import Context
-from adsil.frontend.functions import Bound, Closure
-from adsil.frontend.registry import intrinsic
-from adsil.frontend.sources import is_ours
-from adsil.frontend.state import Store
-from adsil.frontend.values import UNBOUND, Refusal, Scalar, Staged
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.functions import Bound, Closure
+from adsil.frontend.core.registry import intrinsic
+from adsil.frontend.core.sources import is_ours
+from adsil.frontend.core.state import Store
+from adsil.frontend.core.values import UNBOUND, Refusal, Scalar, Staged
 from adsil.ir import ops
 from adsil.ir.types import F64
 from adsil.runtime import trees

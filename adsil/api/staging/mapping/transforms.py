@@ -17,9 +17,9 @@ from adsil.api.staging.packing import parts, too_deep
 from adsil.api.staging.regions import name_of, unreachable
 from adsil.api.staging.transforms import innermost, makes_transforms, settings
 from adsil.frontend.arrays import Array, from_ir
-from adsil.frontend.context import Context
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.values import PathEnded, Refusal, is_numpy
 from adsil.frontend.staging import outline
-from adsil.frontend.values import PathEnded, Refusal, is_numpy
 from adsil.ir import ops
 from adsil.ir.build.builder import ZERO
 from adsil.ir.build.views import pick, view_of

@@ -1,0 +1,187 @@
+"""Turns a finished function's kernels into loops of ordinary instructions."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from adsil.frontend.arrays.fusion import kernels, scalar_replacement
+from adsil.frontend.arrays.fusion.bounds import lower_bounds
+from adsil.frontend.arrays.fusion.emitter import Emitter, State, every_index
+from adsil.frontend.arrays.fusion.kernels import Copied, Index, Map
+from adsil.frontend.arrays.fusion.known_sizes import settle_sizes
+from adsil.frontend.arrays.fusion.live_intervals import END, Places, viewed
+from adsil.frontend.arrays.fusion.planning import Fusion, views_to_base
+from adsil.frontend.arrays.integers import FALSE
+from adsil.frontend.arrays.sizes import sizes_of
+from adsil.ir import ops
+from adsil.ir.analysis.memory import base_of
+from adsil.ir.build.builder import Builder
+from adsil.ir.module import Block, Edge, Function, Instruction, Value, resolve, unset
+
+if TYPE_CHECKING:
+    from adsil.frontend.core.context import Context
+
+_FRESH = {"uninit": True, "unchecked": True}
+_VIEW_OR_COPY = (
+    "cannot tell whether NumPy makes this reshaped array a view or a copy, and one of the two is "
+    "written later: reshape a copy, or write through the original"
+)
+
+
+def expand(ctx: Context, function: Function, keep_named: bool, is_entry: bool) -> None:
+    """With `keep_named`, every named array gets memory and no work leaves its line."""
+    if not _has_kernels(function):
+        return
+    shapes = {} if keep_named else settle_sizes(function, sizes_of(ctx))
+    places = Places(ctx.module, function)
+    if not keep_named and scalar_replacement.unpack(function, places, shapes, is_entry):
+        places = Places(ctx.module, function)
+    _Expansion(function, places, keep_named).run()
+    # An index function written in the subset may itself hold kernels.
+    while _has_kernels(function):
+        _Expansion(function, Places(ctx.module, function), keep_named).run()
+
+
+def _has_kernels(function: Function) -> bool:
+    return any(instruction.op in kernels.PRIVATE_OPS for instruction in function.instructions())
+
+
+class _Expansion:
+    def __init__(self, function: Function, places: Places, keep_named: bool) -> None:
+        self._function = function
+        self._keep_named = keep_named
+        self._places = places
+        self._bounds = lower_bounds(places.loops.flow)
+        self._fusion = Fusion(places, keep_named)
+        self._telling = {
+            instruction
+            for place, instruction in enumerate(places.instructions)
+            if instruction.op is kernels.densify and self._can_tell_copy(place, instruction)
+        }
+        self._builder = Builder.at_entry(function)
+        self._emitter = Emitter(self._builder, self._fusion.fused)
+        self._replacements: dict[Value, Value] = {}
+        # For each array that may turn out to be unused, the instructions that make it.
+        self._optional: dict[Value, list[Instruction]] = {}
+
+    def run(self) -> None:
+        function, builder = self._function, self._builder
+        function.blocks = []
+        for block in self._places.loops.order:
+            function.blocks.append(block)
+            builder.block = block
+            instructions, block.instructions = block.instructions, []
+            for instruction in instructions:
+                self._rewrite(instruction)
+        self._drop_unused()
+        function.substitute(self._replacements)
+
+    def _rewrite(self, instruction: Instruction) -> None:
+        op, emitter = instruction.op, self._emitter
+        operands = instruction.operands = [
+            resolve(value, self._replacements) for value in instruction.operands
+        ]
+        if op in kernels.PRIVATE_OPS:
+            emitter.begin(instruction)
+        if op is kernels.map_:
+            if instruction.result not in self._fusion.fused:
+                self._materialise(instruction)
+        elif op is kernels.sweep:
+            results = instruction.attrs["kernel"].body(emitter, operands)
+            self._replacements.update(zip(instruction.results, results, strict=True))
+        elif op is kernels.position:
+            self._replacements[instruction.result] = self._position(instruction)
+        elif op is kernels.densify:
+            self._replacements[instruction.result] = self._densify(instruction)
+        elif op is ops.get and (value := self._scalar_of(operands)) is not None:
+            self._replacements[instruction.result] = value
+        else:
+            self._builder.block.instructions.append(instruction)
+            if op is ops.view:
+                self._optional[instruction.result] = [instruction]
+            elif self._keep_named or not op.is_debug:
+                emitter.used.update(v for v in instruction.uses() if v.type.is_array)
+
+    def _position(self, instruction: Instruction) -> Value:
+        index, size = instruction.operands
+        may_be_negative = self._bounds.get(index, -1) < 0
+        place = self._emitter.position(index, size, instruction.attrs["axis"], may_be_negative)
+        self._bounds.setdefault(place, 0)
+        return place
+
+    def _can_tell_copy(self, place: int, densify: Instruction) -> bool:
+        """Whether it could matter that the result is a copy of the operand, and not a view."""
+        source, last_uses = base_of(densify.operands[0]), self._places.last_uses
+        if kernels.is_fresh(source) and last_uses[source] == place:
+            return False
+        first, last = place, last_uses.get(densify.result, place)
+        if last == END:
+            first = self._places.extent(place)[0]
+        return self._fusion.aliases.is_written_between(source, first - 1, min(last + 1, END))
+
+    def _densify(self, instruction: Instruction) -> Value:
+        builder, e = self._builder, self._emitter
+        array, *shape = instruction.operands
+        when, after = instruction.attrs["when"], None
+        if instruction not in self._telling:
+            if instruction.attrs["dense"]:
+                return e.whole(array)
+        elif when is not Copied.IF_STRIDED:
+            is_view = FALSE if when is Copied.PERHAPS else builder.op(ops.is_dense, array)
+            e.check(is_view, NotImplementedError, _VIEW_OR_COPY)
+            return e.whole(array)
+        else:
+            copying, after = self._function.add_block("copy"), Block("done", [Value(array.type)])
+            is_dense = builder.op(ops.is_dense, e.whole(array))
+            builder.cond_br(is_dense, Edge(after, [array]), Edge(copying))
+            builder.block = copying
+        copy = builder.op(ops.alloc_array, *shape, type=array.type.element, **_FRESH)
+        e.each(shape, lambda index: e.write(copy, index, e.read(array, index)))
+        if after is None:
+            return copy
+        builder.br(after, [copy])
+        self._function.blocks.append(after)
+        builder.block = after
+        return after.params[0]
+
+    def _scalar_of(self, operands: list[Value]) -> Value | None:
+        scalars = self._emitter.scalars.get(operands[0])
+        return scalars.get(tuple(operands[1:])) if scalars else None
+
+    def _materialise(self, instruction: Instruction) -> None:
+        builder, emitter, array = self._builder, self._emitter, instruction.result
+        kernel: Map = instruction.attrs["kernel"]
+        inputs = instruction.operands[: len(kernel.access)]
+        shape = instruction.operands[len(inputs) :]
+        elements: State | None
+        if kernel.literal:
+            elements = [emitter.element(instruction, index) for index in every_index(shape)]
+        else:
+            elements = emitter.unroll(shape, [], lambda i, x: [*x, emitter.element(instruction, i)])
+        allocation = builder.emit(ops.alloc_array, *shape, type=array.type.element, **_FRESH)
+        allocation.results, array.definition = [array], allocation
+        if elements is None:
+
+            def store(index: Index) -> None:
+                emitter.write(array, index, emitter.element(instruction, index))
+
+            emitter.each(shape, store, [array, *inputs] if kernel.flat else None)
+            emitter.used.add(array)
+            return
+        scalars = dict(zip(every_index(shape), elements, strict=True))
+        stores = [builder.write(array, *i, v) for i, v in scalars.items()]
+        self._optional[array] = [allocation, *stores]
+        if not self._keep_named and not self._fusion.aliases.is_written(array):
+            emitter.scalars[array] = scalars
+
+    def _drop_unused(self) -> None:
+        """Delete the views and tiny arrays that every reader saw through."""
+        used = self._emitter.used
+        for array in [array for array in used if array in self._optional]:
+            used.update(view.operands[0] for view in views_to_base(array))
+            used.add(viewed(array))
+        gone = [array for array in (*self._optional, *self._fusion.fused) if array not in used]
+        dropped = {instruction for array in gone for instruction in self._optional.get(array, ())}
+        self._replacements.update({array: unset(array.type) for array in gone})  # debug uses
+        for block in self._function.blocks:
+            block.instructions = [i for i in block.instructions if i not in dropped]

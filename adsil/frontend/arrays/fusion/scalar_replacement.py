@@ -1,0 +1,151 @@
+"""Small arrays that a loop carries, or that branches hand to a join, travel as scalars.
+
+The state of a small system of equations then needs no memory, and no shadow in each step.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+from adsil.frontend.arrays.fusion import kernels
+from adsil.frontend.arrays.fusion.emitter import MAX_UNROLLED, every_index
+from adsil.frontend.arrays.fusion.kernels import Access
+from adsil.frontend.arrays.fusion.live_intervals import Places
+from adsil.frontend.arrays.integers import literals
+from adsil.ir import ops
+from adsil.ir.analysis.memory import base_of
+from adsil.ir.build.builder import Builder
+from adsil.ir.module import Block, Const, Function, Value, const
+
+Counts = tuple[int, ...]
+
+
+def unpack(
+    function: Function, places: Places, given: Mapping[Value, Counts], is_entry: bool
+) -> bool:
+    """Say whether anything changed. `given` has the parameters' shapes, where they are known."""
+    shapes = _small_parameters(places, given)
+    if not shapes:
+        return False
+    aliases = places.aliases
+    changing = _changing_groups(places, is_entry)
+    shapes = {p: shape for p, shape in shapes.items() if aliases.group(p) not in changing}
+    replacements: dict[Value, Value] = {}
+    for block in places.loops.order:
+        if any(param in shapes for param in block.params):
+            _pass_scalars(function, places, block, shapes)
+            _take_scalars(function, block, shapes, replacements)
+    function.substitute(replacements)
+    return bool(shapes)
+
+
+def _small_parameters(places: Places, given: Mapping[Value, Counts]) -> dict[Value, Counts]:
+    """The parameters of blocks that have one small shape on every path."""
+    flow = places.loops.flow
+    sources = {
+        param: [edge.args[k] for _, edge in flow.incoming[block]]
+        for block in flow.order[1:]
+        for k, param in enumerate(block.params)
+        if param.type.is_array and param.type.rank
+    }
+    shapes = dict(given)
+    users: dict[Value, list[Value]] = {}
+    for param, args in sources.items():
+        for arg in args:
+            users.setdefault(arg, []).append(param)
+            if (shape := _stated_shape(arg)) is not None:
+                shapes[arg] = shape
+        first = next((shapes[arg] for arg in args if arg in shapes), None)
+        if first is not None and math.prod(first) <= MAX_UNROLLED:
+            shapes[param] = first
+    doubtful = list(sources)
+    while doubtful:
+        param = doubtful.pop()
+        if param in shapes and any(shapes.get(arg) != shapes[param] for arg in sources[param]):
+            del shapes[param]
+            doubtful += users.get(param, ())
+    return {param: shapes[param] for param in sources if param in shapes}
+
+
+def _stated_shape(array: Value) -> Counts | None:
+    source = array.definition
+    if source is None:
+        return None
+    if source.op is ops.view:
+        counts = literals(ops.view_parts(source.operands).shape)
+    elif source.op in (kernels.map_, ops.alloc_array, ops.reshape, kernels.densify):
+        counts = literals(source.operands[len(source.operands) - array.type.rank :])
+    else:
+        return None
+    return None if counts is None else tuple(counts)
+
+
+def _changing_groups(places: Places, is_entry: bool) -> set[Value]:
+    """The groups in which an array may be written once a jump has handed it on."""
+    handed_on: dict[Value, int] = {}
+    aliases, changing = places.aliases, set()
+    for place, instruction in enumerate(places.instructions):
+        if not instruction.op.is_terminator:
+            continue
+        for array in instruction.uses():
+            if array.type.is_array and not isinstance(array, Const):
+                owner = _root(array)
+                earliest = places.extent(place, owner)[0]
+                handed_on[owner] = min(handed_on.get(owner, earliest), earliest)
+                if instruction.op is ops.return_ and not is_entry:
+                    changing.add(aliases.group(array))
+    for place, array in aliases.writes:
+        owner = _root(array)
+        if not kernels.is_fresh(owner) or handed_on.get(owner, place + 1) <= place:
+            changing.add(aliases.group(array))
+    return changing
+
+
+def _root(array: Value) -> Value:
+    while (source := (array := base_of(array)).definition) and source.op is kernels.densify:
+        array = source.operands[0]
+    return array
+
+
+def _pass_scalars(
+    function: Function, places: Places, block: Block, shapes: Mapping[Value, Counts]
+) -> None:
+    for source, edge in places.loops.flow.incoming[block]:
+        jump = source.instructions.pop()
+        builder = Builder(function, source, jump.loc)
+        args: list[Value] = []
+        for param, arg in zip(block.params, edge.args, strict=True):
+            args += _elements(builder, arg, shapes[param]) if param in shapes else [arg]
+        edge.args = args
+        source.instructions.append(jump)
+
+
+def _elements(builder: Builder, array: Value, shape: Counts) -> list[Value]:
+    indices = every_index([const(count) for count in shape])
+    kernel = kernels.Sweep(lambda e, x: [e.read(x[0], i) for i in indices], [Access.ALIGNED])
+    types = (array.type.element,) * len(indices)
+    return builder.emit(kernels.sweep, array, kernel=kernel, types=types).results
+
+
+def _take_scalars(
+    function: Function,
+    block: Block,
+    shapes: Mapping[Value, Counts],
+    replacements: dict[Value, Value],
+) -> None:
+    params, instructions = block.params, block.instructions
+    block.params, block.instructions = [], []
+    builder = Builder(function, block, instructions[0].loc)
+    for param in params:
+        if param not in shapes:
+            block.params.append(param)
+            continue
+        shape, element = shapes[param], param.type.element
+        assert element is not None
+        scalars = [block.add_param(element) for _ in range(math.prod(shape))]
+        kernel = kernels.of_elements(shape)
+        replacements[param] = builder.op(
+            kernels.map_, *scalars, *shape, kernel=kernel, types=(param.type,)
+        )
+    block.instructions += instructions

@@ -1,0 +1,1 @@
+"""The evaluator's foundations: its values, the program's state, and the IR being built."""

@@ -1,0 +1,273 @@
+"""How a value crosses a join, a loop's header, a call or a tape: as a shape and flat IR values.
+
+A shape is the compile-time part. `Widener.absorb` finds one that fits several values, `flatten`
+gives a value's run-time part under it, and `rebuild` is the way back.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from adsil.frontend.core.state import Store
+from adsil.frontend.core.values import (
+    Choice,
+    Fact,
+    Scalar,
+    Staged,
+    is_numpy,
+    kind_of,
+)
+from adsil.ir import ops
+from adsil.ir.module import Block, Edge, Value, const, unset
+from adsil.ir.types import F64, I1, I64, Type
+
+if TYPE_CHECKING:
+    from adsil.frontend.core.context import Context
+
+TYPES: dict[type | None, Type] = {float: F64, int: I64, bool: I1}
+PLAIN_NUMBERS = (bool, int, float, Scalar)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Fixed:
+    """One constant, or one store that is older than the paths in question."""
+
+    value: Any
+
+
+@dataclass(frozen=True, slots=True)
+class Number:
+    kind: type
+    numpy: bool
+    mixed: bool = False  # a float that may be an int
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Node:
+    """A tuple, a slice or a staged value, part by part."""
+
+    cls: type
+    key: Any
+    parts: tuple[Shape, ...]
+    origins: frozenset[Hashable] = frozenset()  # this and `shared` as in `Store`
+    shared: bool = False
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Either:
+    options: tuple[Shape, ...]
+
+
+Shape = Fixed | Number | Node | Either | Fact | Type
+NO_FACT = Fact(None)
+
+
+def same_constant(a: Any, b: Any) -> bool:
+    if a is b:
+        return True
+    if type(a) is not type(b):
+        return False
+    if isinstance(a, float):
+        return const(a) is const(b)
+    return isinstance(a, (int, str, bytes, range, frozenset)) and bool(a == b)
+
+
+def number_of(value: Any) -> Number | None:
+    kind = kind_of(value)
+    if kind is None or not (type(value) in PLAIN_NUMBERS or is_numpy(value)):
+        return None  # a member of an IntEnum keeps its identity
+    return Number(kind, is_numpy(value), type(value) is Scalar and value.is_int is not None)
+
+
+def parts_of(ctx: Context, value: Any) -> tuple[Any, Sequence[Any]]:
+    if isinstance(value, tuple):
+        return len(value), value
+    if type(value) is slice:
+        return None, (value.start, value.stop, value.step)
+    key, parts = value.flatten(ctx)
+    return key, parts
+
+
+def is_local(fact: Fact) -> bool:
+    return type(fact.value) is Value or getattr(fact.value, "is_local", False)
+
+
+def is_number(value: Any) -> bool:
+    return number_of(value) is not None
+
+
+def share_stores(ctx: Context, value: Any, origins: frozenset[Hashable] = frozenset()) -> None:
+    """Mark the stores within a value as having copies, which also come from `origins`."""
+    pending, seen = [value], set()
+    while pending:
+        value = pending.pop()
+        if isinstance(value, Store) and value not in seen and hasattr(value, "cls"):
+            seen.add(value)
+            value.origins |= origins
+            ctx.heap.share(value)
+            pending += value.slots.values()
+        elif isinstance(value, tuple) or type(value) is Choice:
+            pending += value if isinstance(value, tuple) else value.options
+
+
+def generalise(shape: Shape) -> Shape:
+    """Make a constant number a run-time one."""
+    return (type(shape) is Fixed and number_of(shape.value)) or shape
+
+
+def types_of(shape: Shape) -> list[Type]:
+    if type(shape) is Number:
+        return [F64, I1] if shape.mixed else [TYPES[shape.kind]]
+    if type(shape) is Node:
+        return [type for part in shape.parts for type in types_of(part)]
+    if type(shape) is Either:
+        return [I64, *(type for option in shape.options for type in types_of(option))]
+    return [shape] if type(shape) is Type else []
+
+
+def walk(shape: Shape) -> Iterator[Shape]:
+    pending = [shape]
+    while pending:
+        shape = pending.pop()
+        yield shape
+        pending += shape.parts if type(shape) is Node else getattr(shape, "options", ())
+
+
+def without_run_time_facts(shape: Shape) -> Shape | None:
+    """The shape with a gap, for `absorb` to fill, wherever it names an IR value."""
+    if type(shape) is Node:
+        return replace(shape, parts=tuple(map(without_run_time_facts, shape.parts)))  # type: ignore[arg-type]
+    if type(shape) is Either:
+        return Either(tuple(map(without_run_time_facts, shape.options)))  # type: ignore[arg-type]
+    return None if type(shape) is Fact and is_local(shape) else shape
+
+
+def flatten(ctx: Context, shape: Shape, value: Any, out: list[Value], old: int | None) -> None:
+    """Append the run-time part of a value that fits the shape.
+
+    Stores of depth `old` or less, or all if it is None, live on beside their copies.
+    """
+    if type(shape) is Fixed or type(shape) is Fact or shape is None:
+        return
+    if ctx.heap.learnt:  # this code will be thrown away, and the value may have moved
+        out += map(Value, types_of(shape))
+        if old is None:
+            share_stores(ctx, value)
+        return
+    if type(value) is Choice:
+        _flatten_choice(ctx, shape, value, out, old)
+    elif type(shape) is Number:
+        out += _flatten_number(ctx, shape, value)
+    elif type(shape) is Node:
+        if isinstance(value, Store) and (old is None or value.born.depth <= old):
+            ctx.heap.share(value)
+        for part, item in zip(shape.parts, parts_of(ctx, value)[1], strict=True):
+            flatten(ctx, part, item, out, old)
+    elif type(shape) is Either:
+        chosen = _position(ctx, shape, value)
+        out.append(const(chosen))
+        for index, option in enumerate(shape.options):
+            if index == chosen:
+                flatten(ctx, option, value, out, old)
+            else:
+                out += map(unset, types_of(option))
+    else:
+        out.append(value)
+
+
+def _flatten_number(ctx: Context, shape: Number, value: Any) -> list[Value]:
+    number = ctx.ir(value, TYPES[shape.kind])
+    if not shape.mixed:
+        return [number]
+    if kind_of(value) is float:
+        return [number, getattr(value, "is_int", None) or const(False)]
+    if type(value) is Scalar:
+        exact = ctx.builder.cmp("eq", ctx.builder.op(ops.to_int, number), value.value)
+    else:
+        exact = const(bool(float(value) == value))
+    if exact is not const(True):
+        message = "this integer shares a variable with floats, and is too large for one"
+        ctx.builder.emit(ops.check, exact, error="OverflowError", message=message)
+    return [number, const(True)]
+
+
+def _position(ctx: Context, shape: Either, value: Any) -> int:
+    number = number_of(value)
+    for index, option in enumerate(shape.options):
+        if type(option) is Fixed:
+            fits = same_constant(option.value, value)
+        elif type(option) is Number:
+            fits = number is not None and (option.kind is bool) == (number.kind is bool)
+        else:
+            assert type(option) is Node
+            fits = option.cls is type(value) and option.key == parts_of(ctx, value)[0]
+        if fits:
+            return index
+    raise AssertionError("the value was not absorbed")
+
+
+def _flatten_choice(
+    ctx: Context, shape: Shape, choice: Choice, out: list[Value], old: int | None
+) -> None:
+    builder = ctx.builder
+    block, size, count = builder.block, len(builder.block.instructions), len(ctx.function.blocks)
+
+    def row(index: int) -> list[Value]:
+        values: list[Value] = []
+        flatten(ctx, shape, choice.options[index], values, old)
+        return values
+
+    rows = {index: row(index) for index in choice.possible}
+    converts = builder.block is not block or len(block.instructions) > size
+    if type(shape) is Either and not converts and len({r[0] for r in rows.values()}) == len(rows):
+        # The options' parts lie side by side, so only the tag needs translating.
+        tags, *columns = zip(*rows.values(), strict=True)
+        tag = choice.tag
+        if list(tags) != [const(index) for index in rows]:
+            tag = tags[0]
+            for index, new in list(zip(rows, tags, strict=True))[1:]:
+                tag = builder.op(ops.select, builder.cmp("eq", choice.tag, index), new, tag)
+        out.append(tag)
+        out += (next((v for v in c if v is not unset(v.type)), c[0]) for c in columns)
+        return
+    # An option's parts may only be touched where it is the one chosen.
+    del block.instructions[size:], ctx.function.blocks[count:]
+    builder.block, after = block, Block("joined", map(Value, types_of(shape)))
+    for index in choice.possible[:-1]:
+        chosen, other = ctx.function.add_block("case"), ctx.function.add_block("else")
+        builder.cond_br(builder.cmp("eq", choice.tag, index), Edge(chosen), Edge(other))
+        builder.block = chosen
+        builder.br(after, row(index))
+        builder.block = other
+    builder.br(after, row(choice.possible[-1]))
+    ctx.function.blocks.append(after)
+    builder.block = after
+    out += after.params
+
+
+def rebuild(ctx: Context, shape: Shape, values: Iterator[Value], optional: bool = False) -> Any:
+    """The value of this shape whose run-time part comes next. `optional` parts may be unset."""
+    if type(shape) is Fixed:
+        return shape.value
+    if type(shape) is Number:
+        return Scalar(next(values), shape.numpy, None, next(values) if shape.mixed else None)
+    if type(shape) is Either:
+        tag = next(values)
+        return Choice(tag, [rebuild(ctx, option, values, True) for option in shape.options])
+    if type(shape) is Type:
+        return next(values)
+    if type(shape) is not Node:
+        is_valid = type(shape) is Fact and not (optional and is_local(shape))
+        return shape if is_valid else NO_FACT
+    parts = [rebuild(ctx, part, values, optional) for part in shape.parts]
+    if issubclass(shape.cls, tuple):
+        return tuple.__new__(shape.cls, parts)
+    if shape.cls is slice:
+        return slice(*parts)
+    assert issubclass(shape.cls, Staged)
+    value = shape.cls.rebuild(ctx, shape.key, parts)
+    if isinstance(value, Store):
+        value.origins, value.shared = shape.origins, shape.shared
+    return value

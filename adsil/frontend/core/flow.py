@@ -1,0 +1,304 @@
+"""Branches and joins.
+
+A jump leaves its block open, as an `Exit` of a `Target`. When all are in, `join` finds what differs
+between them, closes each block with the arguments for that, and carries on in a new block.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from adsil.frontend.core import abstract
+from adsil.frontend.core.state import Store, Version, writes
+from adsil.frontend.core.values import BAD, UNBOUND, Choice, PathEnded, Scalar
+from adsil.frontend.core.widening import Widener
+from adsil.ir import ops
+from adsil.ir.module import Block, Edge, Value
+from adsil.ir.source import Location
+from adsil.ir.types import I1
+
+if TYPE_CHECKING:
+    from adsil.frontend.core.context import Context
+
+
+class Exit(NamedTuple):
+    block: Block
+    location: Location
+    version: Version
+    value: Any
+    clock: int
+
+
+class Target:
+    """Where jumps go. It takes them inside a `with`, whose body may end its path."""
+
+    __slots__ = ("ctx", "exits", "guard")
+
+    def __init__(self, ctx: Context) -> None:
+        self.ctx = ctx
+        self.exits: list[Exit] = []
+        self.guard = ctx.guard
+
+    def __enter__(self) -> Target:
+        self.ctx.targets.append(self)
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> bool:
+        self.ctx.targets.pop()
+        return kind is PathEnded
+
+    def take(self, value: Any = None) -> None:
+        """End the current path here."""
+        ctx = self.ctx
+        builder, state = ctx.builder, ctx.state
+        self.exits.append(Exit(builder.block, builder.loc, state.now, value, state.tick()))
+
+    def join(self) -> Any:
+        """Carry on from all the jumps, giving the value that they brought."""
+        return join(self.ctx, self.exits)
+
+
+class Checkpoint:
+    """A moment to which the compiler can go back, throwing away what it built since."""
+
+    __slots__ = (
+        *("block", "blocks", "clock", "functions", "location", "refusals", "shared", "size"),
+        "version",
+    )
+
+    def __init__(self, ctx: Context) -> None:
+        builder = ctx.builder
+        self.version, self.clock = ctx.state.now, ctx.state.tick()
+        self.block, self.size = builder.block, len(builder.block.instructions)
+        self.blocks, self.location = len(builder.function.blocks), builder.loc
+        self.refusals, self.shared = len(ctx.diagnostics), len(ctx.heap.shared)
+        self.functions = len(ctx.module.functions)
+
+    def built(self, ctx: Context) -> int:
+        """How many instructions have been built since."""
+        later = ctx.function.blocks[self.blocks :]
+        return sum(len(block.instructions) for block in (self.block, *later)) - self.size
+
+    def rewind(self, ctx: Context, keep_refusals: bool = False) -> None:
+        ctx.state.move(self.version)
+        del self.block.instructions[self.size :], ctx.function.blocks[self.blocks :]
+        ctx.builder.block, ctx.builder.loc = self.block, self.location
+        while len(ctx.module.functions) > self.functions:
+            ctx.module.functions.popitem()
+        while len(ctx.heap.shared) > self.shared:
+            ctx.heap.shared.pop().shared = False
+        for target in ctx.targets:
+            while target.exits and target.exits[-1].clock > self.clock:
+                target.exits.pop()
+        if not keep_refusals:
+            del ctx.diagnostics[self.refusals :]
+
+
+class Knowledge(Store):
+    """For the tag of a `Choice`, the values that it can still have on this path."""
+
+    __slots__ = ()
+
+    def is_live(self, key: Any) -> bool:
+        return False
+
+
+def resume(ctx: Context, exit: Exit) -> None:
+    ctx.state.move(exit.version)
+    ctx.builder.block, ctx.builder.loc = exit.block, exit.location
+
+
+def join(ctx: Context, exits: Sequence[Exit]) -> Any:
+    if not exits:
+        raise PathEnded
+    builder, state = ctx.builder, ctx.state
+    here = builder.loc
+    if len(exits) == 1:
+        state.move(exits[0].version)
+        builder.block = exits[0].block
+        return exits[0].value
+    versions = [exit.version for exit in exits]
+    fork = state.fork_of(versions)
+    live: list[tuple[Store, Any]] = []
+    dead: list[tuple[Store, Any]] = []
+    for store, key in writes(fork, versions):
+        (live if store.is_live(key) else dead).append((store, key))
+    rows = []
+    for exit in exits:
+        state.move(exit.version)
+        row = [*(store.slots.get(key, UNBOUND) for store, key in live), exit.value]
+        rows.append([narrow(ctx, value) if type(value) is Choice else value for value in row])
+    merged = list(rows[0])
+    varying = [
+        column
+        for column, first in enumerate(merged)
+        if not all(abstract.same_constant(first, row[column]) for row in rows)
+    ]
+    for column in varying:
+        if column < len(live):
+            live[column][0].before_merging(ctx, live[column][1], loops=False)
+    rows = [[row[column] for column in varying] for row in rows]
+    found = _common_shapes(ctx, exits, rows, fork) if varying else []
+    values = _close(ctx, exits, rows, found, fork)
+    state.move(fork)
+    builder.loc = here
+    flat = iter(values)
+    for column, shape in zip(varying, found, strict=True):
+        merged[column] = abstract.rebuild(ctx, shape, flat)
+    for store, key in dead:
+        state.write(store, key, UNBOUND)
+    for (store, key), value in zip(live, merged, strict=False):
+        state.write(store, key, value)
+    if ctx.variables:
+        ctx.names.after_merge([live[column] for column in varying if column < len(live)])
+    return merged[-1]
+
+
+def _common_shapes(
+    ctx: Context, exits: Sequence[Exit], rows: list[list[Any]], fork: Version
+) -> list[abstract.Shape]:
+    widener = Widener(ctx, fork.depth)
+    found: list[Any] = [None] * len(rows[0])
+    widener.again = True
+    while widener.again:
+        widener.again = False
+        for exit, row in zip(exits, rows, strict=True):
+            ctx.state.move(exit.version)
+            widener.next_path()
+            found = list(map(widener.absorb, found, row))
+    return found
+
+
+def _close(
+    ctx: Context,
+    exits: Sequence[Exit],
+    rows: list[list[Any]],
+    found: Sequence[abstract.Shape],
+    fork: Version,
+) -> list[Value]:
+    """Jump from each exit to a new block, and give the run-time parts as they are seen there."""
+    builder, after = ctx.builder, Block("joined")
+    flats, edges = [], []
+    for exit, row in zip(exits, rows, strict=True):
+        resume(ctx, exit)
+        flat: list[Value] = []
+        for shape, value in zip(found, row, strict=True):
+            abstract.flatten(ctx, shape, value, flat, fork.depth)
+        flats.append(flat)
+        edges.append(Edge(after))
+        builder.emit(ops.br).edges = edges[-1:]
+    values = []
+    for column in zip(*flats, strict=True):
+        if all(value is column[0] for value in column) and not ctx.variables:
+            values.append(column[0])
+            continue
+        values.append(after.add_param(column[0].type))
+        for edge, value in zip(edges, column, strict=True):
+            edge.args.append(value)
+    ctx.function.blocks.append(after)
+    builder.block = after
+    return values
+
+
+def fork(ctx: Context, condition: Any, if_true: Target, if_false: Target) -> None:
+    """End the current path with a jump that depends on a value's truth."""
+    condition = ctx.truth(condition)
+    if condition is BAD:
+        condition = Scalar(Value(I1))
+    elif type(condition) is Scalar and condition.value in ctx.flags:
+        # If either side is refused, the next attempt compiles only the side that is asked for.
+        ctx.wanted_constants = True
+        known = ctx.known(condition) if ctx.eager else None
+        condition = condition if known is None else known
+    if type(condition) is not Scalar:
+        (if_true if condition else if_false).take()
+        return
+    builder, start = ctx.builder, ctx.state.now
+    blocks = ctx.function.add_block("then"), ctx.function.add_block("else")
+    builder.cond_br(condition.value, Edge(blocks[0]), Edge(blocks[1]))
+    tag, *tags = ctx.implications.get(condition.value, (None, (), ()))
+    for block, target, possible in zip(blocks, (if_true, if_false), tags, strict=True):
+        ctx.state.move(start)
+        if possible:
+            ctx.state.write(ctx.knowledge, tag, possible)
+        builder.block = block
+        target.take()
+
+
+def branch(ctx: Context, condition: Any, then: Callable[[], Any], other: Callable[[], Any]) -> Any:
+    condition = ctx.truth(condition)
+    if not isinstance(condition, Scalar) and condition is not BAD:
+        return then() if condition else other()
+    here, sides = ctx.builder.loc, (Target(ctx), Target(ctx))
+    fork(ctx, condition, *sides)
+    after = Target(ctx)
+    for side, action in zip(sides, (then, other), strict=True):
+        with after:
+            ctx.builder.loc = here
+            side.join()
+            after.take(action())
+    ctx.builder.loc = here
+    return after.join()
+
+
+def switch(ctx: Context, tag: Value, cases: Sequence[int], action: Callable[[int], Any]) -> Any:
+    """Run `action(case)` for the case, of those given in order, that equals `tag`."""
+    builder, here, after = ctx.builder, ctx.builder.loc, Target(ctx)
+    pending = [(builder.block, cases)]
+    start = ctx.state.now
+    while pending:
+        builder.block, cases = pending.pop()
+        builder.loc = here
+        ctx.state.move(start)
+        if len(cases) == 1:
+            with after:
+                after.take(action(cases[0]))
+            continue
+        half = len(cases) // 2
+        low, high = ctx.function.add_block("case"), ctx.function.add_block("case")
+        builder.cond_br(builder.cmp("lt", tag, cases[half]), Edge(low), Edge(high))
+        pending += (high, cases[half:]), (low, cases[:half])
+    builder.loc = here
+    return after.join()
+
+
+def narrow(ctx: Context, choice: Choice) -> Any:
+    """The choice less the options that tests on this path have ruled out."""
+    known = ctx.knowledge.slots.get(choice.tag)
+    possible = [index for index in choice.possible if known is None or index in known]
+    if len(possible) <= 1:  # with none, this path is never taken
+        return choice.options[(possible or choice.possible)[0]]
+    return choice if known is None else Choice(choice.tag, choice.options, possible)
+
+
+def split(ctx: Context, value: Any, action: Callable[[Any], Any]) -> Any:
+    if type(value) is Choice:
+        value = narrow(ctx, value)
+    if type(value) is not Choice:
+        return action(value)
+    choice, start = value, Checkpoint(ctx)
+    answers: dict[int, Any] = {}
+
+    def case(index: int) -> Any:
+        ctx.state.write(ctx.knowledge, choice.tag, (index,))
+        block, version = ctx.builder.block, ctx.state.now
+        result = action(choice.options[index])
+        if ctx.builder.block is block and not block.instructions and ctx.state.now is version:
+            answers[index] = result
+        return result
+
+    result = switch(ctx, choice.tag, choice.possible, case)
+    if len(answers) < len(choice.possible) or not all(type(a) is bool for a in answers.values()):
+        return result
+    # A test of which option it is: a branch on it will tell.
+    start.rewind(ctx, keep_refusals=True)
+    yes = tuple(index for index, answer in answers.items() if answer)
+    no = tuple(index for index, answer in answers.items() if not answer)
+    if not yes or not no:
+        return bool(yes)
+    test = ctx.builder.cmp("eq", choice.tag, yes[0])
+    for index in yes[1:]:
+        test = ctx.builder.op(ops.or_, test, ctx.builder.cmp("eq", choice.tag, index))
+    ctx.implications[test] = choice.tag, yes, no
+    return Scalar(test)

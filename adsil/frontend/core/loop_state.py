@@ -1,0 +1,105 @@
+"""The variables and fields that a run-time loop carries, and their shapes at its header."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from adsil.frontend.core import abstract
+from adsil.frontend.core.functions import Activation
+from adsil.frontend.core.state import Store, Version, writes
+from adsil.frontend.core.values import UNBOUND, Staged
+from adsil.frontend.core.widening import Widener
+from adsil.ir.module import Value
+
+if TYPE_CHECKING:
+    from adsil.frontend.core.context import Context
+
+
+@dataclass
+class Carried:
+    store: Store
+    key: Any
+    shape: Any  # None until a value has been seen
+
+
+class Header:
+    """What one run-time loop carries."""
+
+    def __init__(self, ctx: Context, site: Hashable) -> None:
+        self.ctx = ctx
+        self.site = site
+        self.slots: dict[tuple[int, Any], Carried] = {}
+        self.fork: Version = ctx.state.mark()
+        self.widener = Widener(ctx, self.fork.depth, grows=True)
+        # Starting from what an earlier pass over the enclosing loop found keeps a nest polynomial.
+        for hint in ctx.hints.get(site, ()):
+            store = hint.store
+            if not store.born.active and type(store) is Activation:
+                store = ctx.state.latest.get(store.site, store)
+            if store.born.active and not store.is_outer and store.is_live(hint.key):
+                self.slots[id(store), hint.key] = Carried(store, hint.key, hint.shape)
+
+    def widen(self) -> bool:
+        """Make the shapes fit the current values, and say whether they had to change."""
+        changed = False
+        self.widener.again = True
+        while self.widener.again:
+            self.widener.again = False
+            self.widener.next_path()
+            for slot in self.slots.values():
+                value = slot.store.slots.get(slot.key, UNBOUND)
+                shape = abstract.generalise(self.widener.absorb(slot.shape, value))
+                changed |= shape is not slot.shape
+                slot.shape = shape
+        return changed
+
+    def find_new_slots(self) -> bool:
+        ctx, latch = self.ctx, self.ctx.state.now
+        new = [
+            (store, key, store.slots.get(key, UNBOUND))
+            for store, key in writes(self.fork, [latch])
+            if (id(store), key) not in self.slots and store.is_live(key)
+        ]
+        if not new:
+            return False
+        ctx.state.move(self.fork)
+        new = [
+            (store, key, last)
+            for store, key, last in new
+            if type(last) is float
+            or not abstract.same_constant(last, store.slots.get(key, UNBOUND))
+        ]
+        ctx.state.move(latch)
+        for store, key, _ in new:
+            store.before_merging(ctx, key, loops=True)
+            self.slots[id(store), key] = Carried(store, key, None)
+        return bool(new)
+
+    def arguments(self) -> list[Value]:
+        flat: list[Value] = []
+        for slot in self.slots.values():
+            value = slot.store.slots.get(slot.key, UNBOUND)
+            abstract.flatten(self.ctx, slot.shape, value, flat, self.fork.depth)
+        return flat
+
+    def enter(self, params: list[Value]) -> None:
+        ctx, flat = self.ctx, iter(params)
+        for slot in self.slots.values():
+            ctx.state.write(slot.store, slot.key, abstract.rebuild(ctx, slot.shape, flat))
+        if ctx.variables:
+            ctx.names.after_merge([(slot.store, slot.key) for slot in self.slots.values()])
+
+    def leave_hints(self) -> None:
+        self.ctx.hints[self.site] = [
+            Carried(slot.store, slot.key, abstract.without_run_time_facts(slot.shape))
+            for slot in self.slots.values()
+            if all(map(_outlives_pass, abstract.walk(slot.shape)))
+        ]
+
+
+def _outlives_pass(shape: abstract.Shape) -> bool:
+    if type(shape) is abstract.Fixed:
+        return shape.value is UNBOUND or not isinstance(shape.value, Staged)
+    return type(shape) is not abstract.Node or not shape.origins

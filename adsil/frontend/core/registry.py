@@ -1,0 +1,87 @@
+"""What library functions mean in compiled code.
+
+An *intrinsic* is staging code: `handler(ctx, *args, **kwargs)` emits IR and returns a value. A
+*replacement* is written in the subset and compiled in the callee's place. Methods and properties
+of staged values are registered by their descriptors, such as `np.ndarray.sum` or `np.ndarray.T`.
+
+An object can also stage its own calls, with a method `__adsil_call__(self, ctx, args, kwargs)`.
+Any function under `adsil.` that gets compiled is library code: it has no frame and no variables,
+takes the location of the user's call, and its globals are not guarded.
+"""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Imported, in this order, only while a callable has not been found.
+_PROVIDERS = [
+    ("adsil", f"adsil.frontend.{name}")
+    for name in ("python.builtins", "library.math.elementary", "arrays")
+]
+
+
+class Entry(NamedTuple):
+    target: Any
+    handler: Callable[..., Any]
+    is_intrinsic: bool
+    whole: bool  # takes a `Choice` or `BAD` as it is; otherwise it is called for each option
+
+
+ENTRIES: dict[int, Entry] = {}
+DISPATCHERS: dict[type, Callable[..., Any]] = {}
+
+
+def _register(targets: tuple[Any, ...], is_intrinsic: bool, whole: bool) -> Callable[[F], F]:
+    def decorate(handler: F) -> F:
+        for target in targets or (handler,):
+            ENTRIES[id(target)] = Entry(target, handler, is_intrinsic, whole)
+        return handler
+
+    return decorate
+
+
+def intrinsic(*targets: Any, whole: bool = False) -> Callable[[F], F]:
+    """Register staging code. With no target, the subset calls it by its own name, less `ctx`."""
+    return _register(targets, True, whole)
+
+
+def primitive(handler: Callable[..., Any]) -> Callable[..., Any]:
+    """Staging code that the subset calls by its own name, less `ctx`. It takes a `Choice` whole."""
+    return intrinsic(whole=True)(handler)
+
+
+def replaces(*targets: Any, whole: bool = False) -> Callable[[F], F]:
+    """Register a function of the subset."""
+    return _register(targets, False, whole)
+
+
+def dispatches(cls: type) -> Callable[[F], F]:
+    """Send every call of an instance of `cls` to `handler(ctx, instance, args, kwargs)`."""
+
+    def decorate(handler: F) -> F:
+        DISPATCHERS[cls] = handler
+        return handler
+
+    return decorate
+
+
+def provide(package: str, provider: str) -> None:
+    """Import `provider` when a callable is not found, if the program has imported `package`."""
+    _PROVIDERS.append((package, provider))
+
+
+def lookup(target: Any) -> Entry | None:
+    is_helper = str(getattr(target, "__module__", "")).startswith("adsil.frontend.")
+    while id(target) not in ENTRIES and not is_helper:  # a helper's own module registers it
+        waiting = next((pair for pair in _PROVIDERS if pair[0] in sys.modules), None)
+        if waiting is None:
+            break
+        importlib.import_module(waiting[1])
+        if waiting in _PROVIDERS:
+            _PROVIDERS.remove(waiting)
+    return ENTRIES.get(id(target))

@@ -1,0 +1,238 @@
+"""The values that the evaluator handles.
+
+A plain Python object is a compile-time constant, NumPy's scalars included. Tuples, named tuples
+and slices are Python's own, and may hold staged values. Everything else is a `Staged`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from adsil.ir.module import Value
+from adsil.ir.types import F64, I1, I64
+
+if TYPE_CHECKING:
+    from adsil.frontend.core.context import Context
+
+KINDS: dict[object, type] = {F64: float, I64: int, I1: bool}
+NUMPY_TYPES: dict[type, type] = {float: np.float64, int: np.int64, bool: np.bool_}
+NUMBERS = (float, int, np.floating, np.integer, np.bool_)
+
+
+class Refusal(Exception):
+    """This cannot be compiled. The evaluator notes it at the current location and carries on."""
+
+    def __init__(self, message: str, help: str = "") -> None:
+        self.message = message
+        self.help = help
+
+
+class Abandoned(Refusal):
+    """This cannot be compiled, for a reason that has been noted already."""
+
+    def __init__(self) -> None:
+        super().__init__("")
+
+
+class PathEnded(Exception):
+    """Control never gets past this point: the current block has jumped or raised."""
+
+
+@dataclass(frozen=True)
+class Indexed:
+    """An iterable as its length (None if endless) and a function from a valid index to an item."""
+
+    length: Any
+    item: Callable[[Any], Any]
+    bound: int | None = None  # a constant that the length cannot exceed
+    unroll: bool = False  # constant indices serve best
+    current_length: Callable[[], Any] | None = None  # set if a loop's body may change it
+    is_alike: bool = False  # so a loop will do after all, if its body proves to be large
+
+
+@dataclass(frozen=True)
+class Fact:
+    """A part that is not passed on at run time, such as an array's size as an IR value.
+
+    It is rebuilt as it is where every path agrees on it, and otherwise as `Fact(None)`.
+    """
+
+    value: Any
+
+
+class Staged:
+    """A value that is not wholly known at compile time. A subclass overrides what it supports.
+
+    Operators are named as in the `operator` module, without underscores: add, sub, mul, truediv,
+    floordiv, mod, pow, matmul, and, or, xor, lshift, rshift, lt, le, gt, ge, eq, ne; neg, pos,
+    invert, abs. A hook that returns NotImplemented leaves the matter to the other operand, or to
+    Python's TypeError or AttributeError. No hook is given a `Choice` or `BAD` as an operand.
+    """
+
+    __slots__ = ()
+
+    def python_type(self) -> type:
+        """What `type()` would say."""
+        raise NotImplementedError
+
+    def binary(self, ctx: Context, name: str, other: Any, reflected: bool) -> Any:
+        return NotImplemented
+
+    def inplace(self, ctx: Context, name: str, other: Any) -> Any:
+        """`self name= other`, giving the value to bind."""
+        return NotImplemented
+
+    def unary(self, ctx: Context, name: str) -> Any:
+        return NotImplemented
+
+    def getattr(self, ctx: Context, name: str) -> Any:
+        """An attribute. Failing that, the registry is asked for `python_type().name`."""
+        return NotImplemented
+
+    def setattr(self, ctx: Context, name: str, value: Any) -> Any:
+        return NotImplemented
+
+    def getitem(self, ctx: Context, index: Any) -> Any:
+        return NotImplemented
+
+    def setitem(self, ctx: Context, index: Any, value: Any) -> Any:
+        return NotImplemented
+
+    def contains(self, ctx: Context, item: Any) -> Any:
+        return NotImplemented
+
+    def call(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        return NotImplemented
+
+    def length(self, ctx: Context) -> Any:
+        return NotImplemented
+
+    def truth(self, ctx: Context) -> Any:
+        """A bool or a bool `Scalar`."""
+        return NotImplemented
+
+    def number(self, ctx: Context) -> Any:
+        """The scalar that `float()`, `int()` or `math.sin()` would see in this."""
+        return NotImplemented
+
+    def iterate(self, ctx: Context) -> Indexed | None:
+        return None
+
+    def meet(self, ctx: Context, node: Any, grows: bool) -> None:
+        """This is about to be merged with values of the `shapes.Node`, in a loop if it `grows`."""
+
+    def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
+        """A key and parts, to pass this through a join, a loop, a call or a run-time list.
+
+        A part is an IR value, a `Fact` or any value of the evaluator. Values of one class and key
+        merge part by part, so that unequal constants become `Scalar`s; others become a `Choice`.
+        This is called several times, so it emits no code.
+        """
+        raise Refusal(f"a {self.python_type().__name__} cannot depend on the path taken")
+
+    @classmethod
+    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> Any:
+        raise NotImplementedError
+
+    def debug_value(self, ctx: Context) -> Value | None:
+        """What a debugger shows for a variable that holds this."""
+        return None
+
+
+class Scalar(Staged):
+    """A run-time bool, int or float: Python's own or, with `numpy`, NumPy's.
+
+    `known` is its value where that is known although it is computed at run time, as a float
+    variable's is when variables are wanted. `is_int` is set on a float that is an int on some
+    paths, and says at run time whether it is.
+    """
+
+    __slots__ = ("is_int", "known", "numpy", "value")
+
+    def __init__(
+        self, value: Value, numpy: bool = False, known: Any = None, is_int: Value | None = None
+    ) -> None:
+        self.value = value
+        self.numpy = numpy
+        self.known = known
+        self.is_int = is_int
+
+    def __repr__(self) -> str:
+        return f"Scalar({self.value})"
+
+    @property
+    def kind(self) -> type:
+        return KINDS[self.value.type]
+
+    def python_type(self) -> type:
+        return NUMPY_TYPES[self.kind] if self.numpy else self.kind
+
+
+def kind_of(value: Any) -> type | None:
+    """bool, int or float for a number, staged or constant; otherwise None."""
+    cls = type(value)
+    if cls is Scalar:
+        return KINDS[value.value.type]
+    if cls is float or cls is int or cls is bool:
+        return cls
+    if not isinstance(value, NUMBERS):
+        return None
+    if cls is np.bool_:
+        return bool
+    return float if isinstance(value, (float, np.floating)) else int
+
+
+def is_numpy(number: Any) -> bool:
+    return number.numpy if type(number) is Scalar else isinstance(number, np.generic)
+
+
+def is_constant(value: Any) -> bool:
+    """Whether nothing in this is staged."""
+    if isinstance(value, tuple):
+        return all(map(is_constant, value))
+    if type(value) is slice:
+        return is_constant((value.start, value.stop, value.step))
+    return not isinstance(value, Staged)
+
+
+class Choice(Staged):
+    """One of several unlike values: `options[tag]`, for an i64 `tag`. See `Context.split`."""
+
+    __slots__ = ("options", "possible", "tag")
+
+    def __init__(self, tag: Value, options: Sequence[Any], possible: Sequence[int] = ()) -> None:
+        self.tag = tag
+        self.options = options
+        self.possible = possible or range(len(options))  # the tags not yet ruled out
+
+    def python_type(self) -> type:
+        return object
+
+
+class Marker(Staged):
+    __slots__ = ()
+
+    def python_type(self) -> type:
+        return object
+
+
+# What a refused expression gives. Whatever is done with it gives it again, with no new message.
+BAD = Marker()
+# What a variable, attribute or key holds while it does not exist.
+UNBOUND = Marker()
+
+
+class Unusable(Staged):
+    """What is left of values that could not be merged. Reading it is refused."""
+
+    __slots__ = ("refusal",)
+
+    def __init__(self, refusal: Refusal) -> None:
+        self.refusal = refusal
+
+    def python_type(self) -> type:
+        return object

@@ -1,0 +1,206 @@
+"""Finds the narrowest shape that fits every value that may arrive at one place."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from adsil.frontend.core.abstract import (
+    NO_FACT,
+    Either,
+    Fixed,
+    Node,
+    Number,
+    Shape,
+    is_local,
+    number_of,
+    parts_of,
+    same_constant,
+)
+from adsil.frontend.core.state import Store
+from adsil.frontend.core.values import (
+    BAD,
+    Choice,
+    Fact,
+    Marker,
+    Refusal,
+    Scalar,
+    Staged,
+    Unusable,
+)
+from adsil.ir.module import Const, Value
+
+if TYPE_CHECKING:
+    from adsil.frontend.core.context import Context
+
+MAX_OPTIONS = 256
+MAX_SELF_NESTING = 4  # of a class's objects within each other, before they count as linked
+
+
+def _is_compound(value: Any) -> bool:
+    return isinstance(value, (tuple, slice, Staged)) and not isinstance(value, (Marker, Unusable))
+
+
+def _options(shape: Shape) -> tuple[Shape, ...]:
+    return shape.options if type(shape) is Either else (shape,)
+
+
+class Widener:
+    """Finds shapes. Stores of depth `old` or less are the same object on every path.
+
+    With `lasting`, the shape must make sense anywhere, so it names no IR value and no store, and
+    its numbers are all run-time ones. A `portable` one must make sense in another function. One
+    that `grows` is a loop's.
+    """
+
+    def __init__(
+        self,
+        ctx: Context,
+        old: int = -1,
+        lasting: bool = False,
+        portable: bool = False,
+        grows: bool = False,
+    ) -> None:
+        self.portable = portable or lasting
+        self.grows = grows or self.portable
+        self.ctx = ctx
+        self.old = old
+        self.lasting = lasting
+        self.again = False  # values that were absorbed earlier must be absorbed once more
+        self.growth = 0  # how many options were added
+        self._seen: set[int] = set()
+        self._inside: list[Store] = []
+
+    def next_path(self) -> None:
+        self._seen.clear()
+
+    def absorb(self, shape: Shape | None, value: Any) -> Shape:
+        """The narrowest widening of `shape` that fits `value`: `shape` itself if it fits."""
+        value = getattr(value, "moved", None) or value if isinstance(value, Store) else value
+        cls = type(value)
+        if cls is Value or cls is Const:
+            return value.type  # type: ignore[no-any-return]
+        if cls is Fact:
+            return self._fact(shape, value)
+        if cls is Choice:
+            for index in value.possible:
+                shape = self.absorb(shape, value.options[index])
+            assert shape is not None
+            return shape
+        if type(shape) is Fixed and (shape.value is BAD or type(shape.value) is Unusable):
+            return shape
+        if value is BAD or cls is Unusable:
+            return Fixed(value)
+        try:
+            return self._option(shape, value)
+        except Refusal as refusal:
+            return Fixed(Unusable(refusal))
+
+    def _fact(self, shape: Shape | None, fact: Fact) -> Shape:
+        if self.portable and is_local(fact):
+            fact = NO_FACT
+        if shape is None:
+            return fact
+        assert type(shape) is Fact
+        return shape if shape.value is None or shape == fact else NO_FACT
+
+    def _option(self, shape: Shape | None, value: Any) -> Shape:
+        options = () if shape is None else _options(shape)
+        index, widened = self._fit(options, value)
+        if shape is not None and index < len(options) and widened is options[index]:
+            return shape
+        if index == len(options) > 0:
+            self.growth += 1
+            if index == MAX_OPTIONS:
+                raise Refusal(f"this value takes more than {MAX_OPTIONS} forms at run time")
+        merged = [*options[:index], widened, *options[index + 1 :]]
+        if type(widened) is Node and isinstance(value, Store):
+            kept = [o for o in merged if not (type(o) is Fixed and _related(o.value, value))]
+            self.again |= len(kept) < len(merged)
+            merged = kept
+        return merged[0] if len(merged) == 1 else Either(tuple(merged))
+
+    def _fit(self, options: Sequence[Shape], value: Any) -> tuple[int, Shape]:
+        """Which option takes the value, perhaps a new one, and what that option becomes."""
+        number = number_of(value)
+        if number is not None:
+            return self._fit_number(options, value, number)
+        by_parts = _is_compound(value)
+        if isinstance(value, Store) and value.born.depth <= self.old:
+            by_parts = any(
+                o.cls is type(value) and _may_hold(o, value)
+                if type(o) is Node
+                else type(o) is Fixed and o.value is not value and _related(o.value, value)
+                for o in options
+            )
+        if not by_parts:
+            for index, option in enumerate(options):
+                if type(option) is Fixed and same_constant(option.value, value):
+                    return index, option
+            return len(options), Fixed(value)
+        for option in options if isinstance(value, Staged) else ():
+            if type(option) is Node:
+                value.meet(self.ctx, option, self.grows)
+            elif type(option) is Fixed and _is_rival(option.value, value):
+                self.ctx.heap.require(option.value)
+        key, parts = parts_of(self.ctx, value)
+        for index, option in enumerate(options):
+            if type(option) is Node and option.cls is type(value) and option.key == key:
+                return index, self._node(option, value, key, parts)
+        return len(options), self._node(None, value, key, parts)
+
+    def _fit_number(
+        self, options: Sequence[Shape], value: Any, number: Number
+    ) -> tuple[int, Shape]:
+        for index, option in enumerate(options):
+            if type(option) is Fixed and same_constant(option.value, value):
+                return index, option
+            old = number_of(option.value) if type(option) is Fixed else option
+            if type(old) is Number and (old.kind is bool) == (number.kind is bool):
+                mixed = old.mixed or number.mixed or old.kind is not number.kind
+                new = Number(float if mixed else old.kind, old.numpy or number.numpy, mixed)
+                return index, option if new == option else new
+        return len(options), number if self.lasting or type(value) is Scalar else Fixed(value)
+
+    def _node(self, node: Node | None, value: Any, key: Any, parts: Sequence[Any]) -> Node:
+        origins, shared = (node.origins, node.shared) if node else (frozenset(), False)
+        is_store = isinstance(value, Store)
+        if is_store:
+            origins = origins | value.origins
+            shared = self._is_shared(value) or shared
+            self._inside.append(value)
+        try:
+            before = node.parts if node else [None] * len(parts)
+            after = tuple(map(self.absorb, before, parts))
+        finally:
+            if is_store:
+                self._inside.pop()
+        if node and (origins, shared, *map(id, after)) == (
+            node.origins,
+            node.shared,
+            *map(id, before),
+        ):
+            return node
+        return Node(type(value), key, after, origins, shared)
+
+    def _is_shared(self, store: Store) -> bool:
+        kin = [outer for outer in self._inside if _related(outer, store)]
+        if store in kin or (len(kin) >= MAX_SELF_NESTING and store.python_type() is store.site):
+            self.ctx.heap.require(store)
+        shared = store.shared or id(store) in self._seen
+        self._seen.add(id(store))
+        return shared or store.born.depth <= self.old or self.portable
+
+
+def _related(a: Any, b: Store) -> bool:
+    return type(a) is type(b) and a.python_type() is b.python_type()
+
+
+def _is_rival(old: Any, new: Any) -> bool:
+    """Whether a list that the compiler holds meets one on the heap."""
+    is_list = isinstance(old, Store) and old.python_type() is list is new.python_type()
+    return is_list and not isinstance(new, Store)
+
+
+def _may_hold(node: Node, store: Store) -> bool:
+    return not isinstance(node.key, tuple) or node.key[:1] == (store.python_type(),)

@@ -1,0 +1,1 @@
+"""Calls of code that is not inlined: routines with derivative rules, and calls into Python."""

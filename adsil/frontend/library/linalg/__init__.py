@@ -1,0 +1,1 @@
+"""`np.linalg`, and the factorisations that SciPy's shares with it."""

@@ -1,0 +1,72 @@
+"""The factorisations that compiled code leaves to LAPACK, through NumPy.
+
+Where NumPy raises, each gives NaN in the right shapes and a last result of False.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from adsil.frontend.foreign.routines import host
+from adsil.frontend.library.primitives import Array, Shape
+from adsil.ir.types import F64, I1, I64, array_type
+
+_VECTOR, _MATRIX = array_type(F64, 1), array_type(F64, 2)
+
+
+def _failure(*shapes: Shape) -> tuple[Array, ...]:
+    return (*[np.full(shape, np.nan) for shape in shapes], False)
+
+
+@host(_MATRIX, I1)
+def solve(a: Array, b: Array) -> tuple[Array, ...]:
+    try:
+        return np.linalg.solve(a, b), True
+    except np.linalg.LinAlgError:
+        return _failure(b.shape)
+
+
+@host(F64, F64)
+def slogdet(a: Array) -> tuple[Array, ...]:
+    with np.errstate(all="ignore"):
+        return tuple(np.linalg.slogdet(a))
+
+
+@host(_MATRIX, I1)
+def cholesky(a: Array) -> tuple[Array, ...]:
+    try:
+        return np.linalg.cholesky(a), True
+    except np.linalg.LinAlgError:
+        return _failure(a.shape)
+
+
+@host(_VECTOR, _MATRIX, I1)
+def eigh(a: Array, upper: bool) -> tuple[Array, ...]:
+    try:
+        return (*np.linalg.eigh(a, "U" if upper else "L"), True)
+    except np.linalg.LinAlgError:
+        return _failure(a.shape[:1], a.shape)
+
+
+@host(_MATRIX, _VECTOR, _MATRIX, I1)
+def svd(a: Array, full: bool) -> tuple[Array, ...]:
+    (m, n), k = a.shape, min(a.shape)
+    try:
+        return (*np.linalg.svd(a, full_matrices=full), True)
+    except np.linalg.LinAlgError:
+        return _failure((m, m if full else k), (k,), (n if full else k, n))
+
+
+@host(_MATRIX, _MATRIX)
+def qr(a: Array) -> tuple[Array, ...]:
+    return tuple(np.linalg.qr(a))
+
+
+@host(_MATRIX, I64, I1)
+def pinv(a: Array, cutoff: float) -> tuple[Array, ...]:
+    """The pseudo-inverse and the rank."""
+    u, s, vh, converged = svd(a, False)
+    if not converged:
+        return np.full(a.shape[::-1], np.nan), 0, False
+    rank = int(np.count_nonzero(s > cutoff * s.max(initial=0.0)))
+    return (vh[:rank].T / s[:rank]) @ u[:, :rank].T, rank, True

@@ -1,0 +1,68 @@
+"""Applying the user's function to each element or lane of an array."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from adsil.frontend.core.registry import replaces
+from adsil.frontend.core.values import Refusal
+from adsil.frontend.library.axes import axis_of, require_option, unravel
+from adsil.frontend.library.primitives import Array, at_compile_time
+
+
+@replaces(np.apply_along_axis)
+def apply_along_axis(
+    func1d: Callable[..., Any], axis: int, arr: Array, *args: Any, **kwargs: Any
+) -> Array:
+    arr = np.asarray(arr)
+    axis = axis_of(arr, axis)
+    lanes = np.moveaxis(arr, axis, -1)
+    outer = lanes.shape[:-1]
+    results = np.array(
+        [func1d(lanes[unravel(k, outer)], *args, **kwargs) for k in range(math.prod(outer))]
+    )
+    last = len(outer) + results.ndim - 1
+    order = (*range(axis), *range(len(outer), last), *range(axis, len(outer)))
+    return results.reshape(outer + results.shape[1:]).transpose(order)
+
+
+@at_compile_time
+def _type_letters(otypes: Any) -> str | None:
+    return None if otypes is None else "".join(np.dtype(one).char for one in otypes)
+
+
+@replaces(np.vectorize.__call__)
+def _call_vectorized(self: Any, *args: Array, **kwargs: Array) -> Array:
+    require_option("np.vectorize with signature", self.signature, None)
+    if kwargs or self.excluded:
+        raise Refusal("a vectorized function takes only positional arguments, with none excluded")
+    arrays = np.broadcast_arrays(*args)
+    columns = tuple([np.ravel(a) for a in arrays])
+    letters = self.otypes
+    if letters is None:  # the first result decides, even if it is an int and the others are not
+        if len(columns[0]) == 0:
+            raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
+        first = self.pyfunc(*[column[0] for column in columns])
+        if not np.isscalar(first):
+            raise Refusal("a vectorized function must return one number")
+        if isinstance(first, (bool, np.bool_)):
+            letters = "?"
+        else:
+            letters = "l" if isinstance(first, (int, np.integer)) else "d"
+    results = np.empty(len(columns[0]), letters)
+    for k in range(len(results)):
+        results[k] = self.pyfunc(*[column[k].item() for column in columns])
+    return results.reshape(arrays[0].shape)
+
+
+@replaces(np.vectorize)
+class Vectorized:
+    signature = excluded = None
+    __call__ = _call_vectorized
+
+    def __init__(self, pyfunc: Callable[..., Any], otypes: Any = None) -> None:
+        self.pyfunc, self.otypes = pyfunc, _type_letters(otypes)

@@ -1,0 +1,44 @@
+"""Questions about types, which the compiler answers, and `np.errstate`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from adsil.frontend.core.registry import replaces
+from adsil.frontend.library.axes import require_option
+from adsil.frontend.library.primitives import at_compile_time
+
+at_compile_time(np.finfo)
+at_compile_time(np.iinfo)
+at_compile_time(np.issubdtype)
+
+
+@replaces(np.iterable)
+def iterable(y: Any) -> bool:
+    return y.ndim > 0 if isinstance(y, np.ndarray) else isinstance(y, Iterable)
+
+
+@replaces(np.errstate)
+class ErrorState:
+    """Compiled code neither warns nor raises at a floating-point error, so this has no work."""
+
+    def __init__(
+        self,
+        *,
+        all: str = "ignore",
+        divide: str = "ignore",
+        over: str = "ignore",
+        under: str = "ignore",
+        invalid: str = "ignore",
+    ) -> None:
+        for setting in (all, divide, over, under, invalid):
+            require_option("np.errstate with a setting", setting, "ignore", "warn")
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: Any) -> None:
+        pass

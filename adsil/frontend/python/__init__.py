@@ -1,0 +1,1 @@
+"""The Python language: its objects, loops, syntax, calls and built-ins."""

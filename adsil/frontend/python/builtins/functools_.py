@@ -1,0 +1,87 @@
+"""The `functools` module."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from adsil.frontend.core.registry import dispatches, replaces
+from adsil.frontend.python.builtins.numbers import MISSING
+
+if TYPE_CHECKING:
+    from adsil.frontend.core.context import Context
+
+
+@replaces(functools.reduce)
+def _reduce(function: Any, iterable: Any, total: Any = MISSING, /) -> Any:
+    for item in iterable:
+        total = item if total is MISSING else function(total, item)
+    if total is MISSING:
+        raise TypeError("reduce() of empty iterable with no initial value")
+    return total
+
+
+@replaces(functools.partial)
+def _partial(function: Any, /, *first: Any, **named: Any) -> Any:
+    return lambda *args, **kwargs: function(*first, *args, **{**named, **kwargs})
+
+
+@dispatches(functools.partial)
+def _call_partial(ctx: Context, partial: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    function, first, named = (
+        ctx.read("attribute", partial, n) for n in ("func", "args", "keywords")
+    )
+    return ctx.call(function, (*first, *args), (ctx.fields(named) or {}) | kwargs)
+
+
+@replaces(functools.wraps)
+def _wraps(wrapped: Any) -> Any:
+    return lambda wrapper: wrapper
+
+
+@replaces(functools.lru_cache, functools.cache)
+def _cache(maxsize: Any = None, typed: bool = False) -> Any:
+    return _memoised(maxsize) if callable(maxsize) else _memoised
+
+
+def _memoised(function: Any) -> Any:
+    """Equal floats may have different derivatives, so a call that has one is made afresh."""
+    results: dict[Any, Any] = {}
+
+    def remembering(*args: Any, **kwargs: Any) -> Any:
+        if kwargs or not all(isinstance(arg, (int, np.integer, str)) for arg in args):
+            return function(*args, **kwargs)
+        if args not in results:
+            results[args] = function(*args)
+        return results[args]
+
+    return remembering
+
+
+@dispatches(type(functools.cache(abs)))
+def _call_cached(ctx: Context, cached: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """A cache from outside lasts as long as the outermost call, which is what recursion needs."""
+    if cached in ctx.extensions:
+        return ctx.call(ctx.extensions[cached], args, kwargs)
+    function = ctx.read("attribute", cached, "__wrapped__")
+    ctx.extensions[cached] = ctx.call(_memoised, [function])
+    try:
+        return ctx.call(function, args, kwargs)
+    finally:
+        del ctx.extensions[cached]
+
+
+class _Ranked:
+    def __init__(self, compare: Any, item: Any) -> None:
+        self.compare, self.item = compare, item
+
+    def __lt__(self, other: _Ranked) -> Any:
+        return self.compare(self.item, other.item) < 0
+
+
+@replaces(functools.cmp_to_key)
+def _cmp_to_key(mycmp: Any) -> Any:
+    return lambda item: _Ranked(mycmp, item)

@@ -1,0 +1,242 @@
+"""The built-ins that iterate. Over what is indexed, each gives something indexed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from adsil.frontend.core.flow import Target
+from adsil.frontend.core.registry import intrinsic, replaces
+from adsil.frontend.core.values import BAD, Indexed, Refusal
+from adsil.frontend.python.builtins.numbers import MISSING
+from adsil.frontend.python.objects import iteration, lists, sequences
+from adsil.frontend.python.objects.iteration import Cursor, Iterator, mapped
+from adsil.frontend.python.syntax.generators import Generator
+from adsil.ir import ops
+
+if TYPE_CHECKING:
+    from adsil.frontend.core.context import Context
+
+_UNEVEN = "zip() arguments have different lengths"
+
+
+@intrinsic(len)
+def _len(ctx: Context, value: Any, /) -> Any:
+    return ctx.length(value)
+
+
+@intrinsic(range)
+def _range(ctx: Context, first: Any, /, *others: Any) -> Any:
+    bounds = [sequences.as_index(ctx, bound) for bound in (first, *others)]
+    start, stop, step = (*[0] * (len(bounds) == 1), *bounds, 1)[:3]
+    ctx.check(ctx.binary("ne", step, 0), ValueError, "range() arg 3 must not be zero")
+    return sequences.make_range(start, stop, step)
+
+
+@intrinsic(slice, whole=True)
+def _slice(ctx: Context, *bounds: Any) -> Any:
+    return ctx.evaluate(slice, *bounds)
+
+
+@replaces(slice.indices)
+def _indices(cut: slice, length: int, /) -> tuple[int, int, int]:
+    taken = sequences.places(cut, length)
+    return taken.start, taken.stop, taken.step
+
+
+@intrinsic(list)
+def _list(ctx: Context, iterable: Any = (), /) -> Any:
+    return ctx.listed(iterable)
+
+
+@intrinsic(tuple)
+def _tuple(ctx: Context, iterable: Any = (), /) -> Any:
+    if isinstance(iterable, tuple) and not ctx.method(iterable, "__iter__"):
+        return tuple(iterable)
+    made = ctx.listed(iterable, iteration.PATIENCE)
+    items = lists.static_items(ctx, made)
+    return lists.HeapList(made.tape, made.layout, tuple) if items is None else tuple(items)
+
+
+@intrinsic(iter, whole=True)
+def _iter(ctx: Context, iterable: Any, /) -> Any:
+    iterator = iteration.iterator_of(ctx, iterable)
+    # What `__iter__` returns goes straight to a loop.
+    is_handed_on = ctx.activation and ctx.activation.source.place.name == "__iter__"
+    if isinstance(iterator, Iterator) and not is_handed_on:
+        iterator.by_hand = True  # type: ignore[attr-defined]
+    return iterator
+
+
+@intrinsic(next, whole=True)
+def _next(ctx: Context, iterator: Any, default: Any = MISSING, /) -> Any:
+    if isinstance(iterator, Iterator):
+        iterator.by_hand = True  # type: ignore[attr-defined]
+    with Target(ctx) as after:
+        with Target(ctx) as exhausted:
+            after.take(iteration.pull(ctx, iterator, exhausted))
+        exhausted.join()
+        if default is MISSING:
+            ctx.throw(StopIteration, "")
+        after.take(default)
+    return ctx.usable(after.join())
+
+
+def _least(ctx: Context, lengths: Sequence[Any]) -> Any:
+    constants = [length for length in lengths if type(length) is int]
+    least, *others = [n for n in lengths if type(n) is not int] + sorted(constants)[:1]
+    for other in others:
+        least = ctx.scalar(ctx.builder.op(ops.min_, ctx.ir(least), ctx.ir(other)))
+    return least
+
+
+def _together(ctx: Context, parts: Sequence[Indexed]) -> Indexed:
+    finite = [part for part in parts if part.length is not None]
+    bounds = [bound for part in finite if (bound := iteration.bound_of(part)) is not None]
+
+    def current_length() -> Any:
+        return _least(ctx, [p.current_length() if p.current_length else p.length for p in finite])
+
+    return Indexed(
+        _least(ctx, [part.length for part in finite]) if finite else None,
+        lambda index: tuple([part.item(index) for part in parts]),
+        min(bounds, default=None),
+        any(part.unroll for part in parts),
+        current_length if any(part.current_length for part in finite) else None,
+        all(part.is_alike or not part.unroll for part in parts),
+    )
+
+
+def combined(
+    ctx: Context, cls: type, iterables: Sequence[Any], combine: Callable[[list[Indexed]], Indexed]
+) -> Cursor | None:
+    """An iterator made from how the iterables are indexed, if they all are."""
+    cursors = [iterable for iterable in iterables if isinstance(iterable, Iterator)]
+    if len(set(cursors)) < len(cursors) or any(
+        iteration.indexed(ctx, i) is None for i in iterables
+    ):
+        return None
+    sources = [source for i in iterables if (source := iteration.take_over(ctx, i))]
+    return Cursor(ctx, cls, lambda tables: combine([source(tables) for source in sources]))
+
+
+@intrinsic(zip, whole=True)
+def _zip(ctx: Context, *iterables: Any, strict: Any = False) -> Any:
+    strict = ctx.constant(strict, "strict")
+
+    def combine(parts: list[Indexed]) -> Indexed:
+        for part in parts[1:] if strict else ():
+            same = ctx.binary("eq", part.length, parts[0].length)
+            ctx.check(same, ValueError, _UNEVEN)
+        return _together(ctx, parts) if parts else Indexed(0, lambda _: BAD)
+
+    if found := combined(ctx, zip, iterables, combine):
+        return found
+    # A loop goes over one of them, best a generator, and pulls from the rest.
+    lead = next((k for k, one in enumerate(iterables) if type(one) is Generator), 0)
+    return ctx.call(
+        _zip_by_hand, [iterables[:lead], iterables[lead], iterables[lead + 1 :], strict]
+    )
+
+
+def _row(iterators: tuple[Any, ...]) -> Any:
+    """The next item of each; or, if one has none, its position."""
+    row: tuple[Any, ...] = ()
+    for iterator in iterators:
+        item = next(iterator, StopIteration)
+        if item is StopIteration:
+            return len(row)
+        row = (*row, item)
+    return row
+
+
+def _zip_by_hand(before: Any, lead: Any, after: Any, strict: bool) -> Any:
+    before, after = tuple(iter(one) for one in before), tuple(iter(one) for one in after)
+    head = _row(before)
+    if not (strict or isinstance(head, tuple)):
+        return
+    for item in lead:
+        tail = _row(after)
+        if not (isinstance(head, tuple) and isinstance(tail, tuple)):
+            if strict:
+                raise ValueError(_UNEVEN)
+            return
+        yield (*head, item, *tail)
+        head = _row(before)
+        if not (strict or isinstance(head, tuple)):
+            return
+    if strict and (head or any(_row((other,)) for other in (*before, *after))):
+        raise ValueError(_UNEVEN)
+
+
+@intrinsic(enumerate, whole=True)
+def _enumerate(ctx: Context, iterable: Any, start: Any = 0) -> Any:
+    start = sequences.as_index(ctx, start)
+
+    def combine(parts: list[Indexed]) -> Indexed:
+        def item(index: Any) -> Any:
+            return index if start == 0 else ctx.binary("add", index, start), parts[0].item(index)
+
+        return replace(parts[0], item=item)
+
+    return combined(ctx, enumerate, [iterable], combine) or ctx.call(_counting, [iterable, start])
+
+
+def _counting(iterable: Any, count: int) -> Any:
+    for item in iterable:
+        yield count, item
+        count += 1
+
+
+@intrinsic(map, whole=True)
+def _map(ctx: Context, function: Any, first: Any, /, *others: Any) -> Any:
+    def combine(parts: list[Indexed]) -> Indexed:
+        return mapped(_together(ctx, parts), lambda row: ctx.call(function, row))
+
+    found = combined(ctx, map, [first, *others], combine)
+    return found or ctx.call(_applying, [function, ctx.call(zip, [first, *others])])
+
+
+def _applying(function: Any, rows: Any) -> Any:
+    for row in rows:
+        yield function(*row)
+
+
+@replaces(filter, whole=True)
+def _filter(function: Any, iterable: Any, /) -> Any:
+    for item in iterable:
+        if item if function is None else function(item):
+            yield item
+
+
+@intrinsic(reversed, whole=True)
+def _reversed(ctx: Context, sequence: Any, /) -> Any:
+    if method := ctx.method(sequence, "__reversed__"):
+        return ctx.call(method)
+    if ctx.method(sequence, "__getitem__"):
+        return ctx.call(_backwards, [sequence])
+    if isinstance(sequence, Iterator):
+        ctx.throw(TypeError, f"'{sequence.python_type().__name__}' object is not reversible")
+
+    def combine(parts: list[Indexed]) -> Indexed:
+        (items,) = parts
+        last = ctx.binary("sub", items.length, 1)
+        return Indexed(
+            items.length,
+            lambda i: items.item(ctx.binary("sub", last, i)),
+            items.bound,
+            items.unroll,
+        )
+
+    found = combined(ctx, reversed, [sequence], combine)
+    if sequence is BAD:
+        return BAD
+    if found is None:
+        raise Refusal("cannot reverse this", "make a list of it first")
+    return found
+
+
+def _backwards(sequence: Any) -> Any:
+    for index in range(len(sequence) - 1, -1, -1):
+        yield sequence[index]

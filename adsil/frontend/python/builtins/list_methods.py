@@ -1,0 +1,143 @@
+"""The methods of lists and tuples, and sorting."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from adsil.frontend.core.registry import intrinsic, primitive, replaces
+from adsil.frontend.core.values import BAD, Scalar
+from adsil.frontend.python.objects import iteration, lists, sequences
+from adsil.frontend.python.objects.operators import is_plain
+from adsil.frontend.python.objects.sequences import edit
+from adsil.ir import ops
+
+if TYPE_CHECKING:
+    from adsil.frontend.core.context import Context
+
+
+@intrinsic(list.append, whole=True)
+def _append(ctx: Context, items: Any, item: Any, /) -> None:
+    ctx.view(items).append(ctx, item)
+
+
+@intrinsic(list.extend)
+def _extend(ctx: Context, items: Any, iterable: Any, /) -> None:
+    items, given = ctx.view(items), ctx.view(iterable)
+    if (known := lists.static_items(ctx, given)) is not None:
+        for item in known:
+            items.append(ctx, item)
+        return
+    with ctx.library():  # through a copy, if it may be the same list
+        given = ctx.listed(given) if type(given) is lists.HeapList else iterable
+        ctx.for_each(given, lambda item: items.append(ctx, item))
+
+
+@replaces(list.__iadd__)
+def _add_to(items: list[Any], iterable: Any, /) -> list[Any]:
+    items.extend(iterable)
+    return items
+
+
+@replaces(list.__imul__)
+def _repeat(items: list[Any], count: int, /) -> list[Any]:
+    items[:] = items * count
+    return items
+
+
+@replaces(list.copy)
+def _copy(items: list[Any], /) -> list[Any]:
+    return list(items)
+
+
+@intrinsic(list.clear)
+def _clear(ctx: Context, items: Any, /) -> None:
+    ctx.view(items).truncate(ctx, 0)
+
+
+@replaces(list.pop)
+def _pop(items: list[Any], index: int = -1, /) -> Any:
+    if len(items) == 0:
+        raise IndexError("pop from empty list")
+    item = items[index]
+    if index == -1:
+        sequences.truncate(items, len(items) - 1)
+    else:
+        del items[index]
+    return item
+
+
+@replaces(list.insert)
+def _insert(items: list[Any], index: int, item: Any, /) -> None:
+    items[index:index] = (item,)
+
+
+@replaces(list.remove)
+def _remove(items: list[Any], item: Any, /) -> None:
+    del items[items.index(item)]
+
+
+@replaces(list.reverse)
+def _reverse(items: list[Any], /) -> None:
+    items[:] = items[::-1]
+
+
+@replaces(list.index, tuple.index, range.index)
+def _index(items: Any, wanted: Any, start: int = 0, stop: Any = None, /) -> int:
+    for place in sequences.places(slice(start, stop), len(items)):
+        if items[place] == wanted:
+            return place
+    raise ValueError("the item is not in the sequence")
+
+
+@replaces(list.count, tuple.count, range.count)
+def _count(items: Any, wanted: Any, /) -> int:
+    return sum(1 if item == wanted else 0 for item in items)
+
+
+@replaces(list.sort)
+def _sort(items: list[Any], /, *, key: Any = None, reverse: bool = False) -> None:
+    items[:] = sorted(items, key=key, reverse=reverse)
+
+
+@intrinsic(sorted)
+def _sorted(ctx: Context, iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
+    items = ctx.listed(iterable, iteration.PATIENCE)
+    keys = items if key is None else ctx.listed(ctx.call(map, [key, items]), iteration.PATIENCE)
+    if keys is BAD:
+        return BAD
+    known = lists.static_items(ctx, keys)
+    if known is None or not all(map(is_plain, known)) or type(reverse) is not bool:
+        return ctx.call(_merge_sort, [items, keys, reverse])
+    order = ctx.evaluate(sorted, range(len(known)), key=known.__getitem__, reverse=reverse)
+    if edit(ctx, items, _permute, order) is NotImplemented:
+        return ctx.call(_merge_sort, [items, keys, reverse])
+    return items
+
+
+def _permute(items: list[Any], order: list[int]) -> None:
+    items[:] = [items[place] for place in order]
+
+
+@primitive
+def _at_run_time(ctx: Context, count: Any) -> Any:
+    """The number, kept from the compiler so that no loop over it is unrolled."""
+    return Scalar(ctx.builder.op(ops.max_, ctx.ir(count), 0))
+
+
+def _merge_sort(items: list[Any], keys: list[Any], reverse: bool) -> list[Any]:
+    count: int = _at_run_time(len(items))
+    order, width = list(range(count)), 1
+    while width < count:
+        merged = []
+        for start in range(0, count, 2 * width):
+            left, right = start, min(start + width, count)
+            middle, end = right, min(right + width, count)
+            while left < middle or right < end:
+                from_right = left == middle
+                if not from_right and right < end:
+                    a, b = keys[order[left]], keys[order[right]]
+                    from_right = bool(a < b if reverse else b < a)
+                merged.append(order[right if from_right else left])
+                left, right = left + (not from_right), right + from_right
+        order, width = merged, 2 * width
+    return [items[order[place]] for place in range(len(items))]

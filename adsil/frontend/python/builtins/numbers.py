@@ -1,0 +1,229 @@
+"""The built-ins that make and compare numbers."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+from adsil.frontend.core import scalars
+from adsil.frontend.core.registry import intrinsic, primitive, replaces
+from adsil.frontend.core.values import Refusal, Scalar, is_constant, is_numpy, kind_of
+from adsil.frontend.python.objects import sequences
+from adsil.frontend.python.outside import COMPLEX
+from adsil.ir import ops
+from adsil.ir.types import F64, I64
+
+if TYPE_CHECKING:
+    from adsil.frontend.core.context import Context
+
+MISSING: Any = ...
+_EXACT_POWERS_OF_TEN = 22
+
+
+@intrinsic(float)
+def _float(ctx: Context, value: Any = 0.0, /) -> Any:
+    if isinstance(value, str):
+        return ctx.evaluate(float, value)
+    return scalars.as_float(ctx, ctx.number(value))
+
+
+@intrinsic(int)
+def _int(ctx: Context, value: Any = 0, /, *base: Any) -> Any:
+    if isinstance(value, str | bytes):
+        return ctx.evaluate(int, value, *ctx.constant(base, "the base"))
+    if method := ctx.method(value, "__int__"):
+        return ctx.call(method)
+    number = ctx.number(value)
+    if scalars.known(number) is not None:
+        return ctx.evaluate(int, scalars.known(number))
+    if number.kind is not float:
+        return Scalar(ctx.ir(number, I64))
+    if ctx.catches(ValueError):
+        ctx.check(ctx.binary("eq", number, number), ValueError, "cannot convert NaN to integer")
+    if ctx.catches(OverflowError):
+        is_finite = ctx.binary("ne", ctx.unary("abs", number), float("inf"))
+        ctx.check(is_finite, OverflowError, "cannot convert infinity to integer")
+    return Scalar(ctx.builder.op(ops.to_int, number.value))
+
+
+@intrinsic(bool, operator.truth, whole=True)
+def _bool(ctx: Context, value: Any = False, /) -> Any:
+    return ctx.truth(value)
+
+
+@intrinsic(complex)
+def _complex(ctx: Context, *parts: Any) -> Any:
+    raise Refusal(*COMPLEX)
+
+
+@intrinsic(abs)
+def _abs(ctx: Context, value: Any, /) -> Any:
+    return ctx.unary("abs", value)
+
+
+@intrinsic(operator.index)
+def _index(ctx: Context, value: Any, /) -> Any:
+    return sequences.as_index(ctx, value)
+
+
+@intrinsic(float.real, int.real, int.numerator, float.conjugate, int.conjugate)
+def _itself(ctx: Context, number: Any, /) -> Any:
+    return ctx.unary("pos", number)
+
+
+@intrinsic(float.imag, int.imag)
+def _imaginary_part(ctx: Context, number: Any, /) -> Any:
+    return 0.0 if kind_of(number) is float else 0
+
+
+@replaces(float.is_integer)
+def _is_integer(number: float, /) -> bool:
+    return bool(number % 1.0 == 0.0)
+
+
+@replaces(int.bit_length)
+def _bit_length(number: int, /) -> int:
+    rest, count = abs(number), 0
+    while rest:
+        rest, count = rest >> 1, count + 1
+    return count
+
+
+@replaces(divmod)
+def _divmod(a: Any, b: Any, /) -> Any:
+    return a // b, a % b
+
+
+@replaces(pow)
+def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is None:
+        return base**exp
+    if exp < 0:
+        raise NotImplementedError("pow() with a modulus and a negative exponent")
+    result, base = 1 % mod, base % mod
+    while exp:
+        if exp & 1:
+            result = result * base % mod
+        base, exp = base * base % mod, exp >> 1
+    return result
+
+
+@intrinsic(round)
+def _round(ctx: Context, number: Any, ndigits: Any = None) -> Any:
+    if method := ctx.method(number, "__round__"):
+        return ctx.call(method, [] if ndigits is None else [ndigits])
+    ctx.check(kind_of(number) is not None, TypeError, "this type doesn't define __round__ method")
+    if is_constant((number, ndigits)):
+        return ctx.evaluate(round, number, ndigits)
+
+    def one_kind(number: Any) -> Any:
+        if kind_of(number) is not float:
+            return ctx.call(_round_integer, [number, ndigits or 0])
+        if ndigits is None:
+            return _int(ctx, _nearest(ctx, number))
+        if is_numpy(number):
+            return ctx.call(ctx.getattr(number, "round"), [ndigits])
+        digits = ctx.constant(ndigits, "the number of digits")
+        if not 0 <= digits <= _EXACT_POWERS_OF_TEN:
+            raise Refusal(f"cannot round a float to {digits} digits", "use np.round")
+        return ctx.call(_round_decimal, [number, 10.0**digits])
+
+    return ctx.on_each_kind(number, one_kind)
+
+
+@primitive
+def _nearest(ctx: Context, number: Any) -> Any:
+    return Scalar(ctx.builder.op(ops.round_, ctx.ir(number, F64)))
+
+
+def _round_integer(number: int, digits: int) -> int:
+    if digits >= 0:
+        return +number
+    unit: int = 10**-digits
+    count, rest = divmod(number, unit)
+    return (count + (2 * rest > unit or (2 * rest == unit and count % 2 == 1))) * unit
+
+
+def _halves(number: float) -> tuple[float, float]:
+    """Veltkamp's split into two floats of 26 bits, whose products are exact."""
+    scaled = 134217729.0 * number
+    high = scaled - (scaled - number)
+    return high, number - high
+
+
+def _round_decimal(number: float, scale: float) -> float:
+    """Python rounds the exact product, so a tie in the rounded one is settled by its error."""
+    product = number * scale
+    if not abs(product) < 2.0**53:
+        return number
+    whole: float = _nearest(product)
+    if abs(product - whole) == 0.5:
+        (a, b), (c, d) = _halves(number), _halves(scale)
+        error = ((a * c - product) + a * d + b * c) + b * d
+        if error != 0.0 and (error > 0.0) == (product > whole):
+            whole += 1.0 if error > 0.0 else -1.0
+    return whole / scale
+
+
+@primitive
+def _pick(ctx: Context, condition: Any, a: Any, b: Any) -> Any:
+    """`a if condition else b`, with no branch if they are numbers."""
+    if kind_of(a) and kind_of(b) and kind_of(condition):
+        return ctx.choose(ctx.truth(condition), a, b)
+    return ctx.branch(condition, lambda: a, lambda: b)
+
+
+def _extreme(beats: Any, name: str, args: Any, key: Any, default: Any) -> Any:
+    best = rank = MISSING
+    for item in args[0] if len(args) == 1 else args:
+        score = item if key is None else key(item)
+        if rank is MISSING:
+            best, rank = item, score
+        else:
+            wins = beats(score, rank)
+            rank = _pick(wins, score, rank)
+            best = rank if key is None else _pick(wins, item, best)
+    if best is not MISSING:
+        return best
+    if default is MISSING:
+        raise ValueError(f"{name}() arg is an empty sequence")
+    return default
+
+
+def _register_extreme(target: Any, comparison: str) -> None:
+    @intrinsic(target)
+    def stage(ctx: Context, *args: Any, key: Any = None, default: Any = MISSING) -> Any:
+        if len(args) < 2 or key is not None or not all(map(kind_of, args)):
+            beats = scalars.NATIVE[comparison]
+            return ctx.call(_extreme, [beats, target.__name__, args, key, default])
+        best = args[0]
+        for number in args[1:]:
+            best = _pick(ctx, ctx.binary(comparison, number, best), number, best)
+        return best
+
+
+_register_extreme(min, "lt")
+_register_extreme(max, "gt")
+
+
+@replaces(sum)
+def _sum(iterable: Any, /, start: Any = 0) -> Any:
+    for term in iterable:
+        start = start + term
+    return start
+
+
+@replaces(any)
+def _any(iterable: Any, /) -> bool:
+    for item in iterable:  # noqa: SIM110
+        if item:
+            return True
+    return False
+
+
+@replaces(all)
+def _all(iterable: Any, /) -> bool:
+    for item in iterable:  # noqa: SIM110
+        if not item:
+            return False
+    return True

@@ -1,0 +1,110 @@
+"""The built-ins that make text, and those that show it."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from adsil.frontend.core import text
+from adsil.frontend.core.registry import intrinsic
+from adsil.frontend.core.values import BAD, Refusal, Scalar
+from adsil.frontend.python.objects import iteration
+from adsil.ir import ops
+from adsil.ir.types import F64
+
+if TYPE_CHECKING:
+    from adsil.frontend.core.context import Context
+
+
+@intrinsic(str)
+def _str(ctx: Context, value: Any = "", /) -> Any:
+    return text.formatted(ctx, value, "s")
+
+
+@intrinsic(repr)
+def _repr(ctx: Context, value: Any, /) -> Any:
+    return text.formatted(ctx, value, "r")
+
+
+@intrinsic(format)
+def _format(ctx: Context, value: Any, spec: Any = "", /) -> Any:
+    return text.formatted(ctx, value, "", ctx.constant(spec, "a format"))
+
+
+intrinsic(str.format)(text.format_method)
+
+
+def _joined(ctx: Context, separator: Any, pieces: list[Any]) -> Any:
+    return text.concatenate(ctx, [part for piece in pieces for part in (separator, piece)][1:])
+
+
+@intrinsic(str.join)
+def _join(ctx: Context, separator: Any, pieces: Any, /) -> Any:
+    return _joined(ctx, separator, iteration.counted(ctx, pieces))
+
+
+def _register_constant(function: Callable[..., Any]) -> None:
+    what = f"the argument of {function.__name__}"
+    intrinsic(function)(lambda ctx, value, /: ctx.evaluate(function, ctx.constant(value, what)))
+
+
+for _function in (ord, chr, bin, hex, oct):
+    _register_constant(_function)
+
+
+@dataclass(frozen=True)
+class Print:
+    """The host that prints a pattern, once it is filled in."""
+
+    pattern: str
+    stream: str
+
+    def __call__(self, *values: Any) -> tuple[()]:
+        getattr(sys, self.stream).write(self.pattern.format(*values))
+        return ()
+
+
+@dataclass(frozen=True)
+class Warn:
+    pattern: str
+    category: type[Warning]
+    file: str
+    line: int
+
+    def __call__(self, *values: Any) -> tuple[()]:
+        warnings.warn_explicit(self.pattern.format(*values), self.category, self.file, self.line)
+        return ()
+
+
+def show(ctx: Context, message: Any, host: Callable[[str], Any]) -> None:
+    def one(message: Any) -> None:
+        if message is not BAD:
+            shown = text.as_text(message)
+            values = [a.value for a in shown.arguments]
+            for k, argument in enumerate(shown.arguments):
+                if type(argument) is Scalar and argument.value.type is F64:
+                    values[k] = ctx.builder.op(ops.detach, argument.value)
+            name = ctx.host(host(shown.pattern))
+            ctx.builder.emit(ops.callback, *values, host=name, types=(), readonly=True)
+
+    ctx.split(message, one)
+
+
+@intrinsic(print, whole=True)
+def _print(
+    ctx: Context, *values: Any, sep: Any = " ", end: Any = "\n", file: Any = None, flush: Any = None
+) -> None:
+    stream = "stdout" if file is None or file is sys.stdout else "stderr"
+    if stream == "stderr" and file is not sys.stderr:
+        raise Refusal("cannot print to a file", "use adsil.id_print with output_stream")
+    line = _joined(ctx, sep, [text.formatted(ctx, value, "s") for value in values])
+    show(ctx, text.concatenate(ctx, [line, end]), lambda pattern: Print(pattern, stream))
+
+
+@intrinsic(warnings.warn)
+def _warn(ctx: Context, message: Any, category: Any = UserWarning, stacklevel: Any = 1) -> None:
+    file, line = ctx.builder.loc[:2]
+    show(ctx, text.formatted(ctx, message), lambda pattern: Warn(pattern, category, file, line))

@@ -1,0 +1,253 @@
+"""Asking about objects and copying them: built-ins, `dataclasses`, `copy` and `typing`."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import copy
+import dataclasses
+import typing
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from adsil.frontend.core.exceptions import Guard
+from adsil.frontend.core.flow import Target
+from adsil.frontend.core.registry import intrinsic, replaces
+from adsil.frontend.core.values import UNBOUND, Choice, Refusal, Scalar, Staged
+from adsil.frontend.python.builtins.numbers import MISSING
+from adsil.frontend.python.objects import attributes, dicts
+from adsil.frontend.python.objects.records import HeapObject, Record
+from adsil.frontend.python.objects.tables import DictTable, SetTable
+
+if TYPE_CHECKING:
+    from adsil.frontend.core.context import Context
+
+
+def _by_type(ctx: Context, value: Any, action: Callable[[type], Any]) -> Any:
+    if type(value) is not Scalar or value.is_int is None:
+        return action(ctx.python_type(value))
+    whole, real = (np.int64, np.float64) if value.numpy else (int, float)
+    return ctx.branch(Scalar(value.is_int), lambda: action(whole), lambda: action(real))
+
+
+@intrinsic(type)
+def _type(ctx: Context, value: Any, /) -> Any:
+    plain: dict[type, type] = {DictTable: dict, SetTable: set}
+    return _by_type(ctx, value, lambda cls: plain.get(cls, cls))
+
+
+@intrinsic(isinstance, whole=True)
+def _isinstance(ctx: Context, value: Any, classes: Any, /) -> Any:
+    classes = ctx.constant(classes, "the class")
+
+    def one(value: Any) -> Any:
+        if ctx.python_type(value) is object and isinstance(value, Staged):
+            return value
+        return _by_type(ctx, value, lambda cls: ctx.evaluate(issubclass, cls, classes))
+
+    return ctx.split(value, one)
+
+
+@intrinsic(issubclass)
+def _issubclass(ctx: Context, cls: Any, classes: Any, /) -> Any:
+    return ctx.evaluate(issubclass, *ctx.constant((cls, classes), "the class"))
+
+
+@intrinsic(callable)
+def _callable(ctx: Context, value: Any, /) -> bool:
+    if isinstance(value, Staged) and type(value).call is not Staged.call:
+        return True
+    return any("__call__" in vars(base) for base in ctx.python_type(value).__mro__)
+
+
+def _unless_missing(ctx: Context, action: Callable[[], Any], default: Any) -> Any:
+    with Target(ctx) as after:
+        with Target(ctx) as missing, Guard(ctx, [(AttributeError, missing)]):
+            after.take(action())
+        missing.join()
+        after.take(default)
+    return ctx.usable(after.join())
+
+
+@intrinsic(getattr)
+def _getattr(ctx: Context, value: Any, name: Any, default: Any = MISSING, /) -> Any:
+    name = ctx.constant(name, "an attribute's name")
+    if default is MISSING:
+        return ctx.getattr(value, name)
+    return _unless_missing(ctx, lambda: ctx.getattr(value, name), default)
+
+
+@intrinsic(hasattr)
+def _hasattr(ctx: Context, value: Any, name: Any, /) -> Any:
+    name = ctx.constant(name, "an attribute's name")
+    if isinstance(value, Staged) and not isinstance(value, Record | HeapObject):
+        return hasattr(value.python_type(), name)
+    return _unless_missing(ctx, lambda: (ctx.getattr(value, name), True)[1], False)
+
+
+@intrinsic(setattr, whole=True)
+def _setattr(ctx: Context, instance: Any, name: Any, value: Any, /) -> None:
+    ctx.split(name, lambda n: ctx.setattr(instance, ctx.constant(n, "an attribute's name"), value))
+
+
+@intrinsic(delattr)
+def _delattr(ctx: Context, instance: Any, name: Any, /) -> None:
+    _setattr(ctx, instance, name, UNBOUND)
+
+
+@intrinsic(object.__setattr__, object.__delattr__, whole=True)
+def _set_plainly(ctx: Context, instance: Any, name: Any, value: Any = UNBOUND, /) -> None:
+    attributes.set_plainly(ctx, instance, ctx.constant(name, "an attribute's name"), value)
+
+
+@intrinsic(object.__init__)
+def _initialise(ctx: Context, instance: Any, /) -> None:
+    pass
+
+
+_ERRORS = [
+    c for c in vars(builtins).values() if isinstance(c, type) and issubclass(c, BaseException)
+]
+
+
+@intrinsic(*(cls.__init__ for cls in _ERRORS))
+def _initialise_exception(ctx: Context, instance: Any, /, *args: Any) -> None:
+    instance.put(ctx, "args", args)
+
+
+@intrinsic(super)
+def _super(ctx: Context, after: Any, instance: Any, /) -> Any:
+    return attributes.Super(after, instance)
+
+
+@intrinsic(vars)
+def _vars(ctx: Context, instance: Any, /) -> Any:
+    return ctx.getattr(instance, "__dict__")
+
+
+@replaces(typing.cast)
+def _cast(typ: Any, val: Any) -> Any:
+    return val
+
+
+@replaces(contextlib.nullcontext)
+class _NoContext:
+    def __init__(self, enter_result: Any = None) -> None:
+        self.result = enter_result
+
+    def __enter__(self) -> Any:
+        return self.result
+
+    def __exit__(self, *error: Any) -> None:
+        pass
+
+
+@replaces(contextlib.suppress)
+class _Suppress:
+    def __init__(self, *classes: type[BaseException]) -> None:
+        self.classes = classes
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> bool:
+        return kind is not None and issubclass(kind, self.classes)
+
+
+def _class_of(ctx: Context, value: Any) -> Any:
+    return value if isinstance(value, type) else ctx.python_type(value)
+
+
+@intrinsic(dataclasses.is_dataclass)
+def _is_dataclass(ctx: Context, obj: Any) -> bool:
+    return dataclasses.is_dataclass(_class_of(ctx, obj))
+
+
+@intrinsic(dataclasses.fields)
+def _fields(ctx: Context, class_or_instance: Any) -> Any:
+    fields = ctx.evaluate(dataclasses.fields, _class_of(ctx, class_or_instance))
+    ctx.reads.fixed.update({id(field): field for field in fields})
+    return fields
+
+
+@replaces(dataclasses.replace)
+def _replace(obj: Any, /, **changes: Any) -> Any:
+    kept = {f.name: getattr(obj, f.name) for f in dataclasses.fields(obj) if f.init}
+    return type(obj)(**{**kept, **changes})
+
+
+def _converted(value: Any, record: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        names = tuple(field.name for field in dataclasses.fields(value))
+        return record(names, tuple(_converted(getattr(value, name), record) for name in names))
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return type(value)(*(_converted(item, record) for item in value))
+    if isinstance(value, (list, tuple)):
+        return type(value)(_converted(item, record) for item in value)
+    if isinstance(value, dict):
+        return {key: _converted(item, record) for key, item in value.items()}
+    return copy.deepcopy(value)
+
+
+@replaces(dataclasses.asdict)
+def _as_dict(obj: Any) -> Any:
+    return _converted(obj, lambda names, values: dict(zip(names, values, strict=True)))
+
+
+@replaces(dataclasses.astuple)
+def _as_tuple(obj: Any) -> Any:
+    return _converted(obj, lambda _, values: values)
+
+
+def _copied(ctx: Context, value: Any, part: Callable[[Any], Any], hook: str, *args: Any) -> Any:
+    """A new container or object, with `part` of each child."""
+    if method := ctx.method(value, hook):
+        return ctx.call(method, args)
+    cls = ctx.python_type(value)
+    if isinstance(value, tuple):
+        return ctx.make(cls, [part(item) for item in value])
+    if cls is np.ndarray or issubclass(cls, set):
+        return ctx.call(cls.copy, [value])
+    if cls is list or cls is tuple:
+        return ctx.call(cls, [ctx.call(map, [_Part(part), value])])
+    fields = None if callable(value) and not ctx.method(value, "__call__") else ctx.fields(value)
+    if fields is None:
+        return value
+    made = ctx.make(cls, {key: part(child) for key, child in fields.items()})
+    if factory := getattr(ctx.view(value), "factory", None) if issubclass(cls, dict) else None:
+        dicts.set_factory(ctx, made, factory)
+    return made
+
+
+@dataclasses.dataclass(frozen=True)
+class _Part:
+    action: Callable[[Any], Any]
+
+    def __adsil_call__(self, ctx: Context, args: Any, kwargs: Any) -> Any:
+        return self.action(*args)
+
+
+@intrinsic(copy.copy)
+def _copy(ctx: Context, x: Any) -> Any:
+    return _copied(ctx, x, lambda child: child, "__copy__")
+
+
+@intrinsic(copy.deepcopy)
+def _deep_copy(ctx: Context, x: Any, memo: Any = None) -> Any:
+    copies: dict[int, Any] = {}
+
+    def visit(value: Any) -> Any:
+        if type(value) is Choice:
+            return ctx.split(value, visit)
+        if type(value) is Scalar:
+            return value
+        if id(value) not in copies:
+            copies[id(value)] = value, UNBOUND
+            copies[id(value)] = value, _copied(ctx, value, visit, "__deepcopy__", None)
+        if copies[id(value)][1] is UNBOUND:
+            raise Refusal("cannot copy an object that holds itself")
+        return copies[id(value)][1]
+
+    return visit(x)

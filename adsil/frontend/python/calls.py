@@ -1,0 +1,278 @@
+"""Calls. A function of the user's is compiled in its caller's place, in a frame of its own."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Sequence
+from functools import partial
+from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType, ModuleType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from adsil.frontend.core import registry
+from adsil.frontend.core.flow import Target
+from adsil.frontend.core.functions import (
+    Activation,
+    Closure,
+    Mismatch,
+    defaults_of,
+    signature_of,
+)
+from adsil.frontend.core.registry import Entry
+from adsil.frontend.core.sources import Source, is_foreign, is_ours, package_of, source_of
+from adsil.frontend.core.values import BAD, Choice, Refusal, Staged
+from adsil.frontend.python import recursion
+from adsil.frontend.python.objects import classes
+from adsil.frontend.python.syntax import generators, statements, variables
+from adsil.ir.source import Frame, Scope
+
+if TYPE_CHECKING:
+    from adsil.frontend.core.context import Context
+
+MAX_DEPTH = 200  # of calls within calls
+MAX_GENERATOR_DEPTH = 32  # of one generator within itself
+_NO_KEYWORDS: dict[str, Any] = {}
+_IMMUTABLE = (str, bytes, int, float, tuple, frozenset, range, slice, np.dtype)
+_CUSTOM = "give it a derivative with adsil.custom_vjp"
+_ADVICE = {
+    "random": "draw the numbers outside, and pass them in as an array",
+    "cmath": "keep the real and imaginary parts as two floats",
+    "io": "read and write files outside the compiled function",
+    "_io": "read and write files outside the compiled function",
+    "contextlib": "write a class with __enter__ and __exit__",
+    "namedtuple": "move it out of the function",
+    "matplotlib": "return the values, and plot them afterwards",
+    "tqdm": "loop over the items themselves",
+    "time": "read the clock outside the compiled function",
+}
+
+
+def call(
+    ctx: Context, target: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] = _NO_KEYWORDS
+) -> Any:
+    cls = type(target)
+    if cls is Closure:
+        return _enter(ctx, target.source, target.parent, target.home, target, args, kwargs)
+    if isinstance(target, Staged):
+        return _call_staged(ctx, target, args, kwargs)
+    if cls is np.ufunc:
+        if cls not in registry.DISPATCHERS:
+            importlib.import_module("adsil.frontend.arrays")
+        return _on_options(ctx, partial(registry.DISPATCHERS[cls], ctx, target), args, kwargs)
+    entry = registry.ENTRIES.get(id(target))
+    if entry is not None:
+        return invoke(ctx, entry, args, kwargs)
+    if hasattr(cls, "__adsil_call__"):
+        return _on_options(ctx, partial(target.__adsil_call__, ctx), args, kwargs)
+    if cls is MethodType:
+        return call(ctx, target.__func__, (ctx.outer(target.__self__), *args), kwargs)
+    made_by = target if cls is FunctionType or isinstance(target, type) else cls
+    if (is_foreign(made_by) or is_ours(made_by)) and (entry := registry.lookup(target)):
+        return invoke(ctx, entry, args, kwargs)
+    if cls in registry.DISPATCHERS:
+        return registry.DISPATCHERS[cls](ctx, target, args, kwargs)
+    if isinstance(target, type):
+        return classes.construct(ctx, target, args, kwargs)
+    if cls is FunctionType and not is_foreign(target):
+        return _call_function(ctx, target, args, kwargs)
+    return _call_other(ctx, target, args, kwargs)
+
+
+def _call_staged(ctx: Context, target: Staged, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if target is BAD:
+        return BAD
+    if type(target) is Choice:
+        return ctx.split(target, lambda option: call(ctx, option, args, kwargs))
+    result = target.call(ctx, args, kwargs)
+    return _call_other(ctx, target, args, kwargs) if result is NotImplemented else result
+
+
+def _call_other(ctx: Context, target: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if method := ctx.method(target, "__call__"):
+        return call(ctx, method, args, kwargs)
+    if not callable(target):
+        ctx.throw(TypeError, f"'{ctx.python_type(target).__name__}' object is not callable")
+    receiver = getattr(target, "__self__", None)
+    is_method = type(target) in (BuiltinFunctionType, MethodWrapperType)
+    if is_method and not isinstance(receiver, ModuleType | type | None):
+        unbound = getattr(type(receiver), target.__name__)
+        return call(ctx, unbound, (ctx.outer(receiver), *args), kwargs)
+    if issubclass(getattr(target, "__objclass__", object), _IMMUTABLE):
+        return _on_options(ctx, partial(_fold_method, ctx, target), args, kwargs)
+    raise unsupported(target)
+
+
+def _fold_method(ctx: Context, method: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    what = f"what {method.__qualname__} works on"
+    keywords = {name: ctx.constant(value, what, floats=False) for name, value in kwargs.items()}
+    result = ctx.evaluate(method, *ctx.constant(tuple(args), what, floats=False), **keywords)
+    return ctx.make(list, result) if type(result) is list else result
+
+
+def name_of(target: Any) -> str:
+    if not hasattr(target, "__name__"):
+        return f"a call of a {name_of(type(target))}"
+    owner = getattr(target, "__objclass__", target)
+    module = [part for part in (getattr(owner, "__module__", "") or "").split(".") if part]
+    public = [part for part in module if part != "builtins" and not part.startswith("_")]
+    return ".".join([*public, getattr(target, "__qualname__", target.__name__)])
+
+
+def unsupported(target: Any) -> Refusal:
+    name = name_of(target)
+    advice = [_ADVICE[p] for p in (package_of(target), *name.lower().split(".")) if p in _ADVICE]
+    if type(target) is FunctionType and target.__module__.partition(".")[0] != package_of(target):
+        name += f", which {package_of(target)} has wrapped"
+    reason = "adsil does not support it" if is_foreign(target) else "it has no Python source"
+    return Refusal(f"cannot compile {name}: {reason}", advice[0] if advice else _CUSTOM)
+
+
+def _on_options(ctx: Context, action: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """`action(args, kwargs)`, for each thing that the arguments may be."""
+    for value in (*args, *kwargs.values()) if kwargs else args:
+        if type(value) is Choice:
+            return _split_argument(ctx, value, action, args, kwargs)
+        if value is BAD or (type(value) is tuple and any(item is BAD for item in value)):
+            return BAD
+    return action(args, kwargs)
+
+
+def _split_argument(
+    ctx: Context, choice: Choice, action: Any, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    def one(option: Any) -> Any:
+        keywords = {name: option if value is choice else value for name, value in kwargs.items()}
+        try:
+            return _on_options(ctx, action, [option if a is choice else a for a in args], keywords)
+        except Refusal as refusal:
+            if option is not None or "NoneType" not in refusal.message:
+                raise
+            ctx.throw(TypeError, refusal.message)  # only if it really is None
+
+    return ctx.split(choice, one)
+
+
+def invoke(ctx: Context, entry: Entry, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Call what stands for a library's function."""
+
+    def run(args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        try:
+            if entry.is_intrinsic:
+                return entry.handler(ctx, *args, **kwargs)
+            if type(entry.handler) is not FunctionType:
+                return call(ctx, entry.handler, args, kwargs)
+            return _call_function(ctx, entry.handler, args, kwargs, stands_in=True)
+        except Mismatch as mismatch:
+            fault = str(mismatch)
+        except TypeError as error:
+            if error.__traceback__ is None or error.__traceback__.tb_next:
+                raise  # from within the handler, and not from calling it
+            fault = str(error).partition("() ")[2] if "keyword" in str(error) else ""
+        message = f"cannot compile {name_of(entry.target)} with these arguments"
+        help = "docs/numpy.md and docs/python.md list what is supported"
+        raise Refusal(f"{message}: it {fault}" if fault else message, help)
+
+    return run(args, kwargs) if entry.whole else _on_options(ctx, run, args, kwargs)
+
+
+def _call_function(
+    ctx: Context,
+    function: FunctionType,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    stands_in: bool = False,
+) -> Any:
+    source = source_of(function)
+    if not source.is_library:
+        ctx.reads.read("attribute", function, "__code__")
+        ctx.files[source.file.name] = None
+    return _enter(ctx, source, None, function, function, args, kwargs, stands_in)
+
+
+def _enter(
+    ctx: Context,
+    source: Source,
+    parent: Activation | None,
+    home: FunctionType,
+    function: Closure | FunctionType,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    stands_in: bool = False,
+) -> Any:
+    signature = signature_of(source)
+
+    def defaults() -> dict[str, Any]:
+        if isinstance(function, Closure):
+            return function.defaults
+        return defaults_of(ctx, function, signature)
+
+    try:
+        values = signature.bind(ctx, args, kwargs, defaults)
+    except Mismatch as mismatch:
+        if stands_in:
+            raise
+        ctx.throw(TypeError, f"{source.place.name}() {mismatch}")
+    if source.is_library and ctx.diagnostics and any(v is BAD for v in values.values()):
+        return BAD
+    if parent is not None and type(parent) is not Activation:
+        raise Refusal("cannot tell which variables this function closes over", "pass them to it")
+    depth = len(ctx.running.get(source, ()))
+    if source.scope.is_generator:
+        if depth and ctx.diagnostics:
+            return BAD
+        if depth > MAX_GENERATOR_DEPTH:
+            help = "make it a function that returns a list"
+            raise Refusal("this generator calls itself to a depth known only at run time", help)
+        return generators.Generator(ctx, activate(ctx, source, parent, home, values))
+
+    def inline(values: dict[str, Any]) -> Any:
+        return run(ctx, activate(ctx, source, parent, home, values))
+
+    if ctx.depth >= MAX_DEPTH:
+        help = "write the recursion as a loop"
+        raise Refusal(f"calls are nested more than {MAX_DEPTH} deep here", help)
+    if source.is_library or not depth:
+        return inline(values)
+    return recursion.call(ctx, Closure(source, parent, home, {}), values, inline)
+
+
+def activate(
+    ctx: Context,
+    source: Source,
+    parent: Activation | None,
+    home: FunctionType,
+    values: dict[str, Any],
+) -> Activation:
+    activation = Activation(ctx, source, parent, home, values)
+    variables.box(ctx, source, values)
+    if source.is_library:
+        return activation
+    if source.scope.is_comprehension:
+        activation.scope = ctx.builder.loc.scope
+        return activation
+    if ctx.unit.awaited == source.place:
+        frame, ctx.unit.awaited = ctx.function.frame, None
+    else:
+        frame = Frame(*source.place, ctx.builder.loc)
+    activation.scope = Scope(frame, frame.line, frame.column)
+    if ctx.variables:
+        ctx.names.note_receiver(activation, frame)
+    return activation
+
+
+def run(ctx: Context, activation: Activation) -> Any:
+    """Compile a call's body, and give its result."""
+    with ctx.inside(activation):
+        activation.returns = returns = Target(ctx)
+        with returns:
+            if ctx.variables and activation.scope:
+                ctx.names.bind_parameters(activation)
+            statements.execute(ctx, activation.source.scope.body)
+            returns.take()
+        activation.live = 0
+    return returns.join()
+
+
+def has_source(function: Any) -> bool:
+    return type(function) is FunctionType and not is_foreign(function)

@@ -1,0 +1,338 @@
+"""Loops: run-time ones, whose carried state is found by iterating, and unrolled ones.
+
+A loop is first compiled as a loop. If that is refused, perhaps for want of a constant index, and
+its length is a constant, it is unrolled.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from adsil.frontend.core import flow
+from adsil.frontend.core.exceptions import Guard
+from adsil.frontend.core.flow import Checkpoint, Target
+from adsil.frontend.core.loop_state import Header
+from adsil.frontend.core.state import Store
+from adsil.frontend.core.values import BAD, Choice, Indexed, PathEnded, Refusal, Scalar
+from adsil.frontend.python.objects import iteration, sequences
+from adsil.frontend.python.objects.dicts import ORDER, Dict
+from adsil.ir import ops
+from adsil.ir.build.builder import ZERO
+from adsil.ir.module import Value, const
+from adsil.ir.types import I64
+
+if TYPE_CHECKING:
+    from adsil.frontend.core.context import Context
+
+MAX_UNROLLED = 200_000  # iterations, in all
+MAX_PASSES = 200
+MAX_GROWING_PASSES = 24  # those that find a new form of a value
+MAX_FAILED_UNROLLINGS = 8  # of one loop; this bounds the work spent on a nest that is refused
+SHORT = 8  # library code's loops of at most this many iterations are always unrolled
+MAX_REPEATED = 600  # instructions, from unrolling a loop that need not be
+EAGER = 256  # and so are these, in the last attempt to compile a program
+
+
+@dataclass(eq=False)
+class OpenLoop:
+    """A run-time loop that is being compiled. `bound` is its constant length, if it has one."""
+
+    clock: int
+    bound: int | None
+
+
+class Unroll(Exception):
+    """This loop would be better unrolled."""
+
+    def __init__(self, loop: OpenLoop) -> None:
+        self.loop = loop
+
+
+def _repeat(ctx: Context, loop: OpenLoop, counted: bool, step: Callable[[Value], None]) -> None:
+    """Build a loop that `step` leaves by jumping. It is given the number of the iteration."""
+    builder, here = ctx.builder, ctx.builder.loc
+    header = Header(ctx, ctx.site())
+    start, growing = Checkpoint(ctx), 0
+    ctx.loops.append(loop)
+    try:
+        for _ in range(MAX_PASSES):
+            header.widen()
+            first = [ZERO] * counted + header.arguments()
+            head = ctx.function.add_block("loop", [value.type for value in first])
+            builder.br(head, first)
+            builder.block = head
+            header.enter(head.params[counted:])
+            try:
+                step(head.params[0] if counted else ZERO)
+            except PathEnded:
+                return
+            builder.loc = here
+            if len(ctx.diagnostics) > start.refusals:
+                return
+            found, growth = header.find_new_slots(), header.widener.growth
+            if not header.widen() and not found:
+                following = [builder.index_op(ops.add, head.params[0], 1)] if counted else []
+                following += header.arguments()
+                builder.br(head, following)
+                header.leave_hints()
+                return
+            growing += header.widener.growth > growth
+            if growing > (MAX_GROWING_PASSES if loop.bound is None else SHORT):
+                break
+            start.rewind(ctx)
+    finally:
+        ctx.loops.pop()
+    raise Refusal(
+        "a value takes a new form in each iteration of this loop",
+        "build a list or an array in place of a growing tuple or string",
+    )
+
+
+def _attempt(
+    ctx: Context, bound: int | None, as_loop: Callable[[OpenLoop], None], unroll: Callable[[], bool]
+) -> None:
+    """Compile a loop, or else unroll it. `unroll` says whether it could."""
+    start, node = Checkpoint(ctx), ctx.node
+    loop = OpenLoop(start.clock, bound)
+    try:
+        as_loop(loop)
+    except Unroll as wish:
+        if wish.loop is not loop:
+            raise
+        start.rewind(ctx)
+        ctx.node = node
+        unroll()
+        return
+    except Refusal as refusal:
+        ctx.report(refusal)
+    if len(ctx.diagnostics) == start.refusals:
+        return
+    if ctx.failed_unrollings.get(node, 0) >= MAX_FAILED_UNROLLINGS:
+        return
+    refusals = ctx.diagnostics[start.refusals :]
+    start.rewind(ctx)
+    if not unroll():
+        # Once more, for the paths out of it: they may hold other refusals.
+        start.rewind(ctx)
+        ctx.failed_unrollings[node] = MAX_FAILED_UNROLLINGS
+        ctx.node = node
+        try:
+            as_loop(loop)
+        except Refusal:
+            pass
+        finally:
+            ctx.diagnostics[start.refusals :] = refusals
+            del ctx.failed_unrollings[node]
+    elif len(ctx.diagnostics) > start.refusals:
+        ctx.failed_unrollings[node] = ctx.failed_unrollings.get(node, 0) + 1
+
+
+class Progress:
+    """Tells a debugger which iteration of a source loop is running."""
+
+    def __init__(self, ctx: Context) -> None:
+        self.ctx = ctx
+        self.location = ctx.builder.loc
+        self.wanted = ctx.variables and not ctx.in_library
+
+    def mark(self, count: Value, **flags: bool) -> None:
+        if self.wanted:
+            with self.ctx.at(self.location):
+                self.ctx.builder.emit(ops.debug_iteration, count, **flags)
+
+    def done(self) -> None:
+        self.mark(ZERO, done=True)
+
+    def run(self, count: Value, body: Callable[[], None]) -> None:
+        """Run an iteration, marking the loop's end on each jump out of it."""
+        if not self.wanted:
+            return body()
+        self.mark(count)
+        with Guard(self.ctx, cleanup=self.done):
+            return body()
+
+
+def _too_long() -> Refusal:
+    return Refusal(
+        f"this loop must be unrolled, and that passes {MAX_UNROLLED:,} iterations",
+        "keep its values in an array, or in a list of like items",
+    )
+
+
+def _unrolled(ctx: Context, step: Callable[[int], bool]) -> bool:
+    """Call `step` with 0, 1, ... until it says no, or is refused, or the path ends."""
+    trip, refusals, count = ctx.trip, len(ctx.diagnostics), 0
+    try:
+        while len(ctx.diagnostics) == refusals:
+            ctx.unrolled += 1
+            if ctx.unrolled > MAX_UNROLLED // (10 if ctx.eager else 1):
+                raise _too_long()
+            ctx.trip = ctx.intern((trip, count))
+            if not step(count):
+                return False
+            count += 1
+    except PathEnded:
+        pass
+    finally:
+        ctx.trip = trip
+    return True
+
+
+def while_loop(
+    ctx: Context, test: Callable[[Target, Target], None], body: Callable[[], None]
+) -> None:
+    """Loop while `test` jumps to the first of its targets."""
+    progress, done = Progress(ctx), Target(ctx)
+
+    def step(count: Value) -> None:
+        with Target(ctx) as inside:
+            test(inside, done)
+        inside.join()
+        progress.run(count, body)
+
+    def unrolled_step(count: int) -> bool:
+        step(const(count))
+        # If some path has left and this one goes on, the length is not a constant.
+        return not any(target.exits and target.exits[-1].clock > begun for target in outer)
+
+    with done:
+        begun, outer = ctx.state.tick(), list(ctx.targets)
+        _attempt(
+            ctx,
+            None,
+            lambda loop: _repeat(ctx, loop, progress.wanted, step),
+            lambda: _unrolled(ctx, unrolled_step),
+        )
+    ctx.builder.loc = progress.location
+    done.join()
+    progress.done()
+
+
+def for_each(ctx: Context, iterable: Any, body: Callable[[Any], None], unroll: int = 0) -> None:
+    """Run `body` on each item. It is unrolled if it has at most `unroll` of them."""
+    if type(iterable) is Choice:
+        iterable = iteration.resolve(ctx, iterable)
+    if type(iterable) is Choice:
+        ctx.split(iterable, lambda option: for_each(ctx, option, body, unroll))
+        return
+    if iterable is BAD:
+        ctx.branch(BAD, lambda: body(BAD), lambda: None)
+        return
+    keyed = getattr(iterable, "mapping", iterable)
+    if type(keyed) is Dict and type(ctx.usable(keyed.slots[ORDER])) is Choice:
+        keyed.with_keys(ctx, lambda: for_each(ctx, iterable, body, unroll))
+        return
+    watched = len(ctx.watched)
+    try:
+        source = iteration.take_over(ctx, iterable)
+        if source is None:
+            iteration.stream(ctx, iterable, body)
+            return
+        _indexed_loop(ctx, source, body, unroll)
+        if isinstance(iterable, iteration.Iterator):
+            ctx.write(iterable, iteration.POSITION, iteration.DONE)
+    finally:
+        for store, since in ctx.watched[watched:]:
+            if store.written_at > since:  # the table that stood for it went stale
+                ctx.heap.require(store)
+        del ctx.watched[watched:]
+
+
+def _indexed_loop(
+    ctx: Context, source: Callable[[bool], Indexed], body: Callable[[Any], None], short: int
+) -> None:
+    progress, done, items, node = Progress(ctx), Target(ctx), source(False), ctx.node
+    if ctx.eager and type(items.length) is Scalar:
+        length = ctx.known(items.length)
+        items = items if length is None or length > EAGER else replace(items, length=length)
+    bound, is_large = iteration.bound_of(items), False
+
+    def step(items: Indexed, index: Any, length: Any) -> None:
+        ctx.builder.loc = progress.location
+        if length is not None:
+            test = ctx.binary("lt", index, length)
+            if test is not True:
+                inside = Target(ctx)
+                flow.fork(ctx, test, inside, done)
+                inside.join()
+        progress.run(ctx.ir(index, I64), lambda: body(items.item(index)))
+
+    def as_loop(loop: OpenLoop) -> None:
+        ctx.node = node
+        tabled = items if bound is None else source(True)
+        measure = tabled.current_length or (lambda: tabled.length)
+        _repeat(ctx, loop, True, lambda index: step(tabled, Scalar(index), measure()))
+
+    def unroll(too_large: Callable[[], bool] = bool) -> bool:
+        fixed = items.length
+        if bound is None:
+            fixed = None if fixed is None else ctx.known(fixed)
+            if fixed is None:
+                return False
+
+        most = fixed if bound is None else bound
+        if most > MAX_UNROLLED:
+            return False
+
+        def unrolled_step(count: int) -> bool:
+            nonlocal is_large
+            if count == 1 and (is_large := too_large()):
+                return False
+            length = items.current_length() if items.current_length else fixed
+            if type(length) is Scalar and items.current_length and count >= most:
+                # The list has moved to the heap, or its length is guarded only on entry.
+                message = "this list grew while a loop went over it"
+                ctx.check(ctx.binary("le", length, count), NotImplementedError, message)
+                length = 0
+            step(items, count, 0 if count == bound and type(length) is Scalar else length)
+            return True
+
+        refusals, copies = len(ctx.diagnostics), ctx.copies
+        ctx.copies *= bound or 1
+        try:
+            _unrolled(ctx, unrolled_step)
+        finally:
+            ctx.copies = copies
+        if len(ctx.diagnostics) > refusals:
+            done.take()
+        return True
+
+    short = EAGER if ctx.eager else max(short, SHORT * ctx.in_library)
+    with done:
+        if bound is None or not (items.unroll or bound <= short):
+            _attempt(ctx, bound, as_loop, unroll)
+        elif bound <= short or not items.is_alike:
+            unroll()
+        else:
+            start = Checkpoint(ctx)
+            unroll(lambda: start.built(ctx) * bound > MAX_REPEATED)
+            if is_large:
+                start.rewind(ctx)
+                _attempt(ctx, None, as_loop, unroll)
+    ctx.builder.loc = progress.location
+    done.join()
+    progress.done()
+
+
+def prefer_unrolling(ctx: Context, limit: int, since: int = 0) -> None:
+    """Unroll the loops begun after `since`, if they have at most `limit` iterations in all."""
+    loops = [loop for loop in ctx.loops if loop.clock > since]
+    total = 1
+    for loop in loops:
+        total *= limit + 1 if loop.bound is None else loop.bound
+    if loops and total <= limit:
+        raise Unroll(loops[0])
+
+
+def fold(ctx: Context, count: Any, state: Any, body: Callable[[Any, Any], Any]) -> Any:
+    holder = Store()
+    ctx.state.create(holder, ctx.site(), {0: state})
+    with ctx.library():
+        for_each(
+            ctx,
+            sequences.make_range(0, count, 1),
+            lambda index: ctx.state.write(holder, 0, body(index, holder.slots[0])),
+        )
+    return holder.slots[0]

@@ -1,0 +1,275 @@
+"""Attributes, by Python's rules: descriptors, fields, classes and `__getattr__`."""
+
+from __future__ import annotations
+
+import enum
+import importlib
+from collections import namedtuple
+from collections.abc import Sequence
+from functools import cached_property
+from types import (
+    FunctionType,
+    GetSetDescriptorType,
+    MemberDescriptorType,
+    MethodDescriptorType,
+    ModuleType,
+    SimpleNamespace,
+    WrapperDescriptorType,
+)
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from adsil.frontend.core import registry
+from adsil.frontend.core.functions import Bound, Closure
+from adsil.frontend.core.heap import changes_outer
+from adsil.frontend.core.sources import is_foreign, package_of
+from adsil.frontend.core.values import BAD, UNBOUND, Choice, Refusal, Staged, is_numpy, kind_of
+from adsil.frontend.python.objects import generated
+from adsil.frontend.python.objects.dicts import Dict
+from adsil.frontend.python.objects.records import HeapObject, Record
+
+if TYPE_CHECKING:
+    from adsil.frontend.core.context import Context
+
+_TupleField = type(namedtuple("Example", "field").field)  # type: ignore[attr-defined]
+_METHODS = (FunctionType, MethodDescriptorType, WrapperDescriptorType, generated.Method)
+_WITHOUT_METHODS = {int, float, bool, str, tuple, list, dict, type(None), np.ndarray, np.float64}
+
+
+def python_type(ctx: Context, value: Any) -> type:
+    return value.python_type() if isinstance(value, Staged) else type(value)
+
+
+def member(ctx: Context, cls: type, name: str, after: type | None = None) -> Any:
+    """What the class, or a base of it later than `after`, holds under a name; or UNBOUND."""
+    bases = cls.__mro__[cls.__mro__.index(after) + 1 :] if after else cls.__mro__
+    owner = next((base for base in bases if name in vars(base)), None)
+    if after and owner is None:
+        return UNBOUND
+    found = ctx.read("member", owner if after else cls, name)
+    return generated.method_for(owner, name, found) if owner else found
+
+
+def method(ctx: Context, value: Any, name: str) -> Any:
+    """An operator method of the user's own, bound to the value; or None."""
+    cls = value.python_type() if isinstance(value, Staged) else type(value)
+    if cls in _WITHOUT_METHODS or cls.__module__ == "builtins":
+        return None
+    found = member(ctx, cls, name)
+    if type(found) is generated.Method or ctx.has_source(found):
+        return Bound(found, value)
+    if type(found) is FunctionType and cls.__module__.startswith("numpy"):  # as of np.r_
+        return registry.lookup(found) and Bound(found, value)
+    is_numpy_method = type(found) is FunctionType and package_of(found) == "numpy"
+    is_staged = (
+        registry.lookup(found) if is_numpy_method else hasattr(type(found), "__adsil_call__")
+    )
+    return Bound(found, value) if is_staged else None
+
+
+class Super(Staged):
+    __slots__ = ("after", "instance")
+
+    def __init__(self, after: type, instance: Any) -> None:
+        self.after, self.instance = after, instance
+
+    def python_type(self) -> type:
+        return super
+
+    def getattr(self, ctx: Context, name: str) -> Any:
+        is_class = isinstance(self.instance, type)
+        cls = self.instance if is_class else python_type(ctx, self.instance)
+        found = ctx.present(member(ctx, cls, name, self.after), AttributeError, _lack(super, name))
+        return _describe(ctx, found, UNBOUND if is_class else self.instance, cls)
+
+
+def _lack(cls: type, name: str) -> str:
+    return f"'{cls.__name__}' object has no attribute '{name}'"
+
+
+def _describe(ctx: Context, found: Any, instance: Any, cls: type) -> Any:
+    """What a class's member gives, when reached through an instance or (UNBOUND) the class."""
+    kind = type(found)
+    if kind is staticmethod:
+        return found.__func__
+    if kind is classmethod:
+        return Bound(found.__func__, cls)
+    is_plain = isinstance(found, Staged | type) or hasattr(kind, "__adsil_call__")
+    if getter := not is_plain and method(ctx, found, "__get__"):
+        return ctx.call(getter, [None if instance is UNBOUND else instance, cls])
+    if instance is UNBOUND:
+        return found
+    if kind in _METHODS or (callable(found) and hasattr(kind, "__get__")):
+        return Bound(found, instance)
+    if kind is property:
+        return ctx.call(found.fget, [instance])
+    if kind is _TupleField:
+        return ctx.usable(found.__get__(instance))
+    if kind is cached_property:
+        value = ctx.call(found.func, [instance])
+        if isinstance(instance, Record | HeapObject):
+            instance.put(ctx, found.attrname, value)
+        return value
+    return found
+
+
+def _is_instance(value: Any) -> bool:
+    """Whether the value's attributes follow from its class and its fields."""
+    if isinstance(value, Staged):
+        return type(value) is Record or (type(value) is HeapObject and len(value.kind) == 1)
+    cls = type(value)
+    return cls is SimpleNamespace or hasattr(cls, "_fields") or not is_foreign(cls)
+
+
+def get_attribute(ctx: Context, value: Any, name: str) -> Any:
+    if type(value) is ModuleType:
+        message = f"module '{value.__name__}' has no attribute '{name}'"
+        return ctx.present(ctx.read("attribute", value, name), AttributeError, message)
+    if type(value) is Choice:
+        return ctx.split(value, lambda option: get_attribute(ctx, option, name))
+    if value is BAD:
+        return BAD
+    if name == "__class__":
+        return python_type(ctx, value)
+    if isinstance(value, type):
+        return _of_class(ctx, value, name)
+    if _is_instance(value):
+        return _of_instance(ctx, value, name)
+    if isinstance(value, Staged) and (found := value.getattr(ctx, name)) is not NotImplemented:
+        return found
+    if kind_of(value) and is_numpy(value) and hasattr(np.ndarray, name):
+        if name in ("shape", "ndim", "size", "dtype"):
+            array = importlib.import_module("adsil.frontend.arrays").from_scalar(ctx, value)
+            return array.getattr(ctx, name)
+        return _of_built_in(ctx, value, np.ndarray, name)
+    return _of_built_in(ctx, value, python_type(ctx, value), name)
+
+
+def _make(cls: Any, iterable: Any) -> Any:
+    return cls(*iterable)
+
+
+def _of_class(ctx: Context, cls: type, name: str) -> Any:
+    if name in ("__name__", "__qualname__", "__module__", "__members__") or (
+        isinstance(cls, enum.EnumMeta) and name in cls.__members__
+    ):
+        return ctx.evaluate(getattr, cls, name)
+    if name == "_make" and hasattr(cls, "_fields"):
+        return Bound(_make, cls)
+    if is_foreign(cls) and hasattr(cls, name):
+        found = vars(cls).get(name)
+        is_method = type(found).__name__ == "classmethod_descriptor"
+        return Bound(found, cls) if is_method else ctx.read("attribute", cls, name)
+    message = f"type object '{cls.__name__}' has no attribute '{name}'"
+    return _describe(
+        ctx, ctx.present(member(ctx, cls, name), AttributeError, message), UNBOUND, cls
+    )
+
+
+def _of_built_in(ctx: Context, value: Any, cls: type, name: str) -> Any:
+    found = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), UNBOUND)
+    if type(found) in _METHODS:
+        return Bound(found, value)
+    if type(value) is slice:
+        return ctx.evaluate(getattr, value, name)
+    if not isinstance(value, Staged) and cls is not np.ndarray:
+        if cls.__module__.startswith("numpy") or isinstance(value, int | float | range | str):
+            return ctx.outer(ctx.evaluate(getattr, value, name))
+        return ctx.present(ctx.read("attribute", value, name), AttributeError, _lack(cls, name))
+    if found is UNBOUND:
+        if type(value) is Closure:
+            raise Refusal("a function that is defined here cannot have attributes")
+        ctx.throw(AttributeError, _lack(cls, name))
+    if type(found) in (GetSetDescriptorType, MemberDescriptorType) and registry.lookup(found):
+        return ctx.call(found, [value])
+    if type(found).__name__ == "classmethod_descriptor":
+        return Bound(found, cls)
+    raise Refusal(f"cannot compile {cls.__name__}.{name}: adsil does not support it")
+
+
+def _of_instance(ctx: Context, instance: Any, name: str) -> Any:
+    cls = python_type(ctx, instance)
+    if isinstance(instance, enum.Enum) and name in ("name", "value"):
+        return ctx.read("field", instance, f"_{name}_")
+    if name == "__dict__":
+        return _fields_as_dict(ctx, instance)
+    found = member(ctx, cls, name)
+    if type(found) in (property, _TupleField) or (
+        not isinstance(found, Staged) and found is not UNBOUND and method(ctx, found, "__set__")
+    ):
+        return _describe(ctx, found, instance, cls)
+    if type(found) is MemberDescriptorType or (name == "args" and issubclass(cls, BaseException)):
+        found = UNBOUND
+
+    def otherwise(field: Any) -> Any:
+        if field is not UNBOUND:
+            return field
+        if found is not UNBOUND:
+            return _describe(ctx, found, instance, cls)
+        fallback = method(ctx, instance, "__getattr__")
+        return (
+            ctx.call(fallback, [name]) if fallback else ctx.throw(AttributeError, _lack(cls, name))
+        )
+
+    if isinstance(instance, tuple):
+        return otherwise(UNBOUND)
+    if not isinstance(instance, Staged):
+        return otherwise(ctx.read("field", instance, name))
+    assert isinstance(instance, Record | HeapObject)
+    has_default = found is not UNBOUND or hasattr(cls, "__getattr__")
+    if type(instance) is HeapObject and (not has_default or generated.is_field(cls, name)):
+        return instance.field(ctx, name, _lack(cls, name))
+    field = ctx.usable(instance.peek(ctx, name))
+    if type(field) is not Choice or not any(option is UNBOUND for option in field.options):
+        return otherwise(field)
+    if has_default:
+        return ctx.split(field, otherwise)
+    return ctx.present(field, AttributeError, _lack(cls, name))
+
+
+def _fields_as_dict(ctx: Context, instance: Any) -> Any:
+    fields = Dict(ctx, dict, ctx.fields(instance) or {})
+    if isinstance(instance, Record | HeapObject):
+        fields.owner = instance
+    else:
+        fields.is_outer = True
+    return fields
+
+
+def set_attribute(ctx: Context, instance: Any, name: str, value: Any) -> None:
+    """With UNBOUND, this deletes the attribute."""
+    if type(instance) is Choice:
+        ctx.split(instance, lambda option: set_attribute(ctx, option, name, value))
+    elif instance is BAD:
+        return
+    elif hook := method(ctx, instance, "__delattr__" if value is UNBOUND else "__setattr__"):
+        ctx.call(hook, [name] if value is UNBOUND else [name, value])
+    else:
+        set_plainly(ctx, instance, name, value)
+
+
+def set_plainly(ctx: Context, instance: Any, name: str, value: Any) -> None:
+    """`object.__setattr__`."""
+    cls = python_type(ctx, instance)
+    found = member(ctx, cls, name)
+    given: Sequence[Any] = [instance] if value is UNBOUND else [instance, value]
+    if type(found) is property:
+        setter = found.fdel if value is UNBOUND else found.fset
+        ctx.check(setter is not None, AttributeError, f"property '{name}' has no setter")
+        ctx.call(setter, given)
+    elif hook := not isinstance(found, Staged) and method(ctx, found, "__set__"):
+        ctx.call(hook, given)
+    elif isinstance(instance, Record | HeapObject) and _is_instance(instance):
+        has_room = cls.__dictoffset__ != 0 or type(found) is MemberDescriptorType
+        ctx.check(has_room, AttributeError, _lack(cls, name))
+        if value is UNBOUND:
+            ctx.present(instance.peek(ctx, name), AttributeError, _lack(cls, name))
+        instance.put(ctx, name, value)
+    elif type(instance) is Closure:
+        raise Refusal("a function that is defined here cannot have attributes")
+    elif isinstance(instance, Staged | tuple | str | int | float | None):
+        if not isinstance(instance, Staged) or instance.setattr(ctx, name, value) is NotImplemented:
+            ctx.throw(AttributeError, f"cannot set '{name}' of a '{cls.__name__}' object")
+    else:
+        raise changes_outer(cls)

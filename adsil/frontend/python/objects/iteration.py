@@ -1,0 +1,348 @@
+"""Iterating. Most iterables are *indexed*, so a loop over them counts.
+
+A generator is *streamed* where one loop takes all that it gives: that loop's body is compiled at
+each `yield`. Anything can be *pulled* an item at a time, as `next` does.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from adsil.frontend.core import flow
+from adsil.frontend.core.exceptions import Guard, jump
+from adsil.frontend.core.flow import Target
+from adsil.frontend.core.registry import intrinsic
+from adsil.frontend.core.sources import is_foreign
+from adsil.frontend.core.state import Store
+from adsil.frontend.core.text import Text, unknown_text
+from adsil.frontend.core.values import BAD, Choice, Indexed, Refusal, Scalar, Staged, kind_of
+from adsil.frontend.python.objects import lists, picking, sequences
+from adsil.frontend.python.objects.containers import is_mapping
+from adsil.frontend.python.objects.lists import HeapList, List
+from adsil.ir import ops
+
+if TYPE_CHECKING:
+    from adsil.frontend.core.context import Context
+
+POSITION = "position"
+BUSY, DONE = "busy", "done"
+PATIENCE = 256  # loops that give this many items are unrolled, where the items must be counted
+
+
+class Iterator(Store):
+    """It is used up as it is read. Its position is BUSY once a loop has it, and then DONE."""
+
+    __slots__ = ()
+
+    def pull(self, ctx: Context, exhausted: Target) -> Any:
+        """The next item, on the paths that have one."""
+        raise NotImplementedError
+
+    def stream(self, ctx: Context, body: Callable[[Any], None]) -> None:
+        pull_each(ctx, self, body)
+
+    def position(self, ctx: Context) -> Any:
+        position = ctx.usable(self.slots[POSITION])
+        options = position.options if type(position) is Choice else [position]
+        if any(option is BUSY for option in options):
+            raise Refusal(
+                "this iterator is used again after a loop took part of it",
+                "call iter() on it first, or make a list of it",
+            )
+        return position
+
+
+class Cursor(Iterator):
+    """An iterator over what `source(tables)` indexes. `by_hand` once it is known to be shared."""
+
+    __slots__ = ("by_hand", "cls", "source")
+
+    def __init__(self, ctx: Context, cls: type, source: Callable[[bool], Indexed]) -> None:
+        self.cls, self.source, self.by_hand = cls, source, False
+        ctx.state.create(self, None, {POSITION: 0})
+
+    def python_type(self) -> type:
+        return self.cls
+
+    def is_fresh(self) -> bool:
+        return not self.by_hand and self.slots[POSITION] == 0
+
+    def pull(self, ctx: Context, exhausted: Target) -> Any:
+        def at(position: Any) -> Any:
+            if position is DONE:
+                jump(ctx, exhausted)
+            item = item_or(ctx, self.source(False), position, exhausted)
+            ctx.write(self, POSITION, ctx.binary("add", position, 1))
+            return item
+
+        return ctx.split(self.position(ctx), at)
+
+
+def item_or(ctx: Context, items: Any, position: Any, exhausted: Target) -> Any:
+    length = items.current_length() if items.current_length else items.length
+    if length is not None:
+        ctx.branch(ctx.binary("lt", position, length), lambda: None, lambda: jump(ctx, exhausted))
+    return items.item(position)
+
+
+def bound_of(items: Indexed) -> int | None:
+    return items.length if type(items.length) is int else items.bound
+
+
+def _is_for_a_table(items: Sequence[Any]) -> bool:
+    return len(items) > picking.FEW or picking.is_alike(items)
+
+
+def of_items(ctx: Context, items: Sequence[Any], owner: Any, tables: bool) -> Indexed:
+    if tables and _is_for_a_table(items):
+        return Indexed(len(items), picking.table(ctx, items, owner))
+    return Indexed(
+        len(items),
+        lambda index: ctx.usable(picking.pick(ctx, items, index, owner)),
+        unroll=picking.is_better_unrolled(ctx, items),
+        is_alike=picking.is_alike(items),
+    )
+
+
+def indexed(ctx: Context, iterable: Any, tables: bool = False) -> Indexed | None:
+    """With `tables`, code is emitted now that makes a run-time index cheap."""
+    if type(iterable) is range:
+        count = ctx.evaluate(len, iterable)
+        return Indexed(count, lambda index: sequences.range_item(ctx, iterable, index))
+    if type(iterable) is Cursor:
+        return iterable.source(tables) if iterable.is_fresh() else None
+    if type(iterable) is Choice:
+        return _either(ctx, iterable)
+    if iterable is BAD or isinstance(iterable, Iterator) or ctx.method(iterable, "__iter__"):
+        return None
+    view = ctx.view(iterable)
+    if type(view) is List and tables and _is_for_a_table(view.items(ctx)):
+        ctx.watched.append((view, ctx.state.tick()))
+        return of_items(ctx, view.items(ctx), view, tables)
+    if isinstance(view, tuple | str | bytes):
+        return of_items(ctx, view, view, tables)
+    if isinstance(view, enum.EnumMeta) or is_mapping(view):
+        keys = list(view) if isinstance(view, enum.EnumMeta) else view.keys(ctx)
+        return Indexed(len(keys), of_items(ctx, keys, keys, tables).item, None, True)
+    if isinstance(view, Staged) and (items := view.iterate(ctx)) is not None:
+        return items
+    if ctx.method(iterable, "__getitem__"):
+        return None
+    cls = ctx.python_type(iterable)
+    if type(view) is Text:
+        raise unknown_text()
+    if not isinstance(view, Staged) and hasattr(cls, "__iter__") and is_foreign(cls):
+        help = "make a list of it before the call"
+        raise Refusal(f"cannot iterate over a {cls.__name__} that was made outside", help)
+    ctx.throw(TypeError, f"'{cls.__name__}' object is not iterable")
+
+
+def _either(ctx: Context, choice: Choice) -> Indexed | None:
+    for option in choice.options:
+        is_own = ctx.method(option, "__iter__") or ctx.method(option, "__getitem__")
+        if is_own or isinstance(option, Iterator):
+            return None
+
+    def each(action: Callable[[Any], Any]) -> Any:
+        return ctx.usable(ctx.split(choice, lambda option: action(indexed(ctx, option))))
+
+    def length() -> Any:
+        return each(lambda items: items.length)
+
+    def item(index: Any) -> Any:
+        place = Scalar(ctx.builder.op(ops.copy, ctx.ir(index)))  # it may lie past some options
+        return each(lambda items: items.item(place))
+
+    return Indexed(length(), item, current_length=length)
+
+
+def take_over(ctx: Context, iterable: Any) -> Callable[[bool], Indexed] | None:
+    """For a reader that alone will use an iterable: how to index it, if it can be."""
+    if indexed(ctx, iterable) is None:
+        return None
+    if type(iterable) is Cursor:
+        ctx.write(iterable, POSITION, BUSY)
+        return iterable.source
+
+    def source(tables: bool) -> Indexed:
+        items = indexed(ctx, iterable, tables)
+        assert items is not None
+        return items
+
+    return source
+
+
+def _by_index(sequence: Any) -> Any:
+    index = 0
+    while True:
+        try:
+            item = sequence[index]
+        except IndexError:
+            return
+        yield item
+        index += 1
+
+
+def _each(iterable: Any) -> Any:
+    for item in iterable:  # noqa: UP028
+        yield item
+
+
+def iterator_of(ctx: Context, iterable: Any) -> Any:
+    """`iter(iterable)`."""
+    if isinstance(iterable, Iterator) or iterable is BAD:
+        return iterable
+    if method := ctx.method(iterable, "__iter__"):
+        return ctx.call(method)
+    if source := take_over(ctx, iterable):
+        return Cursor(ctx, type(iter(())), source)
+    return ctx.call(_each if type(iterable) is Choice else _by_index, [iterable])
+
+
+def pull(ctx: Context, iterator: Any, exhausted: Target) -> Any:
+    if type(iterator) is Choice:
+        return ctx.split(iterator, lambda option: pull(ctx, option, exhausted))
+    if isinstance(iterator, Iterator):
+        return iterator.pull(ctx, exhausted)
+    if iterator is BAD:
+        return ctx.branch(BAD, lambda: BAD, lambda: jump(ctx, exhausted))
+    method = ctx.method(iterator, "__next__")
+    if method is None:
+        if hasattr(type(iterator), "__next__"):
+            indexed(ctx, iterator)
+        ctx.throw(TypeError, f"'{ctx.python_type(iterator).__name__}' object is not an iterator")
+    with Guard(ctx, [(StopIteration, exhausted)]):
+        return ctx.call(method)
+
+
+def pull_each(ctx: Context, iterator: Any, body: Callable[[Any], None]) -> None:
+    item = None
+
+    def test(more: Target, exhausted: Target) -> None:
+        nonlocal item
+        item = pull(ctx, iterator, exhausted)
+        more.take()
+
+    ctx.while_loop(test, lambda: body(item))
+
+
+def stream(ctx: Context, iterable: Any, body: Callable[[Any], None]) -> None:
+    """Run `body` on each item of what is not indexed."""
+    iterator = iterator_of(ctx, iterable)
+    if type(iterator) is Cursor and iterator.is_fresh():
+        ctx.for_each(iterator, body)
+    elif isinstance(iterator, Iterator):
+        iterator.stream(ctx, body)
+    else:
+        pull_each(ctx, iterator, body)
+
+
+def listed(ctx: Context, iterable: Any, patience: int = picking.SHORT) -> Any:
+    """`list(iterable)`."""
+    if iterable is BAD:
+        return BAD
+    view = ctx.view(iterable)
+    items = None if ctx.method(iterable, "__iter__") else lists.static_items(ctx, view)
+    made = lists.new_list(ctx, items or ())
+    if items is None:
+        if type(made) is List:
+            made.patience = patience
+        with ctx.library():
+            ctx.for_each(iterable, lambda item: made.append(ctx, item))
+        if type(made) is List:
+            made.patience = picking.SHORT
+    return ctx.view(made)
+
+
+def elements(ctx: Context, iterable: Any) -> list[Any] | None:
+    """The items, if they can be counted now. This uses up an iterator."""
+    if type(iterable) is tuple:
+        return list(map(ctx.usable, iterable))
+    if type(iterable) is Choice or iterable is BAD:
+        return None
+    items = None if type(iterable) is Cursor else indexed(ctx, iterable)
+    if items is None:
+        return elements(ctx, listed(ctx, iterable, PATIENCE))
+    count = items.length
+    if ctx.eager and count is not None and (ctx.known(count) or PATIENCE + 1) <= PATIENCE:
+        count = ctx.known(count)
+    if type(count) is not int:
+        return None
+    is_long = count > PATIENCE and type(ctx.view(iterable)) is HeapList
+    return None if is_long else [items.item(index) for index in range(count)]
+
+
+def counted(ctx: Context, iterable: Any) -> list[Any]:
+    """The items, which must be counted now, as for `f(*items)`."""
+    if isinstance(iterable, Iterator) or indexed(ctx, iterable) is None:
+        iterable = listed(ctx, iterable, PATIENCE)
+    items = indexed(ctx, iterable)
+    assert items is not None
+    count = None if items.length is None else ctx.known(items.length)
+    if count is None:
+        raise lists.unknown_length(ctx, ctx.python_type(iterable))
+    return [items.item(index) for index in range(count)]
+
+
+def unpack(ctx: Context, value: Any, before: int, after: int | None) -> Sequence[Any]:
+    """The values for a target list. With `after`, a starred target stands between the two."""
+    count = before if after is None else before + 1 + after
+    if type(value) is tuple and after is None and len(value) == before:
+        return value
+    if type(value) is Choice:
+        value = ctx.split(value, lambda option: tuple(unpack(ctx, option, before, after)))
+        return unpack(ctx, value, count, None)
+    if value is BAD:
+        return [BAD] * count
+    if kind_of(value) or value is None:
+        ctx.throw(TypeError, f"cannot unpack non-iterable {ctx.python_type(value).__name__} object")
+    if isinstance(value, Iterator) or indexed(ctx, value) is None:
+        value = listed(ctx, value, PATIENCE)
+    items = indexed(ctx, value)
+    assert items is not None
+    least, length = before + (after or 0), items.length
+    few = f"not enough values to unpack (expected {'' if after is None else 'at least '}{least}"
+    ctx.check(ctx.binary("ge", length, least), ValueError, few + ", got {})", length)
+    first = [items.item(index) for index in range(before)]
+    if after is None:
+        many = f"too many values to unpack (expected {before})"
+        ctx.check(ctx.binary("le", length, before), ValueError, many)
+        return first
+    end = ctx.binary("sub", length, after)
+    span = sequences.make_range(before, end, 1)
+    middle = listed(ctx, Cursor(ctx, map, lambda _: mapped(indexed(ctx, span), items.item)))
+    return [*first, middle, *(items.item(ctx.binary("add", end, k)) for k in range(after))]
+
+
+@intrinsic()
+def transposed(ctx: Context, rows: Any) -> Any:
+    """`zip(*rows)`, for any number of rows."""
+    rows = ctx.call(tuple, [rows])
+    return ctx.call(zip, rows) if type(rows) is tuple else ctx.call(_columns, [rows])
+
+
+def _columns(rows: Any) -> Any:
+    if len(rows) == 0:
+        return ()
+    width = len(rows[0]) if isinstance(rows[0], tuple) else min(len(row) for row in rows)
+    return tuple(tuple(row[column] for row in rows) for column in range(width))
+
+
+def mapped(items: Any, function: Callable[[Any], Any]) -> Indexed:
+    indexed: Indexed = replace(items, item=lambda index: function(items.item(index)))
+    return indexed
+
+
+def resolve(ctx: Context, choice: Choice) -> Any:
+    """A choice of iterables as one, where that saves compiling a loop for each."""
+    choice = flow.narrow(ctx, choice)
+    if type(choice) is not Choice:
+        return choice
+    options = [choice.options[index] for index in choice.possible]
+    if all(isinstance(option, range | sequences.Range) for option in options):
+        bounds = ctx.split(choice, lambda span: (span.start, span.stop, span.step))
+        return sequences.make_range(*bounds)
+    return choice

@@ -1,0 +1,139 @@
+"""A run-time index into items that the compiler holds one by one, and when to avoid one."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from adsil.frontend.core import abstract, flow, scalars
+from adsil.frontend.core.heap import Layout
+from adsil.frontend.core.state import Store
+from adsil.frontend.core.units import in_prologue
+from adsil.frontend.core.values import NUMPY_TYPES, Scalar, Staged, kind_of
+from adsil.frontend.core.widening import Widener
+from adsil.ir import ops
+from adsil.ir.module import Value, const
+from adsil.ir.types import I64
+
+if TYPE_CHECKING:
+    from adsil.frontend.core.context import Context
+
+SHORT = 12  # loops that give a list this many items are unrolled
+ALWAYS = 8  # a loop over this many items is unrolled, unless that makes too many copies
+FEW = 16  # items among which a run-time index chooses without a table
+MAX_UNLIKE = 64  # iterations that are unrolled to keep unlike items, or objects, apart
+MAX_COPIES = 64
+
+
+def _form(value: Any, depth: int = 4) -> Any:
+    """Equal for values that one piece of code can handle."""
+    if kind_of(value) or value is None or isinstance(value, str | enum.Enum):
+        return None
+    if isinstance(value, tuple):
+        return tuple([_form(item, depth - 1) for item in value]) if depth else ()
+    if isinstance(value, Store):
+        parts = value.slots.values() if depth else ()
+        return Store, value.python_type(), frozenset([_form(part, depth - 1) for part in parts])
+    if isinstance(value, Staged):
+        return getattr(value, "source", None) or (type(value), getattr(value, "rank", None))
+    return id(value)
+
+
+def _has_store(form: Any) -> bool:
+    return form is Store or (type(form) is tuple and any(map(_has_store, form)))
+
+
+def needs_unrolling(items: Sequence[Any]) -> bool:
+    forms = set(map(_form, items))
+    return len(forms) > 1 or any(map(_has_store, forms))
+
+
+def is_alike(items: Sequence[Any]) -> bool:
+    return 2 < len(items) <= ALWAYS and not needs_unrolling(items)
+
+
+def is_better_unrolled(ctx: Context, items: Sequence[Any]) -> bool:
+    count = len(items)
+    if count <= 2 or (count <= ALWAYS and count * ctx.copies <= MAX_COPIES):
+        return True
+    forms = set(map(_form, items))
+    if len(forms) > 1:
+        return count <= MAX_UNLIKE or len(forms) > ALWAYS
+    return count * ctx.copies <= MAX_COPIES and _has_store(forms.pop())
+
+
+def pick(ctx: Context, items: Sequence[Any], index: Any, owner: Any) -> Any:
+    """`items[index]`, for an index that is in range."""
+    if type(index) is not Scalar:
+        return items[index]
+    if not items:
+        ctx.throw(IndexError, "index out of range")
+    if len(items) > FEW:
+        return table(ctx, items, owner)(index)
+    if not all(map(abstract.is_number, items)) or len({kind_of(i) is bool for i in items}) > 1:
+        ctx.prefer_unrolling(MAX_UNLIKE if needs_unrolling(items) else SHORT)
+        return flow.switch(ctx, ctx.ir(index, I64), range(len(items)), items.__getitem__)
+    chosen = items[0]
+    for position, item in enumerate(items[1:], 1):
+        chosen = scalars.choose(ctx, ctx.binary("eq", index, position), item, chosen)
+    return chosen
+
+
+def table(ctx: Context, items: Sequence[Any], owner: Any) -> Callable[[Any], Any]:
+    """A function from a run-time index to an item. A table of constants is made once a call."""
+    is_fixed = (not isinstance(owner, Store) or owner.is_outer) and all(map(_is_literal, items))
+    if not is_fixed:
+        return _table(ctx, items)
+    if id(owner) not in ctx.unit.constants:
+        with in_prologue(ctx, ctx.unit):
+            ctx.unit.constants[id(owner)] = owner, _table(ctx, items)
+    found: Callable[[Any], Any] = ctx.unit.constants[id(owner)][1]
+    return found
+
+
+def _is_literal(value: Any) -> bool:
+    return all(map(_is_literal, value)) if isinstance(value, tuple) else type(value) in _LITERALS
+
+
+_LITERALS = {bool, int, float, str, type(None), *NUMPY_TYPES.values()}
+
+
+def _table(ctx: Context, items: Sequence[Any]) -> Callable[[Any], Any]:
+    widener, shape = Widener(ctx, lasting=True), None
+    for item in items:
+        shape = widener.absorb(shape, item)
+    assert shape is not None
+    types = abstract.types_of(shape)
+    if any(type.is_memory for type in types) or any(
+        type(part) is abstract.Either for part in abstract.walk(shape)
+    ):
+        return _on_a_tape(ctx, items, shape)
+    columns = [ctx.builder.op(ops.alloc_array, len(items), type=t, uninit=True) for t in types]
+    for position, item in enumerate(items):
+        parts: list[Value] = []
+        abstract.flatten(ctx, shape, item, parts, None)
+        for column, part in zip(columns, parts, strict=True):
+            ctx.builder.write(column, position, part)
+
+    def get(index: Any) -> Any:
+        row = [ctx.builder.read(c, ctx.ir(index, I64)) for c in columns]
+        return ctx.usable(abstract.rebuild(ctx, shape, iter(row)))
+
+    return get
+
+
+def _on_a_tape(ctx: Context, items: Sequence[Any], shape: abstract.Shape) -> Callable[[Any], Any]:
+    layout, width = Layout(), len(abstract.types_of(shape))
+    layout.shape = shape
+    tape = ctx.builder.op(ops.alloc_tape)
+    ctx.builder.emit(ops.grow, tape, len(items) * width)
+    for position, item in enumerate(items):
+        parts: list[Value] = []
+        abstract.flatten(ctx, shape, item, parts, None)
+        ctx.heap.put(layout, tape, const(position * width), parts)
+
+    def get(index: Any) -> Any:
+        return ctx.heap.load(layout, tape, ctx.builder.index_op(ops.mul, ctx.ir(index, I64), width))
+
+    return get

@@ -1,0 +1,177 @@
+"""Instances of classes: dissolved into their fields, or on the heap."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from adsil.frontend.core.heap import Layout
+from adsil.frontend.core.state import Store
+from adsil.frontend.core.values import UNBOUND, Refusal, Scalar, Staged
+from adsil.ir import ops
+from adsil.ir.build.builder import ZERO
+from adsil.ir.module import Value
+from adsil.ir.types import I1
+
+if TYPE_CHECKING:
+    from adsil.frontend.core.context import Context
+
+
+class Record(Store):
+    """Its slots are its fields. Its site is its class: one instance on the heap takes all."""
+
+    __slots__ = ("cls",)
+
+    def __init__(self, ctx: Context, cls: type, fields: Mapping[str, Any]) -> None:
+        self.cls = cls
+        ctx.state.create(self, cls, dict(fields))
+
+    def python_type(self) -> type:
+        return self.cls
+
+    def peek(self, ctx: Context, key: Any) -> Any:
+        return self.slots.get(key, UNBOUND)
+
+    def put(self, ctx: Context, key: Any, value: Any) -> None:
+        ctx.write(self, key, value)
+
+    def entries(self, ctx: Context) -> dict[Any, Any]:
+        return {name: ctx.usable(value) for name, value in self.slots.items()}
+
+    def move_to_heap(self, ctx: Context) -> None:
+        pass
+
+    def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
+        return (self.cls, tuple(self.slots)), list(self.slots.values())
+
+    @classmethod
+    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> Any:
+        return cls(ctx, key[0], dict(zip(key[1], parts, strict=True)))
+
+
+class HeapObject(Staged):
+    """A tape that holds, for each field, whether it is set and then its parts.
+
+    `kind` is the class, with the keys if it is a dict: those cannot change. The first slot is
+    scratch space, through which two tapes are told apart.
+    """
+
+    __slots__ = ("kind", "tape")
+
+    def __init__(self, tape: Value, kind: tuple[Any, ...]) -> None:
+        self.tape, self.kind = tape, kind
+
+    @classmethod
+    def of(cls, ctx: Context, kind: tuple[Any, ...], fields: Mapping[Any, Any]) -> HeapObject:
+        made = cls(ctx.builder.op(ops.alloc_tape), kind)
+        for name, value in fields.items():
+            ctx.heap.fit(made._layout(ctx, name), value)
+        offsets, size = made._offsets(ctx)
+        ctx.builder.emit(ops.grow, made.tape, size)
+        for name in offsets:
+            made._store(ctx, name, fields.get(name, UNBOUND))
+        return made
+
+    def python_type(self) -> type:
+        cls: type = self.kind[0]
+        return cls
+
+    def _layouts(self, ctx: Context) -> dict[Any, Layout]:
+        return ctx.heap.lessons.objects.setdefault(self.kind, {})
+
+    def _layout(self, ctx: Context, name: Any) -> Layout:
+        layouts = self._layouts(ctx)
+        if name not in layouts:
+            layouts[name] = Layout()
+            ctx.heap.revise(layouts, "names")
+        return layouts[name]
+
+    def _offsets(self, ctx: Context) -> tuple[dict[Any, int], int]:
+        ctx.heap.rely_on(self._layouts(ctx), "names")
+        offsets, size = {}, 1
+        for name, layout in self._layouts(ctx).items():
+            offsets[name] = size
+            size += 1 + ctx.heap.width(layout)
+        return offsets, size
+
+    def _is_set(self, ctx: Context, name: Any) -> Any:
+        address = ctx.heap.address(self._layout(ctx, name), self._offsets(ctx)[0][name])
+        return Scalar(ctx.builder.op(ops.get, self.tape, 0, type=I1, **address))
+
+    def _load(self, ctx: Context, name: Any) -> Any:
+        offset = self._offsets(ctx)[0][name] + 1
+        return ctx.heap.load(self._layout(ctx, name), self.tape, ZERO, offset)
+
+    def _store(self, ctx: Context, name: Any, value: Any) -> None:
+        layout = self._layout(ctx, name)
+        parts = [] if value is UNBOUND else ctx.heap.flatten(layout, value)
+        parts.insert(0, ctx.ir(value is not UNBOUND))
+        ctx.heap.put(layout, self.tape, ZERO, parts, self._offsets(ctx)[0][name])
+
+    def peek(self, ctx: Context, key: Any) -> Any:
+        if key not in self._offsets(ctx)[0] or self._layout(ctx, key).shape is None:
+            return UNBOUND
+        if len(self.kind) > 1:
+            return self._load(ctx, key)
+        return ctx.branch(self._is_set(ctx, key), lambda: self._load(ctx, key), lambda: UNBOUND)
+
+    def field(self, ctx: Context, name: str, message: str) -> Any:
+        """A field that the class has no default for."""
+        if name not in self._offsets(ctx)[0]:
+            ctx.throw(AttributeError, message)
+        ctx.check(self._is_set(ctx, name), AttributeError, message)
+        return self._load(ctx, name)
+
+    def put(self, ctx: Context, key: Any, value: Any) -> None:
+        if len(self.kind) > 1 and (key not in self.kind[1] or value is UNBOUND):
+            ctx.wanted_constants = True
+            raise Refusal(
+                "cannot change the keys of a dict that is reached by a run-time choice or index",
+                "give it all its keys when it is made",
+            )
+        self._layout(ctx, key).is_written = True
+        self._store(ctx, key, value)
+
+    def fill(self, ctx: Context, fields: Mapping[Any, Any]) -> None:
+        for name, value in fields.items():
+            self._store(ctx, name, value)
+
+    def keys(self, ctx: Context) -> list[Any]:
+        return list(self.kind[1] if len(self.kind) > 1 else self._offsets(ctx)[0])
+
+    candidates = keys
+    factory = None
+
+    def with_keys(self, ctx: Context, action: Callable[[], Any]) -> Any:
+        return action()
+
+    def entries(self, ctx: Context) -> dict[Any, Any]:
+        cls = self.python_type().__name__
+        return {k: self.field(ctx, k, f"this {cls} lacks the field {k!r}") for k in self.keys(ctx)}
+
+    def is_written(self, ctx: Context) -> bool:
+        return any(layout.is_written for layout in self._layouts(ctx).values())
+
+    def length(self, ctx: Context) -> Any:
+        return len(self.kind[1]) if len(self.kind) > 1 else NotImplemented
+
+    def same_as(self, ctx: Context, other: HeapObject) -> Any:
+        if self.kind != other.kind:
+            return False
+        builder, field = ctx.builder, ctx.heap.field(self._layouts(ctx))
+        builder.emit(ops.set_, self.tape, 0, False, field=field)
+        builder.emit(ops.set_, other.tape, 0, True, field=field)
+        return Scalar(builder.op(ops.get, self.tape, 0, type=I1, field=field))
+
+    def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
+        return self.kind, [self.tape]
+
+    @classmethod
+    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> Any:
+        return cls(parts[0], key)
+
+
+def new_object(ctx: Context, cls: type, fields: Mapping[str, Any]) -> Record | HeapObject:
+    if cls in ctx.heap.lessons.sites:
+        return HeapObject.of(ctx, (cls,), fields)
+    return Record(ctx, cls, fields)

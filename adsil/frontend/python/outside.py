@@ -1,0 +1,157 @@
+"""Real Python objects as the evaluator sees them: globals, closures, classes and their parts.
+
+An array or a float becomes a parameter, so that a new value compiles nothing. Any other object
+stays as it is, and each look inside it is recorded.
+"""
+
+from __future__ import annotations
+
+import importlib
+from types import MappingProxyType, ModuleType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from adsil.frontend.core.reads import ABSENT, FETCH, Read
+from adsil.frontend.core.sources import is_foreign, is_ours
+from adsil.frontend.core.units import in_prologue
+from adsil.frontend.core.values import UNBOUND, Refusal, Scalar, Staged
+from adsil.frontend.python.objects import dicts, lists
+from adsil.ir.types import F64, I1, I64, array_type
+
+if TYPE_CHECKING:
+    from adsil.frontend.core.context import Context
+
+_ELEMENTS = {"f": F64, "i": I64, "u": I64, "b": I1}
+_ATOMS = (int, float, str, bytes, type(None), np.number, np.bool_)
+_CONTAINERS = (list, dict, set, frozenset, MappingProxyType)
+_MAX_VARYING = 64  # the floats of a larger container, at any depth, are baked in
+COMPLEX = "adsil has only real numbers", "keep the real and imaginary parts as two floats"
+
+
+def _is_fixed(ctx: Context, holder: Any) -> bool:
+    """Whether this is part of a library, which nobody changes."""
+    if type(holder) is ModuleType:
+        holder = _Member(holder.__name__)
+    elif not isinstance(holder, type) and type(holder).__name__ != "function":
+        return id(holder) in ctx.reads.fixed
+    elif type(holder).__name__ == "function" and holder.__code__.co_filename == "<string>":
+        return False  # made for the user by dataclass or namedtuple
+    return is_ours(holder) or is_foreign(holder)
+
+
+class _Member:
+    def __init__(self, module: str) -> None:
+        self.__module__ = module
+
+
+def read(ctx: Context, how: str, holder: Any, key: Any = None) -> Any:
+    """`FETCH[how](holder, key)` as a value, or UNBOUND. It is guarded if the user can change it."""
+    place = how, id(holder), key
+    known = ctx.reads.constants.get(place)
+    if known is not None:
+        return known[0]
+    value = _read(ctx, how, holder, key)
+    if not isinstance(value, tuple) and (value is UNBOUND or not isinstance(value, Staged)):
+        ctx.reads.constants[place] = value, holder
+    return value
+
+
+def _read(ctx: Context, how: str, holder: Any, key: Any) -> Any:
+    found = ctx.reads.all.get((how, id(holder), key))
+    if found is None:
+        if _is_fixed(ctx, holder):
+            return _of_library(ctx, FETCH[how](holder, key))
+        found = ctx.reads.read(how, holder, key)
+    value = found.value
+    if type(value) in (float, np.float64) and not ctx.bake and _may_vary(found):
+        if found.parameter is None:
+            found.parameter = ctx.root.function.entry.add_param(F64)
+            ctx.reads.parameters[found.parameter] = found
+        return Scalar(found.parameter, type(value) is not float)
+    if isinstance(value, np.ndarray):
+        return _array(ctx, found)
+    return UNBOUND if value is ABSENT else adopt(ctx, value)
+
+
+def _may_vary(found: Read) -> bool:
+    if found.key in ("pi", "inf", "nan", "_value_"):
+        return False  # `from math import pi` makes a global too, but not one that changes
+    step: Read | None = found
+    while step is not None and not (step.how == "item" and len(step.holder) > _MAX_VARYING):
+        step = step.parent
+    return step is None
+
+
+def _of_library(ctx: Context, value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return importlib.import_module("adsil.frontend.arrays").conversion.as_array(ctx, value)
+    if isinstance(value, (tuple, *_CONTAINERS)):
+        ctx.reads.fixed[id(value)] = value
+    return UNBOUND if value is ABSENT else adopt(ctx, value)
+
+
+def adopt(ctx: Context, value: Any) -> Any:
+    """A real object as a value."""
+    if isinstance(value, complex | np.complexfloating):
+        raise Refusal(*COMPLEX)
+    if isinstance(value, np.ndarray):
+        return read(ctx, "item", (value,), 0)
+    if not isinstance(value, tuple) or not value:
+        return value
+    items = _contents(ctx, value)
+    same = all(new is old for new, old in zip(items, value, strict=True))
+    return value if same else tuple.__new__(type(value), items)
+
+
+def _array(ctx: Context, found: Read) -> Any:
+    array = found.value
+    if id(array) not in ctx.views:
+        if type(array) not in (np.ndarray, np.memmap) or array.dtype.kind not in _ELEMENTS:
+            kind = f"an array of {array.dtype}" if type(array) is np.ndarray else type(array)
+            raise Refusal(f"cannot compile with {kind}", "use a plain array of real numbers")
+        type_ = array_type(_ELEMENTS[array.dtype.kind], array.ndim)
+        parameter = ctx.root.function.entry.add_param(type_)
+        ctx.reads.parameters[parameter] = found
+        wrap = importlib.import_module("adsil.frontend.arrays").from_ir
+        with in_prologue(ctx, ctx.root):
+            flags = array.flags.c_contiguous, array.flags.writeable
+            ctx.views[id(array)] = wrap(ctx, parameter, *flags)
+    found.parameter = ctx.views[id(array)].value
+    return ctx.views[id(array)]
+
+
+def _contents(ctx: Context, holder: Any) -> list[Any]:
+    """The items of a sequence or set, or the values of a mapping."""
+    if id(holder) not in ctx.reads.fixed:
+        ctx.reads.read("contents", holder)
+    if isinstance(holder, set | frozenset):
+        return list(holder)
+    pairs = holder.items() if isinstance(holder, dict | MappingProxyType) else enumerate(holder)
+    varying = (float, np.float64) if len(holder) <= _MAX_VARYING else ()
+    return [
+        v if isinstance(v, _ATOMS) and type(v) not in varying else read(ctx, "item", holder, key)
+        for key, v in pairs
+    ]
+
+
+def view(ctx: Context, value: Any) -> Any:
+    """What to look in for a container's items. For a real one, a copy that cannot be changed."""
+    if isinstance(value, Staged):
+        return getattr(value, "moved", None) or value
+    if not isinstance(value, _CONTAINERS):
+        return value
+    if id(value) not in ctx.views:
+        items = _contents(ctx, value)
+        store: lists.List | dicts.Dict
+        if isinstance(value, list):
+            store = lists.List(ctx, list, items)
+        elif isinstance(value, set | frozenset):
+            store = dicts.Dict(ctx, type(value), dict.fromkeys(items))
+        else:
+            store = dicts.Dict(ctx, type(value), dict(zip(value, items, strict=True)))
+            store.factory = getattr(value, "default_factory", None)
+        store.is_outer, store.born, store.made_at = True, ctx.state.root, 0
+        ctx.views[id(value)] = store
+        ctx.reads.fixed[id(store)] = value  # keeps the id taken
+    return ctx.views[id(value)]

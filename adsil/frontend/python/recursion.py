@@ -1,0 +1,150 @@
+"""A function that calls itself.
+
+Where its arguments show that the recursion ends, each call is compiled in place. Otherwise it
+becomes an IR function, whose parameters and results are found by iterating.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from adsil.frontend.core import abstract, units
+from adsil.frontend.core.flow import Checkpoint
+from adsil.frontend.core.functions import Activation, Closure
+from adsil.frontend.core.state import Store
+from adsil.frontend.core.values import BAD, PathEnded, Refusal
+from adsil.frontend.core.widening import Widener
+from adsil.ir import ops
+from adsil.ir.module import Function, Value
+
+if TYPE_CHECKING:
+    from adsil.frontend.core.context import Context
+
+Values = dict[str, Any]
+
+MAX_UNFOLDED = 64  # calls compiled in place for no reason but that their arguments are constants
+MAX_FORCED = 5_000  # and because they could not be compiled otherwise
+MAX_PASSES = 24
+
+
+@dataclass
+class Recursion:
+    widener: Widener
+    parameters: dict[str, Any] = field(default_factory=dict)
+    result: Any = None
+    function: Function | None = None
+    has_changed: bool = False
+
+    def absorb(self, shape: Any, value: Any) -> abstract.Shape:
+        widened = self.widener.absorb(shape, value)
+        self.has_changed |= widened is not shape
+        return widened
+
+    def admit(self, values: Values) -> None:
+        self.widener.next_path()
+        for name, value in values.items():
+            self.parameters[name] = self.absorb(self.parameters.get(name), value)
+
+
+def call(ctx: Context, callee: Closure, values: Values, inline: Callable[[Values], Any]) -> Any:
+    if ctx.diagnostics and any(value is BAD for value in values.values()):
+        return BAD
+    key = callee.source, callee.parent, callee.home
+    if key in ctx.recursions:
+        ctx.recursions[key].admit(values)
+        return _emit_call(ctx, ctx.recursions[key], values)
+    calls = ctx.running[callee.source]
+    earlier = next((a for a in reversed(calls) if (a.source, a.parent, a.home) == key), None)
+    if earlier is None or _descends(earlier, values):
+        return inline(values)
+    ctx.unfolded[calls[0]] = count = ctx.unfolded.get(calls[0], 0) + 1
+    if count <= MAX_UNFOLDED and earlier.block is ctx.builder.block:
+        return inline(values)
+    if calls[0] not in ctx.unfolding:
+        start = Checkpoint(ctx)
+        recursion = _outline(ctx, key, callee, values, inline)
+        if recursion is not None:
+            return _emit_call(ctx, recursion, values)
+        ctx.unfolding[calls[0]] = ctx.diagnostics[start.refusals :]
+        start.rewind(ctx)
+    if ctx.diagnostics or count > MAX_FORCED or len(calls) > MAX_UNFOLDED:
+        ctx.diagnostics += ctx.unfolding[calls[0]]
+        return BAD
+    return inline(values)
+
+
+def _descends(earlier: Activation, values: Values) -> bool:
+    """Whether some argument is a part of what was there before, so that the calls must end."""
+    for name, new in values.items():
+        old = earlier.entry[name]
+        if new is old:
+            continue
+        if _holds(old, new, 3) and not (isinstance(new, Store) and new.made_at > earlier.made_at):
+            return True
+        if type(new) is type(old) and _size(new) < _size(old):
+            return True
+    return False
+
+
+def _size(value: Any) -> int:
+    return len(value) if isinstance(value, tuple | str) else getattr(value, "rank", 0)
+
+
+def _holds(whole: Any, part: Any, depth: int) -> bool:
+    children = whole.slots.values() if isinstance(whole, Store) else whole
+    if not depth or not isinstance(whole, Store | tuple):
+        return False
+    return any(child is part or _holds(child, part, depth - 1) for child in children)
+
+
+def _outline(
+    ctx: Context, key: Any, callee: Closure, values: Values, inline: Callable[[Values], Any]
+) -> Recursion | None:
+    recursion = Recursion(Widener(ctx, ctx.state.mark().depth, portable=True))
+    start = Checkpoint(ctx)
+
+    def body() -> tuple[list[Value], None]:
+        recursion.function = ctx.function
+        ctx.function.result_types = abstract.types_of(recursion.result)
+        given = {}
+        for name, shape in recursion.parameters.items():
+            flat = [ctx.parameter(type, name) for type in abstract.types_of(shape)]
+            given[name] = abstract.rebuild(ctx, shape, iter(flat))
+        result = inline(given)
+        recursion.widener.next_path()
+        recursion.result = recursion.absorb(recursion.result, result)
+        flat = []
+        abstract.flatten(ctx, recursion.result, result, flat, None)
+        return flat, None
+
+    ctx.recursions[key] = recursion
+    try:
+        for _ in range(MAX_PASSES):
+            recursion.admit(values)
+            recursion.has_changed = False
+            units.build(ctx, body, callee.source.place.name, callee.source.place, recursive=True)
+            if len(ctx.diagnostics) > start.refusals:
+                return None
+            if not recursion.has_changed:
+                return recursion
+            start.rewind(ctx)
+    finally:
+        del ctx.recursions[key]
+    help = "pass a list or an array in place of a growing tuple or string"
+    ctx.report(Refusal("a value takes a new form at each depth of this recursion", help))
+    return None
+
+
+def _emit_call(ctx: Context, recursion: Recursion, values: Values) -> Any:
+    assert recursion.function is not None
+    flat: list[Value] = []
+    if not recursion.has_changed:  # or else this pass will be thrown away
+        for name, shape in recursion.parameters.items():
+            abstract.flatten(ctx, shape, values[name], flat, None)
+    results = ctx.builder.call(recursion.function, flat)
+    if recursion.result is None:
+        ctx.builder.emit(ops.raise_, error="RecursionError", message="this call cannot return")
+        raise PathEnded
+    return ctx.usable(abstract.rebuild(ctx, recursion.result, iter(results)))

@@ -1,0 +1,380 @@
+"""Expressions. One that is refused is noted and gives BAD, so that the rest can be checked."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from adsil.frontend.core import flow, text
+from adsil.frontend.core.flow import Target
+from adsil.frontend.core.functions import Closure, signature_of
+from adsil.frontend.core.values import BAD, Choice, Marker, PathEnded, Refusal, Unusable
+from adsil.frontend.python.objects import dicts, iteration
+from adsil.frontend.python.objects.attributes import Super
+from adsil.frontend.python.outside import COMPLEX
+from adsil.frontend.python.squares import SQUARES
+from adsil.frontend.python.syntax import generators, variables
+
+if TYPE_CHECKING:
+    from adsil.frontend.core.context import Context
+
+OPERATORS: dict[type, str] = {
+    **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Mod: "mod"},
+    **{ast.FloorDiv: "floordiv", ast.Pow: "pow", ast.MatMult: "matmul", ast.BitAnd: "and"},
+    **{ast.BitOr: "or", ast.BitXor: "xor", ast.LShift: "lshift", ast.RShift: "rshift"},
+    **{ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"},
+    **{ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"},
+}
+
+
+def evaluate(ctx: Context, node: Any) -> Any:
+    try:
+        return _HANDLERS[type(node)](ctx, node)
+    except Refusal as refusal:
+        if ctx.activation.scope is None:
+            raise  # in library code, the whole call is refused
+        ctx.report(refusal)
+        return BAD
+
+
+def _constant(ctx: Context, node: ast.Constant) -> Any:
+    if type(node.value) is complex:
+        ctx.locate(node)
+        raise Refusal(*COMPLEX)
+    return node.value
+
+
+def _name(ctx: Context, node: ast.Name) -> Any:
+    value = ctx.activation.slots.get(node.id)
+    if value is not None and type(value) not in (Choice, Unusable, Marker, variables.Box):
+        return value
+    ctx.locate(node)
+    return variables.load(ctx, node.id)
+
+
+def _binary(ctx: Context, node: ast.BinOp) -> Any:
+    chain = [node]  # a long sum leans to the left, and must not use up the stack
+    while type(chain[-1].left) is ast.BinOp:
+        chain.append(chain[-1].left)
+    value = _first_link(ctx, chain.pop())
+    for link in reversed(chain):
+        value = _link(ctx, value, link)
+    return value
+
+
+def _first_link(ctx: Context, node: ast.BinOp) -> Any:
+    match node:
+        case ast.BinOp(ast.Call() as call, ast.Pow(), ast.Constant(2 as two)) if type(two) is int:
+            target = _callee(ctx, call.func)
+            if id(target) in SQUARES:
+                return _call_of(ctx, SQUARES[id(target)], call)
+            return _link(ctx, _call_of(ctx, target, call), node)
+    return _link(ctx, evaluate(ctx, node.left), node)
+
+
+def _link(ctx: Context, left: Any, node: ast.BinOp) -> Any:
+    right = evaluate(ctx, node.right)
+    ctx.locate(node)
+    return ctx.binary(OPERATORS[type(node.op)], left, right)
+
+
+def _unary(ctx: Context, node: ast.UnaryOp) -> Any:
+    operand = evaluate(ctx, node.operand)
+    ctx.locate(node)
+    if type(node.op) is ast.Not:
+        return ctx.negate(operand)
+    return ctx.unary(OPERATORS[type(node.op)], operand)
+
+
+def _boolean(ctx: Context, node: ast.BoolOp, first: int = 0) -> Any:
+    value = evaluate(ctx, node.values[first])
+    if first == len(node.values) - 1:
+        return value
+    ctx.locate(node.values[first])
+    sides = (lambda: _boolean(ctx, node, first + 1)), (lambda: ctx.usable(value))
+    return ctx.branch(value, *(sides if type(node.op) is ast.And else sides[::-1]))
+
+
+def _compare(ctx: Context, node: ast.Compare) -> Any:
+    def link(left: Any, position: int) -> Any:
+        right, kind = evaluate(ctx, node.comparators[position]), type(node.ops[position])
+        ctx.locate(node)
+        if kind in OPERATORS:
+            result = ctx.binary(OPERATORS[kind], left, right)
+        else:
+            is_identity = kind is ast.Is or kind is ast.IsNot
+            result = ctx.identical(left, right) if is_identity else ctx.contains(right, left)
+            result = result if kind is ast.Is or kind is ast.In else ctx.negate(result)
+        if position == len(node.ops) - 1:
+            return result
+        return ctx.branch(result, lambda: link(right, position + 1), lambda: result)
+
+    return link(evaluate(ctx, node.left), 0)
+
+
+def condition(ctx: Context, node: Any, if_true: Target, if_false: Target) -> None:
+    """End the current path with jumps that depend on an expression's truth."""
+    try:
+        if type(node) is ast.UnaryOp and type(node.op) is ast.Not:
+            condition(ctx, node.operand, if_false, if_true)
+        elif type(node) is ast.BoolOp:
+            for operand in node.values[:-1]:
+                rest = Target(ctx)
+                sides = (rest, if_false) if type(node.op) is ast.And else (if_true, rest)
+                condition(ctx, operand, *sides)
+                rest.join()
+            condition(ctx, node.values[-1], if_true, if_false)
+        else:
+            value = evaluate(ctx, node)
+            ctx.locate(node)
+            flow.fork(ctx, _truth(ctx, value), if_true, if_false)
+    except PathEnded:
+        pass
+
+
+def _truth(ctx: Context, value: Any) -> Any:
+    try:
+        return ctx.truth(value)
+    except Refusal as refusal:
+        ctx.report(refusal)
+        return BAD
+
+
+def _conditional(ctx: Context, node: ast.IfExp) -> Any:
+    sides, after = (Target(ctx), Target(ctx)), Target(ctx)
+    condition(ctx, node.test, *sides)
+    for side, part in zip(sides, (node.body, node.orelse), strict=True):
+        if side.exits:
+            with after:
+                side.join()
+                after.take(evaluate(ctx, part))
+    ctx.locate(node)
+    return ctx.usable(after.join())
+
+
+def _attribute(ctx: Context, node: ast.Attribute) -> Any:
+    return _attribute_of(ctx, node, evaluate(ctx, node.value))
+
+
+def _attribute_of(ctx: Context, node: ast.Attribute, owner: Any) -> Any:
+    ctx.locate(node)
+    return ctx.getattr(owner, ctx.activation.source.attribute(node.attr))
+
+
+class _MethodOf(NamedTuple):
+    owner: Choice
+    name: str
+
+    def __adsil_call__(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        return ctx.split(self.owner, lambda o: ctx.call(ctx.getattr(o, self.name), args, kwargs))
+
+
+def _subscript(ctx: Context, node: ast.Subscript) -> Any:
+    whole, index = evaluate(ctx, node.value), evaluate(ctx, node.slice)
+    ctx.locate(node)
+    return ctx.getitem(whole, index)
+
+
+def _slice(ctx: Context, node: ast.Slice) -> Any:
+    start, stop = (part and evaluate(ctx, part) for part in (node.lower, node.upper))
+    if isinstance(node.step, ast.Constant):  # even an imaginary one, as in np.r_[0:1:50j]
+        return slice(start, stop, node.step.value)
+    return slice(start, stop, node.step and evaluate(ctx, node.step))
+
+
+def _arguments(ctx: Context, nodes: Sequence[Any]) -> list[Any] | None:
+    """None if it cannot be told how many there are."""
+    values, is_known = [], True
+    for node in nodes:
+        if type(node) is not ast.Starred:
+            values.append(evaluate(ctx, node))
+        elif (iterable := evaluate(ctx, node.value)) is BAD:
+            is_known = False
+        else:
+            ctx.locate(node)
+            if type(iterable) is Choice:
+                iterable = ctx.split(iterable, lambda one: tuple(iteration.counted(ctx, one)))
+            if type(iterable) is Choice:
+                raise Refusal("how many items this has depends on the path taken")
+            values += iteration.counted(ctx, iterable)
+    return values if is_known else None
+
+
+def _callee(ctx: Context, node: Any) -> Any:
+    if type(node) is not ast.Attribute:
+        return evaluate(ctx, node)
+    owner = evaluate(ctx, node.value)
+    if type(owner) is Choice:  # each option has its own method, so the call is split as a whole
+        return _MethodOf(owner, ctx.activation.source.attribute(node.attr))
+    return _attribute_of(ctx, node, owner)
+
+
+def _call(ctx: Context, node: ast.Call) -> Any:
+    return _call_of(ctx, _callee(ctx, node.func), node)
+
+
+def _call_of(ctx: Context, target: Any, node: ast.Call) -> Any:
+    if target is zip and [type(given) for given in (*node.args, *node.keywords)] == [ast.Starred]:
+        rows = evaluate(ctx, node.args[0].value)  # type: ignore[attr-defined]
+        ctx.locate(node)
+        return ctx.call(iteration.transposed, [rows])
+    args = _arguments(ctx, node.args)
+    kwargs: dict[Any, Any] = {}
+    for keyword in node.keywords:
+        value = evaluate(ctx, keyword.value)
+        if keyword.arg is None and value is BAD:
+            return BAD
+        ctx.locate(keyword)
+        given = {keyword.arg: value} if keyword.arg else _entries(ctx, value)
+        for name in given.keys() & kwargs.keys():
+            ctx.throw(TypeError, f"got multiple values for keyword argument '{name}'")
+        kwargs.update(given)
+    ctx.locate(node)
+    if target is super and not args:
+        return _super(ctx)
+    return BAD if args is None else ctx.call(target, args, kwargs)
+
+
+def _entries(ctx: Context, mapping: Any) -> dict[Any, Any]:
+    if issubclass(ctx.python_type(mapping), dict):
+        return ctx.fields(mapping) or {}
+    keys = iteration.counted(ctx, ctx.call(ctx.getattr(mapping, "keys")))
+    return {ctx.constant(key, "a key"): ctx.getitem(mapping, key) for key in keys}
+
+
+def _super(ctx: Context) -> Super:
+    method = ctx.activation
+    while method.source.scope.is_comprehension and method.parent is not None:
+        method = method.parent
+    instance = method.entry[signature_of(method.source).positional[0]]
+    return Super(variables.load(ctx, "__class__"), instance)
+
+
+def _sequence(ctx: Context, node: ast.Tuple | ast.List) -> Any:
+    if not any(type(part) is ast.Starred for part in node.elts):
+        values = [evaluate(ctx, part) for part in node.elts]
+        if type(node) is ast.Tuple:
+            return tuple(values)
+        ctx.locate(node)
+        return ctx.make(list, values)
+    ctx.locate(node)
+    made = ctx.make(list, ())
+    for part in node.elts:
+        is_many = type(part) is ast.Starred
+        value = evaluate(ctx, part.value if is_many else part)  # type: ignore[attr-defined]
+        ctx.locate(part)
+        if is_many and type(node) is ast.Tuple:
+            value = ctx.call(tuple, [value])
+        if ctx.call(list.extend if is_many else list.append, [made, value]) is BAD:
+            return BAD
+    return ctx.call(tuple, [made]) if type(node) is ast.Tuple else made
+
+
+def _set(ctx: Context, node: ast.Set) -> Any:
+    values = _arguments(ctx, node.elts)
+    ctx.locate(node)
+    return BAD if values is None else ctx.call(set, [tuple(values)])
+
+
+def _dict(ctx: Context, node: ast.Dict) -> Any:
+    pairs: list[tuple[Any, Any]] = []
+    for key, value in zip(node.keys, node.values, strict=True):
+        if key is not None:
+            pairs.append((evaluate(ctx, key), evaluate(ctx, value)))
+        elif (mapping := evaluate(ctx, value)) is BAD:
+            return BAD
+        else:
+            pairs += _entries(ctx, mapping).items()
+    ctx.locate(node)
+    if all(type(key) in (str, int) for key, _ in pairs):
+        return ctx.make(dict, dict(pairs))
+    made = ctx.make(dict, {})
+    for pair in pairs:
+        dicts.store(ctx, made, *pair)
+    return made
+
+
+def _comprehension(ctx: Context, node: Any) -> Any:
+    items = evaluate(ctx, node.generators[0].iter)
+    ctx.locate(node)
+    if any(clause.is_async for clause in node.generators):
+        raise Refusal("cannot compile asynchronous code")
+    generator = generators.comprehension(ctx, node, items)
+    if type(node) is ast.GeneratorExp:
+        return generator
+    refusals = len(ctx.diagnostics)
+    cls = {ast.ListComp: list, ast.SetComp: set, ast.DictComp: dict}[type(node)]
+    made = ctx.call(cls, [generator])
+    return BAD if items is BAD or len(ctx.diagnostics) > refusals else made
+
+
+def function(ctx: Context, node: Any) -> Closure:
+    """The function that a `def` or a `lambda` makes."""
+    activation, given = ctx.activation, node.args
+    source = activation.source.inner(node)
+    positional = signature_of(source).positional
+    named = [
+        *zip(positional[len(positional) - len(given.defaults) :], given.defaults, strict=True),
+        *zip((arg.arg for arg in given.kwonlyargs), given.kw_defaults, strict=True),
+    ]
+    defaults = {name: evaluate(ctx, default) for name, default in named if default}
+    parent: Any = activation
+    while parent and not source.scope.free & {*parent.source.scope.bits}:
+        parent = parent.parent
+    return Closure(source, parent, activation.home, defaults)
+
+
+def _joined(ctx: Context, node: ast.JoinedStr) -> Any:
+    return text.concatenate(ctx, [evaluate(ctx, part) for part in node.values])
+
+
+def _formatted(ctx: Context, node: ast.FormattedValue) -> Any:
+    value = evaluate(ctx, node.value)
+    spec = ctx.constant(evaluate(ctx, node.format_spec), "a format") if node.format_spec else ""
+    return text.formatted(ctx, value, chr(node.conversion) if node.conversion > 0 else "", spec)
+
+
+def _named(ctx: Context, node: ast.NamedExpr) -> Any:
+    value = evaluate(ctx, node.value)
+    ctx.locate(node.target)
+    variables.store(ctx, node.target.id, value)
+    return variables.load(ctx, node.target.id)
+
+
+def _refuse(message: str, help: str) -> Callable[[Context, Any], Any]:
+    def refuse(ctx: Context, node: Any) -> Any:
+        ctx.locate(node)
+        raise Refusal(message, help)
+
+    return refuse
+
+
+_USED_YIELD = _refuse("cannot use the value of `yield`", "make it a statement of its own")
+_HANDLERS: dict[type, Callable[[Context, Any], Any]] = {
+    ast.Constant: _constant,
+    ast.Name: _name,
+    ast.BinOp: _binary,
+    ast.UnaryOp: _unary,
+    ast.BoolOp: _boolean,
+    ast.Compare: _compare,
+    ast.IfExp: _conditional,
+    ast.Attribute: _attribute,
+    ast.Subscript: _subscript,
+    ast.Slice: _slice,
+    ast.Call: _call,
+    ast.Tuple: _sequence,
+    ast.List: _sequence,
+    ast.Set: _set,
+    ast.Dict: _dict,
+    ast.ListComp: _comprehension,
+    ast.SetComp: _comprehension,
+    ast.DictComp: _comprehension,
+    ast.GeneratorExp: _comprehension,
+    ast.Lambda: function,
+    ast.JoinedStr: _joined,
+    ast.FormattedValue: _formatted,
+    ast.NamedExpr: _named,
+    ast.Yield: _USED_YIELD,
+    ast.YieldFrom: _USED_YIELD,
+}
