@@ -11,7 +11,7 @@ from compare import warm_time
 
 from adsil.backend.compiler import Entry, Options, compile_module
 from adsil.ir.parser import parse_module
-from adsil.passes.autodiff.entry import add_gradient
+from adsil.passes.autodiff.transforms import add_gradient
 from adsil.passes.base import Level
 from adsil.passes.pipelines import optimise
 from adsil.runtime import native

@@ -39,9 +39,9 @@ BUILT_IN = {
     "vectorise": "adsil.passes.loops.vectorise:Vectorise",
     "sink": "adsil.passes.loops.sink:Sink",
     "loops": "adsil.passes.loops:Loops",
-    "differentiate": "adsil.passes.autodiff.reverse.differentiate:Differentiate",
-    "batch": "adsil.passes.batch.entry:BatchPass",
-    "jvp": "adsil.passes.autodiff.forward.jvp:ForwardMode",
+    "differentiate": "adsil.passes.autodiff.passes:Differentiate",
+    "batch": "adsil.passes.batch.mapping:BatchPass",
+    "jvp": "adsil.passes.autodiff.passes:ForwardMode",
 }
 
 _ITEM = re.compile(r"\s*([\w.-]+)\s*(?:\{([^{}]*)\}\s*)?(?:,|\Z)")

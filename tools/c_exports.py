@@ -12,10 +12,10 @@ from adsil.ir.errors import CompileError, refusal
 from adsil.ir.module import Function, Module
 from adsil.ir.types import F64, SCALARS, TAPE
 from adsil.passes.autodiff.activity import Request
-from adsil.passes.autodiff.entry import wrap_gradient
-from adsil.passes.autodiff.reverse import mode as reverse
-from adsil.passes.autodiff.reverse.differentiate import Differentiate
+from adsil.passes.autodiff.passes import Differentiate
+from adsil.passes.autodiff.reverse.differentiate import differentiate
 from adsil.passes.autodiff.reverse.primal import Derivative
+from adsil.passes.autodiff.transforms import wrap_gradient
 from adsil.passes.base import Level, Pass
 
 _Made = dict[str, tuple[Derivative, Sequence[int]]]  # with the positions asked about
@@ -26,7 +26,7 @@ class _Noting(Differentiate):
     made: _Made = field(default_factory=dict, compare=False)
 
     def derive(self, module: Module, requests: Mapping[Function, Request], level: Level) -> None:
-        for function, derivative in reverse.differentiate(module, requests, level).items():
+        for function, derivative in differentiate(module, requests, level).items():
             self.made[function.name] = derivative, requests[function].inputs
 
 

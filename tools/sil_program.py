@@ -106,7 +106,7 @@ class SilProgram(Program):
         return _as_one(_runner(call.module, call.function, level, interpret)(*call.arguments))
 
     def grad(self, level: Level, interpret: bool, wrt: Sequence[int]) -> tuple[object, list[Any]]:
-        from adsil.passes.autodiff.entry import add_gradient
+        from adsil.passes.autodiff.transforms import add_gradient
 
         def variant(fast: bool, checkpoint: bool) -> Callable[..., Any]:
             """Any but the first is compiled only when another gives way to it."""

@@ -20,9 +20,8 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import PathEnded
 from adsil.frontend.staging import Ended, stage
 from adsil.ir.module import Function, Module, Value
-from adsil.passes.autodiff.activity import holds_floats
 from adsil.passes.base import Level
-from adsil.passes.instrument.taps import resolve_forks
+from adsil.passes.scalar.forks import resolve_forks
 from adsil.runtime import trees
 from adsil.runtime.widening import copy_together, overlapping, widen
 
@@ -60,7 +59,7 @@ def lower(
             ctx, Job(level), f, given, kwargs or {}, lambda _, n: n <= MAX_NAMED_ITEMS
         )
         spans = [range(([0, *call.ends])[n], call.ends[n]) for n in chosen]
-        wrt = [n for span in spans for n in span if holds_floats(ctx.function.params[n].type)]
+        wrt = [n for span in spans for n in span if ctx.function.params[n].type.holds_floats]
         try:
             result = ctx.call(f, call.args, call.kwargs)
             result = scalar_result(ctx, f, result) if chosen else result

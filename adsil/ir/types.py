@@ -6,6 +6,7 @@ there. Ask `is_float` where "has a derivative" is meant, and `is F64` only for "
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cache
 from typing import Literal
 
@@ -100,3 +101,7 @@ def array_type(element: Type, rank: int, /) -> Type:
     if rank == 0:
         return Type(f"ref<{element}>", element)
     return Type(f"array<{element}>" if rank == 1 else f"array<{element}, {rank}>", element, rank)
+
+
+def float_positions(types: Iterable[Type]) -> list[int]:
+    return [position for position, type in enumerate(types) if type.holds_floats]

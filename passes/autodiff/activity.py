@@ -14,7 +14,7 @@ from adsil.ir.analysis.memory import Aliasing, Region, has_rule, returned
 from adsil.ir.analysis.reach import reaches
 from adsil.ir.errors import refusal
 from adsil.ir.module import Const, Function, Instruction, Module, Value
-from adsil.ir.types import TAPE, Type
+from adsil.ir.types import TAPE
 from adsil.passes.autodiff import rules
 
 
@@ -23,14 +23,6 @@ class Request(NamedTuple):
 
     inputs: Sequence[int]
     outputs: Sequence[int]
-
-
-def holds_floats(type: Type) -> bool:
-    return type.holds_floats
-
-
-def float_positions(types: Iterable[Type]) -> list[int]:
-    return [position for position, type in enumerate(types) if holds_floats(type)]
 
 
 class Activity:
@@ -69,11 +61,11 @@ class Activity:
             return False
         if value.type is TAPE:
             return self.aliasing.region(value) in self._tapes
-        return holds_floats(value.type) and (self.everything or self.is_needed(value))
+        return value.type.holds_floats and (self.everything or self.is_needed(value))
 
     def is_needed(self, value: Value) -> bool:
         """Whether the requested derivative itself passes through the value."""
-        return holds_floats(value.type) and self._node(value) in self._needed
+        return value.type.holds_floats and self._node(value) in self._needed
 
     def is_active_access(self, access: Instruction) -> bool:
         """Whether a `get`, `set` or `accumulate` touches memory that has a shadow."""
@@ -103,7 +95,7 @@ class Activity:
         self._earlier[target].append(source)
 
     def _flow(self, source: Value, target: Region) -> None:
-        if holds_floats(source.type) and not isinstance(source, Const):
+        if source.type.holds_floats and not isinstance(source, Const):
             self._link(self._node(source), target)
 
     def _scan(self, function: Function) -> None:
@@ -130,7 +122,7 @@ class Activity:
                 for operand in operands:
                     self._flow(operand, instruction)
                 for result in operands if op is ops.tap else instruction.results:
-                    if holds_floats(result.type):
+                    if result.type.holds_floats:
                         self._link(instruction, self._node(result))
             for edge in instruction.edges:
                 for arg, param in zip(edge.args, edge.block.params, strict=True):

@@ -12,14 +12,16 @@ from typing import TYPE_CHECKING, Any
 from adsil.ir import ops
 from adsil.ir.build import arrays
 from adsil.ir.build.clone import clone_tree
+from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Function, Instruction, Module, Symbol, Value
 from adsil.passes.autodiff.activity import Activity, Request
-from adsil.passes.autodiff.calling import finish, run_forward, run_pullback, wrapper
-from adsil.passes.autodiff.entry import prepared
+from adsil.passes.autodiff.derivatives import no_derivative
 from adsil.passes.autodiff.forward import tangents
-from adsil.passes.autodiff.reverse.mode import differentiate
+from adsil.passes.autodiff.reverse.calling import run_forward, run_pullback
+from adsil.passes.autodiff.reverse.differentiate import differentiate
 from adsil.passes.autodiff.reverse.primal import Derivative
 from adsil.passes.autodiff.shadows import Shadows
+from adsil.passes.autodiff.transforms import prepared
 from adsil.passes.base import Level
 from adsil.passes.debuginfo.names import DERIVATIVE, TANGENT
 
@@ -64,7 +66,7 @@ def push_forward(shadows: Shadows, launch: Instruction) -> None:
         return
     worker = _pushed_worker(*_setting(shadows, launch), request)
     inputs = [launch.operands[n] for n in request.inputs]
-    given = [shadows.twins.get(value) or arrays.no_derivative(builder, value) for value in inputs]
+    given = [shadows.twins.get(value) or no_derivative(builder, value) for value in inputs]
     split, joined = _axes(launch, request)
     attrs = _attrs(launch, worker, split, [*launch.attrs["joined"], *joined])
     pushed = builder.emit(ops.launch, *launch.operands, *given, **attrs)
@@ -82,10 +84,10 @@ def _pushed_worker(module: Module, worker: Function, level: Level, request: Requ
     count, results = len(worker.params), len(worker.result_types)
     args = builder.function.params[:count]
     given = dict(zip(request.inputs, builder.function.params[count:], strict=True))
-    twins = [given.get(n) or arrays.no_derivative(builder, args[n]) for n in derived.params]
+    twins = [given.get(n) or no_derivative(builder, args[n]) for n in derived.params]
     values = builder.call(derived.function, args + twins)
     found = dict(zip(derived.results, values[results:], strict=True))
-    pushed = [found.get(n) or arrays.no_derivative(builder, values[n]) for n in request.outputs]
+    pushed = [found.get(n) or no_derivative(builder, values[n]) for n in request.outputs]
     return finish(builder, values[:results] + pushed)
 
 
@@ -120,7 +122,7 @@ def _pulled_worker(module: Module, worker: Function, level: Level, request: Requ
     tape = builder.op(ops.alloc_tape)
     # A worker writes none of its arguments, so each may have a shadow of its own.
     wanted = dict.fromkeys([*request.inputs, *derivative.params])
-    shadows = {n: arrays.no_derivative(builder, params[n]) for n in wanted}
+    shadows = {n: no_derivative(builder, params[n]) for n in wanted}
     kept = {n: shadow for n, shadow in shadows.items() if not shadow.type.is_float}
     _, twins, position = run_forward(builder, worker, derivative, tape, kept)
     for n in (n for n in twins if n in given):

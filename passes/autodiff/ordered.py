@@ -8,13 +8,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from adsil.ir import ops
-from adsil.ir.build import arrays
+from adsil.ir.build import arrays, taps
 from adsil.ir.build.builder import ONE, ZERO, Builder
 from adsil.ir.build.views import part, pick, view_of
 from adsil.ir.module import Instruction, Value
-from adsil.passes.autodiff.activity import float_positions
+from adsil.ir.types import float_positions
+from adsil.passes.autodiff.derivatives import no_derivative
 from adsil.passes.autodiff.shadows import Shadows
-from adsil.passes.instrument import taps
 
 if TYPE_CHECKING:
     from adsil.passes.autodiff.reverse.transpose import Sweep
@@ -25,7 +25,7 @@ def _floats(instruction: Instruction) -> list[int]:
 
 
 def _twin(shadows: Shadows, builder: Builder, value: Value) -> Value:
-    return shadows.twins.get(value) or arrays.no_derivative(builder, value)
+    return shadows.twins.get(value) or no_derivative(builder, value)
 
 
 def push_forward(tangents: Shadows, instruction: Instruction) -> None:

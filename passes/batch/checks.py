@@ -14,7 +14,7 @@ from adsil.ir.build.builder import Builder
 from adsil.ir.module import Instruction, Value
 from adsil.ir.types import I1
 from adsil.passes.batch.lanes import Lanes
-from adsil.passes.batch.variance import Variance
+from adsil.passes.batch.uniformity import Variance
 
 
 def can_go_on(variance: Variance, instructions: Iterable[Instruction]) -> bool:

@@ -13,7 +13,7 @@ from adsil.ir.build.views import pick, view_of
 from adsil.ir.module import Block, Const, Instruction, Module, Value, unset
 from adsil.ir.types import I1, I64, TAPE, Type, array_type
 from adsil.passes.base import Level
-from adsil.passes.batch.variance import BOXED, UNIFORM, WIDE, Form, Variance
+from adsil.passes.batch.uniformity import BOXED, UNIFORM, WIDE, Form, Variance
 
 
 class Share(NamedTuple):

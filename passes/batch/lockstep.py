@@ -15,11 +15,11 @@ from adsil.ir.build import ssa
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Block, Const, Edge, Function, Instruction, Value, const
 from adsil.ir.types import I1, I64
-from adsil.passes.batch import coupling, whole
+from adsil.passes.batch import cross_lane, whole
 from adsil.passes.batch.lanes import Batch, Lanes, Share, type_of
 from adsil.passes.batch.regions import Region, Regions
 from adsil.passes.batch.runs import Run, Step
-from adsil.passes.batch.variance import WIDE, Form
+from adsil.passes.batch.uniformity import WIDE, Form
 
 _FINISHED = -1  # where a lane is once it has left a region
 
@@ -33,7 +33,7 @@ def add_lockstep(batch: Batch) -> dict[Function, Function]:
         twin = Function(f"{function.name}_lanes", params, types, function.frame)
         twin.params.extend(Share.parameters())
         declared[function] = batch.module.add(twin)
-    boundaries = coupling.Boundaries(batch, declared)
+    boundaries = cross_lane.Boundaries(batch, declared)
     for function, twin in declared.items():
         _Lockstep(batch, function, twin, boundaries).build()
     return declared
@@ -41,7 +41,7 @@ def add_lockstep(batch: Batch) -> dict[Function, Function]:
 
 class _Lockstep:
     def __init__(
-        self, batch: Batch, function: Function, twin: Function, boundaries: coupling.Boundaries
+        self, batch: Batch, function: Function, twin: Function, boundaries: cross_lane.Boundaries
     ) -> None:
         self._function, self._twin, self.boundaries = function, twin, boundaries
         self._variance = batch.variance
@@ -210,7 +210,7 @@ class _Lockstep:
         if op is ops.call and not variance.flows.is_closed(callee := variance.callee(instruction)):
             self._call(instruction, callee)
         elif variance.is_joint(instruction):
-            coupling.emit_joint(self, instruction)
+            cross_lane.emit_joint(self, instruction)
         else:
             whole.emit_whole(self, instruction)
 

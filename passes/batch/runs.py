@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from adsil.ir import ops
-from adsil.ir.build import arrays
+from adsil.ir.build import arrays, taps
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Const, Edge, Instruction, Value
 from adsil.ir.source import Location
@@ -19,8 +19,7 @@ from adsil.passes.batch.checks import LateChecks, can_go_on
 from adsil.passes.batch.flows import content_of
 from adsil.passes.batch.lanes import Lanes, mark_lane, type_of
 from adsil.passes.batch.regions import Region
-from adsil.passes.batch.variance import BOXED, UNIFORM, WIDE, own_form
-from adsil.passes.instrument import taps
+from adsil.passes.batch.uniformity import BOXED, UNIFORM, WIDE, own_form
 
 
 class Home(Protocol):

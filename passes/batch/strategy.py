@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loop, Loops
-from adsil.passes.batch.variance import BOXED, WIDE, Variance
+from adsil.passes.batch.uniformity import BOXED, WIDE, Variance
 
 FEW_LANES = 8  # fewer do not fill the vectors that a lane's own arrays would
 

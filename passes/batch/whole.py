@@ -12,7 +12,7 @@ from adsil.ir.module import Instruction, Value
 from adsil.ir.types import F64, TAPE
 from adsil.passes.batch.flows import content_of
 from adsil.passes.batch.runs import Home, slot_count, slot_of
-from adsil.passes.batch.variance import UNIFORM, WIDE, Form
+from adsil.passes.batch.uniformity import UNIFORM, WIDE, Form
 
 _OTHER_SIDE = {"left": "right", "right": "left", "both": "both"}
 

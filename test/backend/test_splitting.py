@@ -11,7 +11,7 @@ from adsil.backend import compiler, splitting
 from adsil.ir.errors import diagnostic_of
 from adsil.ir.parser import parse_module
 from adsil.ir.verifier import verify
-from adsil.passes.autodiff.entry import add_gradient
+from adsil.passes.autodiff.transforms import add_gradient
 from adsil.passes.base import Level
 from adsil.passes.pipelines import optimise
 from adsil.runtime.native import load

@@ -15,7 +15,7 @@ from support.truth import python_case
 from adsil.backend import machine
 from adsil.backend.compiler import Entry, Options, compile_module, emit
 from adsil.ir.parser import parse_module
-from adsil.passes.autodiff.entry import add_gradient
+from adsil.passes.autodiff.transforms import add_gradient
 from adsil.passes.base import Level
 from adsil.passes.pipelines import optimise
 

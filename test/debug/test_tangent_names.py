@@ -10,7 +10,7 @@ from adsil.backend.interpreter import interpret
 from adsil.debug.frames import StopObserver
 from adsil.ir import ops
 from adsil.ir.parser import parse_module
-from adsil.passes.autodiff.entry import add_gradient, add_jvp
+from adsil.passes.autodiff.transforms import add_gradient, add_jvp
 from adsil.passes.base import Level
 from adsil.passes.pipelines import optimise
 

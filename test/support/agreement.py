@@ -15,7 +15,7 @@ from adsil.ir.errors import CompileError
 from adsil.ir.parser import parse_module
 from adsil.ir.printer import print_module
 from adsil.ir.verifier import InvalidIRError
-from adsil.passes.autodiff.entry import add_gradient, add_jvp
+from adsil.passes.autodiff.transforms import add_gradient, add_jvp
 from adsil.passes.base import Level
 from adsil.passes.manager import VerifyEach, run_passes
 from adsil.passes.pipelines import optimise, standard_pipeline

@@ -23,7 +23,7 @@ from adsil.frontend.staging import stage
 from adsil.ir.errors import diagnostic_of
 from adsil.ir.types import array_type
 from adsil.ir.verifier import verify
-from adsil.passes.autodiff.entry import add_vjp
+from adsil.passes.autodiff.transforms import add_vjp
 from adsil.passes.base import Level
 from adsil.passes.pipelines import optimise
 

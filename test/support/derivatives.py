@@ -2,7 +2,7 @@
 
 from adsil.backend.interpreter import interpret
 from adsil.ir.parser import parse_module
-from adsil.passes.autodiff.entry import add_gradient
+from adsil.passes.autodiff.transforms import add_gradient
 from adsil.passes.base import Level
 from adsil.passes.pipelines import optimise
 

@@ -10,15 +10,15 @@ from adsil.backend.interpreter import interpret
 from adsil.ir import ops
 from adsil.ir.build.builder import Builder
 from adsil.ir.build.views import sum_along
+from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Block
 from adsil.ir.parser import parse_module
 from adsil.ir.types import I64
 from adsil.ir.verifier import verify
-from adsil.passes.autodiff.calling import finish, wrapper
-from adsil.passes.autodiff.entry import add_gradient
+from adsil.passes.autodiff.transforms import add_gradient
 from adsil.passes.base import Level
 from adsil.passes.batch.axis import Axis
-from adsil.passes.batch.entry import add_mapping
+from adsil.passes.batch.mapping import add_mapping
 from adsil.passes.pipelines import optimise
 
 LANES = 3

@@ -18,7 +18,7 @@ from adsil.ir.parser import parse_module
 from adsil.ir.printer import print_module
 from adsil.ir.source import Variable
 from adsil.ir.types import F64
-from adsil.passes.autodiff.entry import add_gradient
+from adsil.passes.autodiff.transforms import add_gradient
 from adsil.passes.base import Level
 from adsil.passes.manager import VerifyEach
 from adsil.passes.pipelines import optimise

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from adsil.debug.scripts.adsil_view import spell_number
-from adsil.passes.autodiff.activity import float_positions
+from adsil.ir.types import float_positions
 from adsil.passes.base import Level
-from adsil.passes.instrument.collect.entry import add_collection
+from adsil.passes.instrument.collect.collection import add_collection
 from adsil.passes.pipelines import optimise
 from adsil.runtime.collected import Reader, describe
 from adsil.tools.debuggee import compiled

@@ -50,7 +50,7 @@ def with_iterations(program: Program, wrt: Sequence[int]) -> Call:
 
 def fault_of(program: Program, wrt: Sequence[int], level: Level) -> Fault | None:
     from adsil.debug.explain.fault import find_fault
-    from adsil.passes.instrument.blame.entry import add_blame
+    from adsil.passes.instrument.blame.gradient import add_blame
     from adsil.passes.instrument.blame.sites import place_of
     from adsil.passes.pipelines import optimise
     from adsil.tools.debuggee import compiled

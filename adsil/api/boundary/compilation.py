@@ -16,7 +16,6 @@ from adsil.api.boundary.script import listed
 from adsil.api.boundary.surroundings import guard_reads
 from adsil.api.settings import Settings
 from adsil.api.staging import effects
-from adsil.api.staging.overlaps import written_parameters
 from adsil.api.staging.packing import Packed, tuple_of
 from adsil.api.staging.regions import name_of
 from adsil.api.staging.transforms import Job, NeedsNames
@@ -27,11 +26,12 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import PathEnded
 from adsil.frontend.staging import Ended, Program, stage
 from adsil.ir import gc_pause, ops
+from adsil.ir.analysis.memory import written_parameters
 from adsil.ir.errors import CompileError
 from adsil.ir.module import Module, Value
 from adsil.passes.base import Level
-from adsil.passes.instrument.taps import resolve_forks
 from adsil.passes.pipelines import optimise
+from adsil.passes.scalar.forks import resolve_forks
 from adsil.runtime import trees
 from adsil.runtime.plan import Connect, Plan
 

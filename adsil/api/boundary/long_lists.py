@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from adsil.api.staging import vectors
 from adsil.frontend.arrays import Array
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import Choice, Scalar
 from adsil.ir import ops
+from adsil.ir.build import vectors
 from adsil.ir.module import Value
 from adsil.runtime.columns import Layout
 

@@ -18,7 +18,7 @@ from adsil.frontend.arrays import Array
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import UNBOUND, Refusal
 from adsil.ir.types import F64
-from adsil.passes.instrument.collect.entry import add_collection
+from adsil.passes.instrument.collect.collection import add_collection
 from adsil.passes.instrument.collect.log import Column
 from adsil.runtime import trees
 from adsil.runtime.collected import DTYPES, describe, gather, gather_slopes

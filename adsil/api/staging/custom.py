@@ -10,7 +10,6 @@ from types import MethodType
 from typing import Any
 
 from adsil.api import custom as api
-from adsil.api.staging import vectors
 from adsil.api.staging.packing import Packed, pack
 from adsil.api.staging.regions import name_of, unreachable
 from adsil.api.staging.rules import Rules, call_with_rules
@@ -31,6 +30,7 @@ from adsil.frontend.core.values import (
     kind_of,
 )
 from adsil.ir import ops
+from adsil.ir.build import vectors
 from adsil.ir.module import Value
 from adsil.ir.types import F64, I64, Type, array_type
 from adsil.runtime.skeletons import Skeleton, leaf_skeletons

@@ -18,7 +18,7 @@ from adsil.frontend.core.values import Refusal
 from adsil.ir import ops
 from adsil.ir.build.arrays import copy_of
 from adsil.ir.types import F64
-from adsil.passes.autodiff.entry import add_gradient, add_jvp
+from adsil.passes.autodiff.transforms import add_gradient, add_jvp
 
 makes_transforms(api.jit, api.grad, api.value_and_grad)
 

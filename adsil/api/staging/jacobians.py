@@ -8,8 +8,6 @@ from typing import Any
 
 from adsil.api import jacobians as api
 from adsil.api.derivatives import Argnums
-from adsil.api.staging import vectors
-from adsil.api.staging.overlaps import written_parameters
 from adsil.api.staging.regions import Region, enclose
 from adsil.api.staging.results import chosen_arguments, split_aux
 from adsil.api.staging.transforms import StagedTransform, makes_transforms, settings
@@ -17,15 +15,17 @@ from adsil.api.staging.unpacking import blocks
 from adsil.api.transform import Transform
 from adsil.frontend.core.context import Context
 from adsil.ir import ops
+from adsil.ir.analysis.memory import written_parameters
+from adsil.ir.build import vectors
 from adsil.ir.build.arrays import transposed
 from adsil.ir.build.builder import ONE, ZERO, Builder, Operand
+from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.errors import CompileError
 from adsil.ir.module import Const, Function, Module, Value, unset
 from adsil.ir.types import F64, I64
-from adsil.passes.autodiff.calling import finish, wrapper
-from adsil.passes.autodiff.entry import add_gradient, add_jvp, add_vjp
+from adsil.passes.autodiff.transforms import add_gradient, add_jvp, add_vjp
 from adsil.passes.batch.axis import Axis
-from adsil.passes.batch.entry import add_mapping
+from adsil.passes.batch.mapping import add_mapping
 
 # How many rows reverse mode works on at once. Lanes are set up before the function has run, when
 # the number of rows may be unknown, so the pullback repeats until it has done them all.

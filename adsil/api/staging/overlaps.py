@@ -14,27 +14,15 @@ from adsil.api.staging.transforms import settings
 from adsil.frontend.arrays.fusion import kernels
 from adsil.frontend.core.context import Context
 from adsil.ir import ops
-from adsil.ir.analysis.memory import Aliasing
 from adsil.ir.build.arrays import copy_of
 from adsil.ir.build.builder import Builder
-from adsil.ir.module import Block, Edge, Function, Module, Value
+from adsil.ir.module import Block, Edge, Function, Value
 from adsil.ir.types import F64
 
 _CHANGED = (
     "an array that is differentiated shares memory with one that is not passed with it, "
     "and one of the two is written: pass a copy"
 )
-
-
-def written_parameters(module: Module, function: Function) -> list[int]:
-    """The positions of the arrays through which a function may write."""
-    if not any(param.type.is_array for param in function.params):
-        return []
-    attrs, function.attrs = function.attrs, {"distinct": True}
-    aliasing = Aliasing([function], module)
-    written, function.attrs = aliasing.written[function], attrs
-    arrays = [(n, param) for n, param in enumerate(function.params) if param.type.is_array]
-    return [n for n, param in arrays if aliasing.region(param) in written]
 
 
 def origin_of(ctx: Context, value: Value) -> Value:

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adsil.api.staging import vectors
 from adsil.api.staging.sealed import Handle, Opaque
 from adsil.frontend.arrays import Array
 from adsil.frontend.core.context import Context
@@ -36,9 +35,9 @@ from adsil.frontend.core.values import (
 )
 from adsil.frontend.python.objects.dicts import ORDER, Dict
 from adsil.ir import ops
+from adsil.ir.build import vectors
 from adsil.ir.module import Function, Value, const
 from adsil.ir.types import F64, I1, I64
-from adsil.passes.autodiff.activity import holds_floats
 from adsil.runtime import trees
 from adsil.runtime.skeletons import ABSENT, Skeleton
 
@@ -61,7 +60,7 @@ class Packed:
     @property
     def floats(self) -> list[int]:
         """The positions of the values that can have a derivative."""
-        return [n for n, value in enumerate(self.values) if holds_floats(value.type)]
+        return [n for n, value in enumerate(self.values) if value.type.holds_floats]
 
     @property
     def float_values(self) -> list[Value]:

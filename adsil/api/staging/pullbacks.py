@@ -9,7 +9,6 @@ from types import FunctionType
 from typing import Any
 
 from adsil.api import derivatives as api
-from adsil.api.staging import vectors
 from adsil.api.staging.packing import Packer, floats_like
 from adsil.api.staging.regions import Region, enclose
 from adsil.api.staging.results import split_aux
@@ -20,11 +19,12 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.registry import intrinsic
 from adsil.frontend.core.values import Staged
 from adsil.ir import ops
+from adsil.ir.build import vectors
 from adsil.ir.build.builder import ZERO, Builder
+from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Function, Value
 from adsil.ir.types import F64, TAPE, array_type
-from adsil.passes.autodiff.calling import finish, wrapper
-from adsil.passes.autodiff.entry import add_vjp
+from adsil.passes.autodiff.transforms import add_vjp
 
 _VECTOR = array_type(F64, 1)
 

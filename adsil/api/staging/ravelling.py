@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from adsil.api import ravelling as api
-from adsil.api.staging import vectors
 from adsil.api.staging.packing import Packed, Packer, pack
 from adsil.api.staging.unpacking import blocks, locate, unpack, unravel
 from adsil.frontend.arrays import Array
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.registry import intrinsic
 from adsil.frontend.core.values import Staged
+from adsil.ir.build import vectors
 from adsil.ir.build.builder import ZERO
 
 

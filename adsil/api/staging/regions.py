@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 from adsil.api.staging import effects
-from adsil.api.staging.overlaps import keep_apart, written_parameters
+from adsil.api.staging.overlaps import keep_apart
 from adsil.api.staging.packing import Packed, Packer, tuple_of
 from adsil.api.staging.transforms import innermost
 from adsil.api.staging.unpacking import Unpacker, unpack
@@ -21,9 +21,10 @@ from adsil.frontend.core.sources import place_of
 from adsil.frontend.core.values import BAD, Abandoned, PathEnded, Refusal
 from adsil.frontend.staging import outline
 from adsil.ir import ops
+from adsil.ir.analysis.memory import written_parameters
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Function, Value
-from adsil.passes.instrument.taps import resolve_forks
+from adsil.passes.scalar.forks import resolve_forks
 from adsil.runtime.trees import argument_names
 
 MAX_NESTING = 16

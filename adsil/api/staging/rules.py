@@ -12,8 +12,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from adsil.api.custom import BAD_BWD
-from adsil.api.staging import vectors
-from adsil.api.staging.overlaps import origin_of, written_parameters
+from adsil.api.staging.overlaps import origin_of
 from adsil.api.staging.packing import Packed, Packer, floats_like, pack, tuple_of
 from adsil.api.staging.regions import end_with_call, name_of, unreachable
 from adsil.api.staging.unpacking import Unpacker, unpack
@@ -21,12 +20,13 @@ from adsil.frontend.arrays import Array
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import BAD, Abandoned, Refusal
 from adsil.frontend.staging import Outlined, outline
+from adsil.ir.analysis.memory import written_parameters
+from adsil.ir.build import vectors
 from adsil.ir.build.arrays import copy_of
 from adsil.ir.build.builder import Builder
+from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Function, Symbol, Value, const
 from adsil.ir.types import F64, I64
-from adsil.passes.autodiff.activity import holds_floats
-from adsil.passes.autodiff.calling import finish, wrapper
 from adsil.runtime.skeletons import same_structure
 
 
@@ -94,7 +94,7 @@ class _Ruled:
         if self.function is None:
             help = "move the recursion into a function that it calls"
             raise Refusal(f"the custom_vjp {self.name} calls itself", help)
-        builder, floats = self.ctx.builder, [v for v in self.captures if holds_floats(v.type)]
+        builder, floats = self.ctx.builder, [v for v in self.captures if v.type.holds_floats]
         witness = builder.call(self._witness(floats), floats)[0] if floats else const(0.0)
         results = builder.call(self.function, [*packed.values, *self.captures, witness])
         return unpack(self.ctx, self.output, results)
@@ -168,11 +168,9 @@ class _Ruled:
             for packed in (kept, self.arguments)
         )
         given = [ctx.parameter(v.type, "cotangent") for v in self.output.float_values]
-        numbers = [
-            ctx.parameter(v.type, "") for v in self.output.values if not holds_floats(v.type)
-        ]
+        numbers = [ctx.parameter(v.type, "") for v in self.output.values if not v.type.holds_floats]
         floats, others = iter(given), iter(numbers)
-        values = [next(floats if holds_floats(v.type) else others) for v in self.output.values]
+        values = [next(floats if v.type.holds_floats else others) for v in self.output.values]
         cotangent = unpack(ctx, self.output, values, keep=False)
         found = self.rules.backward([args[n] for n in fixed], residuals, cotangent)
         varied = tuple(arg for n, arg in enumerate(args) if n not in fixed)
@@ -203,12 +201,12 @@ class _Ruled:
         """The forward rule and the pullback. Of an array that varies, only the shape is kept."""
         builder, count = self._wrapper(forward, "rule"), len(self.output.values)
         params, results = builder.function.params, self._call(builder, forward)
-        floats = [n for n, param in enumerate(params) if holds_floats(param.type)]
+        floats = [n for n, param in enumerate(params) if param.type.holds_floats]
         whole = [n for n in range(len(self.arguments.values)) if n not in self.varied]
         groups = [
             results[count:],
             _copies(builder, [params[n] for n in whole]),
-            _copies(builder, [v for v in results[:count] if not holds_floats(v.type)]),
+            _copies(builder, [v for v in results[:count] if not v.type.holds_floats]),
             _copies(builder, self._captured(builder, backward)),
             [size for n in floats for size in builder.shape(params[n])],
         ]

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adsil.api.staging import vectors
 from adsil.api.staging.packing import Packed
 from adsil.frontend.arrays import Array
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.text import make_text
 from adsil.frontend.core.values import UNBOUND, Choice, Scalar
 from adsil.ir import ops
+from adsil.ir.build import vectors
 from adsil.ir.build.arrays import copy_of, transfer
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Const, Value

@@ -11,7 +11,7 @@ from adsil.api.staging.transforms import require_names, settings
 from adsil.frontend.arrays import Array
 from adsil.frontend.core.context import Context
 from adsil.ir.module import Value
-from adsil.passes.instrument.blame.entry import add_blame
+from adsil.passes.instrument.blame.gradient import add_blame
 from adsil.passes.instrument.blame.sites import place_of
 
 

@@ -200,3 +200,14 @@ class Aliasing:
 def _is_distinct(function: Function) -> bool:
     """A tape may hold any of the arrays, so they cannot be told apart from what it holds."""
     return "distinct" in function.attrs and all(p.type is not TAPE for p in function.params)
+
+
+def written_parameters(module: Module, function: Function) -> list[int]:
+    """The positions of the arrays through which a function may write."""
+    if not any(param.type.is_array for param in function.params):
+        return []
+    attrs, function.attrs = function.attrs, {"distinct": True}
+    aliasing = Aliasing([function], module)
+    written, function.attrs = aliasing.written[function], attrs
+    arrays = [(n, param) for n, param in enumerate(function.params) if param.type.is_array]
+    return [n for n, param in arrays if aliasing.region(param) in written]

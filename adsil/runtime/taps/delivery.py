@@ -1,6 +1,6 @@
 """From the operands of a `tap` instruction to the call of the user's function.
 
-`adsil.passes.instrument.taps` says what its attributes mean. The tapped tree's *outline* is one of
+`adsil.ir.build.taps` says what its attributes mean. The tapped tree's *outline* is one of
 
     ("leaf", cls)                       an operand: a scalar of this class, or with None an array
     ("constant", object)

@@ -16,14 +16,16 @@ from adsil.ir.build import arrays
 from adsil.ir.build.builder import ONE, ZERO, Builder
 from adsil.ir.build.clone import clone_function
 from adsil.ir.build.normalise import normalise
+from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Const, Function, Instruction, Module, Symbol, Value
-from adsil.ir.types import I64
+from adsil.ir.types import I64, float_positions
 from adsil.passes import pipelines
-from adsil.passes.autodiff.activity import Request, float_positions, holds_floats
-from adsil.passes.autodiff.calling import finish, run_forward, run_pullback, wrapper
+from adsil.passes.autodiff.activity import Request
 from adsil.passes.autodiff.checkpoint.paths import Stretch, Stretches
 from adsil.passes.autodiff.checkpoint.segments import needs_scout, outline, written_inputs
-from adsil.passes.autodiff.reverse.mode import differentiate
+from adsil.passes.autodiff.derivatives import no_derivative
+from adsil.passes.autodiff.reverse.calling import run_forward, run_pullback
+from adsil.passes.autodiff.reverse.differentiate import differentiate
 from adsil.passes.base import Level
 
 LEAST_WORK = 16
@@ -58,7 +60,7 @@ def _choose(stretches: Stretches, inner_only: bool) -> Iterator[Stretch]:
         stretch = stretches.find(loop) if is_eligible else None
         if stretch and long_parent and not _starts_afresh(stretch, long_parent, loops):
             stretch = None
-        if stretch and any(holds_floats(v.type) for v in (*loop.header.params, *stretch.written)):
+        if stretch and any(v.type.holds_floats for v in (*loop.header.params, *stretch.written)):
             yield stretch
         if not _steps_a_state(loop, loops):
             pending += [(child, long_parent or loop) for child in loop.children]
@@ -78,7 +80,7 @@ def _is_short(loop: Loop, loops: Loops) -> bool:
 
 def _steps_a_state(loop: Loop, loops: Loops) -> bool:
     """Whether it does more with what it carries than to sum it up."""
-    state = {param for param in loop.header.params if holds_floats(param.type)}
+    state = {param for param in loop.header.params if param.type.holds_floats}
     users = (i for i in _instructions(loop, loops) if not state.isdisjoint(i.operands))
     return any(user.op not in _SUMMING for user in users)
 
@@ -94,7 +96,7 @@ def _is_sweep(loop: Loop, loops: Loops) -> bool:
 
 def _starts_afresh(stretch: Stretch, outer: Loop, loops: Loops) -> bool:
     """Whether it is a simulation of its own, so that no segment copies the outer loop's arrays."""
-    memory = [value for value in stretch.inputs if holds_floats(value.type) and value.type.is_array]
+    memory = [value for value in stretch.inputs if value.type.holds_floats and value.type.is_array]
     is_busy = _steps_a_state(stretch.loop, loops) or bool(stretch.loop.children and stretch.written)
     return is_busy and not any(loops.is_invariant(array, outer) for array in memory)
 
@@ -166,7 +168,7 @@ def _replay(module: Module, segment: Function, outputs: Sequence[int]) -> Functi
     given = dict(zip(outputs, builder.function.params[len(segment.params) :], strict=True))
     tape = builder.op(ops.alloc_tape)
     # The segment writes none of its arguments, so each may have a shadow of its own.
-    shadows = {n: arrays.no_derivative(builder, builder.function.params[n]) for n in wrt}
+    shadows = {n: no_derivative(builder, builder.function.params[n]) for n in wrt}
     kept = {n: shadow for n, shadow in shadows.items() if not shadow.type.is_float}
     _, twins, position = run_forward(builder, segment, derivative[segment], tape, kept)
     for n, twin in twins.items():

@@ -11,10 +11,11 @@ from adsil.ir.build import arrays
 from adsil.ir.errors import refusal
 from adsil.ir.module import NO_DERIVATIVE, Function, Instruction, Module, Value
 from adsil.passes.autodiff import ordered, rules
-from adsil.passes.autodiff.activity import Activity, Request, holds_floats
-from adsil.passes.autodiff.derived import Workspace, rename_frames
+from adsil.passes.autodiff.activity import Activity, Request
+from adsil.passes.autodiff.derivatives import any_present, no_derivative, rule_result
 from adsil.passes.autodiff.shadows import Fields, Shadows
 from adsil.passes.autodiff.terms import total
+from adsil.passes.autodiff.workspace import Workspace, rename_frames
 from adsil.passes.base import Level
 from adsil.passes.debuginfo.tangent_variables import show_tangents
 
@@ -131,17 +132,17 @@ class Tangents(Shadows):
                 "use reverse mode (grad, vjp, jacrev), or remove the custom_vjp",
             )
         builder, args = self.builder, call.operands
-        results = [result for result in call.results if holds_floats(result.type)]
+        results = [result for result in call.results if result.type.holds_floats]
         given = [
-            self.twins.get(arg) or arrays.no_derivative(builder, arg)
+            self.twins.get(arg) or no_derivative(builder, arg)
             for arg in args
-            if holds_floats(arg.type)
+            if arg.type.holds_floats
         ]
         rule = self._module.functions[callee.attrs["tangent"]]
-        present = arrays.any_present(builder, given)
+        present = any_present(builder, given)
 
         def as_derivative(number: Value) -> Value:
-            return arrays.rule_result(builder, present, number)
+            return rule_result(builder, present, number)
 
         for result, tangent in zip(results, self.redirect(call, rule, args + given), strict=True):
             if result.type.is_float:

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 from adsil.ir import ops
 from adsil.ir.analysis.memory import Region, has_rule
+from adsil.ir.analysis.stability import Stability
 from adsil.ir.build import arrays
 from adsil.ir.errors import refusal
 from adsil.ir.module import Function, Instruction, Module, Value
 from adsil.ir.types import TAPE
 from adsil.passes.autodiff.activity import Activity
-from adsil.passes.autodiff.reverse.stability import Stability
 from adsil.passes.autodiff.shadows import Fields, Shadows
 
 

@@ -12,7 +12,14 @@ from adsil.ir.build.builder import Builder
 from adsil.ir.module import NO_DERIVATIVE, Block, Edge, Function, Instruction, Value, const
 from adsil.ir.types import F64
 from adsil.passes.autodiff import ordered, rules
-from adsil.passes.autodiff.activity import holds_floats
+from adsil.passes.autodiff.derivatives import (
+    any_present,
+    as_numbers,
+    clear,
+    no_derivative,
+    require_same_shape,
+    rule_result,
+)
 from adsil.passes.autodiff.reverse.adjoints import Adjoints
 from adsil.passes.autodiff.reverse.primal import Derivative, Primal
 from adsil.passes.autodiff.shadows import read
@@ -82,7 +89,7 @@ def _allocation(sweep: Sweep, instruction: Instruction) -> None:
         if result in primal.active:
             sweep.adjoints.take(result)
         elif primal.plan.repeatable and result in primal.twins and result.type.is_array:
-            arrays.clear(sweep.builder, primal.twins[result])
+            clear(sweep.builder, primal.twins[result])
 
 
 def _call(sweep: Sweep, call: Instruction) -> None:
@@ -108,19 +115,15 @@ def _call_pullback(sweep: Sweep, call: Instruction, callee: Derivative, position
 def _call_rule(sweep: Sweep, call: Instruction, rule: Function, residuals: list[Value]) -> None:
     """Apply a written rule. A replay, or one in Python, is skipped if no derivative reaches it."""
     builder, primal, adjoints = sweep
-    results = [
-        r for r in call.results[: len(call.results) - len(residuals)] if holds_floats(r.type)
-    ]
+    results = [r for r in call.results[: len(call.results) - len(residuals)] if r.type.holds_floats]
     seeds = [
-        adjoints.peek(r)
-        if r.type.is_float
-        else primal.twins.get(r) or arrays.no_derivative(builder, r)
+        adjoints.peek(r) if r.type.is_float else primal.twins.get(r) or no_derivative(builder, r)
         for r in results
     ]
-    args = [arg for arg in call.operands if holds_floats(arg.type)]
+    args = [arg for arg in call.operands if arg.type.holds_floats]
     scalars = [arg for arg in args if arg.type.is_float]
     is_awaited = reaches(primal.plan.module, rule.name, lambda i: i.op in ops.ORDERED)
-    present = const(True) if is_awaited else arrays.any_present(builder, seeds)
+    present = const(True) if is_awaited else any_present(builder, seeds)
     is_linear = "linear" in rule.attrs
     is_python = "raw" not in rule.attrs and reaches(
         primal.plan.module, rule.name, lambda i: i.op is ops.callback
@@ -128,20 +131,20 @@ def _call_rule(sweep: Sweep, call: Instruction, rule: Function, residuals: list[
     reached = present if is_linear or is_python else const(True)
 
     def convert(number: Value) -> Value:
-        return number if is_linear else arrays.rule_result(builder, present, number)
+        return number if is_linear else rule_result(builder, present, number)
 
     apply = builder.function.add_block("rule")
     after = Block("ruled", [Value(F64) for _ in scalars])
     builder.cond_br(reached, Edge(apply), Edge(after, [NO_DERIVATIVE] * len(scalars)))
     builder.block = apply
     if "raw" not in rule.attrs:
-        seeds = [arrays.as_numbers(builder, seed) for seed in seeds]
+        seeds = [as_numbers(builder, seed) for seed in seeds]
     passed = []
     for arg, cotangent in zip(args, builder.call(rule, residuals + seeds), strict=True):
         if arg.type.is_float:
             passed.append(convert(cotangent))
         elif arg in primal.twins:
-            arrays.require_same_shape(builder, cotangent, primal.twins[arg], "a rule's cotangent")
+            require_same_shape(builder, cotangent, primal.twins[arg], "a rule's cotangent")
             arrays.transfer(builder, ops.accumulate, primal.twins[arg], cotangent, convert)
     builder.br(after, passed)
     builder.function.blocks.append(after)

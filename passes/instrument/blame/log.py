@@ -14,11 +14,11 @@ from functools import reduce
 from adsil.ir import ops
 from adsil.ir.build import arrays
 from adsil.ir.build.builder import Builder, Operand
+from adsil.ir.build.wrappers import finish
 from adsil.ir.module import NO_DERIVATIVE, Edge, Function, Instruction, Module, Symbol, Value
 from adsil.ir.source import Frame
 from adsil.ir.types import F64, Type
 from adsil.passes.autodiff import rules
-from adsil.passes.autodiff.calling import finish
 from adsil.passes.instrument.blame.columns import (
     CALL,
     CALLER,

@@ -9,7 +9,7 @@ from adsil.ir.build import arrays
 from adsil.ir.module import NO_DERIVATIVE, Function, Instruction, Module, Value, const
 from adsil.ir.types import F64, TAPE
 from adsil.passes.autodiff import rules
-from adsil.passes.autodiff.activity import Activity, holds_floats
+from adsil.passes.autodiff.activity import Activity
 from adsil.passes.autodiff.forward.tangents import Pushforward, Tangents
 from adsil.passes.autodiff.shadows import Fields
 from adsil.passes.instrument.blame.log import Log, dependence
@@ -143,7 +143,7 @@ class Tags(Tangents):
         name = self._module.functions[call.attrs["callee"]].frame.name
         event = self._event(call, f"{name}()", [v for v in call.operands if v.type.is_float])
         tag: Value = NO_DERIVATIVE
-        for argument in (v for v in call.operands if holds_floats(v.type)):
+        for argument in (v for v in call.operands if v.type.holds_floats):
             self._trace_given(call, f"{name}()", argument)
             tag = arrays.fold_over(builder, tag, self.twin(argument), self._merge)
 
@@ -166,7 +166,7 @@ class Tags(Tangents):
         for result in call.results:
             if result.type.is_float:
                 self.twins[result] = traced(result)
-            elif holds_floats(result.type):
+            elif result.type.holds_floats:
                 self.allocate_like([result])
                 self._update(result, self.twins[result], lambda v, _: (v, traced(v)))
         log.forget_seeds(builder, self._tape)

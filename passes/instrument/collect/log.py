@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 from adsil.ir import ops
 from adsil.ir.build.arrays import from_tape
 from adsil.ir.build.builder import Builder, Operand
+from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Function, Module, Symbol, Value, const
 from adsil.ir.types import F64, I1, I64, TAPE, Type
-from adsil.passes.autodiff.calling import finish, wrapper
 from adsil.passes.instrument.collect.plain import PlainFloats
 from adsil.passes.instrument.collect.sites import Site
 

@@ -15,13 +15,13 @@ from adsil.ir import ops
 from adsil.ir.analysis.memory import call_tree
 from adsil.ir.build import arrays
 from adsil.ir.build.builder import Builder, Operand
+from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import NO_DERIVATIVE, Function, Instruction, Module, Symbol, Value, const
 from adsil.ir.types import F64, I1, I64, TAPE, Type
-from adsil.passes.autodiff.calling import finish, wrapper
-from adsil.passes.autodiff.entry import add_gradient
+from adsil.passes.autodiff.transforms import add_gradient
 from adsil.passes.base import Level
 from adsil.passes.debuginfo.iterations import open_loops
-from adsil.passes.instrument.collect.entry import name_variables
+from adsil.passes.instrument.collect.collection import name_variables
 from adsil.passes.instrument.collect.sites import Site, instrument
 
 SHOWN = 3  # elements of an array

@@ -11,10 +11,10 @@ from adsil.ir.analysis.cfg import ControlFlow
 from adsil.ir.analysis.memory import Aliasing
 from adsil.ir.build.builder import Builder
 from adsil.ir.build.clone import clone_function
+from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Block, Function, Instruction, Module, Symbol, Value, const, unset
 from adsil.ir.source import Variable
 from adsil.ir.types import I1
-from adsil.passes.autodiff.calling import finish, wrapper
 from adsil.passes.debuginfo.bindings import Binding, Bindings
 from adsil.passes.instrument.collect.changes import Changes
 from adsil.passes.instrument.collect.names import Instance, Naming, assigned_by

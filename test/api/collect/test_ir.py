@@ -9,7 +9,7 @@ from support.random_sil import generate
 from adsil.backend.interpreter import interpret
 from adsil.ir.parser import parse_module
 from adsil.passes.base import Level
-from adsil.passes.instrument.collect.entry import add_collection
+from adsil.passes.instrument.collect.collection import add_collection
 from adsil.passes.pipelines import optimise
 from adsil.runtime.collected import Reader, describe
 

@@ -14,7 +14,7 @@ from adsil.frontend.core.values import Scalar
 from adsil.frontend.staging import stage
 from adsil.ir.types import F64, I64
 from adsil.ir.verifier import verify
-from adsil.passes.autodiff.entry import add_gradient
+from adsil.passes.autodiff.transforms import add_gradient
 from adsil.passes.base import Level
 
 POINTS = [(0.73, 3), (-1.31, 1), (2.17, 0), (1.09, 5)]

@@ -8,9 +8,9 @@ from support.derivatives import gradient_of
 from support.random_sil import generate
 
 from adsil.ir.parser import parse_module
-from adsil.passes.autodiff import entry
+from adsil.passes.autodiff import transforms
 from adsil.passes.autodiff.checkpoint import rewrite as checkpoint
-from adsil.passes.autodiff.entry import add_gradient
+from adsil.passes.autodiff.transforms import add_gradient
 from adsil.passes.base import Level
 from adsil.runtime import native
 from adsil.tools.sil_program import SilProgram
@@ -69,8 +69,10 @@ def test_random_programs(seed):
 
 def test_the_command_checkpoints_by_itself(tmp_path, monkeypatch):
     (tmp_path / "decay.sil").write_text(DECAY)
-    used, original = [], entry.checkpoint_loops
-    monkeypatch.setattr(entry, "checkpoint_loops", lambda *given: used.append(original(*given)))
+    used, original = [], transforms.checkpoint_loops
+    monkeypatch.setattr(
+        transforms, "checkpoint_loops", lambda *given: used.append(original(*given))
+    )
     monkeypatch.setattr(native, "TAPE_BUDGET", 1000)
     for steps, reruns in ((10, 0), (400, 1)):
         program = SilProgram(str(tmp_path / "decay.sil"), None, ["0.99", str(steps)])

@@ -13,7 +13,7 @@ from adsil.ir.build.builder import Builder
 from adsil.ir.module import Function, Value
 from adsil.ir.parser import parse_module
 from adsil.ir.types import F64
-from adsil.passes.autodiff.entry import add_gradient, add_jvp, add_vjp
+from adsil.passes.autodiff.transforms import add_gradient, add_jvp, add_vjp
 from adsil.passes.pipelines import optimise
 
 seeds = st.integers(0, 10**6)

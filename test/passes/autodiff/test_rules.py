@@ -10,8 +10,8 @@ from adsil.backend.interpreter import interpret
 from adsil.ir import ops
 from adsil.ir.parser import parse_module
 from adsil.ir.types import F64
-from adsil.passes.autodiff.entry import add_gradient, add_jvp, add_vjp
 from adsil.passes.autodiff.rules import RULES
+from adsil.passes.autodiff.transforms import add_gradient, add_jvp, add_vjp
 from adsil.passes.base import Level
 
 POINTS = {"acosh": [1.7], "copysign": [0.7, -0.3], "nextafter": [0.7, 9.0]}

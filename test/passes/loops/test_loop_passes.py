@@ -10,7 +10,7 @@ import adsil
 from adsil.api.lowering import lower
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loops
-from adsil.passes.autodiff.entry import add_gradient
+from adsil.passes.autodiff.transforms import add_gradient
 from adsil.passes.base import Level
 from adsil.passes.loops.utils.tiles import TILE
 from adsil.passes.pipelines import optimise

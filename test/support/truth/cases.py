@@ -10,7 +10,7 @@ from support.truth.python_oracle import trace
 from support.truth.python_writer import write_model
 
 from adsil.ir.parser import parse_module
-from adsil.passes.autodiff.entry import add_gradient
+from adsil.passes.autodiff.transforms import add_gradient
 from adsil.passes.base import Level
 from adsil.passes.pipelines import optimise
 from adsil.tools.program import Call

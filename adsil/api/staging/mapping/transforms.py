@@ -26,7 +26,7 @@ from adsil.ir.build.views import pick, view_of
 from adsil.ir.module import Const, Value
 from adsil.passes.base import Level
 from adsil.passes.batch.axis import Axis
-from adsil.passes.batch.entry import add_mapping
+from adsil.passes.batch.mapping import add_mapping
 from adsil.runtime import trees
 
 Maker = Callable[[], Any]  # of one lane's value, inside the function

@@ -1,4 +1,4 @@
-"""What the passes for both modes share: their options, and the order of their steps."""
+"""The passes that differentiate, by the names that `adsil-opt` knows."""
 
 from __future__ import annotations
 
@@ -9,11 +9,13 @@ from typing import ClassVar
 from adsil.ir.analysis.memory import call_tree
 from adsil.ir.errors import CompileError, Diagnostic, refusal
 from adsil.ir.module import Function, Module
-from adsil.ir.types import TAPE
-from adsil.passes.autodiff.activity import Request, float_positions
+from adsil.ir.types import TAPE, float_positions
+from adsil.passes.autodiff.activity import Request
+from adsil.passes.autodiff.forward.tangents import push_forward
+from adsil.passes.autodiff.reverse.differentiate import differentiate
 from adsil.passes.base import Level, Pass
 from adsil.passes.debuginfo.markers import mark, unmark
-from adsil.passes.debuginfo.names import Kind
+from adsil.passes.debuginfo.names import DERIVATIVE, TANGENT, Kind
 
 
 @dataclass(frozen=True)
@@ -61,3 +63,25 @@ class DerivativePass(Pass):
                 message = f"@{function.name} has no float or float-array parameter {position}"
                 raise refusal(function.start(), message, "positions count from 0")
         return Request(self.wrt or floats, float_positions(function.result_types))
+
+
+@dataclass(frozen=True)
+class Differentiate(DerivativePass):
+    """Reverse mode: add @f_forward and @f_pullback for each function from floats to floats."""
+
+    name = "differentiate"
+    kind = DERIVATIVE
+
+    def derive(self, module: Module, requests: Mapping[Function, Request], level: Level) -> None:
+        differentiate(module, requests, level)
+
+
+@dataclass(frozen=True)
+class ForwardMode(DerivativePass):
+    """Forward mode: add @f_jvp for each function from floats to floats."""
+
+    name = "jvp"
+    kind = TANGENT
+
+    def derive(self, module: Module, requests: Mapping[Function, Request], level: Level) -> None:
+        push_forward(module, requests, level)

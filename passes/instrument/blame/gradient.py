@@ -9,15 +9,16 @@ from adsil.ir import ops
 from adsil.ir.analysis.memory import call_tree
 from adsil.ir.build import arrays
 from adsil.ir.build.builder import Builder
+from adsil.ir.build.wrappers import applying_rule, finish, wrapper
 from adsil.ir.module import NO_DERIVATIVE, Function, Module, const
 from adsil.ir.types import F64
 from adsil.passes.autodiff.activity import Request
-from adsil.passes.autodiff.calling import applying_rule, finish, shadows_of, wrapper
-from adsil.passes.autodiff.derived import Workspace
-from adsil.passes.autodiff.entry import wrap_gradient
 from adsil.passes.autodiff.forward.tangents import Pushforward, declare
-from adsil.passes.autodiff.reverse.mode import differentiate
+from adsil.passes.autodiff.reverse.calling import shadows_of
+from adsil.passes.autodiff.reverse.differentiate import differentiate
 from adsil.passes.autodiff.shadows import Fields, read
+from adsil.passes.autodiff.transforms import wrap_gradient
+from adsil.passes.autodiff.workspace import Workspace
 from adsil.passes.base import Level
 from adsil.passes.batch.serial import run_devices_serially
 from adsil.passes.instrument.blame.columns import Site

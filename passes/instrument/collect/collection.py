@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 from adsil.ir import ops
 from adsil.ir.analysis.memory import call_tree
+from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Function, Module, Value, const
-from adsil.ir.types import F64
-from adsil.passes.autodiff.activity import float_positions
-from adsil.passes.autodiff.calling import finish, wrapper
-from adsil.passes.autodiff.entry import add_vjp
+from adsil.ir.types import F64, float_positions
+from adsil.passes.autodiff.transforms import add_vjp
 from adsil.passes.base import Level
 from adsil.passes.instrument.collect.log import Column, Log, size_of
 from adsil.passes.instrument.collect.names import Naming

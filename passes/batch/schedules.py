@@ -11,7 +11,7 @@ from adsil.ir.build.views import lanes_first, lanes_last, part, pick
 from adsil.ir.module import ZEROS, Block, Edge, Function, Value
 from adsil.ir.types import I1, Type, array_type
 from adsil.passes.batch.lanes import Batch, Lanes, Share, mark_lane
-from adsil.passes.batch.variance import BOXED, UNIFORM, WIDE
+from adsil.passes.batch.uniformity import BOXED, UNIFORM, WIDE
 
 # Lanes at a time. Their state stays in the first cache, and the tape of a long loop in the second.
 CHUNK = 64

@@ -10,23 +10,17 @@ from contextlib import contextmanager
 
 from adsil.ir import ops
 from adsil.ir.analysis.memory import call_tree
-from adsil.ir.build import arrays
 from adsil.ir.build.clone import clone_function
+from adsil.ir.build.wrappers import applying_rule, finish, wrapper
 from adsil.ir.module import NO_DERIVATIVE, Function, Module, Value
-from adsil.ir.types import TAPE
+from adsil.ir.types import TAPE, float_positions
 from adsil.passes import pipelines
-from adsil.passes.autodiff.activity import Request, float_positions
-from adsil.passes.autodiff.calling import (
-    applying_rule,
-    finish,
-    run_forward,
-    run_pullback,
-    shadows_of,
-    wrapper,
-)
+from adsil.passes.autodiff.activity import Request
 from adsil.passes.autodiff.checkpoint.rewrite import checkpoint_loops
+from adsil.passes.autodiff.derivatives import add_into, as_numbers, clear, no_derivative
 from adsil.passes.autodiff.forward.tangents import push_forward
-from adsil.passes.autodiff.reverse.mode import differentiate
+from adsil.passes.autodiff.reverse.calling import run_forward, run_pullback, shadows_of
+from adsil.passes.autodiff.reverse.differentiate import differentiate
 from adsil.passes.autodiff.reverse.primal import Derivative
 from adsil.passes.base import Level
 from adsil.passes.debuginfo.markers import mark, unmark
@@ -65,7 +59,7 @@ def wrap_gradient(
         elif "distinct" in function.attrs and gradient not in gradients[:n]:
             builder.emit(ops.settle_array, gradient)
         else:
-            gradients[n] = arrays.as_numbers(builder, gradient)
+            gradients[n] = as_numbers(builder, gradient)
     return finish(builder, results + gradients)
 
 
@@ -109,12 +103,12 @@ def add_vjp(
     twins = dict(zip(kept_shadows, kept[len(shadows) :], strict=True))
     for n, twin in twins.items():
         if n in cotangents:
-            arrays.add_into(builder, twin, cotangents[n], ops.seed, "the cotangent")
+            add_into(builder, twin, cotangents[n], ops.seed, "the cotangent")
     seeds = {n: builder.op(ops.seed, c) for n, c in cotangents.items() if c.type.is_float}
     adjoints = shadows | run_pullback(builder, function, derivative, tape, position, seeds, level)
-    gradients = [arrays.as_numbers(builder, adjoints.get(n, NO_DERIVATIVE)) for n in wrt]
+    gradients = [as_numbers(builder, adjoints.get(n, NO_DERIVATIVE)) for n in wrt]
     for shadow in shadows.values():
-        arrays.clear(builder, shadow)
+        clear(builder, shadow)
     return forward, finish(builder, gradients)
 
 
@@ -137,13 +131,13 @@ def add_jvp(
         if tangent.type.is_float:
             twins[n] = builder.op(ops.seed, tangent)
         else:
-            arrays.add_into(builder, twins[n], tangent, ops.seed, "the tangent")
+            add_into(builder, twins[n], tangent, ops.seed, "the tangent")
     tangents = [twins.get(n, NO_DERIVATIVE) for n in derived.params]
     values = builder.call(derived.function, args + tangents)
     results = values[: len(function.result_types)]
     found = dict(zip(derived.results, values[len(results) :], strict=True))
-    pushed = [found.get(n) or arrays.no_derivative(builder, results[n]) for n in outputs]
-    return finish(builder, results + [arrays.as_numbers(builder, tangent) for tangent in pushed])
+    pushed = [found.get(n) or no_derivative(builder, results[n]) for n in outputs]
+    return finish(builder, results + [as_numbers(builder, tangent) for tangent in pushed])
 
 
 @contextmanager

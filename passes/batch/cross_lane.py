@@ -7,17 +7,15 @@ from typing import Protocol
 
 from adsil.ir import ops
 from adsil.ir.analysis.reach import reaches
-from adsil.ir.build import arrays
+from adsil.ir.build import arrays, taps
 from adsil.ir.build.builder import ZERO, Builder
 from adsil.ir.build.views import lanes_first, pick, sum_along
 from adsil.ir.errors import refusal
 from adsil.ir.module import RULE_ROLES, Function, Instruction, Symbol, Value
-from adsil.ir.types import TAPE
-from adsil.passes.autodiff.activity import float_positions
+from adsil.ir.types import TAPE, float_positions
 from adsil.passes.batch import whole
 from adsil.passes.batch.lanes import Batch, Lanes, Share, type_of
-from adsil.passes.batch.variance import BOXED, UNIFORM, WIDE, Form
-from adsil.passes.instrument import taps
+from adsil.passes.batch.uniformity import BOXED, UNIFORM, WIDE, Form
 
 
 class Boundaries:

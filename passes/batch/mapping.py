@@ -11,19 +11,19 @@ from adsil.ir.analysis.reach import reaches
 from adsil.ir.build import arrays
 from adsil.ir.build.builder import ONE, ZERO, Builder
 from adsil.ir.build.views import pick, view_of
+from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.errors import CompileError, Diagnostic, refusal
 from adsil.ir.module import Block, Edge, Function, Module, Symbol, Value, unset
 from adsil.ir.types import I1, I64, TAPE, array_type
-from adsil.passes.autodiff.calling import finish, wrapper
 from adsil.passes.base import Level, Pass
 from adsil.passes.batch.axis import Axis
 from adsil.passes.batch.lanes import Batch, Share
 from adsil.passes.batch.lockstep import add_lockstep
 from adsil.passes.batch.preparation import prepared
+from adsil.passes.batch.schedules import Sweep, stacked_type
 from adsil.passes.batch.strategy import FEW_LANES, gains_from_lockstep, has_wide_arrays
-from adsil.passes.batch.sweep import Sweep, stacked_type
-from adsil.passes.batch.variance import Variance
-from adsil.passes.instrument import taps
+from adsil.passes.batch.uniformity import Variance
+from adsil.passes.scalar.forks import resolve_forks
 
 _NO_MASK = unset(array_type(I1, 1))
 
@@ -69,7 +69,7 @@ def add_mapping(
     if TAPE in function.result_types:
         message = "a mapped function cannot give a pullback or a list that grows at run time"
         raise refusal(function.start(), message, "give arrays")
-    taps.resolve_forks(module, function)
+    resolve_forks(module, function)
     mapping = _Mapping(module, function, level, mapped, axis, unmapped)
     params = [
         Value(stacked_type(p.type) if n in mapped else p.type, p.name)

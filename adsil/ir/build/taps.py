@@ -8,17 +8,9 @@ innermost first. `stacked` has bit k set for an operand that record k gave an ax
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
-from adsil.ir import ops
-from adsil.ir.analysis.loops import Loops
-from adsil.ir.analysis.memory import Aliasing
-from adsil.ir.build import arrays
-from adsil.ir.build.builder import Builder
-from adsil.ir.build.views import expand
-from adsil.ir.module import Function, Instruction, Module, Value
-from adsil.passes.autodiff.reverse.stability import Stability
+from adsil.ir.module import Instruction
 
 ABSENT = -1  # among `values`: the derivative of a leaf that has none
 
@@ -56,36 +48,3 @@ def transposed(tap: Instruction, floats: Sequence[int]) -> dict[str, Any]:
     """The attributes once these operands are replaced by their derivatives."""
     attrs = _after(tap, ("transpose",), 0)
     return attrs | {"values": tuple(n if n in floats else ABSENT for n in attrs["values"])}
-
-
-def resolve_forks(module: Module, root: Function) -> None:
-    """Make each `fork` a copy, which has a derivative of its own, unless a write could tell."""
-    holders = [f for f in module.reachable([root.name]) if _forks(f)]
-    if not holders:
-        return
-    aliasing = Aliasing([root, *holders], module)
-    writes = (i for function in aliasing.functions for i in function.instructions() if i.op.writes)
-    written = {region for write in writes for region in aliasing.writes(write)}
-    same: set[Instruction] = set()
-    for function in holders:
-        is_safe = partial(_is_left_alone, aliasing, function is root, written)
-        stability = Stability(Loops(function), aliasing, is_safe)
-        same |= {
-            fork
-            for fork in _forks(function)
-            if aliasing.region(fork.result) in written or not stability.is_stable(fork)
-        }
-
-    def resolved(builder: Builder, fork: Instruction) -> Value:
-        return fork.operands[0] if fork in same else arrays.copy_of(builder, fork.operands[0])
-
-    for function in holders:
-        expand(function, ops.fork, resolved)
-
-
-def _forks(function: Function) -> list[Instruction]:
-    return [instruction for instruction in function.instructions() if instruction.op is ops.fork]
-
-
-def _is_left_alone(aliasing: Aliasing, is_root: bool, written: set[object], region: object) -> bool:
-    return is_root or region not in written or region not in aliasing.escaping
