@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from adsil.ir import ops
+from adsil.ir.analysis.affine import Form
 from adsil.ir.analysis.cfg import ControlFlow
+from adsil.ir.analysis.ranges import Facts
 from adsil.ir.module import Const, Instruction, Value, const
 from adsil.ir.types import I1, I64
 from adsil.passes.debuginfo.updating import unbindings
 from adsil.passes.loops.analysis.dependence import KINDS
-from adsil.passes.loops.analysis.facts import Facts
-from adsil.passes.loops.analysis.forms import Form
 from adsil.passes.loops.analysis.requirements import OVERFLOWING, compared, implied, in_range
 from adsil.passes.loops.tree.nest import LoopPass, Nest
 from adsil.passes.loops.tree.structure import Arm, Body, For, If, copy_into

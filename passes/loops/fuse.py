@@ -32,7 +32,7 @@ from adsil.passes.loops.tree.structure import (
     used_in,
     walk,
 )
-from adsil.passes.loops.utils.sharing import share
+from adsil.passes.loops.utils.value_numbering import share
 
 # These bound the time spent on each loop.
 FARTHEST = 300  # instructions between the two

@@ -9,9 +9,9 @@ from __future__ import annotations
 from functools import partial
 
 from adsil.ir import ops
+from adsil.ir.analysis.ranges import Facts
 from adsil.ir.module import ZEROS, Const, Instruction, Value
 from adsil.passes.loops.analysis.dependence import Effects, index_of
-from adsil.passes.loops.analysis.facts import Facts
 from adsil.passes.loops.analysis.requirements import in_range
 from adsil.passes.loops.tree.nest import LoopPass, Nest
 from adsil.passes.loops.tree.structure import (

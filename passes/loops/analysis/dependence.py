@@ -8,10 +8,10 @@ from enum import Enum, auto
 from functools import cached_property
 
 from adsil.ir import ops
+from adsil.ir.analysis.affine import Form
 from adsil.ir.analysis.memory import Region, base_of
 from adsil.ir.module import Instruction, Value
 from adsil.ir.types import TAPE
-from adsil.passes.loops.analysis.forms import Form
 from adsil.passes.loops.tree.nest import Nest
 from adsil.passes.loops.tree.structure import Compound, For, defined_in, walk
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from adsil.ir import ops
+from adsil.ir.analysis.affine import Form, Forms
 from adsil.ir.module import Instruction, Value
 from adsil.ir.types import I64
-from adsil.passes.loops.analysis.forms import Form, Forms
 
 OVERFLOWING = (ops.add, ops.sub, ops.mul, ops.neg)
 _MOST_PARTS = 16  # of one condition

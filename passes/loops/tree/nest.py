@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Set
 
 from adsil.ir import ops
+from adsil.ir.analysis.affine import Forms
 from adsil.ir.analysis.cfg import reverse_postorder
 from adsil.ir.analysis.memory import Aliasing, Region, base_of
 from adsil.ir.build.builder import Builder
@@ -13,7 +14,6 @@ from adsil.ir.source import Location
 from adsil.ir.types import TAPE
 from adsil.passes.base import Level, Pass
 from adsil.passes.debuginfo.updating import bindings, code, unbind, unbindings
-from adsil.passes.loops.analysis.forms import Forms
 from adsil.passes.loops.tree.flattening import Lowering
 from adsil.passes.loops.tree.raising import Raising
 from adsil.passes.loops.tree.structure import Body, For, arms_in, walk

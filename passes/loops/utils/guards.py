@@ -9,10 +9,10 @@ from __future__ import annotations
 from functools import reduce
 
 from adsil.ir import ops
+from adsil.ir.analysis.affine import Atom, Form
 from adsil.ir.build.builder import ZERO
 from adsil.ir.module import Instruction, Value, const
 from adsil.passes.loops.analysis.dependence import KINDS, Iterations
-from adsil.passes.loops.analysis.forms import Atom, Form
 from adsil.passes.loops.analysis.requirements import OVERFLOWING, implied, in_range
 from adsil.passes.loops.tree.nest import Nest
 from adsil.passes.loops.tree.structure import Body, For

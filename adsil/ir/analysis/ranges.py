@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from adsil.ir import ops
-from adsil.passes.loops.analysis.forms import Atom, Form, is_plainly_natural, number, of_atom
+from adsil.ir.analysis.affine import Atom, Form, is_plainly_natural, number, of_atom
 
 LARGEST, SMALLEST = 2**63 - 1, -(2**63)
 LONGEST = 2**60  # of an axis: NumPy's own limit for elements of eight bytes

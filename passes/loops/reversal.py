@@ -13,7 +13,7 @@ from adsil.passes.loops.analysis.dependence import Effects, Iterations, is_order
 from adsil.passes.loops.analysis.reductions import carries_only_free_sums
 from adsil.passes.loops.tree.nest import LoopPass, Nest
 from adsil.passes.loops.tree.structure import Body, For, substitute
-from adsil.passes.loops.utils.sharing import share
+from adsil.passes.loops.utils.value_numbering import share
 
 
 class Ascend(LoopPass):

@@ -12,7 +12,7 @@ from adsil.passes.loops.analysis.dependence import KINDS, index_of
 from adsil.passes.loops.analysis.uses import Uses
 from adsil.passes.loops.tree.nest import LoopPass, Nest
 from adsil.passes.loops.tree.structure import Body, For, defined_in, walk
-from adsil.passes.loops.utils.sharing import share
+from adsil.passes.loops.utils.value_numbering import share
 
 
 class Temporaries(LoopPass):

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from adsil.ir import ops
+from adsil.ir.analysis.affine import Form
 from adsil.ir.analysis.memory import Region
 from adsil.ir.module import Instruction, Value, const
 from adsil.ir.types import I64
 from adsil.passes.loops.analysis.dependence import Effects, index_of
-from adsil.passes.loops.analysis.forms import Form
 from adsil.passes.loops.tree.nest import Nest
 from adsil.passes.loops.tree.structure import Arm, Compound, For
 
