@@ -6,7 +6,20 @@ from collections.abc import Sequence
 
 from adsil.ir.module import RULE_ROLES, Function, Module
 from adsil.passes.base import Level, Pass
-from adsil.passes.loops import Loops
+from adsil.passes.loops.bounds import BoundsCheckElimination
+from adsil.passes.loops.call_distribution import CallDistribution
+from adsil.passes.loops.dead_stores import DeadStoreElimination
+from adsil.passes.loops.extrema import ExtremumSearch
+from adsil.passes.loops.fuse import LoopFusion
+from adsil.passes.loops.hoist import InvariantCodeMotion
+from adsil.passes.loops.pipeline import LoopPipeline
+from adsil.passes.loops.promote import ScalarPromotion
+from adsil.passes.loops.reversal import LoopReversal
+from adsil.passes.loops.settle_fusion import SettleFusion
+from adsil.passes.loops.sink import TailDuplication
+from adsil.passes.loops.store_commoning import StoreCommoning
+from adsil.passes.loops.tail_distribution import TailDistribution
+from adsil.passes.loops.vectorise import Vectorise
 from adsil.passes.manager import Observer, run_passes
 from adsil.passes.scalar.dce import DeadCode
 from adsil.passes.scalar.fold import Combine
@@ -23,29 +36,34 @@ _SCALAR = (
     Combine(),
     DeadCode(),
 )
-_VECTOR = (
-    "bounds",
-    "ascend",
-    "fuse",
-    "promote",
-    "gather",
-    "temporaries",
-    "settling",
-    "postpone",
-    "precompute",
-    "vectorise",
-    "sink",
+_LOOPS_BEFORE = LoopPipeline(
+    (BoundsCheckElimination(), InvariantCodeMotion(), ScalarPromotion(), ExtremumSearch())
+)
+_LOOPS_LAST = LoopPipeline(
+    (
+        BoundsCheckElimination(),
+        LoopReversal(),
+        LoopFusion(),
+        ScalarPromotion(),
+        StoreCommoning(),
+        DeadStoreElimination(),
+        SettleFusion(),
+        TailDistribution(),
+        CallDistribution(),
+        Vectorise(),
+        TailDuplication(),
+    )
 )
 
 BEFORE: dict[Level, Sequence[Pass]] = {
     Level.O0: (),
     Level.Og: (MemoryToRegisters(),),
-    Level.O2: (*_SCALAR, Loops(("bounds", "hoist", "promote", "extrema")), Combine(), DeadCode()),
+    Level.O2: (*_SCALAR, _LOOPS_BEFORE, Combine(), DeadCode()),
 }
 LAST: dict[Level, Sequence[Pass]] = {
     Level.O0: (),
     Level.Og: (Combine(), DeadCode()),
-    Level.O2: (*_SCALAR, Loops(_VECTOR), Combine(), DeadCode()),
+    Level.O2: (*_SCALAR, _LOOPS_LAST, Combine(), DeadCode()),
 }
 
 

@@ -25,20 +25,20 @@ BUILT_IN = {
     "combine": "adsil.passes.scalar.fold:Combine",
     "dce": "adsil.passes.scalar.dce:DeadCode",
     "simplify-cfg": "adsil.passes.scalar.simplify_cfg:SimplifyControlFlow",
-    "bounds": "adsil.passes.loops.bounds:Bounds",
-    "hoist": "adsil.passes.loops.hoist:Hoist",
-    "promote": "adsil.passes.loops.promote:Promote",
-    "extrema": "adsil.passes.loops.extrema:Extrema",
-    "ascend": "adsil.passes.loops.reversal:Ascend",
-    "fuse": "adsil.passes.loops.fuse:Fuse",
-    "gather": "adsil.passes.loops.store_commoning:Gather",
-    "temporaries": "adsil.passes.loops.dead_stores:Temporaries",
-    "precompute": "adsil.passes.loops.call_distribution:Precompute",
-    "settling": "adsil.passes.loops.settle_fusion:Settling",
-    "postpone": "adsil.passes.loops.tail_distribution:Postpone",
+    "bounds": "adsil.passes.loops.bounds:BoundsCheckElimination",
+    "hoist": "adsil.passes.loops.hoist:InvariantCodeMotion",
+    "promote": "adsil.passes.loops.promote:ScalarPromotion",
+    "extrema": "adsil.passes.loops.extrema:ExtremumSearch",
+    "ascend": "adsil.passes.loops.reversal:LoopReversal",
+    "fuse": "adsil.passes.loops.fuse:LoopFusion",
+    "gather": "adsil.passes.loops.store_commoning:StoreCommoning",
+    "temporaries": "adsil.passes.loops.dead_stores:DeadStoreElimination",
+    "precompute": "adsil.passes.loops.call_distribution:CallDistribution",
+    "settling": "adsil.passes.loops.settle_fusion:SettleFusion",
+    "postpone": "adsil.passes.loops.tail_distribution:TailDistribution",
     "vectorise": "adsil.passes.loops.vectorise:Vectorise",
-    "sink": "adsil.passes.loops.sink:Sink",
-    "loops": "adsil.passes.loops:Loops",
+    "sink": "adsil.passes.loops.sink:TailDuplication",
+    "loops": "adsil.passes.loops.pipeline:LoopPipeline",
     "differentiate": "adsil.passes.autodiff.passes:Differentiate",
     "batch": "adsil.passes.batch.mapping:BatchPass",
     "jvp": "adsil.passes.autodiff.passes:ForwardMode",
@@ -131,6 +131,10 @@ def _convert(text: str, hint: Any) -> object:
         return _convert(text, arguments[0])
     if origin is not None:
         return tuple(_convert(part, arguments[0]) for part in text.split(","))
+    if issubclass(hint, Pass):
+        if not issubclass(found := find_pass(text), hint):
+            raise ValueError(text)
+        return found()
     return _BOOLEANS[text] if hint is bool else hint(text)
 
 

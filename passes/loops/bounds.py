@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from adsil.ir import ops
-from adsil.ir.analysis.affine import Form
+from adsil.ir.analysis.affine import Affine
 from adsil.ir.analysis.cfg import ControlFlow
-from adsil.ir.analysis.ranges import Facts
+from adsil.ir.analysis.ranges import OVERFLOWING, RangeProver, compared, implied, in_range
 from adsil.ir.module import Const, Instruction, Value, const
 from adsil.ir.types import I1, I64
 from adsil.passes.debuginfo.updating import unbindings
 from adsil.passes.loops.analysis.dependence import KINDS
-from adsil.passes.loops.analysis.requirements import OVERFLOWING, compared, implied, in_range
-from adsil.passes.loops.tree.nest import LoopPass, Nest
+from adsil.passes.loops.pipeline import LoopPass
+from adsil.passes.loops.tree.nest import Nest
 from adsil.passes.loops.tree.structure import Arm, Body, For, If, copy_into
 from adsil.passes.scalar.rewriter import FALSE, TRUE
 
 
-class Bounds(LoopPass):
+class BoundsCheckElimination(LoopPass):
     """Prove that indices are in range and that integers do not overflow."""
 
     name = "bounds"
@@ -37,7 +37,7 @@ class Bounds(LoopPass):
 
 class _Prover:
     def __init__(self, nest: Nest) -> None:
-        self.facts = Facts()
+        self.facts = RangeProver()
         self._forms = nest.forms
         self._known: dict[Value, Value] = {}
 
@@ -100,7 +100,7 @@ class _Prover:
             self.facts.forget_since(mark)
         return [branch]
 
-    def _holds(self, forms: list[Form] | None) -> bool:
+    def _holds(self, forms: list[Affine] | None) -> bool:
         return forms is not None and all(map(self.facts.proves, forms))
 
     def _decide(self, instruction: Instruction) -> Value | None:

@@ -12,12 +12,13 @@ from adsil.ir import ops
 from adsil.ir.module import Instruction
 from adsil.passes.loops.analysis.dependence import Effects
 from adsil.passes.loops.analysis.lanes import VECTOR_MATH, carries_only_lanes
-from adsil.passes.loops.tree.nest import LoopPass, Nest
+from adsil.passes.loops.pipeline import LoopPass
+from adsil.passes.loops.tree.nest import Nest
 from adsil.passes.loops.tree.structure import Body, For, needed_for
 from adsil.passes.loops.utils.tiles import MOST_BUFFERS, is_short, split_in_tiles
 
 
-class Precompute(LoopPass):
+class CallDistribution(LoopPass):
     """Evaluate math functions ahead of a sequential loop, a tile of iterations at a time."""
 
     name = "precompute"
@@ -32,7 +33,7 @@ def _split(nest: Nest, loop: For) -> Body:
     calls = [] if carries_only_lanes(loop) else _independent_calls(nest, loop)
     if not calls or len(calls) > MOST_BUFFERS:
         return [loop]
-    before, results = nest.scramble([loop]), [call.result for call in calls]
+    before, results = nest.drop_variables([loop]), [call.result for call in calls]
     ahead = needed_for(loop.body, results)
     loop.arm.body = [instruction for instruction in loop.body if instruction not in calls]
     return before + split_in_tiles(nest, loop, ahead, results)
@@ -49,7 +50,7 @@ def _independent_calls(nest: Nest, loop: For) -> list[Instruction]:
         if op is ops.get:  # a check may be all that keeps a read in range
             is_early = not (effects.fails or effects.writes(nest.region_at(instruction)))
         else:
-            is_early = nest.is_harmless(instruction)
+            is_early = nest.is_speculatable(instruction)
         if not is_early or not late.isdisjoint(instruction.operands):
             late.update(instruction.results)
         elif not moving.isdisjoint(instruction.operands):

@@ -10,12 +10,13 @@ from adsil.ir.module import NO_DERIVATIVE, Instruction, Value, const
 from adsil.ir.types import F64
 from adsil.passes.loops.analysis.dependence import KINDS, index_of
 from adsil.passes.loops.analysis.uses import Uses
-from adsil.passes.loops.tree.nest import LoopPass, Nest
+from adsil.passes.loops.pipeline import LoopPass
+from adsil.passes.loops.tree.nest import Nest
 from adsil.passes.loops.tree.structure import Body, For, defined_in, walk
-from adsil.passes.loops.utils.value_numbering import share
+from adsil.passes.loops.utils.value_numbering import number_values
 
 
-class Temporaries(LoopPass):
+class DeadStoreElimination(LoopPass):
     """Write a new array's elements once, where they would be cleared and then added to."""
 
     name = "temporaries"
@@ -112,7 +113,7 @@ class _Temporaries:
             return []
         fill = NO_DERIVATIVE if "shadow" in allocation.attrs else const(0.0)
         _leave_unfilled(allocation)
-        code = nest.scramble([statement])
+        code = nest.drop_variables([statement])
         if first.op is ops.accumulate:
             inner = next(loop for loop in loops if first in loop.body)
             added: Body = []
@@ -146,9 +147,9 @@ class _Temporaries:
         loops = self._sweep(statement, accesses)
         if loops is None or any(access.may_fail for access in accesses):
             return []
-        code = self._nest.scramble([statement])
+        code = self._nest.drop_variables([statement])
         inner = next(loop for loop in loops if accesses[0] in loop.body)
-        share(self._nest, inner.arm)
+        number_values(self._nest, inner.arm)
         for access in reversed([access for access in accesses if access in inner.body]):
             if access.op is ops.get:
                 break

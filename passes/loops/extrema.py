@@ -15,16 +15,17 @@ from adsil.ir.build.builder import ZERO, Builder
 from adsil.ir.module import Instruction, Value, const
 from adsil.ir.types import F64, I64
 from adsil.passes.loops.analysis.dependence import Effects
-from adsil.passes.loops.tree.nest import LoopPass, Nest
+from adsil.passes.loops.pipeline import LoopPass
+from adsil.passes.loops.tree.nest import Nest
 from adsil.passes.loops.tree.structure import (
     Arm,
     Body,
     For,
     If,
     at_iteration,
-    beyond_the_index,
     copy_into,
     needed_for,
+    not_recomputable,
     used_in,
 )
 from adsil.passes.loops.utils.tiles import TILE, tile_count, tile_span
@@ -32,7 +33,7 @@ from adsil.passes.loops.utils.tiles import TILE, tile_count, tile_span
 _NONE = const(-1)
 
 
-class Extrema(LoopPass):
+class ExtremumSearch(LoopPass):
     """Find where a loop's maximum or minimum lies, so that only that element is differentiated."""
 
     name = "extrema"
@@ -48,7 +49,7 @@ def _rewrite(nest: Nest, loop: For) -> Body:
         update = following.definition
         if update is None or param.type is not F64 or not _is_extremum(nest, loop, param, update):
             continue
-        first += nest.scramble([loop])
+        first += nest.drop_variables([loop])
         after += _Search(nest, loop, update, update.operands.index(param)).build(start, result)
         loop.drop(param)
         loop.body.remove(update)
@@ -69,7 +70,7 @@ def _is_extremum(nest: Nest, loop: For, param: Value, update: Instruction) -> bo
     is_cheap = all(instruction.op.cost < ops.div.cost for instruction in needed)
     is_stable = not any(map(whole.writes, Effects.of(nest, needed).kinds))
     # A dear function may round differently in a vector, and then not equal its own maximum.
-    return is_cheap and is_stable and element not in beyond_the_index(loop)
+    return is_cheap and is_stable and element not in not_recomputable(loop)
 
 
 class _Search:

@@ -19,7 +19,8 @@ from adsil.passes.loops.analysis.dependence import (
     is_order_free,
 )
 from adsil.passes.loops.analysis.reductions import carries_only_sums
-from adsil.passes.loops.tree.nest import LoopPass, Nest
+from adsil.passes.loops.pipeline import LoopPass
+from adsil.passes.loops.tree.nest import Nest
 from adsil.passes.loops.tree.structure import (
     Arm,
     Body,
@@ -32,7 +33,7 @@ from adsil.passes.loops.tree.structure import (
     used_in,
     walk,
 )
-from adsil.passes.loops.utils.value_numbering import share
+from adsil.passes.loops.utils.value_numbering import number_values
 
 # These bound the time spent on each loop.
 FARTHEST = 300  # instructions between the two
@@ -41,7 +42,7 @@ MOST_JOINS = 3  # into one loop
 LARGEST = 1500  # instructions in the two together
 
 
-class Fuse(LoopPass):
+class LoopFusion(LoopPass):
     """Run two loops over the same data as one, above all a forward loop and its reverse."""
 
     name = "fuse"
@@ -97,12 +98,12 @@ class _Fusion:
             if (stepped := _in_step(nest, first, last)) is None:
                 return None
             arms = [stepped]
-        unbound = nest.scramble([first, *between, last])
+        unbound = nest.drop_variables([first, *between, last])
         for arm, other in zip(first.arms, arms, strict=True):
             arm.body += other.body
             arm.yields += other.yields
             arm.params += other.params[1:]
-        nest.scramble([first])
+        nest.drop_variables([first])
         first.attrs = last.attrs if Effects.of(nest, [last]).fails else first.attrs
         first.operands += last.operands[1:]
         first.results += last.results
@@ -110,7 +111,7 @@ class _Fusion:
             result.definition = first
         nest.values_changed()
         for arm in first.arms:
-            share(nest, arm)
+            number_values(nest, arm)
         self._joins[first] += 1
         self._in_joined.update(walk([first]))
         return [*unbound, *around[0], first, *around[1]]
@@ -137,7 +138,7 @@ def _make_way(
     late, effects, passed = set(first.results), Effects.of(nest, [first]), Effects()
     for instruction in between:
         own = Effects.of(nest, [instruction])
-        is_held = effects.orders(own) or (effects.fails and not nest.is_harmless(instruction))
+        is_held = effects.orders(own) or (effects.fails and not nest.is_speculatable(instruction))
         if instruction.op.is_debug or (late.isdisjoint(used_in([instruction])) and not is_held):
             before.append(instruction)
         else:

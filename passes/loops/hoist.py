@@ -9,11 +9,11 @@ from __future__ import annotations
 from functools import partial
 
 from adsil.ir import ops
-from adsil.ir.analysis.ranges import Facts
+from adsil.ir.analysis.ranges import RangeProver, in_range
 from adsil.ir.module import ZEROS, Const, Instruction, Value
 from adsil.passes.loops.analysis.dependence import Effects, index_of
-from adsil.passes.loops.analysis.requirements import in_range
-from adsil.passes.loops.tree.nest import LoopPass, Nest
+from adsil.passes.loops.pipeline import LoopPass
+from adsil.passes.loops.tree.nest import Nest
 from adsil.passes.loops.tree.structure import (
     Arm,
     Body,
@@ -27,13 +27,13 @@ from adsil.passes.loops.tree.structure import (
 )
 
 
-class Hoist(LoopPass):
+class InvariantCodeMotion(LoopPass):
     """Compute, read and check before a loop whatever does not change in it."""
 
     name = "hoist"
 
     def transform(self, nest: Nest) -> None:
-        ranges = Facts()  # each is about an index, and holds wherever that index is in sight
+        ranges = RangeProver()  # each is about an index, and holds wherever that index is in sight
         for loop in walk(nest.function.instructions()):
             if isinstance(loop, For):
                 count = nest.forms.of(loop.count)
@@ -42,7 +42,7 @@ class Hoist(LoopPass):
         nest.each_loop(partial(_hoist, nest, ranges))
 
 
-def _hoist(nest: Nest, ranges: Facts, loop: For) -> Body:
+def _hoist(nest: Nest, ranges: RangeProver, loop: For) -> Body:
     """What could do harm if the loop did not run goes under a test that it does."""
     whole = Effects.of(nest, loop.body)
     varying, guarded_values = set(loop.arm.params), set[Value]()
@@ -60,15 +60,15 @@ def _hoist(nest: Nest, ranges: Facts, loop: For) -> Body:
         is_fixed = varying.isdisjoint(inputs) and not any(
             result.type.is_memory for result in instruction.results
         )
-        is_harmless = is_fixed and (
-            nest.is_harmless(instruction) or _is_safe_read(nest, ranges, instruction, whole)
+        is_speculatable = is_fixed and (
+            nest.is_speculatable(instruction) or _is_safe_read(nest, ranges, instruction, whole)
         )
-        if is_harmless and guarded_values.isdisjoint(inputs):
+        if is_speculatable and guarded_values.isdisjoint(inputs):
             free.append(instruction)
             continue
         own = Effects.of(nest, [instruction])
         is_held = may_have_failed or (own.fails and has_shown)
-        if is_harmless or (is_fixed and _only_reads(own, whole) and not is_held):
+        if is_speculatable or (is_fixed and _only_reads(own, whole) and not is_held):
             guarded.append(instruction)
             guarded_values.update(instruction.results)
             continue
@@ -77,13 +77,13 @@ def _hoist(nest: Nest, ranges: Facts, loop: For) -> Body:
         may_have_failed |= own.fails or own.is_opaque
         has_shown |= own.shows
     loop.arm.body = kept
-    first = nest.scramble(free + guarded)
+    first = nest.drop_variables(free + guarded)
     return [*first, *free, *_if_it_runs(nest, loop, guarded), loop]
 
 
-def _is_safe_read(nest: Nest, ranges: Facts, read: Instruction, whole: Effects) -> bool:
+def _is_safe_read(nest: Nest, ranges: RangeProver, read: Instruction, whole: Effects) -> bool:
     """Whether it reads an element that is there, and the same, whether or not the loop runs."""
-    if read.op is not ops.get or read.may_fail or nest.passes_unset:
+    if read.op is not ops.get or read.may_fail or nest.uses_unset:
         return False
     array, forms = read.operands[0], nest.forms
     if not array.type.is_array or whole.writes(nest.region(array)):

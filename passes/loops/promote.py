@@ -15,19 +15,20 @@ from adsil.ir.module import NO_DERIVATIVE, Value
 from adsil.ir.types import F64
 from adsil.passes.loops.analysis.dependence import Access, Effects, Iterations, Kind, address_of
 from adsil.passes.loops.analysis.reductions import MOST_CARRIED
-from adsil.passes.loops.tree.nest import LoopPass, Nest
+from adsil.passes.loops.pipeline import LoopPass
+from adsil.passes.loops.tree.nest import Nest
 from adsil.passes.loops.tree.structure import (
     Arm,
     Body,
     For,
     If,
     at_iteration,
-    beyond_the_index,
     copy_into,
+    not_recomputable,
 )
 
 
-class Promote(LoopPass):
+class ScalarPromotion(LoopPass):
     """Carry a fixed element from iteration to iteration, and write it once after the loop."""
 
     name = "promote"
@@ -40,7 +41,7 @@ def _promote_all(nest: Nest, loop: For) -> Body:
     elements = list(_fixed_elements(nest, loop))
     if not elements or len(elements) + len(loop.carried) > MOST_CARRIED:
         return [loop]
-    before, after = nest.scramble([loop]), Arm()
+    before, after = nest.drop_variables([loop]), Arm()
     has_run = nest.builder(before, loop.loc).cmp("gt", loop.count, 0)
     for accesses in elements:
         _promote(nest, loop, accesses, has_run, before, after.body)
@@ -53,7 +54,7 @@ def _fixed_elements(nest: Nest, loop: For) -> Iterator[list[Access]]:
     written = [region for region in effects.accesses if effects.writes(region)]
     if not written or effects.is_opaque or (effects.fails and effects.shows):
         return
-    iterations, top, late = Iterations(nest, loop), set(loop.body), beyond_the_index(loop)
+    iterations, top, late = Iterations(nest, loop), set(loop.body), not_recomputable(loop)
 
     def is_fixed(access: Access) -> bool:
         instruction, memory = access.instruction, access.memory

@@ -11,12 +11,13 @@ from adsil.ir import ops
 from adsil.ir.module import Value
 from adsil.passes.loops.analysis.dependence import Effects, Iterations, is_order_free
 from adsil.passes.loops.analysis.reductions import carries_only_free_sums
-from adsil.passes.loops.tree.nest import LoopPass, Nest
+from adsil.passes.loops.pipeline import LoopPass
+from adsil.passes.loops.tree.nest import Nest
 from adsil.passes.loops.tree.structure import Body, For, substitute
-from adsil.passes.loops.utils.value_numbering import share
+from adsil.passes.loops.utils.value_numbering import number_values
 
 
-class Ascend(LoopPass):
+class LoopReversal(LoopPass):
     """Run independent iterations in the order that their elements lie in memory."""
 
     name = "ascend"
@@ -33,7 +34,7 @@ def _turn(nest: Nest, loop: For) -> Body:
         return [loop]
     if not is_order_free(Iterations(nest, loop), effects):
         return [loop]
-    before = nest.scramble([loop])
+    before = nest.drop_variables([loop])
     loop.attrs = {"follows": loop.attrs["reverses"]} if "reverses" in loop.attrs else {}
     old, loop.arm.params[0] = loop.index, Value(loop.index.type, loop.index.name)
     last = nest.builder(before, loop.loc).index_op(ops.sub, loop.count, 1)
@@ -42,7 +43,7 @@ def _turn(nest: Nest, loop: For) -> Body:
     substitute(loop.arm, {old: mirrored})
     loop.body[:0] = first
     nest.values_changed()
-    share(nest, loop.arm)
+    number_values(nest, loop.arm)
     return [*before, loop]
 
 

@@ -13,14 +13,15 @@ from adsil.ir.module import Const, Instruction, Value, const
 from adsil.ir.types import F64
 from adsil.passes.loops.analysis.dependence import index_of
 from adsil.passes.loops.analysis.uses import Uses
-from adsil.passes.loops.tree.nest import LoopPass, Nest
+from adsil.passes.loops.pipeline import LoopPass
+from adsil.passes.loops.tree.nest import Nest
 from adsil.passes.loops.tree.structure import Arm, Body, Compound, For, If, defined_in, walk
 
 MOST_ARRAYS, MOST_WRITES = 4, 8  # each array takes a walk over the function
 _ZERO = const(0.0)
 
 
-class Settling(LoopPass):
+class SettleFusion(LoopPass):
     """Fold a `settle_array` into the loops that write each element of the array about once."""
 
     name = "settling"

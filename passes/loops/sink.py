@@ -10,13 +10,14 @@ from __future__ import annotations
 from functools import partial
 
 from adsil.ir.module import NO_DERIVATIVE
-from adsil.passes.loops.tree.nest import LoopPass, Nest
+from adsil.passes.loops.pipeline import LoopPass
+from adsil.passes.loops.tree.nest import Nest
 from adsil.passes.loops.tree.structure import Arm, Body, For, If, clone, size_of
 
 LARGEST_COPIED = 200  # instructions
 
 
-class Sink(LoopPass):
+class TailDuplication(LoopPass):
     """In a scalar loop, skip the derivative code that follows a branch which was not taken."""
 
     name = "sink"
@@ -36,12 +37,12 @@ def _sink(nest: Nest, loop: For) -> Body:
         return [loop]
     if any(param.type.is_memory for param in loop.carried):
         return [loop]
-    before, arms = nest.scramble([loop]), []
+    before, arms = nest.drop_variables([loop]), []
     for arm in branch.arms:
         copies = dict(zip(branch.results, arm.yields, strict=True))
         body = arm.body + clone(rest, copies)
         arms.append(Arm(body, [copies.get(value, value) for value in loop.arm.yields]))
     joined = If(branch.operands[0], arms[0], arms[1], branch.loc)
-    loop.body[loop.body.index(branch) :] = [joined]  # `scramble` has taken markers out
+    loop.body[loop.body.index(branch) :] = [joined]  # `drop_variables` has taken markers out
     loop.arm.yields = list(joined.results)
     return [*before, loop]

@@ -15,8 +15,9 @@ from adsil.ir import ops
 from adsil.ir.module import NO_DERIVATIVE, Instruction, Value
 from adsil.ir.types import F64
 from adsil.passes.loops.analysis.dependence import Effects, Iterations, Kind, address_of
-from adsil.passes.loops.tree.nest import LoopPass, Nest
-from adsil.passes.loops.tree.structure import Arm, Body, For, If, at_iteration, beyond_the_index
+from adsil.passes.loops.pipeline import LoopPass
+from adsil.passes.loops.tree.nest import Nest
+from adsil.passes.loops.tree.structure import Arm, Body, For, If, at_iteration, not_recomputable
 
 LONGEST_WAIT = 8  # iterations; each takes a register
 
@@ -24,7 +25,7 @@ LONGEST_WAIT = 8  # iterations; each takes a register
 Group = dict[int, Body]
 
 
-class Gather(LoopPass):
+class StoreCommoning(LoopPass):
     """Turn overlapping updates of an array into one update for each iteration."""
 
     name = "gather"
@@ -39,7 +40,7 @@ def _gather(nest: Nest, loop: For) -> Body:
     groups = list(_groups(nest, loop))
     if not groups:
         return [loop]
-    before, rest = nest.scramble([loop]), Arm()
+    before, rest = nest.drop_variables([loop]), Arm()
     for group in groups:
         rest.body += _merge(nest, loop, group)
     if not rest.body:
@@ -52,7 +53,7 @@ def _groups(nest: Nest, loop: For) -> Iterator[Group]:
     effects, iterations, top = Effects.of(nest, loop.body), Iterations(nest, loop), set(loop.body)
     if effects.is_opaque or (effects.fails and effects.shows):
         return
-    late = beyond_the_index(loop)
+    late = not_recomputable(loop)
     rows: dict[Hashable, Group] = defaultdict(lambda: defaultdict(list))
     for region, accesses in effects.accesses.items():
         for access in accesses if effects.kinds[region] == {Kind.ADD} else ():

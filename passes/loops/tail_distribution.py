@@ -13,12 +13,13 @@ from adsil.ir.module import Value
 from adsil.ir.types import F64
 from adsil.passes.loops.analysis.dependence import Effects, Iterations
 from adsil.passes.loops.analysis.lanes import VECTOR_MATH, carries_only_lanes
-from adsil.passes.loops.tree.nest import LoopPass, Nest
+from adsil.passes.loops.pipeline import LoopPass
+from adsil.passes.loops.tree.nest import Nest
 from adsil.passes.loops.tree.structure import Body, Compound, For, needed_for, used_in
 from adsil.passes.loops.utils.tiles import MOST_BUFFERS, is_short, split_in_tiles
 
 
-class Postpone(LoopPass):
+class TailDistribution(LoopPass):
     """Evaluate the math functions that follow an inner loop a tile of iterations at a time."""
 
     name = "postpone"
@@ -41,7 +42,7 @@ def _split(nest: Nest, loop: For) -> Body:
         return [loop]
     if not (carries_only_lanes(loop) and _may_wait(nest, loop, head, tail)):
         return [loop]
-    before = nest.scramble([loop])
+    before = nest.drop_variables([loop])
     loop.arm.body = needed_for(head, wanted & repeated) + tail
     return before + split_in_tiles(nest, loop, head, passed)
 
@@ -51,7 +52,7 @@ def _repeatable(nest: Nest, head: Body) -> set[Value]:
     late: set[Value] = set()
     found: set[Value] = set()
     for instruction in head:
-        is_cheap = nest.is_harmless(instruction) and instruction.op.cost < ops.div.cost
+        is_cheap = nest.is_speculatable(instruction) and instruction.op.cost < ops.div.cost
         (found if is_cheap and late.isdisjoint(instruction.operands) else late).update(
             instruction.results
         )

@@ -16,7 +16,8 @@ from adsil.ir.types import I1
 from adsil.passes.loops.analysis.dependence import Effects, Iterations, Kind, is_order_free
 from adsil.passes.loops.analysis.lanes import VECTOR_MATH, carries_only_lanes
 from adsil.passes.loops.analysis.reductions import Sums
-from adsil.passes.loops.tree.nest import LoopPass, Nest
+from adsil.passes.loops.pipeline import LoopPass
+from adsil.passes.loops.tree.nest import Nest
 from adsil.passes.loops.tree.structure import Arm, Body, For, If, clone, needed_for, size_of, walk
 from adsil.passes.loops.utils.guards import Guard
 from adsil.passes.loops.utils.tiles import is_short
@@ -72,18 +73,18 @@ def _free_sums(nest: Nest, loop: For) -> Body:
             for addition in additions[param]:
                 changed |= "reorder" not in addition.attrs
                 addition.attrs = {"reorder": True}
-    return nest.scramble([loop]) if changed else []
+    return nest.drop_variables([loop]) if changed else []
 
 
 def _without_checks(nest: Nest, loop: For, effects: Effects, iterations: Iterations) -> Body | None:
-    if size_of([loop]) > LARGEST_COPIED or nest.passes_unset:
+    if size_of([loop]) > LARGEST_COPIED or nest.uses_unset:
         return None
     guard = Guard(nest, loop, iterations)
     failing = [instruction for instruction in walk(loop.body) if instruction.may_fail]
     noted = {instruction for instruction in failing if not guard.covers(instruction)}
     if noted and not _can_run_past(loop, noted, effects, iterations):
         return None
-    code = nest.scramble([loop])
+    code = nest.drop_variables([loop])
     copies: dict[Value, Value] = {}
     (original,) = clone([loop], copies)
     original.attrs = {"scalar": True}

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from adsil.ir import ops
 from adsil.ir.module import Const, Instruction, Value
-from adsil.passes.scalar.peepholes.views import size_operand
 
 _LOOK_BACK = 60  # how many definitions deep an integer is understood
 _MOST_TERMS = 12
@@ -29,34 +28,34 @@ class Atom:
     number: int
     inputs: frozenset[Value]  # it is the same wherever these are
     op: ops.Op | None = None
-    parts: tuple[Form, ...] = ()
+    parts: tuple[Affine, ...] = ()
     value: Value | None = None
     axis: int = 0
 
 
-class Form(NamedTuple):
+class Affine(NamedTuple):
     terms: tuple[tuple[Atom, int], ...] = ()  # by the atoms' numbers
     constant: int = 0
 
-    def plus(self, other: Form, factor: int = 1) -> Form:
+    def plus(self, other: Affine, factor: int = 1) -> Affine:
         """`self + factor * other`."""
         constant = self.constant + factor * other.constant
         if not other.terms:
-            return Form(self.terms, constant)
+            return Affine(self.terms, constant)
         weights = dict(self.terms)
         for atom, weight in other.terms:
             weights[atom] = weights.get(atom, 0) + factor * weight
         terms = sorted((term for term in weights.items() if term[1]), key=lambda t: t[0].number)
-        return Form(tuple(terms), constant)
+        return Affine(tuple(terms), constant)
 
-    def minus(self, other: Form) -> Form:
+    def minus(self, other: Affine) -> Affine:
         return self.plus(other, -1)
 
-    def times(self, factor: int) -> Form:
-        return Form().plus(self, factor)
+    def times(self, factor: int) -> Affine:
+        return Affine().plus(self, factor)
 
-    def shifted(self, distance: int) -> Form:
-        return Form(self.terms, self.constant + distance)
+    def shifted(self, distance: int) -> Affine:
+        return Affine(self.terms, self.constant + distance)
 
     @property
     def number(self) -> int | None:
@@ -76,22 +75,22 @@ class Form(NamedTuple):
         return step
 
 
-def number(constant: int) -> Form:
-    return Form((), constant)
+def number(constant: int) -> Affine:
+    return Affine((), constant)
 
 
-def of_atom(atom: Atom) -> Form:
-    return Form(((atom, 1),))
+def of_atom(atom: Atom) -> Affine:
+    return Affine(((atom, 1),))
 
 
-class Forms:
-    """Forms are found when first asked for. Make a new `Forms` once values have been replaced."""
+class AffineForms:
+    """A cache of the forms of values. Make a new one once values have been replaced."""
 
     def __init__(self) -> None:
-        self._forms: dict[Value, Form] = {}
+        self._forms: dict[Value, Affine] = {}
         self._atoms: dict[Hashable, Atom] = {}
 
-    def of(self, value: Value, depth: int = _LOOK_BACK) -> Form:
+    def of(self, value: Value, depth: int = _LOOK_BACK) -> Affine:
         form = self._forms.get(value)
         if form is None:
             if isinstance(value, Const) and value.value is not None:
@@ -104,11 +103,11 @@ class Forms:
             self._forms[value] = form
         return form
 
-    def trips(self, count: Value) -> Form:
+    def trips(self, count: Value) -> Affine:
         """How often a loop with this count runs."""
         return self.positive(self.of(count))
 
-    def size(self, array: Value, axis: int) -> Form:
+    def size(self, array: Value, axis: int) -> Affine:
         made = array.definition
         if made is not None and made.op is ops.alloc_shadow:
             return self.size(made.operands[made.results.index(array)], axis)
@@ -120,34 +119,34 @@ class Forms:
             )
         return of_atom(self._atoms[array, axis])
 
-    def positive(self, form: Form) -> Form:
+    def positive(self, form: Affine) -> Affine:
         """`max(form, 0)`."""
         if is_plainly_natural(form):
             return form
         if is_plainly_natural(form.times(-1)):
-            return Form()
+            return Affine()
         if form.terms[-1][1] < 0:  # one spelling for both signs
             return self._compound(ops.max_, form.times(-1)).plus(form)
         return self._compound(ops.max_, form)
 
-    def product(self, a: Form, b: Form) -> Form:
+    def product(self, a: Affine, b: Affine) -> Affine:
         if not a.terms or not b.terms:
             return a.times(b.constant) if a.terms else b.times(a.constant)
-        total = a.times(b.constant).plus(Form(b.terms), a.constant)
+        total = a.times(b.constant).plus(Affine(b.terms), a.constant)
         for first, weight in a.terms:
             for second, factor in b.terms:
                 pair = sorted((first, second), key=lambda atom: atom.number)
                 total = total.plus(self._compound(ops.mul, *map(of_atom, pair)), weight * factor)
         return total
 
-    def _compound(self, op: ops.Op, *parts: Form) -> Form:
+    def _compound(self, op: ops.Op, *parts: Affine) -> Affine:
         atom = self._atoms.get((op, parts))
         if atom is None:
             inputs = frozenset().union(*(a.inputs for part in parts for a, _ in part.terms))
             atom = self._atoms[op, parts] = Atom(len(self._atoms), inputs, op, parts)
         return of_atom(atom)
 
-    def _of_result(self, instruction: Instruction, depth: int) -> Form | None:
+    def _of_result(self, instruction: Instruction, depth: int) -> Affine | None:
         op = instruction.op
         if op is ops.len_:
             return self.size(instruction.operands[0], instruction.attrs.get("axis", 0))
@@ -174,8 +173,20 @@ _UNDERSTOOD = frozenset(
 )
 
 
-def is_plainly_natural(form: Form) -> bool:
+def is_plainly_natural(form: Affine) -> bool:
     """Whether it is a sum of things that are never negative."""
     return form.constant >= 0 and all(
         weight > 0 and atom.op in (ops.len_, ops.max_) for atom, weight in form.terms
     )
+
+
+def size_operand(array: Value, axis: int) -> Value | None:
+    """The size of an axis, if the instruction that made the array states it."""
+    made = array.definition
+    if made is None:
+        return None
+    if made.op is ops.alloc_array:
+        return made.operands[axis]
+    if made.op is ops.reshape:
+        return made.operands[1 + axis]
+    return ops.view_parts(made.operands).shape[axis] if made.op is ops.view else None

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from functools import cached_property
 
 from adsil.ir import ops
-from adsil.ir.analysis.affine import Form
+from adsil.ir.analysis.affine import Affine
 from adsil.ir.analysis.memory import Region, base_of
 from adsil.ir.module import Instruction, Value
 from adsil.ir.types import TAPE
@@ -35,7 +35,7 @@ class Access:
     memory: Value
 
     @cached_property
-    def index(self) -> tuple[Form, ...] | None:
+    def index(self) -> tuple[Affine, ...] | None:
         """Which element, if it is just one."""
         return index_of(self.nest, self.instruction) if self.instruction.op in KINDS else None
 
@@ -48,7 +48,7 @@ def address_of(access: Instruction) -> list[Value]:
     return access.operands if access.op is ops.get else access.operands[:-1]
 
 
-def index_of(nest: Nest, access: Instruction) -> tuple[Form, ...]:
+def index_of(nest: Nest, access: Instruction) -> tuple[Affine, ...]:
     memory, *indices = address_of(access)
     if memory.type is TAPE:
         return (nest.forms.of(indices[0]).shifted(access.attrs.get("offset", 0)),)
@@ -166,7 +166,7 @@ class Iterations:
         array = base_of(access.memory)
         return _is_new(array) and array in self.varying
 
-    def _is_in_own_record(self, position: Form) -> bool:
+    def _is_in_own_record(self, position: Affine) -> bool:
         for atom, _ in position.terms:
             made = atom.value.definition if atom.value in self.varying and atom.value else None
             if made is not None and made.op is ops.grow and "record" in made.attrs:
@@ -177,7 +177,7 @@ class Iterations:
                 return True
         return False
 
-    def _separates(self, a: Form, b: Form) -> bool:
+    def _separates(self, a: Affine, b: Affine) -> bool:
         step, gap = a.step(self.index, self.varying), a.minus(b).number
         if step is None or gap is None:
             return False

@@ -10,7 +10,7 @@ from adsil.passes.loops.tree.structure import Body, For, If
 _HINTS = ("independent", "scalar")  # the back end looks for these on the jump back
 
 
-class Lowering:
+class Flattening:
     def __init__(self, function: Function) -> None:
         self._builder = Builder.at_entry(function)
         self._finals: dict[Value, Value] = {}

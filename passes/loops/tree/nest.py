@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Set
 
 from adsil.ir import ops
-from adsil.ir.analysis.affine import Forms
+from adsil.ir.analysis.affine import AffineForms
 from adsil.ir.analysis.cfg import reverse_postorder
 from adsil.ir.analysis.memory import Aliasing, Region, base_of
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Block, Const, Function, Instruction, Value
 from adsil.ir.source import Location
 from adsil.ir.types import TAPE
-from adsil.passes.base import Level, Pass
 from adsil.passes.debuginfo.updating import bindings, code, unbind, unbindings
-from adsil.passes.loops.tree.flattening import Lowering
+from adsil.passes.loops.tree.flattening import Flattening
 from adsil.passes.loops.tree.raising import Raising
 from adsil.passes.loops.tree.structure import Body, For, arms_in, walk
 
@@ -23,8 +22,8 @@ class Nest:
     def __init__(self, function: Function) -> None:
         self.function = function
         self._aliasing = Aliasing([function])
-        self._tangled = self._find_tangled()
-        self.passes_unset = any(
+        self._self_overlapping = self._find_self_overlapping()
+        self.uses_unset = any(
             isinstance(value, Const) and value.value is None
             for instruction in code(function.instructions())
             for value in instruction.uses()
@@ -32,7 +31,7 @@ class Nest:
         self.births = {array: n for n, array in enumerate(_arrays_in_order(function))}
         raising = Raising(function)
         self._origins = raising.origins
-        self.forms = Forms()
+        self.forms = AffineForms()
         given = [param for param in function.params if param.type.is_memory]
         self._visible = {self._aliasing.region(param) for param in given}
         self._has_given_tape = any(param.type is TAPE for param in given)
@@ -47,7 +46,7 @@ class Nest:
                 unbind(binding)
             elif key in self._merged and value.type.is_differentiable:
                 binding.attrs = {**binding.attrs, "merged": True}
-        Lowering(self.function)
+        Flattening(self.function)
 
     # Visiting.
 
@@ -87,16 +86,16 @@ class Nest:
         return Builder(self.function, block, loc)
 
     def values_changed(self) -> None:
-        self.forms = Forms()
+        self.forms = AffineForms()
 
-    def is_harmless(self, instruction: Instruction) -> bool:
+    def is_speculatable(self, instruction: Instruction) -> bool:
         """Whether it may run where the program would not have, or ahead of a check."""
         op = instruction.op
         if op is ops.floor_div or op is ops.floor_mod:
             is_safe = getattr(instruction.operands[1], "value", None) not in (0, -1, None)
         else:
             is_safe = op.is_pure and op not in (ops.to_int, ops.settle, ops.view, ops.reshape)
-        return is_safe and not (instruction.may_fail or self.passes_unset)
+        return is_safe and not (instruction.may_fail or self.uses_unset)
 
     # Memory.
 
@@ -127,9 +126,9 @@ class Nest:
             return self.is_injective(made.operands[made.results.index(memory)])
         return (made is None or made.op is not ops.view) and self.region(
             memory
-        ) not in self._tangled
+        ) not in self._self_overlapping
 
-    def _find_tangled(self) -> set[Region]:
+    def _find_self_overlapping(self) -> set[Region]:
         """The regions in which an array that is not plainly a view may overlap itself."""
         function = self.function
         tapes = [param for param in function.params if param.type is TAPE]
@@ -161,7 +160,7 @@ class Nest:
             if instruction.op is ops.debug_value and instruction.operands[0] in values:
                 unbind(instruction)
 
-    def scramble(self, body: Iterable[Instruction]) -> Body:
+    def drop_variables(self, body: Iterable[Instruction]) -> Body:
         """Give up the variables of code whose order is about to change.
 
         What this returns goes in front of that code.
@@ -183,22 +182,3 @@ def _arrays_in_order(function: Function) -> Iterator[Value]:
     for block in reverse_postorder(function):
         results = (result for instruction in block.instructions for result in instruction.results)
         yield from (value for value in (*block.params, *results) if value.type.is_array)
-
-
-class LoopPass(Pass):
-    """Override `transform`. Below -O2 a function with debug instructions is left as it is."""
-
-    def run(self, function: Function, level: Level) -> None:
-        transform_loops(function, level, [self])
-
-    def transform(self, nest: Nest) -> None:
-        raise NotImplementedError
-
-
-def transform_loops(function: Function, level: Level, passes: Iterable[LoopPass]) -> None:
-    if level is Level.O2 or not any(i.op.is_debug for i in function.instructions()):
-        nest = Nest(function)
-        for pass_ in passes:
-            pass_.transform(nest)
-            nest.values_changed()
-        nest.finish()

@@ -219,7 +219,7 @@ def at_iteration(loop: For, values: Sequence[Value], index: Value) -> tuple[Body
     return body, [copies.get(value, value) for value in values]
 
 
-def beyond_the_index(loop: For) -> set[Value]:
+def not_recomputable(loop: For) -> set[Value]:
     """The values that `at_iteration` cannot give: they need what is carried, or an effect."""
     late = set(loop.carried)
     for i in loop.body:

@@ -9,11 +9,11 @@ from __future__ import annotations
 from functools import reduce
 
 from adsil.ir import ops
-from adsil.ir.analysis.affine import Atom, Form
+from adsil.ir.analysis.affine import Affine, Atom
+from adsil.ir.analysis.ranges import OVERFLOWING, implied, in_range
 from adsil.ir.build.builder import ZERO
 from adsil.ir.module import Instruction, Value, const
 from adsil.passes.loops.analysis.dependence import KINDS, Iterations
-from adsil.passes.loops.analysis.requirements import OVERFLOWING, implied, in_range
 from adsil.passes.loops.tree.nest import Nest
 from adsil.passes.loops.tree.structure import Body, For
 from adsil.passes.scalar.rewriter import TRUE
@@ -27,8 +27,8 @@ class Guard:
         self._forms, self._loop, self._varying = nest.forms, loop, iterations.varying
         self.code: Body = []
         self._builder = nest.builder(self.code, loop.loc)
-        self._natural: dict[Form, None] = {}  # must not be negative
-        self._small: dict[Form, None] = {}
+        self._natural: dict[Affine, None] = {}  # must not be negative
+        self._small: dict[Affine, None] = {}
         self._tests: list[Value] = []
         self._values: dict[tuple[Atom, Value], Value] = {}
 
@@ -68,7 +68,7 @@ class Guard:
                 self._tests.append(builder.cmp("ge", self._evaluate(form, index), 0))
         return reduce(lambda a, b: builder.op(ops.and_, a, b), self._tests)
 
-    def _degree(self, form: Form) -> int:
+    def _degree(self, form: Affine) -> int:
         """Its degree in the index, or 2 if it cannot be computed before the loop."""
         degree = 0 if abs(form.constant) <= _LARGEST else 2
         for atom, weight in form.terms:
@@ -91,7 +91,7 @@ class Guard:
         self._tests.append(builder.cmp("eq", cut, value))
         return cut
 
-    def _evaluate(self, form: Form, index: Value) -> Value:
+    def _evaluate(self, form: Affine, index: Value) -> Value:
         total: Value = const(form.constant)
         for atom, weight in form.terms:
             key = atom, index if self._loop.index in atom.inputs else ZERO

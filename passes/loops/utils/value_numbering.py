@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from adsil.ir import ops
-from adsil.ir.analysis.affine import Form
+from adsil.ir.analysis.affine import Affine
 from adsil.ir.analysis.memory import Region
 from adsil.ir.module import Instruction, Value, const
 from adsil.ir.types import I64
@@ -13,18 +13,18 @@ from adsil.passes.loops.analysis.dependence import Effects, index_of
 from adsil.passes.loops.tree.nest import Nest
 from adsil.passes.loops.tree.structure import Arm, Compound, For
 
-Contents = dict[Region, dict[tuple[Value, tuple[Form, ...]], Value]]
+Contents = dict[Region, dict[tuple[Value, tuple[Affine, ...]], Value]]
 _SMALL = range(-(2**31), 2**31)
 _INTEGER_ARITHMETIC = (ops.add, ops.sub, ops.mul, ops.min_, ops.max_, ops.len_)
 
 
-def share(nest: Nest, arm: Arm) -> None:
+def number_values(nest: Nest, arm: Arm) -> None:
     """The arm's variables must have been given up."""
-    _Sharing(nest).visit(arm, {}, {})
+    _ValueNumbering(nest).visit(arm, {}, {})
     nest.values_changed()
 
 
-class _Sharing:
+class _ValueNumbering:
     def __init__(self, nest: Nest) -> None:
         self._nest = nest
         self._same: dict[Value, Value] = {}
@@ -81,7 +81,7 @@ class _Sharing:
             form = self._nest.forms.of(result)
             if not form.terms:
                 return const(form.constant)
-            base = available.get(Form(form.terms))
+            base = available.get(Affine(form.terms))
             if base is not None and form.constant in _SMALL and not instruction.may_fail:
                 instruction.op, instruction.attrs = ops.add, {"unchecked": True}
                 instruction.operands = [base, const(form.constant)]

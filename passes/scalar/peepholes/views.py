@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from adsil.ir import ops
+from adsil.ir.analysis.affine import size_operand
 from adsil.ir.analysis.memory import base_of
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import NO_DERIVATIVE, Instruction, Value
@@ -22,18 +23,6 @@ def _shifted(
             distance = r.index_op(ops.mul, count, stride)
             position[axis] = r.index_op(ops.add, position[axis], distance)
     return position
-
-
-def size_operand(array: Value, axis: int) -> Value | None:
-    """The size of an axis, if the instruction that made the array states it."""
-    made = array.definition
-    if made is None:
-        return None
-    if made.op is ops.alloc_array:
-        return made.operands[axis]
-    if made.op is ops.reshape:
-        return made.operands[1 + axis]
-    return ops.view_parts(made.operands).shape[axis] if made.op is ops.view else None
 
 
 def _len(r: Rewriter, instruction: Instruction) -> Value | None:
