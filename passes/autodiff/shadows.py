@@ -15,6 +15,7 @@ from adsil.ir.build.builder import Builder
 from adsil.ir.module import NO_DERIVATIVE, Function, Instruction, Module, Value, unset
 from adsil.ir.types import F64, Type
 from adsil.passes.autodiff.activity import Activity
+from adsil.passes.autodiff.derivatives import no_derivative
 
 
 class Fields(dict[int, int]):
@@ -40,7 +41,7 @@ def read(builder: Builder, address: Sequence[Value], type: Type, attrs: dict[str
 
 
 class Shadows:
-    """Rewrites one function in place. Subclasses say what becomes of calls."""
+    """The shadow rewrite of one function, in place. Subclasses say what becomes of calls."""
 
     def __init__(self, function: Function, activity: Activity, fields: Fields) -> None:
         self.function = function
@@ -56,6 +57,10 @@ class Shadows:
         return self.twins.get(value) or (
             NO_DERIVATIVE if value.type.is_float else unset(value.type)
         )
+
+    def twin_or_zero(self, builder: Builder, value: Value) -> Value:
+        """As `twin`, but an inactive array gets a new array of symbolic zeros."""
+        return self.twins.get(value) or no_derivative(builder, value)
 
     def rewrite(self, twinned_results: Sequence[int]) -> None:
         """Twins of parameters, arguments and results follow the original ones, in order."""

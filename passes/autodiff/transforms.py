@@ -5,16 +5,13 @@ Each simplifies its function first, and hides tapes, shadows and absent derivati
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from adsil.ir import ops
-from adsil.ir.analysis.memory import call_tree
 from adsil.ir.build.clone import clone_function
-from adsil.ir.build.wrappers import applying_rule, finish, wrapper
+from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import NO_DERIVATIVE, Function, Module, Value
 from adsil.ir.types import TAPE, float_positions
-from adsil.passes import pipelines
 from adsil.passes.autodiff.activity import Request
 from adsil.passes.autodiff.checkpoint.rewrite import checkpoint_loops
 from adsil.passes.autodiff.derivatives import add_into, as_numbers, clear, no_derivative
@@ -22,9 +19,9 @@ from adsil.passes.autodiff.forward.tangents import push_forward
 from adsil.passes.autodiff.reverse.calling import run_forward, run_pullback, shadows_of
 from adsil.passes.autodiff.reverse.differentiate import differentiate
 from adsil.passes.autodiff.reverse.primal import Derivative
+from adsil.passes.autodiff.workspace import prepared
 from adsil.passes.base import Level
-from adsil.passes.debuginfo.markers import mark, unmark
-from adsil.passes.debuginfo.names import DERIVATIVE, TANGENT, Kind
+from adsil.passes.debuginfo.names import DERIVATIVE, TANGENT
 
 
 def add_gradient(
@@ -138,14 +135,3 @@ def add_jvp(
     found = dict(zip(derived.results, values[len(results) :], strict=True))
     pushed = [found.get(n) or no_derivative(builder, results[n]) for n in outputs]
     return finish(builder, results + [as_numbers(builder, tangent) for tangent in pushed])
-
-
-@contextmanager
-def prepared(module: Module, function: Function, kind: Kind, level: Level) -> Iterator[Function]:
-    """The function to differentiate, with its derivatives named and then simplified."""
-    function = applying_rule(module, function)
-    marked = call_tree(module, [function])
-    mark(marked, kind, level)
-    pipelines.simplify(module, function, level)
-    yield function
-    unmark(marked, kind)

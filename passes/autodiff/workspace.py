@@ -1,18 +1,34 @@
-"""What both modes do before and after deriving functions."""
+"""What both modes share: the preparation of a primal, and the copies that they rewrite."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 
 from adsil.ir.analysis.memory import call_tree
 from adsil.ir.analysis.reach import reaching
 from adsil.ir.build.clone import clone_function, relocate_attrs
 from adsil.ir.build.normalise import normalise
+from adsil.ir.build.wrappers import applying_rule
 from adsil.ir.module import Function, Module
 from adsil.ir.source import Relocation
+from adsil.passes import pipelines
 from adsil.passes.autodiff.activity import Activity, Request
 from adsil.passes.base import Level
+from adsil.passes.debuginfo.markers import mark, unmark
+from adsil.passes.debuginfo.names import Kind
+
+
+@contextmanager
+def prepared(module: Module, function: Function, kind: Kind, level: Level) -> Iterator[Function]:
+    """The function to differentiate, with its derivatives named and then simplified."""
+    function = applying_rule(module, function)
+    marked = call_tree(module, [function])
+    mark(marked, kind, level)
+    pipelines.simplify(module, function, level)
+    yield function
+    unmark(marked, kind)
 
 
 class Workspace:

@@ -7,15 +7,16 @@ while the reverse sweep is inside that frame, and all are bound when it enters.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence, Set
 from functools import cache
+from typing import Protocol
 
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loops
-from adsil.ir.module import NO_DERIVATIVE, Block, Instruction, Value, const, unset
+from adsil.ir.build.builder import Builder
+from adsil.ir.module import NO_DERIVATIVE, Block, Function, Instruction, Value, const, unset
 from adsil.ir.source import Frame, Location, Scope, Variable
 from adsil.ir.types import F64
-from adsil.passes.autodiff.reverse.transpose import Sweep
 from adsil.passes.debuginfo.bindings import Binding, Bindings, Held, Merge, bound_by, frames_at
 from adsil.passes.debuginfo.names import DERIVATIVE, long_variable, short_variable
 from adsil.passes.debuginfo.unused import is_note, note_on, says_unused
@@ -25,10 +26,36 @@ from adsil.passes.debuginfo.unused import is_note, note_on, says_unused
 _MOST_REBOUND = 64
 
 
+class Primal(Protocol):
+    """What is read here of the forward function that reverse mode has made."""
+
+    function: Function
+
+    @property
+    def active(self) -> Set[Value]: ...
+
+    @property
+    def calls(self) -> Container[Instruction]: ...
+
+    def twin(self, value: Value) -> Value: ...
+
+
+class Adjoints(Protocol):
+    """What is read here of the running adjoints."""
+
+    changed: list[Value]
+
+    def peek(self, value: Value) -> Value: ...
+
+
 class PullbackVariables:
-    def __init__(self, sweep: Sweep, loops: Loops) -> None:
-        self._builder, self._primal, self._adjoints = sweep
-        self._complete = self._primal.plan.keep_variables
+    """The debug bindings of one pullback. With `complete`, no variable may go without one."""
+
+    def __init__(
+        self, builder: Builder, primal: Primal, adjoints: Adjoints, loops: Loops, complete: bool
+    ) -> None:
+        self._builder, self._primal, self._adjoints = builder, primal, adjoints
+        self._complete = complete
         self._bindings = Bindings(loops.flow, loops.block_of)
         self._short: dict[Variable, Variable] = {}
         self._long: dict[Scope, dict[Variable, Variable]] = defaultdict(dict)
@@ -187,6 +214,6 @@ def _scopes_at(location: Location) -> dict[Scope, None]:
     return {site.scope: None for site in location.stack()}
 
 
-def _is_plain_float(held: Binding | Merge, active: set[Value]) -> bool:
+def _is_plain_float(held: Binding | Merge, active: Set[Value]) -> bool:
     """Whether the derivative is one running adjoint, which costs nothing to show."""
     return isinstance(held, Binding) and held.role == "own" and held.value in active

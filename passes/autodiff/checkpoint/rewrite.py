@@ -23,8 +23,7 @@ from adsil.passes import pipelines
 from adsil.passes.autodiff.activity import Request
 from adsil.passes.autodiff.checkpoint.paths import Stretch, Stretches
 from adsil.passes.autodiff.checkpoint.segments import needs_scout, outline, written_inputs
-from adsil.passes.autodiff.derivatives import no_derivative
-from adsil.passes.autodiff.reverse.calling import run_forward, run_pullback
+from adsil.passes.autodiff.reverse.calling import add_replay
 from adsil.passes.autodiff.reverse.differentiate import differentiate
 from adsil.passes.base import Level
 
@@ -161,17 +160,8 @@ def _replay(module: Module, segment: Function, outputs: Sequence[int]) -> Functi
     wrt, level = float_positions(param.type for param in segment.params), Level.O2
     pipelines.simplify(module, segment, level)
     checkpoint_loops(module, segment, inner_only=True)
-    derivative = differentiate(module, {segment: Request(wrt, outputs)}, level, at_once=True)
-    cotangents = [Value(segment.result_types[n]) for n in outputs]
-    builder = wrapper(module, segment, "replay", [*segment.params, *cotangents])
-    builder.function.attrs |= {"raw": True, "linear": True}
-    given = dict(zip(outputs, builder.function.params[len(segment.params) :], strict=True))
-    tape = builder.op(ops.alloc_tape)
-    # The segment writes none of its arguments, so each may have a shadow of its own.
-    shadows = {n: no_derivative(builder, builder.function.params[n]) for n in wrt}
-    kept = {n: shadow for n, shadow in shadows.items() if not shadow.type.is_float}
-    _, twins, position = run_forward(builder, segment, derivative[segment], tape, kept)
-    for n, twin in twins.items():
-        arrays.transfer(builder, ops.accumulate, twin, given[n])
-    adjoints = run_pullback(builder, segment, derivative[segment], tape, position, given, level)
-    return finish(builder, list((shadows | adjoints).values()))
+    request = Request(wrt, outputs)
+    derivative = differentiate(module, {segment: request}, level, at_once=True)[segment]
+    replay = add_replay(module, segment, derivative, request, level)
+    replay.attrs |= {"raw": True, "linear": True}
+    return replay

@@ -8,15 +8,18 @@ from typing import NamedTuple
 from adsil.ir import ops
 from adsil.ir.analysis.memory import has_rule
 from adsil.ir.build import arrays
+from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.errors import refusal
 from adsil.ir.module import NO_DERIVATIVE, Function, Instruction, Module, Value
-from adsil.passes.autodiff import ordered, rules
+from adsil.passes.autodiff import rules
 from adsil.passes.autodiff.activity import Activity, Request
 from adsil.passes.autodiff.derivatives import any_present, no_derivative, rule_result
+from adsil.passes.autodiff.forward import ordered
 from adsil.passes.autodiff.shadows import Fields, Shadows
 from adsil.passes.autodiff.terms import total
-from adsil.passes.autodiff.workspace import Workspace, rename_frames
+from adsil.passes.autodiff.workspace import Workspace, prepared, rename_frames
 from adsil.passes.base import Level
+from adsil.passes.debuginfo.names import TANGENT
 from adsil.passes.debuginfo.tangent_variables import show_tangents
 
 
@@ -45,6 +48,21 @@ def push_forward(
     return {function: derived[function.name] for function in requests}
 
 
+def _derive_worker(module: Module, worker: Function, level: Level, request: Request) -> Function:
+    """(arguments, tangents of the inputs) -> results, tangents of the outputs."""
+    with prepared(module, worker, TANGENT, level) as root:
+        derived = push_forward(module, {root: request}, level)[root]
+    builder = wrapper(module, worker, "tangents", worker.params, request.inputs)
+    count, results = len(worker.params), len(worker.result_types)
+    args = builder.function.params[:count]
+    given = dict(zip(request.inputs, builder.function.params[count:], strict=True))
+    twins = [given.get(n) or no_derivative(builder, args[n]) for n in derived.params]
+    values = builder.call(derived.function, args + twins)
+    found = dict(zip(derived.results, values[results:], strict=True))
+    pushed = [found.get(n) or no_derivative(builder, values[n]) for n in request.outputs]
+    return finish(builder, values[:results] + pushed)
+
+
 def declare(module: Module, function: Function, activity: Activity) -> Pushforward:
     params, results = activity.params(function), activity.results(function)
     types = function.result_types + [function.result_types[n] for n in results]
@@ -55,6 +73,8 @@ def declare(module: Module, function: Function, activity: Activity) -> Pushforwa
 
 
 class Tangents(Shadows):
+    """The forward-mode rewrite of one function, in place."""
+
     def __init__(
         self,
         function: Function,
@@ -76,7 +96,7 @@ class Tangents(Shadows):
             self._call(instruction)
             return
         if op in ops.ORDERED:
-            ordered.push_forward(self, instruction)
+            ordered.push_forward(self, instruction, _derive_worker)
             return
         super().visit(instruction)
         if op in rules.RULES:
@@ -133,11 +153,7 @@ class Tangents(Shadows):
             )
         builder, args = self.builder, call.operands
         results = [result for result in call.results if result.type.holds_floats]
-        given = [
-            self.twins.get(arg) or no_derivative(builder, arg)
-            for arg in args
-            if arg.type.holds_floats
-        ]
+        given = [self.twin_or_zero(builder, arg) for arg in args if arg.type.holds_floats]
         rule = self._module.functions[callee.attrs["tangent"]]
         present = any_present(builder, given)
 

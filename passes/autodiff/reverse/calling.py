@@ -1,12 +1,16 @@
-"""The steps of a function that calls a forward function and its pullback."""
+"""The calling convention of a forward function and its pullback, for wrappers that use both."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
 from adsil.ir import ops
+from adsil.ir.build.arrays import transfer
 from adsil.ir.build.builder import Builder, Operand
-from adsil.ir.module import NO_DERIVATIVE, Function, Value
+from adsil.ir.build.wrappers import finish, wrapper
+from adsil.ir.module import NO_DERIVATIVE, Function, Module, Value
+from adsil.passes.autodiff.activity import Request
+from adsil.passes.autodiff.derivatives import no_derivative
 from adsil.passes.autodiff.reverse.primal import Derivative
 from adsil.passes.base import Level
 
@@ -58,3 +62,25 @@ def run_pullback(
         builder.emit(ops.redo, tape)
     scalars = [n for n in derivative.params if function.params[n].type.is_float]
     return dict(zip(scalars, adjoints, strict=True))
+
+
+def add_replay(
+    module: Module, function: Function, derivative: Derivative, request: Request, level: Level
+) -> Function:
+    """(arguments, adjoints of the outputs) -> adjoints of the inputs, over a tape of its own.
+
+    The function must write none of its arguments, so that each may have a separate shadow.
+    """
+    cotangents = [Value(function.result_types[n]) for n in request.outputs]
+    builder = wrapper(module, function, "replay", [*function.params, *cotangents])
+    params = builder.function.params
+    given = dict(zip(request.outputs, params[len(function.params) :], strict=True))
+    tape = builder.op(ops.alloc_tape)
+    wanted = dict.fromkeys([*request.inputs, *derivative.params])
+    adjoints = {n: no_derivative(builder, params[n]) for n in wanted}
+    shadows = {n: shadow for n, shadow in adjoints.items() if shadow.type.is_array}
+    _, twins, position = run_forward(builder, function, derivative, tape, shadows)
+    for n in (n for n in twins if n in given):
+        transfer(builder, ops.accumulate, twins[n], given[n])
+    adjoints |= run_pullback(builder, function, derivative, tape, position, given, level)
+    return finish(builder, [adjoints[n] for n in request.inputs])

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loops
 from adsil.ir.analysis.memory import Region, returned
 from adsil.ir.analysis.stability import Stability
-from adsil.ir.module import Function, Module, Value
+from adsil.ir.build.clone import clone_tree
+from adsil.ir.module import Function, Instruction, Module, Value
 from adsil.ir.types import F64, I64, TAPE
 from adsil.passes.autodiff.activity import Activity, Request
+from adsil.passes.autodiff.reverse.calling import add_replay
 from adsil.passes.autodiff.reverse.primal import Derivative, Plan, Primal
 from adsil.passes.autodiff.reverse.pullback import PullbackBuilder
 from adsil.passes.autodiff.shadows import Fields
-from adsil.passes.autodiff.workspace import Workspace, rename_frames
+from adsil.passes.autodiff.workspace import Workspace, prepared, rename_frames
 from adsil.passes.base import Level
 from adsil.passes.debuginfo.markers import unmark
 from adsil.passes.debuginfo.names import DERIVATIVE
@@ -39,7 +42,16 @@ def differentiate(
     derivatives = {name: _declare(module, copy, activity) for name, copy in copies.items()}
     keep_variables = level is not Level.O2
     shown = _named_memory(activity) if keep_variables else set()
-    plan = Plan(module, activity, Fields(module), derivatives, shown, keep_variables, not at_once)
+    plan = Plan(
+        module,
+        activity,
+        Fields(module),
+        derivatives,
+        shown,
+        keep_variables,
+        not at_once,
+        _derive_worker,
+    )
     for name, copy in copies.items():
         _define(derivatives[name], Primal(copy, plan, stabilities[name]))
     return {function: derivatives[function.name] for function in requests}
@@ -96,3 +108,23 @@ def _define(derivative: Derivative, primal: Primal) -> None:
     forward.blocks = function.blocks
     rename_frames(forward, "_forward")
     rename_frames(derivative.pullback, "_pullback")
+
+
+def _derive_worker(module: Module, worker: Function, level: Level, request: Request) -> Function:
+    """No tape leaves a worker, so its forward half is replayed, without its taps and prints."""
+    with prepared(module, worker, DERIVATIVE, level) as root:
+        derivative = differentiate(module, {root: request}, level, at_once=True)[root]
+    silent = replace(derivative, forward=_silenced(module, derivative.forward))
+    return add_replay(module, worker, silent, request, level)
+
+
+def _silenced(module: Module, function: Function) -> Function:
+    silent = clone_tree(module, function)
+    for block in (block for copy in module.reachable([silent.name]) for block in copy.blocks):
+        block.instructions = [i for i in block.instructions if not _only_shows(i)]
+    return silent
+
+
+def _only_shows(instruction: Instruction) -> bool:
+    op, is_print = instruction.op, "readonly" in instruction.attrs and not instruction.results
+    return op is ops.tap or (op is ops.callback and is_print)

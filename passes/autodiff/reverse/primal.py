@@ -15,6 +15,7 @@ from adsil.ir.errors import refusal
 from adsil.ir.module import Function, Instruction, Module, Value
 from adsil.ir.types import TAPE
 from adsil.passes.autodiff.activity import Activity
+from adsil.passes.autodiff.launches import DeriveWorker
 from adsil.passes.autodiff.shadows import Fields, Shadows
 
 
@@ -44,9 +45,12 @@ class Plan:
     shown: Set[Region]  # memory that the pullback rewinds, for a debugger to see
     keep_variables: bool
     repeatable: bool  # the pullback may run more than once
+    derive_worker: DeriveWorker
 
 
 class Primal(Shadows):
+    """The augmented primal: the rewrite of one function into its forward half, in place."""
+
     def __init__(self, function: Function, plan: Plan, stability: Stability) -> None:
         super().__init__(function, plan.activity, plan.fields)
         self.plan = plan

@@ -18,7 +18,8 @@ from adsil.passes.autodiff.reverse.local_shadows import local_shadows
 from adsil.passes.autodiff.reverse.primal import Derivative, Primal
 from adsil.passes.autodiff.reverse.records import Records
 from adsil.passes.autodiff.reverse.residuals import Residuals
-from adsil.passes.autodiff.reverse.transpose import Sweep, reverse
+from adsil.passes.autodiff.reverse.sweep import Sweep
+from adsil.passes.autodiff.reverse.transpose import reverse
 from adsil.passes.debuginfo.pullback_variables import PullbackVariables
 
 
@@ -38,7 +39,7 @@ class PullbackBuilder:
             for allocation in allocations
         }
         self._records = Records(primal, loops)
-        self._shown = PullbackVariables(self._sweep, loops)
+        self._shown = PullbackVariables(*self._sweep, loops, primal.plan.keep_variables)
         self._mirror = {block: [Block(block.name)] for block in self._returning_blocks()}
 
     def build(self) -> Value:

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from adsil.ir import ops
 from adsil.ir.analysis.reach import reaches
 from adsil.ir.build import arrays
-from adsil.ir.build.builder import Builder
 from adsil.ir.module import NO_DERIVATIVE, Block, Edge, Function, Instruction, Value, const
 from adsil.ir.types import F64
-from adsil.passes.autodiff import ordered, rules
+from adsil.passes.autodiff import rules
 from adsil.passes.autodiff.derivatives import (
     any_present,
     as_numbers,
@@ -20,21 +18,10 @@ from adsil.passes.autodiff.derivatives import (
     require_same_shape,
     rule_result,
 )
-from adsil.passes.autodiff.reverse.adjoints import Adjoints
-from adsil.passes.autodiff.reverse.primal import Derivative, Primal
+from adsil.passes.autodiff.reverse import ordered
+from adsil.passes.autodiff.reverse.primal import Derivative
+from adsil.passes.autodiff.reverse.sweep import Sweep
 from adsil.passes.autodiff.shadows import read
-
-
-class Sweep(NamedTuple):
-    """What the reverse of an instruction works with."""
-
-    builder: Builder
-    primal: Primal
-    adjoints: Adjoints
-
-    @property
-    def tape(self) -> Value:
-        return self.builder.function.params[0]
 
 
 def _scalar(sweep: Sweep, instruction: Instruction) -> None:

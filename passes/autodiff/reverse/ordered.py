@@ -1,11 +1,9 @@
-"""The derivatives of the ordered operations: taps, collectives and launches.
+"""Reverse mode for the ordered operations: taps, collectives and launches.
 
-Each derived operation runs whether or not a derivative reaches it, since other lanes wait for it.
+Each runs whether or not an adjoint reaches it, since other lanes wait for it.
 """
 
 from __future__ import annotations
-
-from typing import TYPE_CHECKING
 
 from adsil.ir import ops
 from adsil.ir.build import arrays, taps
@@ -13,49 +11,20 @@ from adsil.ir.build.builder import ONE, ZERO, Builder
 from adsil.ir.build.views import part, pick, view_of
 from adsil.ir.module import Instruction, Value
 from adsil.ir.types import float_positions
-from adsil.passes.autodiff.derivatives import no_derivative
-from adsil.passes.autodiff.shadows import Shadows
-
-if TYPE_CHECKING:
-    from adsil.passes.autodiff.reverse.transpose import Sweep
-
-
-def _floats(instruction: Instruction) -> list[int]:
-    return float_positions(value.type for value in instruction.operands)
-
-
-def _twin(shadows: Shadows, builder: Builder, value: Value) -> Value:
-    return shadows.twins.get(value) or no_derivative(builder, value)
-
-
-def push_forward(tangents: Shadows, instruction: Instruction) -> None:
-    builder, op, operands = tangents.builder, instruction.op, instruction.operands
-    if op is ops.launch:
-        from adsil.passes.autodiff import launches  # it differentiates the worker
-
-        launches.push_forward(tangents, instruction)
-    elif op is ops.tap:
-        floats = _floats(instruction)
-        twins = [_twin(tangents, builder, operands[n]) for n in floats]
-        builder.emit(op, *operands, *twins, **taps.pushed_forward(instruction, floats))
-    else:
-        builder.block.instructions.append(instruction)
-        if tangents.wants_twin(instruction.result):
-            twin = _twin(tangents, builder, operands[-1])
-            made = builder.op(op, *operands[:-1], twin, **instruction.attrs)
-            tangents.twins[instruction.result] = made
+from adsil.passes.autodiff import launches
+from adsil.passes.autodiff.reverse.sweep import Sweep
 
 
 def pull_back(sweep: Sweep, instruction: Instruction) -> None:
     builder, primal, _ = sweep
     op, operands = instruction.op, instruction.operands
     if op is ops.launch:
-        from adsil.passes.autodiff import launches
-
-        launches.pull_back(sweep, instruction)
+        _launch(sweep, instruction)
     elif op is ops.tap:
-        if floats := _floats(instruction):
-            given = [_twin(primal, builder, v) if v.type.is_float_array else v for v in operands]
+        if floats := float_positions(value.type for value in operands):
+            given = [
+                primal.twin_or_zero(builder, v) if v.type.is_float_array else v for v in operands
+            ]
             builder.emit(op, *given, **taps.transposed(instruction, floats))
     elif instruction.result in primal.twins and operands[-1] in primal.twins:
         shadow = primal.twins[operands[-1]]
@@ -79,3 +48,23 @@ def _transpose(builder: Builder, collective: Instruction, adjoint: Value, like: 
     row = view_of(builder, adjoint, [ONE, *axes])
     total = builder.op(ops.exchange, team, first, row, axis=0, sum=True)
     return part(builder, pick(builder, total, 0, ZERO), axis, first, count)
+
+
+def _launch(sweep: Sweep, launch: Instruction) -> None:
+    builder, primal, adjoints = sweep
+    request = launches.request_of(primal.activity, launch)
+    if request is None:
+        return
+    worker = launches.derived_worker(primal, launch, request, primal.plan.derive_worker)
+    args = [primal.factors.get((launch, n), value) for n, value in enumerate(launch.operands)]
+    results = [launch.results[n] for n in request.outputs]
+    seeds = [adjoints.peek(r) if r.type.is_float else primal.twins[r] for r in results]
+    split, joined = launches.axes(launch, request)
+    pulled = builder.emit(
+        ops.launch, *args, *seeds, **launches.derived_attrs(launch, worker, joined, split)
+    )
+    for n, adjoint in zip(request.inputs, pulled.results, strict=True):
+        if adjoint.type.is_float:
+            adjoints.add(launch.operands[n], adjoint)
+        else:
+            arrays.transfer(builder, ops.accumulate, primal.twins[launch.operands[n]], adjoint)
