@@ -124,7 +124,7 @@ def types_of(shape: Shape) -> list[Type]:
         return [type for part in shape.parts for type in types_of(part)]
     if type(shape) is Either:
         return [I64, *(type for option in shape.options for type in types_of(option))]
-    return [shape] if type(shape) is Type else []
+    return [shape] if isinstance(shape, Type) else []
 
 
 def walk(shape: Shape) -> Iterator[Shape]:
@@ -256,7 +256,7 @@ def rebuild(ctx: Context, shape: Shape, values: Iterator[Value], optional: bool 
     if type(shape) is Either:
         tag = next(values)
         return Choice(tag, [rebuild(ctx, option, values, True) for option in shape.options])
-    if type(shape) is Type:
+    if isinstance(shape, Type):
         return next(values)
     if type(shape) is not Node:
         is_valid = type(shape) is Fact and not (optional and is_local(shape))
