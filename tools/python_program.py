@@ -14,8 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from adsil.api import derivatives, dispatch
-from adsil.api.settings import Settings
+from adsil.api import derivatives
+from adsil.api.driver import dispatch
+from adsil.api.driver.settings import Settings
 from adsil.api.transform import Transform
 from adsil.ir.errors import CompileError, Diagnostic
 from adsil.passes.base import Level
@@ -108,7 +109,7 @@ class PythonProgram(Program):
         return found
 
     def lower(self, level: Level, wrt: Sequence[int] = (), guarded: bool = False) -> Call:
-        from adsil.api.lowering import lower
+        from adsil.api.extraction import lower
 
         if not (wrt or self._words or self._supply):
             self._assume_arguments()

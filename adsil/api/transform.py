@@ -9,7 +9,7 @@ from functools import partial, update_wrapper
 from types import MethodType
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from adsil.api import dispatch
+from adsil.api.driver import dispatch
 from adsil.runtime.plan import MISS, Again, Call, published
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ from support.calls import assert_tree, compilations
 from support.sources import define
 
 import adsil
-from adsil.api.lowering import lower
+from adsil.api.extraction import lower
 
 MODEL = """
 import math

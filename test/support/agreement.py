@@ -8,7 +8,7 @@ import numpy as np
 from support.random_python.writer import PARAMETERS
 
 import adsil
-from adsil.api.lowering import lower
+from adsil.api.extraction import lower
 from adsil.backend.compiler import Entry, Options, compile_module, emit
 from adsil.backend.interpreter import interpret
 from adsil.ir.errors import CompileError

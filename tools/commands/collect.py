@@ -59,9 +59,9 @@ def _is_pattern(word: str) -> bool:
 def _from_python(
     program: Any, patterns: Sequence[str], history: bool, derivatives: bool, level: Level
 ) -> tuple[Any, ...]:
-    from adsil.api import dispatch
     from adsil.api.collection import Collector
-    from adsil.api.settings import Settings
+    from adsil.api.driver import dispatch
+    from adsil.api.driver.settings import Settings
 
     options = {"patterns": tuple(patterns), "history": history, "derivatives": derivatives}
     collector = Collector(program.function, **options)

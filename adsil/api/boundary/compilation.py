@@ -14,7 +14,7 @@ from adsil.api.boundary.inputs import Input
 from adsil.api.boundary.outputs import Hosts, Outputs, native_call
 from adsil.api.boundary.script import listed
 from adsil.api.boundary.surroundings import guard_reads
-from adsil.api.settings import Settings
+from adsil.api.driver.settings import Settings
 from adsil.api.staging import effects
 from adsil.api.staging.packing import Packed, tuple_of
 from adsil.api.staging.regions import name_of

@@ -10,9 +10,9 @@ from types import MethodType
 from typing import Any
 
 from adsil.api import custom as api
+from adsil.api.staging.custom_calls import Rules, call_with_rules
 from adsil.api.staging.packing import Packed, pack
 from adsil.api.staging.regions import name_of, unreachable
-from adsil.api.staging.rules import Rules, call_with_rules
 from adsil.api.staging.transforms import settings
 from adsil.api.staging.unpacking import unpack, unravel
 from adsil.frontend.arrays import from_ir

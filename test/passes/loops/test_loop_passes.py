@@ -7,7 +7,7 @@ import pytest
 from support import random_loops
 
 import adsil
-from adsil.api.lowering import lower
+from adsil.api.extraction import lower
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loops
 from adsil.passes.autodiff.transforms import add_gradient

@@ -8,7 +8,7 @@ from support.programs import require_program
 from support.truth import Case, examine
 from support.truth.python_oracle import trace
 
-from adsil.api.lowering import lower
+from adsil.api.extraction import lower
 
 HEADER = """\
 import math

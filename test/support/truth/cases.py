@@ -41,7 +41,7 @@ def sil_case(seed, size=6):
 
 def python_case(seed, folder, size=6):
     """The model is written into `folder`, where debuggers and the front end read it."""
-    from adsil.api.lowering import lower
+    from adsil.api.extraction import lower
 
     text, arguments = write_model(seed, size)
     path = folder / f"model{seed}.py"

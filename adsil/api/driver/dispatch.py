@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from types import CodeType
 from typing import TYPE_CHECKING, Any
 
-from adsil.api.settings import Settings
+from adsil.api.driver.settings import Settings
 from adsil.backend import machine
 from adsil.backend.artifact import Artifact
 from adsil.runtime.cache import ENTRIES_PER_SHELF, Shelf

@@ -13,7 +13,7 @@ import pytest
 from support.calls import assert_tree, compilations
 
 import adsil
-from adsil.api import dispatch
+from adsil.api.driver import dispatch
 from adsil.backend import machine
 from adsil.runtime import cache, native
 
