@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from adsil._version import __version__
+from adsil.files import write_atomically
 from adsil.ir.errors import CompileError, Diagnostic, diagnostic_of
 
 CRASHED, INTERRUPTED, PIPE_CLOSED = 70, 130, 141
@@ -76,14 +77,8 @@ def write_output(file: str, data: bytes) -> None:
     try:
         if os.path.exists(file) and not os.path.isfile(file):  # a device or a pipe
             Path(file).write_bytes(data)
-            return
-        target = Path(file).resolve()
-        draft = target.with_name(f".adsil-{os.urandom(6).hex()}")
-        try:
-            draft.write_bytes(data)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        else:
+            write_atomically(Path(file).resolve(), data)
     except OSError as error:
         raise file_error(file, f"cannot write this file: {error.strerror}") from None
 

@@ -1,6 +1,6 @@
 """Compiled code on disk, shared between processes.
 
-A *shelf* is a folder for one function and one kind of call. Each file on it is an entry: a
+A *bucket* is a folder for one function and one kind of call. Each file in it is an entry: a
 checksum, a JSON description and machine code. The cache only ever saves time: an entry that is
 damaged is dropped, and a folder that is full, read-only or not the user's own is done without.
 """
@@ -11,17 +11,18 @@ import hashlib
 import json
 import os
 import sys
-import threading
 from collections.abc import Container, Iterator
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from adsil._version import __version__
+from adsil.files import TEMPORARY_PREFIX, write_atomically
 
-ENTRIES_PER_SHELF = 32
+ENTRIES_PER_BUCKET = 32
 MAX_BYTES = 512 << 20
 _SWEEP_ONE_IN = 64  # measuring the whole cache is too slow to do on every write
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -72,7 +73,9 @@ def _remove(path: str) -> None:
         os.unlink(path)
 
 
-class Shelf:
+class CacheBucket:
+    """The entries for one key."""
+
     def __init__(self, key: str) -> None:
         digest = hashlib.sha256(f"{_compiler_stamp()}\n{key}".encode(errors="backslashreplace"))
         self._root = directory()
@@ -100,38 +103,37 @@ class Shelf:
         body = json.dumps(description).encode() + b"\n" + code
         checksum = self._checksum(body)
         name = checksum.hex()[:40] + ".entry"
-        path = os.path.join(self._folder, name)
-        draft = f"{path}.{os.getpid()}.{threading.get_ident()}"
         try:
             os.makedirs(self._root, 0o700, exist_ok=True)
             os.makedirs(self._folder, 0o700, exist_ok=True)
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-                file.write(checksum + body)
-            os.replace(draft, path)
+            write_atomically(Path(self._folder, name), checksum + body, 0o600)
         except OSError:
-            _remove(draft)
             return name
-        for old in _newest_first(self._folder)[ENTRIES_PER_SHELF:]:
+        for old in _newest_first(self._folder)[ENTRIES_PER_BUCKET:]:
             _remove(old.path)
         if checksum[0] % _SWEEP_ONE_IN == 0:
             sweep(self._root, MAX_BYTES)
         return name
 
     def _checksum(self, body: bytes) -> bytes:
-        """Covers the shelf's name too, so that an entry is worthless anywhere else."""
+        """Covers the bucket's name too, so that an entry is worthless anywhere else."""
         return hashlib.sha256(os.path.basename(self._folder).encode() + body).digest()
 
 
 def sweep(root: str, limit: int) -> None:
-    """Keep the shelves written most recently, up to `limit` bytes. Other files are not ours."""
+    """Keep the buckets written most recently, up to `limit` bytes. Other files are not ours."""
     total = 0
-    for shelf in _newest_first(root):
-        if not shelf.name.startswith("code-"):
+    for bucket in _newest_first(root):
+        if not bucket.name.startswith("code-"):
             continue
-        files = [file for file in _newest_first(shelf.path) if ".entry" in file.name]
+        files = [
+            file
+            for file in _newest_first(bucket.path)
+            if file.name.endswith(".entry") or file.name.startswith(TEMPORARY_PREFIX)
+        ]
         total += sum(file.stat().st_size for file in files)
         if total > limit:
             for file in files:
                 _remove(file.path)
             with suppress(OSError):
-                os.rmdir(shelf.path)
+                os.rmdir(bucket.path)

@@ -86,14 +86,14 @@ def _object_code(part: str) -> bytes:
     """Kept with the installation, or in the user's cache where that is read-only."""
     if code := build.installed(part):
         return code
-    from adsil.runtime.cache import Shelf
+    from adsil.runtime.cache import CacheBucket
 
-    shelf = Shelf(f"{build.version()} {part}")
-    for *_, code in shelf.entries():
+    bucket = CacheBucket(f"{build.version()} {part}")
+    for *_, code in bucket.entries():
         return code
     code = build.compile_part(part)
     if not build.install(part, code):
-        shelf.add(None, code)
+        bucket.add(None, code)
     return code
 
 

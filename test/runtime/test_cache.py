@@ -127,11 +127,11 @@ def test_a_file_in_place_of_the_folder_is_done_without(folder):
 
 def test_a_sweep_keeps_the_newest_and_what_is_not_ours(folder):
     for age, key in enumerate(("new", "old")):
-        name = cache.Shelf(key).add(key, bytes(1000))
+        name = cache.CacheBucket(key).add(key, bytes(1000))
         os.utime(next(folder.glob(f"*/{name}")).parent, (0, 1000 - age))
     (folder / "notes.txt").write_text("mine")
     cache.sweep(str(folder), 1500)
-    assert [len(list(cache.Shelf(key).entries())) for key in ("new", "old")] == [1, 0]
+    assert [len(list(cache.CacheBucket(key).entries())) for key in ("new", "old")] == [1, 0]
     assert (folder / "notes.txt").exists()
 
 

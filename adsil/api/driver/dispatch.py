@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from adsil.api.driver.settings import Settings
 from adsil.backend import machine
 from adsil.backend.artifact import Artifact
-from adsil.runtime.cache import ENTRIES_PER_SHELF, Shelf
+from adsil.runtime.cache import ENTRIES_PER_BUCKET, CacheBucket
 from adsil.runtime.fingerprint import fingerprint
 from adsil.runtime.plan import INEXACT, MISS, OUTDATED, Again, Call, Connect, Hosts, Plan
 
@@ -79,7 +79,7 @@ class Family:
         self.members: list[Specialisation] = []
 
     def add(self, member: Specialisation) -> Specialisation:
-        self.members = [member, *self.members[: 2 * ENTRIES_PER_SHELF]]
+        self.members = [member, *self.members[: 2 * ENTRIES_PER_BUCKET]]
         return member
 
     def retire(self, call: Call) -> Settings:
@@ -94,8 +94,10 @@ class Family:
         """All that might take the call, the cheapest first. The last is made for it."""
         tried = self.members
         yield from tried
-        shelf = Shelf(f"{self._key} {machine.host_key()} {list(map(_kind, args))} {list(kwargs)}")
-        for entry, (plan, settings), code in shelf.entries({member.entry for member in tried}):
+        bucket = CacheBucket(
+            f"{self._key} {machine.host_key()} {list(map(_kind, args))} {list(kwargs)}"
+        )
+        for entry, (plan, settings), code in bucket.entries({member.entry for member in tried}):
             if Settings(*settings).serves(wanted):
                 artifact = Artifact.from_bytes(code)
                 yield self.add(
@@ -105,7 +107,7 @@ class Family:
             with machine.LOCK:  # so that threads compile once, and no fork cuts that short
                 others = [member for member in self.members if member not in tried]
                 tried = self.members
-                made = None if others else self.add(_compile(root, args, kwargs, wanted, shelf))
+                made = None if others else self.add(_compile(root, args, kwargs, wanted, bucket))
             yield from others
             if made:
                 yield made
@@ -113,14 +115,14 @@ class Family:
 
 
 def _compile(
-    root: Transform, args: Any, kwargs: Any, settings: Settings, shelf: Shelf
+    root: Transform, args: Any, kwargs: Any, settings: Settings, bucket: CacheBucket
 ) -> Specialisation:
     from adsil.api.boundary.compilation import compile_call
 
     plan, code, settings, constants = compile_call(root, args, kwargs, settings)
     if not isinstance(code, Artifact):
         return Specialisation(plan, code, settings, constants)
-    entry = shelf.add([plan, settings], code.to_bytes()) if plan.is_portable else ""
+    entry = bucket.add([plan, settings], code.to_bytes()) if plan.is_portable else ""
     return Specialisation(plan, code, settings, constants, entry)
 
 

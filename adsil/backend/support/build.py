@@ -5,14 +5,13 @@ from __future__ import annotations
 import hashlib
 import importlib
 import importlib.util
-import os
-import threading
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from adsil.backend import machine
+from adsil.files import write_atomically
 
 # Each part is one object. All depend on the core, and a program loads only those that it calls.
 PARTS = {
@@ -75,14 +74,10 @@ def installed(part: str) -> bytes | None:
 def install(part: str, code: bytes) -> bool:
     """False if the installation cannot be written."""
     path = _home(part)
-    draft = path.with_suffix(f".{os.getpid()}.{threading.get_ident()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(_seal(part, code) + code)
-        draft.replace(path)
+        write_atomically(path, _seal(part, code) + code)
     except OSError:
-        with suppress(OSError):
-            draft.unlink()
         return False
     return True
 
