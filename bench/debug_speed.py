@@ -13,7 +13,7 @@ from adsil.backend.compiler import Entry, Options, compile_module
 from adsil.passes.base import Level
 from adsil.runtime.native import load
 from adsil.tools.debuggee import gradient_of
-from adsil.tools.program import load_program
+from adsil.tools.loading import load_program
 
 HERE = Path(__file__).resolve().parent
 TARGET = 3.0

@@ -13,7 +13,8 @@ from adsil.passes.autodiff.transforms import add_gradient
 from adsil.passes.base import Level
 from adsil.passes.pipelines import optimise
 from adsil.tools.console import exit_status
-from adsil.tools.program import Call, Program, load_program
+from adsil.tools.loading import load_program
+from adsil.tools.program import Call, Program
 from adsil.tools.values import print_named
 
 

@@ -1,4 +1,4 @@
-"""`FILE[:FUNC] [ARG...]`, loaded so that a command need not know whether it is .sil or Python."""
+"""`FILE[:FUNC] [ARG...]` as a command sees it, whether it is .sil or Python."""
 
 from __future__ import annotations
 
@@ -107,17 +107,6 @@ def _positions(text: str) -> list[int]:
     if len(set(positions)) < len(positions):
         raise argparse.ArgumentTypeError("a position is given twice")
     return positions
-
-
-def load_program(target: str, arguments: Sequence[str] = ()) -> Program:
-    file, name = split_target(target)
-    if file.endswith(".py"):
-        from adsil.tools.python_program import PythonProgram
-
-        return PythonProgram(file, name, arguments)
-    from adsil.tools.sil_program import SilProgram
-
-    return SilProgram(file, name, arguments)
 
 
 def split_target(target: str) -> tuple[str, str | None]:

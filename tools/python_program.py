@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 
 from adsil.api import derivatives
-from adsil.api.driver import dispatch
 from adsil.api.driver.settings import Settings
 from adsil.api.transform import Transform
 from adsil.ir.errors import CompileError, Diagnostic
@@ -128,7 +127,7 @@ class PythonProgram(Program):
     def _call(self, transform: Any, level: Level, interpret: bool) -> Any:
         assert isinstance(transform, Transform)
         debug = Settings.from_environment().debug
-        dispatch.configure(transform, Settings(level.value, debug, interpret=interpret))
+        transform.configure(Settings(level.value, debug, interpret=interpret))
         return transform(*self.arguments)
 
 

@@ -6,18 +6,23 @@ import json
 import linecache
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from adsil.api.driver.settings import Settings
 from adsil.ir import ops
 from adsil.ir.errors import CompileError, Diagnostic, refusal
-from adsil.ir.module import Function, Module
+from adsil.ir.module import Module
 from adsil.ir.parser import MAX_CHARACTERS, parse_module
 from adsil.ir.printer import symbol, type_list
 from adsil.ir.types import F64, I1, I64, TAPE, Type
 from adsil.passes.base import Level
+from adsil.runtime.variants import CHECKPOINTED
 from adsil.tools.program import Call, Program, choose_function, read_arguments, read_text
+
+if TYPE_CHECKING:
+    from adsil.api.driver.dispatch import Specialisation
 
 # For each scalar type: its NumPy type, the classes that JSON may give, and NumPy's kinds.
 _ELEMENTS: dict[Type, tuple[str, set[type], str]] = {
@@ -99,26 +104,22 @@ class SilProgram(Program):
         return [value.copy() if type.is_array else value for value, type in pairs]
 
     def run(self, level: Level, interpret: bool) -> object:
-        from adsil.passes.pipelines import simplify
-
-        call = self.lower(level)
-        simplify(call.module, call.function, level)
-        return _as_one(_runner(call.module, call.function, level, interpret)(*call.arguments))
+        return _as_one(self._execute(level, interpret, ()))
 
     def grad(self, level: Level, interpret: bool, wrt: Sequence[int]) -> tuple[object, list[Any]]:
-        from adsil.passes.autodiff.transforms import add_gradient
-
-        def variant(fast: bool, checkpoint: bool) -> Callable[..., Any]:
-            """Any but the first is compiled only when another gives way to it."""
-            call = self.lower(level, wrt)
-            gradient = add_gradient(call.module, call.function, level, call.wrt, checkpoint)
-            exact = (lambda *given: variant(False, checkpoint)(*given)) if fast else None
-            lean = (lambda skip: variant(fast, True)) if optimises and not checkpoint else None
-            return _runner(call.module, gradient, level, interpret, exact, lean)
-
-        optimises = level is Level.O2
-        results = variant(optimises, False)(*self._copies())
+        results = self._execute(level, interpret, wrt)
         return _as_one(results[: -len(wrt)]), list(results[-len(wrt) :])
+
+    def _execute(self, level: Level, interpret: bool, wrt: Sequence[int]) -> Sequence[Any]:
+        """The function's results, followed by a gradient for each position in `wrt`."""
+        from adsil.api.driver.dispatch import Dispatcher
+
+        dispatcher = Dispatcher(
+            lambda root, args, kwargs, settings: _compile(self.lower(level, wrt), settings),
+            Settings(level.value, interpret=interpret),
+        )
+        results: Sequence[Any] = dispatcher.call(self.name, tuple(self._copies()), {})[0]
+        return results
 
 
 def _as_array(value: Any, element: Type, rank: int) -> Any:
@@ -148,30 +149,26 @@ def _as_one(results: Sequence[Any]) -> object:
     return results[0] if len(results) == 1 else tuple(results) or None
 
 
-def _runner(
-    module: Module,
-    function: Function,
-    level: Level,
-    interpreted: bool,
-    exact: Callable[..., Any] | None = None,
-    lean: Callable[[int], Callable[..., Any]] | None = None,
-) -> Callable[..., Any]:
-    """The function, ready to call. With `exact`, machine code is the fast variant."""
-    from adsil.passes.pipelines import optimise
+def _compile(call: Call, settings: Settings) -> Specialisation:
+    from adsil.api.driver.codegen import specialise
+    from adsil.backend.compiler import Entry
+    from adsil.passes.autodiff.transforms import add_gradient
+    from adsil.passes.pipelines import optimise, simplify
+    from adsil.runtime.plan import Plan
 
+    module, function, level = call.module, call.function, Level(settings.level)
+    if is_gradient := bool(call.wrt):
+        checkpoint = CHECKPOINTED in settings.variants
+        function = add_gradient(module, function, level, call.wrt, checkpoint)
+    else:
+        simplify(module, function, level)
     optimise(module, [function], level)
     for instruction in (i for f in module.functions.values() for i in f.instructions()):
         if instruction.op is ops.callback:
             host = instruction.attrs["host"]
             raise refusal(instruction.loc, f"a .sil file cannot supply the host function '{host}'")
-    if interpreted:
-        from adsil.backend.interpreter import interpret
-
-        return lambda *arguments: interpret(module, function.name, list(arguments))
-    from adsil.backend.compiler import Entry, Options, compile_module
-    from adsil.runtime.native import load
-
     arrays = [position for position, param in enumerate(function.params) if param.type.is_array]
-    entry, options = Entry(function.name, arrays, arrays), Options(level.value, fast=bool(exact))
-    library = load(compile_module(module, [entry], options))
-    return library.function(function.name, exact=exact, lean=lean)
+    plan, entries = Plan.direct(function.name), [Entry(function.name, arrays, arrays)]
+    return specialise(
+        plan, module, entries, settings, can_be_fast=is_gradient, has_gradient=is_gradient
+    )

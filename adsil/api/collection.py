@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from adsil.api.transform import Transform, staged_in
+from adsil.api.stagers import Stager
+from adsil.api.transform import Transform, makes_transform
 from adsil.runtime import trees
 from adsil.runtime.collected import Array, Reader, reader
 
 _STAGING = "adsil.api.staging.collection"
 
 
-@staged_in(_STAGING)
+@makes_transform
 def collect(
     f: Callable[..., Any], *patterns: str, history: bool = False, derivatives: bool = False
 ) -> Callable[..., tuple[Any, ...]]:
@@ -34,7 +35,7 @@ class Collector(Transform):
     """Called from Python, it has compiled code give only the log, as that is quicker to compile."""
 
     def __init__(self, function: Any, /, **options: Any) -> None:
-        super().__init__(f"{_STAGING}.collect", function, **options)
+        super().__init__(Stager(_STAGING, "collect"), function, **options)
         # A method's object is an argument like any other, whose parts have names.
         method = (
             function.__call__
@@ -44,7 +45,7 @@ class Collector(Transform):
         is_bound = type(method) is MethodType and trees.is_node(type(method.__self__))
         self._receiver = (method.__self__,) if is_bound else ()
         self.log = Transform(
-            f"{_STAGING}.log", method.__func__ if is_bound else function, **options
+            Stager(_STAGING, "log"), method.__func__ if is_bound else function, **options
         )
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:

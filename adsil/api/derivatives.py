@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
-from adsil.api.ravelling import flat_like, unravel_like, zeros_like
-from adsil.api.transform import Transform, staged_in
+from adsil.api.stagers import Stager, staged_in
+from adsil.api.transform import Transform, makes_transform
+from adsil.runtime.flat_vectors import flat_like, unravel_like, zeros_like
 
 if TYPE_CHECKING:
     from adsil.frontend.core.context import Context
@@ -32,28 +33,28 @@ def positions(argnums: Any) -> int | tuple[int, ...]:
     return tuple(map(operator.index, given)) if several else operator.index(argnums)
 
 
-@staged_in(_STAGING)
+@makes_transform
 def jit(f: Callable[P, T]) -> Callable[P, T]:
     """`f`, compiled on its first call. New numbers and array sizes need no new code."""
-    return Transform(f"{_STAGING}.jit", f)
+    return Transform(None, f)
 
 
-@staged_in(_STAGING)
+@makes_transform
 def grad(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Any]:
     """The gradient of `f`, whose result is a scalar, in the structure of the argument.
 
     A tuple of `argnums` gives a tuple of gradients. With `has_aux`, `f` returns `(value, aux)`,
     and the result is `(gradient, aux)`.
     """
-    return Transform(f"{_STAGING}.grad", f, argnums=positions(argnums), has_aux=bool(has_aux))
+    return Transform(Stager(_STAGING, "grad"), f, argnums=positions(argnums), has_aux=bool(has_aux))
 
 
-@staged_in(_STAGING)
+@makes_transform
 def value_and_grad(
     f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False
 ) -> Callable[P, tuple[Any, Any]]:
     """As `grad`, but giving `(value, gradient)`, or `((value, aux), gradient)`."""
-    stager = f"{_STAGING}.value_and_grad"
+    stager = Stager(_STAGING, "value_and_grad")
     return Transform(stager, f, argnums=positions(argnums), has_aux=bool(has_aux))
 
 
@@ -62,7 +63,7 @@ def jvp(
     f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
 ) -> tuple[Any, ...]:
     """`f(*primals)` and its derivative in the direction `tangents`; with `has_aux`, then `aux`."""
-    transform = Transform(f"{_STAGING}.jvp", f, has_aux=bool(has_aux))
+    transform = Transform(Stager(_STAGING, "jvp_transform"), f, has_aux=bool(has_aux))
     results: tuple[Any, ...] = transform(primals, tangents)
     return results
 
@@ -74,7 +75,7 @@ def vjp(f: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[An
     The pullback takes a cotangent in the structure of the result, and gives a tuple with one for
     each primal. It can be called many times.
     """
-    transform = Transform(f"{_PULLBACKS}.flat_vjp", f, has_aux=bool(has_aux))
+    transform = Transform(Stager(_PULLBACKS, "flat_vjp"), f, has_aux=bool(has_aux))
     value, parts, *aux = transform(*primals)
     return value, Pullback(*parts), *aux
 
@@ -111,7 +112,7 @@ class Pullback:
     def __adsil_call__(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         from adsil.api.staging.pullbacks import call_outer_pullback
 
-        return call_outer_pullback(ctx, self, *args, **kwargs)
+        return call_outer_pullback(ctx, self, ApplyPullback(self), *args, **kwargs)
 
 
 @dataclass(frozen=True)

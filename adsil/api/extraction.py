@@ -11,7 +11,6 @@ import numpy as np
 from adsil.api.boundary.call import StagedCall
 from adsil.api.boundary.surroundings import path_of
 from adsil.api.derivatives import Argnums, jit, positions, value_and_grad
-from adsil.api.ravelling import as_floats
 from adsil.api.staging.packing import pack
 from adsil.api.staging.results import chosen_arguments, scalar_result
 from adsil.api.staging.transforms import Job, innermost
@@ -23,6 +22,7 @@ from adsil.ir.module import Function, Module, Value
 from adsil.passes.base import Level
 from adsil.passes.scalar.forks import resolve_forks
 from adsil.runtime import trees
+from adsil.runtime.flat_vectors import as_floats
 from adsil.runtime.widening import copy_together, overlapping, widen
 
 MAX_NAMED_ITEMS = 200  # the items of a longer list are passed together, under the list's name

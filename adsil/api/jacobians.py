@@ -10,26 +10,33 @@ from collections.abc import Callable
 from typing import Any, ParamSpec
 
 from adsil.api.derivatives import Argnums, positions
-from adsil.api.transform import Transform, staged_in
+from adsil.api.stagers import Stager
+from adsil.api.transform import Transform, makes_transform
 
 P = ParamSpec("P")
 
 _STAGING = "adsil.api.staging.jacobians"
 
 
-@staged_in(_STAGING)
+@makes_transform
 def jacfwd(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Any]:
     """The Jacobian of `f` in forward mode, whose cost grows with the number of inputs."""
-    return Transform(f"{_STAGING}.jacfwd", f, argnums=positions(argnums), has_aux=bool(has_aux))
+    return Transform(
+        Stager(_STAGING, "jacfwd"), f, argnums=positions(argnums), has_aux=bool(has_aux)
+    )
 
 
-@staged_in(_STAGING)
+@makes_transform
 def jacrev(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Any]:
     """The Jacobian of `f` in reverse mode, whose cost grows with the number of outputs."""
-    return Transform(f"{_STAGING}.jacrev", f, argnums=positions(argnums), has_aux=bool(has_aux))
+    return Transform(
+        Stager(_STAGING, "jacrev"), f, argnums=positions(argnums), has_aux=bool(has_aux)
+    )
 
 
-@staged_in(_STAGING)
+@makes_transform
 def hessian(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Any]:
     """The Jacobian of the Jacobian of `f`."""
-    return Transform(f"{_STAGING}.hessian", f, argnums=positions(argnums), has_aux=bool(has_aux))
+    return Transform(
+        Stager(_STAGING, "hessian"), f, argnums=positions(argnums), has_aux=bool(has_aux)
+    )

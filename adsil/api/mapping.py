@@ -7,17 +7,20 @@ from collections.abc import Callable, Hashable
 from numbers import Integral
 from typing import Any, NoReturn
 
-from adsil.api.transform import Transform, staged_in
+from adsil.api.stagers import Stager, staged_in
+from adsil.api.transform import Transform, makes_transform
 from adsil.runtime import trees
+from adsil.runtime.axes import PRIVATE, unbound
 
-PRIVATE = "<private axis "  # how the name of one starts
 BACKENDS = ("threads", "mpi")
 
-_STAGING = "adsil.api.staging.mapping"
+_TRANSFORMS = "adsil.api.staging.mapping.transforms"
+_AXES = "adsil.api.staging.mapping.axes"
+_COLLECTIVES = "adsil.api.staging.mapping.collectives"
 _private_axes = itertools.count(1)
 
 
-@staged_in(_STAGING)
+@makes_transform
 def vmap(
     f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, axis_name: Hashable = None
 ) -> Callable[..., Any]:
@@ -29,7 +32,7 @@ def vmap(
     return _mapped("vmap", f, in_axes, out_axes, axis_name)
 
 
-@staged_in(_STAGING)
+@makes_transform
 def pmap(
     f: Callable[..., Any],
     axis_name: Hashable = None,
@@ -53,7 +56,7 @@ def _mapped(
 ) -> Transform:
     hash(name)
     axes = {"in_axes": _axes(in_axes, "in_axes"), "out_axes": _axes(out_axes, "out_axes")}
-    return Transform(f"{_STAGING}.{kind}", f, **axes, axis_name=name, **more)
+    return Transform(Stager(_TRANSFORMS, kind), f, **axes, axis_name=name, **more)
 
 
 def _axes(tree: Any, path: str, depth: int = 0) -> Any:
@@ -70,58 +73,53 @@ def _axes(tree: Any, path: str, depth: int = 0) -> Any:
     }
 
 
-@staged_in(_STAGING)
+@staged_in(_AXES)
 def axis_names() -> tuple[Hashable, ...]:
     """The names that a collective may use here, outermost first. A constant in compiled code."""
     return ()
 
 
-@staged_in(_STAGING)
+@staged_in(_AXES)
 def private_axis() -> str:
     """A new axis name, which `axis_names` leaves out."""
     return f"{PRIVATE}{next(_private_axes)}>"
-
-
-def unbound(name: object, bound: tuple[Hashable, ...]) -> str:
-    known = f"the names bound here are {', '.join(map(repr, bound))}"
-    return f"unbound axis name {name!r}: {known if bound else 'no name is bound here'}"
 
 
 def _outside(name: object) -> NoReturn:
     raise NameError(f"{unbound(name, ())}; pass it to vmap or pmap as axis_name")
 
 
-@staged_in(_STAGING)
+@staged_in(_COLLECTIVES)
 def axis_index(axis_name: Hashable) -> int:
     """This lane's or device's index along the axis."""
     _outside(axis_name)
 
 
-@staged_in(_STAGING)
+@staged_in(_COLLECTIVES)
 def psum(x: Any, axis_name: Hashable) -> Any:
     """Each leaf summed over the axis, from its first index to its last."""
     _outside(axis_name)
 
 
-@staged_in(_STAGING)
+@staged_in(_COLLECTIVES)
 def pmean(x: Any, axis_name: Hashable) -> Any:
     """Each leaf's mean over the axis."""
     _outside(axis_name)
 
 
-@staged_in(_STAGING)
+@staged_in(_COLLECTIVES)
 def pmax(x: Any, axis_name: Hashable) -> Any:
     """Each leaf's maximum over the axis. The derivative goes to the first lane that has it."""
     _outside(axis_name)
 
 
-@staged_in(_STAGING)
+@staged_in(_COLLECTIVES)
 def pmin(x: Any, axis_name: Hashable) -> Any:
     """Each leaf's minimum over the axis. The derivative goes to the first lane that has it."""
     _outside(axis_name)
 
 
-@staged_in(_STAGING)
+@staged_in(_COLLECTIVES)
 def all_gather(x: Any, axis_name: Hashable) -> Any:
     """Each leaf of every lane, stacked along a new first axis."""
     _outside(axis_name)

@@ -8,12 +8,12 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from adsil.api.transform import staged_in
+from adsil.api.stagers import staged_in
 from adsil.runtime import trees
 from adsil.runtime.taps.log import TapLog as TapLog
 from adsil.runtime.taps.printing import LOCK, Printer
 
-_STAGING = "adsil.api.staging.mapping"
+_STAGING = "adsil.api.staging.mapping.taps"
 
 
 @staged_in(_STAGING)

@@ -2,66 +2,84 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial, update_wrapper
-from types import MethodType
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import lru_cache, partial, update_wrapper
+from types import CodeType, MethodType
+from typing import TYPE_CHECKING, Any
 
-from adsil.api.driver import dispatch
-from adsil.runtime.plan import MISS, Again, Call, published
+from adsil.api.driver.dispatch import Dispatcher, Specialisation
+from adsil.api.driver.settings import Settings
+from adsil.api.stagers import F, Stager, Transformed, staged_by
+from adsil.runtime.fingerprint import fingerprint
+from adsil.runtime.plan import Call, published
+from adsil.runtime.variants import MISS, Retry
 
 if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
+    from adsil.frontend.context import Context
 
-F = TypeVar("F", bound=Callable[..., Any])
-
-# Each staging module, with a module whose functions it gives their meaning in compiled code.
-STAGING_MODULES: set[tuple[str, str]] = set()
+_DISPATCHERS_KEPT = 512
 
 
-def staged_in(module: str) -> Callable[[F], F]:
-    """Mark a public function whose meaning in compiled code is registered by `module`."""
-
-    def decorate(function: F) -> F:
-        STAGING_MODULES.add((function.__module__, module))
-        if registry := sys.modules.get(
-            "adsil.frontend.core.registry"
-        ):  # compiled code may be asking
-            registry.provide(function.__module__, module)
-        return function
-
-    return decorate
+def makes_transform(maker: F) -> F:
+    """Let compiled code call `maker`, which takes a function and constants to a `Transform`."""
+    return staged_by(_staged_maker)(maker)
 
 
-def _no_code_yet(root: Any, args: Any, kwargs: Any) -> Again:
+def _staged_maker(maker: Callable[..., Transformed]) -> Callable[..., Any]:
+    from adsil.api.staging.transforms import staged_maker
+
+    return staged_maker(maker)
+
+
+def _compile(
+    root: Transformed, args: Sequence[Any], kwargs: Mapping[str, Any], settings: Settings
+) -> Specialisation:
+    from adsil.api.boundary.compilation import compile_call
+
+    return compile_call(root, args, kwargs, settings)
+
+
+@lru_cache(_DISPATCHERS_KEPT)
+def _shared_dispatcher(transforms: str, code: object, settings: Settings) -> Dispatcher:
+    return Dispatcher(_compile, settings, f"{transforms} {fingerprint(code)}")
+
+
+def _no_code_yet(root: Any, args: Any, kwargs: Any) -> Retry:
     return MISS
 
 
-class Transform:
-    """`function` under the transform that `stager(ctx, function, args, kwargs, **options)` stages.
+class Transform(Transformed):
+    """A transformed function that can be called, from Python or from compiled code."""
 
-    `stager` is a dotted name, so that the compiler is loaded only when something is compiled.
-    The options are constants that their `repr` tells apart.
-    """
-
-    def __init__(self, stager: str, function: Any, /, **options: Any) -> None:
+    def __init__(self, stager: Stager | None, function: Any, /, **options: Any) -> None:
         if not callable(function):
             raise TypeError(f"expected a function, found {type(function).__name__}")
         update_wrapper(self, function, updated=())
-        self.stager, self.function, self.options = stager, function, options
-        self.key = f"{stager}{options}"
-        self.latest: Call = _no_code_yet  # the code that the last call used
-        self.family: dispatch.Family | None = None
-        self.innermost: Any = function.innermost if isinstance(function, Transform) else function
+        super().__init__(stager, function, **options)
+        self._latest: Call = _no_code_yet  # the code to try first
+        self._dispatcher: Dispatcher | None = None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        latest = self.latest
+        latest = self._latest
         result = latest(self, args, kwargs)
-        if type(result) is Again:
-            return dispatch.call(self, args, kwargs, latest, result)
+        if type(result) is Retry:
+            dispatcher = self._dispatcher or self.configure(Settings.from_environment())
+            result, self._latest = dispatcher.call(self, args, kwargs, latest, result)
         return result
+
+    def configure(self, settings: Settings) -> Dispatcher:
+        """Choose how this is compiled. Transforms made afresh for each call still share code."""
+        function = getattr(self.innermost, "func", self.innermost)  # a partial
+        code = getattr(function, "__code__", None)
+        file = code.co_filename if isinstance(code, CodeType) else ""  # no part of its equality
+        transforms = " ".join([file, *(layer.key for layer in self.layers())])
+        named = code if file else getattr(function, "__name__", type(function).__name__)
+        if settings.interpret:
+            self._dispatcher = Dispatcher(_compile, settings)
+        else:
+            self._dispatcher = _shared_dispatcher(transforms, named, settings)
+        return self._dispatcher
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -78,13 +96,3 @@ class Transform:
             if published(self.__module__, name) is self:
                 return name
         return partial(Transform, **self.options), (self.stager, self.function)
-
-    def __repr__(self) -> str:
-        return f"<{self.stager.rpartition('.')[2]} of {self.function!r}>"
-
-    def layers(self) -> list[Transform]:
-        """This transform and those directly inside it."""
-        layers = [self]
-        while isinstance(layers[-1].function, Transform):
-            layers.append(layers[-1].function)
-        return layers

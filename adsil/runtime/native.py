@@ -9,7 +9,6 @@ from __future__ import annotations
 import builtins
 import ctypes
 import struct
-import threading
 from array import array
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -32,14 +31,13 @@ from adsil.backend.support.records import (
 )
 from adsil.ir.errors import Diagnostic, diagnostic_of, located
 from adsil.runtime.native_loader import link, support_address
+from adsil.runtime.thread_state import this_thread
+from adsil.runtime.variants import GaveUp
 
 Hosts = Mapping[str, Callable[..., Any]]
 Types = Sequence[Sequence[int]]  # a kind and a rank for each
 
 TAPE_BUDGET = 256 << 20  # bytes, with the arrays that the tape keeps alive
-
-# If a thread sets `check` here, its long calls call that ten times a second, and end if it raises.
-this_thread = threading.local()
 
 _CLASSES = {FLOAT: (float, np.float64), INTEGER: (int, np.int64), BOOLEAN: (bool, np.bool_)}
 _DTYPES = {kind: np.dtype(numpy) for kind, (_, numpy) in _CLASSES.items()}
@@ -49,10 +47,6 @@ _METH_FASTCALL = 0x80
 _new_builtin = ctypes.PYFUNCTYPE(
     ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
 )(("PyCFunction_NewEx", ctypes.pythonapi))
-
-
-class GaveUp(FloatingPointError):
-    """The fast variant met a NaN. From a pmap's worker, this makes the whole call give up."""
 
 
 class _MethodDefinition(ctypes.Structure):
@@ -101,7 +95,7 @@ class Library:
         types: Sequence[type | None] | None = None,
         numpy_results: Collection[int] = (),
         hosts: Hosts | None = None,
-        lean: Callable[[int], Callable[..., Any]] | None = None,
+        checkpointed: Callable[[int], Callable[..., Any]] | None = None,
         skip: int = 0,
         unlocked: bool = False,
     ) -> Callable[..., Any]:
@@ -111,17 +105,20 @@ class Library:
         fast variant gives up. `types` narrows a scalar parameter to one class. The scalar results
         at `numpy_results` become NumPy's scalars.
 
-        With `lean`, a call whose tape passes `TAPE_BUDGET` gives way to `lean(skip)`: a function
-        for that one call, which leaves out the `skip` callbacks that have already had their effect.
+        With `checkpointed`, a call whose tape passes `TAPE_BUDGET` gives way to the function
+        `checkpointed(skip)`, which leaves out the `skip` callbacks that have had their effect.
         With `unlocked`, a call lets go of the GIL at once, and not only after a millisecond.
         """
         function = self._description["functions"][name]
-        lean = lean if self._description["tapes"] else None
+        checkpointed = checkpointed if self._description["tapes"] else None
         exact = exact if self._description["gives_up"] else None
-        written = function["written"] if exact or lean else ()
+        written = function["written"] if exact or checkpointed else ()
         if written:
-            exact, lean = exact and _put_off(exact), lean and _after(_put_off, lean)
-        budget = TAPE_BUDGET if lean else 0
+            exact, checkpointed = (
+                exact and _put_off(exact),
+                checkpointed and _after(_put_off, checkpointed),
+            )
+        budget = TAPE_BUDGET if checkpointed else 0
         key = name, tuple(types or ()), frozenset(numpy_results), budget, unlocked
         if key not in self._signatures:
             self._signatures[key] = _signature(
@@ -141,7 +138,7 @@ class Library:
             self._signatures[key],
             misfit or partial(_refuse, name),
             exact or _has_no_exact_variant,
-            lean,
+            checkpointed,
             partial(self._raise, hosts),
             _check_this_thread,
             callbacks,
@@ -155,7 +152,7 @@ class Library:
         """The host of a tap, an exchange or a launch is described, and here becomes a function."""
         if isinstance(site[1], str):
             return site
-        from adsil.runtime.devices import host_for
+        from adsil.runtime.devices.hosts import host_for
 
         worker = cache(lambda: self.function(site[1]["worker"], hosts=hosts, unlocked=True))
         return [site[0], host_for(site[1], hosts, worker), *site[2:]]

@@ -21,26 +21,10 @@ import numpy as np
 from adsil.runtime import skeletons, trees, widening
 from adsil.runtime.columns import Columns
 from adsil.runtime.fingerprint import fingerprint
+from adsil.runtime.variants import MISS, OUTDATED, Outdated
 
-
-class Again:
-    """What a plan gives for a call that other code must make. It has had no effect on the
-    arguments, but `delivered` prints and taps have come out.
-    """
-
-    def __init__(self, delivered: int = 0) -> None:
-        self.delivered = delivered
-
-
-MISS = Again()  # the code was made for another kind of call
-INEXACT = Again()  # the fast variant met a NaN
-OUTDATED = Again()  # a host raised `Outdated`; any other `Again` means that a tape grew too large
 _UNSEEN = object()
 _ATOMS = (int, float, str, bytes, type(None), np.number, np.bool_)
-
-
-class Outdated(BaseException):
-    """A host has learnt something that the compiler needed to know."""
 
 
 Call = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
@@ -54,6 +38,12 @@ class Plan(NamedTuple):
     source: str
     fingerprints: list[str | None]  # of the constants K0, K1, ...; None if only identity will do
     is_final: bool = True  # no host will raise `Outdated`
+
+    @classmethod
+    def direct(cls, name: str) -> Plan:
+        """A plan with no guards, which passes its arguments as they are to the function `name`."""
+        link = f"link = lambda: [connect({name!r}, {{}}, (), ())]"
+        return cls(f"{link}\ncall = lambda root, args, kwargs: native(*args)", [])
 
     @property
     def is_portable(self) -> bool:

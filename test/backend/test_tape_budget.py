@@ -65,9 +65,9 @@ def test_giving_way(library, monkeypatch, name, steps, skips, shown):
     )  # fills the pool
     log.clear()
 
-    def lean(skip):
+    def checkpointed(skip):
         asked.append(skip)
         return library.function(name, hosts=hosts, skip=skip)
 
-    assert library.function(name, hosts=hosts, lean=lean)(a, steps) == (steps,)
+    assert library.function(name, hosts=hosts, checkpointed=checkpointed)(a, steps) == (steps,)
     assert (asked, log, a[0]) == (skips, [*shown, steps], 1.0)

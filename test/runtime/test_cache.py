@@ -13,7 +13,7 @@ import pytest
 from support.calls import assert_tree, compilations
 
 import adsil
-from adsil.api.driver import dispatch
+from adsil.api import transform
 from adsil.backend import machine
 from adsil.runtime import cache, native
 
@@ -56,7 +56,7 @@ def square(x):
 
 def compilations_from_disk():
     """Differentiate as a new process would, and give how often that had to compile."""
-    dispatch._family.cache_clear()
+    transform._shared_dispatcher.cache_clear()
     with compilations() as spy:
         assert adsil.grad(square)(3.0) == 6.0
     return spy.call_count

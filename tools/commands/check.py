@@ -13,7 +13,8 @@ from typing import Any
 from adsil.ir.errors import CompileError, Diagnostic
 from adsil.passes.base import Level
 from adsil.tools.console import report
-from adsil.tools.program import Program, add_program, add_wrt, load_program
+from adsil.tools.loading import load_program
+from adsil.tools.program import Program, add_program, add_wrt
 from adsil.tools.values import print_json
 
 EXAMPLES = """\

@@ -20,7 +20,8 @@ from adsil.passes.instrument.collect.collection import add_collection
 from adsil.passes.pipelines import optimise
 from adsil.runtime.collected import Reader, describe
 from adsil.tools.debuggee import compiled
-from adsil.tools.program import Program, add_program, load_program
+from adsil.tools.loading import load_program
+from adsil.tools.program import Program, add_program
 from adsil.tools.values import leaves, print_json
 
 EXAMPLES = """\
@@ -60,12 +61,11 @@ def _from_python(
     program: Any, patterns: Sequence[str], history: bool, derivatives: bool, level: Level
 ) -> tuple[Any, ...]:
     from adsil.api.collection import Collector
-    from adsil.api.driver import dispatch
     from adsil.api.driver.settings import Settings
 
     options = {"patterns": tuple(patterns), "history": history, "derivatives": derivatives}
     collector = Collector(program.function, **options)
-    dispatch.configure(collector.log, Settings(level.value))
+    collector.log.configure(Settings(level.value))
     return tuple(collector(*program.arguments))
 
 

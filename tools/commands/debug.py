@@ -17,7 +17,8 @@ from adsil.debug.frames import lines_by_file
 from adsil.debug.scripts.adsil_view import SESSION_VARIABLE
 from adsil.tools import debuggee
 from adsil.tools.console import file_error
-from adsil.tools.program import add_program, add_wrt, load_program, split_target
+from adsil.tools.loading import load_program
+from adsil.tools.program import add_program, add_wrt, split_target
 
 EXAMPLES = """\
   adsil debug model.py

@@ -8,7 +8,8 @@ from dataclasses import fields
 from typing import TYPE_CHECKING
 
 from adsil.passes.base import Level
-from adsil.tools.program import Call, Program, add_program, add_wrt, load_program
+from adsil.tools.loading import load_program
+from adsil.tools.program import Call, Program, add_program, add_wrt
 from adsil.tools.values import print_json
 
 if TYPE_CHECKING:

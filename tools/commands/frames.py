@@ -14,7 +14,8 @@ from adsil.debug.scripts.adsil_view import no_code_message, spell_array, spell_n
 from adsil.ir.errors import CompileError, Diagnostic
 from adsil.ir.source import Location
 from adsil.tools.debuggee import gradient_of
-from adsil.tools.program import Call, add_program, add_wrt, load_program
+from adsil.tools.loading import load_program
+from adsil.tools.program import Call, add_program, add_wrt
 from adsil.tools.values import print_json
 
 EXAMPLES = """\

@@ -6,7 +6,8 @@ import argparse
 import shlex
 import sys
 
-from adsil.tools.program import add_interpret, add_program, add_wrt, load_program
+from adsil.tools.loading import load_program
+from adsil.tools.program import add_interpret, add_program, add_wrt
 from adsil.tools.values import is_finite, leaves, print_json, print_named
 
 EXAMPLES = """\

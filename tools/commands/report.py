@@ -9,7 +9,8 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from adsil.tools.console import write_output
-from adsil.tools.program import add_program, add_wrt, load_program
+from adsil.tools.loading import load_program
+from adsil.tools.program import add_program, add_wrt
 
 EXAMPLES = """\
   adsil report model.py -o model.html

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import argparse
 
-from adsil.tools.program import add_interpret, add_program, load_program
+from adsil.tools.loading import load_program
+from adsil.tools.program import add_interpret, add_program
 from adsil.tools.values import as_text, leaves, print_json, print_named
 
 EXAMPLES = """\

@@ -5,19 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from adsil.api import transform
 from adsil.api.boundary.arguments import Arguments
 from adsil.api.boundary.inputs import Inputs
 from adsil.api.boundary.known import Known
 from adsil.api.boundary.script import Script
 from adsil.api.staging.transforms import Job
-from adsil.frontend.core import registry
 from adsil.frontend.core.context import Context
 from adsil.ir.module import Value
 from adsil.runtime.trees import argument_names
 from adsil.runtime.widening import widen
-
-_provided: set[tuple[str, str]] = set()
 
 
 class StagedCall:
@@ -33,9 +29,6 @@ class StagedCall:
         unrolled: Callable[[str, int], bool],
         outer: Collection[int] = (),
     ) -> None:
-        for pair in transform.STAGING_MODULES - _provided:
-            registry.provide(*pair)
-            _provided.add(pair)
         self.ctx, self.job = ctx, job
         ctx.extensions[Job], job.root = job, ctx.function
         if job.distinct:

@@ -2,49 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from textwrap import indent
-from typing import Any, NamedTuple
+from typing import Any
 
 from adsil.api.boundary.call import StagedCall
 from adsil.api.boundary.inputs import Input
 from adsil.api.boundary.outputs import Hosts, Outputs, native_call
 from adsil.api.boundary.script import listed
 from adsil.api.boundary.surroundings import guard_reads
+from adsil.api.driver.codegen import specialise
+from adsil.api.driver.dispatch import Specialisation
 from adsil.api.driver.settings import Settings
+from adsil.api.stagers import Transformed
 from adsil.api.staging import effects
 from adsil.api.staging.packing import Packed, tuple_of
 from adsil.api.staging.regions import name_of
 from adsil.api.staging.transforms import Job, NeedsNames
-from adsil.api.transform import Transform
-from adsil.backend.artifact import Artifact
-from adsil.backend.compiler import Entry, Options, compile_module
+from adsil.backend.compiler import Entry
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import PathEnded
 from adsil.frontend.staging import Ended, Program, stage
-from adsil.ir import gc_pause, ops
+from adsil.ir import gc_pause
 from adsil.ir.analysis.memory import written_parameters
 from adsil.ir.errors import CompileError
-from adsil.ir.module import Module, Value
+from adsil.ir.module import Value
 from adsil.passes.base import Level
 from adsil.passes.pipelines import optimise
 from adsil.passes.scalar.forks import resolve_forks
 from adsil.runtime import trees
-from adsil.runtime.plan import Connect, Plan
+from adsil.runtime.plan import Plan
+from adsil.runtime.variants import CHECKPOINTED
 
 MAX_UNROLLED = 2000  # the items of a list that are worth trying as structure, where data failed
 
 _NOTHING = tuple_of([("constant", None), tuple_of([])])
-
-
-class Compiled(NamedTuple):
-    plan: Plan
-    code: Artifact | Connect
-    settings: Settings  # with each option set that would make no difference
-    constants: list[object]
 
 
 @dataclass
@@ -65,8 +59,8 @@ class _Disproved(Exception):
 
 
 def compile_call(
-    root: Transform, args: Sequence[Any], kwargs: Mapping[str, Any], settings: Settings
-) -> Compiled:
+    root: Transformed, args: Sequence[Any], kwargs: Mapping[str, Any], settings: Settings
+) -> Specialisation:
     assumptions = _Assumptions()
     while True:
         with suppress(_Disproved), gc_pause.paused():
@@ -77,11 +71,11 @@ class _Attempt:
     call: StagedCall
     outputs: Outputs
 
-    def __init__(self, root: Transform, settings: Settings, assumptions: _Assumptions) -> None:
+    def __init__(self, root: Transformed, settings: Settings, assumptions: _Assumptions) -> None:
         self.root, self.settings, self.assumptions = root, settings, assumptions
         self.level = Level(settings.level)
 
-    def run(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Compiled:
+    def run(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Specialisation:
         program, level = self._stage(args, kwargs), self.level
         module, function, call = program.module, program.function, self.call
         passed = [call.inputs.of[parameter] for parameter in function.params]
@@ -96,23 +90,22 @@ class _Attempt:
         dense = [n for n, item in enumerate(passed) if item.is_dense]
         entries = [Entry(function.name, dense, written), *(Entry(f.name) for f in later)]
         plan = self._plan(program, passed, [passed[n] for n in written])
-        is_fast = level is Level.O2 and not (later or call.job.exact) and _can_run_twice(module)
-        can_checkpoint = level is Level.O2 and call.job.has_gradient
-        settings = self.settings._replace(
-            exact=self.settings.exact or not is_fast,
-            checkpoint=self.settings.checkpoint or not can_checkpoint,
+        return specialise(
+            plan,
+            module,
+            entries,
+            self.settings,
+            can_be_fast=not (later or call.job.exact),
+            has_gradient=call.job.has_gradient,
+            constants=call.script.constants,
         )
-        if settings.interpret:
-            return Compiled(plan, partial(_interpreted, module), settings, call.script.constants)
-        options = Options(settings.level, settings.debug, fast=not settings.exact)
-        artifact = compile_module(module, entries, options)
-        return Compiled(plan, artifact, settings, call.script.constants)
 
     def _stage(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Program[None]:
         root, level, assumptions = self.root, self.level, self.assumptions
 
         def body(ctx: Context) -> tuple[list[Value], None]:
-            job = Job(level, self.settings.checkpoint, distinct=assumptions.distinct, named=named)
+            checkpoint = CHECKPOINTED in self.settings.variants
+            job = Job(level, checkpoint, distinct=assumptions.distinct, named=named)
             call = self.call = StagedCall(
                 ctx, job, root, args, kwargs, assumptions.unrolls, assumptions.outer
             )
@@ -126,7 +119,7 @@ class _Attempt:
             self._guard(effects.pack(ctx, result, "the result", copies, originals))
             return self.outputs.results, None
 
-        is_plain = all(layer.stager.endswith(".jit") for layer in root.layers())
+        is_plain = all(layer.is_jit for layer in root.layers())
         named = level is not Level.O2 or assumptions.named
         try:
             return stage(
@@ -245,20 +238,3 @@ def call(root, args, kwargs):
 {body}
     return {result}
 """
-
-
-def _interpreted(module: Module, name: str, hosts: Any, *_: object) -> Callable[..., Any]:
-    """Checks no argument, so it serves only the call that it was staged for."""
-    from adsil.backend.interpreter import interpret
-
-    return lambda *flat: tuple(interpret(module, name, list(flat), hosts))
-
-
-def _can_run_twice(module: Module) -> bool:
-    """Whether a run that is abandoned half way leaves no trace that cannot be undone."""
-    return not any(
-        instruction.op is ops.tap
-        or (instruction.op is ops.callback and "pure" not in instruction.attrs)
-        for function in module.functions.values()
-        for instruction in function.instructions()
-    )

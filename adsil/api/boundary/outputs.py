@@ -155,7 +155,7 @@ def _is_ours(thing: Any) -> bool:
 def native_call(
     callee: str, passed: Sequence[Input], written: Sequence[Input], is_final: bool
 ) -> list[str]:
-    """Source that sets `r`, or returns an `Again`."""
+    """Source that sets `r`, or returns a `Retry`."""
     call = f"r = {callee}{listed(item.name for item in passed)}"
     check = "if type(r) is not tuple: return r"
     if is_final:

@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
-from types import CodeType
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from adsil.api.driver.settings import Settings
 from adsil.backend import machine
 from adsil.backend.artifact import Artifact
 from adsil.runtime.cache import ENTRIES_PER_BUCKET, CacheBucket
-from adsil.runtime.fingerprint import fingerprint
-from adsil.runtime.plan import INEXACT, MISS, OUTDATED, Again, Call, Connect, Hosts, Plan
+from adsil.runtime.plan import Call, Connect, Hosts, Plan
+from adsil.runtime.variants import CHECKPOINTED, EXACT, MISS, Retry, Variant
 
 if TYPE_CHECKING:
-    from adsil.api.transform import Transform
     from adsil.runtime.native import Library
-
-_FAMILIES_KEPT = 512
 
 
 @dataclass(eq=False)
@@ -28,7 +24,7 @@ class Specialisation:
 
     plan: Plan
     code: Artifact | Connect
-    settings: Settings
+    settings: Settings  # with each variant that would make no difference
     constants: Sequence[object] = ()
     entry: str = ""  # its name in the disk cache
     call: Call = field(init=False)
@@ -58,117 +54,104 @@ class Specialisation:
         return self._library.function(
             name,
             misfit=lambda *_: MISS,
-            exact=lambda *_: INEXACT,
+            exact=lambda *_: Retry(EXACT),
             types=types,
             numpy_results=numpy_results,
             hosts=hosts,
-            lean=None if self.settings.checkpoint else lambda count: lambda *_: Again(count),
+            checkpointed=None if CHECKPOINTED in self.settings.variants else _ask_for_checkpoints,
             skip=delivered,
         )
 
 
-class Family:
-    """The specialisations of one function's code under one stack of transforms, newest first.
+def _ask_for_checkpoints(delivered: int) -> Callable[..., Retry]:
+    return lambda *_: Retry(CHECKPOINTED, delivered=delivered)
+
+
+# From the root (the object that is called, which plans may look into), its arguments, its keyword
+# arguments and the settings, to code that accepts that call.
+Compiler = Callable[[Any, Sequence[Any], Mapping[str, Any], Settings], Specialisation]
+
+
+class Dispatcher:
+    """The specialisations of one function, newest first. With a `key`, they are kept on disk too.
 
     The list is replaced and never changed, so threads read it without a lock.
     """
 
-    def __init__(self, transforms: str, code: object, settings: Settings) -> None:
-        self._key = f"{transforms} {fingerprint(code)} {settings}"
-        self.settings = settings
-        self.members: list[Specialisation] = []
+    def __init__(self, compiler: Compiler, settings: Settings, key: str = "") -> None:
+        self._compiler, self._settings, self._key = compiler, settings, key
+        self._members: list[Specialisation] = []
 
-    def add(self, member: Specialisation) -> Specialisation:
-        self.members = [member, *self.members[: 2 * ENTRIES_PER_BUCKET]]
+    def call(
+        self,
+        root: object,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        last: Call | None = None,
+        retry: Retry = MISS,
+    ) -> tuple[Any, Call]:
+        """Make a call, to which the code `last` has answered `retry` if it was tried.
+
+        Gives the result, and the code that the next call should try first.
+        """
+        wanted, delivered, first = self._settings, 0, None
+        while True:
+            if retry is not MISS:
+                wanted = wanted.adding(*retry.needs, *self._variants_of(last))
+                delivered = retry.delivered or delivered
+                if all(variant.is_lasting for variant in retry.needs):
+                    self._members = [m for m in self._members if m.call is not last]
+                else:
+                    first = first or last
+            for member in self._candidates(root, args, kwargs, wanted):
+                if member.call is last or not member.settings.serves(wanted):
+                    continue
+                result = (member.bind(delivered) if delivered else member.call)(root, args, kwargs)
+                if result is not MISS:
+                    break
+            else:
+                message = f"the arguments or globals of {root} changed while it was compiled"
+                raise RuntimeError(message)
+            if type(result) is not Retry:
+                return result, first or member.call
+            last, retry = member.call, result
+
+    def _variants_of(self, call: Call | None) -> frozenset[Variant]:
+        return next((m.settings.variants for m in self._members if m.call is call), frozenset())
+
+    def _add(self, member: Specialisation) -> Specialisation:
+        self._members = [member, *self._members[: 2 * ENTRIES_PER_BUCKET]]
         return member
 
-    def retire(self, call: Call) -> Settings:
-        """Forget code that has proved unequal to its job, and give the settings that it had."""
-        found = [member.settings for member in self.members if member.call is call]
-        self.members = [member for member in self.members if member.call is not call]
-        return found[0] if found else self.settings
-
-    def candidates(
-        self, root: Transform, args: Any, kwargs: Any, wanted: Settings
+    def _candidates(
+        self, root: object, args: Sequence[Any], kwargs: Mapping[str, Any], wanted: Settings
     ) -> Iterator[Specialisation]:
         """All that might take the call, the cheapest first. The last is made for it."""
-        tried = self.members
+        tried = self._members
         yield from tried
-        bucket = CacheBucket(
-            f"{self._key} {machine.host_key()} {list(map(_kind, args))} {list(kwargs)}"
-        )
-        for entry, (plan, settings), code in bucket.entries({member.entry for member in tried}):
-            if Settings(*settings).serves(wanted):
+        bucket = self._bucket(args, kwargs)
+        known = {member.entry for member in tried}
+        for entry, (plan, variants), code in bucket.entries(known) if bucket else ():
+            settings = self._settings.adding(*map(Variant._make, variants))
+            if settings.serves(wanted):
                 artifact = Artifact.from_bytes(code)
-                yield self.add(
-                    Specialisation(Plan(*plan), artifact, Settings(*settings), (), entry)
-                )
+                yield self._add(Specialisation(Plan(*plan), artifact, settings, entry=entry))
         while True:
             with machine.LOCK:  # so that threads compile once, and no fork cuts that short
-                others = [member for member in self.members if member not in tried]
-                tried = self.members
-                made = None if others else self.add(_compile(root, args, kwargs, wanted, bucket))
+                others = [member for member in self._members if member not in tried]
+                tried = self._members
+                made = None if others else self._add(self._compiler(root, args, kwargs, wanted))
+                if made and bucket and isinstance(made.code, Artifact) and made.plan.is_portable:
+                    description = made.plan, sorted(made.settings.variants)
+                    made.entry = bucket.add(description, made.code.to_bytes())
             yield from others
             if made:
                 yield made
                 return
 
-
-def _compile(
-    root: Transform, args: Any, kwargs: Any, settings: Settings, bucket: CacheBucket
-) -> Specialisation:
-    from adsil.api.boundary.compilation import compile_call
-
-    plan, code, settings, constants = compile_call(root, args, kwargs, settings)
-    if not isinstance(code, Artifact):
-        return Specialisation(plan, code, settings, constants)
-    entry = bucket.add([plan, settings], code.to_bytes()) if plan.is_portable else ""
-    return Specialisation(plan, code, settings, constants, entry)
-
-
-def _kind(argument: Any) -> str:
-    return f"{type(argument).__name__} {getattr(argument, 'ndim', '')}"
-
-
-_family = lru_cache(_FAMILIES_KEPT)(Family)
-
-
-def configure(root: Transform, settings: Settings) -> Family:
-    """Choose how a transform is compiled. Those made afresh for each call still share code."""
-    function = root.innermost
-    function = getattr(function, "func", function)  # a partial
-    code = getattr(function, "__code__", None)
-    file = code.co_filename if isinstance(code, CodeType) else ""  # no part of a code's equality
-    transforms = " ".join([file, *(layer.key for layer in root.layers())])
-    named = code if file else getattr(function, "__name__", type(function).__name__)
-    root.family = (Family if settings.interpret else _family)(transforms, named, settings)
-    return root.family
-
-
-def call(root: Transform, args: Any, kwargs: Any, last: Call, again: Again) -> Any:
-    """Make a call that the code `last` has turned down."""
-    family = root.family or configure(root, Settings.from_environment())
-    wanted, delivered = family.settings, 0
-    while True:
-        if again is not MISS:
-            wanted = _sturdier(wanted, family.retire(last), again)
-            delivered = again.delivered or delivered
-        for member in family.candidates(root, args, kwargs, wanted):
-            if member.call is last or not member.settings.serves(wanted):
-                continue
-            result = (member.bind(delivered) if delivered else member.call)(root, args, kwargs)
-            if result is not MISS:
-                break
-        else:
-            raise RuntimeError(f"the arguments or globals of {root} changed while it was compiled")
-        if type(result) is not Again:
-            root.latest = member.call
-            return result
-        last, again = member.call, result
-
-
-def _sturdier(wanted: Settings, had: Settings, again: Again) -> Settings:
-    return wanted._replace(
-        exact=wanted.exact or had.exact or again is INEXACT,
-        checkpoint=wanted.checkpoint or had.checkpoint or again not in (INEXACT, OUTDATED),
-    )
+    def _bucket(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> CacheBucket | None:
+        if not self._key:
+            return None
+        kinds = [f"{type(arg).__name__} {getattr(arg, 'ndim', '')}" for arg in args]
+        where = f"{self._key} {self._settings} {machine.host_key()}"
+        return CacheBucket(f"{where} {kinds} {list(kwargs)}")

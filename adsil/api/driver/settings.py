@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
+from adsil.runtime.variants import Variant
+
 
 class Settings(NamedTuple):
     level: str = "2"  # "0", "g" or "2"
     debug: bool = False  # write DWARF
-    exact: bool = False  # not the fast variant of adsil.ir.ops.derivative
-    checkpoint: bool = False
     interpret: bool = False  # in place of machine code
+    variants: frozenset[Variant] = frozenset()
 
     @classmethod
     def from_environment(cls) -> Settings:
@@ -21,5 +22,10 @@ class Settings(NamedTuple):
             raise ValueError(f"ADSIL_OPT is {level!r}, but should be 0, g or 2")
         return cls(level, debug)
 
+    def adding(self, *variants: Variant) -> Settings:
+        return self._replace(variants=self.variants.union(variants))
+
     def serves(self, wanted: Settings) -> bool:
-        return self.exact >= wanted.exact and self.checkpoint >= wanted.checkpoint
+        """Whether code compiled so may make a call that needs the variants of `wanted`."""
+        unasked = self.variants - wanted.variants
+        return wanted.variants <= self.variants and all(extra.is_lasting for extra in unasked)

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from adsil.api import collection as api
+from adsil.api.stagers import Stager, Transformed
 from adsil.api.staging.packing import parts
 from adsil.api.staging.regions import enclose, name_of
-from adsil.api.staging.transforms import StagedTransform, innermost, makes_transforms, require_names
+from adsil.api.staging.transforms import StagedTransform, innermost, require_names
 from adsil.api.staging.unpacking import derivative
-from adsil.api.transform import Transform
 from adsil.frontend.arrays import Array
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import UNBOUND, Refusal
@@ -22,8 +21,6 @@ from adsil.passes.instrument.collect.collection import add_collection
 from adsil.passes.instrument.collect.log import Column
 from adsil.runtime import trees
 from adsil.runtime.collected import DTYPES, describe, gather, gather_slopes
-
-makes_transforms(api.collect)
 
 
 def with_names(ctx: Context, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -42,7 +39,7 @@ def _record(
 ) -> tuple[Any, list[Column], list[Any]]:
     """The result, the columns, and the log. Slopes are followed by the result's floats."""
     require_names(ctx)
-    named = StagedTransform(Transform(f"{__name__}.with_names", id), function)
+    named = StagedTransform(Transformed(Stager(__name__, "with_names"), id), function)
     region = enclose(ctx, named, args, kwargs, (), lambda result: (result, None))
     if derivatives and not region.outputs:
         raise Refusal(f"{name_of(function)} returns no float, so nothing has a derivative")

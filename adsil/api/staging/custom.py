@@ -9,7 +9,6 @@ from functools import partial
 from types import MethodType
 from typing import Any
 
-from adsil.api import custom as api
 from adsil.api.staging.custom_calls import Rules, call_with_rules
 from adsil.api.staging.packing import Packed, pack
 from adsil.api.staging.regions import name_of, unreachable
@@ -19,7 +18,6 @@ from adsil.frontend.arrays import from_ir
 from adsil.frontend.core.abstract import TYPES
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import Checkpoint
-from adsil.frontend.core.registry import intrinsic
 from adsil.frontend.core.values import (
     BAD,
     Abandoned,
@@ -33,6 +31,7 @@ from adsil.ir import ops
 from adsil.ir.build import vectors
 from adsil.ir.module import Value
 from adsil.ir.types import F64, I64, Type, array_type
+from adsil.runtime.custom import BAD_FWD, CustomFunction, Evaluate, Learn, PullBack
 from adsil.runtime.skeletons import Skeleton, leaf_skeletons
 
 
@@ -40,14 +39,15 @@ from adsil.runtime.skeletons import Skeleton, leaf_skeletons
 class StagedCustom(Staged):
     """`source` is the `custom_vjp` itself, unless that was made in compiled code."""
 
+    cls: type
     fun: Any
     nondiff_argnums: Any
     fwd: Any = None
     bwd: Any = None
-    source: api.custom_vjp | None = None
+    source: CustomFunction | None = None
 
     def python_type(self) -> type:
-        return api.custom_vjp
+        return self.cls
 
     def getattr(self, ctx: Context, name: str) -> Any:
         return _Defvjp(self) if name == "defvjp" else NotImplemented
@@ -112,17 +112,12 @@ class _Defvjp(Staged):
         self.custom.fwd, self.custom.bwd = rules["fwd"], rules["bwd"]
 
 
-@intrinsic(api.custom_vjp)
-def _custom_vjp(ctx: Context, fun: Any, nondiff_argnums: Any = ()) -> StagedCustom:
-    return StagedCustom(fun, nondiff_argnums)
-
-
 def _pair(ctx: Context, name: str, result: Any) -> Sequence[Any]:
     if result is BAD:
         raise Abandoned
     items = ctx.elements(result) if issubclass(ctx.python_type(result), tuple | list) else None
     if items is None or len(items) != 2:
-        raise Refusal(api.BAD_FWD.format(name))
+        raise Refusal(BAD_FWD.format(name))
     return items
 
 
@@ -147,7 +142,7 @@ def _first_that_compiles(
 class _Hosted:
     """The three functions as calls back into Python."""
 
-    def __init__(self, ctx: Context, custom: api.custom_vjp, fixed: Sequence[int]) -> None:
+    def __init__(self, ctx: Context, custom: CustomFunction, fixed: Sequence[int]) -> None:
         self._ctx, self._custom, self._fixed = ctx, custom, fixed
 
     def primal(self, args: Sequence[Any]) -> Any:
@@ -159,9 +154,7 @@ class _Hosted:
 
     def backward(self, _: Sequence[Any], kept: Any, cotangent: Any) -> Any:
         ctx, packed = self._ctx, pack(self._ctx, (*kept, cotangent))
-        (flat,) = self._call(
-            api.PullBack(self._custom, packed.skeleton), packed, array_type(F64, 1)
-        )
+        (flat,) = self._call(PullBack(self._custom, packed.skeleton), packed, array_type(F64, 1))
         varied = pack(ctx, tuple(arg for n, arg in enumerate(kept[1]) if n not in self._fixed))
         size = vectors.offsets(ctx.builder, varied.float_values)[-1]
         fits = ctx.builder.cmp("eq", size, *ctx.builder.shape(flat))
@@ -170,7 +163,7 @@ class _Hosted:
 
     def _evaluate(self, args: Sequence[Any], keeps: bool) -> tuple[Any, Any]:
         ctx, packed = self._ctx, pack(self._ctx, tuple(args), "an argument")
-        learn = api.Learn(self._custom, packed.skeleton)
+        learn = Learn(self._custom, packed.skeleton)
         skeleton = learn.result()
         if skeleton is None:
             settings(ctx).is_final = False
@@ -181,7 +174,7 @@ class _Hosted:
             raise PathEnded
         types = [*map(_type_of, leaf_skeletons(skeleton)), *[I64] * keeps]
         values = self._call(
-            api.Evaluate(self._custom, packed.skeleton, skeleton, keeps), packed, *types
+            Evaluate(self._custom, packed.skeleton, skeleton, keeps), packed, *types
         )
         leaves = [from_ir(ctx, value, True) if value.type.is_array else None for value in values]
         result = unpack(ctx, Packed(ctx.function, skeleton, values, leaves))

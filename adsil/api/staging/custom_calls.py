@@ -11,7 +11,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from adsil.api.custom import BAD_BWD
 from adsil.api.staging.overlaps import origin_of
 from adsil.api.staging.packing import Packed, Packer, floats_like, pack, tuple_of
 from adsil.api.staging.regions import end_with_call, name_of, unreachable
@@ -27,6 +26,7 @@ from adsil.ir.build.builder import Builder
 from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Function, Symbol, Value, const
 from adsil.ir.types import F64, I64
+from adsil.runtime.custom import BAD_BWD
 from adsil.runtime.skeletons import same_structure
 
 

@@ -1,4 +1,4 @@
-"""`jit`, `grad`, `jvp` and `stop_gradient` in compiled code."""
+"""`grad`, `jvp` and `stop_gradient` in compiled code."""
 
 from __future__ import annotations
 
@@ -6,25 +6,17 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from adsil.api import derivatives as api
 from adsil.api.staging.packing import floats_like, pack
 from adsil.api.staging.regions import Region, enclose, name_of
 from adsil.api.staging.results import chosen_arguments, scalar_result, split_aux
-from adsil.api.staging.transforms import makes_transforms, settings
+from adsil.api.staging.transforms import settings
 from adsil.api.staging.unpacking import derivative, unpack, with_floats
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.registry import intrinsic
 from adsil.frontend.core.values import Refusal
 from adsil.ir import ops
 from adsil.ir.build.arrays import copy_of
 from adsil.ir.types import F64
 from adsil.passes.autodiff.transforms import add_gradient, add_jvp
-
-makes_transforms(api.jit, api.grad, api.value_and_grad)
-
-
-def jit(ctx: Context, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    return ctx.call(function, args, kwargs)
 
 
 def enclose_scalar(
@@ -68,7 +60,7 @@ def grad(
     return (gradients, value[1]) if options["has_aux"] else gradients
 
 
-def jvp(
+def jvp_transform(
     ctx: Context, function: Any, args: Sequence[Any], kwargs: dict[str, Any], has_aux: bool
 ) -> tuple[Any, ...]:
     primals, tangents = (
@@ -97,13 +89,11 @@ def jvp(
     return (value, tangent, aux) if has_aux else (value, tangent)
 
 
-@intrinsic(api.jvp)
-def _jvp(ctx: Context, f: Any, primals: Any, tangents: Any, has_aux: Any = False) -> Any:
-    return jvp(ctx, f, (primals, tangents), {}, bool(ctx.constant(has_aux, "has_aux")))
+def jvp(ctx: Context, f: Any, primals: Any, tangents: Any, has_aux: Any = False) -> Any:
+    return jvp_transform(ctx, f, (primals, tangents), {}, bool(ctx.constant(has_aux, "has_aux")))
 
 
-@intrinsic(api.stop_gradient)
-def _stop_gradient(ctx: Context, x: Any) -> Any:
+def stop_gradient(ctx: Context, x: Any) -> Any:
     builder, packed = ctx.builder, pack(ctx, x, local=True)
     detach = partial(builder.op, ops.detach)
     detached = [

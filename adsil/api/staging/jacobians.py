@@ -6,18 +6,14 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from adsil.api import jacobians as api
-from adsil.api.derivatives import Argnums
+from adsil.api.stagers import Stager, Transformed
 from adsil.api.staging.regions import enclose
 from adsil.api.staging.results import chosen_arguments, split_aux
-from adsil.api.staging.transforms import StagedTransform, makes_transforms, settings
+from adsil.api.staging.transforms import StagedTransform, settings
 from adsil.api.staging.unpacking import blocks
-from adsil.api.transform import Transform
 from adsil.frontend.core.context import Context
 from adsil.ir.errors import CompileError
 from adsil.passes.autodiff.jacobians.sweeps import Jacobian
-
-makes_transforms(api.jacfwd, api.jacrev, api.hessian)
 
 
 def _jacobian(
@@ -26,7 +22,7 @@ def _jacobian(
     function: Any,
     args: Sequence[Any],
     kwargs: dict[str, Any],
-    argnums: Argnums,
+    argnums: int | tuple[int, ...],
     has_aux: bool,
 ) -> Any:
     chosen = chosen_arguments(function, argnums, args)
@@ -53,7 +49,7 @@ jacrev = partial(_jacobian, True)
 def hessian(
     ctx: Context, function: Any, args: Sequence[Any], kwargs: dict[str, Any], **options: Any
 ) -> Any:
-    first = StagedTransform(Transform(f"{__name__}.jacrev", id, **options), function)
+    first = StagedTransform(Transformed(Stager(__name__, "jacrev"), id, **options), function)
     try:
         return jacfwd(ctx, first, args, kwargs, **options)
     except CompileError:  # a custom_vjp has no forward mode, but its rule can be reversed again

@@ -8,7 +8,6 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
-from adsil.api import derivatives as api
 from adsil.api.staging.packing import Packer, floats_like
 from adsil.api.staging.regions import Region, enclose
 from adsil.api.staging.results import split_aux
@@ -16,7 +15,6 @@ from adsil.api.staging.sealed import Handle
 from adsil.api.staging.transforms import settings
 from adsil.api.staging.unpacking import derivative, unravel
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.registry import intrinsic
 from adsil.frontend.core.values import Staged
 from adsil.ir import ops
 from adsil.ir.build import vectors
@@ -68,15 +66,14 @@ def _forward(ctx: Context, function: Any, primals: Sequence[Any], has_aux: bool)
     return region, (value, StagedPullback(apply, tape, *likes), *[aux] * has_aux)
 
 
-@intrinsic(api.vjp)
-def _vjp(ctx: Context, f: Any, *primals: Any, has_aux: Any = False) -> Any:
+def vjp(ctx: Context, f: Any, *primals: Any, has_aux: Any = False) -> Any:
     return _forward(ctx, f, primals, bool(ctx.constant(has_aux, "has_aux")))[1]
 
 
 def flat_vjp(
     ctx: Context, function: Any, args: Sequence[Any], kwargs: dict[str, Any], has_aux: bool
 ) -> tuple[Any, ...]:
-    """As `vjp`, but with the fields of an `api.Pullback` in place of the pullback."""
+    """As `vjp`, but with the fields of Python's `Pullback` in place of the pullback."""
     region, (value, pullback, *aux) = _forward(ctx, function, args, has_aux)
     tape, apply = _on_vectors(ctx, region, pullback)
     return value, (pullback.inputs, pullback.outputs, Handle(tape), Handle(apply)), *aux
@@ -116,10 +113,11 @@ def _pieces(builder: Builder, flat: Value, likes: list[Value], sizes: list[Value
     return pieces
 
 
-def call_outer_pullback(ctx: Context, pullback: api.Pullback, cotangent: Any) -> Any:
+def call_outer_pullback(ctx: Context, pullback: object, apply: object, cotangent: Any) -> Any:
+    """Call a pullback that was made in Python, through the host `apply`."""
     inputs, outputs = ctx.read("attribute", pullback, "shapes")
     flat = vectors.join(ctx.builder, floats_like(ctx, outputs, cotangent, "cotangent"))
-    host = ctx.host(api.ApplyPullback(pullback))
+    host = ctx.host(apply)
     gradient = ctx.builder.op(ops.callback, flat, host=host, types=(_VECTOR,), pure=True)
     packer = Packer(ctx)
     return unravel(ctx, packer.finish(packer.add(inputs, "inputs")), gradient, keep=False)

@@ -9,15 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from adsil.api import ravelling as api
 from adsil.api.staging.packing import Packed, Packer, pack
 from adsil.api.staging.unpacking import blocks, locate, unpack, unravel
 from adsil.frontend.arrays import Array
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.registry import intrinsic
 from adsil.frontend.core.values import Staged
 from adsil.ir.build import vectors
 from adsil.ir.build.builder import ZERO
+from adsil.runtime.flat_vectors import WRONG_SIZE
 
 
 @dataclass(eq=False)
@@ -33,7 +32,7 @@ class StagedUnravel(Staged):
             ctx.throw(ValueError, "unravel takes one vector")
         packed = pack(ctx, self.like, local=True)
         size, found = vectors.offsets(ctx.builder, packed.float_values)[-1], flat.shape[0]
-        ctx.check(ctx.builder.cmp("eq", size, found), ValueError, api.WRONG_SIZE, size, found)
+        ctx.check(ctx.builder.cmp("eq", size, found), ValueError, WRONG_SIZE, size, found)
         return unravel(ctx, packed, flat.value, keep=True)
 
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
@@ -49,16 +48,14 @@ def _promoted(ctx: Context, tree: Any) -> Packed:
     return packer.finish(packer.add(tree, "tree", promote=True))
 
 
-@intrinsic(api.ravel_pytree)
-def _ravel_pytree(ctx: Context, tree: Any) -> tuple[Array, StagedUnravel]:
+def ravel_pytree(ctx: Context, tree: Any) -> tuple[Array, StagedUnravel]:
     packed = _promoted(ctx, tree)
     size = vectors.offsets(ctx.builder, packed.float_values)[-1]
     flat = Array(vectors.join(ctx.builder, packed.float_values), (size,), True)
     return flat, StagedUnravel(unpack(ctx, packed))
 
 
-@intrinsic(api.std_basis)
-def _std_basis(ctx: Context, tree: Any, nested: Any = False) -> Any:
+def std_basis(ctx: Context, tree: Any, nested: Any = False) -> Any:
     builder, packed = ctx.builder, _promoted(ctx, tree)
     size = vectors.offsets(builder, packed.float_values)[-1]
     identity = vectors.identity(builder, size)

@@ -7,13 +7,11 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
-from adsil.api.transform import Transform
+from adsil.api.stagers import Transformed
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.registry import intrinsic
 from adsil.frontend.core.values import Staged
 from adsil.ir.module import Function
 from adsil.passes.base import Level
-from adsil.runtime.plan import published
 
 
 @dataclass
@@ -45,7 +43,7 @@ def require_names(ctx: Context) -> None:
 
 
 def call_transform(
-    ctx: Context, transform: Transform, args: Sequence[Any], kwargs: dict[str, Any]
+    ctx: Context, transform: Transformed, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Any:
     ctx.read("attribute", transform, "key")  # stands for the stager and the options
     function = ctx.read("attribute", transform, "function")
@@ -57,7 +55,7 @@ class StagedTransform(Staged):
 
     __slots__ = ("function", "transform")
 
-    def __init__(self, transform: Transform, function: Any) -> None:
+    def __init__(self, transform: Transformed, function: Any) -> None:
         self.transform = transform
         self.function = function
 
@@ -68,25 +66,23 @@ class StagedTransform(Staged):
         return True
 
     def call(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        module, _, name = self.transform.stager.rpartition(".")
-        return published(module, name)(ctx, self.function, args, kwargs, **self.transform.options)
+        stager = self.transform.stager
+        if stager is None:
+            return ctx.call(self.function, args, kwargs)
+        return stager.load()(ctx, self.function, args, kwargs, **self.transform.options)
 
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
-        ctx.extensions.setdefault(Transform, {})[self.transform.key] = self.transform
+        ctx.extensions.setdefault(Transformed, {})[self.transform.key] = self.transform
         return self.transform.key, (self.function,)
 
     @classmethod
     def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> StagedTransform:
-        return cls(ctx.extensions[Transform][key], *parts)
+        return cls(ctx.extensions[Transformed][key], *parts)
 
 
-def makes_transforms(*makers: Callable[..., Any]) -> None:
-    """Let compiled code call these, which take a function and constants, and give a `Transform`."""
-    for maker in makers:
-        intrinsic(maker)(_staged_maker(maker))
+def staged_maker(maker: Callable[..., Transformed]) -> Callable[..., StagedTransform]:
+    """The intrinsic for a public function such as `grad`, whose options must be constants."""
 
-
-def _staged_maker(maker: Callable[..., Any]) -> Callable[..., Any]:
     def make(ctx: Context, f: Any, *args: Any, **kwargs: Any) -> StagedTransform:
         what = f"an option of {maker.__name__}"
         options = {name: ctx.constant(value, what) for name, value in kwargs.items()}
@@ -100,6 +96,6 @@ def _staged_maker(maker: Callable[..., Any]) -> Callable[..., Any]:
 
 def innermost(function: Any) -> Any:
     """The user's own function under any transforms."""
-    while isinstance(function, Transform | StagedTransform):
+    while isinstance(function, Transformed | StagedTransform):
         function = function.function
     return function

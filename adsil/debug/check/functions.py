@@ -55,7 +55,7 @@ def check_grads(f: Callable[..., Any], args: Sequence[Any]) -> None:
 
 
 def without_jit(function: Any) -> Any:
-    while isinstance(function, Transform) and function.stager.endswith(".jit"):
+    while isinstance(function, Transform) and function.is_jit:
         function = function.function
     return function
 

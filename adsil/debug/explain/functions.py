@@ -8,6 +8,7 @@ from functools import lru_cache, wraps
 from typing import ParamSpec
 
 from adsil.api.derivatives import Argnums, positions
+from adsil.api.stagers import Stager
 from adsil.api.transform import Transform
 from adsil.debug.explain.fault import Fault, find_fault
 from adsil.passes.instrument.blame.columns import Place, Site
@@ -22,7 +23,7 @@ def explain(
 
     Print the fault for a report. `f` runs once, compiled, with its usual effects.
     """
-    stager = "adsil.debug.explain.staging.explain"
+    stager = Stager("adsil.debug.explain.staging", "explain")
     logged = Transform(stager, f, argnums=positions(argnums), has_aux=bool(has_aux))
 
     @wraps(f, updated=())

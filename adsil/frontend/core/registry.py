@@ -5,6 +5,7 @@ An *intrinsic* is staging code: `handler(ctx, *args, **kwargs)` emits IR and ret
 of staged values are registered by their descriptors, such as `np.ndarray.sum` or `np.ndarray.T`.
 
 An object can also stage its own calls, with a method `__adsil_call__(self, ctx, args, kwargs)`.
+A function of a layer above declares its own intrinsic, as `__adsil_intrinsic__ = (itself, load)`.
 Any function under `adsil.` that gets compiled is library code: it has no frame and no variables,
 takes the location of the user's call, and its globals are not guarded.
 """
@@ -76,6 +77,9 @@ def provide(package: str, provider: str) -> None:
 
 
 def lookup(target: Any) -> Entry | None:
+    match getattr(target, "__adsil_intrinsic__", None):
+        case (owner, load) if owner is target and id(target) not in ENTRIES:
+            intrinsic(target)(load(target))
     is_helper = str(getattr(target, "__module__", "")).startswith("adsil.frontend.")
     while id(target) not in ENTRIES and not is_helper:  # a helper's own module registers it
         waiting = next((pair for pair in _PROVIDERS if pair[0] in sys.modules), None)

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from adsil.runtime.devices.team import FINISHED, Launch, Member, Message, Stopped, memberships
-from adsil.runtime.native import GaveUp
+from adsil.runtime.variants import GaveUp
 
 _IDLE, _FAILED, _STOPPED, _GONE = "idle", "failed", "stopped", "gone"
 

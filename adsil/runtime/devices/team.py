@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adsil.ir.ops.mapping import WHOLE
-from adsil.runtime.native import this_thread
+from adsil.runtime.thread_state import this_thread
 
 Settings = Mapping[str, Any]
 Worker = Callable[..., Sequence[Any]]

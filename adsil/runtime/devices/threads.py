@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any
 
 from adsil.runtime.devices.team import FINISHED, Launch, Member, Message, Stopped, memberships
-from adsil.runtime.native import this_thread
+from adsil.runtime.thread_state import this_thread
 
 MAX_THREADS = 1024
 _PATIENCE = 0.1  # seconds between looks at whether an outer team has failed

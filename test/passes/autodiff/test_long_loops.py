@@ -65,11 +65,13 @@ def test_against_a_complex_step(model, monkeypatch, capsys):
     # The second run has no budget, so give it one that fails the test.
     function, reruns = native.Library.function, []
 
-    def watched(library, name, lean=None, **options):
-        if lean is None:
+    def watched(library, name, checkpointed=None, **options):
+        if checkpointed is None:
             reruns.append(name)
-            lean = None if model is aliased else lambda skip: pytest.fail("the tape is still long")
-        return function(library, name, lean=lean, **options)
+            checkpointed = (
+                None if model is aliased else lambda skip: pytest.fail("the tape is still long")
+            )
+        return function(library, name, checkpointed=checkpointed, **options)
 
     monkeypatch.setattr(native, "TAPE_BUDGET", 120_000)
     monkeypatch.setattr(native.Library, "function", watched)

@@ -7,10 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from adsil.api import mapping as api
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.registry import intrinsic
 from adsil.frontend.core.values import Refusal
+from adsil.runtime.axes import PRIVATE, unbound
 
 
 @dataclass
@@ -47,19 +46,17 @@ def keys_for(ctx: Context, given: Any) -> list[str]:
     for each in names:
         if each is None or each not in bound:
             help = "pass it to vmap or pmap as axis_name, or ask adsil.axis_names() first"
-            raise Refusal(api.unbound(each, _axis_names(ctx)), help)
+            raise Refusal(unbound(each, axis_names(ctx)), help)
     return [key_of(bound[bound.index(each)]) for each in names]
 
 
-@intrinsic(api.axis_names)
-def _axis_names(ctx: Context) -> tuple[Hashable, ...]:
+def axis_names(ctx: Context) -> tuple[Hashable, ...]:
     """An inner axis hides an outer one of the same name."""
     named = (name for name in reversed(environment(ctx).names) if name is not None)
-    public = dict.fromkeys(name for name in named if not key_of(name).startswith(api.PRIVATE))
+    public = dict.fromkeys(name for name in named if not key_of(name).startswith(PRIVATE))
     return tuple(reversed(public))
 
 
-@intrinsic(api.private_axis)
-def _private_axis(ctx: Context) -> str:
+def private_axis(ctx: Context) -> str:
     environment(ctx).private_axes += 1
-    return f"{api.PRIVATE}{environment(ctx).private_axes} of compiled code>"
+    return f"{PRIVATE}{environment(ctx).private_axes} of compiled code>"

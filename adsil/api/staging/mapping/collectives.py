@@ -8,13 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from adsil.api import mapping as api
-from adsil.api.derivatives import stop_gradient
+from adsil.api.staging.derivatives import stop_gradient
 from adsil.api.staging.mapping.axes import keys_for
 from adsil.api.staging.mapping.leaves import Leaf, flatten, in_memory, ir_of, like, rebuild
 from adsil.frontend.arrays import Array, from_ir
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.registry import intrinsic
 from adsil.frontend.core.values import Refusal
 from adsil.ir import ops
 from adsil.ir.types import F64, I1
@@ -58,7 +56,7 @@ def _gather(ctx: Context, x: Any, key: str) -> Any:
 
 def _extreme(best: Any, first_best: Any, ctx: Context, x: Any, key: str) -> Any:
     """The winner's float passes through a sum, to which the others add nothing."""
-    everyone, type = _gather(ctx, ctx.call(stop_gradient, [x]), key), ir_of(ctx, x).type
+    everyone, type = _gather(ctx, stop_gradient(ctx, x), key), ir_of(ctx, x).type
     if F64 not in (type, type.element):
         return ctx.call(best, [everyone], {"axis": 0})
     wins = ctx.binary("eq", ctx.call(first_best, [everyone], {"axis": 0}), _index(ctx, key))
@@ -68,15 +66,14 @@ def _extreme(best: Any, first_best: Any, ctx: Context, x: Any, key: str) -> Any:
     return _sum(ctx, ctx.scalar(own, ctx.python_type(x) is not float), key)
 
 
-intrinsic(api.psum)(partial(_each_leaf, _sum))
-intrinsic(api.pmean)(partial(_each_leaf, _mean))
-intrinsic(api.pmax)(partial(_each_leaf, partial(_extreme, np.max, np.argmax)))
-intrinsic(api.pmin)(partial(_each_leaf, partial(_extreme, np.min, np.argmin)))
-intrinsic(api.all_gather)(partial(_each_leaf, _gather))
+psum = partial(_each_leaf, _sum)
+pmean = partial(_each_leaf, _mean)
+pmax = partial(_each_leaf, partial(_extreme, np.max, np.argmax))
+pmin = partial(_each_leaf, partial(_extreme, np.min, np.argmin))
+all_gather = partial(_each_leaf, _gather)
 
 
-@intrinsic(api.axis_index)
-def _axis_index(ctx: Context, axis_name: Any) -> Any:
+def axis_index(ctx: Context, axis_name: Any) -> Any:
     """Over several axes, the last counts fastest."""
     index: Any = 0
     for key in keys_for(ctx, axis_name):

@@ -9,14 +9,12 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
-from adsil.api import taps as api
 from adsil.api.staging.mapping.axes import environment, key_of
 from adsil.api.staging.mapping.leaves import Leaf, flatten, in_memory, like
 from adsil.api.staging.packing import parts
 from adsil.frontend.arrays import Array
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.functions import Bound, Closure
-from adsil.frontend.core.registry import intrinsic
 from adsil.frontend.core.sources import is_ours
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import UNBOUND, Refusal, Scalar, Staged
@@ -27,8 +25,7 @@ from adsil.runtime.taps.delivery import Inner, Method, Outline, Tap, leaf_count
 from adsil.runtime.taps.printing import Printer
 
 
-@intrinsic(api.id_tap)
-def _id_tap(
+def id_tap(
     ctx: Context, tap: Any, x: Any, *, result: Any = None, tap_with_device: Any = False
 ) -> Any:
     function = _in_python(ctx, tap, "the tap")
@@ -37,8 +34,7 @@ def _id_tap(
     return _tap(ctx, function, x, result, bool(ctx.constant(tap_with_device, "tap_with_device")))
 
 
-@intrinsic(api.id_print)
-def _id_print(
+def id_print(
     ctx: Context, x: Any, *, output_stream: Any = None, threshold: Any = None, **labels: Any
 ) -> Any:
     printer = Printer(
@@ -50,8 +46,7 @@ def _id_print(
     return _tap(ctx, printer, x, None, False)
 
 
-@intrinsic(api.barrier_wait)
-def _barrier_wait(ctx: Context) -> None:
+def barrier_wait(ctx: Context) -> None:
     """Compiled code goes on from a tap only once it is delivered."""
 
 

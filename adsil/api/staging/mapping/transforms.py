@@ -9,13 +9,12 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
-from adsil.api import mapping as api
 from adsil.api.staging.mapping.axes import binding, key_of
 from adsil.api.staging.mapping.leaves import Leaf, as_leaf, child_axes, flatten, ir_of, rebuild
 from adsil.api.staging.overlaps import are_distinct
 from adsil.api.staging.packing import parts, too_deep
 from adsil.api.staging.regions import name_of, unreachable
-from adsil.api.staging.transforms import innermost, makes_transforms, settings
+from adsil.api.staging.transforms import innermost, settings
 from adsil.frontend.arrays import Array, from_ir
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import PathEnded, Refusal, is_numpy
@@ -30,8 +29,6 @@ from adsil.passes.batch.mapping import add_mapping
 from adsil.runtime import trees
 
 Maker = Callable[[], Any]  # of one lane's value, inside the function
-
-makes_transforms(api.vmap, api.pmap)
 
 
 def vmap(

@@ -1,0 +1,54 @@
+"""From optimised IR to the variant of code that the settings ask for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from adsil.api.driver.dispatch import Specialisation
+from adsil.api.driver.settings import Settings
+from adsil.backend.compiler import Entry, Options, compile_module
+from adsil.ir import ops
+from adsil.ir.module import Module
+from adsil.runtime.plan import Hosts, Plan
+from adsil.runtime.variants import CHECKPOINTED, EXACT
+
+
+def specialise(
+    plan: Plan,
+    module: Module,
+    entries: Sequence[Entry],
+    settings: Settings,
+    *,
+    can_be_fast: bool,
+    has_gradient: bool,
+    constants: Sequence[object] = (),
+) -> Specialisation:
+    """The code counts as each variant that would not differ from it, so it never asks for those."""
+    optimises = settings.level == "2"
+    if not (optimises and can_be_fast and _can_run_twice(module)):
+        settings = settings.adding(EXACT)
+    if not (optimises and has_gradient):
+        settings = settings.adding(CHECKPOINTED)
+    if settings.interpret:
+        return Specialisation(plan, partial(_interpreted, module), settings, constants)
+    options = Options(settings.level, settings.debug, fast=EXACT not in settings.variants)
+    return Specialisation(plan, compile_module(module, list(entries), options), settings, constants)
+
+
+def _interpreted(module: Module, name: str, hosts: Hosts, *_: object) -> Callable[..., Any]:
+    """Checks no argument, so it serves only the call that it was staged for."""
+    from adsil.backend.interpreter import interpret
+
+    return lambda *flat: tuple(interpret(module, name, list(flat), hosts))
+
+
+def _can_run_twice(module: Module) -> bool:
+    """Whether a run that is abandoned half way leaves no trace that cannot be undone."""
+    return not any(
+        instruction.op is ops.tap
+        or (instruction.op is ops.callback and "pure" not in instruction.attrs)
+        for function in module.functions.values()
+        for instruction in function.instructions()
+    )
