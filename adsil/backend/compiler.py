@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from adsil.backend import machine
 from adsil.backend.artifact import Artifact
+from adsil.backend.dwarf import Dwarf, finish_guards
 from adsil.backend.lowering.function import lower_function
 from adsil.backend.lowering.unit import Entry, Options, Output, Unit, describe_type, symbol_of
 from adsil.backend.support import build
@@ -94,13 +95,16 @@ def _wants_registers(output: Output) -> bool:
 
 
 def _compile(output: Output, kind: str, in_process: bool, exports: Sequence[Export] = ()) -> bytes:
+    optimises = output.options.optimises
+    dwarf = Dwarf(output.metadata, optimises) if output.options.debug else None
     for function in output.functions.values():
-        lower_function(output, function)
+        lower_function(output, function, dwarf)
+    if dwarf:
+        output.definitions.append(dwarf.unit.finish())
     if exports:
         from adsil.backend.c_interface import define
 
         define(output, exports)
-    optimises = output.options.optimises
     with machine.LOCK:
         target = machine.target(optimises or _wants_registers(output), in_process)
         code = machine.parse(output.text(), target)
@@ -113,6 +117,5 @@ def _compile(output: Output, kind: str, in_process: bool, exports: Sequence[Expo
         if kind != "obj":
             listing: str = target.emit_assembly(code) if kind == "asm" else str(code)
             return listing.encode()
-        text = str(code) if output.debug and optimises else ""
         made: bytes = target.emit_object(code)
-    return output.debug.complete(made, lambda: text) if output.debug else made
+    return finish_guards(made) if dwarf else made

@@ -20,11 +20,6 @@ if (sys.platform, sys.byteorder, sys.maxsize) != ("linux", "little", 2**63 - 1):
 LOCK: Any = llvm.ffi.lib._lock._lock
 os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
 
-_LLVM_OPTIONS = (
-    "--disable-auto-upgrade-debug-info",  # or broken debug info is dropped without a word
-    "--profile-guided-section-prefix=false",  # variables' ranges need all the code in one section
-)
-
 
 @cache
 def _processor() -> tuple[str, str]:
@@ -32,8 +27,7 @@ def _processor() -> tuple[str, str]:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     llvm.initialize_native_asmparser()
-    for option in _LLVM_OPTIONS:
-        llvm.set_option("adsil", option)
+    llvm.set_option("adsil", "--disable-auto-upgrade-debug-info")  # or it drops what is broken
     return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 
 

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Iterator
 from typing import Any
 
-from adsil.backend.dwarf.elf import ObjectFile
+from elftools.elf.elffile import ELFFile
 
 _SCOPES = ("DW_TAG_subprogram", "DW_TAG_inlined_subroutine", "DW_TAG_lexical_block")
 
 
 def dump_variables(object_code: bytes) -> str:
-    file = ObjectFile(object_code)
-    if not file.elf.has_section(".debug_info"):  # as there is no function
+    # pyelftools may not know the relocations of the unwinding tables, so they lose their name.
+    file = ELFFile(io.BytesIO(object_code.replace(b".eh_frame\0", b".EH_FRAME\0")))
+    if not file.has_section(".debug_info"):  # as there is no function
         return ""
     functions = [
         die
-        for die in file.compile_unit().get_top_DIE().iter_children()
+        for unit in file.get_dwarf_info().iter_CUs()
+        for die in unit.get_top_DIE().iter_children()
         if die.tag == "DW_TAG_subprogram" and "DW_AT_low_pc" in die.attributes
     ]
     return "".join(f"{line}\n" for function in functions for line in _scope(function))
@@ -42,6 +45,10 @@ def _type(die: Any) -> str:
 def _scope(die: Any) -> Iterator[str]:
     """A heading, then the variables and the inner scopes. A block that has neither is left out."""
     children = list(die.iter_children())
+    if _declaration(die) is not die:  # an inlined scope does not repeat what has no location
+        repeated = {_declaration(child).offset for child in children}
+        declared = (c for c in _declaration(die).iter_children() if c.tag == "DW_TAG_variable")
+        children += [child for child in declared if child.offset not in repeated]
     lines = [
         f"({_type(_declaration(child))}) {_name(child)}"
         + " = <optimized out>" * ("DW_AT_location" not in child.attributes)

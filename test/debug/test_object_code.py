@@ -1,7 +1,6 @@
 """What debug information does to an object: nothing to its code at -O2, and it is valid DWARF."""
 
 import io
-import platform
 import re
 import subprocess
 
@@ -12,7 +11,6 @@ from support.programs import require_program
 from support.random_sil import generate
 from support.truth import python_case
 
-from adsil.backend import machine
 from adsil.backend.compiler import Entry, Options, compile_module, emit
 from adsil.ir.parser import parse_module
 from adsil.passes.autodiff.transforms import add_gradient
@@ -51,20 +49,3 @@ def test_llvm_accepts_the_dwarf(level, tmp_path):
     command = [require_program("llvm-dwarfdump"), "--verify", tmp_path / "f.o"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-2000:]
-
-
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the registers are x86's")
-def test_no_variable_is_in_a_register_that_gdb_13_cannot_read(monkeypatch, tmp_path):
-    """On AMD processors it cannot read xmm16 to xmm31. The object is only read, never run."""
-    machine.host_key()  # sets LLVM up
-    monkeypatch.setattr(machine, "_processor", lambda: ("znver4", "+avx512f"))
-    monkeypatch.setattr(machine, "target", machine.target.__wrapped__)
-    lines = ["func @f(%v0: f64) -> f64 {", "entry:"]
-    for n in range(1, 30):
-        lines += [f"%v{n} = mul %v{n - 1}, %v{n - 1}", f'debug_value %v{n}, "v{n}"']
-    module = parse_module("\n".join([*lines, "return %v29", "}"]))
-    optimise(module, [add_gradient(module, module.functions["f"], Level.O2, [0])], Level.O2)
-    assert b"%xmm16" in emit(module, "asm", Options("2"))
-    (tmp_path / "f.o").write_bytes(emit(module, "obj", Options("2", debug=True)))
-    dump = subprocess.check_output([require_program("llvm-dwarfdump"), tmp_path / "f.o"], text=True)
-    assert not re.findall(r"XMM(1[6-9]|[23]\d)", dump)

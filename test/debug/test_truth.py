@@ -30,22 +30,12 @@ def test_frames(cases, level):
 
 
 @pytest.mark.parametrize("debugger", DEBUGGERS)
-@pytest.mark.parametrize("level", "0g2")
+@pytest.mark.parametrize("level", "0g")
 def test_debugger(cases, level, debugger):
-    """At -Og the stops are where `step` lands, and at the other levels breakpoints."""
+    """At -Og the stops are where `step` lands, and at -O0 breakpoints."""
     require_program(*DEBUGGERS[debugger])
-    chosen = {"0": cases[2:4], "g": cases[:2], "2": cases[:4]}[level]
+    chosen = {"0": cases[2:4], "g": cases[:2]}[level]
     assert_true(examine(chosen, level, debugger, stepping=level == "g"), level)
-
-
-def test_a_phi_that_llvm_folds_into_its_user_is_not_shown(tmp_path):
-    require_program("gdb")
-    assert examine([python_case(3014, tmp_path)], "2", "gdb").wrong == []
-
-
-def test_a_jump_that_llvm_moves_to_another_path_shows_nothing(tmp_path):
-    require_program("gdb")
-    assert examine([python_case(5073, tmp_path)], "2", "gdb").wrong == []
 
 
 def test_a_wrong_derivative_is_noticed():

@@ -1,65 +1,40 @@
-"""Debug information: what the LLVM writer calls to describe functions, lines and variables.
+"""DWARF: what the LLVM writer calls to describe functions, lines and variables.
 
-At -O0 and -Og each variable has a stack slot and each stop an instruction (`slots`). At -O2 the
-code may not change, so LLVM only follows values (`trackers`), and the variables' locations are put
-together from the finished object (`rewrite`).
+At -O0 and -Og each variable has a stack slot and each stop an instruction (`slots`). Optimised code
+keeps its lines, scopes and names, but no variable has a location there (`optimised`).
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
-
-from adsil.backend.dwarf.scopes import Scopes, Unit
-from adsil.backend.dwarf.slots import Slots, finish_guards
-from adsil.backend.dwarf.trackers import Ledger, Trackers
+from adsil.backend.dwarf.guards import finish_guards
+from adsil.backend.dwarf.optimised import NamesOnly
+from adsil.backend.dwarf.scopes import CompileUnit, Scopes
+from adsil.backend.dwarf.slots import Slots
+from adsil.backend.lowering.writer import Writer
+from adsil.backend.text import Metadata
 from adsil.ir.module import Instruction
 
-if TYPE_CHECKING:
-    from adsil.backend.lowering.writer import Writer
-    from adsil.backend.text import Metadata
+__all__ = ["Dwarf", "finish_guards"]
 
 
-class DebugInfo:
-    """The debug information of one object."""
+class Dwarf:
+    """The `DebugInfo` of one LLVM module."""
 
-    def __init__(self, metadata: Metadata, level: str) -> None:
-        self._unit = Unit(metadata, optimised=level == "2")
-        self._ledger = Ledger()
+    def __init__(self, metadata: Metadata, optimised: bool) -> None:
+        self.unit = CompileUnit(metadata, optimised)
 
     def begin_function(self, writer: Writer) -> str:
-        """The suffix of the function's `define` line."""
-        self._scopes = Scopes(self._unit, writer.function)
-        self._method = (
-            Trackers(writer, self._scopes, self._ledger)
-            if self._unit.optimised
-            else Slots(writer, self._scopes)
-        )
+        self._scopes = Scopes(self.unit, writer.function.frame)
+        writer.suffix = writer.no_line = f", !dbg {self._scopes.nowhere}"
+        self._variables = (NamesOnly if self.unit.optimised else Slots)(writer, self._scopes)
         return f" !dbg {self._scopes.root}"
 
     def locate(self, instruction: Instruction) -> str:
-        """The suffix of the instruction's lines. This may first emit lines of its own."""
-        return f", !dbg {self._method.locate(instruction)}"
+        return f", !dbg {self._variables.locate(instruction)}"
 
-    def lower(self, writer: Writer, instruction: Instruction) -> None:
-        """Emit what a debug instruction, or an allocation that names a variable, stands for."""
-        self._method.lower(instruction)
+    def bind(self, instruction: Instruction) -> None:
+        if isinstance(self._variables, Slots):
+            self._variables.bind(instruction)
 
-    def artificial(self) -> str:
-        """The suffix of code that belongs to no line."""
-        return f", !dbg {self._scopes.nowhere}"
-
-    def end_function(self, writer: Writer) -> None:
+    def end_function(self) -> None:
         self._scopes.close()
-
-    def finish(self) -> str:
-        """Text for the top level of the module."""
-        return self._unit.finish() + self._ledger.module_text()
-
-    def complete(self, object_code: bytes, optimised_llvm: Callable[[], str]) -> bytes:
-        """Add to the object what LLVM's metadata cannot say."""
-        if not self._ledger.histories:
-            return finish_guards(object_code)
-        from adsil.backend.dwarf.rewrite import locate_variables
-
-        return locate_variables(object_code, self._ledger, optimised_llvm())

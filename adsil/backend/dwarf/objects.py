@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from adsil.backend.dwarf.variables import BASIC_TYPES, Local
+from adsil.backend.dwarf.variables import Local, basic_type
 from adsil.backend.text import quote
 from adsil.ir.source import Variable
 
@@ -51,10 +51,7 @@ def struct_type(add: Callable[[str], str], fields: Iterable[Local]) -> str:
         members, bits = [], 0
         for name, child in children.items():
             if isinstance(child, Local):
-                type, size = (
-                    add(BASIC_TYPES[child.type.element or child.type]),
-                    64 * slot_words(child),
-                )
+                type, size = add(basic_type(child.type)), 64 * slot_words(child)
                 if child.type.is_array:
                     type = add(
                         f"!DIDerivedType(tag: DW_TAG_pointer_type, baseType: {type}, size: 64)"

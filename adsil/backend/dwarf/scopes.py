@@ -7,19 +7,14 @@ a lexical block directly inside it.
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
 
-from adsil.backend.text import quote
-from adsil.ir.module import Function
+from adsil.backend.text import Metadata, quote
 from adsil.ir.source import Frame, Location, Scope
-
-if TYPE_CHECKING:
-    from adsil.backend.text import Metadata
 
 _WIDEST_COLUMN = 2**16 - 1  # LLVM refuses more
 
 
-class Unit:
+class CompileUnit:
     """The compile unit, and what its functions share."""
 
     def __init__(self, metadata: Metadata, optimised: bool) -> None:
@@ -53,16 +48,15 @@ class Unit:
 class Scopes:
     """The frames and scopes of one function."""
 
-    def __init__(self, unit: Unit, function: Function) -> None:
+    def __init__(self, unit: CompileUnit, frame: Frame) -> None:
         self.unit = unit
         self._add = unit.add
-        self._function = function
         self._subprograms: dict[Frame, str] = {}
         self._retained: dict[Frame, list[str]] = {}
         self._blocks: dict[Scope, str] = {}
         self._inlined_at: dict[Frame, str] = {}
-        self.root = self.subprogram(function.frame)
-        self.nowhere = self.position(function.frame, self.root)
+        self.root = self.subprogram(frame)
+        self.nowhere = self.position(frame, self.root)
 
     def subprogram(self, frame: Frame) -> str:
         if frame not in self._subprograms:
@@ -97,12 +91,12 @@ class Scopes:
         """List something in its subprogram, so that it is there even when optimised out."""
         self._retained[frame].append(node)
 
-    def location(self, location: Location, block: str = "", discriminator: int = 0) -> str:
+    def location(self, location: Location, block: str = "") -> str:
         """A line and column, by default in the block of its scope."""
         file, line, column, scope = location
         block = block or self.block(scope)
-        if discriminator or file != scope.frame.file:
-            fields = f"scope: {block}, file: {self.unit.file(file)}, discriminator: {discriminator}"
+        if file != scope.frame.file:
+            fields = f"scope: {block}, file: {self.unit.file(file)}, discriminator: 0"
             block = self._add(f"!DILexicalBlockFile({fields})")
         return self.position(scope.frame, block, line, column)
 

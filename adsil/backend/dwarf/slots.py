@@ -11,22 +11,20 @@ from __future__ import annotations
 import re
 from collections import Counter
 from itertools import accumulate
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from adsil.backend.dwarf.encoding import leb128
+from adsil.backend.dwarf.guards import guard, unset_word
 from adsil.backend.dwarf.objects import find_objects, slot_words, struct_type
 from adsil.backend.dwarf.scopes import Scopes
 from adsil.backend.dwarf.stops import find_stops, same_line
-from adsil.backend.dwarf.variables import BASIC_TYPES, Local, Locals, binding_of
+from adsil.backend.dwarf.variables import Local, Locals, array_of, basic_type, binding_of
+from adsil.backend.lowering.writer import Writer
 from adsil.backend.text import quote
 from adsil.ir import ops
 from adsil.ir.analysis.cfg import ControlFlow
-from adsil.ir.module import UNSET_F64_BITS, UNSET_I64, Block, Instruction, Value, is_unset
+from adsil.ir.module import Block, Instruction, Value, is_unset
 from adsil.ir.source import Location, Scope, Variable
-from adsil.ir.types import F64, I1, I64, Type
-
-if TYPE_CHECKING:
-    from adsil.backend.lowering.writer import Writer
+from adsil.ir.types import I64
 
 # Where an array that is not dense appears to be. Nothing can be read there, so a debugger that
 # knows no strides refuses to index it.
@@ -37,31 +35,6 @@ _ARTIFICIAL = ", flags: DIFlagArtificial"
 class Slot(NamedTuple):
     base: str  # an `alloca`
     word: int
-
-
-def _unset_bits(type: Type) -> int:
-    return UNSET_I64 % 2**64 if type is I64 else UNSET_F64_BITS
-
-
-def _guard(type: Type) -> str:
-    """Turns a slot's address into null if it is unset. The `not`s leave room for a better test."""
-    test = f"DW_OP_dup, DW_OP_deref, DW_OP_constu, {_unset_bits(type)}, DW_OP_ne, DW_OP_mul"
-    return test + ", DW_OP_not" * 4
-
-
-def finish_guards(object_code: bytes) -> bytes:
-    """Make each guard say "optimised out", which takes a branch, and LLVM cannot write those.
-
-    Asking for a register's value on entry is how a location says so at run time.
-    """
-    dup_deref, ne, nop = b"\x12\x06", b"\x2e", b"\x96"
-    constu, const8u, mul_nots = b"\x10", b"\x0e", b"\x1e" + b"\x20" * 4
-    skip_if_true, entry_value = b"\x28\x03\x00", b"\xf3\x01\x50"
-    for bits in map(_unset_bits, (F64, I64)):
-        written = dup_deref + constu + leb128(bits) + ne + mul_nots
-        better = dup_deref + const8u + bits.to_bytes(8, "little") + ne + skip_if_true + entry_value
-        object_code = object_code.replace(written, better.rjust(len(written), nop))
-    return object_code
 
 
 class Slots:
@@ -76,7 +49,6 @@ class Slots:
         self._stops_on_line = Counter((i.loc.scope.frame, i.loc.line) for i in self._stops)
         self._locals = Locals(writer.function, scopes)
         self._size_names: Counter[str] = Counter()
-        writer.suffix = f", !dbg {scopes.nowhere}"
         self._slots: dict[Local, tuple[Slot, str]] = {}  # with each one's type
         self._fields: dict[Local, Slot] = {}
         for variable, fields in find_objects(self._locals.in_order).items():
@@ -95,7 +67,7 @@ class Slots:
         base = self._writer.alloca(f"[{words} x i64]")
         self._fields |= {local: Slot(base, at) for local, at in zip(fields, starts, strict=True)}
         node = self._locals.declare(variable, struct_type(self._add, fields), _ARTIFICIAL)
-        self._place(variable, node, Slot(base, 0), _guard(fields[0].type))
+        self._place(variable, node, Slot(base, 0), guard(fields[0].type))
 
     def _declare(self, local: Local) -> None:
         variable, type = local
@@ -104,12 +76,12 @@ class Slots:
             slot = self._fields.get(local) or Slot(
                 self._writer.alloca(f"[{slot_words(local)} x i64]"), 0
             )
-            element = self._add(BASIC_TYPES[type.element or type])
+            element = self._add(basic_type(type))
             type_node = self._array_type(local, element, slot) if type.rank else element
             self._slots[local] = slot, type_node
             self._clear(local, slot)
         slot, type_node = self._slots[owner]
-        expression = _guard(type) + ", DW_OP_deref" * type.is_array
+        expression = guard(type) + ", DW_OP_deref" * type.is_array
         self._place(variable, self._locals.declare(variable, type_node), slot, expression)
 
     def _array_type(self, local: Local, element: str, slot: Slot) -> str:
@@ -123,15 +95,11 @@ class Slots:
         ranges = []
         for axis, name in enumerate(names):
             size = variable._replace(name=name)
-            node = self._locals.declare(size, self._add(BASIC_TYPES[I64]), _ARTIFICIAL)
+            node = self._locals.declare(size, self._add(basic_type(I64)), _ARTIFICIAL)
             self._place(variable, node, slot, f"DW_OP_plus_uconst, {8 + 8 * axis}")
-            ranges.append(self._add(f"!DISubrange(count: {node})"))
-        elements = self._add(f"!{{{', '.join(ranges)}}}")
-        array = self._add(
-            f"!DICompositeType(tag: DW_TAG_array_type, baseType: {element}, elements: {elements})"
-        )
-        spelling = {F64: "double", I64: "long", I1: "bool"}[type.element or type]
-        spelling += "".join(f"[{name}]" for name in names)
+            ranges.append(node)
+        array = array_of(self._add, element, ranges)
+        spelling = type.scalar.dwarf + "".join(f"[{name}]" for name in names)
         return self._add(
             f"!DIDerivedType(tag: DW_TAG_typedef, name: {quote(spelling)}, baseType: {array}, "
             f"scope: {self._locals.home(variable)})"
@@ -151,17 +119,17 @@ class Slots:
         self._writer.do(f"store volatile {typed_value}, ptr {address}")
 
     def _clear(self, local: Local, slot: Slot) -> None:
-        self._store(slot, 0, f"i64 u0x{_unset_bits(local.type):X}")
+        self._store(slot, 0, f"i64 u0x{unset_word(local.type):X}")
         for axis in range(local.type.rank):
             self._store(slot, 1 + axis, "i64 0")
 
-    def lower(self, instruction: Instruction) -> None:
+    def bind(self, instruction: Instruction) -> None:
         if not (binding := binding_of(instruction)):
             return
         variable, value = binding
         for local in filter(self._slots.__contains__, self._locals.of[variable]):
             slot, _ = self._slots[local]
-            widens = (value.type, local.type) == (I64, F64)
+            widens = value.type.is_integer and local.type.is_float
             if is_unset(value) or not (widens or value.type is local.type):
                 self._clear(local, slot)
             elif value.type.is_array:
@@ -170,18 +138,22 @@ class Slots:
                 self._store(slot, 0, self._word(local, value))
 
     def _word(self, local: Local, value: Value) -> str:
+        """The value's bits in the local's type, as a typed operand of 64 bits."""
         let, number = self._writer.let, self._writer.scalar(value)
-        if value.type is I1:
-            return "i64 " + let(f"zext i1 {number} to i64")
-        if local.type is I64:
-            return f"i64 {number}"
-        if value.type is I64:
-            absent = let(f"icmp eq i64 {number}, {UNSET_I64}")
-            number = let(f"sitofp i64 {number} to double")
-            number = let(f"select i1 {absent}, double 0x{UNSET_F64_BITS:X}, double {number}")
-        elif local.variable.subject:  # "no derivative" reads better as 0 than as -0
-            number = let(f"fadd double {number}, 0.0")
-        return f"double {number}"
+        given, held = value.type.scalar, local.type.scalar
+        if held.is_float:
+            if given.is_integer:
+                convert = "sitofp" if given.kind == "i" else "uitofp"
+                real = let(f"{convert} {given.llvm} {number} to {held.llvm}")
+                absent = let(f"icmp eq {given.llvm} {number}, u0x{given.unset_bits:X}")
+                unset = f"bitcast (i{held.bits} u0x{held.unset_bits:X} to {held.llvm})"
+                number = let(f"select i1 {absent}, {held.llvm} {unset}, {held.llvm} {real}")
+            elif local.variable.subject:  # "no derivative" reads better as 0 than as -0
+                number = let(f"fadd {held.llvm} {number}, 0.0")
+            if held.bits == 64:
+                return f"{held.llvm} {number}"
+            number = let(f"bitcast {held.llvm} {number} to i{held.bits}")
+        return f"i64 {number if held.bits == 64 else let(f'zext i{held.bits} {number} to i64')}"
 
     def _bind_array(self, slot: Slot, value: Value) -> None:
         let, array, rank = self._writer.let, self._writer.array(value), value.type.rank
@@ -201,7 +173,7 @@ class Slots:
             for word, number in enumerate([*seen, address, *array.sizes, *array.strides], start=1):
                 self._store(slot, word, f"i64 {number}")
         self._store(
-            slot, 0, "i64 " + let(f"select i1 {present}, i64 {shown}, i64 {UNSET_F64_BITS}")
+            slot, 0, "i64 " + let(f"select i1 {present}, i64 {shown}, i64 {unset_word(value.type)}")
         )
 
     def locate(self, instruction: Instruction) -> str:

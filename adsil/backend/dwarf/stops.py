@@ -1,10 +1,10 @@
-"""Where a debugger stops in a function, and which stop each block continues."""
+"""The instructions of a function at which a breakpoint or a step lands."""
 
 from __future__ import annotations
 
 from adsil.ir import ops
 from adsil.ir.analysis.cfg import ControlFlow
-from adsil.ir.module import Block, Function, Instruction
+from adsil.ir.module import Function, Instruction
 from adsil.ir.source import Location
 
 
@@ -25,27 +25,3 @@ def find_stops(function: Function, flow: ControlFlow) -> dict[Instruction, None]
                     stops[instruction] = None
                 before = [instruction.loc]
     return stops
-
-
-def latest_stops(
-    flow: ControlFlow, stops: dict[Instruction, None]
-) -> dict[Block, Instruction | None]:
-    """The last stop before each block, or None where that depends on the path."""
-    own = {
-        block: next((i for i in reversed(block.instructions) if i in stops), None)
-        for block in flow.order
-    }
-    latest: dict[Block, Instruction | None] = {flow.order[0]: None}
-    pending = [flow.order[0]]
-    while pending:  # each block changes twice at most
-        block = pending.pop()
-        last = own[block] or latest[block]
-        for successor in block.successors():
-            if successor not in latest:
-                latest[successor] = last
-            elif latest[successor] not in (last, None):
-                latest[successor] = None
-            else:
-                continue
-            pending.append(successor)
-    return latest

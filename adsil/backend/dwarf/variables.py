@@ -6,6 +6,7 @@ which are told from it by having no line.
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from adsil.backend.dwarf.scopes import Scopes
@@ -13,13 +14,22 @@ from adsil.backend.text import quote
 from adsil.ir import ops
 from adsil.ir.module import Function, Instruction, Value, is_unset
 from adsil.ir.source import Variable
-from adsil.ir.types import F64, I1, I64, Type
+from adsil.ir.types import Type
 
-BASIC_TYPES = {
-    F64: '!DIBasicType(name: "double", size: 64, encoding: DW_ATE_float)',
-    I64: '!DIBasicType(name: "long", size: 64, encoding: DW_ATE_signed)',
-    I1: '!DIBasicType(name: "bool", size: 8, encoding: DW_ATE_boolean)',
-}
+
+def basic_type(type: Type) -> str:
+    """The metadata of a scalar type, or of an array's elements."""
+    scalar = type.scalar
+    layout = f"size: {8 * scalar.size}, encoding: {scalar.dwarf_encoding}"
+    return f"!DIBasicType(name: {quote(scalar.dwarf)}, {layout})"
+
+
+def array_of(add: Callable[[str], str], element: str, counts: Sequence[str]) -> str:
+    """A C array with these counts, or the element's type if there are none."""
+    if not counts:
+        return element
+    ranges = add(f"!{{{', '.join(add(f'!DISubrange(count: {count})') for count in counts)}}}")
+    return add(f"!DICompositeType(tag: DW_TAG_array_type, baseType: {element}, elements: {ranges})")
 
 
 class Local(NamedTuple):
@@ -56,8 +66,8 @@ class Locals:
         self.of: dict[Variable, list[Local]] = {}
         for variable, types in held.items():
             wanted = [type for type in types if types[type]] or list(types)[:1]
-            if F64 in wanted and I64 in wanted:  # as with `total = 0` before a sum
-                wanted.remove(I64)
+            if any(type.is_float for type in wanted):  # as with `total = 0` before a sum
+                wanted = [type for type in wanted if not type.is_integer]
             self.of[variable] = [Local(variable, type) for type in wanted]
         as_subject = {variable._replace(argument=None): variable for variable in self.of}
         families: dict[Variable, list[Local]] = {}

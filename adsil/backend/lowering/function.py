@@ -7,6 +7,7 @@ results likewise, and returns whether it failed; if so, the context says where.
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Protocol
 
 from adsil.backend import machine
 from adsil.backend.lowering import arrays, calls, ordered, scalars  # noqa: F401  fill LOWERINGS
@@ -31,14 +32,29 @@ _STACK_BUDGET_IF_RECURSIVE = 16
 _LONGEST_BLOCK = 200  # instructions; the quick register allocator is quadratic within a block
 
 
-def lower_function(output: Output, function: Function) -> None:
-    output.definitions.append(_FunctionLowering(output, function).text())
+class DebugInfo(Protocol):
+    """What describes functions to debuggers, one after another, as they are lowered."""
+
+    def begin_function(self, writer: Writer) -> str:
+        """Set the writer's `no_line`, and give the suffix of the function's `define` line."""
+
+    def locate(self, instruction: Instruction) -> str:
+        """The suffix of the instruction's lines. This may first emit lines of its own."""
+
+    def bind(self, instruction: Instruction) -> None:
+        """Emit what a debug instruction, or an allocation that names a variable, stands for."""
+
+    def end_function(self) -> None: ...
+
+
+def lower_function(output: Output, function: Function, debug: DebugInfo | None) -> None:
+    output.definitions.append(_FunctionLowering(output, function, debug).text())
 
 
 class _FunctionLowering:
-    def __init__(self, output: Output, function: Function) -> None:
+    def __init__(self, output: Output, function: Function, debug: DebugInfo | None) -> None:
         writer = self._writer = Writer(output, function)
-        self._debug = output.debug
+        self._debug = debug
         self._loops = Loops(function)
         self._is_recursive = function.name in output.unit.recursive
         self._keeps_variables = writer.options.debug and not writer.options.optimises
@@ -56,16 +72,16 @@ class _FunctionLowering:
     def text(self) -> str:
         writer, debug = self._writer, self._debug
         subprogram = debug.begin_function(writer) if debug else ""
-        writer.suffix = artificial = debug.artificial() if debug else ""
+        writer.suffix = writer.no_line
         self._prologue()
         for block in self._loops.order:
             self._block(block)
         if debug:
-            debug.end_function(writer)
+            debug.end_function()
         self._fill_phis()
         if writer.scratch_words:
             writer.allocas.append(f"%scratch = alloca [{writer.scratch_words} x i64]")
-        failure = ["failed:", f"ret i1 true{artificial}"] if writer.can_fail else []
+        failure = ["failed:", f"ret i1 true{writer.no_line}"] if writer.can_fail else []
         # LLVM does not inline: the IR's own passes have, and a debugger must find the rest.
         attributes = f"noinline nounwind uwtable {machine.tuning()}"
         if not writer.options.optimises:
@@ -104,7 +120,7 @@ class _FunctionLowering:
         writer.block = block
         if block is not writer.function.entry:
             writer.begin(self._labels[block])
-            writer.suffix = debug.artificial() if debug else ""
+            writer.suffix = writer.no_line
             self._parameters(block)
         for number, instruction in enumerate(block.instructions, 1):
             op = instruction.op
@@ -121,7 +137,7 @@ class _FunctionLowering:
                 LOWERINGS.get(op, scalars.lower_by_table)(writer, instruction)
             if debug and (op.is_debug or "variable" in instruction.attrs):
                 self._hold(instruction)
-                debug.lower(writer, instruction)
+                debug.bind(instruction)
             if instruction in self._early:
                 writer.store_values("%out", instruction.results, self._early[instruction])
             if instruction in last_used:

@@ -97,11 +97,6 @@ class Output:
         self.globals: dict[str, str] = {}  # declarations, constants and attribute groups, by name
         self.kept: dict[str, None] = {}  # functions that nothing calls until the vectoriser does
         self._tags: dict[object, str] = {}
-        self.debug: Any = None
-        if unit.options.debug:
-            from adsil.backend.dwarf import DebugInfo
-
-            self.debug = DebugInfo(self.metadata, unit.options.level)
 
     def is_private(self, name: str) -> bool:
         return name not in self.unit.entries and len(self.functions) == len(self.unit.functions)
@@ -128,8 +123,6 @@ class Output:
                 f"@llvm.compiler.used = appending global [{len(self.kept)} x ptr] [{listed}], "
                 'section "llvm.metadata"'
             )
-        if self.debug:
-            parts.append(self.debug.finish())
         return "\n".join([*parts, self.metadata.text()])
 
 

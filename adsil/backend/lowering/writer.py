@@ -75,6 +75,7 @@ class Writer:
         self.block = function.entry
         self.label = "entry"  # of the LLVM block that is being written
         self.suffix = ""  # of each line: its location
+        self.no_line = ""  # the suffix of code that belongs to no line
         self.values: dict[Value, Any] = {}
         self.allocas: list[str] = []
         self.lines: list[str] = []
@@ -293,9 +294,7 @@ class Writer:
     @contextmanager
     def nowhere(self) -> Iterator[None]:
         """Write code that belongs to no line, or the line would seem to start there too."""
-        suffix = self.suffix
-        if self.output.debug:
-            self.suffix = self.output.debug.artificial()
+        suffix, self.suffix = self.suffix, self.no_line
         yield
         self.suffix = suffix
 
