@@ -47,6 +47,7 @@ class Pass:
 
     name: ClassVar[str]
     settles: ClassVar[bool] = False
+    keeps_variables: ClassVar[bool] = True  # what `--check-debug-info` holds it to
 
     def prepare(self, module: Module, level: Level) -> None:
         """Look at the program as written, before any pass of the pipeline has changed it."""

@@ -1,18 +1,21 @@
-"""Runs passes in order, with observers that verify, print or time what each one does."""
+"""The pass manager: runs passes in order, and shows observers the module around each one."""
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TextIO
+from contextvars import ContextVar
+from typing import NamedTuple
 
+from adsil.ir.build.clone import clone_module
 from adsil.ir.module import Module
 from adsil.passes.base import IDLE, REMARK_LISTENERS, Level, Pass, Remark
 
+# The commands set this. Each pipeline then copies its input, from which a crash can be replayed.
+KEEPS_INPUT = ContextVar("keeps_input", default=False)
+
 
 class Observer:
-    """Is shown the module on both sides of each pass."""
+    """Pass instrumentation: is shown the module on both sides of each pass, and its remarks."""
 
     def before(self, pass_: Pass, module: Module) -> None:
         pass
@@ -22,6 +25,39 @@ class Observer:
 
     def remark(self, remark: Remark) -> None:
         pass
+
+
+class VerifyEach(Observer):
+    """Runs the verifier after each pass, and names the pass that it finds at fault."""
+
+    def after(self, pass_: Pass, module: Module) -> None:
+        from adsil.ir.verifier import verify
+
+        verify(module, after=pass_.name)
+
+
+class Failure(NamedTuple):
+    """A pipeline in which the pass at `position` raised an exception."""
+
+    input: Module | None
+    passes: Sequence[Pass]
+    level: Level
+    roots: Sequence[str]
+    position: int
+
+    def module_before(self) -> Module | None:
+        """What that pass was given, made again from the pipeline's input if that was kept."""
+        if self.input is None:
+            return None
+        module = clone_module(self.input)
+        for pass_ in self.passes:
+            pass_.prepare(module, self.level)
+        run_passes(module, self.passes[: self.position], self.level, (), self.roots)
+        return module
+
+
+def failure_of(error: BaseException) -> Failure | None:
+    return error.__dict__.get("adsil_failure")
 
 
 def run_passes(
@@ -35,90 +71,50 @@ def run_passes(
 
     Observers nest: the last one is nearest to the pass, which is the place for a timer.
     """
+    kept = clone_module(module) if passes and KEEPS_INPUT.get() else None
     for pass_ in passes:
         pass_.prepare(module, level)
     settled: set[Pass] = set()
-    for pass_ in passes:
+    for position, pass_ in enumerate(passes):
         if pass_.settles and pass_ in settled:
             continue
         _drop_unreachable(module, roots)
-        for observer in observers:
-            observer.before(pass_, module)
-        token = REMARK_LISTENERS.set([observer.remark for observer in observers])
         try:
-            if pass_.run_on_module(module, level) != IDLE:
-                settled.clear()
-        finally:
-            REMARK_LISTENERS.reset(token)
+            is_idle = _run_observed(pass_, module, level, observers)
+        except Exception as error:
+            error.__dict__["adsil_failure"] = Failure(kept, passes, level, roots, position)
+            if _is_crash(error):
+                error.add_note(f"in the pass '{pass_.name}' at -{level.name}")
+            raise
+        if not is_idle:
+            settled.clear()
         if pass_.settles:
             settled.add(pass_)
-        for observer in reversed(observers):
-            observer.after(pass_, module)
     _drop_unreachable(module, roots)
+
+
+def _is_crash(error: Exception) -> bool:
+    """Whether the fault is adsil's own, and not a refusal of the program."""
+    from adsil.ir.errors import CompileError
+    from adsil.ir.verifier import InvalidIRError
+
+    return isinstance(error, InvalidIRError) or not isinstance(error, CompileError)
+
+
+def _run_observed(pass_: Pass, module: Module, level: Level, observers: Sequence[Observer]) -> bool:
+    for observer in observers:
+        observer.before(pass_, module)
+    token = REMARK_LISTENERS.set([observer.remark for observer in observers])
+    try:
+        outcome = pass_.run_on_module(module, level)
+    finally:
+        REMARK_LISTENERS.reset(token)
+    for observer in reversed(observers):
+        observer.after(pass_, module)
+    return outcome == IDLE
 
 
 def _drop_unreachable(module: Module, roots: Sequence[str]) -> None:
     if roots and len(module.functions) > len(roots):
         kept = set(module.reachable(roots))
         module.functions = {name: f for name, f in module.functions.items() if f in kept}
-
-
-class VerifyEach(Observer):
-    """Runs the verifier after each pass, and names the pass that it finds at fault."""
-
-    def after(self, pass_: Pass, module: Module) -> None:
-        from adsil.ir.verifier import verify
-
-        verify(module, after=pass_.name)
-
-
-@dataclass
-class PrintAfterAll(Observer):
-    stream: TextIO
-
-    def after(self, pass_: Pass, module: Module) -> None:
-        from adsil.ir.printer import print_module
-
-        print(
-            f"// ----- IR after {pass_.name} -----",
-            print_module(module),
-            sep="\n",
-            file=self.stream,
-        )
-
-
-@dataclass
-class PrintRemarks(Observer):
-    """Prints each remark once, though copies of a loop may all give it."""
-
-    stream: TextIO
-    _printed: set[str] = field(default_factory=set)
-
-    def remark(self, remark: Remark) -> None:
-        file, line, column, scope = remark.location
-        place = f"{file}:{line}:{column}"
-        text = f"{place}: remark: {remark.message} [{remark.pass_name}, in {scope.frame.name}]"
-        if text not in self._printed:
-            self._printed.add(text)
-            print(text, file=self.stream)
-
-
-@dataclass
-class TimePasses(Observer):
-    """Adds up the processor time of each pass, by name."""
-
-    seconds: dict[str, float] = field(default_factory=dict)
-    _start: float = 0.0
-
-    def before(self, pass_: Pass, module: Module) -> None:
-        self._start = time.process_time()
-
-    def after(self, pass_: Pass, module: Module) -> None:
-        spent = time.process_time() - self._start
-        self.seconds[pass_.name] = self.seconds.get(pass_.name, 0.0) + spent
-
-    def report(self) -> str:
-        total = sum(self.seconds.values())
-        rows = [*self.seconds.items(), ("total", total)]
-        lines = [f"{s:9.4f} {s / (total or 1):7.1%}  {name}" for name, s in rows]
-        return "\n".join([f"{'seconds':>9} {'share':>7}  pass", *lines])

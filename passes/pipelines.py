@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from adsil.ir.module import RULE_ROLES, Function, Module
 from adsil.passes.base import Level, Pass
+from adsil.passes.debuginfo.pruning import PruneBindings
 from adsil.passes.loops.bounds import BoundsCheckElimination
 from adsil.passes.loops.call_distribution import CallDistribution
 from adsil.passes.loops.dead_stores import DeadStoreElimination
@@ -63,7 +64,7 @@ BEFORE: dict[Level, Sequence[Pass]] = {
 LAST: dict[Level, Sequence[Pass]] = {
     Level.O0: (),
     Level.Og: (Combine(), DeadCode()),
-    Level.O2: (*_SCALAR, _LOOPS_LAST, Combine(), DeadCode()),
+    Level.O2: (*_SCALAR, _LOOPS_LAST, Combine(), DeadCode(), PruneBindings()),
 }
 
 

@@ -25,6 +25,8 @@ BUILT_IN = {
     "combine": "adsil.passes.scalar.fold:Combine",
     "dce": "adsil.passes.scalar.dce:DeadCode",
     "simplify-cfg": "adsil.passes.scalar.simplify_cfg:SimplifyControlFlow",
+    "prune-debug": "adsil.passes.debuginfo.pruning:PruneBindings",
+    "strip-debug": "adsil.passes.debuginfo.strip:StripDebugInfo",
     "bounds": "adsil.passes.loops.bounds:BoundsCheckElimination",
     "hoist": "adsil.passes.loops.hoist:InvariantCodeMotion",
     "promote": "adsil.passes.loops.promote:ScalarPromotion",

@@ -12,6 +12,8 @@ from pathlib import Path
 from adsil._version import __version__
 from adsil.files import write_atomically
 from adsil.ir.errors import CompileError, Diagnostic, diagnostic_of
+from adsil.passes.base import Level
+from adsil.passes.manager import KEEPS_INPUT
 
 CRASHED, INTERRUPTED, PIPE_CLOSED = 70, 130, 141
 
@@ -35,8 +37,6 @@ def new_parser(prog: str, description: str | None, examples: str) -> argparse.Ar
 
 def add_level(parser: argparse.ArgumentParser, default: str) -> None:
     """`-O0`, `-Og` and `-O2`, as `options.level`."""
-    from adsil.passes.base import Level
-
     help = {
         Level.O0: "no optimisation",
         Level.Og: "optimise, but keep every variable and derivative",
@@ -87,6 +87,7 @@ def exit_status(name: str, command: Callable[[list[str]], int], argv: Sequence[s
     """Run a command. Whatever ends it, the user sees a message and no traceback."""
     words = list(sys.argv[1:] if argv is None else argv)
     INPUTS.clear()
+    token = KEEPS_INPUT.set(True)
     try:
         try:
             return command(words)
@@ -108,26 +109,10 @@ def exit_status(name: str, command: Callable[[list[str]], int], argv: Sequence[s
         elif isinstance(error, OSError | MemoryError):
             print(f"adsil: error: {str(error) or 'out of memory'}", file=sys.stderr)
         else:
-            _report_crash(error, [name, *words])
+            from adsil.tools.crash import report_crash
+
+            report_crash(error, [name, *words], INPUTS)
             return CRASHED
         return 1
-
-
-def _report_crash(error: Exception, words: list[str]) -> None:
-    import shlex
-    import tempfile
-    import traceback
-
-    folder = Path(tempfile.mkdtemp(prefix="adsil-crash-"))
-    redirect = ""
-    for file, text in INPUTS.items():
-        copy = "stdin.sil" if file == "<stdin>" else Path(file).name
-        (folder / copy).write_text(text, encoding="utf-8")
-        words = [copy + w[len(file) :] if w.split(":")[0] == file else w for w in words]
-        redirect = f" < {copy}" if file == "<stdin>" else redirect
-    script = f"# adsil {__version__}. Run this in its folder.\n{shlex.join(words)}{redirect}\n"
-    (folder / "reproduce.sh").write_text(script, encoding="utf-8", errors="surrogateescape")
-    trace = "".join(traceback.format_exception(error))
-    (folder / "traceback.txt").write_text(trace, encoding="utf-8", errors="backslashreplace")
-    print(f"adsil: internal error: {type(error).__name__}: {error}", file=sys.stderr)
-    print(f"note: this is a bug in adsil; {folder} holds a reproducer", file=sys.stderr)
+    finally:
+        KEEPS_INPUT.reset(token)

@@ -16,23 +16,21 @@ from adsil.ir.parser import parse_module
 from adsil.ir.printer import print_module
 from adsil.ir.verifier import InvalidIRError
 from adsil.passes.base import Pass
-from adsil.passes.manager import (
-    Observer,
-    PrintAfterAll,
-    PrintRemarks,
-    TimePasses,
-    VerifyEach,
-    run_passes,
-)
+from adsil.passes.debuginfo.check import CheckDebugInfo
+from adsil.passes.debuginfo.strip import StripDebugInfo
+from adsil.passes.manager import Observer, VerifyEach, run_passes
 from adsil.passes.pipelines import standard_pipeline
-from adsil.passes.registry import PipelineError, describe_passes, parse_pipeline
+from adsil.passes.registry import PipelineError, describe_passes, find_pass, parse_pipeline
 from adsil.tools.console import add_level, exit_status, new_parser, report, write_output
+from adsil.tools.dot import control_flow_graph
 from adsil.tools.expectations import surprises
+from adsil.tools.observers import PrintIR, PrintRemarks, TimePasses
 from adsil.tools.program import choose_function, split_target
 from adsil.tools.sil_program import parse_beside, read_sil
 
 EXAMPLES = """\
   adsil-opt branch.sil --differentiate
+  adsil-opt model.py:f --differentiate -O2 -g0 --print-after=fuse
   adsil-opt branch.sil -p 'inline,differentiate{func=f wrt=0},dce' --print-after-all
   adsil-opt model.py:f --differentiate -O2 --emit obj -o model.o
   adsil-opt model.py:f --differentiate --emit header -o model.h
@@ -44,6 +42,8 @@ _SWITCHES = {
     "--dump-variables": "list each function's scopes and variables, read from the object's DWARF",
     "--check-debug-info": "report the locations and variables that a pass lost or duplicated",
     "--list-passes": "list the passes and their options",
+    "--only": "run only the passes named, without the level's standard pipeline",
+    "--print-changed": "print the IR to standard error after each pass that changes it",
     "--print-after-all": "print the IR to standard error after each pass",
     "--remarks": "say on standard error why each loop was or was not fused or vectorised",
     "--time-passes": "print each pass's processor time to standard error",
@@ -51,7 +51,7 @@ _SWITCHES = {
     "--verify-diagnostics": "check errors against '// expected-error {{text}}' comments",
 }
 _FOR_C = ("obj", "header")
-_OTHER_FLAGS = ("--emit", "--help", "--version")
+_OTHER_FLAGS = ("--emit", "--help", "--version", "--print-before", "--print-after")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -70,13 +70,32 @@ def _command_line() -> argparse.ArgumentParser:
     help = "run passes in this order: 'a,b{k=v}'; --PASS runs one, such as --differentiate"
     parser.add_argument("-p", dest="passes", action="append", default=[], help=help)
     add_level(parser, "0")
-    kinds = ("sil", "llvm", "asm", "obj", "header")
+    help = "no debug instructions or debug information"
+    parser.add_argument("-g0", dest="debug", action="store_false", help=help)
+    kinds = ("sil", "dot", "llvm", "asm", "obj", "header")
     parser.add_argument("--emit", choices=kinds, help="what to write (default: sil)")
     help = "where to write it (default: standard output)"
     parser.add_argument("-o", dest="output", metavar="FILE", default="-", help=help)
+    for when in ("before", "after"):
+        help = f"print the IR to standard error {when} these passes"
+        parser.add_argument(
+            f"--print-{when}",
+            metavar="PASS,...",
+            action="extend",
+            type=_pass_names,
+            default=[],
+            help=help,
+        )
     for switch, help in _SWITCHES.items():
         parser.add_argument(switch, action="store_true", help=help)
     return parser
+
+
+def _pass_names(text: str) -> list[str]:
+    try:
+        return [find_pass(name).name for name in text.split(",")]
+    except PipelineError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _with_passes_spelled_out(words: Sequence[str]) -> Iterator[str]:
@@ -98,8 +117,9 @@ def _run(words: Sequence[str]) -> int:
             return 0
         passes = [found for text in options.passes for found in parse_pipeline(text)]
     except PipelineError as error:
-        flags = [word for word in words if word.startswith("--") and word not in _SWITCHES]
-        hints = [hint for flag in flags if (hint := nearest(flag, _SWITCHES, cutoff=0.85))]
+        known = [*_SWITCHES, *_OTHER_FLAGS]
+        flags = [word.partition("=")[0] for word in words if word.startswith("--")]
+        hints = [h for f in flags if f not in known and (h := nearest(f, known, cutoff=0.85))]
         parser.error("; ".join([str(error), *hints[:1]]))
     if options.dump_variables and options.emit:
         parser.error("--dump-variables is what is written, so it does not go with --emit")
@@ -111,7 +131,13 @@ def _run(words: Sequence[str]) -> int:
         options.split_input_file or options.verify_diagnostics
     ):
         parser.error("--split-input-file and --verify-diagnostics are for .sil files")
-    return _Job(options, standard_pipeline(passes, options.level)).run()
+    return _Job(options, _pipeline(passes, options)).run()
+
+
+def _pipeline(passes: list[Pass], options: argparse.Namespace) -> list[Pass]:
+    strip = [] if options.debug else [StripDebugInfo()]
+    passes = [*passes, *strip] if passes else []  # differentiation adds stops
+    return [*strip, *(passes if options.only else standard_pipeline(passes, options.level))]
 
 
 def _parts(text: str) -> Iterator[str]:
@@ -125,7 +151,7 @@ def _parts(text: str) -> Iterator[str]:
 class _Job:
     def __init__(self, options: argparse.Namespace, passes: list[Pass]) -> None:
         self.options, self.passes = options, passes
-        self.makes_code = options.dump_variables or options.emit not in (None, "sil")
+        self.makes_code = options.dump_variables or options.emit not in (None, "sil", "dot")
         self.timer = TimePasses()
 
     def run(self) -> int:
@@ -169,11 +195,13 @@ class _Job:
         if self.options.emit in _FOR_C:
             return self.compile_for_c(module, names)
         self.transform(module, self.passes)
+        if self.options.emit == "dot":
+            return control_flow_graph(module).encode()
         if not self.makes_code:
             return print_module(module).encode()
         from adsil.backend.compiler import Options, emit
 
-        settings = Options(self.options.level.value, debug=True)
+        settings = Options(self.options.level.value, debug=self.options.debug)
         code = emit(module, self.options.emit or "obj", settings)
         if not self.options.dump_variables:
             return code
@@ -191,22 +219,26 @@ class _Job:
         obstacle = exporter.obstacle()
         exports = [] if obstacle else exporter.exports(level)
         if self.options.emit == "obj":
-            return emit(module, "obj", Options(level.value, debug=True), exports)
+            return emit(module, "obj", Options(level.value, debug=self.options.debug), exports)
         if obstacle:
             raise obstacle
         return header(exports).encode()
 
     def transform(self, module: Module, passes: Sequence[Pass]) -> None:
-        observers: list[Observer] = [VerifyEach()]
-        if self.options.print_after_all:
-            observers.append(PrintAfterAll(sys.stderr))  # before the verifier can object
-        if self.options.remarks:
+        options = self.options
+        checker = CheckDebugInfo(options.level)
+        printer = PrintIR(
+            sys.stderr,
+            options.level,
+            options.print_before,
+            options.print_after,
+            options.print_after_all,
+            options.print_changed,
+        )
+        observers: list[Observer] = [checker] if options.check_debug_info else []
+        observers += [VerifyEach(), printer]  # so it prints before the verifier can object
+        if options.remarks:
             observers.append(PrintRemarks(sys.stderr))
-        if self.options.check_debug_info:
-            from adsil.passes.debuginfo.check import CheckDebugInfo
-
-            checker = CheckDebugInfo(self.options.level)
-            observers.insert(0, checker)
-        run_passes(module, passes, self.options.level, [*observers, self.timer])
-        if self.options.check_debug_info and checker.findings:
+        run_passes(module, passes, options.level, [*observers, self.timer])
+        if checker.findings:
             raise CompileError(checker.findings)

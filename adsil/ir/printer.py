@@ -9,7 +9,7 @@ import json
 import math
 import re
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any, TypeVar
 
@@ -67,13 +67,25 @@ def _literal(literal: Const) -> str:
     return str(literal.value).lower() if literal.type is I1 else str(literal.value)
 
 
-def _unique_names(items: Sequence[_Named], stem: str) -> dict[_Named, str]:
+def variable_names(function: Function) -> dict[Value, str]:
+    """For each nameless value that a variable holds, the name of the first one to hold it."""
+    names: dict[Value, str] = {}
+    for instruction in function.instructions():
+        variable = instruction.attrs.get("variable")
+        if isinstance(variable, Variable) and variable.scope is None:
+            for value in instruction.results or instruction.operands:
+                if not value.name and not isinstance(value, Const):
+                    names.setdefault(value, variable.name)
+    return names
+
+
+def _unique_names(wishes: Mapping[_Named, str], stem: str) -> dict[_Named, str]:
     """The first to ask for a name keeps it. The nameless are numbered after `stem`."""
     names: dict[_Named, str] = {}
     taken = {""}
     waiting = []
-    for item in items:
-        name = _FOREIGN.sub("_", item.name)
+    for item, wish in wishes.items():
+        name = _FOREIGN.sub("_", wish)
         if stem and name and name[0] in "0123456789.":  # a label must not look like a number
             name = stem + name
         if name in taken:
@@ -139,8 +151,10 @@ class FunctionText:
             values += block.params
             for instruction in block.instructions:
                 values += instruction.results
-        self._values = {value: f"%{name}" for value, name in _unique_names(values, "").items()}
-        self._labels = _unique_names(function.blocks, "block")
+        held = variable_names(function)
+        wishes = {value: value.name or held.get(value, "") for value in values}
+        self._values = {value: f"%{name}" for value, name in _unique_names(wishes, "").items()}
+        self._labels = _unique_names({block: block.name for block in function.blocks}, "block")
         self._frames = {function.frame: "!0"}
         self._scopes: dict[Scope, str] = {}
         self._variable = cache(self._spell_variable)  # a pullback binds each many times

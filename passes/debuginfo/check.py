@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from adsil.ir import ops
-from adsil.ir.build.clone import clone_function
+from adsil.ir.build.clone import clone_module
 from adsil.ir.errors import CompileError, Diagnostic
 from adsil.ir.module import Function, Instruction, Module, Value, is_unset
 from adsil.ir.source import Location, Variable
@@ -31,7 +31,9 @@ class CheckDebugInfo(Observer):
     _before: _Snapshot | None = None
 
     def before(self, pass_: Pass, module: Module) -> None:
-        self._before = _Snapshot(module)
+        self._before = _Snapshot(module) if pass_.keeps_variables else None
+        if self._before is None:
+            return
         named, bare = _copy(module, with_variables=True), _copy(module, with_variables=False)
         snapshot = _Snapshot(named)
         try:
@@ -45,8 +47,8 @@ class CheckDebugInfo(Observer):
             self._report(pass_, _differences(named, bare))
 
     def after(self, pass_: Pass, module: Module) -> None:
-        assert self._before is not None
-        self._report(pass_, self._before.faults(module, self.level))
+        if self._before is not None:
+            self._report(pass_, self._before.faults(module, self.level))
 
     def _report(self, pass_: Pass, faults: Iterator[Finding]) -> None:
         for location, fault in faults:
@@ -56,10 +58,8 @@ class CheckDebugInfo(Observer):
 
 
 def _copy(module: Module, with_variables: bool) -> Module:
-    copy = Module()
-    copy.field_count = module.field_count
-    for original in module.functions.values():
-        function = copy.add(clone_function(original))
+    copy = clone_module(module)
+    for function in copy.functions.values():
         count = 0
         for block in function.blocks:
             instructions, block.instructions = code(block.instructions), []

@@ -11,6 +11,7 @@ from adsil.passes.base import Level
 from adsil.passes.debuginfo.names import DERIVATIVE, Kind, name_buffers
 from adsil.passes.debuginfo.stops import mark_stops
 from adsil.passes.debuginfo.unused import is_note, note_unused
+from adsil.passes.debuginfo.value_names import name_after_variables
 
 
 def mark(functions: Iterable[Function], kind: Kind, level: Level) -> None:
@@ -21,6 +22,7 @@ def mark(functions: Iterable[Function], kind: Kind, level: Level) -> None:
         if kind is DERIVATIVE and (has_variables or level is not Level.O2):
             mark_stops(function, may_add_blocks=level is not Level.O2)
         if has_variables:
+            name_after_variables(function)
             name_buffers(function, kind)
         if has_variables and kind is DERIVATIVE and level is Level.O2:
             note_unused(function)

@@ -16,6 +16,7 @@ from adsil.ir.module import Block, Const, Function, Instruction, Value, const
 from adsil.ir.types import I1
 from adsil.passes.base import Level
 from adsil.passes.debuginfo.updating import mark_merged, pinned_values
+from adsil.passes.debuginfo.value_names import name_after
 
 TRUE, FALSE = const(True), const(False)
 COMMUTATIVE = frozenset({ops.add, ops.mul, ops.and_, ops.or_, ops.xor})
@@ -90,6 +91,7 @@ class Rewriter(Builder):
             value = self._place(instruction)
             if value is not None and instruction.results:
                 replacements[instruction.results[0]] = value
+                name_after(value, instruction.results[0])
 
     def _place(self, instruction: Instruction) -> Value | None:
         """Append the instruction, unless some value makes it needless."""

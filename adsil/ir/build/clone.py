@@ -51,6 +51,13 @@ def clone_function(function: Function, values: dict[Value, Value] | None = None)
     return copy
 
 
+def clone_module(module: Module) -> Module:
+    copy = Module()
+    copy.functions = {name: clone_function(f) for name, f in module.functions.items()}
+    copy.field_count = module.field_count
+    return copy
+
+
 def clone_tree(module: Module, root: Function) -> Function:
     """Add a copy of a function that refers only to copies of what the original refers to."""
     copies = {f.name: module.add(clone_function(f)) for f in module.reachable([root.name])}

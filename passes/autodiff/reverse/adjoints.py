@@ -14,13 +14,17 @@ from adsil.ir.build.ssa import slot
 from adsil.ir.module import NO_DERIVATIVE, Value
 from adsil.ir.types import F64
 from adsil.passes.autodiff.terms import total
+from adsil.passes.debuginfo.names import DERIVATIVE
+from adsil.passes.debuginfo.value_names import name_after
 
 
 class Adjoints:
     def __init__(self, builder: Builder, active: Set[Value], crossing: list[Value]) -> None:
         self._builder = builder
         self.active = active
-        self.variables = {v: slot(F64, v.name and f"d{v.name}") for v in crossing}
+        self.variables = {value: slot(F64) for value in crossing}
+        for value, variable in self.variables.items():
+            name_after(variable, value, DERIVATIVE.prefix)
         self._current: dict[Value, Value] = {}
         self.changed: list[Value] = []  # for whoever shows adjoints, to read and empty
 
@@ -33,6 +37,7 @@ class Adjoints:
     def add(self, value: Value, contribution: Value) -> None:
         if value in self.active and contribution is not NO_DERIVATIVE:
             self._current[value] = total(self._builder, self.peek(value), contribution)
+            name_after(self._current[value], value, DERIVATIVE.prefix)
             self.changed.append(value)
 
     def take(self, value: Value) -> Value:

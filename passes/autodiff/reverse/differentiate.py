@@ -22,6 +22,7 @@ from adsil.passes.autodiff.workspace import Workspace, prepared, rename_frames
 from adsil.passes.base import Level
 from adsil.passes.debuginfo.markers import unmark
 from adsil.passes.debuginfo.names import DERIVATIVE
+from adsil.passes.debuginfo.pruning import prune_bindings
 
 
 def differentiate(
@@ -105,6 +106,8 @@ def _define(derivative: Derivative, primal: Primal) -> None:
         markers = (ops.debug_stop, ops.debug_buffer, ops.on_adjoint)
         block.instructions = [i for i in block.instructions if i.op not in markers]
     unmark([function], DERIVATIVE)
+    if primal.plan.keep_variables:  # at -O2 that waits for the last pass that could delete a stop
+        prune_bindings(derivative.pullback)
     forward.blocks = function.blocks
     rename_frames(forward, "_forward")
     rename_frames(derivative.pullback, "_pullback")
