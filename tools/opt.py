@@ -9,8 +9,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 
 from adsil.ir import gc_pause
-from adsil.ir.errors import CompileError, Diagnostic
-from adsil.ir.literals import nearest
+from adsil.ir.errors import CompileError, Diagnostic, nearest
 from adsil.ir.module import Module
 from adsil.ir.parser import parse_module
 from adsil.ir.printer import print_module

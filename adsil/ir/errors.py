@@ -52,6 +52,14 @@ class CompileError(Exception):
         return "\n".join(map(str, self.diagnostics))
 
 
+def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+    """A help line for a misspelt word, or ''."""
+    from difflib import get_close_matches
+
+    matches = get_close_matches(word[:100], list(known), 1, cutoff)
+    return f"did you mean '{matches[0]}'?" if matches else ""
+
+
 def refusal(location: Location, message: str, help: str = "") -> CompileError:
     return CompileError([Diagnostic.at(location, message, help=help)])
 

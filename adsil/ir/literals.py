@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import math
 import struct
-from collections.abc import Iterable
 
 from lark import Token
 
@@ -18,14 +17,6 @@ MAX_POSITION = 2**31 - 1  # of a line, a column or an argument
 
 WORDS = {"true": True, "false": False, "inf": math.inf, "nan": math.nan}
 _SIMPLE_TYPES = {str(type): type for type in (*SCALARS, TAPE)}
-
-
-def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
-    """A help line for a misspelt word, or ''."""
-    from difflib import get_close_matches
-
-    matches = get_close_matches(word[:100], list(known), 1, cutoff)
-    return f"did you mean '{matches[0]}'?" if matches else ""
 
 
 def read_string(token: Token, quoted: str | None = None) -> str:

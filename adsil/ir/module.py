@@ -8,11 +8,14 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any
 
+from adsil.ir.ops.attributes import RULE_ROLES as RULE_ROLES
+from adsil.ir.ops.attributes import Symbol as Symbol
 from adsil.ir.ops.table import Op
 from adsil.ir.source import Frame, Location, Scope
-from adsil.ir.types import F64, I1, I64, Type
+from adsil.ir.types import F64, I1, I64, SCALARS, Type
 
 
 class Value:
@@ -49,11 +52,13 @@ def _literal(type: Type, key: object, value: object) -> Const:
     return _LITERALS.get((type, key)) or _LITERALS.setdefault((type, key), Const(type, value))
 
 
-def const(value: float) -> Const:
-    """The literal for a Python bool, int or float."""
-    if isinstance(value, float):
-        return _literal(F64, struct.pack("d", value), float(value))
-    return _literal(I1 if isinstance(value, bool) else I64, value, value)
+def const(value: float, type: Type | None = None) -> Const:
+    """The literal for a Python bool, int or float: by default an i1, an i64 or an f64."""
+    if type is None:
+        type = F64 if isinstance(value, float) else I1 if isinstance(value, bool) else I64
+    if not type.is_float:
+        return _literal(type, value, value)
+    return _literal(type, struct.pack("d", value), float(value))
 
 
 def unset(type: Type) -> Const:
@@ -65,13 +70,16 @@ def is_unset(value: Value) -> bool:
     return isinstance(value, Const) and value.value is None
 
 
-ZEROS = {F64: const(0.0), I64: const(0), I1: const(False)}
+ZEROS = {type: const(type.scalar.python(0), type) for type in SCALARS}
 
-# The attributes of a function that name its own derivative rules.
-RULE_ROLES = ("forward", "pullback", "tangent")
 
-# Addition's identity, which derivative code reads as "no derivative": see `ops.scale`.
-NO_DERIVATIVE = const(-0.0)
+@cache
+def no_derivative(type: Type) -> Const:
+    """Addition's identity, which derivative code reads as "no derivative": see `ops.scale`."""
+    return const(-0.0, type)
+
+
+NO_DERIVATIVE = no_derivative(F64)
 
 # How an unset number looks once it is in a register or on a tape.
 UNSET_F64_BITS = 0x7FF8_0000_0BAD_0BAD
@@ -223,12 +231,6 @@ def resolve(value: Value, replacements: dict[Value, Value]) -> Value:
     while value is not end:
         replacements[value], value = end, replacements[value]
     return end
-
-
-class Symbol(str):
-    """An attribute that names a function of the module."""
-
-    __slots__ = ()
 
 
 class Module:

@@ -12,9 +12,10 @@ from typing import Any, TypeVar
 from lark import Token
 
 from adsil.ir import literals, ops, syntax
-from adsil.ir.errors import CompileError, Diagnostic
-from adsil.ir.literals import nearest, read_count, read_string, read_symbol, read_type
+from adsil.ir.errors import CompileError, Diagnostic, nearest
+from adsil.ir.literals import read_count, read_string, read_symbol, read_type
 from adsil.ir.module import Block, Edge, Function, Instruction, Module, Value
+from adsil.ir.ops.attributes import OF_FUNCTION, Declared, misfit
 from adsil.ir.ops.table import SignatureError
 from adsil.ir.source import Frame, Location, Scope, Variable
 from adsil.ir.syntax import Applied, Element, TextError, VariableSyntax, first_token
@@ -133,7 +134,9 @@ class _FunctionReader:
         self.frames = {"!0": frame}
         results = map(read_type, tree.returns or ())
         self.function = Function(name, self.parameters(tree.parameters), results, frame)
-        self.function.attrs = self.attributes(tree.attributes or [], frame)
+        self.function.attrs = self.attributes(
+            "a function", OF_FUNCTION, tree.attributes or [], frame
+        )
         tokens[self.function] = tree.name
 
     def parameters(self, parameters: syntax.Parameters) -> list[Value]:
@@ -230,7 +233,9 @@ class _FunctionReader:
             loc = Location(self.file, *_position(names[0] if names else word), scope)
         else:
             loc = self.location(location, scope)
-        attrs = self.attributes(attributes, loc.scope.frame) if attributes else {}
+        attrs = {}
+        if attributes:
+            attrs = self.attributes(f"'{word}'", op.attributes, attributes, loc.scope.frame)
         if predicate is not None:
             if op is not ops.cmp:
                 raise TextError(predicate, f"expected ',' after '{predicate}'")
@@ -319,14 +324,19 @@ class _FunctionReader:
             self.scope(scope) if scope else None,
         )
 
-    def attributes(self, attributes: syntax.Attributes, frame: Frame) -> dict[str, Any]:
+    def attributes(
+        self, owner: str, declared: Declared, attributes: syntax.Attributes, frame: Frame
+    ) -> dict[str, Any]:
         attrs: dict[str, Any] = {}
         for key, setting in attributes:
             if key in attrs:
                 raise TextError(key, f"the attribute '{key}' is given twice")
             value = True if setting is None else self.setting(key, setting, frame)
-            if value is not False:  # a flag is on if it is there at all
-                attrs[key.value] = value
+            if value is False and key in declared:  # a flag is on if it is there at all
+                continue
+            if problem := misfit(owner, declared, key, value):
+                raise TextError(key, *problem)
+            attrs[key.value] = value
         return attrs
 
     def setting(self, key: Token, tree: syntax.Setting, frame: Frame, depth: int = 0) -> object:

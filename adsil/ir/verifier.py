@@ -10,7 +10,8 @@ Values
 - Every use is of a literal or a value of the same function. In a reachable block, the definition
   dominates the use.
 Types
-- Operands, attributes and results fit the operation's signature. No attribute is False or None.
+- Operands, attributes and results fit the operation's signature.
+- Each attribute is one that the operation, or a function, declares, and of the declared kind.
 - `return` gives the function's result types; `call` matches its callee's parameters and results.
 - The message of a `raise` or `check` is a pattern that its operands can fill in.
 Functions
@@ -33,6 +34,7 @@ from adsil.ir import ops
 from adsil.ir.analysis.cfg import ControlFlow
 from adsil.ir.errors import CompileError, Diagnostic
 from adsil.ir.module import Block, Const, Function, Instruction, Module, Symbol, Value
+from adsil.ir.ops.attributes import OF_FUNCTION, Declared, misfit
 from adsil.ir.ops.table import SignatureError
 from adsil.ir.printer import FunctionText, symbol, type_list
 from adsil.ir.source import Frame, Variable
@@ -40,15 +42,6 @@ from adsil.ir.types import TAPE, Type
 
 MAX_FAULTS = 20
 EDGE_COUNTS = {ops.br: 1, ops.cond_br: 2}
-
-_ATTRIBUTE_KINDS: dict[str, tuple[type, str]] = {
-    **dict.fromkeys(("field", "offset"), (int, "an integer")),
-    **dict.fromkeys(
-        ("callee", "worker", "forward", "pullback", "tangent"), (Symbol, "a @function")
-    ),
-    "type": (Type, "a type"),
-    "variable": (Variable, "a variable"),
-}
 
 Place = Function | Block | Instruction
 
@@ -101,25 +94,10 @@ def find_faults(module: Module) -> list[Fault]:
 
 def result_types(op: ops.Op, types: Sequence[Type], attrs: Mapping[str, Any]) -> Sequence[Type]:
     """The operation's signature, applied. Its `SignatureError` is a whole message."""
-    if attrs:
-        _check_attributes(attrs)
     try:
         return op.signature(types, attrs)
     except SignatureError as error:
         raise SignatureError(f"'{op.name}' {error}, but was given {type_list(types)}") from None
-
-
-def _check_attributes(attrs: Mapping[str, Any]) -> None:
-    for key, value in attrs.items():
-        if value is False or value is None:
-            raise SignatureError(f"the attribute '{key}' is {value}, so it must be left out")
-        if kind := _ATTRIBUTE_KINDS.get(key):
-            if not isinstance(value, kind[0]) or isinstance(value, bool):
-                raise SignatureError(f"the attribute '{key}' must be {kind[1]}")
-        elif key == "types" and not (
-            isinstance(value, tuple | list) and all(isinstance(part, Type) for part in value)
-        ):
-            raise SignatureError("the attribute 'types' must be a list of types, such as (f64)")
 
 
 def _types(values: Iterable[Value]) -> list[Type]:
@@ -247,6 +225,8 @@ class _Verifier:
         types = [value.type for value in instruction.operands]
         if instruction.loc.scope.frame not in self.frames:
             self.check_frame(instruction, instruction.loc.scope.frame, "location")
+        if attrs and not self.check_attributes(instruction, f"'{op.name}'", op.attributes):
+            return
         try:
             results = list(result_types(op, types, attrs))
         except SignatureError as error:
@@ -269,6 +249,15 @@ class _Verifier:
             self.check_symbols(instruction, attrs)
         if "variable" in attrs and attrs["variable"] not in self.variables:
             self.check_variable(instruction, attrs["variable"])
+
+    def check_attributes(
+        self, place: Function | Instruction, owner: str, declared: Declared
+    ) -> bool:
+        for key, value in place.attrs.items():
+            if problem := misfit(owner, declared, key, value):
+                self.fail(place, problem.message, help=problem.help)
+                return False
+        return True
 
     def check_symbols(self, place: Place, attrs: Mapping[str, Any]) -> bool:
         for value in attrs.values():
@@ -329,10 +318,8 @@ class _Verifier:
 
     def check_rules(self) -> None:
         function, attrs = self.function, self.function.attrs
-        try:
-            _check_attributes(attrs)
-        except SignatureError as error:
-            return self.fail(function, str(error))
+        if not self.check_attributes(function, "a function", OF_FUNCTION):
+            return
         if not self.check_symbols(function, attrs):
             return
         params, results = _types(function.params), function.result_types

@@ -78,6 +78,25 @@ class Activity:
             self.everything or self.aliasing.accessed(access) in self._needed
         )
 
+    def require_inactive(self, instruction: Instruction, mode: str) -> None:
+        """Refuse an instruction for which a mode has no rule, if the derivative depends on it."""
+        op = instruction.op
+        if not op.differentiable:
+            return
+        # To overwrite memory changes its derivative, even if what is written has none.
+        touched = [*_written(instruction), *(instruction.results if op.is_view else ())]
+        tapes = (value for value in instruction.operands if value.type is TAPE)
+        if (
+            instruction in self._needed
+            or any(map(self.is_needed, touched))
+            or any(map(self.is_active, tapes))
+        ):
+            raise refusal(
+                instruction.loc,
+                f"cannot differentiate '{op.name}': it has no rule for {mode} mode",
+                "give it a rule, or declare it with differentiable=False",
+            )
+
     def params(self, function: Function) -> list[int]:
         return [n for n, param in enumerate(function.params) if self.is_active(param)]
 
@@ -106,9 +125,6 @@ class Activity:
                     self._flow(operand, instruction.results[0])
             elif op is ops.get or op is ops.set_ or op is ops.accumulate:
                 self._scan_access(instruction)
-            elif op is ops.matmul:
-                for factor in operands[1:]:
-                    self._flow(factor, self._node(operands[0]))
             elif op is ops.return_:
                 for position, value in enumerate(operands):
                     self._flow(value, ("result", function, position))
@@ -124,6 +140,8 @@ class Activity:
                 for result in operands if op is ops.tap else instruction.results:
                     if result.type.holds_floats:
                         self._link(instruction, self._node(result))
+            elif op.differentiable and not op.is_terminator:
+                self._scan_by_effects(instruction)
             for edge in instruction.edges:
                 for arg, param in zip(edge.args, edge.block.params, strict=True):
                     if param.type.is_float:
@@ -140,6 +158,15 @@ class Activity:
                 self._link(self.aliasing.accessed(access), access.result)
         elif access.operands[-1].type.is_float:
             self._flow(access.operands[-1], self.aliasing.accessed(access))
+
+    def _scan_by_effects(self, instruction: Instruction) -> None:
+        """Any operand may reach any result, and any memory that the operation may write."""
+        if not instruction.op.is_view:  # a view is in its base's region
+            for operand in instruction.operands:
+                self._flow(operand, instruction)
+            for target in (*instruction.results, *_written(instruction)):
+                if target.type.holds_floats:
+                    self._link(instruction, self._node(target))
 
     def _scan_call(self, call: Instruction) -> None:
         callee = self._callee(call)
@@ -166,6 +193,11 @@ class Activity:
             if self.is_active_access(access):
                 self._tapes.add(self.aliasing.region(access.operands[0]))
         return len(self._tapes) > count
+
+
+def _written(instruction: Instruction) -> Sequence[Value]:
+    op, operands = instruction.op, instruction.operands
+    return [v for n, v in enumerate(operands) if v.type.is_memory and (op.opaque or n in op.writes)]
 
 
 def _is_tap(instruction: Instruction) -> bool:

@@ -2,7 +2,8 @@
 
 A rule is one linear map for each operand, from its tangent `t` to the result's; `y` is the result.
 A map of one number to one number is its own transpose, so both modes use the same rule. None
-stands for an operand, and a missing rule for an operation, through which no derivative passes.
+stands for an operand through which no derivative passes. An operation through which none does
+declares `differentiable=False`; to differentiate any other that has no rule is an error.
 """
 
 from __future__ import annotations
@@ -39,7 +40,7 @@ def _both_zero(a: Term, b: Term) -> Term:
 
 
 def _reciprocal(a: Term, b: Term, y: Term) -> Term:
-    return y if a.value is const(1.0) else 1.0 / b
+    return y if a.value is const(1.0, a.value.type) else 1.0 / b
 
 
 def _over_square(n: Term, a: Term, b: Term) -> Term:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from adsil.ir import ops
-from adsil.ir.build.builder import Builder, Operand
-from adsil.ir.module import NO_DERIVATIVE, Const, Value, const
+from adsil.ir.build.builder import Builder
+from adsil.ir.module import Value, const, no_derivative
 
 
 class Term:
@@ -16,18 +16,12 @@ class Term:
         self.builder = builder
         self.value = value
 
-    def apply(self, op: ops.Op, *operands: Term | float) -> Term:
-        values = [item.value if isinstance(item, Term) else const(item) for item in operands]
-        numbers = [value.value for value in values if isinstance(value, Const)]
-        if len(numbers) == len(values) and None not in numbers and op.evaluate:
-            return Term(self.builder, const(op.evaluate(*numbers)))
-        return Term(self.builder, self.builder.op(op, *values))
+    def apply(self, op: ops.Op, *operands: Term | float, **attrs: str) -> Term:
+        values = [_operand(item, self.value) for item in operands]
+        return Term(self.builder, self.builder.folded(op, *values, **attrs))
 
     def compare(self, predicate: str, other: Term | float) -> Term:
-        operand: Operand = other.value if isinstance(other, Term) else other
-        if isinstance(self.value, Const) and isinstance(operand, float):
-            return Term(self.builder, const(ops.PREDICATES[predicate](self.value.value, operand)))
-        return Term(self.builder, self.builder.cmp(predicate, self.value, operand))
+        return self.apply(ops.cmp, self, other, predicate=predicate)
 
     def __add__(self, other: Term | float) -> Term:
         return self.apply(ops.add, self, other)
@@ -62,6 +56,13 @@ class Term:
     __rmul__ = __mul__
 
 
+def _operand(item: Term | float, beside: Value) -> Value:
+    """A float in a formula has the type of the value beside it."""
+    if isinstance(item, Term):
+        return item.value
+    return const(item, beside.type if isinstance(item, float) else None)
+
+
 class Linear:
     """A tangent or an adjoint. Only linear maps apply to it."""
 
@@ -71,12 +72,11 @@ class Linear:
         self.builder = builder
         self.value = value
 
-    def _then(self, op: ops.Op, *operands: Operand) -> Linear:
+    def _then(self, op: ops.Op, *operands: Value) -> Linear:
         return Linear(self.builder, self.builder.op(op, *operands))
 
     def __mul__(self, partial: Term | float) -> Linear:
-        factor = partial.value if isinstance(partial, Term) else partial
-        return self._then(ops.scale, self.value, factor)
+        return self._then(ops.scale, self.value, _operand(partial, self.value))
 
     def __neg__(self) -> Linear:
         return self * -1.0
@@ -85,16 +85,16 @@ class Linear:
         return self._then(ops.scale_both, self.value, other.value)
 
     def where(self, condition: Term) -> Linear:
-        return self._then(ops.select, condition.value, self.value, NO_DERIVATIVE)
+        return self._then(ops.select, condition.value, self.value, no_derivative(self.value.type))
 
     def unless(self, condition: Term) -> Linear:
         if condition.value is const(False):
             return self
-        return self._then(ops.select, condition.value, NO_DERIVATIVE, self.value)
+        return self._then(ops.select, condition.value, no_derivative(self.value.type), self.value)
 
 
 def total(builder: Builder, a: Value | None, b: Value) -> Value:
     """The sum of two derivatives, of which the first may be none."""
-    if a is None or a is NO_DERIVATIVE:
+    if a is None or a is no_derivative(a.type):
         return b
-    return a if b is NO_DERIVATIVE else builder.op(ops.add, a, b, reorder=True)
+    return a if b is no_derivative(b.type) else builder.op(ops.add, a, b, reorder=True)

@@ -87,7 +87,7 @@ class Flows:
         op, operands = instruction.op, instruction.operands
         for edge in instruction.edges:
             self._link(_arrays(edge.args, edge.block.params))
-        if op is ops.view or op is ops.reshape:
+        if op.is_view:
             self._link([(operands[0], instruction.result)])
         if op is ops.reshape or op is ops.alloc_shadow:
             models = instruction.results if op is ops.reshape else operands

@@ -11,7 +11,7 @@ from functools import partial
 from adsil.ir import ops
 from adsil.ir.module import Instruction
 from adsil.passes.loops.analysis.dependence import Effects
-from adsil.passes.loops.analysis.lanes import VECTOR_MATH, carries_only_lanes
+from adsil.passes.loops.analysis.lanes import carries_only_lanes
 from adsil.passes.loops.pipeline import LoopPass
 from adsil.passes.loops.tree.nest import Nest
 from adsil.passes.loops.tree.structure import Body, For, needed_for
@@ -28,7 +28,7 @@ class CallDistribution(LoopPass):
 
 
 def _split(nest: Nest, loop: For) -> Body:
-    if is_short(loop) or not any(instruction.op in VECTOR_MATH for instruction in loop.body):
+    if is_short(loop) or not any(instruction.op.has_vector_form for instruction in loop.body):
         return [loop]
     calls = [] if carries_only_lanes(loop) else _independent_calls(nest, loop)
     if not calls or len(calls) > MOST_BUFFERS:
@@ -55,5 +55,5 @@ def _independent_calls(nest: Nest, loop: For) -> list[Instruction]:
             late.update(instruction.results)
         elif not moving.isdisjoint(instruction.operands):
             moving.update(instruction.results)
-            calls += [instruction] if op in VECTOR_MATH else []
+            calls += [instruction] if op.has_vector_form else []
     return calls

@@ -12,7 +12,7 @@ from adsil.ir import ops
 from adsil.ir.module import Value
 from adsil.ir.types import F64
 from adsil.passes.loops.analysis.dependence import Effects, Iterations
-from adsil.passes.loops.analysis.lanes import VECTOR_MATH, carries_only_lanes
+from adsil.passes.loops.analysis.lanes import carries_only_lanes
 from adsil.passes.loops.pipeline import LoopPass
 from adsil.passes.loops.tree.nest import Nest
 from adsil.passes.loops.tree.structure import Body, Compound, For, needed_for, used_in
@@ -33,7 +33,7 @@ def _split(nest: Nest, loop: For) -> Body:
         return [loop]
     cut = 1 + max(n for n, instruction in enumerate(loop.body) if isinstance(instruction, Compound))
     head, tail = loop.body[:cut], loop.body[cut:]
-    if not any(i.op in VECTOR_MATH for i in tail) or not used_in(head).isdisjoint(loop.carried):
+    if not any(i.op.has_vector_form for i in tail) or not used_in(head).isdisjoint(loop.carried):
         return [loop]
     wanted = used_in(tail).union(loop.arm.yields)
     repeated = _repeatable(nest, head)

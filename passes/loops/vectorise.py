@@ -14,7 +14,7 @@ from adsil.ir.build.builder import ZERO
 from adsil.ir.module import Instruction, Value
 from adsil.ir.types import I1
 from adsil.passes.loops.analysis.dependence import Effects, Iterations, Kind, is_order_free
-from adsil.passes.loops.analysis.lanes import VECTOR_MATH, carries_only_lanes
+from adsil.passes.loops.analysis.lanes import carries_only_lanes
 from adsil.passes.loops.analysis.reductions import Sums
 from adsil.passes.loops.pipeline import LoopPass
 from adsil.passes.loops.tree.nest import Nest
@@ -61,7 +61,7 @@ def _would_gain(loop: For, effects: Effects, iterations: Iterations) -> bool:
         return False
     steps = [iterations.steps(a) for accesses in effects.accesses.values() for a in accesses]
     crosses_rows = any(step is None or step for each in steps for step in each[:-1])
-    return not crosses_rows or any(i.op in VECTOR_MATH for i in walk(loop.body))
+    return not crosses_rows or any(i.op.has_vector_form for i in walk(loop.body))
 
 
 def _free_sums(nest: Nest, loop: For) -> Body:
@@ -69,7 +69,7 @@ def _free_sums(nest: Nest, loop: For) -> Body:
     additions, changed = Sums(loop).additions, False
     for param, _, following, _ in loop.states():
         inputs = walk(needed_for(loop.body, [following]))
-        if param in additions and any(i.op is ops.get or i.op in VECTOR_MATH for i in inputs):
+        if param in additions and any(i.op is ops.get or i.op.has_vector_form for i in inputs):
             for addition in additions[param]:
                 changed |= "reorder" not in addition.attrs
                 addition.attrs = {"reorder": True}

@@ -19,7 +19,6 @@ from adsil.passes.debuginfo.updating import mark_merged, pinned_values
 from adsil.passes.debuginfo.value_names import name_after
 
 TRUE, FALSE = const(True), const(False)
-COMMUTATIVE = frozenset({ops.add, ops.mul, ops.and_, ops.or_, ops.xor})
 
 # A rule gives the value that replaces the instruction (any value, if it has no result), or None to
 # keep it. It may change the instruction, and build others in front of it.
@@ -124,7 +123,7 @@ class Rewriter(Builder):
 
     def _equal_to(self, instruction: Instruction) -> Value | None:
         op, operands, result = instruction.op, instruction.operands, instruction.results[0]
-        if op in COMMUTATIVE and id(operands[0]) > id(operands[1]):
+        if op.is_commutative and id(operands[0]) > id(operands[1]):
             operands = operands[::-1]
         key = (op, *operands, *instruction.attrs.items())
         earlier = self._available.setdefault(key, result)

@@ -116,8 +116,9 @@ def modules(draw):
         if draw(st.booleans()):  # as in a file without declarations
             build.loc = Location(own.file, 7, 7, Scope(own, 7, 7))
         build.emit(ops.debug_value, draw(literals), variable=variable(draw(numbers)))
-        extras = {"s": draw(names), "f": Symbol(name), "v": variable(1), "t": (F64, (1, -0.0), ())}
-        build.op(ops.neg, function.params[0], flag=True, **extras).name = draw(names)
+        settings = (Symbol(name), variable(1), F64, (1, -0.0), ())
+        build.emit(ops.tap, host=draw(names), transforms=settings)
+        build.op(ops.neg, function.params[0], unchecked=True).name = draw(names)
         build.loc = location()
         following = function.add_block(draw(names), [F64])
         build.br(following, [1.0])

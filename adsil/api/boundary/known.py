@@ -16,40 +16,23 @@ from adsil.ir import ops
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Block, Const, Function, Instruction, Value, const
 from adsil.ir.source import Location
-from adsil.ir.types import I1, I64
+from adsil.ir.types import I1
 
 _MAX_STEPS = 200
-_COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
-_SPELLINGS = {
-    ops.add: "{} + {}",
-    ops.sub: "{} - {}",
-    ops.mul: "{} * {}",
-    ops.div: "{} / {}",
-    ops.neg: "-{}",
-    ops.abs_: "abs({})",
-    ops.floor_div: "{} // {}",
-    ops.floor_mod: "{} % {}",
-    ops.and_: "{} & {}",
-    ops.or_: "{} | {}",
-    ops.xor: "{} ^ {}",
-    ops.not_: "not {}",
-    ops.select: "{1} if {0} else {2}",
-    ops.copy: "{}",
-    ops.to_float: "float({})",
-    ops.to_int: "int({})",
-    ops.is_dense: "{}.flags.c_contiguous",
-}
 
 
 def _spelling(instruction: Instruction) -> str | None:
+    """An instruction as a pattern for a Python expression, if it has one."""
     op = instruction.op
     if op is ops.cmp:
-        return f"{{}} {_COMPARISONS[instruction.attrs['predicate']]} {{}}"
+        return f"{{}} {ops.COMPARISONS[instruction.attrs['predicate']]} {{}}"
     if op is ops.len_:
         return f"{{}}.shape[{instruction.attrs.get('axis', 0)}]"
-    if op in (ops.min_, ops.max_) and instruction.result.type is I64:
-        return f"{op.name}({{}}, {{}})"
-    return _SPELLINGS.get(op)
+    if op is ops.is_dense:
+        return "{}.flags.c_contiguous"
+    if op in (ops.min_, ops.max_) and instruction.result.type.is_integer:
+        return f"{op.name}({{}}, {{}})"  # Python's own would lose a NaN
+    return op.python or None
 
 
 class Known:

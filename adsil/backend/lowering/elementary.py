@@ -10,16 +10,15 @@ from adsil.backend.lowering import vector_math
 from adsil.backend.lowering.unit import Output
 from adsil.backend.lowering.writer import Writer
 
-_INSTRUCTIONS = {"fabs", "sqrt", "floor", "ceil", "trunc", "rint", "copysign"}
+_INSTRUCTIONS = {"sqrt", "floor", "ceil", "trunc", "rint", "copysign"}
 _INTRINSICS = {*_INSTRUCTIONS, "sin", "cos", "exp", "log", "pow"}
 _PURE = "nounwind willreturn speculatable memory(none)"  # nobody reads errno
 _INSTRUCTION_SETS = {8: "e", 4: "d", 2: "b"}  # as the x86 vector ABI names them, by lanes
 
 
 def call_function(writer: Writer, name: str, operands: Sequence[str]) -> str:
-    """Call a function of floats. `name` is its name in C, or an intrinsic's."""
+    """Call a function of floats. `name` is its name in C."""
     output, variants = writer.output, ""
-    name = name.removeprefix("llvm.").removesuffix(".f64")
     if name in (_INSTRUCTIONS if writer.is_hurried else _INTRINSICS):
         symbol = f"llvm.{name}.f64"
         callee = f"@{symbol}"

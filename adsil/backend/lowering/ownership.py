@@ -75,7 +75,7 @@ class Ownership:
                 made += [param for param in block.params if param.type.is_memory]
             for instruction in block.instructions:
                 op = instruction.op
-                if op is ops.view or op is ops.reshape:
+                if op.is_view:
                     base = instruction.operands[0]
                     self._base[instruction.result] = self._base.get(base, base)
                 elif op.is_pure or (op.is_debug and not self._debug_uses):

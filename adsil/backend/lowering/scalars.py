@@ -18,12 +18,13 @@ _INTEGER_PREDICATES = {"lt": "slt", "le": "sle", "gt": "sgt", "ge": "sge", "eq":
 
 def lower_by_table(writer: Writer, instruction: Instruction) -> None:
     """An operation that declares its own LLVM form."""
-    form = instruction.op.llvm[instruction.operands[0].type]
+    op, type = instruction.op, instruction.operands[0].type.scalar
     operands = writer.operands(instruction.operands)
-    if form[0] == "@":
-        writer.values[instruction.results[0]] = call_function(writer, form[1:], operands)
+    if op.c_name:
+        result = call_function(writer, op.c_name, operands)
     else:
-        writer.values[instruction.results[0]] = writer.let(form.format(*operands))
+        result = writer.let(op.llvm[type.kind].format(*operands, t=type.llvm, suffix=type))
+    writer.values[instruction.results[0]] = result
 
 
 def _overflow_if(writer: Writer, instruction: Instruction, condition: str) -> None:

@@ -57,20 +57,21 @@ class Integers:
         return reduce(self.mul, sizes, one)
 
     def min(self, a: Operand, b: Operand) -> Value:
-        return self._folded(ops.min_, a, b)
+        return self.builder.folded(ops.min_, a, b)
 
     def max(self, a: Operand, b: Operand) -> Value:
-        return self._folded(ops.max_, a, b)
+        return self.builder.folded(ops.max_, a, b)
 
     def div(self, a: Operand, b: Operand) -> Value:
         """Floor division by what is not zero."""
-        return _value(a) if _value(b) is ONE else self._folded(ops.floor_div, a, b, unchecked=True)
+        return (
+            _value(a)
+            if _value(b) is ONE
+            else self.builder.folded(ops.floor_div, a, b, unchecked=True)
+        )
 
     def cmp(self, predicate: str, left: Operand, right: Operand) -> Value:
-        a, b = _value(left), _value(right)
-        if isinstance(a, Const) and isinstance(b, Const):
-            return const(ops.PREDICATES[predicate](a.value, b.value))
-        return self.builder.cmp(predicate, a, b)
+        return self.builder.folded(ops.cmp, left, right, predicate=predicate)
 
     def select(self, condition: Value, a: Operand, b: Operand) -> Value:
         if isinstance(condition, Const) or a is b:
@@ -113,12 +114,6 @@ class Integers:
                 if stride is not ZERO:
                     place[axis] = self.add(self.mul(count, stride), place[axis])
         return place
-
-    def _folded(self, op: ops.Op, left: Operand, right: Operand, **attrs: bool) -> Value:
-        a, b = _value(left), _value(right)
-        if isinstance(a, Const) and isinstance(b, Const) and op.evaluate:
-            return const(op.evaluate(a.value, b.value))
-        return self.builder.op(op, a, b, **attrs)
 
 
 class Forms:

@@ -20,7 +20,7 @@ _KEEPING_NOTHING = (*_READ_ONLY, ops.tap, ops.callback, ops.undo, ops.redo)
 
 def base_of(value: Value) -> Value:
     """The array that a chain of views starts from."""
-    while value.definition is not None and value.definition.op in (ops.view, ops.reshape):
+    while value.definition is not None and value.definition.op.is_view:
         value = value.definition.operands[0]
     return value
 
@@ -158,7 +158,7 @@ class Aliasing:
     def _scan(self, function: Function) -> None:
         for instruction in function.instructions():
             op, operands = instruction.op, instruction.operands
-            if op is ops.view or op is ops.reshape:
+            if op.is_view:
                 self._merge(instruction.result, operands[0])
             elif op is ops.alloc_shadow:
                 self._shadows.append(instruction)

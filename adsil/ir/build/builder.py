@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from adsil.ir import ops
-from adsil.ir.module import Block, Const, Edge, Function, Instruction, Symbol, Value, const
+from adsil.ir.build.folding import fold
+from adsil.ir.module import Block, Edge, Function, Instruction, Symbol, Value, const
 from adsil.ir.source import Location
 from adsil.ir.types import Type
 
@@ -48,6 +49,11 @@ class Builder:
         """Append an instruction that has one result, and return that."""
         return self.emit(op, *operands, **attrs).results[0]
 
+    def folded(self, op: ops.Op, *operands: Operand, **attrs: Any) -> Value:
+        """Like `op`, but literals give a literal and no instruction."""
+        values = _values(operands)
+        return fold(op, values, attrs) or self.op(op, *values, **attrs)
+
     def cmp(self, predicate: str, a: Operand, b: Operand) -> Value:
         return self.op(ops.cmp, a, b, predicate=predicate)
 
@@ -74,8 +80,8 @@ class Builder:
     def index_op(self, op: ops.Op, left: Operand, right: Operand) -> Value:
         """`add`, `sub` or `mul` of integers that cannot overflow, folded where that is plain."""
         a, b = _values((left, right))
-        if isinstance(a, Const) and isinstance(b, Const) and op.evaluate:
-            return const(op.evaluate(a.value, b.value))
+        if literal := fold(op, (a, b), {}):
+            return literal
         identity = ONE if op is ops.mul else ZERO
         if b is identity:
             return a

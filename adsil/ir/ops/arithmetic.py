@@ -10,24 +10,53 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from adsil.ir.ops.table import Attrs, Op, alike, always, fixed, require
-from adsil.ir.types import F64, I1, I64, SCALARS, Type
+from adsil.ir.ops.attributes import flags, one_of
+from adsil.ir.ops.table import Attrs, Op, Typed, alike, always, fixed, require
+from adsil.ir.types import F64, FLOATS, I1, I64, INTEGERS, SCALARS, Type
 
-if TYPE_CHECKING:
-    from adsil.ir.module import Value
+# The predicates of `cmp`: as Python writes them, and as functions.
+COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
+PREDICATES = {name: getattr(operator, name) for name in COMPARISONS}
 
-PREDICATES = {name: getattr(operator, name) for name in ("lt", "le", "gt", "ge", "eq", "ne")}
-
-
-def _on_integers(operands: Sequence[Value]) -> bool:
-    return operands[0].type is I64
+_NUMBERS = (*FLOATS, *INTEGERS)
 
 
-def _numeric(name: str, count: int, on_floats: str, on_integers: str) -> Op:
-    llvm = {F64: on_floats, I64: on_integers}
-    return Op(name, alike(count, F64, I64), getattr(operator, name), llvm, fails=_on_integers)
+def _on_integers(operands: Sequence[Typed]) -> bool:
+    return operands[0].type.is_integer
+
+
+def _binary(name: str, symbol: str, *more_flags: str) -> Op:
+    return Op(
+        name,
+        alike(2, *_NUMBERS),
+        attributes=flags("reorder", *more_flags),
+        fails=_on_integers,
+        python=f"{{0}} {symbol} {{1}}",
+        llvm={"f": f"f{name} {{t}} {{0}}, {{1}}", "i": f"{name} nsw {{t}} {{0}}, {{1}}"},
+        is_commutative=symbol != "-",
+    )
+
+
+def _unary(name: str, python: str, on_floats: str, on_integers: str) -> Op:
+    llvm = {"f": on_floats, "i": on_integers}
+    return Op(name, alike(1, *_NUMBERS), fails=_on_integers, python=python, llvm=llvm)
+
+
+def _flooring(name: str, python: str) -> Op:
+    """Python's `//` or `%`: a zero divisor fails with ZeroDivisionError."""
+    return Op(name, _two_integers, cost=12, fails=always, differentiable=False, python=python)
+
+
+def _bitwise(name: str, symbol: str) -> Op:
+    return Op(
+        name,
+        alike(2, I1, *INTEGERS),
+        differentiable=False,
+        python=f"{{0}} {symbol} {{1}}",
+        llvm=dict.fromkeys("biu", f"{name} {{t}} {{0}}, {{1}}"),
+        is_commutative=True,
+    )
 
 
 def _divide(a: float, b: float) -> float:
@@ -45,40 +74,66 @@ def _select(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
     return (types[1],)
 
 
-_two_numbers = alike(2, F64, I64, result=I1)
-_bitwise = alike(2, I1, I64)
+_two_numbers = alike(2, *_NUMBERS, result=I1)
 _two_integers = fixed((I64, I64), I64)
 
-# `add {reorder}` is a term of a sum whose order is free.
-add = _numeric("add", 2, "fadd double {0}, {1}", "add nsw i64 {0}, {1}")
-sub = _numeric("sub", 2, "fsub double {0}, {1}", "sub nsw i64 {0}, {1}")
-mul = _numeric("mul", 2, "fmul double {0}, {1}", "mul nsw i64 {0}, {1}")
-neg = _numeric("neg", 1, "fneg double {0}", "sub nsw i64 0, {0}")
-abs_ = _numeric("abs", 1, "@llvm.fabs.f64", "call i64 @llvm.abs.i64(i64 {0}, i1 false)")
-div = Op("div", fixed((F64, F64), F64), _divide, {F64: "fdiv double {0}, {1}"}, cost=12)
+# `add {reorder}` is a term of a sum whose order is free, and `add {ordered}` of one that is fixed.
+add = _binary("add", "+", "ordered")
+sub = _binary("sub", "-")
+mul = _binary("mul", "*")
+neg = _unary("neg", "-{0}", "fneg {t} {0}", "sub nsw {t} 0, {0}")
+abs_ = _unary(
+    "abs",
+    "abs({0})",
+    "call {t} @llvm.fabs.{suffix}({t} {0})",
+    "call {t} @llvm.abs.{suffix}({t} {0}, i1 false)",
+)
+div = Op(
+    "div",
+    alike(2, *FLOATS),
+    cost=12,
+    python="{0} / {1}",  # which raises where `evaluate` gives an infinity
+    evaluate=_divide,
+    llvm={"f": "fdiv {t} {0}, {1}"},
+)
 
 # A NaN operand wins, and otherwise the first of equal operands.
-min_ = Op("min", alike(2, F64, I64), lambda a, b: b if b < a or b != b else a)
-max_ = Op("max", alike(2, F64, I64), lambda a, b: b if b > a or b != b else a)
+min_ = Op("min", alike(2, *_NUMBERS), evaluate=lambda a, b: b if b < a or b != b else a)
+max_ = Op("max", alike(2, *_NUMBERS), evaluate=lambda a, b: b if b > a or b != b else a)
 
-cmp = Op("cmp", _compare)
-select = Op("select", _select, lambda condition, a, b: a if condition else b)
-copy = Op("copy", alike(1, *SCALARS), lambda a: a, cost=0)
+cmp = Op("cmp", _compare, attributes={"predicate": one_of(*PREDICATES)}, differentiable=False)
+select = Op("select", _select, python="{1} if {0} else {2}")
+copy = Op("copy", alike(1, *SCALARS), cost=0, python="{0}")
 
-# Python's `//` and `%`: a zero divisor fails with ZeroDivisionError.
-floor_div = Op("floor_div", _two_integers, operator.floordiv, cost=12, fails=always)
-floor_mod = Op("floor_mod", _two_integers, operator.mod, cost=12, fails=always)
+floor_div = _flooring("floor_div", "{0} // {1}")
+floor_mod = _flooring("floor_mod", "{0} % {1}")
 
-and_ = Op("and", _bitwise, operator.and_, {t: f"and {t} {{0}}, {{1}}" for t in (I1, I64)})
-or_ = Op("or", _bitwise, operator.or_, {t: f"or {t} {{0}}, {{1}}" for t in (I1, I64)})
-xor = Op("xor", _bitwise, operator.xor, {t: f"xor {t} {{0}}, {{1}}" for t in (I1, I64)})
-not_ = Op("not", fixed((I1,), I1), operator.not_, {I1: "xor i1 {0}, true"})
-# The count is taken modulo 64.
-shift_right = Op("shift_right", _two_integers, lambda a, count: a >> (count & 63))
+and_ = _bitwise("and", "&")
+or_ = _bitwise("or", "|")
+xor = _bitwise("xor", "^")
+not_ = Op(
+    "not", fixed((I1,), I1), differentiable=False, python="not {0}", llvm={"b": "xor i1 {0}, true"}
+)
+shift_right = Op(
+    "shift_right", _two_integers, differentiable=False, evaluate=lambda a, count: a >> (count & 63)
+)
 
-to_float = Op("to_float", fixed((I64,), F64), float, {I64: "sitofp i64 {0} to double"})
+to_float = Op(
+    "to_float",
+    fixed((I64,), F64),
+    differentiable=False,
+    python="float({0})",
+    llvm={"i": "sitofp {t} {0} to double"},
+)
 # Truncates. NaN fails with ValueError.
-to_int = Op("to_int", fixed((F64,), I64), int, {F64: "fptosi double {0} to i64"}, fails=always)
+to_int = Op(
+    "to_int",
+    alike(1, *FLOATS, result=I64),
+    fails=always,
+    differentiable=False,
+    python="int({0})",
+    llvm={"f": "fptosi {t} {0} to i64"},
+)
 
 # The predicate that holds of the operands the other way round; that which holds just when this
 # one does not, NaN apart.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from adsil.ir.ops.attributes import FUNCTION, INTEGER, TEXT, TYPE_LIST, flags
 from adsil.ir.ops.table import Attrs, Op, always, fixed, require
 from adsil.ir.types import I1, SCALARS, Type
 
@@ -29,10 +30,29 @@ def _check(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
     return _raise(types[1:], attrs)
 
 
-br = Op("br", fixed(()), is_terminator=True)
-cond_br = Op("cond_br", fixed((I1,)), is_terminator=True)
+# What is known of a loop, on its test or its jump back: see docs/passes.md.
+_LOOP_MARKS = {
+    **flags("independent", "scalar"),
+    **dict.fromkeys(("loop", "reverses", "follows"), INTEGER),
+}
+_ERROR = {"error": TEXT, "message": TEXT}
+
+br = Op("br", fixed(()), attributes=_LOOP_MARKS, is_terminator=True)
+cond_br = Op("cond_br", fixed((I1,)), attributes=_LOOP_MARKS, is_terminator=True)
 return_ = Op("return", _anything, is_terminator=True)
-raise_ = Op("raise", _raise, is_terminator=True)
-check = Op("check", _check, fails=always)
-call = Op("call", _anything, opaque=True, fails=always)
-callback = Op("callback", _callback, opaque=True, fails=always)
+raise_ = Op("raise", _raise, attributes=_ERROR, is_terminator=True)
+check = Op("check", _check, attributes=_ERROR, fails=always, differentiable=False)
+call = Op(
+    "call",
+    _anything,
+    attributes={"callee": FUNCTION, "types": TYPE_LIST},
+    opaque=True,
+    fails=always,
+)
+callback = Op(
+    "callback",
+    _callback,
+    attributes={"host": TEXT, "types": TYPE_LIST, **flags("pure", "readonly")},
+    opaque=True,
+    fails=always,
+)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from adsil.ir.ops.table import Attrs, Op, fixed, require
+from adsil.ir.ops.attributes import FLAG, TEXT, TYPE, VARIABLE, Kind, one_of
+from adsil.ir.ops.table import Attrs, Op, Signature, fixed, require
 from adsil.ir.source import Variable
 from adsil.ir.types import I64, TAPE, Type
 
@@ -22,8 +23,14 @@ def _buffer(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
     return ()
 
 
-debug_value = Op("debug_value", _binding, is_debug=True)
-debug_buffer = Op("debug_buffer", _buffer, is_debug=True)
-debug_stop = Op("debug_stop", fixed(()), is_debug=True)
-debug_return = Op("debug_return", fixed(()), is_debug=True)
-debug_iteration = Op("debug_iteration", fixed((I64,)), is_debug=True)
+def _debug(name: str, signature: Signature, **attributes: Kind) -> Op:
+    return Op(name, signature, attributes=attributes, is_debug=True, differentiable=False)
+
+
+debug_value = _debug(
+    "debug_value", _binding, variable=VARIABLE, alias=FLAG, merged=FLAG, joined=FLAG
+)
+debug_buffer = _debug("debug_buffer", _buffer, variable=VARIABLE, type=TYPE, short=TEXT, long=TEXT)
+debug_stop = _debug("debug_stop", fixed(()))
+debug_return = _debug("debug_return", fixed(()))
+debug_iteration = _debug("debug_iteration", fixed((I64,)), done=FLAG, axis=one_of("lane", "device"))

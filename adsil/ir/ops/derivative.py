@@ -13,8 +13,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from adsil.ir.ops.table import Attrs, Op, fixed, require
-from adsil.ir.types import F64, Type
+from adsil.ir.ops.attributes import FUNCTION
+from adsil.ir.ops.table import Attrs, Op, alike, require
+from adsil.ir.types import FLOATS, Type
 
 
 def is_absent(derivative: float) -> bool:
@@ -26,26 +27,28 @@ def _scale(derivative: float, partial: float) -> float:
 
 
 def _float_array(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
-    require(len(types) == 1 and types[0].element is F64, "an array of f64")
+    require(len(types) == 1 and types[0].is_float_array, "an array of f64")
     return ()
 
 
 def _observed(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
-    holds_floats = types and F64 in (types[0], types[0].element)
+    holds_floats = types and types[0].holds_floats
     require(holds_floats and "observer" in attrs, "an f64 or an array of them, and an observer")
     return ()
 
 
-_unary, _binary = fixed((F64,), F64), fixed((F64, F64), F64)
+_unary, _binary = alike(1, *FLOATS), alike(2, *FLOATS)
 
-scale = Op("scale", _binary, _scale)
+scale = Op("scale", _binary, evaluate=_scale)
 # The product of two derivatives, either of which may be absent.
-scale_both = Op("scale_both", _binary, lambda a, b: -0.0 if is_absent(b) else _scale(a, b))
+scale_both = Op("scale_both", _binary, evaluate=lambda a, b: -0.0 if is_absent(b) else _scale(a, b))
 # A number becomes a derivative (a zero seed is none), and a derivative a number again.
-seed = Op("seed", _unary, lambda a: a or -0.0)
-settle = Op("settle", _unary, lambda a: a + 0.0)
+seed = Op("seed", _unary, evaluate=lambda a: a or -0.0)
+settle = Op("settle", _unary, evaluate=lambda a: a + 0.0)
 settle_array = Op("settle_array", _float_array, reads=(0,), writes=(0,))
 # The same number, with no derivative.
-detach = Op("detach", _unary, lambda a: a, cost=0)
+detach = Op("detach", _unary, evaluate=lambda a: a, cost=0, differentiable=False)
 # Does nothing, but its reverse calls `observer` with a float's adjoint and the other operands.
-on_adjoint = Op("on_adjoint", _observed, opaque=True)
+on_adjoint = Op(
+    "on_adjoint", _observed, attributes={"observer": FUNCTION}, opaque=True, differentiable=False
+)

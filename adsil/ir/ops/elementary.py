@@ -5,9 +5,11 @@ from __future__ import annotations
 import ctypes
 import math
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
-from adsil.ir.ops.table import Op, fixed
-from adsil.ir.types import F64, I64
+from adsil.ir.ops.table import Op, alike, fixed
+from adsil.ir.types import F64, FLOATS, I64
 
 _process = ctypes.CDLL(None)  # has the C math library, which Python itself links
 
@@ -16,10 +18,14 @@ def _from_c(name: str, *argument_types: type) -> Callable[..., float]:
     return ctypes.CFUNCTYPE(ctypes.c_double, *argument_types)((name, _process))
 
 
-def _function(name: str, count: int = 1, c_name: str = "", cost: int = 40) -> Op:
+def _function(name: str, count: int = 1, c_name: str = "", cost: int = 40, **traits: Any) -> Op:
     c_name = c_name or name
     evaluate = _from_c(c_name, *[ctypes.c_double] * count)
-    return Op(name, fixed([F64] * count, F64), evaluate, {F64: f"@{c_name}"}, cost=cost)
+    return Op(name, alike(count, *FLOATS), cost=cost, evaluate=evaluate, c_name=c_name, **traits)
+
+
+_vectorised = partial(_function, has_vector_form=True)
+_stepwise = partial(_function, differentiable=False)  # constant between its steps
 
 
 # B(2), B(4), ...: the coefficients of polygamma's asymptotic series.
@@ -47,41 +53,41 @@ def _polygamma(order: int, x: float) -> float:
 
 _power = _from_c("pow", ctypes.c_double, ctypes.c_double)
 
-pow_ = _function("pow", 2)
+pow_ = _vectorised("pow", 2)
 sqrt = _function("sqrt", cost=15)
-cbrt = _function("cbrt")
-hypot = _function("hypot", 2)
-exp = _function("exp")
-exp2 = _function("exp2")
-expm1 = _function("expm1")
-log = _function("log")
-log2 = _function("log2")
-log10 = _function("log10")
-log1p = _function("log1p")
-sin = _function("sin")
-cos = _function("cos")
-tan = _function("tan")
-asin = _function("asin")
-acos = _function("acos")
-atan = _function("atan")
-atan2 = _function("atan2", 2)
-sinh = _function("sinh")
-cosh = _function("cosh")
-tanh = _function("tanh")
-asinh = _function("asinh")
-acosh = _function("acosh")
-atanh = _function("atanh")
-erf = _function("erf")
-erfc = _function("erfc")
+cbrt = _vectorised("cbrt")
+hypot = _vectorised("hypot", 2)
+exp = _vectorised("exp")
+exp2 = _vectorised("exp2")
+expm1 = _vectorised("expm1")
+log = _vectorised("log")
+log2 = _vectorised("log2")
+log10 = _vectorised("log10")
+log1p = _vectorised("log1p")
+sin = _vectorised("sin")
+cos = _vectorised("cos")
+tan = _vectorised("tan")
+asin = _vectorised("asin")
+acos = _vectorised("acos")
+atan = _vectorised("atan")
+atan2 = _vectorised("atan2", 2)
+sinh = _vectorised("sinh")
+cosh = _vectorised("cosh")
+tanh = _vectorised("tanh")
+asinh = _vectorised("asinh")
+acosh = _vectorised("acosh")
+atanh = _vectorised("atanh")
+erf = _vectorised("erf")
+erfc = _vectorised("erfc")
 gamma = _function("gamma", c_name="tgamma")
 lgamma = _function("lgamma")
-polygamma = Op("polygamma", fixed((I64, F64), F64), _polygamma, cost=200)
-floor = _function("floor", cost=1)
-ceil = _function("ceil", cost=1)
-trunc = _function("trunc", cost=1)
-round_ = _function("round", c_name="rint", cost=1)  # halves go to the even neighbour
+polygamma = Op("polygamma", fixed((I64, F64), F64), evaluate=_polygamma, cost=200)
+floor = _stepwise("floor", cost=1)
+ceil = _stepwise("ceil", cost=1)
+trunc = _stepwise("trunc", cost=1)
+round_ = _stepwise("round", c_name="rint", cost=1)  # halves go to the even neighbour
 copysign = _function("copysign", 2, cost=1)
 fmod = _function("fmod", 2)
 remainder = _function("remainder", 2)
 nextafter = _function("nextafter", 2)
-logb = _function("logb")
+logb = _stepwise("logb")

@@ -8,8 +8,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from adsil.ir.ops.table import Attrs, Op, always, require, require_axis
-from adsil.ir.types import F64, I64, TAPE, Type, array_type
+from adsil.ir.ops.attributes import (
+    FLAG,
+    FUNCTION,
+    INTEGER,
+    INTEGER_LIST,
+    LIST,
+    TEXT,
+    TYPE_LIST,
+    Kind,
+    one_of,
+)
+from adsil.ir.ops.table import Attrs, Op, Signature, always, require, require_axis
+from adsil.ir.types import I1, I64, TAPE, Type, array_type
 
 # In place of the axis along which a launch divides an operand or joins a result: every worker gets
 # the whole operand, and the workers' results are added up.
@@ -29,7 +40,7 @@ def _axis_number(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
 
 def _axis_sum(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
     _named(attrs)
-    require(len(types) == 1 and types[0].element in (F64, I64), "an array of numbers")
+    require(len(types) == 1 and types[0].element not in (None, I1), "an array of numbers")
     return types[:1]
 
 
@@ -48,7 +59,7 @@ def _exchange(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
 def _launch(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
     require(list(types[:SHARE]) == [I64] * SHARE, "a team, a first device and a count")
     require(TAPE not in types, "no tape")
-    require(attrs.get("backend") in ("threads", "mpi") and "worker" in attrs, "a backend's worker")
+    require("backend" in attrs and "worker" in attrs, "a backend's worker")
     results = tuple(attrs.get("types", ()))
     require(len(attrs.get("split", ())) == len(types) - SHARE, "an axis to split for each operand")
     require(len(attrs.get("joined", ())) == len(results), "an axis to join for each result")
@@ -66,14 +77,31 @@ def _fork(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
     return types[:1]
 
 
-# Too dear to recompute, since a pullback may run where the axis is not bound.
-axis_index = Op("axis_index", _axis_number, cost=100)
-axis_size = Op("axis_size", _axis_number, cost=100)
-axis_sum = Op("axis_sum", _axis_sum, opaque=True, fails=always)
-axis_gather = Op("axis_gather", _axis_gather, opaque=True, fails=always)
-exchange = Op("exchange", _exchange, opaque=True, fails=always)
-launch = Op("launch", _launch, opaque=True, fails=always)
-tap = Op("tap", _tap, opaque=True, fails=always)
+def _lane_number(name: str) -> Op:
+    # Too dear to recompute, since a pullback may run where the axis is not bound.
+    return Op(name, _axis_number, attributes={"over": TEXT}, cost=100, differentiable=False)
+
+
+def _ordered(name: str, signature: Signature, **attributes: Kind) -> Op:
+    return Op(name, signature, attributes=attributes, opaque=True, fails=always)
+
+
+axis_index = _lane_number("axis_index")
+axis_size = _lane_number("axis_size")
+axis_sum = _ordered("axis_sum", _axis_sum, over=TEXT)
+axis_gather = _ordered("axis_gather", _axis_gather, over=TEXT)
+exchange = _ordered("exchange", _exchange, axis=INTEGER, sum=FLAG)
+launch = _ordered(
+    "launch",
+    _launch,
+    worker=FUNCTION,
+    backend=one_of("threads", "mpi"),
+    split=INTEGER_LIST,
+    joined=INTEGER_LIST,
+    types=TYPE_LIST,
+    alone=FLAG,
+)
+tap = _ordered("tap", _tap, host=TEXT, values=INTEGER_LIST, transforms=LIST, stacked=INTEGER_LIST)
 fork = Op("fork", _fork, opaque=True)
 
 COLLECTIVES = (axis_sum, axis_gather, exchange)

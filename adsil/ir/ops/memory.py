@@ -7,13 +7,14 @@ A ref is an array of rank 0: `alloc_stack`, `load` and `store` are how `alloc_ar
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from functools import partial
+from typing import Generic, NamedTuple, TypeVar
 
-from adsil.ir.ops.table import Attrs, Op, fixed, require, require_axis
+from adsil.ir.ops.attributes import FLAG, INTEGER, TYPE, VARIABLE, flags, one_of
+from adsil.ir.ops.table import Attrs, Op, Typed, fixed, require, require_axis
 from adsil.ir.types import F64, I1, I64, SCALARS, TAPE, Type, array_type
 
-if TYPE_CHECKING:
-    from adsil.ir.module import Value
+_V = TypeVar("_V", bound=Typed)
 
 
 def _integers(types: Sequence[Type]) -> bool:
@@ -45,7 +46,7 @@ def _set(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
 
 
 def _accumulate(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
-    require(types and types[-1] is F64, "a value of type f64")
+    require(types and types[-1].is_float, "a value of type f64")
     return _set(types, attrs)
 
 
@@ -60,7 +61,7 @@ def _alloc_array(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
 
 
 def _alloc_shadow(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
-    require(types and all(type.element is F64 for type in types), "arrays of f64")
+    require(types and all(type.is_float_array for type in types), "arrays of f64")
     return tuple(types)
 
 
@@ -97,20 +98,20 @@ def _overlap(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
     return (I1,)
 
 
-def _has_indices(operands: Sequence[Value]) -> bool:
+def _has_indices(operands: Sequence[Typed]) -> bool:
     return operands[0].type.rank > 0
 
 
-class ViewParts(NamedTuple):
+class ViewParts(NamedTuple, Generic[_V]):
     """Element `j` of a view is element `origin + sum(j[k] * steps[k])` of its base."""
 
-    base: Value
-    origin: Sequence[Value]
-    shape: Sequence[Value]
-    steps: Sequence[Sequence[Value]]
+    base: _V
+    origin: Sequence[_V]
+    shape: Sequence[_V]
+    steps: Sequence[Sequence[_V]]
 
 
-def view_parts(operands: Sequence[Value]) -> ViewParts:
+def view_parts(operands: Sequence[_V]) -> ViewParts[_V]:
     base = operands[0]
     old = base.type.rank
     new = (len(operands) - 1 - old) // (1 + old)
@@ -120,23 +121,44 @@ def view_parts(operands: Sequence[Value]) -> ViewParts:
 
 
 _matrix = array_type(F64, 2)
+_inactive = partial(Op, differentiable=False)
+_SLOT = {"field": INTEGER, "offset": INTEGER}  # where an access to a tape goes
 
-alloc_array = Op("alloc_array", _alloc_array, allocates=True, fails=bool)
-alloc_shadow = Op("alloc_shadow", _alloc_shadow, allocates=True)
-len_ = Op("len", _len, cost=0)
-view = Op("view", _view, cost=0)
-reshape = Op("reshape", _reshape, cost=0)
-is_dense = Op("is_dense", _is_dense)
-overlap = Op("overlap", _overlap)
-get = Op("get", _get, reads=(0,), fails=_has_indices)
-set_ = Op("set", _set, writes=(0,), fails=_has_indices)
-accumulate = Op("accumulate", _accumulate, reads=(0,), writes=(0,), fails=_has_indices)
+alloc_array = _inactive(
+    "alloc_array",
+    _alloc_array,
+    attributes={"type": TYPE, "variable": VARIABLE, **flags("uninit", "shadow")},
+    allocates=True,
+    fails=bool,
+)
+alloc_shadow = _inactive("alloc_shadow", _alloc_shadow, allocates=True)
+len_ = _inactive("len", _len, attributes={"axis": INTEGER}, cost=0)
+view = Op("view", _view, attributes={"lane": FLAG}, cost=0, is_view=True)
+reshape = Op("reshape", _reshape, cost=0, is_view=True)
+is_dense = _inactive("is_dense", _is_dense)
+overlap = _inactive("overlap", _overlap)
+get = Op(
+    "get", _get, attributes={**_SLOT, "type": TYPE, "shown": FLAG}, reads=(0,), fails=_has_indices
+)
+set_ = Op("set", _set, attributes=_SLOT, writes=(0,), fails=_has_indices)
+accumulate = Op(
+    "accumulate", _accumulate, attributes=_SLOT, reads=(0,), writes=(0,), fails=_has_indices
+)
 ACCESSES = (get, set_, accumulate)
-matmul = Op("matmul", fixed([_matrix] * 3), reads=(0, 1, 2), writes=(0,))
+matmul = Op(
+    "matmul",
+    fixed([_matrix] * 3),
+    attributes={"derivative": one_of("left", "right", "both"), "overwrite": FLAG},
+    reads=(0, 1, 2),
+    writes=(0,),
+)
 
-alloc_tape = Op("alloc_tape", fixed((), TAPE), allocates=True)
-grow = Op("grow", fixed((TAPE, I64), I64), reads=(0,), writes=(0,))
-shrink = Op("shrink", fixed((TAPE, I64)), writes=(0,))
-tape_size = Op("tape_size", fixed((TAPE,), I64), reads=(0,))
-undo = Op("undo", _undo, opaque=True)
-redo = Op("redo", fixed((TAPE,)), opaque=True)
+alloc_tape = _inactive("alloc_tape", fixed((), TAPE), allocates=True)
+grow = _inactive(
+    "grow", fixed((TAPE, I64), I64), attributes=flags("shadow", "record"), reads=(0,), writes=(0,)
+)
+shrink = _inactive("shrink", fixed((TAPE, I64)), writes=(0,))
+tape_size = _inactive("tape_size", fixed((TAPE,), I64), reads=(0,))
+# What these put back is for a debugger to see, and no code computes with it.
+undo = _inactive("undo", _undo, opaque=True)
+redo = _inactive("redo", fixed((TAPE,)), opaque=True)

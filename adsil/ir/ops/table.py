@@ -1,20 +1,22 @@
-"""What is declared about an operation, and the table that holds the declarations."""
+"""The declaration of an operation: its signature, attributes, effects and derivative."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Protocol
 
+from adsil.ir.ops.attributes import FLAG, Declared
 from adsil.ir.types import Type
-
-if TYPE_CHECKING:
-    from adsil.ir.module import Value
 
 Attrs = Mapping[str, Any]
 Signature = Callable[[Sequence[Type], Attrs], Sequence[Type]]
 
-OPS: dict[str, Op] = {}
+
+class Typed(Protocol):
+    """An operand, as far as a declaration looks at it."""
+
+    type: Type
 
 
 class SignatureError(Exception):
@@ -23,34 +25,48 @@ class SignatureError(Exception):
 
 @dataclass(eq=False, slots=True)
 class Op:
-    """An operation. Making one enters it in `OPS`."""
+    """An operation. Those that `adsil.ir.ops` exports are the IR's; a pass may have its own."""
 
     name: str
     signature: Signature  # operand types and attributes to result types
-    # Scalar operations only: the value on Python numbers, and for each operand type the LLVM
-    # instruction (with {0}, {1} for the operands) or the `@function` to call.
-    evaluate: Callable[..., Any] | None = None
-    llvm: Mapping[Type, str] = field(default_factory=dict)
+    _: KW_ONLY
+    attributes: Declared = field(default_factory=dict)  # besides `unchecked`, which any may have
     cost: int = 1  # rough cycles: what is dear gets stored, not recomputed
-    fails: Callable[[Sequence[Value]], bool] | None = None  # see `Instruction.may_fail`
+
+    # Effects
+    fails: Callable[[Sequence[Typed]], bool] | None = None  # see `Instruction.may_fail`
     reads: tuple[int, ...] = ()  # positions of the operands whose memory it reads
     writes: tuple[int, ...] = ()
-    allocates: bool = False
+    allocates: bool = False  # its results are new memory
+    is_view: bool = False  # its result aliases its first operand
     opaque: bool = False  # may read and write whatever memory it is given, and keeps its order
     is_debug: bool = False  # changes no result, and keeps no value alive at -O2
     is_terminator: bool = False
     is_pure: bool = field(init=False)  # depends on its operands alone, though it may fail
 
+    # False declares that no derivative passes through. Otherwise differentiation needs a rule.
+    differentiable: bool = True
+
+    # Scalar operations. `python` and `llvm` are patterns, with {0}, {1} for the operands.
+    python: str = ""  # an expression, from which `evaluate` is compiled unless that is given
+    evaluate: Callable[..., Any] | None = None  # the value on Python numbers
+    llvm: Mapping[str, str] = field(default_factory=dict)  # by kind of operand, whose type is {t}
+    c_name: str = ""  # of the function in C's math library, instead of `llvm`
+    is_commutative: bool = False
+    has_vector_form: bool = False  # a math call that a vectorised loop makes for all lanes at once
+
     def __post_init__(self) -> None:
         effects = self.reads or self.writes or self.allocates or self.opaque
         self.is_pure = not (effects or self.is_debug or self.is_terminator)
-        OPS[self.name] = self
+        self.attributes = {**self.attributes, "unchecked": FLAG}
+        if self.python and self.evaluate is None:
+            self.evaluate = eval(f"lambda a, b=None, c=None: {self.python.format(*'abc')}", {})
 
     def __repr__(self) -> str:
         return self.name
 
 
-def always(operands: Sequence[Value]) -> bool:
+def always(operands: Sequence[Typed]) -> bool:
     return True
 
 

@@ -22,6 +22,13 @@ from adsil.passes.base import Level
 from adsil.passes.debuginfo.names import TANGENT
 from adsil.passes.debuginfo.tangent_variables import show_tangents
 
+# Of these, `Shadows` gives views their tangents, `Activity` refuses an active callback, and to
+# settle an array leaves its derivative alone.
+HAS_RULE = frozenset(
+    {*rules.RULES, *ops.ACCESSES, *ops.ORDERED, ops.call, ops.matmul}
+    | {ops.view, ops.reshape, ops.callback, ops.settle_array}
+)
+
 
 class Pushforward(NamedTuple):
     """function(arguments, tangents of `params`) -> results, tangents of `results`."""
@@ -105,10 +112,12 @@ class Tangents(Shadows):
             content = instruction.result if op is ops.get else operands[-1]
             if content.type.is_float and self.activity.is_active_access(instruction):
                 self.mirror_access(instruction)
-        elif op is ops.matmul and operands[0] in self.twins:
+        elif op is ops.matmul:
             self._matmul(instruction)
         elif op is ops.shrink and operands[0] in self.twins:
             self.builder.emit(op, self.twins[operands[0]], operands[1])
+        elif op not in HAS_RULE:
+            self.activity.require_inactive(instruction, "forward")
 
     def _scalar(self, instruction: Instruction) -> None:
         if not self.wants_twin(instruction.result):
@@ -123,6 +132,8 @@ class Tangents(Shadows):
     def _matmul(self, matmul: Instruction) -> None:
         product, left, right = matmul.operands
         twins, emit = self.twins, self.builder.emit
+        if product not in twins:
+            return
         if left in twins:
             kind = rules.product_kind(matmul, kept="right", derivative="left")
             emit(ops.matmul, twins[product], twins[left], right, derivative=kind)

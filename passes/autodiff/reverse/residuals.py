@@ -118,7 +118,7 @@ class Residuals:
             for instruction in block.instructions:
                 op = instruction.op
                 # Outside loops a slot becomes a register again, once the two halves are inlined.
-                if op is ops.view or op is ops.reshape or (in_loop and self._is_cheap(instruction)):
+                if op.is_view or (in_loop and self._is_cheap(instruction)):
                     below = max([depth.get(value, 0) for value in instruction.operands])
                     if below < MAX_RECOMPUTED_DEPTH or self._is_remade(instruction.result):
                         depth[instruction.result] = below + 1

@@ -8,7 +8,6 @@ from adsil.ir import ops
 from adsil.ir.analysis.reach import reaches
 from adsil.ir.build import arrays
 from adsil.ir.module import NO_DERIVATIVE, Block, Edge, Function, Instruction, Value, const
-from adsil.ir.types import F64
 from adsil.passes.autodiff import rules
 from adsil.passes.autodiff.derivatives import (
     any_present,
@@ -49,7 +48,7 @@ def _store(sweep: Sweep, store: Instruction) -> None:
     if value.type.is_float and primal.activity.is_active_access(store):
         address, attrs = [primal.twin(memory), *index], primal.fields.attrs(store)
         if value in adjoints.active:
-            adjoints.add(value, read(builder, address, F64, attrs))
+            adjoints.add(value, read(builder, address, value.type, attrs))
         if store.op is ops.set_:
             builder.emit(ops.set_, *address, NO_DERIVATIVE, **attrs)
     if store in primal.overwritten:
@@ -121,7 +120,7 @@ def _call_rule(sweep: Sweep, call: Instruction, rule: Function, residuals: list[
         return number if is_linear else rule_result(builder, present, number)
 
     apply = builder.function.add_block("rule")
-    after = Block("ruled", [Value(F64) for _ in scalars])
+    after = Block("ruled", [Value(arg.type) for arg in scalars])
     builder.cond_br(reached, Edge(apply), Edge(after, [NO_DERIVATIVE] * len(scalars)))
     builder.block = apply
     if "raw" not in rule.attrs:
@@ -158,7 +157,7 @@ def _constant(sweep: Sweep, instruction: Instruction) -> None:
             sweep.adjoints.take(result)
 
 
-_REVERSES: dict[ops.Op, Callable[[Sweep, Instruction], None]] = {
+REVERSES: dict[ops.Op, Callable[[Sweep, Instruction], None]] = {
     **dict.fromkeys(rules.RULES, _scalar),
     **dict.fromkeys(ops.ORDERED, _ordered),
     ops.get: _get,
@@ -170,8 +169,12 @@ _REVERSES: dict[ops.Op, Callable[[Sweep, Instruction], None]] = {
     ops.callback: _allocation,
     ops.call: _call,
     ops.on_adjoint: _observe,
+    # A view's shadow is a view of its base's, and to settle an array leaves its derivative alone.
+    **dict.fromkeys((ops.view, ops.reshape, ops.settle_array), _constant),
 }
 
 
 def reverse(sweep: Sweep, instruction: Instruction) -> None:
-    _REVERSES.get(instruction.op, _constant)(sweep, instruction)
+    if instruction.op not in REVERSES:
+        sweep.primal.activity.require_inactive(instruction, "reverse")
+    REVERSES.get(instruction.op, _constant)(sweep, instruction)

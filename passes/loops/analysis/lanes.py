@@ -7,11 +7,6 @@ from adsil.ir.module import Value
 from adsil.passes.loops.analysis.reductions import MOST_CARRIED, Sums
 from adsil.passes.loops.tree.structure import For, needed_for, used_in
 
-VECTOR_MATH = frozenset(
-    {ops.exp, ops.exp2, ops.expm1, ops.log, ops.log2, ops.log10, ops.log1p, ops.pow_, ops.cbrt}
-    | {ops.sin, ops.cos, ops.tan, ops.asin, ops.acos, ops.atan, ops.atan2, ops.hypot}
-    | {ops.sinh, ops.cosh, ops.tanh, ops.asinh, ops.acosh, ops.atanh, ops.erf, ops.erfc}
-)
 _REDUCING = (ops.min_, ops.max_, ops.and_, ops.or_, ops.add)
 
 

@@ -18,7 +18,7 @@ from adsil.ir.types import I64
 Body = list[Instruction]
 
 # Not in the table of operations, since no IR holds them.
-FOR, IF = (ops.OPS.pop(ops.Op(name, lambda *_: (), opaque=True).name) for name in ("for", "if"))
+FOR, IF = (ops.Op(name, lambda *_: (), opaque=True) for name in ("for", "if"))
 
 
 @dataclass(eq=False, slots=True)

@@ -10,14 +10,15 @@ import math
 
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO
+from adsil.ir.build.folding import fold
 from adsil.ir.module import NO_DERIVATIVE, Const, Instruction, Value, const
 from adsil.ir.types import I64
 from adsil.passes.base import Level
-from adsil.passes.scalar.rewriter import COMMUTATIVE, FALSE, TRUE, Rewriter, Rule
+from adsil.passes.scalar.rewriter import FALSE, TRUE, Rewriter, Rule
 
 FLOAT_ZERO, FLOAT_ONE = const(0.0), const(1.0)
 LARGEST_POWER = 16  # each multiplication may add half a unit in the last place
-INTEGERS = range(-(2**63), 2**63)
+INTEGERS = I64.scalar.integers
 
 
 def literal(value: Value) -> float | None:
@@ -28,20 +29,6 @@ def made_by(value: Value, op: ops.Op) -> list[Value]:
     """The operands of the instruction that defines the value, if that is an `op`."""
     definition = value.definition
     return definition.operands if definition is not None and definition.op is op else []
-
-
-def _evaluate(instruction: Instruction) -> Value | None:
-    numbers = []
-    for operand in instruction.operands:
-        if not isinstance(operand, Const) or operand.value is None:
-            return None
-        numbers.append(operand.value)
-    evaluate = instruction.op.evaluate or ops.PREDICATES[instruction.attrs["predicate"]]
-    try:
-        number = evaluate(*numbers)
-    except (ArithmeticError, ValueError):
-        return None  # the program raises this when it gets here
-    return None if type(number) is int and number not in INTEGERS else const(number)
 
 
 def _add(r: Rewriter, instruction: Instruction) -> Value | None:
@@ -217,9 +204,9 @@ IDENTITIES: dict[ops.Op, Rule] = {
 def _scalar(r: Rewriter, instruction: Instruction) -> Value | None:
     operands = instruction.operands
     if isinstance(operands[0], Const):
-        if (number := _evaluate(instruction)) is not None:
+        if (number := fold(instruction.op, operands, instruction.attrs)) is not None:
             return number
-        if instruction.op in COMMUTATIVE:
+        if instruction.op.is_commutative:
             instruction.operands = operands[::-1]  # so the identities look on the right only
     identity = IDENTITIES.get(instruction.op)
     return identity(r, instruction) if identity else None

@@ -48,7 +48,7 @@ def test_first_and_second_derivatives(op):
             assert second[j] == pytest.approx(wanted, rel=1e-6, abs=1e-6)
 
 
-def test_every_float_function_has_a_rule_or_is_piecewise_constant():
+def test_only_piecewise_constant_functions_of_floats_declare_no_derivative():
     def maps_floats(op):
         for count in (1, 2):
             try:
@@ -58,7 +58,8 @@ def test_every_float_function_has_a_rule_or_is_piecewise_constant():
                 continue
         return False
 
-    assert {op.name for op in ops.OPS.values() if maps_floats(op) and op not in RULES} == CONSTANT
+    constant = {op.name for op in ops.OPS.values() if maps_floats(op) and not op.differentiable}
+    assert constant == CONSTANT
 
 
 @pytest.mark.parametrize("level", LEVELS)

@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from adsil.frontend.arrays.integers import literals
 from adsil.ir import ops
 from adsil.ir.module import Value
-from adsil.ir.ops.table import Signature
 from adsil.ir.types import I64
 
 if TYPE_CHECKING:
@@ -76,16 +75,12 @@ def of_elements(counts: Sequence[int]) -> Map:
     return Map(element, [Access.WHOLE] * math.prod(counts), 0, literal=True)
 
 
-def _private(name: str, signature: Signature) -> ops.Op:
-    return ops.OPS.pop(ops.Op(name, signature).name)
-
-
-map_ = _private("array_map", lambda types, attrs: attrs["types"])
-sweep = _private("array_sweep", lambda types, attrs: attrs["types"])
+map_ = ops.Op("array_map", lambda types, attrs: attrs["types"])
+sweep = ops.Op("array_sweep", lambda types, attrs: attrs["types"])
 # An index and a size to the place that the index means, which counts from the end if negative.
-position = _private("array_position", lambda types, attrs: (I64,))
+position = ops.Op("array_position", lambda types, attrs: (I64,))
 # A dense array of the same elements. Its `when` says how NumPy chooses between view and copy.
-densify = _private("array_densify", lambda types, attrs: types[:1])
+densify = ops.Op("array_densify", lambda types, attrs: types[:1])
 
 PRIVATE_OPS = frozenset((map_, sweep, position, densify))
 

@@ -10,7 +10,8 @@ from adsil.frontend.arrays.integers import literals
 from adsil.frontend.arrays.sizes import ARITHMETIC, Sizes
 from adsil.ir import ops
 from adsil.ir.build.builder import Builder
-from adsil.ir.module import Function, Instruction, Value, const
+from adsil.ir.build.folding import fold
+from adsil.ir.module import Function, Value
 from adsil.ir.types import I64
 
 
@@ -28,8 +29,9 @@ def settle_sizes(function: Function, sizes: Sizes) -> dict[Value, tuple[int, ...
             block.instructions.append(instruction)
             if instruction.op in ARITHMETIC and instruction.result.type is I64:
                 builder.loc = instruction.loc
-                size = _folded(instruction, replacements)
-                size = size or sizes.settled(builder, instruction.result)
+                operands = [replacements.get(value, value) for value in instruction.operands]
+                literal = fold(instruction.op, operands, instruction.attrs)
+                size = literal or sizes.settled(builder, instruction.result)
                 if size is not instruction.result:
                     replacements[instruction.result] = size
                 if instruction.op is ops.len_:
@@ -41,10 +43,3 @@ def settle_sizes(function: Function, sizes: Sizes) -> dict[Value, tuple[int, ...
         if counts:
             shapes[param] = tuple(counts)
     return shapes
-
-
-def _folded(instruction: Instruction, replacements: dict[Value, Value]) -> Value | None:
-    numbers = literals(replacements.get(value, value) for value in instruction.operands)
-    if numbers is None or instruction.may_fail or instruction.op.evaluate is None:
-        return None
-    return const(instruction.op.evaluate(*numbers))
