@@ -29,7 +29,7 @@ def compile_module(module: Module, entries: Sequence[Entry], options: Options) -
     entries = [*entries, *_workers(module, entries)]
     long: set[str] = set()
     if options.optimises and not options.debug and any(map(_is_long, module.functions.values())):
-        from adsil.backend.splitting import split_long_functions
+        from adsil.ir.build.splitting import split_long_functions
 
         module, long = split_long_functions(module, _LONGEST)
     unit = Unit(module, entries, options)

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from support.native import Program
 from support.random_sil import generate
 
-from adsil.backend import compiler, splitting
+from adsil.backend import compiler
+from adsil.ir.build import splitting
 from adsil.ir.errors import diagnostic_of
 from adsil.ir.parser import parse_module
 from adsil.ir.verifier import verify
