@@ -1,4 +1,4 @@
-"""The passes that differentiate, by the names that `adsil-opt` knows."""
+"""The passes that differentiate. Each is a name and options for a function that the API calls."""
 
 from __future__ import annotations
 
@@ -7,25 +7,24 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from adsil.ir.analysis.memory import call_tree
-from adsil.ir.errors import CompileError, Diagnostic, refusal
 from adsil.ir.module import Function, Module
 from adsil.ir.types import TAPE, float_positions
 from adsil.passes.autodiff.activity import Request
+from adsil.passes.autodiff.checkpoint.rewrite import checkpoint_loops
 from adsil.passes.autodiff.forward.tangents import push_forward
 from adsil.passes.autodiff.reverse.differentiate import differentiate
-from adsil.passes.base import Level, Pass
+from adsil.passes.autodiff.transforms import add_gradient, add_jvp, add_vjp
+from adsil.passes.base import Level
 from adsil.passes.debuginfo.markers import mark, unmark
 from adsil.passes.debuginfo.names import DERIVATIVE, TANGENT, Kind
+from adsil.passes.targets import DerivativePass, TargetedPass
 
 
 @dataclass(frozen=True)
-class DerivativePass(Pass):
-    """`func` names one function, and `wrt` lists positions of its parameters."""
+class _Mode(DerivativePass):
+    """One mode, with no wrapper: tapes and shadows show. With no `func`, for every function."""
 
     kind: ClassVar[Kind]
-
-    func: str = ""
-    wrt: tuple[int, ...] = ()
 
     def derive(self, module: Module, requests: Mapping[Function, Request], level: Level) -> None:
         raise NotImplementedError
@@ -35,38 +34,20 @@ class DerivativePass(Pass):
 
     def run_on_module(self, module: Module, level: Level) -> None:
         originals = list(module.functions.values())
-        requests = {function: self._request(function) for function in self._chosen(module)}
+        chosen = [self.target(module)] if self.func else filter(_has_derivative, originals)
+        requests = {f: Request(self.inputs(f), float_positions(f.result_types)) for f in chosen}
         mark(call_tree(module, requests), self.kind, level)  # those that an earlier pass made
         self.derive(module, requests, level)
         unmark(originals, self.kind)
 
-    def _chosen(self, module: Module) -> list[Function]:
-        functions = module.functions
-        if self.func in functions:
-            return [functions[self.func]]
-        if self.func:
-            file = next((function.frame.file for function in functions.values()), "<input>")
-            known = ", ".join(f"@{name}" for name in functions)
-            raise CompileError([Diagnostic(f"no function @{self.func}", file, help=f"try {known}")])
-        return [
-            function
-            for function in functions.values()
-            if float_positions(function.result_types)
-            and float_positions(param.type for param in function.params)
-            and all(param.type is not TAPE for param in function.params)
-        ]
 
-    def _request(self, function: Function) -> Request:
-        floats = float_positions(param.type for param in function.params)
-        for position in self.wrt:
-            if position not in floats:
-                message = f"@{function.name} has no float or float-array parameter {position}"
-                raise refusal(function.start(), message, "positions count from 0")
-        return Request(self.wrt or floats, float_positions(function.result_types))
+def _has_derivative(function: Function) -> bool:
+    types = [param.type for param in function.params]
+    return TAPE not in types and all(map(float_positions, (types, function.result_types)))
 
 
 @dataclass(frozen=True)
-class Differentiate(DerivativePass):
+class Differentiate(_Mode):
     """Reverse mode: add @f_forward and @f_pullback for each function from floats to floats."""
 
     name = "differentiate"
@@ -77,7 +58,7 @@ class Differentiate(DerivativePass):
 
 
 @dataclass(frozen=True)
-class ForwardMode(DerivativePass):
+class ForwardMode(_Mode):
     """Forward mode: add @f_jvp for each function from floats to floats."""
 
     name = "jvp"
@@ -85,3 +66,47 @@ class ForwardMode(DerivativePass):
 
     def derive(self, module: Module, requests: Mapping[Function, Request], level: Level) -> None:
         push_forward(module, requests, level)
+
+
+@dataclass(frozen=True)
+class Checkpoint(TargetedPass):
+    """Run long loops in segments that reverse mode recomputes, so that the tape stays small."""
+
+    name = "checkpoint"
+
+    def run_on_module(self, module: Module, level: Level) -> None:
+        checkpoint_loops(module, self.target(module))
+
+
+@dataclass(frozen=True)
+class Gradient(DerivativePass):
+    """Add @f_gradient, which gives the results and the gradient of the first."""
+
+    name = "gradient"
+    checkpoint: bool = False
+
+    def run_on_module(self, module: Module, level: Level) -> None:
+        function = self.scalar_target(module)
+        add_gradient(module, function, level, self.inputs(function), self.checkpoint)
+
+
+@dataclass(frozen=True)
+class Vjp(DerivativePass):
+    """Add @f_vjp, which also gives a tape, and @f_vjp_apply, from cotangents to gradients."""
+
+    name = "vjp"
+
+    def run_on_module(self, module: Module, level: Level) -> None:
+        function = self.target(module)
+        add_vjp(module, function, level, self.inputs(function))
+
+
+@dataclass(frozen=True)
+class Tangents(DerivativePass):
+    """Add @f_tangents, which takes and gives tangents as plain numbers."""
+
+    name = "tangents"
+
+    def run_on_module(self, module: Module, level: Level) -> None:
+        function = self.target(module)
+        add_jvp(module, function, level, self.inputs(function))

@@ -12,10 +12,10 @@ from adsil.ir.build import arrays
 from adsil.ir.build.builder import ONE, ZERO, Builder
 from adsil.ir.build.views import pick, view_of
 from adsil.ir.build.wrappers import finish, wrapper
-from adsil.ir.errors import CompileError, Diagnostic, refusal
+from adsil.ir.errors import refusal
 from adsil.ir.module import Block, Edge, Function, Module, Symbol, Value, unset
 from adsil.ir.types import I1, I64, TAPE, array_type
-from adsil.passes.base import Level, Pass
+from adsil.passes.base import Level
 from adsil.passes.batch.axis import Axis
 from adsil.passes.batch.lanes import Batch, Share
 from adsil.passes.batch.lockstep import add_lockstep
@@ -24,16 +24,16 @@ from adsil.passes.batch.schedules import Sweep, stacked_type
 from adsil.passes.batch.strategy import FEW_LANES, gains_from_lockstep, has_wide_arrays
 from adsil.passes.batch.uniformity import Variance
 from adsil.passes.scalar.forks import resolve_forks
+from adsil.passes.targets import TargetedPass
 
 _NO_MASK = unset(array_type(I1, 1))
 
 
 @dataclass(frozen=True)
-class BatchPass(Pass):
+class BatchPass(TargetedPass):
     """Add @f_vmap, or with a backend @f_pmap, mapped over the parameters at `over`."""
 
     name = "batch"
-    func: str = "f"
     over: tuple[int, ...] = (0,)
     axis: str = ""
     backend: str = ""
@@ -43,10 +43,7 @@ class BatchPass(Pass):
             raise ValueError("the backend is threads or mpi")
 
     def run_on_module(self, module: Module, level: Level) -> None:
-        if self.func not in module.functions:
-            file = next((f.frame.file for f in module.functions.values()), "<input>")
-            raise CompileError([Diagnostic(f"no function @{self.func}", file)])
-        function = module.functions[self.func]
+        function = self.target(module)
         for n in self.over:
             if n not in range(len(function.params)) or function.params[n].type is TAPE:
                 message = f"@{function.name} has no parameter {n} that can be mapped"

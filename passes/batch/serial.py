@@ -7,6 +7,17 @@ from adsil.ir.build import arrays
 from adsil.ir.build.builder import ONE, Builder
 from adsil.ir.build.views import expand, sum_along, view_of
 from adsil.ir.module import Function, Instruction, Module, Value
+from adsil.passes.base import Level
+from adsil.passes.targets import TargetedPass
+
+
+class SerialiseDevices(TargetedPass):
+    """Lower each `launch` to a call of its worker, which then has every device."""
+
+    name = "serialise-devices"
+
+    def run_on_module(self, module: Module, level: Level) -> None:
+        run_devices_serially(module, self.target(module))
 
 
 def run_devices_serially(module: Module, root: Function) -> None:

@@ -12,6 +12,17 @@ from adsil.ir.build import arrays
 from adsil.ir.build.builder import Builder
 from adsil.ir.build.views import expand
 from adsil.ir.module import Function, Instruction, Module, Value
+from adsil.passes.base import Level
+from adsil.passes.targets import TargetedPass
+
+
+class ResolveForks(TargetedPass):
+    """Lower each `fork` to a copy of its array or, if a write could tell, to the array itself."""
+
+    name = "resolve-forks"
+
+    def run_on_module(self, module: Module, level: Level) -> None:
+        resolve_forks(module, self.target(module))
 
 
 def resolve_forks(module: Module, root: Function) -> None:

@@ -63,7 +63,7 @@ def add_blame(module: Module, function: Function, wrt: Sequence[int]) -> Blaming
     gradient = wrap_gradient(module, logged, derivative, Level.O2, wrt)
     builder = wrapper(module, function, "blame", function.params)
     results = list(builder.call(gradient, builder.function.params))
-    results[count] = log.as_table(builder, results[count])
+    results[count] = log.table.matrix(builder, results[count])
     return Blaming(finish(builder, results), log.sites)
 
 

@@ -1,6 +1,6 @@
 """The log of events, and the IR functions that write it.
 
-The log is a tape of floats, laid out as `columns` says. A *tag* is a float: its sign is + if its
+The log is a `Table` of floats, laid out as `columns` says. A *tag* is a float: its sign is + if its
 value depends on an input, and its size is the position of the event that made that value NaN or
 infinite, or 0.
 """
@@ -12,7 +12,6 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 
 from adsil.ir import ops
-from adsil.ir.build import arrays
 from adsil.ir.build.builder import Builder, Operand
 from adsil.ir.build.wrappers import finish
 from adsil.ir.module import NO_DERIVATIVE, Edge, Function, Instruction, Module, Symbol, Value
@@ -30,6 +29,7 @@ from adsil.passes.instrument.blame.columns import (
     VALUE,
     Site,
 )
+from adsil.passes.instrument.table import Table
 
 _EXPLAINED, _SPOILT_SEED = range(2)  # the flags
 
@@ -60,30 +60,21 @@ def _spoils(builder: Builder, derivative: Value, tag: Value) -> Value:
 
 
 class Log:
-    """An `event` is a list of values: the log, a site's number, the caller, and the numbers."""
+    """The writer of the log. An `event` is the log, a site, the caller, and the numbers."""
 
     def __init__(self, module: Module, frame: Frame) -> None:
         self.sites: list[Site] = []
         self._module = module
         self._frame = frame
-        self._field = module.new_field()
         self._functions: dict[object, Function] = {}
-        self._width = NUMBERS
-        self._growths: list[Instruction] = []  # each adds a row, whose width is known only last
+        self.table = Table(module, F64, NUMBERS)
 
     def create(self, builder: Builder) -> Value:
         log = builder.op(ops.alloc_tape)
-        builder.emit(ops.grow, log, self._width)
-        for growth in self._growths:
-            growth.operands[1:] = builder.block.instructions[-1].operands[1:]
+        flags = self.table.append(builder, log)
         for column in range(NUMBERS):
-            self._write(builder, log, 0, column, 0.0)
+            flags[column] = 0.0
         return log
-
-    def as_table(self, builder: Builder, log: Value) -> Value:
-        cells = arrays.from_tape(builder, log, self._field, F64)
-        rows = builder.op(ops.floor_div, builder.op(ops.len_, cells), self._width)
-        return builder.op(ops.reshape, cells, rows, self._width)
 
     def note_call(self, builder: Builder, event: list[Value]) -> Value:
         """The `caller` for the events inside a call."""
@@ -96,7 +87,7 @@ class Log:
             first = _origin(builder, tags)
             last = builder.op(ops.max_, *(builder.op(ops.abs_, tag) for tag in tags))
             with builder.when(builder.cmp("gt", last, first)):
-                self._write(builder, log, builder.op(ops.to_int, last), JOINED, first)
+                self.table.at(builder, log, builder.op(ops.to_int, last))[JOINED] = first
             finish(builder, [builder.op(ops.copysign, first, dependence(builder, tags))])
 
         return self._call(builder, "merge", body, [log, a, b])[0]
@@ -156,14 +147,14 @@ class Log:
 
         def body(builder: Builder, adjoint: Value, log: Value) -> None:
             with builder.when(builder.op(ops.not_, is_finite(builder, adjoint))):
-                self._write(builder, log, 0, _SPOILT_SEED, 1.0)
+                self.table.at(builder, log, 0)[_SPOILT_SEED] = 1.0
             finish(builder, [])
 
         self._observe(builder, result, "watch_seed", body, [log])
 
     def forget_seeds(self, builder: Builder, log: Value) -> None:
         def body(builder: Builder, adjoint: Value, log: Value) -> None:
-            self._write(builder, log, 0, _SPOILT_SEED, 0.0)
+            self.table.at(builder, log, 0)[_SPOILT_SEED] = 0.0
             finish(builder, [])
 
         self._observe(builder, NO_DERIVATIVE, "forget_seeds", body, [log])
@@ -175,8 +166,8 @@ class Log:
 
         def body(builder: Builder, adjoint: Value, own: Value, tag: Value, *event: Value) -> None:
             with builder.when(_spoils(builder, adjoint, own)):
-                fresh = builder.cmp("eq", self._read(builder, event[0], 0, _SPOILT_SEED), 0.0)
-                self._write(builder, event[0], 0, _SPOILT_SEED, 1.0)  # once a call
+                fresh = builder.cmp("eq", self.table.at(builder, event[0], 0)[_SPOILT_SEED], 0.0)
+                self.table.at(builder, event[0], 0)[_SPOILT_SEED] = 1.0  # once a call
                 self._report(builder, fresh, _origin(builder, [tag]), event)
             finish(builder, [])
 
@@ -190,39 +181,29 @@ class Log:
         def body(builder: Builder, steep: Value, origin: Value, *event: Value) -> None:
             builder.function.attrs["noinline"] = True
             log = event[0]
-            self._write(builder, log, 0, _EXPLAINED, 1.0)
+            self.table.at(builder, log, 0)[_EXPLAINED] = 1.0
             inherited = builder.op(ops.and_, steep, builder.cmp("ne", origin, 0.0))
             with builder.when(inherited):
-                self._write(builder, log, builder.op(ops.to_int, origin), REACHED, 1.0)
+                self.table.at(builder, log, builder.op(ops.to_int, origin))[REACHED] = 1.0
             _return_if(builder, inherited, [])
             kind = builder.op(ops.select, steep, SLOPE, GROWTH)
-            self._write(builder, log, self._append(builder, kind, event), REACHED, 1.0)
+            self.table.at(builder, log, self._append(builder, kind, event))[REACHED] = 1.0
             finish(builder, [])
 
-        is_first = builder.cmp("eq", self._read(builder, event[0], 0, _EXPLAINED), 0.0)
+        is_first = builder.cmp("eq", self.table.at(builder, event[0], 0)[_EXPLAINED], 0.0)
         with builder.when(builder.op(ops.or_, steep, is_first)):
             self._call(builder, "report", body, [steep, origin, *event])
 
     def _append(self, builder: Builder, kind: Operand, event: Sequence[Value]) -> Value:
         def body(builder: Builder, kind: Value, log: Value, site: Value, *rest: Value) -> None:
             builder.function.attrs["noinline"] = True
-            self._width = max(self._width, CALLER + len(rest))
-            self._growths.append(builder.emit(ops.grow, log, 0))
-            position = self._growths[-1].result
+            self.table.widen(CALLER + len(rest))
+            row = self.table.append(builder, log)
             for column, number in enumerate((site, kind, NO_DERIVATIVE, NO_DERIVATIVE, *rest)):
-                number = number if number.type.is_float else builder.op(ops.to_float, number)
-                self._write(builder, log, position, column, number)
-            finish(builder, [position])
+                row[column] = number
+            finish(builder, [row.position])
 
         return self._call(builder, "append", body, [builder.op(ops.copy, kind), *event])[0]
-
-    def _read(self, builder: Builder, log: Value, position: Operand, column: int) -> Value:
-        return builder.op(ops.get, log, position, type=F64, field=self._field, offset=column)
-
-    def _write(
-        self, builder: Builder, log: Value, position: Operand, column: int, number: Operand
-    ) -> None:
-        builder.emit(ops.set_, log, position, number, field=self._field, offset=column)
 
     def _function(self, name: str, body: Callable[..., None], types: list[Type]) -> Function:
         key = name, *types

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import accumulate
 from typing import NamedTuple
 
 from adsil.ir import ops
 from adsil.ir.analysis.memory import call_tree
+from adsil.ir.build import vectors
 from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Function, Module, Value, const
 from adsil.ir.types import F64, float_positions
 from adsil.passes.autodiff.transforms import add_vjp
 from adsil.passes.base import Level
-from adsil.passes.instrument.collect.log import Column, Log, size_of
+from adsil.passes.instrument.collect.log import Column, Log
 from adsil.passes.instrument.collect.names import Naming
 from adsil.passes.instrument.collect.sites import instrument
 from adsil.passes.scalar.mem2reg import MemoryToRegisters
@@ -60,9 +60,8 @@ def _with_slopes(module: Module, recording: Function, log: Log, outputs: Sequenc
     forward, pullback = add_vjp(module, recording, Level.O0, inputs)
     builder = wrapper(module, recording, "slopes", recording.params)
     *results, slopes, tape = builder.call(forward, builder.function.params)
-    sizes = [size_of(builder, results[n]) for n in outputs]
-    zero: Value = const(0)
-    *first_rows, rows = accumulate(sizes, partial(builder.index_op, ops.add), initial=zero)
+    sizes = [vectors.product(builder, builder.shape(results[n])) for n in outputs]
+    *first_rows, rows = vectors.offsets(builder, [results[n] for n in outputs])
     count = builder.op(ops.len_, results[-2])
     jacobian = builder.op(ops.alloc_array, rows, count, type=F64, uninit=True)
     zeros = {
@@ -75,7 +74,7 @@ def _with_slopes(module: Module, recording: Function, log: Log, outputs: Sequenc
     def sweep(output: int, first_row: Value, index: list[Value]) -> None:
         seed, seeds = zeros[output], dict(zeros)
         if seed.type.is_array:
-            flat = builder.op(ops.reshape, seed, size_of(builder, seed))
+            flat = builder.op(ops.reshape, seed, vectors.product(builder, builder.shape(seed)))
             builder.emit(ops.set_, flat, *index, 1.0)
         else:
             seeds[output] = const(1.0)

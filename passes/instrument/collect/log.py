@@ -10,16 +10,17 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from adsil.ir import ops
-from adsil.ir.build.arrays import from_tape
-from adsil.ir.build.builder import Builder, Operand
+from adsil.ir.build import vectors
+from adsil.ir.build.builder import Builder
 from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Function, Module, Symbol, Value, const
-from adsil.ir.types import F64, I1, I64, TAPE, Type
+from adsil.ir.types import F64, I64, TAPE, Type
 from adsil.passes.instrument.collect.plain import PlainFloats
 from adsil.passes.instrument.collect.sites import Site
+from adsil.passes.instrument.table import Row, Table
 
 ABSENT = -1
 COLUMN, START, SHAPE = range(3)  # the parts of a row
@@ -34,11 +35,17 @@ class _Tapes(NamedTuple):
     entries: Value
     floats: Value
     integers: Value
-    places: Value  # two words a name: its latest row; or where its array starts, and the room there
-    slopes: Value  # two words a float: its derivative, and whether this pullback has given it
+    places: Value  # for each name: its latest entry; or where its array starts, and the room there
+    slopes: Value  # for each float: its derivative, and whether this pullback has given it
+
+
+_PLACE, _ROOM = range(2)
+_SLOPE, _GIVEN = range(2)
 
 
 class Log:
+    """The recorder for `collect`. It has a table for each of `_Tapes`."""
+
     def __init__(
         self,
         module: Module,
@@ -60,43 +67,27 @@ class Log:
         self._plain = PlainFloats()
         self._numbers = {column: number for number, column in enumerate(self.columns)}
         self._has_array = {name for name, type in self.columns if type.is_array}
-        self._width = SHAPE + max((type.rank for _, type in self.columns), default=0)
-        self._fields = {name: module.new_field() for name in (*_Tapes._fields, "given")}
+        rank = max((type.rank for _, type in self.columns), default=0)
+        self._entries = Table(module, I64, SHAPE + rank)
+        self._floats, self._integers = Table(module, F64), Table(module, I64)
+        self._places, self._slopes = Table(module, I64, 2), Table(module, F64, 2)
         self._appender = cache(self._make_appender)
         self._observer = cache(self._make_observer)
-
-    def _get(self, builder: Builder, tapes: _Tapes, part: str, index: Operand) -> Value:
-        type = F64 if part == "floats" else I64
-        return builder.op(ops.get, getattr(tapes, part), index, field=self._fields[part], type=type)
-
-    def _set(self, builder: Builder, tapes: _Tapes, part: str, index: Operand, to: Operand) -> None:
-        builder.emit(ops.set_, getattr(tapes, part), index, to, field=self._fields[part])
-
-    def _extend(
-        self, builder: Builder, tapes: _Tapes, part: str, count: Operand, content: Operand
-    ) -> Value:
-        start = builder.op(ops.grow, getattr(tapes, part), count)
-        add = partial(builder.index_op, ops.add, start)
-        builder.for_each([count], lambda i: self._set(builder, tapes, part, add(*i), content))
-        return start
 
     def start(self, builder: Builder) -> list[Value]:
         tapes = _Tapes(*(builder.op(ops.alloc_tape) for _ in _Tapes._fields))
         count = len(self._rows)
-        self._extend(builder, tapes, "places", 2 * count, 0)
+        self._places.extend(builder, tapes.places, count, 0)
         if not self._history:
-            self._extend(builder, tapes, "entries", count * self._width, ABSENT)
-            self._extend(builder, tapes, "floats", count, 0.0)
-            self._extend(builder, tapes, "integers", count, 0)
+            self._entries.extend(builder, tapes.entries, count, ABSENT)
+            self._floats.extend(builder, tapes.floats, count, 0.0)
+            self._integers.extend(builder, tapes.integers, count, 0)
 
             def point(index: list[Value]) -> None:
-                self._set(builder, tapes, "entries", self._part(builder, index[0], START), index[0])
+                self._entries.row(builder, tapes.entries, index[0])[START] = index[0]
 
             builder.for_each([count], point)
         return [*tapes, *self._plain.start(builder, count * any(self._is_plain))]
-
-    def _part(self, builder: Builder, row: Operand, part: int) -> Value:
-        return builder.index_op(ops.add, builder.index_op(ops.mul, row, self._width), part)
 
     def record(self, builder: Builder, state: Sequence[Value], site: Site) -> None:
         tapes, name, value = _Tapes(*state[:-2]), site.name, site.value
@@ -110,18 +101,24 @@ class Log:
             appender = self._appender(value.type, site.replaces and self._history)
             (start,) = builder.call(appender, [*tapes, row, column, value])
         else:
-            self._set(builder, tapes, "entries", row * self._width + COLUMN, column)
+            entry = self._entries.row(builder, tapes.entries, row)
+            entry[COLUMN] = column
             if name in self._has_array:
-                self._set(builder, tapes, "entries", row * self._width + START, row)
+                entry[START] = row
             self._store(builder, tapes, start, value)
         if self._derivatives and value.type.is_differentiable:
             observer = Symbol(self._observer(value.type, is_widened).name)
             builder.emit(ops.on_adjoint, value, tapes.slopes, start, observer=observer)
 
+    def _holding(self, tapes: _Tapes, type: Type) -> tuple[Table, Value]:
+        """Where the elements of a value of this type go."""
+        if type.holds_floats:
+            return self._floats, tapes.floats
+        return self._integers, tapes.integers
+
     def _store(self, builder: Builder, tapes: _Tapes, index: Value, number: Value) -> None:
-        if number.type is I1:
-            number = builder.op(ops.select, number, 1, 0)
-        self._set(builder, tapes, "floats" if number.type.is_float else "integers", index, number)
+        table, tape = self._holding(tapes, number.type)
+        table.at(builder, tape, index)[0] = number
 
     def _helper(self, role: str, types: Sequence[Type]) -> Builder:
         builder = wrapper(self._module, self._root, role, [Value(type) for type in types])
@@ -133,54 +130,33 @@ class Log:
         builder = self._helper("record", [TAPE] * len(_Tapes._fields) + [I64, I64, type])
         *state, name, column, value = builder.function.params
         tapes, shape = _Tapes(*state), builder.shape(value)
-        size = size_of(builder, value)
-        part = "floats" if type.is_differentiable else "integers"
-        place = builder.index_op(ops.mul, name, 2)
+        size = vectors.product(builder, shape)
+        table, tape = self._holding(tapes, type)
+        place = self._places.row(builder, tapes.places, name)
         if self._history:
             if replaces:
-                self._set(
-                    builder, tapes, "entries", self._get(builder, tapes, "places", place), ABSENT
-                )
-            row = self._extend(builder, tapes, "entries", self._width, 0)
-            self._set(builder, tapes, "places", place, row)
-            start = builder.op(ops.grow, getattr(tapes, part), size)
+                self._entries.at(builder, tapes.entries, place[_PLACE])[COLUMN] = ABSENT
+            entry = self._entries.extend(builder, tapes.entries, 1, 0)
+            place[_PLACE] = entry.position
+            start = table.extend(builder, tape, size, None).position
         else:
-            row = self._part(builder, name, 0)
-            start = self._room(builder, tapes, part, place, size)
+            entry = self._entries.row(builder, tapes.entries, name)
+            start = _make_room(place, table, tape, size)
         for offset, word in enumerate([column, start, *shape]):
-            self._set(builder, tapes, "entries", builder.index_op(ops.add, row, offset), word)
+            entry[offset] = word
         _each_element(builder, value, start, partial(self._store, builder, tapes))
         return finish(builder, [start])
-
-    def _room(self, builder: Builder, tapes: _Tapes, part: str, place: Value, size: Value) -> Value:
-        """Where a name's array goes: in its old place, if that is big enough and of its kind."""
-        sign = 1 if part == "floats" else -1
-        extent = builder.index_op(ops.add, place, 1)
-        room = builder.index_op(ops.mul, self._get(builder, tapes, "places", extent), sign)
-        with builder.when(builder.cmp("lt", room, size)):
-            room = builder.op(ops.max_, builder.index_op(ops.mul, room, 2), size)
-            start = self._extend(builder, tapes, part, room, 0.0 if part == "floats" else 0)
-            self._set(builder, tapes, "places", place, start)
-            self._set(builder, tapes, "places", extent, builder.index_op(ops.mul, room, sign))
-        return self._get(builder, tapes, "places", place)
-
-    def _slope_attrs(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        return {"field": self._fields["slopes"]}, {"field": self._fields["given"], "offset": 1}
 
     def _make_observer(self, type: Type, is_widened: bool) -> Function:
         """Values that share a place are met last first, so the first derivative to come stays."""
         builder = self._helper("observe", [type, TAPE, I64])
         derivative, slopes, start = builder.function.params
-        slope, given = self._slope_attrs()
 
         def keep(index: Value, number: Value) -> None:
-            index = builder.index_op(ops.mul, index, 2)
-            with builder.when(
-                builder.op(ops.not_, builder.op(ops.get, slopes, index, type=I1, **given))
-            ):
-                kept = math.nan if is_widened else builder.op(ops.settle, number)
-                builder.emit(ops.set_, slopes, index, kept, **slope)
-                builder.emit(ops.set_, slopes, index, True, **given)
+            row = self._slopes.row(builder, slopes, index)
+            with builder.when(builder.cmp("eq", row[_GIVEN], 0.0)):
+                row[_SLOPE] = math.nan if is_widened else builder.op(ops.settle, number)
+                row[_GIVEN] = 1.0
 
         _each_element(builder, derivative, start, keep)
         return finish(builder, [])
@@ -190,51 +166,44 @@ class Log:
         tapes = _Tapes(*state[:-2])
 
         def enter(row: Value, number: Value) -> None:
-            self._set(builder, tapes, "entries", self._part(builder, row, COLUMN), row)
-            self._set(builder, tapes, "floats", row, number)
+            self._entries.row(builder, tapes.entries, row)[COLUMN] = row
+            self._store(builder, tapes, row, number)
 
         self._plain.for_each(builder, state[-2:], enter)
-        entries, floats, integers = (
-            self._as_array(builder, tapes, part) for part in ("entries", "floats", "integers")
-        )
-        rows = builder.op(ops.floor_div, builder.op(ops.len_, entries), self._width, unchecked=True)
-        results = [builder.op(ops.reshape, entries, rows, self._width), floats, integers]
+        entries = self._entries.matrix(builder, tapes.entries)
+        floats = self._floats.cells(builder, tapes.floats)
+        results = [entries, floats, self._integers.cells(builder, tapes.integers)]
         if self._derivatives:
-            count = builder.index_op(ops.mul, builder.op(ops.len_, floats), 2)
-            builder.emit(ops.grow, tapes.slopes, count)
+            self._slopes.extend(builder, tapes.slopes, builder.op(ops.len_, floats), None)
             results.append(tapes.slopes)
         return results
-
-    def _as_array(self, builder: Builder, tapes: _Tapes, part: str) -> Value:
-        type = F64 if part == "floats" else I64
-        return from_tape(builder, getattr(tapes, part), self._fields[part], type)
 
     def observe(
         self, builder: Builder, slopes: Value, target: Value, pull_back: Callable[[], object]
     ) -> None:
         """Fill `target` with the derivative of each of `floats` in one run of the pullback."""
-        slope, given = self._slope_attrs()
 
         def forget(index: list[Value]) -> None:
-            where = builder.index_op(ops.mul, index[0], 2)
-            builder.emit(ops.set_, slopes, where, 0.0, **slope)
-            builder.emit(ops.set_, slopes, where, False, **given)
+            row = self._slopes.row(builder, slopes, *index)
+            row[_SLOPE] = row[_GIVEN] = 0.0
 
         def copy(index: list[Value]) -> None:
-            where = builder.index_op(ops.mul, index[0], 2)
-            number = builder.op(ops.get, slopes, where, type=F64, **slope)
-            builder.write(target, *index, number)
+            builder.write(target, *index, self._slopes.row(builder, slopes, *index)[_SLOPE])
 
         builder.for_each(builder.shape(target), forget)
         pull_back()
         builder.for_each(builder.shape(target), copy)
 
 
-def size_of(builder: Builder, value: Value) -> Value:
-    size: Value = const(1)
-    for extent in builder.shape(value):
-        size = builder.index_op(ops.mul, size, extent)
-    return size
+def _make_room(place: Row, table: Table, tape: Value, size: Value) -> Value:
+    """Where a name's array goes: in its old place, if that is big enough and in this table."""
+    builder, sign = place.builder, 1 if table.type.is_float else -1
+    room = builder.index_op(ops.mul, place[_ROOM], sign)
+    with builder.when(builder.cmp("lt", room, size)):
+        room = builder.op(ops.max_, builder.index_op(ops.mul, room, 2), size)
+        place[_PLACE] = table.extend(builder, tape, room, table.type.scalar.python(0)).position
+        place[_ROOM] = builder.index_op(ops.mul, room, sign)
+    return place[_PLACE]
 
 
 def _each_element(

@@ -7,22 +7,22 @@ largest derivative of one variable in each stretch of one loop's iterations.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cache, partial, reduce
+from functools import cache
 from typing import NamedTuple
 
 from adsil.ir import ops
 from adsil.ir.analysis.memory import call_tree
-from adsil.ir.build import arrays
-from adsil.ir.build.builder import Builder, Operand
+from adsil.ir.build import arrays, vectors
+from adsil.ir.build.builder import Builder
 from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import NO_DERIVATIVE, Function, Instruction, Module, Symbol, Value, const
-from adsil.ir.types import F64, I1, I64, TAPE, Type
+from adsil.ir.types import F64, I64, TAPE, Type
 from adsil.passes.autodiff.transforms import add_gradient
 from adsil.passes.base import Level
 from adsil.passes.debuginfo.iterations import open_loops
 from adsil.passes.instrument.collect.collection import name_variables
 from adsil.passes.instrument.collect.sites import Site, instrument
+from adsil.passes.instrument.table import Row, Table
 
 SHOWN = 3  # elements of an array
 BINS = 200
@@ -57,29 +57,30 @@ class Profile(NamedTuple):
 
 
 def add_profile(module: Module, function: Function, wrt: Sequence[int]) -> Profile:
-    naming, table = name_variables(module, function), _Table(module, function)
-    recording = instrument(module, naming, naming.types, table)
+    naming, profiler = name_variables(module, function), _Profiler(module, function)
+    recording = instrument(module, naming, naming.types, profiler)
     for part in call_tree(module, [recording]):
-        table.add_series(part)
+        profiler.add_series(part)
     gradient = add_gradient(module, recording, Level.O0, wrt)  # where every float is active
     builder = wrapper(module, function, "profile", function.params)
     results, position = list(builder.call(gradient, builder.function.params)), -1 - len(wrt)
-    results[position] = arrays.from_tape(builder, results[position], table.field, F64)
-    return Profile(finish(builder, results), table.starts)
+    results[position] = profiler.table.cells(builder, results[position])
+    return Profile(finish(builder, results), profiler.starts)
 
 
-class _Table:
+class _Profiler:
+    """The recorder. Its table is one row, which widens for each card and series."""
+
     def __init__(self, module: Module, root: Function) -> None:
-        self.field = module.new_field()
+        self.table = Table(module, F64, width=0)
         self.starts: dict[Card | Series, int] = {}
         self._module, self._root = module, root
-        self._size = 0
         self._observed: dict[Instruction, str] = {}
         self._helper = cache(self._make_helper)
 
     def start(self, builder: Builder) -> list[Value]:
         tape = builder.op(ops.alloc_tape)
-        self._growth = builder.emit(ops.grow, tape, 0, shadow=True)
+        self.table.append(builder, tape, shadow=True)
         return [tape]
 
     def finish(self, builder: Builder, state: Sequence[Value]) -> list[Value]:
@@ -87,8 +88,8 @@ class _Table:
 
     def _place(self, key: Card | Series, size: int) -> int:
         if key not in self.starts:
-            self.starts[key], self._size = self._size, self._size + size
-            self._growth.operands[1] = const(self._size)
+            self.starts[key] = self.table.width
+            self.table.widen(self.table.width + size)
         return self.starts[key]
 
     def record(self, builder: Builder, state: Sequence[Value], site: Site) -> None:
@@ -125,22 +126,22 @@ class _Table:
         builder = wrapper(self._module, self._root, "keep", params)
         builder.function.attrs["noinline"] = True
         value, tape, start, *rest = builder.function.params
-        body(_Cells(builder, tape, start, self.field), value, *rest)
+        body(self.table.at(builder, tape, start), value, *rest)
         return finish(builder, [])
 
-    def _keep_value(self, card: _Cells, value: Value) -> None:
+    def _keep_value(self, card: Row, value: Value) -> None:
         card[COUNT] = card.builder.op(ops.add, card[COUNT], 1.0)
         _keep_first(card, VALUES, value)
         for axis, size in enumerate(card.builder.shape(value)):
             card[SHAPE + axis] = size
 
-    def _keep_derivative(self, card: _Cells, derivative: Value) -> None:
+    def _keep_derivative(self, card: Row, derivative: Value) -> None:
         """The pullback meets a line's last value first."""
         with card.builder.when(card.builder.cmp("eq", card[GIVEN], 0.0)):
             card[GIVEN], card[PEAK] = 1.0, _peak(card.builder, derivative)
             _keep_first(card, DERIVATIVES, derivative)
 
-    def _keep_size(self, series: _Cells, derivative: Value, iteration: Value) -> None:
+    def _keep_size(self, series: Row, derivative: Value, iteration: Value) -> None:
         builder = series.builder
         op, index_op = builder.op, builder.index_op
 
@@ -164,33 +165,7 @@ class _Table:
         raise_bin(op(ops.floor_div, iteration, span), _peak(builder, derivative))
 
 
-@dataclass
-class _Cells:
-    """A card or a series, in code that is being built."""
-
-    builder: Builder
-    tape: Value
-    start: Value
-    field: int
-
-    def __getitem__(self, cell: Operand) -> Value:
-        index = self.builder.index_op(ops.add, self.start, cell)
-        return self.builder.op(ops.get, self.tape, index, field=self.field, type=F64)
-
-    def __setitem__(self, cell: Operand, number: Operand) -> None:
-        builder = self.builder
-        if isinstance(number, Value) and not number.type.is_float:
-            is_flag = number.type is I1
-            number = (
-                builder.op(ops.select, number, 1.0, 0.0)
-                if is_flag
-                else builder.op(ops.to_float, number)
-            )
-        index = builder.index_op(ops.add, self.start, cell)
-        builder.emit(ops.set_, self.tape, index, number, field=self.field)
-
-
-def _keep_first(card: _Cells, first: int, value: Value) -> None:
+def _keep_first(card: Row, first: int, value: Value) -> None:
     builder, shape = card.builder, card.builder.shape(value)
 
     def keep(position: list[Value]) -> None:
@@ -202,7 +177,7 @@ def _keep_first(card: _Cells, first: int, value: Value) -> None:
         card[builder.index_op(ops.add, position[0], first)] = element
 
     if shape:
-        size = reduce(partial(builder.index_op, ops.mul), shape)
+        size = vectors.product(builder, shape)
         builder.for_each([builder.op(ops.min_, size, SHOWN)], keep)
     else:
         keep([const(0)])
