@@ -14,11 +14,11 @@ from adsil.ir.module import Module
 from adsil.ir.parser import parse_module
 from adsil.ir.printer import print_module
 from adsil.ir.verifier import InvalidIRError
-from adsil.passes.base import Pass
+from adsil.passes.base import Level, Pass
 from adsil.passes.debuginfo.check import CheckDebugInfo
 from adsil.passes.debuginfo.strip import StripDebugInfo
 from adsil.passes.manager import Observer, VerifyEach, run_passes
-from adsil.passes.pipelines import standard_pipeline
+from adsil.passes.pipelines import check_order, needs_variables, standard_pipeline
 from adsil.passes.registry import PipelineError, describe_passes, find_pass, parse_pipeline
 from adsil.tools.console import add_level, exit_status, new_parser, report, write_output
 from adsil.tools.dot import control_flow_graph
@@ -115,6 +115,8 @@ def _run(words: Sequence[str]) -> int:
             print(describe_passes())
             return 0
         passes = [found for text in options.passes for found in parse_pipeline(text)]
+        pipeline = _pipeline(passes, options)
+        check_order(pipeline)
     except PipelineError as error:
         known = [*_SWITCHES, *_OTHER_FLAGS]
         flags = [word.partition("=")[0] for word in words if word.startswith("--")]
@@ -130,7 +132,7 @@ def _run(words: Sequence[str]) -> int:
         options.split_input_file or options.verify_diagnostics
     ):
         parser.error("--split-input-file and --verify-diagnostics are for .sil files")
-    return _Job(options, _pipeline(passes, options)).run()
+    return _Job(options, pipeline).run()
 
 
 def _pipeline(passes: list[Pass], options: argparse.Namespace) -> list[Pass]:
@@ -161,7 +163,8 @@ class _Job:
             from adsil.tools.python_program import PythonProgram
 
             is_for_c = options.emit in _FOR_C
-            call = PythonProgram(file, name, ()).lower(options.level, guarded=is_for_c)
+            level = Level.Og if needs_variables(self.passes) else options.level
+            call = PythonProgram(file, name, ()).lower(level, guarded=is_for_c)
             outputs = [self.compile(call.module, {call.function.name: call.names})]
         else:
             outputs, errors = self.compile_sil("<stdin>" if file == "-" else file, name)
