@@ -15,6 +15,7 @@ from adsil.ir.build.builder import ZERO, Builder
 from adsil.ir.module import Instruction, Value, const
 from adsil.ir.types import F64, I64
 from adsil.passes.loops.analysis.dependence import Effects
+from adsil.passes.loops.analysis.reductions import reduction_steps
 from adsil.passes.loops.pipeline import LoopPass
 from adsil.passes.loops.tree.nest import Nest
 from adsil.passes.loops.tree.structure import (
@@ -26,7 +27,6 @@ from adsil.passes.loops.tree.structure import (
     copy_into,
     needed_for,
     not_recomputable,
-    used_in,
 )
 from adsil.passes.loops.utils.tiles import TILE, tile_count, tile_span
 
@@ -45,8 +45,9 @@ class ExtremumSearch(LoopPass):
 def _rewrite(nest: Nest, loop: For) -> Body:
     first: Body = []
     after: Body = []
-    for param, start, following, result in loop.states():
-        update = following.definition
+    steps = reduction_steps(loop)
+    for param, start, _, result in loop.states():
+        update = steps.get(param)
         if update is None or param.type is not F64 or not _is_extremum(nest, loop, param, update):
             continue
         first += nest.drop_variables([loop])
@@ -57,15 +58,12 @@ def _rewrite(nest: Nest, loop: For) -> Body:
 
 
 def _is_extremum(nest: Nest, loop: For, param: Value, update: Instruction) -> bool:
-    if update.op not in (ops.min_, ops.max_) or update.operands.count(param) != 1:
-        return False
-    others = used_in(i for i in loop.body if i is not update)
     yields = loop.arm.yields
-    if param in others or update.result in others or param in yields:
+    if update.op not in (ops.min_, ops.max_) or update not in loop.body:
+        return False
+    if param in yields or yields.count(update.result) > 1:
         return False
     element = update.operands[update.operands[0] is param]
-    if update not in loop.body or yields.count(update.result) > 1:
-        return False
     needed, whole = needed_for(loop.body, [element]), Effects.of(nest, loop.body)
     is_cheap = all(instruction.op.cost < ops.div.cost for instruction in needed)
     is_stable = not any(map(whole.writes, Effects.of(nest, needed).kinds))

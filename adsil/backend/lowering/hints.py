@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter as Tally
-
 from adsil.backend.lowering.polling import Polling
 from adsil.backend.lowering.writer import Writer
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loop, Loops
+from adsil.ir.analysis.reductions import count_uses, reduction_step
 from adsil.ir.module import Block, Const, Instruction
 from adsil.ir.source import Location
 from adsil.ir.types import F64
@@ -75,20 +74,13 @@ class Hints:
         """Running minima and maxima that nothing else in the loop looks at."""
         if len(loop.latches) != 1:
             return
-        candidates = [
-            (param, following.definition)
-            for param, following in zip(loop.header.params, loop.latches[0][1].args, strict=True)
-            if following.definition is not None
-            and following.definition.op in (ops.min_, ops.max_)
-            and param in following.definition.operands
-        ]
-        if candidates:
-            inside = (i for block in self.loops.blocks(loop) for i in block.instructions)
-            uses = Tally(value for i in inside if not i.op.is_debug for value in i.operands)
-            for param, instruction in candidates:
-                varies = not any(isinstance(value, Const) for value in instruction.operands)
-                if varies and uses[param] == 1 and not uses[instruction.result]:
-                    self.reductions.add(instruction)
+        uses = count_uses(i for block in self.loops.blocks(loop) for i in block.instructions)
+        for param, following in zip(loop.header.params, loop.latches[0][1].args, strict=True):
+            step = reduction_step(param, following, uses)
+            if step is None or step.op not in (ops.min_, ops.max_):
+                continue
+            if not any(isinstance(value, Const) for value in step.operands):
+                self.reductions.add(step)
 
 
 def _is_marked(loop: Loop, flag: str) -> bool:

@@ -12,9 +12,9 @@ from adsil.frontend.arrays.array import Array, Order
 from adsil.frontend.arrays.build import Operand
 from adsil.frontend.arrays.conversion import as_array
 from adsil.frontend.arrays.fusion import kernels
-from adsil.frontend.arrays.fusion.aliases import written_by
 from adsil.frontend.arrays.fusion.emitter import Emitter, State
 from adsil.frontend.arrays.fusion.kernels import Access, Index
+from adsil.frontend.arrays.fusion.writes import written_by
 from adsil.frontend.arrays.integers import out_of_bounds
 from adsil.frontend.arrays.sizes import Shape, sizes_of
 from adsil.frontend.core.registry import intrinsic

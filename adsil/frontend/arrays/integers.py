@@ -1,22 +1,16 @@
-"""Arithmetic on sizes and indices, folded as it is built, and a normal form to compare them by."""
+"""Arithmetic on sizes and indices, folded as it is built."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO, Builder, Operand
-from adsil.ir.module import Const, Instruction, Value, const
+from adsil.ir.module import Const, Value, const
 
 TRUE: Value = const(True)
 FALSE: Value = const(False)
-
-# A sum of terms with integer factors. The term None is 1.
-Form = frozenset[tuple[int | None, int]]
-
-_LOOK_BACK = 24  # how many definitions deep a size is understood
-_STRUCTURAL = (ops.mul, ops.min_, ops.max_, ops.floor_div, ops.select, ops.cmp, ops.len_)
 
 
 def literal(value: Value) -> int | None:
@@ -114,61 +108,3 @@ class Integers:
                 if stride is not ZERO:
                     place[axis] = self.add(self.mul(count, stride), place[axis])
         return place
-
-
-class Forms:
-    """Integers whose forms are equal are equal, wherever both are defined."""
-
-    def __init__(self) -> None:
-        self._forms: dict[Value, Form] = {}
-        self._terms: dict[Hashable, int] = {}
-
-    def of(self, value: Value, depth: int = _LOOK_BACK) -> Form:
-        form = self._forms.get(value)
-        if form is None:
-            if isinstance(value, Const) and value.value is not None:
-                form = frozenset([(None, value.value)] if value.value else [])
-            elif value.definition is not None and depth:
-                form = self._of_result(value.definition, depth - 1)
-            self._forms[value] = form = self._term(value) if form is None else form
-        return form
-
-    def difference(self, a: Value, b: Value) -> int | None:
-        """`a - b`, if that is a constant."""
-        return 0 if a is b else constant_of(_combine(self.of(a), self.of(b), -1))
-
-    def _of_result(self, instruction: Instruction, depth: int) -> Form | None:
-        op = instruction.op
-        if op not in (ops.add, ops.sub, ops.neg, ops.copy) and op not in _STRUCTURAL:
-            return None
-        parts = [self.of(operand, depth) for operand in instruction.operands]
-        if op is ops.copy:
-            return parts[0]
-        if op is ops.neg:
-            return _combine(frozenset(), parts[0], -1)
-        if op is ops.add or op is ops.sub:
-            return _combine(parts[0], parts[1], 1 if op is ops.add else -1)
-        if op is ops.mul:
-            for part, other in (parts, parts[::-1]):
-                if (factor := constant_of(other)) is not None:
-                    return _combine(frozenset(), part, factor)
-        if op in (ops.mul, ops.min_, ops.max_):
-            return self._term((op, frozenset(parts)))
-        attrs = instruction.attrs
-        return self._term((op, attrs.get("predicate"), attrs.get("axis", 0), *parts))
-
-    def _term(self, key: Hashable) -> Form:
-        return frozenset([(self._terms.setdefault(key, len(self._terms)), 1)])
-
-
-def constant_of(form: Form) -> int | None:
-    terms = dict(form)
-    constant = terms.pop(None, 0)
-    return None if terms else constant
-
-
-def _combine(a: Form, b: Form, factor: int) -> Form:
-    terms = dict(a)
-    for term, weight in b:
-        terms[term] = terms.get(term, 0) + factor * weight
-    return frozenset(item for item in terms.items() if item[1])

@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from adsil.frontend.arrays.integers import FALSE, TRUE, Form, Forms, Integers, constant_of
+from adsil.frontend.arrays.integers import FALSE, TRUE, Integers
 from adsil.ir import ops
+from adsil.ir.analysis.affine import Affine, AffineForms
 from adsil.ir.build.builder import ONE, ZERO, Builder
 from adsil.ir.module import Const, Instruction, Value, const
 from adsil.ir.types import F64, I1
@@ -53,8 +54,8 @@ class SizeFact:
 class Sizes(Integers):
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
-        self._forms = Forms()
-        self._equal: dict[Form, Value] = {}  # by a guard, so true everywhere
+        self._forms = AffineForms(selects=True)
+        self._equal: dict[Affine, Value] = {}  # by a guard, so true everywhere
 
     @property
     def has_equalities(self) -> bool:
@@ -67,7 +68,7 @@ class Sizes(Integers):
 
     def simplest(self, size: Value) -> Value:
         """The literal that a size is known to be, or else the size."""
-        number = None if isinstance(size, Const) else constant_of(self._form(size))
+        number = None if isinstance(size, Const) else self._form(size).number
         return size if number is None else const(number)
 
     def same(self, a: Value, b: Value) -> bool:
@@ -202,7 +203,7 @@ class Sizes(Integers):
             size = plainer
         return size
 
-    def _form(self, size: Value) -> Form:
+    def _form(self, size: Value) -> Affine:
         return self._forms.of(self._plainest(size))
 
 

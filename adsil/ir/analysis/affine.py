@@ -1,7 +1,7 @@
-"""Integers as linear forms, so that indices and counts can be compared.
+"""Affine forms of integers, by which sizes, indices and trip counts are compared.
 
 Integer arithmetic never wraps: it fails, or is promised not to. So a form is exact wherever its
-value is defined.
+value is defined, and integers whose forms are equal are equal.
 """
 
 from __future__ import annotations
@@ -12,9 +12,11 @@ from typing import NamedTuple
 
 from adsil.ir import ops
 from adsil.ir.module import Const, Instruction, Value
+from adsil.ir.types import I64
 
 _LOOK_BACK = 60  # how many definitions deep an integer is understood
 _MOST_TERMS = 12
+_MOST_INPUTS = 64  # of a choice, whose parts mostly repeat them
 
 
 @dataclass(eq=False, slots=True)
@@ -34,6 +36,8 @@ class Atom:
 
 
 class Affine(NamedTuple):
+    """A constant, plus atoms with integer weights."""
+
     terms: tuple[tuple[Atom, int], ...] = ()  # by the atoms' numbers
     constant: int = 0
 
@@ -84,9 +88,14 @@ def of_atom(atom: Atom) -> Affine:
 
 
 class AffineForms:
-    """A cache of the forms of values. Make a new one once values have been replaced."""
+    """A cache of the forms of values. Make a new one once values have been replaced.
 
-    def __init__(self) -> None:
+    With `selects`, equal choices between equal integers are one atom. That suits comparisons, but
+    no code can be made from such an atom.
+    """
+
+    def __init__(self, selects: bool = False) -> None:
+        self._selects = selects
         self._forms: dict[Value, Affine] = {}
         self._atoms: dict[Hashable, Atom] = {}
 
@@ -150,6 +159,8 @@ class AffineForms:
         op = instruction.op
         if op is ops.len_:
             return self.size(instruction.operands[0], instruction.attrs.get("axis", 0))
+        if op is ops.select and self._selects:
+            return self._choice(instruction, depth)
         if op not in _UNDERSTOOD:
             return None
         a, b = (self.of(instruction.operands[n], depth) for n in (0, -1))
@@ -166,6 +177,19 @@ class AffineForms:
         if op is ops.min_:
             return a.minus(self.positive(a.minus(b)))
         return self._compound(op, a, b)
+
+    def _choice(self, select: Instruction, depth: int) -> Affine | None:
+        condition, *arms = select.operands
+        parts = [self._condition(condition, depth), *(self.of(arm, depth) for arm in arms)]
+        inputs = sum(len(atom.inputs) for part in parts for atom, _ in part.terms)
+        return self._compound(ops.select, *parts) if inputs <= _MOST_INPUTS else None
+
+    def _condition(self, condition: Value, depth: int) -> Affine:
+        test = condition.definition
+        if test is None or test.op is not ops.cmp or test.operands[0].type is not I64:
+            return self.of(condition, 0)
+        predicate = number(list(ops.PREDICATES).index(test.attrs["predicate"]))
+        return self._compound(ops.cmp, predicate, *(self.of(side, depth) for side in test.operands))
 
 
 _UNDERSTOOD = frozenset(

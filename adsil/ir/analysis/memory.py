@@ -1,16 +1,16 @@
-"""Which arrays and tapes may share memory, and who writes them.
+"""Alias analysis: which arrays and tapes may share memory, and who writes them.
 
 Values that may alias are merged into one region, without regard to order or calling context.
 """
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from adsil.ir import ops
 from adsil.ir.module import Const, Function, Instruction, Module, Value
-from adsil.ir.types import TAPE
+from adsil.ir.types import SCALARS, TAPE
 
 Region = Hashable
 
@@ -53,11 +53,22 @@ class Aliasing:
     """Regions of `roots`, which anyone may call, and of what they call.
 
     With no module, or with an operation that is not known here, the worst is assumed of a call.
+    So it is without `follow_calls`, unless the callee has a rule. `assume_distinct` treats the
+    roots as `distinct`. `views` are further operations whose result may be a view.
     """
 
-    def __init__(self, roots: Sequence[Function], module: Module | None = None) -> None:
-        self.functions = call_tree(module, roots) if module else list(roots)
-        self._module = module
+    def __init__(
+        self,
+        roots: Sequence[Function],
+        module: Module | None = None,
+        *,
+        follow_calls: bool = True,
+        assume_distinct: bool = False,
+        views: Collection[ops.Op] = (),
+    ) -> None:
+        self.functions = call_tree(module, roots) if module and follow_calls else list(roots)
+        self._module, self._follow_calls = module, follow_calls
+        self._views = views
         self._parent: dict[Region, Region] = {}
         self._escaping: list[Value] = []
         self._external: list[Value] = []
@@ -68,7 +79,7 @@ class Aliasing:
         for root in roots:
             self._external += root.params
             self._external += [value for values in returned(root) for value in values]
-            self._mingle([] if _is_distinct(root) else root.params)
+            self._mingle([] if has_distinct_parameters(root, assume_distinct) else root.params)
         while self._close():
             pass
 
@@ -91,15 +102,26 @@ class Aliasing:
         """The regions that cross a call or a return, or are kept on a tape."""
         return {self._find(value) for value in self._escaping} | self.external
 
+    @cached_property
+    def unknown(self) -> set[Region]:
+        """The regions that code which was not looked at may hold on to."""
+        return {self._find(("unknown", element)) for element in (None, *SCALARS)}
+
+    def only_reads(self, call: Instruction) -> bool:
+        """Whether an opaque operation is declared to write no memory."""
+        if callee := self._callee(call):
+            return has_rule(callee)
+        return "pure" in call.attrs or "readonly" in call.attrs or call.op in _READ_ONLY
+
     def writes(self, instruction: Instruction) -> Iterable[Region]:
         """The regions that an instruction may write, through calls too."""
         op = instruction.op
         if not op.opaque:
             return [self.accessed(instruction, position) for position in op.writes]
-        if callee := self._callee(instruction):
-            return () if has_rule(callee) else self.written[callee]
-        if "pure" in instruction.attrs or "readonly" in instruction.attrs or op in _READ_ONLY:
+        if self.only_reads(instruction):
             return ()
+        if callee := self._callee(instruction):
+            return self.written[callee]
         return [self._find(value) for value in instruction.operands if value.type.is_memory]
 
     @cached_property
@@ -126,7 +148,8 @@ class Aliasing:
     def _callee(self, instruction: Instruction) -> Function | None:
         if instruction.op is not ops.call or self._module is None:
             return None
-        return self._module.functions[instruction.attrs["callee"]]
+        callee = self._module.functions[instruction.attrs["callee"]]
+        return callee if self._follow_calls or has_rule(callee) else None
 
     def _find(self, node: Region) -> Region:
         parent = self._parent
@@ -158,7 +181,7 @@ class Aliasing:
     def _scan(self, function: Function) -> None:
         for instruction in function.instructions():
             op, operands = instruction.op, instruction.operands
-            if op.is_view:
+            if op.is_view or op in self._views:
                 self._merge(instruction.result, operands[0])
             elif op is ops.alloc_shadow:
                 self._shadows.append(instruction)
@@ -197,17 +220,20 @@ class Aliasing:
         return changed
 
 
-def _is_distinct(function: Function) -> bool:
-    """A tape may hold any of the arrays, so they cannot be told apart from what it holds."""
-    return "distinct" in function.attrs and all(p.type is not TAPE for p in function.params)
+def has_distinct_parameters(function: Function, assumed: bool = False) -> bool:
+    """Whether each array parameter is memory of its own, which nothing else can reach.
+
+    The attribute `distinct` promises nothing about what a tape holds: that may be any of them.
+    """
+    is_promised = assumed or "distinct" in function.attrs
+    return is_promised and all(p.type is not TAPE for p in function.params)
 
 
 def written_parameters(module: Module, function: Function) -> list[int]:
     """The positions of the arrays through which a function may write."""
     if not any(param.type.is_array for param in function.params):
         return []
-    attrs, function.attrs = function.attrs, {"distinct": True}
-    aliasing = Aliasing([function], module)
-    written, function.attrs = aliasing.written[function], attrs
+    aliasing = Aliasing([function], module, assume_distinct=True)
+    written = aliasing.written[function]
     arrays = [(n, param) for n, param in enumerate(function.params) if param.type.is_array]
     return [n for n, param in arrays if aliasing.region(param) in written]

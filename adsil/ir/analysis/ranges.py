@@ -1,7 +1,8 @@
-"""Inequalities known at a place in the program, and a small prover over them.
+"""The range prover: inequalities between affine forms, and what conditions say about them.
 
 A goal is `form >= 0`. The prover removes the form's newest atom, using a bound on it in terms of
-older ones, until a number is left: Fourier-Motzkin elimination, on a budget.
+older ones, until a number is left: Fourier-Motzkin elimination, on a budget. It may fail to prove
+what is true, but never proves what is false.
 """
 
 from __future__ import annotations
@@ -22,6 +23,8 @@ _MOST_PARTS = 16  # of one condition
 
 
 class RangeProver:
+    """A stack of known inequalities, and proofs from them."""
+
     def __init__(self) -> None:
         self._about: dict[Atom, list[Affine]] = {}
         self._trail: list[Atom] = []
@@ -51,17 +54,6 @@ class RangeProver:
     def fits(self, form: Affine) -> bool:
         """Whether it is within the range of an i64."""
         return self.proves(form.times(-1).shifted(LARGEST)) and self.proves(form.shifted(-SMALLEST))
-
-    def resolve(self, form: Affine) -> Affine:
-        """The same integer, without each `max` whose outcome is known here."""
-        for atom, weight in form.terms:
-            if atom.op is ops.max_:
-                part = atom.parts[0]
-                if self.proves(part):
-                    return self.resolve(form.plus(part.minus(of_atom(atom)), weight))
-                if self.proves(part.times(-1)):
-                    return self.resolve(form.plus(of_atom(atom), -weight))
-        return form
 
     def _note(self, form: Affine) -> None:
         if form.terms:

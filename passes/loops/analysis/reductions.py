@@ -1,16 +1,29 @@
-"""Which of the values that a loop carries are sums: only added to, and not looked at meanwhile."""
+"""The reductions of a loop in the tree: those of one instruction, and sums.
+
+A sum may have many terms, in branches and inner loops too.
+"""
 
 from __future__ import annotations
 
 from adsil.ir import ops
+from adsil.ir.analysis.reductions import count_uses, reduction_step
 from adsil.ir.module import Instruction, Value
-from adsil.passes.loops.tree.structure import Arm, Body, For, If, needed_for, used_in
+from adsil.passes.loops.tree.structure import Arm, Body, For, If, arms_in, needed_for, used_in, walk
 
 MOST_CARRIED = 32  # values whose dependences are traced one by one
 
 
+def reduction_steps(loop: For) -> dict[Value, Instruction]:
+    """The carried values that a single instruction reduces, each with that instruction."""
+    inside = walk(loop.body)
+    uses = count_uses(inside)
+    uses.update(value for arm in arms_in(inside) for value in arm.yields)
+    steps = ((p, reduction_step(p, following, uses)) for p, _, following, _ in loop.states())
+    return {param: step for param, step in steps if step is not None}
+
+
 class Sums:
-    """`additions` gives, for each carried value that is a sum, the instructions that add to it."""
+    """The carried floats that are only added to. `additions` gives the instructions that do so."""
 
     def __init__(self, loop: For) -> None:
         self._sum_in = {param: param for param in loop.carried if param.type.is_float}

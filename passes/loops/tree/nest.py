@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Set
 from adsil.ir import ops
 from adsil.ir.analysis.affine import AffineForms
 from adsil.ir.analysis.cfg import reverse_postorder
-from adsil.ir.analysis.memory import Aliasing, Region, base_of
+from adsil.ir.analysis.memory import Aliasing, Region, base_of, has_distinct_parameters
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Block, Const, Function, Instruction, Value
 from adsil.ir.source import Location
@@ -131,9 +131,7 @@ class Nest:
     def _find_self_overlapping(self) -> set[Region]:
         """The regions in which an array that is not plainly a view may overlap itself."""
         function = self.function
-        tapes = [param for param in function.params if param.type is TAPE]
-        is_distinct = "distinct" in function.attrs and not tapes
-        suspects = [] if is_distinct else list(function.params)
+        suspects = [] if has_distinct_parameters(function) else list(function.params)
         for instruction in function.instructions():
             op = instruction.op
             if op is ops.call or op is ops.alloc_shadow:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from adsil.frontend.arrays.fusion import kernels, scalar_replacement
-from adsil.frontend.arrays.fusion.bounds import lower_bounds
 from adsil.frontend.arrays.fusion.emitter import Emitter, State, every_index
 from adsil.frontend.arrays.fusion.kernels import Copied, Index, Map
 from adsil.frontend.arrays.fusion.known_sizes import settle_sizes
@@ -15,6 +14,7 @@ from adsil.frontend.arrays.integers import FALSE
 from adsil.frontend.arrays.sizes import sizes_of
 from adsil.ir import ops
 from adsil.ir.analysis.memory import base_of
+from adsil.ir.analysis.signs import never_negative
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Block, Edge, Function, Instruction, Value, resolve, unset
 
@@ -51,7 +51,8 @@ class _Expansion:
         self._function = function
         self._keep_named = keep_named
         self._places = places
-        self._bounds = lower_bounds(places.loops.flow)
+        indices = [i.operands[0] for i in places.instructions if i.op is kernels.position]
+        self._natural = never_negative(places.loops.flow, indices, [kernels.position])
         self._fusion = Fusion(places, keep_named)
         self._telling = {
             instruction
@@ -104,9 +105,9 @@ class _Expansion:
 
     def _position(self, instruction: Instruction) -> Value:
         index, size = instruction.operands
-        may_be_negative = self._bounds.get(index, -1) < 0
+        may_be_negative = index not in self._natural
         place = self._emitter.position(index, size, instruction.attrs["axis"], may_be_negative)
-        self._bounds.setdefault(place, 0)
+        self._natural.add(place)
         return place
 
     def _can_tell_copy(self, place: int, densify: Instruction) -> bool:
@@ -117,7 +118,7 @@ class _Expansion:
         first, last = place, last_uses.get(densify.result, place)
         if last == END:
             first = self._places.extent(place)[0]
-        return self._fusion.aliases.is_written_between(source, first - 1, min(last + 1, END))
+        return self._fusion.writes.is_written_between(source, first - 1, min(last + 1, END))
 
     def _densify(self, instruction: Instruction) -> Value:
         builder, e = self._builder, self._emitter
@@ -171,7 +172,7 @@ class _Expansion:
         scalars = dict(zip(every_index(shape), elements, strict=True))
         stores = [builder.write(array, *i, v) for i, v in scalars.items()]
         self._optional[array] = [allocation, *stores]
-        if not self._keep_named and not self._fusion.aliases.is_written(array):
+        if not self._keep_named and not self._fusion.writes.is_written(array):
             emitter.scalars[array] = scalars
 
     def _drop_unused(self) -> None:

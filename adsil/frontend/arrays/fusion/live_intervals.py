@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from functools import cached_property
 
-from adsil.frontend.arrays.fusion.aliases import Aliases
+from adsil.frontend.arrays.fusion.writes import Writes
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loop, Loops
 from adsil.ir.analysis.memory import base_of
@@ -28,8 +28,8 @@ class Places:
             self.start.setdefault(block, place)
 
     @cached_property
-    def aliases(self) -> Aliases:
-        return Aliases(self._module, self._function, self.instructions)
+    def writes(self) -> Writes:
+        return Writes(self._module, self._function, self.instructions)
 
     def loop_at(self, place: int) -> Loop:
         return self.loops.loop_of[self.blocks[place]]

@@ -10,11 +10,11 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from adsil.frontend.arrays.fusion import kernels
-from adsil.frontend.arrays.fusion.aliases import written_by
 from adsil.frontend.arrays.fusion.kernels import Access, Map
 from adsil.frontend.arrays.fusion.live_intervals import Places, viewed
-from adsil.frontend.arrays.integers import Forms
+from adsil.frontend.arrays.fusion.writes import written_by
 from adsil.ir import ops
+from adsil.ir.analysis.affine import AffineForms
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Instruction, Value
 from adsil.ir.types import TAPE
@@ -40,12 +40,12 @@ class Fusion:
         self._instructions, self._blocks = places.instructions, places.blocks
         self._loop_of = places.loops.loop_of
         self._keep_named = keep_named
-        self._forms = Forms()
+        self._forms = AffineForms(selects=True)
         self._costs: dict[Value, int] = {}
         self._sites: dict[Value, set[Site]] = {}
         self._depths: dict[Value, int] = {}
         self._runs = self._number_runs() if keep_named else []
-        self.aliases = places.aliases
+        self.writes = places.writes
         self.in_memory: set[Value] = set()  # what something other than a kernel's read uses
         self.fused: dict[Value, Instruction] = {}
         self._add_up_costs()
@@ -125,7 +125,7 @@ class Fusion:
             (site.repeated and cost > TRIVIAL)
             or self._loop_of[self._blocks[site.place]] is not loop
             or (self._keep_named and self._runs[site.place] != self._runs[place])
-            or any(self.aliases.is_written_between(v, place, site.place) for v in inputs)
+            or any(self.writes.is_written_between(v, place, site.place) for v in inputs)
             for site in sites
         )
 
@@ -160,7 +160,7 @@ class Fusion:
         seen.add((source, aligned))
         instruction = self.fused.get(viewed(source))
         if instruction is None:
-            if self.aliases.group(source) is not self.aliases.group(target):
+            if self.writes.region(source) != self.writes.region(target):
                 return False
             return not ((aligned and self._coincide(source, target)) or self._apart(source, target))
         aligned = aligned and source is instruction.result
@@ -186,7 +186,7 @@ class Fusion:
         p, q = ops.view_parts(first[0].operands), ops.view_parts(second[0].operands)
         return any(
             all(step[axis] is ZERO for step in (*p.steps, *q.steps))
-            and self._forms.difference(p.origin[axis], q.origin[axis])
+            and self._forms.of(p.origin[axis]).minus(self._forms.of(q.origin[axis])).number
             for axis in range(len(p.origin))
         )
 

@@ -14,7 +14,7 @@ from adsil.frontend.arrays.fusion.kernels import Access
 from adsil.frontend.arrays.fusion.live_intervals import Places
 from adsil.frontend.arrays.integers import literals
 from adsil.ir import ops
-from adsil.ir.analysis.memory import base_of
+from adsil.ir.analysis.memory import Region, base_of
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Block, Const, Function, Value, const
 
@@ -28,9 +28,9 @@ def unpack(
     shapes = _small_parameters(places, given)
     if not shapes:
         return False
-    aliases = places.aliases
-    changing = _changing_groups(places, is_entry)
-    shapes = {p: shape for p, shape in shapes.items() if aliases.group(p) not in changing}
+    writes = places.writes
+    changing = _changing_regions(places, is_entry)
+    shapes = {p: shape for p, shape in shapes.items() if writes.region(p) not in changing}
     replacements: dict[Value, Value] = {}
     for block in places.loops.order:
         if any(param in shapes for param in block.params):
@@ -81,10 +81,10 @@ def _stated_shape(array: Value) -> Counts | None:
     return None if counts is None else tuple(counts)
 
 
-def _changing_groups(places: Places, is_entry: bool) -> set[Value]:
-    """The groups in which an array may be written once a jump has handed it on."""
+def _changing_regions(places: Places, is_entry: bool) -> set[Region]:
+    """The regions in which an array may be written once a jump has handed it on."""
     handed_on: dict[Value, int] = {}
-    aliases, changing = places.aliases, set()
+    writes, changing = places.writes, set(places.writes.by_calls)
     for place, instruction in enumerate(places.instructions):
         if not instruction.op.is_terminator:
             continue
@@ -94,11 +94,11 @@ def _changing_groups(places: Places, is_entry: bool) -> set[Value]:
                 earliest = places.extent(place, owner)[0]
                 handed_on[owner] = min(handed_on.get(owner, earliest), earliest)
                 if instruction.op is ops.return_ and not is_entry:
-                    changing.add(aliases.group(array))
-    for place, array in aliases.writes:
+                    changing.add(writes.region(array))
+    for place, array in writes.all:
         owner = _root(array)
         if not kernels.is_fresh(owner) or handed_on.get(owner, place + 1) <= place:
-            changing.add(aliases.group(array))
+            changing.add(writes.region(array))
     return changing
 
 
