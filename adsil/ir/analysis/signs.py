@@ -16,7 +16,8 @@ from adsil.ir.module import Value, is_unset
 from adsil.ir.types import I64
 
 _MOST_ROUNDS = 40  # one for each level of loops; past this, nothing is claimed
-_NATURAL = (ops.len_, ops.abs_)
+# Not `len`: its form may be that of a size which is negative wherever no array was made of it.
+_NATURAL = (ops.abs_,)
 _KEEPING_SIGN = (ops.add, ops.mul, ops.floor_div, ops.min_)  # of operands that are not negative
 
 
