@@ -15,9 +15,9 @@ from adsil.frontend.core.sources import Place, Source, place_of
 from adsil.frontend.core.state import State, Store
 from adsil.frontend.core.units import Unit
 from adsil.frontend.core.values import UNBOUND, Abandoned, Choice, Refusal, Scalar, Staged, Unusable
-from adsil.frontend.python import calls, loops, outside
+from adsil.frontend.python import calls, loops
 from adsil.frontend.python.debug_names import Names
-from adsil.frontend.python.objects import attributes, containers, iteration, operators
+from adsil.frontend.python.objects import attributes, containers, iteration, operators, outside
 from adsil.ir import ops
 from adsil.ir.build.builder import Builder
 from adsil.ir.errors import Diagnostic

@@ -9,7 +9,7 @@ from adsil.frontend.core import scalars
 from adsil.frontend.core.registry import intrinsic, primitive, replaces
 from adsil.frontend.core.values import Refusal, Scalar, is_constant, is_numpy, kind_of
 from adsil.frontend.python.objects import sequences
-from adsil.frontend.python.outside import COMPLEX
+from adsil.frontend.python.objects.outside import COMPLEX
 from adsil.ir import ops
 from adsil.ir.types import F64, I64
 

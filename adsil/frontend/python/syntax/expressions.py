@@ -12,7 +12,7 @@ from adsil.frontend.core.functions import Closure, signature_of
 from adsil.frontend.core.values import BAD, Choice, Marker, PathEnded, Refusal, Unusable
 from adsil.frontend.python.objects import dicts, iteration
 from adsil.frontend.python.objects.attributes import Super
-from adsil.frontend.python.outside import COMPLEX
+from adsil.frontend.python.objects.outside import COMPLEX
 from adsil.frontend.python.squares import SQUARES
 from adsil.frontend.python.syntax import generators, variables
 
