@@ -7,6 +7,7 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 from adsil.api.stagers import staged_by
+from adsil.frontend.python.objects import outside
 from adsil.runtime.custom import CustomFunction
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ class custom_vjp(CustomFunction):
         from adsil.api.staging.custom import StagedCustom
 
         parts = {
-            n: ctx.read("attribute", self, n) for n in ("fun", "nondiff_argnums", "fwd", "bwd")
+            n: outside.read(ctx, "attribute", self, n)
+            for n in ("fun", "nondiff_argnums", "fwd", "bwd")
         }
         return StagedCustom(type(self), **parts, source=self).call(ctx, args, kwargs)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from adsil.api.stagers import staged_in
+from adsil.frontend.python.objects import outside
 from adsil.runtime import trees
 from adsil.runtime.flat_vectors import (
     WRONG_SIZE,
@@ -68,4 +69,4 @@ class Unravel:
     def __adsil_call__(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         from adsil.api.staging.ravelling import StagedUnravel
 
-        return StagedUnravel(ctx.read("attribute", self, "like")).call(ctx, args, kwargs)
+        return StagedUnravel(outside.read(ctx, "attribute", self, "like")).call(ctx, args, kwargs)

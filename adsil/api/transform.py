@@ -16,7 +16,7 @@ from adsil.runtime.plan import Call, published
 from adsil.runtime.variants import MISS, Retry
 
 if TYPE_CHECKING:
-    from adsil.frontend.context import Context
+    from adsil.frontend.core.context import Context
 
 _DISPATCHERS_KEPT = 512
 

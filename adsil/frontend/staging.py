@@ -11,12 +11,15 @@ from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from adsil.frontend.core import units
-from adsil.frontend.core.context import Context
-from adsil.frontend.core.heap import Lessons
+from adsil.frontend.core.attempt import HeapPlan
+from adsil.frontend.core.context import Context, Options
+from adsil.frontend.core.output import Unit
 from adsil.frontend.core.reads import Read
 from adsil.frontend.core.sources import place_of
 from adsil.frontend.core.units import Ended
 from adsil.frontend.core.values import Abandoned, Refusal
+from adsil.frontend.evaluator import Evaluator
+from adsil.frontend.python.debug_names import assign_scopes
 from adsil.ir.errors import CompileError
 from adsil.ir.module import Function, Module, Value
 
@@ -24,7 +27,7 @@ __all__ = ["Ended", "Outlined", "Program", "outline", "stage"]
 
 T = TypeVar("T")
 
-MAX_PASSES = 60
+MAX_ATTEMPTS = 60
 _STACK = 12_000  # Python frames, for the compiler's own recursion
 _LOCK = threading.RLock()
 
@@ -57,16 +60,17 @@ def stage(
 ) -> Program[T]:
     """Make a function of what `body` stages. It gives the results, and anything else as `extra`.
 
-    `body` runs again, with a new context, whenever a run learns something that changes code
-    already built. `like` is the user's callable, whose first call takes the function's frame.
+    `body` runs again, with a new context, whenever an attempt revises the heap's plan (see
+    `core.attempt`). `like` is the user's callable, whose first call takes the function's frame.
     """
 
     def attempt(eager: bool) -> Context:
-        lessons = Lessons()
-        for _ in range(MAX_PASSES):
-            ctx = Context(name or place.name, place, lessons, variables, keep_named, bake, eager)
-            units.run(ctx, ctx.unit, lambda: body(ctx))  # noqa: B023
-            if not ctx.heap.learnt:
+        plan = HeapPlan()
+        for _ in range(MAX_ATTEMPTS):
+            options = Options(variables, keep_named, bake, eager)
+            ctx = Evaluator(name or place.name, place, options, plan)
+            units.run(ctx, ctx.output.unit, lambda: body(ctx))  # noqa: B023
+            if not ctx.attempt.revisions:
                 return ctx
         help = "give each list items of one kind"
         ctx.report(Refusal("the lists and objects in this function keep changing form", help))
@@ -76,14 +80,25 @@ def stage(
         place = place_of(like)
         ctx = attempt(eager=False)
         if ctx.diagnostics:
-            second = attempt(eager=True) if ctx.wanted_constants or ctx.heap.lessons.tables else ctx
+            second = (
+                attempt(eager=True)
+                if ctx.attempt.wanted_constants or ctx.attempt.plan.tables
+                else ctx
+            )
             if second.diagnostics:
                 unique = {(d.file, d.line, d.column, d.message): d for d in ctx.diagnostics[::-1]}
                 raise CompileError(reversed(unique.values()))
             ctx = second
-        units.finish(ctx, ctx.unit)
+        finish(ctx, ctx.output.unit)
     reads = list(ctx.reads.all.values())
-    return Program(ctx.module, ctx.function, ctx.unit.extra, ctx.hosts, reads, list(ctx.files))
+    return Program(
+        ctx.module,
+        ctx.function,
+        ctx.output.unit.extra,
+        ctx.output.hosts,
+        reads,
+        list(ctx.reads.files),
+    )
 
 
 def outline(
@@ -93,10 +108,10 @@ def outline(
     refusals = len(ctx.diagnostics)
     place = None if like is None else place_of(like)
     unit = units.build(ctx, body, name, None if place and place.file == "<built in>" else place)
-    if len(ctx.diagnostics) > refusals or ctx.heap.learnt:
+    if len(ctx.diagnostics) > refusals or ctx.attempt.revisions:
         del ctx.module.functions[unit.function.name]
         raise Abandoned
-    return Outlined(unit.function, unit.extra, units.finish(ctx, unit), unit.returns)
+    return Outlined(unit.function, unit.extra, finish(ctx, unit), unit.returns)
 
 
 @contextmanager
@@ -112,3 +127,23 @@ def _room() -> Iterator[None]:
             sys.setrecursionlimit(limit)
             if collects:
                 gc.enable()
+
+
+def finish(ctx: Context, unit: Unit) -> list[Value]:
+    """Complete a function and the recursive ones within it. Gives the outer values it needs."""
+    inner = [other for other in ctx.output.unfinished if other.clock > unit.clock]
+    del ctx.output.unfinished[len(ctx.output.unfinished) - len(inner) :]
+    members = [unit, *(u for u in inner if ctx.module.functions.get(u.function.name) is u.function)]
+    for each in members:
+        function = each.function
+        function.entry.instructions[:0] = each.prologue.instructions
+        if ctx.options.variables or unit.has_names:
+            assign_scopes(function)
+    is_closed = unit is ctx.output.root and len(members) == 1
+    captures = [] if is_closed else units.close(ctx, [m.function for m in members])[unit.function]
+    if "adsil.frontend.arrays" in sys.modules:  # or else there is no kernel
+        from adsil.frontend.arrays import expand
+
+        for each in members:
+            expand(ctx, each.function, ctx.options.keep_named, each is ctx.output.root)
+    return list(captures)

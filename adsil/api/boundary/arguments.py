@@ -14,6 +14,7 @@ from adsil.api.boundary.long_lists import ColumnReader
 from adsil.api.boundary.script import Script, listed
 from adsil.api.staging.packing import too_deep
 from adsil.frontend.core.context import Context
+from adsil.frontend.python.objects import construction
 from adsil.ir.module import Value
 from adsil.runtime import trees
 from adsil.runtime.columns import LONG, Columns, Unlike
@@ -92,7 +93,7 @@ class Arguments:
         staged = None
         if not isinstance(node, tuple):
             factory = node.default_factory if cls is defaultdict else None
-            staged = ctx.empty(cls, site, factory, tuple(node) if cls is dict else ())
+            staged = construction.empty(ctx, cls, site, factory, tuple(node) if cls is dict else ())
         if trees.is_mutable(cls):
             self._shared[id(node)] = name, staged
         parts = trees.parts(node)
@@ -103,7 +104,7 @@ class Arguments:
             children[key] = self.stage(child, variable, where, inner, depth + 1)
         if staged is None:
             return tuple.__new__(cls, children.values())
-        ctx.fill(staged, children)
+        construction.fill(ctx, staged, children)
         self.containers.append(Container(name, path, node, staged))
         return staged
 
@@ -143,7 +144,7 @@ class Arguments:
         made: list[Any] = []
         reader = ColumnReader(ctx, iter(parameters), iter(columns.constants), made)
         item = reader.of(columns.layout, f"{site}[]")
-        staged = ctx.run_time_list(length.value, item, site)
+        staged = construction.run_time_list(ctx, length.value, item, site)
         self._shared[id(items)] = name, staged
         self.containers.append(Container(name, path, items, staged, columns, parameters, made))
         return staged

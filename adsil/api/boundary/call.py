@@ -9,7 +9,7 @@ from adsil.api.boundary.arguments import Arguments
 from adsil.api.boundary.inputs import Inputs
 from adsil.api.boundary.known import Known
 from adsil.api.boundary.script import Script
-from adsil.api.staging.transforms import Job
+from adsil.api.staging.transforms import Job, settings
 from adsil.frontend.core.context import Context
 from adsil.ir.module import Value
 from adsil.runtime.trees import argument_names
@@ -30,13 +30,14 @@ class StagedCall:
         outer: Collection[int] = (),
     ) -> None:
         self.ctx, self.job = ctx, job
-        ctx.extensions[Job], job.root = job, ctx.function
+        settings.set(ctx, job)
+        job.root = ctx.function
         if job.distinct:
             ctx.function.attrs["distinct"] = True
         self.script = script = Script()
         self.inputs = Inputs(script)
-        self.known = ctx.oracle = Known(ctx.origins, self._passed)
-        ctx.exceeds = self.known.exceeds
+        self.known = ctx.reads.oracle = Known(ctx.output.origins, self._passed)
+        ctx.reads.exceeds = self.known.exceeds
         self.arguments = Arguments(ctx, script, self.inputs, unrolled, outer)
         variables, paths = script.unpack("args", len(args)), argument_names(function, len(args))
         self.args: list[Any] = []

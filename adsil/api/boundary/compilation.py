@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from textwrap import indent
 from typing import Any
 
@@ -24,6 +25,7 @@ from adsil.api.staging.transforms import Job, NeedsNames
 from adsil.backend.compiler import Entry
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import PathEnded
+from adsil.frontend.python.objects import construction
 from adsil.frontend.staging import Ended, Program, stage
 from adsil.ir import gc_pause
 from adsil.ir.analysis.memory import written_parameters
@@ -152,7 +154,7 @@ class _Attempt:
             if container.columns and container.columns.has_objects
             if shared
             or position in changed
-            or any(map(call.ctx.changed, container.items))
+            or any(map(partial(construction.changed, call.ctx), container.items))
             or any(call.inputs.of[p] in written for p in container.parameters)
             or container.columns.shares_memory([item.value for item in written])
         ]
@@ -176,11 +178,11 @@ class _Attempt:
         call.known.guard(script, call.inputs)
         containers = call.arguments.containers
         holders = {id(r.holder): r.holder for r in reads if trees.is_node(type(r.holder))}
-        if found := {id(c.original) for c in containers} & call.ctx.compared.keys():
+        if found := {id(c.original) for c in containers} & call.ctx.reads.compared.keys():
             self.assumptions.outer |= found
             raise _Disproved
-        call.arguments.guard_not(call.ctx.compared.values())
-        changed = [c for c in containers if call.ctx.changed(c.staged)]
+        call.arguments.guard_not(call.ctx.reads.compared.values())
+        changed = [c for c in containers if construction.changed(call.ctx, c.staged)]
         for container in changed:
             if id(container.original) in holders:
                 raise effects.changes_what_it_reads(container.path)

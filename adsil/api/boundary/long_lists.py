@@ -8,7 +8,9 @@ from typing import Any
 
 from adsil.frontend.arrays import Array
 from adsil.frontend.core.context import Context
+from adsil.frontend.core.flow import split
 from adsil.frontend.core.values import Choice, Scalar
+from adsil.frontend.python.objects import construction
 from adsil.ir import ops
 from adsil.ir.build import vectors
 from adsil.ir.module import Value
@@ -68,7 +70,7 @@ class ColumnReader:
         pairs = zip(keys, layouts, strict=True)
         fields = {key: self.of(layout, f"{site}.{key}") for key, layout in pairs}
         return lambda i: self._noted(
-            self.ctx.make(cls, {key: read(i) for key, read in fields.items()}, site)
+            construction.make(self.ctx, cls, {key: read(i) for key, read in fields.items()}, site)
         )
 
     def _list(self, layout: Layout, site: str) -> Item:
@@ -79,8 +81,8 @@ class ColumnReader:
             start = self._get(starts, i)
             end = self._get(starts, ctx.builder.index_op(ops.add, i, 1))
             length = ctx.builder.index_op(ops.sub, end, start)
-            items = ctx.run_time_list(
-                length, lambda j: inner(ctx.builder.index_op(ops.add, start, j)), site
+            items = construction.run_time_list(
+                ctx, length, lambda j: inner(ctx.builder.index_op(ops.add, start, j)), site
             )
             return self._noted(items)
 
@@ -89,7 +91,8 @@ class ColumnReader:
     def _either(self, layouts: Sequence[Layout], site: str) -> Item:
         tags, positions = next(self.arrays), next(self.arrays)
         kinds = [self.of(layout, f"{site}|{tag}") for tag, layout in enumerate(layouts)]
-        return lambda i: self.ctx.split(
+        return lambda i: split(
+            self.ctx,
             Choice(self._get(tags, i), range(len(kinds))),
             lambda tag: kinds[tag](self._get(positions, i)),
         )

@@ -15,7 +15,10 @@ from adsil.api.staging.transforms import StagedTransform, innermost, require_nam
 from adsil.api.staging.unpacking import derivative
 from adsil.frontend.arrays import Array
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.values import UNBOUND, Refusal
+from adsil.frontend.core.flow import branch
+from adsil.frontend.core.values import UNBOUND, Refusal, python_type
+from adsil.frontend.python.debug_names import naming
+from adsil.frontend.python.objects import construction, containers
 from adsil.ir.types import F64
 from adsil.passes.instrument.collect.collection import add_collection
 from adsil.passes.instrument.collect.log import Column
@@ -24,7 +27,7 @@ from adsil.runtime.collected import DTYPES, describe, gather, gather_slopes
 
 
 def with_names(ctx: Context, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    with ctx.naming(innermost(function)):
+    with naming(ctx, innermost(function)):
         return ctx.call(function, args, kwargs)
 
 
@@ -83,11 +86,13 @@ def collect(
         if rest and element is F64:
             read = partial(_slopes, ctx, rows, type.rank, history, *rest)
             derivatives[name] = _if_any(ctx, rows, read)
-    return result, *(ctx.make(dict, found) for found in [values, derivatives][: 1 + bool(rest)])
+    return result, *(
+        construction.make(ctx, dict, found) for found in [values, derivatives][: 1 + bool(rest)]
+    )
 
 
 def _if_any(ctx: Context, rows: Any, read: Callable[[], Any]) -> Any:
-    return ctx.branch(ctx.length(rows), read, lambda: UNBOUND)
+    return branch(ctx, ctx.length(rows), read, lambda: UNBOUND)
 
 
 def _rows(entries: Any, column: int, history: bool) -> Any:
@@ -110,14 +115,14 @@ def _slopes(ctx: Context, rows: Any, rank: int, history: bool, slopes: Any, outp
         nonlocal first
         if node is None:
             return None
-        if not trees.is_node(cls := ctx.python_type(node)):
+        if not trees.is_node(cls := python_type(node)):
             shape = ctx.call(np.shape, [node])
             stack = ctx.call(gather_slopes, [rows, slopes, rank, first, shape])
             first = ctx.binary("add", first, ctx.call(np.size, [node]))
-            return stack if history else ctx.getitem(stack, 0)
+            return stack if history else containers.get_item(ctx, stack, 0)
         if (children := parts(ctx, node)) is None:
             message = "compiled code cannot collect the derivatives of a list that grew in a loop"
             raise Refusal(message, "return it as an array")
-        return ctx.make(cls, {key: visit(child) for key, child in children.items()})
+        return construction.make(ctx, cls, {key: visit(child) for key, child in children.items()})
 
     return visit(outputs)

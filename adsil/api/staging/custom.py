@@ -17,6 +17,7 @@ from adsil.api.staging.unpacking import unpack, unravel
 from adsil.frontend.arrays import from_ir
 from adsil.frontend.core.abstract import TYPES
 from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import check, throw
 from adsil.frontend.core.flow import Checkpoint
 from adsil.frontend.core.values import (
     BAD,
@@ -26,7 +27,10 @@ from adsil.frontend.core.values import (
     Staged,
     is_constant,
     kind_of,
+    python_type,
+    scalar_of,
 )
+from adsil.frontend.python.objects import iteration, outside
 from adsil.ir import ops
 from adsil.ir.build import vectors
 from adsil.ir.module import Value
@@ -87,11 +91,11 @@ class StagedCustom(Staged):
             if kwargs:
                 raise Refusal(f"pass the arguments of {name_of(self.fun)} by position")
             return list(args)
-        ctx.read("attribute", self.fun, "__defaults__")
+        outside.read(ctx, "attribute", self.fun, "__defaults__")
         try:
             bound = inspect.signature(self.fun).bind(*args, **kwargs)
         except TypeError as error:
-            ctx.throw(TypeError, f"{name_of(self.fun)}() {error}")
+            throw(ctx, TypeError, f"{name_of(self.fun)}() {error}")
         bound.apply_defaults()
         if bound.kwargs:
             raise Refusal(f"the custom_vjp {name_of(self.fun)} has a keyword-only parameter")
@@ -115,7 +119,9 @@ class _Defvjp(Staged):
 def _pair(ctx: Context, name: str, result: Any) -> Sequence[Any]:
     if result is BAD:
         raise Abandoned
-    items = ctx.elements(result) if issubclass(ctx.python_type(result), tuple | list) else None
+    items = (
+        iteration.elements(ctx, result) if issubclass(python_type(result), tuple | list) else None
+    )
     if items is None or len(items) != 2:
         raise Refusal(BAD_FWD.format(name))
     return items
@@ -158,7 +164,7 @@ class _Hosted:
         varied = pack(ctx, tuple(arg for n, arg in enumerate(kept[1]) if n not in self._fixed))
         size = vectors.offsets(ctx.builder, varied.float_values)[-1]
         fits = ctx.builder.cmp("eq", size, *ctx.builder.shape(flat))
-        ctx.check(fits, TypeError, "a custom_vjp was given an int where other calls give a float")
+        check(ctx, fits, TypeError, "a custom_vjp was given an int where other calls give a float")
         return unravel(ctx, varied, flat, keep=False)
 
     def _evaluate(self, args: Sequence[Any], keeps: bool) -> tuple[Any, Any]:
@@ -168,7 +174,7 @@ class _Hosted:
         if skeleton is None:
             settings(ctx).is_final = False
             ctx.builder.emit(
-                ops.callback, *packed.values, host=ctx.host(learn), types=(), readonly=True
+                ops.callback, *packed.values, host=ctx.output.host(learn), types=(), readonly=True
             )
             unreachable(ctx.builder)
             raise PathEnded
@@ -178,10 +184,10 @@ class _Hosted:
         )
         leaves = [from_ir(ctx, value, True) if value.type.is_array else None for value in values]
         result = unpack(ctx, Packed(ctx.function, skeleton, values, leaves))
-        return result, ctx.scalar(values[-1]) if keeps else None
+        return result, scalar_of(values[-1]) if keeps else None
 
     def _call(self, host: Any, packed: Packed, *types: Type) -> list[Value]:
-        attrs = {"host": self._ctx.host(host), "types": types, "pure": True}
+        attrs = {"host": self._ctx.output.host(host), "types": types, "pure": True}
         return self._ctx.builder.emit(ops.callback, *packed.values, **attrs).results
 
 

@@ -16,8 +16,9 @@ from adsil.api.staging.packing import Packed, Packer, floats_like, pack, tuple_o
 from adsil.api.staging.regions import end_with_call, name_of, unreachable
 from adsil.api.staging.unpacking import Unpacker, unpack
 from adsil.frontend.arrays import Array
-from adsil.frontend.core.context import Context
-from adsil.frontend.core.values import BAD, Abandoned, Refusal
+from adsil.frontend.core.context import Context, Local
+from adsil.frontend.core.values import BAD, Abandoned, Refusal, python_type
+from adsil.frontend.python.objects import construction, iteration
 from adsil.frontend.staging import Outlined, outline
 from adsil.ir.analysis.memory import written_parameters
 from adsil.ir.build import vectors
@@ -49,7 +50,7 @@ def call_with_rules(ctx: Context, rules: Rules, args: Sequence[Any]) -> Any:
         skeletons.append(packer.add(arg, "an argument"))
         varied.update(() if n in rules.fixed else range(start, len(packer.packed.values)))
     packed = packer.finish(tuple_of(skeletons))
-    building: list[_Ruled] = ctx.extensions.setdefault(_Ruled, [])
+    building = _building(ctx)
     outer = [
         ruled
         for ruled in building
@@ -145,7 +146,7 @@ class _Ruled:
         result = code(unpacker.build(packed.skeleton))
         if result is BAD:
             raise Abandoned
-        if any(map(ctx.changed, unpacker.nodes)):
+        if any(map(partial(construction.changed, ctx), unpacker.nodes)):
             raise self._changes_argument()
         return result
 
@@ -176,7 +177,9 @@ class _Ruled:
         varied = tuple(arg for n, arg in enumerate(args) if n not in fixed)
         if found is BAD:
             raise Abandoned
-        items = ctx.elements(found) if issubclass(ctx.python_type(found), tuple | list) else None
+        items = (
+            iteration.elements(ctx, found) if issubclass(python_type(found), tuple | list) else None
+        )
         if items is None or len(items) != len(varied):
             raise Refusal(BAD_BWD.format(self.name, len(varied)))
         path = f"{self.name}'s cotangents"
@@ -254,3 +257,6 @@ def _finish(builder: Builder, results: Sequence[Value], returns: bool) -> Functi
     unreachable(builder)
     builder.function.result_types = [result.type for result in results]
     return builder.function
+
+
+_building: Local[list[_Ruled]] = Local(lambda _: [])

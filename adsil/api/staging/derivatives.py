@@ -12,7 +12,8 @@ from adsil.api.staging.results import chosen_arguments, scalar_result, split_aux
 from adsil.api.staging.transforms import settings
 from adsil.api.staging.unpacking import derivative, unpack, with_floats
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.values import Refusal
+from adsil.frontend.core.values import Refusal, python_type
+from adsil.frontend.python.objects import iteration
 from adsil.ir import ops
 from adsil.ir.build.arrays import copy_of
 from adsil.ir.types import F64
@@ -64,7 +65,7 @@ def jvp_transform(
     ctx: Context, function: Any, args: Sequence[Any], kwargs: dict[str, Any], has_aux: bool
 ) -> tuple[Any, ...]:
     primals, tangents = (
-        ctx.elements(group) if issubclass(ctx.python_type(group), tuple | list) else None
+        iteration.elements(ctx, group) if issubclass(python_type(group), tuple | list) else None
         for group in args
     )
     if primals is None or tangents is None:

@@ -10,9 +10,11 @@ from typing import Any
 
 from adsil.api.staging.packing import Packed, Packer, parts, tuple_of
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.heap import changes_outer
+from adsil.frontend.core.escapes import changes_outer
+from adsil.frontend.core.flow import split
 from adsil.frontend.core.state import Store
-from adsil.frontend.core.values import UNBOUND, Choice, Refusal, is_constant
+from adsil.frontend.core.values import UNBOUND, Choice, Refusal, is_constant, python_type
+from adsil.frontend.python.objects import construction, outside
 from adsil.runtime import trees
 
 
@@ -24,7 +26,7 @@ def changes_list(path: str) -> Refusal:
 
 
 def _can_change(ctx: Context, copy: Any) -> bool:
-    return not isinstance(copy, tuple | Choice) and trees.is_node(ctx.python_type(copy))
+    return not isinstance(copy, tuple | Choice) and trees.is_node(python_type(copy))
 
 
 def pack(
@@ -41,7 +43,7 @@ def pack(
     changes = [
         tuple_of([("constant", position), packer.add_contents(copy, "an argument")])
         for position, copy in enumerate(copies)
-        if id(copy) in known and ctx.changed(copy)
+        if id(copy) in known and construction.changed(ctx, copy)
     ]
     return packer.finish(tuple_of([skeleton, tuple_of(changes)]))
 
@@ -74,8 +76,12 @@ def watching(ctx: Context, copies: Sequence[Any], originals: Sequence[Any]) -> I
         for store, slots in stores.values():
             store.slots = slots
     for copy, original in zip(copies, originals, strict=True):
-        if id(original) in watched and watched[id(original)].was_read and ctx.changed(copy):
-            raise changes_what_it_reads(f"a {ctx.python_type(copy).__name__}")
+        if (
+            id(original) in watched
+            and watched[id(original)].was_read
+            and construction.changed(ctx, copy)
+        ):
+            raise changes_what_it_reads(f"a {python_type(copy).__name__}")
 
 
 def changes_what_it_reads(what: str) -> Refusal:
@@ -89,13 +95,13 @@ def apply(ctx: Context, originals: Sequence[Any], changes: Sequence[tuple[int, A
     counts = Counter(map(id, originals))
     for position, contents in changes:
         original = originals[position]
-        cls = ctx.python_type(original)
+        cls = python_type(original)
         if is_constant(original):
             raise changes_outer(cls)
         if counts[id(original)] > 1:
             message = f"this changes a {cls.__name__} that it is given twice, with two tangents"
             raise Refusal(message, "pass a copy for one of the two")
-        ctx.split(contents, partial(_refill, ctx, original, cls))
+        split(ctx, contents, partial(_refill, ctx, original, cls))
 
 
 def _refill(ctx: Context, original: Any, cls: type, contents: Any) -> None:
@@ -104,5 +110,7 @@ def _refill(ctx: Context, original: Any, cls: type, contents: Any) -> None:
         ctx.call(ctx.getattr(original, "extend" if cls is list else "update"), [contents])
         return
     children = dict(parts(ctx, contents) or {})
-    for name, child in (dict.fromkeys(ctx.fields(original) or (), UNBOUND) | children).items():
+    for name, child in (
+        dict.fromkeys(outside.fields(ctx, original) or (), UNBOUND) | children
+    ).items():
         original.put(ctx, name, child)

@@ -27,8 +27,8 @@ _CHANGED = (
 
 def origin_of(ctx: Context, value: Value) -> Value:
     """For a parameter of a function being transformed, the outermost value that is passed."""
-    while value in ctx.origins:
-        value = ctx.origins[value]
+    while value in ctx.output.origins:
+        value = ctx.output.origins[value]
     return value
 
 

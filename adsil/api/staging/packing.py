@@ -17,6 +17,8 @@ import numpy as np
 from adsil.api.staging.sealed import Handle, Opaque
 from adsil.frontend.arrays import Array
 from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import check
+from adsil.frontend.core.flow import split, usable
 from adsil.frontend.core.sources import is_ours
 from adsil.frontend.core.text import Text, escape
 from adsil.frontend.core.values import (
@@ -32,7 +34,10 @@ from adsil.frontend.core.values import (
     is_constant,
     is_numpy,
     kind_of,
+    python_type,
+    scalar_of,
 )
+from adsil.frontend.python.objects import containers, iteration, outside, sequences
 from adsil.frontend.python.objects.dicts import ORDER, Dict
 from adsil.ir import ops
 from adsil.ir.build import vectors
@@ -109,7 +114,7 @@ class Packer:
 
     def add_contents(self, node: Any, path: str) -> Skeleton:
         """A new list or dict with the children of a node, which may itself be a known one."""
-        cls = list if self.ctx.python_type(node) is list else dict
+        cls = list if python_type(node) is list else dict
         return self._node(node, cls, Place(path))
 
     def finish(self, skeleton: Skeleton) -> Packed:
@@ -129,7 +134,7 @@ class Packer:
         if kind_of(value) and (type(value) in (Scalar, float, int, bool) or is_numpy(value)):
             return self._scalar(value, place)
         if isinstance(value, np.ndarray):
-            value = ctx.outer(value)
+            value = outside.adopt(ctx, value)
         if isinstance(value, Array):
             return self._array(value, place)
         if type(value) is Opaque and place.ints:
@@ -139,7 +144,7 @@ class Packer:
             return "text", value.pattern, tuple(self._visit(a, inner) for a in value.arguments)
         if type(value) is Choice:
             return self._either(value, place, lambda option: self._visit(option, place))
-        cls = ctx.python_type(value)
+        cls = python_type(value)
         if trees.is_node(cls) and not (is_ours(cls) and isinstance(value, Staged)):
             return self._node(value, cls, place)
         if place.promotes and _hides_floats(value, cls):
@@ -155,7 +160,7 @@ class Packer:
                 return "entry", value.held.name
             self._put(value.held, value, place)
             return ("tape",)
-        members = self.ctx.elements(value) if cls in (set, frozenset) else None
+        members = iteration.elements(self.ctx, value) if cls in (set, frozenset) else None
         if members is not None and is_constant(tuple(members)):
             return "node", cls, tuple(range(len(members))), tuple(("constant", m) for m in members)
         raise Refusal(
@@ -213,7 +218,7 @@ class Packer:
 
     def _array_like(self, wanted: Array, place: Place) -> Array:
         ctx, given = self.ctx, place.given
-        if kind_of(given) or issubclass(ctx.python_type(given), np.ndarray | list):
+        if kind_of(given) or issubclass(python_type(given), np.ndarray | list):
             given = ctx.call(np.asarray, [given, float])
         if not isinstance(given, Array) or given.rank != wanted.rank:
             raise self._mismatch(place._replace(given=given), f"an array of rank {wanted.rank}")
@@ -221,11 +226,11 @@ class Packer:
         message = trees.mismatch(escape(place.path), f"of shape {shape}", shape)
         for pair in zip(given.shape, wanted.shape, strict=True):
             same = ctx.builder.cmp("eq", *pair)
-            ctx.check(same, ValueError, message, *given.shape, *wanted.shape)
+            check(ctx, same, ValueError, message, *given.shape, *wanted.shape)
         return given
 
     def _mismatch(self, place: Place, wanted: str) -> Refusal:
-        given, cls = place.given, self.ctx.python_type(place.given)
+        given, cls = place.given, python_type(place.given)
         if isinstance(given, Array):
             found = f"an array of rank {given.rank}"
         else:
@@ -266,22 +271,22 @@ class Packer:
         ctx, given = self.ctx, place.given
         if given is _ITSELF:
             return {}
-        is_node = trees.is_node(ctx.python_type(given))
+        is_node = trees.is_node(python_type(given))
         found = parts(ctx, given) if is_node else None
         if is_node and found is None and issubclass(cls, list | tuple):
             self._require_length(place, len(wanted))
-            return {index: ctx.getitem(given, index) for index in wanted}
+            return {index: containers.get_item(ctx, given, index) for index in wanted}
         if found is None or found.keys() != wanted.keys():
             raise self._mismatch(place, trees.describe(cls, wanted))
         return found
 
     def _require_length(self, place: Place, wanted: Any) -> None:
         ctx = self.ctx
-        if ctx.python_type(place.given) not in (list, tuple):
+        if python_type(place.given) not in (list, tuple):
             raise self._mismatch(place, "a list")
         found = ctx.length(place.given)
         message = trees.mismatch(escape(place.path), "a list of {}", "a list of {}")
-        ctx.check(ctx.binary("eq", found, wanted), ValueError, message, found, wanted)
+        check(ctx, ctx.binary("eq", found, wanted), ValueError, message, found, wanted)
 
     def _streaming(self, value: Any, place: Place, write: Callable[[], Skeleton]) -> Skeleton:
         ctx = self.ctx
@@ -307,7 +312,7 @@ class Packer:
             self._put(const(tag), None, place)
             options[tag] = visit(option)
 
-        self.ctx.split(choice, write)
+        split(self.ctx, choice, write)
         return "either", tuple(options.get(tag) for tag in range(len(choice.options)))
 
     def _list(self, items: Any, place: Place) -> Skeleton:
@@ -318,13 +323,15 @@ class Packer:
         found = [ABSENT]
 
         def write(index: Any, state: Any) -> Any:
-            index = ctx.scalar(index) if isinstance(index, Value) else index
-            given = _ITSELF if place.given is _ITSELF else ctx.getitem(place.given, index)
+            index = scalar_of(index) if isinstance(index, Value) else index
+            given = (
+                _ITSELF if place.given is _ITSELF else containers.get_item(ctx, place.given, index)
+            )
             inside = self._inside(place, list, ..., given)._replace(path=f"{place.path}[...]")
-            found[0] = self._visit(ctx.getitem(items, index), inside)
+            found[0] = self._visit(containers.get_item(ctx, items, index), inside)
             return state
 
-        ctx.fold(length, None, write)
+        sequences.fold(ctx, length, None, write)
         return "list", found[0]
 
 
@@ -345,9 +352,9 @@ def floats_like(
 
 def parts(ctx: Context, node: Any) -> Mapping[Any, Any] | None:
     """A node's children by key, or None for a list whose length is known only at run time."""
-    if not issubclass(ctx.python_type(node), tuple | list):
-        return ctx.fields(node)
-    items = ctx.elements(node)
+    if not issubclass(python_type(node), tuple | list):
+        return outside.fields(ctx, node)
+    items = iteration.elements(ctx, node)
     return None if items is None else dict(enumerate(items))
 
 
@@ -361,7 +368,7 @@ def too_deep() -> Refusal:
 
 def _uncertain_order(ctx: Context, node: Any) -> Choice | None:
     """What decides a dict's keys, if they depend on the path taken."""
-    order = ctx.usable(node.slots[ORDER]) if type(node) is Dict else None
+    order = usable(ctx, node.slots[ORDER]) if type(node) is Dict else None
     return order if type(order) is Choice else None
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from types import FunctionType
@@ -15,7 +15,9 @@ from adsil.api.staging.sealed import Handle
 from adsil.api.staging.transforms import settings
 from adsil.api.staging.unpacking import derivative, unravel
 from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.values import Staged
+from adsil.frontend.python.objects import outside
 from adsil.ir import ops
 from adsil.ir.build import vectors
 from adsil.ir.build.builder import ZERO, Builder
@@ -41,7 +43,7 @@ class StagedPullback(Staged):
 
     def call(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if len(args) != 1 or kwargs:
-            ctx.throw(TypeError, "a pullback takes one cotangent, in the structure of the result")
+            throw(ctx, TypeError, "a pullback takes one cotangent, in the structure of the result")
         cotangents = floats_like(ctx, self.outputs, args[0], "cotangent")
         gradients = ctx.builder.call(self.apply, [self.tape, *cotangents])
         packer = Packer(ctx)
@@ -113,11 +115,13 @@ def _pieces(builder: Builder, flat: Value, likes: list[Value], sizes: list[Value
     return pieces
 
 
-def call_outer_pullback(ctx: Context, pullback: object, apply: object, cotangent: Any) -> Any:
+def call_outer_pullback(
+    ctx: Context, pullback: object, apply: Callable[..., Any], cotangent: Any
+) -> Any:
     """Call a pullback that was made in Python, through the host `apply`."""
-    inputs, outputs = ctx.read("attribute", pullback, "shapes")
+    inputs, outputs = outside.read(ctx, "attribute", pullback, "shapes")
     flat = vectors.join(ctx.builder, floats_like(ctx, outputs, cotangent, "cotangent"))
-    host = ctx.host(apply)
+    host = ctx.output.host(apply)
     gradient = ctx.builder.op(ops.callback, flat, host=host, types=(_VECTOR,), pure=True)
     packer = Packer(ctx)
     return unravel(ctx, packer.finish(packer.add(inputs, "inputs")), gradient, keep=False)

@@ -13,6 +13,7 @@ from adsil.api.staging.packing import Packed, Packer, pack
 from adsil.api.staging.unpacking import blocks, locate, unpack, unravel
 from adsil.frontend.arrays import Array
 from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import check, throw
 from adsil.frontend.core.values import Staged
 from adsil.ir.build import vectors
 from adsil.ir.build.builder import ZERO
@@ -29,10 +30,10 @@ class StagedUnravel(Staged):
     def call(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         flat = ctx.call(np.asarray, [*args, float]) if len(args) == 1 and not kwargs else None
         if not isinstance(flat, Array) or flat.rank != 1:
-            ctx.throw(ValueError, "unravel takes one vector")
+            throw(ctx, ValueError, "unravel takes one vector")
         packed = pack(ctx, self.like, local=True)
         size, found = vectors.offsets(ctx.builder, packed.float_values)[-1], flat.shape[0]
-        ctx.check(ctx.builder.cmp("eq", size, found), ValueError, WRONG_SIZE, size, found)
+        check(ctx, ctx.builder.cmp("eq", size, found), ValueError, WRONG_SIZE, size, found)
         return unravel(ctx, packed, flat.value, keep=True)
 
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:

@@ -16,9 +16,11 @@ from adsil.api.staging.overlaps import keep_apart
 from adsil.api.staging.packing import Packed, Packer, tuple_of
 from adsil.api.staging.transforms import innermost
 from adsil.api.staging.unpacking import Unpacker, unpack
-from adsil.frontend.core.context import Context
+from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.sources import place_of
 from adsil.frontend.core.values import BAD, Abandoned, PathEnded, Refusal
+from adsil.frontend.python import recursion
+from adsil.frontend.python.objects import construction
 from adsil.frontend.staging import outline
 from adsil.ir import ops
 from adsil.ir.analysis.memory import written_parameters
@@ -28,6 +30,7 @@ from adsil.passes.scalar.forks import resolve_forks
 from adsil.runtime.trees import argument_names
 
 MAX_NESTING = 16
+_nesting = Local(lambda _: 0)
 
 Split = Callable[[Any], tuple[Any, Any]]
 
@@ -85,15 +88,11 @@ def end_with_call(ctx: Context, function: Function, operands: Sequence[Value]) -
 @contextmanager
 def _afresh(ctx: Context, function: Any) -> Iterator[None]:
     """A function to transform must be complete, so no recursion may lead out of it."""
-    saved = ctx.running, ctx.recursions, ctx.extensions.get(Region, 0)
-    if saved[-1] >= MAX_NESTING:
+    if _nesting(ctx) >= MAX_NESTING:
         message = f"{name_of(function)} is transformed within {MAX_NESTING} other transforms"
         raise Refusal(message, "a recursion through a transform needs a constant depth")
-    ctx.running, ctx.recursions, ctx.extensions[Region] = {}, {}, saved[-1] + 1
-    try:
+    with recursion.isolated(ctx), _nesting.replaced(ctx, _nesting(ctx) + 1):
         yield
-    finally:
-        ctx.running, ctx.recursions, ctx.extensions[Region] = saved
 
 
 def enclose(
@@ -130,11 +129,15 @@ def enclose(
             result = ctx.call(function, [copies[n] for n in range(len(args))], named)
         if result is BAD:
             raise Abandoned
-        if same := next((node for node in originals if id(node) in ctx.compared), None):
+        if same := next((node for node in originals if id(node) in ctx.reads.compared), None):
             message = f"cannot tell by `is` whether an argument is this {type(same).__name__}"
             raise Refusal(message, "a function is differentiated on a copy of its argument")
         outermost = set(map(id, unpacker.streams))
-        if any(ctx.changed(node) for node in unpacker.streamed if id(node) not in outermost):
+        if any(
+            construction.changed(ctx, node)
+            for node in unpacker.streamed
+            if id(node) not in outermost
+        ):
             raise effects.changes_list(whole.paths[whole.leaves.index(None)])
         output, aux = split(result)
         out = Packer(ctx, share=False)

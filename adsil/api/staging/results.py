@@ -8,7 +8,19 @@ from typing import Any
 from adsil.api.staging.regions import name_of
 from adsil.frontend.arrays import Array
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.values import BAD, Abandoned, Choice, Refusal, is_numpy, kind_of
+from adsil.frontend.core.exceptions import throw
+from adsil.frontend.core.flow import split
+from adsil.frontend.core.values import (
+    BAD,
+    Abandoned,
+    Choice,
+    Refusal,
+    is_numpy,
+    kind_of,
+    python_type,
+    scalar_of,
+)
+from adsil.frontend.python.objects import iteration
 from adsil.ir.types import F64, I1
 
 
@@ -29,13 +41,17 @@ def split_aux(ctx: Context, function: Any, has_aux: bool, result: Any) -> tuple[
         return result, None
 
     def pair(option: Any) -> tuple[Any, Any]:
-        items = ctx.elements(option) if issubclass(ctx.python_type(option), tuple | list) else None
+        items = (
+            iteration.elements(ctx, option)
+            if issubclass(python_type(option), tuple | list)
+            else None
+        )
         if items is None or len(items) != 2:
             found = describe(ctx, option)
             raise Refusal(f"with has_aux, {name_of(function)} must return a pair, not {found}")
         return items[0], items[1]
 
-    halves = ctx.split(result, pair)
+    halves = split(ctx, result, pair)
     if halves is BAD:
         raise Abandoned
     return halves[0], halves[1]
@@ -52,12 +68,12 @@ def scalar_result(ctx: Context, function: Any, result: Any) -> Any:
     def convert(value: Any) -> Any:
         if is_scalar(value):
             number = ctx.number(value)
-            return ctx.scalar(ctx.ir(number, F64), is_numpy(number))
+            return scalar_of(ctx.ir(number, F64), is_numpy(number))
         message = (
             f"a gradient needs a scalar, but {name_of(function)} returns {describe(ctx, value)}"
         )
         if type(result) is Choice and any(map(is_scalar, result.options)):
-            ctx.throw(TypeError, message)
+            throw(ctx, TypeError, message)
         if isinstance(value, tuple) and len(value) == 2:
             raise Refusal(
                 message, "pass has_aux=True if the second part is not to be differentiated"
@@ -66,7 +82,7 @@ def scalar_result(ctx: Context, function: Any, result: Any) -> Any:
 
     if result is BAD:
         raise Abandoned
-    return ctx.split(result, convert)
+    return split(ctx, result, convert)
 
 
 def describe(ctx: Context, value: Any) -> str:
@@ -74,4 +90,4 @@ def describe(ctx: Context, value: Any) -> str:
         return f"an array of rank {value.rank}"
     if isinstance(value, tuple):
         return f"a tuple of {len(value)}"
-    return "None" if value is None else f"a value of type {ctx.python_type(value).__name__}"
+    return "None" if value is None else f"a value of type {python_type(value).__name__}"

@@ -8,8 +8,10 @@ from types import FunctionType
 from typing import Any
 
 from adsil.api.stagers import Transformed
-from adsil.frontend.core.context import Context
+from adsil.frontend.core.context import Context, Local
+from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.values import Staged
+from adsil.frontend.python.objects import outside
 from adsil.ir.module import Function
 from adsil.passes.base import Level
 
@@ -28,9 +30,8 @@ class Job:
     is_final: bool = True  # no host will raise `Outdated`
 
 
-def settings(ctx: Context) -> Job:
-    job: Job = ctx.extensions.setdefault(Job, Job(Level.O2))
-    return job
+settings = Local(lambda _: Job(Level.O2))
+_transforms: Local[dict[object, Transformed]] = Local(lambda _: {})  # by key, to rebuild them
 
 
 class NeedsNames(Exception):
@@ -45,8 +46,8 @@ def require_names(ctx: Context) -> None:
 def call_transform(
     ctx: Context, transform: Transformed, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Any:
-    ctx.read("attribute", transform, "key")  # stands for the stager and the options
-    function = ctx.read("attribute", transform, "function")
+    outside.read(ctx, "attribute", transform, "key")  # stands for the stager and the options
+    function = outside.read(ctx, "attribute", transform, "function")
     return StagedTransform(transform, function).call(ctx, args, kwargs)
 
 
@@ -72,12 +73,12 @@ class StagedTransform(Staged):
         return stager.load()(ctx, self.function, args, kwargs, **self.transform.options)
 
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
-        ctx.extensions.setdefault(Transformed, {})[self.transform.key] = self.transform
+        _transforms(ctx)[self.transform.key] = self.transform
         return self.transform.key, (self.function,)
 
     @classmethod
     def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> StagedTransform:
-        return cls(ctx.extensions[Transformed][key], *parts)
+        return cls(_transforms(ctx)[key], *parts)
 
 
 def staged_maker(maker: Callable[..., Transformed]) -> Callable[..., StagedTransform]:
@@ -89,7 +90,7 @@ def staged_maker(maker: Callable[..., Transformed]) -> Callable[..., StagedTrans
         try:
             return StagedTransform(maker(id, *[ctx.constant(a, what) for a in args], **options), f)
         except (TypeError, ValueError) as error:
-            ctx.throw(type(error), str(error))
+            throw(ctx, type(error), str(error))
 
     return make
 

@@ -12,8 +12,10 @@ import numpy as np
 from adsil.api.staging.packing import Packed
 from adsil.frontend.arrays import Array
 from adsil.frontend.core.context import Context
+from adsil.frontend.core.flow import split
 from adsil.frontend.core.text import make_text
-from adsil.frontend.core.values import UNBOUND, Choice, Scalar
+from adsil.frontend.core.values import UNBOUND, Choice, Scalar, scalar_of
+from adsil.frontend.python.objects import construction
 from adsil.ir import ops
 from adsil.ir.build import vectors
 from adsil.ir.build.arrays import copy_of, transfer
@@ -88,7 +90,7 @@ class Unpacker:
             case ("either", options):
                 tags = [tag for tag, option in enumerate(options) if option is not None]
                 choice = Choice(self._take(int), range(len(options)), tags)
-                return ctx.split(choice, lambda tag: self.build(options[tag], (site, tag)))
+                return split(ctx, choice, lambda tag: self.build(options[tag], (site, tag)))
         return UNBOUND
 
     def _site(self) -> tuple[Any, ...]:
@@ -96,7 +98,7 @@ class Unpacker:
         ctx, path = self.ctx, self._packed.paths[self._next : self._next + 1]
         return (
             *ctx.builder.loc[:3],
-            ctx.site(),
+            ctx.position.site(),
             *path,
             self._keep,
             getattr(self._floats, "__name__", ""),
@@ -111,12 +113,14 @@ class Unpacker:
             def read(index: Value) -> Any:
                 at = ctx.builder.index_op(ops.add, start, index)
                 number = ctx.builder.read(self._values[position], at)
-                return ctx.scalar(number, item[1] is not float)
+                return scalar_of(number, item[1] is not float)
 
-            return ctx.run_time_list(length, read, site)
-        ctx.heap.lessons.sites.add(site)  # so that each item is read once, and in order
+            return construction.run_time_list(ctx, length, read, site)
+        ctx.attempt.plan.sites.add(site)  # so that each item is read once, and in order
         self._depth += 1
-        items = ctx.run_time_list(length, lambda _: self.build(item, (site, ...)), site)
+        items = construction.run_time_list(
+            ctx, length, lambda _: self.build(item, (site, ...)), site
+        )
         self._depth -= 1
         return items
 
@@ -126,7 +130,7 @@ class Unpacker:
             members = tuple(self.build(child) for child in children.values())
             return ctx.call(cls, [members]) if self._keep else None
         if not issubclass(cls, tuple):
-            node = ctx.empty(cls, site, self._default_factory(cls), tuple(children))
+            node = construction.empty(ctx, cls, site, self._default_factory(cls), tuple(children))
             (self.streamed if self._cursors else self.nodes).append(node)
         built = {
             key: self.build(child, (site, ... if cls is list else key))
@@ -134,7 +138,7 @@ class Unpacker:
         }
         if node is None:
             return tuple.__new__(cls, built.values())
-        ctx.fill(node, built)
+        construction.fill(ctx, node, built)
         return node
 
     def _default_factory(self, cls: type) -> Any:
@@ -172,7 +176,7 @@ class Unpacker:
         if is_float and self._floats:
             return self._floats(Spot(*self._advance(cls, ONE), None, numpy))
         value = self._take(cls)
-        return self.ctx.scalar(value, numpy) if is_float or self._keep else None
+        return scalar_of(value, numpy) if is_float or self._keep else None
 
     def _array(self, cls: type, rank: int) -> Any:
         ctx, builder = self.ctx, self.ctx.builder
@@ -202,7 +206,7 @@ class Unpacker:
             return known
         found = self.ctx.builder.shape(self._values[self._next])
         if self._alike:
-            self.ctx.origins.update(zip(found, known, strict=True))
+            self.ctx.output.origins.update(zip(found, known, strict=True))
         return [a if isinstance(a, Const) else b for a, b in zip(known, found, strict=True)]
 
 
@@ -250,7 +254,7 @@ def unravel(ctx: Context, packed: Packed, vector: Value, keep: bool) -> Any:
 
     def leaf(start: Value, spot: Spot) -> Any:
         if spot.shape is None:
-            return ctx.scalar(builder.read(vector, start), spot.numpy)
+            return scalar_of(builder.read(vector, start), spot.numpy)
         copy = copy_of(builder, vectors.cut(builder, vector, (start, spot.shape)))
         return Array(copy, tuple(spot.shape), True)
 
@@ -264,7 +268,7 @@ def blocks(ctx: Context, matrix: Value, rows: Packed, columns: Packed) -> Any:
     def row(top: Value, output: Spot) -> Any:
         def block(left: Value, input: Spot) -> Any:
             if output.shape is None and input.shape is None:
-                return ctx.scalar(builder.read(matrix, top, left), input.numpy)
+                return scalar_of(builder.read(matrix, top, left), input.numpy)
             high, wide = output.shape or (), input.shape or ()
             view = vectors.cut(builder, matrix, (top, high), (left, wide))
             return Array(view, (*high, *wide), False)

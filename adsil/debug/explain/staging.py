@@ -10,6 +10,7 @@ from adsil.api.staging.derivatives import enclose_scalar
 from adsil.api.staging.transforms import require_names, settings
 from adsil.frontend.arrays import Array
 from adsil.frontend.core.context import Context
+from adsil.frontend.core.values import scalar_of
 from adsil.ir.module import Value
 from adsil.passes.instrument.blame.gradient import add_blame
 from adsil.passes.instrument.blame.sites import place_of
@@ -30,7 +31,7 @@ def explain(
     def staged(value: Value) -> Any:
         if value.type.is_array:
             return Array(value, tuple(ctx.builder.shape(value)), False)
-        return ctx.scalar(value)
+        return scalar_of(value)
 
     description = json.dumps([sites, [region.inputs.paths[n] for n in region.wrt], start])
     return description, *map(staged, results[-1 - len(region.wrt) :])

@@ -1,35 +1,26 @@
 """NumPy's ndarray in the partial evaluator.
 
 While a function is staged, `array.Array` stands for an ndarray, `sizes` tracks shapes, and `build`
-records each whole-array operation as one of the `kernels`. NumPy's functions are built on those:
-`conversion`, `creation`, `ufuncs` (with `rules`), `indexing`, `reshaping`, `reductions`, `products`
-and `methods`. The library adds the rest in the subset, with a few `primitives`.
+records each whole-array operation as a kernel. NumPy's functions are built on those: `conversion`,
+`creation`, `ufuncs`, `indexing`, `reshaping`, `reductions`, `products` and `methods`. The library
+adds the rest in the subset, with a few `primitives`.
 
-When the function is complete, `fusion` chooses which arrays need memory, and `expansion` writes
-the loops.
+When the function is complete, `fusion` chooses which arrays need memory, and writes the loops.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-# First, since it imports those that its operators need.
+from adsil.frontend.arrays import creation, methods, products, reductions  # noqa: F401
 from adsil.frontend.arrays.array import Array
-
-# isort: split
-from adsil.frontend.arrays import conversion, creation, methods  # noqa: F401
+from adsil.frontend.arrays.conversion import as_array
 from adsil.frontend.arrays.fusion.expansion import expand
+from adsil.frontend.core.context import Context
 from adsil.ir.module import Value
 
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
-
-__all__ = ["Array", "expand", "from_ir", "from_scalar"]
+__all__ = ["Array", "as_array", "expand", "from_ir"]
 
 
 def from_ir(ctx: Context, value: Value, dense: bool = False, writable: Any = True) -> Array:
     return Array.of(ctx.builder, value, dense, writable)
-
-
-def from_scalar(ctx: Context, scalar: Any) -> Array:
-    return conversion.as_array(ctx, scalar)

@@ -2,24 +2,59 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from adsil.frontend.arrays.dtypes import DTYPES
 from adsil.frontend.arrays.integers import literal
+from adsil.frontend.arrays.primitives import peek
 from adsil.frontend.arrays.sizes import Shape, sizes_of
-from adsil.frontend.core.values import Fact, Indexed, Refusal, Staged
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import throw
+from adsil.frontend.core.registry import ENTRIES
+from adsil.frontend.core.values import (
+    Fact,
+    Indexed,
+    Refusal,
+    Staged,
+    kind_of,
+    python_type,
+    scalar_of,
+)
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Value
 from adsil.ir.types import I1, Type
 
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
-
 MAX_UNROLLED_ROWS = 4
+_UFUNCS: dict[str, np.ufunc] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
+    "divmod": np.divmod,
+    "pow": np.power,
+    "matmul": np.matmul,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "lshift": np.left_shift,
+    "rshift": np.right_shift,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "neg": np.negative,
+    "pos": np.positive,
+    "invert": np.invert,
+    "abs": np.absolute,
+}
 
 
 class Order(Enum):
@@ -70,21 +105,27 @@ class Array(Staged):
         return np.ndarray
 
     def binary(self, ctx: Context, name: str, other: Any, reflected: bool) -> Any:
-        return operators.binary(ctx, name, *((other, self) if reflected else (self, other)))
+        if is_array_like(other):
+            return ctx.call(_UFUNCS[name], (other, self) if reflected else (self, other))
+        if name in ("eq", "ne") or isinstance(other, complex):
+            raise Refusal(f"cannot combine an array with {python_type(other).__name__}")
+        return NotImplemented
 
     def inplace(self, ctx: Context, name: str, other: Any) -> Any:
-        return operators.inplace(ctx, name, self, other)
+        if not is_array_like(other):
+            return NotImplemented
+        return ctx.call(_UFUNCS[name], (self, other), {"out": self})
 
     def unary(self, ctx: Context, name: str) -> Any:
-        return operators.unary(ctx, name, self)
+        return ctx.call(_UFUNCS[name], (self,))
 
     def getattr(self, ctx: Context, name: str) -> Any:
         if name == "shape":
             sizes = sizes_of(ctx)
-            return tuple(ctx.scalar(sizes.simplest(size)) for size in self.shape)
+            return tuple(scalar_of(sizes.simplest(size)) for size in self.shape)
         if name == "size":
             sizes = sizes_of(ctx)
-            return ctx.scalar(sizes.product(map(sizes.simplest, self.shape)))
+            return scalar_of(sizes.product(map(sizes.simplest, self.shape)))
         if name == "ndim":
             return self.rank
         return DTYPES[self.element] if name == "dtype" else NotImplemented
@@ -95,39 +136,35 @@ class Array(Staged):
         return NotImplemented
 
     def getitem(self, ctx: Context, index: Any) -> Any:
-        return indexing.getitem(ctx, self, index)
+        return _handler(np.ndarray.__getitem__)(ctx, self, index)
 
     def setitem(self, ctx: Context, index: Any, value: Any) -> Any:
-        indexing.setitem(ctx, self, index, value)
-        return None
+        return _handler(np.ndarray.__setitem__)(ctx, self, index, value)
 
     def contains(self, ctx: Context, item: Any) -> Any:
         found = ctx.call(np.any, [ctx.binary("eq", self, item)])
-        return ctx.scalar(ctx.ir(found, I1))
+        return scalar_of(ctx.ir(found, I1))
 
     def length(self, ctx: Context) -> Any:
         if not self.shape:
-            ctx.throw(TypeError, "len() of unsized object")
-        return ctx.scalar(sizes_of(ctx).simplest(self.shape[0]))
+            throw(ctx, TypeError, "len() of unsized object")
+        return scalar_of(sizes_of(ctx).simplest(self.shape[0]))
 
     def truth(self, ctx: Context) -> Any:
-        message = (
-            "The truth value of an array with {} elements is ambiguous. Use a.any() or a.all()"
-        )
-        return ctx.truth(indexing.only_element(ctx, self, message))
+        return _handler(np.ndarray.__bool__)(ctx, self)
 
     def number(self, ctx: Context) -> Any:
         if self.shape:
-            ctx.throw(TypeError, "only 0-dimensional arrays can be converted to Python scalars")
-        return indexing.take(ctx, self, ())
+            throw(ctx, TypeError, "only 0-dimensional arrays can be converted to Python scalars")
+        return ctx.call(peek, (self,))
 
     def iterate(self, ctx: Context) -> Indexed:
         if not self.shape:
-            ctx.throw(TypeError, "iteration over a 0-d array")
+            throw(ctx, TypeError, "iteration over a 0-d array")
         count = literal(sizes_of(ctx).simplest(self.shape[0]))
-        unroll = count is not None and count <= MAX_UNROLLED_ROWS and ctx.in_library
+        unroll = count is not None and count <= MAX_UNROLLED_ROWS and ctx.position.in_library
         length = self.length(ctx)
-        return Indexed(length, lambda i: indexing.take(ctx, self, (ctx.ir(i),)), unroll=unroll)
+        return Indexed(length, lambda i: ctx.call(peek, (self, i)), unroll=unroll)
 
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
         sizes = sizes_of(ctx)
@@ -148,5 +185,12 @@ class Array(Staged):
         return self.value
 
 
-# These make arrays, so they can only be imported once the class exists.
-from adsil.frontend.arrays import indexing, operators  # noqa: E402
+def is_array_like(value: Any) -> bool:
+    if isinstance(value, Array) or kind_of(value):
+        return True
+    return issubclass(python_type(value), (tuple, list, range, np.ndarray, np.flatiter))
+
+
+def _handler(method: object) -> Callable[..., Any]:
+    """What is registered for a method of ndarray, by a module that makes arrays itself."""
+    return ENTRIES[id(method)].handler

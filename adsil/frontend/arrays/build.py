@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from adsil.frontend.arrays import dtypes
 from adsil.frontend.arrays.array import Array, Order
@@ -11,14 +11,14 @@ from adsil.frontend.arrays.fusion import kernels
 from adsil.frontend.arrays.fusion.emitter import Emitter
 from adsil.frontend.arrays.fusion.kernels import Access, Element, Index, Map, Sweep
 from adsil.frontend.arrays.sizes import Shape, sizes_of
-from adsil.frontend.core.values import Refusal
+from adsil.frontend.core import exceptions
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import check
+from adsil.frontend.core.values import Refusal, scalar_of
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Value
 from adsil.ir.types import Type, array_type
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 MAX_RANK = 16
 
@@ -28,7 +28,7 @@ Operand = Array | Value  # of an elementwise operation: an array of rank 1 or mo
 
 
 def throw(ctx: Context, error: type[Exception], text: str) -> NoReturn:
-    ctx.throw(error, text.replace("{", "{{").replace("}", "}}"))
+    exceptions.throw(ctx, error, text.replace("{", "{{").replace("}", "}}"))
 
 
 def element_of(operand: Operand) -> Type:
@@ -194,7 +194,7 @@ def converted(ctx: Context, array: Array, type: Type) -> Array:
 
 def require_writable(ctx: Context, array: Array, what: str = "assignment destination") -> None:
     if array.writable is not True:
-        ctx.check(array.writable, ValueError, f"{what} is read-only")
+        check(ctx, array.writable, ValueError, f"{what} is read-only")
 
 
 def assign(ctx: Context, target: Array, source: Operand, op: ops.Op = ops.set_) -> None:
@@ -236,4 +236,4 @@ def result(ctx: Context, value: Operand) -> Any:
     """What NumPy returns from a computation: a scalar in place of an array of rank 0."""
     if isinstance(value, Array) and not value.rank:
         value = load(ctx, value)
-    return value if isinstance(value, Array) else ctx.scalar(value, numpy=True)
+    return value if isinstance(value, Array) else scalar_of(value, numpy=True)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from adsil.frontend.arrays import build, dtypes
-from adsil.frontend.arrays.array import Array, Order
+from adsil.frontend.arrays.array import Array, Order, is_array_like
 from adsil.frontend.arrays.build import Operand, element_of, shape_of
 from adsil.frontend.arrays.fusion import kernels
 from adsil.frontend.arrays.fusion.emitter import Emitter
@@ -17,23 +17,27 @@ from adsil.frontend.arrays.fusion.kernels import Access, Index
 from adsil.frontend.arrays.integers import TRUE, literal, literals
 from adsil.frontend.arrays.sizes import Shape, sizes_of
 from adsil.frontend.arrays.templates import aside
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import throw
+from adsil.frontend.core.flow import split
 from adsil.frontend.core.registry import intrinsic
-from adsil.frontend.core.values import BAD, Abandoned, Choice, Refusal, Scalar, kind_of
+from adsil.frontend.core.values import (
+    BAD,
+    Abandoned,
+    Choice,
+    Refusal,
+    Scalar,
+    kind_of,
+    python_type,
+    scalar_of,
+)
+from adsil.frontend.python.objects import containers, iteration, sequences
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Instruction, Value, const
 from adsil.ir.types import F64, I64, Type
 
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
-
 MAX_SCALARS = 16  # an array this small that is put together from others stays as scalars
 RAGGED = "setting an array element with a sequence: the parts have unequal shapes"
-
-
-def is_array_like(ctx: Context, value: Any) -> bool:
-    if isinstance(value, Array) or kind_of(value):
-        return True
-    return issubclass(ctx.python_type(value), (tuple, list, range, np.ndarray, np.flatiter))
 
 
 def operand(ctx: Context, value: Any, type: Type | None = None) -> Operand:
@@ -46,16 +50,16 @@ def operand(ctx: Context, value: Any, type: Type | None = None) -> Operand:
         raise Abandoned
     if isinstance(value, Choice):
         return _of_any_option(ctx, value, type)
-    if not is_array_like(ctx, value):
-        name = ctx.python_type(value).__name__
+    if not is_array_like(value):
+        name = python_type(value).__name__
         raise Refusal(f"cannot make an array of numbers from {name}")
     if isinstance(value, np.ndarray):
         return _of_constant(ctx, value)
     if isinstance(value, range):
         return operand(ctx, ctx.call(np.arange, [value.start, value.stop, value.step]))
-    if ctx.python_type(value) is np.flatiter:
+    if python_type(value) is np.flatiter:
         return build.copied(ctx, value.elements(ctx))
-    items = ctx.elements(value)
+    items = iteration.elements(ctx, value)
     if items is None:
         return _from_run_time_list(ctx, value, type)
     return stacked(ctx, [operand(ctx, item, type) for item in items], type)
@@ -71,9 +75,9 @@ def _of_any_option(ctx: Context, choice: Choice, type: Type | None) -> Operand:
         part = operand(ctx, option, widest)
         if isinstance(part, Array):
             return build.converted(ctx, part, widest)
-        return ctx.scalar(dtypes.cast(ctx.builder, part, widest))
+        return scalar_of(dtypes.cast(ctx.builder, part, widest))
 
-    merged = ctx.split(choice, one)
+    merged = split(ctx, choice, one)
     if isinstance(merged, Choice):
         raise Refusal("the rank of this array depends on the path taken", "give it one shape")
     return operand(ctx, merged)
@@ -98,13 +102,13 @@ def integer(ctx: Context, value: Any) -> Value | None:
 
 def items_of(ctx: Context, sequence: Any, what: str) -> list[Any]:
     """The items of a sequence whose length decides a rank."""
-    items = None if isinstance(sequence, Array) else ctx.elements(sequence)
+    items = None if isinstance(sequence, Array) else iteration.elements(ctx, sequence)
     if items is not None:
         return items
     count = ctx.constant(ctx.length(sequence), f"the length of {what}")
     if count > 2 * build.MAX_RANK:
         raise Refusal(f"an array may have at most {build.MAX_RANK} dimensions")
-    return [ctx.getitem(sequence, place) for place in range(count)]
+    return [containers.get_item(ctx, sequence, place) for place in range(count)]
 
 
 def as_array(ctx: Context, value: Any, type: Type | None = None) -> Array:
@@ -144,7 +148,7 @@ def common_shape(ctx: Context, shapes: Sequence[Shape], message: str) -> Shape:
     sizes, first, agree = sizes_of(ctx), shapes[0], TRUE
     for shape in shapes[1:]:
         if len(shape) != len(first):
-            ctx.throw(ValueError, message)
+            throw(ctx, ValueError, message)
         for size, other in zip(first, shape, strict=True):
             agree = sizes.both(agree, sizes.equal(size, other))
     sizes.check(agree, ValueError, message)
@@ -188,7 +192,7 @@ def _of_constant(ctx: Context, array: np.ndarray) -> Operand:
 def item_of(ctx: Context, items: Any, type: Type | None = None) -> Operand:
     """A stand-in that shows the rank and element type of a run-time list's items."""
     with aside(ctx):
-        return operand(ctx, ctx.getitem(items, Scalar(Value(I64))), type)
+        return operand(ctx, containers.get_item(ctx, items, Scalar(Value(I64))), type)
 
 
 def _from_run_time_list(ctx: Context, items: Any, type: Type | None) -> Array:
@@ -198,16 +202,16 @@ def _from_run_time_list(ctx: Context, items: Any, type: Type | None) -> Array:
     if isinstance(first, Array):
         message = "cannot make an array of an empty list of rows: its shape is unknown"
         sizes.check(sizes.cmp("ge", count, ONE), ValueError, message)
-        first = operand(ctx, ctx.getitem(items, 0), type)
+        first = operand(ctx, containers.get_item(ctx, items, 0), type)
     array = build.allocate(ctx, (count, *shape_of(first)), type or element_of(first))
 
     def copy_row(position: Any, state: Any) -> Any:
-        part = operand(ctx, ctx.getitem(items, position), type)
+        part = operand(ctx, containers.get_item(ctx, items, position), type)
         common_shape(ctx, [array.shape[1:], shape_of(part)], RAGGED)
         set_row(ctx, array, ctx.ir(position), part)
         return state
 
-    ctx.fold(length, None, copy_row)
+    sequences.fold(ctx, length, None, copy_row)
     return array
 
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from adsil.frontend.arrays import build, conversion, dtypes, primitives, ufuncs
-from adsil.frontend.arrays.array import Array, Order
+from adsil.frontend.arrays.array import Array, Order, is_array_like
 from adsil.frontend.arrays.build import element_of
 from adsil.frontend.arrays.conversion import as_array, in_order, operand, parse_order
 from adsil.frontend.arrays.fusion.emitter import Emitter
@@ -17,15 +17,15 @@ from adsil.frontend.arrays.indexing import fitted
 from adsil.frontend.arrays.reshaping import expand_dims, parse_axis, parse_shape, raveled
 from adsil.frontend.arrays.sizes import Shape, sizes_of
 from adsil.frontend.arrays.templates import Template
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import check, throw
 from adsil.frontend.core.registry import intrinsic
-from adsil.frontend.core.values import Scalar
+from adsil.frontend.core.values import Scalar, scalar_of
+from adsil.frontend.python.objects import containers, iteration, operators, sequences
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Value
 from adsil.ir.types import F64, I64, Type
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 _UNEQUAL = "all the input array dimensions except for the concatenation axis must match exactly"
 
@@ -87,13 +87,13 @@ def _arange(
     bounds = [ufuncs.scalar_of(ctx, x) for x in (*given, 1 if step is None else step)]
     natural = dtypes.widest(I64, *(bound.type for bound in bounds))
     first, last, stride = (dtypes.cast(ctx.builder, bound, natural) for bound in bounds)
-    count = _count(ctx, *map(ctx.scalar, (first, last, stride)))
+    count = _count(ctx, *map(scalar_of, (first, last, stride)))
     # NumPy converts the first two elements, and goes on by their difference.
     type = dtypes.widest(I64, dtypes.parse(ctx, dtype, natural))
     if F64 in (natural, type):
-        second = ctx.ir(ctx.binary("add", ctx.scalar(first), ctx.scalar(stride)))
+        second = ctx.ir(ctx.binary("add", scalar_of(first), scalar_of(stride)))
         first, second = (dtypes.cast(ctx.builder, value, type) for value in (first, second))
-        stride = ctx.ir(ctx.binary("sub", ctx.scalar(second), ctx.scalar(first)))
+        stride = ctx.ir(ctx.binary("sub", scalar_of(second), scalar_of(first)))
 
     def element(e: Emitter, inputs: Sequence[Value], index: Index) -> Value:
         if type is I64:
@@ -111,7 +111,11 @@ def _count(ctx: Context, start: Any, stop: Any, step: Any) -> Value:
     if ctx.ir(step) is ONE:
         count = ctx.ir(length)
     elif ctx.ir(step).type is I64:
-        count = ctx.ir(ctx.unary("neg", ctx.binary("floordiv", ctx.unary("neg", length), step)))
+        count = ctx.ir(
+            operators.unary(
+                ctx, "neg", ctx.binary("floordiv", operators.unary(ctx, "neg", length), step)
+            )
+        )
     else:
         count = ctx.ir(ctx.call(int, [ctx.call(np.ceil, [ctx.binary("truediv", length, step)])]))
     return count if sizes.is_count(count) else sizes.max(count, 0)
@@ -138,17 +142,19 @@ def _items(ctx: Context, arrays: Any) -> tuple[Any, list[Any] | None]:
     if isinstance(arrays, Array):
         count = ctx.length(arrays)
         is_few = isinstance(count, int) and count <= conversion.MAX_SCALARS
-        return arrays, [ctx.getitem(arrays, k) for k in range(count)] if is_few else None
-    if not conversion.is_array_like(ctx, arrays):
-        ctx.throw(TypeError, "the arrays must be passed as a sequence, such as a list or a tuple")
-    return arrays, ctx.elements(arrays)
+        return arrays, [
+            containers.get_item(ctx, arrays, k) for k in range(count)
+        ] if is_few else None
+    if not is_array_like(arrays):
+        throw(ctx, TypeError, "the arrays must be passed as a sequence, such as a list or a tuple")
+    return arrays, iteration.elements(ctx, arrays)
 
 
 @intrinsic(np.stack)
 def _stack(ctx: Context, arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> Any:
     arrays, items = _items(ctx, arrays)
-    ctx.check(
-        ctx.binary("gt", ctx.length(arrays), 0), ValueError, "need at least one array to stack"
+    check(
+        ctx, ctx.binary("gt", ctx.length(arrays), 0), ValueError, "need at least one array to stack"
     )
     if items is None:
         rows = ctx.call(np.array, [arrays, dtype])
@@ -174,15 +180,15 @@ def _concatenate(
 ) -> Any:
     arrays, items = _items(ctx, arrays)
     length, sizes = ctx.length(arrays), sizes_of(ctx)
-    ctx.check(ctx.binary("gt", length, 0), ValueError, "need at least one array to concatenate")
+    check(ctx, ctx.binary("gt", length, 0), ValueError, "need at least one array to concatenate")
 
     def prepare(item: Any) -> Array:
         array = raveled(ctx, as_array(ctx, item)) if axis is None else as_array(ctx, item)
         if not array.rank:
-            ctx.throw(ValueError, "zero-dimensional arrays cannot be concatenated")
+            throw(ctx, ValueError, "zero-dimensional arrays cannot be concatenated")
         return array
 
-    parts = [prepare(item) for item in items or [ctx.getitem(arrays, 0)]]
+    parts = [prepare(item) for item in items or [containers.get_item(ctx, arrays, 0)]]
     along = 0 if axis is None else parse_axis(ctx, axis, parts[0].rank)
     type = dtypes.parse(ctx, dtype, dtypes.widest(*(part.element for part in parts)))
     others = conversion.common_shape(
@@ -190,9 +196,9 @@ def _concatenate(
     )
 
     def measure(position: Any, total: Any) -> Any:
-        part = prepare(ctx.getitem(arrays, position))
+        part = prepare(containers.get_item(ctx, arrays, position))
         conversion.common_shape(ctx, [others, _without(part.shape, along, parts[0])], _UNEQUAL)
-        return ctx.scalar(sizes.add(ctx.ir(total), part.shape[along]))
+        return scalar_of(sizes.add(ctx.ir(total), part.shape[along]))
 
     def place(part: Array, offset: Value) -> Value:
         shape = (*others[:along], part.shape[along], *others[along:])
@@ -204,17 +210,17 @@ def _concatenate(
         return sizes.add(offset, sizes.simplest(part.shape[along]))
 
     def place_item(position: Any, offset: Any) -> Any:
-        return ctx.scalar(place(prepare(ctx.getitem(arrays, position)), ctx.ir(offset)))
+        return scalar_of(place(prepare(containers.get_item(ctx, arrays, position)), ctx.ir(offset)))
 
     total: Value = ZERO
     if items is None:
-        total = ctx.ir(ctx.fold(length, 0, measure))
+        total = ctx.ir(sequences.fold(ctx, length, 0, measure))
     else:
         for part in parts:
             total = sizes.add(total, sizes.simplest(part.shape[along]))
     joined = build.allocate(ctx, (*others[:along], total, *others[along:]), type)
     if items is None:
-        ctx.fold(length, 0, place_item)
+        sequences.fold(ctx, length, 0, place_item)
     else:
         offset: Value = ZERO
         for part in parts:

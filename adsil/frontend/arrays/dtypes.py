@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import Refusal
 from adsil.ir import ops
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Const, Value, const
 from adsil.ir.types import F64, I1, I64, Type
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 ORDER = (I1, I64, F64)  # each holds the values of those before it
 DTYPES: dict[Type, np.dtype[Any]] = {I1: np.dtype(bool), I64: np.dtype(int), F64: np.dtype(float)}

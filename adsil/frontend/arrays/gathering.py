@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,15 +17,14 @@ from adsil.frontend.arrays.fusion.kernels import Access, Index
 from adsil.frontend.arrays.fusion.writes import written_by
 from adsil.frontend.arrays.integers import out_of_bounds
 from adsil.frontend.arrays.sizes import Shape, sizes_of
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.registry import intrinsic
 from adsil.frontend.core.values import Refusal
 from adsil.ir import ops
 from adsil.ir.build.builder import ZERO
 from adsil.ir.module import Instruction, Value, const
 from adsil.ir.types import F64, I1, I64
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 _LOOK_BACK = 300  # instructions, for an earlier use of a mask
 
@@ -184,7 +183,7 @@ def _search(ctx: Context, mask: Array) -> Instruction:
 def _nonzero(ctx: Context, a: Any) -> tuple[Array, ...]:
     array = as_array(ctx, a)
     if not array.rank:
-        ctx.throw(ValueError, "Calling nonzero on 0d arrays is not allowed")
+        throw(ctx, ValueError, "Calling nonzero on 0d arrays is not allowed")
     return tuple(nonzero(ctx, array))
 
 

@@ -3,28 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from adsil.frontend.arrays import build, gathering, ufuncs
-from adsil.frontend.arrays.array import Array
+from adsil.frontend.arrays.array import Array, is_array_like
 from adsil.frontend.arrays.build import Operand
-from adsil.frontend.arrays.conversion import integer, is_array_like, items_of, operand, row
+from adsil.frontend.arrays.conversion import integer, items_of, operand, row
 from adsil.frontend.arrays.fusion import kernels
 from adsil.frontend.arrays.fusion.kernels import Index
 from adsil.frontend.arrays.gathering import Picks
 from adsil.frontend.arrays.sizes import sizes_of
 from adsil.frontend.arrays.slices import span
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import catches, throw
 from adsil.frontend.core.registry import intrinsic
-from adsil.frontend.core.values import kind_of
+from adsil.frontend.core.values import kind_of, python_type, scalar_of
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Const, Value
 from adsil.ir.types import F64, I1, I64, Type
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 _WIDE = 16  # constant indices from here on are checked together, before the call
 
@@ -48,7 +47,7 @@ def take(ctx: Context, array: Array, index: Index) -> Any:
     """The element or the row at places that are known to exist."""
     if len(index) < array.rank:
         return row(ctx, array, index)
-    return ctx.scalar(build.load(ctx, array, index), numpy=True)
+    return scalar_of(build.load(ctx, array, index), numpy=True)
 
 
 def only_element(ctx: Context, array: Array, message: str) -> Any:
@@ -59,6 +58,13 @@ def only_element(ctx: Context, array: Array, message: str) -> Any:
     return take(ctx, array, [ZERO] * array.rank)
 
 
+@intrinsic(np.ndarray.__bool__)
+def _truth(ctx: Context, array: Array) -> Any:
+    message = "The truth value of an array with {} elements is ambiguous. Use a.any() or a.all()"
+    return ctx.truth(only_element(ctx, array, message))
+
+
+@intrinsic(np.ndarray.__getitem__)
 def getitem(ctx: Context, array: Array, subscript: Any) -> Any:
     if array.rank == 1 and kind_of(subscript) is int:  # by far the commonest
         return take(ctx, array, [_place(ctx, ctx.ir(subscript), array.shape[0], 0)])
@@ -73,6 +79,7 @@ def getitem(ctx: Context, array: Array, subscript: Any) -> Any:
     return build.copied(ctx, view) if is_copy else view
 
 
+@intrinsic(np.ndarray.__setitem__)
 def setitem(ctx: Context, array: Array, subscript: Any, value: Any) -> None:
     build.require_writable(ctx, array)
     parts = _parse(ctx, subscript)
@@ -80,7 +87,7 @@ def setitem(ctx: Context, array: Array, subscript: Any, value: Any) -> None:
     if _names_element(array, parts):
         places = _places(ctx, array, parts)
         if isinstance(source, Array):
-            ctx.throw(ValueError, "setting an array element with a sequence.")
+            throw(ctx, ValueError, "setting an array element with a sequence.")
         build.store(ctx, array, places, source)
     elif len(parts) == 1 and _is_mask(parts[0], array.rank or -1) and isinstance(source, Value):
         _check_mask(ctx, array, parts[0], 0)
@@ -125,7 +132,7 @@ def _same_view(ctx: Context, a: Array, b: Array) -> bool:
 def _given(ctx: Context, subscript: Any) -> Sequence[Any]:
     if isinstance(subscript, tuple):
         return subscript
-    is_tuple = issubclass(ctx.python_type(subscript), tuple)
+    is_tuple = issubclass(python_type(subscript), tuple)
     return items_of(ctx, subscript, "a tuple of indices") if is_tuple else (subscript,)
 
 
@@ -138,15 +145,15 @@ def _parse_part(ctx: Context, part: Any) -> Part:
         return place
     if part is None or part is Ellipsis or type(part) is slice:
         return part
-    if not is_array_like(ctx, part):
-        if hasattr(ctx.python_type(part), "__index__"):
+    if not is_array_like(part):
+        if hasattr(python_type(part), "__index__"):
             return ctx.ir(ctx.call(ctx.getattr(part, "__index__"), []))
-        ctx.throw(IndexError, _INVALID)
+        throw(ctx, IndexError, _INVALID)
     is_empty = not isinstance(part, Array) and not kind_of(part) and ctx.length(part) == 0
     index = operand(ctx, part, I64 if is_empty else None)
     element: Type = build.element_of(index)
     if element is F64:
-        ctx.throw(IndexError, _INVALID)
+        throw(ctx, IndexError, _INVALID)
     return build.copied(ctx, index) if element is I1 and isinstance(index, Value) else index
 
 
@@ -170,11 +177,11 @@ def _places(ctx: Context, array: Array, indices: Sequence[Value]) -> list[Value]
 
 def _place(ctx: Context, index: Value, size: Value, axis: int) -> Value:
     if isinstance(index, Const) and index.value >= _WIDE:  # noqa: SIM102
-        if ctx.exceeds(size, index.value, ctx.builder.loc):
+        if ctx.reads.exceeds(size, index.value, ctx.builder.loc):
             return index
     sizes = sizes_of(ctx)
     size = sizes.simplest(size)
-    if isinstance(index, Const) or ctx.catches(IndexError):
+    if isinstance(index, Const) or catches(ctx, IndexError):
         return sizes.position(index, size, axis)
     # Whether the index can be negative is plain only when its loop is complete.
     return ctx.builder.op(kernels.position, index, size, axis=axis)
@@ -195,11 +202,11 @@ def _spelled_out(ctx: Context, rank: int, parts: Sequence[Part]) -> list[Part]:
     """The parts, with a slice for each axis that they leave out."""
     ellipses = [place for place, part in enumerate(parts) if part is Ellipsis]
     if len(ellipses) > 1:
-        ctx.throw(IndexError, "an index can only have a single ellipsis ('...')")
+        throw(ctx, IndexError, "an index can only have a single ellipsis ('...')")
     used = sum(p.rank if _is_mask(p) else p is not None and p is not Ellipsis for p in parts)
     if used > rank:
         message = f"array is {rank}-dimensional, but {used} were indexed"
-        ctx.throw(IndexError, f"too many indices for array: {message}")
+        throw(ctx, IndexError, f"too many indices for array: {message}")
     gap = ellipses[0] if ellipses else len(parts)
     return [*parts[:gap], *[slice(None)] * (rank - used), *parts[gap + 1 :]]
 
@@ -256,9 +263,9 @@ def _select(ctx: Context, array: Array, parts: Sequence[Part]) -> Selection:
 @intrinsic(np.ufunc.at)
 def _at(ctx: Context, ufunc: np.ufunc, a: Any, indices: Any, *others: Any) -> None:
     if not isinstance(a, Array):
-        ctx.throw(TypeError, "first operand must be array")
+        throw(ctx, TypeError, "first operand must be array")
     if len(others) != ufunc.nin - 1:
-        ctx.throw(ValueError, f"{ufunc.__name__}.at takes {ufunc.nin} operands and the indices")
+        throw(ctx, ValueError, f"{ufunc.__name__}.at takes {ufunc.nin} operands and the indices")
     build.require_writable(ctx, a, "output array")
     view, picks = _select(ctx, a, _parse(ctx, indices))
     picks = picks or Picks({}, (), 0)

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from adsil.frontend.arrays import build, dtypes, indexing, primitives
-from adsil.frontend.arrays.array import Array, Order
-from adsil.frontend.arrays.conversion import as_array, is_array_like, operand
+from adsil.frontend.arrays.array import Array, Order, is_array_like
+from adsil.frontend.arrays.conversion import as_array, operand
 from adsil.frontend.arrays.reshaping import parse_sizes, raveled
 from adsil.frontend.arrays.sizes import sizes_of
+from adsil.frontend.core.context import Context
 from adsil.frontend.core.registry import intrinsic
-from adsil.frontend.core.values import Indexed, Refusal, Staged, kind_of
+from adsil.frontend.core.values import Indexed, Refusal, Staged, kind_of, python_type, scalar_of
+from adsil.frontend.python.objects import containers, iteration
 from adsil.ir.types import F64, I64
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 # Methods that mean the function of the same name, with the array as its first argument.
 _LIKE_FUNCTIONS = """argpartition argsort choose clip conj conjugate diagonal put repeat round
@@ -41,25 +40,25 @@ def _shape(ctx: Context, a: Any) -> Any:
 
 @intrinsic(np.ndim)
 def _ndim(ctx: Context, a: Any) -> int:
-    return as_array(ctx, a).rank if is_array_like(ctx, a) and not kind_of(a) else 0
+    return as_array(ctx, a).rank if is_array_like(a) and not kind_of(a) else 0
 
 
 @intrinsic(np.size)
 def _size(ctx: Context, a: Any, axis: Any = None) -> Any:
     if axis is not None:
-        return ctx.getitem(_shape(ctx, a), ctx.constant(axis, "the axis"))
+        return containers.get_item(ctx, _shape(ctx, a), ctx.constant(axis, "the axis"))
     return 1 if kind_of(a) else as_array(ctx, a).getattr(ctx, "size")
 
 
 @intrinsic(np.isscalar)
 def _isscalar(ctx: Context, element: Any) -> bool:
-    return kind_of(element) is not None or issubclass(ctx.python_type(element), str)
+    return kind_of(element) is not None or issubclass(python_type(element), str)
 
 
 @intrinsic(np.result_type)
 def _result_type(ctx: Context, *items: Any) -> np.dtype[Any]:
     types = [
-        as_array(ctx, item).element if is_array_like(ctx, item) else dtypes.parse(ctx, item, F64)
+        as_array(ctx, item).element if is_array_like(item) else dtypes.parse(ctx, item, F64)
         for item in items
     ]
     return dtypes.DTYPES[dtypes.widest(*types)]
@@ -85,11 +84,11 @@ def _item(ctx: Context, a: Any, *index: Any) -> Any:
     array = as_array(ctx, a)
     index = index[0] if len(index) == 1 and isinstance(index[0], tuple) else index
     if index:
-        element = ctx.getitem(raveled(ctx, array) if len(index) == 1 else array, index)
+        element = containers.get_item(ctx, raveled(ctx, array) if len(index) == 1 else array, index)
     else:
         message = "can only convert an array of size 1 to a Python scalar, not one of size {}"
         element = indexing.only_element(ctx, array, message)
-    return ctx.scalar(ctx.ir(element))
+    return scalar_of(ctx.ir(element))
 
 
 def _nested_lists(array: Any) -> Any:
@@ -126,17 +125,17 @@ class Flat(Staged):
         return self.elements(ctx).iterate(ctx)
 
     def getitem(self, ctx: Context, index: Any) -> Any:
-        found = ctx.getitem(self.elements(ctx), index)
+        found = containers.get_item(ctx, self.elements(ctx), index)
         return build.copied(ctx, found) if isinstance(found, Array) else found
 
     def setitem(self, ctx: Context, index: Any, value: Any) -> None:
         array = self.array
         if array.dense or array.rank == 1:
-            ctx.setitem(self.elements(ctx), index, value)
+            containers.set_item(ctx, self.elements(ctx), index, value)
             return
         copy = build.copied(ctx, array)
         Flat(copy).setitem(ctx, index, value)
-        ctx.setitem(array, ..., copy)
+        containers.set_item(ctx, array, ..., copy)
 
     def binary(self, ctx: Context, name: str, other: Any, reflected: bool) -> Any:
         raise Refusal("cannot compute with `flat`", "use ravel()")
@@ -167,7 +166,7 @@ def _poke(ctx: Context, array: Array, index: Any, value: Any) -> None:
 
 @intrinsic(primitives.strided)
 def _strided(ctx: Context, array: Array, origin: Any, shape: Any, steps: Any) -> Array:
-    rows = [parse_sizes(ctx, step) for step in ctx.elements(steps) or ()]
+    rows = [parse_sizes(ctx, step) for step in iteration.elements(ctx, steps) or ()]
     return build.view(ctx, array, parse_sizes(ctx, origin), parse_sizes(ctx, shape), rows)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,14 +16,13 @@ from adsil.frontend.arrays.fusion.emitter import Emitter
 from adsil.frontend.arrays.fusion.kernels import Access, Index
 from adsil.frontend.arrays.integers import literals
 from adsil.frontend.arrays.sizes import Shape, sizes_of, spell
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.registry import intrinsic
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Value
 from adsil.ir.types import F64
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 MAX_INLINE_TERMS = 27  # a matrix product with no more multiplications than this is written out
 
@@ -111,7 +110,7 @@ def _matrix_product(ctx: Context, a: Array, b: Array) -> Array:
 def matmul(ctx: Context, x1: Any, x2: Any, out: Any = None) -> Any:
     a, b = as_array(ctx, x1), as_array(ctx, x2)
     if not a.rank or not b.rank:
-        ctx.throw(ValueError, "matmul: an operand does not have enough dimensions")
+        throw(ctx, ValueError, "matmul: an operand does not have enough dimensions")
     return ufuncs.deliver(ctx, _product(ctx, a, b), out)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,15 +19,14 @@ from adsil.frontend.arrays.integers import FALSE, TRUE, literals
 from adsil.frontend.arrays.reshaping import parse_axes, parse_axis, raveled
 from adsil.frontend.arrays.scalar_ufuncs import Apply
 from adsil.frontend.arrays.sizes import sizes_of
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.registry import intrinsic
-from adsil.frontend.core.values import Refusal
+from adsil.frontend.core.values import Refusal, scalar_of
 from adsil.ir import ops
 from adsil.ir.build.builder import ZERO
 from adsil.ir.module import Value, const
 from adsil.ir.types import F64, I1, I64, Type
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 Read = Callable[[Index], Value]
 Total = Callable[[Emitter, Read, Sequence[Value], Sequence[Value]], Value]
@@ -41,14 +40,14 @@ _LOGICAL = (np.logical_and, np.logical_or, np.logical_xor)
 
 def _total_type(ctx: Context, ufunc: np.ufunc, element: Type, dtype: Any) -> Type:
     if ufunc.nin != 2 or ufunc.nout != 1:
-        ctx.throw(ValueError, "only a ufunc of two operands and one result can reduce")
+        throw(ctx, ValueError, "only a ufunc of two operands and one result can reduce")
     if ufunc in _LOGICAL:
         return I1
     counts = element is I1 and ufunc in (np.add, np.multiply)
     element = dtypes.parse(ctx, dtype, I64 if counts else element)
     left, _, result = scalar_ufuncs.signature(ctx, ufunc, [element, element])
     if left is not result:
-        ctx.throw(TypeError, f"{ufunc.__name__} cannot reduce an array of this dtype")
+        throw(ctx, TypeError, f"{ufunc.__name__} cannot reduce an array of this dtype")
     return result
 
 
@@ -195,14 +194,14 @@ def _ufunc_reduce(
     elif ufunc.identity is None:
         name = ufunc.__name__
         if where is not True:
-            ctx.throw(ValueError, f"{name} has no identity, so `where` needs an `initial`")
+            throw(ctx, ValueError, f"{name} has no identity, so `where` needs an `initial`")
         message = f"zero-size array to reduction operation {name} which has no identity"
         _require_elements(ctx, source, axes, message)
     if where is not True:
         if neutral is None:
             raise Refusal(f"cannot compile {ufunc.__name__}.reduce with `where`")
         mask = ctx.call(np.broadcast_to, [where, source.getattr(ctx, "shape")])
-        source = as_array(ctx, ctx.call(np.where, [mask, source, ctx.scalar(neutral)]))
+        source = as_array(ctx, ctx.call(np.where, [mask, source, scalar_of(neutral)]))
     return _finish(ctx, reduce(ctx, ufunc, source, axes, start), source, axes, keepdims, out)
 
 
@@ -290,7 +289,7 @@ def _accumulate(
 ) -> Any:
     source = as_array(ctx, array)
     if not source.rank:
-        ctx.throw(TypeError, "cannot accumulate on a scalar")
+        throw(ctx, TypeError, "cannot accumulate on a scalar")
     type = _total_type(ctx, ufunc, source.element, dtype)
     along, combine = parse_axis(ctx, axis, source.rank), _combiner(ctx, ufunc, type)
     totals = build.following(ctx, build.allocate(ctx, source.shape, type), [source])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial, reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.exceptions import AxisError
@@ -16,15 +16,14 @@ from adsil.frontend.arrays.fusion import kernels
 from adsil.frontend.arrays.fusion.kernels import Copied
 from adsil.frontend.arrays.integers import FALSE, TRUE
 from adsil.frontend.arrays.sizes import Shape, sizes_of, spell
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.registry import intrinsic
-from adsil.frontend.core.values import Refusal, kind_of
+from adsil.frontend.core.values import Refusal, kind_of, scalar_of
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Value
 from adsil.ir.types import I64
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 
 def parse_axes(ctx: Context, axis: Any, rank: int) -> list[int]:
@@ -33,12 +32,12 @@ def parse_axes(ctx: Context, axis: Any, rank: int) -> list[int]:
     axes = []
     for number in given if isinstance(given, (tuple, list, range)) else [given]:
         if kind_of(number) is not int:
-            ctx.throw(TypeError, "an axis must be an integer")
+            throw(ctx, TypeError, "an axis must be an integer")
         if not -rank <= number < rank:
-            ctx.throw(AxisError, f"axis {number} is out of bounds for array of dimension {rank}")
+            throw(ctx, AxisError, f"axis {number} is out of bounds for array of dimension {rank}")
         axes.append(int(number) % rank)
     if len(set(axes)) < len(axes):
-        ctx.throw(ValueError, "repeated axis")
+        throw(ctx, ValueError, "repeated axis")
     return axes
 
 
@@ -54,7 +53,7 @@ def parse_sizes(ctx: Context, shape: Any) -> Shape:
     ]
     values = tuple(size for size in sizes if size is not None)
     if len(values) < len(sizes):
-        ctx.throw(TypeError, "the sizes of an array must be integers")
+        throw(ctx, TypeError, "the sizes of an array must be integers")
     return tuple(map(sizes_of(ctx).simplest, values))
 
 
@@ -63,7 +62,7 @@ def _require_countable(ctx: Context, shape: Shape) -> None:
     if len(shape) > 1 and not all(
         size.definition and size.definition.op is ops.len_ for size in shape
     ):
-        count = reduce(partial(ctx.binary, "mul"), map(ctx.scalar, shape))
+        count = reduce(partial(ctx.binary, "mul"), map(scalar_of, shape))
         ctx.ir(count, I64)
 
 
@@ -199,7 +198,7 @@ def transpose(ctx: Context, a: Any, axes: Any = None) -> Any:
     array = as_array(ctx, a)
     order = range(array.rank)[::-1] if axes is None else parse_axes(ctx, axes, array.rank)
     if len(order) != array.rank:
-        ctx.throw(ValueError, "axes don't match array")
+        throw(ctx, ValueError, "axes don't match array")
     return build.rearranged(ctx, array, order)
 
 
@@ -226,7 +225,7 @@ def _moveaxis(ctx: Context, a: Any, source: Any, destination: Any) -> Array:
     array = as_array(ctx, a)
     moved, places = parse_axes(ctx, source, array.rank), parse_axes(ctx, destination, array.rank)
     if len(moved) != len(places):
-        ctx.throw(ValueError, "`source` and `destination` must have the same number of elements")
+        throw(ctx, ValueError, "`source` and `destination` must have the same number of elements")
     order = [axis for axis in range(array.rank) if axis not in moved]
     for place, axis in sorted(zip(places, moved, strict=True)):
         order.insert(place, axis)
@@ -262,7 +261,7 @@ def expand_dims(ctx: Context, a: Any, axis: Any) -> Array:
 def _broadcast_to(ctx: Context, array: Any, shape: Any) -> Array:
     source, wanted = as_array(ctx, array), parse_shape(ctx, shape)
     if source.rank > len(wanted):
-        ctx.throw(ValueError, "input operand has more dimensions than the requested shape")
+        throw(ctx, ValueError, "input operand has more dimensions than the requested shape")
     sizes_of(ctx).require_fit(source.shape, wanted, "cannot broadcast shape {} to shape {}")
     return build.stretched(ctx, source, wanted).replace(writable=False)
 
@@ -280,4 +279,4 @@ def _broadcast_arrays(ctx: Context, *args: Any) -> tuple[Array, ...]:
 @intrinsic(np.broadcast_shapes)
 def _broadcast_shapes(ctx: Context, *shapes: Any) -> Sequence[Any]:
     shape = sizes_of(ctx).broadcast([parse_shape(ctx, given) for given in shapes])
-    return tuple(map(ctx.scalar, shape))
+    return tuple(map(scalar_of, shape))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,13 +12,13 @@ from adsil.frontend.arrays import build, dtypes
 from adsil.frontend.arrays.fusion.emitter import Emitter
 from adsil.frontend.arrays.templates import Template
 from adsil.frontend.core import registry
-from adsil.frontend.core.values import Refusal
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.values import Refusal, scalar_of
+from adsil.frontend.python import calls
+from adsil.frontend.python.objects import containers
 from adsil.ir import ops
 from adsil.ir.module import Const, Value
 from adsil.ir.types import F64, I1, I64, Type
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 Apply = Callable[[Emitter, Sequence[Value]], Value]
 
@@ -170,7 +170,7 @@ def scalar_function(ctx: Context, ufunc: np.ufunc) -> Callable[[list[Any]], Any]
     if entry is None:
         help = "give it a derivative with adsil.custom_vjp"
         raise Refusal(f"cannot compile the ufunc {ufunc.__name__}", help)
-    return lambda args: ctx.invoke(entry, args, {})
+    return lambda args: calls.invoke(ctx, entry, args, {})
 
 
 def native(ufunc: np.ufunc, loop: Sequence[Type]) -> Rule | None:
@@ -189,7 +189,7 @@ def staged(
     given = [
         o if isinstance(o, Const) else param for o, param in zip(operands, params, strict=True)
     ]
-    template = Template(ctx, params, lambda: function([ctx.scalar(v, numpy=True) for v in given]))
+    template = Template(ctx, params, lambda: function([scalar_of(v, numpy=True) for v in given]))
 
     def apply(e: Emitter, x: Sequence[Value]) -> Value:
         inputs = [e.cast(value, param.type) for value, param in zip(x, params, strict=False)]
@@ -207,7 +207,9 @@ def rule_for(
     function = scalar_function(ctx, ufunc)
 
     def one_result(args: list[Any]) -> Value:
-        value = function(args) if ufunc.nout == 1 else ctx.getitem(function(args), output)
+        value = (
+            function(args) if ufunc.nout == 1 else containers.get_item(ctx, function(args), output)
+        )
         return dtypes.cast(ctx.builder, ctx.ir(value), loop[ufunc.nin + output])
 
     # A negative count or exponent is an error only if there is an element to raise it for.

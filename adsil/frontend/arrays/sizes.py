@@ -7,17 +7,17 @@ So loops rarely need to allow for an axis that stretches, and new sizes still co
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from adsil.frontend.arrays.integers import FALSE, TRUE, Integers
+from adsil.frontend.core.context import Context, Local
+from adsil.frontend.core.exceptions import check
+from adsil.frontend.core.values import scalar_of
 from adsil.ir import ops
 from adsil.ir.analysis.affine import Affine, AffineForms
 from adsil.ir.build.builder import ONE, ZERO, Builder
 from adsil.ir.module import Const, Instruction, Value, const
 from adsil.ir.types import F64, I1
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 Shape = tuple[Value, ...]
 
@@ -63,8 +63,8 @@ class Sizes(Integers):
 
     def check(self, condition: Value, error: type[Exception], message: str, *values: Value) -> None:
         if condition is not TRUE:
-            scalar = self._ctx.scalar
-            self._ctx.check(scalar(condition), error, message, *map(scalar, values))
+            scalar = scalar_of
+            check(self._ctx, scalar(condition), error, message, *map(scalar, values))
 
     def simplest(self, size: Value) -> Value:
         """The literal that a size is known to be, or else the size."""
@@ -233,8 +233,11 @@ def _intricacy(size: Value) -> int:
     return 1 if size.definition.op is ops.len_ else 3
 
 
+_sizes = Local(Sizes)
+
+
 def sizes_of(ctx: Context) -> Sizes:
-    sizes: Sizes = ctx.extensions.get("sizes") or ctx.extensions.setdefault("sizes", Sizes(ctx))
+    sizes = _sizes(ctx)
     sizes.builder = ctx.builder
     return sizes
 

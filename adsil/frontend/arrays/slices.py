@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from adsil.frontend.arrays.conversion import integer
 from adsil.frontend.arrays.integers import literal
 from adsil.frontend.arrays.sizes import Sizes, sizes_of
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.values import kind_of
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Const, Value, const
 from adsil.ir.types import I64
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 _FARTHEST = 2**48  # longer than any axis, and short enough that sums of bounds cannot overflow
 
@@ -50,7 +49,7 @@ def _bound(ctx: Context, part: Any) -> Value | None:
         return const(max(-_FARTHEST, min(int(part), _FARTHEST)))
     value = ctx.ir(part, I64) if kind_of(part) is bool else integer(ctx, part)
     if value is None:
-        ctx.throw(TypeError, "slice indices must be integers or None or have an __index__ method")
+        throw(ctx, TypeError, "slice indices must be integers or None or have an __index__ method")
     return value
 
 

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from adsil.frontend.arrays.fusion import kernels
 from adsil.frontend.arrays.fusion.emitter import Emitter
+from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import PathEnded, Refusal
 from adsil.ir import ops
 from adsil.ir.build.clone import clone_blocks
 from adsil.ir.module import Block, Const, Instruction, Value
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 # NumPy would not raise where these do, so their errors need not be kept.
 _ARITHMETIC = (ops.add, ops.sub, ops.mul, ops.neg, ops.abs_, ops.to_int)

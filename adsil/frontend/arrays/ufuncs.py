@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,15 +14,16 @@ from adsil.frontend.arrays.conversion import as_array, operand
 from adsil.frontend.arrays.fusion.emitter import Emitter
 from adsil.frontend.arrays.scalar_ufuncs import Rule
 from adsil.frontend.arrays.sizes import Shape, sizes_of
-from adsil.frontend.core import registry
+from adsil.frontend.core import registry, values
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.registry import dispatches, intrinsic
 from adsil.frontend.core.values import Refusal, Scalar
+from adsil.frontend.python import calls
+from adsil.frontend.python.objects import containers
 from adsil.ir import ops
 from adsil.ir.module import Const, Value
 from adsil.ir.types import F64, I1, Type
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 _NO_ROOM = "operands of shape {} cannot be broadcast to the output's shape {}"
 
@@ -61,14 +62,18 @@ def compute(
     if rule := scalar_ufuncs.native(ufunc, loop):
         if loop[0].is_differentiable and all(isinstance(value, Const) for value in scalars):
             with np.errstate(all="ignore"):
-                return [ctx.ir(ufunc(*(float(ctx.scalar(value)) for value in scalars)))]
+                return [ctx.ir(ufunc(*(float(values.scalar_of(value)) for value in scalars)))]
         return [apply_rule(ctx, rule, scalars)]
     args = [
-        ctx.scalar(dtypes.cast(ctx.builder, value, type), numpy=True)
+        values.scalar_of(dtypes.cast(ctx.builder, value, type), numpy=True)
         for value, type in zip(scalars, loop, strict=False)
     ]
     given = scalar_ufuncs.scalar_function(ctx, ufunc)(args)
-    results = [given] if ufunc.nout == 1 else [ctx.getitem(given, k) for k in range(ufunc.nout)]
+    results = (
+        [given]
+        if ufunc.nout == 1
+        else [containers.get_item(ctx, given, k) for k in range(ufunc.nout)]
+    )
     types = loop[ufunc.nin :]
     return [dtypes.cast(ctx.builder, ctx.ir(r), t) for r, t in zip(results, types, strict=True)]
 
@@ -84,7 +89,7 @@ def choose(ctx: Context, condition: Operand, if_true: Operand, if_false: Operand
 
 def output_array(ctx: Context, out: Any) -> Array:
     if not isinstance(out, Array):
-        ctx.throw(TypeError, "return arrays must be of ArrayType")
+        throw(ctx, TypeError, "return arrays must be of ArrayType")
     build.require_writable(ctx, out, "output array")
     return out
 
@@ -96,7 +101,7 @@ def deliver(ctx: Context, value: Operand, out: Any) -> Any:
         return build.result(ctx, value)
     sizes, target = sizes_of(ctx), output_array(ctx, out)
     if target.rank != len(shape_of(value)):
-        ctx.throw(ValueError, "the output array has the wrong number of dimensions")
+        throw(ctx, ValueError, "the output array has the wrong number of dimensions")
     for size, wanted in zip(target.shape, shape_of(value), strict=True):
         message = "the output array has an axis of size {} where the result's has size {}"
         sizes.check(sizes.equal(size, wanted), ValueError, message, size, wanted)
@@ -109,7 +114,7 @@ def _require_room(ctx: Context, name: str, type: Type, target: Type) -> None:
     if dtypes.widest(type, target) is not target:
         source, wanted = dtypes.DTYPES[type], dtypes.DTYPES[target]
         message = f"Cannot cast {name} output from {source!r} to {wanted!r}"
-        ctx.throw(TypeError, f"{message} with casting rule 'same_kind'")
+        throw(ctx, TypeError, f"{message} with casting rule 'same_kind'")
 
 
 def call(
@@ -130,7 +135,7 @@ def call(
         operands = _cast_for(ctx, ufunc, operands, dtype)
     mask = None if where is True else operand(ctx, where)
     if mask is not None and element_of(mask) is not I1:
-        ctx.throw(TypeError, "`where` must be an array of booleans")
+        throw(ctx, TypeError, "`where` must be an array of booleans")
     shape = next((output_array(ctx, given).shape for given in outs if given is not None), None)
     if shape is not None:
         for source in (*operands, mask):
@@ -155,7 +160,7 @@ def call(
 
 def _accumulate(ctx: Context, ufunc: np.ufunc, target: Any, term: Operand) -> bool:
     """Do `+=` or `-=` of arrays so that the pullback need not write the target's derivative."""
-    if ufunc not in (np.add, np.subtract) or target.element is not F64 or ctx.keep_named:
+    if ufunc not in (np.add, np.subtract) or target.element is not F64 or ctx.options.keep_named:
         return False
     if not isinstance(term, Array):
         return False
@@ -167,7 +172,7 @@ def _accumulate(ctx: Context, ufunc: np.ufunc, target: Any, term: Operand) -> bo
 
 def _require_fit(ctx: Context, shape: Shape, target: Shape) -> None:
     if len(shape) > len(target):
-        ctx.throw(ValueError, "an operand has more dimensions than the output array")
+        throw(ctx, ValueError, "an operand has more dimensions than the output array")
     sizes_of(ctx).require_fit(shape, target, _NO_ROOM)
 
 
@@ -181,7 +186,7 @@ def _cast_for(
         return list(operands)
     widens = dtypes.widest(*types, wanted) is wanted
     if not widens or scalar_ufuncs.signature(ctx, ufunc, [wanted] * ufunc.nin)[-1] is not wanted:
-        ctx.throw(TypeError, f"{ufunc.__name__} has no loop for this dtype and these operands")
+        throw(ctx, TypeError, f"{ufunc.__name__} has no loop for this dtype and these operands")
     return [cast(ctx, o, wanted) for o in operands]
 
 
@@ -200,7 +205,7 @@ def _dispatch(ctx: Context, ufunc: np.ufunc, args: Sequence[Any], kwargs: dict[s
         entry = registry.lookup(ufunc)
         if entry is None:
             raise Refusal(f"cannot compile numpy.{ufunc.__name__}")
-        return ctx.invoke(entry, args, kwargs)
+        return calls.invoke(ctx, entry, args, kwargs)
     for name in kwargs.keys() - {"out", "where", "dtype", "casting"}:
         raise Refusal(f"cannot compile {ufunc.__name__} with `{name}`", "leave it out")
     return call(ctx, ufunc, args, **kwargs)
@@ -218,7 +223,7 @@ def _where(ctx: Context, condition: Any, *choices: Any) -> Any:
     if not choices:
         return ctx.call(np.nonzero, [condition])
     if len(choices) != 2:
-        ctx.throw(ValueError, "either both or neither of x and y should be given")
+        throw(ctx, ValueError, "either both or neither of x and y should be given")
     chosen = choose(ctx, operand(ctx, condition), *conversion.operands(ctx, choices))
     return chosen if isinstance(chosen, Array) else build.copied(ctx, chosen)
 

@@ -8,8 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from adsil.frontend.core import escapes
+from adsil.frontend.core.context import Context
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import (
     Choice,
@@ -22,9 +24,6 @@ from adsil.frontend.core.values import (
 from adsil.ir import ops
 from adsil.ir.module import Block, Edge, Value, const, unset
 from adsil.ir.types import F64, I1, I64, Type
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 TYPES: dict[type | None, Type] = {float: F64, int: I64, bool: I1}
 PLAIN_NUMBERS = (bool, int, float, Scalar)
@@ -106,7 +105,7 @@ def share_stores(ctx: Context, value: Any, origins: frozenset[Hashable] = frozen
         if isinstance(value, Store) and value not in seen and hasattr(value, "cls"):
             seen.add(value)
             value.origins |= origins
-            ctx.heap.share(value)
+            escapes.share(ctx, value)
             pending += value.slots.values()
         elif isinstance(value, tuple) or type(value) is Choice:
             pending += value if isinstance(value, tuple) else value.options
@@ -151,7 +150,7 @@ def flatten(ctx: Context, shape: Shape, value: Any, out: list[Value], old: int |
     """
     if type(shape) is Fixed or type(shape) is Fact or shape is None:
         return
-    if ctx.heap.learnt:  # this code will be thrown away, and the value may have moved
+    if ctx.attempt.revisions:  # this code will be thrown away, and the value may have moved
         out += map(Value, types_of(shape))
         if old is None:
             share_stores(ctx, value)
@@ -162,7 +161,7 @@ def flatten(ctx: Context, shape: Shape, value: Any, out: list[Value], old: int |
         out += _flatten_number(ctx, shape, value)
     elif type(shape) is Node:
         if isinstance(value, Store) and (old is None or value.born.depth <= old):
-            ctx.heap.share(value)
+            escapes.share(ctx, value)
         for part, item in zip(shape.parts, parts_of(ctx, value)[1], strict=True):
             flatten(ctx, part, item, out, old)
     elif type(shape) is Either:

@@ -6,19 +6,28 @@ An error that an enclosing `try` catches is a jump to its handler. Any other end
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
-from adsil.frontend.core.flow import Target
-from adsil.frontend.core.text import Text, as_text, formatted, make_text
-from adsil.frontend.core.values import BAD, PathEnded, Refusal, Scalar, Staged
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.control import Target, TryScope
+from adsil.frontend.core.flow import branch, narrow, split, usable
+from adsil.frontend.core.text import Text, as_text, make_text
+from adsil.frontend.core.values import (
+    BAD,
+    UNBOUND,
+    Choice,
+    PathEnded,
+    Refusal,
+    Scalar,
+    Staged,
+    scalar_of,
+)
 from adsil.ir import ops
 from adsil.ir.module import Value
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 
 class Raised(Staged):
@@ -30,19 +39,6 @@ class Raised(Staged):
         self.cls = cls
         self.message = message
         self.instance = instance
-
-    @classmethod
-    def of(cls, ctx: Context, kind: Any, args: Sequence[Any], instance: Any = None) -> Raised:
-        return cls(kind, formatted(ctx, args[0] if len(args) == 1 else tuple(args) or ""), instance)
-
-    @classmethod
-    def of_instance(cls, ctx: Context, instance: Any) -> Raised:
-        kind = ctx.python_type(instance)
-        if not isinstance(instance, Staged):
-            return cls(kind, str(instance), instance)
-        if method := ctx.method(instance, "__str__"):
-            return cls(kind, ctx.call(method), instance)
-        return cls.of(ctx, kind, ctx.getattr(instance, "args"), instance)
 
     def getattr(self, ctx: Context, name: str) -> Any:
         return (self.message,) if name == "args" else NotImplemented
@@ -75,50 +71,48 @@ class MakeError:
         return cls.__new__(cls, message)
 
 
-class Guard:
-    """Inside a `with`: handlers for exceptions, or something to do on each jump out."""
+@contextmanager
+def protected(
+    ctx: Context,
+    handlers: Sequence[tuple[Any, Target]] = (),
+    cleanup: Callable[[], None] | None = None,
+) -> Iterator[None]:
+    """Open a `TryScope`. The cleanup runs in the activation that opened it."""
+    activation, outer = ctx.position.activation, ctx.control.try_scope
 
-    def __init__(
-        self,
-        ctx: Context,
-        handlers: Sequence[tuple[Any, Target]] = (),
-        cleanup: Callable[[], None] | None = None,
-    ) -> None:
-        self.ctx = ctx
-        self.handlers = handlers
-        self.cleanup = cleanup
-        self.outer: Guard | None = ctx.guard
-        self.activation = ctx.activation
+    def leave() -> None:
+        assert cleanup is not None
+        with ctx.inside(activation):
+            cleanup()
 
-    def __enter__(self) -> None:
-        self.ctx.guard = self
-
-    def __exit__(self, *error: object) -> None:
-        self.ctx.guard = self.outer
-
-
-def _unwind(ctx: Context, until: Guard | None) -> None:
-    guard = ctx.guard
+    ctx.control.try_scope = TryScope(handlers, cleanup and leave, outer)
     try:
-        while ctx.guard is not until and ctx.guard is not None:
-            left, ctx.guard = ctx.guard, ctx.guard.outer
-            if left.cleanup is not None:
-                with ctx.inside(left.activation):
-                    left.cleanup()
+        yield
     finally:
-        ctx.guard = guard
+        ctx.control.try_scope = outer
+
+
+def _unwind(ctx: Context, until: TryScope | None) -> None:
+    control, inner = ctx.control, ctx.control.try_scope
+    try:
+        while control.try_scope is not until and control.try_scope is not None:
+            left, control.try_scope = control.try_scope, control.try_scope.outer
+            if left.cleanup is not None:
+                left.cleanup()
+    finally:
+        control.try_scope = inner
 
 
 def jump(ctx: Context, target: Target, value: Any = None) -> NoReturn:
-    if ctx.guard is not target.guard:
-        _unwind(ctx, target.guard)
+    if ctx.control.try_scope is not target.try_scope:
+        _unwind(ctx, target.try_scope)
     target.take(value)
     raise PathEnded
 
 
 def handler_of(ctx: Context, cls: type) -> Target | None:
-    target = _handler(ctx.guard, cls)
-    if target is None and _handler(ctx.unit.guard_outside, cls):
+    target = _handler(ctx.control.try_scope, cls)
+    if target is None and _handler(ctx.output.unit.try_outside, cls):
         help = "catch it inside the function, or write the recursion as a loop"
         raise Refusal(f"cannot catch this {cls.__name__} outside a recursive function", help)
     return target
@@ -128,19 +122,19 @@ def catches(ctx: Context, cls: type) -> bool:
     return handler_of(ctx, cls) is not None
 
 
-def _handler(guard: Guard | None, cls: type) -> Target | None:
-    while guard is not None:
-        for classes, target in guard.handlers:
+def _handler(scope: TryScope | None, cls: type) -> Target | None:
+    while scope is not None:
+        for classes, target in scope.handlers:
             if issubclass(cls, classes):
                 return target
-        guard = guard.outer
+        scope = scope.outer
     return None
 
 
 def _attributes(ctx: Context, cls: type[BaseException], text: Text) -> dict[str, str]:
     is_builtin = getattr(builtins, cls.__name__, None) is cls
     return {
-        "error": cls.__name__ if is_builtin else ctx.host(MakeError(cls)),
+        "error": cls.__name__ if is_builtin else ctx.output.host(MakeError(cls)),
         "message": text.pattern,
     }
 
@@ -158,7 +152,7 @@ def raise_(ctx: Context, error: Raised) -> NoReturn:
         ctx.builder.emit(ops.raise_, *values, **_attributes(ctx, error.cls, text))
         raise PathEnded
 
-    ctx.split(error.message, end)
+    split(ctx, error.message, end)
     raise PathEnded
 
 
@@ -172,10 +166,6 @@ def throw(ctx: Context, cls: type[BaseException], pattern: str, *arguments: Any)
     raise_(ctx, Raised(cls, _text(pattern, arguments)))
 
 
-def raised(ctx: Context, error: Any) -> Raised:
-    return error if type(error) is Raised else Raised.of_instance(ctx, error)
-
-
 def raise_text(ctx: Context, cls: type[BaseException], message: Any) -> NoReturn:
     raise_(ctx, Raised(cls, message))
 
@@ -185,13 +175,29 @@ def check(
 ) -> None:
     if condition is True:
         return
-    condition = ctx.truth(ctx.scalar(condition) if isinstance(condition, Value) else condition)
+    condition = ctx.truth(scalar_of(condition) if isinstance(condition, Value) else condition)
     if condition is True or condition is BAD:
         return
-    is_guarded = ctx.guard is not None or ctx.unit.guard_outside is not None
-    if condition is False or (is_guarded and handler_of(ctx, cls) is not None):
-        ctx.branch(condition, lambda: None, lambda: throw(ctx, cls, pattern, *arguments))
+    is_protected = ctx.control.try_scope is not None or ctx.output.unit.try_outside is not None
+    if condition is False or (is_protected and handler_of(ctx, cls) is not None):
+        branch(ctx, condition, lambda: None, lambda: throw(ctx, cls, pattern, *arguments))
         return
     text = as_text(_text(pattern, arguments)).of_scalars()
     values = map(ctx.ir, text.arguments)
     ctx.builder.emit(ops.check, condition.value, *values, **_attributes(ctx, cls, text))
+
+
+def present(ctx: Context, value: Any, error: type[Exception], message: str) -> Any:
+    """A slot's value as `usable` gives it, raising an error on the paths where it was empty."""
+    value = usable(ctx, value)
+    if value is UNBOUND:
+        throw(ctx, error, message)
+    if type(value) is not Choice:
+        return value
+    for index in value.possible:
+        if value.options[index] is UNBOUND:
+            check(ctx, ctx.builder.cmp("ne", value.tag, index), error, message)
+            rest = tuple(other for other in value.possible if other != index)
+            ctx.state.write(ctx.state.knowledge, value.tag, rest)
+            return narrow(ctx, value)
+    return value

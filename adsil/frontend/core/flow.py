@@ -7,56 +7,17 @@ between them, closes each block with the arguments for that, and carries on in a
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 from adsil.frontend.core import abstract
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.control import Exit, Target
 from adsil.frontend.core.state import Store, Version, writes
-from adsil.frontend.core.values import BAD, UNBOUND, Choice, PathEnded, Scalar
+from adsil.frontend.core.values import BAD, UNBOUND, Choice, PathEnded, Scalar, Unusable
 from adsil.frontend.core.widening import Widener
 from adsil.ir import ops
 from adsil.ir.module import Block, Edge, Value
-from adsil.ir.source import Location
 from adsil.ir.types import I1
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
-
-
-class Exit(NamedTuple):
-    block: Block
-    location: Location
-    version: Version
-    value: Any
-    clock: int
-
-
-class Target:
-    """Where jumps go. It takes them inside a `with`, whose body may end its path."""
-
-    __slots__ = ("ctx", "exits", "guard")
-
-    def __init__(self, ctx: Context) -> None:
-        self.ctx = ctx
-        self.exits: list[Exit] = []
-        self.guard = ctx.guard
-
-    def __enter__(self) -> Target:
-        self.ctx.targets.append(self)
-        return self
-
-    def __exit__(self, kind: object, error: object, traceback: object) -> bool:
-        self.ctx.targets.pop()
-        return kind is PathEnded
-
-    def take(self, value: Any = None) -> None:
-        """End the current path here."""
-        ctx = self.ctx
-        builder, state = ctx.builder, ctx.state
-        self.exits.append(Exit(builder.block, builder.loc, state.now, value, state.tick()))
-
-    def join(self) -> Any:
-        """Carry on from all the jumps, giving the value that they brought."""
-        return join(self.ctx, self.exits)
 
 
 class Checkpoint:
@@ -72,7 +33,7 @@ class Checkpoint:
         self.version, self.clock = ctx.state.now, ctx.state.tick()
         self.block, self.size = builder.block, len(builder.block.instructions)
         self.blocks, self.location = len(builder.function.blocks), builder.loc
-        self.refusals, self.shared = len(ctx.diagnostics), len(ctx.heap.shared)
+        self.refusals, self.shared = len(ctx.diagnostics), len(ctx.attempt.shared)
         self.functions = len(ctx.module.functions)
 
     def built(self, ctx: Context) -> int:
@@ -86,22 +47,13 @@ class Checkpoint:
         ctx.builder.block, ctx.builder.loc = self.block, self.location
         while len(ctx.module.functions) > self.functions:
             ctx.module.functions.popitem()
-        while len(ctx.heap.shared) > self.shared:
-            ctx.heap.shared.pop().shared = False
-        for target in ctx.targets:
+        while len(ctx.attempt.shared) > self.shared:
+            ctx.attempt.shared.pop().shared = False
+        for target in ctx.control.targets:
             while target.exits and target.exits[-1].clock > self.clock:
                 target.exits.pop()
         if not keep_refusals:
             del ctx.diagnostics[self.refusals :]
-
-
-class Knowledge(Store):
-    """For the tag of a `Choice`, the values that it can still have on this path."""
-
-    __slots__ = ()
-
-    def is_live(self, key: Any) -> bool:
-        return False
 
 
 def resume(ctx: Context, exit: Exit) -> None:
@@ -109,7 +61,9 @@ def resume(ctx: Context, exit: Exit) -> None:
     ctx.builder.block, ctx.builder.loc = exit.block, exit.location
 
 
-def join(ctx: Context, exits: Sequence[Exit]) -> Any:
+def join(ctx: Context, target: Target) -> Any:
+    """Carry on from all the jumps to a target, giving the value that they brought."""
+    exits = target.exits
     if not exits:
         raise PathEnded
     builder, state = ctx.builder, ctx.state
@@ -150,8 +104,8 @@ def join(ctx: Context, exits: Sequence[Exit]) -> Any:
         state.write(store, key, UNBOUND)
     for (store, key), value in zip(live, merged, strict=False):
         state.write(store, key, value)
-    if ctx.variables:
-        ctx.names.after_merge([live[column] for column in varying if column < len(live)])
+    if ctx.options.variables:
+        ctx.name_merged([live[column] for column in varying if column < len(live)])
     return merged[-1]
 
 
@@ -190,7 +144,7 @@ def _close(
         builder.emit(ops.br).edges = edges[-1:]
     values = []
     for column in zip(*flats, strict=True):
-        if all(value is column[0] for value in column) and not ctx.variables:
+        if all(value is column[0] for value in column) and not ctx.options.variables:
             values.append(column[0])
             continue
         values.append(after.add_param(column[0].type))
@@ -206,10 +160,10 @@ def fork(ctx: Context, condition: Any, if_true: Target, if_false: Target) -> Non
     condition = ctx.truth(condition)
     if condition is BAD:
         condition = Scalar(Value(I1))
-    elif type(condition) is Scalar and condition.value in ctx.flags:
+    elif type(condition) is Scalar and condition.value in ctx.output.flags:
         # If either side is refused, the next attempt compiles only the side that is asked for.
-        ctx.wanted_constants = True
-        known = ctx.known(condition) if ctx.eager else None
+        ctx.attempt.wanted_constants = True
+        known = ctx.known(condition) if ctx.options.eager else None
         condition = condition if known is None else known
     if type(condition) is not Scalar:
         (if_true if condition else if_false).take()
@@ -217,11 +171,11 @@ def fork(ctx: Context, condition: Any, if_true: Target, if_false: Target) -> Non
     builder, start = ctx.builder, ctx.state.now
     blocks = ctx.function.add_block("then"), ctx.function.add_block("else")
     builder.cond_br(condition.value, Edge(blocks[0]), Edge(blocks[1]))
-    tag, *tags = ctx.implications.get(condition.value, (None, (), ()))
+    tag, *tags = ctx.state.implications.get(condition.value, (None, (), ()))
     for block, target, possible in zip(blocks, (if_true, if_false), tags, strict=True):
         ctx.state.move(start)
         if possible:
-            ctx.state.write(ctx.knowledge, tag, possible)
+            ctx.state.write(ctx.state.knowledge, tag, possible)
         builder.block = block
         target.take()
 
@@ -236,10 +190,10 @@ def branch(ctx: Context, condition: Any, then: Callable[[], Any], other: Callabl
     for side, action in zip(sides, (then, other), strict=True):
         with after:
             ctx.builder.loc = here
-            side.join()
+            join(ctx, side)
             after.take(action())
     ctx.builder.loc = here
-    return after.join()
+    return join(ctx, after)
 
 
 def switch(ctx: Context, tag: Value, cases: Sequence[int], action: Callable[[int], Any]) -> Any:
@@ -260,12 +214,12 @@ def switch(ctx: Context, tag: Value, cases: Sequence[int], action: Callable[[int
         builder.cond_br(builder.cmp("lt", tag, cases[half]), Edge(low), Edge(high))
         pending += (high, cases[half:]), (low, cases[:half])
     builder.loc = here
-    return after.join()
+    return join(ctx, after)
 
 
 def narrow(ctx: Context, choice: Choice) -> Any:
     """The choice less the options that tests on this path have ruled out."""
-    known = ctx.knowledge.slots.get(choice.tag)
+    known = ctx.state.knowledge.slots.get(choice.tag)
     possible = [index for index in choice.possible if known is None or index in known]
     if len(possible) <= 1:  # with none, this path is never taken
         return choice.options[(possible or choice.possible)[0]]
@@ -281,7 +235,7 @@ def split(ctx: Context, value: Any, action: Callable[[Any], Any]) -> Any:
     answers: dict[int, Any] = {}
 
     def case(index: int) -> Any:
-        ctx.state.write(ctx.knowledge, choice.tag, (index,))
+        ctx.state.write(ctx.state.knowledge, choice.tag, (index,))
         block, version = ctx.builder.block, ctx.state.now
         result = action(choice.options[index])
         if ctx.builder.block is block and not block.instructions and ctx.state.now is version:
@@ -300,5 +254,32 @@ def split(ctx: Context, value: Any, action: Callable[[Any], Any]) -> Any:
     test = ctx.builder.cmp("eq", choice.tag, yes[0])
     for index in yes[1:]:
         test = ctx.builder.op(ops.or_, test, ctx.builder.cmp("eq", choice.tag, index))
-    ctx.implications[test] = choice.tag, yes, no
+    ctx.state.implications[test] = choice.tag, yes, no
     return Scalar(test)
+
+
+def negate(ctx: Context, value: Any) -> Any:
+    """`not value`."""
+    value = ctx.truth(value)
+    if type(value) is not Scalar:
+        return BAD if value is BAD else not value
+    opposite = ctx.builder.op(ops.not_, value.value)
+    if value.value in ctx.state.implications:
+        tag, yes, no = ctx.state.implications[value.value]
+        ctx.state.implications[opposite] = tag, no, yes
+    return Scalar(opposite)
+
+
+def usable(ctx: Context, value: Any) -> Any:
+    """A value that was in a slot, with what this path knows about it."""
+    if type(value) is Choice:
+        value = narrow(ctx, value)
+    if type(value) is Unusable:
+        ctx.attempt.wanted_constants = True
+        raise value.refusal
+    return value
+
+
+def exists(ctx: Context, value: Any) -> Any:
+    """Whether a slot that holds this is filled."""
+    return split(ctx, value, lambda option: option is not UNBOUND)

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from adsil.frontend.core import abstract
-from adsil.frontend.core.functions import Activation
+from adsil.frontend.core.context import Context, Local
+from adsil.frontend.core.position import Activation
 from adsil.frontend.core.state import Store, Version, writes
 from adsil.frontend.core.values import UNBOUND, Staged
 from adsil.frontend.core.widening import Widener
 from adsil.ir.module import Value
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 
 @dataclass
@@ -22,6 +20,10 @@ class Carried:
     store: Store
     key: Any
     shape: Any  # None until a value has been seen
+
+
+# What each loop carried when it was last staged, by its site.
+_hints: Local[dict[Hashable, list[Carried]]] = Local(lambda _: {})
 
 
 class Header:
@@ -34,7 +36,7 @@ class Header:
         self.fork: Version = ctx.state.mark()
         self.widener = Widener(ctx, self.fork.depth, grows=True)
         # Starting from what an earlier pass over the enclosing loop found keeps a nest polynomial.
-        for hint in ctx.hints.get(site, ()):
+        for hint in _hints(ctx).get(site, ()):
             store = hint.store
             if not store.born.active and type(store) is Activation:
                 store = ctx.state.latest.get(store.site, store)
@@ -88,11 +90,11 @@ class Header:
         ctx, flat = self.ctx, iter(params)
         for slot in self.slots.values():
             ctx.state.write(slot.store, slot.key, abstract.rebuild(ctx, slot.shape, flat))
-        if ctx.variables:
-            ctx.names.after_merge([(slot.store, slot.key) for slot in self.slots.values()])
+        if ctx.options.variables:
+            ctx.name_merged([(slot.store, slot.key) for slot in self.slots.values()])
 
     def leave_hints(self) -> None:
-        self.ctx.hints[self.site] = [
+        _hints(self.ctx)[self.site] = [
             Carried(slot.store, slot.key, abstract.without_run_time_facts(slot.shape))
             for slot in self.slots.values()
             if all(map(_outlives_pass, abstract.walk(slot.shape)))

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from adsil.ir.module import Value
+from adsil.ir.source import Location
 
 ABSENT = object()  # the value of a read that found nothing
 
@@ -70,11 +71,19 @@ class Read:
 
 
 class Reads:
+    """All that the compiled code takes for granted, beyond its arguments' types."""
+
     def __init__(self) -> None:
         self.all: dict[tuple[str, int, Any], Read] = {}  # parents come first
         self.parameters: dict[Value, Read] = {}
         self.constants: dict[Any, tuple[Any, Any]] = {}  # what was found, with its holder
         self.fixed: dict[int, Any] = {}  # libraries' containers, whose contents need no guard
+        self.files: dict[str, None] = {}
+        self.views: dict[int, Any] = {}  # what stands for each real array and container
+        self.compared: dict[int, Any] = {}  # real objects, that `is` told from staged ones
+        # The caller's answers about this call's arguments, which it guards as it gives them.
+        self.oracle: Callable[[Value], Any] = lambda _: None
+        self.exceeds: Callable[[Value, int, Location], bool] = lambda size, index, location: False
         self._origins: dict[int, Read] = {}
 
     def read(self, how: str, holder: Any, key: Any = None) -> Read:

@@ -20,10 +20,7 @@ from typing import Any, NamedTuple, TypeVar
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Imported, in this order, only while a callable has not been found.
-_PROVIDERS = [
-    ("adsil", f"adsil.frontend.{name}")
-    for name in ("python.builtins", "library.math.elementary", "arrays")
-]
+_PROVIDERS: list[tuple[str, str]] = []
 
 
 class Entry(NamedTuple):

@@ -5,19 +5,19 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from adsil.frontend.core import abstract
-from adsil.frontend.core.values import NUMPY_TYPES, Scalar, is_numpy, kind_of
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import catches, check, throw
+from adsil.frontend.core.flow import branch
+from adsil.frontend.core.values import Scalar, is_numpy, kind_of, scalar_of
 from adsil.frontend.core.widening import Widener
 from adsil.ir import ops
 from adsil.ir.module import Const, Value, const
 from adsil.ir.types import F64, I1, I64, Type
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 SYMBOLS = {
@@ -36,16 +36,6 @@ OVERFLOW = "integer overflow: the result does not fit in 64 bits"
 COMPLEX = "a negative number to a fractional power is complex, and adsil has only real numbers"
 
 
-def wrap(value: Value, numpy: bool = False) -> Any:
-    if type(value) is not Const or value.value is None:
-        return Scalar(value, numpy)
-    return NUMPY_TYPES[type(value.value)](value.value) if numpy else value.value
-
-
-def retype(number: Any, numpy: bool) -> Any:
-    return NUMPY_TYPES[type(number)](number) if numpy else number
-
-
 def as_float(ctx: Context, number: Any) -> Any:
     """`float(number)`."""
     if type(number) is not Scalar:
@@ -62,7 +52,7 @@ def choose(ctx: Context, condition: Any, a: Any, b: Any) -> Any:
     widener = Widener(ctx)
     shape = abstract.generalise(widener.absorb(widener.absorb(None, a), b))
     if type(shape) is not abstract.Number:
-        return ctx.branch(condition, lambda: a, lambda: b)
+        return branch(ctx, condition, lambda: a, lambda: b)
     sides: tuple[list[Value], list[Value]] = [], []
     for side, number in zip(sides, (a, b), strict=True):
         abstract.flatten(ctx, shape, number, side, None)
@@ -75,7 +65,7 @@ def choose(ctx: Context, condition: Any, a: Any, b: Any) -> Any:
 def to_ir(ctx: Context, number: Any, wanted: Type | None = None) -> Value:
     if type(number) is not Scalar:
         if isinstance(number, Value):
-            return to_ir(ctx, wrap(number), wanted)
+            return to_ir(ctx, scalar_of(number), wanted)
         return _literal(ctx, number, wanted)
     value = number.value
     if wanted is None or value.type is wanted:
@@ -87,7 +77,7 @@ def to_ir(ctx: Context, number: Any, wanted: Type | None = None) -> Value:
         return builder.op(ops.select, value, *((1.0, 0.0) if wanted is F64 else (1, 0)))
     if wanted is F64:
         return builder.op(ops.to_float, value)
-    ctx.check(number.is_int or False, TypeError, "a float cannot be interpreted as an integer")
+    check(ctx, number.is_int or False, TypeError, "a float cannot be interpreted as an integer")
     return builder.op(ops.to_int, value)
 
 
@@ -99,8 +89,8 @@ def _literal(ctx: Context, number: Any, wanted: Type | None) -> Value:
         return const(bool(number))
     if wanted is F64 or (wanted is None and kind is float):
         return const(evaluate(ctx, float, number))
-    ctx.check(kind is not float, TypeError, "a float cannot be interpreted as an integer")
-    ctx.check(-(2**63) <= number < 2**63, OverflowError, OVERFLOW)
+    check(ctx, kind is not float, TypeError, "a float cannot be interpreted as an integer")
+    check(ctx, -(2**63) <= number < 2**63, OverflowError, OVERFLOW)
     return const(int(number))
 
 
@@ -110,18 +100,18 @@ def evaluate(ctx: Context, function: Callable[..., Any], *args: Any, **kwargs: A
         return function(*args, **kwargs)
     except (ArithmeticError, ValueError, TypeError, LookupError, AttributeError) as error:
         failure = error
-    ctx.throw(type(failure), str(failure.args[-1]) if failure.args else "")
+    throw(ctx, type(failure), str(failure.args[-1]) if failure.args else "")
 
 
 def _fold(ctx: Context, name: str, a: Any, b: Any) -> Any:
     if name in ("pow", "lshift") and isinstance(a, int) and isinstance(b, int) and abs(a) > 1:
-        ctx.check(b * a.bit_length() < MAX_CONSTANT_BITS, OverflowError, OVERFLOW)
+        check(ctx, b * a.bit_length() < MAX_CONSTANT_BITS, OverflowError, OVERFLOW)
     if isinstance(a, np.generic) or isinstance(b, np.generic):
         with np.errstate(all="ignore"):
             return evaluate(ctx, NATIVE[name], a, b)
     result = evaluate(ctx, NATIVE[name], a, b)
     if type(result) is complex:
-        ctx.throw(ValueError, COMPLEX)
+        throw(ctx, ValueError, COMPLEX)
     return result
 
 
@@ -133,7 +123,8 @@ def on_each_kind(ctx: Context, number: Any, action: Callable[[Any], Any]) -> Any
     """Run `action` on a number, as an int or as a float if it may be either."""
     if type(number) is not Scalar or number.is_int is None:
         return action(number)
-    return ctx.branch(
+    return branch(
+        ctx,
         Scalar(number.is_int),
         lambda: action(Scalar(ctx.builder.op(ops.to_int, number.value), number.numpy)),
         lambda: action(Scalar(number.value, number.numpy)),
@@ -207,7 +198,7 @@ def _on_floats(ctx: Context, name: str, a: Any, b: Any, numpy: bool) -> Value | 
         return None
     if not numpy:
         what = "float modulo" if name == "mod" else "float division by zero"
-        ctx.check(binary(ctx, "ne", b, 0), ZeroDivisionError, what)
+        check(ctx, binary(ctx, "ne", b, 0), ZeroDivisionError, what)
     if name == "truediv":
         return builder.op(ops.div, x, y)
     rest = builder.op(ops.fmod, x, y)
@@ -247,7 +238,7 @@ def _float_power(ctx: Context, a: Any, b: Any, x: Value, y: Value, numpy: bool) 
         if not positive and not (exponent is not None and exponent >= 0):
             zero = builder.op(ops.and_, builder.cmp("eq", x, 0.0), builder.cmp("lt", y, 0.0))
             message = "0.0 cannot be raised to a negative power"
-            ctx.check(builder.op(ops.not_, zero), ZeroDivisionError, message)
+            check(ctx, builder.op(ops.not_, zero), ZeroDivisionError, message)
         if not positive and not is_whole:
             imaginary = builder.cmp("lt", x, 0.0)
             if exponent is None:
@@ -266,7 +257,7 @@ def _float_power(ctx: Context, a: Any, b: Any, x: Value, y: Value, numpy: bool) 
             if type(operand) is not Const or math.isinf(operand.value):
                 infinite = builder.cmp("eq", builder.op(ops.abs_, operand), math.inf)
                 fits = builder.op(ops.or_, fits, infinite)
-        ctx.check(fits, OverflowError, "the result of ** is too large for a float")
+        check(ctx, fits, OverflowError, "the result of ** is too large for a float")
     return result
 
 
@@ -277,10 +268,10 @@ def _on_integers(ctx: Context, name: str, a: Any, b: Any, numpy: bool) -> Any:
         if logical in _BITWISE:
             return Scalar(builder.op(_BITWISE[logical], ctx.ir(a), ctx.ir(b)), numpy)
         if numpy and name == "sub":
-            ctx.throw(TypeError, "NumPy's booleans cannot be subtracted: use ^")
+            throw(ctx, TypeError, "NumPy's booleans cannot be subtracted: use ^")
     if name == "truediv":
         if not numpy:
-            ctx.check(binary(ctx, "ne", b, 0), ZeroDivisionError, "division by zero")
+            check(ctx, binary(ctx, "ne", b, 0), ZeroDivisionError, "division by zero")
         return Scalar(builder.op(ops.div, to_ir(ctx, a, F64), to_ir(ctx, b, F64)), numpy)
     if name in COMPARISONS and any(type(n) is int and not -(2**63) <= n < 2**63 for n in (a, b)):
         return NATIVE[name](*(0 if type(n) is Scalar else n for n in (a, b)))
@@ -295,7 +286,7 @@ def _on_integers(ctx: Context, name: str, a: Any, b: Any, numpy: bool) -> Any:
         return _integer_power(ctx, x, y, numpy)
     if name == "matmul":
         return NotImplemented
-    ctx.check(binary(ctx, "ge", b, 0), ValueError, "negative shift count")
+    check(ctx, binary(ctx, "ge", b, 0), ValueError, "negative shift count")
     if name == "rshift":
         return Scalar(builder.op(ops.shift_right, x, builder.op(ops.min_, y, 63)), numpy)
     scale = const(1 << y.value) if type(y) is Const and y.value < 63 else None
@@ -307,9 +298,9 @@ def _divide_integers(ctx: Context, name: str, x: Value, y: Value, numpy: bool) -
     if type(y) is Const and y.value > 0:
         return builder.op(op, x, y, unchecked=True)
     if not numpy:
-        if ctx.catches(ZeroDivisionError):
+        if catches(ctx, ZeroDivisionError):
             message = "integer division or modulo by zero"
-            ctx.check(builder.cmp("ne", y, 0), ZeroDivisionError, message)
+            check(ctx, builder.cmp("ne", y, 0), ZeroDivisionError, message)
         return builder.op(op, x, y)
     zero = builder.cmp("eq", y, 0)
     return builder.op(ops.select, zero, 0, builder.op(op, x, builder.op(ops.select, zero, 1, y)))
@@ -326,15 +317,15 @@ def _power_loop(ctx: Context, base: Value, exponent: Value) -> Value:
 def _integer_power(ctx: Context, x: Value, y: Value, numpy: bool) -> Any:
     def whole() -> Any:
         if type(y) is Const and y.value < 64:
-            return wrap(_multiplied(ctx, x, y.value) if y.value else const(1), numpy)
+            return scalar_of(_multiplied(ctx, x, y.value) if y.value else const(1), numpy)
         return Scalar(_power_loop(ctx, x, y), numpy)
 
     def fraction() -> Any:
         if numpy:
-            ctx.throw(ValueError, "Integers to negative integer powers are not allowed.")
-        return binary(ctx, "pow", wrap(to_ir(ctx, wrap(x), F64)), wrap(y))
+            throw(ctx, ValueError, "Integers to negative integer powers are not allowed.")
+        return binary(ctx, "pow", scalar_of(to_ir(ctx, scalar_of(x), F64)), scalar_of(y))
 
-    return ctx.branch(binary(ctx, "ge", wrap(y), 0), whole, fraction)
+    return branch(ctx, binary(ctx, "ge", scalar_of(y), 0), whole, fraction)
 
 
 def unary(ctx: Context, name: str, number: Any) -> Any:

@@ -240,3 +240,7 @@ def place_of(target: Any) -> Place:
     except Refusal:
         code = target.__code__
         return Place(code.co_name, code.co_filename, code.co_firstlineno, 1)
+
+
+def has_source(function: Any) -> bool:
+    return type(function) is FunctionType and not is_foreign(function)

@@ -7,12 +7,10 @@ one pointer, and moving between paths costs only the writes in which they differ
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from adsil.frontend.core.values import UNBOUND, Refusal, Staged
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
+from adsil.frontend.core.values import UNBOUND, AnyContext, Staged
+from adsil.ir.module import Value
 
 
 class Version:
@@ -53,17 +51,21 @@ class Store(Staged):
         """Whether anything may read this slot again."""
         return True
 
-    def move_to_heap(self, ctx: Context) -> None:
-        """The next pass will have this on the heap. Do what lets this pass run on."""
-        ctx.wanted_constants = True
-        kind = self.python_type().__name__.replace("Activation", "variable of a closure")
-        raise Refusal(
-            f"cannot change a {kind} that is reached by a run-time choice, index or recursion",
-            "keep the changing value in a list or an object",
-        )
+    def move_to_heap(self, ctx: AnyContext) -> bool:
+        """Get ready for the next attempt to have this on the heap, and say whether it can."""
+        return False
 
-    def before_merging(self, ctx: Context, key: Any, loops: bool) -> None:
+    def before_merging(self, ctx: AnyContext, key: Any, loops: bool) -> None:
         """This slot is about to get a value that depends on the path, or on a loop's iteration."""
+
+
+class Knowledge(Store):
+    """For the tag of a `Choice`, the values that it can still have on this path."""
+
+    __slots__ = ()
+
+    def is_live(self, key: Any) -> bool:
+        return False
 
 
 _NOWHERE = Store()
@@ -78,10 +80,16 @@ def _put(store: Store, key: Hashable, value: Any) -> None:
 
 
 class State:
+    """The tree of versions, and the one that the current path has."""
+
     def __init__(self) -> None:
         self.root = self.now = Version(None, _NOWHERE, None, UNBOUND, UNBOUND)
         self.latest: dict[Hashable, Store] = {}  # by site
         self.clock = 0  # orders what the compiler does, and never goes back
+        self.knowledge = Knowledge()
+        self.create(self.knowledge, None, {})
+        # For a test of which option a `Choice` is: its tag, and the tags if true and if false.
+        self.implications: dict[Value, tuple[Value, tuple[int, ...], tuple[int, ...]]] = {}
 
     def tick(self) -> int:
         self.clock += 1

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.output import Unit
 from adsil.frontend.core.sources import Place
 from adsil.frontend.core.values import PathEnded, Refusal
 from adsil.ir import ops
 from adsil.ir.build.builder import Builder
-from adsil.ir.module import Block, Const, Function, Value
+from adsil.ir.module import Const, Function, Value
 from adsil.ir.source import Frame
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
-    from adsil.frontend.core.exceptions import Guard
 
 Body = Callable[[], tuple[Sequence[Value], Any]]
 
@@ -29,22 +25,6 @@ class Ended(PathEnded):
         self.extra = extra
 
 
-@dataclass(eq=False)
-class Unit:
-    """`awaited` is the user's function that will take this one's frame when it is called."""
-
-    function: Function
-    clock: int  # stores made before this lie outside
-    awaited: Place | None = None
-    is_recursive: bool = False
-    guard_outside: Guard | None = None
-    prologue: Block = field(default_factory=Block)  # goes before the entry's instructions
-    constants: dict[Any, Any] = field(default_factory=dict)  # what the prologue has made
-    extra: Any = None
-    returns: bool = False
-    has_names: bool = False
-
-
 def build(
     ctx: Context, body: Body, name: str, place: Place | None, recursive: bool = False
 ) -> Unit:
@@ -52,20 +32,36 @@ def build(
     outer, here = ctx.builder, ctx.builder.loc
     frame = Frame(*place) if place else Frame(name, here.file, here.line, here.column)
     function = ctx.module.add(Function(name, (), (), frame))
-    unit = Unit(function, ctx.state.tick(), place, recursive, ctx.guard if recursive else None)
-    saved = ctx.unit, ctx.guard, ctx.loops, ctx.state.now, ctx.in_library, ctx.node
-    ctx.unit, ctx.guard, ctx.loops = unit, None, []
+    unit = Unit(
+        function, ctx.state.tick(), place, recursive, ctx.control.try_scope if recursive else None
+    )
+    saved = (
+        ctx.output.unit,
+        ctx.control.try_scope,
+        ctx.loops.open,
+        ctx.state.now,
+        ctx.position.in_library,
+        ctx.position.node,
+    )
+    ctx.output.unit, ctx.control.try_scope, ctx.loops.open = unit, None, []
     ctx.builder = Builder.at_entry(function)
-    ctx.callers.append(here)
+    ctx.position.callers.append(here)
     try:
         run(ctx, unit, body)
     finally:
-        ctx.callers.pop()
+        ctx.position.callers.pop()
         ctx.builder = outer
-        ctx.unit, ctx.guard, ctx.loops, version, ctx.in_library, ctx.node = saved
+        (
+            ctx.output.unit,
+            ctx.control.try_scope,
+            ctx.loops.open,
+            version,
+            ctx.position.in_library,
+            ctx.position.node,
+        ) = saved
         ctx.state.move(version)
     if recursive:
-        ctx.unfinished.append(unit)
+        ctx.output.unfinished.append(unit)
     return unit
 
 
@@ -94,25 +90,7 @@ def _last_location(ctx: Context) -> Any:
     return next(own, ctx.builder.loc)
 
 
-def finish(ctx: Context, unit: Unit) -> list[Value]:
-    """Complete a function and the recursive ones within it. Gives the outer values it needs."""
-    inner = [other for other in ctx.unfinished if other.clock > unit.clock]
-    del ctx.unfinished[len(ctx.unfinished) - len(inner) :]
-    units = [unit, *(u for u in inner if ctx.module.functions.get(u.function.name) is u.function)]
-    for each in units:
-        function = each.function
-        function.entry.instructions[:0] = each.prologue.instructions
-        if ctx.variables or unit.has_names:
-            ctx.names.assign_scopes(function)
-    is_closed = unit is ctx.root and len(units) == 1
-    captures = [] if is_closed else _close(ctx, [each.function for each in units])[unit.function]
-    if arrays := sys.modules.get("adsil.frontend.arrays"):
-        for each in units:
-            arrays.expand(ctx, each.function, ctx.keep_named, each is ctx.root)
-    return list(captures)
-
-
-def _close(ctx: Context, functions: list[Function]) -> dict[Function, dict[Value, None]]:
+def close(ctx: Context, functions: list[Function]) -> dict[Function, dict[Value, None]]:
     """Give each function a parameter for each outer value that it or a callee uses."""
     recursive = {function.name: function for function in functions[1:]}
     own = {function: set(_definitions(function)) for function in functions}
@@ -140,7 +118,7 @@ def _close(ctx: Context, functions: list[Function]) -> dict[Function, dict[Value
         inner = {
             value: function.entry.add_param(value.type, value.name) for value in needs[function]
         }
-        ctx.origins.update({param: value for value, param in inner.items()})
+        ctx.output.origins.update({param: value for value, param in inner.items()})
         function.substitute(inner)
     return needs
 

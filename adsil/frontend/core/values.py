@@ -8,15 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from adsil.ir.module import Value
+from adsil.ir.module import Const, Value
 from adsil.ir.types import F64, I1, I64
 
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
+# A `context.Context`. It holds values, so only the subclasses of `Staged` can name it.
+AnyContext: TypeAlias = Any
 
 KINDS: dict[object, type] = {F64: float, I64: int, I1: bool}
 NUMPY_TYPES: dict[type, type] = {float: np.float64, int: np.int64, bool: np.bool_}
@@ -79,53 +79,53 @@ class Staged:
         """What `type()` would say."""
         raise NotImplementedError
 
-    def binary(self, ctx: Context, name: str, other: Any, reflected: bool) -> Any:
+    def binary(self, ctx: AnyContext, name: str, other: Any, reflected: bool) -> Any:
         return NotImplemented
 
-    def inplace(self, ctx: Context, name: str, other: Any) -> Any:
+    def inplace(self, ctx: AnyContext, name: str, other: Any) -> Any:
         """`self name= other`, giving the value to bind."""
         return NotImplemented
 
-    def unary(self, ctx: Context, name: str) -> Any:
+    def unary(self, ctx: AnyContext, name: str) -> Any:
         return NotImplemented
 
-    def getattr(self, ctx: Context, name: str) -> Any:
+    def getattr(self, ctx: AnyContext, name: str) -> Any:
         """An attribute. Failing that, the registry is asked for `python_type().name`."""
         return NotImplemented
 
-    def setattr(self, ctx: Context, name: str, value: Any) -> Any:
+    def setattr(self, ctx: AnyContext, name: str, value: Any) -> Any:
         return NotImplemented
 
-    def getitem(self, ctx: Context, index: Any) -> Any:
+    def getitem(self, ctx: AnyContext, index: Any) -> Any:
         return NotImplemented
 
-    def setitem(self, ctx: Context, index: Any, value: Any) -> Any:
+    def setitem(self, ctx: AnyContext, index: Any, value: Any) -> Any:
         return NotImplemented
 
-    def contains(self, ctx: Context, item: Any) -> Any:
+    def contains(self, ctx: AnyContext, item: Any) -> Any:
         return NotImplemented
 
-    def call(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def call(self, ctx: AnyContext, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         return NotImplemented
 
-    def length(self, ctx: Context) -> Any:
+    def length(self, ctx: AnyContext) -> Any:
         return NotImplemented
 
-    def truth(self, ctx: Context) -> Any:
+    def truth(self, ctx: AnyContext) -> Any:
         """A bool or a bool `Scalar`."""
         return NotImplemented
 
-    def number(self, ctx: Context) -> Any:
+    def number(self, ctx: AnyContext) -> Any:
         """The scalar that `float()`, `int()` or `math.sin()` would see in this."""
         return NotImplemented
 
-    def iterate(self, ctx: Context) -> Indexed | None:
+    def iterate(self, ctx: AnyContext) -> Indexed | None:
         return None
 
-    def meet(self, ctx: Context, node: Any, grows: bool) -> None:
-        """This is about to be merged with values of the `shapes.Node`, in a loop if it `grows`."""
+    def meet(self, ctx: AnyContext, node: Any, grows: bool) -> None:
+        """This is about to be merged with values of a type, in a loop if it `grows`."""
 
-    def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
+    def flatten(self, ctx: AnyContext) -> tuple[Hashable, Sequence[Any]]:
         """A key and parts, to pass this through a join, a loop, a call or a run-time list.
 
         A part is an IR value, a `Fact` or any value of the evaluator. Values of one class and key
@@ -135,10 +135,10 @@ class Staged:
         raise Refusal(f"a {self.python_type().__name__} cannot depend on the path taken")
 
     @classmethod
-    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> Any:
+    def rebuild(cls, ctx: AnyContext, key: Any, parts: Sequence[Any]) -> Any:
         raise NotImplementedError
 
-    def debug_value(self, ctx: Context) -> Value | None:
+    def debug_value(self, ctx: AnyContext) -> Value | None:
         """What a debugger shows for a variable that holds this."""
         return None
 
@@ -200,7 +200,7 @@ def is_constant(value: Any) -> bool:
 
 
 class Choice(Staged):
-    """One of several unlike values: `options[tag]`, for an i64 `tag`. See `Context.split`."""
+    """One of several unlike values: `options[tag]`, for an i64 `tag`. See `flow.split`."""
 
     __slots__ = ("options", "possible", "tag")
 
@@ -236,3 +236,19 @@ class Unusable(Staged):
 
     def python_type(self) -> type:
         return object
+
+
+def scalar_of(value: Value, numpy: bool = False) -> Any:
+    """An IR value as a number, which is a constant if it is a literal."""
+    if type(value) is not Const or value.value is None:
+        return Scalar(value, numpy)
+    return NUMPY_TYPES[type(value.value)](value.value) if numpy else value.value
+
+
+def retype(number: Any, numpy: bool) -> Any:
+    return NUMPY_TYPES[type(number)](number) if numpy else number
+
+
+def python_type(value: Any) -> type:
+    """What `type()` would say."""
+    return value.python_type() if isinstance(value, Staged) else type(value)

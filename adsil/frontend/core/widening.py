@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from adsil.frontend.core import escapes
 from adsil.frontend.core.abstract import (
     NO_FACT,
     Either,
@@ -17,6 +18,7 @@ from adsil.frontend.core.abstract import (
     parts_of,
     same_constant,
 )
+from adsil.frontend.core.context import Context
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import (
     BAD,
@@ -29,9 +31,6 @@ from adsil.frontend.core.values import (
     Unusable,
 )
 from adsil.ir.module import Const, Value
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 MAX_OPTIONS = 256
 MAX_SELF_NESTING = 4  # of a class's objects within each other, before they count as linked
@@ -142,7 +141,7 @@ class Widener:
             if type(option) is Node:
                 value.meet(self.ctx, option, self.grows)
             elif type(option) is Fixed and _is_rival(option.value, value):
-                self.ctx.heap.require(option.value)
+                escapes.escape(self.ctx, option.value)
         key, parts = parts_of(self.ctx, value)
         for index, option in enumerate(options):
             if type(option) is Node and option.cls is type(value) and option.key == key:
@@ -186,7 +185,7 @@ class Widener:
     def _is_shared(self, store: Store) -> bool:
         kin = [outer for outer in self._inside if _related(outer, store)]
         if store in kin or (len(kin) >= MAX_SELF_NESTING and store.python_type() is store.site):
-            self.ctx.heap.require(store)
+            escapes.escape(self.ctx, store)
         shared = store.shared or id(store) in self._seen
         self._seen.add(id(store))
         return shared or store.born.depth <= self.old or self.portable

@@ -12,23 +12,23 @@ call any routine, so derivatives of every order follow.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from adsil.frontend import arrays
+from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.registry import F, intrinsic
-from adsil.frontend.core.values import kind_of
+from adsil.frontend.core.values import kind_of, scalar_of
 from adsil.frontend.staging import outline
 from adsil.ir import ops
 from adsil.ir.module import Function, Symbol, Value
 from adsil.ir.types import F64, Type
 
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
-
 Rule = Callable[..., tuple[Any, ...]]
 Named = dict[str, Any]
+
+_built: Local[dict[object, Function]] = Local(lambda _: {})
 
 
 def _lowered(ctx: Context, value: Any) -> Value:
@@ -37,7 +37,7 @@ def _lowered(ctx: Context, value: Any) -> Value:
 
 
 def _staged(ctx: Context, value: Value) -> Any:
-    return arrays.from_ir(ctx, value) if value.type.is_array else ctx.scalar(value, numpy=True)
+    return arrays.from_ir(ctx, value) if value.type.is_array else scalar_of(value, numpy=True)
 
 
 def _parameters(function: Callable[..., Any]) -> tuple[str, ...]:
@@ -80,8 +80,8 @@ class Routine:
     def _function(self, ctx: Context, types: list[Type]) -> Function:
         # Library code takes the location of the user's call, so a debugger gets one for each line.
         loc = ctx.builder.loc
-        key = (self, tuple(types), (loc.file, loc.line) if ctx.variables else None)
-        built: dict[Any, Function] = ctx.extensions.setdefault(Routine, {})
+        key = (self, tuple(types), (loc.file, loc.line) if ctx.options.variables else None)
+        built = _built(ctx)
         if key in built and ctx.module.functions.get(built[key].name) is built[key]:
             return built[key]
         arguments = dict(zip(_parameters(self._body), types, strict=True))
@@ -156,7 +156,7 @@ def host(*types: Type) -> Callable[[F], F]:
         @intrinsic(function)
         def stage(ctx: Context, *args: Any) -> tuple[Any, ...]:
             operands = [_lowered(ctx, arg) for arg in args]
-            attrs = {"host": ctx.host(function), "types": types, "pure": True}
+            attrs = {"host": ctx.output.host(function), "types": types, "pure": True}
             call = ctx.builder.emit(ops.callback, *operands, **attrs)
             return tuple(_staged(ctx, result) for result in call.results)
 

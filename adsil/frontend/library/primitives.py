@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.registry import intrinsic
+from adsil.frontend.core.values import scalar_of
 from adsil.ir import ops
 from adsil.ir.types import F64, I1, I64
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -25,7 +25,7 @@ def run_now(ctx: Context, function: Callable[..., Any], *args: Any, **kwargs: An
     try:
         return function(*args, **kwargs)
     except (ArithmeticError, TypeError, ValueError) as error:
-        ctx.throw(type(error), str(error).replace("{", "{{").replace("}", "}}"))
+        throw(ctx, type(error), str(error).replace("{", "{{").replace("}", "}}"))
 
 
 def at_compile_time(function: F) -> F:
@@ -50,7 +50,7 @@ def _operation(op: ops.Op, *types: Any) -> Callable[..., Number]:
     @intrinsic(evaluate)
     def stage(ctx: Context, *operands: Number) -> Number:
         values = [ctx.ir(operand, type) for operand, type in zip(operands, types, strict=True)]
-        return ctx.scalar(ctx.builder.op(op, *values), numpy=True)
+        return scalar_of(ctx.builder.op(op, *values), numpy=True)
 
     return evaluate
 

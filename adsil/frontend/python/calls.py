@@ -2,54 +2,37 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Sequence
 from functools import partial
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from adsil.frontend.core import registry
-from adsil.frontend.core.flow import Target
-from adsil.frontend.core.functions import (
-    Activation,
-    Closure,
-    Mismatch,
-    defaults_of,
-    signature_of,
-)
+from adsil.frontend.core import registry, scalars
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import throw
+from adsil.frontend.core.flow import split
+from adsil.frontend.core.functions import Closure
+from adsil.frontend.core.position import Activation
 from adsil.frontend.core.registry import Entry
-from adsil.frontend.core.sources import Source, is_foreign, is_ours, package_of, source_of
-from adsil.frontend.core.values import BAD, Choice, Refusal, Staged
+from adsil.frontend.core.semantics import NO_KEYWORDS
+from adsil.frontend.core.sources import Source, is_foreign, is_ours, source_of
+from adsil.frontend.core.values import BAD, Choice, Refusal, Staged, python_type
 from adsil.frontend.python import recursion
-from adsil.frontend.python.objects import classes
-from adsil.frontend.python.syntax import generators, statements, variables
-from adsil.ir.source import Frame, Scope
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
+from adsil.frontend.python.objects import classes, construction, outside
+from adsil.frontend.python.objects.signatures import Mismatch, defaults_of, signature_of
+from adsil.frontend.python.objects.unsupported import name_of, unsupported
+from adsil.frontend.python.syntax import frames, generators
+from adsil.frontend.python.syntax.frames import activate
 
 MAX_DEPTH = 200  # of calls within calls
 MAX_GENERATOR_DEPTH = 32  # of one generator within itself
-_NO_KEYWORDS: dict[str, Any] = {}
 _IMMUTABLE = (str, bytes, int, float, tuple, frozenset, range, slice, np.dtype)
-_CUSTOM = "give it a derivative with adsil.custom_vjp"
-_ADVICE = {
-    "random": "draw the numbers outside, and pass them in as an array",
-    "cmath": "keep the real and imaginary parts as two floats",
-    "io": "read and write files outside the compiled function",
-    "_io": "read and write files outside the compiled function",
-    "contextlib": "write a class with __enter__ and __exit__",
-    "namedtuple": "move it out of the function",
-    "matplotlib": "return the values, and plot them afterwards",
-    "tqdm": "loop over the items themselves",
-    "time": "read the clock outside the compiled function",
-}
 
 
 def call(
-    ctx: Context, target: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] = _NO_KEYWORDS
+    ctx: Context, target: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] = NO_KEYWORDS
 ) -> Any:
     cls = type(target)
     if cls is Closure:
@@ -58,7 +41,7 @@ def call(
         return _call_staged(ctx, target, args, kwargs)
     if cls is np.ufunc:
         if cls not in registry.DISPATCHERS:
-            importlib.import_module("adsil.frontend.arrays")
+            registry.lookup(np.ufunc.outer)  # whose provider also dispatches ufuncs
         return _on_options(ctx, partial(registry.DISPATCHERS[cls], ctx, target), args, kwargs)
     entry = registry.ENTRIES.get(id(target))
     if entry is not None:
@@ -66,7 +49,7 @@ def call(
     if hasattr(cls, "__adsil_call__"):
         return _on_options(ctx, partial(target.__adsil_call__, ctx), args, kwargs)
     if cls is MethodType:
-        return call(ctx, target.__func__, (ctx.outer(target.__self__), *args), kwargs)
+        return call(ctx, target.__func__, (outside.adopt(ctx, target.__self__), *args), kwargs)
     made_by = target if cls is FunctionType or isinstance(target, type) else cls
     if (is_foreign(made_by) or is_ours(made_by)) and (entry := registry.lookup(target)):
         return invoke(ctx, entry, args, kwargs)
@@ -83,7 +66,7 @@ def _call_staged(ctx: Context, target: Staged, args: Sequence[Any], kwargs: dict
     if target is BAD:
         return BAD
     if type(target) is Choice:
-        return ctx.split(target, lambda option: call(ctx, option, args, kwargs))
+        return split(ctx, target, lambda option: call(ctx, option, args, kwargs))
     result = target.call(ctx, args, kwargs)
     return _call_other(ctx, target, args, kwargs) if result is NotImplemented else result
 
@@ -92,12 +75,12 @@ def _call_other(ctx: Context, target: Any, args: Sequence[Any], kwargs: dict[str
     if method := ctx.method(target, "__call__"):
         return call(ctx, method, args, kwargs)
     if not callable(target):
-        ctx.throw(TypeError, f"'{ctx.python_type(target).__name__}' object is not callable")
+        throw(ctx, TypeError, f"'{python_type(target).__name__}' object is not callable")
     receiver = getattr(target, "__self__", None)
     is_method = type(target) in (BuiltinFunctionType, MethodWrapperType)
     if is_method and not isinstance(receiver, ModuleType | type | None):
         unbound = getattr(type(receiver), target.__name__)
-        return call(ctx, unbound, (ctx.outer(receiver), *args), kwargs)
+        return call(ctx, unbound, (outside.adopt(ctx, receiver), *args), kwargs)
     if issubclass(getattr(target, "__objclass__", object), _IMMUTABLE):
         return _on_options(ctx, partial(_fold_method, ctx, target), args, kwargs)
     raise unsupported(target)
@@ -106,26 +89,10 @@ def _call_other(ctx: Context, target: Any, args: Sequence[Any], kwargs: dict[str
 def _fold_method(ctx: Context, method: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     what = f"what {method.__qualname__} works on"
     keywords = {name: ctx.constant(value, what, floats=False) for name, value in kwargs.items()}
-    result = ctx.evaluate(method, *ctx.constant(tuple(args), what, floats=False), **keywords)
-    return ctx.make(list, result) if type(result) is list else result
-
-
-def name_of(target: Any) -> str:
-    if not hasattr(target, "__name__"):
-        return f"a call of a {name_of(type(target))}"
-    owner = getattr(target, "__objclass__", target)
-    module = [part for part in (getattr(owner, "__module__", "") or "").split(".") if part]
-    public = [part for part in module if part != "builtins" and not part.startswith("_")]
-    return ".".join([*public, getattr(target, "__qualname__", target.__name__)])
-
-
-def unsupported(target: Any) -> Refusal:
-    name = name_of(target)
-    advice = [_ADVICE[p] for p in (package_of(target), *name.lower().split(".")) if p in _ADVICE]
-    if type(target) is FunctionType and target.__module__.partition(".")[0] != package_of(target):
-        name += f", which {package_of(target)} has wrapped"
-    reason = "adsil does not support it" if is_foreign(target) else "it has no Python source"
-    return Refusal(f"cannot compile {name}: {reason}", advice[0] if advice else _CUSTOM)
+    result = scalars.evaluate(
+        ctx, method, *ctx.constant(tuple(args), what, floats=False), **keywords
+    )
+    return construction.make(ctx, list, result) if type(result) is list else result
 
 
 def _on_options(ctx: Context, action: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -148,9 +115,9 @@ def _split_argument(
         except Refusal as refusal:
             if option is not None or "NoneType" not in refusal.message:
                 raise
-            ctx.throw(TypeError, refusal.message)  # only if it really is None
+            throw(ctx, TypeError, refusal.message)  # only if it really is None
 
-    return ctx.split(choice, one)
+    return split(ctx, choice, one)
 
 
 def invoke(ctx: Context, entry: Entry, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -186,7 +153,7 @@ def _call_function(
     source = source_of(function)
     if not source.is_library:
         ctx.reads.read("attribute", function, "__code__")
-        ctx.files[source.file.name] = None
+        ctx.reads.files[source.file.name] = None
     return _enter(ctx, source, None, function, function, args, kwargs, stands_in)
 
 
@@ -212,12 +179,12 @@ def _enter(
     except Mismatch as mismatch:
         if stands_in:
             raise
-        ctx.throw(TypeError, f"{source.place.name}() {mismatch}")
+        throw(ctx, TypeError, f"{source.place.name}() {mismatch}")
     if source.is_library and ctx.diagnostics and any(v is BAD for v in values.values()):
         return BAD
     if parent is not None and type(parent) is not Activation:
         raise Refusal("cannot tell which variables this function closes over", "pass them to it")
-    depth = len(ctx.running.get(source, ()))
+    depth = len(ctx.position.running.get(source, ()))
     if source.scope.is_generator:
         if depth and ctx.diagnostics:
             return BAD
@@ -227,52 +194,11 @@ def _enter(
         return generators.Generator(ctx, activate(ctx, source, parent, home, values))
 
     def inline(values: dict[str, Any]) -> Any:
-        return run(ctx, activate(ctx, source, parent, home, values))
+        return frames.run(ctx, activate(ctx, source, parent, home, values))
 
-    if ctx.depth >= MAX_DEPTH:
+    if ctx.position.depth >= MAX_DEPTH:
         help = "write the recursion as a loop"
         raise Refusal(f"calls are nested more than {MAX_DEPTH} deep here", help)
     if source.is_library or not depth:
         return inline(values)
     return recursion.call(ctx, Closure(source, parent, home, {}), values, inline)
-
-
-def activate(
-    ctx: Context,
-    source: Source,
-    parent: Activation | None,
-    home: FunctionType,
-    values: dict[str, Any],
-) -> Activation:
-    activation = Activation(ctx, source, parent, home, values)
-    variables.box(ctx, source, values)
-    if source.is_library:
-        return activation
-    if source.scope.is_comprehension:
-        activation.scope = ctx.builder.loc.scope
-        return activation
-    if ctx.unit.awaited == source.place:
-        frame, ctx.unit.awaited = ctx.function.frame, None
-    else:
-        frame = Frame(*source.place, ctx.builder.loc)
-    activation.scope = Scope(frame, frame.line, frame.column)
-    if ctx.variables:
-        ctx.names.note_receiver(activation, frame)
-    return activation
-
-
-def run(ctx: Context, activation: Activation) -> Any:
-    """Compile a call's body, and give its result."""
-    with ctx.inside(activation):
-        activation.returns = returns = Target(ctx)
-        with returns:
-            if ctx.variables and activation.scope:
-                ctx.names.bind_parameters(activation)
-            statements.execute(ctx, activation.source.scope.body)
-            returns.take()
-        activation.live = 0
-    return returns.join()
-
-
-def has_source(function: Any) -> bool:
-    return type(function) is FunctionType and not is_foreign(function)

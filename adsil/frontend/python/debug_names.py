@@ -6,11 +6,13 @@ Each float variable gets a value of its own, so that each has a derivative of it
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
-from adsil.frontend.core.functions import Activation
+from adsil.frontend.core.context import Context, Local
+from adsil.frontend.core.position import Activation
 from adsil.frontend.core.scopes import parameter_nodes
-from adsil.frontend.core.sources import Place
+from adsil.frontend.core.sources import Place, place_of
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import UNBOUND, Choice, Scalar, Staged, is_numpy, kind_of
 from adsil.frontend.python.objects import dicts, lists
@@ -19,9 +21,6 @@ from adsil.ir import ops
 from adsil.ir.module import Function, Instruction, Value, unset
 from adsil.ir.source import Frame, Location, Scope, Variable
 from adsil.ir.types import F64
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 MAX_PARTS = 100  # that are named when a callee's variable is bound to an object
 MAX_DEPTH = 12
@@ -56,9 +55,12 @@ def _is_shown(store: Store, key: Any) -> bool:
 
 
 class Names:
-    def __init__(self, ctx: Context, awaited: Place) -> None:
+    """Emits a `debug_value` for each variable, and each path from one, that a write changes."""
+
+    def __init__(self, ctx: Context) -> None:
         self.ctx = ctx
-        self.awaited: Place | None = awaited  # receivers take their paths from its arguments
+        # The function from whose arguments receivers take their paths.
+        self.awaited: Place | None = ctx.output.place
         self._taken: set[Value] = set()
         self._routes: dict[Store, dict[Variable, _Route]] = {}
         self._paths: dict[int, tuple[Any, str]] = {}  # of the arguments' parts
@@ -238,15 +240,31 @@ class Names:
             )
         return value.debug_value(self.ctx) if isinstance(value, Staged) else None
 
-    @staticmethod
-    def assign_scopes(function: Function) -> None:
-        """Give each block a scope in each frame, at its first instruction there."""
-        placed: set[Frame] = set()
-        for block in function.blocks:
-            scopes: dict[Frame, Scope] = {}
-            _follow_next_line(block.instructions)
-            for instruction in block.instructions:
-                instruction.loc = _scoped(instruction.loc, scopes, placed)
+
+names_of = Local(Names)
+
+
+@contextmanager
+def naming(ctx: Context, function: Any) -> Iterator[None]:
+    """Name the variables of what is staged inside, as if `function` were the program."""
+    names = names_of(ctx)
+    outer = ctx.options.variables, names.awaited
+    ctx.options.variables = ctx.output.unit.has_names = True
+    names.awaited = place_of(function)
+    try:
+        yield
+    finally:
+        ctx.options.variables, names.awaited = outer
+
+
+def assign_scopes(function: Function) -> None:
+    """Give each block a scope in each frame, at its first instruction there."""
+    placed: set[Frame] = set()
+    for block in function.blocks:
+        scopes: dict[Frame, Scope] = {}
+        _follow_next_line(block.instructions)
+        for instruction in block.instructions:
+            instruction.loc = _scoped(instruction.loc, scopes, placed)
 
 
 def _follow_next_line(instructions: list[Instruction]) -> None:

@@ -7,24 +7,22 @@ its length is a constant, it is unrolled.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
-from adsil.frontend.core import flow
-from adsil.frontend.core.exceptions import Guard
-from adsil.frontend.core.flow import Checkpoint, Target
+from adsil.frontend.core import escapes, flow
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.control import OpenLoop, Target, Unroll
+from adsil.frontend.core.exceptions import check, protected
+from adsil.frontend.core.flow import Checkpoint, branch, join, split, usable
 from adsil.frontend.core.loop_state import Header
-from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import BAD, Choice, Indexed, PathEnded, Refusal, Scalar
-from adsil.frontend.python.objects import iteration, sequences
+from adsil.frontend.python.objects import iteration
 from adsil.frontend.python.objects.dicts import ORDER, Dict
 from adsil.ir import ops
 from adsil.ir.build.builder import ZERO
 from adsil.ir.module import Value, const
 from adsil.ir.types import I64
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 MAX_UNROLLED = 200_000  # iterations, in all
 MAX_PASSES = 200
@@ -35,27 +33,12 @@ MAX_REPEATED = 600  # instructions, from unrolling a loop that need not be
 EAGER = 256  # and so are these, in the last attempt to compile a program
 
 
-@dataclass(eq=False)
-class OpenLoop:
-    """A run-time loop that is being compiled. `bound` is its constant length, if it has one."""
-
-    clock: int
-    bound: int | None
-
-
-class Unroll(Exception):
-    """This loop would be better unrolled."""
-
-    def __init__(self, loop: OpenLoop) -> None:
-        self.loop = loop
-
-
 def _repeat(ctx: Context, loop: OpenLoop, counted: bool, step: Callable[[Value], None]) -> None:
     """Build a loop that `step` leaves by jumping. It is given the number of the iteration."""
     builder, here = ctx.builder, ctx.builder.loc
-    header = Header(ctx, ctx.site())
+    header = Header(ctx, ctx.position.site())
     start, growing = Checkpoint(ctx), 0
-    ctx.loops.append(loop)
+    ctx.loops.open.append(loop)
     try:
         for _ in range(MAX_PASSES):
             header.widen()
@@ -83,7 +66,7 @@ def _repeat(ctx: Context, loop: OpenLoop, counted: bool, step: Callable[[Value],
                 break
             start.rewind(ctx)
     finally:
-        ctx.loops.pop()
+        ctx.loops.open.pop()
     raise Refusal(
         "a value takes a new form in each iteration of this loop",
         "build a list or an array in place of a growing tuple or string",
@@ -94,7 +77,7 @@ def _attempt(
     ctx: Context, bound: int | None, as_loop: Callable[[OpenLoop], None], unroll: Callable[[], bool]
 ) -> None:
     """Compile a loop, or else unroll it. `unroll` says whether it could."""
-    start, node = Checkpoint(ctx), ctx.node
+    start, node = Checkpoint(ctx), ctx.position.node
     loop = OpenLoop(start.clock, bound)
     try:
         as_loop(loop)
@@ -102,31 +85,31 @@ def _attempt(
         if wish.loop is not loop:
             raise
         start.rewind(ctx)
-        ctx.node = node
+        ctx.position.node = node
         unroll()
         return
     except Refusal as refusal:
         ctx.report(refusal)
     if len(ctx.diagnostics) == start.refusals:
         return
-    if ctx.failed_unrollings.get(node, 0) >= MAX_FAILED_UNROLLINGS:
+    if ctx.loops.failed_unrollings.get(node, 0) >= MAX_FAILED_UNROLLINGS:
         return
     refusals = ctx.diagnostics[start.refusals :]
     start.rewind(ctx)
     if not unroll():
         # Once more, for the paths out of it: they may hold other refusals.
         start.rewind(ctx)
-        ctx.failed_unrollings[node] = MAX_FAILED_UNROLLINGS
-        ctx.node = node
+        ctx.loops.failed_unrollings[node] = MAX_FAILED_UNROLLINGS
+        ctx.position.node = node
         try:
             as_loop(loop)
         except Refusal:
             pass
         finally:
             ctx.diagnostics[start.refusals :] = refusals
-            del ctx.failed_unrollings[node]
+            del ctx.loops.failed_unrollings[node]
     elif len(ctx.diagnostics) > start.refusals:
-        ctx.failed_unrollings[node] = ctx.failed_unrollings.get(node, 0) + 1
+        ctx.loops.failed_unrollings[node] = ctx.loops.failed_unrollings.get(node, 0) + 1
 
 
 class Progress:
@@ -135,7 +118,7 @@ class Progress:
     def __init__(self, ctx: Context) -> None:
         self.ctx = ctx
         self.location = ctx.builder.loc
-        self.wanted = ctx.variables and not ctx.in_library
+        self.wanted = ctx.options.variables and not ctx.position.in_library
 
     def mark(self, count: Value, **flags: bool) -> None:
         if self.wanted:
@@ -150,7 +133,7 @@ class Progress:
         if not self.wanted:
             return body()
         self.mark(count)
-        with Guard(self.ctx, cleanup=self.done):
+        with protected(self.ctx, cleanup=self.done):
             return body()
 
 
@@ -163,20 +146,20 @@ def _too_long() -> Refusal:
 
 def _unrolled(ctx: Context, step: Callable[[int], bool]) -> bool:
     """Call `step` with 0, 1, ... until it says no, or is refused, or the path ends."""
-    trip, refusals, count = ctx.trip, len(ctx.diagnostics), 0
+    trip, refusals, count = ctx.position.trip, len(ctx.diagnostics), 0
     try:
         while len(ctx.diagnostics) == refusals:
-            ctx.unrolled += 1
-            if ctx.unrolled > MAX_UNROLLED // (10 if ctx.eager else 1):
+            ctx.loops.unrolled += 1
+            if ctx.loops.unrolled > MAX_UNROLLED // (10 if ctx.options.eager else 1):
                 raise _too_long()
-            ctx.trip = ctx.intern((trip, count))
+            ctx.position.trip = ctx.attempt.intern((trip, count))
             if not step(count):
                 return False
             count += 1
     except PathEnded:
         pass
     finally:
-        ctx.trip = trip
+        ctx.position.trip = trip
     return True
 
 
@@ -189,7 +172,7 @@ def while_loop(
     def step(count: Value) -> None:
         with Target(ctx) as inside:
             test(inside, done)
-        inside.join()
+        join(ctx, inside)
         progress.run(count, body)
 
     def unrolled_step(count: int) -> bool:
@@ -198,7 +181,7 @@ def while_loop(
         return not any(target.exits and target.exits[-1].clock > begun for target in outer)
 
     with done:
-        begun, outer = ctx.state.tick(), list(ctx.targets)
+        begun, outer = ctx.state.tick(), list(ctx.control.targets)
         _attempt(
             ctx,
             None,
@@ -206,7 +189,7 @@ def while_loop(
             lambda: _unrolled(ctx, unrolled_step),
         )
     ctx.builder.loc = progress.location
-    done.join()
+    join(ctx, done)
     progress.done()
 
 
@@ -215,16 +198,16 @@ def for_each(ctx: Context, iterable: Any, body: Callable[[Any], None], unroll: i
     if type(iterable) is Choice:
         iterable = iteration.resolve(ctx, iterable)
     if type(iterable) is Choice:
-        ctx.split(iterable, lambda option: for_each(ctx, option, body, unroll))
+        split(ctx, iterable, lambda option: for_each(ctx, option, body, unroll))
         return
     if iterable is BAD:
-        ctx.branch(BAD, lambda: body(BAD), lambda: None)
+        branch(ctx, BAD, lambda: body(BAD), lambda: None)
         return
     keyed = getattr(iterable, "mapping", iterable)
-    if type(keyed) is Dict and type(ctx.usable(keyed.slots[ORDER])) is Choice:
+    if type(keyed) is Dict and type(usable(ctx, keyed.slots[ORDER])) is Choice:
         keyed.with_keys(ctx, lambda: for_each(ctx, iterable, body, unroll))
         return
-    watched = len(ctx.watched)
+    watched = len(ctx.loops.watched)
     try:
         source = iteration.take_over(ctx, iterable)
         if source is None:
@@ -232,19 +215,19 @@ def for_each(ctx: Context, iterable: Any, body: Callable[[Any], None], unroll: i
             return
         _indexed_loop(ctx, source, body, unroll)
         if isinstance(iterable, iteration.Iterator):
-            ctx.write(iterable, iteration.POSITION, iteration.DONE)
+            escapes.write(ctx, iterable, iteration.POSITION, iteration.DONE)
     finally:
-        for store, since in ctx.watched[watched:]:
+        for store, since in ctx.loops.watched[watched:]:
             if store.written_at > since:  # the table that stood for it went stale
-                ctx.heap.require(store)
-        del ctx.watched[watched:]
+                escapes.escape(ctx, store)
+        del ctx.loops.watched[watched:]
 
 
 def _indexed_loop(
     ctx: Context, source: Callable[[bool], Indexed], body: Callable[[Any], None], short: int
 ) -> None:
-    progress, done, items, node = Progress(ctx), Target(ctx), source(False), ctx.node
-    if ctx.eager and type(items.length) is Scalar:
+    progress, done, items, node = Progress(ctx), Target(ctx), source(False), ctx.position.node
+    if ctx.options.eager and type(items.length) is Scalar:
         length = ctx.known(items.length)
         items = items if length is None or length > EAGER else replace(items, length=length)
     bound, is_large = iteration.bound_of(items), False
@@ -256,11 +239,11 @@ def _indexed_loop(
             if test is not True:
                 inside = Target(ctx)
                 flow.fork(ctx, test, inside, done)
-                inside.join()
+                join(ctx, inside)
         progress.run(ctx.ir(index, I64), lambda: body(items.item(index)))
 
     def as_loop(loop: OpenLoop) -> None:
-        ctx.node = node
+        ctx.position.node = node
         tabled = items if bound is None else source(True)
         measure = tabled.current_length or (lambda: tabled.length)
         _repeat(ctx, loop, True, lambda index: step(tabled, Scalar(index), measure()))
@@ -284,22 +267,22 @@ def _indexed_loop(
             if type(length) is Scalar and items.current_length and count >= most:
                 # The list has moved to the heap, or its length is guarded only on entry.
                 message = "this list grew while a loop went over it"
-                ctx.check(ctx.binary("le", length, count), NotImplementedError, message)
+                check(ctx, ctx.binary("le", length, count), NotImplementedError, message)
                 length = 0
             step(items, count, 0 if count == bound and type(length) is Scalar else length)
             return True
 
-        refusals, copies = len(ctx.diagnostics), ctx.copies
-        ctx.copies *= bound or 1
+        refusals, copies = len(ctx.diagnostics), ctx.loops.copies
+        ctx.loops.copies *= bound or 1
         try:
             _unrolled(ctx, unrolled_step)
         finally:
-            ctx.copies = copies
+            ctx.loops.copies = copies
         if len(ctx.diagnostics) > refusals:
             done.take()
         return True
 
-    short = EAGER if ctx.eager else max(short, SHORT * ctx.in_library)
+    short = EAGER if ctx.options.eager else max(short, SHORT * ctx.position.in_library)
     with done:
         if bound is None or not (items.unroll or bound <= short):
             _attempt(ctx, bound, as_loop, unroll)
@@ -312,27 +295,5 @@ def _indexed_loop(
                 start.rewind(ctx)
                 _attempt(ctx, None, as_loop, unroll)
     ctx.builder.loc = progress.location
-    done.join()
+    join(ctx, done)
     progress.done()
-
-
-def prefer_unrolling(ctx: Context, limit: int, since: int = 0) -> None:
-    """Unroll the loops begun after `since`, if they have at most `limit` iterations in all."""
-    loops = [loop for loop in ctx.loops if loop.clock > since]
-    total = 1
-    for loop in loops:
-        total *= limit + 1 if loop.bound is None else loop.bound
-    if loops and total <= limit:
-        raise Unroll(loops[0])
-
-
-def fold(ctx: Context, count: Any, state: Any, body: Callable[[Any, Any], Any]) -> Any:
-    holder = Store()
-    ctx.state.create(holder, ctx.site(), {0: state})
-    with ctx.library():
-        for_each(
-            ctx,
-            sequences.make_range(0, count, 1),
-            lambda index: ctx.state.write(holder, 0, body(index, holder.slots[0])),
-        )
-    return holder.slots[0]

@@ -6,21 +6,22 @@ becomes an IR function, whose parameters and results are found by iterating.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from adsil.frontend.core import abstract, units
-from adsil.frontend.core.flow import Checkpoint
-from adsil.frontend.core.functions import Activation, Closure
+from adsil.frontend.core.context import Context, Local
+from adsil.frontend.core.flow import Checkpoint, usable
+from adsil.frontend.core.functions import Closure
+from adsil.frontend.core.position import Activation
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import BAD, PathEnded, Refusal
 from adsil.frontend.core.widening import Widener
 from adsil.ir import ops
+from adsil.ir.errors import Diagnostic
 from adsil.ir.module import Function, Value
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 Values = dict[str, Any]
 
@@ -48,29 +49,54 @@ class Recursion:
             self.parameters[name] = self.absorb(self.parameters.get(name), value)
 
 
+@dataclass
+class _Recursions:
+    """Those being outlined, by callee; then, by outermost call, the calls inlined so far and the
+    refusals that outlining met.
+    """
+
+    open: dict[object, Recursion] = field(default_factory=dict)
+    unfolded: dict[Activation, int] = field(default_factory=dict)
+    unfolding: dict[Activation, list[Diagnostic]] = field(default_factory=dict)
+
+
+_recursions = Local(lambda _: _Recursions())
+
+
+@contextmanager
+def isolated(ctx: Context) -> Iterator[None]:
+    """No call that is staged inside counts as a recursion of one outside."""
+    running, ctx.position.running = ctx.position.running, {}
+    try:
+        with _recursions.replaced(ctx, replace(_recursions(ctx), open={})):
+            yield
+    finally:
+        ctx.position.running = running
+
+
 def call(ctx: Context, callee: Closure, values: Values, inline: Callable[[Values], Any]) -> Any:
     if ctx.diagnostics and any(value is BAD for value in values.values()):
         return BAD
-    key = callee.source, callee.parent, callee.home
-    if key in ctx.recursions:
-        ctx.recursions[key].admit(values)
-        return _emit_call(ctx, ctx.recursions[key], values)
-    calls = ctx.running[callee.source]
+    key, recursions = (callee.source, callee.parent, callee.home), _recursions(ctx)
+    if key in recursions.open:
+        recursions.open[key].admit(values)
+        return _emit_call(ctx, recursions.open[key], values)
+    calls = ctx.position.running[callee.source]
     earlier = next((a for a in reversed(calls) if (a.source, a.parent, a.home) == key), None)
     if earlier is None or _descends(earlier, values):
         return inline(values)
-    ctx.unfolded[calls[0]] = count = ctx.unfolded.get(calls[0], 0) + 1
+    recursions.unfolded[calls[0]] = count = recursions.unfolded.get(calls[0], 0) + 1
     if count <= MAX_UNFOLDED and earlier.block is ctx.builder.block:
         return inline(values)
-    if calls[0] not in ctx.unfolding:
+    if calls[0] not in recursions.unfolding:
         start = Checkpoint(ctx)
         recursion = _outline(ctx, key, callee, values, inline)
         if recursion is not None:
             return _emit_call(ctx, recursion, values)
-        ctx.unfolding[calls[0]] = ctx.diagnostics[start.refusals :]
+        recursions.unfolding[calls[0]] = ctx.diagnostics[start.refusals :]
         start.rewind(ctx)
     if ctx.diagnostics or count > MAX_FORCED or len(calls) > MAX_UNFOLDED:
-        ctx.diagnostics += ctx.unfolding[calls[0]]
+        ctx.diagnostics += recursions.unfolding[calls[0]]
         return BAD
     return inline(values)
 
@@ -119,7 +145,7 @@ def _outline(
         abstract.flatten(ctx, recursion.result, result, flat, None)
         return flat, None
 
-    ctx.recursions[key] = recursion
+    _recursions(ctx).open[key] = recursion
     try:
         for _ in range(MAX_PASSES):
             recursion.admit(values)
@@ -131,7 +157,7 @@ def _outline(
                 return recursion
             start.rewind(ctx)
     finally:
-        del ctx.recursions[key]
+        del _recursions(ctx).open[key]
     help = "pass a list or an array in place of a growing tuple or string"
     ctx.report(Refusal("a value takes a new form at each depth of this recursion", help))
     return None
@@ -147,4 +173,4 @@ def _emit_call(ctx: Context, recursion: Recursion, values: Values) -> Any:
     if recursion.result is None:
         ctx.builder.emit(ops.raise_, error="RecursionError", message="this call cannot return")
         raise PathEnded
-    return ctx.usable(abstract.rebuild(ctx, recursion.result, iter(results)))
+    return usable(ctx, abstract.rebuild(ctx, recursion.result, iter(results)))

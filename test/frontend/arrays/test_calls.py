@@ -7,7 +7,7 @@ import pytest
 from support.array_programs import Program
 
 import adsil
-from adsil.frontend.core import units
+from adsil.frontend import staging
 from adsil.ir.errors import diagnostic_of
 
 
@@ -47,7 +47,7 @@ def test_new_sizes_compile_nothing():
         )
 
     compiled = adsil.jit(f)
-    with mock.patch.object(units, "finish", wraps=units.finish) as finish:
+    with mock.patch.object(staging, "finish", wraps=staging.finish) as finish:
         for rows, columns in [(3, 4), (50, 17), (1, 1), (2, 3), (0, 2), (4, 0)]:
             args = np.sin(np.arange(rows * columns)).reshape(rows, columns), np.ones(columns)
             assert compiled(*args) == pytest.approx(f(*args))

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from adsil.frontend.core.context import Context
+from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.values import Refusal
 from adsil.runtime.axes import PRIVATE, unbound
 
@@ -19,9 +19,7 @@ class Environment:
     taps: int = 0
 
 
-def environment(ctx: Context) -> Environment:
-    found: Environment = ctx.extensions.setdefault(Environment, Environment())
-    return found
+environment = Local(lambda _: Environment())
 
 
 def key_of(name: Hashable) -> str:

@@ -13,7 +13,7 @@ from adsil.api.staging.mapping.axes import keys_for
 from adsil.api.staging.mapping.leaves import Leaf, flatten, in_memory, ir_of, like, rebuild
 from adsil.frontend.arrays import Array, from_ir
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.values import Refusal
+from adsil.frontend.core.values import Refusal, python_type, scalar_of
 from adsil.ir import ops
 from adsil.ir.types import F64, I1
 
@@ -28,15 +28,15 @@ def _each_leaf(reduce: Reduction, ctx: Context, x: Any, axis_name: Any) -> Any:
     values = [leaf.value for leaf in leaves]
     for key in reversed(keys):
         values = [reduce(ctx, value, key) for value in values]
-    return rebuild(ctx, outline, iter(values), ctx.site())
+    return rebuild(ctx, outline, iter(values), ctx.position.site())
 
 
 def _index(ctx: Context, key: str) -> Any:
-    return ctx.scalar(ctx.builder.op(ops.axis_index, over=key))
+    return scalar_of(ctx.builder.op(ops.axis_index, over=key))
 
 
 def _size(ctx: Context, key: str) -> Any:
-    return ctx.scalar(ctx.builder.op(ops.axis_size, over=key))
+    return scalar_of(ctx.builder.op(ops.axis_size, over=key))
 
 
 def _sum(ctx: Context, x: Any, key: str) -> Any:
@@ -63,7 +63,7 @@ def _extreme(best: Any, first_best: Any, ctx: Context, x: Any, key: str) -> Any:
     if isinstance(x, Array):
         return _sum(ctx, ctx.call(np.where, [wins, x, -0.0]), key)
     own = ctx.builder.op(ops.select, ctx.ir(wins), ctx.ir(x), -0.0)
-    return _sum(ctx, ctx.scalar(own, ctx.python_type(x) is not float), key)
+    return _sum(ctx, scalar_of(own, python_type(x) is not float), key)
 
 
 psum = partial(_each_leaf, _sum)

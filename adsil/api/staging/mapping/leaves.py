@@ -23,7 +23,10 @@ from adsil.frontend.core.values import (
     is_constant,
     is_numpy,
     kind_of,
+    python_type,
+    scalar_of,
 )
+from adsil.frontend.python.objects import construction, containers, outside
 from adsil.ir.module import Value
 from adsil.runtime import trees
 from adsil.runtime.taps.delivery import Outline, leaf_count
@@ -41,8 +44,8 @@ def as_leaf(ctx: Context, value: Any) -> Any:
     if value is BAD:
         raise Abandoned
     if isinstance(value, np.ndarray):
-        return ctx.outer(value)
-    is_number = kind_of(value) and (is_numpy(value) or ctx.python_type(value) in NUMPY_TYPES)
+        return outside.adopt(ctx, value)
+    is_number = kind_of(value) and (is_numpy(value) or python_type(value) in NUMPY_TYPES)
     return value if is_number or isinstance(value, Array) else None
 
 
@@ -64,7 +67,7 @@ def flatten(
 ) -> Outline:
     if depth > trees.MAX_DEPTH:
         raise too_deep()
-    leaf, cls = as_leaf(ctx, value), ctx.python_type(value)
+    leaf, cls = as_leaf(ctx, value), python_type(value)
     children = parts(ctx, value) if trees.is_node(cls) and type(value) is not Choice else None
     entries = child_axes(axes, cls, children, path) if value is not None else {}
     if leaf is not None:
@@ -97,13 +100,17 @@ def _flatten_list(ctx: Context, items: Any, path: str, leaves: list[Leaf], axis:
     def column(position: int) -> None:
         def item(index: Value) -> Any:
             own: list[Leaf] = []
-            outline = flatten(ctx, ctx.getitem(items, ctx.scalar(index)), f"{path}[...]", own, axis)
+            outline = flatten(
+                ctx, containers.get_item(ctx, items, scalar_of(index)), f"{path}[...]", own, axis
+            )
             if not own:
                 raise Refusal(f"the items of {path} hold no number, and are not known in advance")
             found[:] = outline, own[position]
             return own[position].value
 
-        rows = ctx.run_time_list(ctx.ir(ctx.length(items)), item, (ctx.site(), path, position))
+        rows = construction.run_time_list(
+            ctx, ctx.ir(ctx.length(items)), item, (ctx.position.site(), path, position)
+        )
         array = ctx.call(np.array, [rows])
         leaves.append(found[1]._replace(value=array, lists=found[1].lists + 1))
 
@@ -120,15 +127,17 @@ def rebuild(ctx: Context, outline: Outline, leaves: Iterator[Any], site: Any) ->
             return next(leaves)
         case ("node", cls, keys, children):
             pairs = zip(keys, children, strict=True)
-            return ctx.make(cls, {k: rebuild(ctx, c, leaves, (site, k)) for k, c in pairs}, site)
+            return construction.make(
+                ctx, cls, {k: rebuild(ctx, c, leaves, (site, k)) for k, c in pairs}, site
+            )
         case ("list", item):
             columns = [next(leaves) for _ in range(leaf_count(item))]
 
             def row(index: Value) -> Any:
-                picked = [ctx.getitem(column, ctx.scalar(index)) for column in columns]
+                picked = [containers.get_item(ctx, column, scalar_of(index)) for column in columns]
                 return rebuild(ctx, item, iter(picked), (site, ...))
 
-            return ctx.run_time_list(columns[0].shape[0], row, site)
+            return construction.run_time_list(ctx, columns[0].shape[0], row, site)
     return outline[1]
 
 
@@ -151,4 +160,4 @@ def like(ctx: Context, leaf: Any, memory: Value) -> Any:
     """What new memory of the leaf's shape holds, as the leaf's kind of value."""
     if isinstance(leaf, Array):
         return from_ir(ctx, memory, dense=True).replace(shape=leaf.shape)
-    return ctx.scalar(ctx.builder.read(memory), is_numpy(leaf))
+    return scalar_of(ctx.builder.read(memory), is_numpy(leaf))

@@ -17,7 +17,8 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.functions import Bound, Closure
 from adsil.frontend.core.sources import is_ours
 from adsil.frontend.core.state import Store
-from adsil.frontend.core.values import UNBOUND, Refusal, Scalar, Staged
+from adsil.frontend.core.values import UNBOUND, Refusal, Scalar, Staged, python_type
+from adsil.frontend.python.objects import construction, containers, outside
 from adsil.ir import ops
 from adsil.ir.types import F64
 from adsil.runtime import trees
@@ -60,7 +61,7 @@ def _tap(ctx: Context, function: Any, x: Any, result: Any, with_device: bool) ->
             operands[n] = ctx.builder.op(ops.fork, operands[n])
     axes.taps += 1
     names = tuple((key_of(name), name) for name in axes.names)
-    host = ctx.host(Tap(function, outline, axes.taps, with_device, names))
+    host = ctx.output.host(Tap(function, outline, axes.taps, with_device, names))
     ctx.builder.emit(ops.tap, *operands, host=host)
     if result is not None:
         return result
@@ -94,12 +95,12 @@ def _passed_on(ctx: Context, x: Any, outline: Outline, leaves: Iterator[Any]) ->
     old = parts(ctx, x) or {}
     new = {k: _passed_on(ctx, old[k], o, leaves) for k, o in zip(keys, outlines, strict=True)}
     changed = [key for key in keys if not _is_same(old[key], new[key])]
-    can_change = isinstance(x, Store) and not x.is_outer and x.made_at >= ctx.unit.clock
+    can_change = isinstance(x, Store) and not x.is_outer and x.made_at >= ctx.output.unit.clock
     if changed and not (can_change and trees.is_mutable(cls)):
-        return ctx.make(cls, new, (ctx.site(), len(keys), cls))
+        return construction.make(ctx, cls, new, (ctx.position.site(), len(keys), cls))
     for key in changed:
         if issubclass(cls, list | dict):
-            ctx.setitem(x, key, new[key])
+            containers.set_item(ctx, x, key, new[key])
         else:
             ctx.call(object.__setattr__, [x, key, new[key]])
     return x
@@ -143,8 +144,8 @@ def _inner_function(ctx: Context, closure: Closure) -> Inner:
         if value is closure or name in closure.source.scope.nonlocals:
             message = f"a tap that compiled code defines cannot assign or call '{name}'"
             raise Refusal(message, "define the tap outside the compiled function")
-        if is_ours(closure.home) and ctx.python_type(value) is dict:  # a `partial`'s keywords
-            pairs = tuple((ctx.fields(value) or {}).items())
+        if is_ours(closure.home) and python_type(value) is dict:  # a `partial`'s keywords
+            pairs = tuple((outside.fields(ctx, value) or {}).items())
             variables.append((name, dict(_in_python(ctx, pairs, "one of its arguments"))))
         else:
             variables.append((name, _in_python(ctx, value, f"'{name}', which it uses,")))

@@ -7,6 +7,7 @@ what is constant outside is constant inside, and lanes cannot change the objects
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from adsil.api.staging.mapping.axes import binding, key_of
@@ -17,7 +18,9 @@ from adsil.api.staging.regions import name_of, unreachable
 from adsil.api.staging.transforms import innermost, settings
 from adsil.frontend.arrays import Array, from_ir
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.values import PathEnded, Refusal, is_numpy
+from adsil.frontend.core.exceptions import check
+from adsil.frontend.core.values import PathEnded, Refusal, is_numpy, python_type, scalar_of
+from adsil.frontend.python.objects import attributes, construction, containers
 from adsil.frontend.staging import outline
 from adsil.ir import ops
 from adsil.ir.build.builder import ZERO
@@ -71,7 +74,9 @@ def vmap(
     stacked = [_moved(ctx, leaf.value, leaf.axis, 0).value for leaf in inputs.leaves]
     unmapped = [n for n, leaf in enumerate(leaves) if leaf.axis is None]
     axis = Axis(key_of(axis_name), backend)
-    level = Level.Og if ctx.keep_named else settings(ctx).level  # at -O2 lanes are not marked
+    level = (
+        Level.Og if ctx.options.keep_named else settings(ctx).level
+    )  # at -O2 lanes are not marked
     mapped = add_mapping(ctx.module, lane.function, level, range(len(stacked)), axis, unmapped)
     results = ctx.builder.call(mapped, [*stacked, *lane.captures])
     if not lane.returns:
@@ -79,10 +84,14 @@ def vmap(
         raise PathEnded
     outer = {*lane.captures, *(size for leaf in inputs.leaves for size in leaf.value.shape)}
     values = iter([_result(ctx, *pair, outer) for pair in zip(leaves, results, strict=True)])
-    result = rebuild(ctx, shape, values, ctx.site())
+    result = rebuild(ctx, shape, values, ctx.position.site())
     for node, key, contents in changes:
-        store = ctx.setitem if issubclass(ctx.python_type(node), list | dict) else ctx.setattr
-        store(node, key, rebuild(ctx, contents, values, (ctx.site(), key)))
+        store = (
+            partial(containers.set_item, ctx)
+            if issubclass(python_type(node), list | dict)
+            else partial(attributes.set_attribute, ctx)
+        )
+        store(node, key, rebuild(ctx, contents, values, (ctx.position.site(), key)))
     return result
 
 
@@ -100,7 +109,7 @@ def _moved(ctx: Context, array: Array, source: int, target: int) -> Array:
 def _result(ctx: Context, leaf: Leaf, value: Value, outer: set[Value]) -> Any:
     """A size that is known outside the lanes stays known, and holds even if there is no lane."""
     if not value.type.is_array:
-        return ctx.scalar(value, is_numpy(leaf.value))
+        return scalar_of(value, is_numpy(leaf.value))
     shape = ctx.builder.shape(value)
     for axis, size in enumerate(
         leaf.value.shape if isinstance(leaf.value, Array) else (), leaf.axis is not None
@@ -136,7 +145,7 @@ class _Inputs:
             raise too_deep()
         if value is None or not _maps_any(axes):
             return lambda: value
-        leaf, cls = as_leaf(ctx, value), ctx.python_type(value)
+        leaf, cls = as_leaf(ctx, value), python_type(value)
         children = parts(ctx, value) if trees.is_node(cls) else None
         entries = child_axes(axes, cls, children, path)
         if children is not None:
@@ -160,11 +169,11 @@ class _Inputs:
             raise Refusal("there is no array to map over", "give one argument an int in in_axes")
         ctx, first = self._ctx, self.leaves[0]
         for other in self.leaves[1:]:
-            sizes = [ctx.scalar(leaf.value.shape[leaf.axis]) for leaf in (first, other)]
+            sizes = [scalar_of(leaf.value.shape[leaf.axis]) for leaf in (first, other)]
             places = [f"axis {leaf.axis} of {leaf.path}" for leaf in (first, other)]
             a, b = (place.replace("{", "{{").replace("}", "}}") for place in places)
             message = f"the mapped axes have different sizes: {a} has {{}}, and {b} has {{}}"
-            ctx.check(ctx.binary("eq", *sizes), ValueError, message, *sizes)
+            check(ctx, ctx.binary("eq", *sizes), ValueError, message, *sizes)
 
     def declare(self) -> None:
         """A lane's sizes are those of the whole array, so they are seen to be the same in all."""
@@ -175,7 +184,7 @@ class _Inputs:
                 lane = array.replace(value=param, shape=shape, dense=array.dense and not axis)
                 self._own.append(lane)
             else:
-                self._own.append(ctx.scalar(ctx.parameter(array.element, path), True))
+                self._own.append(scalar_of(ctx.parameter(array.element, path), True))
 
     def _sample(self, array: Array, axis: int) -> Value:
         """A view of the first lane. Nothing reads it, but staging can ask it for sizes."""
@@ -185,8 +194,8 @@ class _Inputs:
         return view
 
     def _copy(self, original: Any, children: dict[Any, Any], axes: Any, path: str) -> Any:
-        cls = self._ctx.python_type(original)
-        copy = self._ctx.make(cls, children, (self._ctx.site(), path))
+        cls = python_type(original)
+        copy = construction.make(self._ctx, cls, children, (self._ctx.position.site(), path))
         if trees.is_mutable(cls):
             self._copies.append((original, copy, children, axes, path))
         return copy
@@ -195,7 +204,10 @@ class _Inputs:
         """What lanes have put in their copies goes, stacked, into the originals."""
         ctx, found = self._ctx, []
         for original, copy, before, axes, path in self._copies:
-            cls, after = ctx.python_type(copy), parts(ctx, copy) if ctx.changed(copy) else before
+            cls, after = (
+                python_type(copy),
+                parts(ctx, copy) if construction.changed(ctx, copy) else before,
+            )
             if (
                 after is None
                 or before.keys() - after.keys()

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from adsil.frontend.arrays.fusion import kernels, scalar_replacement
 from adsil.frontend.arrays.fusion.emitter import Emitter, State, every_index
 from adsil.frontend.arrays.fusion.kernels import Copied, Index, Map
@@ -12,14 +10,12 @@ from adsil.frontend.arrays.fusion.live_intervals import END, Places, viewed
 from adsil.frontend.arrays.fusion.planning import Fusion, views_to_base
 from adsil.frontend.arrays.integers import FALSE
 from adsil.frontend.arrays.sizes import sizes_of
+from adsil.frontend.core.context import Context
 from adsil.ir import ops
 from adsil.ir.analysis.memory import base_of
 from adsil.ir.analysis.signs import never_negative
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Block, Edge, Function, Instruction, Value, resolve, unset
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 _FRESH = {"uninit": True, "unchecked": True}
 _VIEW_OR_COPY = (

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import check
 from adsil.frontend.core.registry import intrinsic, replaces
-from adsil.frontend.core.values import is_constant
+from adsil.frontend.core.values import is_constant, scalar_of
 from adsil.frontend.library.primitives import Number, run_now
 from adsil.ir import ops
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Value
 from adsil.ir.types import F64
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 # Builds the test of whether operands are outside a function's domain. NaN never is.
 Outside = Callable[..., Value]
@@ -71,7 +70,7 @@ def _define(
         operands = [ctx.ir(ctx.number(arg), F64) for arg in args]
 
         def raise_if(condition: Value, error: type[Exception], message: str) -> None:
-            ctx.check(ctx.scalar(ctx.builder.op(ops.not_, condition)), error, message)
+            check(ctx, scalar_of(ctx.builder.op(ops.not_, condition)), error, message)
 
         if outside:
             raise_if(outside(ctx.builder, *operands), ValueError, "math domain error")
@@ -82,7 +81,7 @@ def _define(
             for operand in operands:
                 overflowed = b.op(ops.and_, overflowed, _finite(b, operand))
             raise_if(overflowed, OverflowError, "math range error")
-        return ctx.scalar(result)
+        return scalar_of(result)
 
     if binary:
         intrinsic(target)(lambda ctx, x, y, /: stage(ctx, x, y))

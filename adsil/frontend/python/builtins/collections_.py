@@ -5,14 +5,12 @@ from __future__ import annotations
 import bisect
 import collections
 import heapq
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from adsil.frontend.core.context import Context
 from adsil.frontend.core.registry import intrinsic, replaces
 from adsil.frontend.python.builtins import mapping_methods
 from adsil.frontend.python.objects import dicts
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 
 @intrinsic(collections.defaultdict)

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.registry import dispatches, replaces
 from adsil.frontend.python.builtins.numbers import MISSING
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
+from adsil.frontend.python.objects import outside
 
 
 @replaces(functools.reduce)
@@ -32,9 +31,9 @@ def _partial(function: Any, /, *first: Any, **named: Any) -> Any:
 @dispatches(functools.partial)
 def _call_partial(ctx: Context, partial: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     function, first, named = (
-        ctx.read("attribute", partial, n) for n in ("func", "args", "keywords")
+        outside.read(ctx, "attribute", partial, n) for n in ("func", "args", "keywords")
     )
-    return ctx.call(function, (*first, *args), (ctx.fields(named) or {}) | kwargs)
+    return ctx.call(function, (*first, *args), (outside.fields(ctx, named) or {}) | kwargs)
 
 
 @replaces(functools.wraps)
@@ -61,17 +60,20 @@ def _memoised(function: Any) -> Any:
     return remembering
 
 
+_caches: Local[dict[object, Any]] = Local(lambda _: {})
+
+
 @dispatches(type(functools.cache(abs)))
 def _call_cached(ctx: Context, cached: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """A cache from outside lasts as long as the outermost call, which is what recursion needs."""
-    if cached in ctx.extensions:
-        return ctx.call(ctx.extensions[cached], args, kwargs)
-    function = ctx.read("attribute", cached, "__wrapped__")
-    ctx.extensions[cached] = ctx.call(_memoised, [function])
+    if cached in _caches(ctx):
+        return ctx.call(_caches(ctx)[cached], args, kwargs)
+    function = outside.read(ctx, "attribute", cached, "__wrapped__")
+    _caches(ctx)[cached] = ctx.call(_memoised, [function])
     try:
         return ctx.call(function, args, kwargs)
     finally:
-        del ctx.extensions[cached]
+        del _caches(ctx)[cached]
 
 
 class _Ranked:

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from adsil.frontend.core.flow import Target
+from adsil.frontend.core import scalars
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.control import Target
+from adsil.frontend.core.exceptions import check, throw
+from adsil.frontend.core.flow import join, usable
 from adsil.frontend.core.registry import intrinsic, replaces
-from adsil.frontend.core.values import BAD, Indexed, Refusal
+from adsil.frontend.core.values import BAD, Indexed, Refusal, scalar_of
 from adsil.frontend.python.builtins.numbers import MISSING
 from adsil.frontend.python.objects import iteration, lists, sequences
 from adsil.frontend.python.objects.iteration import Cursor, Iterator, mapped
 from adsil.frontend.python.syntax.generators import Generator
 from adsil.ir import ops
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 _UNEVEN = "zip() arguments have different lengths"
 
@@ -30,13 +31,13 @@ def _len(ctx: Context, value: Any, /) -> Any:
 def _range(ctx: Context, first: Any, /, *others: Any) -> Any:
     bounds = [sequences.as_index(ctx, bound) for bound in (first, *others)]
     start, stop, step = (*[0] * (len(bounds) == 1), *bounds, 1)[:3]
-    ctx.check(ctx.binary("ne", step, 0), ValueError, "range() arg 3 must not be zero")
+    check(ctx, ctx.binary("ne", step, 0), ValueError, "range() arg 3 must not be zero")
     return sequences.make_range(start, stop, step)
 
 
 @intrinsic(slice, whole=True)
 def _slice(ctx: Context, *bounds: Any) -> Any:
-    return ctx.evaluate(slice, *bounds)
+    return scalars.evaluate(ctx, slice, *bounds)
 
 
 @replaces(slice.indices)
@@ -47,14 +48,14 @@ def _indices(cut: slice, length: int, /) -> tuple[int, int, int]:
 
 @intrinsic(list)
 def _list(ctx: Context, iterable: Any = (), /) -> Any:
-    return ctx.listed(iterable)
+    return iteration.listed(ctx, iterable)
 
 
 @intrinsic(tuple)
 def _tuple(ctx: Context, iterable: Any = (), /) -> Any:
     if isinstance(iterable, tuple) and not ctx.method(iterable, "__iter__"):
         return tuple(iterable)
-    made = ctx.listed(iterable, iteration.PATIENCE)
+    made = iteration.listed(ctx, iterable, iteration.PATIENCE)
     items = lists.static_items(ctx, made)
     return lists.HeapList(made.tape, made.layout, tuple) if items is None else tuple(items)
 
@@ -63,7 +64,9 @@ def _tuple(ctx: Context, iterable: Any = (), /) -> Any:
 def _iter(ctx: Context, iterable: Any, /) -> Any:
     iterator = iteration.iterator_of(ctx, iterable)
     # What `__iter__` returns goes straight to a loop.
-    is_handed_on = ctx.activation and ctx.activation.source.place.name == "__iter__"
+    is_handed_on = (
+        ctx.position.activation and ctx.position.activation.source.place.name == "__iter__"
+    )
     if isinstance(iterator, Iterator) and not is_handed_on:
         iterator.by_hand = True  # type: ignore[attr-defined]
     return iterator
@@ -76,18 +79,18 @@ def _next(ctx: Context, iterator: Any, default: Any = MISSING, /) -> Any:
     with Target(ctx) as after:
         with Target(ctx) as exhausted:
             after.take(iteration.pull(ctx, iterator, exhausted))
-        exhausted.join()
+        join(ctx, exhausted)
         if default is MISSING:
-            ctx.throw(StopIteration, "")
+            throw(ctx, StopIteration, "")
         after.take(default)
-    return ctx.usable(after.join())
+    return usable(ctx, join(ctx, after))
 
 
 def _least(ctx: Context, lengths: Sequence[Any]) -> Any:
     constants = [length for length in lengths if type(length) is int]
     least, *others = [n for n in lengths if type(n) is not int] + sorted(constants)[:1]
     for other in others:
-        least = ctx.scalar(ctx.builder.op(ops.min_, ctx.ir(least), ctx.ir(other)))
+        least = scalar_of(ctx.builder.op(ops.min_, ctx.ir(least), ctx.ir(other)))
     return least
 
 
@@ -128,7 +131,7 @@ def _zip(ctx: Context, *iterables: Any, strict: Any = False) -> Any:
     def combine(parts: list[Indexed]) -> Indexed:
         for part in parts[1:] if strict else ():
             same = ctx.binary("eq", part.length, parts[0].length)
-            ctx.check(same, ValueError, _UNEVEN)
+            check(ctx, same, ValueError, _UNEVEN)
         return _together(ctx, parts) if parts else Indexed(0, lambda _: BAD)
 
     if found := combined(ctx, zip, iterables, combine):
@@ -217,7 +220,7 @@ def _reversed(ctx: Context, sequence: Any, /) -> Any:
     if ctx.method(sequence, "__getitem__"):
         return ctx.call(_backwards, [sequence])
     if isinstance(sequence, Iterator):
-        ctx.throw(TypeError, f"'{sequence.python_type().__name__}' object is not reversible")
+        throw(ctx, TypeError, f"'{sequence.python_type().__name__}' object is not reversible")
 
     def combine(parts: list[Indexed]) -> Indexed:
         (items,) = parts

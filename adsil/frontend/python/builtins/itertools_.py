@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import itertools
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from adsil.frontend.core import registry
+from adsil.frontend.core import registry, scalars
+from adsil.frontend.core.context import Context
 from adsil.frontend.core.registry import intrinsic, primitive
 from adsil.frontend.core.values import Indexed, kind_of
 from adsil.frontend.python.builtins.numbers import MISSING
 from adsil.frontend.python.objects import iteration
 from adsil.frontend.python.objects.iteration import Cursor
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 # A generator cannot cross a join, so a `Choice` among the arguments is passed as it is.
 replaces = partial(registry.replaces, whole=True)
@@ -88,7 +86,7 @@ def _pairwise(iterable: Any, /) -> Any:
 
 @intrinsic(itertools.islice)
 def _islice(ctx: Context, iterable: Any, /, *bounds: Any) -> Any:
-    cut = ctx.evaluate(slice, *bounds)
+    cut = scalars.evaluate(ctx, slice, *bounds)
     if isinstance(iterable, iteration.Iterator):
         iterable = ctx.call(iter, [iterable])  # what is left of it may be used later
     return ctx.call(_sliced, [iterable, cut.start, cut.stop, cut.step])

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from adsil.frontend.core import scalars
+from adsil.frontend.core.context import Context
 from adsil.frontend.core.registry import intrinsic, primitive, replaces
 from adsil.frontend.core.values import BAD, Scalar
 from adsil.frontend.python.objects import iteration, lists, sequences
 from adsil.frontend.python.objects.operators import is_plain
 from adsil.frontend.python.objects.sequences import edit
 from adsil.ir import ops
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 
 @intrinsic(list.append, whole=True)
@@ -27,8 +26,8 @@ def _extend(ctx: Context, items: Any, iterable: Any, /) -> None:
         for item in known:
             items.append(ctx, item)
         return
-    with ctx.library():  # through a copy, if it may be the same list
-        given = ctx.listed(given) if type(given) is lists.HeapList else iterable
+    with ctx.position.library():  # through a copy, if it may be the same list
+        given = iteration.listed(ctx, given) if type(given) is lists.HeapList else iterable
         ctx.for_each(given, lambda item: items.append(ctx, item))
 
 
@@ -101,14 +100,18 @@ def _sort(items: list[Any], /, *, key: Any = None, reverse: bool = False) -> Non
 
 @intrinsic(sorted)
 def _sorted(ctx: Context, iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
-    items = ctx.listed(iterable, iteration.PATIENCE)
-    keys = items if key is None else ctx.listed(ctx.call(map, [key, items]), iteration.PATIENCE)
+    items = iteration.listed(ctx, iterable, iteration.PATIENCE)
+    keys = (
+        items
+        if key is None
+        else iteration.listed(ctx, ctx.call(map, [key, items]), iteration.PATIENCE)
+    )
     if keys is BAD:
         return BAD
     known = lists.static_items(ctx, keys)
     if known is None or not all(map(is_plain, known)) or type(reverse) is not bool:
         return ctx.call(_merge_sort, [items, keys, reverse])
-    order = ctx.evaluate(sorted, range(len(known)), key=known.__getitem__, reverse=reverse)
+    order = scalars.evaluate(ctx, sorted, range(len(known)), key=known.__getitem__, reverse=reverse)
     if edit(ctx, items, _permute, order) is NotImplemented:
         return ctx.call(_merge_sort, [items, keys, reverse])
     return items

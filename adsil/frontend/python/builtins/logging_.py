@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import logging
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from adsil.frontend.core import text
+from adsil.frontend.core.context import Context
 from adsil.frontend.core.registry import intrinsic
 from adsil.frontend.python.builtins.printing import show
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
+from adsil.frontend.python.objects import formatting, outside
 
 
 @dataclass(frozen=True)
@@ -37,8 +35,8 @@ def _get_logger(ctx: Context, name: Any = None) -> logging.Logger:
 def _register(name: str, level: int) -> None:
     @intrinsic(getattr(logging.Logger, name))
     def log(ctx: Context, logger: Any, message: Any, /, *args: Any) -> None:
-        line = ctx.binary("mod", message, args) if args else text.formatted(ctx, message)
-        logger_name = ctx.read("attribute", logger, "name")
+        line = ctx.binary("mod", message, args) if args else formatting.formatted(ctx, message)
+        logger_name = outside.read(ctx, "attribute", logger, "name")
         show(ctx, line, lambda pattern: Log(pattern, logger_name, level))
 
     intrinsic(getattr(logging, name))(lambda ctx, *args: log(ctx, logging.getLogger(), *args))

@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.flow import split, usable
 from adsil.frontend.core.registry import intrinsic, replaces
-from adsil.frontend.core.values import UNBOUND, Indexed, Staged
+from adsil.frontend.core.values import UNBOUND, Indexed, Staged, python_type
 from adsil.frontend.python.builtins.numbers import MISSING
-from adsil.frontend.python.objects import dicts, iteration
+from adsil.frontend.python.objects import construction, containers, dicts, iteration, outside
 from adsil.frontend.python.objects.containers import is_mapping
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 _VIEWS = {name: type(getattr({}, name)()) for name in ("keys", "values", "items")}
 
@@ -46,7 +45,9 @@ class View(Staged):
         return ctx.length(self.mapping)
 
     def contains(self, ctx: Context, item: Any) -> Any:
-        return ctx.contains(self.mapping, item) if self.part == "keys" else NotImplemented
+        return (
+            containers.contains(ctx, self.mapping, item) if self.part == "keys" else NotImplemented
+        )
 
     def binary(self, ctx: Context, name: str, other: Any, reflected: bool) -> Any:
         sides = [ctx.call(set, [side]) for side in (self, other)]
@@ -56,7 +57,7 @@ class View(Staged):
         keys = iteration.indexed(ctx, self.mapping)
 
         def item(key: Any) -> Any:
-            value = ctx.getitem(self.mapping, key)
+            value = containers.get_item(ctx, self.mapping, key)
             return value if self.part == "values" else (key, value)
 
         return iteration.mapped(keys, (lambda key: key) if self.part == "keys" else item)
@@ -74,20 +75,16 @@ for _part in _VIEWS:
 
 
 def new_mapping(ctx: Context, cls: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    if (
-        len(args) == 1
-        and is_mapping(ctx.view(args[0]))
-        and hasattr(ctx.python_type(args[0]), "keys")
-    ):
-        return ctx.make(cls, (ctx.fields(args[0]) or {}) | kwargs)
+    if len(args) == 1 and is_mapping(ctx.view(args[0])) and hasattr(python_type(args[0]), "keys"):
+        return construction.make(ctx, cls, (outside.fields(ctx, args[0]) or {}) | kwargs)
     if not args:
-        return ctx.make(cls, kwargs)
-    made = ctx.make(cls, {})
+        return construction.make(ctx, cls, kwargs)
+    made = construction.make(ctx, cls, {})
     ctx.call(dict.update, [made, *args], kwargs)
     # Made again whole, since only then can it go to the heap.
     if type(made) is not dicts.Dict or type(made.slots[dicts.ORDER]) is not dicts.Order:
         return made
-    return ctx.make(cls, made.entries(ctx), (made.site, "whole"))
+    return construction.make(ctx, cls, made.entries(ctx), (made.site, "whole"))
 
 
 for _cls in (dict, OrderedDict):
@@ -121,7 +118,7 @@ def _merged(mapping: Any, other: Any, /) -> Any:
 def copy(ctx: Context, mapping: Any, /) -> Any:
     view = ctx.view(mapping)
     cls = dict if view.python_type() is MappingProxyType else view.python_type()
-    made = ctx.make(cls, view.entries(ctx))
+    made = construction.make(ctx, cls, view.entries(ctx))
     if view.factory is not None:
         dicts.set_factory(ctx, made, view.factory)
     return made
@@ -137,8 +134,8 @@ def _get(ctx: Context, mapping: Any, key: Any, default: Any = None, /) -> Any:
     view = ctx.view(mapping)
 
     def look(found: Any) -> Any:
-        value = UNBOUND if found is UNBOUND else ctx.usable(view.peek(ctx, found))
-        return ctx.split(value, lambda option: default if option is UNBOUND else option)
+        value = UNBOUND if found is UNBOUND else usable(ctx, view.peek(ctx, found))
+        return split(ctx, value, lambda option: default if option is UNBOUND else option)
 
     return dicts.with_key(ctx, view, key, look)
 
@@ -191,8 +188,8 @@ def _unequal(a: Any, b: Any, /) -> bool:
 
 
 def _new_set(ctx: Context, cls: type, iterable: Any) -> Any:
-    made = ctx.make(cls, {})
-    with ctx.library():
+    made = construction.make(ctx, cls, {})
+    with ctx.position.library():
         ctx.for_each(iterable, lambda key: dicts.store(ctx, made, key, None))
     return made
 

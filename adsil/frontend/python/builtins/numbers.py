@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from adsil.frontend.core import scalars
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import catches, check
+from adsil.frontend.core.flow import branch
 from adsil.frontend.core.registry import intrinsic, primitive, replaces
 from adsil.frontend.core.values import Refusal, Scalar, is_constant, is_numpy, kind_of
-from adsil.frontend.python.objects import sequences
+from adsil.frontend.python.objects import operators, sequences
 from adsil.frontend.python.objects.outside import COMPLEX
 from adsil.ir import ops
 from adsil.ir.types import F64, I64
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 MISSING: Any = ...
 _EXACT_POWERS_OF_TEN = 22
@@ -23,26 +23,26 @@ _EXACT_POWERS_OF_TEN = 22
 @intrinsic(float)
 def _float(ctx: Context, value: Any = 0.0, /) -> Any:
     if isinstance(value, str):
-        return ctx.evaluate(float, value)
+        return scalars.evaluate(ctx, float, value)
     return scalars.as_float(ctx, ctx.number(value))
 
 
 @intrinsic(int)
 def _int(ctx: Context, value: Any = 0, /, *base: Any) -> Any:
     if isinstance(value, str | bytes):
-        return ctx.evaluate(int, value, *ctx.constant(base, "the base"))
+        return scalars.evaluate(ctx, int, value, *ctx.constant(base, "the base"))
     if method := ctx.method(value, "__int__"):
         return ctx.call(method)
     number = ctx.number(value)
     if scalars.known(number) is not None:
-        return ctx.evaluate(int, scalars.known(number))
+        return scalars.evaluate(ctx, int, scalars.known(number))
     if number.kind is not float:
         return Scalar(ctx.ir(number, I64))
-    if ctx.catches(ValueError):
-        ctx.check(ctx.binary("eq", number, number), ValueError, "cannot convert NaN to integer")
-    if ctx.catches(OverflowError):
-        is_finite = ctx.binary("ne", ctx.unary("abs", number), float("inf"))
-        ctx.check(is_finite, OverflowError, "cannot convert infinity to integer")
+    if catches(ctx, ValueError):
+        check(ctx, ctx.binary("eq", number, number), ValueError, "cannot convert NaN to integer")
+    if catches(ctx, OverflowError):
+        is_finite = ctx.binary("ne", operators.unary(ctx, "abs", number), float("inf"))
+        check(ctx, is_finite, OverflowError, "cannot convert infinity to integer")
     return Scalar(ctx.builder.op(ops.to_int, number.value))
 
 
@@ -58,7 +58,7 @@ def _complex(ctx: Context, *parts: Any) -> Any:
 
 @intrinsic(abs)
 def _abs(ctx: Context, value: Any, /) -> Any:
-    return ctx.unary("abs", value)
+    return operators.unary(ctx, "abs", value)
 
 
 @intrinsic(operator.index)
@@ -68,7 +68,7 @@ def _index(ctx: Context, value: Any, /) -> Any:
 
 @intrinsic(float.real, int.real, int.numerator, float.conjugate, int.conjugate)
 def _itself(ctx: Context, number: Any, /) -> Any:
-    return ctx.unary("pos", number)
+    return operators.unary(ctx, "pos", number)
 
 
 @intrinsic(float.imag, int.imag)
@@ -112,9 +112,9 @@ def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
 def _round(ctx: Context, number: Any, ndigits: Any = None) -> Any:
     if method := ctx.method(number, "__round__"):
         return ctx.call(method, [] if ndigits is None else [ndigits])
-    ctx.check(kind_of(number) is not None, TypeError, "this type doesn't define __round__ method")
+    check(ctx, kind_of(number) is not None, TypeError, "this type doesn't define __round__ method")
     if is_constant((number, ndigits)):
-        return ctx.evaluate(round, number, ndigits)
+        return scalars.evaluate(ctx, round, number, ndigits)
 
     def one_kind(number: Any) -> Any:
         if kind_of(number) is not float:
@@ -128,7 +128,7 @@ def _round(ctx: Context, number: Any, ndigits: Any = None) -> Any:
             raise Refusal(f"cannot round a float to {digits} digits", "use np.round")
         return ctx.call(_round_decimal, [number, 10.0**digits])
 
-    return ctx.on_each_kind(number, one_kind)
+    return scalars.on_each_kind(ctx, number, one_kind)
 
 
 @primitive
@@ -169,8 +169,8 @@ def _round_decimal(number: float, scale: float) -> float:
 def _pick(ctx: Context, condition: Any, a: Any, b: Any) -> Any:
     """`a if condition else b`, with no branch if they are numbers."""
     if kind_of(a) and kind_of(b) and kind_of(condition):
-        return ctx.choose(ctx.truth(condition), a, b)
-    return ctx.branch(condition, lambda: a, lambda: b)
+        return scalars.choose(ctx, ctx.truth(condition), a, b)
+    return branch(ctx, condition, lambda: a, lambda: b)
 
 
 def _extreme(beats: Any, name: str, args: Any, key: Any, default: Any) -> Any:

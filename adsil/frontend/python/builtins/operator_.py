@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.flow import negate
 from adsil.frontend.core.registry import dispatches, intrinsic, replaces
 from adsil.frontend.core.scalars import COMPARISONS, NATIVE
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
+from adsil.frontend.python.objects import containers, operators, outside
 
 
 def _methods(name: str) -> list[Any]:
@@ -21,23 +21,30 @@ def _methods(name: str) -> list[Any]:
 
 def _register(name: str) -> None:
     if name in ("neg", "pos", "invert", "abs"):
-        intrinsic(NATIVE[name])(lambda ctx, a, /: ctx.unary(name, a))
+        intrinsic(NATIVE[name])(lambda ctx, a, /: operators.unary(ctx, name, a))
         return
     intrinsic(NATIVE[name])(lambda ctx, a, b, /: ctx.binary(name, a, b))
     if name not in COMPARISONS:
-        intrinsic(getattr(operator, f"i{name}"))(lambda ctx, a, b, /: ctx.inplace(name, a, b))
+        intrinsic(getattr(operator, f"i{name}"))(
+            lambda ctx, a, b, /: operators.inplace(ctx, name, a, b)
+        )
 
 
 for _name in NATIVE:
     _register(_name)
-intrinsic(operator.not_)(lambda ctx, a, /: ctx.negate(a))
-intrinsic(operator.is_)(lambda ctx, a, b, /: ctx.identical(a, b))
-intrinsic(operator.is_not)(lambda ctx, a, b, /: ctx.negate(ctx.identical(a, b)))
+intrinsic(operator.not_)(lambda ctx, a, /: negate(ctx, a))
+intrinsic(operator.is_)(lambda ctx, a, b, /: operators.identical(ctx, a, b))
+intrinsic(operator.is_not)(lambda ctx, a, b, /: negate(ctx, operators.identical(ctx, a, b)))
 intrinsic(operator.concat)(lambda ctx, a, b, /: ctx.binary("add", a, b))
-intrinsic(operator.contains, *_methods("__contains__"))(lambda ctx, a, b, /: ctx.contains(a, b))
-intrinsic(operator.getitem, *_methods("__getitem__"))(lambda ctx, a, b, /: ctx.getitem(a, b))
-intrinsic(operator.setitem)(lambda ctx, a, b, c, /: ctx.setitem(a, b, c))
-intrinsic(operator.delitem)(lambda ctx, a, b, /: ctx.delitem(a, b))
+intrinsic(operator.contains, *_methods("__contains__"))(
+    lambda ctx, a, b, /: containers.contains(ctx, a, b)
+)
+# `arrays.indexing` has that of ndarray.
+intrinsic(
+    operator.getitem, *(m for m in _methods("__getitem__") if m is not np.ndarray.__getitem__)
+)(lambda ctx, a, b, /: containers.get_item(ctx, a, b))
+intrinsic(operator.setitem)(lambda ctx, a, b, c, /: containers.set_item(ctx, a, b, c))
+intrinsic(operator.delitem)(lambda ctx, a, b, /: containers.delete_item(ctx, a, b))
 
 
 @replaces(operator.itemgetter)
@@ -67,7 +74,7 @@ def _method_caller(name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 def _call_made_outside(ctx: Context, getter: Any, args: Sequence[Any], kwargs: Any) -> Any:
     maker, given = getter.__reduce__()
-    return ctx.call(ctx.call(maker, ctx.outer(given)), args, kwargs)
+    return ctx.call(ctx.call(maker, outside.adopt(ctx, given)), args, kwargs)
 
 
 for _cls in (operator.itemgetter, operator.attrgetter, operator.methodcaller):

@@ -6,35 +6,34 @@ import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from adsil.frontend.core import text
+from adsil.frontend.core import scalars, text
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.flow import split
 from adsil.frontend.core.registry import intrinsic
 from adsil.frontend.core.values import BAD, Refusal, Scalar
-from adsil.frontend.python.objects import iteration
+from adsil.frontend.python.objects import formatting, iteration
 from adsil.ir import ops
 from adsil.ir.types import F64
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 
 @intrinsic(str)
 def _str(ctx: Context, value: Any = "", /) -> Any:
-    return text.formatted(ctx, value, "s")
+    return formatting.formatted(ctx, value, "s")
 
 
 @intrinsic(repr)
 def _repr(ctx: Context, value: Any, /) -> Any:
-    return text.formatted(ctx, value, "r")
+    return formatting.formatted(ctx, value, "r")
 
 
 @intrinsic(format)
 def _format(ctx: Context, value: Any, spec: Any = "", /) -> Any:
-    return text.formatted(ctx, value, "", ctx.constant(spec, "a format"))
+    return formatting.formatted(ctx, value, "", ctx.constant(spec, "a format"))
 
 
-intrinsic(str.format)(text.format_method)
+intrinsic(str.format)(formatting.format_method)
 
 
 def _joined(ctx: Context, separator: Any, pieces: list[Any]) -> Any:
@@ -48,7 +47,9 @@ def _join(ctx: Context, separator: Any, pieces: Any, /) -> Any:
 
 def _register_constant(function: Callable[..., Any]) -> None:
     what = f"the argument of {function.__name__}"
-    intrinsic(function)(lambda ctx, value, /: ctx.evaluate(function, ctx.constant(value, what)))
+    intrinsic(function)(
+        lambda ctx, value, /: scalars.evaluate(ctx, function, ctx.constant(value, what))
+    )
 
 
 for _function in (ord, chr, bin, hex, oct):
@@ -87,10 +88,10 @@ def show(ctx: Context, message: Any, host: Callable[[str], Any]) -> None:
             for k, argument in enumerate(shown.arguments):
                 if type(argument) is Scalar and argument.value.type is F64:
                     values[k] = ctx.builder.op(ops.detach, argument.value)
-            name = ctx.host(host(shown.pattern))
+            name = ctx.output.host(host(shown.pattern))
             ctx.builder.emit(ops.callback, *values, host=name, types=(), readonly=True)
 
-    ctx.split(message, one)
+    split(ctx, message, one)
 
 
 @intrinsic(print, whole=True)
@@ -100,11 +101,13 @@ def _print(
     stream = "stdout" if file is None or file is sys.stdout else "stderr"
     if stream == "stderr" and file is not sys.stderr:
         raise Refusal("cannot print to a file", "use adsil.id_print with output_stream")
-    line = _joined(ctx, sep, [text.formatted(ctx, value, "s") for value in values])
+    line = _joined(ctx, sep, [formatting.formatted(ctx, value, "s") for value in values])
     show(ctx, text.concatenate(ctx, [line, end]), lambda pattern: Print(pattern, stream))
 
 
 @intrinsic(warnings.warn)
 def _warn(ctx: Context, message: Any, category: Any = UserWarning, stacklevel: Any = 1) -> None:
     file, line = ctx.builder.loc[:2]
-    show(ctx, text.formatted(ctx, message), lambda pattern: Warn(pattern, category, file, line))
+    show(
+        ctx, formatting.formatted(ctx, message), lambda pattern: Warn(pattern, category, file, line)
+    )

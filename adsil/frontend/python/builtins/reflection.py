@@ -8,28 +8,28 @@ import copy
 import dataclasses
 import typing
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from adsil.frontend.core.exceptions import Guard
-from adsil.frontend.core.flow import Target
+from adsil.frontend.core import scalars
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.control import Target
+from adsil.frontend.core.exceptions import protected
+from adsil.frontend.core.flow import branch, join, split, usable
 from adsil.frontend.core.registry import intrinsic, replaces
-from adsil.frontend.core.values import UNBOUND, Choice, Refusal, Scalar, Staged
+from adsil.frontend.core.values import UNBOUND, Choice, Refusal, Scalar, Staged, python_type
 from adsil.frontend.python.builtins.numbers import MISSING
-from adsil.frontend.python.objects import attributes, dicts
+from adsil.frontend.python.objects import attributes, construction, dicts, outside
 from adsil.frontend.python.objects.records import HeapObject, Record
 from adsil.frontend.python.objects.tables import DictTable, SetTable
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 
 def _by_type(ctx: Context, value: Any, action: Callable[[type], Any]) -> Any:
     if type(value) is not Scalar or value.is_int is None:
-        return action(ctx.python_type(value))
+        return action(python_type(value))
     whole, real = (np.int64, np.float64) if value.numpy else (int, float)
-    return ctx.branch(Scalar(value.is_int), lambda: action(whole), lambda: action(real))
+    return branch(ctx, Scalar(value.is_int), lambda: action(whole), lambda: action(real))
 
 
 @intrinsic(type)
@@ -43,32 +43,32 @@ def _isinstance(ctx: Context, value: Any, classes: Any, /) -> Any:
     classes = ctx.constant(classes, "the class")
 
     def one(value: Any) -> Any:
-        if ctx.python_type(value) is object and isinstance(value, Staged):
+        if python_type(value) is object and isinstance(value, Staged):
             return value
-        return _by_type(ctx, value, lambda cls: ctx.evaluate(issubclass, cls, classes))
+        return _by_type(ctx, value, lambda cls: scalars.evaluate(ctx, issubclass, cls, classes))
 
-    return ctx.split(value, one)
+    return split(ctx, value, one)
 
 
 @intrinsic(issubclass)
 def _issubclass(ctx: Context, cls: Any, classes: Any, /) -> Any:
-    return ctx.evaluate(issubclass, *ctx.constant((cls, classes), "the class"))
+    return scalars.evaluate(ctx, issubclass, *ctx.constant((cls, classes), "the class"))
 
 
 @intrinsic(callable)
 def _callable(ctx: Context, value: Any, /) -> bool:
     if isinstance(value, Staged) and type(value).call is not Staged.call:
         return True
-    return any("__call__" in vars(base) for base in ctx.python_type(value).__mro__)
+    return any("__call__" in vars(base) for base in python_type(value).__mro__)
 
 
 def _unless_missing(ctx: Context, action: Callable[[], Any], default: Any) -> Any:
     with Target(ctx) as after:
-        with Target(ctx) as missing, Guard(ctx, [(AttributeError, missing)]):
+        with Target(ctx) as missing, protected(ctx, [(AttributeError, missing)]):
             after.take(action())
-        missing.join()
+        join(ctx, missing)
         after.take(default)
-    return ctx.usable(after.join())
+    return usable(ctx, join(ctx, after))
 
 
 @intrinsic(getattr)
@@ -89,7 +89,13 @@ def _hasattr(ctx: Context, value: Any, name: Any, /) -> Any:
 
 @intrinsic(setattr, whole=True)
 def _setattr(ctx: Context, instance: Any, name: Any, value: Any, /) -> None:
-    ctx.split(name, lambda n: ctx.setattr(instance, ctx.constant(n, "an attribute's name"), value))
+    split(
+        ctx,
+        name,
+        lambda n: attributes.set_attribute(
+            ctx, instance, ctx.constant(n, "an attribute's name"), value
+        ),
+    )
 
 
 @intrinsic(delattr)
@@ -157,7 +163,7 @@ class _Suppress:
 
 
 def _class_of(ctx: Context, value: Any) -> Any:
-    return value if isinstance(value, type) else ctx.python_type(value)
+    return value if isinstance(value, type) else python_type(value)
 
 
 @intrinsic(dataclasses.is_dataclass)
@@ -167,7 +173,7 @@ def _is_dataclass(ctx: Context, obj: Any) -> bool:
 
 @intrinsic(dataclasses.fields)
 def _fields(ctx: Context, class_or_instance: Any) -> Any:
-    fields = ctx.evaluate(dataclasses.fields, _class_of(ctx, class_or_instance))
+    fields = scalars.evaluate(ctx, dataclasses.fields, _class_of(ctx, class_or_instance))
     ctx.reads.fixed.update({id(field): field for field in fields})
     return fields
 
@@ -205,17 +211,21 @@ def _copied(ctx: Context, value: Any, part: Callable[[Any], Any], hook: str, *ar
     """A new container or object, with `part` of each child."""
     if method := ctx.method(value, hook):
         return ctx.call(method, args)
-    cls = ctx.python_type(value)
+    cls = python_type(value)
     if isinstance(value, tuple):
-        return ctx.make(cls, [part(item) for item in value])
+        return construction.make(ctx, cls, [part(item) for item in value])
     if cls is np.ndarray or issubclass(cls, set):
         return ctx.call(cls.copy, [value])
     if cls is list or cls is tuple:
         return ctx.call(cls, [ctx.call(map, [_Part(part), value])])
-    fields = None if callable(value) and not ctx.method(value, "__call__") else ctx.fields(value)
+    fields = (
+        None
+        if callable(value) and not ctx.method(value, "__call__")
+        else outside.fields(ctx, value)
+    )
     if fields is None:
         return value
-    made = ctx.make(cls, {key: part(child) for key, child in fields.items()})
+    made = construction.make(ctx, cls, {key: part(child) for key, child in fields.items()})
     if factory := getattr(ctx.view(value), "factory", None) if issubclass(cls, dict) else None:
         dicts.set_factory(ctx, made, factory)
     return made
@@ -240,7 +250,7 @@ def _deep_copy(ctx: Context, x: Any, memo: Any = None) -> Any:
 
     def visit(value: Any) -> Any:
         if type(value) is Choice:
-            return ctx.split(value, visit)
+            return split(ctx, value, visit)
         if type(value) is Scalar:
             return value
         if id(value) not in copies:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import importlib
 from collections import namedtuple
 from collections.abc import Sequence
 from functools import cached_property
@@ -16,29 +15,34 @@ from types import (
     SimpleNamespace,
     WrapperDescriptorType,
 )
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from adsil.frontend.core import registry
+from adsil.frontend.core import registry, scalars
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.escapes import changes_outer
+from adsil.frontend.core.exceptions import check, present, throw
+from adsil.frontend.core.flow import split, usable
 from adsil.frontend.core.functions import Bound, Closure
-from adsil.frontend.core.heap import changes_outer
-from adsil.frontend.core.sources import is_foreign, package_of
-from adsil.frontend.core.values import BAD, UNBOUND, Choice, Refusal, Staged, is_numpy, kind_of
-from adsil.frontend.python.objects import generated
+from adsil.frontend.core.sources import has_source, is_foreign, package_of
+from adsil.frontend.core.values import (
+    BAD,
+    UNBOUND,
+    Choice,
+    Refusal,
+    Staged,
+    is_numpy,
+    kind_of,
+    python_type,
+)
+from adsil.frontend.python.objects import generated, outside
 from adsil.frontend.python.objects.dicts import Dict
 from adsil.frontend.python.objects.records import HeapObject, Record
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 _TupleField = type(namedtuple("Example", "field").field)  # type: ignore[attr-defined]
 _METHODS = (FunctionType, MethodDescriptorType, WrapperDescriptorType, generated.Method)
 _WITHOUT_METHODS = {int, float, bool, str, tuple, list, dict, type(None), np.ndarray, np.float64}
-
-
-def python_type(ctx: Context, value: Any) -> type:
-    return value.python_type() if isinstance(value, Staged) else type(value)
 
 
 def member(ctx: Context, cls: type, name: str, after: type | None = None) -> Any:
@@ -47,7 +51,7 @@ def member(ctx: Context, cls: type, name: str, after: type | None = None) -> Any
     owner = next((base for base in bases if name in vars(base)), None)
     if after and owner is None:
         return UNBOUND
-    found = ctx.read("member", owner if after else cls, name)
+    found = outside.read(ctx, "member", owner if after else cls, name)
     return generated.method_for(owner, name, found) if owner else found
 
 
@@ -57,7 +61,7 @@ def method(ctx: Context, value: Any, name: str) -> Any:
     if cls in _WITHOUT_METHODS or cls.__module__ == "builtins":
         return None
     found = member(ctx, cls, name)
-    if type(found) is generated.Method or ctx.has_source(found):
+    if type(found) is generated.Method or has_source(found):
         return Bound(found, value)
     if type(found) is FunctionType and cls.__module__.startswith("numpy"):  # as of np.r_
         return registry.lookup(found) and Bound(found, value)
@@ -79,8 +83,8 @@ class Super(Staged):
 
     def getattr(self, ctx: Context, name: str) -> Any:
         is_class = isinstance(self.instance, type)
-        cls = self.instance if is_class else python_type(ctx, self.instance)
-        found = ctx.present(member(ctx, cls, name, self.after), AttributeError, _lack(super, name))
+        cls = self.instance if is_class else python_type(self.instance)
+        found = present(ctx, member(ctx, cls, name, self.after), AttributeError, _lack(super, name))
         return _describe(ctx, found, UNBOUND if is_class else self.instance, cls)
 
 
@@ -105,7 +109,7 @@ def _describe(ctx: Context, found: Any, instance: Any, cls: type) -> Any:
     if kind is property:
         return ctx.call(found.fget, [instance])
     if kind is _TupleField:
-        return ctx.usable(found.__get__(instance))
+        return usable(ctx, found.__get__(instance))
     if kind is cached_property:
         value = ctx.call(found.func, [instance])
         if isinstance(instance, Record | HeapObject):
@@ -125,13 +129,13 @@ def _is_instance(value: Any) -> bool:
 def get_attribute(ctx: Context, value: Any, name: str) -> Any:
     if type(value) is ModuleType:
         message = f"module '{value.__name__}' has no attribute '{name}'"
-        return ctx.present(ctx.read("attribute", value, name), AttributeError, message)
+        return present(ctx, outside.read(ctx, "attribute", value, name), AttributeError, message)
     if type(value) is Choice:
-        return ctx.split(value, lambda option: get_attribute(ctx, option, name))
+        return split(ctx, value, lambda option: get_attribute(ctx, option, name))
     if value is BAD:
         return BAD
     if name == "__class__":
-        return python_type(ctx, value)
+        return python_type(value)
     if isinstance(value, type):
         return _of_class(ctx, value, name)
     if _is_instance(value):
@@ -140,10 +144,10 @@ def get_attribute(ctx: Context, value: Any, name: str) -> Any:
         return found
     if kind_of(value) and is_numpy(value) and hasattr(np.ndarray, name):
         if name in ("shape", "ndim", "size", "dtype"):
-            array = importlib.import_module("adsil.frontend.arrays").from_scalar(ctx, value)
+            array = ctx.array(value)
             return array.getattr(ctx, name)
         return _of_built_in(ctx, value, np.ndarray, name)
-    return _of_built_in(ctx, value, python_type(ctx, value), name)
+    return _of_built_in(ctx, value, python_type(value), name)
 
 
 def _make(cls: Any, iterable: Any) -> Any:
@@ -154,16 +158,16 @@ def _of_class(ctx: Context, cls: type, name: str) -> Any:
     if name in ("__name__", "__qualname__", "__module__", "__members__") or (
         isinstance(cls, enum.EnumMeta) and name in cls.__members__
     ):
-        return ctx.evaluate(getattr, cls, name)
+        return scalars.evaluate(ctx, getattr, cls, name)
     if name == "_make" and hasattr(cls, "_fields"):
         return Bound(_make, cls)
     if is_foreign(cls) and hasattr(cls, name):
         found = vars(cls).get(name)
         is_method = type(found).__name__ == "classmethod_descriptor"
-        return Bound(found, cls) if is_method else ctx.read("attribute", cls, name)
+        return Bound(found, cls) if is_method else outside.read(ctx, "attribute", cls, name)
     message = f"type object '{cls.__name__}' has no attribute '{name}'"
     return _describe(
-        ctx, ctx.present(member(ctx, cls, name), AttributeError, message), UNBOUND, cls
+        ctx, present(ctx, member(ctx, cls, name), AttributeError, message), UNBOUND, cls
     )
 
 
@@ -172,15 +176,17 @@ def _of_built_in(ctx: Context, value: Any, cls: type, name: str) -> Any:
     if type(found) in _METHODS:
         return Bound(found, value)
     if type(value) is slice:
-        return ctx.evaluate(getattr, value, name)
+        return scalars.evaluate(ctx, getattr, value, name)
     if not isinstance(value, Staged) and cls is not np.ndarray:
         if cls.__module__.startswith("numpy") or isinstance(value, int | float | range | str):
-            return ctx.outer(ctx.evaluate(getattr, value, name))
-        return ctx.present(ctx.read("attribute", value, name), AttributeError, _lack(cls, name))
+            return outside.adopt(ctx, scalars.evaluate(ctx, getattr, value, name))
+        return present(
+            ctx, outside.read(ctx, "attribute", value, name), AttributeError, _lack(cls, name)
+        )
     if found is UNBOUND:
         if type(value) is Closure:
             raise Refusal("a function that is defined here cannot have attributes")
-        ctx.throw(AttributeError, _lack(cls, name))
+        throw(ctx, AttributeError, _lack(cls, name))
     if type(found) in (GetSetDescriptorType, MemberDescriptorType) and registry.lookup(found):
         return ctx.call(found, [value])
     if type(found).__name__ == "classmethod_descriptor":
@@ -189,9 +195,9 @@ def _of_built_in(ctx: Context, value: Any, cls: type, name: str) -> Any:
 
 
 def _of_instance(ctx: Context, instance: Any, name: str) -> Any:
-    cls = python_type(ctx, instance)
+    cls = python_type(instance)
     if isinstance(instance, enum.Enum) and name in ("name", "value"):
-        return ctx.read("field", instance, f"_{name}_")
+        return outside.read(ctx, "field", instance, f"_{name}_")
     if name == "__dict__":
         return _fields_as_dict(ctx, instance)
     found = member(ctx, cls, name)
@@ -209,27 +215,27 @@ def _of_instance(ctx: Context, instance: Any, name: str) -> Any:
             return _describe(ctx, found, instance, cls)
         fallback = method(ctx, instance, "__getattr__")
         return (
-            ctx.call(fallback, [name]) if fallback else ctx.throw(AttributeError, _lack(cls, name))
+            ctx.call(fallback, [name]) if fallback else throw(ctx, AttributeError, _lack(cls, name))
         )
 
     if isinstance(instance, tuple):
         return otherwise(UNBOUND)
     if not isinstance(instance, Staged):
-        return otherwise(ctx.read("field", instance, name))
+        return otherwise(outside.read(ctx, "field", instance, name))
     assert isinstance(instance, Record | HeapObject)
     has_default = found is not UNBOUND or hasattr(cls, "__getattr__")
     if type(instance) is HeapObject and (not has_default or generated.is_field(cls, name)):
         return instance.field(ctx, name, _lack(cls, name))
-    field = ctx.usable(instance.peek(ctx, name))
+    field = usable(ctx, instance.peek(ctx, name))
     if type(field) is not Choice or not any(option is UNBOUND for option in field.options):
         return otherwise(field)
     if has_default:
-        return ctx.split(field, otherwise)
-    return ctx.present(field, AttributeError, _lack(cls, name))
+        return split(ctx, field, otherwise)
+    return present(ctx, field, AttributeError, _lack(cls, name))
 
 
 def _fields_as_dict(ctx: Context, instance: Any) -> Any:
-    fields = Dict(ctx, dict, ctx.fields(instance) or {})
+    fields = Dict(ctx, dict, outside.fields(ctx, instance) or {})
     if isinstance(instance, Record | HeapObject):
         fields.owner = instance
     else:
@@ -240,7 +246,7 @@ def _fields_as_dict(ctx: Context, instance: Any) -> Any:
 def set_attribute(ctx: Context, instance: Any, name: str, value: Any) -> None:
     """With UNBOUND, this deletes the attribute."""
     if type(instance) is Choice:
-        ctx.split(instance, lambda option: set_attribute(ctx, option, name, value))
+        split(ctx, instance, lambda option: set_attribute(ctx, option, name, value))
     elif instance is BAD:
         return
     elif hook := method(ctx, instance, "__delattr__" if value is UNBOUND else "__setattr__"):
@@ -251,25 +257,25 @@ def set_attribute(ctx: Context, instance: Any, name: str, value: Any) -> None:
 
 def set_plainly(ctx: Context, instance: Any, name: str, value: Any) -> None:
     """`object.__setattr__`."""
-    cls = python_type(ctx, instance)
+    cls = python_type(instance)
     found = member(ctx, cls, name)
     given: Sequence[Any] = [instance] if value is UNBOUND else [instance, value]
     if type(found) is property:
         setter = found.fdel if value is UNBOUND else found.fset
-        ctx.check(setter is not None, AttributeError, f"property '{name}' has no setter")
+        check(ctx, setter is not None, AttributeError, f"property '{name}' has no setter")
         ctx.call(setter, given)
     elif hook := not isinstance(found, Staged) and method(ctx, found, "__set__"):
         ctx.call(hook, given)
     elif isinstance(instance, Record | HeapObject) and _is_instance(instance):
         has_room = cls.__dictoffset__ != 0 or type(found) is MemberDescriptorType
-        ctx.check(has_room, AttributeError, _lack(cls, name))
+        check(ctx, has_room, AttributeError, _lack(cls, name))
         if value is UNBOUND:
-            ctx.present(instance.peek(ctx, name), AttributeError, _lack(cls, name))
+            present(ctx, instance.peek(ctx, name), AttributeError, _lack(cls, name))
         instance.put(ctx, name, value)
     elif type(instance) is Closure:
         raise Refusal("a function that is defined here cannot have attributes")
     elif isinstance(instance, Staged | tuple | str | int | float | None):
         if not isinstance(instance, Staged) or instance.setattr(ctx, name, value) is NotImplemented:
-            ctx.throw(AttributeError, f"cannot set '{name}' of a '{cls.__name__}' object")
+            throw(ctx, AttributeError, f"cannot set '{name}' of a '{cls.__name__}' object")
     else:
         raise changes_outer(cls)

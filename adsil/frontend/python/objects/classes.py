@@ -6,17 +6,16 @@ import abc
 import enum
 from collections.abc import Sequence
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, Generic, Protocol
+from typing import Any, Generic, Protocol
 
-from adsil.frontend.core.exceptions import Raised
-from adsil.frontend.core.sources import is_foreign
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import throw
+from adsil.frontend.core.sources import has_source, is_foreign
 from adsil.frontend.core.values import BAD, Refusal
-from adsil.frontend.python import calls
-from adsil.frontend.python.objects import generated
+from adsil.frontend.python.objects import construction, generated
+from adsil.frontend.python.objects.formatting import new_exception
 from adsil.frontend.python.objects.records import new_object
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
+from adsil.frontend.python.objects.unsupported import unsupported
 
 _PLAIN_BASES = (object, abc.ABC, Generic, Protocol, SimpleNamespace)
 
@@ -31,16 +30,16 @@ def construct(ctx: Context, cls: Any, args: Sequence[Any], kwargs: dict[str, Any
     if issubclass(cls, dict) and hasattr(cls, "__required_keys__"):  # a TypedDict
         return ctx.call(dict, args, kwargs)
     if is_foreign(cls) and cls not in _PLAIN_BASES:
-        raise calls.unsupported(cls)
+        raise unsupported(cls)
     for base in cls.__mro__:
         if is_foreign(base) and base not in _PLAIN_BASES and base.__module__ != "collections.abc":
             help = f"keep the {base.__name__} in a field"
             raise Refusal(f"cannot compile a subclass of {base.__name__}", help)
-    if ctx.has_source(cls.__new__) or ctx.has_source(type(cls).__call__):
+    if has_source(cls.__new__) or has_source(type(cls).__call__):
         help = "do its work in __init__, or in a function"
         raise Refusal(f"cannot compile {cls.__name__}: it has its own __new__ or metaclass", help)
     if getattr(cls, "__abstractmethods__", None):
-        ctx.throw(TypeError, f"Can't instantiate abstract class {cls.__name__}")
+        throw(ctx, TypeError, f"Can't instantiate abstract class {cls.__name__}")
     instance = new_object(ctx, cls, {})
     if initialise := ctx.method(instance, "__init__"):
         ctx.call(initialise, args, kwargs)
@@ -48,7 +47,7 @@ def construct(ctx: Context, cls: Any, args: Sequence[Any], kwargs: dict[str, Any
         for name, value in kwargs.items():
             instance.put(ctx, name, value)
     elif args or kwargs:
-        ctx.throw(TypeError, f"{cls.__name__}() takes no arguments")
+        throw(ctx, TypeError, f"{cls.__name__}() takes no arguments")
     return instance
 
 
@@ -63,14 +62,14 @@ def _named_tuple(ctx: Context, cls: Any, args: Sequence[Any], kwargs: dict[str, 
     if cls.__new__.__code__.co_filename != "<string>":
         return ctx.call(cls.__new__, [cls, *args], kwargs)
     given = generated.bind(ctx, cls.__new__, cls, [cls, *args], kwargs)
-    return ctx.make(cls, [given[name] for name in cls._fields])
+    return construction.make(ctx, cls, [given[name] for name in cls._fields])
 
 
 def _exception(ctx: Context, cls: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if any(arg is BAD for arg in args):
         return BAD
     if is_foreign(cls):
-        return Raised.of(ctx, cls, args)
+        return new_exception(ctx, cls, args)
     instance = new_object(ctx, cls, {"args": tuple(args)})
     if initialise := ctx.method(instance, "__init__"):
         ctx.call(initialise, args, kwargs)

@@ -1,18 +1,20 @@
-"""What all containers share: making them, their length, and getting and setting their items."""
+"""What all containers share: their length, and getting and setting their items."""
 
 from __future__ import annotations
 
 import enum
-import importlib
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from adsil.frontend.core import scalars
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import raise_text, throw
+from adsil.frontend.core.flow import branch, exists, split, usable
 from adsil.frontend.core.sources import is_foreign
-from adsil.frontend.core.text import Text, formatted, unknown_text
+from adsil.frontend.core.text import Text, unknown_text
 from adsil.frontend.core.values import (
     BAD,
     UNBOUND,
@@ -23,16 +25,12 @@ from adsil.frontend.core.values import (
     Staged,
     is_numpy,
     kind_of,
+    python_type,
 )
-from adsil.frontend.python.objects import dicts, lists, sequences
+from adsil.frontend.python.objects import dicts, sequences
 from adsil.frontend.python.objects.dicts import Dict
-from adsil.frontend.python.objects.lists import AnyList, Columns, List
-from adsil.frontend.python.objects.records import HeapObject, Record, new_object
-from adsil.frontend.python.objects.tables import DictTable, SetTable, Table
-from adsil.ir.module import Value
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
+from adsil.frontend.python.objects.lists import AnyList
+from adsil.frontend.python.objects.records import HeapObject
 
 
 def is_mapping(value: Any) -> bool:
@@ -40,102 +38,7 @@ def is_mapping(value: Any) -> bool:
     return type(value) is Dict or (type(value) is HeapObject and len(value.kind) > 1)
 
 
-def make(ctx: Context, cls: Any, children: Any, site: Hashable = None) -> Any:
-    """A container or an object with these children. None of the user's code runs."""
-    if cls is list or tuple in cls.__mro__:
-        items = list(children.values() if isinstance(children, Mapping) else children)
-        return lists.new_list(ctx, items, site) if cls is list else tuple.__new__(cls, items)
-    if not issubclass(cls, dict | set | frozenset):
-        return new_object(ctx, cls, children)
-    site = site or (ctx.path, ctx.node)
-    lessons = ctx.heap.lessons
-    if site not in lessons.sites:
-        return Dict(ctx, cls, children, site)
-    if cls is dict and children and site not in lessons.tables:
-        return HeapObject.of(ctx, (cls, tuple(children)), children)
-    table = new_object(ctx, DictTable if issubclass(cls, dict) else SetTable, {})
-    ctx.call(Table._start, [table, tuple(children.items())])
-    return table
-
-
-def empty(
-    ctx: Context,
-    cls: type,
-    site: Hashable = None,
-    default_factory: Any = None,
-    keys: Sequence[Any] = (),
-) -> Any:
-    """To `fill` later. A dict can go to the heap only if its `keys` are given."""
-    if cls is dict and keys and site in ctx.heap.lessons.sites:
-        return HeapObject.of(ctx, (cls, tuple(keys)), {})
-    made = make(ctx, cls, {}, site)
-    if default_factory is not None:
-        dicts.set_factory(ctx, made, default_factory)
-    return made
-
-
-def fill(ctx: Context, container: Any, children: Any) -> None:
-    if isinstance(container, AnyList):
-        items = list(children.values() if isinstance(children, Mapping) else children)
-        if isinstance(container, List):
-            container.slots.update([(lists.LENGTH, len(items)), *enumerate(items)])
-            return
-        was_written = container.layout.leader.is_written
-        for item in items:
-            container.append(ctx, item)
-        container.layout.leader.is_written = was_written
-    elif issubclass(container.python_type(), Table):
-        raise dicts.unknown_keys(ctx)
-    elif type(container) is HeapObject:
-        container.fill(ctx, children)
-    else:
-        container.slots.update(children)
-        if type(container) is Dict:
-            container.slots[dicts.ORDER] = container.slots[dicts.ORDER].then(*children)
-
-
-def changed(ctx: Context, container: Any) -> bool:
-    container = ctx.view(container)
-    if type(container) is lists.HeapList:
-        return container.layout.leader.is_written
-    return container.is_written(ctx) if type(container) is HeapObject else container.written_at > 0
-
-
-def run_time_list(ctx: Context, length: Value, item: Callable[[Value], Any], site: Hashable) -> Any:
-    if site not in ctx.heap.lessons.sites:
-        return Columns(ctx, length, item, site)
-    made = lists.new_list(ctx, (), site)
-    assert type(made) is lists.HeapList
-    was_written = made.layout.leader.is_written
-    ctx.fold(ctx.scalar(length), None, lambda i, _: made.append(ctx, item(ctx.ir(i))))
-    made.layout.leader.is_written = was_written
-    return made
-
-
-def fields(ctx: Context, value: Any) -> dict[Any, Any] | None:
-    """The children of a dict or an object."""
-    value = ctx.view(value)
-    if type(value) in (Dict, Record, HeapObject):
-        if issubclass(value.python_type(), Table):
-            raise dicts.unknown_keys(ctx)
-        return None if issubclass(value.python_type(), set | frozenset) else value.entries(ctx)
-    cls = type(value)
-    is_plain = isinstance(value, Staged | type | tuple | enum.Enum) or is_foreign(cls)
-    if is_plain and cls is not SimpleNamespace:
-        return None
-    slots = [name for base in cls.__mro__ for name in vars(base).get("__slots__", ())]
-    if hasattr(value, "__dict__"):
-        ctx.reads.read("attribute", value, "__dict__")
-        ctx.reads.read("contents", vars(value))
-    names = [*slots, *getattr(value, "__dict__", ())]
-    found = {name: ctx.read("field", value, name) for name in names}
-    return {name: child for name, child in found.items() if child is not UNBOUND}
-
-
 def constant(ctx: Context, value: Any, what: str, floats: bool = True) -> Any:
-    """A value as a real Python object. Leave out `floats` if the result may be computed with: an
-    argument's derivative would be lost.
-    """
 
     def inner(part: Any) -> Any:
         return constant(ctx, part, what, floats)
@@ -144,7 +47,7 @@ def constant(ctx: Context, value: Any, what: str, floats: bool = True) -> Any:
     if isinstance(value, tuple):
         return tuple.__new__(type(value), map(inner, value))
     if type(value) is slice or type(value) is sequences.Range:
-        return ctx.python_type(value)(*inner((value.start, value.stop, value.step)))
+        return python_type(value)(*inner((value.start, value.stop, value.step)))
     if not isinstance(value, Staged):
         return value
     if value is BAD:
@@ -160,7 +63,7 @@ def constant(ctx: Context, value: Any, what: str, floats: bool = True) -> Any:
         return value.cls(entries) if issubclass(value.cls, set | frozenset) else entries
     if isinstance(value, AnyList):
         return value.cls(inner(value.get(ctx, index)) for index in range(inner(value.length(ctx))))
-    ctx.wanted_constants = True
+    ctx.attempt.wanted_constants = True
     raise Refusal(
         f"{what} must be known at compile time, and here it depends on the data",
         "write it as a constant, or pass it as an argument",
@@ -168,19 +71,19 @@ def constant(ctx: Context, value: Any, what: str, floats: bool = True) -> Any:
 
 
 def _lacks(ctx: Context, value: Any, what: str) -> Any:
-    cls = ctx.python_type(value)
+    cls = python_type(value)
     if type(value) is Text:
         raise unknown_text()
     is_opaque = cls.__module__ != "builtins" and is_foreign(cls) and not kind_of(value)
     if is_opaque and not isinstance(value, Staged):
         help = "convert it to arrays, lists or dicts before the call"
         raise Refusal(f"cannot look inside a {cls.__module__}.{cls.__name__}", help)
-    ctx.throw(TypeError, what.format(f"'{cls.__name__}'"))
+    throw(ctx, TypeError, what.format(f"'{cls.__name__}'"))
 
 
 def length(ctx: Context, value: Any) -> Any:
     if type(value) is Choice:
-        return ctx.split(value, lambda option: length(ctx, option))
+        return split(ctx, value, lambda option: length(ctx, option))
     if method := ctx.method(value, "__len__"):
         return ctx.call(method)
     value = ctx.view(value)
@@ -205,7 +108,7 @@ def _is_unsettled(index: Any) -> bool:
 def _settle(ctx: Context, value: Any, action: Callable[[Any], Any]) -> Any:
     """Run `action` on each thing that a value, or any part of a tuple or slice, may be."""
     if type(value) is Choice:
-        return ctx.split(value, lambda option: _settle(ctx, option, action))
+        return split(ctx, value, lambda option: _settle(ctx, option, action))
     if value is BAD or not _is_unsettled(value):
         return BAD if value is BAD else action(value)
     if type(value) is slice:
@@ -219,7 +122,7 @@ def _on_options(ctx: Context, whole: Any, index: Any, action: Callable[[Any, Any
     def one(option: Any) -> Any:
         return BAD if option is BAD else _settle(ctx, index, lambda i: action(option, i))
 
-    return ctx.split(whole, one)
+    return split(ctx, whole, one)
 
 
 def get_item(ctx: Context, whole: Any, index: Any) -> Any:
@@ -235,16 +138,16 @@ def get_item(ctx: Context, whole: Any, index: Any) -> Any:
         def present() -> Any:
             return dicts.with_key(ctx, view, index, lambda key: _look_up(ctx, view, key, index))
 
-        return ctx.branch(contains(ctx, whole, index), present, lambda: ctx.call(missing, [index]))
+        return branch(ctx, contains(ctx, whole, index), present, lambda: ctx.call(missing, [index]))
     whole = ctx.view(whole)
     if isinstance(whole, sequences.SEQUENCES):
         return sequences.get_item(ctx, whole, index)
     if is_mapping(whole) and not issubclass(whole.python_type(), set | frozenset):
         return dicts.with_key(ctx, whole, index, lambda key: _look_up(ctx, whole, key, index))
     if isinstance(whole, type):  # an enum's member by name, or a type hint
-        return ctx.evaluate(lambda key: whole[key], constant(ctx, index, "this index"))
+        return scalars.evaluate(ctx, lambda key: whole[key], constant(ctx, index, "this index"))
     if kind_of(whole) and is_numpy(whole):
-        whole = importlib.import_module("adsil.frontend.arrays").from_scalar(ctx, whole)
+        whole = ctx.array(whole)
     found = whole.getitem(ctx, index) if isinstance(whole, Staged) else NotImplemented
     if whole is np.s_:
         return index
@@ -260,15 +163,15 @@ def _look_up(ctx: Context, mapping: Any, key: Any, index: Any) -> Any:
         if issubclass(mapping.python_type(), Counter):
             return 0
         if mapping.factory is None:
-            ctx.raise_text(KeyError, formatted(ctx, index))
+            raise_text(ctx, KeyError, ctx.call(format, [index]))
         value = ctx.call(mapping.factory)
         dicts.store(ctx, mapping, index if key is UNBOUND else key, value)
         return value
 
-    value = UNBOUND if key is UNBOUND else ctx.usable(mapping.peek(ctx, key))
+    value = UNBOUND if key is UNBOUND else usable(ctx, mapping.peek(ctx, key))
     if type(value) is not Choice or not any(option is UNBOUND for option in value.options):
         return found(value)
-    return ctx.split(value, found)
+    return split(ctx, value, found)
 
 
 def set_item(ctx: Context, whole: Any, index: Any, value: Any) -> None:
@@ -284,7 +187,7 @@ def set_item(ctx: Context, whole: Any, index: Any, value: Any) -> None:
     elif is_mapping(whole) and issubclass(whole.python_type(), dict):
         dicts.store(ctx, whole, index, value)
     elif type(value) is Choice:
-        ctx.split(value, lambda option: set_item(ctx, whole, index, option))
+        split(ctx, value, lambda option: set_item(ctx, whole, index, option))
     elif value is not BAD and (
         not isinstance(whole, Staged) or whole.setitem(ctx, index, value) is NotImplemented
     ):
@@ -305,10 +208,11 @@ def delete_item(ctx: Context, whole: Any, index: Any) -> None:
             _lacks(ctx, whole, "{} object does not support item deletion")
 
     def remove(mapping: Any, key: Any) -> None:
-        ctx.branch(
-            key is not UNBOUND and ctx.exists(mapping.peek(ctx, key)),
+        branch(
+            ctx,
+            key is not UNBOUND and exists(ctx, mapping.peek(ctx, key)),
             lambda: mapping.put(ctx, key, UNBOUND),
-            lambda: ctx.raise_text(KeyError, formatted(ctx, index)),
+            lambda: raise_text(ctx, KeyError, ctx.call(format, [index])),
         )
 
     _on_options(ctx, whole, index, delete)
@@ -330,11 +234,11 @@ def contains(ctx: Context, whole: Any, item: Any) -> Any:
     if is_mapping(whole):
 
         def has(key: Any) -> Any:
-            return key is not UNBOUND and ctx.exists(whole.peek(ctx, key))
+            return key is not UNBOUND and exists(ctx, whole.peek(ctx, key))
 
         return dicts.with_key(ctx, whole, item, has)
     if isinstance(whole, str | bytes):
-        return ctx.evaluate(whole.__contains__, constant(ctx, item, "this text"))
+        return scalars.evaluate(ctx, whole.__contains__, constant(ctx, item, "this text"))
     if type(whole) is range and type(item) is int:
         return item in whole
     found = whole.contains(ctx, item) if isinstance(whole, Staged) else NotImplemented

@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from adsil.frontend.core import flow
+from adsil.frontend.core import escapes, flow, scalars
+from adsil.frontend.core.context import Context, Local
+from adsil.frontend.core.exceptions import present, throw
+from adsil.frontend.core.flow import split, usable
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.text import Text, unknown_text
-from adsil.frontend.core.values import BAD, UNBOUND, Abandoned, Choice, Refusal, Scalar, Staged
+from adsil.frontend.core.values import (
+    BAD,
+    UNBOUND,
+    Abandoned,
+    Choice,
+    Refusal,
+    Scalar,
+    Staged,
+    python_type,
+)
 from adsil.frontend.python.objects.tables import Table
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 ORDER = object()  # the slot that holds the keys' order
 MAX_ORDERS = 4  # sets of keys for which code is repeated, before a hash table is used
@@ -44,9 +53,11 @@ class Order:
         return keys[::-1]
 
 
+_empty_order = Local(lambda _: Order())
+
+
 def _order(ctx: Context, keys: Any) -> Order:
-    empty: Order = ctx.extensions.get(Order) or ctx.extensions.setdefault(Order, Order())
-    return empty.then(*keys)
+    return _empty_order(ctx).then(*keys)
 
 
 class Dict(Store):
@@ -75,10 +86,10 @@ class Dict(Store):
         """Set a constant key, or with UNBOUND remove it."""
         if self.owner:
             self.owner.put(ctx, key, value)
-        old = ctx.usable(self.slots.get(key, UNBOUND))
-        if old is UNBOUND and self.made_at < ctx.unit.clock and ctx.unit.is_recursive:
-            ctx.heap.lessons.tables.update(self.origins)
-        ctx.write(self, key, value)
+        old = usable(ctx, self.slots.get(key, UNBOUND))
+        if old is UNBOUND and self.made_at < ctx.output.unit.clock and ctx.output.unit.is_recursive:
+            ctx.attempt.plan.tables.update(self.origins)
+        escapes.write(ctx, self, key, value)
         if old is UNBOUND and value is not UNBOUND and type(self.slots[ORDER]) is Order:
             ctx.state.write(self, ORDER, self.slots[ORDER].then(key))
             return
@@ -93,12 +104,12 @@ class Dict(Store):
                 return _order(ctx, [other for other in order.keys() if other != key])  # noqa: SIM118
             return order if is_unsure and key in order.keys() else order.then(key)  # noqa: SIM118
 
-        ctx.state.write(self, ORDER, ctx.split(self.slots[ORDER], reorder))
+        ctx.state.write(self, ORDER, split(ctx, self.slots[ORDER], reorder))
 
     def keys(self, ctx: Context) -> list[Any]:
-        order = ctx.usable(self.slots[ORDER])
+        order = usable(ctx, self.slots[ORDER])
         if type(order) is not Order:
-            if not ctx.eager:
+            if not ctx.options.eager:
                 self._become_a_table(ctx)
             raise Refusal(
                 f"which keys this {self.cls.__name__} has depends on the path taken",
@@ -109,18 +120,18 @@ class Dict(Store):
 
     def with_keys(self, ctx: Context, action: Callable[[], Any]) -> Any:
         """Run `action` where `keys` has one answer."""
-        order = ctx.usable(self.slots[ORDER])
-        if type(order) is Choice and len(order.possible) > MAX_ORDERS and not ctx.eager:
+        order = usable(ctx, self.slots[ORDER])
+        if type(order) is Choice and len(order.possible) > MAX_ORDERS and not ctx.options.eager:
             self._become_a_table(ctx)
-        return ctx.split(order, lambda _: action())
+        return split(ctx, order, lambda _: action())
 
     def _become_a_table(self, ctx: Context) -> None:
-        ctx.heap.lessons.tables.update(self.origins)
-        ctx.heap.require(self)
+        ctx.attempt.plan.tables.update(self.origins)
+        escapes.escape(ctx, self)
         raise Abandoned
 
     def entries(self, ctx: Context) -> dict[Any, Any]:
-        return {key: ctx.present(self.peek(ctx, key), KeyError, "") for key in self.keys(ctx)}
+        return {key: present(ctx, self.peek(ctx, key), KeyError, "") for key in self.keys(ctx)}
 
     def candidates(self, ctx: Context) -> list[Any]:
         """Every key that it may have."""
@@ -129,13 +140,14 @@ class Dict(Store):
     def length(self, ctx: Context) -> Any:
         return self.with_keys(ctx, lambda: len(self.keys(ctx)))
 
-    def move_to_heap(self, ctx: Context) -> None:
+    def move_to_heap(self, ctx: Context) -> bool:
         if self.owner:
-            super().move_to_heap(ctx)
+            return False
         if self.is_outer:
-            ctx.heap.before_change(self)
+            escapes.before_change(ctx, self)
         if any(type(key) is not str for key in self.candidates(ctx)):
-            ctx.heap.lessons.tables.update(self.origins)
+            ctx.attempt.plan.tables.update(self.origins)
+        return True
 
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
         if self.owner:
@@ -146,7 +158,7 @@ class Dict(Store):
     @classmethod
     def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> Any:
         entries = dict(zip(key[1], parts[1:], strict=True))
-        made = cls(ctx, key[0], entries, (ctx.path, ctx.node))
+        made = cls(ctx, key[0], entries, (ctx.position.path, ctx.position.node))
         made.factory = parts[0]
         return made
 
@@ -154,7 +166,7 @@ class Dict(Store):
 def _settled(ctx: Context, key: Any, action: Callable[[Any], Any]) -> Any:
     """Run `action` on a key with no `Choice` in it."""
     if type(key) is Choice:
-        return ctx.split(key, lambda option: _settled(ctx, option, action))
+        return split(ctx, key, lambda option: _settled(ctx, option, action))
     if type(key) is Scalar and key.known is not None:
         return action(key.known)
     if not isinstance(key, tuple) or not key:
@@ -171,15 +183,15 @@ def _is_fixed(ctx: Context, key: Any) -> bool:
         return all(_is_fixed(ctx, part) for part in key)
     if type(key) is Text:
         raise unknown_text()
-    if type(key) is Scalar or key is BAD or ctx.python_type(key) is tuple:
+    if type(key) is Scalar or key is BAD or python_type(key) is tuple:
         return False
-    cls: Any = ctx.python_type(key)
+    cls: Any = python_type(key)
     if cls.__hash__ is None:
-        ctx.throw(TypeError, f"unhashable type: '{cls.__name__}'")
+        throw(ctx, TypeError, f"unhashable type: '{cls.__name__}'")
     if isinstance(key, Staged) and (cls.__hash__ is not object.__hash__ or type(key) is Dict):
         raise Refusal(f"cannot use this {cls.__name__} as a key", "use a string or a tuple")
     if isinstance(key, Staged) and (not isinstance(key, Store) or key.shared):
-        ctx.wanted_constants = True
+        ctx.attempt.wanted_constants = True
         raise Refusal(f"cannot tell which {cls.__name__} this key is", "use its name or its index")
     return True
 
@@ -196,7 +208,7 @@ def with_key(ctx: Context, mapping: Any, key: Any, action: Callable[[Any], Any])
         position: Any = len(keys)
         for index, candidate in enumerate(keys):
             found = ctx.truth(ctx.binary("eq", key, candidate))
-            position = BAD if found is BAD else ctx.choose(found, index, position)
+            position = BAD if found is BAD else scalars.choose(ctx, found, index, position)
         if position is BAD:
             return BAD
         if type(position) is int:
@@ -222,15 +234,15 @@ def store(ctx: Context, mapping: Any, key: Any, value: Any) -> None:
             return
         if _is_fixed(ctx, key):
             mapping.put(ctx, key, value)
-        elif ctx.eager or type(mapping) is not Dict or mapping.is_outer:
+        elif ctx.options.eager or type(mapping) is not Dict or mapping.is_outer:
             if mapping.candidates(ctx):
                 with_key(ctx, mapping, key, lambda found: put_at(key, found))
             else:
                 put_at(key, UNBOUND)
         else:
-            ctx.prefer_unrolling(MAX_UNROLLED_KEYS, mapping.made_at)
-            ctx.heap.lessons.tables.update(mapping.origins)
-            ctx.heap.require(mapping)
+            ctx.loops.prefer_unrolling(MAX_UNROLLED_KEYS, mapping.made_at)
+            ctx.attempt.plan.tables.update(mapping.origins)
+            escapes.escape(ctx, mapping)
 
     def put_at(key: Any, found: Any) -> None:
         is_new = found is UNBOUND
@@ -247,7 +259,7 @@ def set_factory(ctx: Context, mapping: Any, factory: Any) -> None:
 
 
 def unknown_keys(ctx: Context) -> Refusal:
-    ctx.wanted_constants = True
+    ctx.attempt.wanted_constants = True
     return Refusal(
         "the keys of this dict or set are known only at run time",
         "return or pass on a list of its items",

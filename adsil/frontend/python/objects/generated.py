@@ -6,14 +6,15 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from adsil.frontend.core.functions import Mismatch, defaults_of, signature_of_code
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import check, throw
+from adsil.frontend.core.flow import branch, negate
 from adsil.frontend.core.sources import package_of
-from adsil.frontend.core.values import Refusal
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
+from adsil.frontend.core.values import Refusal, python_type
+from adsil.frontend.python.objects import construction, outside
+from adsil.frontend.python.objects.signatures import Mismatch, defaults_of, signature_of_code
 
 _COMPARISONS = {f"__{name}__" for name in ("eq", "lt", "le", "gt", "ge")}
 _OF_DATACLASS = {"__init__", "__setattr__", "__delattr__", *_COMPARISONS}
@@ -37,11 +38,11 @@ class Method:
             cls = type(args[0])
             fields = dict(zip(cls._fields, args[0], strict=True))
             if self.name == "_asdict":
-                return ctx.make(dict, fields)
-            ctx.check(kwargs.keys() <= fields.keys(), ValueError, "Got unexpected field names")
-            return ctx.make(cls, fields | kwargs)
-        if ctx.python_type(args[0]) is self.owner or is_field(self.owner, args[1]):
-            ctx.throw(dataclasses.FrozenInstanceError, f"cannot assign to field {args[1]!r}")
+                return construction.make(ctx, dict, fields)
+            check(ctx, kwargs.keys() <= fields.keys(), ValueError, "Got unexpected field names")
+            return construction.make(ctx, cls, fields | kwargs)
+        if python_type(args[0]) is self.owner or is_field(self.owner, args[1]):
+            throw(ctx, dataclasses.FrozenInstanceError, f"cannot assign to field {args[1]!r}")
         return ctx.call(vars(object)[self.name], args)
 
     def _initialise(self, ctx: Context, given: dict[str, Any]) -> None:
@@ -56,7 +57,7 @@ class Method:
             if is_default and field.default_factory is not dataclasses.MISSING:
                 value = ctx.call(field.default_factory)
             elif is_default and field.default is not dataclasses.MISSING:
-                value = ctx.outer(field.default)
+                value = outside.adopt(ctx, field.default)
             elif is_default:
                 continue
             ctx.call(object.__setattr__ if is_frozen else setattr, [instance, field.name, value])
@@ -66,7 +67,7 @@ class Method:
             ctx.call(ctx.getattr(instance, "__post_init__"), [given[name] for name in names])
 
     def _compare(self, ctx: Context, a: Any, b: Any) -> Any:
-        if ctx.python_type(a) is not ctx.python_type(b):
+        if python_type(a) is not python_type(b):
             return NotImplemented
         if self.name == "__eq__" and a is b:
             return True
@@ -80,15 +81,15 @@ class Method:
         if root is NotImplemented:
             return root
         if wanted[0] != given[0] and wanted[1] != given[1]:
-            return ctx.negate(root)
+            return negate(ctx, root)
 
         def equal() -> Any:
             return wanted[1] == "e"
 
         def unequal() -> Any:
-            return root if wanted[0] == given[0] else ctx.negate(root)
+            return root if wanted[0] == given[0] else negate(ctx, root)
 
-        return ctx.branch(ctx.binary("eq", a, b), equal, unequal)
+        return branch(ctx, ctx.binary("eq", a, b), equal, unequal)
 
 
 def is_field(cls: type, name: str) -> bool:
@@ -119,4 +120,4 @@ def bind(
     try:
         return signature.bind(ctx, args, kwargs, lambda: defaults_of(ctx, function, signature))
     except Mismatch as mismatch:
-        ctx.throw(TypeError, f"{cls.__name__}() {mismatch}")
+        throw(ctx, TypeError, f"{cls.__name__}() {mismatch}")

@@ -9,23 +9,32 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
-from adsil.frontend.core import flow
-from adsil.frontend.core.exceptions import Guard, jump
-from adsil.frontend.core.flow import Target
+from adsil.frontend.core import escapes, flow, scalars
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.control import Target
+from adsil.frontend.core.exceptions import check, jump, protected, throw
+from adsil.frontend.core.flow import branch, split, usable
 from adsil.frontend.core.registry import intrinsic
 from adsil.frontend.core.sources import is_foreign
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.text import Text, unknown_text
-from adsil.frontend.core.values import BAD, Choice, Indexed, Refusal, Scalar, Staged, kind_of
+from adsil.frontend.core.values import (
+    BAD,
+    Choice,
+    Indexed,
+    Refusal,
+    Scalar,
+    Staged,
+    kind_of,
+    python_type,
+)
 from adsil.frontend.python.objects import lists, picking, sequences
 from adsil.frontend.python.objects.containers import is_mapping
 from adsil.frontend.python.objects.lists import HeapList, List
 from adsil.ir import ops
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 POSITION = "position"
 BUSY, DONE = "busy", "done"
@@ -45,7 +54,7 @@ class Iterator(Store):
         pull_each(ctx, self, body)
 
     def position(self, ctx: Context) -> Any:
-        position = ctx.usable(self.slots[POSITION])
+        position = usable(ctx, self.slots[POSITION])
         options = position.options if type(position) is Choice else [position]
         if any(option is BUSY for option in options):
             raise Refusal(
@@ -75,16 +84,16 @@ class Cursor(Iterator):
             if position is DONE:
                 jump(ctx, exhausted)
             item = item_or(ctx, self.source(False), position, exhausted)
-            ctx.write(self, POSITION, ctx.binary("add", position, 1))
+            escapes.write(ctx, self, POSITION, ctx.binary("add", position, 1))
             return item
 
-        return ctx.split(self.position(ctx), at)
+        return split(ctx, self.position(ctx), at)
 
 
 def item_or(ctx: Context, items: Any, position: Any, exhausted: Target) -> Any:
     length = items.current_length() if items.current_length else items.length
     if length is not None:
-        ctx.branch(ctx.binary("lt", position, length), lambda: None, lambda: jump(ctx, exhausted))
+        branch(ctx, ctx.binary("lt", position, length), lambda: None, lambda: jump(ctx, exhausted))
     return items.item(position)
 
 
@@ -101,7 +110,7 @@ def of_items(ctx: Context, items: Sequence[Any], owner: Any, tables: bool) -> In
         return Indexed(len(items), picking.table(ctx, items, owner))
     return Indexed(
         len(items),
-        lambda index: ctx.usable(picking.pick(ctx, items, index, owner)),
+        lambda index: usable(ctx, picking.pick(ctx, items, index, owner)),
         unroll=picking.is_better_unrolled(ctx, items),
         is_alike=picking.is_alike(items),
     )
@@ -110,7 +119,7 @@ def of_items(ctx: Context, items: Sequence[Any], owner: Any, tables: bool) -> In
 def indexed(ctx: Context, iterable: Any, tables: bool = False) -> Indexed | None:
     """With `tables`, code is emitted now that makes a run-time index cheap."""
     if type(iterable) is range:
-        count = ctx.evaluate(len, iterable)
+        count = scalars.evaluate(ctx, len, iterable)
         return Indexed(count, lambda index: sequences.range_item(ctx, iterable, index))
     if type(iterable) is Cursor:
         return iterable.source(tables) if iterable.is_fresh() else None
@@ -120,7 +129,7 @@ def indexed(ctx: Context, iterable: Any, tables: bool = False) -> Indexed | None
         return None
     view = ctx.view(iterable)
     if type(view) is List and tables and _is_for_a_table(view.items(ctx)):
-        ctx.watched.append((view, ctx.state.tick()))
+        ctx.loops.watched.append((view, ctx.state.tick()))
         return of_items(ctx, view.items(ctx), view, tables)
     if isinstance(view, tuple | str | bytes):
         return of_items(ctx, view, view, tables)
@@ -131,13 +140,13 @@ def indexed(ctx: Context, iterable: Any, tables: bool = False) -> Indexed | None
         return items
     if ctx.method(iterable, "__getitem__"):
         return None
-    cls = ctx.python_type(iterable)
+    cls = python_type(iterable)
     if type(view) is Text:
         raise unknown_text()
     if not isinstance(view, Staged) and hasattr(cls, "__iter__") and is_foreign(cls):
         help = "make a list of it before the call"
         raise Refusal(f"cannot iterate over a {cls.__name__} that was made outside", help)
-    ctx.throw(TypeError, f"'{cls.__name__}' object is not iterable")
+    throw(ctx, TypeError, f"'{cls.__name__}' object is not iterable")
 
 
 def _either(ctx: Context, choice: Choice) -> Indexed | None:
@@ -147,7 +156,7 @@ def _either(ctx: Context, choice: Choice) -> Indexed | None:
             return None
 
     def each(action: Callable[[Any], Any]) -> Any:
-        return ctx.usable(ctx.split(choice, lambda option: action(indexed(ctx, option))))
+        return usable(ctx, split(ctx, choice, lambda option: action(indexed(ctx, option))))
 
     def length() -> Any:
         return each(lambda items: items.length)
@@ -164,7 +173,7 @@ def take_over(ctx: Context, iterable: Any) -> Callable[[bool], Indexed] | None:
     if indexed(ctx, iterable) is None:
         return None
     if type(iterable) is Cursor:
-        ctx.write(iterable, POSITION, BUSY)
+        escapes.write(ctx, iterable, POSITION, BUSY)
         return iterable.source
 
     def source(tables: bool) -> Indexed:
@@ -204,17 +213,17 @@ def iterator_of(ctx: Context, iterable: Any) -> Any:
 
 def pull(ctx: Context, iterator: Any, exhausted: Target) -> Any:
     if type(iterator) is Choice:
-        return ctx.split(iterator, lambda option: pull(ctx, option, exhausted))
+        return split(ctx, iterator, lambda option: pull(ctx, option, exhausted))
     if isinstance(iterator, Iterator):
         return iterator.pull(ctx, exhausted)
     if iterator is BAD:
-        return ctx.branch(BAD, lambda: BAD, lambda: jump(ctx, exhausted))
+        return branch(ctx, BAD, lambda: BAD, lambda: jump(ctx, exhausted))
     method = ctx.method(iterator, "__next__")
     if method is None:
         if hasattr(type(iterator), "__next__"):
             indexed(ctx, iterator)
-        ctx.throw(TypeError, f"'{ctx.python_type(iterator).__name__}' object is not an iterator")
-    with Guard(ctx, [(StopIteration, exhausted)]):
+        throw(ctx, TypeError, f"'{python_type(iterator).__name__}' object is not an iterator")
+    with protected(ctx, [(StopIteration, exhausted)]):
         return ctx.call(method)
 
 
@@ -250,7 +259,7 @@ def listed(ctx: Context, iterable: Any, patience: int = picking.SHORT) -> Any:
     if items is None:
         if type(made) is List:
             made.patience = patience
-        with ctx.library():
+        with ctx.position.library():
             ctx.for_each(iterable, lambda item: made.append(ctx, item))
         if type(made) is List:
             made.patience = picking.SHORT
@@ -260,14 +269,14 @@ def listed(ctx: Context, iterable: Any, patience: int = picking.SHORT) -> Any:
 def elements(ctx: Context, iterable: Any) -> list[Any] | None:
     """The items, if they can be counted now. This uses up an iterator."""
     if type(iterable) is tuple:
-        return list(map(ctx.usable, iterable))
+        return list(map(partial(usable, ctx), iterable))
     if type(iterable) is Choice or iterable is BAD:
         return None
     items = None if type(iterable) is Cursor else indexed(ctx, iterable)
     if items is None:
         return elements(ctx, listed(ctx, iterable, PATIENCE))
     count = items.length
-    if ctx.eager and count is not None and (ctx.known(count) or PATIENCE + 1) <= PATIENCE:
+    if ctx.options.eager and count is not None and (ctx.known(count) or PATIENCE + 1) <= PATIENCE:
         count = ctx.known(count)
     if type(count) is not int:
         return None
@@ -283,7 +292,7 @@ def counted(ctx: Context, iterable: Any) -> list[Any]:
     assert items is not None
     count = None if items.length is None else ctx.known(items.length)
     if count is None:
-        raise lists.unknown_length(ctx, ctx.python_type(iterable))
+        raise lists.unknown_length(ctx, python_type(iterable))
     return [items.item(index) for index in range(count)]
 
 
@@ -293,23 +302,23 @@ def unpack(ctx: Context, value: Any, before: int, after: int | None) -> Sequence
     if type(value) is tuple and after is None and len(value) == before:
         return value
     if type(value) is Choice:
-        value = ctx.split(value, lambda option: tuple(unpack(ctx, option, before, after)))
+        value = split(ctx, value, lambda option: tuple(unpack(ctx, option, before, after)))
         return unpack(ctx, value, count, None)
     if value is BAD:
         return [BAD] * count
     if kind_of(value) or value is None:
-        ctx.throw(TypeError, f"cannot unpack non-iterable {ctx.python_type(value).__name__} object")
+        throw(ctx, TypeError, f"cannot unpack non-iterable {python_type(value).__name__} object")
     if isinstance(value, Iterator) or indexed(ctx, value) is None:
         value = listed(ctx, value, PATIENCE)
     items = indexed(ctx, value)
     assert items is not None
     least, length = before + (after or 0), items.length
     few = f"not enough values to unpack (expected {'' if after is None else 'at least '}{least}"
-    ctx.check(ctx.binary("ge", length, least), ValueError, few + ", got {})", length)
+    check(ctx, ctx.binary("ge", length, least), ValueError, few + ", got {})", length)
     first = [items.item(index) for index in range(before)]
     if after is None:
         many = f"too many values to unpack (expected {before})"
-        ctx.check(ctx.binary("le", length, before), ValueError, many)
+        check(ctx, ctx.binary("le", length, before), ValueError, many)
         return first
     end = ctx.binary("sub", length, after)
     span = sequences.make_range(before, end, 1)
@@ -343,6 +352,6 @@ def resolve(ctx: Context, choice: Choice) -> Any:
         return choice
     options = [choice.options[index] for index in choice.possible]
     if all(isinstance(option, range | sequences.Range) for option in options):
-        bounds = ctx.split(choice, lambda span: (span.start, span.stop, span.step))
+        bounds = split(ctx, choice, lambda span: (span.start, span.stop, span.step))
         return sequences.make_range(*bounds)
     return choice

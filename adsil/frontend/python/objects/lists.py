@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from adsil.frontend.core import abstract
-from adsil.frontend.core.heap import Layout
+from adsil.frontend.core import abstract, escapes
+from adsil.frontend.core.attempt import Layout
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.flow import usable
+from adsil.frontend.core.heap import heap_of
 from adsil.frontend.core.state import Store
-from adsil.frontend.core.values import UNBOUND, Indexed, Refusal, Scalar, Staged
+from adsil.frontend.core.values import UNBOUND, Indexed, Refusal, Scalar, Staged, scalar_of
 from adsil.frontend.python.objects import picking
 from adsil.frontend.python.objects.picking import FEW, MAX_UNLIKE, SHORT
 from adsil.ir import ops
 from adsil.ir.build.builder import ZERO
 from adsil.ir.module import Value
 from adsil.ir.types import I64, TAPE
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 LENGTH = "length"
 _FIRST_ROOM = 14  # slots
@@ -31,7 +31,7 @@ class List(Store):
     def __init__(
         self, ctx: Context, cls: type, items: Sequence[Any], site: Hashable = None
     ) -> None:
-        self.cls, self.trip, self.patience = cls, ctx.trip, SHORT
+        self.cls, self.trip, self.patience = cls, ctx.position.trip, SHORT
         self.moved: HeapList | None = None
         ctx.state.create(self, site, {LENGTH: len(items), **dict(enumerate(items))})
 
@@ -39,7 +39,7 @@ class List(Store):
         return self.cls
 
     def items(self, ctx: Context) -> list[Any]:
-        return [ctx.usable(self.slots[index]) for index in range(self.slots[LENGTH])]
+        return [usable(ctx, self.slots[index]) for index in range(self.slots[LENGTH])]
 
     def length(self, ctx: Context) -> Any:
         return self.moved.length(ctx) if self.moved else self.slots[LENGTH]
@@ -47,38 +47,38 @@ class List(Store):
     def get(self, ctx: Context, index: Any) -> Any:
         """The item at a place that exists."""
         if type(index) is not Scalar and not self.moved:
-            return ctx.usable(self.slots[index])
+            return usable(ctx, self.slots[index])
         if not self.moved:
             if self.is_outer or self.slots[LENGTH] <= FEW:
                 return picking.pick(ctx, self.items(ctx), index, self)
             if picking.needs_unrolling(self.items(ctx)):
-                ctx.prefer_unrolling(MAX_UNLIKE)
-            ctx.heap.require(self)
+                ctx.loops.prefer_unrolling(MAX_UNLIKE)
+            escapes.escape(ctx, self)
         assert self.moved is not None
         return self.moved.get(ctx, index)
 
     def set(self, ctx: Context, index: Any, value: Any) -> None:
         if type(index) is Scalar and not self.moved:
-            ctx.prefer_unrolling(SHORT, self.made_at)
-            ctx.heap.require(self)
+            ctx.loops.prefer_unrolling(SHORT, self.made_at)
+            escapes.escape(ctx, self)
         if not self.moved:
-            ctx.write(self, index, value)
+            escapes.write(ctx, self, index, value)
         if self.moved:
             self.moved.set(ctx, index, value)
 
     def prepare_to_resize(self, ctx: Context) -> None:
-        if not self.moved and ctx.loops and ctx.loops[-1].clock > self.made_at:
-            ctx.prefer_unrolling(self.patience, self.made_at)
-            ctx.heap.require(self)
+        if not self.moved and ctx.loops.open and ctx.loops.open[-1].clock > self.made_at:
+            ctx.loops.prefer_unrolling(self.patience, self.made_at)
+            escapes.escape(ctx, self)
 
     def append(self, ctx: Context, value: Any) -> None:
         self.prepare_to_resize(ctx)
         if not self.moved:
-            ctx.write(self, self.slots[LENGTH], value)
+            escapes.write(ctx, self, self.slots[LENGTH], value)
         if self.moved:
             self.moved.append(ctx, value)
         else:
-            ctx.write(self, LENGTH, self.slots[LENGTH] + 1)
+            escapes.write(ctx, self, LENGTH, self.slots[LENGTH] + 1)
 
     def replace(self, ctx: Context, items: Sequence[Any]) -> None:
         count = self.slots[LENGTH]
@@ -87,20 +87,22 @@ class List(Store):
         for index in range(max(count, len(items))):
             new = items[index] if index < len(items) else UNBOUND
             if new is not self.slots.get(index, UNBOUND):
-                self.set(ctx, index, new) if new is not UNBOUND else ctx.write(self, index, new)
+                self.set(ctx, index, new) if new is not UNBOUND else escapes.write(
+                    ctx, self, index, new
+                )
         if len(items) != count:
-            ctx.write(self, LENGTH, len(items))
+            escapes.write(ctx, self, LENGTH, len(items))
 
     def truncate(self, ctx: Context, length: Any) -> None:
         self.prepare_to_resize(ctx)
         if type(length) is Scalar and not self.moved:
-            ctx.heap.require(self)
+            escapes.escape(ctx, self)
         if self.moved:
             self.moved.truncate(ctx, length)
         else:
             for index in range(length, self.slots[LENGTH]):
-                ctx.write(self, index, UNBOUND)
-            ctx.write(self, LENGTH, length)
+                escapes.write(ctx, self, index, UNBOUND)
+            escapes.write(ctx, self, LENGTH, length)
 
     def iterate(self, ctx: Context) -> Indexed:
         if self.moved:
@@ -116,24 +118,25 @@ class List(Store):
 
     def before_merging(self, ctx: Context, key: Any, loops: bool) -> None:
         if key == LENGTH and not self.moved:
-            ctx.heap.require(self)
+            escapes.escape(ctx, self)
 
-    def move_to_heap(self, ctx: Context) -> None:
+    def move_to_heap(self, ctx: Context) -> bool:
         if self.is_outer:
-            ctx.heap.before_change(self)
+            escapes.before_change(ctx, self)
         if not self.moved:
             items = [value for key, value in self.slots.items() if key != LENGTH]
             self.moved = HeapList(Value(TAPE), _layout(ctx, self.site, self.trip), self.cls)
-            ctx.heap.require_sites(self.origins)
+            ctx.attempt.require_sites(self.origins)
             for item in items:
-                ctx.heap.flatten(self.moved.layout, item)
+                heap_of(ctx).flatten(self.moved.layout, item)
+        return True
 
     def meet(self, ctx: Context, node: abstract.Node, grows: bool) -> None:
         if node.cls is HeapList and node.key[0] is list:
-            ctx.heap.require(self)
+            escapes.escape(ctx, self)
         elif node.cls is List and grows and node.key[1] != self.slots[LENGTH]:
-            ctx.heap.require(self)
-            ctx.heap.require_sites(node.origins)
+            escapes.escape(ctx, self)
+            ctx.attempt.require_sites(node.origins)
 
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
         count = self.slots[LENGTH]
@@ -141,7 +144,7 @@ class List(Store):
 
     @classmethod
     def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> Any:
-        return cls(ctx, key[0], parts, (ctx.path, ctx.node))
+        return cls(ctx, key[0], parts, (ctx.position.path, ctx.position.node))
 
 
 class HeapList(Staged):
@@ -154,7 +157,7 @@ class HeapList(Staged):
 
     @classmethod
     def of(cls, ctx: Context, layout: Layout, items: Sequence[Any], kind: type = list) -> HeapList:
-        heap, builder = ctx.heap, ctx.builder
+        heap, builder = heap_of(ctx), ctx.builder
         heap.note_length(layout, len(items))
         for item in items:
             heap.fit(layout, item)
@@ -169,33 +172,33 @@ class HeapList(Staged):
         return self.cls
 
     def _start(self, ctx: Context, index: Any) -> Value:
-        before = ctx.builder.index_op(ops.mul, ctx.ir(index, I64), ctx.heap.width(self.layout))
+        before = ctx.builder.index_op(ops.mul, ctx.ir(index, I64), heap_of(ctx).width(self.layout))
         return ctx.builder.index_op(ops.add, before, 1)
 
     def _set_length(self, ctx: Context, length: Value | int) -> None:
         ctx.builder.emit(ops.set_, self.tape, 0, length, field=self._length_field(ctx))
 
     def _length_field(self, ctx: Context) -> int:
-        return ctx.heap.field(self.layout.leader.lengths)
+        return heap_of(ctx).field(self.layout.leader.lengths)
 
     def length(self, ctx: Context) -> Any:
         lengths = self.layout.leader.lengths
         if len(lengths) == 1 and None not in lengths:
-            ctx.heap.rely_on(self.layout.leader, "length")
+            heap_of(ctx).rely_on(self.layout.leader, "length")
             return next(iter(lengths))
         field = self._length_field(ctx)
         return Scalar(ctx.builder.op(ops.get, self.tape, ZERO, type=I64, field=field))
 
     def get(self, ctx: Context, index: Any) -> Any:
-        return ctx.heap.load(self.layout, self.tape, self._start(ctx, index))
+        return heap_of(ctx).load(self.layout, self.tape, self._start(ctx, index))
 
     def set(self, ctx: Context, index: Any, value: Any) -> None:
         self.layout.leader.is_written = True
-        parts = ctx.heap.flatten(self.layout, value)
-        ctx.heap.put(self.layout, self.tape, self._start(ctx, index), parts)
+        parts = heap_of(ctx).flatten(self.layout, value)
+        heap_of(ctx).put(self.layout, self.tape, self._start(ctx, index), parts)
 
     def append(self, ctx: Context, value: Any) -> None:
-        builder, heap = ctx.builder, ctx.heap
+        builder, heap = ctx.builder, heap_of(ctx)
         heap.note_length(self.layout, None)
         self.layout.leader.is_written = True
         parts = heap.flatten(self.layout, value)
@@ -209,7 +212,7 @@ class HeapList(Staged):
         self._set_length(ctx, builder.index_op(ops.add, length.value, 1))
 
     def truncate(self, ctx: Context, length: Any) -> None:
-        ctx.heap.note_length(self.layout, None)
+        heap_of(ctx).note_length(self.layout, None)
         self.layout.leader.is_written = True
         self._set_length(ctx, ctx.ir(length, I64))
 
@@ -231,9 +234,9 @@ class HeapList(Staged):
 
     def meet(self, ctx: Context, node: abstract.Node, grows: bool) -> None:
         if node.cls is HeapList and node.key[0] is self.cls:
-            ctx.heap.unite(node.key[1], self.layout)
+            heap_of(ctx).unite(node.key[1], self.layout)
         elif node.cls is List and self.cls is list:
-            ctx.heap.require_sites(node.origins)
+            ctx.attempt.require_sites(node.origins)
 
     def flatten(self, ctx: Context) -> tuple[Any, Sequence[Any]]:
         return (self.cls, self.layout), [self.tape]
@@ -255,7 +258,7 @@ class Columns(List):
         self.count, self.item = count, item
 
     def length(self, ctx: Context) -> Any:
-        return self.moved.length(ctx) if self.moved else ctx.scalar(self.count)
+        return self.moved.length(ctx) if self.moved else scalar_of(self.count)
 
     def get(self, ctx: Context, index: Any) -> Any:
         if self.moved:
@@ -270,13 +273,14 @@ class Columns(List):
 
     def prepare_to_resize(self, ctx: Context) -> None:
         if not self.moved:
-            ctx.heap.require(self)
+            escapes.escape(ctx, self)
 
-    def move_to_heap(self, ctx: Context) -> None:
+    def move_to_heap(self, ctx: Context) -> bool:
         if not self.moved:
             super().move_to_heap(ctx)
             assert self.moved is not None
-            ctx.heap.note_length(self.moved.layout, None)
+            heap_of(ctx).note_length(self.moved.layout, None)
+        return True
 
     def iterate(self, ctx: Context) -> Indexed:
         return Indexed(self.length(ctx), lambda i: self.get(ctx, i))
@@ -290,13 +294,13 @@ AnyList = List | HeapList
 
 
 def _layout(ctx: Context, site: Hashable, trip: int) -> Layout:
-    return ctx.heap.lessons.lists.setdefault((site, trip), Layout())
+    return ctx.attempt.plan.lists.setdefault((site, trip), Layout())
 
 
 def new_list(ctx: Context, items: Sequence[Any], site: Hashable = None) -> AnyList:
-    site = site or (ctx.path, ctx.node)
-    if site in ctx.heap.lessons.sites:
-        return HeapList.of(ctx, _layout(ctx, site, ctx.trip), items)
+    site = site or (ctx.position.path, ctx.position.node)
+    if site in ctx.attempt.plan.sites:
+        return HeapList.of(ctx, _layout(ctx, site, ctx.position.trip), items)
     return List(ctx, list, items, site)
 
 
@@ -308,7 +312,7 @@ def static_items(ctx: Context, value: Any) -> Sequence[Any] | None:
 
 
 def unknown_length(ctx: Context, cls: type) -> Refusal:
-    ctx.wanted_constants = True
+    ctx.attempt.wanted_constants = True
     return Refusal(
         f"the length of this {cls.__name__} is known only at run time",
         "pass it whole, as one list or array",

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import enum
-import importlib
 from types import FunctionType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from adsil.frontend.core import scalars, text
+from adsil.frontend.core import escapes, scalars
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import throw
+from adsil.frontend.core.flow import negate, split
 from adsil.frontend.core.scalars import COMPARISONS, NATIVE, SYMBOLS
 from adsil.frontend.core.sources import is_foreign
 from adsil.frontend.core.state import Store
@@ -22,15 +24,12 @@ from adsil.frontend.core.values import (
     Staged,
     is_numpy,
     kind_of,
+    python_type,
 )
-from adsil.frontend.python.objects import sequences
+from adsil.frontend.python.objects import attributes, formatting, sequences
 from adsil.frontend.python.objects.lists import HeapList
 from adsil.frontend.python.objects.records import HeapObject
-from adsil.ir import ops
 from adsil.ir.types import I1
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 _REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _PLAIN = (
@@ -48,9 +47,9 @@ def binary(ctx: Context, name: str, a: Any, b: Any) -> Any:
     if kind_of(a) and kind_of(b):
         result = scalars.binary(ctx, name, a, b)
     elif type(a) is Choice:
-        return ctx.split(a, lambda option: binary(ctx, name, option, b))
+        return split(ctx, a, lambda option: binary(ctx, name, option, b))
     elif type(b) is Choice:
-        return ctx.split(b, lambda option: binary(ctx, name, a, option))
+        return split(ctx, b, lambda option: binary(ctx, name, a, option))
     elif a is BAD or b is BAD:
         return BAD
     else:
@@ -59,8 +58,8 @@ def binary(ctx: Context, name: str, a: Any, b: Any) -> Any:
         _refuse_foreign(ctx, a, b)
         if name in ("eq", "ne"):
             return identical(ctx, a, b) if name == "eq" else negate(ctx, identical(ctx, a, b))
-        names = " and ".join(f"'{ctx.python_type(side).__name__}'" for side in (a, b))
-        ctx.throw(TypeError, f"unsupported operand type(s) for {SYMBOLS[name]}: {names}")
+        names = " and ".join(f"'{python_type(side).__name__}'" for side in (a, b))
+        throw(ctx, TypeError, f"unsupported operand type(s) for {SYMBOLS[name]}: {names}")
     return result
 
 
@@ -77,11 +76,13 @@ def _by_methods(ctx: Context, name: str, a: Any, b: Any) -> Any:
     methods = [(m, other) for own, dunder, other in sides if (m := ctx.method(own, dunder))]
     if not methods and name == "ne" and (ctx.method(a, "__eq__") or ctx.method(b, "__eq__")):
         return negate(ctx, binary(ctx, "eq", a, b))
-    left, right = ctx.python_type(a), ctx.python_type(b)
+    left, right = python_type(a), python_type(b)
     if len(methods) == 2 and left is right and name not in COMPARISONS:
         del methods[1]
     elif len(methods) == 2 and left is not right and issubclass(right, left):
-        if name in COMPARISONS or ctx.member(right, sides[1][1]) != ctx.member(left, sides[1][1]):
+        if name in COMPARISONS or attributes.member(ctx, right, sides[1][1]) != attributes.member(
+            ctx, left, sides[1][1]
+        ):
             methods.reverse()
     elif methods and left is np.ndarray and getattr(right, "__array_ufunc__", 0) is not None:
         raise Refusal(f"cannot combine an array with a {right.__name__}", "put the object first")
@@ -100,29 +101,31 @@ def _built_in(ctx: Context, name: str, a: Any, b: Any) -> Any:
     if is_plain(a) and is_plain(b):
         if name == "mul" and (type(a) is tuple or type(b) is tuple):
             return sequences.binary(ctx, name, a, b)
-        return ctx.evaluate(NATIVE[name], a, b)
+        return scalars.evaluate(ctx, NATIVE[name], a, b)
     if type(a) is str and name == "mod":
-        return text.percent(ctx, a, b)
+        return formatting.percent(ctx, a, b)
     for own, other, reflected in ((a, b, False), (b, a, True)):
         if isinstance(own, Staged):
             result = own.binary(ctx, name, other, reflected)
             if result is not NotImplemented:
                 return result
     for own, other, reflected in ((a, b, False), (b, a, True)):
-        is_sequence = issubclass(ctx.python_type(other), tuple | list | range)
+        is_sequence = issubclass(python_type(other), tuple | list | range)
         if kind_of(own) and is_numpy(own) and is_sequence and (name, kind_of(own)) != ("mul", int):
-            array = importlib.import_module("adsil.frontend.arrays").from_scalar(ctx, own)
+            array = ctx.array(own)
             return array.binary(ctx, name, other, reflected)
     if name == "mul" and (type(a) is str or type(b) is str):
-        return ctx.evaluate(NATIVE[name], *ctx.constant((a, b), "how often a string repeats"))
-    if all(issubclass(ctx.python_type(side), dict | set | frozenset) for side in (a, b)):
+        return scalars.evaluate(
+            ctx, NATIVE[name], *ctx.constant((a, b), "how often a string repeats")
+        )
+    if all(issubclass(python_type(side), dict | set | frozenset) for side in (a, b)):
         return _method_of(ctx, a, f"__{name}__", b)
     return sequences.binary(ctx, name, a, b)
 
 
 def _method_of(ctx: Context, container: Any, name: str, other: Any) -> Any:
     """A method of list, dict or set."""
-    cls = ctx.python_type(container)
+    cls = python_type(container)
     base = next(base for base in (list, dict, set, frozenset, object) if issubclass(cls, base))
     method = vars(base).get(name)
     return NotImplemented if method is None else ctx.call(method, [container, other])
@@ -133,12 +136,12 @@ def inplace(ctx: Context, name: str, a: Any, b: Any) -> Any:
     if kind_of(a) or a is BAD or b is BAD:
         return binary(ctx, name, a, b)
     if type(a) is Choice:
-        return ctx.split(a, lambda option: inplace(ctx, name, option, b))
+        return split(ctx, a, lambda option: inplace(ctx, name, option, b))
     if type(b) is Choice:
-        return ctx.split(b, lambda option: inplace(ctx, name, a, option))
+        return split(ctx, b, lambda option: inplace(ctx, name, a, option))
     if method := ctx.method(a, f"__i{name}__"):
         result = ctx.call(method, [b])
-    elif issubclass(ctx.python_type(a), list | dict | set):
+    elif issubclass(python_type(a), list | dict | set):
         result = _method_of(ctx, a, f"__i{name}__", b)
     else:
         result = a.inplace(ctx, name, b) if isinstance(a, Staged) else NotImplemented
@@ -149,19 +152,19 @@ def unary(ctx: Context, name: str, value: Any) -> Any:
     if kind_of(value):
         result = scalars.unary(ctx, name, value)
     elif type(value) is Choice:
-        return ctx.split(value, lambda option: unary(ctx, name, option))
+        return split(ctx, value, lambda option: unary(ctx, name, option))
     elif value is BAD:
         return BAD
     elif method := ctx.method(value, f"__{name}__"):
         return ctx.call(method)
     elif is_plain(value):
-        return ctx.evaluate(NATIVE[name], value)
+        return scalars.evaluate(ctx, NATIVE[name], value)
     else:
         result = value.unary(ctx, name) if isinstance(value, Staged) else NotImplemented
     if result is NotImplemented:
         _refuse_foreign(ctx, value)
-        cls = ctx.python_type(value).__name__
-        ctx.throw(TypeError, f"bad operand type for unary {SYMBOLS[name]}: '{cls}'")
+        cls = python_type(value).__name__
+        throw(ctx, TypeError, f"bad operand type for unary {SYMBOLS[name]}: '{cls}'")
     return result
 
 
@@ -175,7 +178,7 @@ def truth(ctx: Context, value: Any) -> Any:
             return bool(value.known)
         return value if value.value.type is I1 and not value.numpy else Scalar(ctx.ir(value, I1))
     if cls is Choice:
-        return ctx.split(value, lambda option: truth(ctx, option))
+        return split(ctx, value, lambda option: truth(ctx, option))
     if method := ctx.method(value, "__bool__") or ctx.method(value, "__len__"):
         return truth(ctx, ctx.call(method))
     value = ctx.view(value)
@@ -189,24 +192,12 @@ def truth(ctx: Context, value: Any) -> Any:
     return True if result is NotImplemented else truth(ctx, result)
 
 
-def negate(ctx: Context, value: Any) -> Any:
-    """`not value`."""
-    value = truth(ctx, value)
-    if type(value) is not Scalar:
-        return BAD if value is BAD else not value
-    opposite = ctx.builder.op(ops.not_, value.value)
-    if value.value in ctx.implications:
-        tag, yes, no = ctx.implications[value.value]
-        ctx.implications[opposite] = tag, no, yes
-    return Scalar(opposite)
-
-
 def number(ctx: Context, value: Any) -> Any:
     """The scalar that `float()` or `math.sin()` would see in a value."""
     if kind_of(value):
         return value
     if type(value) is Choice:
-        return ctx.split(value, lambda option: scalars.as_float(ctx, number(ctx, option)))
+        return split(ctx, value, lambda option: scalars.as_float(ctx, number(ctx, option)))
     if value is BAD:
         raise Abandoned
     if method := ctx.method(value, "__float__") or ctx.method(value, "__index__"):
@@ -214,7 +205,7 @@ def number(ctx: Context, value: Any) -> Any:
     result = value.number(ctx) if isinstance(value, Staged) else NotImplemented
     if result is NotImplemented:
         _refuse_foreign(ctx, value)
-        ctx.throw(TypeError, f"must be real number, not {ctx.python_type(value).__name__}")
+        throw(ctx, TypeError, f"must be real number, not {python_type(value).__name__}")
     return result
 
 
@@ -223,29 +214,29 @@ def identical(ctx: Context, a: Any, b: Any) -> Any:
     if a is BAD or b is BAD:
         return BAD
     if type(a) is Choice:
-        return ctx.split(a, lambda option: identical(ctx, option, b))
+        return split(ctx, a, lambda option: identical(ctx, option, b))
     if type(b) is Choice:
-        return ctx.split(b, lambda option: identical(ctx, a, option))
+        return split(ctx, b, lambda option: identical(ctx, a, option))
     if a is b:
         return True
-    cls = ctx.python_type(a)
-    if cls is not ctx.python_type(b):
+    cls = python_type(a)
+    if cls is not python_type(b):
         return False
     if cls is bool or cls is int:
         return binary(ctx, "eq", a, b)
     if not isinstance(a, Staged) and not isinstance(b, Staged):
         return type(a) is str and a == b
-    ctx.compared.update({id(side): side for side in (a, b) if not isinstance(side, Staged)})
+    ctx.reads.compared.update({id(side): side for side in (a, b) if not isinstance(side, Staged)})
     if type(a) is HeapObject and type(b) is HeapObject:
         return a.same_as(ctx, b)
     if type(a) is HeapList and type(b) is HeapList:
         return a.same_as(ctx, b)
     if isinstance(a, Store) and isinstance(b, Store):
         for side in (a, b) if a.shared and b.shared else ():
-            ctx.heap.require(side)  # a copy may stand for the other
+            escapes.escape(ctx, side)  # a copy may stand for the other
         return False
     if type(a) is not type(b) or (cls is np.ndarray and a.rank != b.rank):
         return False
-    if cls is np.ndarray and (ctx.in_library or a.value is b.value):
+    if cls is np.ndarray and (ctx.position.in_library or a.value is b.value):
         return a.value is b.value
     raise Refusal(f"cannot tell whether these are the same {cls.__name__}", "compare their values")

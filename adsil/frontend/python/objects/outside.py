@@ -6,21 +6,22 @@ stays as it is, and each look inside it is recorded.
 
 from __future__ import annotations
 
-import importlib
-from types import MappingProxyType, ModuleType
-from typing import TYPE_CHECKING, Any
+import enum
+from types import MappingProxyType, ModuleType, SimpleNamespace
+from typing import Any
 
 import numpy as np
 
+from adsil.frontend.core.context import Context
 from adsil.frontend.core.reads import ABSENT, FETCH, Read
 from adsil.frontend.core.sources import is_foreign, is_ours
 from adsil.frontend.core.units import in_prologue
 from adsil.frontend.core.values import UNBOUND, Refusal, Scalar, Staged
 from adsil.frontend.python.objects import dicts, lists
+from adsil.frontend.python.objects.dicts import Dict
+from adsil.frontend.python.objects.records import HeapObject, Record
+from adsil.frontend.python.objects.tables import Table
 from adsil.ir.types import F64, I1, I64, array_type
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 _ELEMENTS = {"f": F64, "i": I64, "u": I64, "b": I1}
 _ATOMS = (int, float, str, bytes, type(None), np.number, np.bool_)
@@ -64,9 +65,9 @@ def _read(ctx: Context, how: str, holder: Any, key: Any) -> Any:
             return _of_library(ctx, FETCH[how](holder, key))
         found = ctx.reads.read(how, holder, key)
     value = found.value
-    if type(value) in (float, np.float64) and not ctx.bake and _may_vary(found):
+    if type(value) in (float, np.float64) and not ctx.options.bake and _may_vary(found):
         if found.parameter is None:
-            found.parameter = ctx.root.function.entry.add_param(F64)
+            found.parameter = ctx.output.root.function.entry.add_param(F64)
             ctx.reads.parameters[found.parameter] = found
         return Scalar(found.parameter, type(value) is not float)
     if isinstance(value, np.ndarray):
@@ -85,7 +86,7 @@ def _may_vary(found: Read) -> bool:
 
 def _of_library(ctx: Context, value: Any) -> Any:
     if isinstance(value, np.ndarray):
-        return importlib.import_module("adsil.frontend.arrays").conversion.as_array(ctx, value)
+        return ctx.array(value)
     if isinstance(value, (tuple, *_CONTAINERS)):
         ctx.reads.fixed[id(value)] = value
     return UNBOUND if value is ABSENT else adopt(ctx, value)
@@ -106,19 +107,18 @@ def adopt(ctx: Context, value: Any) -> Any:
 
 def _array(ctx: Context, found: Read) -> Any:
     array = found.value
-    if id(array) not in ctx.views:
+    if id(array) not in ctx.reads.views:
         if type(array) not in (np.ndarray, np.memmap) or array.dtype.kind not in _ELEMENTS:
             kind = f"an array of {array.dtype}" if type(array) is np.ndarray else type(array)
             raise Refusal(f"cannot compile with {kind}", "use a plain array of real numbers")
         type_ = array_type(_ELEMENTS[array.dtype.kind], array.ndim)
-        parameter = ctx.root.function.entry.add_param(type_)
+        parameter = ctx.output.root.function.entry.add_param(type_)
         ctx.reads.parameters[parameter] = found
-        wrap = importlib.import_module("adsil.frontend.arrays").from_ir
-        with in_prologue(ctx, ctx.root):
+        with in_prologue(ctx, ctx.output.root):
             flags = array.flags.c_contiguous, array.flags.writeable
-            ctx.views[id(array)] = wrap(ctx, parameter, *flags)
-    found.parameter = ctx.views[id(array)].value
-    return ctx.views[id(array)]
+            ctx.reads.views[id(array)] = ctx.array(parameter, *flags)
+    found.parameter = ctx.reads.views[id(array)].value
+    return ctx.reads.views[id(array)]
 
 
 def _contents(ctx: Context, holder: Any) -> list[Any]:
@@ -141,7 +141,7 @@ def view(ctx: Context, value: Any) -> Any:
         return getattr(value, "moved", None) or value
     if not isinstance(value, _CONTAINERS):
         return value
-    if id(value) not in ctx.views:
+    if id(value) not in ctx.reads.views:
         items = _contents(ctx, value)
         store: lists.List | dicts.Dict
         if isinstance(value, list):
@@ -152,6 +152,26 @@ def view(ctx: Context, value: Any) -> Any:
             store = dicts.Dict(ctx, type(value), dict(zip(value, items, strict=True)))
             store.factory = getattr(value, "default_factory", None)
         store.is_outer, store.born, store.made_at = True, ctx.state.root, 0
-        ctx.views[id(value)] = store
+        ctx.reads.views[id(value)] = store
         ctx.reads.fixed[id(store)] = value  # keeps the id taken
-    return ctx.views[id(value)]
+    return ctx.reads.views[id(value)]
+
+
+def fields(ctx: Context, value: Any) -> dict[Any, Any] | None:
+    """The children of a dict or an object."""
+    value = view(ctx, value)
+    if type(value) in (Dict, Record, HeapObject):
+        if issubclass(value.python_type(), Table):
+            raise dicts.unknown_keys(ctx)
+        return None if issubclass(value.python_type(), set | frozenset) else value.entries(ctx)
+    cls = type(value)
+    is_plain = isinstance(value, Staged | type | tuple | enum.Enum) or is_foreign(cls)
+    if is_plain and cls is not SimpleNamespace:
+        return None
+    slots = [name for base in cls.__mro__ for name in vars(base).get("__slots__", ())]
+    if hasattr(value, "__dict__"):
+        ctx.reads.read("attribute", value, "__dict__")
+        ctx.reads.read("contents", vars(value))
+    names = [*slots, *getattr(value, "__dict__", ())]
+    found = {name: read(ctx, "field", value, name) for name in names}
+    return {name: child for name, child in found.items() if child is not UNBOUND}

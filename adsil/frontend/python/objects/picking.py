@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from adsil.frontend.core import abstract, flow, scalars
-from adsil.frontend.core.heap import Layout
+from adsil.frontend.core.attempt import Layout
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import throw
+from adsil.frontend.core.flow import usable
+from adsil.frontend.core.heap import heap_of
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.units import in_prologue
 from adsil.frontend.core.values import NUMPY_TYPES, Scalar, Staged, kind_of
@@ -15,9 +19,6 @@ from adsil.frontend.core.widening import Widener
 from adsil.ir import ops
 from adsil.ir.module import Value, const
 from adsil.ir.types import I64
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 SHORT = 12  # loops that give a list this many items are unrolled
 ALWAYS = 8  # a loop over this many items is unrolled, unless that makes too many copies
@@ -55,12 +56,12 @@ def is_alike(items: Sequence[Any]) -> bool:
 
 def is_better_unrolled(ctx: Context, items: Sequence[Any]) -> bool:
     count = len(items)
-    if count <= 2 or (count <= ALWAYS and count * ctx.copies <= MAX_COPIES):
+    if count <= 2 or (count <= ALWAYS and count * ctx.loops.copies <= MAX_COPIES):
         return True
     forms = set(map(_form, items))
     if len(forms) > 1:
         return count <= MAX_UNLIKE or len(forms) > ALWAYS
-    return count * ctx.copies <= MAX_COPIES and _has_store(forms.pop())
+    return count * ctx.loops.copies <= MAX_COPIES and _has_store(forms.pop())
 
 
 def pick(ctx: Context, items: Sequence[Any], index: Any, owner: Any) -> Any:
@@ -68,11 +69,11 @@ def pick(ctx: Context, items: Sequence[Any], index: Any, owner: Any) -> Any:
     if type(index) is not Scalar:
         return items[index]
     if not items:
-        ctx.throw(IndexError, "index out of range")
+        throw(ctx, IndexError, "index out of range")
     if len(items) > FEW:
         return table(ctx, items, owner)(index)
     if not all(map(abstract.is_number, items)) or len({kind_of(i) is bool for i in items}) > 1:
-        ctx.prefer_unrolling(MAX_UNLIKE if needs_unrolling(items) else SHORT)
+        ctx.loops.prefer_unrolling(MAX_UNLIKE if needs_unrolling(items) else SHORT)
         return flow.switch(ctx, ctx.ir(index, I64), range(len(items)), items.__getitem__)
     chosen = items[0]
     for position, item in enumerate(items[1:], 1):
@@ -85,10 +86,10 @@ def table(ctx: Context, items: Sequence[Any], owner: Any) -> Callable[[Any], Any
     is_fixed = (not isinstance(owner, Store) or owner.is_outer) and all(map(_is_literal, items))
     if not is_fixed:
         return _table(ctx, items)
-    if id(owner) not in ctx.unit.constants:
-        with in_prologue(ctx, ctx.unit):
-            ctx.unit.constants[id(owner)] = owner, _table(ctx, items)
-    found: Callable[[Any], Any] = ctx.unit.constants[id(owner)][1]
+    if id(owner) not in ctx.output.unit.constants:
+        with in_prologue(ctx, ctx.output.unit):
+            ctx.output.unit.constants[id(owner)] = owner, _table(ctx, items)
+    found: Callable[[Any], Any] = ctx.output.unit.constants[id(owner)][1]
     return found
 
 
@@ -118,7 +119,7 @@ def _table(ctx: Context, items: Sequence[Any]) -> Callable[[Any], Any]:
 
     def get(index: Any) -> Any:
         row = [ctx.builder.read(c, ctx.ir(index, I64)) for c in columns]
-        return ctx.usable(abstract.rebuild(ctx, shape, iter(row)))
+        return usable(ctx, abstract.rebuild(ctx, shape, iter(row)))
 
     return get
 
@@ -131,9 +132,11 @@ def _on_a_tape(ctx: Context, items: Sequence[Any], shape: abstract.Shape) -> Cal
     for position, item in enumerate(items):
         parts: list[Value] = []
         abstract.flatten(ctx, shape, item, parts, None)
-        ctx.heap.put(layout, tape, const(position * width), parts)
+        heap_of(ctx).put(layout, tape, const(position * width), parts)
 
     def get(index: Any) -> Any:
-        return ctx.heap.load(layout, tape, ctx.builder.index_op(ops.mul, ctx.ir(index, I64), width))
+        return heap_of(ctx).load(
+            layout, tape, ctx.builder.index_op(ops.mul, ctx.ir(index, I64), width)
+        )
 
     return get

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from adsil.frontend.core.heap import Layout
+from adsil.frontend.core import escapes
+from adsil.frontend.core.attempt import Layout
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import check, throw
+from adsil.frontend.core.flow import branch, usable
+from adsil.frontend.core.heap import heap_of
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import UNBOUND, Refusal, Scalar, Staged
 from adsil.ir import ops
 from adsil.ir.build.builder import ZERO
 from adsil.ir.module import Value
 from adsil.ir.types import I1
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 
 class Record(Store):
@@ -33,13 +35,13 @@ class Record(Store):
         return self.slots.get(key, UNBOUND)
 
     def put(self, ctx: Context, key: Any, value: Any) -> None:
-        ctx.write(self, key, value)
+        escapes.write(ctx, self, key, value)
 
     def entries(self, ctx: Context) -> dict[Any, Any]:
-        return {name: ctx.usable(value) for name, value in self.slots.items()}
+        return {name: usable(ctx, value) for name, value in self.slots.items()}
 
-    def move_to_heap(self, ctx: Context) -> None:
-        pass
+    def move_to_heap(self, ctx: Context) -> bool:
+        return True
 
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
         return (self.cls, tuple(self.slots)), list(self.slots.values())
@@ -65,7 +67,7 @@ class HeapObject(Staged):
     def of(cls, ctx: Context, kind: tuple[Any, ...], fields: Mapping[Any, Any]) -> HeapObject:
         made = cls(ctx.builder.op(ops.alloc_tape), kind)
         for name, value in fields.items():
-            ctx.heap.fit(made._layout(ctx, name), value)
+            heap_of(ctx).fit(made._layout(ctx, name), value)
         offsets, size = made._offsets(ctx)
         ctx.builder.emit(ops.grow, made.tape, size)
         for name in offsets:
@@ -77,54 +79,54 @@ class HeapObject(Staged):
         return cls
 
     def _layouts(self, ctx: Context) -> dict[Any, Layout]:
-        return ctx.heap.lessons.objects.setdefault(self.kind, {})
+        return ctx.attempt.plan.objects.setdefault(self.kind, {})
 
     def _layout(self, ctx: Context, name: Any) -> Layout:
         layouts = self._layouts(ctx)
         if name not in layouts:
             layouts[name] = Layout()
-            ctx.heap.revise(layouts, "names")
+            heap_of(ctx).revise(layouts, "names")
         return layouts[name]
 
     def _offsets(self, ctx: Context) -> tuple[dict[Any, int], int]:
-        ctx.heap.rely_on(self._layouts(ctx), "names")
+        heap_of(ctx).rely_on(self._layouts(ctx), "names")
         offsets, size = {}, 1
         for name, layout in self._layouts(ctx).items():
             offsets[name] = size
-            size += 1 + ctx.heap.width(layout)
+            size += 1 + heap_of(ctx).width(layout)
         return offsets, size
 
     def _is_set(self, ctx: Context, name: Any) -> Any:
-        address = ctx.heap.address(self._layout(ctx, name), self._offsets(ctx)[0][name])
+        address = heap_of(ctx).address(self._layout(ctx, name), self._offsets(ctx)[0][name])
         return Scalar(ctx.builder.op(ops.get, self.tape, 0, type=I1, **address))
 
     def _load(self, ctx: Context, name: Any) -> Any:
         offset = self._offsets(ctx)[0][name] + 1
-        return ctx.heap.load(self._layout(ctx, name), self.tape, ZERO, offset)
+        return heap_of(ctx).load(self._layout(ctx, name), self.tape, ZERO, offset)
 
     def _store(self, ctx: Context, name: Any, value: Any) -> None:
         layout = self._layout(ctx, name)
-        parts = [] if value is UNBOUND else ctx.heap.flatten(layout, value)
+        parts = [] if value is UNBOUND else heap_of(ctx).flatten(layout, value)
         parts.insert(0, ctx.ir(value is not UNBOUND))
-        ctx.heap.put(layout, self.tape, ZERO, parts, self._offsets(ctx)[0][name])
+        heap_of(ctx).put(layout, self.tape, ZERO, parts, self._offsets(ctx)[0][name])
 
     def peek(self, ctx: Context, key: Any) -> Any:
         if key not in self._offsets(ctx)[0] or self._layout(ctx, key).shape is None:
             return UNBOUND
         if len(self.kind) > 1:
             return self._load(ctx, key)
-        return ctx.branch(self._is_set(ctx, key), lambda: self._load(ctx, key), lambda: UNBOUND)
+        return branch(ctx, self._is_set(ctx, key), lambda: self._load(ctx, key), lambda: UNBOUND)
 
     def field(self, ctx: Context, name: str, message: str) -> Any:
         """A field that the class has no default for."""
         if name not in self._offsets(ctx)[0]:
-            ctx.throw(AttributeError, message)
-        ctx.check(self._is_set(ctx, name), AttributeError, message)
+            throw(ctx, AttributeError, message)
+        check(ctx, self._is_set(ctx, name), AttributeError, message)
         return self._load(ctx, name)
 
     def put(self, ctx: Context, key: Any, value: Any) -> None:
         if len(self.kind) > 1 and (key not in self.kind[1] or value is UNBOUND):
-            ctx.wanted_constants = True
+            ctx.attempt.wanted_constants = True
             raise Refusal(
                 "cannot change the keys of a dict that is reached by a run-time choice or index",
                 "give it all its keys when it is made",
@@ -158,7 +160,7 @@ class HeapObject(Staged):
     def same_as(self, ctx: Context, other: HeapObject) -> Any:
         if self.kind != other.kind:
             return False
-        builder, field = ctx.builder, ctx.heap.field(self._layouts(ctx))
+        builder, field = ctx.builder, heap_of(ctx).field(self._layouts(ctx))
         builder.emit(ops.set_, self.tape, 0, False, field=field)
         builder.emit(ops.set_, other.tape, 0, True, field=field)
         return Scalar(builder.op(ops.get, self.tape, 0, type=I1, field=field))
@@ -172,6 +174,6 @@ class HeapObject(Staged):
 
 
 def new_object(ctx: Context, cls: type, fields: Mapping[str, Any]) -> Record | HeapObject:
-    if cls in ctx.heap.lessons.sites:
+    if cls in ctx.attempt.plan.sites:
         return HeapObject.of(ctx, (cls,), fields)
     return Record(ctx, cls, fields)

@@ -6,11 +6,15 @@ are in the subset, for the rest.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 from adsil.frontend.core import scalars
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import check, throw
+from adsil.frontend.core.flow import negate, split, usable
 from adsil.frontend.core.registry import primitive
+from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import (
     BAD,
     Abandoned,
@@ -20,15 +24,14 @@ from adsil.frontend.core.values import (
     Staged,
     is_constant,
     kind_of,
+    python_type,
+    scalar_of,
 )
 from adsil.frontend.python.objects import picking
-from adsil.frontend.python.objects.lists import AnyList, HeapList, List, static_items
+from adsil.frontend.python.objects.lists import AnyList, HeapList, List, new_list, static_items
 from adsil.ir import ops
 from adsil.ir.module import Value
 from adsil.ir.types import I64
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 MAX_REPEATED = 64  # items of a list made by `*` that are held one by one
 
@@ -85,9 +88,9 @@ def range_item(ctx: Context, span: Any, index: Any) -> Any:
         return span.start + index * span.step
     builder = ctx.builder
     if span.step == -1:
-        return ctx.scalar(builder.index_op(ops.sub, ctx.ir(span.start), ctx.ir(index)))
+        return scalar_of(builder.index_op(ops.sub, ctx.ir(span.start), ctx.ir(index)))
     distance = builder.index_op(ops.mul, ctx.ir(index), ctx.ir(span.step))
-    return ctx.scalar(builder.index_op(ops.add, distance, ctx.ir(span.start)))
+    return scalar_of(builder.index_op(ops.add, distance, ctx.ir(span.start)))
 
 
 def as_index(ctx: Context, value: Any) -> Any:
@@ -97,32 +100,32 @@ def as_index(ctx: Context, value: Any) -> Any:
     if value is BAD:
         raise Abandoned
     if type(value) is Choice:
-        return ctx.split(value, lambda option: as_index(ctx, option))
+        return split(ctx, value, lambda option: as_index(ctx, option))
     if method := ctx.method(value, "__index__"):
         value = ctx.call(method)
     if getattr(value, "rank", None) == 0:
         value = ctx.number(value)
     kind = kind_of(value)
     if kind is None or (kind is float and getattr(value, "is_int", None) is None):
-        name = ctx.python_type(value).__name__
-        ctx.throw(TypeError, f"'{name}' object cannot be interpreted as an integer")
+        name = python_type(value).__name__
+        throw(ctx, TypeError, f"'{name}' object cannot be interpreted as an integer")
     return Scalar(ctx.ir(value, I64)) if type(value) is Scalar else int(value)
 
 
 def _place(ctx: Context, whole: Any, index: Any, action: str = "") -> Any:
     """The place that an index means, which counts from the end if it is negative."""
     index, count = as_index(ctx, index), ctx.length(whole)
-    message = f"{ctx.python_type(whole).__name__} {action}index out of range"
+    message = f"{python_type(whole).__name__} {action}index out of range"
     if type(index) is int:
         place = ctx.binary("add", count, index) if index < 0 else index
         fits = ctx.binary("ge", place, 0) if index < 0 else ctx.binary("lt", index, count)
-        ctx.check(fits, IndexError, message)
+        check(ctx, fits, IndexError, message)
         return place
     builder, size = ctx.builder, ctx.ir(count)
     wrapped = builder.op(ops.add, index.value, size, unchecked=True)
     value = builder.op(ops.select, builder.cmp("lt", index.value, 0), wrapped, index.value)
     fits = builder.op(ops.and_, builder.cmp("ge", value, 0), builder.cmp("lt", value, size))
-    ctx.check(fits, IndexError, message)
+    check(ctx, fits, IndexError, message)
     return Scalar(value)
 
 
@@ -131,12 +134,12 @@ def item_at(ctx: Context, whole: Any, place: Any) -> Any:
         return range_item(ctx, whole, place)
     if isinstance(whole, AnyList):
         return whole.get(ctx, place)
-    return ctx.usable(picking.pick(ctx, whole, place, whole))
+    return usable(ctx, picking.pick(ctx, whole, place, whole))
 
 
 def _bounds(ctx: Context, cut: slice) -> slice:
     parts = [None if p is None else as_index(ctx, p) for p in (cut.start, cut.stop, cut.step)]
-    if ctx.eager:
+    if ctx.options.eager:
         parts = [part if ctx.known(part) is None else ctx.known(part) for part in parts]
     return slice(*parts)
 
@@ -174,13 +177,13 @@ def get_item(ctx: Context, whole: Any, index: Any) -> Any:
         cut = ctx.constant(cut, "a slice of a string")
     if (items is None and type(whole) is not range) or not is_constant(cut):
         return ctx.call(_sliced, [whole, cut])
-    part = ctx.evaluate((whole if items is None else items).__getitem__, cut)
-    return ctx.make(list, part) if type(whole) is List else part
+    part = scalars.evaluate(ctx, (whole if items is None else items).__getitem__, cut)
+    return new_list(ctx, part) if type(whole) is List else part
 
 
 @primitive
 def truncate(ctx: Context, items: Any, length: Any) -> None:
-    ctx.split(items, lambda one: ctx.view(one).truncate(ctx, length))
+    split(ctx, items, lambda one: ctx.view(one).truncate(ctx, length))
 
 
 def _assign_slice(whole: list[Any], cut: slice, new: list[Any]) -> None:
@@ -202,7 +205,7 @@ def edit(ctx: Context, whole: Any, method: Any, *args: Any) -> Any:
     items = static_items(ctx, whole)
     if items is None:
         return NotImplemented
-    result = ctx.evaluate(method, items, *args)
+    result = scalars.evaluate(ctx, method, items, *args)
     whole.replace(ctx, items)
     return result
 
@@ -211,7 +214,7 @@ def set_item(ctx: Context, whole: AnyList, index: Any, value: Any) -> None:
     if type(index) is not slice:
         whole.set(ctx, _place(ctx, whole, index, "assignment "), value)
         return
-    cut, new = _bounds(ctx, index), ctx.listed(value)
+    cut, new = _bounds(ctx, index), ctx.call(list, [value])
     items = static_items(ctx, new) if is_constant(cut) else None
     if items is None or edit(ctx, whole, list.__setitem__, cut, items) is NotImplemented:
         ctx.call(_assign_slice, [whole, cut, new])
@@ -264,7 +267,7 @@ def _ordered(compare: Any, first: Any, second: Any) -> Any:
 
 
 def _family(ctx: Context, value: Any) -> type | None:
-    cls = ctx.python_type(value)
+    cls = python_type(value)
     return next((base for base in (tuple, list) if issubclass(cls, base)), None)
 
 
@@ -278,21 +281,37 @@ def binary(ctx: Context, name: str, a: Any, b: Any) -> Any:
     first, second = (static_items(ctx, ctx.view(side)) for side in (a, b))
     if name == "mul" and kind_of(b):
         count = as_index(ctx, b)
-        count = (ctx.known(count) or count) if ctx.eager else count
+        count = (ctx.known(count) or count) if ctx.options.eager else count
         if first is None or type(count) is not int:
             return ctx.call(_repeated, [a, count])
-        if family is list and len(first) * count > MAX_REPEATED and not ctx.eager:
+        if family is list and len(first) * count > MAX_REPEATED and not ctx.options.eager:
             return ctx.call(_repeated, [a, count])
-        return ctx.make(family, list(first) * count)
+        return _new_sequence(ctx, family, list(first) * count)
     if _family(ctx, b) is not family:
         return NotImplemented
     if name == "add":
         if first is None or second is None:
             return ctx.call(_joined, [a, b])
-        return ctx.make(family, [*first, *second])
+        return _new_sequence(ctx, family, [*first, *second])
     if name in ("eq", "ne"):
         equal = ctx.call(_equal, [a, b])
-        return equal if name == "eq" else ctx.negate(equal)
+        return equal if name == "eq" else negate(ctx, equal)
     if name in scalars.COMPARISONS:
         return ctx.call(_ordered, [scalars.NATIVE[name], a, b])
     return NotImplemented
+
+
+def fold(ctx: Context, count: Any, state: Any, body: Callable[[Any, Any], Any]) -> Any:
+    """The state after `state = body(index, state)` for each index below `count`."""
+    holder = Store()
+    ctx.state.create(holder, ctx.position.site(), {0: state})
+    with ctx.position.library():
+        ctx.for_each(
+            make_range(0, count, 1),
+            lambda index: ctx.state.write(holder, 0, body(index, holder.slots[0])),
+        )
+    return holder.slots[0]
+
+
+def _new_sequence(ctx: Context, cls: type, items: Sequence[Any]) -> Any:
+    return new_list(ctx, items) if cls is list else tuple(items)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from adsil.frontend.core.heap import Layout
+from adsil.frontend.core.attempt import Layout
+from adsil.frontend.core.heap import heap_of
 from adsil.frontend.core.registry import primitive
 from adsil.frontend.python.objects.lists import HeapList
 from adsil.frontend.python.objects.sequences import truncate
@@ -30,8 +31,8 @@ def _hash(key: Any) -> int:
 @primitive
 def on_the_heap(ctx: Any, *items: Any) -> Any:
     """A list that goes straight to the heap, which saves a pass to find that out."""
-    layout = ctx.heap.lessons.lists.setdefault((ctx.site(), ctx.trip), Layout())
-    ctx.heap.note_length(layout, None)
+    layout = ctx.attempt.plan.lists.setdefault((ctx.position.site(), ctx.position.trip), Layout())
+    heap_of(ctx).note_length(layout, None)
     return HeapList.of(ctx, layout, items)
 
 

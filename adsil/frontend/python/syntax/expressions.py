@@ -4,20 +4,37 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from adsil.frontend.core import flow, text
-from adsil.frontend.core.flow import Target
-from adsil.frontend.core.functions import Closure, signature_of
-from adsil.frontend.core.values import BAD, Choice, Marker, PathEnded, Refusal, Unusable
-from adsil.frontend.python.objects import dicts, iteration
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.control import Target
+from adsil.frontend.core.exceptions import throw
+from adsil.frontend.core.flow import branch, join, negate, split, usable
+from adsil.frontend.core.functions import Closure
+from adsil.frontend.core.values import (
+    BAD,
+    Choice,
+    Marker,
+    PathEnded,
+    Refusal,
+    Unusable,
+    python_type,
+)
+from adsil.frontend.python.objects import (
+    construction,
+    containers,
+    dicts,
+    formatting,
+    iteration,
+    operators,
+    outside,
+)
 from adsil.frontend.python.objects.attributes import Super
 from adsil.frontend.python.objects.outside import COMPLEX
+from adsil.frontend.python.objects.signatures import signature_of
 from adsil.frontend.python.squares import SQUARES
 from adsil.frontend.python.syntax import generators, variables
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 OPERATORS: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Mod: "mod"},
@@ -32,7 +49,7 @@ def evaluate(ctx: Context, node: Any) -> Any:
     try:
         return _HANDLERS[type(node)](ctx, node)
     except Refusal as refusal:
-        if ctx.activation.scope is None:
+        if ctx.position.activation.scope is None:
             raise  # in library code, the whole call is refused
         ctx.report(refusal)
         return BAD
@@ -46,7 +63,7 @@ def _constant(ctx: Context, node: ast.Constant) -> Any:
 
 
 def _name(ctx: Context, node: ast.Name) -> Any:
-    value = ctx.activation.slots.get(node.id)
+    value = ctx.position.activation.slots.get(node.id)
     if value is not None and type(value) not in (Choice, Unusable, Marker, variables.Box):
         return value
     ctx.locate(node)
@@ -83,8 +100,8 @@ def _unary(ctx: Context, node: ast.UnaryOp) -> Any:
     operand = evaluate(ctx, node.operand)
     ctx.locate(node)
     if type(node.op) is ast.Not:
-        return ctx.negate(operand)
-    return ctx.unary(OPERATORS[type(node.op)], operand)
+        return negate(ctx, operand)
+    return operators.unary(ctx, OPERATORS[type(node.op)], operand)
 
 
 def _boolean(ctx: Context, node: ast.BoolOp, first: int = 0) -> Any:
@@ -92,8 +109,8 @@ def _boolean(ctx: Context, node: ast.BoolOp, first: int = 0) -> Any:
     if first == len(node.values) - 1:
         return value
     ctx.locate(node.values[first])
-    sides = (lambda: _boolean(ctx, node, first + 1)), (lambda: ctx.usable(value))
-    return ctx.branch(value, *(sides if type(node.op) is ast.And else sides[::-1]))
+    sides = (lambda: _boolean(ctx, node, first + 1)), (lambda: usable(ctx, value))
+    return branch(ctx, value, *(sides if type(node.op) is ast.And else sides[::-1]))
 
 
 def _compare(ctx: Context, node: ast.Compare) -> Any:
@@ -104,11 +121,15 @@ def _compare(ctx: Context, node: ast.Compare) -> Any:
             result = ctx.binary(OPERATORS[kind], left, right)
         else:
             is_identity = kind is ast.Is or kind is ast.IsNot
-            result = ctx.identical(left, right) if is_identity else ctx.contains(right, left)
-            result = result if kind is ast.Is or kind is ast.In else ctx.negate(result)
+            result = (
+                operators.identical(ctx, left, right)
+                if is_identity
+                else containers.contains(ctx, right, left)
+            )
+            result = result if kind is ast.Is or kind is ast.In else negate(ctx, result)
         if position == len(node.ops) - 1:
             return result
-        return ctx.branch(result, lambda: link(right, position + 1), lambda: result)
+        return branch(ctx, result, lambda: link(right, position + 1), lambda: result)
 
     return link(evaluate(ctx, node.left), 0)
 
@@ -123,7 +144,7 @@ def condition(ctx: Context, node: Any, if_true: Target, if_false: Target) -> Non
                 rest = Target(ctx)
                 sides = (rest, if_false) if type(node.op) is ast.And else (if_true, rest)
                 condition(ctx, operand, *sides)
-                rest.join()
+                join(ctx, rest)
             condition(ctx, node.values[-1], if_true, if_false)
         else:
             value = evaluate(ctx, node)
@@ -147,10 +168,10 @@ def _conditional(ctx: Context, node: ast.IfExp) -> Any:
     for side, part in zip(sides, (node.body, node.orelse), strict=True):
         if side.exits:
             with after:
-                side.join()
+                join(ctx, side)
                 after.take(evaluate(ctx, part))
     ctx.locate(node)
-    return ctx.usable(after.join())
+    return usable(ctx, join(ctx, after))
 
 
 def _attribute(ctx: Context, node: ast.Attribute) -> Any:
@@ -159,7 +180,7 @@ def _attribute(ctx: Context, node: ast.Attribute) -> Any:
 
 def _attribute_of(ctx: Context, node: ast.Attribute, owner: Any) -> Any:
     ctx.locate(node)
-    return ctx.getattr(owner, ctx.activation.source.attribute(node.attr))
+    return ctx.getattr(owner, ctx.position.activation.source.attribute(node.attr))
 
 
 class _MethodOf(NamedTuple):
@@ -167,13 +188,13 @@ class _MethodOf(NamedTuple):
     name: str
 
     def __adsil_call__(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        return ctx.split(self.owner, lambda o: ctx.call(ctx.getattr(o, self.name), args, kwargs))
+        return split(ctx, self.owner, lambda o: ctx.call(ctx.getattr(o, self.name), args, kwargs))
 
 
 def _subscript(ctx: Context, node: ast.Subscript) -> Any:
     whole, index = evaluate(ctx, node.value), evaluate(ctx, node.slice)
     ctx.locate(node)
-    return ctx.getitem(whole, index)
+    return containers.get_item(ctx, whole, index)
 
 
 def _slice(ctx: Context, node: ast.Slice) -> Any:
@@ -194,7 +215,7 @@ def _arguments(ctx: Context, nodes: Sequence[Any]) -> list[Any] | None:
         else:
             ctx.locate(node)
             if type(iterable) is Choice:
-                iterable = ctx.split(iterable, lambda one: tuple(iteration.counted(ctx, one)))
+                iterable = split(ctx, iterable, lambda one: tuple(iteration.counted(ctx, one)))
             if type(iterable) is Choice:
                 raise Refusal("how many items this has depends on the path taken")
             values += iteration.counted(ctx, iterable)
@@ -206,7 +227,7 @@ def _callee(ctx: Context, node: Any) -> Any:
         return evaluate(ctx, node)
     owner = evaluate(ctx, node.value)
     if type(owner) is Choice:  # each option has its own method, so the call is split as a whole
-        return _MethodOf(owner, ctx.activation.source.attribute(node.attr))
+        return _MethodOf(owner, ctx.position.activation.source.attribute(node.attr))
     return _attribute_of(ctx, node, owner)
 
 
@@ -228,7 +249,7 @@ def _call_of(ctx: Context, target: Any, node: ast.Call) -> Any:
         ctx.locate(keyword)
         given = {keyword.arg: value} if keyword.arg else _entries(ctx, value)
         for name in given.keys() & kwargs.keys():
-            ctx.throw(TypeError, f"got multiple values for keyword argument '{name}'")
+            throw(ctx, TypeError, f"got multiple values for keyword argument '{name}'")
         kwargs.update(given)
     ctx.locate(node)
     if target is super and not args:
@@ -237,14 +258,14 @@ def _call_of(ctx: Context, target: Any, node: ast.Call) -> Any:
 
 
 def _entries(ctx: Context, mapping: Any) -> dict[Any, Any]:
-    if issubclass(ctx.python_type(mapping), dict):
-        return ctx.fields(mapping) or {}
+    if issubclass(python_type(mapping), dict):
+        return outside.fields(ctx, mapping) or {}
     keys = iteration.counted(ctx, ctx.call(ctx.getattr(mapping, "keys")))
-    return {ctx.constant(key, "a key"): ctx.getitem(mapping, key) for key in keys}
+    return {ctx.constant(key, "a key"): containers.get_item(ctx, mapping, key) for key in keys}
 
 
 def _super(ctx: Context) -> Super:
-    method = ctx.activation
+    method = ctx.position.activation
     while method.source.scope.is_comprehension and method.parent is not None:
         method = method.parent
     instance = method.entry[signature_of(method.source).positional[0]]
@@ -257,9 +278,9 @@ def _sequence(ctx: Context, node: ast.Tuple | ast.List) -> Any:
         if type(node) is ast.Tuple:
             return tuple(values)
         ctx.locate(node)
-        return ctx.make(list, values)
+        return construction.make(ctx, list, values)
     ctx.locate(node)
-    made = ctx.make(list, ())
+    made = construction.make(ctx, list, ())
     for part in node.elts:
         is_many = type(part) is ast.Starred
         value = evaluate(ctx, part.value if is_many else part)  # type: ignore[attr-defined]
@@ -288,8 +309,8 @@ def _dict(ctx: Context, node: ast.Dict) -> Any:
             pairs += _entries(ctx, mapping).items()
     ctx.locate(node)
     if all(type(key) in (str, int) for key, _ in pairs):
-        return ctx.make(dict, dict(pairs))
-    made = ctx.make(dict, {})
+        return construction.make(ctx, dict, dict(pairs))
+    made = construction.make(ctx, dict, {})
     for pair in pairs:
         dicts.store(ctx, made, *pair)
     return made
@@ -311,7 +332,7 @@ def _comprehension(ctx: Context, node: Any) -> Any:
 
 def function(ctx: Context, node: Any) -> Closure:
     """The function that a `def` or a `lambda` makes."""
-    activation, given = ctx.activation, node.args
+    activation, given = ctx.position.activation, node.args
     source = activation.source.inner(node)
     positional = signature_of(source).positional
     named = [
@@ -332,7 +353,9 @@ def _joined(ctx: Context, node: ast.JoinedStr) -> Any:
 def _formatted(ctx: Context, node: ast.FormattedValue) -> Any:
     value = evaluate(ctx, node.value)
     spec = ctx.constant(evaluate(ctx, node.format_spec), "a format") if node.format_spec else ""
-    return text.formatted(ctx, value, chr(node.conversion) if node.conversion > 0 else "", spec)
+    return formatting.formatted(
+        ctx, value, chr(node.conversion) if node.conversion > 0 else "", spec
+    )
 
 
 def _named(ctx: Context, node: ast.NamedExpr) -> Any:

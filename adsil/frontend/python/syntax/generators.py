@@ -9,20 +9,18 @@ import ast
 from collections.abc import Callable, Sequence
 from functools import cache
 from types import GeneratorType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from adsil.frontend.core import escapes
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.control import Target
 from adsil.frontend.core.exceptions import jump
-from adsil.frontend.core.flow import Target
-from adsil.frontend.core.functions import Activation
+from adsil.frontend.core.flow import join, split
+from adsil.frontend.core.position import Activation
 from adsil.frontend.core.scopes import EVERYTHING, ITEMS, Scope, at
-from adsil.frontend.core.values import Choice, PathEnded, Refusal
-from adsil.frontend.python import calls
-from adsil.frontend.python.objects import iteration
+from adsil.frontend.core.values import PathEnded, Refusal
 from adsil.frontend.python.objects.iteration import BUSY, DONE, POSITION, Iterator
-from adsil.frontend.python.syntax import statements
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
+from adsil.frontend.python.syntax import frames
 
 START = "start"
 
@@ -42,30 +40,33 @@ class Generator(Iterator):
     def stream(self, ctx: Context, body: Callable[[Any], None]) -> None:
         if self.by_hand or self.position(ctx) is not START or self._outlives_a_loop(ctx):
             return super().stream(ctx, body)
-        activation, guard, here = self.activation, ctx.guard, ctx.builder.loc
-        place = ctx.activation, ctx.path, ctx.node, ctx.shown, ctx.in_library
+        activation, try_scope, here = self.activation, ctx.control.try_scope, ctx.builder.loc
+        place = ctx.position.save()
 
         def consume(item: Any, _: Any) -> None:
-            inner = ctx.activation, ctx.path, ctx.node, ctx.shown, ctx.in_library
-            inner_guard, ctx.guard = ctx.guard, guard
-            ctx.activation, ctx.path, ctx.node, ctx.shown, ctx.in_library = place
+            inner, inner_try, ctx.control.try_scope = (
+                ctx.position.save(),
+                ctx.control.try_scope,
+                try_scope,
+            )
+            ctx.position.restore(place)
             try:
                 with ctx.at(here):
                     body(item)
             finally:
-                ctx.activation, ctx.path, ctx.node, ctx.shown, ctx.in_library = inner
-                ctx.guard = inner_guard
+                ctx.position.restore(inner)
+                ctx.control.try_scope = inner_try
 
-        ctx.write(self, POSITION, BUSY)
+        escapes.write(ctx, self, POSITION, BUSY)
         activation.consumer, activation.live = consume, EVERYTHING
         try:
-            calls.run(ctx, activation)
+            frames.run(ctx, activation)
         finally:
             activation.live = 0
-        return ctx.write(self, POSITION, DONE)
+        return escapes.write(ctx, self, POSITION, DONE)
 
     def _outlives_a_loop(self, ctx: Context) -> bool:
-        return bool(ctx.loops) and ctx.loops[-1].clock > self.made_at
+        return bool(ctx.loops.open) and ctx.loops.open[-1].clock > self.made_at
 
     def pull(self, ctx: Context, exhausted: Target) -> Any:
         activation, stopped = self.activation, Target(ctx)
@@ -75,7 +76,7 @@ class Generator(Iterator):
             if statement not in rests:
                 help = "loop over the generator once, or make a list of it"
                 raise Refusal("cannot take items one by one from inside `try` or `with`", help)
-            ctx.write(self, POSITION, statement)
+            escapes.write(ctx, self, POSITION, statement)
             stopped.take(item)
             raise PathEnded
 
@@ -85,15 +86,15 @@ class Generator(Iterator):
                 with ctx.inside(activation):
                     activation.returns = returns = Target(ctx)
                     with returns:
-                        statements.execute(ctx, rests[position])
+                        ctx.execute(rests[position])
                         returns.take()
-                returns.join()
-                ctx.write(self, POSITION, DONE)
+                join(ctx, returns)
+                escapes.write(ctx, self, POSITION, DONE)
             jump(ctx, exhausted)
 
         with stopped:
-            ctx.split(self.position(ctx), resume)
-        return stopped.join()
+            split(ctx, self.position(ctx), resume)
+        return join(ctx, stopped)
 
 
 class Pulling(ast.stmt):
@@ -114,7 +115,7 @@ class Loop(ast.stmt):
     rest: list[Any]
 
 
-def _made(cls: Any, place: Any, **parts: Any) -> Any:
+def synthetic(cls: Any, place: Any, **parts: Any) -> Any:
     node = cls()
     vars(node).update(parts)
     node.lineno, node.end_lineno = place.lineno, place.end_lineno
@@ -130,7 +131,7 @@ def _rewritten(body: Sequence[Any]) -> list[Any]:
             result.append(node)
         elif type(node) is ast.For:
             parts = {"body": _rewritten(node.body), "orelse": _rewritten(node.orelse)}
-            result.append(_made(Pulling, node, source=node.iter, target=node.target, **parts))
+            result.append(synthetic(Pulling, node, source=node.iter, target=node.target, **parts))
         elif type(node) in (ast.If, ast.While):
             parts = {"body": _rewritten(node.body), "orelse": _rewritten(node.orelse)}
             result.append(at(node, type(node)(test=node.test, **parts)))
@@ -139,7 +140,9 @@ def _rewritten(body: Sequence[Any]) -> list[Any]:
             target, item = (at(node, ast.Name(name, use)) for use in (ast.Store(), ast.Load()))
             inner = [at(node, ast.Expr(at(node, ast.Yield(item))))]
             source = node.value.value
-            result.append(_made(Pulling, node, source=source, target=target, body=inner, orelse=[]))
+            result.append(
+                synthetic(Pulling, node, source=source, target=target, body=inner, orelse=[])
+            )
         else:
             result.append(node)
     return result
@@ -163,50 +166,13 @@ def _continuations(scope: Scope) -> dict[Any, list[Any]]:
         if type(node) is ast.If:
             visit(node.body, finish)
         else:
-            visit(node.body, lambda rest: finish([_made(Loop, node, loop=node, rest=rest)]))
+            visit(node.body, lambda rest: finish([synthetic(Loop, node, loop=node, rest=rest)]))
 
     visit(found[START], list)
     return found
 
 
-def run_pulling(ctx: Context, node: Pulling) -> None:
-    items = statements.evaluate(ctx, node.source)
-    if isinstance(items, Iterator) or type(items) is Choice or not iteration.indexed(ctx, items):
-        ctx.state.write(ctx.activation, node, (iteration.iterator_of(ctx, items), None))
-    else:  # with its position beside it, so that no iterator has to cross a join
-        ctx.state.write(ctx.activation, node, (items, 0))
-    run_loop(ctx, _made(Loop, node, loop=node, rest=[]))
-
-
-def run_loop(ctx: Context, node: Loop) -> None:
-    loop, activation = node.loop, ctx.activation
-
-    def repeat(iterate: Callable[[Sequence[Any]], None]) -> None:
-        iterate(node.rest)
-        if type(loop) is ast.While:
-            statements.repeat_while(ctx, loop, iterate)
-            return
-
-        def test(more: Target, exhausted: Target) -> None:
-            state = ctx.present(activation.slots[loop], RuntimeError, "")
-            statements.assign(ctx, loop.target, ctx.split(state, lambda s: advance(s, exhausted)))
-            more.take()
-
-        ctx.while_loop(test, lambda: iterate(loop.body))
-
-    def advance(state: tuple[Any, Any], exhausted: Target) -> Any:
-        items, position = ctx.usable(state[0]), state[1]
-        if position is None:
-            return iteration.pull(ctx, items, exhausted)
-        ctx.state.write(activation, loop, (items, ctx.binary("add", position, 1)))
-        return ctx.split(
-            items, lambda o: iteration.item_or(ctx, iteration.indexed(ctx, o), position, exhausted)
-        )
-
-    statements.breakable(ctx, loop, repeat)
-
-
 def comprehension(ctx: Context, node: Any, items: Any) -> Generator:
-    outer = ctx.activation
-    activation = calls.activate(ctx, outer.source.inner(node), outer, outer.home, {ITEMS: items})
+    outer = ctx.position.activation
+    activation = frames.activate(ctx, outer.source.inner(node), outer, outer.home, {ITEMS: items})
     return Generator(ctx, activation)

@@ -4,30 +4,32 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
-from adsil.frontend.core.exceptions import Guard, raise_
-from adsil.frontend.core.flow import Target
-from adsil.frontend.core.values import BAD, UNBOUND, PathEnded
-from adsil.frontend.python.syntax import expressions, statements, variables
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.control import Target
+from adsil.frontend.core.exceptions import check, protected, raise_
+from adsil.frontend.core.flow import branch, join, split
+from adsil.frontend.core.values import BAD, UNBOUND, PathEnded, python_type
+from adsil.frontend.python.objects import formatting
+from adsil.frontend.python.syntax import expressions, variables
+from adsil.frontend.python.syntax.assignments import assign
+from adsil.frontend.python.syntax.frames import join_after
 
 
 def _raise(ctx: Context, error: Any) -> NoReturn:
     def one(error: Any) -> None:
         if isinstance(error, type):
             error = ctx.call(error)
-        cls = ctx.python_type(error)
+        cls = python_type(error)
         if error is BAD:
             raise PathEnded
-        ctx.check(
-            issubclass(cls, BaseException), TypeError, "exceptions must derive from Exception"
+        check(
+            ctx, issubclass(cls, BaseException), TypeError, "exceptions must derive from Exception"
         )
-        raise_(ctx, ctx.raised(error))
+        raise_(ctx, formatting.raised(ctx, error))
 
-    ctx.split(error, one)
+    split(ctx, error, one)
     raise PathEnded
 
 
@@ -35,8 +37,8 @@ def raise_statement(ctx: Context, node: ast.Raise) -> None:
     error = node.exc and expressions.evaluate(ctx, node.exc)
     ctx.locate(node)
     if node.exc is None:
-        ctx.check(bool(ctx.handling), RuntimeError, "No active exception to reraise")
-        error = ctx.handling[-1]
+        check(ctx, bool(ctx.control.handling), RuntimeError, "No active exception to reraise")
+        error = ctx.control.handling[-1]
     _raise(ctx, error)
 
 
@@ -46,29 +48,29 @@ def assert_statement(ctx: Context, node: ast.Assert) -> None:
     holds, fails = Target(ctx), Target(ctx)
     expressions.condition(ctx, node.test, holds, fails)
     with Target(ctx):
-        fails.join()
+        join(ctx, fails)
         message = [expressions.evaluate(ctx, node.msg)] if node.msg else []
         ctx.locate(node)
         _raise(ctx, ctx.call(AssertionError, message))
     ctx.locate(node)
-    holds.join()
+    join(ctx, holds)
 
 
 def try_statement(ctx: Context, node: ast.Try) -> None:
     if not node.finalbody:
         _try(ctx, node)
         return
-    activation = ctx.activation
+    activation = ctx.position.activation
     loop = getattr(activation, "loop", None)
 
     def finish() -> None:
         inner, activation.loop = getattr(activation, "loop", None), loop  # type: ignore[assignment]
         try:
-            statements.execute(ctx, node.finalbody)
+            ctx.execute(node.finalbody)
         finally:
             activation.loop = inner  # type: ignore[assignment]
 
-    with Guard(ctx, cleanup=finish):
+    with protected(ctx, cleanup=finish):
         _try(ctx, node)
     finish()
 
@@ -77,15 +79,15 @@ def _try(ctx: Context, node: ast.Try) -> None:
     after = Target(ctx)
     clauses = [(_classes(ctx, handler), Target(ctx)) for handler in node.handlers]
     with after:
-        _guarded(ctx, clauses, lambda: statements.execute(ctx, node.body))
-        statements.execute(ctx, node.orelse)
+        _caught_by(ctx, clauses, lambda: ctx.execute(node.body))
+        ctx.execute(node.orelse)
         after.take()
     for handler, (_, caught) in zip(node.handlers, clauses, strict=True):
         with after:
             ctx.locate(handler)
-            _handle(ctx, handler, caught.join())
+            _handle(ctx, handler, join(ctx, caught))
             after.take()
-    statements.join_after(ctx, node, after)
+    join_after(ctx, node, after)
 
 
 def _classes(ctx: Context, handler: ast.ExceptHandler) -> Any:
@@ -93,35 +95,37 @@ def _classes(ctx: Context, handler: ast.ExceptHandler) -> Any:
     return () if classes is BAD else ctx.constant(classes, "the exception to catch")
 
 
-def _guarded(ctx: Context, clauses: Sequence[tuple[Any, Target]], body: Callable[[], None]) -> None:
-    count = len(ctx.targets)
-    ctx.targets += [target for _, target in clauses]
+def _caught_by(
+    ctx: Context, clauses: Sequence[tuple[Any, Target]], body: Callable[[], None]
+) -> None:
+    count = len(ctx.control.targets)
+    ctx.control.targets += [target for _, target in clauses]
     try:
-        with Guard(ctx, clauses):
+        with protected(ctx, clauses):
             body()
     finally:
-        del ctx.targets[count:]
+        del ctx.control.targets[count:]
 
 
 def _instance(ctx: Context, error: Any) -> Any:
-    return ctx.split(error, lambda one: getattr(one, "instance", None) or one)
+    return split(ctx, error, lambda one: getattr(one, "instance", None) or one)
 
 
 def _handle(ctx: Context, handler: ast.ExceptHandler, error: Any) -> None:
     if handler.name:
         variables.store(ctx, handler.name, _instance(ctx, error))
-    ctx.handling.append(error)
+    ctx.control.handling.append(error)
     try:
-        statements.execute(ctx, handler.body)
+        ctx.execute(handler.body)
     finally:
-        ctx.handling.pop()
+        ctx.control.handling.pop()
     if handler.name:
         variables.store(ctx, handler.name, UNBOUND)
 
 
 def with_statement(ctx: Context, node: ast.With, position: int = 0) -> None:
     if position == len(node.items):
-        statements.execute(ctx, node.body)
+        ctx.execute(node.body)
         return
     item = node.items[position]
     manager = expressions.evaluate(ctx, item.context_expr)
@@ -129,7 +133,7 @@ def with_statement(ctx: Context, node: ast.With, position: int = 0) -> None:
     leave = ctx.getattr(manager, "__exit__")
     entered = ctx.call(ctx.getattr(manager, "__enter__"))
     if item.optional_vars:
-        statements.assign(ctx, item.optional_vars, entered)
+        assign(ctx, item.optional_vars, entered)
 
     def finish() -> None:
         ctx.locate(node)
@@ -140,20 +144,22 @@ def with_statement(ctx: Context, node: ast.With, position: int = 0) -> None:
 
     after, caught = Target(ctx), Target(ctx)
     # A manager that does nothing, such as np.errstate, leaves errors on their fast path.
-    is_idle = manager is BAD or getattr(ctx.python_type(manager), "__module__", "").startswith(
+    is_idle = manager is BAD or getattr(python_type(manager), "__module__", "").startswith(
         "adsil.frontend.library"
     )
     with after:
-        with Guard(ctx, cleanup=finish):
-            caught.guard = ctx.guard  # so that an error does not also leave in the usual way
-            _guarded(ctx, [] if is_idle else [(BaseException, caught)], body)
+        with protected(ctx, cleanup=finish):
+            caught.try_scope = (
+                ctx.control.try_scope
+            )  # so that an error does not also leave in the usual way
+            _caught_by(ctx, [] if is_idle else [(BaseException, caught)], body)
         finish()
         after.take()
     with after:
         ctx.locate(node)
-        error = caught.join()
-        cls = ctx.split(error, ctx.python_type)
+        error = join(ctx, caught)
+        cls = split(ctx, error, python_type)
         is_handled = ctx.call(leave, [cls, _instance(ctx, error), None])
-        ctx.branch(is_handled, lambda: None, lambda: _raise(ctx, error))
+        branch(ctx, is_handled, lambda: None, lambda: _raise(ctx, error))
         after.take()
-    statements.join_after(ctx, node, after)
+    join_after(ctx, node, after)

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from adsil.frontend.core import flow
-from adsil.frontend.core.flow import Target
-from adsil.frontend.core.values import BAD, Choice, PathEnded
-from adsil.frontend.python.objects import iteration
-from adsil.frontend.python.syntax import expressions, statements, variables
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.control import Target
+from adsil.frontend.core.exceptions import check
+from adsil.frontend.core.flow import join, split, usable
+from adsil.frontend.core.values import BAD, Choice, PathEnded, python_type
+from adsil.frontend.python.objects import construction, containers, iteration, operators, outside
+from adsil.frontend.python.syntax import expressions, variables
+from adsil.frontend.python.syntax.frames import join_after
 
 _MATCH_THEMSELVES = (bool, bytes, dict, float, frozenset, int, list, set, str, tuple)
 Captures = dict[str, Any]
@@ -31,12 +32,12 @@ def match(ctx: Context, node: ast.Match) -> None:
                 if case.guard:
                     passed = Target(ctx)
                     expressions.condition(ctx, case.guard, passed, failed)
-                    passed.join()
-                statements.execute(ctx, case.body)
+                    join(ctx, passed)
+                ctx.execute(case.body)
                 after.take()
-            failed.join()
+            join(ctx, failed)
         after.take()
-    statements.join_after(ctx, node, after)
+    join_after(ctx, node, after)
 
 
 class _Matcher:
@@ -48,19 +49,19 @@ class _Matcher:
     def require(self, condition: Any) -> None:
         passed = Target(self.ctx)
         flow.fork(self.ctx, condition, passed, self.failed)
-        passed.join()
+        join(self.ctx, passed)
 
     def match(self, node: Any, value: Any) -> Captures:
         ctx = self.ctx
-        value = ctx.usable(value)
+        value = usable(ctx, value)
         match node:
             case ast.MatchAs(pattern=pattern, name=name):
                 captures = self.match(pattern, value) if pattern else {}
-                return captures | {name: ctx.usable(value)} if name else captures
+                return captures | {name: usable(ctx, value)} if name else captures
             case ast.MatchValue():
                 self.require(ctx.binary("eq", value, expressions.evaluate(ctx, node.value)))
             case ast.MatchSingleton():
-                self.require(ctx.identical(value, node.value))
+                self.require(operators.identical(ctx, value, node.value))
             case ast.MatchOr():
                 return self._either(node.patterns, value)
             case _:
@@ -75,9 +76,9 @@ class _Matcher:
                     captures = _Matcher(ctx, failed).match(pattern, value)
                     names = sorted(captures)
                     matched.take(tuple(captures[name] for name in names))
-                failed.join()
+                join(ctx, failed)
             self.failed.take()
-        return dict(zip(names, matched.join(), strict=True))
+        return dict(zip(names, join(ctx, matched), strict=True))
 
     def _structure(self, node: Any, value: Any) -> Captures:
         ctx = self.ctx
@@ -89,7 +90,7 @@ class _Matcher:
                 names[:] = captures
                 return tuple(captures.values())
 
-            values = ctx.split(value, one)
+            values = split(ctx, value, one)
             return dict(zip(names, values, strict=True))
         if value is BAD:
             self.require(BAD)
@@ -102,7 +103,7 @@ class _Matcher:
 
     def _items(self, node: Any, value: Any) -> list[tuple[Any, Any]]:
         ctx, patterns = self.ctx, list(node.patterns)
-        self.require(issubclass(ctx.python_type(value), tuple | list | range))
+        self.require(issubclass(python_type(value), tuple | list | range))
         star = next((k for k, p in enumerate(patterns) if type(p) is ast.MatchStar), None)
         if star is None:
             self.require(ctx.binary("eq", ctx.length(value), len(patterns)))
@@ -115,14 +116,17 @@ class _Matcher:
 
     def _entries(self, node: Any, value: Any) -> list[tuple[Any, Any]]:
         ctx = self.ctx
-        self.require(issubclass(ctx.python_type(value), dict))
+        self.require(issubclass(python_type(value), dict))
         keys = [ctx.constant(expressions.evaluate(ctx, key), "a key") for key in node.keys]
         for key in keys:
-            self.require(ctx.contains(value, key))
-        parts = [(p, ctx.getitem(value, key)) for p, key in zip(node.patterns, keys, strict=True)]
+            self.require(containers.contains(ctx, value, key))
+        parts = [
+            (p, containers.get_item(ctx, value, key))
+            for p, key in zip(node.patterns, keys, strict=True)
+        ]
         if node.rest:
-            rest = {k: v for k, v in (ctx.fields(value) or {}).items() if k not in keys}
-            parts.append((ast.MatchAs(None, node.rest), ctx.make(dict, rest)))
+            rest = {k: v for k, v in (outside.fields(ctx, value) or {}).items() if k not in keys}
+            parts.append((ast.MatchAs(None, node.rest), construction.make(ctx, dict, rest)))
         return parts
 
     def _fields(self, node: Any, value: Any) -> list[tuple[Any, Any]]:
@@ -135,7 +139,7 @@ class _Matcher:
             return [(pattern, value) for pattern in node.patterns]
         positional = getattr(cls, "__match_args__", ())[: len(node.patterns)]
         message = f"{cls.__name__}() accepts {len(positional)} positional sub-patterns"
-        ctx.check(len(positional) == len(node.patterns), TypeError, message)
+        check(ctx, len(positional) == len(node.patterns), TypeError, message)
         names = [*positional, *node.kwd_attrs]
         for name in names:
             self.require(ctx.call(hasattr, [value, name]))

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from adsil.frontend.core.functions import Activation
+from adsil.frontend.core import escapes
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import present, throw
+from adsil.frontend.core.position import Activation
 from adsil.frontend.core.sources import Source
 from adsil.frontend.core.values import UNBOUND, Refusal
+from adsil.frontend.python.objects import outside
 from adsil.frontend.python.objects.records import HeapObject
-
-if TYPE_CHECKING:
-    from adsil.frontend.core.context import Context
 
 
 class Box(HeapObject):
@@ -22,7 +23,7 @@ class Box(HeapObject):
 def box(ctx: Context, source: Source, values: dict[str, Any]) -> None:
     """Put on the heap those of a new call's variables that must be there."""
     for name in source.scope.captured:
-        if (source, name) in ctx.heap.lessons.sites:
+        if (source, name) in ctx.attempt.plan.sites:
             given = {(source, name): values[name]} if name in values else {}
             values[name] = Box.of(ctx, (Box,), given)
 
@@ -39,26 +40,26 @@ def _holder(activation: Activation | None, name: str) -> Activation | None:
 
 
 def load(ctx: Context, name: str) -> Any:
-    activation = ctx.activation
+    activation = ctx.position.activation
     if holder := _holder(activation, name):
         message = f"cannot access variable '{name}' where it is not associated with a value"
         value = holder.slots.get(name, UNBOUND)
         if type(value) is Box:
             value = value.peek(ctx, (holder.source, name))
-        return ctx.present(value, UnboundLocalError, message)
+        return present(ctx, value, UnboundLocalError, message)
     free = activation.home.__code__.co_freevars
     if name in free and name not in activation.source.scope.globals:
-        value = ctx.read("cell", activation.home, free.index(name))
+        value = outside.read(ctx, "cell", activation.home, free.index(name))
     else:
-        value = ctx.read("global", activation.home, name)
+        value = outside.read(ctx, "global", activation.home, name)
     if value is UNBOUND:
-        ctx.throw(NameError, f"name '{name}' is not defined")
+        throw(ctx, NameError, f"name '{name}' is not defined")
     return value
 
 
 def store(ctx: Context, name: str, value: Any) -> None:
     """With UNBOUND, this deletes the variable."""
-    holder = _holder(ctx.activation, name)
+    holder = _holder(ctx.position.activation, name)
     if holder is None:
         raise Refusal(
             f"cannot assign to {name}: it belongs to code outside the compiled function",
@@ -66,16 +67,16 @@ def store(ctx: Context, name: str, value: Any) -> None:
         )
     scope = holder.source.scope
     if scope.pinned & scope.bits.get(name, 0):
-        is_behind = ctx.unit.is_recursive and holder.made_at < ctx.unit.clock
+        is_behind = ctx.output.unit.is_recursive and holder.made_at < ctx.output.unit.clock
         if type(holder.slots.get(name)) is Box:
             holder.slots[name].put(ctx, (holder.source, name), value)
         elif holder.shared or is_behind:
-            ctx.heap.require_sites([(holder.source, name)])
+            ctx.attempt.require_sites([(holder.source, name)])
         else:
-            ctx.write(holder, name, value)
-            if ctx.loops and ctx.loops[-1].clock > holder.made_at:
+            escapes.write(ctx, holder, name, value)
+            if ctx.loops.open and ctx.loops.open[-1].clock > holder.made_at:
                 holder.reassigned |= {name}
         return
     ctx.state.write(holder, name, value)
-    if ctx.variables:
-        ctx.names.after_write(holder, name)
+    if ctx.options.variables:
+        ctx.name_slot(holder, name)

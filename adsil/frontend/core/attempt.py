@@ -1,0 +1,73 @@
+"""Restaging: what one attempt to stage a program finds out, and leaves to the next.
+
+An attempt that finds that an object must live on the heap, or that a heap slot needs a wider
+type, has built wrong code. It counts a *revision*, runs on to find more, and is thrown away.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+from adsil.frontend.core.state import Store
+
+
+class Layout:
+    """The shape of what some slots hold: the items of some lists, or one field of a class."""
+
+    def __init__(self) -> None:
+        self.shape: Any = None
+        self.lengths: set[int | None] = set()  # that the lists can have; None for any
+        self.is_written = False
+        self._leader = self
+
+    @property
+    def leader(self) -> Layout:
+        layout = self
+        while layout._leader is not layout:
+            layout = layout._leader
+        return layout
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Layout) and self.leader is other.leader
+
+    __hash__ = None  # type: ignore[assignment]
+
+
+class HeapPlan:
+    """Which allocation sites go to the heap, and their layouts. It outlives each attempt."""
+
+    def __init__(self) -> None:
+        self.interned: dict[Hashable, int] = {}
+        self.sites: set[Hashable] = set()  # what is made there goes to the heap
+        self.tables: set[Hashable] = set()  # those of the dicts whose keys are not fixed
+        self.lists: dict[Hashable, Layout] = {}
+        self.objects: dict[Hashable, dict[Any, Layout]] = {}
+        self._laid_out = 0
+
+    def drop_stale_layouts(self) -> None:
+        """Forget the layouts if more has gone to the heap: they describe it as it was."""
+        if self._laid_out < len(self.sites) + len(self.tables):
+            self._laid_out = len(self.sites) + len(self.tables)
+            self.lists.clear()
+            self.objects.clear()
+
+
+class Attempt:
+    """One run of the evaluator over a program. Its code is good if it made no `revisions`."""
+
+    def __init__(self, plan: HeapPlan) -> None:
+        plan.drop_stale_layouts()
+        self.plan = plan
+        self.revisions = 0
+        self.wanted_constants = False  # so an eager attempt may succeed where this is refused
+        self.shared: list[Store] = []  # in the order of their marking, to take it back
+
+    def require_sites(self, sites: Iterable[Hashable]) -> None:
+        """What is made at these sites goes to the heap, from the next attempt on."""
+        self.plan.sites.update(sites)
+        self.revisions += 1
+
+    def intern(self, key: Hashable) -> int:
+        """A small name for a key, the same in every attempt."""
+        return self.plan.interned.setdefault(key, len(self.plan.interned) + 1)
