@@ -1,4 +1,4 @@
-"""Removes the checks and decides the comparisons whose outcome follows from loop bounds."""
+"""Bounds-check elimination: removes the checks and comparisons that loop bounds decide."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Takes calls of the math library out of a loop that must run in order, where they can vectorise.
+"""Loop distribution, strip-mined, of the math calls in a sequential loop, so that they vectorise.
 
 The reverse of a time step needs `cos` of a recorded angle, for instance. That depends on no earlier
 step, so a tile's worth is computed first, into a small buffer that the loop then reads.

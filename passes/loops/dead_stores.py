@@ -1,4 +1,7 @@
-"""Spares a new array the passes over it that nobody sees: its first filling and its last writes."""
+"""Dead-store elimination for new arrays.
+
+It removes an initialisation that a loop is about to overwrite, and last writes that nothing reads.
+"""
 
 from __future__ import annotations
 
@@ -22,10 +25,10 @@ class DeadStoreElimination(LoopPass):
     name = "temporaries"
 
     def transform(self, nest: Nest) -> None:
-        nest.each_body(_Temporaries(nest).visit, inner_first=False)
+        nest.each_body(_DeadStores(nest).visit, inner_first=False)
 
 
-class _Temporaries:
+class _DeadStores:
     def __init__(self, nest: Nest) -> None:
         self._nest = nest
         self._uses = Uses(nest.function)
@@ -38,14 +41,14 @@ class _Temporaries:
         for allocation in body:
             if allocation.op is ops.alloc_shadow:
                 ahead[allocation] += self._make_plain(allocation)
-            if allocation.op is not ops.alloc_array or allocation.result in self._uses.handed_on:
+            if allocation.op is not ops.alloc_array or allocation.result in self._uses.escaping:
                 continue
             users = self._uses.users[allocation.result]
             if not users or allocation.attrs["type"] is not F64:
                 continue
             if "uninit" not in allocation.attrs and (first := holder.get(users[0])):
                 inside = [user for user in users if holder.get(user) is first]
-                ahead[first] += self._spare_filling(allocation, first, inside)
+                ahead[first] += self._elide_initialisation(allocation, first, inside)
             if all(user in holder for user in users):
                 last = holder[users[-1]]
                 ahead[last] += self._drop_writes(last, [u for u in users if holder[u] is last])
@@ -54,7 +57,7 @@ class _Temporaries:
     def _make_plain(self, allocation: Instruction) -> Body:
         """A shadow that shares nothing needs its array's shape, and not its strides."""
         (array, *others), shadow = allocation.operands, allocation.result
-        needs_strides = shadow in self._uses.handed_on or shadow in self._uses.needs_strides
+        needs_strides = shadow in self._uses.escaping or shadow in self._uses.needs_strides
         if others or needs_strides or not array.type.rank or not self._nest.is_injective(array):
             return []
         code: Body = []
@@ -63,7 +66,7 @@ class _Temporaries:
         allocation.attrs = {"type": F64, "shadow": True, "unchecked": True}
         return code
 
-    def _sweep(self, statement: Instruction, accesses: Body) -> list[For] | None:
+    def _covering_loops(self, statement: Instruction, accesses: Body) -> list[For] | None:
         """A loop for each axis, if the accesses lie together and have a new element each time."""
         first, nest = accesses[0], self._nest
         memory = first.operands[0]
@@ -88,7 +91,7 @@ class _Temporaries:
         is_plain = memory not in varying and nest.is_injective(memory)
         return axes if is_fixed and is_plain and not by_index else None
 
-    def _spare_filling(
+    def _elide_initialisation(
         self, allocation: Instruction, statement: Instruction, accesses: Body
     ) -> Body:
         first, nest = accesses[0], self._nest
@@ -98,9 +101,9 @@ class _Temporaries:
             if memory is allocation.result and is_fill_alike:
                 first.attrs = {**first.attrs, "overwrite": True}
                 nest.moved(first)
-                _leave_unfilled(allocation)
+                _mark_uninitialised(allocation)
             return []
-        loops = None if first.op is ops.get else self._sweep(statement, accesses)
+        loops = None if first.op is ops.get else self._covering_loops(statement, accesses)
         if loops is None:
             return []
         forms, starts = nest.forms, [form.constant for form in index_of(nest, first)]
@@ -112,7 +115,7 @@ class _Temporaries:
         if made is not allocation and not (made and made.operands[0] is allocation.result):
             return []
         fill = NO_DERIVATIVE if "shadow" in allocation.attrs else const(0.0)
-        _leave_unfilled(allocation)
+        _mark_uninitialised(allocation)
         code = nest.drop_variables([statement])
         if first.op is ops.accumulate:
             inner = next(loop for loop in loops if first in loop.body)
@@ -144,7 +147,7 @@ class _Temporaries:
         """In the last loop to use an array, an element's last writes have no reader."""
         if all(access.op is ops.get for access in accesses):
             return []
-        loops = self._sweep(statement, accesses)
+        loops = self._covering_loops(statement, accesses)
         if loops is None or any(access.may_fail for access in accesses):
             return []
         code = self._nest.drop_variables([statement])
@@ -157,6 +160,6 @@ class _Temporaries:
         return code
 
 
-def _leave_unfilled(allocation: Instruction) -> None:
+def _mark_uninitialised(allocation: Instruction) -> None:
     kept = {key: value for key, value in allocation.attrs.items() if key != "shadow"}
     allocation.attrs = {**kept, "uninit": True}

@@ -1,4 +1,4 @@
-"""Joins loops that run equally often, and then the loops and branches inside them.
+"""Loop fusion: joins loops that run equally often, and then the loops and branches inside them.
 
 Its main use is on a sum whose seed is known in advance. Each iteration's reverse then runs straight
 after it, finds its values still in registers, and leaves the tape with no reader.
@@ -19,8 +19,8 @@ from adsil.passes.loops.analysis.dependence import (
     is_order_free,
 )
 from adsil.passes.loops.analysis.reductions import carries_only_sums
-from adsil.passes.loops.pipeline import LoopPass
-from adsil.passes.loops.tree.nest import Nest
+from adsil.passes.loops.pipeline import LoopPass, Obstacle
+from adsil.passes.loops.tree.nest import UNCOUNTED, Nest
 from adsil.passes.loops.tree.structure import (
     Arm,
     Body,
@@ -48,12 +48,14 @@ class LoopFusion(LoopPass):
     name = "fuse"
 
     def transform(self, nest: Nest) -> None:
-        nest.each_body(_Fusion(nest).fuse_all, inner_first=False)
+        for location in nest.uncounted_loops():
+            self.remark(location, f"not fused: {UNCOUNTED}")
+        nest.each_body(_Fusion(nest, self).fuse_all, inner_first=False)
 
 
 class _Fusion:
-    def __init__(self, nest: Nest) -> None:
-        self._nest = nest
+    def __init__(self, nest: Nest, pass_: LoopPass) -> None:
+        self._nest, self._remark = nest, pass_.remark
         self._in_joined: set[Instruction] = set()  # only there are branches joined too
         self._joins: Counter[Instruction] = Counter()
 
@@ -62,11 +64,23 @@ class _Fusion:
         for last in body:
             done.append(last)
             if isinstance(last, For) or (isinstance(last, If) and last in self._in_joined):
-                for start, first in self._candidates(done, last):
-                    if (joined := self._join(first, done[start + 1 : -1], last)) is not None:
-                        done[start:] = joined
-                        break
+                self._fuse_last(done, last)
         return done
+
+    def _fuse_last(self, body: Body, last: Compound) -> None:
+        candidates = self._candidates(body, last)
+        if not candidates and isinstance(last, For):
+            self._remark(last.loc, "not fused: no loop shortly before it runs equally often")
+        for start, first in candidates:
+            joined = self._join(first, body[start + 1 : -1], last)
+            if isinstance(last, For):
+                other = f"fused with the loop at line {first.loc.line}"
+                self._remark(
+                    last.loc, f"not {other}: {joined}" if isinstance(joined, str) else other
+                )
+            if not isinstance(joined, str):
+                body[start:] = joined
+                return
 
     def _key(self, node: Compound) -> Hashable:
         return self._nest.forms.trips(node.count) if isinstance(node, For) else node.operands[0]
@@ -84,19 +98,21 @@ class _Fusion:
                 break
         return found
 
-    def _join(self, first: Compound, between: Body, last: Compound) -> Body | None:
+    def _join(self, first: Compound, between: Body, last: Compound) -> Body | Obstacle:
+        """The code that takes the place of all three."""
         nest = self._nest
         if self._joins[first] == MOST_JOINS or size_of([first, last]) > LARGEST:
-            return None
-        if isinstance(first, For) and isinstance(last, For) and not _is_worth_it(nest, first, last):
-            return None
+            return "the result would be too large"
+        loops = (first, last) if isinstance(first, For) and isinstance(last, For) else None
+        if loops and (obstacle := _unprofitable(nest, *loops)):
+            return obstacle
         around = _make_way(nest, first, between, last)
-        if around is None:
-            return None
+        if isinstance(around, str):
+            return around
         arms = last.arms
-        if isinstance(first, For) and isinstance(last, For):
-            if (stepped := _in_step(nest, first, last)) is None:
-                return None
+        if loops:
+            if isinstance(stepped := _in_step(nest, *loops), str):
+                return stepped
             arms = [stepped]
         unbound = nest.drop_variables([first, *between, last])
         for arm, other in zip(first.arms, arms, strict=True):
@@ -117,21 +133,25 @@ class _Fusion:
         return [*unbound, *around[0], first, *around[1]]
 
 
-def _is_worth_it(nest: Nest, first: For, last: For) -> bool:
-    """Whether they share data, and neither would keep the other from being vectorised."""
+def _unprofitable(nest: Nest, first: For, last: For) -> Obstacle | None:
+    """They must share data, and neither may keep the other from being vectorised."""
     if not (carries_only_sums(first) and carries_only_sums(last)):
-        return False
+        return "one of them carries a value that is not a sum"
     a, b = Effects.of(nest, first.body), Effects.of(nest, last.body)
-    if a.kinds.keys().isdisjoint(b.kinds) or first.is_innermost != last.is_innermost:
-        return False
-    return not first.is_innermost or (
+    if a.kinds.keys().isdisjoint(b.kinds):
+        return "they use no memory in common"
+    if first.is_innermost != last.is_innermost:
+        return "only one of them is an innermost loop"
+    if first.is_innermost and not (
         is_order_free(Iterations(nest, first), a) and is_order_free(Iterations(nest, last), b)
-    )
+    ):
+        return "the iterations of one of them may depend on each other"
+    return None
 
 
 def _make_way(
     nest: Nest, first: Compound, between: Body, last: Compound
-) -> tuple[Body, Body] | None:
+) -> tuple[Body, Body] | Obstacle:
     """Sort what lies between into what can go before `first` and what can go after `last`."""
     before: Body = []
     after: Body = []
@@ -147,12 +167,12 @@ def _make_way(
             effects.include(own)
             passed.include(own)
     if passed.fails or passed.orders(Effects.of(nest, [last])):
-        return None
-    return (before, after) if late.isdisjoint(used_in([last])) else None
+        return "the code between them can move past neither"
+    return (before, after) if late.isdisjoint(used_in([last])) else "it needs that loop's result"
 
 
-def _in_step(nest: Nest, first: For, last: For) -> Arm | None:
-    """A copy of `last`'s arm that can follow `first`'s within each iteration, if there is one."""
+def _in_step(nest: Nest, first: For, last: For) -> Arm | Obstacle:
+    """A copy of `last`'s arm that can follow `first`'s within each iteration."""
     copies = {last.index: first.index}
     copies.update((param, Value(param.type, param.name)) for param in last.carried)
     arm = Arm(clone(last.body, copies), [], [copies[param] for param in last.arm.params])
@@ -163,12 +183,14 @@ def _in_step(nest: Nest, first: For, last: For) -> Arm | None:
     iterations = Iterations(nest, first, For(last.operands, arm, last.loc))
     # What is unchecked in `last` may rest on any of `first`'s checks, unless it is its reverse.
     if a.fails and last.attrs.get("follows", -1) != first.attrs.get("loop"):
-        return None
-    if a.is_ordered_with(b) or not all(
-        iterations.keep_apart(accesses, b.accesses.get(region, ()), sums=False)
+        return "that loop may raise an error, which must come first"
+    if a.is_ordered_with(b):
+        return "errors or calls would change their order"
+    if not all(
+        iterations.are_independent(accesses, b.accesses.get(region, ()), sums=False)
         for region, accesses in a.accesses.items()
     ):
-        return None
+        return "an iteration may touch what a later iteration of that loop does"
     return arm
 
 

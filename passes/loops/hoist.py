@@ -1,4 +1,4 @@
-"""Moves out of a loop what is the same in every iteration.
+"""Loop-invariant code motion.
 
 Before differentiation this saves more than the work itself: the value is recorded once, and its
 derivative is summed in a register.
@@ -49,7 +49,7 @@ def _hoist(nest: Nest, ranges: RangeProver, loop: For) -> Body:
     free: Body = []
     guarded: Body = []
     kept: Body = []
-    may_have_failed = has_shown = False
+    may_have_failed = has_written = False
     for instruction in loop.body:
         if instruction.op.is_debug:
             kept.append(instruction)
@@ -67,7 +67,7 @@ def _hoist(nest: Nest, ranges: RangeProver, loop: For) -> Body:
             free.append(instruction)
             continue
         own = Effects.of(nest, [instruction])
-        is_held = may_have_failed or (own.fails and has_shown)
+        is_held = may_have_failed or (own.fails and has_written)
         if is_speculatable or (is_fixed and _only_reads(own, whole) and not is_held):
             guarded.append(instruction)
             guarded_values.update(instruction.results)
@@ -75,7 +75,7 @@ def _hoist(nest: Nest, ranges: RangeProver, loop: For) -> Body:
         kept.append(instruction)
         varying.update(instruction.results)
         may_have_failed |= own.fails or own.is_opaque
-        has_shown |= own.shows
+        has_written |= own.writes_visibly
     loop.arm.body = kept
     first = nest.drop_variables(free + guarded)
     return [*first, *free, *_if_it_runs(nest, loop, guarded), loop]

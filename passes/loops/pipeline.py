@@ -9,6 +9,8 @@ from adsil.ir.module import Function
 from adsil.passes.base import IDLE, Level, Outcome, Pass
 from adsil.passes.loops.tree.nest import Nest
 
+Obstacle = str  # why a loop is left alone, worded for a remark
+
 
 class LoopPass(Pass):
     """Override `transform`. Below -O2 a function with debug instructions is left as it is."""
@@ -44,6 +46,9 @@ def _transform(function: Function, level: Level, passes: Iterable[LoopPass]) -> 
             pass_.transform(nest)
             nest.values_changed()
         nest.finish()
+    else:
+        for pass_ in passes:
+            pass_.remark(function.start(), "skipped: below -O2, loops keep their variables")
 
 
 def _jumps_back(function: Function) -> bool:

@@ -1,4 +1,4 @@
-"""Keeps in a register an element that every iteration of a loop updates.
+"""Scalar promotion: keeps in a register an element that every iteration of a loop updates.
 
 That makes `out[i] += m[i, j] * x[j]` a sum, and likewise the derivative of a parameter `p[2]`.
 """
@@ -52,7 +52,7 @@ def _fixed_elements(nest: Nest, loop: For) -> Iterator[list[Access]]:
     """For each element that can be promoted, all its accesses."""
     effects = Effects.of(nest, loop.body)
     written = [region for region in effects.accesses if effects.writes(region)]
-    if not written or effects.is_opaque or (effects.fails and effects.shows):
+    if not written or effects.is_opaque or (effects.fails and effects.writes_visibly):
         return
     iterations, top, late = Iterations(nest, loop), set(loop.body), not_recomputable(loop)
 

@@ -1,4 +1,4 @@
-"""Turns round a loop that walks down through memory, if its iterations may run in any order.
+"""Loop reversal: a loop that walks down through memory runs upwards, if no dependence forbids it.
 
 The reverse of a loop over independent elements then matches its forward loop, ready for `fuse`.
 """
@@ -23,10 +23,10 @@ class LoopReversal(LoopPass):
     name = "ascend"
 
     def transform(self, nest: Nest) -> None:
-        nest.each_loop(partial(_turn, nest))
+        nest.each_loop(partial(_reverse, nest))
 
 
-def _turn(nest: Nest, loop: For) -> Body:
+def _reverse(nest: Nest, loop: For) -> Body:
     if not carries_only_free_sums(loop):
         return [loop]
     effects = Effects.of(nest, loop.body)

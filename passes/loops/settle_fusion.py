@@ -1,4 +1,4 @@
-"""Settles a gradient's elements as they are written, which saves a last pass through memory.
+"""Fuses `settle_array` into the loops that write a gradient, which saves a pass through memory.
 
 `settle_array` makes zeros of "no derivative", and in the fast variant it looks for a NaN. With the
 zeros written as such, it need only run if the sum of all that was written is NaN.
@@ -37,7 +37,7 @@ class SettleFusion(LoopPass):
 def _fold(nest: Nest, uses: Uses, body: Body, settle: Instruction) -> None:
     array = settle.operands[0]
     made, users = array.definition, uses.users[array]
-    if made is None or made.op is not ops.alloc_array or array in uses.handed_on:
+    if made is None or made.op is not ops.alloc_array or array in uses.escaping:
         return
     writes = {user for user in users if user is not settle and user.op is not ops.return_}
     if len(writes) > MOST_WRITES or any(i.op not in (ops.set_, ops.accumulate) for i in writes):

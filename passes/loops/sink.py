@@ -1,4 +1,4 @@
-"""Keeps a derivative that only one arm of a branch produces inside that arm.
+"""Tail duplication: keeps a derivative that only one arm of a branch produces inside that arm.
 
 The reverse of `if r < cutoff: energy += ...` passes "no derivative" on from its other arm, and the
 code that follows would multiply and add it all the same. A copy of that code in each arm folds away

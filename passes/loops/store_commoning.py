@@ -1,4 +1,4 @@
-"""Merges updates of neighbouring elements, which is what reverse mode makes of a stencil.
+"""Predictive commoning of stores: merges the overlapping updates that reverse a stencil.
 
 `a[i] += s; a[i + 1] += t` cannot be vectorised, since each iteration reads what the last one wrote.
 Here `t` waits in a register for one iteration, so that each updates a single element:
@@ -31,10 +31,10 @@ class StoreCommoning(LoopPass):
     name = "gather"
 
     def transform(self, nest: Nest) -> None:
-        nest.each_innermost(partial(_gather, nest))
+        nest.each_innermost(partial(_common_stores, nest))
 
 
-def _gather(nest: Nest, loop: For) -> Body:
+def _common_stores(nest: Nest, loop: For) -> Body:
     if sum(instruction.op is ops.accumulate for instruction in loop.body) < 2:
         return [loop]
     groups = list(_groups(nest, loop))
@@ -51,7 +51,7 @@ def _gather(nest: Nest, loop: For) -> Body:
 
 def _groups(nest: Nest, loop: For) -> Iterator[Group]:
     effects, iterations, top = Effects.of(nest, loop.body), Iterations(nest, loop), set(loop.body)
-    if effects.is_opaque or (effects.fails and effects.shows):
+    if effects.is_opaque or (effects.fails and effects.writes_visibly):
         return
     late = not_recomputable(loop)
     rows: dict[Hashable, Group] = defaultdict(lambda: defaultdict(list))
@@ -86,13 +86,13 @@ def _merge(nest: Nest, loop: For, group: Group) -> Body:
         total = reduce(add, [update.operands[-1] for update in group.get(lead, ())] + waiting)
         if lead:
             waiting = [Value(F64, "waiting")]
-            after += _catch_up(nest, loop, kept, lead, loop.carry(waiting[0], NO_DERIVATIVE, total))
+            after += _epilogue(nest, loop, kept, lead, loop.carry(waiting[0], NO_DERIVATIVE, total))
     kept.operands[-1] = total
     loop.body.append(kept)
     return after
 
 
-def _catch_up(nest: Nest, loop: For, update: Instruction, lead: int, term: Value) -> Body:
+def _epilogue(nest: Nest, loop: For, update: Instruction, lead: int, term: Value) -> Body:
     code: Body = []
     builder = nest.builder(code, update.loc)
     index = builder.index_op(ops.add, loop.count, lead - 1)

@@ -1,4 +1,4 @@
-"""Splits off the end of an outer loop's body when it calls the math library.
+"""Loop distribution, strip-mined, of the math calls that end an outer loop's body.
 
 In `tanh(matrix @ vector)` each call follows an inner loop, so none can be vectorised. Here those
 loops' results for a tile of iterations go into buffers, and a loop of its own then does the rest.
@@ -65,6 +65,6 @@ def _may_wait(nest: Nest, loop: For, head: Body, tail: Body) -> bool:
     if last.fails or last.is_opaque or last.allocates or first.is_ordered_with(last):
         return False
     return all(
-        iterations.keep_apart(accesses, last.accesses.get(region, ()), sums=False)
+        iterations.are_independent(accesses, last.accesses.get(region, ()), sums=False)
         for region, accesses in first.accesses.items()
     )

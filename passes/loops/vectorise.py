@@ -1,4 +1,4 @@
-"""Clears the way for LLVM's vectoriser, which gives up on a loop that can fail or sums in order.
+"""Loop versioning for LLVM's vectoriser, which gives up on a loop that can fail or sums in order.
 
 A loop with checks gets a copy without them. Integer checks are tested once, before it. Checks on
 floats are only noted in it. If either kind would fail, the loop as written runs, and so reports the
@@ -16,8 +16,8 @@ from adsil.ir.types import I1
 from adsil.passes.loops.analysis.dependence import Effects, Iterations, Kind, is_order_free
 from adsil.passes.loops.analysis.lanes import carries_only_lanes
 from adsil.passes.loops.analysis.reductions import Sums
-from adsil.passes.loops.pipeline import LoopPass
-from adsil.passes.loops.tree.nest import Nest
+from adsil.passes.loops.pipeline import LoopPass, Obstacle
+from adsil.passes.loops.tree.nest import UNCOUNTED, Nest
 from adsil.passes.loops.tree.structure import Arm, Body, For, If, clone, needed_for, size_of, walk
 from adsil.passes.loops.utils.guards import Guard
 from adsil.passes.loops.utils.tiles import is_short
@@ -32,36 +32,51 @@ class Vectorise(LoopPass):
     name = "vectorise"
 
     def transform(self, nest: Nest) -> None:
-        nest.each_innermost(partial(_prepare, nest))
+        for location in nest.uncounted_loops():
+            self.remark(location, f"not vectorised: {UNCOUNTED}")
+        nest.each_loop(partial(self._prepare, nest))
 
+    def _prepare(self, nest: Nest, loop: For) -> Body:
+        if not loop.is_innermost:
+            self.remark(loop.loc, "not vectorised: it holds another loop")
+            return [loop]
+        if is_short(loop):
+            self.remark(loop.loc, "not vectorised: it is short enough to be unrolled")
+            return [loop]
+        effects, iterations = Effects.of(nest, loop.body), Iterations(nest, loop)
+        if obstacle := _unprofitable(loop, effects, iterations):
+            return self._leave_scalar(loop, obstacle)
+        is_independent = is_order_free(iterations, effects, at_once=True)
+        code = _without_checks(nest, loop, effects, iterations) if effects.fails else [loop]
+        if isinstance(code, str):
+            return self._leave_scalar(loop, code)
+        if not is_independent:
+            self.remark(loop.loc, "left to LLVM: two iterations may touch the same element")
+            return code
+        copied = ", in a copy without checks" if effects.fails else ""
+        self.remark(loop.loc, f"marked for vectorisation{copied}")
+        loop.attrs = {**loop.attrs, "independent": True}
+        return [*_free_sums(nest, loop), *code]
 
-def _prepare(nest: Nest, loop: For) -> Body:
-    if is_short(loop):
-        return [loop]
-    effects, iterations = Effects.of(nest, loop.body), Iterations(nest, loop)
-    if effects.is_opaque or effects.allocates or not _would_gain(loop, effects, iterations):
+    def _leave_scalar(self, loop: For, obstacle: Obstacle) -> Body:
+        self.remark(loop.loc, f"not vectorised: {obstacle}")
         loop.attrs = {**loop.attrs, "scalar": True}
         return [loop]
-    is_independent = is_order_free(iterations, effects, at_once=True)
-    code: Body | None = [loop]
-    if effects.fails:
-        code = _without_checks(nest, loop, effects, iterations)
-    if code is None:
-        loop.attrs = {**loop.attrs, "scalar": True}
-        return [loop]
-    if not is_independent:
-        return code
-    loop.attrs = {**loop.attrs, "independent": True}
-    return [*_free_sums(nest, loop), *code]
 
 
-def _would_gain(loop: For, effects: Effects, iterations: Iterations) -> bool:
-    """Whether it calls the math library, or else walks along rows."""
+def _unprofitable(loop: For, effects: Effects, iterations: Iterations) -> Obstacle | None:
+    """To gain, it must call the math library, or else walk along rows."""
+    if effects.is_opaque:
+        return "it makes a call that was not inlined, or frees part of a tape"
+    if effects.allocates:
+        return "it allocates memory"
     if not carries_only_lanes(loop):
-        return False
+        return "it carries a value that is not a reduction"
     steps = [iterations.steps(a) for accesses in effects.accesses.values() for a in accesses]
     crosses_rows = any(step is None or step for each in steps for step in each[:-1])
-    return not crosses_rows or any(i.op.has_vector_form for i in walk(loop.body))
+    if crosses_rows and not any(i.op.has_vector_form for i in walk(loop.body)):
+        return "it walks across the rows of an array, and has no math call to pay for that"
+    return None
 
 
 def _free_sums(nest: Nest, loop: For) -> Body:
@@ -76,14 +91,18 @@ def _free_sums(nest: Nest, loop: For) -> Body:
     return nest.drop_variables([loop]) if changed else []
 
 
-def _without_checks(nest: Nest, loop: For, effects: Effects, iterations: Iterations) -> Body | None:
-    if size_of([loop]) > LARGEST_COPIED or nest.uses_unset:
-        return None
+def _without_checks(
+    nest: Nest, loop: For, effects: Effects, iterations: Iterations
+) -> Body | Obstacle:
+    if size_of([loop]) > LARGEST_COPIED:
+        return "it has checks, and is too large to copy without them"
+    if nest.uses_unset:
+        return "it has checks, and a variable of the function may be unset"
     guard = Guard(nest, loop, iterations)
     failing = [instruction for instruction in walk(loop.body) if instruction.may_fail]
     noted = {instruction for instruction in failing if not guard.covers(instruction)}
     if noted and not _can_run_past(loop, noted, effects, iterations):
-        return None
+        return "it has a check that can be made neither before the loop nor after it"
     code = nest.drop_variables([loop])
     copies: dict[Value, Value] = {}
     (original,) = clone([loop], copies)
@@ -113,7 +132,7 @@ def _can_run_past(
     loop: For, checks: set[Instruction], effects: Effects, iterations: Iterations
 ) -> bool:
     """Whether going on after one has failed does no harm, and a second run fails there again."""
-    if effects.shows or not all(check.op is ops.check for check in checks):
+    if effects.writes_visibly or not all(check.op is ops.check for check in checks):
         return False
     if any(Kind.READ in kinds and len(kinds) > 1 for kinds in effects.kinds.values()):
         return False

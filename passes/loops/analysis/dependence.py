@@ -1,4 +1,4 @@
-"""What instructions do to memory, and whether two of them, or two iterations, may change places."""
+"""Dependence analysis: whether two pieces of code, or two iterations, may change places."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ MOST_PAIRS = 5000  # of accesses compared for one decision
 
 
 class Kind(Enum):
+    """What an access does to memory."""
+
     READ = auto()
     WRITE = auto()
     ADD = auto()  # these commute with each other
@@ -29,6 +31,8 @@ KINDS = {ops.get: Kind.READ, ops.set_: Kind.WRITE, ops.accumulate: Kind.ADD}
 
 @dataclass(eq=False)
 class Access:
+    """One instruction's use of one array or tape."""
+
     nest: Nest
     instruction: Instruction
     kind: Kind
@@ -39,7 +43,7 @@ class Access:
         """Which element, if it is just one."""
         return index_of(self.nest, self.instruction) if self.instruction.op in KINDS else None
 
-    def clashes(self, other: Access) -> bool:
+    def conflicts_with(self, other: Access) -> bool:
         return self.kind is not other.kind or self.kind is Kind.WRITE
 
 
@@ -57,10 +61,12 @@ def index_of(nest: Nest, access: Instruction) -> tuple[Affine, ...]:
 
 @dataclass
 class Effects:
+    """A summary of code's side effects: its accesses by alias region, errors and calls."""
+
     accesses: dict[Region, list[Access]] = field(default_factory=dict)
     kinds: dict[Region, set[Kind]] = field(default_factory=dict)
     fails: bool = False
-    shows: bool = False  # it writes what the caller can see
+    writes_visibly: bool = False  # it writes what the caller can see
     is_opaque: bool = False
     allocates: bool = False
 
@@ -84,7 +90,7 @@ class Effects:
             kind = KINDS.get(op, written if position in op.writes else Kind.READ)
             region = nest.region_at(instruction, position)
             self._add(region, Access(nest, instruction, kind, instruction.operands[position]))
-            self.shows |= kind is not Kind.READ and nest.is_visible(region)
+            self.writes_visibly |= kind is not Kind.READ and nest.is_visible(region)
 
     def _add(self, region: Region, access: Access) -> None:
         self.accesses.setdefault(region, []).append(access)
@@ -95,7 +101,7 @@ class Effects:
         for region, kinds in other.kinds.items():
             self.kinds.setdefault(region, set()).update(kinds)
         self.fails |= other.fails
-        self.shows |= other.shows
+        self.writes_visibly |= other.writes_visibly
         self.is_opaque |= other.is_opaque
 
     def writes(self, region: Region) -> bool:
@@ -105,7 +111,7 @@ class Effects:
         """Whether errors and calls, apart from any memory, fix which of the two comes first."""
         return any(
             (a.is_opaque and (b.is_opaque or b.fails or bool(b.kinds)))
-            or (a.fails and (b.fails or b.shows))
+            or (a.fails and (b.fails or b.writes_visibly))
             for a, b in ((self, other), (other, self))
         )
 
@@ -130,18 +136,20 @@ class Iterations:
         """For each axis, how far an access moves in an iteration."""
         return [form.step(self.index, self.varying) for form in access.index or ()]
 
-    def keep_apart(self, first: Sequence[Access], second: Sequence[Access], sums: bool) -> bool:
-        """Whether those that clash, and with `sums` two sums, meet only within an iteration."""
+    def are_independent(
+        self, first: Sequence[Access], second: Sequence[Access], sums: bool
+    ) -> bool:
+        """Whether those that conflict, and with `sums` two sums, meet only within an iteration."""
         if len(first) * len(second) > MOST_PAIRS:
             return False
         return all(
-            self._keeps_apart(a, b)
+            self._is_independent(a, b)
             for a in first
             for b in second
-            if a.clashes(b) or (sums and a.kind is Kind.ADD)
+            if a.conflicts_with(b) or (sums and a.kind is Kind.ADD)
         )
 
-    def _keeps_apart(self, a: Access, b: Access) -> bool:
+    def _is_independent(self, a: Access, b: Access) -> bool:
         if self._is_private(a) and self._is_private(b):
             return True
         if a.memory is not b.memory:
@@ -154,7 +162,7 @@ class Iterations:
         """Two allocations differ, and a new array is none that was at hand before it."""
         if a is b or (_is_new(a) and _is_new(b)):
             return a is not b
-        born = self.nest.births
+        born = self.nest.array_order
         if a not in born or b not in born or not self.varying.isdisjoint((a, b)):
             return False
         return _is_new(a if born[a] > born[b] else b)
@@ -194,6 +202,6 @@ def is_order_free(iterations: Iterations, effects: Effects, at_once: bool = Fals
         kinds = effects.kinds[region]
         if kinds != {Kind.READ} and (kinds != {Kind.ADD} or at_once):
             writes = [access for access in accesses if access.kind is not Kind.READ]
-            if not iterations.keep_apart(writes, accesses, at_once):
+            if not iterations.are_independent(writes, accesses, at_once):
                 return False
     return not effects.is_opaque

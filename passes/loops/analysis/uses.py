@@ -15,15 +15,15 @@ _IN_PLACE = (*KINDS, ops.matmul, ops.settle_array, ops.return_)
 
 
 class Uses:
-    """`users` is complete, and in order within a block, for an array that is not `handed_on`."""
+    """Use lists. `users` is complete, and in order within a block, unless the array escapes."""
 
     def __init__(self, function: Function) -> None:
         self.users: dict[Value, Body] = defaultdict(list)
-        self.handed_on: set[Value] = set()
+        self.escaping: set[Value] = set()
         self.needs_strides: set[Value] = set()  # a view of it is taken to be dense
         everything = walk(function.instructions())
         for arm in arms_in(everything):
-            self.handed_on.update(map(base_of, arm.yields))
+            self.escaping.update(map(base_of, arm.yields))
         for instruction in everything:
             op = instruction.op
             arrays = {base_of(value) for value in instruction.uses() if value.type.is_array}
@@ -34,4 +34,4 @@ class Uses:
             for array in arrays:
                 self.users[array].append(instruction)
             if op not in _IN_PLACE or "field" in instruction.attrs:
-                self.handed_on |= arrays
+                self.escaping |= arrays

@@ -11,6 +11,8 @@ _HINTS = ("independent", "scalar")  # the back end looks for these on the jump b
 
 
 class Flattening:
+    """Making one rewrites the function."""
+
     def __init__(self, function: Function) -> None:
         self._builder = Builder.at_entry(function)
         self._finals: dict[Value, Value] = {}

@@ -17,8 +17,12 @@ from adsil.passes.loops.tree.flattening import Flattening
 from adsil.passes.loops.tree.raising import Raising
 from adsil.passes.loops.tree.structure import Body, For, arms_in, walk
 
+UNCOUNTED = "it, or a loop inside it, has an early exit or an unknown trip count"
+
 
 class Nest:
+    """A function in tree form, with its aliasing and affine forms. `finish` makes blocks again."""
+
     def __init__(self, function: Function) -> None:
         self.function = function
         self._aliasing = Aliasing([function])
@@ -28,7 +32,7 @@ class Nest:
             for instruction in code(function.instructions())
             for value in instruction.uses()
         )
-        self.births = {array: n for n, array in enumerate(_arrays_in_order(function))}
+        self.array_order = {array: n for n, array in enumerate(_arrays_in_order(function))}
         raising = Raising(function)
         self._origins = raising.origins
         self.forms = AffineForms()
@@ -78,6 +82,13 @@ class Nest:
 
     def each_innermost(self, change: Callable[[For], Body]) -> None:
         self.each_loop(lambda loop: change(loop) if loop.is_innermost else [loop])
+
+    def uncounted_loops(self) -> Iterator[Location]:
+        """Where the loops are that stay as blocks."""
+        seen = set()
+        for block in self.function.blocks:
+            seen.add(block)
+            yield from (target.terminator.loc for target in block.successors() if target in seen)
 
     def builder(self, body: Body, loc: Location) -> Builder:
         """One that appends to `body`."""

@@ -36,7 +36,10 @@ class _Test(NamedTuple):
 
 
 class Raising:
-    """`origins` gives, for each new array or tape, the block parameter that it stands for."""
+    """Making one rewrites the function into tree form.
+
+    `origins` gives, for each new array or tape, the block parameter that it stands for.
+    """
 
     def __init__(self, function: Function) -> None:
         self.function = function

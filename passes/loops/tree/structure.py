@@ -1,7 +1,7 @@
-"""Counted loops and two-way branches as instructions that hold lists of instructions.
+"""The loop tree: counted loops and two-way branches as instructions that hold lists of others.
 
 In this form, moving, joining or copying a loop is an operation on a list. It exists only while a
-loop pass runs: `raising` makes it from blocks, and `lowering` turns it back.
+loop pass runs: `raising` makes it from blocks, and `flattening` turns it back.
 """
 
 from __future__ import annotations
@@ -31,6 +31,8 @@ class Arm:
 
 
 class Compound(Instruction):
+    """An instruction that holds arms."""
+
     __slots__ = ("arms",)
 
     def __init__(
@@ -64,8 +66,8 @@ class For(Compound):
     The other operands are the first values of `carried`. What the arm yields is their next
     values, and the results are their last.
 
-    `loop=n` marks a loop that the one with `reverses=n` reverses. Once that has been turned
-    round it has `follows=n`: each of its iterations then belongs to the same one of the first.
+    `loop=n` marks a loop that the one with `reverses=n` reverses. Once that has been made to
+    ascend it has `follows=n`: each of its iterations then belongs to the same one of the first.
     """
 
     __slots__ = ()

@@ -1,4 +1,4 @@
-"""One test, before a loop, that shows its integer checks to pass in every iteration.
+"""Loop predication: one test before a loop, that its integer checks pass in every iteration.
 
 A check that is linear in the index need only be tried at the two ends. The test itself must not
 overflow, so it cuts each integer down to 31 bits, and fails if that changes any.
@@ -23,6 +23,8 @@ _LARGEST_WEIGHT = 2**24
 
 
 class Guard:
+    """The test for one loop. Offer it each check with `covers`, and then `build` it."""
+
     def __init__(self, nest: Nest, loop: For, iterations: Iterations) -> None:
         self._forms, self._loop, self._varying = nest.forms, loop, iterations.varying
         self.code: Body = []

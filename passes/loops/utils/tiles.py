@@ -1,4 +1,4 @@
-"""Cuts a loop's iterations into tiles, each small enough to stay in the nearest cache."""
+"""Strip-mining: cuts a loop's iterations into tiles that stay in the nearest cache."""
 
 from __future__ import annotations
 
@@ -53,11 +53,11 @@ def split_in_tiles(nest: Nest, loop: For, ahead: Body, passed: list[Value]) -> B
     substitute(loop.arm, names)
     loop.body[:0] = reads
     tiles.body.extend([first, loop])
-    _hand_state_through(nest, tiles, loop, size)
+    _thread_carried_values(nest, tiles, loop, size)
     return [*code, tiles]
 
 
-def _hand_state_through(nest: Nest, outer: For, inner: For, count: Value) -> None:
+def _thread_carried_values(nest: Nest, outer: For, inner: For, count: Value) -> None:
     """The outer loop takes over the inner one's first values and its results."""
     outer.operands += inner.operands[1:]
     outer.arm.params += [Value(param.type, param.name) for param in inner.carried]

@@ -1,4 +1,4 @@
-"""Removes what a fused loop does twice: equal values, and reads of what is already at hand."""
+"""Value numbering and store-to-load forwarding, for what a fused loop does twice."""
 
 from __future__ import annotations
 
