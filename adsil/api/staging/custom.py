@@ -9,9 +9,9 @@ from functools import partial
 from types import MethodType
 from typing import Any
 
-from adsil.api.staging.custom_calls import Rules, call_with_rules
+from adsil.api.staging.custom_calls import TreeRules, call_with_rules
 from adsil.api.staging.packing import Packed, pack
-from adsil.api.staging.regions import name_of, unreachable
+from adsil.api.staging.regions import name_of
 from adsil.api.staging.transforms import settings
 from adsil.api.staging.unpacking import unpack, unravel
 from adsil.frontend.arrays import from_ir
@@ -30,10 +30,10 @@ from adsil.frontend.core.values import (
     python_type,
     scalar_of,
 )
+from adsil.frontend.foreign.primitive import call_python, end_path
 from adsil.frontend.python.objects import iteration, outside
 from adsil.ir import ops
 from adsil.ir.build import vectors
-from adsil.ir.module import Value
 from adsil.ir.types import F64, I64, Type, array_type
 from adsil.runtime.custom import BAD_FWD, CustomFunction, Evaluate, Learn, PullBack
 from adsil.runtime.skeletons import Skeleton, leaf_skeletons
@@ -62,7 +62,7 @@ class StagedCustom(Staged):
             raise Refusal(f"the custom_vjp {name} has no rule", f"call {name}.defvjp(fwd, bwd)")
         args = self._by_position(ctx, args, kwargs)
         fixed = sorted(ctx.constant(self.nondiff_argnums, "nondiff_argnums"))
-        compiled = Rules(
+        compiled = TreeRules(
             self.source or self,
             self.fun,
             fixed,
@@ -160,7 +160,9 @@ class _Hosted:
 
     def backward(self, _: Sequence[Any], kept: Any, cotangent: Any) -> Any:
         ctx, packed = self._ctx, pack(self._ctx, (*kept, cotangent))
-        (flat,) = self._call(PullBack(self._custom, packed.skeleton), packed, array_type(F64, 1))
+        (flat,) = call_python(
+            ctx, PullBack(self._custom, packed.skeleton), packed.values, [array_type(F64, 1)]
+        )
         varied = pack(ctx, tuple(arg for n, arg in enumerate(kept[1]) if n not in self._fixed))
         size = vectors.offsets(ctx.builder, varied.float_values)[-1]
         fits = ctx.builder.cmp("eq", size, *ctx.builder.shape(flat))
@@ -176,19 +178,13 @@ class _Hosted:
             ctx.builder.emit(
                 ops.callback, *packed.values, host=ctx.output.host(learn), types=(), readonly=True
             )
-            unreachable(ctx.builder)
-            raise PathEnded
+            end_path(ctx)
         types = [*map(_type_of, leaf_skeletons(skeleton)), *[I64] * keeps]
-        values = self._call(
-            Evaluate(self._custom, packed.skeleton, skeleton, keeps), packed, *types
-        )
+        host = Evaluate(self._custom, packed.skeleton, skeleton, keeps)
+        values = call_python(ctx, host, packed.values, types)
         leaves = [from_ir(ctx, value, True) if value.type.is_array else None for value in values]
         result = unpack(ctx, Packed(ctx.function, skeleton, values, leaves))
         return result, scalar_of(values[-1]) if keeps else None
-
-    def _call(self, host: Any, packed: Packed, *types: Type) -> list[Value]:
-        attrs = {"host": self._ctx.output.host(host), "types": types, "pure": True}
-        return self._ctx.builder.emit(ops.callback, *packed.values, **attrs).results
 
 
 def _type_of(leaf: Skeleton) -> Type:

@@ -17,6 +17,7 @@ from adsil.api.staging.unpacking import derivative, unravel
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.values import Staged
+from adsil.frontend.foreign.primitive import call_python
 from adsil.frontend.python.objects import outside
 from adsil.ir import ops
 from adsil.ir.build import vectors
@@ -116,12 +117,11 @@ def _pieces(builder: Builder, flat: Value, likes: list[Value], sizes: list[Value
 
 
 def call_outer_pullback(
-    ctx: Context, pullback: object, apply: Callable[..., Any], cotangent: Any
+    ctx: Context, pullback: object, apply: Callable[..., object], cotangent: Any
 ) -> Any:
     """Call a pullback that was made in Python, through the host `apply`."""
     inputs, outputs = outside.read(ctx, "attribute", pullback, "shapes")
     flat = vectors.join(ctx.builder, floats_like(ctx, outputs, cotangent, "cotangent"))
-    host = ctx.output.host(apply)
-    gradient = ctx.builder.op(ops.callback, flat, host=host, types=(_VECTOR,), pure=True)
+    (gradient,) = call_python(ctx, apply, [flat], [_VECTOR])
     packer = Packer(ctx)
     return unravel(ctx, packer.finish(packer.add(inputs, "inputs")), gradient, keep=False)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import Any
 
 from adsil.api.staging import effects
 from adsil.api.staging.overlaps import keep_apart
@@ -18,13 +18,12 @@ from adsil.api.staging.transforms import innermost
 from adsil.api.staging.unpacking import Unpacker, unpack
 from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.sources import place_of
-from adsil.frontend.core.values import BAD, Abandoned, PathEnded, Refusal
+from adsil.frontend.core.values import BAD, Abandoned, Refusal
+from adsil.frontend.foreign.primitive import end_with_call
 from adsil.frontend.python import recursion
 from adsil.frontend.python.objects import construction
 from adsil.frontend.staging import outline
-from adsil.ir import ops
 from adsil.ir.analysis.memory import written_parameters
-from adsil.ir.build.builder import Builder
 from adsil.ir.module import Function, Value
 from adsil.passes.scalar.forks import resolve_forks
 from adsil.runtime.trees import argument_names
@@ -72,17 +71,6 @@ class Region:
 
 def name_of(function: Any) -> str:
     return str(place_of(innermost(function))[0])
-
-
-def unreachable(builder: Builder) -> None:
-    builder.emit(ops.raise_, error="AssertionError", message="this is never reached")
-
-
-def end_with_call(ctx: Context, function: Function, operands: Sequence[Value]) -> NoReturn:
-    """Call a function that always raises."""
-    ctx.builder.call(function, operands)
-    unreachable(ctx.builder)
-    raise PathEnded
 
 
 @contextmanager

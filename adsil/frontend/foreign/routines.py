@@ -11,7 +11,7 @@ call any routine, so derivatives of every order follow.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,15 +20,14 @@ from adsil.frontend import arrays
 from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.registry import F, intrinsic
 from adsil.frontend.core.values import kind_of, scalar_of
-from adsil.frontend.staging import outline
-from adsil.ir import ops
-from adsil.ir.module import Function, Symbol, Value
-from adsil.ir.types import F64, Type
+from adsil.frontend.foreign.primitive import Primitive, Rules, call_python
+from adsil.ir.module import Value
+from adsil.ir.types import Type
 
 Rule = Callable[..., tuple[Any, ...]]
 Named = dict[str, Any]
 
-_built: Local[dict[object, Function]] = Local(lambda _: {})
+_built: Local[dict[object, Primitive]] = Local(lambda _: {})
 
 
 def _lowered(ctx: Context, value: Any) -> Value:
@@ -44,8 +43,8 @@ def _parameters(function: Callable[..., Any]) -> tuple[str, ...]:
     return function.__code__.co_varnames[: function.__code__.co_argcount]
 
 
-def _derivatives(types: dict[str, Type]) -> dict[str, Type]:
-    return {f"d_{name}": type for name, type in types.items() if F64 in (type, type.element)}
+def _derivatives(values: dict[str, Value]) -> list[str]:
+    return [f"d_{name}" for name, value in values.items() if value.type.holds_floats]
 
 
 def _call_by_name(ctx: Context, rule: Rule, values: Named) -> Sequence[Any]:
@@ -74,69 +73,61 @@ class Routine:
 
     def __adsil_call__(self, ctx: Context, args: Sequence[Any], kwargs: Named) -> tuple[Any, ...]:
         operands = [_lowered(ctx, arg) for arg in args]
-        function = self._function(ctx, [operand.type for operand in operands])
-        return tuple(_staged(ctx, result) for result in ctx.builder.call(function, operands))
+        return tuple(_staged(ctx, value) for value in self._primitive(ctx, operands).call(operands))
 
-    def _function(self, ctx: Context, types: list[Type]) -> Function:
+    def _primitive(self, ctx: Context, operands: list[Value]) -> Primitive:
         # Library code takes the location of the user's call, so a debugger gets one for each line.
-        loc = ctx.builder.loc
-        key = (self, tuple(types), (loc.file, loc.line) if ctx.options.variables else None)
+        loc, types = ctx.builder.loc, tuple(operand.type for operand in operands)
+        key = (self, types, (loc.file, loc.line) if ctx.options.variables else None)
         built = _built(ctx)
-        if key in built and ctx.module.functions.get(built[key].name) is built[key]:
-            return built[key]
-        arguments = dict(zip(_parameters(self._body), types, strict=True))
-        function = self._build(ctx, "", arguments, lambda v: _call_by_name(ctx, self._body, v))
-        built[key] = function  # before the rules, which call it
-        function.attrs["noinline"] = True
-        if self._rules:
-            results = dict(zip(self._results, function.result_types, strict=True))
-            self._add_rules(ctx, function, arguments, results)
-        return function
+        known = built[key].function if key in built else None
+        if known is None or ctx.module.functions.get(known.name) is not known:
+            arguments = list(map(Value, types, _parameters(self._body)))
+            name = f"library.{self._body.__name__.lstrip('_')}"
+            primitive = built[key] = Primitive(ctx, name, arguments)  # which the rules may call
+            primitive.define(self._flat_rules(ctx, arguments))
+            assert primitive.function is not None
+            primitive.function.attrs["noinline"] = True
+        return built[key]
 
-    def _add_rules(
-        self, ctx: Context, function: Function, arguments: dict[str, Type], results: dict[str, Type]
-    ) -> None:
-        pullback, tangent = self._rules["pullback"], self._rules["tangent"]
-        needed = _parameters(pullback)
-        residuals = {name: type for name, type in (arguments | results).items() if name in needed}
+    def _flat_rules(self, ctx: Context, arguments: list[Value]) -> Rules:
+        """The rules as functions of flat values, which are passed on to them by name."""
+        inputs = dict(zip(_parameters(self._body), arguments, strict=True))
+        outputs: dict[str, Value] = {}
 
-        def run(values: Named) -> Sequence[Any]:
-            outputs = self.__adsil_call__(ctx, [values[name] for name in arguments], {})
-            values.update(zip(results, outputs, strict=True))
-            return outputs
+        def by_name(names: Iterable[str], values: list[Value]) -> Named:
+            return {name: _staged(ctx, value) for name, value in zip(names, values, strict=True)}
 
-        def run_and_keep(values: Named) -> Sequence[Any]:
-            return (*run(values), *[ctx.call(_private, [values[name]]) for name in residuals])
+        def lowered(*results: Any) -> list[Value]:
+            return [_lowered(ctx, result) for result in results]
 
-        def pull_back(values: Named) -> Sequence[Any]:
-            return _call_by_name(ctx, pullback, values)
+        def primal(values: list[Value]) -> list[Value]:
+            results = lowered(*_call_by_name(ctx, self._body, by_name(inputs, values)))
+            outputs.update(zip(self._results, results, strict=False))
+            return results
 
-        def run_with_tangents(values: Named) -> Sequence[Any]:
-            return (*run(values), *_call_by_name(ctx, tangent, values))
+        def run(named: Named) -> Sequence[Any]:
+            results = self.__adsil_call__(ctx, [named[name] for name in inputs], {})
+            named.update(zip(outputs, results, strict=True))
+            return results
 
-        for role, types, body in (
-            ("forward", arguments, run_and_keep),
-            ("pullback", residuals | _derivatives(results), pull_back),
-            ("tangent", arguments | _derivatives(arguments), run_with_tangents),
-        ):
-            rule = self._build(ctx, f".{role}", types, body)
-            if role == "pullback":
-                rule.attrs["raw"] = True
-            function.attrs[role] = Symbol(rule.name)
+        def residuals() -> list[str]:
+            return [n for n in inputs | outputs if n in _parameters(self._rules["pullback"])]
 
-    def _build(
-        self,
-        ctx: Context,
-        suffix: str,
-        types: dict[str, Type],
-        body: Callable[[Named], Sequence[Any]],
-    ) -> Function:
-        def stage() -> tuple[list[Value], None]:
-            values = {name: _staged(ctx, ctx.parameter(type, name)) for name, type in types.items()}
-            return [_lowered(ctx, result) for result in body(values)], None
+        def forward(values: list[Value]) -> list[Value]:
+            named = by_name(inputs, values)
+            return lowered(*run(named), *[ctx.call(_private, [named[n]]) for n in residuals()])
 
-        name = f"library.{self._body.__name__.lstrip('_')}{suffix}"
-        return outline(ctx, stage, name=name).function
+        def pullback(values: list[Value]) -> list[Value]:
+            named = by_name([*residuals(), *_derivatives(outputs)], values)
+            return lowered(*_call_by_name(ctx, self._rules["pullback"], named))
+
+        def tangent(values: list[Value]) -> list[Value]:
+            named = by_name([*inputs, *_derivatives(inputs)], values)
+            return lowered(*run(named), *_call_by_name(ctx, self._rules["tangent"], named))
+
+        reverse = (forward, pullback) if "pullback" in self._rules else (None, None)
+        return Rules(primal, *reverse, tangent if "tangent" in self._rules else None, raw=True)
 
 
 def _private(value: Any) -> Any:
@@ -156,9 +147,7 @@ def host(*types: Type) -> Callable[[F], F]:
         @intrinsic(function)
         def stage(ctx: Context, *args: Any) -> tuple[Any, ...]:
             operands = [_lowered(ctx, arg) for arg in args]
-            attrs = {"host": ctx.output.host(function), "types": types, "pure": True}
-            call = ctx.builder.emit(ops.callback, *operands, **attrs)
-            return tuple(_staged(ctx, result) for result in call.results)
+            return tuple(_staged(ctx, r) for r in call_python(ctx, function, operands, types))
 
         return function
 

@@ -14,12 +14,13 @@ from adsil.api.staging.mapping.axes import binding, key_of
 from adsil.api.staging.mapping.leaves import Leaf, as_leaf, child_axes, flatten, ir_of, rebuild
 from adsil.api.staging.overlaps import are_distinct
 from adsil.api.staging.packing import parts, too_deep
-from adsil.api.staging.regions import name_of, unreachable
+from adsil.api.staging.regions import name_of
 from adsil.api.staging.transforms import innermost, settings
 from adsil.frontend.arrays import Array, from_ir
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check
-from adsil.frontend.core.values import PathEnded, Refusal, is_numpy, python_type, scalar_of
+from adsil.frontend.core.values import Refusal, is_numpy, python_type, scalar_of
+from adsil.frontend.foreign.primitive import end_path
 from adsil.frontend.python.objects import attributes, construction, containers
 from adsil.frontend.staging import outline
 from adsil.ir import ops
@@ -80,8 +81,7 @@ def vmap(
     mapped = add_mapping(ctx.module, lane.function, level, range(len(stacked)), axis, unmapped)
     results = ctx.builder.call(mapped, [*stacked, *lane.captures])
     if not lane.returns:
-        unreachable(ctx.builder)
-        raise PathEnded
+        end_path(ctx)
     outer = {*lane.captures, *(size for leaf in inputs.leaves for size in leaf.value.shape)}
     values = iter([_result(ctx, *pair, outer) for pair in zip(leaves, results, strict=True)])
     result = rebuild(ctx, shape, values, ctx.position.site())
