@@ -8,14 +8,12 @@ from string import Formatter
 from typing import NamedTuple
 
 from adsil.backend.lowering.unit import Output, symbol_of
-from adsil.backend.lowering.writer import REGISTER, Writer, word_count
+from adsil.backend.lowering.writer import Writer, word_count
 from adsil.backend.support.language import WORD
 from adsil.backend.support.records import ERROR_BYTES
 from adsil.backend.text import quote
 from adsil.ir.module import Function, Value
-from adsil.ir.types import F64, I1, I64, Type
-
-_C_TYPES = {F64: "double", I64: "int64_t", I1: "bool"}
+from adsil.ir.types import I1, Type
 
 _OPENING = f"""\
 /* Written by adsil-opt. Link with the object that --emit obj makes of the same input, and -lm.
@@ -74,10 +72,10 @@ def _declarations(export: Export) -> Iterator[tuple[str, str]]:
     for n, name in enumerate(export.parameters):
         type = export.function.params[n].type
         form = "{}" if not type.is_array else "{} *" if export.written[n] else "const {} *"
-        yield form.format(_C_TYPES[type.element or type]), name
+        yield form.format(type.scalar.c), name
         yield from (("int64_t", f"size {axis} of {name}") for axis in range(type.rank))
     for type, name in zip(export.function.result_types, export.results, strict=True):
-        yield f"{_C_TYPES[type.element or type]} *", f"out, {name}"
+        yield f"{type.scalar.c} *", f"out, {name}"
 
 
 def define(output: Output, exports: Sequence[Export]) -> None:
@@ -119,14 +117,14 @@ def _receive(writer: Writer, param: Value) -> list[str]:
     name, type = writer.fresh(), param.type
     if not type.is_array:
         writer.receive(param, [name])
-        return [f"{REGISTER[type]} {'zeroext ' * (type is I1)}{name}"]
+        return [f"{type.scalar.llvm} {'zeroext ' * (type is I1)}{name}"]
     sizes = [writer.fresh() for _ in range(type.rank)]
-    writer.receive(param, [writer.nobody(), name, *sizes, *writer.dense_strides(sizes)])
+    writer.receive(param, [writer.no_owner(), name, *sizes, *writer.dense_strides(sizes)])
     return [f"ptr {name}", *(f"i64 {size}" for size in sizes)]
 
 
 def _deliver(writer: Writer, target: str, words: str, type: Type) -> None:
-    source, size = words, "1" if (type.element or type) is I1 else str(WORD)
+    source, size = words, str(type.scalar.size)
     if type.is_array:
         writer.load_values(words, [result := Value(type)])
         source = writer.array(result).data

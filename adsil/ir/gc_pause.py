@@ -1,4 +1,4 @@
-"""Python's search for garbage, which can double the time that it takes to build a large module."""
+"""Pauses the garbage collector, which can double the time that it takes to build a large module."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def paused() -> Iterator[None]:
-    """No search meanwhile. It would go over and over objects that nearly all stay."""
+    """No collection meanwhile: it would scan again and again objects that nearly all survive."""
     was_on = gc.isenabled()
     gc.disable()
     try:

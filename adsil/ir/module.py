@@ -81,10 +81,6 @@ def no_derivative(type: Type) -> Const:
 
 NO_DERIVATIVE = no_derivative(F64)
 
-# How an unset number looks once it is in a register or on a tape.
-UNSET_F64_BITS = 0x7FF8_0000_0BAD_0BAD
-UNSET_I64 = -(2**63) + 0x0BAD
-
 
 class Edge:
     """A jump to a block, with a value for each of its parameters."""
@@ -163,8 +159,9 @@ class Block:
 
 
 class Function:
-    """The first block is the entry: its parameters are the function's, and nothing jumps to it.
+    """A control-flow graph of blocks.
 
+    The first block is the entry: its parameters are the function's, and nothing jumps to it.
     `name` is the symbol and `frame.name` what a debugger calls it. docs/ir.md lists the `attrs`.
     """
 
@@ -234,6 +231,8 @@ def resolve(value: Value, replacements: dict[Value, Value]) -> Value:
 
 
 class Module:
+    """Functions by name."""
+
     def __init__(self) -> None:
         self.functions: dict[str, Function] = {}
         self.field_count = 0  # one more than the highest `field` of any tape access

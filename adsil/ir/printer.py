@@ -143,7 +143,7 @@ def _implicit_scopes(function: Function) -> set[Scope]:
 
 
 class FunctionText:
-    """The `lines` of one function. `source` is the file that its location need not name."""
+    """One function, printed as `lines`. `source` is the file that its location need not name."""
 
     def __init__(self, function: Function, source: str | None = None) -> None:
         values = []

@@ -1,4 +1,4 @@
-"""What the IR remembers of the program as written: frames, scopes, locations and variables.
+"""Debug information in the IR: frames, scopes, locations and variables.
 
 Frames and scopes are compared by identity and never changed, so instructions share them freely.
 """

@@ -6,6 +6,7 @@ there. Ask `is_float` where "has a derivative" is meant, and `is F64` only for "
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Iterable
 from functools import cache
 from typing import Literal
@@ -76,6 +77,13 @@ class ScalarType(Type):
             quiet_nan = 0x7FF8 << 48 if self.bits == 64 else 0x7FC0 << 16
             return quiet_nan | 0x0BAD_0BAD % (1 << self.bits // 2)
         return (1 << self.bits - 1 | 0x0BAD) % (1 << self.bits) if self.is_integer else 0
+
+    @property
+    def unset(self) -> float:
+        """The number that has `unset_bits`."""
+        data = self.unset_bits.to_bytes(self.size, "little")
+        number: float = struct.unpack(f"<{self.format}", data)[0]
+        return number
 
 
 _DWARF_ENCODINGS = {"f": "float", "i": "signed", "u": "unsigned", "b": "boolean"}

@@ -11,9 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from adsil.ir.types import F64, I1, I64, Type
-
-DTYPES = {F64: "float64", I64: "int64", I1: "bool"}
+from adsil.ir.types import Type
 
 Array = NDArray[Any]
 Take = Callable[[Array, int], Any]  # from rows of one shape, and their column
@@ -21,7 +19,7 @@ Take = Callable[[Array, int], Any]  # from rows of one shape, and their column
 
 def describe(columns: Iterable[tuple[str, Type]]) -> str:
     """The columns as one constant, which a compiled function can return and the cache can keep."""
-    return json.dumps([[name, DTYPES[type.element or type], type.rank] for name, type in columns])
+    return json.dumps([[name, type.scalar.numpy, type.rank] for name, type in columns])
 
 
 def gather(rows: Any, numbers: Any, rank: int) -> Any:

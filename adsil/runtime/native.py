@@ -35,12 +35,12 @@ from adsil.runtime.thread_state import this_thread
 from adsil.runtime.variants import GaveUp
 
 Hosts = Mapping[str, Callable[..., Any]]
-Types = Sequence[Sequence[int]]  # a kind and a rank for each
+Types = Sequence[tuple[int, int, str]]  # a kind, a rank and a dtype for each
 
 TAPE_BUDGET = 256 << 20  # bytes, with the arrays that the tape keeps alive
 
-_CLASSES = {FLOAT: (float, np.float64), INTEGER: (int, np.int64), BOOLEAN: (bool, np.bool_)}
-_DTYPES = {kind: np.dtype(numpy) for kind, (_, numpy) in _CLASSES.items()}
+# For each kind of word: the Python class of its number, and how `struct` reads it.
+_CLASSES = {FLOAT: float, INTEGER: int, BOOLEAN: bool}
 _FORMATS = {FLOAT: "d", INTEGER: "q", BOOLEAN: "?7x"}
 _METH_FASTCALL = 0x80
 
@@ -223,10 +223,10 @@ def _check_this_thread() -> None:
         check()
 
 
-def _fit(answer: Any, kind: int, rank: int) -> Any:
+def _fit(answer: Any, kind: int, rank: int, dtype: str) -> Any:
     if rank == SCALAR:
-        return _CLASSES[kind][1](_CLASSES[kind][0](answer))
-    fitted = np.require(answer, _DTYPES[kind], ("C", "A", "E"))
+        return np.dtype(dtype).type(_CLASSES[kind](answer))
+    fitted = np.require(answer, dtype, ("C", "A", "E"))
     if fitted.ndim != rank:
         raise TypeError(f"a callback gave an array of rank {fitted.ndim}, not {rank}")
     return fitted
@@ -242,7 +242,7 @@ def _has_no_exact_variant(*arguments: Any) -> None:
 
 
 def _words(types: Types) -> list[int]:
-    return [1 if rank == SCALAR else array_words(rank) for _, rank in types]
+    return [1 if rank == SCALAR else array_words(rank) for _, rank, _ in types]
 
 
 def _signature(
@@ -259,18 +259,20 @@ def _signature(
     """A `records.Signature` and its slots. Every object that it points at lasts for ever."""
     demands = demands or {"distinct": False, "dense": (), "written": ()}
     dense, written = set(demands["dense"]), set(demands["written"])
-    returns_tape = any(kind == TAPE_HANDLE for kind, _ in results)
+    returns_tape = any(kind == TAPE_HANDLE for kind, _, _ in results)
     sizes = _words(parameters), _words(results)
     table = [code, budget, rerun, unlocked, demands["distinct"], returns_tape]
     table += len(parameters), sum(sizes[0]), len(results), sum(sizes[1])
     slots = zip([*parameters, *results], sizes[0] + sizes[1], strict=True)
-    for n, ((kind, rank), words) in enumerate(slots):
-        accepted: Sequence[type | None] = _CLASSES.get(kind, (None, None))
+    for n, ((kind, rank, name), words) in enumerate(slots):
+        dtype = np.dtype(name) if name else None
+        accepted: Sequence[type | None]
+        accepted = (None, None) if dtype is None else (_CLASSES[kind], dtype.type)
         if rank != SCALAR:
             accepted = np.ndarray, np.ndarray
         elif n < len(classes) and classes[n] in accepted:
             accepted = classes[n], classes[n]
-        has_dtype = rank != SCALAR or (n - len(parameters) in numpy_results and kind in _DTYPES)
+        has_dtype = dtype is not None and (rank != SCALAR or n - len(parameters) in numpy_results)
         table += kind, rank, words, n in dense, n in written, id(accepted[0]), id(accepted[1])
-        table.append(id(_DTYPES[kind]) if has_dtype else 0)
+        table += 0 if dtype is None else dtype.itemsize, id(dtype) if has_dtype else 0
     return array("q", table).tobytes()

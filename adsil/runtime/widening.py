@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from adsil.ir.types import WIDEST
+
 Array = np.ndarray[Any, Any]
 
-WIDE = {"f": np.float64, "i": np.int64, "u": np.int64, "b": np.bool_}
+WIDE = {kind: np.dtype(type.scalar.numpy).type for kind, type in WIDEST.items()}
 
 
 def is_wide(array: Array) -> bool:

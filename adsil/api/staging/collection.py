@@ -23,7 +23,7 @@ from adsil.ir.types import F64
 from adsil.passes.instrument.collect.collection import add_collection
 from adsil.passes.instrument.collect.log import Column
 from adsil.runtime import trees
-from adsil.runtime.collected import DTYPES, describe, gather, gather_slopes
+from adsil.runtime.collected import describe, gather, gather_slopes
 
 
 def with_names(ctx: Context, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -81,7 +81,7 @@ def collect(
     for column, (name, type) in enumerate(columns):
         rows, element = ctx.call(_rows, [entries, column, history]), type.element or type
         numbers = floats if element is F64 else integers
-        reading = [name, rows, numbers, type.rank, DTYPES[element], history]
+        reading = [name, rows, numbers, type.rank, element.scalar.numpy, history]
         values[name] = _if_any(ctx, rows, partial(ctx.call, _values, reading))
         if rest and element is F64:
             read = partial(_slopes, ctx, rows, type.rank, history, *rest)

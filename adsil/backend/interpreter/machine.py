@@ -15,7 +15,7 @@ import numpy as np
 
 from adsil.backend.interpreter import ordered  # noqa: F401  it registers executors
 from adsil.backend.interpreter.operations import Action, Hosts, action_of
-from adsil.backend.interpreter.values import PYTHON_TYPES, UNSET, InvalidProgram, Unusable
+from adsil.backend.interpreter.values import UNSET, InvalidProgram, Unusable
 from adsil.ir import ops
 from adsil.ir.errors import Diagnostic, diagnostic_of, located
 from adsil.ir.module import Block, Const, Edge, Function, Instruction, Module, Value
@@ -61,7 +61,7 @@ def interpret(
     """
     function = module.functions[name]
     values = [
-        arg if param.type.is_memory else PYTHON_TYPES[param.type](arg)
+        arg if param.type.is_memory else param.type.scalar.python(arg)
         for param, arg in zip(function.params, args, strict=True)
     ]
     with np.errstate(all="ignore"):

@@ -15,8 +15,6 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
 from adsil.backend.interpreter.values import (
-    DTYPES,
-    PYTHON_TYPES,
     UNSET,
     Array,
     InvalidProgram,
@@ -24,17 +22,14 @@ from adsil.backend.interpreter.values import (
     Unusable,
 )
 from adsil.ir import ops
-from adsil.ir.module import UNSET_F64_BITS, UNSET_I64, Instruction
-from adsil.ir.types import F64, I1, I64, TAPE, Type
+from adsil.ir.module import Instruction
+from adsil.ir.types import TAPE, Type
 
 Hosts = Mapping[str, Callable[..., Any]]
 Action = Callable[..., Any]
 Executor = Callable[[Instruction, Hosts], Action]
 
 _EXECUTORS: dict[ops.Op, Executor] = {}
-
-# What an `uninit` array holds, so that a result which depends on it shows.
-_ARBITRARY = {F64: np.uint64(UNSET_F64_BITS).view(np.float64), I64: UNSET_I64, I1: True}
 
 
 def executes(*operations: ops.Op) -> Callable[[Executor], Executor]:
@@ -64,16 +59,17 @@ def action_of(instruction: Instruction, hosts: Hosts) -> Action:
     evaluate = op.evaluate
     if evaluate is None:
         raise InvalidProgram(f"the interpreter cannot run '{op.name}'")
-    if op.fails is None or instruction.result.type is not I64:
+    if op.fails is None or not instruction.result.type.is_integer:
         return evaluate
+    integers = instruction.result.type.scalar.integers
 
-    def within_64_bits(*operands: Any) -> int:
+    def checked(*operands: Any) -> int:
         result: int = evaluate(*operands)
-        if not -(2**63) <= result < 2**63:
+        if result not in integers:
             raise OverflowError("integer overflow: the result does not fit in 64 bits")
         return result
 
-    return within_64_bits
+    return checked
 
 
 @executes(ops.cmp)
@@ -114,8 +110,8 @@ def _callback(instruction: Instruction, hosts: Hosts) -> Action:
 
 def _accept(answer: Any, type: Type) -> Any:
     if not type.is_array:
-        return PYTHON_TYPES[type](answer)
-    array: Array = np.array(answer, DTYPES[type.element], order="C")
+        return type.scalar.python(answer)
+    array: Array = np.array(answer, type.scalar.numpy, order="C")
     if array.ndim != type.rank:
         raise TypeError(f"a callback gave an array of rank {array.ndim} for {type}")
     return array
@@ -123,13 +119,14 @@ def _accept(answer: Any, type: Type) -> Any:
 
 @executes(ops.alloc_array)
 def _alloc_array(instruction: Instruction, hosts: Hosts) -> Action:
-    attrs, element = instruction.attrs, instruction.attrs["type"]
-    initial = -0.0 if "shadow" in attrs else _ARBITRARY[element] if "uninit" in attrs else None
+    attrs, element = instruction.attrs, instruction.result.type.scalar
+    arbitrary = element.unset or True  # so that a result which depends on it shows
+    initial = -0.0 if "shadow" in attrs else arbitrary if "uninit" in attrs else None
 
     def allocate(*shape: int) -> Array:
         if initial is None:
-            return np.zeros(shape, DTYPES[element])
-        return np.full(shape, initial, DTYPES[element])
+            return np.zeros(shape, element.numpy)
+        return np.full(shape, initial, element.numpy)
 
     return allocate
 
@@ -147,13 +144,14 @@ def _shadows(*arrays: Array) -> list[Array]:
             groups[-1] = (groups[-1][0], max(high, groups[-1][1]), [*groups[-1][2], k])
         else:
             groups.append((low, high, [k]))
-    shadows: list[Array] = [array if array.size else np.empty(array.shape) for array in arrays]
+    shadows: list[Array] = [array if array.size else np.empty_like(array) for array in arrays]
     for low, high, members in groups:
-        buffer = np.full((high - low + 7) // 8, -0.0)
+        dtype = arrays[members[0]].dtype
+        buffer = np.full(-((low - high) // dtype.itemsize), -0.0, dtype)
         for k in members:
             array = arrays[k]
             shadows[k] = np.ndarray(
-                array.shape, float, buffer, array.ctypes.data - low, array.strides
+                array.shape, dtype, buffer, array.ctypes.data - low, array.strides
             )
     return shadows
 

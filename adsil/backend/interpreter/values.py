@@ -5,15 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-import numpy as np
 from numpy.typing import NDArray
 
-from adsil.ir.types import F64, I1, I64, Type
-
 Array = NDArray[Any]
-
-DTYPES: dict[Type | None, type] = {F64: np.float64, I64: np.int64, I1: np.bool_}
-PYTHON_TYPES: dict[Type, type] = {F64: float, I64: int, I1: bool}
 
 
 class InvalidProgram(Exception):

@@ -6,47 +6,42 @@ from collections.abc import Sequence
 from functools import reduce
 
 from adsil.backend.lowering import tapes
+from adsil.backend.lowering.body import BodyWriter, lowers
 from adsil.backend.lowering.layout import DENSE
-from adsil.backend.lowering.writer import Array, Writer, lowers, number, word_count
+from adsil.backend.lowering.writer import Array, number, word_count
 from adsil.backend.support.language import WORD
 from adsil.backend.support.records import GAVE_UP, LEFT, NO_DERIVATIVE, NO_FILL, RIGHT, Block
 from adsil.ir import ops
 from adsil.ir.module import Instruction, Value, const
-from adsil.ir.types import F64, I1, I64, TAPE, Type
+from adsil.ir.types import I1, I64, TAPE
 
-_STORED = {F64: "double", I64: "i64", I1: "i8"}
 _DERIVATIVES = {None: 0, "left": LEFT, "right": RIGHT, "both": LEFT | RIGHT}
 _READS_ONLY = "willreturn memory(argmem: read)"
 
 
-def _element(array: Value) -> Type:
-    assert array.type.element is not None
-    return array.type.element
-
-
 def _width(array: Value) -> int:
-    return 1 if array.type.element is I1 else WORD
+    return array.type.scalar.size
 
 
-def _allocation_site(writer: Writer, instruction: Instruction) -> int:
+def _allocation_site(writer: BodyWriter, instruction: Instruction) -> int:
     """Two sites in a row, as `new_array` wants them."""
     site = writer.unit.site(instruction.loc, "ValueError", "negative dimensions are not allowed")
     writer.unit.site(instruction.loc, "MemoryError", "no memory for an array of {} elements", [I64])
     return site
 
 
-def _no_derivative(writer: Writer) -> int:
+def _no_derivative(writer: BodyWriter) -> int:
     """The fast variant treats all zeros alike, and +0.0 leaves nothing for `settle` to rewrite."""
     return 0 if writer.options.fast else NO_DERIVATIVE
 
 
 @lowers(ops.alloc_array)
-def _alloc_array(writer: Writer, instruction: Instruction) -> None:
+def _alloc_array(writer: BodyWriter, instruction: Instruction) -> None:
     result, attrs = instruction.result, instruction.attrs
     sizes = writer.operands(instruction.operands)
     fill = _no_derivative(writer) if "shadow" in attrs else NO_FILL if "uninit" in attrs else 0
     if result in writer.on_stack:
-        owner, data = writer.nobody(), _on_stack(writer, result, fill)
+        owner, data = writer.no_owner(), _on_stack(writer, result, fill)
     else:
         count = reduce(lambda a, b: _product(writer, a, b), sizes or ["1"])
         site = _allocation_site(writer, instruction)
@@ -59,19 +54,21 @@ def _alloc_array(writer: Writer, instruction: Instruction) -> None:
     writer.values[result] = Array(owner, data, sizes, writer.dense_strides(sizes))
 
 
-def _product(writer: Writer, a: str, b: str) -> str:
+def _product(writer: BodyWriter, a: str, b: str) -> str:
     if all(0 <= (number(size) or -1) < 2**31 for size in (a, b)):
         return writer.times(a, b)
     effects = "willreturn speculatable memory(none)"
     return writer.support("i64", "product", f"i64 {a}", f"i64 {b}", effects=effects)
 
 
-def _on_stack(writer: Writer, array: Value, fill: int) -> str:
+def _on_stack(writer: BodyWriter, array: Value, fill: int) -> str:
     count = writer.on_stack[array]
-    stored = _STORED[_element(array)]
+    stored = array.type.scalar.llvm_stored
     data = writer.alloca(f"[{count} x {stored}]" if array.type.rank else stored)
     if fill == NO_DERIVATIVE:
-        writer.do(f"store <{count} x double> splat (double -0.0), ptr {data}, align {WORD}")
+        writer.do(
+            f"store <{count} x {stored}> splat ({stored} -0.0), ptr {data}, align {_width(array)}"
+        )
     elif fill != NO_FILL:
         size = count * _width(array)
         writer.do(f"call void @llvm.memset.p0.i64(ptr {data}, i8 0, i64 {size}, i1 false)")
@@ -79,7 +76,7 @@ def _on_stack(writer: Writer, array: Value, fill: int) -> str:
 
 
 @lowers(ops.alloc_shadow)
-def _alloc_shadow(writer: Writer, instruction: Instruction) -> None:
+def _alloc_shadow(writer: BodyWriter, instruction: Instruction) -> None:
     arrays = instruction.operands
     ranked = writer.spill([item for array in arrays for item in (const(array.type.rank), array)])
     site, fill = _allocation_site(writer, instruction), _no_derivative(writer)
@@ -89,28 +86,31 @@ def _alloc_shadow(writer: Writer, instruction: Instruction) -> None:
     at = 1
     for array, shadow in zip(arrays, instruction.results, strict=True):
         owner, data = (
-            writer.load_word(writer.offset(ranked, (at + k) * WORD), "ptr") for k in (0, 1)
+            writer.let(f"load ptr, ptr {writer.offset(ranked, (at + k) * WORD)}") for k in (0, 1)
         )
         writer.values[shadow] = writer.array(array)._replace(owner=owner, data=data)
         at += 1 + word_count(array.type)
 
 
 @lowers(ops.len_)
-def _len(writer: Writer, instruction: Instruction) -> None:
+def _len(writer: BodyWriter, instruction: Instruction) -> None:
     sizes = writer.array(instruction.operands[0]).sizes
     writer.values[instruction.result] = sizes[instruction.attrs.get("axis", 0)]
 
 
-def _address(writer: Writer, array: Value, indices: Sequence[str], flags: str = "inbounds") -> str:
+def _address(
+    writer: BodyWriter, array: Value, indices: Sequence[str], flags: str = "inbounds"
+) -> str:
     _, data, _, strides = writer.array(array)
     offset = indices[0] if strides == ["1"] else writer.dot(indices, strides)
     if offset == "0":
         return data
-    return writer.let(f"getelementptr {flags} {_STORED[_element(array)]}, ptr {data}, i64 {offset}")
+    stored = array.type.scalar.llvm_stored
+    return writer.let(f"getelementptr {flags} {stored}, ptr {data}, i64 {offset}")
 
 
 @lowers(ops.view)
-def _view(writer: Writer, instruction: Instruction) -> None:
+def _view(writer: BodyWriter, instruction: Instruction) -> None:
     base, origin, shape, steps = ops.view_parts(instruction.operands)
     array = writer.array(base)
     data = _address(writer, base, writer.operands(origin), "")  # an empty view may start anywhere
@@ -119,14 +119,14 @@ def _view(writer: Writer, instruction: Instruction) -> None:
 
 
 @lowers(ops.reshape)
-def _reshape(writer: Writer, instruction: Instruction) -> None:
+def _reshape(writer: BodyWriter, instruction: Instruction) -> None:
     array, sizes = writer.array(instruction.operands[0]), writer.operands(instruction.operands[1:])
     strides = writer.dense_strides(sizes)
     writer.values[instruction.result] = Array(array.owner, array.data, sizes, strides)
 
 
 @lowers(ops.is_dense)
-def _is_dense(writer: Writer, instruction: Instruction) -> None:
+def _is_dense(writer: BodyWriter, instruction: Instruction) -> None:
     (array,) = instruction.operands
     if writer.unit.layouts.of(array) == DENSE:
         writer.values[instruction.result] = "true"
@@ -137,7 +137,7 @@ def _is_dense(writer: Writer, instruction: Instruction) -> None:
 
 
 @lowers(ops.overlap)
-def _overlap(writer: Writer, instruction: Instruction) -> None:
+def _overlap(writer: BodyWriter, instruction: Instruction) -> None:
     edges = []
     for array in instruction.operands:
         arguments = f"ptr {writer.spill([array])}", array.type.rank, _width(array)
@@ -148,32 +148,33 @@ def _overlap(writer: Writer, instruction: Instruction) -> None:
     writer.values[instruction.result] = writer.let(f"and i1 {first}, {second}")
 
 
-def _checked_address(writer: Writer, instruction: Instruction, indices: Sequence[Value]) -> str:
+def _checked_address(writer: BodyWriter, instruction: Instruction, indices: Sequence[Value]) -> str:
     writer.bounds.check(instruction)
     return _address(writer, instruction.operands[0], writer.operands(indices))
 
 
-def _store(writer: Writer, pointer: str, value: Value, tag: str = "") -> None:
+def _store(writer: BodyWriter, pointer: str, value: Value, tag: str = "") -> None:
     operand = writer.scalar(value)
     if value.type is I1:
         operand = writer.let(f"zext i1 {operand} to i8")
-    writer.do(f"store {_STORED[value.type]} {operand}, ptr {pointer}{tag}")
+    writer.do(f"store {value.type.scalar.llvm_stored} {operand}, ptr {pointer}{tag}")
 
 
 @lowers(ops.get)
-def _get(writer: Writer, instruction: Instruction) -> None:
+def _get(writer: BodyWriter, instruction: Instruction) -> None:
     if instruction.operands[0].type is TAPE:
         return tapes.get(writer, instruction)
     type = instruction.result.type
     pointer = _checked_address(writer, instruction, instruction.operands[1:])
-    value = writer.let(f"load {_STORED[type]}, ptr {pointer}{writer.access_tag(instruction)}")
+    tag = writer.access_tag(instruction)
+    value = writer.let(f"load {type.scalar.llvm_stored}, ptr {pointer}{tag}")
     writer.values[instruction.result] = (
         writer.let(f"icmp ne i8 {value}, 0") if type is I1 else value
     )
 
 
 @lowers(ops.set_)
-def _set(writer: Writer, instruction: Instruction) -> None:
+def _set(writer: BodyWriter, instruction: Instruction) -> None:
     if instruction.operands[0].type is TAPE:
         return tapes.set_(writer, instruction)
     pointer = _checked_address(writer, instruction, instruction.operands[1:-1])
@@ -181,21 +182,22 @@ def _set(writer: Writer, instruction: Instruction) -> None:
 
 
 @lowers(ops.accumulate)
-def _accumulate(writer: Writer, instruction: Instruction) -> None:
-    if instruction.operands[0].type is TAPE:
+def _accumulate(writer: BodyWriter, instruction: Instruction) -> None:
+    memory, *index, value = instruction.operands
+    type, term = value.type.scalar.llvm, writer.scalar(value)
+    if memory.type is TAPE:
         pointer = tapes.slot_address(writer, instruction)
+        type, term = writer.widen(value.type, term).split()
     else:
-        pointer = _checked_address(writer, instruction, instruction.operands[1:-1])
-    tag, term = writer.access_tag(instruction), writer.scalar(instruction.operands[-1])
+        pointer = _checked_address(writer, instruction, index)
+    tag = writer.access_tag(instruction)
     flags = "reassoc contract " if writer.options.optimises else ""
-    total = writer.let(
-        f"fadd {flags}double {writer.let(f'load double, ptr {pointer}{tag}')}, {term}"
-    )
-    writer.do(f"store double {total}, ptr {pointer}{tag}")
+    old = writer.let(f"load {type}, ptr {pointer}{tag}")
+    writer.do(f"store {type} {writer.let(f'fadd {flags}{type} {old}, {term}')}, ptr {pointer}{tag}")
 
 
 @lowers(ops.undo)
-def _undo(writer: Writer, instruction: Instruction) -> None:
+def _undo(writer: BodyWriter, instruction: Instruction) -> None:
     tape, array, *indices, value = instruction.operands
     pointer = _address(writer, array, writer.operands(indices))
     site = tapes.growth_site(writer, instruction)
@@ -207,7 +209,7 @@ def _undo(writer: Writer, instruction: Instruction) -> None:
 
 
 @lowers(ops.settle_array)
-def _settle_array(writer: Writer, instruction: Instruction) -> None:
+def _settle_array(writer: BodyWriter, instruction: Instruction) -> None:
     (array,) = instruction.operands
     met_nan = writer.support("i64", "settle", f"ptr {writer.spill([array])}", array.type.rank)
     if writer.options.fast:
@@ -215,7 +217,7 @@ def _settle_array(writer: Writer, instruction: Instruction) -> None:
 
 
 @lowers(ops.matmul)
-def _matmul(writer: Writer, instruction: Instruction) -> None:
+def _matmul(writer: BodyWriter, instruction: Instruction) -> None:
     derivatives = 0 if writer.options.fast else _DERIVATIVES[instruction.attrs.get("derivative")]
     message = "no memory for a matrix product of {} elements"
     site = writer.unit.site(instruction.loc, "MemoryError", message, [I64])

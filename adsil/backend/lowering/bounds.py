@@ -15,7 +15,7 @@ _SHORTEST_RUN = 4
 
 
 class Bounds:
-    """A member of a run is an access, or a `check` that a literal is below a size."""
+    """Emits bounds checks, merging runs of accesses and of `check`s of a literal index."""
 
     def __init__(self, writer: Writer) -> None:
         self._writer = writer

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from adsil.backend.lowering.body import BodyWriter, lowers
 from adsil.backend.lowering.unit import describe_type, symbol_of
-from adsil.backend.lowering.writer import Writer, lowers, word_count
+from adsil.backend.lowering.writer import word_count
 from adsil.backend.support.language import WORD
 from adsil.backend.support.records import DROPPABLE, FINAL, MAX_DETAILS, REPEATABLE
 from adsil.backend.text import quote
@@ -15,7 +16,7 @@ from adsil.ir.module import Instruction, Value
 from adsil.ir.types import TAPE
 
 
-def _buffers(writer: Writer, instruction: Instruction) -> tuple[str, str]:
+def _buffers(writer: BodyWriter, instruction: Instruction) -> tuple[str, str]:
     """Where the operands now are, and where the results will be."""
     before = sum(word_count(value.type) for value in instruction.operands)
     writer.scratch(before + sum(word_count(value.type) for value in instruction.results))
@@ -24,7 +25,7 @@ def _buffers(writer: Writer, instruction: Instruction) -> tuple[str, str]:
 
 
 @lowers(ops.call)
-def _call(writer: Writer, instruction: Instruction) -> None:
+def _call(writer: BodyWriter, instruction: Instruction) -> None:
     callee = quote(symbol_of(instruction.attrs["callee"]))
     if instruction.attrs["callee"] not in writer.output.functions:
         writer.output.globals[callee] = f"declare i1 @{callee}(ptr, ptr, ptr) nounwind"
@@ -43,11 +44,11 @@ def _rerun(callback: Instruction) -> int:
 
 
 @lowers(ops.callback)
-def _callback(writer: Writer, instruction: Instruction) -> None:
+def _callback(writer: BodyWriter, instruction: Instruction) -> None:
     call_host(writer, instruction, instruction.attrs["host"], _rerun(instruction))
 
 
-def call_host(writer: Writer, instruction: Instruction, host: object, rerun: int) -> None:
+def call_host(writer: BodyWriter, instruction: Instruction, host: object, rerun: int) -> None:
     unit, sides = writer.unit, (instruction.operands, instruction.results)
     if any(value.type is TAPE for side in sides for value in side):
         raise refusal(instruction.loc, "a callback cannot take or give a tape")
@@ -59,7 +60,7 @@ def call_host(writer: Writer, instruction: Instruction, host: object, rerun: int
     writer.load_values(outputs, instruction.results)
 
 
-def _site(writer: Writer, instruction: Instruction, details: Sequence[Value]) -> int:
+def _site(writer: BodyWriter, instruction: Instruction, details: Sequence[Value]) -> int:
     if len(details) > MAX_DETAILS:
         raise refusal(instruction.loc, f"a message may show at most {MAX_DETAILS} numbers")
     error, message = instruction.attrs["error"], instruction.attrs["message"]
@@ -67,12 +68,12 @@ def _site(writer: Writer, instruction: Instruction, details: Sequence[Value]) ->
 
 
 @lowers(ops.raise_)
-def _raise(writer: Writer, instruction: Instruction) -> None:
+def _raise(writer: BodyWriter, instruction: Instruction) -> None:
     writer.fail(_site(writer, instruction, instruction.operands), instruction.operands)
 
 
 @lowers(ops.check)
-def _check(writer: Writer, instruction: Instruction) -> None:
+def _check(writer: BodyWriter, instruction: Instruction) -> None:
     holds, *details = instruction.operands
     if not writer.bounds.covers(instruction) and instruction.may_fail:
         broken = writer.let(f"xor i1 {writer.scalar(holds)}, true")

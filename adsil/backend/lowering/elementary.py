@@ -7,8 +7,9 @@ from functools import cache, partial
 
 from adsil.backend import machine
 from adsil.backend.lowering import vector_math
+from adsil.backend.lowering.body import BodyWriter
 from adsil.backend.lowering.unit import Output
-from adsil.backend.lowering.writer import Writer
+from adsil.ir.types import F64, ScalarType
 
 _INSTRUCTIONS = {"sqrt", "floor", "ceil", "trunc", "rint", "copysign"}
 _INTRINSICS = {*_INSTRUCTIONS, "sin", "cos", "exp", "log", "pow"}
@@ -16,21 +17,22 @@ _PURE = "nounwind willreturn speculatable memory(none)"  # nobody reads errno
 _INSTRUCTION_SETS = {8: "e", 4: "d", 2: "b"}  # as the x86 vector ABI names them, by lanes
 
 
-def call_function(writer: Writer, name: str, operands: Sequence[str]) -> str:
-    """Call a function of floats. `name` is its name in C."""
-    output, variants = writer.output, ""
-    if name in (_INSTRUCTIONS if writer.is_hurried else _INTRINSICS):
-        symbol = f"llvm.{name}.f64"
+def call_function(writer: BodyWriter, name: str, type: ScalarType, operands: Sequence[str]) -> str:
+    """Call a function of floats. `name` is that of its version for doubles in C."""
+    output, t, variants = writer.output, type.llvm, ""
+    if name in (_INSTRUCTIONS if writer.uses_fast_isel else _INTRINSICS):
+        symbol = f"llvm.{name}.{type}"
         callee = f"@{symbol}"
     else:
-        symbol, callee = name, writer.callee(f"@{name}")
-        types = ", ".join(["double"] * len(operands))
-        output.require(symbol, lambda: f"declare double @{symbol}({types}) {_PURE}")
-    if name not in _INSTRUCTIONS and writer.hints.may_vectorise(writer.block):
+        symbol = name if type is F64 else f"{name}f"
+        callee = writer.callee(f"@{symbol}")
+        types = ", ".join([t] * len(operands))
+        output.require(symbol, lambda: f"declare {t} @{symbol}({types}) {_PURE}")
+    if type is F64 and name not in _INSTRUCTIONS and writer.hints.may_vectorise(writer.block):
         writer.hints.note_call(writer.block)
         variants = _vector_variants(output, name, symbol, len(operands))
-    arguments = ", ".join(f"double {operand}" for operand in operands)
-    return writer.let(f"call double {callee}({arguments}){variants}")
+    arguments = ", ".join(f"{t} {operand}" for operand in operands)
+    return writer.let(f"call {t} {callee}({arguments}){variants}")
 
 
 @cache

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from adsil.backend.lowering.hints import Hints
 from adsil.backend.lowering.polling import Polling
 from adsil.backend.lowering.writer import Writer
 from adsil.backend.support.records import FUEL
@@ -14,10 +15,10 @@ _SPEND_EFFECTS = "willreturn memory(inaccessiblemem: readwrite)"
 
 
 class Fuel:
-    """It is in a variable of the function, and in the context while a call is made or ended."""
+    """The countdown to the next poll: a local variable, handed to the context across calls."""
 
-    def __init__(self, writer: Writer, polling: Polling) -> None:
-        self._writer, self._polling = writer, polling
+    def __init__(self, writer: Writer, polling: Polling, hints: Hints) -> None:
+        self._writer, self._polling, self._hints = writer, polling, hints
         self._variable = ""
 
     def start(self) -> None:
@@ -42,7 +43,7 @@ class Fuel:
 
     def charge(self, work: str, *factors: str) -> None:
         """Account for work that does not poll: the product of the operands."""
-        if self._variable and self._writer.hints.repeats(self._writer.block):
+        if self._variable and self._hints.repeats(self._writer.block):
             for factor in factors:
                 work = self._writer.let(f"mul i64 {work}, {factor}")
             self._burn(work, False)
@@ -66,7 +67,7 @@ class Fuel:
         high, low = ends if counter.step > 0 else reversed(ends)
         span = let(f"call i64 @llvm.smax.i64(i64 {let(f'sub i64 {high}, {low}')}, i64 0)")
         work = let(f"mul i64 {span}, {cost}")
-        if writer.hints.repeats(writer.block):
+        if self._hints.repeats(writer.block):
             self.charge(work)
         else:
             writer.support("void", "spend", "ptr %ctx", f"i64 {work}", effects=_SPEND_EFFECTS)

@@ -11,13 +11,10 @@ from typing import Protocol
 
 from adsil.backend import machine
 from adsil.backend.lowering import arrays, calls, ordered, scalars  # noqa: F401  fill LOWERINGS
-from adsil.backend.lowering.bounds import Bounds
-from adsil.backend.lowering.fuel import Fuel
-from adsil.backend.lowering.hints import Hints
+from adsil.backend.lowering.body import LOWERINGS, BodyWriter
 from adsil.backend.lowering.ownership import Ownership
-from adsil.backend.lowering.polling import Polling
 from adsil.backend.lowering.unit import Output
-from adsil.backend.lowering.writer import LOWERINGS, Writer, part_types, word_count
+from adsil.backend.lowering.writer import Writer, part_types, word_count
 from adsil.backend.text import quote
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loops
@@ -52,22 +49,21 @@ def lower_function(output: Output, function: Function, debug: DebugInfo | None) 
 
 
 class _FunctionLowering:
+    """Lowers one function's control flow and reference counts; `LOWERINGS` does the rest."""
+
     def __init__(self, output: Output, function: Function, debug: DebugInfo | None) -> None:
-        writer = self._writer = Writer(output, function)
         self._debug = debug
         self._loops = Loops(function)
         self._is_recursive = function.name in output.unit.recursive
-        self._keeps_variables = writer.options.debug and not writer.options.optimises
+        self._keeps_variables = output.options.debug and not output.options.optimises
         budget = _STACK_BUDGET_IF_RECURSIVE if self._is_recursive else _STACK_BUDGET
         self._ownership = Ownership(self._loops.flow, budget, self._keeps_variables)
-        polling = Polling(self._loops)
-        writer.hints, writer.fuel = Hints(writer, self._loops, polling), Fuel(writer, polling)
-        writer.on_stack, writer.bounds = self._ownership.on_stack, Bounds(writer)
+        writer = self._writer = BodyWriter(output, function, self._loops, self._ownership.on_stack)
         self._labels = {block: f"block{n}" for n, block in enumerate(self._loops.order)}
         self._incoming: dict[Block, list[tuple[str, list[str]]]] = {b: [] for b in self._labels}
         self._phis: list[tuple[int, Block, list[tuple[str, str]]]] = []
         self._holders: dict[Variable, str] = {}
-        self._early = _early_results(function) if writer.is_hurried else {}
+        self._early = _early_results(function) if writer.uses_fast_isel else {}
 
     def text(self) -> str:
         writer, debug = self._writer, self._debug
@@ -101,7 +97,7 @@ class _FunctionLowering:
             variable = instruction.attrs.get("variable")
             if variable and _bound_array(instruction) and variable not in self._holders:
                 self._holders[variable] = writer.alloca("ptr")
-                writer.do(f"store ptr {writer.nobody()}, ptr {self._holders[variable]}")
+                writer.do(f"store ptr {writer.no_owner()}, ptr {self._holders[variable]}")
         writer.load_values("%in", writer.function.params)
 
     def _check_stack(self) -> None:
@@ -124,7 +120,7 @@ class _FunctionLowering:
             self._parameters(block)
         for number, instruction in enumerate(block.instructions, 1):
             op = instruction.op
-            if writer.is_hurried and not number % _LONGEST_BLOCK:
+            if writer.uses_fast_isel and not number % _LONGEST_BLOCK:
                 writer.do(f"br label %{(label := writer.fresh('b'))}")
                 writer.begin(label)
             if debug:

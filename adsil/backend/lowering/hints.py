@@ -9,10 +9,11 @@ from adsil.ir.analysis.loops import Loop, Loops
 from adsil.ir.analysis.reductions import count_uses, reduction_step
 from adsil.ir.module import Block, Const, Instruction
 from adsil.ir.source import Location
-from adsil.ir.types import F64
 
 
 class Hints:
+    """Loop metadata for LLVM: what may be vectorised, parallel accesses, and reductions."""
+
     def __init__(self, writer: Writer, loops: Loops, polling: Polling) -> None:
         self.loops, self._polling = loops, polling
         self.reductions: set[Instruction] = set()
@@ -63,7 +64,7 @@ class Hints:
             return ['!"llvm.loop.unroll.disable"', '!"llvm.loop.isvectorized", i32 1']
         settings = ['!"llvm.loop.unroll.runtime.disable"']
         # Interleaving hides a sum's latency. Otherwise it only leaves more to the scalar remainder.
-        sums = loop not in self._calling and any(p.type is F64 for p in loop.header.params)
+        sums = loop not in self._calling and any(p.type.is_float for p in loop.header.params)
         count = 1 if not sums else 4 if loop.depth == 1 else 2
         settings.append(f'!"llvm.loop.interleave.count", i32 {count}')
         if loop in self._groups:

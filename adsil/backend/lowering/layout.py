@@ -1,4 +1,4 @@
-"""What is known of arrays' strides where they arrive from elsewhere: a block, a call or a tape."""
+"""Stride analysis of arrays that arrive from elsewhere: a block, a call or a tape."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ ANY, DENSE_ROWS, DENSE = range(3)
 
 
 class Layouts:
-    """Every array is taken to be dense until something flows into it that is not."""
+    """An optimistic data flow: an array is dense until a strided one flows into it."""
 
     def __init__(
         self, module: Module, functions: Sequence[Function], entries: Mapping[str, Sequence[int]]

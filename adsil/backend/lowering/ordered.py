@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from adsil.backend.lowering.body import BodyWriter, lowers
 from adsil.backend.lowering.calls import call_host
-from adsil.backend.lowering.writer import Writer, lowers
 from adsil.backend.support.records import DROPPABLE, FINAL
 from adsil.ir import ops
 from adsil.ir.errors import refusal
@@ -11,7 +11,7 @@ from adsil.ir.module import Instruction
 
 
 @lowers(ops.tap, ops.exchange, ops.launch)
-def _ordered(writer: Writer, instruction: Instruction) -> None:
+def _ordered(writer: BodyWriter, instruction: Instruction) -> None:
     place = " ".join(f"{site.line}:{site.column}" for site in instruction.loc.stack())
     attrs = {key: value for key, value in instruction.attrs.items() if key != "types"}
     host = {**attrs, "op": instruction.op.name, "place": place}
@@ -19,5 +19,5 @@ def _ordered(writer: Writer, instruction: Instruction) -> None:
 
 
 @lowers(ops.axis_index, ops.axis_size, ops.axis_sum, ops.axis_gather)
-def _unbound(writer: Writer, instruction: Instruction) -> None:
+def _unbound(writer: BodyWriter, instruction: Instruction) -> None:
     raise refusal(instruction.loc, f"nothing maps the axis '{instruction.attrs['over']}' here")

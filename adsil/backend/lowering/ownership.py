@@ -1,4 +1,4 @@
-"""Where a function takes and drops its references to arrays and tapes.
+"""Reference counting: where a function retains and releases its arrays and tapes.
 
 An allocation, a call's result, something read from a tape and a block's parameter each hold one
 reference, which is dropped after the value's last use. A view borrows from its base, and a
@@ -19,7 +19,7 @@ _LARGEST_ON_STACK = 256  # elements
 
 
 class Ownership:
-    """Sets of values are ints, with a bit for each value that holds a reference."""
+    """Liveness of references, as bit sets, and the choice of arrays to put on the stack."""
 
     def __init__(self, flow: ControlFlow, stack_budget: int, debug_uses: bool) -> None:
         self._flow, self._debug_uses = flow, debug_uses

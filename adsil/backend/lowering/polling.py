@@ -1,4 +1,4 @@
-"""Which loops must poll, so that Ctrl-C works and other threads get to run.
+"""Safepoints: which loops must poll, so that Ctrl-C works and other threads get to run.
 
 Each function counts down *fuel* in a register, and calls the support code when it runs out. A
 loop that polls cannot be vectorised, so those that are sure to end soon are only charged for: a
@@ -12,7 +12,6 @@ from adsil.backend.support.records import FUEL
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Counter, Loop, Loops
 from adsil.ir.module import Block, Const, Value
-from adsil.ir.types import F64
 
 _SHORT = 4 * FUEL
 _CALLBACK_COST = 2000
@@ -20,6 +19,8 @@ _REDUCING = (ops.add, ops.sub, ops.min_, ops.max_, ops.cmp, ops.select, ops.copy
 
 
 class Polling:
+    """Safepoint placement: the cost of each loop, and which back edges must poll."""
+
     def __init__(self, loops: Loops) -> None:
         self.loops = loops
         self.cost: dict[Loop, int] = dict.fromkeys([loops.root, *loops.loops], 0)  # of an iteration
@@ -57,7 +58,7 @@ class Polling:
 
     def _is_serial(self, loop: Loop) -> bool:
         """Whether a float goes from one iteration to the next through more than a reduction."""
-        carried = {param for param in loop.header.params if param.type is F64}
+        carried = {param for param in loop.header.params if param.type.is_float}
         mixed: set[Value] = set()
         for block in self.loops.blocks(loop) if carried else ():
             for instruction in block.instructions:

@@ -2,32 +2,40 @@
 
 from __future__ import annotations
 
+from adsil.backend.lowering.body import BodyWriter, lowers
 from adsil.backend.lowering.elementary import call_function
-from adsil.backend.lowering.writer import REGISTER, Writer, lowers, number
-from adsil.backend.support.records import GAVE_UP, NO_DERIVATIVE
+from adsil.backend.lowering.writer import number
+from adsil.backend.support.records import GAVE_UP
 from adsil.backend.text import double
 from adsil.ir import ops
 from adsil.ir.module import Instruction, Value
-from adsil.ir.types import F64, I64
+from adsil.ir.types import ScalarType
 
 _OVERFLOW = "integer overflow: the result does not fit in 64 bits"
 _LOWEST = -(2**63)
 _FLOAT_PREDICATES = {"lt": "olt", "le": "ole", "gt": "ogt", "ge": "oge", "eq": "oeq", "ne": "une"}
-_INTEGER_PREDICATES = {"lt": "slt", "le": "sle", "gt": "sgt", "ge": "sge", "eq": "eq", "ne": "ne"}
 
 
-def lower_by_table(writer: Writer, instruction: Instruction) -> None:
+def _type(instruction: Instruction) -> ScalarType:
+    return instruction.operands[-1].type.scalar
+
+
+def _signedness(type: ScalarType) -> str:
+    return "s" if type.kind == "i" else "u"
+
+
+def lower_by_table(writer: BodyWriter, instruction: Instruction) -> None:
     """An operation that declares its own LLVM form."""
-    op, type = instruction.op, instruction.operands[0].type.scalar
+    op, type = instruction.op, _type(instruction)
     operands = writer.operands(instruction.operands)
     if op.c_name:
-        result = call_function(writer, op.c_name, operands)
+        result = call_function(writer, op.c_name, type, operands)
     else:
         result = writer.let(op.llvm[type.kind].format(*operands, t=type.llvm, suffix=type))
     writer.values[instruction.results[0]] = result
 
 
-def _overflow_if(writer: Writer, instruction: Instruction, condition: str) -> None:
+def _overflow_if(writer: BodyWriter, instruction: Instruction, condition: str) -> None:
     writer.fail_if(condition, writer.unit.site(instruction.loc, "OverflowError", _OVERFLOW))
 
 
@@ -35,7 +43,7 @@ def _is_derivative_product(value: Value) -> bool:
     return value.definition is not None and value.definition.op in (ops.scale, ops.scale_both)
 
 
-def _float_flags(writer: Writer, instruction: Instruction) -> str:
+def _float_flags(writer: BodyWriter, instruction: Instruction) -> str:
     """A product and a sum fuse only if both say `contract`, so the user's own sums never do."""
     if not writer.options.optimises:
         return ""
@@ -48,30 +56,35 @@ def _float_flags(writer: Writer, instruction: Instruction) -> str:
 
 
 @lowers(ops.add, ops.sub, ops.mul)
-def _arithmetic(writer: Writer, instruction: Instruction) -> None:
+def _arithmetic(writer: BodyWriter, instruction: Instruction) -> None:
     name, result = instruction.op.name, instruction.results[0]
     a, b = writer.operands(instruction.operands)
-    if result.type is F64:
+    type = _type(instruction)
+    t = type.llvm
+    if type.is_float:
         flags = _float_flags(writer, instruction)
-        writer.values[result] = writer.let(f"f{name} {flags}double {a}, {b}")
+        writer.values[result] = writer.let(f"f{name} {flags}{t} {a}, {b}")
     elif "unchecked" in instruction.attrs:
         lower_by_table(writer, instruction)
     else:
-        pair = writer.let(f"call {{i64, i1}} @llvm.s{name}.with.overflow.i64(i64 {a}, i64 {b})")
-        writer.values[result] = writer.let(f"extractvalue {{i64, i1}} {pair}, 0")
-        _overflow_if(writer, instruction, writer.let(f"extractvalue {{i64, i1}} {pair}, 1"))
+        checked = f"@llvm.{_signedness(type)}{name}.with.overflow.{t}"
+        pair = writer.let(f"call {{{t}, i1}} {checked}({t} {a}, {t} {b})")
+        writer.values[result] = writer.let(f"extractvalue {{{t}, i1}} {pair}, 0")
+        _overflow_if(writer, instruction, writer.let(f"extractvalue {{{t}, i1}} {pair}, 1"))
 
 
 @lowers(ops.neg, ops.abs_)
-def _sign(writer: Writer, instruction: Instruction) -> None:
+def _sign(writer: BodyWriter, instruction: Instruction) -> None:
     if instruction.may_fail:
         operand = writer.scalar(instruction.operands[0])
-        _overflow_if(writer, instruction, writer.let(f"icmp eq i64 {operand}, {_LOWEST}"))
+        type = _type(instruction)
+        is_lowest = writer.let(f"icmp eq {type.llvm} {operand}, {type.integers.start}")
+        _overflow_if(writer, instruction, is_lowest)
     lower_by_table(writer, instruction)
 
 
 @lowers(ops.floor_div, ops.floor_mod)
-def _floor_division(writer: Writer, instruction: Instruction) -> None:
+def _floor_division(writer: BodyWriter, instruction: Instruction) -> None:
     let, divides = writer.let, instruction.op is ops.floor_div
     a, b = writer.operands(instruction.operands)
     known = number(b)
@@ -99,68 +112,68 @@ def _floor_division(writer: Writer, instruction: Instruction) -> None:
 
 
 @lowers(ops.shift_right)
-def _shift_right(writer: Writer, instruction: Instruction) -> None:
+def _shift_right(writer: BodyWriter, instruction: Instruction) -> None:
     a, count = writer.operands(instruction.operands)
     count = writer.let(f"and i64 {count}, 63")
     writer.values[instruction.result] = writer.let(f"ashr i64 {a}, {count}")
 
 
 @lowers(ops.to_int)
-def _to_int(writer: Writer, instruction: Instruction) -> None:
+def _to_int(writer: BodyWriter, instruction: Instruction) -> None:
     if instruction.may_fail:
-        let, x = writer.let, writer.scalar(instruction.operands[0])
+        let, x, t = writer.let, writer.scalar(instruction.operands[0]), _type(instruction).llvm
         site = writer.unit.site(
             instruction.loc, "ValueError", "cannot convert float NaN to integer"
         )
-        writer.fail_if(let(f"fcmp uno double {x}, 0.0"), site)
-        low = let(f"fcmp olt double {x}, {double(_LOWEST)}")
-        high = let(f"fcmp oge double {x}, {double(-_LOWEST)}")
+        writer.fail_if(let(f"fcmp uno {t} {x}, 0.0"), site)
+        low = let(f"fcmp olt {t} {x}, {double(_LOWEST)}")
+        high = let(f"fcmp oge {t} {x}, {double(-_LOWEST)}")
         _overflow_if(writer, instruction, let(f"or i1 {low}, {high}"))
     lower_by_table(writer, instruction)
 
 
 @lowers(ops.min_, ops.max_)
-def _extreme(writer: Writer, instruction: Instruction) -> None:
-    let, name = writer.let, instruction.op.name
-    a, b = writer.operands(instruction.operands)
-    if instruction.result.type is I64:
-        result = let(f"call i64 @llvm.s{name}.i64(i64 {a}, i64 {b})")
+def _extreme(writer: BodyWriter, instruction: Instruction) -> None:
+    let, name, type = writer.let, instruction.op.name, _type(instruction)
+    (a, b), t = writer.operands(instruction.operands), type.llvm
+    if type.is_integer:
+        result = let(f"call {t} @llvm.{_signedness(type)}{name}.{t}({t} {a}, {t} {b})")
     elif instruction in writer.hints.reductions:  # the form that vectorises; it keeps NaN too
-        result = let(f"call nsz double @llvm.{name}imum.f64(double {a}, double {b})")
+        result = let(f"call nsz {t} @llvm.{name}imum.{type}({t} {a}, {t} {b})")
     else:
-        beats = let(f"fcmp {'olt' if name == 'min' else 'ogt'} double {b}, {a}")
-        better = let(f"select i1 {beats}, double {b}, double {a}")
-        result = let(f"select i1 {let(f'fcmp uno double {b}, 0.0')}, double {b}, double {better}")
+        beats = let(f"fcmp {'olt' if name == 'min' else 'ogt'} {t} {b}, {a}")
+        better = let(f"select i1 {beats}, {t} {b}, {t} {a}")
+        result = let(f"select i1 {let(f'fcmp uno {t} {b}, 0.0')}, {t} {b}, {t} {better}")
     writer.values[instruction.result] = result
 
 
 @lowers(ops.cmp)
-def _compare(writer: Writer, instruction: Instruction) -> None:
+def _compare(writer: BodyWriter, instruction: Instruction) -> None:
     if instruction in writer.bounds.needless:
         return
-    predicate = instruction.attrs["predicate"]
+    predicate, type = instruction.attrs["predicate"], _type(instruction)
     a, b = writer.operands(instruction.operands)
-    if instruction.operands[0].type is F64:
-        text = f"fcmp {_FLOAT_PREDICATES[predicate]} double {a}, {b}"
+    if type.is_float:
+        test = f"fcmp {_FLOAT_PREDICATES[predicate]}"
     else:
-        text = f"icmp {_INTEGER_PREDICATES[predicate]} i64 {a}, {b}"
-    writer.values[instruction.result] = writer.let(text)
+        test = f"icmp {'' if predicate in ('eq', 'ne') else _signedness(type)}{predicate}"
+    writer.values[instruction.result] = writer.let(f"{test} {type.llvm} {a}, {b}")
 
 
 @lowers(ops.select)
-def _select(writer: Writer, instruction: Instruction) -> None:
+def _select(writer: BodyWriter, instruction: Instruction) -> None:
     condition, a, b = writer.operands(instruction.operands)
-    type = REGISTER[instruction.result.type]
+    type = _type(instruction).llvm
     writer.values[instruction.result] = writer.let(f"select i1 {condition}, {type} {a}, {type} {b}")
 
 
 @lowers(ops.copy, ops.detach)
-def _copy(writer: Writer, instruction: Instruction) -> None:
+def _copy(writer: BodyWriter, instruction: Instruction) -> None:
     writer.values[instruction.result] = writer.scalar(instruction.operands[0])
 
 
 @lowers(ops.polygamma)
-def _polygamma(writer: Writer, instruction: Instruction) -> None:
+def _polygamma(writer: BodyWriter, instruction: Instruction) -> None:
     order, x = writer.operands(instruction.operands)
     arguments = f"i64 {order}", f"double {x}"
     writer.values[instruction.result] = writer.support(
@@ -169,32 +182,31 @@ def _polygamma(writer: Writer, instruction: Instruction) -> None:
 
 
 @lowers(ops.scale, ops.scale_both)
-def _scale(writer: Writer, instruction: Instruction) -> None:
-    let = writer.let
-    a, b = writer.operands(instruction.operands)
+def _scale(writer: BodyWriter, instruction: Instruction) -> None:
+    let, type = writer.let, _type(instruction)
+    (a, b), t = writer.operands(instruction.operands), type.llvm
     if writer.options.fast:
-        writer.values[instruction.result] = let(f"fmul contract double {a}, {b}")
+        writer.values[instruction.result] = let(f"fmul contract {t} {a}, {b}")
         return
-    result = let(f"fadd double {let(f'fmul double {a}, {b}')}, 0.0")
+    result = let(f"fadd {t} {let(f'fmul {t} {a}, {b}')}, 0.0")
     for derivative in (a,) if instruction.op is ops.scale else (a, b):
-        absent = let(f"icmp eq i64 {let(f'bitcast double {derivative} to i64')}, {NO_DERIVATIVE}")
-        result = let(f"select i1 {absent}, double -0.0, double {result}")
+        bits = let(f"bitcast {t} {derivative} to i{type.bits}")
+        absent = let(f"icmp eq i{type.bits} {bits}, {-(1 << type.bits - 1)}")  # just the sign bit
+        result = let(f"select i1 {absent}, {t} -0.0, {t} {result}")
     writer.values[instruction.result] = result
 
 
 @lowers(ops.seed)
-def _seed(writer: Writer, instruction: Instruction) -> None:
-    x = writer.scalar(instruction.operands[0])
+def _seed(writer: BodyWriter, instruction: Instruction) -> None:
+    x, t = writer.scalar(instruction.operands[0]), _type(instruction).llvm
     if not writer.options.fast:
-        x = writer.let(
-            f"select i1 {writer.let(f'fcmp oeq double {x}, 0.0')}, double -0.0, double {x}"
-        )
+        x = writer.let(f"select i1 {writer.let(f'fcmp oeq {t} {x}, 0.0')}, {t} -0.0, {t} {x}")
     writer.values[instruction.result] = x
 
 
 @lowers(ops.settle)
-def _settle(writer: Writer, instruction: Instruction) -> None:
-    x = writer.scalar(instruction.operands[0])
+def _settle(writer: BodyWriter, instruction: Instruction) -> None:
+    x, t = writer.scalar(instruction.operands[0]), _type(instruction).llvm
     if writer.options.fast:
-        writer.fail_if(writer.let(f"fcmp uno double {x}, 0.0"), GAVE_UP)
-    writer.values[instruction.result] = writer.let(f"fadd double {x}, 0.0")
+        writer.fail_if(writer.let(f"fcmp uno {t} {x}, 0.0"), GAVE_UP)
+    writer.values[instruction.result] = writer.let(f"fadd {t} {x}, 0.0")

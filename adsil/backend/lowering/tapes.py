@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from adsil.backend.lowering.writer import REGISTER, Writer, lowers, number, word_count
+from adsil.backend.lowering.body import BodyWriter, lowers
+from adsil.backend.lowering.writer import number, word_count
 from adsil.backend.support.records import HOLDING_ROOM, NO_DERIVATIVE, NO_FILL, SLOTS, TAPE_BYTES
 from adsil.ir import ops
 from adsil.ir.module import Instruction
@@ -11,28 +12,28 @@ from adsil.ir.types import I64
 _LARGEST_INLINE_GROWTH = 1 << 20
 
 
-def growth_site(writer: Writer, instruction: Instruction) -> int:
+def growth_site(writer: BodyWriter, instruction: Instruction) -> int:
     """Running out of memory here is blamed on the loop whose iterations are being recorded."""
     message = "no memory for the tape of this loop, which has reached {} bytes"
     location = writer.hints.loop_location(writer.block) or instruction.loc
     return writer.unit.site(location, "MemoryError", message, [I64])
 
 
-def _load(writer: Writer, tape: str, name: str, type: str) -> str:
+def _load(writer: BodyWriter, tape: str, name: str, type: str) -> str:
     return writer.let(f"load {type}, ptr {writer.field(tape, name, SLOTS)}{writer.tag(name)}")
 
 
-def _slot(writer: Writer, instruction: Instruction) -> str:
+def _slot(writer: BodyWriter, instruction: Instruction) -> str:
     index, offset = writer.scalar(instruction.operands[1]), instruction.attrs.get("offset", 0)
     return writer.let(f"add nsw i64 {index}, {offset}") if offset else index
 
 
-def slot_address(writer: Writer, instruction: Instruction) -> str:
+def slot_address(writer: BodyWriter, instruction: Instruction) -> str:
     items = _load(writer, writer.scalar(instruction.operands[0]), "items", "ptr")
     return writer.let(f"getelementptr inbounds i64, ptr {items}, i64 {_slot(writer, instruction)}")
 
 
-def get(writer: Writer, instruction: Instruction) -> None:
+def get(writer: BodyWriter, instruction: Instruction) -> None:
     result = instruction.result
     if result.type.is_memory:
         tape, slot = writer.scalar(instruction.operands[0]), _slot(writer, instruction)
@@ -40,10 +41,10 @@ def get(writer: Writer, instruction: Instruction) -> None:
         writer.load_values(words, [result])
     else:
         pointer, tag = slot_address(writer, instruction), writer.access_tag(instruction)
-        writer.values[result] = writer.load_word(pointer, REGISTER[result.type], tag)
+        writer.values[result] = writer.load_scalar(pointer, result.type, tag)
 
 
-def set_(writer: Writer, instruction: Instruction) -> None:
+def set_(writer: BodyWriter, instruction: Instruction) -> None:
     tape, _, value = instruction.operands
     if value.type.is_memory:
         where = f"ptr {writer.scalar(tape)}", f"i64 {_slot(writer, instruction)}"
@@ -53,11 +54,11 @@ def set_(writer: Writer, instruction: Instruction) -> None:
         writer.leave_unless_zero(writer.support("i64", "hold", "ptr %ctx", site, *where, *what))
     else:
         pointer, tag = slot_address(writer, instruction), writer.access_tag(instruction)
-        writer.store_word(pointer, REGISTER[value.type], writer.scalar(value), tag)
+        writer.store_scalar(pointer, value, tag)
 
 
 @lowers(ops.alloc_tape)
-def _alloc_tape(writer: Writer, instruction: Instruction) -> None:
+def _alloc_tape(writer: BodyWriter, instruction: Instruction) -> None:
     site = writer.unit.site(instruction.loc, "MemoryError", "no memory for a tape")
     # That its header can be read lets LLVM move those reads out of a loop's branches.
     result = f"align 8 dereferenceable_or_null({TAPE_BYTES}) ptr"
@@ -65,7 +66,7 @@ def _alloc_tape(writer: Writer, instruction: Instruction) -> None:
     writer.leave_if(writer.let(f"icmp eq ptr {tape}, null"))
 
 
-def _call_grow(writer: Writer, instruction: Instruction) -> str:
+def _call_grow(writer: BodyWriter, instruction: Instruction) -> str:
     tape, count = writer.operands(instruction.operands)
     fill = NO_DERIVATIVE if "shadow" in instruction.attrs else NO_FILL
     site = growth_site(writer, instruction)
@@ -75,7 +76,7 @@ def _call_grow(writer: Writer, instruction: Instruction) -> str:
 
 
 @lowers(ops.grow)
-def _grow(writer: Writer, instruction: Instruction) -> None:
+def _grow(writer: BodyWriter, instruction: Instruction) -> None:
     tape, count = writer.operands(instruction.operands)
     is_hot = writer.options.optimises and writer.hints.repeats(writer.block)
     is_small = 0 < (number(count) or 0) < _LARGEST_INLINE_GROWTH
@@ -94,17 +95,17 @@ def _grow(writer: Writer, instruction: Instruction) -> None:
 
 
 @lowers(ops.tape_size)
-def _tape_size(writer: Writer, instruction: Instruction) -> None:
+def _tape_size(writer: BodyWriter, instruction: Instruction) -> None:
     tape = writer.scalar(instruction.operands[0])
     writer.values[instruction.result] = _load(writer, tape, "length", "i64")
 
 
 @lowers(ops.shrink)
-def _shrink(writer: Writer, instruction: Instruction) -> None:
+def _shrink(writer: BodyWriter, instruction: Instruction) -> None:
     tape, length = writer.operands(instruction.operands)
     writer.support("void", "shrink", "ptr %ctx", f"ptr {tape}", f"i64 {length}")
 
 
 @lowers(ops.redo)
-def _redo(writer: Writer, instruction: Instruction) -> None:
+def _redo(writer: BodyWriter, instruction: Instruction) -> None:
     writer.support("void", "redo", "ptr %ctx", f"ptr {writer.scalar(instruction.operands[0])}")

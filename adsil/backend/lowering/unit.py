@@ -16,14 +16,15 @@ from adsil.ir.analysis.memory import Aliasing, has_rule
 from adsil.ir.errors import Diagnostic
 from adsil.ir.module import Function, Module
 from adsil.ir.source import Location
-from adsil.ir.types import F64, I1, I64, TAPE, Type
+from adsil.ir.types import TAPE, Type
 
-_KINDS = {F64: FLOAT, I64: INTEGER, I1: BOOLEAN, TAPE: TAPE_HANDLE}
 _process = ctypes.CDLL(None)
 
 
 @dataclass(frozen=True)
 class Options:
+    """How to compile."""
+
     level: str = "2"  # "0", "g" or "2"
     debug: bool = False  # whether to write DWARF
     fast: bool = False  # the fast variant of adsil.ir.ops.derivative
@@ -41,9 +42,15 @@ class Entry(NamedTuple):
     written: Sequence[int] = ()
 
 
-def describe_type(type: Type) -> tuple[int, int]:
-    """The kind and the rank, as a `Slot` has them."""
-    return _KINDS[type.element or type], type.rank if type.is_array else SCALAR
+def _word_kind(type: Type) -> int:
+    return FLOAT if type.is_float else INTEGER if type.is_integer else BOOLEAN
+
+
+def describe_type(type: Type) -> tuple[int, int, str]:
+    """The kind and the rank, as a `Slot` has them, and NumPy's name for the scalar type."""
+    if type is TAPE:
+        return TAPE_HANDLE, SCALAR, ""
+    return _word_kind(type.scalar), type.rank if type.is_array else SCALAR, type.scalar.numpy
 
 
 def symbol_of(name: str) -> str:
@@ -54,6 +61,8 @@ def symbol_of(name: str) -> str:
 
 
 class Unit:
+    """A compilation unit: the entries, the functions that they call, and their analyses."""
+
     def __init__(self, module: Module, entries: Sequence[Entry], options: Options) -> None:
         self.module, self.options = module, options
         self.entries = {entry.name: entry for entry in entries}
@@ -74,7 +83,7 @@ class Unit:
 
     def site(self, location: Location, error: str, message: str, types: Sequence[Type] = ()) -> int:
         """Number a way to fail. `message` is a pattern over details of these types."""
-        kinds = [_KINDS[type] for type in types]
+        kinds = [_word_kind(type) for type in types]
         self.sites.append([self.place(location), error, message, kinds])
         return len(self.sites) - 1
 

@@ -1,48 +1,35 @@
 """The text of one LLVM function, and how IR values appear in it.
 
 A scalar is one operand, a tape is a pointer to its block, and an array is a bundle of operands.
-Between functions and on tapes, every one of these takes a word.
+Between functions and on tapes each takes a word, in which a float is a double and an integer or a
+boolean is an i64.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from adsil.backend.lowering.layout import DENSE, DENSE_ROWS
 from adsil.backend.lowering.unit import Output, symbol_of
 from adsil.backend.support.language import OFFSETS, WORD
 from adsil.backend.support.records import TAPE_BYTES, array_words
 from adsil.backend.text import double
-from adsil.ir import ops
-from adsil.ir.module import UNSET_F64_BITS, UNSET_I64, Const, Function, Instruction, Value
-from adsil.ir.types import F64, I1, I64, TAPE, Type
+from adsil.ir.module import Const, Function, Value
+from adsil.ir.types import TAPE, Type
 
-if TYPE_CHECKING:
-    from adsil.backend.lowering.bounds import Bounds
-    from adsil.backend.lowering.fuel import Fuel
-    from adsil.backend.lowering.hints import Hints
-
-REGISTER = {F64: "double", I64: "i64", I1: "i1", TAPE: "ptr"}
-_NOBODY = "@adsil.no_owner"  # owns what is on the stack or unset; as a tape, it is empty
-_UNSET = {F64: f"0x{UNSET_F64_BITS:016X}", I64: str(UNSET_I64), I1: "false"}
-
-Lowering = Callable[["Writer", Instruction], None]
-LOWERINGS: dict[ops.Op, Lowering] = {}
-
-
-def lowers(*operations: ops.Op) -> Callable[[Lowering], Lowering]:
-    """Register how operations are lowered. Scalar ones that declare `llvm` need not be."""
-
-    def register(lowering: Lowering) -> Lowering:
-        LOWERINGS.update(dict.fromkeys(operations, lowering))
-        return lowering
-
-    return register
+_NO_OWNER = "@adsil.no_owner"  # owns what is on the stack or unset; as a tape, it is empty
+_WIDENINGS = {
+    "f": ("fpext", "double"),
+    "i": ("sext", "i64"),
+    **dict.fromkeys("ub", ("zext", "i64")),
+}
 
 
 class Array(NamedTuple):
+    """An array as LLVM operands."""
+
     owner: str
     data: str
     sizes: Sequence[str]
@@ -53,8 +40,18 @@ def word_count(type: Type) -> int:
     return array_words(type.rank) if type.is_array else 1
 
 
+def register_type(type: Type) -> str:
+    return "ptr" if type is TAPE else type.scalar.llvm
+
+
+def _literal(literal: Const) -> str:
+    type = literal.type.scalar
+    number = type.unset if literal.value is None else literal.value
+    return double(number) if type.is_float else str(number).lower()
+
+
 def part_types(type: Type) -> list[str]:
-    return ["ptr", "ptr", *["i64"] * (2 * type.rank)] if type.is_array else [REGISTER[type]]
+    return ["ptr", "ptr", *["i64"] * (2 * type.rank)] if type.is_array else [register_type(type)]
 
 
 def number(operand: str) -> int | None:
@@ -63,11 +60,7 @@ def number(operand: str) -> int | None:
 
 
 class Writer:
-    # Set before the first instruction is lowered.
-    hints: Hints
-    fuel: Fuel
-    bounds: Bounds
-    on_stack: dict[Value, int]  # arrays, with their numbers of elements
+    """Emits the LLVM text of one function, and maps IR values to its operands."""
 
     def __init__(self, output: Output, function: Function) -> None:
         self.output, self.unit, self.options = output, output.unit, output.options
@@ -82,7 +75,7 @@ class Writer:
         self.cold: list[str] = []  # blocks that go after the rest
         self.can_fail = False
         self.scratch_words = 0
-        self.is_hurried = not (self.options.optimises or self.options.debug)
+        self.uses_fast_isel = not (self.options.optimises or self.options.debug)
         self._pointers: dict[str, str] = {}
         self._count = 0
 
@@ -118,7 +111,7 @@ class Writer:
 
     def callee(self, symbol: str) -> str:
         """LLVM's quick instruction selector takes only calls through a pointer."""
-        if not self.is_hurried:
+        if not self.uses_fast_isel:
             return symbol
         if symbol not in self._pointers:
             pointer = self._pointers[symbol] = self.fresh()
@@ -132,11 +125,7 @@ class Writer:
         text: str | None = self.values.get(value)
         if text is None:
             assert isinstance(value, Const), f"{value} is used before it is defined"
-            if value.value is None:
-                text = self.nobody() if value.type is TAPE else _UNSET[value.type]
-            else:
-                text = double(value.value) if value.type is F64 else str(value.value).lower()
-            self.values[value] = text
+            text = self.values[value] = self.no_owner() if value.type is TAPE else _literal(value)
         return text
 
     def operands(self, values: Sequence[Value]) -> list[str]:
@@ -145,14 +134,14 @@ class Writer:
 
     def array(self, value: Value) -> Array:
         if isinstance(value, Const):
-            return Array(self.nobody(), "null", ["0"] * value.type.rank, ["0"] * value.type.rank)
+            return Array(self.no_owner(), "null", ["0"] * value.type.rank, ["0"] * value.type.rank)
         array: Array = self.values[value]
         return array
 
-    def nobody(self) -> str:
-        text = f"{_NOBODY} = internal constant [{TAPE_BYTES} x i8] zeroinitializer, align 8"
-        self.output.globals[_NOBODY] = text
-        return _NOBODY
+    def no_owner(self) -> str:
+        text = f"{_NO_OWNER} = internal constant [{TAPE_BYTES} x i8] zeroinitializer, align 8"
+        self.output.globals[_NO_OWNER] = text
+        return _NO_OWNER
 
     def owner(self, value: Value) -> str:
         return self.array(value).owner if value.type.is_array else self.scalar(value)
@@ -193,33 +182,48 @@ class Writer:
         """The address of a field of one of the support code's records."""
         return self.offset(record, start + OFFSETS[name])
 
-    def store_word(self, pointer: str, type: str, operand: str, tag: str = "") -> None:
-        if type == "i1":
-            type, operand = "i64", self.let(f"zext i1 {operand} to i64")
-        self.do(f"store {type} {operand}, ptr {pointer}{tag}")
+    def widen(self, type: Type, operand: str) -> str:
+        """A scalar or a tape as a word holds it: an operand with its type."""
+        if type is TAPE or type.scalar.bits == 64:
+            return f"{register_type(type)} {operand}"
+        how, word = _WIDENINGS[type.scalar.kind]
+        return f"{word} {self.let(f'{how} {type.scalar.llvm} {operand} to {word}')}"
 
-    def load_word(self, pointer: str, type: str, tag: str = "") -> str:
-        if type == "i1":
-            return self.let(f"trunc i64 {self.let(f'load i64, ptr {pointer}{tag}')} to i1")
-        return self.let(f"load {type}, ptr {pointer}{tag}")
+    def store_scalar(self, pointer: str, value: Value, tag: str = "") -> None:
+        self.do(f"store {self.widen(value.type, self.scalar(value))}, ptr {pointer}{tag}")
+
+    def load_scalar(self, pointer: str, type: Type, tag: str = "") -> str:
+        if type is TAPE or type.scalar.bits == 64:
+            return self.let(f"load {register_type(type)}, ptr {pointer}{tag}")
+        how, word = ("fptrunc", "double") if type.is_float else ("trunc", "i64")
+        wide = self.let(f"load {word}, ptr {pointer}{tag}")
+        return self.let(f"{how} {word} {wide} to {type.scalar.llvm}")
 
     def store_words(self, pointer: str, operands: Sequence[str], first: int = 0) -> None:
         for at, operand in enumerate(operands, first):
-            self.store_word(self.offset(pointer, at * WORD), "i64", operand)
+            self.do(f"store i64 {operand}, ptr {self.offset(pointer, at * WORD)}")
 
     def store_values(self, pointer: str, values: Sequence[Value], at: int = 0) -> None:
         for value in values:
-            for type, part in zip(part_types(value.type), self.parts(value), strict=True):
-                self.store_word(self.offset(pointer, at * WORD), type, part)
-                at += 1
+            if value.type.is_array:
+                parts = zip(part_types(value.type), self.parts(value), strict=True)
+                for n, (type, part) in enumerate(parts, at):
+                    self.do(f"store {type} {part}, ptr {self.offset(pointer, n * WORD)}")
+            else:
+                self.store_scalar(self.offset(pointer, at * WORD), value)
+            at += word_count(value.type)
 
     def load_values(self, pointer: str, values: Sequence[Value], at: int = 0) -> None:
         for value in values:
-            parts = []
-            for type in part_types(value.type):
-                parts.append(self.load_word(self.offset(pointer, at * WORD), type))
-                at += 1
+            if value.type.is_array:
+                parts = [
+                    self.let(f"load {type}, ptr {self.offset(pointer, n * WORD)}")
+                    for n, type in enumerate(part_types(value.type), at)
+                ]
+            else:
+                parts = [self.load_scalar(self.offset(pointer, at * WORD), value.type)]
             self.receive(value, parts)
+            at += word_count(value.type)
 
     def spill(self, values: Sequence[Value]) -> str:
         """A pointer to the values' words, good until the next use of the scratch space."""
@@ -228,11 +232,9 @@ class Writer:
         return pointer
 
     def as_word(self, value: Value) -> str:
-        operand = self.scalar(value)
-        if value.type is I64:
-            return operand
-        conversion = "bitcast double" if value.type is F64 else "zext i1"
-        return self.let(f"{conversion} {operand} to i64")
+        """The bits of a scalar's word, as an i64."""
+        type, operand = self.widen(value.type, self.scalar(value)).split()
+        return operand if type == "i64" else self.let(f"bitcast double {operand} to i64")
 
     # Index arithmetic, folded so that constant strides stay constant
 
@@ -328,10 +330,3 @@ class Writer:
 
     def tag(self, region: object) -> str:
         return self.output.alias_tag(region) if self.options.optimises else ""
-
-    def access_tag(self, instruction: Instruction) -> str:
-        """What LLVM may assume of the element or slot that an instruction reads or writes."""
-        if not self.options.optimises:
-            return ""
-        region = self.unit.aliasing.accessed(instruction)
-        return self.output.alias_tag(region) + self.hints.group(self.block)

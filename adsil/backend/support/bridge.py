@@ -39,17 +39,16 @@ from adsil.backend.support.objects import (
     pack_scalar,
     slot_at,
     unpack,
-    width_of,
 )
 from adsil.backend.support.pool import MAX_CACHED_WHILE_GROWING, empty_pool, give, take
 from adsil.backend.support.primitives import call_compiled, clock_gettime, memcpy
 from adsil.backend.support.records import (
+    CHECKPOINTED,
     DROPPABLE,
     EXACT,
     FINAL,
     GAVE_UP,
     HOSTS,
-    LEAN,
     MAX_DETAILS,
     MISFIT,
     NO_FILL,
@@ -142,13 +141,14 @@ def _raise(context: Context) -> None:
     Py_DecRef(pair[1])
 
 
-def _run_lean(closure: int, effects: int, arguments: Words, count: int) -> int:
+def _run_checkpointed(closure: int, effects: int, arguments: Words, count: int) -> int:
     number = Words(stack(WORD))
     number[0] = PyLong_FromLongLong(effects)
-    lean = PyObject_Vectorcall(PyTuple_GetItem(closure, LEAN), number, 1, 0) if number[0] else 0
-    results = PyObject_Vectorcall(lean, arguments, count, 0) if lean else 0
+    variant = PyTuple_GetItem(closure, CHECKPOINTED)
+    function = PyObject_Vectorcall(variant, number, 1, 0) if number[0] else 0
+    results = PyObject_Vectorcall(function, arguments, count, 0) if function else 0
     Py_DecRef(number[0])
-    Py_DecRef(lean)
+    Py_DecRef(function)
     return results
 
 
@@ -188,13 +188,13 @@ def enter(closure: int, arguments: Words, count: int) -> int:
             if context.site == GAVE_UP:
                 instead = EXACT
             elif context.site == OVER_BUDGET:
-                instead = LEAN
+                instead = CHECKPOINTED
             elif not PyErr_Occurred():
                 _raise(context)
     give(context, scratch)
     _return_context(context)
-    if instead == LEAN:
-        return _run_lean(closure, context.effects, arguments, count)
+    if instead == CHECKPOINTED:
+        return _run_checkpointed(closure, context.effects, arguments, count)
     if instead:
         return PyObject_Vectorcall(PyTuple_GetItem(closure, instead), arguments, count, 0)
     return results
@@ -238,10 +238,10 @@ def _accept(context: Context, signature: Signature, answers: int, words: int) ->
         unpack(PyTuple_GetItem(answers, index), slot, Words(words))
         if slot.rank != SCALAR:
             count = element_count(array, slot.rank)
-            array.owner = new_array(context, 0, count, width_of(slot), NO_FILL)
+            array.owner = new_array(context, 0, count, slot.width, NO_FILL)
             if not array.owner:
                 return PyErr_NoMemory()
-            array.data = memcpy(array.owner + Block.BYTES, array.data, count * width_of(slot))
+            array.data = memcpy(array.owner + Block.BYTES, array.data, count * slot.width)
         words += slot.words * WORD
     return True
 

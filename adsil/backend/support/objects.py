@@ -37,7 +37,6 @@ from adsil.backend.support.cpython import (
 from adsil.backend.support.language import WORD, Words, address_of, inline, stack, static
 from adsil.backend.support.primitives import load_float
 from adsil.backend.support.records import (
-    BOOLEAN,
     FLOAT,
     INTEGER,
     SCALAR,
@@ -60,11 +59,6 @@ IDLE: Words = static("idle", WORD)  # the contexts that no call is using, last u
 @inline
 def slot_at(signature: Signature, index: int) -> Slot:
     return Slot(signature + Signature.BYTES + index * Slot.BYTES)
-
-
-@inline
-def width_of(slot: Slot) -> int:
-    return 1 if slot.kind == BOOLEAN else WORD
 
 
 @inline
@@ -95,7 +89,9 @@ def _unpack_array(source: NumpyArray, slot: Slot, array: Array) -> int:
     for axis in range(slot.rank):
         sizes_of(array)[axis] = source.dimensions[axis]
         stride = source.byte_strides[axis]
-        strides_of(array, slot.rank)[axis] = stride if slot.kind == BOOLEAN else stride // WORD
+        strides_of(array, slot.rank)[axis] = (
+            stride // WORD if slot.width == WORD else stride // slot.width
+        )
     return True
 
 
@@ -105,8 +101,8 @@ def any_overlap(signature: Signature, words: int, spans: Words) -> int:
     for index in range(signature.parameter_count):
         slot = slot_at(signature, index)
         if slot.rank != SCALAR:
-            low = edge(Array(words), slot.rank, width_of(slot), False)
-            high = edge(Array(words), slot.rank, width_of(slot), True)
+            low = edge(Array(words), slot.rank, slot.width, False)
+            high = edge(Array(words), slot.rank, slot.width, True)
             for other in range(0, end, 2):
                 if spans[other] < high and low < spans[other + 1]:
                     return True
@@ -140,7 +136,7 @@ def new_view(slot: Slot, array: Array) -> int:
     """A NumPy array that does not yet keep its memory alive."""
     strides = Words(stack(_STRIDES_BYTES))
     for axis in range(slot.rank):
-        strides[axis] = strides_of(array, slot.rank)[axis] * width_of(slot)
+        strides[axis] = strides_of(array, slot.rank)[axis] * slot.width
     flags = WRITEABLE
     if _is_argument(array.owner):
         flags &= NumpyArray(array.owner).flags_int
@@ -154,7 +150,7 @@ def _is_whole(source: NumpyArray, slot: Slot, array: Array) -> int:
     if source.array_data != array.data or source.nd_int & _HALF_WORD != slot.rank:
         return False
     for axis in range(slot.rank):
-        size, stride = sizes_of(array)[axis], strides_of(array, slot.rank)[axis] * width_of(slot)
+        size, stride = sizes_of(array)[axis], strides_of(array, slot.rank)[axis] * slot.width
         if size != source.dimensions[axis] or (size > 1 and stride != source.byte_strides[axis]):
             return False
     return True

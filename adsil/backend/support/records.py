@@ -19,7 +19,7 @@ FLOAT, INTEGER, BOOLEAN, TAPE_HANDLE = range(4)
 SCALAR = -1  # instead of a rank
 
 # The items of the tuple that a compiled function is bound to. `adsil.runtime.native` makes it.
-SIGNATURE, MISFIT, EXACT, LEAN, RAISE, POLL, HOSTS = range(7)
+SIGNATURE, MISFIT, EXACT, CHECKPOINTED, RAISE, POLL, HOSTS = range(7)
 
 # What a second run of a call does about a callback that the first has made: it makes it again, it
 # leaves it out, or there can be no second run.
@@ -129,4 +129,5 @@ class Slot(Record):
     written: int
     accepted: int  # the classes that an argument may have
     also_accepted: int
+    width: int  # bytes in an array's element
     dtype: int  # of an array's elements, or of a result that is a NumPy scalar

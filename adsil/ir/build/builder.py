@@ -26,7 +26,7 @@ def _unchecked(rank: int) -> dict[str, bool]:
 
 
 class Builder:
-    """New instructions go to the end of `block` and take the location `loc`; set either at will."""
+    """An IR builder. It appends to `block`, at the location `loc`; set either at will."""
 
     def __init__(self, function: Function, block: Block, loc: Location) -> None:
         self.function = function

@@ -1,4 +1,4 @@
-"""Puts a control-flow graph in the regular shape that loop transformations assume."""
+"""Canonicalisation of the control-flow graph, to the shape that loop transformations assume."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Instructions that only say what the source looked like. docs/ir.md gives their meaning."""
+"""Debug instructions: they change no result. docs/ir.md gives their meaning."""
 
 from __future__ import annotations
 
