@@ -50,7 +50,7 @@ BUILT_IN = {
     "checkpoint": "adsil.passes.autodiff.passes:Checkpoint",
     "gradient": "adsil.passes.autodiff.passes:Gradient",
     "vjp": "adsil.passes.autodiff.passes:Vjp",
-    "tangents": "adsil.passes.autodiff.passes:Tangents",
+    "tangents": "adsil.passes.autodiff.passes:TangentsPass",
     "jacobian": "adsil.passes.autodiff.jacobians.passes:JacobianPass",
     "batch": "adsil.passes.batch.mapping:BatchPass",
     "serialise-devices": "adsil.passes.batch.serial:SerialiseDevices",

@@ -102,7 +102,7 @@ class Vjp(DerivativePass):
 
 
 @dataclass(frozen=True)
-class Tangents(DerivativePass):
+class TangentsPass(DerivativePass):
     """Add @f_tangents, which takes and gives tangents as plain numbers."""
 
     name = "tangents"

@@ -1,4 +1,4 @@
-"""Whole derivatives as functions of plain arguments: gradient, vjp and jvp.
+"""The way in to differentiation: gradient, vjp and jvp as functions of plain arguments.
 
 Each simplifies its function first, and hides tapes, shadows and absent derivatives from its caller.
 """

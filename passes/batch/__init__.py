@@ -1,8 +1,8 @@
-"""Maps a function over an axis, for vmap, pmap and Jacobians. The result is ordinary IR.
+"""Batching: maps a function over an axis, for vmap, pmap and Jacobians. The result is ordinary IR.
 
-entry       chooses between a plain loop over the lanes and lockstep, and adds the devices
-variance    finds what differs between lanes, and `regions` where their paths part
-lockstep    does uniform work once, and gathers the rest into `runs`: loops over the lanes
-coupling    the instructions at which lanes meet: taps, collectives, launches and rules
-lanes       how a value that differs between lanes is held
+mapping     the way in: picks one of the `schedules` by a `strategy`, and adds the devices
+uniformity  which values differ between lanes; `regions` has where control flow diverges
+lockstep    does uniform work once (`whole`), and the rest in `runs`: loops over the lanes
+cross_lane  taps, collectives, launches and written rules
+lanes       how a varying value is stored
 """

@@ -10,7 +10,9 @@ from adsil.ir.module import Instruction
 
 @dataclass(frozen=True)
 class Axis:
-    """With a `backend` the lanes are devices. With `once` they are the directions of a Jacobian,
+    """A mapped axis.
+
+    With a `backend` the lanes are devices. With `once` they are the directions of a Jacobian,
     and whatever does not depend on them happens once, effects included.
     """
 

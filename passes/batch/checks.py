@@ -1,4 +1,4 @@
-"""Moves a run's checks to after its loop, which then has one exit and can be vectorised.
+"""Deferred checks: a run's checks move after its loop, which can then be vectorised.
 
 A lane that has failed goes on with meaningless numbers. They can only trip later checks, so the
 first check that failed anywhere is a true error.
@@ -14,10 +14,10 @@ from adsil.ir.build.builder import Builder
 from adsil.ir.module import Instruction, Value
 from adsil.ir.types import I1
 from adsil.passes.batch.lanes import Lanes
-from adsil.passes.batch.uniformity import Variance
+from adsil.passes.batch.uniformity import Uniformity
 
 
-def can_go_on(variance: Variance, instructions: Iterable[Instruction]) -> bool:
+def can_go_on(uniformity: Uniformity, instructions: Iterable[Instruction]) -> bool:
     """Whether these are harmless whatever the lane's numbers, and cannot fail in other ways."""
     for instruction in instructions:
         op, operands = instruction.op, instruction.operands
@@ -25,7 +25,7 @@ def can_go_on(variance: Variance, instructions: Iterable[Instruction]) -> bool:
             continue
         if op in ops.ACCESSES:
             memory, *index = operands if op is ops.get else operands[:-1]
-            if instruction.may_fail or variance.is_own(memory) or any(map(variance.of, index)):
+            if instruction.may_fail or uniformity.is_own(memory) or any(map(uniformity.of, index)):
                 return False
         elif not op.is_pure or (op.fails and op.fails(operands)):
             return False
@@ -35,7 +35,10 @@ def can_go_on(variance: Variance, instructions: Iterable[Instruction]) -> bool:
 
 
 class LateChecks:
-    """`flags` gathers the slots that say whether a check has failed, to be promoted."""
+    """The deferred checks of one run.
+
+    `flags` gathers the slots that say whether a check has failed, to be promoted.
+    """
 
     def __init__(self, lanes: Lanes, prologue: Lanes, flags: list[Value]) -> None:
         self._lanes, self._prologue, self._flags = lanes, prologue, flags

@@ -1,4 +1,4 @@
-"""The instructions at which lanes meet: taps, collectives, launches, and rules that hold those."""
+"""Cross-lane operations: taps, collectives, launches, and written rules that contain them."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from adsil.ir.module import RULE_ROLES, Function, Instruction, Symbol, Value
 from adsil.ir.types import TAPE, float_positions
 from adsil.passes.batch import whole
 from adsil.passes.batch.lanes import Batch, Lanes, Share, type_of
-from adsil.passes.batch.uniformity import BOXED, UNIFORM, WIDE, Form
+from adsil.passes.batch.uniformity import BOXED, UNIFORM, WIDE, LaneForm
 
 
 class Boundaries:
@@ -25,8 +25,8 @@ class Boundaries:
         self._batch, self.declared = batch, declared
         self._ruled: dict[Function, Function] = {}
 
-    def worker(self, function: Function, forms: Sequence[Form]) -> Function:
-        results = [min(form, WIDE) for form in self._batch.variance.of_results(function)]
+    def worker(self, function: Function, forms: Sequence[LaneForm]) -> Function:
+        results = [min(form, WIDE) for form in self._batch.uniformity.of_results(function)]
         return self._wrap(function, forms, results, len(forms))
 
     def ruled(self, function: Function) -> Function:
@@ -52,8 +52,8 @@ class Boundaries:
     def _wrap(
         self,
         function: Function,
-        forms: Sequence[Form],
-        result_forms: Sequence[Form],
+        forms: Sequence[LaneForm],
+        result_forms: Sequence[LaneForm],
         at: int,
         gives_share: bool = False,
     ) -> Function:
@@ -65,18 +65,18 @@ class Boundaries:
         params = [*given[:at], *share, *given[at:]]
         twin = batch.module.add(Function(f"{function.name}_wide", params, (), function.frame))
         builder = Builder.at_entry(twin)
-        lanes = Lanes(batch, builder, share, function in batch.variance.masked)
+        lanes = Lanes(batch, builder, share, function in batch.uniformity.masked)
         args = []
         for value, form, param in zip(given, forms, function.params, strict=True):
-            if form is WIDE and param in batch.variance.flows.rigid:
+            if form is WIDE and param in batch.uniformity.flows.rigid:
                 value = arrays.copy_of(builder, value)
             args.append(lanes.adopt(value, form, param))
         made = builder.call(self.declared[function], [*args, *share])
         results = []
         for held, like, form in zip(
-            made, batch.variance.returned(function), result_forms, strict=True
+            made, batch.uniformity.returned(function), result_forms, strict=True
         ):
-            old = batch.variance.of(like)
+            old = batch.uniformity.of(like)
             value = held if form is UNIFORM else lanes.widen(held, old, like)
             is_new = old is BOXED or not value.type.is_array
             results.append(value if is_new else arrays.copy_of(builder, value))
@@ -87,48 +87,50 @@ class Boundaries:
         return twin
 
 
-class Site(whole.Site, Protocol):
+class CrossLaneContext(whole.OnceContext, Protocol):
+    """What a cross-lane operation needs of the function that is being built."""
+
     boundaries: Boundaries
 
 
-def emit_joint(site: Site, instruction: Instruction) -> None:
-    op, variance = instruction.op, site.lanes.batch.variance
+def emit_joint(site: CrossLaneContext, instruction: Instruction) -> None:
+    op, uniformity = instruction.op, site.lanes.batch.uniformity
     if op is ops.tap:
         _tap(site, instruction)
     elif op in ops.COLLECTIVES:
-        (_own_collective if variance.axis.owns(instruction) else _collective)(site, instruction)
-    elif not variance.crosses(instruction, site.lanes.masked):
+        (_own_collective if uniformity.axis.owns(instruction) else _collective)(site, instruction)
+    elif not uniformity.crosses(instruction, site.lanes.masked):
         whole.emit_whole(site, instruction)
     elif op is ops.launch:
         _launch(site, instruction)
     else:
         args = [_wide(site, value) for value in instruction.operands]
-        callee = site.boundaries.ruled(variance.callee(instruction))
+        callee = site.boundaries.ruled(uniformity.callee(instruction))
         made = site.builder.call(callee, [*args, *site.lanes.share])
         for result, value in zip(instruction.results, made, strict=True):
             site.define(result, value, WIDE)
 
 
-def _form(site: Site, value: Value) -> Form:
-    return site.lanes.batch.variance.of(value)
+def _form(site: CrossLaneContext, value: Value) -> LaneForm:
+    return site.lanes.batch.uniformity.of(value)
 
 
-def _wide(site: Site, value: Value) -> Value:
+def _wide(site: CrossLaneContext, value: Value) -> Value:
     return site.lanes.widen(site.held(value), _form(site, value), value)
 
 
-def _unboxed(site: Site, value: Value) -> Value:
+def _unboxed(site: CrossLaneContext, value: Value) -> Value:
     return _wide(site, value) if _form(site, value) else site.held(value)
 
 
-def _agreed(site: Site, count: Value) -> Value:
+def _agreed(site: CrossLaneContext, count: Value) -> Value:
     if not _form(site, count):
         return site.held(count)
     message = f"pmap has {{}} devices in one {site.lanes.batch.axis.noun} and {{}} in another"
     return site.lanes.agreed(lambda lane: site.builder.read(site.held(count), lane), message)
 
 
-def _tap(site: Site, tap: Instruction) -> None:
+def _tap(site: CrossLaneContext, tap: Instruction) -> None:
     builder, lanes = site.builder, site.lanes
     stacked = [bool(_form(site, value)) for value in tap.operands]
     if lanes.batch.axis.once and not any(stacked) and not lanes.masked:
@@ -142,7 +144,7 @@ def _tap(site: Site, tap: Instruction) -> None:
             _put_back(site, value, wide)
 
 
-def _put_back(site: Site, value: Value, wide: Value) -> None:
+def _put_back(site: CrossLaneContext, value: Value, wide: Value) -> None:
     """The numbers are the same, but now their derivatives pass through the tap."""
     builder, lanes = site.builder, site.lanes
 
@@ -153,7 +155,7 @@ def _put_back(site: Site, value: Value, wide: Value) -> None:
     lanes.each(copy)
 
 
-def _own_collective(site: Site, collective: Instruction) -> None:
+def _own_collective(site: CrossLaneContext, collective: Instruction) -> None:
     builder, lanes, (value,) = site.builder, site.lanes, collective.operands
     axis, share, last = lanes.batch.axis, lanes.share, value.type.rank
     if lanes.masked:
@@ -179,7 +181,7 @@ def _require_all_lanes(builder: Builder, share: Share, noun: str) -> None:
     builder.for_each([share.lanes], check)
 
 
-def _collective(site: Site, collective: Instruction) -> None:
+def _collective(site: CrossLaneContext, collective: Instruction) -> None:
     """One over another axis: our lanes travel as part of its operand."""
     builder, (*numbers, value) = site.builder, collective.operands
     numbers = [_agreed(site, number) for number in numbers]
@@ -195,7 +197,7 @@ def _collective(site: Site, collective: Instruction) -> None:
     site.define(collective.result, made, min(_form(site, value), WIDE))
 
 
-def _require_same_masks(site: Site, gather: Callable[[Value], Value]) -> None:
+def _require_same_masks(site: CrossLaneContext, gather: Callable[[Value], Value]) -> None:
     """`gather` joins the masks of the other axis's lanes along their first axis."""
     builder, share = site.builder, site.lanes.share
     ours = builder.new_array(share.mask.type.element, [1, share.lanes])
@@ -212,9 +214,9 @@ def _require_same_masks(site: Site, gather: Callable[[Value], Value]) -> None:
     builder.for_each(builder.shape(masks), check)
 
 
-def _launch(site: Site, launch: Instruction) -> None:
+def _launch(site: CrossLaneContext, launch: Instruction) -> None:
     batch, share = site.lanes.batch, site.lanes.share
-    worker, (numbers, rest) = batch.variance.callee(launch), _split(launch.operands)
+    worker, (numbers, rest) = batch.uniformity.callee(launch), _split(launch.operands)
     forms = [UNIFORM] * ops.SHARE + [min(_form(site, value), WIDE) for value in rest]
     mapped = site.boundaries.worker(worker, forms)
     attrs = {
@@ -223,12 +225,12 @@ def _launch(site: Site, launch: Instruction) -> None:
         "types": tuple(mapped.result_types),
         "split": (*launch.attrs.get("split", ()), *[ops.WHOLE] * len(share)),
     }
-    if batch.has_team and reaches(batch.module, worker.name, batch.variance.is_own_collective):
+    if batch.has_team and reaches(batch.module, worker.name, batch.uniformity.is_own_collective):
         attrs["alone"] = True  # one thread speaks for a worker of the outer team
     operands = [*(_agreed(site, n) for n in numbers), *(_unboxed(site, v) for v in rest), *share]
     made = site.builder.emit(ops.launch, *operands, **attrs).results
     for result, value, form in zip(
-        launch.results, made, batch.variance.of_results(worker), strict=True
+        launch.results, made, batch.uniformity.of_results(worker), strict=True
     ):
         site.define(result, value, min(form, WIDE))
 

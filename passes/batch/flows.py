@@ -1,4 +1,4 @@
-"""Where arrays go, and so which of them may be written and which must keep their layout."""
+"""Value flow of arrays: which may be written, and which must keep their layout."""
 
 from __future__ import annotations
 
@@ -17,8 +17,11 @@ def content_of(access: Instruction) -> Value:
     return access.result if access.op is ops.get else access.operands[-1]
 
 
-class Flows:
-    """`written` maps what may be written, through any alias made from it, to such a write."""
+class ArrayFlows:
+    """A flow graph of the arrays in a function and its callees.
+
+    `written` maps what may be written, through any alias made from it, to such a write.
+    """
 
     def __init__(self, module: Module, root: Function) -> None:
         self._module = module

@@ -1,4 +1,4 @@
-"""Builds the loops over lanes, and moves values from one form to another."""
+"""Storage of varying values: loops over lanes, and conversions between forms."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from adsil.ir.build.views import pick, view_of
 from adsil.ir.module import Block, Const, Instruction, Module, Value, unset
 from adsil.ir.types import I1, I64, TAPE, Type, array_type
 from adsil.passes.base import Level
-from adsil.passes.batch.uniformity import BOXED, UNIFORM, WIDE, Form, Variance
+from adsil.passes.batch.uniformity import BOXED, UNIFORM, WIDE, LaneForm, Uniformity
 
 
 class Share(NamedTuple):
@@ -34,14 +34,16 @@ class Share(NamedTuple):
 class Batch:
     """What the functions of one mapping share."""
 
-    def __init__(self, module: Module, variance: Variance, level: Level, has_team: bool) -> None:
-        self.module, self.variance, self.axis = module, variance, variance.axis
+    def __init__(
+        self, module: Module, uniformity: Uniformity, level: Level, has_team: bool
+    ) -> None:
+        self.module, self.uniformity, self.axis = module, uniformity, uniformity.axis
         self.has_team = has_team  # other workers run the rest of the axis
         self.marks_lanes = level is not Level.O2
         self.fields: dict[Hashable, int] = defaultdict(module.new_field)
 
 
-def type_of(type: Type, form: Form) -> Type:
+def type_of(type: Type, form: LaneForm) -> Type:
     if form is UNIFORM:
         return type
     return (
@@ -57,7 +59,9 @@ def mark_lane(builder: Builder, noun: str, index: Value | None) -> None:
 
 
 class Lanes:
-    """With `masked`, loops skip the lanes that the share's mask leaves out.
+    """A builder of loops over the lanes.
+
+    With `masked`, loops skip the lanes that the share's mask leaves out.
 
     `like` is always the value as it was written, for its type and its alias region.
     """
@@ -93,7 +97,9 @@ class Lanes:
         self.builder.emit(ops.grow, box, self.share.lanes)
         return box
 
-    def load(self, builder: Builder, held: Value, form: Form, like: Value, lane: Value) -> Value:
+    def load(
+        self, builder: Builder, held: Value, form: LaneForm, like: Value, lane: Value
+    ) -> Value:
         """One lane's value."""
         if form is UNIFORM:
             return held
@@ -110,9 +116,13 @@ class Lanes:
             self.builder.write(holder, lane, value)
 
     def _field(self, like: Value) -> int:
-        return self.batch.fields["box", self.batch.variance.flows.aliasing.region(like), like.type]
+        return self.batch.fields[
+            "box", self.batch.uniformity.flows.aliasing.region(like), like.type
+        ]
 
-    def convert(self, held: Value, old: Form, new: Form, like: Value, copy: bool = False) -> Value:
+    def convert(
+        self, held: Value, old: LaneForm, new: LaneForm, like: Value, copy: bool = False
+    ) -> Value:
         """The value in a higher form. Without `copy`, it is the same memory."""
         builder, type = self.builder, like.type
         if isinstance(held, Const) and type.is_memory:
@@ -132,12 +142,12 @@ class Lanes:
         self.each(fill)
         return holder
 
-    def adopt(self, held: Value, old: Form, like: Value) -> Value:
+    def adopt(self, held: Value, old: LaneForm, like: Value) -> Value:
         """Memory that nothing else refers to, in the form that the analysis wants for `like`."""
-        variance = self.batch.variance
-        return self.convert(held, old, variance.of(like), like, variance.must_be_real(like))
+        uniformity = self.batch.uniformity
+        return self.convert(held, old, uniformity.of(like), like, uniformity.must_be_real(like))
 
-    def widen(self, held: Value, form: Form, like: Value) -> Value:
+    def widen(self, held: Value, form: LaneForm, like: Value) -> Value:
         """The value as a wide array: a new one if it was boxed, with zeros for absent lanes."""
         if form is not BOXED:
             return self.convert(held, form, WIDE, like)

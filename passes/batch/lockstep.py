@@ -1,4 +1,4 @@
-"""Rewrites functions to run all their lanes in step.
+"""The SPMD rewrite: functions that run all their lanes in lockstep, under masks if need be.
 
 Uniform instructions and branches stay as they are, and the rest gathers into runs. A region is
 part of a run too, unless the lanes meet inside it. Then each lane notes which block it is at, and
@@ -17,19 +17,19 @@ from adsil.ir.module import Block, Const, Edge, Function, Instruction, Value, co
 from adsil.ir.types import I1, I64
 from adsil.passes.batch import cross_lane, whole
 from adsil.passes.batch.lanes import Batch, Lanes, Share, type_of
-from adsil.passes.batch.regions import Region, Regions
+from adsil.passes.batch.regions import DivergentRegions, Region
 from adsil.passes.batch.runs import Run, Step
-from adsil.passes.batch.uniformity import WIDE, Form
+from adsil.passes.batch.uniformity import WIDE, LaneForm
 
 _FINISHED = -1  # where a lane is once it has left a region
 
 
 def add_lockstep(batch: Batch) -> dict[Function, Function]:
     """Each takes its arguments in their forms, then a `Share`."""
-    variance, declared = batch.variance, {}
-    for function in variance.regions:
-        params = [Value(type_of(p.type, variance.of(p)), p.name) for p in function.params]
-        types = map(type_of, function.result_types, variance.of_results(function))
+    uniformity, declared = batch.uniformity, {}
+    for function in uniformity.regions:
+        params = [Value(type_of(p.type, uniformity.of(p)), p.name) for p in function.params]
+        types = map(type_of, function.result_types, uniformity.of_results(function))
         twin = Function(f"{function.name}_lanes", params, types, function.frame)
         twin.params.extend(Share.parameters())
         declared[function] = batch.module.add(twin)
@@ -40,12 +40,14 @@ def add_lockstep(batch: Batch) -> dict[Function, Function]:
 
 
 class _Lockstep:
+    """The rewrite of one function into its lockstep twin."""
+
     def __init__(
         self, batch: Batch, function: Function, twin: Function, boundaries: cross_lane.Boundaries
     ) -> None:
         self._function, self._twin, self.boundaries = function, twin, boundaries
-        self._variance = batch.variance
-        self._regions = batch.variance.regions[function]
+        self._uniformity = batch.uniformity
+        self._regions = batch.uniformity.regions[function]
         self.uses = Counter(value for i in function.instructions() for value in i.uses())
         self._held = dict(zip(function.params, twin.params, strict=False))
         share = Share(*twin.params[len(function.params) :])
@@ -75,20 +77,20 @@ class _Lockstep:
         if isinstance(value, Const):
             return value
         if value not in self._held:
-            assert self._variance.is_own(value), value
+            assert self._uniformity.is_own(value), value
             self._held[value] = self.prologue.new_holder(value.type)
             self._held[value].name = value.name
         return self._held[value]
 
-    def as_form(self, value: Value, form: Form, like: Value) -> Value:
-        return self.lanes.convert(self.held(value), self._variance.of(value), form, like)
+    def as_form(self, value: Value, form: LaneForm, like: Value) -> Value:
+        return self.lanes.convert(self.held(value), self._uniformity.of(value), form, like)
 
-    def define(self, value: Value, made: Value, form: Form) -> None:
+    def define(self, value: Value, made: Value, form: LaneForm) -> None:
         """Give a result that was made for all lanes at once, in this form."""
         made.name, lanes = made.name or value.name, self.lanes
         made = lanes.adopt(made, form, value)
         if lanes.masked:  # the others keep what they have
-            own = self._variance.of(value)
+            own = self._uniformity.of(value)
             lanes.each(
                 lambda lane: lanes.store(
                     self.held(value), value, lane, lanes.load(self.builder, made, own, value, lane)
@@ -106,7 +108,7 @@ class _Lockstep:
         if run is not None:
             run.emit()
 
-    def _stretch(self, block: Block, regions: Regions) -> Block | None:
+    def _stretch(self, block: Block, regions: DivergentRegions) -> Block | None:
         """Go on for as long as the lanes stay together. Gives the block to finish, if any."""
         flow = regions.loops.flow
         while True:
@@ -117,7 +119,7 @@ class _Lockstep:
             region = regions.starting.get(block)
             if region is None:
                 return block
-            is_masked = block is self._function.entry and self._function in self._variance.masked
+            is_masked = block is self._function.entry and self._function in self._uniformity.masked
             if is_masked or self._is_joint(region):
                 self._take_turns(region, is_masked)
             else:
@@ -135,7 +137,7 @@ class _Lockstep:
             block = region.end
 
     def _is_joint(self, region: Region) -> bool:
-        return any(self._variance.is_joint(i) for b in region.blocks for i in b.instructions)
+        return any(self._uniformity.is_joint(i) for b in region.blocks for i in b.instructions)
 
     def _arrive(self, block: Block) -> None:
         """Go to a block whose parameters are each lane's own, and are in place."""
@@ -148,17 +150,17 @@ class _Lockstep:
 
     def _block(self, block: Block) -> Block:
         if block not in self._blocks:
-            variance, copy = self._variance, self._twin.add_block(block.name)
+            uniformity, copy = self._uniformity, self._twin.add_block(block.name)
             for param in block.params:
-                if not variance.is_own(param):
-                    type = type_of(param.type, variance.of(param))
+                if not uniformity.is_own(param):
+                    type = type_of(param.type, uniformity.of(param))
                     self._held[param] = copy.add_param(type, param.name)
             self._blocks[block] = copy
         return self._blocks[block]
 
     def _pass_own(self, edge: Edge) -> None:
         pairs = zip(edge.args, edge.block.params, strict=True)
-        own = {param: arg for arg, param in pairs if self._variance.is_own(param)}
+        own = {param: arg for arg, param in pairs if self._uniformity.is_own(param)}
 
         def store(lane: Value, values: list[Value]) -> None:
             for param, value in zip(own, values, strict=True):
@@ -168,8 +170,8 @@ class _Lockstep:
             self._pending().add(Step(list(own.values()), store))
 
     def _leave(self, block: Block) -> None:
-        terminator, variance = block.terminator, self._variance
-        if terminator.op is ops.raise_ and any(map(variance.of, terminator.operands)):
+        terminator, uniformity = block.terminator, self._uniformity
+        if terminator.op is ops.raise_ and any(map(uniformity.of, terminator.operands)):
             self._raise_alone(terminator)
             self._flush()
             self.builder.emit(ops.raise_, error="ValueError", message="this function never returns")
@@ -181,9 +183,9 @@ class _Lockstep:
             Edge(
                 self._block(edge.block),
                 [
-                    self.as_form(arg, variance.of(param), param)
+                    self.as_form(arg, uniformity.of(param), param)
                     for arg, param in zip(edge.args, edge.block.params, strict=True)
-                    if not variance.is_own(param)
+                    if not uniformity.is_own(param)
                 ],
             )
             for edge in terminator.edges
@@ -201,15 +203,17 @@ class _Lockstep:
         self._pending().add(Step(terminator.operands, fail))
 
     def _instruction(self, instruction: Instruction) -> None:
-        op, variance = instruction.op, self._variance
-        if variance.is_alone(instruction, self.lanes.masked):
+        op, uniformity = instruction.op, self._uniformity
+        if uniformity.is_alone(instruction, self.lanes.masked):
             self._pending().add(self._checked_once(instruction))
             return
         if self._run is not None and self._must_follow(instruction, self._run):
             self._flush()
-        if op is ops.call and not variance.flows.is_closed(callee := variance.callee(instruction)):
+        if op is ops.call and not uniformity.flows.is_closed(
+            callee := uniformity.callee(instruction)
+        ):
             self._call(instruction, callee)
-        elif variance.is_joint(instruction):
+        elif uniformity.is_joint(instruction):
             cross_lane.emit_joint(self, instruction)
         else:
             whole.emit_whole(self, instruction)
@@ -222,19 +226,19 @@ class _Lockstep:
         if op in ops.ACCESSES:
             if run.has_guards and "unchecked" in instruction.attrs:
                 return True
-            accessed = self._variance.flows.aliasing.accessed(instruction)
+            accessed = self._uniformity.flows.aliasing.accessed(instruction)
             return op is not ops.get and accessed in run.regions
         return bool(op.writes) and op is not ops.grow
 
     def _checked_once(self, access: Instruction) -> Instruction:
         """Take the check of a uniform index out of the loop, which can then be vectorised."""
-        variance, builder = self._variance, self.builder
+        uniformity, builder = self._uniformity, self.builder
         if access.op not in ops.ACCESSES or not access.may_fail or self.lanes.masked:
             return access
         array = access.operands[0]
         index = access.operands[1 : 1 + array.type.rank]
         is_late = self._run is not None and self._run.has_effects
-        if is_late or variance.of(array) is not WIDE or any(map(variance.of, index)):
+        if is_late or uniformity.of(array) is not WIDE or any(map(uniformity.of, index)):
             return access
         message = "index {} is out of range for an axis of size {}"
         for at, size in zip(map(self.held, index), builder.shape(self.held(array)), strict=False):
@@ -247,15 +251,17 @@ class _Lockstep:
         return checked
 
     def _call(self, call: Instruction, callee: Function) -> None:
-        variance = self._variance
+        uniformity = self._uniformity
         args = [
-            self.as_form(arg, variance.of(param), param)
+            self.as_form(arg, uniformity.of(param), param)
             for arg, param in zip(call.operands, callee.params, strict=True)
         ]
         made = self.builder.call(self.boundaries.declared[callee], [*args, *self.lanes.share])
-        for result, held, form in zip(call.results, made, variance.of_results(callee), strict=True):
+        for result, held, form in zip(
+            call.results, made, uniformity.of_results(callee), strict=True
+        ):
             # A result may be an argument, so it must stay the same memory.
-            own = variance.of(result)
+            own = uniformity.of(result)
             self.define(result, self.lanes.convert(held, form, own, result), own)
 
     def _take_turns(self, region: Region, is_masked: bool) -> None:
@@ -288,7 +294,7 @@ class _Lockstep:
             self._twin.blocks.append(following)
             builder.block, self.lanes = following, outer
 
-    def _islands(self, region: Region) -> Regions:
+    def _islands(self, region: Region) -> DivergentRegions:
         """The regions inside this one in which the lanes do not meet."""
         inner, within = self._regions.emptied(), set(region.blocks)
         for block in region.blocks:

@@ -20,9 +20,9 @@ from adsil.passes.batch.axis import Axis
 from adsil.passes.batch.lanes import Batch, Share
 from adsil.passes.batch.lockstep import add_lockstep
 from adsil.passes.batch.preparation import prepared
-from adsil.passes.batch.schedules import Sweep, stacked_type
+from adsil.passes.batch.schedules import Schedule, stacked_type
 from adsil.passes.batch.strategy import FEW_LANES, gains_from_lockstep, has_wide_arrays
-from adsil.passes.batch.uniformity import Variance
+from adsil.passes.batch.uniformity import Uniformity
 from adsil.passes.scalar.forks import resolve_forks
 from adsil.passes.targets import TargetedPass
 
@@ -78,7 +78,7 @@ def add_mapping(
     _require_apart(builder, [args[n] for n in mapping.written], axis)
     if axis.backend and all(param.type is not TAPE for param in params):
         return finish(builder, mapping.on_devices(builder, size))
-    return finish(builder, mapping.sweep(builder, Share(ZERO, ZERO, size, size, _NO_MASK), args))
+    return finish(builder, mapping.schedule(builder, Share(ZERO, ZERO, size, size, _NO_MASK), args))
 
 
 def _common_size(builder: Builder, stacked: Sequence[Value]) -> Value:
@@ -100,6 +100,8 @@ def _require_apart(builder: Builder, written: Sequence[Value], axis: Axis) -> No
 
 
 class _Mapping:
+    """One function, analysed for mapping over one axis."""
+
     def __init__(
         self,
         module: Module,
@@ -112,17 +114,17 @@ class _Mapping:
         self._module, self._function, self._level = module, function, level
         self._mapped, self._axis, self._unmapped = mapped, axis, unmapped
         self._root = root = prepared(module, function, axis)
-        self._variance = variance = Variance(module, root, mapped, axis, coarse=False)
-        self.written = [n for n in mapped if root.params[n] in variance.flows.written]
+        self._uniformity = uniformity = Uniformity(module, root, mapped, axis, coarse=False)
+        self.written = [n for n in mapped if root.params[n] in uniformity.flows.written]
         self._refuse_shared_writes()
-        if not axis.once and any(variance.of_results(root)[n] for n in unmapped):
+        if not axis.once and any(uniformity.of_results(root)[n] for n in unmapped):
             message = f"a result with out_axes=None differs from {axis.noun} to {axis.noun}"
             raise refusal(function.start(), message, "give it an axis, or reduce it with psum")
 
     def _refuse_shared_writes(self) -> None:
-        variance, flows = self._variance, self._variance.flows
+        uniformity, flows = self._uniformity, self._uniformity.flows
         for n, param in enumerate(self._root.params):
-            if n in self._mapped or (self._axis.once and not variance.of(param)):
+            if n in self._mapped or (self._axis.once and not uniformity.of(param)):
                 continue
             nodes = [flows.node(param), *(flows.held_by([param]) if param.type is TAPE else ())]
             for store in (flows.written[node] for node in nodes if node in flows.written):
@@ -130,26 +132,26 @@ class _Mapping:
                 message = f"every {self._axis.noun} writes to {what}, which they share"
                 raise refusal(store.loc, message, "map that argument, or write to a copy")
 
-    def sweep(self, builder: Builder, share: Share, args: Sequence[Value]) -> list[Value]:
-        module, axis, root, variance = self._module, self._axis, self._root, self._variance
-        sweep = Sweep(builder, share, args, self._mapped, self._unmapped, axis.noun)
-        is_joint = root.name in variance.bound or axis.once
+    def schedule(self, builder: Builder, share: Share, args: Sequence[Value]) -> list[Value]:
+        module, axis, root, uniformity = self._module, self._axis, self._root, self._uniformity
+        schedule = Schedule(builder, share, args, self._mapped, self._unmapped, axis.noun)
+        is_joint = root.name in uniformity.bound or axis.once
         is_free = self._level is Level.O2 and not axis.backend
-        if not is_joint and not (is_free and gains_from_lockstep(variance)):
-            return sweep.one_by_one(self._function, self._level is not Level.O2)
+        if not is_joint and not (is_free and gains_from_lockstep(uniformity)):
+            return schedule.one_by_one(self._function, self._level is not Level.O2)
         if axis.backend:
-            variance = Variance(module, root, self._mapped, axis, coarse=True)
-        batch = Batch(module, variance, self._level, has_team=share.team is not ZERO)
+            uniformity = Uniformity(module, root, self._mapped, axis, coarse=True)
+        batch = Batch(module, uniformity, self._level, has_team=share.team is not ZERO)
         twin = add_lockstep(batch)[root]
         if is_joint:
-            return sweep.all_at_once(batch, root, twin)
-        if not has_wide_arrays(variance):
-            return sweep.in_chunks(batch, root, twin)
+            return schedule.all_at_once(batch, root, twin)
+        if not has_wide_arrays(uniformity):
+            return schedule.in_chunks(batch, root, twin)
         return _either(
             builder,
             builder.cmp("lt", share.lanes, FEW_LANES),
-            lambda: sweep.one_by_one(self._function, marks_lanes=False),
-            lambda: sweep.in_chunks(batch, root, twin),
+            lambda: schedule.one_by_one(self._function, marks_lanes=False),
+            lambda: schedule.in_chunks(batch, root, twin),
         )
 
     def on_devices(self, builder: Builder, size: Value) -> list[Value]:
@@ -184,7 +186,7 @@ class _Mapping:
         team, first, count, size, *args = builder.function.params
         for n in self.written:
             args[n] = arrays.copy_of(builder, args[n])
-        results = self.sweep(builder, Share(team, first, count, size, _NO_MASK), args)
+        results = self.schedule(builder, Share(team, first, count, size, _NO_MASK), args)
         for n in self._unmapped:
             results[n] = _as_one_row(builder, results[n])
         return finish(builder, results + [args[n] for n in self.written])

@@ -21,7 +21,7 @@ def prepared(module: Module, function: Function, axis: Axis) -> Function:
     for copy in tree:
         _drop_variables(copy)
         if "restores" in copy.attrs and any(param.type is TAPE for param in root.params):
-            copy.attrs["noinline"] = True  # see `Flows`
+            copy.attrs["noinline"] = True  # see `ArrayFlows`
     if axis.backend:  # what a device does on its own, such as a gradient, is best left whole
         bound = reaching(tree, axis.is_seen_by)
         called = {name for copy in tree if copy.name in bound for name in copy.references()}

@@ -1,4 +1,4 @@
-"""Where the lanes' paths part, and where they meet again.
+"""Divergent regions: from a branch on which lanes differ to where they reconverge.
 
 A region starts at one block's terminator, is entered nowhere else, and ends at one block. Paths
 that end in `raise` need not meet the others. The function must be normalised.
@@ -15,13 +15,15 @@ from adsil.ir.module import Block, Function
 
 
 class Region(NamedTuple):
+    """A single-entry region in which control flow diverges."""
+
     start: Block
     blocks: list[Block]  # those strictly between, in the order of `Loops`
     end: Block | None  # None if no path gets out
     has_loop: bool
 
 
-class Regions:
+class DivergentRegions:
     """The outermost regions of one function, which only ever grow."""
 
     def __init__(self, function: Function) -> None:
@@ -33,7 +35,7 @@ class Regions:
         self._after: dict[Block, Block] = {}  # immediate postdominators
         self._find_postdominators()
 
-    def emptied(self) -> Regions:
+    def emptied(self) -> DivergentRegions:
         """Those of the same function, before any is added."""
         fresh = copy(self)
         fresh.starting, fresh.inside = {}, set()

@@ -22,7 +22,7 @@ from adsil.passes.batch.regions import Region
 from adsil.passes.batch.uniformity import BOXED, UNIFORM, WIDE, own_form
 
 
-class Home(Protocol):
+class RunContext(Protocol):
     """The function that a run is part of."""
 
     lanes: Lanes
@@ -42,9 +42,11 @@ class Step(NamedTuple):
 
 
 class Run:
-    def __init__(self, home: Home, loc: Location) -> None:
-        self._home, self._loc = home, loc
-        self._variance = home.lanes.batch.variance
+    """Consecutive per-lane code, emitted as one loop over the lanes."""
+
+    def __init__(self, context: RunContext, loc: Location) -> None:
+        self._context, self._loc = context, loc
+        self._uniformity = context.lanes.batch.uniformity
         self._items: list[Instruction | Region | Step] = []
         self._uses: Counter[Value] = Counter()
         self._local: dict[Value, Value] = {}
@@ -71,7 +73,7 @@ class Run:
         self._kept.update(values)
 
     def _note(self, instructions: Iterable[Instruction]) -> None:
-        aliasing = self._variance.flows.aliasing
+        aliasing = self._uniformity.flows.aliasing
         for instruction in instructions:
             op = instruction.op
             self._instructions.append(instruction)
@@ -81,12 +83,12 @@ class Run:
             self.regions.update(aliasing.accessed(instruction, n) for n in op.reads)
 
     def emit(self) -> None:
-        lanes = self._home.lanes
+        lanes = self._context.lanes
         self._builder = builder = lanes.builder
         start, builder.loc = builder.loc, self._loc
         is_vector = self.has_guards and not (self._has_loop or lanes.batch.marks_lanes)
-        if is_vector and can_go_on(self._variance, self._instructions):
-            self._late = LateChecks(lanes, self._home.prologue, self._home.flags)
+        if is_vector and can_go_on(self._uniformity, self._instructions):
+            self._late = LateChecks(lanes, self._context.prologue, self._context.flags)
         latch = lanes.each(self._emit_lane)
         if self._is_plain and not (self.has_effects or lanes.masked):
             latch.attrs = {"independent": True}
@@ -97,7 +99,7 @@ class Run:
         builder.loc = start
 
     def _emit_lane(self, lane: Value) -> None:
-        builder, lanes = self._builder, self._home.lanes
+        builder, lanes = self._builder, self._context.lanes
         self._lane = lane
         # Everything that comes from outside is loaded first, so a jump's copies are parallel.
         self._top = Builder(builder.function, builder.block, self._loc)
@@ -118,24 +120,24 @@ class Run:
         if isinstance(value, Const):
             return value
         if value not in self._local:
-            home, form = self._home, self._variance.of(value)
+            context, form = self._context, self._uniformity.of(value)
             self._is_plain &= form is not BOXED
-            self._local[value] = home.lanes.load(
-                self._top, home.held(value), form, value, self._lane
+            self._local[value] = context.lanes.load(
+                self._top, context.held(value), form, value, self._lane
             )
         return self._local[value]
 
     def _is_direct(self, memory: Value) -> bool:
-        return self._variance.of(memory) is not BOXED
+        return self._uniformity.of(memory) is not BOXED
 
     def _define(self, values: Iterable[Value], made: Iterable[Value]) -> None:
-        home = self._home
+        context = self._context
         for value, new in zip(values, made, strict=True):
             new.name = new.name or value.name
             self._local[value] = new
-            if value in self._kept or home.uses.get(value, 0) > self._uses[value]:
+            if value in self._kept or context.uses.get(value, 0) > self._uses[value]:
                 self._is_plain &= not value.type.is_memory
-                home.lanes.store(home.held(value), value, self._lane, new)
+                context.lanes.store(context.held(value), value, self._lane, new)
 
     def _region(self, region: Region) -> None:
         builder = self._builder
@@ -165,11 +167,11 @@ class Run:
     def _instruction(self, instruction: Instruction) -> None:
         builder, op, operands = self._builder, instruction.op, instruction.operands
         builder.loc = instruction.loc
-        axis = self._home.lanes.batch.axis
+        axis = self._context.lanes.batch.axis
         if op is ops.axis_index and axis.owns(instruction):
             made = [self._index]
         elif op is ops.axis_size and axis.owns(instruction):
-            made = [self._home.lanes.share.size]
+            made = [self._context.lanes.share.size]
         elif op is ops.check and self._late:
             self._late.note(instruction, self._lane, *map(self._value, operands))
             made = []
@@ -177,12 +179,12 @@ class Run:
             made = self._tap(instruction)
         elif operands and operands[0].type is TAPE and self._is_direct(operands[0]):
             made = self._on_shared_tape(instruction)
-        elif op in ops.ACCESSES and self._variance.of(operands[0]) is WIDE:
+        elif op in ops.ACCESSES and self._uniformity.of(operands[0]) is WIDE:
             made = self._on_wide_array(instruction)
         else:
             values = [self._value(operand) for operand in operands]
-            if op is ops.call and self._variance.flows.is_closed(
-                self._variance.callee(instruction)
+            if op is ops.call and self._uniformity.flows.is_closed(
+                self._uniformity.callee(instruction)
             ):
                 values = [
                     arrays.copy_of(builder, value) if self._is_strided(operand) else value
@@ -193,10 +195,10 @@ class Run:
         self._define(instruction.results, made)
 
     def _is_strided(self, value: Value) -> bool:
-        return value.type.is_array and self._variance.of(value) is not UNIFORM
+        return value.type.is_array and self._uniformity.of(value) is not UNIFORM
 
     def _tap(self, tap: Instruction) -> list[Value]:
-        builder, lanes = self._builder, self._home.lanes
+        builder, lanes = self._builder, self._context.lanes
         place = builder.new_array(I64, [2])
         builder.write(place, 0, self._index)
         builder.write(place, 1, lanes.share.size)
@@ -210,47 +212,47 @@ class Run:
         if not rank:
             attrs["unchecked"] = True
         value = [self._value(value) for value in rest[rank:]]
-        wide = self._home.held(array)
+        wide = self._context.held(array)
         return self._builder.emit(access.op, wide, *index, self._lane, *value, **attrs).results
 
     def _on_shared_tape(self, access: Instruction) -> list[Value]:
-        builder, home, op = self._builder, self._home, access.op
+        builder, context, op = self._builder, self._context, access.op
         tape = access.operands[0]
         if op is ops.undo or op is ops.redo:
             return []
         if op is ops.tape_size:
-            return [slot_count(builder, home, tape, builder.op(op, home.held(tape)))]
-        content, form = content_of(access), self._variance.of_field(access)
-        address, attrs = slot_of(builder, home, access, self._value(access.operands[1]))
+            return [slot_count(builder, context, tape, builder.op(op, context.held(tape)))]
+        content, form = content_of(access), self._uniformity.of_field(access)
+        address, attrs = slot_of(builder, context, access, self._value(access.operands[1]))
         self._is_plain &= not content.type.is_memory
         if form is own_form(content.type):
             address = builder.index_op(ops.add, address, self._lane)
             value = [] if op is ops.get else [self._value(content)]
             attrs |= {"type": content.type} if op is ops.get else {}
-            return builder.emit(op, home.held(tape), address, *value, **attrs).results
-        held = builder.op(op, home.held(tape), address, **attrs)
-        return [home.lanes.load(builder, held, form, content, self._lane)]
+            return builder.emit(op, context.held(tape), address, *value, **attrs).results
+        held = builder.op(op, context.held(tape), address, **attrs)
+        return [context.lanes.load(builder, held, form, content, self._lane)]
 
 
-def slot_count(builder: Builder, home: Home, tape: Value, slots: Value) -> Value:
+def slot_count(builder: Builder, context: RunContext, tape: Value, slots: Value) -> Value:
     """A position on a tape as the program sees it."""
-    if home.lanes.batch.variance.of(tape) is UNIFORM:
+    if context.lanes.batch.uniformity.of(tape) is UNIFORM:
         return slots
-    return builder.op(ops.floor_div, slots, home.stride, unchecked=True)
+    return builder.op(ops.floor_div, slots, context.stride, unchecked=True)
 
 
 def slot_of(
-    builder: Builder, home: Home, access: Instruction, index: Value
+    builder: Builder, context: RunContext, access: Instruction, index: Value
 ) -> tuple[Value, dict[str, Any]]:
     """The first slot that stands for the one accessed, and the attributes to access it with."""
-    batch, attrs = home.lanes.batch, dict(access.attrs)
-    variance = batch.variance
-    form, is_wide = variance.of_field(access), variance.of(access.operands[0]) is WIDE
+    batch, attrs = context.lanes.batch, dict(access.attrs)
+    uniformity = batch.uniformity
+    form, is_wide = uniformity.of_field(access), uniformity.of(access.operands[0]) is WIDE
     if form is not UNIFORM or is_wide:
-        attrs["field"] = batch.fields[variance.flows.field(access)]
+        attrs["field"] = batch.fields[uniformity.flows.field(access)]
     if "type" in attrs and form is WIDE and attrs["type"].is_array:
         attrs["type"] = type_of(attrs["type"], form)
     if is_wide:
         index = builder.index_op(ops.add, index, attrs.pop("offset", 0))
-        index = builder.index_op(ops.mul, index, home.stride)
+        index = builder.index_op(ops.mul, index, context.stride)
     return index, attrs

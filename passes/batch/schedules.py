@@ -1,4 +1,4 @@
-"""Runs a function over a share of the axis, whose arguments and results have the lanes first."""
+"""Schedules for the lanes: one by one, in chunks, or all at once. Lanes are the first axis."""
 
 from __future__ import annotations
 
@@ -20,7 +20,9 @@ CHUNK = 64
 Piece = Callable[[Value, Value], list[tuple[Value, bool]]]
 
 
-class Sweep:
+class Schedule:
+    """Emits the calls that run one device's share of the axis."""
+
     def __init__(
         self,
         builder: Builder,
@@ -75,7 +77,7 @@ class Sweep:
     def _in_step(
         self, batch: Batch, root: Function, twin: Function, start: Value, count: Value
     ) -> list[Value]:
-        builder, variance = self._builder, batch.variance
+        builder, uniformity = self._builder, batch.uniformity
         mask = builder.new_array(I1, [count])
         builder.for_each([count], lambda index: builder.write(mask, *index, True))
         first = builder.index_op(ops.add, self._share.first, start)
@@ -86,22 +88,22 @@ class Sweep:
                 args.append(lanes.adopt(arg, UNIFORM, param))
                 continue
             wide = lanes_last(builder, part(builder, arg, 0, start, count))
-            if variance.of(param) is BOXED:
+            if uniformity.of(param) is BOXED:
                 args.append(lanes.convert(wide, WIDE, BOXED, param))
                 continue
             args.append(arrays.copy_of(builder, wide))
-            copies += [(wide, args[-1])] if param in variance.flows.written else []
+            copies += [(wide, args[-1])] if param in uniformity.flows.written else []
         made = builder.call(twin, [*args, *lanes.share])
         for original, copy in copies:
             arrays.transfer(builder, ops.set_, original, copy)
         results = []
-        for n, (held, like) in enumerate(zip(made, variance.returned(root), strict=True)):
+        for n, (held, like) in enumerate(zip(made, uniformity.returned(root), strict=True)):
             if n in self._unmapped:
-                if variance.of(like):
+                if uniformity.of(like):
                     self._require_a_lane()
-                results.append(lanes.load(builder, held, variance.of(like), like, ZERO))
+                results.append(lanes.load(builder, held, uniformity.of(like), like, ZERO))
             else:
-                results.append(lanes_first(builder, lanes.widen(held, variance.of(like), like)))
+                results.append(lanes_first(builder, lanes.widen(held, uniformity.of(like), like)))
         return results
 
     def _in_pieces(

@@ -1,7 +1,7 @@
-"""Finds how each value differs between lanes, and which instructions each lane must do alone.
+"""Uniformity analysis: which values vary between lanes, and which instructions run per lane.
 
-Forms only ever rise, so sweeps over the code reach a fixed point. A function has one set of forms
-for all its calls.
+The lattice UNIFORM < WIDE < BOXED is monotone, so iteration reaches a fixed point. It is
+context-insensitive: a function has one set of forms for all its calls.
 """
 
 from __future__ import annotations
@@ -16,15 +16,15 @@ from adsil.ir.analysis.reach import reaching
 from adsil.ir.module import RULE_ROLES, Block, Const, Function, Instruction, Module, Value, unset
 from adsil.ir.types import TAPE, Type
 from adsil.passes.batch.axis import Axis
-from adsil.passes.batch.flows import Flows, Node, content_of
-from adsil.passes.batch.regions import Regions
+from adsil.passes.batch.flows import ArrayFlows, Node, content_of
+from adsil.passes.batch.regions import DivergentRegions
 
 _MAKERS = (ops.view, ops.reshape, ops.alloc_array, ops.alloc_tape, ops.alloc_shadow)
 _WHOLE_ARRAY = (ops.len_, ops.is_dense, ops.overlap, ops.settle_array)
 _WHOLE_TAPE = (ops.grow, ops.shrink, ops.tape_size, ops.undo, ops.redo)
 
 
-class Form(IntEnum):
+class LaneForm(IntEnum):
     """How a value is held while the lanes run in step."""
 
     UNIFORM = 0  # as it is: every lane has the same
@@ -32,47 +32,50 @@ class Form(IntEnum):
     BOXED = 2  # memory whose shape or identity differs: a tape holds each lane's own
 
 
-UNIFORM, WIDE, BOXED = Form
+UNIFORM, WIDE, BOXED = LaneForm
 
 
-def own_form(type: Type) -> Form:
+def own_form(type: Type) -> LaneForm:
     """The form of a value that each lane makes for itself."""
     return BOXED if type.is_memory else WIDE
 
 
-class Variance:
-    """`coarse` keeps loops whole inside the loop over lanes, which suits few lanes of much work."""
+class Uniformity:
+    """The form of each value in a function and its callees.
+
+    `coarse` keeps loops whole inside the loop over lanes, which suits few lanes of much work.
+    """
 
     def __init__(
         self, module: Module, root: Function, mapped: Sequence[int], axis: Axis, coarse: bool
     ) -> None:
         self.module, self.axis, self._coarse = module, axis, coarse
-        self.flows = Flows(module, root)
+        self.flows = ArrayFlows(module, root)
         tree = self.flows.functions
         self.bound = reaching(tree, axis.is_seen_by)  # these are never called lane by lane
-        self._noisy = set() if axis.once else reaching(tree, _is_noisy)
-        self.regions: dict[Function, Regions] = {}  # of the functions that run in step
+        self._effectful = set() if axis.once else reaching(tree, _has_effect)
+        self.regions: dict[Function, DivergentRegions] = {}  # of the functions that run in step
         self.masked: set[Function] = set()  # which some lanes may stay out of
         self._changed = True
-        self._forms: dict[Node, Form] = {}
+        self._forms: dict[Node, LaneForm] = {}
         self._joint_loops: dict[Function, set[Loop]] = {}
         tapes = [param for param in root.params if param.type is TAPE]
         self._given = {self.flows.node(tape) for tape in tapes} | self.flows.held_by(tapes)
         self._enter(root, masked=False)
         for position in mapped:
-            self._raise(root.params[position], WIDE)
+            self._promote(root.params[position], WIDE)
         while self._changed:
             self._changed = False
             for function in list(self.regions):
                 self._sweep(function)
 
-    def of(self, value: Value) -> Form:
+    def of(self, value: Value) -> LaneForm:
         return self._forms.get(self.flows.node(value), UNIFORM)
 
     def is_own(self, value: Value) -> bool:
         return self.of(value) is own_form(value.type)
 
-    def of_field(self, access: Instruction) -> Form:
+    def of_field(self, access: Instruction) -> LaneForm:
         content = content_of(access)
         if content.type is TAPE:
             return self.of(content)
@@ -81,7 +84,7 @@ class Variance:
     def returned(self, function: Function) -> list[Value]:
         return next(returned(function), None) or [*map(unset, function.result_types)]
 
-    def of_results(self, function: Function) -> list[Form]:
+    def of_results(self, function: Function) -> list[LaneForm]:
         return [self.of(value) for value in self.returned(function)]
 
     def is_own_collective(self, instruction: Instruction) -> bool:
@@ -126,15 +129,15 @@ class Variance:
             callee = self.callee(instruction)
             if not (self.flows.is_closed(callee) or self._coarse):
                 return False
-            if callee.name in self._noisy or any(map(self.is_own, instruction.results)):
+            if callee.name in self._effectful or any(map(self.is_own, instruction.results)):
                 return True
-        return any(map(self.of, operands)) or (_is_noisy(instruction) and not self.axis.once)
+        return any(map(self.of, operands)) or (_has_effect(instruction) and not self.axis.once)
 
-    def _raise(self, value: Value, form: Form) -> None:
+    def _promote(self, value: Value, form: LaneForm) -> None:
         if not isinstance(value, Const):
-            self._raise_node(self.flows.node(value), form, value.type.is_memory)
+            self._promote_node(self.flows.node(value), form, value.type.is_memory)
 
-    def _raise_node(self, start: Node, least: Form, is_memory: bool = True) -> None:
+    def _promote_node(self, start: Node, least: LaneForm, is_memory: bool = True) -> None:
         forms, flows = self._forms, self.flows
         pending = [(start, least)]
         while pending:
@@ -150,7 +153,7 @@ class Variance:
             for target in flows.later.get(node, ()):
                 pending.append((node, self._demand(target, forms.get(target, UNIFORM), node)))
 
-    def _demand(self, target: Node, form: Form, source: Node) -> Form:
+    def _demand(self, target: Node, form: LaneForm, source: Node) -> LaneForm:
         """The form that an array needs in order to be passed on as a target of this form."""
         needed = min(form, WIDE) if target in self.flows.written else UNIFORM
         if target in self.flows.rigid and (form is WIDE or needed or source in self._forms):
@@ -159,7 +162,7 @@ class Variance:
 
     def _enter(self, function: Function, masked: bool) -> None:
         if function not in self.regions:
-            self.regions[function], self._changed = Regions(function), True
+            self.regions[function], self._changed = DivergentRegions(function), True
         if masked and function not in self.masked:
             self.masked.add(function)
             self.regions[function].add(self.regions[function].everything())
@@ -177,18 +180,18 @@ class Variance:
             is_covered = regions.covers(block)
             for edge in last.edges:
                 for arg, param in zip(edge.args, edge.block.params, strict=True):
-                    self._raise(param, own_form(param.type) if is_covered else self.of(arg))
+                    self._promote(param, own_form(param.type) if is_covered else self.of(arg))
 
-    def _part(self, regions: Regions, block: Block) -> None:
+    def _part(self, regions: DivergentRegions, block: Block) -> None:
         regions.add(regions.around(block))
         self._changed = True
 
-    def _visit(self, instruction: Instruction, block: Block, regions: Regions) -> None:
+    def _visit(self, instruction: Instruction, block: Block, regions: DivergentRegions) -> None:
         op, inside = instruction.op, block in regions.inside
         is_alone = self.is_alone(instruction, inside)
         if is_alone or inside:
             for result in instruction.results:
-                self._raise(result, own_form(result.type))
+                self._promote(result, own_form(result.type))
         if "field" in instruction.attrs:
             self._tape_access(instruction, is_alone)
         elif is_alone:
@@ -198,9 +201,9 @@ class Variance:
         elif op is ops.alloc_shadow:
             self._shadows(instruction)
         elif op in ops.COLLECTIVES and not self.axis.owns(instruction):
-            self._raise(instruction.result, min(self.of(instruction.operands[-1]), WIDE))
+            self._promote(instruction.result, min(self.of(instruction.operands[-1]), WIDE))
         elif op is ops.matmul:
-            self._raise(instruction.operands[0], max(map(self.of, instruction.operands)))
+            self._promote(instruction.operands[0], max(map(self.of, instruction.operands)))
         if is_alone and self._coarse and not inside:
             self._keep_loop_whole(block, regions)
 
@@ -209,34 +212,34 @@ class Variance:
         is_given = self.flows.node(tape) in self._given
         if self.of(tape) is BOXED or (is_alone and access.op is not ops.get):
             node = self.flows.node(content) if content.type is TAPE else field
-            self._raise_node(node, own_form(content.type), content.type.is_memory)
+            self._promote_node(node, own_form(content.type), content.type.is_memory)
         if self.of_field(access) is own_form(content.type) or (is_given and self.of_field(access)):
-            self._raise(tape, WIDE)
+            self._promote(tape, WIDE)
 
     def _alone(self, instruction: Instruction) -> None:
         op, operands = instruction.op, instruction.operands
         if op in _WHOLE_TAPE:
             if op is ops.grow or op is ops.shrink:
-                self._raise(operands[0], BOXED)
+                self._promote(operands[0], BOXED)
             if op is ops.undo and self.of(operands[0]) is BOXED:
-                self._raise(operands[1], WIDE)
+                self._promote(operands[1], WIDE)
         elif op is ops.tap:  # a device's derivatives are its own too
-            self._raise_all((v for v in operands if v.type.is_differentiable), WIDE)
+            self._promote_all((v for v in operands if v.type.is_differentiable), WIDE)
         elif op is ops.alloc_shadow:
-            self._raise_all(filter(self.of, operands), BOXED)
+            self._promote_all(filter(self.of, operands), BOXED)
         elif op is ops.call:
             callee = self.callee(instruction)
             for arg, param in zip(operands, callee.params, strict=True):
                 if arg.type is TAPE:
-                    self._raise(arg, BOXED)
+                    self._promote(arg, BOXED)
                 elif arg.type.is_array and not self.flows.is_closed(callee):
-                    self._raise(arg, self._demand(param, BOXED, arg))
+                    self._promote(arg, self._demand(param, BOXED, arg))
         else:
-            self._raise_all((operands[position] for position in op.writes), WIDE)
+            self._promote_all((operands[position] for position in op.writes), WIDE)
 
-    def _raise_all(self, values: Iterable[Value], form: Form) -> None:
+    def _promote_all(self, values: Iterable[Value], form: LaneForm) -> None:
         for value in list(values):
-            self._raise(value, form)
+            self._promote(value, form)
 
     def _shadows(self, instruction: Instruction) -> None:
         """A uniform array has a wide shadow only if it is sure to lie apart from the others."""
@@ -244,9 +247,9 @@ class Variance:
         for array, shadow, region in zip(
             instruction.operands, instruction.results, regions, strict=True
         ):
-            self._raise(shadow, self.of(array))
+            self._promote(shadow, self.of(array))
             if self.of(shadow) > self.of(array) and regions.count(region) > 1:
-                self._raise(shadow, BOXED)
+                self._promote(shadow, BOXED)
 
     def _call(self, call: Instruction, inside: bool) -> None:
         callee, args, least, most = (
@@ -266,17 +269,17 @@ class Variance:
                 self._enter_rules(callee, inside)
         self._enter(callee, inside)
         for param, form in zip(callee.params, args, strict=True):
-            self._raise(param, form)
+            self._promote(param, form)
         for result, form in zip(call.results, self.of_results(callee), strict=True):
-            self._raise(result, min(max(form, least), most))
+            self._promote(result, min(max(form, least), most))
 
     def _enter_rules(self, callee: Function, masked: bool) -> None:
         names = [callee.name, *(callee.attrs[role] for role in RULE_ROLES if role in callee.attrs)]
         for function in (self.module.functions[name] for name in names):
             self._enter(function, masked)
-            self._raise_all(function.params, WIDE)
+            self._promote_all(function.params, WIDE)
 
-    def _keep_loop_whole(self, block: Block, regions: Regions) -> None:
+    def _keep_loop_whole(self, block: Block, regions: DivergentRegions) -> None:
         loops, function = regions.loops, regions.function
         if function not in self._joint_loops:
             self._joint_loops[function] = {loops.root} | {
@@ -291,5 +294,5 @@ class Variance:
             self._part(regions, loop.header)
 
 
-def _is_noisy(instruction: Instruction) -> bool:
+def _has_effect(instruction: Instruction) -> bool:
     return instruction.op is ops.callback and "pure" not in instruction.attrs

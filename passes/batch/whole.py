@@ -1,4 +1,4 @@
-"""The instructions that are done once for all lanes, on uniform or wide operands."""
+"""Batching rules for instructions that run once for all lanes, on uniform or wide operands."""
 
 from __future__ import annotations
 
@@ -11,27 +11,27 @@ from adsil.ir.build.views import pick
 from adsil.ir.module import Instruction, Value
 from adsil.ir.types import F64, TAPE
 from adsil.passes.batch.flows import content_of
-from adsil.passes.batch.runs import Home, slot_count, slot_of
-from adsil.passes.batch.uniformity import UNIFORM, WIDE, Form
+from adsil.passes.batch.runs import RunContext, slot_count, slot_of
+from adsil.passes.batch.uniformity import UNIFORM, WIDE, LaneForm
 
 _OTHER_SIDE = {"left": "right", "right": "left", "both": "both"}
 
 
-class Site(Home, Protocol):
+class OnceContext(RunContext, Protocol):
     """The function that such an instruction is part of."""
 
     builder: Builder
 
-    def as_form(self, value: Value, form: Form, like: Value) -> Value: ...
+    def as_form(self, value: Value, form: LaneForm, like: Value) -> Value: ...
 
-    def define(self, value: Value, made: Value, form: Form) -> None: ...
+    def define(self, value: Value, made: Value, form: LaneForm) -> None: ...
 
 
-def emit_whole(site: Site, instruction: Instruction) -> None:
+def emit_whole(site: OnceContext, instruction: Instruction) -> None:
     builder, op, attrs = site.builder, instruction.op, instruction.attrs
     batch, share = site.lanes.batch, site.lanes.share
     operands = [site.held(operand) for operand in instruction.operands]
-    forms = [batch.variance.of(value) for value in (*instruction.operands, *instruction.results)]
+    forms = [batch.uniformity.of(value) for value in (*instruction.operands, *instruction.results)]
     if op is ops.axis_size and batch.axis.owns(instruction):
         site.define(instruction.result, share.size, UNIFORM)
     elif op is ops.alloc_tape:
@@ -55,28 +55,28 @@ def emit_whole(site: Site, instruction: Instruction) -> None:
             site.define(result, value, UNIFORM)
 
 
-def _on_tape(site: Site, instruction: Instruction, operands: list[Value]) -> None:
-    builder, op, variance = site.builder, instruction.op, site.lanes.batch.variance
+def _on_tape(site: OnceContext, instruction: Instruction, operands: list[Value]) -> None:
+    builder, op, uniformity = site.builder, instruction.op, site.lanes.batch.uniformity
     tape = instruction.operands[0]
     if op is ops.undo or op is ops.redo:  # no debugger sees the variables of lanes in step
         return
     if "field" in instruction.attrs:
-        content, form = content_of(instruction), variance.of_field(instruction)
+        content, form = content_of(instruction), uniformity.of_field(instruction)
         address, attrs = slot_of(builder, site, instruction, operands[1])
         if op is ops.get:
-            held, own = builder.op(op, operands[0], address, **attrs), variance.of(content)
+            held, own = builder.op(op, operands[0], address, **attrs), uniformity.of(content)
             site.define(content, site.lanes.convert(held, form, own, content), own)
         else:
             builder.emit(op, operands[0], address, site.as_form(content, form, content), **attrs)
         return
-    if variance.of(tape) is WIDE:
+    if uniformity.of(tape) is WIDE:
         operands[1:] = [builder.index_op(ops.mul, count, site.stride) for count in operands[1:]]
     for made in builder.emit(op, *operands, **instruction.attrs).results:
         site.define(instruction.result, slot_count(builder, site, tape, made), UNIFORM)
 
 
-def _shadows(site: Site, instruction: Instruction) -> None:
-    builder, of = site.builder, site.lanes.batch.variance.of
+def _shadows(site: OnceContext, instruction: Instruction) -> None:
+    builder, of = site.builder, site.lanes.batch.uniformity.of
     pairs = list(zip(instruction.operands, instruction.results, strict=True))
     if alike := [(array, shadow) for array, shadow in pairs if of(array) is of(shadow)]:
         made = builder.emit(ops.alloc_shadow, *(site.held(array) for array, _ in alike)).results

@@ -1,1 +1,1 @@
-"""Instrumentation: code that records what a program did, for explain, collect and taps."""
+"""Instrumentation: code that records in a `table` what a program did, for explain and collect."""

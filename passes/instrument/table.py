@@ -28,9 +28,9 @@ class Table:
         for append in self._appends:
             append.operands[1] = const(self.width)
 
-    def append(self, builder: Builder, tape: Value, **flags: bool) -> Row:
-        """A new row, of arbitrary cells unless the flags of `grow` say otherwise."""
-        self._appends.append(builder.emit(ops.grow, tape, self.width, **flags))
+    def append(self, builder: Builder, tape: Value) -> Row:
+        """A new row of a table of floats, with -0.0 in every cell."""
+        self._appends.append(builder.emit(ops.grow, tape, self.width, shadow=True))
         return self.at(builder, tape, self._appends[-1].result)
 
     def extend(self, builder: Builder, tape: Value, rows: Operand, fill: Operand | None) -> Row:

@@ -35,7 +35,7 @@ def resolve_forks(module: Module, root: Function) -> None:
     written = {region for write in writes for region in aliasing.writes(write)}
     same: set[Instruction] = set()
     for function in holders:
-        is_safe = partial(_is_left_alone, aliasing, function is root, written)
+        is_safe = partial(_is_unmodified, aliasing, function is root, written)
         stability = Stability(Loops(function), aliasing, is_safe)
         same |= {
             fork
@@ -54,5 +54,5 @@ def _forks(function: Function) -> list[Instruction]:
     return [instruction for instruction in function.instructions() if instruction.op is ops.fork]
 
 
-def _is_left_alone(aliasing: Aliasing, is_root: bool, written: set[object], region: object) -> bool:
+def _is_unmodified(aliasing: Aliasing, is_root: bool, written: set[object], region: object) -> bool:
     return is_root or region not in written or region not in aliasing.escaping

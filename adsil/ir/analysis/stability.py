@@ -1,4 +1,4 @@
-"""Which reads a pullback may repeat, because nothing can have overwritten what they read."""
+"""Stable reads: those that a pullback may repeat, since nothing overwrites what they read."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ from adsil.ir.module import Block, Instruction, Value
 
 
 class Stability:
-    """`safe_afterwards` says whether a region is left alone between the return and the pullback."""
+    """Clobber analysis: which reads no later write can overwrite.
+
+    `safe_afterwards` says whether a region is left alone between the return and the pullback.
+    """
 
     def __init__(
         self, loops: Loops, aliasing: Aliasing, safe_afterwards: Callable[[Region], bool]

@@ -1,4 +1,4 @@
-"""What a tap remembers of the transforms that it has been through, and what it gives back.
+"""The attributes of a `tap` after each transform, which tell its host how to deliver values.
 
 A tap's first operands are the tapped leaves, and transforms append others. `values` lists the
 operands to deliver: twice as many after each jvp. `transforms` has a record for each transform,

@@ -1,4 +1,4 @@
-"""Finds what part of a loop can be run on copies of its arrays, and run again later."""
+"""Legality of checkpointing: the part of a loop that can be recomputed on copies of its arrays."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from adsil.ir.module import Block, Const, Function, Instruction, Module, Value
 from adsil.ir.types import TAPE
 
 
-class Stretch(NamedTuple):
-    """The ways round a loop that have no effect and use no list, and what they need."""
+class Paths(NamedTuple):
+    """The checkpointable paths through a loop: with no side effect and no outer tape."""
 
     loop: Loop
     blocks: list[Block]  # with those that raise an error out of them
@@ -24,15 +24,15 @@ class Stretch(NamedTuple):
     changing: list[Value]  # those, and the ones that are written after it
 
 
-class Stretches:
-    """For a normalised function."""
+class PathFinder:
+    """Finds the checkpointable paths of the loops of a normalised function."""
 
     def __init__(self, module: Module, function: Function) -> None:
         self.loops = Loops(function)
         self._module, self._function = module, function
         self._aliasing = Aliasing([function], module)
 
-    def find(self, loop: Loop) -> Stretch | None:
+    def find(self, loop: Loop) -> Paths | None:
         """None if running it on copies, twice, might differ from running it in place, once."""
         blocks = self._repeatable_blocks(loop)
         inputs, views = self._inputs(loop, blocks)
@@ -48,14 +48,14 @@ class Stretches:
             groups.setdefault(region(value), []).append(value)
         for key, group in groups.items():
             if any(value in loop.header.params for value in group):
-                if key in changed and not self._are_handed_on(loop, group):
+                if key in changed and not self._are_owned_by_loop(loop, group):
                     return None
             elif key in inside and (len(group) > 1 or self._origins(group[0]) is None):
                 return None
         tainted = _reached([block for block in blocks if writes[block]], blocks, loop.header)
         written = [value for value in memory if region(value) in inside]
         changing = [value for value in memory if region(value) in changed]
-        return Stretch(loop, blocks, tainted, inputs, views, written, changing)
+        return Paths(loop, blocks, tainted, inputs, views, written, changing)
 
     def _is_outside(self, value: Value, loop: Loop) -> bool:
         return not isinstance(value, Const) and self._position(value) < loop.start
@@ -130,7 +130,7 @@ class Stretches:
                 seen |= sources
         return origins
 
-    def _are_handed_on(self, loop: Loop, arrays: list[Value]) -> bool:
+    def _are_owned_by_loop(self, loop: Loop, arrays: list[Value]) -> bool:
         """Whether they are always apart, and nothing but the loop's state ever refers to them."""
         params = loop.header.params
         if not set(params).issuperset(arrays):

@@ -21,8 +21,8 @@ from adsil.ir.module import Const, Function, Instruction, Module, Symbol, Value
 from adsil.ir.types import I64, float_positions
 from adsil.passes import pipelines
 from adsil.passes.autodiff.activity import Request
-from adsil.passes.autodiff.checkpoint.paths import Stretch, Stretches
-from adsil.passes.autodiff.checkpoint.segments import needs_scout, outline, written_inputs
+from adsil.passes.autodiff.checkpoint.paths import PathFinder, Paths
+from adsil.passes.autodiff.checkpoint.segments import needs_dry_run, outline, written_inputs
 from adsil.passes.autodiff.reverse.calling import add_replay
 from adsil.passes.autodiff.reverse.differentiate import differentiate
 from adsil.passes.base import Level
@@ -35,33 +35,33 @@ _SUMMING = (ops.add, ops.sub, ops.min_, ops.max_, ops.cmp, ops.select)
 def checkpoint_loops(module: Module, function: Function, inner_only: bool = False) -> None:
     """`inner_only` is for a segment, whose own loop may run a long simulation each time round."""
     normalise(function)
-    stretches = Stretches(module, function)
-    loops, outlined = stretches.loops, []
-    for stretch in list(_choose(stretches, inner_only)):
-        scout = (
-            module.add(outline(function, loops, stretch, True)) if needs_scout(stretch) else None
+    finder = PathFinder(module, function)
+    loops, outlined = finder.loops, []
+    for paths in list(_choose(finder, inner_only)):
+        dry_run = (
+            module.add(outline(function, loops, paths, True)) if needs_dry_run(paths) else None
         )
-        outlined.append((stretch, module.add(outline(function, loops, stretch)), scout))
-    for stretch, segment, scout in outlined:
-        _add_rule(module, segment, stretch)
-        _run_segment_first(function, stretch, segment, scout)
+        outlined.append((paths, module.add(outline(function, loops, paths)), dry_run))
+    for paths, segment, dry_run in outlined:
+        _add_rule(module, segment, paths)
+        _run_segment_first(function, paths, segment, dry_run)
 
 
-def _choose(stretches: Stretches, inner_only: bool) -> Iterator[Stretch]:
+def _choose(finder: PathFinder, inner_only: bool) -> Iterator[Paths]:
     """The outermost loops that gain by it."""
-    loops = stretches.loops
+    loops = finder.loops
     pending: list[tuple[Loop, Loop | None]] = [(loop, None) for loop in loops.root.children]
     for loop, long_parent in pending:
         if _is_short(loop, loops):
             pending += [(child, long_parent) for child in loop.children]
             continue
-        is_eligible = not (inner_only and loop.depth == 1) and not _is_sweep(loop, loops)
-        stretch = stretches.find(loop) if is_eligible else None
-        if stretch and long_parent and not _starts_afresh(stretch, long_parent, loops):
-            stretch = None
-        if stretch and any(v.type.holds_floats for v in (*loop.header.params, *stretch.written)):
-            yield stretch
-        if not _steps_a_state(loop, loops):
+        is_eligible = not (inner_only and loop.depth == 1) and not _is_elementwise(loop, loops)
+        paths = finder.find(loop) if is_eligible else None
+        if paths and long_parent and not _is_self_contained(paths, long_parent, loops):
+            paths = None
+        if paths and any(v.type.holds_floats for v in (*loop.header.params, *paths.written)):
+            yield paths
+        if not _is_recurrence(loop, loops):
             pending += [(child, long_parent or loop) for child in loop.children]
 
 
@@ -77,53 +77,51 @@ def _is_short(loop: Loop, loops: Loops) -> bool:
     return isinstance(limit, Const) and abs(limit.value - counter.start.value) < FEW_TRIPS
 
 
-def _steps_a_state(loop: Loop, loops: Loops) -> bool:
-    """Whether it does more with what it carries than to sum it up."""
+def _is_recurrence(loop: Loop, loops: Loops) -> bool:
+    """Whether a loop-carried float is used for more than a reduction."""
     state = {param for param in loop.header.params if param.type.holds_floats}
     users = (i for i in _instructions(loop, loops) if not state.isdisjoint(i.operands))
     return any(user.op not in _SUMMING for user in users)
 
 
-def _is_sweep(loop: Loop, loops: Loops) -> bool:
+def _is_elementwise(loop: Loop, loops: Loops) -> bool:
     """Whether it maps or reduces an array, and so needs no tape beyond that array's size."""
-    if loop.children or _steps_a_state(loop, loops):
+    if loop.children or _is_recurrence(loop, loops):
         return False
     indices = set(loops.inductions(loop))
     accesses = (i for i in _instructions(loop, loops) if i.op in (ops.get, ops.set_))
     return any(not indices.isdisjoint(access.operands[1:]) for access in accesses)
 
 
-def _starts_afresh(stretch: Stretch, outer: Loop, loops: Loops) -> bool:
+def _is_self_contained(paths: Paths, outer: Loop, loops: Loops) -> bool:
     """Whether it is a simulation of its own, so that no segment copies the outer loop's arrays."""
-    memory = [value for value in stretch.inputs if value.type.holds_floats and value.type.is_array]
-    is_busy = _steps_a_state(stretch.loop, loops) or bool(stretch.loop.children and stretch.written)
+    memory = [value for value in paths.inputs if value.type.holds_floats and value.type.is_array]
+    is_busy = _is_recurrence(paths.loop, loops) or bool(paths.loop.children and paths.written)
     return is_busy and not any(loops.is_invariant(array, outer) for array in memory)
 
 
 def _run_segment_first(
-    function: Function, stretch: Stretch, segment: Function, scout: Function | None
+    function: Function, paths: Paths, segment: Function, dry_run: Function | None
 ) -> None:
-    loop = stretch.loop
+    loop = paths.loop
     (preheader, entering), (_, returning) = loop.entries[0], loop.latches[0]
     head = function.add_block("checkpoint", [I64, *(arg.type for arg in entering.args)])
     number, *state = head.params
     builder = Builder(function, head, preheader.terminator.loc)
     entering.block, entering.args = head, [ONE, *entering.args]
     returning.block, returning.args = head, [builder.index_op(ops.add, number, 1), *returning.args]
-    constant = [value for value in stretch.inputs if value not in stretch.changing]
-    varying = [*state, *(value for value in stretch.inputs if value not in constant)]
-    allowance = _allowance(builder, number, varying, constant)
-    if scout:
-        (allowance,) = builder.call(scout, [allowance, *state, *stretch.inputs])
-    results = builder.call(segment, [allowance, *state, *stretch.inputs])
-    for array, contents in zip(written_inputs(stretch), results[len(state) :], strict=True):
+    constant = [value for value in paths.inputs if value not in paths.changing]
+    varying = [*state, *(value for value in paths.inputs if value not in constant)]
+    budget = _budget(builder, number, varying, constant)
+    if dry_run:
+        (budget,) = builder.call(dry_run, [budget, *state, *paths.inputs])
+    results = builder.call(segment, [budget, *state, *paths.inputs])
+    for array, contents in zip(written_inputs(paths), results[len(state) :], strict=True):
         arrays.transfer(builder, ops.set_, array, contents)
     builder.br(loop.header, results[: len(state)])
 
 
-def _allowance(
-    builder: Builder, number: Value, varying: list[Value], constant: list[Value]
-) -> Value:
+def _budget(builder: Builder, number: Value, varying: list[Value], constant: list[Value]) -> Value:
     """It grows so that checkpoints and tape balance, however long the loop turns out to be.
 
     An array that does not change is not kept, but each segment takes time to make its shadow.
@@ -144,12 +142,12 @@ def _elements(builder: Builder, values: Iterable[Value]) -> Value:
     return total
 
 
-def _add_rule(module: Module, segment: Function, stretch: Stretch) -> None:
+def _add_rule(module: Module, segment: Function, paths: Paths) -> None:
     plain = module.add(clone_function(segment))
     builder = wrapper(module, segment, "checkpoint", segment.params)
     args = builder.function.params
-    pairs = zip(args, [None, *stretch.loop.header.params, *stretch.inputs], strict=True)
-    kept = [arrays.copy_of(builder, a) if value in stretch.changing else a for a, value in pairs]
+    pairs = zip(args, [None, *paths.loop.header.params, *paths.inputs], strict=True)
+    kept = [arrays.copy_of(builder, a) if value in paths.changing else a for a, value in pairs]
     forward = finish(builder, builder.call(segment, args) + kept)
     pullback = _replay(module, plain, float_positions(segment.result_types))
     segment.attrs |= {"forward": Symbol(forward.name), "pullback": Symbol(pullback.name)}

@@ -37,7 +37,7 @@ def differentiate(
     activity = workspace.activity
     copies = workspace.active_copies()
     stabilities = {
-        name: Stability(Loops(copy), activity.aliasing, partial(_is_left_alone, workspace, at_once))
+        name: Stability(Loops(copy), activity.aliasing, partial(_is_unmodified, workspace, at_once))
         for name, copy in copies.items()
     }
     derivatives = {name: _declare(module, copy, activity) for name, copy in copies.items()}
@@ -58,7 +58,7 @@ def differentiate(
     return {function: derivatives[function.name] for function in requests}
 
 
-def _is_left_alone(workspace: Workspace, at_once: bool, region: Region) -> bool:
+def _is_unmodified(workspace: Workspace, at_once: bool, region: Region) -> bool:
     """Whether no one writes the region between a function's return and its pullback."""
     aliasing = workspace.activity.aliasing
     if region in aliasing.external and not at_once:
@@ -117,17 +117,17 @@ def _derive_worker(module: Module, worker: Function, level: Level, request: Requ
     """No tape leaves a worker, so its forward half is replayed, without its taps and prints."""
     with prepared(module, worker, DERIVATIVE, level) as root:
         derivative = differentiate(module, {root: request}, level, at_once=True)[root]
-    silent = replace(derivative, forward=_silenced(module, derivative.forward))
+    silent = replace(derivative, forward=_without_output(module, derivative.forward))
     return add_replay(module, worker, silent, request, level)
 
 
-def _silenced(module: Module, function: Function) -> Function:
+def _without_output(module: Module, function: Function) -> Function:
     silent = clone_tree(module, function)
     for block in (block for copy in module.reachable([silent.name]) for block in copy.blocks):
-        block.instructions = [i for i in block.instructions if not _only_shows(i)]
+        block.instructions = [i for i in block.instructions if not _is_output(i)]
     return silent
 
 
-def _only_shows(instruction: Instruction) -> bool:
+def _is_output(instruction: Instruction) -> bool:
     op, is_print = instruction.op, "readonly" in instruction.attrs and not instruction.results
     return op is ops.tap or (op is ops.callback and is_print)

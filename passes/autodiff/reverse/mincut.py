@@ -1,4 +1,4 @@
-"""Chooses the fewest values to store, such that all that are needed follow from them."""
+"""The minimum cut between values that are stored on the tape and those that are recomputed."""
 
 from __future__ import annotations
 

@@ -35,7 +35,9 @@ class _Site:
 
 
 class Residuals:
-    """`mirror` maps each forward block to its blocks in the pullback, of which the first
+    """The store-or-recompute decisions for one pullback.
+
+    `mirror` maps each forward block to its blocks in the pullback, of which the first
     dominates the others. `variables` holds the values that the pullback makes for itself.
     """
 

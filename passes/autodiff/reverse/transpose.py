@@ -1,4 +1,4 @@
-"""The reverse of each kind of instruction. Operands may be values of the forward function."""
+"""Transposition rules: the reverse of each instruction. Operands may be primal values."""
 
 from __future__ import annotations
 

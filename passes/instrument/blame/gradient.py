@@ -1,4 +1,4 @@
-"""Adds the instrumented gradient to a module."""
+"""The way in to blame: adds the instrumented gradient to a module."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from adsil.passes.autodiff.workspace import Workspace
 from adsil.passes.base import Level
 from adsil.passes.batch.serial import run_devices_serially
 from adsil.passes.instrument.blame.columns import Site
-from adsil.passes.instrument.blame.log import Log
+from adsil.passes.instrument.blame.log import EventLog
 from adsil.passes.instrument.blame.tags import Tags
 from adsil.passes.manager import run_passes
 from adsil.passes.scalar.inline import Inline
@@ -43,7 +43,7 @@ def add_blame(module: Module, function: Function, wrt: Sequence[int]) -> Blaming
     part = Module()
     part.functions = {f.name: f for f in module.reachable([function.name])}
     run_passes(part, [Inline(), MemoryToRegisters()], Level.Og)
-    log = Log(module, function.frame)
+    log = EventLog(module, function.frame)
     tagged = _add_tags(module, function, wrt, log)
 
     builder = wrapper(module, function, "logged", function.params)
@@ -67,9 +67,9 @@ def add_blame(module: Module, function: Function, wrt: Sequence[int]) -> Blaming
     return Blaming(finish(builder, results), log.sites)
 
 
-def _add_tags(module: Module, root: Function, wrt: Sequence[int], log: Log) -> Pushforward:
+def _add_tags(module: Module, root: Function, wrt: Sequence[int], log: EventLog) -> Pushforward:
     for function in call_tree(module, [root]):
-        _spell_out_accumulates(function)
+        _expand_accumulates(function)
     workspace, fields = Workspace(module, {root: Request(wrt, [0])}, Level.Og), Fields(module)
     copies = workspace.active_copies()
     derived = {name: declare(module, copy, workspace.activity) for name, copy in copies.items()}
@@ -79,7 +79,7 @@ def _add_tags(module: Module, root: Function, wrt: Sequence[int], log: Log) -> P
     return derived[root.name]
 
 
-def _spell_out_accumulates(function: Function) -> None:
+def _expand_accumulates(function: Function) -> None:
     """Tags do not add up as tangents do."""
     for block in function.blocks:
         old, block.instructions = block.instructions, []

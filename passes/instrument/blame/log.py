@@ -31,7 +31,7 @@ from adsil.passes.instrument.blame.columns import (
 )
 from adsil.passes.instrument.table import Table
 
-_EXPLAINED, _SPOILT_SEED = range(2)  # the flags
+_EXPLAINED, _NONFINITE_SEED = range(2)  # the flags
 
 
 def is_finite(builder: Builder, number: Value) -> Value:
@@ -54,12 +54,12 @@ def _origin(builder: Builder, tags: Sequence[Value]) -> Value:
     return reduce(earlier, [builder.op(ops.abs_, tag) for tag in tags])
 
 
-def _spoils(builder: Builder, derivative: Value, tag: Value) -> Value:
+def _is_nonfinite_adjoint(builder: Builder, derivative: Value, tag: Value) -> Value:
     depends = builder.cmp("gt", builder.op(ops.copysign, 1.0, tag), 0.0)
     return builder.op(ops.and_, depends, builder.op(ops.not_, is_finite(builder, derivative)))
 
 
-class Log:
+class EventLog:
     """The writer of the log. An `event` is the log, a site, the caller, and the numbers."""
 
     def __init__(self, module: Module, frame: Frame) -> None:
@@ -71,9 +71,7 @@ class Log:
 
     def create(self, builder: Builder) -> Value:
         log = builder.op(ops.alloc_tape)
-        flags = self.table.append(builder, log)
-        for column in range(NUMBERS):
-            flags[column] = 0.0
+        self.table.append(builder, log)  # the flags
         return log
 
     def note_call(self, builder: Builder, event: list[Value]) -> Value:
@@ -123,19 +121,20 @@ class Log:
             tags, event = rest[count + 1 : 2 * count + 2], rest[2 * count + 2 :]
             positions = [n for n, _ in rules.inputs(twin)]
 
-            def spoilt(derivative: Value, among: Sequence[Operand]) -> list[Value]:
+            def nonfinite(derivative: Value, among: Sequence[Operand]) -> list[Value]:
                 passed = [rules.apply_rule(builder, twin, n, derivative) for n in positions]
                 found = [
-                    _spoils(builder, d, tags[n]) for n, d in zip(positions, passed, strict=True)
+                    _is_nonfinite_adjoint(builder, d, tags[n])
+                    for n, d in zip(positions, passed, strict=True)
                 ]
                 return [builder.op(ops.and_, *pair) for pair in zip(found, among, strict=True)]
 
             def either(flags: list[Value]) -> Value:
                 return reduce(lambda a, b: builder.op(ops.or_, a, b), flags)
 
-            bad = spoilt(adjoint, [True] * len(positions))
+            bad = nonfinite(adjoint, [True] * len(positions))
             with builder.when(either(bad)):
-                steep = either(spoilt(builder.op(ops.copy, 1.0), bad))
+                steep = either(nonfinite(builder.op(ops.copy, 1.0), bad))
                 self._report(builder, steep, _origin(builder, tags), event)
             finish(builder, [])
 
@@ -143,18 +142,18 @@ class Log:
         self._observe(builder, operation.result, f"watch_{operation.op.name}", body, values)
 
     def watch_seed(self, builder: Builder, result: Value, log: Value) -> None:
-        """Note whether the derivative that enters a written rule is already spoilt."""
+        """Note whether the derivative that enters a written rule is already not finite."""
 
         def body(builder: Builder, adjoint: Value, log: Value) -> None:
             with builder.when(builder.op(ops.not_, is_finite(builder, adjoint))):
-                self.table.at(builder, log, 0)[_SPOILT_SEED] = 1.0
+                self.table.at(builder, log, 0)[_NONFINITE_SEED] = 1.0
             finish(builder, [])
 
         self._observe(builder, result, "watch_seed", body, [log])
 
     def forget_seeds(self, builder: Builder, log: Value) -> None:
         def body(builder: Builder, adjoint: Value, log: Value) -> None:
-            self.table.at(builder, log, 0)[_SPOILT_SEED] = 0.0
+            self.table.at(builder, log, 0)[_NONFINITE_SEED] = 0.0
             finish(builder, [])
 
         self._observe(builder, NO_DERIVATIVE, "forget_seeds", body, [log])
@@ -165,9 +164,9 @@ class Log:
         """Check what a written rule passes back. `tags` are the argument's, and the call's."""
 
         def body(builder: Builder, adjoint: Value, own: Value, tag: Value, *event: Value) -> None:
-            with builder.when(_spoils(builder, adjoint, own)):
-                fresh = builder.cmp("eq", self.table.at(builder, event[0], 0)[_SPOILT_SEED], 0.0)
-                self.table.at(builder, event[0], 0)[_SPOILT_SEED] = 1.0  # once a call
+            with builder.when(_is_nonfinite_adjoint(builder, adjoint, own)):
+                fresh = builder.cmp("eq", self.table.at(builder, event[0], 0)[_NONFINITE_SEED], 0.0)
+                self.table.at(builder, event[0], 0)[_NONFINITE_SEED] = 1.0  # once a call
                 self._report(builder, fresh, _origin(builder, [tag]), event)
             finish(builder, [])
 
@@ -176,7 +175,7 @@ class Log:
     def _report(
         self, builder: Builder, steep: Value, origin: Value, event: Sequence[Value]
     ) -> None:
-        """A derivative is spoilt: by a steep partial, by an earlier event, or else by growth."""
+        """Log a non-finite derivative: from a steep partial, an earlier event, or else growth."""
 
         def body(builder: Builder, steep: Value, origin: Value, *event: Value) -> None:
             builder.function.attrs["noinline"] = True

@@ -29,7 +29,7 @@ def place_of(location: Location) -> Place:
     return Place(*location[:3], location.scope.frame.written_name)
 
 
-class Describer:
+class SiteDescriber:
     """Describes one function's instructions. It must be shown them in order, to learn names."""
 
     def __init__(self, function: Function) -> None:

@@ -1,4 +1,4 @@
-"""Gives every float a tag, which travels just as a tangent would, and watches each operation."""
+"""Taint analysis at run time: each float's tag is propagated as its tangent would be."""
 
 from __future__ import annotations
 
@@ -12,16 +12,19 @@ from adsil.passes.autodiff import rules
 from adsil.passes.autodiff.activity import Activity
 from adsil.passes.autodiff.forward.tangents import Pushforward, Tangents
 from adsil.passes.autodiff.shadows import Fields
-from adsil.passes.instrument.blame.log import Log, dependence
-from adsil.passes.instrument.blame.sites import Describer
+from adsil.passes.instrument.blame.log import EventLog, dependence
+from adsil.passes.instrument.blame.sites import SiteDescriber
 
 _CHOICES = (ops.copy, ops.select, ops.min_, ops.max_)  # their own rules pass a tag on unchanged
-_HARMLESS = (ops.neg, ops.abs_, ops.seed, ops.settle)
+_FINITE_PRESERVING = (ops.neg, ops.abs_, ops.seed, ops.settle)
 _SUMS = (ops.add, ops.sub)
 
 
 class Tags(Tangents):
-    """The function takes two more parameters at the end: the log, and its caller's event."""
+    """Forward mode with tags in place of tangents.
+
+    The function takes two more parameters at the end: the log, and its caller's event.
+    """
 
     def __init__(
         self,
@@ -30,11 +33,11 @@ class Tags(Tangents):
         fields: Fields,
         module: Module,
         derived: Mapping[str, Pushforward],
-        log: Log,
+        log: EventLog,
     ) -> None:
         super().__init__(function, activity, fields, module, derived)
         self._log = log
-        self._describer = Describer(function)
+        self._describer = SiteDescriber(function)
         self._tape, self._caller = Value(TAPE, "log"), Value(F64, "caller")
         self._watched: set[Value] = set()
 
@@ -56,7 +59,7 @@ class Tags(Tangents):
             super().visit(instruction)
             return
         self.builder.block.instructions.append(instruction)
-        if op in _HARMLESS:
+        if op in _FINITE_PRESERVING:
             self.twins[instruction.result] = self.twin(instruction.operands[0])
         else:
             self._arithmetic(instruction)

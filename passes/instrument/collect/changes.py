@@ -1,4 +1,4 @@
-"""Notices when the array that a variable holds changes in place.
+"""Mutation tracking: records an array variable again after it is written in place.
 
 Each write that may reach the array sets a flag if it does. The flag is looked at after the last of
 a block's writes, or after the outermost loop that writes and does not assign the variable, so that
@@ -35,7 +35,9 @@ class _Watched:
     loops: set[Loop] = field(default_factory=set)  # likewise
 
 
-class Changes:
+class MutationTracker:
+    """The dirty flags of one function's array variables."""
+
     def __init__(
         self,
         builder: Builder,

@@ -14,14 +14,16 @@ from adsil.ir.module import Function, Module, Value, const
 from adsil.ir.types import F64, float_positions
 from adsil.passes.autodiff.transforms import add_vjp
 from adsil.passes.base import Level
-from adsil.passes.instrument.collect.log import Column, Log
+from adsil.passes.instrument.collect.log import Column, ValueLog
 from adsil.passes.instrument.collect.names import Naming
 from adsil.passes.instrument.collect.sites import instrument
 from adsil.passes.scalar.mem2reg import MemoryToRegisters
 
 
 class Collection(NamedTuple):
-    """function(arguments) -> results, entries, floats, integers[, slopes]: see `log`.
+    """An instrumented function, and what its columns stand for.
+
+    function(arguments) -> results, entries, floats, integers[, slopes]: see `log`.
 
     `slopes` has a row for each element of the outputs, and a column for each of `floats`.
     """
@@ -40,7 +42,7 @@ def add_collection(
     """`function` is as written. `outputs` are the float results whose derivatives are wanted."""
     naming = name_variables(module, function)
     types = {name: list(naming.types[name]) for name in naming.select(patterns)}
-    log = Log(module, function, types, history, outputs is not None)
+    log = ValueLog(module, function, types, history, outputs is not None)
     recording = instrument(module, naming, types, log)
     if outputs is not None:
         recording = _with_slopes(module, recording, log, outputs)
@@ -54,7 +56,9 @@ def name_variables(module: Module, function: Function) -> Naming:
     return Naming(module, function)
 
 
-def _with_slopes(module: Module, recording: Function, log: Log, outputs: Sequence[int]) -> Function:
+def _with_slopes(
+    module: Module, recording: Function, log: ValueLog, outputs: Sequence[int]
+) -> Function:
     # At -O0 every float is active, and no pass first changes which uses are whose.
     inputs = float_positions(param.type for param in recording.params)
     forward, pullback = add_vjp(module, recording, Level.O0, inputs)

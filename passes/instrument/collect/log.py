@@ -19,7 +19,7 @@ from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Function, Module, Symbol, Value, const
 from adsil.ir.types import F64, I64, TAPE, Type
 from adsil.passes.instrument.collect.plain import PlainFloats
-from adsil.passes.instrument.collect.sites import Site
+from adsil.passes.instrument.collect.sites import Assignment
 from adsil.passes.instrument.table import Row, Table
 
 ABSENT = -1
@@ -43,7 +43,7 @@ _PLACE, _ROOM = range(2)
 _SLOPE, _GIVEN = range(2)
 
 
-class Log:
+class ValueLog:
     """The recorder for `collect`. It has a table for each of `_Tapes`."""
 
     def __init__(
@@ -89,7 +89,7 @@ class Log:
             builder.for_each([count], point)
         return [*tapes, *self._plain.start(builder, count * any(self._is_plain))]
 
-    def record(self, builder: Builder, state: Sequence[Value], site: Site) -> None:
+    def record(self, builder: Builder, state: Sequence[Value], site: Assignment) -> None:
         tapes, name, value = _Tapes(*state[:-2]), site.name, site.value
         if is_widened := Column(name, value.type) not in self._numbers:
             value = builder.op(ops.to_float, value)

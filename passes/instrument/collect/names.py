@@ -77,7 +77,10 @@ def assigned_by(instruction: Instruction) -> tuple[Variable, Value] | None:
 
 
 class Naming:
-    """`types` has every name, in order of appearance, with the types of its values."""
+    """The dotted names of the variables in a call tree.
+
+    `types` has every name, in order of appearance, with the types of its values.
+    """
 
     def __init__(self, module: Module, root: Function) -> None:
         self.root = root

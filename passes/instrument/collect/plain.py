@@ -17,6 +17,8 @@ _BASE = 2**31  # a range is written as its start times this, plus its length
 
 
 class PlainFloats:
+    """An array of last values, and the ranges of it that have been assigned."""
+
     def __init__(self) -> None:
         self._count = 0  # of ranges
         self._latest: tuple[Block, range, Instruction] | None = None

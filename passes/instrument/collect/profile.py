@@ -21,7 +21,7 @@ from adsil.passes.autodiff.transforms import add_gradient
 from adsil.passes.base import Level
 from adsil.passes.debuginfo.iterations import open_loops
 from adsil.passes.instrument.collect.collection import name_variables
-from adsil.passes.instrument.collect.sites import Site, instrument
+from adsil.passes.instrument.collect.sites import Assignment, instrument
 from adsil.passes.instrument.table import Row, Table
 
 SHOWN = 3  # elements of an array
@@ -80,7 +80,7 @@ class _Profiler:
 
     def start(self, builder: Builder) -> list[Value]:
         tape = builder.op(ops.alloc_tape)
-        self.table.append(builder, tape, shadow=True)
+        self.table.append(builder, tape)
         return [tape]
 
     def finish(self, builder: Builder, state: Sequence[Value]) -> list[Value]:
@@ -92,7 +92,7 @@ class _Profiler:
             self.table.widen(self.table.width + size)
         return self.starts[key]
 
-    def record(self, builder: Builder, state: Sequence[Value], site: Site) -> None:
+    def record(self, builder: Builder, state: Sequence[Value], site: Assignment) -> None:
         value, type = site.value, site.value.type
         card = self._place(Card(*builder.loc[:2], site.name, type), SHAPE + type.rank)
         builder.call(self._helper(self._keep_value, type), [value, *state, card])

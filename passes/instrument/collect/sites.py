@@ -16,21 +16,25 @@ from adsil.ir.module import Block, Function, Instruction, Module, Symbol, Value,
 from adsil.ir.source import Variable
 from adsil.ir.types import I1
 from adsil.passes.debuginfo.bindings import Binding, Bindings
-from adsil.passes.instrument.collect.changes import Changes
+from adsil.passes.instrument.collect.changes import MutationTracker
 from adsil.passes.instrument.collect.names import Instance, Naming, assigned_by
 
 
-class Site(NamedTuple):
+class Assignment(NamedTuple):
+    """A variable getting a value."""
+
     name: str
     value: Value  # its later uses are the variable's
     replaces: bool  # the last record was of an array that has since been filled in
 
 
 class Recorder(Protocol):
+    """What emits code at each assignment."""
+
     def start(self, builder: Builder) -> list[Value]:
         """Make the state, which is passed to every function that records."""
 
-    def record(self, builder: Builder, state: Sequence[Value], site: Site) -> None:
+    def record(self, builder: Builder, state: Sequence[Value], site: Assignment) -> None:
         """`builder.loc` is the site's location."""
 
     def finish(self, builder: Builder, state: Sequence[Value]) -> list[Value]:
@@ -76,6 +80,8 @@ def _recording(instances: list[Instance], chosen: set[str]) -> list[Instance]:
 
 
 class _Instrumented:
+    """The rewrite of one copy of a function."""
+
     def __init__(
         self,
         original: Function,
@@ -108,7 +114,9 @@ class _Instrumented:
             for instruction in block.instructions
             if instruction in self._assignments
         }
-        self._changes = Changes(self._builder, self._bindings, aliasing, self._record_change)
+        self._changes = MutationTracker(
+            self._builder, self._bindings, aliasing, self._record_change
+        )
         self._changes.plan(self._assignments, self._originals)
 
     def _assigns_on_edges(self, block: Block, binding: Instruction) -> Value:
@@ -160,8 +168,10 @@ class _Instrumented:
         with nullcontext() if is_new is const(True) else builder.when(is_new):
             if value.type.is_float and held != Binding(value, "own"):
                 value = builder.op(ops.copy, value)  # the copy that the binding implies
-            self._recorder.record(builder, self._state, Site(self._names[variable], value, False))
+            self._recorder.record(
+                builder, self._state, Assignment(self._names[variable], value, False)
+            )
 
     def _record_change(self, variable: Variable, array: Value) -> None:
-        site = Site(self._names[variable], array, variable not in self._parameters)
+        site = Assignment(self._names[variable], array, variable not in self._parameters)
         self._recorder.record(self._builder, self._state, site)
