@@ -19,6 +19,7 @@ from adsil.api.boundary.known import Known
 from adsil.backend.interpreter import interpret
 from adsil.frontend import arrays
 from adsil.frontend.arrays.dtypes import OF_LETTER
+from adsil.frontend.core.values import scalar_of
 from adsil.frontend.staging import stage
 from adsil.ir.errors import diagnostic_of
 from adsil.ir.types import array_type
@@ -129,10 +130,10 @@ class Program:
                     staged.append(arrays.from_ir(ctx, param, value.flags.c_contiguous))
                 else:
                     param = ctx.parameter(type, name)
-                    staged.append(ctx.scalar(param))
+                    staged.append(scalar_of(param))
                 passed[param] = value
-            known = Known(ctx.origins, passed.get)
-            ctx.oracle = lambda value: answers.setdefault(value, known(value))
+            known = Known(ctx.output.origins, passed.get)
+            ctx.reads.oracle = lambda value: answers.setdefault(value, known(value))
             ctx.function.attrs["distinct"] = True
             result = ctx.call(self.function, staged)
             return [_ir(ctx, leaf) for leaf in leaves(result) if leaf is not None], None

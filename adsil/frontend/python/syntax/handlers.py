@@ -145,7 +145,7 @@ def with_statement(ctx: Context, node: ast.With, position: int = 0) -> None:
     after, caught = Target(ctx), Target(ctx)
     # A manager that does nothing, such as np.errstate, leaves errors on their fast path.
     is_idle = manager is BAD or getattr(python_type(manager), "__module__", "").startswith(
-        "adsil.frontend.library"
+        "adsil.frontend.library."
     )
     with after:
         with protected(ctx, cleanup=finish):
