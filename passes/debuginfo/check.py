@@ -17,7 +17,7 @@ from adsil.ir.module import Function, Instruction, Module, Value, is_unset
 from adsil.ir.source import Location, Variable
 from adsil.ir.types import SCALARS
 from adsil.passes.base import Level, Pass
-from adsil.passes.debuginfo.unused import is_note
+from adsil.passes.debuginfo.dead_variables import is_note
 from adsil.passes.debuginfo.updating import bindings, code
 from adsil.passes.manager import Observer
 

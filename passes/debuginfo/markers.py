@@ -10,7 +10,7 @@ from adsil.ir.module import Function, Instruction
 from adsil.passes.base import Level
 from adsil.passes.debuginfo.names import DERIVATIVE, Kind, name_buffers
 from adsil.passes.debuginfo.stops import mark_stops
-from adsil.passes.debuginfo.unused import is_note, note_unused
+from adsil.passes.debuginfo.dead_variables import is_note, note_unused
 from adsil.passes.debuginfo.value_names import name_after_variables
 
 

@@ -19,7 +19,7 @@ from adsil.ir.source import Frame, Location, Scope, Variable
 from adsil.ir.types import F64
 from adsil.passes.debuginfo.bindings import Binding, Bindings, Held, Merge, bound_by, frames_at
 from adsil.passes.debuginfo.names import DERIVATIVE, long_variable, short_variable
-from adsil.passes.debuginfo.unused import is_note, note_on, says_unused
+from adsil.passes.debuginfo.dead_variables import is_note, note_on, says_unused
 
 # At -O2 a variable is unknown where paths meet, unless it is bound again. A frame with more
 # variables than this goes without, so that the pullback's size stays linear.
