@@ -137,8 +137,9 @@ def _run(words: Sequence[str]) -> int:
 
 def _pipeline(passes: list[Pass], options: argparse.Namespace) -> list[Pass]:
     strip = [] if options.debug else [StripDebugInfo()]
+    first = [] if needs_variables(passes) else strip
     passes = [*passes, *strip] if passes else []  # differentiation adds stops
-    return [*strip, *(passes if options.only else standard_pipeline(passes, options.level))]
+    return [*first, *(passes if options.only else standard_pipeline(passes, options.level))]
 
 
 def _parts(text: str) -> Iterator[str]:

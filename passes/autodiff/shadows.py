@@ -16,6 +16,8 @@ from adsil.ir.module import NO_DERIVATIVE, Function, Instruction, Module, Value,
 from adsil.ir.types import F64, Type
 from adsil.passes.autodiff.activity import Activity
 from adsil.passes.autodiff.derivatives import no_derivative
+from adsil.passes.debuginfo.names import DERIVATIVE
+from adsil.passes.debuginfo.value_names import name_after
 
 
 class Fields(dict[int, int]):
@@ -43,6 +45,8 @@ def read(builder: Builder, address: Sequence[Value], type: Type, attrs: dict[str
 class Shadows:
     """The shadow rewrite of one function, in place. Subclasses say what becomes of calls."""
 
+    kind = DERIVATIVE
+
     def __init__(self, function: Function, activity: Activity, fields: Fields) -> None:
         self.function = function
         self.activity = activity
@@ -69,7 +73,7 @@ class Shadows:
         for block in function.blocks:
             twinned[block] = [n for n, param in enumerate(block.params) if self.wants_twin(param)]
             for param in [block.params[n] for n in twinned[block]]:
-                self.twins[param] = block.add_param(param.type, param.name and f"d{param.name}")
+                self.twins[param] = block.add_param(param.type)
         for block in reverse_postorder(function):
             *body, last = block.instructions
             block.instructions, builder.block = [], block
@@ -82,6 +86,8 @@ class Shadows:
                 last.operands += [self.twin(last.operands[n]) for n in twinned_results]
             builder.block.instructions.append(last)
         function.result_types += [function.result_types[n] for n in twinned_results]
+        for value, twin in self.twins.items():
+            name_after(twin, value, self.kind.prefix)
 
     def visit(self, instruction: Instruction) -> None:
         builder, op, operands = self.builder, instruction.op, instruction.operands

@@ -1,4 +1,4 @@
-"""Which value each variable holds at each point of a function."""
+"""Reaching definitions for source variables: which value each holds at each point."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Binding(NamedTuple):
 
 @dataclass(eq=False)
 class Merge:
-    """The variable holds whatever it held on the edge by which `block` was entered."""
+    """A variable's phi: it holds whatever it held on the edge by which `block` was entered."""
 
     block: Block
     variable: Variable

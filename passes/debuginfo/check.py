@@ -17,7 +17,7 @@ from adsil.ir.module import Function, Instruction, Module, Value, is_unset
 from adsil.ir.source import Location, Variable
 from adsil.ir.types import SCALARS
 from adsil.passes.base import Level, Pass
-from adsil.passes.debuginfo.dead_variables import is_note
+from adsil.passes.debuginfo.dead_variables import is_dead_flag
 from adsil.passes.debuginfo.updating import bindings, code
 from adsil.passes.manager import Observer
 
@@ -146,7 +146,9 @@ class _Snapshot:
         left = {variable for _, variable in _variables(function)}
         instructions = set(function.instructions())
         for variable, homes in self.homes.get(function, {}).items():
-            for location, body in homes if variable not in left and not is_note(variable) else ():
+            for location, body in (
+                homes if variable not in left and not is_dead_flag(variable) else ()
+            ):
                 if not instructions.isdisjoint(body):
                     yield location, f"lost the variable '{variable.name}'"
                     break

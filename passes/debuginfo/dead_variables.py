@@ -1,7 +1,7 @@
-"""Notes where a float variable has no further use, in the program as written.
+"""Liveness of float variables, in the program as written.
 
-Its derivative is 0 there, whatever optimisation makes of its value, and showing that costs nothing.
-The note is a variable of its own, true or unset, so that passes keep it as they keep any other.
+A dead variable's derivative is 0, whatever optimisation makes of its value, and showing that costs
+nothing. Its *dead flag* is a variable of its own, true or unset, which passes keep like any other.
 """
 
 from __future__ import annotations
@@ -18,40 +18,40 @@ from adsil.ir.types import I1
 from adsil.passes.debuginfo.bindings import Binding, Bindings, Held, bound_by, frames_at
 
 
-def note_on(variable: Variable) -> Variable:
+def dead_flag(variable: Variable) -> Variable:
     name = f"unused {variable.name} {variable.declared} {variable.argument}"
     return Variable(name, variable.frame, subject=variable)
 
 
-def is_note(variable: Variable | None) -> bool:
+def is_dead_flag(variable: Variable | None) -> bool:
     return bool(variable and variable.subject and variable.name.startswith("unused "))
 
 
-def says_unused(bindings: Bindings, note: Held) -> bool:
-    if note is None:
+def is_dead(bindings: Bindings, flag: Held) -> bool:
+    if flag is None:
         return False
-    return isinstance(note, Binding) or None not in bindings.origins(note)
+    return isinstance(flag, Binding) or None not in bindings.origins(flag)
 
 
-def note_unused(function: Function) -> None:
+def mark_dead_variables(function: Function) -> None:
     flow = ControlFlow(function)
     bindings = Bindings(flow)
-    if not bindings.type or any(map(is_note, bindings.type)):
+    if not bindings.type or any(map(is_dead_flag, bindings.type)):
         return
     live = _live_floats(flow, bindings)
-    noted = {v for v, type in bindings.type.items() if type.is_float and not v.subject}
+    flagged = {v for v, type in bindings.type.items() if type.is_float and not v.subject}
     ends = {
         block: {v: None for b in block.successors() for v in live[b]}
         | dict.fromkeys(block.terminator.uses())
         for block in flow.order
     }
 
-    def notes(values: Iterable[Value], place: Instruction, time: int) -> list[Instruction]:
+    def flags(values: Iterable[Value], place: Instruction, time: int) -> list[Instruction]:
         return [
             _bind(variable, const(True), place)
             for value in values
             for variable in bindings.holders.get(value, ())
-            if variable in noted and variable.frame in frames_at(place.loc)
+            if variable in flagged and variable.frame in frames_at(place.loc)
             if bindings.at(variable, time) == Binding(value, "own") and bindings.is_float(value)
         ]
 
@@ -60,7 +60,7 @@ def note_unused(function: Function) -> None:
         used, backwards = set(ends[block]), [last]
         for instruction in reversed(body):
             time = bindings.time[instruction] + 1
-            if (variable := bound_by(instruction)) in noted:
+            if (variable := bound_by(instruction)) in flagged:
                 assert variable is not None
                 held = bindings.at(variable, time)
                 is_unused = (
@@ -73,17 +73,17 @@ def note_unused(function: Function) -> None:
                 )
             elif not instruction.op.is_debug:
                 dying = [v for v in dict.fromkeys(instruction.operands) if v not in used]
-                backwards += notes(dying, instruction, time)
+                backwards += flags(dying, instruction, time)
                 used.update(dying)
             backwards.append(instruction)
         arriving = {v: None for source, _ in flow.incoming[block] for v in ends[source]}
         first, params = block.instructions[0], set(block.params)
         dead = [value for value in arriving if value not in used and value not in params]
-        block.instructions = [*notes(dead, first, bindings.time[first]), *backwards[::-1]]
+        block.instructions = [*flags(dead, first, bindings.time[first]), *backwards[::-1]]
 
 
 def _bind(variable: Variable, value: Value, place: Instruction) -> Instruction:
-    return Instruction(ops.debug_value, [value], (), place.loc, {"variable": note_on(variable)})
+    return Instruction(ops.debug_value, [value], (), place.loc, {"variable": dead_flag(variable)})
 
 
 def _live_floats(flow: ControlFlow, bindings: Bindings) -> dict[Block, list[Value]]:

@@ -1,4 +1,4 @@
-"""Which iteration of which source loop an instruction runs in."""
+"""Source loop nests: which iteration of which loop an instruction runs in."""
 
 from __future__ import annotations
 

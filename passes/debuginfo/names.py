@@ -1,4 +1,4 @@
-"""Chooses every derivative's debug names, from the program as written.
+"""The debug names of derivatives, chosen from the program as written.
 
 The names go into `debug_buffer` instructions before any optimisation, which then cannot change
 them: it can only delete them along with their block.
@@ -20,6 +20,8 @@ from adsil.passes.debuginfo.bindings import Binding, Bindings, Merge, bound_by
 
 
 class Kind(NamedTuple):
+    """How one mode names its derivatives: the long name's first word, and the short prefix."""
+
     word: str
     prefix: str
 
@@ -45,8 +47,6 @@ def long_variable(buffer: Instruction) -> Variable:
 
 def name_buffers(function: Function, kind: Kind) -> None:
     """Start each scope with a `debug_buffer` for every float variable that it touches."""
-    if any(map(kind.owns, function.instructions())):
-        return
     bindings = Bindings(ControlFlow(function))
     first: dict[Scope, Instruction] = {}
     touched: dict[Scope, set[Variable]] = defaultdict(set)

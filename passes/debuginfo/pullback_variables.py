@@ -18,12 +18,12 @@ from adsil.ir.module import NO_DERIVATIVE, Block, Function, Instruction, Value, 
 from adsil.ir.source import Frame, Location, Scope, Variable
 from adsil.ir.types import F64
 from adsil.passes.debuginfo.bindings import Binding, Bindings, Held, Merge, bound_by, frames_at
+from adsil.passes.debuginfo.dead_variables import dead_flag, is_dead, is_dead_flag
 from adsil.passes.debuginfo.names import DERIVATIVE, long_variable, short_variable
-from adsil.passes.debuginfo.dead_variables import is_note, note_on, says_unused
 
 # At -O2 a variable is unknown where paths meet, unless it is bound again. A frame with more
 # variables than this goes without, so that the pullback's size stays linear.
-_MOST_REBOUND = 64
+_MAX_REBOUND = 64
 
 
 class Primal(Protocol):
@@ -55,13 +55,13 @@ class PullbackVariables:
         self, builder: Builder, primal: Primal, adjoints: Adjoints, loops: Loops, complete: bool
     ) -> None:
         self._builder, self._primal, self._adjoints = builder, primal, adjoints
-        self._complete = complete
+        self._keeps_variables = complete
         self._bindings = Bindings(loops.flow, loops.block_of)
         self._short: dict[Variable, Variable] = {}
         self._long: dict[Scope, dict[Variable, Variable]] = defaultdict(dict)
         self._of_frame: dict[Frame, list[Variable]] = defaultdict(list)
         for variable in self._bindings.type:
-            if variable.scope is None and not is_note(variable):
+            if variable.scope is None and not is_dead_flag(variable):
                 self._of_frame[variable.frame].append(variable)
         for buffer in filter(DERIVATIVE.owns, self._primal.function.instructions()):
             self._short[buffer.attrs["variable"]] = short_variable(buffer)
@@ -80,12 +80,12 @@ class PullbackVariables:
         self._current_frames = set.intersection(*entered) if entered else set()
         self._current_scopes = {}
         self._scanned = self._builder.block, 0
-        if not self._complete and entered[1:]:
+        if not self._keeps_variables and entered[1:]:
             frames = self._current_frames
-            self._current_frames = {f for f in frames if len(self._of_frame[f]) > _MOST_REBOUND}
+            self._current_frames = {f for f in frames if len(self._of_frame[f]) > _MAX_REBOUND}
         for successor in block.successors():
             for merge in self._bindings.merges.get(successor, ()):
-                self._rebound(merge.variable)
+                self._invalidate(merge.variable)
 
     def before(self, instruction: Instruction) -> None:
         """Called for each instruction, last first, before its reverse is built."""
@@ -96,7 +96,7 @@ class PullbackVariables:
                 self._refresh(instruction)
                 self._enter_scopes(instruction)
             elif variable := bound_by(instruction):
-                self._rebound(variable)
+                self._invalidate(variable)
         if op is ops.debug_stop:
             builder.loc = instruction.loc
             builder.emit(ops.debug_stop)
@@ -105,7 +105,7 @@ class PullbackVariables:
             builder.loc = instruction.loc
             self._bind(long_variable(instruction), unset(instruction.attrs["type"]))
             self._current_scopes.pop(instruction.loc.scope, None)
-            if not self._complete:
+            if not self._keeps_variables:
                 self._bind(short_variable(instruction), unset(instruction.attrs["type"]))
                 self._stale_derivatives[instruction.attrs["variable"]] = None
 
@@ -114,13 +114,13 @@ class PullbackVariables:
             merging = [merge.variable for merge in self._bindings.merges.get(block, ())]
             self._refresh(block.instructions[0], merging)  # the next block binds those anew
 
-    def _rebound(self, variable: Variable) -> None:
-        if variable.subject and is_note(variable):
+    def _invalidate(self, variable: Variable) -> None:
+        if variable.subject and is_dead_flag(variable):
             self._stale_derivatives[variable.subject] = None
         else:
             self._stale_values[variable] = self._stale_derivatives[variable] = None
 
-    def _notice_reloads(self) -> None:
+    def _invalidate_reloaded(self) -> None:
         """At -O2 a value can be shown only once the pullback has fetched it for its own needs."""
         (block, start), now = self._scanned, self._builder.block
         for instruction in now.instructions[start if block is now else 0 :]:
@@ -140,13 +140,13 @@ class PullbackVariables:
         for value in self._adjoints.changed:
             self._stale_derivatives.update(bindings.holders.get(value, ()))
         self._adjoints.changed.clear()
-        if not self._complete:
-            self._notice_reloads()
+        if not self._keeps_variables:
+            self._invalidate_reloaded()
         frames = self._frames_at(point.loc)
         for frame in frames:
             if frame not in self._current_frames:
                 for variable in self._of_frame.get(frame, ()):
-                    self._rebound(variable)
+                    self._invalidate(variable)
         self._current_frames = set(frames)
         for variable in skipped:
             self._stale_values.pop(variable, None)
@@ -176,16 +176,18 @@ class PullbackVariables:
         nothing = unset(self._bindings.type[variable])
         if held is None:
             return nothing
-        if not self._complete and (isinstance(held, Merge) or held.value.type.is_memory):
+        if not self._keeps_variables and (isinstance(held, Merge) or held.value.type.is_memory):
             return nothing  # it would take a block parameter, or a rewound array
         return self._bindings.value(held)
 
     def _derivative(self, variable: Variable, time: int) -> Value:
         bindings, twin = self._bindings, self._primal.twin
         type, held = bindings.type.get(variable, F64), bindings.at(variable, time)
-        if not self._complete and says_unused(bindings, bindings.at(note_on(variable), time)):
+        if not self._keeps_variables and is_dead(bindings, bindings.at(dead_flag(variable), time)):
             return NO_DERIVATIVE
-        if held is None or not (self._complete or _is_plain_float(held, self._primal.active)):
+        if held is None or not (
+            self._keeps_variables or _is_plain_float(held, self._primal.active)
+        ):
             return unset(type)
         if isinstance(held, Merge) and type.is_memory:
             return bindings.carry(held, "shadow", lambda b: twin(b.value), unset(type))
@@ -193,7 +195,7 @@ class PullbackVariables:
             return twin(held.value)
         if bindings.is_merged(held) or (isinstance(held, Binding) and not held.value.type.is_float):
             return unset(type)
-        if not self._complete:
+        if not self._keeps_variables:
             return self._scalar_derivative(held)
         shown, is_float = self._scalar_derivative(held), bindings.holds_float(held)
         if is_float is const(True):

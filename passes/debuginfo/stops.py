@@ -1,4 +1,4 @@
-"""Marks where a debugger will stop in the pullback, in the program as written.
+"""Breakpoint locations of the pullback, marked in the program as written.
 
 A stop ends each unbroken run of one line's instructions in one frame, so that it comes first in
 reverse. A call does not break its line's run. A `return` line counts as not yet run, so its stop
@@ -44,7 +44,7 @@ def mark_stops(function: Function, may_add_blocks: bool) -> None:
         if is_written and not any(flow.dominates(start, block) for start in starts):
             _mark_return(block)
             starts.append(block)
-    places = _places(flow)
+    places = _effective_locations(flow)
     on_edges: list[tuple[Block, Edge, list[Instruction]]] = []
     for block in flow.order:
 
@@ -67,8 +67,8 @@ def mark_stops(function: Function, may_add_blocks: bool) -> None:
             edge.block.instructions[:0] = markers
 
 
-def _bookkeeping(flow: ControlFlow) -> set[Instruction]:
-    """What takes stock where a statement's paths meet. It bears that line but is no run of it."""
+def _join_prologues(flow: ControlFlow) -> set[Instruction]:
+    """Artificial code where a statement's paths meet. It bears that line but is no run of it."""
     blocks_of: dict[Run, dict[Block, None]] = defaultdict(dict)
     found = set()
     for block in flow.order:
@@ -86,17 +86,17 @@ def _bookkeeping(flow: ControlFlow) -> set[Instruction]:
     return found
 
 
-def _places(flow: ControlFlow) -> dict[Block, list[Location]]:
-    """Where each instruction counts as being. Bookkeeping goes with the code that follows."""
-    bookkeeping = _bookkeeping(flow)
+def _effective_locations(flow: ControlFlow) -> dict[Block, list[Location]]:
+    """Where each instruction counts as being. A join's prologue goes with the code that follows."""
+    prologues = _join_prologues(flow)
     places: dict[Block, list[Location]] = {}
     latest_first = flow.order[::-1]
-    for block in sorted(latest_first, key=lambda block: block.terminator in bookkeeping):
+    for block in sorted(latest_first, key=lambda block: block.terminator in prologues):
         last = block.terminator
-        after = places.get(last.edges[0].block) if last in bookkeeping else None
+        after = places.get(last.edges[0].block) if last in prologues else None
         backwards = [after[0] if after else last.loc]
         for instruction in reversed(block.instructions[:-1]):
-            backwards.append(backwards[-1] if instruction in bookkeeping else instruction.loc)
+            backwards.append(backwards[-1] if instruction in prologues else instruction.loc)
         places[block] = backwards[::-1]
     return places
 

@@ -1,4 +1,4 @@
-"""How a pass keeps variables true.
+"""Updating debug information: what a pass calls to keep variables true.
 
 Below -O2 a pass leaves alone every float that a variable holds. At -O2 it acts as if there were no
 variables, and then says what it did to them: `merged` where a derivative is no longer the

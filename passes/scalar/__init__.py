@@ -1,1 +1,1 @@
-"""Scalar optimisations: inlining, promotion to registers, folding and clean-up."""
+"""Scalar optimisations: the passes that work on values and blocks, with no view of loop nests."""

@@ -1,4 +1,4 @@
-"""Common subexpressions, by numbering values down the dominator tree."""
+"""Common-subexpression elimination, by value numbering over the dominator tree."""
 
 from __future__ import annotations
 
@@ -13,4 +13,4 @@ class CommonSubexpressions(Pass):
     name = "cse"
 
     def run(self, function: Function, level: Level) -> None:
-        Rewriter(function, level, {}, share=True).run()
+        Rewriter(function, level, {}, numbers_values=True).run()

@@ -1,4 +1,4 @@
-"""Dead code: everything is dead until a result, an effect or a possible error needs it.
+"""Aggressive dead-code elimination: all is dead until a result, an effect or an error needs it.
 
 A write to memory that the function allocated is needed only once something reads that memory, and
 a counted loop only once something inside it is.
@@ -30,18 +30,18 @@ class DeadCode(Pass):
         gone: set[Block] = set()
         for loop in loops.loops:
             if loop not in live.loops and loop.header not in gone:
-                gone.update(_skip(loop, loops, live))
+                gone.update(_delete_loop(loop, loops, live))
         function.blocks = [b for b in function.blocks if b in loops.position and b not in gone]
         needed = live.instructions
         for block in function.blocks:
             block.instructions = [i for i in block.instructions if i in needed or i.op.is_debug]
             if block is not function.entry:
                 drop_params(loops.flow, block, [p not in live.values for p in block.params])
-            _forget_dead_values(block, live)
+            _unbind_dead_values(block, live)
         return IDLE if len(function.blocks) == 1 else None
 
 
-def _skip(loop: Loop, loops: Loops, live: _Liveness) -> list[Block]:
+def _delete_loop(loop: Loop, loops: Loops, live: _Liveness) -> list[Block]:
     """Make the header jump straight to the exit. Gives the blocks that are then unreachable."""
     header, *body = loops.blocks(loop)
     branch = header.terminator
@@ -51,7 +51,7 @@ def _skip(loop: Loop, loops: Loops, live: _Liveness) -> list[Block]:
     return body
 
 
-def _forget_dead_values(block: Block, live: _Liveness) -> None:
+def _unbind_dead_values(block: Block, live: _Liveness) -> None:
     for instruction in block.instructions:
         if instruction.op.is_debug and instruction.operands:
             value = instruction.operands[0]
@@ -74,17 +74,17 @@ class _Liveness:
         self._pending: list[Instruction] = []
         self._pending_values: list[Value] = []
         # What is needed once a key is: an allocation, one field of a tape, or a loop.
-        self._waiting: dict[object, list[Instruction]] = {}
+        self._dependents: dict[object, list[Instruction]] = {}
         self._fields: dict[Instruction, set[object]] = {}
         self._block_of: dict[Instruction, Block] = {}
         self._positions: dict[Value, int] = {}
-        endless = [self._sort(block, keeps_debug) for block in loops.order]
+        endless = [self._find_roots(block, keeps_debug) for block in loops.order]
         for loop in [*endless, *(x for x in loops.loops if loops.counter(x) is None)]:
-            self._need_loop(loop)
-        self._wake(loops.root)
+            self._mark_loop(loop)
+        self._mark_dependents(loops.root)
         self._propagate()
 
-    def _sort(self, block: Block, keeps_debug: bool) -> Loop:
+    def _find_roots(self, block: Block, keeps_debug: bool) -> Loop:
         """File each instruction under what needs it. Gives a loop that must stay."""
         nest = self._nest
         self._positions.update(zip(block.params, range(len(block.params)), strict=True))
@@ -103,7 +103,7 @@ class _Liveness:
             if not op.is_pure or needed:
                 self._block_of[instruction] = block
         loop = nest.loop_of[block]
-        self._waiting.setdefault(loop, []).append(block.terminator)
+        self._dependents.setdefault(loop, []).append(block.terminator)
         for target in block.successors():
             is_back = nest.position[target] <= nest.position[block]
             if target.terminator.op is ops.raise_ or (is_back and target is not loop.header):
@@ -118,16 +118,16 @@ class _Liveness:
         if allocation.op is ops.alloc_tape:
             key = (allocation, write.attrs.get("field"))
             self._fields.setdefault(allocation, set()).add(key)
-        self._waiting.setdefault(key, []).append(write)
+        self._dependents.setdefault(key, []).append(write)
         return True
 
-    def _wake(self, key: object) -> None:
-        self._pending += self._waiting.pop(key, ())
+    def _mark_dependents(self, key: object) -> None:
+        self._pending += self._dependents.pop(key, ())
 
-    def _need_loop(self, loop: Loop | None) -> None:
+    def _mark_loop(self, loop: Loop | None) -> None:
         while loop is not None and loop not in self.loops:
             self.loops.add(loop)
-            self._wake(loop)
+            self._mark_dependents(loop)
             loop = loop.parent
 
     def _propagate(self) -> None:
@@ -136,17 +136,17 @@ class _Liveness:
             while values:
                 value = values.pop()
                 if value not in self.values:
-                    self._need_value(value)
+                    self._mark_value(value)
             if pending and (instruction := pending.pop()) not in self.instructions:
-                self._need_instruction(instruction)
+                self._mark_instruction(instruction)
 
-    def _need_value(self, value: Value) -> None:
+    def _mark_value(self, value: Value) -> None:
         self.values.add(value)
         block = self._nest.block_of.get(value)
         if block is None:
             return
         if (loop := self._nest.loop_of[block]) not in self.loops:
-            self._need_loop(loop)
+            self._mark_loop(loop)
         made = value.definition
         if made is None:
             position = self._positions[value]
@@ -157,19 +157,19 @@ class _Liveness:
         else:
             self._pending.append(made)
             for key in (made, *self._fields.get(made, ())):
-                self._wake(key)
+                self._mark_dependents(key)
 
-    def _need_instruction(self, instruction: Instruction) -> None:
+    def _mark_instruction(self, instruction: Instruction) -> None:
         self.instructions.add(instruction)
         if (block := self._block_of.get(instruction)) is not None:
-            self._need_loop(self._nest.loop_of[block])
+            self._mark_loop(self._nest.loop_of[block])
         operands = instruction.operands
         if instruction.op in _TAPE_ACCESSES and operands[0].type is TAPE:
             allocation = operands[0].definition
             if allocation is not None and allocation.op is ops.alloc_tape:
                 # One field and the tape's size matter, not all that it holds.
                 self._pending.append(allocation)
-                self._wake((allocation, None))
-                self._wake((allocation, instruction.attrs.get("field")))
+                self._mark_dependents((allocation, None))
+                self._mark_dependents((allocation, instruction.attrs.get("field")))
                 operands = operands[1:]
         self._pending_values += operands

@@ -1,10 +1,10 @@
-"""Constant folding and algebra, alone or in one sweep with `cse`."""
+"""Constant folding and peephole optimisation, alone or in one sweep with `cse`."""
 
 from __future__ import annotations
 
 from adsil.ir.module import Function
 from adsil.passes.base import Level, Pass
-from adsil.passes.scalar.peepholes import RULES
+from adsil.passes.scalar.peepholes import PEEPHOLES
 from adsil.passes.scalar.rewriter import Rewriter
 
 
@@ -14,7 +14,7 @@ class Fold(Pass):
     name = "fold"
 
     def run(self, function: Function, level: Level) -> None:
-        Rewriter(function, level, RULES, share=False).run()
+        Rewriter(function, level, PEEPHOLES, numbers_values=False).run()
 
 
 class Combine(Pass):
@@ -24,4 +24,4 @@ class Combine(Pass):
     settles = True
 
     def run(self, function: Function, level: Level) -> None:
-        Rewriter(function, level, RULES, share=True).run()
+        Rewriter(function, level, PEEPHOLES, numbers_values=True).run()

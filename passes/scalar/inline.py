@@ -1,4 +1,4 @@
-"""Inlining, callees first. Each inlined call gets a frame, so backtraces and names stay as written.
+"""Bottom-up inlining. Each inlined call gets a frame, so backtraces and names stay as written.
 
 Arguments and results cross over as block parameters. Those are values of their own, which keeps
 the derivatives of the caller's and the callee's variables apart.
@@ -16,8 +16,8 @@ from adsil.ir.source import Relocation
 from adsil.passes.base import Level, Pass
 from adsil.passes.debuginfo.updating import code, unbindings
 
-SMALL = 40  # instructions: about what the call itself costs
-DEEPEST = 12  # calls inside calls; it bounds how often one instruction is copied
+ALWAYS_INLINE_SIZE = 40  # instructions: about what the call itself costs
+MAX_DEPTH = 12  # calls inside calls; it bounds how often one instruction is copied
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,9 @@ class Inline(Pass):
                 _inline_calls(function, module, depths)
             depth, count = 1 + max(inlined, default=0), call_counts[function]
             refuses = any(key in function.attrs for key in ("noinline", *RULE_ROLES))
-            if count and depth <= DEEPEST and not refuses and function not in recursive:
+            if count and depth <= MAX_DEPTH and not refuses and function not in recursive:
                 size = len(code(function.instructions()))
-                if size <= SMALL or size * (count - 1) <= self.growth:
+                if size <= ALWAYS_INLINE_SIZE or size * (count - 1) <= self.growth:
                     depths[function.name] = depth
 
 

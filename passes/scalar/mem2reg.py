@@ -1,4 +1,4 @@
-"""Memory to registers: refs, arrays indexed only by literals, and records of a private tape.
+"""Promotion of memory to SSA values: refs, arrays indexed by literals, and private tape records.
 
 Each cell of such memory becomes a slot, which `adsil.ir.build.ssa.promote` turns into SSA values.
 """
@@ -26,7 +26,7 @@ from adsil.passes.base import IDLE, Level, Outcome, Pass
 from adsil.passes.debuginfo.updating import unbind
 
 _SIZING = (ops.grow, ops.shrink, ops.tape_size)
-MOST_CELLS = 256  # of an array that loops use: each cell may become a parameter of each loop
+MAX_CELLS = 256  # of an array that loops use: each cell may become a parameter of each loop
 
 
 class MemoryToRegisters(Pass):
@@ -73,9 +73,7 @@ def _find_cells(function: Function, level: Level) -> Cells:
             cells |= _records(memory, accesses)
             continue
         found = _elements(memory.definition, accesses)
-        if found is not None and (
-            len(function.blocks) == 1 or len({*found.values()}) <= MOST_CELLS
-        ):
+        if found is not None and (len(function.blocks) == 1 or len({*found.values()}) <= MAX_CELLS):
             cells[memory.definition] = found
     return cells
 
@@ -116,10 +114,10 @@ def _accessed_type(access: Instruction) -> Type:
     return access.result.type if access.op is ops.get else access.operands[-1].type
 
 
-def _first_content(maker: Instruction, type: Type) -> Value:
-    if "shadow" in maker.attrs and type.is_float:
+def _initial_value(allocation: Instruction, type: Type) -> Value:
+    if "shadow" in allocation.attrs and type.is_float:
         return NO_DERIVATIVE
-    return unset(type) if maker.op is ops.grow and type not in ZEROS else ZEROS[type]
+    return unset(type) if allocation.op is ops.grow and type not in ZEROS else ZEROS[type]
 
 
 class _Promotion:
@@ -131,19 +129,21 @@ class _Promotion:
         self.slot_at: dict[Instruction, Value] = {}
         self.named: dict[Value, Instruction] = {}  # slot to the `alloc_stack` that names it
         self.stores: dict[Value, list[Block]] = {}
-        for maker, accesses in cells.items():
+        for allocation, accesses in cells.items():
             slots: dict[object, Value] = {}
             for access, cell in accesses.items():
                 if cell not in slots:
-                    slots[cell] = Value(array_type(I64, 0), maker.result.name)
+                    slots[cell] = Value(array_type(I64, 0), allocation.result.name)
                     self.slots[slots[cell]] = unset(_accessed_type(access))
                 self.slot_at[access] = slots[cell]
-            self.slots_of[maker] = list(slots.values())
-            if "variable" in maker.attrs:
-                self.named.update(dict.fromkeys(slots.values(), maker))
+            self.slots_of[allocation] = list(slots.values())
+            if "variable" in allocation.attrs:
+                self.named.update(dict.fromkeys(slots.values(), allocation))
 
     def run(self) -> None:
-        arrays = {maker.result for maker in self.slots_of if maker.op is ops.alloc_array}
+        arrays = {
+            allocation.result for allocation in self.slots_of if allocation.op is ops.alloc_array
+        }
         builder = self.builder
         for block in self.function.blocks:
             instructions, block.instructions = block.instructions, []
@@ -158,7 +158,7 @@ class _Promotion:
                 if instruction.op is not ops.alloc_array or instruction not in self.slots_of:
                     block.instructions.append(instruction)
                 for slot in self.slots_of.get(instruction, ()):
-                    self._store(slot, _first_content(instruction, self.slots[slot].type))
+                    self._store(slot, _initial_value(instruction, self.slots[slot].type))
         self._bind_at_joins()
         promote(self.function, self.slots)
 
@@ -190,9 +190,9 @@ class _Promotion:
             builder.block.instructions.append(self._binding(slot, value))
 
     def _binding(self, slot: Value, value: Value) -> Instruction:
-        maker, here = self.named[slot], self.builder.loc
-        variable = maker.attrs["variable"]
-        loc = here if here.scope.frame is variable.frame else maker.loc
+        allocation, here = self.named[slot], self.builder.loc
+        variable = allocation.attrs["variable"]
+        loc = here if here.scope.frame is variable.frame else allocation.loc
         return Instruction(ops.debug_value, [value], (), loc, {"variable": variable})
 
     def _bind_at_joins(self) -> None:

@@ -1,7 +1,7 @@
-"""The sweep behind `fold`, `cse` and `combine`: each instruction once, dominators first.
+"""The rewrite driver of `fold`, `cse` and `combine`: each instruction once, dominators first.
 
-An instruction meets its operands already rewritten, and what a rule builds is itself rewritten on
-the way in, so one sweep reaches a fixed point in code without loops.
+An instruction meets its operands already rewritten, and what a peephole builds is itself rewritten
+on the way in, so one sweep reaches a fixed point in code without loops.
 """
 
 from __future__ import annotations
@@ -20,21 +20,25 @@ from adsil.passes.debuginfo.value_names import name_after
 
 TRUE, FALSE = const(True), const(False)
 
-# A rule gives the value that replaces the instruction (any value, if it has no result), or None to
-# keep it. It may change the instruction, and build others in front of it.
-Rule = Callable[["Rewriter", Instruction], Value | None]
+# A peephole gives the value that replaces the instruction (any value, if it has no result), or None
+# to keep it. It may change the instruction, and build others in front of it.
+Peephole = Callable[["Rewriter", Instruction], Value | None]
 
 
 class Rewriter(Builder):
     def __init__(
-        self, function: Function, level: Level, rules: Mapping[ops.Op, Rule], share: bool
+        self,
+        function: Function,
+        level: Level,
+        peepholes: Mapping[ops.Op, Peephole],
+        numbers_values: bool,
     ) -> None:
         super().__init__(function, function.entry, function.start())
         self.level = level
         self.pinned = pinned_values(function, level)
         self.merged: set[Value] = set()
-        self._rules = rules
-        self._share = share
+        self._peepholes = peepholes
+        self._numbers_values = numbers_values
         self._replacements: dict[Value, Value] = {}
         self._available: dict[object, Value] = {}  # also each condition whose truth is known
         self._reads: dict[object, Value] = {}  # since the last write in this block
@@ -56,7 +60,7 @@ class Rewriter(Builder):
     def op(self, op: ops.Op, *operands: Operand, **attrs: Any) -> Value:
         self.emit(op, *operands, **attrs)
         instruction = self.block.instructions.pop()
-        return self._place(instruction) or instruction.results[0]
+        return self._insert(instruction) or instruction.results[0]
 
     def become(self, instruction: Instruction, op: ops.Op, *operands: Value) -> None:
         """Make an instruction compute the same result in another way."""
@@ -87,30 +91,30 @@ class Rewriter(Builder):
             for edge in instruction.edges:
                 edge.args = [get(v, v) for v in edge.args]
             self.loc = instruction.loc
-            value = self._place(instruction)
+            value = self._insert(instruction)
             if value is not None and instruction.results:
                 replacements[instruction.results[0]] = value
                 name_after(value, instruction.results[0])
 
-    def _place(self, instruction: Instruction) -> Value | None:
+    def _insert(self, instruction: Instruction) -> Value | None:
         """Append the instruction, unless some value makes it needless."""
         value = None
         pinned = self.pinned
         if not pinned or pinned.isdisjoint(instruction.operands + instruction.results):
-            rule = self._rules.get(instruction.op)
-            value = rule(self, instruction) if rule else None
-            if value is None and self._share:
-                value = self._repeated(instruction)
+            peephole = self._peepholes.get(instruction.op)
+            value = peephole(self, instruction) if peephole else None
+            if value is None and self._numbers_values:
+                value = self._redundant(instruction)
         if value is None:
             self.block.instructions.append(instruction)
         elif value.type.is_float:
             self.merged.update(instruction.operands, (value,))
         return value
 
-    def _repeated(self, instruction: Instruction) -> Value | None:
+    def _redundant(self, instruction: Instruction) -> Value | None:
         op = instruction.op
         if op.is_pure:
-            return self._equal_to(instruction) if instruction.results else None
+            return self._value_number(instruction) if instruction.results else None
         if op is ops.get and self.level is Level.O2 and "shown" not in instruction.attrs:
             # On one line only, or an array's derivative would be incomplete at a stop between.
             loc, result = instruction.loc, instruction.results[0]
@@ -121,7 +125,7 @@ class Rewriter(Builder):
             self._reads.clear()
         return None
 
-    def _equal_to(self, instruction: Instruction) -> Value | None:
+    def _value_number(self, instruction: Instruction) -> Value | None:
         op, operands, result = instruction.op, instruction.operands, instruction.results[0]
         if op.is_commutative and id(operands[0]) > id(operands[1]):
             operands = operands[::-1]

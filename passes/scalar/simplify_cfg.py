@@ -1,4 +1,7 @@
-"""Control flow: fewer, longer blocks, which is the form that the loop passes look for."""
+"""CFG simplification: branch folding, jump threading, and removal of redundant block parameters.
+
+It leaves fewer, longer blocks, which is the form that the loop passes look for.
+"""
 
 from __future__ import annotations
 
@@ -22,15 +25,15 @@ class SimplifyControlFlow(Pass):
         if len(function.blocks) == 1:
             return IDLE
         for block in function.blocks:
-            _decide_branch(block.terminator)
+            _fold_branch(block.terminator)
         flow = ControlFlow(function)
-        if _shorten_edges(function, flow, level):
+        if _thread_jumps(function, flow, level):
             flow = ControlFlow(function)
         pinned = pinned_values(function, level)
-        free = _free_params(flow, pinned)
-        replacements = _passed_round(flow, free)
+        free = _unpinned_params(flow, pinned)
+        replacements = _redundant_param_cycles(flow, free)
         remove_trivial_params(flow, replacements, free)
-        joined = _join_chains(flow)
+        joined = _merge_blocks(flow)
         function.blocks = [b for b in function.blocks if b in flow.incoming and b not in joined]
         replace_values(function, replacements)
         return None
@@ -40,7 +43,7 @@ def _jump(branch: Instruction, edge: Edge) -> None:
     branch.op, branch.operands, branch.attrs, branch.edges = ops.br, [], {}, [edge]
 
 
-def _decide_branch(branch: Instruction) -> bool:
+def _fold_branch(branch: Instruction) -> bool:
     if branch.op is not ops.cond_br:
         return False
     condition, (if_true, if_false) = branch.operands[0], branch.edges
@@ -51,14 +54,14 @@ def _decide_branch(branch: Instruction) -> bool:
     return branch.op is ops.br
 
 
-def _is_bare(block: Block, op: ops.Op, level: Level) -> bool:
+def _is_empty(block: Block, op: ops.Op, level: Level) -> bool:
     """Whether the block has no parameters and does nothing but end with an `op`."""
     if block.params or block.terminator.op is not op:
         return False
     return len(code(block.instructions) if level is Level.O2 else block.instructions) == 1
 
 
-def _shorten_edges(function: Function, flow: ControlFlow, level: Level) -> bool:
+def _thread_jumps(function: Function, flow: ControlFlow, level: Level) -> bool:
     """Send branches past empty blocks, and turn a branch to a bare `raise` into a `check`."""
     position = {block: n for n, block in enumerate(flow.order)}
     headers = {
@@ -69,7 +72,7 @@ def _shorten_edges(function: Function, flow: ControlFlow, level: Level) -> bool:
         branch = block.terminator
         for edge in branch.edges:
             empty = edge.block
-            if empty in headers or not _is_bare(empty, ops.br, level):
+            if empty in headers or not _is_empty(empty, ops.br, level):
                 continue
             onward = empty.terminator.edges[0]
             if onward.block in headers and len(flow.incoming[empty]) > 1:
@@ -81,7 +84,7 @@ def _shorten_edges(function: Function, flow: ControlFlow, level: Level) -> bool:
             block.instructions[-1:-1] = unbindings(empty.instructions)
             edge.block, edge.args = onward.block, list(onward.args)
             changed = True
-        changed |= _decide_branch(branch) or _make_check(function, block, level)
+        changed |= _fold_branch(branch) or _make_check(function, block, level)
     return changed
 
 
@@ -90,7 +93,7 @@ def _make_check(function: Function, block: Block, level: Level) -> bool:
     if branch.op is not ops.cond_br:
         return False
     for failing, passing in (branch.edges[::-1], branch.edges):
-        if _is_bare(failing.block, ops.raise_, level):
+        if _is_empty(failing.block, ops.raise_, level):
             error, condition = failing.block.terminator, branch.operands[0]
             builder = Builder(function, block, error.loc)
             block.instructions.pop()
@@ -103,7 +106,7 @@ def _make_check(function: Function, block: Block, level: Level) -> bool:
     return False
 
 
-def _free_params(flow: ControlFlow, pinned: set[Value]) -> set[Value]:
+def _unpinned_params(flow: ControlFlow, pinned: set[Value]) -> set[Value]:
     """The parameters that may give way to their argument without two variables becoming one."""
     return {
         param
@@ -113,7 +116,7 @@ def _free_params(flow: ControlFlow, pinned: set[Value]) -> set[Value]:
     }
 
 
-def _passed_round(flow: ControlFlow, free: set[Value]) -> dict[Value, Value]:
+def _redundant_param_cycles(flow: ControlFlow, free: set[Value]) -> dict[Value, Value]:
     """The parameters that only ever hold one value, though they also pass it to each other."""
     receivers: dict[Value, list[Value]] = defaultdict(list)
     for block in flow.order[1:]:
@@ -133,7 +136,7 @@ def _passed_round(flow: ControlFlow, free: set[Value]) -> dict[Value, Value]:
     return {param: value for param, value in held.items() if value is not None}
 
 
-def _join_chains(flow: ControlFlow) -> set[Block]:
+def _merge_blocks(flow: ControlFlow) -> set[Block]:
     """Append to each block the blocks that only it jumps to, and give those."""
     joined = set()
     for block in flow.order:

@@ -82,6 +82,8 @@ def declare(module: Module, function: Function, activity: Activity) -> Pushforwa
 class Tangents(Shadows):
     """The forward-mode rewrite of one function, in place."""
 
+    kind = TANGENT
+
     def __init__(
         self,
         function: Function,

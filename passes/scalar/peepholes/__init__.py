@@ -1,5 +1,5 @@
-"""The rules of `fold`: one function for each operation that can be simplified."""
+"""The peepholes of `fold`: one function for each operation that can be simplified."""
 
 from adsil.passes.scalar.peepholes import algebra, views
 
-RULES = algebra.RULES | views.RULES
+PEEPHOLES = algebra.PEEPHOLES | views.PEEPHOLES

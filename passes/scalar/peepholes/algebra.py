@@ -1,4 +1,4 @@
-"""Constants and identities on scalars.
+"""Peepholes on scalars: constant folding and algebraic identities.
 
 Each keeps the value to the bit, signed zeros and NaN included, and keeps the derivative and any
 error. The exceptions are at -O2: `pow` becomes a few multiplications, and a free sum is regrouped.
@@ -14,7 +14,7 @@ from adsil.ir.build.folding import fold
 from adsil.ir.module import NO_DERIVATIVE, Const, Instruction, Value, const
 from adsil.ir.types import I64
 from adsil.passes.base import Level
-from adsil.passes.scalar.rewriter import FALSE, TRUE, Rewriter, Rule
+from adsil.passes.scalar.rewriter import FALSE, TRUE, Peephole, Rewriter
 
 FLOAT_ZERO, FLOAT_ONE = const(0.0), const(1.0)
 LARGEST_POWER = 16  # each multiplication may add half a unit in the last place
@@ -110,7 +110,7 @@ def _factors(r: Rewriter, base: Value, exponent: int) -> tuple[Value, Value]:
     return factor, base if exponent % 2 else factor
 
 
-def _twice_is_identity(r: Rewriter, instruction: Instruction) -> Value | None:
+def _involution(r: Rewriter, instruction: Instruction) -> Value | None:
     inner = made_by(instruction.operands[0], instruction.op)
     return inner[0] if inner and inner[0] not in r.pinned else None
 
@@ -143,14 +143,14 @@ def _select(r: Rewriter, instruction: Instruction) -> Value | None:
     return None
 
 
-def _logic(absorbing: Value, neutral: Value) -> Rule:
-    def rule(r: Rewriter, instruction: Instruction) -> Value | None:
+def _logic(absorbing: Value, neutral: Value) -> Peephole:
+    def peephole(r: Rewriter, instruction: Instruction) -> Value | None:
         a, b = map(r.truth, instruction.operands)
         if absorbing in (a, b):
             return absorbing
         return a if b is neutral or a is b else b if a is neutral else None
 
-    return rule
+    return peephole
 
 
 def _floor_div(r: Rewriter, instruction: Instruction) -> Value | None:
@@ -180,14 +180,14 @@ def _cond_br(r: Rewriter, instruction: Instruction) -> None:
     instruction.operands = [condition]
 
 
-IDENTITIES: dict[ops.Op, Rule] = {
+IDENTITIES: dict[ops.Op, Peephole] = {
     ops.add: _add,
     ops.sub: _sub,
     ops.mul: _mul,
     ops.div: _div,
     ops.pow_: _pow,
-    ops.neg: _twice_is_identity,
-    ops.not_: _twice_is_identity,
+    ops.neg: _involution,
+    ops.not_: _involution,
     ops.min_: _extremum,
     ops.max_: _extremum,
     ops.cmp: _cmp,
@@ -212,5 +212,5 @@ def _scalar(r: Rewriter, instruction: Instruction) -> Value | None:
     return identity(r, instruction) if identity else None
 
 
-RULES: dict[ops.Op, Rule] = {op: _scalar for op in ops.OPS.values() if op.evaluate}
-RULES |= {ops.cmp: _scalar, ops.check: _check, ops.cond_br: _cond_br}
+PEEPHOLES: dict[ops.Op, Peephole] = {op: _scalar for op in ops.OPS.values() if op.evaluate}
+PEEPHOLES |= {ops.cmp: _scalar, ops.check: _check, ops.cond_br: _cond_br}

@@ -1,4 +1,4 @@
-"""Looking through views and allocations, so that an access names its array and a size its value."""
+"""Peepholes on arrays: an access through a view becomes one to its base, and `len` a size."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from adsil.ir.analysis.memory import base_of
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import NO_DERIVATIVE, Instruction, Value
 from adsil.passes.scalar.peepholes.algebra import literal, made_by
-from adsil.passes.scalar.rewriter import FALSE, TRUE, Rewriter, Rule
+from adsil.passes.scalar.rewriter import FALSE, TRUE, Peephole, Rewriter
 
 
 def _shifted(
@@ -114,7 +114,7 @@ def _alloc_array(r: Rewriter, instruction: Instruction) -> None:
         instruction.attrs = {**instruction.attrs, "unchecked": True}
 
 
-RULES: dict[ops.Op, Rule] = {
+PEEPHOLES: dict[ops.Op, Peephole] = {
     ops.len_: _len,
     ops.view: _view,
     ops.reshape: _reshape,
