@@ -28,12 +28,14 @@ __all__ = ["Ended", "Outlined", "Program", "outline", "stage"]
 T = TypeVar("T")
 
 MAX_ATTEMPTS = 60
-_STACK = 12_000  # Python frames, for the compiler's own recursion
+_STACK = 16_000  # Python frames, for the compiler's own recursion
 _LOCK = threading.RLock()
 
 
 @dataclass
 class Program(Generic[T]):
+    """A staged call, with the Python functions that it calls and what it took for granted."""
+
     module: Module
     function: Function
     extra: T
@@ -76,15 +78,12 @@ def stage(
         ctx.report(Refusal("the lists and objects in this function keep changing form", help))
         return ctx
 
-    with _room():
+    with _compiler_limits():
         place = place_of(like)
         ctx = attempt(eager=False)
         if ctx.diagnostics:
-            second = (
-                attempt(eager=True)
-                if ctx.attempt.wanted_constants or ctx.attempt.plan.tables
-                else ctx
-            )
+            may_help = ctx.attempt.wanted_constants or ctx.attempt.plan.tables
+            second = attempt(eager=True) if may_help else ctx
             if second.diagnostics:
                 unique = {(d.file, d.line, d.column, d.message): d for d in ctx.diagnostics[::-1]}
                 raise CompileError(reversed(unique.values()))
@@ -115,7 +114,7 @@ def outline(
 
 
 @contextmanager
-def _room() -> Iterator[None]:
+def _compiler_limits() -> Iterator[None]:
     """A deep stack, and no pauses to look for garbage among objects that all stay."""
     with _LOCK:
         limit, collects = sys.getrecursionlimit(), gc.isenabled()

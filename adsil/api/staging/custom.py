@@ -18,7 +18,7 @@ from adsil.frontend.arrays import from_ir
 from adsil.frontend.core.abstract import TYPES
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check, throw
-from adsil.frontend.core.flow import Checkpoint
+from adsil.frontend.core.flow import Savepoint
 from adsil.frontend.core.values import (
     BAD,
     Abandoned,
@@ -130,7 +130,7 @@ def _pair(ctx: Context, name: str, result: Any) -> Sequence[Any]:
 def _first_that_compiles(
     ctx: Context, first: Callable[[Any], Any], second: Callable[[Any], Any], args: Any
 ) -> Any:
-    start, count = Checkpoint(ctx), len(ctx.diagnostics)
+    start, count = Savepoint(ctx), len(ctx.diagnostics)
     try:
         result = first(args)
     except Abandoned:

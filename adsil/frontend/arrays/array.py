@@ -66,7 +66,7 @@ class Order(Enum):
 
 
 class Array(Staged):
-    """If `dense`, its elements surely lie together in C order. `writable` is a staged bool."""
+    """An ndarray. If `dense`, it is surely contiguous in C order. `writable` is a staged bool."""
 
     __slots__ = ("dense", "order", "shape", "value", "writable")
 

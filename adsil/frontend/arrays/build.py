@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 from adsil.frontend.arrays import dtypes
 from adsil.frontend.arrays.array import Array, Order
 from adsil.frontend.arrays.fusion import kernels
-from adsil.frontend.arrays.fusion.emitter import Emitter
-from adsil.frontend.arrays.fusion.kernels import Access, Element, Index, Map, Sweep
+from adsil.frontend.arrays.fusion.emitter import Element, Emitter, Map, Sweep
+from adsil.frontend.arrays.fusion.kernels import Access, Index
 from adsil.frontend.arrays.sizes import Shape, sizes_of
 from adsil.frontend.core import exceptions
 from adsil.frontend.core.context import Context

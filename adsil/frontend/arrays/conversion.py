@@ -12,7 +12,7 @@ from adsil.frontend.arrays import build, dtypes
 from adsil.frontend.arrays.array import Array, Order, is_array_like
 from adsil.frontend.arrays.build import Operand, element_of, shape_of
 from adsil.frontend.arrays.fusion import kernels
-from adsil.frontend.arrays.fusion.emitter import Emitter
+from adsil.frontend.arrays.fusion.emitter import Emitter, of_elements
 from adsil.frontend.arrays.fusion.kernels import Access, Index
 from adsil.frontend.arrays.integers import TRUE, literal, literals
 from adsil.frontend.arrays.sizes import Shape, sizes_of
@@ -186,7 +186,7 @@ def _of_constant(ctx: Context, array: np.ndarray) -> Operand:
     if not array.ndim:
         return items[0]
     shape = tuple(map(const, array.shape))
-    return build.of_kernel(ctx, kernels.of_elements(array.shape), items, shape, type)
+    return build.of_kernel(ctx, of_elements(array.shape), items, shape, type)
 
 
 def item_of(ctx: Context, items: Any, type: Type | None = None) -> Operand:

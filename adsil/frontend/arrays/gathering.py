@@ -112,7 +112,7 @@ def scatter(
     """Write each picked element in turn: the source's, or the ufunc of the old one and that."""
     shape, type = picks.result_shape(array), array.element
     values = build.copied(ctx, source, None if ufunc else type, shape)
-    rule = ufunc and scalar_ufuncs.rule_for(ctx, ufunc, [type, values.element][: ufunc.nin])
+    rule = ufunc and scalar_ufuncs.body_for(ctx, ufunc, [type, values.element][: ufunc.nin])
     if rule and rule.captures:
         raise Refusal("cannot compile this ufunc's `at`")
     # As in `build.assign`, these copies get memory only if the writes could change them.

@@ -52,7 +52,7 @@ def _total_type(ctx: Context, ufunc: np.ufunc, element: Type, dtype: Any) -> Typ
 
 
 def _combiner(ctx: Context, ufunc: np.ufunc, type: Type) -> Apply:
-    rule = scalar_ufuncs.rule_for(ctx, ufunc, [type, type])
+    rule = scalar_ufuncs.body_for(ctx, ufunc, [type, type])
     if rule.captures:
         raise Refusal(f"cannot compile a reduction by {ufunc.__name__}")
     return rule.apply
@@ -112,7 +112,7 @@ def _along(
 
     if kept:
         uses = [(array.value, Access.ONCE), *others]
-        return build.define(ctx, outer, type, uses, element, kernels.DEAR)
+        return build.define(ctx, outer, type, uses, element, kernels.LOOP_COST)
     uses = [(array.value, Access.ALIGNED), *others]
     return build.sweep(ctx, (), uses, lambda e, x, _: [element(e, x, ())], [type])[0]
 

@@ -1,4 +1,4 @@
-"""The same elements in another shape: a view wherever NumPy gives one."""
+"""Reshaping and transposing, which give a view wherever NumPy does."""
 
 from __future__ import annotations
 

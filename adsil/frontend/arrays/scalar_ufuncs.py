@@ -198,7 +198,7 @@ def staged(
     return Rule(apply, template.result.type, template.cost, template.captures, template.may_fail)
 
 
-def rule_for(
+def body_for(
     ctx: Context, ufunc: np.ufunc, operands: Sequence[Value | Type], output: int = 0
 ) -> Rule:
     loop = signature(ctx, ufunc, [o if isinstance(o, Type) else o.type for o in operands])

@@ -1,4 +1,4 @@
-"""What is known about array sizes while a program is staged, and how shapes broadcast.
+"""Symbolic sizes: what is known of them while a program is staged, and how shapes broadcast.
 
 Sizes that cannot be proved equal are compared on the arguments at hand, and the answer is guarded.
 So loops rarely need to allow for an axis that stretches, and new sizes still compile nothing new.
@@ -87,7 +87,7 @@ class Sizes(Integers):
         test = Instruction(ops.cmp, [a, b], (I1,), self.builder.loc, {"predicate": "eq"})
         answer = self._ctx.known(test.result)
         if answer:
-            plain, other = sorted(map(self._plainest, (a, b)), key=_intricacy)
+            plain, other = sorted(map(self._plainest, (a, b)), key=_complexity)
             self._equal[self._forms.of(other)] = plain
         return None if answer is None else bool(answer)
 
@@ -227,7 +227,7 @@ def _computed_again(builder: Builder, value: Value, depth: int = _MAX_REBUILT) -
     return builder.op(source.op, *operands, **source.attrs)
 
 
-def _intricacy(size: Value) -> int:
+def _complexity(size: Value) -> int:
     if size.definition is None:
         return 0 if isinstance(size, Const) else 2
     return 1 if size.definition.op is ops.len_ else 3

@@ -1,4 +1,4 @@
-"""The places that a slice picks on an axis, in as few instructions as its constants allow."""
+"""Slice arithmetic: start, length and step, in as few instructions as the constants allow."""
 
 from __future__ import annotations
 

@@ -56,8 +56,10 @@ class Template:
         outer = (v for v in used if v not in defined and not isinstance(v, Const))
         self.captures = list(dict.fromkeys(outer))
         self.may_fail = any(map(_may_fail, instructions))
-        costs = (kernels.DEAR if i.op in kernels.PRIVATE_OPS else i.op.cost for i in instructions)
-        self.cost = sum(costs) if len(blocks) == 1 else kernels.DEAR
+        costs = (
+            kernels.LOOP_COST if i.op in kernels.PRIVATE_OPS else i.op.cost for i in instructions
+        )
+        self.cost = sum(costs) if len(blocks) == 1 else kernels.LOOP_COST
 
     def __call__(self, e: Emitter, values: Sequence[Value]) -> Value:
         """Emit a copy, given a value for each parameter and then for each capture."""

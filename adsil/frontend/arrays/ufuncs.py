@@ -55,7 +55,7 @@ def compute(
     if len(scalars) < len(operands):
         shape = broadcast_shape(ctx, operands) if shape is None else shape
         found = (
-            scalar_ufuncs.rule_for(ctx, ufunc, _described(operands), k) for k in range(ufunc.nout)
+            scalar_ufuncs.body_for(ctx, ufunc, _described(operands), k) for k in range(ufunc.nout)
         )
         return [apply_rule(ctx, rule, operands, shape) for rule in found]
     loop = scalar_ufuncs.signature(ctx, ufunc, [value.type for value in scalars])

@@ -1,7 +1,8 @@
-"""How a value crosses a join, a loop's header, a call or a tape: as a shape and flat IR values.
+"""Abstract values: the compile-time part of a value, called `aval` for short.
 
-A shape is the compile-time part. `Widener.absorb` finds one that fits several values, `flatten`
-gives a value's run-time part under it, and `rebuild` is the way back.
+A value crosses a join, a loop's header, a call or a tape as an aval and flat IR values.
+`Widener.absorb` finds an aval that fits several values, `flatten` gives a value's run-time part
+under it, and `rebuild` is the way back.
 """
 
 from __future__ import annotations
@@ -49,17 +50,17 @@ class Node:
 
     cls: type
     key: Any
-    parts: tuple[Shape, ...]
+    parts: tuple[AbstractValue, ...]
     origins: frozenset[Hashable] = frozenset()  # this and `shared` as in `Store`
     shared: bool = False
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Either:
-    options: tuple[Shape, ...]
+    options: tuple[AbstractValue, ...]
 
 
-Shape = Fixed | Number | Node | Either | Fact | Type
+AbstractValue = Fixed | Number | Node | Either | Fact | Type
 NO_FACT = Fact(None)
 
 
@@ -111,63 +112,65 @@ def share_stores(ctx: Context, value: Any, origins: frozenset[Hashable] = frozen
             pending += value if isinstance(value, tuple) else value.options
 
 
-def generalise(shape: Shape) -> Shape:
+def generalise(aval: AbstractValue) -> AbstractValue:
     """Make a constant number a run-time one."""
-    return (type(shape) is Fixed and number_of(shape.value)) or shape
+    return (type(aval) is Fixed and number_of(aval.value)) or aval
 
 
-def types_of(shape: Shape) -> list[Type]:
-    if type(shape) is Number:
-        return [F64, I1] if shape.mixed else [TYPES[shape.kind]]
-    if type(shape) is Node:
-        return [type for part in shape.parts for type in types_of(part)]
-    if type(shape) is Either:
-        return [I64, *(type for option in shape.options for type in types_of(option))]
-    return [shape] if isinstance(shape, Type) else []
+def types_of(aval: AbstractValue) -> list[Type]:
+    if type(aval) is Number:
+        return [F64, I1] if aval.mixed else [TYPES[aval.kind]]
+    if type(aval) is Node:
+        return [type for part in aval.parts for type in types_of(part)]
+    if type(aval) is Either:
+        return [I64, *(type for option in aval.options for type in types_of(option))]
+    return [aval] if isinstance(aval, Type) else []
 
 
-def walk(shape: Shape) -> Iterator[Shape]:
-    pending = [shape]
+def walk(aval: AbstractValue) -> Iterator[AbstractValue]:
+    pending = [aval]
     while pending:
-        shape = pending.pop()
-        yield shape
-        pending += shape.parts if type(shape) is Node else getattr(shape, "options", ())
+        aval = pending.pop()
+        yield aval
+        pending += aval.parts if type(aval) is Node else getattr(aval, "options", ())
 
 
-def without_run_time_facts(shape: Shape) -> Shape | None:
-    """The shape with a gap, for `absorb` to fill, wherever it names an IR value."""
-    if type(shape) is Node:
-        return replace(shape, parts=tuple(map(without_run_time_facts, shape.parts)))  # type: ignore[arg-type]
-    if type(shape) is Either:
-        return Either(tuple(map(without_run_time_facts, shape.options)))  # type: ignore[arg-type]
-    return None if type(shape) is Fact and is_local(shape) else shape
+def without_run_time_facts(aval: AbstractValue) -> AbstractValue | None:
+    """The aval with a gap, for `absorb` to fill, wherever it names an IR value."""
+    if type(aval) is Node:
+        return replace(aval, parts=tuple(map(without_run_time_facts, aval.parts)))  # type: ignore[arg-type]
+    if type(aval) is Either:
+        return Either(tuple(map(without_run_time_facts, aval.options)))  # type: ignore[arg-type]
+    return None if type(aval) is Fact and is_local(aval) else aval
 
 
-def flatten(ctx: Context, shape: Shape, value: Any, out: list[Value], old: int | None) -> None:
-    """Append the run-time part of a value that fits the shape.
+def flatten(
+    ctx: Context, aval: AbstractValue, value: Any, out: list[Value], old: int | None
+) -> None:
+    """Append the run-time part of a value that fits the aval.
 
     Stores of depth `old` or less, or all if it is None, live on beside their copies.
     """
-    if type(shape) is Fixed or type(shape) is Fact or shape is None:
+    if type(aval) is Fixed or type(aval) is Fact or aval is None:
         return
     if ctx.attempt.revisions:  # this code will be thrown away, and the value may have moved
-        out += map(Value, types_of(shape))
+        out += map(Value, types_of(aval))
         if old is None:
             share_stores(ctx, value)
         return
     if type(value) is Choice:
-        _flatten_choice(ctx, shape, value, out, old)
-    elif type(shape) is Number:
-        out += _flatten_number(ctx, shape, value)
-    elif type(shape) is Node:
+        _flatten_choice(ctx, aval, value, out, old)
+    elif type(aval) is Number:
+        out += _flatten_number(ctx, aval, value)
+    elif type(aval) is Node:
         if isinstance(value, Store) and (old is None or value.born.depth <= old):
             escapes.share(ctx, value)
-        for part, item in zip(shape.parts, parts_of(ctx, value)[1], strict=True):
+        for part, item in zip(aval.parts, parts_of(ctx, value)[1], strict=True):
             flatten(ctx, part, item, out, old)
-    elif type(shape) is Either:
-        chosen = _position(ctx, shape, value)
+    elif type(aval) is Either:
+        chosen = _position(ctx, aval, value)
         out.append(const(chosen))
-        for index, option in enumerate(shape.options):
+        for index, option in enumerate(aval.options):
             if index == chosen:
                 flatten(ctx, option, value, out, old)
             else:
@@ -176,9 +179,9 @@ def flatten(ctx: Context, shape: Shape, value: Any, out: list[Value], old: int |
         out.append(value)
 
 
-def _flatten_number(ctx: Context, shape: Number, value: Any) -> list[Value]:
-    number = ctx.ir(value, TYPES[shape.kind])
-    if not shape.mixed:
+def _flatten_number(ctx: Context, aval: Number, value: Any) -> list[Value]:
+    number = ctx.ir(value, TYPES[aval.kind])
+    if not aval.mixed:
         return [number]
     if kind_of(value) is float:
         return [number, getattr(value, "is_int", None) or const(False)]
@@ -192,9 +195,9 @@ def _flatten_number(ctx: Context, shape: Number, value: Any) -> list[Value]:
     return [number, const(True)]
 
 
-def _position(ctx: Context, shape: Either, value: Any) -> int:
+def _position(ctx: Context, aval: Either, value: Any) -> int:
     number = number_of(value)
-    for index, option in enumerate(shape.options):
+    for index, option in enumerate(aval.options):
         if type(option) is Fixed:
             fits = same_constant(option.value, value)
         elif type(option) is Number:
@@ -208,19 +211,19 @@ def _position(ctx: Context, shape: Either, value: Any) -> int:
 
 
 def _flatten_choice(
-    ctx: Context, shape: Shape, choice: Choice, out: list[Value], old: int | None
+    ctx: Context, aval: AbstractValue, choice: Choice, out: list[Value], old: int | None
 ) -> None:
     builder = ctx.builder
     block, size, count = builder.block, len(builder.block.instructions), len(ctx.function.blocks)
 
     def row(index: int) -> list[Value]:
         values: list[Value] = []
-        flatten(ctx, shape, choice.options[index], values, old)
+        flatten(ctx, aval, choice.options[index], values, old)
         return values
 
     rows = {index: row(index) for index in choice.possible}
     converts = builder.block is not block or len(block.instructions) > size
-    if type(shape) is Either and not converts and len({r[0] for r in rows.values()}) == len(rows):
+    if type(aval) is Either and not converts and len({r[0] for r in rows.values()}) == len(rows):
         # The options' parts lie side by side, so only the tag needs translating.
         tags, *columns = zip(*rows.values(), strict=True)
         tag = choice.tag
@@ -233,7 +236,7 @@ def _flatten_choice(
         return
     # An option's parts may only be touched where it is the one chosen.
     del block.instructions[size:], ctx.function.blocks[count:]
-    builder.block, after = block, Block("joined", map(Value, types_of(shape)))
+    builder.block, after = block, Block("joined", map(Value, types_of(aval)))
     for index in choice.possible[:-1]:
         chosen, other = ctx.function.add_block("case"), ctx.function.add_block("else")
         builder.cond_br(builder.cmp("eq", choice.tag, index), Edge(chosen), Edge(other))
@@ -246,27 +249,29 @@ def _flatten_choice(
     out += after.params
 
 
-def rebuild(ctx: Context, shape: Shape, values: Iterator[Value], optional: bool = False) -> Any:
-    """The value of this shape whose run-time part comes next. `optional` parts may be unset."""
-    if type(shape) is Fixed:
-        return shape.value
-    if type(shape) is Number:
-        return Scalar(next(values), shape.numpy, None, next(values) if shape.mixed else None)
-    if type(shape) is Either:
+def rebuild(
+    ctx: Context, aval: AbstractValue, values: Iterator[Value], optional: bool = False
+) -> Any:
+    """The value of this aval whose run-time part comes next. `optional` parts may be unset."""
+    if type(aval) is Fixed:
+        return aval.value
+    if type(aval) is Number:
+        return Scalar(next(values), aval.numpy, None, next(values) if aval.mixed else None)
+    if type(aval) is Either:
         tag = next(values)
-        return Choice(tag, [rebuild(ctx, option, values, True) for option in shape.options])
-    if isinstance(shape, Type):
+        return Choice(tag, [rebuild(ctx, option, values, True) for option in aval.options])
+    if isinstance(aval, Type):
         return next(values)
-    if type(shape) is not Node:
-        is_valid = type(shape) is Fact and not (optional and is_local(shape))
-        return shape if is_valid else NO_FACT
-    parts = [rebuild(ctx, part, values, optional) for part in shape.parts]
-    if issubclass(shape.cls, tuple):
-        return tuple.__new__(shape.cls, parts)
-    if shape.cls is slice:
+    if type(aval) is not Node:
+        is_valid = type(aval) is Fact and not (optional and is_local(aval))
+        return aval if is_valid else NO_FACT
+    parts = [rebuild(ctx, part, values, optional) for part in aval.parts]
+    if issubclass(aval.cls, tuple):
+        return tuple.__new__(aval.cls, parts)
+    if aval.cls is slice:
         return slice(*parts)
-    assert issubclass(shape.cls, Staged)
-    value = shape.cls.rebuild(ctx, shape.key, parts)
+    assert issubclass(aval.cls, Staged)
+    value = aval.cls.rebuild(ctx, aval.key, parts)
     if isinstance(value, Store):
-        value.origins, value.shared = shape.origins, shape.shared
+        value.origins, value.shared = aval.origins, aval.shared
     return value

@@ -13,10 +13,10 @@ from adsil.frontend.core.state import Store
 
 
 class Layout:
-    """The shape of what some slots hold: the items of some lists, or one field of a class."""
+    """The aval of what some slots hold: the items of some lists, or one field of a class."""
 
     def __init__(self) -> None:
-        self.shape: Any = None
+        self.aval: Any = None
         self.lengths: set[int | None] = set()  # that the lists can have; None for any
         self.is_written = False
         self._leader = self

@@ -20,8 +20,8 @@ from adsil.ir.module import Block, Edge, Value
 from adsil.ir.types import I1
 
 
-class Checkpoint:
-    """A moment to which the compiler can go back, throwing away what it built since."""
+class Savepoint:
+    """A point to which staging can rewind, throwing away what it built since."""
 
     __slots__ = (
         *("block", "blocks", "clock", "functions", "location", "refusals", "shared", "size"),
@@ -93,13 +93,13 @@ def join(ctx: Context, target: Target) -> Any:
         if column < len(live):
             live[column][0].before_merging(ctx, live[column][1], loops=False)
     rows = [[row[column] for column in varying] for row in rows]
-    found = _common_shapes(ctx, exits, rows, fork) if varying else []
+    found = _common_avals(ctx, exits, rows, fork) if varying else []
     values = _close(ctx, exits, rows, found, fork)
     state.move(fork)
     builder.loc = here
     flat = iter(values)
-    for column, shape in zip(varying, found, strict=True):
-        merged[column] = abstract.rebuild(ctx, shape, flat)
+    for column, aval in zip(varying, found, strict=True):
+        merged[column] = abstract.rebuild(ctx, aval, flat)
     for store, key in dead:
         state.write(store, key, UNBOUND)
     for (store, key), value in zip(live, merged, strict=False):
@@ -109,9 +109,9 @@ def join(ctx: Context, target: Target) -> Any:
     return merged[-1]
 
 
-def _common_shapes(
+def _common_avals(
     ctx: Context, exits: Sequence[Exit], rows: list[list[Any]], fork: Version
-) -> list[abstract.Shape]:
+) -> list[abstract.AbstractValue]:
     widener = Widener(ctx, fork.depth)
     found: list[Any] = [None] * len(rows[0])
     widener.again = True
@@ -128,7 +128,7 @@ def _close(
     ctx: Context,
     exits: Sequence[Exit],
     rows: list[list[Any]],
-    found: Sequence[abstract.Shape],
+    found: Sequence[abstract.AbstractValue],
     fork: Version,
 ) -> list[Value]:
     """Jump from each exit to a new block, and give the run-time parts as they are seen there."""
@@ -137,8 +137,8 @@ def _close(
     for exit, row in zip(exits, rows, strict=True):
         resume(ctx, exit)
         flat: list[Value] = []
-        for shape, value in zip(found, row, strict=True):
-            abstract.flatten(ctx, shape, value, flat, fork.depth)
+        for aval, value in zip(found, row, strict=True):
+            abstract.flatten(ctx, aval, value, flat, fork.depth)
         flats.append(flat)
         edges.append(Edge(after))
         builder.emit(ops.br).edges = edges[-1:]
@@ -231,7 +231,7 @@ def split(ctx: Context, value: Any, action: Callable[[Any], Any]) -> Any:
         value = narrow(ctx, value)
     if type(value) is not Choice:
         return action(value)
-    choice, start = value, Checkpoint(ctx)
+    choice, start = value, Savepoint(ctx)
     answers: dict[int, Any] = {}
 
     def case(index: int) -> Any:

@@ -22,7 +22,9 @@ class Heap:
     def __init__(self, ctx: Context) -> None:
         self.ctx = ctx
         self._relied_on: set[tuple[int, str]] = set()
-        self._spoilt: dict[int, list[Diagnostic]] = {}  # layouts given BAD, and the latest refusal
+        self._poisoned: dict[
+            int, list[Diagnostic]
+        ] = {}  # layouts given BAD, and the latest refusal
         self._fields: dict[int, tuple[int, object]] = {}  # with the thing, to keep its id
 
     def rely_on(self, thing: object, aspect: str) -> None:
@@ -32,22 +34,22 @@ class Heap:
         self.ctx.attempt.revisions += (id(thing), aspect) in self._relied_on
 
     def fit(self, layout: Layout, value: Any) -> None:
-        shape = Widener(self.ctx, lasting=True).absorb(layout.leader.shape, value)
-        if shape is layout.leader.shape:
+        aval = Widener(self.ctx, lasting=True).absorb(layout.leader.aval, value)
+        if aval is layout.leader.aval:
             return
-        lost = [s.value for s in abstract.walk(shape) if type(s) is abstract.Fixed]
+        lost = [s.value for s in abstract.walk(aval) if type(s) is abstract.Fixed]
         lost = [value for value in lost if value is BAD or type(value) is Unusable]
-        if lost:  # no later pass may inherit this
+        if lost:  # no later attempt may inherit this
             if lost[0] is not BAD:
                 raise lost[0].refusal
-            self._spoilt[id(layout.leader)] = self.ctx.diagnostics[-1:]
+            self._poisoned[id(layout.leader)] = self.ctx.diagnostics[-1:]
             return
-        layout.leader.shape = shape
-        self.revise(layout.leader, "shape")
+        layout.leader.aval = aval
+        self.revise(layout.leader, "aval")
 
-    def _is_spoilt(self, layout: Layout) -> bool:
+    def _is_poisoned(self, layout: Layout) -> bool:
         """Whether something refused was put there, in code that has not been thrown away."""
-        causes = self._spoilt.get(id(layout.leader))
+        causes = self._poisoned.get(id(layout.leader))
         return causes is not None and all(cause in self.ctx.diagnostics for cause in causes)
 
     def note_length(self, layout: Layout, length: int | None) -> None:
@@ -61,14 +63,14 @@ class Heap:
         first, second = first.leader, second.leader
         if first is not second:
             second._leader = first
-            first.shape = first.shape or second.shape
+            first.aval = first.aval or second.aval
             first.lengths |= second.lengths
             first.is_written |= second.is_written
             self.ctx.attempt.revisions += 1
 
     def width(self, layout: Layout) -> int:
-        self.rely_on(layout.leader, "shape")
-        return len(abstract.types_of(layout.leader.shape))
+        self.rely_on(layout.leader, "aval")
+        return len(abstract.types_of(layout.leader.aval))
 
     def field(self, thing: object) -> int:
         if id(thing) not in self._fields:
@@ -77,23 +79,23 @@ class Heap:
 
     def load(self, layout: Layout, tape: Value, start: Value, offset: int = 0) -> Any:
         ctx, layout = self.ctx, layout.leader
-        self.rely_on(layout, "shape")
-        if self._is_spoilt(layout):
+        self.rely_on(layout, "aval")
+        if self._is_poisoned(layout):
             return BAD
-        if layout.shape is None:
+        if layout.aval is None:
             throw(ctx, IndexError, "list index out of range")  # nothing is ever put there
         parts = [
             ctx.builder.op(ops.get, tape, start, type=type, **self.address(layout, offset + k))
-            for k, type in enumerate(abstract.types_of(layout.shape))
+            for k, type in enumerate(abstract.types_of(layout.aval))
         ]
-        return usable(ctx, abstract.rebuild(ctx, layout.shape, iter(parts)))
+        return usable(ctx, abstract.rebuild(ctx, layout.aval, iter(parts)))
 
     def flatten(self, layout: Layout, value: Any) -> list[Value]:
         self.fit(layout, value)
-        self.rely_on(layout.leader, "shape")
+        self.rely_on(layout.leader, "aval")
         parts: list[Value] = []
-        if not self._is_spoilt(layout):
-            abstract.flatten(self.ctx, layout.leader.shape, value, parts, None)
+        if not self._is_poisoned(layout):
+            abstract.flatten(self.ctx, layout.leader.aval, value, parts, None)
         return parts
 
     def put(

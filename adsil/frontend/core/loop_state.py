@@ -1,4 +1,4 @@
-"""The variables and fields that a run-time loop carries, and their shapes at its header."""
+"""The variables and fields that a run-time loop carries, and their avals at its header."""
 
 from __future__ import annotations
 
@@ -17,9 +17,11 @@ from adsil.ir.module import Value
 
 @dataclass
 class Carried:
+    """A loop-carried slot."""
+
     store: Store
     key: Any
-    shape: Any  # None until a value has been seen
+    aval: Any  # None until a value has been seen
 
 
 # What each loop carried when it was last staged, by its site.
@@ -35,16 +37,16 @@ class Header:
         self.slots: dict[tuple[int, Any], Carried] = {}
         self.fork: Version = ctx.state.mark()
         self.widener = Widener(ctx, self.fork.depth, grows=True)
-        # Starting from what an earlier pass over the enclosing loop found keeps a nest polynomial.
+        # Starting from what an earlier round of the enclosing loop found keeps a nest polynomial.
         for hint in _hints(ctx).get(site, ()):
             store = hint.store
             if not store.born.active and type(store) is Activation:
                 store = ctx.state.latest.get(store.site, store)
             if store.born.active and not store.is_outer and store.is_live(hint.key):
-                self.slots[id(store), hint.key] = Carried(store, hint.key, hint.shape)
+                self.slots[id(store), hint.key] = Carried(store, hint.key, hint.aval)
 
     def widen(self) -> bool:
-        """Make the shapes fit the current values, and say whether they had to change."""
+        """Make the avals fit the current values, and say whether they had to change."""
         changed = False
         self.widener.again = True
         while self.widener.again:
@@ -52,9 +54,9 @@ class Header:
             self.widener.next_path()
             for slot in self.slots.values():
                 value = slot.store.slots.get(slot.key, UNBOUND)
-                shape = abstract.generalise(self.widener.absorb(slot.shape, value))
-                changed |= shape is not slot.shape
-                slot.shape = shape
+                aval = abstract.generalise(self.widener.absorb(slot.aval, value))
+                changed |= aval is not slot.aval
+                slot.aval = aval
         return changed
 
     def find_new_slots(self) -> bool:
@@ -83,25 +85,25 @@ class Header:
         flat: list[Value] = []
         for slot in self.slots.values():
             value = slot.store.slots.get(slot.key, UNBOUND)
-            abstract.flatten(self.ctx, slot.shape, value, flat, self.fork.depth)
+            abstract.flatten(self.ctx, slot.aval, value, flat, self.fork.depth)
         return flat
 
     def enter(self, params: list[Value]) -> None:
         ctx, flat = self.ctx, iter(params)
         for slot in self.slots.values():
-            ctx.state.write(slot.store, slot.key, abstract.rebuild(ctx, slot.shape, flat))
+            ctx.state.write(slot.store, slot.key, abstract.rebuild(ctx, slot.aval, flat))
         if ctx.options.variables:
             ctx.name_merged([(slot.store, slot.key) for slot in self.slots.values()])
 
     def leave_hints(self) -> None:
         _hints(self.ctx)[self.site] = [
-            Carried(slot.store, slot.key, abstract.without_run_time_facts(slot.shape))
+            Carried(slot.store, slot.key, abstract.without_run_time_facts(slot.aval))
             for slot in self.slots.values()
-            if all(map(_outlives_pass, abstract.walk(slot.shape)))
+            if all(map(_outlives_round, abstract.walk(slot.aval)))
         ]
 
 
-def _outlives_pass(shape: abstract.Shape) -> bool:
-    if type(shape) is abstract.Fixed:
-        return shape.value is UNBOUND or not isinstance(shape.value, Staged)
-    return type(shape) is not abstract.Node or not shape.origins
+def _outlives_round(aval: abstract.AbstractValue) -> bool:
+    if type(aval) is abstract.Fixed:
+        return aval.value is UNBOUND or not isinstance(aval.value, Staged)
+    return type(aval) is not abstract.Node or not aval.origins

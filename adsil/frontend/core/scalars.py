@@ -50,16 +50,16 @@ def choose(ctx: Context, condition: Any, a: Any, b: Any) -> Any:
     if type(condition) is not Scalar:
         return a if condition else b
     widener = Widener(ctx)
-    shape = abstract.generalise(widener.absorb(widener.absorb(None, a), b))
-    if type(shape) is not abstract.Number:
+    aval = abstract.generalise(widener.absorb(widener.absorb(None, a), b))
+    if type(aval) is not abstract.Number:
         return branch(ctx, condition, lambda: a, lambda: b)
     sides: tuple[list[Value], list[Value]] = [], []
     for side, number in zip(sides, (a, b), strict=True):
-        abstract.flatten(ctx, shape, number, side, None)
+        abstract.flatten(ctx, aval, number, side, None)
     parts = [
         ctx.builder.op(ops.select, condition.value, *pair) for pair in zip(*sides, strict=True)
     ]
-    return abstract.rebuild(ctx, shape, iter(parts))
+    return abstract.rebuild(ctx, aval, iter(parts))
 
 
 def to_ir(ctx: Context, number: Any, wanted: Type | None = None) -> Value:

@@ -29,7 +29,7 @@ class Version:
 
 
 class Store(Staged):
-    """Something with identity and slots.
+    """A mutable object, dissolved into slots: a list, a dict, an instance or a call's variables.
 
     `site` names the code that made it. Where paths meet, or in a run-time list, a store travels
     as a copy. That is exact until one of the two is changed, so both are then marked `shared`, and

@@ -24,7 +24,7 @@ NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 
 
 class Refusal(Exception):
-    """This cannot be compiled. The evaluator notes it at the current location and carries on."""
+    """A compile error, which the evaluator reports at the current location, and carries on."""
 
     def __init__(self, message: str, help: str = "") -> None:
         self.message = message
@@ -32,7 +32,7 @@ class Refusal(Exception):
 
 
 class Abandoned(Refusal):
-    """This cannot be compiled, for a reason that has been noted already."""
+    """A refusal whose cause has been reported already."""
 
     def __init__(self) -> None:
         super().__init__("")

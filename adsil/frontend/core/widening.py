@@ -1,4 +1,4 @@
-"""Finds the narrowest shape that fits every value that may arrive at one place."""
+"""Widening: the least abstract value that fits every value that may arrive at one place."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from typing import Any
 from adsil.frontend.core import escapes
 from adsil.frontend.core.abstract import (
     NO_FACT,
+    AbstractValue,
     Either,
     Fixed,
     Node,
     Number,
-    Shape,
     is_local,
     number_of,
     parts_of,
@@ -40,14 +40,14 @@ def _is_compound(value: Any) -> bool:
     return isinstance(value, (tuple, slice, Staged)) and not isinstance(value, (Marker, Unusable))
 
 
-def _options(shape: Shape) -> tuple[Shape, ...]:
-    return shape.options if type(shape) is Either else (shape,)
+def _options(aval: AbstractValue) -> tuple[AbstractValue, ...]:
+    return aval.options if type(aval) is Either else (aval,)
 
 
 class Widener:
-    """Finds shapes. Stores of depth `old` or less are the same object on every path.
+    """The least upper bound of avals. Stores of depth `old` or less are the same on every path.
 
-    With `lasting`, the shape must make sense anywhere, so it names no IR value and no store, and
+    With `lasting`, the aval must make sense anywhere, so it names no IR value and no store, and
     its numbers are all run-time ones. A `portable` one must make sense in another function. One
     that `grows` is a loop's.
     """
@@ -73,41 +73,41 @@ class Widener:
     def next_path(self) -> None:
         self._seen.clear()
 
-    def absorb(self, shape: Shape | None, value: Any) -> Shape:
-        """The narrowest widening of `shape` that fits `value`: `shape` itself if it fits."""
+    def absorb(self, aval: AbstractValue | None, value: Any) -> AbstractValue:
+        """The narrowest widening of `aval` that fits `value`: `aval` itself if it fits."""
         value = getattr(value, "moved", None) or value if isinstance(value, Store) else value
         cls = type(value)
         if cls is Value or cls is Const:
             return value.type  # type: ignore[no-any-return]
         if cls is Fact:
-            return self._fact(shape, value)
+            return self._fact(aval, value)
         if cls is Choice:
             for index in value.possible:
-                shape = self.absorb(shape, value.options[index])
-            assert shape is not None
-            return shape
-        if type(shape) is Fixed and (shape.value is BAD or type(shape.value) is Unusable):
-            return shape
+                aval = self.absorb(aval, value.options[index])
+            assert aval is not None
+            return aval
+        if type(aval) is Fixed and (aval.value is BAD or type(aval.value) is Unusable):
+            return aval
         if value is BAD or cls is Unusable:
             return Fixed(value)
         try:
-            return self._option(shape, value)
+            return self._option(aval, value)
         except Refusal as refusal:
             return Fixed(Unusable(refusal))
 
-    def _fact(self, shape: Shape | None, fact: Fact) -> Shape:
+    def _fact(self, aval: AbstractValue | None, fact: Fact) -> AbstractValue:
         if self.portable and is_local(fact):
             fact = NO_FACT
-        if shape is None:
+        if aval is None:
             return fact
-        assert type(shape) is Fact
-        return shape if shape.value is None or shape == fact else NO_FACT
+        assert type(aval) is Fact
+        return aval if aval.value is None or aval == fact else NO_FACT
 
-    def _option(self, shape: Shape | None, value: Any) -> Shape:
-        options = () if shape is None else _options(shape)
+    def _option(self, aval: AbstractValue | None, value: Any) -> AbstractValue:
+        options = () if aval is None else _options(aval)
         index, widened = self._fit(options, value)
-        if shape is not None and index < len(options) and widened is options[index]:
-            return shape
+        if aval is not None and index < len(options) and widened is options[index]:
+            return aval
         if index == len(options) > 0:
             self.growth += 1
             if index == MAX_OPTIONS:
@@ -119,7 +119,7 @@ class Widener:
             merged = kept
         return merged[0] if len(merged) == 1 else Either(tuple(merged))
 
-    def _fit(self, options: Sequence[Shape], value: Any) -> tuple[int, Shape]:
+    def _fit(self, options: Sequence[AbstractValue], value: Any) -> tuple[int, AbstractValue]:
         """Which option takes the value, perhaps a new one, and what that option becomes."""
         number = number_of(value)
         if number is not None:
@@ -140,7 +140,7 @@ class Widener:
         for option in options if isinstance(value, Staged) else ():
             if type(option) is Node:
                 value.meet(self.ctx, option, self.grows)
-            elif type(option) is Fixed and _is_rival(option.value, value):
+            elif type(option) is Fixed and _meets_heap_list(option.value, value):
                 escapes.escape(self.ctx, option.value)
         key, parts = parts_of(self.ctx, value)
         for index, option in enumerate(options):
@@ -149,8 +149,8 @@ class Widener:
         return len(options), self._node(None, value, key, parts)
 
     def _fit_number(
-        self, options: Sequence[Shape], value: Any, number: Number
-    ) -> tuple[int, Shape]:
+        self, options: Sequence[AbstractValue], value: Any, number: Number
+    ) -> tuple[int, AbstractValue]:
         for index, option in enumerate(options):
             if type(option) is Fixed and same_constant(option.value, value):
                 return index, option
@@ -195,7 +195,7 @@ def _related(a: Any, b: Store) -> bool:
     return type(a) is type(b) and a.python_type() is b.python_type()
 
 
-def _is_rival(old: Any, new: Any) -> bool:
+def _meets_heap_list(old: Any, new: Any) -> bool:
     """Whether a list that the compiler holds meets one on the heap."""
     is_list = isinstance(old, Store) and old.python_type() is list is new.python_type()
     return is_list and not isinstance(new, Store)

@@ -1,4 +1,4 @@
-"""Puts the user's names in the IR: variables, the paths of fields, scopes and receivers.
+"""Debug information for the user's names: variables, paths of fields, scopes and receivers.
 
 Each float variable gets a value of its own, so that each has a derivative of its own.
 """

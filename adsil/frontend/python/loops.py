@@ -14,7 +14,7 @@ from adsil.frontend.core import escapes, flow
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import OpenLoop, Target, Unroll
 from adsil.frontend.core.exceptions import check, protected
-from adsil.frontend.core.flow import Checkpoint, branch, join, split, usable
+from adsil.frontend.core.flow import Savepoint, branch, join, split, usable
 from adsil.frontend.core.loop_state import Header
 from adsil.frontend.core.values import BAD, Choice, Indexed, PathEnded, Refusal, Scalar
 from adsil.frontend.python.objects import iteration
@@ -25,8 +25,8 @@ from adsil.ir.module import Value, const
 from adsil.ir.types import I64
 
 MAX_UNROLLED = 200_000  # iterations, in all
-MAX_PASSES = 200
-MAX_GROWING_PASSES = 24  # those that find a new form of a value
+MAX_ROUNDS = 200
+MAX_GROWING_ROUNDS = 24  # those that find a new form of a value
 MAX_FAILED_UNROLLINGS = 8  # of one loop; this bounds the work spent on a nest that is refused
 SHORT = 8  # library code's loops of at most this many iterations are always unrolled
 MAX_REPEATED = 600  # instructions, from unrolling a loop that need not be
@@ -37,10 +37,10 @@ def _repeat(ctx: Context, loop: OpenLoop, counted: bool, step: Callable[[Value],
     """Build a loop that `step` leaves by jumping. It is given the number of the iteration."""
     builder, here = ctx.builder, ctx.builder.loc
     header = Header(ctx, ctx.position.site())
-    start, growing = Checkpoint(ctx), 0
+    start, growing = Savepoint(ctx), 0
     ctx.loops.open.append(loop)
     try:
-        for _ in range(MAX_PASSES):
+        for _ in range(MAX_ROUNDS):
             header.widen()
             first = [ZERO] * counted + header.arguments()
             head = ctx.function.add_block("loop", [value.type for value in first])
@@ -62,7 +62,7 @@ def _repeat(ctx: Context, loop: OpenLoop, counted: bool, step: Callable[[Value],
                 header.leave_hints()
                 return
             growing += header.widener.growth > growth
-            if growing > (MAX_GROWING_PASSES if loop.bound is None else SHORT):
+            if growing > (MAX_GROWING_ROUNDS if loop.bound is None else SHORT):
                 break
             start.rewind(ctx)
     finally:
@@ -77,7 +77,7 @@ def _attempt(
     ctx: Context, bound: int | None, as_loop: Callable[[OpenLoop], None], unroll: Callable[[], bool]
 ) -> None:
     """Compile a loop, or else unroll it. `unroll` says whether it could."""
-    start, node = Checkpoint(ctx), ctx.position.node
+    start, node = Savepoint(ctx), ctx.position.node
     loop = OpenLoop(start.clock, bound)
     try:
         as_loop(loop)
@@ -289,7 +289,7 @@ def _indexed_loop(
         elif bound <= short or not items.is_alike:
             unroll()
         else:
-            start = Checkpoint(ctx)
+            start = Savepoint(ctx)
             unroll(lambda: start.built(ctx) * bound > MAX_REPEATED)
             if is_large:
                 start.rewind(ctx)

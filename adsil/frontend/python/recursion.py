@@ -13,7 +13,7 @@ from typing import Any
 
 from adsil.frontend.core import abstract, units
 from adsil.frontend.core.context import Context, Local
-from adsil.frontend.core.flow import Checkpoint, usable
+from adsil.frontend.core.flow import Savepoint, usable
 from adsil.frontend.core.functions import Closure
 from adsil.frontend.core.position import Activation
 from adsil.frontend.core.state import Store
@@ -27,20 +27,22 @@ Values = dict[str, Any]
 
 MAX_UNFOLDED = 64  # calls compiled in place for no reason but that their arguments are constants
 MAX_FORCED = 5_000  # and because they could not be compiled otherwise
-MAX_PASSES = 24
+MAX_ROUNDS = 24
 
 
 @dataclass
 class Recursion:
+    """The signature of a recursive function, widened until every call fits it."""
+
     widener: Widener
     parameters: dict[str, Any] = field(default_factory=dict)
     result: Any = None
     function: Function | None = None
     has_changed: bool = False
 
-    def absorb(self, shape: Any, value: Any) -> abstract.Shape:
-        widened = self.widener.absorb(shape, value)
-        self.has_changed |= widened is not shape
+    def absorb(self, aval: Any, value: Any) -> abstract.AbstractValue:
+        widened = self.widener.absorb(aval, value)
+        self.has_changed |= widened is not aval
         return widened
 
     def admit(self, values: Values) -> None:
@@ -89,7 +91,7 @@ def call(ctx: Context, callee: Closure, values: Values, inline: Callable[[Values
     if count <= MAX_UNFOLDED and earlier.block is ctx.builder.block:
         return inline(values)
     if calls[0] not in recursions.unfolding:
-        start = Checkpoint(ctx)
+        start = Savepoint(ctx)
         recursion = _outline(ctx, key, callee, values, inline)
         if recursion is not None:
             return _emit_call(ctx, recursion, values)
@@ -129,15 +131,15 @@ def _outline(
     ctx: Context, key: Any, callee: Closure, values: Values, inline: Callable[[Values], Any]
 ) -> Recursion | None:
     recursion = Recursion(Widener(ctx, ctx.state.mark().depth, portable=True))
-    start = Checkpoint(ctx)
+    start = Savepoint(ctx)
 
     def body() -> tuple[list[Value], None]:
         recursion.function = ctx.function
         ctx.function.result_types = abstract.types_of(recursion.result)
         given = {}
-        for name, shape in recursion.parameters.items():
-            flat = [ctx.parameter(type, name) for type in abstract.types_of(shape)]
-            given[name] = abstract.rebuild(ctx, shape, iter(flat))
+        for name, aval in recursion.parameters.items():
+            flat = [ctx.parameter(type, name) for type in abstract.types_of(aval)]
+            given[name] = abstract.rebuild(ctx, aval, iter(flat))
         result = inline(given)
         recursion.widener.next_path()
         recursion.result = recursion.absorb(recursion.result, result)
@@ -147,7 +149,7 @@ def _outline(
 
     _recursions(ctx).open[key] = recursion
     try:
-        for _ in range(MAX_PASSES):
+        for _ in range(MAX_ROUNDS):
             recursion.admit(values)
             recursion.has_changed = False
             units.build(ctx, body, callee.source.place.name, callee.source.place, recursive=True)
@@ -166,9 +168,9 @@ def _outline(
 def _emit_call(ctx: Context, recursion: Recursion, values: Values) -> Any:
     assert recursion.function is not None
     flat: list[Value] = []
-    if not recursion.has_changed:  # or else this pass will be thrown away
-        for name, shape in recursion.parameters.items():
-            abstract.flatten(ctx, shape, values[name], flat, None)
+    if not recursion.has_changed:  # or else this round will be thrown away
+        for name, aval in recursion.parameters.items():
+            abstract.flatten(ctx, aval, values[name], flat, None)
     results = ctx.builder.call(recursion.function, flat)
     if recursion.result is None:
         ctx.builder.emit(ops.raise_, error="RecursionError", message="this call cannot return")

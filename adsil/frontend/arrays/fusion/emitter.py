@@ -1,14 +1,14 @@
-"""Writes a kernel's loops, computing each fused array's element at the place that reads it."""
+"""Kernels' bodies, and the emitter of their loops, which computes a fused element at its use."""
 
 from __future__ import annotations
 
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from adsil.frontend.arrays import dtypes
-from adsil.frontend.arrays.fusion.kernels import Index, Map
+from adsil.frontend.arrays.fusion.kernels import Access, Index
 from adsil.frontend.arrays.fusion.live_intervals import viewed
 from adsil.frontend.arrays.integers import Integers, literals
 from adsil.ir import ops
@@ -193,3 +193,36 @@ def every_index(shape: Sequence[Value]) -> list[tuple[Value, ...]]:
     sizes = literals(shape)
     assert sizes is not None
     return list(itertools.product(*([const(i) for i in range(size)] for size in sizes)))
+
+
+Element = Callable[[Emitter, Sequence[Value], Index], Value]
+
+
+class Map(NamedTuple):
+    """A new array given by an index function. Its operands are its inputs, then its shape."""
+
+    element: Element
+    access: Sequence[Access]  # one for each input
+    cost: int  # rough cycles an element, without the reads
+    flat: bool = False  # its arrays are dense and aligned, and it does not look at the index
+    may_fail: bool = False
+    literal: bool = False  # `element` takes only constant indices
+
+
+class Sweep(NamedTuple):
+    """Loops that reduce arrays to scalars, or that write to one."""
+
+    body: Callable[[Emitter, Sequence[Value]], Sequence[Value]]
+    access: Sequence[Access]
+
+
+def of_elements(counts: Sequence[int]) -> Map:
+    """The array of a constant shape whose inputs are its elements, in C order."""
+
+    def element(e: Emitter, inputs: Sequence[Value], index: Index) -> Value:
+        place = 0
+        for count, position in zip(counts, literals(index) or (), strict=True):
+            place = place * count + position
+        return inputs[place]
+
+    return Map(element, [Access.WHOLE] * math.prod(counts), 0, literal=True)

@@ -1,12 +1,12 @@
-"""Turns a finished function's kernels into loops of ordinary instructions."""
+"""Expansion of a finished function's kernels into loops of ordinary instructions."""
 
 from __future__ import annotations
 
 from adsil.frontend.arrays.fusion import kernels, scalar_replacement
-from adsil.frontend.arrays.fusion.emitter import Emitter, State, every_index
-from adsil.frontend.arrays.fusion.kernels import Copied, Index, Map
-from adsil.frontend.arrays.fusion.known_sizes import settle_sizes
-from adsil.frontend.arrays.fusion.live_intervals import END, Places, viewed
+from adsil.frontend.arrays.fusion.emitter import Emitter, Map, State, every_index
+from adsil.frontend.arrays.fusion.kernels import Copied, Index
+from adsil.frontend.arrays.fusion.known_sizes import substitute_known_sizes
+from adsil.frontend.arrays.fusion.live_intervals import END, LiveIntervals, viewed
 from adsil.frontend.arrays.fusion.planning import Fusion, views_to_base
 from adsil.frontend.arrays.integers import FALSE
 from adsil.frontend.arrays.sizes import sizes_of
@@ -28,14 +28,14 @@ def expand(ctx: Context, function: Function, keep_named: bool, is_entry: bool) -
     """With `keep_named`, every named array gets memory and no work leaves its line."""
     if not _has_kernels(function):
         return
-    shapes = {} if keep_named else settle_sizes(function, sizes_of(ctx))
-    places = Places(ctx.module, function)
-    if not keep_named and scalar_replacement.unpack(function, places, shapes, is_entry):
-        places = Places(ctx.module, function)
-    _Expansion(function, places, keep_named).run()
+    shapes = {} if keep_named else substitute_known_sizes(function, sizes_of(ctx))
+    intervals = LiveIntervals(ctx.module, function)
+    if not keep_named and scalar_replacement.unpack(function, intervals, shapes, is_entry):
+        intervals = LiveIntervals(ctx.module, function)
+    _Expansion(function, intervals, keep_named).run()
     # An index function written in the subset may itself hold kernels.
     while _has_kernels(function):
-        _Expansion(function, Places(ctx.module, function), keep_named).run()
+        _Expansion(function, LiveIntervals(ctx.module, function), keep_named).run()
 
 
 def _has_kernels(function: Function) -> bool:
@@ -43,16 +43,16 @@ def _has_kernels(function: Function) -> bool:
 
 
 class _Expansion:
-    def __init__(self, function: Function, places: Places, keep_named: bool) -> None:
+    def __init__(self, function: Function, intervals: LiveIntervals, keep_named: bool) -> None:
         self._function = function
         self._keep_named = keep_named
-        self._places = places
-        indices = [i.operands[0] for i in places.instructions if i.op is kernels.position]
-        self._natural = never_negative(places.loops.flow, indices, [kernels.position])
-        self._fusion = Fusion(places, keep_named)
-        self._telling = {
+        self._intervals = intervals
+        indices = [i.operands[0] for i in intervals.instructions if i.op is kernels.position]
+        self._natural = never_negative(intervals.loops.flow, indices, [kernels.position])
+        self._fusion = Fusion(intervals, keep_named)
+        self._observable_copies = {
             instruction
-            for place, instruction in enumerate(places.instructions)
+            for place, instruction in enumerate(intervals.instructions)
             if instruction.op is kernels.densify and self._can_tell_copy(place, instruction)
         }
         self._builder = Builder.at_entry(function)
@@ -64,7 +64,7 @@ class _Expansion:
     def run(self) -> None:
         function, builder = self._function, self._builder
         function.blocks = []
-        for block in self._places.loops.order:
+        for block in self._intervals.loops.order:
             function.blocks.append(block)
             builder.block = block
             instructions, block.instructions = block.instructions, []
@@ -108,19 +108,19 @@ class _Expansion:
 
     def _can_tell_copy(self, place: int, densify: Instruction) -> bool:
         """Whether it could matter that the result is a copy of the operand, and not a view."""
-        source, last_uses = base_of(densify.operands[0]), self._places.last_uses
+        source, last_uses = base_of(densify.operands[0]), self._intervals.last_uses
         if kernels.is_fresh(source) and last_uses[source] == place:
             return False
         first, last = place, last_uses.get(densify.result, place)
         if last == END:
-            first = self._places.extent(place)[0]
+            first = self._intervals.extent(place)[0]
         return self._fusion.writes.is_written_between(source, first - 1, min(last + 1, END))
 
     def _densify(self, instruction: Instruction) -> Value:
         builder, e = self._builder, self._emitter
         array, *shape = instruction.operands
         when, after = instruction.attrs["when"], None
-        if instruction not in self._telling:
+        if instruction not in self._observable_copies:
             if instruction.attrs["dense"]:
                 return e.whole(array)
         elif when is not Copied.IF_STRIDED:

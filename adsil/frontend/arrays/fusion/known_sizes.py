@@ -1,4 +1,4 @@
-"""Puts what guards showed about sizes into the code that was staged before they did.
+"""Substitution of the sizes that guards have fixed, in code staged before those guards.
 
 A size that turned out to be a literal lets its loops unroll, and sizes that turned out equal let
 later passes join their loops.
@@ -15,7 +15,7 @@ from adsil.ir.module import Function, Value
 from adsil.ir.types import I64
 
 
-def settle_sizes(function: Function, sizes: Sizes) -> dict[Value, tuple[int, ...]]:
+def substitute_known_sizes(function: Function, sizes: Sizes) -> dict[Value, tuple[int, ...]]:
     """Give the shapes of those parameters whose sizes are all literals."""
     if not sizes.has_equalities:
         return {}

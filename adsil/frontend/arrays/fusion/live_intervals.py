@@ -1,4 +1,4 @@
-"""A function's instructions in one row, and how far along it each array is in use."""
+"""Live intervals of arrays, over a function's instructions in linear order."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from adsil.ir.types import TAPE
 END = sys.maxsize
 
 
-class Places:
+class LiveIntervals:
     """A place is a position in `instructions`. Only the back edge of a loop goes to a lower one."""
 
     def __init__(self, module: Module, function: Function) -> None:

@@ -1,4 +1,4 @@
-"""Chooses the arrays that get no memory: each element is computed where it is read.
+"""Fusion planning: the arrays that get no memory, since each element is computed at its use.
 
 An array is fused only if that cannot change its value, and repeats no work that is dear. So its
 readers are all in the loop that defines it, and nothing that it reads is written on the way.
@@ -10,8 +10,9 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from adsil.frontend.arrays.fusion import kernels
-from adsil.frontend.arrays.fusion.kernels import Access, Map
-from adsil.frontend.arrays.fusion.live_intervals import Places, viewed
+from adsil.frontend.arrays.fusion.emitter import Map
+from adsil.frontend.arrays.fusion.kernels import Access
+from adsil.frontend.arrays.fusion.live_intervals import LiveIntervals, viewed
 from adsil.frontend.arrays.fusion.writes import written_by
 from adsil.ir import ops
 from adsil.ir.analysis.affine import AffineForms
@@ -36,16 +37,16 @@ class Site(NamedTuple):
 class Fusion:
     """`fused` holds the result. With `keep_named`, a debugger sees the program as written."""
 
-    def __init__(self, places: Places, keep_named: bool) -> None:
-        self._instructions, self._blocks = places.instructions, places.blocks
-        self._loop_of = places.loops.loop_of
+    def __init__(self, intervals: LiveIntervals, keep_named: bool) -> None:
+        self._instructions, self._blocks = intervals.instructions, intervals.blocks
+        self._loop_of = intervals.loops.loop_of
         self._keep_named = keep_named
         self._forms = AffineForms(selects=True)
         self._costs: dict[Value, int] = {}
         self._sites: dict[Value, set[Site]] = {}
         self._depths: dict[Value, int] = {}
         self._runs = self._number_runs() if keep_named else []
-        self.writes = places.writes
+        self.writes = intervals.writes
         self.in_memory: set[Value] = set()  # what something other than a kernel's read uses
         self.fused: dict[Value, Instruction] = {}
         self._add_up_costs()
@@ -71,7 +72,7 @@ class Fusion:
                 arrays = {value for value in instruction.operands if value.type.is_array}
                 reads = sum(max(self._costs.get(viewed(array), 1), 1) for array in arrays)
                 cost = instruction.attrs["kernel"].cost + reads
-                self._costs[instruction.result] = min(cost, kernels.DEAR)
+                self._costs[instruction.result] = min(cost, kernels.LOOP_COST)
             # A back edge comes before the definition in the reverse walk, so note edges now.
             for edge in instruction.edges:
                 self.in_memory.update(viewed(arg) for arg in edge.args if arg.type.is_array)

@@ -1,4 +1,4 @@
-"""Small arrays that a loop carries, or that branches hand to a join, travel as scalars.
+"""Scalar replacement of the small arrays that a loop carries or a join merges.
 
 The state of a small system of equations then needs no memory, and no shadow in each step.
 """
@@ -9,9 +9,9 @@ import math
 from collections.abc import Mapping
 
 from adsil.frontend.arrays.fusion import kernels
-from adsil.frontend.arrays.fusion.emitter import MAX_UNROLLED, every_index
+from adsil.frontend.arrays.fusion.emitter import MAX_UNROLLED, Sweep, every_index, of_elements
 from adsil.frontend.arrays.fusion.kernels import Access
-from adsil.frontend.arrays.fusion.live_intervals import Places
+from adsil.frontend.arrays.fusion.live_intervals import LiveIntervals
 from adsil.frontend.arrays.integers import literals
 from adsil.ir import ops
 from adsil.ir.analysis.memory import Region, base_of
@@ -22,27 +22,29 @@ Counts = tuple[int, ...]
 
 
 def unpack(
-    function: Function, places: Places, given: Mapping[Value, Counts], is_entry: bool
+    function: Function, intervals: LiveIntervals, given: Mapping[Value, Counts], is_entry: bool
 ) -> bool:
     """Say whether anything changed. `given` has the parameters' shapes, where they are known."""
-    shapes = _small_parameters(places, given)
+    shapes = _small_parameters(intervals, given)
     if not shapes:
         return False
-    writes = places.writes
-    changing = _changing_regions(places, is_entry)
+    writes = intervals.writes
+    changing = _changing_regions(intervals, is_entry)
     shapes = {p: shape for p, shape in shapes.items() if writes.region(p) not in changing}
     replacements: dict[Value, Value] = {}
-    for block in places.loops.order:
+    for block in intervals.loops.order:
         if any(param in shapes for param in block.params):
-            _pass_scalars(function, places, block, shapes)
+            _pass_scalars(function, intervals, block, shapes)
             _take_scalars(function, block, shapes, replacements)
     function.substitute(replacements)
     return bool(shapes)
 
 
-def _small_parameters(places: Places, given: Mapping[Value, Counts]) -> dict[Value, Counts]:
+def _small_parameters(
+    intervals: LiveIntervals, given: Mapping[Value, Counts]
+) -> dict[Value, Counts]:
     """The parameters of blocks that have one small shape on every path."""
-    flow = places.loops.flow
+    flow = intervals.loops.flow
     sources = {
         param: [edge.args[k] for _, edge in flow.incoming[block]]
         for block in flow.order[1:]
@@ -81,17 +83,17 @@ def _stated_shape(array: Value) -> Counts | None:
     return None if counts is None else tuple(counts)
 
 
-def _changing_regions(places: Places, is_entry: bool) -> set[Region]:
+def _changing_regions(intervals: LiveIntervals, is_entry: bool) -> set[Region]:
     """The regions in which an array may be written once a jump has handed it on."""
     handed_on: dict[Value, int] = {}
-    writes, changing = places.writes, set(places.writes.by_calls)
-    for place, instruction in enumerate(places.instructions):
+    writes, changing = intervals.writes, set(intervals.writes.by_calls)
+    for place, instruction in enumerate(intervals.instructions):
         if not instruction.op.is_terminator:
             continue
         for array in instruction.uses():
             if array.type.is_array and not isinstance(array, Const):
                 owner = _root(array)
-                earliest = places.extent(place, owner)[0]
+                earliest = intervals.extent(place, owner)[0]
                 handed_on[owner] = min(handed_on.get(owner, earliest), earliest)
                 if instruction.op is ops.return_ and not is_entry:
                     changing.add(writes.region(array))
@@ -109,9 +111,9 @@ def _root(array: Value) -> Value:
 
 
 def _pass_scalars(
-    function: Function, places: Places, block: Block, shapes: Mapping[Value, Counts]
+    function: Function, intervals: LiveIntervals, block: Block, shapes: Mapping[Value, Counts]
 ) -> None:
-    for source, edge in places.loops.flow.incoming[block]:
+    for source, edge in intervals.loops.flow.incoming[block]:
         jump = source.instructions.pop()
         builder = Builder(function, source, jump.loc)
         args: list[Value] = []
@@ -123,7 +125,7 @@ def _pass_scalars(
 
 def _elements(builder: Builder, array: Value, shape: Counts) -> list[Value]:
     indices = every_index([const(count) for count in shape])
-    kernel = kernels.Sweep(lambda e, x: [e.read(x[0], i) for i in indices], [Access.ALIGNED])
+    kernel = Sweep(lambda e, x: [e.read(x[0], i) for i in indices], [Access.ALIGNED])
     types = (array.type.element,) * len(indices)
     return builder.emit(kernels.sweep, array, kernel=kernel, types=types).results
 
@@ -144,7 +146,7 @@ def _take_scalars(
         shape, element = shapes[param], param.type.element
         assert element is not None
         scalars = [block.add_param(element) for _ in range(math.prod(shape))]
-        kernel = kernels.of_elements(shape)
+        kernel = of_elements(shape)
         replacements[param] = builder.op(
             kernels.map_, *scalars, *shape, kernel=kernel, types=(param.type,)
         )

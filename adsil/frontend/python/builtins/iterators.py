@@ -55,7 +55,7 @@ def _list(ctx: Context, iterable: Any = (), /) -> Any:
 def _tuple(ctx: Context, iterable: Any = (), /) -> Any:
     if isinstance(iterable, tuple) and not ctx.method(iterable, "__iter__"):
         return tuple(iterable)
-    made = iteration.listed(ctx, iterable, iteration.PATIENCE)
+    made = iteration.listed(ctx, iterable, iteration.MAX_COUNTED)
     items = lists.static_items(ctx, made)
     return lists.HeapList(made.tape, made.layout, tuple) if items is None else tuple(items)
 

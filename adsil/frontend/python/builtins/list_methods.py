@@ -100,11 +100,11 @@ def _sort(items: list[Any], /, *, key: Any = None, reverse: bool = False) -> Non
 
 @intrinsic(sorted)
 def _sorted(ctx: Context, iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
-    items = iteration.listed(ctx, iterable, iteration.PATIENCE)
+    items = iteration.listed(ctx, iterable, iteration.MAX_COUNTED)
     keys = (
         items
         if key is None
-        else iteration.listed(ctx, ctx.call(map, [key, items]), iteration.PATIENCE)
+        else iteration.listed(ctx, ctx.call(map, [key, items]), iteration.MAX_COUNTED)
     )
     if keys is BAD:
         return BAD

@@ -23,10 +23,10 @@ def make(ctx: Context, cls: Any, children: Any, site: Hashable = None) -> Any:
     if not issubclass(cls, dict | set | frozenset):
         return new_object(ctx, cls, children)
     site = site or (ctx.position.path, ctx.position.node)
-    lessons = ctx.attempt.plan
-    if site not in lessons.sites:
+    plan = ctx.attempt.plan
+    if site not in plan.sites:
         return Dict(ctx, cls, children, site)
-    if cls is dict and children and site not in lessons.tables:
+    if cls is dict and children and site not in plan.tables:
         return HeapObject.of(ctx, (cls, tuple(children)), children)
     table = new_object(ctx, DictTable if issubclass(cls, dict) else SetTable, {})
     ctx.call(Table._start, [table, tuple(children.items())])

@@ -97,30 +97,34 @@ def length(ctx: Context, value: Any) -> Any:
     )
 
 
-def _is_unsettled(index: Any) -> bool:
+def _has_choice(index: Any) -> bool:
     if type(index) is tuple:
-        return any(map(_is_unsettled, index))
+        return any(map(_has_choice, index))
     if type(index) is slice:
-        return _is_unsettled((index.start, index.stop, index.step))
+        return _has_choice((index.start, index.stop, index.step))
     return type(index) is Choice or index is BAD
 
 
-def _settle(ctx: Context, value: Any, action: Callable[[Any], Any]) -> Any:
+def _split_nested(ctx: Context, value: Any, action: Callable[[Any], Any]) -> Any:
     """Run `action` on each thing that a value, or any part of a tuple or slice, may be."""
     if type(value) is Choice:
-        return split(ctx, value, lambda option: _settle(ctx, option, action))
-    if value is BAD or not _is_unsettled(value):
+        return split(ctx, value, lambda option: _split_nested(ctx, option, action))
+    if value is BAD or not _has_choice(value):
         return BAD if value is BAD else action(value)
     if type(value) is slice:
-        return _settle(ctx, (value.start, value.stop, value.step), lambda p: action(slice(*p)))
-    return _settle(
-        ctx, value[0], lambda head: _settle(ctx, value[1:], lambda tail: action((head, *tail)))
+        return _split_nested(
+            ctx, (value.start, value.stop, value.step), lambda p: action(slice(*p))
+        )
+    return _split_nested(
+        ctx,
+        value[0],
+        lambda head: _split_nested(ctx, value[1:], lambda tail: action((head, *tail))),
     )
 
 
 def _on_options(ctx: Context, whole: Any, index: Any, action: Callable[[Any, Any], Any]) -> Any:
     def one(option: Any) -> Any:
-        return BAD if option is BAD else _settle(ctx, index, lambda i: action(option, i))
+        return BAD if option is BAD else _split_nested(ctx, index, lambda i: action(option, i))
 
     return split(ctx, whole, one)
 
@@ -128,7 +132,7 @@ def _on_options(ctx: Context, whole: Any, index: Any, action: Callable[[Any, Any
 def get_item(ctx: Context, whole: Any, index: Any) -> Any:
     if (type(index) is int or type(index) is Scalar) and hasattr(type(whole), "rank"):
         return whole.getitem(ctx, index)  # by far the commonest
-    if type(whole) is Choice or whole is BAD or _is_unsettled(index):
+    if type(whole) is Choice or whole is BAD or _has_choice(index):
         return _on_options(ctx, whole, index, lambda w, i: get_item(ctx, w, i))
     if method := ctx.method(whole, "__getitem__"):
         return ctx.call(method, [index])
@@ -175,7 +179,7 @@ def _look_up(ctx: Context, mapping: Any, key: Any, index: Any) -> Any:
 
 
 def set_item(ctx: Context, whole: Any, index: Any, value: Any) -> None:
-    if type(whole) is Choice or whole is BAD or _is_unsettled(index):
+    if type(whole) is Choice or whole is BAD or _has_choice(index):
         _on_options(ctx, whole, index, lambda w, i: set_item(ctx, w, i, value))
         return
     if method := ctx.method(whole, "__setitem__"):
@@ -226,7 +230,7 @@ def _any_equal(items: Any, wanted: Any) -> bool:
 
 
 def contains(ctx: Context, whole: Any, item: Any) -> Any:
-    if type(whole) is Choice or whole is BAD or _is_unsettled(item):
+    if type(whole) is Choice or whole is BAD or _has_choice(item):
         return _on_options(ctx, whole, item, lambda w, i: contains(ctx, w, i))
     if method := ctx.method(whole, "__contains__"):
         return ctx.truth(ctx.call(method, [item]))

@@ -61,8 +61,8 @@ def _order(ctx: Context, keys: Any) -> Order:
 
 
 class Dict(Store):
-    """A set is a dict whose values are None. `factory` is a defaultdict's. An object's `__dict__`
-    has that object as its `owner`, which holds the values.
+    """A dict with static keys, or a set, whose values are None. `factory` is a defaultdict's. An
+    object's `__dict__` has that object as its `owner`, which holds the values.
     """
 
     __slots__ = ("cls", "factory", "owner")
@@ -163,19 +163,21 @@ class Dict(Store):
         return made
 
 
-def _settled(ctx: Context, key: Any, action: Callable[[Any], Any]) -> Any:
+def _split_key(ctx: Context, key: Any, action: Callable[[Any], Any]) -> Any:
     """Run `action` on a key with no `Choice` in it."""
     if type(key) is Choice:
-        return split(ctx, key, lambda option: _settled(ctx, option, action))
+        return split(ctx, key, lambda option: _split_key(ctx, option, action))
     if type(key) is Scalar and key.known is not None:
         return action(key.known)
     if not isinstance(key, tuple) or not key:
         return action(key)
 
     def rest(first: Any) -> Any:
-        return _settled(ctx, key[1:], lambda tail: action(tuple.__new__(type(key), (first, *tail))))
+        return _split_key(
+            ctx, key[1:], lambda tail: action(tuple.__new__(type(key), (first, *tail)))
+        )
 
-    return _settled(ctx, key[0], rest)
+    return _split_key(ctx, key[0], rest)
 
 
 def _is_fixed(ctx: Context, key: Any) -> bool:
@@ -216,7 +218,7 @@ def with_key(ctx: Context, mapping: Any, key: Any, action: Callable[[Any], Any])
         cases = range(len(keys) + 1)
         return flow.switch(ctx, position.value, cases, lambda case: action([*keys, UNBOUND][case]))
 
-    return _settled(ctx, key, search)
+    return _split_key(ctx, key, search)
 
 
 def store(ctx: Context, mapping: Any, key: Any, value: Any) -> None:
@@ -248,7 +250,7 @@ def store(ctx: Context, mapping: Any, key: Any, value: Any) -> None:
         is_new = found is UNBOUND
         mapping.put(ctx, ctx.constant(key, "a new key", floats=False) if is_new else found, value)
 
-    _settled(ctx, key, put)
+    _split_key(ctx, key, put)
 
 
 def set_factory(ctx: Context, mapping: Any, factory: Any) -> None:

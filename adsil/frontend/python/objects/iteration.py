@@ -38,11 +38,11 @@ from adsil.ir import ops
 
 POSITION = "position"
 BUSY, DONE = "busy", "done"
-PATIENCE = 256  # loops that give this many items are unrolled, where the items must be counted
+MAX_COUNTED = 256  # loops that give this many items are unrolled, where the items must be counted
 
 
 class Iterator(Store):
-    """It is used up as it is read. Its position is BUSY once a loop has it, and then DONE."""
+    """A staged iterator. Its position is BUSY once a loop has it, and then DONE."""
 
     __slots__ = ()
 
@@ -249,7 +249,7 @@ def stream(ctx: Context, iterable: Any, body: Callable[[Any], None]) -> None:
         pull_each(ctx, iterator, body)
 
 
-def listed(ctx: Context, iterable: Any, patience: int = picking.SHORT) -> Any:
+def listed(ctx: Context, iterable: Any, max_unrolled: int = picking.SHORT) -> Any:
     """`list(iterable)`."""
     if iterable is BAD:
         return BAD
@@ -258,11 +258,11 @@ def listed(ctx: Context, iterable: Any, patience: int = picking.SHORT) -> Any:
     made = lists.new_list(ctx, items or ())
     if items is None:
         if type(made) is List:
-            made.patience = patience
+            made.max_unrolled = max_unrolled
         with ctx.position.library():
             ctx.for_each(iterable, lambda item: made.append(ctx, item))
         if type(made) is List:
-            made.patience = picking.SHORT
+            made.max_unrolled = picking.SHORT
     return ctx.view(made)
 
 
@@ -274,20 +274,24 @@ def elements(ctx: Context, iterable: Any) -> list[Any] | None:
         return None
     items = None if type(iterable) is Cursor else indexed(ctx, iterable)
     if items is None:
-        return elements(ctx, listed(ctx, iterable, PATIENCE))
+        return elements(ctx, listed(ctx, iterable, MAX_COUNTED))
     count = items.length
-    if ctx.options.eager and count is not None and (ctx.known(count) or PATIENCE + 1) <= PATIENCE:
+    if (
+        ctx.options.eager
+        and count is not None
+        and (ctx.known(count) or MAX_COUNTED + 1) <= MAX_COUNTED
+    ):
         count = ctx.known(count)
     if type(count) is not int:
         return None
-    is_long = count > PATIENCE and type(ctx.view(iterable)) is HeapList
+    is_long = count > MAX_COUNTED and type(ctx.view(iterable)) is HeapList
     return None if is_long else [items.item(index) for index in range(count)]
 
 
 def counted(ctx: Context, iterable: Any) -> list[Any]:
     """The items, which must be counted now, as for `f(*items)`."""
     if isinstance(iterable, Iterator) or indexed(ctx, iterable) is None:
-        iterable = listed(ctx, iterable, PATIENCE)
+        iterable = listed(ctx, iterable, MAX_COUNTED)
     items = indexed(ctx, iterable)
     assert items is not None
     count = None if items.length is None else ctx.known(items.length)
@@ -309,7 +313,7 @@ def unpack(ctx: Context, value: Any, before: int, after: int | None) -> Sequence
     if kind_of(value) or value is None:
         throw(ctx, TypeError, f"cannot unpack non-iterable {python_type(value).__name__} object")
     if isinstance(value, Iterator) or indexed(ctx, value) is None:
-        value = listed(ctx, value, PATIENCE)
+        value = listed(ctx, value, MAX_COUNTED)
     items = indexed(ctx, value)
     assert items is not None
     least, length = before + (after or 0), items.length

@@ -26,12 +26,12 @@ _FIRST_ROOM = 14  # slots
 class List(Store):
     """Its slots are its length and its items. `moved` is set once it must be on the heap."""
 
-    __slots__ = ("cls", "moved", "patience", "trip")
+    __slots__ = ("cls", "max_unrolled", "moved", "trip")
 
     def __init__(
         self, ctx: Context, cls: type, items: Sequence[Any], site: Hashable = None
     ) -> None:
-        self.cls, self.trip, self.patience = cls, ctx.position.trip, SHORT
+        self.cls, self.trip, self.max_unrolled = cls, ctx.position.trip, SHORT
         self.moved: HeapList | None = None
         ctx.state.create(self, site, {LENGTH: len(items), **dict(enumerate(items))})
 
@@ -68,7 +68,7 @@ class List(Store):
 
     def prepare_to_resize(self, ctx: Context) -> None:
         if not self.moved and ctx.loops.open and ctx.loops.open[-1].clock > self.made_at:
-            ctx.loops.prefer_unrolling(self.patience, self.made_at)
+            ctx.loops.prefer_unrolling(self.max_unrolled, self.made_at)
             escapes.escape(ctx, self)
 
     def append(self, ctx: Context, value: Any) -> None:

@@ -1,4 +1,4 @@
-"""A run-time index into items that the compiler holds one by one, and when to avoid one."""
+"""Indexing a static sequence at run time, by selects or by a table, and when to unroll instead."""
 
 from __future__ import annotations
 
@@ -101,37 +101,39 @@ _LITERALS = {bool, int, float, str, type(None), *NUMPY_TYPES.values()}
 
 
 def _table(ctx: Context, items: Sequence[Any]) -> Callable[[Any], Any]:
-    widener, shape = Widener(ctx, lasting=True), None
+    widener, aval = Widener(ctx, lasting=True), None
     for item in items:
-        shape = widener.absorb(shape, item)
-    assert shape is not None
-    types = abstract.types_of(shape)
+        aval = widener.absorb(aval, item)
+    assert aval is not None
+    types = abstract.types_of(aval)
     if any(type.is_memory for type in types) or any(
-        type(part) is abstract.Either for part in abstract.walk(shape)
+        type(part) is abstract.Either for part in abstract.walk(aval)
     ):
-        return _on_a_tape(ctx, items, shape)
+        return _on_a_tape(ctx, items, aval)
     columns = [ctx.builder.op(ops.alloc_array, len(items), type=t, uninit=True) for t in types]
     for position, item in enumerate(items):
         parts: list[Value] = []
-        abstract.flatten(ctx, shape, item, parts, None)
+        abstract.flatten(ctx, aval, item, parts, None)
         for column, part in zip(columns, parts, strict=True):
             ctx.builder.write(column, position, part)
 
     def get(index: Any) -> Any:
         row = [ctx.builder.read(c, ctx.ir(index, I64)) for c in columns]
-        return usable(ctx, abstract.rebuild(ctx, shape, iter(row)))
+        return usable(ctx, abstract.rebuild(ctx, aval, iter(row)))
 
     return get
 
 
-def _on_a_tape(ctx: Context, items: Sequence[Any], shape: abstract.Shape) -> Callable[[Any], Any]:
-    layout, width = Layout(), len(abstract.types_of(shape))
-    layout.shape = shape
+def _on_a_tape(
+    ctx: Context, items: Sequence[Any], aval: abstract.AbstractValue
+) -> Callable[[Any], Any]:
+    layout, width = Layout(), len(abstract.types_of(aval))
+    layout.aval = aval
     tape = ctx.builder.op(ops.alloc_tape)
     ctx.builder.emit(ops.grow, tape, len(items) * width)
     for position, item in enumerate(items):
         parts: list[Value] = []
-        abstract.flatten(ctx, shape, item, parts, None)
+        abstract.flatten(ctx, aval, item, parts, None)
         heap_of(ctx).put(layout, tape, const(position * width), parts)
 
     def get(index: Any) -> Any:

@@ -20,7 +20,7 @@ from adsil.ir.types import I1
 
 
 class Record(Store):
-    """Its slots are its fields. Its site is its class: one instance on the heap takes all."""
+    """An instance, dissolved into its fields. Its site is its class, so all escape together."""
 
     __slots__ = ("cls",)
 
@@ -111,7 +111,7 @@ class HeapObject(Staged):
         heap_of(ctx).put(layout, self.tape, ZERO, parts, self._offsets(ctx)[0][name])
 
     def peek(self, ctx: Context, key: Any) -> Any:
-        if key not in self._offsets(ctx)[0] or self._layout(ctx, key).shape is None:
+        if key not in self._offsets(ctx)[0] or self._layout(ctx, key).aval is None:
             return UNBOUND
         if len(self.kind) > 1:
             return self._load(ctx, key)

@@ -1,4 +1,4 @@
-"""Tuples, lists, picking, strings and ranges: indexing, slicing, joining and comparing.
+"""Tuples, lists, strings and ranges: indexing, slicing, joining and comparing.
 
 Where the items can be counted, Python's own list does the work. The functions that take no context
 are in the subset, for the rest.

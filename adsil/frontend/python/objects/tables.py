@@ -30,7 +30,7 @@ def _hash(key: Any) -> int:
 
 @primitive
 def on_the_heap(ctx: Any, *items: Any) -> Any:
-    """A list that goes straight to the heap, which saves a pass to find that out."""
+    """A list that goes straight to the heap, which saves an attempt to find that out."""
     layout = ctx.attempt.plan.lists.setdefault((ctx.position.site(), ctx.position.trip), Layout())
     heap_of(ctx).note_length(layout, None)
     return HeapList.of(ctx, layout, items)

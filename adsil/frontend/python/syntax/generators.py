@@ -26,7 +26,7 @@ START = "start"
 
 
 class Generator(Iterator):
-    """Its position is START, or the statement that yielded last."""
+    """A staged generator. Its position is START, or the statement that yielded last."""
 
     __slots__ = ("activation", "by_hand")
 

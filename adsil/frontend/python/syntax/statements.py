@@ -35,10 +35,10 @@ def execute(ctx: Context, body: Sequence[Any]) -> None:
             if ctx.position.activation.scope is None:
                 raise
             ctx.report(refusal)
-            _spoil(ctx, node)
+            _poison(ctx, node)
 
 
-def _spoil(ctx: Context, statement: Any) -> None:
+def _poison(ctx: Context, statement: Any) -> None:
     """What a refused statement would have assigned is BAD, not missing."""
     activation = ctx.position.activation
     for node in ast.walk(statement):
