@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import update_wrapper
 from typing import Any
 
+from adsil.runtime.assembly import Skeleton, assemble, same_structure, take_apart
 from adsil.runtime.flat_vectors import as_floats, flat_like
-from adsil.runtime.skeletons import Skeleton, assemble, same_structure, take_apart
 from adsil.runtime.variants import Outdated
 
 MAX_RESIDUALS = 10_000  # kept for `bwd`; where one has been dropped, `fwd` runs again

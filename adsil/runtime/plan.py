@@ -18,7 +18,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adsil.runtime import skeletons, trees, widening
+from adsil.runtime import assembly as skeletons
+from adsil.runtime import trees, widening
 from adsil.runtime.columns import Columns
 from adsil.runtime.fingerprint import fingerprint
 from adsil.runtime.variants import MISS, OUTDATED, Outdated

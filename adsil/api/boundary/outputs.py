@@ -14,7 +14,7 @@ from adsil.api.boundary.script import Script, is_literal, listed
 from adsil.api.staging.packing import Packed
 from adsil.ir.module import Value
 from adsil.runtime import trees
-from adsil.runtime.skeletons import BUILT_WHOLE, Skeleton
+from adsil.runtime.assembly import BUILT_WHOLE, Skeleton
 
 _MANY = 8  # children that are worth taking as one slice of the results
 

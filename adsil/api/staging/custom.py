@@ -35,8 +35,8 @@ from adsil.frontend.python.objects import iteration, outside
 from adsil.ir import ops
 from adsil.ir.build import vectors
 from adsil.ir.types import F64, I64, Type, array_type
+from adsil.runtime.assembly import Skeleton, leaf_skeletons
 from adsil.runtime.custom import BAD_FWD, CustomFunction, Evaluate, Learn, PullBack
-from adsil.runtime.skeletons import Skeleton, leaf_skeletons
 
 
 @dataclass(eq=False)

@@ -19,8 +19,8 @@ from adsil.frontend.foreign.primitive import Primitive, Rules, copies, regroup, 
 from adsil.frontend.python.objects import construction, iteration
 from adsil.ir.module import Value
 from adsil.ir.types import I64
+from adsil.runtime.assembly import same_structure
 from adsil.runtime.custom import BAD_BWD
-from adsil.runtime.skeletons import same_structure
 
 
 class TreeRules(NamedTuple):

@@ -1,7 +1,7 @@
 """A staged tree as a skeleton and flat IR values, which can cross a call or leave for Python.
 
 Every float is one of the values. What has no fixed structure, such as a list that grew in a loop,
-travels as a stream. `adsil.runtime.skeletons` describes both, and `unpacking` is the way back.
+travels as a stream. `adsil.runtime.assembly` describes both, and `unpacking` is the way back.
 """
 
 from __future__ import annotations
@@ -44,7 +44,7 @@ from adsil.ir.build import vectors
 from adsil.ir.module import Function, Value, const
 from adsil.ir.types import F64, I1, I64
 from adsil.runtime import trees
-from adsil.runtime.skeletons import ABSENT, Skeleton
+from adsil.runtime.assembly import ABSENT, Skeleton
 
 _ITSELF = object()
 

@@ -22,7 +22,7 @@ from adsil.ir.build.arrays import copy_of, transfer
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Const, Value
 from adsil.ir.types import I1, I64
-from adsil.runtime.skeletons import Skeleton
+from adsil.runtime.assembly import Skeleton
 
 
 class Spot(NamedTuple):
