@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import update_wrapper
 from types import MethodType
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,10 @@ class custom_vjp(CustomFunction):
     The function and its rules must not change their arguments. Those that cannot be compiled,
     such as a call of SciPy, run in Python.
     """
+
+    def __init__(self, fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
+        update_wrapper(self, fun, updated=())
+        super().__init__(fun, nondiff_argnums)
 
     def defvjp(self, fwd: Callable[..., tuple[Any, Any]], bwd: Callable[..., Any]) -> None:
         """`fwd(*args)` gives `(result, residuals)`, and `bwd(residuals, cotangent)` a tuple with

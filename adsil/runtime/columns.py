@@ -1,14 +1,13 @@
 """A long list of like values as a few arrays, so that its length and numbers need no new code.
 
-A *layout* says how to read item `i` back, taking arrays and constants in the order given:
+Each case of the items' `TreeDef` takes these arrays, in order, from which item `i` is read back:
 
-    ("scalar", numpy)             values
-    ("number", numpy)             values, and whether each is an int
-    ("array", rank)               all elements in a row, where each array starts, and the shapes
-    ("constant", count)           a tag that picks one of the next `count` constants
-    ("record", count, *layouts)   a class and `count` keys; a layout for each key
-    ("list", layout)              where each list starts among the items of all
-    ("either", *layouts)          a tag that picks a layout, and the index within that
+    Scalar      the values
+    Number      the values, and whether each is an int
+    Array       all elements in a row, where each array starts, and the shapes
+    Node        those of each child
+    List        where each list starts among the items of all; then those of these items
+    Either      the tags; unless all are constants, each index within its option, then the options'
 """
 
 from __future__ import annotations
@@ -21,15 +20,15 @@ from typing import Any
 
 import numpy as np
 
-from adsil.runtime import trees
+from adsil.runtime import treedefs, trees
+from adsil.runtime.assembly import ELEMENT_KINDS
+from adsil.runtime.treedefs import TreeDef
 from adsil.runtime.widening import widen
 
 LONG = 16  # a list of more items than this is data, and a shorter one is structure
 _MAX_KINDS = 8
 _MAX_DEPTH = 8
 _EXACT_INTEGERS = 2**53
-
-Layout = tuple[Any, ...]
 
 
 class Unlike(Exception):
@@ -41,24 +40,27 @@ class Columns:
 
     def __init__(self, items: Sequence[Any], seen: set[int]) -> None:
         self.arrays: list[np.ndarray[Any, Any]] = []
-        self.constants: list[Any] = []
+        self.constants: list[Any] = []  # the classes, keys and constants in `treedef`
         self.sources: list[Any] = []  # the arrays among the items
         self.has_objects = False
         self._seen = seen
-        self.layout = self._split(items, 0)
+        self.treedef = self._split(items, 0)
 
     def shares_memory(self, arrays: Sequence[Any]) -> bool:
         owners = {id(array if array.base is None else array.base) for array in arrays}
         suspects = [a for a in self.sources if a.base is not None or id(a) in owners]
         return any(np.may_share_memory(a, b) for a in suspects for b in arrays)
 
-    def _split(self, items: Sequence[Any], depth: int) -> Layout:
+    def _split(self, items: Sequence[Any], depth: int) -> TreeDef:
         if depth > _MAX_DEPTH:
             raise Unlike
         classes = set(map(type, items))
+        if classes == {float}:  # the commonest, and worth the shortcut
+            self.arrays.append(np.fromiter(items, np.float64, len(items)))
+            return treedefs.Scalar(float)
         if classes <= {bool, np.bool_}:
             self.arrays.append(np.array(items, bool))
-            return ("scalar", np.bool_ in classes)
+            return treedefs.Scalar(np.bool_ if np.bool_ in classes else bool)
         if all(map(_is_number, classes)):
             return self._numbers(items, classes)
         if all(map(_is_constant, classes)):
@@ -66,18 +68,18 @@ class Columns:
             tags = {option: tag for tag, option in enumerate(options)}
             self.arrays.append(np.array([tags[item] for item in items]))
             self.constants += options
-            return ("constant", len(options))
+            return treedefs.Either(tuple(map(treedefs.Constant, options)))
         if classes == {list} and (max(sizes := set(map(len, items))) > LONG or len(sizes) > 1):
             self._claim(items)
             self.arrays.append(np.cumsum([0, *map(len, items)]))
-            return ("list", self._split(list(chain.from_iterable(items)), depth + 1))
+            return treedefs.List(self._split(list(chain.from_iterable(items)), depth + 1))
         if len(classes) > 1 or not _plainly_alike(items):
             kinds = list(map(_kind, items))
             if len(set(kinds)) > 1:
                 return self._either(items, kinds, depth)
         return self._arrays(items) if classes == {np.ndarray} else self._records(items, depth)
 
-    def _numbers(self, items: Sequence[Any], classes: set[type]) -> Layout:
+    def _numbers(self, items: Sequence[Any], classes: set[type]) -> TreeDef:
         numpy = not classes <= {int, float}
         integers = {cls for cls in classes if issubclass(cls, int | np.integer)}
         try:
@@ -86,13 +88,13 @@ class Columns:
             raise Unlike from None
         self.arrays.append(values)
         if not integers or integers == classes:
-            return ("scalar", numpy)
+            return treedefs.Scalar(values.dtype.type if numpy else int if integers else float)
         self.arrays.append(np.array([type(item) in integers for item in items]))
         if np.abs(values[self.arrays[-1]]).max() >= _EXACT_INTEGERS:
             raise Unlike
-        return ("number", numpy)
+        return treedefs.Number(numpy)
 
-    def _arrays(self, items: Sequence[Any]) -> Layout:
+    def _arrays(self, items: Sequence[Any]) -> TreeDef:
         if items[0].dtype.kind not in "fiub" or not items[0].ndim:
             raise Unlike
         self._claim(items)
@@ -105,23 +107,23 @@ class Columns:
             sizes = shapes.prod(axis=1)
         elements = np.concatenate(items, axis=0 if rank == 1 else None)
         self.arrays += widen(elements), sizes.cumsum() - sizes, shapes.reshape(-1, rank)
-        return ("array", rank)
+        return treedefs.Array(ELEMENT_KINDS[elements.dtype.kind], rank)
 
-    def _records(self, items: Sequence[Any], depth: int) -> Layout:
+    def _records(self, items: Sequence[Any], depth: int) -> TreeDef:
         cls = type(items[0])
         if not trees.is_node(cls):
             raise Unlike
         if trees.is_mutable(cls):
             self._claim(items)
-        keys = list(trees.parts(items[0]))
+        keys = tuple(trees.parts(items[0]))
         self.constants += cls, *keys
         if not issubclass(cls, tuple | list):
             read = vars if cls not in trees.DICTS and not trees.slot_names(cls) else trees.parts
             items = [read(item).values() for item in items]
         fields = zip(*items, strict=True)
-        return ("record", len(keys), *[self._split(field, depth + 1) for field in fields])
+        return treedefs.Node(cls, keys, tuple([self._split(field, depth + 1) for field in fields]))
 
-    def _either(self, items: Sequence[Any], kinds: list[Hashable], depth: int) -> Layout:
+    def _either(self, items: Sequence[Any], kinds: list[Hashable], depth: int) -> TreeDef:
         groups: dict[Hashable, list[Any]] = {kind: [] for kind in sorted(set(kinds), key=repr)}
         if len(groups) > _MAX_KINDS:
             raise Unlike
@@ -131,7 +133,7 @@ class Columns:
             positions.append(len(groups[kind]))
             groups[kind].append(item)
         self.arrays += np.array([tags[kind] for kind in kinds]), np.array(positions)
-        return ("either", *[self._split(group, depth + 1) for group in groups.values()])
+        return treedefs.Either(tuple([self._split(group, depth + 1) for group in groups.values()]))
 
     def _claim(self, items: Sequence[Any]) -> None:
         self.has_objects = True
@@ -164,7 +166,7 @@ def _plainly_alike(items: Sequence[Any]) -> bool:
 
 
 def _kind(item: Any) -> Any:
-    """Items of one kind can share a layout."""
+    """Items of one kind can share a definition."""
     cls = type(item)
     if cls is np.ndarray:
         return item.dtype.kind, item.ndim

@@ -6,11 +6,11 @@ import itertools
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import update_wrapper
 from typing import Any
 
-from adsil.runtime.assembly import Skeleton, assemble, same_structure, take_apart
+from adsil.runtime.assembly import assemble, take_apart
 from adsil.runtime.flat_vectors import as_floats, flat_like
+from adsil.runtime.treedefs import TreeDef, same_structure
 from adsil.runtime.variants import Outdated
 
 MAX_RESIDUALS = 10_000  # kept for `bwd`; where one has been dropped, `fwd` runs again
@@ -24,18 +24,17 @@ class CustomFunction:
     """A function, its rules, and what the hosts remember of their runs."""
 
     def __init__(self, fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
-        update_wrapper(self, fun, updated=())
         self.fun, self.nondiff_argnums = fun, tuple(nondiff_argnums)
         self.fwd: Any = None
         self.bwd: Any = None
-        self._learnt: dict[str, Skeleton] = {}  # the result's structure, by the arguments'
+        self._learnt: dict[str, TreeDef] = {}  # the result's structure, by the arguments'
         self._residuals: OrderedDict[int, Any] = OrderedDict()
 
 
 @dataclass(frozen=True)
 class _Host:
     custom: CustomFunction
-    arguments: Skeleton
+    arguments: TreeDef
 
     @property
     def name(self) -> str:
@@ -48,7 +47,7 @@ class _Host:
         return pair
 
 
-def _result_parts(result: Any) -> tuple[Skeleton, list[Any]]:
+def _result_parts(result: Any) -> tuple[TreeDef, list[Any]]:
     leaves: list[Any] = []
     return take_apart(as_floats(result) if type(result) is int else result, leaves), leaves
 
@@ -57,8 +56,8 @@ def _result_parts(result: Any) -> tuple[Skeleton, list[Any]]:
 class Learn(_Host):
     """Finds out what the function returns, which the code after its call depends on."""
 
-    def result(self) -> Skeleton | None:
-        learnt: dict[str, Skeleton] = self.custom._learnt
+    def result(self) -> TreeDef | None:
+        learnt: dict[str, TreeDef] = self.custom._learnt
         return learnt.get(repr(self.arguments))
 
     def __call__(self, *values: Any) -> None:
@@ -71,14 +70,14 @@ class Learn(_Host):
 class Evaluate(_Host):
     """With `keeps`, it runs `fwd`, and gives last a ticket for the residuals."""
 
-    result: Skeleton
+    result: TreeDef
     keeps: bool
 
     def __call__(self, *values: Any) -> list[Any]:
         args, kept = assemble(self.arguments, iter(values)), self.custom._residuals
         result, residuals = self.forward(args) if self.keeps else (self.custom.fun(*args), None)
-        skeleton, leaves = _result_parts(result)
-        if not same_structure(skeleton, self.result):
+        treedef, leaves = _result_parts(result)
+        if not same_structure(treedef, self.result):
             raise TypeError(
                 f"the result of {self.name} changed its structure or rank, "
                 "for arguments of the same kinds"

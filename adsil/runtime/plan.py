@@ -18,8 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adsil.runtime import assembly as skeletons
-from adsil.runtime import trees, widening
+from adsil.runtime import assembly, treedefs, trees, widening
 from adsil.runtime.columns import Columns
 from adsil.runtime.fingerprint import fingerprint
 from adsil.runtime.variants import MISS, OUTDATED, Outdated
@@ -137,13 +136,14 @@ _PRELUDE: dict[str, Any] = {
     "Columns": Columns,
     "Outdated": Outdated,
     "OUTDATED": OUTDATED,
-    "assemble": skeletons.assemble,
+    "treedefs": treedefs,
+    "assemble": assembly.assemble,
     "lazily": lazily,
     "empty": trees.empty,
     "fill": trees.fill,
     "refill": trees.refill,
     "parts": trees.parts,
-    "number": skeletons.number,
+    "number": assembly.number,
     "published": published,
     "remembering": remembering,
     "is_wide": widening.is_wide,

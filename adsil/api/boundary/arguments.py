@@ -16,7 +16,7 @@ from adsil.api.staging.packing import too_deep
 from adsil.frontend.core.context import Context
 from adsil.frontend.python.objects import construction
 from adsil.ir.module import Value
-from adsil.runtime import trees
+from adsil.runtime import treedefs, trees
 from adsil.runtime.columns import LONG, Columns, Unlike
 
 
@@ -132,9 +132,11 @@ class Arguments:
         self._seen = self._seen or script.let("set()")
         split = script.let(f"Columns({name}, {self._seen})")
         self._splits += [split] if columns.sources else []
-        script.miss_if(f"{split}.layout != {columns.layout!r}")
         constants = script.unpack(f"{split}.constants", len(columns.constants))
         script.expect_each(constants, columns.constants)
+        found = dict(zip(map(id, columns.constants), constants, strict=True))
+        spelled = treedefs.spell(columns.treedef, lambda c: found.get(id(c)) or script.name_of(c))
+        script.miss_if(f"{split}.treedef != {spelled}")
         names = script.unpack(f"{split}.arrays", len(columns.arrays))
         parameters = [
             self._inputs.column(ctx, array, variable, path)
@@ -142,8 +144,8 @@ class Arguments:
         ]
         length = self._inputs.scalar(ctx, len(items), script.let(f"len({name})"), f"len({path})")
         made: list[Any] = []
-        reader = ColumnReader(ctx, iter(parameters), iter(columns.constants), made)
-        item = reader.of(columns.layout, f"{site}[]")
+        reader = ColumnReader(ctx, iter(parameters), made)
+        item = reader.of(columns.treedef, f"{site}[]")
         staged = construction.run_time_list(ctx, length.value, item, site)
         self._shared[id(items)] = name, staged
         self.containers.append(Container(name, path, items, staged, columns, parameters, made))

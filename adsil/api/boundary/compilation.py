@@ -19,7 +19,7 @@ from adsil.api.driver.dispatch import Specialisation
 from adsil.api.driver.settings import Settings
 from adsil.api.stagers import Transformed
 from adsil.api.staging import effects
-from adsil.api.staging.packing import Packed, tuple_of
+from adsil.api.staging.packing import Packed
 from adsil.api.staging.regions import name_of
 from adsil.api.staging.transforms import Job, NeedsNames
 from adsil.backend.compiler import Entry
@@ -34,13 +34,14 @@ from adsil.ir.module import Value
 from adsil.passes.base import Level
 from adsil.passes.pipelines import optimise
 from adsil.passes.scalar.forks import resolve_forks
-from adsil.runtime import trees
+from adsil.runtime import treedefs, trees
 from adsil.runtime.plan import Plan
+from adsil.runtime.treedefs import tuple_of
 from adsil.runtime.variants import CHECKPOINTED
 
 MAX_UNROLLED = 2000  # the items of a list that are worth trying as structure, where data failed
 
-_NOTHING = tuple_of([("constant", None), tuple_of([])])
+_NOTHING = tuple_of([treedefs.Constant(None), tuple_of([])])
 
 
 @dataclass

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from adsil.frontend.arrays import Array
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import split
@@ -14,7 +16,8 @@ from adsil.frontend.python.objects import construction
 from adsil.ir import ops
 from adsil.ir.build import vectors
 from adsil.ir.module import Value
-from adsil.runtime.columns import Layout
+from adsil.runtime import treedefs
+from adsil.runtime.treedefs import TreeDef
 
 Item = Callable[[Value], Any]
 
@@ -25,28 +28,26 @@ class ColumnReader:
 
     ctx: Context
     arrays: Iterator[Value]
-    constants: Iterator[Any]
     made: list[Any]
 
-    def of(self, layout: Layout, site: str) -> Item:
+    def of(self, treedef: TreeDef | None, site: str) -> Item:
         """A function that stages item `i`."""
-        match layout:
-            case ("scalar", numpy):
-                values = next(self.arrays)
+        match treedef:
+            case treedefs.Scalar(cls):
+                values, numpy = next(self.arrays), issubclass(cls, np.generic)
                 return lambda i: Scalar(self._get(values, i), numpy)
-            case ("number", numpy):
+            case treedefs.Number(numpy):
                 values, is_int = next(self.arrays), next(self.arrays)
                 return lambda i: Scalar(self._get(values, i), numpy, is_int=self._get(is_int, i))
-            case ("array", rank):
+            case treedefs.Array(_, rank):
                 return self._array(rank)
-            case ("constant", count):
-                tags, options = next(self.arrays), [next(self.constants) for _ in range(count)]
-                return lambda i: Choice(self._get(tags, i), options) if count > 1 else options[0]
-            case ("record", _, *layouts):
-                return self._record(layouts, site)
-            case ("list", inner):
+            case treedefs.Node():
+                return self._record(treedef, site)
+            case treedefs.List(inner):
                 return self._list(inner, site)
-        return self._either(layout[1:], site)
+            case treedefs.Either(options):
+                return self._either(options, site)
+        treedefs.unexpected(treedef)
 
     def _get(self, array: Value, *index: Value | int) -> Value:
         return self.ctx.builder.read(array, *index)
@@ -65,17 +66,16 @@ class ColumnReader:
 
         return item
 
-    def _record(self, layouts: Sequence[Layout], site: str) -> Item:
-        cls, keys = next(self.constants), [next(self.constants) for _ in layouts]
-        pairs = zip(keys, layouts, strict=True)
-        fields = {key: self.of(layout, f"{site}.{key}") for key, layout in pairs}
+    def _record(self, node: treedefs.Node, site: str) -> Item:
+        cls, pairs = node.cls, zip(node.keys, node.children, strict=True)
+        fields = {key: self.of(child, f"{site}.{key}") for key, child in pairs}
         return lambda i: self._noted(
             construction.make(self.ctx, cls, {key: read(i) for key, read in fields.items()}, site)
         )
 
-    def _list(self, layout: Layout, site: str) -> Item:
+    def _list(self, treedef: TreeDef, site: str) -> Item:
         ctx, starts = self.ctx, next(self.arrays)
-        inner = self.of(layout, f"{site}[]")
+        inner = self.of(treedef, f"{site}[]")
 
         def item(i: Value) -> Any:
             start = self._get(starts, i)
@@ -88,9 +88,12 @@ class ColumnReader:
 
         return item
 
-    def _either(self, layouts: Sequence[Layout], site: str) -> Item:
-        tags, positions = next(self.arrays), next(self.arrays)
-        kinds = [self.of(layout, f"{site}|{tag}") for tag, layout in enumerate(layouts)]
+    def _either(self, options: Sequence[TreeDef | None], site: str) -> Item:
+        tags = next(self.arrays)
+        if values := [each.value for each in options if isinstance(each, treedefs.Constant)]:
+            return lambda i: Choice(self._get(tags, i), values) if len(values) > 1 else values[0]
+        positions = next(self.arrays)
+        kinds = [self.of(option, f"{site}|{tag}") for tag, option in enumerate(options)]
         return lambda i: split(
             self.ctx,
             Choice(self._get(tags, i), range(len(kinds))),

@@ -13,8 +13,9 @@ from adsil.api.boundary.inputs import Input, Inputs
 from adsil.api.boundary.script import Script, is_literal, listed
 from adsil.api.staging.packing import Packed
 from adsil.ir.module import Value
-from adsil.runtime import trees
-from adsil.runtime.assembly import BUILT_WHOLE, Skeleton
+from adsil.runtime import treedefs, trees
+from adsil.runtime.assembly import BUILT_WHOLE
+from adsil.runtime.treedefs import TreeDef
 
 _MANY = 8  # children that are worth taking as one slice of the results
 
@@ -30,11 +31,17 @@ class Outputs:
         self._positions: dict[tuple[Value, bool], int] = {}
         self.entries: list[str] = []  # functions that Python will call later
         self.lines: list[str] = []
-        result, changes = packed.skeleton[3]
-        result = self._build(result)
-        self.changes = {c[3][0][1]: self._contents(c[3][1]) for c in changes[3]}
+        result, changes = treedefs.children(packed.treedef)
+        source = self._build(result)
+        self.changes: dict[int, str] = {}  # for an argument's position, its new contents
+        for change in treedefs.children(changes):
+            match treedefs.children(change):
+                case treedefs.Constant(int(position)), contents:
+                    self.changes[position] = self._let(self._build(contents))
+                case _:
+                    treedefs.unexpected(change)
         self.result = (
-            "r" if result == listed(f"r[{n}]" for n in range(len(self._positions))) else result
+            "r" if source == listed(f"r[{n}]" for n in range(len(self._positions))) else source
         )
 
     @property
@@ -48,37 +55,37 @@ class Outputs:
     def _position(self, numpy: bool = False) -> int:
         return self._positions.setdefault((next(self._values), numpy), len(self._positions))
 
-    def _contents(self, skeleton: Skeleton) -> str:
-        return self._let(self._build(skeleton))
-
     def _let(self, source: str) -> str:
         name = self._script.fresh()
         self.lines.append(f"{name} = {source}")
         return name
 
-    def _build(self, skeleton: Skeleton) -> str:
-        match skeleton:
-            case ("scalar", cls):
+    def _build(self, treedef: TreeDef) -> str:
+        match treedef:
+            case treedefs.Scalar(cls):
                 return f"r[{self._position(issubclass(cls, np.generic))}]"
-            case ("constant", constant):
+            case treedefs.Constant(constant):
                 return self._script.name_of(constant)
-            case ("array", _, _):
+            case treedefs.Array():
                 return self._array()
-            case ("same", number):
+            case treedefs.Shared(number):
                 return self._nodes[number]
-            case ("number", numpy):
+            case treedefs.Number(numpy):
                 return f"number(r[{self._position(numpy)}], r[{self._position()}])"
-            case ("node", cls, keys, children):
+            case treedefs.Node(cls, keys, children):
                 return self._node(cls, keys, children)
-            case ("text", pattern, children):
+            case treedefs.Text(pattern, children):
                 return f"{pattern!r}.format{listed(map(self._build, children))}"
-            case ("entry", name):
+            case treedefs.Entry(name):
                 self.entries.append(name)
                 return f"entries[{len(self.entries)}]"
-            case ("tape",):
+            case treedefs.Tape():
                 return f"r[{self._position()}]"
-        vectors = listed(f"r[{self._position()}]" for _ in range(2))
-        return f"assemble({self._script.name_of(skeleton)}, iter({vectors}))"
+            case treedefs.Stream():
+                vectors = listed(f"r[{self._position()}]" for _ in range(2))
+                spelled = treedefs.spell(treedef, self._script.name_of)
+                return f"assemble({spelled}, iter({vectors}))"
+        treedefs.unexpected(treedef)
 
     def _array(self) -> str:
         value = next(self._values)
@@ -86,7 +93,7 @@ class Outputs:
             return passed.original or passed.name
         return f"r[{self._positions.setdefault((value, False), len(self._positions))}]"
 
-    def _node(self, cls: type, keys: tuple[Any, ...], children: Sequence[Skeleton]) -> str:
+    def _node(self, cls: type, keys: tuple[Any, ...], children: Sequence[TreeDef]) -> str:
         name_of = self._script.name_of
         if issubclass(cls, BUILT_WHOLE):
             items = self._items(children)
@@ -116,7 +123,7 @@ class Outputs:
             self.lines.append(f"{node}.__dict__.update({entries})")
         return node
 
-    def _items(self, children: Sequence[Skeleton]) -> str:
+    def _items(self, children: Sequence[TreeDef]) -> str:
         first, items = len(self._positions), list(map(self._build, children))
         if len(items) > _MANY and items == [f"r[{first + n}]" for n in range(len(items))]:
             return f"r[{first}:{first + len(items)}]"

@@ -35,7 +35,7 @@ from adsil.frontend.python.objects import iteration, outside
 from adsil.ir import ops
 from adsil.ir.build import vectors
 from adsil.ir.types import F64, I64, Type, array_type
-from adsil.runtime.assembly import Skeleton, leaf_skeletons
+from adsil.runtime import treedefs
 from adsil.runtime.custom import BAD_FWD, CustomFunction, Evaluate, Learn, PullBack
 
 
@@ -161,7 +161,7 @@ class _Hosted:
     def backward(self, _: Sequence[Any], kept: Any, cotangent: Any) -> Any:
         ctx, packed = self._ctx, pack(self._ctx, (*kept, cotangent))
         (flat,) = call_python(
-            ctx, PullBack(self._custom, packed.skeleton), packed.values, [array_type(F64, 1)]
+            ctx, PullBack(self._custom, packed.treedef), packed.values, [array_type(F64, 1)]
         )
         varied = pack(ctx, tuple(arg for n, arg in enumerate(kept[1]) if n not in self._fixed))
         size = vectors.offsets(ctx.builder, varied.float_values)[-1]
@@ -171,22 +171,23 @@ class _Hosted:
 
     def _evaluate(self, args: Sequence[Any], keeps: bool) -> tuple[Any, Any]:
         ctx, packed = self._ctx, pack(self._ctx, tuple(args), "an argument")
-        learn = Learn(self._custom, packed.skeleton)
-        skeleton = learn.result()
-        if skeleton is None:
+        learn = Learn(self._custom, packed.treedef)
+        treedef = learn.result()
+        if treedef is None:
             settings(ctx).is_final = False
             ctx.builder.emit(
                 ops.callback, *packed.values, host=ctx.output.host(learn), types=(), readonly=True
             )
             end_path(ctx)
-        types = [*map(_type_of, leaf_skeletons(skeleton)), *[I64] * keeps]
-        host = Evaluate(self._custom, packed.skeleton, skeleton, keeps)
+        types = [*map(_type_of, treedefs.leaves(treedef)), *[I64] * keeps]
+        host = Evaluate(self._custom, packed.treedef, treedef, keeps)
         values = call_python(ctx, host, packed.values, types)
         leaves = [from_ir(ctx, value, True) if value.type.is_array else None for value in values]
-        result = unpack(ctx, Packed(ctx.function, skeleton, values, leaves))
+        result = unpack(ctx, Packed(ctx.function, treedef, values, leaves))
         return result, scalar_of(values[-1]) if keeps else None
 
 
-def _type_of(leaf: Skeleton) -> Type:
-    kind = kind_of(leaf[1]())
-    return array_type(TYPES[kind], leaf[2]) if leaf[0] == "array" else TYPES[kind]
+def _type_of(leaf: treedefs.Scalar | treedefs.Array) -> Type:
+    if isinstance(leaf, treedefs.Array):
+        return array_type(TYPES[leaf.kind], leaf.rank)
+    return TYPES[kind_of(leaf.cls())]

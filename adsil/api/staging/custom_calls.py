@@ -9,7 +9,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from adsil.api.staging.overlaps import origin_of
-from adsil.api.staging.packing import Packed, Packer, floats_like, pack, tuple_of
+from adsil.api.staging.packing import Packed, Packer, floats_like, pack
 from adsil.api.staging.regions import name_of
 from adsil.api.staging.unpacking import Unpacker, unpack
 from adsil.frontend.arrays import Array
@@ -19,8 +19,8 @@ from adsil.frontend.foreign.primitive import Primitive, Rules, copies, regroup, 
 from adsil.frontend.python.objects import construction, iteration
 from adsil.ir.module import Value
 from adsil.ir.types import I64
-from adsil.runtime.assembly import same_structure
 from adsil.runtime.custom import BAD_BWD
+from adsil.runtime.treedefs import same_structure, tuple_of
 
 
 class TreeRules(NamedTuple):
@@ -38,19 +38,19 @@ _building: Local[list[_CustomCall]] = Local(lambda _: [])  # those whose rules a
 
 
 def call_with_rules(ctx: Context, rules: TreeRules, args: Sequence[Any]) -> Any:
-    packer, skeletons = Packer(ctx, local=True, share=False), []
+    packer, definitions = Packer(ctx, local=True, share=False), []
     varied: set[int] = set()
     for n, arg in enumerate(args):
         start = len(packer.packed.values)
-        skeletons.append(packer.add(arg, "an argument"))
+        definitions.append(packer.add(arg, "an argument"))
         varied.update(() if n in rules.fixed else range(start, len(packer.packed.values)))
-    packed = packer.finish(tuple_of(skeletons))
+    packed = packer.finish(tuple_of(definitions))
     building = _building(ctx)
     outer = [
         custom
         for custom in building
         if custom.rules.identity is rules.identity
-        and same_structure(packed.skeleton, custom.arguments.skeleton)
+        and same_structure(packed.treedef, custom.arguments.treedef)
     ]
     if outer and (outer[-1].is_general or outer[-1].was_made_for(packed)):
         return outer[-1].call(packed)
@@ -103,7 +103,7 @@ class _CustomCall:
 
     def _run(self, code: Callable[[Sequence[Any]], Any], params: list[Value]) -> Any:
         unpacker = Unpacker(self.ctx, self.arguments, params)
-        result = code(unpacker.build(self.arguments.skeleton))
+        result = code(unpacker.build(self.arguments.treedef))
         if result is BAD:
             raise Abandoned
         if any(map(partial(construction.changed, self.ctx), unpacker.nodes)):
@@ -118,7 +118,7 @@ class _CustomCall:
         """Besides the user's residuals, keeps the arguments: of those that vary, only the shape."""
         ctx, (result, residuals) = self.ctx, self._run(self.rules.forward, params)
         output, self._kept = pack(ctx, result, "the result"), pack(ctx, residuals, "a residual")
-        if not same_structure(output.skeleton, self.output.skeleton):
+        if not same_structure(output.treedef, self.output.treedef):
             raise Refusal(f"the fwd of {self.name} must give first just what {self.name} gives")
         self._groups = [
             self._kept.values,

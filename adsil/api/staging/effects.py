@@ -8,14 +8,15 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from adsil.api.staging.packing import Packed, Packer, parts, tuple_of
+from adsil.api.staging.packing import Packed, Packer, parts
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.escapes import changes_outer
 from adsil.frontend.core.flow import split
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import UNBOUND, Choice, Refusal, is_constant, python_type
 from adsil.frontend.python.objects import construction, outside
-from adsil.runtime import trees
+from adsil.runtime import treedefs, trees
+from adsil.runtime.treedefs import tuple_of
 
 
 def changes_list(path: str) -> Refusal:
@@ -34,18 +35,18 @@ def pack(
 ) -> Packed:
     """The pair of `result` and, for each copy that has changed, its position and its contents.
 
-    Wherever those hold one of the copies, the skeleton has the original.
+    Wherever those hold one of the copies, the definition has the original.
     """
     pairs = zip(copies, originals, strict=True)
     known = {id(copy): original for copy, original in pairs if _can_change(ctx, copy)}
     packer = Packer(ctx, known)
-    skeleton = packer.add(result, path)
+    treedef = packer.add(result, path)
     changes = [
-        tuple_of([("constant", position), packer.add_contents(copy, "an argument")])
+        tuple_of([treedefs.Constant(position), packer.add_contents(copy, "an argument")])
         for position, copy in enumerate(copies)
         if id(copy) in known and construction.changed(ctx, copy)
     ]
-    return packer.finish(tuple_of([skeleton, tuple_of(changes)]))
+    return packer.finish(tuple_of([treedef, tuple_of(changes)]))
 
 
 class _Watched(dict[Any, Any]):

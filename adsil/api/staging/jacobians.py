@@ -14,6 +14,7 @@ from adsil.api.staging.unpacking import blocks
 from adsil.frontend.core.context import Context
 from adsil.ir.errors import CompileError
 from adsil.passes.autodiff.jacobians.sweeps import Jacobian
+from adsil.runtime import treedefs
 
 
 def _jacobian(
@@ -37,7 +38,7 @@ def _jacobian(
     results, matrix = sweep(ctx.builder, region.operands)
     _, aux = region.finish(results)
     if type(argnums) is int:
-        (region.inputs.skeleton,) = region.inputs.skeleton[-1]
+        (region.inputs.treedef,) = treedefs.children(region.inputs.treedef)
     jacobian = blocks(ctx, matrix, region.output, region.inputs)
     return (jacobian, aux) if has_aux else jacobian
 

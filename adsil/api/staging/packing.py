@@ -1,13 +1,13 @@
-"""A staged tree as a skeleton and flat IR values, which can cross a call or leave for Python.
+"""A staged tree as a `TreeDef` and flat IR values, which can cross a call or leave for Python.
 
 Every float is one of the values. What has no fixed structure, such as a list that grew in a loop,
-travels as a stream. `adsil.runtime.assembly` describes both, and `unpacking` is the way back.
+travels as a stream. `adsil.runtime.treedefs` describes both, and `unpacking` is the way back.
 """
 
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -43,8 +43,8 @@ from adsil.ir import ops
 from adsil.ir.build import vectors
 from adsil.ir.module import Function, Value, const
 from adsil.ir.types import F64, I1, I64
-from adsil.runtime import trees
-from adsil.runtime.assembly import ABSENT, Skeleton
+from adsil.runtime import treedefs, trees
+from adsil.runtime.treedefs import TreeDef
 
 _ITSELF = object()
 
@@ -54,7 +54,7 @@ class Packed:
     """`leaves` and `paths` have an entry for each value. `home` is where the values are defined."""
 
     home: Function
-    skeleton: Skeleton = ABSENT
+    treedef: TreeDef = field(default_factory=treedefs.Absent)
     values: list[Value] = field(default_factory=list)
     leaves: list[Any] = field(default_factory=list)  # None for a stream's vectors
     paths: list[str] = field(default_factory=list)
@@ -103,34 +103,34 @@ class Packer:
         self._numbers: dict[int, int] = {}
         self._stream: tuple[vectors.Growing, vectors.Growing] | None = None
 
-    def add(self, value: Any, path: str, promote: bool = False, given: Any = _ITSELF) -> Skeleton:
+    def add(self, value: Any, path: str, promote: bool = False, given: Any = _ITSELF) -> TreeDef:
         """With `promote`, an int counts as a float if it is the value, or in a `float` field."""
         return self._visit(value, Place(path, promote, promote, given))
 
-    def add_staged(self, value: Any, path: str) -> Skeleton:
+    def add_staged(self, value: Any, path: str) -> TreeDef:
         """As `add`, but an object from outside compiled code stays itself."""
         is_outer = is_constant(value) and not kind_of(value) and id(value) not in self._numbers
-        return ("constant", value) if is_outer else self.add(value, path)
+        return treedefs.Constant(value) if is_outer else self.add(value, path)
 
-    def add_contents(self, node: Any, path: str) -> Skeleton:
+    def add_contents(self, node: Any, path: str) -> TreeDef:
         """A new list or dict with the children of a node, which may itself be a known one."""
         cls = list if python_type(node) is list else dict
         return self._node(node, cls, Place(path))
 
-    def finish(self, skeleton: Skeleton) -> Packed:
-        self.packed.skeleton = skeleton
+    def finish(self, treedef: TreeDef) -> Packed:
+        self.packed.treedef = treedef
         return self.packed
 
-    def _visit(self, value: Any, place: Place) -> Skeleton:
+    def _visit(self, value: Any, place: Place) -> TreeDef:
         ctx = self.ctx
         if value is BAD or place.given is BAD:
             raise Abandoned
         if value is UNBOUND:
-            return ABSENT
+            return treedefs.Absent()
         if place.given is None and self.none_is_itself:
             place = place._replace(given=_ITSELF)
         if id(value) in self._known:
-            return "constant", self._known[id(value)]
+            return treedefs.Constant(self._known[id(value)])
         if kind_of(value) and (type(value) in (Scalar, float, int, bool) or is_numpy(value)):
             return self._scalar(value, place)
         if isinstance(value, np.ndarray):
@@ -141,7 +141,9 @@ class Packer:
             raise value.refusal
         if type(value) is Text:
             inner = Place(place.path)
-            return "text", value.pattern, tuple(self._visit(a, inner) for a in value.arguments)
+            return treedefs.Text(
+                value.pattern, tuple(self._visit(a, inner) for a in value.arguments)
+            )
         if type(value) is Choice:
             return self._either(value, place, lambda option: self._visit(option, place))
         cls = python_type(value)
@@ -151,18 +153,20 @@ class Packer:
             message = f"cannot differentiate by {place.path}, which is a {cls.__name__}"
             raise Refusal(message, "convert it to a plain float, array, list or dict")
         if is_constant(value) or self._local or type(value) is Opaque:
-            return "constant", value
+            return treedefs.Constant(value)
         return self._other(value, cls, place)
 
-    def _other(self, value: Staged, cls: type, place: Place) -> Skeleton:
+    def _other(self, value: Staged, cls: type, place: Place) -> TreeDef:
         if isinstance(value, Handle):
             if isinstance(value.held, Function):
-                return "entry", value.held.name
+                return treedefs.Entry(value.held.name)
             self._put(value.held, value, place)
-            return ("tape",)
+            return treedefs.Tape()
         members = iteration.elements(self.ctx, value) if cls in (set, frozenset) else None
         if members is not None and is_constant(tuple(members)):
-            return "node", cls, tuple(range(len(members))), tuple(("constant", m) for m in members)
+            return treedefs.Node(
+                cls, tuple(range(len(members))), tuple(treedefs.Constant(m) for m in members)
+            )
         raise Refusal(
             f"{place.path} is a {cls.__name__} made by compiled code, which cannot leave it",
             "return numbers, arrays, strings, and lists, dicts or objects of those",
@@ -185,19 +189,19 @@ class Packer:
             value = builder.op(ops.select, value, 1, 0) if value.type is I1 else value
             self._stream[value.type is I64].append(builder, value)
 
-    def _scalar(self, value: Any, place: Place) -> Skeleton:
+    def _scalar(self, value: Any, place: Place) -> TreeDef:
         if getattr(value, "is_int", None) is not None and place.promotes and not place.ints:
             return self._visit(_int_or_float(self.ctx, value), place)  # an int has no derivative
         kind = float if place.ints and kind_of(value) is int else kind_of(value)
         assert kind is not None
         if kind is not float and type(value) is not Scalar:
-            return "constant", value
+            return treedefs.Constant(value)
         given = value if kind is not float or place.given is _ITSELF else self._number(place)
         self._put(self.ctx.ir(given, F64 if kind is float else None), value, place)
         if getattr(value, "is_int", None) is not None and not place.ints:
             self._put(value.is_int, None, place)
-            return "number", value.numpy
-        return "scalar", NUMPY_TYPES[kind] if is_numpy(value) else kind
+            return treedefs.Number(value.numpy)
+        return treedefs.Scalar(NUMPY_TYPES[kind] if is_numpy(value) else kind)
 
     def _number(self, place: Place) -> Any:
         given = place.given
@@ -207,14 +211,14 @@ class Packer:
             raise self._mismatch(place, "a float")
         return given
 
-    def _array(self, array: Array, place: Place) -> Skeleton:
+    def _array(self, array: Array, place: Place) -> TreeDef:
         if array.element is F64 and place.given is not _ITSELF:
             array = self._array_like(array, place)
         elif array.element is I64 and place.ints:
             array = self.ctx.call(np.asarray, [array, float])
             self.packed.promoted += [len(self.packed.values)] if self._stream is None else []
         self._put(array.value, array, place)
-        return "array", KINDS[array.element], array.rank
+        return treedefs.Array(KINDS[array.element], array.rank)
 
     def _array_like(self, wanted: Array, place: Place) -> Array:
         ctx, given = self.ctx, place.given
@@ -237,9 +241,9 @@ class Packer:
             found = trees.describe(cls, parts(self.ctx, given) if trees.is_node(cls) else None)
         return Refusal(trees.mismatch(place.path, found, wanted))
 
-    def _node(self, node: Any, cls: type, place: Place) -> Skeleton:
+    def _node(self, node: Any, cls: type, place: Place) -> TreeDef:
         if id(node) in self._numbers and self._stream is None:
-            return "same", self._numbers[id(node)]
+            return treedefs.Shared(self._numbers[id(node)])
         if place.depth > trees.MAX_DEPTH:
             raise too_deep()
         if order := _uncertain_order(self.ctx, node):
@@ -256,11 +260,11 @@ class Packer:
                 self._numbers[id(node)] = len(self.packed.nodes)
             self.packed.nodes.append(node)
         givens = self._given_parts(place, cls, children)
-        skeletons = tuple(
+        definitions = tuple(
             self._visit(child, self._inside(place, cls, key, givens.get(key, _ITSELF)))
             for key, child in children.items()
         )
-        return "node", cls, tuple(children), skeletons
+        return treedefs.Node(cls, tuple(children), definitions)
 
     def _inside(self, place: Place, cls: type, key: Any, given: Any) -> Place:
         ints = place.promotes and trees.counts_ints(cls, key, place.ints and place.depth > 0)
@@ -288,23 +292,23 @@ class Packer:
         message = trees.mismatch(escape(place.path), "a list of {}", "a list of {}")
         check(ctx, ctx.binary("eq", found, wanted), ValueError, message, found, wanted)
 
-    def _streaming(self, value: Any, place: Place, write: Callable[[], Skeleton]) -> Skeleton:
+    def _streaming(self, value: Any, place: Place, write: Callable[[], TreeDef]) -> TreeDef:
         ctx = self.ctx
         stream = self._stream = (
             vectors.Growing(ctx.module, ctx.builder, F64),
             vectors.Growing(ctx.module, ctx.builder, I64),
         )
-        skeleton = write()
+        treedef = write()
         self._stream = None
         for vector in stream:
             self._put(vector.finish(ctx.builder), None, place)
         self.packed.streams.append(value)
-        return "stream", skeleton
+        return treedefs.Stream(treedef)
 
-    def _either(self, choice: Choice, place: Place, visit: Callable[[Any], Skeleton]) -> Skeleton:
+    def _either(self, choice: Choice, place: Place, visit: Callable[[Any], TreeDef]) -> TreeDef:
         if self._stream is None:
             return self._streaming(choice, place, lambda: self._either(choice, place, visit))
-        options: dict[int, Skeleton] = {}
+        options: dict[int, TreeDef] = {}
         tags = {id(option): tag for tag, option in enumerate(choice.options)}
 
         def write(option: Any) -> None:
@@ -313,14 +317,14 @@ class Packer:
             options[tag] = visit(option)
 
         split(self.ctx, choice, write)
-        return "either", tuple(options.get(tag) for tag in range(len(choice.options)))
+        return treedefs.Either(tuple(options.get(tag) for tag in range(len(choice.options))))
 
-    def _list(self, items: Any, place: Place) -> Skeleton:
+    def _list(self, items: Any, place: Place) -> TreeDef:
         ctx, length = self.ctx, self.ctx.length(items)
         if place.given is not _ITSELF:
             self._require_length(place, length)
         self._put(ctx.ir(length), None, place)
-        found = [ABSENT]
+        found: list[TreeDef] = [treedefs.Absent()]
 
         def write(index: Any, state: Any) -> Any:
             index = scalar_of(index) if isinstance(index, Value) else index
@@ -332,7 +336,7 @@ class Packer:
             return state
 
         sequences.fold(ctx, length, None, write)
-        return "list", found[0]
+        return treedefs.List(found[0])
 
 
 def pack(ctx: Context, value: Any, path: str = "the value", local: bool = False) -> Packed:
@@ -356,10 +360,6 @@ def parts(ctx: Context, node: Any) -> Mapping[Any, Any] | None:
         return outside.fields(ctx, node)
     items = iteration.elements(ctx, node)
     return None if items is None else dict(enumerate(items))
-
-
-def tuple_of(children: Sequence[Skeleton]) -> Skeleton:
-    return "node", tuple, tuple(range(len(children))), tuple(children)
 
 
 def too_deep() -> Refusal:

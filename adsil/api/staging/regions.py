@@ -13,7 +13,7 @@ from typing import Any
 
 from adsil.api.staging import effects
 from adsil.api.staging.overlaps import keep_apart
-from adsil.api.staging.packing import Packed, Packer, tuple_of
+from adsil.api.staging.packing import Packed, Packer
 from adsil.api.staging.transforms import innermost
 from adsil.api.staging.unpacking import Unpacker, unpack
 from adsil.frontend.core.context import Context, Local
@@ -26,6 +26,7 @@ from adsil.frontend.staging import outline
 from adsil.ir.analysis.memory import written_parameters
 from adsil.ir.module import Function, Value
 from adsil.passes.scalar.forks import resolve_forks
+from adsil.runtime.treedefs import tuple_of
 from adsil.runtime.trees import argument_names
 
 MAX_NESTING = 16
@@ -66,7 +67,7 @@ class Region:
         )
         aux, changes = unpack(self.ctx, rest)
         effects.apply(self.ctx, self._originals, changes)
-        return Unpacker(self.ctx, self.output, alike=True).build(self.output.skeleton), aux
+        return Unpacker(self.ctx, self.output, alike=True).build(self.output.treedef), aux
 
 
 def name_of(function: Any) -> str:
@@ -98,11 +99,13 @@ def enclose(
     """
     packer = Packer(ctx, local=True, share=not separate)
     names = argument_names(innermost(function), len(args))
-    skeletons = {n: packer.add(args[n], names[n], promote=True) for n in chosen}
+    definitions = {n: packer.add(args[n], names[n], promote=True) for n in chosen}
     whole = packer.packed
     inputs = replace(whole, values=whole.values.copy())
-    inputs.skeleton = tuple_of([skeletons[n] for n in chosen])
-    skeletons |= {n: packer.add_staged(a, names[n]) for n, a in enumerate(args) if n not in chosen}
+    inputs.treedef = tuple_of([definitions[n] for n in chosen])
+    definitions |= {
+        n: packer.add_staged(a, names[n]) for n, a in enumerate(args) if n not in chosen
+    }
     keywords = {name: packer.add_staged(value, name) for name, value in kwargs.items()}
     originals = [*whole.nodes, *whole.streams]
 
@@ -111,8 +114,8 @@ def enclose(
         unpacker = Unpacker(
             ctx, whole, [ctx.parameter(v.type, path, v) for v, path in pairs], alike=True
         )
-        copies = {n: unpacker.build(skeleton) for n, skeleton in skeletons.items()}
-        named = {name: unpacker.build(skeleton) for name, skeleton in keywords.items()}
+        copies = {n: unpacker.build(treedef) for n, treedef in definitions.items()}
+        named = {name: unpacker.build(treedef) for name, treedef in keywords.items()}
         with effects.watching(ctx, unpacker.nodes, whole.nodes), _afresh(ctx, function):
             result = ctx.call(function, [copies[n] for n in range(len(args))], named)
         if result is BAD:

@@ -22,7 +22,8 @@ from adsil.ir.build.arrays import copy_of, transfer
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Const, Value
 from adsil.ir.types import I1, I64
-from adsil.runtime.assembly import Skeleton
+from adsil.runtime import treedefs
+from adsil.runtime.treedefs import TreeDef
 
 
 class Spot(NamedTuple):
@@ -61,37 +62,39 @@ class Unpacker:
         self._next = self._depth = 0  # the next value, and how many lists are being read
         self._cursors: list[Value] = []  # into the vectors of the stream being read
 
-    def build(self, skeleton: Skeleton, site: tuple[Any, ...] = ()) -> Any:
+    def build(self, treedef: TreeDef | None, site: tuple[Any, ...] = ()) -> Any:
         ctx = self.ctx
         site = site or self._site()
-        match skeleton:
-            case ("scalar", cls):
+        match treedef:
+            case treedefs.Scalar(cls):
                 return self._scalar(cls)
-            case ("constant", constant):
+            case treedefs.Constant(constant):
                 return constant if self._keep else None
-            case ("array", cls, rank):
+            case treedefs.Array(cls, rank):
                 return self._array(cls, rank)
-            case ("same", number):
+            case treedefs.Shared(number):
                 return self.nodes[number]
-            case ("number", numpy):
+            case treedefs.Number(numpy):
                 number, is_int = self._scalar(np.float64 if numpy else float), self._take(bool)
                 plain = self._keep and self._floats is None
                 return Scalar(ctx.ir(number), numpy, is_int=is_int) if plain else number
-            case ("node", cls, keys, children):
+            case treedefs.Node(cls, keys, children):
                 return self._node(cls, dict(zip(keys, children, strict=True)), site)
-            case ("text", pattern, children):
+            case treedefs.Text(pattern, children):
                 arguments = [self.build(child, site) for child in children]
                 return make_text(pattern, arguments) if self._keep else None
-            case ("stream", inner):
+            case treedefs.Stream(inner):
                 return self._stream(inner, site)
-            case ("list", item):
+            case treedefs.List(item):
                 self.streamed.append(self._list(item, site))
                 return self.streamed[-1]
-            case ("either", options):
+            case treedefs.Either(options):
                 tags = [tag for tag, option in enumerate(options) if option is not None]
                 choice = Choice(self._take(int), range(len(options)), tags)
                 return split(ctx, choice, lambda tag: self.build(options[tag], (site, tag)))
-        return UNBOUND
+            case treedefs.Absent():
+                return UNBOUND
+        treedefs.unexpected(treedef)
 
     def _site(self) -> tuple[Any, ...]:
         """Tells this tree from others, alike on every pass: lists of one site share a layout."""
@@ -104,16 +107,16 @@ class Unpacker:
             getattr(self._floats, "__name__", ""),
         )
 
-    def _list(self, item: Skeleton, site: tuple[Any, ...]) -> Any:
+    def _list(self, item: TreeDef, site: tuple[Any, ...]) -> Any:
         ctx, length = self.ctx, self._take(int)
-        is_plain = item in (("scalar", float), ("scalar", np.float64))
-        if is_plain and not self._floats and not self._depth:
+        cls = item.cls if isinstance(item, treedefs.Scalar) else None
+        if cls in (float, np.float64) and not self._floats and not self._depth:
             position, start = self._advance(float, length)
 
             def read(index: Value) -> Any:
                 at = ctx.builder.index_op(ops.add, start, index)
                 number = ctx.builder.read(self._values[position], at)
-                return scalar_of(number, item[1] is not float)
+                return scalar_of(number, cls is not float)
 
             return construction.run_time_list(ctx, length, read, site)
         ctx.attempt.plan.sites.add(site)  # so that each item is read once, and in order
@@ -124,7 +127,7 @@ class Unpacker:
         self._depth -= 1
         return items
 
-    def _node(self, cls: type, children: dict[Any, Skeleton], site: tuple[Any, ...]) -> Any:
+    def _node(self, cls: type, children: dict[Any, TreeDef], site: tuple[Any, ...]) -> Any:
         ctx, node = self.ctx, None
         if cls in (set, frozenset):
             members = tuple(self.build(child) for child in children.values())
@@ -146,7 +149,7 @@ class Unpacker:
             return None
         return self.ctx.view(self._packed.nodes[len(self.nodes)]).factory
 
-    def _stream(self, inner: Skeleton, site: tuple[Any, ...]) -> Any:
+    def _stream(self, inner: TreeDef, site: tuple[Any, ...]) -> Any:
         builder = self.ctx.builder
         self._cursors = [vectors.allocate(builder, element=I64, zeroed=True) for _ in range(2)]
         self.streams.append(self.build(inner, site))
@@ -217,7 +220,7 @@ def unpack(
     keep: bool = True,
     floats: Callable[[Spot], Any] | None = None,
 ) -> Any:
-    return Unpacker(ctx, packed, values, keep, floats).build(packed.skeleton)
+    return Unpacker(ctx, packed, values, keep, floats).build(packed.treedef)
 
 
 def with_floats(packed: Packed, floats: Sequence[Value]) -> list[Value]:
@@ -231,7 +234,7 @@ def with_floats(packed: Packed, floats: Sequence[Value]) -> list[Value]:
 def derivative(ctx: Context, packed: Packed, floats: Sequence[Value]) -> Any:
     """A tree with these values for its floats, and None for its other leaves."""
     values = with_floats(packed, floats)
-    return Unpacker(ctx, packed, values, keep=False, alike=True).build(packed.skeleton)
+    return Unpacker(ctx, packed, values, keep=False, alike=True).build(packed.treedef)
 
 
 def locate(

@@ -30,9 +30,9 @@ Named = dict[str, Any]
 _built: Local[dict[object, Primitive]] = Local(lambda _: {})
 
 
-def _lowered(ctx: Context, value: Any) -> Value:
-    lowered: Value = value.value if kind_of(value) is None else ctx.ir(value)
-    return lowered
+def _ir_of(ctx: Context, value: Any) -> Value:
+    found: Value = value.value if kind_of(value) is None else ctx.ir(value)
+    return found
 
 
 def _staged(ctx: Context, value: Value) -> Any:
@@ -72,7 +72,7 @@ class Routine:
         return self._body(*args)
 
     def __adsil_call__(self, ctx: Context, args: Sequence[Any], kwargs: Named) -> tuple[Any, ...]:
-        operands = [_lowered(ctx, arg) for arg in args]
+        operands = [_ir_of(ctx, arg) for arg in args]
         return tuple(_staged(ctx, value) for value in self._primitive(ctx, operands).call(operands))
 
     def _primitive(self, ctx: Context, operands: list[Value]) -> Primitive:
@@ -98,11 +98,11 @@ class Routine:
         def by_name(names: Iterable[str], values: list[Value]) -> Named:
             return {name: _staged(ctx, value) for name, value in zip(names, values, strict=True)}
 
-        def lowered(*results: Any) -> list[Value]:
-            return [_lowered(ctx, result) for result in results]
+        def flat(*results: Any) -> list[Value]:
+            return [_ir_of(ctx, result) for result in results]
 
         def primal(values: list[Value]) -> list[Value]:
-            results = lowered(*_call_by_name(ctx, self._body, by_name(inputs, values)))
+            results = flat(*_call_by_name(ctx, self._body, by_name(inputs, values)))
             outputs.update(zip(self._results, results, strict=False))
             return results
 
@@ -116,18 +116,23 @@ class Routine:
 
         def forward(values: list[Value]) -> list[Value]:
             named = by_name(inputs, values)
-            return lowered(*run(named), *[ctx.call(_private, [named[n]]) for n in residuals()])
+            return flat(*run(named), *[ctx.call(_private, [named[n]]) for n in residuals()])
 
         def pullback(values: list[Value]) -> list[Value]:
             named = by_name([*residuals(), *_derivatives(outputs)], values)
-            return lowered(*_call_by_name(ctx, self._rules["pullback"], named))
+            return flat(*_call_by_name(ctx, self._rules["pullback"], named))
 
         def tangent(values: list[Value]) -> list[Value]:
             named = by_name([*inputs, *_derivatives(inputs)], values)
-            return lowered(*run(named), *_call_by_name(ctx, self._rules["tangent"], named))
+            return flat(*run(named), *_call_by_name(ctx, self._rules["tangent"], named))
 
-        reverse = (forward, pullback) if "pullback" in self._rules else (None, None)
-        return Rules(primal, *reverse, tangent if "tangent" in self._rules else None, raw=True)
+        return Rules(
+            primal,
+            forward,
+            pullback if "pullback" in self._rules else None,
+            tangent if "tangent" in self._rules else None,
+            raw=True,
+        )
 
 
 def _private(value: Any) -> Any:
@@ -146,7 +151,7 @@ def host(*types: Type) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         @intrinsic(function)
         def stage(ctx: Context, *args: Any) -> tuple[Any, ...]:
-            operands = [_lowered(ctx, arg) for arg in args]
+            operands = [_ir_of(ctx, arg) for arg in args]
             return tuple(_staged(ctx, r) for r in call_python(ctx, function, operands, types))
 
         return function

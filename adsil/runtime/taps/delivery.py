@@ -1,11 +1,7 @@
 """From the operands of a `tap` instruction to the call of the user's function.
 
-`adsil.ir.build.taps` says what its attributes mean. The tapped tree's *outline* is one of
-
-    ("leaf", cls)                       an operand: a scalar of this class, or with None an array
-    ("constant", object)
-    ("node", cls, keys, children)
-    ("list", outline)                   a list, whose leaves have its items along their first axis
+`adsil.ir.build.taps` says what its attributes mean. The tapped tree's leaves are the operands,
+and those in a list have its items along their first axis.
 """
 
 from __future__ import annotations
@@ -17,9 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from adsil.runtime import trees
-
-Outline = tuple[Any, ...]
+from adsil.runtime import treedefs, trees
+from adsil.runtime.treedefs import TreeDef
 
 
 class Transforms(tuple[tuple[str, dict[str, Any]], ...]):
@@ -36,7 +31,7 @@ class Tap:
     """The host of one `id_tap`. `site` counts them in program order."""
 
     function: Callable[..., Any]
-    outline: Outline
+    treedef: TreeDef
     site: int
     with_device: bool
     names: tuple[tuple[str, Hashable], ...]  # of the axes around it, by their names in the IR
@@ -115,23 +110,25 @@ class Delivery:
                 (*like, False) if it is None else (*it, True)
                 for it, like in zip(own, primal, strict=True)
             ]
-            built.append(_build(self.tap.outline, iter(leaves), is_derivative or n > 0))
+            built.append(_build(self.tap.treedef, iter(leaves), is_derivative or n > 0))
         while len(built) > 1:
             built = list(zip(built[::2], built[1::2], strict=True))
         return built[0]
 
 
-def _build(outline: Outline, leaves: Iterator[tuple[Any, int, bool]], is_derivative: bool) -> Any:
+def _build(treedef: TreeDef, leaves: Iterator[tuple[Any, int, bool]], is_derivative: bool) -> Any:
     """A leaf is an array, its number of axes of lanes, and whether to show it."""
-    match outline:
-        case ("leaf", cls):
+    match treedef:
+        case treedefs.Scalar() | treedefs.Array():
             array, lanes, is_shown = next(leaves)
-            return None if not is_shown else array if lanes or cls is None else cls(array)
-        case ("node", cls, keys, children):
+            if is_shown and not lanes and isinstance(treedef, treedefs.Scalar):
+                return treedef.cls(array)
+            return array if is_shown else None
+        case treedefs.Node(cls, keys, children):
             built = [_build(child, leaves, is_derivative) for child in children]
             return trees.make(cls, dict(zip(keys, built, strict=True)))
-        case ("list", item):
-            columns = [next(leaves) for _ in range(leaf_count(item))]
+        case treedefs.List(item):
+            columns = [next(leaves) for _ in treedefs.leaves(item)]
             rows = (
                 iter(
                     [
@@ -142,13 +139,9 @@ def _build(outline: Outline, leaves: Iterator[tuple[Any, int, bool]], is_derivat
                 for n in range(columns[0][0].shape[columns[0][1]])
             )
             return [_build(item, row, is_derivative) for row in rows]
-    return None if is_derivative else outline[1]
-
-
-def leaf_count(outline: Outline) -> int:
-    if outline[0] == "node":
-        return sum(map(leaf_count, outline[3]))
-    return leaf_count(outline[1]) if outline[0] == "list" else int(outline[0] == "leaf")
+        case treedefs.Constant(constant):
+            return None if is_derivative else constant
+    treedefs.unexpected(treedef)
 
 
 @dataclass(frozen=True)

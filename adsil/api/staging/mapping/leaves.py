@@ -1,7 +1,6 @@
-"""A staged tree as its numbers and arrays, and an outline of the rest.
+"""A staged tree as its numbers and arrays, and a `TreeDef` of the rest.
 
 Unlike a `Packed`, this can be built again from leaves of other shapes.
-`adsil.runtime.taps.delivery` describes outlines.
 """
 
 from __future__ import annotations
@@ -28,8 +27,8 @@ from adsil.frontend.core.values import (
 )
 from adsil.frontend.python.objects import construction, containers, outside
 from adsil.ir.module import Value
-from adsil.runtime import trees
-from adsil.runtime.taps.delivery import Outline, leaf_count
+from adsil.runtime import treedefs, trees
+from adsil.runtime.treedefs import TreeDef
 
 
 class Leaf(NamedTuple):
@@ -64,7 +63,7 @@ def child_axes(
 
 def flatten(
     ctx: Context, value: Any, path: str, leaves: list[Leaf], axes: Any = None, depth: int = 0
-) -> Outline:
+) -> TreeDef:
     if depth > trees.MAX_DEPTH:
         raise too_deep()
     leaf, cls = as_leaf(ctx, value), python_type(value)
@@ -72,17 +71,19 @@ def flatten(
     entries = child_axes(axes, cls, children, path) if value is not None else {}
     if leaf is not None:
         leaves.append(Leaf(leaf, path, axes))
-        return "leaf", None if isinstance(leaf, Array) else cls
+        if isinstance(leaf, Array):
+            return treedefs.Array(leaf.element.scalar.python, leaf.rank)
+        return treedefs.Scalar(cls)
     if children is not None:
-        outlines = [
+        definitions = [
             flatten(ctx, child, trees.child_path(path, cls, key), leaves, entries[key], depth + 1)
             for key, child in children.items()
         ]
-        return "node", cls, tuple(children), tuple(outlines)
+        return treedefs.Node(cls, tuple(children), tuple(definitions))
     if cls is list:
         return _flatten_list(ctx, value, path, leaves, axes)
     if is_constant(value):
-        return "constant", value
+        return treedefs.Constant(value)
     what = (
         "of a kind that depends on the data"
         if type(value) is Choice
@@ -93,19 +94,19 @@ def flatten(
     )
 
 
-def _flatten_list(ctx: Context, items: Any, path: str, leaves: list[Leaf], axis: Any) -> Outline:
+def _flatten_list(ctx: Context, items: Any, path: str, leaves: list[Leaf], axis: Any) -> TreeDef:
     """One that grows at run time: each leaf of its items becomes an array over them."""
     found: list[Any] = []
 
     def column(position: int) -> None:
         def item(index: Value) -> Any:
             own: list[Leaf] = []
-            outline = flatten(
+            treedef = flatten(
                 ctx, containers.get_item(ctx, items, scalar_of(index)), f"{path}[...]", own, axis
             )
             if not own:
                 raise Refusal(f"the items of {path} hold no number, and are not known in advance")
-            found[:] = outline, own[position]
+            found[:] = treedef, own[position]
             return own[position].value
 
         rows = construction.run_time_list(
@@ -115,30 +116,32 @@ def _flatten_list(ctx: Context, items: Any, path: str, leaves: list[Leaf], axis:
         leaves.append(found[1]._replace(value=array, lists=found[1].lists + 1))
 
     column(0)
-    for position in range(1, leaf_count(found[0])):
+    for position in range(1, len(treedefs.leaves(found[0]))):
         column(position)
-    return "list", found[0]
+    return treedefs.List(found[0])
 
 
-def rebuild(ctx: Context, outline: Outline, leaves: Iterator[Any], site: Any) -> Any:
+def rebuild(ctx: Context, treedef: TreeDef, leaves: Iterator[Any], site: Any) -> Any:
     """A leaf in a list has the list's items along its first axis."""
-    match outline:
-        case ("leaf", _):
+    match treedef:
+        case treedefs.Scalar() | treedefs.Array():
             return next(leaves)
-        case ("node", cls, keys, children):
+        case treedefs.Node(cls, keys, children):
             pairs = zip(keys, children, strict=True)
             return construction.make(
                 ctx, cls, {k: rebuild(ctx, c, leaves, (site, k)) for k, c in pairs}, site
             )
-        case ("list", item):
-            columns = [next(leaves) for _ in range(leaf_count(item))]
+        case treedefs.List(item):
+            columns = [next(leaves) for _ in treedefs.leaves(item)]
 
             def row(index: Value) -> Any:
                 picked = [containers.get_item(ctx, column, scalar_of(index)) for column in columns]
                 return rebuild(ctx, item, iter(picked), (site, ...))
 
             return construction.run_time_list(ctx, columns[0].shape[0], row, site)
-    return outline[1]
+        case treedefs.Constant(constant):
+            return constant
+    treedefs.unexpected(treedef)
 
 
 def ir_of(ctx: Context, leaf: Any) -> Value:

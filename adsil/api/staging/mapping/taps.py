@@ -21,9 +21,10 @@ from adsil.frontend.core.values import UNBOUND, Refusal, Scalar, Staged, python_
 from adsil.frontend.python.objects import construction, containers, outside
 from adsil.ir import ops
 from adsil.ir.types import F64
-from adsil.runtime import trees
-from adsil.runtime.taps.delivery import Inner, Method, Outline, Tap, leaf_count
+from adsil.runtime import treedefs, trees
+from adsil.runtime.taps.delivery import Inner, Method, Tap
 from adsil.runtime.taps.printing import Printer
+from adsil.runtime.treedefs import TreeDef
 
 
 def id_tap(
@@ -53,15 +54,15 @@ def barrier_wait(ctx: Context) -> None:
 
 def _tap(ctx: Context, function: Any, x: Any, result: Any, with_device: bool) -> Any:
     leaves, axes = list[Leaf](), environment(ctx)
-    outline = flatten(ctx, x, "the tapped value", leaves)
-    is_held = list(_held(outline, False)) if result is None else [False] * len(leaves)
+    treedef = flatten(ctx, x, "the tapped value", leaves)
+    is_held = list(_held(treedef, False)) if result is None else [False] * len(leaves)
     operands = [in_memory(ctx, leaf.value) for leaf in leaves]
     for n, leaf in enumerate(leaves):
         if isinstance(leaf.value, Array) and leaf.value.element is F64 and not is_held[n]:
             operands[n] = ctx.builder.op(ops.fork, operands[n])
     axes.taps += 1
     names = tuple((key_of(name), name) for name in axes.names)
-    host = ctx.output.host(Tap(function, outline, axes.taps, with_device, names))
+    host = ctx.output.host(Tap(function, treedef, axes.taps, with_device, names))
     ctx.builder.emit(ops.tap, *operands, host=host)
     if result is not None:
         return result
@@ -74,26 +75,26 @@ def _tap(ctx: Context, function: Any, x: Any, result: Any, with_device: bool) ->
             value = like(ctx, value, memory)
             value.is_int = is_int
         passed.append(value)
-    return _passed_on(ctx, x, outline, iter(passed))
+    return _passed_on(ctx, x, treedef, iter(passed))
 
 
-def _held(outline: Outline, is_held: bool) -> Iterator[bool]:
+def _held(treedef: TreeDef, is_held: bool) -> Iterator[bool]:
     """For each leaf, whether something holds it that must go on holding that very array."""
-    if outline[0] == "node":
-        for child in outline[3]:
-            yield from _held(child, is_held or trees.is_mutable(outline[1]))
+    if isinstance(treedef, treedefs.Node):
+        for child in treedef.children:
+            yield from _held(child, is_held or trees.is_mutable(treedef.cls))
     else:
-        yield from [is_held] * leaf_count(outline)
+        yield from [is_held] * len(treedefs.leaves(treedef))
 
 
-def _passed_on(ctx: Context, x: Any, outline: Outline, leaves: Iterator[Any]) -> Any:
+def _passed_on(ctx: Context, x: Any, treedef: TreeDef, leaves: Iterator[Any]) -> Any:
     """`x` with the tapped floats. Whatever compiled code can change stays the same object."""
-    if outline[0] != "node":
-        own = [next(leaves) for _ in range(leaf_count(outline))]
-        return own[0] if outline[0] == "leaf" else x
-    _, cls, keys, outlines = outline
+    if not isinstance(treedef, treedefs.Node):
+        own = [next(leaves) for _ in treedefs.leaves(treedef)]
+        return own[0] if isinstance(treedef, treedefs.Scalar | treedefs.Array) else x
+    cls, keys, definitions = treedef.cls, treedef.keys, treedef.children
     old = parts(ctx, x) or {}
-    new = {k: _passed_on(ctx, old[k], o, leaves) for k, o in zip(keys, outlines, strict=True)}
+    new = {k: _passed_on(ctx, old[k], o, leaves) for k, o in zip(keys, definitions, strict=True)}
     changed = [key for key in keys if not _is_same(old[key], new[key])]
     can_change = isinstance(x, Store) and not x.is_outer and x.made_at >= ctx.output.unit.clock
     if changed and not (can_change and trees.is_mutable(cls)):

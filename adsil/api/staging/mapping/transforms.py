@@ -30,7 +30,7 @@ from adsil.ir.module import Const, Value
 from adsil.passes.base import Level
 from adsil.passes.batch.axis import Axis
 from adsil.passes.batch.mapping import add_mapping
-from adsil.runtime import trees
+from adsil.runtime import treedefs, trees
 
 Maker = Callable[[], Any]  # of one lane's value, inside the function
 
@@ -61,15 +61,15 @@ def vmap(
             given = [make() for make in makers], {name: make() for name, make in keywords.items()}
             result = ctx.call(function, *given)
         leaves: list[Leaf] = []
-        shape = flatten(ctx, result, "the result", leaves, out_axes)
+        treedef = flatten(ctx, result, "the result", leaves, out_axes)
         changes = [
             (node, key, flatten(ctx, value, path, leaves, axis))
             for node, key, value, path, axis in inputs.changes()
         ]
-        return [ir_of(ctx, leaf.value) for leaf in leaves], (shape, changes, leaves)
+        return [ir_of(ctx, leaf.value) for leaf in leaves], (treedef, changes, leaves)
 
     lane = outline(ctx, body, name=name_of(function), like=innermost(function))
-    shape, changes, leaves = lane.extra or ((), [], [])
+    treedef, changes, leaves = lane.extra or (treedefs.Absent(), [], [])
     if are_distinct(ctx, [*(leaf.value.value for leaf in inputs.leaves), *lane.captures]):
         lane.function.attrs["distinct"] = True
     stacked = [_moved(ctx, leaf.value, leaf.axis, 0).value for leaf in inputs.leaves]
@@ -84,7 +84,7 @@ def vmap(
         end_path(ctx)
     outer = {*lane.captures, *(size for leaf in inputs.leaves for size in leaf.value.shape)}
     values = iter([_result(ctx, *pair, outer) for pair in zip(leaves, results, strict=True)])
-    result = rebuild(ctx, shape, values, ctx.position.site())
+    result = rebuild(ctx, treedef, values, ctx.position.site())
     for node, key, contents in changes:
         store = (
             partial(containers.set_item, ctx)
