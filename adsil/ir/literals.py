@@ -17,6 +17,7 @@ MAX_POSITION = 2**31 - 1  # of a line, a column or an argument
 
 WORDS = {"true": True, "false": False, "inf": math.inf, "nan": math.nan}
 _SIMPLE_TYPES = {str(type): type for type in (*SCALARS, TAPE)}
+_LISTED = ", ".join(map(str, SCALARS))
 
 
 def read_string(token: Token, quoted: str | None = None) -> str:
@@ -57,11 +58,13 @@ def read_type(word: Word) -> Type:
     if isinstance(word, Token) and word in _SIMPLE_TYPES:
         return _SIMPLE_TYPES[word]
     if isinstance(word, Token) or head not in ("array", "ref"):
-        help = "the types are f64, i64, i1, ref<f64>, array<f64>, array<f64, 2> and tape"
+        help = f"the types are {_LISTED}, ref<f64>, array<f64>, array<f64, 2> and tape"
         raise TextError(head, f"unknown type '{head}'", help)
     element = _SIMPLE_TYPES.get(word.inner) if isinstance(word.inner, Token) else None
     if element is None or element is TAPE:
-        raise TextError(first_token(word.inner), "an element must be f64, i64 or i1")
+        raise TextError(
+            first_token(word.inner), f"an element must be {' or '.join(_LISTED.rsplit(', ', 1))}"
+        )
     if word.rank is None:
         return array_type(element, int(head == "array"))
     if head == "ref":

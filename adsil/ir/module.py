@@ -74,12 +74,12 @@ ZEROS = {type: const(type.scalar.python(0), type) for type in SCALARS}
 
 
 @cache
-def no_derivative(type: Type) -> Const:
+def absent(type: Type) -> Const:
     """Addition's identity, which derivative code reads as "no derivative": see `ops.scale`."""
     return const(-0.0, type)
 
 
-NO_DERIVATIVE = no_derivative(F64)
+NO_DERIVATIVE = absent(F64)
 
 
 class Edge:

@@ -8,8 +8,7 @@ from functools import partial
 from adsil.ir import ops
 from adsil.ir.build.arrays import copy_of, fill, fold_over, transfer
 from adsil.ir.build.builder import Builder
-from adsil.ir.module import NO_DERIVATIVE, Value, const
-from adsil.ir.types import F64
+from adsil.ir.module import Value, absent, const
 
 
 def as_numbers(builder: Builder, derivative: Value) -> Value:
@@ -25,14 +24,14 @@ def add_into(builder: Builder, shadow: Value, source: Value, convert: ops.Op, wh
 
 
 def clear(builder: Builder, shadow: Value) -> None:
-    fill(builder, shadow, NO_DERIVATIVE)
+    fill(builder, shadow, absent(shadow.type.scalar))
 
 
 def no_derivative(builder: Builder, like: Value) -> Value:
     """No derivative for a float, or for each element of an array."""
     if like.type.is_float:
-        return NO_DERIVATIVE
-    return builder.new_array(F64, builder.shape(like), shadow=True)
+        return absent(like.type)
+    return builder.new_array(like.type.element, builder.shape(like), shadow=True)
 
 
 def require_same_shape(builder: Builder, given: Value, wanted: Value, what: str) -> None:
@@ -48,7 +47,7 @@ def rule_result(builder: Builder, present: Value, number: Value) -> Value:
     """
     op = builder.op
     none = op(ops.neg, op(ops.sub, op(ops.detach, number), number))
-    none = op(ops.select, builder.cmp("eq", none, none), none, NO_DERIVATIVE)
+    none = op(ops.select, builder.cmp("eq", none, none), none, absent(number.type))
     return op(ops.select, present, op(ops.settle, number), none)
 
 

@@ -12,8 +12,8 @@ from typing import Any
 from adsil.ir import ops
 from adsil.ir.analysis.cfg import reverse_postorder
 from adsil.ir.build.builder import Builder
-from adsil.ir.module import NO_DERIVATIVE, Function, Instruction, Module, Value, unset
-from adsil.ir.types import F64, Type
+from adsil.ir.module import Function, Instruction, Module, Value, absent, unset
+from adsil.ir.types import Type
 from adsil.passes.autodiff.activity import Activity
 from adsil.passes.autodiff.derivatives import no_derivative
 from adsil.passes.debuginfo.names import DERIVATIVE
@@ -59,7 +59,7 @@ class Shadows:
 
     def twin(self, value: Value) -> Value:
         return self.twins.get(value) or (
-            NO_DERIVATIVE if value.type.is_float else unset(value.type)
+            absent(value.type) if value.type.is_float else unset(value.type)
         )
 
     def twin_or_zero(self, builder: Builder, value: Value) -> Value:
@@ -105,8 +105,7 @@ class Shadows:
             if op is ops.view or op is ops.reshape:
                 self.twins[result] = builder.op(op, self.twin(operands[0]), *operands[1:])
             elif op is ops.alloc_array:
-                attrs = {"type": F64, "shadow": True} | ({"unchecked": True} if operands else {})
-                self.twins[result] = builder.op(op, *operands, **attrs)
+                self.twins[result] = builder.new_array(result.type.element, operands, shadow=True)
                 if not operands:  # a named ref's shadow is there as soon as its name is
                     builder.block.instructions[-2:] = builder.block.instructions[:-3:-1]
             elif op is ops.alloc_tape:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from adsil.ir import ops
 from adsil.ir.build.builder import Builder
-from adsil.ir.module import Value, const, no_derivative
+from adsil.ir.module import Value, absent, const
 
 
 class Term:
@@ -85,16 +85,16 @@ class Linear:
         return self._then(ops.scale_both, self.value, other.value)
 
     def where(self, condition: Term) -> Linear:
-        return self._then(ops.select, condition.value, self.value, no_derivative(self.value.type))
+        return self._then(ops.select, condition.value, self.value, absent(self.value.type))
 
     def unless(self, condition: Term) -> Linear:
         if condition.value is const(False):
             return self
-        return self._then(ops.select, condition.value, no_derivative(self.value.type), self.value)
+        return self._then(ops.select, condition.value, absent(self.value.type), self.value)
 
 
 def total(builder: Builder, a: Value | None, b: Value) -> Value:
     """The sum of two derivatives, of which the first may be none."""
-    if a is None or a is no_derivative(a.type):
+    if a is None or a is absent(a.type):
         return b
-    return a if b is no_derivative(b.type) else builder.op(ops.add, a, b, reorder=True)
+    return a if b is absent(b.type) else builder.op(ops.add, a, b, reorder=True)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from adsil.ir import ops
 from adsil.ir.build.clone import clone_function
 from adsil.ir.build.wrappers import finish, wrapper
-from adsil.ir.module import NO_DERIVATIVE, Function, Module, Value
+from adsil.ir.module import Function, Module, Value, absent, const
 from adsil.ir.types import TAPE, float_positions
 from adsil.passes.autodiff.activity import Request
 from adsil.passes.autodiff.checkpoint.rewrite import checkpoint_loops
@@ -47,9 +47,10 @@ def wrap_gradient(
     tape = builder.op(ops.alloc_tape)
     shadows = shadows_of(builder, function, derivative.params, wrt)
     results, _, position = run_forward(builder, function, derivative, tape, shadows)
-    seeds = {0: 1.0}
+    output = function.result_types[0]
+    seeds = {0: const(1.0, output)} if output.is_float else {}
     adjoints = shadows | run_pullback(builder, function, derivative, tape, position, seeds, level)
-    gradients = [adjoints.get(n, NO_DERIVATIVE) for n in wrt]
+    gradients = [adjoints.get(n) or absent(function.params[n].type) for n in wrt]
     for n, gradient in enumerate(gradients):
         if gradient.type.is_float:
             gradients[n] = builder.op(ops.settle, gradient)
@@ -103,7 +104,9 @@ def add_vjp(
             add_into(builder, twin, cotangents[n], ops.seed, "the cotangent")
     seeds = {n: builder.op(ops.seed, c) for n, c in cotangents.items() if c.type.is_float}
     adjoints = shadows | run_pullback(builder, function, derivative, tape, position, seeds, level)
-    gradients = [as_numbers(builder, adjoints.get(n, NO_DERIVATIVE)) for n in wrt]
+    gradients = [
+        as_numbers(builder, adjoints.get(n) or absent(function.params[n].type)) for n in wrt
+    ]
     for shadow in shadows.values():
         clear(builder, shadow)
     return forward, finish(builder, gradients)
@@ -129,7 +132,7 @@ def add_jvp(
             twins[n] = builder.op(ops.seed, tangent)
         else:
             add_into(builder, twins[n], tangent, ops.seed, "the tangent")
-    tangents = [twins.get(n, NO_DERIVATIVE) for n in derived.params]
+    tangents = [twins.get(n) or absent(function.params[n].type) for n in derived.params]
     values = builder.call(derived.function, args + tangents)
     results = values[: len(function.result_types)]
     found = dict(zip(derived.results, values[len(results) :], strict=True))

@@ -9,7 +9,7 @@ from adsil.ir.build import arrays
 from adsil.ir.build.builder import ONE, ZERO, Builder
 from adsil.ir.build.views import pick
 from adsil.ir.module import Instruction, Value
-from adsil.ir.types import F64, TAPE
+from adsil.ir.types import TAPE
 from adsil.passes.batch.flows import content_of
 from adsil.passes.batch.runs import RunContext, slot_count, slot_of
 from adsil.passes.batch.uniformity import UNIFORM, WIDE, LaneForm
@@ -85,7 +85,11 @@ def _shadows(site: OnceContext, instruction: Instruction) -> None:
     for array, shadow in pairs:
         if of(array) is not of(shadow):
             shape = [*builder.shape(site.held(array)), site.lanes.share.lanes]
-            site.define(shadow, builder.op(ops.alloc_array, *shape, type=F64, shadow=True), WIDE)
+            site.define(
+                shadow,
+                builder.op(ops.alloc_array, *shape, type=shadow.type.element, shadow=True),
+                WIDE,
+            )
 
 
 def _matmul(builder: Builder, matmul: Instruction, product: Value, a: Value, b: Value) -> None:

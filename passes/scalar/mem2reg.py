@@ -12,13 +12,13 @@ from adsil.ir.analysis.cfg import ControlFlow
 from adsil.ir.build.builder import Builder
 from adsil.ir.build.ssa import promote
 from adsil.ir.module import (
-    NO_DERIVATIVE,
     ZEROS,
     Block,
     Const,
     Function,
     Instruction,
     Value,
+    absent,
     unset,
 )
 from adsil.ir.types import I64, TAPE, Type, array_type
@@ -116,7 +116,7 @@ def _accessed_type(access: Instruction) -> Type:
 
 def _initial_value(allocation: Instruction, type: Type) -> Value:
     if "shadow" in allocation.attrs and type.is_float:
-        return NO_DERIVATIVE
+        return absent(type)
     return unset(type) if allocation.op is ops.grow and type not in ZEROS else ZEROS[type]
 
 

@@ -18,7 +18,7 @@ from adsil.ir.analysis.loops import Loops
 from adsil.ir.build.builder import Builder
 from adsil.ir.build.clone import clone_function
 from adsil.ir.module import Block, Const, Edge, Function, Instruction, Module, Value, const, unset
-from adsil.ir.types import F64, I1, I64, Type
+from adsil.ir.types import I64, SCALARS, Type
 
 # In instructions.
 PIECE = 600
@@ -134,7 +134,7 @@ class _Splitter:
         self._owner = {value: self._home.get(b) for value, b in self._loops.block_of.items()}
         self._rest = [block for block in self._loops.order if block not in self._home]
         self._slots: dict[Value, Const] = {}
-        self._counts = dict.fromkeys((F64, I64, I1), 0)
+        self._counts = dict.fromkeys(SCALARS, 0)
         self._loc = function.start()
         builder = Builder(function, Block(), self._loc)
         self._shared = {

@@ -10,7 +10,7 @@ from adsil.ir.analysis.memory import has_rule
 from adsil.ir.build import arrays
 from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.errors import refusal
-from adsil.ir.module import NO_DERIVATIVE, Function, Instruction, Module, Value
+from adsil.ir.module import Function, Instruction, Module, Value, absent
 from adsil.passes.autodiff import rules
 from adsil.passes.autodiff.activity import Activity, Request
 from adsil.passes.autodiff.derivatives import any_present, no_derivative, rule_result
@@ -124,9 +124,9 @@ class Tangents(Shadows):
     def _scalar(self, instruction: Instruction) -> None:
         if not self.wants_twin(instruction.result):
             return
-        tangent: Value = NO_DERIVATIVE
+        tangent: Value = absent(instruction.result.type)
         for position, operand in rules.inputs(instruction):
-            if (incoming := self.twin(operand)) is not NO_DERIVATIVE:
+            if (incoming := self.twin(operand)) is not absent(operand.type):
                 term = rules.apply_rule(self.builder, instruction, position, incoming)
                 tangent = total(self.builder, tangent, term)
         self.twins[instruction.result] = tangent

@@ -11,8 +11,7 @@ from collections.abc import Set
 from adsil.ir import ops
 from adsil.ir.build.builder import Builder
 from adsil.ir.build.ssa import slot
-from adsil.ir.module import NO_DERIVATIVE, Value
-from adsil.ir.types import F64
+from adsil.ir.module import Value, absent
 from adsil.passes.autodiff.terms import total
 from adsil.passes.debuginfo.names import DERIVATIVE
 from adsil.passes.debuginfo.value_names import name_after
@@ -22,7 +21,7 @@ class Adjoints:
     def __init__(self, builder: Builder, active: Set[Value], crossing: list[Value]) -> None:
         self._builder = builder
         self.active = active
-        self.variables = {value: slot(F64) for value in crossing}
+        self.variables = {value: slot(value.type) for value in crossing}
         for value, variable in self.variables.items():
             name_after(variable, value, DERIVATIVE.prefix)
         self._current: dict[Value, Value] = {}
@@ -32,10 +31,10 @@ class Adjoints:
         if value in self._current:
             return self._current[value]
         variable = self.variables.get(value)
-        return NO_DERIVATIVE if variable is None else self._builder.op(ops.get, variable)
+        return absent(value.type) if variable is None else self._builder.op(ops.get, variable)
 
     def add(self, value: Value, contribution: Value) -> None:
-        if value in self.active and contribution is not NO_DERIVATIVE:
+        if value in self.active and contribution is not absent(value.type):
             self._current[value] = total(self._builder, self.peek(value), contribution)
             name_after(self._current[value], value, DERIVATIVE.prefix)
             self.changed.append(value)
@@ -43,7 +42,7 @@ class Adjoints:
     def take(self, value: Value) -> Value:
         """The whole adjoint, at the value's definition. An earlier iteration starts afresh."""
         adjoint = self.peek(value)
-        self._current[value] = NO_DERIVATIVE
+        self._current[value] = absent(value.type)
         self.changed.append(value)
         return adjoint
 

@@ -8,7 +8,7 @@ from adsil.ir import ops
 from adsil.ir.build.arrays import transfer
 from adsil.ir.build.builder import Builder, Operand
 from adsil.ir.build.wrappers import finish, wrapper
-from adsil.ir.module import NO_DERIVATIVE, Function, Module, Value
+from adsil.ir.module import Function, Module, Value, absent
 from adsil.passes.autodiff.activity import Request
 from adsil.passes.autodiff.derivatives import no_derivative
 from adsil.passes.autodiff.reverse.primal import Derivative
@@ -54,9 +54,9 @@ def run_pullback(
     seeds: Mapping[int, Operand],
     level: Level,
 ) -> dict[int, Value]:
-    """The adjoints of the active f64 arguments, by position."""
+    """The adjoints of the active float arguments, by position."""
     seeded = [n for n in derivative.results if function.result_types[n].is_float]
-    args = [tape, position, *(seeds.get(n, NO_DERIVATIVE) for n in seeded)]
+    args = [tape, position, *(seeds.get(n, absent(function.result_types[n])) for n in seeded)]
     adjoints = builder.call(derivative.pullback, args)
     if level is not Level.O2:
         builder.emit(ops.redo, tape)

@@ -12,7 +12,7 @@ from adsil.ir.analysis.memory import Region, returned
 from adsil.ir.analysis.stability import Stability
 from adsil.ir.build.clone import clone_tree
 from adsil.ir.module import Function, Instruction, Module, Value
-from adsil.ir.types import F64, I64, TAPE
+from adsil.ir.types import I64, TAPE
 from adsil.passes.autodiff.activity import Activity, Request
 from adsil.passes.autodiff.reverse.calling import add_replay
 from adsil.passes.autodiff.reverse.primal import Derivative, Plan, Primal
@@ -86,8 +86,8 @@ def _declare(module: Module, function: Function, activity: Activity) -> Derivati
     types, frame = function.result_types, function.frame
     shadows = [types[n] for n in results if types[n].is_memory]
     forward = Function(f"{function.name}_forward", (), [*types, *shadows, I64], frame)
-    seeds = [Value(F64, "seed") for n in results if types[n].is_float]
-    adjoints = [F64 for n in params if function.params[n].type.is_float]
+    seeds = [Value(types[n], "seed") for n in results if types[n].is_float]
+    adjoints = [type for n in params if (type := function.params[n].type).is_float]
     start = [Value(TAPE, "tape"), Value(I64, "position")]
     pullback = Function(f"{function.name}_pullback", start + seeds, adjoints, frame)
     if "noinline" in function.attrs:

@@ -11,7 +11,7 @@ from adsil.ir.analysis.liveness import using_blocks
 from adsil.ir.analysis.loops import Loops
 from adsil.ir.build.builder import Builder
 from adsil.ir.build.ssa import promote, slot
-from adsil.ir.module import NO_DERIVATIVE, Block, Edge, Instruction, Value, const, unset
+from adsil.ir.module import Block, Edge, Instruction, Value, absent, const, unset
 from adsil.ir.types import I64
 from adsil.passes.autodiff.reverse.adjoints import Adjoints
 from adsil.passes.autodiff.reverse.local_shadows import local_shadows
@@ -50,7 +50,7 @@ class PullbackBuilder:
             builder.loc = last.terminator.loc
             builder.br(self._mirror[last][0])
         else:
-            builder.return_([NO_DERIVATIVE] * len(function.result_types))
+            builder.return_(map(absent, function.result_types))
         for block, mirrors in self._mirror.items():
             first = len(function.blocks)
             function.blocks.append(mirrors[0])
@@ -58,7 +58,9 @@ class PullbackBuilder:
             self._reverse_block(block)
             mirrors[:] = function.blocks[first:]
         Residuals(self._primal, self._records, function, self._mirror, self._local).supply()
-        slots: dict[Value, Value] = dict.fromkeys(self._adjoints.variables.values(), NO_DERIVATIVE)
+        slots: dict[Value, Value] = {
+            slot: absent(value.type) for value, slot in self._adjoints.variables.items()
+        }
         slots |= {variable: unset(shadow.type) for shadow, variable in self._local.items()}
         for record in self._records.of.values():
             slots[record.iteration_variable] = slots[record.position_variable] = unset(I64)

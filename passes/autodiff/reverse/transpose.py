@@ -7,7 +7,7 @@ from collections.abc import Callable
 from adsil.ir import ops
 from adsil.ir.analysis.reach import reaches
 from adsil.ir.build import arrays
-from adsil.ir.module import NO_DERIVATIVE, Block, Edge, Function, Instruction, Value, const
+from adsil.ir.module import Block, Edge, Function, Instruction, Value, absent, const
 from adsil.passes.autodiff import rules
 from adsil.passes.autodiff.derivatives import (
     any_present,
@@ -28,7 +28,7 @@ def _scalar(sweep: Sweep, instruction: Instruction) -> None:
     if instruction.result in adjoints.active:
         adjoint = adjoints.take(instruction.result)
         for position, operand in rules.inputs(instruction):
-            if operand in adjoints.active and adjoint is not NO_DERIVATIVE:
+            if operand in adjoints.active and adjoint is not absent(adjoint.type):
                 adjoints.add(operand, rules.apply_rule(builder, instruction, position, adjoint))
 
 
@@ -36,7 +36,7 @@ def _get(sweep: Sweep, load: Instruction) -> None:
     builder, primal, adjoints = sweep
     if load.result in adjoints.active:
         adjoint = adjoints.take(load.result)
-        if adjoint is not NO_DERIVATIVE and primal.activity.is_active_access(load):
+        if adjoint is not absent(adjoint.type) and primal.activity.is_active_access(load):
             memory, *index = load.operands
             attrs = primal.fields.attrs(load)
             builder.emit(ops.accumulate, primal.twin(memory), *index, adjoint, **attrs)
@@ -50,7 +50,7 @@ def _store(sweep: Sweep, store: Instruction) -> None:
         if value in adjoints.active:
             adjoints.add(value, read(builder, address, value.type, attrs))
         if store.op is ops.set_:
-            builder.emit(ops.set_, *address, NO_DERIVATIVE, **attrs)
+            builder.emit(ops.set_, *address, absent(value.type), **attrs)
     if store in primal.overwritten:
         builder.emit(ops.undo, sweep.tape, memory, *index, primal.overwritten[store])
 
@@ -121,7 +121,7 @@ def _call_rule(sweep: Sweep, call: Instruction, rule: Function, residuals: list[
 
     apply = builder.function.add_block("rule")
     after = Block("ruled", [Value(arg.type) for arg in scalars])
-    builder.cond_br(reached, Edge(apply), Edge(after, [NO_DERIVATIVE] * len(scalars)))
+    builder.cond_br(reached, Edge(apply), Edge(after, [absent(arg.type) for arg in scalars]))
     builder.block = apply
     if "raw" not in rule.attrs:
         seeds = [as_numbers(builder, seed) for seed in seeds]

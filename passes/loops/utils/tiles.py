@@ -5,7 +5,6 @@ from __future__ import annotations
 from adsil.ir import ops
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Const, Instruction, Value
-from adsil.ir.types import F64
 from adsil.passes.loops.tree.nest import Nest
 from adsil.passes.loops.tree.structure import Body, For, clone, substitute
 
@@ -37,7 +36,7 @@ def split_in_tiles(nest: Nest, loop: For, ahead: Body, passed: list[Value]) -> B
     code: Body = []
     builder, loc = nest.builder(code, loop.loc), loop.loc
     flags = {"uninit": True, "unchecked": True}
-    buffers = [builder.op(ops.alloc_array, TILE, type=F64, **flags) for _ in passed]
+    buffers = [builder.op(ops.alloc_array, TILE, type=value.type, **flags) for value in passed]
     tiles = For.over(tile_count(builder, loop.count), loc)
     offset, size = tile_span(nest.builder(tiles.body, loc), tiles.index, loop.count)
 
