@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import TextIO
 
@@ -75,13 +75,14 @@ class PrintRemarks(Observer):
     """Prints each remark once, though copies of a loop may all give it."""
 
     stream: TextIO
+    passes: Sequence[str] = ()  # whose remarks are wanted; with none, all
     _printed: set[str] = field(default_factory=set)
 
     def remark(self, remark: Remark) -> None:
         file, line, column, scope = remark.location
         place = f"{file}:{line}:{column}"
         text = f"{place}: remark: {remark.message} [{remark.pass_name}, in {scope.frame.name}]"
-        if text not in self._printed:
+        if text not in self._printed and (not self.passes or remark.pass_name in self.passes):
             self._printed.add(text)
             print(text, file=self.stream)
 

@@ -44,13 +44,12 @@ _SWITCHES = {
     "--only": "run only the passes named, without the level's standard pipeline",
     "--print-changed": "print the IR to standard error after each pass that changes it",
     "--print-after-all": "print the IR to standard error after each pass",
-    "--remarks": "say on standard error why each loop was or was not fused or vectorised",
     "--time-passes": "print each pass's processor time to standard error",
     "--split-input-file": f"treat each part between '{SEPARATOR}' lines as a file of its own",
     "--verify-diagnostics": "check errors against '// expected-error {{text}}' comments",
 }
 _FOR_C = ("obj", "header")
-_OTHER_FLAGS = ("--emit", "--help", "--version", "--print-before", "--print-after")
+_OTHER_FLAGS = ("--emit", "--help", "--version", "--print-before", "--print-after", "--remarks")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -85,6 +84,8 @@ def _command_line() -> argparse.ArgumentParser:
             default=[],
             help=help,
         )
+    help = "say on standard error why each loop was or was not fused or vectorised"
+    parser.add_argument("--remarks", metavar="=PASS,...", nargs="?", type=_pass_names, help=help)
     for switch, help in _SWITCHES.items():
         parser.add_argument(switch, action="store_true", help=help)
     return parser
@@ -92,7 +93,7 @@ def _command_line() -> argparse.ArgumentParser:
 
 def _pass_names(text: str) -> list[str]:
     try:
-        return [find_pass(name).name for name in text.split(",")]
+        return [find_pass(name).name for name in text.split(",") if name]
     except PipelineError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
 
@@ -104,7 +105,7 @@ def _with_passes_spelled_out(words: Sequence[str]) -> Iterator[str]:
         if re.fullmatch(r"--\w.*", flag) and flag not in (*_SWITCHES, *_OTHER_FLAGS):
             yield from ("-p", f"{flag[2:]}{{{settings}}}" if settings else flag[2:])
         else:
-            yield word
+            yield "--remarks=" if word == "--remarks" else word  # lest it take the file's name
 
 
 def _run(words: Sequence[str]) -> int:
@@ -240,8 +241,8 @@ class _Job:
         )
         observers: list[Observer] = [checker] if options.check_debug_info else []
         observers += [VerifyEach(), printer]  # so it prints before the verifier can object
-        if options.remarks:
-            observers.append(PrintRemarks(sys.stderr))
+        if options.remarks is not None:
+            observers.append(PrintRemarks(sys.stderr, options.remarks))
         run_passes(module, passes, options.level, [*observers, self.timer])
         if checker.findings:
             raise CompileError(checker.findings)

@@ -1,11 +1,12 @@
 # Remarks point into the Python source, and `--remarks=PASS` gives only that pass's.
-# RUN: adsil-opt -O2 --remarks=vectorise %s:f -o %t 2>&1 | filecheck %s --implicit-check-not=fuse
+# RUN: adsil-opt -O2 --remarks=vectorise %s:f -o %t 2>&1 | filecheck %s
 
 import numpy as np
 
 
 def f(x):
     total = 0.0
+    # CHECK-NOT: fuse
     # CHECK: remarks.py:[[#@LINE+1]]:5: remark: marked for vectorisation
     for i in range(len(x)):
         total += x[i] * x[i]
