@@ -79,6 +79,10 @@ def _thread_jumps(function: Function, flow: ControlFlow, level: Level) -> bool:
                 continue  # the loop would gain an entry or a latch
             if branch.op is ops.br and len(flow.incoming[empty]) == 1:
                 continue  # joining the two keeps its variables
+            if len(flow.incoming[onward.block]) == 1 and not any(
+                _is_empty(onward.block, op, level) for op in (ops.br, ops.raise_)
+            ):
+                continue  # so does joining it to what follows, such as the body of its call
             if level is not Level.O2 and onward.args:
                 continue  # passing a value on is a use of it, on that line
             block.instructions[-1:-1] = unbindings(empty.instructions)
