@@ -22,7 +22,7 @@ from adsil.ir import ops
 from adsil.ir.analysis.cfg import ControlFlow
 from adsil.ir.build.clone import clone_module
 from adsil.ir.errors import CompileError
-from adsil.ir.module import Block, Edge, Function, Instruction, Module, Value, const
+from adsil.ir.module import Block, Edge, Function, Instruction, Module, Value, const, unset
 from adsil.ir.parser import parse_module
 from adsil.ir.printer import print_module
 from adsil.ir.types import F64, I1, I64
@@ -45,6 +45,14 @@ def drop_functions(module: Module) -> list[Edit]:
         del module.functions[name]
 
     return [partial(drop, name) for name in module.functions]
+
+
+def return_early(module: Module) -> list[Edit]:
+    def leave(function: Function, jump: Instruction, _: Replacements) -> None:
+        jump.op, jump.attrs, jump.edges = ops.return_, {}, []
+        jump.operands = [STAND_INS.get(type) or unset(type) for type in function.result_types]
+
+    return [partial(leave, f, b.terminator) for f, b in _blocks(module) if b.terminator.edges]
 
 
 def decide_branches(side: int, module: Module) -> list[Edit]:
@@ -101,6 +109,7 @@ def join_blocks(module: Module) -> list[Edit]:
 
 REDUCTIONS: list[Reduction] = [
     drop_functions,
+    return_early,
     partial(decide_branches, 1),
     partial(decide_branches, 0),
     partial(drop_instructions, False),

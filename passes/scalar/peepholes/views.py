@@ -14,7 +14,7 @@ from adsil.passes.scalar.rewriter import FALSE, TRUE, Peephole, Rewriter
 
 
 def _shifted(
-    r: Rewriter, origin: Sequence[Value], index: Sequence[Value], view: ops.ViewParts
+    r: Rewriter, origin: Sequence[Value], index: Sequence[Value], view: ops.ViewParts[Value]
 ) -> list[Value]:
     """`origin + sum(index[k] * view.steps[k])`."""
     position = list(origin)
