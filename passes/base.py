@@ -15,6 +15,10 @@ Outcome = Literal["idle"] | None
 IDLE: Final = "idle"
 
 
+class PipelineError(ValueError):
+    """A pipeline's text or order is wrong. The message says how."""
+
+
 class Level(Enum):
     """At O0 and Og every variable keeps its value and its derivative; at O2 speed comes first."""
 

@@ -7,7 +7,7 @@ from itertools import chain, takewhile
 from typing import NamedTuple
 
 from adsil.ir.module import RULE_ROLES, Function, Module
-from adsil.passes.base import Level, Pass
+from adsil.passes.base import Level, Pass, PipelineError
 from adsil.passes.debuginfo.pruning import PruneBindings
 from adsil.passes.loops.bounds import BoundsCheckElimination
 from adsil.passes.loops.call_distribution import CallDistribution
@@ -25,7 +25,6 @@ from adsil.passes.loops.tail_distribution import TailDistribution
 from adsil.passes.loops.vectorise import Vectorise
 from adsil.passes.manager import Observer, run_passes
 from adsil.passes.ordering import Order, names_of, violations
-from adsil.passes.registry import PipelineError
 from adsil.passes.scalar.dce import DeadCode
 from adsil.passes.scalar.fold import Combine
 from adsil.passes.scalar.inline import Inline

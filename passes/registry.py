@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from adsil.passes.base import Pass
+from adsil.passes.base import Pass, PipelineError
 
 # Classes are imported only when they are asked for.
 BUILT_IN = {
@@ -61,10 +61,6 @@ BUILT_IN = {
 
 _ITEM = re.compile(r"\s*([\w.-]+)\s*(?:\{([^{}]*)\}\s*)?(?:,|\Z)")
 _BOOLEANS = {"true": True, "false": False}
-
-
-class PipelineError(ValueError):
-    """The text of a pipeline is wrong. The message says how."""
 
 
 @cache

@@ -14,12 +14,12 @@ from adsil.ir.module import Module
 from adsil.ir.parser import parse_module
 from adsil.ir.printer import print_module
 from adsil.ir.verifier import InvalidIRError
-from adsil.passes.base import Level, Pass
+from adsil.passes.base import Level, Pass, PipelineError
 from adsil.passes.debuginfo.check import CheckDebugInfo
 from adsil.passes.debuginfo.strip import StripDebugInfo
 from adsil.passes.manager import Observer, VerifyEach, run_passes
 from adsil.passes.pipelines import check_order, needs_variables, standard_pipeline
-from adsil.passes.registry import PipelineError, describe_passes, find_pass, parse_pipeline
+from adsil.passes.registry import describe_passes, find_pass, parse_pipeline
 from adsil.tools.console import add_level, exit_status, new_parser, report, write_output
 from adsil.tools.dot import control_flow_graph
 from adsil.tools.expectations import surprises

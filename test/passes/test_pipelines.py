@@ -3,9 +3,9 @@
 import pytest
 
 from adsil.passes import pipelines
-from adsil.passes.base import Level
+from adsil.passes.base import Level, PipelineError
 from adsil.passes.ordering import Order, names_of, violations
-from adsil.passes.registry import BUILT_IN, PipelineError, find_pass, parse_pipeline
+from adsil.passes.registry import BUILT_IN, find_pass, parse_pipeline
 
 CONSTRAINTS = pipelines.PROFITABLE + pipelines.REQUIRED
 

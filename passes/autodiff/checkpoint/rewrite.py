@@ -12,8 +12,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loop, Loops
-from adsil.ir.build import arrays
-from adsil.ir.build.builder import ONE, ZERO, Builder
+from adsil.ir.build import arrays, vectors
+from adsil.ir.build.builder import ONE, Builder
 from adsil.ir.build.clone import clone_function
 from adsil.ir.build.normalise import normalise
 from adsil.ir.build.wrappers import finish, wrapper
@@ -133,13 +133,7 @@ def _budget(builder: Builder, number: Value, varying: list[Value], constant: lis
 
 
 def _elements(builder: Builder, values: Iterable[Value]) -> Value:
-    total: Value = ZERO
-    for array in (value for value in values if value.type.is_array):
-        count: Value = ONE
-        for length in builder.shape(array):
-            count = builder.index_op(ops.mul, count, length)
-        total = builder.index_op(ops.add, total, count)
-    return total
+    return vectors.offsets(builder, [value for value in values if value.type.is_array])[-1]
 
 
 def _add_rule(module: Module, segment: Function, paths: Paths) -> None:

@@ -60,7 +60,7 @@ def test_random_programs(seed):
     sample = generate(seed)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(checkpoint, "FEW_TRIPS", 0)
-        patch.setattr(checkpoint, "_allowance", lambda builder, number, *arrays: number)
+        patch.setattr(checkpoint, "_budget", lambda builder, number, *arrays: number)
         run = gradient_of(sample.text, sample.wrt, checkpoint=True)
     found = run(*sample.arguments())
     for a, b in zip(found, [sample.value, *sample.gradient], strict=True):
