@@ -20,7 +20,7 @@ from adsil.tools.values import print_named
 
 def gradient_of(program: Program, level: Level, wrt: Sequence[int] | None) -> tuple[Call, Function]:
     """The call, whose module now holds the gradient with its variables, and that gradient."""
-    call = program.lower(level, program.choose_wrt(wrt))
+    call = program.extract(level, program.choose_wrt(wrt))
     gradient = add_gradient(call.module, call.function, level, call.wrt)
     optimise(call.module, [gradient], level)
     return call, gradient

@@ -166,7 +166,7 @@ class _Job:
 
             is_for_c = options.emit in _FOR_C
             level = Level.Og if needs_variables(self.passes) else options.level
-            call = PythonProgram(file, name, ()).lower(level, guarded=is_for_c)
+            call = PythonProgram(file, name, ()).extract(level, guarded=is_for_c)
             outputs = [self.compile(call.module, {call.function.name: call.names})]
         else:
             outputs, errors = self.compile_sil("<stdin>" if file == "-" else file, name)

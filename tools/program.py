@@ -45,7 +45,7 @@ class Program(ABC):
         """The positions of the arguments that are or hold floats."""
 
     @abstractmethod
-    def lower(self, level: Level, wrt: Sequence[int] = ()) -> Call:
+    def extract(self, level: Level, wrt: Sequence[int] = ()) -> Call:
         """New IR with its variables, and new copies of the arguments."""
 
     @abstractmethod

@@ -107,13 +107,15 @@ class PythonProgram(Program):
             found += [position] if leaves else []
         return found
 
-    def lower(self, level: Level, wrt: Sequence[int] = (), guarded: bool = False) -> Call:
-        from adsil.api.extraction import lower
+    def extract(self, level: Level, wrt: Sequence[int] = (), guarded: bool = False) -> Call:
+        from adsil.api.extraction import extract
 
         if not (wrt or self._words or self._supply):
             self._assume_arguments()
         return Call(
-            *lower(self.function, self.arguments, argnums=tuple(wrt), level=level, guarded=guarded)
+            *extract(
+                self.function, self.arguments, argnums=tuple(wrt), level=level, guarded=guarded
+            )
         )
 
     def run(self, level: Level, interpret: bool) -> object:

@@ -89,7 +89,7 @@ class SilProgram(Program):
     def differentiable(self) -> list[int]:
         return [position for position, type in enumerate(self._types) if type.is_differentiable]
 
-    def lower(self, level: Level, wrt: Sequence[int] = ()) -> Call:
+    def extract(self, level: Level, wrt: Sequence[int] = ()) -> Call:
         if wrt and self._results[:1] != [F64]:
             results = type_list(self._results)
             raise self.error(f"a gradient needs an f64 as the first result, and this has {results}")
@@ -115,7 +115,7 @@ class SilProgram(Program):
         from adsil.api.driver.dispatch import Dispatcher
 
         dispatcher = Dispatcher(
-            lambda root, args, kwargs, settings: _compile(self.lower(level, wrt), settings),
+            lambda root, args, kwargs, settings: _compile(self.extract(level, wrt), settings),
             Settings(level.value, interpret=interpret),
         )
         results: Sequence[Any] = dispatcher.call(self.name, tuple(self._copies()), {})[0]

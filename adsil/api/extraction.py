@@ -28,7 +28,7 @@ from adsil.runtime.widening import copy_together, overlapping, widen
 MAX_NAMED_ITEMS = 200  # the items of a longer list are passed together, under the list's name
 
 
-class Lowered(NamedTuple):
+class Extracted(NamedTuple):
     module: Module
     function: Function
     arguments: list[Any]  # for each parameter a float, an int, a bool or a new array
@@ -37,7 +37,7 @@ class Lowered(NamedTuple):
     hosts: Mapping[str, Callable[..., Any]]
 
 
-def lower(
+def extract(
     f: Callable[..., Any],
     args: Sequence[Any],
     kwargs: Mapping[str, Any] | None = None,
@@ -45,7 +45,7 @@ def lower(
     level: Level = Level.Og,
     learn: bool = True,
     guarded: bool = False,
-) -> Lowered:
+) -> Extracted:
     """With any `argnums`, the one result is a float. With none, there are all that `f` gives.
 
     The IR holds only for arguments like these, in sizes that agree, say. If `guarded`, it checks.
@@ -76,7 +76,7 @@ def lower(
     if not call.job.is_final and learn:  # a run shows what a custom_vjp in Python returns
         copied = trees.map_floats(copy, (args, kwargs or {}), keep=True)
         (value_and_grad(f, wanted) if wanted != () else jit(f))(*copied[0], **copied[1])
-        return lower(f, args, kwargs, argnums, level, learn=False, guarded=guarded)
+        return extract(f, args, kwargs, argnums, level, learn=False, guarded=guarded)
     if guarded:
         call.known.enforce(program.function)
     shared = iter(copy_together([passed.value for passed in call.inputs.arrays]))
@@ -91,7 +91,7 @@ def lower(
         names.append(name)
     if not overlapping([value for value in arguments if isinstance(value, np.ndarray)]):
         program.function.attrs["distinct"] = True
-    return Lowered(program.module, program.function, arguments, names, wrt, program.hosts)
+    return Extracted(program.module, program.function, arguments, names, wrt, program.hosts)
 
 
 def _promoted(tree: Any) -> Any:

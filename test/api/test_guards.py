@@ -17,7 +17,7 @@ from support.calls import assert_tree, compilations
 from support.sources import define
 
 import adsil
-from adsil.api.extraction import lower
+from adsil.api.extraction import extract
 
 MODEL = """
 import math
@@ -175,7 +175,7 @@ def test_a_long_table_in_a_closure_adds_no_parameters_and_is_still_watched():
     def f(k):
         return sum(k * t * y for t, y in rows)
 
-    assert len(lower(f, (1.0,)).arguments) == 1
+    assert len(extract(f, (1.0,)).arguments) == 1
     slope = adsil.grad(f)
     assert slope(1.0) == pytest.approx(f(1.0))
     rows[70][1] = -500.0

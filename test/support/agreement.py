@@ -8,7 +8,7 @@ import numpy as np
 from support.random_python.writer import PARAMETERS
 
 import adsil
-from adsil.api.extraction import lower
+from adsil.api.extraction import extract
 from adsil.backend.compiler import Entry, Options, compile_module, emit
 from adsil.backend.interpreter import interpret
 from adsil.ir.errors import CompileError
@@ -97,7 +97,7 @@ def check_python(sample, mode):
 
 def _interpreted(sample, mode, arguments, tangents):
     """The value and the slope, by way of the IR that the commands get. It runs on `arguments`."""
-    call = lower(sample.function, sample.arguments(), None, sample.wrt, mode.level)
+    call = extract(sample.function, sample.arguments(), None, sample.wrt, mode.level)
     call.function.attrs.pop("distinct", None)
     given = dict(zip(PARAMETERS, arguments, strict=True))
     actual = [given.get(*pair) for pair in zip(call.names, call.arguments, strict=True)]

@@ -69,5 +69,5 @@ def _reference(program: Program) -> tuple[Callable[..., Any], list[Any]]:
 
     if isinstance(program, PythonProgram):
         return without_jit(program.function), list(copied(program.arguments))
-    call = program.lower(Level.O0)
+    call = program.extract(Level.O0)
     return lambda *args: interpret(call.module, call.function.name, list(args))[0], call.arguments

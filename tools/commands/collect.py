@@ -73,7 +73,7 @@ def _from_ir(
     program: Program, patterns: Sequence[str], history: bool, derivatives: bool, level: Level
 ) -> tuple[Any, ...]:
     """As with `adsil grad`, the derivatives are the first result's."""
-    call = program.lower(level)
+    call = program.extract(level)
     types = call.function.result_types
     if derivatives and not float_positions(types[:1]):
         raise program.error("a derivative needs floats as the first result")

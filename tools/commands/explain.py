@@ -42,7 +42,7 @@ def with_iterations(program: Program, wrt: Sequence[int]) -> Call:
     """The call as written, with its variables and with a marker in each loop."""
     from adsil.passes.debuginfo.iterations import mark_iterations
 
-    call = program.lower(Level.Og, wrt)
+    call = program.extract(Level.Og, wrt)
     if not program.file.endswith(".py"):
         for function in call.module.functions.values():
             mark_iterations(function)

@@ -9,7 +9,7 @@ from adsil.api.boundary.arguments import Arguments
 from adsil.api.boundary.inputs import Inputs
 from adsil.api.boundary.known import Known
 from adsil.api.boundary.script import Script
-from adsil.api.staging.transforms import Job, settings
+from adsil.api.staging.transforms import Job, job_of
 from adsil.frontend.core.context import Context
 from adsil.ir.module import Value
 from adsil.runtime.trees import argument_names
@@ -30,7 +30,7 @@ class StagedCall:
         outer: Collection[int] = (),
     ) -> None:
         self.ctx, self.job = ctx, job
-        settings.set(ctx, job)
+        job_of.set(ctx, job)
         job.root = ctx.function
         if job.distinct:
             ctx.function.attrs["distinct"] = True

@@ -12,7 +12,7 @@ from typing import Any
 from adsil.api.staging.custom_calls import TreeRules, call_with_rules
 from adsil.api.staging.packing import Packed, pack
 from adsil.api.staging.regions import name_of
-from adsil.api.staging.transforms import settings
+from adsil.api.staging.transforms import job_of
 from adsil.api.staging.unpacking import unpack, unravel
 from adsil.frontend.arrays import from_ir
 from adsil.frontend.core.abstract import TYPES
@@ -174,7 +174,7 @@ class _Hosted:
         learn = Learn(self._custom, packed.treedef)
         treedef = learn.result()
         if treedef is None:
-            settings(ctx).is_final = False
+            job_of(ctx).is_final = False
             ctx.builder.emit(
                 ops.callback, *packed.values, host=ctx.output.host(learn), types=(), readonly=True
             )

@@ -9,7 +9,7 @@ from typing import Any
 from adsil.api.staging.packing import floats_like, pack
 from adsil.api.staging.regions import Region, enclose, name_of
 from adsil.api.staging.results import chosen_arguments, scalar_result, split_aux
-from adsil.api.staging.transforms import settings
+from adsil.api.staging.transforms import job_of
 from adsil.api.staging.unpacking import derivative, unpack, with_floats
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import Refusal, python_type
@@ -45,7 +45,7 @@ def value_and_grad(
     argnums: int | tuple[int, ...],
     has_aux: bool,
 ) -> tuple[Any, Any]:
-    job, region = settings(ctx), enclose_scalar(ctx, function, args, kwargs, argnums, has_aux)
+    job, region = job_of(ctx), enclose_scalar(ctx, function, args, kwargs, argnums, has_aux)
     job.has_gradient = True
     gradient = add_gradient(ctx.module, region.function, job.level, region.wrt, job.checkpoint)
     results = ctx.builder.call(gradient, region.operands)
@@ -82,7 +82,7 @@ def jvp_transform(
         for n, like in zip(chosen, inputs, strict=True)
         for direction in floats_like(ctx, like, tangents[n], f"tangents[{n}]")
     ]
-    level = settings(ctx).level
+    level = job_of(ctx).level
     pushed = add_jvp(ctx.module, region.function, level, region.wrt, region.outputs)
     results = ctx.builder.call(pushed, [*region.operands, *directions])
     value, aux = region.finish(results)

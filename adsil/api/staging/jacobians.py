@@ -9,7 +9,7 @@ from typing import Any
 from adsil.api.stagers import Stager, Transformed
 from adsil.api.staging.regions import enclose
 from adsil.api.staging.results import chosen_arguments, split_aux
-from adsil.api.staging.transforms import StagedTransform, settings
+from adsil.api.staging.transforms import StagedTransform, job_of
 from adsil.api.staging.unpacking import blocks
 from adsil.frontend.core.context import Context
 from adsil.ir.errors import CompileError
@@ -29,7 +29,7 @@ def _jacobian(
     chosen = chosen_arguments(function, argnums, args)
     split = partial(split_aux, ctx, function, has_aux)
     region = enclose(ctx, function, args, kwargs, chosen, split)
-    job = settings(ctx)
+    job = job_of(ctx)
     wanted = Jacobian(
         ctx.module, region.function, job.level, region.wrt, region.outputs, None, job.checkpoint
     )

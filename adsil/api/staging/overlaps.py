@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from functools import partial, reduce
 
 from adsil.api.staging.packing import Packed
-from adsil.api.staging.transforms import settings
+from adsil.api.staging.transforms import job_of
 from adsil.frontend.arrays.fusion import kernels
 from adsil.frontend.core.context import Context
 from adsil.ir import ops
@@ -41,7 +41,7 @@ def _whole(ctx: Context, array: Value) -> Value:
 
 def are_distinct(ctx: Context, operands: Sequence[Value]) -> bool:
     """Whether each array is surely memory of its own: a new one, or a parameter of the root."""
-    job, sources = settings(ctx), [_whole(ctx, v) for v in operands if v.type.is_array]
+    job, sources = job_of(ctx), [_whole(ctx, v) for v in operands if v.type.is_array]
     given = set(job.root.params) if job.root and job.distinct else set()
     return len(set(sources)) == len(sources) and all(
         value in given

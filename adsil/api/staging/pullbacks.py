@@ -12,7 +12,7 @@ from adsil.api.staging.packing import Packer, floats_like
 from adsil.api.staging.regions import Region, enclose
 from adsil.api.staging.results import split_aux
 from adsil.api.staging.sealed import Handle
-from adsil.api.staging.transforms import settings
+from adsil.api.staging.transforms import job_of
 from adsil.api.staging.unpacking import derivative, unravel
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
@@ -61,7 +61,7 @@ class StagedPullback(Staged):
 def _forward(ctx: Context, function: Any, primals: Sequence[Any], has_aux: bool) -> Any:
     split = partial(split_aux, ctx, function, has_aux)
     region = enclose(ctx, function, primals, {}, range(len(primals)), split)
-    level = settings(ctx).level
+    level = job_of(ctx).level
     forward, apply = add_vjp(ctx.module, region.function, level, region.wrt, region.outputs)
     *results, tape = ctx.builder.call(forward, region.operands)
     value, aux = region.finish(results)

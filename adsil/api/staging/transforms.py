@@ -30,7 +30,7 @@ class Job:
     is_final: bool = True  # no host will raise `Outdated`
 
 
-settings = Local(lambda _: Job(Level.O2))
+job_of = Local(lambda _: Job(Level.O2))
 _transforms: Local[dict[object, Transformed]] = Local(lambda _: {})  # by key, to rebuild them
 
 
@@ -39,7 +39,7 @@ class NeedsNames(Exception):
 
 
 def require_names(ctx: Context) -> None:
-    if not settings(ctx).named:
+    if not job_of(ctx).named:
         raise NeedsNames
 
 

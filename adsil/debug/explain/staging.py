@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from adsil.api.staging.derivatives import enclose_scalar
-from adsil.api.staging.transforms import require_names, settings
+from adsil.api.staging.transforms import job_of, require_names
 from adsil.frontend.arrays import Array
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import scalar_of
@@ -21,7 +21,7 @@ def explain(
 ) -> tuple[Any, ...]:
     """A description as JSON, which the cache can keep; the log; and each input's gradient."""
     require_names(ctx)
-    settings(ctx).exact = True
+    job_of(ctx).exact = True
     region = enclose_scalar(ctx, function, args, kwargs, **options)
     start = place_of(region.function.start())
     blame, sites = add_blame(ctx.module, region.function, region.wrt)

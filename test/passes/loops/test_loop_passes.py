@@ -7,7 +7,7 @@ import pytest
 from support import random_loops
 
 import adsil
-from adsil.api.extraction import lower
+from adsil.api.extraction import extract
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loops
 from adsil.passes.autodiff.transforms import add_gradient
@@ -114,10 +114,10 @@ def test_a_half_power_keeps_its_special_values(exponent):
 
 
 def optimised_gradient(f, *arguments):
-    lowered = lower(f, arguments, level=Level.O2)
-    lowered.function.attrs["distinct"] = True
-    gradient = add_gradient(lowered.module, lowered.function, Level.O2, lowered.wrt)
-    optimise(lowered.module, [gradient], Level.O2)
+    extracted = extract(f, arguments, level=Level.O2)
+    extracted.function.attrs["distinct"] = True
+    gradient = add_gradient(extracted.module, extracted.function, Level.O2, extracted.wrt)
+    optimise(extracted.module, [gradient], Level.O2)
     return gradient
 
 

@@ -8,7 +8,7 @@ from support.programs import require_program
 from support.truth import Case, examine
 from support.truth.python_oracle import trace
 
-from adsil.api.extraction import lower
+from adsil.api.extraction import extract
 
 HEADER = """\
 import math
@@ -74,13 +74,13 @@ def case_of(folder, name, seed):
     spec.loader.exec_module(module)
     u, v = np.random.default_rng(0).normal(size=(2, 6))
 
-    def lower_at(level):
+    def extract_at(level):
         given = 0.3, 0.7, u.copy(), v.copy(), module.Part(1.0), 5
-        call = lower(module.f, given, argnums=(0, 1, 2, 3), level=level)
+        call = extract(module.f, given, argnums=(0, 1, 2, 3), level=level)
         call.function.attrs["distinct"] = True
         return call
 
-    return Case(str(path), lower_at, trace(module, (0.3, 0.7, u, v, [1.0], 5)))
+    return Case(str(path), extract_at, trace(module, (0.3, 0.7, u, v, [1.0], 5)))
 
 
 @pytest.mark.parametrize("viewer", ["frames", "gdb"])

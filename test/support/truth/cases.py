@@ -19,11 +19,11 @@ from adsil.tools.program import Call
 @dataclass
 class Case:
     name: str
-    lower: Callable[[Level], Call]
+    as_ir: Callable[[Level], Call]
     stops: list  # in the order that the program runs them
 
     def gradient(self, level):
-        call = self.lower(Level(level))
+        call = self.as_ir(Level(level))
         function = add_gradient(call.module, call.function, Level(level), call.wrt)
         optimise(call.module, [function], Level(level))
         return call, function
@@ -32,16 +32,16 @@ class Case:
 def sil_case(seed, size=6):
     sample = generate(seed, size)
 
-    def lower(level):
+    def as_ir(level):
         module = parse_module(sample.text.replace("random.src", f"random{seed}.src"))
         return Call(module, module.functions["f"], sample.arguments(), [], sample.wrt)
 
-    return Case(f"sil {seed}", lower, sample.stops())
+    return Case(f"sil {seed}", as_ir, sample.stops())
 
 
 def python_case(seed, folder, size=6):
     """The model is written into `folder`, where debuggers and the front end read it."""
-    from adsil.api.extraction import lower
+    from adsil.api.extraction import extract
 
     text, arguments = write_model(seed, size)
     path = folder / f"model{seed}.py"
@@ -53,7 +53,7 @@ def python_case(seed, folder, size=6):
     first = np.array(u)
     given = x, y, first, first if v is u else np.array(v), module.Part(*fields), n
 
-    def lower_at(level):
-        return lower(module.f, given, argnums=(0, 1, 2, 3, 4), level=level)
+    def extract_at(level):
+        return extract(module.f, given, argnums=(0, 1, 2, 3, 4), level=level)
 
-    return Case(str(path), lower_at, trace(module, arguments))
+    return Case(str(path), extract_at, trace(module, arguments))

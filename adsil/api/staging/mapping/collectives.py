@@ -22,13 +22,13 @@ Reduction = Callable[[Context, Any, str], Any]
 
 def _each_leaf(reduce: Reduction, ctx: Context, x: Any, axis_name: Any) -> Any:
     keys, leaves = keys_for(ctx, axis_name), list[Leaf]()
-    outline = flatten(ctx, x, "the value", leaves)
+    treedef = flatten(ctx, x, "the value", leaves)
     if reduce is _gather and (len(keys) > 1 or any(leaf.lists for leaf in leaves)):
         raise Refusal("all_gather takes one axis, and no list that grows at run time")
     values = [leaf.value for leaf in leaves]
     for key in reversed(keys):
         values = [reduce(ctx, value, key) for value in values]
-    return rebuild(ctx, outline, iter(values), ctx.position.site())
+    return rebuild(ctx, treedef, iter(values), ctx.position.site())
 
 
 def _index(ctx: Context, key: str) -> Any:

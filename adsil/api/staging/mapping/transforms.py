@@ -15,7 +15,7 @@ from adsil.api.staging.mapping.leaves import Leaf, as_leaf, child_axes, flatten,
 from adsil.api.staging.overlaps import are_distinct
 from adsil.api.staging.packing import parts, too_deep
 from adsil.api.staging.regions import name_of
-from adsil.api.staging.transforms import innermost, settings
+from adsil.api.staging.transforms import innermost, job_of
 from adsil.frontend.arrays import Array, from_ir
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check
@@ -75,9 +75,7 @@ def vmap(
     stacked = [_moved(ctx, leaf.value, leaf.axis, 0).value for leaf in inputs.leaves]
     unmapped = [n for n, leaf in enumerate(leaves) if leaf.axis is None]
     axis = Axis(key_of(axis_name), backend)
-    level = (
-        Level.Og if ctx.options.keep_named else settings(ctx).level
-    )  # at -O2 lanes are not marked
+    level = Level.Og if ctx.options.keep_named else job_of(ctx).level  # at -O2 lanes are not marked
     mapped = add_mapping(ctx.module, lane.function, level, range(len(stacked)), axis, unmapped)
     results = ctx.builder.call(mapped, [*stacked, *lane.captures])
     if not lane.returns:
