@@ -19,8 +19,9 @@ from adsil.ir.ops.attributes import OF_FUNCTION, Declared, misfit
 from adsil.ir.ops.table import SignatureError
 from adsil.ir.source import Frame, Location, Scope, Variable
 from adsil.ir.syntax import Applied, Element, TextError, VariableSyntax, first_token
+from adsil.ir.text_errors import diagnostic_in, fault_in_text, position_of, signature_error
 from adsil.ir.types import Type
-from adsil.ir.verifier import EDGE_COUNTS, Fault, Place, find_faults, result_types
+from adsil.ir.verifier import EDGE_COUNTS, Place, find_faults, result_types
 
 MAX_CHARACTERS = 32 * 2**20
 
@@ -55,29 +56,9 @@ def parse_module(text: str, file: str = "<string>", locate: Callable[[str], str]
         faults = find_faults(module)
         if not faults:
             return module
-        errors = [_fault_in_text(fault, tokens[fault.place], text) for fault in faults]
+        errors = [fault_in_text(fault, tokens[fault.place], text) for fault in faults]
     lines = text.split("\n")
-    raise CompileError(_diagnostic(error, file, lines) for error in errors)
-
-
-def _diagnostic(error: TextError, file: str, lines: list[str]) -> Diagnostic:
-    line, column = _position(error.token)
-    width, text = max(len(error.token), 1), "".join(lines[line - 1 : line])
-    return Diagnostic(error.message, file, line, column, width, help=error.help, text=text)
-
-
-def _position(token: Token) -> tuple[int, int]:
-    return token.line or 1, token.column or 1
-
-
-def _fault_in_text(fault: Fault, token: Token, text: str) -> TextError:
-    if fault.value is None:
-        return TextError(token, fault.message, fault.help)
-    name, start = f"%{fault.value.name}", token.start_pos or 0
-    if use := re.compile(rf"{re.escape(name)}(?![\w.])").search(text, start):
-        line, column = _position(token)
-        token = Token("VALUE", name, use.start(), line, column + use.start() - start)
-    return TextError(token, f"{name} {fault.message}", fault.help)
+    raise CompileError(diagnostic_in(error, file, lines) for error in errors)
 
 
 def _read_module(
@@ -128,7 +109,7 @@ class _FunctionReader:
         self.unlocated: Frame | None = None  # at its place in the text, while loc(...) is not
         name = str(read_symbol(tree.name))
         if tree.location is None:
-            frame = self.unlocated = Frame(name, file, *_position(tree.start))
+            frame = self.unlocated = Frame(name, file, *position_of(tree.start))
         else:
             frame = self.new_frame(name, tree.location)
         self.frames = {"!0": frame}
@@ -230,7 +211,7 @@ class _FunctionReader:
                 raise TextError(word, f"unknown operation '{word}'", help)
             op = _REF_FORMS[word][0]
         if location is None:
-            loc = Location(self.file, *_position(names[0] if names else word), scope)
+            loc = Location(self.file, *position_of(names[0] if names else word), scope)
         else:
             loc = self.location(location, scope)
         attrs = {}
@@ -382,7 +363,7 @@ class _FunctionReader:
         try:
             types = result_types(instruction.op, operand_types, instruction.attrs)
         except SignatureError as error:
-            raise _signature_error(word, instruction, str(error)) from None
+            raise signature_error(word, instruction, str(error)) from None
         if not results and instruction.op.opaque:  # a call's results may be left unnamed
             results += [Value(type, "", instruction) for type in types]
         elif len(results) != len(types):
@@ -390,15 +371,3 @@ class _FunctionReader:
             raise TextError(word, f"this {word} {gives}, but the line names {len(results)}")
         for result, type in zip(results, types, strict=True):
             result.type = type
-
-
-def _signature_error(word: Token, instruction: Instruction, message: str) -> TextError:
-    spellings = {str(value.type) for value in instruction.operands}
-    if word in ("load", "store") and not str(instruction.operands[0].type).startswith("ref"):
-        return TextError(
-            word, f"'{word}' takes a ref, but was given {instruction.operands[0].type}"
-        )
-    help = ""
-    if instruction.op.is_pure and "i64" in spellings and spellings <= {"f64", "i64"}:
-        help = "1 is an i64 and 1.0 an f64; to_float converts a value"
-    return TextError(word, message.replace(f"'{instruction.op.name}'", f"'{word}'", 1), help)
