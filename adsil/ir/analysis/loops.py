@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from adsil.ir import ops
 from adsil.ir.analysis.cfg import ControlFlow
-from adsil.ir.build.builder import ONE, Builder
 from adsil.ir.module import Block, Const, Edge, Function, Value, const
 from adsil.ir.types import I64
 
@@ -46,18 +45,6 @@ class Counter(NamedTuple):
     step: int
     predicate: str
     limit: Value
-
-    def trip_count(self, builder: Builder) -> Value:
-        """Emit the number of times that the body runs."""
-        low, high = (self.start, self.limit) if self.step > 0 else (self.limit, self.start)
-        # Clamped before the subtraction, which a far negative limit would overflow.
-        if self.predicate in ("le", "ge"):
-            high = builder.index_op(ops.add, high, ONE)
-        span = builder.index_op(ops.sub, builder.op(ops.max_, high, low), low)
-        if abs(self.step) == 1:
-            return span
-        span = builder.index_op(ops.add, span, abs(self.step) - 1)
-        return builder.op(ops.floor_div, span, abs(self.step), unchecked=True)
 
 
 class Loops:

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from adsil.ir import ops
-from adsil.ir.analysis.loops import Induction, Loop, Loops
+from adsil.ir.analysis.loops import Counter, Induction, Loop, Loops
 from adsil.ir.build import ssa
 from adsil.ir.build.builder import ONE, ZERO, Builder
 from adsil.ir.module import Block, Instruction, Value, const
@@ -133,7 +133,7 @@ class Records:
         record = Record(loop, iteration, inductions | {iteration: Induction(ZERO, ONE)})
         if counter is not None:
             with self._at_end(record.preheader) as builder:
-                record.trips = counter.trip_count(builder)
+                record.trips = _trip_count(builder, counter)
         elif not self._is_leaf(loop):
             previous = self._carry(loop, "previous")
             with self._after(loop.header) as builder:
@@ -175,3 +175,18 @@ class Records:
                 builder.emit(ops.grow, self._tape, size)
             row = builder.index_op(ops.add, base, builder.index_op(ops.mul, iteration, size))
             return [(row, offset) for offset in range(size)]
+
+
+def _trip_count(builder: Builder, counter: Counter) -> Value:
+    """Emit the number of times that the body runs."""
+    low, high = (
+        (counter.start, counter.limit) if counter.step > 0 else (counter.limit, counter.start)
+    )
+    # Clamped before the subtraction, which a far negative limit would overflow.
+    if counter.predicate in ("le", "ge"):
+        high = builder.index_op(ops.add, high, 1)
+    span = builder.index_op(ops.sub, builder.op(ops.max_, high, low), low)
+    if abs(counter.step) == 1:
+        return span
+    span = builder.index_op(ops.add, span, abs(counter.step) - 1)
+    return builder.op(ops.floor_div, span, abs(counter.step), unchecked=True)
