@@ -47,7 +47,9 @@ class Vectorise(LoopPass):
         if obstacle := _unprofitable(loop, effects, iterations):
             return self._leave_scalar(loop, obstacle)
         is_independent = is_order_free(iterations, effects, at_once=True)
-        code = _without_checks(nest, loop, effects, iterations) if effects.fails else [loop]
+        code: Body | Obstacle = [loop]
+        if effects.fails:
+            code = _without_checks(nest, loop, effects, iterations)
         if isinstance(code, str):
             return self._leave_scalar(loop, code)
         if not is_independent:

@@ -7,10 +7,10 @@ import numpy as np
 def f(x):
     total = 0.0
     # CHECK-NOT: fuse
-    # CHECK: remarks.py:[[#@LINE+1]]:5: remark: marked for vectorisation
+    # CHECK: remarks.py:11:5: remark: marked for vectorisation
     for i in range(len(x)):
         total += x[i] * x[i]
-    # CHECK: remarks.py:[[#@LINE+1]]:5: remark: not vectorised: it carries a value that is not a
+    # CHECK: remarks.py:14:5: remark: not vectorised: it carries a value that is not a
     for i in range(len(x)):
         total = total * x[i] + 1.0
     return total
