@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adsil.api.staging.sealed import Handle, Opaque
-from adsil.frontend.arrays import Array
+from adsil.frontend.arrays import Array, as_array
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check
 from adsil.frontend.core.flow import split, usable
@@ -215,7 +215,7 @@ class Packer:
         if array.element is F64 and place.given is not _ITSELF:
             array = self._array_like(array, place)
         elif array.element is I64 and place.ints:
-            array = self.ctx.call(np.asarray, [array, float])
+            array = as_array(self.ctx, array, F64)
             self.packed.promoted += [len(self.packed.values)] if self._stream is None else []
         self._put(array.value, array, place)
         return treedefs.Array(KINDS[array.element], array.rank)

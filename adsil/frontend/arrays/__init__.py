@@ -10,17 +10,16 @@ When the function is complete, `fusion` chooses which arrays need memory, and wr
 
 from __future__ import annotations
 
-from typing import Any
-
 from adsil.frontend.arrays import creation, methods, products, reductions  # noqa: F401
 from adsil.frontend.arrays.array import Array
 from adsil.frontend.arrays.conversion import as_array
 from adsil.frontend.arrays.fusion.expansion import expand
 from adsil.frontend.core.context import Context
+from adsil.frontend.core.values import PyValue
 from adsil.ir.module import Value
 
 __all__ = ["Array", "as_array", "expand", "from_ir"]
 
 
-def from_ir(ctx: Context, value: Value, dense: bool = False, writable: Any = True) -> Array:
+def from_ir(ctx: Context, value: Value, dense: bool = False, writable: PyValue = True) -> Array:
     return Array.of(ctx.builder, value, dense, writable)

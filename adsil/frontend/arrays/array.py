@@ -18,6 +18,9 @@ from adsil.frontend.core.registry import ENTRIES
 from adsil.frontend.core.values import (
     Fact,
     Indexed,
+    Numeric,
+    Part,
+    PyValue,
     Refusal,
     Staged,
     kind_of,
@@ -71,7 +74,12 @@ class Array(Staged):
     __slots__ = ("dense", "order", "shape", "value", "writable")
 
     def __init__(
-        self, value: Value, shape: Shape, dense: bool, writable: Any = True, order: Order = Order.C
+        self,
+        value: Value,
+        shape: Shape,
+        dense: bool,
+        writable: PyValue = True,
+        order: Order = Order.C,
     ) -> None:
         self.value = value
         self.shape = shape
@@ -87,7 +95,7 @@ class Array(Staged):
         return f"Array({self.value})"
 
     @classmethod
-    def of(cls, builder: Builder, value: Value, dense: bool, writable: Any = True) -> Array:
+    def of(cls, builder: Builder, value: Value, dense: bool, writable: PyValue = True) -> Array:
         """Wrap an IR array."""
         shape = tuple(builder.shape(value))
         return cls(value, shape, dense, writable, Order.C if dense else Order.SAME)
@@ -104,22 +112,22 @@ class Array(Staged):
     def python_type(self) -> type:
         return np.ndarray
 
-    def binary(self, ctx: Context, name: str, other: Any, reflected: bool) -> Any:
+    def binary(self, ctx: Context, name: str, other: PyValue, reflected: bool) -> PyValue:
         if is_array_like(other):
             return ctx.call(_UFUNCS[name], (other, self) if reflected else (self, other))
         if name in ("eq", "ne") or isinstance(other, complex):
             raise Refusal(f"cannot combine an array with {python_type(other).__name__}")
         return NotImplemented
 
-    def inplace(self, ctx: Context, name: str, other: Any) -> Any:
+    def inplace(self, ctx: Context, name: str, other: PyValue) -> PyValue:
         if not is_array_like(other):
             return NotImplemented
         return ctx.call(_UFUNCS[name], (self, other), {"out": self})
 
-    def unary(self, ctx: Context, name: str) -> Any:
+    def unary(self, ctx: Context, name: str) -> PyValue:
         return ctx.call(_UFUNCS[name], (self,))
 
-    def getattr(self, ctx: Context, name: str) -> Any:
+    def getattr(self, ctx: Context, name: str) -> PyValue:
         if name == "shape":
             sizes = sizes_of(ctx)
             return tuple(scalar_of(sizes.simplest(size)) for size in self.shape)
@@ -130,30 +138,30 @@ class Array(Staged):
             return self.rank
         return DTYPES[self.element] if name == "dtype" else NotImplemented
 
-    def setattr(self, ctx: Context, name: str, value: Any) -> Any:
+    def setattr(self, ctx: Context, name: str, value: PyValue) -> PyValue:
         if name in ("shape", "dtype", "strides", "flat", "real", "imag"):
             raise Refusal(f"cannot assign to an array's {name}", "use reshape, astype or a[...] =")
         return NotImplemented
 
-    def getitem(self, ctx: Context, index: Any) -> Any:
+    def getitem(self, ctx: Context, index: PyValue) -> PyValue:
         return _handler(np.ndarray.__getitem__)(ctx, self, index)
 
-    def setitem(self, ctx: Context, index: Any, value: Any) -> Any:
+    def setitem(self, ctx: Context, index: PyValue, value: PyValue) -> PyValue:
         return _handler(np.ndarray.__setitem__)(ctx, self, index, value)
 
-    def contains(self, ctx: Context, item: Any) -> Any:
+    def contains(self, ctx: Context, item: PyValue) -> PyValue:
         found = ctx.call(np.any, [ctx.binary("eq", self, item)])
         return scalar_of(ctx.ir(found, I1))
 
-    def length(self, ctx: Context) -> Any:
+    def length(self, ctx: Context) -> Numeric:
         if not self.shape:
             throw(ctx, TypeError, "len() of unsized object")
         return scalar_of(sizes_of(ctx).simplest(self.shape[0]))
 
-    def truth(self, ctx: Context) -> Any:
+    def truth(self, ctx: Context) -> PyValue:
         return _handler(np.ndarray.__bool__)(ctx, self)
 
-    def number(self, ctx: Context) -> Any:
+    def number(self, ctx: Context) -> Numeric:
         if self.shape:
             throw(ctx, TypeError, "only 0-dimensional arrays can be converted to Python scalars")
         return ctx.call(peek, (self,))
@@ -173,7 +181,7 @@ class Array(Staged):
         return self.value.type, [self.value, self.writable, *layout, *facts, *self.shape]
 
     @classmethod
-    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> Array:
+    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Part]) -> Array:
         value, writable, dense, order, *rest = parts
         shape = tuple(
             size if fact.value is None else fact.value.restore(ctx)

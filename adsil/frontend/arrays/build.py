@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from adsil.frontend.arrays import dtypes
 from adsil.frontend.arrays.array import Array, Order
@@ -14,7 +14,7 @@ from adsil.frontend.arrays.sizes import Shape, sizes_of
 from adsil.frontend.core import exceptions
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check
-from adsil.frontend.core.values import Refusal, scalar_of
+from adsil.frontend.core.values import PyValue, Refusal, scalar_of
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Value
@@ -232,7 +232,7 @@ def store(ctx: Context, array: Array, index: Index, value: Value) -> None:
     ctx.builder.write(memory, *place, value)
 
 
-def result(ctx: Context, value: Operand) -> Any:
+def result(ctx: Context, value: Operand) -> PyValue:
     """What NumPy returns from a computation: a scalar in place of an array of rank 0."""
     if isinstance(value, Array) and not value.rank:
         value = load(ctx, value)

@@ -25,6 +25,7 @@ from adsil.frontend.core.values import (
     BAD,
     Abandoned,
     Choice,
+    PyValue,
     Refusal,
     Scalar,
     kind_of,
@@ -71,7 +72,7 @@ def _of_any_option(ctx: Context, choice: Choice, type: Type | None) -> Operand:
         parts = [operand(ctx, choice.options[index], type) for index in choice.possible]
     widest = type or dtypes.widest(*map(element_of, parts))
 
-    def one(option: Any) -> Any:
+    def one(option: PyValue) -> PyValue:
         part = operand(ctx, option, widest)
         if isinstance(part, Array):
             return build.converted(ctx, part, widest)
@@ -83,7 +84,7 @@ def _of_any_option(ctx: Context, choice: Choice, type: Type | None) -> Operand:
     return operand(ctx, merged)
 
 
-def operands(ctx: Context, values: Sequence[Any]) -> list[Operand]:
+def operands(ctx: Context, values: Sequence[PyValue]) -> list[Operand]:
     """Those of one operation. Beside a float, a Python int may be of any size."""
     is_long = [type(value) is int and value.bit_length() > 63 for value in values]
     found = [None if long else operand(ctx, v) for v, long in zip(values, is_long, strict=True)]
@@ -92,7 +93,7 @@ def operands(ctx: Context, values: Sequence[Any]) -> list[Operand]:
     return [part or operand(ctx, value, wanted) for part, value in zip(found, values, strict=True)]
 
 
-def integer(ctx: Context, value: Any) -> Value | None:
+def integer(ctx: Context, value: PyValue) -> Value | None:
     """An index, a bound or a size; None if the value is no integer."""
     if type(value) is Scalar and value.is_int is not None:
         return ctx.ir(value, I64)
@@ -100,7 +101,7 @@ def integer(ctx: Context, value: Any) -> Value | None:
     return found if isinstance(found, Value) and found.type is I64 else None
 
 
-def items_of(ctx: Context, sequence: Any, what: str) -> list[Any]:
+def items_of(ctx: Context, sequence: PyValue, what: str) -> list[PyValue]:
     """The items of a sequence whose length decides a rank."""
     items = None if isinstance(sequence, Array) else iteration.elements(ctx, sequence)
     if items is not None:
@@ -111,7 +112,7 @@ def items_of(ctx: Context, sequence: Any, what: str) -> list[Any]:
     return [containers.get_item(ctx, sequence, place) for place in range(count)]
 
 
-def as_array(ctx: Context, value: Any, type: Type | None = None) -> Array:
+def as_array(ctx: Context, value: PyValue, type: Type | None = None) -> Array:
     """`np.asarray`."""
     found = value if isinstance(value, Array) else operand(ctx, value, type)
     if isinstance(found, Array):
@@ -189,13 +190,13 @@ def _of_constant(ctx: Context, array: np.ndarray) -> Operand:
     return build.of_kernel(ctx, of_elements(array.shape), items, shape, type)
 
 
-def item_of(ctx: Context, items: Any, type: Type | None = None) -> Operand:
+def item_of(ctx: Context, items: PyValue, type: Type | None = None) -> Operand:
     """A stand-in that shows the rank and element type of a run-time list's items."""
     with aside(ctx):
         return operand(ctx, containers.get_item(ctx, items, Scalar(Value(I64))), type)
 
 
-def _from_run_time_list(ctx: Context, items: Any, type: Type | None) -> Array:
+def _from_run_time_list(ctx: Context, items: PyValue, type: Type | None) -> Array:
     sizes, length = sizes_of(ctx), ctx.length(items)
     count = ctx.ir(length)
     first = item_of(ctx, items, type)
@@ -205,7 +206,7 @@ def _from_run_time_list(ctx: Context, items: Any, type: Type | None) -> Array:
         first = operand(ctx, containers.get_item(ctx, items, 0), type)
     array = build.allocate(ctx, (count, *shape_of(first)), type or element_of(first))
 
-    def copy_row(position: Any, state: Any) -> Any:
+    def copy_row(position: PyValue, state: PyValue) -> PyValue:
         part = operand(ctx, containers.get_item(ctx, items, position), type)
         common_shape(ctx, [array.shape[1:], shape_of(part)], RAGGED)
         set_row(ctx, array, ctx.ir(position), part)
@@ -232,13 +233,13 @@ def in_order(array: Array, letter: str) -> Array:
 @intrinsic(np.array)
 def _array(
     ctx: Context,
-    object: Any,
+    object: PyValue,
     dtype: Any = None,
     *,
-    copy: Any = True,
+    copy: PyValue = True,
     order: Any = None,
-    subok: Any = False,
-    ndmin: Any = 0,
+    subok: PyValue = False,
+    ndmin: PyValue = 0,
 ) -> Array:
     letter = parse_order(ctx, order, "KCFA")
     array = as_array(ctx, object, None if dtype is None else dtypes.parse(ctx, dtype, F64))
@@ -247,9 +248,10 @@ def _array(
     elif ctx.constant(copy, "copy"):
         array = in_order(build.copied(ctx, array), letter)
     elif letter == "C" and array.rank:
-        array = ctx.call(np.ascontiguousarray, [array])
+        array = as_array(ctx, ctx.call(np.ascontiguousarray, [array]))
     elif letter == "F":
-        array = ctx.getattr(_array(ctx, ctx.getattr(array, "T"), copy=False, order="C"), "T")
+        transposed = _array(ctx, ctx.getattr(array, "T"), copy=False, order="C")
+        array = as_array(ctx, ctx.getattr(transposed, "T"))
     missing = ctx.constant(ndmin, "ndmin") - array.rank
     if missing <= 0:
         return array
@@ -258,34 +260,36 @@ def _array(
 
 @intrinsic(np.asarray, np.asanyarray)
 def _asarray(
-    ctx: Context, a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None
+    ctx: Context, a: PyValue, dtype: Any = None, order: Any = None, *, copy: PyValue = None
 ) -> Array:
     return _array(ctx, a, dtype, copy=copy, order=order)
 
 
 @intrinsic(np.asfortranarray)
-def _asfortranarray(ctx: Context, a: Any, dtype: Any = None) -> Array:
+def _asfortranarray(ctx: Context, a: PyValue, dtype: Any = None) -> Array:
     return _array(ctx, a, dtype, copy=False, order="F", ndmin=1)
 
 
 @intrinsic(np.copy, np.ndarray.__copy__)
-def _copy(ctx: Context, a: Any, order: Any = "K") -> Array:
+def _copy(ctx: Context, a: PyValue, order: Any = "K") -> Array:
     return _array(ctx, a, order=order)
 
 
 @intrinsic(np.ndarray.copy)
-def _copy_method(ctx: Context, a: Any, order: Any = "C") -> Any:
+def _copy_method(ctx: Context, a: PyValue, order: Any = "C") -> PyValue:
     return a if kind_of(a) else _array(ctx, a, order=order)
 
 
 @intrinsic(np.ndarray.astype, *([np.astype] if hasattr(np, "astype") else []))
-def _astype(ctx: Context, a: Any, dtype: Any, order: Any = None, *, copy: Any = True) -> Any:
+def _astype(
+    ctx: Context, a: PyValue, dtype: Any, order: Any = None, *, copy: PyValue = True
+) -> PyValue:
     if isinstance(a, Array):
         return _array(ctx, a, float if dtype is None else dtype, copy=copy, order=order)
     return _to_scalar(ctx, a, dtypes.parse(ctx, dtype, F64))
 
 
-def _to_scalar(ctx: Context, value: Any, type: Type) -> Any:
+def _to_scalar(ctx: Context, value: PyValue, type: Type) -> PyValue:
     found = operand(ctx, value, type)
     if isinstance(found, Array):
         return build.converted(ctx, found, type)

@@ -20,7 +20,7 @@ from adsil.frontend.arrays.templates import Template
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check, throw
 from adsil.frontend.core.registry import intrinsic
-from adsil.frontend.core.values import Scalar, scalar_of
+from adsil.frontend.core.values import PyValue, Scalar, scalar_of
 from adsil.frontend.python.objects import containers, iteration, operators, sequences
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO
@@ -30,7 +30,7 @@ from adsil.ir.types import F64, I64, Type
 _UNEQUAL = "all the input array dimensions except for the concatenation axis must match exactly"
 
 
-def _filled(ctx: Context, shape: Shape, type: Type, value: Any) -> Array:
+def _filled(ctx: Context, shape: Shape, type: Type, value: PyValue) -> Array:
     # An `empty` array is zeroed too, so that what is never written cannot spoil a derivative.
     if value is None:
         return build.allocate(ctx, shape, type, zeroed=True)
@@ -38,7 +38,9 @@ def _filled(ctx: Context, shape: Shape, type: Type, value: Any) -> Array:
 
 
 @intrinsic(np.full)
-def _full(ctx: Context, shape: Any, fill_value: Any, dtype: Any = None, order: Any = None) -> Array:
+def _full(
+    ctx: Context, shape: Any, fill_value: PyValue, dtype: Any = None, order: Any = None
+) -> Array:
     natural = F64 if dtype is not None else element_of(operand(ctx, fill_value))
     array = _filled(ctx, parse_shape(ctx, shape), dtypes.parse(ctx, dtype, natural), fill_value)
     return in_order(array, parse_order(ctx, order, "CF"))
@@ -47,8 +49,8 @@ def _full(ctx: Context, shape: Any, fill_value: Any, dtype: Any = None, order: A
 @intrinsic(np.full_like)
 def _full_like(
     ctx: Context,
-    a: Any,
-    fill_value: Any,
+    a: PyValue,
+    fill_value: PyValue,
     dtype: Any = None,
     order: Any = None,
     *,
@@ -69,7 +71,7 @@ def _register_filled(name: str, value: int | None) -> None:
 
     @intrinsic(getattr(np, f"{name}_like"))
     def like(
-        ctx: Context, a: Any, dtype: Any = None, order: Any = None, *, shape: Any = None
+        ctx: Context, a: PyValue, dtype: Any = None, order: Any = None, *, shape: Any = None
     ) -> Array:
         return _full_like(ctx, a, value, dtype, order, shape=shape)
 
@@ -81,7 +83,7 @@ _register_filled("ones", 1)
 
 @intrinsic(np.arange)
 def _arange(
-    ctx: Context, start: Any = 0, stop: Any = None, step: Any = None, dtype: Any = None
+    ctx: Context, start: PyValue = 0, stop: PyValue = None, step: PyValue = None, dtype: Any = None
 ) -> Array:
     given = (0, start) if stop is None else (start, stop)
     bounds = [ufuncs.scalar_of(ctx, x) for x in (*given, 1 if step is None else step)]
@@ -105,7 +107,7 @@ def _arange(
     return build.converted(ctx, array, dtypes.parse(ctx, dtype, type))
 
 
-def _count(ctx: Context, start: Any, stop: Any, step: Any) -> Value:
+def _count(ctx: Context, start: PyValue, stop: PyValue, step: PyValue) -> Value:
     sizes = sizes_of(ctx)
     length = stop if ctx.ir(start) is ZERO else ctx.binary("sub", stop, start)
     if ctx.ir(step) is ONE:
@@ -137,7 +139,7 @@ def _tabulate(ctx: Context, shape: Any, function: Any) -> Array:
     return build.define(ctx, sizes, type, uses, element, cost, may_fail=template.may_fail)
 
 
-def _items(ctx: Context, arrays: Any) -> tuple[Any, list[Any] | None]:
+def _items(ctx: Context, arrays: PyValue) -> tuple[PyValue, list[PyValue] | None]:
     """A sequence of arrays, and its items if their number is known."""
     if isinstance(arrays, Array):
         count = ctx.length(arrays)
@@ -151,7 +153,9 @@ def _items(ctx: Context, arrays: Any) -> tuple[Any, list[Any] | None]:
 
 
 @intrinsic(np.stack)
-def _stack(ctx: Context, arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> Any:
+def _stack(
+    ctx: Context, arrays: PyValue, axis: PyValue = 0, out: PyValue = None, *, dtype: Any = None
+) -> PyValue:
     arrays, items = _items(ctx, arrays)
     check(
         ctx, ctx.binary("gt", ctx.length(arrays), 0), ValueError, "need at least one array to stack"
@@ -167,7 +171,7 @@ def _stack(ctx: Context, arrays: Any, axis: Any = 0, out: Any = None, *, dtype: 
             conversion.common_shape(ctx, [array.shape for array in expanded], _UNLIKE)
             return _concatenate(ctx, expanded, place, out, dtype=dtype)
         rows = conversion.stacked(ctx, parts, type, _UNLIKE)
-    moved = ctx.call(np.moveaxis, [rows, 0, axis])
+    moved = as_array(ctx, ctx.call(np.moveaxis, [rows, 0, axis]))
     return ufuncs.deliver(ctx, moved if moved.dense else build.copied(ctx, moved), out)
 
 
@@ -176,13 +180,13 @@ _UNLIKE = "all input arrays must have the same shape"
 
 @intrinsic(np.concatenate)
 def _concatenate(
-    ctx: Context, arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None
-) -> Any:
+    ctx: Context, arrays: PyValue, axis: PyValue = 0, out: PyValue = None, *, dtype: Any = None
+) -> PyValue:
     arrays, items = _items(ctx, arrays)
     length, sizes = ctx.length(arrays), sizes_of(ctx)
     check(ctx, ctx.binary("gt", length, 0), ValueError, "need at least one array to concatenate")
 
-    def prepare(item: Any) -> Array:
+    def prepare(item: PyValue) -> Array:
         array = raveled(ctx, as_array(ctx, item)) if axis is None else as_array(ctx, item)
         if not array.rank:
             throw(ctx, ValueError, "zero-dimensional arrays cannot be concatenated")
@@ -195,7 +199,7 @@ def _concatenate(
         ctx, [_without(p.shape, along, parts[0]) for p in parts], _UNEQUAL
     )
 
-    def measure(position: Any, total: Any) -> Any:
+    def measure(position: PyValue, total: PyValue) -> PyValue:
         part = prepare(containers.get_item(ctx, arrays, position))
         conversion.common_shape(ctx, [others, _without(part.shape, along, parts[0])], _UNEQUAL)
         return scalar_of(sizes.add(ctx.ir(total), part.shape[along]))
@@ -209,7 +213,7 @@ def _concatenate(
         build.assign(ctx, target, part.replace(shape=target.shape))
         return sizes.add(offset, sizes.simplest(part.shape[along]))
 
-    def place_item(position: Any, offset: Any) -> Any:
+    def place_item(position: PyValue, offset: PyValue) -> PyValue:
         return scalar_of(place(prepare(containers.get_item(ctx, arrays, position)), ctx.ir(offset)))
 
     total: Value = ZERO

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from adsil.frontend.arrays.sizes import Shape, sizes_of
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.registry import intrinsic
-from adsil.frontend.core.values import Refusal
+from adsil.frontend.core.values import PyValue, Refusal
 from adsil.ir import ops
 from adsil.ir.build.builder import ZERO
 from adsil.ir.module import Instruction, Value, const
@@ -180,7 +180,7 @@ def _search(ctx: Context, mask: Array) -> Instruction:
 
 
 @intrinsic(np.nonzero, np.ndarray.nonzero)
-def _nonzero(ctx: Context, a: Any) -> tuple[Array, ...]:
+def _nonzero(ctx: Context, a: PyValue) -> tuple[Array, ...]:
     array = as_array(ctx, a)
     if not array.rank:
         throw(ctx, ValueError, "Calling nonzero on 0d arrays is not allowed")
@@ -188,5 +188,5 @@ def _nonzero(ctx: Context, a: Any) -> tuple[Array, ...]:
 
 
 @intrinsic(np.flatnonzero)
-def _flatnonzero(ctx: Context, a: Any) -> Array:
-    return nonzero(ctx, ctx.call(np.ravel, [a]))[0]
+def _flatnonzero(ctx: Context, a: PyValue) -> Array:
+    return nonzero(ctx, as_array(ctx, ctx.call(np.ravel, [a])))[0]

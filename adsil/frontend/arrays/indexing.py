@@ -19,7 +19,7 @@ from adsil.frontend.arrays.slices import span
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import catches, throw
 from adsil.frontend.core.registry import intrinsic
-from adsil.frontend.core.values import kind_of, python_type, scalar_of
+from adsil.frontend.core.values import PyValue, kind_of, python_type, scalar_of
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Const, Value
@@ -33,7 +33,7 @@ _INVALID = (
 )
 _NO_FIT = "could not broadcast input array from shape {} into shape {}"
 
-Part = Any  # of a subscript: an i64 value, an array, a slice, None or Ellipsis
+IndexPart = Any  # of a subscript: an i64 value, an array, a slice, None or Ellipsis
 
 
 class Selection(NamedTuple):
@@ -43,14 +43,14 @@ class Selection(NamedTuple):
     picks: Picks | None
 
 
-def take(ctx: Context, array: Array, index: Index) -> Any:
+def take(ctx: Context, array: Array, index: Index) -> PyValue:
     """The element or the row at places that are known to exist."""
     if len(index) < array.rank:
         return row(ctx, array, index)
     return scalar_of(build.load(ctx, array, index), numpy=True)
 
 
-def only_element(ctx: Context, array: Array, message: str) -> Any:
+def only_element(ctx: Context, array: Array, message: str) -> PyValue:
     """The element of an array of size 1. The message of the ValueError is given the size."""
     sizes = sizes_of(ctx)
     size = sizes.product(array.shape)
@@ -59,13 +59,13 @@ def only_element(ctx: Context, array: Array, message: str) -> Any:
 
 
 @intrinsic(np.ndarray.__bool__)
-def _truth(ctx: Context, array: Array) -> Any:
+def _truth(ctx: Context, array: Array) -> PyValue:
     message = "The truth value of an array with {} elements is ambiguous. Use a.any() or a.all()"
     return ctx.truth(only_element(ctx, array, message))
 
 
 @intrinsic(np.ndarray.__getitem__)
-def getitem(ctx: Context, array: Array, subscript: Any) -> Any:
+def getitem(ctx: Context, array: Array, subscript: PyValue) -> PyValue:
     if array.rank == 1 and kind_of(subscript) is int:  # by far the commonest
         return take(ctx, array, [_place(ctx, ctx.ir(subscript), array.shape[0], 0)])
     parts = _parse(ctx, subscript)
@@ -80,7 +80,7 @@ def getitem(ctx: Context, array: Array, subscript: Any) -> Any:
 
 
 @intrinsic(np.ndarray.__setitem__)
-def setitem(ctx: Context, array: Array, subscript: Any, value: Any) -> None:
+def setitem(ctx: Context, array: Array, subscript: PyValue, value: PyValue) -> None:
     build.require_writable(ctx, array)
     parts = _parse(ctx, subscript)
     source = operand(ctx, value, F64 if array.element is F64 else None)
@@ -129,18 +129,18 @@ def _same_view(ctx: Context, a: Array, b: Array) -> bool:
     return sizes_of(ctx).same_shape(first.operands[1:], second.operands[1:])
 
 
-def _given(ctx: Context, subscript: Any) -> Sequence[Any]:
+def _given(ctx: Context, subscript: PyValue) -> Sequence[PyValue]:
     if isinstance(subscript, tuple):
         return subscript
     is_tuple = issubclass(python_type(subscript), tuple)
     return items_of(ctx, subscript, "a tuple of indices") if is_tuple else (subscript,)
 
 
-def _parse(ctx: Context, subscript: Any) -> list[Part]:
+def _parse(ctx: Context, subscript: PyValue) -> list[IndexPart]:
     return [_parse_part(ctx, part) for part in _given(ctx, subscript)]
 
 
-def _parse_part(ctx: Context, part: Any) -> Part:
+def _parse_part(ctx: Context, part: PyValue) -> IndexPart:
     if kind_of(part) and (place := integer(ctx, part)) is not None:
         return place
     if part is None or part is Ellipsis or type(part) is slice:
@@ -163,11 +163,11 @@ def _truth_of(ctx: Context, mask: Array) -> Value:
     return mask.value.definition.operands[0]
 
 
-def _names_element(array: Array, parts: Sequence[Part]) -> bool:
+def _names_element(array: Array, parts: Sequence[IndexPart]) -> bool:
     return len(parts) == array.rank and all(isinstance(part, Value) for part in parts)
 
 
-def _is_mask(part: Part, rank: int | None = None) -> bool:
+def _is_mask(part: IndexPart, rank: int | None = None) -> bool:
     return isinstance(part, Array) and part.element is I1 and rank in (None, part.rank)
 
 
@@ -198,7 +198,7 @@ def _check_mask(ctx: Context, array: Array, mask: Array, first: int) -> None:
         sizes.check(sizes.equal(wanted, size), IndexError, message, wanted, size)
 
 
-def _spelled_out(ctx: Context, rank: int, parts: Sequence[Part]) -> list[Part]:
+def _spelled_out(ctx: Context, rank: int, parts: Sequence[IndexPart]) -> list[IndexPart]:
     """The parts, with a slice for each axis that they leave out."""
     ellipses = [place for place, part in enumerate(parts) if part is Ellipsis]
     if len(ellipses) > 1:
@@ -211,7 +211,7 @@ def _spelled_out(ctx: Context, rank: int, parts: Sequence[Part]) -> list[Part]:
     return [*parts[:gap], *[slice(None)] * (rank - used), *parts[gap + 1 :]]
 
 
-def _select(ctx: Context, array: Array, parts: Sequence[Part]) -> Selection:
+def _select(ctx: Context, array: Array, parts: Sequence[IndexPart]) -> Selection:
     sizes, rank = sizes_of(ctx), array.rank
     origin: list[Value] = []
     shape: list[Value] = []
@@ -261,7 +261,7 @@ def _select(ctx: Context, array: Array, parts: Sequence[Part]) -> Selection:
 
 
 @intrinsic(np.ufunc.at)
-def _at(ctx: Context, ufunc: np.ufunc, a: Any, indices: Any, *others: Any) -> None:
+def _at(ctx: Context, ufunc: np.ufunc, a: PyValue, indices: PyValue, *others: PyValue) -> None:
     if not isinstance(a, Array):
         throw(ctx, TypeError, "first operand must be array")
     if len(others) != ufunc.nin - 1:
@@ -274,6 +274,6 @@ def _at(ctx: Context, ufunc: np.ufunc, a: Any, indices: Any, *others: Any) -> No
 
 
 @intrinsic(np.ndarray.fill)
-def _fill(ctx: Context, array: Array, value: Any) -> None:
+def _fill(ctx: Context, array: Array, value: PyValue) -> None:
     build.require_writable(ctx, array)
     build.assign(ctx, array, fitted(ctx, operand(ctx, value), ()))

@@ -14,7 +14,17 @@ from adsil.frontend.arrays.reshaping import parse_sizes, raveled
 from adsil.frontend.arrays.sizes import sizes_of
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.registry import intrinsic
-from adsil.frontend.core.values import Indexed, Refusal, Staged, kind_of, python_type, scalar_of
+from adsil.frontend.core.values import (
+    Indexed,
+    Numeric,
+    Part,
+    PyValue,
+    Refusal,
+    Staged,
+    kind_of,
+    python_type,
+    scalar_of,
+)
 from adsil.frontend.python.objects import containers, iteration
 from adsil.ir.types import F64, I64
 
@@ -25,7 +35,7 @@ _LIKE_FUNCTIONS = """argpartition argsort choose clip conj conjugate diagonal pu
 
 def _register_method(name: str) -> None:
     @intrinsic(getattr(np.ndarray, name))
-    def method(ctx: Context, *args: Any, **kwargs: Any) -> Any:
+    def method(ctx: Context, *args: PyValue, **kwargs: PyValue) -> PyValue:
         return ctx.call(getattr(np, name), args, kwargs)
 
 
@@ -34,29 +44,29 @@ for _name in _LIKE_FUNCTIONS.split():
 
 
 @intrinsic(np.shape)
-def _shape(ctx: Context, a: Any) -> Any:
+def _shape(ctx: Context, a: PyValue) -> PyValue:
     return () if kind_of(a) else as_array(ctx, a).getattr(ctx, "shape")
 
 
 @intrinsic(np.ndim)
-def _ndim(ctx: Context, a: Any) -> int:
+def _ndim(ctx: Context, a: PyValue) -> int:
     return as_array(ctx, a).rank if is_array_like(a) and not kind_of(a) else 0
 
 
 @intrinsic(np.size)
-def _size(ctx: Context, a: Any, axis: Any = None) -> Any:
+def _size(ctx: Context, a: PyValue, axis: PyValue = None) -> PyValue:
     if axis is not None:
         return containers.get_item(ctx, _shape(ctx, a), ctx.constant(axis, "the axis"))
     return 1 if kind_of(a) else as_array(ctx, a).getattr(ctx, "size")
 
 
 @intrinsic(np.isscalar)
-def _isscalar(ctx: Context, element: Any) -> bool:
+def _isscalar(ctx: Context, element: PyValue) -> bool:
     return kind_of(element) is not None or issubclass(python_type(element), str)
 
 
 @intrinsic(np.result_type)
-def _result_type(ctx: Context, *items: Any) -> np.dtype[Any]:
+def _result_type(ctx: Context, *items: PyValue) -> np.dtype[Any]:
     types = [
         as_array(ctx, item).element if is_array_like(item) else dtypes.parse(ctx, item, F64)
         for item in items
@@ -65,13 +75,13 @@ def _result_type(ctx: Context, *items: Any) -> np.dtype[Any]:
 
 
 @intrinsic(np.ndarray.real)
-def _real(ctx: Context, a: Any) -> Any:
+def _real(ctx: Context, a: PyValue) -> PyValue:
     return a
 
 
 @intrinsic(np.ndarray.imag)
-def _imag(ctx: Context, a: Any) -> Any:
-    return build.result(ctx, ctx.call(np.zeros_like, [a]))
+def _imag(ctx: Context, a: PyValue) -> PyValue:
+    return build.result(ctx, as_array(ctx, ctx.call(np.zeros_like, [a])))
 
 
 @intrinsic(np.ndarray.view)
@@ -80,7 +90,7 @@ def _view(ctx: Context, a: Array) -> Array:
 
 
 @intrinsic(np.ndarray.item)
-def _item(ctx: Context, a: Any, *index: Any) -> Any:
+def _item(ctx: Context, a: PyValue, *index: PyValue) -> PyValue:
     array = as_array(ctx, a)
     index = index[0] if len(index) == 1 and isinstance(index[0], tuple) else index
     if index:
@@ -98,7 +108,7 @@ def _nested_lists(array: Any) -> Any:
 
 
 @intrinsic(np.ndarray.tolist)
-def _tolist(ctx: Context, a: Any) -> Any:
+def _tolist(ctx: Context, a: PyValue) -> PyValue:
     return ctx.call(_nested_lists, [a])
 
 
@@ -118,17 +128,17 @@ class Flat(Staged):
             return self.array
         return raveled(ctx, self.array.replace(order=Order.SAME), exact=False)
 
-    def length(self, ctx: Context) -> Any:
+    def length(self, ctx: Context) -> Numeric:
         return self.array.getattr(ctx, "size")
 
     def iterate(self, ctx: Context) -> Indexed:
         return self.elements(ctx).iterate(ctx)
 
-    def getitem(self, ctx: Context, index: Any) -> Any:
+    def getitem(self, ctx: Context, index: PyValue) -> PyValue:
         found = containers.get_item(ctx, self.elements(ctx), index)
         return build.copied(ctx, found) if isinstance(found, Array) else found
 
-    def setitem(self, ctx: Context, index: Any, value: Any) -> None:
+    def setitem(self, ctx: Context, index: PyValue, value: PyValue) -> None:
         array = self.array
         if array.dense or array.rank == 1:
             containers.set_item(ctx, self.elements(ctx), index, value)
@@ -137,35 +147,35 @@ class Flat(Staged):
         Flat(copy).setitem(ctx, index, value)
         containers.set_item(ctx, array, ..., copy)
 
-    def binary(self, ctx: Context, name: str, other: Any, reflected: bool) -> Any:
+    def binary(self, ctx: Context, name: str, other: PyValue, reflected: bool) -> PyValue:
         raise Refusal("cannot compute with `flat`", "use ravel()")
 
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
         return None, [self.array]
 
     @classmethod
-    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> Flat:
+    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Part]) -> Flat:
         return cls(parts[0])
 
 
 @intrinsic(np.ndarray.flat)
-def _flat(ctx: Context, a: Any) -> Flat:
+def _flat(ctx: Context, a: PyValue) -> Flat:
     return Flat(as_array(ctx, a))
 
 
 @intrinsic(primitives.peek)
-def _peek(ctx: Context, array: Array, *index: Any) -> Any:
+def _peek(ctx: Context, array: Array, *index: PyValue) -> PyValue:
     return indexing.take(ctx, array, [ctx.ir(place, I64) for place in index])
 
 
 @intrinsic(primitives.poke)
-def _poke(ctx: Context, array: Array, index: Any, value: Any) -> None:
+def _poke(ctx: Context, array: Array, index: PyValue, value: PyValue) -> None:
     build.require_writable(ctx, array)
     build.store(ctx, array, parse_sizes(ctx, index), ctx.ir(build.result(ctx, operand(ctx, value))))
 
 
 @intrinsic(primitives.strided)
-def _strided(ctx: Context, array: Array, origin: Any, shape: Any, steps: Any) -> Array:
+def _strided(ctx: Context, array: Array, origin: PyValue, shape: Any, steps: PyValue) -> Array:
     rows = [parse_sizes(ctx, step) for step in iteration.elements(ctx, steps) or ()]
     return build.view(ctx, array, parse_sizes(ctx, origin), parse_sizes(ctx, shape), rows)
 
@@ -176,11 +186,11 @@ def _read_only(ctx: Context, array: Array) -> Array:
 
 
 @intrinsic(primitives.known)
-def _known(ctx: Context, number: Any) -> Any:
+def _known(ctx: Context, number: PyValue) -> PyValue:
     return ctx.constant(number, "this number")
 
 
 @intrinsic(primitives.require_equal)
-def _require_equal(ctx: Context, size: Any, other: Any, message: str) -> None:
+def _require_equal(ctx: Context, size: PyValue, other: PyValue, message: str) -> None:
     sizes, a, b = sizes_of(ctx), ctx.ir(size, I64), ctx.ir(other, I64)
     sizes.check(sizes.equal(a, b), ValueError, message, a, b)

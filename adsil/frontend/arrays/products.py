@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from adsil.frontend.arrays.sizes import Shape, sizes_of, spell
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.registry import intrinsic
+from adsil.frontend.core.values import PyValue
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Value
@@ -107,7 +107,7 @@ def _matrix_product(ctx: Context, a: Array, b: Array) -> Array:
 
 
 @intrinsic(np.matmul)
-def matmul(ctx: Context, x1: Any, x2: Any, out: Any = None) -> Any:
+def matmul(ctx: Context, x1: PyValue, x2: PyValue, out: PyValue = None) -> PyValue:
     a, b = as_array(ctx, x1), as_array(ctx, x2)
     if not a.rank or not b.rank:
         throw(ctx, ValueError, "matmul: an operand does not have enough dimensions")
@@ -115,7 +115,7 @@ def matmul(ctx: Context, x1: Any, x2: Any, out: Any = None) -> Any:
 
 
 @intrinsic(np.dot, np.ndarray.dot)
-def _dot(ctx: Context, a: Any, b: Any, out: Any = None) -> Any:
+def _dot(ctx: Context, a: PyValue, b: PyValue, out: PyValue = None) -> PyValue:
     left, right = as_array(ctx, a), as_array(ctx, b)
     if not left.rank or not right.rank:
         return ufuncs.call(ctx, np.multiply, [a, b], out)

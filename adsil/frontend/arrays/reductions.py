@@ -22,7 +22,7 @@ from adsil.frontend.arrays.sizes import sizes_of
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.registry import intrinsic
-from adsil.frontend.core.values import Refusal, scalar_of
+from adsil.frontend.core.values import PyValue, Refusal, scalar_of
 from adsil.ir import ops
 from adsil.ir.build.builder import ZERO
 from adsil.ir.module import Value, const
@@ -147,8 +147,13 @@ def _reduce_by_rows(
 
 
 def _finish(
-    ctx: Context, value: Operand, source: Array, axes: Sequence[int], keepdims: Any, out: Any
-) -> Any:
+    ctx: Context,
+    value: Operand,
+    source: Array,
+    axes: Sequence[int],
+    keepdims: PyValue,
+    out: PyValue,
+) -> PyValue:
     rank = source.rank
     if isinstance(value, Array):
         value = build.following(ctx, value, [source])
@@ -167,7 +172,7 @@ def _require_elements(ctx: Context, array: Array, axes: Sequence[int], message: 
     sizes.check(sizes.cmp("gt", count, 0), ValueError, message)
 
 
-def _reduced_axes(ctx: Context, axis: Any, rank: int) -> list[int]:
+def _reduced_axes(ctx: Context, axis: PyValue, rank: int) -> list[int]:
     if axis is None or (not rank and ctx.constant(axis, "the axis") in (0, -1, (0,), (-1,))):
         return list(range(rank))
     return parse_axes(ctx, axis, rank)
@@ -177,14 +182,14 @@ def _reduced_axes(ctx: Context, axis: Any, rank: int) -> list[int]:
 def _ufunc_reduce(
     ctx: Context,
     ufunc: np.ufunc,
-    array: Any,
-    axis: Any = 0,
+    array: PyValue,
+    axis: PyValue = 0,
     dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = None,
-    where: Any = True,
-) -> Any:
+    out: PyValue = None,
+    keepdims: PyValue = False,
+    initial: PyValue = None,
+    where: PyValue = True,
+) -> PyValue:
     source = as_array(ctx, array)
     type = _total_type(ctx, ufunc, source.element, dtype)
     source, axes = build.converted(ctx, source, type), _reduced_axes(ctx, axis, source.rank)
@@ -206,7 +211,9 @@ def _ufunc_reduce(
 
 
 def _register_reduction(ufunc: np.ufunc, names: str, takes_dtype: bool = False) -> None:
-    def handler(ctx: Context, a: Any, axis: Any = None, *args: Any, **options: Any) -> Any:
+    def handler(
+        ctx: Context, a: PyValue, axis: PyValue = None, *args: PyValue, **options: PyValue
+    ) -> PyValue:
         before = () if takes_dtype or not args else (None,)
         return _ufunc_reduce(ctx, ufunc, a, axis, *before, *args, **options)
 
@@ -225,14 +232,14 @@ _register_reduction(np.logical_and, "all")
 @intrinsic(np.mean, np.ndarray.mean)
 def _mean(
     ctx: Context,
-    a: Any,
-    axis: Any = None,
+    a: PyValue,
+    axis: PyValue = None,
     dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
+    out: PyValue = None,
+    keepdims: PyValue = False,
     *,
-    where: Any = True,
-) -> Any:
+    where: PyValue = True,
+) -> PyValue:
     if dtypes.parse(ctx, dtype, F64) is not F64:
         raise Refusal("cannot compile a mean whose dtype is not float")
     array = as_array(ctx, a, F64)
@@ -252,8 +259,13 @@ def _mean(
 def _register_search(name: str, predicate: str, worst: dict[Type, Value]) -> None:
     @intrinsic(getattr(np, name), getattr(np.ndarray, name))
     def handler(
-        ctx: Context, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False
-    ) -> Any:
+        ctx: Context,
+        a: PyValue,
+        axis: PyValue = None,
+        out: PyValue = None,
+        *,
+        keepdims: PyValue = False,
+    ) -> PyValue:
         array = as_array(ctx, a)
         type = dtypes.widest(array.element, I64)
         array = build.converted(ctx, array, type)
@@ -285,8 +297,13 @@ def _with_last(ctx: Context, array: Array, axis: int) -> Array:
 
 @intrinsic(np.ufunc.accumulate)
 def _accumulate(
-    ctx: Context, ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None
-) -> Any:
+    ctx: Context,
+    ufunc: np.ufunc,
+    array: PyValue,
+    axis: PyValue = 0,
+    dtype: Any = None,
+    out: PyValue = None,
+) -> PyValue:
     source = as_array(ctx, array)
     if not source.rank:
         throw(ctx, TypeError, "cannot accumulate on a scalar")
@@ -318,7 +335,9 @@ def _accumulate(
 
 def _register_running(ufunc: np.ufunc, name: str) -> None:
     @intrinsic(getattr(np, name), getattr(np.ndarray, name))
-    def handler(ctx: Context, a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+    def handler(
+        ctx: Context, a: PyValue, axis: PyValue = None, dtype: Any = None, out: PyValue = None
+    ) -> PyValue:
         array = as_array(ctx, a)
         if array.rank != 1 and (axis is None or not array.rank):
             array = raveled(ctx, array)

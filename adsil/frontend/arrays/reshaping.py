@@ -19,14 +19,14 @@ from adsil.frontend.arrays.sizes import Shape, sizes_of, spell
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.registry import intrinsic
-from adsil.frontend.core.values import Refusal, kind_of, scalar_of
+from adsil.frontend.core.values import PyValue, Refusal, kind_of, scalar_of
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Value
 from adsil.ir.types import I64
 
 
-def parse_axes(ctx: Context, axis: Any, rank: int) -> list[int]:
+def parse_axes(ctx: Context, axis: PyValue, rank: int) -> list[int]:
     """An axis or several, which must be known at compile time, as counted from 0."""
     given = ctx.constant(axis, "the axis")
     axes = []
@@ -41,7 +41,7 @@ def parse_axes(ctx: Context, axis: Any, rank: int) -> list[int]:
     return axes
 
 
-def parse_axis(ctx: Context, axis: Any, rank: int) -> int:
+def parse_axis(ctx: Context, axis: PyValue, rank: int) -> int:
     return parse_axes(ctx, (axis,), rank)[0]
 
 
@@ -157,7 +157,7 @@ def _is_fortran(ctx: Context, order: Any) -> bool:
 
 
 @intrinsic(np.reshape)
-def reshape(ctx: Context, a: Any, shape: Any, order: Any = "C") -> Array:
+def reshape(ctx: Context, a: PyValue, shape: Any, order: Any = "C") -> Array:
     array = as_array(ctx, a)
     wanted = _completed(ctx, array, parse_sizes(ctx, shape))
     is_fortran = _is_fortran(ctx, order)
@@ -170,29 +170,29 @@ def reshape(ctx: Context, a: Any, shape: Any, order: Any = "C") -> Array:
 
 
 @intrinsic(np.ndarray.reshape)
-def _reshape_method(ctx: Context, a: Any, *shape: Any, order: Any = "C") -> Array:
+def _reshape_method(ctx: Context, a: PyValue, *shape: Any, order: Any = "C") -> Array:
     return reshape(ctx, a, shape[0] if len(shape) == 1 else shape, order)
 
 
 @intrinsic(np.ravel, np.ndarray.ravel)
-def _ravel(ctx: Context, a: Any, order: Any = "C") -> Array:
+def _ravel(ctx: Context, a: PyValue, order: Any = "C") -> Array:
     return raveled(ctx, transpose(ctx, a) if _is_fortran(ctx, order) else as_array(ctx, a))
 
 
 @intrinsic(np.ndarray.flatten)
-def _flatten(ctx: Context, a: Any, order: Any = "C") -> Array:
+def _flatten(ctx: Context, a: PyValue, order: Any = "C") -> Array:
     array = transpose(ctx, a) if _is_fortran(ctx, order) else as_array(ctx, a)
     return raveled(ctx, build.copied(ctx, array).replace(order=Order.C))
 
 
 @intrinsic(np.ascontiguousarray)
-def _ascontiguousarray(ctx: Context, a: Any, dtype: Any = None) -> Array:
-    array: Array = ctx.call(np.asarray, [a, dtype])
+def _ascontiguousarray(ctx: Context, a: PyValue, dtype: Any = None) -> Array:
+    array = as_array(ctx, ctx.call(np.asarray, [a, dtype]))
     return densified(ctx, array, True) if array.rank else build.rearranged(ctx, array, [None])
 
 
 @intrinsic(np.transpose, np.ndarray.T)
-def transpose(ctx: Context, a: Any, axes: Any = None) -> Any:
+def transpose(ctx: Context, a: PyValue, axes: PyValue = None) -> Any:
     if kind_of(a):
         return a
     array = as_array(ctx, a)
@@ -203,12 +203,12 @@ def transpose(ctx: Context, a: Any, axes: Any = None) -> Any:
 
 
 @intrinsic(np.ndarray.transpose)
-def _transpose_method(ctx: Context, a: Any, *axes: Any) -> Any:
+def _transpose_method(ctx: Context, a: PyValue, *axes: PyValue) -> PyValue:
     return transpose(ctx, a, axes[0] if len(axes) == 1 else axes or None)
 
 
 @intrinsic(np.swapaxes, np.ndarray.swapaxes)
-def _swapaxes(ctx: Context, a: Any, axis1: Any, axis2: Any) -> Array:
+def _swapaxes(ctx: Context, a: PyValue, axis1: PyValue, axis2: PyValue) -> Array:
     array = as_array(ctx, a)
     first, second = parse_axis(ctx, axis1, array.rank), parse_axis(ctx, axis2, array.rank)
     swap = {first: second, second: first}
@@ -216,12 +216,12 @@ def _swapaxes(ctx: Context, a: Any, axis1: Any, axis2: Any) -> Array:
 
 
 @intrinsic(np.ndarray.mT)
-def _matrix_transpose(ctx: Context, a: Any) -> Array:
+def _matrix_transpose(ctx: Context, a: PyValue) -> Array:
     return _swapaxes(ctx, a, -1, -2)
 
 
 @intrinsic(np.moveaxis)
-def _moveaxis(ctx: Context, a: Any, source: Any, destination: Any) -> Array:
+def _moveaxis(ctx: Context, a: PyValue, source: PyValue, destination: PyValue) -> Array:
     array = as_array(ctx, a)
     moved, places = parse_axes(ctx, source, array.rank), parse_axes(ctx, destination, array.rank)
     if len(moved) != len(places):
@@ -233,7 +233,7 @@ def _moveaxis(ctx: Context, a: Any, source: Any, destination: Any) -> Array:
 
 
 @intrinsic(np.squeeze, np.ndarray.squeeze)
-def _squeeze(ctx: Context, a: Any, axis: Any = None) -> Any:
+def _squeeze(ctx: Context, a: PyValue, axis: PyValue = None) -> PyValue:
     array, sizes = as_array(ctx, a), sizes_of(ctx)
     if axis is None:
         answers = [sizes.guarded_equal(size, ONE) for size in array.shape]
@@ -250,7 +250,7 @@ def _squeeze(ctx: Context, a: Any, axis: Any = None) -> Any:
 
 
 @intrinsic(np.expand_dims)
-def expand_dims(ctx: Context, a: Any, axis: Any) -> Array:
+def expand_dims(ctx: Context, a: PyValue, axis: PyValue) -> Array:
     array, given = as_array(ctx, a), ctx.constant(axis, "the axis")
     rank = array.rank + (len(given) if isinstance(given, (tuple, list)) else 1)
     added, old = parse_axes(ctx, axis, rank), iter(range(array.rank))
@@ -258,7 +258,7 @@ def expand_dims(ctx: Context, a: Any, axis: Any) -> Array:
 
 
 @intrinsic(np.broadcast_to)
-def _broadcast_to(ctx: Context, array: Any, shape: Any) -> Array:
+def _broadcast_to(ctx: Context, array: PyValue, shape: Any) -> Array:
     source, wanted = as_array(ctx, array), parse_shape(ctx, shape)
     if source.rank > len(wanted):
         throw(ctx, ValueError, "input operand has more dimensions than the requested shape")
@@ -267,7 +267,7 @@ def _broadcast_to(ctx: Context, array: Any, shape: Any) -> Array:
 
 
 @intrinsic(np.broadcast_arrays)
-def _broadcast_arrays(ctx: Context, *args: Any) -> tuple[Array, ...]:
+def _broadcast_arrays(ctx: Context, *args: PyValue) -> tuple[Array, ...]:
     arrays = [as_array(ctx, arg) for arg in args]
     shape = sizes_of(ctx).broadcast([array.shape for array in arrays])
     views = [build.stretched(ctx, array, shape) for array in arrays]
@@ -277,6 +277,6 @@ def _broadcast_arrays(ctx: Context, *args: Any) -> tuple[Array, ...]:
 
 
 @intrinsic(np.broadcast_shapes)
-def _broadcast_shapes(ctx: Context, *shapes: Any) -> Sequence[Any]:
+def _broadcast_shapes(ctx: Context, *shapes: PyValue) -> Sequence[PyValue]:
     shape = sizes_of(ctx).broadcast([parse_shape(ctx, given) for given in shapes])
     return tuple(map(scalar_of, shape))

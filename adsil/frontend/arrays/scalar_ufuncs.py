@@ -13,7 +13,7 @@ from adsil.frontend.arrays.fusion.emitter import Emitter
 from adsil.frontend.arrays.templates import Template
 from adsil.frontend.core import registry
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.values import Refusal, scalar_of
+from adsil.frontend.core.values import PyValue, Refusal, scalar_of
 from adsil.frontend.python import calls
 from adsil.frontend.python.objects import containers
 from adsil.ir import ops
@@ -160,7 +160,7 @@ def signature(ctx: Context, ufunc: np.ufunc, types: Sequence[Type]) -> tuple[Typ
     return loop
 
 
-def scalar_function(ctx: Context, ufunc: np.ufunc) -> Callable[[list[Any]], Any]:
+def scalar_function(ctx: Context, ufunc: np.ufunc) -> Callable[[list[Any]], PyValue]:
     """How to stage a ufunc that has no native rule, on NumPy scalars."""
     if ufunc in _OPERATORS:
         return lambda args: ctx.binary(_OPERATORS[ufunc], *args)
@@ -206,7 +206,7 @@ def body_for(
         return rule
     function = scalar_function(ctx, ufunc)
 
-    def one_result(args: list[Any]) -> Value:
+    def one_result(args: list[PyValue]) -> Value:
         value = (
             function(args) if ufunc.nout == 1 else containers.get_item(ctx, function(args), output)
         )

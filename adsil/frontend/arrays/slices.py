@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from adsil.frontend.arrays.conversion import integer
 from adsil.frontend.arrays.integers import literal
 from adsil.frontend.arrays.sizes import Sizes, sizes_of
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
-from adsil.frontend.core.values import kind_of
+from adsil.frontend.core.values import PyValue, kind_of
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Const, Value, const
 from adsil.ir.types import I64
@@ -42,7 +42,7 @@ def span(ctx: Context, picked: slice, size: Value) -> Span:
     return Span(first, sizes.div(sizes.add(length, sizes.sub(stride, 1)), stride), step)
 
 
-def _bound(ctx: Context, part: Any) -> Value | None:
+def _bound(ctx: Context, part: PyValue) -> Value | None:
     if part is None:
         return None
     if kind_of(part) is int and isinstance(part, int):

@@ -18,7 +18,7 @@ from adsil.frontend.core import registry, values
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.registry import dispatches, intrinsic
-from adsil.frontend.core.values import Refusal, Scalar
+from adsil.frontend.core.values import PyValue, Refusal, Scalar
 from adsil.frontend.python import calls
 from adsil.frontend.python.objects import containers
 from adsil.ir import ops
@@ -87,14 +87,14 @@ def choose(ctx: Context, condition: Operand, if_true: Operand, if_false: Operand
     return apply_rule(ctx, Rule(apply, type), [condition, if_true, if_false])
 
 
-def output_array(ctx: Context, out: Any) -> Array:
+def output_array(ctx: Context, out: PyValue) -> Array:
     if not isinstance(out, Array):
         throw(ctx, TypeError, "return arrays must be of ArrayType")
     build.require_writable(ctx, out, "output array")
     return out
 
 
-def deliver(ctx: Context, value: Operand, out: Any) -> Any:
+def deliver(ctx: Context, value: Operand, out: PyValue) -> PyValue:
     """The result of a function that takes `out`, which must have just the result's shape."""
     out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
     if out is None:
@@ -122,10 +122,10 @@ def call(
     ufunc: np.ufunc,
     args: Sequence[Any],
     out: Any = None,
-    where: Any = True,
+    where: PyValue = True,
     dtype: Any = None,
     casting: Any = "same_kind",
-) -> Any:
+) -> PyValue:
     if not ufunc.nin <= len(args) <= ufunc.nargs:
         raise Refusal(f"{ufunc.__name__} takes {ufunc.nin} operands, not {len(args)}")
     operands = conversion.operands(ctx, args[: ufunc.nin])
@@ -197,7 +197,9 @@ def cast(ctx: Context, value: Operand, type: Type) -> Operand:
 
 
 @dispatches(np.ufunc)
-def _dispatch(ctx: Context, ufunc: np.ufunc, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def _dispatch(
+    ctx: Context, ufunc: np.ufunc, args: Sequence[PyValue], kwargs: dict[str, PyValue]
+) -> PyValue:
     if ufunc.nin == len(args) == 1 and type(args[0]) is Scalar and not kwargs:  # as in np.sin(x)
         results = [build.result(ctx, value) for value in compute(ctx, ufunc, [args[0].value])]
         return results[0] if ufunc.nout == 1 else tuple(results)
@@ -212,14 +214,14 @@ def _dispatch(ctx: Context, ufunc: np.ufunc, args: Sequence[Any], kwargs: dict[s
 
 
 @intrinsic(np.ufunc.outer)
-def _outer(ctx: Context, ufunc: np.ufunc, a: Any, b: Any, **options: Any) -> Any:
+def _outer(ctx: Context, ufunc: np.ufunc, a: PyValue, b: PyValue, **options: PyValue) -> PyValue:
     left, right = as_array(ctx, a), as_array(ctx, b)
     left = build.rearranged(ctx, left, [*range(left.rank), *[None] * right.rank])
     return _dispatch(ctx, ufunc, [left, right], options)
 
 
 @intrinsic(np.where)
-def _where(ctx: Context, condition: Any, *choices: Any) -> Any:
+def _where(ctx: Context, condition: PyValue, *choices: PyValue) -> PyValue:
     if not choices:
         return ctx.call(np.nonzero, [condition])
     if len(choices) != 2:
@@ -229,7 +231,7 @@ def _where(ctx: Context, condition: Any, *choices: Any) -> Any:
 
 
 @intrinsic(primitives.elementwise)
-def _elementwise(ctx: Context, function: Any, *args: Any) -> Any:
+def _elementwise(ctx: Context, function: Any, *args: PyValue) -> PyValue:
     operands = conversion.operands(ctx, args)
     if not any(isinstance(o, Array) for o in operands):
         value = ctx.call(function, [build.result(ctx, o) for o in operands])
@@ -240,7 +242,7 @@ def _elementwise(ctx: Context, function: Any, *args: Any) -> Any:
     return apply_rule(ctx, rule, operands)
 
 
-def scalar_of(ctx: Context, value: Any) -> Value:
+def scalar_of(ctx: Context, value: PyValue) -> Value:
     found = operand(ctx, value)
     if isinstance(found, Array):
         raise Refusal("the function must give one number for each element")

@@ -17,6 +17,9 @@ from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import (
     Choice,
     Fact,
+    Numeric,
+    Part,
+    PyValue,
     Scalar,
     Staged,
     is_numpy,
@@ -74,14 +77,14 @@ def same_constant(a: Any, b: Any) -> bool:
     return isinstance(a, (int, str, bytes, range, frozenset)) and bool(a == b)
 
 
-def number_of(value: Any) -> Number | None:
+def number_of(value: PyValue) -> Number | None:
     kind = kind_of(value)
     if kind is None or not (type(value) in PLAIN_NUMBERS or is_numpy(value)):
         return None  # a member of an IntEnum keeps its identity
     return Number(kind, is_numpy(value), type(value) is Scalar and value.is_int is not None)
 
 
-def parts_of(ctx: Context, value: Any) -> tuple[Any, Sequence[Any]]:
+def parts_of(ctx: Context, value: PyValue) -> tuple[Any, Sequence[PyValue]]:
     if isinstance(value, tuple):
         return len(value), value
     if type(value) is slice:
@@ -94,11 +97,11 @@ def is_local(fact: Fact) -> bool:
     return type(fact.value) is Value or getattr(fact.value, "is_local", False)
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: PyValue) -> bool:
     return number_of(value) is not None
 
 
-def share_stores(ctx: Context, value: Any, origins: frozenset[Hashable] = frozenset()) -> None:
+def share_stores(ctx: Context, value: PyValue, origins: frozenset[Hashable] = frozenset()) -> None:
     """Mark the stores within a value as having copies, which also come from `origins`."""
     pending, seen = [value], set()
     while pending:
@@ -145,7 +148,7 @@ def without_run_time_facts(aval: AbstractValue) -> AbstractValue | None:
 
 
 def flatten(
-    ctx: Context, aval: AbstractValue, value: Any, out: list[Value], old: int | None
+    ctx: Context, aval: AbstractValue, value: Part, out: list[Value], old: int | None
 ) -> None:
     """Append the run-time part of a value that fits the aval.
 
@@ -179,7 +182,7 @@ def flatten(
         out.append(value)
 
 
-def _flatten_number(ctx: Context, aval: Number, value: Any) -> list[Value]:
+def _flatten_number(ctx: Context, aval: Number, value: Numeric) -> list[Value]:
     number = ctx.ir(value, TYPES[aval.kind])
     if not aval.mixed:
         return [number]
@@ -195,7 +198,7 @@ def _flatten_number(ctx: Context, aval: Number, value: Any) -> list[Value]:
     return [number, const(True)]
 
 
-def _position(ctx: Context, aval: Either, value: Any) -> int:
+def _position(ctx: Context, aval: Either, value: PyValue) -> int:
     number = number_of(value)
     for index, option in enumerate(aval.options):
         if type(option) is Fixed:
@@ -251,7 +254,7 @@ def _flatten_choice(
 
 def rebuild(
     ctx: Context, aval: AbstractValue, values: Iterator[Value], optional: bool = False
-) -> Any:
+) -> Part:
     """The value of this aval whose run-time part comes next. `optional` parts may be unset."""
     if type(aval) is Fixed:
         return aval.value

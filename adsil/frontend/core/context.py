@@ -15,7 +15,15 @@ from adsil.frontend.core.reads import Reads
 from adsil.frontend.core.semantics import Semantics
 from adsil.frontend.core.sources import Place
 from adsil.frontend.core.state import State
-from adsil.frontend.core.values import Abandoned, Refusal, Scalar, Staged, retype
+from adsil.frontend.core.values import (
+    Abandoned,
+    Constant,
+    PyValue,
+    Refusal,
+    Scalar,
+    Staged,
+    retype,
+)
 from adsil.ir import ops
 from adsil.ir.build.builder import Builder
 from adsil.ir.errors import Diagnostic
@@ -124,7 +132,7 @@ class Context(Semantics):
             Diagnostic(refusal.message, *here[:3], width, [*notes][:_MAX_CALLERS], refusal.help)
         )
 
-    def known(self, number: Any) -> Any:
+    def known(self, number: PyValue) -> Constant:
         """A number's value, if it follows from the arguments. That it stays so is guarded."""
         if type(number) is Scalar:
             if number.known is not None:

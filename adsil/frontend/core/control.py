@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from adsil.frontend.core.state import State, Store, Version
-from adsil.frontend.core.values import PathEnded
+from adsil.frontend.core.values import PathEnded, PyValue
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Block
 from adsil.ir.source import Location
@@ -49,7 +49,7 @@ class Target:
         self.ctx.control.targets.pop()
         return kind is PathEnded
 
-    def take(self, value: Any = None) -> None:
+    def take(self, value: PyValue = None) -> None:
         """End the current path here."""
         builder, state = self.ctx.builder, self.ctx.state
         self.exits.append(Exit(builder.block, builder.loc, state.now, value, state.tick()))

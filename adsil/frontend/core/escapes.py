@@ -7,14 +7,13 @@ when the store is changed while a copy stands in for it (see `state.Store`).
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import Any
 
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.state import Store
-from adsil.frontend.core.values import Refusal
+from adsil.frontend.core.values import PyValue, Refusal
 
 
-def write(ctx: Context, store: Store, key: Hashable, value: Any) -> None:
+def write(ctx: Context, store: Store, key: Hashable, value: PyValue) -> None:
     """Change a slot as the program does."""
     if store.shared or store.made_at < ctx.output.unit.clock or store.is_outer:
         before_change(ctx, store)

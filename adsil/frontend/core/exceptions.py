@@ -20,7 +20,9 @@ from adsil.frontend.core.values import (
     BAD,
     UNBOUND,
     Choice,
+    Part,
     PathEnded,
+    PyValue,
     Refusal,
     Scalar,
     Staged,
@@ -35,25 +37,27 @@ class Raised(Staged):
 
     __slots__ = ("cls", "instance", "message")
 
-    def __init__(self, cls: type[BaseException], message: Any, instance: Any = None) -> None:
+    def __init__(
+        self, cls: type[BaseException], message: PyValue, instance: PyValue = None
+    ) -> None:
         self.cls = cls
         self.message = message
         self.instance = instance
 
-    def getattr(self, ctx: Context, name: str) -> Any:
+    def getattr(self, ctx: Context, name: str) -> PyValue:
         return (self.message,) if name == "args" else NotImplemented
 
     def python_type(self) -> type:
         return self.cls
 
-    def truth(self, ctx: Context) -> Any:
+    def truth(self, ctx: Context) -> PyValue:
         return True
 
     def flatten(self, ctx: Context) -> tuple[Any, Sequence[Any]]:
         return self.cls, (self.message, self.instance)
 
     @classmethod
-    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> Any:
+    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Part]) -> PyValue:
         return cls(key, *parts)
 
 
@@ -74,7 +78,7 @@ class MakeError:
 @contextmanager
 def protected(
     ctx: Context,
-    handlers: Sequence[tuple[Any, Target]] = (),
+    handlers: Sequence[tuple[PyValue, Target]] = (),
     cleanup: Callable[[], None] | None = None,
 ) -> Iterator[None]:
     """Open a `TryScope`. The cleanup runs in the activation that opened it."""
@@ -103,7 +107,7 @@ def _unwind(ctx: Context, until: TryScope | None) -> None:
         control.try_scope = inner
 
 
-def jump(ctx: Context, target: Target, value: Any = None) -> NoReturn:
+def jump(ctx: Context, target: Target, value: PyValue = None) -> NoReturn:
     if ctx.control.try_scope is not target.try_scope:
         _unwind(ctx, target.try_scope)
     target.take(value)
@@ -144,7 +148,7 @@ def raise_(ctx: Context, error: Raised) -> NoReturn:
     if target is not None:
         jump(ctx, target, error)
 
-    def end(message: Any) -> NoReturn:
+    def end(message: PyValue) -> NoReturn:
         message = "" if isinstance(message, Staged) and type(message) is not Text else message
         text = as_text(message).of_scalars()
         _unwind(ctx, None)
@@ -156,22 +160,22 @@ def raise_(ctx: Context, error: Raised) -> NoReturn:
     raise PathEnded
 
 
-def _text(pattern: str, arguments: Sequence[Any]) -> Any:
+def _text(pattern: str, arguments: Sequence[PyValue]) -> PyValue:
     if not arguments:
         return pattern
     return make_text(pattern, [Scalar(a) if isinstance(a, Value) else a for a in arguments])
 
 
-def throw(ctx: Context, cls: type[BaseException], pattern: str, *arguments: Any) -> NoReturn:
+def throw(ctx: Context, cls: type[BaseException], pattern: str, *arguments: PyValue) -> NoReturn:
     raise_(ctx, Raised(cls, _text(pattern, arguments)))
 
 
-def raise_text(ctx: Context, cls: type[BaseException], message: Any) -> NoReturn:
+def raise_text(ctx: Context, cls: type[BaseException], message: PyValue) -> NoReturn:
     raise_(ctx, Raised(cls, message))
 
 
 def check(
-    ctx: Context, condition: Any, cls: type[BaseException], pattern: str, *arguments: Any
+    ctx: Context, condition: Any, cls: type[BaseException], pattern: str, *arguments: PyValue
 ) -> None:
     if condition is True:
         return
@@ -187,7 +191,7 @@ def check(
     ctx.builder.emit(ops.check, condition.value, *values, **_attributes(ctx, cls, text))
 
 
-def present(ctx: Context, value: Any, error: type[Exception], message: str) -> Any:
+def present(ctx: Context, value: PyValue, error: type[Exception], message: str) -> PyValue:
     """A slot's value as `usable` gives it, raising an error on the paths where it was empty."""
     value = usable(ctx, value)
     if value is UNBOUND:

@@ -13,7 +13,15 @@ from adsil.frontend.core import abstract
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import Exit, Target
 from adsil.frontend.core.state import Store, Version, writes
-from adsil.frontend.core.values import BAD, UNBOUND, Choice, PathEnded, Scalar, Unusable
+from adsil.frontend.core.values import (
+    BAD,
+    UNBOUND,
+    Choice,
+    PathEnded,
+    PyValue,
+    Scalar,
+    Unusable,
+)
 from adsil.frontend.core.widening import Widener
 from adsil.ir import ops
 from adsil.ir.module import Block, Edge, Value
@@ -110,7 +118,7 @@ def join(ctx: Context, target: Target) -> Any:
 
 
 def _common_avals(
-    ctx: Context, exits: Sequence[Exit], rows: list[list[Any]], fork: Version
+    ctx: Context, exits: Sequence[Exit], rows: list[list[PyValue]], fork: Version
 ) -> list[abstract.AbstractValue]:
     widener = Widener(ctx, fork.depth)
     found: list[Any] = [None] * len(rows[0])
@@ -127,7 +135,7 @@ def _common_avals(
 def _close(
     ctx: Context,
     exits: Sequence[Exit],
-    rows: list[list[Any]],
+    rows: list[list[PyValue]],
     found: Sequence[abstract.AbstractValue],
     fork: Version,
 ) -> list[Value]:
@@ -155,7 +163,7 @@ def _close(
     return values
 
 
-def fork(ctx: Context, condition: Any, if_true: Target, if_false: Target) -> None:
+def fork(ctx: Context, condition: PyValue, if_true: Target, if_false: Target) -> None:
     """End the current path with a jump that depends on a value's truth."""
     condition = ctx.truth(condition)
     if condition is BAD:
@@ -180,7 +188,9 @@ def fork(ctx: Context, condition: Any, if_true: Target, if_false: Target) -> Non
         target.take()
 
 
-def branch(ctx: Context, condition: Any, then: Callable[[], Any], other: Callable[[], Any]) -> Any:
+def branch(
+    ctx: Context, condition: PyValue, then: Callable[[], PyValue], other: Callable[[], PyValue]
+) -> PyValue:
     condition = ctx.truth(condition)
     if not isinstance(condition, Scalar) and condition is not BAD:
         return then() if condition else other()
@@ -196,7 +206,9 @@ def branch(ctx: Context, condition: Any, then: Callable[[], Any], other: Callabl
     return join(ctx, after)
 
 
-def switch(ctx: Context, tag: Value, cases: Sequence[int], action: Callable[[int], Any]) -> Any:
+def switch(
+    ctx: Context, tag: Value, cases: Sequence[int], action: Callable[[int], PyValue]
+) -> PyValue:
     """Run `action(case)` for the case, of those given in order, that equals `tag`."""
     builder, here, after = ctx.builder, ctx.builder.loc, Target(ctx)
     pending = [(builder.block, cases)]
@@ -217,7 +229,7 @@ def switch(ctx: Context, tag: Value, cases: Sequence[int], action: Callable[[int
     return join(ctx, after)
 
 
-def narrow(ctx: Context, choice: Choice) -> Any:
+def narrow(ctx: Context, choice: Choice) -> PyValue:
     """The choice less the options that tests on this path have ruled out."""
     known = ctx.state.knowledge.slots.get(choice.tag)
     possible = [index for index in choice.possible if known is None or index in known]
@@ -226,7 +238,7 @@ def narrow(ctx: Context, choice: Choice) -> Any:
     return choice if known is None else Choice(choice.tag, choice.options, possible)
 
 
-def split(ctx: Context, value: Any, action: Callable[[Any], Any]) -> Any:
+def split(ctx: Context, value: PyValue, action: Callable[[Any], PyValue]) -> Any:
     if type(value) is Choice:
         value = narrow(ctx, value)
     if type(value) is not Choice:
@@ -234,7 +246,7 @@ def split(ctx: Context, value: Any, action: Callable[[Any], Any]) -> Any:
     choice, start = value, Savepoint(ctx)
     answers: dict[int, Any] = {}
 
-    def case(index: int) -> Any:
+    def case(index: int) -> PyValue:
         ctx.state.write(ctx.state.knowledge, choice.tag, (index,))
         block, version = ctx.builder.block, ctx.state.now
         result = action(choice.options[index])
@@ -258,7 +270,7 @@ def split(ctx: Context, value: Any, action: Callable[[Any], Any]) -> Any:
     return Scalar(test)
 
 
-def negate(ctx: Context, value: Any) -> Any:
+def negate(ctx: Context, value: PyValue) -> PyValue:
     """`not value`."""
     value = ctx.truth(value)
     if type(value) is not Scalar:
@@ -270,7 +282,7 @@ def negate(ctx: Context, value: Any) -> Any:
     return Scalar(opposite)
 
 
-def usable(ctx: Context, value: Any) -> Any:
+def usable(ctx: Context, value: PyValue) -> PyValue:
     """A value that was in a slot, with what this path knows about it."""
     if type(value) is Choice:
         value = narrow(ctx, value)
@@ -280,6 +292,6 @@ def usable(ctx: Context, value: Any) -> Any:
     return value
 
 
-def exists(ctx: Context, value: Any) -> Any:
+def exists(ctx: Context, value: PyValue) -> PyValue:
     """Whether a slot that holds this is filled."""
     return split(ctx, value, lambda option: option is not UNBOUND)

@@ -10,7 +10,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import split
 from adsil.frontend.core.position import Activation
 from adsil.frontend.core.sources import Source
-from adsil.frontend.core.values import Staged
+from adsil.frontend.core.values import Part, PyValue, Staged
 
 
 class Closure(Staged):
@@ -23,14 +23,14 @@ class Closure(Staged):
         source: Source,
         parent: Activation | None,
         home: FunctionType,
-        defaults: dict[str, Any],
+        defaults: dict[str, PyValue],
     ) -> None:
         self.source, self.parent, self.home, self.defaults = source, parent, home, defaults
 
     def python_type(self) -> type:
         return FunctionType
 
-    def getattr(self, ctx: Context, name: str) -> Any:
+    def getattr(self, ctx: Context, name: str) -> PyValue:
         return self.source.place.name if name == "__name__" else NotImplemented
 
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
@@ -38,7 +38,7 @@ class Closure(Staged):
         return key, [self.parent, *self.defaults.values()]
 
     @classmethod
-    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> Any:
+    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Part]) -> PyValue:
         source, home, names = key
         return cls(source, parts[0], home, dict(zip(names, parts[1:], strict=True)))
 
@@ -48,16 +48,16 @@ class Bound(Staged):
 
     __slots__ = ("function", "receiver")
 
-    def __init__(self, function: Any, receiver: Any) -> None:
+    def __init__(self, function: Any, receiver: PyValue) -> None:
         self.function, self.receiver = function, receiver
 
     def python_type(self) -> type:
         return MethodType
 
-    def call(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def call(self, ctx: Context, args: Sequence[PyValue], kwargs: dict[str, PyValue]) -> PyValue:
         return split(ctx, self.receiver, lambda r: ctx.call(self.function, (r, *args), kwargs))
 
-    def getattr(self, ctx: Context, name: str) -> Any:
+    def getattr(self, ctx: Context, name: str) -> PyValue:
         own = {"__self__": self.receiver, "__func__": self.function}
         return own[name] if name in own else ctx.getattr(self.function, name)
 
@@ -68,5 +68,5 @@ class Bound(Staged):
         )
 
     @classmethod
-    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> Any:
+    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Part]) -> PyValue:
         return cls(*parts)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from adsil.frontend.core import abstract
 from adsil.frontend.core.attempt import Layout
 from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.flow import usable
-from adsil.frontend.core.values import BAD, Unusable
+from adsil.frontend.core.values import BAD, PyValue, Unusable
 from adsil.frontend.core.widening import Widener
 from adsil.ir import ops
 from adsil.ir.errors import Diagnostic
@@ -33,7 +31,7 @@ class Heap:
     def revise(self, thing: object, aspect: str) -> None:
         self.ctx.attempt.revisions += (id(thing), aspect) in self._relied_on
 
-    def fit(self, layout: Layout, value: Any) -> None:
+    def fit(self, layout: Layout, value: PyValue) -> None:
         aval = Widener(self.ctx, lasting=True).absorb(layout.leader.aval, value)
         if aval is layout.leader.aval:
             return
@@ -77,7 +75,7 @@ class Heap:
             self._fields[id(thing)] = self.ctx.module.new_field(), thing
         return self._fields[id(thing)][0]
 
-    def load(self, layout: Layout, tape: Value, start: Value, offset: int = 0) -> Any:
+    def load(self, layout: Layout, tape: Value, start: Value, offset: int = 0) -> PyValue:
         ctx, layout = self.ctx, layout.leader
         self.rely_on(layout, "aval")
         if self._is_poisoned(layout):
@@ -90,7 +88,7 @@ class Heap:
         ]
         return usable(ctx, abstract.rebuild(ctx, layout.aval, iter(parts)))
 
-    def flatten(self, layout: Layout, value: Any) -> list[Value]:
+    def flatten(self, layout: Layout, value: PyValue) -> list[Value]:
         self.fit(layout, value)
         self.rely_on(layout.leader, "aval")
         parts: list[Value] = []

@@ -12,7 +12,7 @@ from adsil.frontend.core.control import Path, Target
 from adsil.frontend.core.scopes import EVERYTHING
 from adsil.frontend.core.sources import Source
 from adsil.frontend.core.state import Store
-from adsil.frontend.core.values import UNBOUND
+from adsil.frontend.core.values import UNBOUND, Part, PyValue
 from adsil.ir.source import Location, Scope
 
 
@@ -45,7 +45,7 @@ class Activation(Store):
         source: Source,
         parent: Activation | None,
         home: FunctionType,
-        slots: dict[str, Any],
+        slots: dict[str, PyValue],
     ) -> None:
         self.source, self.parent, self.home = source, parent, home
         self.caller: Activation | None = ctx.position.activation
@@ -75,7 +75,7 @@ class Activation(Store):
         return (Activation, self.source, self.home), [self.parent, *captured]
 
     @classmethod
-    def rebuild(cls, ctx: Caller, key: Any, parts: Sequence[Any]) -> Any:
+    def rebuild(cls, ctx: Caller, key: Any, parts: Sequence[Part]) -> PyValue:
         _, source, home = key
         slots = dict(zip(source.scope.captured, parts[1:], strict=True))
         copy = cls(ctx, source, parts[0], home, slots)
@@ -100,10 +100,10 @@ class Position:
         """A name for the code being staged, with its callers and unrolled iterations."""
         return self.path, self.node, self.trip
 
-    def save(self) -> tuple[Activation, int, Any, Any, bool]:
+    def save(self) -> tuple[Activation, int, PyValue, PyValue, bool]:
         return self.activation, self.path, self.node, self.shown, self.in_library
 
-    def restore(self, saved: tuple[Activation, int, Any, Any, bool]) -> None:
+    def restore(self, saved: tuple[Activation, int, PyValue, PyValue, bool]) -> None:
         self.activation, self.path, self.node, self.shown, self.in_library = saved
 
     @contextmanager

@@ -13,7 +13,15 @@ from adsil.frontend.core import abstract
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import catches, check, throw
 from adsil.frontend.core.flow import branch
-from adsil.frontend.core.values import Scalar, is_numpy, kind_of, scalar_of
+from adsil.frontend.core.values import (
+    Constant,
+    Numeric,
+    PyValue,
+    Scalar,
+    is_numpy,
+    kind_of,
+    scalar_of,
+)
 from adsil.frontend.core.widening import Widener
 from adsil.ir import ops
 from adsil.ir.module import Const, Value, const
@@ -36,7 +44,7 @@ OVERFLOW = "integer overflow: the result does not fit in 64 bits"
 COMPLEX = "a negative number to a fractional power is complex, and adsil has only real numbers"
 
 
-def as_float(ctx: Context, number: Any) -> Any:
+def as_float(ctx: Context, number: Numeric) -> PyValue:
     """`float(number)`."""
     if type(number) is not Scalar:
         return evaluate(ctx, float, number)
@@ -45,7 +53,7 @@ def as_float(ctx: Context, number: Any) -> Any:
     )
 
 
-def choose(ctx: Context, condition: Any, a: Any, b: Any) -> Any:
+def choose(ctx: Context, condition: PyValue, a: Numeric, b: Numeric) -> PyValue:
     """`a if condition else b` with no branch, for two numbers or two bools."""
     if type(condition) is not Scalar:
         return a if condition else b
@@ -62,7 +70,7 @@ def choose(ctx: Context, condition: Any, a: Any, b: Any) -> Any:
     return abstract.rebuild(ctx, aval, iter(parts))
 
 
-def to_ir(ctx: Context, number: Any, wanted: Type | None = None) -> Value:
+def to_ir(ctx: Context, number: Numeric, wanted: Type | None = None) -> Value:
     if type(number) is not Scalar:
         if isinstance(number, Value):
             return to_ir(ctx, scalar_of(number), wanted)
@@ -81,7 +89,7 @@ def to_ir(ctx: Context, number: Any, wanted: Type | None = None) -> Value:
     return builder.op(ops.to_int, value)
 
 
-def _literal(ctx: Context, number: Any, wanted: Type | None) -> Value:
+def _literal(ctx: Context, number: Numeric, wanted: Type | None) -> Value:
     kind = kind_of(number)
     if kind is None:
         return to_ir(ctx, ctx.number(number), wanted)
@@ -94,7 +102,9 @@ def _literal(ctx: Context, number: Any, wanted: Type | None) -> Value:
     return const(int(number))
 
 
-def evaluate(ctx: Context, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def evaluate(
+    ctx: Context, function: Callable[..., Any], *args: Constant, **kwargs: Constant
+) -> Constant:
     """Call a pure function on constants. If it fails, so does the program when it gets here."""
     try:
         return function(*args, **kwargs)
@@ -103,7 +113,7 @@ def evaluate(ctx: Context, function: Callable[..., Any], *args: Any, **kwargs: A
     throw(ctx, type(failure), str(failure.args[-1]) if failure.args else "")
 
 
-def _fold(ctx: Context, name: str, a: Any, b: Any) -> Any:
+def _fold(ctx: Context, name: str, a: Numeric, b: Numeric) -> PyValue:
     if name in ("pow", "lshift") and isinstance(a, int) and isinstance(b, int) and abs(a) > 1:
         check(ctx, b * a.bit_length() < MAX_CONSTANT_BITS, OverflowError, OVERFLOW)
     if isinstance(a, np.generic) or isinstance(b, np.generic):
@@ -115,11 +125,11 @@ def _fold(ctx: Context, name: str, a: Any, b: Any) -> Any:
     return result
 
 
-def known(number: Any) -> Any:
+def known(number: Numeric) -> Constant:
     return number.known if type(number) is Scalar else number
 
 
-def on_each_kind(ctx: Context, number: Any, action: Callable[[Any], Any]) -> Any:
+def on_each_kind(ctx: Context, number: Numeric, action: Callable[[Any], PyValue]) -> PyValue:
     """Run `action` on a number, as an int or as a float if it may be either."""
     if type(number) is not Scalar or number.is_int is None:
         return action(number)
@@ -131,7 +141,7 @@ def on_each_kind(ctx: Context, number: Any, action: Callable[[Any], Any]) -> Any
     )
 
 
-def _is_plain_float(number: Any) -> bool:
+def _is_plain_float(number: Numeric) -> bool:
     return (
         type(number) is Scalar
         and number.value.type is F64
@@ -139,11 +149,11 @@ def _is_plain_float(number: Any) -> bool:
     )
 
 
-def _may_be_int(number: Any) -> bool:
+def _may_be_int(number: Numeric) -> bool:
     return kind_of(number) is not float or getattr(number, "is_int", None) is not None
 
 
-def binary(ctx: Context, name: str, a: Any, b: Any) -> Any:
+def binary(ctx: Context, name: str, a: Numeric, b: Numeric) -> PyValue:
     if name in _DIRECT and _is_plain_float(a) and _is_plain_float(b):
         return Scalar(ctx.builder.op(_DIRECT[name], a.value, b.value), a.numpy or b.numpy)
     if type(a) is not Scalar and type(b) is not Scalar:
@@ -164,14 +174,14 @@ def binary(ctx: Context, name: str, a: Any, b: Any) -> Any:
     return NotImplemented if value is None else Scalar(value, numpy, folded)
 
 
-def _may_be_rounded(number: Any, other: Value) -> bool:
+def _may_be_rounded(number: Numeric, other: Value) -> bool:
     """Whether an int that is compared with a float may equal it only once it is rounded."""
     if kind_of(number) is not int or (type(other) is Const and abs(other.value) < _EXACT):
         return False
     return type(number) is Scalar or abs(number) > _EXACT
 
 
-def _rounding_error(ctx: Context, number: Any, rounded: Value) -> Value:
+def _rounding_error(ctx: Context, number: Numeric, rounded: Value) -> Value:
     if kind_of(number) is not int:
         return const(0.0)
     if type(number) is not Scalar:
@@ -182,7 +192,7 @@ def _rounding_error(ctx: Context, number: Any, rounded: Value) -> Value:
     return builder.op(ops.add, builder.op(ops.to_float, rest), builder.op(ops.sub, held, rounded))
 
 
-def _on_floats(ctx: Context, name: str, a: Any, b: Any, numpy: bool) -> Value | None:
+def _on_floats(ctx: Context, name: str, a: Numeric, b: Numeric, numpy: bool) -> Value | None:
     builder, x, y = ctx.builder, to_ir(ctx, a, F64), to_ir(ctx, b, F64)
     if name in _DIRECT:
         return builder.op(_DIRECT[name], x, y)
@@ -229,7 +239,7 @@ def _multiplied(ctx: Context, base: Value, exponent: int) -> Value:
     return result
 
 
-def _float_power(ctx: Context, a: Any, b: Any, x: Value, y: Value, numpy: bool) -> Value:
+def _float_power(ctx: Context, a: Numeric, b: Numeric, x: Value, y: Value, numpy: bool) -> Value:
     builder = ctx.builder
     exponent = y.value if type(y) is Const else None
     is_whole = kind_of(b) is not float or (exponent is not None and exponent.is_integer())
@@ -261,7 +271,7 @@ def _float_power(ctx: Context, a: Any, b: Any, x: Value, y: Value, numpy: bool) 
     return result
 
 
-def _on_integers(ctx: Context, name: str, a: Any, b: Any, numpy: bool) -> Any:
+def _on_integers(ctx: Context, name: str, a: Numeric, b: Numeric, numpy: bool) -> PyValue:
     builder = ctx.builder
     if kind_of(a) is bool and kind_of(b) is bool:
         logical = {"add": "or", "mul": "and"}.get(name, name) if numpy else name
@@ -314,13 +324,13 @@ def _power_loop(ctx: Context, base: Value, exponent: Value) -> Value:
     return builder.fold(count, [1], lambda _, state: [builder.op(ops.mul, state[0], base)])[0]
 
 
-def _integer_power(ctx: Context, x: Value, y: Value, numpy: bool) -> Any:
-    def whole() -> Any:
+def _integer_power(ctx: Context, x: Value, y: Value, numpy: bool) -> PyValue:
+    def whole() -> PyValue:
         if type(y) is Const and y.value < 64:
             return scalar_of(_multiplied(ctx, x, y.value) if y.value else const(1), numpy)
         return Scalar(_power_loop(ctx, x, y), numpy)
 
-    def fraction() -> Any:
+    def fraction() -> PyValue:
         if numpy:
             throw(ctx, ValueError, "Integers to negative integer powers are not allowed.")
         return binary(ctx, "pow", scalar_of(to_ir(ctx, scalar_of(x), F64)), scalar_of(y))
@@ -328,7 +338,7 @@ def _integer_power(ctx: Context, x: Value, y: Value, numpy: bool) -> Any:
     return branch(ctx, binary(ctx, "ge", scalar_of(y), 0), whole, fraction)
 
 
-def unary(ctx: Context, name: str, number: Any) -> Any:
+def unary(ctx: Context, name: str, number: Numeric) -> PyValue:
     if type(number) is not Scalar:
         return evaluate(ctx, NATIVE[name], number)
     if number.is_int is not None:

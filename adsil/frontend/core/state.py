@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
-from adsil.frontend.core.values import UNBOUND, AnyContext, Staged
+from adsil.frontend.core.values import UNBOUND, AnyContext, PyValue, Staged
 from adsil.ir.module import Value
 
 
@@ -18,7 +18,9 @@ class Version:
 
     __slots__ = ("active", "depth", "key", "new", "old", "parent", "store")
 
-    def __init__(self, parent: Any, store: Any, key: Hashable, old: Any, new: Any) -> None:
+    def __init__(
+        self, parent: Any, store: Store, key: Hashable, old: PyValue, new: PyValue
+    ) -> None:
         self.parent: Version = parent
         self.depth: int = parent.depth + 1 if parent else 0
         self.store: Store = store
@@ -72,7 +74,7 @@ _NOWHERE = Store()
 _NOWHERE.slots = {}
 
 
-def _put(store: Store, key: Hashable, value: Any) -> None:
+def _put(store: Store, key: Hashable, value: PyValue) -> None:
     if value is UNBOUND:
         store.slots.pop(key, None)
     else:
@@ -95,7 +97,7 @@ class State:
         self.clock += 1
         return self.clock
 
-    def write(self, store: Store, key: Hashable, value: Any) -> None:
+    def write(self, store: Store, key: Hashable, value: PyValue) -> None:
         self.now = Version(self.now, store, key, store.slots.get(key, UNBOUND), value)
         _put(store, key, value)
 
@@ -104,7 +106,7 @@ class State:
         self.now = Version(self.now, _NOWHERE, None, UNBOUND, UNBOUND)
         return self.now
 
-    def create(self, store: Store, site: Hashable, slots: dict[Any, Any]) -> None:
+    def create(self, store: Store, site: Hashable, slots: dict[Any, PyValue]) -> None:
         store.born, store.site, store.slots = self.mark(), site, slots
         store.made_at, store.written_at = self.tick(), 0
         store.origins = frozenset((site,))
@@ -140,7 +142,7 @@ class State:
         return fork
 
 
-def writes(since: Version, versions: Sequence[Version]) -> Iterator[tuple[Store, Any]]:
+def writes(since: Version, versions: Sequence[Version]) -> Iterator[tuple[Store, PyValue]]:
     """The slots, of stores no younger than `since`, written on the way to any of the versions."""
     seen = {since}
     found: dict[tuple[int, Any], Store] = {}

@@ -9,7 +9,17 @@ from typing import Any
 
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import split
-from adsil.frontend.core.values import BAD, Choice, Refusal, Scalar, Staged, kind_of
+from adsil.frontend.core.values import (
+    BAD,
+    Choice,
+    Numeric,
+    Part,
+    PyValue,
+    Refusal,
+    Scalar,
+    Staged,
+    kind_of,
+)
 
 
 class Text(Staged):
@@ -24,19 +34,19 @@ class Text(Staged):
     def python_type(self) -> type:
         return str
 
-    def binary(self, ctx: Context, name: str, other: Any, reflected: bool) -> Any:
+    def binary(self, ctx: Context, name: str, other: PyValue, reflected: bool) -> PyValue:
         if name == "add" and isinstance(other, (str, Text)):
             return concatenate(ctx, (other, self) if reflected else (self, other))
         raise unknown_text()
 
-    def number(self, ctx: Context) -> Any:
+    def number(self, ctx: Context) -> Numeric:
         raise unknown_text()
 
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
         return self.pattern, self.arguments
 
     @classmethod
-    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> Any:
+    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Part]) -> PyValue:
         return make_text(key, parts)
 
     def of_scalars(self) -> Text:
@@ -58,7 +68,7 @@ def escape(text: str) -> str:
     return text.replace("{", "{{").replace("}", "}}")
 
 
-def as_text(value: Any) -> Text:
+def as_text(value: PyValue) -> Text:
     return value if type(value) is Text else Text(escape(str(value)), ())
 
 
@@ -79,7 +89,7 @@ def hole_for(conversion: str | None, spec: str | None) -> str:
     return "{" + (f"!{conversion}" if conversion else "") + (f":{spec}" if spec else "") + "}"
 
 
-def make_text(pattern: str, arguments: Sequence[Any]) -> Any:
+def make_text(pattern: str, arguments: Sequence[PyValue]) -> PyValue:
     """Fill in the constants among a pattern's arguments. With no others, the result is a str."""
     holes, last = _parsed(pattern)
     filled, rest = "", []
@@ -93,7 +103,7 @@ def make_text(pattern: str, arguments: Sequence[Any]) -> Any:
     return Text(filled + last, rest) if rest else (filled + last).format()
 
 
-def concatenate(ctx: Context, pieces: Sequence[Any]) -> Any:
+def concatenate(ctx: Context, pieces: Sequence[Any]) -> PyValue:
     if all(type(piece) is str for piece in pieces):
         return "".join(pieces)
     for index, piece in enumerate(pieces):

@@ -79,43 +79,43 @@ class Staged:
         """What `type()` would say."""
         raise NotImplementedError
 
-    def binary(self, ctx: AnyContext, name: str, other: Any, reflected: bool) -> Any:
+    def binary(self, ctx: AnyContext, name: str, other: PyValue, reflected: bool) -> PyValue:
         return NotImplemented
 
-    def inplace(self, ctx: AnyContext, name: str, other: Any) -> Any:
+    def inplace(self, ctx: AnyContext, name: str, other: PyValue) -> PyValue:
         """`self name= other`, giving the value to bind."""
         return NotImplemented
 
-    def unary(self, ctx: AnyContext, name: str) -> Any:
+    def unary(self, ctx: AnyContext, name: str) -> PyValue:
         return NotImplemented
 
-    def getattr(self, ctx: AnyContext, name: str) -> Any:
+    def getattr(self, ctx: AnyContext, name: str) -> PyValue:
         """An attribute. Failing that, the registry is asked for `python_type().name`."""
         return NotImplemented
 
-    def setattr(self, ctx: AnyContext, name: str, value: Any) -> Any:
+    def setattr(self, ctx: AnyContext, name: str, value: PyValue) -> PyValue:
         return NotImplemented
 
-    def getitem(self, ctx: AnyContext, index: Any) -> Any:
+    def getitem(self, ctx: AnyContext, index: PyValue) -> PyValue:
         return NotImplemented
 
-    def setitem(self, ctx: AnyContext, index: Any, value: Any) -> Any:
+    def setitem(self, ctx: AnyContext, index: PyValue, value: PyValue) -> PyValue:
         return NotImplemented
 
-    def contains(self, ctx: AnyContext, item: Any) -> Any:
+    def contains(self, ctx: AnyContext, item: PyValue) -> PyValue:
         return NotImplemented
 
-    def call(self, ctx: AnyContext, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def call(self, ctx: AnyContext, args: Sequence[PyValue], kwargs: dict[str, PyValue]) -> PyValue:
         return NotImplemented
 
-    def length(self, ctx: AnyContext) -> Any:
+    def length(self, ctx: AnyContext) -> Numeric:
         return NotImplemented
 
-    def truth(self, ctx: AnyContext) -> Any:
+    def truth(self, ctx: AnyContext) -> PyValue:
         """A bool or a bool `Scalar`."""
         return NotImplemented
 
-    def number(self, ctx: AnyContext) -> Any:
+    def number(self, ctx: AnyContext) -> Numeric:
         """The scalar that `float()`, `int()` or `math.sin()` would see in this."""
         return NotImplemented
 
@@ -135,12 +135,23 @@ class Staged:
         raise Refusal(f"a {self.python_type().__name__} cannot depend on the path taken")
 
     @classmethod
-    def rebuild(cls, ctx: AnyContext, key: Any, parts: Sequence[Any]) -> Any:
+    def rebuild(cls, ctx: AnyContext, key: Any, parts: Sequence[Part]) -> PyValue:
         raise NotImplementedError
 
     def debug_value(self, ctx: AnyContext) -> Value | None:
         """What a debugger shows for a variable that holds this."""
         return None
+
+
+# A real Python object, which may be of any class.
+Constant: TypeAlias = Any
+# What an expression evaluates to. Anything may be passed as one, but only what `Staged` has may be
+# used of it, until a test of its class narrows it.
+PyValue: TypeAlias = Staged | Constant
+# A value for which `kind_of` answers: a `Scalar`, or a number of Python's or NumPy's.
+Numeric: TypeAlias = Any
+# A piece of a flattened value: an IR value, a `Fact` or a `PyValue`, as its position says.
+Part: TypeAlias = Any
 
 
 class Scalar(Staged):
@@ -154,7 +165,7 @@ class Scalar(Staged):
     __slots__ = ("is_int", "known", "numpy", "value")
 
     def __init__(
-        self, value: Value, numpy: bool = False, known: Any = None, is_int: Value | None = None
+        self, value: Value, numpy: bool = False, known: Constant = None, is_int: Value | None = None
     ) -> None:
         self.value = value
         self.numpy = numpy
@@ -186,11 +197,11 @@ def kind_of(value: Any) -> type | None:
     return float if isinstance(value, (float, np.floating)) else int
 
 
-def is_numpy(number: Any) -> bool:
+def is_numpy(number: PyValue) -> bool:
     return number.numpy if type(number) is Scalar else isinstance(number, np.generic)
 
 
-def is_constant(value: Any) -> bool:
+def is_constant(value: PyValue) -> bool:
     """Whether nothing in this is staged."""
     if isinstance(value, tuple):
         return all(map(is_constant, value))
@@ -204,7 +215,9 @@ class Choice(Staged):
 
     __slots__ = ("options", "possible", "tag")
 
-    def __init__(self, tag: Value, options: Sequence[Any], possible: Sequence[int] = ()) -> None:
+    def __init__(
+        self, tag: Value, options: Sequence[PyValue], possible: Sequence[int] = ()
+    ) -> None:
         self.tag = tag
         self.options = options
         self.possible = possible or range(len(options))  # the tags not yet ruled out
@@ -238,17 +251,17 @@ class Unusable(Staged):
         return object
 
 
-def scalar_of(value: Value, numpy: bool = False) -> Any:
+def scalar_of(value: Value, numpy: bool = False) -> Numeric:
     """An IR value as a number, which is a constant if it is a literal."""
     if type(value) is not Const or value.value is None:
         return Scalar(value, numpy)
     return NUMPY_TYPES[type(value.value)](value.value) if numpy else value.value
 
 
-def retype(number: Any, numpy: bool) -> Any:
+def retype(number: Constant, numpy: bool) -> Constant:
     return NUMPY_TYPES[type(number)](number) if numpy else number
 
 
-def python_type(value: Any) -> type:
+def python_type(value: PyValue) -> type:
     """What `type()` would say."""
     return value.python_type() if isinstance(value, Staged) else type(value)

@@ -25,6 +25,8 @@ from adsil.frontend.core.values import (
     Choice,
     Fact,
     Marker,
+    Part,
+    PyValue,
     Refusal,
     Scalar,
     Staged,
@@ -36,7 +38,7 @@ MAX_OPTIONS = 256
 MAX_SELF_NESTING = 4  # of a class's objects within each other, before they count as linked
 
 
-def _is_compound(value: Any) -> bool:
+def _is_compound(value: PyValue) -> bool:
     return isinstance(value, (tuple, slice, Staged)) and not isinstance(value, (Marker, Unusable))
 
 
@@ -73,7 +75,7 @@ class Widener:
     def next_path(self) -> None:
         self._seen.clear()
 
-    def absorb(self, aval: AbstractValue | None, value: Any) -> AbstractValue:
+    def absorb(self, aval: AbstractValue | None, value: Part) -> AbstractValue:
         """The narrowest widening of `aval` that fits `value`: `aval` itself if it fits."""
         value = getattr(value, "moved", None) or value if isinstance(value, Store) else value
         cls = type(value)
@@ -103,7 +105,7 @@ class Widener:
         assert type(aval) is Fact
         return aval if aval.value is None or aval == fact else NO_FACT
 
-    def _option(self, aval: AbstractValue | None, value: Any) -> AbstractValue:
+    def _option(self, aval: AbstractValue | None, value: PyValue) -> AbstractValue:
         options = () if aval is None else _options(aval)
         index, widened = self._fit(options, value)
         if aval is not None and index < len(options) and widened is options[index]:
@@ -119,7 +121,7 @@ class Widener:
             merged = kept
         return merged[0] if len(merged) == 1 else Either(tuple(merged))
 
-    def _fit(self, options: Sequence[AbstractValue], value: Any) -> tuple[int, AbstractValue]:
+    def _fit(self, options: Sequence[AbstractValue], value: PyValue) -> tuple[int, AbstractValue]:
         """Which option takes the value, perhaps a new one, and what that option becomes."""
         number = number_of(value)
         if number is not None:
@@ -149,7 +151,7 @@ class Widener:
         return len(options), self._node(None, value, key, parts)
 
     def _fit_number(
-        self, options: Sequence[AbstractValue], value: Any, number: Number
+        self, options: Sequence[AbstractValue], value: PyValue, number: Number
     ) -> tuple[int, AbstractValue]:
         for index, option in enumerate(options):
             if type(option) is Fixed and same_constant(option.value, value):
@@ -161,7 +163,7 @@ class Widener:
                 return index, option if new == option else new
         return len(options), number if self.lasting or type(value) is Scalar else Fixed(value)
 
-    def _node(self, node: Node | None, value: Any, key: Any, parts: Sequence[Any]) -> Node:
+    def _node(self, node: Node | None, value: Part, key: Any, parts: Sequence[Part]) -> Node:
         origins, shared = (node.origins, node.shared) if node else (frozenset(), False)
         is_store = isinstance(value, Store)
         if is_store:
@@ -191,11 +193,11 @@ class Widener:
         return shared or store.born.depth <= self.old or self.portable
 
 
-def _related(a: Any, b: Store) -> bool:
+def _related(a: PyValue, b: Store) -> bool:
     return type(a) is type(b) and a.python_type() is b.python_type()
 
 
-def _meets_heap_list(old: Any, new: Any) -> bool:
+def _meets_heap_list(old: PyValue, new: PyValue) -> bool:
     """Whether a list that the compiler holds meets one on the heap."""
     is_list = isinstance(old, Store) and old.python_type() is list is new.python_type()
     return is_list and not isinstance(new, Store)

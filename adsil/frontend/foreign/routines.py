@@ -19,7 +19,7 @@ import numpy as np
 from adsil.frontend import arrays
 from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.registry import F, intrinsic
-from adsil.frontend.core.values import kind_of, scalar_of
+from adsil.frontend.core.values import PyValue, kind_of, scalar_of
 from adsil.frontend.foreign.primitive import Primitive, Rules, call_python
 from adsil.ir.module import Value
 from adsil.ir.types import Type
@@ -35,7 +35,7 @@ def _ir_of(ctx: Context, value: Any) -> Value:
     return found
 
 
-def _staged(ctx: Context, value: Value) -> Any:
+def _staged(ctx: Context, value: Value) -> PyValue:
     return arrays.from_ir(ctx, value) if value.type.is_array else scalar_of(value, numpy=True)
 
 
@@ -47,9 +47,9 @@ def _derivatives(values: dict[str, Value]) -> list[str]:
     return [f"d_{name}" for name, value in values.items() if value.type.holds_floats]
 
 
-def _call_by_name(ctx: Context, rule: Rule, values: Named) -> Sequence[Any]:
-    results: Sequence[Any] = ctx.call(rule, [values[name] for name in _parameters(rule)])
-    return results
+def _call_by_name(ctx: Context, rule: Rule, values: Named) -> Sequence[PyValue]:
+    results: Any = ctx.call(rule, [values[name] for name in _parameters(rule)])
+    return tuple(results)
 
 
 class Routine:
@@ -71,7 +71,9 @@ class Routine:
     def __call__(self, *args: Any) -> tuple[Any, ...]:
         return self._body(*args)
 
-    def __adsil_call__(self, ctx: Context, args: Sequence[Any], kwargs: Named) -> tuple[Any, ...]:
+    def __adsil_call__(
+        self, ctx: Context, args: Sequence[PyValue], kwargs: Named
+    ) -> tuple[PyValue, ...]:
         operands = [_ir_of(ctx, arg) for arg in args]
         return tuple(_staged(ctx, value) for value in self._primitive(ctx, operands).call(operands))
 
@@ -98,7 +100,7 @@ class Routine:
         def by_name(names: Iterable[str], values: list[Value]) -> Named:
             return {name: _staged(ctx, value) for name, value in zip(names, values, strict=True)}
 
-        def flat(*results: Any) -> list[Value]:
+        def flat(*results: PyValue) -> list[Value]:
             return [_ir_of(ctx, result) for result in results]
 
         def primal(values: list[Value]) -> list[Value]:
@@ -106,7 +108,7 @@ class Routine:
             outputs.update(zip(self._results, results, strict=False))
             return results
 
-        def run(named: Named) -> Sequence[Any]:
+        def run(named: Named) -> Sequence[PyValue]:
             results = self.__adsil_call__(ctx, [named[name] for name in inputs], {})
             named.update(zip(outputs, results, strict=True))
             return results
@@ -150,7 +152,7 @@ def host(*types: Type) -> Callable[[F], F]:
 
     def decorate(function: F) -> F:
         @intrinsic(function)
-        def stage(ctx: Context, *args: Any) -> tuple[Any, ...]:
+        def stage(ctx: Context, *args: PyValue) -> tuple[PyValue, ...]:
             operands = [_ir_of(ctx, arg) for arg in args]
             return tuple(_staged(ctx, r) for r in call_python(ctx, function, operands, types))
 

@@ -18,7 +18,14 @@ from adsil.frontend.core.position import Activation
 from adsil.frontend.core.registry import Entry
 from adsil.frontend.core.semantics import NO_KEYWORDS
 from adsil.frontend.core.sources import Source, is_foreign, is_ours, source_of
-from adsil.frontend.core.values import BAD, Choice, Refusal, Staged, python_type
+from adsil.frontend.core.values import (
+    BAD,
+    Choice,
+    PyValue,
+    Refusal,
+    Staged,
+    python_type,
+)
 from adsil.frontend.python import recursion
 from adsil.frontend.python.objects import classes, construction, outside
 from adsil.frontend.python.objects.signatures import Mismatch, defaults_of, signature_of
@@ -32,8 +39,11 @@ _IMMUTABLE = (str, bytes, int, float, tuple, frozenset, range, slice, np.dtype)
 
 
 def call(
-    ctx: Context, target: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] = NO_KEYWORDS
-) -> Any:
+    ctx: Context,
+    target: Any,
+    args: Sequence[PyValue] = (),
+    kwargs: dict[str, PyValue] = NO_KEYWORDS,
+) -> PyValue:
     cls = type(target)
     if cls is Closure:
         return _enter(ctx, target.source, target.parent, target.home, target, args, kwargs)
@@ -62,7 +72,9 @@ def call(
     return _call_other(ctx, target, args, kwargs)
 
 
-def _call_staged(ctx: Context, target: Staged, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def _call_staged(
+    ctx: Context, target: Staged, args: Sequence[PyValue], kwargs: dict[str, PyValue]
+) -> PyValue:
     if target is BAD:
         return BAD
     if type(target) is Choice:
@@ -71,7 +83,9 @@ def _call_staged(ctx: Context, target: Staged, args: Sequence[Any], kwargs: dict
     return _call_other(ctx, target, args, kwargs) if result is NotImplemented else result
 
 
-def _call_other(ctx: Context, target: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def _call_other(
+    ctx: Context, target: PyValue, args: Sequence[PyValue], kwargs: dict[str, PyValue]
+) -> PyValue:
     if method := ctx.method(target, "__call__"):
         return call(ctx, method, args, kwargs)
     if not callable(target):
@@ -86,7 +100,9 @@ def _call_other(ctx: Context, target: Any, args: Sequence[Any], kwargs: dict[str
     raise unsupported(target)
 
 
-def _fold_method(ctx: Context, method: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def _fold_method(
+    ctx: Context, method: Any, args: Sequence[PyValue], kwargs: dict[str, PyValue]
+) -> PyValue:
     what = f"what {method.__qualname__} works on"
     keywords = {name: ctx.constant(value, what, floats=False) for name, value in kwargs.items()}
     result = scalars.evaluate(
@@ -95,7 +111,9 @@ def _fold_method(ctx: Context, method: Any, args: Sequence[Any], kwargs: dict[st
     return construction.make(ctx, list, result) if type(result) is list else result
 
 
-def _on_options(ctx: Context, action: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def _on_options(
+    ctx: Context, action: Any, args: Sequence[PyValue], kwargs: dict[str, PyValue]
+) -> PyValue:
     """`action(args, kwargs)`, for each thing that the arguments may be."""
     for value in (*args, *kwargs.values()) if kwargs else args:
         if type(value) is Choice:
@@ -106,9 +124,9 @@ def _on_options(ctx: Context, action: Any, args: Sequence[Any], kwargs: dict[str
 
 
 def _split_argument(
-    ctx: Context, choice: Choice, action: Any, args: Sequence[Any], kwargs: dict[str, Any]
-) -> Any:
-    def one(option: Any) -> Any:
+    ctx: Context, choice: Choice, action: Any, args: Sequence[PyValue], kwargs: dict[str, PyValue]
+) -> PyValue:
+    def one(option: PyValue) -> PyValue:
         keywords = {name: option if value is choice else value for name, value in kwargs.items()}
         try:
             return _on_options(ctx, action, [option if a is choice else a for a in args], keywords)
@@ -120,10 +138,12 @@ def _split_argument(
     return split(ctx, choice, one)
 
 
-def invoke(ctx: Context, entry: Entry, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def invoke(
+    ctx: Context, entry: Entry, args: Sequence[PyValue], kwargs: dict[str, PyValue]
+) -> PyValue:
     """Call what stands for a library's function."""
 
-    def run(args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def run(args: Sequence[PyValue], kwargs: dict[str, PyValue]) -> PyValue:
         try:
             if entry.is_intrinsic:
                 return entry.handler(ctx, *args, **kwargs)
@@ -146,10 +166,10 @@ def invoke(ctx: Context, entry: Entry, args: Sequence[Any], kwargs: dict[str, An
 def _call_function(
     ctx: Context,
     function: FunctionType,
-    args: Sequence[Any],
-    kwargs: dict[str, Any],
+    args: Sequence[PyValue],
+    kwargs: dict[str, PyValue],
     stands_in: bool = False,
-) -> Any:
+) -> PyValue:
     source = source_of(function)
     if not source.is_library:
         ctx.reads.read("attribute", function, "__code__")
@@ -163,13 +183,13 @@ def _enter(
     parent: Activation | None,
     home: FunctionType,
     function: Closure | FunctionType,
-    args: Sequence[Any],
-    kwargs: dict[str, Any],
+    args: Sequence[PyValue],
+    kwargs: dict[str, PyValue],
     stands_in: bool = False,
-) -> Any:
+) -> PyValue:
     signature = signature_of(source)
 
-    def defaults() -> dict[str, Any]:
+    def defaults() -> dict[str, PyValue]:
         if isinstance(function, Closure):
             return function.defaults
         return defaults_of(ctx, function, signature)
@@ -193,7 +213,7 @@ def _enter(
             raise Refusal("this generator calls itself to a depth known only at run time", help)
         return generators.Generator(ctx, activate(ctx, source, parent, home, values))
 
-    def inline(values: dict[str, Any]) -> Any:
+    def inline(values: dict[str, PyValue]) -> PyValue:
         return frames.run(ctx, activate(ctx, source, parent, home, values))
 
     if ctx.position.depth >= MAX_DEPTH:

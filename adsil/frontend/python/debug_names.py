@@ -14,7 +14,15 @@ from adsil.frontend.core.position import Activation
 from adsil.frontend.core.scopes import parameter_nodes
 from adsil.frontend.core.sources import Place, place_of
 from adsil.frontend.core.state import Store
-from adsil.frontend.core.values import UNBOUND, Choice, Scalar, Staged, is_numpy, kind_of
+from adsil.frontend.core.values import (
+    UNBOUND,
+    Choice,
+    PyValue,
+    Scalar,
+    Staged,
+    is_numpy,
+    kind_of,
+)
 from adsil.frontend.python.objects import dicts, lists
 from adsil.frontend.python.objects.records import Record
 from adsil.ir import ops
@@ -42,7 +50,7 @@ def _child(path: str, key: Any) -> str:
     return f"{path}.{key}" if type(key) is str and key.isidentifier() else f"{path}[{key!r}]"
 
 
-def _parts(value: Any) -> Iterable[tuple[Any, Any]]:
+def _parts(value: Any) -> Iterable[tuple[PyValue, PyValue]]:
     if isinstance(value, tuple):
         return zip(getattr(value, "_fields", range(len(value))), value, strict=True)
     if type(value) not in _NAMED_STORES:
@@ -77,7 +85,7 @@ class Names:
             first = next(iter(activation.entry.values()), None)
             frame.receiver = self._paths.get(id(first), (None, None))[1]
 
-    def _note_paths(self, path: str, value: Any, depth: int) -> None:
+    def _note_paths(self, path: str, value: PyValue, depth: int) -> None:
         if isinstance(value, (tuple, *_NAMED_STORES)) and depth and id(value) not in self._paths:
             self._paths[id(value)] = value, path
             for key, part in _parts(value):
@@ -89,14 +97,14 @@ class Names:
                 self.ctx.locate(node)
                 self.after_write(activation, node.arg)
 
-    def bind_result(self, value: Any) -> Any:
+    def bind_result(self, value: PyValue) -> PyValue:
         frame = self.ctx.builder.loc.scope.frame
         if frame.caller is None:
             return value
         self._budget = MAX_PARTS
         return self._bind(Variable("return", frame), value, None, True, {})
 
-    def after_merge(self, slots: Sequence[tuple[Store, Any]]) -> None:
+    def after_merge(self, slots: Sequence[tuple[Store, PyValue]]) -> None:
         block = self.ctx.builder.block
         start = len(block.instructions)
         for store, key in slots:
@@ -142,7 +150,7 @@ class Names:
                 field = self._part(variable, key)
                 self.ctx.builder.emit(ops.debug_value, unset(F64), variable=field)
 
-    def _bind_routes_again(self, old: Any, new: Any) -> None:
+    def _bind_routes_again(self, old: PyValue, new: PyValue) -> None:
         """A tuple was remade with copies in it: the routes through it lead through the new one."""
         for _, part in _parts(new) if isinstance(new, tuple) else ():
             routes = self._routes.get(part, {}) if isinstance(part, Store) else {}
@@ -153,7 +161,7 @@ class Names:
     def _frames(self) -> Iterator[Frame]:
         return (site.scope.frame for site in self.ctx.builder.loc.stack())
 
-    def _variable(self, activation: Activation, name: Any) -> Variable | None:
+    def _variable(self, activation: Activation, name: PyValue) -> Variable | None:
         if activation.scope is None or type(name) is not str or name[0] == ".":
             return None
         frame, node = activation.scope.frame, activation.source.scope.node
@@ -163,8 +171,13 @@ class Names:
         return Variable(name, frame, None, names.index(name) + 1 if name in names else None)
 
     def _bind(
-        self, variable: Variable, value: Any, links: Any, is_new: bool, named: dict[Variable, Any]
-    ) -> Any:
+        self,
+        variable: Variable,
+        value: Any,
+        links: Any,
+        is_new: bool,
+        named: dict[Variable, PyValue],
+    ) -> PyValue:
         """Name a value and its parts. If it `is_new` here, give it with floats of its own."""
         ctx = self.ctx
         if not self._budget or (links and len(links) > MAX_DEPTH):
@@ -199,7 +212,7 @@ class Names:
         return value
 
     def _bind_store(
-        self, variable: Variable, store: Any, links: Any, named: dict[Variable, Any]
+        self, variable: Variable, store: Store, links: Any, named: dict[Variable, PyValue]
     ) -> None:
         is_new = store not in self._routes
         self._routes.setdefault(store, {})[variable] = _Route(variable, links)
@@ -214,7 +227,7 @@ class Names:
     def _part(variable: Variable, key: Any) -> Variable:
         return variable._replace(name=_child(variable.name, key), argument=None)
 
-    def _own(self, number: Any) -> Scalar:
+    def _own(self, number: PyValue) -> Scalar:
         ctx = self.ctx
         if type(number) is not Scalar:
             return Scalar(ctx.builder.op(ops.copy, ctx.ir(number)), is_numpy(number), number)

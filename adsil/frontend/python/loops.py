@@ -16,7 +16,15 @@ from adsil.frontend.core.control import OpenLoop, Target, Unroll
 from adsil.frontend.core.exceptions import check, protected
 from adsil.frontend.core.flow import Savepoint, branch, join, split, usable
 from adsil.frontend.core.loop_state import Header
-from adsil.frontend.core.values import BAD, Choice, Indexed, PathEnded, Refusal, Scalar
+from adsil.frontend.core.values import (
+    BAD,
+    Choice,
+    Indexed,
+    PathEnded,
+    PyValue,
+    Refusal,
+    Scalar,
+)
 from adsil.frontend.python.objects import iteration
 from adsil.frontend.python.objects.dicts import ORDER, Dict
 from adsil.ir import ops
@@ -193,7 +201,7 @@ def while_loop(
     progress.done()
 
 
-def for_each(ctx: Context, iterable: Any, body: Callable[[Any], None], unroll: int = 0) -> None:
+def for_each(ctx: Context, iterable: PyValue, body: Callable[[Any], None], unroll: int = 0) -> None:
     """Run `body` on each item. It is unrolled if it has at most `unroll` of them."""
     if type(iterable) is Choice:
         iterable = iteration.resolve(ctx, iterable)
@@ -232,7 +240,7 @@ def _indexed_loop(
         items = items if length is None or length > EAGER else replace(items, length=length)
     bound, is_large = iteration.bound_of(items), False
 
-    def step(items: Indexed, index: Any, length: Any) -> None:
+    def step(items: Indexed, index: PyValue, length: PyValue) -> None:
         ctx.builder.loc = progress.location
         if length is not None:
             test = ctx.binary("lt", index, length)

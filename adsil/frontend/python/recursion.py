@@ -17,7 +17,7 @@ from adsil.frontend.core.flow import Savepoint, usable
 from adsil.frontend.core.functions import Closure
 from adsil.frontend.core.position import Activation
 from adsil.frontend.core.state import Store
-from adsil.frontend.core.values import BAD, PathEnded, Refusal
+from adsil.frontend.core.values import BAD, PathEnded, PyValue, Refusal
 from adsil.frontend.core.widening import Widener
 from adsil.ir import ops
 from adsil.ir.errors import Diagnostic
@@ -76,7 +76,9 @@ def isolated(ctx: Context) -> Iterator[None]:
         ctx.position.running = running
 
 
-def call(ctx: Context, callee: Closure, values: Values, inline: Callable[[Values], Any]) -> Any:
+def call(
+    ctx: Context, callee: Closure, values: Values, inline: Callable[[Values], PyValue]
+) -> PyValue:
     if ctx.diagnostics and any(value is BAD for value in values.values()):
         return BAD
     key, recursions = (callee.source, callee.parent, callee.home), _recursions(ctx)
@@ -128,7 +130,7 @@ def _holds(whole: Any, part: Any, depth: int) -> bool:
 
 
 def _outline(
-    ctx: Context, key: Any, callee: Closure, values: Values, inline: Callable[[Values], Any]
+    ctx: Context, key: Any, callee: Closure, values: Values, inline: Callable[[Values], PyValue]
 ) -> Recursion | None:
     recursion = Recursion(Widener(ctx, ctx.state.mark().depth, portable=True))
     start = Savepoint(ctx)
@@ -165,7 +167,7 @@ def _outline(
     return None
 
 
-def _emit_call(ctx: Context, recursion: Recursion, values: Values) -> Any:
+def _emit_call(ctx: Context, recursion: Recursion, values: Values) -> PyValue:
     assert recursion.function is not None
     flat: list[Value] = []
     if not recursion.has_changed:  # or else this round will be thrown away

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check
 from adsil.frontend.core.registry import intrinsic, replaces
-from adsil.frontend.core.values import is_constant, scalar_of
+from adsil.frontend.core.values import PyValue, is_constant, scalar_of
 from adsil.frontend.library.primitives import Number, run_now
 from adsil.ir import ops
 from adsil.ir.build.builder import Builder
@@ -64,7 +63,7 @@ def _define(
     overflows: bool = False,
     binary: bool = False,
 ) -> None:
-    def stage(ctx: Context, *args: Any) -> Number:
+    def stage(ctx: Context, *args: PyValue) -> Number:
         if is_constant(args):
             return run_now(ctx, target, *args)
         operands = [ctx.ir(ctx.number(arg), F64) for arg in args]

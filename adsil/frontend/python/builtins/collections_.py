@@ -9,12 +9,15 @@ from typing import Any
 
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.registry import intrinsic, replaces
+from adsil.frontend.core.values import PyValue
 from adsil.frontend.python.builtins import mapping_methods
 from adsil.frontend.python.objects import dicts
 
 
 @intrinsic(collections.defaultdict)
-def _default_dict(ctx: Context, factory: Any = None, /, *args: Any, **kwargs: Any) -> Any:
+def _default_dict(
+    ctx: Context, factory: PyValue = None, /, *args: PyValue, **kwargs: PyValue
+) -> PyValue:
     made = mapping_methods.new_mapping(ctx, collections.defaultdict, args, kwargs)
     dicts.set_factory(ctx, made, factory)
     return made

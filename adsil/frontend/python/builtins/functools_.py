@@ -10,6 +10,7 @@ import numpy as np
 
 from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.registry import dispatches, replaces
+from adsil.frontend.core.values import PyValue
 from adsil.frontend.python.builtins.numbers import MISSING
 from adsil.frontend.python.objects import outside
 
@@ -29,7 +30,9 @@ def _partial(function: Any, /, *first: Any, **named: Any) -> Any:
 
 
 @dispatches(functools.partial)
-def _call_partial(ctx: Context, partial: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def _call_partial(
+    ctx: Context, partial: PyValue, args: Sequence[PyValue], kwargs: dict[str, PyValue]
+) -> PyValue:
     function, first, named = (
         outside.read(ctx, "attribute", partial, n) for n in ("func", "args", "keywords")
     )
@@ -64,7 +67,9 @@ _caches: Local[dict[object, Any]] = Local(lambda _: {})
 
 
 @dispatches(type(functools.cache(abs)))
-def _call_cached(ctx: Context, cached: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def _call_cached(
+    ctx: Context, cached: PyValue, args: Sequence[PyValue], kwargs: dict[str, PyValue]
+) -> PyValue:
     """A cache from outside lasts as long as the outermost call, which is what recursion needs."""
     if cached in _caches(ctx):
         return ctx.call(_caches(ctx)[cached], args, kwargs)

@@ -12,7 +12,13 @@ from adsil.frontend.core.control import Target
 from adsil.frontend.core.exceptions import check, throw
 from adsil.frontend.core.flow import join, usable
 from adsil.frontend.core.registry import intrinsic, replaces
-from adsil.frontend.core.values import BAD, Indexed, Refusal, scalar_of
+from adsil.frontend.core.values import (
+    BAD,
+    Indexed,
+    PyValue,
+    Refusal,
+    scalar_of,
+)
 from adsil.frontend.python.builtins.numbers import MISSING
 from adsil.frontend.python.objects import iteration, lists, sequences
 from adsil.frontend.python.objects.iteration import Cursor, Iterator, mapped
@@ -23,12 +29,12 @@ _UNEVEN = "zip() arguments have different lengths"
 
 
 @intrinsic(len)
-def _len(ctx: Context, value: Any, /) -> Any:
+def _len(ctx: Context, value: PyValue, /) -> PyValue:
     return ctx.length(value)
 
 
 @intrinsic(range)
-def _range(ctx: Context, first: Any, /, *others: Any) -> Any:
+def _range(ctx: Context, first: PyValue, /, *others: PyValue) -> PyValue:
     bounds = [sequences.as_index(ctx, bound) for bound in (first, *others)]
     start, stop, step = (*[0] * (len(bounds) == 1), *bounds, 1)[:3]
     check(ctx, ctx.binary("ne", step, 0), ValueError, "range() arg 3 must not be zero")
@@ -36,7 +42,7 @@ def _range(ctx: Context, first: Any, /, *others: Any) -> Any:
 
 
 @intrinsic(slice, whole=True)
-def _slice(ctx: Context, *bounds: Any) -> Any:
+def _slice(ctx: Context, *bounds: PyValue) -> PyValue:
     return scalars.evaluate(ctx, slice, *bounds)
 
 
@@ -47,12 +53,12 @@ def _indices(cut: slice, length: int, /) -> tuple[int, int, int]:
 
 
 @intrinsic(list)
-def _list(ctx: Context, iterable: Any = (), /) -> Any:
+def _list(ctx: Context, iterable: PyValue = (), /) -> PyValue:
     return iteration.listed(ctx, iterable)
 
 
 @intrinsic(tuple)
-def _tuple(ctx: Context, iterable: Any = (), /) -> Any:
+def _tuple(ctx: Context, iterable: PyValue = (), /) -> PyValue:
     if isinstance(iterable, tuple) and not ctx.method(iterable, "__iter__"):
         return tuple(iterable)
     made = iteration.listed(ctx, iterable, iteration.MAX_COUNTED)
@@ -61,7 +67,7 @@ def _tuple(ctx: Context, iterable: Any = (), /) -> Any:
 
 
 @intrinsic(iter, whole=True)
-def _iter(ctx: Context, iterable: Any, /) -> Any:
+def _iter(ctx: Context, iterable: PyValue, /) -> PyValue:
     iterator = iteration.iterator_of(ctx, iterable)
     # What `__iter__` returns goes straight to a loop.
     is_handed_on = (
@@ -73,7 +79,7 @@ def _iter(ctx: Context, iterable: Any, /) -> Any:
 
 
 @intrinsic(next, whole=True)
-def _next(ctx: Context, iterator: Any, default: Any = MISSING, /) -> Any:
+def _next(ctx: Context, iterator: PyValue, default: PyValue = MISSING, /) -> PyValue:
     if isinstance(iterator, Iterator):
         iterator.by_hand = True  # type: ignore[attr-defined]
     with Target(ctx) as after:
@@ -86,7 +92,7 @@ def _next(ctx: Context, iterator: Any, default: Any = MISSING, /) -> Any:
     return usable(ctx, join(ctx, after))
 
 
-def _least(ctx: Context, lengths: Sequence[Any]) -> Any:
+def _least(ctx: Context, lengths: Sequence[PyValue]) -> PyValue:
     constants = [length for length in lengths if type(length) is int]
     least, *others = [n for n in lengths if type(n) is not int] + sorted(constants)[:1]
     for other in others:
@@ -98,7 +104,7 @@ def _together(ctx: Context, parts: Sequence[Indexed]) -> Indexed:
     finite = [part for part in parts if part.length is not None]
     bounds = [bound for part in finite if (bound := iteration.bound_of(part)) is not None]
 
-    def current_length() -> Any:
+    def current_length() -> PyValue:
         return _least(ctx, [p.current_length() if p.current_length else p.length for p in finite])
 
     return Indexed(
@@ -112,7 +118,10 @@ def _together(ctx: Context, parts: Sequence[Indexed]) -> Indexed:
 
 
 def combined(
-    ctx: Context, cls: type, iterables: Sequence[Any], combine: Callable[[list[Indexed]], Indexed]
+    ctx: Context,
+    cls: type,
+    iterables: Sequence[PyValue],
+    combine: Callable[[list[Indexed]], Indexed],
 ) -> Cursor | None:
     """An iterator made from how the iterables are indexed, if they all are."""
     cursors = [iterable for iterable in iterables if isinstance(iterable, Iterator)]
@@ -125,7 +134,7 @@ def combined(
 
 
 @intrinsic(zip, whole=True)
-def _zip(ctx: Context, *iterables: Any, strict: Any = False) -> Any:
+def _zip(ctx: Context, *iterables: PyValue, strict: PyValue = False) -> PyValue:
     strict = ctx.constant(strict, "strict")
 
     def combine(parts: list[Indexed]) -> Indexed:
@@ -174,11 +183,11 @@ def _zip_by_hand(before: Any, lead: Any, after: Any, strict: bool) -> Any:
 
 
 @intrinsic(enumerate, whole=True)
-def _enumerate(ctx: Context, iterable: Any, start: Any = 0) -> Any:
+def _enumerate(ctx: Context, iterable: PyValue, start: PyValue = 0) -> PyValue:
     start = sequences.as_index(ctx, start)
 
     def combine(parts: list[Indexed]) -> Indexed:
-        def item(index: Any) -> Any:
+        def item(index: PyValue) -> PyValue:
             return index if start == 0 else ctx.binary("add", index, start), parts[0].item(index)
 
         return replace(parts[0], item=item)
@@ -193,7 +202,7 @@ def _counting(iterable: Any, count: int) -> Any:
 
 
 @intrinsic(map, whole=True)
-def _map(ctx: Context, function: Any, first: Any, /, *others: Any) -> Any:
+def _map(ctx: Context, function: Any, first: PyValue, /, *others: PyValue) -> PyValue:
     def combine(parts: list[Indexed]) -> Indexed:
         return mapped(_together(ctx, parts), lambda row: ctx.call(function, row))
 
@@ -214,7 +223,7 @@ def _filter(function: Any, iterable: Any, /) -> Any:
 
 
 @intrinsic(reversed, whole=True)
-def _reversed(ctx: Context, sequence: Any, /) -> Any:
+def _reversed(ctx: Context, sequence: PyValue, /) -> PyValue:
     if method := ctx.method(sequence, "__reversed__"):
         return ctx.call(method)
     if ctx.method(sequence, "__getitem__"):

@@ -9,7 +9,7 @@ from typing import Any
 from adsil.frontend.core import registry, scalars
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.registry import intrinsic, primitive
-from adsil.frontend.core.values import Indexed, kind_of
+from adsil.frontend.core.values import Indexed, PyValue, kind_of
 from adsil.frontend.python.builtins.numbers import MISSING
 from adsil.frontend.python.objects import iteration
 from adsil.frontend.python.objects.iteration import Cursor
@@ -19,11 +19,11 @@ replaces = partial(registry.replaces, whole=True)
 
 
 @intrinsic(itertools.count)
-def _count(ctx: Context, start: Any = 0, step: Any = 1) -> Any:
+def _count(ctx: Context, start: PyValue = 0, step: PyValue = 1) -> PyValue:
     if kind_of(start) is not int or kind_of(step) is not int:
         return ctx.call(_adding, [start, step])
 
-    def item(index: Any) -> Any:
+    def item(index: PyValue) -> PyValue:
         return ctx.binary("add", ctx.binary("mul", index, step), start)
 
     return Cursor(ctx, itertools.count, lambda _: Indexed(None, item))
@@ -36,7 +36,7 @@ def _adding(total: Any, step: Any) -> Any:
 
 
 @intrinsic(itertools.repeat)
-def _repeat(ctx: Context, object: Any, times: Any = None) -> Any:
+def _repeat(ctx: Context, object: PyValue, times: PyValue = None) -> PyValue:
     count = None if times is None else ctx.call(max, [times, 0])
     return Cursor(ctx, itertools.repeat, lambda _: Indexed(count, lambda _: object))
 
@@ -85,7 +85,7 @@ def _pairwise(iterable: Any, /) -> Any:
 
 
 @intrinsic(itertools.islice)
-def _islice(ctx: Context, iterable: Any, /, *bounds: Any) -> Any:
+def _islice(ctx: Context, iterable: PyValue, /, *bounds: PyValue) -> PyValue:
     cut = scalars.evaluate(ctx, slice, *bounds)
     if isinstance(iterable, iteration.Iterator):
         iterable = ctx.call(iter, [iterable])  # what is left of it may be used later
@@ -178,7 +178,7 @@ def _rows(row: tuple[Any, ...], pools: tuple[Any, ...]) -> Any:
 
 
 @primitive
-def _known(ctx: Context, count: Any) -> Any:
+def _known(ctx: Context, count: PyValue) -> PyValue:
     return ctx.constant(count, "how many items go in each tuple")
 
 

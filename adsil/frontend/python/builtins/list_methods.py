@@ -7,7 +7,7 @@ from typing import Any
 from adsil.frontend.core import scalars
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.registry import intrinsic, primitive, replaces
-from adsil.frontend.core.values import BAD, Scalar
+from adsil.frontend.core.values import BAD, PyValue, Scalar
 from adsil.frontend.python.objects import iteration, lists, sequences
 from adsil.frontend.python.objects.operators import is_plain
 from adsil.frontend.python.objects.sequences import edit
@@ -15,12 +15,12 @@ from adsil.ir import ops
 
 
 @intrinsic(list.append, whole=True)
-def _append(ctx: Context, items: Any, item: Any, /) -> None:
+def _append(ctx: Context, items: PyValue, item: PyValue, /) -> None:
     ctx.view(items).append(ctx, item)
 
 
 @intrinsic(list.extend)
-def _extend(ctx: Context, items: Any, iterable: Any, /) -> None:
+def _extend(ctx: Context, items: Any, iterable: PyValue, /) -> None:
     items, given = ctx.view(items), ctx.view(iterable)
     if (known := lists.static_items(ctx, given)) is not None:
         for item in known:
@@ -49,7 +49,7 @@ def _copy(items: list[Any], /) -> list[Any]:
 
 
 @intrinsic(list.clear)
-def _clear(ctx: Context, items: Any, /) -> None:
+def _clear(ctx: Context, items: PyValue, /) -> None:
     ctx.view(items).truncate(ctx, 0)
 
 
@@ -99,7 +99,9 @@ def _sort(items: list[Any], /, *, key: Any = None, reverse: bool = False) -> Non
 
 
 @intrinsic(sorted)
-def _sorted(ctx: Context, iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
+def _sorted(
+    ctx: Context, iterable: PyValue, /, *, key: Any = None, reverse: PyValue = False
+) -> PyValue:
     items = iteration.listed(ctx, iterable, iteration.MAX_COUNTED)
     keys = (
         items
@@ -122,7 +124,7 @@ def _permute(items: list[Any], order: list[int]) -> None:
 
 
 @primitive
-def _at_run_time(ctx: Context, count: Any) -> Any:
+def _at_run_time(ctx: Context, count: PyValue) -> PyValue:
     """The number, kept from the compiler so that no loop over it is unrolled."""
     return Scalar(ctx.builder.op(ops.max_, ctx.ir(count), 0))
 

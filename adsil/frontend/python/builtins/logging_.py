@@ -8,6 +8,7 @@ from typing import Any
 
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.registry import intrinsic
+from adsil.frontend.core.values import PyValue
 from adsil.frontend.python.builtins.printing import show
 from adsil.frontend.python.objects import formatting, outside
 
@@ -26,7 +27,7 @@ class Log:
 
 
 @intrinsic(logging.getLogger)
-def _get_logger(ctx: Context, name: Any = None) -> logging.Logger:
+def _get_logger(ctx: Context, name: PyValue = None) -> logging.Logger:
     logger = logging.getLogger(ctx.constant(name, "a logger's name"))
     ctx.reads.fixed[id(logger)] = logger
     return logger
@@ -34,7 +35,7 @@ def _get_logger(ctx: Context, name: Any = None) -> logging.Logger:
 
 def _register(name: str, level: int) -> None:
     @intrinsic(getattr(logging.Logger, name))
-    def log(ctx: Context, logger: Any, message: Any, /, *args: Any) -> None:
+    def log(ctx: Context, logger: PyValue, message: PyValue, /, *args: PyValue) -> None:
         line = ctx.binary("mod", message, args) if args else formatting.formatted(ctx, message)
         logger_name = outside.read(ctx, "attribute", logger, "name")
         show(ctx, line, lambda pattern: Log(pattern, logger_name, level))

@@ -10,7 +10,15 @@ from typing import Any
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import split, usable
 from adsil.frontend.core.registry import intrinsic, replaces
-from adsil.frontend.core.values import UNBOUND, Indexed, Staged, python_type
+from adsil.frontend.core.values import (
+    UNBOUND,
+    Indexed,
+    Numeric,
+    Part,
+    PyValue,
+    Staged,
+    python_type,
+)
 from adsil.frontend.python.builtins.numbers import MISSING
 from adsil.frontend.python.objects import construction, containers, dicts, iteration, outside
 from adsil.frontend.python.objects.containers import is_mapping
@@ -35,28 +43,28 @@ class View(Staged):
 
     __slots__ = ("mapping", "part")
 
-    def __init__(self, mapping: Any, part: str) -> None:
+    def __init__(self, mapping: PyValue, part: str) -> None:
         self.mapping, self.part = mapping, part
 
     def python_type(self) -> type:
         return _VIEWS[self.part]
 
-    def length(self, ctx: Context) -> Any:
+    def length(self, ctx: Context) -> Numeric:
         return ctx.length(self.mapping)
 
-    def contains(self, ctx: Context, item: Any) -> Any:
+    def contains(self, ctx: Context, item: PyValue) -> PyValue:
         return (
             containers.contains(ctx, self.mapping, item) if self.part == "keys" else NotImplemented
         )
 
-    def binary(self, ctx: Context, name: str, other: Any, reflected: bool) -> Any:
+    def binary(self, ctx: Context, name: str, other: PyValue, reflected: bool) -> PyValue:
         sides = [ctx.call(set, [side]) for side in (self, other)]
         return ctx.binary(name, *(sides[::-1] if reflected else sides))
 
     def iterate(self, ctx: Context) -> Indexed:
         keys = iteration.indexed(ctx, self.mapping)
 
-        def item(key: Any) -> Any:
+        def item(key: Any) -> PyValue:
             value = containers.get_item(ctx, self.mapping, key)
             return value if self.part == "values" else (key, value)
 
@@ -66,7 +74,7 @@ class View(Staged):
         return self.part, [self.mapping]
 
     @classmethod
-    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> Any:
+    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Part]) -> PyValue:
         return cls(parts[0], key)
 
 
@@ -74,7 +82,9 @@ for _part in _VIEWS:
     intrinsic(*_of_dicts(_part))(lambda ctx, mapping, /, _part=_part: View(mapping, _part))
 
 
-def new_mapping(ctx: Context, cls: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def new_mapping(
+    ctx: Context, cls: type, args: Sequence[PyValue], kwargs: dict[str, PyValue]
+) -> PyValue:
     if len(args) == 1 and is_mapping(ctx.view(args[0])) and hasattr(python_type(args[0]), "keys"):
         return construction.make(ctx, cls, (outside.fields(ctx, args[0]) or {}) | kwargs)
     if not args:
@@ -115,7 +125,7 @@ def _merged(mapping: Any, other: Any, /) -> Any:
 
 
 @intrinsic(*_of_dicts("copy"), *_of_sets("copy"))
-def copy(ctx: Context, mapping: Any, /) -> Any:
+def copy(ctx: Context, mapping: PyValue, /) -> PyValue:
     view = ctx.view(mapping)
     cls = dict if view.python_type() is MappingProxyType else view.python_type()
     made = construction.make(ctx, cls, view.entries(ctx))
@@ -130,10 +140,10 @@ def _from_keys(cls: type, keys: Any, value: Any = None, /) -> Any:
 
 
 @intrinsic(*_of_dicts("get"), whole=True)
-def _get(ctx: Context, mapping: Any, key: Any, default: Any = None, /) -> Any:
+def _get(ctx: Context, mapping: PyValue, key: Any, default: PyValue = None, /) -> PyValue:
     view = ctx.view(mapping)
 
-    def look(found: Any) -> Any:
+    def look(found: Any) -> PyValue:
         value = UNBOUND if found is UNBOUND else usable(ctx, view.peek(ctx, found))
         return split(ctx, value, lambda option: default if option is UNBOUND else option)
 
@@ -187,7 +197,7 @@ def _unequal(a: Any, b: Any, /) -> bool:
     return not a == b  # noqa: SIM201
 
 
-def _new_set(ctx: Context, cls: type, iterable: Any) -> Any:
+def _new_set(ctx: Context, cls: type, iterable: PyValue) -> PyValue:
     made = construction.make(ctx, cls, {})
     with ctx.position.library():
         ctx.for_each(iterable, lambda key: dicts.store(ctx, made, key, None))
@@ -199,12 +209,12 @@ intrinsic(frozenset)(lambda ctx, iterable=(), /: _new_set(ctx, frozenset, iterab
 
 
 @intrinsic(set.add)
-def _add(ctx: Context, items: Any, key: Any, /) -> None:
+def _add(ctx: Context, items: PyValue, key: Any, /) -> None:
     dicts.store(ctx, ctx.view(items), key, None)
 
 
 @intrinsic(set.discard)
-def _discard(ctx: Context, items: Any, key: Any, /) -> None:
+def _discard(ctx: Context, items: PyValue, key: Any, /) -> None:
     view = ctx.view(items)
     dicts.with_key(ctx, view, key, lambda k: None if k is UNBOUND else view.put(ctx, k, UNBOUND))
 

@@ -10,7 +10,14 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import catches, check
 from adsil.frontend.core.flow import branch
 from adsil.frontend.core.registry import intrinsic, primitive, replaces
-from adsil.frontend.core.values import Refusal, Scalar, is_constant, is_numpy, kind_of
+from adsil.frontend.core.values import (
+    PyValue,
+    Refusal,
+    Scalar,
+    is_constant,
+    is_numpy,
+    kind_of,
+)
 from adsil.frontend.python.objects import operators, sequences
 from adsil.frontend.python.objects.outside import COMPLEX
 from adsil.ir import ops
@@ -21,14 +28,14 @@ _EXACT_POWERS_OF_TEN = 22
 
 
 @intrinsic(float)
-def _float(ctx: Context, value: Any = 0.0, /) -> Any:
+def _float(ctx: Context, value: PyValue = 0.0, /) -> PyValue:
     if isinstance(value, str):
         return scalars.evaluate(ctx, float, value)
     return scalars.as_float(ctx, ctx.number(value))
 
 
 @intrinsic(int)
-def _int(ctx: Context, value: Any = 0, /, *base: Any) -> Any:
+def _int(ctx: Context, value: PyValue = 0, /, *base: PyValue) -> PyValue:
     if isinstance(value, str | bytes):
         return scalars.evaluate(ctx, int, value, *ctx.constant(base, "the base"))
     if method := ctx.method(value, "__int__"):
@@ -47,32 +54,32 @@ def _int(ctx: Context, value: Any = 0, /, *base: Any) -> Any:
 
 
 @intrinsic(bool, operator.truth, whole=True)
-def _bool(ctx: Context, value: Any = False, /) -> Any:
+def _bool(ctx: Context, value: PyValue = False, /) -> PyValue:
     return ctx.truth(value)
 
 
 @intrinsic(complex)
-def _complex(ctx: Context, *parts: Any) -> Any:
+def _complex(ctx: Context, *parts: PyValue) -> PyValue:
     raise Refusal(*COMPLEX)
 
 
 @intrinsic(abs)
-def _abs(ctx: Context, value: Any, /) -> Any:
+def _abs(ctx: Context, value: PyValue, /) -> PyValue:
     return operators.unary(ctx, "abs", value)
 
 
 @intrinsic(operator.index)
-def _index(ctx: Context, value: Any, /) -> Any:
+def _index(ctx: Context, value: PyValue, /) -> PyValue:
     return sequences.as_index(ctx, value)
 
 
 @intrinsic(float.real, int.real, int.numerator, float.conjugate, int.conjugate)
-def _itself(ctx: Context, number: Any, /) -> Any:
+def _itself(ctx: Context, number: PyValue, /) -> PyValue:
     return operators.unary(ctx, "pos", number)
 
 
 @intrinsic(float.imag, int.imag)
-def _imaginary_part(ctx: Context, number: Any, /) -> Any:
+def _imaginary_part(ctx: Context, number: PyValue, /) -> PyValue:
     return 0.0 if kind_of(number) is float else 0
 
 
@@ -109,14 +116,14 @@ def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
 
 
 @intrinsic(round)
-def _round(ctx: Context, number: Any, ndigits: Any = None) -> Any:
+def _round(ctx: Context, number: PyValue, ndigits: PyValue = None) -> PyValue:
     if method := ctx.method(number, "__round__"):
         return ctx.call(method, [] if ndigits is None else [ndigits])
     check(ctx, kind_of(number) is not None, TypeError, "this type doesn't define __round__ method")
     if is_constant((number, ndigits)):
         return scalars.evaluate(ctx, round, number, ndigits)
 
-    def one_kind(number: Any) -> Any:
+    def one_kind(number: PyValue) -> PyValue:
         if kind_of(number) is not float:
             return ctx.call(_round_integer, [number, ndigits or 0])
         if ndigits is None:
@@ -132,7 +139,7 @@ def _round(ctx: Context, number: Any, ndigits: Any = None) -> Any:
 
 
 @primitive
-def _nearest(ctx: Context, number: Any) -> Any:
+def _nearest(ctx: Context, number: PyValue) -> PyValue:
     return Scalar(ctx.builder.op(ops.round_, ctx.ir(number, F64)))
 
 
@@ -166,7 +173,7 @@ def _round_decimal(number: float, scale: float) -> float:
 
 
 @primitive
-def _pick(ctx: Context, condition: Any, a: Any, b: Any) -> Any:
+def _pick(ctx: Context, condition: PyValue, a: PyValue, b: PyValue) -> PyValue:
     """`a if condition else b`, with no branch if they are numbers."""
     if kind_of(a) and kind_of(b) and kind_of(condition):
         return scalars.choose(ctx, ctx.truth(condition), a, b)
@@ -192,7 +199,7 @@ def _extreme(beats: Any, name: str, args: Any, key: Any, default: Any) -> Any:
 
 def _register_extreme(target: Any, comparison: str) -> None:
     @intrinsic(target)
-    def stage(ctx: Context, *args: Any, key: Any = None, default: Any = MISSING) -> Any:
+    def stage(ctx: Context, *args: PyValue, key: Any = None, default: PyValue = MISSING) -> PyValue:
         if len(args) < 2 or key is not None or not all(map(kind_of, args)):
             beats = scalars.NATIVE[comparison]
             return ctx.call(_extreme, [beats, target.__name__, args, key, default])

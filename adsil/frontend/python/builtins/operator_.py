@@ -12,6 +12,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import negate
 from adsil.frontend.core.registry import dispatches, intrinsic, replaces
 from adsil.frontend.core.scalars import COMPARISONS, NATIVE
+from adsil.frontend.core.values import Constant, PyValue
 from adsil.frontend.python.objects import containers, operators, outside
 
 
@@ -72,7 +73,9 @@ def _method_caller(name: str, /, *args: Any, **kwargs: Any) -> Any:
     return lambda value: getattr(value, name)(*args, **kwargs)
 
 
-def _call_made_outside(ctx: Context, getter: Any, args: Sequence[Any], kwargs: Any) -> Any:
+def _call_made_outside(
+    ctx: Context, getter: Constant, args: Sequence[PyValue], kwargs: dict[str, PyValue]
+) -> PyValue:
     maker, given = getter.__reduce__()
     return ctx.call(ctx.call(maker, outside.adopt(ctx, given)), args, kwargs)
 

@@ -12,36 +12,36 @@ from adsil.frontend.core import scalars, text
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import split
 from adsil.frontend.core.registry import intrinsic
-from adsil.frontend.core.values import BAD, Refusal, Scalar
+from adsil.frontend.core.values import BAD, Constant, PyValue, Refusal, Scalar
 from adsil.frontend.python.objects import formatting, iteration
 from adsil.ir import ops
 from adsil.ir.types import F64
 
 
 @intrinsic(str)
-def _str(ctx: Context, value: Any = "", /) -> Any:
+def _str(ctx: Context, value: PyValue = "", /) -> PyValue:
     return formatting.formatted(ctx, value, "s")
 
 
 @intrinsic(repr)
-def _repr(ctx: Context, value: Any, /) -> Any:
+def _repr(ctx: Context, value: PyValue, /) -> PyValue:
     return formatting.formatted(ctx, value, "r")
 
 
 @intrinsic(format)
-def _format(ctx: Context, value: Any, spec: Any = "", /) -> Any:
+def _format(ctx: Context, value: PyValue, spec: PyValue = "", /) -> PyValue:
     return formatting.formatted(ctx, value, "", ctx.constant(spec, "a format"))
 
 
 intrinsic(str.format)(formatting.format_method)
 
 
-def _joined(ctx: Context, separator: Any, pieces: list[Any]) -> Any:
+def _joined(ctx: Context, separator: PyValue, pieces: list[PyValue]) -> PyValue:
     return text.concatenate(ctx, [part for piece in pieces for part in (separator, piece)][1:])
 
 
 @intrinsic(str.join)
-def _join(ctx: Context, separator: Any, pieces: Any, /) -> Any:
+def _join(ctx: Context, separator: PyValue, pieces: PyValue, /) -> PyValue:
     return _joined(ctx, separator, iteration.counted(ctx, pieces))
 
 
@@ -80,8 +80,8 @@ class Warn:
         return ()
 
 
-def show(ctx: Context, message: Any, host: Callable[[str], Any]) -> None:
-    def one(message: Any) -> None:
+def show(ctx: Context, message: PyValue, host: Callable[[str], Callable[..., Any]]) -> None:
+    def one(message: PyValue) -> None:
         if message is not BAD:
             shown = text.as_text(message)
             values = [a.value for a in shown.arguments]
@@ -96,7 +96,12 @@ def show(ctx: Context, message: Any, host: Callable[[str], Any]) -> None:
 
 @intrinsic(print, whole=True)
 def _print(
-    ctx: Context, *values: Any, sep: Any = " ", end: Any = "\n", file: Any = None, flush: Any = None
+    ctx: Context,
+    *values: PyValue,
+    sep: PyValue = " ",
+    end: PyValue = "\n",
+    file: PyValue = None,
+    flush: PyValue = None,
 ) -> None:
     stream = "stdout" if file is None or file is sys.stdout else "stderr"
     if stream == "stderr" and file is not sys.stderr:
@@ -106,7 +111,9 @@ def _print(
 
 
 @intrinsic(warnings.warn)
-def _warn(ctx: Context, message: Any, category: Any = UserWarning, stacklevel: Any = 1) -> None:
+def _warn(
+    ctx: Context, message: PyValue, category: Constant = UserWarning, stacklevel: PyValue = 1
+) -> None:
     file, line = ctx.builder.loc[:2]
     show(
         ctx, formatting.formatted(ctx, message), lambda pattern: Warn(pattern, category, file, line)

@@ -7,7 +7,7 @@ import contextlib
 import copy
 import dataclasses
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,14 +18,23 @@ from adsil.frontend.core.control import Target
 from adsil.frontend.core.exceptions import protected
 from adsil.frontend.core.flow import branch, join, split, usable
 from adsil.frontend.core.registry import intrinsic, replaces
-from adsil.frontend.core.values import UNBOUND, Choice, Refusal, Scalar, Staged, python_type
+from adsil.frontend.core.values import (
+    UNBOUND,
+    Choice,
+    Constant,
+    PyValue,
+    Refusal,
+    Scalar,
+    Staged,
+    python_type,
+)
 from adsil.frontend.python.builtins.numbers import MISSING
 from adsil.frontend.python.objects import attributes, construction, dicts, outside
 from adsil.frontend.python.objects.records import HeapObject, Record
 from adsil.frontend.python.objects.tables import DictTable, SetTable
 
 
-def _by_type(ctx: Context, value: Any, action: Callable[[type], Any]) -> Any:
+def _by_type(ctx: Context, value: PyValue, action: Callable[[type], PyValue]) -> PyValue:
     if type(value) is not Scalar or value.is_int is None:
         return action(python_type(value))
     whole, real = (np.int64, np.float64) if value.numpy else (int, float)
@@ -33,16 +42,16 @@ def _by_type(ctx: Context, value: Any, action: Callable[[type], Any]) -> Any:
 
 
 @intrinsic(type)
-def _type(ctx: Context, value: Any, /) -> Any:
+def _type(ctx: Context, value: PyValue, /) -> PyValue:
     plain: dict[type, type] = {DictTable: dict, SetTable: set}
     return _by_type(ctx, value, lambda cls: plain.get(cls, cls))
 
 
 @intrinsic(isinstance, whole=True)
-def _isinstance(ctx: Context, value: Any, classes: Any, /) -> Any:
+def _isinstance(ctx: Context, value: PyValue, classes: Any, /) -> PyValue:
     classes = ctx.constant(classes, "the class")
 
-    def one(value: Any) -> Any:
+    def one(value: PyValue) -> PyValue:
         if python_type(value) is object and isinstance(value, Staged):
             return value
         return _by_type(ctx, value, lambda cls: scalars.evaluate(ctx, issubclass, cls, classes))
@@ -51,18 +60,18 @@ def _isinstance(ctx: Context, value: Any, classes: Any, /) -> Any:
 
 
 @intrinsic(issubclass)
-def _issubclass(ctx: Context, cls: Any, classes: Any, /) -> Any:
+def _issubclass(ctx: Context, cls: Any, classes: Any, /) -> PyValue:
     return scalars.evaluate(ctx, issubclass, *ctx.constant((cls, classes), "the class"))
 
 
 @intrinsic(callable)
-def _callable(ctx: Context, value: Any, /) -> bool:
+def _callable(ctx: Context, value: PyValue, /) -> bool:
     if isinstance(value, Staged) and type(value).call is not Staged.call:
         return True
     return any("__call__" in vars(base) for base in python_type(value).__mro__)
 
 
-def _unless_missing(ctx: Context, action: Callable[[], Any], default: Any) -> Any:
+def _unless_missing(ctx: Context, action: Callable[[], PyValue], default: PyValue) -> PyValue:
     with Target(ctx) as after:
         with Target(ctx) as missing, protected(ctx, [(AttributeError, missing)]):
             after.take(action())
@@ -72,7 +81,7 @@ def _unless_missing(ctx: Context, action: Callable[[], Any], default: Any) -> An
 
 
 @intrinsic(getattr)
-def _getattr(ctx: Context, value: Any, name: Any, default: Any = MISSING, /) -> Any:
+def _getattr(ctx: Context, value: PyValue, name: PyValue, default: PyValue = MISSING, /) -> PyValue:
     name = ctx.constant(name, "an attribute's name")
     if default is MISSING:
         return ctx.getattr(value, name)
@@ -80,7 +89,7 @@ def _getattr(ctx: Context, value: Any, name: Any, default: Any = MISSING, /) -> 
 
 
 @intrinsic(hasattr)
-def _hasattr(ctx: Context, value: Any, name: Any, /) -> Any:
+def _hasattr(ctx: Context, value: PyValue, name: PyValue, /) -> PyValue:
     name = ctx.constant(name, "an attribute's name")
     if isinstance(value, Staged) and not isinstance(value, Record | HeapObject):
         return hasattr(value.python_type(), name)
@@ -88,7 +97,7 @@ def _hasattr(ctx: Context, value: Any, name: Any, /) -> Any:
 
 
 @intrinsic(setattr, whole=True)
-def _setattr(ctx: Context, instance: Any, name: Any, value: Any, /) -> None:
+def _setattr(ctx: Context, instance: PyValue, name: PyValue, value: PyValue, /) -> None:
     split(
         ctx,
         name,
@@ -99,17 +108,19 @@ def _setattr(ctx: Context, instance: Any, name: Any, value: Any, /) -> None:
 
 
 @intrinsic(delattr)
-def _delattr(ctx: Context, instance: Any, name: Any, /) -> None:
+def _delattr(ctx: Context, instance: PyValue, name: PyValue, /) -> None:
     _setattr(ctx, instance, name, UNBOUND)
 
 
 @intrinsic(object.__setattr__, object.__delattr__, whole=True)
-def _set_plainly(ctx: Context, instance: Any, name: Any, value: Any = UNBOUND, /) -> None:
+def _set_plainly(
+    ctx: Context, instance: PyValue, name: PyValue, value: PyValue = UNBOUND, /
+) -> None:
     attributes.set_plainly(ctx, instance, ctx.constant(name, "an attribute's name"), value)
 
 
 @intrinsic(object.__init__)
-def _initialise(ctx: Context, instance: Any, /) -> None:
+def _initialise(ctx: Context, instance: PyValue, /) -> None:
     pass
 
 
@@ -119,17 +130,17 @@ _ERRORS = [
 
 
 @intrinsic(*(cls.__init__ for cls in _ERRORS))
-def _initialise_exception(ctx: Context, instance: Any, /, *args: Any) -> None:
+def _initialise_exception(ctx: Context, instance: Any, /, *args: PyValue) -> None:
     instance.put(ctx, "args", args)
 
 
 @intrinsic(super)
-def _super(ctx: Context, after: Any, instance: Any, /) -> Any:
+def _super(ctx: Context, after: Constant, instance: PyValue, /) -> PyValue:
     return attributes.Super(after, instance)
 
 
 @intrinsic(vars)
-def _vars(ctx: Context, instance: Any, /) -> Any:
+def _vars(ctx: Context, instance: PyValue, /) -> PyValue:
     return ctx.getattr(instance, "__dict__")
 
 
@@ -162,17 +173,17 @@ class _Suppress:
         return kind is not None and issubclass(kind, self.classes)
 
 
-def _class_of(ctx: Context, value: Any) -> Any:
+def _class_of(ctx: Context, value: PyValue) -> PyValue:
     return value if isinstance(value, type) else python_type(value)
 
 
 @intrinsic(dataclasses.is_dataclass)
-def _is_dataclass(ctx: Context, obj: Any) -> bool:
+def _is_dataclass(ctx: Context, obj: PyValue) -> bool:
     return dataclasses.is_dataclass(_class_of(ctx, obj))
 
 
 @intrinsic(dataclasses.fields)
-def _fields(ctx: Context, class_or_instance: Any) -> Any:
+def _fields(ctx: Context, class_or_instance: PyValue) -> PyValue:
     fields = scalars.evaluate(ctx, dataclasses.fields, _class_of(ctx, class_or_instance))
     ctx.reads.fixed.update({id(field): field for field in fields})
     return fields
@@ -207,7 +218,9 @@ def _as_tuple(obj: Any) -> Any:
     return _converted(obj, lambda _, values: values)
 
 
-def _copied(ctx: Context, value: Any, part: Callable[[Any], Any], hook: str, *args: Any) -> Any:
+def _copied(
+    ctx: Context, value: PyValue, part: Callable[[Any], PyValue], hook: str, *args: PyValue
+) -> PyValue:
     """A new container or object, with `part` of each child."""
     if method := ctx.method(value, hook):
         return ctx.call(method, args)
@@ -235,20 +248,22 @@ def _copied(ctx: Context, value: Any, part: Callable[[Any], Any], hook: str, *ar
 class _Part:
     action: Callable[[Any], Any]
 
-    def __adsil_call__(self, ctx: Context, args: Any, kwargs: Any) -> Any:
+    def __adsil_call__(
+        self, ctx: Context, args: Sequence[PyValue], kwargs: dict[str, PyValue]
+    ) -> PyValue:
         return self.action(*args)
 
 
 @intrinsic(copy.copy)
-def _copy(ctx: Context, x: Any) -> Any:
+def _copy(ctx: Context, x: PyValue) -> PyValue:
     return _copied(ctx, x, lambda child: child, "__copy__")
 
 
 @intrinsic(copy.deepcopy)
-def _deep_copy(ctx: Context, x: Any, memo: Any = None) -> Any:
+def _deep_copy(ctx: Context, x: PyValue, memo: PyValue = None) -> PyValue:
     copies: dict[int, Any] = {}
 
-    def visit(value: Any) -> Any:
+    def visit(value: PyValue) -> PyValue:
         if type(value) is Choice:
             return split(ctx, value, visit)
         if type(value) is Scalar:

@@ -30,6 +30,7 @@ from adsil.frontend.core.values import (
     BAD,
     UNBOUND,
     Choice,
+    PyValue,
     Refusal,
     Staged,
     is_numpy,
@@ -45,7 +46,7 @@ _METHODS = (FunctionType, MethodDescriptorType, WrapperDescriptorType, generated
 _WITHOUT_METHODS = {int, float, bool, str, tuple, list, dict, type(None), np.ndarray, np.float64}
 
 
-def member(ctx: Context, cls: type, name: str, after: type | None = None) -> Any:
+def member(ctx: Context, cls: type, name: str, after: type | None = None) -> PyValue:
     """What the class, or a base of it later than `after`, holds under a name; or UNBOUND."""
     bases = cls.__mro__[cls.__mro__.index(after) + 1 :] if after else cls.__mro__
     owner = next((base for base in bases if name in vars(base)), None)
@@ -55,7 +56,7 @@ def member(ctx: Context, cls: type, name: str, after: type | None = None) -> Any
     return generated.method_for(owner, name, found) if owner else found
 
 
-def method(ctx: Context, value: Any, name: str) -> Any:
+def method(ctx: Context, value: PyValue, name: str) -> PyValue:
     """An operator method of the user's own, bound to the value; or None."""
     cls = value.python_type() if isinstance(value, Staged) else type(value)
     if cls in _WITHOUT_METHODS or cls.__module__ == "builtins":
@@ -81,7 +82,7 @@ class Super(Staged):
     def python_type(self) -> type:
         return super
 
-    def getattr(self, ctx: Context, name: str) -> Any:
+    def getattr(self, ctx: Context, name: str) -> PyValue:
         is_class = isinstance(self.instance, type)
         cls = self.instance if is_class else python_type(self.instance)
         found = present(ctx, member(ctx, cls, name, self.after), AttributeError, _lack(super, name))
@@ -92,7 +93,7 @@ def _lack(cls: type, name: str) -> str:
     return f"'{cls.__name__}' object has no attribute '{name}'"
 
 
-def _describe(ctx: Context, found: Any, instance: Any, cls: type) -> Any:
+def _describe(ctx: Context, found: Any, instance: PyValue, cls: type) -> PyValue:
     """What a class's member gives, when reached through an instance or (UNBOUND) the class."""
     kind = type(found)
     if kind is staticmethod:
@@ -126,7 +127,7 @@ def _is_instance(value: Any) -> bool:
     return cls is SimpleNamespace or hasattr(cls, "_fields") or not is_foreign(cls)
 
 
-def get_attribute(ctx: Context, value: Any, name: str) -> Any:
+def get_attribute(ctx: Context, value: PyValue, name: str) -> PyValue:
     if type(value) is ModuleType:
         message = f"module '{value.__name__}' has no attribute '{name}'"
         return present(ctx, outside.read(ctx, "attribute", value, name), AttributeError, message)
@@ -154,7 +155,7 @@ def _make(cls: Any, iterable: Any) -> Any:
     return cls(*iterable)
 
 
-def _of_class(ctx: Context, cls: type, name: str) -> Any:
+def _of_class(ctx: Context, cls: type, name: str) -> PyValue:
     if name in ("__name__", "__qualname__", "__module__", "__members__") or (
         isinstance(cls, enum.EnumMeta) and name in cls.__members__
     ):
@@ -171,7 +172,7 @@ def _of_class(ctx: Context, cls: type, name: str) -> Any:
     )
 
 
-def _of_built_in(ctx: Context, value: Any, cls: type, name: str) -> Any:
+def _of_built_in(ctx: Context, value: PyValue, cls: type, name: str) -> PyValue:
     found = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), UNBOUND)
     if type(found) in _METHODS:
         return Bound(found, value)
@@ -194,7 +195,7 @@ def _of_built_in(ctx: Context, value: Any, cls: type, name: str) -> Any:
     raise Refusal(f"cannot compile {cls.__name__}.{name}: adsil does not support it")
 
 
-def _of_instance(ctx: Context, instance: Any, name: str) -> Any:
+def _of_instance(ctx: Context, instance: PyValue, name: str) -> PyValue:
     cls = python_type(instance)
     if isinstance(instance, enum.Enum) and name in ("name", "value"):
         return outside.read(ctx, "field", instance, f"_{name}_")
@@ -208,7 +209,7 @@ def _of_instance(ctx: Context, instance: Any, name: str) -> Any:
     if type(found) is MemberDescriptorType or (name == "args" and issubclass(cls, BaseException)):
         found = UNBOUND
 
-    def otherwise(field: Any) -> Any:
+    def otherwise(field: PyValue) -> PyValue:
         if field is not UNBOUND:
             return field
         if found is not UNBOUND:
@@ -234,7 +235,7 @@ def _of_instance(ctx: Context, instance: Any, name: str) -> Any:
     return present(ctx, field, AttributeError, _lack(cls, name))
 
 
-def _fields_as_dict(ctx: Context, instance: Any) -> Any:
+def _fields_as_dict(ctx: Context, instance: PyValue) -> PyValue:
     fields = Dict(ctx, dict, outside.fields(ctx, instance) or {})
     if isinstance(instance, Record | HeapObject):
         fields.owner = instance
@@ -243,7 +244,7 @@ def _fields_as_dict(ctx: Context, instance: Any) -> Any:
     return fields
 
 
-def set_attribute(ctx: Context, instance: Any, name: str, value: Any) -> None:
+def set_attribute(ctx: Context, instance: PyValue, name: str, value: PyValue) -> None:
     """With UNBOUND, this deletes the attribute."""
     if type(instance) is Choice:
         split(ctx, instance, lambda option: set_attribute(ctx, option, name, value))
@@ -255,7 +256,7 @@ def set_attribute(ctx: Context, instance: Any, name: str, value: Any) -> None:
         set_plainly(ctx, instance, name, value)
 
 
-def set_plainly(ctx: Context, instance: Any, name: str, value: Any) -> None:
+def set_plainly(ctx: Context, instance: PyValue, name: str, value: PyValue) -> None:
     """`object.__setattr__`."""
     cls = python_type(instance)
     found = member(ctx, cls, name)

@@ -11,7 +11,7 @@ from typing import Any, Generic, Protocol
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.sources import has_source, is_foreign
-from adsil.frontend.core.values import BAD, Refusal
+from adsil.frontend.core.values import BAD, PyValue, Refusal
 from adsil.frontend.python.objects import construction, generated
 from adsil.frontend.python.objects.formatting import new_exception
 from adsil.frontend.python.objects.records import new_object
@@ -20,7 +20,9 @@ from adsil.frontend.python.objects.unsupported import unsupported
 _PLAIN_BASES = (object, abc.ABC, Generic, Protocol, SimpleNamespace)
 
 
-def construct(ctx: Context, cls: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def construct(
+    ctx: Context, cls: Any, args: Sequence[PyValue], kwargs: dict[str, PyValue]
+) -> PyValue:
     if isinstance(cls, enum.EnumMeta):
         return ctx.call(_member_with, [tuple(cls), *args], kwargs)
     if issubclass(cls, BaseException):
@@ -58,14 +60,18 @@ def _member_with(members: tuple[enum.Enum, ...], value: Any) -> enum.Enum:
     raise ValueError(f"{value!r} is not a valid {type(members[0]).__name__}")
 
 
-def _named_tuple(ctx: Context, cls: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def _named_tuple(
+    ctx: Context, cls: Any, args: Sequence[PyValue], kwargs: dict[str, PyValue]
+) -> PyValue:
     if cls.__new__.__code__.co_filename != "<string>":
         return ctx.call(cls.__new__, [cls, *args], kwargs)
     given = generated.bind(ctx, cls.__new__, cls, [cls, *args], kwargs)
     return construction.make(ctx, cls, [given[name] for name in cls._fields])
 
 
-def _exception(ctx: Context, cls: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def _exception(
+    ctx: Context, cls: Any, args: Sequence[PyValue], kwargs: dict[str, PyValue]
+) -> PyValue:
     if any(arg is BAD for arg in args):
         return BAD
     if is_foreign(cls):

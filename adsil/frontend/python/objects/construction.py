@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.values import scalar_of
+from adsil.frontend.core.values import PyValue, scalar_of
 from adsil.frontend.python.objects import dicts, lists, sequences
 from adsil.frontend.python.objects.dicts import Dict
 from adsil.frontend.python.objects.lists import AnyList, Columns, List
@@ -37,8 +37,8 @@ def empty(
     ctx: Context,
     cls: type,
     site: Hashable = None,
-    default_factory: Any = None,
-    keys: Sequence[Any] = (),
+    default_factory: PyValue = None,
+    keys: Sequence[PyValue] = (),
 ) -> Any:
     """To `fill` later. A dict can go to the heap only if its `keys` are given."""
     if cls is dict and keys and site in ctx.attempt.plan.sites:
@@ -76,7 +76,9 @@ def changed(ctx: Context, container: Any) -> bool:
     return container.is_written(ctx) if type(container) is HeapObject else container.written_at > 0
 
 
-def run_time_list(ctx: Context, length: Value, item: Callable[[Value], Any], site: Hashable) -> Any:
+def run_time_list(
+    ctx: Context, length: Value, item: Callable[[Value], PyValue], site: Hashable
+) -> PyValue:
     if site not in ctx.attempt.plan.sites:
         return Columns(ctx, length, item, site)
     made = lists.new_list(ctx, (), site)

@@ -20,6 +20,9 @@ from adsil.frontend.core.values import (
     UNBOUND,
     Abandoned,
     Choice,
+    Constant,
+    Numeric,
+    PyValue,
     Refusal,
     Scalar,
     Staged,
@@ -38,9 +41,9 @@ def is_mapping(value: Any) -> bool:
     return type(value) is Dict or (type(value) is HeapObject and len(value.kind) > 1)
 
 
-def constant(ctx: Context, value: Any, what: str, floats: bool = True) -> Any:
+def constant(ctx: Context, value: PyValue, what: str, floats: bool = True) -> Constant:
 
-    def inner(part: Any) -> Any:
+    def inner(part: PyValue) -> Constant:
         return constant(ctx, part, what, floats)
 
     value = ctx.view(value)
@@ -70,7 +73,7 @@ def constant(ctx: Context, value: Any, what: str, floats: bool = True) -> Any:
     )
 
 
-def _lacks(ctx: Context, value: Any, what: str) -> Any:
+def _lacks(ctx: Context, value: PyValue, what: str) -> PyValue:
     cls = python_type(value)
     if type(value) is Text:
         raise unknown_text()
@@ -81,7 +84,7 @@ def _lacks(ctx: Context, value: Any, what: str) -> Any:
     throw(ctx, TypeError, what.format(f"'{cls.__name__}'"))
 
 
-def length(ctx: Context, value: Any) -> Any:
+def length(ctx: Context, value: PyValue) -> Numeric:
     if type(value) is Choice:
         return split(ctx, value, lambda option: length(ctx, option))
     if method := ctx.method(value, "__len__"):
@@ -105,7 +108,7 @@ def _has_choice(index: Any) -> bool:
     return type(index) is Choice or index is BAD
 
 
-def _split_nested(ctx: Context, value: Any, action: Callable[[Any], Any]) -> Any:
+def _split_nested(ctx: Context, value: Any, action: Callable[[Any], PyValue]) -> PyValue:
     """Run `action` on each thing that a value, or any part of a tuple or slice, may be."""
     if type(value) is Choice:
         return split(ctx, value, lambda option: _split_nested(ctx, option, action))
@@ -122,14 +125,16 @@ def _split_nested(ctx: Context, value: Any, action: Callable[[Any], Any]) -> Any
     )
 
 
-def _on_options(ctx: Context, whole: Any, index: Any, action: Callable[[Any, Any], Any]) -> Any:
-    def one(option: Any) -> Any:
+def _on_options(
+    ctx: Context, whole: PyValue, index: PyValue, action: Callable[[Any, Any], PyValue]
+) -> PyValue:
+    def one(option: PyValue) -> PyValue:
         return BAD if option is BAD else _split_nested(ctx, index, lambda i: action(option, i))
 
     return split(ctx, whole, one)
 
 
-def get_item(ctx: Context, whole: Any, index: Any) -> Any:
+def get_item(ctx: Context, whole: Any, index: PyValue) -> PyValue:
     if (type(index) is int or type(index) is Scalar) and hasattr(type(whole), "rank"):
         return whole.getitem(ctx, index)  # by far the commonest
     if type(whole) is Choice or whole is BAD or _has_choice(index):
@@ -139,7 +144,7 @@ def get_item(ctx: Context, whole: Any, index: Any) -> Any:
     if missing := isinstance(whole, dict) and ctx.method(whole, "__missing__"):
         view = ctx.view(whole)
 
-        def present() -> Any:
+        def present() -> PyValue:
             return dicts.with_key(ctx, view, index, lambda key: _look_up(ctx, view, key, index))
 
         return branch(ctx, contains(ctx, whole, index), present, lambda: ctx.call(missing, [index]))
@@ -160,8 +165,8 @@ def get_item(ctx: Context, whole: Any, index: Any) -> Any:
     )
 
 
-def _look_up(ctx: Context, mapping: Any, key: Any, index: Any) -> Any:
-    def found(value: Any) -> Any:
+def _look_up(ctx: Context, mapping: Any, key: Any, index: PyValue) -> PyValue:
+    def found(value: PyValue) -> PyValue:
         if value is not UNBOUND:
             return value
         if issubclass(mapping.python_type(), Counter):
@@ -178,7 +183,7 @@ def _look_up(ctx: Context, mapping: Any, key: Any, index: Any) -> Any:
     return split(ctx, value, found)
 
 
-def set_item(ctx: Context, whole: Any, index: Any, value: Any) -> None:
+def set_item(ctx: Context, whole: PyValue, index: PyValue, value: PyValue) -> None:
     if type(whole) is Choice or whole is BAD or _has_choice(index):
         _on_options(ctx, whole, index, lambda w, i: set_item(ctx, w, i, value))
         return
@@ -198,8 +203,8 @@ def set_item(ctx: Context, whole: Any, index: Any, value: Any) -> None:
         _lacks(ctx, whole, "{} object does not support item assignment")
 
 
-def delete_item(ctx: Context, whole: Any, index: Any) -> None:
-    def delete(whole: Any, index: Any) -> None:
+def delete_item(ctx: Context, whole: PyValue, index: PyValue) -> None:
+    def delete(whole: PyValue, index: PyValue) -> None:
         method = ctx.method(whole, "__delitem__")
         whole = ctx.view(whole)
         if method:
@@ -229,7 +234,7 @@ def _any_equal(items: Any, wanted: Any) -> bool:
     return False
 
 
-def contains(ctx: Context, whole: Any, item: Any) -> Any:
+def contains(ctx: Context, whole: Any, item: PyValue) -> PyValue:
     if type(whole) is Choice or whole is BAD or _has_choice(item):
         return _on_options(ctx, whole, item, lambda w, i: contains(ctx, w, i))
     if method := ctx.method(whole, "__contains__"):
@@ -237,7 +242,7 @@ def contains(ctx: Context, whole: Any, item: Any) -> Any:
     whole = ctx.view(whole)
     if is_mapping(whole):
 
-        def has(key: Any) -> Any:
+        def has(key: Any) -> PyValue:
             return key is not UNBOUND and exists(ctx, whole.peek(ctx, key))
 
         return dicts.with_key(ctx, whole, item, has)

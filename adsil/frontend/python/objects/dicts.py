@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from adsil.frontend.core import escapes, flow, scalars
@@ -16,11 +16,15 @@ from adsil.frontend.core.values import (
     UNBOUND,
     Abandoned,
     Choice,
+    Numeric,
+    Part,
+    PyValue,
     Refusal,
     Scalar,
     Staged,
     python_type,
 )
+from adsil.frontend.python.objects.records import HeapObject
 from adsil.frontend.python.objects.tables import Table
 
 ORDER = object()  # the slot that holds the keys' order
@@ -56,7 +60,7 @@ class Order:
 _empty_order = Local(lambda _: Order())
 
 
-def _order(ctx: Context, keys: Any) -> Order:
+def _order(ctx: Context, keys: Iterable[Any]) -> Order:
     return _empty_order(ctx).then(*keys)
 
 
@@ -68,7 +72,7 @@ class Dict(Store):
     __slots__ = ("cls", "factory", "owner")
 
     def __init__(
-        self, ctx: Context, cls: type, entries: Mapping[Any, Any], site: Hashable = None
+        self, ctx: Context, cls: type, entries: Mapping[Any, PyValue], site: Hashable = None
     ) -> None:
         self.cls = cls
         self.factory: Any = None
@@ -78,11 +82,11 @@ class Dict(Store):
     def python_type(self) -> type:
         return self.cls
 
-    def peek(self, ctx: Context, key: Any) -> Any:
+    def peek(self, ctx: Context, key: Any) -> PyValue:
         """What is under a constant key, which may be UNBOUND."""
         return self.owner.peek(ctx, key) if self.owner else self.slots.get(key, UNBOUND)
 
-    def put(self, ctx: Context, key: Any, value: Any) -> None:
+    def put(self, ctx: Context, key: Any, value: PyValue) -> None:
         """Set a constant key, or with UNBOUND remove it."""
         if self.owner:
             self.owner.put(ctx, key, value)
@@ -97,7 +101,7 @@ class Dict(Store):
         if old is not UNBOUND and value is not UNBOUND and not is_unsure:
             return
 
-        def reorder(order: Any) -> Any:
+        def reorder(order: Any) -> PyValue:
             if type(order) is not Order:
                 return order
             if value is UNBOUND:
@@ -106,7 +110,7 @@ class Dict(Store):
 
         ctx.state.write(self, ORDER, split(ctx, self.slots[ORDER], reorder))
 
-    def keys(self, ctx: Context) -> list[Any]:
+    def keys(self, ctx: Context) -> list[PyValue]:
         order = usable(ctx, self.slots[ORDER])
         if type(order) is not Order:
             if not ctx.options.eager:
@@ -118,7 +122,7 @@ class Dict(Store):
         is_set = issubclass(self.cls, set | frozenset) and not self.is_outer
         return list(set(order.keys())) if is_set else order.keys()
 
-    def with_keys(self, ctx: Context, action: Callable[[], Any]) -> Any:
+    def with_keys(self, ctx: Context, action: Callable[[], PyValue]) -> PyValue:
         """Run `action` where `keys` has one answer."""
         order = usable(ctx, self.slots[ORDER])
         if type(order) is Choice and len(order.possible) > MAX_ORDERS and not ctx.options.eager:
@@ -130,14 +134,14 @@ class Dict(Store):
         escapes.escape(ctx, self)
         raise Abandoned
 
-    def entries(self, ctx: Context) -> dict[Any, Any]:
+    def entries(self, ctx: Context) -> dict[Any, PyValue]:
         return {key: present(ctx, self.peek(ctx, key), KeyError, "") for key in self.keys(ctx)}
 
-    def candidates(self, ctx: Context) -> list[Any]:
+    def candidates(self, ctx: Context) -> list[PyValue]:
         """Every key that it may have."""
         return [key for key in self.slots if key is not ORDER]
 
-    def length(self, ctx: Context) -> Any:
+    def length(self, ctx: Context) -> Numeric:
         return self.with_keys(ctx, lambda: len(self.keys(ctx)))
 
     def move_to_heap(self, ctx: Context) -> bool:
@@ -156,14 +160,14 @@ class Dict(Store):
         return (self.cls, keys), [self.factory, *(self.slots[key] for key in keys)]
 
     @classmethod
-    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> Any:
+    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Part]) -> PyValue:
         entries = dict(zip(key[1], parts[1:], strict=True))
         made = cls(ctx, key[0], entries, (ctx.position.path, ctx.position.node))
         made.factory = parts[0]
         return made
 
 
-def _split_key(ctx: Context, key: Any, action: Callable[[Any], Any]) -> Any:
+def _split_key(ctx: Context, key: Any, action: Callable[[Any], PyValue]) -> PyValue:
     """Run `action` on a key with no `Choice` in it."""
     if type(key) is Choice:
         return split(ctx, key, lambda option: _split_key(ctx, option, action))
@@ -172,7 +176,7 @@ def _split_key(ctx: Context, key: Any, action: Callable[[Any], Any]) -> Any:
     if not isinstance(key, tuple) or not key:
         return action(key)
 
-    def rest(first: Any) -> Any:
+    def rest(first: Any) -> PyValue:
         return _split_key(
             ctx, key[1:], lambda tail: action(tuple.__new__(type(key), (first, *tail)))
         )
@@ -198,12 +202,14 @@ def _is_fixed(ctx: Context, key: Any) -> bool:
     return True
 
 
-def with_key(ctx: Context, mapping: Any, key: Any, action: Callable[[Any], Any]) -> Any:
+def with_key(
+    ctx: Context, mapping: Dict | HeapObject, key: Any, action: Callable[[Any], PyValue]
+) -> PyValue:
     """Run `action` on the constant that a key equals: UNBOUND if it is none of the mapping's."""
     if type(key) is str:
         return action(key)
 
-    def search(key: Any) -> Any:
+    def search(key: Any) -> PyValue:
         if _is_fixed(ctx, key):
             return action(key)
         keys = mapping.candidates(ctx)
@@ -221,7 +227,7 @@ def with_key(ctx: Context, mapping: Any, key: Any, action: Callable[[Any], Any])
     return _split_key(ctx, key, search)
 
 
-def store(ctx: Context, mapping: Any, key: Any, value: Any) -> None:
+def store(ctx: Context, mapping: Dict | HeapObject, key: Any, value: PyValue) -> None:
     """`mapping[key] = value`, or for a set `mapping.add(key)`."""
     if issubclass(mapping.python_type(), Table):
         ctx.call(Table._put, [mapping, key, value])
@@ -253,7 +259,7 @@ def store(ctx: Context, mapping: Any, key: Any, value: Any) -> None:
     _split_key(ctx, key, put)
 
 
-def set_factory(ctx: Context, mapping: Any, factory: Any) -> None:
+def set_factory(ctx: Context, mapping: Any, factory: PyValue) -> None:
     if type(mapping) is Dict:
         mapping.factory = factory
     else:

@@ -16,6 +16,7 @@ from adsil.frontend.core.text import Text, concatenate, hole_for
 from adsil.frontend.core.values import (
     BAD,
     Choice,
+    PyValue,
     Refusal,
     Scalar,
     Staged,
@@ -28,12 +29,12 @@ from adsil.frontend.python.objects import attributes, containers, iteration, out
 _PERCENT = re.compile(r"%(?:\((\w+)\))?([-+ 0#]*)(\d*)(\.\d+)?([a-zA-Z%])")
 
 
-def _listed(ctx: Context, opening: str, items: Iterable[Any], closing: str) -> Any:
+def _listed(ctx: Context, opening: str, items: Iterable[PyValue], closing: str) -> PyValue:
     pieces = [piece for item in items for piece in (", ", item)]
     return concatenate(ctx, [opening, *pieces[1:], closing])
 
 
-def formatted(ctx: Context, value: Any, conversion: str = "", spec: str = "") -> Any:
+def formatted(ctx: Context, value: PyValue, conversion: str = "", spec: str = "") -> PyValue:
     """As `{value!conversion:spec}` in an f-string."""
     if type(value) is Scalar and value.known is not None:
         value = value.known
@@ -54,11 +55,11 @@ def formatted(ctx: Context, value: Any, conversion: str = "", spec: str = "") ->
     return _structure(ctx, value, conversion, spec)
 
 
-def _has_own_text(ctx: Context, value: Any) -> bool:
+def _has_own_text(ctx: Context, value: PyValue) -> bool:
     return kind_of(value) is None and outside.fields(ctx, value) is not None
 
 
-def _structure(ctx: Context, value: Any, conversion: str, spec: str) -> Any:
+def _structure(ctx: Context, value: Any, conversion: str, spec: str) -> PyValue:
     cls = python_type(value)
     if issubclass(cls, BaseException):
         return raised(ctx, value).message
@@ -67,7 +68,7 @@ def _structure(ctx: Context, value: Any, conversion: str, spec: str) -> Any:
         if method is not None and has_source(attributes.member(ctx, cls, name)):
             return ctx.call(method, (spec,) if name == "__format__" else ())
 
-    def show(item: Any) -> Any:
+    def show(item: PyValue) -> PyValue:
         return formatted(ctx, item, "r")
 
     fields = outside.fields(ctx, value)
@@ -86,7 +87,7 @@ def _structure(ctx: Context, value: Any, conversion: str, spec: str) -> Any:
     return _listed(ctx, "[" if cls is list else "(", map(show, items), closing)
 
 
-def format_method(ctx: Context, pattern: str, /, *args: Any, **kwargs: Any) -> Any:
+def format_method(ctx: Context, pattern: str, /, *args: PyValue, **kwargs: PyValue) -> PyValue:
     """`str.format`."""
     pieces, position = [], 0
     for literal, field, spec, conversion in scalars.evaluate(
@@ -109,10 +110,11 @@ def format_method(ctx: Context, pattern: str, /, *args: Any, **kwargs: Any) -> A
     return concatenate(ctx, pieces)
 
 
-def percent(ctx: Context, pattern: str, values: Any) -> Any:
+def percent(ctx: Context, pattern: str, values: PyValue) -> PyValue:
     """`pattern % values`."""
     remaining = list(values) if isinstance(values, tuple) else [values]
-    pieces, end = [], 0
+    pieces: list[PyValue] = []
+    end = 0
     for match in _PERCENT.finditer(pattern):
         key, flags, width, precision, code = match.groups("")
         pieces.append(pattern[end : match.start()])
@@ -130,12 +132,14 @@ def percent(ctx: Context, pattern: str, values: Any) -> Any:
     return concatenate(ctx, [*pieces, pattern[end:]])
 
 
-def new_exception(ctx: Context, cls: Any, args: Sequence[Any], instance: Any = None) -> Raised:
+def new_exception(
+    ctx: Context, cls: Any, args: Sequence[PyValue], instance: PyValue = None
+) -> Raised:
     """`cls(*args)`, with the arguments as its message."""
     return Raised(cls, formatted(ctx, args[0] if len(args) == 1 else tuple(args) or ""), instance)
 
 
-def raised(ctx: Context, error: Any) -> Raised:
+def raised(ctx: Context, error: PyValue) -> Raised:
     """An instance of an exception's class as a `Raised`."""
     if type(error) is Raised:
         return error
@@ -144,4 +148,5 @@ def raised(ctx: Context, error: Any) -> Raised:
         return Raised(cls, str(error), error)
     if method := ctx.method(error, "__str__"):
         return Raised(cls, ctx.call(method), error)
-    return new_exception(ctx, cls, ctx.getattr(error, "args"), error)
+    args: Any = ctx.getattr(error, "args")
+    return new_exception(ctx, cls, args, error)

@@ -12,7 +12,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check, throw
 from adsil.frontend.core.flow import branch, negate
 from adsil.frontend.core.sources import package_of
-from adsil.frontend.core.values import Refusal, python_type
+from adsil.frontend.core.values import PyValue, Refusal, python_type
 from adsil.frontend.python.objects import construction, outside
 from adsil.frontend.python.objects.signatures import Mismatch, defaults_of, signature_of_code
 
@@ -27,13 +27,16 @@ class Method:
     name: str
     function: FunctionType
 
-    def __adsil_call__(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def __adsil_call__(
+        self, ctx: Context, args: Sequence[Any], kwargs: dict[str, PyValue]
+    ) -> PyValue:
         if package_of(self.function) == "functools":
             return self._from_ordering(ctx, *args)
         if self.name in _COMPARISONS:
             return self._compare(ctx, *args)
         if self.name == "__init__":
-            return self._initialise(ctx, bind(ctx, self.function, self.owner, args, kwargs))
+            self._initialise(ctx, bind(ctx, self.function, self.owner, args, kwargs))
+            return None
         if self.name in _OF_NAMED_TUPLE:
             cls = type(args[0])
             fields = dict(zip(cls._fields, args[0], strict=True))
@@ -45,7 +48,7 @@ class Method:
             throw(ctx, dataclasses.FrozenInstanceError, f"cannot assign to field {args[1]!r}")
         return ctx.call(vars(object)[self.name], args)
 
-    def _initialise(self, ctx: Context, given: dict[str, Any]) -> None:
+    def _initialise(self, ctx: Context, given: dict[str, PyValue]) -> None:
         instance = given[self.function.__code__.co_varnames[0]]
         is_frozen = self.owner.__dataclass_params__.frozen
         stored = dataclasses.fields(self.owner)
@@ -66,7 +69,7 @@ class Method:
             names = [n for n in self.owner.__dataclass_fields__ if n in given and n not in kept]
             ctx.call(ctx.getattr(instance, "__post_init__"), [given[name] for name in names])
 
-    def _compare(self, ctx: Context, a: Any, b: Any) -> Any:
+    def _compare(self, ctx: Context, a: PyValue, b: PyValue) -> PyValue:
         if python_type(a) is not python_type(b):
             return NotImplemented
         if self.name == "__eq__" and a is b:
@@ -75,7 +78,7 @@ class Method:
         sides = (tuple(ctx.getattr(side, name) for name in names) for side in (a, b))
         return ctx.binary(self.name.strip("_"), *sides)
 
-    def _from_ordering(self, ctx: Context, a: Any, b: Any) -> Any:
+    def _from_ordering(self, ctx: Context, a: PyValue, b: PyValue) -> PyValue:
         wanted, _, given = self.function.__code__.co_name.strip("_").split("_")
         root = ctx.call(ctx.getattr(a, f"__{given}__"), [b])
         if root is NotImplemented:
@@ -83,10 +86,10 @@ class Method:
         if wanted[0] != given[0] and wanted[1] != given[1]:
             return negate(ctx, root)
 
-        def equal() -> Any:
+        def equal() -> PyValue:
             return wanted[1] == "e"
 
-        def unequal() -> Any:
+        def unequal() -> PyValue:
             return root if wanted[0] == given[0] else negate(ctx, root)
 
         return branch(ctx, ctx.binary("eq", a, b), equal, unequal)
@@ -112,8 +115,12 @@ def method_for(owner: type, name: str, found: Any) -> Any:
 
 
 def bind(
-    ctx: Context, function: FunctionType, cls: type, args: Sequence[Any], kwargs: dict[str, Any]
-) -> dict[str, Any]:
+    ctx: Context,
+    function: FunctionType,
+    cls: type,
+    args: Sequence[PyValue],
+    kwargs: dict[str, PyValue],
+) -> dict[str, PyValue]:
     signature = signature_of_code(function.__code__)
     if signature.rest or signature.keywords:
         raise Refusal(f"cannot compile the constructor of {cls.__name__}")

@@ -25,6 +25,8 @@ from adsil.frontend.core.values import (
     BAD,
     Choice,
     Indexed,
+    Numeric,
+    PyValue,
     Refusal,
     Scalar,
     Staged,
@@ -46,14 +48,14 @@ class Iterator(Store):
 
     __slots__ = ()
 
-    def pull(self, ctx: Context, exhausted: Target) -> Any:
+    def pull(self, ctx: Context, exhausted: Target) -> PyValue:
         """The next item, on the paths that have one."""
         raise NotImplementedError
 
     def stream(self, ctx: Context, body: Callable[[Any], None]) -> None:
         pull_each(ctx, self, body)
 
-    def position(self, ctx: Context) -> Any:
+    def position(self, ctx: Context) -> PyValue:
         position = usable(ctx, self.slots[POSITION])
         options = position.options if type(position) is Choice else [position]
         if any(option is BUSY for option in options):
@@ -79,8 +81,8 @@ class Cursor(Iterator):
     def is_fresh(self) -> bool:
         return not self.by_hand and self.slots[POSITION] == 0
 
-    def pull(self, ctx: Context, exhausted: Target) -> Any:
-        def at(position: Any) -> Any:
+    def pull(self, ctx: Context, exhausted: Target) -> PyValue:
+        def at(position: PyValue) -> PyValue:
             if position is DONE:
                 jump(ctx, exhausted)
             item = item_or(ctx, self.source(False), position, exhausted)
@@ -90,7 +92,7 @@ class Cursor(Iterator):
         return split(ctx, self.position(ctx), at)
 
 
-def item_or(ctx: Context, items: Any, position: Any, exhausted: Target) -> Any:
+def item_or(ctx: Context, items: Any, position: PyValue, exhausted: Target) -> PyValue:
     length = items.current_length() if items.current_length else items.length
     if length is not None:
         branch(ctx, ctx.binary("lt", position, length), lambda: None, lambda: jump(ctx, exhausted))
@@ -105,7 +107,7 @@ def _is_for_a_table(items: Sequence[Any]) -> bool:
     return len(items) > picking.FEW or picking.is_alike(items)
 
 
-def of_items(ctx: Context, items: Sequence[Any], owner: Any, tables: bool) -> Indexed:
+def of_items(ctx: Context, items: Sequence[PyValue], owner: PyValue, tables: bool) -> Indexed:
     if tables and _is_for_a_table(items):
         return Indexed(len(items), picking.table(ctx, items, owner))
     return Indexed(
@@ -116,7 +118,7 @@ def of_items(ctx: Context, items: Sequence[Any], owner: Any, tables: bool) -> In
     )
 
 
-def indexed(ctx: Context, iterable: Any, tables: bool = False) -> Indexed | None:
+def indexed(ctx: Context, iterable: PyValue, tables: bool = False) -> Indexed | None:
     """With `tables`, code is emitted now that makes a run-time index cheap."""
     if type(iterable) is range:
         count = scalars.evaluate(ctx, len, iterable)
@@ -155,20 +157,20 @@ def _either(ctx: Context, choice: Choice) -> Indexed | None:
         if is_own or isinstance(option, Iterator):
             return None
 
-    def each(action: Callable[[Any], Any]) -> Any:
+    def each(action: Callable[[Any], PyValue]) -> PyValue:
         return usable(ctx, split(ctx, choice, lambda option: action(indexed(ctx, option))))
 
-    def length() -> Any:
+    def length() -> Numeric:
         return each(lambda items: items.length)
 
-    def item(index: Any) -> Any:
+    def item(index: PyValue) -> PyValue:
         place = Scalar(ctx.builder.op(ops.copy, ctx.ir(index)))  # it may lie past some options
         return each(lambda items: items.item(place))
 
     return Indexed(length(), item, current_length=length)
 
 
-def take_over(ctx: Context, iterable: Any) -> Callable[[bool], Indexed] | None:
+def take_over(ctx: Context, iterable: PyValue) -> Callable[[bool], Indexed] | None:
     """For a reader that alone will use an iterable: how to index it, if it can be."""
     if indexed(ctx, iterable) is None:
         return None
@@ -200,7 +202,7 @@ def _each(iterable: Any) -> Any:
         yield item
 
 
-def iterator_of(ctx: Context, iterable: Any) -> Any:
+def iterator_of(ctx: Context, iterable: PyValue) -> PyValue:
     """`iter(iterable)`."""
     if isinstance(iterable, Iterator) or iterable is BAD:
         return iterable
@@ -211,7 +213,7 @@ def iterator_of(ctx: Context, iterable: Any) -> Any:
     return ctx.call(_each if type(iterable) is Choice else _by_index, [iterable])
 
 
-def pull(ctx: Context, iterator: Any, exhausted: Target) -> Any:
+def pull(ctx: Context, iterator: PyValue, exhausted: Target) -> PyValue:
     if type(iterator) is Choice:
         return split(ctx, iterator, lambda option: pull(ctx, option, exhausted))
     if isinstance(iterator, Iterator):
@@ -227,7 +229,7 @@ def pull(ctx: Context, iterator: Any, exhausted: Target) -> Any:
         return ctx.call(method)
 
 
-def pull_each(ctx: Context, iterator: Any, body: Callable[[Any], None]) -> None:
+def pull_each(ctx: Context, iterator: PyValue, body: Callable[[Any], None]) -> None:
     item = None
 
     def test(more: Target, exhausted: Target) -> None:
@@ -238,7 +240,7 @@ def pull_each(ctx: Context, iterator: Any, body: Callable[[Any], None]) -> None:
     ctx.while_loop(test, lambda: body(item))
 
 
-def stream(ctx: Context, iterable: Any, body: Callable[[Any], None]) -> None:
+def stream(ctx: Context, iterable: PyValue, body: Callable[[Any], None]) -> None:
     """Run `body` on each item of what is not indexed."""
     iterator = iterator_of(ctx, iterable)
     if type(iterator) is Cursor and iterator.is_fresh():
@@ -249,7 +251,7 @@ def stream(ctx: Context, iterable: Any, body: Callable[[Any], None]) -> None:
         pull_each(ctx, iterator, body)
 
 
-def listed(ctx: Context, iterable: Any, max_unrolled: int = picking.SHORT) -> Any:
+def listed(ctx: Context, iterable: PyValue, max_unrolled: int = picking.SHORT) -> Any:
     """`list(iterable)`."""
     if iterable is BAD:
         return BAD
@@ -266,7 +268,7 @@ def listed(ctx: Context, iterable: Any, max_unrolled: int = picking.SHORT) -> An
     return ctx.view(made)
 
 
-def elements(ctx: Context, iterable: Any) -> list[Any] | None:
+def elements(ctx: Context, iterable: PyValue) -> list[PyValue] | None:
     """The items, if they can be counted now. This uses up an iterator."""
     if type(iterable) is tuple:
         return list(map(partial(usable, ctx), iterable))
@@ -288,7 +290,7 @@ def elements(ctx: Context, iterable: Any) -> list[Any] | None:
     return None if is_long else [items.item(index) for index in range(count)]
 
 
-def counted(ctx: Context, iterable: Any) -> list[Any]:
+def counted(ctx: Context, iterable: PyValue) -> list[PyValue]:
     """The items, which must be counted now, as for `f(*items)`."""
     if isinstance(iterable, Iterator) or indexed(ctx, iterable) is None:
         iterable = listed(ctx, iterable, MAX_COUNTED)
@@ -300,7 +302,7 @@ def counted(ctx: Context, iterable: Any) -> list[Any]:
     return [items.item(index) for index in range(count)]
 
 
-def unpack(ctx: Context, value: Any, before: int, after: int | None) -> Sequence[Any]:
+def unpack(ctx: Context, value: PyValue, before: int, after: int | None) -> Sequence[PyValue]:
     """The values for a target list. With `after`, a starred target stands between the two."""
     count = before if after is None else before + 1 + after
     if type(value) is tuple and after is None and len(value) == before:
@@ -331,7 +333,7 @@ def unpack(ctx: Context, value: Any, before: int, after: int | None) -> Sequence
 
 
 @intrinsic()
-def transposed(ctx: Context, rows: Any) -> Any:
+def transposed(ctx: Context, rows: PyValue) -> PyValue:
     """`zip(*rows)`, for any number of rows."""
     rows = ctx.call(tuple, [rows])
     return ctx.call(zip, rows) if type(rows) is tuple else ctx.call(_columns, [rows])
@@ -349,13 +351,13 @@ def mapped(items: Any, function: Callable[[Any], Any]) -> Indexed:
     return indexed
 
 
-def resolve(ctx: Context, choice: Choice) -> Any:
+def resolve(ctx: Context, choice: Choice) -> PyValue:
     """A choice of iterables as one, where that saves compiling a loop for each."""
-    choice = flow.narrow(ctx, choice)
-    if type(choice) is not Choice:
-        return choice
-    options = [choice.options[index] for index in choice.possible]
+    left = flow.narrow(ctx, choice)
+    if type(left) is not Choice:
+        return left
+    options = [left.options[index] for index in left.possible]
     if all(isinstance(option, range | sequences.Range) for option in options):
-        bounds = split(ctx, choice, lambda span: (span.start, span.stop, span.step))
+        bounds = split(ctx, left, lambda span: (span.start, span.stop, span.step))
         return sequences.make_range(*bounds)
-    return choice
+    return left

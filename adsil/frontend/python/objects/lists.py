@@ -11,7 +11,17 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import usable
 from adsil.frontend.core.heap import heap_of
 from adsil.frontend.core.state import Store
-from adsil.frontend.core.values import UNBOUND, Indexed, Refusal, Scalar, Staged, scalar_of
+from adsil.frontend.core.values import (
+    UNBOUND,
+    Indexed,
+    Numeric,
+    Part,
+    PyValue,
+    Refusal,
+    Scalar,
+    Staged,
+    scalar_of,
+)
 from adsil.frontend.python.objects import picking
 from adsil.frontend.python.objects.picking import FEW, MAX_UNLIKE, SHORT
 from adsil.ir import ops
@@ -29,7 +39,7 @@ class List(Store):
     __slots__ = ("cls", "max_unrolled", "moved", "trip")
 
     def __init__(
-        self, ctx: Context, cls: type, items: Sequence[Any], site: Hashable = None
+        self, ctx: Context, cls: type, items: Sequence[PyValue], site: Hashable = None
     ) -> None:
         self.cls, self.trip, self.max_unrolled = cls, ctx.position.trip, SHORT
         self.moved: HeapList | None = None
@@ -38,13 +48,13 @@ class List(Store):
     def python_type(self) -> type:
         return self.cls
 
-    def items(self, ctx: Context) -> list[Any]:
+    def items(self, ctx: Context) -> list[PyValue]:
         return [usable(ctx, self.slots[index]) for index in range(self.slots[LENGTH])]
 
-    def length(self, ctx: Context) -> Any:
+    def length(self, ctx: Context) -> Numeric:
         return self.moved.length(ctx) if self.moved else self.slots[LENGTH]
 
-    def get(self, ctx: Context, index: Any) -> Any:
+    def get(self, ctx: Context, index: PyValue) -> PyValue:
         """The item at a place that exists."""
         if type(index) is not Scalar and not self.moved:
             return usable(ctx, self.slots[index])
@@ -57,7 +67,7 @@ class List(Store):
         assert self.moved is not None
         return self.moved.get(ctx, index)
 
-    def set(self, ctx: Context, index: Any, value: Any) -> None:
+    def set(self, ctx: Context, index: PyValue, value: PyValue) -> None:
         if type(index) is Scalar and not self.moved:
             ctx.loops.prefer_unrolling(SHORT, self.made_at)
             escapes.escape(ctx, self)
@@ -71,7 +81,7 @@ class List(Store):
             ctx.loops.prefer_unrolling(self.max_unrolled, self.made_at)
             escapes.escape(ctx, self)
 
-    def append(self, ctx: Context, value: Any) -> None:
+    def append(self, ctx: Context, value: PyValue) -> None:
         self.prepare_to_resize(ctx)
         if not self.moved:
             escapes.write(ctx, self, self.slots[LENGTH], value)
@@ -80,7 +90,7 @@ class List(Store):
         else:
             escapes.write(ctx, self, LENGTH, self.slots[LENGTH] + 1)
 
-    def replace(self, ctx: Context, items: Sequence[Any]) -> None:
+    def replace(self, ctx: Context, items: Sequence[PyValue]) -> None:
         count = self.slots[LENGTH]
         if len(items) != count:
             self.prepare_to_resize(ctx)
@@ -93,7 +103,7 @@ class List(Store):
         if len(items) != count:
             escapes.write(ctx, self, LENGTH, len(items))
 
-    def truncate(self, ctx: Context, length: Any) -> None:
+    def truncate(self, ctx: Context, length: Numeric) -> None:
         self.prepare_to_resize(ctx)
         if type(length) is Scalar and not self.moved:
             escapes.escape(ctx, self)
@@ -143,7 +153,7 @@ class List(Store):
         return (self.cls, count), [self.slots[index] for index in range(count)]
 
     @classmethod
-    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> Any:
+    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Part]) -> PyValue:
         return cls(ctx, key[0], parts, (ctx.position.path, ctx.position.node))
 
 
@@ -156,7 +166,9 @@ class HeapList(Staged):
         self.tape, self.layout, self.cls = tape, layout, cls
 
     @classmethod
-    def of(cls, ctx: Context, layout: Layout, items: Sequence[Any], kind: type = list) -> HeapList:
+    def of(
+        cls, ctx: Context, layout: Layout, items: Sequence[PyValue], kind: type = list
+    ) -> HeapList:
         heap, builder = heap_of(ctx), ctx.builder
         heap.note_length(layout, len(items))
         for item in items:
@@ -171,7 +183,7 @@ class HeapList(Staged):
     def python_type(self) -> type:
         return self.cls
 
-    def _start(self, ctx: Context, index: Any) -> Value:
+    def _start(self, ctx: Context, index: PyValue) -> Value:
         before = ctx.builder.index_op(ops.mul, ctx.ir(index, I64), heap_of(ctx).width(self.layout))
         return ctx.builder.index_op(ops.add, before, 1)
 
@@ -181,7 +193,7 @@ class HeapList(Staged):
     def _length_field(self, ctx: Context) -> int:
         return heap_of(ctx).field(self.layout.leader.lengths)
 
-    def length(self, ctx: Context) -> Any:
+    def length(self, ctx: Context) -> Numeric:
         lengths = self.layout.leader.lengths
         if len(lengths) == 1 and None not in lengths:
             heap_of(ctx).rely_on(self.layout.leader, "length")
@@ -189,15 +201,15 @@ class HeapList(Staged):
         field = self._length_field(ctx)
         return Scalar(ctx.builder.op(ops.get, self.tape, ZERO, type=I64, field=field))
 
-    def get(self, ctx: Context, index: Any) -> Any:
+    def get(self, ctx: Context, index: PyValue) -> PyValue:
         return heap_of(ctx).load(self.layout, self.tape, self._start(ctx, index))
 
-    def set(self, ctx: Context, index: Any, value: Any) -> None:
+    def set(self, ctx: Context, index: PyValue, value: PyValue) -> None:
         self.layout.leader.is_written = True
         parts = heap_of(ctx).flatten(self.layout, value)
         heap_of(ctx).put(self.layout, self.tape, self._start(ctx, index), parts)
 
-    def append(self, ctx: Context, value: Any) -> None:
+    def append(self, ctx: Context, value: PyValue) -> None:
         builder, heap = ctx.builder, heap_of(ctx)
         heap.note_length(self.layout, None)
         self.layout.leader.is_written = True
@@ -211,7 +223,7 @@ class HeapList(Staged):
         heap.put(self.layout, self.tape, start, parts)
         self._set_length(ctx, builder.index_op(ops.add, length.value, 1))
 
-    def truncate(self, ctx: Context, length: Any) -> None:
+    def truncate(self, ctx: Context, length: Numeric) -> None:
         heap_of(ctx).note_length(self.layout, None)
         self.layout.leader.is_written = True
         self._set_length(ctx, ctx.ir(length, I64))
@@ -221,7 +233,7 @@ class HeapList(Staged):
             self.length(ctx), lambda i: self.get(ctx, i), current_length=lambda: self.length(ctx)
         )
 
-    def same_as(self, ctx: Context, other: HeapList) -> Any:
+    def same_as(self, ctx: Context, other: HeapList) -> PyValue:
         """Told by whether a change to one's length shows in the other's."""
         if self.layout != other.layout:
             return False
@@ -242,7 +254,7 @@ class HeapList(Staged):
         return (self.cls, self.layout), [self.tape]
 
     @classmethod
-    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> Any:
+    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Part]) -> PyValue:
         return cls(parts[0], key[1], key[0])
 
 
@@ -252,22 +264,22 @@ class Columns(List):
     __slots__ = ("count", "item")
 
     def __init__(
-        self, ctx: Context, count: Value, item: Callable[[Value], Any], site: Hashable
+        self, ctx: Context, count: Value, item: Callable[[Value], PyValue], site: Hashable
     ) -> None:
         super().__init__(ctx, list, (), site)
         self.count, self.item = count, item
 
-    def length(self, ctx: Context) -> Any:
+    def length(self, ctx: Context) -> Numeric:
         return self.moved.length(ctx) if self.moved else scalar_of(self.count)
 
-    def get(self, ctx: Context, index: Any) -> Any:
+    def get(self, ctx: Context, index: PyValue) -> PyValue:
         if self.moved:
             return self.moved.get(ctx, index)
         item = self.item(ctx.ir(index, I64))
         abstract.share_stores(ctx, item, self.origins)
         return item
 
-    def set(self, ctx: Context, index: Any, value: Any) -> None:
+    def set(self, ctx: Context, index: PyValue, value: PyValue) -> None:
         self.prepare_to_resize(ctx)
         super().set(ctx, index, value)
 
@@ -297,14 +309,14 @@ def _layout(ctx: Context, site: Hashable, trip: int) -> Layout:
     return ctx.attempt.plan.lists.setdefault((site, trip), Layout())
 
 
-def new_list(ctx: Context, items: Sequence[Any], site: Hashable = None) -> AnyList:
+def new_list(ctx: Context, items: Sequence[PyValue], site: Hashable = None) -> AnyList:
     site = site or (ctx.position.path, ctx.position.node)
     if site in ctx.attempt.plan.sites:
         return HeapList.of(ctx, _layout(ctx, site, ctx.position.trip), items)
     return List(ctx, list, items, site)
 
 
-def static_items(ctx: Context, value: Any) -> Sequence[Any] | None:
+def static_items(ctx: Context, value: PyValue) -> Sequence[PyValue] | None:
     """The items of a sequence that the compiler holds one by one."""
     if type(value) is List and not value.moved:
         return value.items(ctx)

@@ -19,6 +19,8 @@ from adsil.frontend.core.values import (
     BAD,
     Abandoned,
     Choice,
+    Numeric,
+    PyValue,
     Refusal,
     Scalar,
     Staged,
@@ -43,7 +45,7 @@ def is_plain(value: Any) -> bool:
     return all(map(is_plain, value)) if isinstance(value, tuple) else isinstance(value, _PLAIN)
 
 
-def binary(ctx: Context, name: str, a: Any, b: Any) -> Any:
+def binary(ctx: Context, name: str, a: PyValue, b: PyValue) -> PyValue:
     if kind_of(a) and kind_of(b):
         result = scalars.binary(ctx, name, a, b)
     elif type(a) is Choice:
@@ -63,7 +65,7 @@ def binary(ctx: Context, name: str, a: Any, b: Any) -> Any:
     return result
 
 
-def _refuse_foreign(ctx: Context, *operands: Any) -> None:
+def _refuse_foreign(ctx: Context, *operands: PyValue) -> None:
     for operand in operands:
         cls = type(operand)
         if cls.__module__ != "builtins" and is_foreign(cls) and not is_plain(operand):
@@ -71,7 +73,7 @@ def _refuse_foreign(ctx: Context, *operands: Any) -> None:
             raise Refusal(f"cannot compute with a {cls.__module__}.{cls.__name__}", help)
 
 
-def _by_methods(ctx: Context, name: str, a: Any, b: Any) -> Any:
+def _by_methods(ctx: Context, name: str, a: PyValue, b: PyValue) -> PyValue:
     sides = [(a, f"__{name}__", b), (b, f"__{_REFLECTED.get(name, 'r' + name)}__", a)]
     methods = [(m, other) for own, dunder, other in sides if (m := ctx.method(own, dunder))]
     if not methods and name == "ne" and (ctx.method(a, "__eq__") or ctx.method(b, "__eq__")):
@@ -87,7 +89,7 @@ def _by_methods(ctx: Context, name: str, a: Any, b: Any) -> Any:
     elif methods and left is np.ndarray and getattr(right, "__array_ufunc__", 0) is not None:
         raise Refusal(f"cannot combine an array with a {right.__name__}", "put the object first")
 
-    def attempt(position: int) -> Any:
+    def attempt(position: int) -> PyValue:
         if position == len(methods):
             return _built_in(ctx, name, a, b)
         method, other = methods[position]
@@ -97,7 +99,7 @@ def _by_methods(ctx: Context, name: str, a: Any, b: Any) -> Any:
     return attempt(0)
 
 
-def _built_in(ctx: Context, name: str, a: Any, b: Any) -> Any:
+def _built_in(ctx: Context, name: str, a: PyValue, b: PyValue) -> PyValue:
     if is_plain(a) and is_plain(b):
         if name == "mul" and (type(a) is tuple or type(b) is tuple):
             return sequences.binary(ctx, name, a, b)
@@ -123,7 +125,7 @@ def _built_in(ctx: Context, name: str, a: Any, b: Any) -> Any:
     return sequences.binary(ctx, name, a, b)
 
 
-def _method_of(ctx: Context, container: Any, name: str, other: Any) -> Any:
+def _method_of(ctx: Context, container: PyValue, name: str, other: PyValue) -> PyValue:
     """A method of list, dict or set."""
     cls = python_type(container)
     base = next(base for base in (list, dict, set, frozenset, object) if issubclass(cls, base))
@@ -131,7 +133,7 @@ def _method_of(ctx: Context, container: Any, name: str, other: Any) -> Any:
     return NotImplemented if method is None else ctx.call(method, [container, other])
 
 
-def inplace(ctx: Context, name: str, a: Any, b: Any) -> Any:
+def inplace(ctx: Context, name: str, a: PyValue, b: PyValue) -> PyValue:
     """`a name= b`, giving the value to bind."""
     if kind_of(a) or a is BAD or b is BAD:
         return binary(ctx, name, a, b)
@@ -148,7 +150,7 @@ def inplace(ctx: Context, name: str, a: Any, b: Any) -> Any:
     return binary(ctx, name, a, b) if result is NotImplemented else result
 
 
-def unary(ctx: Context, name: str, value: Any) -> Any:
+def unary(ctx: Context, name: str, value: PyValue) -> PyValue:
     if kind_of(value):
         result = scalars.unary(ctx, name, value)
     elif type(value) is Choice:
@@ -168,16 +170,15 @@ def unary(ctx: Context, name: str, value: Any) -> Any:
     return result
 
 
-def truth(ctx: Context, value: Any) -> Any:
+def truth(ctx: Context, value: PyValue) -> PyValue:
     """A bool, a bool `Scalar` or BAD."""
-    cls = type(value)
-    if cls is bool or value is BAD:
+    if type(value) is bool or value is BAD:
         return value
-    if cls is Scalar:
+    if type(value) is Scalar:
         if value.known is not None:
             return bool(value.known)
         return value if value.value.type is I1 and not value.numpy else Scalar(ctx.ir(value, I1))
-    if cls is Choice:
+    if type(value) is Choice:
         return split(ctx, value, lambda option: truth(ctx, option))
     if method := ctx.method(value, "__bool__") or ctx.method(value, "__len__"):
         return truth(ctx, ctx.call(method))
@@ -192,7 +193,7 @@ def truth(ctx: Context, value: Any) -> Any:
     return True if result is NotImplemented else truth(ctx, result)
 
 
-def number(ctx: Context, value: Any) -> Any:
+def number(ctx: Context, value: PyValue) -> Numeric:
     """The scalar that `float()` or `math.sin()` would see in a value."""
     if kind_of(value):
         return value
@@ -209,7 +210,7 @@ def number(ctx: Context, value: Any) -> Any:
     return result
 
 
-def identical(ctx: Context, a: Any, b: Any) -> Any:
+def identical(ctx: Context, a: Any, b: Any) -> PyValue:
     """`a is b`."""
     if a is BAD or b is BAD:
         return BAD

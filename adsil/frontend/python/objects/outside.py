@@ -16,7 +16,13 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.reads import ABSENT, FETCH, Read
 from adsil.frontend.core.sources import is_foreign, is_ours
 from adsil.frontend.core.units import in_prologue
-from adsil.frontend.core.values import UNBOUND, Refusal, Scalar, Staged
+from adsil.frontend.core.values import (
+    UNBOUND,
+    PyValue,
+    Refusal,
+    Scalar,
+    Staged,
+)
 from adsil.frontend.python.objects import dicts, lists
 from adsil.frontend.python.objects.dicts import Dict
 from adsil.frontend.python.objects.records import HeapObject, Record
@@ -58,7 +64,7 @@ def read(ctx: Context, how: str, holder: Any, key: Any = None) -> Any:
     return value
 
 
-def _read(ctx: Context, how: str, holder: Any, key: Any) -> Any:
+def _read(ctx: Context, how: str, holder: Any, key: Any) -> PyValue:
     found = ctx.reads.all.get((how, id(holder), key))
     if found is None:
         if _is_fixed(ctx, holder):
@@ -84,7 +90,7 @@ def _may_vary(found: Read) -> bool:
     return step is None
 
 
-def _of_library(ctx: Context, value: Any) -> Any:
+def _of_library(ctx: Context, value: PyValue) -> PyValue:
     if isinstance(value, np.ndarray):
         return ctx.array(value)
     if isinstance(value, (tuple, *_CONTAINERS)):
@@ -92,7 +98,7 @@ def _of_library(ctx: Context, value: Any) -> Any:
     return UNBOUND if value is ABSENT else adopt(ctx, value)
 
 
-def adopt(ctx: Context, value: Any) -> Any:
+def adopt(ctx: Context, value: PyValue) -> Any:
     """A real object as a value."""
     if isinstance(value, complex | np.complexfloating):
         raise Refusal(*COMPLEX)
@@ -105,7 +111,7 @@ def adopt(ctx: Context, value: Any) -> Any:
     return value if same else tuple.__new__(type(value), items)
 
 
-def _array(ctx: Context, found: Read) -> Any:
+def _array(ctx: Context, found: Read) -> PyValue:
     array = found.value
     if id(array) not in ctx.reads.views:
         if type(array) not in (np.ndarray, np.memmap) or array.dtype.kind not in _ELEMENTS:
@@ -121,7 +127,7 @@ def _array(ctx: Context, found: Read) -> Any:
     return ctx.reads.views[id(array)]
 
 
-def _contents(ctx: Context, holder: Any) -> list[Any]:
+def _contents(ctx: Context, holder: Any) -> list[PyValue]:
     """The items of a sequence or set, or the values of a mapping."""
     if id(holder) not in ctx.reads.fixed:
         ctx.reads.read("contents", holder)
@@ -135,7 +141,7 @@ def _contents(ctx: Context, holder: Any) -> list[Any]:
     ]
 
 
-def view(ctx: Context, value: Any) -> Any:
+def view(ctx: Context, value: PyValue) -> Any:
     """What to look in for a container's items. For a real one, a copy that cannot be changed."""
     if isinstance(value, Staged):
         return getattr(value, "moved", None) or value
@@ -157,7 +163,7 @@ def view(ctx: Context, value: Any) -> Any:
     return ctx.reads.views[id(value)]
 
 
-def fields(ctx: Context, value: Any) -> dict[Any, Any] | None:
+def fields(ctx: Context, value: Any) -> dict[Any, PyValue] | None:
     """The children of a dict or an object."""
     value = view(ctx, value)
     if type(value) in (Dict, Record, HeapObject):

@@ -14,7 +14,14 @@ from adsil.frontend.core.flow import usable
 from adsil.frontend.core.heap import heap_of
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.units import in_prologue
-from adsil.frontend.core.values import NUMPY_TYPES, Scalar, Staged, kind_of
+from adsil.frontend.core.values import (
+    NUMPY_TYPES,
+    Numeric,
+    PyValue,
+    Scalar,
+    Staged,
+    kind_of,
+)
 from adsil.frontend.core.widening import Widener
 from adsil.ir import ops
 from adsil.ir.module import Value, const
@@ -54,7 +61,7 @@ def is_alike(items: Sequence[Any]) -> bool:
     return 2 < len(items) <= ALWAYS and not needs_unrolling(items)
 
 
-def is_better_unrolled(ctx: Context, items: Sequence[Any]) -> bool:
+def is_better_unrolled(ctx: Context, items: Sequence[PyValue]) -> bool:
     count = len(items)
     if count <= 2 or (count <= ALWAYS and count * ctx.loops.copies <= MAX_COPIES):
         return True
@@ -64,7 +71,7 @@ def is_better_unrolled(ctx: Context, items: Sequence[Any]) -> bool:
     return count * ctx.loops.copies <= MAX_COPIES and _has_store(forms.pop())
 
 
-def pick(ctx: Context, items: Sequence[Any], index: Any, owner: Any) -> Any:
+def pick(ctx: Context, items: Sequence[PyValue], index: Numeric, owner: PyValue) -> PyValue:
     """`items[index]`, for an index that is in range."""
     if type(index) is not Scalar:
         return items[index]
@@ -81,7 +88,7 @@ def pick(ctx: Context, items: Sequence[Any], index: Any, owner: Any) -> Any:
     return chosen
 
 
-def table(ctx: Context, items: Sequence[Any], owner: Any) -> Callable[[Any], Any]:
+def table(ctx: Context, items: Sequence[PyValue], owner: PyValue) -> Callable[[Any], PyValue]:
     """A function from a run-time index to an item. A table of constants is made once a call."""
     is_fixed = (not isinstance(owner, Store) or owner.is_outer) and all(map(_is_literal, items))
     if not is_fixed:
@@ -100,7 +107,7 @@ def _is_literal(value: Any) -> bool:
 _LITERALS = {bool, int, float, str, type(None), *NUMPY_TYPES.values()}
 
 
-def _table(ctx: Context, items: Sequence[Any]) -> Callable[[Any], Any]:
+def _table(ctx: Context, items: Sequence[PyValue]) -> Callable[[Any], PyValue]:
     widener, aval = Widener(ctx, lasting=True), None
     for item in items:
         aval = widener.absorb(aval, item)
@@ -117,7 +124,7 @@ def _table(ctx: Context, items: Sequence[Any]) -> Callable[[Any], Any]:
         for column, part in zip(columns, parts, strict=True):
             ctx.builder.write(column, position, part)
 
-    def get(index: Any) -> Any:
+    def get(index: PyValue) -> PyValue:
         row = [ctx.builder.read(c, ctx.ir(index, I64)) for c in columns]
         return usable(ctx, abstract.rebuild(ctx, aval, iter(row)))
 
@@ -125,8 +132,8 @@ def _table(ctx: Context, items: Sequence[Any]) -> Callable[[Any], Any]:
 
 
 def _on_a_tape(
-    ctx: Context, items: Sequence[Any], aval: abstract.AbstractValue
-) -> Callable[[Any], Any]:
+    ctx: Context, items: Sequence[PyValue], aval: abstract.AbstractValue
+) -> Callable[[Any], PyValue]:
     layout, width = Layout(), len(abstract.types_of(aval))
     layout.aval = aval
     tape = ctx.builder.op(ops.alloc_tape)
@@ -136,7 +143,7 @@ def _on_a_tape(
         abstract.flatten(ctx, aval, item, parts, None)
         heap_of(ctx).put(layout, tape, const(position * width), parts)
 
-    def get(index: Any) -> Any:
+    def get(index: PyValue) -> PyValue:
         return heap_of(ctx).load(
             layout, tape, ctx.builder.index_op(ops.mul, ctx.ir(index, I64), width)
         )

@@ -12,7 +12,15 @@ from adsil.frontend.core.exceptions import check, throw
 from adsil.frontend.core.flow import branch, usable
 from adsil.frontend.core.heap import heap_of
 from adsil.frontend.core.state import Store
-from adsil.frontend.core.values import UNBOUND, Refusal, Scalar, Staged
+from adsil.frontend.core.values import (
+    UNBOUND,
+    Numeric,
+    Part,
+    PyValue,
+    Refusal,
+    Scalar,
+    Staged,
+)
 from adsil.ir import ops
 from adsil.ir.build.builder import ZERO
 from adsil.ir.module import Value
@@ -24,20 +32,20 @@ class Record(Store):
 
     __slots__ = ("cls",)
 
-    def __init__(self, ctx: Context, cls: type, fields: Mapping[str, Any]) -> None:
+    def __init__(self, ctx: Context, cls: type, fields: Mapping[str, PyValue]) -> None:
         self.cls = cls
         ctx.state.create(self, cls, dict(fields))
 
     def python_type(self) -> type:
         return self.cls
 
-    def peek(self, ctx: Context, key: Any) -> Any:
+    def peek(self, ctx: Context, key: Any) -> PyValue:
         return self.slots.get(key, UNBOUND)
 
-    def put(self, ctx: Context, key: Any, value: Any) -> None:
+    def put(self, ctx: Context, key: Any, value: PyValue) -> None:
         escapes.write(ctx, self, key, value)
 
-    def entries(self, ctx: Context) -> dict[Any, Any]:
+    def entries(self, ctx: Context) -> dict[Any, PyValue]:
         return {name: usable(ctx, value) for name, value in self.slots.items()}
 
     def move_to_heap(self, ctx: Context) -> bool:
@@ -47,7 +55,7 @@ class Record(Store):
         return (self.cls, tuple(self.slots)), list(self.slots.values())
 
     @classmethod
-    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> Any:
+    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Part]) -> PyValue:
         return cls(ctx, key[0], dict(zip(key[1], parts, strict=True)))
 
 
@@ -64,7 +72,7 @@ class HeapObject(Staged):
         self.tape, self.kind = tape, kind
 
     @classmethod
-    def of(cls, ctx: Context, kind: tuple[Any, ...], fields: Mapping[Any, Any]) -> HeapObject:
+    def of(cls, ctx: Context, kind: tuple[Any, ...], fields: Mapping[Any, PyValue]) -> HeapObject:
         made = cls(ctx.builder.op(ops.alloc_tape), kind)
         for name, value in fields.items():
             heap_of(ctx).fit(made._layout(ctx, name), value)
@@ -81,7 +89,7 @@ class HeapObject(Staged):
     def _layouts(self, ctx: Context) -> dict[Any, Layout]:
         return ctx.attempt.plan.objects.setdefault(self.kind, {})
 
-    def _layout(self, ctx: Context, name: Any) -> Layout:
+    def _layout(self, ctx: Context, name: PyValue) -> Layout:
         layouts = self._layouts(ctx)
         if name not in layouts:
             layouts[name] = Layout()
@@ -96,35 +104,35 @@ class HeapObject(Staged):
             size += 1 + heap_of(ctx).width(layout)
         return offsets, size
 
-    def _is_set(self, ctx: Context, name: Any) -> Any:
+    def _is_set(self, ctx: Context, name: PyValue) -> PyValue:
         address = heap_of(ctx).address(self._layout(ctx, name), self._offsets(ctx)[0][name])
         return Scalar(ctx.builder.op(ops.get, self.tape, 0, type=I1, **address))
 
-    def _load(self, ctx: Context, name: Any) -> Any:
+    def _load(self, ctx: Context, name: PyValue) -> PyValue:
         offset = self._offsets(ctx)[0][name] + 1
         return heap_of(ctx).load(self._layout(ctx, name), self.tape, ZERO, offset)
 
-    def _store(self, ctx: Context, name: Any, value: Any) -> None:
+    def _store(self, ctx: Context, name: PyValue, value: PyValue) -> None:
         layout = self._layout(ctx, name)
         parts = [] if value is UNBOUND else heap_of(ctx).flatten(layout, value)
         parts.insert(0, ctx.ir(value is not UNBOUND))
         heap_of(ctx).put(layout, self.tape, ZERO, parts, self._offsets(ctx)[0][name])
 
-    def peek(self, ctx: Context, key: Any) -> Any:
+    def peek(self, ctx: Context, key: Any) -> PyValue:
         if key not in self._offsets(ctx)[0] or self._layout(ctx, key).aval is None:
             return UNBOUND
         if len(self.kind) > 1:
             return self._load(ctx, key)
         return branch(ctx, self._is_set(ctx, key), lambda: self._load(ctx, key), lambda: UNBOUND)
 
-    def field(self, ctx: Context, name: str, message: str) -> Any:
+    def field(self, ctx: Context, name: str, message: str) -> PyValue:
         """A field that the class has no default for."""
         if name not in self._offsets(ctx)[0]:
             throw(ctx, AttributeError, message)
         check(ctx, self._is_set(ctx, name), AttributeError, message)
         return self._load(ctx, name)
 
-    def put(self, ctx: Context, key: Any, value: Any) -> None:
+    def put(self, ctx: Context, key: Any, value: PyValue) -> None:
         if len(self.kind) > 1 and (key not in self.kind[1] or value is UNBOUND):
             ctx.attempt.wanted_constants = True
             raise Refusal(
@@ -134,7 +142,7 @@ class HeapObject(Staged):
         self._layout(ctx, key).is_written = True
         self._store(ctx, key, value)
 
-    def fill(self, ctx: Context, fields: Mapping[Any, Any]) -> None:
+    def fill(self, ctx: Context, fields: Mapping[Any, PyValue]) -> None:
         for name, value in fields.items():
             self._store(ctx, name, value)
 
@@ -144,20 +152,20 @@ class HeapObject(Staged):
     candidates = keys
     factory = None
 
-    def with_keys(self, ctx: Context, action: Callable[[], Any]) -> Any:
+    def with_keys(self, ctx: Context, action: Callable[[], PyValue]) -> PyValue:
         return action()
 
-    def entries(self, ctx: Context) -> dict[Any, Any]:
+    def entries(self, ctx: Context) -> dict[Any, PyValue]:
         cls = self.python_type().__name__
         return {k: self.field(ctx, k, f"this {cls} lacks the field {k!r}") for k in self.keys(ctx)}
 
     def is_written(self, ctx: Context) -> bool:
         return any(layout.is_written for layout in self._layouts(ctx).values())
 
-    def length(self, ctx: Context) -> Any:
+    def length(self, ctx: Context) -> Numeric:
         return len(self.kind[1]) if len(self.kind) > 1 else NotImplemented
 
-    def same_as(self, ctx: Context, other: HeapObject) -> Any:
+    def same_as(self, ctx: Context, other: HeapObject) -> PyValue:
         if self.kind != other.kind:
             return False
         builder, field = ctx.builder, heap_of(ctx).field(self._layouts(ctx))
@@ -169,11 +177,11 @@ class HeapObject(Staged):
         return self.kind, [self.tape]
 
     @classmethod
-    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> Any:
+    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Part]) -> PyValue:
         return cls(parts[0], key)
 
 
-def new_object(ctx: Context, cls: type, fields: Mapping[str, Any]) -> Record | HeapObject:
+def new_object(ctx: Context, cls: type, fields: Mapping[str, PyValue]) -> Record | HeapObject:
     if cls in ctx.attempt.plan.sites:
         return HeapObject.of(ctx, (cls,), fields)
     return Record(ctx, cls, fields)

@@ -20,6 +20,9 @@ from adsil.frontend.core.values import (
     Abandoned,
     Choice,
     Indexed,
+    Numeric,
+    Part,
+    PyValue,
     Scalar,
     Staged,
     is_constant,
@@ -41,13 +44,13 @@ class Range(Staged):
 
     __slots__ = ("start", "step", "stop")
 
-    def __init__(self, start: Any, stop: Any, step: Any) -> None:
+    def __init__(self, start: PyValue, stop: PyValue, step: PyValue) -> None:
         self.start, self.stop, self.step = start, stop, step
 
     def python_type(self) -> type:
         return range
 
-    def getattr(self, ctx: Context, name: str) -> Any:
+    def getattr(self, ctx: Context, name: str) -> PyValue:
         return getattr(self, name) if name in self.__slots__ else NotImplemented
 
     def _span(self, ctx: Context) -> Value:
@@ -62,7 +65,7 @@ class Range(Staged):
             ops.neg, builder.op(ops.floor_div, builder.op(ops.sub, start, stop), step)
         )
 
-    def length(self, ctx: Context) -> Any:
+    def length(self, ctx: Context) -> Numeric:
         return Scalar(ctx.builder.op(ops.max_, self._span(ctx), 0))
 
     def iterate(self, ctx: Context) -> Indexed:
@@ -72,7 +75,7 @@ class Range(Staged):
         return None, (self.start, self.stop, self.step)
 
     @classmethod
-    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> Any:
+    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Part]) -> PyValue:
         return make_range(*parts)
 
 
@@ -83,7 +86,7 @@ def make_range(*bounds: Any) -> Any:
     return range(*bounds) if is_constant(bounds) else Range(*bounds)
 
 
-def range_item(ctx: Context, span: Any, index: Any) -> Any:
+def range_item(ctx: Context, span: range | Range, index: Numeric) -> PyValue:
     if type(span) is range and type(index) is not Scalar:
         return span.start + index * span.step
     builder = ctx.builder
@@ -93,7 +96,7 @@ def range_item(ctx: Context, span: Any, index: Any) -> Any:
     return scalar_of(builder.index_op(ops.add, distance, ctx.ir(span.start)))
 
 
-def as_index(ctx: Context, value: Any) -> Any:
+def as_index(ctx: Context, value: Any) -> Numeric:
     """`operator.index`."""
     if type(value) is int:
         return value
@@ -112,7 +115,7 @@ def as_index(ctx: Context, value: Any) -> Any:
     return Scalar(ctx.ir(value, I64)) if type(value) is Scalar else int(value)
 
 
-def _place(ctx: Context, whole: Any, index: Any, action: str = "") -> Any:
+def _place(ctx: Context, whole: PyValue, index: Numeric, action: str = "") -> PyValue:
     """The place that an index means, which counts from the end if it is negative."""
     index, count = as_index(ctx, index), ctx.length(whole)
     message = f"{python_type(whole).__name__} {action}index out of range"
@@ -129,7 +132,7 @@ def _place(ctx: Context, whole: Any, index: Any, action: str = "") -> Any:
     return Scalar(value)
 
 
-def item_at(ctx: Context, whole: Any, place: Any) -> Any:
+def item_at(ctx: Context, whole: Any, place: Any) -> PyValue:
     if isinstance(whole, range | Range):
         return range_item(ctx, whole, place)
     if isinstance(whole, AnyList):
@@ -169,7 +172,7 @@ def _sliced(whole: Any, cut: slice) -> Any:
     return items if isinstance(whole, list) else tuple(items)
 
 
-def get_item(ctx: Context, whole: Any, index: Any) -> Any:
+def get_item(ctx: Context, whole: Any, index: PyValue) -> PyValue:
     if type(index) is not slice:
         return item_at(ctx, whole, _place(ctx, whole, index))
     cut, items = _bounds(ctx, index), static_items(ctx, whole)
@@ -182,7 +185,7 @@ def get_item(ctx: Context, whole: Any, index: Any) -> Any:
 
 
 @primitive
-def truncate(ctx: Context, items: Any, length: Any) -> None:
+def truncate(ctx: Context, items: PyValue, length: PyValue) -> None:
     split(ctx, items, lambda one: ctx.view(one).truncate(ctx, length))
 
 
@@ -200,7 +203,7 @@ def _assign_slice(whole: list[Any], cut: slice, new: list[Any]) -> None:
         whole.extend(rest)
 
 
-def edit(ctx: Context, whole: Any, method: Any, *args: Any) -> Any:
+def edit(ctx: Context, whole: Any, method: Any, *args: PyValue) -> PyValue:
     """Apply a method of Python's list to the items, or give NotImplemented if they are unknown."""
     items = static_items(ctx, whole)
     if items is None:
@@ -210,7 +213,7 @@ def edit(ctx: Context, whole: Any, method: Any, *args: Any) -> Any:
     return result
 
 
-def set_item(ctx: Context, whole: AnyList, index: Any, value: Any) -> None:
+def set_item(ctx: Context, whole: AnyList, index: PyValue, value: PyValue) -> None:
     if type(index) is not slice:
         whole.set(ctx, _place(ctx, whole, index, "assignment "), value)
         return
@@ -266,12 +269,12 @@ def _ordered(compare: Any, first: Any, second: Any) -> Any:
     return compare(len(first), len(second))
 
 
-def _family(ctx: Context, value: Any) -> type | None:
+def _family(ctx: Context, value: PyValue) -> type | None:
     cls = python_type(value)
     return next((base for base in (tuple, list) if issubclass(cls, base)), None)
 
 
-def binary(ctx: Context, name: str, a: Any, b: Any) -> Any:
+def binary(ctx: Context, name: str, a: PyValue, b: PyValue) -> PyValue:
     """An operator on tuples or lists."""
     if name == "mul" and kind_of(a):
         a, b = b, a
@@ -301,7 +304,9 @@ def binary(ctx: Context, name: str, a: Any, b: Any) -> Any:
     return NotImplemented
 
 
-def fold(ctx: Context, count: Any, state: Any, body: Callable[[Any, Any], Any]) -> Any:
+def fold(
+    ctx: Context, count: PyValue, state: PyValue, body: Callable[[Any, Any], PyValue]
+) -> PyValue:
     """The state after `state = body(index, state)` for each index below `count`."""
     holder = Store()
     ctx.state.create(holder, ctx.position.site(), {0: state})
@@ -313,5 +318,5 @@ def fold(ctx: Context, count: Any, state: Any, body: Callable[[Any, Any], Any]) 
     return holder.slots[0]
 
 
-def _new_sequence(ctx: Context, cls: type, items: Sequence[Any]) -> Any:
+def _new_sequence(ctx: Context, cls: type, items: Sequence[PyValue]) -> PyValue:
     return new_list(ctx, items) if cls is list else tuple(items)

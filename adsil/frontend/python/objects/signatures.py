@@ -6,10 +6,11 @@ import inspect
 from collections.abc import Callable, Sequence
 from functools import cache
 from types import CodeType, FunctionType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.sources import Source
+from adsil.frontend.core.values import PyValue
 from adsil.frontend.python.objects import construction, outside
 
 
@@ -27,10 +28,10 @@ class Signature(NamedTuple):
     def bind(
         self,
         ctx: Context,
-        args: Sequence[Any],
-        kwargs: dict[str, Any],
-        defaults: Callable[[], dict[str, Any]],
-    ) -> dict[str, Any]:
+        args: Sequence[PyValue],
+        kwargs: dict[str, PyValue],
+        defaults: Callable[[], dict[str, PyValue]],
+    ) -> dict[str, PyValue]:
         count = len(self.positional)
         values = dict(zip(self.positional, args, strict=False))
         if self.rest:
@@ -85,7 +86,7 @@ def signature_of_code(code: CodeType) -> Signature:
     return _signature(names[:count], code.co_posonlyargcount, names[count:], rest, keywords)
 
 
-def defaults_of(ctx: Context, function: FunctionType, signature: Signature) -> dict[str, Any]:
+def defaults_of(ctx: Context, function: FunctionType, signature: Signature) -> dict[str, PyValue]:
     last = outside.read(ctx, "attribute", function, "__defaults__") or ()
     found = dict(zip(reversed(signature.positional), reversed(last), strict=False))
     if signature.keyword_only:

@@ -6,8 +6,10 @@ import math
 from typing import Any
 
 from adsil.frontend.core.attempt import Layout
+from adsil.frontend.core.context import Context
 from adsil.frontend.core.heap import heap_of
 from adsil.frontend.core.registry import primitive
+from adsil.frontend.core.values import PyValue
 from adsil.frontend.python.objects.lists import HeapList
 from adsil.frontend.python.objects.sequences import truncate
 
@@ -29,7 +31,7 @@ def _hash(key: Any) -> int:
 
 
 @primitive
-def on_the_heap(ctx: Any, *items: Any) -> Any:
+def on_the_heap(ctx: Context, *items: PyValue) -> PyValue:
     """A list that goes straight to the heap, which saves an attempt to find that out."""
     layout = ctx.attempt.plan.lists.setdefault((ctx.position.site(), ctx.position.trip), Layout())
     heap_of(ctx).note_length(layout, None)

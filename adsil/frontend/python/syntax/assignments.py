@@ -6,13 +6,13 @@ import ast
 from typing import Any
 
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.values import UNBOUND
+from adsil.frontend.core.values import UNBOUND, PyValue
 from adsil.frontend.python.objects import attributes, containers, iteration, operators
 from adsil.frontend.python.syntax import expressions, variables
 from adsil.ir import ops
 
 
-def assign(ctx: Context, target: Any, value: Any) -> None:
+def assign(ctx: Context, target: Any, value: PyValue) -> None:
     """With UNBOUND, this deletes."""
     cls = type(target)
     if cls is ast.Name:
@@ -57,7 +57,7 @@ def annotated_statement(ctx: Context, node: ast.AnnAssign) -> None:
 def augmented_statement(ctx: Context, node: ast.AugAssign) -> None:
     target = node.target
 
-    def updated(old: Any) -> Any:
+    def updated(old: PyValue) -> PyValue:
         operand = expressions.evaluate(ctx, node.value)
         ctx.locate(node)
         return operators.inplace(ctx, expressions.OPERATORS[type(node.op)], old, operand)

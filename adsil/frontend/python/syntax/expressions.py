@@ -15,8 +15,10 @@ from adsil.frontend.core.functions import Closure
 from adsil.frontend.core.values import (
     BAD,
     Choice,
+    Constant,
     Marker,
     PathEnded,
+    PyValue,
     Refusal,
     Unusable,
     python_type,
@@ -45,7 +47,7 @@ OPERATORS: dict[type, str] = {
 }
 
 
-def evaluate(ctx: Context, node: Any) -> Any:
+def evaluate(ctx: Context, node: Any) -> PyValue:
     try:
         return _HANDLERS[type(node)](ctx, node)
     except Refusal as refusal:
@@ -55,14 +57,14 @@ def evaluate(ctx: Context, node: Any) -> Any:
         return BAD
 
 
-def _constant(ctx: Context, node: ast.Constant) -> Any:
+def _constant(ctx: Context, node: ast.Constant) -> PyValue:
     if type(node.value) is complex:
         ctx.locate(node)
         raise Refusal(*COMPLEX)
     return node.value
 
 
-def _name(ctx: Context, node: ast.Name) -> Any:
+def _name(ctx: Context, node: ast.Name) -> PyValue:
     value = ctx.position.activation.slots.get(node.id)
     if value is not None and type(value) not in (Choice, Unusable, Marker, variables.Box):
         return value
@@ -70,7 +72,7 @@ def _name(ctx: Context, node: ast.Name) -> Any:
     return variables.load(ctx, node.id)
 
 
-def _binary(ctx: Context, node: ast.BinOp) -> Any:
+def _binary(ctx: Context, node: ast.BinOp) -> PyValue:
     chain = [node]  # a long sum leans to the left, and must not use up the stack
     while type(chain[-1].left) is ast.BinOp:
         chain.append(chain[-1].left)
@@ -80,7 +82,7 @@ def _binary(ctx: Context, node: ast.BinOp) -> Any:
     return value
 
 
-def _first_link(ctx: Context, node: ast.BinOp) -> Any:
+def _first_link(ctx: Context, node: ast.BinOp) -> PyValue:
     match node:
         case ast.BinOp(ast.Call() as call, ast.Pow(), ast.Constant(2 as two)) if type(two) is int:
             target = _callee(ctx, call.func)
@@ -90,13 +92,13 @@ def _first_link(ctx: Context, node: ast.BinOp) -> Any:
     return _link(ctx, evaluate(ctx, node.left), node)
 
 
-def _link(ctx: Context, left: Any, node: ast.BinOp) -> Any:
+def _link(ctx: Context, left: PyValue, node: ast.BinOp) -> PyValue:
     right = evaluate(ctx, node.right)
     ctx.locate(node)
     return ctx.binary(OPERATORS[type(node.op)], left, right)
 
 
-def _unary(ctx: Context, node: ast.UnaryOp) -> Any:
+def _unary(ctx: Context, node: ast.UnaryOp) -> PyValue:
     operand = evaluate(ctx, node.operand)
     ctx.locate(node)
     if type(node.op) is ast.Not:
@@ -104,7 +106,7 @@ def _unary(ctx: Context, node: ast.UnaryOp) -> Any:
     return operators.unary(ctx, OPERATORS[type(node.op)], operand)
 
 
-def _boolean(ctx: Context, node: ast.BoolOp, first: int = 0) -> Any:
+def _boolean(ctx: Context, node: ast.BoolOp, first: int = 0) -> PyValue:
     value = evaluate(ctx, node.values[first])
     if first == len(node.values) - 1:
         return value
@@ -113,8 +115,8 @@ def _boolean(ctx: Context, node: ast.BoolOp, first: int = 0) -> Any:
     return branch(ctx, value, *(sides if type(node.op) is ast.And else sides[::-1]))
 
 
-def _compare(ctx: Context, node: ast.Compare) -> Any:
-    def link(left: Any, position: int) -> Any:
+def _compare(ctx: Context, node: ast.Compare) -> PyValue:
+    def link(left: PyValue, position: int) -> PyValue:
         right, kind = evaluate(ctx, node.comparators[position]), type(node.ops[position])
         ctx.locate(node)
         if kind in OPERATORS:
@@ -154,7 +156,7 @@ def condition(ctx: Context, node: Any, if_true: Target, if_false: Target) -> Non
         pass
 
 
-def _truth(ctx: Context, value: Any) -> Any:
+def _truth(ctx: Context, value: PyValue) -> PyValue:
     try:
         return ctx.truth(value)
     except Refusal as refusal:
@@ -162,7 +164,7 @@ def _truth(ctx: Context, value: Any) -> Any:
         return BAD
 
 
-def _conditional(ctx: Context, node: ast.IfExp) -> Any:
+def _conditional(ctx: Context, node: ast.IfExp) -> PyValue:
     sides, after = (Target(ctx), Target(ctx)), Target(ctx)
     condition(ctx, node.test, *sides)
     for side, part in zip(sides, (node.body, node.orelse), strict=True):
@@ -174,11 +176,11 @@ def _conditional(ctx: Context, node: ast.IfExp) -> Any:
     return usable(ctx, join(ctx, after))
 
 
-def _attribute(ctx: Context, node: ast.Attribute) -> Any:
+def _attribute(ctx: Context, node: ast.Attribute) -> PyValue:
     return _attribute_of(ctx, node, evaluate(ctx, node.value))
 
 
-def _attribute_of(ctx: Context, node: ast.Attribute, owner: Any) -> Any:
+def _attribute_of(ctx: Context, node: ast.Attribute, owner: PyValue) -> PyValue:
     ctx.locate(node)
     return ctx.getattr(owner, ctx.position.activation.source.attribute(node.attr))
 
@@ -187,24 +189,26 @@ class _MethodOf(NamedTuple):
     owner: Choice
     name: str
 
-    def __adsil_call__(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def __adsil_call__(
+        self, ctx: Context, args: Sequence[PyValue], kwargs: dict[str, PyValue]
+    ) -> PyValue:
         return split(ctx, self.owner, lambda o: ctx.call(ctx.getattr(o, self.name), args, kwargs))
 
 
-def _subscript(ctx: Context, node: ast.Subscript) -> Any:
+def _subscript(ctx: Context, node: ast.Subscript) -> PyValue:
     whole, index = evaluate(ctx, node.value), evaluate(ctx, node.slice)
     ctx.locate(node)
     return containers.get_item(ctx, whole, index)
 
 
-def _slice(ctx: Context, node: ast.Slice) -> Any:
+def _slice(ctx: Context, node: ast.Slice) -> PyValue:
     start, stop = (part and evaluate(ctx, part) for part in (node.lower, node.upper))
     if isinstance(node.step, ast.Constant):  # even an imaginary one, as in np.r_[0:1:50j]
         return slice(start, stop, node.step.value)
     return slice(start, stop, node.step and evaluate(ctx, node.step))
 
 
-def _arguments(ctx: Context, nodes: Sequence[Any]) -> list[Any] | None:
+def _arguments(ctx: Context, nodes: Sequence[PyValue]) -> list[PyValue] | None:
     """None if it cannot be told how many there are."""
     values, is_known = [], True
     for node in nodes:
@@ -222,7 +226,7 @@ def _arguments(ctx: Context, nodes: Sequence[Any]) -> list[Any] | None:
     return values if is_known else None
 
 
-def _callee(ctx: Context, node: Any) -> Any:
+def _callee(ctx: Context, node: Any) -> PyValue:
     if type(node) is not ast.Attribute:
         return evaluate(ctx, node)
     owner = evaluate(ctx, node.value)
@@ -231,11 +235,11 @@ def _callee(ctx: Context, node: Any) -> Any:
     return _attribute_of(ctx, node, owner)
 
 
-def _call(ctx: Context, node: ast.Call) -> Any:
+def _call(ctx: Context, node: ast.Call) -> PyValue:
     return _call_of(ctx, _callee(ctx, node.func), node)
 
 
-def _call_of(ctx: Context, target: Any, node: ast.Call) -> Any:
+def _call_of(ctx: Context, target: PyValue, node: ast.Call) -> PyValue:
     if target is zip and [type(given) for given in (*node.args, *node.keywords)] == [ast.Starred]:
         rows = evaluate(ctx, node.args[0].value)  # type: ignore[attr-defined]
         ctx.locate(node)
@@ -257,7 +261,7 @@ def _call_of(ctx: Context, target: Any, node: ast.Call) -> Any:
     return BAD if args is None else ctx.call(target, args, kwargs)
 
 
-def _entries(ctx: Context, mapping: Any) -> dict[Any, Any]:
+def _entries(ctx: Context, mapping: PyValue) -> dict[Any, PyValue]:
     if issubclass(python_type(mapping), dict):
         return outside.fields(ctx, mapping) or {}
     keys = iteration.counted(ctx, ctx.call(ctx.getattr(mapping, "keys")))
@@ -269,10 +273,11 @@ def _super(ctx: Context) -> Super:
     while method.source.scope.is_comprehension and method.parent is not None:
         method = method.parent
     instance = method.entry[signature_of(method.source).positional[0]]
-    return Super(variables.load(ctx, "__class__"), instance)
+    cls: Constant = variables.load(ctx, "__class__")
+    return Super(cls, instance)
 
 
-def _sequence(ctx: Context, node: ast.Tuple | ast.List) -> Any:
+def _sequence(ctx: Context, node: ast.Tuple | ast.List) -> PyValue:
     if not any(type(part) is ast.Starred for part in node.elts):
         values = [evaluate(ctx, part) for part in node.elts]
         if type(node) is ast.Tuple:
@@ -292,13 +297,13 @@ def _sequence(ctx: Context, node: ast.Tuple | ast.List) -> Any:
     return ctx.call(tuple, [made]) if type(node) is ast.Tuple else made
 
 
-def _set(ctx: Context, node: ast.Set) -> Any:
+def _set(ctx: Context, node: ast.Set) -> PyValue:
     values = _arguments(ctx, node.elts)
     ctx.locate(node)
     return BAD if values is None else ctx.call(set, [tuple(values)])
 
 
-def _dict(ctx: Context, node: ast.Dict) -> Any:
+def _dict(ctx: Context, node: ast.Dict) -> PyValue:
     pairs: list[tuple[Any, Any]] = []
     for key, value in zip(node.keys, node.values, strict=True):
         if key is not None:
@@ -316,7 +321,7 @@ def _dict(ctx: Context, node: ast.Dict) -> Any:
     return made
 
 
-def _comprehension(ctx: Context, node: Any) -> Any:
+def _comprehension(ctx: Context, node: Any) -> PyValue:
     items = evaluate(ctx, node.generators[0].iter)
     ctx.locate(node)
     if any(clause.is_async for clause in node.generators):
@@ -346,11 +351,11 @@ def function(ctx: Context, node: Any) -> Closure:
     return Closure(source, parent, activation.home, defaults)
 
 
-def _joined(ctx: Context, node: ast.JoinedStr) -> Any:
+def _joined(ctx: Context, node: ast.JoinedStr) -> PyValue:
     return text.concatenate(ctx, [evaluate(ctx, part) for part in node.values])
 
 
-def _formatted(ctx: Context, node: ast.FormattedValue) -> Any:
+def _formatted(ctx: Context, node: ast.FormattedValue) -> PyValue:
     value = evaluate(ctx, node.value)
     spec = ctx.constant(evaluate(ctx, node.format_spec), "a format") if node.format_spec else ""
     return formatting.formatted(
@@ -358,7 +363,7 @@ def _formatted(ctx: Context, node: ast.FormattedValue) -> Any:
     )
 
 
-def _named(ctx: Context, node: ast.NamedExpr) -> Any:
+def _named(ctx: Context, node: ast.NamedExpr) -> PyValue:
     value = evaluate(ctx, node.value)
     ctx.locate(node.target)
     variables.store(ctx, node.target.id, value)
@@ -366,7 +371,7 @@ def _named(ctx: Context, node: ast.NamedExpr) -> Any:
 
 
 def _refuse(message: str, help: str) -> Callable[[Context, Any], Any]:
-    def refuse(ctx: Context, node: Any) -> Any:
+    def refuse(ctx: Context, node: Any) -> PyValue:
         ctx.locate(node)
         raise Refusal(message, help)
 

@@ -11,6 +11,7 @@ from adsil.frontend.core.flow import join
 from adsil.frontend.core.position import Activation
 from adsil.frontend.core.scopes import EVERYTHING
 from adsil.frontend.core.sources import Source
+from adsil.frontend.core.values import PyValue
 from adsil.frontend.python.debug_names import names_of
 from adsil.frontend.python.syntax import variables
 from adsil.ir.source import Frame, Scope
@@ -21,7 +22,7 @@ def activate(
     source: Source,
     parent: Activation | None,
     home: FunctionType,
-    values: dict[str, Any],
+    values: dict[str, PyValue],
 ) -> Activation:
     activation = Activation(ctx, source, parent, home, values)
     variables.box(ctx, source, values)
@@ -40,7 +41,7 @@ def activate(
     return activation
 
 
-def run(ctx: Context, activation: Activation) -> Any:
+def run(ctx: Context, activation: Activation) -> PyValue:
     """Compile a call's body, and give its result."""
     with ctx.inside(activation):
         activation.returns = returns = Target(ctx)

@@ -18,7 +18,7 @@ from adsil.frontend.core.exceptions import jump
 from adsil.frontend.core.flow import join, split
 from adsil.frontend.core.position import Activation
 from adsil.frontend.core.scopes import EVERYTHING, ITEMS, Scope, at
-from adsil.frontend.core.values import PathEnded, Refusal
+from adsil.frontend.core.values import PathEnded, PyValue, Refusal
 from adsil.frontend.python.objects.iteration import BUSY, DONE, POSITION, Iterator
 from adsil.frontend.python.syntax import frames
 
@@ -43,7 +43,7 @@ class Generator(Iterator):
         activation, try_scope, here = self.activation, ctx.control.try_scope, ctx.builder.loc
         place = ctx.position.save()
 
-        def consume(item: Any, _: Any) -> None:
+        def consume(item: PyValue, _: PyValue) -> None:
             inner, inner_try, ctx.control.try_scope = (
                 ctx.position.save(),
                 ctx.control.try_scope,
@@ -68,11 +68,11 @@ class Generator(Iterator):
     def _outlives_a_loop(self, ctx: Context) -> bool:
         return bool(ctx.loops.open) and ctx.loops.open[-1].clock > self.made_at
 
-    def pull(self, ctx: Context, exhausted: Target) -> Any:
+    def pull(self, ctx: Context, exhausted: Target) -> PyValue:
         activation, stopped = self.activation, Target(ctx)
         rests = _continuations(activation.source.scope)
 
-        def stop(item: Any, statement: Any) -> None:
+        def stop(item: PyValue, statement: Any) -> None:
             if statement not in rests:
                 help = "loop over the generator once, or make a list of it"
                 raise Refusal("cannot take items one by one from inside `try` or `with`", help)
@@ -80,7 +80,7 @@ class Generator(Iterator):
             stopped.take(item)
             raise PathEnded
 
-        def resume(position: Any) -> None:
+        def resume(position: PyValue) -> None:
             if position is not DONE:
                 activation.consumer, activation.live = stop, EVERYTHING
                 with ctx.inside(activation):
@@ -172,7 +172,7 @@ def _continuations(scope: Scope) -> dict[Any, list[Any]]:
     return found
 
 
-def comprehension(ctx: Context, node: Any, items: Any) -> Generator:
+def comprehension(ctx: Context, node: Any, items: PyValue) -> Generator:
     outer = ctx.position.activation
     activation = frames.activate(ctx, outer.source.inner(node), outer, outer.home, {ITEMS: items})
     return Generator(ctx, activation)

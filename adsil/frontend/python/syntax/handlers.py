@@ -10,15 +10,21 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import Target
 from adsil.frontend.core.exceptions import check, protected, raise_
 from adsil.frontend.core.flow import branch, join, split
-from adsil.frontend.core.values import BAD, UNBOUND, PathEnded, python_type
+from adsil.frontend.core.values import (
+    BAD,
+    UNBOUND,
+    PathEnded,
+    PyValue,
+    python_type,
+)
 from adsil.frontend.python.objects import formatting
 from adsil.frontend.python.syntax import expressions, variables
 from adsil.frontend.python.syntax.assignments import assign
 from adsil.frontend.python.syntax.frames import join_after
 
 
-def _raise(ctx: Context, error: Any) -> NoReturn:
-    def one(error: Any) -> None:
+def _raise(ctx: Context, error: PyValue) -> NoReturn:
+    def one(error: PyValue) -> None:
         if isinstance(error, type):
             error = ctx.call(error)
         cls = python_type(error)
@@ -96,7 +102,7 @@ def _classes(ctx: Context, handler: ast.ExceptHandler) -> Any:
 
 
 def _caught_by(
-    ctx: Context, clauses: Sequence[tuple[Any, Target]], body: Callable[[], None]
+    ctx: Context, clauses: Sequence[tuple[PyValue, Target]], body: Callable[[], None]
 ) -> None:
     count = len(ctx.control.targets)
     ctx.control.targets += [target for _, target in clauses]
@@ -107,11 +113,11 @@ def _caught_by(
         del ctx.control.targets[count:]
 
 
-def _instance(ctx: Context, error: Any) -> Any:
+def _instance(ctx: Context, error: PyValue) -> PyValue:
     return split(ctx, error, lambda one: getattr(one, "instance", None) or one)
 
 
-def _handle(ctx: Context, handler: ast.ExceptHandler, error: Any) -> None:
+def _handle(ctx: Context, handler: ast.ExceptHandler, error: PyValue) -> None:
     if handler.name:
         variables.store(ctx, handler.name, _instance(ctx, error))
     ctx.control.handling.append(error)

@@ -11,7 +11,7 @@ from adsil.frontend.core.control import Target
 from adsil.frontend.core.exceptions import present
 from adsil.frontend.core.flow import join, split, usable
 from adsil.frontend.core.scopes import EVERYTHING
-from adsil.frontend.core.values import Choice
+from adsil.frontend.core.values import Choice, PyValue
 from adsil.frontend.python.objects import iteration
 from adsil.frontend.python.objects.iteration import Iterator
 from adsil.frontend.python.syntax import expressions
@@ -56,7 +56,7 @@ def for_statement(ctx: Context, node: ast.For) -> None:
     iterable, activation = expressions.evaluate(ctx, node.iter), ctx.position.activation
 
     def repeat(iterate: Iterate) -> None:
-        def body(item: Any) -> None:
+        def body(item: PyValue) -> None:
             at_head, activation.live = activation.live, EVERYTHING
             try:
                 assign(ctx, node.target, item)
@@ -111,7 +111,7 @@ def run_loop(ctx: Context, node: Loop) -> None:
 
         ctx.while_loop(test, lambda: iterate(loop.body))
 
-    def advance(state: tuple[Any, Any], exhausted: Target) -> Any:
+    def advance(state: tuple[Any, Any], exhausted: Target) -> PyValue:
         items, position = usable(ctx, state[0]), state[1]
         if position is None:
             return iteration.pull(ctx, items, exhausted)

@@ -11,7 +11,14 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import Target
 from adsil.frontend.core.exceptions import check
 from adsil.frontend.core.flow import join, split, usable
-from adsil.frontend.core.values import BAD, Choice, PathEnded, python_type
+from adsil.frontend.core.values import (
+    BAD,
+    Choice,
+    Constant,
+    PathEnded,
+    PyValue,
+    python_type,
+)
 from adsil.frontend.python.objects import construction, containers, iteration, operators, outside
 from adsil.frontend.python.syntax import expressions, variables
 from adsil.frontend.python.syntax.frames import join_after
@@ -46,12 +53,12 @@ class _Matcher:
     def __init__(self, ctx: Context, failed: Target) -> None:
         self.ctx, self.failed = ctx, failed
 
-    def require(self, condition: Any) -> None:
+    def require(self, condition: PyValue) -> None:
         passed = Target(self.ctx)
         flow.fork(self.ctx, condition, passed, self.failed)
         join(self.ctx, passed)
 
-    def match(self, node: Any, value: Any) -> Captures:
+    def match(self, node: Any, value: PyValue) -> Captures:
         ctx = self.ctx
         value = usable(ctx, value)
         match node:
@@ -68,7 +75,7 @@ class _Matcher:
                 return self._structure(node, value)
         return {}
 
-    def _either(self, patterns: Sequence[Any], value: Any) -> Captures:
+    def _either(self, patterns: Sequence[PyValue], value: PyValue) -> Captures:
         ctx, matched, names = self.ctx, Target(self.ctx), []
         with matched:
             for pattern in patterns:
@@ -80,12 +87,12 @@ class _Matcher:
             self.failed.take()
         return dict(zip(names, join(ctx, matched), strict=True))
 
-    def _structure(self, node: Any, value: Any) -> Captures:
+    def _structure(self, node: Any, value: PyValue) -> Captures:
         ctx = self.ctx
         if type(value) is Choice:
             names: list[str] = []
 
-            def one(option: Any) -> tuple[Any, ...]:
+            def one(option: PyValue) -> tuple[PyValue, ...]:
                 captures = self._structure(node, option)
                 names[:] = captures
                 return tuple(captures.values())
@@ -101,7 +108,7 @@ class _Matcher:
             captures |= self.match(pattern, part)
         return captures
 
-    def _items(self, node: Any, value: Any) -> list[tuple[Any, Any]]:
+    def _items(self, node: Any, value: PyValue) -> list[tuple[PyValue, PyValue]]:
         ctx, patterns = self.ctx, list(node.patterns)
         self.require(issubclass(python_type(value), tuple | list | range))
         star = next((k for k, p in enumerate(patterns) if type(p) is ast.MatchStar), None)
@@ -114,7 +121,7 @@ class _Matcher:
             patterns[star] = ast.MatchAs(None, patterns[star].name)
         return list(zip(patterns, items, strict=True))
 
-    def _entries(self, node: Any, value: Any) -> list[tuple[Any, Any]]:
+    def _entries(self, node: Any, value: PyValue) -> list[tuple[PyValue, PyValue]]:
         ctx = self.ctx
         self.require(issubclass(python_type(value), dict))
         keys = [ctx.constant(expressions.evaluate(ctx, key), "a key") for key in node.keys]
@@ -129,9 +136,9 @@ class _Matcher:
             parts.append((ast.MatchAs(None, node.rest), construction.make(ctx, dict, rest)))
         return parts
 
-    def _fields(self, node: Any, value: Any) -> list[tuple[Any, Any]]:
+    def _fields(self, node: Any, value: PyValue) -> list[tuple[PyValue, PyValue]]:
         ctx = self.ctx
-        cls = expressions.evaluate(ctx, node.cls)
+        cls: Constant = expressions.evaluate(ctx, node.cls)
         if cls is BAD:
             raise PathEnded
         self.require(ctx.call(isinstance, [value, cls]))

@@ -11,7 +11,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import Target
 from adsil.frontend.core.exceptions import jump, throw
 from adsil.frontend.core.flow import join
-from adsil.frontend.core.values import BAD, UNBOUND, Refusal
+from adsil.frontend.core.values import BAD, UNBOUND, PyValue, Refusal
 from adsil.frontend.python.debug_names import names_of
 from adsil.frontend.python.objects import outside
 from adsil.frontend.python.syntax import (
@@ -101,14 +101,14 @@ def _jump(ctx: Context, node: ast.Break | ast.Continue) -> None:
 
 def _define(ctx: Context, node: ast.FunctionDef) -> None:
     decorators = [expressions.evaluate(ctx, decorator) for decorator in node.decorator_list]
-    function = expressions.function(ctx, node)
+    function: PyValue = expressions.function(ctx, node)
     ctx.locate(node)
     for decorator in reversed(decorators):
         function = ctx.call(decorator, [function])
     variables.store(ctx, node.name, function)
 
 
-def _imported(ctx: Context, name: str) -> Any:
+def _imported(ctx: Context, name: str) -> PyValue:
     try:
         if ctx.position.activation.source.is_library:
             return importlib.import_module(name)

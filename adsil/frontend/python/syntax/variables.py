@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from adsil.frontend.core import escapes
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import present, throw
 from adsil.frontend.core.position import Activation
 from adsil.frontend.core.sources import Source
-from adsil.frontend.core.values import UNBOUND, Refusal
+from adsil.frontend.core.values import UNBOUND, PyValue, Refusal
 from adsil.frontend.python.objects import outside
 from adsil.frontend.python.objects.records import HeapObject
 
@@ -20,7 +18,7 @@ class Box(HeapObject):
     __slots__ = ()
 
 
-def box(ctx: Context, source: Source, values: dict[str, Any]) -> None:
+def box(ctx: Context, source: Source, values: dict[str, PyValue]) -> None:
     """Put on the heap those of a new call's variables that must be there."""
     for name in source.scope.captured:
         if (source, name) in ctx.attempt.plan.sites:
@@ -39,7 +37,7 @@ def _holder(activation: Activation | None, name: str) -> Activation | None:
     return None
 
 
-def load(ctx: Context, name: str) -> Any:
+def load(ctx: Context, name: str) -> PyValue:
     activation = ctx.position.activation
     if holder := _holder(activation, name):
         message = f"cannot access variable '{name}' where it is not associated with a value"
@@ -57,7 +55,7 @@ def load(ctx: Context, name: str) -> Any:
     return value
 
 
-def store(ctx: Context, name: str, value: Any) -> None:
+def store(ctx: Context, name: str, value: PyValue) -> None:
     """With UNBOUND, this deletes the variable."""
     holder = _holder(ctx.position.activation, name)
     if holder is None:
