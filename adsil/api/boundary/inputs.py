@@ -10,14 +10,12 @@ import numpy as np
 from adsil.api.boundary.script import Script, listed
 from adsil.api.staging.sealed import Opaque
 from adsil.frontend.arrays import from_ir
-from adsil.frontend.arrays.dtypes import OF_LETTER
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import Refusal, Scalar, kind_of
 from adsil.ir.module import Value
-from adsil.ir.types import F64, I1, I64, Type, array_type
+from adsil.ir.types import OF_PYTHON, WIDEST, array_type
 from adsil.runtime.widening import is_wide, overlapping, overlaps_itself, widen
 
-_SCALARS: dict[type | None, Type] = {float: F64, int: I64, bool: I1}
 _PASSED_AS_IS = (float, int, bool, np.float64, np.int64, np.bool_)
 
 
@@ -61,7 +59,7 @@ class Inputs:
         elif type(value) not in (np.ndarray, np.memmap):
             message = f"{path} is a {type(value).__name__}, whose arithmetic is not an array's"
             refusal = Refusal(message, "pass np.asarray(...) of it")
-        elif value.dtype.kind not in OF_LETTER:
+        elif value.dtype.kind not in WIDEST:
             refusal = Refusal(f"{path} is an array of {value.dtype}", "pass real numbers")
             self._script.miss_if(f"{name}.dtype.kind != {value.dtype.kind!r}")
         else:
@@ -71,7 +69,7 @@ class Inputs:
         return opaque
 
     def scalar(self, ctx: Context, value: Any, name: str, path: str) -> Scalar:
-        parameter = ctx.parameter(_SCALARS[kind_of(value)], path)
+        parameter = ctx.parameter(OF_PYTHON[kind_of(value)], path)
         self.pass_scalar(parameter, value, name, path)
         return Scalar(parameter, isinstance(value, np.generic))
 
@@ -85,7 +83,7 @@ class Inputs:
         self.of[parameter] = Input(name, path, cls(value))
 
     def array(self, ctx: Context, value: Any, name: str, path: str) -> Any:
-        parameter = ctx.parameter(array_type(OF_LETTER[value.dtype.kind], value.ndim), path)
+        parameter = ctx.parameter(array_type(WIDEST[value.dtype.kind], value.ndim), path)
         passed = self.pass_array(parameter, value, name, path)
         return from_ir(ctx, parameter, passed.is_dense, passed.writable)
 
@@ -112,7 +110,7 @@ class Inputs:
         return passed
 
     def column(self, ctx: Context, value: Any, name: str, path: str) -> Value:
-        parameter = ctx.parameter(array_type(OF_LETTER[value.dtype.kind], value.ndim), path)
+        parameter = ctx.parameter(array_type(WIDEST[value.dtype.kind], value.ndim), path)
         self.of[parameter] = Input(name, path, value)
         return parameter
 

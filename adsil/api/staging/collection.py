@@ -19,7 +19,6 @@ from adsil.frontend.core.flow import branch
 from adsil.frontend.core.values import UNBOUND, Refusal, python_type
 from adsil.frontend.python.debug_names import naming
 from adsil.frontend.python.objects import construction, containers
-from adsil.ir.types import F64
 from adsil.passes.instrument.collect.collection import add_collection
 from adsil.passes.instrument.collect.log import Column
 from adsil.runtime import trees
@@ -80,10 +79,10 @@ def collect(
     values, derivatives = {}, {}
     for column, (name, type) in enumerate(columns):
         rows, element = ctx.call(_rows, [entries, column, history]), type.element or type
-        numbers = floats if element is F64 else integers
+        numbers = floats if element.is_float else integers
         reading = [name, rows, numbers, type.rank, element.scalar.numpy, history]
         values[name] = _if_any(ctx, rows, partial(ctx.call, _values, reading))
-        if rest and element is F64:
+        if rest and element.is_float:
             read = partial(_slopes, ctx, rows, type.rank, history, *rest)
             derivatives[name] = _if_any(ctx, rows, read)
     return result, *(

@@ -15,7 +15,6 @@ from adsil.api.staging.regions import name_of
 from adsil.api.staging.transforms import job_of
 from adsil.api.staging.unpacking import unpack, unravel
 from adsil.frontend.arrays import from_ir
-from adsil.frontend.core.abstract import TYPES
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check, throw
 from adsil.frontend.core.flow import Savepoint
@@ -34,7 +33,7 @@ from adsil.frontend.foreign.primitive import call_python, end_path
 from adsil.frontend.python.objects import iteration, outside
 from adsil.ir import ops
 from adsil.ir.build import vectors
-from adsil.ir.types import F64, I64, Type, array_type
+from adsil.ir.types import F64, I64, OF_PYTHON, Type, array_type
 from adsil.runtime import treedefs
 from adsil.runtime.custom import BAD_FWD, CustomFunction, Evaluate, Learn, PullBack
 
@@ -189,5 +188,5 @@ class _Hosted:
 
 def _type_of(leaf: treedefs.Scalar | treedefs.Array) -> Type:
     if isinstance(leaf, treedefs.Array):
-        return array_type(TYPES[leaf.kind], leaf.rank)
-    return TYPES[kind_of(leaf.cls())]
+        return array_type(OF_PYTHON[leaf.kind], leaf.rank)
+    return OF_PYTHON[kind_of(leaf.cls())]

@@ -16,7 +16,6 @@ from adsil.frontend.core.values import Refusal, python_type
 from adsil.frontend.python.objects import iteration
 from adsil.ir import ops
 from adsil.ir.build.arrays import copy_of
-from adsil.ir.types import F64
 from adsil.passes.autodiff.transforms import add_gradient, add_jvp
 
 
@@ -98,7 +97,7 @@ def stop_gradient(ctx: Context, x: Any) -> Any:
     builder, packed = ctx.builder, pack(ctx, x, local=True)
     detach = partial(builder.op, ops.detach)
     detached = [
-        detach(value) if value.type is F64 else copy_of(builder, value, detach)
+        detach(value) if value.type.is_float else copy_of(builder, value, detach)
         for value in packed.float_values
     ]
     return unpack(ctx, packed, with_floats(packed, detached))

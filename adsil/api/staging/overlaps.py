@@ -17,7 +17,6 @@ from adsil.ir import ops
 from adsil.ir.build.arrays import copy_of
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Block, Edge, Function, Value
-from adsil.ir.types import F64
 
 _CHANGED = (
     "an array that is differentiated shares memory with one that is not passed with it, "
@@ -64,7 +63,7 @@ def keep_apart(
     if are_distinct(ctx, operands):
         function.attrs["distinct"] = True
         return operands
-    floats = [n for n, value in enumerate(operands) if value.type.element is F64]
+    floats = [n for n, value in enumerate(operands) if value.type.is_float_array]
     active = [n for n in floats if n < len(inputs.values)]
     for n in active:
         leaf = arguments.leaves[n]

@@ -23,7 +23,6 @@ from adsil.frontend.core.sources import is_ours
 from adsil.frontend.core.text import Text, escape
 from adsil.frontend.core.values import (
     BAD,
-    KINDS,
     NUMPY_TYPES,
     UNBOUND,
     Abandoned,
@@ -212,13 +211,13 @@ class Packer:
         return given
 
     def _array(self, array: Array, place: Place) -> TreeDef:
-        if array.element is F64 and place.given is not _ITSELF:
+        if array.element.is_float and place.given is not _ITSELF:
             array = self._array_like(array, place)
         elif array.element is I64 and place.ints:
             array = as_array(self.ctx, array, F64)
             self.packed.promoted += [len(self.packed.values)] if self._stream is None else []
         self._put(array.value, array, place)
-        return treedefs.Array(KINDS[array.element], array.rank)
+        return treedefs.Array(array.element.scalar.python, array.rank)
 
     def _array_like(self, wanted: Array, place: Place) -> Array:
         ctx, given = self.ctx, place.given

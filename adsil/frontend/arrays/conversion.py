@@ -35,7 +35,7 @@ from adsil.frontend.core.values import (
 from adsil.frontend.python.objects import containers, iteration, sequences
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Instruction, Value, const
-from adsil.ir.types import F64, I64, Type
+from adsil.ir.types import F64, I64, WIDEST, Type
 
 MAX_SCALARS = 16  # an array this small that is put together from others stays as scalars
 RAGGED = "setting an array element with a sequence: the parts have unequal shapes"
@@ -88,7 +88,7 @@ def operands(ctx: Context, values: Sequence[PyValue]) -> list[Operand]:
     """Those of one operation. Beside a float, a Python int may be of any size."""
     is_long = [type(value) is int and value.bit_length() > 63 for value in values]
     found = [None if long else operand(ctx, v) for v, long in zip(values, is_long, strict=True)]
-    has_float = any(part is not None and element_of(part) is F64 for part in found)
+    has_float = any(part is not None and element_of(part).is_float for part in found)
     wanted = F64 if has_float else None
     return [part or operand(ctx, value, wanted) for part, value in zip(found, values, strict=True)]
 
@@ -297,7 +297,7 @@ def _to_scalar(ctx: Context, value: PyValue, type: Type) -> PyValue:
 
 
 def _register_scalar_type(cls: type) -> None:
-    element = dtypes.OF_LETTER[np.dtype(cls).kind]
+    element = WIDEST[np.dtype(cls).kind]
     intrinsic(cls)(lambda ctx, value=0: _to_scalar(ctx, value, element))
 
 

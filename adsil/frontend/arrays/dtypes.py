@@ -10,12 +10,11 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import Refusal
 from adsil.ir import ops
 from adsil.ir.build.builder import Builder
-from adsil.ir.module import Const, Value, const
-from adsil.ir.types import F64, I1, I64, Type
+from adsil.ir.module import ZEROS, Const, Value, const
+from adsil.ir.types import F64, I1, I64, SCALARS, WIDEST, Type
 
 ORDER = (I1, I64, F64)  # each holds the values of those before it
-DTYPES: dict[Type, np.dtype[Any]] = {I1: np.dtype(bool), I64: np.dtype(int), F64: np.dtype(float)}
-OF_LETTER = {"b": I1, "i": I64, "u": I64, "f": F64}
+DTYPES: dict[Type, np.dtype[Any]] = {type: np.dtype(type.scalar.numpy) for type in SCALARS}
 
 
 def widest(*types: Type) -> Type:
@@ -23,7 +22,7 @@ def widest(*types: Type) -> Type:
 
 
 def zero(type: Type) -> Const:
-    return const(DTYPES[type].type(0).item())
+    return ZEROS[type]
 
 
 def parse(ctx: Context, dtype: Any, default: Type) -> Type:
@@ -36,7 +35,7 @@ def parse(ctx: Context, dtype: Any, default: Type) -> Type:
     except TypeError as error:
         raise Refusal(str(error)) from None
     if wanted.kind == "b" or (wanted.kind in "if" and wanted.itemsize in (4, 8)):
-        return OF_LETTER[wanted.kind]
+        return WIDEST[wanted.kind]
     raise Refusal(f"cannot compile arrays of {wanted}", "use float, int or bool")
 
 
@@ -44,7 +43,7 @@ def cast(builder: Builder, value: Value, type: Type) -> Value:
     """Convert as `astype` does, except that a float which no integer can hold is an error."""
     if value.type is type:
         return value
-    if isinstance(value, Const) and (value.type is not F64 or type is I1):
+    if isinstance(value, Const) and (not value.type.is_float or type is I1):
         return const(DTYPES[type].type(value.value).item())
     if type is I1:
         return builder.cmp("ne", value, zero(value.type))

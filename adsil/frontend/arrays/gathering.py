@@ -24,7 +24,7 @@ from adsil.frontend.core.values import PyValue, Refusal
 from adsil.ir import ops
 from adsil.ir.build.builder import ZERO
 from adsil.ir.module import Instruction, Value, const
-from adsil.ir.types import F64, I1, I64
+from adsil.ir.types import I1, I64
 
 _LOOK_BACK = 300  # instructions, for an earlier use of a mask
 
@@ -122,7 +122,7 @@ def scatter(
     def body(e: Emitter, inputs: Sequence[Value], shape: Sequence[Value]) -> None:
         def write(index: Index) -> None:
             place, value = picks.place(e, inputs[2:], index), e.read(inputs[1], index)
-            if ufunc is np.add and type is F64:
+            if ufunc is np.add and type.is_float:
                 return e.write(inputs[0], place, e.cast(value, type), ops.accumulate)
             if ufunc and rule:
                 value = rule.apply(e, [e.load(inputs[0], place), value][: ufunc.nin])

@@ -152,7 +152,7 @@ def _parse_part(ctx: Context, part: PyValue) -> IndexPart:
     is_empty = not isinstance(part, Array) and not kind_of(part) and ctx.length(part) == 0
     index = operand(ctx, part, I64 if is_empty else None)
     element: Type = build.element_of(index)
-    if element is F64:
+    if element.is_float:
         throw(ctx, IndexError, _INVALID)
     return build.copied(ctx, index) if element is I1 and isinstance(index, Value) else index
 

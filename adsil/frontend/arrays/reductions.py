@@ -31,10 +31,7 @@ from adsil.ir.types import F64, I1, I64, Type
 Read = Callable[[Index], Value]
 Total = Callable[[Emitter, Read, Sequence[Value], Sequence[Value]], Value]
 
-_WORST: dict[np.ufunc, dict[Type, Value]] = {
-    np.maximum: {F64: const(-math.inf), I64: const(-(2**63)), I1: FALSE},
-    np.minimum: {F64: const(math.inf), I64: const(2**63 - 1), I1: TRUE},
-}
+_EXTREMA = (np.maximum, np.minimum)
 _LOGICAL = (np.logical_and, np.logical_or, np.logical_xor)
 
 
@@ -58,9 +55,17 @@ def _combiner(ctx: Context, ufunc: np.ufunc, type: Type) -> Apply:
     return rule.apply
 
 
+def _worst(extremum: np.ufunc, type: Type) -> Value:
+    """The value that never wins a maximum, or a minimum."""
+    ends: Sequence[float] = (-math.inf, math.inf) if type.is_float else (False, True)
+    if type.is_integer:
+        ends = type.scalar.integers
+    return const(ends[0 if extremum is np.maximum else -1], type)
+
+
 def _neutral(ufunc: np.ufunc, type: Type) -> Value | None:
-    if ufunc in _WORST:
-        return _WORST[ufunc][type]
+    if ufunc in _EXTREMA:
+        return _worst(ufunc, type)
     if ufunc.identity is None:
         return None
     return const(dtypes.DTYPES[type].type(ufunc.identity).item())
@@ -75,7 +80,7 @@ def reduce(
 ) -> Operand:
     """Combine the elements along axes, from `start` or, with None, from the first of them."""
     type = array.element
-    is_sum = ufunc is np.add and type is F64
+    is_sum = ufunc is np.add and type.is_float
     combine = _add_in_any_order if is_sum else _combiner(ctx, ufunc, type)
     if start is not None and _is_across_rows(ctx, array, axes):
         kept = [axis for axis in range(array.rank) if axis not in axes]
@@ -256,7 +261,7 @@ def _mean(
     return _finish(ctx, mean, array, axes, keepdims, out)
 
 
-def _register_search(name: str, predicate: str, worst: dict[Type, Value]) -> None:
+def _register_search(name: str, predicate: str, extremum: np.ufunc) -> None:
     @intrinsic(getattr(np, name), getattr(np.ndarray, name))
     def handler(
         ctx: Context,
@@ -276,19 +281,19 @@ def _register_search(name: str, predicate: str, worst: dict[Type, Value]) -> Non
             def step(index: Index, state: State) -> State:
                 (best, found, count), value = state, read(index)
                 better = e.cmp(predicate, value, best)
-                if type is F64:  # the first NaN wins
+                if type.is_float:  # the first NaN wins
                     is_nan = e.both(e.cmp("ne", value, value), e.cmp("eq", best, best))
                     better = e.either(better, is_nan)
                 best, found = e.select(better, value, best), e.select(better, count, found)
                 return best, found, e.add(count, 1)
 
-            return e.fold(shape, (worst[type], ZERO, ZERO), step)[1]
+            return e.fold(shape, (_worst(extremum, type), ZERO, ZERO), step)[1]
 
         return _finish(ctx, _along(ctx, array, axes, I64, search), array, axes, keepdims, out)
 
 
-_register_search("argmax", "gt", _WORST[np.maximum])
-_register_search("argmin", "lt", _WORST[np.minimum])
+_register_search("argmax", "gt", np.maximum)
+_register_search("argmin", "lt", np.minimum)
 
 
 def _with_last(ctx: Context, array: Array, axis: int) -> Array:
@@ -311,7 +316,7 @@ def _accumulate(
     along, combine = parse_axis(ctx, axis, source.rank), _combiner(ctx, ufunc, type)
     totals = build.following(ctx, build.allocate(ctx, source.shape, type), [source])
     # Only these leave the first element just as it is.
-    start = _neutral(ufunc, type) if ufunc in (np.add, np.multiply, *_WORST) else None
+    start = _neutral(ufunc, type) if ufunc in (np.add, np.multiply, *_EXTREMA) else None
     start = const(-0.0) if start is const(0.0) else start
 
     def body(e: Emitter, arrays: Sequence[Value], shape: Sequence[Value]) -> None:

@@ -18,7 +18,7 @@ from adsil.frontend.python import calls
 from adsil.frontend.python.objects import containers
 from adsil.ir import ops
 from adsil.ir.module import Const, Value
-from adsil.ir.types import F64, I1, I64, Type
+from adsil.ir.types import F64, I1, I64, WIDEST, Type
 
 Apply = Callable[[Emitter, Sequence[Value]], Value]
 
@@ -92,8 +92,8 @@ _ON_ANY: dict[np.ufunc, tuple[Apply, int]] = {
     np.isfinite: _classify(lambda e, x: e.builder.cmp("lt", e.op(ops.abs_, x), np.inf)),
     **dict.fromkeys((np.floor, np.ceil, np.trunc), (_itself, 0)),
 }
-_NATIVE: dict[Type, dict[np.ufunc, tuple[Apply, int]]] = {
-    F64: {
+_NATIVE: dict[str, dict[np.ufunc, tuple[Apply, int]]] = {  # by kind of operand
+    "f": {
         **_ON_ANY,
         **_ON_NUMBERS,
         **{getattr(np, name): _op(ops.OPS[name]) for name in _SAME_NAME.split()},
@@ -103,8 +103,8 @@ _NATIVE: dict[Type, dict[np.ufunc, tuple[Apply, int]]] = {
         np.rint: _op(ops.round_),
         np.reciprocal: (lambda e, x: e.op(ops.div, 1.0, x[0]), ops.div.cost),
     },
-    I64: {**_ON_ANY, **_ON_NUMBERS, np.invert: (lambda e, x: e.op(ops.xor, x[0], -1), 1)},
-    I1: {
+    "i": {**_ON_ANY, **_ON_NUMBERS, np.invert: (lambda e, x: e.op(ops.xor, x[0], -1), 1)},
+    "b": {
         **_ON_ANY,
         **dict.fromkeys((np.add, np.maximum), _op(ops.or_)),
         **dict.fromkeys((np.multiply, np.minimum), _op(ops.and_)),
@@ -150,7 +150,7 @@ def _resolve(ufunc: np.ufunc, types: tuple[Type, ...]) -> tuple[Type, ...] | str
         loop = ufunc.resolve_dtypes((*(dtypes.DTYPES[t] for t in types), *[None] * ufunc.nout))
     except TypeError as error:
         return str(error)
-    return tuple(dtypes.OF_LETTER[dtype.kind] for dtype in loop)
+    return tuple(WIDEST[dtype.kind] for dtype in loop)
 
 
 def signature(ctx: Context, ufunc: np.ufunc, types: Sequence[Type]) -> tuple[Type, ...]:
@@ -174,7 +174,7 @@ def scalar_function(ctx: Context, ufunc: np.ufunc) -> Callable[[list[Any]], PyVa
 
 
 def native(ufunc: np.ufunc, loop: Sequence[Type]) -> Rule | None:
-    found = _NATIVE[loop[0]].get(ufunc)
+    found = _NATIVE[loop[0].scalar.kind].get(ufunc)
     if found is None:
         return None
     apply, cost = found
@@ -215,7 +215,7 @@ def body_for(
     # A negative count or exponent is an error only if there is an element to raise it for.
     inputs = [
         dtypes.cast(ctx.builder, given, type)
-        if isinstance(given, Const) and (type is F64 or given.value >= 0)
+        if isinstance(given, Const) and (type.is_float or given.value >= 0)
         else type
         for given, type in zip(operands, loop, strict=False)
     ]

@@ -17,7 +17,7 @@ from adsil.ir import ops
 from adsil.ir.analysis.affine import Affine, AffineForms
 from adsil.ir.build.builder import ONE, ZERO, Builder
 from adsil.ir.module import Const, Instruction, Value, const
-from adsil.ir.types import F64, I1
+from adsil.ir.types import I1
 
 Shape = tuple[Value, ...]
 
@@ -209,7 +209,7 @@ class Sizes(Integers):
 
 def _is_arithmetic(value: Value, depth: int) -> bool:
     source = value.definition
-    return bool(depth and source and source.op in ARITHMETIC and value.type is not F64)
+    return bool(depth and source and source.op in ARITHMETIC and not value.type.is_float)
 
 
 def _sources(value: Value, depth: int = _MAX_REBUILT) -> set[Value]:

@@ -27,9 +27,8 @@ from adsil.frontend.core.values import (
 )
 from adsil.ir import ops
 from adsil.ir.module import Block, Edge, Value, const, unset
-from adsil.ir.types import F64, I1, I64, Type
+from adsil.ir.types import F64, I1, I64, OF_PYTHON, Type
 
-TYPES: dict[type | None, Type] = {float: F64, int: I64, bool: I1}
 PLAIN_NUMBERS = (bool, int, float, Scalar)
 
 
@@ -122,7 +121,7 @@ def generalise(aval: AbstractValue) -> AbstractValue:
 
 def types_of(aval: AbstractValue) -> list[Type]:
     if type(aval) is Number:
-        return [F64, I1] if aval.mixed else [TYPES[aval.kind]]
+        return [F64, I1] if aval.mixed else [OF_PYTHON[aval.kind]]
     if type(aval) is Node:
         return [type for part in aval.parts for type in types_of(part)]
     if type(aval) is Either:
@@ -183,7 +182,7 @@ def flatten(
 
 
 def _flatten_number(ctx: Context, aval: Number, value: Numeric) -> list[Value]:
-    number = ctx.ir(value, TYPES[aval.kind])
+    number = ctx.ir(value, OF_PYTHON[aval.kind])
     if not aval.mixed:
         return [number]
     if kind_of(value) is float:

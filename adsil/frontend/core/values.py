@@ -13,13 +13,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from adsil.ir.module import Const, Value
-from adsil.ir.types import F64, I1, I64
+from adsil.ir.types import OF_PYTHON
 
 # A `context.Context`. It holds values, so only the subclasses of `Staged` can name it.
 AnyContext: TypeAlias = Any
 
-KINDS: dict[object, type] = {F64: float, I64: int, I1: bool}
-NUMPY_TYPES: dict[type, type] = {float: np.float64, int: np.int64, bool: np.bool_}
+NUMPY_TYPES: dict[type, type] = {
+    type.scalar.python: np.dtype(type.scalar.numpy).type for type in OF_PYTHON.values()
+}
 NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 
 
@@ -177,7 +178,7 @@ class Scalar(Staged):
 
     @property
     def kind(self) -> type:
-        return KINDS[self.value.type]
+        return self.value.type.scalar.python
 
     def python_type(self) -> type:
         return NUMPY_TYPES[self.kind] if self.numpy else self.kind
@@ -187,7 +188,7 @@ def kind_of(value: Any) -> type | None:
     """bool, int or float for a number, staged or constant; otherwise None."""
     cls = type(value)
     if cls is Scalar:
-        return KINDS[value.value.type]
+        return value.kind
     if cls is float or cls is int or cls is bool:
         return cls
     if not isinstance(value, NUMBERS):

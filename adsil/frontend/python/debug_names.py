@@ -201,7 +201,7 @@ class Names:
             value = self._own(value)
         shown = self._shown(value)
         if shown is not None:
-            flags = {} if is_new or shown.type is not F64 else {"alias": True}
+            flags = {} if is_new or not shown.type.is_float else {"alias": True}
             ctx.builder.emit(ops.debug_value, shown, variable=variable, **flags)
             shown.name = shown.name or (variable.name if type(shown) is Value else "")
             if not shown.name.isidentifier():

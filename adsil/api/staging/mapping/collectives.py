@@ -15,7 +15,7 @@ from adsil.frontend.arrays import Array, from_ir
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import Refusal, python_type, scalar_of
 from adsil.ir import ops
-from adsil.ir.types import F64, I1
+from adsil.ir.types import I1
 
 Reduction = Callable[[Context, Any, str], Any]
 
@@ -57,7 +57,7 @@ def _gather(ctx: Context, x: Any, key: str) -> Any:
 def _extreme(best: Any, first_best: Any, ctx: Context, x: Any, key: str) -> Any:
     """The winner's float passes through a sum, to which the others add nothing."""
     everyone, type = _gather(ctx, stop_gradient(ctx, x), key), ir_of(ctx, x).type
-    if F64 not in (type, type.element):
+    if not type.holds_floats:
         return ctx.call(best, [everyone], {"axis": 0})
     wins = ctx.binary("eq", ctx.call(first_best, [everyone], {"axis": 0}), _index(ctx, key))
     if isinstance(x, Array):

@@ -20,7 +20,6 @@ from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import UNBOUND, Refusal, Scalar, Staged, python_type
 from adsil.frontend.python.objects import construction, containers, outside
 from adsil.ir import ops
-from adsil.ir.types import F64
 from adsil.runtime import treedefs, trees
 from adsil.runtime.taps.delivery import Inner, Method, Tap
 from adsil.runtime.taps.printing import Printer
@@ -58,7 +57,7 @@ def _tap(ctx: Context, function: Any, x: Any, result: Any, with_device: bool) ->
     is_held = list(_held(treedef, False)) if result is None else [False] * len(leaves)
     operands = [in_memory(ctx, leaf.value) for leaf in leaves]
     for n, leaf in enumerate(leaves):
-        if isinstance(leaf.value, Array) and leaf.value.element is F64 and not is_held[n]:
+        if isinstance(leaf.value, Array) and leaf.value.element.is_float and not is_held[n]:
             operands[n] = ctx.builder.op(ops.fork, operands[n])
     axes.taps += 1
     names = tuple((key_of(name), name) for name in axes.names)
@@ -68,9 +67,9 @@ def _tap(ctx: Context, function: Any, x: Any, result: Any, with_device: bool) ->
         return result
     passed = []
     for (value, *_), memory in zip(leaves, operands, strict=True):
-        if memory.type.element is F64 and isinstance(value, Array):
+        if memory.type.is_float_array and isinstance(value, Array):
             value = value.replace(value=memory)
-        elif memory.type.element is F64:
+        elif memory.type.is_float_array:
             is_int = value.is_int if type(value) is Scalar else None
             value = like(ctx, value, memory)
             value.is_int = is_int

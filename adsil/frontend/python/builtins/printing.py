@@ -15,7 +15,6 @@ from adsil.frontend.core.registry import intrinsic
 from adsil.frontend.core.values import BAD, Constant, PyValue, Refusal, Scalar
 from adsil.frontend.python.objects import formatting, iteration
 from adsil.ir import ops
-from adsil.ir.types import F64
 
 
 @intrinsic(str)
@@ -86,7 +85,7 @@ def show(ctx: Context, message: PyValue, host: Callable[[str], Callable[..., Any
             shown = text.as_text(message)
             values = [a.value for a in shown.arguments]
             for k, argument in enumerate(shown.arguments):
-                if type(argument) is Scalar and argument.value.type is F64:
+                if type(argument) is Scalar and argument.value.type.is_float:
                     values[k] = ctx.builder.op(ops.detach, argument.value)
             name = ctx.output.host(host(shown.pattern))
             ctx.builder.emit(ops.callback, *values, host=name, types=(), readonly=True)

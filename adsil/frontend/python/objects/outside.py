@@ -27,9 +27,8 @@ from adsil.frontend.python.objects import dicts, lists
 from adsil.frontend.python.objects.dicts import Dict
 from adsil.frontend.python.objects.records import HeapObject, Record
 from adsil.frontend.python.objects.tables import Table
-from adsil.ir.types import F64, I1, I64, array_type
+from adsil.ir.types import F64, WIDEST, array_type
 
-_ELEMENTS = {"f": F64, "i": I64, "u": I64, "b": I1}
 _ATOMS = (int, float, str, bytes, type(None), np.number, np.bool_)
 _CONTAINERS = (list, dict, set, frozenset, MappingProxyType)
 _MAX_VARYING = 64  # the floats of a larger container, at any depth, are baked in
@@ -114,10 +113,10 @@ def adopt(ctx: Context, value: PyValue) -> Any:
 def _array(ctx: Context, found: Read) -> PyValue:
     array = found.value
     if id(array) not in ctx.reads.views:
-        if type(array) not in (np.ndarray, np.memmap) or array.dtype.kind not in _ELEMENTS:
+        if type(array) not in (np.ndarray, np.memmap) or array.dtype.kind not in WIDEST:
             kind = f"an array of {array.dtype}" if type(array) is np.ndarray else type(array)
             raise Refusal(f"cannot compile with {kind}", "use a plain array of real numbers")
-        type_ = array_type(_ELEMENTS[array.dtype.kind], array.ndim)
+        type_ = array_type(WIDEST[array.dtype.kind], array.ndim)
         parameter = ctx.output.root.function.entry.add_param(type_)
         ctx.reads.parameters[parameter] = found
         with in_prologue(ctx, ctx.output.root):
