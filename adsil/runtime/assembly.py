@@ -54,40 +54,43 @@ def assemble(treedef: TreeDef, values: Iterator[Any]) -> Any:
     return _build(treedef, _Given(values))
 
 
-def _build(treedef: TreeDef | None, source: Any) -> Any:
-    match treedef:
-        case treedefs.Scalar(cls):
-            return source.scalar(cls)
-        case treedefs.Constant(constant):
-            return constant
-        case treedefs.Array(cls, rank):
-            return source.array(cls, rank)
-        case treedefs.Number(numpy):
-            return number(source.scalar(np.float64 if numpy else float), source.scalar(bool))
-        case treedefs.Node(cls, keys, children):
-            return _node(cls, keys, children, source)
-        case treedefs.Shared(position):
-            return source.nodes[position]
-        case treedefs.Text(pattern, children):
-            return pattern.format(*[_build(child, source) for child in children])
-        case treedefs.Stream(inner):
-            return _build(inner, _Stream(source.array(float, 1), source.array(int, 1)))
-        case treedefs.List(treedefs.Scalar(cls)):
-            items = source.take(cls, source.scalar(int)).astype(cls)
-            return list(items) if issubclass(cls, np.generic) else items.tolist()
-        case treedefs.List(item):
-            return [_build(item, source) for _ in range(source.scalar(int))]
-        case treedefs.Either(options):
-            return _build(options[source.scalar(int)], source)
+def _build(treedef: TreeDef | None, source: _Given | _Stream) -> Any:
+    match treedef:  # this runs for each item of a list, and patterns with arguments are slow
+        case treedefs.Scalar():
+            return source.scalar(treedef.cls)
+        case treedefs.Node():
+            return _node(treedef, source)
+        case treedefs.Stream():
+            return _build(treedef.contents, _Stream(source.array(float, 1), source.array(int, 1)))
+        case treedefs.List() if isinstance(source, _Stream):
+            item, length = treedef.item, source.scalar(int)
+            if not isinstance(item, treedefs.Scalar):
+                return [_build(item, source) for _ in range(length)]
+            items: Array = source.take(item.cls, length).astype(item.cls)
+            return list(items) if issubclass(item.cls, np.generic) else items.tolist()
+        case treedefs.Constant():
+            return treedef.value
+        case treedefs.Array():
+            return source.array(treedef.kind, treedef.rank)
+        case treedefs.Number():
+            value = source.scalar(np.float64 if treedef.numpy else float)
+            return number(value, source.scalar(bool))
+        case treedefs.Either():
+            return _build(treedef.options[source.scalar(int)], source)
+        case treedefs.Shared():
+            return source.nodes[treedef.number]
+        case treedefs.Text():
+            return treedef.pattern.format(*[_build(child, source) for child in treedef.children])
         case treedefs.Absent():
             return _ABSENT
     treedefs.unexpected(treedef)
 
 
-def _node(cls: type, keys: tuple[Any, ...], children: tuple[TreeDef, ...], source: Any) -> Any:
+def _node(treedef: treedefs.Node, source: _Given | _Stream) -> Any:
+    cls = treedef.cls
     node = None if issubclass(cls, BUILT_WHOLE) else trees.empty(cls)
     source.nodes += [] if node is None else [node]
-    built = zip(keys, [_build(child, source) for child in children], strict=True)
+    built = zip(treedef.keys, [_build(child, source) for child in treedef.children], strict=True)
     parts = {key: child for key, child in built if child is not _ABSENT}
     return trees.make(cls, parts) if node is None else trees.fill(node, parts)
 

@@ -29,6 +29,7 @@ LONG = 16  # a list of more items than this is data, and a shorter one is struct
 _MAX_KINDS = 8
 _MAX_DEPTH = 8
 _EXACT_INTEGERS = 2**53
+_BOOLEANS, _PLAIN_NUMBERS, _INTEGERS = {bool, np.bool_}, {int, float}, (int, np.integer)
 
 
 class Unlike(Exception):
@@ -55,13 +56,10 @@ class Columns:
         if depth > _MAX_DEPTH:
             raise Unlike
         classes = set(map(type, items))
-        if classes == {float}:  # the commonest, and worth the shortcut
-            self.arrays.append(np.fromiter(items, np.float64, len(items)))
-            return treedefs.Scalar(float)
-        if classes <= {bool, np.bool_}:
+        if classes <= _BOOLEANS:
             self.arrays.append(np.array(items, bool))
             return treedefs.Scalar(np.bool_ if np.bool_ in classes else bool)
-        if all(map(_is_number, classes)):
+        if classes <= _PLAIN_NUMBERS or all(map(_is_number, classes)):
             return self._numbers(items, classes)
         if all(map(_is_constant, classes)):
             options = sorted(set(items), key=repr)
@@ -80,8 +78,8 @@ class Columns:
         return self._arrays(items) if classes == {np.ndarray} else self._records(items, depth)
 
     def _numbers(self, items: Sequence[Any], classes: set[type]) -> TreeDef:
-        numpy = not classes <= {int, float}
-        integers = {cls for cls in classes if issubclass(cls, int | np.integer)}
+        numpy = not classes <= _PLAIN_NUMBERS
+        integers = {cls for cls in classes if issubclass(cls, _INTEGERS)}
         try:
             values = np.fromiter(items, np.int64 if integers == classes else np.float64, len(items))
         except OverflowError:

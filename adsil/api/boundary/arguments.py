@@ -16,7 +16,7 @@ from adsil.api.staging.packing import too_deep
 from adsil.frontend.core.context import Context
 from adsil.frontend.python.objects import construction
 from adsil.ir.module import Value
-from adsil.runtime import treedefs, trees
+from adsil.runtime import trees
 from adsil.runtime.columns import LONG, Columns, Unlike
 
 
@@ -135,8 +135,7 @@ class Arguments:
         constants = script.unpack(f"{split}.constants", len(columns.constants))
         script.expect_each(constants, columns.constants)
         found = dict(zip(map(id, columns.constants), constants, strict=True))
-        spelled = treedefs.spell(columns.treedef, lambda c: found.get(id(c)) or script.name_of(c))
-        script.miss_if(f"{split}.treedef != {spelled}")
+        script.miss_if(f"{split}.treedef != {script.spell(columns.treedef, found)}")
         names = script.unpack(f"{split}.arrays", len(columns.arrays))
         parameters = [
             self._inputs.column(ctx, array, variable, path)

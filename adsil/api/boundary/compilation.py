@@ -218,6 +218,7 @@ class _Attempt:
         body += [f"refill({containers[n].name}, {new})" for n, new in outputs.changes.items()]
         source = _SOURCE.format(
             objects=listed(f"o{n}" for n in range(len(hosts.objects))),
+            preamble="\n".join(script.preamble),
             hosts=hosts.source,
             connections=listed(connections),
             guards=indent("\n".join(script.lines), " " * 8),
@@ -228,6 +229,8 @@ class _Attempt:
 
 
 _SOURCE = """\
+{preamble}
+
 @remembering
 def link{objects}:
     hosts = {hosts}

@@ -83,8 +83,7 @@ class Outputs:
                 return f"r[{self._position()}]"
             case treedefs.Stream():
                 vectors = listed(f"r[{self._position()}]" for _ in range(2))
-                spelled = treedefs.spell(treedef, self._script.name_of)
-                return f"assemble({spelled}, iter({vectors}))"
+                return f"assemble({self._script.spell(treedef)}, iter({vectors}))"
         treedefs.unexpected(treedef)
 
     def _array(self) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property, partial
 from types import FunctionType, MethodType, ModuleType
@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from adsil.frontend.core.sources import is_ours
-from adsil.runtime import trees
+from adsil.runtime import treedefs, trees
 from adsil.runtime.fingerprint import fingerprint
 from adsil.runtime.plan import contents, contents_fingerprint, published
+from adsil.runtime.treedefs import TreeDef
 
 _LITERALS = (str, bytes, int, bool, type(None))
 # The classes that every plan can name.
@@ -56,6 +57,7 @@ class Script:
 
     def __init__(self) -> None:
         self.lines: list[str] = []
+        self.preamble: list[str] = []  # run once, when the plan is loaded
         self.constants: list[object] = []
         self.fingerprints: list[str | None] = []
         # Functions whose code and surroundings are guarded one by one, so that a closure made
@@ -228,6 +230,24 @@ class Script:
             return f"K{self._constant(thing, None)}"
         name = self.let(route)
         self.expect(name, thing)
+        return name
+
+    def spell(self, treedef: TreeDef, variables: Mapping[int, str] | None = None) -> str:
+        """An expression for a definition. `variables` hold some of its objects, by their ids."""
+        is_static = True
+
+        def name_of(thing: object) -> str:
+            nonlocal is_static
+            is_builtin = isinstance(thing, type) and thing in _CLASSES
+            if is_builtin or type(thing) in _LITERALS:
+                return _CLASSES[thing] if isinstance(thing, type) else repr(thing)
+            is_static = False
+            return (variables or {}).get(id(thing)) or self.name_of(thing)
+
+        source = treedefs.spell(treedef, name_of)
+        if not is_static:
+            return source
+        self.preamble.append(f"{(name := self.fresh('T'))} = {source}")
         return name
 
     def _route_to(self, thing: Any) -> str | None:
