@@ -187,7 +187,7 @@ class Scalar(Staged):
 def kind_of(value: Any) -> type | None:
     """bool, int or float for a number, staged or constant; otherwise None."""
     cls = type(value)
-    if cls is Scalar:
+    if type(value) is Scalar:
         return value.kind
     if cls is float or cls is int or cls is bool:
         return cls
