@@ -15,15 +15,7 @@ from adsil.frontend.core.reads import Reads
 from adsil.frontend.core.semantics import Semantics
 from adsil.frontend.core.sources import Place
 from adsil.frontend.core.state import State
-from adsil.frontend.core.values import (
-    Abandoned,
-    Constant,
-    PyValue,
-    Refusal,
-    Scalar,
-    Staged,
-    retype,
-)
+from adsil.frontend.core.values import Abandoned, Constant, PyValue, Refusal, Scalar, Staged, retype
 from adsil.ir import ops
 from adsil.ir.build.builder import Builder
 from adsil.ir.errors import Diagnostic

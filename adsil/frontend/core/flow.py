@@ -13,15 +13,7 @@ from adsil.frontend.core import abstract
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import Exit, Target
 from adsil.frontend.core.state import Store, Version, writes
-from adsil.frontend.core.values import (
-    BAD,
-    UNBOUND,
-    Choice,
-    PathEnded,
-    PyValue,
-    Scalar,
-    Unusable,
-)
+from adsil.frontend.core.values import BAD, UNBOUND, Choice, PathEnded, PyValue, Scalar, Unusable
 from adsil.frontend.core.widening import Widener
 from adsil.ir import ops
 from adsil.ir.module import Block, Edge, Value

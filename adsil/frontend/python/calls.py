@@ -18,14 +18,7 @@ from adsil.frontend.core.position import Activation
 from adsil.frontend.core.registry import Entry
 from adsil.frontend.core.semantics import NO_KEYWORDS
 from adsil.frontend.core.sources import Source, is_foreign, is_ours, source_of
-from adsil.frontend.core.values import (
-    BAD,
-    Choice,
-    PyValue,
-    Refusal,
-    Staged,
-    python_type,
-)
+from adsil.frontend.core.values import BAD, Choice, PyValue, Refusal, Staged, python_type
 from adsil.frontend.python import recursion
 from adsil.frontend.python.objects import classes, construction, outside
 from adsil.frontend.python.objects.signatures import Mismatch, defaults_of, signature_of

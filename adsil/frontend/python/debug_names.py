@@ -14,15 +14,7 @@ from adsil.frontend.core.position import Activation
 from adsil.frontend.core.scopes import parameter_nodes
 from adsil.frontend.core.sources import Place, place_of
 from adsil.frontend.core.state import Store
-from adsil.frontend.core.values import (
-    UNBOUND,
-    Choice,
-    PyValue,
-    Scalar,
-    Staged,
-    is_numpy,
-    kind_of,
-)
+from adsil.frontend.core.values import UNBOUND, Choice, PyValue, Scalar, Staged, is_numpy, kind_of
 from adsil.frontend.python.objects import dicts, lists
 from adsil.frontend.python.objects.records import Record
 from adsil.ir import ops

@@ -16,15 +16,7 @@ from adsil.frontend.core.control import OpenLoop, Target, Unroll
 from adsil.frontend.core.exceptions import check, protected
 from adsil.frontend.core.flow import Savepoint, branch, join, split, usable
 from adsil.frontend.core.loop_state import Header
-from adsil.frontend.core.values import (
-    BAD,
-    Choice,
-    Indexed,
-    PathEnded,
-    PyValue,
-    Refusal,
-    Scalar,
-)
+from adsil.frontend.core.values import BAD, Choice, Indexed, PathEnded, PyValue, Refusal, Scalar
 from adsil.frontend.python.objects import iteration
 from adsil.frontend.python.objects.dicts import ORDER, Dict
 from adsil.ir import ops

@@ -12,13 +12,7 @@ from adsil.frontend.core.control import Target
 from adsil.frontend.core.exceptions import check, throw
 from adsil.frontend.core.flow import join, usable
 from adsil.frontend.core.registry import intrinsic, replaces
-from adsil.frontend.core.values import (
-    BAD,
-    Indexed,
-    PyValue,
-    Refusal,
-    scalar_of,
-)
+from adsil.frontend.core.values import BAD, Indexed, PyValue, Refusal, scalar_of
 from adsil.frontend.python.builtins.numbers import MISSING
 from adsil.frontend.python.objects import iteration, lists, sequences
 from adsil.frontend.python.objects.iteration import Cursor, Iterator, mapped

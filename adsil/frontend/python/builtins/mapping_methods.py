@@ -10,15 +10,7 @@ from typing import Any
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import split, usable
 from adsil.frontend.core.registry import intrinsic, replaces
-from adsil.frontend.core.values import (
-    UNBOUND,
-    Indexed,
-    Numeric,
-    Part,
-    PyValue,
-    Staged,
-    python_type,
-)
+from adsil.frontend.core.values import UNBOUND, Indexed, Numeric, Part, PyValue, Staged, python_type
 from adsil.frontend.python.builtins.numbers import MISSING
 from adsil.frontend.python.objects import construction, containers, dicts, iteration, outside
 from adsil.frontend.python.objects.containers import is_mapping

@@ -10,14 +10,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import catches, check
 from adsil.frontend.core.flow import branch
 from adsil.frontend.core.registry import intrinsic, primitive, replaces
-from adsil.frontend.core.values import (
-    PyValue,
-    Refusal,
-    Scalar,
-    is_constant,
-    is_numpy,
-    kind_of,
-)
+from adsil.frontend.core.values import PyValue, Refusal, Scalar, is_constant, is_numpy, kind_of
 from adsil.frontend.python.objects import operators, sequences
 from adsil.frontend.python.objects.outside import COMPLEX
 from adsil.ir import ops

@@ -15,7 +15,7 @@ from types import (
     SimpleNamespace,
     WrapperDescriptorType,
 )
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -280,3 +280,15 @@ def set_plainly(ctx: Context, instance: PyValue, name: str, value: PyValue) -> N
             throw(ctx, AttributeError, f"cannot set '{name}' of a '{cls.__name__}' object")
     else:
         raise changes_outer(cls)
+
+
+class MethodOfChoice(NamedTuple):
+    """`owner.name`, about to be called: each option has a method of its own."""
+
+    owner: Choice
+    name: str
+
+    def __adsil_call__(
+        self, ctx: Context, args: Sequence[PyValue], kwargs: dict[str, PyValue]
+    ) -> PyValue:
+        return split(ctx, self.owner, lambda o: ctx.call(ctx.getattr(o, self.name), args, kwargs))

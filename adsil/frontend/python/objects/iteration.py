@@ -33,7 +33,7 @@ from adsil.frontend.core.values import (
     kind_of,
     python_type,
 )
-from adsil.frontend.python.objects import lists, picking, sequences
+from adsil.frontend.python.objects import containers, lists, outside, picking, sequences
 from adsil.frontend.python.objects.containers import is_mapping
 from adsil.frontend.python.objects.lists import HeapList, List
 from adsil.ir import ops
@@ -361,3 +361,11 @@ def resolve(ctx: Context, choice: Choice) -> PyValue:
         bounds = split(ctx, left, lambda span: (span.start, span.stop, span.step))
         return sequences.make_range(*bounds)
     return left
+
+
+def mapping_entries(ctx: Context, mapping: PyValue) -> dict[Any, PyValue]:
+    """What `**mapping` gives."""
+    if issubclass(python_type(mapping), dict):
+        return outside.fields(ctx, mapping) or {}
+    keys = counted(ctx, ctx.call(ctx.getattr(mapping, "keys")))
+    return {ctx.constant(key, "a key"): containers.get_item(ctx, mapping, key) for key in keys}

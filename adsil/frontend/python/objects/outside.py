@@ -16,13 +16,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.reads import ABSENT, FETCH, Read
 from adsil.frontend.core.sources import is_foreign, is_ours
 from adsil.frontend.core.units import in_prologue
-from adsil.frontend.core.values import (
-    UNBOUND,
-    PyValue,
-    Refusal,
-    Scalar,
-    Staged,
-)
+from adsil.frontend.core.values import UNBOUND, PyValue, Refusal, Scalar, Staged
 from adsil.frontend.python.objects import dicts, lists
 from adsil.frontend.python.objects.dicts import Dict
 from adsil.frontend.python.objects.records import HeapObject, Record

@@ -14,14 +14,7 @@ from adsil.frontend.core.flow import usable
 from adsil.frontend.core.heap import heap_of
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.units import in_prologue
-from adsil.frontend.core.values import (
-    NUMPY_TYPES,
-    Numeric,
-    PyValue,
-    Scalar,
-    Staged,
-    kind_of,
-)
+from adsil.frontend.core.values import NUMPY_TYPES, Numeric, PyValue, Scalar, Staged, kind_of
 from adsil.frontend.core.widening import Widener
 from adsil.ir import ops
 from adsil.ir.module import Value, const

@@ -12,15 +12,7 @@ from adsil.frontend.core.exceptions import check, throw
 from adsil.frontend.core.flow import branch, usable
 from adsil.frontend.core.heap import heap_of
 from adsil.frontend.core.state import Store
-from adsil.frontend.core.values import (
-    UNBOUND,
-    Numeric,
-    Part,
-    PyValue,
-    Refusal,
-    Scalar,
-    Staged,
-)
+from adsil.frontend.core.values import UNBOUND, Numeric, Part, PyValue, Refusal, Scalar, Staged
 from adsil.ir import ops
 from adsil.ir.build.builder import ZERO
 from adsil.ir.module import Value

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from adsil.frontend.core import flow, text
 from adsil.frontend.core.context import Context
@@ -12,17 +12,7 @@ from adsil.frontend.core.control import Target
 from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.flow import branch, join, negate, split, usable
 from adsil.frontend.core.functions import Closure
-from adsil.frontend.core.values import (
-    BAD,
-    Choice,
-    Constant,
-    Marker,
-    PathEnded,
-    PyValue,
-    Refusal,
-    Unusable,
-    python_type,
-)
+from adsil.frontend.core.values import BAD, Choice, Marker, PathEnded, PyValue, Refusal, Unusable
 from adsil.frontend.python.objects import (
     construction,
     containers,
@@ -30,13 +20,14 @@ from adsil.frontend.python.objects import (
     formatting,
     iteration,
     operators,
-    outside,
 )
-from adsil.frontend.python.objects.attributes import Super
+from adsil.frontend.python.objects.attributes import MethodOfChoice
+from adsil.frontend.python.objects.iteration import mapping_entries
 from adsil.frontend.python.objects.outside import COMPLEX
 from adsil.frontend.python.objects.signatures import signature_of
 from adsil.frontend.python.squares import SQUARES
 from adsil.frontend.python.syntax import generators, variables
+from adsil.frontend.python.syntax.variables import implicit_super
 
 OPERATORS: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Mod: "mod"},
@@ -185,16 +176,6 @@ def _attribute_of(ctx: Context, node: ast.Attribute, owner: PyValue) -> PyValue:
     return ctx.getattr(owner, ctx.position.activation.source.attribute(node.attr))
 
 
-class _MethodOf(NamedTuple):
-    owner: Choice
-    name: str
-
-    def __adsil_call__(
-        self, ctx: Context, args: Sequence[PyValue], kwargs: dict[str, PyValue]
-    ) -> PyValue:
-        return split(ctx, self.owner, lambda o: ctx.call(ctx.getattr(o, self.name), args, kwargs))
-
-
 def _subscript(ctx: Context, node: ast.Subscript) -> PyValue:
     whole, index = evaluate(ctx, node.value), evaluate(ctx, node.slice)
     ctx.locate(node)
@@ -230,8 +211,8 @@ def _callee(ctx: Context, node: Any) -> PyValue:
     if type(node) is not ast.Attribute:
         return evaluate(ctx, node)
     owner = evaluate(ctx, node.value)
-    if type(owner) is Choice:  # each option has its own method, so the call is split as a whole
-        return _MethodOf(owner, ctx.position.activation.source.attribute(node.attr))
+    if type(owner) is Choice:
+        return MethodOfChoice(owner, ctx.position.activation.source.attribute(node.attr))
     return _attribute_of(ctx, node, owner)
 
 
@@ -251,30 +232,14 @@ def _call_of(ctx: Context, target: PyValue, node: ast.Call) -> PyValue:
         if keyword.arg is None and value is BAD:
             return BAD
         ctx.locate(keyword)
-        given = {keyword.arg: value} if keyword.arg else _entries(ctx, value)
+        given = {keyword.arg: value} if keyword.arg else mapping_entries(ctx, value)
         for name in given.keys() & kwargs.keys():
             throw(ctx, TypeError, f"got multiple values for keyword argument '{name}'")
         kwargs.update(given)
     ctx.locate(node)
     if target is super and not args:
-        return _super(ctx)
+        return implicit_super(ctx)
     return BAD if args is None else ctx.call(target, args, kwargs)
-
-
-def _entries(ctx: Context, mapping: PyValue) -> dict[Any, PyValue]:
-    if issubclass(python_type(mapping), dict):
-        return outside.fields(ctx, mapping) or {}
-    keys = iteration.counted(ctx, ctx.call(ctx.getattr(mapping, "keys")))
-    return {ctx.constant(key, "a key"): containers.get_item(ctx, mapping, key) for key in keys}
-
-
-def _super(ctx: Context) -> Super:
-    method = ctx.position.activation
-    while method.source.scope.is_comprehension and method.parent is not None:
-        method = method.parent
-    instance = method.entry[signature_of(method.source).positional[0]]
-    cls: Constant = variables.load(ctx, "__class__")
-    return Super(cls, instance)
 
 
 def _sequence(ctx: Context, node: ast.Tuple | ast.List) -> PyValue:
@@ -311,7 +276,7 @@ def _dict(ctx: Context, node: ast.Dict) -> PyValue:
         elif (mapping := evaluate(ctx, value)) is BAD:
             return BAD
         else:
-            pairs += _entries(ctx, mapping).items()
+            pairs += mapping_entries(ctx, mapping).items()
     ctx.locate(node)
     if all(type(key) in (str, int) for key, _ in pairs):
         return construction.make(ctx, dict, dict(pairs))

@@ -10,13 +10,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import Target
 from adsil.frontend.core.exceptions import check, protected, raise_
 from adsil.frontend.core.flow import branch, join, split
-from adsil.frontend.core.values import (
-    BAD,
-    UNBOUND,
-    PathEnded,
-    PyValue,
-    python_type,
-)
+from adsil.frontend.core.values import BAD, UNBOUND, PathEnded, PyValue, python_type
 from adsil.frontend.python.objects import formatting
 from adsil.frontend.python.syntax import expressions, variables
 from adsil.frontend.python.syntax.assignments import assign

@@ -11,14 +11,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import Target
 from adsil.frontend.core.exceptions import check
 from adsil.frontend.core.flow import join, split, usable
-from adsil.frontend.core.values import (
-    BAD,
-    Choice,
-    Constant,
-    PathEnded,
-    PyValue,
-    python_type,
-)
+from adsil.frontend.core.values import BAD, Choice, Constant, PathEnded, PyValue, python_type
 from adsil.frontend.python.objects import construction, containers, iteration, operators, outside
 from adsil.frontend.python.syntax import expressions, variables
 from adsil.frontend.python.syntax.frames import join_after

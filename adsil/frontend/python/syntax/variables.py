@@ -7,9 +7,11 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import present, throw
 from adsil.frontend.core.position import Activation
 from adsil.frontend.core.sources import Source
-from adsil.frontend.core.values import UNBOUND, PyValue, Refusal
+from adsil.frontend.core.values import UNBOUND, Constant, PyValue, Refusal
 from adsil.frontend.python.objects import outside
+from adsil.frontend.python.objects.attributes import Super
 from adsil.frontend.python.objects.records import HeapObject
+from adsil.frontend.python.objects.signatures import signature_of
 
 
 class Box(HeapObject):
@@ -78,3 +80,13 @@ def store(ctx: Context, name: str, value: PyValue) -> None:
     ctx.state.write(holder, name, value)
     if ctx.options.variables:
         ctx.name_slot(holder, name)
+
+
+def implicit_super(ctx: Context) -> Super:
+    """`super()`, with no arguments."""
+    method = ctx.position.activation
+    while method.source.scope.is_comprehension and method.parent is not None:
+        method = method.parent
+    instance = method.entry[signature_of(method.source).positional[0]]
+    cls: Constant = load(ctx, "__class__")
+    return Super(cls, instance)
