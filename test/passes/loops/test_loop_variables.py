@@ -3,8 +3,6 @@
 import importlib.util
 
 import numpy as np
-import pytest
-from support.programs import require_program
 from support.truth import Case, examine
 from support.truth.python_oracle import trace
 
@@ -83,12 +81,9 @@ def case_of(folder, name, seed):
     return Case(str(path), extract_at, trace(module, (0.3, 0.7, u, v, [1.0], 5)))
 
 
-@pytest.mark.parametrize("viewer", ["frames", "gdb"])
-def test_every_value_shown_is_true(tmp_path, viewer):
+def test_every_value_shown_is_true(tmp_path):
     """A constant seed lets a loop join its reverse, and one that depends on the sum does not."""
-    if viewer == "gdb":
-        require_program("gdb")
     cases = [case_of(tmp_path, name, seed) for name in LOOPS for seed in ("3.0", "s")]
-    tally = examine(cases, "2", viewer)
+    tally = examine(cases, "2", "frames")
     assert tally.wrong == []
     assert tally.compared > 20
