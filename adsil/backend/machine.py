@@ -28,6 +28,7 @@ def _processor() -> tuple[str, str]:
     llvm.initialize_native_asmprinter()
     llvm.initialize_native_asmparser()
     llvm.set_option("adsil", "--disable-auto-upgrade-debug-info")  # or it drops what is broken
+    llvm.set_option("adsil", "--force-ordered-reductions")  # vector terms, added one by one
     return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 
 

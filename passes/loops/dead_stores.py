@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from adsil.ir import ops
+from adsil.ir.build.arrays import access_attrs
 from adsil.ir.build.builder import ZERO
 from adsil.ir.module import NO_DERIVATIVE, Instruction, Value, const
 from adsil.ir.types import F64
@@ -121,7 +122,7 @@ class _DeadStores:
             inner = next(loop for loop in loops if first in loop.body)
             added: Body = []
             total = nest.builder(added, first.loc).op(ops.add, first.operands[-1], fill)
-            first.op, first.operands[-1] = ops.set_, total
+            first.op, first.operands[-1], first.attrs = ops.set_, total, access_attrs(first)
             place = inner.body.index(first)
             inner.body[place:place] = added
         if not is_whole:

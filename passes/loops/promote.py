@@ -10,6 +10,7 @@ from collections.abc import Hashable, Iterator
 from functools import partial
 
 from adsil.ir import ops
+from adsil.ir.build.arrays import access_attrs
 from adsil.ir.build.builder import ZERO
 from adsil.ir.module import NO_DERIVATIVE, Value
 from adsil.ir.types import F64
@@ -80,7 +81,7 @@ def _promote(
 ) -> None:
     members = {access.instruction for access in accesses}
     first = accesses[0].instruction
-    attrs, is_sum = first.attrs, all(access.kind is Kind.ADD for access in accesses)
+    attrs, is_sum = access_attrs(first), all(access.kind is Kind.ADD for access in accesses)
     start: Value = NO_DERIVATIVE
     if not is_sum:
         code, address = at_iteration(loop, address_of(first), ZERO)
@@ -98,8 +99,7 @@ def _promote(
         elif instruction.op is ops.set_:
             held = instruction.operands[-1]
         else:
-            builder = nest.builder(loop.body, instruction.loc)
-            held = builder.op(ops.add, held, instruction.operands[-1], reorder=True)
+            held = nest.builder(loop.body, instruction.loc).added(held, instruction)
     write = ops.accumulate if is_sum else ops.set_
     nest.builder(code, first.loc).emit(write, *address, loop.carry(param, start, held), **attrs)
     after += code

@@ -1,4 +1,4 @@
-"""Loop versioning for LLVM's vectoriser, which gives up on a loop that can fail or sums in order.
+"""Loop versioning for LLVM's vectoriser, which gives up on a loop that can fail.
 
 A loop with checks gets a copy without them. Integer checks are tested once, before it. Checks on
 floats are only noted in it. If either kind would fail, the loop as written runs, and so reports the
@@ -15,10 +15,9 @@ from adsil.ir.module import Instruction, Value
 from adsil.ir.types import I1
 from adsil.passes.loops.analysis.dependence import Effects, Iterations, Kind, is_order_free
 from adsil.passes.loops.analysis.lanes import carries_only_lanes
-from adsil.passes.loops.analysis.reductions import Sums
 from adsil.passes.loops.pipeline import LoopPass, Obstacle
 from adsil.passes.loops.tree.nest import UNCOUNTED, Nest
-from adsil.passes.loops.tree.structure import Arm, Body, For, If, clone, needed_for, size_of, walk
+from adsil.passes.loops.tree.structure import Arm, Body, For, If, clone, size_of, walk
 from adsil.passes.loops.utils.guards import Guard
 from adsil.passes.loops.utils.tiles import is_short
 from adsil.passes.scalar.rewriter import TRUE
@@ -27,7 +26,7 @@ LARGEST_COPIED = 400  # instructions
 
 
 class Vectorise(LoopPass):
-    """Take checks out of innermost loops, free the order of their sums, and mark them."""
+    """Take checks out of innermost loops, and mark them."""
 
     name = "vectorise"
 
@@ -58,7 +57,7 @@ class Vectorise(LoopPass):
         copied = ", in a copy without checks" if effects.fails else ""
         self.remark(loop.loc, f"marked for vectorisation{copied}")
         loop.attrs = {**loop.attrs, "independent": True}
-        return [*_free_sums(nest, loop), *code]
+        return code
 
     def _leave_scalar(self, loop: For, obstacle: Obstacle) -> Body:
         self.remark(loop.loc, f"not vectorised: {obstacle}")
@@ -79,18 +78,6 @@ def _unprofitable(loop: For, effects: Effects, iterations: Iterations) -> Obstac
     if crosses_rows and not any(i.op.has_vector_form for i in walk(loop.body)):
         return "it walks across the rows of an array, and has no math call to pay for that"
     return None
-
-
-def _free_sums(nest: Nest, loop: For) -> Body:
-    """A sum of terms that vary may be taken in any order. A clock, `t += dt`, is left exact."""
-    additions, changed = Sums(loop).additions, False
-    for param, _, following, _ in loop.states():
-        inputs = walk(needed_for(loop.body, [following]))
-        if param in additions and any(i.op is ops.get or i.op.has_vector_form for i in inputs):
-            for addition in additions[param]:
-                changed |= "reorder" not in addition.attrs
-                addition.attrs = {"reorder": True}
-    return nest.drop_variables([loop]) if changed else []
 
 
 def _without_checks(

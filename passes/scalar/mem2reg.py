@@ -173,7 +173,7 @@ class _Promotion:
             return
         builder.block.instructions.append(load)
         if access.op is ops.accumulate:
-            self._store(slot, builder.op(ops.add, load.result, access.operands[-1], reorder=True))
+            self._store(slot, builder.added(load.result, access))
         elif access.result.type.is_float:
             access.op, access.operands, access.attrs = ops.copy, [load.result], {}
             builder.block.instructions.append(access)

@@ -8,6 +8,7 @@ from functools import reduce
 from adsil.backend.lowering import tapes
 from adsil.backend.lowering.body import BodyWriter, lowers
 from adsil.backend.lowering.layout import DENSE
+from adsil.backend.lowering.scalars import float_flags
 from adsil.backend.lowering.writer import Array, number, word_count
 from adsil.backend.support.language import WORD
 from adsil.backend.support.records import GAVE_UP, LEFT, NO_DERIVATIVE, NO_FILL, RIGHT, Block
@@ -191,7 +192,7 @@ def _accumulate(writer: BodyWriter, instruction: Instruction) -> None:
     else:
         pointer = _checked_address(writer, instruction, index)
     tag = writer.access_tag(instruction)
-    flags = "reassoc contract " if writer.options.optimises else ""
+    flags = float_flags(writer, instruction, "ordered" not in instruction.attrs)
     old = writer.let(f"load {type}, ptr {pointer}{tag}")
     writer.do(f"store {type} {writer.let(f'fadd {flags}{type} {old}, {term}')}, ptr {pointer}{tag}")
 

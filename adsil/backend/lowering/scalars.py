@@ -43,16 +43,12 @@ def _is_derivative_product(value: Value) -> bool:
     return value.definition is not None and value.definition.op in (ops.scale, ops.scale_both)
 
 
-def _float_flags(writer: BodyWriter, instruction: Instruction) -> str:
-    """A product and a sum fuse only if both say `contract`, so the user's own sums never do."""
+def float_flags(writer: BodyWriter, instruction: Instruction, is_free: bool) -> str:
+    """Only a free sum changes its order, and only a derivative's product fuses with a sum."""
     if not writer.options.optimises:
         return ""
-    if "reorder" in instruction.attrs:
-        return "reassoc contract "
-    if instruction.op is ops.mul:
-        return "contract "
     fuses = writer.options.fast and any(map(_is_derivative_product, instruction.operands))
-    return "contract " if fuses else ""
+    return "reassoc " * is_free + "contract " * fuses
 
 
 @lowers(ops.add, ops.sub, ops.mul)
@@ -62,7 +58,7 @@ def _arithmetic(writer: BodyWriter, instruction: Instruction) -> None:
     type = _type(instruction)
     t = type.llvm
     if type.is_float:
-        flags = _float_flags(writer, instruction)
+        flags = float_flags(writer, instruction, "reorder" in instruction.attrs)
         writer.values[result] = writer.let(f"f{name} {flags}{t} {a}, {b}")
     elif "unchecked" in instruction.attrs:
         lower_by_table(writer, instruction)

@@ -140,7 +140,7 @@ def _reduce_by_rows(
         def update(index: Index) -> None:
             place, value = [index[axis] for axis in kept], e.read(arrays[1], index)
             if combine is None:
-                e.write(arrays[0], place, value, ops.accumulate)
+                e.write(arrays[0], place, value, ops.accumulate, free=True)
             else:
                 e.write(arrays[0], place, combine(e, [e.load(arrays[0], place), value]))
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from adsil.ir import ops
 from adsil.ir.build.builder import Builder
-from adsil.ir.module import Value
+from adsil.ir.module import Instruction, Value
 from adsil.ir.types import Type
 
 Conversion = Callable[[Value], Value]
@@ -30,6 +31,11 @@ def transfer(
         builder.write(target, *index, value, op=write)
 
     builder.for_each(builder.shape(source), move)
+
+
+def access_attrs(access: Instruction) -> dict[str, Any]:
+    """The attributes for a `get` or a `set` of the element that a write touches."""
+    return {key: value for key, value in access.attrs.items() if key != "ordered"}
 
 
 def fill(builder: Builder, array: Value, number: Value) -> None:

@@ -77,6 +77,11 @@ class Builder:
         """`set` or `accumulate` an element that is known to be in range."""
         return self.emit(op, array, *index_and_value, **_unchecked(array.type.rank))
 
+    def added(self, total: Value, update: Instruction) -> Value:
+        """What an `accumulate` makes of an element that holds `total`."""
+        flags = {} if "ordered" in update.attrs else {"reorder": True}
+        return self.op(ops.add, total, update.operands[-1], **flags)
+
     def index_op(self, op: ops.Op, left: Operand, right: Operand) -> Value:
         """`add`, `sub` or `mul` of integers that cannot overflow, folded where that is plain."""
         a, b = _values((left, right))

@@ -141,8 +141,14 @@ get = Op(
     "get", _get, attributes={**_SLOT, "type": TYPE, "shown": FLAG}, reads=(0,), fails=_has_indices
 )
 set_ = Op("set", _set, attributes=_SLOT, writes=(0,), fails=_has_indices)
+# A term of a sum whose order is free, unless it is `ordered`, as the program's own `+=` is.
 accumulate = Op(
-    "accumulate", _accumulate, attributes=_SLOT, reads=(0,), writes=(0,), fails=_has_indices
+    "accumulate",
+    _accumulate,
+    attributes={**_SLOT, "ordered": FLAG},
+    reads=(0,),
+    writes=(0,),
+    fails=_has_indices,
 )
 ACCESSES = (get, set_, accumulate)
 matmul = Op(

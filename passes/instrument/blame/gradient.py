@@ -8,6 +8,7 @@ from typing import NamedTuple
 from adsil.ir import ops
 from adsil.ir.analysis.memory import call_tree
 from adsil.ir.build import arrays
+from adsil.ir.build.arrays import access_attrs
 from adsil.ir.build.builder import Builder
 from adsil.ir.build.wrappers import applying_rule, finish, wrapper
 from adsil.ir.module import NO_DERIVATIVE, Function, Module, const
@@ -87,6 +88,7 @@ def _expand_accumulates(function: Function) -> None:
             if instruction.op is ops.accumulate:
                 builder = Builder(function, block, instruction.loc)
                 *address, term = instruction.operands
+                instruction.attrs = access_attrs(instruction)
                 total = builder.op(
                     ops.add, read(builder, address, F64, {**instruction.attrs}), term
                 )

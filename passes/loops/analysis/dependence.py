@@ -88,6 +88,7 @@ class Effects:
         for position in {*op.reads, *op.writes}:
             written = Kind.ADD if op is ops.matmul else Kind.WRITE
             kind = KINDS.get(op, written if position in op.writes else Kind.READ)
+            kind = Kind.WRITE if kind is Kind.ADD and "ordered" in instruction.attrs else kind
             region = nest.region_at(instruction, position)
             self._add(region, Access(nest, instruction, kind, instruction.operands[position]))
             self.writes_visibly |= kind is not Kind.READ and nest.is_visible(region)

@@ -71,9 +71,13 @@ class Emitter(Integers):
         array, index = self._locate(array, index)
         return self.builder.read(self.whole(array), *index)
 
-    def write(self, array: Value, index: Index, value: Value, op: ops.Op = ops.set_) -> None:
+    def write(
+        self, array: Value, index: Index, value: Value, op: ops.Op = ops.set_, free: bool = False
+    ) -> None:
+        """An `accumulate` is rounded as written, unless it is a term of a `free` sum."""
         array, index = self._locate(array, index)
-        self.builder.emit(op, self.whole(array), *index, value, unchecked=True)
+        flags = {"ordered": True} if op is ops.accumulate and not free else {}
+        self.builder.emit(op, self.whole(array), *index, value, unchecked=True, **flags)
 
     def element(self, instruction: Instruction, index: Index) -> Value:
         kernel: Map = instruction.attrs["kernel"]
