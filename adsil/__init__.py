@@ -16,7 +16,7 @@ _HOMES = {
     "adsil.api.derivatives": ["jit", "grad", "value_and_grad", "vjp", "jvp", "stop_gradient"],
     "adsil.api.jacobians": ["jacfwd", "jacrev", "hessian"],
     "adsil.api.ravelling": ["ravel_pytree", "std_basis"],
-    "adsil.api.custom": ["custom_vjp"],
+    "adsil.api.custom": ["custom_vjp", "custom_jvp"],
     "adsil.api.collection": ["collect"],
     "adsil.api.mapping": [
         *("vmap", "pmap", "axis_names", "axis_index", "private_axis"),
@@ -30,6 +30,7 @@ __all__ = [name for names in _HOMES.values() for name in names]
 
 if TYPE_CHECKING:
     from adsil.api.collection import collect as collect
+    from adsil.api.custom import custom_jvp as custom_jvp
     from adsil.api.custom import custom_vjp as custom_vjp
     from adsil.api.derivatives import grad as grad
     from adsil.api.derivatives import jit as jit

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from itertools import chain, takewhile
 from typing import NamedTuple
 
-from adsil.ir.module import RULE_ROLES, Function, Module
+from adsil.ir.module import Function, Module
+from adsil.ir.ops.attributes import RULE_KEYS
 from adsil.passes.base import Level, Pass, PipelineError
 from adsil.passes.debuginfo.pruning import PruneBindings
 from adsil.passes.loops.bounds import BoundsCheckElimination
@@ -170,6 +171,6 @@ def optimise(
     from adsil.ir.verifier import verify
 
     for function in module.functions.values():  # nothing will differentiate them now
-        function.attrs = {k: v for k, v in function.attrs.items() if k not in RULE_ROLES}
+        function.attrs = {k: v for k, v in function.attrs.items() if k not in RULE_KEYS}
     run_passes(module, PIPELINES[level].last, level, observers, [root.name for root in roots])
     verify(module)

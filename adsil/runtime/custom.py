@@ -1,12 +1,12 @@
-"""The hosts that run a `custom_vjp`'s functions in Python, where they cannot be compiled."""
+"""The hosts that run a custom function or its rules in Python, where they cannot be compiled."""
 
 from __future__ import annotations
 
 import itertools
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from adsil.runtime.assembly import assemble, take_apart
 from adsil.runtime.flat_vectors import as_floats, flat_like
@@ -15,6 +15,7 @@ from adsil.runtime.variants import Outdated
 
 MAX_RESIDUALS = 10_000  # kept for `bwd`; where one has been dropped, `fwd` runs again
 BAD_FWD = "the fwd of {} must return a pair: its result, and the residuals"
+BAD_JVP = "the jvp of {} must return a pair: its result, and the tangent of that"
 BAD_BWD = "the bwd of {} must return a tuple of {}: a cotangent for each argument"
 
 _tickets = itertools.count()
@@ -23,12 +24,29 @@ _tickets = itertools.count()
 class CustomFunction:
     """A function, its rules, and what the hosts remember of their runs."""
 
+    definer: ClassVar[str]  # the method that gives it rules
+    roles: ClassVar[tuple[str, ...]]  # that method's parameters
+
     def __init__(self, fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
         self.fun, self.nondiff_argnums = fun, tuple(nondiff_argnums)
         self.fwd: Any = None
         self.bwd: Any = None
+        self.jvp: Any = None
         self._learnt: dict[str, TreeDef] = {}  # the result's structure, by the arguments'
         self._residuals: OrderedDict[int, Any] = OrderedDict()
+        self._latest: dict[int, Any] = {}  # the last used, as forward mode calls `bwd` many times
+
+    @classmethod
+    def usage(cls) -> str:
+        return f"{cls.definer}({', '.join(cls.roles)})"
+
+
+def split_arguments(
+    args: Sequence[Any], fixed: Collection[int]
+) -> tuple[list[Any], tuple[Any, ...]]:
+    """Those at the `fixed` positions, and the others."""
+    others = tuple(arg for n, arg in enumerate(args) if n not in fixed)
+    return [args[n] for n in sorted(fixed)], others
 
 
 @dataclass(frozen=True)
@@ -38,13 +56,12 @@ class _Host:
 
     @property
     def name(self) -> str:
-        return str(getattr(self.custom, "__name__", "a custom_vjp"))
+        return str(getattr(self.custom, "__name__", "a custom function"))
 
-    def forward(self, args: Sequence[Any]) -> Sequence[Any]:
-        pair = self.custom.fwd(*args)
-        if not isinstance(pair, tuple | list) or len(pair) != 2:
-            raise TypeError(BAD_FWD.format(self.name))
-        return pair
+    def pair(self, message: str, found: Any) -> Sequence[Any]:
+        if not isinstance(found, tuple | list) or len(found) != 2:
+            raise TypeError(message.format(self.name))
+        return found
 
 
 def _result_parts(result: Any) -> tuple[TreeDef, list[Any]]:
@@ -68,26 +85,44 @@ class Learn(_Host):
 
 @dataclass(frozen=True)
 class Evaluate(_Host):
-    """With `keeps`, it runs `fwd`, and gives last a ticket for the residuals."""
+    """Runs the function. `arguments` is for a pair: its arguments, and any tangents."""
 
     result: TreeDef
-    keeps: bool
 
     def __call__(self, *values: Any) -> list[Any]:
-        args, kept = assemble(self.arguments, iter(values)), self.custom._residuals
-        result, residuals = self.forward(args) if self.keeps else (self.custom.fun(*args), None)
+        result, *more = self.run(*assemble(self.arguments, iter(values)))
         treedef, leaves = _result_parts(result)
         if not same_structure(treedef, self.result):
             raise TypeError(
                 f"the result of {self.name} changed its structure or rank, "
                 "for arguments of the same kinds"
             )
-        if self.keeps:
-            leaves.append(next(_tickets))
-            kept[leaves[-1]] = (residuals,)
-            if len(kept) > MAX_RESIDUALS:
-                kept.popitem(last=False)
-        return leaves
+        return [*leaves, *more]
+
+    def run(self, args: Sequence[Any], tangents: tuple[Any, ...]) -> tuple[Any, ...]:
+        return (self.custom.fun(*args),)
+
+
+class Keep(Evaluate):
+    """Runs `fwd`, and gives last a ticket for the residuals."""
+
+    def run(self, args: Sequence[Any], tangents: tuple[Any, ...]) -> tuple[Any, ...]:
+        result, residuals = self.pair(BAD_FWD, self.custom.fwd(*args))
+        kept, ticket = self.custom._residuals, next(_tickets)
+        kept[ticket] = (residuals,)
+        if len(kept) > MAX_RESIDUALS:
+            kept.popitem(last=False)
+        return result, ticket
+
+
+class PushForward(Evaluate):
+    """Runs `jvp`, and gives last the tangent as one vector."""
+
+    def run(self, args: Sequence[Any], tangents: tuple[Any, ...]) -> tuple[Any, ...]:
+        fixed, primals = split_arguments(args, self.custom.nondiff_argnums)
+        result, tangent = self.pair(BAD_JVP, self.custom.jvp(*fixed, primals, tangents))
+        like = as_floats(result) if type(result) is int else result
+        return result, flat_like(like, tangent, f"{self.name}'s tangent", none_is_zero=True)
 
 
 @dataclass(frozen=True)
@@ -96,9 +131,10 @@ class PullBack(_Host):
 
     def __call__(self, *values: Any) -> list[Any]:
         custom, (ticket, args, cotangent) = self.custom, assemble(self.arguments, iter(values))
-        (residuals,) = custom._residuals.pop(ticket, None) or self.forward(args)[1:]
-        fixed = [args[n] for n in sorted(custom.nondiff_argnums)]
-        varied = tuple(arg for n, arg in enumerate(args) if n not in custom.nondiff_argnums)
+        kept = custom._residuals.pop(ticket, None) or custom._latest.get(ticket)
+        (residuals,) = kept = kept or self.pair(BAD_FWD, custom.fwd(*args))[1:]
+        custom._latest = {ticket: kept}
+        fixed, varied = split_arguments(args, custom.nondiff_argnums)
         found = custom.bwd(*fixed, residuals, cotangent)
         if not isinstance(found, tuple | list) or len(found) != len(varied):
             raise TypeError(BAD_BWD.format(self.name, len(varied)))

@@ -16,6 +16,7 @@ from adsil.ir.errors import refusal
 from adsil.ir.module import Const, Function, Instruction, Module, Value
 from adsil.ir.types import TAPE
 from adsil.passes.autodiff import rules
+from adsil.passes.base import Level
 
 
 class Request(NamedTuple):
@@ -44,10 +45,12 @@ class Activity:
         inputs = [self._node(f.params[n]) for f, r in requests.items() for n in r.inputs]
         outputs = [("result", f, n) for f, r in requests.items() for n in r.outputs]
         sources, sinks = [*inputs, *self.observed], [*outputs, *self.observed]
-        self._needed = _reach(sources, self._later) & _reach(sinks, self._earlier)
+        self._varied = _reach(sources, self._later)
+        self._needed = self._varied & _reach(sinks, self._earlier)
         self._refuse_callbacks()
         given_tapes = [(f, p) for f in requests for p in f.params if p.type is TAPE]
         self.everything = everything and not given_tapes
+        self.level = Level.Og if self.everything else Level.O2  # for what is derived apart
         self._tapes: set[Region] = set()
         while self._find_tapes():
             pass
@@ -62,6 +65,10 @@ class Activity:
         if value.type is TAPE:
             return self.aliasing.region(value) in self._tapes
         return value.type.holds_floats and (self.everything or self.is_needed(value))
+
+    def is_varied(self, value: Value) -> bool:
+        """Whether the value depends on an input."""
+        return value.type.holds_floats and self._node(value) in self._varied
 
     def is_needed(self, value: Value) -> bool:
         """Whether the requested derivative itself passes through the value."""
@@ -183,7 +190,7 @@ class Activity:
                 raise refusal(
                     callback.loc,
                     "cannot differentiate a call back into Python",
-                    "a custom_vjp that runs in Python supports first derivatives in reverse mode",
+                    "a rule in Python gives only first derivatives: write one that compiles",
                 )
 
     def _find_tapes(self) -> bool:

@@ -21,7 +21,7 @@ DeriveWorker = Callable[[Module, Function, Level, Request], Function]
 def derived_worker(
     shadows: Shadows, launch: Instruction, request: Request, derive: DeriveWorker
 ) -> Function:
-    module, level = shadows.fields.module, Level.Og if shadows.activity.everything else Level.O2
+    module, level = shadows.fields.module, shadows.activity.level
     return derive(module, module.functions[launch.attrs["worker"]], level, request)
 
 

@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 
 from adsil.ir import ops
 from adsil.ir.build.clone import clone_blocks
-from adsil.ir.module import RULE_ROLES, Block, Edge, Function, Instruction, Module
+from adsil.ir.module import Block, Edge, Function, Instruction, Module
+from adsil.ir.ops.attributes import RULE_KEYS
 from adsil.ir.source import Relocation
 from adsil.passes.base import Level, Pass
 from adsil.passes.debuginfo.updating import code, unbindings
@@ -40,7 +41,7 @@ class Inline(Pass):
             if inlined:
                 _inline_calls(function, module, depths)
             depth, count = 1 + max(inlined, default=0), call_counts[function]
-            refuses = any(key in function.attrs for key in ("noinline", *RULE_ROLES))
+            refuses = any(key in function.attrs for key in ("noinline", *RULE_KEYS))
             if count and depth <= MAX_DEPTH and not refuses and function not in recursive:
                 size = len(code(function.instructions()))
                 if size <= ALWAYS_INLINE_SIZE or size * (count - 1) <= self.growth:

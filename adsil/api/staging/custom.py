@@ -1,4 +1,4 @@
-"""`custom_vjp` in compiled code: its three functions compiled, or else called in Python."""
+"""`custom_vjp` and `custom_jvp` in compiled code: each part compiled, or else called in Python."""
 
 from __future__ import annotations
 
@@ -33,56 +33,85 @@ from adsil.frontend.foreign.primitive import call_python, end_path
 from adsil.frontend.python.objects import iteration, outside
 from adsil.ir import ops
 from adsil.ir.build import vectors
+from adsil.ir.module import Value
 from adsil.ir.types import F64, I64, OF_PYTHON, Type, array_type
 from adsil.runtime import treedefs
-from adsil.runtime.custom import BAD_FWD, CustomFunction, Evaluate, Learn, PullBack
+from adsil.runtime.custom import (
+    BAD_FWD,
+    BAD_JVP,
+    CustomFunction,
+    Evaluate,
+    Keep,
+    Learn,
+    PullBack,
+    PushForward,
+    split_arguments,
+)
+
+_VECTOR = array_type(F64, 1)
 
 
 @dataclass(eq=False)
 class StagedCustom(Staged):
-    """`source` is the `custom_vjp` itself, unless that was made in compiled code."""
+    """`source` is the custom function itself, unless that was made in compiled code."""
 
-    cls: type
+    cls: type[CustomFunction]
     fun: Any
     nondiff_argnums: Any
     fwd: Any = None
     bwd: Any = None
+    jvp: Any = None
     source: CustomFunction | None = None
+
+    @property
+    def label(self) -> str:
+        return f"the {self.cls.__name__} {name_of(self.fun)}"
+
+    @property
+    def has_rule(self) -> bool:
+        return self.fwd is not None or self.jvp is not None
 
     def python_type(self) -> type:
         return self.cls
 
     def getattr(self, ctx: Context, name: str) -> Any:
-        return _Defvjp(self) if name == "defvjp" else NotImplemented
+        return _Definer(self) if name == self.cls.definer else NotImplemented
 
     def call(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         name = name_of(self.fun)
-        if self.fwd is None:
-            raise Refusal(f"the custom_vjp {name} has no rule", f"call {name}.defvjp(fwd, bwd)")
+        if not self.has_rule:
+            raise Refusal(f"{self.label} has no rule", f"call {name}.{self.cls.usage()}")
         args = self._by_position(ctx, args, kwargs)
         fixed = sorted(ctx.constant(self.nondiff_argnums, "nondiff_argnums"))
+        if not all(0 <= n < len(args) for n in fixed):
+            raise Refusal(f"nondiff_argnums is {fixed}, but {name} has {len(args)} arguments")
+
+        def tangent(args: Sequence[Any], tangents: tuple[Any, ...]) -> Sequence[Any]:
+            first, primals = split_arguments(args, fixed)
+            return _pair(ctx, BAD_JVP.format(name), ctx.call(self.jvp, [*first, primals, tangents]))
+
         compiled = TreeRules(
             self.source or self,
             self.fun,
+            self.label,
             fixed,
             lambda args: ctx.call(self.fun, args),
-            lambda args: _pair(ctx, name, ctx.call(self.fwd, args)),
+            lambda args: _pair(ctx, BAD_FWD.format(name), ctx.call(self.fwd, args)),
             lambda args, kept, cotangent: ctx.call(self.bwd, [*args, kept, cotangent]),
+            None if self.jvp is None else tangent,
         )
         if self.source is None:
             return call_with_rules(ctx, compiled, args)
         hosted = _Hosted(ctx, self.source, fixed)
         primal = partial(_first_that_compiles, ctx, compiled.primal, hosted.primal)
-        return _first_that_compiles(
-            ctx,
-            partial(call_with_rules, ctx, compiled._replace(primal=primal)),
-            partial(
-                call_with_rules,
-                ctx,
-                compiled._replace(primal=primal, forward=hosted.forward, backward=hosted.backward),
-            ),
-            args,
+        compiled = compiled._replace(primal=primal)
+        in_python = compiled._replace(
+            forward=hosted.forward,
+            backward=hosted.backward,
+            tangent=compiled.tangent and hosted.tangent,
         )
+        choices = (partial(call_with_rules, ctx, rules) for rules in (compiled, in_python))
+        return _first_that_compiles(ctx, next(choices), next(choices), args)
 
     def _by_position(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
         """The rules take every argument by position, those with defaults too."""
@@ -97,32 +126,34 @@ class StagedCustom(Staged):
             throw(ctx, TypeError, f"{name_of(self.fun)}() {error}")
         bound.apply_defaults()
         if bound.kwargs:
-            raise Refusal(f"the custom_vjp {name_of(self.fun)} has a keyword-only parameter")
+            raise Refusal(f"{self.label} has a keyword-only parameter")
         return list(bound.args)
 
 
 @dataclass(eq=False)
-class _Defvjp(Staged):
+class _Definer(Staged):
     custom: StagedCustom
 
     def python_type(self) -> type:
         return MethodType
 
-    def call(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
-        rules = dict(zip(("fwd", "bwd"), args, strict=False), **kwargs)
-        if self.custom.fwd is not None or rules.keys() != {"fwd", "bwd"}:
-            raise Refusal("compiled code must call defvjp(fwd, bwd) just once for a custom_vjp")
-        self.custom.fwd, self.custom.bwd = rules["fwd"], rules["bwd"]
+    def call(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        custom, roles = self.custom, self.custom.cls.roles
+        rules = dict(zip(roles, args, strict=False), **kwargs)
+        if custom.has_rule or rules.keys() != set(roles):
+            raise Refusal(f"compiled code must call {custom.cls.usage()} just once")
+        vars(custom).update(rules)
+        return custom.jvp
 
 
-def _pair(ctx: Context, name: str, result: Any) -> Sequence[Any]:
+def _pair(ctx: Context, message: str, result: Any) -> Sequence[Any]:
     if result is BAD:
         raise Abandoned
     items = (
         iteration.elements(ctx, result) if issubclass(python_type(result), tuple | list) else None
     )
     if items is None or len(items) != 2:
-        raise Refusal(BAD_FWD.format(name))
+        raise Refusal(message)
     return items
 
 
@@ -145,45 +176,54 @@ def _first_that_compiles(
 
 
 class _Hosted:
-    """The three functions as calls back into Python."""
+    """The function and its rules as calls back into Python."""
 
     def __init__(self, ctx: Context, custom: CustomFunction, fixed: Sequence[int]) -> None:
         self._ctx, self._custom, self._fixed = ctx, custom, fixed
 
     def primal(self, args: Sequence[Any]) -> Any:
-        return self._evaluate(args, keeps=False)[0]
+        return self._evaluate(Evaluate, args, ())[0]
 
     def forward(self, args: Sequence[Any]) -> tuple[Any, Any]:
-        result, ticket = self._evaluate(args, keeps=True)
-        return result, (ticket, tuple(args))
+        result, (ticket,) = self._evaluate(Keep, args, (), I64)
+        return result, (scalar_of(ticket), tuple(args))
 
     def backward(self, _: Sequence[Any], kept: Any, cotangent: Any) -> Any:
         ctx, packed = self._ctx, pack(self._ctx, (*kept, cotangent))
-        (flat,) = call_python(
-            ctx, PullBack(self._custom, packed.treedef), packed.values, [array_type(F64, 1)]
-        )
-        varied = pack(ctx, tuple(arg for n, arg in enumerate(kept[1]) if n not in self._fixed))
-        size = vectors.offsets(ctx.builder, varied.float_values)[-1]
-        fits = ctx.builder.cmp("eq", size, *ctx.builder.shape(flat))
-        check(ctx, fits, TypeError, "a custom_vjp was given an int where other calls give a float")
-        return unravel(ctx, varied, flat, keep=False)
+        (flat,) = call_python(ctx, PullBack(self._custom, packed.treedef), packed.values, [_VECTOR])
+        return self._unravel(split_arguments(kept[1], self._fixed)[1], flat)
 
-    def _evaluate(self, args: Sequence[Any], keeps: bool) -> tuple[Any, Any]:
+    def tangent(self, args: Sequence[Any], tangents: tuple[Any, ...]) -> tuple[Any, Any]:
+        result, (flat,) = self._evaluate(PushForward, args, tangents, _VECTOR)
+        return result, self._unravel(result, flat)
+
+    def _unravel(self, like: Any, flat: Value) -> Any:
+        ctx, packed = self._ctx, pack(self._ctx, like)
+        size = vectors.offsets(ctx.builder, packed.float_values)[-1]
+        fits = ctx.builder.cmp("eq", size, *ctx.builder.shape(flat))
+        check(ctx, fits, TypeError, "a custom rule was given an int where other calls give a float")
+        return unravel(ctx, packed, flat, keep=False)
+
+    def _evaluate(
+        self, host: type[Evaluate], args: Sequence[Any], tangents: tuple[Any, ...], *more: Type
+    ) -> tuple[Any, list[Value]]:
+        """The function's result, and the values of these types that the host gives after it."""
         ctx, packed = self._ctx, pack(self._ctx, tuple(args), "an argument")
         learn = Learn(self._custom, packed.treedef)
         treedef = learn.result()
         if treedef is None:
             job_of(ctx).is_final = False
-            ctx.builder.emit(
-                ops.callback, *packed.values, host=ctx.output.host(learn), types=(), readonly=True
-            )
+            attrs = {"host": ctx.output.host(learn), "readonly": True}
+            ctx.builder.emit(ops.callback, *packed.values, **attrs, types=(I64,))  # it is no print
             end_path(ctx)
-        types = [*map(_type_of, treedefs.leaves(treedef)), *[I64] * keeps]
-        host = Evaluate(self._custom, packed.treedef, treedef, keeps)
-        values = call_python(ctx, host, packed.values, types)
+        types, given = (
+            [*map(_type_of, treedefs.leaves(treedef))],
+            pack(ctx, (tuple(args), tangents)),
+        )
+        run = host(self._custom, given.treedef, treedef)
+        values = call_python(ctx, run, given.values, [*types, *more])
         leaves = [from_ir(ctx, value, True) if value.type.is_array else None for value in values]
-        result = unpack(ctx, Packed(ctx.function, treedef, values, leaves))
-        return result, scalar_of(values[-1]) if keeps else None
+        return unpack(ctx, Packed(ctx.function, treedef, values, leaves)), values[len(types) :]
 
 
 def _type_of(leaf: treedefs.Scalar | treedefs.Array) -> Type:

@@ -12,7 +12,6 @@ from adsil.api.staging.results import chosen_arguments, split_aux
 from adsil.api.staging.transforms import StagedTransform, job_of
 from adsil.api.staging.unpacking import blocks
 from adsil.frontend.core.context import Context
-from adsil.ir.errors import CompileError
 from adsil.passes.autodiff.jacobians.sweeps import Jacobian
 from adsil.runtime import treedefs
 
@@ -51,7 +50,4 @@ def hessian(
     ctx: Context, function: Any, args: Sequence[Any], kwargs: dict[str, Any], **options: Any
 ) -> Any:
     first = StagedTransform(Transformed(Stager(__name__, "jacrev"), id, **options), function)
-    try:
-        return jacfwd(ctx, first, args, kwargs, **options)
-    except CompileError:  # a custom_vjp has no forward mode, but its rule can be reversed again
-        return jacrev(ctx, first, args, kwargs, **options)
+    return jacfwd(ctx, first, args, kwargs, **options)

@@ -77,7 +77,7 @@ def cause_of(event: int, operation: str, operands: Sequence[float], in_loop: boo
             advice = "check whether its matrix is singular, or has equal eigenvalues"
             return Cause("singular", f"{subject} has no finite derivative here", advice)
         message = f"the derivative rule of {operation} gives NaN or infinity"
-        return Cause("singular", message, "check its bwd function at these arguments")
+        return Cause("singular", message, "check that rule at these arguments")
     if event == VALUE:
         return _bad_value(operation, subject, operands, in_loop)
     return _steep_slope(operation, subject, operands)

@@ -1,6 +1,6 @@
 """The call with rules: a function whose derivatives are given, and not derived from its body.
 
-The library's routines and `custom_vjp` both stand on this. Here all is flat IR values, and
+The library's routines and the user's custom rules stand on this. Here all is flat IR values, and
 docs/ir.md ("Attributes of a function") says what a function and its rules must be. Each part is
 staged by itself, and may use outer values, call into Python, or call the primitive again.
 """
@@ -27,13 +27,14 @@ Part = Outlined[list[Value]]  # a staged body, with the values that it gave
 
 
 class Rules(NamedTuple):
-    """A mode whose rule is absent is refused. Only floats and their arrays have derivatives."""
+    """Either mode's rule serves the other too. Only floats and their arrays have derivatives."""
 
     primal: Body  # arguments -> results
     forward: Body | None = None  # arguments -> results, residuals
     pullback: Body | None = None  # residuals, the results' cotangents -> the arguments'
     tangent: Body | None = None  # arguments, their tangents -> results, their tangents
     raw: bool = False  # the pullback takes -0.0 for an absent cotangent
+    no_derivative: str = ""  # in place of rules, why a derivative is refused
 
 
 class Primitive:
@@ -56,12 +57,10 @@ class Primitive:
         self._ctx, self._name, self._arguments = ctx, name, list(arguments)
         self._like, self._label, self._specialised = like, label or name, specialised
         self._captures: list[Value] = []  # the outer values that any part uses
-        self._has_tangent = False
         self.function: Function | None = None  # set before the rules are staged
 
     def define(self, rules: Rules) -> None:
         """The rules may call the function, which must therefore know what they capture."""
-        self._has_tangent = rules.tangent is not None
         primal = self._stage("", rules.primal, self._arguments)
         if not primal.returns:
             end_with_call(self._ctx, primal.function, [*self._arguments, *primal.captures])
@@ -81,6 +80,7 @@ class Primitive:
         if "tangent" in parts:
             attached["tangent"] = self._adapt(parts["tangent"], has_tangents=True)
         function.attrs |= {role: Symbol(rule.name) for role, rule in attached.items()}
+        function.attrs |= {"no_derivative": rules.no_derivative} if rules.no_derivative else {}
 
     def call(self, operands: Sequence[Value]) -> list[Value]:
         if self.function is None:
@@ -180,19 +180,12 @@ class Primitive:
         return {"forward": keeping, "pullback": pulling}
 
     def _witness(self, function: Function, captured: list[Value]) -> Function:
-        """A function that no derivative may pass, as the rules say nothing of closures.
-
-        Reverse mode refuses it for want of a rule. Its tangent raises where it would be wrong.
-        """
-        module = self._ctx.module
-        name = f"a value that {self._label} takes from a closure, not as an argument,"
-        witness = finish(wrapper(module, function, "closure", captured), [const(0.0)])
-        builder = wrapper(module, witness, "tangent", captured * 2)
-        if self._has_tangent:
-            message = f"{name} has no rule for forward mode".replace("{", "{{").replace("}", "}}")
-            builder.emit(ops.check, const(False), error="TypeError", message=message)
-        witness.frame.name = name
-        witness.attrs["tangent"] = Symbol(finish(builder, [const(0.0)] * 2).name)
+        """A function that no derivative may pass, as the rules say nothing of closures."""
+        witness = finish(wrapper(self._ctx.module, function, "closure", captured), [const(0.0)])
+        witness.attrs["no_derivative"] = (
+            f"cannot differentiate by a value that {self._label} takes from a closure: "
+            "pass it as an argument"
+        )
         return witness
 
 

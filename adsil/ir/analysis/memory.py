@@ -5,11 +5,13 @@ Values that may alias are merged into one region, without regard to order or cal
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from adsil.ir import ops
 from adsil.ir.module import Const, Function, Instruction, Module, Value
+from adsil.ir.ops.attributes import RULE_KEYS
 from adsil.ir.types import SCALARS, TAPE
 
 Region = Hashable
@@ -27,7 +29,7 @@ def base_of(value: Value) -> Value:
 
 def has_rule(function: Function) -> bool:
     """Whether it has a derivative rule, and so changes no argument and returns new arrays."""
-    return "pullback" in function.attrs or "tangent" in function.attrs
+    return not function.attrs.keys().isdisjoint(RULE_KEYS)
 
 
 def call_tree(module: Module, roots: Iterable[Function]) -> list[Function]:
@@ -111,7 +113,7 @@ class Aliasing:
         """Whether an opaque operation is declared to write no memory."""
         if callee := self._callee(call):
             return has_rule(callee)
-        return "pure" in call.attrs or "readonly" in call.attrs or call.op in _READ_ONLY
+        return _is_declared_read_only(call)
 
     def writes(self, instruction: Instruction) -> Iterable[Region]:
         """The regions that an instruction may write, through calls too."""
@@ -230,10 +232,51 @@ def has_distinct_parameters(function: Function, assumed: bool = False) -> bool:
 
 
 def written_parameters(module: Module, function: Function) -> list[int]:
-    """The positions of the arrays through which a function may write."""
-    if not any(param.type.is_array for param in function.params):
+    """The positions of the arrays through which a function may write.
+
+    This follows each written array back to where it may come from. A region would be too coarse:
+    a variable that holds first a parameter and then a new array puts both in one.
+    """
+    arrays = {param: n for n, param in enumerate(function.params) if param.type.is_array}
+    if not arrays:
         return []
-    aliasing = Aliasing([function], module, assume_distinct=True)
-    written = aliasing.written[function]
-    arrays = [(n, param) for n, param in enumerate(function.params) if param.type.is_array]
-    return [n for n, param in arrays if aliasing.region(param) in written]
+    sources: defaultdict[Region, list[Region]] = defaultdict(list)
+    written: list[Region] = []
+    given = list(arrays) if any(param.type is TAPE for param in function.params) else []
+    for instruction in (i for f in call_tree(module, [function]) for i in f.instructions()):
+        for target, source in _flows(module, instruction):
+            if target.type.is_array:
+                sources[target].append(source)
+        op, operands = instruction.op, instruction.operands
+        if (field := instruction.attrs.get("field")) is not None:
+            if op is ops.get and instruction.result.type.is_array:
+                sources[instruction.result] += [field, *given]
+            elif op is ops.set_ and operands[-1].type.is_array:
+                sources[field].append(operands[-1])
+        elif not op.opaque:
+            written += [operands[n] for n in op.writes]
+        elif op is not ops.call and not _is_declared_read_only(instruction):
+            written += operands
+    found = set(written)
+    for array in written:
+        fresh = [source for source in sources.pop(array, ()) if source not in found]
+        found.update(fresh)
+        written += fresh
+    return [n for param, n in arrays.items() if param in found]
+
+
+def _flows(module: Module, instruction: Instruction) -> Iterator[tuple[Value, Value]]:
+    """Each value that a view, a branch or a call sets, with the value that it takes."""
+    if instruction.op.is_view:
+        yield instruction.result, instruction.operands[0]
+    for edge in instruction.edges:
+        yield from zip(edge.block.params, edge.args, strict=True)
+    callee = module.functions[instruction.attrs["callee"]] if instruction.op is ops.call else None
+    if callee and not has_rule(callee):
+        yield from zip(callee.params, instruction.operands, strict=True)
+        for values in returned(callee):
+            yield from zip(instruction.results, values, strict=True)
+
+
+def _is_declared_read_only(call: Instruction) -> bool:
+    return "pure" in call.attrs or "readonly" in call.attrs or call.op in _READ_ONLY

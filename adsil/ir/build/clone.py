@@ -58,12 +58,14 @@ def clone_module(module: Module) -> Module:
     return copy
 
 
-def clone_tree(module: Module, root: Function) -> Function:
-    """Add a copy of a function that refers only to copies of what the original refers to."""
-    copies = {f.name: module.add(clone_function(f)) for f in module.reachable([root.name])}
+def clone_tree(module: Module, root: Function, members: Sequence[Function] = ()) -> Function:
+    """Add a copy of a function that refers to copies of the `members`, or of all it reaches."""
+    originals = members or module.reachable([root.name])
+    copies = {f.name: module.add(clone_function(f)) for f in originals}
+    names = {name: Symbol(copy.name) for name, copy in copies.items()}
 
     def redirected(attrs: Mapping[str, Any]) -> dict[str, Any]:
-        return {k: Symbol(copies[v].name) if isinstance(v, Symbol) else v for k, v in attrs.items()}
+        return {k: names.get(v, v) if isinstance(v, Symbol) else v for k, v in attrs.items()}
 
     for copy in copies.values():
         copy.attrs = redirected(copy.attrs)

@@ -51,9 +51,11 @@ def flags(*names: str) -> dict[str, Kind]:
 
 # The attributes that name a function's own derivative rules, and all that a function may have.
 RULE_ROLES = ("forward", "pullback", "tangent")
+RULE_KEYS = (*RULE_ROLES, "no_derivative")  # any of these keeps a derivative out of the body
 OF_FUNCTION: Declared = {
     **flags("distinct", "restores", "noinline", "raw", "linear"),
     **dict.fromkeys(RULE_ROLES, FUNCTION),
+    "no_derivative": TEXT,
 }
 
 

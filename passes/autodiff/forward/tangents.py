@@ -9,15 +9,16 @@ from adsil.ir import ops
 from adsil.ir.analysis.memory import has_rule
 from adsil.ir.build import arrays
 from adsil.ir.build.wrappers import finish, wrapper
-from adsil.ir.errors import refusal
 from adsil.ir.module import Function, Instruction, Module, Value, absent
 from adsil.passes.autodiff import rules
 from adsil.passes.autodiff.activity import Activity, Request
 from adsil.passes.autodiff.derivatives import any_present, no_derivative, rule_result
 from adsil.passes.autodiff.forward import ordered
+from adsil.passes.autodiff.reverse.differentiate import derive_replay
 from adsil.passes.autodiff.shadows import Fields, Shadows
 from adsil.passes.autodiff.terms import total
 from adsil.passes.autodiff.workspace import Workspace, prepared, rename_frames
+from adsil.passes.autodiff.written_rules import require_rule
 from adsil.passes.base import Level
 from adsil.passes.debuginfo.names import TANGENT
 from adsil.passes.debuginfo.tangent_variables import show_tangents
@@ -158,12 +159,7 @@ class Tangents(Shadows):
                 self.allocate_like([result])
 
     def _call_rule(self, call: Instruction, callee: Function) -> None:
-        if "tangent" not in callee.attrs:
-            raise refusal(
-                call.loc,
-                f"{callee.frame.name} is a custom_vjp, which has no derivative in forward mode",
-                "use reverse mode (grad, vjp, jacrev), or remove the custom_vjp",
-            )
+        require_rule(self._module, call, "tangent", self.activity.level, derive_replay)
         builder, args = self.builder, call.operands
         results = [result for result in call.results if result.type.holds_floats]
         given = [self.twin_or_zero(builder, arg) for arg in args if arg.type.holds_floats]

@@ -51,7 +51,7 @@ def differentiate(
         shown,
         keep_variables,
         not at_once,
-        _derive_worker,
+        derive_replay,
     )
     for name, copy in copies.items():
         _define(derivatives[name], Primal(copy, plan, stabilities[name]))
@@ -113,7 +113,7 @@ def _define(derivative: Derivative, primal: Primal) -> None:
     rename_frames(derivative.pullback, "_pullback")
 
 
-def _derive_worker(module: Module, worker: Function, level: Level, request: Request) -> Function:
+def derive_replay(module: Module, worker: Function, level: Level, request: Request) -> Function:
     """No tape leaves a worker, so its forward half is replayed, without its taps and prints."""
     with prepared(module, worker, DERIVATIVE, level) as root:
         derivative = differentiate(module, {root: request}, level, at_once=True)[root]

@@ -11,12 +11,12 @@ from adsil.ir import ops
 from adsil.ir.analysis.memory import Region, has_rule
 from adsil.ir.analysis.stability import Stability
 from adsil.ir.build import arrays
-from adsil.ir.errors import refusal
 from adsil.ir.module import Function, Instruction, Module, Value
 from adsil.ir.types import TAPE
 from adsil.passes.autodiff.activity import Activity
 from adsil.passes.autodiff.launches import DeriveWorker
 from adsil.passes.autodiff.shadows import Fields, Shadows
+from adsil.passes.autodiff.written_rules import require_rule
 
 
 @dataclass(frozen=True)
@@ -109,6 +109,7 @@ class Primal(Shadows):
         has_pullback = "pullback" in callee.attrs
         matters = self.activity.is_active if has_pullback else self.activity.is_needed
         passes = any(map(matters, call.operands)) and any(map(matters, call.results))
-        if passes and not has_pullback:
-            raise refusal(call.loc, f"{callee.frame.name} has no rule for reverse mode")
+        if passes:
+            plan = self.plan
+            require_rule(plan.module, call, "pullback", self.activity.level, plan.derive_worker)
         return passes

@@ -54,15 +54,14 @@ def test_both_modes_to_second_order():
     assert adsil.hessian(lambda x: both(x, 3.0))(0.5) == pytest.approx(-3 * math.sin(0.5))
 
 
-def test_a_mode_with_no_rule_is_refused():
-    with pytest.raises(adsil.CompileError, match="no rule for reverse mode"):
-        adsil.grad(lambda x: scaled_sine(x, 3.0, ("forward",)))(0.5)
-    with pytest.raises(adsil.CompileError, match="forward mode"):
-        adsil.jvp(lambda x: scaled_sine(x, 3.0, ("reverse",)), (0.5,), (1.0,))
+def test_either_rule_serves_the_other_mode():
+    slope = pytest.approx(3 * math.cos(0.5))
+    assert adsil.grad(lambda x: scaled_sine(x, 3.0, ("forward",)))(0.5) == slope
+    assert adsil.jvp(lambda x: scaled_sine(x, 3.0, ("reverse",)), (0.5,), (1.0,))[1] == slope
 
 
 def test_no_derivative_by_an_outer_value_is_lost_silently():
     with pytest.raises(adsil.CompileError, match="takes from a closure"):
         adsil.grad(both, 1)(0.5, 3.0)
-    with pytest.raises(TypeError, match="takes from a closure"):
+    with pytest.raises(adsil.CompileError, match="takes from a closure"):
         adsil.jvp(both, (0.5, 3.0), (None, 1.0))

@@ -1,7 +1,8 @@
-"""custom_vjp, compiled and through calls back into Python."""
+"""custom_vjp and custom_jvp, compiled and through calls back into Python."""
 
 import math
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from scipy import linalg, optimize, special
 from support.calls import assert_tree, compilations, differences
 
 import adsil
+from adsil.passes.autodiff import written_rules
 
 X = np.array([0.5, 1.5, 2.5])
 
@@ -16,6 +18,12 @@ X = np.array([0.5, 1.5, 2.5])
 def with_rule(f, fwd, bwd, **options):
     custom = adsil.custom_vjp(f, **options)
     custom.defvjp(fwd, bwd)
+    return custom
+
+
+def with_jvp(f, jvp, **options):
+    custom = adsil.custom_jvp(f, **options)
+    custom.defjvp(jvp)
     return custom
 
 
@@ -154,6 +162,118 @@ def test_an_error_in_python_reaches_the_caller():
         gradient(-1.0)
 
 
+def in_both_modes(f, x):
+    return adsil.jit(lambda x: (adsil.jacfwd(f)(x), adsil.jacrev(f)(x)))(x)
+
+
+@adsil.custom_jvp
+def first_kind(order, x):
+    """Runs in Python, but its rule compiles."""
+    return special.jv(order, x)
+
+
+@first_kind.defjvp
+def first_kind_jvp(primals, tangents):
+    order, x = primals
+    slope = (first_kind(order - 1, x) - first_kind(order + 1, x)) / 2
+    return first_kind(order, x), slope * tangents[1] + 0 * tangents[0]
+
+
+@pytest.mark.parametrize("level", ["2", "g"])
+def test_either_rule_serves_both_modes_and_every_order(level, monkeypatch):
+    monkeypatch.setenv("ADSIL_OPT", level)
+    grad, jacfwd = adsil.grad, adsil.jacfwd
+
+    def f(x):
+        return first_kind(1, x) + softplus(x)
+
+    found = adsil.jit(
+        lambda x: [grad(f)(x), jacfwd(f)(x), grad(jacfwd(f))(x), jacfwd(grad(grad(f)))(x)]
+    )(0.7)
+    s = special.expit(0.7)
+    slopes = [s, s, s * (1 - s), s * (1 - s) * (1 - 2 * s)]
+    assert_tree(
+        found, [special.jvp(1, 0.7, n) + d for n, d in zip([1, 1, 2, 3], slopes, strict=True)]
+    )
+
+
+def test_a_tangent_rule_over_trees_is_transposed_and_not_probed():
+    def jvp(how, primals, tangents):
+        (tree,), (change,) = primals, tangents
+        slope = np.exp(tree["v"]) * change["v"] + change["s"]
+        return shifted(how, tree), {"y": slope, "n": None, "unused": None}
+
+    shifted = with_jvp(
+        lambda how, tree: {"y": how(tree["v"]) + tree["s"], "n": 3, "unused": 1.0},
+        jvp,
+        nondiff_argnums=(0,),
+    )
+    with mock.patch.object(written_rules, "_probe", side_effect=AssertionError):
+        found = in_both_modes(lambda x: shifted(np.round, {"v": x, "s": x[0]})["y"], X)
+        assert_tree(adsil.jacfwd(softplus)(X), np.diag(special.expit(X)))
+    assert_tree(found, (np.diag(np.exp(X)) + np.eye(3)[0],) * 2)
+
+
+def test_rules_in_python_serve_both_modes():
+    def jvp(primals, tangents):
+        return special.jv(2, *primals), special.jvp(2, *primals) * tangents[0]
+
+    second = with_jvp(lambda x: special.jv(2, x), jvp)
+    expected = np.diag(special.jvp(1, X) + special.jvp(2, X))
+    assert_tree(in_both_modes(lambda x: bessel(1, x) + second(x), X), (expected, expected))
+
+
+def test_rules_that_a_zero_derivative_would_cut_short():
+    """One iterates until its correction is small, and one calls its own function on a tangent."""
+
+    def bwd(_, g):
+        total, term = 0 * g, g
+        while np.max(np.abs(term)) > 1e-15:
+            total, term = total + term, term / 3
+        return (total,)
+
+    def jvp(primals, tangents):
+        (a, b), (da, db) = primals, tangents
+        x = solve(a, b)
+        return x, solve(a, db - da * x)
+
+    series = with_rule(lambda x: 1.5 * x, lambda x: (1.5 * x, ()), bwd)
+    solve = with_jvp(lambda a, b: adsil.stop_gradient(b / a), jvp)
+
+    def f(v):
+        return solve(1 + v[0] ** 2, series(v))
+
+    assert_tree(in_both_modes(f, X), (differences(f, X),) * 2, 1e-8)
+
+
+@partial(adsil.custom_vjp, nondiff_argnums=(0,))
+def fixed_point(step, a, x):
+    while abs((following := step(a, x)) - x) > 1e-14:
+        x = following
+    return following
+
+
+def adjoint_step(step, known, u):
+    a, x, g = known
+    return g + adsil.grad(step, 1)(a, x) * u
+
+
+def fixed_point_bwd(step, kept, g):
+    u = fixed_point(partial(adjoint_step, step), (*kept, g), g)
+    return adsil.vjp(step, *kept)[1](u)[0], None
+
+
+fixed_point.defvjp(lambda step, a, x: (y := fixed_point(step, a, x), (a, y)), fixed_point_bwd)
+
+
+def test_a_rule_may_call_its_function_with_another_function():
+    def root(a):
+        return fixed_point(lambda a, x: 0.5 * (x + a / x), a, a)
+
+    found = adsil.jit(lambda a: (adsil.jacfwd(root)(a), adsil.hessian(root)(a)))(4.0)
+    assert_tree(found, (0.25, -1 / 32), 1e-10)
+
+
 def closes_over(x):
     return with_rule(lambda y: x * y, lambda y: (x * y, ()), lambda _, g: (g * x,))(x)
 
@@ -166,8 +286,13 @@ def doubles(x):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: adsil.jvp(softplus, (1.0,), (1.0,)), "softplus is a custom_vjp.*forward mode"),
-        (lambda: adsil.jacfwd(bessel, 1)(1, X), "bessel is a custom_vjp.*forward mode"),
+        (lambda: adsil.jvp(closes_over, (2.0,), (1.0,)), "takes from a closure"),
+        (lambda: adsil.grad(adsil.custom_jvp(math.sin))(1.0), r"defjvp\(jvp\)"),
+        (lambda: adsil.grad(with_jvp(abs, lambda p, t: t[0]))(1.0), "must return a pair"),
+        (
+            lambda: adsil.jacfwd(with_jvp(np.abs, lambda p, t: (p[0], t[0][1:])))(X),
+            r"tangent is of shape \(2,\), but should be \(3,\)",
+        ),
         (lambda: adsil.hessian(bessel, 1)(1, 2.0), "cannot differentiate a call back into Python"),
         (lambda: adsil.grad(closes_over)(2.0), "takes from a closure"),
         (lambda: adsil.grad(adsil.custom_vjp(math.sin))(1.0), "defvjp"),
