@@ -5,13 +5,13 @@ from __future__ import annotations
 import gc
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from adsil.frontend.core import units
-from adsil.frontend.core.attempt import HeapPlan
+from adsil.frontend.core import refusals, units
+from adsil.frontend.core.attempt import Attempt, HeapPlan
 from adsil.frontend.core.context import Context, Options
 from adsil.frontend.core.output import Unit
 from adsil.frontend.core.reads import Read
@@ -20,7 +20,7 @@ from adsil.frontend.core.units import Ended
 from adsil.frontend.core.values import Abandoned, Refusal
 from adsil.frontend.evaluator import Evaluator
 from adsil.frontend.python.debug_names import assign_scopes
-from adsil.ir.errors import CompileError
+from adsil.ir.errors import Diagnostic
 from adsil.ir.module import Function, Module, Value
 
 __all__ = ["Ended", "Outlined", "Program", "outline", "stage"]
@@ -28,6 +28,7 @@ __all__ = ["Ended", "Outlined", "Program", "outline", "stage"]
 T = TypeVar("T")
 
 MAX_ATTEMPTS = 60
+MAX_DEFERRALS = 30  # rounds, each of which defers the refusals that the last one uncovered
 _STACK = 16_000  # Python frames, for the compiler's own recursion
 _LOCK = threading.RLock()
 
@@ -59,18 +60,20 @@ def stage(
     variables: bool = False,
     keep_named: bool = False,
     bake: bool = False,
+    on_refusal: Callable[[Collection[Diagnostic]], None] | None = None,
 ) -> Program[T]:
     """Make a function of what `body` stages. It gives the results, and anything else as `extra`.
 
     `body` runs again, with a new context, whenever an attempt revises the heap's plan (see
     `core.attempt`). `like` is the user's callable, whose first call takes the function's frame.
+    With `on_refusal`, refusals are deferred. It is shown them first, and may raise to start afresh.
     """
 
-    def attempt(eager: bool) -> Context:
+    def attempt(eager: bool, deferred: frozenset[Diagnostic]) -> Context:
         plan = HeapPlan()
         for _ in range(MAX_ATTEMPTS):
             options = Options(variables, keep_named, bake, eager)
-            ctx = Evaluator(name or place.name, place, options, plan)
+            ctx = Evaluator(name or place.name, place, options, Attempt(plan, deferred))
             units.run(ctx, ctx.output.unit, lambda: body(ctx))  # noqa: B023
             if not ctx.attempt.revisions:
                 return ctx
@@ -80,14 +83,7 @@ def stage(
 
     with _compiler_limits():
         place = place_of(like)
-        ctx = attempt(eager=False)
-        if ctx.diagnostics:
-            may_help = ctx.attempt.wanted_constants or ctx.attempt.plan.tables
-            second = attempt(eager=True) if may_help else ctx
-            if second.diagnostics:
-                unique = {(d.file, d.line, d.column, d.message): d for d in ctx.diagnostics[::-1]}
-                raise CompileError(reversed(unique.values()))
-            ctx = second
+        ctx = _search(attempt, on_refusal)
         finish(ctx, ctx.output.unit)
     reads = list(ctx.reads.all.values())
     return Program(
@@ -100,14 +96,39 @@ def stage(
     )
 
 
+def _search(
+    attempt: Callable[[bool, frozenset[Diagnostic]], Context],
+    on_refusal: Callable[[Collection[Diagnostic]], None] | None,
+) -> Context:
+    """The first attempt that is not refused: a plain one, an eager one, or one that defers."""
+    found: list[Diagnostic] = []
+    deferred: frozenset[Diagnostic] = frozenset()
+    for _ in range(MAX_DEFERRALS):
+        ctx = plain = attempt(False, deferred)
+        if plain.diagnostics and (plain.attempt.wanted_constants or plain.attempt.plan.tables):
+            ctx = attempt(True, deferred)
+        if not ctx.diagnostics:
+            if deferred and not ctx.output.root.returns:
+                break
+            refusals.add_hidden(ctx, found, deferred)
+            return ctx
+        found = found or plain.diagnostics
+        lasting = set(plain.diagnostics) & set(ctx.diagnostics) or set(plain.diagnostics)
+        if on_refusal is None or lasting <= deferred:
+            break
+        on_refusal(lasting)
+        deferred |= lasting
+    raise refusals.compile_error(found)
+
+
 def outline(
     ctx: Context, body: Callable[[], tuple[Sequence[Value], T]], *, name: str, like: Any = None
 ) -> Outlined[T]:
     """Stage `body` into a function of its own. It may use outer values, but change only arrays."""
-    refusals = len(ctx.diagnostics)
+    count = len(ctx.diagnostics)
     place = None if like is None else place_of(like)
     unit = units.build(ctx, body, name, None if place and place.file == "<built in>" else place)
-    if len(ctx.diagnostics) > refusals or ctx.attempt.revisions:
+    if len(ctx.diagnostics) > count or ctx.attempt.revisions:
         del ctx.module.functions[unit.function.name]
         raise Abandoned
     return Outlined(unit.function, unit.extra, finish(ctx, unit), unit.returns)

@@ -17,7 +17,7 @@ from adsil.api.staging.unpacking import unpack, unravel
 from adsil.frontend.arrays import from_ir
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check, throw
-from adsil.frontend.core.flow import Savepoint
+from adsil.frontend.core.savepoints import Savepoint
 from adsil.frontend.core.values import (
     BAD,
     Abandoned,

@@ -10,6 +10,7 @@ from collections.abc import Hashable, Iterable
 from typing import Any
 
 from adsil.frontend.core.state import Store
+from adsil.ir.errors import Diagnostic
 
 
 class Layout:
@@ -56,9 +57,10 @@ class HeapPlan:
 class Attempt:
     """One run of the evaluator over a program. Its code is good if it made no `revisions`."""
 
-    def __init__(self, plan: HeapPlan) -> None:
+    def __init__(self, plan: HeapPlan, deferred: frozenset[Diagnostic]) -> None:
         plan.drop_stale_layouts()
         self.plan = plan
+        self.deferred = deferred  # the refusals that fail only if they are reached
         self.revisions = 0
         self.wanted_constants = False  # so an eager attempt may succeed where this is refused
         self.shared: list[Store] = []  # in the order of their marking, to take it back

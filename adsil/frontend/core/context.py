@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, cast
 
-from adsil.frontend.core.attempt import Attempt, HeapPlan
+from adsil.frontend.core.attempt import Attempt
 from adsil.frontend.core.control import Control, Loops
 from adsil.frontend.core.output import Output, Unit
 from adsil.frontend.core.position import Activation, Position
@@ -39,9 +39,9 @@ class Options:
 class Context(Semantics):
     """The state of one attempt to stage a program. A higher layer keeps its own in a `Local`."""
 
-    def __init__(self, name: str, place: Place, options: Options, plan: HeapPlan) -> None:
+    def __init__(self, name: str, place: Place, options: Options, attempt: Attempt) -> None:
         self.options = options
-        self.attempt = Attempt(plan)
+        self.attempt = attempt
         self.diagnostics: list[Diagnostic] = []
         self.module = Module()
         function = self.module.add(Function(name, (), (), Frame(*place)))
@@ -109,9 +109,12 @@ class Context(Semantics):
             self.builder.loc = location
 
     def report(self, refusal: Refusal) -> None:
-        """Note a refusal at the current location, with the calls that led there."""
-        if type(refusal) is Abandoned:
-            return
+        """Note a refusal at the current location."""
+        if type(refusal) is not Abandoned:
+            self.diagnostics.append(self.diagnose(refusal))
+
+    def diagnose(self, refusal: Refusal) -> Diagnostic:
+        """A refusal with the current location, and the calls that led there."""
         here, node, callers = self.builder.loc, self.position.shown, self.position.callers
         is_shown = node is not None and node.lineno == node.end_lineno == here.line
         width = node.end_col_offset - node.col_offset if is_shown else 1
@@ -120,9 +123,8 @@ class Context(Semantics):
         notes = dict.fromkeys(
             f"called from {site.file}:{site.line}, in {site.scope.frame.name}" for site in written
         )
-        self.diagnostics.append(
-            Diagnostic(refusal.message, *here[:3], width, [*notes][:_MAX_CALLERS], refusal.help)
-        )
+        shown = tuple(notes)[:_MAX_CALLERS]
+        return Diagnostic(refusal.message, *here[:3], width, shown, refusal.help)
 
     def known(self, number: PyValue) -> Constant:
         """A number's value, if it follows from the arguments. That it stays so is guarded."""

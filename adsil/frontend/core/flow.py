@@ -7,53 +7,20 @@ between them, closes each block with the arguments for that, and carries on in a
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from adsil.frontend.core import abstract
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import Exit, Target
+from adsil.frontend.core.refusals import deferring
+from adsil.frontend.core.savepoints import Savepoint
 from adsil.frontend.core.state import Store, Version, writes
 from adsil.frontend.core.values import BAD, UNBOUND, Choice, PathEnded, PyValue, Scalar, Unusable
 from adsil.frontend.core.widening import Widener
 from adsil.ir import ops
 from adsil.ir.module import Block, Edge, Value
 from adsil.ir.types import I1
-
-
-class Savepoint:
-    """A point to which staging can rewind, throwing away what it built since."""
-
-    __slots__ = (
-        *("block", "blocks", "clock", "functions", "location", "refusals", "shared", "size"),
-        "version",
-    )
-
-    def __init__(self, ctx: Context) -> None:
-        builder = ctx.builder
-        self.version, self.clock = ctx.state.now, ctx.state.tick()
-        self.block, self.size = builder.block, len(builder.block.instructions)
-        self.blocks, self.location = len(builder.function.blocks), builder.loc
-        self.refusals, self.shared = len(ctx.diagnostics), len(ctx.attempt.shared)
-        self.functions = len(ctx.module.functions)
-
-    def built(self, ctx: Context) -> int:
-        """How many instructions have been built since."""
-        later = ctx.function.blocks[self.blocks :]
-        return sum(len(block.instructions) for block in (self.block, *later)) - self.size
-
-    def rewind(self, ctx: Context, keep_refusals: bool = False) -> None:
-        ctx.state.move(self.version)
-        del self.block.instructions[self.size :], ctx.function.blocks[self.blocks :]
-        ctx.builder.block, ctx.builder.loc = self.block, self.location
-        while len(ctx.module.functions) > self.functions:
-            ctx.module.functions.popitem()
-        while len(ctx.attempt.shared) > self.shared:
-            ctx.attempt.shared.pop().shared = False
-        for target in ctx.control.targets:
-            while target.exits and target.exits[-1].clock > self.clock:
-                target.exits.pop()
-        if not keep_refusals:
-            del ctx.diagnostics[self.refusals :]
 
 
 def resume(ctx: Context, exit: Exit) -> None:
@@ -193,7 +160,7 @@ def branch(
         with after:
             ctx.builder.loc = here
             join(ctx, side)
-            after.take(action())
+            after.take(deferring(ctx, action))
     ctx.builder.loc = here
     return join(ctx, after)
 
@@ -211,7 +178,7 @@ def switch(
         ctx.state.move(start)
         if len(cases) == 1:
             with after:
-                after.take(action(cases[0]))
+                after.take(deferring(ctx, partial(action, cases[0])))
             continue
         half = len(cases) // 2
         low, high = ctx.function.add_block("case"), ctx.function.add_block("case")

@@ -31,16 +31,27 @@ class Entry(NamedTuple):
 
 
 ENTRIES: dict[int, Entry] = {}
+STANDS_FOR: dict[type, type] = {}  # for a class of the subset, the one that the program sees
 DISPATCHERS: dict[type, Callable[..., Any]] = {}
 
 
 def _register(targets: tuple[Any, ...], is_intrinsic: bool, whole: bool) -> Callable[[F], F]:
     def decorate(handler: F) -> F:
         for target in targets or (handler,):
-            ENTRIES[id(target)] = Entry(target, handler, is_intrinsic, whole)
+            entry = Entry(target, handler, is_intrinsic, whole)
+            other = ENTRIES.setdefault(id(target), entry).handler
+            if other is not handler:
+                raise ValueError(f"{target!r} is registered for both {other!r} and {handler!r}")
+            if isinstance(handler, type):
+                STANDS_FOR[handler] = target
         return handler
 
     return decorate
+
+
+def seen_as(cls: type) -> type:
+    """The class that the program is to see, for one of ours that may stand in for it."""
+    return STANDS_FOR.get(cls, cls)
 
 
 def intrinsic(*targets: Any, whole: bool = False) -> Callable[[F], F]:

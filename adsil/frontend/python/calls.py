@@ -15,6 +15,7 @@ from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.flow import split
 from adsil.frontend.core.functions import Closure
 from adsil.frontend.core.position import Activation
+from adsil.frontend.core.refusals import refuse_if_reached
 from adsil.frontend.core.registry import Entry
 from adsil.frontend.core.semantics import NO_KEYWORDS
 from adsil.frontend.core.sources import Source, is_foreign, is_ours, source_of
@@ -126,7 +127,7 @@ def _split_argument(
         except Refusal as refusal:
             if option is not None or "NoneType" not in refusal.message:
                 raise
-            throw(ctx, TypeError, refusal.message)  # only if it really is None
+            refuse_if_reached(ctx, refusal)  # only if it really is None
 
     return split(ctx, choice, one)
 
@@ -192,6 +193,9 @@ def _enter(
     except Mismatch as mismatch:
         if stands_in:
             raise
+        if source.is_library:  # what it stands for may well take these
+            message = f"cannot compile {source.place.name} with these arguments: it {mismatch}"
+            raise Refusal(message) from None
         throw(ctx, TypeError, f"{source.place.name}() {mismatch}")
     if source.is_library and ctx.diagnostics and any(v is BAD for v in values.values()):
         return BAD

@@ -13,9 +13,11 @@ from typing import Any
 from adsil.frontend.core import escapes, flow
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import OpenLoop, Target, Unroll
-from adsil.frontend.core.exceptions import check, protected
-from adsil.frontend.core.flow import Savepoint, branch, join, split, usable
+from adsil.frontend.core.exceptions import protected
+from adsil.frontend.core.flow import branch, join, split, usable
 from adsil.frontend.core.loop_state import Header
+from adsil.frontend.core.refusals import require
+from adsil.frontend.core.savepoints import Savepoint
 from adsil.frontend.core.values import BAD, Choice, Indexed, PathEnded, PyValue, Refusal, Scalar
 from adsil.frontend.python.objects import iteration
 from adsil.frontend.python.objects.dicts import ORDER, Dict
@@ -50,6 +52,8 @@ def _repeat(ctx: Context, loop: OpenLoop, counted: bool, step: Callable[[Value],
             try:
                 step(head.params[0] if counted else ZERO)
             except PathEnded:
+                if ctx.attempt.deferred and 0 < (loop.bound or 0) <= MAX_UNROLLED:
+                    raise Unroll(loop) from None  # which shows whether the first trip is certain
                 return
             builder.loc = here
             if len(ctx.diagnostics) > start.refusals:
@@ -266,8 +270,8 @@ def _indexed_loop(
             length = items.current_length() if items.current_length else fixed
             if type(length) is Scalar and items.current_length and count >= most:
                 # The list has moved to the heap, or its length is guarded only on entry.
-                message = "this list grew while a loop went over it"
-                check(ctx, ctx.binary("le", length, count), NotImplementedError, message)
+                grew = Refusal("this list grew while a loop went over it", "loop over a copy")
+                require(ctx, ctx.binary("le", length, count), grew)
                 length = 0
             step(items, count, 0 if count == bound and type(length) is Scalar else length)
             return True

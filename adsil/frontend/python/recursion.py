@@ -13,9 +13,10 @@ from typing import Any
 
 from adsil.frontend.core import abstract, units
 from adsil.frontend.core.context import Context, Local
-from adsil.frontend.core.flow import Savepoint, usable
+from adsil.frontend.core.flow import usable
 from adsil.frontend.core.functions import Closure
 from adsil.frontend.core.position import Activation
+from adsil.frontend.core.savepoints import Savepoint
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import BAD, PathEnded, PyValue, Refusal
 from adsil.frontend.core.widening import Widener

@@ -9,6 +9,7 @@ from adsil.frontend.core import scalars
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import catches, check
 from adsil.frontend.core.flow import branch
+from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import intrinsic, primitive, replaces
 from adsil.frontend.core.values import PyValue, Refusal, Scalar, is_constant, is_numpy, kind_of
 from adsil.frontend.python.objects import operators, sequences
@@ -98,8 +99,7 @@ def _divmod(a: Any, b: Any, /) -> Any:
 def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
     if mod is None:
         return base**exp
-    if exp < 0:
-        raise NotImplementedError("pow() with a modulus and a negative exponent")
+    limit(exp >= 0, "cannot compile pow() with a modulus and a negative exponent")
     result, base = 1 % mod, base % mod
     while exp:
         if exp & 1:

@@ -17,7 +17,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import Target
 from adsil.frontend.core.exceptions import protected
 from adsil.frontend.core.flow import branch, join, split, usable
-from adsil.frontend.core.registry import intrinsic, replaces
+from adsil.frontend.core.registry import intrinsic, replaces, seen_as
 from adsil.frontend.core.values import (
     UNBOUND,
     Choice,
@@ -31,20 +31,18 @@ from adsil.frontend.core.values import (
 from adsil.frontend.python.builtins.numbers import MISSING
 from adsil.frontend.python.objects import attributes, construction, dicts, outside
 from adsil.frontend.python.objects.records import HeapObject, Record
-from adsil.frontend.python.objects.tables import DictTable, SetTable
 
 
 def _by_type(ctx: Context, value: PyValue, action: Callable[[type], PyValue]) -> PyValue:
     if type(value) is not Scalar or value.is_int is None:
-        return action(python_type(value))
+        return action(seen_as(python_type(value)))
     whole, real = (np.int64, np.float64) if value.numpy else (int, float)
     return branch(ctx, Scalar(value.is_int), lambda: action(whole), lambda: action(real))
 
 
 @intrinsic(type)
 def _type(ctx: Context, value: PyValue, /) -> PyValue:
-    plain: dict[type, type] = {DictTable: dict, SetTable: set}
-    return _by_type(ctx, value, lambda cls: plain.get(cls, cls))
+    return _by_type(ctx, value, lambda cls: cls)
 
 
 @intrinsic(isinstance, whole=True)
@@ -91,8 +89,11 @@ def _getattr(ctx: Context, value: PyValue, name: PyValue, default: PyValue = MIS
 @intrinsic(hasattr)
 def _hasattr(ctx: Context, value: PyValue, name: PyValue, /) -> PyValue:
     name = ctx.constant(name, "an attribute's name")
+    cls = python_type(value)
+    if isinstance(value, Staged) and hasattr(seen_as(cls), name) and seen_as(cls) is not cls:
+        return True  # even if a use of it is refused
     if isinstance(value, Staged) and not isinstance(value, Record | HeapObject):
-        return hasattr(value.python_type(), name)
+        return hasattr(cls, name)
     return _unless_missing(ctx, lambda: (ctx.getattr(value, name), True)[1], False)
 
 

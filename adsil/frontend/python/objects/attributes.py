@@ -64,6 +64,8 @@ def method(ctx: Context, value: PyValue, name: str) -> PyValue:
     found = member(ctx, cls, name)
     if type(found) is generated.Method or has_source(found):
         return Bound(found, value)
+    if found is vars(object).get(name, UNBOUND) and _stands_in_for(cls, name):
+        raise _not_supported(registry.seen_as(cls), name)
     if type(found) is FunctionType and cls.__module__.startswith("numpy"):  # as of np.r_
         return registry.lookup(found) and Bound(found, value)
     is_numpy_method = type(found) is FunctionType and package_of(found) == "numpy"
@@ -71,6 +73,16 @@ def method(ctx: Context, value: PyValue, name: str) -> PyValue:
         registry.lookup(found) if is_numpy_method else hasattr(type(found), "__adsil_call__")
     )
     return Bound(found, value) if is_staged else None
+
+
+def _stands_in_for(cls: type, name: str) -> bool:
+    """Whether a class of ours takes the place of one that has this attribute."""
+    real = registry.seen_as(cls)
+    return real is not cls and any(name in vars(base) for base in real.__mro__[:-1])
+
+
+def _not_supported(cls: type, name: str) -> Refusal:
+    return Refusal(f"cannot compile {cls.__name__}.{name}: adsil does not support it")
 
 
 class Super(Staged):
@@ -90,7 +102,7 @@ class Super(Staged):
 
 
 def _lack(cls: type, name: str) -> str:
-    return f"'{cls.__name__}' object has no attribute '{name}'"
+    return f"'{registry.seen_as(cls).__name__}' object has no attribute '{name}'"
 
 
 def _describe(ctx: Context, found: Any, instance: PyValue, cls: type) -> PyValue:
@@ -136,7 +148,7 @@ def get_attribute(ctx: Context, value: PyValue, name: str) -> PyValue:
     if value is BAD:
         return BAD
     if name == "__class__":
-        return python_type(value)
+        return registry.seen_as(python_type(value))
     if isinstance(value, type):
         return _of_class(ctx, value, name)
     if _is_instance(value):
@@ -192,7 +204,7 @@ def _of_built_in(ctx: Context, value: PyValue, cls: type, name: str) -> PyValue:
         return ctx.call(found, [value])
     if type(found).__name__ == "classmethod_descriptor":
         return Bound(found, cls)
-    raise Refusal(f"cannot compile {cls.__name__}.{name}: adsil does not support it")
+    raise _not_supported(cls, name)
 
 
 def _of_instance(ctx: Context, instance: PyValue, name: str) -> PyValue:
@@ -215,6 +227,8 @@ def _of_instance(ctx: Context, instance: PyValue, name: str) -> PyValue:
         if found is not UNBOUND:
             return _describe(ctx, found, instance, cls)
         fallback = method(ctx, instance, "__getattr__")
+        if not fallback and _stands_in_for(cls, name):
+            raise _not_supported(registry.seen_as(cls), name)
         return (
             ctx.call(fallback, [name]) if fallback else throw(ctx, AttributeError, _lack(cls, name))
         )
@@ -224,7 +238,7 @@ def _of_instance(ctx: Context, instance: PyValue, name: str) -> PyValue:
     if not isinstance(instance, Staged):
         return otherwise(outside.read(ctx, "field", instance, name))
     assert isinstance(instance, Record | HeapObject)
-    has_default = found is not UNBOUND or hasattr(cls, "__getattr__")
+    has_default = found is not UNBOUND or hasattr(cls, "__getattr__") or _stands_in_for(cls, name)
     if type(instance) is HeapObject and (not has_default or generated.is_field(cls, name)):
         return instance.field(ctx, name, _lack(cls, name))
     field = usable(ctx, instance.peek(ctx, name))

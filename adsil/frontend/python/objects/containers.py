@@ -73,7 +73,7 @@ def constant(ctx: Context, value: PyValue, what: str, floats: bool = True) -> Co
     )
 
 
-def _lacks(ctx: Context, value: PyValue, what: str) -> PyValue:
+def _lacks(ctx: Context, value: PyValue, method: str, what: str) -> PyValue:
     cls = python_type(value)
     if type(value) is Text:
         raise unknown_text()
@@ -81,6 +81,8 @@ def _lacks(ctx: Context, value: PyValue, what: str) -> PyValue:
     if is_opaque and not isinstance(value, Staged):
         help = "convert it to arrays, lists or dicts before the call"
         raise Refusal(f"cannot look inside a {cls.__module__}.{cls.__name__}", help)
+    if hasattr(cls, method):
+        raise Refusal(f"cannot compile {cls.__name__}.{method}: adsil does not support it")
     throw(ctx, TypeError, what.format(f"'{cls.__name__}'"))
 
 
@@ -95,9 +97,9 @@ def length(ctx: Context, value: PyValue) -> Numeric:
     if value is BAD:
         return BAD
     found = value.length(ctx) if isinstance(value, Staged) else NotImplemented
-    return (
-        _lacks(ctx, value, "object of type {} has no len()") if found is NotImplemented else found
-    )
+    if found is NotImplemented:
+        _lacks(ctx, value, "__len__", "object of type {} has no len()")
+    return found
 
 
 def _has_choice(index: Any) -> bool:
@@ -160,9 +162,9 @@ def get_item(ctx: Context, whole: Any, index: PyValue) -> PyValue:
     found = whole.getitem(ctx, index) if isinstance(whole, Staged) else NotImplemented
     if whole is np.s_:
         return index
-    return (
-        _lacks(ctx, whole, "{} object is not subscriptable") if found is NotImplemented else found
-    )
+    if found is NotImplemented:
+        _lacks(ctx, whole, "__getitem__", "{} object is not subscriptable")
+    return found
 
 
 def _look_up(ctx: Context, mapping: Any, key: Any, index: PyValue) -> PyValue:
@@ -200,7 +202,7 @@ def set_item(ctx: Context, whole: PyValue, index: PyValue, value: PyValue) -> No
     elif value is not BAD and (
         not isinstance(whole, Staged) or whole.setitem(ctx, index, value) is NotImplemented
     ):
-        _lacks(ctx, whole, "{} object does not support item assignment")
+        _lacks(ctx, whole, "__setitem__", "{} object does not support item assignment")
 
 
 def delete_item(ctx: Context, whole: PyValue, index: PyValue) -> None:
@@ -214,7 +216,7 @@ def delete_item(ctx: Context, whole: PyValue, index: PyValue) -> None:
         elif is_mapping(whole):
             dicts.with_key(ctx, whole, index, lambda key: remove(whole, key))
         else:
-            _lacks(ctx, whole, "{} object does not support item deletion")
+            _lacks(ctx, whole, "__delitem__", "{} object does not support item deletion")
 
     def remove(mapping: Any, key: Any) -> None:
         branch(

@@ -53,6 +53,12 @@ class Range(Staged):
     def getattr(self, ctx: Context, name: str) -> PyValue:
         return getattr(self, name) if name in self.__slots__ else NotImplemented
 
+    def binary(self, ctx: Context, name: str, other: PyValue, reflected: bool) -> PyValue:
+        if name not in ("eq", "ne") or python_type(other) is not range:
+            return NotImplemented
+        equal = ctx.call(_equal, [self, other])
+        return equal if name == "eq" else negate(ctx, equal)
+
     def _span(self, ctx: Context) -> Value:
         """The length, or anything negative in place of 0."""
         builder = ctx.builder

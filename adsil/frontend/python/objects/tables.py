@@ -8,7 +8,7 @@ from typing import Any
 from adsil.frontend.core.attempt import Layout
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.heap import heap_of
-from adsil.frontend.core.registry import primitive
+from adsil.frontend.core.registry import STANDS_FOR, primitive
 from adsil.frontend.core.values import PyValue
 from adsil.frontend.python.objects.lists import HeapList
 from adsil.frontend.python.objects.sequences import truncate
@@ -151,3 +151,6 @@ class SetTable(Table, set[Any]):
 
     def copy(self) -> Any:
         return set(self)
+
+
+STANDS_FOR.update({DictTable: dict, SetTable: set})

@@ -5,12 +5,14 @@ from __future__ import annotations
 import ast
 import importlib.util
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import Target
 from adsil.frontend.core.exceptions import jump, throw
 from adsil.frontend.core.flow import join
+from adsil.frontend.core.refusals import deferring
 from adsil.frontend.core.values import BAD, UNBOUND, PyValue, Refusal
 from adsil.frontend.python.debug_names import names_of
 from adsil.frontend.python.objects import outside
@@ -30,7 +32,7 @@ from adsil.ir import ops
 def execute(ctx: Context, body: Sequence[Any]) -> None:
     for node in body:
         try:
-            _HANDLERS.get(type(node), _other)(ctx, node)
+            deferring(ctx, partial(_HANDLERS.get(type(node), _other), ctx, node))
         except Refusal as refusal:
             if ctx.position.activation.scope is None:
                 raise
