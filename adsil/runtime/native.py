@@ -30,6 +30,7 @@ from adsil.backend.support.records import (
     array_words,
 )
 from adsil.ir.errors import Diagnostic, diagnostic_of, located
+from adsil.runtime.journal import interceptor
 from adsil.runtime.native_loader import link, support_address
 from adsil.runtime.thread_state import this_thread
 from adsil.runtime.variants import GaveUp
@@ -175,6 +176,17 @@ class Library:
         return () if is_done else self._call_host(hosts, site, *arguments)
 
     def _call_host(self, hosts: Hosts, site: Sequence[Any], *arguments: Any) -> tuple[Any, ...]:
+        place, host, rerun, _, _ = site
+        has_effects = rerun == DROPPABLE or (rerun != REPEATABLE and isinstance(host, str))
+        if has_effects and (intercept := interceptor.get()):
+            source = tuple(self._description["places"][place][:3])
+            call = partial(self._run_host, hosts, site, arguments)
+            return intercept(source, rerun != DROPPABLE, arguments, call)
+        return self._run_host(hosts, site, arguments)
+
+    def _run_host(
+        self, hosts: Hosts, site: Sequence[Any], arguments: Sequence[Any]
+    ) -> tuple[Any, ...]:
         place, host, _, _, results = site
         try:
             answers = (hosts[host] if isinstance(host, str) else host)(*arguments)

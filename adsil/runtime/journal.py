@@ -1,0 +1,70 @@
+"""A journal of a call's effects in Python, so that a tool can run the call again without them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+
+Answers = tuple[Any, ...]
+# Stands in for a host that has effects. It takes the host's place in the source, whether anything
+# comes back from it, its arguments, and a function that makes the real call.
+Interceptor = Callable[[Hashable, bool, Sequence[Any], Callable[[], Answers]], Answers]
+
+interceptor: ContextVar[Interceptor | None] = ContextVar("interceptor", default=None)
+
+
+@contextmanager
+def _intercepting(intercept: Interceptor | None) -> Iterator[None]:
+    token = interceptor.set(intercept)
+    try:
+        yield
+    finally:
+        interceptor.reset(token)
+
+
+class Journal:
+    """For each place that called into Python, what each call gave and left in its arrays."""
+
+    def __init__(self) -> None:
+        self._calls: dict[Hashable, list[tuple[Answers, Sequence[Any]]]] = defaultdict(list)
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        def record(
+            place: Hashable, answers: bool, arguments: Sequence[Any], call: Callable[[], Answers]
+        ) -> Answers:
+            with _intercepting(None):  # what a host itself calls is part of its effect
+                given = call()
+            if answers:
+                self._calls[place].append(deepcopy((given, arguments)))
+            return given
+
+        with _intercepting(record):
+            yield
+
+    @contextmanager
+    def replaying(self) -> Iterator[None]:
+        """Prints and taps are dropped. Other hosts answer as they did, while the journal lasts."""
+        remaining = {place: iter(calls) for place, calls in self._calls.items()}
+
+        def replay(
+            place: Hashable, answers: bool, arguments: Sequence[Any], call: Callable[[], Answers]
+        ) -> Answers:
+            if not answers:
+                return ()
+            if (entry := next(remaining.get(place, iter(())), None)) is None:
+                with _intercepting(None):
+                    return call()
+            for array, contents in zip(arguments, entry[1], strict=False):
+                if isinstance(array, np.ndarray) and array.flags.writeable:
+                    array[...] = contents
+            return deepcopy(entry[0])
+
+        with _intercepting(replay):
+            yield
