@@ -10,7 +10,7 @@ from lark import Token
 
 from adsil.ir.module import Const, Symbol, const, unset
 from adsil.ir.syntax import Generic, TextError, Word, first_token
-from adsil.ir.types import SCALARS, TAPE, Type, array_type
+from adsil.ir.types import F64, I64, SCALARS, TAPE, Type, array_type
 
 MAX_RANK = 64
 MAX_POSITION = 2**31 - 1  # of a line, a column or an argument
@@ -32,18 +32,24 @@ def read_symbol(token: Token) -> Symbol:
     return Symbol(read_string(token, token[1:]) if token[1] == '"' else token[1:])
 
 
-def read_number(token: Token) -> float:
-    digits = token.lstrip("+-")
-    if digits.isdigit():
-        if len(digits) > 100 or not -(2**63) <= int(token) < 2**63:
-            raise TextError(token, "this integer does not fit in an i64")
-        return int(token)
+def read_number(token: Token) -> Const:
+    text, _, suffix = token.partition(":")
+    digits = text.lstrip("+-")
+    type = _SIMPLE_TYPES.get(suffix) if suffix else I64 if digits.isdigit() else F64
+    if type is None or not (type.is_integer if digits.isdigit() else type.is_float):
+        help = "write a float as 1.0:f32, and an integer as 1:u8"
+        raise TextError(token, f"this is no literal of type {suffix}", help)
+    if type.is_integer:
+        if len(digits) > 100 or int(text) not in type.scalar.integers:
+            raise TextError(token, f"this integer does not fit in an {type}")
+        return const(int(text), type)
     if digits.startswith("0x"):
         number: float = struct.unpack(">d", bytes.fromhex(digits[2:]))[0]
-        return -number if token[0] == "-" else number
-    if math.isinf(number := float(token)) and digits != "inf":
-        raise TextError(token, "this number does not fit in an f64", "infinity is written inf")
-    return number
+        return const(-number if text[0] == "-" else number, type)
+    literal = const(float(text), type)
+    if math.isinf(literal.value) and digits != "inf":
+        raise TextError(token, f"this number does not fit in an {type}", "infinity is written inf")
+    return literal
 
 
 def read_count(token: Token, most: int = MAX_POSITION, digits: str | None = None) -> int:
@@ -78,7 +84,7 @@ def read_literal(word: Word) -> Const:
         if head == "unset" and word.rank is None:
             return unset(read_type(word.inner))
     elif word.type == "NUMBER":
-        return const(read_number(word))
+        return read_number(word)
     elif word in WORDS:
         return const(WORDS[word])
     help = "a value's name starts with %"

@@ -15,7 +15,7 @@ from adsil.ir.ops.attributes import RULE_ROLES as RULE_ROLES
 from adsil.ir.ops.attributes import Symbol as Symbol
 from adsil.ir.ops.table import Op
 from adsil.ir.source import Frame, Location, Scope
-from adsil.ir.types import F64, I1, I64, SCALARS, Type
+from adsil.ir.types import F64, FLOATS, I1, I64, SCALARS, Type
 
 
 class Value:
@@ -58,7 +58,8 @@ def const(value: float, type: Type | None = None) -> Const:
         type = F64 if isinstance(value, float) else I1 if isinstance(value, bool) else I64
     if not type.is_float:
         return _literal(type, value, value)
-    return _literal(type, struct.pack("d", value), float(value))
+    value = float(value) if type is F64 else type.scalar.nearest(value)
+    return _literal(type, struct.pack("d", value), value)
 
 
 def unset(type: Type) -> Const:
@@ -80,6 +81,7 @@ def absent(type: Type) -> Const:
 
 
 NO_DERIVATIVE = absent(F64)
+ABSENT = frozenset(map(absent, FLOATS))
 
 
 class Edge:

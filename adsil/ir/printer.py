@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from adsil.ir import ops
 from adsil.ir.module import Block, Const, Edge, Function, Instruction, Module, Symbol, Value
 from adsil.ir.source import Frame, Location, Scope, Variable
-from adsil.ir.types import I1, Type
+from adsil.ir.types import OF_PYTHON, Type
 
 # What may stand in a name: the same characters as the grammar's LETTER.
 _FOREIGN = re.compile(r"[\s\x00-\x2d\x2f\x3a-\x40\x5b-\x5e\x60\x7b-\x9f\ud800-\udfff\ufeff]")
@@ -62,9 +62,10 @@ def _float(number: float) -> str:
 def _literal(literal: Const) -> str:
     if literal.value is None:
         return f"unset<{literal.type}>"
-    if literal.type.is_float:
-        return _float(literal.value)
-    return str(literal.value).lower() if literal.type is I1 else str(literal.value)
+    text = _float(literal.value) if literal.type.is_float else str(literal.value).lower()
+    if literal.type in OF_PYTHON.values():
+        return text
+    return f"{'+' * text[0].isalpha()}{text}:{literal.type}"
 
 
 def variable_names(function: Function) -> dict[Value, str]:

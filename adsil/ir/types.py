@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterable
+from ctypes import c_float
 from functools import cache
 from typing import Literal
 
@@ -70,6 +71,15 @@ class ScalarType(Type):
         lowest = -(1 << self.bits - 1) if self.kind == "i" else 0
         return range(lowest, lowest + (1 << self.bits))
 
+    def nearest(self, number: float) -> float:
+        """A number in this type: a float is rounded, and an integer wraps."""
+        if self.is_float:
+            return float(number) if self.bits == 64 else c_float(number).value
+        if not self.is_integer:
+            return bool(number)
+        lowest = self.integers.start
+        return (int(number) - lowest) % (1 << self.bits) + lowest
+
     @property
     def unset_bits(self) -> int:
         """How an unset value looks in a register or on a tape: a marked NaN, or an odd integer."""
@@ -95,7 +105,25 @@ I64: Type = ScalarType("i", 64, numpy="int64", llvm="i64", c="int64_t", dwarf="l
 I1: Type = ScalarType("b", 1, numpy="bool", llvm="i1", c="bool", dwarf="bool", format="?")
 TAPE = Type("tape")
 
-SCALARS = (F64, I64, I1)
+
+def _integer(kind: Kind, bits: int, dwarf: str, format: str) -> Type:
+    name = f"{'u' * (kind == 'u')}int{bits}"
+    return ScalarType(
+        kind, bits, numpy=name, llvm=f"i{bits}", c=f"{name}_t", dwarf=dwarf, format=format
+    )
+
+
+# Only NumPy has these. Their integers have no arithmetic that fails.
+F32: Type = ScalarType("f", 32, numpy="float32", llvm="float", c="float", dwarf="float", format="f")
+I32 = _integer("i", 32, "int", "i")
+I16 = _integer("i", 16, "short", "h")
+I8 = _integer("i", 8, "int8_t", "b")
+U64 = _integer("u", 64, "unsigned long", "Q")
+U32 = _integer("u", 32, "unsigned int", "I")
+U16 = _integer("u", 16, "unsigned short", "H")
+U8 = _integer("u", 8, "uint8_t", "B")
+
+SCALARS = (F64, I64, I1, F32, I32, I16, I8, U64, U32, U16, U8)
 FLOATS = tuple(type for type in SCALARS if type.is_float)
 INTEGERS = tuple(type for type in SCALARS if type.is_integer)
 

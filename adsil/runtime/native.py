@@ -27,6 +27,7 @@ from adsil.backend.support.records import (
     REPEATABLE,
     SCALAR,
     TAPE_HANDLE,
+    UNSIGNED,
     array_words,
 )
 from adsil.ir.errors import Diagnostic, diagnostic_of, located
@@ -41,8 +42,8 @@ Types = Sequence[tuple[int, int, str]]  # a kind, a rank and a dtype for each
 TAPE_BUDGET = 256 << 20  # bytes, with the arrays that the tape keeps alive
 
 # For each kind of word: the Python class of its number, and how `struct` reads it.
-_CLASSES = {FLOAT: float, INTEGER: int, BOOLEAN: bool}
-_FORMATS = {FLOAT: "d", INTEGER: "q", BOOLEAN: "?7x"}
+_CLASSES = {FLOAT: float, INTEGER: int, UNSIGNED: int, BOOLEAN: bool}
+_FORMATS = {FLOAT: "d", INTEGER: "q", UNSIGNED: "Q", BOOLEAN: "?7x"}
 _METH_FASTCALL = 0x80
 
 _new_builtin = ctypes.PYFUNCTYPE(
@@ -284,7 +285,8 @@ def _signature(
             accepted = np.ndarray, np.ndarray
         elif n < len(classes) and classes[n] in accepted:
             accepted = classes[n], classes[n]
-        has_dtype = dtype is not None and (rank != SCALAR or n - len(parameters) in numpy_results)
+        is_numpy = n - len(parameters) in numpy_results or name not in ("float64", "int64", "bool")
+        has_dtype = dtype is not None and (rank != SCALAR or is_numpy)
         table += kind, rank, words, n in dense, n in written, id(accepted[0]), id(accepted[1])
         table += 0 if dtype is None else dtype.itemsize, id(dtype) if has_dtype else 0
     return array("q", table).tobytes()

@@ -58,6 +58,7 @@ _GAUSS = 2 / math.sqrt(math.pi)
 
 RULES: dict[ops.Op, tuple[Map | None, ...]] = {
     ops.copy: (_same,),
+    ops.convert: (lambda t, a, y: t.converted(y if t.value.type is a.value.type else a),),
     ops.add: (_same, _same),
     ops.sub: (_same, lambda t, a, b, y: -t),
     ops.neg: (lambda t, a, y: -t,),
@@ -138,6 +139,8 @@ def apply_rule(builder: Builder, instruction: Instruction, position: int, t: Val
 def inputs(instruction: Instruction) -> list[tuple[int, Value]]:
     """The operands of a scalar operation through which a derivative passes, with positions."""
     maps = RULES.get(instruction.op, ())
+    if instruction.op is ops.convert and instruction.operands[0].type.is_integer:
+        return []
     return [(n, instruction.operands[n]) for n, rule in enumerate(maps) if rule is not None]
 
 

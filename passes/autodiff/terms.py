@@ -81,6 +81,9 @@ class Linear:
     def __neg__(self) -> Linear:
         return self * -1.0
 
+    def converted(self, like: Term) -> Linear:
+        return Linear(self.builder, self.builder.convert(self.value, like.value.type))
+
     def times_derivative(self, other: Term) -> Linear:
         return self._then(ops.scale_both, self.value, other.value)
 

@@ -11,7 +11,7 @@ from adsil.ir import ops
 from adsil.ir.build.clone import clone_function
 from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Function, Module, Value, absent, const
-from adsil.ir.types import TAPE, float_positions
+from adsil.ir.types import F64, TAPE, float_positions
 from adsil.passes.autodiff.activity import Request
 from adsil.passes.autodiff.checkpoint.rewrite import checkpoint_loops
 from adsil.passes.autodiff.derivatives import add_into, as_numbers, clear, no_derivative
@@ -54,7 +54,11 @@ def wrap_gradient(
     for n, gradient in enumerate(gradients):
         if gradient.type.is_float:
             gradients[n] = builder.op(ops.settle, gradient)
-        elif "distinct" in function.attrs and gradient not in gradients[:n]:
+        elif (
+            "distinct" in function.attrs
+            and gradient not in gradients[:n]
+            and gradient.type.element is F64
+        ):
             builder.emit(ops.settle_array, gradient)
         else:
             gradients[n] = as_numbers(builder, gradient)

@@ -14,7 +14,7 @@ from adsil.ir.analysis.cfg import ControlFlow
 from adsil.ir.analysis.liveness import live_in, using_blocks
 from adsil.ir.module import Block, Const, Instruction, Value, const, unset
 from adsil.ir.source import Frame, Location, Variable
-from adsil.ir.types import F64, I1, Type
+from adsil.ir.types import FLOATS, I1, Type
 
 
 class Binding(NamedTuple):
@@ -101,7 +101,7 @@ class Bindings:
         """The condition under which the variable holds a float, and is not unset."""
         if isinstance(held, Binding):
             return self._is_set(held.value) if held.value.type.is_float else const(False)
-        if all(map(self._is_always(F64), self.origins(held))):
+        if all(binding and self.is_float(binding.value) for binding in self.origins(held)):
             return const(True)
         return self.carry(held, "float", self.holds_float, const(False))
 
@@ -125,7 +125,7 @@ class Bindings:
                 for position, arg in enumerate(edge.args):
                     passed_to[arg].append((block, position))
         found = {}
-        pending: list[Value] = [unset(F64), unset(I1)]
+        pending: list[Value] = [*map(unset, FLOATS), unset(I1)]
         for value in pending:
             for block, position in passed_to.pop(value, ()):
                 found[block.params[position]] = block, position

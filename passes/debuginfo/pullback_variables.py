@@ -14,9 +14,9 @@ from typing import Protocol
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loops
 from adsil.ir.build.builder import Builder
-from adsil.ir.module import NO_DERIVATIVE, Block, Function, Instruction, Value, const, unset
+from adsil.ir.module import Block, Function, Instruction, Value, absent, const, unset
 from adsil.ir.source import Frame, Location, Scope, Variable
-from adsil.ir.types import F64
+from adsil.ir.types import F32, F64
 from adsil.passes.debuginfo.bindings import Binding, Bindings, Held, Merge, bound_by, frames_at
 from adsil.passes.debuginfo.dead_variables import dead_flag, is_dead, is_dead_flag
 from adsil.passes.debuginfo.names import DERIVATIVE, long_variable, short_variable
@@ -184,7 +184,7 @@ class PullbackVariables:
         bindings, twin = self._bindings, self._primal.twin
         type, held = bindings.type.get(variable, F64), bindings.at(variable, time)
         if not self._keeps_variables and is_dead(bindings, bindings.at(dead_flag(variable), time)):
-            return NO_DERIVATIVE
+            return absent(type if type.is_float else F64)
         if held is None or not (
             self._keeps_variables or _is_plain_float(held, self._primal.active)
         ):
@@ -200,15 +200,18 @@ class PullbackVariables:
         shown, is_float = self._scalar_derivative(held), bindings.holds_float(held)
         if is_float is const(True):
             return shown
-        return self._builder.op(ops.select, is_float, shown, unset(F64))
+        return self._builder.op(ops.select, is_float, shown, unset(shown.type))
 
     def _scalar_derivative(self, held: Binding | Merge) -> Value:
         peek = self._adjoints.peek
         if isinstance(held, Binding):
-            return peek(held.value) if held.role == "own" else NO_DERIVATIVE
-        adjoint: Value = NO_DERIVATIVE
+            return peek(held.value) if held.role == "own" else absent(held.value.type)
+        types = {binding.value.type for binding in self._bindings.origins(held) if binding}
+        adjoint: Value = absent(F32 if F32 in types and F64 not in types else F64)
         for value, holds in self._bindings.used_later(held):
-            adjoint = self._builder.op(ops.select, holds, peek(value), adjoint)
+            if value.type.is_float:
+                own = self._builder.convert(peek(value), adjoint.type)
+                adjoint = self._builder.op(ops.select, holds, own, adjoint)
         return adjoint
 
 

@@ -32,7 +32,8 @@ def show_tangents(function: Function, twins: Mapping[Value, Value], complete: bo
         value = binding.value
         if value.type.is_memory and (rewinds or not complete):
             return unset(value.type)
-        return twins.get(value) or (const(0.0) if complete and value.type.is_float else unset(F64))
+        is_zero = complete and value.type.is_float
+        return twins.get(value) or (const(0.0, value.type) if is_zero else unset(F64))
 
     def show(held: Held, type: Type, names: list[Variable]) -> None:
         tangent: Value = unset(type)

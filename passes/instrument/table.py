@@ -8,7 +8,7 @@ from adsil.ir import ops
 from adsil.ir.build.arrays import from_tape
 from adsil.ir.build.builder import Builder, Operand
 from adsil.ir.module import Instruction, Module, Value, const
-from adsil.ir.types import I1, I64, Type
+from adsil.ir.types import Type
 
 
 class Table:
@@ -75,13 +75,11 @@ class Row:
         return self.builder.op(ops.get, self.tape, index, type=self.table.type, **attrs)
 
     def __setitem__(self, column: int | Value, number: Operand) -> None:
-        """A boolean, or an integer in a table of floats, is converted."""
-        builder, type = self.builder, self.table.type
-        value = number if isinstance(number, Value) else const(number)
-        if value.type is I1:
-            value = builder.op(ops.select, value, type.scalar.python(1), type.scalar.python(0))
-        elif value.type is I64 and type.is_float:
-            value = builder.op(ops.to_float, value)
+        """The number is converted to the table's type."""
+        builder = self.builder
+        value = builder.convert(
+            number if isinstance(number, Value) else const(number), self.table.type
+        )
         index, attrs = self._address(column)
         builder.emit(ops.set_, self.tape, index, value, **attrs)
 

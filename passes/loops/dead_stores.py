@@ -10,8 +10,7 @@ from collections import defaultdict
 from adsil.ir import ops
 from adsil.ir.build.arrays import access_attrs
 from adsil.ir.build.builder import ZERO
-from adsil.ir.module import NO_DERIVATIVE, Instruction, Value, const
-from adsil.ir.types import F64
+from adsil.ir.module import Instruction, Value, const
 from adsil.passes.loops.analysis.dependence import KINDS, index_of
 from adsil.passes.loops.analysis.uses import Uses
 from adsil.passes.loops.pipeline import LoopPass
@@ -45,7 +44,7 @@ class _DeadStores:
             if allocation.op is not ops.alloc_array or allocation.result in self._uses.escaping:
                 continue
             users = self._uses.users[allocation.result]
-            if not users or allocation.attrs["type"] is not F64:
+            if not users or not allocation.attrs["type"].is_float:
                 continue
             if "uninit" not in allocation.attrs and (first := holder.get(users[0])):
                 inside = [user for user in users if holder.get(user) is first]
@@ -64,7 +63,7 @@ class _DeadStores:
         code: Body = []
         allocation.operands = self._nest.builder(code, allocation.loc).shape(array)
         allocation.op = ops.alloc_array
-        allocation.attrs = {"type": F64, "shadow": True, "unchecked": True}
+        allocation.attrs = {"type": shadow.type.element, "shadow": True, "unchecked": True}
         return code
 
     def _covering_loops(self, statement: Instruction, accesses: Body) -> list[For] | None:
@@ -115,7 +114,7 @@ class _DeadStores:
         made = memory.definition
         if made is not allocation and not (made and made.operands[0] is allocation.result):
             return []
-        fill = NO_DERIVATIVE if "shadow" in allocation.attrs else const(0.0)
+        fill = const(-0.0 if "shadow" in allocation.attrs else 0.0, memory.type.scalar)
         _mark_uninitialised(allocation)
         code = nest.drop_variables([statement])
         if first.op is ops.accumulate:

@@ -12,8 +12,7 @@ from functools import partial
 from adsil.ir import ops
 from adsil.ir.build.arrays import access_attrs
 from adsil.ir.build.builder import ZERO
-from adsil.ir.module import NO_DERIVATIVE, Value
-from adsil.ir.types import F64
+from adsil.ir.module import Value, absent
 from adsil.passes.loops.analysis.dependence import Access, Effects, Iterations, Kind, address_of
 from adsil.passes.loops.analysis.reductions import MOST_CARRIED
 from adsil.passes.loops.pipeline import LoopPass
@@ -59,7 +58,7 @@ def _fixed_elements(nest: Nest, loop: For) -> Iterator[list[Access]]:
 
     def is_fixed(access: Access) -> bool:
         instruction, memory = access.instruction, access.memory
-        is_plain = instruction in top and not instruction.may_fail and memory.type.element is F64
+        is_plain = instruction in top and not instruction.may_fail and memory.type.is_float_array
         if not is_plain or access.index is None or memory in iterations.varying:
             return False
         stays = all(step == 0 for step in iterations.steps(access))
@@ -82,14 +81,15 @@ def _promote(
     members = {access.instruction for access in accesses}
     first = accesses[0].instruction
     attrs, is_sum = access_attrs(first), all(access.kind is Kind.ADD for access in accesses)
-    start: Value = NO_DERIVATIVE
+    element = first.operands[0].type.scalar
+    start: Value = absent(element)
     if not is_sum:
         code, address = at_iteration(loop, address_of(first), ZERO)
         old = nest.builder(code, first.loc).op(ops.get, *address, **attrs)
         before.append(If(has_run, Arm(code, [old]), Arm([], [start]), first.loc))
         start = before[-1].result
     code, address = at_iteration(loop, address_of(first), ZERO)
-    held = param = Value(F64, "element")
+    held = param = Value(element, "element")
     body, loop.arm.body = loop.body, []
     for instruction in body:
         if instruction not in members:

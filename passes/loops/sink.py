@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from adsil.ir.module import NO_DERIVATIVE
+from adsil.ir.module import ABSENT
 from adsil.passes.loops.pipeline import LoopPass
 from adsil.passes.loops.tree.nest import Nest
 from adsil.passes.loops.tree.structure import Arm, Body, For, If, clone, size_of
@@ -32,7 +32,7 @@ def _sink(nest: Nest, loop: For) -> Body:
         return [loop]
     position, branch = branches[-1]
     rest = loop.body[position + 1 :]
-    has_absent = any(NO_DERIVATIVE in arm.yields for arm in branch.arms)
+    has_absent = any(value in ABSENT for arm in branch.arms for value in arm.yields)
     if not has_absent or not 0 < size_of(rest) <= LARGEST_COPIED:
         return [loop]
     if any(param.type.is_memory for param in loop.carried):

@@ -12,8 +12,7 @@ from collections.abc import Hashable, Iterator
 from functools import partial, reduce
 
 from adsil.ir import ops
-from adsil.ir.module import NO_DERIVATIVE, Instruction, Value
-from adsil.ir.types import F64
+from adsil.ir.module import Instruction, Value, absent
 from adsil.passes.loops.analysis.dependence import Effects, Iterations, Kind, address_of
 from adsil.passes.loops.pipeline import LoopPass
 from adsil.passes.loops.tree.nest import Nest
@@ -85,8 +84,9 @@ def _merge(nest: Nest, loop: For, group: Group) -> Body:
     for lead in reversed(range(max(group) + 1)):
         total = reduce(add, [update.operands[-1] for update in group.get(lead, ())] + waiting)
         if lead:
-            waiting = [Value(F64, "waiting")]
-            after += _epilogue(nest, loop, kept, lead, loop.carry(waiting[0], NO_DERIVATIVE, total))
+            waiting = [Value(total.type, "waiting")]
+            last = loop.carry(waiting[0], absent(total.type), total)
+            after += _epilogue(nest, loop, kept, lead, last)
     kept.operands[-1] = total
     loop.body.append(kept)
     return after

@@ -9,12 +9,16 @@ from support.native import Program, assert_same
 
 from adsil.ir import ops
 from adsil.ir.ops.table import SignatureError
-from adsil.ir.types import F64, I1, I64, SCALARS
+from adsil.ir.types import F32, F64, I1, I8, I64, U32, U64
 
 SAMPLES = {
     F64: [0.0, -0.0, 0.3, -2.5, 7.0, 1e300, -(2.0**63), 2.0**63, math.inf, math.nan],
     I64: [0, 1, -1, 2, -7, 64, 2**32, 2**63 - 1, -(2**63)],
     I1: [False, True],
+    F32: [0.0, -0.0, 0.3, -2.5, 1e38, math.inf, math.nan],
+    U64: [0, 1, 7, 2**63 + 2**39 + 1, 2**64 - 1],
+    I8: [0, -1, 127, -128],
+    U32: [0, 3, 2**32 - 1],
 }
 
 
@@ -22,8 +26,9 @@ def forms():
     """Each operation with each list of scalar types that it takes."""
     spellings = [(op, op.name, {}) for op in ops.OPS.values() if op.evaluate]
     spellings += [(ops.cmp, f"cmp {name}", {"predicate": name}) for name in ops.PREDICATES]
+    spellings += [(ops.convert, "convert", {"type": type}) for type in SAMPLES]
     for (op, spelling, attrs), count in itertools.product(spellings, (1, 2, 3)):
-        for types in itertools.product(SCALARS, repeat=count):
+        for types in itertools.product(SAMPLES, repeat=count):
             try:
                 (result,) = op.signature(types, attrs)
             except SignatureError:
@@ -39,8 +44,9 @@ def test_every_operation_on_edge_values(level):
     for n, (spelling, types, result) in enumerate(table):
         params = ", ".join(f"%a{k}: {type}" for k, type in enumerate(types))
         operands = ", ".join(f"%a{k}" for k in range(len(types)))
+        attribute = f" {{type={result}}}" * (spelling == "convert")
         text += f"func @f{n}({params}) -> {result} {{\nentry:\n"
-        text += f"  %r = {spelling} {operands}\n  return %r\n}}\n"
+        text += f"  %r = {spelling} {operands}{attribute}\n  return %r\n}}\n"
     program = Program(text, level)
     for n, (_, types, _) in enumerate(table):
         for arguments in itertools.product(*(SAMPLES[type] for type in types)):

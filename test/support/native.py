@@ -42,6 +42,8 @@ class Program:
                 return
             raise AssertionError(f"{label} gave {found}, not {wanted!r}") from None
         found = self.library.function(name)(*ours)
+        types = self.module.functions[name].result_types
+        expected = [np.asarray(x, t.scalar.numpy) for x, t in zip(expected, types, strict=True)]
         for a, b in zip([*found, *ours], [*expected, *theirs], strict=True):
             assert_same(a, b, rtol, label)
 
@@ -50,7 +52,7 @@ def assert_same(found, expected, rtol=0.0, label=""):
     """Equal in type and shape, and to the sign of each zero."""
     found, expected = np.asarray(found), np.asarray(expected)
     assert (found.dtype, found.shape) == (expected.dtype, expected.shape), label
-    if found.dtype != float:
+    if found.dtype.kind != "f":
         np.testing.assert_array_equal(found, expected, err_msg=label)
         return
     np.testing.assert_allclose(found, expected, rtol=rtol, atol=rtol, err_msg=label)

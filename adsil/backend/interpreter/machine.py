@@ -61,7 +61,7 @@ def interpret(
     """
     function = module.functions[name]
     values = [
-        arg if param.type.is_memory else param.type.scalar.python(arg)
+        arg if param.type.is_memory else param.type.scalar.nearest(arg)
         for param, arg in zip(function.params, args, strict=True)
     ]
     with np.errstate(all="ignore"):

@@ -22,8 +22,9 @@ from adsil.backend.interpreter.values import (
     Unusable,
 )
 from adsil.ir import ops
+from adsil.ir.build.folding import evaluator
 from adsil.ir.module import Instruction
-from adsil.ir.types import TAPE, Type
+from adsil.ir.types import F32, TAPE, Type
 
 Hosts = Mapping[str, Callable[..., Any]]
 Action = Callable[..., Any]
@@ -56,26 +57,9 @@ def action_of(instruction: Instruction, hosts: Hosts) -> Action:
     op = instruction.op
     if op in _EXECUTORS:
         return _EXECUTORS[op](instruction, hosts)
-    evaluate = op.evaluate
-    if evaluate is None:
+    if op.evaluate is None and op is not ops.cmp:
         raise InvalidProgram(f"the interpreter cannot run '{op.name}'")
-    if op.fails is None or not instruction.result.type.is_integer:
-        return evaluate
-    integers = instruction.result.type.scalar.integers
-
-    def checked(*operands: Any) -> int:
-        result: int = evaluate(*operands)
-        if result not in integers:
-            raise OverflowError("integer overflow: the result does not fit in 64 bits")
-        return result
-
-    return checked
-
-
-@executes(ops.cmp)
-def _cmp(instruction: Instruction, hosts: Hosts) -> Action:
-    compare: Action = ops.PREDICATES[instruction.attrs["predicate"]]
-    return compare
+    return evaluator(op, instruction.result.type, instruction.attrs)
 
 
 @executes(ops.raise_)
@@ -110,7 +94,7 @@ def _callback(instruction: Instruction, hosts: Hosts) -> Action:
 
 def _accept(answer: Any, type: Type) -> Any:
     if not type.is_array:
-        return type.scalar.python(answer)
+        return type.scalar.nearest(answer)
     array: Array = np.array(answer, type.scalar.numpy, order="C")
     if array.ndim != type.rank:
         raise TypeError(f"a callback gave an array of rank {array.ndim} for {type}")
@@ -227,6 +211,7 @@ def _get(instruction: Instruction, hosts: Hosts) -> Action:
 @executes(ops.set_, ops.accumulate)
 def _write(instruction: Instruction, hosts: Hosts) -> Action:
     adds = instruction.op is ops.accumulate
+    rounds = adds and instruction.operands[-1].type is F32
     offset = instruction.attrs.get("offset", 0)
 
     def to_array(array: Array, *rest: Any) -> None:
@@ -235,7 +220,8 @@ def _write(instruction: Instruction, hosts: Hosts) -> Action:
 
     def to_tape(tape: Tape, index: int, value: Any) -> None:
         position = tape.claim(index + offset, instruction.attrs["field"])
-        tape.slots[position] = tape.slots[position] + value if adds else value
+        value = tape.slots[position] + value if adds else value
+        tape.slots[position] = F32.scalar.nearest(value) if rounds else value
 
     return to_tape if instruction.operands[0].type is TAPE else to_array
 

@@ -78,19 +78,21 @@ def _on_stack(writer: BodyWriter, array: Value, fill: int) -> str:
 
 @lowers(ops.alloc_shadow)
 def _alloc_shadow(writer: BodyWriter, instruction: Instruction) -> None:
-    arrays = instruction.operands
-    ranked = writer.spill([item for array in arrays for item in (const(array.type.rank), array)])
-    site, fill = _allocation_site(writer, instruction), _no_derivative(writer)
-    writer.leave_unless_zero(
-        writer.support("i64", "new_shadows", "ptr %ctx", site, len(arrays), f"ptr {ranked}", fill)
-    )
-    at = 1
-    for array, shadow in zip(arrays, instruction.results, strict=True):
-        owner, data = (
-            writer.let(f"load ptr, ptr {writer.offset(ranked, (at + k) * WORD)}") for k in (0, 1)
-        )
-        writer.values[shadow] = writer.array(array)._replace(owner=owner, data=data)
-        at += 1 + word_count(array.type)
+    shadows = list(zip(instruction.operands, instruction.results, strict=True))
+    for width in dict.fromkeys(map(_width, instruction.operands)):
+        alike = [(array, shadow) for array, shadow in shadows if _width(array) == width]
+        ranked = writer.spill([item for a, _ in alike for item in (const(a.type.rank), a)])
+        site, fill = _allocation_site(writer, instruction), _no_derivative(writer)
+        arguments = "ptr %ctx", site, len(alike), f"ptr {ranked}", width, fill
+        writer.leave_unless_zero(writer.support("i64", "new_shadows", *arguments))
+        at = 1
+        for array, shadow in alike:
+            owner, data = (
+                writer.let(f"load ptr, ptr {writer.offset(ranked, (at + k) * WORD)}")
+                for k in (0, 1)
+            )
+            writer.values[shadow] = writer.array(array)._replace(owner=owner, data=data)
+            at += 1 + word_count(array.type)
 
 
 @lowers(ops.len_)

@@ -14,7 +14,7 @@ from adsil.ir.types import F64, ScalarType
 _INSTRUCTIONS = {"sqrt", "floor", "ceil", "trunc", "rint", "copysign"}
 _INTRINSICS = {*_INSTRUCTIONS, "sin", "cos", "exp", "log", "pow"}
 _PURE = "nounwind willreturn speculatable memory(none)"  # nobody reads errno
-_INSTRUCTION_SETS = {8: "e", 4: "d", 2: "b"}  # as the x86 vector ABI names them, by lanes
+_INSTRUCTION_SETS = {8: "e", 4: "d", 2: "b"}  # as the x86 vector ABI names them, by doubles
 
 
 def call_function(writer: BodyWriter, name: str, type: ScalarType, operands: Sequence[str]) -> str:
@@ -28,9 +28,9 @@ def call_function(writer: BodyWriter, name: str, type: ScalarType, operands: Seq
         callee = writer.callee(f"@{symbol}")
         types = ", ".join([t] * len(operands))
         output.require(symbol, lambda: f"declare {t} @{symbol}({types}) {_PURE}")
-    if type is F64 and name not in _INSTRUCTIONS and writer.hints.may_vectorise(writer.block):
+    if name not in _INSTRUCTIONS and writer.hints.may_vectorise(writer.block):
         writer.hints.note_call(writer.block)
-        variants = _vector_variants(output, name, symbol, len(operands))
+        variants = _vector_variants(output, name, type, symbol, len(operands))
     arguments = ", ".join(f"{t} {operand}" for operand in operands)
     return writer.let(f"call {t} {callee}({arguments}){variants}")
 
@@ -41,19 +41,20 @@ def _in_libmvec(symbol: str) -> bool:
     return library is not None and hasattr(library, symbol)
 
 
-def _vector_variants(output: Output, name: str, symbol: str, count: int) -> str:
+def _vector_variants(output: Output, name: str, type: ScalarType, symbol: str, count: int) -> str:
     """The attribute that tells the vectoriser what it may call."""
     found = []
     widest = machine.vector_lanes()
-    for lanes in (widest, 4) if widest > 4 else (widest,):
-        variant = f"_ZGV{_INSTRUCTION_SETS[lanes]}N{lanes}{'v' * count}_{name}"
-        if name in vector_math.FUNCTIONS:
+    for words in (widest, 4) if widest > 4 else (widest,):
+        lanes, suffix = words * 64 // type.bits, "" if type is F64 else "f"
+        variant = f"_ZGV{_INSTRUCTION_SETS[words]}N{lanes}{'v' * count}_{name}{suffix}"
+        if name in vector_math.FUNCTIONS and type is F64:
             variant, attributes = f"adsil.{name}.{lanes}", f"{_PURE} {machine.tuning()}"
             output.require(
                 variant, partial(vector_math.definition, name, variant, lanes, attributes)
             )
         elif _in_libmvec(variant):
-            vector = f"<{lanes} x double>"
+            vector = f"<{lanes} x {type.llvm}>"
             text = f"declare {vector} @{variant}({', '.join([vector] * count)}) {_PURE}"
             output.globals[variant] = text
         else:

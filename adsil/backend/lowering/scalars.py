@@ -84,15 +84,18 @@ def _floor_division(writer: BodyWriter, instruction: Instruction) -> None:
     let, divides = writer.let, instruction.op is ops.floor_div
     a, b = writer.operands(instruction.operands)
     known = number(b)
+    if not known and instruction.may_fail:
+        message = "integer division or modulo by zero" if divides else "integer modulo by zero"
+        site = writer.unit.site(instruction.loc, "ZeroDivisionError", message)
+        writer.fail_if(let(f"icmp eq i64 {b}, 0"), site)
+    if _type(instruction).kind == "u":
+        writer.values[instruction.result] = let(f"{'udiv' if divides else 'urem'} i64 {a}, {b}")
+        return
     if known is not None and known > 0 and not known & (known - 1):
         form = f"ashr i64 {a}, {known.bit_length() - 1}" if divides else f"and i64 {a}, {known - 1}"
         writer.values[instruction.result] = let(form)
         return
     if known is None or known in (0, -1):
-        if instruction.may_fail:
-            message = "integer division or modulo by zero" if divides else "integer modulo by zero"
-            site = writer.unit.site(instruction.loc, "ZeroDivisionError", message)
-            writer.fail_if(let(f"icmp eq i64 {b}, 0"), site)
         lowest, minus_one = let(f"icmp eq i64 {a}, {_LOWEST}"), let(f"icmp eq i64 {b}, -1")
         traps = let(f"and i1 {lowest}, {minus_one}")
         if not divides:
@@ -107,11 +110,28 @@ def _floor_division(writer: BodyWriter, instruction: Instruction) -> None:
     writer.values[instruction.result] = let(f"add i64 {truncated}, {correction}")
 
 
-@lowers(ops.shift_right)
-def _shift_right(writer: BodyWriter, instruction: Instruction) -> None:
+@lowers(ops.shift_left, ops.shift_right)
+def _shift(writer: BodyWriter, instruction: Instruction) -> None:
     a, count = writer.operands(instruction.operands)
     count = writer.let(f"and i64 {count}, 63")
-    writer.values[instruction.result] = writer.let(f"ashr i64 {a}, {count}")
+    right = "ashr" if _type(instruction).kind == "i" else "lshr"
+    name = "shl" if instruction.op is ops.shift_left else right
+    writer.values[instruction.result] = writer.let(f"{name} i64 {a}, {count}")
+
+
+@lowers(ops.convert)
+def _convert(writer: BodyWriter, instruction: Instruction) -> None:
+    old, new = _type(instruction), instruction.result.type.scalar
+    if old.is_float:
+        name = "fpext" if new.bits > old.bits else "fptrunc"
+    elif new.is_float:
+        name = f"{_signedness(old)}itofp"
+    elif new.bits > old.bits:
+        name = "sext" if old.kind == "i" else "zext"
+    else:
+        name = "trunc" if new.bits < old.bits else "bitcast"
+    operand = writer.scalar(instruction.operands[0])
+    writer.values[instruction.result] = writer.let(f"{name} {old.llvm} {operand} to {new.llvm}")
 
 
 @lowers(ops.to_int)

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from adsil.backend.lowering.layout import Layouts
-from adsil.backend.support.records import BOOLEAN, FLOAT, INTEGER, SCALAR, TAPE_HANDLE
+from adsil.backend.support.records import BOOLEAN, FLOAT, INTEGER, SCALAR, TAPE_HANDLE, UNSIGNED
 from adsil.backend.text import Metadata
 from adsil.ir import ops
 from adsil.ir.analysis.memory import Aliasing, has_rule
@@ -43,7 +43,7 @@ class Entry(NamedTuple):
 
 
 def _word_kind(type: Type) -> int:
-    return FLOAT if type.is_float else INTEGER if type.is_integer else BOOLEAN
+    return {"f": FLOAT, "i": INTEGER, "u": UNSIGNED, "b": BOOLEAN}[type.scalar.kind]
 
 
 def describe_type(type: Type) -> tuple[int, int, str]:

@@ -14,9 +14,10 @@ from adsil.backend.support.primitives import (
     memset,
     store_float,
 )
-from adsil.backend.support.records import NO_FILL, Array, Block, Context
+from adsil.backend.support.records import NO_DERIVATIVE, NO_FILL, Array, Block, Context
 
 _WORTH_ANNOUNCING = 512  # elements
+_TWO_ABSENT_SINGLES = NO_DERIVATIVE + (1 << 31)
 
 
 @inline
@@ -47,7 +48,8 @@ def new_array(context: Context, site: int, count: int, width: int, fill: int) ->
         if count > _WORTH_ANNOUNCING:
             spend(context, count)
         if fill:
-            fill_words(block + Block.BYTES, count, fill)
+            word = fill if width == WORD else _TWO_ABSENT_SINGLES
+            fill_words(block + Block.BYTES, whole_words(count * width), word)
         else:
             memset(block + Block.BYTES, 0, whole_words(count * width) * WORD)
     return block
@@ -86,7 +88,9 @@ class _Span(Record):
 
 
 @exported
-def new_shadows(context: Context, site: int, count: int, ranked: Words, fill: int) -> int:
+def new_shadows(
+    context: Context, site: int, count: int, ranked: Words, width: int, fill: int
+) -> int:
     """`ranked` holds a rank and an array `count` times. Makes each its shadow; true on failure."""
     scratch = take(context, count * _Span.BYTES)
     if not scratch:
@@ -96,7 +100,7 @@ def new_shadows(context: Context, site: int, count: int, ranked: Words, fill: in
     end, at = spans + count * _Span.BYTES, ranked
     for address in range(spans, end, _Span.BYTES):
         span, array = _Span(address), Array(at + WORD)
-        span.low, span.high = edge(array, at[0], WORD, False), edge(array, at[0], WORD, True)
+        span.low, span.high = edge(array, at[0], width, False), edge(array, at[0], width, True)
         span.mirror = Block(0)
         at = Words(strides_of(array, 2 * at[0]))
     at = ranked
@@ -104,7 +108,7 @@ def new_shadows(context: Context, site: int, count: int, ranked: Words, fill: in
         span, array = _Span(address), Array(at + WORD)
         if span.mirror:
             retain(context, span.mirror)
-        elif not _mirror_group(context, site, span, end, fill):
+        elif not _mirror_group(context, site, span, end, width, fill):
             give(context, scratch)
             return True
         array.owner = span.mirror
@@ -114,7 +118,9 @@ def new_shadows(context: Context, site: int, count: int, ranked: Words, fill: in
     return False
 
 
-def _mirror_group(context: Context, site: int, first: _Span, end: int, fill: int) -> Block:
+def _mirror_group(
+    context: Context, site: int, first: _Span, end: int, width: int, fill: int
+) -> Block:
     """One block for `first` and every later span that meets it, directly or through others."""
     grew = True
     while grew:
@@ -124,7 +130,7 @@ def _mirror_group(context: Context, site: int, first: _Span, end: int, fill: int
                 first.low = min(first.low, _Span(other).low)
                 first.high = max(first.high, _Span(other).high)
         grew = first.high - first.low > before
-    first.mirror = new_array(context, site, (first.high - first.low) // WORD, WORD, fill)
+    first.mirror = new_array(context, site, (first.high - first.low) // width, width, fill)
     for other in range(first + _Span.BYTES, end, _Span.BYTES):
         if _Span(other).low < first.high and first.low < _Span(other).high:
             _Span(other).low, _Span(other).mirror = first.low, first.mirror

@@ -24,10 +24,12 @@ from adsil.backend.support.cpython import (
     PyCapsule_IsValid,
     PyCapsule_New,
     PyCapsule_SetContext,
+    PyFloat_AsDouble,
     PyFloat_FromDouble,
     PyList_Append,
     PyList_New,
     PyLong_AsLongLongAndOverflow,
+    PyLong_AsUnsignedLongLongMask,
     PyLong_FromLongLong,
     PyObject_IsTrue,
     PyTuple_New,
@@ -35,12 +37,13 @@ from adsil.backend.support.cpython import (
     _Py_NoneStruct,
 )
 from adsil.backend.support.language import WORD, Words, address_of, inline, stack, static
-from adsil.backend.support.primitives import load_float
+from adsil.backend.support.primitives import load_float, store_float, store_single
 from adsil.backend.support.records import (
     FLOAT,
     INTEGER,
     SCALAR,
     TAPE_HANDLE,
+    UNSIGNED,
     Array,
     Block,
     Context,
@@ -75,7 +78,14 @@ def unpack(item: int, slot: Slot, words: Words) -> int:
         overflow = Words(stack(WORD))
         words[0] = PyLong_AsLongLongAndOverflow(item, overflow)
         return not overflow[0] & _HALF_WORD
-    words[0] = Float(item).ob_fval if slot.kind == FLOAT else PyObject_IsTrue(item)
+    if slot.kind == UNSIGNED:
+        words[0] = PyLong_AsUnsignedLongLongMask(item)
+    elif slot.kind != FLOAT:
+        words[0] = PyObject_IsTrue(item)
+    elif slot.width == WORD:
+        words[0] = Float(item).ob_fval
+    else:
+        store_float(words, PyFloat_AsDouble(item))
     return True
 
 
@@ -119,6 +129,10 @@ def _new_reference(item: int) -> int:
 
 @inline
 def pack_scalar(slot: Slot, words: Words) -> int:
+    if slot.kind == FLOAT and slot.width < WORD:
+        single = stack(WORD)
+        store_single(single, load_float(words))
+        return PyArray_Scalar(single, slot.dtype, 0)
     if slot.dtype:
         return PyArray_Scalar(words, slot.dtype, 0)
     if slot.kind == FLOAT:

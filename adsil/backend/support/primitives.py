@@ -26,6 +26,10 @@ def load_float(address: int) -> float: ...
 def store_float(address: int, value: float) -> None: ...
 
 
+@primitive(_POINTER, "%r = fptrunc double %value to float", "store float %r, ptr %p", "ret void")
+def store_single(address: int, value: float) -> None: ...
+
+
 @primitive(
     _POINTER,
     "%from = inttoptr i64 %source to ptr",

@@ -15,7 +15,7 @@ FUEL = 1 << 20  # roughly instructions, from one poll to the next
 SIZE_CLASSES = 256
 
 # What a parameter or a result is, or has as its elements.
-FLOAT, INTEGER, BOOLEAN, TAPE_HANDLE = range(4)
+FLOAT, INTEGER, BOOLEAN, TAPE_HANDLE, UNSIGNED = range(5)
 SCALAR = -1  # instead of a rank
 
 # The items of the tuple that a compiled function is bound to. `adsil.runtime.native` makes it.

@@ -20,6 +20,17 @@ def copy_of(builder: Builder, array: Value, convert: Conversion | None = None) -
     return copy
 
 
+def converted(builder: Builder, value: Value, element: Type) -> Value:
+    """A scalar or an array in another type; itself, if it is of that one."""
+    if not value.type.is_array:
+        return builder.convert(value, element)
+    if value.type.element is element:
+        return value
+    copy = builder.new_array(element, builder.shape(value), uninit=True)
+    transfer(builder, ops.set_, copy, value, lambda number: builder.convert(number, element))
+    return copy
+
+
 def transfer(
     builder: Builder, write: ops.Op, target: Value, source: Value, convert: Conversion | None = None
 ) -> None:

@@ -8,9 +8,9 @@ from typing import Any
 
 from adsil.ir import ops
 from adsil.ir.build.folding import fold
-from adsil.ir.module import Block, Edge, Function, Instruction, Symbol, Value, const
+from adsil.ir.module import ZEROS, Block, Edge, Function, Instruction, Symbol, Value, const
 from adsil.ir.source import Location
-from adsil.ir.types import Type
+from adsil.ir.types import F32, F64, I1, I64, Type
 
 Operand = Value | float  # a Python number stands for its literal
 
@@ -19,6 +19,18 @@ ZERO, ONE = const(0), const(1)
 
 def _values(operands: Iterable[Operand]) -> list[Value]:
     return [operand if isinstance(operand, Value) else const(operand) for operand in operands]
+
+
+def _operands(op: ops.Op, operands: Sequence[Operand]) -> list[Value]:
+    """In arithmetic or a store, a Python float has the type of the floats beside it."""
+    values = _values(operands)
+    if float in map(type, operands) and not (op.opaque or op.is_terminator):
+        beside = next((v.type for v in values if F32 in (v.type, v.type.element)), F64).scalar
+        return [
+            const(o, beside) if type(o) is float else v
+            for o, v in zip(operands, values, strict=True)
+        ]
+    return values
 
 
 def _unchecked(rank: int) -> dict[str, bool]:
@@ -39,7 +51,7 @@ class Builder:
 
     def emit(self, op: ops.Op, *operands: Operand, **attrs: Any) -> Instruction:
         """Append an instruction. A flag is an attribute that is True; leave it out for False."""
-        values = _values(operands)
+        values = _operands(op, operands)
         types = op.signature([value.type for value in values], attrs)
         instruction = Instruction(op, values, types, self.loc, attrs)
         self.block.instructions.append(instruction)
@@ -51,11 +63,23 @@ class Builder:
 
     def folded(self, op: ops.Op, *operands: Operand, **attrs: Any) -> Value:
         """Like `op`, but literals give a literal and no instruction."""
-        values = _values(operands)
+        values = _operands(op, operands)
         return fold(op, values, attrs) or self.op(op, *values, **attrs)
 
     def cmp(self, predicate: str, a: Operand, b: Operand) -> Value:
         return self.op(ops.cmp, a, b, predicate=predicate)
+
+    def convert(self, value: Value, type: Type) -> Value:
+        """A scalar in another type, as C converts it. Only `to_int` makes a float an integer."""
+        if value.type is type:
+            return value
+        if type is I1:
+            return self.folded(ops.cmp, value, ZEROS[value.type], predicate="ne")
+        if value.type is I1:
+            return self.folded(ops.select, value, const(1, type), ZEROS[type])
+        if value.type is I64 and type is F64:
+            return self.folded(ops.to_float, value)
+        return self.folded(ops.convert, value, type=type)
 
     def call(self, callee: Function, args: Iterable[Operand]) -> list[Value]:
         types = tuple(callee.result_types)

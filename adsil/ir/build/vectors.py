@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from adsil.ir import ops
 from adsil.ir.build.arrays import from_tape, transfer
@@ -57,15 +58,16 @@ def piece(builder: Builder, vector: Value, start: Value, like: Value) -> Value:
 def write(
     builder: Builder, vector: Value, values: Sequence[Value], starts: Sequence[Value]
 ) -> None:
+    convert = partial(builder.convert, type=vector.type.scalar)
     for value, start in zip(values, starts, strict=False):
         if value.type.is_array:
-            transfer(builder, ops.set_, piece(builder, vector, start, value), value)
+            transfer(builder, ops.set_, piece(builder, vector, start, value), value, convert)
         else:
-            builder.write(vector, start, value)
+            builder.write(vector, start, convert(value))
 
 
 def join(builder: Builder, values: Sequence[Value]) -> Value:
-    """Floats and arrays of them, end to end in a new vector."""
+    """Floats and arrays of them, end to end in a new vector of doubles."""
     starts = offsets(builder, values)
     vector = allocate(builder, starts[-1])
     write(builder, vector, values, starts)
@@ -82,7 +84,9 @@ class Growing:
 
     def append(self, builder: Builder, value: Value) -> None:
         position = builder.op(ops.grow, self._tape, 1)
-        builder.emit(ops.set_, self._tape, position, value, field=self._field)
+        builder.emit(
+            ops.set_, self._tape, position, builder.convert(value, self.type), field=self._field
+        )
 
     def finish(self, builder: Builder) -> Value:
         return from_tape(builder, self._tape, self._field, self.type)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO, Builder
-from adsil.ir.module import Function, Instruction, Value
+from adsil.ir.module import Function, Instruction, Value, const
 
 
 def view_of(
@@ -51,9 +51,11 @@ def sum_along(builder: Builder, array: Value, axis: int) -> Value:
     def add_up(index: list[Value]) -> None:
         def add(at: Value, so_far: list[Value]) -> list[Value]:
             term = builder.read(array, *index[:axis], at, *index[axis:])
+            if term.type.is_integer:
+                return [builder.op(ops.wrapping_add, so_far[0], term)]
             return [builder.op(ops.add, so_far[0], term, ordered=True)]
 
-        start = -0.0 if array.type.is_float_array else 0
+        start = const(-0.0 if array.type.is_float_array else 0, array.type.scalar)
         builder.write(total, *index, *builder.fold(count, [start], add))
 
     builder.for_each(shape, add_up)

@@ -2,7 +2,8 @@
 
 Floats follow IEEE 754 and never fail. An integer result that does not fit in 64 bits fails with
 OverflowError; `evaluate` returns it whole and `llvm` is the form for `unchecked` instructions,
-so the interpreter and the back end make that check.
+so the interpreter and the back end make that check. An `evaluate` takes no account of width:
+`build.folding.evaluator` rounds or wraps its result.
 """
 
 from __future__ import annotations
@@ -11,15 +12,16 @@ import math
 import operator
 from collections.abc import Sequence
 
-from adsil.ir.ops.attributes import flags, one_of
+from adsil.ir.ops.attributes import TYPE, flags, one_of
 from adsil.ir.ops.table import Attrs, Op, Typed, alike, always, fixed, require
-from adsil.ir.types import F64, FLOATS, I1, I64, INTEGERS, SCALARS, Type
+from adsil.ir.types import F64, FLOATS, I1, I64, INTEGERS, SCALARS, U64, Type
 
 # The predicates of `cmp`: as Python writes them, and as functions.
 COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 PREDICATES = {name: getattr(operator, name) for name in COMPARISONS}
 
 _NUMBERS = (*FLOATS, *INTEGERS)
+_CHECKED = (*FLOATS, I64)  # the other integers only wrap
 
 
 def _on_integers(operands: Sequence[Typed]) -> bool:
@@ -29,7 +31,7 @@ def _on_integers(operands: Sequence[Typed]) -> bool:
 def _binary(name: str, symbol: str, *more_flags: str) -> Op:
     return Op(
         name,
-        alike(2, *_NUMBERS),
+        alike(2, *_CHECKED),
         attributes=flags("reorder", *more_flags),
         fails=_on_integers,
         python=f"{{0}} {symbol} {{1}}",
@@ -40,12 +42,24 @@ def _binary(name: str, symbol: str, *more_flags: str) -> Op:
 
 def _unary(name: str, python: str, on_floats: str, on_integers: str) -> Op:
     llvm = {"f": on_floats, "i": on_integers}
-    return Op(name, alike(1, *_NUMBERS), fails=_on_integers, python=python, llvm=llvm)
+    return Op(name, alike(1, *_CHECKED), fails=_on_integers, python=python, llvm=llvm)
 
 
 def _flooring(name: str, python: str) -> Op:
     """Python's `//` or `%`: a zero divisor fails with ZeroDivisionError."""
     return Op(name, _two_integers, cost=12, fails=always, differentiable=False, python=python)
+
+
+def _wrapping(name: str, symbol: str) -> Op:
+    """NumPy's integer arithmetic. No analysis of indices looks into it."""
+    return Op(
+        f"wrapping_{name}",
+        alike(2, *INTEGERS),
+        differentiable=False,
+        python=f"{{0}} {symbol} {{1}}",
+        llvm=dict.fromkeys("iu", f"{name} {{t}} {{0}}, {{1}}"),
+        is_commutative=symbol != "-",
+    )
 
 
 def _bitwise(name: str, symbol: str) -> Op:
@@ -68,6 +82,14 @@ def _compare(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
     return _two_numbers(types, attrs)
 
 
+def _convert(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
+    wanted = attrs.get("type")
+    fits = len(types) == 1 and types[0] in _NUMBERS and wanted in _NUMBERS
+    fits = fits and wanted is not types[0] and (types[0].is_integer or wanted in FLOATS)
+    require(fits, "a number and another type, which for a float is a float's")
+    return (attrs["type"],)
+
+
 def _select(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
     fits = len(types) == 3 and types[0] is I1 and types[1] is types[2] and types[1] in SCALARS
     require(fits, "an i1 and two scalars of one type")
@@ -75,7 +97,7 @@ def _select(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
 
 
 _two_numbers = alike(2, *_NUMBERS, result=I1)
-_two_integers = fixed((I64, I64), I64)
+_two_integers = alike(2, I64, U64)
 
 # `add {reorder}` is a term of a sum whose order is free, and `add {ordered}` of one that is fixed.
 add = _binary("add", "+", "ordered")
@@ -105,6 +127,9 @@ cmp = Op("cmp", _compare, attributes={"predicate": one_of(*PREDICATES)}, differe
 select = Op("select", _select, python="{1} if {0} else {2}")
 copy = Op("copy", alike(1, *SCALARS), cost=0, python="{0}")
 
+wrapping_add = _wrapping("add", "+")
+wrapping_sub = _wrapping("sub", "-")
+wrapping_mul = _wrapping("mul", "*")
 floor_div = _flooring("floor_div", "{0} // {1}")
 floor_mod = _flooring("floor_mod", "{0} % {1}")
 
@@ -118,6 +143,11 @@ shift_right = Op(
     "shift_right", _two_integers, differentiable=False, evaluate=lambda a, count: a >> (count & 63)
 )
 
+shift_left = Op(
+    "shift_left", _two_integers, differentiable=False, evaluate=lambda a, count: a << (count & 63)
+)
+# A float is rounded, and an integer wraps.
+convert = Op("convert", _convert, attributes={"type": TYPE}, evaluate=lambda a: a)
 to_float = Op(
     "to_float",
     fixed((I64,), F64),

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 
 from adsil.ir.ops.attributes import FUNCTION
 from adsil.ir.ops.table import Attrs, Op, alike, require
-from adsil.ir.types import FLOATS, Type
+from adsil.ir.types import F64, FLOATS, Type
 
 
 def is_absent(derivative: float) -> bool:
@@ -27,7 +27,7 @@ def _scale(derivative: float, partial: float) -> float:
 
 
 def _float_array(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
-    require(len(types) == 1 and types[0].is_float_array, "an array of f64")
+    require(len(types) == 1 and types[0].element is F64, "an array of f64")
     return ()
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from adsil.ir.ops.table import Op, alike, fixed
@@ -15,13 +15,20 @@ _process = ctypes.CDLL(None)  # has the C math library, which Python itself link
 
 
 def _from_c(name: str, *argument_types: type) -> Callable[..., float]:
-    return ctypes.CFUNCTYPE(ctypes.c_double, *argument_types)((name, _process))
+    return ctypes.CFUNCTYPE(argument_types[0], *argument_types)((name, _process))
+
+
+@cache
+def single_precision(op: Op, count: int) -> Callable[..., float]:
+    """What `evaluate` is to doubles."""
+    return _from_c(f"{op.c_name}f", *[ctypes.c_float] * count)
 
 
 def _function(name: str, count: int = 1, c_name: str = "", cost: int = 40, **traits: Any) -> Op:
     c_name = c_name or name
     evaluate = _from_c(c_name, *[ctypes.c_double] * count)
-    return Op(name, alike(count, *FLOATS), cost=cost, evaluate=evaluate, c_name=c_name, **traits)
+    types = (F64,) if "gamma" in name else FLOATS  # their rules call `polygamma`
+    return Op(name, alike(count, *types), cost=cost, evaluate=evaluate, c_name=c_name, **traits)
 
 
 _vectorised = partial(_function, has_vector_form=True)

@@ -26,17 +26,19 @@ def seeds_of(
     With no colouring, each entry's colour is its own position.
     """
 
-    def entry(start: Value, index: Operand) -> Value:
+    def entry(like: Value, start: Value, index: Operand) -> Value:
         position = builder.index_op(ops.add, start, index)
         colour = builder.op(ops.get, colouring.colours, position) if colouring else position
-        return builder.op(ops.select, builder.cmp("eq", colour, direction), 1.0, 0.0)
+        return builder.convert(builder.cmp("eq", colour, direction), like.type.scalar)
 
     def array(like: Value, start: Value) -> Value:
         shape = builder.shape(like)
         size = vectors.product(builder, shape)
-        flat = vectors.allocate(builder, size)
-        builder.for_each([size], lambda i: builder.write(flat, *i, entry(start, *i)))
+        flat = vectors.allocate(builder, size, element=like.type.scalar)
+        builder.for_each([size], lambda i: builder.write(flat, *i, entry(like, start, *i)))
         return flat if len(shape) == 1 else builder.op(ops.reshape, flat, *shape)
 
     pairs = zip(likes, vectors.offsets(builder, likes), strict=False)
-    return [array(like, start) if like.type.is_array else entry(start, 0) for like, start in pairs]
+    return [
+        array(like, start) if like.type.is_array else entry(like, start, 0) for like, start in pairs
+    ]

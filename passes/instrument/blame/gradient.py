@@ -11,8 +11,7 @@ from adsil.ir.build import arrays
 from adsil.ir.build.arrays import access_attrs
 from adsil.ir.build.builder import Builder
 from adsil.ir.build.wrappers import applying_rule, finish, wrapper
-from adsil.ir.module import NO_DERIVATIVE, Function, Module, const
-from adsil.ir.types import F64
+from adsil.ir.module import Function, Module, absent, const
 from adsil.passes.autodiff.activity import Request
 from adsil.passes.autodiff.forward.tangents import Pushforward, declare
 from adsil.passes.autodiff.reverse.calling import shadows_of
@@ -52,10 +51,10 @@ def add_blame(module: Module, function: Function, wrt: Sequence[int]) -> Blaming
     tags = shadows_of(builder, function, tagged.params, wrt)
     for n in wrt:
         if n in tags:
-            arrays.fill(builder, tags[n], const(0.0))
+            arrays.fill(builder, tags[n], const(0.0, args[n].type.scalar))
         else:
-            tags[n] = const(0.0)
-    passed = [tags.get(n, NO_DERIVATIVE) for n in tagged.params]
+            tags[n] = const(0.0, args[n].type)
+    passed = [tags.get(n) or absent(args[n].type) for n in tagged.params]
     count = len(function.result_types)
     results = builder.call(tagged.function, [*args, *passed, tape, 0.0])[:count]
     logged = finish(builder, [*results, tape])
@@ -90,7 +89,7 @@ def _expand_accumulates(function: Function) -> None:
                 *address, term = instruction.operands
                 instruction.attrs = access_attrs(instruction)
                 total = builder.op(
-                    ops.add, read(builder, address, F64, {**instruction.attrs}), term
+                    ops.add, read(builder, address, term.type, {**instruction.attrs}), term
                 )
                 instruction.op, instruction.operands = ops.set_, [*address, total]
             block.instructions.append(instruction)

@@ -14,7 +14,7 @@ from functools import reduce
 from adsil.ir import ops
 from adsil.ir.build.builder import Builder, Operand
 from adsil.ir.build.wrappers import finish
-from adsil.ir.module import NO_DERIVATIVE, Edge, Function, Instruction, Module, Symbol, Value
+from adsil.ir.module import NO_DERIVATIVE, Edge, Function, Instruction, Module, Symbol, Value, const
 from adsil.ir.source import Frame
 from adsil.ir.types import F64, Type
 from adsil.passes.autodiff import rules
@@ -38,9 +38,18 @@ def is_finite(builder: Builder, number: Value) -> Value:
     return builder.cmp("lt", builder.op(ops.abs_, number), math.inf)
 
 
+def _doubles(builder: Builder, tags: Sequence[Value]) -> list[Value]:
+    """A tag has the type of its float, and is worked on as an f64."""
+    return [builder.convert(tag, F64) for tag in tags]
+
+
 def dependence(builder: Builder, tags: Sequence[Value]) -> Value:
     """+0.0 if any tag is positive, else -0.0."""
-    signs = [builder.op(ops.copysign, 0.0, tag) for tag in tags if tag is not NO_DERIVATIVE]
+    signs = [
+        builder.op(ops.copysign, 0.0, tag)
+        for tag in _doubles(builder, tags)
+        if tag is not NO_DERIVATIVE
+    ]
     return reduce(lambda a, b: builder.op(ops.add, a, b), signs) if signs else NO_DERIVATIVE
 
 
@@ -51,7 +60,7 @@ def _origin(builder: Builder, tags: Sequence[Value]) -> Value:
         low, high = builder.op(ops.min_, a, b), builder.op(ops.max_, a, b)
         return builder.op(ops.select, builder.cmp("eq", low, 0.0), high, low)
 
-    return reduce(earlier, [builder.op(ops.abs_, tag) for tag in tags])
+    return reduce(earlier, [builder.op(ops.abs_, tag) for tag in _doubles(builder, tags)])
 
 
 def _is_nonfinite_adjoint(builder: Builder, derivative: Value, tag: Value) -> Value:
@@ -88,7 +97,7 @@ class EventLog:
                 self.table.at(builder, log, builder.op(ops.to_int, last))[JOINED] = first
             finish(builder, [builder.op(ops.copysign, first, dependence(builder, tags))])
 
-        return self._call(builder, "merge", body, [log, a, b])[0]
+        return self._call(builder, "merge", body, [log, *_doubles(builder, (a, b))])[0]
 
     def trace(
         self, builder: Builder, result: Value, sign: Value, tags: list[Value], event: list[Value]
@@ -107,7 +116,8 @@ class EventLog:
             finish(builder, [builder.op(ops.copysign, origin, sign)])
 
         pair = [*tags, NO_DERIVATIVE][:2]
-        return self._call(builder, "trace", body, [result, sign, *pair, *event])[0]
+        (tag,) = self._call(builder, "trace", body, [result, sign, *pair, *event])
+        return builder.convert(tag, result.type)
 
     def watch(
         self, builder: Builder, operation: Instruction, tags: list[Value], event: list[Value]
@@ -134,7 +144,7 @@ class EventLog:
 
             bad = nonfinite(adjoint, [True] * len(positions))
             with builder.when(either(bad)):
-                steep = either(nonfinite(builder.op(ops.copy, 1.0), bad))
+                steep = either(nonfinite(builder.op(ops.copy, const(1.0, adjoint.type)), bad))
                 self._report(builder, steep, _origin(builder, tags), event)
             finish(builder, [])
 
@@ -225,7 +235,7 @@ class EventLog:
         body: Callable[..., None],
         args: list[Value],
     ) -> None:
-        observer = self._function(name, body, [F64, *(arg.type for arg in args)])
+        observer = self._function(name, body, [value.type.scalar, *(arg.type for arg in args)])
         builder.emit(ops.on_adjoint, value, *args, observer=Symbol(observer.name))
 
 

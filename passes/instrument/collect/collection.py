@@ -69,9 +69,9 @@ def _with_slopes(
     count = builder.op(ops.len_, results[-2])
     jacobian = builder.op(ops.alloc_array, rows, count, type=F64, uninit=True)
     zeros = {
-        n: builder.op(ops.alloc_array, *builder.shape(results[n]), type=F64)
+        n: builder.op(ops.alloc_array, *builder.shape(results[n]), type=results[n].type.element)
         if results[n].type.is_array
-        else const(0.0)
+        else const(0.0, results[n].type)
         for n in float_positions(result.type for result in results)
     }
 
@@ -81,7 +81,7 @@ def _with_slopes(
             flat = builder.op(ops.reshape, seed, vectors.product(builder, builder.shape(seed)))
             builder.emit(ops.set_, flat, *index, 1.0)
         else:
-            seeds[output] = const(1.0)
+            seeds[output] = const(1.0, seed.type)
         row = builder.index_op(ops.add, first_row, *index)
         target = builder.op(ops.view, jacobian, row, 0, count, 0, 1)
         log.observe(

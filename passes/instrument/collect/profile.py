@@ -185,6 +185,6 @@ def _keep_first(card: Row, first: int, value: Value) -> None:
 
 def _peak(builder: Builder, value: Value) -> Value:
     def step(peak: Value, number: Value) -> Value:
-        return builder.op(ops.max_, peak, builder.op(ops.abs_, number))
+        return builder.op(ops.max_, peak, builder.op(ops.abs_, builder.convert(number, F64)))
 
     return arrays.fold_over(builder, const(0.0), value, step)

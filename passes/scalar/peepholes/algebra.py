@@ -11,8 +11,8 @@ import math
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.build.folding import fold
-from adsil.ir.module import NO_DERIVATIVE, Const, Instruction, Value, const
-from adsil.ir.types import I64
+from adsil.ir.module import ABSENT, Const, Instruction, Value, const
+from adsil.ir.types import F64, I64
 from adsil.passes.base import Level
 from adsil.passes.scalar.rewriter import FALSE, TRUE, Peephole, Rewriter
 
@@ -33,7 +33,7 @@ def made_by(value: Value, op: ops.Op) -> list[Value]:
 
 def _add(r: Rewriter, instruction: Instruction) -> Value | None:
     a, b = instruction.operands
-    if b is ZERO or b is NO_DERIVATIVE:
+    if b is ZERO or b in ABSENT:
         return a
     if "reorder" in instruction.attrs and r.level is Level.O2:
         return _twice_a_product(r, instruction)
@@ -77,7 +77,7 @@ def _mul(r: Rewriter, instruction: Instruction) -> Value | None:
 def _div(r: Rewriter, instruction: Instruction) -> Value | None:
     a, b = instruction.operands
     mantissa, exponent = math.frexp(literal(b) or 0.0)
-    if abs(mantissa) != 0.5 or abs(exponent) > 1000:
+    if abs(mantissa) != 0.5 or abs(exponent) > 1000 or a.type is not F64:
         return None
     r.become(instruction, ops.mul, a, const(math.ldexp(mantissa, 2 - exponent)))
     return _mul(r, instruction)
@@ -91,12 +91,14 @@ def _pow(r: Rewriter, instruction: Instruction) -> Value | None:
         return None
     if exponent == 0.5:  # unlike sqrt, it gives 0 at -0 and infinity at minus infinity
         root = r.op(ops.add, r.op(ops.sqrt, base), 0.0)
-        r.become(instruction, ops.select, r.cmp("eq", base, -math.inf), const(math.inf), root)
+        r.become(
+            instruction, ops.select, r.cmp("eq", base, -math.inf), const(math.inf, base.type), root
+        )
     elif -LARGEST_POWER < 2 * exponent < 0 and exponent % 1 == 0.5:
         # Not for a positive power, whose slope at 0 would become NaN.
         return r.op(ops.pow_, r.op(ops.pow_, base, 0.5), 2 * exponent)
     elif exponent == -1:
-        r.become(instruction, ops.div, FLOAT_ONE, base)
+        r.become(instruction, ops.div, const(1.0, base.type), base)
     elif exponent == int(exponent):
         base = base if exponent > 0 else r.op(ops.div, 1.0, base)
         r.become(instruction, ops.mul, *_factors(r, base, abs(int(exponent))))
@@ -159,11 +161,11 @@ def _floor_div(r: Rewriter, instruction: Instruction) -> Value | None:
 
 def _scale(r: Rewriter, instruction: Instruction) -> Value | None:
     derivative, partial = instruction.operands
-    return derivative if derivative is NO_DERIVATIVE or partial is FLOAT_ONE else None
+    return derivative if derivative in ABSENT or partial is FLOAT_ONE else None
 
 
 def _scale_both(r: Rewriter, instruction: Instruction) -> Value | None:
-    return NO_DERIVATIVE if NO_DERIVATIVE in instruction.operands else None
+    return next((operand for operand in instruction.operands if operand in ABSENT), None)
 
 
 def _check(r: Rewriter, instruction: Instruction) -> Value | None:

@@ -8,7 +8,7 @@ from adsil.ir import ops
 from adsil.ir.analysis.affine import size_operand
 from adsil.ir.analysis.memory import base_of
 from adsil.ir.build.builder import ONE, ZERO
-from adsil.ir.module import NO_DERIVATIVE, Instruction, Value
+from adsil.ir.module import ABSENT, Instruction, Value
 from adsil.passes.scalar.peepholes.algebra import literal, made_by
 from adsil.passes.scalar.rewriter import FALSE, TRUE, Peephole, Rewriter
 
@@ -104,7 +104,7 @@ def _access(r: Rewriter, instruction: Instruction) -> None:
 
 def _accumulate(r: Rewriter, instruction: Instruction) -> Value | None:
     _access(r, instruction)
-    is_idle = instruction.operands[-1] is NO_DERIVATIVE and not instruction.may_fail
+    is_idle = instruction.operands[-1] in ABSENT and not instruction.may_fail
     return TRUE if is_idle else None
 
 

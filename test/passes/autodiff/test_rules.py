@@ -15,7 +15,7 @@ from adsil.passes.autodiff.transforms import add_gradient, add_jvp, add_vjp
 from adsil.passes.base import Level
 
 POINTS = {"acosh": [1.7], "copysign": [0.7, -0.3], "nextafter": [0.7, 9.0]}
-SPECIAL = {ops.select, ops.polygamma}
+SPECIAL = {ops.convert, ops.select, ops.polygamma}
 CONSTANT = {"floor", "ceil", "trunc", "round", "logb", "detach"}
 
 
@@ -99,3 +99,12 @@ def test_a_zero_seed_or_tangent_passes_nothing(level):
     *_, tape = interpret(module, forward.name, [0.0, 1.0])
     assert interpret(module, pullback.name, [tape, 0.0, 4.0]) == [4.0]
     assert interpret(module, pullback.name, [tape, 1.0, 4.0]) == [np.inf]
+
+
+@pytest.mark.parametrize("level", [Level.O0, Level.O2])
+def test_a_derivative_passes_through_single_precision(level):
+    body = "%a = convert %x {type=f32}\n%b = mul %a, 1.5:f32\n%c = mul %a, %b\n"
+    module = parse_module(program(body + "%y = convert %c {type=f64}"))
+    gradient = add_gradient(module, module.functions["f"], level, [0])
+    run = runner(module, add_jvp(module, gradient, level, [0]), level)
+    assert list(run(2.0, 1.0)) == [6.0, 6.0, 6.0, 3.0]
