@@ -6,7 +6,8 @@ import argparse
 import gc
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 
 from adsil.ir import gc_pause
 from adsil.ir.errors import CompileError, Diagnostic, nearest
@@ -48,6 +49,7 @@ _SWITCHES = {
     "--split-input-file": f"treat each part between '{SEPARATOR}' lines as a file of its own",
     "--verify-diagnostics": "check errors against '// expected-error {{text}}' comments",
 }
+_Names = Mapping[str, Sequence[str]]  # for some functions, what users call their parameters
 _FOR_C = ("obj", "header")
 _OTHER_FLAGS = ("--emit", "--help", "--version", "--print-before", "--print-after", "--remarks")
 
@@ -116,7 +118,7 @@ def _run(words: Sequence[str]) -> int:
             print(describe_passes())
             return 0
         passes = [found for text in options.passes for found in parse_pipeline(text)]
-        pipeline = _pipeline(passes, options)
+        pipeline = _pipeline(passes, options, options.level)
         check_order(pipeline)
     except PipelineError as error:
         known = [*_SWITCHES, *_OTHER_FLAGS]
@@ -133,14 +135,14 @@ def _run(words: Sequence[str]) -> int:
         options.split_input_file or options.verify_diagnostics
     ):
         parser.error("--split-input-file and --verify-diagnostics are for .sil files")
-    return _Job(options, pipeline).run()
+    return _Job(options, pipeline, _pipeline(passes, options, Level.Og)).run()
 
 
-def _pipeline(passes: list[Pass], options: argparse.Namespace) -> list[Pass]:
+def _pipeline(passes: list[Pass], options: argparse.Namespace, level: Level) -> list[Pass]:
     strip = [] if options.debug else [StripDebugInfo()]
     first = [] if needs_variables(passes) else strip
     passes = [*passes, *strip] if passes else []  # differentiation adds stops
-    return [*first, *(passes if options.only else standard_pipeline(passes, options.level))]
+    return [*first, *(passes if options.only else standard_pipeline(passes, level))]
 
 
 def _parts(text: str) -> Iterator[str]:
@@ -152,8 +154,10 @@ def _parts(text: str) -> Iterator[str]:
 
 
 class _Job:
-    def __init__(self, options: argparse.Namespace, passes: list[Pass]) -> None:
-        self.options, self.passes = options, passes
+    def __init__(
+        self, options: argparse.Namespace, passes: list[Pass], twin_passes: list[Pass]
+    ) -> None:
+        self.options, self.passes, self.twin_passes = options, passes, twin_passes
         self.makes_code = options.dump_variables or options.emit not in (None, "sil", "dot")
         self.timer = TimePasses()
 
@@ -164,10 +168,14 @@ class _Job:
         if file.endswith(".py"):
             from adsil.tools.python_program import PythonProgram
 
-            is_for_c = options.emit in _FOR_C
-            level = Level.Og if needs_variables(self.passes) else options.level
-            call = PythonProgram(file, name, ()).extract(level, guarded=is_for_c)
-            outputs = [self.compile(call.module, {call.function.name: call.names})]
+            program = PythonProgram(file, name, ())
+
+            def extract(level: Level) -> tuple[Module, _Names]:
+                level = Level.Og if needs_variables(self.passes) else level
+                call = program.extract(level, guarded=options.emit in _FOR_C)
+                return call.module, {call.function.name: call.names}
+
+            outputs = [self.compile(extract)]
         else:
             outputs, errors = self.compile_sil("<stdin>" if file == "-" else file, name)
         if options.time_passes:
@@ -183,11 +191,7 @@ class _Job:
         for text in _parts(whole) if self.options.split_input_file else [whole]:
             found: list[Diagnostic] = []
             try:
-                module = (parse_beside if self.makes_code else parse_module)(text, file)
-                if name is not None:
-                    kept = module.reachable([choose_function(file, name, module.functions)])
-                    module.functions = {function.name: function for function in kept}
-                outputs.append(self.compile(module, {}))
+                outputs.append(self.compile(partial(self.parse, text, file, name)))
             except InvalidIRError:
                 raise
             except CompileError as error:
@@ -195,38 +199,43 @@ class _Job:
             errors += surprises(text, file, found) if self.options.verify_diagnostics else found
         return outputs, errors
 
-    def compile(self, module: Module, names: Mapping[str, Sequence[str]]) -> bytes:
-        if self.options.emit in _FOR_C:
-            return self.compile_for_c(module, names)
-        self.transform(module, self.passes)
-        if self.options.emit == "dot":
-            return control_flow_graph(module).encode()
-        if not self.makes_code:
-            return print_module(module).encode()
-        from adsil.backend.compiler import Options, emit
+    def parse(self, text: str, file: str, name: str | None, _: Level) -> tuple[Module, _Names]:
+        module = (parse_beside if self.makes_code else parse_module)(text, file)
+        if name is not None:
+            kept = module.reachable([choose_function(file, name, module.functions)])
+            module.functions = {function.name: function for function in kept}
+        return module, {}
 
-        settings = Options(self.options.level.value, debug=self.options.debug)
-        code = emit(module, self.options.emit or "obj", settings)
-        if not self.options.dump_variables:
+    def compile(self, read: Callable[[Level], tuple[Module, _Names]]) -> bytes:
+        options = self.options
+        module, names = read(options.level)
+        if not self.makes_code:
+            self.transform(module, self.passes)
+            return (control_flow_graph if options.emit == "dot" else print_module)(module).encode()
+        from adsil.backend.c_interface import header
+        from adsil.backend.compiler import Options, Twin, emit
+        from adsil.tools.c_exports import Exporter
+
+        kind, exporter = options.emit or "obj", Exporter(module, names)
+        self.transform(module, exporter.watching(self.passes))
+        obstacle = exporter.obstacle()
+        exports = exporter.exports(options.level) if options.emit in _FOR_C and not obstacle else []
+        if kind == "header":
+            if obstacle:
+                raise obstacle
+            return header(exports).encode()
+        twin = None
+        if kind == "obj" and options.debug and options.level is Level.O2:
+            second, _ = read(Level.Og)
+            exporter = Exporter(second, names)
+            run_passes(second, exporter.watching(self.twin_passes), Level.Og, [VerifyEach()])
+            twin = Twin(second, exporter.exports(Level.Og) if exports else [])
+        code = emit(module, kind, Options(options.level.value, debug=options.debug), exports, twin)
+        if not options.dump_variables:
             return code
         from adsil.debug.dump import dump_variables
 
         return dump_variables(code).encode()
-
-    def compile_for_c(self, module: Module, names: Mapping[str, Sequence[str]]) -> bytes:
-        from adsil.backend.c_interface import header
-        from adsil.backend.compiler import Options, emit
-        from adsil.tools.c_exports import Exporter
-
-        exporter, level = Exporter(module, names), self.options.level
-        self.transform(module, exporter.watching(self.passes))
-        obstacle = exporter.obstacle()
-        exports = [] if obstacle else exporter.exports(level)
-        if self.options.emit == "obj":
-            return emit(module, "obj", Options(level.value, debug=self.options.debug), exports)
-        if obstacle:
-            raise obstacle
-        return header(exports).encode()
 
     def transform(self, module: Module, passes: Sequence[Pass]) -> None:
         options = self.options

@@ -11,6 +11,7 @@ from adsil.backend.lowering.unit import Output, symbol_of
 from adsil.backend.lowering.writer import Writer, word_count
 from adsil.backend.support.language import WORD
 from adsil.backend.support.records import ERROR_BYTES
+from adsil.backend.switch import TWIN_SUFFIX, read_sentinel
 from adsil.backend.text import quote
 from adsil.ir.module import Function, Value
 from adsil.ir.types import I1, Type
@@ -78,9 +79,14 @@ def _declarations(export: Export) -> Iterator[tuple[str, str]]:
         yield f"{type.scalar.c} *", f"out, {name}"
 
 
-def define(output: Output, exports: Sequence[Export]) -> None:
-    """To be called once the functions are lowered, when all their ways to fail are known."""
-    output.definitions += [_definition(output, export) for export in exports]
+def define(output: Output, exports: Sequence[Export], sentinel_rows: int = 0) -> None:
+    """To be called once the functions are lowered, when all their ways to fail are known.
+
+    With a sentinel, each export leaves a call to its twin while there is a breakpoint.
+    """
+    if not exports:
+        return
+    output.definitions += [_definition(output, export, sentinel_rows) for export in exports]
     places = output.unit.describe_places()
     tables = [
         _message(output, places[p], pattern, kinds) for p, _, pattern, kinds in output.unit.sites
@@ -88,12 +94,18 @@ def define(output: Output, exports: Sequence[Export]) -> None:
     _table(output, "@adsil.messages", tables)
 
 
-def _definition(output: Output, export: Export) -> str:
+def _definition(output: Output, export: Export, sentinel_rows: int) -> str:
     function = export.function
     writer = Writer(output, function)
     heading = [part for param in function.params for part in _receive(writer, param)]
     targets = [writer.fresh() for _ in function.result_types]
     heading += [f"ptr {target}" for target in (*targets, "%error")]
+    if sentinel_rows:
+        twin = f"i32 @{export.name}{TWIN_SUFFIX}({', '.join(heading)})"
+        output.globals[twin] = f"declare {twin}"
+        writer.lines += read_sentinel(output, sentinel_rows)
+        with writer.rarely("%at_breakpoint"):
+            writer.do(f"ret i32 {writer.let(f'call {twin}')}")
     inputs, outputs = (
         writer.alloca(f"[{sum(map(word_count, types))} x i64]")
         for types in ([param.type for param in function.params], function.result_types)
@@ -108,7 +120,7 @@ def _definition(output: Output, export: Export) -> str:
         outputs = writer.offset(outputs, word_count(type) * WORD)
     writer.support("void", "close_context", f"ptr {context}")
     start = f"define i32 @{export.name}({', '.join(heading)}) nounwind uwtable {{"
-    ending = ["ret i32 0", "failed:", "ret i32 1", "}"]
+    ending = ["ret i32 0", *writer.cold, "failed:", "ret i32 1", "}"]
     return "\n".join([start, "entry:", *writer.allocas, *writer.lines, *ending])
 
 

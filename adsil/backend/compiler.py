@@ -4,29 +4,47 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-from adsil.backend import machine
+from adsil.backend import machine, switch
 from adsil.backend.artifact import Artifact
-from adsil.backend.dwarf import Dwarf, finish_guards
+from adsil.backend.c_interface import Export, define
+from adsil.backend.dwarf import Dwarf, complete
+from adsil.backend.dwarf.scopes import CompileUnit
+from adsil.backend.dwarf.sentinel import (
+    SENTINEL,
+    SourceFunction,
+    define_sentinel,
+    describe_sentinel,
+    lines_by_file,
+    source_functions,
+)
 from adsil.backend.lowering.function import lower_function
 from adsil.backend.lowering.unit import Entry, Options, Output, Unit, describe_type, symbol_of
 from adsil.backend.support import build
+from adsil.backend.switch import TWIN_SUFFIX
 from adsil.ir import ops
 from adsil.ir.module import Function, Module
 
-if TYPE_CHECKING:
-    from adsil.backend.c_interface import Export
-
-__all__ = ["Entry", "Options", "compile_module", "emit"]
+__all__ = ["Entry", "Options", "Twin", "compile_module", "emit"]
 
 _LONGEST = 2000  # instructions in a function that LLVM optimises as a whole
 _LONGEST_AT_OG = 10_000
 
 
-def compile_module(module: Module, entries: Sequence[Entry], options: Options) -> Artifact:
-    """Code for `adsil.runtime.native` to load: the entries, and all that they call."""
+def compile_module(
+    module: Module,
+    entries: Sequence[Entry],
+    options: Options,
+    sources: Sequence[SourceFunction] = (),
+) -> Artifact:
+    """Code for `adsil.runtime.native` to load: the entries, and all that they call.
+
+    With `sources`, each entry also has a switch, which declines calls while they have a breakpoint.
+    """
+    switched = [entry.name for entry in entries] if sources else []
     entries = [*entries, *_workers(module, entries)]
+    is_twin = options.debug and not options.optimises
     long: set[str] = set()
     if options.optimises and not options.debug and any(map(_is_long, module.functions.values())):
         from adsil.ir.build.splitting import split_long_functions
@@ -37,12 +55,19 @@ def compile_module(module: Module, entries: Sequence[Entry], options: Options) -
         ([f for f in unit.functions if f.name not in long], options),
         ([f for f in unit.functions if f.name in long], replace(options, level="0")),
     ]
-    objects = [_compile(Output(unit, *group), "obj", True) for group in groups if group[0]]
+    first, *others = [Output(unit, *group) for group in groups if group[0]]
+    rows = _lower(first, sources)
+    first.definitions += [switch.define_switch(first, name, len(rows)) for name in switched]
+    first.definitions += [switch.define_outermost(entry.name) for entry in entries if is_twin]
+    for output in others:
+        _lower(output)
+    objects = [_generate(output, "obj", True) for output in (first, *others)]
     functions = {}
     for entry in entries:
         function = module.functions[entry.name]
         functions[entry.name] = {
-            "symbol": symbol_of(entry.name),
+            "symbol": (switch.outermost_symbol if is_twin else symbol_of)(entry.name),
+            "switch": switch.switch_symbol(entry.name) if entry.name in switched else None,
             "parameters": [describe_type(param.type) for param in function.params],
             "results": [describe_type(type) for type in function.result_types],
             "dense": list(entry.dense),
@@ -56,20 +81,48 @@ def compile_module(module: Module, entries: Sequence[Entry], options: Options) -
         "callbacks": unit.callbacks,
         "places": unit.describe_places(),
         "parts": sorted(unit.parts),
+        "sentinel": describe_sentinel(rows) if rows else None,
+        "lines": lines_by_file(module) if is_twin else None,
         "tapes": ops.grow in used,
         "gives_up": options.fast and not used.isdisjoint((ops.settle, ops.settle_array)),
     }
     return Artifact(objects, description)
 
 
-def emit(module: Module, kind: str, options: Options, exports: Sequence[Export] = ()) -> bytes:
+class Twin(NamedTuple):
+    """The same program at -Og, with the same exports."""
+
+    module: Module
+    exports: Sequence[Export] = ()
+
+
+def emit(
+    module: Module,
+    kind: str,
+    options: Options,
+    exports: Sequence[Export] = (),
+    twin: Twin | None = None,
+) -> bytes:
     """Every function of a module as "llvm" text, "asm" or an "obj".
 
-    With `exports`, it has those C functions too, and all the support code that it needs.
+    With `exports`, it has those C functions too, and all the support code that it needs. With a
+    `twin`, it has both bodies, and each export runs the twin's while that has a breakpoint.
     """
+    output = _whole(module, options)
+    rows = _lower(output, source_functions(twin.module) if twin else ())
+    define(output, exports, len(rows) if twin and twin.exports else 0)
+    if not twin:
+        return _generate(output, kind, False, exports)
+    second = _whole(twin.module, Options("g", debug=True))
+    _lower(second)
+    define(second, [export._replace(name=export.name + TWIN_SUFFIX) for export in twin.exports])
+    return _generate(output, kind, False, exports, second)
+
+
+def _whole(module: Module, options: Options) -> Output:
     entries = [Entry(name, range(len(f.params))) for name, f in module.functions.items()]
     unit = Unit(module, entries, options)
-    return _compile(Output(unit, unit.functions, options), kind, False, exports)
+    return Output(unit, unit.functions, options)
 
 
 def _workers(module: Module, entries: Sequence[Entry]) -> list[Entry]:
@@ -94,28 +147,49 @@ def _wants_registers(output: Output) -> bool:
     return output.options.level == "g" and max(sizes, default=0) <= _LONGEST_AT_OG
 
 
-def _compile(output: Output, kind: str, in_process: bool, exports: Sequence[Export] = ()) -> bytes:
-    optimises = output.options.optimises
-    dwarf = Dwarf(output.metadata, optimises) if output.options.debug else None
+def _lower(output: Output, sources: Sequence[SourceFunction] = ()) -> list[tuple[str, int]]:
+    """Write the functions and, with `sources`, a sentinel, whose rows this gives."""
+    is_described = output.options.debug
+    unit = CompileUnit(output.metadata, is_described and output.options.optimises)
+    dwarf, rows = Dwarf(unit) if is_described else None, []
     for function in output.functions.values():
         lower_function(output, function, dwarf)
-    if dwarf:
-        output.definitions.append(dwarf.unit.finish())
-    if exports:
-        from adsil.backend.c_interface import define
+    if sources:
+        text, rows = define_sentinel(unit, sources)
+        output.definitions.append(text)
+    if is_described or sources:
+        output.definitions.append(unit.finish())
+    return rows
 
-        define(output, exports)
+
+def _generate(
+    output: Output,
+    kind: str,
+    in_process: bool,
+    exports: Sequence[Export] = (),
+    twin: Output | None = None,
+) -> bytes:
+    optimises = output.options.optimises
+    parts, own = set(output.unit.parts), {symbol_of(name) for name in output.functions}
     with machine.LOCK:
         target = machine.target(optimises or _wants_registers(output), in_process)
         code = machine.parse(output.text(), target)
         if optimises:
             machine.optimise(code, target)
+        if twin:
+            second = machine.parse(twin.text(), target, code)
+            for symbol in map(symbol_of, twin.functions):
+                second.get_function(symbol).name = symbol + TWIN_SUFFIX
+            own |= {function.name for function in second.functions if not function.is_declaration}
+            parts |= twin.unit.parts
+            code.link_in(second)
         if exports:
-            parts = sorted(output.unit.parts)
-            machine.absorb(code, [build.optimised(part, target, code) for part in parts], target)
-            machine.hide(code, {symbol_of(name) for name in output.functions})
+            support = [build.optimised(part, target, code) for part in sorted(parts)]
+            machine.absorb(code, support, target)
+        if not in_process:
+            machine.hide(code, {SENTINEL, *(own if exports else ())})
         if kind != "obj":
             listing: str = target.emit_assembly(code) if kind == "asm" else str(code)
             return listing.encode()
         made: bytes = target.emit_object(code)
-    return finish_guards(made) if dwarf else made
+    return complete(made) if output.options.debug else made

@@ -8,6 +8,8 @@ from typing import Any
 
 from elftools.elf.elffile import ELFFile
 
+from adsil.backend.dwarf.sentinel import SENTINEL
+
 _SCOPES = ("DW_TAG_subprogram", "DW_TAG_inlined_subroutine", "DW_TAG_lexical_block")
 
 
@@ -16,13 +18,15 @@ def dump_variables(object_code: bytes) -> str:
     file = ELFFile(io.BytesIO(object_code.replace(b".eh_frame\0", b".EH_FRAME\0")))
     if not file.has_section(".debug_info"):  # as there is no function
         return ""
-    functions = [
-        die
-        for unit in file.get_dwarf_info().iter_CUs()
+    units = file.get_dwarf_info().iter_CUs()  # a twin's is the second
+    return "".join(
+        f"{line}\n"
+        for is_twin, unit in enumerate(units)
         for die in unit.get_top_DIE().iter_children()
         if die.tag == "DW_TAG_subprogram" and "DW_AT_low_pc" in die.attributes
-    ]
-    return "".join(f"{line}\n" for function in functions for line in _scope(function))
+        if _name(die) != SENTINEL
+        for line in _scope(die, " (twin)" * is_twin)
+    )
 
 
 def _declaration(die: Any) -> Any:
@@ -42,7 +46,7 @@ def _type(die: Any) -> str:
     return _name(type) if type.tag == "DW_TAG_base_type" else _type(type)
 
 
-def _scope(die: Any) -> Iterator[str]:
+def _scope(die: Any, remark: str = "") -> Iterator[str]:
     """A heading, then the variables and the inner scopes. A block that has neither is left out."""
     children = list(die.iter_children())
     if _declaration(die) is not die:  # an inlined scope does not repeat what has no location
@@ -58,7 +62,7 @@ def _scope(die: Any) -> Iterator[str]:
     ]
     lines += [line for child in children if child.tag in _SCOPES for line in _scope(child)]
     if die.tag == "DW_TAG_subprogram":
-        yield f"function {_name(die)}"
+        yield f"function {_name(die)}{remark}"
     elif die.tag == "DW_TAG_inlined_subroutine":
         yield f"function {_name(die)}, inlined at line {die.attributes['DW_AT_call_line'].value}"
     elif lines:

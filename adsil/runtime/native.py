@@ -31,6 +31,7 @@ from adsil.backend.support.records import (
     array_words,
 )
 from adsil.ir.errors import Diagnostic, diagnostic_of, located
+from adsil.runtime.breakpoints import Breakpoints
 from adsil.runtime.journal import interceptor
 from adsil.runtime.native_loader import link, support_address
 from adsil.runtime.thread_state import this_thread
@@ -82,7 +83,11 @@ class Library:
     def __init__(self, artifact: Artifact, hosts: Hosts) -> None:
         self._description, self._hosts = artifact.description, hosts
         symbols = [function["symbol"] for function in self._description["functions"].values()]
+        if sentinel := self._description["sentinel"]:
+            switches = (function["switch"] for function in self._description["functions"].values())
+            symbols += sentinel["symbol"], *filter(None, switches)
         self._addresses = link(artifact.objects, self._description["parts"], symbols)
+        self.breakpoints = Breakpoints(self._addresses, sentinel) if sentinel else None
         self._signatures: dict[object, bytes] = {}
         self._callbacks = [
             _signature(parameters, results, rerun=rerun)
@@ -100,6 +105,7 @@ class Library:
         checkpointed: Callable[[int], Callable[..., Any]] | None = None,
         skip: int = 0,
         unlocked: bool = False,
+        at_breakpoint: Callable[..., Any] | None = None,
     ) -> Callable[..., Any]:
         """A built-in that takes flat arguments and gives a tuple.
 
@@ -110,6 +116,7 @@ class Library:
         With `checkpointed`, a call whose tape passes `TAPE_BUDGET` gives way to the function
         `checkpointed(skip)`, which leaves out the `skip` callbacks that have had their effect.
         With `unlocked`, a call lets go of the GIL at once, and not only after a millisecond.
+        `at_breakpoint` takes each call while a debugger has a breakpoint in the source.
         """
         function = self._description["functions"][name]
         checkpointed = checkpointed if self._description["tapes"] else None
@@ -121,12 +128,13 @@ class Library:
                 checkpointed and _after(_put_off, checkpointed),
             )
         budget = TAPE_BUDGET if checkpointed else 0
-        key = name, tuple(types or ()), frozenset(numpy_results), budget, unlocked
+        symbol = (at_breakpoint and function["switch"]) or function["symbol"]
+        key = symbol, tuple(types or ()), frozenset(numpy_results), budget, unlocked
         if key not in self._signatures:
             self._signatures[key] = _signature(
                 function["parameters"],
                 function["results"],
-                self._addresses[function["symbol"]],
+                self._addresses[symbol],
                 function,
                 *key[1:],
             )
@@ -142,8 +150,9 @@ class Library:
             exact or _has_no_exact_variant,
             checkpointed,
             partial(self._raise, hosts),
-            _check_this_thread,
+            partial(_poll, self.breakpoints if at_breakpoint else None),
             callbacks,
+            at_breakpoint,
         )
         builtin: Callable[..., Any] = _new_builtin(_definition(), closure, None)
         if exact and any(type(site[1]) is dict for site in self._description["callbacks"]):
@@ -231,7 +240,9 @@ def _call_with_workers(builtin: Callable[..., Any], exact: Callable[..., Any], *
     return exact(*args)
 
 
-def _check_this_thread() -> None:
+def _poll(breakpoints: Breakpoints | None) -> None:
+    if breakpoints:
+        breakpoints.warn("the call under way is optimised and runs to its end; the next one stops")
     if check := getattr(this_thread, "check", None):
         check()
 

@@ -24,6 +24,7 @@ class Variant(NamedTuple):
 
 EXACT = Variant("exact", is_lasting=True)  # not the fast code of adsil.ir.ops.derivative
 CHECKPOINTED = Variant("checkpointed", is_lasting=True)  # recomputes, to keep the tape short
+TWIN = Variant("twin", is_lasting=False)  # at -Og with DWARF, for a call that has a breakpoint
 
 
 class Retry:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from adsil.debug.scripts.adsil_view import spell_number
+from adsil.debug.scripts.adsil_values import spell_number
 from adsil.ir.types import float_positions
 from adsil.passes.base import Level
 from adsil.passes.instrument.collect.collection import add_collection

@@ -10,7 +10,8 @@ from typing import Any
 
 from adsil.backend.interpreter import interpret
 from adsil.debug.frames import Stop, StopObserver, stop_locations
-from adsil.debug.scripts.adsil_view import no_code_message, spell_array, spell_number
+from adsil.debug.scripts.adsil_values import spell_array, spell_number
+from adsil.debug.scripts.adsil_view import no_code_message
 from adsil.ir.errors import CompileError, Diagnostic
 from adsil.ir.source import Location
 from adsil.tools.debuggee import gradient_of

@@ -9,6 +9,7 @@ from typing import Any
 from adsil.api.driver.dispatch import Specialisation
 from adsil.api.driver.settings import Settings
 from adsil.backend.compiler import Entry, Options, compile_module
+from adsil.backend.dwarf.sentinel import SourceFunction
 from adsil.ir import ops
 from adsil.ir.module import Module
 from adsil.runtime.plan import Hosts, Plan
@@ -23,6 +24,7 @@ def specialise(
     *,
     can_be_fast: bool,
     has_gradient: bool,
+    sources: Sequence[SourceFunction] = (),
     constants: Sequence[object] = (),
 ) -> Specialisation:
     """The code counts as each variant that would not differ from it, so it never asks for those."""
@@ -34,7 +36,8 @@ def specialise(
     if settings.interpret:
         return Specialisation(plan, partial(_interpreted, module), settings, constants)
     options = Options(settings.level, settings.debug, fast=EXACT not in settings.variants)
-    return Specialisation(plan, compile_module(module, list(entries), options), settings, constants)
+    artifact = compile_module(module, list(entries), options, sources if settings.has_twin else ())
+    return Specialisation(plan, artifact, settings, constants)
 
 
 def _interpreted(module: Module, name: str, hosts: Hosts, *_: object) -> Callable[..., Any]:

@@ -12,7 +12,7 @@ from adsil.backend import machine
 from adsil.backend.artifact import Artifact
 from adsil.runtime.cache import ENTRIES_PER_BUCKET, CacheBucket
 from adsil.runtime.plan import Call, Connect, Hosts, Plan
-from adsil.runtime.variants import CHECKPOINTED, EXACT, MISS, Retry, Variant
+from adsil.runtime.variants import CHECKPOINTED, EXACT, MISS, TWIN, Retry, Variant
 
 if TYPE_CHECKING:
     from adsil.runtime.native import Library
@@ -28,6 +28,7 @@ class Specialisation:
     constants: Sequence[object] = ()
     entry: str = ""  # its name in the disk cache
     call: Call = field(init=False)
+    no_twin: str = ""  # why its twin could not be compiled
     _library: Library | None = None
 
     def __post_init__(self) -> None:
@@ -51,7 +52,8 @@ class Specialisation:
         from adsil.runtime.native import load
 
         self._library = self._library or load(artifact)
-        return self._library.function(
+        function = partial(
+            self._library.function,
             name,
             misfit=lambda *_: MISS,
             exact=lambda *_: Retry(EXACT),
@@ -61,6 +63,24 @@ class Specialisation:
             checkpointed=None if CHECKPOINTED in self.settings.variants else _ask_for_checkpoints,
             skip=delivered,
         )
+        is_first = name == next(iter(artifact.description["functions"]))
+        return function(at_breakpoint=partial(self._at_breakpoint, is_first, function))
+
+    def _at_breakpoint(
+        self, is_first: bool, function: Callable[[], Callable[..., Any]], *arguments: Any
+    ) -> Any:
+        """A later entry, such as a pullback, must go on with the tape that the first one made."""
+        assert self._library and self._library.breakpoints
+        if is_first and not self.no_twin:
+            self._library.breakpoints.warn_of_edits()
+            return Retry(TWIN)
+        reason = self.no_twin if is_first else "its forward pass ran before the breakpoint was set"
+        self._library.breakpoints.warn(f"this call runs optimised and cannot stop: {reason}")
+        return function()(*arguments)
+
+    def compare_breakpoints(self, twin: Specialisation) -> None:
+        if self._library and self._library.breakpoints and isinstance(twin.code, Artifact):
+            self._library.breakpoints.warn_of_idle_lines(twin.code.description["lines"])
 
 
 def _ask_for_checkpoints(delivered: int) -> Callable[..., Retry]:
@@ -70,6 +90,10 @@ def _ask_for_checkpoints(delivered: int) -> Callable[..., Retry]:
 # From the root (the object that is called, which plans may look into), its arguments, its keyword
 # arguments and the settings, to code that accepts that call.
 Compiler = Callable[[Any, Sequence[Any], Mapping[str, Any], Settings], Specialisation]
+
+
+class _NoTwin(Exception):
+    """A twin cannot be compiled, which must not end the program that is being debugged."""
 
 
 class Dispatcher:
@@ -95,29 +119,57 @@ class Dispatcher:
         Gives the result, and the code that the next call should try first.
         """
         wanted, delivered, first = self._settings, 0, None
+        asker = None  # the code that asked for its twin, and what was wanted until then
         while True:
             if retry is not MISS:
-                wanted = wanted.adding(*retry.needs, *self._variants_of(last))
+                had = next((m for m in self._members if m.call is last), None)
+                if had and TWIN in retry.needs:
+                    asker = had, wanted
+                wanted = wanted.adding(*retry.needs, *(had.settings.variants if had else ()))
                 delivered = retry.delivered or delivered
                 if all(variant.is_lasting for variant in retry.needs):
                     self._members = [m for m in self._members if m.call is not last]
                 else:
                     first = first or last
-            for member in self._candidates(root, args, kwargs, wanted):
-                if member.call is last or not member.settings.serves(wanted):
-                    continue
-                result = (member.bind(delivered) if delivered else member.call)(root, args, kwargs)
-                if result is not MISS:
-                    break
-            else:
-                message = f"the arguments or globals of {root} changed while it was compiled"
-                raise RuntimeError(message)
+            try:
+                member, result = self._try_each(root, args, kwargs, wanted, last, delivered)
+            except _NoTwin as failure:
+                if not asker:
+                    raise failure.__cause__ or failure from None
+                asker[0].no_twin, wanted = str(failure), asker[1]
+                last, retry, asker = None, MISS, None
+                continue
             if type(result) is not Retry:
+                if asker:
+                    asker[0].compare_breakpoints(member)
                 return result, first or member.call
             last, retry = member.call, result
 
-    def _variants_of(self, call: Call | None) -> frozenset[Variant]:
-        return next((m.settings.variants for m in self._members if m.call is call), frozenset())
+    def _try_each(
+        self,
+        root: object,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        wanted: Settings,
+        last: Call | None,
+        delivered: int,
+    ) -> tuple[Specialisation, Any]:
+        for member in self._candidates(root, args, kwargs, wanted):
+            if member.call is not last and member.settings.serves(wanted):
+                result = (member.bind(delivered) if delivered else member.call)(root, args, kwargs)
+                if result is not MISS:
+                    return member, result
+        raise RuntimeError(f"the arguments or globals of {root} changed while it was compiled")
+
+    def _compile(
+        self, root: object, args: Sequence[Any], kwargs: Mapping[str, Any], wanted: Settings
+    ) -> Specialisation:
+        try:
+            return self._compiler(root, args, kwargs, wanted)
+        except Exception as error:
+            if TWIN not in wanted.variants:
+                raise
+            raise _NoTwin(str(error).partition("\n")[0] or type(error).__name__) from error
 
     def _add(self, member: Specialisation) -> Specialisation:
         self._members = [member, *self._members[: 2 * ENTRIES_PER_BUCKET]]
@@ -140,7 +192,7 @@ class Dispatcher:
             with machine.LOCK:  # so that threads compile once, and no fork cuts that short
                 others = [member for member in self._members if member not in tried]
                 tried = self._members
-                made = None if others else self._add(self._compiler(root, args, kwargs, wanted))
+                made = None if others else self._add(self._compile(root, args, kwargs, wanted))
                 if made and bucket and isinstance(made.code, Artifact) and made.plan.is_portable:
                     description = made.plan, sorted(made.settings.variants)
                     made.entry = bucket.add(description, made.code.to_bytes())

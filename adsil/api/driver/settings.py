@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
-from adsil.runtime.variants import Variant
+from adsil.runtime.variants import CHECKPOINTED, TWIN, Variant
 
 
 class Settings(NamedTuple):
@@ -23,7 +23,18 @@ class Settings(NamedTuple):
         return cls(level, debug)
 
     def adding(self, *variants: Variant) -> Settings:
-        return self._replace(variants=self.variants.union(variants))
+        more = self._replace(variants=self.variants.union(variants))
+        level = self.level.replace("2", "g")
+        return more._replace(level=level, debug=True) if TWIN in variants else more
+
+    @property
+    def checkpoints(self) -> bool:
+        return self.level == "2" and CHECKPOINTED in self.variants
+
+    @property
+    def has_twin(self) -> bool:
+        """Whether a debugger would need other code, to see every variable."""
+        return not self.interpret and (self.level == "2" or not self.debug)
 
     def serves(self, wanted: Settings) -> bool:
         """Whether code compiled so may make a call that needs the variants of `wanted`."""

@@ -6,27 +6,30 @@ keeps its lines, scopes and names, but no variable has a location there (`optimi
 
 from __future__ import annotations
 
+from adsil.backend.dwarf.arrays import locate_sizes
 from adsil.backend.dwarf.guards import finish_guards
 from adsil.backend.dwarf.optimised import NamesOnly
 from adsil.backend.dwarf.scopes import CompileUnit, Scopes
 from adsil.backend.dwarf.slots import Slots
 from adsil.backend.lowering.writer import Writer
-from adsil.backend.text import Metadata
 from adsil.ir.module import Instruction
 
-__all__ = ["Dwarf", "finish_guards"]
+
+def complete(object_code: bytes) -> bytes:
+    """Add to an object what LLVM's metadata cannot say."""
+    return locate_sizes(finish_guards(object_code))
 
 
 class Dwarf:
     """The `DebugInfo` of one LLVM module."""
 
-    def __init__(self, metadata: Metadata, optimised: bool) -> None:
-        self.unit = CompileUnit(metadata, optimised)
+    def __init__(self, unit: CompileUnit) -> None:
+        self._unit = unit
 
     def begin_function(self, writer: Writer) -> str:
-        self._scopes = Scopes(self.unit, writer.function.frame)
+        self._scopes = Scopes(self._unit, writer.function.frame)
         writer.suffix = writer.no_line = f", !dbg {self._scopes.nowhere}"
-        self._variables = (NamesOnly if self.unit.optimised else Slots)(writer, self._scopes)
+        self._variables = (NamesOnly if self._unit.optimised else Slots)(writer, self._scopes)
         return f" !dbg {self._scopes.root}"
 
     def locate(self, instruction: Instruction) -> str:

@@ -26,12 +26,13 @@ def finish_guards(object_code: bytes) -> bytes:
     dup_deref_constu, ne, mul, not_, nop = b"\x12\x06\x10", b"\x2e", b"\x1e", b"\x20", b"\x96"
     skip_if_true, entry_value = b"\x28\x03\x00", b"\xf3\x01\x50"
     for word in set(map(unset_word, SCALARS)):
-        test = dup_deref_constu + _leb128(word) + ne
+        test = dup_deref_constu + leb128(word) + ne
         written, finished = test + mul + not_ * _PADDING, test + skip_if_true + entry_value
         object_code = object_code.replace(written, finished.rjust(len(written), nop))
     return object_code
 
 
-def _leb128(number: int) -> bytes:
+def leb128(number: int) -> bytes:
+    """An unsigned number as DWARF writes it, seven bits to a byte."""
     shifts = range(0, number.bit_length() or 1, 7)
     return bytes(number >> shift & 0x7F | 0x80 * (shift != shifts[-1]) for shift in shifts)

@@ -9,14 +9,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from adsil.backend.dwarf.variables import Local, basic_type
+from adsil.backend.dwarf.arrays import slot_words
+from adsil.backend.dwarf.variables import Local
 from adsil.backend.text import quote
 from adsil.ir.source import Variable
-
-
-def slot_words(local: Local) -> int:
-    """An array's slot holds: the address and sizes that C sees; then data, sizes and strides."""
-    return 2 + 3 * local.type.rank if local.type.rank else 1
 
 
 def find_objects(locals_: Iterable[Local]) -> dict[Variable, list[Local]]:
@@ -37,8 +33,8 @@ def find_objects(locals_: Iterable[Local]) -> dict[Variable, list[Local]]:
     return objects
 
 
-def struct_type(add: Callable[[str], str], fields: Iterable[Local]) -> str:
-    """The type of the fields' slots, laid end to end. An array shows as a pointer."""
+def struct_type(add: Callable[[str], str], fields: Mapping[Local, str]) -> str:
+    """The type of the slots of these fields, laid end to end, given the type of each."""
     tree: dict[str, Any] = {}
     for local in fields:
         _, *path, name = local.variable.name.split(".")
@@ -51,10 +47,10 @@ def struct_type(add: Callable[[str], str], fields: Iterable[Local]) -> str:
         members, bits = [], 0
         for name, child in children.items():
             if isinstance(child, Local):
-                type, size = add(basic_type(child.type)), 64 * slot_words(child)
+                type, size = fields[child], 64 * slot_words(child.type)
                 if child.type.is_array:
                     type = add(
-                        f"!DIDerivedType(tag: DW_TAG_pointer_type, baseType: {type}, size: 64)"
+                        f"!DIDerivedType(tag: DW_TAG_reference_type, baseType: {type}, size: 64)"
                     )
             else:
                 type, size = describe(child)

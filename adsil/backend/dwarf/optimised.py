@@ -20,7 +20,7 @@ class NamesOnly:
         add, locals_ = scopes.unit.add, Locals(writer.function, scopes)
         for variable, type in locals_.in_order:
             node = add(basic_type(type))
-            locals_.declare(variable, array_of(add, node, ["-1"] * type.rank))
+            locals_.declare(variable, array_of(add, node, ["count: -1"] * type.rank))
         for scope in dict.fromkeys(local.variable.scope for local in locals_.in_order):
             if scope and scope.frame.caller:
                 scopes.keep(scope.frame, scopes.block(scope))

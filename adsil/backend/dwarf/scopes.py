@@ -6,10 +6,13 @@ a lexical block directly inside it.
 
 from __future__ import annotations
 
+import itertools
 import os
 
 from adsil.backend.text import Metadata, quote
 from adsil.ir.source import Frame, Location, Scope
+
+UNIT_NAME = "<adsil>"  # by which lldb's script knows our code
 
 _WIDEST_COLUMN = 2**16 - 1  # LLVM refuses more
 
@@ -22,11 +25,13 @@ class CompileUnit:
         self.add = metadata.add
         self.optimised = optimised
         self.node = metadata.reserve()
+        self.array_numbers = itertools.count(1)
         self._files: dict[str, str] = {}
 
     def file(self, path: str) -> str:
         if path not in self._files:
-            fields = f'filename: {quote(os.path.abspath(path))}, directory: ""'
+            whole = path if path == UNIT_NAME else os.path.abspath(path)
+            fields = f'filename: {quote(whole)}, directory: ""'
             self._files[path] = self.add(f"!DIFile({fields})")
         return self._files[path]
 
@@ -35,10 +40,10 @@ class CompileUnit:
         self.metadata.define(
             self.node,
             f"distinct !DICompileUnit(language: DW_LANG_C99, "
-            f'file: {self.file(next(iter(self._files), "adsil"))}, producer: "adsil", '
+            f'file: {self.file(UNIT_NAME)}, producer: "adsil", '
             f"emissionKind: FullDebug, nameTableKind: None)",
         )
-        flags = '!{i32 7, !"Dwarf Version", i32 4}', '!{i32 2, !"Debug Info Version", i32 3}'
+        flags = '!{i32 7, !"Dwarf Version", i32 5}', '!{i32 2, !"Debug Info Version", i32 3}'
         return (
             f"!llvm.dbg.cu = !{{{self.node}}}\n"
             f"!llvm.module.flags = !{{{', '.join(map(self.add, flags))}}}\n"

@@ -8,27 +8,23 @@ A stop is a `nop`. Only it and calls have a line, so breakpoints and steps can l
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from itertools import accumulate
 from typing import NamedTuple
 
+from adsil.backend.dwarf.arrays import array_type, descriptor, mark, slot_words
 from adsil.backend.dwarf.guards import guard, unset_word
-from adsil.backend.dwarf.objects import find_objects, slot_words, struct_type
+from adsil.backend.dwarf.objects import find_objects, struct_type
 from adsil.backend.dwarf.scopes import Scopes
 from adsil.backend.dwarf.stops import find_stops, same_line
-from adsil.backend.dwarf.variables import Local, Locals, array_of, basic_type, binding_of
+from adsil.backend.dwarf.variables import Local, Locals, basic_type, binding_of
 from adsil.backend.lowering.writer import Writer
-from adsil.backend.text import quote
 from adsil.ir import ops
 from adsil.ir.analysis.cfg import ControlFlow
 from adsil.ir.module import Block, Instruction, Value, is_unset
 from adsil.ir.source import Location, Scope, Variable
 from adsil.ir.types import I64
 
-# Where an array that is not dense appears to be. Nothing can be read there, so a debugger that
-# knows no strides refuses to index it.
-_UNREADABLE = 8
 _ARTIFICIAL = ", flags: DIFlagArtificial"
 
 
@@ -48,13 +44,15 @@ class Slots:
         self._stops = find_stops(writer.function, self._flow)
         self._stops_on_line = Counter((i.loc.scope.frame, i.loc.line) for i in self._stops)
         self._locals = Locals(writer.function, scopes)
-        self._size_names: Counter[str] = Counter()
         self._slots: dict[Local, tuple[Slot, str]] = {}  # with each one's type
         self._fields: dict[Local, Slot] = {}
-        for variable, fields in find_objects(self._locals.in_order).items():
-            self._declare_object(variable, fields)
+        objects = find_objects(self._locals.in_order)
+        for fields in objects.values():
+            self._lay_out(fields)
         for local in self._locals.in_order:
             self._declare(local)
+        for variable, fields in objects.items():
+            self._declare_object(variable, fields)
         # A block with no instruction would vanish, and its names with it.
         self._bare = {local.variable.scope for local in self._locals.in_order}
         self._bare -= {stop.loc.scope for stop in self._stops}
@@ -62,60 +60,51 @@ class Slots:
         self._call: tuple[int, str, str] | None = None  # that has just been written
         self._latest: dict[Block, tuple[Location, str]] = {}  # the last stop so far, and its node
 
-    def _declare_object(self, variable: Variable, fields: list[Local]) -> None:
-        *starts, words = accumulate(map(slot_words, fields), initial=0)
+    def _lay_out(self, fields: list[Local]) -> None:
+        *starts, words = accumulate((slot_words(local.type) for local in fields), initial=0)
         base = self._writer.alloca(f"[{words} x i64]")
         self._fields |= {local: Slot(base, at) for local, at in zip(fields, starts, strict=True)}
-        node = self._locals.declare(variable, struct_type(self._add, fields), _ARTIFICIAL)
-        self._place(variable, node, Slot(base, 0), guard(fields[0].type))
+
+    def _declare_object(self, variable: Variable, fields: list[Local]) -> None:
+        type_node = struct_type(self._add, {local: self._slots[local][1] for local in fields})
+        node = self._locals.declare(variable, type_node, _ARTIFICIAL)
+        self._place(node, self._home(variable), self._fields[fields[0]], guard(fields[0].type))
 
     def _declare(self, local: Local) -> None:
         variable, type = local
         owner = self._locals.short_name(local) or local
         if owner not in self._slots:
             slot = self._fields.get(local) or Slot(
-                self._writer.alloca(f"[{slot_words(local)} x i64]"), 0
+                self._writer.alloca(f"[{slot_words(type)} x i64]"), 0
             )
-            element = self._add(basic_type(type))
-            type_node = self._array_type(local, element, slot) if type.rank else element
+            type_node = self._array_type(local, slot) if type.rank else self._add(basic_type(type))
             self._slots[local] = slot, type_node
             self._clear(local, slot)
         slot, type_node = self._slots[owner]
         expression = guard(type) + ", DW_OP_deref" * type.is_array
-        self._place(variable, self._locals.declare(variable, type_node), slot, expression)
+        node = self._locals.declare(variable, type_node)
+        self._place(node, self._home(variable), slot, expression)
 
-    def _array_type(self, local: Local, element: str, slot: Slot) -> str:
-        """A variable-length array, in a typedef that names the variable holding its first size."""
-        variable, type = local
-        stem = "__len_" + re.sub(r"\W", "_", variable.name, flags=re.ASCII)
-        self._size_names[stem] += 1
-        stem += f"${self._size_names[stem]}" * (self._size_names[stem] > 1)
-        # lldb looks a size up by name and misreads higher ranks, so theirs are names it can't find.
-        names = [stem] if type.rank == 1 else [f"{stem}.{axis}" for axis in range(type.rank)]
-        ranges = []
-        for axis, name in enumerate(names):
-            size = variable._replace(name=name)
-            node = self._locals.declare(size, self._add(basic_type(I64)), _ARTIFICIAL)
-            self._place(variable, node, slot, f"DW_OP_plus_uconst, {8 + 8 * axis}")
-            ranges.append(node)
-        array = array_of(self._add, element, ranges)
-        spelling = type.scalar.dwarf + "".join(f"[{name}]" for name in names)
-        return self._add(
-            f"!DIDerivedType(tag: DW_TAG_typedef, name: {quote(spelling)}, baseType: {array}, "
-            f"scope: {self._locals.home(variable)})"
-        )
+    def _array_type(self, local: Local, slot: Slot) -> str:
+        """Also declares the slot itself, with no name to list, and with its number as its line."""
+        scopes, number = self._scopes, next(self._scopes.unit.array_numbers)
+        fields = f"scope: {scopes.root}, file: {scopes.unit.file(local.variable.frame.file)}"
+        fields += f", line: {number}, type: {self._add(basic_type(I64))}{_ARTIFICIAL}"
+        node = self._add(f"distinct !DILocalVariable({fields})")
+        self._place(node, scopes.nowhere, slot, mark(number))
+        return array_type(self._add, local, number)
 
-    def _place(self, variable: Variable, node: str, slot: Slot, expression: str) -> None:
-        where = self._scopes.position(variable.frame, self._locals.home(variable))
+    def _home(self, variable: Variable) -> str:
+        return self._scopes.position(variable.frame, self._locals.home(variable))
+
+    def _place(self, node: str, where: str, slot: Slot, expression: str) -> None:
         expression = f"DW_OP_plus_uconst, {8 * slot.word}, " * bool(slot.word) + expression
         self._writer.raw(
             f"#dbg_declare(ptr {slot.base}, {node}, !DIExpression({expression}), {where})"
         )
 
     def _store(self, slot: Slot, word: int, typed_value: str) -> None:
-        address, word = slot.base, slot.word + word
-        if word:
-            address = self._writer.let(f"getelementptr i64, ptr {address}, i64 {word}")
+        address = self._writer.offset(slot.base, 8 * (slot.word + word))
         self._writer.do(f"store volatile {typed_value}, ptr {address}")
 
     def _clear(self, local: Local, slot: Slot) -> None:
@@ -133,7 +122,9 @@ class Slots:
             if is_unset(value) or not (widens or value.type is local.type):
                 self._clear(local, slot)
             elif value.type.is_array:
-                self._bind_array(slot, value)
+                address = self._writer.offset(slot.base, 8 * slot.word)
+                for word, number in enumerate(descriptor(self._writer, value, address)):
+                    self._store(slot, word, f"i64 {number}")
             else:
                 self._store(slot, 0, self._word(local, value))
 
@@ -154,27 +145,6 @@ class Slots:
                 return f"{held.llvm} {number}"
             number = let(f"bitcast {held.llvm} {number} to i{held.bits}")
         return f"i64 {number if held.bits == 64 else let(f'zext i{held.bits} {number} to i64')}"
-
-    def _bind_array(self, slot: Slot, value: Value) -> None:
-        let, array, rank = self._writer.let, self._writer.array(value), value.type.rank
-        address = shown = let(f"ptrtoint ptr {array.data} to i64")
-        present = let(f"icmp ne i64 {address}, 0")
-        if rank:
-            dense, count = present, "1"
-            for size, stride in zip(array.sizes[::-1], array.strides[::-1], strict=True):
-                in_step, single = (
-                    let(f"icmp eq i64 {stride}, {count}"),
-                    let(f"icmp eq i64 {size}, 1"),
-                )
-                dense = let(f"and i1 {dense}, {let(f'or i1 {in_step}, {single}')}")
-                count = let(f"mul i64 {count}, {size}")
-            shown = let(f"select i1 {dense}, i64 {address}, i64 {_UNREADABLE}")
-            seen = [let(f"select i1 {dense}, i64 {size}, i64 0") for size in array.sizes]
-            for word, number in enumerate([*seen, address, *array.sizes, *array.strides], start=1):
-                self._store(slot, word, f"i64 {number}")
-        self._store(
-            slot, 0, "i64 " + let(f"select i1 {present}, i64 {shown}, i64 {unset_word(value.type)}")
-        )
 
     def locate(self, instruction: Instruction) -> str:
         block, location = self._writer.block, instruction.loc

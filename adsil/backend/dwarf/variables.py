@@ -24,11 +24,11 @@ def basic_type(type: Type) -> str:
     return f"!DIBasicType(name: {quote(scalar.dwarf)}, {layout})"
 
 
-def array_of(add: Callable[[str], str], element: str, counts: Sequence[str]) -> str:
-    """A C array with these counts, or the element's type if there are none."""
-    if not counts:
+def array_of(add: Callable[[str], str], element: str, axes: Sequence[str]) -> str:
+    """A C array with these subranges, or the element's type if there are none."""
+    if not axes:
         return element
-    ranges = add(f"!{{{', '.join(add(f'!DISubrange(count: {count})') for count in counts)}}}")
+    ranges = add(f"!{{{', '.join(add(f'!DISubrange({axis})') for axis in axes)}}}")
     return add(f"!DICompositeType(tag: DW_TAG_array_type, baseType: {element}, elements: {ranges})")
 
 

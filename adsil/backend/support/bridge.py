@@ -43,6 +43,8 @@ from adsil.backend.support.objects import (
 from adsil.backend.support.pool import MAX_CACHED_WHILE_GROWING, empty_pool, give, take
 from adsil.backend.support.primitives import call_compiled, clock_gettime, memcpy
 from adsil.backend.support.records import (
+    AT_BREAKPOINT,
+    BREAKPOINT,
     CHECKPOINTED,
     DROPPABLE,
     EXACT,
@@ -187,6 +189,8 @@ def enter(closure: int, arguments: Words, count: int) -> int:
                 empty_pool(context)  # whoever handles the failure may need the memory
             if context.site == GAVE_UP:
                 instead = EXACT
+            elif context.site == AT_BREAKPOINT:
+                instead = BREAKPOINT
             elif context.site == OVER_BUDGET:
                 instead = CHECKPOINTED
             elif not PyErr_Occurred():

@@ -9,6 +9,7 @@ NO_FILL = 1  # instead of the bits to fill new memory with
 
 GAVE_UP = -1  # instead of a site: the fast variant met a NaN
 OVER_BUDGET = -2  # instead of a site: a tape has passed the budget
+AT_BREAKPOINT = -3  # instead of a site: a debugger has a breakpoint in the source, so nothing ran
 MAX_DETAILS = 64  # numbers in one error message
 ERROR_BYTES = 512  # of such a message, for a C program
 FUEL = 1 << 20  # roughly instructions, from one poll to the next
@@ -19,7 +20,7 @@ FLOAT, INTEGER, BOOLEAN, TAPE_HANDLE, UNSIGNED = range(5)
 SCALAR = -1  # instead of a rank
 
 # The items of the tuple that a compiled function is bound to. `adsil.runtime.native` makes it.
-SIGNATURE, MISFIT, EXACT, CHECKPOINTED, RAISE, POLL, HOSTS = range(7)
+SIGNATURE, MISFIT, EXACT, CHECKPOINTED, RAISE, POLL, HOSTS, BREAKPOINT = range(8)
 
 # What a second run of a call does about a callback that the first has made: it makes it again, it
 # leaves it out, or there can be no second run.

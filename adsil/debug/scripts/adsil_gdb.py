@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import itertools
+import math
+import operator
 import os
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import gdb
 
 if TYPE_CHECKING:
+    from adsil.debug.scripts import adsil_values as values
     from adsil.debug.scripts import adsil_view as view
 else:
     sys.path.append(os.path.dirname(os.path.abspath(__file__)))
+    import adsil_values as values
     import adsil_view as view
 
 # Where the C library has debug information, `step` would otherwise end up inside `sin`.
@@ -23,21 +28,33 @@ _C_LIBRARY_SOURCES = (
     *("sysdeps" + "/*" * depth for depth in range(2, 6)),
     *("[sw]_*_template.c", "w_*_compat.c"),
 )
+_SETTINGS = (
+    "set breakpoint pending on",
+    # gdb steps over a breakpoint by running a copy of the instruction, and miscopies AVX-512's.
+    "set displaced-stepping off",
+    f"set max-value-size {1 << 28}",
+    "macro define abs(x) ((x) < 0.0 ? -(x) : (x))",  # C's own would take an int
+    *(f"macro define {macro}" for macro in ("fabs(x) abs(x)", "not !", "and &&", "or ||")),
+    *(f"skip -gfile {sources}" for sources in _C_LIBRARY_SOURCES),
+)
 
 
 @contextmanager
 def _plain_errors() -> Iterator[None]:
     try:
         yield
-    except (view.CommandError, gdb.error) as error:
+    except (values.CommandError, gdb.error) as error:
         raise gdb.GdbError(str(error)) from None
+
+
+def _is_ours(source: Any) -> bool:
+    return bool(source) and source.producer == "adsil"
 
 
 def _compiled_frame() -> Any:
     """The selected frame, if there is one and adsil compiled it."""
     frame = gdb.selected_frame() if gdb.selected_thread() else None
-    source = frame and frame.find_sal().symtab
-    return frame if source and source.producer == view.PRODUCER else None
+    return frame if frame and _is_ours(frame.find_sal().symtab) else None
 
 
 def _function_block(block: Any) -> Any:
@@ -46,44 +63,114 @@ def _function_block(block: Any) -> Any:
     return block
 
 
-def is_listed(symbol: Any) -> bool:
-    """An array's size and an object only repeat what other variables hold."""
-    is_plain = symbol.is_variable and symbol.type.code != gdb.TYPE_CODE_STRUCT
-    return bool(is_plain) and not symbol.name.startswith(view.SIZE_PREFIX)
+def _is_array(value: Any) -> bool:
+    return bool(re.match(values.ARRAY_TYPE, value.type.name or ""))
 
 
-def spell(value: Any, frame: Any) -> str:
-    if value.is_optimized_out:
-        return view.UNAVAILABLE
-    if re.match(view.ARRAY_TYPE, value.type.name or ""):
-        return view.read_array(
-            value.type.name,
-            lambda name: int(frame.read_var(name).address),
-            lambda address, size: bytes(gdb.selected_inferior().read_memory(address, size)),
-        )
-    kind = {gdb.TYPE_CODE_FLT: float, gdb.TYPE_CODE_BOOL: bool}.get(value.type.code, int)
-    return view.spell_number(kind(value))
+def _array(value: Any) -> values.Array | None:
+    """A variable's elements, or None if it has no value."""
+    if value.address is None:
+        return None
+
+    def read(address: int, size: int) -> bytes:
+        return bytes(gdb.selected_inferior().read_memory(address, size))
+
+    type, shape, address = value.type.strip_typedefs(), [], int(value.address)
+    while type.code == gdb.TYPE_CODE_ARRAY:
+        shape.append(type.range()[1] + 1)
+        type = type.target().strip_typedefs()
+    kinds = {gdb.TYPE_CODE_FLT: "f", gdb.TYPE_CODE_BOOL: "b"}
+    format = values.scalar_format(kinds.get(type.code) or "ui"[type.is_signed], type.sizeof)
+    if address & values.UNREADABLE:
+        return values.Array.described_at(read, format, address - values.UNREADABLE, len(shape))
+    strides = [*itertools.accumulate(shape[::-1], operator.mul, initial=1)][-2::-1]
+    return values.Array(values.by_pages(read), format, address, tuple(shape), tuple(strides))
 
 
 class Derivative(gdb.Command):  # type: ignore[misc]
     """Show variables, each beside its derivative.
-    Usage: derivative [VARIABLE]"""
+    Usage: derivative [VARIABLE[INDEX, ...]]"""
 
     def invoke(self, argument: str, from_tty: bool) -> None:
         with _plain_errors():
             frame = _compiled_frame()
             if not frame:
-                raise view.CommandError("not stopped in compiled code; use break-pullback LINE")
+                raise values.CommandError(view.NOT_STOPPED)
 
-            def read(symbol: Any) -> str:
-                return spell(symbol.value(frame), frame)
+            def read(symbol: Any) -> values.Array | None:
+                return _array(symbol.value(frame))
 
-            locals_ = [
+            locals_ = [  # an object only repeats what its fields' variables hold
                 view.Local(symbol.name, not symbol.line, partial(read, symbol))
                 for symbol in _function_block(frame.block())
-                if is_listed(symbol)
+                if symbol.is_variable and symbol.type.code != gdb.TYPE_CODE_STRUCT
             ]
             gdb.write(view.list_derivatives(frame.name(), locals_, argument) + "\n")
+
+
+class Test(gdb.Function):  # type: ignore[misc]
+    """A test of a number, or of the elements of an array, for conditions."""
+
+    def __init__(self, name: str, test: Callable[[float], bool], of: Callable[..., bool]) -> None:
+        super().__init__(f"_adsil_{name}")
+        gdb.execute(f"macro define {name}(x) $_adsil_{name}((0, x))")  # or an array decays
+        self._test, self._of = test, of
+
+    def invoke(self, value: Any) -> bool:
+        """A variable with no value has no elements."""
+        value = value.referenced_value() if value.type.code == gdb.TYPE_CODE_REF else value
+        with _plain_errors():
+            if value.type.strip_typedefs().code == gdb.TYPE_CODE_ARRAY:
+                array = _array(value)
+                return self._of(map(self._test, array.elements() if array else ()))
+            return self._of([] if value.is_optimized_out else [self._test(float(value))])
+
+
+class Breakpoints:
+    """Keeps breakpoints as they were asked for, while locations come and go with compiled code."""
+
+    def __init__(self) -> None:
+        self.requests: dict[int, view.Request] = {}  # of `break-pullback`
+        self._warned: set[int] = set()
+        self._stand_ins: dict[int, dict[int, Any]] = {}
+        self._is_busy = False
+        gdb.events.breakpoint_created.connect(self.update)
+        gdb.events.breakpoint_modified.connect(self.update)
+        gdb.events.breakpoint_deleted.connect(lambda point: self._stand_in(point.number, set()))
+
+    def update(self, point: Any) -> None:
+        if self._is_busy or point.number < 0:  # each change calls this again
+            return
+        self._is_busy = True
+        try:
+            if point.number in self.requests:
+                self._narrow(point, self.requests[point.number])
+            locations = point.locations if point.enabled and point.condition else ()
+            addresses = {location.address for location in locations if location.enabled}
+            self._stand_in(point.number, set(filter(_in_sentinel, addresses)))
+        finally:
+            self._is_busy = False
+
+    def _narrow(self, point: Any, request: view.Request) -> None:
+        """Disabling the other locations leaves the condition to the user."""
+        lines: set[int] = set()
+        for location in point.locations:
+            is_wanted = location.source[1] == request.line and _in_pullback(location.address)
+            if location.enabled and not is_wanted:
+                location.enabled = False
+                lines.update(_pullback_lines(gdb.find_pc_line(location.address).symtab))
+        if lines and request.line not in lines and point.number not in self._warned:
+            self._warned.add(point.number)
+            gdb.write(f"warning: {view.no_code_message(request.file, request.line, lines)}\n")
+
+    def _stand_in(self, number: int, addresses: set[int]) -> None:
+        """gdb leaves out a location that lacks a name in the condition, as a sentinel may."""
+        known = self._stand_ins.setdefault(number, {})
+        for address in known.keys() - addresses:
+            with suppress(RuntimeError):  # it has gone with its code
+                known.pop(address).delete()
+        for address in addresses - known.keys():
+            known[address] = gdb.Breakpoint(f"*{address:#x}", internal=True)
 
 
 class BreakPullback(gdb.Command):  # type: ignore[misc]
@@ -92,10 +179,7 @@ class BreakPullback(gdb.Command):  # type: ignore[misc]
 
     def __init__(self) -> None:
         super().__init__("break-pullback", gdb.COMMAND_BREAKPOINTS, gdb.COMPLETE_LOCATION)
-        self._requests: dict[int, view.Request] = {}
-        self._warned: set[int] = set()
-        # Locations come and go with compiled code. Disabling them leaves the condition to the user.
-        gdb.events.breakpoint_modified.connect(self._narrow)
+        self._breakpoints = Breakpoints()
 
     def invoke(self, argument: str, from_tty: bool) -> None:
         self.dont_repeat()
@@ -108,29 +192,17 @@ class BreakPullback(gdb.Command):  # type: ignore[misc]
             gdb.execute(command, to_string=True)  # it complains of code that is not yet compiled
             point = max(gdb.breakpoints(), key=lambda point: point.number)
             gdb.write(f"Breakpoint {point.number}: pullback of {request.file}:{request.line}\n")
-            self._requests[point.number] = request
-            self._narrow(point)
-
-    def _narrow(self, point: Any) -> None:
-        request = self._requests.pop(point.number, None)  # as each change calls this again
-        if request is None:
-            return
-        lines: set[int] = set()
-        for location in point.locations:
-            if location.source[1] != request.line or not _in_pullback(location.address):
-                location.enabled = False
-                lines.update(_pullback_lines(gdb.find_pc_line(location.address).symtab))
-        if lines and request.line not in lines and point.number not in self._warned:
-            self._warned.add(point.number)
-            gdb.write(f"warning: {view.no_code_message(request.file, request.line, lines)}\n")
-        self._requests[point.number] = request
+            self._breakpoints.requests[point.number] = request
+            self._breakpoints.update(point)
+            if _is_in_optimised_call():
+                gdb.write(view.CALL_UNDER_WAY + "\n")
 
 
 def _quoted(file: str) -> str:
     """A file's name as gdb reads locations, which has no escapes."""
     mark = "'" if '"' in file else '"'
     if mark in file:
-        raise view.CommandError("gdb cannot name a file that has both kinds of quotation mark")
+        raise values.CommandError("gdb cannot name a file that has both kinds of quotation mark")
     return mark + file + mark
 
 
@@ -139,29 +211,50 @@ def _in_pullback(address: int) -> bool:
     return bool(block) and view.is_pullback(block.function.name)
 
 
+def _in_sentinel(address: int) -> bool:
+    block = gdb.block_for_pc(address)
+    while block and not (block.function and block.function.name == view.SENTINEL):
+        block = block.superblock
+    return bool(block)
+
+
 def _pullback_lines(source: Any) -> list[int]:
     return [row.line for row in source.linetable() if row.line and _in_pullback(row.pc)]
 
 
-class _ArrayPrinter:
-    def __init__(self, value: Any) -> None:
-        self._value = value
-
-    def to_string(self) -> str:
-        return spell(self._value, gdb.selected_frame()).replace("[", "{").replace("]", "}")
-
-
-def _array_printer(value: Any) -> _ArrayPrinter | None:
-    """gdb prints a dense array by itself. Any other claims to be empty, and is ours to print."""
-    is_array = re.match(view.ARRAY_TYPE, value.type.name or "")
-    return _ArrayPrinter(value) if is_array and not value.type.sizeof else None
+def _is_in_optimised_call() -> bool:
+    """A twin's backtrace ends before the bridge."""
+    frame = gdb.newest_frame() if gdb.selected_thread() else None
+    while frame and frame.name() != view.BRIDGE:
+        frame = frame.older()
+    return bool(frame)
 
 
-gdb.execute("set breakpoint pending on")
-# gdb steps over a breakpoint by running a copy of the instruction, and miscopies AVX-512's.
-gdb.execute("set displaced-stepping off")
-for sources in _C_LIBRARY_SOURCES:
-    gdb.execute(f"skip -gfile {sources}", to_string=True)
-gdb.pretty_printers.append(_array_printer)
+class _Printer:
+    def __init__(self, text: str) -> None:
+        self.to_string = lambda: text
+
+
+def _printer(value: Any) -> _Printer | None:
+    """gdb prints a dense array by itself, but for its -0s. Any other is ours to print."""
+    if (value.type.name or "").startswith("derivative_") and value == 0:
+        return _Printer("0")
+    if value.type.code == gdb.TYPE_CODE_FLT and "bad)" in value.format_string(raw=True):
+        return _Printer(values.UNAVAILABLE)  # the marked NaN of a field with no value
+    is_field = value.type.code == gdb.TYPE_CODE_REF and _is_array(value.referenced_value())
+    value = value.referenced_value() if is_field else value
+    if not _is_array(value) or (value.type.sizeof and not is_field):
+        return None
+    array = _array(value)
+    text = array.spell() if array else values.UNAVAILABLE
+    return _Printer(text.replace("[", "{").replace("]", "}"))
+
+
+for setting in _SETTINGS:
+    gdb.execute(setting, to_string=True)
+gdb.pretty_printers.append(_printer)
 Derivative("derivative", gdb.COMMAND_DATA, gdb.COMPLETE_SYMBOL)
 BreakPullback()
+Test("isfinite", math.isfinite, all)
+Test("isnan", math.isnan, any)
+Test("isinf", math.isinf, any)

@@ -1,23 +1,34 @@
-"""`derivative`, `break-pullback` and the printing of arrays, for lldb."""
+"""`derivative`, `break-pullback`, `pullback-only` and the printing of arrays, for lldb."""
 
 from __future__ import annotations
 
 import json
+import os
 import re
+import struct
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import lldb
 
 if TYPE_CHECKING:
+    from adsil.debug.scripts import adsil_values as values
     from adsil.debug.scripts import adsil_view as view
 else:
+    import adsil_values as values
     import adsil_view as view
 
+_SUMMARY_ELEMENTS = 12
+_HEADER = os.path.splitext(__file__)[0] + ".h"
+_NOT_FINITE = r"(?:!|not\s)\s*isfinite\(\s*([\w.]+)\s*\)\s*"
+_LEFT_TO_CALLBACK = "true // "
 
-def _is_compiled(frame: Any) -> bool:
-    """Whether the frame's code was made in memory, as adsil's is."""
-    return bool(frame.IsValid() and str(frame.GetModule().GetFileSpec()).startswith("JIT("))
+_known_slots: dict[tuple[int, ...], dict[int, int]] = {}  # of the last frame asked about
+_pullback_only: set[int] = set()  # the debuggers in which that command was given
+
+
+def _is_ours(unit: Any) -> bool:
+    return bool(unit.GetFileSpec().GetFilename() == view.UNIT)
 
 
 def _function_name(address: Any) -> str | None:
@@ -30,51 +41,128 @@ def _path(entry: Any) -> str:
     return str(entry.GetFileSpec().fullpath)
 
 
-def is_listed(value: Any) -> bool:
-    """An array's size and an object only repeat what other variables hold."""
-    is_object = value.GetType().GetTypeClass() == lldb.eTypeClassStruct
-    return not is_object and not value.GetName().startswith(view.SIZE_PREFIX)
+def _element_type(value: Any) -> Any:
+    """By its name, since lldb cannot see through the layers of `double[:, :]`."""
+    return value.GetFrame().GetModule().FindFirstType(value.GetTypeName().partition("[")[0])
 
 
-def spell(value: Any) -> str:
+def _array(value: Any) -> values.Array | None:
+    """A variable's elements, or None if it has no value."""
+    value = value.GetNonSyntheticValue()
     if value.GetError().Fail():
-        return view.UNAVAILABLE
-    type_name, error = value.GetTypeName(), lldb.SBError()
-    if re.match(view.ARRAY_TYPE, type_name):
-        frame = value.GetFrame()
-        return view.read_array(
-            type_name,
-            lambda name: frame.FindVariable(name).GetLoadAddress(),
-            lambda address, size: value.GetProcess().ReadMemory(address, size, error),
-        )
-    if type_name == "double":
-        return view.spell_number(value.GetData().GetDouble(error, 0))
-    number = value.GetValueAsSigned()
-    return view.spell_number(bool(number) if type_name in ("bool", "_Bool") else number)
+        return None
+
+    def read(address: int, size: int) -> bytes:
+        return bytes(value.GetProcess().ReadMemory(address, size, lldb.SBError()))
+
+    type = value.GetType().GetDereferencedType()
+    element = _element_type(value)
+    flags, is_bool = element.GetTypeFlags(), element.GetBasicType() == lldb.eBasicTypeBool
+    kind = "f" if flags & lldb.eTypeIsFloat else "i" if flags & lldb.eTypeIsSigned else "u"
+    format = values.scalar_format("b" if is_bool else kind, element.GetByteSize())
+    if not (rank := type.GetName().count(":")):
+        return values.Array(read, format, value.GetLoadAddress(), (), ())
+    number = int(type.GetTypedefedType().GetName().rpartition("_")[2])
+    address = _slots(value.GetFrame())[number] + 8 + 8 * rank
+    return values.Array.described_at(read, format, address, rank)
+
+
+def _slots(frame: Any) -> dict[int, int]:
+    """The addresses of the arrays' slots, by the number that ends an inner typedef's name."""
+    while frame.IsInlined():
+        frame = frame.get_parent_frame()
+    key = frame.GetThread().GetProcess().GetStopID(), frame.GetPC(), frame.GetCFA()
+    if key not in _known_slots:
+        _known_slots.clear()
+        found = _known_slots[key] = {}
+        for slot in frame.GetFrameBlock().GetVariables(frame, False, True, False, 0):
+            slot.SetPreferSyntheticValue(False)  # or an array would ask for its own slot
+            if not slot.GetName():
+                found[slot.GetDeclaration().GetLine()] = slot.GetLoadAddress()
+    return _known_slots[key]
+
+
+class ArrayChildren:
+    """An array's elements or rows, for `frame variable` and for editors."""
+
+    def __init__(self, value: Any, _: object) -> None:
+        self._value = value
+        # Kept here, since lldb holds no reference to what `get_value` gives it.
+        self._zero = _value_of(value, "", [0], "q", value.target.GetBasicType(lldb.eBasicTypeLong))
+        self.update()
+
+    def update(self) -> bool:
+        self._array = _array(self._value)
+        return False
+
+    def get_value(self) -> Any:
+        """Never shown. Without it lldb reads the array's C address, which may be unreadable."""
+        return self._zero
+
+    def num_children(self) -> int:
+        return self._array.shape[0] if self._array else 0
+
+    def get_child_index(self, name: str) -> int:
+        return int(name[1:-1]) if re.fullmatch(r"\[\d+]", name) else -1
+
+    def get_child_at_index(self, position: int) -> Any:
+        if not self._array or position >= self.num_children():
+            return None
+        row, type = self._array.select([position]), _element_type(self._value)
+        for size in reversed(row.shape):
+            type = type.GetArrayType(size)
+        return _value_of(self._value, f"[{position}]", list(row.elements()), row.format, type)
+
+
+class DerivativeElement:
+    """Shows an absent derivative, which is -0, as 0."""
+
+    def __init__(self, value: Any, _: object) -> None:
+        self._value = value
+
+    def has_children(self) -> bool:
+        return False
+
+    def get_value(self) -> Any:
+        value = self._value.GetNonSyntheticValue()
+        type = value.GetType().GetCanonicalType()
+        self._shown = _value_of(value, "", [0], "q", type) if value.GetValue() == "-0" else None
+        return self._shown
+
+
+def _value_of(parent: Any, name: str, numbers: list[float], format: str, type: Any) -> Any:
+    content, data = struct.pack(f"{len(numbers)}{format}", *numbers), lldb.SBData()
+    data.SetDataWithOwnership(lldb.SBError(), content or b"\0", lldb.eByteOrderLittle, 8)
+    return parent.CreateValueFromData(name, data, type)
 
 
 def summarise_array(value: Any, _: object) -> str:
-    """lldb lists a dense vector by itself. Any other array claims to be empty."""
-    return "" if value.GetNumChildren() else spell(value)
+    array = _array(value)
+    return array.spell(_SUMMARY_ELEMENTS) if array else values.UNAVAILABLE
+
+
+def _locals(frame: Any) -> list[view.Local]:
+    """An array's slot and an object only repeat what other variables hold."""
+    return [
+        view.Local(value.name, not value.GetDeclaration().GetLine(), partial(_array, value))
+        for value in frame.GetFrameBlock().GetVariables(frame, False, True, False, 0)
+        if value.name and value.GetType().GetTypeClass() != lldb.eTypeClassStruct
+    ]
 
 
 def derivative(debugger: Any, argument: str, context: Any, result: Any, _: object) -> None:
     """Show variables, each beside its derivative.
 
-    Usage: derivative [VARIABLE]
+    Usage: derivative [VARIABLE[INDEX, ...]]
     """
     frame = context.GetFrame()
-    if not _is_compiled(frame):
-        result.SetError("not stopped in compiled code; use break-pullback LINE")
+    if not _is_ours(frame.GetCompileUnit()):
+        result.SetError(view.NOT_STOPPED)
         return
-    locals_ = [
-        view.Local(value.GetName(), not value.GetDeclaration().GetLine(), partial(spell, value))
-        for value in frame.GetFrameBlock().GetVariables(frame, False, True, False, 0)
-        if is_listed(value)
-    ]
     try:
-        result.AppendMessage(view.list_derivatives(frame.GetFunctionName(), locals_, argument))
-    except view.CommandError as error:
+        name = frame.GetFunctionName()
+        result.AppendMessage(view.list_derivatives(name, _locals(frame), argument))
+    except values.CommandError as error:
         result.SetError(str(error))
 
 
@@ -88,19 +176,16 @@ class PullbackLine:
         self._request = view.Request(**json.loads(stream.GetData()))
 
     def __get_depth__(self) -> Any:
-        return lldb.eSearchDepthModule
+        return lldb.eSearchDepthCompUnit
 
     def get_short_help(self) -> str:
         return f"pullback of {self._request.file}:{self._request.line}"
 
     def __callback__(self, context: Any) -> None:
         file, line, _ = self._request
-        if not str(context.module.GetFileSpec()).startswith("JIT("):
-            return
         entries = [
             entry
-            for unit in context.module.compile_units
-            for entry in unit
+            for entry in (context.compile_unit if _is_ours(context.compile_unit) else ())
             if entry.GetLine() and view.names_file(file, _path(entry))
             if view.is_pullback(_function_name(entry.GetStartAddress()))
         ]
@@ -113,6 +198,30 @@ class PullbackLine:
             print(f"warning: {view.no_code_message(file, line, (e.GetLine() for e in entries))}")
 
 
+def _set_condition(point: Any, condition: str) -> None:
+    """So that it may use the header's macros, which lldb gives to all other expressions."""
+    if condition.startswith(("#include", _LEFT_TO_CALLBACK)):
+        return
+    if re.fullmatch(_NOT_FINITE, condition):
+        point.SetScriptCallbackFunction(f"{__name__}.{stop_if_not_finite.__name__}")
+        condition = _LEFT_TO_CALLBACK + condition
+    elif re.search(r"\b(f?abs|isfinite|isnan|isinf|not|and|or)\b", condition):
+        condition = f'#include "{_HEADER}"\n{condition}'
+    if condition:
+        point.SetCondition(condition)
+
+
+def stop_if_not_finite(frame: Any, location: Any, _: object) -> bool:
+    """`!isfinite(name)`, which lldb's own expressions could not ask of an array."""
+    test = re.match(_LEFT_TO_CALLBACK + _NOT_FINITE, location.GetBreakpoint().GetCondition() or "")
+    if not test:  # it has been edited since
+        return True
+    found = [local.read() for local in _locals(frame) if local.name == test[1]]
+    if not found and view.is_pullback(frame.GetFunctionName()):
+        print(f"error: {frame.GetFunctionName()} has no variable '{test[1]}'")
+    return not found or any(array and not array.is_finite() for array in found)
+
+
 def break_pullback(debugger: Any, argument: str, context: Any, result: Any, _: object) -> None:
     """Stop at a line, in pullbacks only.
 
@@ -120,26 +229,80 @@ def break_pullback(debugger: Any, argument: str, context: Any, result: Any, _: o
     """
     frame = context.GetFrame()
     try:
-        current = _path(frame.GetLineEntry()) if _is_compiled(frame) else None
+        current = _path(frame.GetLineEntry()) if _is_ours(frame.GetCompileUnit()) else None
         request = view.parse_request(argument, current)
-    except view.CommandError as error:
+    except values.CommandError as error:
         result.SetError(str(error))
         return
-    settings, anywhere = lldb.SBStructuredData(), lldb.SBFileSpecList()
-    settings.SetFromJSON(json.dumps(request._asdict()))
     target = debugger.GetSelectedTarget() or debugger.GetDummyTarget()
-    resolver = f"{__name__}.{PullbackLine.__name__}"
+    resolver, anywhere = f"{__name__}.{PullbackLine.__name__}", lldb.SBFileSpecList()
+    settings = lldb.SBStructuredData()
+    settings.SetFromJSON(json.dumps(request._asdict()))
     point = target.BreakpointCreateFromScript(resolver, settings, anywhere, anywhere)
-    if request.condition:
-        point.SetCondition(request.condition)
+    _set_condition(point, request.condition)
     result.AppendMessage(f"Breakpoint {point.GetID()}: pullback of {request.file}:{request.line}")
+    if any(caller.GetFunctionName() == view.BRIDGE for caller in context.GetThread()):
+        result.AppendMessage(view.CALL_UNDER_WAY)  # a twin's backtrace ends before the bridge
+
+
+def pullback_only(debugger: Any, argument: str, context: Any, result: Any, _: object) -> None:
+    """Let every breakpoint in compiled code, as from an editor's margin, stop in pullbacks only.
+
+    Usage: pullback-only
+    """
+    if argument.strip():
+        result.SetError("usage: pullback-only")
+    else:
+        _pullback_only.add(debugger.GetID())
+
+
+class StopHook:
+    """Adapts plain breakpoints when one first stops in compiled code, as lldb tells of no others.
+
+    One that is for pullbacks, or whose condition names a derivative, does not stop going forward.
+    """
+
+    def __init__(self, *_: object) -> None:
+        pass
+
+    def handle_stop(self, context: Any, _: object) -> bool:
+        thread, target = context.GetThread(), context.GetTarget()
+        frame = thread.GetFrameAtIndex(0)
+        for point in target.breakpoint_iter():
+            if any(_is_ours(location.GetAddress().GetCompileUnit()) for location in point):
+                _set_condition(point, point.GetCondition() or "")
+        if thread.GetStopReason() != lldb.eStopReasonBreakpoint:
+            return True
+        numbers = map(thread.GetStopReasonDataAtIndex, range(0, thread.GetStopReasonDataCount(), 2))
+        stops = not _is_forward(frame.GetPCAddress())
+        for point in () if stops else map(target.FindBreakpointByID, numbers):
+            derivatives = re.findall(r"\bd_\w+", point.GetCondition() or "")
+            has_all = all(frame.FindVariable(name) for name in derivatives)
+            if has_all and target.GetDebugger().GetID() not in _pullback_only:
+                stops = True
+                continue
+            for location in point:
+                if _is_forward(location.GetAddress()):
+                    location.SetEnabled(False)
+        return stops
+
+
+def _is_forward(address: Any) -> bool:
+    return _is_ours(address.GetCompileUnit()) and not view.is_pullback(_function_name(address))
 
 
 def __lldb_init_module(debugger: Any, _: object) -> None:
+    header = re.sub(r'["\\`$]', r"\\\g<0>", _HEADER)
     for command in (
         f"command script add -o -f {__name__}.derivative derivative",
         f"command script add -o -f {__name__}.break_pullback break-pullback",
-        f"type summary add -e -h -F {__name__}.summarise_array -x '{view.ARRAY_TYPE}'",
+        f"command script add -o -f {__name__}.pullback_only pullback-only",
+        *(f"command alias {word} breakpoint" for word in ("br", "break")),  # or they are ambiguous
+        f"type summary add -e -h -v -F {__name__}.summarise_array -x '{values.ARRAY_TYPE}'",
+        f"type synthetic add -l {__name__}.ArrayChildren -x '{values.ARRAY_TYPE}'",
+        f"target stop-hook add -P {__name__}.{StopHook.__name__}",
+        f"type synthetic add -l {__name__}.DerivativeElement -x ^derivative_[a-z]+$ -p -r",
+        f'settings set target.expr-prefix "{header}"',
         # Where the C library has debug information, `step` would otherwise end up inside `sin`.
         "settings append target.process.thread.step-avoid-libraries"
         " libm.so.6 libmvec.so.1 libc.so.6",

@@ -1,4 +1,4 @@
-"""What the commands do in either debugger, and how values are spelled."""
+"""What the commands do in either debugger."""
 
 from __future__ import annotations
 
@@ -6,76 +6,33 @@ import difflib
 import json
 import os
 import re
-import struct
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-PRODUCER = "adsil"
-UNAVAILABLE = "<optimized out>"
-SIZE_PREFIX = "__len_"  # of the variables that hold arrays' sizes
-ARRAY_TYPE = rf"^(double|long|bool)\[({SIZE_PREFIX}[^]]*)]"
+if TYPE_CHECKING or __package__:
+    from adsil.debug.scripts.adsil_values import UNAVAILABLE, Array, CommandError
+else:
+    from adsil_values import UNAVAILABLE, Array, CommandError
+
+UNIT = "<adsil>"  # the name of each compile unit that adsil writes
+SENTINEL = "adsil.sentinel"  # see adsil.backend.dwarf.sentinel
+BRIDGE = "adsil_enter"  # through which Python calls compiled code
 SESSION_VARIABLE = "ADSIL_DEBUG_SESSION"  # a descriptor of what `adsil debug` knows beforehand
 
-_MOST_ELEMENTS = 200
+NOT_STOPPED = "not stopped in compiled code; use break-pullback LINE"
+CALL_UNDER_WAY = "note: the call under way is optimised and runs to its end; the next one stops"
+
 _WIDEST_VALUE = 36  # that still has its derivative on the same line
-
-
-class CommandError(Exception):
-    """A mistake in a command, to be shown without a traceback."""
 
 
 def is_pullback(function: str | None) -> bool:
     return bool(re.search(r"_pullback(_jvp)*$", function or ""))
 
 
-def spell_number(number: float) -> str:
-    """Every digit that matters and no more. A zero has no sign."""
-    if isinstance(number, bool):
-        return str(number).lower()
-    return repr(number or 0).removesuffix(".0")
-
-
-def spell_array(shape: Sequence[int], element: Callable[[tuple[int, ...]], float]) -> str:
-    """Nested lists, with "..." for what is left once enough has been shown."""
-    room = _MOST_ELEMENTS
-
-    def spell(index: tuple[int, ...]) -> str:
-        nonlocal room
-        if len(index) == len(shape):
-            room -= 1
-            return spell_number(element(index))
-        parts = []
-        for position in range(shape[len(index)]):
-            if room <= 0:
-                parts.append("...")
-                break
-            parts.append(spell((*index, position)))
-        room -= not parts
-        return f"[{', '.join(parts)}]"
-
-    return spell(())
-
-
-def read_array(type_name: str, address_of: Callable[[str], int], read: Callable[..., bytes]) -> str:
-    """An array of any layout. Its type names a size, which its data, shape and strides follow."""
-    match = re.match(ARRAY_TYPE, type_name)
-    assert match
-    code, rank = {"double": "d", "long": "q", "bool": "?"}[match[1]], type_name.count("[")
-    layout = read(address_of(match[2]) + 8 * rank, 8 * (1 + 2 * rank))
-    data, *numbers = struct.unpack(f"{1 + 2 * rank}q", layout)
-    shape, strides, width = numbers[:rank], numbers[rank:], struct.calcsize(code)
-
-    def element(index: tuple[int, ...]) -> Any:
-        offset = sum(i * stride for i, stride in zip(index, strides, strict=True))
-        return struct.unpack(code, read(data + width * offset, width))[0]
-
-    return spell_array(shape, element)
-
-
 class Local(NamedTuple):
     name: str
     is_derivative: bool  # of the last local before it that is not one
-    read: Callable[[], str]
+    read: Callable[[], Array | None]
 
 
 def list_derivatives(function: str, locals_: Iterable[Local], wanted: str) -> str:
@@ -86,13 +43,18 @@ def list_derivatives(function: str, locals_: Iterable[Local], wanted: str) -> st
             families[-1].append(local)
         else:
             families.append([local])
+    subscript, indices = "", []
     if wanted := wanted.strip():
-        families = _choose(function, families, wanted)
+        name, subscript = _split_subscript(families, wanted)
+        indices = _parse_indices(families, subscript)
+        families = _choose(function, families, name)
     rows, missing = [], []
     for family in families:
-        values = [local.read() for local in family]
+        arrays = [local.read() for local in family]
+        values = [array.select(indices).spell() if array else UNAVAILABLE for array in arrays]
         if wanted or set(values) != {UNAVAILABLE}:
-            rows.append([f"{local.name} = {x}" for local, x in zip(family, values, strict=True)])
+            pairs = zip(family, values, strict=True)
+            rows.append([f"{local.name}{subscript} = {value}" for local, value in pairs])
         else:
             missing.append(family[0].name)
     width = max(
@@ -109,6 +71,37 @@ def list_derivatives(function: str, locals_: Iterable[Local], wanted: str) -> st
     if not is_pullback(function) and not any(family[1:] for family in families):
         lines.append(f"note: {function} has no derivatives; stop with break-pullback LINE")
     return "\n".join(lines) or f"{function} has no variables"
+
+
+def _split_subscript(families: list[list[Local]], wanted: str) -> tuple[str, str]:
+    """The longest name that it starts with, which may be like `state[0]`, and what follows."""
+    names = [local.name for family in families for local in family]
+    if any(name == wanted or name.startswith((wanted + ".", wanted + "[")) for name in names):
+        return wanted, ""
+    name = max((name for name in names if wanted.startswith(name + "[")), key=len, default=wanted)
+    return name, wanted.removeprefix(name)
+
+
+def _parse_indices(families: list[list[Local]], subscript: str) -> list[int | slice]:
+    """`[1][i]` or `[-1, 2:5]`, where `i` is an integer variable."""
+
+    def number(text: str) -> int:
+        if re.fullmatch(r"[-+]?\d{1,18}", text):
+            return int(text)
+        for array in (family[0].read() for family in families if family[0].name == text):
+            if array and not array.shape and isinstance(value := next(array.elements()), int):
+                return value
+        raise CommandError(f"'{text}' is neither an integer nor a variable that holds one")
+
+    if not re.fullmatch(r"(\[[^][]+]\s*)*", subscript):
+        raise CommandError("usage: derivative [VARIABLE[INDEX, ...]]")
+    indices: list[int | slice] = []
+    for text in re.findall(r"[^][,]+", subscript.replace(" ", "")):
+        bounds = [number(part) if part else None for part in text.split(":", 2)]
+        if bounds[2:] == [0]:
+            raise CommandError("a slice's step cannot be 0")
+        indices.append(slice(*bounds) if ":" in text else number(text))
+    return indices
 
 
 def _choose(function: str, families: list[list[Local]], wanted: str) -> list[list[Local]]:
@@ -146,7 +139,7 @@ def no_code_message(file: str, line: int, lines: Iterable[int]) -> str:
 
 
 def _session() -> Mapping[str, Any]:
-    """The program's main `file`, and for each file the `lines` at which its pullback stops."""
+    """The program's main `file`, and perhaps for each file the `lines` with stops."""
     if SESSION_VARIABLE not in os.environ:
         return {}
     descriptor = int(os.environ[SESSION_VARIABLE])
@@ -163,7 +156,7 @@ def parse_request(text: str, current_file: str | None) -> Request:
     )
     if not file:
         raise CommandError("no compiled function is running, so give FILE:LINE")
-    if session:
+    if "lines" in session:
         paths = [path for path in session["lines"] if names_file(file, path)]
         if not paths:
             known = ", ".join(map(os.path.basename, session["lines"]))

@@ -1,0 +1,61 @@
+"""The breakpoints in loaded code, read from its sentinel, and warnings of those that cannot work.
+
+`adsil.backend.dwarf.sentinel` says how a breakpoint gets there.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+
+class Breakpoints:
+    """Each warning goes once to standard error, where no filter can make it an exception."""
+
+    def __init__(self, addresses: Mapping[str, int], description: Mapping[str, Any]) -> None:
+        self._address, self._width = addresses[description["symbol"]], description["row_bytes"]
+        self._files: list[str] = description["files"]
+        self._rows: list[tuple[int, int]] = description["rows"]  # a file's number, and a line
+        self._versions = {file: _version(file) for file in self._files}
+        self._given: set[str] = set()
+
+    def places(self) -> list[tuple[str, int]]:
+        """The file and line of each breakpoint. Line 0 stands for one on a function's name."""
+        width = self._width
+        code = ctypes.string_at(self._address, width * len(self._rows))
+        rows = enumerate(self._rows) if code.strip(b"\0") else ()
+        return [(self._files[f], line) for n, (f, line) in rows if any(code[n * width :][:width])]
+
+    def warn(self, message: str) -> None:
+        for file, line in self.places()[:1]:
+            self._warn_at(file, line, message)
+
+    def warn_of_edits(self) -> None:
+        for file, line in self.places():
+            if _version(file) != self._versions[file]:
+                message = "this file has changed since it was compiled, and lines count as they did"
+                self._warn_at(file, line, message)
+
+    def warn_of_idle_lines(self, stops: Mapping[str, Sequence[int]]) -> None:
+        """`stops` has the lines of each file that have code in the twin."""
+        for file, line in self.places():
+            if line and line not in (lines := stops.get(file, ())):
+                nearest = min(lines, key=lambda other: abs(other - line), default=0)
+                hint = f"; the nearest line that has is {nearest}" if nearest else ""
+                self._warn_at(file, line, f"this line has no code to stop at{hint}")
+
+    def _warn_at(self, file: str, line: int, message: str) -> None:
+        text = f"{file}{f':{line}' if line else ''}: warning: {message}"
+        if text not in self._given:
+            self._given.add(text)
+            print(text, file=sys.stderr, flush=True)
+
+
+def _version(file: str) -> int | None:
+    with suppress(OSError):
+        return os.stat(file).st_mtime_ns
+    return None
