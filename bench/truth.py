@@ -1,6 +1,6 @@
 """The long truth test: every value that a debugger shows in a pullback, against an oracle.
 
-python bench/truth.py [--programs 40] [--first 1000] [--levels 0,g,2] [--viewers frames,gdb,lldb]
+python bench/truth.py [--programs 40] [--first 1000] [--levels 0,g,2] [--viewers gdb,lldb,dap]
                       [--languages sil,python] [--step]
 """
 
@@ -13,7 +13,7 @@ sys.path.append(str(Path(__file__).resolve().parent.parent / "test"))
 from support.truth import VIEWERS, Tally, examine, python_case, sil_case
 
 BATCH = 10  # programs for each start of a debugger
-LANGUAGES = {"sil": lambda seed, folder: sil_case(seed), "python": python_case}
+LANGUAGES = {"sil": lambda seed, folder: sil_case(seed, folder, alias=False), "python": python_case}
 
 
 def main():
@@ -26,8 +26,8 @@ def main():
     parser.add_argument("--step", action="store_true", help="step, where the default is to break")
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.programs)
-    print("| Language | Level | Viewer | Stops | Compared | Wrong | Unavailable | Available |")
-    print("|---|---|---|--:|--:|--:|--:|--:|")
+    print("| Source | Level | Viewer | Stops | Compared | Wrong | Missing | Available | Refused |")
+    print("|---|---|---|--:|--:|--:|--:|--:|--:|")
     faults = []
     with tempfile.TemporaryDirectory() as folder:
         for language in options.languages.split(","):
@@ -47,6 +47,7 @@ def report(language, cases, level, viewer, stepping):
     share = tally.compared / max(tally.compared + tally.unavailable, 1)
     counts = tally.stops, tally.compared, len(tally.wrong), tally.unavailable
     cells = [language, f"-O{level}", viewer, *(f"{count:,}" for count in counts), f"{share:.0%}"]
+    cells.append(f"{tally.refused:,}")
     print(f"| {' | '.join(cells)} |", flush=True)
     return [f"-O{level} {viewer}: {text}" for text in tally.wrong[:10] + tally.missing[:10]]
 

@@ -15,7 +15,7 @@ def cases(tmp_path_factory):
     """The first four, which real debuggers get, are short but have calls, loops and arrays."""
     folder = tmp_path_factory.mktemp("models")
     pairs = zip((5, 13, 3, 8, 15), (0, 2, 4, 77, 187), strict=True)
-    return [case for a, b in pairs for case in (sil_case(a, size=4), python_case(b, folder))]
+    return [case for a, b in pairs for case in (sil_case(a, folder, 4), python_case(b, folder))]
 
 
 def assert_true(tally, level):
@@ -34,12 +34,12 @@ def test_frames(cases, level):
 def test_debugger(cases, level, debugger):
     """At -Og the stops are where `step` lands, and at -O0 breakpoints."""
     require_program(*DEBUGGERS[debugger])
-    chosen = {"0": cases[2:4], "g": cases[:2]}[level]
+    chosen = {"0": cases[3:4], "g": cases[1:2]}[level]
     assert_true(examine(chosen, level, debugger, stepping=level == "g"), level)
 
 
-def test_a_wrong_derivative_is_noticed():
-    case = sil_case(0, size=4)
+def test_a_wrong_derivative_is_noticed(tmp_path):
+    case = sil_case(0, tmp_path, 4)
     derivatives = next(stop.derivatives for stop in case.stops if stop.derivatives)
     name = next(iter(derivatives))
     derivatives[name] = derivatives[name] + 0.001

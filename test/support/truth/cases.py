@@ -18,9 +18,10 @@ from adsil.tools.program import Call
 
 @dataclass
 class Case:
-    name: str
+    name: str  # of its source file
     as_ir: Callable[[Level], Call]
     stops: list  # in the order that the program runs them
+    program: tuple = ()  # for inferior.py: a file, and the arguments of its `f`
 
     def gradient(self, level):
         call = self.as_ir(Level(level))
@@ -29,14 +30,18 @@ class Case:
         return call, function
 
 
-def sil_case(seed, size=6):
-    sample = generate(seed, size)
+def sil_case(seed, folder, size=6, alias=True):
+    """`adsil grad` copies each argument, so a debugger needs a case with no `alias`."""
+    sample, source = generate(seed, size, alias), folder / f"random{seed}.src"
+    text = sample.text.replace("random.src", str(source))
+    path = source.with_suffix(".sil")
+    path.write_text(text)
 
     def as_ir(level):
-        module = parse_module(sample.text.replace("random.src", f"random{seed}.src"))
+        module = parse_module(text)
         return Call(module, module.functions["f"], sample.arguments(), [], sample.wrt)
 
-    return Case(f"sil {seed}", as_ir, sample.stops())
+    return Case(str(source), as_ir, sample.stops(), (path, sample.arguments()))
 
 
 def python_case(seed, folder, size=6):
@@ -56,4 +61,4 @@ def python_case(seed, folder, size=6):
     def extract_at(level):
         return extract(module.f, given, argnums=(0, 1, 2, 3, 4), level=level)
 
-    return Case(str(path), extract_at, trace(module, arguments))
+    return Case(str(path), extract_at, trace(module, arguments), (path, (*given[:4], fields, n)))

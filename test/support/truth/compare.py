@@ -14,6 +14,7 @@ class Tally:
     stops: int = 0
     compared: int = 0
     unavailable: int = 0
+    refused: int = 0  # elements of strided views, which C cannot index
     wrong: list = field(default_factory=list)
     missing: list = field(default_factory=list)  # where all must be available
 
@@ -32,7 +33,12 @@ def _same(shown, true):
 
 
 def _at_stop(where, shown, stop):
-    """`shown` has None for a name that is in scope and has no value."""
+    """`shown` has None for a name that is in scope and has no value.
+
+    A key `(name, index)` is for the same variable, or one element, asked for by itself.
+    """
+    asked = {key: value for key, value in shown.items() if isinstance(key, tuple)}
+    shown = {key: value for key, value in shown.items() if key not in asked}
     truths = stop.values | {short_name(name): slope for name, slope in stop.derivatives.items()}
     for name in shown:
         if (match := re.match(r"derivative of '(.*)' \(", name)) and match[1] in stop.derivatives:
@@ -46,6 +52,15 @@ def _at_stop(where, shown, stop):
         elif name in truths:
             tally.unavailable += 1
             tally.missing.append(f"{where}: {name}")
+    for (name, index), value in asked.items():
+        if value is None:
+            tally.refused += bool(index)
+            tally.unavailable += not index
+            tally.missing += [f"{where}: {name} by itself"] * (not index)
+            continue
+        tally.compared += 1
+        if name not in truths or not _same(value, np.asarray(truths[name])[index]):
+            tally.wrong.append(f"{where}: {name}{list(index)} = {value} in {truths.get(name)}")
     return tally
 
 

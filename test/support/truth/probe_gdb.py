@@ -1,4 +1,4 @@
-"""Drives gdb for the truth test. gdb runs this where it ran adsil's script, with its functions."""
+"""Drives gdb for the truth test, and reads what `info locals` and `p` print."""
 
 import os
 import sys
@@ -6,41 +6,51 @@ import sys
 import gdb
 
 sys.path.append(os.path.dirname(__file__))
-from probe import record
+from probe import parse, record
+
+
+def command(text):
+    return gdb.execute(text, to_string=True)
 
 
 class Gdb:
     def __init__(self):
         gdb.events.stop.connect(lambda event: setattr(self, "event", event))
 
-    def command(self, text):
-        gdb.execute(text, to_string=True)
-
-    def clear(self):
-        self.command("delete")
+    def set_breakpoints(self, file, lines):
+        command("delete")
+        for line in lines:
+            command(f"break-pullback {file}:{line}")
 
     def start(self):
-        self.command("set print frame-info location")
+        command("set print frame-info location")
+        command("set print repeats unlimited")
         return self._go("run")
 
     def resume(self, step=False):
         return self._go("step" if step else "continue")
 
-    def _go(self, command):
-        self.command(command)
+    def _go(self, text):
+        command(text)
         if not gdb.selected_thread():
             return "exit"
         name = getattr(self.event, "stop_signal", "stop")
         return "signal" if name == "SIGUSR1" else name
 
-    def look(self):
-        frame, variables = gdb.selected_frame(), {}
-        block = frame.block() if "_pullback" in (frame.name() or "") else None
-        while block:
-            for symbol in filter(is_listed, block):  # noqa: F821
-                variables[symbol.name] = spell(symbol.value(frame), frame)  # noqa: F821
-            block = None if block.function else block.superblock
-        return frame.name(), frame.find_sal().line, variables
+    def where(self):
+        return gdb.selected_frame().name() or "", gdb.selected_frame().find_sal().line
+
+    def listing(self):
+        """Less the objects, which repeat their fields."""
+        pairs = [line.split(" = ", 1) for line in command("info locals").splitlines()]
+        objects = {name.partition(".")[0] for name, _ in pairs if "." in name}
+        return [(name, parse(text)) for name, text in pairs if name not in objects]
+
+    def ask(self, expression):
+        try:
+            return parse(command(f"p {expression}").split(" = ", 1)[1])
+        except gdb.MemoryError:
+            return None
 
 
 record(Gdb())

@@ -77,8 +77,9 @@ class _Tracer:
                 for field in vars(held):
                     visit(vars(held), field, f"{name}.{field}")
             elif isinstance(held, np.ndarray):
-                held[:] = [_nudged(element, (*key, n)) for n, element in enumerate(held)]
-                values[name] = np.array([element.value for element in held])
+                for index in np.ndindex(held.shape):
+                    held[index] = _nudged(held[index], (*key, index))
+                values[name] = np.vectorize(lambda element: element.value)(held)
             elif isinstance(held, int):
                 values[name] = held
             else:
@@ -111,6 +112,6 @@ def trace(module, arguments):
             if isinstance(value, float):
                 stop.derivatives[name] = slopes.get((number, name), 0.0)
             elif isinstance(value, np.ndarray):
-                found = [slopes.get((number, name, n), 0.0) for n in range(len(value))]
-                stop.derivatives[name] = np.array(found)
+                found = [slopes.get((number, name, at), 0.0) for at in np.ndindex(value.shape)]
+                stop.derivatives[name] = np.reshape(found, value.shape)
     return tracer.stops

@@ -96,7 +96,7 @@ class _Writer:
 
     def body(self, names, count, depth):
         for _ in range(count):
-            kinds = [self.scalar] * 4 + [self.array] * 3 + [self.object, self.call]
+            kinds = [self.scalar] * 4 + [self.array] * 3 + [self.object, self.call, self.matrix]
             self.pick(kinds + [self.branch, self.loop] * (3 - depth))(names, depth)
 
     def scalar(self, names, depth):
@@ -122,6 +122,13 @@ class _Writer:
         ]
         form = self.pick([*forms, None, None, None])
         self.line(depth, form or f"{self.target(names.arrays, 'wz')} = {self.pick(values)}")
+
+    def matrix(self, names, depth):
+        """Arrays of other shapes than the rest, dense and strided."""
+        u, v, a = self.pick(names.arrays), self.pick(names.arrays), self.pick(names.floats)
+        self.line(depth, f"m = {u}[:, None] * np.sin({v}[1:])")
+        self.line(depth, f"piece = {self.pick(['m[1]', 'm[:, 0]', 'm[2] * m[0]'])}")
+        self.line(depth, f"{a} = math.sin(np.sum(m * m[::-1]) + np.sum(piece * piece))")
 
     def object(self, names, depth):
         part, value, a = self.pick(names.parts), self.number(names), self.pick(names.floats)
