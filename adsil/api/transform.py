@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache, partial, update_wrapper
+from functools import WRAPPER_ASSIGNMENTS, lru_cache, partial, update_wrapper
 from types import CodeType, MethodType
 from typing import TYPE_CHECKING, Any
 
 from adsil.api.driver.dispatch import Dispatcher, Specialisation
 from adsil.api.driver.settings import Settings
 from adsil.api.stagers import F, Stager, Transformed, staged_by
+from adsil.introspection import peek
 from adsil.runtime.fingerprint import fingerprint
 from adsil.runtime.plan import Call, published
 from adsil.runtime.variants import MISS, Retry
@@ -55,7 +56,8 @@ class Transform(Transformed):
     def __init__(self, stager: Stager | None, function: Any, /, **options: Any) -> None:
         if not callable(function):
             raise TypeError(f"expected a function, found {type(function).__name__}")
-        update_wrapper(self, function, updated=())
+        invents = hasattr(type(function), "__getattr__")
+        update_wrapper(self, function, () if invents else WRAPPER_ASSIGNMENTS, updated=())
         super().__init__(stager, function, **options)
         self._latest: Call = _no_code_yet  # the code to try first
         self._dispatcher: Dispatcher | None = None
@@ -70,11 +72,11 @@ class Transform(Transformed):
 
     def configure(self, settings: Settings) -> Dispatcher:
         """Choose how this is compiled. Transforms made afresh for each call still share code."""
-        function = getattr(self.innermost, "func", self.innermost)  # a partial
-        code = getattr(function, "__code__", None)
+        function = peek(self.innermost, "func", self.innermost)  # a partial
+        code = peek(function, "__code__")
         file = code.co_filename if isinstance(code, CodeType) else ""  # no part of its equality
         transforms = " ".join([file, *(layer.key for layer in self.layers())])
-        named = code if file else getattr(function, "__name__", type(function).__name__)
+        named = code if file else peek(function, "__name__", type(function).__name__)
         if settings.interpret:
             self._dispatcher = Dispatcher(_compile, settings)
         else:

@@ -8,6 +8,7 @@ damaged is dropped, and a folder that is full, read-only or not the user's own i
 from __future__ import annotations
 
 import hashlib
+import importlib.util
 import json
 import os
 import sys
@@ -36,13 +37,22 @@ def directory() -> str:
     return platformdirs.user_cache_dir("adsil")
 
 
+def _scipy_version() -> str:
+    """Its whole version file, since to import SciPy or its metadata is slow."""
+    found = importlib.util.find_spec("scipy")
+    if not (found and found.origin):
+        return ""
+    file = Path(found.origin).with_name("version.py")
+    return file.read_text(errors="replace") if file.is_file() else ""
+
+
 @cache
 def _compiler_stamp() -> str:
     """Changes with adsil's own source, which a version number misses in a checkout."""
     package = os.path.dirname(os.path.dirname(__file__))
     is_checkout = not os.path.isdir(os.path.join(package, "passes"))
     beside = [os.path.join(os.path.dirname(package), "passes")] if is_checkout else []
-    stamps = [__version__, sys.version, np.__version__]
+    stamps = [__version__, sys.version, np.__version__, _scipy_version()]
     for root in (package, *beside):
         for folder, folders, files in os.walk(root):
             folders[:] = sorted(set(folders) - {"__pycache__"})

@@ -20,6 +20,7 @@ from typing import Any
 
 import numpy as np
 
+from adsil.introspection import peek
 from adsil.runtime import treedefs, trees
 from adsil.runtime.assembly import ELEMENT_KINDS
 from adsil.runtime.treedefs import TreeDef
@@ -160,7 +161,7 @@ def _plainly_alike(items: Sequence[Any]) -> bool:
         return len(set(map(len, items))) == 1
     if type(first) in trees.DICTS:
         return len(set(map(tuple, items))) == 1
-    return hasattr(first, "__dict__") and len(set(map(tuple, map(vars, items)))) == 1
+    return peek(first, "__dict__") is not None and len(set(map(tuple, map(vars, items)))) == 1
 
 
 def _kind(item: Any) -> Any:
@@ -172,6 +173,6 @@ def _kind(item: Any) -> Any:
         return cls
     if issubclass(cls, tuple):
         return cls, len(item)
-    if cls in trees.DICTS or hasattr(item, "__dict__") and not _is_constant(cls):  # noqa: RUF021
+    if cls in trees.DICTS or peek(item, "__dict__") is not None and not _is_constant(cls):  # noqa: RUF021
         return cls, *(item if cls in trees.DICTS else vars(item))
     return "number" if _is_number(cls) else "constant" if _is_constant(cls) else cls

@@ -14,10 +14,10 @@ from types import CodeType, ModuleType
 
 import numpy as np
 
-from adsil.runtime.trees import is_python_class
+from adsil.introspection import is_python_class, is_standard, own_annotations, peek
 
 _PLAIN = (str, bytes, int, float, complex, bool, type(None), type(...), range)
-_SHOWN_WHOLE = ("numpy.dtypes", "pathlib", "datetime", "decimal", "fractions")  # by their repr
+_SHOWN_WHOLE = ("pathlib", "datetime", "decimal", "fractions")  # by their repr
 _TUPLE_FIELD = type(vars(namedtuple("Example", "field"))["field"])
 
 
@@ -47,7 +47,10 @@ def _describe(thing: object) -> str | None:
     if type(thing) is slice:
         bounds = _describe((thing.start, thing.stop, thing.step))
         return bounds and f"slice {bounds}"
-    if type(thing).__module__ in _SHOWN_WHOLE or type(thing) is _TUPLE_FIELD:
+    home = type(thing).__module__
+    is_shown = home.partition(".")[0] in _SHOWN_WHOLE and is_standard(home)
+    is_struct = hasattr(type(thing), "n_sequence_fields")  # such as sys.version_info
+    if is_shown or is_struct or home == "numpy.dtypes" or type(thing) is _TUPLE_FIELD:
         return repr(thing)
     if isinstance(thing, np.number | np.bool_):
         return f"{type(thing).__name__} {thing.tobytes().hex()}"
@@ -69,7 +72,8 @@ def _describe_class(cls: type) -> object:
         (f.name, f.init, f.kw_only, f.compare, _describe(f.default), _describe(f.default_factory))
         for f in own.get("__dataclass_fields__", {}).values()
     ]
-    annotations = [(name, str(hint)) for name, hint in own.get("__annotations__", {}).items()]
+    hints = own_annotations(cls) if own else {}
+    annotations = [(name, str(hint)) for name, hint in hints.items()]
     members = [(name, _describe(m.value)) for name, m in own.get("_member_map_", {}).items()]
     fields += [(name, _describe(value)) for name, value in own.get("_field_defaults", {}).items()]
     layout = own.get("_fields"), own.get("__dataclass_params__"), fields, annotations, members
@@ -78,13 +82,13 @@ def _describe_class(cls: type) -> object:
 
 def _published_name(thing: object) -> str | None:
     """The name of an object such as `math.sin` or `np.add.reduce`, if that leads back to it."""
-    name = getattr(thing, "__name__", None)
+    name = peek(thing, "__name__")
     if not isinstance(name, str):
         return None
-    owner = getattr(thing, "__self__", getattr(thing, "__objclass__", None))
+    owner = peek(thing, "__self__", peek(thing, "__objclass__"))
     if owner is None:  # some ufuncs do not say where they are from
         unnamed = "numpy" if hasattr(np, name) else "scipy.special"
-        owner = sys.modules.get(getattr(thing, "__module__", None) or unnamed)
+        owner = sys.modules.get(peek(thing, "__module__") or unnamed)
     home = None if owner is None else _describe(owner)
     found = getattr(owner, name, None)
     same = found is thing or (type(found) is type(thing) and found == thing)

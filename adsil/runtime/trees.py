@@ -5,7 +5,6 @@ from __future__ import annotations
 import enum
 import inspect
 import re
-import sys
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -14,15 +13,14 @@ from typing import Any
 
 import numpy as np
 
+from adsil.introspection import is_python_class as is_python_class
+from adsil.introspection import is_standard, own_annotations, peek
+
 MAX_DEPTH = 100
 DICTS = (dict, OrderedDict, defaultdict)
-_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 _NAMESPACES = {("types", "SimpleNamespace"), ("argparse", "Namespace")}
-_FOREIGN = (sys.stdlib_module_names | {"numpy", "scipy", "pandas"}) - {"types", "abc"}
-
-
-def is_python_class(cls: type) -> bool:
-    return cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE
+_LIBRARIES = ("numpy", "scipy", "pandas")
+_FACTORIES = ("types", "abc")  # which a class that is made for the user may give as its module
 
 
 def is_named_tuple(cls: type) -> bool:
@@ -35,15 +33,10 @@ def is_record(cls: type) -> bool:
         return True
     if issubclass(cls, enum.Enum) or hasattr(cls, "__adsil_call__") or cls is object:
         return False
-    if cls.__module__ in _FOREIGN or ("." in cls.__module__ and _is_installed(cls)):
+    home = cls.__module__
+    if home.partition(".")[0] in _LIBRARIES or (home not in _FACTORIES and is_standard(home)):
         return False
     return all(is_python_class(base) or base is SimpleNamespace for base in cls.__mro__[:-1])
-
-
-def _is_installed(cls: type) -> bool:
-    """Of a class in a package: whether that is a library's, and not a user's of the same name."""
-    package = cls.__module__.partition(".")[0]
-    return package in _FOREIGN and package != "test"
 
 
 def is_node(cls: type) -> bool:
@@ -72,7 +65,7 @@ def parts(node: Any) -> Mapping[Any, Any]:
     for name in slot_names(type(node)):
         with suppress(AttributeError):
             found[name] = object.__getattribute__(node, name)
-    return found | getattr(node, "__dict__", {})
+    return found | peek(node, "__dict__", {})
 
 
 def empty(cls: Any) -> Any:
@@ -97,7 +90,7 @@ def fill(node: Any, children: Mapping[Any, Any]) -> Any:
             else:
                 with suppress(AttributeError):
                     object.__delattr__(node, name)
-        if hasattr(node, "__dict__"):
+        if peek(node, "__dict__") is not None:
             fill(vars(node), {key: child for key, child in children.items() if key not in slots})
     return node
 
@@ -115,7 +108,7 @@ def make(cls: Any, children: Mapping[Any, Any]) -> Any:
 def argument_names(function: Any, count: int) -> list[str]:
     """What the user calls a function's first arguments."""
     names: list[str] = []
-    with suppress(TypeError, ValueError):
+    with suppress(Exception):  # `signature` asks for attributes, and the user's object may raise
         for name, parameter in inspect.signature(function).parameters.items():
             if parameter.kind is parameter.VAR_POSITIONAL:
                 names += [f"{name}[{n}]" for n in range(count)]
@@ -136,7 +129,7 @@ def counts_ints(cls: type, key: Any, inherited: bool) -> bool:
         return inherited
     name = cls._fields[key] if is_named_tuple(cls) else key  # type: ignore[attr-defined]
     for base in cls.__mro__:
-        if name in (hints := vars(base).get("__annotations__", {})):
+        if name in (hints := own_annotations(base)):
             words = re.findall(r"\w+", str(hints[name]))
             return ("float" in words or "float64" in words) and "int" not in words
     return False

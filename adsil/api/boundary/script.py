@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from adsil.frontend.core.sources import is_ours
+from adsil.introspection import peek
 from adsil.runtime import treedefs, trees
 from adsil.runtime.fingerprint import fingerprint
 from adsil.runtime.plan import contents, contents_fingerprint, published
@@ -27,6 +28,7 @@ _CLASSES: dict[type, str] = {
     },
     **{cls: f"np.{cls.__name__}" for cls in (np.ndarray, np.float64, np.int64, np.bool_)},
     FunctionType: "FunctionType",
+    type(None): "type(None)",
 }
 # Objects that are wholly described by these attributes.
 _WRAPPERS: dict[type, tuple[str, ...]] = {
@@ -192,7 +194,7 @@ class Script:
                     if trees.is_python_class(base) and (known := self.place_of(base)):
                         self.miss_if(f"{name}.__mro__[{number}] is not {known}")
             elif not isinstance(thing, tuple):
-                groups.setdefault(getattr(thing, "__code__", type(thing)), []).append(name)
+                groups.setdefault(peek(thing, "__code__", type(thing)), []).append(name)
         for names in groups.values():
             self.expect_different(names)
 
@@ -266,7 +268,7 @@ class Script:
         if isinstance(thing, ModuleType):
             home, name = thing.__name__, ""
         else:
-            home, name = getattr(thing, "__module__", ""), getattr(thing, "__qualname__", "")
+            home, name = peek(thing, "__module__", ""), peek(thing, "__qualname__", "")
         with suppress(AttributeError):
             if home in sys.modules and published(home, name) is thing:
                 return f"published({home!r}, {name!r})"

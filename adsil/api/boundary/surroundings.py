@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import keyword
 from collections.abc import Container, Mapping, Sequence
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,10 @@ import numpy as np
 from adsil.api.boundary.inputs import Inputs
 from adsil.api.boundary.script import Script
 from adsil.frontend.core.reads import ABSENT, Read
+from adsil.frontend.core.sources import is_foreign
+from adsil.introspection import peek
 from adsil.runtime import trees
+from adsil.runtime.fingerprint import fingerprint
 
 
 def guard_reads(script: Script, inputs: Inputs, reads: Sequence[Read]) -> None:
@@ -47,13 +51,25 @@ def _guard_read(script: Script, inputs: Inputs, read: Read) -> None:
     if source is None:
         return
     name = script.let(source)
-    if read.parameter is None or read.parameter in inputs.of:
+    if _is_fixture(read):
+        script.place(read.value, name)
+        script.expect_type(name, type(read.value))
+    elif read.parameter is None or read.parameter in inputs.of:
         script.expect(name, read.value)
     elif isinstance(read.value, np.ndarray):
         script.place(read.value, name)
         inputs.pass_array(read.parameter, read.value, name, path_of(read))
     else:
         inputs.pass_scalar(read.parameter, read.value, name, path_of(read))
+
+
+def _is_fixture(read: Read) -> bool:
+    """Whether it found an object such as `np.r_` or `sys.stderr`, which each process has anew."""
+    if type(read.holder) is not ModuleType or not is_foreign(read.holder) or read.parameter:
+        return False
+    cls = type(read.value)
+    is_named = peek(read.value, "__name__") or trees.is_node(cls) or cls is set
+    return not (is_named or fingerprint(read.value))
 
 
 def path_of(read: Read) -> str:
@@ -69,6 +85,8 @@ def _fetch(script: Script, read: Read) -> str | None:
     if read.how == "import":
         return f"published({read.key!r}, '')"
     holder, key = script.name_of(read.holder), read.key
+    if read.how == "subclass":
+        return f"issubclass({holder}, {script.name_of(key)})"
     if read.how == "item":
         return f"{holder}[{script.name_of(key)}]"
     if read.how == "global":
@@ -89,11 +107,12 @@ def _fetch(script: Script, read: Read) -> str | None:
         return f"{holder}.__closure__[{key}].cell_contents"
     is_slot = inspect.ismemberdescriptor(inspect.getattr_static(type(read.holder), key, None))
     if read.how == "field" and not is_slot:
-        if not hasattr(read.holder, "__dict__"):
+        if peek(read.holder, "__dict__") is None:
             return None
         return _look_up(script, key, [f"{holder}.__dict__"], [vars(read.holder)])
     if read.value is ABSENT:
-        script.miss_if(f"hasattr({holder}, {key!r})")
+        getter = script.name_of(peek) if read.how == "field" else "getattr"
+        script.miss_if(f"{getter}({holder}, {key!r}, MISS) is not MISS")
         return None
     plain = key.isascii() and key.isidentifier() and not keyword.iskeyword(key)
     return f"{holder}.{key}" if plain else f"getattr({holder}, {key!r})"

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from adsil.introspection import peek
 from adsil.ir.module import Value
 from adsil.ir.source import Location
 
@@ -34,8 +35,8 @@ def _member(cls: type, name: str) -> Any:
 def _field(instance: Any, name: str) -> Any:
     member = _member(type(instance), name)
     if inspect.ismemberdescriptor(member):
-        return getattr(instance, name, ABSENT)
-    return getattr(instance, "__dict__", {}).get(name, ABSENT)
+        return peek(instance, name, ABSENT)
+    return peek(instance, "__dict__", {}).get(name, ABSENT)
 
 
 # How to make each kind of read again, from its holder and key.
@@ -47,6 +48,7 @@ FETCH: dict[str, Callable[[Any, Any], Any]] = {
     "attribute": lambda holder, name: getattr(holder, name, ABSENT),  # also __code__, __defaults__
     "item": lambda holder, key: holder[key],
     "contents": lambda holder, _: tuple(holder.items() if isinstance(holder, Mapping) else holder),
+    "subclass": issubclass,  # of an abstract class, with which more may be registered
     "import": lambda _, name: importlib.import_module(name),
 }
 
@@ -77,7 +79,7 @@ class Reads:
         self.all: dict[tuple[str, int, Any], Read] = {}  # parents come first
         self.parameters: dict[Value, Read] = {}
         self.constants: dict[Any, tuple[Any, Any]] = {}  # what was found, with its holder
-        self.fixed: dict[int, Any] = {}  # libraries' containers, whose contents need no guard
+        self.fixed: dict[int, Any] = {}  # our own containers, whose contents need no guard
         self.files: dict[str, None] = {}
         self.views: dict[int, Any] = {}  # what stands for each real array and container
         self.compared: dict[int, Any] = {}  # real objects, that `is` told from staged ones

@@ -17,6 +17,8 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
+from adsil.introspection import peek
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Imported, in this order, only while a callable has not been found.
@@ -85,10 +87,10 @@ def provide(package: str, provider: str) -> None:
 
 
 def lookup(target: Any) -> Entry | None:
-    match getattr(target, "__adsil_intrinsic__", None):
+    match peek(target, "__adsil_intrinsic__"):
         case (owner, load) if owner is target and id(target) not in ENTRIES:
             intrinsic(target)(load(target))
-    is_helper = str(getattr(target, "__module__", "")).startswith("adsil.frontend.")
+    is_helper = str(peek(target, "__module__")).startswith("adsil.frontend.")
     while id(target) not in ENTRIES and not is_helper:  # a helper's own module registers it
         waiting = next((pair for pair in _PROVIDERS if pair[0] in sys.modules), None)
         if waiting is None:

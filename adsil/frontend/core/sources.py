@@ -6,26 +6,18 @@ import __future__
 import ast
 import inspect
 import linecache
-import sys
 import warnings
 from collections.abc import Iterator
 from functools import cached_property, lru_cache, partial
-from types import CodeType, FunctionType, MethodType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from adsil.frontend.core.scopes import Scope
 from adsil.frontend.core.values import Refusal
+from adsil.introspection import is_standard, peek
 
-_LIBRARIES = sys.stdlib_module_names | {
-    "numpy",
-    "scipy",
-    "pandas",
-    "jax",
-    "torch",
-    "matplotlib",
-    "tqdm",
-}
+_LIBRARIES = {"numpy", "scipy", "pandas", "jax", "torch", "matplotlib", "tqdm"}
 _FUTURE_FLAGS = __future__.annotations.compiler_flag
 _ENTERED = (ast.FunctionDef, ast.ClassDef, ast.Lambda)
 
@@ -132,8 +124,10 @@ class Source:
 
 
 def package_of(thing: Any) -> str:
-    is_function = type(thing) is FunctionType
-    module = thing.__globals__.get("__name__") if is_function else getattr(thing, "__module__", "")
+    if type(thing) is FunctionType:
+        module = thing.__globals__.get("__name__")
+    else:
+        module = thing.__name__ if type(thing) is ModuleType else peek(thing, "__module__")
     return module.partition(".")[0] if isinstance(module, str) else ""
 
 
@@ -142,13 +136,10 @@ def is_ours(thing: Any) -> bool:
 
 
 def is_foreign(thing: Any) -> bool:
-    """Whether a function or class belongs to a library whose source is not for compiling."""
+    """Whether a function, class or module is a library's, whose source is not for compiling."""
     package = package_of(thing)
-    if package not in _LIBRARIES:
-        return False
-    # The user's own `model/signal.py` or `test` package may have a standard name.
-    file = getattr(sys.modules.get(package), "__file__", None) or sys.base_prefix
-    return package not in sys.stdlib_module_names or file.startswith(sys.base_prefix)
+    file = thing.__globals__.get("__file__") if type(thing) is FunctionType else None
+    return package in _LIBRARIES or is_standard(package, file)
 
 
 _parse = lru_cache(maxsize=256)(File)
@@ -220,7 +211,7 @@ def function_behind(target: Any) -> Any:
             target = target.func
         elif isinstance(target, MethodType):
             target = target.__func__
-        elif "__wrapped__" in getattr(target, "__dict__", ()):
+        elif "__wrapped__" in peek(target, "__dict__", ()):
             target = target.__wrapped__
         else:
             call = inspect.getattr_static(type(target), "__call__", None)
@@ -232,8 +223,8 @@ def place_of(target: Any) -> Place:
     """Where a callable, real or staged, is defined."""
     target = function_behind(target)
     if type(target) is not FunctionType:
-        source = getattr(target, "source", None)
-        name = getattr(target, "__name__", type(target).__name__)
+        source = peek(target, "source")
+        name = peek(target, "__name__", type(target).__name__)
         return source.place if type(source) is Source else Place(name, "<built in>", 1, 1)
     try:
         return source_of(target).place

@@ -6,8 +6,11 @@ import builtins
 import contextlib
 import copy
 import dataclasses
+import types
 import typing
+from abc import ABCMeta
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -52,14 +55,53 @@ def _isinstance(ctx: Context, value: PyValue, classes: Any, /) -> PyValue:
     def one(value: PyValue) -> PyValue:
         if python_type(value) is object and isinstance(value, Staged):
             return value
-        return _by_type(ctx, value, lambda cls: scalars.evaluate(ctx, issubclass, cls, classes))
+        return _any_of(ctx, _alternatives(classes), partial(_is_instance_of, ctx, value))
 
     return split(ctx, value, one)
 
 
 @intrinsic(issubclass)
 def _issubclass(ctx: Context, cls: Any, classes: Any, /) -> PyValue:
-    return scalars.evaluate(ctx, issubclass, *ctx.constant((cls, classes), "the class"))
+    cls, classes = ctx.constant((cls, classes), "the class")
+    return _any_of(ctx, _alternatives(classes), partial(_is_subclass_of, ctx, cls))
+
+
+def _alternatives(classes: Any) -> list[Any]:
+    if typing.get_origin(classes) in (typing.Union, types.UnionType):
+        classes = typing.get_args(classes)
+    return (
+        [c for part in classes for c in _alternatives(part)]
+        if type(classes) is tuple
+        else [classes]
+    )
+
+
+def _any_of(ctx: Context, classes: Sequence[Any], test: Callable[[Any], PyValue]) -> PyValue:
+    for position, cls in enumerate(classes, 1):
+        if (found := test(cls)) is not False:
+            rest = partial(_any_of, ctx, classes[position:], test)
+            return branch(ctx, ctx.truth(found), lambda: True, rest)
+    return False
+
+
+def _is_instance_of(ctx: Context, value: PyValue, base: Any) -> PyValue:
+    if type(base) is not type and (check := ctx.method(base, "__instancecheck__")):
+        return ctx.call(check, [value])
+    if getattr(base, "_is_protocol", False) and getattr(base, "_is_runtime_protocol", False):
+        try:
+            issubclass(object, base)
+        except TypeError:  # it asks for fields, which only an instance has
+            raise Refusal(f"cannot test for the protocol {base.__name__}", "use hasattr") from None
+    return _by_type(ctx, value, lambda cls: _is_subclass_of(ctx, cls, base))
+
+
+def _is_subclass_of(ctx: Context, cls: Any, base: Any) -> PyValue:
+    if type(base) is not type and (check := ctx.method(base, "__subclasscheck__")):
+        return ctx.call(check, [cls])
+    found = scalars.evaluate(ctx, issubclass, cls, base)
+    if isinstance(base, ABCMeta) and base not in cls.__mro__:
+        ctx.reads.read("subclass", cls, base)
+    return found
 
 
 @intrinsic(callable)

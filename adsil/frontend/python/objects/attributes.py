@@ -43,6 +43,7 @@ from adsil.frontend.python.objects.records import HeapObject, Record
 
 _TupleField = type(namedtuple("Example", "field").field)  # type: ignore[attr-defined]
 _METHODS = (FunctionType, MethodDescriptorType, WrapperDescriptorType, generated.Method)
+_UNCHANGING = (int, float, range, str, np.generic, np.dtype, np.ufunc, np.finfo, np.iinfo)
 _WITHOUT_METHODS = {int, float, bool, str, tuple, list, dict, type(None), np.ndarray, np.float64}
 
 
@@ -191,7 +192,7 @@ def _of_built_in(ctx: Context, value: PyValue, cls: type, name: str) -> PyValue:
     if type(value) is slice:
         return scalars.evaluate(ctx, getattr, value, name)
     if not isinstance(value, Staged) and cls is not np.ndarray:
-        if cls.__module__.startswith("numpy") or isinstance(value, int | float | range | str):
+        if isinstance(value, _UNCHANGING):
             return outside.adopt(ctx, scalars.evaluate(ctx, getattr, value, name))
         return present(
             ctx, outside.read(ctx, "attribute", value, name), AttributeError, _lack(cls, name)
@@ -211,6 +212,8 @@ def _of_instance(ctx: Context, instance: PyValue, name: str) -> PyValue:
     cls = python_type(instance)
     if isinstance(instance, enum.Enum) and name in ("name", "value"):
         return outside.read(ctx, "field", instance, f"_{name}_")
+    if any(has_source(vars(base).get("__getattribute__")) for base in cls.__mro__):
+        raise Refusal(f"{cls.__name__} has a __getattribute__", "use __getattr__ or a property")
     if name == "__dict__":
         return _fields_as_dict(ctx, instance)
     found = member(ctx, cls, name)

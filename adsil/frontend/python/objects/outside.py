@@ -7,7 +7,7 @@ stays as it is, and each look inside it is recorded.
 from __future__ import annotations
 
 import enum
-from types import MappingProxyType, ModuleType, SimpleNamespace
+from types import FunctionType, MappingProxyType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from adsil.frontend.python.objects import dicts, lists
 from adsil.frontend.python.objects.dicts import Dict
 from adsil.frontend.python.objects.records import HeapObject, Record
 from adsil.frontend.python.objects.tables import Table
+from adsil.introspection import is_python_class, peek
 from adsil.ir.types import F64, WIDEST, array_type
 
 _ATOMS = (int, float, str, bytes, type(None), np.number, np.bool_)
@@ -30,24 +31,20 @@ COMPLEX = "adsil has only real numbers", "keep the real and imaginary parts as t
 
 
 def _is_fixed(ctx: Context, holder: Any) -> bool:
-    """Whether this is part of a library, which nobody changes."""
-    if type(holder) is ModuleType:
-        holder = _Member(holder.__name__)
-    elif not isinstance(holder, type) and type(holder).__name__ != "function":
-        return id(holder) in ctx.reads.fixed
-    elif type(holder).__name__ == "function" and holder.__code__.co_filename == "<string>":
-        return False  # made for the user by dataclass or namedtuple
-    return is_ours(holder) or is_foreign(holder)
-
-
-class _Member:
-    def __init__(self, module: str) -> None:
-        self.__module__ = module
+    """Whether a read needs no guard. A library's modules and classes have state too."""
+    if type(holder) is FunctionType:
+        is_made = holder.__code__.co_filename == "<string>"  # by dataclass or namedtuple
+        return not is_made and (is_ours(holder) or is_foreign(holder))
+    if isinstance(holder, type) and not is_python_class(holder):
+        return True
+    if type(holder) is ModuleType or isinstance(holder, type):
+        return is_ours(holder) or (ctx.position.in_library and is_foreign(holder))
+    return id(holder) in ctx.reads.fixed
 
 
 def read(ctx: Context, how: str, holder: Any, key: Any = None) -> Any:
     """`FETCH[how](holder, key)` as a value, or UNBOUND. It is guarded if the user can change it."""
-    place = how, id(holder), key
+    place = how, id(holder), key, ctx.position.in_library
     known = ctx.reads.constants.get(place)
     if known is not None:
         return known[0]
@@ -77,6 +74,8 @@ def _read(ctx: Context, how: str, holder: Any, key: Any) -> PyValue:
 def _may_vary(found: Read) -> bool:
     if found.key in ("pi", "inf", "nan", "_value_"):
         return False  # `from math import pi` makes a global too, but not one that changes
+    if type(found.holder) is ModuleType and is_foreign(found.holder):
+        return False
     step: Read | None = found
     while step is not None and not (step.how == "item" and len(step.holder) > _MAX_VARYING):
         step = step.parent
@@ -97,7 +96,7 @@ def adopt(ctx: Context, value: PyValue) -> Any:
         raise Refusal(*COMPLEX)
     if isinstance(value, np.ndarray):
         return read(ctx, "item", (value,), 0)
-    if not isinstance(value, tuple) or not value:
+    if not isinstance(value, tuple) or not value or hasattr(type(value), "n_sequence_fields"):
         return value
     items = _contents(ctx, value)
     same = all(new is old for new, old in zip(items, value, strict=True))
@@ -149,7 +148,7 @@ def view(ctx: Context, value: PyValue) -> Any:
             store = dicts.Dict(ctx, type(value), dict.fromkeys(items))
         else:
             store = dicts.Dict(ctx, type(value), dict(zip(value, items, strict=True)))
-            store.factory = getattr(value, "default_factory", None)
+            store.factory = peek(value, "default_factory")
         store.is_outer, store.born, store.made_at = True, ctx.state.root, 0
         ctx.reads.views[id(value)] = store
         ctx.reads.fixed[id(store)] = value  # keeps the id taken
@@ -168,9 +167,9 @@ def fields(ctx: Context, value: Any) -> dict[Any, PyValue] | None:
     if is_plain and cls is not SimpleNamespace:
         return None
     slots = [name for base in cls.__mro__ for name in vars(base).get("__slots__", ())]
-    if hasattr(value, "__dict__"):
+    if peek(value, "__dict__") is not None:
         ctx.reads.read("attribute", value, "__dict__")
         ctx.reads.read("contents", vars(value))
-    names = [*slots, *getattr(value, "__dict__", ())]
+    names = [*slots, *peek(value, "__dict__", ())]
     found = {name: read(ctx, "field", value, name) for name in names}
     return {name: child for name, child in found.items() if child is not UNBOUND}

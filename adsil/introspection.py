@@ -1,0 +1,48 @@
+"""Questions about the user's objects, answered alike on each Python, and with no code of theirs."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
+
+
+def peek(thing: object, name: str, default: Any = None) -> Any:
+    """As `getattr`, but it asks no `__getattr__`, which may raise anything or make up an answer."""
+    try:
+        return type(thing).__getattribute__(thing, name)
+    except AttributeError:
+        return default
+
+
+def is_python_class(cls: type) -> bool:
+    return cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE
+
+
+def own_annotations(cls: type) -> Mapping[str, object]:
+    if sys.version_info >= (3, 14):
+        import annotationlib
+
+        return annotationlib.get_annotations(cls, format=annotationlib.Format.FORWARDREF)
+    hints: Mapping[str, object] = vars(cls).get("__annotations__", {})
+    return hints
+
+
+def is_standard(module: str, file: str | None = None) -> bool:
+    """Whether a module is the standard library's. The user's own `wave.py` has only its name."""
+    package = module.partition(".")[0]
+    if package not in sys.stdlib_module_names:
+        return False
+    home = sys.modules.get(package)
+    file = file or peek(home, "__file__") or next(iter(peek(home, "__path__", ())), None)
+    return file is None or _lies_in_standard_library(file, package)
+
+
+@cache
+def _lies_in_standard_library(file: str, package: str) -> bool:
+    start = os.path.join(os.path.dirname(os.__file__), package)
+    return file.startswith((f"{start}.py", f"{start}/")) or "/lib-dynload/" in file
