@@ -152,11 +152,13 @@ def _as_one(results: Sequence[Any]) -> object:
 def _compile(call: Call, settings: Settings) -> Specialisation:
     from adsil.api.driver.codegen import specialise
     from adsil.backend.compiler import Entry
+    from adsil.backend.dwarf.sentinel import source_functions
     from adsil.passes.autodiff.transforms import add_gradient
     from adsil.passes.pipelines import optimise, simplify
     from adsil.runtime.plan import Plan
 
     module, function, level = call.module, call.function, Level(settings.level)
+    sources = source_functions(module)
     if is_gradient := bool(call.wrt):
         checkpoint = CHECKPOINTED in settings.variants
         function = add_gradient(module, function, level, call.wrt, checkpoint)
@@ -170,5 +172,11 @@ def _compile(call: Call, settings: Settings) -> Specialisation:
     arrays = [position for position, param in enumerate(function.params) if param.type.is_array]
     plan, entries = Plan.direct(function.name), [Entry(function.name, arrays, arrays)]
     return specialise(
-        plan, module, entries, settings, can_be_fast=is_gradient, has_gradient=is_gradient
+        plan,
+        module,
+        entries,
+        settings,
+        can_be_fast=is_gradient,
+        has_gradient=is_gradient,
+        sources=sources,
     )

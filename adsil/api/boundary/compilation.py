@@ -13,6 +13,7 @@ from adsil.api.boundary.call import StagedCall
 from adsil.api.boundary.inputs import Input
 from adsil.api.boundary.outputs import Hosts, Outputs, native_call
 from adsil.api.boundary.script import listed
+from adsil.api.boundary.source_lines import compiled_functions
 from adsil.api.boundary.surroundings import guard_reads
 from adsil.api.driver.codegen import specialise
 from adsil.api.driver.dispatch import Specialisation
@@ -100,6 +101,7 @@ class _Attempt:
             self.settings,
             can_be_fast=not (later or call.job.exact),
             has_gradient=call.job.has_gradient,
+            sources=compiled_functions(call.ctx.reads),
             constants=call.script.constants,
         )
 

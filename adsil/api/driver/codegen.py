@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 from adsil.api.driver.dispatch import Specialisation
 from adsil.api.driver.settings import Settings
 from adsil.backend.compiler import Entry, Options, compile_module
-from adsil.backend.dwarf.sentinel import SourceFunction
+from adsil.backend.dwarf.sentinel import SourceFunction, derived_functions
 from adsil.ir import ops
 from adsil.ir.module import Module
 from adsil.runtime.plan import Hosts, Plan
@@ -24,7 +24,7 @@ def specialise(
     *,
     can_be_fast: bool,
     has_gradient: bool,
-    sources: Sequence[SourceFunction] = (),
+    sources: Iterable[SourceFunction],
     constants: Sequence[object] = (),
 ) -> Specialisation:
     """The code counts as each variant that would not differ from it, so it never asks for those."""
@@ -36,7 +36,8 @@ def specialise(
     if settings.interpret:
         return Specialisation(plan, partial(_interpreted, module), settings, constants)
     options = Options(settings.level, settings.debug, fast=EXACT not in settings.variants)
-    artifact = compile_module(module, list(entries), options, sources if settings.has_twin else ())
+    watched = derived_functions(sources, module) if settings.has_twin else ()
+    artifact = compile_module(module, list(entries), options, watched)
     return Specialisation(plan, artifact, settings, constants)
 
 
