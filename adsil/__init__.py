@@ -15,6 +15,7 @@ _HOMES = {
     "adsil.ir.errors": ["CompileError"],
     "adsil.api.derivatives": ["jit", "grad", "value_and_grad", "vjp", "jvp", "stop_gradient"],
     "adsil.api.jacobians": ["jacfwd", "jacrev", "hessian"],
+    "adsil.api.sparse": ["sparse_jacobian", "sparse_hessian"],
     "adsil.api.ravelling": ["ravel_pytree", "std_basis"],
     "adsil.api.custom": ["custom_vjp", "custom_jvp"],
     "adsil.api.collection": ["collect"],
@@ -53,6 +54,8 @@ if TYPE_CHECKING:
     from adsil.api.mapping import vmap as vmap
     from adsil.api.ravelling import ravel_pytree as ravel_pytree
     from adsil.api.ravelling import std_basis as std_basis
+    from adsil.api.sparse import sparse_hessian as sparse_hessian
+    from adsil.api.sparse import sparse_jacobian as sparse_jacobian
     from adsil.api.taps import TapLog as TapLog
     from adsil.api.taps import barrier_wait as barrier_wait
     from adsil.api.taps import id_print as id_print

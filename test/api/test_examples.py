@@ -23,3 +23,10 @@ def test_least_squares_recovers_the_pendulum():
 def test_trust_exact_swings_the_pendulum_up():
     example = runpy.run_path(str(EXAMPLES / "control_trust_exact.py"))
     assert example["main"]() == pytest.approx((math.pi, 0.0), abs=0.02)
+
+
+def test_collocation_obeys_the_dynamics_at_a_stationary_point():
+    example = runpy.run_path(str(EXAMPLES / "control_collocation.py"))
+    best = example["main"]()
+    assert best.success
+    assert example["defects"](best.x) == pytest.approx(0.0, abs=1e-7)

@@ -46,6 +46,7 @@ class Region:
     operands: list[Value]
     inputs: Packed
     output: Packed
+    passed: int  # how many operands are arguments, and not globals or closures
     _rest: Packed
     _results: list[Value]
     _originals: list[Any]
@@ -155,4 +156,7 @@ def enclose(
             raise effects.changes_list(whole.paths[position])
     operands = keep_apart(ctx, outlined.function, operands, whole, inputs, written, separate)
     output, rest, results = outlined.extra
-    return Region(ctx, outlined.function, operands, inputs, output, rest, results, originals)
+    passed = len(whole.values)
+    return Region(
+        ctx, outlined.function, operands, inputs, output, passed, rest, results, originals
+    )

@@ -95,6 +95,8 @@ class Jacobian:
         *results, tape = builder.call(forward, args)
         outputs = [results[n] for n in self.outputs]
         height = colouring.directions if colouring else vectors.offsets(builder, outputs)[-1]
+        if self.colouring and isinstance(self.colouring.directions, Const):
+            height = self.colouring.directions
         width = vectors.offsets(builder, [args[n] for n in self.wrt])[-1]
         lanes = min(height.value, ROWS_AT_ONCE) or 1 if isinstance(height, Const) else ROWS_AT_ONCE
         each = _ceiling_div(builder, height, lanes)
@@ -143,9 +145,9 @@ class Jacobian:
     def _gains_from_chunks(self) -> bool:
         """Whether it keeps a pullback's tape, and could run again without anyone noticing."""
         code = [i for f in self.module.reachable([self.function.name]) for i in f.instructions()]
-        is_seen = any(i.op is ops.callback or i.op in ops.ORDERED for i in code)
+        calls_python = any(i.op is ops.callback for i in code)
         has_tape = any("record" in i.attrs for i in code)
-        return has_tape and not is_seen and not written_parameters(self.module, self.function)
+        return has_tape and not calls_python and can_repeat(self.module, self.function)
 
     def _call_in_chunks(
         self, builder: Builder, mapped: Function, args: Sequence[Value], lanes: Value
@@ -164,6 +166,14 @@ class Jacobian:
         chunks = builder.op(ops.max_, _ceiling_div(builder, lanes, COLUMNS_AT_ONCE), 1)
         *results, height = builder.fold(chunks, [*map(unset, mapped.result_types[:-1]), 0], chunk)
         return [*results, builder.op(ops.reshape, entries.finish(builder), lanes, height)]
+
+
+def can_repeat(module: Module, function: Function) -> bool:
+    """Whether a function has no effect, so that it could run twice without anyone noticing."""
+    code = (i for f in module.reachable([function.name]) for i in f.instructions())
+    return not written_parameters(module, function) and not any(
+        i.op in ops.ORDERED or (i.op is ops.callback and "pure" not in i.attrs) for i in code
+    )
 
 
 def _ceiling_div(builder: Builder, count: Value, divisor: int) -> Value:

@@ -24,37 +24,36 @@ _ROW_COST, _TAPE_COST = 2, 8
 
 
 class Colouring(NamedTuple):
-    """The compressed matrix has a row for each colour of columns, then for each colour of rows.
+    """A colour for each column and for each row, and where to read each stored entry.
 
-    `sources` has the place of each stored entry in it, flattened.
+    Entry `k` is element `places[k]` of the derivative for `colours[k]`, counting the colours of
+    the columns first.
     """
 
     columns: Indices
     rows: Indices
-    sources: Indices
+    colours: Indices
+    places: Indices
 
 
-def colour_jacobian(pattern: csr_array, forward: bool, reverse: bool) -> Colouring:
-    """Of the modes allowed, reverse mode takes the rows that are too dense for forward mode."""
-    height, width = pattern.shape
-    lengths = np.diff(pattern.indptr)
-    limits = [int(lengths.max(initial=0))] if forward else []
-    if reverse:
-        limits += [0, *(np.unique(lengths)[::-1][_spaced(len(np.unique(lengths)))] * forward)]
+def colour_jacobian(pattern: csr_array, may_use_both: bool) -> Colouring:
+    """Reverse mode takes the rows that are too dense for forward mode, which may be all or none."""
+    height, lengths = pattern.shape[0], np.diff(pattern.indptr)
+    longest = np.unique(np.append(lengths, 0))[::-1]
+    tried = 2 ** np.arange(len(longest).bit_length() if may_use_both else 1) - 1
 
     def cost(limit: int) -> int:
         """A lower bound: the entries of one row, or of one column, each need a colour."""
         dense = np.bincount(pattern.indices[np.repeat(lengths > limit, lengths)])
         return limit + (_TAPE_COST + _ROW_COST * int(dense.max()) if dense.size else 0)
 
-    is_dense = lengths > min(limits, key=cost)
+    is_dense = lengths > min([*longest[tried].tolist(), 0], key=cost)
     rows = np.full(height, NO_COLOUR)
     columns = _colour(pattern[~is_dense].T.tocsr())
     rows[is_dense] = _colour(pattern[is_dense])
     i, j = np.repeat(np.arange(height), lengths), pattern.indices
-    start = count_of(columns) * height
-    sources = np.where(is_dense[i], start + rows[i] * width + j, columns[j] * height + i)
-    return Colouring(columns, rows, sources)
+    colours = np.where(is_dense[i], count_of(columns) + rows[i], columns[j])
+    return Colouring(columns, rows, colours, np.where(is_dense[i], j, i))
 
 
 def colour_hessian(pattern: csr_array) -> Colouring:
@@ -76,17 +75,12 @@ def colour_hessian(pattern: csr_array) -> Colouring:
                 used[row] |= bit
     found = np.array(colours, np.int64)
     i, j = np.repeat(np.arange(size), lengths), pattern.indices
-    sources = np.where(found[j] <= found[i], found[j] * size + i, found[i] * size + j)
-    return Colouring(found, np.full(size, NO_COLOUR), sources)
+    places = np.where(found[j] <= found[i], i, j)
+    return Colouring(found, np.full(size, NO_COLOUR), np.minimum(found[i], found[j]), places)
 
 
 def count_of(colours: Indices) -> int:
     return int(colours.max(initial=NO_COLOUR)) + 1
-
-
-def _spaced(count: int) -> Indices:
-    """Positions 0, 1, 3, 7, ... below `count`."""
-    return 2 ** np.arange(count.bit_length()) - 1
 
 
 def _colour(pattern: csr_array) -> Indices:

@@ -90,7 +90,6 @@ class PatternFinder:
 
 
 def _abstract(memory: Memory, args: Sequence[Argument], inputs: Sequence[int]) -> list[Abstract]:
-    """The arguments, of which arrays that share memory share a buffer."""
     numbers = count()
     entries = {n: [frozenset([next(numbers)]) for _ in range(np.size(args[n]))] for n in inputs}
     given: list[Abstract] = []
@@ -98,7 +97,13 @@ def _abstract(memory: Memory, args: Sequence[Argument], inputs: Sequence[int]) -
         sets: Iterable[IndexSet] = entries.get(n) or [EMPTY] * np.size(arg)
         values = np.ravel(arg).tolist()
         cells = [Unknown(*pair, 1 << n) for pair in zip(values, sets, strict=True)]
-        given.append(memory.allocate(arg.shape, cells) if isinstance(arg, np.ndarray) else cells[0])
+        if not isinstance(arg, np.ndarray):
+            given += cells
+        elif arg.flags.c_contiguous:
+            given.append(memory.allocate(arg.shape, cells))
+        else:  # with gaps, since the program may ask whether it is dense
+            spaced = memory.allocate(arg.shape, (cell for cell in cells for _ in range(2)))
+            given.append(View(spaced.buffer, 0, arg.shape, [2 * s for s in spaced.strides]))
     return given
 
 

@@ -1,0 +1,131 @@
+"""The two compiled parts of a sparse Jacobian or Hessian: see `adsil.api.sparse`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from adsil.api.sparsity import Layouts
+from adsil.api.stagers import Stager, Transformed
+from adsil.api.staging import derivatives
+from adsil.api.staging.regions import Region, enclose
+from adsil.api.staging.results import chosen_arguments
+from adsil.api.staging.transforms import StagedTransform, job_of
+from adsil.frontend.arrays import Array
+from adsil.frontend.core.context import Context
+from adsil.ir import ops
+from adsil.ir.build import vectors
+from adsil.ir.build.clone import clone_function
+from adsil.ir.errors import refusal
+from adsil.ir.module import Module, const
+from adsil.ir.printer import print_module
+from adsil.passes.autodiff.jacobians.seeds import Colouring
+from adsil.passes.autodiff.jacobians.sweeps import Jacobian, can_repeat
+from adsil.passes.base import Level
+from adsil.passes.debuginfo.strip import StripDebugInfo
+from adsil.passes.manager import run_passes
+from adsil.passes.pipelines import simplify
+from adsil.runtime.sparse_layouts import LAYOUT_KEYWORD
+
+Argnums = int | tuple[int, ...]
+
+
+def _enclose(
+    ctx: Context, function: Any, args: Sequence[Any], kwargs: dict[str, Any], argnums: Argnums
+) -> Region:
+    chosen = chosen_arguments(function, argnums, args)
+    return enclose(ctx, function, args, kwargs, chosen, lambda result: (result, None))
+
+
+def probe(
+    ctx: Context,
+    function: Any,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    argnums: Argnums,
+    second_order: bool,
+) -> None:
+    """Call a `Layouts` with what the function would be called with. The function does not run."""
+    if second_order:
+        region = derivatives.enclose_scalar(ctx, function, args, kwargs, argnums, has_aux=False)
+    else:
+        region = _enclose(ctx, function, args, kwargs, argnums)
+    name, module = region.function.name, Module()
+    module.functions = {f.name: clone_function(f) for f in ctx.module.reachable([name])}
+    module.field_count = ctx.module.field_count
+    run_passes(module, [StripDebugInfo()], Level.O2)
+    simplify(module, module.functions[name], Level.O2)
+    module.functions = {f.name: f for f in module.reachable([name])}
+    callbacks = [
+        i for f in module.functions.values() for i in f.instructions() if i.op is ops.callback
+    ]
+    for callback in callbacks:
+        if callback.results and "pure" not in callback.attrs:
+            message = "finding a sparsity pattern would repeat this call into Python"
+            raise refusal(callback.loc, message, "make the call outside, and pass its result in")
+    hosts = {i.attrs["host"]: ctx.output.hosts[i.attrs["host"]] for i in callbacks if i.results}
+    # A global table may well decide the structure, as an adjacency matrix does; so may an integer.
+    covered = [
+        n
+        for n, operand in enumerate(region.operands)
+        if not (operand.type.scalar.is_integer or (operand.type.is_array and n >= region.passed))
+    ]
+    layouts = Layouts(
+        print_module(module),
+        name,
+        *map(tuple, (region.wrt, region.outputs, covered)),
+        second_order,
+        can_repeat(module, module.functions[name]),
+        tuple(hosts.items()),
+    )
+    host = ctx.output.host(layouts)
+    ctx.builder.emit(ops.callback, *region.operands, host=host, types=(), readonly=True)
+
+
+def entries(
+    ctx: Context,
+    function: Any,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    argnums: Argnums,
+    second_order: bool,
+    lanes: tuple[int | None, int | None],
+) -> Any:
+    """The stored entries, given a `Colouring`, its numbers of colours, and the number of rows."""
+    kwargs, builder = dict(kwargs), ctx.builder
+    columns, rows, colours, places, *counts, height = kwargs.pop(LAYOUT_KEYWORD)
+    if second_order:
+        stager = Stager(derivatives.__name__, "grad")
+        gradient = Transformed(stager, id, argnums=argnums, has_aux=False)
+        function = StagedTransform(gradient, function)
+    region = _enclose(ctx, function, args, kwargs, argnums)
+    compressed = []
+    sweeps = Jacobian.by_columns, Jacobian.by_rows
+    for sweep, seeds, fixed, count in zip(sweeps, (columns, rows), lanes, counts, strict=True):
+        matrix = None
+        if fixed != 0:
+            colouring = Colouring(seeds.value, ctx.ir(count) if fixed is None else const(fixed))
+            whole = ctx.module, region.function, job_of(ctx).level, region.wrt, region.outputs
+            results, matrix = sweep(Jacobian(*whole, colouring), builder, region.operands)
+        compressed.append(matrix and Array.of(builder, matrix, dense=False))
+    region.finish(results)
+    found = vectors.offsets(builder, region.output.float_values)[-1]
+    fits = builder.cmp("eq", found, ctx.ir(height))
+    builder.emit(ops.check, fits, error="RuntimeError", message=_OTHER_SIZE)
+    return ctx.call(_decompress, [*compressed, counts[0], colours, places], {})
+
+
+_OTHER_SIZE = "the result's size depends on numbers inside a function with a derivative rule"
+
+
+def _decompress(by_columns: Any, by_rows: Any, forward: int, colours: Any, places: Any) -> Any:
+    """In the subset."""
+    found = np.empty(len(places), (by_rows if by_columns is None else by_columns).dtype)
+    for k in range(len(places)):
+        if by_rows is None or (by_columns is not None and colours[k] < forward):
+            found[k] = by_columns[places[k], colours[k]]
+        else:
+            found[k] = by_rows[colours[k] - forward, places[k]]
+    return found

@@ -1,0 +1,5 @@
+import os
+
+
+def memory_limit() -> int:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
