@@ -179,9 +179,9 @@ def test_too_dense_for_memory(transform):
         return np.sum(x) ** 2 if transform is adsil.sparse_hessian else x * np.sum(x)
 
     with pytest.raises(
-        MemoryError, match=r"\(200000, 200000\).* 40,000,000,000 entries.* 320.0 GB"
+        MemoryError, match=r"\(80000, 80000\).* 6,400,000,000 entries.* 51.2 GB"
     ):
-        transform(f)(np.ones(200_000))
+        transform(f)(np.ones(80_000))
 
 
 def test_a_new_process_compiles_nothing(tmp_path):
