@@ -1,5 +1,6 @@
 """Swing a pendulum upright by direct collocation, with sparse Jacobians and Hessians."""
 
+import itertools
 import math
 
 import numpy as np
@@ -18,7 +19,7 @@ def defects(x):
     """Zero where x starts at rest, obeys the trapezoid rule, and ends upright."""
     nodes = x.reshape(-1, 3)
     found = [nodes[0, 0], nodes[0, 1], nodes[-1, 0] - math.pi, nodes[-1, 1]]
-    for a, b in zip(nodes[:-1], nodes[1:], strict=True):
+    for a, b in itertools.pairwise(nodes):
         found.append(b[0] - a[0] - STEP / 2 * (a[1] + b[1]))
         found.append(b[1] - a[1] - STEP / 2 * (acceleration(*a) + acceleration(*b)))
     return np.array(found)

@@ -151,7 +151,8 @@ def _lower(output: Output, sources: Sequence[SourceFunction] = ()) -> list[tuple
     """Write the functions and, with `sources`, a sentinel, whose rows this gives."""
     is_described = output.options.debug
     unit = CompileUnit(output.metadata, is_described and output.options.optimises)
-    dwarf, rows = Dwarf(unit) if is_described else None, []
+    dwarf = Dwarf(unit) if is_described else None
+    rows: list[tuple[str, int]] = []
     for function in output.functions.values():
         lower_function(output, function, dwarf)
     if sources:

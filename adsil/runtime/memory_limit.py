@@ -1,3 +1,5 @@
+"""How much memory this process may use."""
+
 import os
 
 

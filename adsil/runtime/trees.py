@@ -65,7 +65,7 @@ def parts(node: Any) -> Mapping[Any, Any]:
     for name in slot_names(type(node)):
         with suppress(AttributeError):
             found[name] = object.__getattribute__(node, name)
-    return found | peek(node, "__dict__", {})
+    return {**found, **peek(node, "__dict__", {})}
 
 
 def empty(cls: Any) -> Any:

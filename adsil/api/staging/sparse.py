@@ -27,6 +27,7 @@ from adsil.passes.base import Level
 from adsil.passes.debuginfo.strip import StripDebugInfo
 from adsil.passes.manager import run_passes
 from adsil.passes.pipelines import simplify
+from adsil.runtime.custom import Learn
 from adsil.runtime.sparse_layouts import LAYOUT_KEYWORD
 
 Argnums = int | tuple[int, ...]
@@ -61,11 +62,12 @@ def probe(
     callbacks = [
         i for f in module.functions.values() for i in f.instructions() if i.op is ops.callback
     ]
+    hosts = {i.attrs["host"]: ctx.output.hosts[i.attrs["host"]] for i in callbacks if i.results}
     for callback in callbacks:
-        if callback.results and "pure" not in callback.attrs:
+        learns = isinstance(hosts.get(callback.attrs["host"]), Learn)
+        if callback.results and "pure" not in callback.attrs and not learns:
             message = "finding a sparsity pattern would repeat this call into Python"
             raise refusal(callback.loc, message, "make the call outside, and pass its result in")
-    hosts = {i.attrs["host"]: ctx.output.hosts[i.attrs["host"]] for i in callbacks if i.results}
     # A global table may well decide the structure, as an adjacency matrix does; so may an integer.
     covered = [
         n
@@ -75,7 +77,9 @@ def probe(
     layouts = Layouts(
         print_module(module),
         name,
-        *map(tuple, (region.wrt, region.outputs, covered)),
+        tuple(region.wrt),
+        tuple(region.outputs),
+        tuple(covered),
         second_order,
         can_repeat(module, module.functions[name]),
         tuple(hosts.items()),

@@ -15,7 +15,7 @@ from typing import NoReturn, TypeVar
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.registry import intrinsic, primitive
 from adsil.frontend.core.savepoints import Savepoint
-from adsil.frontend.core.values import BAD, PathEnded, PyValue, Refusal, Scalar
+from adsil.frontend.core.values import BAD, PathEnded, PyValue, Refusal
 from adsil.ir import ops
 from adsil.ir.errors import CompileError, Diagnostic
 from adsil.ir.module import Value
@@ -69,7 +69,7 @@ def require(ctx: Context, condition: PyValue | Value, refusal: Refusal) -> None:
     if holds is False:
         refuse_if_reached(ctx, refusal)
     if holds is not True and holds is not BAD:
-        flag = holds.value if isinstance(holds, Scalar) else holds
+        flag = holds if isinstance(holds, Value) else ctx.ir(holds)
         ctx.builder.emit(ops.check, flag, **_attributes(ctx, ctx.diagnose(refusal)))
 
 

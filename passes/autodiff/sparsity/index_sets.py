@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 _LARGEST_EAGER = 128
 
 
@@ -32,6 +34,13 @@ def union(a: IndexSet, b: IndexSet) -> IndexSet:
         if len(both) <= _LARGEST_EAGER:
             return both
     return Union(a, b)
+
+
+def union_of(sets: Iterable[IndexSet]) -> IndexSet:
+    found: IndexSet = EMPTY
+    for each in sets:
+        found = union(found, each)
+    return found
 
 
 class Expander:

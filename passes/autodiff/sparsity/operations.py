@@ -15,7 +15,7 @@ from adsil.ir.module import Instruction, Value
 from adsil.ir.types import TAPE
 from adsil.passes.autodiff import rules
 from adsil.passes.autodiff.activity import Activity
-from adsil.passes.autodiff.sparsity.index_sets import EMPTY, IndexSet, union
+from adsil.passes.autodiff.sparsity.index_sets import EMPTY, IndexSet, union, union_of
 from adsil.passes.autodiff.sparsity.memory import Memory
 from adsil.passes.autodiff.sparsity.values import (
     MOST_OPTIONS,
@@ -349,7 +349,7 @@ def _add(a: Abstract, b: Abstract) -> Abstract:
 
 
 def _all_inputs(scalars: Iterator[Abstract]) -> IndexSet:
-    return reduce(union, map(inputs_of, scalars), EMPTY)
+    return union_of(map(inputs_of, scalars))
 
 
 def _table(array: View | Either) -> np.ndarray:

@@ -17,7 +17,7 @@ from adsil.ir import ops
 from adsil.ir.analysis.loops import Loop
 from adsil.ir.analysis.memory import has_rule
 from adsil.ir.module import Block, Const, Instruction, Module, Value
-from adsil.passes.autodiff.sparsity.index_sets import EMPTY, Expander, union
+from adsil.passes.autodiff.sparsity.index_sets import EMPTY, Expander, union_of
 from adsil.passes.autodiff.sparsity.memory import Version
 from adsil.passes.autodiff.sparsity.operations import Operations, PathEnds
 from adsil.passes.autodiff.sparsity.program import Jump, Program, Rank, Registers
@@ -107,7 +107,7 @@ class Machine:
             return None
         elements = [element for arg in args for element in elements_of(arg)]
         origins = reduce(int.__or__, map(origins_of, (*args, *elements)), 0)
-        inputs = reduce(union, map(inputs_of, elements), EMPTY)
+        inputs = union_of(map(inputs_of, elements))
         plain = [self._map(arg, value_of) for arg in args]
         results = (yield self._enter(name, plain, True)) if name else self._call_host(call, plain)
         if results is None or not self._sizes(results) <= self._given_sizes(name, plain):

@@ -178,9 +178,7 @@ def test_too_dense_for_memory(transform):
     def f(x):
         return np.sum(x) ** 2 if transform is adsil.sparse_hessian else x * np.sum(x)
 
-    with pytest.raises(
-        MemoryError, match=r"\(80000, 80000\).* 6,400,000,000 entries.* 51.2 GB"
-    ):
+    with pytest.raises(MemoryError, match=r"\(80000, 80000\).* 6,400,000,000 entries.* 51.2 GB"):
         transform(f)(np.ones(80_000))
 
 
