@@ -73,7 +73,7 @@ def extract(
         )
     resolve_forks(program.module, program.function)
     call, wrt = program.extra
-    if not call.job.is_final and learn:  # a run shows what a custom_vjp in Python returns
+    if learn and (call.job.calls_python or not call.job.is_final):  # a run shows what Python gives
         copied = trees.map_floats(copy, (args, kwargs or {}), keep=True)
         (value_and_grad(f, wanted) if wanted != () else jit(f))(*copied[0], **copied[1])
         return extract(f, args, kwargs, argnums, level, learn=False, guarded=guarded)

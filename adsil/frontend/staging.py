@@ -108,7 +108,7 @@ def _search(
         if plain.diagnostics and (plain.attempt.wanted_constants or plain.attempt.plan.tables):
             ctx = attempt(True, deferred)
         if not ctx.diagnostics:
-            if deferred and not ctx.output.root.returns:
+            if deferred and not (ctx.output.root.returns or ctx.attempt.is_partial):
                 break
             refusals.add_hidden(ctx, found, deferred)
             return ctx

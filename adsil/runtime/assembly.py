@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from adsil.runtime import treedefs, trees
+from adsil.runtime import call_state, treedefs, trees
 from adsil.runtime.treedefs import TreeDef
 from adsil.runtime.widening import WIDE, Array
 
@@ -81,6 +81,10 @@ def _build(treedef: TreeDef | None, source: _Given | _Stream) -> Any:
             return source.nodes[treedef.number]
         case treedefs.Text():
             return treedef.pattern.format(*[_build(child, source) for child in treedef.children])
+        case treedefs.Held():
+            return call_state.held(source.scalar(float))
+        case treedefs.Applied():
+            return treedef.function(*[_build(child, source) for child in treedef.children])
         case treedefs.Absent():
             return _ABSENT
     treedefs.unexpected(treedef)

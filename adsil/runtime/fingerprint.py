@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import enum
 import hashlib
+import re
 import sys
 from collections import namedtuple
 from types import CodeType, ModuleType
@@ -44,6 +45,8 @@ def _describe(thing: object) -> str | None:
     if isinstance(thing, enum.Enum):
         value = _describe(thing.value)
         return value and f"member {_describe(type(thing))} {thing.name} {value}"
+    if type(thing) is re.Pattern:
+        return f"pattern {thing.pattern!r} {thing.flags}"
     if type(thing) is slice:
         bounds = _describe((thing.start, thing.stop, thing.step))
         return bounds and f"slice {bounds}"

@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from adsil.runtime.call_state import CallState, new_state
+
 Answers = tuple[Any, ...]
 # Stands in for a host that has effects. It takes the host's place in the source, whether anything
 # comes back from it, its arguments, and a function that makes the real call.
@@ -20,12 +22,15 @@ interceptor: ContextVar[Interceptor | None] = ContextVar("interceptor", default=
 
 
 @contextmanager
-def _intercepting(intercept: Interceptor | None) -> Iterator[None]:
-    token = interceptor.set(intercept)
+def _intercepting(
+    intercept: Interceptor | None, states: Callable[[], CallState] = CallState
+) -> Iterator[None]:
+    token, other = interceptor.set(intercept), new_state.set(states)
     try:
         yield
     finally:
         interceptor.reset(token)
+        new_state.reset(other)
 
 
 class Journal:
@@ -33,6 +38,7 @@ class Journal:
 
     def __init__(self) -> None:
         self._calls: dict[Hashable, list[tuple[Answers, Sequence[Any]]]] = defaultdict(list)
+        self._state = CallState()  # which replays the calls that are left to Python
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -45,7 +51,7 @@ class Journal:
                 self._calls[place].append(deepcopy((given, arguments)))
             return given
 
-        with _intercepting(record):
+        with _intercepting(record, lambda: self._state):
             yield
 
     @contextmanager
@@ -66,5 +72,5 @@ class Journal:
                     array[...] = contents
             return deepcopy(entry[0])
 
-        with _intercepting(replay):
+        with _intercepting(replay, self._state.again):
             yield

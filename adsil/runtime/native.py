@@ -31,6 +31,7 @@ from adsil.backend.support.records import (
     array_words,
 )
 from adsil.ir.errors import Diagnostic, diagnostic_of, located
+from adsil.runtime import call_state
 from adsil.runtime.breakpoints import Breakpoints
 from adsil.runtime.journal import interceptor
 from adsil.runtime.native_loader import link, support_address
@@ -183,11 +184,13 @@ class Library:
         self, effects: Iterator[int], hosts: Hosts, site: Sequence[Any], *arguments: Any
     ) -> tuple[Any, ...]:
         is_done = site[2] == DROPPABLE and next(effects) < 0
+        call_state.current.get().delivered += is_done
         return () if is_done else self._call_host(hosts, site, *arguments)
 
     def _call_host(self, hosts: Hosts, site: Sequence[Any], *arguments: Any) -> tuple[Any, ...]:
         place, host, rerun, _, _ = site
-        has_effects = rerun == DROPPABLE or (rerun != REPEATABLE and isinstance(host, str))
+        is_replayed = rerun == REPEATABLE or call_state.current.get().can_rerun
+        has_effects = rerun == DROPPABLE or (not is_replayed and isinstance(host, str))
         if has_effects and (intercept := interceptor.get()):
             source = tuple(self._description["places"][place][:3])
             call = partial(self._run_host, hosts, site, arguments)
@@ -197,7 +200,8 @@ class Library:
     def _run_host(
         self, hosts: Hosts, site: Sequence[Any], arguments: Sequence[Any]
     ) -> tuple[Any, ...]:
-        place, host, _, _, results = site
+        place, host, rerun, _, results = site
+        call_state.current.get().delivered += rerun == DROPPABLE
         try:
             answers = (hosts[host] if isinstance(host, str) else host)(*arguments)
             if not results:

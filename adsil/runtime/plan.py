@@ -18,10 +18,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adsil.runtime import assembly, treedefs, trees, widening
+from adsil.runtime import assembly, call_state, treedefs, trees, widening
 from adsil.runtime.columns import Columns
 from adsil.runtime.fingerprint import fingerprint
-from adsil.runtime.variants import MISS, OUTDATED, Outdated
+from adsil.runtime.variants import MISS, OUTDATED, Outdated, Retry
 
 _UNSEEN = object()
 _ATOMS = (int, float, str, bytes, type(None), np.number, np.bool_)
@@ -37,7 +37,8 @@ Connect = Callable[[str, Hosts, Sequence[type | None], Collection[int]], Callabl
 class Plan(NamedTuple):
     source: str
     fingerprints: list[str | None]  # of the constants K0, K1, ...; None if only identity will do
-    is_final: bool = True  # no host will raise `Outdated`
+    is_final: bool = True  # no host will raise `Outdated` for good
+    has_state: bool = False  # a host may raise that, so effects must be noted
 
     @classmethod
     def direct(cls, name: str) -> Plan:
@@ -86,7 +87,16 @@ class Plan(NamedTuple):
         names.update(adopt=adopt, holds=holds, native=first_call)
         exec(compile(self.source, "<adsil>", "exec"), names)
         call: Call = names["call"]
-        return call
+        return partial(_with_state, call) if self.has_state else call
+
+
+def _with_state(call: Call, *arguments: Any) -> Any:
+    result, state = call_state.run_with_state(call, *arguments)
+    if type(result) is not Retry or result is MISS:
+        return result
+    retry = Retry(*result.needs, delivered=max(result.delivered, state.delivered), state=state)
+    state.rewind()
+    return retry
 
 
 def contents(container: Any) -> tuple[Any, ...]:
@@ -139,6 +149,7 @@ _PRELUDE: dict[str, Any] = {
     "treedefs": treedefs,
     "assemble": assembly.assemble,
     "lazily": lazily,
+    "held": call_state.held,
     "empty": trees.empty,
     "fill": trees.fill,
     "refill": trees.refill,

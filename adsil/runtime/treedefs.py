@@ -119,10 +119,28 @@ class Tape(TreeDef):
 
 
 @dataclass(slots=True)
+class Held(TreeDef):
+    """A leaf: the number of an object of this class in the call's `state`."""
+
+    cls: type
+
+
+@dataclass(slots=True)
+class Applied(TreeDef):
+    """What is no tree, such as a slice or a closure, as `function(*children)`."""
+
+    function: Callable[..., object]
+    children: tuple[TreeDef, ...]
+
+
+@dataclass(slots=True)
 class Entry(TreeDef):
     """A function of the module, which Python will call later."""
 
     name: str
+
+
+Leaf = Scalar | Array | Held
 
 
 def tuple_of(children: Sequence[TreeDef]) -> Node:
@@ -138,10 +156,10 @@ def children(treedef: TreeDef | None) -> tuple[TreeDef, ...]:
     return treedef.children if isinstance(treedef, Node) else unexpected(treedef)
 
 
-def leaves(treedef: TreeDef) -> list[Scalar | Array]:
+def leaves(treedef: TreeDef) -> list[Leaf]:
     """In order, of a tree of nodes, lists and constants. Those of a list's item count once."""
     match treedef:
-        case Scalar() | Array():
+        case Scalar() | Array() | Held():
             return [treedef]
         case Node():
             return [leaf for child in treedef.children for leaf in leaves(child)]

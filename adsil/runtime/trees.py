@@ -31,6 +31,8 @@ def is_record(cls: type) -> bool:
     """Whether an instance is nothing but its fields, and those are the user's data."""
     if (cls.__module__, cls.__name__) in _NAMESPACES:
         return True
+    if not is_python_class(cls):
+        return False
     if issubclass(cls, enum.Enum) or hasattr(cls, "__adsil_call__") or cls is object:
         return False
     home = cls.__module__

@@ -11,6 +11,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from adsil.runtime.call_state import CallState
+
 
 class Variant(NamedTuple):
     """One way in which code differs from the fastest. Code may be of several variants at once.
@@ -30,11 +32,12 @@ TWIN = Variant("twin", is_lasting=False)  # at -Og with DWARF, for a call that h
 class Retry:
     """What a plan gives for a call that other code must make, of the variants in `needs`.
 
-    It has had no effect on the arguments, but `delivered` prints and taps have come out.
+    It has had no effect on the arguments, but `delivered` prints and taps have come out, and the
+    calls in its `state` have been made.
     """
 
-    def __init__(self, *needs: Variant, delivered: int = 0) -> None:
-        self.needs, self.delivered = frozenset(needs), delivered
+    def __init__(self, *needs: Variant, delivered: int = 0, state: CallState | None = None) -> None:
+        self.needs, self.delivered, self.state = frozenset(needs), delivered, state
 
 
 MISS = Retry()  # the code was made for another kind of call, and stays for those

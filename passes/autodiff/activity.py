@@ -12,11 +12,14 @@ from typing import NamedTuple
 from adsil.ir import ops
 from adsil.ir.analysis.memory import Aliasing, Region, has_rule, returned
 from adsil.ir.analysis.reach import reaches
-from adsil.ir.errors import refusal
+from adsil.ir.errors import CompileError, Diagnostic, refusal
 from adsil.ir.module import Const, Function, Instruction, Module, Value
 from adsil.ir.types import TAPE
 from adsil.passes.autodiff import rules
 from adsil.passes.base import Level
+
+_PYTHON = ("python",)  # the node for all of its objects
+_ONLY_FIRST_DERIVATIVES = "a rule in Python gives only first derivatives: write one that compiles"
 
 
 class Request(NamedTuple):
@@ -138,7 +141,8 @@ class Activity:
             elif op is ops.call and not has_rule(self._callee(instruction)):
                 self._scan_call(instruction)
             elif op is ops.call or op is ops.callback or op in ops.ORDERED:
-                self._callbacks += [instruction] if op is ops.callback else []
+                if op is ops.callback:
+                    self._scan_callback(instruction)
                 worker = instruction.attrs.get("worker")
                 if op is ops.tap or (worker and reaches(self._module, worker, _is_tap)):
                     self.observed.add(instruction)
@@ -156,6 +160,14 @@ class Activity:
 
     def _callee(self, call: Instruction) -> Function:
         return self._module.functions[call.attrs["callee"]]
+
+    def _scan_callback(self, callback: Instruction) -> None:
+        """Python may keep what one call is given, and give it to another."""
+        self._callbacks.append(callback)
+        if "why" in callback.attrs and "pure" not in callback.attrs:
+            self._link(_PYTHON, callback)
+            if "observes" not in callback.attrs:
+                self._link(callback, _PYTHON)
 
     def _scan_access(self, access: Instruction) -> None:
         if "field" in access.attrs:
@@ -185,13 +197,20 @@ class Activity:
                 self._link(("result", callee, position), result)
 
     def _refuse_callbacks(self) -> None:
-        for callback in self._callbacks:
-            if callback in self._needed:
-                raise refusal(
-                    callback.loc,
-                    "cannot differentiate a call back into Python",
-                    "a rule in Python gives only first derivatives: write one that compiles",
-                )
+        """At each place where a derivative would enter Python."""
+        needed = [callback for callback in self._callbacks if callback in self._needed]
+        inside = {result for callback in needed for result in callback.results}
+        entries = [c for c in needed if any(self.is_needed(v) for v in set(c.operands) - inside)]
+        found = [
+            Diagnostic.at(
+                callback.loc,
+                callback.attrs.get("why", "cannot differentiate a call back into Python"),
+                help=callback.attrs.get("help", _ONLY_FIRST_DERIVATIVES),
+            )
+            for callback in entries or needed
+        ]
+        if found:
+            raise CompileError(dict.fromkeys(found))
 
     def _find_tapes(self) -> bool:
         """A tape has a shadow if anything on it has one, which may be another tape."""

@@ -21,25 +21,25 @@ def refusals(source, *args):
 
 def test_every_place_is_listed_once_with_its_callers():
     found = refusals(
-        "import random, time\n"
+        "import numpy\n"
         "def noise():\n"
-        "    return random.gauss(0, 1)\n"
+        "    return eval('0.1')\n"
         "def step(x):\n"
         "    return x + noise()\n"
         "def f(x):\n"
-        "    start = time.time()\n"
+        "    start = globals()\n"
         "    for _ in range(3):\n"
         "        x = step(x) * start\n"
         "    if x > 0:\n"
-        "        return np.sum(x * 1j)\n"
+        "        return np.sum(x * locals())\n"
         "    return [x, start][int(x)]\n"
     )
     assert [(d.line, d.column) for d in found] == [(7, 13), (3, 12), (11, 27)]
     noise = str(found[1]).splitlines()
-    assert "cannot compile random.Random.gauss" in noise[0]
-    assert noise[1:3] == ["    return random.gauss(0, 1)", "           ^~~~~~~~~~~~~~~~~~"]
+    assert "cannot compile eval" in noise[0]
+    assert noise[1:3] == ["    return eval('0.1')", "           ^~~~~~~~~~~"]
     assert [note.split(":")[-1] for note in noise[3:5]] == ["5, in step", "9, in f"]
-    assert noise[5] == "help: draw the numbers outside, and pass them in as an array"
+    assert noise[5] == "help: write the expression as a function"
 
 
 @pytest.mark.parametrize(
@@ -51,16 +51,12 @@ def test_every_place_is_listed_once_with_its_callers():
         ("class C: pass\nc = C()\ndef f(x):\n    c.x = x", 4, "cannot change this C"),
         ("def f(x):\n    class C: pass\n    return C()", 2, "cannot define a class"),
         ("def f(x):\n    return eval('x')", 2, "cannot compile eval"),
-        ("def f(x):\n    with open('a') as file:\n        return file.read()", 2, "open"),
-        ("def f(x):\n    return f'{x}'.split()", 2, "known at compile time"),
-        ("def f(x):\n    return float(f'{x}')", 2, "known only at run time"),
         ("def f(x):\n    return x.__mul__(x)", 2, "known at compile time"),
         ("def f(x):\n    return max(*[x] * int(x * x % 7 + np.sin(x)))", 2, "length of this list"),
         ("def g():\n    a = yield\ndef f(x):\n    return list(g())", 2, "value of `yield`"),
         ("async def g(): pass\ndef f(x):\n    g()", 3, "asynchronous"),
         ("g = eval('lambda x: x')\ndef f(x):\n    return g(x)", 3, "no Python source"),
         ("class L(list): pass\ndef f(x):\n    return L()", 3, "subclass of list"),
-        ("import fractions\nH = fractions.Fraction(1, 2)\ndef f(x):\n    H * x", 4, "Fraction"),
         (
             "def f(x):\n    t = x\n    while x < 9:\n        x, t = x * x, (t,)\n    return t",
             3,
@@ -106,10 +102,10 @@ def test_a_refused_value_causes_no_further_message(function):
 
 
 def test_a_flag_that_is_off_hides_what_it_guards():
-    f = define("def f(x, save):\n    if save:\n        open('a')\n    return 2 * x")["f"]
+    f = define("def f(x, save):\n    if save:\n        eval('a')\n    return 2 * x")["f"]
     compiled = adsil.jit(f)
     assert compiled(1.5, False) == 3.0
-    with pytest.raises(adsil.CompileError, match="open"):
+    with pytest.raises(adsil.CompileError, match="eval"):
         compiled(1.5, True)
 
 

@@ -211,12 +211,12 @@ class _Attempt:
         ]
         connections += [f"connect({name!r}, hosts, (), ())" for name in outputs.entries]
         before, after = call.inputs.around_writes(written)
-        callee = "native"
+        callee, is_sure = "native", is_final and not call.job.calls_python
         if hosts.objects or outputs.entries:
             before.append(f"entries = link{listed(hosts.objects)}")
             callee = "entries[0]"
         containers = call.arguments.containers
-        body = [*before, *native_call(callee, passed, written, is_final), *after, *outputs.lines]
+        body = [*before, *native_call(callee, passed, written, is_sure), *after, *outputs.lines]
         body += [f"refill({containers[n].name}, {new})" for n, new in outputs.changes.items()]
         source = _SOURCE.format(
             objects=listed(f"o{n}" for n in range(len(hosts.objects))),
@@ -227,7 +227,7 @@ class _Attempt:
             body=indent("\n".join(body), " " * 4),
             result=outputs.result,
         )
-        return Plan(source, script.final_fingerprints(), is_final)
+        return Plan(source, script.final_fingerprints(), is_final, not is_sure)
 
 
 _SOURCE = """\

@@ -79,6 +79,8 @@ class Outputs:
             case treedefs.Entry(name):
                 self.entries.append(name)
                 return f"entries[{len(self.entries)}]"
+            case treedefs.Held():
+                return f"held(r[{self._position()}])"
             case treedefs.Tape():
                 return f"r[{self._position()}]"
             case treedefs.Stream():

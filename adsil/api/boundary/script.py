@@ -12,7 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from adsil.frontend.core.opaque import is_immutable, is_opaque
+from adsil.frontend.core.registry import ENTRIES
 from adsil.frontend.core.sources import is_ours
+from adsil.frontend.python.objects.unsupported import name_of
 from adsil.introspection import peek
 from adsil.runtime import treedefs, trees
 from adsil.runtime.fingerprint import fingerprint
@@ -47,6 +50,12 @@ def is_literal(value: object) -> bool:
     if type(value) is tuple:
         return all(map(is_literal, value))
     return type(value) in _LITERALS or type(value) is float
+
+
+def _is_looked_at_each_time(thing: object) -> bool:
+    """Whether compiled code takes for granted only its class, and leaves the rest to Python."""
+    is_known = callable(thing) or is_immutable(type(thing)) or fingerprint(thing)
+    return is_opaque(thing) and not is_known and id(thing) not in ENTRIES
 
 
 def listed(names: Iterable[str]) -> str:
@@ -156,7 +165,7 @@ class Script:
 
     def _expect_object(self, name: str, thing: Any) -> None:
         cls = type(thing)
-        if isinstance(thing, type | FunctionType) or trees.is_node(cls):
+        if isinstance(thing, type | FunctionType) or trees.is_node(cls) or is_opaque(thing):
             self._loose.append((thing, name))
         if isinstance(thing, type):
             self._expect_constant(name, thing)
@@ -177,6 +186,8 @@ class Script:
             self.expect_type(name, cls)
             if isinstance(thing, tuple):
                 self.miss_if(f"len({name}) != {len(thing)}")
+        elif _is_looked_at_each_time(thing):
+            self.expect_type(name, cls)
         else:
             self._expect_constant(name, thing)
 
@@ -265,7 +276,21 @@ class Script:
             return f"{self.name_of(cls)}[{thing.name!r}]"
         if cls.__module__ == "numpy.dtypes":
             return f"np.dtype({thing.str!r})"
-        if isinstance(thing, ModuleType):
+        if owner := peek(thing, "__objclass__", None):
+            return f"{self.name_of(owner)}.__dict__[{thing.__name__!r}]"
+        if cls is np.ufunc and not hasattr(thing, "__module__"):
+            home, name = name_of(thing).rpartition(".")[::2]
+        elif is_opaque(thing) and not callable(thing):  # such as the generator of `random`
+            home = cls.__module__
+            name = next(
+                (
+                    n
+                    for n, v in getattr(sys.modules.get(home), "__dict__", {}).items()
+                    if v is thing
+                ),
+                "?",
+            )
+        elif isinstance(thing, ModuleType):
             home, name = thing.__name__, ""
         else:
             home, name = peek(thing, "__module__", ""), peek(thing, "__qualname__", "")

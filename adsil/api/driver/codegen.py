@@ -52,7 +52,7 @@ def _can_run_twice(module: Module) -> bool:
     """Whether a run that is abandoned half way leaves no trace that cannot be undone."""
     return not any(
         instruction.op is ops.tap
-        or (instruction.op is ops.callback and "pure" not in instruction.attrs)
+        or (instruction.op is ops.callback and not instruction.attrs.keys() & {"pure", "observes"})
         for function in module.functions.values()
         for instruction in function.instructions()
     )

@@ -11,6 +11,7 @@ from adsil.api.driver.settings import Settings
 from adsil.backend import machine
 from adsil.backend.artifact import Artifact
 from adsil.runtime.cache import ENTRIES_PER_BUCKET, CacheBucket
+from adsil.runtime.call_state import CallState, resuming
 from adsil.runtime.plan import Call, Connect, Hosts, Plan
 from adsil.runtime.variants import CHECKPOINTED, EXACT, MISS, TWIN, Retry, Variant
 
@@ -87,6 +88,18 @@ def _ask_for_checkpoints(delivered: int) -> Callable[..., Retry]:
     return lambda *_: Retry(CHECKPOINTED, delivered=delivered)
 
 
+def _unlearning(
+    members: Iterator[Specialisation], state: CallState | None
+) -> Iterator[Specialisation]:
+    """If what a call has learnt cannot be compiled, calls that do not go that way still work."""
+    try:
+        yield from members
+    except Exception:
+        while state and state.learnt:
+            state.learnt.pop()()
+        raise
+
+
 # From the root (the object that is called, which plans may look into), its arguments, its keyword
 # arguments and the settings, to code that accepts that call.
 Compiler = Callable[[Any, Sequence[Any], Mapping[str, Any], Settings], Specialisation]
@@ -105,6 +118,7 @@ class Dispatcher:
     def __init__(self, compiler: Compiler, settings: Settings, key: str = "") -> None:
         self._compiler, self._settings, self._key = compiler, settings, key
         self._members: list[Specialisation] = []
+        self._dropped: set[str] = set()  # the entries on disk that asked to be replaced
 
     def call(
         self,
@@ -118,7 +132,7 @@ class Dispatcher:
 
         Gives the result, and the code that the next call should try first.
         """
-        wanted, delivered, first = self._settings, 0, None
+        wanted, delivered, first, state = self._settings, 0, None, None
         asker = None  # the code that asked for its twin, and what was wanted until then
         while True:
             if retry is not MISS:
@@ -126,13 +140,14 @@ class Dispatcher:
                 if had and TWIN in retry.needs:
                     asker = had, wanted
                 wanted = wanted.adding(*retry.needs, *(had.settings.variants if had else ()))
-                delivered = retry.delivered or delivered
+                delivered, state = max(retry.delivered, delivered), retry.state or state
                 if all(variant.is_lasting for variant in retry.needs):
+                    self._dropped |= {m.entry for m in self._members if m.call is last}
                     self._members = [m for m in self._members if m.call is not last]
                 else:
                     first = first or last
             try:
-                member, result = self._try_each(root, args, kwargs, wanted, last, delivered)
+                member, result = self._try_each(root, args, kwargs, wanted, last, delivered, state)
             except _NoTwin as failure:
                 if not asker:
                     raise failure.__cause__ or failure from None
@@ -153,10 +168,13 @@ class Dispatcher:
         wanted: Settings,
         last: Call | None,
         delivered: int,
+        state: CallState | None,
     ) -> tuple[Specialisation, Any]:
-        for member in self._candidates(root, args, kwargs, wanted):
+        for member in _unlearning(self._candidates(root, args, kwargs, wanted), state):
             if member.call is not last and member.settings.serves(wanted):
-                result = (member.bind(delivered) if delivered else member.call)(root, args, kwargs)
+                code = member.bind(delivered) if delivered else member.call
+                with resuming(state):
+                    result = code(root, args, kwargs)
                 if result is not MISS:
                     return member, result
         raise RuntimeError(f"the arguments or globals of {root} changed while it was compiled")
@@ -182,7 +200,7 @@ class Dispatcher:
         tried = self._members
         yield from tried
         bucket = self._bucket(args, kwargs)
-        known = {member.entry for member in tried}
+        known = {member.entry for member in tried} | self._dropped
         for entry, (plan, variants), code in bucket.entries(known) if bucket else ():
             settings = self._settings.adding(*map(Variant._make, variants))
             if settings.serves(wanted):

@@ -11,12 +11,14 @@ from typing import Any
 
 from adsil.api.staging.custom_calls import TreeRules, call_with_rules
 from adsil.api.staging.packing import Packed, pack
+from adsil.api.staging.python_calls import fold_only
 from adsil.api.staging.regions import name_of
 from adsil.api.staging.transforms import job_of
-from adsil.api.staging.unpacking import unpack, unravel
+from adsil.api.staging.unpacking import leaf_type, unpack, unravel
 from adsil.frontend.arrays import from_ir
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check, throw
+from adsil.frontend.core.opaque import python_caller
 from adsil.frontend.core.savepoints import Savepoint
 from adsil.frontend.core.values import (
     BAD,
@@ -25,7 +27,6 @@ from adsil.frontend.core.values import (
     Refusal,
     Staged,
     is_constant,
-    kind_of,
     python_type,
     scalar_of,
 )
@@ -34,7 +35,7 @@ from adsil.frontend.python.objects import iteration, outside
 from adsil.ir import ops
 from adsil.ir.build import vectors
 from adsil.ir.module import Value
-from adsil.ir.types import F64, I64, OF_PYTHON, Type, array_type
+from adsil.ir.types import F64, I64, Type, array_type
 from adsil.runtime import treedefs
 from adsil.runtime.custom import (
     BAD_FWD,
@@ -111,7 +112,8 @@ class StagedCustom(Staged):
             tangent=compiled.tangent and hosted.tangent,
         )
         choices = (partial(call_with_rules, ctx, rules) for rules in (compiled, in_python))
-        return _first_that_compiles(ctx, next(choices), next(choices), args)
+        with python_caller.replaced(ctx, fold_only):  # what needs Python goes there whole
+            return _first_that_compiles(ctx, next(choices), next(choices), args)
 
     def _by_position(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
         """The rules take every argument by position, those with defaults too."""
@@ -217,16 +219,10 @@ class _Hosted:
             ctx.builder.emit(ops.callback, *packed.values, **attrs, types=(I64,))  # it is no print
             end_path(ctx)
         types, given = (
-            [*map(_type_of, treedefs.leaves(treedef))],
+            [*map(leaf_type, treedefs.leaves(treedef))],
             pack(ctx, (tuple(args), tangents)),
         )
         run = host(self._custom, given.treedef, treedef)
         values = call_python(ctx, run, given.values, [*types, *more])
         leaves = [from_ir(ctx, value, True) if value.type.is_array else None for value in values]
         return unpack(ctx, Packed(ctx.function, treedef, values, leaves)), values[len(types) :]
-
-
-def _type_of(leaf: treedefs.Scalar | treedefs.Array) -> Type:
-    if isinstance(leaf, treedefs.Array):
-        return array_type(OF_PYTHON[leaf.kind], leaf.rank)
-    return OF_PYTHON[kind_of(leaf.cls())]

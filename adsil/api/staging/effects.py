@@ -8,15 +8,17 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from adsil.api.staging.packing import Packed, Packer, parts
+from adsil.api.staging.packing import Packed, Packer, Place, parts
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.escapes import changes_outer
 from adsil.frontend.core.flow import split
+from adsil.frontend.core.opaque import Held
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import UNBOUND, Choice, Refusal, is_constant, python_type
 from adsil.frontend.python.objects import construction, outside
+from adsil.ir import ops
 from adsil.runtime import treedefs, trees
-from adsil.runtime.treedefs import tuple_of
+from adsil.runtime.treedefs import TreeDef, tuple_of
 
 
 def changes_list(path: str) -> Refusal:
@@ -30,6 +32,15 @@ def _can_change(ctx: Context, copy: Any) -> bool:
     return not isinstance(copy, tuple | Choice) and trees.is_node(python_type(copy))
 
 
+class _ResultPacker(Packer):
+    def _held(self, value: Held, place: Place) -> TreeDef:
+        """In a stream it lies among the floats. Elsewhere it must not count as one."""
+        is_streamed = self._stream is not None
+        number = value.value if is_streamed else self.ctx.builder.op(ops.to_int, value.value)
+        self._put(number, value, place)
+        return treedefs.Held(value.cls)
+
+
 def pack(
     ctx: Context, result: Any, path: str, copies: Sequence[Any], originals: Sequence[Any]
 ) -> Packed:
@@ -39,7 +50,7 @@ def pack(
     """
     pairs = zip(copies, originals, strict=True)
     known = {id(copy): original for copy, original in pairs if _can_change(ctx, copy)}
-    packer = Packer(ctx, known)
+    packer = _ResultPacker(ctx, known)
     treedef = packer.add(result, path)
     changes = [
         tuple_of([treedefs.Constant(position), packer.add_contents(copy, "an argument")])

@@ -19,6 +19,7 @@ from adsil.frontend.arrays import Array, as_array
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check
 from adsil.frontend.core.flow import split, usable
+from adsil.frontend.core.opaque import Held
 from adsil.frontend.core.sources import is_ours
 from adsil.frontend.core.text import Text, escape
 from adsil.frontend.core.values import (
@@ -143,6 +144,10 @@ class Packer:
             return treedefs.Text(
                 value.pattern, tuple(self._visit(a, inner) for a in value.arguments)
             )
+        if type(value) is Held and not self._local:
+            return self._held(value, place)
+        if type(value) is Held:
+            return treedefs.Constant(value)
         if type(value) is Choice:
             return self._either(value, place, lambda option: self._visit(option, place))
         cls = python_type(value)
@@ -154,6 +159,10 @@ class Packer:
         if is_constant(value) or self._local or type(value) is Opaque:
             return treedefs.Constant(value)
         return self._other(value, cls, place)
+
+    def _held(self, value: Held, place: Place) -> TreeDef:
+        message = f"{place.path} is a {value.cls.__name__} that Python holds, which cannot go here"
+        raise Refusal(message, "convert it to numbers or arrays")
 
     def _other(self, value: Staged, cls: type, place: Place) -> TreeDef:
         if isinstance(value, Handle):

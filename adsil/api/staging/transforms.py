@@ -27,6 +27,7 @@ class Job:
     named: bool = True  # staging has variables, iteration markers and named arrays
     exact: bool = False  # set by a transform that looks at NaNs, on which the fast variant gives up
     has_gradient: bool = False  # which checkpointing could make leaner
+    calls_python: bool = False  # so a call needs a state, and may have to be compiled again
     is_final: bool = True  # no host will raise `Outdated`
 
 

@@ -13,15 +13,16 @@ from adsil.api.staging.packing import Packed
 from adsil.frontend.arrays import Array
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import split
+from adsil.frontend.core.opaque import Held
 from adsil.frontend.core.text import make_text
-from adsil.frontend.core.values import UNBOUND, Choice, Scalar, scalar_of
+from adsil.frontend.core.values import UNBOUND, Choice, Scalar, kind_of, scalar_of
 from adsil.frontend.python.objects import construction
 from adsil.ir import ops
 from adsil.ir.build import vectors
 from adsil.ir.build.arrays import copy_of, transfer
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Const, Value
-from adsil.ir.types import I1, I64
+from adsil.ir.types import F64, I1, I64, OF_PYTHON, Type, array_type
 from adsil.runtime import treedefs
 from adsil.runtime.treedefs import TreeDef
 
@@ -92,6 +93,9 @@ class Unpacker:
                 tags = [tag for tag, option in enumerate(options) if option is not None]
                 choice = Choice(self._take(int), range(len(options)), tags)
                 return split(ctx, choice, lambda tag: self.build(options[tag], (site, tag)))
+            case treedefs.Held(cls):
+                number = ctx.ir(scalar_of(self._take(float)), F64)
+                return Held(number, cls) if self._keep else None
             case treedefs.Absent():
                 return UNBOUND
         treedefs.unexpected(treedef)
@@ -279,3 +283,11 @@ def blocks(ctx: Context, matrix: Value, rows: Packed, columns: Packed) -> Any:
         return locate(ctx, columns, block)
 
     return locate(ctx, rows, row)
+
+
+def leaf_type(leaf: treedefs.Leaf) -> Type:
+    if isinstance(leaf, treedefs.Held):
+        return F64
+    if isinstance(leaf, treedefs.Array):
+        return array_type(OF_PYTHON[leaf.kind], leaf.rank)
+    return OF_PYTHON[kind_of(leaf.cls())]

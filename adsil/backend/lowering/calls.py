@@ -37,7 +37,7 @@ def _call(writer: BodyWriter, instruction: Instruction) -> None:
 
 
 def _rerun(callback: Instruction) -> int:
-    if "pure" in callback.attrs:
+    if "pure" in callback.attrs or "observes" in callback.attrs:
         return REPEATABLE
     may_write = "readonly" not in callback.attrs and any(v.type.is_array for v in callback.operands)
     return FINAL if may_write or callback.results else DROPPABLE

@@ -33,6 +33,7 @@ from adsil.frontend.core.values import (
     scalar_of,
 )
 from adsil.frontend.python.objects import containers, iteration, sequences
+from adsil.frontend.python.objects.data import as_data, is_array_data
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Instruction, Value, const
 from adsil.ir.types import F64, I64, WIDEST, Type
@@ -51,6 +52,8 @@ def operand(ctx: Context, value: Any, type: Type | None = None) -> Operand:
         raise Abandoned
     if isinstance(value, Choice):
         return _of_any_option(ctx, value, type)
+    if is_array_data(value):
+        return operand(ctx, as_data(ctx, value), type)
     if not is_array_like(value):
         name = python_type(value).__name__
         raise Refusal(f"cannot make an array of numbers from {name}")

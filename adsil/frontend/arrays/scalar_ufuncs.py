@@ -13,9 +13,10 @@ from adsil.frontend.arrays.fusion.emitter import Emitter
 from adsil.frontend.arrays.templates import Template
 from adsil.frontend.core import registry
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.values import PyValue, Refusal, scalar_of
+from adsil.frontend.core.values import PyValue, scalar_of
 from adsil.frontend.python import calls
 from adsil.frontend.python.objects import containers
+from adsil.frontend.python.objects.unsupported import unsupported
 from adsil.ir import ops
 from adsil.ir.module import Const, Value
 from adsil.ir.types import F64, I1, I64, WIDEST, Type
@@ -168,8 +169,7 @@ def scalar_function(ctx: Context, ufunc: np.ufunc) -> Callable[[list[Any]], PyVa
         return lambda args: ctx.call(_IN_SUBSET[ufunc], args)
     entry = registry.lookup(ufunc)
     if entry is None:
-        help = "give it a derivative with adsil.custom_vjp"
-        raise Refusal(f"cannot compile the ufunc {ufunc.__name__}", help)
+        raise unsupported(ufunc)
     return lambda args: calls.invoke(ctx, entry, args, {})
 
 

@@ -62,6 +62,7 @@ class Attempt:
         self.plan = plan
         self.deferred = deferred  # the refusals that fail only if they are reached
         self.revisions = 0
+        self.is_partial = False  # a path stops at a call in Python whose outcome is yet to be seen
         self.wanted_constants = False  # so an eager attempt may succeed where this is refused
         self.shared: list[Store] = []  # in the order of their marking, to take it back
 

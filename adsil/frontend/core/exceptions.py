@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import Target, TryScope
 from adsil.frontend.core.flow import branch, narrow, split, usable
+from adsil.frontend.core.opaque import Held, in_python
 from adsil.frontend.core.text import Text, as_text, make_text
 from adsil.frontend.core.values import (
     BAD,
@@ -149,6 +150,8 @@ def raise_(ctx: Context, error: Raised) -> NoReturn:
         jump(ctx, target, error)
 
     def end(message: PyValue) -> NoReturn:
+        if type(message) is Held:
+            _raise_in_python(ctx, error, message)
         message = "" if isinstance(message, Staged) and type(message) is not Text else message
         text = as_text(message).of_scalars()
         _unwind(ctx, None)
@@ -158,6 +161,21 @@ def raise_(ctx: Context, error: Raised) -> NoReturn:
 
     split(ctx, error.message, end)
     raise PathEnded
+
+
+def _raise_in_python(ctx: Context, error: Raised, message: Held) -> NoReturn:
+    _unwind(ctx, None)
+    inner, ctx.control.try_scope = ctx.control.try_scope, None
+    try:
+        is_made = type(error.instance) is Held
+        in_python(ctx, raise_error, [error.instance] if is_made else [error.cls, message])
+    finally:
+        ctx.control.try_scope = inner
+    raise PathEnded
+
+
+def raise_error(error: Any, message: str = "") -> NoReturn:
+    raise MakeError(error)(message) if isinstance(error, type) else error
 
 
 def _text(pattern: str, arguments: Sequence[PyValue]) -> PyValue:

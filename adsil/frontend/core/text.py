@@ -9,6 +9,7 @@ from typing import Any
 
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import split
+from adsil.frontend.core.opaque import Held, in_python
 from adsil.frontend.core.values import (
     BAD,
     Choice,
@@ -112,6 +113,8 @@ def concatenate(ctx: Context, pieces: Sequence[Any]) -> PyValue:
         if type(piece) is Choice:
             before, after = pieces[:index], pieces[index + 1 :]
             return split(ctx, piece, lambda one: concatenate(ctx, [*before, one, *after]))  # noqa: B023
+    if any(type(piece) is Held for piece in pieces):
+        return pieces[0] if len(pieces) == 1 else in_python(ctx, str.join, ["", tuple(pieces)])
     texts = [as_text(piece) for piece in pieces]
     arguments = [argument for text in texts for argument in text.arguments]
     return make_text("".join(text.pattern for text in texts), arguments)

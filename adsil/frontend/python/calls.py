@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+import sys
 from collections.abc import Sequence
 from functools import partial
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType, ModuleType
@@ -14,6 +16,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.flow import split
 from adsil.frontend.core.functions import Closure
+from adsil.frontend.core.opaque import Held, call_written
 from adsil.frontend.core.position import Activation
 from adsil.frontend.core.refusals import refuse_if_reached
 from adsil.frontend.core.registry import Entry
@@ -21,14 +24,16 @@ from adsil.frontend.core.semantics import NO_KEYWORDS
 from adsil.frontend.core.sources import Source, is_foreign, is_ours, source_of
 from adsil.frontend.core.values import BAD, Choice, PyValue, Refusal, Staged, python_type
 from adsil.frontend.python import recursion
+from adsil.frontend.python.fallback import compile_or_run
 from adsil.frontend.python.objects import classes, construction, outside
 from adsil.frontend.python.objects.signatures import Mismatch, defaults_of, signature_of
-from adsil.frontend.python.objects.unsupported import name_of, unsupported
+from adsil.frontend.python.objects.unsupported import Unsupported, name_of, unsupported
 from adsil.frontend.python.syntax import frames, generators
 from adsil.frontend.python.syntax.frames import activate
 
 MAX_DEPTH = 200  # of calls within calls
 MAX_GENERATOR_DEPTH = 32  # of one generator within itself
+_NEED_A_FRAME = (eval, exec, globals, locals, dir, breakpoint, sys._getframe, inspect.currentframe)
 _IMMUTABLE = (str, bytes, int, float, tuple, frozenset, range, slice, np.dtype)
 
 
@@ -46,17 +51,20 @@ def call(
     if cls is np.ufunc:
         if cls not in registry.DISPATCHERS:
             registry.lookup(np.ufunc.outer)  # whose provider also dispatches ufuncs
-        return _on_options(ctx, partial(registry.DISPATCHERS[cls], ctx, target), args, kwargs)
+        apply = partial(
+            compile_or_run, ctx, target, partial(registry.DISPATCHERS[cls], ctx, target)
+        )
+        return _on_options(ctx, apply, args, kwargs)
     entry = registry.ENTRIES.get(id(target))
     if entry is not None:
-        return invoke(ctx, entry, args, kwargs)
+        return _call_entry(ctx, entry, args, kwargs)
     if hasattr(cls, "__adsil_call__"):
         return _on_options(ctx, partial(target.__adsil_call__, ctx), args, kwargs)
     if cls is MethodType:
         return call(ctx, target.__func__, (outside.adopt(ctx, target.__self__), *args), kwargs)
     made_by = target if cls is FunctionType or isinstance(target, type) else cls
     if (is_foreign(made_by) or is_ours(made_by)) and (entry := registry.lookup(target)):
-        return invoke(ctx, entry, args, kwargs)
+        return _call_entry(ctx, entry, args, kwargs)
     if cls in registry.DISPATCHERS:
         return registry.DISPATCHERS[cls](ctx, target, args, kwargs)
     if isinstance(target, type):
@@ -82,6 +90,8 @@ def _call_other(
 ) -> PyValue:
     if method := ctx.method(target, "__call__"):
         return call(ctx, method, args, kwargs)
+    if type(target) is Held:
+        return call_written(ctx, target, args, kwargs)
     if not callable(target):
         throw(ctx, TypeError, f"'{python_type(target).__name__}' object is not callable")
     receiver = getattr(target, "__self__", None)
@@ -90,8 +100,18 @@ def _call_other(
         unbound = getattr(type(receiver), target.__name__)
         return call(ctx, unbound, (outside.adopt(ctx, receiver), *args), kwargs)
     if issubclass(getattr(target, "__objclass__", object), _IMMUTABLE):
-        return _on_options(ctx, partial(_fold_method, ctx, target), args, kwargs)
-    raise unsupported(target)
+        fold = partial(compile_or_run, ctx, target, partial(_fold_method, ctx, target))
+        return _on_options(ctx, fold, args, kwargs)
+    if any(target is function for function in _NEED_A_FRAME):
+        raise unsupported(target)
+    return call_written(ctx, target, args, kwargs, unsupported(target))
+
+
+def _call_entry(
+    ctx: Context, entry: Entry, args: Sequence[PyValue], kwargs: dict[str, PyValue]
+) -> PyValue:
+    action = partial(compile_or_run, ctx, entry.target, partial(invoke, ctx, entry))
+    return action(args, kwargs) if entry.whole else _on_options(ctx, action, args, kwargs)
 
 
 def _fold_method(
@@ -152,7 +172,7 @@ def invoke(
             fault = str(error).partition("() ")[2] if "keyword" in str(error) else ""
         message = f"cannot compile {name_of(entry.target)} with these arguments"
         help = "docs/numpy.md and docs/python.md list what is supported"
-        raise Refusal(f"{message}: it {fault}" if fault else message, help)
+        raise Unsupported(f"{message}: it {fault}" if fault else message, help)
 
     return run(args, kwargs) if entry.whole else _on_options(ctx, run, args, kwargs)
 

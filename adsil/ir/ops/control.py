@@ -35,6 +35,7 @@ _LOOP_MARKS = {
     **flags("independent", "scalar"),
     **dict.fromkeys(("loop", "reverses", "follows"), INTEGER),
 }
+_IN_PYTHON = {**flags("pure", "readonly", "observes"), "why": TEXT, "help": TEXT}
 _ERROR = {"error": TEXT, "message": TEXT}
 
 br = Op("br", fixed(()), attributes=_LOOP_MARKS, is_terminator=True)
@@ -52,7 +53,7 @@ call = Op(
 callback = Op(
     "callback",
     _callback,
-    attributes={"host": TEXT, "types": TYPE_LIST, **flags("pure", "readonly")},
+    attributes={"host": TEXT, "types": TYPE_LIST, **_IN_PYTHON},
     opaque=True,
     fails=always,
 )

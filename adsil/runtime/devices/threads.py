@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from functools import cache
 from typing import Any
 
@@ -98,7 +99,7 @@ def run(launch: Launch, alone: bool) -> list[Any]:
         member.team, member.position = team, position
     others: list[Future[Any]] = []
     try:
-        others += (_pool().submit(member.finish) for member in members[1:])
+        others += (_pool().submit(copy_context().run, member.finish) for member in members[1:])
         messages = team.wait(members[0].finish())
     except BaseException as error:
         team.fail(error)

@@ -11,8 +11,9 @@ from typing import Any
 from adsil.frontend.core import scalars, text
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import split
+from adsil.frontend.core.opaque import Held, in_python
 from adsil.frontend.core.registry import intrinsic
-from adsil.frontend.core.values import BAD, Constant, PyValue, Refusal, Scalar
+from adsil.frontend.core.values import BAD, Constant, PyValue, Scalar
 from adsil.frontend.python.objects import formatting, iteration
 from adsil.ir import ops
 
@@ -81,7 +82,9 @@ class Warn:
 
 def show(ctx: Context, message: PyValue, host: Callable[[str], Callable[..., Any]]) -> None:
     def one(message: PyValue) -> None:
-        if message is not BAD:
+        if type(message) is Held:
+            in_python(ctx, host("{}"), [message], uses_result=False)
+        elif message is not BAD:
             shown = text.as_text(message)
             values = [a.value for a in shown.arguments]
             for k, argument in enumerate(shown.arguments):
@@ -104,7 +107,10 @@ def _print(
 ) -> None:
     stream = "stdout" if file is None or file is sys.stdout else "stderr"
     if stream == "stderr" and file is not sys.stderr:
-        raise Refusal("cannot print to a file", "use adsil.id_print with output_stream")
+        texts = [formatting.formatted(ctx, value, "s") for value in values]
+        options = {"sep": sep, "end": end, "file": file, "flush": flush}
+        in_python(ctx, print, texts, options, uses_result=False)
+        return
     line = _joined(ctx, sep, [formatting.formatted(ctx, value, "s") for value in values])
     show(ctx, text.concatenate(ctx, [line, end]), lambda pattern: Print(pattern, stream))
 

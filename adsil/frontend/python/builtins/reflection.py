@@ -20,6 +20,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import Target
 from adsil.frontend.core.exceptions import protected
 from adsil.frontend.core.flow import branch, join, split, usable
+from adsil.frontend.core.opaque import in_python, is_opaque
 from adsil.frontend.core.registry import intrinsic, replaces, seen_as
 from adsil.frontend.core.values import (
     UNBOUND,
@@ -132,6 +133,8 @@ def _getattr(ctx: Context, value: PyValue, name: PyValue, default: PyValue = MIS
 def _hasattr(ctx: Context, value: PyValue, name: PyValue, /) -> PyValue:
     name = ctx.constant(name, "an attribute's name")
     cls = python_type(value)
+    if is_opaque(value):
+        return hasattr(cls, name) or in_python(ctx, hasattr, [value, name])
     if isinstance(value, Staged) and hasattr(seen_as(cls), name) and seen_as(cls) is not cls:
         return True  # even if a use of it is refused
     if isinstance(value, Staged) and not isinstance(value, Record | HeapObject):
@@ -267,6 +270,8 @@ def _copied(
     """A new container or object, with `part` of each child."""
     if method := ctx.method(value, hook):
         return ctx.call(method, args)
+    if is_opaque(value):
+        return in_python(ctx, copy.copy if hook == "__copy__" else copy.deepcopy, [value])
     cls = python_type(value)
     if isinstance(value, tuple):
         return construction.make(ctx, cls, [part(item) for item in value])

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import enum
+import inspect
 from collections import namedtuple
 from collections.abc import Sequence
 from functools import cached_property
 from types import (
+    ClassMethodDescriptorType,
     FunctionType,
     GetSetDescriptorType,
     MemberDescriptorType,
@@ -25,6 +27,7 @@ from adsil.frontend.core.escapes import changes_outer
 from adsil.frontend.core.exceptions import check, present, throw
 from adsil.frontend.core.flow import split, usable
 from adsil.frontend.core.functions import Bound, Closure
+from adsil.frontend.core.opaque import Held, PythonMethod, in_python, is_immutable, is_opaque
 from adsil.frontend.core.sources import has_source, is_foreign, package_of
 from adsil.frontend.core.values import (
     BAD,
@@ -152,6 +155,8 @@ def get_attribute(ctx: Context, value: PyValue, name: str) -> PyValue:
         return registry.seen_as(python_type(value))
     if isinstance(value, type):
         return _of_class(ctx, value, name)
+    if is_opaque(value):
+        return _of_opaque(ctx, value, name)
     if _is_instance(value):
         return _of_instance(ctx, value, name)
     if isinstance(value, Staged) and (found := value.getattr(ctx, name)) is not NotImplemented:
@@ -162,6 +167,24 @@ def get_attribute(ctx: Context, value: PyValue, name: str) -> PyValue:
             return array.getattr(ctx, name)
         return _of_built_in(ctx, value, np.ndarray, name)
     return _of_built_in(ctx, value, python_type(value), name)
+
+
+def _of_opaque(ctx: Context, value: PyValue, name: str) -> PyValue:
+    """Its methods may have versions that compile. Python is asked for anything else."""
+    cls = python_type(value)
+    found = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), UNBOUND)
+    if has_source(found) or (type(found) is property and has_source(found.fget)):
+        return _describe(ctx, member(ctx, cls, name), value, cls)
+    is_numerical = package_of(cls) in ("numpy", "scipy")
+    is_method = type(found) in _METHODS or (inspect.ismethoddescriptor(found) and callable(found))
+    if is_method and type(found) not in (staticmethod, ClassMethodDescriptorType):
+        is_compiled = is_numerical or type(value) is not Held
+        return Bound(found, value) if is_compiled else PythonMethod(found, value)
+    if type(value) is Held or is_immutable(cls) or not ctx.position.in_library:
+        return in_python(ctx, getattr, [value, name])
+    return present(
+        ctx, outside.read(ctx, "attribute", value, name), AttributeError, _lack(cls, name)
+    )
 
 
 def _make(cls: Any, iterable: Any) -> Any:
@@ -276,6 +299,10 @@ def set_attribute(ctx: Context, instance: PyValue, name: str, value: PyValue) ->
 def set_plainly(ctx: Context, instance: PyValue, name: str, value: PyValue) -> None:
     """`object.__setattr__`."""
     cls = python_type(instance)
+    if is_opaque(instance):
+        action, *rest = (delattr,) if value is UNBOUND else (setattr, value)
+        in_python(ctx, action, [instance, name, *rest], uses_result=False)
+        return
     found = member(ctx, cls, name)
     given: Sequence[Any] = [instance] if value is UNBOUND else [instance, value]
     if type(found) is property:

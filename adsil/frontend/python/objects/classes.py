@@ -10,6 +10,7 @@ from typing import Any, Generic, Protocol
 
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
+from adsil.frontend.core.opaque import call_written
 from adsil.frontend.core.sources import has_source, is_foreign
 from adsil.frontend.core.values import BAD, PyValue, Refusal
 from adsil.frontend.python.objects import construction, generated
@@ -32,7 +33,7 @@ def construct(
     if issubclass(cls, dict) and hasattr(cls, "__required_keys__"):  # a TypedDict
         return ctx.call(dict, args, kwargs)
     if is_foreign(cls) and cls not in _PLAIN_BASES:
-        raise unsupported(cls)
+        return call_written(ctx, cls, args, kwargs, unsupported(cls))
     for base in cls.__mro__:
         if is_foreign(base) and base not in _PLAIN_BASES and base.__module__ != "collections.abc":
             help = f"keep the {base.__name__} in a field"

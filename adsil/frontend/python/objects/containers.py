@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import operator
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +14,7 @@ from adsil.frontend.core import scalars
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import raise_text, throw
 from adsil.frontend.core.flow import branch, exists, split, usable
-from adsil.frontend.core.sources import is_foreign
+from adsil.frontend.core.opaque import in_python, is_opaque
 from adsil.frontend.core.text import Text, unknown_text
 from adsil.frontend.core.values import (
     BAD,
@@ -77,10 +78,6 @@ def _lacks(ctx: Context, value: PyValue, method: str, what: str) -> PyValue:
     cls = python_type(value)
     if type(value) is Text:
         raise unknown_text()
-    is_opaque = cls.__module__ != "builtins" and is_foreign(cls) and not kind_of(value)
-    if is_opaque and not isinstance(value, Staged):
-        help = "convert it to arrays, lists or dicts before the call"
-        raise Refusal(f"cannot look inside a {cls.__module__}.{cls.__name__}", help)
     if hasattr(cls, method):
         raise Refusal(f"cannot compile {cls.__name__}.{method}: adsil does not support it")
     throw(ctx, TypeError, what.format(f"'{cls.__name__}'"))
@@ -91,6 +88,8 @@ def length(ctx: Context, value: PyValue) -> Numeric:
         return split(ctx, value, lambda option: length(ctx, option))
     if method := ctx.method(value, "__len__"):
         return ctx.call(method)
+    if is_opaque(value):
+        return in_python(ctx, len, [value])
     value = ctx.view(value)
     if isinstance(value, tuple | str | bytes | range | enum.EnumMeta):
         return len(value)
@@ -162,6 +161,8 @@ def get_item(ctx: Context, whole: Any, index: PyValue) -> PyValue:
     found = whole.getitem(ctx, index) if isinstance(whole, Staged) else NotImplemented
     if whole is np.s_:
         return index
+    if is_opaque(whole):
+        return in_python(ctx, operator.getitem, [whole, index])
     if found is NotImplemented:
         _lacks(ctx, whole, "__getitem__", "{} object is not subscriptable")
     return found
@@ -193,7 +194,9 @@ def set_item(ctx: Context, whole: PyValue, index: PyValue, value: PyValue) -> No
         ctx.call(method, [index, value])
         return
     whole = ctx.view(whole)
-    if isinstance(whole, AnyList) and whole.cls is list:
+    if is_opaque(whole):
+        in_python(ctx, operator.setitem, [whole, index, value], uses_result=False)
+    elif isinstance(whole, AnyList) and whole.cls is list:
         sequences.set_item(ctx, whole, index, value)
     elif is_mapping(whole) and issubclass(whole.python_type(), dict):
         dicts.store(ctx, whole, index, value)
@@ -211,6 +214,8 @@ def delete_item(ctx: Context, whole: PyValue, index: PyValue) -> None:
         whole = ctx.view(whole)
         if method:
             ctx.call(method, [index])
+        elif is_opaque(whole):
+            in_python(ctx, operator.delitem, [whole, index], uses_result=False)
         elif isinstance(whole, AnyList) and whole.cls is list:
             sequences.delete_item(ctx, whole, index)
         elif is_mapping(whole):
@@ -241,6 +246,8 @@ def contains(ctx: Context, whole: Any, item: PyValue) -> PyValue:
         return _on_options(ctx, whole, item, lambda w, i: contains(ctx, w, i))
     if method := ctx.method(whole, "__contains__"):
         return ctx.truth(ctx.call(method, [item]))
+    if is_opaque(whole) or (type(whole) is str and is_opaque(item)):
+        return in_python(ctx, operator.contains, [whole, item])
     whole = ctx.view(whole)
     if is_mapping(whole):
 

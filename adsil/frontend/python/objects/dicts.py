@@ -9,6 +9,7 @@ from adsil.frontend.core import escapes, flow, scalars
 from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.exceptions import present, throw
 from adsil.frontend.core.flow import split, usable
+from adsil.frontend.core.opaque import Held
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.text import Text, unknown_text
 from adsil.frontend.core.values import (
@@ -189,7 +190,7 @@ def _is_fixed(ctx: Context, key: Any) -> bool:
         return all(_is_fixed(ctx, part) for part in key)
     if type(key) is Text:
         raise unknown_text()
-    if type(key) is Scalar or key is BAD or python_type(key) is tuple:
+    if type(key) in (Scalar, Held) or key is BAD or python_type(key) is tuple:
         return False
     cls: Any = python_type(key)
     if cls.__hash__ is None:

@@ -11,6 +11,7 @@ from adsil.frontend.core import scalars
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import Raised, check
 from adsil.frontend.core.flow import split
+from adsil.frontend.core.opaque import Held, in_python, is_opaque
 from adsil.frontend.core.sources import has_source
 from adsil.frontend.core.text import Text, concatenate, hole_for
 from adsil.frontend.core.values import (
@@ -43,6 +44,9 @@ def formatted(ctx: Context, value: PyValue, conversion: str = "", spec: str = ""
     if value is BAD or (type(value) is Text and not spec and conversion != "r"):
         return value
     hole = hole_for(conversion, spec)
+    if is_opaque(value):
+        is_text = python_type(value) is str and not spec and conversion != "r"
+        return value if is_text else in_python(ctx, str.format, [hole, value])
     if type(value) in (int, str) or (is_constant(value) and not _has_own_text(ctx, value)):
         return scalars.evaluate(ctx, hole.format, value)
     if type(value) is Scalar:
@@ -82,7 +86,7 @@ def _structure(ctx: Context, value: Any, conversion: str, spec: str) -> PyValue:
         return _listed(ctx, f"{cls.__qualname__}(", entries, ")")
     items = iteration.elements(ctx, value) if cls in (list, tuple) else None
     if items is None:
-        raise Refusal(f"cannot turn this {cls.__name__} into text", "make an array of it first")
+        return in_python(ctx, str.format, [hole_for(conversion, spec), value])
     closing = "]" if cls is list else ",)" if len(items) == 1 else ")"
     return _listed(ctx, "[" if cls is list else "(", map(show, items), closing)
 
@@ -144,6 +148,8 @@ def raised(ctx: Context, error: PyValue) -> Raised:
     if type(error) is Raised:
         return error
     cls = python_type(error)
+    if type(error) is Held:
+        return Raised(cls, formatted(ctx, error, "s"), error)
     if not isinstance(error, Staged):
         return Raised(cls, str(error), error)
     if method := ctx.method(error, "__str__"):

@@ -17,8 +17,9 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import Target
 from adsil.frontend.core.exceptions import check, jump, protected, throw
 from adsil.frontend.core.flow import branch, split, usable
+from adsil.frontend.core.functions import Bound
+from adsil.frontend.core.opaque import is_opaque
 from adsil.frontend.core.registry import intrinsic
-from adsil.frontend.core.sources import is_foreign
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.text import Text, unknown_text
 from adsil.frontend.core.values import (
@@ -33,7 +34,7 @@ from adsil.frontend.core.values import (
     kind_of,
     python_type,
 )
-from adsil.frontend.python.objects import containers, lists, outside, picking, sequences
+from adsil.frontend.python.objects import containers, data, lists, outside, picking, sequences
 from adsil.frontend.python.objects.containers import is_mapping
 from adsil.frontend.python.objects.lists import HeapList, List
 from adsil.ir import ops
@@ -129,6 +130,8 @@ def indexed(ctx: Context, iterable: PyValue, tables: bool = False) -> Indexed | 
         return _either(ctx, iterable)
     if iterable is BAD or isinstance(iterable, Iterator) or ctx.method(iterable, "__iter__"):
         return None
+    if is_opaque(iterable):
+        return None
     view = ctx.view(iterable)
     if type(view) is List and tables and _is_for_a_table(view.items(ctx)):
         ctx.loops.watched.append((view, ctx.state.tick()))
@@ -145,16 +148,13 @@ def indexed(ctx: Context, iterable: PyValue, tables: bool = False) -> Indexed | 
     cls = python_type(iterable)
     if type(view) is Text:
         raise unknown_text()
-    if not isinstance(view, Staged) and hasattr(cls, "__iter__") and is_foreign(cls):
-        help = "make a list of it before the call"
-        raise Refusal(f"cannot iterate over a {cls.__name__} that was made outside", help)
     throw(ctx, TypeError, f"'{cls.__name__}' object is not iterable")
 
 
 def _either(ctx: Context, choice: Choice) -> Indexed | None:
     for option in choice.options:
         is_own = ctx.method(option, "__iter__") or ctx.method(option, "__getitem__")
-        if is_own or isinstance(option, Iterator):
+        if is_own or isinstance(option, Iterator) or is_opaque(option):
             return None
 
     def each(action: Callable[[Any], PyValue]) -> PyValue:
@@ -208,6 +208,8 @@ def iterator_of(ctx: Context, iterable: PyValue) -> PyValue:
         return iterable
     if method := ctx.method(iterable, "__iter__"):
         return ctx.call(method)
+    if is_opaque(iterable):
+        return ctx.call(data.items_of, [iterable])
     if source := take_over(ctx, iterable):
         return Cursor(ctx, type(iter(())), source)
     return ctx.call(_each if type(iterable) is Choice else _by_index, [iterable])
@@ -221,9 +223,9 @@ def pull(ctx: Context, iterator: PyValue, exhausted: Target) -> PyValue:
     if iterator is BAD:
         return branch(ctx, BAD, lambda: BAD, lambda: jump(ctx, exhausted))
     method = ctx.method(iterator, "__next__")
+    if method is None and is_opaque(iterator):
+        method = Bound(data.advance, iterator)
     if method is None:
-        if hasattr(type(iterator), "__next__"):
-            indexed(ctx, iterator)
         throw(ctx, TypeError, f"'{python_type(iterator).__name__}' object is not an iterator")
     with protected(ctx, [(StopIteration, exhausted)]):
         return ctx.call(method)

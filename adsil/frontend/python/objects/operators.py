@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import operator
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -12,8 +13,8 @@ from adsil.frontend.core import escapes, scalars
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.flow import negate, split
+from adsil.frontend.core.opaque import Held, in_python, is_opaque
 from adsil.frontend.core.scalars import COMPARISONS, NATIVE, SYMBOLS
-from adsil.frontend.core.sources import is_foreign
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import (
     BAD,
@@ -29,6 +30,7 @@ from adsil.frontend.core.values import (
     python_type,
 )
 from adsil.frontend.python.objects import attributes, formatting, sequences
+from adsil.frontend.python.objects.data import as_data, may_carry_derivative
 from adsil.frontend.python.objects.lists import HeapList
 from adsil.frontend.python.objects.records import HeapObject
 from adsil.ir.types import I1
@@ -57,7 +59,6 @@ def binary(ctx: Context, name: str, a: PyValue, b: PyValue) -> PyValue:
     else:
         result = _by_methods(ctx, name, a, b)
     if result is NotImplemented:
-        _refuse_foreign(ctx, a, b)
         if name in ("eq", "ne"):
             return identical(ctx, a, b) if name == "eq" else negate(ctx, identical(ctx, a, b))
         names = " and ".join(f"'{python_type(side).__name__}'" for side in (a, b))
@@ -65,12 +66,14 @@ def binary(ctx: Context, name: str, a: PyValue, b: PyValue) -> PyValue:
     return result
 
 
-def _refuse_foreign(ctx: Context, *operands: PyValue) -> None:
-    for operand in operands:
-        cls = type(operand)
-        if cls.__module__ != "builtins" and is_foreign(cls) and not is_plain(operand):
-            help = "convert it to floats or arrays before the call"
-            raise Refusal(f"cannot compute with a {cls.__module__}.{cls.__name__}", help)
+def _with_opaque(ctx: Context, name: str, a: PyValue, b: PyValue) -> PyValue:
+    """Python does it, unless an opaque array meets a number that may have a derivative."""
+    for own, other in ((a, b), (b, a)):
+        cls = python_type(own)
+        is_array = cls is np.ndarray or (cls in (list, tuple) and python_type(other) is np.ndarray)
+        if is_array and is_opaque(own) and may_carry_derivative(ctx, other):
+            return binary(ctx, name, as_data(ctx, a), as_data(ctx, b))
+    return in_python(ctx, NATIVE[name], [a, b])
 
 
 def _by_methods(ctx: Context, name: str, a: PyValue, b: PyValue) -> PyValue:
@@ -100,6 +103,8 @@ def _by_methods(ctx: Context, name: str, a: PyValue, b: PyValue) -> PyValue:
 
 
 def _built_in(ctx: Context, name: str, a: PyValue, b: PyValue) -> PyValue:
+    if is_opaque(a) or is_opaque(b):
+        return _with_opaque(ctx, name, a, b)
     if is_plain(a) and is_plain(b):
         if name == "mul" and (type(a) is tuple or type(b) is tuple):
             return sequences.binary(ctx, name, a, b)
@@ -143,9 +148,12 @@ def inplace(ctx: Context, name: str, a: PyValue, b: PyValue) -> PyValue:
         return split(ctx, b, lambda option: inplace(ctx, name, a, option))
     if method := ctx.method(a, f"__i{name}__"):
         result = ctx.call(method, [b])
+    elif is_opaque(a) and hasattr(python_type(a), f"__i{name}__"):
+        result = in_python(ctx, getattr(operator, f"__i{name}__"), [a, b])
     elif issubclass(python_type(a), list | dict | set):
         result = _method_of(ctx, a, f"__i{name}__", b)
     else:
+        b = as_data(ctx, b) if python_type(a) is np.ndarray else b
         result = a.inplace(ctx, name, b) if isinstance(a, Staged) else NotImplemented
     return binary(ctx, name, a, b) if result is NotImplemented else result
 
@@ -161,10 +169,11 @@ def unary(ctx: Context, name: str, value: PyValue) -> PyValue:
         return ctx.call(method)
     elif is_plain(value):
         return scalars.evaluate(ctx, NATIVE[name], value)
+    elif is_opaque(value):
+        return in_python(ctx, NATIVE[name], [value])
     else:
         result = value.unary(ctx, name) if isinstance(value, Staged) else NotImplemented
     if result is NotImplemented:
-        _refuse_foreign(ctx, value)
         cls = python_type(value).__name__
         throw(ctx, TypeError, f"bad operand type for unary {SYMBOLS[name]}: '{cls}'")
     return result
@@ -182,10 +191,11 @@ def truth(ctx: Context, value: PyValue) -> PyValue:
         return split(ctx, value, lambda option: truth(ctx, option))
     if method := ctx.method(value, "__bool__") or ctx.method(value, "__len__"):
         return truth(ctx, ctx.call(method))
+    if is_opaque(value):
+        may_be_false = any(hasattr(python_type(value), name) for name in ("__bool__", "__len__"))
+        return in_python(ctx, bool, [value]) if may_be_false else True
     value = ctx.view(value)
     if not isinstance(value, Staged):
-        if not is_plain(value) and not callable(value) and not isinstance(value, tuple):
-            _refuse_foreign(ctx, value) if hasattr(value, "__len__") else None
         return bool(value)
     result = value.truth(ctx)
     if result is NotImplemented:
@@ -203,9 +213,10 @@ def number(ctx: Context, value: PyValue) -> Numeric:
         raise Abandoned
     if method := ctx.method(value, "__float__") or ctx.method(value, "__index__"):
         return number(ctx, ctx.call(method))
+    if is_opaque(value) and hasattr(python_type(value), "__float__"):
+        return in_python(ctx, float, [value])
     result = value.number(ctx) if isinstance(value, Staged) else NotImplemented
     if result is NotImplemented:
-        _refuse_foreign(ctx, value)
         throw(ctx, TypeError, f"must be real number, not {python_type(value).__name__}")
     return result
 
@@ -223,6 +234,8 @@ def identical(ctx: Context, a: Any, b: Any) -> PyValue:
     cls = python_type(a)
     if cls is not python_type(b):
         return False
+    if type(a) is Held or type(b) is Held:
+        return in_python(ctx, operator.is_, [a, b])
     if cls is bool or cls is int:
         return binary(ctx, "eq", a, b)
     if not isinstance(a, Staged) and not isinstance(b, Staged):

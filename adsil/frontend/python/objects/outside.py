@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from adsil.frontend.core.context import Context
+from adsil.frontend.core.opaque import Held, is_opaque
 from adsil.frontend.core.reads import ABSENT, FETCH, Read
-from adsil.frontend.core.sources import is_foreign, is_ours
+from adsil.frontend.core.sources import is_foreign, is_ours, package_of
 from adsil.frontend.core.units import in_prologue
 from adsil.frontend.core.values import UNBOUND, PyValue, Refusal, Scalar, Staged
 from adsil.frontend.python.objects import dicts, lists
@@ -58,7 +59,9 @@ def _read(ctx: Context, how: str, holder: Any, key: Any) -> PyValue:
     found = ctx.reads.all.get((how, id(holder), key))
     if found is None:
         if _is_fixed(ctx, holder):
-            return _of_library(ctx, FETCH[how](holder, key))
+            value = FETCH[how](holder, key)
+            if type(holder) is not ModuleType or not _may_be_replaced(value):
+                return _of_library(ctx, value)
         found = ctx.reads.read(how, holder, key)
     value = found.value
     if type(value) in (float, np.float64) and not ctx.options.bake and _may_vary(found):
@@ -69,6 +72,11 @@ def _read(ctx: Context, how: str, holder: Any, key: Any) -> PyValue:
     if isinstance(value, np.ndarray):
         return _array(ctx, found)
     return UNBOUND if value is ABSENT else adopt(ctx, value)
+
+
+def _may_be_replaced(value: Any) -> bool:
+    """Of what a library's module holds: whether it is an object such as `sys.stdout`."""
+    return is_opaque(value) and not callable(value) and package_of(type(value)) != "numpy"
 
 
 def _may_vary(found: Read) -> bool:
@@ -158,6 +166,8 @@ def view(ctx: Context, value: PyValue) -> Any:
 def fields(ctx: Context, value: Any) -> dict[Any, PyValue] | None:
     """The children of a dict or an object."""
     value = view(ctx, value)
+    if type(value) is Held and issubclass(value.cls, dict):
+        raise dicts.unknown_keys(ctx)
     if type(value) in (Dict, Record, HeapObject):
         if issubclass(value.python_type(), Table):
             raise dicts.unknown_keys(ctx)

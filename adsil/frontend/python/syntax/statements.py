@@ -12,6 +12,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import Target
 from adsil.frontend.core.exceptions import jump, throw
 from adsil.frontend.core.flow import join
+from adsil.frontend.core.opaque import discarded
 from adsil.frontend.core.refusals import deferring
 from adsil.frontend.core.values import BAD, UNBOUND, PyValue, Refusal
 from adsil.frontend.python.debug_names import names_of
@@ -53,7 +54,8 @@ def _poison(ctx: Context, statement: Any) -> None:
 def _expression(ctx: Context, node: ast.Expr) -> None:
     value = node.value
     if not isinstance(value, ast.Yield | ast.YieldFrom):
-        expressions.evaluate(ctx, value)
+        with discarded.replaced(ctx, value):
+            expressions.evaluate(ctx, value)
         return
     activation = ctx.position.activation
     given = value.value and expressions.evaluate(ctx, value.value)

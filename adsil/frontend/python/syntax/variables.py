@@ -5,6 +5,7 @@ from __future__ import annotations
 from adsil.frontend.core import escapes
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import present, throw
+from adsil.frontend.core.flow import usable
 from adsil.frontend.core.position import Activation
 from adsil.frontend.core.sources import Source
 from adsil.frontend.core.values import UNBOUND, Constant, PyValue, Refusal
@@ -90,3 +91,12 @@ def implicit_super(ctx: Context) -> Super:
     instance = method.entry[signature_of(method.source).positional[0]]
     cls: Constant = load(ctx, "__class__")
     return Super(cls, instance)
+
+
+def captured_value(ctx: Context, parent: Activation | None, name: str) -> PyValue:
+    """What a closure's variable holds now: UNBOUND unless compiled code has bound it."""
+    holder = _holder(parent, name)
+    value = UNBOUND if holder is None else holder.slots.get(name, UNBOUND)
+    if holder is not None and type(value) is Box:
+        value = value.peek(ctx, (holder.source, name))
+    return usable(ctx, value)

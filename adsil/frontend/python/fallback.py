@@ -1,0 +1,73 @@
+"""Which calls of other people's code are compiled, and which are left to Python.
+
+Only a call that may carry a derivative has to be compiled. Any other runs in Python if adsil has
+no version of it, or if it works on opaque objects.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.opaque import Held, call_written, is_opaque
+from adsil.frontend.core.savepoints import Savepoint
+from adsil.frontend.core.sources import is_ours, package_of
+from adsil.frontend.core.text import Text
+from adsil.frontend.core.values import Abandoned, PyValue, Refusal
+from adsil.frontend.python.objects.data import as_data, leaves_of, may_carry_derivative
+from adsil.frontend.python.objects.unsupported import Unsupported
+
+Compile = Callable[[Sequence[PyValue], dict[str, PyValue]], PyValue]
+
+_NUMERICAL_PACKAGES = ("numpy", "scipy", "math", "statistics")
+_CONVERSIONS = (float, int, abs, round, complex, divmod, pow, sorted)
+
+
+def _is_numerical(target: Any) -> bool:
+    owner = getattr(target, "__objclass__", target)
+    return type(target) is np.ufunc or package_of(owner) in _NUMERICAL_PACKAGES
+
+
+def compile_or_run(
+    ctx: Context, target: Any, compile: Compile, args: Sequence[PyValue], kwargs: dict[str, PyValue]
+) -> PyValue:
+    """Call a library's function, which `compile` stages unless it refuses."""
+    given = [*args, *kwargs.values()] if kwargs else args
+    has_opaque = any(map(is_opaque, given))
+    governs_us = target is np.errstate  # Python's would not reach compiled code
+    if (ctx.position.in_library and not has_opaque) or is_ours(target) or governs_us:
+        return compile(args, kwargs)
+    is_numerical = _is_numerical(target)
+    computes = has_opaque and (is_numerical or any(target is other for other in _CONVERSIONS))
+    if computes and not any(may_carry_derivative(ctx, value) for value in given):
+        return call_written(ctx, target, args, kwargs)
+    start = Savepoint(ctx)
+    try:
+        if not (has_opaque and is_numerical):
+            return compile(args, kwargs)
+        data = [as_data(ctx, value) for value in args]
+        return compile(data, {name: as_data(ctx, value) for name, value in kwargs.items()})
+    except Abandoned:
+        raise
+    except Refusal as refusal:
+        # Any other refusal may be a sign to unroll a loop, so it waits until that has been tried.
+        is_lasting = is_numerical and ctx.diagnose(refusal) in ctx.attempt.deferred
+        start.rewind(ctx)
+        if not (is_lasting or type(refusal) is Unsupported or _needs_python(ctx, target, given)):
+            raise
+        return call_written(ctx, target, args, kwargs, refusal)
+
+
+def _needs_python(ctx: Context, target: Any, given: Sequence[PyValue]) -> bool:
+    """Whether the arguments are none that compiled code could do more with."""
+    if getattr(target, "__objclass__", None) in (list, dict, set) and type(given[0]) is not Held:
+        return False
+    leaves = [leaf for value in given for leaf in leaves_of(ctx, value)]
+    if any(is_opaque(leaf) or type(leaf) is Text for leaf in leaves):
+        return True
+    return all(
+        isinstance(leaf, int | float | str | bytes | type | np.dtype | None) for leaf in leaves
+    )

@@ -1,0 +1,187 @@
+"""Code through which no derivative flows runs in Python: once, in order, and never stale."""
+
+import array
+import io
+import itertools
+import json
+import os
+import random
+import re
+import subprocess
+import sys
+import textwrap
+from fractions import Fraction
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special
+
+import adsil
+
+TABLE = pd.DataFrame({"t": [1.0, 2.0, 4.0], "count": [3, 5, 9]})
+HALF = Fraction(1, 2)
+
+
+def test_pure_calls_of_constants_leave_no_call():
+    def f(x):
+        radius = float(re.sub(r"[^0-9.]", "", "radius: 0.18 m"))
+        name = re.compile(r"(\w+)=").match("mass=3").group(1)
+        nodes, weights = np.polynomial.legendre.leggauss(3)
+        area = np.sum(weights * (x * nodes) ** 2)
+        return {"mass": radius}[name] * x + special.j0(2.4) * float(HALF) + area
+
+    from adsil.api.extraction import extract
+
+    assert not extract(f, [3.0]).hosts
+    assert adsil.value_and_grad(f)(3.0) == pytest.approx((f(3.0), 0.18 + 4.0))
+
+
+def test_a_table_is_read_on_each_call(monkeypatch):
+    def f(a):
+        return np.sum((a * TABLE["t"].to_numpy() - TABLE["count"].values) ** 2) / len(TABLE)
+
+    def slope(a):
+        return 2 * np.mean(TABLE.t * (a * TABLE.t - TABLE["count"]))
+
+    monkeypatch.setitem(globals(), "TABLE", TABLE.copy())
+    gradient = adsil.grad(f)
+    assert gradient(1.5) == pytest.approx(slope(1.5))
+    TABLE.loc[0, "t"] = 7.0
+    assert gradient(1.5) == pytest.approx(slope(1.5))
+    globals()["TABLE"] = pd.DataFrame({"t": [1.0, 3.0], "count": [0.5, 1.5]})  # of another type
+    assert gradient(1.5) == pytest.approx(slope(1.5))
+
+
+@pytest.mark.parametrize("level", ["2", "g"])
+def test_generators_advance_as_in_python(level, monkeypatch):
+    def f(x, rng, other):
+        seeded, order = np.random.default_rng(7), np.arange(4)
+        rng.shuffle(order)
+        total = np.sum(seeded.standard_normal((4, 2))[order, 0] * np.arange(4))
+        for _ in range(3):
+            total += rng.normal() + other.gauss(0, 1)
+        return total * x
+
+    monkeypatch.setenv("ADSIL_OPT", level)
+    ours, plain = ((np.random.default_rng(1), random.Random(2)) for _ in range(2))
+    for _ in range(2):
+        assert adsil.grad(f)(2.0, *ours) == pytest.approx(f(1.0, *plain))
+
+
+def test_effects_happen_once_and_in_order_while_types_are_learnt(capsys):
+    def f(x, source, log):
+        for line in source:
+            print("read", len(line))
+            sys.stdout.write(f"{x:.1f}\n")
+            try:
+                x *= json.loads(line) or 1.0
+            except ValueError as error:
+                print(f"skipped {line.strip()}: {error}", file=log)
+        return x
+
+    text = "2.0\n3\nnull\nnonsense\n0.5\n"
+    log, plain = io.StringIO(), io.StringIO()
+    f(1.0, io.StringIO(text), plain)
+    printed = capsys.readouterr().out
+    assert adsil.value_and_grad(f)(1.0, io.StringIO(text), log) == (3.0, 3.0)
+    assert (capsys.readouterr().out, log.getvalue()) == (printed, plain.getvalue())
+
+
+def test_a_file_is_never_stale_and_is_closed_on_an_error(tmp_path):
+    def f(x, path, opened):
+        with open(path) as file:
+            opened.append(file)
+            return x * float(file.readline()), file
+
+    path, opened, compiled = tmp_path / "gain.txt", [], adsil.grad(f, has_aux=True)
+    for gain in (2.0, 5.0):
+        path.write_text(str(gain))
+        slope, file = compiled(1.0, str(path), opened := [])
+        assert slope == gain and file.closed and opened == [file]
+    path.write_text("high")
+    with pytest.raises(ValueError, match="could not convert string to float: 'high'"):
+        compiled(1.0, str(path), [])
+
+
+def test_the_disk_cache_keeps_the_call_and_not_its_result(tmp_path):
+    script = tmp_path / "model.py"
+    script.write_text(
+        textwrap.dedent("""
+            import json, os, sys, adsil
+            def f(x):
+                return x * json.loads(os.environ["GAIN"])
+            print(adsil.grad(f)(1.0), "adsil.frontend.staging" in sys.modules)
+        """)
+    )
+
+    def run(gain):
+        command, environment = [sys.executable, script], os.environ | {"GAIN": gain}
+        return subprocess.check_output(command, env=environment, text=True).split()
+
+    assert [run(gain) for gain in ("2.5", "4.5", "3")] == [
+        ["2.5", "True"],
+        ["4.5", "False"],
+        ["3.0", "True"],
+    ]
+
+
+def test_an_array_that_python_owns_is_read_at_each_use():
+    def f(x, numbers):
+        state = np.frombuffer(numbers)
+        before = np.sum(x * state)
+        numbers[0] = 5.0
+        state[1] = 7.0
+        return before + np.sum(x * state) ** 2
+
+    numbers = array.array("d", [1.0, 2.0])
+    assert adsil.grad(f)(1.0, numbers) == 3.0 + 2 * 12.0**2
+    assert numbers.tolist() == [5.0, 7.0]
+
+
+def test_python_is_given_closures_and_each_lane_its_own_call():
+    def f(x, ticks):
+        width = next(ticks)
+        return x * len(re.sub("a", lambda match: match.group() * width, "banana"))
+
+    assert adsil.vmap(adsil.grad(f), (0, None))(np.ones(3), itertools.count(1)).tolist() == [
+        6,
+        9,
+        12,
+    ]
+
+
+def direct(x):
+    return special.struve(0, x) + x
+
+
+def through_an_object(x):
+    return float(Fraction(x).limit_denominator(10**9)) + x
+
+
+def through_text(x):
+    return float(repr(x).strip()) + x
+
+
+def through_state(x, rng=random.Random()):  # noqa: B008
+    rng.gauss_next = x
+    return rng.gauss(0, 1) + x
+
+
+@pytest.mark.parametrize("f", [direct, through_an_object, through_text, through_state])
+@pytest.mark.parametrize("transform", [adsil.grad, adsil.jacfwd])
+def test_a_derivative_that_would_enter_python_is_an_error_there(f, transform):
+    assert adsil.jit(f)(0.5) == f(0.5)
+    with pytest.raises(adsil.CompileError, match="cannot differentiate") as raised:
+        transform(f)(0.5)
+    assert [found.line for found in raised.value.diagnostics] == [f.__code__.co_firstlineno + 1]
+
+
+def test_what_no_derivative_needs_may_depend_on_the_input():
+    def f(x, log):
+        log.write(f"x = {x}, " + textwrap.shorten(f"{x} {x}", 9))
+        scale = special.struve(0, adsil.stop_gradient(x))
+        return scale * x * (special.struve(1, x) > 0) * TABLE.t.mean()
+
+    assert adsil.grad(f)(0.5, log := io.StringIO()) == pytest.approx(special.struve(0, 0.5) * 7 / 3)
+    assert log.getvalue() == "x = 0.5, 0.5 0.5"
