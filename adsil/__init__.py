@@ -18,6 +18,7 @@ _HOMES = {
     "adsil.api.sparse": ["sparse_jacobian", "sparse_hessian"],
     "adsil.api.ravelling": ["ravel_pytree", "std_basis"],
     "adsil.api.custom": ["custom_vjp", "custom_jvp"],
+    "adsil.overloads": ["overload"],
     "adsil.api.collection": ["collect"],
     "adsil.api.mapping": [
         *("vmap", "pmap", "axis_names", "axis_index", "private_axis"),
@@ -63,6 +64,7 @@ if TYPE_CHECKING:
     from adsil.debug.check.functions import check_grads as check_grads
     from adsil.debug.explain.functions import explain as explain
     from adsil.ir.errors import CompileError as CompileError
+    from adsil.overloads import overload as overload
 
 
 def __getattr__(name: str) -> Any:

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from adsil import overloads
 from adsil.runtime import assembly, call_state, treedefs, trees, widening
 from adsil.runtime.columns import Columns
 from adsil.runtime.fingerprint import fingerprint
@@ -149,6 +150,7 @@ _PRELUDE: dict[str, Any] = {
     "treedefs": treedefs,
     "assemble": assembly.assemble,
     "lazily": lazily,
+    "overloads": overloads,
     "held": call_state.held,
     "empty": trees.empty,
     "fill": trees.fill,

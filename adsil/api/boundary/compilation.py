@@ -9,6 +9,7 @@ from functools import partial
 from textwrap import indent
 from typing import Any
 
+from adsil import overloads
 from adsil.api.boundary.call import StagedCall
 from adsil.api.boundary.inputs import Input
 from adsil.api.boundary.outputs import Hosts, Outputs, native_call
@@ -177,6 +178,7 @@ class _Attempt:
             *call.inputs.constants,
         ]:
             script.expect(name, constant)
+        script.miss_if(f"overloads.summary != {overloads.summary!r}")
         guard_reads(script, call.inputs, reads)
         call.known.guard(script, call.inputs)
         containers = call.arguments.containers

@@ -165,7 +165,7 @@ def _first_that_compiles(
     start, count = Savepoint(ctx), len(ctx.diagnostics)
     try:
         result = first(args)
-    except Abandoned:
+    except (Abandoned, Refusal):
         pass
     except PathEnded:
         if len(ctx.diagnostics) == count:

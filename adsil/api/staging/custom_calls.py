@@ -13,6 +13,7 @@ from adsil.api.staging.packing import Packed, Packer, floats_like, pack
 from adsil.api.staging.regions import name_of
 from adsil.api.staging.unpacking import Unpacker, derivative, unpack
 from adsil.frontend.arrays import Array
+from adsil.frontend.core import overloading
 from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.values import BAD, Abandoned, Refusal, Scalar, kind_of, python_type
 from adsil.frontend.foreign.primitive import Primitive, Rules, copies, regroup, sizes_of, zeros
@@ -126,7 +127,8 @@ class _CustomCall:
         return result
 
     def _primal(self, params: list[Value]) -> list[Value]:
-        self.output = pack(self.ctx, self._run(self.rules.primal, params), "the result")
+        with overloading.inside(self.ctx, self.rules.identity):
+            self.output = pack(self.ctx, self._run(self.rules.primal, params), "the result")
         return copies(self.ctx.builder, self.output.values)
 
     def _result_of(self, rule: str, result: Any) -> Packed:

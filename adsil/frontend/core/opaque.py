@@ -23,6 +23,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adsil.frontend.core.context import Context, Local
+from adsil.frontend.core.overloading import is_overloaded
 from adsil.frontend.core.semantics import NO_KEYWORDS
 from adsil.frontend.core.sources import is_foreign
 from adsil.frontend.core.values import Constant, Part, PyValue, Refusal, Staged
@@ -125,6 +126,8 @@ class PythonMethod(Staged):
         return MethodType
 
     def call(self, ctx: Context, args: Sequence[PyValue], kwargs: dict[str, PyValue]) -> PyValue:
+        if is_overloaded(ctx, self.function):
+            return ctx.call(self.function, (self.receiver, *args), kwargs)
         return call_written(ctx, self.function, (self.receiver, *args), kwargs)
 
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:

@@ -17,6 +17,7 @@ from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.flow import split
 from adsil.frontend.core.functions import Closure
 from adsil.frontend.core.opaque import Held, call_written
+from adsil.frontend.core.overloading import call_overload, is_overloaded
 from adsil.frontend.core.position import Activation
 from adsil.frontend.core.refusals import refuse_if_reached
 from adsil.frontend.core.registry import Entry
@@ -48,6 +49,8 @@ def call(
         return _enter(ctx, target.source, target.parent, target.home, target, args, kwargs)
     if isinstance(target, Staged):
         return _call_staged(ctx, target, args, kwargs)
+    if is_overloaded(ctx, target):
+        return call_overload(ctx, target, args, kwargs)
     if cls is np.ufunc:
         if cls not in registry.DISPATCHERS:
             registry.lookup(np.ufunc.outer)  # whose provider also dispatches ufuncs

@@ -90,5 +90,5 @@ def no_derivative(
     words = ".".join([name, *objects]).lower().split(".")
     advice = next((_ADVICE[word] for word in words if word in _ADVICE), None)
     if not {"site-packages", "dist-packages"}.isdisjoint(PurePath(file).parts):
-        advice = "this is inside a package: wrap your own call of it in adsil.custom_jvp"
+        advice = "this is inside a package: teach adsil the function with adsil.overload"
     return Refusal(message, advice or (_STOP if acts else f"{_RULE}; or, {_STOP}"))
