@@ -27,6 +27,7 @@ _HOMES = {
     "adsil.api.taps": ["id_tap", "id_print", "barrier_wait", "TapLog"],
     "adsil.debug.explain.functions": ["explain"],
     "adsil.debug.check.functions": ["check_grads"],
+    "adsil.debug.report.functions": ["report"],
 }
 __all__ = [name for names in _HOMES.values() for name in names]
 
@@ -63,6 +64,7 @@ if TYPE_CHECKING:
     from adsil.api.taps import id_tap as id_tap
     from adsil.debug.check.functions import check_grads as check_grads
     from adsil.debug.explain.functions import explain as explain
+    from adsil.debug.report.functions import report as report
     from adsil.ir.errors import CompileError as CompileError
     from adsil.overloads import overload as overload
 

@@ -93,3 +93,49 @@ def test_no_debugger(monkeypatch, tmp_path, options, message):
     assert outcome.status == 1
     assert f"error: {message}" in outcome.err
     assert "adsil frames" in outcome.err
+
+
+NESTED = """\
+def square(x):
+    y = x * x
+    return y
+
+def f(a):
+    total = 0.0
+    for i in range(3):
+        for j in range(2):
+            total += square(a + 10 * i + j)
+    return total
+"""
+
+
+@pytest.mark.parametrize(
+    ("options", "stops"),
+    [
+        (["--iteration", "1"], [([1, 1], 12), ([1, 0], 11)]),
+        (["--iteration", "2,0"], [([2, 0], 21)]),
+        (["--if", "y > 130 and d_y == 1 and x < 22"], [([2, 0], 21), ([1, 1], 12)]),
+    ],
+)
+def test_stops_and_variables_are_chosen(tmp_path, options, stops):
+    (tmp_path / "model.py").write_text(NESTED)
+    words = [tmp_path / "model.py", 1.0, "--line", 2, "--variables", "x", "--json", *options]
+    assert json.loads(run_command("adsil", "frames", *words).out) == [
+        {"line": 2, "iterations": at, "variables": {"x": x, "d_x": 0}} for at, x in stops
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "message"),
+    [
+        (["--variables", "yy"], 1, "there is no variable 'yy' here"),
+        (["--if", "d_z > 0"], 1, "there is no variable 'd_z' here"),
+        (["--if", "x[0] > 0"], 1, "the condition fails: TypeError"),
+        (["--if", "x >"], 2, "this is no Python expression"),
+        (["--iteration", "-1"], 2, "expected counts"),
+        (["--iteration", "7"], 0, "none of the 1 stops at line 4 is chosen"),
+    ],
+)
+def test_a_bad_choice(options, status, message):
+    outcome = run_command("adsil", "frames", BRANCH, 2.0, 3, "--line", 4, *options)
+    assert outcome.status == status and message in outcome.err

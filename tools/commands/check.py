@@ -47,11 +47,13 @@ def execute(options: argparse.Namespace) -> int:
         judgements = {name: judgement._asdict() for name, judgement in found.judgements}
         print_json({"ok": found.passed, "value": found.value, "derivatives": judgements})
     elif found.passed:
-        unsure = len(found.having("unsure"))
+        unsure = len(found.having("unsure") + found.having("exploding"))
         count = f"{len(found.judgements) - unsure} of {len(found.judgements)}"
         print(f"ok: the value and {count} derivatives agree with finite differences")
         for problem in problems[:MOST_LISTED]:
             print(f"note: {problem}")
+        if found.having("exploding"):
+            print("help: adsil explain names the loop; check fewer of its iterations")
     else:
         report(_mismatch(program.error(problems[0]), problems[1:MOST_LISTED]))
     return int(not found.passed)

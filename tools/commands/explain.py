@@ -1,11 +1,12 @@
-"""Say which operation made a gradient NaN or infinite. Exits with 1 if one did."""
+"""Say which line made a gradient NaN, infinite, zero or huge. Exits with 1 if it is not finite."""
 
 from __future__ import annotations
 
 import argparse
+import sys
 from collections.abc import Sequence
 from dataclasses import fields
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from adsil.passes.base import Level
 from adsil.tools.loading import load_program
@@ -13,7 +14,7 @@ from adsil.tools.program import Call, Program, add_program, add_wrt
 from adsil.tools.values import print_json
 
 if TYPE_CHECKING:
-    from adsil.debug.explain.fault import Fault
+    from adsil.debug.explain.diagnosis import Diagnosis
 
 EXAMPLES = """\
   adsil explain model.py
@@ -26,8 +27,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    program = load_program(options.target, options.arguments)
-    fault = fault_of(program, program.choose_wrt(options.wrt), options.level)
+    diagnosis = diagnose(load_program(options.target, options.arguments), options)
+    fault = diagnosis.fault
     if not options.json:
         print(fault or "the gradient is finite")
     elif fault is None:
@@ -35,31 +36,30 @@ def execute(options: argparse.Namespace) -> int:
     else:
         public = {f.name: getattr(fault, f.name) for f in fields(fault) if f.repr}
         print_json(public | {"message": str(fault)})
+    for finding in diagnosis.findings:
+        print(finding, file=sys.stderr if options.json else sys.stdout)
     return int(fault is not None)
 
 
-def with_iterations(program: Program, wrt: Sequence[int]) -> Call:
+def diagnose(program: Program, options: argparse.Namespace) -> Diagnosis:
+    """Of the very gradient that `adsil grad` gives with the same options."""
+    from adsil.debug.explain.diagnosis import Diagnosis
+
+    wrt = program.choose_wrt(options.wrt)
+
+    def differentiate() -> tuple[object, dict[str, Any]]:
+        value, gradients = program.grad(options.level, False, wrt)
+        return value, {program.parameters[n]: g for n, g in zip(wrt, gradients, strict=True)}
+
+    return Diagnosis(with_iterations(program, Level.Og, wrt), differentiate)
+
+
+def with_iterations(program: Program, level: Level, wrt: Sequence[int]) -> Call:
     """The call as written, with its variables and with a marker in each loop."""
     from adsil.passes.debuginfo.iterations import mark_iterations
 
-    call = program.extract(Level.Og, wrt)
+    call = program.extract(level, wrt)
     if not program.file.endswith(".py"):
         for function in call.module.functions.values():
             mark_iterations(function)
     return call
-
-
-def fault_of(program: Program, wrt: Sequence[int], level: Level) -> Fault | None:
-    from adsil.debug.explain.fault import find_fault
-    from adsil.passes.instrument.blame.gradient import add_blame
-    from adsil.passes.instrument.blame.sites import place_of
-    from adsil.passes.pipelines import optimise
-    from adsil.tools.debuggee import compiled
-
-    call = with_iterations(program, wrt)
-    start = place_of(call.function.start())
-    blame, sites = add_blame(call.module, call.function, call.wrt)
-    optimise(call.module, [blame], level)
-    table, *gradients = compiled(call, blame, level)(*call.arguments)[-1 - len(call.wrt) :]
-    paths = [call.names[position] for position in call.wrt]
-    return find_fault(table, sites, zip(paths, gradients, strict=True), start)

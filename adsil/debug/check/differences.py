@@ -12,8 +12,10 @@ _ROUNDING = 4e-16
 _FIRST_STEP = 1e-5
 _RATIO = 4
 _RUNGS = 15  # from 1e-2 down to 4e-11
+_SHORTEST_STEPS = (-3e-14, -1e-14, 1e-14, 3e-14)  # some dozens of roundings of the input
+_EXPLOSIVE = 1e6  # a slope over the range of values, past which rounding is amplified too far
 
-Verdict = Literal["mismatch", "unsure", "kink", "match"]
+Verdict = Literal["mismatch", "exploding", "unsure", "kink", "match"]
 
 
 class Judgement(NamedTuple):
@@ -48,6 +50,25 @@ def judge(along: Callable[[float], float], claimed: float, widest: float = 1.0) 
     to larger ones, up to `widest`.
     """
     along = cache(along)
+    judgement = _by_differences(along, claimed, widest)
+    if judgement.verdict == "match" or not math.isfinite(claimed):
+        return judgement
+    # Whether the function itself explodes is measured, and not taken from the claim.
+    steps = [side * 1e-2 / _RATIO**rung for rung in range(_RUNGS) for side in (-1, 1)]
+    changes = [abs(along(step) - along(0)) for step in steps]
+    slopes = [(along(step) - along(0)) / step for step in _SHORTEST_STEPS]
+    least, most = min(map(abs, slopes)), max(map(abs, slopes))
+    noise = _EXPLOSIVE * _ROUNDING * abs(along(0))
+    if not least > _EXPLOSIVE * max([noise, *filter(math.isfinite, changes)]):
+        return judgement
+    if max(slopes) - min(slopes) < 0.2 * least:  # even so, these give the first digit
+        is_possible = abs(claimed - sum(slopes) / len(slopes)) < 0.3 * most
+    else:
+        is_possible = abs(claimed) > 1e-3 * least
+    return Judgement("exploding" if is_possible else "mismatch", claimed, (slopes[-1],))
+
+
+def _by_differences(along: Callable[[float], float], claimed: float, widest: float) -> Judgement:
     left, right = ((along(h) - along(0)) / h for h in (-_FIRST_STEP, _FIRST_STEP))
     central = (left + right) / 2
     scales = [1.0] if widest < _RATIO**4 else [1.0, widest]

@@ -23,7 +23,7 @@ def check_grads(f: Callable[..., Any], args: Sequence[Any]) -> None:
 
     Every argument that holds a float is checked, and the result may be any tree. A kink passes if
     the derivative lies between the slopes on its two sides. Raises `AssertionError`, which names
-    the worst entry.
+    the worst entry. Warns if the gradient explodes, since differences cannot judge that.
     """
     if not isinstance(args, tuple | list):
         raise TypeError(f"args is of type {type(args).__name__}, but should be a tuple")
@@ -52,6 +52,8 @@ def check_grads(f: Callable[..., Any], args: Sequence[Any]) -> None:
     found = compare(lambda *a: weighed(plain(*a)), args, names, weighed(result), gradients)
     if not found.passed:
         raise AssertionError("\n".join(found.problems()[:MOST_LISTED]))
+    if found.having("exploding"):
+        warnings.warn(f"{found.problems()[0]}; adsil.report shows where", RuntimeWarning, 2)
 
 
 def without_jit(function: Any) -> Any:

@@ -12,6 +12,7 @@ from adsil.debug.check.differences import Judgement, Verdict, judge
 
 MOST_SINGLY = 40  # entries; more are checked together, along random directions
 _DIRECTIONS = 2
+_JITTERS = 5
 _VERDICTS = get_args(Verdict)  # the worst first
 
 Array = np.ndarray[Any, Any]
@@ -53,6 +54,8 @@ def _describe(name: str, judgement: Judgement) -> str:
         return f"{opening}; adsil explain says why"
     if verdict == "mismatch":
         return f"{opening}, but finite differences give {found}"
+    if verdict == "exploding":
+        return f"{opening}, which finite differences cannot judge: the gradient explodes"
     if verdict == "kink":
         return f"{opening}, at a kink: finite differences give {found}"
     return f"{opening}, where finite differences are too noisy to tell (about {found})"
@@ -93,22 +96,37 @@ def survey(
         verdict, _, slopes = judge(lambda t: plain(t * direction) if t else here, claimed, 1 / unit)
         return entries, Judgement(verdict, claimed / unit, tuple(s / unit for s in slopes))
 
+    def is_unsteady(entries: Array, judgement: Judgement) -> bool:
+        """Whether a rounding of the inputs moves a slope as far as it is from the claim."""
+        nudge = np.zeros(len(point))
+        nudge[entries] = 1e-5 * sizes[entries]
+        bases = [point * rng.normal(0, 1e-15, len(point)) for _ in range(_JITTERS)]
+        slopes = [(plain(at + nudge) - plain(at - nudge)) / (2 * nudge.max()) for at in bases]
+        return bool(judgement.gap < 10 * np.ptp(slopes))
+
     def badness(result: tuple[Array, Judgement]) -> tuple[int, float]:
         return -_VERDICTS.index(result[1].verdict), result[1].gap
 
     spread = float(np.nansum(abs(gradient * point)))  # what rounding the inputs would do
     agree = bool(np.isclose(value, here, 1e-8, 1e-12 * min(spread, 1e300), equal_nan=True))
     report = Survey(value, here, agree)
+    results = []
     for entries in progress(_groups(leaves)):
         result = attempt(entries)
         while len(result[0]) > 1 and result[1].verdict == "mismatch":
             # Halves that both pass were wrong together only because they hold several kinks.
             halves = [attempt(half) for half in np.array_split(result[0], 2)]
             worse = max(halves, key=badness)
-            if worse[1].verdict in ("match", "unsure"):
+            if worse[1].verdict in ("match", "unsure", "exploding"):
                 break
             result = worse
-        report.judgements.append((name(result[0]), result[1]))
+        results.append(result)
+    # Past an explosion, two roundings of one program part ways, and so do their other slopes.
+    explodes = any(judgement.verdict == "exploding" for _, judgement in results)
+    for entries, judgement in results:
+        if explodes and judgement.verdict == "mismatch" and is_unsteady(entries, judgement):
+            judgement = judgement._replace(verdict="exploding")
+        report.judgements.append((name(entries), judgement))
     report.judgements = list(
         dict(sorted(report.judgements, key=lambda p: badness((point, p[1])))).items()
     )

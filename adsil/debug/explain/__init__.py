@@ -1,5 +1,7 @@
-"""Why a gradient is NaN or infinite.
+"""Why a gradient is NaN, infinite, zero or huge.
 
-`adsil.passes.instrument.blame` makes a gradient that logs its events. `fault` picks from that log
-the one to blame, and `causes` says what it means and what to do about it.
+The gradient that real calls run says which it is, and has the function's effects. Instrumented code
+then runs from the same state, without them. `search` runs `adsil.passes.instrument.blame` until it
+shows a fault, `fault` picks from its log the event to blame, and `causes` says what that means.
+`zeros` and `explosions` are about finite gradients, and `diagnosis` joins the three for a command.
 """

@@ -48,7 +48,7 @@ _UNDEFINED = {
 }
 _POLES = ("log", "log2", "log10", "log1p", "atanh", "gamma", "lgamma", "polygamma")
 _RESCALE = "work in logarithms, or choose units in which these numbers are nearer to 1"
-_UNSTABLE = (
+UNSTABLE = (
     "if this loop steps a simulation, check that its step is short enough to be stable; if the "
     "system is chaotic, sensitivities do grow without bound, so differentiate over shorter windows"
 )
@@ -56,6 +56,15 @@ _WORDS = {"add": "sum", "sub": "difference", "mul": "product", "div": "quotient"
 _WORDS["matmul"] = "matrix product"
 
 UNPLACED = Cause("overflow", "the derivative overflows as its terms are summed", _RESCALE)
+STEEPEST = Cause(
+    "singular",
+    "the slope is steepest here, so this is the likeliest cause",
+    "check whether these operands are close to the edge of the operation's domain",
+)
+ROUNDING = (
+    "rounding decides this: the operands are within rounding error of where it fails, so they may "
+    "be a little off those shown, and a sum in another order may leave the gradient finite"
+)
 
 
 def cause_of(event: int, operation: str, operands: Sequence[float], in_loop: bool) -> Cause:
@@ -64,7 +73,7 @@ def cause_of(event: int, operation: str, operands: Sequence[float], in_loop: boo
     if event == GROWTH:
         if in_loop:
             message = "the derivative overflows here, after growing over many steps"
-            return Cause("overflow", message, _UNSTABLE)
+            return Cause("overflow", message, UNSTABLE)
         return Cause("overflow", f"the derivative overflows in {subject}", _RESCALE)
     if (given := next((x for x in operands if not math.isfinite(x)), None)) is not None:
         message = f"{subject} is given {given}, which no operation made"
@@ -96,7 +105,7 @@ def _bad_value(operation: str, subject: str, operands: Sequence[float], in_loop:
         return Cause("overflow", f"{subject} overflows going forward", advice)
     if in_loop:
         message = f"{subject} overflows going forward, after growing over many steps"
-        return Cause("overflow", message, _UNSTABLE)
+        return Cause("overflow", message, UNSTABLE)
     return Cause("overflow", f"{subject} overflows going forward", _RESCALE)
 
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import linecache
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from adsil.debug.explain.causes import UNPLACED, Cause, Kind, cause_of
+from adsil.debug.explain.causes import ROUNDING, STEEPEST, UNPLACED, Cause, Kind, cause_of
 from adsil.ir.errors import Diagnostic
 from adsil.passes.instrument.blame.columns import (
     CALLER,
@@ -26,10 +26,13 @@ from adsil.passes.instrument.blame.columns import (
 
 MOST_LISTED = 8
 
+# For each operation and its place: the row of its first event, and how many it has.
+Operations = dict[tuple[str, Place], list[int]]
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, repr=False)
 class Fault:
-    """Where a gradient stopped being finite. `str()` gives the whole report."""
+    """Where a gradient stopped being finite. It prints, and shows in a notebook, as a report."""
 
     kind: Kind
     file: str
@@ -43,9 +46,12 @@ class Fault:
     values: dict[str, float]
     count: int
     affected: tuple[str, ...]
+    rounding: bool  # whether the same arithmetic, rounded otherwise, could be free of this fault
+    _place: Place = field(repr=False, compare=False)
+    _loops: tuple[tuple[Place, str, int], ...] = field(repr=False, compare=False)
     _diagnostic: Diagnostic = field(repr=False, compare=False)
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return str(self._diagnostic)
 
 
@@ -59,30 +65,40 @@ class _Event:
     cause: Cause = UNPLACED
 
 
-def find_fault(
-    table: Any, sites: Sequence[Site], gradients: Iterable[tuple[str, Any]], start: Place
-) -> Fault | None:
-    """Each gradient comes with its input's path, and `start` is where the function is defined."""
-    affected = tuple(path for path, value in gradients if not np.isfinite(value).all())
-    if not affected:
-        return None
+def blamed_operations(table: Any, sites: Sequence[Site]) -> Operations:
     rows = _reached(table)
-    if not len(rows):
-        return _fault(_Event([start]), 1, affected, [])
     # Bad values come first, then slopes, each in the order of the program. Slopes were logged last
     # first. Growth is what is left.
     kinds = table[rows, KIND]
     rows = rows[np.lexsort((np.where(kinds == SLOPE, -rows, rows), kinds))]
     numbers, firsts, counts = np.unique(table[rows, SITE], return_index=True, return_counts=True)
     # Inlining and unrolling give one operation of the source several sites.
-    operations: dict[object, list[int]] = {}
+    operations: Operations = {}
     for n in np.argsort(firsts):
         site = sites[int(numbers[n])]
         key = site.operation, site.stack[0]
         operations.setdefault(key, [rows[firsts[n]], 0])[1] += int(counts[n])
+    return operations
+
+
+def describe_fault(
+    table: Any,
+    sites: Sequence[Site],
+    start: Place,
+    operations: Operations,
+    affected: tuple[str, ...],
+    rounding: bool,
+    is_steepest: bool = False,
+) -> Fault:
+    """`start` is where the function is defined, which is blamed if no operation is."""
+    if not operations:
+        return _fault(_Event([start]), 1, affected, [], rounding)
     (row, count), *others = operations.values()
+    event = _read(table, sites, row)
+    if is_steepest:
+        event.cause, others = STEEPEST if rounding else UNPLACED, []
     later = [_read(table, sites, other) for other, _ in others[:MOST_LISTED]]
-    return _fault(_read(table, sites, row), count, affected, later)
+    return _fault(event, count, affected, later, rounding)
 
 
 def _reached(table: Any) -> Any:
@@ -117,7 +133,9 @@ def _with_callers(table: Any, row: int) -> Iterator[list[float]]:
         row = int(table[row, CALLER]) // table.shape[1]
 
 
-def _fault(event: _Event, count: int, affected: tuple[str, ...], others: list[_Event]) -> Fault:
+def _fault(
+    event: _Event, count: int, affected: tuple[str, ...], others: list[_Event], rounding: bool
+) -> Fault:
     (file, line, column, function), *callers = event.stack
     shown = [f"{name} = {value!r}" for name, value in event.values.items() if name != repr(value)]
     notes = [f"in {function}" + (f", with {', '.join(shown)}" if shown else "")]
@@ -129,6 +147,7 @@ def _fault(event: _Event, count: int, affected: tuple[str, ...], others: list[_E
     notes.append(
         f"this happened {often}; {spoils} the gradient of {', '.join(_shortened(affected))}"
     )
+    notes += [ROUNDING] * rounding
     kind, message, advice = event.cause
     iterations, lanes, devices = (
         tuple(count for _, own, count in event.loops if own == wanted)
@@ -138,7 +157,7 @@ def _fault(event: _Event, count: int, affected: tuple[str, ...], others: list[_E
     diagnostic = Diagnostic(message, file, line, column, notes=notes, help=advice)
     return Fault(
         *(kind, file, line, column, source, tuple(callers), iterations, lanes, devices),
-        *(event.values, count, affected, diagnostic),
+        *(event.values, count, affected, rounding, event.stack[0], tuple(event.loops), diagnostic),
     )
 
 

@@ -9,7 +9,7 @@ from itertools import groupby
 
 import numpy as np
 
-from adsil.debug.report.contents import Curve, decades
+from adsil.debug.explain.explosions import Curve
 
 LEFT, RIGHT, TOP, BOTTOM = 52, 470, 22, 190
 STRIKING = 6  # powers of ten
@@ -68,7 +68,7 @@ def _runs(curve: Curve) -> Iterator[tuple[str, Iterator[int]]]:
 
 
 def _verdict(curve: Curve) -> str:
-    change = decades(curve)
+    change = curve.decades
     if not np.isfinite(curve.sizes).all():
         return "<b>is NaN or infinite under the red mark</b>"
     if abs(change) >= STRIKING:

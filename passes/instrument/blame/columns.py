@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +12,20 @@ SITE, KIND, REACHED, JOINED, CALLER, NUMBERS = range(6)
 
 # The kinds. What was not finite: a value going forward, a partial derivative, or only an adjoint.
 CALL, VALUE, SLOPE, GROWTH = range(4)
+
+
+# The flags. A `Probe` lies in the last four.
+EXPLAINED, NONFINITE_SEED = range(2)
+NEAR_TIES, SLACK, BIAS, BUDGET, CEILING = range(NUMBERS, NUMBERS + 5)
+
+
+class Probe(NamedTuple):
+    """How one run departs from the program as written. By default it only counts near ties."""
+
+    slack: float  # the relative distance within which two numbers are in a near tie
+    bias: float = 0.0  # where the first is put, as a fraction of that distance from the second
+    budget: float = 0.0  # how many are moved at most, since a loop may never end while they are
+    ceiling: float = math.inf  # a derivative this large counts as not finite
 
 
 class Place(NamedTuple):

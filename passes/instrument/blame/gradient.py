@@ -10,8 +10,9 @@ from adsil.ir.analysis.memory import call_tree
 from adsil.ir.build import arrays
 from adsil.ir.build.arrays import access_attrs
 from adsil.ir.build.builder import Builder
-from adsil.ir.build.wrappers import applying_rule, finish, wrapper
-from adsil.ir.module import Function, Module, absent, const
+from adsil.ir.build.wrappers import finish, wrapper
+from adsil.ir.module import Function, Module, Value, absent, const
+from adsil.ir.types import F64
 from adsil.passes.autodiff.activity import Request
 from adsil.passes.autodiff.forward.tangents import Pushforward, declare
 from adsil.passes.autodiff.reverse.calling import shadows_of
@@ -20,34 +21,27 @@ from adsil.passes.autodiff.shadows import Fields, read
 from adsil.passes.autodiff.transforms import wrap_gradient
 from adsil.passes.autodiff.workspace import Workspace
 from adsil.passes.base import Level
-from adsil.passes.batch.serial import run_devices_serially
-from adsil.passes.instrument.blame.columns import Site
+from adsil.passes.instrument.blame.columns import Probe, Site
 from adsil.passes.instrument.blame.log import EventLog
 from adsil.passes.instrument.blame.tags import Tags
-from adsil.passes.manager import run_passes
-from adsil.passes.scalar.inline import Inline
-from adsil.passes.scalar.mem2reg import MemoryToRegisters
+from adsil.passes.instrument.preparation import as_written
 
 
 class Blaming(NamedTuple):
-    """function(arguments) -> results, the log as a table, a gradient for each position in `wrt`."""
+    """function(arguments, a `Probe`) -> results, the log as a table, the gradients."""
 
     function: Function
     sites: list[Site]
 
 
 def add_blame(module: Module, function: Function, wrt: Sequence[int]) -> Blaming:
-    """Nothing is simplified first, so that each operation is still the one that was written."""
-    function = applying_rule(module, function)
-    run_devices_serially(module, function)
-    part = Module()
-    part.functions = {f.name: f for f in module.reachable([function.name])}
-    run_passes(part, [Inline(), MemoryToRegisters()], Level.Og)
+    function = as_written(module, function)
     log = EventLog(module, function.frame)
     tagged = _add_tags(module, function, wrt, log)
 
     builder = wrapper(module, function, "logged", function.params)
-    args, tape = builder.function.params, log.create(builder)
+    args = list(builder.function.params)
+    tape = log.create(builder, _add_probe(builder))
     tags = shadows_of(builder, function, tagged.params, wrt)
     for n in wrt:
         if n in tags:
@@ -62,9 +56,14 @@ def add_blame(module: Module, function: Function, wrt: Sequence[int]) -> Blaming
     derivative = differentiate(module, {logged: Request(wrt, [0])}, Level.O2, at_once=True)[logged]
     gradient = wrap_gradient(module, logged, derivative, Level.O2, wrt)
     builder = wrapper(module, function, "blame", function.params)
+    _add_probe(builder)
     results = list(builder.call(gradient, builder.function.params))
     results[count] = log.table.matrix(builder, results[count])
     return Blaming(finish(builder, results), log.sites)
+
+
+def _add_probe(builder: Builder) -> list[Value]:
+    return [builder.function.entry.add_param(F64, name) for name in Probe._fields]
 
 
 def _add_tags(module: Module, root: Function, wrt: Sequence[int], log: EventLog) -> Pushforward:

@@ -35,6 +35,7 @@ class SiteDescriber:
     def __init__(self, function: Function) -> None:
         self._loops = open_loops(function)
         self._names: dict[tuple[Value, Frame], str] = {}
+        self.written: dict[Value, Value] = {}  # for an operand that has been replaced
 
     def see(self, instruction: Instruction) -> None:
         if variable := instruction.attrs.get("variable"):
@@ -82,6 +83,7 @@ class SiteDescriber:
         self, value: Value, at: Location, depth: int, parts: list[_Label]
     ) -> tuple[str, int] | None:
         """The value as an expression with its precedence. Its variables are added to `parts`."""
+        value = self.written.get(value, value)
         if isinstance(value, Const):
             return repr(value), _ATOM
         if label := self._variable(value, at):

@@ -6,16 +6,17 @@ from collections.abc import Callable, Mapping, Sequence
 
 from adsil.ir import ops
 from adsil.ir.build import arrays
-from adsil.ir.module import NO_DERIVATIVE, Function, Instruction, Module, Value, const
+from adsil.ir.module import NO_DERIVATIVE, Function, Instruction, Module, Value, absent, const
 from adsil.ir.types import F64, TAPE
 from adsil.passes.autodiff import rules
 from adsil.passes.autodiff.activity import Activity
 from adsil.passes.autodiff.forward.tangents import Pushforward, Tangents
 from adsil.passes.autodiff.shadows import Fields
 from adsil.passes.instrument.blame.log import EventLog, dependence
+from adsil.passes.instrument.blame.near_ties import move_near_tie
 from adsil.passes.instrument.blame.sites import SiteDescriber
 
-_CHOICES = (ops.copy, ops.select, ops.min_, ops.max_)  # their own rules pass a tag on unchanged
+_CHOICES = (ops.copy, ops.select)  # their own rules pass a tag on unchanged
 _FINITE_PRESERVING = (ops.neg, ops.abs_, ops.seed, ops.settle)
 _SUMS = (ops.add, ops.sub)
 
@@ -55,14 +56,39 @@ class Tags(Tangents):
             return
         if op is ops.alloc_array:
             instruction.attrs = {k: v for k, v in instruction.attrs.items() if k != "variable"}
-        if op in _CHOICES or not (op.is_pure and results and results[0].type.is_float):
+        if op is ops.cmp:
+            self._append(instruction)
+        elif op in _CHOICES or not (op.is_pure and results and results[0].type.is_float):
             super().visit(instruction)
-            return
-        self.builder.block.instructions.append(instruction)
-        if op in _FINITE_PRESERVING:
+        elif op in _FINITE_PRESERVING:
+            self._append(instruction)
             self.twins[instruction.result] = self.twin(instruction.operands[0])
+        elif op is ops.min_ or op is ops.max_:
+            self._extremum(instruction)
         else:
             self._arithmetic(instruction)
+
+    def _append(self, instruction: Instruction) -> dict[Value, Value]:
+        """Gives the operand that a near tie may move, with what now stands for it."""
+        builder, operands = self.builder, instruction.operands
+        moved = move_near_tie(builder, self._log, self._tape, instruction, self.twin)
+        builder.block.instructions.append(instruction)
+        if moved is None:
+            return {}
+        position, new = moved
+        old, operands[position] = operands[position], new
+        self._describer.written[new] = old
+        return {old: new}
+
+    def _extremum(self, instruction: Instruction) -> None:
+        """The winner's tag, or at a tie both."""
+        builder, tags = self.builder, [self.twin(value) for value in instruction.operands]
+        self._append(instruction)
+        for n, value in enumerate(instruction.operands):
+            is_nan = builder.cmp("ne", value, value)
+            wins = builder.op(ops.or_, builder.cmp("eq", value, instruction.result), is_nan)
+            tags[n] = builder.op(ops.select, wins, tags[n], absent(value.type))
+        self.twins[instruction.result] = self._merge(*tags)
 
     def _event(
         self, instruction: Instruction, name: str, operands: Sequence[Value], deep: bool = False
@@ -79,6 +105,8 @@ class Tags(Tangents):
         sign = dependence(builder, [self.twin(value) for value in inputs])
         # Whatever the pullback is to report must go on the tape, so plain arithmetic says less.
         event = self._event(instruction, op.name, operands, deep=op not in (*_SUMS, ops.mul))
+        moved = self._append(instruction)
+        event = [moved.get(number, number) for number in event]
         self.twins[result] = self._log.trace(builder, result, sign, tags, event)
         needed = [value for value in inputs if self.activity.is_needed(value)]
         if not needed or not self.activity.is_needed(result):

@@ -167,3 +167,51 @@ def test_grad_points_to_the_command(tmp_path):
     assert status == 1
     assert json.loads(out).items() >= {"line": 4, "values": {"x": 0.0}, "affected": ["x"]}.items()
     assert run_command("adsil", "explain", file, 1.0)[:2] == (0, "the gradient is finite\n")
+
+
+def spread(x):
+    return np.sqrt(np.mean(x * x) - np.mean(x) ** 2)  # here
+
+
+def angle(u, v):
+    return np.arccos(u @ v / (np.linalg.norm(u) * np.linalg.norm(v)))  # here
+
+
+@pytest.mark.parametrize("function", [spread, angle])
+def test_where_rounding_decides_it_sees_what_grad_saw(function):
+    random, faults = np.random.default_rng(1), 0
+    gradient, explanation = adsil.grad(function), adsil.explain(function)
+    for _ in range(60):
+        u = random.normal(size=70)
+        args = [np.full(90, u[0])] if function is spread else [u, u * random.uniform(1, 3)]
+        fault = explanation(*args)
+        assert (fault is None) == np.isfinite(gradient(*args)).all()
+        if fault:
+            faults += 1
+            assert fault.source.endswith("# here") and "rounding decides" in str(fault)
+    assert 0 < faults < 60
+
+
+def test_an_exact_fault_is_not_put_down_to_rounding():
+    assert not blamed(survey, Probe(2.0, 3.0, 1.0), 6).rounding
+
+
+def test_a_result_may_be_a_tree_of_arrays():
+    def residuals(x):
+        near = np.sqrt(x[1:] - x[:-1])  # here
+        return {"near": near, "far": (x[0] * x[-1], 2)}
+
+    assert blamed(residuals, np.array([1.0, 2.0, 2.0, 5.0])).affected == ("x",)
+    assert adsil.explain(residuals)(np.array([1.0, 2.0, 3.0, 5.0])) is None
+
+
+def test_effects_happen_once(capfd):
+    def model(x, state):
+        print("called")
+        state["count"] += 1
+        x[0] -= 1.0
+        return np.sum(np.sqrt(x))  # here
+
+    x, state = np.array([1.0, 4.0]), {"count": 0}
+    assert blamed(model, x, state).values == {"x[0]": 0.0}
+    assert (x.tolist(), state, capfd.readouterr().out) == ([0, 4], {"count": 1}, "called\n")

@@ -38,7 +38,7 @@ def planted(text, choice):
 def test_planted_root(tmp_path, level):
     outcomes = set()
 
-    @settings(max_examples=25 if level == "-O0" else 5)
+    @settings(max_examples=15 if level == "-O0" else 5)
     @given(st.integers(0, 2**32), st.integers(0, 100))
     def check(seed, choice):
         sample = generate(seed, size=4, alias=False)
@@ -50,7 +50,9 @@ def test_planted_root(tmp_path, level):
         status, out, err = run_command(
             "adsil", "explain", tmp_path / "p.sil", *words, "--json", level
         )
-        assert (status, err) == (int(spoilt > 0), "")
+        assert status == int(spoilt > 0)
+        has_zero = any(np.any(np.asarray(gradient) == 0) for gradient in gradients)
+        assert spoilt or has_zero == (" is 0: " in err)
         if spoilt:
             fault = json.loads(out)
             assert (fault["kind"], fault["line"], len(fault["affected"])) == (

@@ -1,0 +1,87 @@
+"""Why a finite gradient is zero or huge. A comment in each model says what its line loses."""
+
+import math
+import re
+import textwrap
+
+import numpy as np
+import pytest
+from support.commands import run_command
+
+import adsil
+
+ZEROS = """\
+    import math
+    import numpy as np
+    import adsil
+
+    def gate(x):
+        return 1.0 / (1.0 + math.exp(-x))  # p['far']: exp saturates
+
+    def f(p, w):  # p['idle']: never used
+        total = p["live"] * w[0]
+        for k in range(3):
+            total += min(p["cap"] + k, 1.0)  # p['cap']: the other value
+            rate = p["typo"] * total  # p['typo']: overwrites
+            rate = 0.5 * total
+            if rate > p["edge"]:  # p['edge']: only a comparison
+                total += rate
+        total += int(p["count"])  # p['count']: integer
+        total += math.tanh(40.0 * p["steep"])  # p['steep']: tanh saturates
+        total += np.floor(p["stair"])  # p['stair']: floor is constant
+        total += adsil.stop_gradient(p["held"])  # p['held']: stop_gradient
+        total += p["muted"] * (w[0] - 2.0)  # p['muted']: multiplied by 0
+        spare = p["spare"] * 2.0  # p['spare']: not used afterwards
+        if total < 0:
+            total += p["rare"]  # p['rare']: does not run
+        return total + gate(p["far"]) + np.sum(np.maximum(w[1:], 0.0))  # w[2]: clipped
+
+    def args():
+        names = "live idle cap typo edge count steep stair held muted spare rare".split()
+        return dict.fromkeys(names, 1.5) | {"far": 800.0}, np.array([2.0, 1.0, -1.0])
+"""
+
+CHAOS = """\
+    def f(x, steps):
+        for _ in range(5):
+            x = 0.9 * x + 0.01
+        for _ in range(steps):
+            x = 4.0 * x * (1.0 - x)
+        return x
+"""
+
+
+def written(folder, text):
+    (folder / "model.py").write_text(textwrap.dedent(text))
+    return folder / "model.py"
+
+
+def test_each_zero_is_traced_to_its_line(tmp_path):
+    status, out, _ = run_command("adsil", "explain", written(tmp_path, ZEROS))
+    notes = re.findall(r":(\d+):\d+: note: the derivative of (.*?) is 0: (.*)", out)
+    found = {name: (int(line), reason) for line, name, reason in notes}
+    for number, line in enumerate(ZEROS.splitlines(), 1):
+        for name, words in re.findall(r"# (\S+): (.*)", line):
+            at, reason = found.pop(name)
+            assert at == number and words in reason, out
+    assert (status, found) == (0, {})
+
+
+def test_an_explosion_names_its_loop_and_its_growth(tmp_path):
+    file = written(tmp_path, CHAOS)
+    status, out, _ = run_command("adsil", "explain", file, 0.3, 200)
+    ((line, growth),) = re.findall(r":(\d+):\d+: note: .* explodes .* of ([\d.]+) in each", out)
+    assert (status, line) == (0, "4")
+    assert float(growth) == pytest.approx(2, abs=0.05)  # the map's Lyapunov exponent is log 2
+    status, out, err = run_command("adsil", "check", file, 0.3, 200)
+    assert status == 0 and "finite differences cannot judge" in out + err
+
+
+def test_a_huge_wrong_derivative_is_still_a_mismatch():
+    @adsil.custom_vjp
+    def wave(x):
+        return math.sin(x)
+
+    wave.defvjp(lambda x: (math.sin(x), x), lambda x, g: (g * 1e60,))
+    with pytest.raises(AssertionError, match="but finite differences give"):
+        adsil.check_grads(wave, (np.float64(0.3),))
