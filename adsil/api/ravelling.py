@@ -14,6 +14,7 @@ from adsil.runtime import trees
 from adsil.runtime.flat_vectors import (
     WRONG_SIZE,
     as_floats,
+    common_dtype,
     cut_like,
     flat_like,
     float_count,
@@ -32,7 +33,8 @@ _STAGING = "adsil.api.staging.ravelling"
 def ravel_pytree(tree: Any) -> tuple[Array, Callable[[Any], Any]]:
     """The floats of `tree` as a vector, and a function from such a vector back to a tree."""
     floats = trees.map_floats(as_floats, tree, keep=True, share=False)
-    return flat_like(floats, floats, "tree"), Unravel(zeros_like(floats))
+    flat = flat_like(floats, floats, "tree")
+    return np.asarray(flat, common_dtype(floats)), Unravel(zeros_like(floats))
 
 
 @staged_in(_STAGING)
@@ -43,7 +45,7 @@ def std_basis(tree: Any, nested: bool = False) -> Any:
     result is the Jacobian of the identity: a tree of trees, as `jacrev` would give.
     """
     floats = trees.map_floats(as_floats, tree, keep=False, share=False)
-    identity = np.eye(len(flat_like(floats, floats, "tree")))
+    identity = np.eye(float_count(floats), dtype=common_dtype(floats))
     if not nested:
         return cut_like(floats, identity, lambda block: block.copy())
 
@@ -58,7 +60,7 @@ class Unravel:
     like: Any
 
     def __call__(self, flat: Any) -> Any:
-        flat = np.asarray(flat, float)
+        flat = np.asarray(as_floats(flat) if isinstance(flat, np.ndarray) else flat, float)
         if flat.ndim != 1:
             raise ValueError(f"expected a vector, found an array of shape {flat.shape}")
         size = float_count(self.like)

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from adsil.ir import ops
 from adsil.ir.module import Block, Const, Edge, Function, Instruction, Module, Symbol, Value
 from adsil.ir.source import Frame, Location, Scope, Variable
-from adsil.ir.types import OF_PYTHON, Type
+from adsil.ir.types import Type
 
 # What may stand in a name: the same characters as the grammar's LETTER.
 _FOREIGN = re.compile(r"[\s\x00-\x2d\x2f\x3a-\x40\x5b-\x5e\x60\x7b-\x9f\ud800-\udfff\ufeff]")
@@ -63,7 +63,7 @@ def _literal(literal: Const) -> str:
     if literal.value is None:
         return f"unset<{literal.type}>"
     text = _float(literal.value) if literal.type.is_float else str(literal.value).lower()
-    if literal.type in OF_PYTHON.values():
+    if not literal.type.is_narrow:
         return text
     return f"{'+' * text[0].isalpha()}{text}:{literal.type}"
 

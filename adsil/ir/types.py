@@ -19,6 +19,7 @@ class Type:
     """A scalar, the tape, or a strided array. A `ref` is an array of rank 0."""
 
     is_float = is_integer = False  # only a scalar is either
+    is_narrow = False  # a scalar type that NumPy has and Python lacks
 
     def __init__(self, spelling: str, element: Type | None = None, rank: int = 0) -> None:
         self.spelling = spelling
@@ -60,6 +61,7 @@ class ScalarType(Type):
         self.numpy, self.llvm, self.c, self.dwarf = numpy, llvm, c, dwarf
         self.format = format  # for `struct`
         self.is_float, self.is_integer = kind == "f", kind in "iu"
+        self.is_narrow = self.spelling not in ("f64", "i64", "i1")
         self.python: type = float if self.is_float else int if self.is_integer else bool
         self.size = max(bits // 8, 1)  # bytes in an array
         self.llvm_stored = "i8" if kind == "b" else llvm  # in an array
@@ -113,7 +115,7 @@ def _integer(kind: Kind, bits: int, dwarf: str, format: str) -> Type:
     )
 
 
-# Only NumPy has these. Their integers have no arithmetic that fails.
+# The narrow types. Their integers have no arithmetic that fails.
 F32: Type = ScalarType("f", 32, numpy="float32", llvm="float", c="float", dwarf="float", format="f")
 I32 = _integer("i", 32, "int", "i")
 I16 = _integer("i", 16, "short", "h")
@@ -127,9 +129,8 @@ SCALARS = (F64, I64, I1, F32, I32, I16, I8, U64, U32, U16, U8)
 FLOATS = tuple(type for type in SCALARS if type.is_float)
 INTEGERS = tuple(type for type in SCALARS if type.is_integer)
 
-# The type of a Python number, and the one that a NumPy array of each kind is widened to.
 OF_PYTHON: dict[type | None, Type] = {float: F64, int: I64, bool: I1}
-WIDEST: dict[str, Type] = {"f": F64, "i": I64, "u": I64, "b": I1}
+OF_NUMPY: dict[str, Type] = {type.scalar.numpy: type for type in SCALARS}  # by `dtype.name`
 
 
 @cache

@@ -10,11 +10,10 @@ import numpy as np
 
 from adsil.runtime import call_state, treedefs, trees
 from adsil.runtime.treedefs import TreeDef
-from adsil.runtime.widening import WIDE, Array
+from adsil.runtime.widening import Array, unsupported
 
 BUILT_WHOLE = (tuple, set, frozenset)  # the nodes that `Shared` does not count
 _ABSENT = object()
-ELEMENT_KINDS = {"f": float, "i": int, "u": int, "b": bool}
 
 
 class _Given:
@@ -37,7 +36,7 @@ class _Stream:
         self.nodes: list[Any] = []
 
     def take(self, cls: type, count: int) -> Array:
-        is_float = issubclass(cls, float)
+        is_float = issubclass(cls, treedefs.FLOATING)
         start = self._positions[is_float]
         self._positions[is_float] += count
         return self._vectors[is_float][start : start + count]
@@ -108,18 +107,18 @@ def number(value: float, is_int: bool) -> Any:
 def take_apart(value: Any, leaves: list[Any], depth: int = 0) -> TreeDef:
     """The definition of a value of fixed structure. Its numbers and arrays go in `leaves`."""
     cls = type(value)
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in ELEMENT_KINDS:
+    if isinstance(value, np.ndarray | np.generic) and not unsupported(value):
         leaves.append(value)
         if isinstance(value, np.generic):
-            return treedefs.Scalar(WIDE[value.dtype.kind])
-        return treedefs.Array(ELEMENT_KINDS[value.dtype.kind], value.ndim)
+            return treedefs.Scalar(np.dtype(value.dtype.name).type)
+        return treedefs.Array(treedefs.element_class(value.dtype.name), value.ndim)
     if cls in (float, int, bool):
         leaves.append(value)
         return treedefs.Scalar(cls)
     if value is None or cls is str:
         return treedefs.Constant(value)
     if not trees.is_node(cls) or depth > trees.MAX_DEPTH:
-        kind = f"an array of {value.dtype}" if cls is np.ndarray else f"a {cls.__name__}"
+        kind = unsupported(value) or f"a {cls.__name__}"
         raise TypeError(f"compiled code cannot take {kind} from Python")
     parts = trees.parts(value)
     children = tuple(take_apart(child, leaves, depth + 1) for child in parts.values())

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from adsil.ir.types import Type
+from adsil.ir.types import OF_NUMPY, Type
 
 Array = NDArray[Any]
 Take = Callable[[Array, int], Any]  # from rows of one shape, and their column
@@ -55,7 +55,7 @@ class Reader:
     def values(self, entries: Array, floats: Array, integers: Array) -> dict[str, Any]:
         def take(rows: Array, column: int) -> Array:
             _, dtype, rank = self._columns[column]
-            numbers = floats if dtype == "float64" else integers
+            numbers = floats if dtype.startswith("float") else integers
             return np.asarray(gather(rows, numbers, rank), dtype)
 
         return self._read(entries, floats, take)
@@ -67,7 +67,9 @@ class Reader:
 
         def take(rows: Array, column: int) -> Array | None:
             _, dtype, rank = self._columns[column]
-            return gather_slopes(rows, slopes, rank, first, shape) if dtype == "float64" else None
+            if not dtype.startswith("float"):
+                return None
+            return np.asarray(gather_slopes(rows, slopes, rank, first, shape), dtype)
 
         block = slopes[first : first + math.prod(shape), : len(self._names)].T
         return self._read(entries, block.reshape(len(block), *shape).copy(), take)
@@ -87,7 +89,8 @@ class Reader:
             if stack is None:
                 del found[self._names[row]]
             else:
-                found[self._names[row]] = stack[0] if stack.ndim > 1 else stack.item()
+                is_plain = stack.ndim == 1 and not OF_NUMPY[stack.dtype.name].is_narrow
+                found[self._names[row]] = stack.item() if is_plain else stack[0]
         return found
 
     def _histories(self, entries: Array, take: Take) -> dict[str, Any]:

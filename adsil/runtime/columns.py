@@ -22,9 +22,8 @@ import numpy as np
 
 from adsil.introspection import peek
 from adsil.runtime import treedefs, trees
-from adsil.runtime.assembly import ELEMENT_KINDS
 from adsil.runtime.treedefs import TreeDef
-from adsil.runtime.widening import widen
+from adsil.runtime.widening import unsupported, widen
 
 LONG = 16  # a list of more items than this is data, and a shorter one is structure
 _MAX_KINDS = 8
@@ -62,6 +61,9 @@ class Columns:
             return treedefs.Scalar(np.bool_ if np.bool_ in classes else bool)
         if classes <= _PLAIN_NUMBERS or all(map(_is_number, classes)):
             return self._numbers(items, classes)
+        if len(classes) == 1 and isinstance(items[0], np.number) and not unsupported(items[0]):
+            self.arrays.append(np.array(items))
+            return treedefs.Scalar(type(items[0]))
         if all(map(_is_constant, classes)):
             options = sorted(set(items), key=repr)
             tags = {option: tag for tag, option in enumerate(options)}
@@ -94,7 +96,7 @@ class Columns:
         return treedefs.Number(numpy)
 
     def _arrays(self, items: Sequence[Any]) -> TreeDef:
-        if items[0].dtype.kind not in "fiub" or not items[0].ndim:
+        if unsupported(items[0]) or not items[0].ndim:
             raise Unlike
         self._claim(items)
         self.sources += items
@@ -106,7 +108,7 @@ class Columns:
             sizes = shapes.prod(axis=1)
         elements = np.concatenate(items, axis=0 if rank == 1 else None)
         self.arrays += widen(elements), sizes.cumsum() - sizes, shapes.reshape(-1, rank)
-        return treedefs.Array(ELEMENT_KINDS[elements.dtype.kind], rank)
+        return treedefs.Array(treedefs.element_class(elements.dtype.name), rank)
 
     def _records(self, items: Sequence[Any], depth: int) -> TreeDef:
         cls = type(items[0])
@@ -143,7 +145,7 @@ class Columns:
 
 
 def _is_number(cls: type) -> bool:
-    return cls is float or cls is int or issubclass(cls, np.floating | np.integer)
+    return cls in (float, int, np.float64, np.int64)
 
 
 def _is_constant(cls: type) -> bool:
@@ -168,7 +170,7 @@ def _kind(item: Any) -> Any:
     """Items of one kind can share a definition."""
     cls = type(item)
     if cls is np.ndarray:
-        return item.dtype.kind, item.ndim
+        return item.dtype.name, item.ndim
     if cls is list:
         return cls
     if issubclass(cls, tuple):

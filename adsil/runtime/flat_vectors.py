@@ -8,22 +8,25 @@ from typing import Any
 import numpy as np
 
 from adsil.runtime import trees
-from adsil.runtime.widening import Array
+from adsil.runtime.widening import Array, unsupported
 
 WRONG_SIZE = "this tree has {} floats, but the vector has {}"
 
 
 def as_floats(leaf: Any) -> Any:
-    if isinstance(leaf, np.ndarray):
-        return np.array(leaf, float)
-    return np.float64(leaf) if isinstance(leaf, np.generic) else float(leaf)
+    if what := unsupported(leaf):
+        raise TypeError(f"a tree of floats cannot hold {what}")
+    if not isinstance(leaf, np.ndarray | np.generic):
+        return float(leaf)
+    floats = np.array(leaf, leaf.dtype.name if leaf.dtype.kind == "f" else float)
+    return floats if isinstance(leaf, np.ndarray) else floats[()]
 
 
 def zeros_like(tree: Any) -> Any:
     """What compiled code may depend on without needing to be compiled again for new numbers."""
 
     def zero(leaf: Any) -> Any:
-        return np.zeros(leaf.shape) if isinstance(leaf, np.ndarray) else type(leaf)()
+        return np.zeros(leaf.shape, leaf.dtype) if isinstance(leaf, np.ndarray) else type(leaf)()
 
     return trees.map_floats(zero, tree, keep=True)
 
@@ -54,10 +57,16 @@ def flat_like(like: Any, given: Any, path: str, none_is_zero: bool = False) -> A
     return np.concatenate([(), *floats], axis=None, dtype=float)
 
 
+def common_dtype(tree: Any) -> type:
+    """float32 if all of a tree's floats are, or else float64."""
+    floats = trees.matching_floats(tree, tree, "tree", False)
+    return np.float32 if {leaf.dtype.name for leaf in floats} == {"float32"} else np.float64
+
+
 def unravel_like(like: Any, flat: Array, share: bool) -> Any:
     def leaf_at(leaf: Any, start: int) -> Any:
         if isinstance(leaf, np.ndarray):
-            return _piece(flat, leaf, start).copy()
+            return _piece(flat, leaf, start).astype(leaf.dtype)
         return type(leaf)(flat[start])
 
     return _with_positions(like, leaf_at, share)[0]

@@ -17,9 +17,10 @@ from typing import Any
 import numpy as np
 
 from adsil.runtime import call_state, treedefs, trees
-from adsil.runtime.assembly import ELEMENT_KINDS, assemble, take_apart
+from adsil.runtime.assembly import assemble, take_apart
 from adsil.runtime.treedefs import TreeDef
 from adsil.runtime.variants import Outdated
+from adsil.runtime.widening import unsupported
 
 MAX_OUTCOMES = 16
 MAX_TUPLE = 32  # a longer one stays in Python
@@ -60,11 +61,11 @@ class Describer:
             children = tuple(self.describe(box) for _ in range(len(box)))
             return treedefs.Node(cls, tuple(range(len(children))), children)
         is_plain = value is None or cls in (float, bool) or (cls is int and abs(value) < 2**63)
-        if cls is np.ndarray and value.dtype.kind in ELEMENT_KINDS:
+        if cls is np.ndarray and not unsupported(value):
             # One that somebody else may write to stays where it is, to be read at each use.
             self.read_only |= not value.flags.writeable
             is_plain = not value.flags.writeable or _is_unshared(value)
-        if is_plain or (isinstance(value, np.generic) and value.dtype.kind in ELEMENT_KINDS):
+        if is_plain or (isinstance(value, np.generic) and not unsupported(value)):
             return take_apart(value, self.leaves)
         self.leaves.append(self._hold(value))
         return treedefs.Held(cls)

@@ -19,6 +19,12 @@ from typing import NoReturn
 import numpy as np
 
 _PLAIN: dict[type, type] = {np.float64: float, np.int64: int, np.bool_: bool}
+FLOATING = (float, np.float32)
+
+
+def element_class(dtype: str) -> type:
+    """The `kind` of an `Array` of the dtype with this name."""
+    return _PLAIN.get(np.dtype(dtype).type, np.dtype(dtype).type)
 
 
 class TreeDef:
@@ -39,14 +45,14 @@ class Constant(TreeDef):
 
 @dataclass(slots=True)
 class Scalar(TreeDef):
-    """A leaf: a float, an int, a bool or NumPy's like of one."""
+    """A leaf: a float, an int, a bool or a scalar of NumPy's."""
 
     cls: type
 
 
 @dataclass(slots=True)
 class Array(TreeDef):
-    """A leaf, whose elements are of the kind of `float`, `int` or `bool`."""
+    """A leaf, whose elements are like `float`, `int` or `bool`, or of a narrow class of NumPy's."""
 
     kind: type
     rank: int

@@ -15,6 +15,7 @@ import numpy as np
 
 from adsil.introspection import is_python_class as is_python_class
 from adsil.introspection import is_standard, own_annotations, peek
+from adsil.runtime.widening import unsupported
 
 MAX_DEPTH = 100
 DICTS = (dict, OrderedDict, defaultdict)
@@ -186,6 +187,8 @@ def matching_floats(
         for key, child in wanted.items():
             yield from matching_floats(child, found[key], child_path(path, cls, key), none_is_zero)
     elif is_float(like, False):
+        if what := unsupported(given):
+            raise TypeError(mismatch(path, what, describe(cls, None)))
         array = np.asarray(given if is_float(given, True) or type(given) is list else None)
         if array.dtype.kind not in "fiu":
             raise TypeError(mismatch(path, describe(type(given), None), describe(cls, None)))

@@ -1,4 +1,4 @@
-"""Arrays as compiled code takes them: aligned, and of float64, int64 or bool."""
+"""Arrays as compiled code takes them: plain, aligned, and of a dtype that it has."""
 
 from __future__ import annotations
 
@@ -9,25 +9,31 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from adsil.ir.types import WIDEST
+from adsil.ir.types import OF_NUMPY
 
 Array = np.ndarray[Any, Any]
 
-WIDE = {kind: np.dtype(type.scalar.numpy).type for kind, type in WIDEST.items()}
+
+def unsupported(value: object) -> str | None:
+    """What an array or a scalar of NumPy's is, if it means more than its numbers can say."""
+    if not isinstance(value, np.ndarray | np.generic):
+        return None
+    is_array = isinstance(value, np.ndarray)
+    if type(value) not in (np.ndarray, np.memmap, value.dtype.type):
+        return f"a {type(value).__name__}, whose arithmetic is its own"
+    if value.dtype.name in OF_NUMPY:
+        return None
+    return f"an array of {value.dtype}" if is_array else f"a {value.dtype.name}"
 
 
 def is_wide(array: Array) -> bool:
     whole_steps = not any(stride % array.itemsize for stride in array.strides)
-    return array.dtype == WIDE[array.dtype.kind] and array.flags.aligned and whole_steps
+    return array.dtype.isnative and array.flags.aligned and whole_steps
 
 
 def widen(array: Array) -> Array:
-    """The array itself if compiled code can use it, or else a dense copy."""
-    if is_wide(array):
-        return np.asarray(array)
-    if array.dtype.kind == "u" and array.size and int(array.max()) >= 2**63:
-        raise OverflowError("an unsigned integer does not fit in 64 bits with a sign")
-    return np.array(array, WIDE[array.dtype.kind], order="C")
+    """The array itself if compiled code can use it, or else a copy."""
+    return np.asarray(array) if is_wide(array) else np.array(array, array.dtype.name)
 
 
 def overlaps_itself(array: Array) -> bool:
@@ -48,12 +54,11 @@ def overlapping(arrays: Sequence[Array]) -> bool:
 
 
 def require_apart(copied: Sequence[Array], others: Sequence[Array]) -> None:
-    """A write would not show through between an array's widened copy and its aliases."""
+    """A write would not show between aliases of different dtypes, or if one is passed as a copy."""
     for position, array in enumerate(copied):
         if any(np.shares_memory(array, other) for other in (*copied[:position], *others)):
             raise ValueError(
-                f"cannot write to arrays of {array.dtype} that share memory: "
-                "convert the array that they are views of to float64 or int64"
+                f"cannot write to arrays of {array.dtype} that share memory: pass a copy of one"
             )
 
 

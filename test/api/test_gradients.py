@@ -193,7 +193,7 @@ ODD_ARRAYS = {
 def test_odd_arrays_are_ordinary_input(kind):
     x = ODD_ARRAYS[kind]
     value, gradient = adsil.value_and_grad(weighted)(x)
-    assert gradient.dtype == np.float64
+    assert gradient.dtype == (np.float32 if kind == "float32" else np.float64)
     assert_tree(
         (value, gradient), (weighted(x), 2.0 * x * np.arange(1, x.size + 1).reshape(x.shape))
     )

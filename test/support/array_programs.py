@@ -18,11 +18,10 @@ import adsil
 from adsil.api.boundary.known import Known
 from adsil.backend.interpreter import interpret
 from adsil.frontend import arrays
-from adsil.frontend.arrays.dtypes import OF_LETTER
 from adsil.frontend.core.values import scalar_of
 from adsil.frontend.staging import stage
 from adsil.ir.errors import diagnostic_of
-from adsil.ir.types import array_type
+from adsil.ir.types import OF_NUMPY, array_type
 from adsil.ir.verifier import verify
 from adsil.passes.autodiff.transforms import add_vjp
 from adsil.passes.base import Level
@@ -124,7 +123,7 @@ class Program:
         def body(ctx):
             passed, staged = {}, []
             for name, value in zip(self.inputs, self.arguments(), strict=True):
-                type = OF_LETTER[np.asarray(value).dtype.kind]
+                type = OF_NUMPY[np.asarray(value).dtype.name]
                 if isinstance(value, np.ndarray):
                     param = ctx.parameter(array_type(type, value.ndim), name)
                     staged.append(arrays.from_ir(ctx, param, value.flags.c_contiguous))

@@ -11,12 +11,12 @@ from adsil.api.boundary.script import Script, listed
 from adsil.api.staging.sealed import Opaque
 from adsil.frontend.arrays import from_ir
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.values import Refusal, Scalar, kind_of
+from adsil.frontend.core.values import NUMPY_TYPES, Refusal, Scalar, type_of
 from adsil.ir.module import Value
-from adsil.ir.types import OF_PYTHON, WIDEST, array_type
-from adsil.runtime.widening import is_wide, overlapping, overlaps_itself, widen
+from adsil.ir.types import OF_NUMPY, array_type
+from adsil.runtime.widening import is_wide, overlapping, overlaps_itself, unsupported, widen
 
-_PASSED_AS_IS = (float, int, bool, np.float64, np.int64, np.bool_)
+_PASSED_AS_IS = (float, int, bool, *NUMPY_TYPES.values())
 
 
 @dataclass(eq=False)
@@ -24,7 +24,9 @@ class Input:
     name: str  # the script's variable for what is passed
     path: str
     value: Any  # what is passed on this call
-    original: str | None = None  # for a widened array: the variable for the user's own
+    original: str | None = (
+        None  # for an array that is passed as a copy: the variable for the user's own
+    )
     writable: bool = True
 
     @property
@@ -49,19 +51,18 @@ class Inputs:
 
     def opaque(self, value: Any, name: str, path: str) -> Opaque | None:
         """What stands for a number or an array that cannot be passed."""
+        if isinstance(value, np.str_ | np.bytes_):
+            return None
         if isinstance(value, complex | np.complexfloating):
             refusal = Refusal(f"{path} is complex", "pass its real and imaginary parts as floats")
-        elif not isinstance(value, np.ndarray):
-            if kind_of(value) is not int or -(2**63) <= int(value) < 2**63:
-                return None
+        elif what := unsupported(value):
+            help = "pass a plain array or number: float32, float64, an integer type or bool"
+            refusal = Refusal(f"{path} is {what}", help)
+            if type(value) is np.ndarray:
+                self._script.miss_if(f"{name}.dtype != {value.dtype.str!r}")
+        elif isinstance(value, int) and not -(2**63) <= value < 2**63:
             refusal = Refusal(f"{path} does not fit in 64 bits", "pass it as a float")
             self._script.miss_if(f"-(2**63) <= int({name}) < 2**63")
-        elif type(value) not in (np.ndarray, np.memmap):
-            message = f"{path} is a {type(value).__name__}, whose arithmetic is not an array's"
-            refusal = Refusal(message, "pass np.asarray(...) of it")
-        elif value.dtype.kind not in WIDEST:
-            refusal = Refusal(f"{path} is an array of {value.dtype}", "pass real numbers")
-            self._script.miss_if(f"{name}.dtype.kind != {value.dtype.kind!r}")
         else:
             return None
         self._script.expect_type(name, type(value))
@@ -69,30 +70,26 @@ class Inputs:
         return opaque
 
     def scalar(self, ctx: Context, value: Any, name: str, path: str) -> Scalar:
-        parameter = ctx.parameter(OF_PYTHON[kind_of(value)], path)
+        parameter = ctx.parameter(type_of(value), path)
         self.pass_scalar(parameter, value, name, path)
         return Scalar(parameter, isinstance(value, np.generic))
 
     def pass_scalar(self, parameter: Value, value: Any, name: str, path: str) -> None:
-        kind = kind_of(value)
-        assert kind is not None
         cls: type = type(value)
         if cls not in _PASSED_AS_IS:
             self._script.expect_type(name, cls)
-            name, cls = self._script.let(f"{kind.__name__}({name})"), kind
+            cls = NUMPY_TYPES[parameter.type]
+            name = self._script.let(f"np.{cls.__name__}({name})")
         self.of[parameter] = Input(name, path, cls(value))
 
     def array(self, ctx: Context, value: Any, name: str, path: str) -> Any:
-        parameter = ctx.parameter(array_type(WIDEST[value.dtype.kind], value.ndim), path)
+        parameter = ctx.parameter(array_type(OF_NUMPY[value.dtype.name], value.ndim), path)
         passed = self.pass_array(parameter, value, name, path)
         return from_ir(ctx, parameter, passed.is_dense, passed.writable)
 
     def pass_array(self, parameter: Value, value: Any, name: str, path: str) -> Input:
         script = self._script
-        try:
-            passed = Input(name, path, widen(value), writable=value.flags.writeable)
-        except OverflowError as error:
-            raise Refusal(f"in {path}, {error}") from None
+        passed = Input(name, path, widen(value), writable=value.flags.writeable)
         if passed.value is not value:
             script.expect_type(name, type(value))
             script.miss_if(f"{name}.dtype != {value.dtype.str!r}")
@@ -110,7 +107,7 @@ class Inputs:
         return passed
 
     def column(self, ctx: Context, value: Any, name: str, path: str) -> Value:
-        parameter = ctx.parameter(array_type(WIDEST[value.dtype.kind], value.ndim), path)
+        parameter = ctx.parameter(array_type(OF_NUMPY[value.dtype.name], value.ndim), path)
         self.of[parameter] = Input(name, path, value)
         return parameter
 
@@ -133,8 +130,14 @@ class Inputs:
                     return
 
     def around_writes(self, written: list[Input]) -> tuple[list[str], list[str]]:
-        """What to run before and after the call, so that writes reach arrays that were widened."""
+        """What to run before and after the call, so that writes reach arrays that were copied."""
         copied = [passed.original for passed in self.arrays if passed.original]
         others = [passed.name for passed in self.arrays if not passed.original]
         after = [f"{passed.original}[...] = {passed.name}" for passed in written if passed.original]
-        return [f"require_apart({listed(copied)}, {listed(others)})"] * bool(after), after
+        before = [f"require_apart({listed(copied)}, {listed(others)})"] * bool(after)
+        for passed in written if self.overlap() else ():
+            unlike = [
+                other.name for other in self.arrays if other.value.dtype != passed.value.dtype
+            ]
+            before += [f"require_apart(({passed.name},), {listed(unlike)})"] * bool(unlike)
+        return before, after

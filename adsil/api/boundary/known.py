@@ -16,14 +16,24 @@ from adsil.ir import ops
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Block, Const, Function, Instruction, Value, const
 from adsil.ir.source import Location
-from adsil.ir.types import I1
+from adsil.ir.types import F32, I1
 
 _MAX_STEPS = 200
 
 
 def _spelling(instruction: Instruction) -> str | None:
     """An instruction as a pattern for a Python expression, if it has one."""
-    op = instruction.op
+    op, type = instruction.op, instruction.results[0].type
+    if type.is_integer and op in (
+        ops.convert,
+        ops.wrapping_add,
+        ops.wrapping_sub,
+        ops.wrapping_mul,
+    ):
+        lowest, count = type.scalar.integers.start, 1 << type.scalar.bits
+        return f"(({op.python or '{0}'}) - {lowest}) % {count} + {lowest}"
+    if type is F32:
+        return None
     if op is ops.cmp:
         return f"{{}} {ops.COMPARISONS[instruction.attrs['predicate']]} {{}}"
     if op is ops.len_:

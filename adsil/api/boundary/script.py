@@ -15,6 +15,7 @@ import numpy as np
 from adsil.frontend.core.opaque import is_immutable, is_opaque
 from adsil.frontend.core.registry import ENTRIES
 from adsil.frontend.core.sources import is_ours
+from adsil.frontend.core.values import NUMPY_TYPES
 from adsil.frontend.python.objects.unsupported import name_of
 from adsil.introspection import peek
 from adsil.runtime import treedefs, trees
@@ -29,7 +30,7 @@ _CLASSES: dict[type, str] = {
         cls: cls.__name__
         for cls in (tuple, list, dict, set, frozenset, str, bytes, int, float, bool)
     },
-    **{cls: f"np.{cls.__name__}" for cls in (np.ndarray, np.float64, np.int64, np.bool_)},
+    **{cls: f"np.{cls.__name__}" for cls in (np.ndarray, *NUMPY_TYPES.values())},
     FunctionType: "FunctionType",
     type(None): "type(None)",
 }

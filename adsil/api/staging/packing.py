@@ -36,13 +36,14 @@ from adsil.frontend.core.values import (
     kind_of,
     python_type,
     scalar_of,
+    type_of,
 )
 from adsil.frontend.python.objects import containers, iteration, outside, sequences
 from adsil.frontend.python.objects.dicts import ORDER, Dict
 from adsil.ir import ops
 from adsil.ir.build import vectors
 from adsil.ir.module import Function, Value, const
-from adsil.ir.types import F64, I1, I64
+from adsil.ir.types import F64, I64
 from adsil.runtime import treedefs, trees
 from adsil.runtime.treedefs import TreeDef
 
@@ -194,8 +195,7 @@ class Packer:
                 shape, lambda index: self._put(builder.read(value, *index), None, place)
             )
         else:
-            value = builder.op(ops.select, value, 1, 0) if value.type is I1 else value
-            self._stream[value.type is I64].append(builder, value)
+            self._stream[not value.type.is_float].append(builder, value)
 
     def _scalar(self, value: Any, place: Place) -> TreeDef:
         if getattr(value, "is_int", None) is not None and place.promotes and not place.ints:
@@ -205,11 +205,12 @@ class Packer:
         if kind is not float and type(value) is not Scalar:
             return treedefs.Constant(value)
         given = value if kind is not float or place.given is _ITSELF else self._number(place)
-        self._put(self.ctx.ir(given, F64 if kind is float else None), value, place)
+        type_ = type_of(value) if kind is kind_of(value) else F64
+        self._put(self.ctx.ir(given, type_), value, place)
         if getattr(value, "is_int", None) is not None and not place.ints:
             self._put(value.is_int, None, place)
             return treedefs.Number(value.numpy)
-        return treedefs.Scalar(NUMPY_TYPES[kind] if is_numpy(value) else kind)
+        return treedefs.Scalar(NUMPY_TYPES[type_] if is_numpy(value) else kind)
 
     def _number(self, place: Place) -> Any:
         given = place.given
@@ -222,16 +223,16 @@ class Packer:
     def _array(self, array: Array, place: Place) -> TreeDef:
         if array.element.is_float and place.given is not _ITSELF:
             array = self._array_like(array, place)
-        elif array.element is I64 and place.ints:
+        elif array.element.is_integer and place.ints:
             array = as_array(self.ctx, array, F64)
             self.packed.promoted += [len(self.packed.values)] if self._stream is None else []
         self._put(array.value, array, place)
-        return treedefs.Array(array.element.scalar.python, array.rank)
+        return treedefs.Array(treedefs.element_class(array.element.scalar.numpy), array.rank)
 
     def _array_like(self, wanted: Array, place: Place) -> Array:
         ctx, given = self.ctx, place.given
         if kind_of(given) or issubclass(python_type(given), np.ndarray | list):
-            given = ctx.call(np.asarray, [given, float])
+            given = ctx.call(np.asarray, [given, NUMPY_TYPES[wanted.element]])
         if not isinstance(given, Array) or given.rank != wanted.rank:
             raise self._mismatch(place._replace(given=given), f"an array of rank {wanted.rank}")
         shape = f"({', '.join(['{}'] * wanted.rank)}{',' * (wanted.rank == 1)})"

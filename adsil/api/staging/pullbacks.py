@@ -21,6 +21,7 @@ from adsil.frontend.foreign.primitive import call_python
 from adsil.frontend.python.objects import outside
 from adsil.ir import ops
 from adsil.ir.build import vectors
+from adsil.ir.build.arrays import converted
 from adsil.ir.build.builder import ZERO, Builder
 from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Function, Value
@@ -109,9 +110,10 @@ def _pieces(builder: Builder, flat: Value, likes: list[Value], sizes: list[Value
     for like in likes:
         shape = [next(remaining) for _ in range(like.type.rank)]
         is_array = like.type.is_array
-        pieces.append(
+        piece = (
             vectors.cut(builder, flat, (start, shape)) if is_array else builder.read(flat, start)
         )
+        pieces.append(converted(builder, piece, like.type.scalar))
         start = builder.index_op(ops.add, start, vectors.product(builder, shape))
     return pieces
 

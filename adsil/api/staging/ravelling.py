@@ -16,7 +16,9 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check, throw
 from adsil.frontend.core.values import Staged
 from adsil.ir.build import vectors
+from adsil.ir.build.arrays import converted
 from adsil.ir.build.builder import ZERO
+from adsil.ir.types import F32, F64, Type
 from adsil.runtime.flat_vectors import WRONG_SIZE
 
 
@@ -49,17 +51,22 @@ def _promoted(ctx: Context, tree: Any) -> Packed:
     return packer.finish(packer.add(tree, "tree", promote=True))
 
 
+def _common_type(packed: Packed) -> Type:
+    return F32 if {value.type.scalar for value in packed.float_values} == {F32} else F64
+
+
 def ravel_pytree(ctx: Context, tree: Any) -> tuple[Array, StagedUnravel]:
     packed = _promoted(ctx, tree)
     size = vectors.offsets(ctx.builder, packed.float_values)[-1]
-    flat = Array(vectors.join(ctx.builder, packed.float_values), (size,), True)
+    vector = vectors.join(ctx.builder, packed.float_values)
+    flat = Array(converted(ctx.builder, vector, _common_type(packed)), (size,), True)
     return flat, StagedUnravel(unpack(ctx, packed))
 
 
 def std_basis(ctx: Context, tree: Any, nested: Any = False) -> Any:
     builder, packed = ctx.builder, _promoted(ctx, tree)
     size = vectors.offsets(builder, packed.float_values)[-1]
-    identity = vectors.identity(builder, size)
+    identity = converted(builder, vectors.identity(builder, size), _common_type(packed))
     if ctx.constant(nested, "nested"):
         return blocks(ctx, identity, packed, packed)
 

@@ -19,9 +19,10 @@ from adsil.frontend.core.values import (
     kind_of,
     python_type,
     scalar_of,
+    type_of,
 )
 from adsil.frontend.python.objects import iteration
-from adsil.ir.types import F64, I1
+from adsil.ir.types import F32, F64, I1
 
 
 def chosen_arguments(function: Any, argnums: int | Sequence[int], args: Sequence[Any]) -> list[int]:
@@ -68,7 +69,8 @@ def scalar_result(ctx: Context, function: Any, result: Any) -> Any:
     def convert(value: Any) -> Any:
         if is_scalar(value):
             number = ctx.number(value)
-            return scalar_of(ctx.ir(number, F64), is_numpy(number))
+            is_single = type(result) is not Choice and type_of(number) is F32
+            return scalar_of(ctx.ir(number, F32 if is_single else F64), is_numpy(number))
         message = (
             f"a gradient needs a scalar, but {name_of(function)} returns {describe(ctx, value)}"
         )

@@ -15,14 +15,14 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import split
 from adsil.frontend.core.opaque import Held
 from adsil.frontend.core.text import make_text
-from adsil.frontend.core.values import UNBOUND, Choice, Scalar, kind_of, scalar_of
+from adsil.frontend.core.values import OF_CLASS, UNBOUND, Choice, Scalar, scalar_of
 from adsil.frontend.python.objects import construction
 from adsil.ir import ops
 from adsil.ir.build import vectors
-from adsil.ir.build.arrays import copy_of, transfer
+from adsil.ir.build.arrays import converted, copy_of
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Const, Value
-from adsil.ir.types import F64, I1, I64, OF_PYTHON, Type, array_type
+from adsil.ir.types import F64, I64, Type, array_type
 from adsil.runtime import treedefs
 from adsil.runtime.treedefs import TreeDef
 
@@ -34,6 +34,7 @@ class Spot(NamedTuple):
     start: Value
     shape: Sequence[Value] | None  # None for a scalar
     numpy: bool
+    type: Type
 
 
 class Unpacker:
@@ -165,7 +166,7 @@ class Unpacker:
         if not self._cursors:
             self._next += 1
             return self._next - 1, ZERO
-        builder, which = self.ctx.builder, not issubclass(cls, float)
+        builder, which = self.ctx.builder, not OF_CLASS[cls].is_float
         start = builder.op(ops.get, self._cursors[which])
         builder.emit(ops.set_, self._cursors[which], builder.index_op(ops.add, start, size))
         return self._next + which, start
@@ -175,13 +176,12 @@ class Unpacker:
         builder, value = self.ctx.builder, self._values[position]
         if not self._cursors:
             return value
-        value = builder.read(value, start)
-        return builder.cmp("ne", value, 0) if cls in (bool, np.bool_) else value
+        return builder.convert(builder.read(value, start), OF_CLASS[cls])
 
     def _scalar(self, cls: type) -> Any:
-        is_float, numpy = issubclass(cls, float), issubclass(cls, np.generic)
+        is_float, numpy = OF_CLASS[cls].is_float, issubclass(cls, np.generic)
         if is_float and self._floats:
-            return self._floats(Spot(*self._advance(cls, ONE), None, numpy))
+            return self._floats(Spot(*self._advance(cls, ONE), None, numpy, OF_CLASS[cls]))
         value = self._take(cls)
         return scalar_of(value, numpy) if is_float or self._keep else None
 
@@ -190,20 +190,17 @@ class Unpacker:
         shape = [self._take(int) for _ in range(rank)] if self._cursors else self._fixed_shape()
         size = vectors.product(builder, shape) if self._cursors else ONE
         position, start = self._advance(cls, size)
-        if cls is float and self._floats:
-            return self._floats(Spot(position, start, shape, True))
-        if cls is not float and not self._keep:
+        element = OF_CLASS[cls]
+        if element.is_float and self._floats:
+            return self._floats(Spot(position, start, shape, True, element))
+        if not element.is_float and not self._keep:
             return None
         value, leaf = self._values[position], self._packed.leaves[position]
         if leaf is not None:
             at_home = isinstance(leaf.writable, bool) or ctx.function is self._packed.home
             writable = leaf.writable if self._keep and at_home else True
             return Array(value, tuple(shape), leaf.dense, writable)
-        value = vectors.cut(builder, value, (start, shape))
-        if cls is bool:
-            flags = vectors.allocate(builder, *shape, element=I1)
-            transfer(builder, ops.set_, flags, value, lambda n: builder.cmp("ne", n, 0))
-            value = flags
+        value = converted(builder, vectors.cut(builder, value, (start, shape)), element)
         return Array(value, tuple(shape), False)
 
     def _fixed_shape(self) -> Sequence[Value]:
@@ -261,8 +258,10 @@ def unravel(ctx: Context, packed: Packed, vector: Value, keep: bool) -> Any:
 
     def leaf(start: Value, spot: Spot) -> Any:
         if spot.shape is None:
-            return scalar_of(builder.read(vector, start), spot.numpy)
-        copy = copy_of(builder, vectors.cut(builder, vector, (start, spot.shape)))
+            return scalar_of(builder.convert(builder.read(vector, start), spot.type), spot.numpy)
+        part = vectors.cut(builder, vector, (start, spot.shape))
+        is_alike = vector.type.element is spot.type
+        copy = copy_of(builder, part) if is_alike else converted(builder, part, spot.type)
         return Array(copy, tuple(spot.shape), True)
 
     return locate(ctx, packed, leaf, keep)
@@ -275,10 +274,12 @@ def blocks(ctx: Context, matrix: Value, rows: Packed, columns: Packed) -> Any:
     def row(top: Value, output: Spot) -> Any:
         def block(left: Value, input: Spot) -> Any:
             if output.shape is None and input.shape is None:
-                return scalar_of(builder.read(matrix, top, left), input.numpy)
+                return scalar_of(
+                    builder.convert(builder.read(matrix, top, left), input.type), input.numpy
+                )
             high, wide = output.shape or (), input.shape or ()
             view = vectors.cut(builder, matrix, (top, high), (left, wide))
-            return Array(view, (*high, *wide), False)
+            return Array(converted(builder, view, input.type), (*high, *wide), False)
 
         return locate(ctx, columns, block)
 
@@ -289,5 +290,5 @@ def leaf_type(leaf: treedefs.Leaf) -> Type:
     if isinstance(leaf, treedefs.Held):
         return F64
     if isinstance(leaf, treedefs.Array):
-        return array_type(OF_PYTHON[leaf.kind], leaf.rank)
-    return OF_PYTHON[kind_of(leaf.cls())]
+        return array_type(OF_CLASS[leaf.kind], leaf.rank)
+    return OF_CLASS[leaf.cls]

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from adsil.frontend.arrays.dtypes import DTYPES
 from adsil.frontend.arrays.integers import literal
 from adsil.frontend.arrays.primitives import peek
 from adsil.frontend.arrays.sizes import Shape, sizes_of
 from adsil.frontend.core.context import Context
+from adsil.frontend.core.dtypes import DTYPES, UFUNCS
 from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.registry import ENTRIES
 from adsil.frontend.core.values import (
@@ -32,32 +32,6 @@ from adsil.ir.module import Value
 from adsil.ir.types import I1, Type
 
 MAX_UNROLLED_ROWS = 4
-_UFUNCS: dict[str, np.ufunc] = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "truediv": np.divide,
-    "floordiv": np.floor_divide,
-    "mod": np.remainder,
-    "divmod": np.divmod,
-    "pow": np.power,
-    "matmul": np.matmul,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-    "lshift": np.left_shift,
-    "rshift": np.right_shift,
-    "lt": np.less,
-    "le": np.less_equal,
-    "gt": np.greater,
-    "ge": np.greater_equal,
-    "eq": np.equal,
-    "ne": np.not_equal,
-    "neg": np.negative,
-    "pos": np.positive,
-    "invert": np.invert,
-    "abs": np.absolute,
-}
 
 
 class Order(Enum):
@@ -113,8 +87,10 @@ class Array(Staged):
         return np.ndarray
 
     def binary(self, ctx: Context, name: str, other: PyValue, reflected: bool) -> PyValue:
+        if name == "pow" and not reflected and type(other) is int and other == 2:
+            return ctx.call(np.square, (self,))  # as NumPy does, which for booleans gives int8
         if is_array_like(other):
-            return ctx.call(_UFUNCS[name], (other, self) if reflected else (self, other))
+            return ctx.call(UFUNCS[name], (other, self) if reflected else (self, other))
         if name in ("eq", "ne") or isinstance(other, complex):
             raise Refusal(f"cannot combine an array with {python_type(other).__name__}")
         return NotImplemented
@@ -122,10 +98,10 @@ class Array(Staged):
     def inplace(self, ctx: Context, name: str, other: PyValue) -> PyValue:
         if not is_array_like(other):
             return NotImplemented
-        return ctx.call(_UFUNCS[name], (self, other), {"out": self})
+        return ctx.call(UFUNCS[name], (self, other), {"out": self})
 
     def unary(self, ctx: Context, name: str) -> PyValue:
-        return ctx.call(_UFUNCS[name], (self,))
+        return ctx.call(UFUNCS[name], (self,))
 
     def getattr(self, ctx: Context, name: str) -> PyValue:
         if name == "shape":
@@ -136,6 +112,9 @@ class Array(Staged):
             return scalar_of(sizes.product(map(sizes.simplest, self.shape)))
         if name == "ndim":
             return self.rank
+        if name in ("itemsize", "nbytes"):
+            count = self.getattr(ctx, "size") if name == "nbytes" else 1
+            return ctx.binary("mul", count, self.element.scalar.size)
         return DTYPES[self.element] if name == "dtype" else NotImplemented
 
     def setattr(self, ctx: Context, name: str, value: PyValue) -> PyValue:

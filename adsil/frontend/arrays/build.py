@@ -5,20 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-from adsil.frontend.arrays import dtypes
 from adsil.frontend.arrays.array import Array, Order
 from adsil.frontend.arrays.fusion import kernels
 from adsil.frontend.arrays.fusion.emitter import Element, Emitter, Map, Sweep
 from adsil.frontend.arrays.fusion.kernels import Access, Index
 from adsil.frontend.arrays.sizes import Shape, sizes_of
-from adsil.frontend.core import exceptions
+from adsil.frontend.core import dtypes, exceptions
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check
 from adsil.frontend.core.values import PyValue, Refusal, scalar_of
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Value
-from adsil.ir.types import Type, array_type
+from adsil.ir.types import F32, F64, Type, array_type
 
 MAX_RANK = 16
 
@@ -150,18 +149,20 @@ def mapped(
     may_fail: bool = False,
 ) -> Array:
     """`function(emitter, elements + captures)` over operands that are known to fit `shape`."""
-    uses, flat = [], True
+    uses, flat, types = [], True, list(map(element_of, operands))
     for operand in operands:
         if isinstance(operand, Array):
             operand = stretched(ctx, operand, shape)
             flat = flat and operand.dense
+        elif operand.type is F32:  # its derivative is a long sum, which needs the digits
+            operand = ctx.builder.convert(operand, F64)
         uses.append((operand.value if isinstance(operand, Array) else operand, Access.ALIGNED))
     count = len(uses)
     uses += [(value, Access.WHOLE) for value in captures]
     flat = flat and not any(value.type.is_array for value in captures)
 
     def element(e: Emitter, inputs: Sequence[Value], index: Index) -> Value:
-        elements = [e.read(value, index) for value in inputs[:count]]
+        elements = [e.cast(e.read(v, index), t) for v, t in zip(inputs, types, strict=False)]
         return function(e, [*elements, *map(e.whole, inputs[count : len(uses)])])
 
     array = define(ctx, shape, type, uses, element, cost, flat=flat, may_fail=may_fail)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from adsil.frontend.arrays import build, dtypes
+from adsil.frontend.arrays import build
 from adsil.frontend.arrays.array import Array, Order, is_array_like
 from adsil.frontend.arrays.build import Operand, element_of, shape_of
 from adsil.frontend.arrays.fusion import kernels
@@ -17,17 +17,21 @@ from adsil.frontend.arrays.fusion.kernels import Access, Index
 from adsil.frontend.arrays.integers import TRUE, literal, literals
 from adsil.frontend.arrays.sizes import Shape, sizes_of
 from adsil.frontend.arrays.templates import aside
+from adsil.frontend.core import dtypes
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.flow import split
+from adsil.frontend.core.refusals import require
 from adsil.frontend.core.registry import intrinsic
 from adsil.frontend.core.values import (
     BAD,
+    OF_CLASS,
     Abandoned,
     Choice,
     PyValue,
     Refusal,
     Scalar,
+    is_numpy,
     kind_of,
     python_type,
     scalar_of,
@@ -36,9 +40,10 @@ from adsil.frontend.python.objects import containers, iteration, sequences
 from adsil.frontend.python.objects.data import as_data, is_array_data
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Instruction, Value, const
-from adsil.ir.types import F64, I64, WIDEST, Type
+from adsil.ir.types import F64, I64, Type
 
 MAX_SCALARS = 16  # an array this small that is put together from others stays as scalars
+BY_PATH = "the dtype of this array depends on the path taken", "give it one, with dtype="
 RAGGED = "setting an array element with a sequence: the parts have unequal shapes"
 
 
@@ -47,7 +52,7 @@ def operand(ctx: Context, value: Any, type: Type | None = None) -> Operand:
     if isinstance(value, Array):
         return value if value.rank else build.load(ctx, value)
     if kind_of(value):
-        return ctx.ir(value, F64 if type is F64 else None)
+        return dtypes.exactly(ctx, value) if type is None else _as_element(ctx, value, type)
     if value is BAD:
         raise Abandoned
     if isinstance(value, Choice):
@@ -69,14 +74,33 @@ def operand(ctx: Context, value: Any, type: Type | None = None) -> Operand:
     return stacked(ctx, [operand(ctx, item, type) for item in items], type)
 
 
+def _as_element(ctx: Context, number: PyValue, type: Type) -> Value:
+    """A number as NumPy stores it. In a signed type, even one of its own must fit."""
+    if type.scalar.kind != "i" or not is_numpy(number):
+        return dtypes.as_type(ctx, number, type)
+    value = ctx.ir(number)
+    whole = value if value.type.is_integer else dtypes.cast(ctx.builder, value, I64)
+    return dtypes.within(ctx, whole, type)
+
+
+def whole_operand(ctx: Context, value: PyValue, type: Type | None) -> Operand:
+    """As `operand`, but a scalar of NumPy's is cast as an array would be."""
+    if type is not None and kind_of(value):
+        return dtypes.as_type(ctx, value, type)
+    return operand(ctx, value, type)
+
+
 def _of_any_option(ctx: Context, choice: Choice, type: Type | None) -> Operand:
-    """An item of a sequence, which may hold ints on one path and floats on another."""
+    """An item of a sequence, whose type depends on the path. A narrow one is taken to be meant."""
     with aside(ctx):
         parts = [operand(ctx, choice.options[index], type) for index in choice.possible]
-    widest = type or dtypes.widest(*map(element_of, parts))
+    types = list(map(element_of, parts))
+    narrow = [each for each in types if each.is_narrow]
+    widest = type or dtypes.promote(*narrow or types)
 
     def one(option: PyValue) -> PyValue:
-        part = operand(ctx, option, widest)
+        part = operand(ctx, option, type)
+        require(ctx, bool(type or not narrow) or element_of(part) is widest, Refusal(*BY_PATH))
         if isinstance(part, Array):
             return build.converted(ctx, part, widest)
         return scalar_of(dtypes.cast(ctx.builder, part, widest))
@@ -87,21 +111,13 @@ def _of_any_option(ctx: Context, choice: Choice, type: Type | None) -> Operand:
     return operand(ctx, merged)
 
 
-def operands(ctx: Context, values: Sequence[PyValue]) -> list[Operand]:
-    """Those of one operation. Beside a float, a Python int may be of any size."""
-    is_long = [type(value) is int and value.bit_length() > 63 for value in values]
-    found = [None if long else operand(ctx, v) for v, long in zip(values, is_long, strict=True)]
-    has_float = any(part is not None and element_of(part).is_float for part in found)
-    wanted = F64 if has_float else None
-    return [part or operand(ctx, value, wanted) for part, value in zip(found, values, strict=True)]
-
-
 def integer(ctx: Context, value: PyValue) -> Value | None:
     """An index, a bound or a size; None if the value is no integer."""
-    if type(value) is Scalar and value.is_int is not None:
+    if kind_of(value) is int or (type(value) is Scalar and value.is_int is not None):
         return ctx.ir(value, I64)
     found = operand(ctx, value)
-    return found if isinstance(found, Value) and found.type is I64 else None
+    is_integer = isinstance(found, Value) and found.type.is_integer
+    return ctx.ir(found, I64) if is_integer else None
 
 
 def items_of(ctx: Context, sequence: PyValue, what: str) -> list[PyValue]:
@@ -117,7 +133,7 @@ def items_of(ctx: Context, sequence: PyValue, what: str) -> list[PyValue]:
 
 def as_array(ctx: Context, value: PyValue, type: Type | None = None) -> Array:
     """`np.asarray`."""
-    found = value if isinstance(value, Array) else operand(ctx, value, type)
+    found = value if isinstance(value, Array) else whole_operand(ctx, value, type)
     if isinstance(found, Array):
         return build.converted(ctx, found, type or found.element)
     return build.copied(ctx, found, type)
@@ -129,7 +145,7 @@ def stacked(
     """A new array whose rows are the parts."""
     if not parts:
         return build.allocate(ctx, [ZERO], type or F64)
-    element = type or dtypes.widest(*map(element_of, parts))
+    element = type or dtypes.promote(*map(element_of, parts))
     inner = common_shape(ctx, [shape_of(part) for part in parts], message)
     shape = (const(len(parts)), *inner)
     counts = literals(shape)
@@ -186,7 +202,7 @@ def _of_rows(ctx: Context, rows: Sequence[Value], shape: Shape, type: Type) -> A
 
 def _of_constant(ctx: Context, array: np.ndarray) -> Operand:
     type = dtypes.parse(ctx, array.dtype, F64)
-    items = [ctx.ir(item, type) for item in array.ravel().tolist()]
+    items = [const(item, type) for item in array.ravel().tolist()]
     if not array.ndim:
         return items[0]
     shape = tuple(map(const, array.shape))
@@ -293,16 +309,16 @@ def _astype(
 
 
 def _to_scalar(ctx: Context, value: PyValue, type: Type) -> PyValue:
-    found = operand(ctx, value, type)
+    found = whole_operand(ctx, value, type)
     if isinstance(found, Array):
         return build.converted(ctx, found, type)
     return build.result(ctx, dtypes.cast(ctx.builder, found, type))
 
 
 def _register_scalar_type(cls: type) -> None:
-    element = WIDEST[np.dtype(cls).kind]
-    intrinsic(cls)(lambda ctx, value=0: _to_scalar(ctx, value, element))
+    intrinsic(cls)(lambda ctx, value=0: _to_scalar(ctx, value, OF_CLASS[cls]))
 
 
-for _cls in (np.float64, np.float32, np.int64, np.int32, np.bool_):
-    _register_scalar_type(_cls)
+for _cls in OF_CLASS:
+    if _cls is not None and issubclass(_cls, np.generic):
+        _register_scalar_type(_cls)

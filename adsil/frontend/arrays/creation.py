@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from adsil.frontend.arrays import build, conversion, dtypes, primitives, ufuncs
+from adsil.frontend.arrays import build, conversion, primitives, ufuncs
 from adsil.frontend.arrays.array import Array, Order, is_array_like
 from adsil.frontend.arrays.build import element_of
 from adsil.frontend.arrays.conversion import as_array, in_order, operand, parse_order
@@ -17,15 +17,16 @@ from adsil.frontend.arrays.indexing import fitted
 from adsil.frontend.arrays.reshaping import expand_dims, parse_axis, parse_shape, raveled
 from adsil.frontend.arrays.sizes import Shape, sizes_of
 from adsil.frontend.arrays.templates import Template
+from adsil.frontend.core import dtypes
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check, throw
 from adsil.frontend.core.registry import intrinsic
-from adsil.frontend.core.values import PyValue, Scalar, scalar_of
+from adsil.frontend.core.values import PyValue, Scalar, kind_of, scalar_of
 from adsil.frontend.python.objects import containers, iteration, operators, sequences
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Value
-from adsil.ir.types import F64, I64, Type
+from adsil.ir.types import F32, F64, I64, Type
 
 _UNEQUAL = "all the input array dimensions except for the concatenation axis must match exactly"
 
@@ -34,7 +35,9 @@ def _filled(ctx: Context, shape: Shape, type: Type, value: PyValue) -> Array:
     # An `empty` array is zeroed too, so that what is never written cannot spoil a derivative.
     if value is None:
         return build.allocate(ctx, shape, type, zeroed=True)
-    return build.copied(ctx, fitted(ctx, operand(ctx, value, type), shape), type, shape)
+    return build.copied(
+        ctx, fitted(ctx, conversion.whole_operand(ctx, value, type), shape), type, shape
+    )
 
 
 @intrinsic(np.full)
@@ -85,14 +88,19 @@ _register_filled("ones", 1)
 def _arange(
     ctx: Context, start: PyValue = 0, stop: PyValue = None, step: PyValue = None, dtype: Any = None
 ) -> Array:
-    given = (0, start) if stop is None else (start, stop)
-    bounds = [ufuncs.scalar_of(ctx, x) for x in (*given, 1 if step is None else step)]
-    natural = dtypes.widest(I64, *(bound.type for bound in bounds))
-    first, last, stride = (dtypes.cast(ctx.builder, bound, natural) for bound in bounds)
+    given = (*((0, start) if stop is None else (start, stop)), 1 if step is None else step)
+    bounds = [ufuncs.scalar_of(ctx, x) for x in given]
+    limits = [x if kind_of(x) else scalar_of(b, True) for x, b in zip(given, bounds, strict=True)]
+    natural = dtypes.promote(I64, *(bound.type for bound in bounds))
+    is_single = dtypes.promote(*(dtypes.promotable(x) for x in limits)) is F32
+    first, last, stride = (
+        dtypes.cast(ctx.builder, b, F32 if is_single else natural) for b in bounds
+    )
     count = _count(ctx, *map(scalar_of, (first, last, stride)))
     # NumPy converts the first two elements, and goes on by their difference.
-    type = dtypes.widest(I64, dtypes.parse(ctx, dtype, natural))
-    if F64 in (natural, type):
+    wanted = dtypes.parse(ctx, dtype, natural)
+    type = wanted if wanted.is_float else I64
+    if natural.is_float or type.is_float:
         second = ctx.ir(ctx.binary("add", scalar_of(first), scalar_of(stride)))
         first, second = (dtypes.cast(ctx.builder, value, type) for value in (first, second))
         stride = ctx.ir(ctx.binary("sub", scalar_of(second), scalar_of(first)))
@@ -100,11 +108,11 @@ def _arange(
     def element(e: Emitter, inputs: Sequence[Value], index: Index) -> Value:
         if type is I64:
             return e.add(e.mul(index[0], inputs[1]), inputs[0])
-        return e.op(ops.add, inputs[0], e.op(ops.mul, e.cast(index[0], F64), inputs[1]))
+        return e.op(ops.add, inputs[0], e.op(ops.mul, e.cast(index[0], type), inputs[1]))
 
     uses = [(first, Access.WHOLE), (stride, Access.WHOLE)]
     array = build.define(ctx, [count], type, uses, element, 1)
-    return build.converted(ctx, array, dtypes.parse(ctx, dtype, type))
+    return build.converted(ctx, array, wanted)
 
 
 def _count(ctx: Context, start: PyValue, stop: PyValue, step: PyValue) -> Value:
@@ -194,7 +202,9 @@ def _concatenate(
 
     parts = [prepare(item) for item in items or [containers.get_item(ctx, arrays, 0)]]
     along = 0 if axis is None else parse_axis(ctx, axis, parts[0].rank)
-    type = dtypes.parse(ctx, dtype, dtypes.widest(*(part.element for part in parts)))
+    weak = [dtypes.promotable(item) if kind_of(item) else None for item in items or [None]]
+    natural = dtypes.promote(*(w or part.element for w, part in zip(weak, parts, strict=True)))
+    type = dtypes.parse(ctx, dtype, natural)
     others = conversion.common_shape(
         ctx, [_without(p.shape, along, parts[0]) for p in parts], _UNEQUAL
     )

@@ -10,7 +10,7 @@ import numpy as np
 from adsil.frontend.arrays import build, gathering, ufuncs
 from adsil.frontend.arrays.array import Array, is_array_like
 from adsil.frontend.arrays.build import Operand
-from adsil.frontend.arrays.conversion import integer, items_of, operand, row
+from adsil.frontend.arrays.conversion import integer, items_of, operand, row, whole_operand
 from adsil.frontend.arrays.fusion import kernels
 from adsil.frontend.arrays.fusion.kernels import Index
 from adsil.frontend.arrays.gathering import Picks
@@ -23,7 +23,7 @@ from adsil.frontend.core.values import PyValue, kind_of, python_type, scalar_of
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Const, Value
-from adsil.ir.types import F64, I1, I64, Type
+from adsil.ir.types import I1, I64, Type
 
 _WIDE = 16  # constant indices from here on are checked together, before the call
 
@@ -67,7 +67,7 @@ def _truth(ctx: Context, array: Array) -> PyValue:
 @intrinsic(np.ndarray.__getitem__)
 def getitem(ctx: Context, array: Array, subscript: PyValue) -> PyValue:
     if array.rank == 1 and kind_of(subscript) is int:  # by far the commonest
-        return take(ctx, array, [_place(ctx, ctx.ir(subscript), array.shape[0], 0)])
+        return take(ctx, array, [_place(ctx, ctx.ir(subscript, I64), array.shape[0], 0)])
     parts = _parse(ctx, subscript)
     if _names_element(array, parts):
         return take(ctx, array, _places(ctx, array, parts))
@@ -83,7 +83,8 @@ def getitem(ctx: Context, array: Array, subscript: PyValue) -> PyValue:
 def setitem(ctx: Context, array: Array, subscript: PyValue, value: PyValue) -> None:
     build.require_writable(ctx, array)
     parts = _parse(ctx, subscript)
-    source = operand(ctx, value, F64 if array.element is F64 else None)
+    is_basic = not any(isinstance(part, Array) for part in parts)
+    source = (operand if is_basic else whole_operand)(ctx, value, array.element)
     if _names_element(array, parts):
         places = _places(ctx, array, parts)
         if isinstance(source, Array):
@@ -154,7 +155,9 @@ def _parse_part(ctx: Context, part: PyValue) -> IndexPart:
     element: Type = build.element_of(index)
     if element.is_float:
         throw(ctx, IndexError, _INVALID)
-    return build.copied(ctx, index) if element is I1 and isinstance(index, Value) else index
+    if element.is_integer:
+        return ufuncs.cast(ctx, index, I64)
+    return build.copied(ctx, index) if isinstance(index, Value) else index
 
 
 def _truth_of(ctx: Context, mask: Array) -> Value:
@@ -276,4 +279,4 @@ def _at(ctx: Context, ufunc: np.ufunc, a: PyValue, indices: PyValue, *others: Py
 @intrinsic(np.ndarray.fill)
 def _fill(ctx: Context, array: Array, value: PyValue) -> None:
     build.require_writable(ctx, array)
-    build.assign(ctx, array, fitted(ctx, operand(ctx, value), ()))
+    build.assign(ctx, array, fitted(ctx, operand(ctx, value, array.element), ()))

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from adsil.frontend.arrays import build, dtypes, indexing, primitives
+from adsil.frontend.arrays import build, indexing, primitives
 from adsil.frontend.arrays.array import Array, Order, is_array_like
 from adsil.frontend.arrays.conversion import as_array, operand
 from adsil.frontend.arrays.reshaping import parse_sizes, raveled
 from adsil.frontend.arrays.sizes import sizes_of
+from adsil.frontend.core import dtypes
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.registry import intrinsic
 from adsil.frontend.core.values import (
@@ -26,7 +27,7 @@ from adsil.frontend.core.values import (
     scalar_of,
 )
 from adsil.frontend.python.objects import containers, iteration
-from adsil.ir.types import F64, I64
+from adsil.ir.types import F64, I64, OF_PYTHON
 
 # Methods that mean the function of the same name, with the array as its first argument.
 _LIKE_FUNCTIONS = """argpartition argsort choose clip conj conjugate diagonal put repeat round
@@ -67,11 +68,13 @@ def _isscalar(ctx: Context, element: PyValue) -> bool:
 
 @intrinsic(np.result_type)
 def _result_type(ctx: Context, *items: PyValue) -> np.dtype[Any]:
-    types = [
-        as_array(ctx, item).element if is_array_like(item) else dtypes.parse(ctx, item, F64)
-        for item in items
-    ]
-    return dtypes.DTYPES[dtypes.widest(*types)]
+    def described(item: PyValue) -> dtypes.Promotable:
+        if kind_of(item):
+            return dtypes.promotable(item)
+        return as_array(ctx, item).element if is_array_like(item) else dtypes.parse(ctx, item, F64)
+
+    types = map(described, items)
+    return dtypes.DTYPES[dtypes.promote(*types)]
 
 
 @intrinsic(np.ndarray.real)
@@ -98,7 +101,7 @@ def _item(ctx: Context, a: PyValue, *index: PyValue) -> PyValue:
     else:
         message = "can only convert an array of size 1 to a Python scalar, not one of size {}"
         element = indexing.only_element(ctx, array, message)
-    return scalar_of(ctx.ir(element))
+    return scalar_of(ctx.ir(element, OF_PYTHON[kind_of(element)]))
 
 
 def _nested_lists(array: Any) -> Any:

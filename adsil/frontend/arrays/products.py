@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from adsil.frontend.arrays import build, dtypes, reductions, ufuncs
+from adsil.frontend.arrays import build, reductions, ufuncs
 from adsil.frontend.arrays.array import Array
 from adsil.frontend.arrays.build import Operand
 from adsil.frontend.arrays.conversion import as_array
@@ -15,13 +15,14 @@ from adsil.frontend.arrays.fusion.emitter import Emitter
 from adsil.frontend.arrays.fusion.kernels import Access, Index
 from adsil.frontend.arrays.integers import literals
 from adsil.frontend.arrays.sizes import Shape, sizes_of, spell
+from adsil.frontend.core import dtypes
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.registry import intrinsic
 from adsil.frontend.core.values import PyValue
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO
-from adsil.ir.module import Value
+from adsil.ir.module import ZEROS, Value
 from adsil.ir.types import F64
 
 MAX_INLINE_TERMS = 27  # a matrix product with no more multiplications than this is written out
@@ -50,7 +51,7 @@ def _padded(ctx: Context, array: Array, place: int, count: int = 1) -> Array:
 def _sum_of_products(ctx: Context, a: Array, b: Array, axis: int) -> Operand:
     (terms,) = ufuncs.compute(ctx, np.multiply, [a, b])
     assert isinstance(terms, Array)
-    return reductions.reduce(ctx, np.add, terms, [axis % terms.rank], dtypes.zero(terms.element))
+    return reductions.reduce(ctx, np.add, terms, [axis % terms.rank], ZEROS[terms.element])
 
 
 def _is_transposed(matrix: Array) -> bool:
@@ -75,9 +76,11 @@ def _product(ctx: Context, a: Array, b: Array) -> Operand:
         return _sum_of_products(ctx, _padded(ctx, a, 1), b, -2)
     counts = literals(map(sizes_of(ctx).simplest, (*a.shape[-2:], b.shape[-1])))
     is_tiny = counts is not None and math.prod(counts) <= MAX_INLINE_TERMS
-    if is_tiny or F64 not in (a.element, b.element):
+    type = dtypes.promote(a.element, b.element)
+    if is_tiny or not type.is_float:
         return _sum_of_products(ctx, _padded(ctx, a, a.rank), _padded(ctx, b, b.rank - 2), -2)
-    return _matrix_product(ctx, build.converted(ctx, a, F64), build.converted(ctx, b, F64))
+    product = _matrix_product(ctx, build.converted(ctx, a, F64), build.converted(ctx, b, F64))
+    return build.converted(ctx, product, type)
 
 
 def _matrix_product(ctx: Context, a: Array, b: Array) -> Array:
@@ -118,7 +121,7 @@ def matmul(ctx: Context, x1: PyValue, x2: PyValue, out: PyValue = None) -> PyVal
 def _dot(ctx: Context, a: PyValue, b: PyValue, out: PyValue = None) -> PyValue:
     left, right = as_array(ctx, a), as_array(ctx, b)
     if not left.rank or not right.rank:
-        return ufuncs.call(ctx, np.multiply, [a, b], out)
+        return ufuncs.call(ctx, np.multiply, [left, right], out)
     if left.rank == 1 or right.rank <= 2:
         return ufuncs.deliver(ctx, _product(ctx, left, right), out)
     # Each row of the left meets every matrix of the right.

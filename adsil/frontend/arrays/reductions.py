@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from adsil.frontend.arrays import build, dtypes, scalar_ufuncs, ufuncs
+from adsil.frontend.arrays import build, scalar_ufuncs, ufuncs
 from adsil.frontend.arrays.array import Array
 from adsil.frontend.arrays.build import Operand
 from adsil.frontend.arrays.conversion import as_array, operand
@@ -19,14 +19,15 @@ from adsil.frontend.arrays.integers import FALSE, TRUE, literals
 from adsil.frontend.arrays.reshaping import parse_axes, parse_axis, raveled
 from adsil.frontend.arrays.scalar_ufuncs import Apply
 from adsil.frontend.arrays.sizes import sizes_of
+from adsil.frontend.core import dtypes
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.registry import intrinsic
 from adsil.frontend.core.values import PyValue, Refusal, scalar_of
 from adsil.ir import ops
 from adsil.ir.build.builder import ZERO
-from adsil.ir.module import Value, const
-from adsil.ir.types import F64, I1, I64, Type
+from adsil.ir.module import ZEROS, Value, absent, const
+from adsil.ir.types import F32, F64, I1, I64, U64, Type
 
 Read = Callable[[Index], Value]
 Total = Callable[[Emitter, Read, Sequence[Value], Sequence[Value]], Value]
@@ -40,9 +41,10 @@ def _total_type(ctx: Context, ufunc: np.ufunc, element: Type, dtype: Any) -> Typ
         throw(ctx, ValueError, "only a ufunc of two operands and one result can reduce")
     if ufunc in _LOGICAL:
         return I1
-    counts = element is I1 and ufunc in (np.add, np.multiply)
-    element = dtypes.parse(ctx, dtype, I64 if counts else element)
-    left, _, result = scalar_ufuncs.signature(ctx, ufunc, [element, element])
+    if ufunc in (np.add, np.multiply) and not element.is_float:
+        element = U64 if element.scalar.kind == "u" else I64
+    element = dtypes.parse(ctx, dtype, element)
+    left, _, result = dtypes.loop_of(ctx, ufunc, [element, element])
     if left is not result:
         throw(ctx, TypeError, f"{ufunc.__name__} cannot reduce an array of this dtype")
     return result
@@ -68,7 +70,7 @@ def _neutral(ufunc: np.ufunc, type: Type) -> Value | None:
         return _worst(ufunc, type)
     if ufunc.identity is None:
         return None
-    return const(dtypes.DTYPES[type].type(ufunc.identity).item())
+    return const(type.scalar.nearest(ufunc.identity), type)
 
 
 def _add_in_any_order(e: Emitter, x: Sequence[Value]) -> Value:
@@ -81,6 +83,10 @@ def reduce(
     """Combine the elements along axes, from `start` or, with None, from the first of them."""
     type = array.element
     is_sum = ufunc is np.add and type.is_float
+    if is_sum and type is F32:  # one term after another, in so few digits, would soon be lost
+        start = start and ctx.builder.convert(start, F64)
+        wide = reduce(ctx, ufunc, build.converted(ctx, array, F64), axes, start)
+        return ufuncs.cast(ctx, wide, F32)
     combine = _add_in_any_order if is_sum else _combiner(ctx, ufunc, type)
     if start is not None and _is_across_rows(ctx, array, axes):
         kept = [axis for axis in range(array.rank) if axis not in axes]
@@ -96,7 +102,7 @@ def reduce(
         initial = [inputs[1]] if start else [inputs[1], TRUE]
         return e.fold(shape, initial, step, inputs[:1] if dense else None)[0]
 
-    return _along(ctx, array, axes, type, total, start or dtypes.zero(type))
+    return _along(ctx, array, axes, type, total, start or ZEROS[type])
 
 
 def _along(
@@ -200,7 +206,7 @@ def _ufunc_reduce(
     source, axes = build.converted(ctx, source, type), _reduced_axes(ctx, axis, source.rank)
     start = neutral = _neutral(ufunc, type)
     if initial is not None:
-        start = dtypes.cast(ctx.builder, ufuncs.scalar_of(ctx, initial), type)
+        start = dtypes.cast(ctx.builder, ufuncs.scalar_of(ctx, initial, type), type)
     elif ufunc.identity is None:
         name = ufunc.__name__
         if where is not True:
@@ -245,9 +251,11 @@ def _mean(
     *,
     where: PyValue = True,
 ) -> PyValue:
-    if dtypes.parse(ctx, dtype, F64) is not F64:
+    array = as_array(ctx, a)
+    type = dtypes.parse(ctx, dtype, array.element if array.element.is_float else F64)
+    if not type.is_float:
         raise Refusal("cannot compile a mean whose dtype is not float")
-    array = as_array(ctx, a, F64)
+    array = build.converted(ctx, array, F64)
     axes = _reduced_axes(ctx, axis, array.rank)
     count: Operand
     if where is True:
@@ -258,7 +266,7 @@ def _mean(
         total = operand(ctx, _ufunc_reduce(ctx, np.add, array, axis, where=mask))
         count = operand(ctx, _ufunc_reduce(ctx, np.add, mask, axis))
     (mean,) = ufuncs.compute(ctx, np.divide, [total, ufuncs.cast(ctx, count, F64)])
-    return _finish(ctx, mean, array, axes, keepdims, out)
+    return _finish(ctx, ufuncs.cast(ctx, mean, type), array, axes, keepdims, out)
 
 
 def _register_search(name: str, predicate: str, extremum: np.ufunc) -> None:
@@ -272,7 +280,7 @@ def _register_search(name: str, predicate: str, extremum: np.ufunc) -> None:
         keepdims: PyValue = False,
     ) -> PyValue:
         array = as_array(ctx, a)
-        type = dtypes.widest(array.element, I64)
+        type = I64 if array.element is I1 else array.element
         array = build.converted(ctx, array, type)
         axes = _reduced_axes(ctx, None if axis is None else (axis,), array.rank)
         _require_elements(ctx, array, axes, f"attempt to get {name} of an empty sequence")
@@ -317,7 +325,7 @@ def _accumulate(
     totals = build.following(ctx, build.allocate(ctx, source.shape, type), [source])
     # Only these leave the first element just as it is.
     start = _neutral(ufunc, type) if ufunc in (np.add, np.multiply, *_EXTREMA) else None
-    start = const(-0.0) if start is const(0.0) else start
+    start = absent(type) if type.is_float and start is ZEROS[type] else start
 
     def body(e: Emitter, arrays: Sequence[Value], shape: Sequence[Value]) -> None:
         def line(outer: Index) -> None:
@@ -328,7 +336,7 @@ def _accumulate(
                 e.write(arrays[0], [*outer, *index], total)
                 return [total]
 
-            e.fold(shape[-1:], [start or dtypes.zero(type)], step)
+            e.fold(shape[-1:], [start or ZEROS[type]], step)
 
         e.each(shape[:-1], line)
 

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from adsil.frontend.arrays import build, dtypes
 from adsil.frontend.arrays.fusion.emitter import Emitter
 from adsil.frontend.arrays.templates import Template
-from adsil.frontend.core import registry
+from adsil.frontend.core import dtypes, registry, wrapping
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.values import PyValue, scalar_of
+from adsil.frontend.core.values import PyValue, scalar_of, type_of
 from adsil.frontend.python import calls
 from adsil.frontend.python.objects import containers
 from adsil.frontend.python.objects.unsupported import unsupported
 from adsil.ir import ops
 from adsil.ir.module import Const, Value
-from adsil.ir.types import F64, I1, I64, WIDEST, Type
+from adsil.ir.types import F64, I1, I64, U64, Type
 
 Apply = Callable[[Emitter, Sequence[Value]], Value]
 
@@ -40,10 +38,15 @@ def _op(op: ops.Op) -> tuple[Apply, int]:
 
 def _compare(predicate: str) -> tuple[Apply, int]:
     def apply(e: Emitter, x: Sequence[Value]) -> Value:
-        a, b = (e.cast(value, I64) if value.type is I1 else value for value in x)
-        return e.builder.cmp(predicate, a, b)
+        if x[0].type.is_float:
+            return e.builder.cmp(predicate, *x)
+        return wrapping.compare(e.builder, predicate, *x)
 
     return apply, 1
+
+
+def _wrapped(name: str) -> tuple[Apply, int]:
+    return (lambda e, x: wrapping.unary(e.builder, name, x[0])), 1
 
 
 def _logical(op: ops.Op) -> tuple[Apply, int]:
@@ -62,17 +65,9 @@ _SAME_NAME = """sqrt cbrt hypot exp exp2 expm1 log log2 log10 log1p sin cos tan 
     ceil trunc copysign fmod nextafter"""
 _INVERSES = ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
 
-_ON_NUMBERS: dict[np.ufunc, tuple[Apply, int]] = {
-    np.add: _op(ops.add),
-    np.subtract: _op(ops.sub),
-    np.multiply: _op(ops.mul),
-    np.negative: _op(ops.neg),
-    np.absolute: _op(ops.abs_),
+_ON_ANY: dict[np.ufunc, tuple[Apply, int]] = {
     np.maximum: _op(ops.max_),
     np.minimum: _op(ops.min_),
-    np.square: (lambda e, x: e.op(ops.mul, x[0], x[0]), 1),
-}
-_ON_ANY: dict[np.ufunc, tuple[Apply, int]] = {
     np.positive: (_itself, 0),
     np.conjugate: (_itself, 0),
     np.less: _compare("lt"),
@@ -93,10 +88,25 @@ _ON_ANY: dict[np.ufunc, tuple[Apply, int]] = {
     np.isfinite: _classify(lambda e, x: e.builder.cmp("lt", e.op(ops.abs_, x), np.inf)),
     **dict.fromkeys((np.floor, np.ceil, np.trunc), (_itself, 0)),
 }
+_ON_INTEGERS: dict[np.ufunc, tuple[Apply, int]] = {
+    **_ON_ANY,
+    np.add: _op(ops.wrapping_add),
+    np.subtract: _op(ops.wrapping_sub),
+    np.multiply: _op(ops.wrapping_mul),
+    np.negative: _wrapped("neg"),
+    np.absolute: _wrapped("abs"),
+    np.invert: _wrapped("invert"),
+    np.square: (lambda e, x: e.op(ops.wrapping_mul, x[0], x[0]), 1),
+}
 _NATIVE: dict[str, dict[np.ufunc, tuple[Apply, int]]] = {  # by kind of operand
     "f": {
         **_ON_ANY,
-        **_ON_NUMBERS,
+        np.add: _op(ops.add),
+        np.subtract: _op(ops.sub),
+        np.multiply: _op(ops.mul),
+        np.negative: _op(ops.neg),
+        np.absolute: _op(ops.abs_),
+        np.square: (lambda e, x: e.op(ops.mul, x[0], x[0]), 1),
         **{getattr(np, name): _op(ops.OPS[name]) for name in _SAME_NAME.split()},
         **{getattr(np, f"arc{name}"): _op(ops.OPS[f"a{name}"]) for name in _INVERSES},
         np.divide: _op(ops.div),
@@ -104,7 +114,8 @@ _NATIVE: dict[str, dict[np.ufunc, tuple[Apply, int]]] = {  # by kind of operand
         np.rint: _op(ops.round_),
         np.reciprocal: (lambda e, x: e.op(ops.div, 1.0, x[0]), ops.div.cost),
     },
-    "i": {**_ON_ANY, **_ON_NUMBERS, np.invert: (lambda e, x: e.op(ops.xor, x[0], -1), 1)},
+    "i": _ON_INTEGERS,
+    "u": _ON_INTEGERS,
     "b": {
         **_ON_ANY,
         **dict.fromkeys((np.add, np.maximum), _op(ops.or_)),
@@ -126,7 +137,8 @@ _OPERATORS = {
 
 
 def _truncated_remainder(a: Any, b: Any) -> Any:
-    return abs(a) % abs(b) if a >= 0 else -(abs(a) % abs(b))
+    rest = a % b
+    return rest - b if rest and (a < 0) != (b < 0) else rest
 
 
 def _integer_reciprocal(a: Any) -> Any:
@@ -144,23 +156,6 @@ _IN_SUBSET: dict[np.ufunc, Callable[..., Any]] = {
 }
 
 
-@cache
-def _resolve(ufunc: np.ufunc, types: tuple[Type, ...]) -> tuple[Type, ...] | str:
-    """The types of NumPy's loop for these operands, then of its results; or why there is none."""
-    try:
-        loop = ufunc.resolve_dtypes((*(dtypes.DTYPES[t] for t in types), *[None] * ufunc.nout))
-    except TypeError as error:
-        return str(error)
-    return tuple(WIDEST[dtype.kind] for dtype in loop)
-
-
-def signature(ctx: Context, ufunc: np.ufunc, types: Sequence[Type]) -> tuple[Type, ...]:
-    loop = _resolve(ufunc, tuple(types))
-    if isinstance(loop, str):
-        build.throw(ctx, TypeError, loop)
-    return loop
-
-
 def scalar_function(ctx: Context, ufunc: np.ufunc) -> Callable[[list[Any]], PyValue]:
     """How to stage a ufunc that has no native rule, on NumPy scalars."""
     if ufunc in _OPERATORS:
@@ -170,7 +165,17 @@ def scalar_function(ctx: Context, ufunc: np.ufunc) -> Callable[[list[Any]], PyVa
     entry = registry.lookup(ufunc)
     if entry is None:
         raise unsupported(ufunc)
-    return lambda args: calls.invoke(ctx, entry, args, {})
+    if ufunc is np.spacing:
+        return lambda args: calls.invoke(ctx, entry, args, {})
+    return lambda args: calls.invoke(ctx, entry, [_widened(ctx, arg) for arg in args], {})
+
+
+def _widened(ctx: Context, number: PyValue) -> PyValue:
+    """The library's ufuncs work in 64 bits, and their results are cast."""
+    type = type_of(number)
+    if type is U64 or not type.is_narrow:
+        return number
+    return scalar_of(ctx.ir(number, F64 if type.is_float else I64), numpy=True)
 
 
 def native(ufunc: np.ufunc, loop: Sequence[Type]) -> Rule | None:
@@ -201,7 +206,7 @@ def staged(
 def body_for(
     ctx: Context, ufunc: np.ufunc, operands: Sequence[Value | Type], output: int = 0
 ) -> Rule:
-    loop = signature(ctx, ufunc, [o if isinstance(o, Type) else o.type for o in operands])
+    loop = dtypes.loop_of(ctx, ufunc, [o if isinstance(o, Type) else o.type for o in operands])
     if rule := native(ufunc, loop):
         return rule
     function = scalar_function(ctx, ufunc)

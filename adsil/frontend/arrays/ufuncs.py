@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from adsil.frontend.arrays import build, conversion, dtypes, primitives, scalar_ufuncs
+from adsil.frontend.arrays import build, primitives, scalar_ufuncs
 from adsil.frontend.arrays.array import Array
 from adsil.frontend.arrays.build import Operand, element_of, shape_of
 from adsil.frontend.arrays.conversion import as_array, operand
 from adsil.frontend.arrays.fusion.emitter import Emitter
+from adsil.frontend.arrays.promotion import depends_on_class, for_each_class, for_loop, promoted
 from adsil.frontend.arrays.scalar_ufuncs import Rule
 from adsil.frontend.arrays.sizes import Shape, sizes_of
-from adsil.frontend.core import registry, values
+from adsil.frontend.core import dtypes, registry, values
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.registry import dispatches, intrinsic
@@ -22,7 +24,7 @@ from adsil.frontend.core.values import PyValue, Refusal, Scalar
 from adsil.frontend.python import calls
 from adsil.frontend.python.objects import containers
 from adsil.ir import ops
-from adsil.ir.module import Const, Value
+from adsil.ir.module import ZEROS, Const, Value
 from adsil.ir.types import F64, I1, Type
 
 _NO_ROOM = "operands of shape {} cannot be broadcast to the output's shape {}"
@@ -58,11 +60,11 @@ def compute(
             scalar_ufuncs.body_for(ctx, ufunc, _described(operands), k) for k in range(ufunc.nout)
         )
         return [apply_rule(ctx, rule, operands, shape) for rule in found]
-    loop = scalar_ufuncs.signature(ctx, ufunc, [value.type for value in scalars])
+    loop = dtypes.loop_of(ctx, ufunc, [value.type for value in scalars])
     if rule := scalar_ufuncs.native(ufunc, loop):
         if loop[0].is_differentiable and all(isinstance(value, Const) for value in scalars):
             with np.errstate(all="ignore"):
-                return [ctx.ir(ufunc(*(float(values.scalar_of(value)) for value in scalars)))]
+                return [ctx.ir(ufunc(*(values.scalar_of(value, True) for value in scalars)))]
         return [apply_rule(ctx, rule, scalars)]
     args = [
         values.scalar_of(dtypes.cast(ctx.builder, value, type), numpy=True)
@@ -79,7 +81,7 @@ def compute(
 
 
 def choose(ctx: Context, condition: Operand, if_true: Operand, if_false: Operand) -> Operand:
-    type = dtypes.widest(element_of(if_true), element_of(if_false))
+    type = dtypes.promote(element_of(if_true), element_of(if_false))
 
     def apply(e: Emitter, x: Sequence[Value]) -> Value:
         return e.op(ops.select, e.cast(x[0], I1), e.cast(x[1], type), e.cast(x[2], type))
@@ -111,7 +113,7 @@ def deliver(ctx: Context, value: Operand, out: PyValue) -> PyValue:
 
 
 def _require_room(ctx: Context, name: str, type: Type, target: Type) -> None:
-    if dtypes.widest(type, target) is not target:
+    if not dtypes.can_cast(type, target):
         source, wanted = dtypes.DTYPES[type], dtypes.DTYPES[target]
         message = f"Cannot cast {name} output from {source!r} to {wanted!r}"
         throw(ctx, TypeError, f"{message} with casting rule 'same_kind'")
@@ -128,11 +130,13 @@ def call(
 ) -> PyValue:
     if not ufunc.nin <= len(args) <= ufunc.nargs:
         raise Refusal(f"{ufunc.__name__} takes {ufunc.nin} operands, not {len(args)}")
-    operands = conversion.operands(ctx, args[: ufunc.nin])
+    if (place := depends_on_class(args[: ufunc.nin])) is not None:
+        again = partial(call, ctx, ufunc, out=out, where=where, dtype=dtype, casting=casting)
+        return for_each_class(ctx, args, place, again)
+    wanted = None if dtype is None else dtypes.parse(ctx, dtype, F64)
+    operands = for_loop(ctx, ufunc, args[: ufunc.nin], wanted, ctx.constant(casting, "casting"))
     outs = [*args[ufunc.nin :], *(out if isinstance(out, tuple) else [out])]
     outs = [*outs, *[None] * ufunc.nout][: ufunc.nout]
-    if dtype is not None:
-        operands = _cast_for(ctx, ufunc, operands, dtype)
     mask = None if where is True else operand(ctx, where)
     if mask is not None and element_of(mask) is not I1:
         throw(ctx, TypeError, "`where` must be an array of booleans")
@@ -149,7 +153,7 @@ def call(
         if target is not None and ctx.constant(casting, "casting") != "unsafe":
             _require_room(ctx, f"ufunc '{ufunc.__name__}'", element_of(value), target.element)
         if mask is not None:
-            rest = dtypes.zero(element_of(value)) if target is None else operand(ctx, target)
+            rest = ZEROS[element_of(value)] if target is None else operand(ctx, target)
             value = choose(ctx, mask, value, rest)
         if target is not None:
             _require_fit(ctx, shape_of(value), output_array(ctx, target).shape)
@@ -174,20 +178,6 @@ def _require_fit(ctx: Context, shape: Shape, target: Shape) -> None:
     if len(shape) > len(target):
         throw(ctx, ValueError, "an operand has more dimensions than the output array")
     sizes_of(ctx).require_fit(shape, target, _NO_ROOM)
-
-
-def _cast_for(
-    ctx: Context, ufunc: np.ufunc, operands: Sequence[Operand], dtype: Any
-) -> list[Operand]:
-    """The operands as the loop that gives `dtype` takes them."""
-    types = [element_of(o) for o in operands]
-    wanted = dtypes.parse(ctx, dtype, I1)
-    if scalar_ufuncs.signature(ctx, ufunc, types)[-1] is wanted:
-        return list(operands)
-    widens = dtypes.widest(*types, wanted) is wanted
-    if not widens or scalar_ufuncs.signature(ctx, ufunc, [wanted] * ufunc.nin)[-1] is not wanted:
-        throw(ctx, TypeError, f"{ufunc.__name__} has no loop for this dtype and these operands")
-    return [cast(ctx, o, wanted) for o in operands]
 
 
 def cast(ctx: Context, value: Operand, type: Type) -> Operand:
@@ -226,13 +216,15 @@ def _where(ctx: Context, condition: PyValue, *choices: PyValue) -> PyValue:
         return ctx.call(np.nonzero, [condition])
     if len(choices) != 2:
         throw(ctx, ValueError, "either both or neither of x and y should be given")
-    chosen = choose(ctx, operand(ctx, condition), *conversion.operands(ctx, choices))
+    if (place := depends_on_class(choices)) is not None:
+        return for_each_class(ctx, choices, place, lambda pair: _where(ctx, condition, *pair))
+    chosen = choose(ctx, operand(ctx, condition), *promoted(ctx, choices))
     return chosen if isinstance(chosen, Array) else build.copied(ctx, chosen)
 
 
 @intrinsic(primitives.elementwise)
 def _elementwise(ctx: Context, function: Any, *args: PyValue) -> PyValue:
-    operands = conversion.operands(ctx, args)
+    operands = promoted(ctx, args)
     if not any(isinstance(o, Array) for o in operands):
         value = ctx.call(function, [build.result(ctx, o) for o in operands])
         return build.result(ctx, operand(ctx, value))
@@ -242,8 +234,8 @@ def _elementwise(ctx: Context, function: Any, *args: PyValue) -> PyValue:
     return apply_rule(ctx, rule, operands)
 
 
-def scalar_of(ctx: Context, value: PyValue) -> Value:
-    found = operand(ctx, value)
+def scalar_of(ctx: Context, value: PyValue, type: Type | None = None) -> Value:
+    found = operand(ctx, value, type)
     if isinstance(found, Array):
         raise Refusal("the function must give one number for each element")
     return found

@@ -9,12 +9,15 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from typing import Any
 
 from adsil.frontend.core import escapes
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import (
+    LOST,
+    OF_CLASS,
     Choice,
     Fact,
     Numeric,
@@ -27,9 +30,7 @@ from adsil.frontend.core.values import (
 )
 from adsil.ir import ops
 from adsil.ir.module import Block, Edge, Value, const, unset
-from adsil.ir.types import F64, I1, I64, OF_PYTHON, Type
-
-PLAIN_NUMBERS = (bool, int, float, Scalar)
+from adsil.ir.types import F64, I1, I64, Type
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -39,11 +40,21 @@ class Fixed:
     value: Any
 
 
+class Doubt(IntEnum):
+    NONE = 0
+    FLAGGED = 1  # a run-time flag settles it
+    LOST = 2  # nothing does
+
+
 @dataclass(frozen=True, slots=True)
 class Number:
-    kind: type
+    type: Type
     numpy: bool
     mixed: bool = False  # a float that may be an int
+    python: Doubt = Doubt.NONE  # whether a number of NumPy's may be Python's
+
+    def merges_with(self, other: Number) -> bool:
+        return self.type is other.type or {self.type, other.type} == {F64, I64}
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -77,10 +88,13 @@ def same_constant(a: Any, b: Any) -> bool:
 
 
 def number_of(value: PyValue) -> Number | None:
-    kind = kind_of(value)
-    if kind is None or not (type(value) in PLAIN_NUMBERS or is_numpy(value)):
+    if type(value) is Scalar:
+        flag = value.is_python
+        doubt = Doubt.NONE if flag is None else Doubt.LOST if flag is LOST else Doubt.FLAGGED
+        return Number(value.value.type, value.numpy, value.is_int is not None, doubt)
+    if type(value) not in OF_CLASS:
         return None  # a member of an IntEnum keeps its identity
-    return Number(kind, is_numpy(value), type(value) is Scalar and value.is_int is not None)
+    return Number(OF_CLASS[type(value)], is_numpy(value))
 
 
 def parts_of(ctx: Context, value: PyValue) -> tuple[Any, Sequence[PyValue]]:
@@ -121,7 +135,7 @@ def generalise(aval: AbstractValue) -> AbstractValue:
 
 def types_of(aval: AbstractValue) -> list[Type]:
     if type(aval) is Number:
-        return [F64, I1] if aval.mixed else [OF_PYTHON[aval.kind]]
+        return [aval.type, *[I1] * (aval.mixed + (aval.python is Doubt.FLAGGED))]
     if type(aval) is Node:
         return [type for part in aval.parts for type in types_of(part)]
     if type(aval) is Either:
@@ -164,6 +178,8 @@ def flatten(
         _flatten_choice(ctx, aval, value, out, old)
     elif type(aval) is Number:
         out += _flatten_number(ctx, aval, value)
+        if aval.python is Doubt.FLAGGED:
+            out.append(getattr(value, "is_python", None) or const(not is_numpy(value)))
     elif type(aval) is Node:
         if isinstance(value, Store) and (old is None or value.born.depth <= old):
             escapes.share(ctx, value)
@@ -182,7 +198,7 @@ def flatten(
 
 
 def _flatten_number(ctx: Context, aval: Number, value: Numeric) -> list[Value]:
-    number = ctx.ir(value, OF_PYTHON[aval.kind])
+    number = ctx.ir(value, aval.type)
     if not aval.mixed:
         return [number]
     if kind_of(value) is float:
@@ -203,7 +219,7 @@ def _position(ctx: Context, aval: Either, value: PyValue) -> int:
         if type(option) is Fixed:
             fits = same_constant(option.value, value)
         elif type(option) is Number:
-            fits = number is not None and (option.kind is bool) == (number.kind is bool)
+            fits = number is not None and option.merges_with(number)
         else:
             assert type(option) is Node
             fits = option.cls is type(value) and option.key == parts_of(ctx, value)[0]
@@ -258,7 +274,10 @@ def rebuild(
     if type(aval) is Fixed:
         return aval.value
     if type(aval) is Number:
-        return Scalar(next(values), aval.numpy, None, next(values) if aval.mixed else None)
+        number = Scalar(next(values), aval.numpy, None, next(values) if aval.mixed else None)
+        if aval.python:
+            number.is_python = next(values) if aval.python is Doubt.FLAGGED else LOST
+        return number
     if type(aval) is Either:
         tag = next(values)
         return Choice(tag, [rebuild(ctx, option, values, True) for option in aval.options])

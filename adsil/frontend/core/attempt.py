@@ -44,12 +44,13 @@ class HeapPlan:
         self.tables: set[Hashable] = set()  # those of the dicts whose keys are not fixed
         self.lists: dict[Hashable, Layout] = {}
         self.objects: dict[Hashable, dict[Any, Layout]] = {}
+        self.keeps_classes = False  # whether a slot says if its number is Python's or NumPy's
         self._laid_out = 0
 
     def drop_stale_layouts(self) -> None:
         """Forget the layouts if more has gone to the heap: they describe it as it was."""
-        if self._laid_out < len(self.sites) + len(self.tables):
-            self._laid_out = len(self.sites) + len(self.tables)
+        if self._laid_out < (size := len(self.sites) + len(self.tables) + self.keeps_classes):
+            self._laid_out = size
             self.lists.clear()
             self.objects.clear()
 

@@ -15,11 +15,19 @@ from adsil.frontend.core.reads import Reads
 from adsil.frontend.core.semantics import Semantics
 from adsil.frontend.core.sources import Place
 from adsil.frontend.core.state import State
-from adsil.frontend.core.values import Abandoned, Constant, PyValue, Refusal, Scalar, Staged, retype
+from adsil.frontend.core.values import (
+    Abandoned,
+    Constant,
+    PyValue,
+    Refusal,
+    Scalar,
+    Staged,
+    scalar_of,
+)
 from adsil.ir import ops
 from adsil.ir.build.builder import Builder
 from adsil.ir.errors import Diagnostic
-from adsil.ir.module import Const, Function, Module, Value
+from adsil.ir.module import Const, Function, Module, Value, const
 from adsil.ir.source import Frame, Location
 from adsil.ir.types import I1, Type
 
@@ -135,7 +143,8 @@ class Context(Semantics):
             is_int = number.is_int is not None and self.known(number.is_int)
             if found is None or is_int is None:
                 return None
-            return retype(int(found) if is_int else number.kind(found), number.numpy)
+            literal = const(int(found)) if is_int else const(number.kind(found), number.value.type)
+            return scalar_of(literal, number.numpy)
         if type(number) is Const:
             return number.value
         if isinstance(number, Value):

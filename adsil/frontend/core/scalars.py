@@ -9,10 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from adsil.frontend.core import abstract
+from adsil.frontend.core import abstract, dtypes, wrapping
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import catches, check, throw
 from adsil.frontend.core.flow import branch
+from adsil.frontend.core.number_classes import (
+    both_python,
+    has_one_class,
+    on_each_class,
+    on_each_kind,
+    readable,
+)
 from adsil.frontend.core.values import (
     Constant,
     Numeric,
@@ -21,11 +28,12 @@ from adsil.frontend.core.values import (
     is_numpy,
     kind_of,
     scalar_of,
+    type_of,
 )
 from adsil.frontend.core.widening import Widener
 from adsil.ir import ops
 from adsil.ir.module import Const, Value, const
-from adsil.ir.types import F64, I1, I64, Type
+from adsil.ir.types import F64, I1, I64, U64, Type
 
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 SYMBOLS = {
@@ -78,28 +86,25 @@ def to_ir(ctx: Context, number: Numeric, wanted: Type | None = None) -> Value:
     value = number.value
     if wanted is None or value.type is wanted:
         return value
-    builder = ctx.builder
-    if wanted is I1:
-        return builder.cmp("ne", value, 0.0 if value.type is F64 else 0)
-    if value.type is I1:
-        return builder.op(ops.select, value, *((1.0, 0.0) if wanted is F64 else (1, 0)))
-    if wanted is F64:
-        return builder.op(ops.to_float, value)
-    check(ctx, number.is_int or False, TypeError, "a float cannot be interpreted as an integer")
-    return builder.op(ops.to_int, value)
+    if value.type.is_float and wanted.is_integer:
+        check(ctx, number.is_int or False, TypeError, "a float cannot be interpreted as an integer")
+    elif value.type is U64 and wanted is I64:
+        check(ctx, ctx.builder.cmp("lt", value, const(2**63, U64)), OverflowError, OVERFLOW)
+    return dtypes.cast(ctx.builder, value, wanted)
 
 
 def _literal(ctx: Context, number: Numeric, wanted: Type | None) -> Value:
     kind = kind_of(number)
     if kind is None:
         return to_ir(ctx, ctx.number(number), wanted)
-    if wanted is I1 or (wanted is None and kind is bool):
+    type = wanted or type_of(number)
+    if type is I1:
         return const(bool(number))
-    if wanted is F64 or (wanted is None and kind is float):
-        return const(evaluate(ctx, float, number))
+    if type.is_float:
+        return const(evaluate(ctx, float, number), type)
     check(ctx, kind is not float, TypeError, "a float cannot be interpreted as an integer")
-    check(ctx, -(2**63) <= number < 2**63, OverflowError, OVERFLOW)
-    return const(int(number))
+    check(ctx, int(number) in type.scalar.integers, OverflowError, OVERFLOW)
+    return const(int(number), type)
 
 
 def evaluate(
@@ -129,23 +134,11 @@ def known(number: Numeric) -> Constant:
     return number.known if type(number) is Scalar else number
 
 
-def on_each_kind(ctx: Context, number: Numeric, action: Callable[[Any], PyValue]) -> PyValue:
-    """Run `action` on a number, as an int or as a float if it may be either."""
-    if type(number) is not Scalar or number.is_int is None:
-        return action(number)
-    return branch(
-        ctx,
-        Scalar(number.is_int),
-        lambda: action(Scalar(ctx.builder.op(ops.to_int, number.value), number.numpy)),
-        lambda: action(Scalar(number.value, number.numpy)),
-    )
-
-
 def _is_plain_float(number: Numeric) -> bool:
     return (
         type(number) is Scalar
         and number.value.type is F64
-        and number.known is number.is_int is None
+        and number.known is number.is_int is number.is_python is None
     )
 
 
@@ -163,15 +156,64 @@ def binary(ctx: Context, name: str, a: Numeric, b: Numeric) -> PyValue:
         folded = _fold(ctx, name, known(a), known(b))
         if kind_of(folded) is not float:
             return folded
+    if not (has_one_class(a) and has_one_class(b)) and (each := _split_for(name, a, b)):
+        return each(ctx, a, lambda x: each(ctx, b, lambda y: binary(ctx, name, x, y)))
     numpy = is_numpy(a) or is_numpy(b)
-    if kind_of(a) is not float and kind_of(b) is not float:
-        return _on_integers(ctx, name, a, b, numpy)
-    if name not in COMPARISONS and name != "truediv" and _may_be_int(a) and _may_be_int(b):
-        return on_each_kind(
-            ctx, a, lambda x: on_each_kind(ctx, b, lambda y: binary(ctx, name, x, y))
-        )
-    value = _on_floats(ctx, name, a, b, numpy)
-    return NotImplemented if value is None else Scalar(value, numpy, folded)
+    if not numpy and kind_of(a) is not float and kind_of(b) is not float:
+        return _on_integers(ctx, name, a, b)
+    if not numpy:
+        value = _on_floats(ctx, name, a, b, to_ir(ctx, a, F64), to_ir(ctx, b, F64))
+        return NotImplemented if value is None else Scalar(value, False, folded)
+    is_python = both_python(ctx, a, b)
+    if is_python is not None and not ctx.position.in_library:
+        _check_if_python(ctx, name, a, b, is_python)
+    value = None if name == "matmul" else _on_numpy(ctx, name, a, b)
+    return NotImplemented if value is None else Scalar(value, True, folded, None, is_python)
+
+
+def _split_for(name: str, a: Numeric, b: Numeric) -> Callable[..., PyValue] | None:
+    """How to tell apart the classes that the operands may have, if the result depends on them."""
+    if type_of(a).is_narrow or type_of(b).is_narrow:
+        return on_each_class
+    if all(getattr(n, "is_python", None) or not is_numpy(n) for n in (a, b)):
+        is_plain = kind_of(a) is float and known(b) is not None and known(b) >= 0
+        on_bools = kind_of(a) is kind_of(b) is bool and name not in (*_BITWISE, *COMPARISONS)
+        if on_bools or name in ("lshift", "rshift") or (name == "pow" and not is_plain):
+            return on_each_class
+    is_mixed = any(getattr(number, "is_int", None) for number in (a, b))
+    keeps_ints = name not in COMPARISONS and name != "truediv"
+    return on_each_kind if is_mixed and keeps_ints and _may_be_int(a) and _may_be_int(b) else None
+
+
+def _check_if_python(ctx: Context, name: str, a: Numeric, b: Numeric, is_python: Value) -> None:
+    """Raise Python's error, on a path where both operands are its own."""
+    builder = ctx.builder
+    if name in ("truediv", "floordiv", "mod") and not known(b):
+        by_zero = builder.op(ops.not_, to_ir(ctx, b, I1))
+        fails = builder.op(ops.and_, readable(ctx, is_python), by_zero)
+        check(ctx, builder.op(ops.not_, fails), ZeroDivisionError, "division by zero")
+    elif name in _DIRECT and kind_of(a) is not float and kind_of(b) is not float:
+        x, y = to_ir(ctx, a, I64), to_ir(ctx, b, I64)
+        flag = readable(ctx, is_python)
+        builder.op(_DIRECT[name], *(builder.op(ops.select, flag, v, 0) for v in (x, y)))
+
+
+def _on_numpy(ctx: Context, name: str, a: Numeric, b: Numeric) -> Value | None:
+    builder = ctx.builder
+    if name in COMPARISONS and kind_of(a) is not float and kind_of(b) is not float:
+        if any(type(n) is int and not -(2**63) <= n < 2**64 for n in (a, b)):
+            return const(NATIVE[name](*(0 if type(n) is Scalar else n for n in (a, b))))
+        return wrapping.compare(builder, name, dtypes.exactly(ctx, a), dtypes.exactly(ctx, b))
+    loop = dtypes.loop_of(ctx, dtypes.UFUNCS[name], [dtypes.promotable(n) for n in (a, b)])
+    x, y = dtypes.as_type(ctx, a, loop[0]), dtypes.as_type(ctx, b, loop[1])
+    if x.type.is_float:
+        return _on_floats(ctx, name, a, b, x, y)
+    if x.type is I1:
+        return builder.op(_BITWISE[{"add": "or", "mul": "and"}.get(name, name)], x, y)
+    if name == "pow":
+        is_natural = builder.folded(ops.cmp, y, const(0, y.type), predicate="ge")
+        check(ctx, is_natural, ValueError, "Integers to negative integer powers are not allowed.")
+    return wrapping.binary(builder, name, x, y)
 
 
 def _may_be_rounded(number: Numeric, other: Value) -> bool:
@@ -192,8 +234,10 @@ def _rounding_error(ctx: Context, number: Numeric, rounded: Value) -> Value:
     return builder.op(ops.add, builder.op(ops.to_float, rest), builder.op(ops.sub, held, rounded))
 
 
-def _on_floats(ctx: Context, name: str, a: Numeric, b: Numeric, numpy: bool) -> Value | None:
-    builder, x, y = ctx.builder, to_ir(ctx, a, F64), to_ir(ctx, b, F64)
+def _on_floats(ctx: Context, name: str, a: Numeric, b: Numeric, x: Value, y: Value) -> Value | None:
+    """`x` and `y` are the operands in the result's type."""
+    builder, numpy = ctx.builder, is_numpy(a) or is_numpy(b)
+    one, zero = const(1.0, x.type), const(0.0, x.type)
     if name in _DIRECT:
         return builder.op(_DIRECT[name], x, y)
     if name in COMPARISONS:
@@ -218,13 +262,13 @@ def _on_floats(ctx: Context, name: str, a: Numeric, b: Numeric, numpy: bool) -> 
         if type(y) is Const and y.value > 0:
             return builder.op(ops.add, rest, builder.op(ops.select, wraps, y, 0.0))
         # Worked out for a positive divisor, so that even a zero takes the divisor's sign.
-        sign = builder.op(ops.select, builder.cmp("lt", y, 0.0), -1.0, 1.0)
+        sign = builder.op(ops.select, builder.cmp("lt", y, 0.0), -1.0, one)
         shift = builder.op(ops.select, wraps, builder.op(ops.mul, sign, y), 0.0)
         return builder.op(
             ops.mul, sign, builder.op(ops.add, builder.op(ops.mul, sign, rest), shift)
         )
     whole = builder.op(ops.round_, builder.op(ops.div, builder.op(ops.sub, x, rest), y))
-    quotient = builder.op(ops.sub, whole, builder.op(ops.select, wraps, 1.0, 0.0))
+    quotient = builder.op(ops.sub, whole, builder.op(ops.select, wraps, one, zero))
     rough = builder.op(ops.floor, builder.op(ops.div, x, y))
     quotient = builder.op(ops.copysign, quotient, rough)  # for the sign of a zero
     return builder.op(ops.select, builder.cmp("eq", y, 0.0), rough, quotient) if numpy else quotient
@@ -271,49 +315,41 @@ def _float_power(ctx: Context, a: Numeric, b: Numeric, x: Value, y: Value, numpy
     return result
 
 
-def _on_integers(ctx: Context, name: str, a: Numeric, b: Numeric, numpy: bool) -> PyValue:
+def _on_integers(ctx: Context, name: str, a: Numeric, b: Numeric) -> PyValue:
     builder = ctx.builder
-    if kind_of(a) is bool and kind_of(b) is bool:
-        logical = {"add": "or", "mul": "and"}.get(name, name) if numpy else name
-        if logical in _BITWISE:
-            return Scalar(builder.op(_BITWISE[logical], ctx.ir(a), ctx.ir(b)), numpy)
-        if numpy and name == "sub":
-            throw(ctx, TypeError, "NumPy's booleans cannot be subtracted: use ^")
+    if kind_of(a) is bool and kind_of(b) is bool and name in _BITWISE:
+        return Scalar(builder.op(_BITWISE[name], ctx.ir(a), ctx.ir(b)))
     if name == "truediv":
-        if not numpy:
-            check(ctx, binary(ctx, "ne", b, 0), ZeroDivisionError, "division by zero")
-        return Scalar(builder.op(ops.div, to_ir(ctx, a, F64), to_ir(ctx, b, F64)), numpy)
+        check(ctx, binary(ctx, "ne", b, 0), ZeroDivisionError, "division by zero")
+        return Scalar(builder.op(ops.div, to_ir(ctx, a, F64), to_ir(ctx, b, F64)))
     if name in COMPARISONS and any(type(n) is int and not -(2**63) <= n < 2**63 for n in (a, b)):
         return NATIVE[name](*(0 if type(n) is Scalar else n for n in (a, b)))
     x, y = to_ir(ctx, a, I64), to_ir(ctx, b, I64)
     if name in COMPARISONS:
-        return Scalar(builder.cmp(name, x, y), numpy)
+        return Scalar(builder.cmp(name, x, y))
     if name in _DIRECT or name in _BITWISE:
-        return Scalar(builder.op(_DIRECT.get(name) or _BITWISE[name], x, y), numpy)
+        return Scalar(builder.op(_DIRECT.get(name) or _BITWISE[name], x, y))
     if name in ("floordiv", "mod"):
-        return Scalar(_divide_integers(ctx, name, x, y, numpy), numpy)
+        return Scalar(_divide_integers(ctx, name, x, y))
     if name == "pow":
-        return _integer_power(ctx, x, y, numpy)
+        return _integer_power(ctx, x, y)
     if name == "matmul":
         return NotImplemented
     check(ctx, binary(ctx, "ge", b, 0), ValueError, "negative shift count")
     if name == "rshift":
-        return Scalar(builder.op(ops.shift_right, x, builder.op(ops.min_, y, 63)), numpy)
+        return Scalar(builder.op(ops.shift_right, x, builder.op(ops.min_, y, 63)))
     scale = const(1 << y.value) if type(y) is Const and y.value < 63 else None
-    return Scalar(builder.op(ops.mul, x, scale or _power_loop(ctx, const(2), y)), numpy)
+    return Scalar(builder.op(ops.mul, x, scale or _power_loop(ctx, const(2), y)))
 
 
-def _divide_integers(ctx: Context, name: str, x: Value, y: Value, numpy: bool) -> Value:
+def _divide_integers(ctx: Context, name: str, x: Value, y: Value) -> Value:
     builder, op = ctx.builder, ops.floor_div if name == "floordiv" else ops.floor_mod
     if type(y) is Const and y.value > 0:
         return builder.op(op, x, y, unchecked=True)
-    if not numpy:
-        if catches(ctx, ZeroDivisionError):
-            message = "integer division or modulo by zero"
-            check(ctx, builder.cmp("ne", y, 0), ZeroDivisionError, message)
-        return builder.op(op, x, y)
-    zero = builder.cmp("eq", y, 0)
-    return builder.op(ops.select, zero, 0, builder.op(op, x, builder.op(ops.select, zero, 1, y)))
+    if catches(ctx, ZeroDivisionError):
+        message = "integer division or modulo by zero"
+        check(ctx, builder.cmp("ne", y, 0), ZeroDivisionError, message)
+    return builder.op(op, x, y)
 
 
 def _power_loop(ctx: Context, base: Value, exponent: Value) -> Value:
@@ -324,15 +360,13 @@ def _power_loop(ctx: Context, base: Value, exponent: Value) -> Value:
     return builder.fold(count, [1], lambda _, state: [builder.op(ops.mul, state[0], base)])[0]
 
 
-def _integer_power(ctx: Context, x: Value, y: Value, numpy: bool) -> PyValue:
+def _integer_power(ctx: Context, x: Value, y: Value) -> PyValue:
     def whole() -> PyValue:
         if type(y) is Const and y.value < 64:
-            return scalar_of(_multiplied(ctx, x, y.value) if y.value else const(1), numpy)
-        return Scalar(_power_loop(ctx, x, y), numpy)
+            return scalar_of(_multiplied(ctx, x, y.value) if y.value else const(1))
+        return Scalar(_power_loop(ctx, x, y))
 
     def fraction() -> PyValue:
-        if numpy:
-            throw(ctx, ValueError, "Integers to negative integer powers are not allowed.")
         return binary(ctx, "pow", scalar_of(to_ir(ctx, scalar_of(x), F64)), scalar_of(y))
 
     return branch(ctx, binary(ctx, "ge", scalar_of(y), 0), whole, fraction)
@@ -340,17 +374,22 @@ def _integer_power(ctx: Context, x: Value, y: Value, numpy: bool) -> PyValue:
 
 def unary(ctx: Context, name: str, number: Numeric) -> PyValue:
     if type(number) is not Scalar:
-        return evaluate(ctx, NATIVE[name], number)
-    if number.is_int is not None:
-        return on_each_kind(ctx, number, lambda plain: unary(ctx, name, plain))
+        with np.errstate(all="ignore"):
+            return evaluate(ctx, NATIVE[name], number)
+    if number.is_int is not None or (number.is_python and number.kind is bool):
+        each = on_each_class if number.kind is bool else on_each_kind
+        return each(ctx, number, lambda plain: unary(ctx, name, plain))
     builder, kind, numpy = ctx.builder, number.kind, number.numpy
     if kind is bool and numpy:
         if name == "invert":
             return Scalar(builder.op(ops.not_, number.value), True)
         return number if name == "abs" else NotImplemented
-    value = to_ir(ctx, number, F64 if kind is float else I64)
-    if name == "invert":
-        return NotImplemented if kind is float else Scalar(builder.op(ops.xor, value, -1), numpy)
-    if name != "pos":
+    value = to_ir(ctx, number, I64 if kind is bool else None)
+    if kind is float and name == "invert":
+        return NotImplemented
+    if kind is not float and (numpy or name == "invert"):
+        value = wrapping.unary(builder, name, value)
+    elif name != "pos":
         value = builder.op(ops.neg if name == "neg" else ops.abs_, value)
-    return Scalar(value, numpy, None if number.known is None else NATIVE[name](number.known))
+    folded = None if number.known is None else unary(ctx, name, number.known)
+    return Scalar(value, numpy, folded, None, number.is_python)

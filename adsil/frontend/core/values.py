@@ -13,15 +13,17 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from adsil.ir.module import Const, Value
-from adsil.ir.types import OF_PYTHON
+from adsil.ir.types import I1, OF_NUMPY, OF_PYTHON, Type
 
 # A `context.Context`. It holds values, so only the subclasses of `Staged` can name it.
 AnyContext: TypeAlias = Any
 
-NUMPY_TYPES: dict[type, type] = {
-    type.scalar.python: np.dtype(type.scalar.numpy).type for type in OF_PYTHON.values()
+NUMPY_TYPES: dict[Type, type] = {type: np.dtype(name).type for name, type in OF_NUMPY.items()}
+# The classes of numbers. NumPy has two for some types, as C has `long` and `long long`.
+OF_CLASS: dict[type | None, Type] = OF_PYTHON | {
+    dtype.type: OF_NUMPY[dtype.name] for dtype in map(np.dtype, "?bhilqBHILQfd")
 }
-NUMBERS = (float, int, np.floating, np.integer, np.bool_)
+LOST = Value(I1, "lost")  # in place of an `is_python` that the heap has not kept
 
 
 class Refusal(Exception):
@@ -160,18 +162,25 @@ class Scalar(Staged):
 
     `known` is its value where that is known although it is computed at run time, as a float
     variable's is when variables are wanted. `is_int` is set on a float that is an int on some
-    paths, and says at run time whether it is.
+    paths, and says at run time whether it is. `is_python` is the like, on a number of NumPy's
+    that is Python's on some paths. A narrow type, such as float32, has neither.
     """
 
-    __slots__ = ("is_int", "known", "numpy", "value")
+    __slots__ = ("is_int", "is_python", "known", "numpy", "value")
 
     def __init__(
-        self, value: Value, numpy: bool = False, known: Constant = None, is_int: Value | None = None
+        self,
+        value: Value,
+        numpy: bool = False,
+        known: Constant = None,
+        is_int: Value | None = None,
+        is_python: Value | None = None,
     ) -> None:
         self.value = value
-        self.numpy = numpy
+        self.numpy = numpy or value.type.is_narrow
         self.known = known
         self.is_int = is_int
+        self.is_python = is_python
 
     def __repr__(self) -> str:
         return f"Scalar({self.value})"
@@ -181,7 +190,7 @@ class Scalar(Staged):
         return self.value.type.scalar.python
 
     def python_type(self) -> type:
-        return NUMPY_TYPES[self.kind] if self.numpy else self.kind
+        return NUMPY_TYPES[self.value.type] if self.numpy else self.kind
 
 
 def kind_of(value: Any) -> type | None:
@@ -191,11 +200,16 @@ def kind_of(value: Any) -> type | None:
         return value.kind
     if cls is float or cls is int or cls is bool:
         return cls
-    if not isinstance(value, NUMBERS):
-        return None
-    if cls is np.bool_:
-        return bool
-    return float if isinstance(value, (float, np.floating)) else int
+    if cls in OF_CLASS:
+        return OF_CLASS[cls].scalar.python
+    return float if isinstance(value, float) else int if isinstance(value, int) else None
+
+
+def type_of(number: Numeric) -> Type:
+    """The IR type of a number, staged or constant."""
+    if type(number) is Scalar:
+        return number.value.type
+    return OF_CLASS.get(type(number)) or OF_PYTHON[kind_of(number)]
 
 
 def is_numpy(number: PyValue) -> bool:
@@ -256,11 +270,7 @@ def scalar_of(value: Value, numpy: bool = False) -> Numeric:
     """An IR value as a number, which is a constant if it is a literal."""
     if type(value) is not Const or value.value is None:
         return Scalar(value, numpy)
-    return NUMPY_TYPES[type(value.value)](value.value) if numpy else value.value
-
-
-def retype(number: Constant, numpy: bool) -> Constant:
-    return NUMPY_TYPES[type(number)](number) if numpy else number
+    return NUMPY_TYPES[value.type](value.value) if numpy or value.type.is_narrow else value.value
 
 
 def python_type(value: PyValue) -> type:

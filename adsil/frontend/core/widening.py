@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from adsil.frontend.core import escapes
 from adsil.frontend.core.abstract import (
     NO_FACT,
     AbstractValue,
+    Doubt,
     Either,
     Fixed,
     Node,
@@ -33,6 +35,7 @@ from adsil.frontend.core.values import (
     Unusable,
 )
 from adsil.ir.module import Const, Value
+from adsil.ir.types import F64
 
 MAX_OPTIONS = 256
 MAX_SELF_NESTING = 4  # of a class's objects within each other, before they count as linked
@@ -157,11 +160,19 @@ class Widener:
             if type(option) is Fixed and same_constant(option.value, value):
                 return index, option
             old = number_of(option.value) if type(option) is Fixed else option
-            if type(old) is Number and (old.kind is bool) == (number.kind is bool):
-                mixed = old.mixed or number.mixed or old.kind is not number.kind
-                new = Number(float if mixed else old.kind, old.numpy or number.numpy, mixed)
+            if type(old) is Number and old.merges_with(number):
+                mixed = old.mixed or number.mixed or old.type is not number.type
+                python = max(old.python, number.python, Doubt(old.numpy != number.numpy))
+                new = Number(F64 if mixed else old.type, old.numpy or number.numpy, mixed, python)
+                new = self._as_kept(new)
                 return index, option if new == option else new
-        return len(options), number if self.lasting or type(value) is Scalar else Fixed(value)
+        is_run_time = self.lasting or type(value) is Scalar
+        return len(options), self._as_kept(number) if is_run_time else Fixed(value)
+
+    def _as_kept(self, number: Number) -> Number:
+        """A flag would double the size of a list, so the heap has none until one is needed."""
+        drops = number.python and self.lasting and not self.ctx.attempt.plan.keeps_classes
+        return replace(number, python=Doubt.LOST) if drops else number
 
     def _node(self, node: Node | None, value: Part, key: Any, parts: Sequence[Part]) -> Node:
         origins, shared = (node.origins, node.shared) if node else (frozenset(), False)

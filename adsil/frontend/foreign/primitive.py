@@ -221,7 +221,9 @@ def zeros(builder: Builder, likes: Sequence[Value], sizes: Sequence[Value]) -> l
     """A zero for each float or array, given the `sizes_of` them."""
     shapes = regroup(sizes, [range(like.type.rank) for like in likes])
     return [
-        vectors.allocate(builder, *shape, zeroed=True) if like.type.is_array else const(0.0)
+        vectors.allocate(builder, *shape, element=like.type.scalar, zeroed=True)
+        if like.type.is_array
+        else const(0.0, like.type)
         for like, shape in zip(likes, shapes, strict=True)
     ]
 

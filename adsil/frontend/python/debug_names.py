@@ -231,7 +231,7 @@ class Names:
         ):
             return number
         copy = ctx.builder.op(ops.copy, number.value)
-        return Scalar(copy, number.numpy, number.known, number.is_int)
+        return Scalar(copy, number.numpy, number.known, number.is_int, number.is_python)
 
     def _shown(self, value: Any) -> Value | None:
         if type(value) is Choice:
@@ -240,9 +240,7 @@ class Names:
         if type(value) is Scalar:
             return value.value
         if kind_of(value):
-            return (
-                self.ctx.ir(value) if kind_of(value) is float or abs(int(value)) < 2**63 else None
-            )
+            return self.ctx.ir(value) if not isinstance(value, int) or abs(value) < 2**63 else None
         return value.debug_value(self.ctx) if isinstance(value, Staged) else None
 
 

@@ -82,7 +82,7 @@ class Primal(Shadows):
                 self.factors[instruction, n] = arrays.copy_of(self.builder, array)
         is_store = op is ops.set_ or op is ops.accumulate
         if is_store and self.activity.aliasing.accessed(instruction) in self.plan.shown:
-            old = self.builder.op(ops.get, *operands[:-1], **instruction.attrs)
+            old = self.builder.op(ops.get, *operands[:-1], **arrays.access_attrs(instruction))
             self.overwritten[instruction] = old
         super().visit(instruction)
 

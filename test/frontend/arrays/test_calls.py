@@ -95,7 +95,7 @@ def test_a_size_past_64_bits_is_an_error(text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("np.zeros(3, np.uint8)", "arrays of uint8"),
+        ("np.zeros(3, np.float16) + x", "arrays of float16"),
         ("np.array([x, None])", "from NoneType"),
         ("v.shape = (5, 1)", "use reshape"),
         ("np.squeeze(v[v > 0])", "which axis to drop"),

@@ -15,13 +15,12 @@ from adsil.frontend.arrays import Array, from_ir
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import (
     BAD,
-    NUMPY_TYPES,
+    OF_CLASS,
     Abandoned,
     Choice,
     Refusal,
     is_constant,
     is_numpy,
-    kind_of,
     python_type,
     scalar_of,
 )
@@ -44,7 +43,7 @@ def as_leaf(ctx: Context, value: Any) -> Any:
         raise Abandoned
     if isinstance(value, np.ndarray):
         return outside.adopt(ctx, value)
-    is_number = kind_of(value) and (is_numpy(value) or python_type(value) in NUMPY_TYPES)
+    is_number = python_type(value) in OF_CLASS
     return value if is_number or isinstance(value, Array) else None
 
 
@@ -72,7 +71,7 @@ def flatten(
     if leaf is not None:
         leaves.append(Leaf(leaf, path, axes))
         if isinstance(leaf, Array):
-            return treedefs.Array(leaf.element.scalar.python, leaf.rank)
+            return treedefs.Array(treedefs.element_class(leaf.element.scalar.numpy), leaf.rank)
         return treedefs.Scalar(cls)
     if children is not None:
         definitions = [

@@ -7,10 +7,10 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from adsil.frontend.arrays import dtypes
 from adsil.frontend.arrays.fusion.kernels import Access, Index
 from adsil.frontend.arrays.fusion.live_intervals import viewed
 from adsil.frontend.arrays.integers import Integers, literals
+from adsil.frontend.core import dtypes
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO, Builder, Operand
 from adsil.ir.module import Instruction, Value, const

@@ -14,6 +14,8 @@ from adsil.frontend.library.primitives import at_compile_time
 at_compile_time(np.finfo)
 at_compile_time(np.iinfo)
 at_compile_time(np.issubdtype)
+at_compile_time(np.promote_types)
+at_compile_time(np.can_cast)
 
 
 @replaces(np.iterable)

@@ -11,7 +11,6 @@ import math
 import numpy as np
 
 from adsil.frontend.core.registry import replaces
-from adsil.frontend.library import primitives
 from adsil.frontend.library.primitives import Number, detach, logb, select
 
 
@@ -33,7 +32,7 @@ def conjugate(x: Number) -> Number:
 @replaces(np.sign)
 def sign(x: Number) -> Number:
     if isinstance(x, np.integer):
-        return np.minimum(np.maximum(x, -1), 1)
+        return np.int64(x > 0) - np.int64(x < 0)
     return select(x > 0.0, 1.0, select(x < 0.0, -1.0, detach(x) + 0.0))
 
 
@@ -110,25 +109,16 @@ def frexp(x: Number) -> tuple[Number, Number]:
 
 @replaces(np.spacing)
 def spacing(x: Number) -> Number:
-    x = detach(x)
-    return np.nextafter(x, select(x < 0.0, -math.inf, math.inf)) - x
+    return np.nextafter(x, np.copysign(math.inf, x + 0.0)) - x
 
 
 @replaces(np.gcd)
 def gcd(x1: Number, x2: Number) -> Number:
-    return np.int64(math.gcd(x1, x2))
+    while x2:
+        x1, x2 = x2, x1 % x2
+    return abs(x1)
 
 
 @replaces(np.lcm)
 def lcm(x1: Number, x2: Number) -> Number:
-    return np.int64(math.lcm(x1, x2))
-
-
-@replaces(np.left_shift)
-def left_shift(x1: Number, x2: Number) -> Number:
-    return np.int64(int(x1) << int(x2) if 0 <= x2 < 64 else 0)
-
-
-@replaces(np.right_shift)
-def right_shift(x1: Number, x2: Number) -> Number:
-    return primitives.shift_right(x1, x2 if 0 <= x2 < 64 else 63)
+    return abs(x1 // gcd(x1, x2)) * abs(x2)

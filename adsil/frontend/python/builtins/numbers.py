@@ -9,6 +9,7 @@ from adsil.frontend.core import scalars
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import catches, check
 from adsil.frontend.core.flow import branch
+from adsil.frontend.core.number_classes import on_each_kind
 from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import intrinsic, primitive, replaces
 from adsil.frontend.core.values import PyValue, Refusal, Scalar, is_constant, is_numpy, kind_of
@@ -117,8 +118,8 @@ def _round(ctx: Context, number: PyValue, ndigits: PyValue = None) -> PyValue:
         return scalars.evaluate(ctx, round, number, ndigits)
 
     def one_kind(number: PyValue) -> PyValue:
-        if kind_of(number) is not float:
-            return ctx.call(_round_integer, [number, ndigits or 0])
+        if kind_of(number) is not float and not (is_numpy(number) and ndigits is not None):
+            return ctx.call(_round_integer, [_int(ctx, number), ndigits or 0])
         if ndigits is None:
             return _int(ctx, _nearest(ctx, number))
         if is_numpy(number):
@@ -128,7 +129,7 @@ def _round(ctx: Context, number: PyValue, ndigits: PyValue = None) -> PyValue:
             raise Refusal(f"cannot round a float to {digits} digits", "use np.round")
         return ctx.call(_round_decimal, [number, 10.0**digits])
 
-    return scalars.on_each_kind(ctx, number, one_kind)
+    return on_each_kind(ctx, number, one_kind)
 
 
 @primitive

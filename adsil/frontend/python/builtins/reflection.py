@@ -20,6 +20,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import Target
 from adsil.frontend.core.exceptions import protected
 from adsil.frontend.core.flow import branch, join, split, usable
+from adsil.frontend.core.number_classes import on_each_class
 from adsil.frontend.core.opaque import in_python, is_opaque
 from adsil.frontend.core.registry import intrinsic, replaces, seen_as
 from adsil.frontend.core.values import (
@@ -38,10 +39,7 @@ from adsil.frontend.python.objects.records import HeapObject, Record
 
 
 def _by_type(ctx: Context, value: PyValue, action: Callable[[type], PyValue]) -> PyValue:
-    if type(value) is not Scalar or value.is_int is None:
-        return action(seen_as(python_type(value)))
-    whole, real = (np.int64, np.float64) if value.numpy else (int, float)
-    return branch(ctx, Scalar(value.is_int), lambda: action(whole), lambda: action(real))
+    return on_each_class(ctx, value, lambda one: action(seen_as(python_type(one))))
 
 
 @intrinsic(type)

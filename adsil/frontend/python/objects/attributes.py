@@ -162,7 +162,7 @@ def get_attribute(ctx: Context, value: PyValue, name: str) -> PyValue:
     if isinstance(value, Staged) and (found := value.getattr(ctx, name)) is not NotImplemented:
         return found
     if kind_of(value) and is_numpy(value) and hasattr(np.ndarray, name):
-        if name in ("shape", "ndim", "size", "dtype"):
+        if name in ("shape", "ndim", "size", "dtype", "itemsize", "nbytes"):
             array = ctx.array(value)
             return array.getattr(ctx, name)
         return _of_built_in(ctx, value, np.ndarray, name)

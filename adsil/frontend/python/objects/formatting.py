@@ -11,6 +11,7 @@ from adsil.frontend.core import scalars
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import Raised, check
 from adsil.frontend.core.flow import split
+from adsil.frontend.core.number_classes import on_each_kind
 from adsil.frontend.core.opaque import Held, in_python, is_opaque
 from adsil.frontend.core.sources import has_source
 from adsil.frontend.core.text import Text, concatenate, hole_for
@@ -53,7 +54,7 @@ def formatted(ctx: Context, value: PyValue, conversion: str = "", spec: str = ""
         scalars.evaluate(
             ctx, hole.format, value.kind(1)
         )  # a bad format fails here, as it does in Python
-        return scalars.on_each_kind(ctx, value, lambda number: Text(hole, [number]))
+        return on_each_kind(ctx, value, lambda number: Text(hole, [number]))
     if isinstance(value, Staged) and value.debug_value(ctx) is not None:
         return Text(hole, [value])
     return _structure(ctx, value, conversion, spec)

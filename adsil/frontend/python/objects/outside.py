@@ -23,7 +23,8 @@ from adsil.frontend.python.objects.dicts import Dict
 from adsil.frontend.python.objects.records import HeapObject, Record
 from adsil.frontend.python.objects.tables import Table
 from adsil.introspection import is_python_class, peek
-from adsil.ir.types import F64, WIDEST, array_type
+from adsil.ir.types import F64, OF_NUMPY, array_type
+from adsil.runtime.widening import unsupported
 
 _ATOMS = (int, float, str, bytes, type(None), np.number, np.bool_)
 _CONTAINERS = (list, dict, set, frozenset, MappingProxyType)
@@ -114,10 +115,9 @@ def adopt(ctx: Context, value: PyValue) -> Any:
 def _array(ctx: Context, found: Read) -> PyValue:
     array = found.value
     if id(array) not in ctx.reads.views:
-        if type(array) not in (np.ndarray, np.memmap) or array.dtype.kind not in WIDEST:
-            kind = f"an array of {array.dtype}" if type(array) is np.ndarray else type(array)
-            raise Refusal(f"cannot compile with {kind}", "use a plain array of real numbers")
-        type_ = array_type(WIDEST[array.dtype.kind], array.ndim)
+        if what := unsupported(array):
+            raise Refusal(f"cannot compile with {what}", "use a plain array of real numbers")
+        type_ = array_type(OF_NUMPY[array.dtype.name], array.ndim)
         parameter = ctx.output.root.function.entry.add_param(type_)
         ctx.reads.parameters[parameter] = found
         with in_prologue(ctx, ctx.output.root):
