@@ -11,6 +11,7 @@ import numpy as np
 from adsil.api.boundary.call import StagedCall
 from adsil.api.boundary.surroundings import path_of
 from adsil.api.derivatives import Argnums, jit, positions, value_and_grad
+from adsil.api.separation import separate_inputs
 from adsil.api.staging.packing import pack
 from adsil.api.staging.results import chosen_arguments, scalar_result
 from adsil.api.staging.transforms import Job, innermost
@@ -51,13 +52,12 @@ def extract(
     The IR holds only for arguments like these, in sizes that agree, say. If `guarded`, it checks.
     """
     wanted = () if argnums == () else positions(argnums)
+    inputs, named = separate_inputs(f, args, kwargs)
 
     def body(ctx: Context) -> tuple[list[Value], tuple[StagedCall, list[int]]]:
         chosen = chosen_arguments(f, wanted, args)
-        given = [_promoted(arg) if n in chosen else arg for n, arg in enumerate(args)]
-        call = StagedCall(
-            ctx, Job(level), f, given, kwargs or {}, lambda _, n: n <= MAX_NAMED_ITEMS
-        )
+        given = [_promoted(arg) if n in chosen else arg for n, arg in enumerate(inputs)]
+        call = StagedCall(ctx, Job(level), f, given, named, lambda _, n: n <= MAX_NAMED_ITEMS)
         spans = [range(([0, *call.ends])[n], call.ends[n]) for n in chosen]
         wrt = [n for span in spans for n in span if ctx.function.params[n].type.holds_floats]
         try:

@@ -71,6 +71,16 @@ def parts(node: Any) -> Mapping[Any, Any]:
     return {**found, **peek(node, "__dict__", {})}
 
 
+def reachable(tree: Any) -> list[Any]:
+    """The tree and all within it, once for each parent that holds it."""
+    found, seen = [tree], set()
+    for thing in found:
+        if id(thing) not in seen and is_node(type(thing)):
+            seen.add(id(thing))
+            found += parts(thing).values()
+    return found
+
+
 def empty(cls: Any) -> Any:
     """A node with nothing in it yet. No code of the user's runs."""
     if cls is list or cls in DICTS:

@@ -64,7 +64,7 @@ def require_apart(copied: Sequence[Array], others: Sequence[Array]) -> None:
 
 def copy_together(arrays: Sequence[Array]) -> list[Array]:
     """Copies that share memory just as the arrays do. Repeats within one array come apart."""
-    copies = [array.copy() for array in arrays]
+    copies = [array.copy("K") for array in arrays]
     groups: list[tuple[int, int, list[int]]] = []
     for (start, end), n in sorted((byte_bounds(a), n) for n, a in enumerate(arrays) if a.size):
         if groups and start < groups[-1][1]:

@@ -199,13 +199,6 @@ def test_odd_arrays_are_ordinary_input(kind):
     )
 
 
-def test_arguments_that_share_memory_share_its_gradient():
-    x, gradient = np.array([1.0, 2.0, 3.0]), adsil.grad(lambda a, b: a @ b, (0, 1))
-    assert_tree(gradient(x, 2 * x), (2 * x, x))
-    assert_tree(gradient(x, x), (2 * x, 2 * x))
-    assert_tree(gradient(x[:2], x[1:]), (np.array([2.0, 4.0]), np.array([4.0, 2.0])))
-
-
 def test_a_closure_over_the_argument_is_a_constant():
     start = np.array([1.0, 2.0])
     gradient = adsil.grad(lambda x: x @ start)

@@ -30,6 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     from tqdm import tqdm
 
+    from adsil.api.separation import separate_inputs
     from adsil.debug.check.functions import MOST_LISTED, compare
 
     program = load_program(options.target, options.arguments)
@@ -41,7 +42,8 @@ def execute(options: argparse.Namespace) -> int:
         value, gradients = program.grad(options.level, False, wrt)
         value = value[0] if isinstance(value, tuple) else value
         by_position = dict(zip(wrt, gradients, strict=True))
-        found = compare(plain, arguments, program.parameters, value, by_position, progress)
+        inputs, _ = separate_inputs(plain, arguments)
+        found = compare(plain, inputs, program.parameters, value, by_position, progress)
     problems = found.problems()
     if options.json:
         judgements = {name: judgement._asdict() for name, judgement in found.judgements}

@@ -12,7 +12,7 @@ import numpy as np
 from adsil.api.boundary.inputs import Inputs
 from adsil.api.boundary.long_lists import ColumnReader
 from adsil.api.boundary.script import Script, listed
-from adsil.api.staging.packing import too_deep
+from adsil.api.staging.packing import TooDeep
 from adsil.frontend.core.context import Context
 from adsil.frontend.python.objects import construction
 from adsil.ir.module import Value
@@ -80,7 +80,7 @@ class Arguments:
             self._inputs.constants.append((name, value))
             return value
         if depth > trees.MAX_DEPTH:
-            raise too_deep()
+            raise TooDeep()
         self._script.expect_type(name, cls)
         return self._node(value, name, path, site or path, depth)
 

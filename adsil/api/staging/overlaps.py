@@ -1,23 +1,32 @@
-"""Arrays that share memory, where a transform must tell them apart.
+"""Arrays and objects that a transform is given twice.
 
-Arguments that share memory share a derivative. An array that the function reaches through a closure
-or a global is a constant, even if it is the very array that is differentiated.
+They are separate inputs, each with its partial derivative, unless the function writes to them: then
+each has the whole derivative. What the function reaches through a closure or a global is a
+constant, even if it is the very array that is differentiated.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial, reduce
+from itertools import product
+from typing import Any
 
 from adsil.api.staging.packing import Packed
 from adsil.api.staging.transforms import job_of
 from adsil.frontend.arrays.fusion import kernels
 from adsil.frontend.core.context import Context
+from adsil.frontend.core.state import Store
+from adsil.frontend.core.values import python_type
+from adsil.frontend.python.objects import construction
 from adsil.ir import ops
-from adsil.ir.build.arrays import copy_of
+from adsil.ir.build.arrays import copy_of, transfer
 from adsil.ir.build.builder import Builder
-from adsil.ir.module import Block, Edge, Function, Value
+from adsil.ir.module import Block, Const, Edge, Function, Value, const
+from adsil.runtime import trees
 
+_MAX_TESTED = 8  # against more arrays than this, to copy is simpler than to test for overlap
 _CHANGED = (
     "an array that is differentiated shares memory with one that is not passed with it, "
     "and one of the two is written: pass a copy"
@@ -38,15 +47,21 @@ def _whole(ctx: Context, array: Value) -> Value:
     return _whole(ctx, made.operands[0]) if made and "lane" in made.attrs else source
 
 
-def are_distinct(ctx: Context, operands: Sequence[Value]) -> bool:
-    """Whether each array is surely memory of its own: a new one, or a parameter of the root."""
-    job, sources = job_of(ctx), [_whole(ctx, v) for v in operands if v.type.is_array]
-    given = set(job.root.params) if job.root and job.distinct else set()
-    return len(set(sources)) == len(sources) and all(
-        value in given
-        or (value.definition and value.definition.op in (ops.alloc_array, kernels.map_))
+def _own_memory(ctx: Context, arrays: Sequence[Value]) -> list[bool]:
+    """For each, whether it occurs once, and is a new array or a parameter of the root."""
+    job, sources = job_of(ctx), [_whole(ctx, array) for array in arrays]
+    given, counts = set(job.root.params if job.root and job.distinct else ()), Counter(sources)
+    makers = (ops.alloc_array, kernels.map_)
+    return [
+        counts[value] == 1
+        and (value in given or bool(value.definition and value.definition.op in makers))
         for value in sources
-    )
+    ]
+
+
+def are_distinct(ctx: Context, operands: Sequence[Value]) -> bool:
+    """Whether each array is surely memory of its own."""
+    return all(_own_memory(ctx, [value for value in operands if value.type.is_array]))
 
 
 def keep_apart(
@@ -58,38 +73,81 @@ def keep_apart(
     written: Collection[int],
     separate: bool,
 ) -> list[Value]:
-    """The operands, with a copy of each that must not share the derivative of an input."""
-    builder, operands = ctx.builder, list(operands)
+    """The operands, with a copy for each input that shares memory which is not written.
+
+    With `separate`, no two may share memory that is.
+    """
+    builder, apart = ctx.builder, list(operands)
     if are_distinct(ctx, operands):
         function.attrs["distinct"] = True
-        return operands
+        return apart
     floats = [n for n, value in enumerate(operands) if value.type.is_float_array]
+    own = dict(zip(floats, _own_memory(ctx, [operands[n] for n in floats]), strict=True))
+    changed = [n for n in floats if n in written]
     active = [n for n in floats if n < len(inputs.values)]
+
+    def meets(n: int, others: Sequence[int]) -> Value:
+        suspects = [m for m in others if m != n and not (own[n] and own[m])]
+        if len(suspects) > _MAX_TESTED and others is not changed:
+            return const(True)
+        tests = [builder.op(ops.overlap, apart[n], apart[m]) for m in suspects]
+        return reduce(partial(builder.op, ops.or_), tests) if tests else const(False)
+
+    strangers = [n for n in floats if separate or n >= len(arguments.values)]
     for n in active:
         leaf = arguments.leaves[n]
-        if leaf is not None and not leaf.dense and leaf.writable is False:  # perhaps a broadcast
-            operands[n] = copy_of(builder, operands[n])
-    for n in (n for n in floats if separate or n >= len(arguments.values)):
-        others = [other for other in active if other < n]
-        if not others:
+        if leaf is None:  # a stream's vector, which is new
             continue
-        overlaps = {
-            other: builder.op(ops.overlap, operands[n], operands[other]) for other in others
-        }
-        for other, overlap in overlaps.items():
-            if n in written or other in written:
-                apart = builder.op(ops.not_, overlap)
-                builder.emit(ops.check, apart, error="ValueError", message=_CHANGED)
-        any_overlap = reduce(partial(builder.op, ops.or_), overlaps.values())
-        operands[n] = _copy_if(builder, any_overlap, operands[n])
-    return operands
+        is_free = const(False) if n in written else builder.folded(ops.not_, meets(n, changed))
+        if not leaf.dense and leaf.writable is False:  # perhaps a broadcast
+            apart[n] = _copy_if(builder, is_free, operands[n], dense=True)
+        else:
+            wanted = builder.folded(ops.and_, is_free, meets(n, floats))
+            apart[n] = _copy_if(builder, wanted, operands[n], leaf.dense)
+    for n, stranger in product(active, strangers) if changed else ():
+        holds = builder.folded(ops.not_, meets(n, [stranger]))
+        if not isinstance(holds, Const):
+            builder.emit(ops.check, holds, error="ValueError", message=_CHANGED)
+    return apart
 
 
-def _copy_if(builder: Builder, condition: Value, array: Value) -> Value:
+def _copy(builder: Builder, array: Value, dense: bool) -> Value:
+    """Unless `dense`, with the same strides: they decide whether a `reshape` is a view."""
+    if dense:
+        return copy_of(builder, array)
+    copy = builder.op(ops.alloc_shadow, array)
+    transfer(builder, ops.set_, copy, array)
+    return copy
+
+
+def _copy_if(builder: Builder, condition: Value, array: Value, dense: bool) -> Value:
+    if isinstance(condition, Const):
+        return _copy(builder, array, dense) if condition.value else array
     copying, after = builder.function.add_block("copy"), Block("apart", [Value(array.type)])
     builder.cond_br(condition, Edge(copying), Edge(after, [array]))
     builder.block = copying
-    builder.br(after, [copy_of(builder, array)])
+    builder.br(after, [_copy(builder, array, dense)])
     builder.function.blocks.append(after)
     builder.block = after
     return after.params[0]
+
+
+def inseparable(ctx: Context, originals: Sequence[Any], copies: Sequence[Any]) -> Iterator[Any]:
+    """The lists, dicts and objects with several copies, which a change or an `is` told apart."""
+    groups: defaultdict[int, list[Any]] = defaultdict(list)
+    for original, copy in zip(originals, copies, strict=True):
+        groups[id(original)].append(copy)
+    for key, original in {id(original): original for original in originals}.items():
+        twins = groups[key]
+        if len(twins) < 2 or not trees.is_mutable(python_type(twins[0])):
+            continue
+        if any(construction.changed(ctx, twin) for twin in twins) or any(
+            _may_be(a, twins) and _may_be(b, twins) for a, b in ctx.reads.told_apart
+        ):
+            yield original
+
+
+def _may_be(thing: Any, twins: Sequence[Any]) -> bool:
+    if isinstance(thing, Store) and not thing.shared:
+        return any(thing is twin for twin in twins)
+    return python_type(thing) is python_type(twins[0])

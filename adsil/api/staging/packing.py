@@ -85,7 +85,8 @@ class Packer:
     """`known` gives the constant that stands for a staged object, by its id.
 
     With `local`, the values stay within this function and its callees, so that closures can be
-    constants. With `share`, a mutable object that two paths lead to is packed once.
+    constants. With `share`, a mutable object that two paths lead to is packed once. Without,
+    that holds only for one whose first path `is_tied`.
     """
 
     def __init__(
@@ -98,6 +99,8 @@ class Packer:
         self.ctx = ctx
         self.packed = Packed(ctx.function)
         self.none_is_itself = False  # where None is given for floats, the tree's own serve
+        self.is_tied: Callable[[str], bool] = lambda path: False
+        self.first_paths: dict[int, str] = {}  # of the nodes, by id
         self._known = known or {}
         self._local = local
         self._share = share
@@ -254,7 +257,7 @@ class Packer:
         if id(node) in self._numbers and self._stream is None:
             return treedefs.Shared(self._numbers[id(node)])
         if place.depth > trees.MAX_DEPTH:
-            raise too_deep()
+            raise TooDeep()
         if order := _uncertain_order(self.ctx, node):
             either = partial(self._either, order, place, lambda _: self._node(node, cls, place))
             return either() if self._stream else self._streaming(node, place, either)
@@ -265,7 +268,8 @@ class Packer:
             if children is None:
                 return self._list(node, place)
         if self._stream is None and not issubclass(cls, tuple):
-            if self._share and trees.is_mutable(cls):
+            self.first_paths.setdefault(id(node), place.path)
+            if (self._share or self.is_tied(place.path)) and trees.is_mutable(cls):
                 self._numbers[id(node)] = len(self.packed.nodes)
             self.packed.nodes.append(node)
         givens = self._given_parts(place, cls, children)
@@ -371,8 +375,9 @@ def parts(ctx: Context, node: Any) -> Mapping[Any, Any] | None:
     return None if items is None else dict(enumerate(items))
 
 
-def too_deep() -> Refusal:
-    return Refusal(f"this value is nested more than {trees.MAX_DEPTH} deep, or holds itself")
+class TooDeep(Refusal):
+    def __init__(self) -> None:
+        super().__init__(f"this value is nested more than {trees.MAX_DEPTH} deep, or holds itself")
 
 
 def _uncertain_order(ctx: Context, node: Any) -> Choice | None:

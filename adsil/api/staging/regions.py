@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from adsil.api.staging import effects
-from adsil.api.staging.overlaps import keep_apart
-from adsil.api.staging.packing import Packed, Packer
+from adsil.api.staging.overlaps import inseparable, keep_apart
+from adsil.api.staging.packing import Packed, Packer, TooDeep
 from adsil.api.staging.transforms import innermost
 from adsil.api.staging.unpacking import Unpacker, unpack
 from adsil.frontend.core.context import Context, Local
@@ -26,7 +26,7 @@ from adsil.frontend.staging import outline
 from adsil.ir.analysis.memory import written_parameters
 from adsil.ir.module import Function, Value
 from adsil.passes.scalar.forks import resolve_forks
-from adsil.runtime.treedefs import tuple_of
+from adsil.runtime.treedefs import TreeDef, tuple_of
 from adsil.runtime.trees import argument_names
 
 MAX_NESTING = 16
@@ -96,18 +96,29 @@ def enclose(
 ) -> Region:
     """`split` parts the result into the output and an aux value.
 
-    With `separate`, arrays and objects that are passed twice count as different ones.
+    With `separate`, arrays and objects that are passed twice may not be changed.
     """
-    packer = Packer(ctx, local=True, share=not separate)
-    names = argument_names(innermost(function), len(args))
-    definitions = {n: packer.add(args[n], names[n], promote=True) for n in chosen}
+    names, site = argument_names(innermost(function), len(args)), ctx.position.site()
+
+    def packed(share: bool) -> tuple[Packer, Packed, dict[int, TreeDef], dict[str, TreeDef]]:
+        packer = Packer(ctx, local=True, share=share)
+        packer.is_tied = lambda path: ("tied", site, path) in ctx.attempt.plan.sites
+        definitions = {n: packer.add(args[n], names[n], promote=True) for n in chosen}
+        inputs = replace(packer.packed, values=packer.packed.values.copy())
+        inputs.treedef = tuple_of([definitions[n] for n in chosen])
+        definitions |= {
+            n: packer.add_staged(a, names[n]) for n, a in enumerate(args) if n not in chosen
+        }
+        keywords = {name: packer.add_staged(value, name) for name, value in kwargs.items()}
+        return packer, inputs, definitions, keywords
+
+    try:
+        packer, inputs, definitions, keywords = packed(share=False)
+    except TooDeep:  # a graph with a cycle is no tree, so each of its objects is one input
+        if separate:
+            raise
+        packer, inputs, definitions, keywords = packed(share=True)
     whole = packer.packed
-    inputs = replace(whole, values=whole.values.copy())
-    inputs.treedef = tuple_of([definitions[n] for n in chosen])
-    definitions |= {
-        n: packer.add_staged(a, names[n]) for n, a in enumerate(args) if n not in chosen
-    }
-    keywords = {name: packer.add_staged(value, name) for name, value in kwargs.items()}
     originals = [*whole.nodes, *whole.streams]
 
     def body() -> tuple[list[Value], Any]:
@@ -118,7 +129,11 @@ def enclose(
         copies = {n: unpacker.build(treedef) for n, treedef in definitions.items()}
         named = {name: unpacker.build(treedef) for name, treedef in keywords.items()}
         with effects.watching(ctx, unpacker.nodes, whole.nodes), _afresh(ctx, function):
-            result = ctx.call(function, [copies[n] for n in range(len(args))], named)
+            try:
+                result = ctx.call(function, [copies[n] for n in range(len(args))], named)
+            finally:
+                for node in () if separate else inseparable(ctx, whole.nodes, unpacker.nodes):
+                    ctx.attempt.require_sites([("tied", site, packer.first_paths[id(node)])])
         if result is BAD:
             raise Abandoned
         if same := next((node for node in originals if id(node) in ctx.reads.compared), None):

@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from adsil.api.derivatives import vjp
+from adsil.api.separation import separate_inputs
 from adsil.api.transform import Transform
 from adsil.debug.check.survey import Array, Progress, Survey, survey
 from adsil.runtime import trees
+from adsil.runtime.widening import copy_together
 
 MOST_LISTED = 10
 
@@ -49,7 +51,8 @@ def check_grads(f: Callable[..., Any], args: Sequence[Any]) -> None:
 
     plain = without_jit(f)
     gradients = dict(zip(wrt, pullback(weights), strict=True))
-    found = compare(lambda *a: weighed(plain(*a)), args, names, weighed(result), gradients)
+    inputs, _ = separate_inputs(f, args)
+    found = compare(lambda *a: weighed(plain(*a)), inputs, names, weighed(result), gradients)
     if not found.passed:
         raise AssertionError("\n".join(found.problems()[:MOST_LISTED]))
     if found.having("exploding"):
@@ -64,18 +67,15 @@ def without_jit(function: Any) -> Any:
 
 def copied(args: Sequence[Any]) -> Sequence[Any]:
     """New containers and arrays. Other leaves, such as an open file, are the same objects."""
-    seen: dict[int, Any] = {}
-    pending = [args]
-    for thing in pending:
-        if id(thing) not in seen and trees.is_node(thing.__class__):
-            pending += trees.parts(thing).values()
-        seen[id(thing)] = thing
+    found = {id(thing): thing for thing in trees.reachable(args)}
+    arrays = {key: thing for key, thing in found.items() if type(thing) is np.ndarray}
     kept = {
         key: thing
-        for key, thing in seen.items()
-        if not (trees.is_node(thing.__class__) or isinstance(thing, np.ndarray))
+        for key, thing in found.items()
+        if not (trees.is_node(type(thing)) or isinstance(thing, np.ndarray))
     }
-    return copy.deepcopy(args, kept)
+    copies = zip(arrays, copy_together(list(arrays.values())), strict=True)
+    return copy.deepcopy(args, kept | dict(copies))
 
 
 def compare(

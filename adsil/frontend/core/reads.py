@@ -83,6 +83,7 @@ class Reads:
         self.files: dict[str, None] = {}
         self.views: dict[int, Any] = {}  # what stands for each real array and container
         self.compared: dict[int, Any] = {}  # real objects, that `is` told from staged ones
+        self.told_apart: list[tuple[Any, Any]] = []  # staged objects that `is` may find unlike
         # The caller's answers about this call's arguments, which it guards as it gives them.
         self.oracle: Callable[[Value], Any] = lambda _: None
         self.exceeds: Callable[[Value, int, Location], bool] = lambda size, index, location: False

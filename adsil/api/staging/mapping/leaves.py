@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adsil.api.staging.packing import parts, too_deep
+from adsil.api.staging.packing import TooDeep, parts
 from adsil.frontend.arrays import Array, from_ir
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import (
@@ -64,7 +64,7 @@ def flatten(
     ctx: Context, value: Any, path: str, leaves: list[Leaf], axes: Any = None, depth: int = 0
 ) -> TreeDef:
     if depth > trees.MAX_DEPTH:
-        raise too_deep()
+        raise TooDeep()
     leaf, cls = as_leaf(ctx, value), python_type(value)
     children = parts(ctx, value) if trees.is_node(cls) and type(value) is not Choice else None
     entries = child_axes(axes, cls, children, path) if value is not None else {}

@@ -13,7 +13,7 @@ from typing import Any
 from adsil.api.staging.mapping.axes import binding, key_of
 from adsil.api.staging.mapping.leaves import Leaf, as_leaf, child_axes, flatten, ir_of, rebuild
 from adsil.api.staging.overlaps import are_distinct
-from adsil.api.staging.packing import parts, too_deep
+from adsil.api.staging.packing import TooDeep, parts
 from adsil.api.staging.regions import name_of
 from adsil.api.staging.transforms import innermost, job_of
 from adsil.frontend.arrays import Array, from_ir
@@ -140,7 +140,7 @@ class _Inputs:
     def add(self, value: Any, axes: Any, path: str, depth: int = 0) -> Maker:
         ctx = self._ctx
         if depth > trees.MAX_DEPTH:
-            raise too_deep()
+            raise TooDeep()
         if value is None or not _maps_any(axes):
             return lambda: value
         leaf, cls = as_leaf(ctx, value), python_type(value)

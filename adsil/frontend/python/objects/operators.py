@@ -241,6 +241,7 @@ def identical(ctx: Context, a: Any, b: Any) -> PyValue:
     if not isinstance(a, Staged) and not isinstance(b, Staged):
         return type(a) is str and a == b
     ctx.reads.compared.update({id(side): side for side in (a, b) if not isinstance(side, Staged)})
+    ctx.reads.told_apart += [(a, b)] * (isinstance(a, Staged) and isinstance(b, Staged))
     if type(a) is HeapObject and type(b) is HeapObject:
         return a.same_as(ctx, b)
     if type(a) is HeapList and type(b) is HeapList:
