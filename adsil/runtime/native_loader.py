@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import itertools
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -15,8 +14,8 @@ from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 from adsil.backend import machine
 from adsil.backend.support import build
 from adsil.backend.support.cpython import NUMPY_ABI, NUMPY_API, Object
+from adsil.runtime.memory_limit import cgroup_limit
 
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _DGEMM_NAMES = ("scipy_cblas_dgemm64_", "cblas_dgemm64_")  # both take 64-bit integers
 _USED_FROM_PYTHON = {
     "core": ("set_memory_limit", "bytes_from_system"),
@@ -72,11 +71,11 @@ def _part(part: str) -> Any:
             builder.import_symbol(name, address)
     for name in _USED_FROM_PYTHON[part]:
         builder.export_symbol(f"adsil_{name}")
-    library = builder.link(_jit(), part)
+    library = builder.link(_jit(), f"{part}.{next(_numbers)}")  # Ctrl-C may have used up a name
     library.detach()  # never unloaded: arrays that it must free may outlive everything else
     setter = ctypes.CFUNCTYPE(None, ctypes.c_int64)
     if part == "core":
-        setter(library["adsil_set_memory_limit"])(_container_memory())
+        setter(library["adsil_set_memory_limit"])(cgroup_limit() or 0)
     elif part == "matmul":
         setter(library["adsil_set_blas"])(_dgemm())
     return library
@@ -112,10 +111,3 @@ def _dgemm() -> int:
     numpy = ctypes.CDLL(_multiarray_umath.__file__)
     found = (getattr(numpy, name) for name in _DGEMM_NAMES if hasattr(numpy, name))
     return next((ctypes.cast(function, ctypes.c_void_p).value or 0 for function in found), 0)
-
-
-def _container_memory() -> int:
-    for path in _CGROUP_LIMITS:
-        with suppress(OSError, ValueError), open(path) as file:
-            return int(file.read())
-    return 0
