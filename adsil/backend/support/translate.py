@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from adsil.backend import machine
-from adsil.backend.support import language
+from adsil.backend.support import cpython, language
 from adsil.backend.support.language import OFFSETS, WORD, Static
 from adsil.backend.text import double, quote
 
@@ -90,7 +90,9 @@ def translate(modules: Iterable[ModuleType]) -> str:
         elif hasattr(item, "external") or (
             hasattr(item, "exported") and item.__module__ not in own
         ):
-            texts[item] = f"declare {_heading(item)} nounwind"
+            # Their addresses go in the code: on ARM, a table of them may be linked out of reach.
+            local = "dso_local " * (item.__module__ == cpython.__name__)
+            texts[item] = f"declare {local}{_heading(item)} nounwind"
         else:
             texts[item] = _define(item, pending)
     return "\n".join([*texts.values(), *_LOOP_SETTINGS])
