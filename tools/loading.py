@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from adsil.tools.program import Program, split_target
+from adsil.tools.program import Program, is_python, split_target
 
 
 def load_program(target: str, arguments: Sequence[str] = ()) -> Program:
     file, name = split_target(target)
-    if file.endswith(".py"):
+    if is_python(file):
         from adsil.tools.python_program import PythonProgram
 
         return PythonProgram(file, name, arguments)

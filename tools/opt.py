@@ -25,7 +25,7 @@ from adsil.tools.console import add_level, exit_status, new_parser, report, writ
 from adsil.tools.dot import control_flow_graph
 from adsil.tools.expectations import surprises
 from adsil.tools.observers import PrintIR, PrintRemarks, TimePasses
-from adsil.tools.program import choose_function, split_target
+from adsil.tools.program import choose_function, is_python, split_target
 from adsil.tools.sil_program import parse_beside, read_sil
 
 EXAMPLES = """\
@@ -131,7 +131,7 @@ def _run(words: Sequence[str]) -> int:
         parser.error("one object cannot hold the parts of --split-input-file")
     if options.emit == "obj" and options.output == "-" and sys.stdout.isatty():
         parser.error("an object is not text: name a file with -o")
-    if split_target(options.target)[0].endswith(".py") and (
+    if is_python(split_target(options.target)[0]) and (
         options.split_input_file or options.verify_diagnostics
     ):
         parser.error("--split-input-file and --verify-diagnostics are for .sil files")
@@ -165,7 +165,7 @@ class _Job:
         options = self.options
         file, name = split_target(options.target)
         errors: list[Diagnostic] = []
-        if file.endswith(".py"):
+        if is_python(file):
             from adsil.tools.python_program import PythonProgram
 
             program = PythonProgram(file, name, ())

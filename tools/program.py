@@ -114,6 +114,10 @@ def split_target(target: str) -> tuple[str, str | None]:
     return (file, name or None) if colon and not os.path.exists(target) else (target, None)
 
 
+def is_python(file: str) -> bool:
+    return file.lower().endswith(".py")
+
+
 def choose_function(file: str, name: str | None, known: Collection[str]) -> str:
     """`name` if it is known; with no name `f`, or the only function."""
     if name is None and len(known) == 1:

@@ -69,6 +69,16 @@ def test_the_tools_see_arguments_that_share_memory(model):
     assert stop["variables"]["b"] == [2, 1]
 
 
+def test_a_file_is_python_whatever_the_case_of_its_suffix(tmp_path):
+    model = tmp_path / "MODEL.PY"
+    model.write_text("def f(x):\n    y = x * x\n    return y\n")
+    assert json.loads(run_command("adsil", "grad", model, "3.0", "--json").out)["grad"] == [6]
+    assert "func @f(%x: f64)" in run_command("adsil-opt", model).out
+    assert "y" in json.dumps(
+        json.loads(run_command("adsil", "collect", model, "3.0", "--json").out)
+    )
+
+
 def test_opt_prints_the_users_names(model):
     assert '"café.price"' in run_command("adsil-opt", f"{model}:f").out
     model.write_text("def f(x, n: int):\n    y = x**n\n    return y\n")

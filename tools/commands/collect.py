@@ -21,7 +21,7 @@ from adsil.passes.pipelines import optimise
 from adsil.runtime.collected import Reader, describe
 from adsil.tools.debuggee import compiled
 from adsil.tools.loading import load_program
-from adsil.tools.program import Program, add_program
+from adsil.tools.program import Program, add_program, is_python
 from adsil.tools.values import leaves, print_json
 
 EXAMPLES = """\
@@ -43,7 +43,7 @@ def execute(options: argparse.Namespace) -> int:
     patterns = [word for word in options.arguments if _is_pattern(word)]
     arguments = [word for word in options.arguments if not _is_pattern(word)]
     program = load_program(options.target, arguments)
-    collect = _from_python if program.file.endswith(".py") else _from_ir
+    collect = _from_python if is_python(program.file) else _from_ir
     value, *found = collect(program, patterns, options.history, options.derivatives, options.level)
     if options.json:
         print_json(dict(zip(("value", "values", "derivatives"), (value, *found), strict=False)))

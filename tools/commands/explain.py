@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from adsil.passes.base import Level
 from adsil.tools.loading import load_program
-from adsil.tools.program import Call, Program, add_program, add_wrt
+from adsil.tools.program import Call, Program, add_program, add_wrt, is_python
 from adsil.tools.values import print_json
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def with_iterations(program: Program, level: Level, wrt: Sequence[int]) -> Call:
     from adsil.passes.debuginfo.iterations import mark_iterations
 
     call = program.extract(level, wrt)
-    if not program.file.endswith(".py"):
+    if not is_python(program.file):
         for function in call.module.functions.values():
             mark_iterations(function)
     return call
