@@ -1,10 +1,14 @@
 """A differentiating compiler whose derivatives you can debug."""
 
+import atexit
 import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
 from adsil._version import __version__ as __version__
+from adsil.runtime.devices.exits import abort_if_failed as _abort_if_failed
+
+atexit.register(_abort_if_failed)
 
 # In a checkout, passes/ and tools/ lie beside this folder; a wheel has them inside it.
 if not os.path.isdir(os.path.join(__path__[0], "passes")):

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import threading
+import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 from adsil.runtime.devices import threads
 from adsil.runtime.devices.team import Launch, Settings, Worker, memberships
+
+_NOT_SHARED = (
+    "pmap(backend='mpi') was called in another thread than the main one, or inside a pmap on "
+    "threads, so this rank runs all of its devices itself"
+)
 
 
 def host_for(
@@ -41,5 +48,9 @@ def _launch(settings: Settings, worker: Callable[[], Worker], *operands: Any) ->
     from adsil.runtime.devices import ranks
 
     if any(isinstance(member, ranks.Rank) for member in memberships()):
+        return threads.run(launch, alone=True)
+    # MPI matches collectives by their order alone, which threads do not keep from rank to rank.
+    if memberships() or threading.current_thread() is not threading.main_thread():
+        warnings.warn(_NOT_SHARED, RuntimeWarning, stacklevel=1)
         return threads.run(launch, alone=True)
     return ranks.run(launch)

@@ -4,13 +4,19 @@ from __future__ import annotations
 
 import atexit
 import pickle
+import threading
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from adsil.runtime.devices import exits
 from adsil.runtime.devices.team import FINISHED, Launch, Member, Message, Stopped, memberships
 from adsil.runtime.variants import GaveUp
+from adsil.runtime.widening import Array
 
+MAX_BYTES = 1 << 28  # in one collective: Open MPI's counts and offsets end at 2**31
 _IDLE, _FAILED, _STOPPED, _GONE = "idle", "failed", "stopped", "gone"
 
 
@@ -24,30 +30,62 @@ class _World:
     """A communicator of our own, which the program's other messages never meet."""
 
     def __init__(self) -> None:
-        try:
-            from mpi4py import MPI
-        except ImportError as error:
-            message = "pmap(backend='mpi') needs mpi4py and an MPI library: install adsil[mpi]"
-            raise ImportError(message) from error
-        self._mpi, self.communicator = MPI, MPI.COMM_WORLD.Dup()
+        self._mpi = library()
+        self.communicator = self._mpi.COMM_WORLD.Dup()
         self.loss: str | None = None  # set once a rank's program has ended
         atexit.register(self._leave)
+        exits.watch_mpi4py_runner()
 
     def round(self, envelope: _Envelope) -> list[_Envelope]:
         if self.loss:
             raise RuntimeError(self.loss)
-        envelopes: list[_Envelope] = self.communicator.allgather(envelope)
+        parts = self._allgather(pickle.dumps(envelope, pickle.HIGHEST_PROTOCOL))
+        envelopes: list[_Envelope] = [pickle.loads(part.data) for part in parts]
         gone = [rank for rank, other in enumerate(envelopes) if other.message.subject == _GONE]
         if gone:
             self.loss = f"the program has ended on rank {gone[0]}, which pmap needs"
         return envelopes
 
+    def _allgather(self, own: bytes) -> list[Array]:
+        """Every rank's bytes, at most `MAX_BYTES` in all at a time."""
+        sizes = np.empty(self.communicator.Get_size(), np.int64)
+        self.communicator.Allgather(np.array([len(own)], np.int64), sizes)
+        step = max(1, MAX_BYTES // len(sizes))
+        parts = [np.empty(size, np.uint8) for size in sizes.tolist()]
+        for start in range(0, max(map(len, parts)), step):
+            pieces = [part[start : start + step] for part in parts]
+            counts = [len(piece) for piece in pieces]
+            received, position = np.empty(sum(counts), np.uint8), 0
+            self.communicator.Allgatherv(memoryview(own)[start : start + step], (received, counts))
+            for piece, count in zip(pieces, counts, strict=True):
+                piece[:] = received[position : position + count]
+                position += count
+        return parts
+
     def _leave(self) -> None:
-        if not (self.loss or self._mpi.Is_finalized()):
+        if not (self.loss or self._mpi.Is_finalized() or exits.has_failed()):
             self.round(_Envelope(Message(_GONE, 0, None), 0, []))
 
 
+def library() -> Any:
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise ImportError(
+            "pmap(backend='mpi') needs mpi4py and an MPI library: install adsil[mpi] to use the "
+            "system's, or adsil[mpich] if it has none"
+        ) from error
+    return MPI
+
+
 world = cache(_World)
+
+
+def join() -> None:
+    """From now on, the other ranks notice if this one's program ends."""
+    library()
+    if threading.current_thread() is threading.main_thread():  # since this is a collective
+        world()
 
 
 class Rank(Member):

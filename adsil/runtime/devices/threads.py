@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from contextvars import copy_context
-from functools import cache
+from functools import partial
+from queue import SimpleQueue
 from typing import Any
 
 from adsil.runtime.devices.team import FINISHED, Launch, Member, Message, Stopped, memberships
@@ -26,13 +27,42 @@ def thread_count() -> int:
     return int(text)
 
 
-@cache
-def _pool() -> ThreadPoolExecutor:
-    # Workers wait for each other, so none may wait for a thread. Idle ones are used again.
-    return ThreadPoolExecutor(2**31, thread_name_prefix="adsil")
+_idle: list[_Helper] = []
+os.register_at_fork(after_in_child=_idle.clear)
 
 
-os.register_at_fork(after_in_child=_pool.cache_clear)
+class _Helper:
+    """A thread for one job at a time. An executor would refuse work once the main script ends."""
+
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[tuple[Callable[[], object], threading.Event]] = SimpleQueue()
+        threading.Thread(target=self._serve, name="adsil", daemon=True).start()
+
+    def start(self, job: Callable[[], object]) -> threading.Event:
+        """The event is set when the job has ended."""
+        done = threading.Event()
+        self._jobs.put((job, done))
+        return done
+
+    def _serve(self) -> None:
+        while True:
+            job, done = self._jobs.get()
+            job()
+            del job  # and with it the arguments
+            _idle.append(self)
+            done.set()
+
+
+def _helpers(count: int) -> list[_Helper]:
+    """As many as can be had. Workers wait for each other, so each needs a thread at once."""
+    found: list[_Helper] = []
+    with suppress(RuntimeError):  # the system, or Python as it exits, starts no more threads
+        while len(found) < count:
+            try:
+                found.append(_idle.pop())
+            except IndexError:
+                found.append(_Helper())
+    return found
 
 
 class _Team:
@@ -92,14 +122,16 @@ class _Thread(Member):
 def run(launch: Launch, alone: bool) -> list[Any]:
     outer = memberships()
     available = (outer[-1].threads if outer else 0) or thread_count()
-    shares = launch.shares(1 if alone else available)
+    helpers = _helpers(0 if alone else min(available, launch.count) - 1)
+    shares = launch.shares(1 + len(helpers))
     team = _Team(len(shares))
     members = [_Thread(launch, share, outer, available // len(shares)) for share in shares]
     for position, member in enumerate(members):
         member.team, member.position = team, position
-    others: list[Future[Any]] = []
+    others: list[threading.Event] = []
     try:
-        others += (_pool().submit(copy_context().run, member.finish) for member in members[1:])
+        for helper, member in zip(helpers, members[1:], strict=True):
+            others.append(helper.start(partial(copy_context().run, member.finish)))
         messages = team.wait(members[0].finish())
     except BaseException as error:
         team.fail(error)
@@ -109,11 +141,11 @@ def run(launch: Launch, alone: bool) -> list[Any]:
     return launch.join([message.content for message in messages])
 
 
-def _wait_for(others: Sequence[Future[Any]], team: _Team) -> None:
+def _wait_for(others: Sequence[threading.Event], team: _Team) -> None:
     """The arguments' memory may be freed only when no thread reads it, whatever interrupts us."""
-    for future in others:
-        while not future.done():
+    for done in others:
+        while not done.is_set():
             try:
-                future.result()
+                done.wait()
             except BaseException as error:
                 team.fail(error)

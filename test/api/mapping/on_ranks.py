@@ -2,11 +2,13 @@
 
 import pickle
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
 
 import adsil
+from adsil.runtime.devices import ranks
 
 RNG = np.random.default_rng(0)
 INPUTS = RNG.normal(size=(4, 25, 3))
@@ -49,6 +51,16 @@ def outcome(function, x):
         return error
 
 
+def in_threads(mapped, rank):
+    """Each rank has its threads call in another order."""
+    found = {}
+    for x in (1.0, 10.0)[:: -1 if rank else 1]:
+        thread = threading.Thread(target=lambda x=x: found.update({x: mapped(np.full(2, x))}))
+        thread.start()
+        thread.join()
+    return found[1.0], found[10.0]
+
+
 def main(folder):
     from mpi4py import MPI
 
@@ -65,6 +77,10 @@ def main(folder):
     seen["taps before failure"] = LOG.merged()[-1]
     seen["missed collective"] = outcome(mapped, [0.0, 1])
     seen["sizes"] = outcome(mapped, [1.0] * (2 + rank))
+    seen["threads"] = in_threads(mapped, rank)
+    ranks.MAX_BYTES = 1000
+    wide = np.arange(3000.0).reshape(3, -1)
+    seen["in pieces"] = adsil.pmap(lambda x: adsil.psum(x, "i"), "i", backend="mpi")(wide)
     seen["afterwards"] = outcome(mapped, [1.0, 2])
     if rank == 0:
         seen["alone"] = outcome(mapped, [1.0, 2])

@@ -165,3 +165,17 @@ def test_a_nan_that_is_masked_off_on_one_device():
     assert_allclose(adsil.pmap(adsil.grad(f), "i")(rows), [[0.5, 1], [2, 2]])
     total = adsil.grad(lambda rows: np.sum(adsil.pmap(f, "i")(rows)))
     assert_allclose(total(rows), [[0.5, 1], [2, 2]])
+
+
+def test_a_thread_may_outlive_the_main_script(tmp_path, monkeypatch):
+    script = tmp_path / "late.py"
+    script.write_text(
+        "import threading, adsil, numpy as np\n"
+        "def late():\n"
+        "    threading.main_thread().join()\n"
+        "    print(adsil.pmap(lambda x: adsil.psum(x, 'i'), 'i')(np.arange(3.0)))\n"
+        "threading.Thread(target=late).start()\n"
+    )
+    monkeypatch.setenv("ADSIL_NUM_THREADS", "3")
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
+    assert (done.stdout, done.stderr) == ("[3. 3. 3.]\n", "")

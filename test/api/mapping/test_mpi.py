@@ -15,8 +15,12 @@ SCRIPT = Path(__file__).with_name("on_ranks.py")
 
 
 @pytest.fixture(scope="module")
-def ranks(tmp_path_factory):
-    mpiexec = require_program(str(Path(sys.executable).with_name("mpiexec")), "mpiexec")
+def mpiexec():
+    return require_program(str(Path(sys.executable).with_name("mpiexec")), "mpiexec")
+
+
+@pytest.fixture(scope="module")
+def ranks(mpiexec, tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
     subprocess.run([mpiexec, "-n", "2", sys.executable, SCRIPT, folder], check=True, timeout=300)
     return [pickle.loads((folder / rank).read_bytes()) for rank in "01"]
@@ -59,3 +63,33 @@ def test_a_failure_reaches_every_rank(ranks):
 
 def test_a_rank_whose_program_has_ended_is_missed(ranks):
     assert "the program has ended on rank 1" in str(ranks[0]["alone"])
+
+
+def test_threads_get_their_own_results(ranks):
+    for seen in ranks:
+        assert_array_equal(seen["threads"], [[2, 2], [200, 200]])
+
+
+def test_a_large_collective_goes_in_pieces(ranks):
+    for seen in ranks:
+        assert_array_equal(seen["in pieces"], [3 * np.arange(1000) + 3000] * 3)
+
+
+JOIN = "adsil.pmap(abs, backend='mpi')"
+
+
+@pytest.mark.parametrize(
+    ("options", "before", "failure", "waiting"),
+    [
+        ([], "", "raise KeyError", JOIN),
+        ([], JOIN, "raise KeyError", "world.Barrier()"),
+        (["-m", "mpi4py"], JOIN, "raise KeyError", "world.Barrier()"),
+        (["-m", "mpi4py"], JOIN, "raise SystemExit(3)", "world.Barrier()"),
+    ],
+)
+def test_a_failed_rank_ends_the_job(mpiexec, options, before, failure, waiting):
+    start = "import adsil\nfrom mpi4py.MPI import COMM_WORLD as world"
+    code = f"{start}\n{before}\nif world.rank: {failure}\n{waiting}"
+    command = [mpiexec, "-n", "2", sys.executable, *options, "-c", code]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert done.returncode == (1 if "KeyError" in failure else 3)
