@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
+from adsil.api.jax_keywords import takes_jax_keywords
 from adsil.api.stagers import Stager, staged_in
 from adsil.api.transform import Transform, makes_transform
 from adsil.runtime.flat_vectors import flat_like, unravel_like, zeros_like
@@ -33,12 +34,14 @@ def positions(argnums: Any) -> int | tuple[int, ...]:
     return tuple(map(operator.index, given)) if several else operator.index(argnums)
 
 
+@takes_jax_keywords
 @makes_transform
 def jit(f: Callable[P, T]) -> Callable[P, T]:
     """`f`, compiled on its first call. New numbers and array sizes need no new code."""
     return Transform(None, f)
 
 
+@takes_jax_keywords
 @makes_transform
 def grad(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Any]:
     """The gradient of `f`, whose result is a scalar, in the structure of the argument.
@@ -49,6 +52,7 @@ def grad(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Ca
     return Transform(Stager(_STAGING, "grad"), f, argnums=positions(argnums), has_aux=bool(has_aux))
 
 
+@takes_jax_keywords
 @makes_transform
 def value_and_grad(
     f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False
@@ -58,6 +62,7 @@ def value_and_grad(
     return Transform(stager, f, argnums=positions(argnums), has_aux=bool(has_aux))
 
 
+@takes_jax_keywords
 @staged_in(_STAGING)
 def jvp(
     f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
@@ -68,6 +73,7 @@ def jvp(
     return results
 
 
+@takes_jax_keywords
 @staged_in(_PULLBACKS)
 def vjp(f: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`f(*primals)` and its pullback; with `has_aux`, then `aux`.

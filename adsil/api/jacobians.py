@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any, ParamSpec
 
 from adsil.api.derivatives import Argnums, positions
+from adsil.api.jax_keywords import takes_jax_keywords
 from adsil.api.stagers import Stager
 from adsil.api.transform import Transform, makes_transform
 
@@ -18,6 +19,7 @@ P = ParamSpec("P")
 _STAGING = "adsil.api.staging.jacobians"
 
 
+@takes_jax_keywords
 @makes_transform
 def jacfwd(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Any]:
     """The Jacobian of `f` in forward mode, whose cost grows with the number of inputs."""
@@ -26,6 +28,7 @@ def jacfwd(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> 
     )
 
 
+@takes_jax_keywords
 @makes_transform
 def jacrev(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Any]:
     """The Jacobian of `f` in reverse mode, whose cost grows with the number of outputs."""
@@ -34,6 +37,7 @@ def jacrev(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> 
     )
 
 
+@takes_jax_keywords
 @makes_transform
 def hessian(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Any]:
     """The Jacobian of the Jacobian of `f`."""

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable
 from numbers import Integral
 from typing import Any, NoReturn
 
+from adsil.api.jax_keywords import takes_jax_keywords
 from adsil.api.stagers import Stager, staged_in
 from adsil.api.transform import Transform, makes_transform
 from adsil.runtime import trees
@@ -20,6 +21,7 @@ _COLLECTIVES = "adsil.api.staging.mapping.collectives"
 _private_axes = itertools.count(1)
 
 
+@takes_jax_keywords
 @makes_transform
 def vmap(
     f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, axis_name: Hashable = None
@@ -32,6 +34,7 @@ def vmap(
     return _mapped("vmap", f, in_axes, out_axes, axis_name)
 
 
+@takes_jax_keywords
 @makes_transform
 def pmap(
     f: Callable[..., Any],
@@ -45,9 +48,9 @@ def pmap(
     if backend not in BACKENDS:
         raise ValueError(f"backend must be 'threads' or 'mpi', not {backend!r}")
     if backend == "mpi":
-        from adsil.runtime.devices.ranks import world
+        from adsil.runtime.devices import ranks
 
-        world()  # from now on, the other ranks notice if this one's program ends
+        ranks.join()
     return _mapped("pmap", f, in_axes, out_axes, axis_name, backend=backend)
 
 

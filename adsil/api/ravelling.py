@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from adsil.api.jax_keywords import takes_jax_keywords
 from adsil.api.stagers import staged_in
 from adsil.frontend.python.objects import outside
 from adsil.runtime import trees
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 _STAGING = "adsil.api.staging.ravelling"
 
 
+@takes_jax_keywords
 @staged_in(_STAGING)
 def ravel_pytree(tree: Any) -> tuple[Array, Callable[[Any], Any]]:
     """The floats of `tree` as a vector, and a function from such a vector back to a tree."""
