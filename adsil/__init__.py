@@ -16,7 +16,7 @@ if not os.path.isdir(os.path.join(__path__[0], "passes")):
 
 # Each public name is imported when it is first used, so that the commands start quickly.
 _HOMES = {
-    "adsil.ir.errors": ["CompileError"],
+    "adsil.ir.errors": ["CompileError", "DerivativeError"],
     "adsil.api.derivatives": ["jit", "grad", "value_and_grad", "vjp", "jvp", "stop_gradient"],
     "adsil.api.jacobians": ["jacfwd", "jacrev", "hessian"],
     "adsil.api.sparse": ["sparse_jacobian", "sparse_hessian"],
@@ -70,6 +70,7 @@ if TYPE_CHECKING:
     from adsil.debug.explain.functions import explain as explain
     from adsil.debug.report.functions import report as report
     from adsil.ir.errors import CompileError as CompileError
+    from adsil.ir.errors import DerivativeError as DerivativeError
     from adsil.overloads import overload as overload
 
 

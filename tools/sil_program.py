@@ -151,8 +151,10 @@ def _as_one(results: Sequence[Any]) -> object:
 
 def _compile(call: Call, settings: Settings) -> Specialisation:
     from adsil.api.driver.codegen import specialise
+    from adsil.api.slopes.host import remedies
     from adsil.backend.compiler import Entry
     from adsil.backend.dwarf.sentinel import source_functions
+    from adsil.passes.autodiff.slopes.guards import Slope
     from adsil.passes.autodiff.transforms import add_gradient
     from adsil.passes.pipelines import optimise, simplify
     from adsil.runtime.plan import Plan
@@ -161,12 +163,12 @@ def _compile(call: Call, settings: Settings) -> Specialisation:
     sources = source_functions(module)
     if is_gradient := bool(call.wrt):
         checkpoint = CHECKPOINTED in settings.variants
-        function = add_gradient(module, function, level, call.wrt, checkpoint)
+        function = add_gradient(module, function, level, call.wrt, checkpoint, Slope.FUNCTION)
     else:
         simplify(module, function, level)
     optimise(module, [function], level)
     for instruction in (i for f in module.functions.values() for i in f.instructions()):
-        if instruction.op is ops.callback:
+        if instruction.op is ops.callback and "subject" not in instruction.attrs:
             host = instruction.attrs["host"]
             raise refusal(instruction.loc, f"a .sil file cannot supply the host function '{host}'")
     arrays = [position for position, param in enumerate(function.params) if param.type.is_array]
@@ -179,4 +181,5 @@ def _compile(call: Call, settings: Settings) -> Specialisation:
         can_be_fast=is_gradient,
         has_gradient=is_gradient,
         sources=sources,
+        constants=[remedies(module, {})],
     )

@@ -52,6 +52,16 @@ class CompileError(Exception):
         return "\n".join(map(str, self.diagnostics))
 
 
+class DerivativeError(Exception):
+    """The path that a call took hides the function's slope, and adsil cannot find it."""
+
+    @classmethod
+    def at(cls, diagnostic: Diagnostic) -> DerivativeError:
+        error = cls(str(diagnostic))
+        error.__dict__["adsil_diagnostic"] = diagnostic
+        return error
+
+
 def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """A help line for a misspelt word, or ''."""
     from difflib import get_close_matches

@@ -43,9 +43,12 @@ class Plan(NamedTuple):
 
     @classmethod
     def direct(cls, name: str) -> Plan:
-        """A plan with no guards, which passes its arguments as they are to the function `name`."""
-        link = f"link = lambda: [connect({name!r}, {{}}, (), ())]"
-        return cls(f"{link}\ncall = lambda root, args, kwargs: native(*args)", [])
+        """A plan with no guards, which passes its arguments as they are to the function `name`.
+
+        Its one constant is the mapping of hosts.
+        """
+        link = f"link = lambda: [connect({name!r}, K0, (), ())]"
+        return cls(f"{link}\ncall = lambda root, args, kwargs: native(*args)", [None])
 
     @property
     def is_portable(self) -> bool:

@@ -46,7 +46,7 @@ def rule_result(builder: Builder, present: Value, number: Value) -> Value:
     That input may be a zero seed with a slope of its own, so none keeps the number's slope.
     """
     op = builder.op
-    none = op(ops.neg, op(ops.sub, op(ops.detach, number), number))
+    none = op(ops.neg, op(ops.sub, op(ops.detach, number, moves=True), number))
     none = op(ops.select, builder.cmp("eq", none, none), none, absent(number.type))
     return op(ops.select, present, op(ops.settle, number), none)
 

@@ -35,6 +35,19 @@ def _wins(b: Term, predicate: str, a: Term) -> Term:
     return b.compare(predicate, a) | b.compare("ne", b)
 
 
+def _extremum(beats: str, equals_or_beats: str) -> tuple[Map, Map]:
+    """Each of two equals gets half."""
+
+    def halved(t: Linear, a: Term, b: Term) -> Linear:
+        half, whole = (Term(a.builder, const(share, a.value.type)) for share in (0.5, 1.0))
+        return t * a.apply(ops.select, a.compare("eq", b), half, whole)
+
+    return (
+        lambda t, a, b, y: halved(t, a, b).unless(_wins(b, beats, a)),
+        lambda t, a, b, y: halved(t, a, b).where(_wins(b, equals_or_beats, a)),
+    )
+
+
 def _both_zero(a: Term, b: Term) -> Term:
     return b.compare("eq", 0.0) & a.compare("eq", 0.0)
 
@@ -59,6 +72,7 @@ _GAUSS = 2 / math.sqrt(math.pi)
 RULES: dict[ops.Op, tuple[Map | None, ...]] = {
     ops.copy: (_same,),
     ops.convert: (lambda t, a, y: t.converted(y if t.value.type is a.value.type else a),),
+    ops.inner_input: (_same,),
     ops.add: (_same, _same),
     ops.sub: (_same, lambda t, a, b, y: -t),
     ops.neg: (lambda t, a, y: -t,),
@@ -68,14 +82,8 @@ RULES: dict[ops.Op, tuple[Map | None, ...]] = {
         lambda t, a, b, y: t * -(y * _reciprocal(a, b, y)),
     ),
     ops.abs_: (lambda t, a, y: t * _sign(a),),
-    ops.min_: (
-        lambda t, a, b, y: t.unless(_wins(b, "lt", a)),
-        lambda t, a, b, y: t.where(_wins(b, "lt", a)),
-    ),
-    ops.max_: (
-        lambda t, a, b, y: t.unless(_wins(b, "gt", a)),
-        lambda t, a, b, y: t.where(_wins(b, "gt", a)),
-    ),
+    ops.min_: _extremum("lt", "le"),
+    ops.max_: _extremum("gt", "ge"),
     ops.select: (None, lambda t, c, a, b, y: t.where(c), lambda t, c, a, b, y: t.unless(c)),
     ops.pow_: (
         lambda t, a, b, y: (t * (b * _of(ops.pow_, a, b - 1.0))).unless(_both_zero(a, b)),

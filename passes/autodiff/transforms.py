@@ -19,24 +19,33 @@ from adsil.passes.autodiff.forward.tangents import push_forward
 from adsil.passes.autodiff.reverse.calling import run_forward, run_pullback, shadows_of
 from adsil.passes.autodiff.reverse.differentiate import differentiate
 from adsil.passes.autodiff.reverse.primal import Derivative
+from adsil.passes.autodiff.slopes.guards import Slope, guarded
 from adsil.passes.autodiff.workspace import prepared
 from adsil.passes.base import Level
 from adsil.passes.debuginfo.names import DERIVATIVE, TANGENT
 
 
 def add_gradient(
-    module: Module, function: Function, level: Level, wrt: Sequence[int], checkpoint: bool = False
+    module: Module,
+    function: Function,
+    level: Level,
+    wrt: Sequence[int],
+    checkpoint: bool = False,
+    slope: Slope = Slope.PATH,
 ) -> Function:
     """(arguments) -> results, then the gradient of result 0 for each position in `wrt`.
 
     With `checkpoint`, long loops run twice in return for a far smaller tape.
     """
     with prepared(module, function, DERIVATIVE, level) as root:
+        root, guard = guarded(module, root, Request(wrt, [0]), slope)
+        function = root if guard else function
         if checkpoint:
             root = module.add(clone_function(root))
             checkpoint_loops(module, root)
         derivative = differentiate(module, {root: Request(wrt, [0])}, level, at_once=True)[root]
-    return wrap_gradient(module, function, derivative, level, wrt)
+    gradient = wrap_gradient(module, function, derivative, level, wrt)
+    return guard.gradient(gradient) if guard else gradient
 
 
 def wrap_gradient(
@@ -71,6 +80,7 @@ def add_vjp(
     level: Level,
     wrt: Sequence[int],
     outputs: Sequence[int] | None = None,
+    slope: Slope = Slope.PATH,
 ) -> tuple[Function, Function]:
     """(arguments) -> results, tape; and (tape, a cotangent for each output) -> gradients.
 
@@ -78,6 +88,8 @@ def add_vjp(
     """
     outputs = float_positions(function.result_types) if outputs is None else outputs
     with prepared(module, function, DERIVATIVE, level) as root:
+        root, guard = guarded(module, root, Request(wrt, outputs), slope)
+        function = root if guard else function
         derivative = differentiate(module, {root: Request(wrt, outputs)}, level)[root]
 
     builder = wrapper(module, function, "vjp", function.params)
@@ -113,7 +125,8 @@ def add_vjp(
     ]
     for shadow in shadows.values():
         clear(builder, shadow)
-    return forward, finish(builder, gradients)
+    apply = finish(builder, gradients)
+    return guard.vjp(forward, apply) if guard else (forward, apply)
 
 
 def add_jvp(
@@ -122,10 +135,13 @@ def add_jvp(
     level: Level,
     wrt: Sequence[int],
     outputs: Sequence[int] | None = None,
+    slope: Slope = Slope.PATH,
 ) -> Function:
     """(arguments, a tangent for each of `wrt`) -> results, a tangent for each output."""
     outputs = float_positions(function.result_types) if outputs is None else outputs
     with prepared(module, function, TANGENT, level) as root:
+        root, guard = guarded(module, root, Request(wrt, outputs), slope)
+        function = root if guard else function
         derived = push_forward(module, {root: Request(wrt, outputs)}, level)[root]
     count = len(function.params)
     builder = wrapper(module, function, "tangents", function.params, wrt)
@@ -141,4 +157,5 @@ def add_jvp(
     results = values[: len(function.result_types)]
     found = dict(zip(derived.results, values[len(results) :], strict=True))
     pushed = [found.get(n) or no_derivative(builder, results[n]) for n in outputs]
-    return finish(builder, results + [as_numbers(builder, tangent) for tangent in pushed])
+    jvp = finish(builder, results + [as_numbers(builder, tangent) for tangent in pushed])
+    return guard.jvp(jvp) if guard else jvp

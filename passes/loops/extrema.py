@@ -80,7 +80,7 @@ class _Search:
     def build(self, start: Value, result: Value) -> Body:
         code: Body = []
         builder, count = self._builder(code), self._loop.count
-        best = builder.op(ops.detach, start)
+        best = builder.op(ops.detach, start, moves=True)
         tiles = builder.op(
             ops.select, builder.cmp("gt", count, TILE), tile_count(builder, count), 0
         )
@@ -103,7 +103,7 @@ class _Search:
         return value
 
     def _detached(self, offset: Value, body: Body, index: Value) -> Value:
-        return self._builder(body).op(ops.detach, self._element(offset, body, index))
+        return self._builder(body).op(ops.detach, self._element(offset, body, index), moves=True)
 
     def _best_of_tile(self, body: Body, tile: Value) -> Value:
         op = self._update.op

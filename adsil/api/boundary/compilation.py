@@ -19,6 +19,7 @@ from adsil.api.boundary.surroundings import guard_reads
 from adsil.api.driver.codegen import specialise
 from adsil.api.driver.dispatch import Specialisation
 from adsil.api.driver.settings import Settings
+from adsil.api.slopes.host import remedies
 from adsil.api.stagers import Transformed
 from adsil.api.staging import effects
 from adsil.api.staging.packing import Packed
@@ -203,7 +204,7 @@ class _Attempt:
     def _plan(self, program: Program[None], passed: list[Input], written: list[Input]) -> Plan:
         call, outputs = self.call, self.outputs
         script, is_final = call.script, call.job.is_final
-        hosts = Hosts(script, program.hosts)
+        hosts = Hosts(script, {**program.hosts, **remedies(program.module, program.hosts)})
         script.guard_relations()
         types = listed(
             "None" if item.is_array else script.name_of(type(item.value)) for item in passed

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from adsil.api.staging.packing import floats_like, pack
-from adsil.api.staging.regions import Region, enclose, name_of
+from adsil.api.staging.regions import Region, enclose, name_of, slope_wanted
 from adsil.api.staging.results import chosen_arguments, scalar_result, split_aux
 from adsil.api.staging.transforms import job_of
 from adsil.api.staging.unpacking import derivative, unpack, with_floats
@@ -46,7 +46,9 @@ def value_and_grad(
 ) -> tuple[Any, Any]:
     job, region = job_of(ctx), enclose_scalar(ctx, function, args, kwargs, argnums, has_aux)
     job.has_gradient = True
-    gradient = add_gradient(ctx.module, region.function, job.level, region.wrt, job.checkpoint)
+    gradient = add_gradient(
+        ctx.module, region.function, job.level, region.wrt, job.checkpoint, slope_wanted(ctx)
+    )
     results = ctx.builder.call(gradient, region.operands)
     value, aux = region.finish(results)
     gradients = derivative(ctx, region.inputs, results[len(results) - len(region.wrt) :])
@@ -82,7 +84,9 @@ def jvp_transform(
         for direction in floats_like(ctx, like, tangents[n], f"tangents[{n}]")
     ]
     level = job_of(ctx).level
-    pushed = add_jvp(ctx.module, region.function, level, region.wrt, region.outputs)
+    pushed = add_jvp(
+        ctx.module, region.function, level, region.wrt, region.outputs, slope_wanted(ctx)
+    )
     results = ctx.builder.call(pushed, [*region.operands, *directions])
     value, aux = region.finish(results)
     tangent = derivative(ctx, region.output, results[len(region.function.result_types) :])

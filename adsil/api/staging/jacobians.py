@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from adsil.api.stagers import Stager, Transformed
-from adsil.api.staging.regions import enclose
+from adsil.api.staging.regions import enclose, slope_wanted
 from adsil.api.staging.results import chosen_arguments, split_aux
 from adsil.api.staging.transforms import StagedTransform, job_of
 from adsil.api.staging.unpacking import blocks
@@ -30,7 +30,14 @@ def _jacobian(
     region = enclose(ctx, function, args, kwargs, chosen, split)
     job = job_of(ctx)
     wanted = Jacobian(
-        ctx.module, region.function, job.level, region.wrt, region.outputs, None, job.checkpoint
+        ctx.module,
+        region.function,
+        job.level,
+        region.wrt,
+        region.outputs,
+        None,
+        job.checkpoint,
+        slope_wanted(ctx),
     )
     job.has_gradient |= reverse and wanted.is_gradient
     sweep = wanted.by_rows if reverse else wanted.by_columns

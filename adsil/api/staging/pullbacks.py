@@ -9,7 +9,7 @@ from types import FunctionType
 from typing import Any
 
 from adsil.api.staging.packing import Packer, floats_like
-from adsil.api.staging.regions import Region, enclose
+from adsil.api.staging.regions import Region, enclose, slope_wanted
 from adsil.api.staging.results import split_aux
 from adsil.api.staging.sealed import Handle
 from adsil.api.staging.transforms import job_of
@@ -63,7 +63,9 @@ def _forward(ctx: Context, function: Any, primals: Sequence[Any], has_aux: bool)
     split = partial(split_aux, ctx, function, has_aux)
     region = enclose(ctx, function, primals, {}, range(len(primals)), split)
     level = job_of(ctx).level
-    forward, apply = add_vjp(ctx.module, region.function, level, region.wrt, region.outputs)
+    forward, apply = add_vjp(
+        ctx.module, region.function, level, region.wrt, region.outputs, slope_wanted(ctx)
+    )
     *results, tape = ctx.builder.call(forward, region.operands)
     value, aux = region.finish(results)
     likes = [derivative(ctx, p, p.float_values) for p in (region.inputs, region.output)]

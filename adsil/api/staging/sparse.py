@@ -10,7 +10,7 @@ import numpy as np
 from adsil.api.sparsity import Layouts
 from adsil.api.stagers import Stager, Transformed
 from adsil.api.staging import derivatives
-from adsil.api.staging.regions import Region, enclose
+from adsil.api.staging.regions import Region, enclose, slope_wanted
 from adsil.api.staging.results import chosen_arguments
 from adsil.api.staging.transforms import StagedTransform, job_of
 from adsil.frontend.arrays import Array
@@ -112,7 +112,8 @@ def entries(
         if fixed != 0:
             colouring = Colouring(seeds.value, ctx.ir(count) if fixed is None else const(fixed))
             whole = ctx.module, region.function, job_of(ctx).level, region.wrt, region.outputs
-            results, matrix = sweep(Jacobian(*whole, colouring), builder, region.operands)
+            jacobian = Jacobian(*whole, colouring, slope=slope_wanted(ctx))
+            results, matrix = sweep(jacobian, builder, region.operands)
         compressed.append(matrix and Array.of(builder, matrix, dense=False))
     region.finish(results)
     found = vectors.offsets(builder, region.output.float_values)[-1]

@@ -78,6 +78,11 @@ def _check(instruction: Instruction, hosts: Hosts) -> Action:
     return lambda holds, *scalars: holds or fail(*scalars)
 
 
+@executes(ops.inner_input)
+def _inner_input(instruction: Instruction, hosts: Hosts) -> Action:
+    return lambda number: number
+
+
 @executes(ops.callback)
 def _callback(instruction: Instruction, hosts: Hosts) -> Action:
     types = [result.type for result in instruction.results]

@@ -40,7 +40,7 @@ def at_compile_time(function: F) -> F:
     return function
 
 
-def _operation(op: ops.Op, *types: Any) -> Callable[..., Number]:
+def _operation(op: ops.Op, *types: Any, **attrs: bool) -> Callable[..., Number]:
     """An IR operation as a function of the subset. It gives a NumPy scalar and never raises."""
 
     def evaluate(*operands: Number) -> Number:
@@ -50,12 +50,12 @@ def _operation(op: ops.Op, *types: Any) -> Callable[..., Number]:
     @intrinsic(evaluate)
     def stage(ctx: Context, *operands: Number) -> Number:
         values = [ctx.ir(operand, type) for operand, type in zip(operands, types, strict=True)]
-        return scalar_of(ctx.builder.op(op, *values), numpy=True)
+        return scalar_of(ctx.builder.op(op, *values, **attrs), numpy=True)
 
     return evaluate
 
 
-detach = _operation(ops.detach, F64)
+detach = _operation(ops.detach, F64, anchor=True)  # only for what the result does not depend on
 erf = _operation(ops.erf, F64)
 erfc = _operation(ops.erfc, F64)
 gamma = _operation(ops.gamma, F64)

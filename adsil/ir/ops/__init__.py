@@ -8,6 +8,7 @@ from adsil.ir.ops.derivative import *
 from adsil.ir.ops.elementary import *
 from adsil.ir.ops.mapping import *
 from adsil.ir.ops.memory import *
+from adsil.ir.ops.slopes import *
 from adsil.ir.ops.table import Op as Op
 from adsil.ir.ops.table import SignatureError as SignatureError
 

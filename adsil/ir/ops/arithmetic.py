@@ -123,7 +123,9 @@ div = Op(
 min_ = Op("min", alike(2, *_NUMBERS), evaluate=lambda a, b: b if b < a or b != b else a)
 max_ = Op("max", alike(2, *_NUMBERS), evaluate=lambda a, b: b if b > a or b != b else a)
 
-cmp = Op("cmp", _compare, attributes={"predicate": one_of(*PREDICATES)}, differentiable=False)
+# With `once`, a pullback is given the outcome, and does not compare again.
+_COMPARISON = {"predicate": one_of(*PREDICATES), **flags("once")}
+cmp = Op("cmp", _compare, attributes=_COMPARISON, differentiable=False)
 select = Op("select", _select, python="{1} if {0} else {2}")
 copy = Op("copy", alike(1, *SCALARS), cost=0, python="{0}")
 

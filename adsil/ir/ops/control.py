@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from adsil.ir.ops.attributes import FUNCTION, INTEGER, TEXT, TYPE_LIST, flags
+from adsil.ir.ops.attributes import FUNCTION, INTEGER, INTEGER_LIST, TEXT, TYPE_LIST, flags
 from adsil.ir.ops.table import Attrs, Op, always, fixed, require
 from adsil.ir.types import I1, SCALARS, Type
 
@@ -36,6 +36,7 @@ _LOOP_MARKS = {
     **dict.fromkeys(("loop", "reverses", "follows"), INTEGER),
 }
 _IN_PYTHON = {**flags("pure", "readonly", "observes"), "why": TEXT, "help": TEXT}
+_REMEDY = {"subject": TEXT, "inputs": INTEGER_LIST}
 _ERROR = {"error": TEXT, "message": TEXT}
 
 br = Op("br", fixed(()), attributes=_LOOP_MARKS, is_terminator=True)
@@ -53,7 +54,7 @@ call = Op(
 callback = Op(
     "callback",
     _callback,
-    attributes={"host": TEXT, "types": TYPE_LIST, **_IN_PYTHON},
+    attributes={"host": TEXT, "types": TYPE_LIST, **_IN_PYTHON, **_REMEDY},
     opaque=True,
     fails=always,
 )

@@ -13,7 +13,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from adsil.ir.ops.attributes import FUNCTION
+from adsil.ir.ops.attributes import FUNCTION, flags
 from adsil.ir.ops.table import Attrs, Op, alike, require
 from adsil.ir.types import F64, FLOATS, Type
 
@@ -47,7 +47,14 @@ seed = Op("seed", _unary, evaluate=lambda a: a or -0.0)
 settle = Op("settle", _unary, evaluate=lambda a: a + 0.0)
 settle_array = Op("settle_array", _float_array, reads=(0,), writes=(0,))
 # The same number, with no derivative.
-detach = Op("detach", _unary, evaluate=lambda a: a, cost=0, differentiable=False)
+detach = Op(
+    "detach",
+    _unary,
+    evaluate=lambda a: a,
+    cost=0,
+    differentiable=False,
+    attributes=flags("moves", "anchor"),
+)
 # Does nothing, but its reverse calls `observer` with a float's adjoint and the other operands.
 on_adjoint = Op(
     "on_adjoint", _observed, attributes={"observer": FUNCTION}, opaque=True, differentiable=False

@@ -18,6 +18,7 @@ from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Const, Function, Module, Value, unset
 from adsil.ir.types import F64, I64
 from adsil.passes.autodiff.jacobians.seeds import Colouring, seeds_of
+from adsil.passes.autodiff.slopes.guards import Slope
 from adsil.passes.autodiff.transforms import add_gradient, add_jvp, add_vjp
 from adsil.passes.base import Level
 from adsil.passes.batch.axis import Axis
@@ -45,6 +46,7 @@ class Jacobian:
     outputs: Sequence[int]
     colouring: Colouring | None = None
     checkpoint: bool = False  # as for `add_gradient`, if this is a gradient
+    slope: Slope = Slope.PATH
 
     @property
     def is_gradient(self) -> bool:
@@ -75,14 +77,16 @@ class Jacobian:
         return results, builder.op(ops.reshape, stacked, vectors.product(builder, counts), width)
 
     def _one_row(self, builder: Builder, args: Sequence[Value]) -> tuple[list[Value], Value]:
-        gradient = add_gradient(self.module, self.function, self.level, self.wrt, self.checkpoint)
+        gradient = add_gradient(
+            self.module, self.function, self.level, self.wrt, self.checkpoint, self.slope
+        )
         values, count = builder.call(gradient, args), len(self.function.result_types)
         row = vectors.join(builder, values[count:])
         return values[:count], builder.op(ops.reshape, row, ONE, *builder.shape(row))
 
     def _column_function(self) -> Function:
         """A lane function that gives the results and one column."""
-        pushed = add_jvp(self.module, self.function, self.level, self.wrt, self.outputs)
+        pushed = add_jvp(self.module, self.function, self.level, self.wrt, self.outputs, self.slope)
         builder, args, colouring, lane = self._lane_function("column")
         tangents = seeds_of(builder, [args[n] for n in self.wrt], lane, colouring)
         values, count = builder.call(pushed, args + tangents), len(self.function.result_types)
@@ -90,7 +94,9 @@ class Jacobian:
 
     def _rows_function(self) -> tuple[Function, int]:
         """A lane function that gives the results and some rows; and how many lanes share them."""
-        forward, apply = add_vjp(self.module, self.function, self.level, self.wrt, self.outputs)
+        forward, apply = add_vjp(
+            self.module, self.function, self.level, self.wrt, self.outputs, self.slope
+        )
         builder, args, colouring, lane = self._lane_function("rows")
         *results, tape = builder.call(forward, args)
         outputs = [results[n] for n in self.outputs]
@@ -145,7 +151,7 @@ class Jacobian:
     def _gains_from_chunks(self) -> bool:
         """Whether it keeps a pullback's tape, and could run again without anyone noticing."""
         code = [i for f in self.module.reachable([self.function.name]) for i in f.instructions()]
-        calls_python = any(i.op is ops.callback for i in code)
+        calls_python = any(i.op is ops.callback and "subject" not in i.attrs for i in code)
         has_tape = any("record" in i.attrs for i in code)
         return has_tape and not calls_python and can_repeat(self.module, self.function)
 

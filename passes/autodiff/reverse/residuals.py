@@ -134,7 +134,8 @@ class Residuals:
         op = instruction.op
         if op is ops.get:
             return self._primal.stability.is_stable(instruction)
-        return op.is_pure and op.cost < DEAR and bool(instruction.results)
+        is_cheap = op.cost < DEAR and "once" not in instruction.attrs
+        return op.is_pure and is_cheap and bool(instruction.results)
 
     def _inputs(self, value: Value) -> list[Value]:
         """What a value that is not read from the tape is made from."""

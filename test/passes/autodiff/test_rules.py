@@ -15,7 +15,7 @@ from adsil.passes.autodiff.transforms import add_gradient, add_jvp, add_vjp
 from adsil.passes.base import Level
 
 POINTS = {"acosh": [1.7], "copysign": [0.7, -0.3], "nextafter": [0.7, 9.0]}
-SPECIAL = {ops.convert, ops.select, ops.polygamma}
+SPECIAL = {ops.convert, ops.inner_input, ops.select, ops.polygamma}
 CONSTANT = {"floor", "ceil", "trunc", "round", "logb", "detach"}
 
 
@@ -74,8 +74,8 @@ def test_only_piecewise_constant_functions_of_floats_declare_no_derivative():
         ("%r = sqrt %x\n%n = mul %r, -0.0\n%y = neg %n", 0.0, math.nan),
         ("%y = abs %x", 0.0, 0.0),
         ("%y = hypot %x, 0.0", 0.0, 0.0),
-        ("%d = add %x, %x\n%y = max %x, %d", 0.0, 1.0),
-        ("%d = add %x, %x\n%y = min %d, %x", 0.0, 2.0),
+        ("%d = add %x, %x\n%y = max %x, %d", 0.0, 1.5),
+        ("%d = add %x, %x\n%y = min %d, %x", 0.0, 1.5),
         ("%y = pow %x, 0.0", 0.0, 0.0),
         ("%y = pow 0.0, %x", 1.5, 0.0),
         ("%d = detach %x\n%y = mul %x, %d", 3.0, 3.0),

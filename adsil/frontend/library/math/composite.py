@@ -125,9 +125,11 @@ def _vector(items: Any) -> Array:
 def _length(vector: Array) -> float:
     # A chain of two-argument hypots would have a kink wherever two coordinates are 0.
     largest = detach(np.max(np.abs(vector), initial=0.0))
-    if 0.0 < largest < math.inf:
-        return float(largest * np.sqrt(np.sum(np.square(vector / largest))))
-    return math.inf if np.isinf(vector).any() else float(largest)
+    if not largest < math.inf:
+        return math.inf if np.isinf(vector).any() else float(largest)
+    unit = largest if largest > 0.0 else 1.0
+    squares = np.sum(np.square(vector / unit))
+    return 0.0 if squares == 0.0 else float(unit * np.sqrt(squares))
 
 
 @replaces(math.prod)

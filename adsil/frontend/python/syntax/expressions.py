@@ -25,7 +25,6 @@ from adsil.frontend.python.objects.attributes import MethodOfChoice
 from adsil.frontend.python.objects.iteration import mapping_entries
 from adsil.frontend.python.objects.outside import COMPLEX
 from adsil.frontend.python.objects.signatures import signature_of
-from adsil.frontend.python.squares import SQUARES
 from adsil.frontend.python.syntax import generators, variables
 from adsil.frontend.python.syntax.variables import implicit_super
 
@@ -67,20 +66,10 @@ def _binary(ctx: Context, node: ast.BinOp) -> PyValue:
     chain = [node]  # a long sum leans to the left, and must not use up the stack
     while type(chain[-1].left) is ast.BinOp:
         chain.append(chain[-1].left)
-    value = _first_link(ctx, chain.pop())
+    value = evaluate(ctx, chain[-1].left)
     for link in reversed(chain):
         value = _link(ctx, value, link)
     return value
-
-
-def _first_link(ctx: Context, node: ast.BinOp) -> PyValue:
-    match node:
-        case ast.BinOp(ast.Call() as call, ast.Pow(), ast.Constant(2 as two)) if type(two) is int:
-            target = _callee(ctx, call.func)
-            if id(target) in SQUARES:
-                return _call_of(ctx, SQUARES[id(target)], call)
-            return _link(ctx, _call_of(ctx, target, call), node)
-    return _link(ctx, evaluate(ctx, node.left), node)
 
 
 def _link(ctx: Context, left: PyValue, node: ast.BinOp) -> PyValue:
@@ -217,10 +206,7 @@ def _callee(ctx: Context, node: Any) -> PyValue:
 
 
 def _call(ctx: Context, node: ast.Call) -> PyValue:
-    return _call_of(ctx, _callee(ctx, node.func), node)
-
-
-def _call_of(ctx: Context, target: PyValue, node: ast.Call) -> PyValue:
+    target = _callee(ctx, node.func)
     if target is zip and [type(given) for given in (*node.args, *node.keywords)] == [ast.Starred]:
         rows = evaluate(ctx, node.args[0].value)  # type: ignore[attr-defined]
         ctx.locate(node)

@@ -1,0 +1,9 @@
+"""The remedy for a call whose path may hide the function's slope. See docs/slopes.md.
+
+host         what compiled code calls when its alarm rings
+guided       compiles the guided function, or finds it on disk
+probe        runs that at and around one point, on flat vectors
+sides        the slope just beside the point, past ties, shortcuts and early stops
+limits       its limit from both sides, where the other arm is 0/0
+differences  the last resort and the check of a doubtful search: differences of values
+"""

@@ -1,0 +1,106 @@
+"""Checks a slope against central differences, at steps well above the code's own tolerances.
+
+Differences that do not settle show no slope, so they overrule nothing. Those that contradict a
+slope replace it if they are accurate enough, and otherwise the call is refused.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from adsil.api.slopes.limits import Extrapolation
+from adsil.api.slopes.probe import Mask, Probe, Vector
+
+MOST_DIFFERENCED = 256  # inputs, since each costs some twenty runs
+
+_FIRST_STEP = 0.125
+_RATIO = 2.17  # no power of 2, whose errors a bisection would repeat
+_LEVELS = 22
+_PLATEAU = 0.03  # how closely three quotients in a row must agree to show a slope
+
+
+def trend(value_at: Callable[[float], Vector], size: int) -> tuple[Vector, Vector]:
+    """The slope at 0 that the longest steps to settle show, and its error: infinite if none do.
+
+    Shorter steps are only heeded while they improve on it, since the shortest see only the path.
+    """
+    best, least = np.zeros(size), np.full(size, np.inf)
+    worse, tableau = np.zeros(size), Extrapolation(_RATIO**2)
+    recent: list[Vector] = []
+    last_estimate = best
+    for level in range(_LEVELS):
+        step = _FIRST_STEP / _RATIO**level
+        recent = [*recent[-2:], (value_at(step) - value_at(-step)) / (2 * step)]
+        estimate, error = tableau.add(recent[-1])
+        error, last_estimate = np.maximum(error, np.abs(estimate - last_estimate)), estimate
+        if len(recent) < 3:
+            continue
+        is_flat = np.ptp(recent, axis=0) <= _PLATEAU * np.abs(recent[-1])
+        is_found = np.isfinite(least)
+        is_better = (worse < 2) & is_flat & (error < least)
+        is_better &= ~is_found | (np.abs(estimate - best) <= 8 * least)
+        best, least = np.where(is_better, estimate, best), np.where(is_better, error, least)
+        worse = np.where(is_better, 0, worse + is_found)
+        if (worse >= 2).all():
+            break
+    return best, least
+
+
+def checked(probe: Probe, slope: Vector) -> Vector:
+    scale = probe.scale(probe.point)
+    if not probe.is_reverse:
+        longest = np.max(np.abs(probe.seed) / scale, initial=0.0)
+        if not 0 < longest < np.inf:
+            return slope
+        shown, error = _trend_along(probe, probe.seed / longest)
+        return _overruled(probe, slope, shown * longest, error * longest)
+    count = len(slope)
+    direction = probe.generic() * scale
+    shown, error = _trend_along(probe, direction)
+    is_contradicted = _contradicts(probe, np.array([slope @ direction]), shown, error).any()
+    if np.isfinite(error).all() and not is_contradicted:
+        return slope
+    if count > MOST_DIFFERENCED:
+        if is_contradicted:
+            probe.refuse(_HIDDEN.format(f"by so many inputs ({count})"))
+        return slope
+    along = (
+        [(shown, error)]
+        if count == 1
+        else [
+            _trend_along(probe, np.where(np.arange(count) == n, direction, 0.0))
+            for n in range(count)
+        ]
+    )
+    shown, error = (np.concatenate(parts) / direction for parts in zip(*along, strict=True))
+    return _overruled(probe, slope, shown, np.abs(error))
+
+
+_HIDDEN = "the path taken at this decision hides the function's slope, which cannot be recovered {}"
+
+
+def _trend_along(probe: Probe, direction: Vector) -> tuple[Vector, Vector]:
+    def value_at(step: float) -> Vector:
+        run = probe.run_freely(probe.point + step * direction)
+        return run.value if run else np.full(len(probe.value), np.nan)
+
+    return trend(value_at, len(probe.value))
+
+
+def _contradicts(probe: Probe, slope: Vector, shown: Vector, error: Vector) -> Mask:
+    floor = 1e-3 * np.max(np.abs(shown), initial=0.0)
+    allowed = 6 * error + probe.accuracy * 0.5 * (np.abs(shown) + floor)
+    return np.asarray(np.abs(slope - shown) > allowed)
+
+
+def _overruled(probe: Probe, slope: Vector, shown: Vector, error: Vector) -> Vector:
+    is_wrong = _contradicts(probe, slope, shown, error)
+    if not is_wrong.any():
+        return slope
+    if not probe.is_plain:
+        probe.refuse(_HIDDEN.format("beside a stop_gradient or a derivative rule"))
+    if (is_wrong & (error > probe.accuracy * 0.25 * np.abs(shown))).any():
+        probe.refuse(_HIDDEN.format(f"to {probe.accuracy:.0e}"))
+    return np.where(is_wrong, shown, slope)

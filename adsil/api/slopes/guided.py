@@ -1,0 +1,85 @@
+"""The machine code of a remedy: its subject, guided and differentiated."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from adsil.backend import machine
+from adsil.backend.artifact import Artifact
+from adsil.ir.errors import Diagnostic
+from adsil.runtime.cache import CacheBucket
+from adsil.runtime.native import load
+
+
+class Layout(NamedTuple):
+    """What a caller has to know of the guided function. It is plain data, for the disk cache."""
+
+    entries: list[str]  # the jvp; or the vjp and its pullback
+    arity: int
+    twinned: list[int]  # the arguments that hold floats
+    written: list[int]
+    outputs: int
+    sites: list[tuple[str, str, int, int, list[str]]]  # kind, file, line, column and callers
+    is_plain: bool  # no rule or `stop_gradient` makes its derivative differ from its differences
+
+
+class Guided(NamedTuple):
+    layout: Layout
+    inputs: Sequence[int]
+    functions: list[Callable[..., Any]]
+
+    @property
+    def is_reverse(self) -> bool:
+        return len(self.functions) == 2
+
+    def diagnostic(self, site: int, message: str, help: str) -> Diagnostic:
+        _, file, line, column, notes = self.layout.sites[site]
+        return Diagnostic(message, file, line, column, notes=tuple(notes), help=help)
+
+
+def guided(
+    subject: str, is_reverse: bool, inputs: Sequence[int], hosts: Mapping[str, Callable[..., Any]]
+) -> Guided:
+    bucket = CacheBucket(f"remedy {is_reverse} {inputs} {machine.host_key()}\n{subject}")
+    with machine.LOCK:
+        for _, description, code in bucket.entries():
+            layout, artifact = Layout(*description), Artifact.from_bytes(code)
+            break
+        else:
+            layout, artifact = _compile(subject, is_reverse, inputs)
+            bucket.add(layout, artifact.to_bytes())
+    library = load(artifact, hosts)
+    return Guided(layout, inputs, [library.function(name) for name in layout.entries])
+
+
+def _compile(subject: str, is_reverse: bool, inputs: Sequence[int]) -> tuple[Layout, Artifact]:
+    from adsil.backend.compiler import Entry, Options, compile_module
+    from adsil.ir import gc_pause
+    from adsil.ir.analysis.memory import written_parameters
+    from adsil.ir.parser import parse_module
+    from adsil.passes.autodiff.slopes.guide import add_guide
+    from adsil.passes.autodiff.transforms import add_jvp, add_vjp
+    from adsil.passes.base import Level
+    from adsil.passes.pipelines import optimise
+
+    with gc_pause.paused():
+        module = parse_module(subject)
+        *_, root = module.functions.values()
+        root.attrs["distinct"] = True  # the probe sees to that
+        arity, outputs = len(root.params), range(len(root.result_types))
+        twinned = [n for n, param in enumerate(root.params) if param.type.holds_floats]
+        written = written_parameters(module, root)
+        sites, is_plain = add_guide(module, root, inputs)
+        if is_reverse:
+            entries = list(add_vjp(module, root, Level.O2, inputs, outputs))
+        else:
+            entries = [add_jvp(module, root, Level.O2, inputs, outputs)]
+        optimise(module, entries, Level.O2)
+        arrays = [[n for n, p in enumerate(f.params) if p.type.is_array] for f in entries]
+        native = [Entry(f.name, dense, ()) for f, dense in zip(entries, arrays, strict=True)]
+        artifact = compile_module(module, native, Options("2"))
+    places = [(site.kind, Diagnostic.at(site.loc, "")) for site in sites]
+    described = [(kind, at.file, at.line, at.column, list(at.notes)) for kind, at in places]
+    names = [function.name for function in entries]
+    return Layout(names, arity, twinned, written, len(outputs), described, is_plain), artifact

@@ -1,0 +1,221 @@
+"""One call's guided function, run at and around its point, with all numbers as flat vectors.
+
+In reverse mode a *value* is one number, the results weighted by the cotangent, and a *slope* has an
+entry for each input. In forward mode both have an entry for each result.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from adsil.api.slopes.guided import Guided
+from adsil.ir.errors import DerivativeError
+from adsil.passes.autodiff.slopes.sites import FIRST_SITE, FUEL, INSIDE, LIVE, TIE_WEIGHT
+
+Vector = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+_SHARPNESS = 1e-4
+_SPARE_FUEL = 2000.0
+_TANK = 2.0**50  # in effect no limit, and small enough to count down from
+
+_HELP = (
+    "finish with a Newton step from adsil.stop_gradient(root), as in `x - g(x, p) / slope`, "
+    "or give the function its derivative with adsil.custom_vjp"
+)
+
+
+class Run:
+    """What a run gave. `value` is the differentiated lane's, and `twin` the other's."""
+
+    def __init__(
+        self, value: Vector, twin: Vector, log: Vector, kinds: Any, slope: Callable[[], Vector]
+    ) -> None:
+        self.value, self.twin, self._slope = value, twin, slope
+        self.live, self.inside, self.changes = log[LIVE], log[INSIDE], log[FIRST_SITE:]
+        self._kinds = kinds
+
+    @cached_property
+    def slope(self) -> Vector:
+        return self._slope()
+
+    def changed(self, kind: str, at_least: float = TIE_WEIGHT) -> bool:
+        """Whether a decision of that kind fell otherwise than at the base: with 1, in a band."""
+        return bool((self.changes[self._kinds == kind] >= at_least).any())
+
+    @property
+    def is_lost(self) -> bool:
+        return bool(np.isnan(self.changes).any())
+
+
+class Probe:
+    def __init__(self, guided: Guided, given: Sequence[Any], had_doubts: bool) -> None:
+        layout = guided.layout
+        self._guided, self.is_reverse = guided, guided.is_reverse
+        self.is_plain = layout.is_plain
+        self._args = [_dense(arg) for arg in given[: layout.arity]]
+        outputs, rest = (
+            given[layout.arity :][: layout.outputs],
+            given[layout.arity :][layout.outputs :],
+        )
+        count = layout.outputs if self.is_reverse else len(guided.inputs)
+        self._seeds, self._path = [_dense(seed) for seed in rest[:count]], rest[count:]
+        self._inputs = [self._args[n] for n in guided.inputs]
+        self._kinds = np.array([site[0] for site in layout.sites], dtype=str)
+        self._is_search = (self._kinds == "search") | (self._kinds == "inner search")
+        self._fuel, self._had_doubts = _SPARE_FUEL, had_doubts
+        self.point, self.seed, self.path = map(_flat, (self._inputs, self._seeds, self._path))
+        self.value = self._value(outputs)
+        self.sizes = [int(np.size(leaf)) for leaf in self._inputs]
+        dtypes = (np.result_type(leaf) for leaf in (*self._inputs, *outputs))
+        self.epsilon = max(float(np.finfo(dtype).eps) for dtype in dtypes)
+        self.accuracy = max(1e-6, math.sqrt(self.epsilon) * 4)
+        self.doubted: int | None = None  # one more than the site of a doubtful search
+        self.changed_sites: dict[int, None] = {}
+
+    def derivatives(self, slope: Vector) -> tuple[Any, ...]:
+        return tuple(_shaped(slope, self._path))
+
+    def scale(self, point: Vector) -> Vector:
+        """What a nudge of each input is relative to. A 0 takes after its array, if that is tiny."""
+        scale = np.abs(point)
+        scale[~np.isfinite(scale)] = 0.0
+        for part in np.split(scale, np.cumsum(self.sizes)[:-1]):
+            largest = part.max(initial=0.0)
+            part[part == 0] = largest if 0 < largest < 1e-3 else 1.0
+        return scale
+
+    def generic(self) -> Vector:
+        """A fixed direction that no program can be expected to favour."""
+        return _generic(len(self.point))
+
+    def run(
+        self,
+        base: Vector,
+        nudged: Vector,
+        step: float,
+        *,
+        at_nudged: bool = False,
+        has_bands: bool = True,
+        tangent: Vector | None = None,
+    ) -> Run | None:
+        """The guided function, differentiated at one of the points. None if it raises an error."""
+        points = (nudged, base) if at_nudged else (base, nudged)
+        for sharpness in (_SHARPNESS, 1.0) if "convergence" in self._kinds else (1.0,):
+            controls = at_nudged, has_bands, sharpness, step
+            run, spent = self._attempt(*points, controls, self._fuel, tangent)
+            if spent >= self._fuel and self._refuel(nudged):
+                run, _ = self._attempt(*points, controls, self._fuel, tangent)
+            # A search that was led astray says nothing of the function.
+            if run is not None and (self._had_doubts or self._doubts(run).sum() < 1):
+                self._note(run)
+                return run
+        return None
+
+    def run_freely(self, point: Vector) -> Run | None:
+        """The function as it is written, along its own path."""
+        run, _ = self._attempt(point, point, (False, False, 1.0, 0.0), _TANK)
+        if run is not None:
+            self._note(run)
+        return run
+
+    def refuse(self, message: str) -> NoReturn:
+        site = self.doubted - 1 if self.doubted else next(iter(self.changed_sites), 0)
+        raise DerivativeError.at(self._guided.diagnostic(site, message, _HELP))
+
+    def _refuel(self, nudged: Vector) -> bool:
+        """Allow a few times the iterations that the function takes there, if that is more."""
+        _, spent = self._attempt(nudged, nudged, (False, False, 1.0, 0.0), _TANK)
+        before, self._fuel = self._fuel, max(self._fuel, _SPARE_FUEL + 8 * spent)
+        return self._fuel > 1.5 * before
+
+    def _doubts(self, run: Run) -> Vector:
+        return np.where(self._is_search, run.changes, 0.0)
+
+    def _note(self, run: Run) -> None:
+        if (doubts := self._doubts(run)).sum() >= 1:
+            self.doubted = 1 + int(doubts.argmax())
+        if run.changed("inner search", 1.0):
+            self.refuse("cannot find a higher derivative through this search")
+        for weight in (1.0, TIE_WEIGHT):  # a band is likelier than a tie to be what hides a slope
+            found = np.flatnonzero(~self._is_search & (run.changes >= weight))
+            self.changed_sites.update(dict.fromkeys(found.tolist()))
+
+    def _attempt(
+        self,
+        real: Vector,
+        other: Vector,
+        controls: tuple[bool, bool, float, float],
+        fuel: float,
+        tangent: Vector | None = None,
+    ) -> tuple[Run | None, float]:
+        layout, (forward, *pullback) = self._guided.layout, self._guided.functions
+        log = np.zeros(FIRST_SITE + len(layout.sites))
+        log[FUEL] = fuel
+        twins = self._arguments(other, range(layout.arity))
+        args = [*self._arguments(real, layout.written), *(twins[n] for n in layout.twinned)]
+        seeds = self._seeds if tangent is None else _shaped(tangent, self._inputs)
+        try:
+            results = forward(*args, *controls, log, *(() if pullback else seeds))
+        except (MemoryError, DerivativeError):
+            raise
+        except Exception:  # the user's own, from beyond the edge of the function's domain
+            return None, fuel - log[FUEL]
+        count = layout.outputs
+
+        def slope() -> Vector:
+            return _flat(pullback[0](results[-1], *seeds) if pullback else results[2 * count :])
+
+        value, twin = self._value(results[:count]), self._value(results[count : 2 * count])
+        return Run(value, twin, log, self._kinds, slope), fuel - log[FUEL]
+
+    def _arguments(self, point: Vector, copied: Sequence[int]) -> list[Any]:
+        """No two arrays of a run may overlap, and the caller's own are never written."""
+        inputs = dict(zip(self._guided.inputs, _shaped(point.copy(), self._inputs), strict=True))
+        return [
+            inputs[n]
+            if n in inputs
+            else arg.copy()
+            if n in copied and hasattr(arg, "base")
+            else arg
+            for n, arg in enumerate(self._args)
+        ]
+
+    def _value(self, outputs: Sequence[Any]) -> Vector:
+        flat = _flat(outputs)
+        if not self.is_reverse:
+            return flat
+        return np.array([np.sum(flat * self.seed, where=self.seed != 0)])
+
+
+@lru_cache(2)
+def _generic(size: int) -> Vector:
+    uniform = np.random.RandomState(2718).uniform(-0.5, 0.5, size)
+    return uniform + np.copysign(0.5, uniform)
+
+
+def _dense(value: Any) -> Any:
+    """A copy, since a callback's arrays do not last, and may overlap."""
+    return np.array(value, order="C") if isinstance(value, np.ndarray) else value
+
+
+def _flat(values: Sequence[Any]) -> Vector:
+    return np.concatenate([np.zeros(0), *map(np.ravel, values)], dtype=np.float64)
+
+
+def _shaped(flat: Vector, likes: Sequence[Any]) -> list[Any]:
+    parts, start = [], 0
+    for like in likes:
+        part = flat[start : start + np.size(like)]
+        start += len(part)
+        if isinstance(like, np.ndarray):
+            parts.append(part.astype(like.dtype, copy=False).reshape(like.shape))
+        else:
+            parts.append(type(like)(part[0]))
+    return parts

@@ -1,0 +1,182 @@
+"""The mean of the slopes on the two sides of a point, along one generic direction.
+
+On each side the guide takes the close decisions as they fall just beside the point, and that path
+is differentiated at the point itself. If only ties were broken, and the value is still the same,
+this is exact. Otherwise it has to agree with the values beside the point, or give way to a limit.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from adsil.api.slopes.limits import Finding, Ray, is_near, limit
+from adsil.api.slopes.probe import Mask, Probe, Run, Vector
+
+_STEPS = (1e-6, 1e-3, 3e-2)  # a tie is best broken by a small one, and a band needs a large one
+_SHORTER_STEPS = (1e-9, 1e-12)  # for a point that is very near the edge of a domain
+_TINY = 1e-2  # an input that may lie in a band round 0, which a relative nudge would not leave
+_ABSORBED = 1e-9  # one whose relative nudge is lost as soon as 1 is added to it
+_ROUGHLY = 1e-2
+_MOST_APART = 16  # inputs that are worth a search each, for slopes that a jump in another hides
+
+
+def past_close_decisions(probe: Probe) -> tuple[Vector, bool]:
+    """The slope, and whether it is sure. Where the function jumps or ends, it is the path's."""
+    everything = np.ones(len(probe.point), bool)
+    found = _nudging(probe, everything)
+    slope, is_sure = found.slope, found.is_sure
+    for chosen in _parts(probe) if found.is_broken.any() and found.live != 1 else ():
+        part = _nudging(probe, chosen)
+        slope = np.where(chosen if probe.is_reverse else found.is_broken, part.slope, slope)
+        is_sure &= part.is_sure
+    return slope, is_sure
+
+
+def _parts(probe: Probe) -> Iterator[Mask]:
+    """Sets of inputs, by each of which there may be a derivative though there is none by all."""
+    count = len(probe.point)
+    if not probe.is_reverse:
+        yield from [] if probe.seed.all() or not probe.seed.any() else [probe.seed != 0]
+        return
+    sizes = [1] * count if count <= _MOST_APART else probe.sizes
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    yield from (owners == n for n in range(len(sizes)) if 1 < len(sizes) <= _MOST_APART)
+
+
+def _nudging(probe: Probe, chosen: Mask) -> Finding:
+    point, generic = probe.point, probe.generic() * chosen
+    ray = Ray(point, probe.value, probe.path, generic * probe.scale(point))
+    found = _Sides(probe, ray).find()
+    is_tiny = chosen & (np.abs(point) < (_TINY if found.inside else _ABSORBED))
+    if not point[is_tiny].any():
+        return found
+    # Tiny numbers may be a model's own, in metres. They lie in a band only if its arms meet at 0.
+    centre = np.where(is_tiny, 0.0, point)
+    if (at_centre := probe.run_freely(centre)) is None:
+        return found
+    ray = ray._replace(direction=np.where(is_tiny, generic, ray.direction))
+    trial = _Sides(probe, Ray(centre, at_centre.value, at_centre.slope, ray.direction)).find()
+    if trial.is_broken.any() or not np.isfinite(at_centre.value).all():
+        return found
+    wider = _Sides(probe, ray._replace(slack=4 * np.abs(point[is_tiny]).max())).find()
+    return found if wider.is_broken.any() else wider
+
+
+class _Scouted(NamedTuple):
+    step: float
+    run: Run
+
+
+class _Sides:
+    def __init__(self, probe: Probe, ray: Ray) -> None:
+        self._probe, self._ray = probe, ray
+
+    def find(self) -> Finding:
+        probe, ray = self._probe, self._ray
+        scouted = self._scout()
+        if scouted and not scouted.run.live:
+            return ray.unchanged()
+        other = self._run(-scouted.step) if scouted else None
+        if scouted is None or other is None:
+            step = scouted.step if scouted else _SHORTER_STEPS[0]
+            runs = (probe.run_freely(ray.at(sign * step)) for sign in (-1, 1))
+            if all(run and np.isfinite(run.value).any() for run in runs):
+                return limit(probe, ray, None)  # it was only the base that could not go that way
+            return ray.broken()._replace(live=scouted.run.live if scouted else 0.0)
+        found = self._between(scouted.step, scouted.run, other)
+        if found.is_broken.any() and (found.is_broken & self._is_continuous()).any():
+            free = limit(probe, ray, None)  # the jump was the guide's own
+            found = free._replace(slope=np.where(found.is_broken, free.slope, found.slope))
+        return found._replace(live=scouted.run.live, inside=scouted.run.inside)
+
+    def _is_continuous(self) -> Mask:
+        """Whether the function as written comes back to its value from both sides."""
+        ray, is_closing = self._ray, np.ones(len(self._ray.value), bool)
+        for sign in (-1, 1):
+            far, near = (self._probe.run_freely(ray.at(sign * step)) for step in _STEPS[1::-1])
+            if far is None or near is None:
+                return ~np.ones(len(ray.value), bool)
+            is_closing &= np.abs(near.value - ray.value) <= 2e-3 * np.abs(far.value - ray.value)
+        return is_closing
+
+    def _run(self, step: float, tangent: Vector | None = None) -> Run | None:
+        ray = self._ray
+        run = self._probe.run(
+            ray.point, ray.at(step), step, has_bands=ray.has_bands, tangent=tangent
+        )
+        return None if run is None or run.is_lost else run
+
+    def _scout(self) -> _Scouted | None:
+        """The shortest step that leaves as many bands as any does, and moves as many ties."""
+        best = None
+        for step in (max(_STEPS[0], self._probe.epsilon * 1e3), *_STEPS[1:]):
+            if (run := self._run(step)) is None:
+                break
+            # A loop's extra iterations shrink the error in its derivative from the step's size.
+            is_hasty = best and best.run.changed("convergence") and best.step < _STEPS[1]
+            if not best or is_hasty or run.inside < best.run.inside or run.live > best.run.live:
+                best = _Scouted(step, run)
+            is_clear = run.live and not run.changed("convergence")
+            if not run.inside and (is_clear or step >= _STEPS[1]):
+                break
+        for step in () if best else _SHORTER_STEPS:
+            if run := self._run(step):
+                return _Scouted(step, run)
+        return best
+
+    def _between(self, step: float, ahead: Run, behind: Run) -> Finding:
+        probe, ray, runs = self._probe, self._ray, (ahead, behind)
+        is_banded = any(run.changed("decision", 1.0) for run in runs)
+        is_iterated = any(run.changed("convergence") for run in runs)
+        is_cone = any(run.changed("cone") for run in runs)
+        if not (is_banded or is_iterated or is_cone or any(r.changed("decision") for r in runs)):
+            return ray.unchanged()
+        slack = 1e-2 if is_iterated else 1e-3 if is_banded else probe.epsilon * 1e7
+        ray = ray._replace(slack=max(ray.slack, slack), is_iterated=is_iterated)
+        jumps = np.zeros(len(ray.value), bool)
+        for run in runs:
+            jumps |= ~ray.is_level(run.value, np.abs(run.twin - run.value) / step, probe.epsilon)
+        is_defined = np.isfinite(ahead.value + behind.value) | ~np.isfinite(ray.value)
+        if not (is_banded or is_iterated) and is_defined.all() and jumps.all():
+            return ray.broken()
+        mean = 0.5 * ahead.slope + 0.5 * behind.slope
+        is_steep = np.isinf(ahead.slope) | np.isinf(behind.slope)
+        is_kept = ~np.isfinite(ray.path) | (is_steep & is_defined)
+        if is_defined.all() and not is_cone and (np.isfinite(mean) | is_kept).all():
+            if not (is_banded or is_iterated):
+                return Finding(np.where(jumps | is_kept, ray.path, mean), jumps)
+            mean = np.where(is_kept, ray.path, mean)
+            is_alike = is_near(ahead.slope, behind.slope, probe.accuracy * 0.1).all()
+            is_alike &= not jumps.any()
+            if (is_near(mean, ray.path, probe.accuracy * 1e-2) | is_kept).all():
+                if not is_banded or self._is_borne_out(step, ahead, behind, _ROUGHLY):
+                    return ray.unchanged()
+            elif is_alike and self._is_borne_out(step, ahead, behind, probe.accuracy * 0.5):
+                return Finding(mean, jumps)
+        found = limit(probe, ray, max(ahead.inside, behind.inside))
+        if is_banded and found.is_kinked.any():  # a band with unlike sides is no mere shortcut
+            ties = _Sides(probe, self._ray._replace(has_bands=False)).find()
+            return found._replace(slope=np.where(found.is_kinked, ties.slope, found.slope))
+        return found
+
+    def _is_borne_out(self, step: float, ahead: Run, behind: Run, tolerance: float) -> bool:
+        """Whether the mean slope is that of the values at the nudged points.
+
+        The other arm may well have cancelled to nothing at the point itself.
+        """
+        probe, ray = self._probe, self._ray
+        if probe.is_reverse:
+            mean = 0.5 * (ahead.slope + behind.slope)
+            along, change = np.array([mean @ ray.direction]), (mean - ray.path) * ray.direction
+            scale = np.linalg.norm(change if tolerance < _ROUGHLY else mean * ray.direction)
+        else:
+            first, second = (self._run(sign * step, ray.direction) for sign in (1, -1))
+            if first is None or second is None:
+                return False
+            along = 0.5 * (first.slope + second.slope)
+            scale = np.abs(along).max(initial=0.0)
+        error = np.abs((ahead.twin - behind.twin) / (2 * step) - along)
+        return bool((error <= tolerance * scale).all())

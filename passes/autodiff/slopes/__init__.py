@@ -1,0 +1,19 @@
+"""The slope of the function, where it is not that of the path taken. See docs/slopes.md.
+
+In every derivative that a user asks for:
+
+dependence   which values move with the inputs, and which decisions bear on the result
+decisions    the comparisons and kinks, and when each is close: tied, or within a tolerance
+convergence  the tests that end a loop at a tolerance
+pinned       which numbers no nudge would move, so that their ties need nothing
+searches     finds the loops that narrow by comparisons
+brackets     gives a bisection's bracket the derivative of its root
+alarm        counts the close decisions as the function runs
+watch        all of the above, in order
+guards       calls the remedy if the alarm rings
+
+Only in the remedy, which `adsil.api.slopes` compiles when it is first called:
+
+subject      the function by itself, with no effects
+guide        runs it at a point and at a nudged one, which takes the close decisions
+"""

@@ -1,0 +1,207 @@
+"""The alarm: counts of the close decisions and the doubtful searches that a run meets.
+
+Each count is a sum of floats, which the loop passes know how to vectorise. A function that has one
+gives both, after its own results.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Container, Mapping
+
+from adsil.ir import ops
+from adsil.ir.analysis.reach import reaching
+from adsil.ir.build.builder import Builder
+from adsil.ir.module import Function, Instruction, Value, const
+from adsil.ir.source import Location
+from adsil.ir.types import F64
+from adsil.passes.autodiff.slopes import decisions
+from adsil.passes.autodiff.slopes.convergence import Test, convergence_tests, was_gradual
+from adsil.passes.autodiff.slopes.decisions import Reader
+from adsil.passes.autodiff.slopes.dependence import Dependence, entered, reach
+from adsil.passes.autodiff.slopes.formulas import (
+    Editor,
+    both,
+    choose,
+    detached,
+    either,
+    larger,
+    load,
+    negated,
+    size,
+    store,
+)
+from adsil.passes.autodiff.slopes.pinned import Pins
+from adsil.passes.autodiff.terms import Term
+
+COUNTS = (F64, F64)  # of close decisions, and of doubtful searches
+_UNSEEN = -1.0  # in place of an error's size
+
+
+class Alarm:
+    """Chooses the decisions to watch. `install` then adds the counts."""
+
+    def __init__(self, dependence: Dependence) -> None:
+        self._dependence = dependence
+        found = {
+            function: [i for i in function.instructions() if decisions.is_decision(i, dependence)]
+            for function in dependence.functions
+        }
+        self._pins = {f: Pins(f, dependence, found[f]) for f in dependence.functions}
+        # What only feeds a comparison needs no watch, since that has its own.
+        comparisons = {
+            i.result
+            for function, pins in self._pins.items()
+            for i in found[function]
+            if i.op is ops.cmp and not all(map(pins.may_be_pinned, i.operands))
+        }
+        self._bearing = dependence.bearing(stop=comparisons)
+        kinks = [i for each in found.values() for i in each if _is_kink(i, dependence)]
+        self._kinked = reach((kink.result for kink in kinks), dependence.smooth.later)
+        self._watched = {i for each in found.values() for i in each if self._needs_watch(i)}
+        self._counting = reaching(dependence.functions, self._can_ring_at)
+
+    @property
+    def can_ring(self) -> bool:
+        return bool(self._counting)
+
+    @property
+    def place(self) -> Location:
+        code = (i for function in self._dependence.functions for i in function.instructions())
+        return next(filter(self._can_ring_at, code)).loc
+
+    def _can_ring_at(self, instruction: Instruction) -> bool:
+        return instruction in self._watched or instruction.op is ops.alarm
+
+    def install(self) -> None:
+        for function in self._dependence.functions:
+            if function.name in self._counting:
+                counter = _Counter(function, self._dependence, self._pins[function])
+                counter.count(self._watched, self._counting)
+
+    def _needs_watch(self, decision: Instruction) -> bool:
+        dependence = self._dependence
+        if decision.result not in self._bearing:
+            return False
+        if (tested := decisions.tested_for_nan(decision)) is not None:
+            return decisions.is_quotient(tested, dependence)
+        if not _is_kink(decision, dependence):
+            return True
+        # The rules give a kink the mean of its sides, which is right unless it lies in another.
+        if decision.result not in dependence.differentiated:
+            return False
+        is_nested = any(operand in self._kinked for operand in decision.operands)
+        return is_nested or decisions.band_of(decision, dependence) is not None
+
+
+def _is_kink(decision: Instruction, dependence: Dependence) -> bool:
+    if decision.op is ops.copysign:
+        return not dependence.moves(decision.operands[1])
+    return decision.op in decisions.KINKS
+
+
+def _reader(builder: Builder) -> Reader:
+    """Detached, so that a derivative of this derivative finds no decisions in the alarm."""
+    return lambda value: detached(Term(builder, value))
+
+
+class _Counter:
+    def __init__(self, function: Function, dependence: Dependence, pins: Pins) -> None:
+        self._function, self._dependence, self._pins = function, dependence, pins
+        self._editor = Editor(function)
+        self._counts = [self._editor.variable(const(0.0)) for _ in COUNTS]
+
+    def count(self, watched: Container[Instruction], counting: Container[str]) -> None:
+        function, editor = self._function, self._editor
+        code = list(function.instructions())
+        own = [instruction for instruction in code if instruction in watched]
+        tests: Mapping[Instruction, Test] = convergence_tests(function, self._dependence)
+        self._pins.add_flags(editor, (value for decision in own for value in decision.operands))
+        for decision in own:
+            if decision in tests:
+                self._watch_convergence(decision, tests[decision])
+            else:
+                self._watch(decision)
+        for instruction in code:
+            callee = entered(self._dependence.module, instruction)
+            if callee and callee.name in counting:
+                self._add_callee(instruction)
+            elif instruction.op is ops.alarm:
+                count = Term(editor.after(instruction), instruction.operands[0])
+                self._add("search" in instruction.attrs, count)
+        for instruction in code:
+            if instruction.op is ops.return_:
+                builder = editor.before(instruction)
+                instruction.operands += [load(builder, count).value for count in self._counts]
+        function.result_types += COUNTS
+        editor.finish()
+        for block in function.blocks:
+            block.instructions = [i for i in block.instructions if not _is_spent(i)]
+
+    def _add(self, kind: int, count: Term) -> None:
+        total = load(count.builder, self._counts[kind])
+        added = count.builder.op(ops.add, total.value, count.value, reorder=True)
+        store(self._counts[kind], Term(count.builder, added))
+
+    def _add_callee(self, call: Instruction) -> None:
+        counts = [Value(type, "", call) for type in COUNTS]
+        call.results += counts
+        call.attrs = {**call.attrs, "types": tuple(result.type for result in call.results)}
+        if call.op is ops.launch:
+            call.attrs = {**call.attrs, "joined": (*call.attrs["joined"], ops.WHOLE, ops.WHOLE)}
+        for kind, count in enumerate(counts):
+            self._add(kind, Term(self._editor.after(call), count))
+
+    def _watch(self, decision: Instruction) -> None:
+        builder, operands = self._editor.after(decision), decision.operands
+        read, band = _reader(builder), decisions.band_of(decision, self._dependence)
+        if (tested := decisions.tested_for_nan(decision)) is not None:
+            is_close = read(tested).compare("ne", read(tested))
+        elif band is None:
+            is_close = decisions.is_tied(decision, read)
+        elif decision.op is not ops.cmp:  # a floor under what has all but vanished is no shortcut
+            is_close = read(band.subject).compare("eq", 0.0)
+        elif band.gauges:
+            is_close = either(decisions.is_tied(decision, read), band.holds(read))
+        else:
+            is_close = band.holds(read)
+        is_free = negated(self._pins.all_pinned(builder, operands))
+        self._add(0, choose(both(is_close, is_free), 1.0, 0.0))
+
+    def _watch_convergence(self, comparison: Instruction, test: Test) -> None:
+        """Keeps the size of the error in each iteration, and judges them as the loop ends."""
+        editor, loop, (a, b) = self._editor, test.loop, comparison.operands
+        unseen = const(_UNSEEN, a.type)
+        peak, previous, last, tolerance = (editor.variable(unseen) for _ in range(4))
+
+        builder = editor.before(loop.entries[0][0].terminator)
+        for variable in (peak, previous, last, tolerance):
+            store(variable, Term(builder, unseen))
+
+        builder = editor.after(comparison)
+        read = _reader(builder)
+        error = test.band.distance(read) if test.band else size(read(a) - read(b))
+        error = choose(self._pins.all_pinned(builder, (a, b)), _UNSEEN, error)
+        store(last, larger(load(builder, last), error))
+        width = test.band.width(read) if test.band else Term(builder, const(0.0, a.type))
+        store(tolerance, larger(load(builder, tolerance), width))
+
+        builder = editor.before(loop.latches[0][0].terminator)
+        store(previous, load(builder, last))
+        store(peak, larger(load(builder, peak), load(builder, last)))
+        for variable in (last, tolerance):
+            store(variable, Term(builder, unseen))
+
+        for _, edge in loop.exits:
+            builder = editor.before(edge.block.terminator)
+            top, before, error, width = (
+                load(builder, v) for v in (peak, previous, last, tolerance)
+            )
+            is_close = error.compare("ge", 0.0) & error.compare("le", width)
+            if not test.lags:
+                is_close &= negated(was_gradual(top, before, error, width))
+            self._add(0, choose(is_close, 1.0, 0.0))
+
+
+def _is_spent(instruction: Instruction) -> bool:
+    """Whether it only marked a search's doubts, which are now in the count."""
+    return instruction.op is ops.alarm and "inner" not in instruction.attrs

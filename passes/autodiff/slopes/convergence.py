@@ -1,0 +1,143 @@
+"""Convergence tests: the comparisons that end an iteration once something has become small.
+
+Such a test is close whenever the loop ends. But if the value has come down step by step from far
+above the tolerance, its derivative has come down with it, and there is nothing to remedy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from adsil.ir import ops
+from adsil.ir.analysis.loops import Loop, Loops
+from adsil.ir.module import Block, Function, Instruction, Value
+from adsil.passes.autodiff.slopes.decisions import Band, band_of, is_decision
+from adsil.passes.autodiff.slopes.dependence import Dependence
+from adsil.passes.autodiff.slopes.formulas import FALSE, TRUE, larger, literal, made_by, uncopied
+from adsil.passes.autodiff.terms import Term
+
+WIDEST_TOLERANCE = 1.0001e-2
+_ACCURACY = 1e-7  # the fall from the first error to the last that is enough at any tolerance
+
+
+class Test(NamedTuple):
+    loop: Loop
+    band: Band | None  # None for a test of equality
+    lags: bool  # its derivative converges more slowly than its value
+
+
+def convergence_tests(function: Function, dependence: Dependence) -> dict[Instruction, Test]:
+    loops, found = dependence.loops[function], {}
+    for loop in loops.loops:
+        for comparison, leaves_if in _exit_comparisons(loops, loop):
+            if comparison in found or not is_decision(comparison, dependence):
+                continue
+            band = band_of(comparison, dependence, WIDEST_TOLERANCE)
+            if _is_small(comparison, band, leaves_if) and _is_iterated(
+                comparison, loops, loop, dependence
+            ):
+                found[comparison] = Test(loop, band, _is_krylov(loops, loop, dependence))
+    return found
+
+
+def was_gradual(peak: Term, previous: Term, last: Term, tolerance: Term) -> Term:
+    """Whether the errors fell far enough, and the last fall was no faster than Newton's."""
+    enough = larger(tolerance * 100.0, _ACCURACY)
+    fall = previous / peak
+    is_quadratic = (previous * previous).compare("le", tolerance * 100.0)
+    is_gentle = (fall * fall).compare("le", larger(tolerance * 1e4, 1e-12)) | is_quadratic
+    return peak.compare("gt", tolerance) & last.compare("le", peak * enough) & is_gentle
+
+
+def _exit_comparisons(loops: Loops, loop: Loop) -> Iterator[tuple[Instruction, bool]]:
+    """Each comparison that can end the loop, with the outcome that does."""
+    pending = [taken for source, edge in loop.exits for taken in _taken(source, edge.block)]
+    seen = set()
+    while pending:
+        condition, outcome = pending.pop()
+        condition = uncopied(condition)
+        if (condition, outcome) in seen or loops.is_invariant(condition, loop):
+            continue
+        seen.add((condition, outcome))
+        made, block = condition.definition, loops.block_of[condition]
+        if made is None:
+            for source, edge in loops.flow.incoming[block]:
+                arg = edge.args[block.params.index(condition)]
+                pending.append((arg, outcome))
+                if arg in (TRUE, FALSE) and len(loops.flow.incoming[source]) == 1:
+                    holds = (arg is TRUE) == outcome
+                    taken = _taken(loops.flow.idom[source], source)
+                    pending += [(value, way == holds) for value, way in taken]
+        elif made.op is ops.cmp:
+            yield made, outcome
+        elif made.op in (ops.and_, ops.or_, ops.not_):
+            pending += [(value, outcome != (made.op is ops.not_)) for value in made.operands]
+
+
+def _taken(source: Block, target: Block) -> list[tuple[Value, bool]]:
+    """The condition of a branch, if it has one, with the outcome that leads to `target`."""
+    branch = source.terminator
+    return [(condition, branch.edges[0].block is target) for condition in branch.operands]
+
+
+def _is_small(comparison: Instruction, band: Band | None, outcome: bool) -> bool:
+    """Whether that outcome says that two numbers are equal, or that one is below a tolerance."""
+    predicate = comparison.attrs["predicate"]
+    predicate = predicate if outcome else ops.NEGATED[predicate]
+    if band is None:
+        return predicate == "eq" and len(set(comparison.operands)) == 2
+    is_below = predicate in (("gt", "ge") if band.side else ("lt", "le"))
+    return is_below and literal(band.centre) == 0
+
+
+def _is_iterated(comparison: Instruction, loops: Loops, loop: Loop, dependence: Dependence) -> bool:
+    """Whether what is tested comes from earlier iterations, and is not just the next datum."""
+    aliasing = dependence.aliasing
+    written = {r for b in loops.blocks(loop) for i in b.instructions for r in aliasing.writes(i)}
+    pending, seen = list(comparison.operands), set(comparison.operands)
+    while pending:
+        value = pending.pop()
+        if not dependence.moves(value):
+            continue
+        if value in loop.header.params or dependence.node(value) in written:
+            return True
+        if loops.is_invariant(value, loop):
+            continue
+        made = value.definition
+        sources = made.operands if made else incoming(loops, value)
+        pending += set(sources) - seen
+        seen.update(sources)
+    return False
+
+
+def incoming(loops: Loops, param: Value) -> list[Value]:
+    """The arguments that a block's parameter is given."""
+    block = loops.block_of[param]
+    position = block.params.index(param)
+    return [edge.args[position] for _, edge in loops.flow.incoming[block]]
+
+
+def _is_krylov(loops: Loops, loop: Loop, dependence: Dependence) -> bool:
+    """Whether a step's length is a ratio of sums over arrays, as in conjugate gradients.
+
+    Such a method adapts to the value's own error, and so does not reduce its derivative's.
+    """
+    own = (b for b in loops.blocks(loop) if loops.loop_of[b] is loop)
+    ratios = (i for block in own for i in block.instructions if i.op is ops.div)
+    return any(
+        ratio.result in dependence.differentiated
+        and all(dependence.moves(v) and _is_over_arrays(loops, loop, v) for v in ratio.operands)
+        for ratio in ratios
+    )
+
+
+def _is_over_arrays(loops: Loops, loop: Loop, value: Value) -> bool:
+    """Whether a scalar is the result of an inner loop or a call, now or an iteration ago."""
+    value = uncopied(value)
+    if value in loop.header.params:
+        value = uncopied(loop.latches[0][1].args[loop.header.params.index(value)])
+    if loops.is_invariant(value, loop):
+        return False
+    is_inner = loops.loop_of[loops.block_of[value]] is not loop
+    return is_inner or bool(made_by(value, ops.call, ops.get))

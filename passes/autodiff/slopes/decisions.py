@@ -1,0 +1,153 @@
+"""Decisions: the instructions that are smooth only piece by piece, and when each is *close*.
+
+A decision is close at a tie, and also inside a *band*: a threshold so near to a special value that
+it stands for a tolerance, as in `abs(x) < 1e-9`, `c > 1 - 1e-6` or `isclose(a, b)`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import reduce
+from typing import NamedTuple
+
+from adsil.ir import ops
+from adsil.ir.module import Instruction, Value, const
+from adsil.passes.autodiff.slopes.dependence import Dependence
+from adsil.passes.autodiff.slopes.formulas import choose, larger, literal, made_by, size, uncopied
+from adsil.passes.autodiff.terms import Term
+
+WIDEST_BAND = 1.0001e-4  # a wider threshold is taken for a part of the model
+_LARGEST_CENTRE = 4  # of a band round a whole number, such as a cosine's 1 or a trace's 3
+_DEEPEST = 3  # operations between a comparison and what is looked for behind it
+
+KINKS = (ops.abs_, ops.min_, ops.max_, ops.hypot)
+ROUNDINGS = (ops.floor, ops.ceil, ops.trunc, ops.round_, ops.to_int)
+REMAINDERS = (ops.fmod, ops.remainder)
+DECISIONS = frozenset({ops.cmp, ops.copysign, *KINKS, *ROUNDINGS, *REMAINDERS})
+
+# Gives the number that an operand holds: in one lane of the guide, say.
+Reader = Callable[[Value], Term]
+
+
+def may_decide(instruction: Instruction) -> bool:
+    return instruction.op in DECISIONS and instruction.operands[0].type.is_float
+
+
+def is_decision(instruction: Instruction, dependence: Dependence) -> bool:
+    return may_decide(instruction) and any(map(dependence.moves, instruction.operands))
+
+
+class Band(NamedTuple):
+    """The numbers that are no farther from `centre` than `bound` is, if all `gauges` are small."""
+
+    side: int  # of the operand that is tested, where the other is the bound
+    subject: Value
+    bound: Value
+    centre: Value
+    gauges: tuple[Value, ...]  # factors and terms of the bound that only a run can judge
+    widest: float
+
+    def distance(self, read: Reader) -> Term:
+        return size(self._centred(read, self.subject))
+
+    def width(self, read: Reader) -> Term:
+        """Negative if the bound proves to be no tolerance."""
+        width = size(self._centred(read, self.bound))
+        if not self.gauges:
+            return width
+        gauge = reduce(larger, (size(read(value)) for value in self.gauges))
+        return choose(gauge.compare("le", self.widest), width, -1.0)
+
+    def holds(self, read: Reader) -> Term:
+        return self.distance(read).compare("le", self.width(read))
+
+    def _centred(self, read: Reader, value: Value) -> Term:
+        return read(value) if literal(self.centre) == 0 else read(value) - read(self.centre)
+
+
+def band_of(
+    instruction: Instruction, dependence: Dependence, widest: float = WIDEST_BAND
+) -> Band | None:
+    """The band of an ordering, a `min` or a `max`, if one operand may be a tolerance."""
+    is_ordering = instruction.attrs.get("predicate") in ops.SWAPPED
+    if not (is_ordering or instruction.op in (ops.min_, ops.max_)):
+        return None
+    for side in (0, 1):
+        subject, bound = instruction.operands[side], instruction.operands[1 - side]
+        if not dependence.moves(subject):
+            continue
+        gauges = _gauges(bound, dependence, widest)
+        is_given = uncopied(bound).definition is None and literal(bound) is None
+        if gauges is None and is_given and made_by(subject, ops.abs_, ops.sqrt):
+            gauges = (bound,)  # a tolerance that is among the inputs
+        if gauges is not None and (is_ordering or not gauges):
+            return Band(side, subject, bound, const(0.0, subject.type), gauges, widest)
+        if is_ordering and (centre := _centre(bound, dependence)):
+            return Band(side, subject, bound, centre, (), widest)
+    return None
+
+
+def _gauges(
+    bound: Value, dependence: Dependence, widest: float, depth: int = 0
+) -> tuple[Value, ...] | None:
+    """What has to be small for the bound to be a tolerance. None if it cannot be one."""
+    if (number := literal(bound)) is not None:
+        return () if abs(number) <= widest and (number or depth) else None
+    made = made_by(bound, ops.mul, ops.add, ops.max_, ops.select) if depth < _DEEPEST else None
+    parts = [_gauges(v, dependence, widest, depth + 1) for v in made.operands[-2:]] if made else []
+    found = [part for part in parts if part is not None]
+    if made and made.op is ops.mul and (() in found or (found and dependence.moves(bound))):
+        return min(found, key=len)
+    if not dependence.moves(bound):
+        return (bound,)
+    return (*found[0], *found[1]) if len(found) == 2 else None
+
+
+def _centre(bound: Value, dependence: Dependence) -> Value | None:
+    """What the bound lies just beside: 1 for `1 - 1e-9`, and `b` for `b + 1e-9`."""
+    if (number := literal(bound)) is not None:
+        if not abs(number) < _LARGEST_CENTRE + 0.5 or not abs(number - round(number)) > 0:
+            return None
+        is_beside = abs(number - round(number)) <= WIDEST_BAND
+        return const(float(round(number)), bound.type) if is_beside else None
+    made = made_by(bound, ops.add, ops.sub)
+    if made and _gauges(made.operands[1], dependence, WIDEST_BAND) == ():
+        return made.operands[0]
+    return None
+
+
+def is_tied(instruction: Instruction, read: Reader) -> Term:
+    """Whether the operands lie just where two pieces meet."""
+    op, (a, *others) = instruction.op, map(read, instruction.operands)
+    if op is ops.abs_:
+        return a.compare("eq", 0.0)
+    if op is ops.copysign:
+        return a.compare("eq", 0.0) | others[0].compare("eq", 0.0)
+    if op is ops.hypot:
+        return a.compare("eq", 0.0) & others[0].compare("eq", 0.0)
+    if op in ROUNDINGS:
+        shifted = a + 0.5 if op is ops.round_ else a
+        return shifted.apply(ops.floor, shifted).compare("eq", shifted)
+    if op in REMAINDERS:
+        rest = size(a.apply(op, a, others[0]))
+        return rest.compare("eq", 0.0 if op is ops.fmod else size(others[0]) * 0.5)
+    return a.compare("eq", others[0])
+
+
+def tested_for_nan(instruction: Instruction) -> Value | None:
+    """The number that `isnan`, `isinf` or `isfinite` looks at, if this is one of them."""
+    if instruction.op is not ops.cmp:
+        return None
+    a, b = instruction.operands
+    return a if uncopied(a) is uncopied(b) or literal(b) in (math.inf, -math.inf) else None
+
+
+def is_quotient(value: Value, dependence: Dependence, depth: int = 0) -> bool:
+    """Whether a number may be NaN because it has just been found as 0/0."""
+    made = uncopied(value).definition
+    if made is None or not made.op.is_pure or depth > _DEEPEST:
+        return False
+    if made.op is ops.div and dependence.moves(made.operands[1]):
+        return True
+    return any(is_quotient(operand, dependence, depth + 1) for operand in made.operands)

@@ -1,0 +1,190 @@
+"""Data and control dependence between a function's inputs, its decisions and its results.
+
+One graph spans the function, its callees and its workers. Its nodes are scalars, regions of memory
+and blocks. The functions must be normalised.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
+
+from adsil.ir import ops
+from adsil.ir.analysis.loops import Loops
+from adsil.ir.analysis.memory import Aliasing, has_rule, returned
+from adsil.ir.module import Block, Const, Function, Instruction, Module, Value
+from adsil.passes.autodiff.activity import Request
+
+Node = Hashable
+Graph = Mapping[Node, Sequence[Node]]
+
+_SIZES = (ops.len_, ops.is_dense, ops.overlap, ops.tape_size)
+
+
+def reach(starts: Iterable[Node], *graphs: Graph, stop: Container[Node] = ()) -> set[Node]:
+    """The nodes that the edges lead to. Those in `stop` are reached, but not left."""
+    pending = list(starts)
+    seen = set(pending)
+    while pending:
+        node = pending.pop()
+        for graph in () if node in stop else graphs:
+            fresh = set(graph.get(node, ())) - seen
+            seen |= fresh
+            pending += fresh
+    return seen
+
+
+def entered(module: Module, instruction: Instruction) -> Function | None:
+    """The callee or the worker, unless a rule stands for it."""
+    name = instruction.attrs.get("callee") or instruction.attrs.get("worker")
+    return None if name is None or has_rule(module.functions[name]) else module.functions[name]
+
+
+def functions_entered(module: Module, root: Function) -> list[Function]:
+    found, seen = [root], {root}
+    for function in found:
+        for instruction in function.instructions():
+            if (callee := entered(module, instruction)) and callee not in seen:
+                seen.add(callee)
+                found.append(callee)
+    return found
+
+
+class Edges:
+    def __init__(self) -> None:
+        self.later: dict[Node, list[Node]] = defaultdict(list)
+        self.earlier: dict[Node, list[Node]] = defaultdict(list)
+
+    def link(self, source: Node, target: Node) -> None:
+        if not isinstance(source, Const):
+            self.later[source].append(target)
+            self.earlier[target].append(source)
+
+
+class Dependence:
+    """A derivative passes along `smooth` edges, and along neither `stepped` nor `deciding` ones.
+
+    What passes along a `deciding` edge still moves with the inputs.
+    """
+
+    def __init__(self, module: Module, root: Function, request: Request) -> None:
+        self.module = module
+        self.functions = functions_entered(module, root)
+        launches = (i for f in self.functions for i in f.instructions() if i.op is ops.launch)
+        workers = [module.functions[launch.attrs["worker"]] for launch in launches]
+        self.aliasing = Aliasing([root, *workers], module)
+        self.loops = {function: Loops(function) for function in self.functions}
+        self.smooth, self.stepped, self.deciding = Edges(), Edges(), Edges()
+        self._inputs = [self.node(root.params[n]) for n in request.inputs]
+        self._outputs = [("result", root, n) for n in request.outputs]
+        self.inner_inputs: list[Node] = []
+        for function in self.functions:
+            self._scan_control(function)
+            for block in function.blocks:
+                for instruction in block.instructions:
+                    self._scan(function, block, instruction)
+        self._moving = reach(self._inputs, self.smooth.later, self.deciding.later)
+
+    def node(self, value: Value) -> Node:
+        return self.aliasing.region(value) if value.type.is_memory else value
+
+    def moves(self, value: Value) -> bool:
+        """Whether a nudge of the inputs may change a float, while every decision stays as it is."""
+        return self.node(value) in self._moving
+
+    def move_inner_inputs(self) -> None:
+        self._moving |= reach(self.inner_inputs, self.smooth.later, self.deciding.later)
+
+    @cached_property
+    def differentiated(self) -> set[Node]:
+        """What the results have a derivative by."""
+        return reach(self._outputs, self.smooth.earlier)
+
+    @cached_property
+    def varying(self) -> set[Node]:
+        """What depends on the inputs in any way."""
+        return self.after(self._inputs)
+
+    def after(self, nodes: Iterable[Node]) -> set[Node]:
+        return reach(nodes, self.smooth.later, self.stepped.later, self.deciding.later)
+
+    def bearing(self, stop: Container[Node] = ()) -> set[Node]:
+        """What the results depend on in any way, but for what only reaches them through `stop`."""
+        graphs = self.smooth.earlier, self.stepped.earlier, self.deciding.earlier
+        return reach(self._outputs, *graphs, stop=stop)
+
+    def _scan_control(self, function: Function) -> None:
+        loops, link = self.loops[function], self.stepped.link
+        for block in loops.order[1:]:
+            link(loops.flow.idom[block], block)
+            for source, edge in loops.flow.incoming[block]:
+                if is_choice(source.terminator):
+                    link(source.terminator.operands[0], block)
+                for arg, param in zip(edge.args, block.params, strict=True):
+                    self._flow(arg, param)
+                    link(source, self.node(param))
+        for loop in loops.loops:
+            for source, _ in loop.exits:
+                for condition in source.terminator.operands:
+                    link(condition, loop.header)
+
+    def _scan(self, function: Function, block: Block, instruction: Instruction) -> None:
+        op, operands = instruction.op, instruction.operands
+        if op.is_debug or op in _SIZES or op is ops.alarm:
+            return
+        if op is ops.detach:
+            if "moves" in instruction.attrs:
+                self.deciding.link(operands[0], instruction.result)
+        elif op is ops.return_:
+            for position, value in enumerate(operands):
+                self._link(value, ("result", function, position), value.type.holds_floats)
+        elif callee := entered(self.module, instruction):
+            self._scan_call(block, instruction, callee)
+        elif op in ops.ACCESSES:
+            self._scan_access(block, instruction)
+        else:
+            targets = [*instruction.results, *(operands[n] for n in op.writes)]
+            for target in targets:
+                is_smooth = op.differentiable and not op.allocates and target.type.holds_floats
+                for operand in operands:
+                    self._link(operand, self.node(target), is_smooth)
+                if op.writes:
+                    self.stepped.link(block, self.node(target))
+            self.inner_inputs += instruction.results if op is ops.inner_input else ()
+
+    def _scan_access(self, block: Block, access: Instruction) -> None:
+        region, (_, *indices) = self.aliasing.accessed(access), access.operands
+        if access.op is ops.get:
+            target = self.node(access.result)
+            if not access.result.type.is_memory:
+                (self.smooth if access.result.type.is_float else self.stepped).link(region, target)
+        else:
+            target, value = region, indices.pop()
+            if not value.type.is_memory:
+                self._link(value, region, True)
+            self.stepped.link(block, region)
+        for index in indices:
+            self.stepped.link(index, target)
+
+    def _scan_call(self, block: Block, call: Instruction, callee: Function) -> None:
+        self.stepped.link(block, callee.entry)
+        for arg, param in zip(call.operands, callee.params, strict=True):
+            self._flow(arg, param)
+        for position, result in enumerate(call.results):
+            edges = self.smooth if result.type.holds_floats else self.stepped
+            if any(returned(callee)):
+                edges.link(("result", callee, position), self.node(result))
+
+    def _flow(self, source: Value, target: Value) -> None:
+        self._link(source, self.node(target), True)
+
+    def _link(self, source: Value, target: Node, is_smooth: bool) -> None:
+        edges = self.smooth if is_smooth and source.type.holds_floats else self.stepped
+        edges.link(self.node(source), target)
+
+
+def is_choice(branch: Instruction) -> bool:
+    """Whether a terminator has two ways on, neither of which just raises an error."""
+    arms = [edge.block.terminator.op for edge in branch.edges]
+    return len(arms) == 2 and ops.raise_ not in arms

@@ -1,0 +1,207 @@
+"""Wraps a derivative of a watched function, so that its remedy runs whenever the alarm rings.
+
+The remedy is a pure callback that carries its own subject. It takes the count of doubtful searches,
+the arguments as they were on entry, the differentiated results, the seeds and the path's
+derivatives, and gives the function's derivatives.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Callable, Sequence
+from enum import Enum, auto
+
+from adsil.ir import ops
+from adsil.ir.analysis.memory import written_parameters
+from adsil.ir.build import arrays
+from adsil.ir.build.builder import Builder, Operand
+from adsil.ir.build.wrappers import finish, wrapper
+from adsil.ir.module import Edge, Function, Module, Value, unset
+from adsil.passes.autodiff.activity import Request
+from adsil.passes.autodiff.slopes.alarm import COUNTS
+from adsil.passes.autodiff.slopes.formulas import choose, detached, size
+from adsil.passes.autodiff.slopes.watch import Watched, watch
+from adsil.passes.autodiff.terms import Term
+
+
+class Slope(Enum):
+    """What a derivative is of."""
+
+    PATH = auto()  # the path taken, which is all that a pass or a debugger's view has
+    FUNCTION = auto()
+    INNER_FUNCTION = auto()  # the function, within code that is differentiated in turn
+
+
+def guarded(
+    module: Module, function: Function, request: Request, slope: Slope
+) -> tuple[Function, Guard | None]:
+    """The function to differentiate, and the guard for its derivative if it needs one."""
+    is_inner = slope is Slope.INNER_FUNCTION
+    watched = None if slope is Slope.PATH else watch(module, function, request, is_inner)
+    if watched is None:
+        return function, None
+    return watched.function, Guard(module, watched, is_inner)
+
+
+class Guard:
+    """Each method takes what a transform made of the watched function, and hides the counts."""
+
+    def __init__(self, module: Module, watched: Watched, nested: bool) -> None:
+        self._module, self._watched, self._nested = module, watched, nested
+        self._arity = len(watched.function.params)
+        self._count = len(watched.function.result_types) - len(COUNTS)
+        self._written = written_parameters(module, watched.function)
+
+    def gradient(self, derived: Function) -> Function:
+        return self._at_once(derived, "reverse", [1.0])
+
+    def jvp(self, derived: Function) -> Function:
+        return self._at_once(derived, "forward", [])
+
+    def vjp(self, forward: Function, apply: Function) -> tuple[Function, Function]:
+        """A run that rings the alarm keeps a copy of its arguments and results for the remedy."""
+        builder = wrapper(self._module, forward, "guarded", forward.params)
+        args, on_entry = self._arguments(builder)
+        results, counts, (inner,) = self._split(builder.call(forward, args))
+        wanted = [*on_entry, *self._outputs(results)] if self._watched.subject else []
+        copies = _if(
+            builder,
+            _rings(builder, counts),
+            lambda: [_copied(builder, value) for value in wanted],
+            [unset(v.type) if v.type.is_array else v for v in wanted],
+        )
+        kept = [inner, *counts, *copies]
+        slots = [{"field": self._module.new_field(), "offset": n} for n in range(len(kept))]
+        tape = builder.op(ops.alloc_tape)
+        builder.emit(ops.grow, tape, len(kept))
+        for value, slot in zip(kept, slots, strict=True):
+            builder.emit(ops.set_, tape, 0, value, **slot)
+        guarded_forward = finish(builder, [*results, tape])
+
+        builder = wrapper(self._module, apply, "guarded", apply.params)
+        builder.function.attrs["restores"] = True
+        tape, *seeds = builder.function.params
+
+        def read(start: int, stop: int | None) -> list[Value]:
+            pairs = zip(kept[start:stop], slots[start:stop], strict=True)
+            return [builder.op(ops.get, tape, 0, type=v.type, **slot) for v, slot in pairs]
+
+        inner, *counts = read(0, 1 + len(COUNTS))
+        path = builder.call(apply, [inner, *seeds])
+        slopes = self._remedied(
+            builder, "reverse", counts, lambda: [*read(1 + len(COUNTS), None), *seeds], path
+        )
+        return guarded_forward, finish(builder, slopes)
+
+    def _at_once(self, derived: Function, mode: str, seeds: Sequence[Operand]) -> Function:
+        builder = wrapper(self._module, derived, "guarded", derived.params)
+        args, on_entry = self._arguments(builder)
+        tangents = builder.function.params[self._arity :]
+        results, counts, path = self._split(builder.call(derived, [*args, *tangents]))
+        given = [*on_entry, *self._outputs(results), *seeds, *tangents]
+        slopes = self._remedied(builder, mode, counts, lambda: given, path)
+        return finish(builder, [*results, *slopes])
+
+    def _arguments(self, builder: Builder) -> tuple[list[Value], list[Value]]:
+        """What to pass, and what will still hold the same numbers after the call."""
+        args = builder.function.params[: self._arity]
+        for n in self._watched.request.inputs if self._nested else ():
+            args[n] = _marked(builder, args[n], in_place=n in self._written)
+        copied = self._written if self._watched.subject else ()
+        return args, [_copied(builder, arg) if n in copied else arg for n, arg in enumerate(args)]
+
+    def _split(self, values: list[Value]) -> tuple[list[Value], list[Value], list[Value]]:
+        stop = self._count + len(COUNTS)
+        return values[: self._count], values[self._count : stop], values[stop:]
+
+    def _outputs(self, results: Sequence[Value]) -> list[Value]:
+        return [results[n] for n in self._watched.request.outputs]
+
+    def _remedied(
+        self,
+        builder: Builder,
+        mode: str,
+        counts: list[Value],
+        given: Callable[[], Sequence[Operand]],
+        path: list[Value],
+    ) -> list[Value]:
+        watched = self._watched
+        if not watched.subject:
+            message = (
+                "this decision may hide the function's slope here, and adsil cannot run the "
+                f"function again to find it, since {watched.obstacle}"
+            )
+            is_quiet = builder.op(ops.not_, _rings(builder, counts))
+            refusal = builder.emit(ops.check, is_quiet, error="DerivativeError", message=message)
+            refusal.loc = watched.place
+            return path
+
+        def remedy() -> list[Value]:
+            name = f"{mode} {watched.request.inputs} {watched.subject}"
+            slopes = builder.emit(
+                ops.callback,
+                counts[1],
+                *given(),
+                *path,
+                host=f"{mode} {hashlib.sha256(name.encode(errors='replace')).hexdigest()[:16]}",
+                types=tuple(value.type for value in path),
+                pure=True,
+                subject=watched.subject,
+                inputs=tuple(watched.request.inputs),
+            ).results
+            return [_replaced(builder, *pair) for pair in zip(path, slopes, strict=True)]
+
+        return _if(builder, _rings(builder, counts), remedy, path)
+
+
+def _rings(builder: Builder, counts: Sequence[Value]) -> Value:
+    close = builder.op(ops.alarm, counts[0], inner=True)
+    return builder.op(ops.or_, close, builder.op(ops.alarm, counts[1], inner=True, search=True))
+
+
+def _if(
+    builder: Builder, condition: Value, then: Callable[[], list[Value]], otherwise: list[Value]
+) -> list[Value]:
+    inside = builder.function.add_block("rings")
+    after = builder.function.add_block("done", [value.type for value in otherwise])
+    builder.cond_br(condition, Edge(inside), Edge(after, otherwise))
+    builder.block = inside
+    builder.br(after, then())
+    builder.block = after
+    return after.params
+
+
+def _copied(builder: Builder, value: Value) -> Value:
+    return arrays.copy_of(builder, value) if value.type.is_array else value
+
+
+def _marked(builder: Builder, value: Value, in_place: bool) -> Value:
+    def mark(number: Value) -> Value:
+        return builder.op(ops.inner_input, number)
+
+    if not value.type.is_array:
+        return mark(value)
+    if not in_place:
+        return arrays.copy_of(builder, value, mark)
+    arrays.transfer(builder, ops.set_, value, value, mark)
+    return value
+
+
+def _replaced(builder: Builder, path: Value, slope: Value) -> Value:
+    """The remedy's numbers, with the path's derivatives for an outer remedy to start from."""
+
+    def replace(old: Term, new: Term) -> Value:
+        is_finite = size(detached(old)).compare("lt", math.inf)
+        return choose(is_finite, detached(new) + (old - detached(old)), old).value
+
+    if not path.type.is_array:
+        return replace(Term(builder, path), Term(builder, slope))
+    replaced = builder.new_array(path.type.element, builder.shape(path), uninit=True)
+
+    def element(index: list[Value]) -> None:
+        old, new = (Term(builder, builder.read(array, *index)) for array in (path, slope))
+        builder.write(replaced, *index, replace(old, new))
+
+    builder.for_each(builder.shape(path), element)
+    return replaced

@@ -1,0 +1,225 @@
+"""Smooth functions written with kinks, shortcuts and solvers. Most are special at 0.
+
+`SMOOTH` gives each one's plain form, which also takes complex numbers.
+"""
+
+import cmath
+import math
+
+import numpy as np
+
+SMOOTH = {}
+
+
+def disguises(plain):
+    def register(function):
+        SMOOTH[function] = plain
+        return function
+
+    return register
+
+
+identity = disguises(lambda u: u)
+
+
+@identity
+def parts(u):
+    return max(u, 0.0) + min(u, 0.0)
+
+
+@identity
+def rectifiers(u):
+    return np.maximum(u, 0.0) - np.maximum(-u, 0.0)
+
+
+@identity
+def signed_size(u):
+    return np.sign(u) * abs(u)
+
+
+@identity
+def copied_sign(u):
+    return math.copysign(abs(u), u)
+
+
+@identity
+def nested_kinks(u):
+    above = max(u, 0.0)
+    return max(above, -above) - abs(min(abs(u) - above, max(-u, 0.0)))
+
+
+@identity
+def clipped_and_rest(u):
+    kept = np.clip(u, 0.0, 1.0)
+    return kept + np.where(u < 0.0, u, 0.0) + np.where(u > 1.0, u - 1.0, 0.0)
+
+
+@identity
+def sorted_sum(u):
+    low, middle, high = sorted([u, 0.0, 2.0 * u])
+    return (low + middle + high) / 3.0
+
+
+@identity
+def extremes(u):
+    pair = np.array([3.0 * u, -2.0 * u])
+    return pair.max() + pair.min()
+
+
+@identity
+def whole_and_fraction(u):
+    return math.floor(u) + u % 1.0
+
+
+@identity
+def skipped_zero(u):
+    total = 0.0
+    for part in (0.25 * u, 0.75 * u):
+        if part != 0.0:
+            total += part
+    return total
+
+
+@disguises(lambda u: u * u)
+def squared_length(u):
+    length = math.hypot(0.6 * u, 0.8 * u)
+    return length * length
+
+
+@disguises(lambda u: cmath.log(1 + cmath.exp(u)) - math.log(2))
+def stable_softplus(u):
+    return max(u, 0.0) + math.log1p(math.exp(-abs(u))) - math.log(2)
+
+
+@disguises(cmath.tanh)
+def two_sided_tanh(u):
+    if u >= 0.0:
+        return 2.0 / (1.0 + math.exp(-2.0 * u)) - 1.0
+    grown = math.exp(2.0 * u)
+    return (grown - 1.0) / (grown + 1.0)
+
+
+@disguises(cmath.sin)
+def small_angle(u):
+    return 0.0 if abs(u) < 1e-9 else math.sin(u)
+
+
+@disguises(cmath.sin)
+def two_bounds(u):
+    return 0.0 if -1e-10 < u < 1e-10 else math.sin(u)
+
+
+@disguises(lambda u: cmath.exp(u) - 1)
+def close_to_one(u):
+    grown = math.exp(u)
+    return 0.0 if math.isclose(grown, 1.0) else grown - 1.0
+
+
+@disguises(cmath.sin)
+def along_an_axis(u):
+    vector = np.array([u, 0.0])
+    angle = np.linalg.norm(vector)
+    return 0.0 if angle < 1e-12 else math.sin(angle) * (vector / angle)[0]
+
+
+@disguises(cmath.sin)
+def floored_divisor(u):
+    return math.sin(abs(u)) * u / max(abs(u), 1e-30)
+
+
+@disguises(lambda u: sum(u**k / math.factorial(k + 1) for k in range(1, 40)))
+def growth_rate(u):
+    return 0.0 if abs(u) < 1e-7 else math.expm1(u) / u - 1.0
+
+
+@disguises(cmath.asinh)
+def newton(u):
+    root = 0.0
+    while abs(math.sinh(root) - u) > 1e-13:
+        root -= (math.sinh(root) - u) / math.cosh(root)
+    return root
+
+
+@disguises(cmath.asinh)
+def secant(u):
+    old, new = 1.0, 0.0
+    for _ in range(100):
+        miss = math.sinh(new) - u
+        if abs(miss) < 1e-12:
+            break
+        old, new = new, new - miss * (new - old) / (math.sinh(new) - math.sinh(old))
+    return new
+
+
+@identity
+def fixed_point(u):
+    guess = 0.0
+    while True:
+        better = u + 0.5 * (math.sin(guess) - math.sin(u))
+        if abs(better - guess) < 1e-12:
+            return better
+        guess = better
+
+
+@identity
+def relaxation(u):
+    state, target = np.zeros(2), np.array([u, 2.0 * u])
+    while not np.all(np.abs(state - target) < 1e-12):
+        state = 0.25 * state + 0.75 * target
+    return state[1] - state[0]
+
+
+@disguises(cmath.sin)
+def series(u):
+    term, total, k = u, 0.0, 1
+    while abs(term) > 1e-17:
+        total, term, k = total + term, -term * u * u / ((k + 1) * (k + 2)), k + 2
+    return total
+
+
+@disguises(cmath.asinh)
+def bisection(u):
+    low, high = -8.0, 8.0
+    while high - low > 1e-14:
+        middle = (low + high) / 2
+        if math.sinh(middle) < u:
+            low = middle
+        else:
+            high = middle
+    return 0.5 * (low + high)
+
+
+@disguises(cmath.asinh)
+def bisection_by_signs(u):
+    low, high = u - 9.0, u + 7.0
+    at_low = math.sinh(low) - u
+    for _ in range(70):
+        middle = low + 0.5 * (high - low)
+        at_middle = math.sinh(middle) - u
+        if at_middle == 0.0:
+            return middle
+        if at_low * at_middle < 0.0:
+            high = middle
+        else:
+            low, at_low = middle, at_middle
+    return middle
+
+
+@disguises(cmath.asinh)
+def bisection_by_steps(u):
+    root, step = -7.0, 15.0
+    for _ in range(60):
+        step *= 0.5
+        if np.sign(math.sinh(root + step) - u) <= 0:
+            root += step
+    return root
+
+
+@disguises(lambda u: cmath.asinh(u) + cmath.asinh(2 * u))
+def bisection_of_arrays(u):
+    wanted, low, high = np.array([u, 2.0 * u]), np.full(2, -7.0), np.full(2, 8.0)
+    for _ in range(60):
+        middle = 0.5 * (low + high)
+        is_low = np.sinh(middle) < wanted
+        low, high = np.where(is_low, middle, low), np.where(is_low, high, middle)
+    return low.sum()
