@@ -55,6 +55,7 @@ class Indexed:
     unroll: bool = False  # constant indices serve best
     current_length: Callable[[], Any] | None = None  # set if a loop's body may change it
     is_alike: bool = False  # so a loop will do after all, if its body proves to be large
+    on_end: Callable[[], Any] | None = None  # staged where the items run out
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from adsil.frontend.core.savepoints import Savepoint
 from adsil.frontend.core.values import BAD, Choice, Indexed, PathEnded, PyValue, Refusal, Scalar
 from adsil.frontend.python.objects import iteration
 from adsil.frontend.python.objects.dicts import ORDER, Dict
+from adsil.frontend.python.objects.views import View
 from adsil.ir import ops
 from adsil.ir.build.builder import ZERO
 from adsil.ir.module import Value, const
@@ -207,7 +208,10 @@ def for_each(ctx: Context, iterable: PyValue, body: Callable[[Any], None], unrol
     if iterable is BAD:
         branch(ctx, BAD, lambda: body(BAD), lambda: None)
         return
-    keyed = getattr(iterable, "mapping", iterable)
+    keyed = iterable.mapping if type(iterable) is View else iterable
+    if type(keyed) is Choice and iterable.order is None:
+        split(ctx, keyed, lambda one: for_each(ctx, View(one, iterable.part), body, unroll))
+        return
     if type(keyed) is Dict and type(usable(ctx, keyed.slots[ORDER])) is Choice:
         keyed.with_keys(ctx, lambda: for_each(ctx, iterable, body, unroll))
         return
@@ -301,3 +305,5 @@ def _indexed_loop(
     ctx.builder.loc = progress.location
     join(ctx, done)
     progress.done()
+    if items.on_end:
+        items.on_end()

@@ -15,6 +15,8 @@ from adsil.frontend.python.builtins import (  # noqa: F401
     operator_,
     printing,
     reflection,
+    set_methods,
+    sorted_lists,
 )
 
 for _module in ("logging", "statistics"):

@@ -10,15 +10,24 @@ from adsil.frontend.core import scalars
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import Target
 from adsil.frontend.core.exceptions import check, throw
-from adsil.frontend.core.flow import join, usable
-from adsil.frontend.core.registry import intrinsic, replaces
-from adsil.frontend.core.values import BAD, Indexed, PyValue, Refusal, scalar_of
-from adsil.frontend.python.builtins.numbers import MISSING
-from adsil.frontend.python.objects import iteration, lists, sequences
+from adsil.frontend.core.flow import branch, join, usable
+from adsil.frontend.core.refusals import require
+from adsil.frontend.core.registry import intrinsic, replaces, seen_as
+from adsil.frontend.core.values import (
+    BAD,
+    UNBOUND,
+    Indexed,
+    PyValue,
+    Refusal,
+    python_type,
+    scalar_of,
+)
+from adsil.frontend.python.objects import iteration, lists, sequences, views
 from adsil.frontend.python.objects.iteration import Cursor, Iterator, mapped
 from adsil.frontend.python.syntax.generators import Generator
 from adsil.ir import ops
 
+_ITERATOR_METHODS = ("__iter__", "__reversed__")
 _UNEVEN = "zip() arguments have different lengths"
 
 
@@ -65,7 +74,7 @@ def _iter(ctx: Context, iterable: PyValue, /) -> PyValue:
     iterator = iteration.iterator_of(ctx, iterable)
     # What `__iter__` returns goes straight to a loop.
     is_handed_on = (
-        ctx.position.activation and ctx.position.activation.source.place.name == "__iter__"
+        ctx.position.activation and ctx.position.activation.source.place.name in _ITERATOR_METHODS
     )
     if isinstance(iterator, Iterator) and not is_handed_on:
         iterator.by_hand = True  # type: ignore[attr-defined]
@@ -73,14 +82,14 @@ def _iter(ctx: Context, iterable: PyValue, /) -> PyValue:
 
 
 @intrinsic(next, whole=True)
-def _next(ctx: Context, iterator: PyValue, default: PyValue = MISSING, /) -> PyValue:
+def _next(ctx: Context, iterator: PyValue, default: PyValue = UNBOUND, /) -> PyValue:
     if isinstance(iterator, Iterator):
         iterator.by_hand = True  # type: ignore[attr-defined]
     with Target(ctx) as after:
         with Target(ctx) as exhausted:
             after.take(iteration.pull(ctx, iterator, exhausted))
         join(ctx, exhausted)
-        if default is MISSING:
+        if default is UNBOUND:
             throw(ctx, StopIteration, "")
         after.take(default)
     return usable(ctx, join(ctx, after))
@@ -94,12 +103,22 @@ def _least(ctx: Context, lengths: Sequence[PyValue]) -> PyValue:
     return least
 
 
+def length_now(items: Indexed) -> PyValue:
+    return items.current_length() if items.current_length else items.length
+
+
 def _together(ctx: Context, parts: Sequence[Indexed]) -> Indexed:
     finite = [part for part in parts if part.length is not None]
     bounds = [bound for part in finite if (bound := iteration.bound_of(part)) is not None]
 
     def current_length() -> PyValue:
-        return _least(ctx, [p.current_length() if p.current_length else p.length for p in finite])
+        return _least(ctx, [length_now(part) for part in finite])
+
+    def on_end() -> None:
+        least = current_length()
+        for part in finite:
+            if part.on_end:
+                branch(ctx, ctx.binary("eq", length_now(part), least), part.on_end, lambda: None)
 
     return Indexed(
         _least(ctx, [part.length for part in finite]) if finite else None,
@@ -108,6 +127,7 @@ def _together(ctx: Context, parts: Sequence[Indexed]) -> Indexed:
         any(part.unroll for part in parts),
         current_length if any(part.current_length for part in finite) else None,
         all(part.is_alike or not part.unroll for part in parts),
+        on_end if any(part.on_end for part in finite) else None,
     )
 
 
@@ -119,9 +139,8 @@ def combined(
 ) -> Cursor | None:
     """An iterator made from how the iterables are indexed, if they all are."""
     cursors = [iterable for iterable in iterables if isinstance(iterable, Iterator)]
-    if len(set(cursors)) < len(cursors) or any(
-        iteration.indexed(ctx, i) is None for i in iterables
-    ):
+    is_indexed = all(iteration.is_indexed(ctx, iterable) for iterable in iterables)
+    if len(set(cursors)) < len(cursors) or not is_indexed:
         return None
     sources = [source for i in iterables if (source := iteration.take_over(ctx, i))]
     return Cursor(ctx, cls, lambda tables: combine([source(tables) for source in sources]))
@@ -131,11 +150,20 @@ def combined(
 def _zip(ctx: Context, *iterables: PyValue, strict: PyValue = False) -> PyValue:
     strict = ctx.constant(strict, "strict")
 
+    is_early = ctx.position.in_library  # where no effect can come between the start and the end
+
     def combine(parts: list[Indexed]) -> Indexed:
-        for part in parts[1:] if strict else ():
-            same = ctx.binary("eq", part.length, parts[0].length)
-            check(ctx, same, ValueError, _UNEVEN)
-        return _together(ctx, parts) if parts else Indexed(0, lambda _: BAD)
+        def check_lengths() -> None:
+            for part in parts[1:]:
+                same = ctx.binary("eq", length_now(part), length_now(parts[0]))
+                check(ctx, same, ValueError, _UNEVEN)
+
+        if not parts:
+            return Indexed(0, lambda _: BAD)
+        if strict and is_early:
+            check_lengths()
+        rows = _together(ctx, parts)
+        return replace(rows, on_end=check_lengths) if strict and not is_early else rows
 
     if found := combined(ctx, zip, iterables, combine):
         return found
@@ -218,22 +246,26 @@ def _filter(function: Any, iterable: Any, /) -> Any:
 
 @intrinsic(reversed, whole=True)
 def _reversed(ctx: Context, sequence: PyValue, /) -> PyValue:
-    if method := ctx.method(sequence, "__reversed__"):
+    if method := not views.is_keyed(sequence) and ctx.method(sequence, "__reversed__"):
         return ctx.call(method)
-    if ctx.method(sequence, "__getitem__"):
+    cls = seen_as(python_type(sequence))
+    if isinstance(sequence, Iterator) or issubclass(cls, set | frozenset):
+        throw(ctx, TypeError, f"'{cls.__name__}' object is not reversible")
+    if not issubclass(cls, dict) and ctx.method(sequence, "__getitem__"):
         return ctx.call(_backwards, [sequence])
-    if isinstance(sequence, Iterator):
-        throw(ctx, TypeError, f"'{sequence.python_type().__name__}' object is not reversible")
 
     def combine(parts: list[Indexed]) -> Indexed:
         (items,) = parts
         last = ctx.binary("sub", items.length, 1)
-        return Indexed(
-            items.length,
-            lambda i: items.item(ctx.binary("sub", last, i)),
-            items.bound,
-            items.unroll,
-        )
+
+        def item(index: PyValue) -> PyValue:
+            place = ctx.binary("sub", last, index)
+            if items.current_length:
+                shrank = Refusal("this list shrank while a loop went back over it", "use a copy")
+                require(ctx, ctx.binary("lt", place, items.current_length()), shrank)
+            return items.item(place)
+
+        return Indexed(items.length, item, items.bound, items.unroll)
 
     found = combined(ctx, reversed, [sequence], combine)
     if sequence is BAD:

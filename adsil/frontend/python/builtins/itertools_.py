@@ -8,14 +8,18 @@ from typing import Any
 
 from adsil.frontend.core import registry, scalars
 from adsil.frontend.core.context import Context
+from adsil.frontend.core.flow import branch, usable
 from adsil.frontend.core.registry import intrinsic, primitive
 from adsil.frontend.core.values import Indexed, PyValue, kind_of
+from adsil.frontend.python.builtins.iterators import combined, length_now
 from adsil.frontend.python.builtins.numbers import MISSING
 from adsil.frontend.python.objects import iteration
 from adsil.frontend.python.objects.iteration import Cursor
+from adsil.frontend.python.objects.sequences import same_or_equal
 
 # A generator cannot cross a join, so a `Choice` among the arguments is passed as it is.
 replaces = partial(registry.replaces, whole=True)
+_IMMUTABLE = (tuple, range, str)
 
 
 @intrinsic(itertools.count)
@@ -43,10 +47,18 @@ def _repeat(ctx: Context, object: PyValue, times: PyValue = None) -> PyValue:
 
 @replaces(itertools.cycle)
 def _cycle(iterable: Any, /) -> Any:
-    items, index = tuple(iterable), 0
-    while items:
-        yield items[index]
-        index = (index + 1) % len(items)
+    if isinstance(iterable, _IMMUTABLE):
+        items, index = tuple(iterable), 0
+        while items:
+            yield items[index]
+            index = (index + 1) % len(items)
+    else:
+        seen = []
+        for item in iterable:
+            seen.append(item)
+            yield item
+        while seen:
+            yield from seen
 
 
 @replaces(vars(itertools.chain)["from_iterable"])
@@ -137,27 +149,103 @@ def _compress(data: Any, selectors: Any) -> Any:
     return (item for item, is_kept in zip(data, selectors, strict=False) if is_kept)
 
 
-@replaces(itertools.zip_longest)
-def _zip_longest(*iterables: Any, fillvalue: Any = None) -> Any:
-    pools = tuple(_pool(iterable) for iterable in iterables)
-    for index in range(max(len(pool) for pool in pools)):
-        yield tuple(pool[index] if index < len(pool) else fillvalue for pool in pools)
+@intrinsic(itertools.zip_longest, whole=True)
+def _zip_longest(ctx: Context, *iterables: PyValue, fillvalue: PyValue = None) -> PyValue:
+    def combine(parts: list[Indexed]) -> Indexed:
+        def longest(lengths: list[PyValue]) -> PyValue:
+            return None if None in lengths else ctx.call(max, [0, 0, *lengths])
+
+        def item(part: Indexed, index: PyValue) -> PyValue:
+            is_left = part.length is None or ctx.binary("lt", index, length_now(part))
+            return usable(ctx, branch(ctx, is_left, lambda: part.item(index), lambda: fillvalue))
+
+        may_change = any(part.current_length for part in parts)
+        return Indexed(
+            longest([part.length for part in parts]),
+            lambda index: tuple([item(part, index) for part in parts]),
+            unroll=all(type(part.length) is int for part in parts) and any(p.unroll for p in parts),
+            current_length=(lambda: longest([*map(length_now, parts)])) if may_change else None,
+        )
+
+    found = combined(ctx, itertools.zip_longest, iterables, combine)
+    return found or ctx.call(_zip_longest_by_hand, [iterables, fillvalue])
+
+
+def _zip_longest_by_hand(iterables: tuple[Any, ...], fillvalue: Any) -> Any:
+    iterators = tuple(iter(iterable) for iterable in iterables)
+    while True:
+        row = tuple(next(iterator, MISSING) for iterator in iterators)
+        if all(item is MISSING for item in row):
+            return
+        yield tuple(fillvalue if item is MISSING else item for item in row)
+
+
+class _Groups:
+    """What `groupby` has read: an `item` that is not yet given out, its `rank`, and a count."""
+
+    def __init__(self, iterable: Any, key: Any) -> None:
+        self.iterator, self.key = iter(iterable), key
+        self.item = self.rank = MISSING
+        self.count = 0
+
+    def advance(self) -> bool:
+        self.item = next(self.iterator, MISSING)
+        if self.item is MISSING:
+            return False
+        self.rank = self.item if self.key is None else self.key(self.item)
+        return True
+
+
+class _Group:
+    def __init__(self, groups: _Groups) -> None:
+        self.groups, self.rank, self.number = groups, groups.rank, groups.count
+
+    def __iter__(self) -> _Group:
+        return self
+
+    def __next__(self) -> Any:
+        groups = self.groups
+        if self.number != groups.count or (groups.item is MISSING and not groups.advance()):
+            raise StopIteration
+        item = groups.item
+        if item is MISSING or not same_or_equal(self.rank, groups.rank):
+            raise StopIteration
+        groups.item = MISSING
+        return item
 
 
 @replaces(itertools.groupby)
 def _group_by(iterable: Any, key: Any = None) -> Any:
-    items, start = list(iterable), 0
-    keys = items if key is None else [key(item) for item in items]
-    for end in range(1, len(items) + 1):
-        if end == len(items) or keys[end] != keys[start]:
-            yield keys[start], iter(items[start:end])
-            start = end
+    groups, last = _Groups(iterable, key), MISSING
+    while True:
+        groups.count += 1
+        while groups.rank is MISSING or (last is not MISSING and last == groups.rank):
+            if not groups.advance():
+                return
+        last = groups.rank
+        if last is not MISSING:
+            yield last, _Group(groups)
 
 
 @replaces(itertools.tee)
 def _tee(iterable: Any, n: int = 2, /) -> Any:
-    pool = _pool(iterable)
-    return tuple(iter(pool) for _ in range(n))
+    if isinstance(iterable, _IMMUTABLE):
+        return tuple(iter(iterable) for _ in range(n))
+    iterator = iter(iterable)
+    seen: list[Any] = []
+    return tuple(_branch(iterator, seen) for _ in range(n))
+
+
+def _branch(iterator: Any, seen: list[Any]) -> Any:
+    index = 0
+    while True:
+        if index == len(seen):
+            item = next(iterator, MISSING)
+            if item is MISSING:
+                return
+            seen.append(item)
+        yield seen[index]
+        index += 1
 
 
 def _pool(iterable: Any) -> Any:

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 from adsil.frontend.core import scalars
 from adsil.frontend.core.context import Context
+from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import intrinsic, primitive, replaces
 from adsil.frontend.core.values import BAD, PyValue, Scalar
 from adsil.frontend.python.objects import iteration, lists, sequences
 from adsil.frontend.python.objects.operators import is_plain
-from adsil.frontend.python.objects.sequences import edit
+from adsil.frontend.python.objects.sequences import edit, same_or_equal
 from adsil.ir import ops
+
+# CPython sorts a list shorter than this by `_insertion_order`, which decides where a NaN goes.
+_SHORT_SORT = 64 if sys.version_info < (3, 13) else 3
 
 
 @intrinsic(list.append, whole=True)
@@ -57,6 +62,8 @@ def _clear(ctx: Context, items: PyValue, /) -> None:
 def _pop(items: list[Any], index: int = -1, /) -> Any:
     if len(items) == 0:
         raise IndexError("pop from empty list")
+    if not -len(items) <= index < len(items):
+        raise IndexError("pop index out of range")
     item = items[index]
     if index == -1:
         sequences.truncate(items, len(items) - 1)
@@ -83,14 +90,14 @@ def _reverse(items: list[Any], /) -> None:
 @replaces(list.index, tuple.index, range.index)
 def _index(items: Any, wanted: Any, start: int = 0, stop: Any = None, /) -> int:
     for place in sequences.places(slice(start, stop), len(items)):
-        if items[place] == wanted:
+        if same_or_equal(items[place], wanted):
             return place
     raise ValueError("the item is not in the sequence")
 
 
 @replaces(list.count, tuple.count, range.count)
 def _count(items: Any, wanted: Any, /) -> int:
-    return sum(1 if item == wanted else 0 for item in items)
+    return sum(1 if same_or_equal(item, wanted) else 0 for item in items)
 
 
 @replaces(list.sort)
@@ -112,10 +119,10 @@ def _sorted(
         return BAD
     known = lists.static_items(ctx, keys)
     if known is None or not all(map(is_plain, known)) or type(reverse) is not bool:
-        return ctx.call(_merge_sort, [items, keys, reverse])
+        return ctx.call(_sort_by, [items, keys, reverse])
     order = scalars.evaluate(ctx, sorted, range(len(known)), key=known.__getitem__, reverse=reverse)
     if edit(ctx, items, _permute, order) is NotImplemented:
-        return ctx.call(_merge_sort, [items, keys, reverse])
+        return ctx.call(_sort_by, [items, keys, reverse])
     return items
 
 
@@ -129,8 +136,46 @@ def _at_run_time(ctx: Context, count: PyValue) -> PyValue:
     return Scalar(ctx.builder.op(ops.max_, ctx.ir(count), 0))
 
 
-def _merge_sort(items: list[Any], keys: list[Any], reverse: bool) -> list[Any]:
+def is_ordered(key: Any) -> bool:
+    """Whether a key is less than, equal to or greater than every other."""
+    if isinstance(key, (tuple, list)):
+        return all(is_ordered(part) for part in key)
+    return bool(key == key) if isinstance(key, float) else not isinstance(key, (set, frozenset))
+
+
+def _sort_by(items: list[Any], keys: list[Any], reverse: bool) -> list[Any]:
     count: int = _at_run_time(len(items))
+    if all(is_ordered(key) for key in keys):
+        order = _merge_order(keys, count, reverse)
+    else:
+        limit(count < _SHORT_SORT, "cannot sort a long list that holds NaN", "use np.sort")
+        order = _insertion_order(keys, count, reverse)
+    return [items[order[place]] for place in range(len(items))]
+
+
+def _insertion_order(keys: list[Any], count: int, reverse: bool) -> list[int]:
+    """The first run is found, and each later key is put in it by bisection."""
+    order = [count - 1 - place if reverse else place for place in range(count)]
+    run, falls = 1, False
+    while run < count:
+        is_less = bool(keys[order[run]] < keys[order[run - 1]])
+        if run > 1 and is_less != falls:
+            break
+        run, falls = run + 1, is_less
+    for place in range(run // 2 if falls else 0):
+        order[place], order[run - 1 - place] = order[run - 1 - place], order[place]
+    for end in range(run, count):
+        low, high, new = 0, end, order[end]
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (low, middle) if keys[new] < keys[order[middle]] else (middle + 1, high)
+        for place in range(end, low, -1):
+            order[place] = order[place - 1]
+        order[low] = new
+    return [order[count - 1 - place if reverse else place] for place in range(count)]
+
+
+def _merge_order(keys: list[Any], count: int, reverse: bool) -> list[int]:
     order, width = list(range(count)), 1
     while width < count:
         merged = []
@@ -145,4 +190,4 @@ def _merge_sort(items: list[Any], keys: list[Any], reverse: bool) -> list[Any]:
                 merged.append(order[right if from_right else left])
                 left, right = left + (not from_right), right + from_right
         order, width = merged, 2 * width
-    return [items[order[place]] for place in range(len(items))]
+    return order

@@ -11,7 +11,7 @@ from adsil.frontend.python.objects import dicts, lists, sequences
 from adsil.frontend.python.objects.dicts import Dict
 from adsil.frontend.python.objects.lists import AnyList, Columns, List
 from adsil.frontend.python.objects.records import HeapObject, new_object
-from adsil.frontend.python.objects.tables import DictTable, SetTable, Table
+from adsil.frontend.python.objects.tables import TABLES, Table
 from adsil.ir.module import Value
 
 
@@ -28,8 +28,8 @@ def make(ctx: Context, cls: Any, children: Any, site: Hashable = None) -> Any:
         return Dict(ctx, cls, children, site)
     if cls is dict and children and site not in plan.tables:
         return HeapObject.of(ctx, (cls, tuple(children)), children)
-    table = new_object(ctx, DictTable if issubclass(cls, dict) else SetTable, {})
-    ctx.call(Table._start, [table, tuple(children.items())])
+    table = new_object(ctx, next(TABLES[base] for base in cls.__mro__ if base in TABLES), {})
+    ctx.call(ctx.getattr(table, "_start"), [tuple(children.items())])
     return table
 
 

@@ -236,7 +236,7 @@ def delete_item(ctx: Context, whole: PyValue, index: PyValue) -> None:
 
 def _any_equal(items: Any, wanted: Any) -> bool:
     for item in items:  # noqa: SIM110
-        if item == wanted:
+        if sequences.same_or_equal(item, wanted):
             return True
     return False
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from adsil.frontend.core import escapes, flow, scalars
 from adsil.frontend.core.context import Context, Local
@@ -25,37 +25,13 @@ from adsil.frontend.core.values import (
     Staged,
     python_type,
 )
+from adsil.frontend.python.objects.orders import Edit, Order
 from adsil.frontend.python.objects.records import HeapObject
 from adsil.frontend.python.objects.tables import Table
 
 ORDER = object()  # the slot that holds the keys' order
 MAX_ORDERS = 4  # sets of keys for which code is repeated, before a hash table is used
 MAX_UNROLLED_KEYS = 1_000  # loops are unrolled this far, in the hope that it makes a key constant
-
-
-class Order:
-    """A sequence of keys. There is one object for each, so paths that agree merge."""
-
-    __slots__ = ("before", "key", "longer")
-
-    def __init__(self, before: Order | None = None, key: Any = None) -> None:
-        self.before, self.key = before, key
-        self.longer: dict[Any, Order] = {}
-
-    def then(self, *keys: Any) -> Order:
-        order = self
-        for key in keys:
-            if (type(key), key) not in order.longer:
-                order.longer[type(key), key] = Order(order, key)
-            order = order.longer[type(key), key]
-        return order
-
-    def keys(self) -> list[Any]:
-        order, keys = self, []
-        while order.before is not None:
-            keys.append(order.key)
-            order = order.before
-        return keys[::-1]
 
 
 _empty_order = Local(lambda _: Order())
@@ -105,35 +81,73 @@ class Dict(Store):
         def reorder(order: Any) -> PyValue:
             if type(order) is not Order:
                 return order
-            if value is UNBOUND:
-                return _order(ctx, [other for other in order.keys() if other != key])  # noqa: SIM118
-            return order if is_unsure and key in order.keys() else order.then(key)  # noqa: SIM118
+            keys = self.keys_in(order)
+            if (key in keys) == (value is not UNBOUND):
+                return order
+            if value is not UNBOUND:
+                return order.then(key)
+            if self._is_set:
+                return order.then(Edit("discard", (key,), key))
+            return _order(ctx, [other for other in keys if other != key])
 
         ctx.state.write(self, ORDER, split(ctx, self.slots[ORDER], reorder))
 
-    def keys(self, ctx: Context) -> list[PyValue]:
+    @property
+    def _is_set(self) -> bool:
+        return issubclass(self.cls, set | frozenset) and not self.is_outer
+
+    def edit(self, ctx: Context, edit: Edit, added: Iterable[Any] = ()) -> None:
+        """Call a set's method, which adds these keys."""
+        before = usable(ctx, self.slots[ORDER])
+        for key in added:
+            escapes.write(ctx, self, key, None)
+        escapes.write(ctx, self, ORDER, split(ctx, before, lambda order: order.then(edit)))
+
+    def clear(self, ctx: Context) -> None:
+        for key in self.candidates(ctx):
+            escapes.write(ctx, self, key, UNBOUND)
+        escapes.write(ctx, self, ORDER, _order(ctx, ()))
+
+    def order(self, ctx: Context) -> Order:
         order = usable(ctx, self.slots[ORDER])
         if type(order) is not Order:
             if not ctx.options.eager:
-                self._become_a_table(ctx)
+                self.become_a_table(ctx)
             raise Refusal(
                 f"which keys this {self.cls.__name__} has depends on the path taken",
                 "give every key a value before the branch or loop",
             )
-        is_set = issubclass(self.cls, set | frozenset) and not self.is_outer
-        return list(set(order.keys())) if is_set else order.keys()
+        return order
+
+    def keys_in(self, order: Order) -> list[PyValue]:
+        return list(order.as_set()) if self._is_set else order.steps()
+
+    def keys(self, ctx: Context) -> list[PyValue]:
+        return self.keys_in(self.order(ctx))
+
+    def as_set(self, ctx: Context) -> Any:
+        """A real set with the keys of this one, in the same slots."""
+        return ctx.reads.fixed[id(self)] if self.is_outer else self.order(ctx).as_set()
 
     def with_keys(self, ctx: Context, action: Callable[[], PyValue]) -> PyValue:
         """Run `action` where `keys` has one answer."""
         order = usable(ctx, self.slots[ORDER])
         if type(order) is Choice and len(order.possible) > MAX_ORDERS and not ctx.options.eager:
-            self._become_a_table(ctx)
+            self.become_a_table(ctx)
         return split(ctx, order, lambda _: action())
 
-    def _become_a_table(self, ctx: Context) -> None:
+    def become_a_table(self, ctx: Context) -> NoReturn:
         ctx.attempt.plan.tables.update(self.origins)
         escapes.escape(ctx, self)
         raise Abandoned
+
+    def before_merging(self, ctx: Context, key: Any, loops: bool) -> None:
+        if loops and key is ORDER and self._is_set:
+            found = self.slots[ORDER]
+            orders = found.options if type(found) is Choice else [found]
+            steps = (step for order in orders if type(order) is Order for step in order.steps())
+            if any(type(step) is Edit for step in steps):  # its history would grow for ever
+                self.become_a_table(ctx)
 
     def entries(self, ctx: Context) -> dict[Any, PyValue]:
         return {key: present(ctx, self.peek(ctx, key), KeyError, "") for key in self.keys(ctx)}
@@ -157,14 +171,16 @@ class Dict(Store):
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
         if self.owner:
             return super().flatten(ctx)
-        keys = tuple(self.keys(ctx))
-        return (self.cls, keys), [self.factory, *(self.slots[key] for key in keys)]
+        keys, steps = tuple(self.keys(ctx)), tuple(self.order(ctx).steps())
+        if self.is_outer and issubclass(self.cls, set | frozenset):
+            steps = (Edit("update", keys, self.as_set(ctx)),)
+        return (self.cls, keys, steps), [self.factory, *(self.slots[key] for key in keys)]
 
     @classmethod
     def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Part]) -> PyValue:
         entries = dict(zip(key[1], parts[1:], strict=True))
         made = cls(ctx, key[0], entries, (ctx.position.path, ctx.position.node))
-        made.factory = parts[0]
+        made.factory, made.slots[ORDER] = parts[0], _order(ctx, key[2])
         return made
 
 
@@ -231,7 +247,7 @@ def with_key(
 def store(ctx: Context, mapping: Dict | HeapObject, key: Any, value: PyValue) -> None:
     """`mapping[key] = value`, or for a set `mapping.add(key)`."""
     if issubclass(mapping.python_type(), Table):
-        ctx.call(Table._put, [mapping, key, value])
+        ctx.call(ctx.getattr(mapping, "_put"), [key, value])
         return
 
     if type(key) is str:

@@ -34,8 +34,15 @@ from adsil.frontend.core.values import (
     kind_of,
     python_type,
 )
-from adsil.frontend.python.objects import containers, data, lists, outside, picking, sequences
-from adsil.frontend.python.objects.containers import is_mapping
+from adsil.frontend.python.objects import (
+    containers,
+    data,
+    lists,
+    outside,
+    picking,
+    sequences,
+    views,
+)
 from adsil.frontend.python.objects.lists import HeapList, List
 from adsil.ir import ops
 
@@ -95,8 +102,14 @@ class Cursor(Iterator):
 
 def item_or(ctx: Context, items: Any, position: PyValue, exhausted: Target) -> PyValue:
     length = items.current_length() if items.current_length else items.length
+
+    def end() -> None:
+        if items.on_end:
+            items.on_end()
+        jump(ctx, exhausted)
+
     if length is not None:
-        branch(ctx, ctx.binary("lt", position, length), lambda: None, lambda: jump(ctx, exhausted))
+        branch(ctx, ctx.binary("lt", position, length), lambda: None, end)
     return items.item(position)
 
 
@@ -138,9 +151,11 @@ def indexed(ctx: Context, iterable: PyValue, tables: bool = False) -> Indexed | 
         return of_items(ctx, view.items(ctx), view, tables)
     if isinstance(view, tuple | str | bytes):
         return of_items(ctx, view, view, tables)
-    if isinstance(view, enum.EnumMeta) or is_mapping(view):
-        keys = list(view) if isinstance(view, enum.EnumMeta) else view.keys(ctx)
-        return Indexed(len(keys), of_items(ctx, keys, keys, tables).item, None, True)
+    if isinstance(view, enum.EnumMeta):
+        members = list(view)
+        return Indexed(len(members), of_items(ctx, members, members, tables).item, None, True)
+    if views.is_keyed(iterable):
+        view = views.started(ctx, iterable)
     if isinstance(view, Staged) and (items := view.iterate(ctx)) is not None:
         return items
     if ctx.method(iterable, "__getitem__"):
@@ -154,7 +169,7 @@ def indexed(ctx: Context, iterable: PyValue, tables: bool = False) -> Indexed | 
 def _either(ctx: Context, choice: Choice) -> Indexed | None:
     for option in choice.options:
         is_own = ctx.method(option, "__iter__") or ctx.method(option, "__getitem__")
-        if is_own or isinstance(option, Iterator) or is_opaque(option):
+        if is_own or isinstance(option, Iterator) or is_opaque(option) or views.is_keyed(option):
             return None
 
     def each(action: Callable[[Any], PyValue]) -> PyValue:
@@ -170,10 +185,18 @@ def _either(ctx: Context, choice: Choice) -> Indexed | None:
     return Indexed(length(), item, current_length=length)
 
 
+def is_indexed(ctx: Context, iterable: PyValue) -> bool:
+    if views.is_keyed(iterable):
+        return not ctx.method(iterable, "__iter__")
+    return indexed(ctx, iterable) is not None
+
+
 def take_over(ctx: Context, iterable: PyValue) -> Callable[[bool], Indexed] | None:
     """For a reader that alone will use an iterable: how to index it, if it can be."""
-    if indexed(ctx, iterable) is None:
+    if not is_indexed(ctx, iterable):
         return None
+    if views.is_keyed(iterable):
+        iterable = views.started(ctx, iterable)
     if type(iterable) is Cursor:
         escapes.write(ctx, iterable, POSITION, BUSY)
         return iterable.source
@@ -294,7 +317,7 @@ def elements(ctx: Context, iterable: PyValue) -> list[PyValue] | None:
 
 def counted(ctx: Context, iterable: PyValue) -> list[PyValue]:
     """The items, which must be counted now, as for `f(*items)`."""
-    if isinstance(iterable, Iterator) or indexed(ctx, iterable) is None:
+    if isinstance(iterable, Iterator) or not is_indexed(ctx, iterable):
         iterable = listed(ctx, iterable, MAX_COUNTED)
     items = indexed(ctx, iterable)
     assert items is not None
@@ -316,7 +339,7 @@ def unpack(ctx: Context, value: PyValue, before: int, after: int | None) -> Sequ
         return [BAD] * count
     if kind_of(value) or value is None:
         throw(ctx, TypeError, f"cannot unpack non-iterable {python_type(value).__name__} object")
-    if isinstance(value, Iterator) or indexed(ctx, value) is None:
+    if isinstance(value, Iterator) or not is_indexed(ctx, value):
         value = listed(ctx, value, MAX_COUNTED)
     items = indexed(ctx, value)
     assert items is not None

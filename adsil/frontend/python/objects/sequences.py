@@ -259,18 +259,25 @@ def _repeated(items: Any, count: int) -> Any:
     return result if isinstance(items, list) else tuple(result)
 
 
+@primitive
+def same_or_equal(ctx: Context, a: PyValue, b: PyValue) -> PyValue:
+    """How a container compares its items: one object equals itself, even a NaN or an array."""
+    is_same = a is b or (type(a) is type(b) is Scalar and a.value is b.value and not a.numpy)
+    return a is not BAD if is_same else ctx.truth(ctx.binary("eq", a, b))
+
+
 def _equal(first: Any, second: Any) -> bool:
     if len(first) != len(second):
         return False
     for a, b in zip(first, second):  # noqa: B905, SIM110
-        if not a == b:  # noqa: SIM201
+        if not same_or_equal(a, b):
             return False
     return True
 
 
 def _ordered(compare: Any, first: Any, second: Any) -> Any:
     for a, b in zip(first, second):  # noqa: B905
-        if not a == b:  # noqa: SIM201
+        if not same_or_equal(a, b):
             return compare(a, b)
     return compare(len(first), len(second))
 

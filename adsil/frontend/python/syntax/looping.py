@@ -12,7 +12,7 @@ from adsil.frontend.core.exceptions import present
 from adsil.frontend.core.flow import join, split, usable
 from adsil.frontend.core.scopes import EVERYTHING
 from adsil.frontend.core.values import Choice, PyValue
-from adsil.frontend.python.objects import iteration
+from adsil.frontend.python.objects import iteration, views
 from adsil.frontend.python.objects.iteration import Iterator
 from adsil.frontend.python.syntax import expressions
 from adsil.frontend.python.syntax.assignments import assign
@@ -88,7 +88,10 @@ def while_statement(ctx: Context, node: ast.While) -> None:
 
 def run_pulling(ctx: Context, node: Pulling) -> None:
     items = expressions.evaluate(ctx, node.source)
-    if isinstance(items, Iterator) or type(items) is Choice or not iteration.indexed(ctx, items):
+    is_plain = not isinstance(items, Iterator | Choice) and iteration.is_indexed(ctx, items)
+    if is_plain and views.is_keyed(items):
+        items = views.started(ctx, items)
+    if not is_plain:
         ctx.state.write(ctx.position.activation, node, (iteration.iterator_of(ctx, items), None))
     else:  # with its position beside it, so that no iterator has to cross a join
         ctx.state.write(ctx.position.activation, node, (items, 0))
