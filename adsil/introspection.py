@@ -46,3 +46,7 @@ def is_standard(module: str, file: str | None = None) -> bool:
 def _lies_in_standard_library(file: str, package: str) -> bool:
     start = os.path.join(os.path.dirname(os.__file__), package)
     return file.startswith((f"{start}.py", f"{start}/")) or "/lib-dynload/" in file
+
+
+class Unset:
+    """Stands for the value of a variable or a field that has none."""

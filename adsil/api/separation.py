@@ -103,7 +103,7 @@ def _tied(
         return [], call
 
     with machine.LOCK:  # always taken before the front end's own
-        program = stage(body, innermost(f), variables=True, on_refusal=lambda _: None)
+        program = stage(body, innermost(f), variables=True)
     call, parameters = program.extra, program.function.params
     passed = [
         call.inputs.of.get(parameters[n])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import sys
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -60,13 +60,13 @@ def stage(
     variables: bool = False,
     keep_named: bool = False,
     bake: bool = False,
-    on_refusal: Callable[[Collection[Diagnostic]], None] | None = None,
+    on_refusal: Callable[[], None] = lambda: None,
 ) -> Program[T]:
     """Make a function of what `body` stages. It gives the results, and anything else as `extra`.
 
     `body` runs again, with a new context, whenever an attempt revises the heap's plan (see
     `core.attempt`). `like` is the user's callable, whose first call takes the function's frame.
-    With `on_refusal`, refusals are deferred. It is shown them first, and may raise to start afresh.
+    `on_refusal` is called before any refusal is deferred, and may raise to start afresh.
     """
 
     def attempt(eager: bool, deferred: frozenset[Diagnostic]) -> Context:
@@ -98,7 +98,7 @@ def stage(
 
 def _search(
     attempt: Callable[[bool, frozenset[Diagnostic]], Context],
-    on_refusal: Callable[[Collection[Diagnostic]], None] | None,
+    on_refusal: Callable[[], None],
 ) -> Context:
     """The first attempt that is not refused: a plain one, an eager one, or one that defers."""
     found: list[Diagnostic] = []
@@ -114,9 +114,9 @@ def _search(
             return ctx
         found = found or plain.diagnostics
         lasting = set(plain.diagnostics) & set(ctx.diagnostics) or set(plain.diagnostics)
-        if on_refusal is None or lasting <= deferred:
+        if lasting <= deferred:
             break
-        on_refusal(lasting)
+        on_refusal()
         deferred |= lasting
     raise refusals.compile_error(found)
 

@@ -36,9 +36,9 @@ def _intercepting(
 class Journal:
     """For each place that called into Python, what each call gave and left in its arrays."""
 
-    def __init__(self) -> None:
+    def __init__(self, state: CallState | None = None) -> None:
         self._calls: dict[Hashable, list[tuple[Answers, Sequence[Any]]]] = defaultdict(list)
-        self._state = CallState()  # which replays the calls that are left to Python
+        self._state = state or CallState()  # which replays the calls that are left to Python
 
     @contextmanager
     def recording(self) -> Iterator[None]:

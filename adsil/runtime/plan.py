@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adsil import overloads
-from adsil.runtime import assembly, call_state, treedefs, trees, widening
+from adsil.runtime import assembly, bindings, call_state, treedefs, trees, widening
 from adsil.runtime.columns import Columns
 from adsil.runtime.fingerprint import fingerprint
 from adsil.runtime.variants import MISS, OUTDATED, Outdated, Retry
@@ -158,6 +158,8 @@ _PRELUDE: dict[str, Any] = {
     "empty": trees.empty,
     "fill": trees.fill,
     "refill": trees.refill,
+    "bound": bindings.bound,
+    "rebind": bindings.rebind,
     "parts": trees.parts,
     "number": assembly.number,
     "published": published,

@@ -45,10 +45,7 @@ def test_every_place_is_listed_once_with_its_callers():
 @pytest.mark.parametrize(
     ("source", "line", "words"),
     [
-        ("N = 0\ndef f(x):\n    global N\n    N += 1", 4, "cannot assign to N"),
-        ("LOG = []\ndef f(x):\n    LOG.append(x)", 3, "cannot change this list"),
-        ("D = {}\ndef f(x):\n    D['a'] = x", 3, "cannot change this dict"),
-        ("class C: pass\nc = C()\ndef f(x):\n    c.x = x", 4, "cannot change this C"),
+        ("S = set()\ndef f(x):\n    S.add(1)", 3, "cannot change this set"),
         ("def f(x):\n    class C: pass\n    return C()", 2, "cannot define a class"),
         ("def f(x):\n    return eval('x')", 2, "cannot compile eval"),
         ("def f(x):\n    return x.__mul__(x)", 2, "known at compile time"),
@@ -68,16 +65,29 @@ def test_every_place_is_listed_once_with_its_callers():
             "used again",
         ),
         (
-            "def g(x):\n    yield x\n    if x > 1:\n        yield from g(x / 2)\n"
+            "def g(x):\n    yield x\n    if x > 1:\n        yield from g(x - 1e-3)\n"
             "def f(x):\n    return sum(g(x))",
             4,
             "generator calls itself",
         ),
         (
-            "def g(x):\n    return g(x / 2) if x > 1 else 1 / x\n"
+            "def g(x):\n    return g(x / 2) if x > 1 else 1 / (x - x)\n"
             "def f(x):\n    try:\n        return g(x)\n    except ZeroDivisionError:\n        pass",
             2,
             "outside a recursive function",
+        ),
+        (
+            "import adsil\ndef f(x):\n    try:\n"
+            "        return adsil.grad(lambda y: 1 / (y - x))(x)\n"
+            "    except ZeroDivisionError:\n        pass",
+            4,
+            "outside a transformed function",
+        ),
+        (
+            "def g():\n    try:\n        yield 1\n    finally:\n        print()\n"
+            "def f(x):\n    for _ in g():\n        break",
+            8,
+            "generator unfinished",
         ),
     ],
 )
@@ -128,3 +138,31 @@ def test_a_long_sum_and_a_long_elif_chain_compile():
 def test_a_loop_too_long_to_unroll_is_refused_before_it_is_tried():
     (found,) = refusals("def f(x):\n    return {f'y{i}': x for i in range(10**9)}")
     assert "known only at run time" in found.message
+
+
+def test_only_code_that_is_reached_is_refused():
+    f = define(
+        "def f(x, n):\n"
+        "    y = x if x < 10 else eval('1')\n"
+        "    if x > 20 and eval('2'):\n"
+        "        pass\n"
+        "    assert x != -5, eval('3')\n"
+        "    for _ in range(n):\n"
+        "        try:\n"
+        "            y += eval('4') if x < 0 else x * x\n"
+        "        except BaseException:\n"
+        "            return 1e10\n"
+        "    return y"
+    )["f"]
+    gradient = adsil.grad(f)
+    assert gradient(3.0, 2) == 13.0
+    assert gradient(-1.0, 0) == 1.0
+    for x, line in [(11.0, 2), (-5.0, 5), (-1.0, 8)]:
+        with pytest.raises(adsil.CompileError, match="cannot compile eval") as raised:
+            gradient(x, 1)
+        assert raised.value.diagnostics[0].line == line
+
+
+def test_a_repeated_cause_is_stated_once_with_a_count():
+    (found,) = refusals("def f(x):\n" + "    x += eval('1')\n" * 26)
+    assert "26 places" in found.notes[-1]

@@ -31,6 +31,7 @@ class Container:
     columns: Columns | None = None  # set for a list that is passed as data
     parameters: list[Value] = field(default_factory=list)  # of its columns
     items: list[Any] = field(default_factory=list)  # the staged lists and objects within it
+    is_outer: bool = False  # it is no argument, but is changed
 
 
 class Arguments:
@@ -56,6 +57,7 @@ class Arguments:
         self._in_columns: set[int] = set()
         self._seen = ""  # the variable that holds the same at run time
         self._splits: list[str] = []  # the variables for the `Columns` that hold arrays
+        self._is_shallow = False  # the lists, dicts and objects that are met stay as they are
         self.containers: list[Container] = []
 
     @property
@@ -65,7 +67,10 @@ class Arguments:
     def stage(self, value: Any, name: str, path: str, site: str = "", depth: int = 0) -> Any:
         """`name` is the script's variable for the value, and `path` what the user would call it."""
         cls = type(value)
-        if id(value) in self._shared:
+        if self._is_shallow and trees.is_node(cls) and cls is not tuple:
+            self._inputs.constants.append((name, value))
+            return value
+        if id(value) in self._shared and not self._is_shallow:
             first, staged = self._shared[id(value)]
             self._script.miss_if(f"{name} is not {first}")
             return staged
@@ -83,6 +88,22 @@ class Arguments:
             raise TooDeep()
         self._script.expect_type(name, cls)
         return self._node(value, name, path, site or path, depth)
+
+    def stage_outer(self, node: Any, name: str, path: str, site: str) -> Any:
+        """A list or a dict that is no argument. What is mutable within it stays outside."""
+        shared, self._is_shallow = dict(self._shared), True
+        try:
+            staged = self._node(node, name, path, site, 0)
+        finally:
+            self._shared, self._is_shallow = shared, False
+        self.containers[-1].is_outer = True
+        return staged
+
+    def prepare_for_long_lists(self) -> None:
+        self._seen = self._seen or self._script.let("set()")
+
+    def keep_from_long_lists(self, thing: object, name: str) -> None:
+        self._shared.setdefault(id(thing), (name, thing))
 
     def _node(self, node: Any, name: str, path: str, site: str, depth: int) -> Any:
         ctx, cls = self._ctx, type(node)
@@ -128,8 +149,10 @@ class Arguments:
             columns = Columns(items, seen)
         except Unlike:
             return None
+        if self._is_shallow and columns.has_objects:
+            return None
         self._in_columns = seen
-        self._seen = self._seen or script.let("set()")
+        self.prepare_for_long_lists()
         split = script.let(f"Columns({name}, {self._seen})")
         self._splits += [split] if columns.sources else []
         constants = script.unpack(f"{split}.constants", len(columns.constants))

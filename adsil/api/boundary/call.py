@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from adsil.api.boundary.arguments import Arguments
+from adsil.api.boundary.changes import Changes
 from adsil.api.boundary.inputs import Inputs
 from adsil.api.boundary.known import Known
 from adsil.api.boundary.script import Script
@@ -53,6 +54,7 @@ class StagedCall:
             name: self.arguments.stage(value, script.let(f"kwargs[{name!r}]"), name)
             for name, value in kwargs.items()
         }
+        self.changes = Changes(ctx, script, self.inputs, self.arguments)
 
     def _passed(self, parameter: Value) -> Any:
         if passed := self.inputs.of.get(parameter):

@@ -32,7 +32,6 @@ from adsil.frontend.python.objects import construction
 from adsil.frontend.staging import Ended, Program, stage
 from adsil.ir import gc_pause
 from adsil.ir.analysis.memory import written_parameters
-from adsil.ir.errors import CompileError
 from adsil.ir.module import Value
 from adsil.passes.base import Level
 from adsil.passes.pipelines import optimise
@@ -54,7 +53,7 @@ class _Assumptions:
     distinct: bool = True
     named: bool = False  # a transform needs the variables
     unrolled: set[str] = field(default_factory=set)  # paths of long lists that cannot be data
-    outer: set[int] = field(default_factory=set)  # ids of arguments that `is` finds to be globals
+    outer: set[int] = field(default_factory=set)  # ids of arguments that must be one with a global
 
     def unrolls(self, path: str, length: int) -> bool:
         return path in self.unrolled
@@ -135,14 +134,15 @@ class _Attempt:
                 name=None if is_plain else f"{name_of(root)}_entry",
                 variables=named or self.settings.debug,
                 keep_named=named,
+                on_refusal=self._unroll_long_lists,
             )
         except NeedsNames:
             assumptions.named = True
             raise _Disproved from None
-        except CompileError:
-            lists = self.call.arguments.long_lists if hasattr(self, "call") else []
-            self._unroll([c.path for c in lists if len(c.original) <= MAX_UNROLLED])
-            raise
+
+    def _unroll_long_lists(self) -> None:
+        lists = self.call.arguments.long_lists if hasattr(self, "call") else []
+        self._unroll([c.path for c in lists if len(c.original) <= MAX_UNROLLED])
 
     def _unroll(self, paths: list[str]) -> None:
         if paths:
@@ -180,18 +180,17 @@ class _Attempt:
         ]:
             script.expect(name, constant)
         script.miss_if(f"overloads.summary != {overloads.summary!r}")
-        guard_reads(script, call.inputs, reads)
+        guard_reads(script, call.inputs, call.changes, reads)
         call.known.guard(script, call.inputs)
         containers = call.arguments.containers
         holders = {id(r.holder): r.holder for r in reads if trees.is_node(type(r.holder))}
-        if found := {id(c.original) for c in containers} & call.ctx.reads.compared.keys():
+        changed = {id(c.original) for c in containers if construction.changed(call.ctx, c.staged)}
+        found = {*call.ctx.reads.compared, *call.changes.holders, *(changed & holders.keys())}
+        found &= {id(c.original) for c in containers if not c.is_outer}
+        if found - self.assumptions.outer:
             self.assumptions.outer |= found
             raise _Disproved
         call.arguments.guard_not(call.ctx.reads.compared.values())
-        changed = [c for c in containers if construction.changed(call.ctx, c.staged)]
-        for container in changed:
-            if id(container.original) in holders:
-                raise effects.changes_what_it_reads(container.path)
         given = {id(container.original) for container in containers}
         outer = [holder for key, holder in holders.items() if changed and key not in given]
         call.arguments.guard_apart({script.name_of(holder): holder for holder in outer})
@@ -219,8 +218,21 @@ class _Attempt:
             before.append(f"entries = link{listed(hosts.objects)}")
             callee = "entries[0]"
         containers = call.arguments.containers
-        body = [*before, *native_call(callee, passed, written, is_sure), *after, *outputs.lines]
-        body += [f"refill({containers[n].name}, {new})" for n, new in outputs.changes.items()]
+        changes = call.job.changes_copies or any(
+            construction.changed(call.ctx, c.staged) for c in containers
+        )
+        recover = (
+            f"published('adsil.api.failures', 'recover')(error, root, args, kwargs, {changes})"
+        )
+        if call.job.has_failed or not (
+            changes or (call.ctx.output.errors_have_fields and not written)
+        ):
+            recover = ""
+        body = [*before, *native_call(callee, passed, written, is_sure, recover)]
+        body += [*after, *outputs.lines]
+        for n, new in outputs.changes.items():
+            body += [f"refill({containers[n].name}, {new})"]
+            body += call.changes.write_back(containers[n].original)
         source = _SOURCE.format(
             objects=listed(f"o{n}" for n in range(len(hosts.objects))),
             preamble="\n".join(script.preamble),

@@ -161,21 +161,23 @@ def _is_ours(thing: Any) -> bool:
 
 
 def native_call(
-    callee: str, passed: Sequence[Input], written: Sequence[Input], is_final: bool
+    callee: str, passed: Sequence[Input], written: Sequence[Input], is_final: bool, recover: str
 ) -> list[str]:
-    """Source that sets `r`, or returns a `Retry`."""
+    """Source that sets `r`, or returns a `Retry`. After an error, `recover` is run."""
     call = f"r = {callee}{listed(item.name for item in passed)}"
     check = "if type(r) is not tuple: return r"
-    if is_final:
+    if is_final and not recover:
         return [call, check]
-    restore = [f"    {item.name}[...] = saved[{n}]" for n, item in enumerate(written)]
-    saved = f"saved = {listed(f'{item.name}.copy()' for item in written)}"
-    return [
-        saved,
-        "try:",
-        f"    {call}",
-        "except Outdated:",
-        *restore,
-        "    return OUTDATED",
-        check,
-    ]
+
+    def save(name: str) -> str:
+        return f"{name} = {listed(f'{item.name}.copy()' for item in written)}"
+
+    def restore(name: str) -> list[str]:
+        return [f"    {item.name}[...] = {name}[{n}]" for n, item in enumerate(written)]
+
+    lines = [save("saved"), "try:", f"    {call}"]
+    lines += ["except Outdated:", *restore("saved"), "    return OUTDATED"]
+    if recover:
+        lines += ["except Exception as error:", f"    {save('left')}", *restore("saved")]
+        lines += [f"    if {recover}: raise", *restore("left"), "    raise"]
+    return [*lines, check]

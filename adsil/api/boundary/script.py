@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import enum
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property, partial
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
@@ -105,6 +105,21 @@ class Script:
     def miss_if(self, condition: str) -> None:
         self.lines.append(f"if {condition}: return MISS")
 
+    @contextmanager
+    def postponed(self) -> Iterator[Callable[[], None]]:
+        """The guards that are written inside take their place when the function given is called."""
+        outer = self.lines, self._named
+        self.lines, self._named = lines, named = list[str](), dict(self._named)
+
+        def resume() -> None:
+            self.lines += lines
+            self._named = named | self._named
+
+        try:
+            yield resume
+        finally:
+            self.lines, self._named = outer
+
     def place(self, thing: object, name: str) -> None:
         self._named.setdefault(id(thing), (thing, name))
 
@@ -176,6 +191,8 @@ class Script:
             self.expect_type(name, cls)
             for attribute in _WRAPPERS[cls]:
                 part = getattr(thing, attribute)
+                if trees.is_record(type(part)) and (known := self.place_of(part)):
+                    self.miss_if(f"{name}.{attribute} is not {known}")
                 self._reachable.setdefault(id(part), (part, f"{name}.{attribute}"))
         elif cls is FunctionType and is_ours(thing):  # what it reads is not guarded
             self._expect_constant(name, thing)

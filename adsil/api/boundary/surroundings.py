@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from adsil.api.boundary.changes import Changes
 from adsil.api.boundary.inputs import Inputs
 from adsil.api.boundary.script import Script
 from adsil.frontend.core.reads import ABSENT, Read
@@ -19,17 +20,20 @@ from adsil.runtime import trees
 from adsil.runtime.fingerprint import fingerprint
 
 
-def guard_reads(script: Script, inputs: Inputs, reads: Sequence[Read]) -> None:
+def guard_reads(script: Script, inputs: Inputs, changes: Changes, reads: Sequence[Read]) -> None:
     items = {(id(read.holder), read.key) for read in reads if read.how == "item"}
     for read in reads:
         if script.is_baked(read.holder):
             continue
-        if read.how != "contents":
+        if read.how == "changed":
+            changes.guard((id(read.holder), read.key))
+        elif read.how != "contents":
             _guard_read(script, inputs, read)
         elif id(read.holder) in script.varying:
             _guard_items(script, read.holder, items)
         else:
             script.expect_contents(script.name_of(read.holder), read.holder)
+    changes.guard_the_rest()
 
 
 def _guard_items(script: Script, holder: Any, read_apart: Container[tuple[int, Any]]) -> None:
@@ -87,6 +91,8 @@ def _fetch(script: Script, read: Read) -> str | None:
     holder, key = script.name_of(read.holder), read.key
     if read.how == "subclass":
         return f"issubclass({holder}, {script.name_of(key)})"
+    if read.how == "owner":
+        return f"next(base for base in {holder}.__mro__ if {key!r} in vars(base))"
     if read.how == "item":
         return f"{holder}[{script.name_of(key)}]"
     if read.how == "global":

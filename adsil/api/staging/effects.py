@@ -8,17 +8,20 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from adsil.api.stagers import Stager, Transformed
 from adsil.api.staging.packing import Packed, Packer, Place, parts
+from adsil.api.staging.transforms import StagedTransform, job_of
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.escapes import changes_outer
 from adsil.frontend.core.flow import split
 from adsil.frontend.core.opaque import Held
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import UNBOUND, Choice, Refusal, is_constant, python_type
-from adsil.frontend.python.objects import construction, outside
+from adsil.frontend.python.objects import construction, containers, outside
 from adsil.ir import ops
 from adsil.runtime import treedefs, trees
 from adsil.runtime.treedefs import TreeDef, tuple_of
+
+_COPIES = "the globals"
 
 
 def changes_list(path: str) -> Refusal:
@@ -51,6 +54,7 @@ def pack(
     pairs = zip(copies, originals, strict=True)
     known = {id(copy): original for copy, original in pairs if _can_change(ctx, copy)}
     packer = _ResultPacker(ctx, known)
+    packer.keeps_outer = True
     treedef = packer.add(result, path)
     changes = [
         tuple_of([treedefs.Constant(position), packer.add_contents(copy, "an argument")])
@@ -58,6 +62,25 @@ def pack(
         if id(copy) in known and construction.changed(ctx, copy)
     ]
     return packer.finish(tuple_of([treedef, tuple_of(changes)]))
+
+
+def with_outer_changes(ctx: Context, function: Any, kwargs: dict[str, Any]) -> tuple[Any, Any]:
+    """A function and its keywords, which also pass it what it changes outside its arguments."""
+    wrapper = Transformed(Stager(__name__, "call_with_copies"), id)
+    copies = tuple(getattr(copy, "moved", None) or copy for copy in ctx.reads.copies.values())
+    return StagedTransform(wrapper, function), {**kwargs, _COPIES: copies}
+
+
+def call_with_copies(
+    ctx: Context, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    outer, kwargs = ctx.reads.copies, dict(kwargs)
+    ctx.reads.copies = dict(zip(outer, kwargs.pop(_COPIES), strict=True))
+    ctx.output.unit.writes_back = True
+    try:
+        return ctx.call(function, args, kwargs)
+    finally:
+        ctx.reads.copies |= outer
 
 
 class _Watched(dict[Any, Any]):
@@ -87,8 +110,10 @@ def watching(ctx: Context, copies: Sequence[Any], originals: Sequence[Any]) -> I
     finally:
         for store, slots in stores.values():
             store.slots = slots
+        job_of(ctx).changes_copies |= any(construction.changed(ctx, copy) for copy in copies)
+    changed = {id(change.holder) for change in ctx.attempt.plan.changes.values()}
     for copy, original in zip(copies, originals, strict=True):
-        if (
+        if id(original) in changed or (
             id(original) in watched
             and watched[id(original)].was_read
             and construction.changed(ctx, copy)
@@ -109,7 +134,7 @@ def apply(ctx: Context, originals: Sequence[Any], changes: Sequence[tuple[int, A
         original = originals[position]
         cls = python_type(original)
         if is_constant(original):
-            raise changes_outer(cls)
+            raise changes_what_it_reads(f"a {cls.__name__}")
         if counts[id(original)] > 1:
             message = f"this changes a {cls.__name__} that it is given twice, with two tangents"
             raise Refusal(message, "pass a copy for one of the two")
@@ -117,9 +142,12 @@ def apply(ctx: Context, originals: Sequence[Any], changes: Sequence[tuple[int, A
 
 
 def _refill(ctx: Context, original: Any, cls: type, contents: Any) -> None:
-    if issubclass(cls, list | dict):
+    if cls is list:
+        containers.set_item(ctx, original, slice(None), contents)
+        return
+    if cls in trees.DICTS:
         ctx.call(ctx.getattr(original, "clear"))
-        ctx.call(ctx.getattr(original, "extend" if cls is list else "update"), [contents])
+        ctx.call(ctx.getattr(original, "update"), [contents])
         return
     children = dict(parts(ctx, contents) or {})
     for name, child in (

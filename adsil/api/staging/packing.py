@@ -101,6 +101,7 @@ class Packer:
         self.none_is_itself = False  # where None is given for floats, the tree's own serve
         self.is_tied: Callable[[str], bool] = lambda path: False
         self.first_paths: dict[int, str] = {}  # of the nodes, by id
+        self.keeps_outer = False  # a real list, dict or object stays itself
         self._known = known or {}
         self._local = local
         self._share = share
@@ -114,7 +115,11 @@ class Packer:
     def add_staged(self, value: Any, path: str) -> TreeDef:
         """As `add`, but an object from outside compiled code stays itself."""
         is_outer = is_constant(value) and not kind_of(value) and id(value) not in self._numbers
-        return treedefs.Constant(value) if is_outer else self.add(value, path)
+        kept, self.keeps_outer = self.keeps_outer, True
+        try:
+            return treedefs.Constant(value) if is_outer else self.add(value, path)
+        finally:
+            self.keeps_outer = kept
 
     def add_contents(self, node: Any, path: str) -> TreeDef:
         """A new list or dict with the children of a node, which may itself be a known one."""
@@ -155,6 +160,9 @@ class Packer:
         if type(value) is Choice:
             return self._either(value, place, lambda option: self._visit(option, place))
         cls = python_type(value)
+        is_real = self.keeps_outer and not isinstance(value, Staged | tuple)
+        if is_real and id(value) not in self._numbers:
+            return treedefs.Constant(value)
         if trees.is_node(cls) and not (is_ours(cls) and isinstance(value, Staged)):
             return self._node(value, cls, place)
         if place.promotes and _hides_floats(value, cls):

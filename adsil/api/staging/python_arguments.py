@@ -11,9 +11,11 @@ import numpy as np
 
 from adsil.api.staging.packing import Packer, Place
 from adsil.api.staging.sealed import Opaque
+from adsil.frontend.core.attempt import Part
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.functions import Bound, Closure
 from adsil.frontend.core.opaque import Held, PythonMethod, Request
+from adsil.frontend.core.sources import has_source
 from adsil.frontend.core.text import Text
 from adsil.frontend.core.values import (
     UNBOUND,
@@ -27,7 +29,7 @@ from adsil.frontend.core.values import (
 from adsil.frontend.python.objects import iteration, sequences
 from adsil.frontend.python.syntax.variables import captured_value
 from adsil.ir import ops
-from adsil.runtime import treedefs
+from adsil.runtime import treedefs, trees
 from adsil.runtime.python_calls import make_function, make_method
 from adsil.runtime.treedefs import TreeDef
 
@@ -48,7 +50,16 @@ class CallPacker(Packer):
         function = self.add(request.function, "the function")
         self.objects.clear()
         given = self.add((*request.args, *request.kwargs.values()), "an argument")
+        self._refuse_stale_objects()
         self.finish(treedefs.tuple_of([function, given, treedefs.Constant(tuple(request.kwargs))]))
+
+    def _refuse_stale_objects(self) -> None:
+        """Python sees a change to a global only when the call is over."""
+        changed = {id(change.holder) for change in self.ctx.attempt.plan.changes.values()}
+        for thing in trees.reachable(self.objects) if changed else ():
+            if id(thing) in changed or has_source(thing) or self._closures:
+                message = "this runs in Python, which might not see a global that is changed here"
+                raise Refusal(message, "pass it the values that it needs, and no function")
 
     def _visit(self, value: Any, place: Place) -> TreeDef:
         ctx, start = self.ctx, len(self.packed.values)
@@ -56,6 +67,8 @@ class CallPacker(Packer):
             value = value.known
         if getattr(value, "is_outer", False):
             value = ctx.reads.fixed.get(id(value), value)
+        if any((id(value), part) in ctx.reads.copies for part in Part):
+            value = ctx.view(value)
         if type(value) is Held:
             self.held[start] = value
             self._put(value.value, value, place)

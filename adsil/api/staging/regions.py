@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from adsil.api.staging import effects
+from adsil.api.staging.failures import skip_transform
 from adsil.api.staging.overlaps import inseparable, keep_apart
 from adsil.api.staging.packing import Packed, Packer, TooDeep
 from adsil.api.staging.transforms import innermost
@@ -104,6 +105,8 @@ def enclose(
 
     With `separate`, arrays and objects that are passed twice may not be changed.
     """
+    skip_transform(ctx, function, args, kwargs)
+    function, kwargs = effects.with_outer_changes(ctx, function, kwargs)
     names, site = argument_names(innermost(function), len(args)), ctx.position.site()
 
     def packed(share: bool) -> tuple[Packer, Packed, dict[int, TreeDef], dict[str, TreeDef]]:

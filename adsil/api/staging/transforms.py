@@ -28,6 +28,8 @@ class Job:
     exact: bool = False  # set by a transform that looks at NaNs, on which the fast variant gives up
     has_gradient: bool = False  # which checkpointing could make leaner
     calls_python: bool = False  # so a call needs a state, and may have to be compiled again
+    changes_copies: bool = False  # a transformed function changes a list, dict or object
+    has_failed: bool = False  # the call is made again, as far as its error
     is_final: bool = True  # no host will raise `Outdated`
 
 

@@ -86,7 +86,7 @@ class Unpacker:
                 arguments = [self.build(child, site) for child in children]
                 return make_text(pattern, arguments) if self._keep else None
             case treedefs.Stream(inner):
-                return self._stream(inner, site)
+                return self._stream(inner, (site, "stream"))  # no fixed list may take its layout
             case treedefs.List(item):
                 self.streamed.append(self._list(item, site))
                 return self.streamed[-1]

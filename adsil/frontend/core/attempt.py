@@ -6,8 +6,9 @@ type, has built wrong code. It counts a *revision*, runs on to find more, and is
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Hashable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from adsil.frontend.core.state import Store
 from adsil.ir.errors import Diagnostic
@@ -35,6 +36,25 @@ class Layout:
     __hash__ = None  # type: ignore[assignment]
 
 
+class Part(enum.Enum):
+    WHOLE = enum.auto()
+    END = enum.auto()  # what is appended to a list that is never read, however long that grows
+
+
+class Change(NamedTuple):
+    """Something outside the arguments that the program changes, so that it is staged like one.
+
+    It is the variable `key` of a real `holder`, or with a `Part` a real list or dict.
+    """
+
+    holder: Any
+    key: str | Part
+
+    @property
+    def place(self) -> tuple[int, str | Part]:
+        return id(self.holder), self.key
+
+
 class HeapPlan:
     """Which allocation sites go to the heap, and their layouts. It outlives each attempt."""
 
@@ -45,6 +65,7 @@ class HeapPlan:
         self.lists: dict[Hashable, Layout] = {}
         self.objects: dict[Hashable, dict[Any, Layout]] = {}
         self.keeps_classes = False  # whether a slot says if its number is Python's or NumPy's
+        self.changes: dict[Hashable, Change] = {}  # by place
         self._laid_out = 0
 
     def drop_stale_layouts(self) -> None:

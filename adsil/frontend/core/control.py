@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -62,6 +62,13 @@ class TryScope:
     handlers: Sequence[tuple[Any, Target]]
     cleanup: Callable[[], None] | None
     outer: TryScope | None
+    is_finally: bool = False  # the cleanup is the program's, so it runs on every error too
+
+    def outwards(self) -> Iterator[TryScope]:
+        scope: TryScope | None = self
+        while scope is not None:
+            yield scope
+            scope = scope.outer
 
 
 @dataclass

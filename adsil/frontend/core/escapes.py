@@ -6,11 +6,16 @@ when the store is changed while a copy stands in for it (see `state.Store`).
 
 from __future__ import annotations
 
+import sys
+from collections import OrderedDict, defaultdict
 from collections.abc import Hashable
 
+from adsil.frontend.core.attempt import Change, Part
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import PyValue, Refusal
+
+_PASSED = (list, dict, OrderedDict, defaultdict)  # the containers that are written back
 
 
 def write(ctx: Context, store: Store, key: Hashable, value: PyValue) -> None:
@@ -26,7 +31,11 @@ def write(ctx: Context, store: Store, key: Hashable, value: PyValue) -> None:
 def before_change(ctx: Context, store: Store) -> None:
     unit = ctx.output.unit
     if store.is_outer:
-        raise changes_outer(store.python_type())
+        real = ctx.reads.fixed.get(id(store))
+        if type(real) not in _PASSED or id(real) in ctx.reads.fixed:
+            raise changes_outer(store.python_type())
+        note_change(ctx, Change(real, Part.WHOLE), store)
+        return
     if store.made_at < unit.clock and not unit.is_recursive:
         kind = store.python_type().__name__.replace("Activation", "variable")
         raise Refusal(
@@ -34,6 +43,26 @@ def before_change(ctx: Context, store: Store) -> None:
             "return the new value instead",
         )
     escape(ctx, store)
+
+
+def note_change(ctx: Context, change: Change, copy: Store) -> None:
+    """From the next attempt on this is passed in and written back. Until then `copy` serves."""
+    unit = ctx.output.unit
+    if not (ctx.output.root if unit.is_recursive else unit).writes_back:
+        raise cannot_change(change)
+    ctx.attempt.plan.changes[change.place] = change
+    ctx.attempt.revisions += 1
+    copy.is_outer, copy.born, copy.made_at = False, ctx.state.root, sys.maxsize
+    ctx.reads.copies[change.place] = copy
+
+
+def cannot_change(change: Change) -> Refusal:
+    what = change.key if type(change.key) is str else f"this {type(change.holder).__name__}"
+    return Refusal(
+        f"cannot change {what.replace('cell_contents', 'this variable')} here, from inside a "
+        "mapped function or a derivative rule",
+        "return the new value instead",
+    )
 
 
 def escape(ctx: Context, store: Store) -> None:
@@ -59,6 +88,6 @@ def share(ctx: Context, store: Store) -> None:
 
 def changes_outer(cls: type) -> Refusal:
     return Refusal(
-        f"cannot change this {cls.__name__}: it is a global or comes from a closure",
-        "pass it as an argument, or return the new value",
+        f"cannot change this {cls.__name__}, which was made outside the compiled function",
+        "change a copy, or keep the values in a list, a dict or an object of your own",
     )

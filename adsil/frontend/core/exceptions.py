@@ -9,6 +9,7 @@ import builtins
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import takewhile
 from types import FunctionType
 from typing import Any, NoReturn
 
@@ -16,6 +17,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import Target, TryScope
 from adsil.frontend.core.flow import branch, narrow, split, usable
 from adsil.frontend.core.opaque import Held, in_python
+from adsil.frontend.core.refusals import refuse_if_reached, require
 from adsil.frontend.core.text import Text, as_text, make_text
 from adsil.frontend.core.values import (
     BAD,
@@ -34,19 +36,26 @@ from adsil.ir.module import Value
 
 
 class Raised(Staged):
-    """An exception. Of its arguments only their text is kept; the user's own has an `instance`."""
+    """An exception. It has `args` unless they are just its message, or it has an `instance`."""
 
-    __slots__ = ("cls", "instance", "message")
+    __slots__ = ("args", "cls", "instance", "message")
 
     def __init__(
-        self, cls: type[BaseException], message: PyValue, instance: PyValue = None
+        self,
+        cls: type[BaseException],
+        message: PyValue,
+        instance: PyValue = None,
+        args: PyValue = None,
     ) -> None:
         self.cls = cls
         self.message = message
         self.instance = instance
+        self.args = args
 
     def getattr(self, ctx: Context, name: str) -> PyValue:
-        return (self.message,) if name == "args" else NotImplemented
+        if name != "args":
+            return NotImplemented
+        return split(ctx, self.args, lambda args: (self.message,) if args is None else args)
 
     def python_type(self) -> type:
         return self.cls
@@ -55,7 +64,7 @@ class Raised(Staged):
         return True
 
     def flatten(self, ctx: Context) -> tuple[Any, Sequence[Any]]:
-        return self.cls, (self.message, self.instance)
+        return self.cls, (self.message, self.instance, self.args)
 
     @classmethod
     def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Part]) -> PyValue:
@@ -81,6 +90,7 @@ def protected(
     ctx: Context,
     handlers: Sequence[tuple[PyValue, Target]] = (),
     cleanup: Callable[[], None] | None = None,
+    is_finally: bool = False,
 ) -> Iterator[None]:
     """Open a `TryScope`. The cleanup runs in the activation that opened it."""
     activation, outer = ctx.position.activation, ctx.control.try_scope
@@ -90,7 +100,7 @@ def protected(
         with ctx.inside(activation):
             cleanup()
 
-    ctx.control.try_scope = TryScope(handlers, cleanup and leave, outer)
+    ctx.control.try_scope = TryScope(handlers, cleanup and leave, outer, is_finally)
     try:
         yield
     finally:
@@ -115,25 +125,30 @@ def jump(ctx: Context, target: Target, value: PyValue = None) -> NoReturn:
     raise PathEnded
 
 
-def handler_of(ctx: Context, cls: type) -> Target | None:
-    target = _handler(ctx.control.try_scope, cls)
-    if target is None and _handler(ctx.output.unit.try_outside, cls):
-        help = "catch it inside the function, or write the recursion as a loop"
-        raise Refusal(f"cannot catch this {cls.__name__} outside a recursive function", help)
-    return target
-
-
 def catches(ctx: Context, cls: type) -> bool:
-    return handler_of(ctx, cls) is not None
+    """Whether the program would do anything about such an error here."""
+    return is_seen(ctx.control.try_scope, cls) or _out_of_reach(ctx, cls) is not None
+
+
+def is_seen(scope: TryScope | None, cls: type, until: TryScope | None = None) -> bool:
+    """Whether an error would meet a handler or a `finally`, from this scope outwards."""
+    inner = takewhile(lambda each: each is not until, scope.outwards() if scope else ())
+    return any(s.is_finally or any(issubclass(cls, c) for c, _ in s.handlers) for s in inner)
 
 
 def _handler(scope: TryScope | None, cls: type) -> Target | None:
-    while scope is not None:
-        for classes, target in scope.handlers:
-            if issubclass(cls, classes):
-                return target
-        scope = scope.outer
-    return None
+    handlers = (pair for each in (scope.outwards() if scope else ()) for pair in each.handlers)
+    return next((target for classes, target in handlers if issubclass(cls, classes)), None)
+
+
+def _out_of_reach(ctx: Context, cls: type) -> Refusal | None:
+    """The refusal of an error whose handler lies in another IR function."""
+    unit = ctx.output.unit
+    if _handler(unit.try_outside, cls) is None:
+        return None
+    kind = "recursive" if unit.is_recursive else "transformed"
+    message = f"cannot catch this {cls.__name__} outside a {kind} function"
+    return Refusal(message, "catch it inside the function")
 
 
 def _attributes(ctx: Context, cls: type[BaseException], text: Text) -> dict[str, str]:
@@ -145,9 +160,12 @@ def _attributes(ctx: Context, cls: type[BaseException], text: Text) -> dict[str,
 
 
 def raise_(ctx: Context, error: Raised) -> NoReturn:
-    target = handler_of(ctx, error.cls)
+    target = _handler(ctx.control.try_scope, error.cls)
     if target is not None:
         jump(ctx, target, error)
+    if refusal := _out_of_reach(ctx, error.cls):
+        refuse_if_reached(ctx, refusal)
+    ctx.output.errors_have_fields |= error.instance is not None or error.args is not None
 
     def end(message: PyValue) -> NoReturn:
         if type(message) is Held:
@@ -188,10 +206,6 @@ def throw(ctx: Context, cls: type[BaseException], pattern: str, *arguments: PyVa
     raise_(ctx, Raised(cls, _text(pattern, arguments)))
 
 
-def raise_text(ctx: Context, cls: type[BaseException], message: PyValue) -> NoReturn:
-    raise_(ctx, Raised(cls, message))
-
-
 def check(
     ctx: Context, condition: Any, cls: type[BaseException], pattern: str, *arguments: PyValue
 ) -> None:
@@ -200,9 +214,11 @@ def check(
     condition = ctx.truth(scalar_of(condition) if isinstance(condition, Value) else condition)
     if condition is True or condition is BAD:
         return
-    is_protected = ctx.control.try_scope is not None or ctx.output.unit.try_outside is not None
-    if condition is False or (is_protected and handler_of(ctx, cls) is not None):
+    if condition is False or is_seen(ctx.control.try_scope, cls):
         branch(ctx, condition, lambda: None, lambda: throw(ctx, cls, pattern, *arguments))
+        return
+    if refusal := _out_of_reach(ctx, cls):
+        require(ctx, condition, refusal)
         return
     text = as_text(_text(pattern, arguments)).of_scalars()
     values = map(ctx.ir, text.arguments)

@@ -19,12 +19,13 @@ class Unit:
     clock: int  # stores made before this lie outside
     awaited: Place | None = None  # the user's function whose first call takes this one's frame
     is_recursive: bool = False
-    try_outside: TryScope | None = None
+    try_outside: TryScope | None = None  # the callers' handlers, to which no jump can lead
     prologue: Block = field(default_factory=Block)  # goes before the entry's instructions
     constants: dict[Any, Any] = field(default_factory=dict)  # what the prologue has made
     extra: Any = None
     returns: bool = False
     has_names: bool = False
+    writes_back: bool = False  # what it changes outside its arguments is among its results
 
 
 class Output:
@@ -36,6 +37,7 @@ class Output:
         self.unfinished: list[Unit] = []
         self.hosts: dict[str, Callable[..., Any]] = {}
         self.origins: dict[Value, Value] = {}  # of inner functions' parameters
+        self.errors_have_fields = False  # beyond the message, which is all that a `raise` carries
         self.flags: set[Value] = set()  # the parameters that are bools
 
     def host(self, function: Callable[..., Any]) -> str:

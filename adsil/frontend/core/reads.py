@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import importlib
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,6 +49,8 @@ FETCH: dict[str, Callable[[Any, Any], Any]] = {
     "item": lambda holder, key: holder[key],
     "contents": lambda holder, _: tuple(holder.items() if isinstance(holder, Mapping) else holder),
     "subclass": issubclass,  # of an abstract class, with which more may be registered
+    "owner": lambda cls, name: next(base for base in cls.__mro__ if name in vars(base)),
+    "changed": lambda holder, key: None,  # the first use of a `Change`, which is passed in
     "import": lambda _, name: importlib.import_module(name),
 }
 
@@ -82,6 +84,7 @@ class Reads:
         self.fixed: dict[int, Any] = {}  # our own containers, whose contents need no guard
         self.files: dict[str, None] = {}
         self.views: dict[int, Any] = {}  # what stands for each real array and container
+        self.copies: dict[Hashable, Any] = {}  # what stands for each `Change`, by its place
         self.compared: dict[int, Any] = {}  # real objects, that `is` told from staged ones
         self.told_apart: list[tuple[Any, Any]] = []  # staged objects that `is` may find unlike
         # The caller's answers about this call's arguments, which it guards as it gives them.

@@ -21,6 +21,7 @@ from adsil.ir.errors import CompileError, Diagnostic
 from adsil.ir.module import Value
 
 T = TypeVar("T")
+_MAX_PLACES = 5  # in a note
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,8 @@ def _with_count(first: Diagnostic, *others: Diagnostic) -> Diagnostic:
     lines = dict.fromkeys(
         f"{PurePath(d.file).name if d.file == first.file else d.file}:{d.line}" for d in others
     )
-    note = f"this occurs at {len(others) + 1} places; the others are {', '.join(lines)}"
+    shown = ", ".join([*list(lines)[:_MAX_PLACES], *["..."] * (len(lines) > _MAX_PLACES)])
+    note = f"this occurs at {len(others) + 1} places; the others are {shown}"
     return replace(first, notes=(*first.notes, note))
 
 

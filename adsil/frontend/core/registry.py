@@ -66,6 +66,11 @@ def primitive(handler: Callable[..., Any]) -> Callable[..., Any]:
     return intrinsic(whole=True)(handler)
 
 
+def per_option(handler: Callable[..., Any]) -> Callable[..., Any]:
+    """A `primitive` that is called for each option of a `Choice`."""
+    return intrinsic()(handler)
+
+
 def replaces(*targets: Any, whole: bool = False) -> Callable[[F], F]:
     """Register a function of the subset."""
     return _register(targets, False, whole)

@@ -7,12 +7,14 @@ import ast
 import inspect
 import linecache
 import warnings
+import zlib
 from collections.abc import Iterator
 from functools import cached_property, lru_cache, partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from adsil.frontend.core.prompts import typed_texts
 from adsil.frontend.core.scopes import Scope
 from adsil.frontend.core.values import Refusal
 from adsil.introspection import is_standard, peek
@@ -160,10 +162,13 @@ def _find(function: FunctionType) -> Source:
         raise Refusal(f"cannot compile {name}: it is asynchronous")
     for _ in range(2):
         text = "".join(linecache.getlines(code.co_filename, function.__globals__))
-        if text and (source := _match(function, text)):
+        if text and (source := _match(function, code.co_filename, text)):
             return source
         linecache.checkcache(code.co_filename)
-    if not text:
+    is_typed = code.co_filename.startswith("<")
+    if is_typed and (source := _find_typed(function)):
+        return source
+    if is_typed or not text:
         help = "define it in a file or a notebook, or give it a derivative with adsil.custom_vjp"
         raise Refusal(f"cannot compile {name}: it has no Python source", help)
     raise Refusal(
@@ -172,15 +177,26 @@ def _find(function: FunctionType) -> Source:
     )
 
 
-def _match(function: FunctionType, text: str) -> Source | None:
+def _find_typed(function: FunctionType) -> Source | None:
+    """Many texts share a name such as `<stdin>`, so each gets its own for messages to quote."""
+    code = function.__code__
+    for text in typed_texts(code):
+        name = f"{code.co_filename[:-1]} {zlib.crc32(text.encode(errors='replace')):08x}>"
+        if code.co_name.strip("<>") in text and (source := _match(function, name, text)):
+            linecache.cache[name] = len(text), None, text.splitlines(keepends=True), name
+            return source
+    return None
+
+
+def _match(function: FunctionType, name: str, text: str) -> Source | None:
     code, ours = function.__code__, is_ours(function)
     try:
-        file = _parse(code.co_filename, text)
+        file = _parse(name, text)
         # pytest rewrites the asserts of the modules that it collects.
         rewritten = any("@pytest_ar" in inner.co_names for inner in _nested(code))
         if not (ours or rewritten or file.made(code)):
             return None
-    except SyntaxError:
+    except (SyntaxError, ValueError):
         return None
     found = [
         (node, owner)

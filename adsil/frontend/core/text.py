@@ -44,11 +44,12 @@ class Text(Staged):
         raise unknown_text()
 
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
-        return self.pattern, self.arguments
+        # An int and a float are shown differently, so they must not merge into one number.
+        return (self.pattern, *map(kind_of, self.arguments)), self.arguments
 
     @classmethod
     def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Part]) -> PyValue:
-        return make_text(key, parts)
+        return make_text(key[0], parts)
 
     def of_scalars(self) -> Text:
         """The same with `...` for each array, as the message of an error must be."""

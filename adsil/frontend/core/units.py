@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from adsil.frontend.core.context import Context
+from adsil.frontend.core.control import TryScope
 from adsil.frontend.core.output import Unit
 from adsil.frontend.core.sources import Place
 from adsil.frontend.core.values import PathEnded, Refusal
@@ -32,9 +33,8 @@ def build(
     outer, here = ctx.builder, ctx.builder.loc
     frame = Frame(*place) if place else Frame(name, here.file, here.line, here.column)
     function = ctx.module.add(Function(name, (), (), frame))
-    unit = Unit(
-        function, ctx.state.tick(), place, recursive, ctx.control.try_scope if recursive else None
-    )
+    is_routine = ctx.position.in_library and not recursive  # which other calls will share
+    unit = Unit(function, ctx.state.tick(), place, recursive, None if is_routine else _open(ctx))
     saved = (
         ctx.output.unit,
         ctx.control.try_scope,
@@ -63,6 +63,13 @@ def build(
     if recursive:
         ctx.output.unfinished.append(unit)
     return unit
+
+
+def _open(ctx: Context) -> TryScope | None:
+    """Every handler that is open here, in this function or in its callers."""
+    starts = filter(None, (ctx.control.try_scope, ctx.output.unit.try_outside))
+    handlers = [h for start in starts for scope in start.outwards() for h in scope.handlers]
+    return TryScope(handlers, None, None) if handlers else None
 
 
 def run(ctx: Context, unit: Unit, body: Body) -> None:

@@ -209,8 +209,9 @@ def for_each(ctx: Context, iterable: PyValue, body: Callable[[Any], None], unrol
         branch(ctx, BAD, lambda: body(BAD), lambda: None)
         return
     keyed = iterable.mapping if type(iterable) is View else iterable
-    if type(keyed) is Choice and iterable.order is None:
-        split(ctx, keyed, lambda one: for_each(ctx, View(one, iterable.part), body, unroll))
+    if type(iterable) is View and type(keyed) is Choice and iterable.order is None:
+        part = iterable.part
+        split(ctx, keyed, lambda one: for_each(ctx, View(one, part), body, unroll))
         return
     if type(keyed) is Dict and type(usable(ctx, keyed.slots[ORDER])) is Choice:
         keyed.with_keys(ctx, lambda: for_each(ctx, iterable, body, unroll))

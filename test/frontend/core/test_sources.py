@@ -5,7 +5,10 @@ import importlib.util
 import linecache
 import logging
 import math
+import subprocess
+import sys
 import warnings
+from types import SimpleNamespace
 
 import pytest
 from support.sources import define
@@ -83,3 +86,39 @@ def test_prints_logs_and_warnings_happen_once_and_in_order(capsys, caplog):
         assert adsil.grad(f)(1.5, 2) == 3.0
     assert capsys.readouterr().out == "step  0: 0.0 [1.5, 'a'];step  1: 1.5 [1.5, 'a'];"
     assert caplog.messages == ["x is 1.5"]
+
+
+def test_a_function_from_the_command_line():
+    script = (
+        "import adsil, dataclasses\n@dataclasses.dataclass\nclass Box:\n    side: float\n"
+        "    def area(self):\n        return self.side ** 2\n"
+        "print(adsil.grad(lambda x: Box(x).area())(3.0))"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout == "6.0\n", done.stderr
+
+
+def test_a_function_from_a_timed_cell(monkeypatch):
+    shell = pytest.importorskip("IPython.core.interactiveshell").InteractiveShell
+    config = pytest.importorskip("traitlets.config").Config(HistoryManager={"enabled": False})
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
+    session = shell.instance(config=config)
+    try:
+        for cell in ("%%time\ndef f(x):\n    return x * x", "%time g = lambda x: f(x) * x"):
+            session.run_cell(cell, store_history=True).raise_error()
+        assert adsil.grad(session.user_ns["g"])(2.0) == 12.0
+    finally:
+        shell.clear_instance()
+
+
+def test_a_function_from_a_prompt_with_history(monkeypatch):
+    lines = ["def f(x):", "    return x", "def f(x):", "    return 1 / x", "f(2)"]
+    history = SimpleNamespace(
+        get_current_history_length=lambda: len(lines), get_history_item=lambda n: lines[n - 1]
+    )
+    monkeypatch.setitem(sys.modules, "readline", history)
+    scope = {}
+    exec(compile("\n".join(lines[2:4]) + "\n", "<console>", "single"), scope)
+    with pytest.raises(ZeroDivisionError) as raised:
+        adsil.grad(scope["f"])(0.0)
+    assert "    return 1 / x" in raised.value.__notes__[0]

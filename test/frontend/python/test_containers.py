@@ -184,6 +184,18 @@ def lazy_groupby(x, n):
     return log, [(key, len(list(group))) for key, group in it.groupby("aabccc")]
 
 
+def errors_keep_their_arguments(x, n):
+    log = []
+    try:
+        try:
+            log.append({0: x, 3: x}[n] / n)
+        finally:
+            log.append("finally")
+    except (KeyError, ZeroDivisionError) as error:
+        log.append((error.args, str(error)) if isinstance(error, KeyError) else 0)
+    return log
+
+
 def strict_zip_fails_at_the_end(x, n):
     for a, b in zip(range(n), range(4), strict=True):
         if a == 3:

@@ -10,7 +10,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import intrinsic, primitive, replaces
 from adsil.frontend.core.values import BAD, PyValue, Scalar
-from adsil.frontend.python.objects import iteration, lists, sequences
+from adsil.frontend.python.objects import changes, iteration, lists, sequences
 from adsil.frontend.python.objects.operators import is_plain
 from adsil.frontend.python.objects.sequences import edit, same_or_equal
 from adsil.ir import ops
@@ -21,12 +21,12 @@ _SHORT_SORT = 64 if sys.version_info < (3, 13) else 3
 
 @intrinsic(list.append, whole=True)
 def _append(ctx: Context, items: PyValue, item: PyValue, /) -> None:
-    ctx.view(items).append(ctx, item)
+    changes.end_of(ctx, items).append(ctx, item)
 
 
 @intrinsic(list.extend)
 def _extend(ctx: Context, items: Any, iterable: PyValue, /) -> None:
-    items, given = ctx.view(items), ctx.view(iterable)
+    given, items = ctx.view(iterable), changes.end_of(ctx, items)
     if (known := lists.static_items(ctx, given)) is not None:
         for item in known:
             items.append(ctx, item)

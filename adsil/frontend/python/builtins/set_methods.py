@@ -9,7 +9,7 @@ from itertools import permutations
 from typing import Any
 
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.registry import intrinsic, replaces, seen_as
+from adsil.frontend.core.registry import intrinsic, per_option, replaces, seen_as
 from adsil.frontend.core.values import UNBOUND, PyValue, python_type
 from adsil.frontend.python.objects import construction, dicts, views
 from adsil.frontend.python.objects.dicts import Dict
@@ -29,7 +29,7 @@ def _is_table(value: PyValue) -> bool:
     return issubclass(python_type(value), Table)
 
 
-@intrinsic()
+@per_option
 def _empty(ctx: Context, cls: type) -> PyValue:
     return construction.make(ctx, cls, {})
 
@@ -48,7 +48,7 @@ def _discard(ctx: Context, items: PyValue, key: Any, /) -> None:
     dicts.with_key(ctx, view, key, lambda k: None if k is UNBOUND else view.put(ctx, k, UNBOUND))
 
 
-@intrinsic()
+@per_option
 def _merge(ctx: Context, items: PyValue, other: PyValue) -> None:
     """Add the keys of any iterable."""
     items, source = ctx.view(items), ctx.view(other)
@@ -85,7 +85,7 @@ def _merge_tables(items: SetTable, other: Any, may_copy: bool, as_added: Any) ->
                 items._put(key, None)
 
 
-@intrinsic()
+@per_option
 def _tidy(ctx: Context, items: PyValue) -> None:
     """Drop the traces of removed keys, as `difference_update` ends by doing."""
     view = ctx.view(items)
@@ -269,7 +269,7 @@ for _name in ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"):
     _register_view_comparison(_name)
 
 
-@intrinsic()
+@per_option
 def _members(ctx: Context, side: PyValue) -> PyValue:
     """A new set, for an operator of a view to work on."""
     is_keys = type(side) is views.View and side.part == "keys"

@@ -28,7 +28,7 @@ from adsil.frontend.core.exceptions import check, present, throw
 from adsil.frontend.core.flow import split, usable
 from adsil.frontend.core.functions import Bound, Closure
 from adsil.frontend.core.opaque import Held, PythonMethod, in_python, is_immutable, is_opaque
-from adsil.frontend.core.sources import has_source, is_foreign, package_of
+from adsil.frontend.core.sources import has_source, is_foreign, is_ours, package_of
 from adsil.frontend.core.values import (
     BAD,
     UNBOUND,
@@ -40,7 +40,7 @@ from adsil.frontend.core.values import (
     kind_of,
     python_type,
 )
-from adsil.frontend.python.objects import generated, outside
+from adsil.frontend.python.objects import changes, generated, outside
 from adsil.frontend.python.objects.dicts import Dict
 from adsil.frontend.python.objects.records import HeapObject, Record
 
@@ -323,7 +323,26 @@ def set_plainly(ctx: Context, instance: PyValue, name: str, value: PyValue) -> N
         if not isinstance(instance, Staged) or instance.setattr(ctx, name, value) is NotImplemented:
             throw(ctx, AttributeError, f"cannot set '{name}' of a '{cls.__name__}' object")
     else:
+        _set_outside(ctx, instance, name, value)
+
+
+def _set_outside(ctx: Context, thing: Any, name: str, value: PyValue) -> None:
+    """Of a real module, class, function or instance."""
+    cls = type(thing)
+    described = inspect.getattr_static(cls, name, None)
+    if isinstance(thing, type):
+        how, is_plain = "member", name in vars(thing) and not is_foreign(thing)
+    elif cls is ModuleType or cls is FunctionType:
+        how, is_plain = "attribute", not is_foreign(thing) and described is None
+    else:
+        how, is_plain = "field", _is_instance(thing)
+        has_room = cls.__dictoffset__ != 0 or type(described) is MemberDescriptorType
+        check(ctx, has_room, AttributeError, _lack(cls, name))
+    if not is_plain or is_ours(thing):
         raise changes_outer(cls)
+    if value is UNBOUND:
+        present(ctx, outside.read(ctx, how, thing, name), AttributeError, _lack(cls, name))
+    changes.assign(ctx, how, thing, name, value)
 
 
 class MethodOfChoice(NamedTuple):

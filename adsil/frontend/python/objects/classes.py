@@ -64,7 +64,7 @@ def _member_with(members: tuple[enum.Enum, ...], value: Any) -> enum.Enum:
 def _named_tuple(
     ctx: Context, cls: Any, args: Sequence[PyValue], kwargs: dict[str, PyValue]
 ) -> PyValue:
-    if cls.__new__.__code__.co_filename != "<string>":
+    if "_tuple_new" not in cls.__new__.__globals__:
         return ctx.call(cls.__new__, [cls, *args], kwargs)
     given = generated.bind(ctx, cls.__new__, cls, [cls, *args], kwargs)
     return construction.make(ctx, cls, [given[name] for name in cls._fields])

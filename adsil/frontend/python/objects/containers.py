@@ -12,7 +12,7 @@ import numpy as np
 
 from adsil.frontend.core import scalars
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.exceptions import raise_text, throw
+from adsil.frontend.core.exceptions import raise_, throw
 from adsil.frontend.core.flow import branch, exists, split, usable
 from adsil.frontend.core.opaque import in_python, is_opaque
 from adsil.frontend.core.text import Text, unknown_text
@@ -168,6 +168,10 @@ def get_item(ctx: Context, whole: Any, index: PyValue) -> PyValue:
     return found
 
 
+def _no_such_key(ctx: Context, key: PyValue) -> None:
+    split(ctx, ctx.call(KeyError, [key]), lambda error: error is BAD or raise_(ctx, error))
+
+
 def _look_up(ctx: Context, mapping: Any, key: Any, index: PyValue) -> PyValue:
     def found(value: PyValue) -> PyValue:
         if value is not UNBOUND:
@@ -175,7 +179,7 @@ def _look_up(ctx: Context, mapping: Any, key: Any, index: PyValue) -> PyValue:
         if issubclass(mapping.python_type(), Counter):
             return 0
         if mapping.factory is None:
-            raise_text(ctx, KeyError, ctx.call(format, [index]))
+            _no_such_key(ctx, index)
         value = ctx.call(mapping.factory)
         dicts.store(ctx, mapping, index if key is UNBOUND else key, value)
         return value
@@ -228,7 +232,7 @@ def delete_item(ctx: Context, whole: PyValue, index: PyValue) -> None:
             ctx,
             key is not UNBOUND and exists(ctx, mapping.peek(ctx, key)),
             lambda: mapping.put(ctx, key, UNBOUND),
-            lambda: raise_text(ctx, KeyError, ctx.call(format, [index])),
+            lambda: _no_such_key(ctx, index),
         )
 
     _on_options(ctx, whole, index, delete)

@@ -141,7 +141,10 @@ def new_exception(
     ctx: Context, cls: Any, args: Sequence[PyValue], instance: PyValue = None
 ) -> Raised:
     """`cls(*args)`, with the arguments as its message."""
-    return Raised(cls, formatted(ctx, args[0] if len(args) == 1 else tuple(args) or ""), instance)
+    conversion = "r" if issubclass(cls, KeyError) and args else ""
+    message = formatted(ctx, args[0] if len(args) == 1 else tuple(args) or "", conversion)
+    is_message = len(args) == 1 and python_type(args[0]) is str and not conversion
+    return Raised(cls, message, instance, None if is_message or instance else tuple(args))
 
 
 def raised(ctx: Context, error: PyValue) -> Raised:

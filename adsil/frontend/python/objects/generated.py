@@ -104,7 +104,9 @@ def method_for(owner: type, name: str, found: Any) -> Any:
     if type(found) is not FunctionType:
         return found
     code = found.__code__
-    is_generated = code.co_filename == "<string>" and "__dataclass_fields__" in vars(owner)
+    is_generated = code.co_qualname.startswith("__create_fn__") and "__dataclass_fields__" in vars(
+        owner
+    )
     if (
         (name in _OF_DATACLASS and is_generated)
         or (name in _OF_NAMED_TUPLE and package_of(found) == "collections")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.registry import intrinsic
+from adsil.frontend.core.registry import per_option
 from adsil.frontend.core.values import Numeric, PyValue, scalar_of
 from adsil.ir import ops
 
@@ -34,11 +34,11 @@ def hash_of(key: Any) -> int:
     elif isinstance(key, (list, dict, set, np.ndarray)):
         raise TypeError(f"unhashable type: '{type(key).__name__}'")
     else:
-        return _of_constant(key) if key is None or isinstance(key, (str, bytes, enum.Enum)) else 0
+        code = _of_constant(key) if key is None or isinstance(key, (str, bytes, enum.Enum)) else 0
     return code - (code == -1)
 
 
-@intrinsic()
+@per_option
 def _of_constant(ctx: Context, key: PyValue) -> int:
     return hash(ctx.constant(key, "a key"))
 
@@ -53,7 +53,7 @@ def _of_float(number: float) -> int:
     return -code if number < 0 else code
 
 
-@intrinsic()
+@per_option
 def _multiply_add(ctx: Context, a: Numeric, b: Numeric, c: Numeric) -> Numeric:
     """`a * b + c`, in 64 bits that wrap."""
     product = ctx.builder.op(ops.wrapping_mul, ctx.ir(a), ctx.ir(b))

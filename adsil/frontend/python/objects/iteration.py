@@ -152,7 +152,7 @@ def indexed(ctx: Context, iterable: PyValue, tables: bool = False) -> Indexed | 
     if isinstance(view, tuple | str | bytes):
         return of_items(ctx, view, view, tables)
     if isinstance(view, enum.EnumMeta):
-        members = list(view)
+        members: list[Any] = list(view)
         return Indexed(len(members), of_items(ctx, members, members, tables).item, None, True)
     if views.is_keyed(iterable):
         view = views.started(ctx, iterable)

@@ -12,13 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from adsil.frontend.core.attempt import Change, Part
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.opaque import Held, is_opaque
 from adsil.frontend.core.reads import ABSENT, FETCH, Read
 from adsil.frontend.core.sources import is_foreign, is_ours, package_of
 from adsil.frontend.core.units import in_prologue
 from adsil.frontend.core.values import UNBOUND, PyValue, Refusal, Scalar, Staged
-from adsil.frontend.python.objects import dicts, lists
+from adsil.frontend.python.objects import changes, dicts, lists
 from adsil.frontend.python.objects.dicts import Dict
 from adsil.frontend.python.objects.records import HeapObject, Record
 from adsil.frontend.python.objects.tables import Table
@@ -46,6 +47,8 @@ def _is_fixed(ctx: Context, holder: Any) -> bool:
 
 def read(ctx: Context, how: str, holder: Any, key: Any = None) -> Any:
     """`FETCH[how](holder, key)` as a value, or UNBOUND. It is guarded if the user can change it."""
+    if ctx.reads.copies and (now := changes.current(ctx, how, holder, key)) is not NotImplemented:
+        return now
     place = how, id(holder), key, ctx.position.in_library
     known = ctx.reads.constants.get(place)
     if known is not None:
@@ -147,7 +150,10 @@ def view(ctx: Context, value: PyValue) -> Any:
         return getattr(value, "moved", None) or value
     if not isinstance(value, _CONTAINERS):
         return value
+    if (copy := changes.copy_of(ctx, Change(value, Part.WHOLE))) is not None:
+        return copy
     if id(value) not in ctx.reads.views:
+        changes.before_reading(ctx, value)
         items = _contents(ctx, value)
         store: lists.List | dicts.Dict
         if isinstance(value, list):
@@ -180,6 +186,6 @@ def fields(ctx: Context, value: Any) -> dict[Any, PyValue] | None:
     if peek(value, "__dict__") is not None:
         ctx.reads.read("attribute", value, "__dict__")
         ctx.reads.read("contents", vars(value))
-    names = [*slots, *peek(value, "__dict__", ())]
+    names = [*slots, *peek(value, "__dict__", ()), *changes.assigned_fields(ctx, value)]
     found = {name: read(ctx, "field", value, name) for name in names}
     return {name: child for name, child in found.items() if child is not UNBOUND}

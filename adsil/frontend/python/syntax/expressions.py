@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from adsil.frontend.core import flow, text
@@ -12,6 +13,7 @@ from adsil.frontend.core.control import Target
 from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.flow import branch, join, negate, split, usable
 from adsil.frontend.core.functions import Closure
+from adsil.frontend.core.refusals import deferring
 from adsil.frontend.core.values import BAD, Choice, Marker, PathEnded, PyValue, Refusal, Unusable
 from adsil.frontend.python.objects import (
     construction,
@@ -129,14 +131,14 @@ def condition(ctx: Context, node: Any, if_true: Target, if_false: Target) -> Non
                 join(ctx, rest)
             condition(ctx, node.values[-1], if_true, if_false)
         else:
-            value = evaluate(ctx, node)
-            ctx.locate(node)
-            flow.fork(ctx, _truth(ctx, value), if_true, if_false)
+            flow.fork(ctx, deferring(ctx, partial(_truth, ctx, node)), if_true, if_false)
     except PathEnded:
         pass
 
 
-def _truth(ctx: Context, value: PyValue) -> PyValue:
+def _truth(ctx: Context, node: Any) -> PyValue:
+    value = evaluate(ctx, node)
+    ctx.locate(node)
     try:
         return ctx.truth(value)
     except Refusal as refusal:
@@ -151,7 +153,7 @@ def _conditional(ctx: Context, node: ast.IfExp) -> PyValue:
         if side.exits:
             with after:
                 join(ctx, side)
-                after.take(evaluate(ctx, part))
+                after.take(deferring(ctx, partial(evaluate, ctx, part)))
     ctx.locate(node)
     return usable(ctx, join(ctx, after))
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import cache
 from types import GeneratorType
 from typing import Any
@@ -14,9 +15,10 @@ from typing import Any
 from adsil.frontend.core import escapes
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import Target
-from adsil.frontend.core.exceptions import jump
+from adsil.frontend.core.exceptions import is_seen, jump, protected
 from adsil.frontend.core.flow import join, split
 from adsil.frontend.core.position import Activation
+from adsil.frontend.core.refusals import refuse_if_reached
 from adsil.frontend.core.scopes import EVERYTHING, ITEMS, Scope, at
 from adsil.frontend.core.values import PathEnded, PyValue, Refusal
 from adsil.frontend.python.objects.iteration import BUSY, DONE, POSITION, Iterator
@@ -43,6 +45,10 @@ class Generator(Iterator):
         activation, try_scope, here = self.activation, ctx.control.try_scope, ctx.builder.loc
         place = ctx.position.save()
 
+        def abandon() -> None:
+            message = "this leaves a generator unfinished inside its `try` or `with`"
+            refuse_if_reached(ctx, Refusal(message, "run it to its end, or make a list of it"))
+
         def consume(item: PyValue, _: PyValue) -> None:
             inner, inner_try, ctx.control.try_scope = (
                 ctx.position.save(),
@@ -51,7 +57,8 @@ class Generator(Iterator):
             )
             ctx.position.restore(place)
             try:
-                with ctx.at(here):
+                must_close = is_seen(inner_try, GeneratorExit, until=try_scope)
+                with ctx.at(here), protected(ctx, cleanup=abandon) if must_close else nullcontext():
                     body(item)
             finally:
                 ctx.position.restore(inner)

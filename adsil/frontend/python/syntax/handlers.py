@@ -10,6 +10,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import Target
 from adsil.frontend.core.exceptions import check, protected, raise_
 from adsil.frontend.core.flow import branch, join, split
+from adsil.frontend.core.refusals import deferring
 from adsil.frontend.core.values import BAD, UNBOUND, PathEnded, PyValue, python_type
 from adsil.frontend.python.objects import formatting
 from adsil.frontend.python.syntax import expressions, variables
@@ -45,13 +46,17 @@ def raise_statement(ctx: Context, node: ast.Raise) -> None:
 def assert_statement(ctx: Context, node: ast.Assert) -> None:
     if not __debug__:
         return
+
+    def fail() -> None:
+        message = [expressions.evaluate(ctx, node.msg)] if node.msg else []
+        ctx.locate(node)
+        _raise(ctx, ctx.call(AssertionError, message))
+
     holds, fails = Target(ctx), Target(ctx)
     expressions.condition(ctx, node.test, holds, fails)
     with Target(ctx):
         join(ctx, fails)
-        message = [expressions.evaluate(ctx, node.msg)] if node.msg else []
-        ctx.locate(node)
-        _raise(ctx, ctx.call(AssertionError, message))
+        deferring(ctx, fail)
     ctx.locate(node)
     join(ctx, holds)
 
@@ -70,7 +75,7 @@ def try_statement(ctx: Context, node: ast.Try) -> None:
         finally:
             activation.loop = inner  # type: ignore[assignment]
 
-    with protected(ctx, cleanup=finish):
+    with protected(ctx, cleanup=finish, is_finally=True):
         _try(ctx, node)
     finish()
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from adsil.frontend.core import escapes
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.exceptions import present, throw
+from adsil.frontend.core.exceptions import present
 from adsil.frontend.core.flow import usable
 from adsil.frontend.core.position import Activation
 from adsil.frontend.core.sources import Source
-from adsil.frontend.core.values import UNBOUND, Constant, PyValue, Refusal
-from adsil.frontend.python.objects import outside
+from adsil.frontend.core.values import UNBOUND, Constant, PyValue
+from adsil.frontend.python.objects import changes, outside
 from adsil.frontend.python.objects.attributes import Super
 from adsil.frontend.python.objects.records import HeapObject
 from adsil.frontend.python.objects.signatures import signature_of
@@ -48,24 +50,24 @@ def load(ctx: Context, name: str) -> PyValue:
         if type(value) is Box:
             value = value.peek(ctx, (holder.source, name))
         return present(ctx, value, UnboundLocalError, message)
+    value = outside.read(ctx, *_outer(activation, name))
+    return present(ctx, value, NameError, f"name '{name}' is not defined")
+
+
+def _outer(activation: Activation, name: str) -> tuple[str, Any, Any]:
+    """The read that finds a variable of no compiled call's."""
     free = activation.home.__code__.co_freevars
     if name in free and name not in activation.source.scope.globals:
-        value = outside.read(ctx, "cell", activation.home, free.index(name))
-    else:
-        value = outside.read(ctx, "global", activation.home, name)
-    if value is UNBOUND:
-        throw(ctx, NameError, f"name '{name}' is not defined")
-    return value
+        return "cell", activation.home, free.index(name)
+    return "global", activation.home, name
 
 
 def store(ctx: Context, name: str, value: PyValue) -> None:
     """With UNBOUND, this deletes the variable."""
     holder = _holder(ctx.position.activation, name)
     if holder is None:
-        raise Refusal(
-            f"cannot assign to {name}: it belongs to code outside the compiled function",
-            "return the new value, or keep it in an object that is passed as an argument",
-        )
+        changes.assign(ctx, *_outer(ctx.position.activation, name), value)
+        return
     scope = holder.source.scope
     if scope.pinned & scope.bits.get(name, 0):
         is_behind = ctx.output.unit.is_recursive and holder.made_at < ctx.output.unit.clock

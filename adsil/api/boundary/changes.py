@@ -1,0 +1,77 @@
+"""What a function changes outside its arguments, passed in and written back as they are."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any
+
+from adsil.api.boundary.arguments import Arguments
+from adsil.api.boundary.inputs import Inputs
+from adsil.api.boundary.script import Script
+from adsil.frontend.core.attempt import Change, Part
+from adsil.frontend.core.context import Context
+from adsil.runtime.bindings import bound
+
+
+class Changes:
+    """Each is staged before the call. Its guards wait until the script can name its holder."""
+
+    def __init__(self, ctx: Context, script: Script, inputs: Inputs, arguments: Arguments) -> None:
+        self._script, self._inputs, self._arguments = script, inputs, arguments
+        self._waiting: dict[Hashable, Callable[[], None]] = {}
+        self._write_backs: dict[int, str] = {}  # by the id of what was staged
+        self.holders = {id(change.holder) for change in ctx.attempt.plan.changes.values()}
+        ctx.output.root.writes_back = True
+        for place, change in ctx.attempt.plan.changes.items():
+            ctx.reads.copies[place] = self._stage(change)
+
+    def _stage(self, change: Change) -> Any:
+        holder, key = change
+        script, constants = self._script, self._inputs.constants
+        if isinstance(key, str):
+            given, path = [bound(holder, key)], key
+        else:
+            given, path = holder if key is Part.WHOLE else [], f"a global {type(holder).__name__}"
+        name, count = script.fresh(), len(constants)
+        self._arguments.prepare_for_long_lists()
+        with script.postponed() as resume:
+            copy = self._arguments.stage_outer(given, name, path, f"{path} {len(self._waiting)}")
+        own, constants[count:] = constants[count:], []
+        self._waiting[change.place] = partial(self._guard, change, given, name, resume, own)
+        return copy
+
+    def _guard(
+        self,
+        change: Change,
+        given: Any,
+        name: str,
+        resume: Callable[[], None],
+        constants: list[tuple[str, Any]],
+    ) -> None:
+        script, key = self._script, change.key
+        holder = script.name_of(change.holder)
+        if isinstance(key, str):
+            script.lines.append(f"{name} = [bound({holder}, {key!r})]")
+            self._write_backs[id(given)] = f"rebind({holder}, {key!r}, {name}[0])"
+        elif key is Part.END:
+            script.lines.append(f"{name} = []")
+            self._write_backs[id(given)] = f"{holder}.extend({name})"
+        else:
+            script.lines.append(f"{name} = {holder}")
+        resume()
+        self._arguments.keep_from_long_lists(change.holder, holder)
+        for variable, constant in constants:
+            script.expect(variable, constant)
+
+    def guard(self, place: Hashable) -> None:
+        if place in self._waiting:
+            self._waiting.pop(place)()
+
+    def guard_the_rest(self) -> None:
+        for place in list(self._waiting):
+            self.guard(place)
+
+    def write_back(self, given: Any) -> list[str]:
+        """What to run once this container has been refilled."""
+        return [self._write_backs[id(given)]] if id(given) in self._write_backs else []

@@ -1,0 +1,45 @@
+"""Stages a call that is known to fail, as far as its error. See `adsil.api.failures`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from adsil.api.staging.transforms import job_of
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.control import Target
+from adsil.frontend.core.exceptions import Raised, protected, throw
+from adsil.frontend.core.flow import join, split
+from adsil.frontend.core.opaque import Held
+from adsil.frontend.core.values import Staged
+from adsil.frontend.python.objects import construction, outside
+
+
+def until_error(ctx: Context, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """The error's class and its fields."""
+    job_of(ctx).has_failed = True
+    with Target(ctx) as caught, protected(ctx, [(Exception, caught)]):
+        ctx.call(function, args, kwargs)
+        throw(ctx, Exception, "")
+    return split(ctx, join(ctx, caught), partial(_described, ctx))
+
+
+def _described(ctx: Context, error: Raised) -> Any:
+    def with_fields(instance: Any, args: Any) -> Any:
+        is_ours = isinstance(instance, Staged) and type(instance) is not Held
+        fields = (
+            outside.fields(ctx, instance) if is_ours else {} if args is None else {"args": args}
+        )
+        return error.cls, construction.make(ctx, dict, fields, ("fields", id(error.cls)))
+
+    return split(ctx, error.instance, lambda one: split(ctx, error.args, partial(with_fields, one)))
+
+
+def skip_transform(
+    ctx: Context, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
+) -> None:
+    """An outermost transform gave no result, so only the function itself has to run again."""
+    if job_of(ctx).has_failed and ctx.position.activation is None:
+        ctx.call(function, args, kwargs)
+        throw(ctx, Exception, "")
