@@ -56,11 +56,13 @@ class Evaluator(Context):
     def view(self, value: PyValue) -> Any:
         return outside.view(self, value)
 
-    def array(self, source: PyValue, dense: bool = False, writable: bool = True) -> Staged:
+    def array(
+        self, source: PyValue, dense: bool = False, writable: bool = True, order: str = ""
+    ) -> Staged:
         from adsil.frontend import arrays  # a program of scalars never loads it
 
         if isinstance(source, Value):
-            return arrays.from_ir(self, source, dense, writable)
+            return arrays.from_ir(self, source, dense, writable, order)
         return arrays.as_array(self, source)
 
     def for_each(self, iterable: PyValue, body: Callable[[Any], None], unroll: int = 0) -> None:

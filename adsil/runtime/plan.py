@@ -168,5 +168,6 @@ _PRELUDE: dict[str, Any] = {
     "widen": widening.widen,
     "overlapping": widening.overlapping,
     "overlaps_itself": widening.overlaps_itself,
+    "stride_order": widening.stride_order,
     "require_apart": widening.require_apart,
 }

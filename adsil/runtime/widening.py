@@ -36,6 +36,15 @@ def widen(array: Array) -> Array:
     return np.asarray(array) if is_wide(array) else np.array(array, array.dtype.name)
 
 
+def stride_order(array: Array) -> str:
+    """ "C" if its strides fall from the first axis to the last, "F" if they rise, else "SAME"."""
+    strides = [abs(stride) for stride in array.strides]
+    if array.flags.c_contiguous or all(a > b for a, b in pairwise(strides)):
+        return "C"
+    rise = all(0 < a < b for a, b in pairwise(strides))
+    return "F" if array.flags.f_contiguous or rise else "SAME"
+
+
 def overlaps_itself(array: Array) -> bool:
     """Whether two indices may name one element, as in a broadcast or a sliding window."""
     reach = array.itemsize

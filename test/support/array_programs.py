@@ -26,6 +26,7 @@ from adsil.ir.verifier import verify
 from adsil.passes.autodiff.transforms import add_vjp
 from adsil.passes.base import Level
 from adsil.passes.pipelines import optimise
+from adsil.runtime.widening import stride_order
 
 _rng = np.random.default_rng(1)
 INPUTS = {
@@ -126,7 +127,8 @@ class Program:
                 type = OF_NUMPY[np.asarray(value).dtype.name]
                 if isinstance(value, np.ndarray):
                     param = ctx.parameter(array_type(type, value.ndim), name)
-                    staged.append(arrays.from_ir(ctx, param, value.flags.c_contiguous))
+                    dense, order = value.flags.c_contiguous, stride_order(value)
+                    staged.append(arrays.from_ir(ctx, param, dense, order=order))
                 else:
                     param = ctx.parameter(type, name)
                     staged.append(scalar_of(param))

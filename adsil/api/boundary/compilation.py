@@ -111,7 +111,7 @@ class _Attempt:
 
         def body(ctx: Context) -> tuple[list[Value], None]:
             checkpoint = CHECKPOINTED in self.settings.variants
-            job = Job(level, checkpoint, distinct=assumptions.distinct, named=named)
+            job = Job(level, checkpoint, distinct=assumptions.distinct, named=named, is_whole=True)
             call = self.call = StagedCall(
                 ctx, job, root, args, kwargs, assumptions.unrolls, assumptions.outer
             )

@@ -9,12 +9,18 @@ import numpy as np
 
 from adsil.api.boundary.script import Script, listed
 from adsil.api.staging.sealed import Opaque
-from adsil.frontend.arrays import from_ir
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import NUMPY_TYPES, Refusal, Scalar, type_of
 from adsil.ir.module import Value
 from adsil.ir.types import OF_NUMPY, array_type
-from adsil.runtime.widening import is_wide, overlapping, overlaps_itself, unsupported, widen
+from adsil.runtime.widening import (
+    is_wide,
+    overlapping,
+    overlaps_itself,
+    stride_order,
+    unsupported,
+    widen,
+)
 
 _PASSED_AS_IS = (float, int, bool, *NUMPY_TYPES.values())
 
@@ -85,7 +91,7 @@ class Inputs:
     def array(self, ctx: Context, value: Any, name: str, path: str) -> Any:
         parameter = ctx.parameter(array_type(OF_NUMPY[value.dtype.name], value.ndim), path)
         passed = self.pass_array(parameter, value, name, path)
-        return from_ir(ctx, parameter, passed.is_dense, passed.writable)
+        return ctx.array(parameter, passed.is_dense, passed.writable, stride_order(passed.value))
 
     def pass_array(self, parameter: Value, value: Any, name: str, path: str) -> Input:
         script = self._script
@@ -103,6 +109,8 @@ class Inputs:
         if not passed.is_dense:
             script.miss_if(f"{passed.name}.flags.c_contiguous")
             script.miss_if(f"overlaps_itself({passed.name}) is not {overlaps_itself(passed.value)}")
+            if value.ndim > 1:
+                script.miss_if(f"stride_order({passed.name}) != {stride_order(passed.value)!r}")
         self.of[parameter] = passed
         return passed
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from adsil.frontend.arrays import Array
+from adsil.frontend.arrays.array import Order
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import split
 from adsil.frontend.core.values import Choice, Scalar
@@ -62,7 +63,7 @@ class ColumnReader:
         def item(i: Value) -> Array:
             shape = tuple(self._get(shapes, i, axis) for axis in range(rank))
             view = vectors.cut(self.ctx.builder, values, (self._get(starts, i), shape))
-            return Array(view, shape, False)
+            return Array(view, shape, False, order=Order.UNKNOWN)
 
         return item
 

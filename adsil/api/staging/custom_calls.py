@@ -13,6 +13,7 @@ from adsil.api.staging.packing import Packed, Packer, floats_like, pack
 from adsil.api.staging.regions import name_of
 from adsil.api.staging.unpacking import Unpacker, derivative, unpack
 from adsil.frontend.arrays import Array
+from adsil.frontend.arrays.array import Order
 from adsil.frontend.core import overloading
 from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.values import BAD, Abandoned, Refusal, Scalar, kind_of, python_type
@@ -213,6 +214,6 @@ def _without_facts(packed: Packed) -> Packed:
     def plain(leaf: Any) -> Any:
         if not isinstance(leaf, Array):
             return leaf
-        return Array(leaf.value, tuple(Value(I64) for _ in leaf.shape), dense=False)
+        return Array(leaf.value, tuple(Value(I64) for _ in leaf.shape), False, order=Order.UNKNOWN)
 
     return replace(packed, leaves=list(map(plain, packed.leaves)))

@@ -7,15 +7,16 @@ from functools import partial
 from typing import Any
 
 from adsil.api.staging.packing import floats_like, pack
-from adsil.api.staging.regions import Region, enclose, name_of, slope_wanted
+from adsil.api.staging.regions import Region, enclose, may_be_differentiated, name_of, slope_wanted
 from adsil.api.staging.results import chosen_arguments, scalar_result, split_aux
 from adsil.api.staging.transforms import job_of
 from adsil.api.staging.unpacking import derivative, unpack, with_floats
+from adsil.frontend.arrays.array import Array, Order
+from adsil.frontend.arrays.fusion import kernels
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import Refusal, python_type
 from adsil.frontend.python.objects import iteration
 from adsil.ir import ops
-from adsil.ir.build.arrays import copy_of
 from adsil.passes.autodiff.transforms import add_gradient, add_jvp
 
 
@@ -98,10 +99,14 @@ def jvp(ctx: Context, f: Any, primals: Any, tangents: Any, has_aux: Any = False)
 
 
 def stop_gradient(ctx: Context, x: Any) -> Any:
-    builder, packed = ctx.builder, pack(ctx, x, local=True)
-    detach = partial(builder.op, ops.detach)
+    if not may_be_differentiated(ctx):
+        return x
+    packed = pack(ctx, x, local=True)
     detached = [
-        detach(value) if value.type.is_float else copy_of(builder, value, detach)
+        ctx.builder.op(kernels.detached if value.type.is_array else ops.detach, value)
         for value in packed.float_values
     ]
+    for n in packed.floats:
+        if isinstance(leaf := packed.leaves[n], Array) and leaf.order is not Order.C:
+            packed.leaves[n] = leaf.replace(order=Order.UNKNOWN)
     return unpack(ctx, packed, with_floats(packed, detached))

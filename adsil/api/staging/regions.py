@@ -15,7 +15,7 @@ from adsil.api.staging import effects
 from adsil.api.staging.failures import skip_transform
 from adsil.api.staging.overlaps import inseparable, keep_apart
 from adsil.api.staging.packing import Packed, Packer, TooDeep
-from adsil.api.staging.transforms import innermost
+from adsil.api.staging.transforms import innermost, job_of
 from adsil.api.staging.unpacking import Unpacker, unpack
 from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.sources import place_of
@@ -71,6 +71,11 @@ class Region:
         aux, changes = unpack(self.ctx, rest)
         effects.apply(self.ctx, self._originals, changes)
         return Unpacker(self.ctx, self.output, alike=True).build(self.output.treedef), aux
+
+
+def may_be_differentiated(ctx: Context) -> bool:
+    """Whether what is being staged is inside a transform, or may yet be given to one."""
+    return _nesting(ctx) > 0 or not job_of(ctx).is_whole
 
 
 def name_of(function: Any) -> str:

@@ -30,6 +30,7 @@ class Job:
     calls_python: bool = False  # so a call needs a state, and may have to be compiled again
     changes_copies: bool = False  # a transformed function changes a list, dict or object
     has_failed: bool = False  # the call is made again, as far as its error
+    is_whole: bool = False  # the root is compiled as it is, and no pass will differentiate it
     is_final: bool = True  # no host will raise `Outdated`
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from adsil.api.staging.packing import Packed
 from adsil.frontend.arrays import Array
+from adsil.frontend.arrays.array import Order
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import split
 from adsil.frontend.core.opaque import Held
@@ -199,9 +200,10 @@ class Unpacker:
         if leaf is not None:
             at_home = isinstance(leaf.writable, bool) or ctx.function is self._packed.home
             writable = leaf.writable if self._keep and at_home else True
-            return Array(value, tuple(shape), leaf.dense, writable)
+            order = leaf.order if self._keep else Order.C if leaf.dense else Order.SAME
+            return Array(value, tuple(shape), leaf.dense, writable, order)
         value = converted(builder, vectors.cut(builder, value, (start, shape)), element)
-        return Array(value, tuple(shape), False)
+        return Array(value, tuple(shape), False, order=Order.UNKNOWN)
 
     def _fixed_shape(self) -> Sequence[Value]:
         """That of the next value, with all that is known of its sizes here."""
@@ -279,7 +281,9 @@ def blocks(ctx: Context, matrix: Value, rows: Packed, columns: Packed) -> Any:
                 )
             high, wide = output.shape or (), input.shape or ()
             view = vectors.cut(builder, matrix, (top, high), (left, wide))
-            return Array(converted(builder, view, input.type), (*high, *wide), False)
+            return Array(
+                converted(builder, view, input.type), (*high, *wide), False, order=Order.SAME
+            )
 
         return locate(ctx, columns, block)
 

@@ -11,7 +11,7 @@ When the function is complete, `fusion` chooses which arrays need memory, and wr
 from __future__ import annotations
 
 from adsil.frontend.arrays import creation, methods, products, reductions  # noqa: F401
-from adsil.frontend.arrays.array import Array
+from adsil.frontend.arrays.array import Array, Order
 from adsil.frontend.arrays.conversion import as_array
 from adsil.frontend.arrays.fusion.expansion import expand
 from adsil.frontend.core.context import Context
@@ -21,5 +21,9 @@ from adsil.ir.module import Value
 __all__ = ["Array", "as_array", "expand", "from_ir"]
 
 
-def from_ir(ctx: Context, value: Value, dense: bool = False, writable: PyValue = True) -> Array:
-    return Array.of(ctx.builder, value, dense, writable)
+def from_ir(
+    ctx: Context, value: Value, dense: bool = False, writable: PyValue = True, order: str = ""
+) -> Array:
+    """`order` names an `Order`, if more is known of it than `dense` says."""
+    array = Array.of(ctx.builder, value, dense, writable)
+    return array.replace(order=Order[order]) if order else array

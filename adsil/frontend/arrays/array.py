@@ -14,6 +14,8 @@ from adsil.frontend.arrays.sizes import Shape, sizes_of
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.dtypes import DTYPES, UFUNCS
 from adsil.frontend.core.exceptions import throw
+from adsil.frontend.core.flow import negate
+from adsil.frontend.core.refusals import require
 from adsil.frontend.core.registry import ENTRIES
 from adsil.frontend.core.values import (
     Fact,
@@ -35,17 +37,21 @@ MAX_UNROLLED_ROWS = 4
 
 
 class Order(Enum):
-    """How NumPy would lay an array out. New arrays here are in C order; NumPy's follow operands."""
+    """How NumPy would lay an array out. Its new arrays follow their operands, and ours try to."""
 
     C = auto()  # as it is here, with the longest stride first
+    F = auto()  # as it is here, with the longest stride last
     SAME = auto()  # as it is here
     UNKNOWN = auto()
 
 
 class Array(Staged):
-    """An ndarray. If `dense`, it is surely contiguous in C order. `writable` is a staged bool."""
+    """An ndarray. If `dense`, it is surely contiguous in C order. `writable` is a staged bool.
 
-    __slots__ = ("dense", "order", "shape", "value", "writable")
+    So is `is_int`: see `wholeness`. A part of a complex array is `gapped`: NumPy's is never dense.
+    """
+
+    __slots__ = ("dense", "gapped", "is_int", "order", "shape", "value", "writable")
 
     def __init__(
         self,
@@ -54,7 +60,10 @@ class Array(Staged):
         dense: bool,
         writable: PyValue = True,
         order: Order = Order.C,
+        is_int: PyValue = False,
+        gapped: bool = False,
     ) -> None:
+        self.is_int, self.gapped = is_int, gapped
         self.value = value
         self.shape = shape
         self.dense = dense or not shape
@@ -73,6 +82,10 @@ class Array(Staged):
         """Wrap an IR array."""
         shape = tuple(builder.shape(value))
         return cls(value, shape, dense, writable, Order.C if dense else Order.SAME)
+
+    def over(self, value: Value, shape: Shape, dense: bool, order: Order = Order.C) -> Array:
+        """Another view of the same memory."""
+        return Array(value, shape, dense, self.writable, order, self.is_int, self.gapped)
 
     @property
     def rank(self) -> int:
@@ -115,7 +128,14 @@ class Array(Staged):
         if name in ("itemsize", "nbytes"):
             count = self.getattr(ctx, "size") if name == "nbytes" else 1
             return ctx.binary("mul", count, self.element.scalar.size)
+        if name == "dtype" and not ctx.position.in_library:
+            self.require_floats(ctx)
         return DTYPES[self.element] if name == "dtype" else NotImplemented
+
+    def require_floats(self, ctx: Context) -> None:
+        if self.is_int is not False:
+            message = "on this path NumPy makes this array of integers, and on others of floats"
+            require(ctx, negate(ctx, self.is_int), Refusal(message, "make it with dtype=float"))
 
     def setattr(self, ctx: Context, name: str, value: PyValue) -> PyValue:
         if name in ("shape", "dtype", "strides", "flat", "real", "imag"):
@@ -155,18 +175,26 @@ class Array(Staged):
 
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
         sizes = sizes_of(ctx)
-        layout = Fact(self.dense or None), Fact(self.order)
+        layout = Fact(self.dense or None), Fact(self.order), Fact(self.gapped)
         facts = [Fact(sizes.fact(size)) for size in self.shape]
-        return self.value.type, [self.value, self.writable, *layout, *facts, *self.shape]
+        return self.value.type, [
+            self.value,
+            self.writable,
+            self.is_int,
+            *layout,
+            *facts,
+            *self.shape,
+        ]
 
     @classmethod
     def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Part]) -> Array:
-        value, writable, dense, order, *rest = parts
+        value, writable, is_int, dense, order, gapped, *rest = parts
         shape = tuple(
             size if fact.value is None else fact.value.restore(ctx)
             for fact, size in zip(rest[: key.rank], rest[key.rank :], strict=True)
         )
-        return cls(value, shape, bool(dense.value), writable, order.value or Order.UNKNOWN)
+        order = order.value or Order.UNKNOWN
+        return cls(value, shape, bool(dense.value), writable, order, is_int, bool(gapped.value))
 
     def debug_value(self, ctx: Context) -> Value:
         return self.value

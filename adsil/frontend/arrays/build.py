@@ -108,14 +108,39 @@ def view(
     in_place = in_place and all(list(step) == unit(k, array.rank) for k, step in enumerate(steps))
     if in_place and sizes.same_shape(shape, array.shape):
         return array.replace(shape=shape)
-    axes = [k for step in steps for k, stride in enumerate(step) if stride is not ZERO]
-    order = Order.SAME if array.order is Order.C and axes != sorted(axes) else array.order
+    order = _order_of_view(array.order, shape, steps)
     if base.definition is not None and base.definition.op is ops.view:
         base, start, _, strides = ops.view_parts(base.definition.operands)
         origin = sizes.affine(start, strides, origin)
         steps = [sizes.affine([ZERO] * len(start), strides, step) for step in steps]
     value = ctx.builder.op(ops.view, base, *origin, *shape, *(s for step in steps for s in step))
-    return Array(value, shape, dense, array.writable, order)
+    return array.over(value, shape, dense, order)
+
+
+def _order_of_view(order: Order, shape: Shape, steps: Steps) -> Order:
+    moves = [[k for k, stride in enumerate(step) if stride is not ZERO] for step in steps]
+    axes = [k for move in moves for k in move]
+    if order not in (Order.C, Order.F):
+        return order
+    if len(axes) < 2 or (order is Order.C and axes == sorted(axes)):
+        return Order.C
+    if any(len(move) != 1 and size is not ONE for move, size in zip(moves, shape, strict=True)):
+        return Order.SAME
+    if axes == sorted(axes, reverse=True):
+        return Order.F if order is Order.C else Order.C
+    return order if axes == sorted(axes) else Order.SAME
+
+
+def transposed(ctx: Context, array: Array) -> Array:
+    return rearranged(ctx, array, range(array.rank)[::-1])
+
+
+def in_fortran_order(ctx: Context, shape: Shape, operands: Sequence[Operand]) -> bool:
+    """Whether NumPy surely lays out so what it makes of these operands."""
+    arrays = [o for o in operands if isinstance(o, Array)]
+    if not any(a.order is Order.F and sizes_of(ctx).same_shape(a.shape, shape) for a in arrays):
+        return False
+    return all(a.order is Order.F or sum(size is not ONE for size in a.shape) < 2 for a in arrays)
 
 
 def rearranged(ctx: Context, array: Array, axes: Sequence[int | None]) -> Array:
@@ -147,8 +172,19 @@ def mapped(
     cost: int = 1,
     captures: Sequence[Value] = (),
     may_fail: bool = False,
+    follows: bool = True,
 ) -> Array:
-    """`function(emitter, elements + captures)` over operands that are known to fit `shape`."""
+    """`function(emitter, elements + captures)` over operands that are known to fit `shape`.
+
+    Unless it `follows` their layout, it is in C order.
+    """
+    if follows and in_fortran_order(ctx, shape, operands):
+        turned = [
+            transposed(ctx, stretched(ctx, o, shape)) if isinstance(o, Array) else o
+            for o in operands
+        ]
+        made = mapped(ctx, shape[::-1], turned, type, function, cost, captures, may_fail, False)
+        return transposed(ctx, made)
     uses, flat, types = [], True, list(map(element_of, operands))
     for operand in operands:
         if isinstance(operand, Array):
@@ -166,7 +202,7 @@ def mapped(
         return function(e, [*elements, *map(e.whole, inputs[count : len(uses)])])
 
     array = define(ctx, shape, type, uses, element, cost, flat=flat, may_fail=may_fail)
-    return following(ctx, array, operands)
+    return following(ctx, array, operands) if follows else array
 
 
 def following(ctx: Context, array: Array, operands: Sequence[Operand]) -> Array:
@@ -179,14 +215,30 @@ def following(ctx: Context, array: Array, operands: Sequence[Operand]) -> Array:
 
 
 def copied(
-    ctx: Context, source: Operand, type: Type | None = None, shape: Shape | None = None
+    ctx: Context,
+    source: Operand,
+    type: Type | None = None,
+    shape: Shape | None = None,
+    follows: bool = True,
 ) -> Array:
     """A new array with the source's elements, converted and stretched."""
     element = type or element_of(source)
     if isinstance(source, Value):
         source = dtypes.cast(ctx.builder, source, element)
     shape = shape_of(source) if shape is None else shape
-    return mapped(ctx, shape, [source], element, lambda e, x: e.cast(x[0], element), 0)
+    return mapped(
+        ctx, shape, [source], element, lambda e, x: e.cast(x[0], element), 0, follows=follows
+    )
+
+
+def laid_out(ctx: Context, array: Array, letter: str) -> Array:
+    """A copy in the order that one of NumPy's letters asks for."""
+    if letter == "F" or (letter == "A" and array.order is Order.F):
+        copy = transposed(ctx, copied(ctx, transposed(ctx, array), follows=False))
+    else:
+        copy = copied(ctx, array, follows=letter == "K")
+    is_sure = letter != "A" or array.order is Order.C
+    return copy if is_sure else copy.replace(order=Order.UNKNOWN)
 
 
 def converted(ctx: Context, array: Array, type: Type) -> Array:
@@ -194,6 +246,7 @@ def converted(ctx: Context, array: Array, type: Type) -> Array:
 
 
 def require_writable(ctx: Context, array: Array, what: str = "assignment destination") -> None:
+    array.require_floats(ctx)
     if array.writable is not True:
         check(ctx, array.writable, ValueError, f"{what} is read-only")
 
@@ -201,7 +254,7 @@ def require_writable(ctx: Context, array: Array, what: str = "assignment destina
 def assign(ctx: Context, target: Array, source: Operand, op: ops.Op = ops.set_) -> None:
     """Write a source that is known to fit, as if all of it were read first."""
     # The copy gets memory of its own just when it may overlap the target.
-    values = copied(ctx, source, target.element, target.shape)
+    values = copied(ctx, source, target.element, target.shape, follows=False)
     dense = target.dense
 
     def body(e: Emitter, arrays: Sequence[Value], shape: Sequence[Value]) -> None:

@@ -17,6 +17,7 @@ from adsil.frontend.arrays.fusion.kernels import Access, Index
 from adsil.frontend.arrays.integers import TRUE, literal, literals
 from adsil.frontend.arrays.sizes import Shape, sizes_of
 from adsil.frontend.arrays.templates import aside
+from adsil.frontend.arrays.wholeness import marked
 from adsil.frontend.core import dtypes
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
@@ -243,10 +244,13 @@ def parse_order(ctx: Context, order: Any, allowed: str) -> str:
     return str(letter)
 
 
-def in_order(array: Array, letter: str) -> Array:
+def in_order(ctx: Context, array: Array, letter: str) -> Array:
     """A new array, which NumPy was told to lay out so."""
-    order = {"C": Order.C, "K": array.order}.get(letter, Order.UNKNOWN)
-    return array.replace(order=order)
+    if letter == "K" or array.rank < 2:
+        return array
+    if letter != "F" and array.dense and array.order is Order.C:
+        return array
+    return build.laid_out(ctx, array, letter)
 
 
 @intrinsic(np.array)
@@ -263,14 +267,18 @@ def _array(
     letter = parse_order(ctx, order, "KCFA")
     array = as_array(ctx, object, None if dtype is None else dtypes.parse(ctx, dtype, F64))
     if array is not object:
-        array = in_order(array, letter)
+        array = in_order(ctx, array, letter)
     elif ctx.constant(copy, "copy"):
-        array = in_order(build.copied(ctx, array), letter)
+        array = build.laid_out(ctx, array, letter)
     elif letter == "C" and array.rank:
         array = as_array(ctx, ctx.call(np.ascontiguousarray, [array]))
     elif letter == "F":
         transposed = _array(ctx, ctx.getattr(array, "T"), copy=False, order="C")
         array = as_array(ctx, ctx.getattr(transposed, "T"))
+    if dtype is None:
+        array = array if array is object else marked(ctx, array, [object])
+    elif array.is_int is not False:
+        array = array.replace(is_int=False)
     missing = ctx.constant(ndmin, "ndmin") - array.rank
     if missing <= 0:
         return array

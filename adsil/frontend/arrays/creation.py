@@ -17,6 +17,7 @@ from adsil.frontend.arrays.indexing import fitted
 from adsil.frontend.arrays.reshaping import expand_dims, parse_axis, parse_shape, raveled
 from adsil.frontend.arrays.sizes import Shape, sizes_of
 from adsil.frontend.arrays.templates import Template
+from adsil.frontend.arrays.wholeness import marked
 from adsil.frontend.core import dtypes
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check, throw
@@ -31,13 +32,14 @@ from adsil.ir.types import F32, F64, I64, Type
 _UNEQUAL = "all the input array dimensions except for the concatenation axis must match exactly"
 
 
-def _filled(ctx: Context, shape: Shape, type: Type, value: PyValue) -> Array:
+def _filled(ctx: Context, shape: Shape, type: Type, value: PyValue, letter: str) -> Array:
+    if value is None and letter == "F":
+        return build.transposed(ctx, _filled(ctx, shape[::-1], type, None, "C"))
     # An `empty` array is zeroed too, so that what is never written cannot spoil a derivative.
     if value is None:
         return build.allocate(ctx, shape, type, zeroed=True)
-    return build.copied(
-        ctx, fitted(ctx, conversion.whole_operand(ctx, value, type), shape), type, shape
-    )
+    source = fitted(ctx, conversion.whole_operand(ctx, value, type), shape)
+    return in_order(ctx, build.copied(ctx, source, type, shape, follows=False), letter)
 
 
 @intrinsic(np.full)
@@ -45,8 +47,9 @@ def _full(
     ctx: Context, shape: Any, fill_value: PyValue, dtype: Any = None, order: Any = None
 ) -> Array:
     natural = F64 if dtype is not None else element_of(operand(ctx, fill_value))
-    array = _filled(ctx, parse_shape(ctx, shape), dtypes.parse(ctx, dtype, natural), fill_value)
-    return in_order(array, parse_order(ctx, order, "CF"))
+    type, letter = dtypes.parse(ctx, dtype, natural), parse_order(ctx, order, "CF")
+    array = _filled(ctx, parse_shape(ctx, shape), type, fill_value, letter)
+    return marked(ctx, array, [fill_value]) if dtype is None else array
 
 
 @intrinsic(np.full_like)
@@ -61,16 +64,20 @@ def _full_like(
 ) -> Array:
     like = as_array(ctx, a)
     wanted = like.shape if shape is None else parse_shape(ctx, shape)
-    array = _filled(ctx, wanted, dtypes.parse(ctx, dtype, like.element), fill_value)
-    array = build.following(ctx, array.replace(order=Order.C), [like])
-    return in_order(array, parse_order(ctx, order, "KCFA"))
+    type, letter = dtypes.parse(ctx, dtype, like.element), parse_order(ctx, order, "KCFA")
+    if letter == "K" and like.order is Order.F and len(wanted) == like.rank:
+        letter = "F"
+    array = _filled(ctx, wanted, type, fill_value, "F" if letter == "F" else "C")
+    if letter in "KA":
+        array = build.following(ctx, array, [like])
+    return marked(ctx, array, [a]) if dtype is None else array
 
 
 def _register_filled(name: str, value: int | None) -> None:
     @intrinsic(getattr(np, name))
     def of_shape(ctx: Context, shape: Any, dtype: Any = None, order: Any = None) -> Array:
-        array = _filled(ctx, parse_shape(ctx, shape), dtypes.parse(ctx, dtype, F64), value)
-        return in_order(array, parse_order(ctx, order, "CF"))
+        type, letter = dtypes.parse(ctx, dtype, F64), parse_order(ctx, order, "CF")
+        return _filled(ctx, parse_shape(ctx, shape), type, value, letter)
 
     @intrinsic(getattr(np, f"{name}_like"))
     def like(
@@ -82,6 +89,11 @@ def _register_filled(name: str, value: int | None) -> None:
 _register_filled("empty", None)
 _register_filled("zeros", None)
 _register_filled("ones", 1)
+
+
+@intrinsic(np.ndarray)
+def _ndarray(ctx: Context, shape: Any, dtype: Any = None, *, order: Any = None) -> PyValue:
+    return ctx.call(np.empty, [shape, dtype, order])
 
 
 @intrinsic(np.arange)
@@ -180,7 +192,9 @@ def _stack(
             return _concatenate(ctx, expanded, place, out, dtype=dtype)
         rows = conversion.stacked(ctx, parts, type, _UNLIKE)
     moved = as_array(ctx, ctx.call(np.moveaxis, [rows, 0, axis]))
-    return ufuncs.deliver(ctx, moved if moved.dense else build.copied(ctx, moved), out)
+    moved = moved if moved.dense else build.copied(ctx, moved, follows=False)
+    moved = build.following(ctx, moved, [part for part in items or () if isinstance(part, Array)])
+    return ufuncs.deliver(ctx, marked(ctx, moved, [arrays]) if dtype is None else moved, out)
 
 
 _UNLIKE = "all input arrays must have the same shape"
@@ -239,7 +253,8 @@ def _concatenate(
         offset: Value = ZERO
         for part in parts:
             offset = place(part, offset)
-    return ufuncs.deliver(ctx, build.following(ctx, joined, parts), out)
+    joined = build.following(ctx, joined, parts)
+    return ufuncs.deliver(ctx, marked(ctx, joined, [arrays]) if dtype is None else joined, out)
 
 
 def _without(shape: Shape, axis: int, first: Array) -> Shape:

@@ -111,7 +111,7 @@ def scatter(
 ) -> None:
     """Write each picked element in turn: the source's, or the ufunc of the old one and that."""
     shape, type = picks.result_shape(array), array.element
-    values = build.copied(ctx, source, None if ufunc else type, shape)
+    values = build.copied(ctx, source, None if ufunc else type, shape, follows=False)
     rule = ufunc and scalar_ufuncs.body_for(ctx, ufunc, [type, values.element][: ufunc.nin])
     if rule and rule.captures:
         raise Refusal("cannot compile this ufunc's `at`")

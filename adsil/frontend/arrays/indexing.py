@@ -16,6 +16,7 @@ from adsil.frontend.arrays.fusion.kernels import Index
 from adsil.frontend.arrays.gathering import Picks
 from adsil.frontend.arrays.sizes import sizes_of
 from adsil.frontend.arrays.slices import span
+from adsil.frontend.arrays.smearing import require_clean_copy
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import catches, throw
 from adsil.frontend.core.registry import intrinsic
@@ -98,6 +99,8 @@ def setitem(ctx: Context, array: Array, subscript: PyValue, value: PyValue) -> N
     else:
         view, picks = _select(ctx, array, parts)
         if picks is None:
+            if isinstance(source, Array):
+                require_clean_copy(ctx, view, source)
             fill(ctx, view, source)
         else:
             gathering.scatter(ctx, view, picks, fitted(ctx, source, picks.result_shape(view)))

@@ -10,6 +10,7 @@ import numpy as np
 from adsil.frontend.arrays import build, indexing, primitives
 from adsil.frontend.arrays.array import Array, Order, is_array_like
 from adsil.frontend.arrays.conversion import as_array, operand
+from adsil.frontend.arrays.fusion.kernels import Copied
 from adsil.frontend.arrays.reshaping import parse_sizes, raveled
 from adsil.frontend.arrays.sizes import sizes_of
 from adsil.frontend.core import dtypes
@@ -129,7 +130,7 @@ class Flat(Staged):
     def elements(self, ctx: Context) -> Array:
         if self.array.rank == 1:
             return self.array
-        return raveled(ctx, self.array.replace(order=Order.SAME), exact=False)
+        return raveled(ctx, self.array.replace(order=Order.SAME), Copied.PERHAPS_IF_STRIDED)
 
     def length(self, ctx: Context) -> Numeric:
         return self.array.getattr(ctx, "size")
@@ -146,7 +147,7 @@ class Flat(Staged):
         if array.dense or array.rank == 1:
             containers.set_item(ctx, self.elements(ctx), index, value)
             return
-        copy = build.copied(ctx, array)
+        copy = build.copied(ctx, array, follows=False)
         Flat(copy).setitem(ctx, index, value)
         containers.set_item(ctx, array, ..., copy)
 

@@ -18,6 +18,7 @@ from adsil.frontend.arrays.integers import FALSE, TRUE
 from adsil.frontend.arrays.sizes import Shape, sizes_of, spell
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
+from adsil.frontend.core.flow import branch
 from adsil.frontend.core.registry import intrinsic
 from adsil.frontend.core.values import PyValue, Refusal, kind_of, scalar_of
 from adsil.ir import ops
@@ -75,29 +76,30 @@ def parse_shape(ctx: Context, shape: Any) -> Shape:
     return parsed
 
 
-def densified(ctx: Context, array: Array, exact: bool) -> Array:
-    """The array if it is dense, or else a copy. `exact` says that NumPy would then copy too."""
+def densified(ctx: Context, array: Array, when: Copied = Copied.IF_STRIDED) -> Array:
+    """The array if it is dense, or else a copy."""
+    if array.gapped and when is Copied.IF_STRIDED:
+        return build.copied(ctx, array, follows=False)
     if array.dense and array.order is not Order.UNKNOWN:
         return array
-    when = Copied.IF_STRIDED if exact else Copied.PERHAPS_IF_STRIDED
     if array.order is Order.UNKNOWN:
         when = Copied.PERHAPS
     operands = array.value, *array.shape
     value = ctx.builder.op(kernels.densify, *operands, when=when, dense=array.dense)
-    return Array(value, array.shape, True, array.writable)
+    return array.over(value, array.shape, True)
 
 
 def _regrouped(ctx: Context, array: Array, shape: Shape) -> Array:
     """A dense array in a shape of the same size."""
     if sizes_of(ctx).same_shape(array.shape, shape):
         return array
-    return Array(ctx.builder.op(ops.reshape, array.value, *shape), shape, True, array.writable)
+    return array.over(ctx.builder.op(ops.reshape, array.value, *shape), shape, True)
 
 
-def raveled(ctx: Context, array: Array, exact: bool = True) -> Array:
+def raveled(ctx: Context, array: Array, when: Copied = Copied.IF_STRIDED) -> Array:
     sizes = sizes_of(ctx)
     size = sizes.product(map(sizes.simplest, array.shape))
-    return _regrouped(ctx, densified(ctx, array, exact), (size,))
+    return _regrouped(ctx, densified(ctx, array, when), (size,))
 
 
 def _split(ctx: Context, array: Array, shape: Shape) -> Array | None:
@@ -120,14 +122,30 @@ def _split(ctx: Context, array: Array, shape: Shape) -> Array | None:
     return build.view(ctx, array, [ZERO] * array.rank, shape, steps, array.dense)
 
 
-def _copies_unless_dense(array: Array, shape: Shape) -> bool:
-    """Whether this flattens a transpose or a block of an array, which no view can do."""
-    source = array.value.definition
-    if source is None or source.op is not ops.view or len(shape) != 1:
-        return False
-    base, _, _, steps = ops.view_parts(source.operands)
-    units = [build.unit(axis, base.type.rank) for axis in range(base.type.rank)]
-    return len(steps) == len(units) == 2 and list(map(list, steps)) in (units, units[::-1])
+def _flattened(ctx: Context, array: Array) -> PyValue:
+    """A matrix that is not known to be dense, as `reshape(-1)` gives it."""
+    source, when = array.value.definition, Copied.PERHAPS_IF_STRIDED
+    if array.order is Order.F:
+        when = Copied.IF_STRIDED  # unless it has one row or one column
+    doubtful = [0, 1] if array.order is Order.F and source is None else []
+    if source is not None and source.op is ops.view:
+        base, _, _, steps = ops.view_parts(source.operands)
+        units = [build.unit(axis, base.type.rank) for axis in range(base.type.rank)]
+        if len(units) == 2 and list(map(list, steps)) in (units, units[::-1]):
+            when = when if array.order is Order.F else Copied.IF_BLOCK
+        made = base.definition
+        whole = made.operands[-2:] if made is not None and kernels.is_fresh(base) else ()
+        is_whole = bool(whole) and sizes_of(ctx).same_shape(whole, array.shape[::-1])
+        doubtful = [] if is_whole else [0, 1] if array.order is Order.F else [1]
+
+    def unless_thin(axes: Sequence[int]) -> PyValue:
+        if not axes:
+            return raveled(ctx, array, when)
+        is_thin = scalar_of(sizes_of(ctx).cmp("eq", array.shape[axes[0]], 1))
+        line = partial(build.rearranged, ctx, array, [1 - axes[0]])
+        return branch(ctx, is_thin, line, partial(unless_thin, axes[1:]))
+
+    return unless_thin(doubtful)
 
 
 def _completed(ctx: Context, array: Array, wanted: Shape) -> Shape:
@@ -164,8 +182,10 @@ def reshape(ctx: Context, a: PyValue, shape: Any, order: Any = "C") -> Array:
     if is_fortran:
         array, wanted = transpose(ctx, array), wanted[::-1]
     result = _split(ctx, array, wanted)
+    if result is None and array.rank == 2 and len(wanted) == 1 and not array.dense:
+        result = as_array(ctx, _flattened(ctx, array)).replace(shape=wanted)
     if result is None:
-        result = _regrouped(ctx, densified(ctx, array, _copies_unless_dense(array, wanted)), wanted)
+        result = _regrouped(ctx, densified(ctx, array, Copied.PERHAPS_IF_STRIDED), wanted)
     return transpose(ctx, result) if is_fortran else result
 
 
@@ -182,13 +202,13 @@ def _ravel(ctx: Context, a: PyValue, order: Any = "C") -> Array:
 @intrinsic(np.ndarray.flatten)
 def _flatten(ctx: Context, a: PyValue, order: Any = "C") -> Array:
     array = transpose(ctx, a) if _is_fortran(ctx, order) else as_array(ctx, a)
-    return raveled(ctx, build.copied(ctx, array).replace(order=Order.C))
+    return raveled(ctx, build.copied(ctx, array, follows=False))
 
 
 @intrinsic(np.ascontiguousarray)
 def _ascontiguousarray(ctx: Context, a: PyValue, dtype: Any = None) -> Array:
     array = as_array(ctx, ctx.call(np.asarray, [a, dtype]))
-    return densified(ctx, array, True) if array.rank else build.rearranged(ctx, array, [None])
+    return densified(ctx, array) if array.rank else build.rearranged(ctx, array, [None])
 
 
 @intrinsic(np.transpose, np.ndarray.T)

@@ -16,6 +16,7 @@ from adsil.frontend.arrays.fusion.emitter import Emitter
 from adsil.frontend.arrays.promotion import depends_on_class, for_each_class, for_loop, promoted
 from adsil.frontend.arrays.scalar_ufuncs import Rule
 from adsil.frontend.arrays.sizes import Shape, sizes_of
+from adsil.frontend.arrays.wholeness import marked
 from adsil.frontend.core import dtypes, registry, values
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
@@ -27,6 +28,10 @@ from adsil.ir import ops
 from adsil.ir.module import ZEROS, Const, Value
 from adsil.ir.types import F64, I1, Type
 
+_KEEPING_INTEGERS = (
+    *(np.add, np.subtract, np.multiply, np.floor_divide, np.remainder, np.power, np.square),
+    *(np.negative, np.positive, np.absolute, np.sign, np.maximum, np.minimum),
+)
 _NO_ROOM = "operands of shape {} cannot be broadcast to the output's shape {}"
 
 
@@ -158,6 +163,8 @@ def call(
         if target is not None:
             _require_fit(ctx, shape_of(value), output_array(ctx, target).shape)
             build.assign(ctx, target, value)
+        if wanted is None and ufunc in _KEEPING_INTEGERS:
+            value = marked(ctx, value, args[: ufunc.nin])
         results.append(build.result(ctx, value) if target is None else target)
     return results[0] if ufunc.nout == 1 else tuple(results)
 
@@ -219,7 +226,7 @@ def _where(ctx: Context, condition: PyValue, *choices: PyValue) -> PyValue:
     if (place := depends_on_class(choices)) is not None:
         return for_each_class(ctx, choices, place, lambda pair: _where(ctx, condition, *pair))
     chosen = choose(ctx, operand(ctx, condition), *promoted(ctx, choices))
-    return chosen if isinstance(chosen, Array) else build.copied(ctx, chosen)
+    return marked(ctx, chosen, choices) if isinstance(chosen, Array) else build.copied(ctx, chosen)
 
 
 @intrinsic(primitives.elementwise)

@@ -54,14 +54,14 @@ def _with_count(first: Diagnostic, *others: Diagnostic) -> Diagnostic:
     return replace(first, notes=(*first.notes, note))
 
 
-def _attributes(ctx: Context, diagnostic: Diagnostic) -> dict[str, str]:
+def check_attributes(ctx: Context, diagnostic: Diagnostic) -> dict[str, str]:
     message = diagnostic.message.replace("{", "{{").replace("}", "}}")
     return {"error": ctx.output.host(Refused((diagnostic,))), "message": message}
 
 
 def refuse_if_reached(ctx: Context, refusal: Refusal) -> NoReturn:
     """End this path with a refusal that no other way of staging would avoid."""
-    ctx.builder.emit(ops.raise_, **_attributes(ctx, ctx.diagnose(refusal)))
+    ctx.builder.emit(ops.raise_, **check_attributes(ctx, ctx.diagnose(refusal)))
     raise PathEnded
 
 
@@ -72,7 +72,7 @@ def require(ctx: Context, condition: PyValue | Value, refusal: Refusal) -> None:
         refuse_if_reached(ctx, refusal)
     if holds is not True and holds is not BAD:
         flag = holds if isinstance(holds, Value) else ctx.ir(holds)
-        ctx.builder.emit(ops.check, flag, **_attributes(ctx, ctx.diagnose(refusal)))
+        ctx.builder.emit(ops.check, flag, **check_attributes(ctx, ctx.diagnose(refusal)))
 
 
 @primitive
@@ -110,7 +110,7 @@ def deferring(ctx: Context, action: Callable[[], T]) -> T:
             raise
     assert found is not None
     start.rewind(ctx)
-    ctx.builder.emit(ops.raise_, **_attributes(ctx, found))
+    ctx.builder.emit(ops.raise_, **check_attributes(ctx, found))
     raise PathEnded
 
 

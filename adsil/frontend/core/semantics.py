@@ -70,7 +70,9 @@ class Semantics(ABC):
         """What to look in for a container's items: for a real one, a read-only staged copy."""
 
     @abstractmethod
-    def array(self, source: PyValue, dense: bool = False, writable: bool = True) -> Staged:
+    def array(
+        self, source: PyValue, dense: bool = False, writable: bool = True, order: str = ""
+    ) -> Staged:
         """`np.asarray(source)`, or the ndarray with these flags whose memory is an IR value."""
 
     @abstractmethod

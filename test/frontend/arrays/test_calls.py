@@ -72,15 +72,14 @@ def test_a_rank_that_depends_on_sizes_is_guarded():
 @pytest.mark.parametrize(
     "text",
     [
-        "a = m.T * 2\np = a.ravel()\na[0, 0] = 9\np",
+        "a = t.swapaxes(0, 1) * 2\np = a.ravel()\na[0, 0] = 9\np",
         "a = t[..., ::2]\np = a.reshape(6, 2)\np[0] = 9\nt",
     ],
 )
 def test_a_write_that_may_or_may_not_show_through_is_an_error(text):
     program = Program(text)
-    with pytest.raises(NotImplementedError, match="a view or a copy") as raised:
+    with pytest.raises(adsil.CompileError, match=r":3:\d+: error: .*a view or a copy"):
         adsil.jit(program.function)(*program.arguments())
-    assert diagnostic_of(raised.value).line == 3
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from adsil.frontend.arrays.fusion import kernels, scalar_replacement
 from adsil.frontend.arrays.fusion.emitter import Emitter, Map, State, every_index
 from adsil.frontend.arrays.fusion.kernels import Copied, Index
@@ -11,16 +13,24 @@ from adsil.frontend.arrays.fusion.planning import Fusion, views_to_base
 from adsil.frontend.arrays.integers import FALSE
 from adsil.frontend.arrays.sizes import sizes_of
 from adsil.frontend.core.context import Context
+from adsil.frontend.core.refusals import check_attributes
+from adsil.frontend.core.values import Refusal
 from adsil.ir import ops
 from adsil.ir.analysis.memory import base_of
 from adsil.ir.analysis.signs import never_negative
+from adsil.ir.build.arrays import copy_of
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Block, Edge, Function, Instruction, Value, resolve, unset
 
 _FRESH = {"uninit": True, "unchecked": True}
 _VIEW_OR_COPY = (
     "cannot tell whether NumPy makes this reshaped array a view or a copy, and one of the two is "
-    "written later: reshape a copy, or write through the original"
+    "written later",
+    "reshape a copy, or write through the original",
+)
+_DETACHED = (
+    "stop_gradient gives the array itself, which cannot be written while both are in use",
+    "write stop_gradient(x.copy())",
 )
 
 
@@ -32,10 +42,10 @@ def expand(ctx: Context, function: Function, keep_named: bool, is_entry: bool) -
     intervals = LiveIntervals(ctx.module, function)
     if not keep_named and scalar_replacement.unpack(function, intervals, shapes, is_entry):
         intervals = LiveIntervals(ctx.module, function)
-    _Expansion(function, intervals, keep_named).run()
+    _Expansion(ctx, function, intervals, keep_named).run()
     # An index function written in the subset may itself hold kernels.
     while _has_kernels(function):
-        _Expansion(function, LiveIntervals(ctx.module, function), keep_named).run()
+        _Expansion(ctx, function, LiveIntervals(ctx.module, function), keep_named).run()
 
 
 def _has_kernels(function: Function) -> bool:
@@ -43,7 +53,10 @@ def _has_kernels(function: Function) -> bool:
 
 
 class _Expansion:
-    def __init__(self, function: Function, intervals: LiveIntervals, keep_named: bool) -> None:
+    def __init__(
+        self, ctx: Context, function: Function, intervals: LiveIntervals, keep_named: bool
+    ) -> None:
+        self._ctx = ctx
         self._function = function
         self._keep_named = keep_named
         self._intervals = intervals
@@ -53,7 +66,8 @@ class _Expansion:
         self._observable_copies = {
             instruction
             for place, instruction in enumerate(intervals.instructions)
-            if instruction.op is kernels.densify and self._can_tell_copy(place, instruction)
+            if (instruction.op is kernels.densify and self._can_tell_copy(place, instruction))
+            or (instruction.op is kernels.detached and self._parts_ways(place, instruction))
         }
         self._builder = Builder.at_entry(function)
         self._emitter = Emitter(self._builder, self._fusion.fused)
@@ -90,6 +104,12 @@ class _Expansion:
             self._replacements[instruction.result] = self._position(instruction)
         elif op is kernels.densify:
             self._replacements[instruction.result] = self._densify(instruction)
+        elif op is kernels.detached:
+            if instruction in self._observable_copies:
+                self._require(FALSE, Refusal(*_DETACHED))
+            detach = partial(self._builder.op, ops.detach)
+            copy = copy_of(self._builder, emitter.whole(operands[0]), detach)
+            self._replacements[instruction.result] = copy
         elif op is ops.get and (value := self._scalar_of(operands)) is not None:
             self._replacements[instruction.result] = value
         else:
@@ -116,6 +136,23 @@ class _Expansion:
             first = self._intervals.extent(place)[0]
         return self._fusion.writes.is_written_between(source, first - 1, min(last + 1, END))
 
+    def _parts_ways(self, place: int, detached: Instruction) -> bool:
+        """Whether the source or its copy is plainly written, and the other is used after that."""
+        source, copy, intervals = base_of(detached.operands[0]), detached.result, self._intervals
+        last_uses, loop = intervals.last_uses, intervals.loop_at(place)
+        source_end = END if source in self._function.params else last_uses[source]
+        if loop.parent is not None and not intervals.loops.is_invariant(source, loop):
+            # A use after the loop is of what a later iteration has put in its place.
+            rest = enumerate(intervals.instructions[place : intervals.extent(place)[1] + 1], place)
+            source_end = max(at for at, i in rest if source in map(base_of, i.uses()))
+        ends = {source: last_uses.get(copy, place), copy: source_end}
+        return any(place < at <= ends.get(base_of(a), place) for at, a in intervals.writes.all)
+
+    def _require(self, condition: Value, refusal: Refusal) -> None:
+        with self._ctx.at(self._builder.loc):
+            attributes = check_attributes(self._ctx, self._ctx.diagnose(refusal))
+        self._builder.emit(ops.check, condition, **attributes)
+
     def _densify(self, instruction: Instruction) -> Value:
         builder, e = self._builder, self._emitter
         array, *shape = instruction.operands
@@ -123,13 +160,16 @@ class _Expansion:
         if instruction not in self._observable_copies:
             if instruction.attrs["dense"]:
                 return e.whole(array)
-        elif when is not Copied.IF_STRIDED:
+        elif when in (Copied.PERHAPS, Copied.PERHAPS_IF_STRIDED):
             is_view = FALSE if when is Copied.PERHAPS else builder.op(ops.is_dense, array)
-            e.check(is_view, NotImplementedError, _VIEW_OR_COPY)
+            self._require(is_view, Refusal(*_VIEW_OR_COPY))
             return e.whole(array)
         else:
             copying, after = self._function.add_block("copy"), Block("done", [Value(array.type)])
             is_dense = builder.op(ops.is_dense, e.whole(array))
+            if when is Copied.IF_BLOCK:
+                is_block = builder.op(ops.is_dense, e.whole(viewed(array)))
+                self._require(e.either(is_dense, is_block), Refusal(*_VIEW_OR_COPY))
             builder.cond_br(is_dense, Edge(after, [array]), Edge(copying))
             builder.block = copying
         copy = builder.op(ops.alloc_array, *shape, type=array.type.element, **_FRESH)

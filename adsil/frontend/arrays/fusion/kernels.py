@@ -34,6 +34,7 @@ class Copied(Enum):
     """When NumPy's reshaping of an array is a copy, and not a view."""
 
     IF_STRIDED = auto()  # just if its elements do not lie together in C order
+    IF_BLOCK = auto()  # likewise, if it is cut from an array whose elements do
     PERHAPS_IF_STRIDED = auto()  # some strides still allow a view
     PERHAPS = auto()  # NumPy may have laid it out otherwise
 
@@ -44,8 +45,10 @@ sweep = ops.Op("array_sweep", lambda types, attrs: attrs["types"])
 position = ops.Op("array_position", lambda types, attrs: (I64,))
 # A dense array of the same elements. Its `when` says how NumPy chooses between view and copy.
 densify = ops.Op("array_densify", lambda types, attrs: types[:1])
+# `stop_gradient` of an array: a copy with no derivative, where Python has the array itself.
+detached = ops.Op("array_detached", lambda types, attrs: types[:1])
 
-PRIVATE_OPS = frozenset((map_, sweep, position, densify))
+PRIVATE_OPS = frozenset((map_, sweep, position, densify, detached))
 
 
 def is_fresh(array: Value) -> bool:

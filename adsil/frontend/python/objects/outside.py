@@ -25,7 +25,7 @@ from adsil.frontend.python.objects.records import HeapObject, Record
 from adsil.frontend.python.objects.tables import Table
 from adsil.introspection import is_python_class, peek
 from adsil.ir.types import F64, OF_NUMPY, array_type
-from adsil.runtime.widening import unsupported
+from adsil.runtime.widening import stride_order, unsupported
 
 _ATOMS = (int, float, str, bytes, type(None), np.number, np.bool_)
 _CONTAINERS = (list, dict, set, frozenset, MappingProxyType)
@@ -124,7 +124,7 @@ def _array(ctx: Context, found: Read) -> PyValue:
         parameter = ctx.output.root.function.entry.add_param(type_)
         ctx.reads.parameters[parameter] = found
         with in_prologue(ctx, ctx.output.root):
-            flags = array.flags.c_contiguous, array.flags.writeable
+            flags = array.flags.c_contiguous, array.flags.writeable, stride_order(array)
             ctx.reads.views[id(array)] = ctx.array(parameter, *flags)
     found.parameter = ctx.reads.views[id(array)].value
     return ctx.reads.views[id(array)]
