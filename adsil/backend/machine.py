@@ -62,7 +62,9 @@ def tuning() -> str:
 def target(optimises: bool, in_process: bool) -> Any:
     """In process, an object's sections may land anywhere, so it takes the large code model."""
     cpu, features = _processor()
-    level = int(optimises)  # level 2 adds a scheduler that triples the time and gains nothing
+    # Level 2 adds a scheduler that triples the time and gains nothing. On ARM, level 0 needs
+    # constants within 4 GB of the code, whatever the model.
+    level = int(optimises or (in_process and platform.machine() != "x86_64"))
     reloc, model = ("static", "large") if in_process else ("pic", "small")
     host = llvm.Target.from_triple(llvm.get_process_triple())
     return host.create_target_machine(cpu, features, level, reloc, model)

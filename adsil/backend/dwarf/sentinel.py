@@ -101,5 +101,6 @@ def define_sentinel(
     body = [zeros + scopes.location(row, scopes.subprogram(row.scope.frame)) for row in rows]
     scopes.close()
     places = [(row.file, 0 if n in named else row.line) for n, row in enumerate(rows)]
-    heading = f"define void @{SENTINEL}() naked noinline nounwind optnone !dbg {scopes.root} {{"
+    attributes = "naked noinline nounwind optnone"
+    heading = f"define dso_local void @{SENTINEL}() {attributes} !dbg {scopes.root} {{"
     return "\n".join([heading, *body, "unreachable", "}"]), places

@@ -7,6 +7,7 @@ boolean is an i64.
 
 from __future__ import annotations
 
+import platform
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -110,8 +111,8 @@ class Writer:
         self.lines.append(f"{label}:")
 
     def callee(self, symbol: str) -> str:
-        """LLVM's quick instruction selector takes only calls through a pointer."""
-        if not self.uses_fast_isel:
+        """LLVM's quick instruction selector takes only calls through a pointer, on x86."""
+        if not self.uses_fast_isel or platform.machine() != "x86_64":
             return symbol
         if symbol not in self._pointers:
             pointer = self._pointers[symbol] = self.fresh()
