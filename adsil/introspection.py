@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import os
 import sys
 from collections.abc import Mapping
@@ -9,6 +10,8 @@ from functools import cache
 from typing import Any
 
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
+_NAMES = "add sub mul truediv floordiv mod pow neg pos abs lt le gt ge eq ne float"
+_OPERATORS = {f"__{side}{name}__" for name in _NAMES.split() for side in ("", "r", "i")}
 
 
 def peek(thing: object, name: str, default: Any = None) -> Any:
@@ -21,6 +24,13 @@ def peek(thing: object, name: str, default: Any = None) -> Any:
 
 def is_python_class(cls: type) -> bool:
     return cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE
+
+
+def has_own_arithmetic(cls: type) -> bool:
+    """Whether this is a subclass of float or int with operators of its own, as one with a unit."""
+    if not (is_python_class(cls) and issubclass(cls, float | int)) or issubclass(cls, enum.Enum):
+        return False
+    return any(not _OPERATORS.isdisjoint(vars(b)) for b in cls.__mro__ if is_python_class(b))
 
 
 def own_annotations(cls: type) -> Mapping[str, object]:

@@ -197,7 +197,7 @@ def matching_floats(
         for key, child in wanted.items():
             yield from matching_floats(child, found[key], child_path(path, cls, key), none_is_zero)
     elif is_float(like, False):
-        if what := unsupported(given):
+        for what in filter(None, map(unsupported, reachable(given))):
             raise TypeError(mismatch(path, what, describe(cls, None)))
         array = np.asarray(given if is_float(given, True) or type(given) is list else None)
         if array.dtype.kind not in "fiu":

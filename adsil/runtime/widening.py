@@ -9,13 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from adsil.introspection import has_own_arithmetic
 from adsil.ir.types import OF_NUMPY
 
 Array = np.ndarray[Any, Any]
 
 
 def unsupported(value: object) -> str | None:
-    """What an array or a scalar of NumPy's is, if it means more than its numbers can say."""
+    """What an array or a number is, if it means more than its numbers can say."""
+    if has_own_arithmetic(type(value)):
+        return f"a {type(value).__name__}, whose arithmetic is its own"
     if not isinstance(value, np.ndarray | np.generic):
         return None
     is_array = isinstance(value, np.ndarray)

@@ -72,7 +72,8 @@ class Inputs:
         else:
             return None
         self._script.expect_type(name, type(value))
-        self._script.place(opaque := Opaque(type(value), refusal), name)
+        opaque = Opaque(type(value), refusal, np.asarray(value).dtype.kind == "f")
+        self._script.place(opaque, name)
         return opaque
 
     def scalar(self, ctx: Context, value: Any, name: str, path: str) -> Scalar:

@@ -99,6 +99,7 @@ class Packer:
         self.ctx = ctx
         self.packed = Packed(ctx.function)
         self.none_is_itself = False  # where None is given for floats, the tree's own serve
+        self.needs_all_floats = False  # so that a masked array, say, cannot be a constant
         self.is_tied: Callable[[str], bool] = lambda path: False
         self.first_paths: dict[int, str] = {}  # of the nodes, by id
         self.keeps_outer = False  # a real list, dict or object stays itself
@@ -146,7 +147,7 @@ class Packer:
             value = outside.adopt(ctx, value)
         if isinstance(value, Array):
             return self._array(value, place)
-        if type(value) is Opaque and place.ints:
+        if type(value) is Opaque and (place.ints or (self.needs_all_floats and value.holds_floats)):
             raise value.refusal
         if type(value) is Text:
             inner = Place(place.path)

@@ -48,6 +48,7 @@ class StagedUnravel(Staged):
 
 def _promoted(ctx: Context, tree: Any) -> Packed:
     packer = Packer(ctx, local=True, share=False)
+    packer.needs_all_floats = True
     return packer.finish(packer.add(tree, "tree", promote=True))
 
 

@@ -27,6 +27,7 @@ class Opaque(Staged):
 
     cls: type
     refusal: Refusal
+    holds_floats: bool = False
 
     def python_type(self) -> type:
         return self.cls

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from adsil.introspection import has_own_arithmetic
 from adsil.ir.module import Const, Value
 from adsil.ir.types import I1, OF_NUMPY, OF_PYTHON, Type
 
@@ -203,7 +204,9 @@ def kind_of(value: Any) -> type | None:
         return cls
     if cls in OF_CLASS:
         return OF_CLASS[cls].scalar.python
-    return float if isinstance(value, float) else int if isinstance(value, int) else None
+    if not isinstance(value, float | int) or has_own_arithmetic(cls):
+        return None
+    return float if isinstance(value, float) else int
 
 
 def type_of(number: Numeric) -> Type:

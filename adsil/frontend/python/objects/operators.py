@@ -34,6 +34,7 @@ from adsil.frontend.python.objects.data import as_data, may_carry_derivative
 from adsil.frontend.python.objects.lists import HeapList
 from adsil.frontend.python.objects.records import HeapObject
 from adsil.ir.types import I1
+from adsil.runtime.widening import unsupported
 
 _REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _PLAIN = (
@@ -59,6 +60,8 @@ def binary(ctx: Context, name: str, a: PyValue, b: PyValue) -> PyValue:
     else:
         result = _by_methods(ctx, name, a, b)
     if result is NotImplemented:
+        for what in filter(None, map(unsupported, (a, b))):
+            raise Refusal(f"cannot compute with {what}", "convert it to a float first")
         if name in ("eq", "ne"):
             return identical(ctx, a, b) if name == "eq" else negate(ctx, identical(ctx, a, b))
         names = " and ".join(f"'{python_type(side).__name__}'" for side in (a, b))
