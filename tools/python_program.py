@@ -136,7 +136,10 @@ class PythonProgram(Program):
 def _import(file: str) -> Any:
     """Run the file as `import` would, with its folder on the path as a script's is."""
     try:
-        INPUTS[file] = importlib.util.decode_source(Path(file).read_bytes())
+        source = Path(file).read_bytes()
+        if b"\0" in source:  # on which each version of Python fails in its own way
+            raise file_error(file, "this is not source code: it contains null bytes")
+        INPUTS[file] = importlib.util.decode_source(source)
     except OSError as error:
         raise file_error(file, f"cannot read this file: {error.strerror}") from None
     except (SyntaxError, UnicodeDecodeError):

@@ -27,7 +27,7 @@ class Record(int):
 
     def __init_subclass__(cls) -> None:
         for name in cls.__annotations__:
-            assert name not in OFFSETS, name
+            assert OFFSETS.get(name, cls.BYTES) == cls.BYTES, name
             OFFSETS[name] = cls.BYTES
             cls.BYTES += WORD
 

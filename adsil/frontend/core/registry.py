@@ -37,13 +37,19 @@ STANDS_FOR: dict[type, type] = {}  # for a class of the subset, the one that the
 DISPATCHERS: dict[type, Callable[..., Any]] = {}
 
 
+def _definition(handler: Any) -> object:
+    """The same when its module runs again, as it does if Ctrl-C cut its import short."""
+    function = peek(handler, "func", handler)  # of a partial
+    return peek(function, "__code__") or repr(peek(function, "__qualname__", function))
+
+
 def _register(targets: tuple[Any, ...], is_intrinsic: bool, whole: bool) -> Callable[[F], F]:
     def decorate(handler: F) -> F:
         for target in targets or (handler,):
-            entry = Entry(target, handler, is_intrinsic, whole)
-            other = ENTRIES.setdefault(id(target), entry).handler
-            if other is not handler:
+            other = ENTRIES[id(target)].handler if id(target) in ENTRIES else handler
+            if _definition(other) != _definition(handler):
                 raise ValueError(f"{target!r} is registered for both {other!r} and {handler!r}")
+            ENTRIES[id(target)] = Entry(target, handler, is_intrinsic, whole)
             if isinstance(handler, type):
                 STANDS_FOR[handler] = target
         return handler
