@@ -6,7 +6,7 @@ One graph spans the roots and all that they call. Its nodes are floats and regio
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from adsil.ir import ops
@@ -51,6 +51,7 @@ class Activity:
         self._varied = _reach(sources, self._later)
         self._needed = self._varied & _reach(sinks, self._earlier)
         self._refuse_callbacks()
+        self.overflowing: set[Instruction] = set()  # see `overflow.py`
         given_tapes = [(f, p) for f in requests for p in f.params if p.type is TAPE]
         self.everything = everything and not given_tapes
         self.level = Level.Og if self.everything else Level.O2  # for what is derived apart
@@ -76,6 +77,10 @@ class Activity:
     def is_needed(self, value: Value) -> bool:
         """Whether the requested derivative itself passes through the value."""
         return value.type.holds_floats and self._node(value) in self._needed
+
+    def reached(self, values: Iterable[Value], avoiding: Container[Region]) -> set[Region]:
+        """These floats and all that depends on them, other than through those to be avoided."""
+        return _reach((v for v in values if v not in avoiding), self._later, avoiding)
 
     def is_active_access(self, access: Instruction) -> bool:
         """Whether a `get`, `set` or `accumulate` touches memory that has a shadow."""
@@ -230,12 +235,14 @@ def _is_tap(instruction: Instruction) -> bool:
     return instruction.op is ops.tap
 
 
-def _reach(starts: Iterable[Region], graph: Mapping[Region, list[Region]]) -> set[Region]:
+def _reach(
+    starts: Iterable[Region], graph: Mapping[Region, list[Region]], avoiding: Container[Region] = ()
+) -> set[Region]:
     pending = list(starts)
     seen = set(pending)
     while pending:
         for node in graph.get(pending.pop(), ()):
-            if node not in seen:
+            if node not in seen and node not in avoiding:
                 seen.add(node)
                 pending.append(node)
     return seen

@@ -4,6 +4,9 @@ A rule is one linear map for each operand, from its tangent `t` to the result's;
 A map of one number to one number is its own transpose, so both modes use the same rule. None
 stands for an operand through which no derivative passes. An operation through which none does
 declares `differentiable=False`; to differentiate any other that has no rule is an error.
+
+A rule holds at the ends of its range, and so does its own derivative. So it divides `t`, where a
+reciprocal's slope would underflow, and avoids a formula whose value or slope would cancel.
 """
 
 from __future__ import annotations
@@ -27,8 +30,21 @@ def _sign(a: Term) -> Term:
     return a.apply(ops.select, a.compare("eq", 0.0), 0.0, a.apply(ops.copysign, 1.0, a))
 
 
-def _share(a: Term, length: Term) -> Term:
-    return a.apply(ops.select, length.compare("eq", 0.0), 0.0, a / length)
+def _share(a: Term, b: Term, length: Term) -> Term:
+    """a / hypot(a, b), or 0 at the origin. A share near 1 is found from the other one."""
+    leads = abs(a).compare("gt", abs(b))
+    lesser = leads.choose(b, a) / length
+    greater = _of(ops.copysign, _of(ops.sqrt, 1.0 - lesser * lesser), a)
+    return length.compare("eq", 0.0).choose(0.0, leads.choose(greater, lesser))
+
+
+def _one_less_square(a: Term) -> Term:
+    return abs(a).compare("lt", 0.5).choose(1.0 - a * a, (1.0 - a) * (1.0 + a))
+
+
+def _bell(a: Term) -> Term:
+    bounded = abs(a).compare("eq", math.inf).choose(_FAR, a)  # or its slope would be NaN there
+    return 2 / math.sqrt(math.pi) * _of(ops.exp, -(bounded * bounded))
 
 
 def _wins(b: Term, predicate: str, a: Term) -> Term:
@@ -40,7 +56,7 @@ def _extremum(beats: str, equals_or_beats: str) -> tuple[Map, Map]:
 
     def halved(t: Linear, a: Term, b: Term) -> Linear:
         half, whole = (Term(a.builder, const(share, a.value.type)) for share in (0.5, 1.0))
-        return t * a.apply(ops.select, a.compare("eq", b), half, whole)
+        return t * a.compare("eq", b).choose(half, whole)
 
     return (
         lambda t, a, b, y: halved(t, a, b).unless(_wins(b, beats, a)),
@@ -48,18 +64,35 @@ def _extremum(beats: str, equals_or_beats: str) -> tuple[Map, Map]:
     )
 
 
-def _both_zero(a: Term, b: Term) -> Term:
-    return b.compare("eq", 0.0) & a.compare("eq", 0.0)
+def _by_base(t: Linear, a: Term, b: Term, y: Term) -> Linear:
+    """A falling power's slope may be out of range where its product with `t` is not."""
+    falls = b.compare("le", 0.0)
+    scaled = t * (b * falls.choose(y, _of(ops.pow_, a, b - 1.0)))
+    return (scaled / falls.choose(a, 1.0)).unless(b.compare("eq", 0.0) & a.compare("eq", 0.0))
 
 
-def _reciprocal(a: Term, b: Term, y: Term) -> Term:
-    return y if a.value is const(1.0, a.value.type) else 1.0 / b
+def _by_exponent(t: Linear, a: Term, b: Term, y: Term) -> Linear:
+    is_extreme = a.compare("eq", 0.0) | a.compare("eq", math.inf)
+    return (t * (y * _of(ops.log, a))).unless(is_extreme & y.compare("eq", 0.0))
 
 
-def _over_square(n: Term, a: Term, b: Term) -> Term:
-    """n / (a² + b²), where the squares alone could overflow or vanish."""
+def _is_one(a: Term) -> bool:
+    return a.value is const(1.0, a.value.type)
+
+
+def _by_divisor(t: Linear, a: Term, b: Term, y: Term) -> Linear:
+    return t * -y * y if _is_one(a) else t * -y / b
+
+
+def _arctangent(t: Linear, a: Term, y: Term) -> Linear:
+    is_far = abs(a).compare("gt", _FAR)  # where the square may overflow
+    return t / is_far.choose(a, 1.0) / is_far.choose(a, 1.0 + a * a)
+
+
+def _angle(t: Linear, a: Term, b: Term) -> Linear:
+    """t a / (a² + b²), where the squares alone could overflow or vanish."""
     length = _of(ops.hypot, a, b)
-    return n / length / length
+    return t * _share(a, b, length) / length
 
 
 def _same(t: Linear, *_: Term) -> Linear:
@@ -67,7 +100,7 @@ def _same(t: Linear, *_: Term) -> Linear:
 
 
 _QUOTIENT = (_same, lambda t, a, b, y: t * _of(ops.round_, (y - a) / b))
-_GAUSS = 2 / math.sqrt(math.pi)
+_FAR = 2.0**30  # beside its square, 1 is lost
 
 RULES: dict[ops.Op, tuple[Map | None, ...]] = {
     ops.copy: (_same,),
@@ -77,48 +110,38 @@ RULES: dict[ops.Op, tuple[Map | None, ...]] = {
     ops.sub: (_same, lambda t, a, b, y: -t),
     ops.neg: (lambda t, a, y: -t,),
     ops.mul: (lambda t, a, b, y: t * b, lambda t, a, b, y: t * a),
-    ops.div: (
-        lambda t, a, b, y: t * (1.0 / b),
-        lambda t, a, b, y: t * -(y * _reciprocal(a, b, y)),
-    ),
+    ops.div: (lambda t, a, b, y: t / b, _by_divisor),
     ops.abs_: (lambda t, a, y: t * _sign(a),),
     ops.min_: _extremum("lt", "le"),
     ops.max_: _extremum("gt", "ge"),
     ops.select: (None, lambda t, c, a, b, y: t.where(c), lambda t, c, a, b, y: t.unless(c)),
-    ops.pow_: (
-        lambda t, a, b, y: (t * (b * _of(ops.pow_, a, b - 1.0))).unless(_both_zero(a, b)),
-        lambda t, a, b, y: (t * (y * _of(ops.log, a))).unless(
-            a.compare("eq", 0.0) & b.compare("gt", 0.0)
-        ),
-    ),
-    ops.sqrt: (lambda t, a, y: t * (0.5 / y),),
-    ops.cbrt: (lambda t, a, y: t * (1 / 3 / (y * y)),),
-    ops.hypot: (lambda t, a, b, y: t * _share(a, y), lambda t, a, b, y: t * _share(b, y)),
+    ops.pow_: (_by_base, _by_exponent),
+    ops.sqrt: (lambda t, a, y: t / (y + y),),
+    ops.cbrt: (lambda t, a, y: t / (3.0 * y * y),),
+    ops.hypot: (lambda t, a, b, y: t * _share(a, b, y), lambda t, a, b, y: t * _share(b, a, y)),
     ops.exp: (lambda t, a, y: t * y,),
     ops.exp2: (lambda t, a, y: t * (y * math.log(2)),),
     ops.expm1: (lambda t, a, y: t * _of(ops.exp, a),),
-    ops.log: (lambda t, a, y: t * (1.0 / a),),
-    ops.log2: (lambda t, a, y: t * (1 / math.log(2) / a),),
-    ops.log10: (lambda t, a, y: t * (1 / math.log(10) / a),),
-    ops.log1p: (lambda t, a, y: t * (1.0 / (a + 1.0)),),
+    ops.log: (lambda t, a, y: t / a,),
+    ops.log2: (lambda t, a, y: t * (1 / math.log(2)) / a,),
+    ops.log10: (lambda t, a, y: t * (1 / math.log(10)) / a,),
+    ops.log1p: (lambda t, a, y: t / (a + 1.0),),
     ops.sin: (lambda t, a, y: t * _of(ops.cos, a),),
     ops.cos: (lambda t, a, y: t * -_of(ops.sin, a),),
     ops.tan: (lambda t, a, y: t * (1.0 + y * y),),
-    ops.asin: (lambda t, a, y: t * (1.0 / _of(ops.sqrt, (1.0 - a) * (1.0 + a))),),
-    ops.acos: (lambda t, a, y: t * (-1.0 / _of(ops.sqrt, (1.0 - a) * (1.0 + a))),),
-    ops.atan: (lambda t, a, y: t * (1.0 / (1.0 + a * a)),),
-    ops.atan2: (
-        lambda t, a, b, y: t * _over_square(b, a, b),
-        lambda t, a, b, y: t * _over_square(-a, a, b),
-    ),
+    ops.asin: (lambda t, a, y: t / _of(ops.sqrt, _one_less_square(a)),),
+    ops.acos: (lambda t, a, y: -t / _of(ops.sqrt, _one_less_square(a)),),
+    ops.atan: (_arctangent,),
+    ops.atan2: (lambda t, a, b, y: _angle(t, b, a), lambda t, a, b, y: _angle(-t, a, b)),
     ops.sinh: (lambda t, a, y: t * _of(ops.cosh, a),),
     ops.cosh: (lambda t, a, y: t * _of(ops.sinh, a),),
-    ops.tanh: (lambda t, a, y: t * (1.0 - y * y),),
-    ops.asinh: (lambda t, a, y: t * (1.0 / _of(ops.hypot, a, 1.0)),),
-    ops.acosh: (lambda t, a, y: t * (1.0 / _of(ops.sqrt, a - 1.0) / _of(ops.sqrt, a + 1.0)),),
-    ops.atanh: (lambda t, a, y: t * (1.0 / ((1.0 - a) * (1.0 + a))),),
-    ops.erf: (lambda t, a, y: t * (_GAUSS * _of(ops.exp, -(a * a))),),
-    ops.erfc: (lambda t, a, y: t * (-_GAUSS * _of(ops.exp, -(a * a))),),
+    ops.tanh: (lambda t, a, y: t * _of(ops.tanh_slope, a, y),),
+    ops.tanh_slope: (lambda t, a, tanh, y: t * (-2.0 * tanh * y), None),
+    ops.asinh: (lambda t, a, y: t / _of(ops.hypot, a, 1.0),),
+    ops.acosh: (lambda t, a, y: t / _of(ops.sqrt, a - 1.0) / _of(ops.sqrt, a + 1.0),),
+    ops.atanh: (lambda t, a, y: t / _one_less_square(a),),
+    ops.erf: (lambda t, a, y: t * _bell(a),),
+    ops.erfc: (lambda t, a, y: t * -_bell(a),),
     ops.gamma: (lambda t, a, y: t * (y * a.apply(ops.polygamma, 0, a)),),
     ops.lgamma: (lambda t, a, y: t * a.apply(ops.polygamma, 0, a),),
     ops.polygamma: (None, lambda t, n, a, y: t * _of(ops.polygamma, n + 1, a)),
@@ -127,6 +150,7 @@ RULES: dict[ops.Op, tuple[Map | None, ...]] = {
     ops.remainder: _QUOTIENT,
     ops.nextafter: (_same, None),
     ops.scale: (lambda t, d, p, y: t * p, lambda t, d, p, y: t.times_derivative(d)),
+    ops.scale_down: (lambda t, d, b, y: t / b, lambda t, d, b, y: -t.times_derivative(y) / b),
     ops.scale_both: (
         lambda t, a, b, y: t.times_derivative(b),
         lambda t, a, b, y: t.times_derivative(a),
@@ -136,12 +160,24 @@ RULES: dict[ops.Op, tuple[Map | None, ...]] = {
 }
 
 
-def apply_rule(builder: Builder, instruction: Instruction, position: int, t: Value) -> Value:
-    """Emit one operand's linear map, applied to `t`."""
+def apply_rule(
+    builder: Builder, instruction: Instruction, position: int, t: Value, may_overflow: bool = False
+) -> Value:
+    """Emit one operand's linear map, applied to `t`.
+
+    `may_overflow` says that if its `divisor` is infinite, that has overflowed and passes nothing.
+    """
     rule = RULES[instruction.op][position]
     assert rule is not None
     terms = [Term(builder, value) for value in (*instruction.operands, instruction.result)]
-    return rule(Linear(builder, t), *terms).value
+    passed = rule(Linear(builder, t), *terms)
+    if may_overflow:
+        a, b, y = terms
+        vanished = y.compare("eq", 0.0)
+        if instruction.op is ops.pow_ or not _is_one(a):
+            vanished &= abs(a if instruction.op is ops.pow_ else b).compare("eq", math.inf)
+        passed = passed.unless(vanished)
+    return passed.value
 
 
 def inputs(instruction: Instruction) -> list[tuple[int, Value]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from adsil.ir import ops
 from adsil.ir.build.builder import Builder
-from adsil.ir.module import Value, absent, const
+from adsil.ir.module import Const, Value, absent, const
 
 
 class Term:
@@ -22,6 +22,17 @@ class Term:
 
     def compare(self, predicate: str, other: Term | float) -> Term:
         return self.apply(ops.cmp, self, other, predicate=predicate)
+
+    def choose(self, yes: Term | float, no: Term | float) -> Term:
+        """`yes` where this condition holds, and `no` elsewhere. One of them is a term."""
+        beside = yes if isinstance(yes, Term) else no
+        assert isinstance(beside, Term)
+        if isinstance(self.value, Const):
+            return Term(self.builder, _operand(yes if self.value.value else no, beside.value))
+        return beside.apply(ops.select, self, yes, no)
+
+    def __abs__(self) -> Term:
+        return self.apply(ops.abs_, self)
 
     def __add__(self, other: Term | float) -> Term:
         return self.apply(ops.add, self, other)
@@ -50,6 +61,8 @@ class Term:
         return self.apply(ops.and_, self, other)
 
     def __or__(self, other: Term) -> Term:
+        if const(False) in (self.value, other.value):
+            return other if self.value is const(False) else self
         return self.apply(ops.or_, self, other)
 
     __radd__ = __add__
@@ -77,6 +90,11 @@ class Linear:
 
     def __mul__(self, partial: Term | float) -> Linear:
         return self._then(ops.scale, self.value, _operand(partial, self.value))
+
+    def __truediv__(self, divisor: Term) -> Linear:
+        if isinstance(divisor.value, Const):
+            return self * (1.0 / divisor)
+        return self._then(ops.scale_down, self.value, divisor.value)
 
     def __neg__(self) -> Linear:
         return self * -1.0

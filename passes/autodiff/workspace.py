@@ -15,6 +15,7 @@ from adsil.ir.module import Function, Module
 from adsil.ir.source import Relocation
 from adsil.passes import pipelines
 from adsil.passes.autodiff.activity import Activity, Request
+from adsil.passes.autodiff.overflow import overflowing_divisions
 from adsil.passes.base import Level
 from adsil.passes.debuginfo.markers import mark, unmark
 from adsil.passes.debuginfo.names import Kind
@@ -44,6 +45,7 @@ class Workspace:
         self.roots = [self._copies[function.name] for function in requests]
         wanted = dict(zip(self.roots, requests.values(), strict=True))
         self.activity = Activity(scratch, wanted, everything=level is not Level.O2)
+        self.activity.overflowing = overflowing_divisions(self.activity)
         called = {name for copy in self._copies.values() for name in copy.references()}
         self.has_calls = not called.isdisjoint(self._copies)
         _ = self.activity.aliasing.written  # settled now, before any copy is rewritten

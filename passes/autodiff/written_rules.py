@@ -28,7 +28,8 @@ from adsil.passes.base import Level
 # For each operation, the operands of which at most one may vary. Any others may vary freely.
 _LINEAR: dict[ops.Op, tuple[int, ...]] = {
     **dict.fromkeys((ops.copy, ops.add, ops.sub, ops.neg, ops.select, ops.seed, ops.settle), ()),
-    **dict.fromkeys((ops.mul, ops.scale, ops.scale_both, ops.div), (0, 1)),
+    **dict.fromkeys((ops.mul, ops.scale, ops.scale_both), (0, 1)),
+    **dict.fromkeys((ops.div, ops.scale_down), (0, 1)),
     ops.matmul: (1, 2),
 }
 
@@ -121,7 +122,8 @@ def _is_linear(module: Module, owner: Function, varying: Activity, step: Instruc
     if not varied:
         return True
     if op in _LINEAR:
-        return sum(n in _LINEAR[op] for n in varied) < 2 and not (op is ops.div and 1 in varied)
+        divides_by = op in (ops.div, ops.scale_down) and 1 in varied
+        return sum(n in _LINEAR[op] for n in varied) < 2 and not divides_by
     if op is ops.call and has_rule(callee := module.functions[step.attrs["callee"]]):
         is_circular = "pullback" not in callee.attrs and owner in module.reachable([callee.name])
         return not is_circular and "no_derivative" not in callee.attrs

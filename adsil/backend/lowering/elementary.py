@@ -9,6 +9,7 @@ from adsil.backend import machine
 from adsil.backend.lowering import vector_math
 from adsil.backend.lowering.body import BodyWriter
 from adsil.backend.lowering.unit import Output
+from adsil.ir.ops.elementary import TANH_TAIL
 from adsil.ir.types import F64, ScalarType
 
 _INSTRUCTIONS = {"sqrt", "floor", "ceil", "trunc", "rint", "copysign"}
@@ -35,6 +36,34 @@ def call_function(writer: BodyWriter, name: str, type: ScalarType, operands: Seq
     return writer.let(f"call {t} {callee}({arguments}){variants}")
 
 
+def call_tanh_slope(writer: BodyWriter, type: ScalarType, operands: Sequence[str]) -> str:
+    """Only in the tail, which is rare, does it pay for an exponential."""
+    output, t, symbol, variants = writer.output, type.llvm, f"adsil.tanh_slope.{type}", ""
+    text = f"""define internal {t} @{symbol}({t} %x, {t} %y) {_PURE} {machine.tuning()} {{
+  %size = call {t} @llvm.fabs.{type}({t} %y)
+  %is_far = fcmp ogt {t} %size, {TANH_TAIL}
+  br i1 %is_far, label %far, label %near
+near:
+  %square = fmul {t} %y, %y
+  %rest = fsub {t} 1.0, %square
+  ret {t} %rest
+far:
+  %distance = call {t} @llvm.fabs.{type}({t} %x)
+  %exponent = fmul {t} %distance, -2.0
+  %decay = call {t} @llvm.exp.{type}({t} %exponent)
+  %grown = fadd {t} %size, 1.0
+  %factor = fmul {t} %grown, %grown
+  %slope = fmul {t} %decay, %factor
+  ret {t} %slope
+}}"""
+    output.require(symbol, lambda: text)
+    if writer.hints.may_vectorise(writer.block):
+        variants = _vector_variants(output, "tanh_slope", type, symbol, 2)
+    arguments = ", ".join(f"{t} {operand}" for operand in operands)
+    # The vectoriser must still find the call.
+    return writer.let(f"call {t} @{symbol}({arguments}){variants and ' noinline'}{variants}")
+
+
 @cache
 def _in_libmvec(symbol: str) -> bool:
     library = machine.vector_library()
@@ -51,7 +80,7 @@ def _vector_variants(output: Output, name: str, type: ScalarType, symbol: str, c
         if name in vector_math.FUNCTIONS and type is F64:
             variant, attributes = f"adsil.{name}.{lanes}", f"{_PURE} {machine.tuning()}"
             output.require(
-                variant, partial(vector_math.definition, name, variant, lanes, attributes)
+                variant, partial(vector_math.definition, name, variant, lanes, count, attributes)
             )
         elif _in_libmvec(variant):
             vector = f"<{lanes} x {type.llvm}>"

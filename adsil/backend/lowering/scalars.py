@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from adsil.backend.lowering.body import BodyWriter, lowers
-from adsil.backend.lowering.elementary import call_function
+from adsil.backend.lowering.elementary import call_function, call_tanh_slope
 from adsil.backend.lowering.writer import number
 from adsil.backend.support.records import GAVE_UP
 from adsil.backend.text import double
@@ -12,6 +12,7 @@ from adsil.ir.module import Instruction, Value
 from adsil.ir.types import ScalarType
 
 _OVERFLOW = "integer overflow: the result does not fit in 64 bits"
+_SCALINGS = (ops.scale, ops.scale_down, ops.scale_both)
 _LOWEST = -(2**63)
 _FLOAT_PREDICATES = {"lt": "olt", "le": "ole", "gt": "ogt", "ge": "oge", "eq": "oeq", "ne": "une"}
 
@@ -40,7 +41,7 @@ def _overflow_if(writer: BodyWriter, instruction: Instruction, condition: str) -
 
 
 def _is_derivative_product(value: Value) -> bool:
-    return value.definition is not None and value.definition.op in (ops.scale, ops.scale_both)
+    return value.definition is not None and value.definition.op in _SCALINGS
 
 
 def float_flags(writer: BodyWriter, instruction: Instruction, is_free: bool) -> str:
@@ -197,15 +198,23 @@ def _polygamma(writer: BodyWriter, instruction: Instruction) -> None:
     )
 
 
-@lowers(ops.scale, ops.scale_both)
+@lowers(ops.tanh_slope)
+def _tanh_slope(writer: BodyWriter, instruction: Instruction) -> None:
+    operands = writer.operands(instruction.operands)
+    writer.values[instruction.result] = call_tanh_slope(writer, _type(instruction), operands)
+
+
+@lowers(*_SCALINGS)
 def _scale(writer: BodyWriter, instruction: Instruction) -> None:
     let, type = writer.let, _type(instruction)
     (a, b), t = writer.operands(instruction.operands), type.llvm
+    name = "fdiv" if instruction.op is ops.scale_down else "fmul"
     if writer.options.fast:
-        writer.values[instruction.result] = let(f"fmul contract {t} {a}, {b}")
+        flags = "contract" if name == "fmul" else "arcp contract"  # one reciprocal may serve many
+        writer.values[instruction.result] = let(f"{name} {flags} {t} {a}, {b}")
         return
-    result = let(f"fadd {t} {let(f'fmul {t} {a}, {b}')}, 0.0")
-    for derivative in (a,) if instruction.op is ops.scale else (a, b):
+    result = let(f"fadd {t} {let(f'{name} {t} {a}, {b}')}, 0.0")
+    for derivative in (a, b) if instruction.op is ops.scale_both else (a,):
         bits = let(f"bitcast {t} {derivative} to i{type.bits}")
         absent = let(f"icmp eq i{type.bits} {bits}, {-(1 << type.bits - 1)}")  # just the sign bit
         result = let(f"select i1 {absent}, {t} -0.0, {t} {result}")

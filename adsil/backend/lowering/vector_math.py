@@ -1,4 +1,4 @@
-"""`exp` and `tanh` on vectors, without a branch or a table, for LLVM to put in line.
+"""`exp` and `tanh` on vectors, without a table, for LLVM to put in line.
 
 The C library's make a loop spill its registers, and leave large arguments to scalar code.
 """
@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from adsil.backend.text import double
+from adsil.ir.ops.elementary import TANH_TAIL
 
 _Operand = str | float
 
@@ -64,6 +65,12 @@ class _Code:
         choices = f"{self.floats} {self._spell(yes)}, {self.floats} {self._spell(no)}"
         return self._let(f"select <{self._lanes} x i1> {test}, {choices}")
 
+    def return_unless_any(self, test: str, value: str) -> None:
+        lanes = self._lanes
+        some = self._let(f"call i1 @llvm.vector.reduce.or.v{lanes}i1(<{lanes} x i1> {test})")
+        self.lines += [f"br i1 {some}, label %some, label %none", "none:"]
+        self.lines += [f"ret {self.floats} {value}", "some:"]
+
     def bits(self, value: str) -> str:
         return self._let(f"bitcast {self.floats} {value} to {self._words}")
 
@@ -111,13 +118,23 @@ def _tanh(code: _Code, x: str) -> str:
     return code.call("copysign", code.op("fdiv", expm1, code.op("fadd", expm1, 2.0)), x)
 
 
-FUNCTIONS: dict[str, Callable[[_Code, str], str]] = {"exp": _exp, "tanh": _tanh}
-
-
-def definition(name: str, symbol: str, lanes: int, attributes: str) -> str:
-    code = _Code(lanes)
-    result = FUNCTIONS[name](code, "%x")
-    heading = (
-        f"define internal {code.floats} @{symbol}({code.floats} %x) alwaysinline {attributes} {{"
+def _tanh_slope(code: _Code, x: str, y: str) -> str:
+    size, near = code.call("fabs", y), code.op("fsub", 1.0, code.op("fmul", y, y))
+    is_far = code.op("fcmp ogt", size, TANH_TAIL)
+    code.return_unless_any(is_far, near)
+    decay, grown = (
+        _exp(code, code.op("fmul", code.call("fabs", x), -2.0)),
+        code.op("fadd", size, 1.0),
     )
+    return code.where(is_far, code.op("fmul", decay, code.op("fmul", grown, grown)), near)
+
+
+FUNCTIONS: dict[str, Callable[..., str]] = {"exp": _exp, "tanh": _tanh, "tanh_slope": _tanh_slope}
+
+
+def definition(name: str, symbol: str, lanes: int, count: int, attributes: str) -> str:
+    code, params = _Code(lanes), ["%x", "%y"][:count]
+    result = FUNCTIONS[name](code, *params)
+    listed = ", ".join(f"{code.floats} {param}" for param in params)
+    heading = f"define internal {code.floats} @{symbol}({listed}) alwaysinline {attributes} {{"
     return "\n".join([heading, *code.lines, f"ret {code.floats} {result}", "}"])

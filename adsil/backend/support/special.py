@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from math import nan
+from math import inf, nan
 
 from adsil.backend.support.language import exported
 from adsil.backend.support.primitives import floor, log, pow, to_float
-from adsil.ir.ops.elementary import BERNOULLI, POLYGAMMA_LOWEST, POLYGAMMA_SERIES_FROM
+from adsil.ir.ops.elementary import BERNOULLI, POLYGAMMA_SERIES_FROM
 
 _TERMS = len(BERNOULLI)
 
@@ -14,8 +14,16 @@ _TERMS = len(BERNOULLI)
 @exported
 def polygamma(order: int, x: float) -> float:
     """Step for step what `ops.polygamma` evaluates, so that folding it changes nothing."""
-    if not x > POLYGAMMA_LOWEST or order < 0 or order > 20 or (x <= 0.0 and x == floor(x)):
+    if not x > -inf or order < 0 or order > 20 or (x <= 0.0 and x == floor(x)):
         return nan
+    if x > -1.0:
+        return _by_series(order, x)
+    near = x - floor(x + 0.5)
+    mirrored = _by_series(order, 1.0 - x) - _by_series(order, 1.0 - near)
+    return _by_series(order, near) + (-mirrored if order % 2 else mirrored)
+
+
+def _by_series(order: int, x: float) -> float:
     n, factorial, total = to_float(order), 1.0, 0.0
     for k in range(order):
         factorial *= to_float(k + 1)

@@ -26,6 +26,14 @@ def _scale(derivative: float, partial: float) -> float:
     return -0.0 if is_absent(derivative) else derivative * partial + 0.0
 
 
+def _scale_down(derivative: float, divisor: float) -> float:
+    if is_absent(derivative):
+        return derivative
+    return (
+        derivative / divisor if divisor else derivative * math.copysign(math.inf, divisor)
+    ) + 0.0
+
+
 def _float_array(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
     require(len(types) == 1 and types[0].element is F64, "an array of f64")
     return ()
@@ -40,6 +48,8 @@ def _observed(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
 _unary, _binary = alike(1, *FLOATS), alike(2, *FLOATS)
 
 scale = Op("scale", _binary, evaluate=_scale)
+# A derivative over a divisor. Its own derivative stays in range where a reciprocal's would not.
+scale_down = Op("scale_down", _binary, evaluate=_scale_down, cost=12)
 # The product of two derivatives, either of which may be absent.
 scale_both = Op("scale_both", _binary, evaluate=lambda a, b: -0.0 if is_absent(b) else _scale(a, b))
 # A number becomes a derivative (a zero seed is none), and a derivative a number again.

@@ -38,13 +38,21 @@ _stepwise = partial(_function, differentiable=False)  # constant between its ste
 # B(2), B(4), ...: the coefficients of polygamma's asymptotic series.
 BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 POLYGAMMA_SERIES_FROM = 20.0
-POLYGAMMA_LOWEST = -1e6  # the recurrence takes a step for each unit below zero
 
 
 def _polygamma(order: int, x: float) -> float:
     """The derivative of `lgamma` taken `order + 1` times."""
-    if not (x > POLYGAMMA_LOWEST and 0 <= order <= 20) or (x <= 0 and x == math.floor(x)):
+    if not (x > -math.inf and 0 <= order <= 20) or (x <= 0 and x == math.floor(x)):
         return math.nan
+    if x > -1.0:
+        return _by_series(order, x)
+    # By reflection, whose periodic part is the same at the nearest point to 0.
+    near, sign = x - math.floor(x + 0.5), -1.0 if order % 2 else 1.0
+    mirrored = _by_series(order, 1.0 - x) - _by_series(order, 1.0 - near)
+    return _by_series(order, near) + sign * mirrored
+
+
+def _by_series(order: int, x: float) -> float:
     factorial, total = float(math.factorial(order)), 0.0
     while x < POLYGAMMA_SERIES_FROM:
         total += factorial * _power(x, -order - 1)
@@ -56,6 +64,15 @@ def _polygamma(order: int, x: float) -> float:
         total += bernoulli * weight * _power(x, -order - 2 * k)
         weight *= (order + 2 * k) * (order + 2 * k + 1) / ((2 * k + 1) * (2 * k + 2))
     return total if order % 2 else -total
+
+
+TANH_TAIL = 63 / 64  # beyond this, 1 - tanh² has lost more than its last digits
+
+
+def _tanh_slope(x: float, y: float) -> float:
+    if not abs(y) > TANH_TAIL:
+        return 1.0 - y * y
+    return math.exp(-2.0 * abs(x)) * ((1.0 + abs(y)) * (1.0 + abs(y)))
 
 
 _power = _from_c("pow", ctypes.c_double, ctypes.c_double)
@@ -81,6 +98,7 @@ atan2 = _vectorised("atan2", 2)
 sinh = _vectorised("sinh")
 cosh = _vectorised("cosh")
 tanh = _vectorised("tanh")
+tanh_slope = Op("tanh_slope", alike(2, *FLOATS), evaluate=_tanh_slope, cost=4)  # of x and tanh(x)
 asinh = _vectorised("asinh")
 acosh = _vectorised("acosh")
 atanh = _vectorised("atanh")

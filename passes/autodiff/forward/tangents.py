@@ -126,9 +126,10 @@ class Tangents(Shadows):
         if not self.wants_twin(instruction.result):
             return
         tangent: Value = absent(instruction.result.type)
+        overflows = instruction in self.activity.overflowing
         for position, operand in rules.inputs(instruction):
             if (incoming := self.twin(operand)) is not absent(operand.type):
-                term = rules.apply_rule(self.builder, instruction, position, incoming)
+                term = rules.apply_rule(self.builder, instruction, position, incoming, overflows)
                 tangent = total(self.builder, tangent, term)
         self.twins[instruction.result] = tangent
 

@@ -24,12 +24,14 @@ from adsil.passes.autodiff.shadows import read
 
 
 def _scalar(sweep: Sweep, instruction: Instruction) -> None:
-    builder, _, adjoints = sweep
+    builder, primal, adjoints = sweep
+    overflows = instruction in primal.activity.overflowing
     if instruction.result in adjoints.active:
         adjoint = adjoints.take(instruction.result)
         for position, operand in rules.inputs(instruction):
             if operand in adjoints.active and adjoint is not absent(adjoint.type):
-                adjoints.add(operand, rules.apply_rule(builder, instruction, position, adjoint))
+                passed = rules.apply_rule(builder, instruction, position, adjoint, overflows)
+                adjoints.add(operand, passed)
 
 
 def _get(sweep: Sweep, load: Instruction) -> None:

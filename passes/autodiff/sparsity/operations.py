@@ -38,7 +38,7 @@ _CURVATURE: dict[ops.Op, Sequence[tuple[int, int]]] = {
     **dict.fromkeys([ops.add, ops.sub, ops.neg, ops.copy, ops.abs_, ops.min_, ops.max_], ()),
     **dict.fromkeys([ops.copysign, ops.fmod, ops.remainder, ops.seed, ops.settle], ()),
     **dict.fromkeys([ops.mul, ops.scale, ops.scale_both], ((0, 1),)),
-    ops.div: ((0, 1), (1, 1)),
+    **dict.fromkeys([ops.div, ops.scale_down], ((0, 1), (1, 1))),
 }
 _NO_EFFECT = (ops.settle_array, ops.on_adjoint, ops.tap, ops.undo, ops.redo)
 

@@ -199,6 +199,7 @@ IDENTITIES: dict[ops.Op, Peephole] = {
     ops.copy: lambda r, instruction: instruction.operands[0],
     ops.floor_div: _floor_div,
     ops.scale: _scale,
+    ops.scale_down: _scale,
     ops.scale_both: _scale_both,
 }
 

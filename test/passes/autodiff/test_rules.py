@@ -15,7 +15,7 @@ from adsil.passes.autodiff.transforms import add_gradient, add_jvp, add_vjp
 from adsil.passes.base import Level
 
 POINTS = {"acosh": [1.7], "copysign": [0.7, -0.3], "nextafter": [0.7, 9.0]}
-SPECIAL = {ops.convert, ops.inner_input, ops.select, ops.polygamma}
+SPECIAL = {ops.convert, ops.inner_input, ops.select, ops.polygamma, ops.tanh_slope}
 CONSTANT = {"floor", "ceil", "trunc", "round", "logb", "detach"}
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from adsil.frontend.arrays.primitives import elementwise, known
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.library.axes import axes_of, floats, require_option
-from adsil.frontend.library.primitives import Array, Number, Shape, select
+from adsil.frontend.library.primitives import Array, Number, Shape, detach, select
 
 
 def _flat_at_zero(function: Any, x: Number) -> Number:
@@ -21,6 +21,19 @@ def _flat_at_zero(function: Any, x: Number) -> Number:
 def _euclidean(x: Array, axis: Any, keepdims: bool) -> Array:
     squares = np.sum(x * x, axis=axis, keepdims=keepdims)
     return elementwise(lambda total: _flat_at_zero(np.sqrt, total), squares)
+
+
+def length_in_range(vector: Array) -> float:
+    """The Euclidean length, though the squares may overflow or vanish."""
+    sizes = np.abs(elementwise(detach, vector))
+    largest = np.max(sizes, initial=0.0)
+    if largest == 0.0 or 1e-100 < largest < 1e100:
+        return float(_euclidean(vector, None, False))
+    length, peak = 0.0, np.argmax(sizes)
+    # From the largest entry on, since hypot has a kink where both its arguments are 0.
+    for n in range(len(vector)):
+        length = np.hypot(length, vector[(peak + n) % len(vector)])
+    return float(length)
 
 
 def _of_vectors(x: Array, order: Any, axis: Any, keepdims: bool) -> Array:

@@ -12,6 +12,7 @@ from adsil.frontend.arrays.primitives import elementwise, peek, poke, require_eq
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.foreign.routines import routine
 from adsil.frontend.library.axes import integer
+from adsil.frontend.library.linalg.norms import length_in_range
 from adsil.frontend.library.numpy.ufuncs import split_exponent, times_power_of_two
 from adsil.frontend.library.primitives import Array, Number, detach
 
@@ -105,14 +106,14 @@ def ulp(x: Number, /) -> float:
 def hypot(*coordinates: Number) -> float:
     if len(coordinates) == 2:
         return float(np.hypot(_real(coordinates[0]), _real(coordinates[1])))
-    return _length(np.array([_real(x) for x in coordinates]))
+    return length_in_range(np.array([_real(x) for x in coordinates]))
 
 
 @replaces(math.dist)
 def dist(p: Iterable[Number], q: Iterable[Number], /) -> float:
     start, end = _vector(p), _vector(q)
     require_equal(len(start), len(end), "both points must have the same number of dimensions")
-    return _length(end - start)
+    return length_in_range(end - start)
 
 
 def _vector(items: Any) -> Array:
@@ -120,16 +121,6 @@ def _vector(items: Any) -> Array:
     if vector.ndim != 1:
         raise TypeError("must be a sequence of real numbers")
     return vector
-
-
-def _length(vector: Array) -> float:
-    # A chain of two-argument hypots would have a kink wherever two coordinates are 0.
-    largest = detach(np.max(np.abs(vector), initial=0.0))
-    if not largest < math.inf:
-        return math.inf if np.isinf(vector).any() else float(largest)
-    unit = largest if largest > 0.0 else 1.0
-    squares = np.sum(np.square(vector / unit))
-    return 0.0 if squares == 0.0 else float(unit * np.sqrt(squares))
 
 
 @replaces(math.prod)

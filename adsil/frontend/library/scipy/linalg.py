@@ -15,6 +15,7 @@ from adsil.frontend.arrays.primitives import known, require_equal
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.library.axes import floats, require_option
 from adsil.frontend.library.linalg.elimination import substitute, substitute_back
+from adsil.frontend.library.linalg.norms import length_in_range
 from adsil.frontend.library.numpy.joining import with_rank
 from adsil.frontend.library.primitives import Array, detach
 
@@ -72,7 +73,10 @@ def det(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array
 def norm(
     a: Array, ord: Any = None, axis: Any = None, keepdims: bool = False, check_finite: bool = True
 ) -> Array:
-    return np.linalg.norm(_finite(a, check_finite), ord, axis, keepdims)
+    a = _finite(a, check_finite)
+    if a.ndim == 1 and axis is None and not known(keepdims) and (ord is None or ord == 2):
+        return np.float64(np.nan if np.isnan(a).any() else length_in_range(a))  # as in BLAS
+    return np.linalg.norm(a, ord, axis, keepdims)
 
 
 @replaces(linalg.solve_triangular)

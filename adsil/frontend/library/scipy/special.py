@@ -21,8 +21,11 @@ _ROOT_HALF = math.sqrt(0.5)
 
 @replaces(special.expit)
 def expit(x: Number) -> Number:
-    small = np.exp(select(x > 0.0, -x, x))  # not abs, whose slope at 0 is 0
-    return select(x > 0.0, 1.0, small) / (1.0 + small)
+    at = detach(x)  # the pieces join smoothly, so their tests are no ties
+    small = np.exp(select(at > 0.0, -x, x))  # not abs, whose slope at 0 is 0
+    s = x * x  # near 0 the quotient's curvature cancels to nothing, and the series' does not
+    series = 0.5 + x * (0.25 - s * (1 / 48))
+    return select(abs(at) < 1e-4, series, select(at > 0.0, 1.0, small) / (1.0 + small))
 
 
 @replaces(special.log_expit)
@@ -32,7 +35,7 @@ def log_expit(x: Number) -> Number:
 
 @replaces(special.logit)
 def logit(x: Number) -> Number:
-    if 0.3 < x < 0.65:  # where the logarithm of the odds would lose digits
+    if 0.3 < detach(x) < 0.65:  # where the logarithm of the odds would lose digits
         return 2.0 * np.arctanh(2.0 * x - 1.0)
     return np.log(x / (1.0 - x))
 
@@ -54,12 +57,14 @@ def ndtr(x: Number) -> Number:
 
 @replaces(special.log_ndtr)
 def log_ndtr(x: Number) -> Number:
-    if x > 0.0:
+    if detach(x) > 0.0:
         return np.log1p(-ndtr(-x))
-    if x > -30.0:
+    if detach(x) > -15.0:
         return np.log(ndtr(x))
-    s = 1.0 / (x * x)  # the asymptotic series, where ndtr is about to underflow
-    series = -s * (1.0 - 3 * s * (1.0 - 5 * s * (1.0 - 7 * s * (1.0 - 9 * s * (1.0 - 11 * s)))))
+    r = 1.0 / x  # the asymptotic series, since the curvature of log(ndtr) cancels more and more
+    series = 0.0
+    for odd in (21.0, 19.0, 17.0, 15.0, 13.0, 11.0, 9.0, 7.0, 5.0, 3.0, 1.0):
+        series = -odd * (r * r) * (1.0 + series)
     return -0.5 * x * x - np.log(-x) - 0.5 * math.log(math.tau) + np.log1p(series)
 
 
@@ -80,11 +85,15 @@ def digamma(x: Number) -> Number:
 
 @replaces(special.betaln)
 def betaln(x: Number, y: Number) -> Number:
-    small, large = select(x < y, x, y), select(x < y, y, x)
-    if small > 0.0 and large > 1e3:  # Stirling's series, where the logarithms would cancel
+    is_rising = detach(x) < detach(y)
+    small, large = select(is_rising, x, y), select(is_rising, y, x)
+    if small > 0.0 and detach(large) > 1e3:  # Stirling's series, where the logarithms would cancel
         total = large + small
         tails = (1.0 / large - 1.0 / total) / 12 - (large**-3.0 - total**-3.0) / 360
-        ratio = small - (large - 0.5) * np.log1p(small / large) - small * np.log(total) + tails
+        r = small / large
+        series = small * r * (1 / 2 - r * (1 / 3 - r * (1 / 4 - r / 5)))
+        shortfall = select(detach(r) < 1e-4, series, small - large * np.log1p(r))
+        ratio = shortfall + 0.5 * np.log1p(r) - small * np.log(total) + tails
         return primitives.lgamma(small) + ratio
     return primitives.lgamma(x) + primitives.lgamma(y) - primitives.lgamma(x + y)
 
@@ -124,27 +133,49 @@ def rel_entr(x: Number, y: Number) -> Number:
         return x + y
     if x <= 0.0 or y <= 0.0:
         return select((x == 0.0) & (y >= 0.0), xlogy(x, x), math.inf)
-    return x * (np.log1p((x - y) / y) if 0.5 < x / y < 2.0 else np.log(x) - np.log(y))
+    return x * (np.log1p((x - y) / y) if 0.5 < detach(x / y) < 2.0 else np.log(x) - np.log(y))
 
 
-def _shift(a: Array, axis: Any) -> Array:
-    """What to take from `a` so that its exponential cannot overflow. It cancels in the result."""
-    largest = np.max(a, axis=axis, keepdims=True, initial=-math.inf)
-    return elementwise(lambda top: select(np.isfinite(top), detach(top), 0.0), largest)
+def _shifted(a: Array, axis: Any, counts: Array = True) -> tuple[Array, Array, Array]:
+    """`a` less a shift that keeps its exponential in range; that shift; and where `a` peaks.
+
+    A lone peak is itself the shift, so that the slope of its share is not found as 1 - share.
+    Only the elements that `counts` marks can be the peak.
+    """
+    levels = np.where(counts, elementwise(detach, a), -math.inf)
+    top = np.max(levels, axis=axis, keepdims=True, initial=-math.inf)
+    top = np.where(np.isfinite(top), top, 0.0)
+    is_alone = np.sum(levels == top, axis=axis, keepdims=True) == 1
+    is_peak = (levels == top) & is_alone
+    shift = np.where(is_alone, np.sum(np.where(is_peak, a, 0.0), axis=axis, keepdims=True), top)
+    return np.where(is_peak, 0.0, a - shift), shift, is_peak
+
+
+def _log_of_total(a: Array, axis: Any) -> Array:
+    shifted, shift, is_peak = _shifted(a, axis)
+    rest = np.sum(np.where(is_peak, 0.0, np.exp(shifted)), axis=axis, keepdims=True)
+    has_peak = np.any(is_peak, axis=axis, keepdims=True)
+    # A group that is all -inf has slope 0, where log(0) would give NaN.
+    is_empty = ~has_peak & (rest == 0.0)
+    return np.log1p(np.where(has_peak | is_empty, rest, rest - 1.0)) + np.where(
+        is_empty, -math.inf, shift
+    )
+
+
+def _log_of_weighted_total(a: Array, weights: Array, axis: Any) -> Array:
+    a, weights = np.broadcast_arrays(a, weights)
+    counts = weights != 0.0
+    shifted, shift, _ = _shifted(a, axis, counts)
+    is_masked = ~np.any(counts & (a != -math.inf), axis=axis, keepdims=True)
+    ratios = np.exp(np.where(is_masked, elementwise(detach, shifted), shifted))
+    terms = np.where((~counts & ~np.isfinite(ratios)) | (is_masked & counts), 0.0, weights * ratios)
+    return np.log(np.sum(terms, axis=axis, keepdims=True)) + shift
 
 
 @replaces(special.logsumexp)
 def logsumexp(a: Array, axis: Any = None, b: Array = None, keepdims: bool = False) -> Array:
     a = np.atleast_1d(floats(a))
-    if b is None:
-        shift = _shift(a, axis)
-        terms = np.exp(a - shift)
-    else:
-        weights = floats(b)
-        shift = _shift(np.where(weights == 0.0, -math.inf, a), axis)
-        ratios = np.exp(a - shift)
-        terms = np.where((weights == 0.0) & ~np.isfinite(ratios), 0.0, weights * ratios)
-    result = np.log(np.sum(terms, axis=axis, keepdims=True)) + shift
+    result = _log_of_total(a, axis) if b is None else _log_of_weighted_total(a, floats(b), axis)
     if known(keepdims):
         return result
     return result[(0,) * result.ndim] if axis is None else np.squeeze(result, axis)[()]
@@ -152,13 +183,12 @@ def logsumexp(a: Array, axis: Any = None, b: Array = None, keepdims: bool = Fals
 
 @replaces(special.softmax)
 def softmax(x: Array, axis: Any = None) -> Array:
-    x = floats(x)
-    terms = np.exp(x - _shift(x, axis))
-    return terms / np.sum(terms, axis=axis, keepdims=True)
+    terms = np.exp(_shifted(floats(x), axis)[0])
+    total = np.sum(terms, axis=axis, keepdims=True)
+    return terms / np.where(np.isinf(total), math.nan, total)
 
 
 @replaces(special.log_softmax)
 def log_softmax(x: Array, axis: Any = None) -> Array:
-    x = floats(x)
-    shifted = x - _shift(x, axis)
+    shifted = _shifted(floats(x), axis)[0]
     return shifted - np.log(np.sum(np.exp(shifted), axis=axis, keepdims=True))

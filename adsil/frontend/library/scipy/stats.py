@@ -16,6 +16,8 @@ from adsil.frontend.library.primitives import Array
 special, stats = sys.modules["scipy.special"], sys.modules["scipy.stats"]
 
 _NORMAL = type(stats.norm)
+# Past this many deviations all is flat. Stopping there keeps an infinite bound from giving NaN.
+_FAR = 100.0
 
 
 def _standardised(distribution: Any, x: Array, loc: Array, scale: Array) -> Array:
@@ -26,7 +28,7 @@ def _standardised(distribution: Any, x: Array, loc: Array, scale: Array) -> Arra
 
 @replaces(_NORMAL.pdf)
 def pdf(self: Any, x: Array, loc: Array = 0.0, scale: Array = 1.0) -> Array:
-    z = _standardised(self, x, loc, scale)
+    z = np.clip(_standardised(self, x, loc, scale), -_FAR, _FAR)
     return np.exp(-0.5 * z * z) / math.sqrt(math.tau) / floats(scale)
 
 
@@ -38,19 +40,19 @@ def logpdf(self: Any, x: Array, loc: Array = 0.0, scale: Array = 1.0) -> Array:
 
 @replaces(_NORMAL.cdf)
 def cdf(self: Any, x: Array, loc: Array = 0.0, scale: Array = 1.0) -> Array:
-    return special.ndtr(_standardised(self, x, loc, scale))
+    return special.ndtr(np.clip(_standardised(self, x, loc, scale), -_FAR, _FAR))
 
 
 @replaces(_NORMAL.logcdf)
 def logcdf(self: Any, x: Array, loc: Array = 0.0, scale: Array = 1.0) -> Array:
-    return special.log_ndtr(_standardised(self, x, loc, scale))
+    return special.log_ndtr(np.minimum(_standardised(self, x, loc, scale), _FAR))
 
 
 @replaces(_NORMAL.sf)
 def sf(self: Any, x: Array, loc: Array = 0.0, scale: Array = 1.0) -> Array:
-    return special.ndtr(-_standardised(self, x, loc, scale))
+    return special.ndtr(np.clip(-_standardised(self, x, loc, scale), -_FAR, _FAR))
 
 
 @replaces(_NORMAL.logsf)
 def logsf(self: Any, x: Array, loc: Array = 0.0, scale: Array = 1.0) -> Array:
-    return special.log_ndtr(-_standardised(self, x, loc, scale))
+    return special.log_ndtr(np.minimum(-_standardised(self, x, loc, scale), _FAR))
