@@ -8,7 +8,9 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from adsil.api.slopes.host import remedies
 from adsil.ir.module import Function
+from adsil.passes.autodiff.slopes.watch import Slope
 from adsil.passes.autodiff.transforms import add_gradient
 from adsil.passes.base import Level
 from adsil.passes.pipelines import optimise
@@ -17,11 +19,13 @@ from adsil.tools.loading import load_program
 from adsil.tools.program import Call, Program
 from adsil.tools.values import print_named
 
+_SHOWN = Slope.FUNCTION | Slope.SHOWN
+
 
 def gradient_of(program: Program, level: Level, wrt: Sequence[int] | None) -> tuple[Call, Function]:
     """The call, whose module now holds the gradient with its variables, and that gradient."""
     call = program.extract(level, program.choose_wrt(wrt))
-    gradient = add_gradient(call.module, call.function, level, call.wrt)
+    gradient = add_gradient(call.module, call.function, level, call.wrt, slope=_SHOWN)
     optimise(call.module, [gradient], level)
     return call, gradient
 
@@ -34,7 +38,7 @@ def compiled(
     from adsil.runtime.native import load
 
     artifact = compile_module(call.module, [Entry(function.name)], Options(level.value, debug))
-    return load(artifact, call.hosts).function(function.name)
+    return load(artifact, remedies(call.module, call.hosts)).function(function.name)
 
 
 def command_line(options: argparse.Namespace) -> list[str]:

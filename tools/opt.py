@@ -15,6 +15,7 @@ from adsil.ir.module import Module
 from adsil.ir.parser import parse_module
 from adsil.ir.printer import print_module
 from adsil.ir.verifier import InvalidIRError
+from adsil.passes.autodiff.slopes.subject import keep_to_path
 from adsil.passes.base import Level, Pass, PipelineError
 from adsil.passes.debuginfo.check import CheckDebugInfo
 from adsil.passes.debuginfo.strip import StripDebugInfo
@@ -173,6 +174,7 @@ class _Job:
             def extract(level: Level) -> tuple[Module, _Names]:
                 level = Level.Og if needs_variables(self.passes) else level
                 call = program.extract(level, guarded=options.emit in _FOR_C)
+                keep_to_path(call.module)
                 return call.module, {call.function.name: call.names}
 
             outputs = [self.compile(extract)]

@@ -154,7 +154,7 @@ def _compile(call: Call, settings: Settings) -> Specialisation:
     from adsil.api.slopes.host import remedies
     from adsil.backend.compiler import Entry
     from adsil.backend.dwarf.sentinel import source_functions
-    from adsil.passes.autodiff.slopes.guards import Slope
+    from adsil.passes.autodiff.slopes.watch import Slope
     from adsil.passes.autodiff.transforms import add_gradient
     from adsil.passes.pipelines import optimise, simplify
     from adsil.runtime.plan import Plan

@@ -19,7 +19,8 @@ from adsil.passes.autodiff.forward.tangents import push_forward
 from adsil.passes.autodiff.reverse.calling import run_forward, run_pullback, shadows_of
 from adsil.passes.autodiff.reverse.differentiate import differentiate
 from adsil.passes.autodiff.reverse.primal import Derivative
-from adsil.passes.autodiff.slopes.guards import Slope, guarded
+from adsil.passes.autodiff.slopes.guards import guarded
+from adsil.passes.autodiff.slopes.watch import Slope
 from adsil.passes.autodiff.workspace import prepared
 from adsil.passes.base import Level
 from adsil.passes.debuginfo.names import DERIVATIVE, TANGENT

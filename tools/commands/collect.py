@@ -15,6 +15,7 @@ import numpy as np
 
 from adsil.debug.scripts.adsil_values import spell_number
 from adsil.ir.types import float_positions
+from adsil.passes.autodiff.slopes.watch import Slope
 from adsil.passes.base import Level
 from adsil.passes.instrument.collect.collection import add_collection
 from adsil.passes.pipelines import optimise
@@ -78,7 +79,9 @@ def _from_ir(
     if derivatives and not float_positions(types[:1]):
         raise program.error("a derivative needs floats as the first result")
     outputs = [0] if derivatives else None
-    function, columns = add_collection(call.module, call.function, patterns, history, outputs)
+    function, columns = add_collection(
+        call.module, call.function, patterns, history, outputs, Slope.SHOWN
+    )
     optimise(call.module, [function], level)
     made = compiled(call, function, level)(*call.arguments)
     results, (entries, floats, integers, *slopes) = made[: len(types)], made[len(types) :]

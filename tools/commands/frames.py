@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from adsil.api.slopes.host import remedies
 from adsil.backend.interpreter import interpret
 from adsil.debug.frames import ByIteration, Stop, StopObserver, announce_iterations, stop_locations
 from adsil.debug.scripts.adsil_values import spell_array, spell_number
@@ -16,6 +17,7 @@ from adsil.debug.scripts.adsil_view import no_code_message
 from adsil.debug.selection import Condition, Selection
 from adsil.ir.errors import CompileError, Diagnostic
 from adsil.ir.source import Location
+from adsil.passes.autodiff.slopes.watch import Slope
 from adsil.passes.autodiff.transforms import add_gradient
 from adsil.passes.pipelines import optimise
 from adsil.tools.commands.explain import with_iterations
@@ -85,7 +87,7 @@ def execute(options: argparse.Namespace) -> int:
         announce_iterations(call.module, call.function, line)
     else:
         call = program.extract(level, wrt)
-    gradient = add_gradient(call.module, call.function, level, call.wrt)
+    gradient = add_gradient(call.module, call.function, level, call.wrt, slope=Slope.SHOWN)
     optimise(call.module, [gradient], level)
     wanted, file = _stops_on(call, line), call.function.frame.file
     selection = Selection(options.iteration, options.variables, options.condition, file, line)
@@ -102,7 +104,9 @@ def execute(options: argparse.Namespace) -> int:
             frames.append(_as_json(shown, iterations) if options.json else None)
 
     observer = (ByIteration if is_counted else StopObserver)(wanted, report)
-    interpret(call.module, gradient.name, call.arguments, call.hosts, observer)
+    interpret(
+        call.module, gradient.name, call.arguments, remedies(call.module, call.hosts), observer
+    )
     if options.json:
         print_json(frames)
     elif not arrivals:

@@ -112,6 +112,7 @@ class _Attempt:
         def body(ctx: Context) -> tuple[list[Value], None]:
             checkpoint = CHECKPOINTED in self.settings.variants
             job = Job(level, checkpoint, distinct=assumptions.distinct, named=named, is_whole=True)
+            job.debug = self.settings.debug
             call = self.call = StagedCall(
                 ctx, job, root, args, kwargs, assumptions.unrolls, assumptions.outer
             )
@@ -203,7 +204,7 @@ class _Attempt:
     def _plan(self, program: Program[None], passed: list[Input], written: list[Input]) -> Plan:
         call, outputs = self.call, self.outputs
         script, is_final = call.script, call.job.is_final
-        hosts = Hosts(script, {**program.hosts, **remedies(program.module, program.hosts)})
+        hosts = Hosts(script, remedies(program.module, program.hosts))
         script.guard_relations()
         types = listed(
             "None" if item.is_array else script.name_of(type(item.value)) for item in passed

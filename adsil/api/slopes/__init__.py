@@ -1,6 +1,8 @@
 """The remedy for a call whose path may hide the function's slope. See docs/slopes.md.
 
 host         what compiled code calls when its alarm rings
+answers      what Python answered, for a run with no effects
+notes        tells the tools where this happened
 guided       compiles the guided function, or finds it on disk
 probe        runs that at and around one point, on flat vectors
 sides        the slope just beside the point, past ties, shortcuts and early stops

@@ -59,6 +59,7 @@ def _compile(subject: str, is_reverse: bool, inputs: Sequence[int]) -> tuple[Lay
     from adsil.ir.analysis.memory import written_parameters
     from adsil.ir.parser import parse_module
     from adsil.passes.autodiff.slopes.guide import add_guide
+    from adsil.passes.autodiff.slopes.lanes import of_all_lanes
     from adsil.passes.autodiff.transforms import add_jvp, add_vjp
     from adsil.passes.base import Level
     from adsil.passes.pipelines import optimise
@@ -66,6 +67,8 @@ def _compile(subject: str, is_reverse: bool, inputs: Sequence[int]) -> tuple[Lay
     with gc_pause.paused():
         module = parse_module(subject)
         *_, root = module.functions.values()
+        root = of_all_lanes(module, root)
+        module.functions = {function.name: function for function in module.reachable([root.name])}
         root.attrs["distinct"] = True  # the probe sees to that
         arity, outputs = len(root.params), range(len(root.result_types))
         twinned = [n for n, param in enumerate(root.params) if param.type.holds_floats]

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from adsil.api.slopes import answers
 from adsil.api.slopes.differences import checked
 from adsil.api.slopes.guided import Guided, guided
+from adsil.api.slopes.notes import MOST_NOTED, OneSide, remedied
 from adsil.api.slopes.probe import Probe
 from adsil.api.slopes.sides import past_close_decisions
 from adsil.ir.errors import DerivativeError
+from adsil.passes.autodiff.slopes.sites import MARK, ONE_SIDE, REPLAY, TWIN
 
 if TYPE_CHECKING:
     from adsil.ir.module import Module
@@ -32,28 +36,42 @@ class Remedy:
 
     @cached_property
     def _guided(self) -> Guided:
-        return guided(self.subject, self.is_reverse, self.inputs, dict(self.hosts))
+        hosts: dict[str, Host] = {**dict(self.hosts), MARK: answers.mark}
+        for name in re.findall(f'host="{REPLAY}(.*?)"', self.subject):
+            for lane in (name, name + TWIN):
+                hosts[REPLAY + lane] = partial(answers.replayed, lane)
+        return guided(self.subject, self.is_reverse, self.inputs, hosts)
 
-    def __call__(self, doubts: float, *given: Any) -> tuple[Any, ...]:
+    def __call__(self, doubts: float, start: int, stop: int, *given: Any) -> list[Any]:
         with np.errstate(all="ignore"):
-            probe = Probe(self._guided, given, doubts >= 1)
+            replay = answers.Replay(start, stop) if stop else None
+            probe = Probe(self._guided, given, doubts >= 1, replay)
             slope, is_sure = past_close_decisions(probe)
             if doubts >= 1 or probe.doubted or not is_sure:
                 slope = checked(probe, slope)
+            notes = remedied.get()
+            if notes is not None and not np.allclose(slope, probe.path, 1e-9, 0, equal_nan=True):
+                notes += [self._guided.diagnostic(n, "", "") for n in probe.blamed[:MOST_NOTED]]
             return probe.derivatives(slope)
 
 
 def remedies(module: Module, hosts: Mapping[str, Host]) -> dict[str, Host]:
-    """The hosts that a module's guards need, given those of its other callbacks."""
-    found: dict[str, Host] = {}
+    """The hosts of a module's own callbacks, with those that its guards need."""
+    found = dict(hosts)
     for function in module.functions.values():
         for instruction in function.instructions():
             attrs = instruction.attrs
+            name = attrs.get("host", "")
             if attrs.get("error") == DerivativeError.__name__:
                 found[attrs["error"]] = DerivativeError
-            elif "subject" in attrs:
-                subject, name = attrs["subject"], attrs["host"]
+            elif name == MARK:
+                found[name] = answers.mark
+            elif name.startswith(ONE_SIDE):
+                found[name] = OneSide(instruction.loc.file, instruction.loc.line)
+            elif subject := attrs.get("subject"):
                 called = tuple(item for item in hosts.items() if f'host="{item[0]}"' in subject)
                 is_reverse = name.startswith("reverse")
                 found[name] = Remedy(subject, is_reverse, tuple(attrs["inputs"]), called)
+                replayed = (item for item in hosts.items() if f'"{REPLAY}{item[0]}"' in subject)
+                found |= {key: answers.Recorded(key, host) for key, host in replayed}
     return found

@@ -21,7 +21,7 @@ class Finding(NamedTuple):
     slope: Vector
     is_broken: Mask  # for each value: it jumps here, or has no other side
     is_sure: bool = True
-    is_kinked: Mask = _NOWHERE  # for each entry of the slope: its two sides differ
+    gap: Vector | float = 0.0  # for each entry of the slope: by how much its two sides differ
     live: float = 0.0  # as in a run's log
     inside: float = 0.0
 
@@ -195,8 +195,8 @@ class _Ladder:
         slope = np.where(is_found & ~(np.abs(self._slope - ray.path) <= margin), slope, ray.path)
         is_settled = is_found | ~self._is_level | ~np.isfinite(ray.path)
         is_settled |= self._diverges() & ~self._within(1e-3)
-        is_kinked = is_found & (self._gap > 1e-3 * self._size)
-        return Finding(slope, ~self._is_level, bool(is_settled.all()), is_kinked)
+        gap = np.where(is_found & (self._gap > 1e-3 * self._size), self._gap, 0.0)
+        return Finding(slope, ~self._is_level, bool(is_settled.all()), gap)
 
     def _diverges(self) -> Mask:
         """Whether a side's slope grows steadily and without bound, as rounding errors do not."""

@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
+from adsil.api.slopes.answers import Replay
 from adsil.api.slopes.guided import Guided
 from adsil.ir.errors import DerivativeError
 from adsil.passes.autodiff.slopes.sites import FIRST_SITE, FUEL, INSIDE, LIVE, TIE_WEIGHT
@@ -29,6 +30,11 @@ _HELP = (
     "finish with a Newton step from adsil.stop_gradient(root), as in `x - g(x, p) / slope`, "
     "or give the function its derivative with adsil.custom_vjp"
 )
+_UNANSWERED = (
+    "the path taken at this decision may hide the function's slope, and finding that would repeat "
+    "the effects of a call into Python"
+)
+_OUTSIDE = "make that call outside and pass its result in, or test adsil.stop_gradient(x)"
 
 
 class Run:
@@ -55,7 +61,9 @@ class Run:
 
 
 class Probe:
-    def __init__(self, guided: Guided, given: Sequence[Any], had_doubts: bool) -> None:
+    def __init__(
+        self, guided: Guided, given: Sequence[Any], had_doubts: bool, replay: Replay | None
+    ) -> None:
         layout = guided.layout
         self._guided, self.is_reverse = guided, guided.is_reverse
         self.is_plain = layout.is_plain
@@ -78,9 +86,19 @@ class Probe:
         self.accuracy = max(1e-6, math.sqrt(self.epsilon) * 4)
         self.doubted: int | None = None  # one more than the site of a doubtful search
         self.changed_sites: dict[int, None] = {}
+        self._replay = replay
+        if replay:  # the log may have overflowed, or hold the answers of other lanes
+            self.run_freely(self.point)
+            if not (replay.is_whole and replay.is_spent()):
+                self.refuse(_UNANSWERED, _OUTSIDE)
 
-    def derivatives(self, slope: Vector) -> tuple[Any, ...]:
-        return tuple(_shaped(slope, self._path))
+    @property
+    def blamed(self) -> list[int]:
+        """The sites that have mattered so far, the likeliest first."""
+        return [self.doubted - 1] if self.doubted else list(self.changed_sites)
+
+    def derivatives(self, slope: Vector) -> list[Any]:
+        return _shaped(slope, self._path)
 
     def scale(self, point: Vector) -> Vector:
         """What a nudge of each input is relative to. A 0 takes after its array, if that is tiny."""
@@ -125,9 +143,9 @@ class Probe:
             self._note(run)
         return run
 
-    def refuse(self, message: str) -> NoReturn:
-        site = self.doubted - 1 if self.doubted else next(iter(self.changed_sites), 0)
-        raise DerivativeError.at(self._guided.diagnostic(site, message, _HELP))
+    def refuse(self, message: str, help: str = _HELP) -> NoReturn:
+        site = next(iter(self.blamed), 0)
+        raise DerivativeError.at(self._guided.diagnostic(site, message, help))
 
     def _refuel(self, nudged: Vector) -> bool:
         """Allow a few times the iterations that the function takes there, if that is more."""
@@ -161,11 +179,16 @@ class Probe:
         twins = self._arguments(other, range(layout.arity))
         args = [*self._arguments(real, layout.written), *(twins[n] for n in layout.twinned)]
         seeds = self._seeds if tangent is None else _shaped(tangent, self._inputs)
+        if self._replay:
+            self._replay.rewind()
         try:
             results = forward(*args, *controls, log, *(() if pullback else seeds))
         except (MemoryError, DerivativeError):
             raise
         except Exception:  # the user's own, from beyond the edge of the function's domain
+            if self._replay and self._replay.starved and log[FUEL] > 0:
+                self.changed_sites = dict.fromkeys(np.flatnonzero(log[FIRST_SITE:]).tolist())
+                self.refuse(_UNANSWERED, _OUTSIDE)
             return None, fuel - log[FUEL]
         count = layout.outputs
 

@@ -147,7 +147,8 @@ class _Sides:
         is_kept = ~np.isfinite(ray.path) | (is_steep & is_defined)
         if is_defined.all() and not is_cone and (np.isfinite(mean) | is_kept).all():
             if not (is_banded or is_iterated):
-                return Finding(np.where(jumps | is_kept, ray.path, mean), jumps)
+                gap = np.abs(ahead.slope - behind.slope)
+                return Finding(np.where(jumps | is_kept, ray.path, mean), jumps, gap=gap)
             mean = np.where(is_kept, ray.path, mean)
             is_alike = is_near(ahead.slope, behind.slope, probe.accuracy * 0.1).all()
             is_alike &= not jumps.any()
@@ -157,9 +158,10 @@ class _Sides:
             elif is_alike and self._is_borne_out(step, ahead, behind, probe.accuracy * 0.5):
                 return Finding(mean, jumps)
         found = limit(probe, ray, max(ahead.inside, behind.inside))
-        if is_banded and found.is_kinked.any():  # a band with unlike sides is no mere shortcut
+        if is_banded and np.any(found.gap):  # a band that makes the sides unlike is no shortcut
             ties = _Sides(probe, self._ray._replace(has_bands=False)).find()
-            return found._replace(slope=np.where(found.is_kinked, ties.slope, found.slope))
+            is_model = (found.gap > 0) & (np.abs(found.gap - ties.gap) > _ROUGHLY * found.gap)
+            return found._replace(slope=np.where(is_model, ties.slope, found.slope))
         return found
 
     def _is_borne_out(self, step: float, ahead: Run, behind: Run, tolerance: float) -> bool:

@@ -19,6 +19,7 @@ from adsil.frontend.core.flow import branch
 from adsil.frontend.core.values import UNBOUND, Refusal, python_type
 from adsil.frontend.python.debug_names import naming
 from adsil.frontend.python.objects import construction, containers
+from adsil.passes.autodiff.slopes.watch import Slope
 from adsil.passes.instrument.collect.collection import add_collection
 from adsil.passes.instrument.collect.log import Column
 from adsil.runtime import trees
@@ -46,7 +47,9 @@ def _record(
     if derivatives and not region.outputs:
         raise Refusal(f"{name_of(function)} returns no float, so nothing has a derivative")
     outputs = region.outputs if derivatives else None
-    recording, columns = add_collection(ctx.module, region.function, patterns, history, outputs)
+    recording, columns = add_collection(
+        ctx.module, region.function, patterns, history, outputs, Slope.SHOWN
+    )
     results = ctx.builder.call(recording, region.operands)
     result, _ = region.finish(results)
     found = [

@@ -26,7 +26,7 @@ from adsil.frontend.python.objects import construction
 from adsil.frontend.staging import outline
 from adsil.ir.analysis.memory import written_parameters
 from adsil.ir.module import Function, Value
-from adsil.passes.autodiff.slopes.guards import Slope
+from adsil.passes.autodiff.slopes.watch import Slope
 from adsil.passes.scalar.forks import resolve_forks
 from adsil.runtime.treedefs import TreeDef, tuple_of
 from adsil.runtime.trees import argument_names
@@ -84,7 +84,9 @@ def name_of(function: Any) -> str:
 
 def slope_wanted(ctx: Context) -> Slope:
     """For a derivative that is being staged here."""
-    return Slope.INNER_FUNCTION if _nesting(ctx) else Slope.FUNCTION
+    if _nesting(ctx):
+        return Slope.FUNCTION | Slope.INNER
+    return Slope.FUNCTION | Slope.SHOWN if job_of(ctx).debug else Slope.FUNCTION
 
 
 @contextmanager

@@ -21,8 +21,11 @@ from adsil.ir.build.clone import clone_function
 from adsil.ir.errors import refusal
 from adsil.ir.module import Module, const
 from adsil.ir.printer import print_module
+from adsil.passes.autodiff.activity import Request
 from adsil.passes.autodiff.jacobians.seeds import Colouring
 from adsil.passes.autodiff.jacobians.sweeps import Jacobian, can_repeat
+from adsil.passes.autodiff.slopes.subject import keep_to_path
+from adsil.passes.autodiff.slopes.watch import Slope, expose_searches
 from adsil.passes.base import Level
 from adsil.passes.debuginfo.strip import StripDebugInfo
 from adsil.passes.manager import run_passes
@@ -56,9 +59,11 @@ def probe(
     name, module = region.function.name, Module()
     module.functions = {f.name: clone_function(f) for f in ctx.module.reachable([name])}
     module.field_count = ctx.module.field_count
+    keep_to_path(module)
     run_passes(module, [StripDebugInfo()], Level.O2)
     simplify(module, module.functions[name], Level.O2)
     module.functions = {f.name: f for f in module.reachable([name])}
+    expose_searches(module, module.functions[name], Request(region.wrt, region.outputs))
     callbacks = [
         i for f in module.functions.values() for i in f.instructions() if i.op is ops.callback
     ]
@@ -112,7 +117,7 @@ def entries(
         if fixed != 0:
             colouring = Colouring(seeds.value, ctx.ir(count) if fixed is None else const(fixed))
             whole = ctx.module, region.function, job_of(ctx).level, region.wrt, region.outputs
-            jacobian = Jacobian(*whole, colouring, slope=slope_wanted(ctx))
+            jacobian = Jacobian(*whole, colouring, slope=slope_wanted(ctx) | Slope.SPARSE)
             results, matrix = sweep(jacobian, builder, region.operands)
         compressed.append(matrix and Array.of(builder, matrix, dense=False))
     region.finish(results)

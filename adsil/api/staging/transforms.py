@@ -25,6 +25,7 @@ class Job:
     root: Function | None = None
     distinct: bool = False  # no two array parameters of the root overlap
     named: bool = True  # staging has variables, iteration markers and named arrays
+    debug: bool = False  # a debugger may show its variables
     exact: bool = False  # set by a transform that looks at NaNs, on which the fast variant gives up
     has_gradient: bool = False  # which checkpointing could make leaner
     calls_python: bool = False  # so a call needs a state, and may have to be compiled again

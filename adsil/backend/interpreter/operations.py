@@ -90,8 +90,8 @@ def _callback(instruction: Instruction, hosts: Hosts) -> Action:
     def call(*operands: Any) -> Any:
         views = [x.view() if isinstance(x, np.ndarray) else x for x in operands]
         answer = hosts[instruction.attrs["host"]](*views)
-        if len(types) == 1 and type(answer) is not list:
-            return _accept(answer, types[0])
+        if len(types) == 1:
+            return _accept(answer[0] if type(answer) in (list, tuple) else answer, types[0])
         return [_accept(x, type) for x, type in zip(answer, types, strict=True)] if types else None
 
     return call

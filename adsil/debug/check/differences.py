@@ -7,9 +7,14 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Literal, NamedTuple
 
+import numpy as np
+
+from adsil.api.slopes.differences import trend
+
 TOLERANCE = 1e-6  # relative; a mismatch must also be well beyond the differences' own error
 _ROUNDING = 4e-16
 _FIRST_STEP = 1e-5
+_LONG_STEP, _ROUGHLY = 2e-2, 2e-2  # well above any tolerance, and how closely such steps agree
 _RATIO = 4
 _RUNGS = 15  # from 1e-2 down to 4e-11
 _SHORTEST_STEPS = (-3e-14, -1e-14, 1e-14, 3e-14)  # some dozens of roundings of the input
@@ -51,6 +56,7 @@ def judge(along: Callable[[float], float], claimed: float, widest: float = 1.0) 
     """
     along = cache(along)
     judgement = _by_differences(along, claimed, widest)
+    judgement = _by_long_steps(along, judgement) or judgement
     if judgement.verdict == "match" or not math.isfinite(claimed):
         return judgement
     # Whether the function itself explodes is measured, and not taken from the claim.
@@ -66,6 +72,36 @@ def judge(along: Callable[[float], float], claimed: float, widest: float = 1.0) 
     else:
         is_possible = abs(claimed) > 1e-3 * least
     return Judgement("exploding" if is_possible else "mismatch", claimed, (slopes[-1],))
+
+
+def _by_long_steps(along: Callable[[float], float], local: Judgement) -> Judgement | None:
+    """A search to a tolerance gives a staircase, whose treads have another slope than it has."""
+    claimed = local.claimed
+    rough = (along(_LONG_STEP) - along(-_LONG_STEP)) / (2 * _LONG_STEP)
+    is_plausible = abs(rough - claimed) <= _ROUGHLY * abs(rough)
+    if not math.isfinite(claimed + rough) or (is_plausible and local.verdict == "match"):
+        return None
+    slope, error = (x.item() for x in trend(lambda step: np.array([along(step)]), 1))
+    if not (slope and math.isfinite(error) and _has_small_jump(along, abs(slope))):
+        return None
+    fits = abs(claimed - slope) <= _ROUGHLY * abs(slope) + 6 * error
+    return Judgement("match" if fits else "mismatch", claimed, (slope,))
+
+
+def _has_small_jump(along: Callable[[float], float], rise: float) -> bool:
+    """Closes in on whatever the slope of the shortest steps does not account for."""
+    slopes = sorted((along((n + 1) * 1e-10) - along(n * 1e-10)) / 1e-10 for n in (1, 3, 5))
+
+    def excess(ends: tuple[float, float]) -> float:
+        low, high = ends
+        return abs(along(high) - along(low) - slopes[1] * (high - low))
+
+    low, high = 1e-9, _LONG_STEP
+    while high - low > 1e-12:
+        middle = (low + high) / 2
+        low, high = max((low, middle), (middle, high), key=excess)
+    noise = 1e3 * _ROUNDING * abs(along(0))
+    return max(1e-8 * rise, noise) < excess((low, high)) < 0.5 * _LONG_STEP * rise
 
 
 def _by_differences(along: Callable[[float], float], claimed: float, widest: float) -> Judgement:

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from adsil.api.slopes.host import remedies
+from adsil.api.slopes.notes import noting
 from adsil.backend import machine
 from adsil.backend.compiler import Entry, Options, compile_module
-from adsil.debug.explain import explosions, zeros
+from adsil.debug.explain import explosions, hidden, zeros
 from adsil.debug.explain.fault import Fault
 from adsil.debug.explain.findings import Finding
 from adsil.debug.explain.functions import derivatives_in
@@ -58,7 +60,7 @@ class Diagnosis:
         self, call: WrittenCall, differentiate: Callable[[], tuple[Any, Mapping[str, Any]]]
     ) -> None:
         self.call, self._journal = call, Journal()
-        with self._journal.recording():
+        with self._journal.recording(), noting() as self._remedied:
             value, gradients = differentiate()
         self.value = float(value[0] if isinstance(value, tuple) else value)
         self._leaves = dict(pair for part in gradients.items() for pair in derivatives_in(*part))
@@ -96,10 +98,11 @@ class Diagnosis:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        """Explosions, and then zeros. A fault is enough to deal with."""
+        """Hidden slopes, explosions, and then zeros. A fault is enough to deal with."""
         if self.fault and self.fault.kind != "overflow":
             return []
-        inputs, found = [self.call.arguments[n] for n in self.gradients], []
+        inputs = [self.call.arguments[n] for n in self.gradients]
+        found = hidden.explain_hidden(*self._fresh(), self.call.wrt, self._remedied)
         if self.fault or explosions.is_huge(self.value, inputs, list(self.gradients.values())):
             found += explosions.explain_explosions(explosions.curves_of(*self.profile[:2]))
         if not self.fault and (lost := zeros.zeros_of(self.gradients, self.call.names)):
@@ -133,7 +136,10 @@ class Diagnosis:
         with machine.LOCK:
             optimise(module, [function], Level.Og)
             artifact = compile_module(module, [Entry(function.name)], Options(Level.Og.value))
-        native, given = load(artifact, self.call.hosts).function(function.name), self.call.arguments
+        native, given = (
+            load(artifact, remedies(module, self.call.hosts)).function(function.name),
+            self.call.arguments,
+        )
 
         def run(*more: Any) -> Any:
             copies = iter(copy_together([a for a in given if isinstance(a, np.ndarray)]))

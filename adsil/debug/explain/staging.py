@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from adsil.api.staging.regions import Region, enclose
+from adsil.api.staging.regions import Region, enclose, slope_wanted
 from adsil.api.staging.results import chosen_arguments, scalar_result, split_aux
 from adsil.api.staging.transforms import job_of, require_names
 from adsil.api.staging.unpacking import derivative
@@ -83,7 +83,8 @@ def summed(
     job, (region, _) = job_of(ctx), _enclose(ctx, function, args, kwargs, **options)
     job.has_gradient = True
     total = _with_total(ctx, region)
-    gradient = add_gradient(ctx.module, total, job.level, region.wrt, job.checkpoint)
+    slope = slope_wanted(ctx)
+    gradient = add_gradient(ctx.module, total, job.level, region.wrt, job.checkpoint, slope)
     _, *results = ctx.builder.call(gradient, region.operands)
     _, aux = region.finish(results)
     gradients = derivative(ctx, region.inputs, results[len(results) - len(region.wrt) :])

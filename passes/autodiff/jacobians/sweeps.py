@@ -18,7 +18,7 @@ from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Const, Function, Module, Value, unset
 from adsil.ir.types import F64, I64
 from adsil.passes.autodiff.jacobians.seeds import Colouring, seeds_of
-from adsil.passes.autodiff.slopes.guards import Slope
+from adsil.passes.autodiff.slopes.watch import Slope
 from adsil.passes.autodiff.transforms import add_gradient, add_jvp, add_vjp
 from adsil.passes.base import Level
 from adsil.passes.batch.axis import Axis

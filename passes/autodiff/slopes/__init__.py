@@ -8,8 +8,10 @@ convergence  the tests that end a loop at a tolerance
 pinned       which numbers no nudge would move, so that their ties need nothing
 searches     finds the loops that narrow by comparisons
 brackets     gives a bisection's bracket the derivative of its root
+narrowing    notices searches of any other form as they run
 alarm        counts the close decisions as the function runs
 watch        all of the above, in order
+lanes        joins the lanes of a mapped axis that the function uses
 guards       calls the remedy if the alarm rings
 
 Only in the remedy, which `adsil.api.slopes` compiles when it is first called:

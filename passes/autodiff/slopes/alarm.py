@@ -67,7 +67,7 @@ class Alarm:
     @property
     def place(self) -> Location:
         code = (i for function in self._dependence.functions for i in function.instructions())
-        return next(filter(self._can_ring_at, code)).loc
+        return min(filter(self._can_ring_at, code), key=lambda i: not is_spent(i)).loc
 
     def _can_ring_at(self, instruction: Instruction) -> bool:
         return instruction in self._watched or instruction.op is ops.alarm
@@ -135,7 +135,7 @@ class _Counter:
         function.result_types += COUNTS
         editor.finish()
         for block in function.blocks:
-            block.instructions = [i for i in block.instructions if not _is_spent(i)]
+            block.instructions = [i for i in block.instructions if not is_spent(i)]
 
     def _add(self, kind: int, count: Term) -> None:
         total = load(count.builder, self._counts[kind])
@@ -171,10 +171,11 @@ class _Counter:
         """Keeps the size of the error in each iteration, and judges them as the loop ends."""
         editor, loop, (a, b) = self._editor, test.loop, comparison.operands
         unseen = const(_UNSEEN, a.type)
-        peak, previous, last, tolerance = (editor.variable(unseen) for _ in range(4))
+        variables = [editor.variable(unseen) for _ in range(6)]
+        peak, earlier, previous, last, old_tolerance, tolerance = variables
 
         builder = editor.before(loop.entries[0][0].terminator)
-        for variable in (peak, previous, last, tolerance):
+        for variable in variables:
             store(variable, Term(builder, unseen))
 
         builder = editor.after(comparison)
@@ -186,15 +187,23 @@ class _Counter:
         store(tolerance, larger(load(builder, tolerance), width))
 
         builder = editor.before(loop.latches[0][0].terminator)
-        store(previous, load(builder, last))
+        for old, new in ((earlier, previous), (previous, last), (old_tolerance, tolerance)):
+            store(old, load(builder, new))
         store(peak, larger(load(builder, peak), load(builder, last)))
         for variable in (last, tolerance):
             store(variable, Term(builder, unseen))
 
         for _, edge in loop.exits:
             builder = editor.before(edge.block.terminator)
+            is_late = load(builder, last).compare("lt", 0.0)  # a flag has kept the outcome
             top, before, error, width = (
-                load(builder, v) for v in (peak, previous, last, tolerance)
+                choose(is_late, load(builder, old), load(builder, new))
+                for old, new in (
+                    (peak, peak),
+                    (earlier, previous),
+                    (previous, last),
+                    (old_tolerance, tolerance),
+                )
             )
             is_close = error.compare("ge", 0.0) & error.compare("le", width)
             if not test.lags:
@@ -202,6 +211,6 @@ class _Counter:
             self._add(0, choose(is_close, 1.0, 0.0))
 
 
-def _is_spent(instruction: Instruction) -> bool:
+def is_spent(instruction: Instruction) -> bool:
     """Whether it only marked a search's doubts, which are now in the count."""
     return instruction.op is ops.alarm and "inner" not in instruction.attrs

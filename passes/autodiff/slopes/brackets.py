@@ -105,7 +105,7 @@ def _newton_step(state: State, trial: Term, margin: Term, is_alone: bool) -> tup
 
 def _count_doubt(change: Term, decision: Instruction) -> None:
     builder = change.builder
-    builder.emit(ops.alarm, change.value, search=True).loc = decision.loc
+    builder.emit(ops.alarm, change.value, search=True, solved=True).loc = decision.loc
 
 
 class _Plan:

@@ -30,7 +30,7 @@ class Test(NamedTuple):
 def convergence_tests(function: Function, dependence: Dependence) -> dict[Instruction, Test]:
     loops, found = dependence.loops[function], {}
     for loop in loops.loops:
-        for comparison, leaves_if in _exit_comparisons(loops, loop):
+        for comparison, leaves_if in exit_comparisons(loops, loop):
             if comparison in found or not is_decision(comparison, dependence):
                 continue
             band = band_of(comparison, dependence, WIDEST_TOLERANCE)
@@ -50,7 +50,7 @@ def was_gradual(peak: Term, previous: Term, last: Term, tolerance: Term) -> Term
     return peak.compare("gt", tolerance) & last.compare("le", peak * enough) & is_gentle
 
 
-def _exit_comparisons(loops: Loops, loop: Loop) -> Iterator[tuple[Instruction, bool]]:
+def exit_comparisons(loops: Loops, loop: Loop) -> Iterator[tuple[Instruction, bool]]:
     """Each comparison that can end the loop, with the outcome that does."""
     pending = [taken for source, edge in loop.exits for taken in _taken(source, edge.block)]
     seen = set()

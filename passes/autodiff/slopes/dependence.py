@@ -7,7 +7,7 @@ and blocks. The functions must be normalised.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from adsil.ir import ops
@@ -33,6 +33,33 @@ def reach(starts: Iterable[Node], *graphs: Graph, stop: Container[Node] = ()) ->
             seen |= fresh
             pending += fresh
     return seen
+
+
+def components(nodes: Sequence[Node], later: Graph) -> Iterator[list[Node]]:
+    """The strongly connected sets of several nodes, each in the order given."""
+    rank, unseen, finished = {node: n for n, node in enumerate(nodes)}, set(nodes), []
+    earlier: dict[Node, list[Node]] = defaultdict(list)
+    for start in nodes:
+        for target in later.get(start, ()):
+            earlier[target].append(start)
+        stack = [(start, list(later.get(start, ())))] if start in unseen else []
+        unseen.discard(start)
+        while stack:
+            if not stack[-1][1]:
+                finished.append(stack.pop()[0])
+            elif (user := stack[-1][1].pop()) in unseen:
+                unseen.remove(user)
+                stack.append((user, list(later.get(user, ()))))
+    unseen = set(nodes)
+    for start in reversed(finished):
+        component = [start] if start in unseen else []
+        unseen.discard(start)
+        for node in component:
+            fresh = unseen.intersection(earlier[node])
+            unseen -= fresh
+            component += fresh
+        if len(component) > 1:
+            yield sorted(component, key=rank.__getitem__)
 
 
 def entered(module: Module, instruction: Instruction) -> Function | None:

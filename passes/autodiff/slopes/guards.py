@@ -1,7 +1,8 @@
 """Wraps a derivative of a watched function, so that its remedy runs whenever the alarm rings.
 
 The remedy is a pure callback that carries its own subject. It takes the count of doubtful searches,
-the arguments as they were on entry, the differentiated results, the seeds and the path's
+two marks in the log of Python's answers, the arguments as they were on entry,
+ the differentiated results, the seeds and the path's
 derivatives, and gives the function's derivatives.
 """
 
@@ -10,51 +11,46 @@ from __future__ import annotations
 import hashlib
 import math
 from collections.abc import Callable, Sequence
-from enum import Enum, auto
 
 from adsil.ir import ops
 from adsil.ir.analysis.memory import written_parameters
 from adsil.ir.build import arrays
-from adsil.ir.build.builder import Builder, Operand
+from adsil.ir.build.builder import Builder
 from adsil.ir.build.wrappers import finish, wrapper
-from adsil.ir.module import Edge, Function, Module, Value, unset
+from adsil.ir.module import Edge, Function, Module, Value, const, unset
+from adsil.ir.types import I64
 from adsil.passes.autodiff.activity import Request
+from adsil.passes.autodiff.slopes import lanes
 from adsil.passes.autodiff.slopes.alarm import COUNTS
 from adsil.passes.autodiff.slopes.formulas import choose, detached, size
-from adsil.passes.autodiff.slopes.watch import Watched, watch
+from adsil.passes.autodiff.slopes.sites import MARK
+from adsil.passes.autodiff.slopes.subject import is_replayed
+from adsil.passes.autodiff.slopes.watch import Slope, Watched, watch
 from adsil.passes.autodiff.terms import Term
-
-
-class Slope(Enum):
-    """What a derivative is of."""
-
-    PATH = auto()  # the path taken, which is all that a pass or a debugger's view has
-    FUNCTION = auto()
-    INNER_FUNCTION = auto()  # the function, within code that is differentiated in turn
 
 
 def guarded(
     module: Module, function: Function, request: Request, slope: Slope
 ) -> tuple[Function, Guard | None]:
     """The function to differentiate, and the guard for its derivative if it needs one."""
-    is_inner = slope is Slope.INNER_FUNCTION
-    watched = None if slope is Slope.PATH else watch(module, function, request, is_inner)
+    watched = None if slope is Slope.PATH else watch(module, function, request, slope)
     if watched is None:
         return function, None
-    return watched.function, Guard(module, watched, is_inner)
+    return watched.function, Guard(module, watched, slope)
 
 
 class Guard:
     """Each method takes what a transform made of the watched function, and hides the counts."""
 
-    def __init__(self, module: Module, watched: Watched, nested: bool) -> None:
-        self._module, self._watched, self._nested = module, watched, nested
+    def __init__(self, module: Module, watched: Watched, slope: Slope) -> None:
+        self._module, self._watched, self._slope = module, watched, slope
+        self._axes = lanes.axes_of(module, watched.function)
         self._arity = len(watched.function.params)
         self._count = len(watched.function.result_types) - len(COUNTS)
         self._written = written_parameters(module, watched.function)
 
     def gradient(self, derived: Function) -> Function:
-        return self._at_once(derived, "reverse", [1.0])
+        return self._at_once(derived, "reverse", [const(1.0, derived.result_types[0])])
 
     def jvp(self, derived: Function) -> Function:
         return self._at_once(derived, "forward", [])
@@ -63,8 +59,8 @@ class Guard:
         """A run that rings the alarm keeps a copy of its arguments and results for the remedy."""
         builder = wrapper(self._module, forward, "guarded", forward.params)
         args, on_entry = self._arguments(builder)
-        results, counts, (inner,) = self._split(builder.call(forward, args))
-        wanted = [*on_entry, *self._outputs(results)] if self._watched.subject else []
+        results, counts, (inner,), marks = self._call(builder, forward, args)
+        wanted = [*marks, *on_entry, *self._outputs(results)] if self._watched.subject else []
         copies = _if(
             builder,
             _rings(builder, counts),
@@ -94,65 +90,88 @@ class Guard:
         )
         return guarded_forward, finish(builder, slopes)
 
-    def _at_once(self, derived: Function, mode: str, seeds: Sequence[Operand]) -> Function:
+    def _at_once(self, derived: Function, mode: str, seeds: Sequence[Value]) -> Function:
         builder = wrapper(self._module, derived, "guarded", derived.params)
         args, on_entry = self._arguments(builder)
         tangents = builder.function.params[self._arity :]
-        results, counts, path = self._split(builder.call(derived, [*args, *tangents]))
-        given = [*on_entry, *self._outputs(results), *seeds, *tangents]
+        results, counts, path, marks = self._call(builder, derived, [*args, *tangents])
+        given = [*marks, *on_entry, *self._outputs(results), *seeds, *tangents]
         slopes = self._remedied(builder, mode, counts, lambda: given, path)
         return finish(builder, [*results, *slopes])
 
     def _arguments(self, builder: Builder) -> tuple[list[Value], list[Value]]:
         """What to pass, and what will still hold the same numbers after the call."""
         args = builder.function.params[: self._arity]
-        for n in self._watched.request.inputs if self._nested else ():
+        for n in self._watched.request.inputs if Slope.INNER in self._slope else ():
             args[n] = _marked(builder, args[n], in_place=n in self._written)
         copied = self._written if self._watched.subject else ()
         return args, [_copied(builder, arg) if n in copied else arg for n, arg in enumerate(args)]
 
-    def _split(self, values: list[Value]) -> tuple[list[Value], list[Value], list[Value]]:
-        stop = self._count + len(COUNTS)
-        return values[: self._count], values[self._count : stop], values[stop:]
+    def _call(self, builder: Builder, derived: Function, args: list[Value]) -> list[list[Value]]:
+        """Its results, its counts, what follows them, and the marks round Python's answers."""
+
+        def mark() -> Value:
+            if not is_replayed(self._watched.subject):
+                return const(0)
+            return builder.op(ops.callback, host=MARK, types=(I64,), observes=True)
+
+        start, values, stop = mark(), builder.call(derived, args), mark()
+        results, rest = values[: self._count], values[self._count :]
+        counts = [lanes.summed(builder, count, self._axes) for count in rest[: len(COUNTS)]]
+        return [results, counts, rest[len(COUNTS) :], [start, stop]]
 
     def _outputs(self, results: Sequence[Value]) -> list[Value]:
         return [results[n] for n in self._watched.request.outputs]
+
+    def _refuse(self, builder: Builder, condition: Value, message: str) -> None:
+        is_quiet = builder.op(ops.not_, condition)
+        refusal = builder.emit(ops.check, is_quiet, error="DerivativeError", message=message)
+        refusal.loc = self._watched.place
 
     def _remedied(
         self,
         builder: Builder,
         mode: str,
         counts: list[Value],
-        given: Callable[[], Sequence[Operand]],
+        given: Callable[[], Sequence[Value]],
         path: list[Value],
     ) -> list[Value]:
-        watched = self._watched
+        watched, axes = self._watched, self._axes
+        if Slope.FUNCTION not in self._slope:
+            return path
         if not watched.subject:
             message = (
                 "this decision may hide the function's slope here, and adsil cannot run the "
                 f"function again to find it, since {watched.obstacle}"
             )
-            is_quiet = builder.op(ops.not_, _rings(builder, counts))
-            refusal = builder.emit(ops.check, is_quiet, error="DerivativeError", message=message)
-            refusal.loc = watched.place
+            self._refuse(builder, _rings(builder, counts), message)
             return path
+        if Slope.SPARSE in self._slope:
+            message = "a sparsity pattern cannot follow this search: use jacfwd, or a bisection"
+            self._refuse(builder, builder.cmp("ge", counts[1], 1.0), message)
 
         def remedy() -> list[Value]:
             name = f"{mode} {watched.request.inputs} {watched.subject}"
+            start, stop, *numbers = given()
+            numbers = [lanes.gathered(builder, value, axes) for value in (*numbers, *path)]
             slopes = builder.emit(
                 ops.callback,
                 counts[1],
-                *given(),
-                *path,
+                start,
+                stop,
+                *numbers,
                 host=f"{mode} {hashlib.sha256(name.encode(errors='replace')).hexdigest()[:16]}",
-                types=tuple(value.type for value in path),
+                types=tuple(value.type for value in numbers[-len(path) :]),
                 pure=True,
                 subject=watched.subject,
                 inputs=tuple(watched.request.inputs),
             ).results
-            return [_replaced(builder, *pair) for pair in zip(path, slopes, strict=True)]
+            return [
+                _replaced(builder, old, lanes.own_part(builder, new, old, axes))
+                for old, new in zip(path, slopes, strict=True)
+            ]
 
-        return _if(builder, _rings(builder, counts), remedy, path)
+        return _if(builder, _rings(builder, counts), remedy, path) if path else []
 
 
 def _rings(builder: Builder, counts: Sequence[Value]) -> Value:

@@ -42,8 +42,10 @@ from adsil.passes.autodiff.slopes.sites import (
     FUEL,
     INSIDE,
     LIVE,
+    REPLAY,
     SERIAL,
     TIE_WEIGHT,
+    TWIN,
 )
 from adsil.passes.autodiff.terms import Term
 
@@ -212,6 +214,8 @@ class _Guide:
             attrs = {key: value for key, value in attrs.items() if key != "record"}
             if "field" in attrs:
                 attrs["field"] = self._fields[attrs["field"]]
+            if op is ops.callback and attrs["host"].startswith(REPLAY):
+                attrs["host"] += TWIN
             twin = builder.emit(op, *map(self._twin, instruction.operands), **attrs)
             pairs = zip(instruction.results, twin.results, strict=True)
             self._twins.update(pair for pair in pairs if _is_twinned(pair[0].type))

@@ -19,7 +19,7 @@ from adsil.ir import ops
 from adsil.ir.analysis.memory import base_of
 from adsil.ir.module import Block, Const, Function, Instruction, Value
 from adsil.passes.autodiff.slopes.convergence import incoming
-from adsil.passes.autodiff.slopes.dependence import Dependence, Node, is_choice, reach
+from adsil.passes.autodiff.slopes.dependence import Dependence, Node, components, is_choice, reach
 from adsil.passes.autodiff.slopes.formulas import literal, made_by
 
 _SUMS = (ops.add, ops.sub)
@@ -134,7 +134,7 @@ class _Finder:
         found: list[list[Node]] = []
         pending = [list(self._sources)]
         for _ in range(_ROUNDS):
-            cycles = [cycle for nodes in pending for cycle in self._components(nodes)]
+            cycles = [cycle for nodes in pending for cycle in components(nodes, self._users)]
             pending = []
             for cycle in cycles:
                 inside = set(cycle)
@@ -148,33 +148,10 @@ class _Finder:
         instruction = self._made[node][1]
         op, outside = instruction.op, [v for v in instruction.operands if v not in inside]
         if op in _SUMS:
-            return all(value in steps for value in outside)
+            return all(value in steps or literal(value) == 0 for value in outside)
         if op is ops.div and instruction.operands[1] in inside:
             return False
         return op not in _SCALINGS or not any(map(self._dependence.moves, outside))
-
-    def _components(self, nodes: list[Node]) -> Iterator[list[Node]]:
-        """The strongly connected sets of several nodes, each in the order given."""
-        rank, unseen, finished = {node: n for n, node in enumerate(nodes)}, set(nodes), []
-        for start in nodes:
-            stack = [(start, list(self._users[start]))] if start in unseen else []
-            unseen.discard(start)
-            while stack:
-                if not stack[-1][1]:
-                    finished.append(stack.pop()[0])
-                elif (user := stack[-1][1].pop()) in unseen:
-                    unseen.remove(user)
-                    stack.append((user, list(self._users[user])))
-        unseen = set(nodes)
-        for start in reversed(finished):
-            component = [start] if start in unseen else []
-            unseen.discard(start)
-            for node in component:
-                fresh = unseen.intersection(self._sources[node])
-                unseen -= fresh
-                component += fresh
-            if len(component) > 1:
-                yield sorted(component, key=rank.__getitem__)
 
     def _shrinks(self, cycle: list[Node]) -> bool:
         factors = [_factor(scaling) for scaling in self._of(cycle, _SCALINGS)]
@@ -238,7 +215,8 @@ class _Finder:
                 elif instruction is None:
                     yield Choice(function, block, self._between(function, block))
                 else:
-                    yield Choice(function, block, self._guarding(function, block))
+                    indices = instruction.operands[1:-1] if instruction.op is ops.set_ else []
+                    yield Choice(function, block, indices + self._guarding(function, block))
 
     def _indirect_choices(self, sums: list[Instruction], terms: set[Value]) -> Iterator[Choice]:
         """A step may be given its sign before it is added, or be added until a test fails."""

@@ -1,4 +1,4 @@
-"""The layout of the log that a guided function writes, which the remedy reads with no compiler."""
+"""What the remedy must know with no compiler loaded: the layout of a log, and hosts' names."""
 
 FUEL = 0  # iterations left to loops that do not count
 LIVE = 1  # close decisions that the nudge has moved
@@ -9,3 +9,8 @@ FIRST_SITE = 4
 # A site's entry adds 1 for each decision that is changed in a band, and this for each at a tie.
 # It is NaN if the nudged lane was NaN where it had to decide.
 TIE_WEIGHT = 2.0**-32
+
+MARK = "mark answers"  # the host that marks the log of Python's answers
+REPLAY = "replay "  # in front of a host's name: the same answers again, with no effects
+TWIN = " twin"  # after that name: for the guide's second lane
+ONE_SIDE = "one side "  # in front of the function that it warns about

@@ -1,7 +1,7 @@
 """The subject of a remedy: a copy of the function that can be compiled and run by itself.
 
 It has no prints, no taps, no debug instructions and one worker, and gives only the results that
-are differentiated. It travels as text, so that the disk cache can hold it.
+are differentiated. What Python answered is replayed. It travels as text, for the disk cache.
 """
 
 from __future__ import annotations
@@ -14,52 +14,65 @@ from adsil.ir.build import arrays
 from adsil.ir.build.builder import Builder, Operand
 from adsil.ir.build.clone import clone_function
 from adsil.ir.build.wrappers import finish, wrapper
-from adsil.ir.module import Block, Function, Instruction, Module, Symbol, Value
+from adsil.ir.module import Function, Instruction, Module, Symbol, Value, const
 from adsil.ir.printer import print_module
 from adsil.ir.types import TAPE
+from adsil.passes.autodiff.slopes.dependence import functions_entered
+from adsil.passes.autodiff.slopes.sites import MARK, REPLAY
 
 _DROPPED = (ops.tap, ops.on_adjoint, ops.undo, ops.redo)
 _UNWANTED = {"variable", "subject"}  # attributes
-_OVER_AN_AXIS = (ops.axis_index, ops.axis_size, ops.axis_sum, ops.axis_gather)
 
 
 def obstacle(module: Module, root: Function) -> str:
     """Why the function cannot be run again by itself, if it cannot."""
     if any(param.type is TAPE for param in root.params):
         return "it uses a list or a pullback that was made outside it"
-    for function in module.reachable([root.name]):
-        for instruction in function.instructions():
-            if instruction.op in _OVER_AN_AXIS:
-                return "it uses an axis that is mapped outside it"
-            if instruction.op is ops.callback and not (
-                "pure" in instruction.attrs or _is_print(instruction)
-            ):
-                return "it calls Python code that may have effects"
+    code = (i for function in module.reachable([root.name]) for i in function.instructions())
+    if any(_has_effects(instruction) and _may_write(instruction) for instruction in code):
+        return "it calls Python code that may write to its arrays"
     return ""
+
+
+def is_replayed(subject: str) -> bool:
+    return f'host="{REPLAY}' in subject
 
 
 def subject_text(module: Module, root: Function, outputs: Sequence[int]) -> str:
     """A module whose last function is the subject."""
     alone = Module()
+    # A function with a rule stands for a formula, so it is simply evaluated at other points too.
+    replayed = set(functions_entered(module, root))
     for function in module.reachable([root.name]):
-        _quieten(alone.add(clone_function(function)))
+        _quieten(alone.add(clone_function(function)), function in replayed)
     builder = wrapper(alone, root, "subject", root.params)
     results = builder.call(root, builder.function.params)
     finish(builder, [results[n] for n in outputs])
     return print_module(alone)
 
 
-def _is_print(callback: Instruction) -> bool:
-    is_harmless = "readonly" in callback.attrs or not any(
-        operand.type.is_memory for operand in callback.operands
-    )
-    return is_harmless and not callback.results
+def keep_to_path(module: Module) -> None:
+    """Takes the remedies out of its derivatives, for where there is no Python to run them."""
+    for function in module.functions.values():
+        _skip_remedies(function)
+        for instruction in function.instructions():
+            if instruction.op is ops.inner_input:
+                instruction.op = ops.copy
+            elif instruction.op is ops.alarm or instruction.attrs.get("host") == MARK:
+                zero = const(False if instruction.op is ops.alarm else 0)
+                instruction.op, instruction.operands, instruction.attrs = ops.copy, [zero], {}
 
 
-def _quieten(function: Function) -> None:
-    for block in function.blocks:
-        _skip_remedy(block)
-    function.blocks = reverse_postorder(function)
+def _has_effects(instruction: Instruction) -> bool:
+    return instruction.op is ops.callback and "pure" not in instruction.attrs
+
+
+def _may_write(callback: Instruction) -> bool:
+    return "readonly" not in callback.attrs and any(v.type.is_memory for v in callback.operands)
+
+
+def _quieten(function: Function, replays: bool) -> None:
+    _skip_remedies(function)
     for block in function.blocks:
         block.instructions = [i for i in block.instructions if not _is_dropped(i)]
         for instruction in block.instructions:
@@ -67,6 +80,9 @@ def _quieten(function: Function) -> None:
             if instruction.op is ops.launch:
                 instruction.op = ops.call
                 instruction.attrs = {"callee": Symbol(attrs["worker"]), "types": attrs["types"]}
+            elif replays and _has_effects(instruction) and attrs["host"] != MARK:
+                instruction.operands = []
+                instruction.attrs = {"host": REPLAY + attrs["host"], "types": attrs["types"]}
             elif not _UNWANTED.isdisjoint(attrs):
                 instruction.attrs = {key: attrs[key] for key in attrs if key not in _UNWANTED}
     _keep_exchanges_local(function)
@@ -74,17 +90,20 @@ def _quieten(function: Function) -> None:
 
 def _is_dropped(instruction: Instruction) -> bool:
     op = instruction.op
-    return op.is_debug or op in _DROPPED or (op is ops.callback and _is_print(instruction))
+    return op.is_debug or op in _DROPPED or (_has_effects(instruction) and not instruction.results)
 
 
-def _skip_remedy(block: Block) -> None:
-    """An inner derivative keeps to its path, since the guide takes its close decisions too."""
-    branch = block.terminator
-    made = branch.operands[0].definition if branch.op is ops.cond_br else None
-    tests = [value.definition for value in made.operands] if made else []
-    if any(test is not None and test.op is ops.alarm for test in tests):
-        branch.op, branch.operands, branch.edges = ops.br, [], branch.edges[1:]
-        branch.attrs = {}
+def _skip_remedies(function: Function) -> None:
+    """In a subject, the guide takes the close decisions of inner derivatives too."""
+    for block in function.blocks:
+        branch = block.terminator
+        made = branch.operands[0].definition if branch.op is ops.cond_br else None
+        tests = [value.definition for value in made.operands] if made else []
+        if any(test is not None and test.op is ops.alarm for test in tests):
+            branch.op, branch.operands, branch.edges = ops.br, [], branch.edges[1:]
+            branch.attrs = {}
+    reached = set(reverse_postorder(function))
+    function.blocks = [block for block in function.blocks if block in reached]
 
 
 def _keep_exchanges_local(function: Function) -> None:

@@ -2,21 +2,37 @@
 
 from __future__ import annotations
 
+from enum import Flag, auto
 from typing import NamedTuple
 
 from adsil.ir import ops
 from adsil.ir.build.clone import clone_function
 from adsil.ir.build.normalise import normalise
-from adsil.ir.module import Function, Module, Symbol
+from adsil.ir.module import Edge, Function, Module, Symbol
 from adsil.ir.source import Location
 from adsil.passes.autodiff.activity import Request
-from adsil.passes.autodiff.slopes.alarm import Alarm
+from adsil.passes.autodiff.slopes.alarm import COUNTS, Alarm, is_spent
 from adsil.passes.autodiff.slopes.brackets import correct
 from adsil.passes.autodiff.slopes.convergence import WIDEST_TOLERANCE
 from adsil.passes.autodiff.slopes.decisions import band_of, may_decide
 from adsil.passes.autodiff.slopes.dependence import Dependence, entered, functions_entered
+from adsil.passes.autodiff.slopes.formulas import ahead_of
+from adsil.passes.autodiff.slopes.narrowing import watch_margins
 from adsil.passes.autodiff.slopes.searches import find_searches
+from adsil.passes.autodiff.slopes.sites import ONE_SIDE
 from adsil.passes.autodiff.slopes.subject import obstacle, subject_text
+from adsil.passes.base import Level
+from adsil.passes.scalar.dce import DeadCode
+
+
+class Slope(Flag):
+    """What a derivative is of."""
+
+    PATH = 0  # the path taken, which is all that a pass has
+    FUNCTION = auto()
+    INNER = auto()  # it is within code that is differentiated in turn
+    SHOWN = auto()  # someone may look at its variables, and is warned if they show one side
+    SPARSE = auto()  # its pattern has no entries for a search that is only found by differences
 
 
 class Watched(NamedTuple):
@@ -26,10 +42,10 @@ class Watched(NamedTuple):
     request: Request
     subject: str  # for the remedy; empty if there is an obstacle
     obstacle: str
-    place: Location  # of one decision, to blame if no remedy can run
+    place: Location  # of a search or else a decision, to blame if no remedy can run
 
 
-def watch(module: Module, function: Function, request: Request, is_inner: bool) -> Watched | None:
+def watch(module: Module, function: Function, request: Request, slope: Slope) -> Watched | None:
     """Add a copy that counts its close decisions, unless no decision could ever be close."""
     originals = functions_entered(module, function)
     code = (instruction for original in originals for instruction in original.instructions())
@@ -38,24 +54,54 @@ def watch(module: Module, function: Function, request: Request, is_inner: bool) 
     scratch = Module()
     scratch.functions = module.functions | {f.name: clone_function(f) for f in originals}
     copies = [scratch.functions[original.name] for original in originals]
-    for copy in copies:
-        normalise(copy)
-    dependence = Dependence(scratch, copies[0], request)
-    if rewrites := [correct(search, dependence) for search in find_searches(dependence)]:
-        for rewrite in rewrites:
-            rewrite()
-        dependence = Dependence(scratch, copies[0], request)
+    dependence = correct_searches(scratch, copies[0], request)
     alarm = Alarm(dependence)
     if not alarm.can_ring:
         return None
     reason = obstacle(scratch, copies[0])
-    subject = "" if reason else subject_text(scratch, copies[0], request.outputs)
-    if is_inner:
+    has_remedy = Slope.FUNCTION in slope and not reason
+    subject = subject_text(scratch, copies[0], request.outputs) if has_remedy else ""
+    if Slope.INNER in slope:
         _compare_once(dependence)
     place = alarm.place
     alarm.install()
+    if Slope.SHOWN in slope:
+        _warn_of_one_side(copies[0])
     _adopt(module, scratch, copies)
     return Watched(copies[0], request, subject, reason, place)
+
+
+def correct_searches(module: Module, root: Function, request: Request) -> Dependence:
+    """Rewrites in place. Each search leaves an `alarm` instruction, at the line that decides it."""
+    for function in functions_entered(module, root):
+        normalise(function)
+    dependence = Dependence(module, root, request)
+    rewrites = [correct(search, dependence) for search in find_searches(dependence)]
+    for rewrite in rewrites:
+        rewrite()
+    dependence = Dependence(module, root, request) if rewrites else dependence
+    return Dependence(module, root, request) if watch_margins(dependence) else dependence
+
+
+def expose_searches(module: Module, root: Function, request: Request) -> None:
+    """For a sparsity pattern: a search's result comes to depend on what its derivative does."""
+    for function in correct_searches(module, root, request).functions:
+        for block in function.blocks:
+            block.instructions = [i for i in block.instructions if not is_spent(i)]
+        DeadCode().run(function, Level.O2)
+
+
+def _warn_of_one_side(root: Function) -> None:
+    """As the function ends, which is before its pullback starts."""
+    for end in [block.terminator for block in root.blocks if block.terminator.op is ops.return_]:
+        with ahead_of(root, end) as builder:
+            rings = [builder.cmp("ge", count, 1.0) for count in end.operands[-len(COUNTS) :]]
+            warning, after = root.add_block("warn"), root.add_block("warned")
+            builder.cond_br(builder.op(ops.or_, *rings), Edge(warning), Edge(after))
+            builder.block = warning
+            builder.emit(ops.callback, host=ONE_SIDE + root.name, types=())
+            builder.br(after)
+            builder.block = after
 
 
 def _compare_once(dependence: Dependence) -> None:

@@ -12,6 +12,7 @@ from adsil.ir.build import vectors
 from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Function, Module, Value, const
 from adsil.ir.types import F64, float_positions
+from adsil.passes.autodiff.slopes.watch import Slope
 from adsil.passes.autodiff.transforms import add_vjp
 from adsil.passes.base import Level
 from adsil.passes.instrument.collect.log import Column, ValueLog
@@ -38,6 +39,7 @@ def add_collection(
     patterns: Sequence[str] = (),
     history: bool = False,
     outputs: Sequence[int] | None = None,
+    slope: Slope = Slope.PATH,
 ) -> Collection:
     """`function` is as written. `outputs` are the float results whose derivatives are wanted."""
     naming = name_variables(module, function)
@@ -45,7 +47,7 @@ def add_collection(
     log = ValueLog(module, function, types, history, outputs is not None)
     recording = instrument(module, naming, types, log)
     if outputs is not None:
-        recording = _with_slopes(module, recording, log, outputs)
+        recording = _with_slopes(module, recording, log, outputs, slope)
     return Collection(recording, log.columns)
 
 
@@ -57,11 +59,11 @@ def name_variables(module: Module, function: Function) -> Naming:
 
 
 def _with_slopes(
-    module: Module, recording: Function, log: ValueLog, outputs: Sequence[int]
+    module: Module, recording: Function, log: ValueLog, outputs: Sequence[int], slope: Slope
 ) -> Function:
     # At -O0 every float is active, and no pass first changes which uses are whose.
     inputs = float_positions(param.type for param in recording.params)
-    forward, pullback = add_vjp(module, recording, Level.O0, inputs)
+    forward, pullback = add_vjp(module, recording, Level.O0, inputs, slope=slope)
     builder = wrapper(module, recording, "slopes", recording.params)
     *results, slopes, tape = builder.call(forward, builder.function.params)
     sizes = [vectors.product(builder, builder.shape(results[n])) for n in outputs]

@@ -77,7 +77,7 @@ def test_one_wrong_entry_among_thousands_is_named():
         return np.sum(np.sin(x))
 
     assert compare(energy, [x], ["x"], energy(x), {0: np.cos(x)}).passed
-    assert len(calls) < 10
+    assert len(calls) < 12
     wrong = np.cos(x)
     wrong[17, 42] += 0.01
     found = compare(energy, [x], ["x"], energy(x), {0: wrong})
