@@ -43,7 +43,9 @@ def _record(
     """The result, the columns, and the log. Slopes are followed by the result's floats."""
     require_names(ctx)
     named = StagedTransform(Transformed(Stager(__name__, "with_names"), id), function)
-    region = enclose(ctx, named, args, kwargs, (), lambda result: (result, None))
+    region = enclose(
+        ctx, named, args, kwargs, (), lambda result: (result, None), by_all=derivatives
+    )
     if derivatives and not region.outputs:
         raise Refusal(f"{name_of(function)} returns no float, so nothing has a derivative")
     outputs = region.outputs if derivatives else None

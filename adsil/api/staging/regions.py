@@ -107,10 +107,12 @@ def enclose(
     chosen: Collection[int],
     split: Split,
     separate: bool = False,
+    by_all: bool = False,
 ) -> Region:
     """`split` parts the result into the output and an aux value.
 
-    With `separate`, arrays and objects that are passed twice may not be changed.
+    With `separate`, arrays and objects that are passed twice may not be changed. With `by_all`,
+    the arguments that are not chosen have derivatives too.
     """
     skip_transform(ctx, function, args, kwargs)
     function, kwargs = effects.with_outer_changes(ctx, function, kwargs)
@@ -185,7 +187,8 @@ def enclose(
             raise Refusal(message, "convert it with astype(float) to differentiate by it")
         if position < len(whole.values) and whole.leaves[position] is None:
             raise effects.changes_list(whole.paths[position])
-    operands = keep_apart(ctx, outlined.function, operands, whole, inputs, written, separate)
+    active = whole if by_all else inputs
+    operands = keep_apart(ctx, outlined.function, operands, whole, active, written, separate)
     output, rest, results = outlined.extra
     passed = len(whole.values)
     return Region(

@@ -44,6 +44,7 @@ def test_every_transform_agrees():
 
     pair = 2 * X * X, X * X
     assert_tree(adsil.jit(derivatives)(X), (pair, pair, pair, X * X, np.diag(2 * X), 4 * X))
+    assert_tree(adsil.collect(cubic, "a", "b", derivatives=True)(X, X)[2]["b"], X * X)
     assert_tree(adsil.sparse_hessian(cubic)(X, X).toarray(), np.diag(2 * X))
 
 
@@ -100,6 +101,16 @@ def test_objects_are_separate_unless_changed_or_compared():
     assert adsil.value_and_grad(comparing)(layer, layer) == (9.0, Layer(6.0))
     assert adsil.grad(changing, (0, 1))(layer, layer) == (Layer(24.0), Layer(24.0))
     assert layer.w == 6.0
+
+
+def test_an_object_that_is_a_key_is_one_input():
+    class Thing:
+        def __init__(self):
+            self.w = 3.0
+
+    thing = Thing()
+    value, gradient = adsil.value_and_grad(lambda a, b: len({a, b}) * a.w * b.w)(thing, thing)
+    assert (value, gradient.w) == (9.0, 6.0)
 
 
 def test_a_cycle_is_one_input():

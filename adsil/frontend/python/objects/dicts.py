@@ -216,6 +216,7 @@ def _is_fixed(ctx: Context, key: Any) -> bool:
     if isinstance(key, Staged) and (not isinstance(key, Store) or key.shared):
         ctx.attempt.wanted_constants = True
         raise Refusal(f"cannot tell which {cls.__name__} this key is", "use its name or its index")
+    ctx.reads.told_apart += [(key, key)] * isinstance(key, Staged)
     return True
 
 
