@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import os
 import sys
+from collections import OrderedDict, defaultdict
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
@@ -12,6 +13,11 @@ from typing import Any
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 _NAMES = "add sub mul truediv floordiv mod pow neg pos abs lt le gt ge eq ne float"
 _OPERATORS = {f"__{side}{name}__" for name in _NAMES.split() for side in ("", "r", "i")}
+_CONTAINERS = (list, dict, OrderedDict, defaultdict, set)
+_MIXINS = ("abc", "collections.abc", "typing")
+_LIBRARIES = ("adsil", "numpy", "scipy", "pandas")
+# An instance of a subclass of a container is an object with its items in this field.
+CONTENTS = "__contents__"
 
 
 def peek(thing: object, name: str, default: Any = None) -> Any:
@@ -60,3 +66,24 @@ def _lies_in_standard_library(file: str, package: str) -> bool:
 
 class Unset:
     """Stands for the value of a variable or a field that has none."""
+
+
+def container_base(cls: type) -> type | None:
+    """The built-in container of which this is a subclass of the user's, if it is one."""
+    if not is_python_class(cls) or not issubclass(cls, _CONTAINERS):
+        return None
+    for base in cls.__mro__:
+        if base in _CONTAINERS:
+            return base
+        home = base.__module__
+        if home.partition(".")[0] in _LIBRARIES or (is_standard(home) and home not in _MIXINS):
+            break
+    return None
+
+
+def plain_contents(instance: Any) -> Any:
+    """A copy of such an instance's items, in a built-in container."""
+    base: Any = container_base(type(instance))
+    if base is defaultdict:
+        return defaultdict(instance.default_factory, dict.items(instance))
+    return base(base.items(instance) if issubclass(base, dict) else base.__iter__(instance))

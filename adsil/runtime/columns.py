@@ -118,7 +118,7 @@ class Columns:
             self._claim(items)
         keys = tuple(trees.parts(items[0]))
         self.constants += cls, *keys
-        if not issubclass(cls, tuple | list):
+        if not issubclass(cls, tuple) and cls is not list:
             read = vars if cls not in trees.DICTS and not trees.slot_names(cls) else trees.parts
             items = [read(item).values() for item in items]
         fields = zip(*items, strict=True)

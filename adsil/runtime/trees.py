@@ -13,8 +13,15 @@ from typing import Any
 
 import numpy as np
 
+from adsil.introspection import (
+    CONTENTS,
+    container_base,
+    is_standard,
+    own_annotations,
+    peek,
+    plain_contents,
+)
 from adsil.introspection import is_python_class as is_python_class
-from adsil.introspection import is_standard, own_annotations, peek
 from adsil.runtime.widening import unsupported
 
 MAX_DEPTH = 100
@@ -39,6 +46,8 @@ def is_record(cls: type) -> bool:
     home = cls.__module__
     if home.partition(".")[0] in _LIBRARIES or (home not in _FACTORIES and is_standard(home)):
         return False
+    if container_base(cls) in (list, dict, OrderedDict):
+        return True
     return all(is_python_class(base) or base is SimpleNamespace for base in cls.__mro__[:-1])
 
 
@@ -60,11 +69,14 @@ def slot_names(cls: type) -> list[str]:
 
 def parts(node: Any) -> Mapping[Any, Any]:
     """The children of a node, by index, key or field name."""
-    if isinstance(node, dict):
+    is_subclass = container_base(type(node)) is not None
+    if isinstance(node, dict) and not is_subclass:
         return node
-    if isinstance(node, tuple | list):
+    if isinstance(node, tuple | list) and not is_subclass:
         return dict(enumerate(node))
-    found = {}
+    found = {CONTENTS: plain_contents(node)} if is_subclass else {}
+    if peek(node, "__dict__") is node:  # its items are its attributes
+        return {**found, "__dict__": CONTENTS}
     for name in slot_names(type(node)):
         with suppress(AttributeError):
             found[name] = object.__getattribute__(node, name)
@@ -85,14 +97,23 @@ def empty(cls: Any) -> Any:
     """A node with nothing in it yet. No code of the user's runs."""
     if cls is list or cls in DICTS:
         return cls()
-    return (SimpleNamespace if issubclass(cls, SimpleNamespace) else object).__new__(cls)
+    base = SimpleNamespace if issubclass(cls, SimpleNamespace) else container_base(cls) or object
+    return base.__new__(cls)
 
 
 def fill(node: Any, children: Mapping[Any, Any]) -> Any:
     """Give a list, a dict or an object these children and no others."""
-    if isinstance(node, list):
+    base: Any = container_base(type(node))
+    if base is not None:
+        children = dict(children)
+        base.clear(node)
+        for key, child in parts(children.pop(CONTENTS)).items():
+            list.append(node, child) if base is list else base.__setitem__(node, key, child)
+    if base is not None and "__dict__" in children:
+        object.__setattr__(node, "__dict__", node)
+    elif base is None and isinstance(node, list):
         node[:] = children.values()
-    elif isinstance(node, dict):
+    elif base is None and isinstance(node, dict):
         node.clear()
         node.update(children)
     else:
@@ -133,6 +154,8 @@ def argument_names(function: Any, count: int) -> list[str]:
 def child_path(path: str, cls: type, key: Any) -> str:
     if is_named_tuple(cls):
         return f"{path}.{cls._fields[key]}"  # type: ignore[attr-defined]
+    if container_base(cls):
+        return path if key == CONTENTS else f"{path}.{key}"
     return f"{path}[{key!r}]" if issubclass(cls, tuple | list | dict) else f"{path}.{key}"
 
 
@@ -212,7 +235,7 @@ def describe(cls: type, keys: Mapping[Any, Any] | None) -> str:
         return "None"
     if keys is None:
         return "an array" if cls is np.ndarray else f"of type {cls.__name__}"
-    if issubclass(cls, tuple | list):
+    if issubclass(cls, tuple) or cls is list:
         return f"a {cls.__name__} of {len(keys)}"
     return f"a {cls.__name__} with {', '.join(map(repr, keys)) or 'nothing in it'}"
 

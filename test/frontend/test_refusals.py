@@ -53,7 +53,7 @@ def test_every_place_is_listed_once_with_its_callers():
         ("def g():\n    a = yield\ndef f(x):\n    return list(g())", 2, "value of `yield`"),
         ("async def g(): pass\ndef f(x):\n    g()", 3, "asynchronous"),
         ("g = eval('lambda x: x')\ndef f(x):\n    return g(x)", 3, "no Python source"),
-        ("class L(list): pass\ndef f(x):\n    return L()", 3, "subclass of list"),
+        ("class L(float): pass\ndef f(x):\n    return L()", 3, "subclass of float"),
         (
             "def f(x):\n    t = x\n    while x < 9:\n        x, t = x * x, (t,)\n    return t",
             3,

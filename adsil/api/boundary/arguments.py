@@ -15,6 +15,7 @@ from adsil.api.boundary.script import Script, listed
 from adsil.api.staging.packing import TooDeep
 from adsil.frontend.core.context import Context
 from adsil.frontend.python.objects import construction
+from adsil.introspection import container_base
 from adsil.ir.module import Value
 from adsil.runtime import trees
 from adsil.runtime.columns import LONG, Columns, Unlike
@@ -132,10 +133,11 @@ class Arguments:
     def _unpack(self, node: Any, name: str) -> list[str]:
         """A variable for each child."""
         script, cls = self._script, type(node)
-        if isinstance(node, tuple | list):
+        if isinstance(node, tuple) or cls is list:
             return script.unpack(name, len(node))
         if cls not in trees.DICTS:
-            name = script.let(f"parts({name})" if trees.slot_names(cls) else f"{name}.__dict__")
+            is_plain = not (trees.slot_names(cls) or container_base(cls))
+            name = script.let(f"{name}.__dict__" if is_plain else f"parts({name})")
         elif hasattr(node, "default_factory"):
             self._inputs.constants.append((f"{name}.default_factory", node.default_factory))
         keys = tuple(trees.parts(node))

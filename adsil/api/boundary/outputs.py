@@ -12,6 +12,7 @@ import numpy as np
 from adsil.api.boundary.inputs import Input, Inputs
 from adsil.api.boundary.script import Script, is_literal, listed
 from adsil.api.staging.packing import Packed
+from adsil.introspection import container_base
 from adsil.ir.module import Value
 from adsil.runtime import treedefs, trees
 from adsil.runtime.assembly import BUILT_WHOLE
@@ -118,7 +119,7 @@ class Outputs:
             entries = f"{{{', '.join(map(': '.join, pairs))}}}"
         if cls in trees.DICTS:
             self.lines.append(f"{node}.update({entries})")
-        elif trees.slot_names(cls):
+        elif trees.slot_names(cls) or container_base(cls):
             self.lines.append(f"fill({node}, dict({entries}))")
         else:
             self.lines.append(f"{node}.__dict__.update({entries})")

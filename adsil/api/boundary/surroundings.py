@@ -15,7 +15,7 @@ from adsil.api.boundary.inputs import Inputs
 from adsil.api.boundary.script import Script
 from adsil.frontend.core.reads import ABSENT, Read
 from adsil.frontend.core.sources import is_foreign
-from adsil.introspection import peek
+from adsil.introspection import peek, plain_contents
 from adsil.runtime import trees
 from adsil.runtime.fingerprint import fingerprint
 
@@ -91,6 +91,11 @@ def _fetch(script: Script, read: Read) -> str | None:
     holder, key = script.name_of(read.holder), read.key
     if read.how == "subclass":
         return f"issubclass({holder}, {script.name_of(key)})"
+    if read.how == "base":
+        return f"{script.name_of(plain_contents)}({holder})"
+    if read.how == "call":
+        args, keywords = map(script.name_of, key[:2])
+        return f"{holder}(*{args}, **dict({keywords}))"
     if read.how == "owner":
         return f"next(base for base in {holder}.__mro__ if {key!r} in vars(base))"
     if read.how == "item":

@@ -378,7 +378,7 @@ def floats_like(
 
 def parts(ctx: Context, node: Any) -> Mapping[Any, Any] | None:
     """A node's children by key, or None for a list whose length is known only at run time."""
-    if not issubclass(python_type(node), tuple | list):
+    if not issubclass(python_type(node), tuple) and python_type(node) is not list:
         return outside.fields(ctx, node)
     items = iteration.elements(ctx, node)
     return None if items is None else dict(enumerate(items))

@@ -11,7 +11,7 @@ import hashlib
 import warnings
 from collections.abc import Iterator, Sequence
 from contextvars import copy_context
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,9 @@ from adsil.frontend.arrays import Array, from_ir
 from adsil.frontend.core import flow
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import Raised, raise_
+from adsil.frontend.core.functions import Bound
 from adsil.frontend.core.opaque import NO_EXAMPLE, Held, Request
+from adsil.frontend.core.sources import has_source
 from adsil.frontend.core.values import (
     BAD,
     Choice,
@@ -57,6 +59,9 @@ def stage_call(ctx: Context, request: Request) -> PyValue:
         return BAD
     for choice in (value for value in given if type(value) is Choice):
         return flow.split(ctx, choice, lambda one: stage_call(ctx, _with(request, choice, one)))  # noqa: B023
+    if request.function in folding.INSPECTING and [type(a) for a in given] == [Bound]:
+        method = given[0].function  # whose parameters do not depend on its receiver
+        request = request._replace(args=[MethodType(method, ...)] if has_source(method) else given)
     packer = CallPacker(ctx, request)
     effect = _effect(request, packer)
     result = _folded(ctx, request, packer, effect)

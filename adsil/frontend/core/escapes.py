@@ -48,6 +48,8 @@ def before_change(ctx: Context, store: Store) -> None:
 def note_change(ctx: Context, change: Change, copy: Store) -> None:
     """From the next attempt on this is passed in and written back. Until then `copy` serves."""
     unit = ctx.output.unit
+    if ctx.reads.is_snapshot(change.holder):
+        raise changes_outer(type(change.holder))
     if not (ctx.output.root if unit.is_recursive else unit).writes_back:
         raise cannot_change(change)
     ctx.attempt.plan.changes[change.place] = change

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from adsil.introspection import peek
+from adsil.introspection import peek, plain_contents
 from adsil.ir.module import Value
 from adsil.ir.source import Location
 
@@ -49,6 +49,8 @@ FETCH: dict[str, Callable[[Any, Any], Any]] = {
     "item": lambda holder, key: holder[key],
     "contents": lambda holder, _: tuple(holder.items() if isinstance(holder, Mapping) else holder),
     "subclass": issubclass,  # of an abstract class, with which more may be registered
+    "base": lambda holder, _: plain_contents(holder),  # of a subclass of a container
+    "call": lambda cached, key: cached(*key[0], **dict(key[1])),  # of a function with a cache
     "owner": lambda cls, name: next(base for base in cls.__mro__ if name in vars(base)),
     "changed": lambda holder, key: None,  # the first use of a `Change`, which is passed in
     "import": lambda _, name: importlib.import_module(name),
@@ -91,6 +93,10 @@ class Reads:
         self.oracle: Callable[[Value], Any] = lambda _: None
         self.exceeds: Callable[[Value, int, Location], bool] = lambda size, index, location: False
         self._origins: dict[int, Read] = {}
+
+    def is_snapshot(self, thing: object) -> bool:
+        """Whether this is a copy that a read has made, so that a change to it would be lost."""
+        return id(thing) in self._origins and self._origins[id(thing)].how == "base"
 
     def read(self, how: str, holder: Any, key: Any = None) -> Read:
         found = self.all.get((how, id(holder), key))

@@ -20,6 +20,7 @@ from adsil.frontend.core.values import Refusal
 from adsil.introspection import is_standard, peek
 
 _LIBRARIES = {"numpy", "scipy", "pandas", "jax", "torch", "matplotlib", "tqdm"}
+_WRAPPERS = ("UserDict", "UserList", "ChainMap")
 _FUTURE_FLAGS = __future__.annotations.compiler_flag
 _ENTERED = (ast.FunctionDef, ast.ClassDef, ast.Lambda)
 
@@ -140,8 +141,16 @@ def is_ours(thing: Any) -> bool:
 def is_foreign(thing: Any) -> bool:
     """Whether a function, class or module is a library's, whose source is not for compiling."""
     package = package_of(thing)
+    if package == "collections" and _is_mixin(thing):
+        return False
     file = thing.__globals__.get("__file__") if type(thing) is FunctionType else None
     return package in _LIBRARIES or is_standard(package, file)
+
+
+def _is_mixin(thing: Any) -> bool:
+    """Of `collections`: whether it is plain Python that users' containers inherit."""
+    outermost = str(peek(thing, "__qualname__")).partition(".")[0]
+    return peek(thing, "__module__") == "collections.abc" or outermost in _WRAPPERS
 
 
 _parse = lru_cache(maxsize=256)(File)
@@ -160,11 +169,13 @@ def _find(function: FunctionType) -> Source:
     code, name = function.__code__, function.__qualname__
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise Refusal(f"cannot compile {name}: it is asynchronous")
+    file = code.co_filename
+    file = function.__globals__.get("__file__", file) if file.startswith("<frozen ") else file
     for _ in range(2):
-        text = "".join(linecache.getlines(code.co_filename, function.__globals__))
-        if text and (source := _match(function, code.co_filename, text)):
+        text = "".join(linecache.getlines(file, function.__globals__))
+        if text and (source := _match(function, file, text)):
             return source
-        linecache.checkcache(code.co_filename)
+        linecache.checkcache(file)
     is_typed = code.co_filename.startswith("<")
     if is_typed and (source := _find_typed(function)):
         return source

@@ -16,7 +16,7 @@ from adsil.frontend.foreign.purity import Effect, is_unchanging
 from adsil.frontend.python.objects import construction
 
 MAX_ITEMS = 256  # a larger result is cheaper to make on each call than to compile
-_INSPECTING = (inspect.signature, inspect.getfullargspec)
+INSPECTING = (inspect.signature, inspect.getfullargspec)
 
 
 class _NotConstant(Exception):
@@ -25,7 +25,7 @@ class _NotConstant(Exception):
 
 def may_fold(ctx: Context, function: Any, effect: Effect, objects: Sequence[Any]) -> bool:
     """Given the real objects among the arguments. A function's signature is guarded."""
-    if not any(function is known for known in _INSPECTING) or len(objects) != 1:
+    if not any(function is known for known in INSPECTING) or len(objects) != 1:
         return effect is Effect.NONE
     subject = objects[0].__func__ if type(objects[0]) is MethodType else objects[0]
     while type(subject) is FunctionType and not hasattr(subject, "__signature__"):

@@ -26,7 +26,7 @@ from adsil.frontend.core.sources import Source, is_foreign, is_ours, source_of
 from adsil.frontend.core.values import BAD, Choice, PyValue, Refusal, Staged, python_type
 from adsil.frontend.python import recursion
 from adsil.frontend.python.fallback import compile_or_run
-from adsil.frontend.python.objects import classes, construction, outside
+from adsil.frontend.python.objects import classes, construction, outside, subclasses
 from adsil.frontend.python.objects.signatures import Mismatch, defaults_of, signature_of
 from adsil.frontend.python.objects.unsupported import Unsupported, name_of, unsupported
 from adsil.frontend.python.syntax import frames, generators
@@ -58,6 +58,8 @@ def call(
             compile_or_run, ctx, target, partial(registry.DISPATCHERS[cls], ctx, target)
         )
         return _on_options(ctx, apply, args, kwargs)
+    if args and subclasses.is_inherited(target, args[0]):
+        return subclasses.call_inherited(ctx, target, args, kwargs)
     entry = registry.ENTRIES.get(id(target))
     if entry is not None:
         return _call_entry(ctx, entry, args, kwargs)
@@ -72,6 +74,8 @@ def call(
         return registry.DISPATCHERS[cls](ctx, target, args, kwargs)
     if isinstance(target, type):
         return classes.construct(ctx, target, args, kwargs)
+    if cls is FunctionType and classes.makes_named_tuples(target):
+        return classes.new_named_tuple(ctx, target, args, kwargs)
     if cls is FunctionType and not is_foreign(target):
         return _call_function(ctx, target, args, kwargs)
     return _call_other(ctx, target, args, kwargs)

@@ -99,7 +99,7 @@ def _passed_on(ctx: Context, x: Any, treedef: TreeDef, leaves: Iterator[Any]) ->
     if changed and not (can_change and trees.is_mutable(cls)):
         return construction.make(ctx, cls, new, (ctx.position.site(), len(keys), cls))
     for key in changed:
-        if issubclass(cls, list | dict):
+        if cls in (list, *trees.DICTS):
             containers.set_item(ctx, x, key, new[key])
         else:
             ctx.call(object.__setattr__, [x, key, new[key]])

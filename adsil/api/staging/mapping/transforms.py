@@ -86,7 +86,7 @@ def vmap(
     for node, key, contents in changes:
         store = (
             partial(containers.set_item, ctx)
-            if issubclass(python_type(node), list | dict)
+            if python_type(node) in (list, *trees.DICTS)
             else partial(attributes.set_attribute, ctx)
         )
         store(node, key, rebuild(ctx, contents, values, (ctx.position.site(), key)))

@@ -10,9 +10,11 @@ import numpy as np
 
 from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.registry import dispatches, replaces
-from adsil.frontend.core.values import PyValue
+from adsil.frontend.core.scalars import known
+from adsil.frontend.core.values import PyValue, kind_of
 from adsil.frontend.python.builtins.numbers import MISSING
 from adsil.frontend.python.objects import outside
+from adsil.frontend.python.objects.operators import is_plain
 
 
 @replaces(functools.reduce)
@@ -70,7 +72,19 @@ _caches: Local[dict[object, Any]] = Local(lambda _: {})
 def _call_cached(
     ctx: Context, cached: PyValue, args: Sequence[PyValue], kwargs: dict[str, PyValue]
 ) -> PyValue:
-    """A cache from outside lasts as long as the outermost call, which is what recursion needs."""
+    """Python's own cache answers a call on constants. For others, one lasts as long as the
+    outermost call, which is what recursion needs.
+    """
+    given = tuple(map(known, args)), tuple((name, known(v)) for name, v in kwargs.items())
+    is_known = all(known(v) is not None or v is None for v in (*args, *kwargs.values()))
+    has_float = any(kind_of(v) is float for v in (*args, *kwargs.values()))
+    if is_known and is_plain(given) and not (has_float and ctx.options.variables):
+        try:
+            ctx.reads.read("call", cached, (*given, repr(given)))
+        except Exception:  # compiling it will give the same error, if it is reached
+            pass
+        else:
+            return outside.read(ctx, "call", cached, (*given, repr(given)))
     if cached in _caches(ctx):
         return ctx.call(_caches(ctx)[cached], args, kwargs)
     function = outside.read(ctx, "attribute", cached, "__wrapped__")

@@ -30,7 +30,7 @@ def new_mapping(
     ctx: Context, cls: type, args: Sequence[PyValue], kwargs: dict[str, PyValue]
 ) -> PyValue:
     if len(args) == 1 and is_mapping(ctx.view(args[0])) and hasattr(python_type(args[0]), "keys"):
-        return construction.make(ctx, cls, (outside.fields(ctx, args[0]) or {}) | kwargs)
+        return construction.make(ctx, cls, (outside.fields(ctx, ctx.view(args[0])) or {}) | kwargs)
     if not args:
         return construction.make(ctx, cls, kwargs)
     made = construction.make(ctx, cls, {})

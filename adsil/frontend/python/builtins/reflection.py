@@ -23,6 +23,7 @@ from adsil.frontend.core.flow import branch, join, split, usable
 from adsil.frontend.core.number_classes import on_each_class
 from adsil.frontend.core.opaque import in_python, is_opaque
 from adsil.frontend.core.registry import intrinsic, replaces, seen_as
+from adsil.frontend.core.sources import is_foreign
 from adsil.frontend.core.values import (
     UNBOUND,
     Choice,
@@ -34,8 +35,12 @@ from adsil.frontend.core.values import (
     python_type,
 )
 from adsil.frontend.python.builtins.numbers import MISSING
-from adsil.frontend.python.objects import attributes, construction, dicts, outside
+from adsil.frontend.python.objects import attributes, construction, dicts, iteration, outside
+from adsil.frontend.python.objects.classes import allocate, instantiate
+from adsil.frontend.python.objects.hashing import hash_of
 from adsil.frontend.python.objects.records import HeapObject, Record
+from adsil.frontend.python.objects.unsupported import unsupported
+from adsil.introspection import CONTENTS, container_base
 
 
 def _by_type(ctx: Context, value: PyValue, action: Callable[[type], PyValue]) -> PyValue:
@@ -163,6 +168,37 @@ def _set_plainly(
     attributes.set_plainly(ctx, instance, ctx.constant(name, "an attribute's name"), value)
 
 
+@intrinsic(object.__getattribute__, dict.__getattribute__, list.__getattribute__)
+def _get_plainly(ctx: Context, instance: PyValue, name: PyValue, /) -> PyValue:
+    name = ctx.constant(name, "an attribute's name")
+    if name == "__class__" or is_foreign(python_type(instance)):
+        return ctx.getattr(instance, name)
+    return attributes.of_instance(ctx, instance, name, falls_back=False)
+
+
+@intrinsic(*(base.__new__ for base in (object, list, dict, set)))
+def _new(ctx: Context, cls: Constant, /, *args: PyValue, **kwargs: PyValue) -> PyValue:
+    return allocate(ctx, cls)
+
+
+@intrinsic(tuple.__new__)
+def _new_tuple(ctx: Context, cls: Constant, items: PyValue = (), /) -> PyValue:
+    return construction.make(ctx, cls, iteration.counted(ctx, items))
+
+
+@intrinsic(vars(type)["__call__"], whole=True)
+def _instantiate(ctx: Context, cls: Constant, /, *args: PyValue, **kwargs: PyValue) -> PyValue:
+    return instantiate(ctx, cls, args, kwargs)
+
+
+@intrinsic(hash)
+def _hash(ctx: Context, value: PyValue, /) -> PyValue:
+    """A string's hash differs between processes, so only a table may rely on this."""
+    if not any(source.place.name == "__hash__" for source in ctx.position.running):
+        raise unsupported(hash)
+    return ctx.call(hash_of, [value])
+
+
 @intrinsic(object.__init__)
 def _initialise(ctx: Context, instance: PyValue, /) -> None:
     pass
@@ -273,6 +309,12 @@ def _copied(
     cls = python_type(value)
     if isinstance(value, tuple):
         return construction.make(ctx, cls, [part(item) for item in value])
+    if container_base(cls):
+        children = dict(outside.fields(ctx, value) or {})
+        items = _copied(ctx, children.pop(CONTENTS), part, hook, *args)
+        return construction.make(
+            ctx, cls, {CONTENTS: items} | {k: part(v) for k, v in children.items()}
+        )
     if cls is np.ndarray or issubclass(cls, set):
         return ctx.call(cls.copy, [value])
     if cls is list or cls is tuple:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import inspect
+import operator
 from collections import namedtuple
 from collections.abc import Sequence
 from functools import cached_property
@@ -43,6 +44,8 @@ from adsil.frontend.core.values import (
 from adsil.frontend.python.objects import changes, generated, outside
 from adsil.frontend.python.objects.dicts import Dict
 from adsil.frontend.python.objects.records import HeapObject, Record
+from adsil.frontend.python.objects.subclasses import is_inherited
+from adsil.introspection import CONTENTS, Unset, container_base, peek
 
 _TupleField = type(namedtuple("Example", "field").field)  # type: ignore[attr-defined]
 _METHODS = (FunctionType, MethodDescriptorType, WrapperDescriptorType, generated.Method)
@@ -66,7 +69,7 @@ def method(ctx: Context, value: PyValue, name: str) -> PyValue:
     if cls in _WITHOUT_METHODS or cls.__module__ == "builtins":
         return None
     found = member(ctx, cls, name)
-    if type(found) is generated.Method or has_source(found):
+    if type(found) is generated.Method or has_source(found) or is_inherited(found, value):
         return Bound(found, value)
     if found is vars(object).get(name, UNBOUND) and _stands_in_for(cls, name):
         raise _not_supported(registry.seen_as(cls), name)
@@ -99,7 +102,7 @@ class Super(Staged):
         return super
 
     def getattr(self, ctx: Context, name: str) -> PyValue:
-        is_class = isinstance(self.instance, type)
+        is_class = isinstance(self.instance, type) and issubclass(self.instance, self.after)
         cls = self.instance if is_class else python_type(self.instance)
         found = present(ctx, member(ctx, cls, name, self.after), AttributeError, _lack(super, name))
         return _describe(ctx, found, UNBOUND if is_class else self.instance, cls)
@@ -158,7 +161,12 @@ def get_attribute(ctx: Context, value: PyValue, name: str) -> PyValue:
     if is_opaque(value):
         return _of_opaque(ctx, value, name)
     if _is_instance(value):
-        return _of_instance(ctx, value, name)
+        is_hooked = any(
+            has_source(vars(b).get("__getattribute__")) for b in python_type(value).__mro__
+        )
+        return (
+            ctx.call(_through_hook, [value, name]) if is_hooked else of_instance(ctx, value, name)
+        )
     if isinstance(value, Staged) and (found := value.getattr(ctx, name)) is not NotImplemented:
         return found
     if kind_of(value) and is_numpy(value) and hasattr(np.ndarray, name):
@@ -202,6 +210,8 @@ def _of_class(ctx: Context, cls: type, name: str) -> PyValue:
         found = vars(cls).get(name)
         is_method = type(found).__name__ == "classmethod_descriptor"
         return Bound(found, cls) if is_method else outside.read(ctx, "attribute", cls, name)
+    if not is_foreign(type(cls)) and member(ctx, cls, name) is UNBOUND and hasattr(type(cls), name):
+        return _describe(ctx, member(ctx, type(cls), name), cls, type(cls))
     message = f"type object '{cls.__name__}' has no attribute '{name}'"
     return _describe(
         ctx, present(ctx, member(ctx, cls, name), AttributeError, message), UNBOUND, cls
@@ -231,14 +241,37 @@ def _of_built_in(ctx: Context, value: PyValue, cls: type, name: str) -> PyValue:
     raise _not_supported(cls, name)
 
 
-def _of_instance(ctx: Context, instance: PyValue, name: str) -> PyValue:
+def _through_hook(instance: Any, name: str) -> Any:
+    try:
+        return type(instance).__getattribute__(instance, name)
+    except AttributeError:
+        if not hasattr(type(instance), "__getattr__"):
+            raise
+    return type(instance).__getattr__(instance, name)
+
+
+def _own_items(ctx: Context, instance: PyValue) -> PyValue:
+    """The items of a dict that has set `self.__dict__ = self`; otherwise None."""
+    is_own = isinstance(instance, Record | HeapObject) and container_base(instance.python_type())
+    return (
+        outside.contents_of(ctx, instance)
+        if is_own and "__dict__" in _names(ctx, instance)
+        else None
+    )
+
+
+def _names(ctx: Context, instance: Any) -> Any:
+    return instance.slots if type(instance) is Record else instance.keys(ctx)
+
+
+def of_instance(ctx: Context, instance: PyValue, name: str, falls_back: bool = True) -> PyValue:
+    """`object.__getattribute__` and then, if it `falls_back`, the class's `__getattr__`."""
     cls = python_type(instance)
     if isinstance(instance, enum.Enum) and name in ("name", "value"):
         return outside.read(ctx, "field", instance, f"_{name}_")
-    if any(has_source(vars(base).get("__getattribute__")) for base in cls.__mro__):
-        raise Refusal(f"{cls.__name__} has a __getattribute__", "use __getattr__ or a property")
+    items = _own_items(ctx, instance)
     if name == "__dict__":
-        return _fields_as_dict(ctx, instance)
+        return _fields_as_dict(ctx, instance) if items is None else instance
     found = member(ctx, cls, name)
     if type(found) in (property, _TupleField) or (
         not isinstance(found, Staged) and found is not UNBOUND and method(ctx, found, "__set__")
@@ -252,7 +285,7 @@ def _of_instance(ctx: Context, instance: PyValue, name: str) -> PyValue:
             return field
         if found is not UNBOUND:
             return _describe(ctx, found, instance, cls)
-        fallback = method(ctx, instance, "__getattr__")
+        fallback = falls_back and method(ctx, instance, "__getattr__")
         if not fallback and _stands_in_for(cls, name):
             raise _not_supported(registry.seen_as(cls), name)
         return (
@@ -261,6 +294,12 @@ def _of_instance(ctx: Context, instance: PyValue, name: str) -> PyValue:
 
     if isinstance(instance, tuple):
         return otherwise(UNBOUND)
+    if items is not None:
+        return split(
+            ctx,
+            ctx.call(ctx.getattr(items, "get"), [name, Unset]),
+            lambda v: otherwise(UNBOUND if v is Unset else v),
+        )
     if not isinstance(instance, Staged):
         return otherwise(outside.read(ctx, "field", instance, name))
     assert isinstance(instance, Record | HeapObject)
@@ -276,7 +315,8 @@ def _of_instance(ctx: Context, instance: PyValue, name: str) -> PyValue:
 
 
 def _fields_as_dict(ctx: Context, instance: PyValue) -> PyValue:
-    fields = Dict(ctx, dict, outside.fields(ctx, instance) or {})
+    found = outside.fields(ctx, instance) or {}
+    fields = Dict(ctx, dict, {name: child for name, child in found.items() if name != CONTENTS})
     if isinstance(instance, Record | HeapObject):
         fields.owner = instance
     else:
@@ -311,6 +351,14 @@ def set_plainly(ctx: Context, instance: PyValue, name: str, value: PyValue) -> N
         ctx.call(setter, given)
     elif hook := not isinstance(found, Staged) and method(ctx, found, "__set__"):
         ctx.call(hook, given)
+    elif (items := _own_items(ctx, instance)) is not None:
+        ctx.call(
+            operator.delitem if value is UNBOUND else operator.setitem, [items, name, *given[1:]]
+        )
+    elif name == "__dict__":
+        if value is not instance or not isinstance(instance, Record | HeapObject):
+            raise Refusal("cannot replace an object's __dict__", "use self.__dict__.update(...)")
+        instance.put(ctx, name, CONTENTS)
     elif isinstance(instance, Record | HeapObject) and _is_instance(instance):
         has_room = cls.__dictoffset__ != 0 or type(found) is MemberDescriptorType
         check(ctx, has_room, AttributeError, _lack(cls, name))
@@ -335,7 +383,7 @@ def _set_outside(ctx: Context, thing: Any, name: str, value: PyValue) -> None:
     elif cls is ModuleType or cls is FunctionType:
         how, is_plain = "attribute", not is_foreign(thing) and described is None
     else:
-        how, is_plain = "field", _is_instance(thing)
+        how, is_plain = "field", _is_instance(thing) and peek(thing, "__dict__") is not thing
         has_room = cls.__dictoffset__ != 0 or type(described) is MemberDescriptorType
         check(ctx, has_room, AttributeError, _lack(cls, name))
     if not is_plain or is_ours(thing):

@@ -10,13 +10,15 @@ from typing import Any, Generic, Protocol
 
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
+from adsil.frontend.core.flow import split
 from adsil.frontend.core.opaque import call_written
 from adsil.frontend.core.sources import has_source, is_foreign
-from adsil.frontend.core.values import BAD, PyValue, Refusal
+from adsil.frontend.core.values import BAD, PyValue, Refusal, python_type
 from adsil.frontend.python.objects import construction, generated
 from adsil.frontend.python.objects.formatting import new_exception
 from adsil.frontend.python.objects.records import new_object
 from adsil.frontend.python.objects.unsupported import unsupported
+from adsil.introspection import CONTENTS, container_base
 
 _PLAIN_BASES = (object, abc.ABC, Generic, Protocol, SimpleNamespace)
 
@@ -28,30 +30,50 @@ def construct(
         return ctx.call(_member_with, [tuple(cls), *args], kwargs)
     if issubclass(cls, BaseException):
         return _exception(ctx, cls, args, kwargs)
-    if issubclass(cls, tuple) and hasattr(cls, "_fields"):
-        return _named_tuple(ctx, cls, args, kwargs)
     if issubclass(cls, dict) and hasattr(cls, "__required_keys__"):  # a TypedDict
         return ctx.call(dict, args, kwargs)
-    if is_foreign(cls) and cls not in _PLAIN_BASES:
+    if is_foreign(cls) and cls not in _PLAIN_BASES and not makes_named_tuples(cls.__new__):
         return call_written(ctx, cls, args, kwargs, unsupported(cls))
+    if has_source(type(cls).__call__):
+        return ctx.call(ctx.method(cls, "__call__"), args, kwargs)
+    return instantiate(ctx, cls, args, kwargs)
+
+
+def instantiate(
+    ctx: Context, cls: Any, args: Sequence[PyValue], kwargs: dict[str, PyValue]
+) -> PyValue:
+    """`type.__call__`."""
+    has_new = has_source(cls.__new__) or issubclass(cls, tuple)
+
+    def initialised(instance: PyValue) -> PyValue:
+        if instance is BAD or not issubclass(python_type(instance), cls):
+            return instance
+        if initialise := ctx.method(instance, "__init__"):
+            ctx.call(initialise, args, kwargs)
+        elif issubclass(cls, SimpleNamespace):
+            for name, value in kwargs.items():
+                instance.put(ctx, name, value)  # type: ignore[union-attr]
+        elif (args or kwargs) and not has_new:
+            throw(ctx, TypeError, f"{cls.__name__}() takes no arguments")
+        return instance
+
+    if not has_new:
+        return initialised(allocate(ctx, cls))
+    return split(ctx, ctx.call(ctx.getattr(cls, "__new__"), [cls, *args], kwargs), initialised)
+
+
+def allocate(ctx: Context, cls: Any) -> PyValue:
+    """`object.__new__`."""
+    container = container_base(cls)
     for base in cls.__mro__:
-        if is_foreign(base) and base not in _PLAIN_BASES and base.__module__ != "collections.abc":
+        if is_foreign(base) and base not in (*_PLAIN_BASES, *(container or object).__mro__):
             help = f"keep the {base.__name__} in a field"
             raise Refusal(f"cannot compile a subclass of {base.__name__}", help)
-    if has_source(cls.__new__) or has_source(type(cls).__call__):
-        help = "do its work in __init__, or in a function"
-        raise Refusal(f"cannot compile {cls.__name__}: it has its own __new__ or metaclass", help)
     if getattr(cls, "__abstractmethods__", None):
         throw(ctx, TypeError, f"Can't instantiate abstract class {cls.__name__}")
-    instance = new_object(ctx, cls, {})
-    if initialise := ctx.method(instance, "__init__"):
-        ctx.call(initialise, args, kwargs)
-    elif issubclass(cls, SimpleNamespace):
-        for name, value in kwargs.items():
-            instance.put(ctx, name, value)
-    elif args or kwargs:
-        throw(ctx, TypeError, f"{cls.__name__}() takes no arguments")
-    return instance
+    return new_object(
+        ctx, cls, {CONTENTS: construction.make(ctx, container, {})} if container else {}
+    )
 
 
 def _member_with(members: tuple[enum.Enum, ...], value: Any) -> enum.Enum:
@@ -61,12 +83,16 @@ def _member_with(members: tuple[enum.Enum, ...], value: Any) -> enum.Enum:
     raise ValueError(f"{value!r} is not a valid {type(members[0]).__name__}")
 
 
-def _named_tuple(
-    ctx: Context, cls: Any, args: Sequence[PyValue], kwargs: dict[str, PyValue]
+def makes_named_tuples(function: Any) -> bool:
+    """Whether this is the `__new__` that `namedtuple` writes."""
+    return "_tuple_new" in getattr(function, "__globals__", ())
+
+
+def new_named_tuple(
+    ctx: Context, new: Any, args: Sequence[Any], kwargs: dict[str, PyValue]
 ) -> PyValue:
-    if "_tuple_new" not in cls.__new__.__globals__:
-        return ctx.call(cls.__new__, [cls, *args], kwargs)
-    given = generated.bind(ctx, cls.__new__, cls, [cls, *args], kwargs)
+    cls = args[0]
+    given = generated.bind(ctx, new, cls, args, kwargs)
     return construction.make(ctx, cls, [given[name] for name in cls._fields])
 
 

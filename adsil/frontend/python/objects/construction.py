@@ -6,12 +6,13 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.values import PyValue, scalar_of
+from adsil.frontend.core.values import Choice, PyValue, scalar_of
 from adsil.frontend.python.objects import dicts, lists, sequences
 from adsil.frontend.python.objects.dicts import Dict
 from adsil.frontend.python.objects.lists import AnyList, Columns, List
-from adsil.frontend.python.objects.records import HeapObject, new_object
+from adsil.frontend.python.objects.records import HeapObject, Record, new_object
 from adsil.frontend.python.objects.tables import TABLES, Table
+from adsil.introspection import CONTENTS, container_base
 from adsil.ir.module import Value
 
 
@@ -20,7 +21,7 @@ def make(ctx: Context, cls: Any, children: Any, site: Hashable = None) -> Any:
     if cls is list or tuple in cls.__mro__:
         items = list(children.values() if isinstance(children, Mapping) else children)
         return lists.new_list(ctx, items, site) if cls is list else tuple.__new__(cls, items)
-    if not issubclass(cls, dict | set | frozenset):
+    if container_base(cls) or not issubclass(cls, dict | set | frozenset):
         return new_object(ctx, cls, children)
     site = site or (ctx.position.path, ctx.position.node)
     plan = ctx.attempt.plan
@@ -70,6 +71,10 @@ def fill(ctx: Context, container: Any, children: Any) -> None:
 
 
 def changed(ctx: Context, container: Any) -> bool:
+    if type(container) in (Record, HeapObject) and container_base(container.python_type()):
+        items = container.slots[CONTENTS] if type(container) is Record else None
+        if items is None or type(items) is Choice or changed(ctx, items):
+            return True
     container = ctx.view(container)
     if type(container) is lists.HeapList:
         return container.layout.leader.is_written

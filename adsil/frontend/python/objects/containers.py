@@ -142,13 +142,6 @@ def get_item(ctx: Context, whole: Any, index: PyValue) -> PyValue:
         return _on_options(ctx, whole, index, lambda w, i: get_item(ctx, w, i))
     if method := ctx.method(whole, "__getitem__"):
         return ctx.call(method, [index])
-    if missing := isinstance(whole, dict) and ctx.method(whole, "__missing__"):
-        view = ctx.view(whole)
-
-        def present() -> PyValue:
-            return dicts.with_key(ctx, view, index, lambda key: _look_up(ctx, view, key, index))
-
-        return branch(ctx, contains(ctx, whole, index), present, lambda: ctx.call(missing, [index]))
     whole = ctx.view(whole)
     if isinstance(whole, sequences.SEQUENCES):
         return sequences.get_item(ctx, whole, index)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -28,6 +29,7 @@ from adsil.frontend.core.values import (
 from adsil.frontend.python.objects.orders import Edit, Order
 from adsil.frontend.python.objects.records import HeapObject
 from adsil.frontend.python.objects.tables import Table
+from adsil.introspection import is_python_class
 
 ORDER = object()  # the slot that holds the keys' order
 MAX_ORDERS = 4  # sets of keys for which code is repeated, before a hash table is used
@@ -211,13 +213,21 @@ def _is_fixed(ctx: Context, key: Any) -> bool:
     cls: Any = python_type(key)
     if cls.__hash__ is None:
         throw(ctx, TypeError, f"unhashable type: '{cls.__name__}'")
-    if isinstance(key, Staged) and (cls.__hash__ is not object.__hash__ or type(key) is Dict):
-        raise Refusal(f"cannot use this {cls.__name__} as a key", "use a string or a tuple")
-    if isinstance(key, Staged) and (not isinstance(key, Store) or key.shared):
-        ctx.attempt.wanted_constants = True
-        raise Refusal(f"cannot tell which {cls.__name__} this key is", "use its name or its index")
-    ctx.reads.told_apart += [(key, key)] * isinstance(key, Staged)
-    return True
+    if not isinstance(key, Staged):
+        return True
+    ctx.reads.told_apart.append((key, key))
+    return cls.__hash__ is object.__hash__ and isinstance(key, Store) and not key.shared
+
+
+def _is_plain(ctx: Context, mapping: Dict | HeapObject, key: Any) -> bool:
+    """Whether a real dict can look this up. An object's equal may be staged, or real."""
+    if not _is_fixed(ctx, key):
+        return False
+    cls = python_type(key)
+    if not is_python_class(cls) or issubclass(cls, tuple | enum.Enum):
+        return True
+    rivals = (other for other in mapping.candidates(ctx) if python_type(other) is cls)
+    return all(isinstance(other, Staged) == isinstance(key, Staged) for other in rivals)
 
 
 def with_key(
@@ -228,7 +238,7 @@ def with_key(
         return action(key)
 
     def search(key: Any) -> PyValue:
-        if _is_fixed(ctx, key):
+        if _is_plain(ctx, mapping, key):
             return action(key)
         keys = mapping.candidates(ctx)
         position: Any = len(keys)
@@ -258,7 +268,7 @@ def store(ctx: Context, mapping: Dict | HeapObject, key: Any, value: PyValue) ->
     def put(key: Any) -> None:
         if key is BAD:
             return
-        if _is_fixed(ctx, key):
+        if _is_plain(ctx, mapping, key):
             mapping.put(ctx, key, value)
         elif ctx.options.eager or type(mapping) is not Dict or mapping.is_outer:
             if mapping.candidates(ctx):

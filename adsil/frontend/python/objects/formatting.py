@@ -73,6 +73,9 @@ def _structure(ctx: Context, value: Any, conversion: str, spec: str) -> PyValue:
         if method is not None and has_source(attributes.member(ctx, cls, name)):
             return ctx.call(method, (spec,) if name == "__format__" else ())
 
+    if (items := outside.contents_of(ctx, value)) is not value:
+        return formatted(ctx, items, conversion, spec)
+
     def show(item: PyValue) -> PyValue:
         return formatted(ctx, item, "r")
 

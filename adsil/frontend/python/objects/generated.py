@@ -14,10 +14,11 @@ from adsil.frontend.core.flow import branch, negate
 from adsil.frontend.core.sources import package_of
 from adsil.frontend.core.values import PyValue, Refusal, python_type
 from adsil.frontend.python.objects import construction, outside
+from adsil.frontend.python.objects.hashing import hash_of
 from adsil.frontend.python.objects.signatures import Mismatch, defaults_of, signature_of_code
 
 _COMPARISONS = {f"__{name}__" for name in ("eq", "lt", "le", "gt", "ge")}
-_OF_DATACLASS = {"__init__", "__setattr__", "__delattr__", *_COMPARISONS}
+_OF_DATACLASS = {"__init__", "__hash__", "__setattr__", "__delattr__", *_COMPARISONS}
 _OF_NAMED_TUPLE = {"_replace", "_asdict"}
 
 
@@ -34,6 +35,10 @@ class Method:
             return self._from_ordering(ctx, *args)
         if self.name in _COMPARISONS:
             return self._compare(ctx, *args)
+        if self.name == "__hash__":
+            fields_ = dataclasses.fields(self.owner)
+            names = [f.name for f in fields_ if (f.compare if f.hash is None else f.hash)]
+            return ctx.call(hash_of, [tuple(ctx.getattr(args[0], name) for name in names)])
         if self.name == "__init__":
             self._initialise(ctx, bind(ctx, self.function, self.owner, args, kwargs))
             return None

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.registry import per_option
-from adsil.frontend.core.values import Numeric, PyValue, scalar_of
+from adsil.frontend.core.values import Numeric, PyValue, python_type, scalar_of
 from adsil.ir import ops
 
 _BITS = 61
@@ -23,7 +24,7 @@ _PRIME_5 = 2870177450012600261
 
 
 def hash_of(key: Any) -> int:
-    """`hash(key)`, which is never -1. An object of the user's has 0, and is found by `==`."""
+    """`hash(key)`, which is never -1. An object that is hashed by its address has 0."""
     if isinstance(key, tuple):
         return _of_tuple(key)
     if isinstance(key, (int, np.integer, np.bool_)):
@@ -34,13 +35,26 @@ def hash_of(key: Any) -> int:
     elif isinstance(key, (list, dict, set, np.ndarray)):
         raise TypeError(f"unhashable type: '{type(key).__name__}'")
     else:
-        code = _of_constant(key) if key is None or isinstance(key, (str, bytes, enum.Enum)) else 0
+        code = (
+            _of_constant(key)
+            if key is None or isinstance(key, (str, bytes, enum.Enum))
+            else _of_object(key)
+        )
     return code - (code == -1)
 
 
 @per_option
 def _of_constant(ctx: Context, key: PyValue) -> int:
     return hash(ctx.constant(key, "a key"))
+
+
+@per_option
+def _of_object(ctx: Context, key: PyValue) -> PyValue:
+    cls = python_type(key)
+    if cls.__hash__ is None:
+        throw(ctx, TypeError, f"unhashable type: '{cls.__name__}'")
+    method = ctx.method(key, "__hash__")
+    return 0 if method is None else ctx.call(method)
 
 
 def _of_float(number: float) -> int:

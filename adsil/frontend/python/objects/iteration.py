@@ -391,6 +391,6 @@ def resolve(ctx: Context, choice: Choice) -> PyValue:
 def mapping_entries(ctx: Context, mapping: PyValue) -> dict[Any, PyValue]:
     """What `**mapping` gives."""
     if issubclass(python_type(mapping), dict):
-        return outside.fields(ctx, mapping) or {}
+        return outside.fields(ctx, outside.contents_of(ctx, mapping)) or {}
     keys = counted(ctx, ctx.call(ctx.getattr(mapping, "keys")))
     return {ctx.constant(key, "a key"): containers.get_item(ctx, mapping, key) for key in keys}

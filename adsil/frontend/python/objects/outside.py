@@ -14,16 +14,17 @@ import numpy as np
 
 from adsil.frontend.core.attempt import Change, Part
 from adsil.frontend.core.context import Context
+from adsil.frontend.core.flow import usable
 from adsil.frontend.core.opaque import Held, is_opaque
 from adsil.frontend.core.reads import ABSENT, FETCH, Read
 from adsil.frontend.core.sources import is_foreign, is_ours, package_of
 from adsil.frontend.core.units import in_prologue
-from adsil.frontend.core.values import UNBOUND, PyValue, Refusal, Scalar, Staged
+from adsil.frontend.core.values import UNBOUND, PyValue, Refusal, Scalar, Staged, python_type
 from adsil.frontend.python.objects import changes, dicts, lists
 from adsil.frontend.python.objects.dicts import Dict
 from adsil.frontend.python.objects.records import HeapObject, Record
 from adsil.frontend.python.objects.tables import Table
-from adsil.introspection import is_python_class, peek
+from adsil.introspection import CONTENTS, container_base, is_python_class, peek
 from adsil.ir.types import F64, OF_NUMPY, array_type
 from adsil.runtime.widening import stride_order, unsupported
 
@@ -150,6 +151,7 @@ def view(ctx: Context, value: PyValue) -> Any:
         return getattr(value, "moved", None) or value
     if not isinstance(value, _CONTAINERS):
         return value
+    value = contents_of(ctx, value)
     if (copy := changes.copy_of(ctx, Change(value, Part.WHOLE))) is not None:
         return copy
     if id(value) not in ctx.reads.views:
@@ -169,20 +171,41 @@ def view(ctx: Context, value: PyValue) -> Any:
     return ctx.reads.views[id(value)]
 
 
+def contents_of(ctx: Context, value: Any) -> Any:
+    """For an instance of a subclass of a container, the container. Anything else is itself."""
+    if not container_base(python_type(value)) or type(value) is Held:
+        return value
+    if type(value) is HeapObject:
+        return value.field(ctx, CONTENTS, "")
+    return (
+        usable(ctx, value.peek(ctx, CONTENTS))
+        if type(value) is Record
+        else read(ctx, "base", value)
+    )
+
+
 def fields(ctx: Context, value: Any) -> dict[Any, PyValue] | None:
     """The children of a dict or an object."""
+    if not isinstance(value, Staged) and container_base(type(value)):
+        is_own_dict = peek(value, "__dict__") is value
+        attributes = {"__dict__": CONTENTS} if is_own_dict else _attributes(ctx, value)
+        return {CONTENTS: contents_of(ctx, value), **attributes}
     value = view(ctx, value)
     if type(value) is Held and issubclass(value.cls, dict):
         raise dicts.unknown_keys(ctx)
     if type(value) in (Dict, Record, HeapObject):
         if issubclass(value.python_type(), Table):
             raise dicts.unknown_keys(ctx)
-        return None if issubclass(value.python_type(), set | frozenset) else value.entries(ctx)
+        return None if value.python_type() in (set, frozenset) else value.entries(ctx)
     cls = type(value)
     is_plain = isinstance(value, Staged | type | tuple | enum.Enum) or is_foreign(cls)
     if is_plain and cls is not SimpleNamespace:
         return None
-    slots = [name for base in cls.__mro__ for name in vars(base).get("__slots__", ())]
+    return _attributes(ctx, value)
+
+
+def _attributes(ctx: Context, value: Any) -> dict[Any, PyValue]:
+    slots = [name for base in type(value).__mro__ for name in vars(base).get("__slots__", ())]
     if peek(value, "__dict__") is not None:
         ctx.reads.read("attribute", value, "__dict__")
         ctx.reads.read("contents", vars(value))

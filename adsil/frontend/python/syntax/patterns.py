@@ -12,7 +12,7 @@ from adsil.frontend.core.control import Target
 from adsil.frontend.core.exceptions import check
 from adsil.frontend.core.flow import join, split, usable
 from adsil.frontend.core.values import BAD, Choice, Constant, PathEnded, PyValue, python_type
-from adsil.frontend.python.objects import construction, containers, iteration, operators, outside
+from adsil.frontend.python.objects import construction, containers, iteration, operators
 from adsil.frontend.python.syntax import expressions, variables
 from adsil.frontend.python.syntax.frames import join_after
 
@@ -125,7 +125,7 @@ class _Matcher:
             for p, key in zip(node.patterns, keys, strict=True)
         ]
         if node.rest:
-            rest = {k: v for k, v in (outside.fields(ctx, value) or {}).items() if k not in keys}
+            rest = {k: v for k, v in iteration.mapping_entries(ctx, value).items() if k not in keys}
             parts.append((ast.MatchAs(None, node.rest), construction.make(ctx, dict, rest)))
         return parts
 
