@@ -60,6 +60,10 @@ def operand(ctx: Context, value: Any, type: Type | None = None) -> Operand:
         return _of_any_option(ctx, value, type)
     if is_array_data(value):
         return operand(ctx, as_data(ctx, value), type)
+    if value is None and type is not None and type.is_float:
+        return const(math.nan, type)
+    if convert := ctx.method(value, "__array__"):
+        return operand(ctx, ctx.call(convert), type)
     if not is_array_like(value):
         name = python_type(value).__name__
         raise Refusal(f"cannot make an array of numbers from {name}")
@@ -93,6 +97,15 @@ def whole_operand(ctx: Context, value: PyValue, type: Type | None) -> Operand:
 
 def _of_any_option(ctx: Context, choice: Choice, type: Type | None) -> Operand:
     """An item of a sequence, whose type depends on the path. A narrow one is taken to be meant."""
+    filled = [index for index in choice.possible if choice.options[index] is not None]
+    if 0 < len(filled) < len(choice.possible) and (
+        type is None or not type.is_float or any(not kind_of(choice.options[k]) for k in filled)
+    ):
+        for index in set(choice.possible) - set(filled):
+            left = Refusal("cannot make an array of numbers from None", "fill in every item first")
+            require(ctx, ctx.builder.cmp("ne", choice.tag, index), left)
+        rest = Choice(choice.tag, choice.options, filled)
+        return operand(ctx, rest if filled[1:] else choice.options[filled[0]], type)
     with aside(ctx):
         parts = [operand(ctx, choice.options[index], type) for index in choice.possible]
     types = list(map(element_of, parts))

@@ -22,13 +22,14 @@ from adsil.frontend.core import dtypes
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check, throw
 from adsil.frontend.core.registry import intrinsic
-from adsil.frontend.core.values import PyValue, Scalar, kind_of, scalar_of
+from adsil.frontend.core.values import PyValue, Refusal, Scalar, kind_of, scalar_of
 from adsil.frontend.python.objects import containers, iteration, operators, sequences
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Value
 from adsil.ir.types import F32, F64, I64, Type
 
+_NOTHING = object()  # to fill an array with, which leaves it zeroed
 _UNEQUAL = "all the input array dimensions except for the concatenation axis must match exactly"
 
 
@@ -42,13 +43,20 @@ def _filled(ctx: Context, shape: Shape, type: Type, value: PyValue, letter: str)
     return in_order(ctx, build.copied(ctx, source, type, shape, follows=False), letter)
 
 
+def _fill(value: PyValue, type: Type) -> PyValue:
+    """What the user fills an array with. NumPy stores None as NaN."""
+    if value is None and not type.is_float:
+        raise Refusal("cannot fill an array of integers with None", "use a float array")
+    return np.nan if value is None else None if value is _NOTHING else value
+
+
 @intrinsic(np.full)
 def _full(
     ctx: Context, shape: Any, fill_value: PyValue, dtype: Any = None, order: Any = None
 ) -> Array:
     natural = F64 if dtype is not None else element_of(operand(ctx, fill_value))
     type, letter = dtypes.parse(ctx, dtype, natural), parse_order(ctx, order, "CF")
-    array = _filled(ctx, parse_shape(ctx, shape), type, fill_value, letter)
+    array = _filled(ctx, parse_shape(ctx, shape), type, _fill(fill_value, type), letter)
     return marked(ctx, array, [fill_value]) if dtype is None else array
 
 
@@ -67,7 +75,7 @@ def _full_like(
     type, letter = dtypes.parse(ctx, dtype, like.element), parse_order(ctx, order, "KCFA")
     if letter == "K" and like.order is Order.F and len(wanted) == like.rank:
         letter = "F"
-    array = _filled(ctx, wanted, type, fill_value, "F" if letter == "F" else "C")
+    array = _filled(ctx, wanted, type, _fill(fill_value, type), "F" if letter == "F" else "C")
     if letter in "KA":
         array = build.following(ctx, array, [like])
     return marked(ctx, array, [a]) if dtype is None else array
@@ -83,7 +91,7 @@ def _register_filled(name: str, value: int | None) -> None:
     def like(
         ctx: Context, a: PyValue, dtype: Any = None, order: Any = None, *, shape: Any = None
     ) -> Array:
-        return _full_like(ctx, a, value, dtype, order, shape=shape)
+        return _full_like(ctx, a, _NOTHING if value is None else value, dtype, order, shape=shape)
 
 
 _register_filled("empty", None)
@@ -167,6 +175,8 @@ def _items(ctx: Context, arrays: PyValue) -> tuple[PyValue, list[PyValue] | None
         return arrays, [
             containers.get_item(ctx, arrays, k) for k in range(count)
         ] if is_few else None
+    if ctx.method(arrays, "__array__"):
+        arrays = iteration.listed(ctx, arrays)
     if not is_array_like(arrays):
         throw(ctx, TypeError, "the arrays must be passed as a sequence, such as a list or a tuple")
     return arrays, iteration.elements(ctx, arrays)

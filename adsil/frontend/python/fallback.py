@@ -17,6 +17,7 @@ from adsil.frontend.core.savepoints import Savepoint
 from adsil.frontend.core.sources import is_ours, package_of
 from adsil.frontend.core.text import Text
 from adsil.frontend.core.values import Abandoned, PyValue, Refusal
+from adsil.frontend.python.objects import object_arrays
 from adsil.frontend.python.objects.data import as_data, leaves_of, may_carry_derivative
 from adsil.frontend.python.objects.unsupported import Unsupported
 
@@ -56,6 +57,8 @@ def compile_or_run(
         # Any other refusal may be a sign to unroll a loop, so it waits until that has been tried.
         is_lasting = is_numerical and ctx.diagnose(refusal) in ctx.attempt.deferred
         start.rewind(ctx)
+        if maker := object_arrays.maker_for(ctx, target, given):
+            return ctx.call(maker, args, kwargs)
         if not (is_lasting or type(refusal) is Unsupported or _needs_python(ctx, target, given)):
             raise
         return call_written(ctx, target, args, kwargs, refusal)

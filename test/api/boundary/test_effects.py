@@ -192,7 +192,7 @@ def test_an_argument_that_holds_itself():
     assert gradient.level == 4.0 and gradient.notes["self"] is gradient
 
 
-def test_changing_an_argument_that_is_also_read_through_a_closure_is_refused():
+def test_a_change_to_an_argument_shows_through_a_closure():
     tank = Tank(1.0)
 
     def f(given):
@@ -201,8 +201,9 @@ def test_changing_an_argument_that_is_also_read_through_a_closure_is_refused():
 
     compiled = adsil.jit(f)
     assert compiled(Tank(5.0)) == 1.0
+    assert compiled(tank) == tank.level == 2.0
     with pytest.raises(adsil.CompileError, match="through a closure"):
-        compiled(tank)
+        adsil.grad(f)(tank)
 
 
 def test_errors_have_the_users_class_and_line():

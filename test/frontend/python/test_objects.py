@@ -157,6 +157,16 @@ def test_as_python(function):
     assert_as_python(function, [(0.7, 0), (-1.3, 1), (0.75, 3)])
 
 
+def test_a_derivative_passes_through_placeholders():
+    def f(x):
+        slots = np.full(3, None)
+        for k in range(3):
+            slots[k] = x**k
+        return np.sum(slots)
+
+    assert adsil.grad(f)(2.0) == 5.0
+
+
 def test_a_subclass_is_a_tree():
     def loss(p, trail):
         trail.append(p.a)

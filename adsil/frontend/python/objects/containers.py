@@ -31,7 +31,7 @@ from adsil.frontend.core.values import (
     kind_of,
     python_type,
 )
-from adsil.frontend.python.objects import dicts, sequences
+from adsil.frontend.python.objects import dicts, object_arrays, sequences
 from adsil.frontend.python.objects.dicts import Dict
 from adsil.frontend.python.objects.lists import AnyList
 from adsil.frontend.python.objects.records import HeapObject
@@ -192,6 +192,8 @@ def set_item(ctx: Context, whole: PyValue, index: PyValue, value: PyValue) -> No
         return
     whole = ctx.view(whole)
     if is_opaque(whole):
+        if python_type(whole) is np.ndarray:
+            object_arrays.note_stored(ctx, value)
         in_python(ctx, operator.setitem, [whole, index, value], uses_result=False)
     elif isinstance(whole, AnyList) and whole.cls is list:
         sequences.set_item(ctx, whole, index, value)

@@ -89,6 +89,16 @@ class Cursor(Iterator):
     def is_fresh(self) -> bool:
         return not self.by_hand and self.slots[POSITION] == 0
 
+    def stream(self, ctx: Context, body: Callable[[Any], None]) -> None:
+        items = self.source(False) if type(self.slots[POSITION]) is int else None
+        with Target(ctx) as done:
+            if items and items.unroll and type(items.length) is int:
+                pulls = items.length + 1
+                ctx.for_each(range(pulls), lambda _: body(self.pull(ctx, done)), pulls)
+            pull_each(ctx, self, body)
+            done.take()
+        flow.join(ctx, done)
+
     def pull(self, ctx: Context, exhausted: Target) -> PyValue:
         def at(position: PyValue) -> PyValue:
             if position is DONE:

@@ -50,13 +50,22 @@ def needs_unrolling(items: Sequence[Any]) -> bool:
     return len(forms) > 1 or any(map(_has_store, forms))
 
 
+def _are_names(items: Sequence[Any]) -> bool:
+    """Code that uses one of several strings is mostly repeated for each in any case."""
+    return len(items) <= MAX_UNLIKE and all(type(item) is str for item in items)
+
+
 def is_alike(items: Sequence[Any]) -> bool:
-    return 2 < len(items) <= ALWAYS and not needs_unrolling(items)
+    return 2 < len(items) <= (MAX_UNLIKE if _are_names(items) else ALWAYS) and not needs_unrolling(
+        items
+    )
 
 
 def is_better_unrolled(ctx: Context, items: Sequence[PyValue]) -> bool:
     count = len(items)
     if count <= 2 or (count <= ALWAYS and count * ctx.loops.copies <= MAX_COPIES):
+        return True
+    if _are_names(items) and count * ctx.loops.copies <= MAX_UNLIKE * ALWAYS:
         return True
     forms = set(map(_form, items))
     if len(forms) > 1:
