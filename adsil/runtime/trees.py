@@ -97,7 +97,9 @@ def empty(cls: Any) -> Any:
     """A node with nothing in it yet. No code of the user's runs."""
     if cls is list or cls in DICTS:
         return cls()
-    base = SimpleNamespace if issubclass(cls, SimpleNamespace) else container_base(cls) or object
+    base: Any = (
+        SimpleNamespace if issubclass(cls, SimpleNamespace) else container_base(cls) or object
+    )
     return base.__new__(cls)
 
 

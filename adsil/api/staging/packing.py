@@ -20,6 +20,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check
 from adsil.frontend.core.flow import split, usable
 from adsil.frontend.core.opaque import Held
+from adsil.frontend.core.scalars import require_fit
 from adsil.frontend.core.sources import is_ours
 from adsil.frontend.core.text import Text, escape
 from adsil.frontend.core.values import (
@@ -220,6 +221,10 @@ class Packer:
         type_ = type_of(value) if kind is kind_of(value) else F64
         self._put(self.ctx.ir(given, type_), value, place)
         if getattr(value, "is_int", None) is not None and not place.ints:
+            if not self._local:  # a factorial may have been rounded
+                op, cmp = self.ctx.builder.op, self.ctx.builder.cmp
+                whole = op(ops.select, value.is_int, op(ops.detach, value.value), 0.0)
+                require_fit(self.ctx, cmp("le", whole, 2.0**63))
             self._put(value.is_int, None, place)
             return treedefs.Number(value.numpy)
         return treedefs.Scalar(NUMPY_TYPES[type_] if is_numpy(value) else kind)

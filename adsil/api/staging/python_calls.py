@@ -59,7 +59,7 @@ def stage_call(ctx: Context, request: Request) -> PyValue:
         return BAD
     for choice in (value for value in given if type(value) is Choice):
         return flow.split(ctx, choice, lambda one: stage_call(ctx, _with(request, choice, one)))  # noqa: B023
-    if request.function in folding.INSPECTING and [type(a) for a in given] == [Bound]:
+    if request.function in folding.INSPECTING and len(given) == 1 and type(given[0]) is Bound:
         method = given[0].function  # whose parameters do not depend on its receiver
         request = request._replace(args=[MethodType(method, ...)] if has_source(method) else given)
     packer = CallPacker(ctx, request)

@@ -11,7 +11,7 @@ from typing import Any
 
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import branch
-from adsil.frontend.core.values import LOST, Numeric, PyValue, Scalar, is_numpy
+from adsil.frontend.core.values import LOST, Numeric, PyValue, Scalar, is_numpy, scalar_of
 from adsil.ir import ops
 from adsil.ir.module import Value, const
 
@@ -26,7 +26,7 @@ def on_each_kind(ctx: Context, number: Numeric, action: Callable[[Any], PyValue]
 
     return branch(
         ctx,
-        Scalar(number.is_int),
+        scalar_of(number.is_int),
         lambda: as_one_kind(ctx.builder.op(ops.to_int, number.value)),
         lambda: as_one_kind(number.value),
     )

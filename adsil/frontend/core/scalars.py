@@ -20,10 +20,13 @@ from adsil.frontend.core.number_classes import (
     on_each_kind,
     readable,
 )
+from adsil.frontend.core.refusals import require
 from adsil.frontend.core.values import (
     Constant,
     Numeric,
+    PathEnded,
     PyValue,
+    Refusal,
     Scalar,
     is_numpy,
     kind_of,
@@ -89,8 +92,17 @@ def to_ir(ctx: Context, number: Numeric, wanted: Type | None = None) -> Value:
     if value.type.is_float and wanted.is_integer:
         check(ctx, number.is_int or False, TypeError, "a float cannot be interpreted as an integer")
     elif value.type is U64 and wanted is I64:
-        check(ctx, ctx.builder.cmp("lt", value, const(2**63, U64)), OverflowError, OVERFLOW)
+        require_fit(ctx, ctx.builder.cmp("lt", value, const(2**63, U64)))
     return dtypes.cast(ctx.builder, value, wanted)
+
+
+def require_fit(ctx: Context, fits: Value | bool) -> None:
+    """Python's ints have no such limit, so no `except` of the program's may take this."""
+    if fits is False:
+        ctx.builder.emit(ops.raise_, error="OverflowError", message=OVERFLOW)
+        raise PathEnded
+    if fits is not True:
+        ctx.builder.emit(ops.check, fits, error="OverflowError", message=OVERFLOW)
 
 
 def _literal(ctx: Context, number: Numeric, wanted: Type | None) -> Value:
@@ -103,6 +115,7 @@ def _literal(ctx: Context, number: Numeric, wanted: Type | None) -> Value:
     if type.is_float:
         return const(evaluate(ctx, float, number), type)
     check(ctx, kind is not float, TypeError, "a float cannot be interpreted as an integer")
+    require_fit(ctx, type is not I64 or int(number) in type.scalar.integers)
     check(ctx, int(number) in type.scalar.integers, OverflowError, OVERFLOW)
     return const(int(number), type)
 
@@ -120,7 +133,7 @@ def evaluate(
 
 def _fold(ctx: Context, name: str, a: Numeric, b: Numeric) -> PyValue:
     if name in ("pow", "lshift") and isinstance(a, int) and isinstance(b, int) and abs(a) > 1:
-        check(ctx, b * a.bit_length() < MAX_CONSTANT_BITS, OverflowError, OVERFLOW)
+        require_fit(ctx, b * a.bit_length() < MAX_CONSTANT_BITS)
     if isinstance(a, np.generic) or isinstance(b, np.generic):
         with np.errstate(all="ignore"):
             return evaluate(ctx, NATIVE[name], a, b)
@@ -321,6 +334,8 @@ def _on_integers(ctx: Context, name: str, a: Numeric, b: Numeric) -> PyValue:
         return Scalar(builder.op(_BITWISE[name], ctx.ir(a), ctx.ir(b)))
     if name == "truediv":
         check(ctx, binary(ctx, "ne", b, 0), ZeroDivisionError, "division by zero")
+        if not ctx.position.in_library and not all(_is_exact(ctx, n) for n in (a, b)):
+            return ctx.call(exact_quotient, [a, b])
         return Scalar(builder.op(ops.div, to_ir(ctx, a, F64), to_ir(ctx, b, F64)))
     if name in COMPARISONS and any(type(n) is int and not -(2**63) <= n < 2**63 for n in (a, b)):
         return NATIVE[name](*(0 if type(n) is Scalar else n for n in (a, b)))
@@ -340,6 +355,33 @@ def _on_integers(ctx: Context, name: str, a: Numeric, b: Numeric) -> PyValue:
         return Scalar(builder.op(ops.shift_right, x, builder.op(ops.min_, y, 63)))
     scale = const(1 << y.value) if type(y) is Const and y.value < 63 else None
     return Scalar(builder.op(ops.mul, x, scale or _power_loop(ctx, const(2), y)))
+
+
+def _is_exact(ctx: Context, number: Numeric) -> bool:
+    """Whether an int can be taken for a float. If only the running program knows, it must be."""
+    if type(number) is not Scalar:
+        return not _EXACT < abs(number) < 2**63 or float(number) == number
+    source = number.value.definition
+    if number.kind is bool or (source is not None and source.op is ops.len_):
+        return True
+    for predicate, bound in (("le", _EXACT), ("ge", -_EXACT)):
+        fits = ctx.builder.cmp(predicate, number.value, bound)
+        if (found := ctx.known(fits)) is None:
+            require(ctx, fits, Refusal("cannot divide with an int past 2**53", "use float() of it"))
+        elif not found:
+            return False
+    return True
+
+
+def exact_quotient(a: int, b: int) -> float:
+    """In the subset: `a / b`, rounded once, by long division to 55 bits and a sticky bit."""
+    divisor, scale = abs(b), 1.0 if (a < 0) == (b < 0) else -1.0
+    digits, rest = divmod(abs(a), divisor)
+    while rest and digits < 4 * _EXACT:
+        is_set = rest >= divisor - rest
+        digits, rest = 2 * digits + is_set, rest - (divisor - rest) if is_set else 2 * rest
+        scale /= 2
+    return float(digits | (rest != 0)) * scale
 
 
 def _divide_integers(ctx: Context, name: str, x: Value, y: Value) -> Value:

@@ -101,7 +101,7 @@ def subclasses_of_list(x, n):
         trail.append(k * x)
     twin = copy.copy(trail)
     twin += [1.0]
-    return trail, twin.unit, twin.total(), trail[-1], trail == twin[:-1], np.array(trail).sum()
+    return trail, twin.unit, twin.total(), trail[-1], trail == twin[:-1], np.array(trail)
 
 
 def mixins(x, n):
@@ -136,7 +136,14 @@ def placeholders(x, n):
     gaps = np.array([None, x], dtype=float)
     gaps[1] = None
     table = np.array(rows) if n > 0 else None
-    return np.array(items), np.sum(items), np.concatenate(blocks), np.stack(blocks), gaps, table
+    return (
+        np.array(items),
+        float(np.sum(items)),
+        np.concatenate(blocks),
+        np.stack(blocks),
+        gaps,
+        table,
+    )
 
 
 def placeholders_in_arrays(x, n):

@@ -9,14 +9,20 @@ from typing import Any
 import numpy as np
 
 from adsil.frontend.arrays.primitives import elementwise, peek, poke, require_equal
-from adsil.frontend.core.registry import replaces
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.refusals import limit
+from adsil.frontend.core.registry import intrinsic, replaces
+from adsil.frontend.core.scalars import evaluate
+from adsil.frontend.core.values import PyValue, Scalar, Staged
 from adsil.frontend.foreign.routines import routine
 from adsil.frontend.library.axes import integer
 from adsil.frontend.library.linalg.norms import length_in_range
 from adsil.frontend.library.numpy.ufuncs import split_exponent, times_power_of_two
 from adsil.frontend.library.primitives import Array, Number, detach
+from adsil.ir.module import const
 
 _INTEGERS = (int, np.integer)
+_MAX_FACTORIAL = 170
 
 
 def _real(x: Number) -> float:
@@ -182,9 +188,21 @@ def _natural(n: int, name: str) -> int:
     return int(n)
 
 
-@replaces(math.factorial)
-def factorial(n: int, /) -> int:
-    return perm(_natural(n, "factorial()"))
+@intrinsic(math.factorial)
+def _factorial(ctx: Context, n: PyValue, /) -> PyValue:
+    """An int that is held as a float, so that it may pass 64 bits where it only meets floats."""
+    if not isinstance(n, Staged):
+        return evaluate(ctx, math.factorial, n)
+    return Scalar(ctx.ir(ctx.call(_float_factorial, [n])), is_int=const(True))
+
+
+def _float_factorial(n: int) -> float:
+    """Exact up to 22, and so wherever an int could hold it."""
+    count, product = _natural(n, "factorial()"), 1.0
+    limit(count <= _MAX_FACTORIAL, "this factorial is too large for a float", "use math.lgamma")
+    for factor in range(2, count + 1):
+        product *= factor
+    return product
 
 
 @replaces(math.perm)

@@ -242,12 +242,13 @@ def _of_built_in(ctx: Context, value: PyValue, cls: type, name: str) -> PyValue:
 
 
 def _through_hook(instance: Any, name: str) -> Any:
+    cls: Any = type(instance)
     try:
-        return type(instance).__getattribute__(instance, name)
+        return cls.__getattribute__(instance, name)
     except AttributeError:
-        if not hasattr(type(instance), "__getattr__"):
+        if not hasattr(cls, "__getattr__"):
             raise
-    return type(instance).__getattr__(instance, name)
+    return cls.__getattr__(instance, name)
 
 
 def _own_items(ctx: Context, instance: PyValue) -> PyValue:

@@ -25,6 +25,7 @@ _PRIME_5 = 2870177450012600261
 
 def hash_of(key: Any) -> int:
     """`hash(key)`, which is never -1. An object that is hashed by its address has 0."""
+    code: int
     if isinstance(key, tuple):
         return _of_tuple(key)
     if isinstance(key, (int, np.integer, np.bool_)):

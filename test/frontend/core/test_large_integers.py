@@ -1,0 +1,37 @@
+"""Ints past 2**53 divide as Python's do, and a limit of 64 bits is no error of the program's."""
+
+import math
+import random
+
+import pytest
+from support.against_python import assert_as_python, interpreted
+
+import adsil
+
+
+def test_a_quotient_is_rounded_once():
+    draw = random.Random(0)
+    sizes = [(62, 62), (62, 5), (5, 62), (54, 2), (20, 20)] * 20
+    pairs = [(draw.getrandbits(a) - 2 ** (a - 1), draw.getrandbits(b) + 1) for a, b in sizes]
+    assert_as_python(lambda a, b: a / b, [(2**53 + 1, 3), (2**62, 0), *pairs])
+
+
+def test_a_large_factorial_may_meet_a_float():
+    def series(x, terms):
+        return sum(x**k / math.factorial(k) for k in range(terms))
+
+    assert adsil.grad(series)(1.0, 40) == pytest.approx(math.e, rel=1e-15)
+    assert_as_python(lambda n: (math.factorial(n), math.factorial(n) // 7), [(0,), (20,), (-1,)])
+    with pytest.raises(OverflowError):
+        interpreted(lambda n: math.factorial(n))(25)
+
+
+def test_no_handler_takes_an_overflow():
+    def f(n):
+        try:
+            return n + 2**70
+        except Exception:
+            return 0
+
+    with pytest.raises(OverflowError):
+        interpreted(f)(1)
