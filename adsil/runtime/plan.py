@@ -22,7 +22,7 @@ from adsil import overloads
 from adsil.runtime import assembly, bindings, call_state, treedefs, trees, widening
 from adsil.runtime.columns import Columns
 from adsil.runtime.fingerprint import fingerprint
-from adsil.runtime.variants import MISS, OUTDATED, Outdated, Retry
+from adsil.runtime.variants import LARGE_INTS, MISS, OUTDATED, Outdated, Retry
 
 _UNSEEN = object()
 _ATOMS = (int, float, str, bytes, type(None), np.number, np.bool_)
@@ -150,6 +150,7 @@ _PRELUDE: dict[str, Any] = {
     "Columns": Columns,
     "Outdated": Outdated,
     "OUTDATED": OUTDATED,
+    "OVERFLOWED": Retry(LARGE_INTS),
     "treedefs": treedefs,
     "assemble": assembly.assemble,
     "lazily": lazily,

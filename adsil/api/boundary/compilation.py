@@ -16,7 +16,7 @@ from adsil.api.boundary.outputs import Hosts, Outputs, native_call
 from adsil.api.boundary.script import listed
 from adsil.api.boundary.source_lines import compiled_functions
 from adsil.api.boundary.surroundings import guard_reads
-from adsil.api.driver.codegen import specialise
+from adsil.api.driver.codegen import can_run_twice, specialise
 from adsil.api.driver.dispatch import Specialisation
 from adsil.api.driver.settings import Settings
 from adsil.api.slopes.host import remedies
@@ -39,7 +39,7 @@ from adsil.passes.scalar.forks import resolve_forks
 from adsil.runtime import treedefs, trees
 from adsil.runtime.plan import Plan
 from adsil.runtime.treedefs import tuple_of
-from adsil.runtime.variants import CHECKPOINTED
+from adsil.runtime.variants import CHECKPOINTED, LARGE_INTS
 
 MAX_UNROLLED = 2000  # the items of a list that are worth trying as structure, where data failed
 
@@ -113,6 +113,7 @@ class _Attempt:
             checkpoint = CHECKPOINTED in self.settings.variants
             job = Job(level, checkpoint, distinct=assumptions.distinct, named=named, is_whole=True)
             job.debug = self.settings.debug
+            ctx.options.large_ints = LARGE_INTS in self.settings.variants
             call = self.call = StagedCall(
                 ctx, job, root, args, kwargs, assumptions.unrolls, assumptions.outer
             )
@@ -229,7 +230,8 @@ class _Attempt:
             changes or (call.ctx.output.errors_have_fields and not written)
         ):
             recover = ""
-        body = [*before, *native_call(callee, passed, written, is_sure, recover)]
+        may_widen = can_run_twice(program.module) and not (written or call.ctx.options.large_ints)
+        body = [*before, *native_call(callee, passed, written, is_sure, recover, may_widen)]
         body += [*after, *outputs.lines]
         for n, new in outputs.changes.items():
             body += [f"refill({containers[n].name}, {new})"]

@@ -162,12 +162,17 @@ def _is_ours(thing: Any) -> bool:
 
 
 def native_call(
-    callee: str, passed: Sequence[Input], written: Sequence[Input], is_final: bool, recover: str
+    callee: str,
+    passed: Sequence[Input],
+    written: Sequence[Input],
+    is_final: bool,
+    recover: str,
+    may_widen: bool,
 ) -> list[str]:
     """Source that sets `r`, or returns a `Retry`. After an error, `recover` is run."""
     call = f"r = {callee}{listed(item.name for item in passed)}"
     check = "if type(r) is not tuple: return r"
-    if is_final and not recover:
+    if is_final and not recover and not may_widen:
         return [call, check]
 
     def save(name: str) -> str:
@@ -176,9 +181,18 @@ def native_call(
     def restore(name: str) -> list[str]:
         return [f"    {item.name}[...] = {name}[{n}]" for n, item in enumerate(written)]
 
-    lines = [save("saved"), "try:", f"    {call}"]
+    lines = [*[save("saved")] * bool(written), "try:", f"    {call}"]
     lines += ["except Outdated:", *restore("saved"), "    return OUTDATED"]
+    lines += ["except Exception as error:"]
+    if may_widen:
+        lines += [
+            "    if type(error) is OverflowError and '64 bits' in str(error): return OVERFLOWED"
+        ]
     if recover:
-        lines += ["except Exception as error:", f"    {save('left')}", *restore("saved")]
-        lines += [f"    if {recover}: raise", *restore("left"), "    raise"]
-    return [*lines, check]
+        lines += [
+            f"    {save('left')}",
+            *restore("saved"),
+            f"    if {recover}: raise",
+            *restore("left"),
+        ]
+    return [*lines, "    raise", check]

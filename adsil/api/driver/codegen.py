@@ -29,7 +29,7 @@ def specialise(
 ) -> Specialisation:
     """The code counts as each variant that would not differ from it, so it never asks for those."""
     optimises = settings.level == "2"
-    if not (optimises and can_be_fast and _can_run_twice(module)):
+    if not (optimises and can_be_fast and can_run_twice(module)):
         settings = settings.adding(EXACT)
     if not (optimises and has_gradient):
         settings = settings.adding(CHECKPOINTED)
@@ -48,7 +48,7 @@ def _interpreted(module: Module, name: str, hosts: Hosts, *_: object) -> Callabl
     return lambda *flat: tuple(interpret(module, name, list(flat), hosts))
 
 
-def _can_run_twice(module: Module) -> bool:
+def can_run_twice(module: Module) -> bool:
     """Whether a run that is abandoned half way leaves no trace that cannot be undone."""
     return not any(
         instruction.op is ops.tap

@@ -19,8 +19,8 @@ from adsil.frontend.arrays import Array, as_array
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check
 from adsil.frontend.core.flow import split, usable
+from adsil.frontend.core.large_ints import require_exact
 from adsil.frontend.core.opaque import Held
-from adsil.frontend.core.scalars import require_fit
 from adsil.frontend.core.sources import is_ours
 from adsil.frontend.core.text import Text, escape
 from adsil.frontend.core.values import (
@@ -222,9 +222,7 @@ class Packer:
         self._put(self.ctx.ir(given, type_), value, place)
         if getattr(value, "is_int", None) is not None and not place.ints:
             if not self._local:  # a factorial may have been rounded
-                op, cmp = self.ctx.builder.op, self.ctx.builder.cmp
-                whole = op(ops.select, value.is_int, op(ops.detach, value.value), 0.0)
-                require_fit(self.ctx, cmp("le", whole, 2.0**63))
+                require_exact(self.ctx, value, 2**63)
             self._put(value.is_int, None, place)
             return treedefs.Number(value.numpy)
         return treedefs.Scalar(NUMPY_TYPES[type_] if is_numpy(value) else kind)

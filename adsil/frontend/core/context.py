@@ -42,6 +42,7 @@ class Options:
     keep_named: bool = False  # every named array gets memory, and no work leaves its line
     bake: bool = False  # a global float is a constant, and not a parameter
     eager: bool = False  # every loop that can be is unrolled
+    large_ints: bool = False  # a product of ints is held as a float: see `large_ints`
 
 
 class Context(Semantics):

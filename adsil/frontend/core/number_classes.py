@@ -11,6 +11,7 @@ from typing import Any
 
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import branch
+from adsil.frontend.core.large_ints import require_exact
 from adsil.frontend.core.values import LOST, Numeric, PyValue, Scalar, is_numpy, scalar_of
 from adsil.ir import ops
 from adsil.ir.module import Value, const
@@ -21,13 +22,17 @@ def on_each_kind(ctx: Context, number: Numeric, action: Callable[[Any], PyValue]
     if type(number) is not Scalar or number.is_int is None:
         return action(number)
 
+    def as_int() -> PyValue:
+        require_exact(ctx, number)
+        return as_one_kind(ctx.builder.op(ops.to_int, number.value))
+
     def as_one_kind(value: Value) -> PyValue:
         return action(Scalar(value, number.numpy, is_python=number.is_python))
 
     return branch(
         ctx,
         scalar_of(number.is_int),
-        lambda: as_one_kind(ctx.builder.op(ops.to_int, number.value)),
+        as_int,
         lambda: as_one_kind(number.value),
     )
 

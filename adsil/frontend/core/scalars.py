@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from adsil.frontend.core import abstract, dtypes, wrapping
+from adsil.frontend.core import abstract, dtypes, large_ints, wrapping
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import catches, check, throw
 from adsil.frontend.core.flow import branch
+from adsil.frontend.core.large_ints import EXACT, OVERFLOW, require_exact, require_fit
 from adsil.frontend.core.number_classes import (
     both_python,
     has_one_class,
@@ -24,7 +25,6 @@ from adsil.frontend.core.refusals import require
 from adsil.frontend.core.values import (
     Constant,
     Numeric,
-    PathEnded,
     PyValue,
     Refusal,
     Scalar,
@@ -49,9 +49,7 @@ NATIVE: dict[str, Callable[..., Any]] = {n: getattr(operator, f"__{n}__") for n 
 _DIRECT = {"add": ops.add, "sub": ops.sub, "mul": ops.mul}
 _BITWISE = {"and": ops.and_, "or": ops.or_, "xor": ops.xor}
 MAX_MULTIPLIED_POWER = 16
-_EXACT = 2**53  # every int up to this is a float
 MAX_CONSTANT_BITS = 1 << 16
-OVERFLOW = "integer overflow: the result does not fit in 64 bits"
 COMPLEX = "a negative number to a fractional power is complex, and adsil has only real numbers"
 
 
@@ -91,18 +89,10 @@ def to_ir(ctx: Context, number: Numeric, wanted: Type | None = None) -> Value:
         return value
     if value.type.is_float and wanted.is_integer:
         check(ctx, number.is_int or False, TypeError, "a float cannot be interpreted as an integer")
+        require_exact(ctx, number)
     elif value.type is U64 and wanted is I64:
         require_fit(ctx, ctx.builder.cmp("lt", value, const(2**63, U64)))
     return dtypes.cast(ctx.builder, value, wanted)
-
-
-def require_fit(ctx: Context, fits: Value | bool) -> None:
-    """Python's ints have no such limit, so no `except` of the program's may take this."""
-    if fits is False:
-        ctx.builder.emit(ops.raise_, error="OverflowError", message=OVERFLOW)
-        raise PathEnded
-    if fits is not True:
-        ctx.builder.emit(ops.check, fits, error="OverflowError", message=OVERFLOW)
 
 
 def _literal(ctx: Context, number: Numeric, wanted: Type | None) -> Value:
@@ -169,6 +159,8 @@ def binary(ctx: Context, name: str, a: Numeric, b: Numeric) -> PyValue:
         folded = _fold(ctx, name, known(a), known(b))
         if kind_of(folded) is not float:
             return folded
+    if ctx.options.large_ints and large_ints.applies(ctx, name, a, b):
+        return large_ints.binary(ctx, name, a, b)
     if not (has_one_class(a) and has_one_class(b)) and (each := _split_for(name, a, b)):
         return each(ctx, a, lambda x: each(ctx, b, lambda y: binary(ctx, name, x, y)))
     numpy = is_numpy(a) or is_numpy(b)
@@ -231,9 +223,9 @@ def _on_numpy(ctx: Context, name: str, a: Numeric, b: Numeric) -> Value | None:
 
 def _may_be_rounded(number: Numeric, other: Value) -> bool:
     """Whether an int that is compared with a float may equal it only once it is rounded."""
-    if kind_of(number) is not int or (type(other) is Const and abs(other.value) < _EXACT):
+    if kind_of(number) is not int or (type(other) is Const and abs(other.value) < EXACT):
         return False
-    return type(number) is Scalar or abs(number) > _EXACT
+    return type(number) is Scalar or abs(number) > EXACT
 
 
 def _rounding_error(ctx: Context, number: Numeric, rounded: Value) -> Value:
@@ -360,11 +352,11 @@ def _on_integers(ctx: Context, name: str, a: Numeric, b: Numeric) -> PyValue:
 def _is_exact(ctx: Context, number: Numeric) -> bool:
     """Whether an int can be taken for a float. If only the running program knows, it must be."""
     if type(number) is not Scalar:
-        return not _EXACT < abs(number) < 2**63 or float(number) == number
+        return not EXACT < abs(number) < 2**63 or float(number) == number
     source = number.value.definition
     if number.kind is bool or (source is not None and source.op is ops.len_):
         return True
-    for predicate, bound in (("le", _EXACT), ("ge", -_EXACT)):
+    for predicate, bound in (("le", EXACT), ("ge", -EXACT)):
         fits = ctx.builder.cmp(predicate, number.value, bound)
         if (found := ctx.known(fits)) is None:
             require(ctx, fits, Refusal("cannot divide with an int past 2**53", "use float() of it"))
@@ -377,7 +369,7 @@ def exact_quotient(a: int, b: int) -> float:
     """In the subset: `a / b`, rounded once, by long division to 55 bits and a sticky bit."""
     divisor, scale = abs(b), 1.0 if (a < 0) == (b < 0) else -1.0
     digits, rest = divmod(abs(a), divisor)
-    while rest and digits < 4 * _EXACT:
+    while rest and digits < 4 * EXACT:
         is_set = rest >= divisor - rest
         digits, rest = 2 * digits + is_set, rest - (divisor - rest) if is_set else 2 * rest
         scale /= 2

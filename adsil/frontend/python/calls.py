@@ -27,9 +27,10 @@ from adsil.frontend.core.values import BAD, Choice, PyValue, Refusal, Staged, py
 from adsil.frontend.python import recursion
 from adsil.frontend.python.fallback import compile_or_run
 from adsil.frontend.python.objects import classes, construction, outside, subclasses
+from adsil.frontend.python.objects.iteration import Iterator
 from adsil.frontend.python.objects.signatures import Mismatch, defaults_of, signature_of
 from adsil.frontend.python.objects.unsupported import Unsupported, name_of, unsupported
-from adsil.frontend.python.syntax import frames, generators
+from adsil.frontend.python.syntax import frames, generators, managers
 from adsil.frontend.python.syntax.frames import activate
 
 MAX_DEPTH = 200  # of calls within calls
@@ -74,6 +75,9 @@ def call(
         return registry.DISPATCHERS[cls](ctx, target, args, kwargs)
     if isinstance(target, type):
         return classes.construct(ctx, target, args, kwargs)
+    if cls is FunctionType and managers.is_manager(target):
+        made = call(ctx, outside.read(ctx, "attribute", target, "__wrapped__"), args, kwargs)
+        return managers.Manager(made) if type(made) is generators.Generator else made
     if cls is FunctionType and classes.makes_named_tuples(target):
         return classes.new_named_tuple(ctx, target, args, kwargs)
     if cls is FunctionType and not is_foreign(target):
@@ -111,7 +115,17 @@ def _call_other(
         return _on_options(ctx, fold, args, kwargs)
     if any(target is function for function in _NEED_A_FRAME):
         raise unsupported(target)
+    if args and isinstance(args[0], Staged) and type(args[0]) is not Held:
+        _refuse_copy(target, args[0])
     return call_written(ctx, target, args, kwargs, unsupported(target))
+
+
+def _refuse_copy(target: Any, value: Staged) -> None:
+    """Python would get a copy, which does not do for these."""
+    if target is id:
+        raise Refusal("cannot take the id of an object in compiled code", "use the object itself")
+    if isinstance(value, Iterator) and hasattr(target, "__objclass__"):
+        raise Refusal(f"cannot compile {name_of(target)}", "write a class with __next__")
 
 
 def _call_entry(

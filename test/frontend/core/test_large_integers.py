@@ -35,3 +35,23 @@ def test_no_handler_takes_an_overflow():
 
     with pytest.raises(OverflowError):
         interpreted(f)(1)
+
+
+def test_large_products_may_meet_floats():
+    def f(x, n):
+        running = 1
+        for k in range(1, n):
+            running *= 2 * k + 1
+        return x * x / running + x * math.comb(2 * n, n) / 4**n + x * (3**n + 1) / (1 << 2 * n)
+
+    for n in (5, 60):
+        slope = (f(2.0, n) - f(1.0, n)) / 1.0
+        assert adsil.value_and_grad(f)(1.5, n) == pytest.approx((f(1.5, n), slope), rel=1e-13)
+
+
+@pytest.mark.parametrize(
+    "use", [lambda n: n % 10, lambda n: n - (n - 1), lambda n: n == n + 1, lambda n: n, int]
+)
+def test_no_digit_of_a_large_product_is_made_up(use):
+    with pytest.raises(OverflowError):
+        interpreted(lambda k: use(3**k))(50)

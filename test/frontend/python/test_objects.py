@@ -1,5 +1,6 @@
 """Subclasses of containers, objects as keys, `__new__`, metaclasses and None as a placeholder."""
 
+import contextlib
 import copy
 import functools
 from collections import UserDict, namedtuple
@@ -123,6 +124,27 @@ def objects_as_keys(x, n):
 def own_construction(x, n):
     shape = Shape(x)
     return Ordered(x, 0.5), shape.mass, shape.tag, getattr(shape, "fixed", None)
+
+
+@contextlib.contextmanager
+def _forgiving(log, gain):
+    log.append(gain)
+    try:
+        yield 2 * gain
+    except ZeroDivisionError:
+        log.append(0.0)
+    finally:
+        log.append(-gain)
+
+
+def context_managers(x, n):
+    log, pair = [], namedtuple("Pair", "log value")
+    with _forgiving(log, x) as gain:
+        x = gain
+        if n == 3:
+            return pair(log, x)
+        x /= n
+    return pair(log, x)
 
 
 def placeholders(x, n):

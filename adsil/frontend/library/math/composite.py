@@ -10,16 +10,16 @@ import numpy as np
 
 from adsil.frontend.arrays.primitives import elementwise, peek, poke, require_equal
 from adsil.frontend.core.context import Context
+from adsil.frontend.core.large_ints import EXACT, holds_large_ints, rounded, unbounded
 from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import intrinsic, replaces
 from adsil.frontend.core.scalars import evaluate
-from adsil.frontend.core.values import PyValue, Scalar, Staged
+from adsil.frontend.core.values import PyValue, Staged
 from adsil.frontend.foreign.routines import routine
 from adsil.frontend.library.axes import integer
 from adsil.frontend.library.linalg.norms import length_in_range
 from adsil.frontend.library.numpy.ufuncs import split_exponent, times_power_of_two
 from adsil.frontend.library.primitives import Array, Number, detach
-from adsil.ir.module import const
 
 _INTEGERS = (int, np.integer)
 _MAX_FACTORIAL = 170
@@ -131,6 +131,7 @@ def _vector(items: Any) -> Array:
 
 @replaces(math.prod)
 def prod(iterable: Iterable[Number], /, *, start: Number = 1) -> Number:
+    start = unbounded(start)
     for factor in iterable:
         start = start * factor
     return start
@@ -193,7 +194,7 @@ def _factorial(ctx: Context, n: PyValue, /) -> PyValue:
     """An int that is held as a float, so that it may pass 64 bits where it only meets floats."""
     if not isinstance(n, Staged):
         return evaluate(ctx, math.factorial, n)
-    return Scalar(ctx.ir(ctx.call(_float_factorial, [n])), is_int=const(True))
+    return ctx.call(rounded, [ctx.call(_float_factorial, [n])])
 
 
 def _float_factorial(n: int) -> float:
@@ -211,7 +212,7 @@ def perm(n: int, k: int | None = None, /) -> int:
     k = n if k is None else _natural(k, "perm()")
     if k > n:
         return 0
-    product = 1
+    product: int = unbounded(1)
     for taken in range(k):
         product *= n - taken
     return product
@@ -222,8 +223,11 @@ def comb(n: int, k: int, /) -> int:
     n, k = _natural(n, "comb()"), _natural(k, "comb()")
     if k > n:
         return 0
-    ways = 1
+    ways: int = unbounded(1)
     for taken in range(1, min(k, n - k) + 1):
+        if holds_large_ints() and float(ways) >= EXACT:
+            ways = rounded(float(ways) * (n - taken + 1) / taken)
+            continue
         common = gcd(ways, taken)  # divided out first, so that only the answer can overflow
         ways = ways // common * ((n - taken + 1) // (taken // common))
     return ways

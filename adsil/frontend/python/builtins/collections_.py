@@ -8,10 +8,13 @@ from typing import Any
 
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.registry import intrinsic, replaces
+from adsil.frontend.core.scalars import evaluate
 from adsil.frontend.core.values import PyValue
 from adsil.frontend.python.builtins import mapping_methods
 from adsil.frontend.python.objects import dicts
 from adsil.frontend.python.objects.live import live
+
+_NAMED_TUPLES: dict[str, type] = {}
 
 
 @intrinsic(collections.defaultdict)
@@ -24,6 +27,17 @@ def _default_dict(
 
 
 intrinsic(collections.defaultdict.copy)(mapping_methods.copy)
+
+
+@intrinsic(collections.namedtuple)
+def _named_tuple(ctx: Context, *args: PyValue, **kwargs: PyValue) -> PyValue:
+    """Its class is made once, so that every attempt and every iteration has the same."""
+    given, values = ctx.constant((args, tuple(kwargs.values())), "a named tuple's definition")
+    options = dict(zip(kwargs, values, strict=True))
+    options.setdefault("module", ctx.position.activation.home.__module__)
+    if (key := repr((given, options))) not in _NAMED_TUPLES:
+        _NAMED_TUPLES[key] = evaluate(ctx, collections.namedtuple, *given, **options)
+    return _NAMED_TUPLES[key]
 
 
 @replaces(collections.OrderedDict.move_to_end)

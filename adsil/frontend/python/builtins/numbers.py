@@ -9,6 +9,7 @@ from adsil.frontend.core import scalars
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import catches, check
 from adsil.frontend.core.flow import branch
+from adsil.frontend.core.large_ints import require_exact
 from adsil.frontend.core.number_classes import on_each_kind
 from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import intrinsic, primitive, replaces
@@ -40,6 +41,7 @@ def _int(ctx: Context, value: PyValue = 0, /, *base: PyValue) -> PyValue:
         return scalars.evaluate(ctx, int, scalars.known(number))
     if number.kind is not float:
         return Scalar(ctx.ir(number, I64))
+    require_exact(ctx, number)
     if catches(ctx, ValueError):
         check(ctx, ctx.binary("eq", number, number), ValueError, "cannot convert NaN to integer")
     if catches(ctx, OverflowError):

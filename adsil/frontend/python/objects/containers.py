@@ -254,7 +254,7 @@ def contains(ctx: Context, whole: Any, item: PyValue) -> PyValue:
             return key is not UNBOUND and exists(ctx, whole.peek(ctx, key))
 
         return dicts.with_key(ctx, whole, item, has)
-    if isinstance(whole, str | bytes):
+    if isinstance(whole, str | bytes | enum.Flag):
         return scalars.evaluate(ctx, whole.__contains__, constant(ctx, item, "this text"))
     if type(whole) is range and type(item) is int:
         return item in whole

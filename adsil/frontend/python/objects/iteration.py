@@ -161,7 +161,7 @@ def indexed(ctx: Context, iterable: PyValue, tables: bool = False) -> Indexed | 
         return of_items(ctx, view.items(ctx), view, tables)
     if isinstance(view, tuple | str | bytes):
         return of_items(ctx, view, view, tables)
-    if isinstance(view, enum.EnumMeta):
+    if isinstance(view, enum.EnumMeta | enum.Flag):
         members: list[Any] = list(view)
         return Indexed(len(members), of_items(ctx, members, members, tables).item, None, True)
     if views.is_keyed(iterable):
@@ -173,6 +173,8 @@ def indexed(ctx: Context, iterable: PyValue, tables: bool = False) -> Indexed | 
     cls = python_type(iterable)
     if type(view) is Text:
         raise unknown_text()
+    if getattr(cls, "__iter__", None):
+        raise Refusal(f"cannot loop over this {cls.__name__}", "make a list of it before the call")
     throw(ctx, TypeError, f"'{cls.__name__}' object is not iterable")
 
 

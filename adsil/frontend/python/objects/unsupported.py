@@ -25,6 +25,11 @@ _ADVICE = {
     "cmath": "keep the real and imaginary parts as two floats",
     "ma": "use a plain array, with a boolean array for the mask",
     "eval": "write the expression as a function",
+    "exec": "write the statements as a function",
+    "locals": "pass the values that are needed by name",
+    "globals": "name the global, or keep the values in a dict",
+    "dir": "use vars(), or list the names",
+    "breakpoint": "run the function without adsil, or use `adsil debug`",
     "ctypes": _RULE,
 }
 _OPERATOR_MODULES = ("operator", "_operator", "builtins")

@@ -19,6 +19,7 @@ from adsil.frontend.core.exceptions import is_seen, jump, protected
 from adsil.frontend.core.flow import join, split
 from adsil.frontend.core.position import Activation
 from adsil.frontend.core.refusals import refuse_if_reached
+from adsil.frontend.core.registry import intrinsic
 from adsil.frontend.core.scopes import EVERYTHING, ITEMS, Scope, at
 from adsil.frontend.core.values import PathEnded, PyValue, Refusal
 from adsil.frontend.python.objects.iteration import BUSY, DONE, POSITION, Iterator
@@ -39,7 +40,8 @@ class Generator(Iterator):
     def python_type(self) -> type:
         return GeneratorType
 
-    def stream(self, ctx: Context, body: Callable[[Any], None]) -> None:
+    def stream(self, ctx: Context, body: Callable[[Any], None], within: bool = False) -> None:
+        """With `within`, the generator's own handlers are open around the body."""
         if self.by_hand or self.position(ctx) is not START or self._outlives_a_loop(ctx):
             return super().stream(ctx, body)
         activation, try_scope, here = self.activation, ctx.control.try_scope, ctx.builder.loc
@@ -50,14 +52,11 @@ class Generator(Iterator):
             refuse_if_reached(ctx, Refusal(message, "run it to its end, or make a list of it"))
 
         def consume(item: PyValue, _: PyValue) -> None:
-            inner, inner_try, ctx.control.try_scope = (
-                ctx.position.save(),
-                ctx.control.try_scope,
-                try_scope,
-            )
+            inner, inner_try = ctx.position.save(), ctx.control.try_scope
+            ctx.control.try_scope = inner_try if within else try_scope
             ctx.position.restore(place)
             try:
-                must_close = is_seen(inner_try, GeneratorExit, until=try_scope)
+                must_close = not within and is_seen(inner_try, GeneratorExit, until=try_scope)
                 with ctx.at(here), protected(ctx, cleanup=abandon) if must_close else nullcontext():
                     body(item)
             finally:
@@ -102,6 +101,13 @@ class Generator(Iterator):
         with stopped:
             split(ctx, self.position(ctx), resume)
         return join(ctx, stopped)
+
+
+@intrinsic(GeneratorType.close)
+def _close(ctx: Context, generator: Generator, /) -> None:
+    """One that is pulled from never stops inside a `try`, so nothing is left to run."""
+    generator.position(ctx)
+    escapes.write(ctx, generator, POSITION, DONE)
 
 
 class Pulling(ast.stmt):

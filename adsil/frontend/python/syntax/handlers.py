@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 from adsil.frontend.core.context import Context
@@ -16,6 +17,7 @@ from adsil.frontend.python.objects import formatting
 from adsil.frontend.python.syntax import expressions, variables
 from adsil.frontend.python.syntax.assignments import assign
 from adsil.frontend.python.syntax.frames import join_after
+from adsil.frontend.python.syntax.managers import Manager
 
 
 def _raise(ctx: Context, error: PyValue) -> NoReturn:
@@ -128,6 +130,12 @@ def _handle(ctx: Context, handler: ast.ExceptHandler, error: PyValue) -> None:
         variables.store(ctx, handler.name, UNBOUND)
 
 
+def _within(ctx: Context, node: ast.With, position: int, entered: PyValue) -> None:
+    if target := node.items[position].optional_vars:
+        assign(ctx, target, entered)
+    with_statement(ctx, node, position + 1)
+
+
 def with_statement(ctx: Context, node: ast.With, position: int = 0) -> None:
     if position == len(node.items):
         ctx.execute(node.body)
@@ -135,6 +143,9 @@ def with_statement(ctx: Context, node: ast.With, position: int = 0) -> None:
     item = node.items[position]
     manager = expressions.evaluate(ctx, item.context_expr)
     ctx.locate(item.context_expr)
+    if type(manager) is Manager:
+        manager.run(ctx, node, partial(_within, ctx, node, position))
+        return
     leave = ctx.getattr(manager, "__exit__")
     entered = ctx.call(ctx.getattr(manager, "__enter__"))
     if item.optional_vars:
