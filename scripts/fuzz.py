@@ -2,9 +2,10 @@
 
 A .sil program is compared with dual numbers, and a Python one with CPython and finite differences:
 value, exception, effects on the arguments and derivative. Its seed chooses its size and its mode.
+A special one has arguments of every dtype and layout, at zeros, ties and aliases.
 Damaged .sil text must be refused with a message, or compile.
 
-    scripts/fuzz.py --sil 15000 --python 5000 --text 10000
+    scripts/fuzz.py --sil 15000 --python 5000 --special 10000 --text 10000
     scripts/fuzz.py --python 1 --first 4711 --shrink
 """
 
@@ -23,7 +24,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
-from support import agreement, mutations, random_python, random_sil
+from support import agreement, mutations, random_python, random_sil, special_points
 
 from adsil.ir.errors import CompileError
 from adsil.ir.verifier import InvalidIRError
@@ -35,6 +36,7 @@ SIZES = (1, 2, 2, 3, 3, 4, 7)  # their count has no factor in common with that o
 MODES = {
     "sil": [*agreement.MODES, "names"],
     "python": agreement.MODES,
+    "special": special_points.MODES,
     "text": list(Level),
 }
 FAULTS = ("WRONG", "REFUSED", "TRACEBACK", "CRASH", "HANG")
@@ -43,6 +45,8 @@ FAULTS = ("WRONG", "REFUSED", "TRACEBACK", "CRASH", "HANG")
 def make(kind, seed):
     if kind == "text":
         return mutations.mutated_text(seed)
+    if kind == "special":
+        return special_points.generate(seed, 1 + seed % 3)
     return (random_sil if kind == "sil" else random_python).generate(seed, SIZES[seed % len(SIZES)])
 
 
@@ -51,12 +55,16 @@ def judge(kind, program, mode):
     try:
         if kind == "text":
             return agreement.check_text(program, mode), ""
-        if mode == "names":
+        if kind == "special":
+            special_points.check(program, mode)
+        elif mode == "names":
             agreement.check_names(program)
         else:
             (agreement.check_sil if kind == "sil" else agreement.check_python)(program, mode)
     except Exception as error:
         if isinstance(error, CompileError) and not isinstance(error, InvalidIRError):
+            if kind == "special":  # it strays from the subset on purpose
+                return f"refused: {str(error).partition('error: ')[2].splitlines()[0][:60]}", ""
             return "REFUSED", str(error)
         place = Path(traceback.extract_tb(error.__traceback__)[-1].filename)
         if isinstance(error, AssertionError) and {"support", "testing"} & set(place.parts):
@@ -137,7 +145,9 @@ def keep(folder, kind, seed, mode, evidence):
     if kind != "text":
         program = program.crowded_text() if mode == "names" else program.text
     folder.mkdir(parents=True, exist_ok=True)
-    path = folder / f"{kind}-{seed}-{name_of(mode)}.{'py' if kind == 'python' else 'sil'}"
+    path = (
+        folder / f"{kind}-{seed}-{name_of(mode)}.{'py' if kind in ('python', 'special') else 'sil'}"
+    )
     path.write_text(program, "utf-8")
     path.with_suffix(".txt").write_text(evidence, "utf-8", "backslashreplace")
     return path

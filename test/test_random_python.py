@@ -3,8 +3,11 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import special_points
 from support.agreement import MODES, check_python
 from support.random_python import generate, shrink
+
+import adsil
 
 # The size comes first, so that a failure shrinks to a small program.
 samples = st.builds(generate, size=st.integers(1, 5), seed=st.integers(0, 2**32))
@@ -18,6 +21,17 @@ def test_agrees_with_cpython(mode):
         check_python(sample, mode)
 
     check()
+
+
+@pytest.mark.parametrize("mode", sorted(set(special_points.MODES)))
+def test_agrees_at_every_dtype_and_at_zeros_ties_and_aliases(mode):
+    refused = 0
+    for seed in range(6):
+        try:
+            special_points.check(special_points.generate(f"{mode} {seed}", 2), mode)
+        except adsil.CompileError:
+            refused += 1
+    assert refused <= 3
 
 
 def test_shrinking_keeps_the_fault_and_little_else():

@@ -23,6 +23,20 @@ def write_program(rng, grammar, size, is_long):
     return "\n\n".join([*functions, writer.function("f", PARAMETERS, size)])
 
 
+def write_function(rng, grammar, parameters, size):
+    """The source of `f`, whose result is a plain sum of all its variables' summaries."""
+    writer = _Writer(rng, grammar, False)
+    writer.variables = dict(parameters)
+    body = writer.statements(size, 0, False)
+    names = [name for name, kind in writer.variables.items() if kind in grammar.summaries]
+    chosen = names[len(parameters) - 1 :] + [name for name in parameters if f"{name} " in body]
+    terms = [
+        grammar.summaries[writer.variables[name]].format(name) for name in chosen if name in names
+    ]
+    result = " + ".join([f"float({writer.expression('N', 2)})", *terms])
+    return f"def f({', '.join(parameters)}):\n" + _indented(f"{body}\nreturn {result}\n")
+
+
 @cache
 def _needs(form):
     return set(re.findall(r"\$([a-z])", form))

@@ -57,10 +57,11 @@ def fmin(x1: Number, x2: Number) -> Number:
 
 
 def _larger_and_gap(x1: Number, x2: Number) -> tuple[Number, Number]:
-    # Not max and min, which would both follow x1 at a tie. Equal infinities have no gap.
-    first = x1 > x2
+    # Either order gives the same smooth function, so this is no tie. Equal infinities have no gap.
+    x1_at, x2_at = detach(x1), detach(x2)
+    first = x1_at > x2_at
     larger, smaller = select(first, x1, x2), select(first, x2, x1)
-    return larger, select((x1 == x2) & np.isinf(x1), 0.0, smaller - larger)
+    return larger, select((x1_at == x2_at) & np.isinf(x1_at), 0.0, smaller - larger)
 
 
 @replaces(np.logaddexp)

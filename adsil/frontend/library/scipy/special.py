@@ -85,6 +85,8 @@ def digamma(x: Number) -> Number:
 
 @replaces(special.betaln)
 def betaln(x: Number, y: Number) -> Number:
+    if detach(x) in (0.0, -math.inf) or detach(y) in (0.0, -math.inf):
+        return math.inf
     is_rising = detach(x) < detach(y)
     small, large = select(is_rising, x, y), select(is_rising, y, x)
     if small > 0.0 and detach(large) > 1e3:  # Stirling's series, where the logarithms would cancel
