@@ -16,7 +16,8 @@ from adsil.frontend.core.flow import split
 from adsil.frontend.core.opaque import Held
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import UNBOUND, Choice, Refusal, is_constant, python_type
-from adsil.frontend.python.objects import construction, containers, outside
+from adsil.frontend.python.objects import construction, outside
+from adsil.frontend.python.objects.lists import static_items
 from adsil.ir import ops
 from adsil.runtime import treedefs, trees
 from adsil.runtime.treedefs import TreeDef, tuple_of
@@ -142,12 +143,13 @@ def apply(ctx: Context, originals: Sequence[Any], changes: Sequence[tuple[int, A
 
 
 def _refill(ctx: Context, original: Any, cls: type, contents: Any) -> None:
-    if cls is list:
-        containers.set_item(ctx, original, slice(None), contents)
+    items = static_items(ctx, contents) if cls is list else None
+    if items is not None and static_items(ctx, original) is not None:
+        original.replace(ctx, items)  # which, unlike `clear`, keeps it off the heap in a loop
         return
-    if cls in trees.DICTS:
+    if cls is list or cls in trees.DICTS:
         ctx.call(ctx.getattr(original, "clear"))
-        ctx.call(ctx.getattr(original, "update"), [contents])
+        ctx.call(ctx.getattr(original, "extend" if cls is list else "update"), [contents])
         return
     children = dict(parts(ctx, contents) or {})
     for name, child in (

@@ -115,8 +115,9 @@ class Spy:
 
 def test_what_only_python_could_answer_is_refused():
     spy = Spy()
-    with pytest.raises(adsil.CompileError, match=r"(?s)protocol Heavy.*__getattribute__"):
-        adsil.jit(lambda x: (isinstance(x, Heavy), spy.gain))(1.0)
+    assert adsil.jit(lambda x: x * spy.gain)(1.0) == 2.0
+    with pytest.raises(adsil.CompileError, match="protocol Heavy"):
+        adsil.jit(lambda x: isinstance(x, Heavy))(1.0)
 
 
 class Settings:

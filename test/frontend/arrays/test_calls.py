@@ -95,7 +95,7 @@ def test_a_size_past_64_bits_is_an_error(text):
     ("text", "message"),
     [
         ("np.zeros(3, np.float16) + x", "arrays of float16"),
-        ("np.array([x, None])", "from NoneType"),
+        ("np.array([x, None]).mean()", "mean for an array of objects"),
         ("v.shape = (5, 1)", "use reshape"),
         ("np.squeeze(v[v > 0])", "which axis to drop"),
         ("m.sum(axis=k[0])", "known at compile time"),

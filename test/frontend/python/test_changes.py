@@ -134,3 +134,36 @@ def test_lanes_may_not_change_a_global():
     log = []
     with pytest.raises(adsil.CompileError, match="inside a mapped function"):
         adsil.vmap(lambda x: log.append(x) or x)(np.ones(3))
+
+
+def test_closures_that_share_a_variable_only_sometimes():
+    def variable():
+        value = 1.0
+
+        def assign(x):
+            nonlocal value
+            value = x
+
+        return assign, lambda: value
+
+    def slope(assign, read):
+        return adsil.grad(lambda x: assign(x) or read() * x)(2.0)
+
+    assert [slope(variable()[0], variable()[1]), slope(*variable())] == [1.0, 4.0]
+
+
+def test_a_training_loop_keeps_what_its_loss_records():
+    log, last = [], np.zeros(1)
+
+    def loss(x):
+        nonlocal last
+        last = x * 1.0
+        log.append(last[0])
+        return x[0] ** 2
+
+    def train(x, steps):
+        for _ in range(steps):
+            x = x - 0.25 * adsil.grad(loss)(x)
+
+    interpreted(train)(np.array([8.0]), 3)
+    assert (log, last.tolist()) == ([8.0, 4.0, 2.0], [2.0])

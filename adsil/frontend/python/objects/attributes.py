@@ -43,6 +43,7 @@ from adsil.frontend.core.values import (
 )
 from adsil.frontend.python.objects import changes, generated, outside
 from adsil.frontend.python.objects.dicts import Dict
+from adsil.frontend.python.objects.object_arrays import ObjectArray
 from adsil.frontend.python.objects.records import HeapObject, Record
 from adsil.frontend.python.objects.subclasses import is_inherited
 from adsil.introspection import CONTENTS, Unset, container_base, peek
@@ -72,7 +73,7 @@ def method(ctx: Context, value: PyValue, name: str) -> PyValue:
     if type(found) is generated.Method or has_source(found) or is_inherited(found, value):
         return Bound(found, value)
     if found is vars(object).get(name, UNBOUND) and _stands_in_for(cls, name):
-        raise _not_supported(registry.seen_as(cls), name)
+        raise _not_supported(cls, name)
     if type(found) is FunctionType and cls.__module__.startswith("numpy"):  # as of np.r_
         return registry.lookup(found) and Bound(found, value)
     is_numpy_method = type(found) is FunctionType and package_of(found) == "numpy"
@@ -89,7 +90,10 @@ def _stands_in_for(cls: type, name: str) -> bool:
 
 
 def _not_supported(cls: type, name: str) -> Refusal:
-    return Refusal(f"cannot compile {cls.__name__}.{name}: adsil does not support it")
+    if cls is ObjectArray:
+        return Refusal(f"cannot compile {name} for an array of objects", "use astype(float) first")
+    owner = registry.seen_as(cls).__name__
+    return Refusal(f"cannot compile {owner}.{name}: adsil does not support it")
 
 
 class Super(Staged):
@@ -288,7 +292,7 @@ def of_instance(ctx: Context, instance: PyValue, name: str, falls_back: bool = T
             return _describe(ctx, found, instance, cls)
         fallback = falls_back and method(ctx, instance, "__getattr__")
         if not fallback and _stands_in_for(cls, name):
-            raise _not_supported(registry.seen_as(cls), name)
+            raise _not_supported(cls, name)
         return (
             ctx.call(fallback, [name]) if fallback else throw(ctx, AttributeError, _lack(cls, name))
         )

@@ -53,9 +53,13 @@ def copy_of(ctx: Context, change: Change) -> Any:
 def current(ctx: Context, how: str, holder: Any, key: Any) -> PyValue:
     """What a read finds, if the program assigns that variable; otherwise NotImplemented."""
     change = _variable(how, holder, key)
-    if change is None or change.place not in ctx.reads.copies:
+    if change is None or all(
+        other.key != change.key for other in ctx.attempt.plan.changes.values()
+    ):
         return NotImplemented
-    _guard_route(ctx, how, holder, key)
+    _guard_route(ctx, how, holder, key)  # a namesake must not turn out to be the same variable
+    if change.place not in ctx.reads.copies:
+        return NotImplemented
     value = usable(ctx, copy_of(ctx, change).get(ctx, 0))
     if type(value) is Choice:
         options = [UNBOUND if option is Unset else option for option in value.options]
