@@ -58,7 +58,7 @@ def compile_module(
     first, *others = [Output(unit, *group) for group in groups if group[0]]
     rows = _lower(first, sources)
     first.definitions += [switch.define_switch(first, name, len(rows)) for name in switched]
-    first.definitions += [switch.define_outermost(entry.name) for entry in entries if is_twin]
+    first.definitions += [switch.define_outermost(first, e.name) for e in entries if is_twin]
     for output in others:
         _lower(output)
     objects = [_generate(output, "obj", True) for output in (first, *others)]
@@ -159,7 +159,7 @@ def _lower(output: Output, sources: Sequence[SourceFunction] = ()) -> list[tuple
         text, rows = define_sentinel(unit, sources)
         output.definitions.append(text)
     if is_described or sources:
-        output.definitions.append(unit.finish())
+        output.definitions.append(unit.finish(is_described and not unit.optimised))
     return rows
 
 

@@ -13,6 +13,7 @@ from adsil.backend.text import quote
 TWIN_SUFFIX = ".twin"  # of a twin's symbols, where one object has both bodies
 
 _PARAMETERS = "ptr %ctx, ptr %in, ptr %out"
+_RETURN_SLOT = "@llvm.addressofreturnaddress.p0"
 _RETURN_ADDRESS = {"x86_64": 16, "aarch64": 30}  # DWARF's number for it
 
 
@@ -54,13 +55,21 @@ def outermost_symbol(name: str) -> str:
     return f"adsil.start.{name}"
 
 
-def define_outermost(name: str) -> str:
-    """An entry that runs the function, and ends a backtrace before CPython's frames."""
+def define_outermost(output: Output, name: str) -> str:
+    """An entry that runs the function, and ends a backtrace before CPython's frames.
+
+    gdb believes the unwinding table. lldb looks for itself, so the return address is hidden too.
+    """
+    output.globals[_RETURN_SLOT] = f"declare ptr {_RETURN_SLOT}()"
     register = _RETURN_ADDRESS.get(platform.machine())
     lines = [
         f"define i1 @{quote(outermost_symbol(name))}({_PARAMETERS}) nounwind uwtable {{",
         f'call void asm sideeffect ".cfi_undefined {register}", ""()' if register else "",
+        f"%slot = call ptr {_RETURN_SLOT}()",
+        "%caller = load volatile ptr, ptr %slot",
+        "store volatile ptr null, ptr %slot",
         f"%failed = notail call i1 @{quote(symbol_of(name))}({_PARAMETERS})",
+        "store volatile ptr %caller, ptr %slot",
         "ret i1 %failed",
     ]
     return "\n".join([*lines, "}"])

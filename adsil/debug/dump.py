@@ -18,7 +18,10 @@ def dump_variables(object_code: bytes) -> str:
     file = ELFFile(io.BytesIO(object_code.replace(b".eh_frame\0", b".EH_FRAME\0")))
     if not file.has_section(".debug_info"):  # as there is no function
         return ""
-    units = file.get_dwarf_info().iter_CUs()  # a twin's is the second
+    # If there are two, the twin's is the one with macros for conditions.
+    units = sorted(
+        file.get_dwarf_info().iter_CUs(), key=lambda u: "DW_AT_macros" in u.get_top_DIE().attributes
+    )
     return "".join(
         f"{line}\n"
         for is_twin, unit in enumerate(units)

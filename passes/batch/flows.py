@@ -34,7 +34,9 @@ class ArrayFlows:
         # Lanes take turns with a pullback that was made outside, which puts back what it writes.
         given = {self.node(param) for param in root.params if param.type is TAPE}
         self._sealed = {
-            f for f in tree if "restores" in f.attrs and self.node(f.params[0]) in given
+            f
+            for f in tree
+            if "sealed" in f.attrs or ("restores" in f.attrs and self.node(f.params[0]) in given)
         }
         self.functions, seen = [root], {root, *self._sealed}
         for function in self.functions:

@@ -113,7 +113,7 @@ class _Mapping:
     ) -> None:
         self._module, self._function, self._level = module, function, level
         self._mapped, self._axis, self._unmapped = mapped, axis, unmapped
-        self._root = root = prepared(module, function, axis)
+        self._root = root = prepared(module, function, axis, level)
         self._uniformity = uniformity = Uniformity(module, root, mapped, axis, coarse=False)
         self.written = [n for n in mapped if root.params[n] in uniformity.flows.written]
         self._refuse_shared_writes()

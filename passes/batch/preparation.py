@@ -3,21 +3,32 @@
 from __future__ import annotations
 
 from adsil.ir import ops
-from adsil.ir.analysis.reach import reaching
+from adsil.ir.analysis.memory import Aliasing, has_rule, returned, written_parameters
+from adsil.ir.analysis.reach import reaches, reaching
 from adsil.ir.build.builder import Builder
 from adsil.ir.build.clone import clone_tree
 from adsil.ir.build.normalise import normalise
-from adsil.ir.module import ZEROS, Block, Const, Function, Module, Value
+from adsil.ir.module import ZEROS, Block, Const, Function, Module, Symbol, Value
 from adsil.ir.types import TAPE
 from adsil.passes import pipelines
 from adsil.passes.base import Level
 from adsil.passes.batch.axis import Axis
+from adsil.passes.batch.uniformity import has_effect
 
 
-def prepared(module: Module, function: Function, axis: Axis) -> Function:
-    """Whatever the level, so that every level accepts the same programs."""
+def prepared(module: Module, function: Function, axis: Axis, level: Level) -> Function:
+    """Simplified whatever the level, so that every level accepts the same programs.
+
+    Lanes in step have no variables. So below -O2, a callee that they need not enter keeps its own.
+    """
     root = clone_tree(module, function)
-    tree = module.reachable([root.name])
+    tree, kept = module.reachable([root.name]), {}
+    for copy in tree:
+        copy.attrs.pop("sealed", None)  # it was for another axis
+    for callee in _sealable(module, root, axis) if level is not Level.O2 else ():
+        callee.attrs["noinline"] = True
+        kept[callee.name] = clone_tree(module, callee)
+        kept[callee.name].attrs["sealed"] = True
     for copy in tree:
         _drop_variables(copy)
         if "restores" in copy.attrs and any(param.type is TAPE for param in root.params):
@@ -31,7 +42,35 @@ def prepared(module: Module, function: Function, axis: Axis) -> Function:
     for copy in module.reachable([root.name]):
         normalise(copy)
         _pad(copy)
+        for call in (i for i in copy.instructions() if i.op is ops.call):
+            if call.attrs["callee"] in kept:
+                call.attrs = {**call.attrs, "callee": Symbol(kept[call.attrs["callee"]].name)}
     return root
+
+
+def _sealable(module: Module, root: Function, axis: Axis) -> list[Function]:
+    """The callees with variables that each lane can call alone, of the code that runs in step."""
+    tree = module.reachable([root.name])
+    bound = reaching(tree, axis.is_seen_by)
+    named = reaching(tree, lambda instruction: instruction.op is ops.debug_value) - bound
+    callers = [caller for caller in tree if caller is root or caller.name in bound]
+    called = {name for caller in callers for name in caller.references()} & named
+
+    def can_run_alone(callee: Function) -> bool:
+        if has_rule(callee) or TAPE in (*(p.type for p in callee.params), *callee.result_types):
+            return False
+        if axis.once and reaches(module, callee.name, has_effect):
+            return False
+        is_only_read = axis.once and root.name not in bound  # by a Jacobian's lane function
+        return not written_parameters(module, callee) and (is_only_read or gives_new(callee))
+
+    def gives_new(callee: Function) -> bool:
+        aliasing = Aliasing([callee], module)
+        given = {aliasing.region(param) for param in callee.params if param.type.is_array}
+        results = (value for values in returned(callee) for value in values if value.type.is_array)
+        return given.isdisjoint(map(aliasing.region, results))
+
+    return [callee for callee in tree if callee.name in called and can_run_alone(callee)]
 
 
 def _drop_variables(function: Function) -> None:

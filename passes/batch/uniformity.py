@@ -53,7 +53,7 @@ class Uniformity:
         self.flows = ArrayFlows(module, root)
         tree = self.flows.functions
         self.bound = reaching(tree, axis.is_seen_by)  # these are never called lane by lane
-        self._effectful = set() if axis.once else reaching(tree, _has_effect)
+        self._effectful = set() if axis.once else reaching(tree, has_effect)
         self.regions: dict[Function, DivergentRegions] = {}  # of the functions that run in step
         self.masked: set[Function] = set()  # which some lanes may stay out of
         self._changed = True
@@ -131,7 +131,7 @@ class Uniformity:
                 return False
             if callee.name in self._effectful or any(map(self.is_own, instruction.results)):
                 return True
-        return any(map(self.of, operands)) or (_has_effect(instruction) and not self.axis.once)
+        return any(map(self.of, operands)) or (has_effect(instruction) and not self.axis.once)
 
     def _promote(self, value: Value, form: LaneForm) -> None:
         if not isinstance(value, Const):
@@ -294,5 +294,5 @@ class Uniformity:
             self._part(regions, loop.header)
 
 
-def _has_effect(instruction: Instruction) -> bool:
+def has_effect(instruction: Instruction) -> bool:
     return instruction.op is ops.callback and "pure" not in instruction.attrs

@@ -55,6 +55,12 @@ def name_buffers(function: Function, kind: Kind) -> None:
             scope = instruction.loc.scope
             first.setdefault(scope, instruction)
             touched[scope].update(_touched(instruction, bindings))
+    # A pullback binds an inlined callee's variables just before it, in the caller's scope.
+    named = {v for scope, variables in touched.items() for v in variables if v.frame is scope.frame}
+    openings = {scope.frame: scope for scope in reversed(first)}
+    for variable in bindings.type.keys() - named:
+        if variable.frame in openings:
+            touched[openings[variable.frame]].add(variable)
     # A variable with no place of declaration comes first, and else they go by first appearance.
     declared = sorted(bindings.type, key=lambda variable: variable.declared or (0, 0))
     rank = {variable: n for n, variable in enumerate(declared)}

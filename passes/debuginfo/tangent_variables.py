@@ -22,15 +22,13 @@ def show_tangents(function: Function, twins: Mapping[Value, Value], complete: bo
     long: dict[Scope, dict[Variable, Variable]] = defaultdict(dict)
     for buffer in buffers:
         long[buffer.loc.scope][buffer.attrs["variable"]] = long_variable(buffer)
-    # A pullback rewinds its arrays for display, but not their tangents.
-    rewinds = any(instruction.op is ops.undo for instruction in function.instructions())
     bindings = Bindings(ControlFlow(function))
     builder = Builder.at_entry(function)
     owners = Counter(twins.values())
 
     def of_binding(binding: Binding) -> Value:
         value = binding.value
-        if value.type.is_memory and (rewinds or not complete):
+        if value.type.is_memory and not complete:
             return unset(value.type)
         is_zero = complete and value.type.is_float
         return twins.get(value) or (const(0.0, value.type) if is_zero else unset(F64))

@@ -81,7 +81,9 @@ def test_an_infinite_slope_stays_in_its_own_entry(jacobian):
 
 
 @MODES
-def test_empty_inputs_and_outputs(jacobian):
+@pytest.mark.parametrize("debug", ["0", "1"])
+def test_empty_inputs_and_outputs(jacobian, debug, monkeypatch):
+    monkeypatch.setenv("ADSIL_DEBUG", debug)
     compiled = jacobian(lambda x, n: np.full(n, x.sum()))
     assert compiled(np.zeros(0), 2).shape == (2, 0)
     assert compiled(np.zeros(2), 0).shape == (0, 2)

@@ -1,13 +1,11 @@
 """Sessions in real gdb and lldb, as a user would type them. docs/nan.md has two more."""
 
-import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from support.programs import require_program
+from support.sessions import assert_in_order, batch, session, transcript
 
 from adsil.debug import debuggers
 
@@ -42,32 +40,6 @@ print("finished")
 """
 
 
-def batch(debugger, commands):
-    start, each = ("-batch", "-ex") if debugger == "gdb" else ("-b", "-o")
-    return [start, *(word for command in commands for word in (each, command))]
-
-
-def transcript(words, **environment):
-    done = subprocess.run(
-        words,
-        env=os.environ | environment,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        timeout=120,
-    )
-    return re.sub(" +", " ", done.stdout)
-
-
-def assert_in_order(text, *patterns):
-    position = 0
-    for pattern in patterns:
-        found = re.compile(pattern).search(text, position)
-        assert found, f"{pattern!r} is not in:\n{text[position:]}"
-        position = found.end()
-
-
 def test_gdb_lists_the_long_name_at_o0():
     require_program("gdb")
     commands = ["break-pullback 40", "break-pullback 4", "run", "info locals", "derivative yy"]
@@ -82,7 +54,7 @@ def test_gdb_lists_the_long_name_at_o0():
 
 
 @pytest.mark.parametrize("debugger", debuggers.DEBUGGERS)
-def test_any_program_with_adsil_debug(debugger, tmp_path):
+def test_any_program(debugger, tmp_path):
     path = tmp_path / "a <script> 'model'.py"
     path.write_text(MODEL, encoding="utf-8")
     commands = [
@@ -92,8 +64,7 @@ def test_any_program_with_adsil_debug(debugger, tmp_path):
         *("run", "bt 3", "derivative", "continue", "derivative car", "derivative column"),
         *("p k", "p car.gears[1]", "p d_car_gears[1]", "p d_table", "next", "next", "continue"),
     ]
-    words = debuggers.command_line(debugger, batch(debugger, commands), [sys.executable, str(path)])
-    text = transcript([require_program(*debuggers.DEBUGGERS[debugger]), *words], ADSIL_DEBUG="1")
+    text = session(debugger, commands, path)
     assert_in_order(
         text,
         "line 20 of .* has no pullback code; the nearest line that has is 19",

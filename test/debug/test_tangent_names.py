@@ -1,11 +1,15 @@
 """The tangent that is bound beside each variable, against differences of the program itself."""
 
+import re
 from collections import defaultdict
+from copy import deepcopy
 
 import numpy as np
 import pytest
 from support.random_sil import generate
+from support.truth import python_case
 
+from adsil.api.extraction import extract
 from adsil.backend.interpreter import interpret
 from adsil.debug.frames import StopObserver
 from adsil.ir import ops
@@ -96,6 +100,45 @@ def test_the_tangent_of_a_derivative():
     second = add_jvp(module, gradient, Level.Og, [0])
     at_start = stops_of(module, second, [2.0, 1.0])["f_pullback_jvp", 1]
     assert (at_start["x"], at_start["t_x"], at_start["d_x"], at_start["t_d_x"]) == (2, 1, 12, 12)
+
+
+def wave(x):
+    y = np.sin(x) * x
+    y[0] = y[1] * y[0]
+    return y
+
+
+def energy(x):
+    return np.sum(wave(x) ** 2)
+
+
+@pytest.mark.parametrize("seed", [None, 0, 2])
+def test_every_tangent_in_a_pullback(seed, tmp_path):
+    """Each is the slope of what its variable shows at that stop, rewound arrays included."""
+    if seed is None:
+        call = extract(energy, [np.array([0.3, 1.2])])
+    else:
+        call = python_case(seed, tmp_path).as_ir(Level.Og)
+    gradient = add_gradient(call.module, call.function, Level.Og, call.wrt)
+    second = add_jvp(call.module, gradient, Level.Og, call.wrt)
+    optimise(call.module, [gradient, second], Level.Og)
+
+    def stops(function, step, *tangents):
+        seen, arguments = [], deepcopy(call.arguments)
+        for n in call.wrt:
+            arguments[n] = arguments[n] + step * np.cos(arguments[n])
+        observer = StopObserver(bool, lambda stop: seen.append(stop.variables))
+        interpret(call.module, function.name, [*arguments, *tangents], observer=observer)
+        return [{v.name: x for v, x in stop.items() if not v.scope} for stop in seen]
+
+    shown = stops(second, 0.0, *(np.cos(call.arguments[n]) for n in call.wrt))
+    for here, above, below in zip(
+        shown, stops(gradient, STEP), stops(gradient, -STEP), strict=True
+    ):
+        for name in (name for name in above if np.asarray(above[name]).dtype == float):
+            slope = (above[name] - below[name]) / (2 * STEP)
+            assert here["t_" + re.sub(r"\W", "_", name)] == pytest.approx(slope, 1e-4, 1e-6), name
+    assert shown
 
 
 def test_the_derivative_of_a_tangent():

@@ -4,10 +4,7 @@ bench/truth.py is the long run of the same.
 """
 
 import pytest
-from support.programs import require_program
 from support.truth import examine, python_case, sil_case
-
-from adsil.debug.debuggers import DEBUGGERS
 
 
 @pytest.fixture(scope="module")
@@ -18,24 +15,23 @@ def cases(tmp_path_factory):
     return [case for a, b in pairs for case in (sil_case(a, folder, 4), python_case(b, folder))]
 
 
-def assert_true(tally, level):
+def assert_true(tally, fewest):
     assert tally.wrong == []
     assert tally.missing == []
-    assert tally.compared > (20 if level == "2" else 200)
+    assert tally.compared > fewest
 
 
 @pytest.mark.parametrize("level", "0g2")
 def test_frames(cases, level):
-    assert_true(examine(cases, level, "frames"), level)
+    assert_true(examine(cases, level, "frames"), 20 if level == "2" else 200)
 
 
-@pytest.mark.parametrize("debugger", DEBUGGERS)
-@pytest.mark.parametrize("level", "0g")
-def test_debugger(cases, level, debugger):
-    """At -Og the stops are where `step` lands, and at -O0 breakpoints."""
-    require_program(*DEBUGGERS[debugger])
-    chosen = {"0": cases[3:4], "g": cases[1:2]}[level]
-    assert_true(examine(chosen, level, debugger, stepping=level == "g"), level)
+@pytest.mark.parametrize(
+    ("viewer", "level", "case", "stepping"),
+    [("gdb", "2", 1, True), ("gdb", "0", 3, False), ("lldb", "2", 1, True), ("dap", "2", 3, False)],
+)
+def test_debugger(cases, viewer, level, case, stepping):
+    assert_true(examine([cases[case]], level, viewer, stepping), 200)
 
 
 def test_a_wrong_derivative_is_noticed(tmp_path):

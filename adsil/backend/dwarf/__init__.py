@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from adsil.backend.dwarf.arrays import locate_sizes
 from adsil.backend.dwarf.guards import finish_guards
+from adsil.backend.dwarf.macros import define_macros
 from adsil.backend.dwarf.optimised import NamesOnly
 from adsil.backend.dwarf.scopes import CompileUnit, Scopes
 from adsil.backend.dwarf.slots import Slots
@@ -17,7 +18,7 @@ from adsil.ir.module import Instruction
 
 def complete(object_code: bytes) -> bytes:
     """Add to an object what LLVM's metadata cannot say."""
-    return locate_sizes(finish_guards(object_code))
+    return define_macros(locate_sizes(finish_guards(object_code)))
 
 
 class Dwarf:

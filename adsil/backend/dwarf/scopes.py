@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 import os
 
+from adsil.backend.dwarf.macros import placeholders
 from adsil.backend.text import Metadata, quote
 from adsil.ir.source import Frame, Location, Scope
 
@@ -35,13 +36,14 @@ class CompileUnit:
             self._files[path] = self.add(f"!DIFile({fields})")
         return self._files[path]
 
-    def finish(self) -> str:
+    def finish(self, has_variables: bool) -> str:
+        macros = f", macros: {placeholders(self.add)}" if has_variables else ""
         # As Python, lldb would show no variables.
         self.metadata.define(
             self.node,
             f"distinct !DICompileUnit(language: DW_LANG_C99, "
             f'file: {self.file(UNIT_NAME)}, producer: "adsil", '
-            f"emissionKind: FullDebug, nameTableKind: None)",
+            f"emissionKind: FullDebug, nameTableKind: None{macros})",
         )
         flags = '!{i32 7, !"Dwarf Version", i32 5}', '!{i32 2, !"Debug Info Version", i32 3}'
         return (

@@ -15,13 +15,14 @@ from typing import NamedTuple
 from adsil.backend.dwarf.arrays import array_type, descriptor, mark, slot_words
 from adsil.backend.dwarf.guards import guard, unset_word
 from adsil.backend.dwarf.objects import find_objects, struct_type
+from adsil.backend.dwarf.ranges import Ranges
 from adsil.backend.dwarf.scopes import Scopes
 from adsil.backend.dwarf.stops import find_stops, same_line
-from adsil.backend.dwarf.variables import Local, Locals, basic_type, binding_of
+from adsil.backend.dwarf.variables import Local, Locals, basic_type, binding_of, can_hold
 from adsil.backend.lowering.writer import Writer
 from adsil.ir import ops
 from adsil.ir.analysis.cfg import ControlFlow
-from adsil.ir.module import Block, Instruction, Value, is_unset
+from adsil.ir.module import Block, Instruction, Value
 from adsil.ir.source import Location, Scope, Variable
 from adsil.ir.types import I64
 
@@ -49,8 +50,11 @@ class Slots:
         objects = find_objects(self._locals.in_order)
         for fields in objects.values():
             self._lay_out(fields)
-        for local in self._locals.in_order:
-            self._declare(local)
+        owners = {local: self._locals.short_name(local) or local for local in self._locals.in_order}
+        self._ranges = Ranges(self._flow, self._stops, self._locals, owners)
+        self._ranged: dict[Local, tuple[str, str, Slot, str]] = {}  # what `_place` would take
+        for local, owner in owners.items():
+            self._declare(local, owner)
         for variable, fields in objects.items():
             self._declare_object(variable, fields)
         # A block with no instruction would vanish, and its names with it.
@@ -70,9 +74,8 @@ class Slots:
         node = self._locals.declare(variable, type_node, _ARTIFICIAL)
         self._place(node, self._home(variable), self._fields[fields[0]], guard(fields[0].type))
 
-    def _declare(self, local: Local) -> None:
+    def _declare(self, local: Local, owner: Local) -> None:
         variable, type = local
-        owner = self._locals.short_name(local) or local
         if owner not in self._slots:
             slot = self._fields.get(local) or Slot(
                 self._writer.alloca(f"[{slot_words(type)} x i64]"), 0
@@ -83,7 +86,10 @@ class Slots:
         slot, type_node = self._slots[owner]
         expression = guard(type) + ", DW_OP_deref" * type.is_array
         node = self._locals.declare(variable, type_node)
-        self._place(node, self._home(variable), slot, expression)
+        if local in self._ranges.locals:
+            self._ranged[local] = node, self._home(variable), slot, f"{expression}, DW_OP_deref"
+        else:
+            self._place(node, self._home(variable), slot, expression)
 
     def _array_type(self, local: Local, slot: Slot) -> str:
         """Also declares the slot itself, with no name to list, and with its number as its line."""
@@ -97,10 +103,12 @@ class Slots:
     def _home(self, variable: Variable) -> str:
         return self._scopes.position(variable.frame, self._locals.home(variable))
 
-    def _place(self, node: str, where: str, slot: Slot, expression: str) -> None:
+    def _place(
+        self, node: str, where: str, slot: Slot, expression: str, record: str = "declare"
+    ) -> None:
         expression = f"DW_OP_plus_uconst, {8 * slot.word}, " * bool(slot.word) + expression
         self._writer.raw(
-            f"#dbg_declare(ptr {slot.base}, {node}, !DIExpression({expression}), {where})"
+            f"#dbg_{record}(ptr {slot.base}, {node}, !DIExpression({expression}), {where})"
         )
 
     def _store(self, slot: Slot, word: int, typed_value: str) -> None:
@@ -118,8 +126,7 @@ class Slots:
         variable, value = binding
         for local in filter(self._slots.__contains__, self._locals.of[variable]):
             slot, _ = self._slots[local]
-            widens = value.type.is_integer and local.type.is_float
-            if is_unset(value) or not (widens or value.type is local.type):
+            if not can_hold(local, value):
                 self._clear(local, slot)
             elif value.type.is_array:
                 address = self._writer.offset(slot.base, 8 * slot.word)
@@ -158,6 +165,12 @@ class Slots:
         if location.scope in self._bare:
             self._bare.remove(location.scope)
             self._mark(self._lineless(location.scope))
+        for local, starts in self._ranges.before(instruction):
+            node, home, slot, expression = self._ranged[local]
+            if starts:
+                self._place(node, home, slot, expression, "value")
+            else:
+                self._writer.raw(f"#dbg_value(ptr poison, {node}, !DIExpression(), {home})")
         if instruction in self._stops:
             scope = location.scope
             shares_line = self._stops_on_line[scope.frame, location.line] > 1

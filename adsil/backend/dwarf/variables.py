@@ -48,6 +48,11 @@ def binding_of(instruction: Instruction) -> tuple[Variable, Value] | None:
     return None
 
 
+def can_hold(local: Local, value: Value) -> bool:
+    widens = value.type.is_integer and local.type.is_float
+    return not is_unset(value) and (widens or value.type is local.type)
+
+
 class Locals:
     """The variables that a function binds."""
 
@@ -79,6 +84,7 @@ class Locals:
                 families[head] = list(self.of.get(head, [Local(head, locals_[0].type)]))
             if variable != head:
                 families[head] += locals_
+        self.heads = {local.variable: head for head in families for local in families[head]}
         heads = sorted(families, key=self._rank)
         self.in_order = [local for head in heads for local in families[head]]
         self._short: dict[tuple[Variable, Type], list[Local]] = {}

@@ -53,7 +53,8 @@ def _enclose(
 def _with_total(ctx: Context, region: Region) -> Function:
     """The function, with the sum of its outputs as one more result in front."""
     builder = wrapper(ctx.module, region.function, "total", region.function.params)
-    results, total = builder.call(region.function, builder.function.params), const(0.0)
+    results = builder.call(region.function, builder.function.params)
+    total: Value = const(0.0)
     for n in region.outputs:
         total = fold_over(builder, total, results[n], partial(builder.op, ops.add))
     return finish(builder, [total, *results])

@@ -35,6 +35,7 @@ _SETTINGS = (
     f"set max-value-size {1 << 28}",
     "macro define abs(x) ((x) < 0.0 ? -(x) : (x))",  # C's own would take an int
     *(f"macro define {macro}" for macro in ("fabs(x) abs(x)", "not !", "and &&", "or ||")),
+    f"skip -rfunction ^{view.LIBRARY}",
     *(f"skip -gfile {sources}" for sources in _C_LIBRARY_SOURCES),
 )
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 import struct
 from functools import partial
@@ -19,7 +18,6 @@ else:
     import adsil_view as view
 
 _SUMMARY_ELEMENTS = 12
-_HEADER = os.path.splitext(__file__)[0] + ".h"
 _NOT_FINITE = r"(?:!|not\s)\s*isfinite\(\s*([\w.]+)\s*\)\s*"
 _LEFT_TO_CALLBACK = "true // "
 
@@ -199,14 +197,9 @@ class PullbackLine:
 
 
 def _set_condition(point: Any, condition: str) -> None:
-    """So that it may use the header's macros, which lldb gives to all other expressions."""
-    if condition.startswith(("#include", _LEFT_TO_CALLBACK)):
-        return
     if re.fullmatch(_NOT_FINITE, condition):
         point.SetScriptCallbackFunction(f"{__name__}.{stop_if_not_finite.__name__}")
         condition = _LEFT_TO_CALLBACK + condition
-    elif re.search(r"\b(f?abs|isfinite|isnan|isinf|not|and|or)\b", condition):
-        condition = f'#include "{_HEADER}"\n{condition}'
     if condition:
         point.SetCondition(condition)
 
@@ -214,11 +207,13 @@ def _set_condition(point: Any, condition: str) -> None:
 def stop_if_not_finite(frame: Any, location: Any, _: object) -> bool:
     """`!isfinite(name)`, which lldb's own expressions could not ask of an array."""
     test = re.match(_LEFT_TO_CALLBACK + _NOT_FINITE, location.GetBreakpoint().GetCondition() or "")
-    if not test:  # it has been edited since
-        return True
-    found = [local.read() for local in _locals(frame) if local.name == test[1]]
+    return not test or _is_not_finite(frame, test[1])  # unless it has been edited since
+
+
+def _is_not_finite(frame: Any, name: str) -> bool:
+    found = [local.read() for local in _locals(frame) if local.name == name]
     if not found and view.is_pullback(frame.GetFunctionName()):
-        print(f"error: {frame.GetFunctionName()} has no variable '{test[1]}'")
+        print(f"error: {frame.GetFunctionName()} has no variable '{name}'")
     return not found or any(array and not array.is_finite() for array in found)
 
 
@@ -268,23 +263,28 @@ class StopHook:
     def handle_stop(self, context: Any, _: object) -> bool:
         thread, target = context.GetThread(), context.GetTarget()
         frame = thread.GetFrameAtIndex(0)
-        for point in target.breakpoint_iter():
-            if any(_is_ours(location.GetAddress().GetCompileUnit()) for location in point):
-                _set_condition(point, point.GetCondition() or "")
+        if thread.GetStopReason() == lldb.eStopReasonPlanComplete:  # Python cannot be stepped
+            return not (frame.GetFunctionName() or "").startswith((view.OUTERMOST, view.BRIDGE))
         if thread.GetStopReason() != lldb.eStopReasonBreakpoint:
             return True
         numbers = map(thread.GetStopReasonDataAtIndex, range(0, thread.GetStopReasonDataCount(), 2))
-        stops = not _is_forward(frame.GetPCAddress())
-        for point in () if stops else map(target.FindBreakpointByID, numbers):
-            derivatives = re.findall(r"\bd_\w+", point.GetCondition() or "")
-            has_all = all(frame.FindVariable(name) for name in derivatives)
-            if has_all and target.GetDebugger().GetID() not in _pullback_only:
-                stops = True
-                continue
-            for location in point:
-                if _is_forward(location.GetAddress()):
-                    location.SetEnabled(False)
-        return stops
+        points = map(target.FindBreakpointByID, numbers)
+        return not _is_ours(frame.GetCompileUnit()) or any(_stops(p, frame) for p in points)
+
+
+def _stops(point: Any, frame: Any) -> bool:
+    condition = point.GetCondition() or ""
+    _set_condition(point, condition)
+    if not _is_forward(frame.GetPCAddress()):
+        test = re.fullmatch(_NOT_FINITE, condition)
+        return not test or _is_not_finite(frame, test[1])
+    has_all = all(frame.FindVariable(name) for name in re.findall(r"\bd_\w+", condition))
+    if has_all and point.GetTarget().GetDebugger().GetID() not in _pullback_only:
+        return True
+    for location in point:
+        if _is_forward(location.GetAddress()):
+            location.SetEnabled(False)
+    return False
 
 
 def _is_forward(address: Any) -> bool:
@@ -292,7 +292,6 @@ def _is_forward(address: Any) -> bool:
 
 
 def __lldb_init_module(debugger: Any, _: object) -> None:
-    header = re.sub(r'["\\`$]', r"\\\g<0>", _HEADER)
     for command in (
         f"command script add -o -f {__name__}.derivative derivative",
         f"command script add -o -f {__name__}.break_pullback break-pullback",
@@ -300,9 +299,10 @@ def __lldb_init_module(debugger: Any, _: object) -> None:
         *(f"command alias {word} breakpoint" for word in ("br", "break")),  # or they are ambiguous
         f"type summary add -e -h -v -F {__name__}.summarise_array -x '{values.ARRAY_TYPE}'",
         f"type synthetic add -l {__name__}.ArrayChildren -x '{values.ARRAY_TYPE}'",
+        f"type format add -t adsil_no_value -x '{values.ARRAY_TYPE}'",  # or editors show the 0
         f"target stop-hook add -P {__name__}.{StopHook.__name__}",
         f"type synthetic add -l {__name__}.DerivativeElement -x ^derivative_[a-z]+$ -p -r",
-        f'settings set target.expr-prefix "{header}"',
+        f"settings set target.process.thread.step-avoid-regexp ^(std::|{view.LIBRARY})",
         # Where the C library has debug information, `step` would otherwise end up inside `sin`.
         "settings append target.process.thread.step-avoid-libraries"
         " libm.so.6 libmvec.so.1 libc.so.6",

@@ -17,21 +17,24 @@ else:
 UNIT = "<adsil>"  # the name of each compile unit that adsil writes
 SENTINEL = "adsil.sentinel"  # see adsil.backend.dwarf.sentinel
 BRIDGE = "adsil_enter"  # through which Python calls compiled code
+LIBRARY = "library[.]"  # begins the name of a routine of ours, such as `solve`
+OUTERMOST = "adsil.start."  # begins the name of a twin's last frame; see adsil.backend.switch
 SESSION_VARIABLE = "ADSIL_DEBUG_SESSION"  # a descriptor of what `adsil debug` knows beforehand
 
 NOT_STOPPED = "not stopped in compiled code; use break-pullback LINE"
 CALL_UNDER_WAY = "note: the call under way is optimised and runs to its end; the next one stops"
+NO_VARIABLES = "\nnote: there are none under `collect`, or where mapped lanes must run in step"
 
 _WIDEST_VALUE = 36  # that still has its derivative on the same line
 
 
 def is_pullback(function: str | None) -> bool:
-    return bool(re.search(r"_pullback(_jvp)*$", function or ""))
+    return bool(re.match(rf"(?!{LIBRARY}).*_pullback(_jvp)*$", function or ""))
 
 
 class Local(NamedTuple):
     name: str
-    is_derivative: bool  # of the last local before it that is not one
+    is_derivative: bool  # of the nearest variable before it whose name fits
     read: Callable[[], Array | None]
 
 
@@ -39,8 +42,9 @@ def list_derivatives(function: str, locals_: Iterable[Local], wanted: str) -> st
     """What `derivative` prints."""
     families: list[list[Local]] = []
     for local in locals_:
-        if local.is_derivative and families:
-            families[-1].append(local)
+        owners = (f for f in reversed(families) if _is_named_after(local.name, f[0].name))
+        if local.is_derivative and (family := next(owners, None)):
+            family.append(local)
         else:
             families.append([local])
     subscript, indices = "", []
@@ -68,9 +72,15 @@ def list_derivatives(function: str, locals_: Iterable[Local], wanted: str) -> st
     ]
     if missing:
         lines.append(f"no value here: {', '.join(missing)}")
+    if not families:
+        return f"{function} has no variables" + NO_VARIABLES
     if not is_pullback(function) and not any(family[1:] for family in families):
         lines.append(f"note: {function} has no derivatives; stop with break-pullback LINE")
-    return "\n".join(lines) or f"{function} has no variables"
+    return "\n".join(lines)
+
+
+def _is_named_after(derivative: str, variable: str) -> bool:
+    return bool(re.fullmatch("([dt]_)+" + re.sub(r"\W", "_", variable) + "_*", derivative))
 
 
 def _split_subscript(families: list[list[Local]], wanted: str) -> tuple[str, str]:

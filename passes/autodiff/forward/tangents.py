@@ -117,6 +117,9 @@ class Tangents(Shadows):
                 self.mirror_access(instruction)
         elif op is ops.matmul:
             self._matmul(instruction)
+        elif op is ops.undo and operands[1] in self.twins:
+            tape, array, *index, old = operands
+            self.builder.emit(op, tape, self.twins[array], *index, self.twin(old))
         elif op is ops.shrink and operands[0] in self.twins:
             self.builder.emit(op, self.twins[operands[0]], operands[1])
         elif op not in HAS_RULE:

@@ -8,14 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from adsil.ir import ops
 from adsil.ir.analysis.memory import written_parameters
+from adsil.ir.analysis.reach import reaches
 from adsil.ir.build import vectors
-from adsil.ir.build.arrays import transposed
-from adsil.ir.build.builder import ONE, ZERO, Builder, Operand
+from adsil.ir.build.arrays import copy_of, transposed
+from adsil.ir.build.builder import ONE, ZERO, Builder
+from adsil.ir.build.views import part
 from adsil.ir.build.wrappers import finish, wrapper
-from adsil.ir.module import Const, Function, Module, Value, unset
+from adsil.ir.module import Const, Function, Module, Value, const, unset
 from adsil.ir.types import F64, I64
 from adsil.passes.autodiff.jacobians.seeds import Colouring, seeds_of
 from adsil.passes.autodiff.slopes.watch import Slope
@@ -71,10 +74,20 @@ class Jacobian:
         """The matrix may have spare rows after the Jacobian's."""
         if self.is_gradient:
             return self._one_row(builder, args)
-        rows, lanes = self._rows_function()
-        *results, stacked = self._call_lanes(builder, self._batched(rows), args, ZERO, lanes)
+        if self._is_for_debugger():
+            rows, _ = self._rows_function(1)
+            *results, matrix = builder.call(rows, [*args, *(self.colouring or ()), ZERO])
+            return results, matrix
+        rows, lanes = self._rows_function(ROWS_AT_ONCE)
+        *results, stacked = self._call_lanes(builder, self._batched(rows), args, ZERO, const(lanes))
         *counts, width = builder.shape(stacked)
         return results, builder.op(ops.reshape, stacked, vectors.product(builder, counts), width)
+
+    def _is_for_debugger(self) -> bool:
+        """Whether directions go one by one, as lanes in step have no variables. Taps need lanes."""
+        holds = partial(reaches, self.module, self.function.name)
+        has_variables = self.level is not Level.O2 and holds(lambda i: i.op is ops.debug_value)
+        return has_variables and not holds(lambda i: i.op in ops.ORDERED)
 
     def _one_row(self, builder: Builder, args: Sequence[Value]) -> tuple[list[Value], Value]:
         gradient = add_gradient(
@@ -92,7 +105,7 @@ class Jacobian:
         values, count = builder.call(pushed, args + tangents), len(self.function.result_types)
         return finish(builder, [*values[:count], vectors.join(builder, values[count:])])
 
-    def _rows_function(self) -> tuple[Function, int]:
+    def _rows_function(self, at_once: int) -> tuple[Function, int]:
         """A lane function that gives the results and some rows; and how many lanes share them."""
         forward, apply = add_vjp(
             self.module, self.function, self.level, self.wrt, self.outputs, self.slope
@@ -104,7 +117,7 @@ class Jacobian:
         if self.colouring and isinstance(self.colouring.directions, Const):
             height = self.colouring.directions
         width = vectors.offsets(builder, [args[n] for n in self.wrt])[-1]
-        lanes = min(height.value, ROWS_AT_ONCE) or 1 if isinstance(height, Const) else ROWS_AT_ONCE
+        lanes = min(height.value, at_once) or 1 if isinstance(height, Const) else at_once
         each = _ceiling_div(builder, height, lanes)
         rows = vectors.allocate(builder, each, width)
 
@@ -138,15 +151,21 @@ class Jacobian:
         mapped: Function,
         args: Sequence[Value],
         first: Value,
-        count: Operand,
+        count: Value,
     ) -> list[Value]:
-        numbers = vectors.allocate(builder, count, element=I64)
+        # Lanes that each run the function give no results unless there is one.
+        has_spare = self._is_for_debugger()
+        lanes = builder.op(ops.max_, count, 1) if has_spare else count
+        numbers = vectors.allocate(builder, lanes, element=I64)
 
         def number(index: list[Value]) -> None:
             builder.write(numbers, *index, builder.index_op(ops.add, first, *index))
 
-        builder.for_each([count], number)
-        return builder.call(mapped, [*args, *(self.colouring or ()), numbers])
+        builder.for_each([lanes], number)
+        *results, stacked = builder.call(mapped, [*args, *(self.colouring or ()), numbers])
+        if has_spare:
+            stacked = copy_of(builder, part(builder, stacked, 0, ZERO, count))
+        return [*results, stacked]
 
     def _gains_from_chunks(self) -> bool:
         """Whether it keeps a pullback's tape, and could run again without anyone noticing."""
