@@ -7,7 +7,7 @@ entries from those.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import update_wrapper
 from typing import TYPE_CHECKING, Any, ParamSpec
 
@@ -18,6 +18,8 @@ from adsil.runtime.sparse_layouts import LAYOUT_KEYWORD, take_layout
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+    from adsil.frontend.core.context import Context
 
 P = ParamSpec("P")
 
@@ -54,6 +56,11 @@ class SparseDerivative:
             entries = Transform(stager, self.function, lanes=layout.lanes, **options)
             self._by_lanes[layout.lanes] = entries
         return layout.matrix(entries(*args, **kwargs, **{LAYOUT_KEYWORD: layout.plan}))
+
+    def __adsil_call__(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        from adsil.api.staging.sparse import call_in_python
+
+        return call_in_python(ctx, self, args, kwargs)
 
     def __repr__(self) -> str:
         return f"<sparse_{'hessian' if self.second_order else 'jacobian'} of {self.function!r}>"

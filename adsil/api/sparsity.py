@@ -42,6 +42,7 @@ class Layouts:
     second_order: bool
     can_repeat: bool
     hosts: tuple[tuple[str, Callable[..., object]], ...]
+    observes: bool  # a host reads what may change between calls, so no pattern can be kept
 
     def __post_init__(self) -> None:
         self._known: deque[_Known] = deque(maxlen=_LAYOUTS_KEPT)
@@ -77,7 +78,8 @@ class Layouts:
             width = sum(np.size(args[n]) for n in self.wrt)
             return self._coloured(csr_array((0, width), dtype=bool), limit)
         layout = self._coloured(pattern, limit)
-        self._known.appendleft(_Known(sizes, {n: _bytes(args[n]) for n in pinned}, layout))
+        if not self.observes:
+            self._known.appendleft(_Known(sizes, {n: _bytes(args[n]) for n in pinned}, layout))
         return layout
 
     def _coloured(self, pattern: csr_array, limit: int) -> Layout:

@@ -15,6 +15,8 @@ from adsil.api.staging.results import chosen_arguments
 from adsil.api.staging.transforms import StagedTransform, job_of
 from adsil.frontend.arrays import Array
 from adsil.frontend.core.context import Context
+from adsil.frontend.core.opaque import call_written
+from adsil.frontend.core.values import Refusal
 from adsil.ir import ops
 from adsil.ir.build import vectors
 from adsil.ir.build.clone import clone_function
@@ -70,8 +72,8 @@ def probe(
     hosts = {i.attrs["host"]: ctx.output.hosts[i.attrs["host"]] for i in callbacks if i.results}
     for callback in callbacks:
         learns = isinstance(hosts.get(callback.attrs["host"]), Learn)
-        if callback.results and "pure" not in callback.attrs and not learns:
-            message = "finding a sparsity pattern would repeat this call into Python"
+        if callback.results and not (learns or {"pure", "observes"} & callback.attrs.keys()):
+            message = "finding a sparsity pattern would repeat the effects of this call in Python"
             raise refusal(callback.loc, message, "make the call outside, and pass its result in")
     # A global table may well decide the structure, as an adjacency matrix does; so may an integer.
     covered = [
@@ -88,9 +90,17 @@ def probe(
         second_order,
         can_repeat(module, module.functions[name]),
         tuple(hosts.items()),
+        any("observes" in callback.attrs for callback in callbacks),
     )
     host = ctx.output.host(layouts)
     ctx.builder.emit(ops.callback, *region.operands, host=host, types=(), readonly=True)
+
+
+def call_in_python(
+    ctx: Context, derivative: Any, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    why = Refusal("a sparse derivative cannot be differentiated", "use jacfwd or hessian here")
+    return call_written(ctx, derivative, args, kwargs, why)
 
 
 def entries(

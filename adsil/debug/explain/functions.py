@@ -10,6 +10,7 @@ from typing import Any, ParamSpec
 import numpy as np
 
 from adsil.api.derivatives import Argnums, grad, positions
+from adsil.api.sparse import SparseDerivative
 from adsil.api.stagers import Stager
 from adsil.api.transform import Transform
 from adsil.debug.explain.entry_state import Snapshot
@@ -32,6 +33,8 @@ def explain(
     If `f` gives an array or a tree, it is about the Jacobian. Print the fault for a report.
     The effects of `f` happen once.
     """
+    if isinstance(f, SparseDerivative):
+        argnums, f = f.argnums, grad(f.function, f.argnums) if f.second_order else f.function
     options = {"argnums": positions(argnums), "has_aux": bool(has_aux)}
     survey, summed, logged = (
         Transform(Stager(_STAGING, name), f, **options) for name in ("survey", "summed", "logged")

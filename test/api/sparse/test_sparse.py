@@ -6,6 +6,7 @@ import sys
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
@@ -166,6 +167,35 @@ def test_effects_happen_once(capsys):
     found = adsil.sparse_jacobian(f)(x, calls).toarray()
     assert (capsys.readouterr().out, calls[0]) == ("called\n", 1)
     assert_allclose(found, differences(lambda x: np.append(x[0] * x, x @ x), x), atol=1e-5)
+
+
+def test_a_table_that_python_reads_is_never_stale():
+    table = pd.DataFrame({"index": [0, 1, 2], "weight": [1.0, 2.0, 3.0]})
+    jacobian = adsil.sparse_jacobian(lambda x: x[table["index"].to_numpy()] * table.weight.values)
+    assert_array_equal(jacobian(np.ones(3)).toarray(), np.diag([1, 2, 3]))
+    table["index"] = [2, 2, 0]
+    assert_array_equal(jacobian(np.ones(3)).toarray(), [[0, 0, 1], [0, 0, 2], [3, 0, 0]])
+
+
+def test_a_random_draw_is_refused_and_not_repeated():
+    generator = np.random.default_rng(0)
+    with pytest.raises(adsil.CompileError, match="would repeat the effects"):
+        adsil.sparse_jacobian(lambda x: x * generator.normal(size=3))(np.ones(3))
+
+
+@pytest.mark.parametrize("transform", [adsil.sparse_jacobian, adsil.sparse_hessian])
+def test_explain_names_the_line_behind_a_nan_entry(transform):
+    def f(x):
+        lengths = np.sqrt(x * x)
+        return lengths if transform is adsil.sparse_jacobian else np.sum(lengths)
+
+    assert np.isnan(transform(f)(np.arange(2.0)).data[0])
+    assert "np.sqrt(x * x)" in adsil.explain(transform(f))(np.arange(2.0)).source
+
+
+def test_compiled_code_may_call_one():
+    jacobian = adsil.sparse_jacobian(lambda x: x * x)
+    assert_array_equal(adsil.jit(lambda x: jacobian(x).data + x)(np.arange(3.0)), [0, 3, 6])
 
 
 def test_the_function_s_own_error_comes_out():
