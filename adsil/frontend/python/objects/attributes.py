@@ -192,7 +192,8 @@ def _of_opaque(ctx: Context, value: PyValue, name: str) -> PyValue:
     if is_method and type(found) not in (staticmethod, ClassMethodDescriptorType):
         is_compiled = is_numerical or type(value) is not Held
         return Bound(found, value) if is_compiled else PythonMethod(found, value)
-    if type(value) is Held or is_immutable(cls) or not ctx.position.in_library:
+    is_asked = is_immutable(cls) or not ctx.position.in_library
+    if type(value) is Held or (is_asked and id(value) not in ctx.reads.fixed):
         return in_python(ctx, getattr, [value, name])
     return present(
         ctx, outside.read(ctx, "attribute", value, name), AttributeError, _lack(cls, name)
