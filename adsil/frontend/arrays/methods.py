@@ -28,6 +28,7 @@ from adsil.frontend.core.values import (
     scalar_of,
 )
 from adsil.frontend.python.objects import containers, iteration
+from adsil.frontend.python.objects.unsupported import Unsupported
 from adsil.ir.types import F64, I64, OF_PYTHON
 
 # Methods that mean the function of the same name, with the array as its first argument.
@@ -89,7 +90,9 @@ def _imag(ctx: Context, a: PyValue) -> PyValue:
 
 
 @intrinsic(np.ndarray.view)
-def _view(ctx: Context, a: Array) -> Array:
+def _view(ctx: Context, a: Array, dtype: Any = None, type: Any = None) -> Array:
+    if any(given not in (None, np.ndarray, dtypes.DTYPES[a.element]) for given in (dtype, type)):
+        raise Unsupported("cannot compile ndarray.view: it changes the type", "use astype")
     return a.replace()
 
 

@@ -36,6 +36,7 @@ from adsil.frontend.python.syntax.frames import activate
 MAX_DEPTH = 200  # of calls within calls
 MAX_GENERATOR_DEPTH = 32  # of one generator within itself
 _NEED_A_FRAME = (eval, exec, globals, locals, dir, breakpoint, sys._getframe, inspect.currentframe)
+_UNDER_ERRSTATE = np.errstate()(lambda: None).__code__
 _IMMUTABLE = (str, bytes, int, float, tuple, frozenset, range, slice, np.dtype)
 
 
@@ -78,6 +79,8 @@ def call(
     if cls is FunctionType and managers.is_manager(target):
         made = call(ctx, outside.read(ctx, "attribute", target, "__wrapped__"), args, kwargs)
         return managers.Manager(made) if type(made) is generators.Generator else made
+    if cls is FunctionType and target.__code__ is _UNDER_ERRSTATE:
+        return _call_under_errstate(ctx, target, args, kwargs)
     if cls is FunctionType and classes.makes_named_tuples(target):
         return classes.new_named_tuple(ctx, target, args, kwargs)
     if cls is FunctionType and not is_foreign(target):
@@ -120,10 +123,24 @@ def _call_other(
     return call_written(ctx, target, args, kwargs, unsupported(target))
 
 
+def _call_under_errstate(
+    ctx: Context, wrapper: FunctionType, args: Sequence[PyValue], kwargs: dict[str, PyValue]
+) -> PyValue:
+    """Of a function that `np.errstate` has decorated."""
+    state = inspect.getclosurevars(wrapper).nonlocals["self"]
+    settings = {
+        kind: getattr(state, f"_{kind}") for kind in ("all", "divide", "over", "under", "invalid")
+    }
+    call(ctx, np.errstate, (), {kind: how for kind, how in settings.items() if how is not None})
+    return call(ctx, outside.read(ctx, "attribute", wrapper, "__wrapped__"), args, kwargs)
+
+
 def _refuse_copy(target: Any, value: Staged) -> None:
     """Python would get a copy, which does not do for these."""
     if target is id:
         raise Refusal("cannot take the id of an object in compiled code", "use the object itself")
+    if target is np.shares_memory or target is np.may_share_memory:
+        raise Refusal("cannot tell whether arrays share memory", "make a copy in any case")
     if isinstance(value, Iterator) and hasattr(target, "__objclass__"):
         raise Refusal(f"cannot compile {name_of(target)}", "write a class with __next__")
 

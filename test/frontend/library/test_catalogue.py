@@ -58,6 +58,10 @@ def test_errstate_compiles_unless_it_would_raise():
         adsil.grad(define(source.format("raise"), {"np": np})["f"])(0.0)
 
 
+def test_errstate_as_a_decorator():
+    assert adsil.grad(np.errstate(divide="ignore")(lambda x: np.log(x)))(0.0) == math.inf
+
+
 def positional(function):
     parameters = inspect.signature(function).parameters.values()
     return [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]

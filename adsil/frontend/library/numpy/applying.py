@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.core.values import Refusal
 from adsil.frontend.library.axes import axis_of, require_option, unravel
@@ -66,3 +67,25 @@ class Vectorized:
 
     def __init__(self, pyfunc: Callable[..., Any], otypes: Any = None) -> None:
         self.pyfunc, self.otypes = pyfunc, _type_letters(otypes)
+
+
+@replaces(np.broadcast)
+class Broadcast:
+    def __init__(self, *arrays: Array) -> None:
+        self._arrays = np.broadcast_arrays(*arrays)
+        first = self._arrays[0]
+        self.shape, self.ndim, self.nd, self.size = first.shape, first.ndim, first.ndim, first.size
+
+    def __iter__(self) -> Any:
+        return zip(*tuple(np.ravel(a) for a in self._arrays), strict=True)
+
+
+@replaces(np.nditer)
+def nditer(op: Any, *flags: Any, **options: Any) -> Any:
+    """Python cannot stand in for the other forms, since it would write to a copy."""
+    limit(not (flags or options), "cannot compile np.nditer with options", "use np.ndindex")
+    if not isinstance(op, (list, tuple)):
+        return (np.array(element) for element in np.ravel(op, "K"))
+    arrays = np.broadcast_arrays(*op)
+    limit(arrays[0].ndim < 2, "cannot compile np.nditer of several matrices", "use np.ndindex")
+    return (tuple(np.array(element) for element in row) for row in Broadcast(*arrays))

@@ -18,6 +18,22 @@ at_compile_time(np.promote_types)
 at_compile_time(np.can_cast)
 
 
+@replaces(np.asarray_chkfinite)
+def asarray_chkfinite(a: Any, dtype: Any = None) -> Any:
+    a = np.asarray(a, dtype)
+    if not np.all(np.isfinite(a)):
+        raise ValueError("array must not contain infs or NaNs")
+    return a
+
+
+@replaces(np.require)
+def require(a: Any, dtype: Any = None, requirements: Any = None) -> Any:
+    wanted = tuple(word[0].upper() for word in requirements or ())
+    for letter in wanted:
+        require_option("np.require with a requirement", letter, "C", "F", "A", "E")
+    return np.asarray(a, dtype, "C" if "C" in wanted else "F" if "F" in wanted else None)
+
+
 @replaces(np.iterable)
 def iterable(y: Any) -> bool:
     return y.ndim > 0 if isinstance(y, np.ndarray) else isinstance(y, Iterable)
@@ -38,6 +54,9 @@ class ErrorState:
     ) -> None:
         for setting in (all, divide, over, under, invalid):
             require_option("np.errstate with a setting", setting, "ignore", "warn")
+
+    def __call__(self, function: Any) -> Any:
+        return function
 
     def __enter__(self) -> None:
         pass

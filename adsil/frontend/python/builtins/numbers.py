@@ -5,6 +5,8 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+import numpy as np
+
 from adsil.frontend.core import scalars
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import catches, check
@@ -80,7 +82,7 @@ def _imaginary_part(ctx: Context, number: PyValue, /) -> PyValue:
     return 0.0 if kind_of(number) is float else 0
 
 
-@replaces(float.is_integer)
+@replaces(*{float.is_integer, np.float64.is_integer})
 def _is_integer(number: float, /) -> bool:
     return bool(number % 1.0 == 0.0)
 
