@@ -18,11 +18,20 @@ MARKER = "<!-- scripts/list_library.py writes what follows. -->\n"
 
 SERIES = ("polynomial", "chebyshev", "legendre", "hermite", "hermite_e", "laguerre")
 SCIPY = ("special", "linalg", "integrate")
-MODULES = ("math", "numpy", "numpy.linalg", "numpy.lib.stride_tricks")
+MODULES = (
+    "math",
+    "cmath",
+    "numpy",
+    "numpy.linalg",
+    "numpy.fft",
+    "numpy.emath",
+    "numpy.lib.stride_tricks",
+)
 MODULES += (*(f"numpy.polynomial.{name}" for name in SERIES), *(f"scipy.{name}" for name in SCIPY))
 FAMILIES = {
     "creation": ("conversion",),
-    "elementwise": ("pointwise", "applying"),
+    "elementwise": ("pointwise", "applying", "complex_plane"),
+    "polynomials": ("eigen",),
     "products": ("einsum",),
     "selecting": ("gathering", "ufuncs"),
     "types and sizes": ("methods", "numeric_types", "primitives"),
@@ -47,7 +56,9 @@ def handler_of(target):
 
 def supported():
     """For each module or class, its public names that compile."""
-    homes = {name: importlib.import_module(name) for name in MODULES}
+    homes = {
+        name: importlib.import_module(name.replace("emath", "lib.scimath")) for name in MODULES
+    }
     homes |= {"numpy.ndarray": np.ndarray, "numpy.ufunc": np.ufunc}
     homes["scipy.stats.norm"] = scipy.stats.rv_continuous
     return {

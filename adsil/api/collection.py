@@ -10,6 +10,7 @@ import numpy as np
 
 from adsil.api.stagers import Stager
 from adsil.api.transform import Transform, makes_transform
+from adsil.ndarrays import is_complex
 from adsil.runtime import trees
 from adsil.runtime.collected import Array, Reader, reader
 
@@ -64,8 +65,14 @@ def _derivatives(log: Reader, entries: Array, slopes: Array, outputs: Any) -> di
 
     def read(output: Any) -> None:
         nonlocal first
-        by_output.append(log.derivatives(entries, slopes, first, np.shape(output)))
-        first += np.size(output)
+        halves = []
+        for _ in range(1 + is_complex(output)):
+            halves.append(log.derivatives(entries, slopes, first, np.shape(output)))
+            first += np.size(output)
+        real, *imag = halves
+        by_output.append(
+            {name: d + 1j * imag[0][name] for name, d in real.items()} if imag else real
+        )
 
     def tree(name: str) -> Any:
         parts = iter(by_output)

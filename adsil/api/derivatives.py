@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 from adsil.api.jax_keywords import takes_jax_keywords
 from adsil.api.stagers import Stager, staged_in
 from adsil.api.transform import Transform, makes_transform
-from adsil.runtime.flat_vectors import flat_like, unravel_like, zeros_like
+from adsil.ndarrays import is_complex
+from adsil.runtime import trees
+from adsil.runtime.flat_vectors import conjugated, flat_like, unravel_like, zeros_like
 
 if TYPE_CHECKING:
     from adsil.frontend.core.context import Context
@@ -34,6 +36,11 @@ def positions(argnums: Any) -> int | tuple[int, ...]:
     return tuple(map(operator.index, given)) if several else operator.index(argnums)
 
 
+def options_of(argnums: Argnums, has_aux: bool, holomorphic: bool) -> dict[str, Any]:
+    options = {"argnums": positions(argnums), "has_aux": bool(has_aux)}
+    return options | {"holomorphic": True} if holomorphic else options
+
+
 @takes_jax_keywords
 @makes_transform
 def jit(f: Callable[P, T]) -> Callable[P, T]:
@@ -43,23 +50,25 @@ def jit(f: Callable[P, T]) -> Callable[P, T]:
 
 @takes_jax_keywords
 @makes_transform
-def grad(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Any]:
+def grad(
+    f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Callable[P, Any]:
     """The gradient of `f`, whose result is a scalar, in the structure of the argument.
 
     A tuple of `argnums` gives a tuple of gradients. With `has_aux`, `f` returns `(value, aux)`,
     and the result is `(gradient, aux)`.
     """
-    return Transform(Stager(_STAGING, "grad"), f, argnums=positions(argnums), has_aux=bool(has_aux))
+    return Transform(Stager(_STAGING, "grad"), f, **options_of(argnums, has_aux, holomorphic))
 
 
 @takes_jax_keywords
 @makes_transform
 def value_and_grad(
-    f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False
+    f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
 ) -> Callable[P, tuple[Any, Any]]:
     """As `grad`, but giving `(value, gradient)`, or `((value, aux), gradient)`."""
     stager = Stager(_STAGING, "value_and_grad")
-    return Transform(stager, f, argnums=positions(argnums), has_aux=bool(has_aux))
+    return Transform(stager, f, **options_of(argnums, has_aux, holomorphic))
 
 
 @takes_jax_keywords
@@ -104,8 +113,17 @@ class Pullback:
 
     def __call__(self, cotangent: Any) -> tuple[Any, ...]:
         flat = flat_like(self.outputs, cotangent, "cotangent")
+        if self._has_complex:
+            given = conjugated(unravel_like(self.outputs, flat, share=False))
+            flat = flat_like(self.outputs, given, "cotangent")
         gradients: tuple[Any, ...] = unravel_like(self.inputs, self.on_vector(flat), share=True)
-        return gradients
+        return conjugated(gradients) if self._has_complex else gradients
+
+    @cached_property
+    def _has_complex(self) -> bool:
+        leaves: list[Any] = []
+        trees.map_floats(leaves.append, (self.inputs, self.outputs), keep=False)
+        return any(map(is_complex, leaves))
 
     def on_vector(self, flat: Any) -> Any:
         with self.lock:

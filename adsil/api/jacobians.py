@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, ParamSpec
 
-from adsil.api.derivatives import Argnums, positions
+from adsil.api.derivatives import Argnums, options_of
 from adsil.api.jax_keywords import takes_jax_keywords
 from adsil.api.stagers import Stager
 from adsil.api.transform import Transform, makes_transform
@@ -21,26 +21,26 @@ _STAGING = "adsil.api.staging.jacobians"
 
 @takes_jax_keywords
 @makes_transform
-def jacfwd(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Any]:
+def jacfwd(
+    f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Callable[P, Any]:
     """The Jacobian of `f` in forward mode, whose cost grows with the number of inputs."""
-    return Transform(
-        Stager(_STAGING, "jacfwd"), f, argnums=positions(argnums), has_aux=bool(has_aux)
-    )
+    return Transform(Stager(_STAGING, "jacfwd"), f, **options_of(argnums, has_aux, holomorphic))
 
 
 @takes_jax_keywords
 @makes_transform
-def jacrev(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Any]:
+def jacrev(
+    f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Callable[P, Any]:
     """The Jacobian of `f` in reverse mode, whose cost grows with the number of outputs."""
-    return Transform(
-        Stager(_STAGING, "jacrev"), f, argnums=positions(argnums), has_aux=bool(has_aux)
-    )
+    return Transform(Stager(_STAGING, "jacrev"), f, **options_of(argnums, has_aux, holomorphic))
 
 
 @takes_jax_keywords
 @makes_transform
-def hessian(f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Any]:
+def hessian(
+    f: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Callable[P, Any]:
     """The Jacobian of the Jacobian of `f`."""
-    return Transform(
-        Stager(_STAGING, "hessian"), f, argnums=positions(argnums), has_aux=bool(has_aux)
-    )
+    return Transform(Stager(_STAGING, "hessian"), f, **options_of(argnums, has_aux, holomorphic))

@@ -19,7 +19,6 @@ _NEEDLESS = {
 }
 # These are taken only at JAX's default, given with what to do in place of another value.
 _DEFAULTS: dict[str, tuple[object, str]] = {
-    "holomorphic": (False, "differentiate the real and imaginary parts"),
     "reduce_axes": ((), "use psum"),
     "axis_size": (None, "map over np.arange(size) too"),
     "static_broadcasted_argnums": ((), "give None for those arguments in in_axes"),

@@ -9,3 +9,4 @@ from adsil.frontend.core.registry import provide
 provide("adsil", "adsil.frontend.python.builtins")
 provide("adsil", "adsil.frontend.library.math.elementary")
 provide("adsil", "adsil.frontend.arrays")
+provide("adsil", "adsil.frontend.library.complex.forms", for_complex=True)

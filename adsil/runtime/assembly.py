@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from adsil.ndarrays import is_complex, unsupported
 from adsil.runtime import call_state, treedefs, trees
 from adsil.runtime.treedefs import TreeDef
-from adsil.runtime.widening import Array, unsupported
+from adsil.runtime.widening import Array, joined
 
 BUILT_WHOLE = (tuple, set, frozenset)  # the nodes that `Shared` does not count
 _ABSENT = object()
@@ -74,6 +75,8 @@ def _build(treedef: TreeDef | None, source: _Given | _Stream) -> Any:
         case treedefs.Number():
             value = source.scalar(np.float64 if treedef.numpy else float)
             return number(value, source.scalar(bool))
+        case treedefs.Complex():
+            return joined(_build(treedef.real, source), _build(treedef.imag, source))
         case treedefs.Either():
             return _build(treedef.options[source.scalar(int)], source)
         case treedefs.Shared():
@@ -112,6 +115,13 @@ def take_apart(value: Any, leaves: list[Any], depth: int = 0) -> TreeDef:
         if isinstance(value, np.generic):
             return treedefs.Scalar(np.dtype(value.dtype.name).type)
         return treedefs.Array(treedefs.element_class(value.dtype.name), value.ndim)
+    if is_complex(value):
+        halves = (
+            (value.real.copy(), value.imag.copy())
+            if cls is np.ndarray
+            else (value.real, value.imag)
+        )
+        return treedefs.Complex(*(take_apart(part, leaves) for part in halves))
     if cls in (float, int, bool):
         leaves.append(value)
         return treedefs.Scalar(cls)

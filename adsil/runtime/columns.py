@@ -21,9 +21,10 @@ from typing import Any
 import numpy as np
 
 from adsil.introspection import peek
+from adsil.ndarrays import unsupported
 from adsil.runtime import treedefs, trees
 from adsil.runtime.treedefs import TreeDef
-from adsil.runtime.widening import unsupported, widen
+from adsil.runtime.widening import widen
 
 LONG = 16  # a list of more items than this is data, and a shorter one is structure
 _MAX_KINDS = 8

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from adsil.ndarrays import is_complex, unsupported
 from adsil.runtime import trees
-from adsil.runtime.widening import Array, unsupported
+from adsil.runtime.widening import Array, joined
 
 WRONG_SIZE = "this tree has {} floats, but the vector has {}"
 
@@ -16,6 +17,8 @@ WRONG_SIZE = "this tree has {} floats, but the vector has {}"
 def as_floats(leaf: Any) -> Any:
     if what := unsupported(leaf):
         raise TypeError(f"a tree of floats cannot hold {what}")
+    if is_complex(leaf):
+        raise TypeError("a tree of floats cannot hold a complex number")
     if not isinstance(leaf, np.ndarray | np.generic):
         return float(leaf)
     floats = np.array(leaf, leaf.dtype.name if leaf.dtype.kind == "f" else float)
@@ -29,6 +32,11 @@ def zeros_like(tree: Any) -> Any:
         return np.zeros(leaf.shape, leaf.dtype) if isinstance(leaf, np.ndarray) else type(leaf)()
 
     return trees.map_floats(zero, tree, keep=True)
+
+
+def conjugated(tree: Any) -> Any:
+    """A complex cotangent is the conjugate of the derivatives by its parts, as in JAX."""
+    return trees.map_floats(lambda z: z.conjugate() if is_complex(z) else z, tree, keep=True)
 
 
 def cut_like(like: Any, whole: Array, convert: Callable[[Array], Any]) -> Any:
@@ -45,7 +53,7 @@ def _with_positions(like: Any, make: Callable[[Any, int], Any], share: bool) -> 
 
     def visit(leaf: Any) -> Any:
         nonlocal position
-        start, position = position, position + np.size(leaf)
+        start, position = position, position + np.size(leaf) * (1 + is_complex(leaf))
         return make(leaf, start)
 
     return trees.map_floats(visit, like, keep=True, share=share), position
@@ -65,6 +73,8 @@ def common_dtype(tree: Any) -> type:
 
 def unravel_like(like: Any, flat: Array, share: bool) -> Any:
     def leaf_at(leaf: Any, start: int) -> Any:
+        if is_complex(leaf):
+            return joined(leaf_at(leaf.real, start), leaf_at(leaf.imag, start + np.size(leaf)))
         if isinstance(leaf, np.ndarray):
             return _piece(flat, leaf, start).astype(leaf.dtype)
         return type(leaf)(flat[start])

@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adsil import overloads
+from adsil.ndarrays import stride_order
 from adsil.runtime import assembly, bindings, call_state, treedefs, trees, widening
 from adsil.runtime.columns import Columns
 from adsil.runtime.fingerprint import fingerprint
@@ -166,9 +167,10 @@ _PRELUDE: dict[str, Any] = {
     "published": published,
     "remembering": remembering,
     "is_wide": widening.is_wide,
+    "joined": widening.joined,
     "widen": widening.widen,
     "overlapping": widening.overlapping,
     "overlaps_itself": widening.overlaps_itself,
-    "stride_order": widening.stride_order,
+    "stride_order": stride_order,
     "require_apart": widening.require_apart,
 }

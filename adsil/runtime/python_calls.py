@@ -16,11 +16,11 @@ from typing import Any
 
 import numpy as np
 
+from adsil.ndarrays import is_complex, unsupported
 from adsil.runtime import call_state, treedefs, trees
 from adsil.runtime.assembly import assemble, take_apart
 from adsil.runtime.treedefs import TreeDef
 from adsil.runtime.variants import Outdated
-from adsil.runtime.widening import unsupported
 
 MAX_OUTCOMES = 16
 MAX_TUPLE = 32  # a longer one stays in Python
@@ -61,7 +61,9 @@ class Describer:
             children = tuple(self.describe(box) for _ in range(len(box)))
             return treedefs.Node(cls, tuple(range(len(children))), children)
         is_plain = value is None or cls in (float, bool) or (cls is int and abs(value) < 2**63)
-        if cls is np.ndarray and not unsupported(value):
+        if is_complex(value) and cls is not np.ndarray:
+            is_plain = True
+        if cls is np.ndarray and (is_complex(value) or not unsupported(value)):
             # One that somebody else may write to stays where it is, to be read at each use.
             self.read_only |= not value.flags.writeable
             is_plain = not value.flags.writeable or _is_unshared(value)
@@ -128,7 +130,9 @@ def _is_mutable_copy(definition: TreeDef) -> bool:
         return any(map(_is_mutable_copy, definition.children))
     if isinstance(definition, treedefs.Applied):
         return any(map(_is_mutable_copy, definition.children))
-    return isinstance(definition, treedefs.Array | treedefs.Node | treedefs.Stream)
+    return isinstance(
+        definition, treedefs.Array | treedefs.Complex | treedefs.Node | treedefs.Stream
+    )
 
 
 def _same(before: Any, after: Any, depth: int = 0) -> bool:

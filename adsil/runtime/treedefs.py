@@ -66,6 +66,14 @@ class Number(TreeDef):
 
 
 @dataclass(slots=True)
+class Complex(TreeDef):
+    """A number or an array, as two leaves."""
+
+    real: TreeDef
+    imag: TreeDef
+
+
+@dataclass(slots=True)
 class Node(TreeDef):
     """A tuple, list, set, dict or object, with a child for each index, key or field."""
 
@@ -169,6 +177,8 @@ def leaves(treedef: TreeDef) -> list[Leaf]:
             return [treedef]
         case Node():
             return [leaf for child in treedef.children for leaf in leaves(child)]
+        case Complex(real, imag):
+            return leaves(real) + leaves(imag)
         case List(item):
             return leaves(item)
         case Constant():

@@ -22,7 +22,7 @@ from adsil.introspection import (
     plain_contents,
 )
 from adsil.introspection import is_python_class as is_python_class
-from adsil.runtime.widening import unsupported
+from adsil.ndarrays import is_complex, unsupported
 
 MAX_DEPTH = 100
 DICTS = (dict, OrderedDict, defaultdict)
@@ -176,8 +176,8 @@ def counts_ints(cls: type, key: Any, inherited: bool) -> bool:
 def is_float(leaf: Any, ints: bool) -> bool:
     """Whether a leaf has a derivative."""
     if isinstance(leaf, np.ndarray | np.generic):
-        return leaf.dtype.kind in ("fiu" if ints else "f")
-    return isinstance(leaf, float) or (ints and type(leaf) is int)
+        return leaf.dtype.kind in ("fciu" if ints else "fc")
+    return isinstance(leaf, float | complex) or (ints and type(leaf) is int)
 
 
 def map_floats(function: Callable[[Any], Any], tree: Any, keep: bool, share: bool = True) -> Any:
@@ -210,7 +210,10 @@ def map_floats(function: Callable[[Any], Any], tree: Any, keep: bool, share: boo
 def matching_floats(
     like: Any, given: Any, path: str, none_is_zero: bool
 ) -> Iterator[np.ndarray[Any, Any]]:
-    """The entries of `given` at the float leaves of `like`, whose structure it must have."""
+    """The entries of `given` at the float leaves of `like`, whose structure it must have.
+
+    A complex leaf gives its two parts.
+    """
     cls = type(like)
     if given is None and none_is_zero:
         given = map_floats(np.zeros_like, like, keep=True)
@@ -222,14 +225,15 @@ def matching_floats(
         for key, child in wanted.items():
             yield from matching_floats(child, found[key], child_path(path, cls, key), none_is_zero)
     elif is_float(like, False):
-        for what in filter(None, map(unsupported, reachable(given))):
+        parts_given = (part for part in reachable(given) if not is_complex(part))
+        for what in filter(None, map(unsupported, parts_given)):
             raise TypeError(mismatch(path, what, describe(cls, None)))
         array = np.asarray(given if is_float(given, True) or type(given) is list else None)
-        if array.dtype.kind not in "fiu":
+        if array.dtype.kind not in ("fciu" if is_complex(like) else "fiu"):
             raise TypeError(mismatch(path, describe(type(given), None), describe(cls, None)))
         if array.shape != np.shape(like):
             raise ValueError(mismatch(path, f"of shape {array.shape}", str(np.shape(like))))
-        yield array
+        yield from (array.real, array.imag) if is_complex(like) else (array,)
 
 
 def describe(cls: type, keys: Mapping[Any, Any] | None) -> str:

@@ -9,24 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from adsil.introspection import has_own_arithmetic
-from adsil.ir.types import OF_NUMPY
-
 Array = np.ndarray[Any, Any]
 
 
-def unsupported(value: object) -> str | None:
-    """What an array or a number is, if it means more than its numbers can say."""
-    if has_own_arithmetic(type(value)):
-        return f"a {type(value).__name__}, whose arithmetic is its own"
-    if not isinstance(value, np.ndarray | np.generic):
-        return None
-    is_array = isinstance(value, np.ndarray)
-    if type(value) not in (np.ndarray, np.memmap, value.dtype.type):
-        return f"a {type(value).__name__}, whose arithmetic is its own"
-    if value.dtype.name in OF_NUMPY:
-        return None
-    return f"an array of {value.dtype}" if is_array else f"a {value.dtype.name}"
+def joined(real: Any, imag: Any) -> Any:
+    """The complex number or array with these parts."""
+    if type(real) is float:
+        return complex(real, imag)
+    whole = np.array(real, np.result_type(real, 1j))
+    whole.imag = imag
+    return whole if isinstance(real, np.ndarray) else whole[()]
 
 
 def is_wide(array: Array) -> bool:
@@ -37,15 +29,6 @@ def is_wide(array: Array) -> bool:
 def widen(array: Array) -> Array:
     """The array itself if compiled code can use it, or else a copy."""
     return np.asarray(array) if is_wide(array) else np.array(array, array.dtype.name)
-
-
-def stride_order(array: Array) -> str:
-    """ "C" if its strides fall from the first axis to the last, "F" if they rise, else "SAME"."""
-    strides = [abs(stride) for stride in array.strides]
-    if array.flags.c_contiguous or all(a > b for a, b in pairwise(strides)):
-        return "C"
-    rise = all(0 < a < b for a, b in pairwise(strides))
-    return "F" if array.flags.f_contiguous or rise else "SAME"
 
 
 def overlaps_itself(array: Array) -> bool:

@@ -23,10 +23,10 @@ from adsil.frontend.staging import stage
 from adsil.ir.errors import diagnostic_of
 from adsil.ir.types import OF_NUMPY, array_type
 from adsil.ir.verifier import verify
+from adsil.ndarrays import stride_order
 from adsil.passes.autodiff.transforms import add_vjp
 from adsil.passes.base import Level
 from adsil.passes.pipelines import optimise
-from adsil.runtime.widening import stride_order
 
 _rng = np.random.default_rng(1)
 INPUTS = {

@@ -5,6 +5,7 @@ use the names in `INPUTS`, which are its arguments.
 """
 
 import ast
+import cmath
 import math
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import numpy as np
 import scipy
 from support.sources import define
 
-MODULES = {"math": math, "np": np, "scipy": scipy}
+MODULES = {"cmath": cmath, "math": math, "np": np, "scipy": scipy}
 _rng = np.random.default_rng(0)
 INPUTS = {
     "x": 0.6,
@@ -59,7 +60,7 @@ def leaves(tree):
 
 
 def is_float(leaf):
-    return leaf is not None and np.result_type(leaf) == np.float64
+    return leaf is not None and np.result_type(leaf) in (np.float64, np.complex128)
 
 
 def random_like(tree, rng, size=1.0):
@@ -69,12 +70,16 @@ def random_like(tree, rng, size=1.0):
         return tree._make(parts) if hasattr(tree, "_make") else type(tree)(parts)
     if not is_float(tree):
         return None
+    if np.iscomplexobj(tree):
+        return random_like(tree.real, rng, size) + 1j * random_like(tree.imag, rng, size)
     return size * rng.normal(size=tree.shape if isinstance(tree, np.ndarray) else None)
 
 
-def flat(tree):
-    """The floats of a tree, in one vector."""
-    return np.concatenate([[], *(np.ravel(leaf) for leaf in leaves(tree) if is_float(leaf))])
+def flat(tree, is_cotangent=False):
+    """The floats of a tree, in one vector. A complex cotangent is a conjugate."""
+    vectors = (np.ravel(leaf) for leaf in leaves(tree) if is_float(leaf))
+    parts = (np.array(v.conj() if is_cotangent else v).view(float) for v in vectors)
+    return np.concatenate([[], *parts])
 
 
 def moved(floats, direction, distance):
@@ -98,7 +103,7 @@ def assert_same(found, wanted, label):
     a, b = np.asarray(found), np.asarray(wanted)
     assert (a.shape, a.dtype.kind) == (b.shape, b.dtype.kind), label
     assert isinstance(found, np.ndarray) == isinstance(wanted, np.ndarray), label
-    if b.dtype.kind == "f":
+    if b.dtype.kind in "fc":
         np.testing.assert_allclose(a, b, rtol=1e-11, atol=1e-14, err_msg=label)
     else:
         np.testing.assert_array_equal(a, b, err_msg=label)

@@ -17,6 +17,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.python.objects import construction
 from adsil.introspection import container_base
 from adsil.ir.module import Value
+from adsil.ndarrays import is_complex
 from adsil.runtime import trees
 from adsil.runtime.columns import LONG, Columns, Unlike
 
@@ -79,8 +80,11 @@ class Arguments:
             return opaque
         if cls in (float, int, bool) or isinstance(value, np.floating | np.integer | np.bool_):
             return self._inputs.scalar(self._ctx, value, name, path)
+        if is_complex(value) and cls is not np.ndarray:
+            return self._inputs.complex(self._ctx, value, name, path)
         if isinstance(value, np.ndarray):
-            self._shared[id(value)] = name, self._inputs.array(self._ctx, value, name, path)
+            take = self._inputs.complex if is_complex(value) else self._inputs.array
+            self._shared[id(value)] = name, take(self._ctx, value, name, path)
             return self._shared[id(value)][1]
         if not trees.is_node(cls) or id(value) in self._outer:
             self._inputs.constants.append((name, value))

@@ -9,18 +9,13 @@ import numpy as np
 
 from adsil.api.boundary.script import Script, listed
 from adsil.api.staging.sealed import Opaque
+from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import NUMPY_TYPES, Refusal, Scalar, type_of
 from adsil.ir.module import Value
 from adsil.ir.types import OF_NUMPY, array_type
-from adsil.runtime.widening import (
-    is_wide,
-    overlapping,
-    overlaps_itself,
-    stride_order,
-    unsupported,
-    widen,
-)
+from adsil.ndarrays import is_complex, order_of_parts, stride_order, unsupported
+from adsil.runtime.widening import is_wide, overlapping, overlaps_itself, widen
 
 _PASSED_AS_IS = (float, int, bool, *NUMPY_TYPES.values())
 
@@ -34,6 +29,7 @@ class Input:
         None  # for an array that is passed as a copy: the variable for the user's own
     )
     writable: bool = True
+    whole: str | None = None  # for a part of a complex array: the variable for that
 
     @property
     def is_array(self) -> bool:
@@ -57,12 +53,10 @@ class Inputs:
 
     def opaque(self, value: Any, name: str, path: str) -> Opaque | None:
         """What stands for a number or an array that cannot be passed."""
-        if isinstance(value, np.str_ | np.bytes_):
+        if isinstance(value, np.str_ | np.bytes_) or is_complex(value):
             return None
-        if isinstance(value, complex | np.complexfloating):
-            refusal = Refusal(f"{path} is complex", "pass its real and imaginary parts as floats")
-        elif what := unsupported(value):
-            help = "pass a plain array or number: float32, float64, an integer type or bool"
+        if what := unsupported(value):
+            help = "pass a plain array or number: of floats, complex numbers, integers or booleans"
             refusal = Refusal(f"{path} is {what}", help)
             if type(value) is np.ndarray:
                 self._script.miss_if(f"{name}.dtype != {value.dtype.str!r}")
@@ -114,6 +108,33 @@ class Inputs:
                 script.miss_if(f"stride_order({passed.name}) != {stride_order(passed.value)!r}")
         self.of[parameter] = passed
         return passed
+
+    def complex(self, ctx: Context, value: Any, name: str, path: str) -> Complex:
+        def part(key: str) -> Any:
+            given = getattr(value, key), self._script.let(f"{name}.{key}"), f"{path}.{key}"
+            if not isinstance(value, np.ndarray):
+                return self.scalar(ctx, *given)
+            type = array_type(OF_NUMPY[value.real.dtype.name], value.ndim)
+            passed = self.pass_part(parameter := ctx.parameter(type, given[2]), *given, name)
+            return ctx.array(parameter, True, passed.writable, order_of_parts(value))
+
+        self.expect_complex(value, name)
+        return Complex(part("real"), part("imag"))
+
+    def expect_complex(self, value: Any, name: str) -> None:
+        if type(value) is not np.ndarray:
+            self._script.miss_if(f"type({name}).__name__ != {type(value).__name__!r}")
+            return
+        self._script.expect_type(name, np.ndarray)
+        self._script.miss_if(f"{name}.dtype != {value.dtype.str!r}")
+        for flag in ("c_contiguous", "writeable"):
+            self._script.miss_if(f"{name}.flags.{flag} is not {getattr(value.flags, flag)}")
+
+    def pass_part(self, parameter: Value, part: Any, name: str, path: str, whole: str) -> Input:
+        """As a dense copy, which is written back if it changes."""
+        copy = self._script.let(f"{name}.copy()")
+        self.of[parameter] = Input(copy, path, part.copy(), name, part.flags.writeable, whole)
+        return self.of[parameter]
 
     def column(self, ctx: Context, value: Any, name: str, path: str) -> Value:
         parameter = ctx.parameter(array_type(OF_NUMPY[value.dtype.name], value.ndim), path)

@@ -29,6 +29,7 @@ class Outputs:
         self._inputs = inputs
         self._values: Iterator[Value] = iter(packed.values)
         self._nodes: list[str] = []
+        self._joined: dict[tuple[str, str], str] = {}
         self._positions: dict[tuple[Value, bool], int] = {}
         self.entries: list[str] = []  # functions that Python will call later
         self.lines: list[str] = []
@@ -69,6 +70,8 @@ class Outputs:
                 return self._script.name_of(constant)
             case treedefs.Array():
                 return self._array()
+            case treedefs.Complex(real, imag):
+                return self._complex(self._build(real), self._build(imag))
             case treedefs.Shared(number):
                 return self._nodes[number]
             case treedefs.Number(numpy):
@@ -88,6 +91,15 @@ class Outputs:
                 vectors = listed(f"r[{self._position()}]" for _ in range(2))
                 return f"assemble({self._script.spell(treedef)}, iter({vectors}))"
         treedefs.unexpected(treedef)
+
+    def _complex(self, real: str, imag: str) -> str:
+        """An array that was passed is given back itself, and one that is given twice is one."""
+        wholes = {p.whole for p in self._inputs.arrays if p.original in (real, imag)} - {None}
+        if wholes:
+            return str(wholes.pop())
+        if (real, imag) not in self._joined:
+            self._joined[real, imag] = self._let(f"joined({real}, {imag})")
+        return self._joined[real, imag]
 
     def _array(self) -> str:
         value = next(self._values)

@@ -16,6 +16,7 @@ from adsil.api.boundary.script import Script
 from adsil.frontend.core.reads import ABSENT, Read
 from adsil.frontend.core.sources import is_foreign
 from adsil.introspection import peek, plain_contents
+from adsil.ndarrays import is_complex
 from adsil.runtime import trees
 from adsil.runtime.fingerprint import fingerprint
 
@@ -58,8 +59,14 @@ def _guard_read(script: Script, inputs: Inputs, read: Read) -> None:
     if _is_fixture(read):
         script.place(read.value, name)
         script.expect_type(name, type(read.value))
+    elif read.is_split and script.place_of(read.value) is None:
+        script.place(read.value, name)
+        inputs.expect_complex(read.value, name)
     elif read.parameter is None or read.parameter in inputs.of:
         script.expect(name, read.value)
+    elif isinstance(read.value, np.ndarray) and is_complex(read.holder):
+        whole = script.name_of(read.holder)
+        inputs.pass_part(read.parameter, read.value, name, path_of(read), whole)
     elif isinstance(read.value, np.ndarray):
         script.place(read.value, name)
         inputs.pass_array(read.parameter, read.value, name, path_of(read))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from adsil.api.staging.overlaps import origin_of
 from adsil.api.staging.packing import Packed, Packer, floats_like, pack
 from adsil.api.staging.regions import name_of
-from adsil.api.staging.unpacking import Unpacker, derivative, unpack
+from adsil.api.staging.unpacking import Unpacker, as_cotangent, derivative, unpack
 from adsil.frontend.arrays import Array
 from adsil.frontend.arrays.array import Order
 from adsil.frontend.core import overloading
@@ -179,7 +179,7 @@ class _CustomCall:
         values = [cotangents[n] if n in self.varied else next(rest) for n in positions]
         residuals, args = unpack(ctx, self._kept, kept), unpack(ctx, arguments, values)
         values = [next(floats if v.type.holds_floats else others) for v in self.output.values]
-        cotangent = unpack(ctx, self.output, values, keep=False)
+        cotangent = as_cotangent(ctx, self.output, unpack(ctx, self.output, values, keep=False))
         found = self.rules.backward([args[n] for n in fixed], residuals, cotangent)
         varied = tuple(arg for n, arg in enumerate(args) if n not in fixed)
         if found is BAD:
@@ -190,7 +190,7 @@ class _CustomCall:
         if items is None or len(items) != len(varied):
             raise Refusal(BAD_BWD.format(self.name, len(varied)))
         path = f"{self.name}'s cotangents"
-        found = floats_like(ctx, varied, tuple(items), path, none_is_itself=True)
+        found = floats_like(ctx, varied, tuple(items), path, none_is_itself=True, conjugate=True)
         cotangents.update(zip(self.varied, found, strict=False))
         return list(cotangents.values())
 

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from adsil.api.stagers import Stager, Transformed
 from adsil.api.staging.packing import floats_like, pack
 from adsil.api.staging.regions import Region, enclose, may_be_differentiated, name_of, slope_wanted
-from adsil.api.staging.results import chosen_arguments, scalar_result, split_aux
-from adsil.api.staging.transforms import job_of
-from adsil.api.staging.unpacking import derivative, unpack, with_floats
+from adsil.api.staging.results import chosen_arguments, require_complex, scalar_result, split_aux
+from adsil.api.staging.transforms import StagedTransform, job_of
+from adsil.api.staging.unpacking import as_cotangent, derivative, real_parts, unpack, with_floats
 from adsil.frontend.arrays.array import Array, Order
 from adsil.frontend.arrays.fusion import kernels
 from adsil.frontend.core.context import Context
@@ -37,6 +38,14 @@ def enclose_scalar(
     return enclose(ctx, function, args, kwargs, chosen_arguments(function, argnums, args), split)
 
 
+def with_real_parts(
+    ctx: Context, function: Any, args: Sequence[Any], kwargs: dict[str, Any], has_aux: bool
+) -> tuple[Any, Any]:
+    """The real parts of a function's result; then the result itself, with any aux value."""
+    value, aux = split_aux(ctx, function, has_aux, ctx.call(function, args, kwargs))
+    return real_parts(ctx, value), (value, aux)
+
+
 def value_and_grad(
     ctx: Context,
     function: Any,
@@ -44,7 +53,15 @@ def value_and_grad(
     kwargs: dict[str, Any],
     argnums: int | tuple[int, ...],
     has_aux: bool,
+    holomorphic: bool = False,
 ) -> tuple[Any, Any]:
+    if holomorphic:  # its derivative is the gradient of its real part
+        real = StagedTransform(
+            Transformed(Stager(__name__, "with_real_parts"), id, has_aux=has_aux), function
+        )
+        (_, (value, aux)), gradients = value_and_grad(ctx, real, args, kwargs, argnums, True)
+        require_complex(pack(ctx, gradients, local=True))
+        return (value, aux) if has_aux else value, gradients
     job, region = job_of(ctx), enclose_scalar(ctx, function, args, kwargs, argnums, has_aux)
     job.has_gradient = True
     gradient = add_gradient(
@@ -53,6 +70,7 @@ def value_and_grad(
     results = ctx.builder.call(gradient, region.operands)
     value, aux = region.finish(results)
     gradients = derivative(ctx, region.inputs, results[len(results) - len(region.wrt) :])
+    gradients = as_cotangent(ctx, region.inputs, gradients)
     return (value, aux) if has_aux else value, gradients[0] if type(argnums) is int else gradients
 
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from adsil.api.stagers import Stager, Transformed
 from adsil.api.staging.regions import enclose, slope_wanted
-from adsil.api.staging.results import chosen_arguments, split_aux
+from adsil.api.staging.results import chosen_arguments, require_complex, split_aux
 from adsil.api.staging.transforms import StagedTransform, job_of
-from adsil.api.staging.unpacking import blocks
+from adsil.api.staging.unpacking import blocks, real_parts
 from adsil.frontend.core.context import Context
 from adsil.passes.autodiff.jacobians.sweeps import Jacobian
 from adsil.runtime import treedefs
@@ -24,10 +24,17 @@ def _jacobian(
     kwargs: dict[str, Any],
     argnums: int | tuple[int, ...],
     has_aux: bool,
+    holomorphic: bool = False,
 ) -> Any:
     chosen = chosen_arguments(function, argnums, args)
-    split = partial(split_aux, ctx, function, has_aux)
+
+    def split(result: Any) -> tuple[Any, Any]:
+        value, aux = split_aux(ctx, function, has_aux, result)
+        return real_parts(ctx, value) if holomorphic else value, aux
+
     region = enclose(ctx, function, args, kwargs, chosen, split)
+    if holomorphic:
+        require_complex(region.inputs)
     job = job_of(ctx)
     wanted = Jacobian(
         ctx.module,

@@ -16,6 +16,8 @@ import numpy as np
 
 from adsil.api.staging.sealed import Handle, Opaque
 from adsil.frontend.arrays import Array, as_array
+from adsil.frontend.arrays.array import is_array_like
+from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check
 from adsil.frontend.core.flow import split, usable
@@ -45,6 +47,7 @@ from adsil.ir import ops
 from adsil.ir.build import vectors
 from adsil.ir.module import Function, Value, const
 from adsil.ir.types import F64, I64
+from adsil.ndarrays import is_complex
 from adsil.runtime import treedefs, trees
 from adsil.runtime.treedefs import TreeDef
 
@@ -62,6 +65,8 @@ class Packed:
     paths: list[str] = field(default_factory=list)
     nodes: list[Any] = field(default_factory=list)  # the lists, dicts and objects, in order
     streams: list[Any] = field(default_factory=list)  # what went into each stream
+    has_complex: bool = False
+    has_real: bool = False  # a float that is no part of a complex number
     promoted: list[int] = field(default_factory=list)  # float copies of integer arrays
 
     @property
@@ -80,6 +85,7 @@ class Place(NamedTuple):
     ints: bool = False  # whether one here does
     given: Any = _ITSELF  # the matching part of a tree that supplies the floats
     depth: int = 0
+    is_part: bool = False  # of a complex number
 
 
 class Packer:
@@ -104,6 +110,7 @@ class Packer:
         self.is_tied: Callable[[str], bool] = lambda path: False
         self.first_paths: dict[int, str] = {}  # of the nodes, by id
         self.keeps_outer = False  # a real list, dict or object stays itself
+        self.conjugates = False  # what is given for a complex leaf is a cotangent
         self._known = known or {}
         self._local = local
         self._share = share
@@ -144,10 +151,12 @@ class Packer:
             return treedefs.Constant(self._known[id(value)])
         if kind_of(value) and (type(value) in (Scalar, float, int, bool) or is_numpy(value)):
             return self._scalar(value, place)
-        if isinstance(value, np.ndarray):
+        if isinstance(value, np.ndarray) or is_complex(value):
             value = outside.adopt(ctx, value)
         if isinstance(value, Array):
             return self._array(value, place)
+        if type(value) is Complex:
+            return self._complex(value, place)
         if type(value) is Opaque and (place.ints or (self.needs_all_floats and value.holds_floats)):
             raise value.refusal
         if type(value) is Text:
@@ -196,6 +205,7 @@ class Packer:
 
     def _put(self, value: Value, leaf: Any, place: Place) -> None:
         builder = self.ctx.builder
+        self.packed.has_real |= value.type.holds_floats and leaf is not None and not place.is_part
         if self._stream is None:
             self.packed.values.append(value)
             self.packed.leaves.append(leaf)
@@ -227,6 +237,22 @@ class Packer:
             return treedefs.Number(value.numpy)
         return treedefs.Scalar(NUMPY_TYPES[type_] if is_numpy(value) else kind)
 
+    def _complex(self, value: Complex, place: Place) -> TreeDef:
+        ctx, given = self.ctx, place.given
+        givens = [_ITSELF] * 2
+        if given is not _ITSELF:
+            if not is_array_like(given):
+                raise self._mismatch(place, "complex")
+            whole = ctx.call(np.asarray, [given, complex])
+            whole = ctx.call(np.conj, [whole]) if self.conjugates else whole
+            givens = [ctx.getattr(whole, "real"), ctx.getattr(whole, "imag")]
+        self.packed.has_complex = True
+        real, imag = (
+            self._visit(getattr(value, key), Place(f"{place.path}.{key}", given=part, is_part=True))
+            for key, part in zip(("real", "imag"), givens, strict=True)
+        )
+        return treedefs.Complex(real, imag)
+
     def _number(self, place: Place) -> Any:
         given = place.given
         if isinstance(given, Array) and not given.rank:
@@ -246,6 +272,8 @@ class Packer:
 
     def _array_like(self, wanted: Array, place: Place) -> Array:
         ctx, given = self.ctx, place.given
+        if type(given) is Complex:
+            raise Refusal(trees.mismatch(place.path, "complex", "real"), "take its .real")
         if kind_of(given) or issubclass(python_type(given), np.ndarray | list):
             given = ctx.call(np.asarray, [given, NUMPY_TYPES[wanted.element]])
         if not isinstance(given, Array) or given.rank != wanted.rank:
@@ -371,11 +399,16 @@ def pack(ctx: Context, value: Any, path: str = "the value", local: bool = False)
 
 
 def floats_like(
-    ctx: Context, like: Any, given: Any, path: str, none_is_itself: bool = False
+    ctx: Context,
+    like: Any,
+    given: Any,
+    path: str,
+    none_is_itself: bool = False,
+    conjugate: bool = False,
 ) -> list[Value]:
     """The entries of `given` at the float leaves of `like`, whose structure it must have."""
     packer = Packer(ctx, local=True, share=False)
-    packer.none_is_itself = none_is_itself
+    packer.none_is_itself, packer.conjugates = none_is_itself, conjugate
     return packer.finish(packer.add(like, path, given=given)).float_values
 
 

@@ -13,7 +13,7 @@ from adsil.api.staging.regions import Region, enclose, slope_wanted
 from adsil.api.staging.results import split_aux
 from adsil.api.staging.sealed import Handle
 from adsil.api.staging.transforms import job_of
-from adsil.api.staging.unpacking import derivative, unravel
+from adsil.api.staging.unpacking import as_cotangent, derivative, unravel
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.values import Staged
@@ -46,10 +46,11 @@ class StagedPullback(Staged):
     def call(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if len(args) != 1 or kwargs:
             throw(ctx, TypeError, "a pullback takes one cotangent, in the structure of the result")
-        cotangents = floats_like(ctx, self.outputs, args[0], "cotangent")
+        cotangents = floats_like(ctx, self.outputs, args[0], "cotangent", conjugate=True)
         gradients = ctx.builder.call(self.apply, [self.tape, *cotangents])
         packer = Packer(ctx)
-        return derivative(ctx, packer.finish(packer.add(self.inputs, "inputs")), gradients)
+        inputs = packer.finish(packer.add(self.inputs, "inputs"))
+        return as_cotangent(ctx, inputs, derivative(ctx, inputs, gradients))
 
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
         return self.apply, (self.tape, self.inputs, self.outputs)
@@ -125,7 +126,10 @@ def call_outer_pullback(
 ) -> Any:
     """Call a pullback that was made in Python, through the host `apply`."""
     inputs, outputs = outside.read(ctx, "attribute", pullback, "shapes")
-    flat = vectors.join(ctx.builder, floats_like(ctx, outputs, cotangent, "cotangent"))
+    flat = vectors.join(
+        ctx.builder, floats_like(ctx, outputs, cotangent, "cotangent", conjugate=True)
+    )
     (gradient,) = call_python(ctx, apply, [flat], [_VECTOR])
     packer = Packer(ctx)
-    return unravel(ctx, packer.finish(packer.add(inputs, "inputs")), gradient, keep=False)
+    packed = packer.finish(packer.add(inputs, "inputs"))
+    return as_cotangent(ctx, packed, unravel(ctx, packed, gradient, keep=False))

@@ -20,8 +20,9 @@ from adsil.api.staging.packing import Packed
 from adsil.api.staging.python_arguments import CallPacker
 from adsil.api.staging.transforms import job_of
 from adsil.api.staging.unpacking import leaf_type
-from adsil.frontend.arrays import Array, from_ir
+from adsil.frontend.arrays import from_ir
 from adsil.frontend.core import flow
+from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import Raised, raise_
 from adsil.frontend.core.functions import Bound
@@ -211,7 +212,7 @@ class _Callback:
 
 def _write_back(ctx: Context, argument: PyValue, contents: PyValue, function: PyValue) -> None:
     cls = python_type(argument)
-    if isinstance(argument, Array):
+    if cls is np.ndarray:
         containers.set_item(ctx, argument, ..., contents)
     elif cls is list:
         containers.set_item(ctx, argument, slice(None), ctx.call(list, [contents]))
@@ -232,6 +233,8 @@ def _rebuild(
             return scalar_of(next(flat)[0], issubclass(cls, np.generic))
         case treedefs.Array():
             return from_ir(ctx, next(flat)[0], True, writable)
+        case treedefs.Complex(real, imag):
+            return Complex(*(_rebuild(ctx, part, flat, writable) for part in (real, imag)))
         case treedefs.Held(cls):
             value, example = next(flat)
             return Held(value, cls, example)

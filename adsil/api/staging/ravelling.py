@@ -14,7 +14,7 @@ from adsil.api.staging.unpacking import blocks, locate, unpack, unravel
 from adsil.frontend.arrays import Array
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check, throw
-from adsil.frontend.core.values import Staged
+from adsil.frontend.core.values import Refusal, Staged
 from adsil.ir.build import vectors
 from adsil.ir.build.arrays import converted
 from adsil.ir.build.builder import ZERO
@@ -49,7 +49,10 @@ class StagedUnravel(Staged):
 def _promoted(ctx: Context, tree: Any) -> Packed:
     packer = Packer(ctx, local=True, share=False)
     packer.needs_all_floats = True
-    return packer.finish(packer.add(tree, "tree", promote=True))
+    packed = packer.finish(packer.add(tree, "tree", promote=True))
+    if packed.has_complex:
+        raise Refusal("a tree of floats cannot hold a complex number", "give its .real and .imag")
+    return packed
 
 
 def _common_type(packed: Packed) -> Type:

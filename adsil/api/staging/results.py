@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from adsil.api.staging.packing import Packed
 from adsil.api.staging.regions import name_of
 from adsil.frontend.arrays import Array
+from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.flow import split
@@ -35,6 +37,11 @@ def chosen_arguments(function: Any, argnums: int | Sequence[int], args: Sequence
     if len(set(chosen)) < len(chosen):
         raise Refusal(f"argnums is {argnums}, which names an argument twice")
     return chosen
+
+
+def require_complex(inputs: Packed) -> None:
+    if inputs.has_real:
+        raise Refusal("holomorphic=True needs complex arguments", "convert them with complex()")
 
 
 def split_aux(ctx: Context, function: Any, has_aux: bool, result: Any) -> tuple[Any, Any]:
@@ -76,6 +83,11 @@ def scalar_result(ctx: Context, function: Any, result: Any) -> Any:
         )
         if type(result) is Choice and any(map(is_scalar, result.options)):
             throw(ctx, TypeError, message)
+        if type(value) is Complex:
+            help = "return its abs() or its .real, or pass holomorphic=True"
+            raise Refusal(
+                f"a gradient needs a real result, but {name_of(function)}'s is complex", help
+            )
         if isinstance(value, tuple) and len(value) == 2:
             raise Refusal(
                 message, "pass has_aux=True if the second part is not to be differentiated"

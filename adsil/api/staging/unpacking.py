@@ -4,20 +4,29 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from adsil.api.staging.packing import Packed
-from adsil.frontend.arrays import Array
+from adsil.api.staging.packing import Packed, pack
+from adsil.frontend.arrays import Array, as_array
 from adsil.frontend.arrays.array import Order
+from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import split
 from adsil.frontend.core.opaque import Held
 from adsil.frontend.core.text import make_text
-from adsil.frontend.core.values import OF_CLASS, UNBOUND, Choice, Scalar, scalar_of
-from adsil.frontend.python.objects import construction
+from adsil.frontend.core.values import (
+    OF_CLASS,
+    UNBOUND,
+    Choice,
+    Refusal,
+    Scalar,
+    kind_of,
+    scalar_of,
+)
+from adsil.frontend.python.objects import construction, operators
 from adsil.ir import ops
 from adsil.ir.build import vectors
 from adsil.ir.build.arrays import converted, copy_of
@@ -26,6 +35,8 @@ from adsil.ir.module import Const, Value
 from adsil.ir.types import F64, I64, Type, array_type
 from adsil.runtime import treedefs
 from adsil.runtime.treedefs import TreeDef
+
+Join = Callable[[Any, Any], Any]
 
 
 class Spot(NamedTuple):
@@ -57,6 +68,7 @@ class Unpacker:
         self.nodes: list[Any] = []  # as `Packed.nodes`, and likewise
         self.streams: list[Any] = []
         self.streamed: list[Any] = []  # the nodes within those
+        self.join: Join = Complex  # makes one of what was built for two parts
         self._packed = packed
         self._values = packed.values if values is None else values
         self._keep = keep
@@ -75,6 +87,8 @@ class Unpacker:
                 return constant if self._keep else None
             case treedefs.Array(cls, rank):
                 return self._array(cls, rank)
+            case treedefs.Complex(real, imag):
+                return self.join(self.build(real, site), self.build(imag, (site, 1j)))
             case treedefs.Shared(number):
                 return self.nodes[number]
             case treedefs.Number(numpy):
@@ -222,8 +236,31 @@ def unpack(
     values: Sequence[Value] | None = None,
     keep: bool = True,
     floats: Callable[[Spot], Any] | None = None,
+    join: Join = Complex,
 ) -> Any:
-    return Unpacker(ctx, packed, values, keep, floats).build(packed.treedef)
+    unpacker = Unpacker(ctx, packed, values, keep, floats)
+    unpacker.join = join
+    return unpacker.build(packed.treedef)
+
+
+def _conjugate(ctx: Context, real: Any, imag: Any) -> Complex:
+    return Complex(
+        real,
+        operators.unary(ctx, "neg", imag)
+        if kind_of(imag)
+        else as_array(ctx, ctx.call(np.negative, [imag])),
+    )
+
+
+def as_cotangent(ctx: Context, packed: Packed, derivatives: Any) -> Any:
+    """JAX's convention, for a tree like the packed one: of a complex leaf, the conjugate."""
+    if not packed.has_complex:
+        return derivatives
+    return unpack(ctx, pack(ctx, derivatives, local=True), join=partial(_conjugate, ctx))
+
+
+def real_parts(ctx: Context, tree: Any) -> Any:
+    return unpack(ctx, pack(ctx, tree, local=True), join=lambda real, _: real)
 
 
 def with_floats(packed: Packed, floats: Sequence[Value]) -> list[Value]:
@@ -241,7 +278,11 @@ def derivative(ctx: Context, packed: Packed, floats: Sequence[Value]) -> Any:
 
 
 def locate(
-    ctx: Context, packed: Packed, leaf: Callable[[Value, Spot], Any], keep: bool = False
+    ctx: Context,
+    packed: Packed,
+    leaf: Callable[[Value, Spot], Any],
+    keep: bool = False,
+    join: Join = Complex,
 ) -> Any:
     """A tree with `leaf(start, spot)` for each float, which `vectors.join` would put at `start`."""
     builder = ctx.builder
@@ -251,7 +292,7 @@ def locate(
     def place(spot: Spot) -> Any:
         return leaf(builder.index_op(ops.add, starts[spot.position], spot.start), spot)
 
-    return unpack(ctx, packed, keep=keep, floats=place)
+    return unpack(ctx, packed, keep=keep, floats=place, join=join)
 
 
 def unravel(ctx: Context, packed: Packed, vector: Value, keep: bool) -> Any:
@@ -285,9 +326,24 @@ def blocks(ctx: Context, matrix: Value, rows: Packed, columns: Packed) -> Any:
                 converted(builder, view, input.type), (*high, *wide), False, order=Order.SAME
             )
 
-        return locate(ctx, columns, block)
+        return locate(ctx, columns, block, join=partial(_conjugate, ctx))
 
-    return locate(ctx, rows, row)
+    def join_rows(real: Any, imag: Any) -> Any:
+        first, second = pack(ctx, real, local=True), pack(ctx, imag, local=True)
+        if first.has_complex:
+            message = "a Jacobian of complex results by complex arguments is not one matrix"
+            raise Refusal(message, "pass holomorphic=True if the function is, or return real parts")
+        if first.streams:
+            raise Refusal(
+                "cannot give the Jacobian of a complex result by a long list", "pass an array"
+            )
+
+        def leaf(spot: Spot) -> Complex:
+            return Complex(first.leaves[spot.position], second.leaves[spot.position])
+
+        return unpack(ctx, first, keep=False, floats=leaf)
+
+    return locate(ctx, rows, row, join=join_rows)
 
 
 def leaf_type(leaf: treedefs.Leaf) -> Type:

@@ -14,6 +14,7 @@ from adsil.api.derivatives import vjp
 from adsil.api.separation import separate_inputs
 from adsil.api.transform import Transform
 from adsil.debug.check.survey import Array, Progress, Survey, survey
+from adsil.ndarrays import is_complex
 from adsil.runtime import trees
 from adsil.runtime.widening import copy_together
 
@@ -41,8 +42,13 @@ def check_grads(f: Callable[..., Any], args: Sequence[Any]) -> None:
     result, pullback = vjp(partly, *(copies[n] for n in wrt))
     rng = np.random.default_rng(0)
     is_scalar = isinstance(result, float)
+
+    def weight_of(leaf: Any) -> Any:
+        real = rng.uniform(0.5, 1, np.shape(leaf))
+        return real + 1j * rng.uniform(0.5, 1, np.shape(leaf)) if is_complex(leaf) else real
+
     weights = trees.map_floats(
-        lambda leaf: 1.0 if is_scalar else rng.uniform(0.5, 1, np.shape(leaf)), result, False, False
+        lambda leaf: 1.0 if is_scalar else weight_of(leaf), result, False, False
     )
 
     def weighed(result: Any) -> float:
@@ -120,6 +126,9 @@ def _float_leaves(path: str, tree: Any, derivative: Any) -> Iterator[tuple[str, 
         children = trees.parts(tree)
         for key, part in trees.parts(derivative).items():
             yield from _float_leaves(trees.child_path(path, type(tree), key), children[key], part)
+    elif is_complex(tree) and derivative is not None:  # which is a conjugate, as in JAX
+        yield f"{path}.real", tree.real, derivative.real
+        yield f"{path}.imag", tree.imag, -derivative.imag
     elif derivative is not None:
         yield path, tree, derivative
 
@@ -138,7 +147,9 @@ def _shift(tree: Any, derivative: Any, shifts: Iterator[Array]) -> Any:
     if derivative is None:
         return tree
     shift = next(shifts).reshape(np.shape(tree))
+    if is_complex(tree):
+        shift = shift + 1j * next(shifts).reshape(np.shape(tree))
     if isinstance(tree, np.ndarray):
-        tree = tree.astype(float, copy=False)
+        tree = tree.astype(shift.dtype, copy=False)
         return np.add(tree, shift, out=tree)
-    return np.float64(tree) + shift if isinstance(tree, np.generic) else tree + float(shift)
+    return tree + (shift[()] if isinstance(tree, np.generic) else shift.item())

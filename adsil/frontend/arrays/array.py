@@ -11,6 +11,7 @@ import numpy as np
 from adsil.frontend.arrays.integers import literal
 from adsil.frontend.arrays.primitives import peek
 from adsil.frontend.arrays.sizes import Shape, sizes_of
+from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.dtypes import DTYPES, UFUNCS
 from adsil.frontend.core.exceptions import throw
@@ -104,7 +105,7 @@ class Array(Staged):
             return ctx.call(np.square, (self,))  # as NumPy does, which for booleans gives int8
         if is_array_like(other):
             return ctx.call(UFUNCS[name], (other, self) if reflected else (self, other))
-        if name in ("eq", "ne") or isinstance(other, complex):
+        if name in ("eq", "ne"):
             raise Refusal(f"cannot combine an array with {python_type(other).__name__}")
         return NotImplemented
 
@@ -201,7 +202,7 @@ class Array(Staged):
 
 
 def is_array_like(value: Any) -> bool:
-    if isinstance(value, Array) or kind_of(value):
+    if isinstance(value, Array | Complex) or kind_of(value):
         return True
     return issubclass(python_type(value), (tuple, list, range, np.ndarray, np.flatiter))
 

@@ -19,6 +19,7 @@ from adsil.frontend.arrays.sizes import Shape, sizes_of
 from adsil.frontend.arrays.templates import aside
 from adsil.frontend.arrays.wholeness import marked
 from adsil.frontend.core import dtypes
+from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.flow import split
@@ -29,6 +30,7 @@ from adsil.frontend.core.values import (
     OF_CLASS,
     Abandoned,
     Choice,
+    NeedsReal,
     PyValue,
     Refusal,
     Scalar,
@@ -56,6 +58,8 @@ def operand(ctx: Context, value: Any, type: Type | None = None) -> Operand:
         return dtypes.exactly(ctx, value) if type is None else _as_element(ctx, value, type)
     if value is BAD:
         raise Abandoned
+    if isinstance(value, Complex):
+        raise NeedsReal
     if isinstance(value, Choice):
         return _of_any_option(ctx, value, type)
     if is_array_data(value):
@@ -338,6 +342,11 @@ def _to_scalar(ctx: Context, value: PyValue, type: Type) -> PyValue:
 
 def _register_scalar_type(cls: type) -> None:
     intrinsic(cls)(lambda ctx, value=0: _to_scalar(ctx, value, OF_CLASS[cls]))
+
+
+@intrinsic(np.complex128, np.complex64)
+def _to_complex(ctx: Context, value: PyValue = 0) -> PyValue:
+    raise NeedsReal
 
 
 for _cls in OF_CLASS:

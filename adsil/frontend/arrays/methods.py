@@ -14,10 +14,12 @@ from adsil.frontend.arrays.fusion.kernels import Copied
 from adsil.frontend.arrays.reshaping import parse_sizes, raveled
 from adsil.frontend.arrays.sizes import sizes_of
 from adsil.frontend.core import dtypes
+from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.registry import intrinsic
 from adsil.frontend.core.values import (
     Indexed,
+    NeedsReal,
     Numeric,
     Part,
     PyValue,
@@ -65,7 +67,9 @@ def _size(ctx: Context, a: PyValue, axis: PyValue = None) -> PyValue:
 
 @intrinsic(np.isscalar)
 def _isscalar(ctx: Context, element: PyValue) -> bool:
-    return kind_of(element) is not None or issubclass(python_type(element), str)
+    return kind_of(element) is not None or issubclass(
+        python_type(element), str | complex | np.generic
+    )
 
 
 @intrinsic(np.result_type)
@@ -86,7 +90,8 @@ def _real(ctx: Context, a: PyValue) -> PyValue:
 
 @intrinsic(np.ndarray.imag)
 def _imag(ctx: Context, a: PyValue) -> PyValue:
-    return build.result(ctx, as_array(ctx, ctx.call(np.zeros_like, [a])))
+    zeros = as_array(ctx, ctx.call(np.full_like, [a, 0])).replace(writable=False)
+    return build.result(ctx, zeros) if kind_of(a) else zeros
 
 
 @intrinsic(np.ndarray.view)
@@ -190,6 +195,12 @@ def _strided(ctx: Context, array: Array, origin: PyValue, shape: Any, steps: PyV
 @intrinsic(primitives.read_only)
 def _read_only(ctx: Context, array: Array) -> Array:
     return array.replace(writable=False)
+
+
+@intrinsic(primitives.refuse_complex)
+def _refuse_complex(ctx: Context, *values: PyValue) -> None:
+    if any(isinstance(value, Complex) for value in values):
+        raise NeedsReal
 
 
 @intrinsic(primitives.known)

@@ -49,6 +49,12 @@ def read_only(array: Any) -> Any:
     return view
 
 
+def refuse_complex(*values: Any) -> None:
+    """Give up if one of these is complex. The caller's complex form is compiled, if it has one."""
+    if any(map(np.iscomplexobj, values)):
+        raise TypeError("this takes no complex numbers")
+
+
 def known(number: Any) -> Any:
     """An int or bool as a compile-time constant. Another value of it compiles anew."""
     return number

@@ -11,7 +11,15 @@ import numpy as np
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check, throw
 from adsil.frontend.core.text import escape
-from adsil.frontend.core.values import Numeric, Refusal, is_numpy, kind_of, scalar_of, type_of
+from adsil.frontend.core.values import (
+    NeedsReal,
+    Numeric,
+    Refusal,
+    is_numpy,
+    kind_of,
+    scalar_of,
+    type_of,
+)
 from adsil.ir import ops
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Value, const
@@ -34,8 +42,10 @@ UFUNCS: dict[str, np.ufunc] = {
 
 
 def of_dtype(dtype: np.dtype[Any]) -> Type:
+    if dtype in (np.complex128, np.complex64):
+        raise NeedsReal
     if dtype.name not in OF_NUMPY or not dtype.isnative:
-        help = "use float32, float64, an integer type or bool"
+        help = "use float64, float32, their complex types, an integer type or bool"
         raise Refusal(f"cannot compile arrays of {dtype}", help)
     return OF_NUMPY[dtype.name]
 

@@ -74,6 +74,7 @@ class Read:
     value: Any
     parent: Read | None
     parameter: Value | None = None
+    is_split: bool = False  # a complex value, whose parts have reads of their own
 
 
 class Reads:

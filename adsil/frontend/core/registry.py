@@ -23,6 +23,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Imported, in this order, only while a callable has not been found.
 _PROVIDERS: list[tuple[str, str]] = []
+_COMPLEX_PROVIDERS: list[tuple[str, str]] = []
 
 
 class Entry(NamedTuple):
@@ -33,6 +34,7 @@ class Entry(NamedTuple):
 
 
 ENTRIES: dict[int, Entry] = {}
+_COMPLEX_FORMS: dict[int, Entry] = {}
 STANDS_FOR: dict[type, type] = {}  # for a class of the subset, the one that the program sees
 DISPATCHERS: dict[type, Callable[..., Any]] = {}
 
@@ -82,6 +84,23 @@ def replaces(*targets: Any, whole: bool = False) -> Callable[[F], F]:
     return _register(targets, False, whole)
 
 
+def on_complex(*targets: Any, staged: bool = False) -> Callable[[F], F]:
+    """Register what is compiled in place of a function's real version, for complex numbers."""
+
+    def decorate(handler: F) -> F:
+        _COMPLEX_FORMS.update({id(t): Entry(t, handler, staged, False) for t in targets})
+        return handler
+
+    return decorate
+
+
+def complex_form(target: Any) -> Entry | None:
+    for package, provider in _COMPLEX_PROVIDERS:
+        if package in sys.modules:
+            importlib.import_module(provider)
+    return _COMPLEX_FORMS.get(id(target))
+
+
 def dispatches(cls: type) -> Callable[[F], F]:
     """Send every call of an instance of `cls` to `handler(ctx, instance, args, kwargs)`."""
 
@@ -92,9 +111,9 @@ def dispatches(cls: type) -> Callable[[F], F]:
     return decorate
 
 
-def provide(package: str, provider: str) -> None:
+def provide(package: str, provider: str, for_complex: bool = False) -> None:
     """Import `provider` when a callable is not found, if the program has imported `package`."""
-    _PROVIDERS.append((package, provider))
+    (_COMPLEX_PROVIDERS if for_complex else _PROVIDERS).append((package, provider))
 
 
 def lookup(target: Any) -> Entry | None:

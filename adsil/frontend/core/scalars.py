@@ -50,7 +50,7 @@ _DIRECT = {"add": ops.add, "sub": ops.sub, "mul": ops.mul}
 _BITWISE = {"and": ops.and_, "or": ops.or_, "xor": ops.xor}
 MAX_MULTIPLIED_POWER = 16
 MAX_CONSTANT_BITS = 1 << 16
-COMPLEX = "a negative number to a fractional power is complex, and adsil has only real numbers"
+COMPLEX = "a negative number to a fractional power is complex: convert it with complex() first"
 
 
 def as_float(ctx: Context, number: Numeric) -> PyValue:
@@ -129,7 +129,7 @@ def _fold(ctx: Context, name: str, a: Numeric, b: Numeric) -> PyValue:
             return evaluate(ctx, NATIVE[name], a, b)
     result = evaluate(ctx, NATIVE[name], a, b)
     if type(result) is complex:
-        throw(ctx, ValueError, COMPLEX)
+        return ctx.call(complex, [result.real, result.imag])
     return result
 
 

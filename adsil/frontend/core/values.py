@@ -42,6 +42,14 @@ class Abandoned(Refusal):
         super().__init__("")
 
 
+class NeedsReal(Refusal):
+    """Code for real numbers has met a complex one. The callee may have a complex form."""
+
+    def __init__(self, what: str = "this") -> None:
+        help = "take .real, .imag or abs() first"
+        super().__init__(f"cannot compile {what} for complex numbers", help)
+
+
 class PathEnded(Exception):
     """Control never gets past this point: the current block has jumped or raised."""
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import PyValue
 from adsil.frontend.foreign.purity import Effect, is_unchanging
@@ -60,7 +61,7 @@ def _constant(ctx: Context, result: Any) -> PyValue:
     if cls is np.ndarray and result.size <= MAX_ITEMS and result.dtype in (float, int, bool):
         return ctx.array(result)
     if isinstance(result, complex | np.complexfloating):
-        raise _NotConstant
+        return Complex.of(result)
     if is_unchanging(cls) or cls in (ModuleType, FunctionType):
         return result
     if cls is MappingProxyType and all(is_unchanging(type(item)) for item in result.values()):

@@ -17,9 +17,10 @@ from typing import Any
 import numpy as np
 
 from adsil.frontend import arrays
+from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.registry import F, intrinsic
-from adsil.frontend.core.values import PyValue, kind_of, scalar_of
+from adsil.frontend.core.values import NeedsReal, PyValue, kind_of, scalar_of
 from adsil.frontend.foreign.primitive import Primitive, Rules, call_python
 from adsil.ir.module import Value
 from adsil.ir.types import Type
@@ -31,6 +32,8 @@ _built: Local[dict[object, Primitive]] = Local(lambda _: {})
 
 
 def _ir_of(ctx: Context, value: Any) -> Value:
+    if type(value) is Complex:
+        raise NeedsReal
     found: Value = value.value if kind_of(value) is None else ctx.ir(value)
     return found
 

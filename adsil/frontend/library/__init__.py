@@ -11,10 +11,12 @@ from adsil.frontend.core.registry import provide
 _FAMILIES = """numpy.ufuncs math.composite numpy.pointwise numpy.creation numpy.joining
     numpy.rearranging linalg.norms numpy.products numpy.statistics numpy.calculus numpy.selecting
     numpy.sorting linalg.functions numpy.einsum numpy.polynomials numpy.applying
-    numpy.numeric_types"""
+    numpy.numeric_types numpy.complex_plane numpy.fourier linalg.eigen"""
 
+provide("cmath", f"{__name__}.math.complex_math")
 for _family in _FAMILIES.split():
     provide("numpy", f"{__name__}.{_family}")
 provide("numpy.polynomial", f"{__name__}.numpy.series")
-for _part in ("special", "linalg", "integrate", "stats"):
+for _part in ("special", "linalg", "integrate", "stats", "fft"):
     provide(f"scipy.{_part}", f"{__name__}.scipy.{_part}")
+provide("scipy.linalg", f"{__name__}.complex.scipy_linalg", for_complex=True)

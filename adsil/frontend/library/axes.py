@@ -16,6 +16,10 @@ def floats(a: Array) -> Array:
     return np.asarray(a, dtype=float)
 
 
+def conjugated(a: Array) -> Array:
+    return np.conj(a) if np.iscomplexobj(a) else a
+
+
 def cast(a: Array, dtype: Any) -> Array:
     """A new array in the type that a `dtype` argument asks for, if it asks."""
     return a if dtype is None else a.astype(dtype)

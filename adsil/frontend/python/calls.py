@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from adsil.frontend.core import registry, scalars
+from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.flow import split
@@ -21,15 +22,17 @@ from adsil.frontend.core.overloading import call_overload, is_overloaded
 from adsil.frontend.core.position import Activation
 from adsil.frontend.core.refusals import refuse_if_reached
 from adsil.frontend.core.registry import Entry
+from adsil.frontend.core.savepoints import Savepoint
 from adsil.frontend.core.semantics import NO_KEYWORDS
 from adsil.frontend.core.sources import Source, is_foreign, is_ours, source_of
-from adsil.frontend.core.values import BAD, Choice, PyValue, Refusal, Staged, python_type
+from adsil.frontend.core.values import BAD, Choice, NeedsReal, PyValue, Refusal, Staged, python_type
 from adsil.frontend.python import recursion
 from adsil.frontend.python.fallback import compile_or_run
 from adsil.frontend.python.objects import classes, construction, outside, subclasses
 from adsil.frontend.python.objects.iteration import Iterator
 from adsil.frontend.python.objects.signatures import Mismatch, defaults_of, signature_of
 from adsil.frontend.python.objects.unsupported import Unsupported, name_of, unsupported
+from adsil.frontend.python.precision import in_precision
 from adsil.frontend.python.syntax import frames, generators, managers
 from adsil.frontend.python.syntax.frames import activate
 
@@ -56,9 +59,8 @@ def call(
     if cls is np.ufunc:
         if cls not in registry.DISPATCHERS:
             registry.lookup(np.ufunc.outer)  # whose provider also dispatches ufuncs
-        apply = partial(
-            compile_or_run, ctx, target, partial(registry.DISPATCHERS[cls], ctx, target)
-        )
+        real = partial(registry.DISPATCHERS[cls], ctx, target)
+        apply = partial(compile_or_run, ctx, target, partial(_real_or_complex, ctx, target, real))
         return _on_options(ctx, apply, args, kwargs)
     if args and subclasses.is_inherited(target, args[0]):
         return subclasses.call_inherited(ctx, target, args, kwargs)
@@ -148,8 +150,28 @@ def _refuse_copy(target: Any, value: Staged) -> None:
 def _call_entry(
     ctx: Context, entry: Entry, args: Sequence[PyValue], kwargs: dict[str, PyValue]
 ) -> PyValue:
-    action = partial(compile_or_run, ctx, entry.target, partial(invoke, ctx, entry))
+    either = partial(_real_or_complex, ctx, entry.target, partial(invoke, ctx, entry))
+    action = partial(compile_or_run, ctx, entry.target, either)
     return action(args, kwargs) if entry.whole else _on_options(ctx, action, args, kwargs)
+
+
+def _real_or_complex(
+    ctx: Context, target: Any, real: Any, args: Sequence[PyValue], kwargs: dict[str, PyValue]
+) -> PyValue:
+    """Stage a function's real version, unless it has a complex form that the arguments need."""
+    try:
+        if Complex in map(type, args) and (form := registry.complex_form(target)):
+            return invoke(ctx, form, args, kwargs)
+        start = Savepoint(ctx)
+        try:
+            return real(args, kwargs)
+        except NeedsReal:
+            if (form := registry.complex_form(target)) is None:
+                raise
+        start.rewind(ctx)
+        return invoke(ctx, form, args, kwargs)
+    except NeedsReal:
+        raise NeedsReal(name_of(target)) from None
 
 
 def _fold_method(
@@ -201,7 +223,8 @@ def invoke(
                 return entry.handler(ctx, *args, **kwargs)
             if type(entry.handler) is not FunctionType:
                 return call(ctx, entry.handler, args, kwargs)
-            return _call_function(ctx, entry.handler, args, kwargs, stands_in=True)
+            result = _call_function(ctx, entry.handler, args, kwargs, stands_in=True)
+            return in_precision(ctx, entry.target, [*args, *kwargs.values()], result)
         except Mismatch as mismatch:
             fault = str(mismatch)
         except TypeError as error:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.position import Activation
 from adsil.frontend.core.scopes import parameter_nodes
@@ -185,6 +186,12 @@ class Names:
             if id(value) in self._paths:
                 self._paths[id(remade)] = remade, self._paths[id(value)][1]
             return remade
+        if type(value) is Complex:
+            real, imag = (
+                self._bind(self._part(variable, key), getattr(value, key), links, is_new, named)
+                for key in ("real", "imag")
+            )
+            return value if real is value.real and imag is value.imag else Complex(real, imag)
         if type(value) in _NAMED_STORES:
             if links is not None and not any(store is value for store, _, _ in links):
                 self._bind_store(variable, value, links, named)

@@ -15,6 +15,7 @@ import numpy as np
 
 from adsil.runtime import treedefs, trees
 from adsil.runtime.treedefs import TreeDef
+from adsil.runtime.widening import joined
 
 
 class Transforms(tuple[tuple[str, dict[str, Any]], ...]):
@@ -124,6 +125,11 @@ def _build(treedef: TreeDef, leaves: Iterator[tuple[Any, int, bool]], is_derivat
             if is_shown and not lanes and isinstance(treedef, treedefs.Scalar):
                 return treedef.cls(array)
             return array if is_shown else None
+        case treedefs.Complex():
+            real, imag = (
+                _build(part, leaves, is_derivative) for part in (treedef.real, treedef.imag)
+            )
+            return None if real is None else joined(real, -imag if is_derivative else imag)
         case treedefs.Node(cls, keys, children):
             built = [_build(child, leaves, is_derivative) for child in children]
             return trees.make(cls, dict(zip(keys, built, strict=True)))

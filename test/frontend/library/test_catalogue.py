@@ -70,7 +70,7 @@ def positional(function):
 def test_arguments_have_the_places_and_defaults_of_the_original():
     """Otherwise a call would compile, and mean something else."""
     compared = 0
-    for title in set(NAMES) - {"math", "numpy.ndarray", "numpy.ufunc", "scipy.stats.norm"}:
+    for title in set(NAMES) - {"math", "cmath", "numpy.ndarray", "numpy.ufunc", "scipy.stats.norm"}:
         for name, target in NAMES[title].items():
             handler = script.handler_of(target)
             if isinstance(target, np.ufunc) or ".library." not in handler.__module__:

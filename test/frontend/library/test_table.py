@@ -63,7 +63,7 @@ def test_value_and_pullback(rows):
         assert_same(results[number], wanted[number], row)
         weights = [random_like(result, rng, k == number) for k, result in enumerate(results)]
         (gradient,) = pullback(weights)
-        expected = np.nansum(flat(weights[number]) * slopes)
+        expected = np.nansum(flat(weights[number], is_cotangent=True) * slopes)
         assert flat(gradient) @ flat(direction) == pytest.approx(expected, 1e-7, 1e-7), row
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from adsil.api.staging.packing import TooDeep, parts
 from adsil.frontend.arrays import Array, from_ir
+from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import (
     BAD,
@@ -26,6 +27,7 @@ from adsil.frontend.core.values import (
 )
 from adsil.frontend.python.objects import construction, containers, outside
 from adsil.ir.module import Value
+from adsil.ndarrays import is_complex
 from adsil.runtime import treedefs, trees
 from adsil.runtime.treedefs import TreeDef
 
@@ -35,6 +37,10 @@ class Leaf(NamedTuple):
     path: str
     axis: Any  # its entry in the tree of axes
     lists: int = 0  # how many of its first axes are those of lists
+
+
+def adopted(ctx: Context, value: Any) -> Any:
+    return outside.adopt(ctx, value) if is_complex(value) else value
 
 
 def as_leaf(ctx: Context, value: Any) -> Any:
@@ -65,6 +71,9 @@ def flatten(
 ) -> TreeDef:
     if depth > trees.MAX_DEPTH:
         raise TooDeep()
+    if type(value := adopted(ctx, value)) is Complex:
+        halves = (flatten(ctx, half, path, leaves, axes) for half in (value.real, value.imag))
+        return treedefs.Complex(*halves)
     leaf, cls = as_leaf(ctx, value), python_type(value)
     children = parts(ctx, value) if trees.is_node(cls) and type(value) is not Choice else None
     entries = child_axes(axes, cls, children, path) if value is not None else {}
@@ -125,6 +134,8 @@ def rebuild(ctx: Context, treedef: TreeDef, leaves: Iterator[Any], site: Any) ->
     match treedef:
         case treedefs.Scalar() | treedefs.Array():
             return next(leaves)
+        case treedefs.Complex():
+            return Complex(next(leaves), next(leaves))
         case treedefs.Node(cls, keys, children):
             pairs = zip(keys, children, strict=True)
             return construction.make(

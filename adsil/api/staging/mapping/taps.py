@@ -13,6 +13,7 @@ from adsil.api.staging.mapping.axes import environment, key_of
 from adsil.api.staging.mapping.leaves import Leaf, flatten, in_memory, like
 from adsil.api.staging.packing import parts
 from adsil.frontend.arrays import Array
+from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.functions import Bound, Closure
 from adsil.frontend.core.sources import is_ours
@@ -90,6 +91,8 @@ def _passed_on(ctx: Context, x: Any, treedef: TreeDef, leaves: Iterator[Any]) ->
     """`x` with the tapped floats. Whatever compiled code can change stays the same object."""
     if not isinstance(treedef, treedefs.Node):
         own = [next(leaves) for _ in treedefs.leaves(treedef)]
+        if isinstance(treedef, treedefs.Complex):
+            return Complex(*own)
         return own[0] if isinstance(treedef, treedefs.Scalar | treedefs.Array) else x
     cls, keys, definitions = treedef.cls, treedef.keys, treedef.children
     old = parts(ctx, x) or {}

@@ -11,12 +11,21 @@ from functools import partial
 from typing import Any
 
 from adsil.api.staging.mapping.axes import binding, key_of
-from adsil.api.staging.mapping.leaves import Leaf, as_leaf, child_axes, flatten, ir_of, rebuild
+from adsil.api.staging.mapping.leaves import (
+    Leaf,
+    adopted,
+    as_leaf,
+    child_axes,
+    flatten,
+    ir_of,
+    rebuild,
+)
 from adsil.api.staging.overlaps import are_distinct
 from adsil.api.staging.packing import TooDeep, parts
 from adsil.api.staging.regions import name_of
 from adsil.api.staging.transforms import innermost, job_of
 from adsil.frontend.arrays import Array, from_ir
+from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check
 from adsil.frontend.core.values import Refusal, is_numpy, python_type, scalar_of
@@ -143,6 +152,9 @@ class _Inputs:
             raise TooDeep()
         if value is None or not _maps_any(axes):
             return lambda: value
+        if type(value := adopted(ctx, value)) is Complex:
+            real, imag = (self.add(half, axes, path) for half in (value.real, value.imag))
+            return lambda: Complex(real(), imag())
         leaf, cls = as_leaf(ctx, value), python_type(value)
         children = parts(ctx, value) if trees.is_node(cls) else None
         entries = child_axes(axes, cls, children, path)

@@ -47,18 +47,20 @@ def _require(condition: Any, message: str) -> None:
         raise LinAlgError(message)
 
 
-def _matrices(a: Array) -> Array:
+def matrices(a: Array) -> Array:
     _require(np.ndim(a) >= 2, "Array must be at least two-dimensional")
     return floats(a)
 
 
-def _squares(a: Array) -> Array:
-    a = _matrices(a)
+def squares(a: Array) -> Array:
+    a = matrices(a)
     _require(a.shape[-2] == a.shape[-1], "Last 2 dimensions of the array must be square")
     return a
 
 
-def _each(function: Callable[..., Results], shapes: tuple[Shape, ...], *stacks: Array) -> Results:
+def each_matrix(
+    function: Callable[..., Results], shapes: tuple[Shape, ...], *stacks: Array
+) -> Results:
     """A function of matrices, whose results have these shapes, over stacks that broadcast."""
     batch = np.broadcast_shapes(*[stack.shape[:-2] for stack in stacks])
     if not batch:
@@ -73,42 +75,42 @@ def _each(function: Callable[..., Results], shapes: tuple[Shape, ...], *stacks: 
     return outputs
 
 
-def _checked(results: Results, message: str) -> Results:
+def checked(results: Results, message: str) -> Results:
     """A routine's results, less the last, which says whether it succeeded."""
     _require(results[-1], message)
     return results[:-1]
 
 
 def _solution(a: Array, b: Array) -> Results:
-    return _checked(elimination.solve(a, b), "Singular matrix")
+    return checked(elimination.solve(a, b), "Singular matrix")
 
 
 @replaces(np.linalg.solve)
 def solve(a: Array, b: Array) -> Array:
-    a, b = _squares(a), floats(b)
+    a, b = squares(a), floats(b)
     if b.ndim == 0:
         raise ValueError("solve: the right-hand side does not have enough dimensions")
     columns = b[:, None] if b.ndim == 1 else b
     message = "solve: the matrix has size {} and the right-hand side has {} rows"
     require_equal(a.shape[-1], columns.shape[-2], message)
-    (x,) = _each(_solution, (columns.shape[-2:],), a, columns)
+    (x,) = each_matrix(_solution, (columns.shape[-2:],), a, columns)
     return x[..., 0] if b.ndim == 1 else x
 
 
 @replaces(np.linalg.inv)
 def inv(a: Array) -> Array:
-    a = _squares(a)
-    return _each(_solution, (a.shape[-2:],), a, np.eye(a.shape[-1]))[0]
+    a = squares(a)
+    return each_matrix(_solution, (a.shape[-2:],), a, np.eye(a.shape[-1]))[0]
 
 
 @replaces(np.linalg.det)
 def det(a: Array) -> Array:
-    return _each(elimination.det, ((),), _squares(a))[0]
+    return each_matrix(elimination.det, ((),), squares(a))[0]
 
 
 @replaces(np.linalg.slogdet)
 def slogdet(a: Array) -> SlogdetResult:
-    return SlogdetResult(*_each(elimination.slogdet, ((), ()), _squares(a)))
+    return SlogdetResult(*each_matrix(elimination.slogdet, ((), ()), squares(a)))
 
 
 def _symmetric(a: Array, upper: bool) -> Array:
@@ -119,25 +121,25 @@ def _symmetric(a: Array, upper: bool) -> Array:
 
 @replaces(np.linalg.cholesky)
 def cholesky(a: Array, /, *, upper: bool = False) -> Array:
-    a, upper = _squares(a), known(upper)
+    a, upper = squares(a), known(upper)
 
     def factorise(matrix: Array) -> Results:
         results = elimination.cholesky(_symmetric(matrix, upper))
-        return _checked(results, "Matrix is not positive definite")
+        return checked(results, "Matrix is not positive definite")
 
-    (factor,) = _each(factorise, (a.shape[-2:],), a)
+    (factor,) = each_matrix(factorise, (a.shape[-2:],), a)
     return factor.mT if upper else factor
 
 
 def _eigensystem(a: Array, triangle: str, any_signs: bool) -> Results:
     require_option("UPLO", triangle.upper(), "L", "U")
-    a, upper = _squares(a), triangle.upper() == "U"
+    a, upper = squares(a), triangle.upper() == "U"
 
     def factorise(matrix: Array) -> Results:
         results = spectral.eigh(_symmetric(matrix, upper), upper, any_signs)
-        return _checked(results, "Eigenvalues did not converge")
+        return checked(results, "Eigenvalues did not converge")
 
-    return _each(factorise, (a.shape[-1:], a.shape[-2:]), a)
+    return each_matrix(factorise, (a.shape[-1:], a.shape[-2:]), a)
 
 
 @replaces(np.linalg.eigh)
@@ -152,12 +154,12 @@ def eigvalsh(a: Array, UPLO: str = "L") -> Array:
 
 @replaces(np.linalg.svd)
 def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True) -> Any:
-    a = _matrices(a)
+    a = matrices(a)
     m, n = a.shape[-2:]
     k, full = min(m, n), bool(known(compute_uv) and full_matrices)
     shapes = ((m, m if full else k), (k,), (n if full else k, n))
-    factors = _each(
-        lambda one: _checked(spectral.svd(one, full), "SVD did not converge"), shapes, a
+    factors = each_matrix(
+        lambda one: checked(spectral.svd(one, full), "SVD did not converge"), shapes, a
     )
     return SVDResult(*factors) if known(compute_uv) else factors[1]
 
@@ -176,9 +178,9 @@ def _reduced_qr(a: Array) -> Results:
 @replaces(np.linalg.qr)
 def qr(a: Array, mode: str = "reduced") -> Any:
     require_option("mode", mode, "reduced", "r")
-    a = _matrices(a)
+    a = matrices(a)
     m, n = a.shape[-2:]
-    q, r = _each(_reduced_qr, ((m, min(m, n)), (min(m, n), n)), a)
+    q, r = each_matrix(_reduced_qr, ((m, min(m, n)), (min(m, n), n)), a)
     return r if mode == "r" else QRResult(q, r)
 
 
@@ -190,14 +192,14 @@ def _pseudo_inverse(a: Array, cutoff: Number, default: float) -> Results:
         if 0 < rank < len(s) and s[rank] > _NEGLIGIBLE * s[rank - 1]:
             return (vh[:rank].T / s[:rank]) @ u[:, :rank].T, rank
     results = spectral.pinv(a, float(default if cutoff is None else cutoff))
-    return _checked(results, "SVD did not converge")
+    return checked(results, "SVD did not converge")
 
 
 @replaces(np.linalg.pinv)
 def pinv(a: Array, rcond: Number = None) -> Array:
-    a = _matrices(a)
+    a = matrices(a)
     shape = (a.shape[-1], a.shape[-2])
-    return _each(lambda one: _pseudo_inverse(one, rcond, 1e-15)[:1], (shape,), a)[0]
+    return each_matrix(lambda one: _pseudo_inverse(one, rcond, 1e-15)[:1], (shape,), a)[0]
 
 
 @replaces(np.linalg.lstsq)
@@ -221,14 +223,15 @@ def matrix_rank(A: Array, tol: Array = None) -> Array:
         return int(np.any(a != 0))
     s = svdvals(a)
     if tol is None:
-        tol = np.max(s, axis=-1, initial=0.0) * (max(a.shape[-2:]) * _EPSILON)
+        epsilon = np.finfo(np.float32).eps if np.asarray(A).dtype == np.float32 else _EPSILON
+        tol = np.max(s, axis=-1, initial=0.0) * (max(a.shape[-2:]) * epsilon)
     return np.count_nonzero(s > np.asarray(tol)[..., None], axis=-1)
 
 
 @replaces(np.linalg.matrix_power)
 def matrix_power(a: Array, n: int) -> Array:
     base = np.asarray(a)
-    _squares(base)
+    squares(base)
     if base.dtype.kind != "f":
         n = known(n)  # its sign decides the result's type
     if integer(n) == 1:

@@ -48,6 +48,32 @@ def eigh(a: Array, upper: bool) -> tuple[Array, ...]:
         return _failure(a.shape[:1], a.shape)
 
 
+def _joined(x: Array, y: Array) -> Array:
+    z = x.astype(complex)
+    z.imag = y
+    return z
+
+
+@host(_VECTOR, _MATRIX, _MATRIX, I1)
+def complex_eigh(x: Array, y: Array, upper: bool) -> tuple[Array, ...]:
+    try:
+        w, v = np.linalg.eigh(_joined(x, y), "U" if upper else "L")
+    except np.linalg.LinAlgError:
+        return _failure(x.shape[:1], x.shape, x.shape)
+    return w, v.real.copy(), v.imag.copy(), True
+
+
+@host(_VECTOR, _VECTOR, _MATRIX, _MATRIX, array_type(I64, 1), I1)
+def eig(x: Array, y: Array, is_real: bool) -> tuple[Array, ...]:
+    """The parts of the values and of the vectors, and where each vector has its real entry."""
+    try:
+        w, v = np.linalg.eig(x if is_real else _joined(x, y))
+    except np.linalg.LinAlgError:
+        return *_failure(*[x.shape[:1]] * 2, *[x.shape] * 2)[:-1], np.zeros(len(x), int), False
+    rows = np.array([np.argmax(np.abs(column) * (column.imag == 0)) for column in v.T], int)
+    return w.real.copy(), w.imag.copy(), v.real.copy(), v.imag.copy(), rows, True
+
+
 @host(_MATRIX, _VECTOR, _MATRIX, I1)
 def svd(a: Array, full: bool) -> tuple[Array, ...]:
     (m, n), k = a.shape, min(a.shape)

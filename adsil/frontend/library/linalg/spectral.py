@@ -64,7 +64,7 @@ def eigh(a: Array, upper: bool, any_signs: bool) -> Results:
     return lapack.eigh(a, upper)
 
 
-def _used(cotangent: Array) -> Array:
+def used_columns(cotangent: Array) -> Array:
     """For each column, whether any derivative reaches it: only an absent one survives NaN."""
     return np.any(np.isnan(elementwise(scale, cotangent, math.nan)), axis=0)
 
@@ -83,7 +83,7 @@ def _mixing(values: Array, factor: Array, used: Array) -> Array:
 
 @eigh.pullback
 def _eigh_pullback(w: Array, v: Array, d_w: Array, d_v: Array) -> Results:
-    return (v @ (np.diag(d_w) + _mixing(w, 1.0, _used(d_v)) * (v.T @ d_v)) @ v.T,)
+    return (v @ (np.diag(d_w) + _mixing(w, 1.0, used_columns(d_v)) * (v.T @ d_v)) @ v.T,)
 
 
 @eigh.tangent
@@ -111,7 +111,7 @@ def _outside_span(u: Array, s: Array, columns: Array, used: Array) -> Array:
 @routine("d_image")
 def _vectors_pullback(u: Array, s: Array, d_u: Array) -> Results:
     """The transpose of `_vectors_tangent`."""
-    used = _used(d_u)
+    used = used_columns(d_u)
     turns = _singular_mixing(u, s, used) * (u.T @ d_u)
     d_image = u @ ((turns + turns.T)[:, : len(s)] * s)
     if u.shape[1] < len(u):

@@ -50,10 +50,7 @@ def _call_vectorized(self: Any, *args: Array, **kwargs: Array) -> Array:
         first = self.pyfunc(*[column[0] for column in columns])
         if not np.isscalar(first):
             raise Refusal("a vectorized function must return one number")
-        if isinstance(first, (bool, np.bool_)):
-            letters = "?"
-        else:
-            letters = "l" if isinstance(first, (int, np.integer)) else "d"
+        letters = type(first)
     results = np.empty(len(columns[0]), letters)
     for k in range(len(results)):
         results[k] = self.pyfunc(*[column[k].item() for column in columns])

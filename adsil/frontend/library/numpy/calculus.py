@@ -13,6 +13,7 @@ from adsil.frontend.library.axes import (
     along,
     axes_of,
     axis_of,
+    conjugated,
     cut,
     floats,
     lying_along,
@@ -53,7 +54,8 @@ def diff(
 @replaces(np.ediff1d)
 def ediff1d(ary: Array, to_end: Array = None, to_begin: Array = None) -> Array:
     steps = diff(np.ravel(ary))
-    return np.concatenate([np.ravel(p) for p in (to_begin, steps, to_end) if p is not None])
+    parts = [np.ravel(p) for p in (to_begin, steps, to_end) if p is not None]
+    return np.concatenate(parts, dtype=steps.dtype)
 
 
 def _gradient_along(f: Array, axis: int, spacing: Array, edge_order: int) -> Array:
@@ -217,4 +219,4 @@ def convolve(a: Array, v: Array, mode: str = "full") -> Array:
 
 @replaces(np.correlate)
 def correlate(a: Array, v: Array, mode: str = "valid") -> Array:
-    return _convolution(np.asarray(a), np.asarray(v)[::-1], mode, len(v) > len(a))
+    return _convolution(np.asarray(a), conjugated(np.asarray(v)[::-1]), mode, len(v) > len(a))

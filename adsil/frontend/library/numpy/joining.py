@@ -154,14 +154,14 @@ def insert(arr: Array, obj: Any, values: Array, axis: int | None = None) -> Arra
     arr, axis = flat_if_none(arr, axis)
     n = arr.shape[axis]
     places = np.arange(n)[obj] if isinstance(obj, slice) else np.asarray(obj)
-    if places.dtype.kind != "i" or places.ndim > 1:
+    if places.dtype.kind not in "iu" or places.ndim > 1:
         raise Refusal("np.insert needs an integer, a slice or a vector of integers as its places")
     if np.any((places < -n) | (places > n)):
         raise IndexError(f"an index is out of bounds for axis {axis} with size {n}")
     values = with_rank(values, arr.ndim)
     if places.ndim == 0:
         values = np.moveaxis(values, 0, axis)
-    places = np.ravel(np.where(places < 0, places + n, places))
+    places = np.ravel(places.astype(int) + n * (places < 0))
     if len(places) == 1:
         places = np.full(values.shape[axis], places[0])
     places[np.argsort(places)] += np.arange(len(places))

@@ -11,6 +11,7 @@ from adsil.frontend.core.registry import replaces
 from adsil.frontend.library.axes import require_option
 from adsil.frontend.library.primitives import at_compile_time
 
+at_compile_time(np.dtype)
 at_compile_time(np.finfo)
 at_compile_time(np.iinfo)
 at_compile_time(np.issubdtype)

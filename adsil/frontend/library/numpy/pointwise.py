@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,6 @@ from adsil.frontend.core.registry import replaces
 from adsil.frontend.core.values import Refusal
 from adsil.frontend.library.axes import along, axis_of, cut, floats, require_option
 from adsil.frontend.library.primitives import Array, Number, select
-
-_LARGEST = sys.float_info.max
 
 
 @replaces(np.clip)
@@ -44,7 +41,7 @@ def round_(a: Array, decimals: int = 0) -> Array:
         return np.rint(a * power) / power if decimals >= 0 else np.rint(a / power) * power
     if a.dtype.kind == "b":
         raise Refusal("cannot round booleans", "convert them with .astype(float)")
-    return +a if decimals >= 0 else (np.rint(a / power) * power).astype(int)
+    return +a if decimals >= 0 else (np.rint(a / power) * power).astype(a.dtype)
 
 
 @replaces(np.fix)
@@ -74,8 +71,9 @@ def nan_to_num(
     x = np.asarray(x)
     if x.dtype.kind != "f":
         return (x.copy() if known(copy) else x)[()]
-    above = np.where(x == math.inf, _LARGEST if posinf is None else posinf, x)
-    below = np.where(x == -math.inf, -_LARGEST if neginf is None else neginf, above)
+    largest = np.finfo(x.dtype).max
+    above = np.where(x == math.inf, largest if posinf is None else posinf, x)
+    below = np.where(x == -math.inf, -largest if neginf is None else neginf, above)
     if known(copy):
         return np.where(np.isnan(x), nan, below)[()]
     x[...] = np.where(np.isnan(x), nan, below)
@@ -94,7 +92,7 @@ def isneginf(x: Array) -> Array:
 
 @replaces(np.real)
 def real(val: Array) -> Array:
-    return val if np.isscalar(val) else np.asarray(val)
+    return (val if np.isscalar(val) else np.asarray(val)).real
 
 
 @replaces(np.real_if_close)
@@ -104,7 +102,7 @@ def real_if_close(a: Array, tol: float = 100) -> Array:
 
 @replaces(np.imag)
 def imag(val: Array) -> Array:
-    return real(val).imag
+    return (val if np.isscalar(val) else np.asarray(val)).imag
 
 
 @replaces(np.isreal)

@@ -77,7 +77,7 @@ def polyder(p: Array, m: int = 1) -> Array:
 def polyint(p: Array, m: int = 1, k: Array = None) -> Array:
     if m < 0:
         raise ValueError("Order of integral must be positive (see polyder)")
-    p, constants = floats(p), with_rank(0.0 if k is None else k, 1)
+    p, constants = np.asarray(p) / 1, with_rank(0.0 if k is None else k, 1)
     for step in range(m):
         p = np.append(p / np.arange(len(p), 0, -1), constants[step if len(constants) > 1 else 0])
     return p
@@ -113,7 +113,7 @@ class Polynomial:
     """It has no arithmetic. Evaluation keeps leading zeros, whose derivatives are not zero."""
 
     def __init__(self, c_or_r: Array, r: bool = False) -> None:
-        self._all = poly(c_or_r) if known(r) else with_rank(c_or_r, 1)
+        self._all = np.poly(c_or_r) if known(r) else with_rank(c_or_r, 1)
 
     @property
     def coeffs(self) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 
 from adsil.frontend.arrays.primitives import known, require_equal
 from adsil.frontend.core.registry import replaces
-from adsil.frontend.library.axes import axes_of, other_axes, sizes
+from adsil.frontend.library.axes import axes_of, conjugated, other_axes, sizes
 from adsil.frontend.library.numpy.joining import with_rank
 from adsil.frontend.library.primitives import Array
 
@@ -21,7 +21,7 @@ def outer(a: Array, b: Array, out: Array = None) -> Array:
 
 @replaces(np.vdot)
 def vdot(a: Array, b: Array, /) -> Array:
-    return np.dot(np.ravel(a), np.ravel(b))
+    return np.dot(conjugated(np.ravel(a)), np.ravel(b))
 
 
 @replaces(np.inner)
@@ -35,14 +35,14 @@ def inner(a: Array, b: Array, /) -> Array:
 def vecdot(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
     a, b = np.moveaxis(x1, axis, -1), np.moveaxis(x2, axis, -1)
     require_equal(a.shape[-1], b.shape[-1], "vecdot: vectors of sizes {} and {} do not match")
-    return np.sum(a * b, axis=-1, dtype=np.result_type(a, b))
+    return np.sum(conjugated(a) * b, axis=-1, dtype=np.result_type(a, b))
 
 
 if hasattr(np, "matvec"):
 
     @replaces(np.matvec)
     def matvec(x1: Array, x2: Array, /) -> Array:
-        return vecdot(x1, np.expand_dims(x2, -2))
+        return vecdot(conjugated(x1), np.expand_dims(x2, -2))
 
     @replaces(np.vecmat)
     def vecmat(x1: Array, x2: Array, /) -> Array:

@@ -165,7 +165,7 @@ def pad(
 ) -> Array:
     require_option("mode", mode, "constant", "edge", "wrap", "reflect", "symmetric")
     a = np.asarray(array)
-    if np.asarray(pad_width).dtype.kind != "i":
+    if np.asarray(pad_width).dtype.kind not in "iu":
         raise TypeError("`pad_width` must be of integral type.")
     widths = _pairs(pad_width, a.ndim)
     for before, after in widths:

@@ -27,8 +27,8 @@ from adsil.frontend.library.primitives import Array, Shape
 def _in_range(indices: Array, n: int, mode: str) -> Array:
     require_option("mode", mode, "raise", "wrap", "clip")
     indices = np.asarray(indices)
-    if indices.dtype.kind == "b":
-        indices = indices.astype(int)
+    if indices.dtype.kind in "biu":
+        indices = indices.astype(int, copy=False)
     if mode == "raise":
         return indices[()]
     return indices % n if mode == "wrap" else np.clip(indices, 0, n - 1)
@@ -51,7 +51,7 @@ def put(a: Array, ind: Array, v: Array, mode: str = "raise") -> None:
 
 
 def _subscript_along(a: Array, indices: Array, axis: int) -> tuple[Array, ...]:
-    if indices.dtype.kind != "i":
+    if indices.dtype.kind not in "iu":
         raise IndexError("`indices` must be an integer array")
     require_rank(indices, a.ndim, a.ndim, "`indices` and `arr` must have the same dimensions")
     return replaced(open_grid(tuple([np.arange(n) for n in a.shape])), axis, indices)
@@ -90,7 +90,7 @@ def place(arr: Array, mask: Array, vals: Array) -> None:
 
 @replaces(np.copyto)
 def copyto(dst: Array, src: Array, *, where: Array = None) -> None:
-    if np.result_type(dst, src) != dst.dtype:
+    if not np.can_cast(np.result_type(dst, src), dst.dtype, "same_kind"):
         raise TypeError("Cannot cast array data according to the rule 'same_kind'")
     dst[...] = src if where is None else np.where(where, src, dst)
 
@@ -137,13 +137,17 @@ def _first_chosen(conditions: Any, choices: Any, default: Array) -> Array:
     return np.where(conditions[0], choices[0], _first_chosen(conditions[1:], choices[1:], default))
 
 
+def _common_dtype(items: Any) -> Any:
+    return np.result_type(*[item if np.isscalar(item) else np.asarray(item) for item in items])
+
+
 @replaces(np.choose)
 def choose(a: Array, choices: Any, *, mode: str = "raise") -> Array:
     picks = _in_range(a, len(choices), mode)
     if np.any((picks < 0) | (picks >= len(choices))):
         raise ValueError("invalid entry in choice array")
     if not isinstance(choices, np.ndarray):
-        choices = np.stack(np.broadcast_arrays(*choices))
+        choices = np.stack(np.broadcast_arrays(*choices), dtype=_common_dtype(choices))
     return choices[(picks, *open_grid(tuple([np.arange(n) for n in choices.shape[1:]])))]
 
 
@@ -235,7 +239,7 @@ def unravel_index(indices: Array, shape: Any) -> tuple[Array, ...]:
     indices, shape = np.asarray(indices), as_shape(shape)
     if np.any((indices < 0) | (indices >= math.prod(shape))):
         raise ValueError(f"an index is out of bounds for array with size {math.prod(shape)}")
-    return unravel(+indices, shape)
+    return unravel(indices.astype(int)[()], shape)
 
 
 @replaces(np.ravel_multi_index)

@@ -60,7 +60,7 @@ def argsort(a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any = 
 @replaces(np.sort)
 def sort(a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Array:
     a, axis = flat_if_none(a, axis)
-    return np.take_along_axis(a, argsort(a, axis, kind), axis)
+    return np.take_along_axis(a, np.argsort(a, axis, kind), axis)
 
 
 @replaces(np.ndarray.sort)
@@ -73,7 +73,7 @@ def argpartition(a: Array, kth: Array, axis: int | None = -1) -> Array:
     a, axis = flat_if_none(a, axis)
     if np.any(np.less(kth, -a.shape[axis]) | np.greater_equal(kth, a.shape[axis])):
         raise ValueError(f"kth out of bounds ({a.shape[axis]})")
-    return argsort(a, axis)
+    return np.argsort(a, axis)
 
 
 @replaces(np.partition)
@@ -94,7 +94,7 @@ def lexsort(keys: Any) -> Array:
     for key in keys:
         if len(key) != len(order):
             raise ValueError("all keys need to be the same shape")
-        order = order[argsort(np.asarray(key)[order])]
+        order = order[np.argsort(np.asarray(key)[order])]
     return order
 
 
@@ -135,7 +135,7 @@ def unique(
     ar: Array, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False
 ) -> Any:
     flat = np.ravel(ar)
-    order = argsort(flat)
+    order = np.argsort(flat)
     ordered = flat[order]
     is_first = np.ones(len(flat), bool)
     is_first[1:] = _before(ordered[:-1], ordered[1:])

@@ -69,7 +69,11 @@ def average(
 
 def _quantile(a: Array, q: Array, axis: Any, method: str, keepdims: bool, skip_nan: bool) -> Array:
     require_option("method", method, "linear", "lower", "higher", "midpoint", "nearest")
-    a, q = floats(a), floats(q)
+    if method in ("lower", "higher", "nearest") and np.asarray(a).dtype.kind in "iub":
+        a = np.asarray(a)  # which keeps its dtype, as each result is one of its elements
+    else:
+        a = floats(a)
+    q = floats(q)
     if not np.all((q >= 0.0) & (q <= 1.0)):
         raise ValueError("Quantiles must be in the range [0, 1], and percentiles in [0, 100]")
     axes = axes_of(a, axis)
@@ -77,7 +81,8 @@ def _quantile(a: Array, q: Array, axis: Any, method: str, keepdims: bool, skip_n
     n = count_along(a, axis)
     rows = np.sort(a.transpose(others + axes).reshape(math.prod(sizes(a, others)), n))
     fractions = q.ravel()
-    result = np.full((len(fractions), len(rows)), math.nan)
+    blank = math.nan if a.dtype.kind == "f" else 0
+    result = np.full((len(fractions), len(rows)), blank, a.dtype)
     for row in range(len(rows)):
         numbers = n - np.count_nonzero(np.isnan(rows[row]))
         if numbers > 0 and (skip_nan or numbers == n):
@@ -144,7 +149,7 @@ def nanmedian(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
 
 def _nan_as(a: Array, value: float) -> Array:
     a = np.asarray(a)
-    return np.where(np.isnan(a), value, a) if a.dtype.kind == "f" else a
+    return np.where(np.isnan(a), value, a) if a.dtype.kind in "fc" else a
 
 
 def _numbers(a: Array, axis: Any, keepdims: bool) -> Array:
@@ -191,7 +196,7 @@ def nanstd(a: Array, axis: Any = None, *, ddof: float = 0, keepdims: bool = Fals
 
 
 def _nan_if_no_numbers(result: Array, a: Array, axis: Any, keepdims: bool) -> Array:
-    if result.dtype.kind != "f":
+    if result.dtype.kind not in "fc":
         return result
     return np.where(_numbers(a, axis, keepdims) > 0, result, math.nan)[()]
 
@@ -269,7 +274,7 @@ def corrcoef(x: Array, y: Array = None, rowvar: bool = True) -> Array:
 def bincount(x: Array, /, weights: Array = None, minlength: int = 0) -> Array:
     x = np.asarray(x)
     require_rank(x, 1, 1, "bincount needs an array of one dimension")
-    if x.dtype.kind == "f":
+    if x.dtype.kind in "fc":
         raise TypeError("Cannot cast array data from dtype('float64') to dtype('int64')")
     bins = x.astype(int)
     if minlength < 0 or np.any(bins < 0):
@@ -299,7 +304,11 @@ def _even_edges(values: Array, bins: int, limits: Any) -> Array:
 def histogram_bin_edges(a: Array, bins: Any = 10, range: Any = None) -> Array:
     if isinstance(bins, str):
         raise Refusal(f"cannot compile bins={bins!r}", "give the number of bins, or their edges")
-    edges = _even_edges(np.ravel(a), bins, range) if np.ndim(bins) == 0 else np.asarray(bins)
+    if np.ndim(bins) == 0:
+        edges = _even_edges(np.ravel(a), bins, range)
+        edges = edges.astype(np.result_type(np.asarray(a), 0.0))
+    else:
+        edges = np.asarray(bins)
     if np.any(edges[:-1] > edges[1:]):
         raise ValueError("`bins` must increase monotonically, when an array")
     return edges
@@ -316,5 +325,5 @@ def histogram(
     counts = np.zeros(len(edges) - 1, np.result_type(amounts))
     np.add.at(counts, places, amounts)
     if density is not None and known(density):
-        return counts / np.diff(edges) / np.sum(counts), edges
+        return counts / floats(np.diff(edges)) / np.sum(counts), edges
     return counts, edges

@@ -26,5 +26,5 @@ def cumulative_trapezoid(
         return running
     if initial != 0:
         raise ValueError("`initial` must be `None` or `0`.")
-    start = np.zeros(replaced(running.shape, axis_of(running, axis), 1))
+    start = np.zeros(replaced(running.shape, axis_of(running, axis), 1), running.dtype)
     return np.concatenate((start, running), axis=axis)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from adsil.frontend.core import scalars
+from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import catches, check
 from adsil.frontend.core.flow import branch
@@ -17,7 +18,6 @@ from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import intrinsic, primitive, replaces
 from adsil.frontend.core.values import PyValue, Refusal, Scalar, is_constant, is_numpy, kind_of
 from adsil.frontend.python.objects import operators, sequences
-from adsil.frontend.python.objects.outside import COMPLEX
 from adsil.ir import ops
 from adsil.ir.types import F64, I64
 
@@ -58,8 +58,25 @@ def _bool(ctx: Context, value: PyValue = False, /) -> PyValue:
 
 
 @intrinsic(complex)
-def _complex(ctx: Context, *parts: PyValue) -> PyValue:
-    raise Refusal(*COMPLEX)
+def _complex(ctx: Context, real: PyValue = 0.0, imag: PyValue = None) -> PyValue:
+    if isinstance(real, str):
+        return Complex.of(scalars.evaluate(ctx, complex, real))
+    if method := ctx.method(real, "__complex__"):
+        return _complex(ctx, ctx.call(method), imag)
+
+    def parts(number: PyValue) -> list[Any]:
+        halves = (number.real, number.imag) if isinstance(number, Complex) else (number,)
+        return [scalars.as_float(ctx, ctx.number(half)) for half in halves]
+
+    x, y = parts(real), [] if imag is None else parts(imag)
+    across = ctx.binary("sub", x[0], y[1]) if y[1:] else x[0]
+    up = ctx.binary("add", x[1], y[0]) if x[1:] and y else [*x[1:], *y, 0.0][0]
+    return Complex(across, up)
+
+
+@replaces(complex.conjugate)
+def _conjugate(z: complex, /) -> complex:
+    return complex(z.real, -z.imag)
 
 
 @intrinsic(abs)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from adsil.frontend.core import scalars
+from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import raise_, throw
 from adsil.frontend.core.flow import branch, exists, split, usable
@@ -60,6 +61,8 @@ def constant(ctx: Context, value: PyValue, what: str, floats: bool = True) -> Co
         found = ctx.known(value) if floats or value.kind is not float else value.known
         if found is not None:
             return found
+    if type(value) is Complex and not value.is_array:
+        return value.python_type()(complex(inner(value.real), inner(value.imag)))
     if type(value) is Choice and (tag := ctx.known(value.tag)) is not None:
         return inner(value.options[tag])
     if type(value) is Dict:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import split
 from adsil.frontend.core.opaque import Held, in_python, is_opaque
@@ -29,6 +30,10 @@ def leaves_of(ctx: Context, value: PyValue) -> Iterator[PyValue]:
         items = static_items(ctx, value) if isinstance(value, tuple | Staged) else None
         if type(value) is Dict:
             items = [value.peek(ctx, key) for key in value.candidates(ctx)]
+        if type(value) is slice:
+            items = [value.start, value.stop, value.step]
+        if type(value) is Complex:
+            items = [value.real, value.imag]
         if type(value) is Choice:
             items = [value.options[index] for index in value.possible]
         if items is None:

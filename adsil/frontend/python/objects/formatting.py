@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from adsil.frontend.core import scalars
+from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import Raised, check
 from adsil.frontend.core.flow import split
@@ -55,7 +56,7 @@ def formatted(ctx: Context, value: PyValue, conversion: str = "", spec: str = ""
             ctx, hole.format, value.kind(1)
         )  # a bad format fails here, as it does in Python
         return on_each_kind(ctx, value, lambda number: Text(hole, [number]))
-    if isinstance(value, Staged) and value.debug_value(ctx) is not None:
+    if type(value) is Complex or (isinstance(value, Staged) and value.debug_value(ctx)):
         return Text(hole, [value])
     return _structure(ctx, value, conversion, spec)
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from adsil.frontend.core import escapes, scalars
+from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.flow import negate, split
@@ -34,7 +35,7 @@ from adsil.frontend.python.objects.data import as_data, may_carry_derivative
 from adsil.frontend.python.objects.lists import HeapList
 from adsil.frontend.python.objects.records import HeapObject
 from adsil.ir.types import I1
-from adsil.runtime.widening import unsupported
+from adsil.ndarrays import unsupported
 
 _REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _PLAIN = (
@@ -253,6 +254,8 @@ def identical(ctx: Context, a: Any, b: Any) -> PyValue:
         for side in (a, b) if a.shared and b.shared else ():
             escapes.escape(ctx, side)  # a copy may stand for the other
         return False
+    if type(a) is type(b) is Complex and a.is_array:
+        return identical(ctx, a.real, b.real)
     if type(a) is not type(b) or (cls is np.ndarray and a.rank != b.rank):
         return False
     if cls is np.ndarray and (ctx.position.in_library or a.value is b.value):

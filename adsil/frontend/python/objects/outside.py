@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from adsil.frontend.core.attempt import Change, Part
+from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import usable
 from adsil.frontend.core.opaque import Held, is_opaque
@@ -26,12 +27,11 @@ from adsil.frontend.python.objects.records import HeapObject, Record
 from adsil.frontend.python.objects.tables import Table
 from adsil.introspection import CONTENTS, container_base, is_python_class, peek
 from adsil.ir.types import F64, OF_NUMPY, array_type
-from adsil.runtime.widening import stride_order, unsupported
+from adsil.ndarrays import is_complex, order_of_parts, stride_order, unsupported
 
-_ATOMS = (int, float, str, bytes, type(None), np.number, np.bool_)
+_ATOMS = (int, float, str, bytes, type(None), np.integer, np.floating, np.bool_)
 _CONTAINERS = (list, dict, set, frozenset, MappingProxyType)
 _MAX_VARYING = 64  # the floats of a larger container, at any depth, are baked in
-COMPLEX = "adsil has only real numbers", "keep the real and imaginary parts as two floats"
 
 
 def _is_fixed(ctx: Context, holder: Any) -> bool:
@@ -74,6 +74,11 @@ def _read(ctx: Context, how: str, holder: Any, key: Any) -> PyValue:
             found.parameter = ctx.output.root.function.entry.add_param(F64)
             ctx.reads.parameters[found.parameter] = found
         return Scalar(found.parameter, type(value) is not float)
+    if is_complex(value) and (
+        isinstance(value, np.ndarray) or (not ctx.options.bake and _may_vary(found))
+    ):
+        found.is_split = True
+        return Complex(*(read(ctx, "attribute", value, part) for part in ("real", "imag")))
     if isinstance(value, np.ndarray):
         return _array(ctx, found)
     return UNBOUND if value is ABSENT else adopt(ctx, value)
@@ -106,7 +111,7 @@ def _of_library(ctx: Context, value: PyValue) -> PyValue:
 def adopt(ctx: Context, value: PyValue) -> Any:
     """A real object as a value."""
     if isinstance(value, complex | np.complexfloating):
-        raise Refusal(*COMPLEX)
+        return Complex.of(value)
     if isinstance(value, np.ndarray):
         return read(ctx, "item", (value,), 0)
     if not isinstance(value, tuple) or not value or hasattr(type(value), "n_sequence_fields"):
@@ -126,6 +131,8 @@ def _array(ctx: Context, found: Read) -> PyValue:
         ctx.reads.parameters[parameter] = found
         with in_prologue(ctx, ctx.output.root):
             flags = array.flags.c_contiguous, array.flags.writeable, stride_order(array)
+            if is_complex(found.holder):  # a part of it, which is passed as a copy
+                flags = True, flags[1], order_of_parts(found.holder)
             ctx.reads.views[id(array)] = ctx.array(parameter, *flags)
     found.parameter = ctx.reads.views[id(array)].value
     return ctx.reads.views[id(array)]

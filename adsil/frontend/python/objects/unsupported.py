@@ -22,7 +22,6 @@ _ADVICE = {
     "pandas": "take the numbers out with to_numpy(), and compute with the array",
     "fractions": "convert it with float() first",
     "decimal": "convert it with float() first",
-    "cmath": "keep the real and imaginary parts as two floats",
     "ma": "use a plain array, with a boolean array for the mask",
     "eval": "write the expression as a function",
     "exec": "write the statements as a function",

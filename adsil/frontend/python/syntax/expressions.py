@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from adsil.frontend.core import flow, text
+from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import Target
 from adsil.frontend.core.exceptions import throw
@@ -25,7 +26,6 @@ from adsil.frontend.python.objects import (
 )
 from adsil.frontend.python.objects.attributes import MethodOfChoice
 from adsil.frontend.python.objects.iteration import mapping_entries
-from adsil.frontend.python.objects.outside import COMPLEX
 from adsil.frontend.python.objects.signatures import signature_of
 from adsil.frontend.python.syntax import generators, variables
 from adsil.frontend.python.syntax.variables import implicit_super
@@ -50,10 +50,7 @@ def evaluate(ctx: Context, node: Any) -> PyValue:
 
 
 def _constant(ctx: Context, node: ast.Constant) -> PyValue:
-    if type(node.value) is complex:
-        ctx.locate(node)
-        raise Refusal(*COMPLEX)
-    return node.value
+    return Complex.of(node.value) if type(node.value) is complex else node.value
 
 
 def _name(ctx: Context, node: ast.Name) -> PyValue:

@@ -1,0 +1,229 @@
+"""Complex functions of `x + iy`, each from two float64 scalars to two.
+
+Where there are several formulas, each is the same analytic function, and a detached test picks one.
+So derivatives of every order are right on the axes too. The signs of zeros pick a side of each
+branch cut, as in C (Kahan, "Branch cuts for complex elementary functions", 1987).
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from adsil.frontend.library.primitives import Number, detach, select
+
+Pair = tuple[Number, Number]
+
+_SATURATED = 20.0  # from here on tanh is 1
+_HUGE = 1e150  # whose square nearly overflows
+_LARGEST_EXPONENT = 700.0
+MAX_MULTIPLIED = 100
+
+
+def _sign(x: Number) -> Number:
+    return np.copysign(1.0, detach(x))
+
+
+def _times(size: Number, factor: Number) -> Number:
+    """A product in which a zero factor outweighs a size that has overflowed."""
+    return select(np.isinf(detach(size)) & (detach(factor) == 0.0), _sign(size), size) * factor
+
+
+def multiply(a: Number, b: Number, c: Number, d: Number) -> Pair:
+    return a * c - b * d, a * d + b * c
+
+
+def _smith(a: Number, b: Number, c: Number, d: Number) -> tuple[Number, Number, Number]:
+    """A quotient's two numerators and their denominator, with no square to overflow."""
+    in_order = abs(detach(c)) >= abs(detach(d))
+    large, small = select(in_order, c, d), select(in_order, d, c)
+    first, second = select(in_order, a, b), select(in_order, b, a)
+    by_zero = detach(large) == 0.0
+    ratio = small / select(by_zero, 1.0, large)
+    cross = first * ratio
+    imag = select(in_order, second - cross, cross - second)
+    return first + second * ratio, imag, select(by_zero, 0.0, large + small * ratio)
+
+
+def divide(a: Number, b: Number, c: Number, d: Number) -> Pair:
+    real, imag, denominator = _smith(a, b, c, d)
+    return real * (1.0 / denominator), imag * (1.0 / denominator)
+
+
+def python_divide(a: Number, b: Number, c: Number, d: Number) -> Pair:
+    real, imag, denominator = _smith(a, b, c, d)
+    return real / denominator, imag / denominator
+
+
+def reciprocal(x: Number, y: Number) -> Pair:
+    return python_divide(np.float64(1.0), np.float64(-0.0), x, y)
+
+
+def sign(x: Number, y: Number) -> Pair:
+    size = np.hypot(x, y)
+    is_zero = detach(size) == 0.0
+    divisor = select(is_zero, 1.0, size)
+    return select(is_zero, 0.0, x / divisor), select(is_zero, 0.0, y / divisor)
+
+
+def sqrt(x: Number, y: Number) -> Pair:
+    side, above = _sign(x), _sign(y)
+    largest = np.maximum(abs(detach(x)), abs(detach(y)))
+    unit = select(largest > _HUGE, 0.25, select(largest < 1.0 / _HUGE, 2.0**60, 1.0))
+    square = unit * unit
+    large = np.sqrt(0.5 * (side * square * x + np.hypot(square * x, square * y))) / unit
+    is_plain = (detach(large) != 0.0) & ~np.isinf(detach(y))
+    small = y / select(is_plain, 2.0 * large, 1.0)
+    return select(side > 0.0, large, above * small), select(side > 0.0, small, above * large)
+
+
+def _polar(size: Number, angle: Number) -> Pair:
+    return _times(size, np.cos(angle)), _times(size, np.sin(angle))
+
+
+def exp(x: Number, y: Number) -> Pair:
+    excess = select(detach(x) > _LARGEST_EXPONENT, _LARGEST_EXPONENT, 0.0)
+    vanishes = (detach(x) == -math.inf) & ~np.isfinite(detach(y))
+    real, imag = _polar(np.exp(x - excess), select(vanishes, 0.0, y))
+    factor = select(excess > 0.0, math.exp(_LARGEST_EXPONENT), 1.0)
+    return real * factor, imag * factor
+
+
+def exp2(x: Number, y: Number) -> Pair:
+    return _polar(np.exp2(x), y * math.log(2.0))
+
+
+def expm1(x: Number, y: Number) -> Pair:
+    return np.expm1(x) * np.cos(y) - 2.0 * np.sin(0.5 * y) ** 2, np.exp(x) * np.sin(y)
+
+
+def log(x: Number, y: Number) -> Pair:
+    size = np.hypot(x, y)
+    near = abs(detach(size) - 1.0) < 0.25  # where the logarithm would magnify its rounding
+    in_order = abs(detach(x)) >= abs(detach(y))
+    large, small = select(in_order, x, y), select(in_order, y, x)
+    excess = select(near, (large - 1.0) * (large + 1.0) + small * small, 0.0)
+    return select(near, 0.5 * np.log1p(excess), np.log(size)), np.arctan2(y, x)
+
+
+def log2(x: Number, y: Number) -> Pair:
+    real, imag = log(x, y)
+    return real / math.log(2.0), imag / math.log(2.0)
+
+
+def log10(x: Number, y: Number) -> Pair:
+    real, imag = log(x, y)
+    return real / math.log(10.0), imag / math.log(10.0)
+
+
+def log1p(x: Number, y: Number) -> Pair:
+    return log(1.0 + x, y)
+
+
+def whole_power(x: Number, y: Number, n: int) -> Pair:
+    """For a constant `n` that is positive."""
+    if n == 1:
+        return +x, +y
+    half = whole_power(x, y, n // 2)
+    square = multiply(*half, *half)
+    return multiply(*square, x, y) if n % 2 else square
+
+
+def fractional_power(x: Number, y: Number, c: Number, d: Number) -> Pair:
+    is_zero = (detach(x) == 0.0) & (detach(y) == 0.0)
+    size, angle = np.hypot(x, y), np.arctan2(y, select(is_zero, 1.0, x))
+    turn = angle * c + d * np.log(select(is_zero, 1.0, size))
+    real, imag = _polar(size**c * np.exp(-d * angle), turn)
+    undefined = is_zero & ((detach(c) < 0.0) | ((detach(c) == 0.0) & (detach(d) != 0.0)))
+    return select(undefined, math.nan, real), select(undefined, math.nan, imag)
+
+
+def power(x: Number, y: Number, c: Number, d: Number) -> Pair:
+    """A small whole exponent multiplies. What is left of it is 0, but has a slope."""
+    n = detach(c)
+    if not (abs(n) < MAX_MULTIPLIED and n == np.floor(n) and detach(d) == 0.0):
+        return fractional_power(x, y, c, d)
+    result, square, rest = (np.float64(1.0), np.float64(0.0)), (x, y), int(abs(n))
+    while rest:
+        if rest & 1:
+            result = multiply(*result, *square)
+        rest >>= 1
+        if rest:
+            square = multiply(*square, *square)
+    if n < 0.0:
+        result = reciprocal(*result)
+    if not 0.0 < np.hypot(detach(x), detach(y)) < math.inf:
+        return result
+    return multiply(*result, *exp(*multiply(c - n, d, *log(x, y))))
+
+
+def sinh(x: Number, y: Number) -> Pair:
+    return _times(np.sinh(x), np.cos(y)), _times(np.cosh(x), np.sin(y))
+
+
+def cosh(x: Number, y: Number) -> Pair:
+    return _times(np.cosh(x), np.cos(y)), _times(np.sinh(x), np.sin(y))
+
+
+def tanh(x: Number, y: Number) -> Pair:
+    far, side = abs(detach(x)) > _SATURATED, _sign(x)
+    near = select(far, 0.0, x)
+    rise, sine, cosine = np.sinh(near), np.sin(y), np.cos(y)
+    denominator = rise * rise + cosine * cosine
+    tail = 2.0 * np.exp(-2.0 * side * x)
+    return (
+        select(
+            far,
+            side * (1.0 - tail * (cosine - sine) * (cosine + sine)),
+            rise * np.cosh(near) / denominator,
+        ),
+        sine * cosine * select(far, 2.0 * tail, 1.0 / denominator),
+    )
+
+
+def sin(x: Number, y: Number) -> Pair:
+    return sinh(y, x)[::-1]
+
+
+def cos(x: Number, y: Number) -> Pair:
+    return cosh(-y, x)
+
+
+def tan(x: Number, y: Number) -> Pair:
+    return tanh(y, x)[::-1]
+
+
+def arcsin(x: Number, y: Number) -> Pair:
+    (a, b), (c, d) = sqrt(1.0 - x, -y), sqrt(1.0 + x, y)
+    return np.arctan2(x, a * c - b * d), np.arcsinh(a * d - b * c)
+
+
+def arccos(x: Number, y: Number) -> Pair:
+    (a, b), (c, d) = sqrt(1.0 - x, -y), sqrt(1.0 + x, y)
+    return 2.0 * np.arctan2(a, c), np.arcsinh(c * b - d * a)
+
+
+def arccosh(x: Number, y: Number) -> Pair:
+    (a, b), (c, d) = sqrt(x - 1.0, y), sqrt(x + 1.0, y)
+    return np.arcsinh(a * c + b * d), 2.0 * np.arctan2(b, c)
+
+
+def arcsinh(x: Number, y: Number) -> Pair:
+    return arcsin(y, x)[::-1]
+
+
+def arctanh(x: Number, y: Number) -> Pair:
+    side = _sign(x)
+    right, gap = side * x, np.hypot(1.0 - side * x, y)
+    unit = 1.0 / np.maximum(detach(gap), 1.0)
+    is_tiny = detach(gap) < 1.0 / _HUGE
+    safe = select(is_tiny, 1.0, gap)
+    close = np.log(select(is_tiny, 4.0 * right, 1.0)) - 2.0 * np.log(gap)
+    size = select(is_tiny, close, np.log1p(4.0 * (right / safe) / safe))
+    across = (1.0 - right) * unit * (1.0 + right) - y * unit * y
+    return side * 0.25 * size, 0.5 * np.arctan2(2.0 * y * unit, across)
+
+
+def arctan(x: Number, y: Number) -> Pair:
+    return arctanh(y, x)[::-1]
