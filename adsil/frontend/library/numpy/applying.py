@@ -81,8 +81,8 @@ class Broadcast:
 def nditer(op: Any, *flags: Any, **options: Any) -> Any:
     """Python cannot stand in for the other forms, since it would write to a copy."""
     limit(not (flags or options), "cannot compile np.nditer with options", "use np.ndindex")
-    if not isinstance(op, (list, tuple)):
-        return (np.array(element) for element in np.ravel(op, "K"))
-    arrays = np.broadcast_arrays(*op)
-    limit(arrays[0].ndim < 2, "cannot compile np.nditer of several matrices", "use np.ndindex")
-    return (tuple(np.array(element) for element in row) for row in Broadcast(*arrays))
+    is_one = not isinstance(op, (list, tuple))
+    rows = Broadcast(op) if is_one else Broadcast(*op)
+    if rows.ndim > 1:
+        raise Refusal("np.nditer takes a matrix in the order of its memory", "use np.ndindex")
+    return (np.array(row[0]) if is_one else tuple(np.array(e) for e in row) for row in rows)
