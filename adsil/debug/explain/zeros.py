@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -137,6 +138,8 @@ def _reason(site: LossSite, row: Any, sites: Sequence[LossSite]) -> str:
         return f"the derivative rule of {site.name.removeprefix('library.')} gives 0"
     if not row[LOST] and operation not in ("add", "sub"):
         return "it gets this far, and what is made of it does not reach the result"
+    if operation == "detach" and "stop_gradient" not in linecache.getline(*site.location[:2]):
+        return "this operation has no slope"
     if operation in _REASONS:
         return _REASONS[operation]
     if operation in ("min", "max"):

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator, Sequence
 from html import escape
 from importlib.resources import files
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,8 @@ from adsil.files import write_atomically
 MOST_ON_A_LINE = 8
 MOST_INPUTS = 100
 MOST_LOOPS = 60
-CONTEXT = 25  # lines shown around each that has something to say
+CONTEXT = 3  # lines shown around each that has something to say
+LONGEST_GAP = 30  # between two of those, that is shown whole
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
@@ -95,7 +97,9 @@ def _body(title: str, diagnosis: Diagnosis) -> str:
     )
     for file in numbers:
         body.append(f'<h2>{escape(file)}</h2><table class="source">')
-        shown = {n + k for own, n in lines if own == file for k in range(-CONTEXT, CONTEXT + 1)}
+        marked = sorted(n for own, n in lines if own == file)
+        shown = {n + k for n in marked for k in range(-CONTEXT, CONTEXT + 1)}
+        shown.update(*(range(a, b) for a, b in pairwise(marked) if b - a <= LONGEST_GAP))
         for line in sorted(n for n in shown if linecache.getline(file, n) or (file, n) in lines):
             classes = ["blamed"] * ((file, line) in blamed)
             classes += ["remarked"] * ((file, line) in remarked)

@@ -145,12 +145,15 @@ class _Profiler:
                 )
                 if self._focus and instruction in self._keeping:
                     instruction.operands[-1] = _keeps(builder, markers, self._focus)
-                block.instructions.append(instruction)
+                # A stored value has its derivative only once the store has been reversed.
+                is_store = instruction.op in (ops.set_, ops.accumulate)
+                block.instructions += [instruction] * (not is_store)
                 for marker in (marker for marker in markers if "axis" not in marker.attrs):
                     if name := self._observed.get(instruction):
                         self._observe(builder, name, instruction.operands[0], marker)
                     for value in _carried(instruction, block, marker, loops):
                         self._observe(builder, STATE, value, marker)
+                block.instructions += [instruction] * is_store
 
     def _observe(self, builder: Builder, name: str, value: Value, marker: Instruction) -> None:
         depth = len(list(builder.loc.stack())) - len(list(marker.loc.stack()))
@@ -241,7 +244,8 @@ def _carried(
     """The floats that an instruction hands from one iteration of a loop to a later one."""
     if instruction is marker:
         return [param for param in block.params if param.type.is_float]
-    if instruction.op is not ops.set_ or not instruction.operands[0].type.is_float_array:
+    is_store = instruction.op in (ops.set_, ops.accumulate)
+    if not is_store or not instruction.operands[0].type.is_float_array:
         return []
     made = instruction.operands[0].definition
     while made is not None and made.op.is_view:

@@ -77,6 +77,18 @@ def test_an_explosion_names_its_loop_and_its_growth(tmp_path):
     assert status == 0 and "finite differences cannot judge" in out + err
 
 
+def test_an_array_that_is_updated_in_place_explodes_too():
+    def heat(k, u):
+        for _ in range(60):
+            u[1:-1] += k * (u[2:] - 2 * u[1:-1] + u[:-2])
+        return u[10]
+
+    growth = re.search(
+        r"factor of ([\d.]+)", repr(adsil.report(heat)(0.7, np.sin(np.arange(20.0))))
+    )
+    assert float(growth[1]) == pytest.approx(4 * 0.7 - 1, abs=0.1)  # that of the shortest wave
+
+
 def test_a_huge_wrong_derivative_is_still_a_mismatch():
     @adsil.custom_vjp
     def wave(x):

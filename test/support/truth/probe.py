@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 
@@ -49,7 +50,12 @@ def parse(text):
     """A number or nested lists, in braces or brackets. A message in angle brackets is no value."""
     if text.startswith("<"):
         return None
-    return json.loads(text.replace("{", "[").replace("}", "]"))
+    if reference := re.fullmatch(r"(?:\(.* &\) @0x\w+: |0x\w+ \(&\w+ = )([^)\n]*)\)?\s*", text):
+        text = reference[1]  # a field that is a `ref` has its address in front
+    try:
+        return json.loads(text.replace("{", "[").replace("}", "]"))
+    except ValueError:
+        raise AssertionError(f"the debugger shows {text!r}") from None
 
 
 def record(debugger):

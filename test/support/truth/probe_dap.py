@@ -28,7 +28,8 @@ class Dap:
     def _value(self, text, reference):
         if reference and not text.startswith("<"):
             children = self.editor.children(reference)
-            return [self._value(child["value"], child["variablesReference"]) for child in children]
+            items = [self._value(child["value"], child["variablesReference"]) for child in children]
+            return items[0] if text.startswith("0x") else items  # a field that is a `ref`
         return parse(text)
 
     def listing(self):
