@@ -18,6 +18,7 @@ from adsil.api.staging.transforms import Job, innermost
 from adsil.backend import machine
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import PathEnded
+from adsil.frontend.python.fallback import derivative_order
 from adsil.frontend.staging import Ended, stage
 from adsil.ir.module import Function, Module, Value
 from adsil.passes.base import Level
@@ -58,6 +59,7 @@ def extract(
         chosen = chosen_arguments(f, wanted, args)
         given = [_promoted(arg) if n in chosen else arg for n, arg in enumerate(inputs)]
         call = StagedCall(ctx, Job(level), f, given, named, lambda _, n: n <= MAX_NAMED_ITEMS)
+        derivative_order.set(ctx, 1 if chosen else 2)  # or the caller transforms it as it likes
         spans = [range(([0, *call.ends])[n], call.ends[n]) for n in chosen]
         wrt = [n for span in spans for n in span if ctx.function.params[n].type.holds_floats]
         try:

@@ -126,10 +126,11 @@ def _whole(module: Module, options: Options) -> Output:
 
 
 def _workers(module: Module, entries: Sequence[Entry]) -> list[Entry]:
-    """The functions that launches run, which Python calls with dense arrays."""
+    """The functions that hosts call. Those that launches run are given dense arrays."""
     named = [entry.name for entry in entries]
-    code = (i for function in module.reachable(named) for i in function.instructions())
+    code = [i for function in module.reachable(named) for i in function.instructions()]
     workers = {str(i.attrs["worker"]): i.operands for i in code if i.op is ops.launch}
+    workers |= {str(name): [] for i in code for name in i.attrs.get("workers", ())}
     return [
         Entry(name, [n for n, value in enumerate(operands) if value.type.is_array])
         for name, operands in workers.items()

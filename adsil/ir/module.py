@@ -160,6 +160,11 @@ class Block:
         return self.params[-1]
 
 
+def symbols_in(attrs: Mapping[str, Any]) -> list[Symbol]:
+    values = (*attrs.values(), *attrs.get("workers", ()))
+    return [value for value in values if isinstance(value, Symbol)]
+
+
 class Function:
     """A control-flow graph of blocks.
 
@@ -205,8 +210,7 @@ class Function:
     def references(self) -> list[str]:
         """The functions that this one calls or names as its rules, each once."""
         holders = [self.attrs, *(i.attrs for i in self.instructions() if i.attrs)]
-        found = (value for attrs in holders for value in attrs.values())
-        return list(dict.fromkeys(str(value) for value in found if isinstance(value, Symbol)))
+        return list(dict.fromkeys(str(name) for attrs in holders for name in symbols_in(attrs)))
 
     def substitute(self, replacements: dict[Value, Value]) -> None:
         """Replace every use of each key. A replacement may itself be replaced."""

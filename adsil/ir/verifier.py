@@ -33,7 +33,7 @@ from typing import Any, NamedTuple
 from adsil.ir import ops
 from adsil.ir.analysis.cfg import ControlFlow
 from adsil.ir.errors import CompileError, Diagnostic
-from adsil.ir.module import Block, Const, Function, Instruction, Module, Symbol, Value
+from adsil.ir.module import Block, Const, Function, Instruction, Module, Value, symbols_in
 from adsil.ir.ops.attributes import OF_FUNCTION, Declared, misfit
 from adsil.ir.ops.table import SignatureError
 from adsil.ir.printer import FunctionText, symbol, type_list
@@ -260,8 +260,8 @@ class _Verifier:
         return True
 
     def check_symbols(self, place: Place, attrs: Mapping[str, Any]) -> bool:
-        for value in attrs.values():
-            if isinstance(value, Symbol) and value not in self.module.functions:
+        for value in symbols_in(attrs):
+            if value not in self.module.functions:
                 self.fail(place, f"there is no function {symbol(value)}")
                 return False
         return True

@@ -164,6 +164,9 @@ class Library:
         """The host of a tap, an exchange or a launch is described, and here becomes a function."""
         if isinstance(site[1], str):
             return site
+        if "workers" in site[1]:
+            workers = cache(lambda: [self.function(f, hosts=hosts) for f in site[1]["workers"]])
+            return [site[0], lambda *values: hosts[site[1]["host"]](workers(), *values), *site[2:]]
         from adsil.runtime.devices.hosts import host_for
 
         worker = cache(lambda: self.function(site[1]["worker"], hosts=hosts, unlocked=True))

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Hashable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property, partial
 from types import CellType, CodeType, FunctionType, MethodType
@@ -129,7 +130,8 @@ def _is_mutable_copy(definition: TreeDef) -> bool:
     if isinstance(definition, treedefs.Node) and issubclass(definition.cls, tuple):
         return any(map(_is_mutable_copy, definition.children))
     if isinstance(definition, treedefs.Applied):
-        return any(map(_is_mutable_copy, definition.children))
+        is_compiled = definition.function is make_worker
+        return not is_compiled and any(map(_is_mutable_copy, definition.children))
     return isinstance(
         definition, treedefs.Array | treedefs.Complex | treedefs.Node | treedefs.Stream
     )
@@ -142,7 +144,7 @@ def _same(before: Any, after: Any, depth: int = 0) -> bool:
         return False
     if isinstance(before, np.ndarray | np.generic | float):
         return np.shape(before) == np.shape(after) and _bytes(before) == _bytes(after)
-    if isinstance(before, FunctionType):
+    if isinstance(before, FunctionType) and before.__module__ != __name__:
         return _same(_captured(before), _captured(after), depth + 1)
     if isinstance(before, MethodType):
         return _same(before.__self__, after.__self__, depth + 1)
@@ -209,6 +211,32 @@ class PythonCall:
         if reason := state.why_not_again():
             raise TypeError(f"this call gave a result of a new type, and {reason}")
         raise Outdated
+
+
+_workers: ContextVar[Sequence[Callable[..., Any]]] = ContextVar("workers")
+
+
+@dataclass(frozen=True)
+class SolverCall(PythonCall):
+    """One that is given compiled functions, which the call's definition makes by `make_worker`."""
+
+    def __call__(self, workers: Any, *values: Any) -> list[Any]:
+        token = _workers.set(workers)
+        try:
+            return super().__call__(*values)
+        finally:
+            _workers.reset(token)
+
+
+def make_worker(index: int, *captures: Any) -> Callable[..., Any]:
+    """A function of floats and float arrays, with one result."""
+    worker = _workers.get()[index]
+
+    def call(*args: Any) -> Any:
+        given = [np.array(a, float, order="C") if np.ndim(a) else float(a) for a in args]
+        return worker(*given, *captures)[0]
+
+    return call
 
 
 def _digest(values: Sequence[Any]) -> Hashable:

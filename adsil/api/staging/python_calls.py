@@ -66,7 +66,7 @@ def stage_call(ctx: Context, request: Request) -> PyValue:
     packer = CallPacker(ctx, request)
     effect = _effect(request, packer)
     result = _folded(ctx, request, packer, effect)
-    return _Callback(ctx, request, packer, effect).stage() if result is NotImplemented else result
+    return Callback(ctx, request, packer, effect).stage() if result is NotImplemented else result
 
 
 def fold_only(ctx: Context, request: Request) -> PyValue:
@@ -103,10 +103,13 @@ def _effect(request: Request, packer: CallPacker) -> Effect:
     return effect_of(function, len(request.args), request.kwargs, things)
 
 
-class _Callback:
+class Callback:
+    host = PythonCall
+
     def __init__(self, ctx: Context, request: Request, packer: CallPacker, effect: Effect) -> None:
         self.ctx, self.request, self.packer, self.effect = ctx, request, packer, effect
         self.packed: Packed = packer.packed
+        self.attrs: dict[str, Any] = {}
         stack = [
             site for start in (ctx.builder.loc, *ctx.position.callers) for site in start.stack()
         ]
@@ -185,12 +188,12 @@ class _Callback:
         if acts:
             self.packer.detach_messages()
         catches = ctx.control.try_scope is not None or ctx.output.unit.try_outside is not None
-        host = PythonCall(
+        host = self.host(
             *(self.place, self.site, self.packed.treedef, tuple(outcomes)),
             *(is_pure, acts, catches, request.uses_result),
         )
         why = no_derivative(request.function, request.args, request.why, acts, ctx.builder.loc.file)
-        attrs: dict[str, Any] = {"why": why.message, "help": why.help, "readonly": True}
+        attrs = self.attrs | {"why": why.message, "help": why.help, "readonly": True}
         attrs |= {"pure": True} if is_pure else {} if acts else {"observes": True}
         types = (I64, *map(leaf_type, leaves))
         operands, name = self.packed.values, ctx.output.host(host)

@@ -22,6 +22,7 @@ from adsil.frontend.core.sources import place_of
 from adsil.frontend.core.values import BAD, Abandoned, Refusal
 from adsil.frontend.foreign.primitive import end_with_call
 from adsil.frontend.python import recursion
+from adsil.frontend.python.fallback import derivative_order
 from adsil.frontend.python.objects import construction
 from adsil.frontend.staging import outline
 from adsil.ir.analysis.memory import written_parameters
@@ -95,7 +96,11 @@ def _afresh(ctx: Context, function: Any) -> Iterator[None]:
     if _nesting(ctx) >= MAX_NESTING:
         message = f"{name_of(function)} is transformed within {MAX_NESTING} other transforms"
         raise Refusal(message, "a recursion through a transform needs a constant depth")
-    with recursion.isolated(ctx), _nesting.replaced(ctx, _nesting(ctx) + 1):
+    with (
+        recursion.isolated(ctx),
+        _nesting.replaced(ctx, _nesting(ctx) + 1),
+        derivative_order.replaced(ctx, derivative_order(ctx) + 1),
+    ):
         yield
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from operator import itemgetter
 from types import MappingProxyType
 from typing import Any
@@ -75,6 +76,17 @@ class _Machine:
         self.observer = observer
         self.stack: list[Activation] = []
         self.translated: dict[str, _Code] = {}
+
+    def hosts_of(self, instruction: Instruction) -> Hosts:
+        """A host that has workers takes them first."""
+        if "workers" not in instruction.attrs:
+            return self.hosts
+
+        def run(name: str, *args: Any) -> list[Any]:
+            return interpret(self.module, name, args, self.hosts)
+
+        host, workers = instruction.attrs["host"], instruction.attrs["workers"]
+        return {host: partial(self.hosts[host], [partial(run, name) for name in workers])}
 
     def enter(self, name: str, args: Sequence[Any], site: Instruction | None) -> Activation:
         if len(self.stack) >= MAX_CALL_DEPTH:
@@ -167,7 +179,7 @@ class _Code:
             return _general(
                 lambda *values: observe(instruction, values, machine.stack), sources, []
             )
-        action = action_of(instruction, machine.hosts)
+        action = action_of(instruction, machine.hosts_of(instruction))
         if len(targets) == 1:
             return _single(action, sources, targets[0])
         return _general(action, sources, targets)

@@ -45,7 +45,11 @@ def _rerun(callback: Instruction) -> int:
 
 @lowers(ops.callback)
 def _callback(writer: BodyWriter, instruction: Instruction) -> None:
-    call_host(writer, instruction, instruction.attrs["host"], _rerun(instruction))
+    host = instruction.attrs["host"]
+    if "workers" in instruction.attrs:
+        workers = list(map(str, instruction.attrs["workers"]))
+        host = {"op": "callback", "host": host, "workers": workers}
+    call_host(writer, instruction, host, _rerun(instruction))
 
 
 def call_host(writer: BodyWriter, instruction: Instruction, host: object, rerun: int) -> None:

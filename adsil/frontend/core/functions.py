@@ -14,9 +14,9 @@ from adsil.frontend.core.values import Part, PyValue, Staged
 
 
 class Closure(Staged):
-    """A function defined in compiled code."""
+    """A function defined in compiled code. Only its own `block` may give it attributes."""
 
-    __slots__ = ("defaults", "home", "parent", "source")
+    __slots__ = ("attributes", "block", "defaults", "home", "parent", "source")
 
     def __init__(
         self,
@@ -24,23 +24,29 @@ class Closure(Staged):
         parent: Activation | None,
         home: FunctionType,
         defaults: dict[str, PyValue],
+        block: object = None,
     ) -> None:
         self.source, self.parent, self.home, self.defaults = source, parent, home, defaults
+        self.block = block
+        self.attributes: dict[str, PyValue] = {}
 
     def python_type(self) -> type:
         return FunctionType
 
     def getattr(self, ctx: Context, name: str) -> PyValue:
-        return self.source.place.name if name == "__name__" else NotImplemented
+        own = self.source.place.name if name == "__name__" else NotImplemented
+        return self.attributes.get(name, own)
 
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
-        key = self.source, self.home, tuple(self.defaults)
-        return key, [self.parent, *self.defaults.values()]
+        key = self.source, self.home, tuple(self.defaults), tuple(self.attributes)
+        return key, [self.parent, *self.defaults.values(), *self.attributes.values()]
 
     @classmethod
     def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Part]) -> PyValue:
-        source, home, names = key
-        return cls(source, parts[0], home, dict(zip(names, parts[1:], strict=True)))
+        source, home, names, attributes = key
+        closure = cls(source, parts[0], home, dict(zip(names, parts[1:], strict=False)))
+        closure.attributes.update(zip(attributes, parts[1 + len(names) :], strict=True))
+        return closure
 
 
 class Bound(Staged):

@@ -120,7 +120,7 @@ def lookup(target: Any) -> Entry | None:
     match peek(target, "__adsil_intrinsic__"):
         case (owner, load) if owner is target and id(target) not in ENTRIES:
             intrinsic(target)(load(target))
-    is_helper = str(peek(target, "__module__")).startswith("adsil.frontend.")
+    is_helper = str(peek(target, "__module__")).startswith(("adsil.frontend.", "adsil.solvers."))
     while id(target) not in ENTRIES and not is_helper:  # a helper's own module registers it
         waiting = next((pair for pair in _PROVIDERS if pair[0] in sys.modules), None)
         if waiting is None:

@@ -17,6 +17,9 @@ provide("cmath", f"{__name__}.math.complex_math")
 for _family in _FAMILIES.split():
     provide("numpy", f"{__name__}.{_family}")
 provide("numpy.polynomial", f"{__name__}.numpy.series")
+for _part, _solvers in [("optimize", "roots minima"), ("integrate", "quadrature ivp")]:
+    for _family in _solvers.split():  # they use the transforms, so they lie above the API
+        provide(f"scipy.{_part}", f"adsil.solvers.{_family}")
 for _part in ("special", "linalg", "integrate", "stats", "fft"):
     provide(f"scipy.{_part}", f"{__name__}.scipy.{_part}")
 provide("scipy.linalg", f"{__name__}.complex.scipy_linalg", for_complex=True)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from adsil.frontend.core.context import Context
+from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.opaque import Held, call_written, is_opaque
 from adsil.frontend.core.savepoints import Savepoint
 from adsil.frontend.core.sources import is_ours, package_of
@@ -25,6 +25,8 @@ Compile = Callable[[Sequence[PyValue], dict[str, PyValue]], PyValue]
 
 _NUMERICAL_PACKAGES = ("numpy", "scipy", "math", "statistics")
 _CONVERSIONS = (float, int, abs, round, complex, divmod, pow, sorted)
+
+derivative_order = Local(lambda _: 0)  # how often the code being staged may be differentiated
 
 
 def _is_numerical(target: Any) -> bool:

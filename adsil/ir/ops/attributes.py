@@ -42,6 +42,7 @@ TYPE = Kind("a type", lambda value: isinstance(value, Type))
 VARIABLE = Kind("a variable", lambda value: isinstance(value, Variable))
 LIST = Kind("a list", lambda value: isinstance(value, tuple | list))
 INTEGER_LIST = _list_of(INTEGER, "a list of integers, such as (0, 1)")
+FUNCTION_LIST = _list_of(FUNCTION, "a list of functions, such as (@f)")
 TYPE_LIST = _list_of(TYPE, "a list of types, such as (f64)")
 
 

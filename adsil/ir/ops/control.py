@@ -4,7 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from adsil.ir.ops.attributes import FUNCTION, INTEGER, INTEGER_LIST, TEXT, TYPE_LIST, flags
+from adsil.ir.ops.attributes import (
+    FUNCTION,
+    FUNCTION_LIST,
+    INTEGER,
+    INTEGER_LIST,
+    TEXT,
+    TYPE_LIST,
+    flags,
+)
 from adsil.ir.ops.table import Attrs, Op, always, fixed, require
 from adsil.ir.types import I1, SCALARS, Type
 
@@ -35,7 +43,12 @@ _LOOP_MARKS = {
     **flags("independent", "scalar"),
     **dict.fromkeys(("loop", "reverses", "follows"), INTEGER),
 }
-_IN_PYTHON = {**flags("pure", "readonly", "observes"), "why": TEXT, "help": TEXT}
+_IN_PYTHON = {
+    "workers": FUNCTION_LIST,
+    **flags("pure", "readonly", "observes"),
+    "why": TEXT,
+    "help": TEXT,
+}
 _REMEDY = {"subject": TEXT, "inputs": INTEGER_LIST}
 _ERROR = {"error": TEXT, "message": TEXT}
 

@@ -236,8 +236,8 @@ def _of_built_in(ctx: Context, value: PyValue, cls: type, name: str) -> PyValue:
             ctx, outside.read(ctx, "attribute", value, name), AttributeError, _lack(cls, name)
         )
     if found is UNBOUND:
-        if type(value) is Closure:
-            raise Refusal("a function that is defined here cannot have attributes")
+        if type(value) is Closure and name.startswith("__"):
+            raise Refusal(f"cannot compile {name} of a function that is defined here")
         throw(ctx, AttributeError, _lack(cls, name))
     if type(found) in (GetSetDescriptorType, MemberDescriptorType) and registry.lookup(found):
         return ctx.call(found, [value])
@@ -372,7 +372,10 @@ def set_plainly(ctx: Context, instance: PyValue, name: str, value: PyValue) -> N
             present(ctx, instance.peek(ctx, name), AttributeError, _lack(cls, name))
         instance.put(ctx, name, value)
     elif type(instance) is Closure:
-        raise Refusal("a function that is defined here cannot have attributes")
+        if instance.block is not ctx.builder.block or value is UNBOUND:
+            message = "cannot change an attribute of this function here"
+            raise Refusal(message, "set its attributes straight after its definition")
+        instance.attributes[name] = value
     elif isinstance(instance, Staged | tuple | str | int | float | None):
         if not isinstance(instance, Staged) or instance.setattr(ctx, name, value) is NotImplemented:
             throw(ctx, AttributeError, f"cannot set '{name}' of a '{cls.__name__}' object")

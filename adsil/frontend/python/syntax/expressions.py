@@ -298,7 +298,7 @@ def function(ctx: Context, node: Any) -> Closure:
     parent: Any = activation
     while parent and not source.scope.free & {*parent.source.scope.bits}:
         parent = parent.parent
-    return Closure(source, parent, activation.home, defaults)
+    return Closure(source, parent, activation.home, defaults, ctx.builder.block)
 
 
 def _joined(ctx: Context, node: ast.JoinedStr) -> PyValue:

@@ -1,0 +1,58 @@
+"""What the solvers return, and how they take the user's functions and numbers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from adsil.frontend.library.primitives import Array, Number
+from adsil.solvers.in_scipy import unsupported
+
+
+class Result:
+    """An `OptimizeResult`. `rest` is SciPy's own, for the fields that have no derivative here."""
+
+    def __init__(self, rest: Any, **fields: Any) -> None:
+        self._rest = rest
+        for name, value in fields.items():
+            setattr(self, name, value)
+
+    def __getattr__(self, name: str) -> Any:
+        if self._rest is None:
+            raise AttributeError(name)
+        return getattr(self._rest, name)
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(self, name)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        setattr(self, name, value)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return getattr(self, name, default)
+
+
+def as_tuple(args: Any) -> tuple[Any, ...]:
+    return args if isinstance(args, tuple) else (args,)
+
+
+def floats(value: Any) -> Array:
+    """A new array."""
+    array = np.asarray(value)
+    if array.dtype.kind == "c":
+        unsupported("complex numbers here")
+    return np.array(array, dtype=float)
+
+
+def vector(value: Any) -> Array:
+    return floats(value).reshape(-1)
+
+
+def number(value: Any) -> Number:
+    if isinstance(value, (int, float)):
+        return np.float64(value)
+    array = vector(value)
+    if len(array) != 1:
+        raise ValueError("The user-provided function must return a scalar value.")
+    return array[0]
