@@ -48,7 +48,6 @@ def test_every_place_is_listed_once_with_its_callers():
         ("S = set()\ndef f(x):\n    S.add(1)", 3, "cannot change this set"),
         ("def f(x):\n    class C: pass\n    return C()", 2, "cannot define a class"),
         ("def f(x):\n    return eval('x')", 2, "cannot compile eval"),
-        ("def f(x):\n    return x.__mul__(x)", 2, "known at compile time"),
         ("def f(x):\n    return max(*[x] * int(x * x % 7 + np.sin(x)))", 2, "length of this list"),
         ("def g():\n    a = yield\ndef f(x):\n    return list(g())", 2, "value of `yield`"),
         ("async def g(): pass\ndef f(x):\n    g()", 3, "asynchronous"),

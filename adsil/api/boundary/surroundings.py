@@ -103,6 +103,8 @@ def _fetch(script: Script, read: Read) -> str | None:
     if read.how == "call":
         args, keywords = map(script.name_of, key[:2])
         return f"{holder}(*{args}, **dict({keywords}))"
+    if read.how == "filled":
+        return f"{holder}.cache_info().currsize > 0"
     if read.how == "owner":
         return f"next(base for base in {holder}.__mro__ if {key!r} in vars(base))"
     if read.how == "item":

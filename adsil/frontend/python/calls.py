@@ -25,7 +25,17 @@ from adsil.frontend.core.registry import Entry
 from adsil.frontend.core.savepoints import Savepoint
 from adsil.frontend.core.semantics import NO_KEYWORDS
 from adsil.frontend.core.sources import Source, is_foreign, is_ours, source_of
-from adsil.frontend.core.values import BAD, Choice, NeedsReal, PyValue, Refusal, Staged, python_type
+from adsil.frontend.core.values import (
+    BAD,
+    Choice,
+    NeedsReal,
+    PyValue,
+    Refusal,
+    Scalar,
+    Staged,
+    kind_of,
+    python_type,
+)
 from adsil.frontend.python import recursion
 from adsil.frontend.python.fallback import compile_or_run
 from adsil.frontend.python.objects import classes, construction, outside, subclasses
@@ -177,6 +187,11 @@ def _real_or_complex(
 def _fold_method(
     ctx: Context, method: Any, args: Sequence[PyValue], kwargs: dict[str, PyValue]
 ) -> PyValue:
+    if args and type(args[0]) is Scalar and args[0].known is None:
+        name = method.__name__.strip("_")
+        if name in scalars.NATIVE and args[0].kind is float and all(map(kind_of, args)):
+            return ctx.call(scalars.NATIVE[name], args)
+        raise unsupported(method)
     what = f"what {method.__qualname__} works on"
     keywords = {name: ctx.constant(value, what, floats=False) for name, value in kwargs.items()}
     result = scalars.evaluate(

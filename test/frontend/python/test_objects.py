@@ -223,3 +223,13 @@ def test_a_cached_call_on_constants_gives_what_python_has_cached():
     assert f(2.0) == 2.0
     first.cache_clear()
     assert f(2.0) == 10.0
+
+
+def test_an_outdated_cache_is_refused():
+    scale = [2.0]
+    square = functools.cache(lambda x: scale[0] * x * x)
+    gradient = adsil.grad(lambda x: square(x))
+    assert (gradient(3.0), square(3.0), gradient(3.0)) == (12.0, 18.0, 12.0)
+    scale[0] = 5.0
+    with pytest.raises(adsil.CompileError, match="outdated"):
+        gradient(3.0)

@@ -5,6 +5,7 @@ A function that takes a context is staging code; any other is written in the sub
 
 from adsil.frontend.core.registry import provide
 from adsil.frontend.python.builtins import (  # noqa: F401
+    caches,
     collections_,
     functools_,
     iterators,
