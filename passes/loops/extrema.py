@@ -127,7 +127,8 @@ class _Search:
         loop, best, place = For.over(count, self._loop.loc), Value(F64, "best"), Value(I64, "place")
         value, builder = candidate(loop.body, loop.index), self._builder(loop.body)
         first, second = (value, best) if self._side else (best, value)
-        beats = builder.cmp("gt" if self._update.op is ops.max_ else "lt", second, first)
+        predicate = "gt" if self._update.op is ops.max_ else "lt"
+        beats = builder.op(ops.cmp, second, first, predicate=predicate, running=True)
         second_wins = builder.op(ops.or_, beats, builder.cmp("ne", second, second))
         places = (place, loop.index) if self._side else (loop.index, place)
         loop.carry(best, start, builder.op(ops.select, second_wins, second, first))

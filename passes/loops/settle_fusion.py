@@ -39,15 +39,15 @@ def _fold(nest: Nest, uses: Uses, body: Body, settle: Instruction) -> None:
     made, users = array.definition, uses.users[array]
     if made is None or made.op is not ops.alloc_array or array in uses.escaping:
         return
-    writes = {user for user in users if user is not settle and user.op is not ops.return_}
-    if len(writes) > MOST_WRITES or any(i.op not in (ops.set_, ops.accumulate) for i in writes):
-        return
     if made not in body:
         return
     start, stop = body.index(made), body.index(settle)
     stretch = body[start:stop]
+    writes = set(users).intersection(walk(stretch))
+    if len(writes) > MOST_WRITES or any(i.op not in (ops.set_, ops.accumulate) for i in writes):
+        return
     holders = [i for i in stretch if not writes.isdisjoint(walk([i]))]
-    if not writes <= {*walk(holders)} or not any(isinstance(i, For) for i in holders):
+    if not any(isinstance(i, For) for i in holders):
         return
     if not all(_writes_once(nest, [i], writes, [], defined_in(i)) for i in holders):
         return

@@ -223,3 +223,30 @@ def bisection_of_arrays(u):
         is_low = np.sinh(middle) < wanted
         low, high = np.where(is_low, middle, low), np.where(is_low, high, middle)
     return low.sum()
+
+
+@disguises(cmath.asinh)
+def bisection_by_arithmetic(u):
+    low, high = -7.0, 8.0
+    for _ in range(60):
+        middle = (low + high) / 2
+        is_low = float(math.sinh(middle) < u)
+        low, high = is_low * middle + (1 - is_low) * low, is_low * high + (1 - is_low) * middle
+    return low
+
+
+@disguises(cmath.asinh)
+def newton_with_a_flag(u):
+    root, is_done = 0.0, False
+    while not is_done:
+        miss = math.sinh(root) - u
+        is_done = abs(miss) < 1e-13
+        if not is_done:
+            root -= miss / math.cosh(root)
+    return root
+
+
+@identity
+def rest_of_a_rectifier(u):
+    above = np.maximum(u, 0.0)
+    return above - abs(u - above)

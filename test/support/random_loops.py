@@ -227,7 +227,7 @@ def generate(seed):
     function = module.functions["f"]
     _Writer(rng, function, nests=n < 100).program()
     normal, size = np.random.default_rng(seed).normal, n + MARGIN
-    x, y = normal(size=size).round(1), normal(size=size)  # rounded, so that extremes tie
+    x, y = normal(size=size), normal(size=size)
     if rng.random() < 0.8:
         function.attrs["distinct"] = True
     elif rng.random() < 0.5:

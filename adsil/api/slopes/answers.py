@@ -8,14 +8,12 @@ from __future__ import annotations
 import itertools
 import threading
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-
-from adsil.passes.autodiff.slopes.sites import TWIN
 
 Host = Callable[..., Any]
 Answer = tuple[Any, ...]
@@ -86,17 +84,13 @@ class Replay:
         self.rewind()
 
     def rewind(self) -> None:
-        self._remaining: dict[str, Iterator[Answer]] = {
-            host + lane: iter(answers)
-            for host, answers in self._answers.items()
-            for lane in ("", TWIN)
-        }
+        self._remaining = {host: iter(answers) for host, answers in self._answers.items()}
         self.starved = False
         _replay.set(self)
 
     def answer(self, host: str) -> Answer:
         if (answer := next(self._remaining.get(host, iter(())), None)) is None:
-            self.starved |= host.removesuffix(TWIN) not in self._acting
+            self.starved |= host not in self._acting
             return (0,)  # that of a call that only acts; for any other, an error
         return _copied(answer)
 

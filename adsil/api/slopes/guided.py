@@ -15,7 +15,7 @@ from adsil.runtime.native import load
 class Layout(NamedTuple):
     """What a caller has to know of the guided function. It is plain data, for the disk cache."""
 
-    entries: list[str]  # the jvp; or the vjp and its pullback
+    entry: str  # the gradient or the jvp
     arity: int
     twinned: list[int]  # the arguments that hold floats
     written: list[int]
@@ -27,11 +27,8 @@ class Layout(NamedTuple):
 class Guided(NamedTuple):
     layout: Layout
     inputs: Sequence[int]
-    functions: list[Callable[..., Any]]
-
-    @property
-    def is_reverse(self) -> bool:
-        return len(self.functions) == 2
+    is_reverse: bool
+    function: Callable[..., Any]
 
     def diagnostic(self, site: int, message: str, help: str) -> Diagnostic:
         _, file, line, column, notes = self.layout.sites[site]
@@ -49,8 +46,7 @@ def guided(
         else:
             layout, artifact = _compile(subject, is_reverse, inputs)
             bucket.add(layout, artifact.to_bytes())
-    library = load(artifact, hosts)
-    return Guided(layout, inputs, [library.function(name) for name in layout.entries])
+    return Guided(layout, inputs, is_reverse, load(artifact, hosts).function(layout.entry))
 
 
 def _compile(subject: str, is_reverse: bool, inputs: Sequence[int]) -> tuple[Layout, Artifact]:
@@ -58,9 +54,9 @@ def _compile(subject: str, is_reverse: bool, inputs: Sequence[int]) -> tuple[Lay
     from adsil.ir import gc_pause
     from adsil.ir.analysis.memory import written_parameters
     from adsil.ir.parser import parse_module
-    from adsil.passes.autodiff.slopes.guide import add_guide
+    from adsil.passes.autodiff.slopes.guide import add_guide, weighted
     from adsil.passes.autodiff.slopes.lanes import of_all_lanes
-    from adsil.passes.autodiff.transforms import add_jvp, add_vjp
+    from adsil.passes.autodiff.transforms import add_gradient, add_jvp
     from adsil.passes.base import Level
     from adsil.passes.pipelines import optimise
 
@@ -69,20 +65,19 @@ def _compile(subject: str, is_reverse: bool, inputs: Sequence[int]) -> tuple[Lay
         *_, root = module.functions.values()
         root = of_all_lanes(module, root)
         module.functions = {function.name: function for function in module.reachable([root.name])}
-        root.attrs["distinct"] = True  # the probe sees to that
+        root.attrs["distinct"] = True  # the probe sees to that, for any array that is written
         arity, outputs = len(root.params), range(len(root.result_types))
         twinned = [n for n, param in enumerate(root.params) if param.type.holds_floats]
         written = written_parameters(module, root)
         sites, is_plain = add_guide(module, root, inputs)
         if is_reverse:
-            entries = list(add_vjp(module, root, Level.O2, inputs, outputs))
+            entry = add_gradient(module, weighted(module, root), Level.O2, inputs)
         else:
-            entries = [add_jvp(module, root, Level.O2, inputs, outputs)]
-        optimise(module, entries, Level.O2)
-        arrays = [[n for n, p in enumerate(f.params) if p.type.is_array] for f in entries]
-        native = [Entry(f.name, dense, ()) for f, dense in zip(entries, arrays, strict=True)]
+            entry = add_jvp(module, root, Level.O2, inputs, outputs)
+        optimise(module, [entry], Level.O2)
+        entry.attrs.pop("distinct", None)  # the lanes read the same data, which is no misfit
+        native = [Entry(entry.name, [n for n, p in enumerate(entry.params) if p.type.is_array])]
         artifact = compile_module(module, native, Options("2"))
     places = [(site.kind, Diagnostic.at(site.loc, "")) for site in sites]
     described = [(kind, at.file, at.line, at.column, list(at.notes)) for kind, at in places]
-    names = [function.name for function in entries]
-    return Layout(names, arity, twinned, written, len(outputs), described, is_plain), artifact
+    return Layout(entry.name, arity, twinned, written, len(outputs), described, is_plain), artifact

@@ -17,7 +17,7 @@ from adsil.api.slopes.notes import MOST_NOTED, OneSide, remedied
 from adsil.api.slopes.probe import Probe
 from adsil.api.slopes.sides import past_close_decisions
 from adsil.ir.errors import DerivativeError
-from adsil.passes.autodiff.slopes.sites import MARK, ONE_SIDE, REPLAY, TWIN
+from adsil.passes.autodiff.slopes.sites import MARK, ONE_SIDE, REPLAY
 
 if TYPE_CHECKING:
     from adsil.ir.module import Module
@@ -38,8 +38,7 @@ class Remedy:
     def _guided(self) -> Guided:
         hosts: dict[str, Host] = {**dict(self.hosts), MARK: answers.mark}
         for name in re.findall(f'host="{REPLAY}(.*?)"', self.subject):
-            for lane in (name, name + TWIN):
-                hosts[REPLAY + lane] = partial(answers.replayed, lane)
+            hosts[REPLAY + name] = partial(answers.replayed, name)
         return guided(self.subject, self.is_reverse, self.inputs, hosts)
 
     def __call__(self, doubts: float, start: int, stop: int, *given: Any) -> list[Any]:

@@ -38,7 +38,9 @@ class Ray(NamedTuple):
     is_iterated: bool = False  # its values have a loop's tolerance
 
     def at(self, step: float) -> Vector:
-        return self.point + step * self.direction
+        point = step * self.direction
+        point += self.point
+        return point
 
     def unchanged(self) -> Finding:
         return Finding(self.path, _NOWHERE)
@@ -50,7 +52,9 @@ class Ray(NamedTuple):
         self, value: Vector, rate: Vector, epsilon: float, error: Vector | float = 0.0
     ) -> Mask:
         """Whether a value is the point's own, given how fast it changes along the line."""
-        allowed = self.slack * np.nan_to_num(rate, posinf=0.0) + 1e4 * epsilon * np.abs(self.value)
+        allowed = self.slack * np.where(rate < np.inf, rate, 0.0) + 1e4 * epsilon * np.abs(
+            self.value
+        )
         return np.abs(value - self.value) <= allowed + error
 
 
@@ -137,6 +141,7 @@ class _Ladder:
     def restart(self) -> None:
         self._values = [Extrapolation(_RATIO), Extrapolation(_RATIO)]
         self._even, self._any, self._gaps = map(Extrapolation, (_RATIO**2, _RATIO, _RATIO))
+        self._distances = [np.full(len(self._ray.value), np.inf)] * 2
         self._recent: list[tuple[Vector, Vector]] = []
 
     def add(self, step: float, ahead: Run, behind: Run) -> bool:
@@ -144,10 +149,15 @@ class _Ladder:
         probe, ray = self._probe, self._ray
         is_level, is_clear = ~np.isfinite(ray.value), np.ones(len(ray.value), bool)
         levels, is_tight = [], is_clear.copy()
-        for values, run in zip(self._values, (ahead, behind), strict=True):
-            value, error = values.add(run.value)
+        for side, run in enumerate((ahead, behind)):
+            value, error = self._values[side].add(run.value)
+            distance = np.abs(run.value - ray.value)
+            is_closing = distance <= self._distances[side]  # near a pole, the rate excuses anything
+            self._distances[side] = distance
             rate = np.abs(run.value - value) / step
-            levels.append(ray.is_level(value, rate, probe.epsilon, 4 * error))
+            levels.append(
+                ray.is_level(value, rate * is_closing, probe.epsilon, 4 * error * is_closing)
+            )
             is_clear &= error <= probe.accuracy * np.abs(value - ray.value)
             is_clear |= levels[-1]
             is_tight &= error <= 1e-3 * rate * step

@@ -7,8 +7,8 @@ entry for each input. In forward mode both have an entry for each result.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NoReturn
 
 import numpy as np
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from adsil.api.slopes.answers import Replay
 from adsil.api.slopes.guided import Guided
-from adsil.ir.errors import DerivativeError
+from adsil.ir.errors import DerivativeError, diagnostic_of
 from adsil.passes.autodiff.slopes.sites import FIRST_SITE, FUEL, INSIDE, LIVE, TIE_WEIGHT
 
 Vector = NDArray[np.float64]
@@ -40,16 +40,10 @@ _OUTSIDE = "make that call outside and pass its result in, or test adsil.stop_gr
 class Run:
     """What a run gave. `value` is the differentiated lane's, and `twin` the other's."""
 
-    def __init__(
-        self, value: Vector, twin: Vector, log: Vector, kinds: Any, slope: Callable[[], Vector]
-    ) -> None:
-        self.value, self.twin, self._slope = value, twin, slope
+    def __init__(self, value: Vector, twin: Vector, slope: Vector, log: Vector, kinds: Any) -> None:
+        self.value, self.twin, self.slope = value, twin, slope
         self.live, self.inside, self.changes = log[LIVE], log[INSIDE], log[FIRST_SITE:]
         self._kinds = kinds
-
-    @cached_property
-    def slope(self) -> Vector:
-        return self._slope()
 
     def changed(self, kind: str, at_least: float = TIE_WEIGHT) -> bool:
         """Whether a decision of that kind fell otherwise than at the base: with 1, in a band."""
@@ -98,15 +92,19 @@ class Probe:
         return [self.doubted - 1] if self.doubted else list(self.changed_sites)
 
     def derivatives(self, slope: Vector) -> list[Any]:
-        return _shaped(slope, self._path)
+        is_finite = np.isfinite(self.path)
+        return _shaped(
+            slope if is_finite.all() else np.where(is_finite, slope, self.path), self._path
+        )
 
     def scale(self, point: Vector) -> Vector:
         """What a nudge of each input is relative to. A 0 takes after its array, if that is tiny."""
         scale = np.abs(point)
-        scale[~np.isfinite(scale)] = 0.0
+        if not scale.max(initial=0.0) < np.inf:
+            scale[~np.isfinite(scale)] = 0.0
         for part in np.split(scale, np.cumsum(self.sizes)[:-1]):
             largest = part.max(initial=0.0)
-            part[part == 0] = largest if 0 < largest < 1e-3 else 1.0
+            part += (part == 0) * (largest if 0 < largest < 1e-3 else 1.0)
         return scale
 
     def generic(self) -> Vector:
@@ -173,42 +171,36 @@ class Probe:
         fuel: float,
         tangent: Vector | None = None,
     ) -> tuple[Run | None, float]:
-        layout, (forward, *pullback) = self._guided.layout, self._guided.functions
+        layout = self._guided.layout
         log = np.zeros(FIRST_SITE + len(layout.sites))
         log[FUEL] = fuel
-        twins = self._arguments(other, range(layout.arity))
-        args = [*self._arguments(real, layout.written), *(twins[n] for n in layout.twinned)]
+        twins = self._arguments(other)
+        args = [*self._arguments(real), *(twins[n] for n in layout.twinned)]
         seeds = self._seeds if tangent is None else _shaped(tangent, self._inputs)
         if self._replay:
             self._replay.rewind()
         try:
-            results = forward(*args, *controls, log, *(() if pullback else seeds))
+            results = self._guided.function(*args, *controls, log, *seeds)
         except (MemoryError, DerivativeError):
             raise
-        except Exception:  # the user's own, from beyond the edge of the function's domain
+        except Exception as error:  # from beyond the edge of the function's domain
+            if diagnostic_of(error) is None:  # it is not the function's own
+                raise
             if self._replay and self._replay.starved and log[FUEL] > 0:
                 self.changed_sites = dict.fromkeys(np.flatnonzero(log[FIRST_SITE:]).tolist())
                 self.refuse(_UNANSWERED, _OUTSIDE)
             return None, fuel - log[FUEL]
-        count = layout.outputs
+        count = 1 if self.is_reverse else layout.outputs
+        parts = results[:count], results[count : 2 * count], results[2 * count :]
+        value, twin, slope = map(_flat, parts)
+        return Run(value, twin, slope, log, self._kinds), fuel - log[FUEL]
 
-        def slope() -> Vector:
-            return _flat(pullback[0](results[-1], *seeds) if pullback else results[2 * count :])
-
-        value, twin = self._value(results[:count]), self._value(results[count : 2 * count])
-        return Run(value, twin, log, self._kinds, slope), fuel - log[FUEL]
-
-    def _arguments(self, point: Vector, copied: Sequence[int]) -> list[Any]:
-        """No two arrays of a run may overlap, and the caller's own are never written."""
-        inputs = dict(zip(self._guided.inputs, _shaped(point.copy(), self._inputs), strict=True))
-        return [
-            inputs[n]
-            if n in inputs
-            else arg.copy()
-            if n in copied and hasattr(arg, "base")
-            else arg
-            for n, arg in enumerate(self._args)
-        ]
+    def _arguments(self, point: Vector) -> list[Any]:
+        """An array that is written overlaps no other, and is not the caller's own."""
+        args = dict(enumerate(self._args))
+        args |= zip(self._guided.inputs, _shaped(point, self._inputs), strict=True)
+        args |= {n: args[n].copy() for n in self._guided.layout.written}
+        return list(args.values())
 
     def _value(self, outputs: Sequence[Any]) -> Vector:
         flat = _flat(outputs)
@@ -224,11 +216,12 @@ def _generic(size: int) -> Vector:
 
 
 def _dense(value: Any) -> Any:
-    """A copy, since a callback's arrays do not last, and may overlap."""
-    return np.array(value, order="C") if isinstance(value, np.ndarray) else value
+    return np.asarray(value, order="C") if isinstance(value, np.ndarray) else value
 
 
 def _flat(values: Sequence[Any]) -> Vector:
+    if len(values) == 1:
+        return np.asarray(values[0], np.float64).ravel()
     return np.concatenate([np.zeros(0), *map(np.ravel, values)], dtype=np.float64)
 
 

@@ -50,8 +50,9 @@ def _nudging(probe: Probe, chosen: Mask) -> Finding:
     point, generic = probe.point, probe.generic() * chosen
     ray = Ray(point, probe.value, probe.path, generic * probe.scale(point))
     found = _Sides(probe, ray).find()
-    is_tiny = chosen & (np.abs(point) < (_TINY if found.inside else _ABSORBED))
-    if not point[is_tiny].any():
+    bound = _TINY if found.inside else _ABSORBED
+    is_tiny = chosen & (-bound < point) & (point < bound)
+    if not (is_tiny & (point != 0)).any():
         return found
     # Tiny numbers may be a model's own, in metres. They lie in a band only if its arms meet at 0.
     centre = np.where(is_tiny, 0.0, point)
@@ -142,7 +143,11 @@ class _Sides:
         is_defined = np.isfinite(ahead.value + behind.value) | ~np.isfinite(ray.value)
         if not (is_banded or is_iterated) and is_defined.all() and jumps.all():
             return ray.broken()
-        mean = 0.5 * ahead.slope + 0.5 * behind.slope
+        mean = ahead.slope + behind.slope
+        mean *= 0.5
+        is_plain = ray.has_bands and not (is_banded or is_iterated or is_cone or jumps.any())
+        if is_plain and is_defined.all() and np.isfinite(mean).all():  # the commonest case
+            return Finding(mean, jumps)
         is_steep = np.isinf(ahead.slope) | np.isinf(behind.slope)
         is_kept = ~np.isfinite(ray.path) | (is_steep & is_defined)
         if is_defined.all() and not is_cone and (np.isfinite(mean) | is_kept).all():

@@ -64,8 +64,9 @@ class Hints:
             return ['!"llvm.loop.unroll.disable"', '!"llvm.loop.isvectorized", i32 1']
         settings = ['!"llvm.loop.unroll.runtime.disable"']
         # Interleaving hides a sum's latency. Otherwise it only leaves more to the scalar remainder.
-        sums = loop not in self._calling and any(p.type.is_float for p in loop.header.params)
-        count = 1 if not sums else 4 if loop.depth == 1 else 2
+        # Four copies of more than two sums would not fit in the registers.
+        sums = 0 if loop in self._calling else sum(p.type.is_float for p in loop.header.params)
+        count = 1 if not sums else 4 if loop.depth == 1 and sums <= 2 else 2
         settings.append(f'!"llvm.loop.interleave.count", i32 {count}')
         if loop in self._groups:
             settings.append(f'!"llvm.loop.parallel_accesses", {self._groups[loop]}')

@@ -100,7 +100,8 @@ _two_numbers = alike(2, *_NUMBERS, result=I1)
 _two_integers = alike(2, I64, U64)
 
 # `add {reorder}` is a term of a sum whose order is free, and `add {ordered}` of one that is fixed.
-add = _binary("add", "+", "ordered")
+# With `rare` the term is nearly always 0, and is best skipped by a branch.
+add = _binary("add", "+", "ordered", "rare")
 sub = _binary("sub", "-")
 mul = _binary("mul", "*")
 neg = _unary("neg", "-{0}", "fneg {t} {0}", "sub nsw {t} 0, {0}")
@@ -124,7 +125,8 @@ min_ = Op("min", alike(2, *_NUMBERS), evaluate=lambda a, b: b if b < a or b != b
 max_ = Op("max", alike(2, *_NUMBERS), evaluate=lambda a, b: b if b > a or b != b else a)
 
 # With `once`, a pullback is given the outcome, and does not compare again.
-_COMPARISON = {"predicate": one_of(*PREDICATES), **flags("once")}
+# With `running`, one operand is a loop's best so far, of which only the last is used.
+_COMPARISON = {"predicate": one_of(*PREDICATES), **flags("once", "running")}
 cmp = Op("cmp", _compare, attributes=_COMPARISON, differentiable=False)
 select = Op("select", _select, python="{1} if {0} else {2}")
 copy = Op("copy", alike(1, *SCALARS), cost=0, python="{0}")

@@ -6,9 +6,11 @@ gives both, after its own results.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Container, Mapping
 
 from adsil.ir import ops
+from adsil.ir.analysis.loops import Loop
 from adsil.ir.analysis.reach import reaching
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Function, Instruction, Value, const
@@ -19,11 +21,12 @@ from adsil.passes.autodiff.slopes.convergence import Test, convergence_tests, wa
 from adsil.passes.autodiff.slopes.decisions import Reader
 from adsil.passes.autodiff.slopes.dependence import Dependence, entered, reach
 from adsil.passes.autodiff.slopes.formulas import (
+    FALSE,
+    TRUE,
     Editor,
     both,
     choose,
     detached,
-    either,
     larger,
     load,
     negated,
@@ -115,10 +118,17 @@ class _Counter:
         code = list(function.instructions())
         own = [instruction for instruction in code if instruction in watched]
         tests: Mapping[Instruction, Test] = convergence_tests(function, self._dependence)
+        loops = self._dependence.loops[function]
         self._pins.add_flags(editor, (value for decision in own for value in decision.operands))
+        for is_loose in self._pins.loose_zeros(editor):
+            self._add(0, choose(is_loose, 1.0, 0.0))
         for decision in own:
+            loop = loops.loop_of[loops.block_of[decision.result]]
+            best = [value for value in decision.operands if value in loop.header.params]
             if decision in tests:
                 self._watch_convergence(decision, tests[decision])
+            elif "running" in decision.attrs and len(best) == len(loop.exits) == 1:
+                self._watch_running(decision, loop, best[0])
             else:
                 self._watch(decision)
         for instruction in code:
@@ -137,9 +147,9 @@ class _Counter:
         for block in function.blocks:
             block.instructions = [i for i in block.instructions if not is_spent(i)]
 
-    def _add(self, kind: int, count: Term) -> None:
+    def _add(self, kind: int, count: Term, **flags: bool) -> None:
         total = load(count.builder, self._counts[kind])
-        added = count.builder.op(ops.add, total.value, count.value, reorder=True)
+        added = count.builder.op(ops.add, total.value, count.value, reorder=True, **flags)
         store(self._counts[kind], Term(count.builder, added))
 
     def _add_callee(self, call: Instruction) -> None:
@@ -161,16 +171,33 @@ class _Counter:
         elif decision.op is not ops.cmp:  # a floor under what has all but vanished is no shortcut
             is_close = read(band.subject).compare("eq", 0.0)
         elif band.gauges:
-            is_close = either(decisions.is_tied(decision, read), band.holds(read))
+            is_close = band.holds_or_ties(read)
         else:
             is_close = band.holds(read)
         is_free = negated(self._pins.all_pinned(builder, operands))
-        self._add(0, choose(both(is_close, is_free), 1.0, 0.0))
+        if is_free.value is TRUE:
+            self._add(0, choose(is_close, 1.0, 0.0), rare=True)
+        else:
+            self._add(0, choose(both(is_close, is_free), 1.0, 0.0))
+
+    def _watch_running(self, comparison: Instruction, loop: Loop, best: Value) -> None:
+        """Only a tie for the first place matters."""
+        editor, (a, b) = self._editor, comparison.operands
+        untied = const(math.nan, a.type)
+        level = editor.variable(untied)
+        store(level, Term(editor.before(loop.entries[0][0].terminator), untied))
+        builder = editor.after(comparison)
+        read, is_free = _reader(builder), negated(self._pins.all_pinned(builder, (a, b)))
+        is_tied = both(read(a).compare("eq", read(b)), is_free)
+        store(level, choose(is_tied, read(best), load(builder, level)))
+        builder = editor.before(loop.exits[0][1].block.terminator)
+        is_close = load(builder, level).compare("eq", _reader(builder)(best))
+        self._add(0, choose(is_close, 1.0, 0.0))
 
     def _watch_convergence(self, comparison: Instruction, test: Test) -> None:
         """Keeps the size of the error in each iteration, and judges them as the loop ends."""
         editor, loop, (a, b) = self._editor, test.loop, comparison.operands
-        unseen = const(_UNSEEN, a.type)
+        loops, unseen = self._dependence.loops[self._function], const(_UNSEEN, a.type)
         variables = [editor.variable(unseen) for _ in range(6)]
         peak, earlier, previous, last, old_tolerance, tolerance = variables
 
@@ -195,7 +222,9 @@ class _Counter:
 
         for _, edge in loop.exits:
             builder = editor.before(edge.block.terminator)
-            is_late = load(builder, last).compare("lt", 0.0)  # a flag has kept the outcome
+            is_late = Term(builder, FALSE)  # a flag has kept the outcome for the next iteration
+            if not loops.flow.dominates(loops.block_of[comparison.result], edge.block):
+                is_late = load(builder, last).compare("lt", 0.0)
             top, before, error, width = (
                 choose(is_late, load(builder, old), load(builder, new))
                 for old, new in (
@@ -206,7 +235,9 @@ class _Counter:
                 )
             )
             is_close = error.compare("ge", 0.0) & error.compare("le", width)
-            if not test.lags:
+            if test.is_newton:
+                is_close &= top.compare("le", width)
+            elif not test.lags:
                 is_close &= negated(was_gradual(top, before, error, width))
             self._add(0, choose(is_close, 1.0, 0.0))
 

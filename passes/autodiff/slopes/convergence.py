@@ -6,14 +6,14 @@ above the tolerance, its derivative has come down with it, and there is nothing 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loop, Loops
 from adsil.ir.module import Block, Function, Instruction, Value
 from adsil.passes.autodiff.slopes.decisions import Band, band_of, is_decision
-from adsil.passes.autodiff.slopes.dependence import Dependence
+from adsil.passes.autodiff.slopes.dependence import Dependence, reach
 from adsil.passes.autodiff.slopes.formulas import FALSE, TRUE, larger, literal, made_by, uncopied
 from adsil.passes.autodiff.terms import Term
 
@@ -25,6 +25,7 @@ class Test(NamedTuple):
     loop: Loop
     band: Band | None  # None for a test of equality
     lags: bool  # its derivative converges more slowly than its value
+    is_newton: bool  # it tests a Newton step that is then taken, and so mends the derivative too
 
 
 def convergence_tests(function: Function, dependence: Dependence) -> dict[Instruction, Test]:
@@ -34,19 +35,19 @@ def convergence_tests(function: Function, dependence: Dependence) -> dict[Instru
             if comparison in found or not is_decision(comparison, dependence):
                 continue
             band = band_of(comparison, dependence, WIDEST_TOLERANCE)
-            if _is_small(comparison, band, leaves_if) and _is_iterated(
-                comparison, loops, loop, dependence
-            ):
-                found[comparison] = Test(loop, band, _is_krylov(loops, loop, dependence))
+            is_small = _is_small(comparison, band, leaves_if)
+            if is_small and _is_iterated(comparison.operands, loops, loop, dependence):
+                lags = _is_krylov(loops, loop, dependence)
+                is_newton = band is not None and _is_step_taken(band, loops, loop, dependence)
+                found[comparison] = Test(loop, band, lags, is_newton and not lags)
     return found
 
 
 def was_gradual(peak: Term, previous: Term, last: Term, tolerance: Term) -> Term:
     """Whether the errors fell far enough, and the last fall was no faster than Newton's."""
     enough = larger(tolerance * 100.0, _ACCURACY)
-    fall = previous / peak
-    is_quadratic = (previous * previous).compare("le", tolerance * 100.0)
-    is_gentle = (fall * fall).compare("le", larger(tolerance * 1e4, 1e-12)) | is_quadratic
+    gentle = larger(peak * peak * larger(tolerance * 1e4, 1e-12), tolerance * 100.0)
+    is_gentle = (previous * previous).compare("le", gentle)
     return peak.compare("gt", tolerance) & last.compare("le", peak * enough) & is_gentle
 
 
@@ -91,11 +92,11 @@ def _is_small(comparison: Instruction, band: Band | None, outcome: bool) -> bool
     return is_below and literal(band.centre) == 0
 
 
-def _is_iterated(comparison: Instruction, loops: Loops, loop: Loop, dependence: Dependence) -> bool:
+def _is_iterated(values: Sequence[Value], loops: Loops, loop: Loop, dependence: Dependence) -> bool:
     """Whether what is tested comes from earlier iterations, and is not just the next datum."""
     aliasing = dependence.aliasing
     written = {r for b in loops.blocks(loop) for i in b.instructions for r in aliasing.writes(i)}
-    pending, seen = list(comparison.operands), set(comparison.operands)
+    pending, seen = list(values), set(values)
     while pending:
         value = pending.pop()
         if not dependence.moves(value):
@@ -109,6 +110,35 @@ def _is_iterated(comparison: Instruction, loops: Loops, loop: Loop, dependence: 
         pending += set(sources) - seen
         seen.update(sources)
     return False
+
+
+def _is_step_taken(band: Band, loops: Loops, loop: Loop, dependence: Dependence) -> bool:
+    """Whether what is tested is a quotient by the current slope, and is part of the result."""
+    step = _behind(band.subject, ops.abs_)
+    carried = dict(zip(loop.header.params, loop.latches[0][1].args, strict=True))
+    is_late = step in carried
+    step = _behind(_behind(carried.get(step, step), ops.abs_), ops.neg)
+    if change := made_by(step, ops.sub):  # new - old, where new = old - step
+        new, old = map(uncopied, change.operands[:: -1 if change.operands[0] in carried else 1])
+        update = made_by(new, ops.add, ops.sub)
+        step = update.operands[1] if update and uncopied(update.operands[0]) is old else step
+    ratio = made_by(step, ops.div)
+    if ratio is None or not _is_iterated(ratio.operands[1:], loops, loop, dependence):
+        return False
+    later = dependence.smooth.later
+    taken = reach([ratio.result], later, stop=carried)
+    leaving = (node for node in taken if is_late or node not in carried)
+    return any(
+        user in dependence.differentiated
+        and (not isinstance(user, Value) or loops.is_invariant(user, loop))
+        for node in leaving
+        for user in later.get(node, ())
+    )
+
+
+def _behind(value: Value, op: ops.Op) -> Value:
+    made = made_by(value, op)
+    return uncopied(made.operands[0] if made else value)
 
 
 def incoming(loops: Loops, param: Value) -> list[Value]:

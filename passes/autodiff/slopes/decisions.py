@@ -62,6 +62,12 @@ class Band(NamedTuple):
     def holds(self, read: Reader) -> Term:
         return self.distance(read).compare("le", self.width(read))
 
+    def holds_or_ties(self, read: Reader) -> Term:
+        """For a band round 0, in a form of which little varies in a loop."""
+        width = self.width(read)
+        centre = choose(width.compare("ge", 0.0), 0.0, read(self.bound))
+        return size(read(self.subject) - centre).compare("le", larger(width, 0.0))
+
     def _centred(self, read: Reader, value: Value) -> Term:
         return read(value) if literal(self.centre) == 0 else read(value) - read(self.centre)
 

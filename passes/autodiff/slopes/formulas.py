@@ -28,10 +28,14 @@ def detached(number: Term) -> Term:
 
 
 def negated(condition: Term) -> Term:
+    if condition.value in (TRUE, FALSE):
+        return Term(condition.builder, const(condition.value is FALSE))
     return condition.apply(ops.not_, condition)
 
 
 def both(a: Term, b: Term) -> Term:
+    if FALSE in (a.value, b.value):
+        return Term(a.builder, FALSE)
     return b if a.value is TRUE else a if b.value is TRUE else a & b
 
 

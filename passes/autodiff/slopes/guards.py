@@ -11,6 +11,7 @@ from __future__ import annotations
 import hashlib
 import math
 from collections.abc import Callable, Sequence
+from itertools import compress
 
 from adsil.ir import ops
 from adsil.ir.analysis.memory import written_parameters
@@ -150,10 +151,14 @@ class Guard:
             message = "a sparsity pattern cannot follow this search: use jacfwd, or a bisection"
             self._refuse(builder, builder.cmp("ge", counts[1], 1.0), message)
 
+        is_inner = Slope.INNER in self._slope
+        in_place = mode == "reverse" and not is_inner
+
         def remedy() -> list[Value]:
             name = f"{mode} {watched.request.inputs} {watched.subject}"
             start, stop, *numbers = given()
-            numbers = [lanes.gathered(builder, value, axes) for value in (*numbers, *path)]
+            numbers += [_copied(builder, value) for value in path] if in_place else path
+            numbers = [lanes.gathered(builder, value, axes) for value in numbers]
             slopes = builder.emit(
                 ops.callback,
                 counts[1],
@@ -166,12 +171,30 @@ class Guard:
                 subject=watched.subject,
                 inputs=tuple(watched.request.inputs),
             ).results
-            return [
-                _replaced(builder, old, lanes.own_part(builder, new, old, axes))
+            pairs = [
+                (old, lanes.own_part(builder, new, old, axes))
                 for old, new in zip(path, slopes, strict=True)
             ]
+            return [_replaced(builder, old, new) if is_inner else new for old, new in pairs]
 
-        return _if(builder, _rings(builder, counts), remedy, path) if path else []
+        # Where it can, an array keeps its memory, which the loop passes then know all about.
+        kept = [in_place and value.type.is_array for value in path]
+
+        def remedy_in_place() -> list[Value]:
+            slopes = remedy()
+            for old, new in compress(zip(path, slopes, strict=True), kept):
+                arrays.transfer(builder, ops.set_, old, new)
+            return others(slopes)
+
+        def others(values: list[Value]) -> list[Value]:
+            return [value for value, is_kept in zip(values, kept, strict=True) if not is_kept]
+
+        if not path:
+            return []
+        joined = iter(_if(builder, _rings(builder, counts), remedy_in_place, others(path)))
+        return [
+            value if is_kept else next(joined) for value, is_kept in zip(path, kept, strict=True)
+        ]
 
 
 def _rings(builder: Builder, counts: Sequence[Value]) -> Value:

@@ -12,12 +12,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from adsil.ir import ops
 from adsil.ir.analysis.cfg import reverse_postorder
+from adsil.ir.build import arrays
 from adsil.ir.build.builder import Builder
 from adsil.ir.build.normalise import normalise
+from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Function, Instruction, Module, Value, const
 from adsil.ir.source import Location
 from adsil.ir.types import F64, I1, TAPE, Type, array_type
@@ -45,7 +48,6 @@ from adsil.passes.autodiff.slopes.sites import (
     REPLAY,
     SERIAL,
     TIE_WEIGHT,
-    TWIN,
 )
 from adsil.passes.autodiff.terms import Term
 
@@ -88,6 +90,31 @@ def add_guide(module: Module, root: Function, inputs: Sequence[int]) -> tuple[li
     for guide in guides:
         guide.rewrite()
     return sites, is_plain
+
+
+def weighted(module: Module, guided: Function) -> Function:
+    """With a cotangent for each result as well, it gives the weighted sum for each lane."""
+    count = len(guided.result_types) // 2
+    seeds = map(Value, guided.result_types[:count])
+    builder = wrapper(module, guided, "weighted", [*guided.params, *seeds])
+    builder.function.attrs["distinct"] = True
+    args = builder.function.params
+    results = builder.call(guided, args[:-count])
+
+    def total(outputs: Sequence[Value]) -> Value:
+        sum = builder.new_array(F64, [])
+        for pair in zip(outputs, args[-count:], strict=True):
+            shape = builder.shape(pair[0]) if pair[0].type.is_array else []
+            builder.for_each(shape, partial(add_term, sum, pair))
+        return builder.read(sum)
+
+    def add_term(sum: Value, pair: Sequence[Value], index: list[Value]) -> None:
+        numbers = (builder.read(v, *index) if v.type.is_array else v for v in pair)
+        result, seed = (Term(builder, builder.convert(number, F64)) for number in numbers)
+        term = choose(seed.compare("eq", 0.0), 0.0, result * seed)
+        builder.write(sum, term.value, op=ops.accumulate)
+
+    return finish(builder, [total(results[:count]), total(results[count:])])
 
 
 def _overrides_derivative(instruction: Instruction, dependence: Dependence) -> bool:
@@ -143,11 +170,13 @@ class _Guide:
                 edge.args += self._twins_of(edge.args)
             if last.op is ops.return_:
                 last.operands += self._twins_of(last.operands)
-            block.instructions.append(last)
+            builder.block.instructions.append(last)
         function.result_types += list(filter(_is_twinned, function.result_types))
         function.substitute(self._replaced)
 
     def _twin(self, value: Value) -> Value:
+        if value.type.is_float and not self._dependence.moves(value):
+            return value
         return self._twins.get(value, value)
 
     def _twins_of(self, values: Sequence[Value]) -> list[Value]:
@@ -209,13 +238,15 @@ class _Guide:
         op, builder, attrs = instruction.op, self._builder, instruction.attrs
         builder.block.instructions.append(instruction)
         changed = [*instruction.results, *(instruction.operands[n] for n in op.writes)]
-        if any(_is_twinned(value.type) for value in changed):
+        moving = [value for value in changed if self._dependence.moves(value)]
+        has_tape = any(value.type is TAPE for value in (*changed, *instruction.operands))
+        if op is ops.callback and attrs["host"].startswith(REPLAY):  # it answers once
+            self._twins |= {v: arrays.copy_of(builder, v) for v in moving if v.type.is_array}
+        elif any(_is_twinned(value.type) for value in (changed if has_tape else moving)):
             # A twin tape is addressed from the real one's positions, so its growth looks unused.
             attrs = {key: value for key, value in attrs.items() if key != "record"}
             if "field" in attrs:
                 attrs["field"] = self._fields[attrs["field"]]
-            if op is ops.callback and attrs["host"].startswith(REPLAY):
-                attrs["host"] += TWIN
             twin = builder.emit(op, *map(self._twin, instruction.operands), **attrs)
             pairs = zip(instruction.results, twin.results, strict=True)
             self._twins.update(pair for pair in pairs if _is_twinned(pair[0].type))
@@ -282,7 +313,8 @@ class _Guide:
         if band is not None:
             is_in_band = both(self._term(self._controls.has_bands), band.holds(base))
             has_moved = base(band.subject).compare("ne", nudged(band.subject))
-            self._note(INSIDE, choose(is_in_band & has_moved & band.holds(nudged), 1.0, 0.0))
+            if decision not in self._tests:  # a loop always ends inside its band
+                self._note(INSIDE, choose(is_in_band & has_moved & band.holds(nudged), 1.0, 0.0))
         usual, guided = (read(a).compare(predicate, read(b)) for read in (base, nudged))
         margins = [read(a) - read(b) for read in (base, nudged)]
         if decisions.tested_for_nan(decision) is not None:

@@ -3,13 +3,17 @@
 An empty store is one: `max(store - demand, 0)` when the 0 has won. A tie between pinned numbers
 needs no remedy, and a simulation may meet it at every step. So each number that may be pinned
 gets a flag that says whether it is. A flag that is false is always safe.
+
+Memory has no flags. A 0 that is read from it counts as pinned, and storing any other 0 there rings
+the alarm.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from functools import reduce
+from itertools import permutations
 
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loop
@@ -17,15 +21,18 @@ from adsil.ir.build.builder import Builder
 from adsil.ir.module import Function, Instruction, Value
 from adsil.ir.types import I1
 from adsil.passes.autodiff.slopes.convergence import incoming
-from adsil.passes.autodiff.slopes.dependence import Dependence
+from adsil.passes.autodiff.slopes.dependence import Dependence, Node
 from adsil.passes.autodiff.slopes.formulas import (
     FALSE,
     TRUE,
     Editor,
     both,
     choose,
+    detached,
     either,
     literal,
+    made_by,
+    negated,
     uncopied,
 )
 from adsil.passes.autodiff.terms import Term
@@ -47,6 +54,8 @@ class Pins:
             while loop.parent and loop not in self._deciding_loops:
                 self._deciding_loops.add(loop)
                 loop = loop.parent
+        self._aliasing, self._stores = dependence.aliasing, _private_stores(function, dependence)
+        self._trusted: dict[Instruction, None] = {}  # stores to memory whose zeros count as pinned
         self._possible: set[Value] = set()
         self._flags: dict[Value, Value] = {}
         self._find_possible(v for decision in decisions for v in decision.operands)
@@ -81,16 +90,34 @@ class Pins:
                 builder = editor.before(source.terminator)
                 edge.args.append(self.flag(builder, edge.args[position]).value)
 
+    def loose_zeros(self, editor: Editor) -> Iterator[Term]:
+        """After `add_flags`: at each store that it relies on, whether a 0 is not pinned."""
+        for store in self._trusted:
+            builder, value = editor.after(store), store.operands[-1]
+            if self._moves(value):
+                is_zero = detached(Term(builder, value)).compare("eq", 0.0)
+                yield both(is_zero, negated(self.flag(builder, value)))
+
+    def _stores_behind(self, read: Instruction) -> list[Instruction]:
+        return self._stores.get(self._aliasing.accessed(read), [])
+
     def _sources(self, value: Value) -> list[Value]:
         """The floats that a value's flag is made from. None, if it has no flag."""
         if made := value.definition:
+            if made.op is ops.get:
+                return [store.operands[-1] for store in self._stores_behind(made)]
             floats = [operand for operand in made.operands if operand.type.is_float]
             return floats if made.op.is_pure and made.op is not ops.inner_input else []
         block = self._loops.block_of[value]
         loop = self._loops.loop_of[block]
         if loop.header is block and loop not in self._deciding_loops:
             return []
-        return incoming(self._loops, value)
+        if not loop.parent and len(self._loops.flow.incoming[block]) > 1 and self._deciding_loops:
+            return []  # most likely what was hoisted out of a loop, and 0 if that never runs
+        sources = incoming(self._loops, value)
+        extrema = filter(None, (made_by(source, ops.min_, ops.max_) for source in sources))
+        # A flag would keep a running maximum from being vectorised.
+        return [] if any(value in extremum.operands for extremum in extrema) else sources
 
     def _find_possible(self, starts: Iterable[Value]) -> None:
         users: dict[Value, list[Value]] = defaultdict(list)
@@ -112,29 +139,39 @@ class Pins:
         made, sources = value.definition, self._sources(value)
         if not sources:
             return False
+        if made is not None and made.op is ops.get:
+            return not self._possible.isdisjoint(sources)
         if made is None or made.op in _PICKING:
             return any(map(self.may_be_pinned, sources))
         absorbing = _absorbing(made)
         if any(self.may_be_pinned(v) and not literal(v) for v in absorbing):
             return True
-        return self._may_cancel(made) or all(map(self.may_be_pinned, sources))
+        rest = self._left_over(made)
+        return all(map(self.may_be_pinned, sources if rest is None else rest))
 
-    def _may_cancel(self, instruction: Instruction) -> bool:
-        """Whether it takes from a number what may be that very number: `s - min(s, demand)`."""
+    def _left_over(self, instruction: Instruction) -> list[Value] | None:
+        """What remains, if it takes from a sum what may be a term of it: `s - min(s, demand)`."""
         if instruction.op is not ops.sub:
-            return False
+            return None
         whole, part = map(uncopied, instruction.operands)
         if not self._moves(part):
-            return False
+            return None
         if part.definition is None:  # a loop's own parameter holds an earlier iteration's number
             block = self._loops.block_of[part]
             is_picked = self._loops.loop_of[block].header is not block
         else:
             is_picked = part.definition.op in _PICKING
-        return is_picked and whole in map(uncopied, self._sources(part))
+        options = [uncopied(option) for option in self._sources(part)] if is_picked else []
+        if whole in options:
+            return []
+        terms = total.operands if (total := made_by(whole, ops.add)) else []
+        return next(([b] for a, b in permutations(terms, 2) if uncopied(a) in options), None)
 
     def _flag_of(self, builder: Builder, instruction: Instruction) -> Term:
         op, operands = instruction.op, instruction.operands
+        if op is ops.get:
+            self._trusted |= dict.fromkeys(self._stores_behind(instruction))
+            return Term(builder, instruction.result).compare("eq", 0.0)
         if op is ops.select:
             arms = (self.flag(builder, arm) for arm in operands[1:])
             return choose(Term(builder, operands[0]), *arms)
@@ -148,9 +185,28 @@ class Pins:
             if self.may_be_pinned(value) and not literal(value):
                 is_zero = Term(builder, value).compare("eq", 0.0)
                 flag = either(flag, both(self.flag(builder, value), is_zero))
-        if self._may_cancel(instruction):  # if the other option is equal too, that is a tie itself
-            flag = either(flag, Term(builder, builder.cmp("eq", *operands)))
+        if (rest := self._left_over(instruction)) is not None:
+            cancels = Term(builder, builder.cmp("eq", *operands))
+            for term in rest:
+                cancels &= both(self.flag(builder, term), Term(builder, term).compare("eq", 0.0))
+            if kink := made_by(operands[1], ops.min_, ops.max_):  # whose tie may have no watch
+                cancels &= Term(builder, builder.cmp("ne", *kink.operands))
+            flag = either(flag, cancels)
         return flag
+
+
+def _private_stores(function: Function, dependence: Dependence) -> dict[Node, list[Instruction]]:
+    """The stores to each region of memory that is made here, and that nothing else can write."""
+    stores: dict[Node, list[Instruction]] = defaultdict(list)
+    shared = list(function.params)
+    for instruction in function.instructions():
+        op, values = instruction.op, [*instruction.operands, *instruction.results]
+        if op in (ops.get, ops.set_) and values[0].type.is_array:
+            stores[dependence.node(values[0])] += [instruction] if op is ops.set_ else []
+        elif not (op.is_debug or op.is_view or op in (ops.len_, ops.alloc_array)):
+            shared += values
+    regions = {dependence.node(value) for value in shared if value.type.is_memory}
+    return {region: found for region, found in stores.items() if region not in regions}
 
 
 def _absorbing(instruction: Instruction) -> list[Value]:

@@ -12,5 +12,4 @@ TIE_WEIGHT = 2.0**-32
 
 MARK = "mark answers"  # the host that marks the log of Python's answers
 REPLAY = "replay "  # in front of a host's name: the same answers again, with no effects
-TWIN = " twin"  # after that name: for the guide's second lane
 ONE_SIDE = "one side "  # in front of the function that it warns about

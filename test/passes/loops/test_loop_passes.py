@@ -46,13 +46,13 @@ def largest(x):
 
 
 @pytest.mark.parametrize("size", [1, 2, TILE - 1, TILE, TILE + 1, 3 * TILE + 5])
-def test_the_first_of_equal_maxima_gets_the_derivative(size):
+def test_equal_maxima_share_the_derivative(size):
     for place in {0, size // 2, size - 1}:
         x = np.zeros(size)
         x[place] = x[-1] = 1.0
         value, gradient = adsil.value_and_grad(largest)(x)
         assert value == 1.0
-        np.testing.assert_array_equal(gradient, np.arange(size) == place)
+        np.testing.assert_array_equal(gradient, x / x.sum())
 
 
 def test_a_nan_in_any_tile_is_the_maximum():

@@ -1,0 +1,132 @@
+"""Smooth functions whose path has another slope, and kinks and jumps that must stay quiet."""
+
+import math
+import runpy
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from support import disguises, random_slopes
+
+import adsil
+from adsil.api.slopes.host import Remedy
+
+
+@pytest.mark.parametrize("f", disguises.SMOOTH, ids=lambda f: f.__name__)
+def test_a_disguise_keeps_the_slope(f):
+    gradient = adsil.grad(f)
+    for point in (0.0, 1.0, -0.3):
+        wanted = complex(disguises.SMOOTH[f](point + 1e-30j)).imag * 1e30
+        assert gradient(point) == pytest.approx(wanted, rel=1e-6, abs=1e-9)
+
+
+@pytest.mark.parametrize(("seed", "mode"), list(enumerate(random_slopes.MODES)))
+def test_random_disguises(seed, mode, tmp_path):
+    program, file = random_slopes.generate(seed, depth=1), tmp_path / "disguised.py"
+    file.write_text(program.source)
+    verdicts = random_slopes.verdicts(program, runpy.run_path(str(file))["f"], mode)
+    assert [evidence for verdict, evidence in verdicts if verdict != "right"] == []
+
+
+def matern(x):
+    r = math.sqrt(5) * np.linalg.norm(x)
+    return (1 + r + r * r / 3) * np.exp(-r)
+
+
+def test_curvature_through_a_length():
+    assert_allclose(adsil.hessian(matern)(np.zeros(2)), -5 / 3 * np.eye(2), atol=1e-6)
+
+
+def test_conjugate_gradients_that_stop_at_once():
+    matrix = np.array([[4.0, 1.0], [1.0, 3.0]])
+
+    def solved(load):
+        x, residual, direction = np.zeros(2), load.copy(), load.copy()
+        while residual @ residual > 1e-26:
+            image, before = matrix @ direction, residual @ residual
+            step = before / (direction @ image)
+            x, residual = x + step * direction, residual - step * image
+            direction = residual + (residual @ residual) / before * direction
+        return x[0]
+
+    assert_allclose(adsil.grad(solved)(np.zeros(2)), [3 / 11, -1 / 11], rtol=1e-6)
+
+
+def test_a_shortcut_beside_a_true_kink():
+    def f(x):
+        return disguises.small_angle(x) + max(x, 0.0)
+
+    assert adsil.grad(f)(0.0) == pytest.approx(1.5)
+
+
+def test_where_there_is_no_derivative():
+    def f(x):
+        kinks = [x[0] if x[0] > 0 else 0.0, np.max(x[1:3]), np.linalg.norm(x[3:5])]
+        jumps = [math.floor(x[5]) * x[5], 3 * x[6] if x[6] >= 1.0 else x[6] - 5.0]
+        edges = [x[7] * math.log(x[7]) if x[7] > 0 else 0.0, 1 / x[8] if x[8] else 0.0]
+        return sum(kinks) + sum(jumps) + sum(edges)
+
+    found = adsil.grad(f)(np.array([0.0, 2.0, 2.0, 0.0, 0.0, 1.0, 1.0, 0.0, 0.0]))
+    assert_allclose(found, [0.5, 0.5, 0.5, 0, 0, 1, 3, 0, 0], atol=1e-9)
+
+
+def test_values_near_a_kink_keep_their_own_side():
+    x = np.random.default_rng(0).normal(size=10_000)
+    x[::100], x[1::100], x[2::100] = 0.0, 1e-14, -1e-7
+    found = adsil.grad(lambda x: np.sum(np.where(x > 0, x, 0.0)))(x)
+    assert_allclose(found, (np.sign(x) + 1) / 2, rtol=0, atol=0)
+
+
+def test_a_test_of_stop_gradient_is_taken_as_it_falls():
+    assert adsil.grad(lambda x: 3 * x if adsil.stop_gradient(x) == 0 else x)(0.0) == 3.0
+
+
+def landing_time(height, tolerance):
+    t, speed, dt = 0.0, 0.0, 0.1
+    while dt > tolerance:
+        lower = height + dt * speed - 5.0 * dt * dt
+        if lower < 0.0:
+            dt *= 0.5
+        else:
+            t, height, speed = t + dt, lower, speed - 10.0 * dt
+    return t
+
+
+def test_an_event_is_right_or_refused_at_its_line():
+    gradient = adsil.grad(landing_time)
+    assert gradient(7.0, 1e-13) == pytest.approx(1 / math.sqrt(140.0), rel=1e-6)
+    with pytest.raises(adsil.DerivativeError, match="Newton step") as caught:
+        gradient(7.0, 1e-4)
+    assert "if lower < 0.0" in str(caught.value)
+
+
+def reservoir(gain, rain):
+    store = total = 0.0
+    for amount in rain:
+        store = max(store + gain * amount - 1.5, 0.0)
+        flow = min(store, 0.1 * store * store)
+        store, total = store - flow, total + flow
+    return total
+
+
+def orbits(gain, anomalies):
+    total = 0.0
+    for mean in anomalies:
+        angle, step = mean, 1.0
+        while abs(step) > 1e-12:
+            step = (angle - gain * math.sin(angle) - mean) / (1.0 - gain * math.cos(angle))
+            angle -= step
+        total += angle
+    return total
+
+
+def pooled(gain, values):
+    return np.max(gain * values) + disguises.bisection(gain)
+
+
+@pytest.mark.parametrize(("f", "gain"), [(reservoir, 1.1), (orbits, 1e-4), (pooled, 0.7)])
+def test_ordinary_calls_need_no_remedy(f, gain, monkeypatch):
+    monkeypatch.setattr(Remedy, "__call__", lambda *_: pytest.fail("the remedy ran"))
+    data = np.array([0.0, 0.0, 4.0, 0.0, 0.0, 0.0, 3.0, 0.0])
+    wanted = (f(gain + 1e-5, data) - f(gain - 1e-5, data)) / 2e-5
+    assert adsil.grad(f)(gain, data) == pytest.approx(wanted, rel=1e-6)
