@@ -164,3 +164,9 @@ def expm(A: Array) -> Array:
     for _ in range(squarings):
         result = result @ result
     return result
+
+
+@replaces(linalg.pinv)
+def pinv(a: Array, *, rtol: Any = None, check_finite: bool = True) -> Array:
+    a = _finite(a, check_finite)
+    return np.linalg.pinv(a, max(a.shape[-2:]) * np.finfo(a.dtype).eps if rtol is None else rtol)
