@@ -26,6 +26,7 @@ class CallState:
     def __init__(self, can_rerun: bool = True) -> None:
         self.can_rerun = can_rerun
         self.objects: dict[int, Any] = {}
+        self.kept: deque[tuple[Any, Any]] = deque(maxlen=16)  # copies: as given, and as they are
         self.has_acted = False
         self.delivered = 0  # the prints and taps that this run has come to
         self.learnt: list[Callable[[], None]] = []  # each takes a lesson back

@@ -13,7 +13,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property, partial
 from types import CellType, CodeType, FunctionType, MethodType
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -26,6 +26,9 @@ from adsil.runtime.variants import Outdated
 MAX_OUTCOMES = 16
 MAX_TUPLE = 32  # a longer one stays in Python
 _SITES_KEPT = 100_000
+_CHANGED_LATER = (
+    "this changes a list or an array that an earlier call in Python kept, which was only a copy"
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Outcome:
     changed: tuple[int, ...] = ()
     raised: bool = False
     read_only: bool = False  # its arrays belong to somebody else
+    kept: tuple[int, ...] = ()  # the arguments, copies, that its result may go on using
 
     @property
     def leaves(self) -> list[treedefs.Leaf]:
@@ -91,10 +95,15 @@ def perform(
     hold: Callable[[Any], Any],
     catches: bool = False,
     uses_result: bool = True,
+    keep: Callable[[Any], object] | None = None,
 ) -> tuple[Outcome, list[Any]]:
-    """Make the call that is defined as (function, arguments, keywords) over flat values."""
+    """Make the call that is defined as (function, arguments, keywords) over flat values.
+
+    `keep` is given each copy of an argument that Python still refers to afterwards.
+    """
     function, given, keywords = assemble(call, iter(values))
     count, raised = len(given) - len(keywords), False
+    references = list(map(sys.getrefcount, given))
     try:
         parts = [function(*given[:count], **dict(zip(keywords, given[count:], strict=True)))]
     except Exception as error:
@@ -103,23 +112,34 @@ def perform(
         parts, raised = [(error, str(error))], True
     if not (uses_result or raised):
         parts = [None]
+    kept: tuple[int, ...] = ()
+    if keep and not raised:
+        now = list(map(sys.getrefcount, given))
+        kept = tuple(n for n in _copied(call) if now[n] > references[n])
+        for position in kept:
+            keep(given[position])
     changed = _changed(call, values, given)
     parts += [_private(given[position]) for position in changed]
     del given
     describer = Describer(hold)
     parts.reverse()
     definition = treedefs.tuple_of([describer.describe(parts) for _ in range(len(parts))])
-    return Outcome(definition, changed, raised, describer.read_only), describer.leaves
+    outcome = Outcome(definition, changed, raised, describer.read_only, kept * uses_result)
+    return outcome, describer.leaves
 
 
 def _private(argument: Any) -> Any:
     return argument.copy() if isinstance(argument, np.ndarray) else argument
 
 
+def _copied(call: TreeDef) -> list[int]:
+    definitions = treedefs.children(treedefs.children(call)[1])
+    return [n for n, definition in enumerate(definitions) if _is_mutable_copy(definition)]
+
+
 def _changed(call: TreeDef, values: Sequence[Any], given: Sequence[Any]) -> tuple[int, ...]:
     """The positions of the arguments, copies of compiled code's own, that the call has changed."""
-    definitions = treedefs.children(treedefs.children(call)[1])
-    copied = [n for n, definition in enumerate(definitions) if _is_mutable_copy(definition)]
+    copied = _copied(call)
     if not copied:
         return ()
     before = assemble(call, iter(values))[1]
@@ -174,6 +194,7 @@ class PythonCall:
     acts: bool
     catches: bool
     uses_result: bool
+    watches_copies: ClassVar[bool] = True
 
     @cached_property
     def _blanks(self) -> list[list[Any]]:
@@ -189,7 +210,10 @@ class PythonCall:
         answer = None if self.is_pure else state.replay(self.place, digest)
         if answer is None:
             state.has_acted |= self.acts
-            answer = perform(self.call, values, state.hold, self.catches, self.uses_result)
+            keep = partial(_keep, state) if self.watches_copies else None
+            answer = perform(self.call, values, state.hold, self.catches, self.uses_result, keep)
+            if self.acts and not all(_same(*pair) for pair in state.kept):
+                raise NotImplementedError(_CHANGED_LATER)
         outcome, leaves = answer
         if not self.is_pure:
             state.record(self.place, digest, answer, sum(getattr(a, "nbytes", 0) for a in leaves))
@@ -213,12 +237,19 @@ class PythonCall:
         raise Outdated
 
 
+def _keep(state: call_state.CallState, given: Any) -> None:
+    if isinstance(given, np.ndarray | list | dict):
+        state.kept.append((given.copy(), given))
+
+
 _workers: ContextVar[Sequence[Callable[..., Any]]] = ContextVar("workers")
 
 
 @dataclass(frozen=True)
 class SolverCall(PythonCall):
     """One that is given compiled functions, which the call's definition makes by `make_worker`."""
+
+    watches_copies = False
 
     def __call__(self, workers: Any, *values: Any) -> list[Any]:
         token = _workers.set(workers)

@@ -310,3 +310,17 @@ def root(
         x = follow_root(model, x, success, is_system=True)
     value = graft(value, model(x)) if order() else value
     return Result(with_rest(rest, x), x=x, fun=value, success=success)
+
+
+@gives(VECTOR)
+def _run_fixed_point(f: Any, x0: Array, **options: Any) -> tuple[Array]:
+    return (vector(optimize.fixed_point(f, x0, **options)),)
+
+
+@replaces(optimize.fixed_point)
+def fixed_point(func: Any, x0: Array, args: Any = (), **options: Any) -> Array:
+    start, shape = vector(x0), np.shape(x0)
+    model = close(lambda x: vector(func(x.reshape(shape) if shape else x[0], *args)), start)
+    (x,) = in_scipy(_run_fixed_point, model, start, **options)
+    residual = close(lambda x: model(x) - x, start)
+    return follow_root(residual, x.reshape(start.shape), True, is_system=True).reshape(shape)

@@ -22,6 +22,7 @@ from adsil.api.driver.settings import Settings
 from adsil.api.slopes.host import remedies
 from adsil.api.stagers import Transformed
 from adsil.api.staging import effects
+from adsil.api.staging.kept_copies import refuse_stale_copies
 from adsil.api.staging.packing import Packed
 from adsil.api.staging.regions import name_of
 from adsil.api.staging.transforms import Job, NeedsNames
@@ -89,6 +90,8 @@ class _Attempt:
             raise _Disproved
         later = [module.functions[name] for name in self.outputs.entries]
         resolve_forks(module, function)
+        if call.job.calls_python:
+            refuse_stale_copies(module, function)
         optimise(module, [function, *later], level)
         written = [n for n in written_parameters(module, function) if passed[n].writable]
         self._require_data([passed[n] for n in written])

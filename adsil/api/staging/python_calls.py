@@ -172,7 +172,7 @@ class Callback:
             call_state.current.set(state)
             with warnings.catch_warnings(action="ignore"):
                 uses_result = self.request.uses_result
-                return python_calls.perform(call, values, lambda held: held, False, uses_result)
+                return python_calls.perform(call, values, lambda x: x, False, uses_result, id)
 
         try:
             return None if values is None else copy_context().run(attempt, values)
@@ -195,6 +195,10 @@ class Callback:
         why = no_derivative(request.function, request.args, request.why, acts, ctx.builder.loc.file)
         attrs = self.attrs | {"why": why.message, "help": why.help, "readonly": True}
         attrs |= {"pure": True} if is_pure else {} if acts else {"observes": True}
+        given = [*request.args, *request.kwargs.values()]
+        kept = {id(given[position]) for outcome in outcomes for position in outcome.kept}
+        if keeps := tuple(n for n, leaf in enumerate(self.packed.leaves) if id(leaf) in kept):
+            attrs["keeps"] = keeps
         types = (I64, *map(leaf_type, leaves))
         operands, name = self.packed.values, ctx.output.host(host)
         return ctx.builder.emit(ops.callback, *operands, host=name, types=types, **attrs).results

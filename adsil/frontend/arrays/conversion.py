@@ -256,6 +256,7 @@ def _from_run_time_list(ctx: Context, items: PyValue, type: Type | None) -> Arra
 def parse_order(ctx: Context, order: Any, allowed: str) -> str:
     """One of the allowed letters, the first by default."""
     letter = allowed[0] if order is None else ctx.constant(order, "the order")
+    letter = str(letter).upper()
     if letter not in tuple(allowed):
         raise Refusal(f"cannot compile order={letter!r} here", "leave out `order`, or transpose")
     return str(letter)

@@ -138,6 +138,11 @@ def is_ours(thing: Any) -> bool:
     return package_of(thing) == "adsil"
 
 
+def is_borrowed(function: FunctionType) -> bool:
+    """Whether it is a library's, whose source may be compiled all the same, as library code."""
+    return package_of(function) in ("numpy", "scipy")
+
+
 def is_foreign(thing: Any) -> bool:
     """Whether a function, class or module is a library's, whose source is not for compiling."""
     package = package_of(thing)
@@ -216,7 +221,11 @@ def _match(function: FunctionType, name: str, text: str) -> Source | None:
     ]
     if len(found) > 1:
         found = _lambdas_holding(found, code)
-    return Source(file, Scope(found[0][0]), found[0][1], ours) if found else None
+    return (
+        Source(file, Scope(found[0][0]), found[0][1], ours or is_borrowed(function))
+        if found
+        else None
+    )
 
 
 def _lambdas_holding(found: list[tuple[Any, str]], code: CodeType) -> list[tuple[Any, str]]:

@@ -17,6 +17,7 @@ provide("cmath", f"{__name__}.math.complex_math")
 for _family in _FAMILIES.split():
     provide("numpy", f"{__name__}.{_family}")
 provide("numpy.polynomial", f"{__name__}.numpy.series")
+provide("scipy._lib._array_api", f"{__name__}.scipy.array_api")
 for _part, _solvers in [("optimize", "roots minima"), ("integrate", "quadrature ivp")]:
     for _family in _solvers.split():  # they use the transforms, so they lie above the API
         provide(f"scipy.{_part}", f"adsil.solvers.{_family}")

@@ -37,7 +37,7 @@ from adsil.frontend.core.values import (
     python_type,
 )
 from adsil.frontend.python import recursion
-from adsil.frontend.python.fallback import compile_or_run
+from adsil.frontend.python.fallback import borrow, compile_or_run, source_behind
 from adsil.frontend.python.objects import classes, construction, outside, subclasses
 from adsil.frontend.python.objects.iteration import Iterator
 from adsil.frontend.python.objects.signatures import Mismatch, defaults_of, signature_of
@@ -132,6 +132,10 @@ def _call_other(
         raise unsupported(target)
     if args and isinstance(args[0], Staged) and type(args[0]) is not Held:
         _refuse_copy(target, args[0])
+    if function := source_behind(target):
+        result = borrow(ctx, partial(_call_function, ctx, function), args, kwargs)
+        if result is not NotImplemented:
+            return result
     return call_written(ctx, target, args, kwargs, unsupported(target))
 
 
@@ -153,6 +157,8 @@ def _refuse_copy(target: Any, value: Staged) -> None:
         raise Refusal("cannot take the id of an object in compiled code", "use the object itself")
     if target is np.shares_memory or target is np.may_share_memory:
         raise Refusal("cannot tell whether arrays share memory", "make a copy in any case")
+    if target is np.isfortran or target is np.lib.array_utils.byte_bounds:
+        raise Refusal("cannot tell how an array lies in memory", "use np.ascontiguousarray")
     if isinstance(value, Iterator) and hasattr(target, "__objclass__"):
         raise Refusal(f"cannot compile {name_of(target)}", "write a class with __next__")
 
@@ -160,6 +166,8 @@ def _refuse_copy(target: Any, value: Staged) -> None:
 def _call_entry(
     ctx: Context, entry: Entry, args: Sequence[PyValue], kwargs: dict[str, PyValue]
 ) -> PyValue:
+    if kwargs.get("device", "") is None and is_foreign(entry.target):  # as SciPy's source gives
+        kwargs = {name: value for name, value in kwargs.items() if name != "device"}
     either = partial(_real_or_complex, ctx, entry.target, partial(invoke, ctx, entry))
     action = partial(compile_or_run, ctx, entry.target, either)
     return action(args, kwargs) if entry.whole else _on_options(ctx, action, args, kwargs)

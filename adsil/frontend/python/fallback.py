@@ -7,16 +7,17 @@ no version of it, or if it works on opaque objects.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from adsil.frontend.core.context import Context, Local
-from adsil.frontend.core.opaque import Held, call_written, is_opaque
+from adsil.frontend.core.opaque import Held, Request, call_written, is_opaque, python_caller
 from adsil.frontend.core.savepoints import Savepoint
-from adsil.frontend.core.sources import is_ours, package_of
+from adsil.frontend.core.sources import is_borrowed, is_ours, package_of
 from adsil.frontend.core.text import Text
-from adsil.frontend.core.values import Abandoned, PyValue, Refusal
+from adsil.frontend.core.values import Abandoned, PathEnded, PyValue, Refusal
 from adsil.frontend.python.objects import object_arrays
 from adsil.frontend.python.objects.data import as_data, leaves_of, may_carry_derivative
 from adsil.frontend.python.objects.unsupported import Unsupported
@@ -76,3 +77,43 @@ def _needs_python(ctx: Context, target: Any, given: Sequence[PyValue]) -> bool:
     return all(
         isinstance(leaf, int | float | str | bytes | type | np.dtype | None) for leaf in leaves
     )
+
+
+_borrowing = Local(lambda _: False)  # whether NumPy's or SciPy's own source is being staged
+
+
+def source_behind(target: Any) -> FunctionType | None:
+    """The Python function that does the work of one of NumPy or SciPy."""
+    function = target._implementation if type(target) is type(np.sum) else target
+    return function if type(function) is FunctionType and is_borrowed(function) else None
+
+
+def borrow(
+    ctx: Context, compile: Compile, args: Sequence[PyValue], kwargs: dict[str, PyValue]
+) -> PyValue:
+    """Stage such a function's source if a derivative may need it. NotImplemented if that fails."""
+    given, caller = [*args, *kwargs.values()], python_caller(ctx)
+    is_needed = derivative_order(ctx) and any(may_carry_derivative(ctx, v) for v in given)
+    if not (is_needed or _borrowing(ctx)) or any(map(is_opaque, given)):
+        return NotImplemented
+
+    def without_derivatives(ctx: Context, request: Request) -> PyValue:
+        passed = (*request.args, *request.kwargs.values())
+        if ctx.position.in_library and any(may_carry_derivative(ctx, value) for value in passed):
+            raise Refusal("the error is better given for the whole call")
+        return caller(ctx, request)
+
+    start = Savepoint(ctx)
+    try:
+        with _borrowing.replaced(ctx, True), python_caller.replaced(ctx, without_derivatives):
+            result = compile(args, kwargs)
+        if len(ctx.diagnostics) == start.refusals:
+            return result
+    except PathEnded:
+        if len(ctx.diagnostics) == start.refusals and _borrowing(ctx):
+            raise  # at the top, Python raises the error itself
+    except Refusal:
+        if ctx.attempt.revisions:
+            raise
+    start.rewind(ctx)
+    return NotImplemented

@@ -45,6 +45,7 @@ _LOOP_MARKS = {
 }
 _IN_PYTHON = {
     "workers": FUNCTION_LIST,
+    "keeps": INTEGER_LIST,
     **flags("pure", "readonly", "observes"),
     "why": TEXT,
     "help": TEXT,

@@ -15,7 +15,8 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special
+from scipy import integrate, optimize, special
+from scipy.spatial import distance
 
 import adsil
 
@@ -185,3 +186,35 @@ def test_what_no_derivative_needs_may_depend_on_the_input():
 
     assert adsil.grad(f)(0.5, log := io.StringIO()) == pytest.approx(special.struve(0, 0.5) * 7 / 3)
     assert log.getvalue() == "x = 0.5, 0.5 0.5"
+
+
+def test_a_copy_that_python_keeps_never_goes_stale():
+    def f(x, changes_view):
+        own = np.arange(4) * adsil.stop_gradient(x)
+        view = np.lib.stride_tricks.as_strided(own, (2,), (16,))
+        if changes_view:
+            view[1] = 7.0
+        return x * np.sum(view) + own[2]
+
+    def g(x):
+        own = np.arange(4) * x
+        view = np.lib.stride_tricks.as_strided(own, (2,), (16,))
+        own[0] = 7.0
+        return view[0]
+
+    assert adsil.jit(f)(2.0, False) == f(2.0, False)
+    with pytest.raises(NotImplementedError, match="only a copy"):
+        adsil.jit(f)(2.0, True)
+    with pytest.raises(adsil.CompileError, match="still uses") as raised:
+        adsil.jit(g)(2.0)
+    assert raised.value.diagnostics[0].line == g.__code__.co_firstlineno + 3
+
+
+def test_python_source_inside_numpy_and_scipy_is_differentiated():
+    def f(v):
+        area = integrate.fixed_quad(lambda t: np.exp(v[0] * t), 0, v[1])[0]
+        return optimize.rosen(v) + distance.cosine(v, v * v) + area + np.hamming(3) @ v
+
+    v = np.array([0.3, 1.2, 0.8])
+    expected = [(f(v + step) - f(v - step)) / 2e-6 for step in 1e-6 * np.eye(3)]
+    assert adsil.grad(f)(v) == pytest.approx(expected, rel=1e-6)
