@@ -47,7 +47,7 @@ def std_basis(tree: Any, nested: bool = False) -> Any:
     result is the Jacobian of the identity: a tree of trees, as `jacrev` would give.
     """
     floats = trees.map_floats(as_floats, tree, keep=False, share=False)
-    identity = np.eye(float_count(floats), dtype=common_dtype(floats))
+    identity: Array = np.eye(float_count(floats), dtype=common_dtype(floats))
     if not nested:
         return cut_like(floats, identity, lambda block: block.copy())
 

@@ -82,3 +82,37 @@ def test_any_program(debugger, tmp_path):
         r"17\s+column =",
         "finished",
     )
+
+
+DTYPES = """\
+import numpy as np
+import adsil
+
+def f(x, image):
+    level = image[0] + image[0]
+    small = np.int8(-3) * np.int8(image[1])
+    row = x * np.ones(2, np.float32)
+    z = complex(x, 2.0) * 1j
+    wave = z * row
+    return z.real + 3 * z.imag + row[0] * level + small + wave[1].real
+
+adsil.grad(f)(np.float32(0.1), np.array([200, 7], np.uint8))
+"""
+
+
+@pytest.mark.parametrize("debugger", debuggers.DEBUGGERS)
+def test_narrow_and_complex_types(debugger, tmp_path):
+    path = tmp_path / "dtypes.py"
+    path.write_text(DTYPES, encoding="utf-8")
+    names = ("x", "image", "level", "small", "row", "z", "wave")
+    commands = ["break-pullback dtypes.py:9", "run", *(f"derivative {name}" for name in names)]
+    assert_in_order(
+        session(debugger, commands, path),
+        r"x = 0\.1 ",
+        r"image = \[200, 7\]",
+        "level = 144\n",
+        "small = -21\n",
+        r"row = \[0\.1, 0\.1\] d_row = \[144, 0\]",
+        r"z\.imag = 0\.1000000014\d* d_z_imag = 3\n",
+        r"wave\.real = \[-0\.2, -0\.2\] d_wave_real = \[0, 1\]",
+    )

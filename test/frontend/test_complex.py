@@ -120,6 +120,20 @@ def test_writes_reach_the_caller_and_parts_are_views():
     assert_array_equal(ours, turn(theirs))
 
 
+def test_a_list_may_start_real_and_numbers_print(capsys):
+    def orbit(c, n):
+        points, z = [], 0
+        for _ in range(n):
+            points.append(z)
+            z = z * z + c
+        print(z, c * TWIST)
+        return np.sum(np.array(points)).imag
+
+    value, _ = adsil.value_and_grad(orbit)(1j, 30)
+    printed = capsys.readouterr().out
+    assert (value, printed) == (orbit(1j, 30), capsys.readouterr().out)
+
+
 def test_a_global_is_read_on_each_call():
     weights, shift = np.array([1j, 2]), 1j
     f = adsil.jit(lambda x: x * weights + shift)

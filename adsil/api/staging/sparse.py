@@ -42,7 +42,12 @@ def _enclose(
     ctx: Context, function: Any, args: Sequence[Any], kwargs: dict[str, Any], argnums: Argnums
 ) -> Region:
     chosen = chosen_arguments(function, argnums, args)
-    return enclose(ctx, function, args, kwargs, chosen, lambda result: (result, None))
+    region = enclose(ctx, function, args, kwargs, chosen, lambda result: (result, None))
+    if region.inputs.has_complex or region.output.has_complex:
+        raise Refusal(
+            "a sparse derivative takes and gives only real numbers", "use .real and .imag"
+        )
+    return region
 
 
 def probe(

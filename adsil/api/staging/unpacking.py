@@ -110,8 +110,8 @@ class Unpacker:
                 choice = Choice(self._take(int), range(len(options)), tags)
                 return split(ctx, choice, lambda tag: self.build(options[tag], (site, tag)))
             case treedefs.Held(cls):
-                number = ctx.ir(scalar_of(self._take(float)), F64)
-                return Held(number, cls) if self._keep else None
+                ticket = ctx.ir(scalar_of(self._take(float)), F64)
+                return Held(ticket, cls) if self._keep else None
             case treedefs.Absent():
                 return UNBOUND
         treedefs.unexpected(treedef)

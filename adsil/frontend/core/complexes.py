@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,14 @@ from adsil.frontend.core.values import (
     Numeric,
     Part,
     PyValue,
+    Scalar,
     Staged,
     is_numpy,
     kind_of,
     python_type,
 )
+from adsil.ir import ops
+from adsil.ir.build.arrays import copy_of
 
 _CLASSES: dict[type, type] = {float: complex, np.float64: np.complex128, np.float32: np.complex64}
 _PYTHON_OPERATORS = ("add", "sub", "mul", "truediv", "pow", "eq", "ne", "neg", "pos", "abs")
@@ -52,8 +56,21 @@ class Complex(Staged):
 
     def known(self) -> Any:
         """The number itself, if it is a constant; otherwise None."""
-        parts = [None] if self.is_array else [scalars.known(self.real), scalars.known(self.imag)]
+        parts: list[Any] = (
+            [None] if self.is_array else [scalars.known(self.real), scalars.known(self.imag)]
+        )
         return None if None in parts else self.python_type()(complex(*parts))
+
+    def detached(self, ctx: Context) -> Complex:
+        """A copy that has no derivative."""
+        detach = partial(ctx.builder.op, ops.detach)
+
+        def copy(part: Any) -> Any:
+            if self.is_array:
+                return part.replace(value=copy_of(ctx.builder, part.value, detach))
+            return Scalar(detach(ctx.ir(part)), is_numpy(part))
+
+        return Complex(copy(self.real), copy(self.imag))
 
     def binary(self, ctx: Context, name: str, other: PyValue, reflected: bool) -> PyValue:
         own, cls = self.python_type(), python_type(other)

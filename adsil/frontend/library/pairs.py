@@ -25,6 +25,11 @@ def _pair(ctx: Context, real: PyValue, imag: PyValue) -> Complex:
     return Complex(real, imag)
 
 
+def as_numbers(x: Any) -> Array:
+    """A scalar or an array as it is, and anything else as an array."""
+    return x if np.isscalar(x) or isinstance(x, np.ndarray) else np.asarray(x)
+
+
 def complexes(a: Array) -> Array:
     return np.asarray(a, dtype=complex)
 
@@ -39,13 +44,11 @@ def real_part(x: Any) -> Any:
     """Of a number, an array or nested sequences."""
     if isinstance(x, (list, tuple)):
         return [real_part(item) for item in x]
-    return x.real if np.iscomplexobj(x) else x
+    return as_numbers(x).real
 
 
 def imaginary_part(x: Any) -> Any:
     """Likewise. That of a real value is zeros that promote as the value does."""
     if isinstance(x, (list, tuple)):
         return [imaginary_part(item) for item in x]
-    if np.iscomplexobj(x):
-        return x.imag
-    return type(x)(0) if np.isscalar(x) else np.full_like(x, 0)
+    return as_numbers(x).imag

@@ -26,6 +26,7 @@ from adsil.ir.types import F32, F64, Type
 
 _MODULES = ("numpy.linalg.", "numpy.fft.", "numpy.polynomial.")
 _SCIPY = ("scipy.linalg.", "scipy.special.", "scipy.fft.")
+_EXCEPTIONS = ("scipy.linalg.det", "scipy.linalg.block_diag")
 _BY_ALL_OPERANDS = """average linspace logspace poly roots polydiv sinc unwrap
     quantile nanquantile percentile nanpercentile"""
 _BY_FIRST_OPERAND = "gradient var std median nanmedian nanmean nanvar nanstd"
@@ -36,6 +37,8 @@ def in_precision(ctx: Context, target: Any, args: Sequence[PyValue], result: PyV
     if F32 not in (type for arg in args for type in _types(ctx, arg)):
         return result
     name = name_of(target)
+    if name in _EXCEPTIONS:
+        return result
     if name.removeprefix("numpy.") in _BY_FIRST_OPERAND.split():
         args = args[:1]
     elif not (name.startswith(_MODULES + _SCIPY) or name[6:] in _BY_ALL_OPERANDS.split()):

@@ -41,9 +41,10 @@ def test_each_name_is_in_the_table():
         for name in targets
         if not re.search(rf"{prefixes.get(title, title.replace('numpy', 'np'))}\.{name}\b", text)
     }
-    # The first is tested below, and the others are other names or belong to other versions.
+    # The first two are tested below, and the others are other names or belong to other versions.
     assert untested <= {
         "numpy.errstate",
+        "numpy.seterr",
         "scipy.special.sinc",
         "math.sumprod",
         "math.fma",
@@ -60,6 +61,19 @@ def test_errstate_compiles_unless_it_would_raise():
 
 def test_errstate_as_a_decorator():
     assert adsil.grad(np.errstate(divide="ignore")(lambda x: np.log(x)))(0.0) == math.inf
+
+
+def test_seterr_gives_the_settings_to_restore():
+    def quietly(x):
+        old = np.seterr(invalid="ignore")
+        y = np.log(x)
+        np.seterr(**old)
+        return y
+
+    with np.errstate(invalid="warn", under="warn"):
+        before = np.geterr()
+        assert adsil.grad(quietly)(2.0) == 0.5
+        assert np.geterr() == before
 
 
 def positional(function):

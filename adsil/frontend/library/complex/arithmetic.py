@@ -19,7 +19,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.registry import on_complex
 from adsil.frontend.core.values import PyValue, Refusal, kind_of, scalar_of
 from adsil.frontend.library.complex import formulas
-from adsil.frontend.library.pairs import pair
+from adsil.frontend.library.pairs import as_numbers, pair
 from adsil.frontend.library.primitives import Array, detach
 from adsil.ir.types import F32, F64, Type
 
@@ -44,7 +44,9 @@ def _is_less(a: Array, b: Array, c: Array, d: Array) -> Array:
 
 def _either(first: Array, a: Array, b: Array, c: Array, d: Array) -> Array:
     first = first | (a != a) | (b != b)
-    return pair(np.where(first, a, c)[()], np.where(first, b, d)[()])
+    real: Array = np.where(first, a, c)
+    imag: Array = np.where(first, b, d)
+    return pair(real[()], imag[()])
 
 
 def _is_at_most(a: Array, b: Array, c: Array, d: Array) -> Array:
@@ -80,13 +82,9 @@ def _constant_power(x: Array, y: Array, exponent: float) -> Array:
     if exponent == 0.5:
         return _each(formulas.sqrt, x, y)
     if exponent != int(exponent) or not 0 < abs(exponent) < formulas.MAX_MULTIPLIED:
-        return _each(lambda *z: formulas.fractional_power(*z, exponent, 0.0), x, y)
+        return _each(lambda a, b: formulas.fractional_power(a, b, exponent, 0.0), x, y)
     power = formulas.whole_power(x, y, abs(int(exponent)))
     return pair(*power) if exponent > 0 else _each(formulas.reciprocal, *power)
-
-
-def _numbers(x: Any) -> Array:
-    return x if np.isscalar(x) else np.asarray(x)
 
 
 def _parts(ctx: Context, operand: PyValue, type: Type) -> list[PyValue]:
@@ -115,7 +113,7 @@ def _call(
 ) -> PyValue:
     if not ufunc.nin <= len(args) <= ufunc.nargs:
         raise Refusal(f"{ufunc.__name__} takes {ufunc.nin} operands, not {len(args)}")
-    operands = [ctx.call(_numbers, [arg]) for arg in args[: ufunc.nin]]
+    operands = [ctx.call(as_numbers, [arg]) for arg in args[: ufunc.nin]]
     if dtype is not None:
         operands = [ctx.call(np.asarray, [operand, dtype]) for operand in operands]
     if any(isinstance(operand, Complex) for operand in operands):

@@ -14,21 +14,17 @@ from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.registry import F, on_complex, primitive
 from adsil.frontend.core.values import NeedsReal, PyValue
-from adsil.frontend.library.pairs import imaginary_part, pair, part_dtype, real_part
+from adsil.frontend.library.pairs import as_numbers, imaginary_part, pair, part_dtype, real_part
 from adsil.frontend.library.primitives import Array
 from adsil.frontend.python.precision import in_precision
 
 _MOVING = """reshape ravel transpose swapaxes moveaxis squeeze expand_dims broadcast_to copy"""
-_MOVING_METHODS = """reshape ravel flatten transpose T mT swapaxes squeeze copy __copy__ view"""
+_MOVING_METHODS = """reshape ravel flatten transpose T mT swapaxes squeeze copy __copy__"""
 _ASKING = (np.shape, np.ndim, np.size)
 
 
-def _as_array(a: Any) -> Array:
-    return a if np.isscalar(a) or isinstance(a, np.ndarray) else np.asarray(a)
-
-
 def _whole(ctx: Context, a: PyValue) -> Complex:
-    whole = ctx.call(_as_array, [a])
+    whole = ctx.call(as_numbers, [a])
     if not isinstance(whole, Complex):
         raise NeedsReal
     return whole
@@ -73,6 +69,7 @@ def _with_target(form: Any, target: Any, ctx: Context, *args: PyValue, **options
     return in_precision(ctx, target, args, ctx.call(form, [target, *args], options))
 
 
+on_complex(np.ndarray.view)(lambda a: a[...])
 on_complex(np.iscomplexobj)(lambda x: True)
 
 
@@ -128,7 +125,7 @@ def astype(a: Array, dtype: Any, order: Any = None, *, copy: Any = True) -> Arra
 
 
 def to_class(cls: type, value: Any = 0) -> Array:
-    if not np.isscalar(value):
+    if isinstance(value, (np.ndarray, list, tuple)):
         return np.asarray(value, cls)[()]
     part = part_dtype(cls).type
     return pair(part(value.real), part(value.imag))

@@ -203,13 +203,13 @@ def eigvals(a: Array) -> Array:
 @replaces(np.roots)
 def roots(p: Array) -> Array:
     """The eigenvalues of the companion matrix. Zeros at the end stay in it, to have a slope."""
-    p = np.atleast_1d(p)
+    p = np.atleast_1d(p) / 1
     require_rank(p, 1, 1, "Input must be a rank-1 array.")
     first = 0
     while first < len(p) and p[first] == 0:
         first += 1
     n = max(len(p) - first - 1, 0)
-    companion = np.eye(n, k=-1, dtype=(p / 1).dtype)
+    companion = np.eye(n, k=-1, dtype=p.dtype)
     if n:
         companion[0] = -p[first + 1 :] / p[first]
     return eigvals(companion)

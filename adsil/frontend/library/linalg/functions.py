@@ -213,7 +213,7 @@ def lstsq(a: Array, b: Array, rcond: Number = None) -> Results:
     inverse, rank = _pseudo_inverse(a, rcond, _EPSILON * max(m, n))
     x = inverse @ b
     misfit = np.atleast_1d(np.sum(np.square(b - a @ x), axis=0))
-    return x, misfit[: len(misfit) if rank == n < m else 0], rank, svdvals(a)
+    return x, misfit[: len(misfit) if rank == n < m else 0], np.int32(rank), svdvals(a)
 
 
 @replaces(np.linalg.matrix_rank)

@@ -7,9 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from adsil.frontend.core.registry import replaces
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.opaque import in_python
+from adsil.frontend.core.registry import primitive, replaces
+from adsil.frontend.core.values import PyValue, Refusal
 from adsil.frontend.library.axes import require_option
 from adsil.frontend.library.primitives import at_compile_time
+
+_ERRORS = ("divide", "over", "under", "invalid")
 
 at_compile_time(np.dtype)
 at_compile_time(np.finfo)
@@ -38,6 +43,28 @@ def require(a: Any, dtype: Any = None, requirements: Any = None) -> Any:
 @replaces(np.iterable)
 def iterable(y: Any) -> bool:
     return y.ndim > 0 if isinstance(y, np.ndarray) else isinstance(y, Iterable)
+
+
+def _exchange_settings(*settings: Any) -> tuple[str, ...]:
+    old: Any = np.seterr(*settings)
+    return tuple(old[error] for error in _ERRORS)
+
+
+@primitive
+def _exchange_in_python(ctx: Context, *settings: PyValue) -> PyValue:
+    for setting in settings:
+        if isinstance(setting, str) and setting not in ("ignore", "warn"):
+            raise Refusal(f"compiled code cannot {setting} at a floating-point error")
+    return in_python(ctx, _exchange_settings, settings)
+
+
+@replaces(np.seterr)
+def seterr(
+    all: Any = None, divide: Any = None, over: Any = None, under: Any = None, invalid: Any = None
+) -> dict[str, Any]:
+    """It governs only what runs in Python. The result has known keys, for `**` to take."""
+    old = _exchange_in_python(all, divide, over, under, invalid)
+    return {"divide": old[0], "over": old[1], "under": old[2], "invalid": old[3]}
 
 
 @replaces(np.errstate)

@@ -11,6 +11,7 @@ from adsil.frontend.arrays.primitives import elementwise, known
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.core.values import Refusal
 from adsil.frontend.library.axes import along, axis_of, cut, floats, require_option
+from adsil.frontend.library.pairs import as_numbers
 from adsil.frontend.library.primitives import Array, Number, select
 
 
@@ -92,7 +93,7 @@ def isneginf(x: Array) -> Array:
 
 @replaces(np.real)
 def real(val: Array) -> Array:
-    return (val if np.isscalar(val) else np.asarray(val)).real
+    return as_numbers(val).real
 
 
 @replaces(np.real_if_close)
@@ -102,7 +103,7 @@ def real_if_close(a: Array, tol: float = 100) -> Array:
 
 @replaces(np.imag)
 def imag(val: Array) -> Array:
-    return (val if np.isscalar(val) else np.asarray(val)).imag
+    return as_numbers(val).imag
 
 
 @replaces(np.isreal)

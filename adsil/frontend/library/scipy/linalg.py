@@ -13,7 +13,9 @@ import numpy as np
 
 from adsil.frontend.arrays.primitives import known, require_equal
 from adsil.frontend.core.registry import replaces
+from adsil.frontend.core.values import Refusal
 from adsil.frontend.library.axes import floats, require_option
+from adsil.frontend.library.linalg import eigen
 from adsil.frontend.library.linalg.elimination import substitute, substitute_back
 from adsil.frontend.library.linalg.norms import length_in_range
 from adsil.frontend.library.numpy.joining import with_rank
@@ -127,6 +129,37 @@ def cho_solve(
     factor = floats(c) if lower else floats(c).T
     half = solve_triangular(factor, b, lower=True, check_finite=check_finite)
     return solve_triangular(factor, half, "T", lower=True, check_finite=False)
+
+
+@replaces(linalg.eig)
+def eig(
+    a: Array,
+    b: None = None,
+    left: bool = False,
+    right: bool = True,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Any:
+    """Unlike NumPy's, its values are always complex."""
+    if b is not None:
+        raise Refusal(
+            "cannot compile a generalised eigenproblem here", "pass np.linalg.solve(b, a)"
+        )
+    require_option("left", left, False)
+    if not np.isfinite(a).all():
+        raise ValueError("array must not contain infs or NaNs")
+    if not known(right):
+        return eigen.eigenvalues(a)
+    w, v = eigen.eigensystem(a)
+    return w, v.real if eigen.has_real_values(a, w) else v
+
+
+@replaces(linalg.eigvals)
+def eigvals(
+    a: Array, b: None = None, overwrite_a: bool = False, check_finite: bool = True
+) -> Array:
+    return eig(a, b, right=False)
 
 
 @replaces(linalg.block_diag)

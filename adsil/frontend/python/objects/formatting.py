@@ -56,7 +56,9 @@ def formatted(ctx: Context, value: PyValue, conversion: str = "", spec: str = ""
             ctx, hole.format, value.kind(1)
         )  # a bad format fails here, as it does in Python
         return on_each_kind(ctx, value, lambda number: Text(hole, [number]))
-    if type(value) is Complex or (isinstance(value, Staged) and value.debug_value(ctx)):
+    if type(value) is Complex:
+        return in_python(ctx, str.format, [hole, value.detached(ctx)])
+    if isinstance(value, Staged) and value.debug_value(ctx) is not None:
         return Text(hole, [value])
     return _structure(ctx, value, conversion, spec)
 
