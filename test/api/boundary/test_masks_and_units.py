@@ -65,3 +65,10 @@ def test_a_custom_function_cannot_return_one(rich):
     opaque.defvjp(lambda x: (opaque(x), None), lambda _, g: (None,))
     with pytest.raises(TypeError, match="compiled code cannot take"):
         adsil.jit(lambda x: opaque(x) * 2)(1.0)
+
+
+def test_a_masked_array_made_inside_serves_as_data_until_an_entry_is_masked():
+    gradient = adsil.grad(lambda x, data: np.sum((np.ma.masked_invalid(data) - x) ** 2))
+    assert gradient(1.0, np.array([2.0, 4.0])) == -8.0
+    with pytest.raises(adsil.CompileError, match="masked entries"):
+        gradient(1.0, np.array([2.0, np.nan]))

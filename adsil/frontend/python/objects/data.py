@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,8 +10,9 @@ import numpy as np
 
 from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.flow import split
+from adsil.frontend.core.flow import negate, split
 from adsil.frontend.core.opaque import Held, in_python, is_opaque
+from adsil.frontend.core.refusals import require
 from adsil.frontend.core.registry import primitive
 from adsil.frontend.core.text import Text
 from adsil.frontend.core.values import Choice, PyValue, Refusal, Scalar, Staged, python_type
@@ -58,10 +60,18 @@ def is_array_data(value: PyValue) -> bool:
     return is_opaque(value) and (hasattr(cls, "__array__") or issubclass(cls, list | tuple))
 
 
+def is_masked_array(value: PyValue) -> bool:
+    return "numpy.ma" in sys.modules and issubclass(python_type(value), np.ma.MaskedArray)
+
+
 def as_data(ctx: Context, value: PyValue) -> PyValue:
     """An opaque array, column or list as a read-only array of what it holds now."""
     if not is_array_data(value):
         return value
+    if is_masked_array(value):
+        message = "a derivative cannot pass through an array that has masked entries"
+        is_whole = negate(ctx, in_python(ctx, np.ma.is_masked, [value]))
+        require(ctx, is_whole, Refusal(message, "use its filled() or its compressed()"))
 
     def read_only(array: PyValue) -> PyValue:
         if is_opaque(array):
