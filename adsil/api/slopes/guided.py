@@ -53,7 +53,9 @@ def _compile(subject: str, is_reverse: bool, inputs: Sequence[int]) -> tuple[Lay
     from adsil.backend.compiler import Entry, Options, compile_module
     from adsil.ir import gc_pause
     from adsil.ir.analysis.memory import written_parameters
+    from adsil.ir.build.clone import clone_function
     from adsil.ir.parser import parse_module
+    from adsil.passes.autodiff.slopes.dependence import adopt, functions_entered
     from adsil.passes.autodiff.slopes.guide import add_guide, weighted
     from adsil.passes.autodiff.slopes.lanes import of_all_lanes
     from adsil.passes.autodiff.transforms import add_gradient, add_jvp
@@ -64,6 +66,9 @@ def _compile(subject: str, is_reverse: bool, inputs: Sequence[int]) -> tuple[Lay
         module = parse_module(subject)
         *_, root = module.functions.values()
         root = of_all_lanes(module, root)
+        # The guide changes signatures, and a rule may name a function that is also called.
+        root, *_ = copies = [clone_function(each) for each in functions_entered(module, root)]
+        adopt(module, copies)
         module.functions = {function.name: function for function in module.reachable([root.name])}
         root.attrs["distinct"] = True  # the probe sees to that, for any array that is written
         arity, outputs = len(root.params), range(len(root.result_types))

@@ -13,7 +13,7 @@ from functools import cached_property
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loops
 from adsil.ir.analysis.memory import Aliasing, has_rule, returned
-from adsil.ir.module import Block, Const, Function, Instruction, Module, Value
+from adsil.ir.module import Block, Const, Function, Instruction, Module, Symbol, Value
 from adsil.passes.autodiff.activity import Request
 
 Node = Hashable
@@ -78,6 +78,17 @@ def functions_entered(module: Module, root: Function) -> list[Function]:
     return found
 
 
+def adopt(module: Module, copies: Sequence[Function]) -> None:
+    """Add copies of `functions_entered` under new names, by which they then call each other."""
+    by_old_name = {copy.name: copy for copy in copies}
+    for copy in copies:
+        module.add(copy)
+    for call in (instruction for copy in copies for instruction in copy.instructions()):
+        key = "callee" if call.op is ops.call else "worker"
+        if call.attrs.get(key) in by_old_name:
+            call.attrs = {**call.attrs, key: Symbol(by_old_name[call.attrs[key]].name)}
+
+
 class Edges:
     def __init__(self) -> None:
         self.later: dict[Node, list[Node]] = defaultdict(list)
@@ -106,6 +117,8 @@ class Dependence:
         self._inputs = [self.node(root.params[n]) for n in request.inputs]
         self._outputs = [("result", root, n) for n in request.outputs]
         self.inner_inputs: list[Node] = []
+        blocks = (block for function in self.functions for block in function.blocks)
+        self._unfinished = list(filter(is_unfinished, blocks))
         for function in self.functions:
             self._scan_control(function)
             for block in function.blocks:
@@ -139,14 +152,16 @@ class Dependence:
     def bearing(self, stop: Container[Node] = ()) -> set[Node]:
         """What the results depend on in any way, but for what only reaches them through `stop`."""
         graphs = self.smooth.earlier, self.stepped.earlier, self.deciding.earlier
-        return reach(self._outputs, *graphs, stop=stop)
+        return reach([*self._outputs, *self._unfinished], *graphs, stop=stop)
 
     def _scan_control(self, function: Function) -> None:
         loops, link = self.loops[function], self.stepped.link
         for block in loops.order[1:]:
             link(loops.flow.idom[block], block)
             for source, edge in loops.flow.incoming[block]:
-                if is_choice(source.terminator):
+                if is_choice(source.terminator) or (
+                    _fails(block) and len(source.terminator.edges) == 2
+                ):
                     link(source.terminator.operands[0], block)
                 for arg, param in zip(edge.args, block.params, strict=True):
                     self._flow(arg, param)
@@ -209,6 +224,15 @@ class Dependence:
     def _link(self, source: Value, target: Node, is_smooth: bool) -> None:
         edges = self.smooth if is_smooth and source.type.holds_floats else self.stepped
         edges.link(self.node(source), target)
+
+
+def _fails(block: Block) -> bool:
+    return block.terminator.op is ops.raise_
+
+
+def is_unfinished(block: Block) -> bool:
+    """Whether it asks Python something, and the rest is staged once that has answered."""
+    return _fails(block) and any(i.op is ops.callback and i.results for i in block.instructions)
 
 
 def is_choice(branch: Instruction) -> bool:

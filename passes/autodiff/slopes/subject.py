@@ -17,7 +17,7 @@ from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Function, Instruction, Module, Symbol, Value, const
 from adsil.ir.printer import print_module
 from adsil.ir.types import TAPE
-from adsil.passes.autodiff.slopes.dependence import functions_entered
+from adsil.passes.autodiff.slopes.dependence import functions_entered, is_unfinished
 from adsil.passes.autodiff.slopes.sites import MARK, REPLAY
 
 _DROPPED = (ops.tap, ops.on_adjoint, ops.undo, ops.redo)
@@ -75,12 +75,15 @@ def _quieten(function: Function, replays: bool) -> None:
     _skip_remedies(function)
     for block in function.blocks:
         block.instructions = [i for i in block.instructions if not _is_dropped(i)]
+        is_last = is_unfinished(block)
         for instruction in block.instructions:
             attrs = instruction.attrs
+            # A harmless first call has the function compiled again, with the rest of that arm.
+            learns = is_last and ("observes" in attrs or "why" not in attrs)
             if instruction.op is ops.launch:
                 instruction.op = ops.call
                 instruction.attrs = {"callee": Symbol(attrs["worker"]), "types": attrs["types"]}
-            elif replays and _has_effects(instruction) and attrs["host"] != MARK:
+            elif replays and not learns and _has_effects(instruction) and attrs["host"] != MARK:
                 instruction.operands = []
                 instruction.attrs = {"host": REPLAY + attrs["host"], "types": attrs["types"]}
             elif not _UNWANTED.isdisjoint(attrs):

@@ -8,14 +8,14 @@ from typing import NamedTuple
 from adsil.ir import ops
 from adsil.ir.build.clone import clone_function
 from adsil.ir.build.normalise import normalise
-from adsil.ir.module import Edge, Function, Module, Symbol
+from adsil.ir.module import Edge, Function, Module
 from adsil.ir.source import Location
 from adsil.passes.autodiff.activity import Request
 from adsil.passes.autodiff.slopes.alarm import COUNTS, Alarm, is_spent
 from adsil.passes.autodiff.slopes.brackets import correct
 from adsil.passes.autodiff.slopes.convergence import WIDEST_TOLERANCE
 from adsil.passes.autodiff.slopes.decisions import band_of, may_decide
-from adsil.passes.autodiff.slopes.dependence import Dependence, entered, functions_entered
+from adsil.passes.autodiff.slopes.dependence import Dependence, adopt, functions_entered
 from adsil.passes.autodiff.slopes.formulas import ahead_of
 from adsil.passes.autodiff.slopes.narrowing import watch_margins
 from adsil.passes.autodiff.slopes.searches import find_searches
@@ -67,7 +67,7 @@ def watch(module: Module, function: Function, request: Request, slope: Slope) ->
     alarm.install()
     if Slope.SHOWN in slope:
         _warn_of_one_side(copies[0])
-    _adopt(module, scratch, copies)
+    adopt(module, copies)
     return Watched(copies[0], request, subject, reason, place)
 
 
@@ -110,15 +110,3 @@ def _compare_once(dependence: Dependence) -> None:
         for instruction in function.instructions():
             if instruction.op is ops.cmp and band_of(instruction, dependence, WIDEST_TOLERANCE):
                 instruction.attrs = {**instruction.attrs, "once": True}
-
-
-def _adopt(module: Module, scratch: Module, copies: list[Function]) -> None:
-    """Add the copies under new names, by which they then call each other."""
-    calls = [
-        (i, callee) for f in copies for i in f.instructions() if (callee := entered(scratch, i))
-    ]
-    for copy in copies:
-        module.add(copy)
-    for call, callee in calls:
-        key = "callee" if call.op is ops.call else "worker"
-        call.attrs = {**call.attrs, key: Symbol(callee.name)}

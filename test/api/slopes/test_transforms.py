@@ -7,6 +7,7 @@ import warnings
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import special
 from support import disguises
 
 import adsil
@@ -166,3 +167,15 @@ def test_the_report_names_the_decisions():
 def test_a_sparse_jacobian_of_a_gradient():
     found = adsil.sparse_jacobian(adsil.grad(logistic))(np.zeros(2), FEATURES, LABELS)
     assert_allclose(found.toarray(), FEATURES.T @ FEATURES / 4)
+
+
+@adsil.custom_jvp
+def shifted_bessel(x):
+    return float(special.jv(0, x) + x)
+
+
+shifted_bessel.defjvp(lambda x, t: (shifted_bessel(*x), (1 - float(special.jv(1, *x))) * t[0]))
+
+
+def test_a_shortcut_past_a_call_that_has_never_run():
+    assert adsil.grad(lambda x: 1.0 if x == 0 else shifted_bessel(x))(0.0) == pytest.approx(1.0)
