@@ -56,9 +56,8 @@ def compile_module(
         ([f for f in unit.functions if f.name in long], replace(options, level="0")),
     ]
     first, *others = [Output(unit, *group) for group in groups if group[0]]
-    rows = _lower(first, sources)
+    rows = _lower(first, sources, [entry.name for entry in entries if is_twin])
     first.definitions += [switch.define_switch(first, name, len(rows)) for name in switched]
-    first.definitions += [switch.define_outermost(first, e.name) for e in entries if is_twin]
     for output in others:
         _lower(output)
     objects = [_generate(output, "obj", True) for output in (first, *others)]
@@ -148,7 +147,9 @@ def _wants_registers(output: Output) -> bool:
     return output.options.level == "g" and max(sizes, default=0) <= _LONGEST_AT_OG
 
 
-def _lower(output: Output, sources: Sequence[SourceFunction] = ()) -> list[tuple[str, int]]:
+def _lower(
+    output: Output, sources: Sequence[SourceFunction] = (), outermost: Sequence[str] = ()
+) -> list[tuple[str, int]]:
     """Write the functions and, with `sources`, a sentinel, whose rows this gives."""
     is_described = output.options.debug
     unit = CompileUnit(output.metadata, is_described and output.options.optimises)
@@ -156,6 +157,7 @@ def _lower(output: Output, sources: Sequence[SourceFunction] = ()) -> list[tuple
     rows: list[tuple[str, int]] = []
     for function in output.functions.values():
         lower_function(output, function, dwarf)
+    output.definitions += [switch.define_outermost(output, unit, name) for name in outermost]
     if sources:
         text, rows = define_sentinel(unit, sources)
         output.definitions.append(text)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import platform
 
+from adsil.backend.dwarf.scopes import UNIT_NAME, CompileUnit, Scopes
 from adsil.backend.dwarf.sentinel import ROW_BYTES, SENTINEL
 from adsil.backend.lowering.unit import Output, symbol_of
 from adsil.backend.support.language import OFFSETS
 from adsil.backend.support.records import AT_BREAKPOINT
 from adsil.backend.text import quote
+from adsil.ir.source import Frame, Location, Scope
 
 TWIN_SUFFIX = ".twin"  # of a twin's symbols, where one object has both bodies
 
@@ -55,15 +57,19 @@ def outermost_symbol(name: str) -> str:
     return f"adsil.start.{name}"
 
 
-def define_outermost(output: Output, name: str) -> str:
+def define_outermost(output: Output, unit: CompileUnit, name: str) -> str:
     """An entry that runs the function, and ends a backtrace before CPython's frames.
 
     gdb believes the unwinding table. lldb looks for itself, so the return address is hidden too.
+    It has a line, since lldb's steps go on until they find one.
     """
     output.globals[_RETURN_SLOT] = f"declare ptr {_RETURN_SLOT}()"
     register = _RETURN_ADDRESS.get(platform.machine())
-    lines = [
-        f"define i1 @{quote(outermost_symbol(name))}({_PARAMETERS}) nounwind uwtable {{",
+    frame = Frame(symbol := outermost_symbol(name), UNIT_NAME, 1, 1)
+    scopes = Scopes(unit, frame)
+    line = scopes.location(Location(UNIT_NAME, 1, 1, Scope(frame, 1, 1)), scopes.root)
+    scopes.close()
+    body = [
         f'call void asm sideeffect ".cfi_undefined {register}", ""()' if register else "",
         f"%slot = call ptr {_RETURN_SLOT}()",
         "%caller = load volatile ptr, ptr %slot",
@@ -72,4 +78,5 @@ def define_outermost(output: Output, name: str) -> str:
         "store volatile ptr %caller, ptr %slot",
         "ret i1 %failed",
     ]
-    return "\n".join([*lines, "}"])
+    heading = f"define i1 @{quote(symbol)}({_PARAMETERS}) nounwind uwtable !dbg {scopes.root} {{"
+    return "\n".join([heading, *(f"{text}, !dbg {line}" for text in body if text), "}"])

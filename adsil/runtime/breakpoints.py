@@ -44,7 +44,7 @@ class Breakpoints:
         """`stops` has the lines of each file that have code in the twin."""
         for file, line in self.places():
             if line and line not in (lines := stops.get(file, ())):
-                nearest = min(lines, key=lambda other: abs(other - line), default=0)
+                nearest = min(lines, key=lambda other: (abs(other - line), -other), default=0)
                 hint = f"; the nearest line that has is {nearest}" if nearest else ""
                 self._warn_at(file, line, f"this line has no code to stop at{hint}")
 

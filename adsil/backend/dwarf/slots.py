@@ -180,6 +180,8 @@ class Slots:
             self._latest[block] = location, node
             self._mark(node)
         stop, node = self._latest[block]
+        if len(self._stops) == 1 and not self._slots:  # a wrapper, in which `finish` must end
+            return node
         # Only a stop may enter a frame, since a step ends wherever one is entered.
         entered = {place.scope.frame for place in stop.stack()}
         nowhere = self._lineless(
