@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +11,11 @@ import numpy as np
 from adsil.backend.interpreter import Activation, Unusable
 from adsil.ir import ops
 from adsil.ir.build.builder import Builder
-from adsil.ir.build.wrappers import finish, wrapper
-from adsil.ir.module import NO_DERIVATIVE, Function, Instruction, Module, Symbol, Value
+from adsil.ir.module import Function, Instruction, Module, const
 from adsil.ir.source import Location, Variable
-from adsil.ir.types import F64, I64
 from adsil.passes.debuginfo.iterations import open_loops
 
-_ANNOUNCER = "_iterations"  # ends the name of a function that `announce_iterations` adds
+_COUNT = "loop count "  # begins the name of each variable that `bind_iterations` adds
 
 
 class Stop(NamedTuple):
@@ -26,40 +23,38 @@ class Stop(NamedTuple):
 
     location: Location
     variables: dict[Variable, Any]
+    iterations: tuple[int, ...]  # outermost first, if they were bound
 
 
-def announce_iterations(module: Module, root: Function, line: int) -> None:
-    """Before differentiation: have the pullback say which iterations it is in, for `ByIteration`.
+def bind_iterations(module: Module, root: Function, line: int) -> None:
+    """Before differentiation: keep the loops' counts in hidden variables, on the line and at calls.
 
-    It does so just after each stop on the line, and just before each call.
+    The first of a function's says how many of the others count.
     """
-
-    @cache
-    def announcer(depth: int) -> Symbol:
-        builder = wrapper(
-            module, root, f"{depth}{_ANNOUNCER}", [*map(Value, [F64] + [I64] * depth)]
-        )
-        builder.function.attrs["noinline"] = True
-        for count in builder.function.params[1:]:
-            builder.emit(ops.debug_iteration, count)
-        builder.emit(ops.debug_return)
-        return Symbol(finish(builder, []).name)
-
     for function in module.reachable([root.name]):
         loops = open_loops(function)
         for block in function.blocks:
-            old, block.instructions = block.instructions, []
+            old, block.instructions, bound = block.instructions, [], None
             for instruction in old:
-                counts = [
-                    m.operands[0] for m in loops.get(instruction, ()) if "axis" not in m.attrs
-                ]
-                builder = Builder(function, block, instruction.loc)
-                operands, observer = [NO_DERIVATIVE, *counts], announcer(len(counts))
-                if instruction.loc.line == line and not instruction.op.is_debug:
-                    builder.emit(ops.on_adjoint, *operands, observer=observer)
+                markers = loops.get(instruction, ())
+                counts = [marker.operands[0] for marker in markers if "axis" not in marker.attrs]
+                if (instruction.loc.line == line or instruction.op is ops.call) and counts != bound:
+                    builder, bound = Builder(function, block, instruction.loc), counts
+                    for n, count in enumerate([const(len(counts)), *counts]):
+                        variable = Variable(f"{_COUNT}{n}", function.frame)
+                        builder.emit(ops.debug_value, count, variable=variable, joined=True)
                 block.instructions.append(instruction)
-                if instruction.op is ops.call:
-                    builder.emit(ops.on_adjoint, *operands, observer=observer)
+
+
+def _iterations(stack: Sequence[Activation], location: Location) -> tuple[int, ...]:
+    places = [*(call.site.loc for call in stack[1:] if call.site), location]
+    found: list[int] = []
+    for call, place in zip(stack, places, strict=True):
+        for frame in reversed([site.scope.frame for site in place.stack()]):
+            held = {variable.name: value for variable, value in call.notes.get(frame, {}).items()}
+            if isinstance(depth := held.get(f"{_COUNT}0"), int):
+                found += [held[f"{_COUNT}{n + 1}"] for n in range(depth)]
+    return tuple(found)
 
 
 def stop_locations(module: Module) -> Iterator[Location]:
@@ -101,32 +96,9 @@ class StopObserver:
                 variable: _shown(variable, visible[variable])
                 for variable in sorted(visible, key=rank)
                 if not isinstance(visible[variable], Unusable)
+                and not variable.name.startswith(_COUNT)
             }
-            self._report(Stop(location, variables))
-
-
-class ByIteration:
-    """An observer that holds back each stop until the pullback has announced its iterations."""
-
-    def __init__(
-        self, wanted: Callable[[Location], bool], report: Callable[[Stop, tuple[int, ...]], None]
-    ) -> None:
-        self._pending: list[Stop] = []
-        self._stops, self._report = StopObserver(wanted, self._pending.append), report
-
-    def __call__(
-        self, instruction: Instruction, values: Sequence[Any], stack: Sequence[Activation]
-    ) -> None:
-        if not stack[-1].function.name.endswith(_ANNOUNCER):
-            self._stops(instruction, values, stack)
-            return
-        counts = stack[-1].notes.setdefault(_ANNOUNCER, [])
-        counts += values
-        if instruction.op is ops.debug_return:
-            stack[-2].notes[_ANNOUNCER] = counts
-            iterations = tuple(n for call in stack[:-1] for n in call.notes.get(_ANNOUNCER, ()))
-            while self._pending:
-                self._report(self._pending.pop(0), iterations)
+            self._report(Stop(location, variables, _iterations(stack, location)))
 
 
 def _shown(variable: Variable, value: Any) -> Any:

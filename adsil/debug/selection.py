@@ -82,9 +82,9 @@ class Selection:
                 f"there is no variable '{unknown[0]}' here", nearest(unknown[0], known)
             )
 
-    def apply(self, stop: Stop, iterations: tuple[int, ...]) -> Stop | None:
+    def apply(self, stop: Stop) -> Stop | None:
         """The stop with only the chosen variables, or None if it is not chosen."""
-        if iterations[: len(self.iteration)] != self.iteration:
+        if stop.iterations[: len(self.iteration)] != self.iteration:
             return None
         try:
             if self.condition and not self.condition.holds(stop):

@@ -37,7 +37,9 @@ RAN, ENTERED, LOST, LATEST, LEFT, RIGHT, OVERWRITER, HOLDER = range(8)
 ASSIGNED, UNUSED, PASSED = "assigned", "unused", "passed"
 RULE = "rule"  # a call of a function that has only a pullback
 
-_CANCELLED = 1e-13  # what may remain of a sum's tangents, relatively
+SATURATING = ("tanh", "erf", "erfc", "exp", "exp2", "expm1", "atan", "div")
+
+_LEFT_OVER = 1e-13  # what may remain of tangents that cancel or saturate, relatively
 
 
 class LossSite(NamedTuple):
@@ -209,8 +211,8 @@ class _CountedTangents(Tangents):
             return
         builder, site = self.builder, self._site(instruction, operation, name)
         before, after = _size(builder, entering), _size(builder, leaving)
-        if instruction.op in (ops.add, ops.sub):
-            after = builder.op(ops.sub, after, builder.op(ops.mul, before, _CANCELLED))
+        if operation in ("add", "sub", *SATURATING):
+            after = builder.op(ops.sub, after, builder.op(ops.mul, before, _LEFT_OVER))
         numbers: list[Operand] = [value for value in instruction.operands if value.type.is_float]
         builder.call(
             self._counter.count, [self._tape, site, before, after, *[*numbers, 0.0, 0.0][:2]]

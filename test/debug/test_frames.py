@@ -117,12 +117,22 @@ def f(a):
         (["--if", "y > 130 and d_y == 1 and x < 22"], [([2, 0], 21), ([1, 1], 12)]),
     ],
 )
-def test_stops_and_variables_are_chosen(tmp_path, options, stops):
+@pytest.mark.parametrize("line", [2, 3])
+def test_stops_and_variables_are_chosen(tmp_path, options, stops, line):
     (tmp_path / "model.py").write_text(NESTED)
-    words = [tmp_path / "model.py", 1.0, "--line", 2, "--variables", "x", "--json", *options]
+    words = [tmp_path / "model.py", 1.0, "--line", line, "--variables", "x", "--json", *options]
     assert json.loads(run_command("adsil", "frames", *words).out) == [
-        {"line": 2, "iterations": at, "variables": {"x": x, "d_x": 0}} for at, x in stops
+        {"line": line, "iterations": at, "variables": {"x": x, "d_x": 0}} for at, x in stops
     ]
+
+
+def test_a_callee_in_ir_is_in_its_callers_iteration(tmp_path):
+    callee = 'func @g(%x: f64) -> f64 {\nentry:\n  debug_value %x, "x"\n  return %x\n}\n'
+    text = callee + SCALE.replace("mul %old, %old", "call @g(%old)")
+    (tmp_path / "calls.sil").write_text(text)
+    words = [tmp_path / "calls.sil", "[2, 3]", "--line", 4, "--if", "x > 0", "--json"]
+    frames = json.loads(run_command("adsil", "frames", *words).out)
+    assert [(f["iterations"], f["variables"]["x"]) for f in frames] == [([1], 3), ([0], 2)]
 
 
 @pytest.mark.parametrize(

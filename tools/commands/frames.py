@@ -11,7 +11,7 @@ from typing import Any
 
 from adsil.api.slopes.host import remedies
 from adsil.backend.interpreter import interpret
-from adsil.debug.frames import ByIteration, Stop, StopObserver, announce_iterations, stop_locations
+from adsil.debug.frames import Stop, StopObserver, bind_iterations, stop_locations
 from adsil.debug.scripts.adsil_values import spell_array, spell_number
 from adsil.debug.scripts.adsil_view import no_code_message
 from adsil.debug.selection import Condition, Selection
@@ -82,9 +82,9 @@ def execute(options: argparse.Namespace) -> int:
         options.line,
     )
     wrt = program.choose_wrt(options.wrt)
-    if is_counted := bool(options.iteration or options.condition):
+    if options.iteration or options.condition:
         call = with_iterations(program, level, wrt)
-        announce_iterations(call.module, call.function, line)
+        bind_iterations(call.module, call.function, line)
     else:
         call = program.extract(level, wrt)
     gradient = add_gradient(call.module, call.function, level, call.wrt, slope=Slope.SHOWN)
@@ -95,15 +95,15 @@ def execute(options: argparse.Namespace) -> int:
     frames: list[object] = []
     arrivals = 0
 
-    def report(stop: Stop, iterations: tuple[int, ...] = ()) -> None:
+    def report(stop: Stop) -> None:
         nonlocal arrivals
         arrivals += 1
-        if shown := selection.apply(stop, iterations):
+        if shown := selection.apply(stop):
             if not options.json:
-                print("\n" * bool(frames) + _as_text(shown, iterations))
-            frames.append(_as_json(shown, iterations) if options.json else None)
+                print("\n" * bool(frames) + _as_text(shown))
+            frames.append(_as_json(shown) if options.json else None)
 
-    observer = (ByIteration if is_counted else StopObserver)(wanted, report)
+    observer = StopObserver(wanted, report)
     interpret(
         call.module, gradient.name, call.arguments, remedies(call.module, call.hosts), observer
     )
@@ -128,10 +128,10 @@ def _stops_on(call: Call, line: int) -> Callable[[Location], bool]:
     return (own or on_line).__contains__
 
 
-def _as_text(stop: Stop, iterations: tuple[int, ...]) -> str:
+def _as_text(stop: Stop) -> str:
     file, line, column, scope = stop.location
     lines = [f"frame #0: {scope.frame.name} at {os.path.basename(file)}:{line}:{column}"]
-    lines[0] += f", in iteration {','.join(map(str, iterations))}" * bool(iterations)
+    lines[0] += f", in iteration {','.join(map(str, stop.iterations))}" * bool(stop.iterations)
     for variable, value in stop.variables.items():
         if shape := getattr(value, "shape", ()):
             type_name = _C_TYPES[value.dtype.name] + "".join(f"[{size}]" for size in shape)
@@ -143,7 +143,7 @@ def _as_text(stop: Stop, iterations: tuple[int, ...]) -> str:
     return "\n".join(lines)
 
 
-def _as_json(stop: Stop, iterations: tuple[int, ...]) -> dict[str, Any]:
+def _as_json(stop: Stop) -> dict[str, Any]:
     variables: dict[str, Any] = {}
     for variable, value in stop.variables.items():
         name = variable.name
@@ -151,4 +151,4 @@ def _as_json(stop: Stop, iterations: tuple[int, ...]) -> dict[str, Any]:
             name += " (declared {}:{})".format(*variable.declared)
         variables[name] = value
     frame = {"line": stop.location.line, "variables": variables}
-    return frame | {"iterations": iterations} if iterations else frame
+    return frame | {"iterations": stop.iterations} if stop.iterations else frame

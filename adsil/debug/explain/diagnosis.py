@@ -105,7 +105,8 @@ class Diagnosis:
         found = hidden.explain_hidden(*self._fresh(), self.call.wrt, self._remedied)
         if self.fault or explosions.is_huge(self.value, inputs, list(self.gradients.values())):
             found += explosions.explain_explosions(explosions.curves_of(*self.profile[:2]))
-        if not self.fault and (lost := zeros.zeros_of(self.gradients, self.call.names)):
+        lost = zeros.zeros_of(self.value, self.call.arguments, self.gradients, self.call.names)
+        if lost and not self.fault:
             found += self._trace(lost)
         return found
 

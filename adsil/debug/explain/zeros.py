@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import linecache
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +16,9 @@ from adsil.passes.instrument.losses import ENTERED, LATEST, LOST, OVERWRITER, RA
 MOST_TRACED = 40  # inputs, since the function runs once for each
 MOST_SINGLY = 12  # zeros of one array; more are traced together
 MOST_LINES = 3  # for one input
+NEGLIGIBLE = 1e-13  # of the result, as what a change by an input's own size, or by 1, would do
 
 _STEPWISE = ("floor", "ceil", "trunc", "round", "logb")
-_SATURATING = ("tanh", "erf", "erfc", "exp", "exp2", "expm1", "atan")
 _REASONS = {
     "cmp": "it reaches only a comparison here, and a branch has no slope",
     "to_int": "it becomes an integer here, which has no slope",
@@ -37,23 +38,29 @@ class Zero(NamedTuple):
     name: str
     position: int
     entries: Any  # a mask
+    is_exact: bool  # or it is only negligible
 
 
-def zeros_of(gradients: Mapping[int, Any], names: Sequence[str]) -> list[Zero]:
+def zeros_of(
+    value: float, arguments: Sequence[Any], gradients: Mapping[int, Any], names: Sequence[str]
+) -> list[Zero]:
     found = []
-    for position, gradient in gradients.items():
-        name, mask = names[position], np.asarray(gradient) == 0
+    for (position, gradient), is_exact in product(gradients.items(), (True, False)):
+        name, size = names[position], np.abs(gradient)
+        least = NEGLIGIBLE * abs(value) / np.maximum(np.abs(arguments[position]), 1.0)
+        mask = np.asarray(size == 0 if is_exact else (size > 0) & (size < least))
         spell = [
             f"{name}[{', '.join(map(str, at))}]" for at in np.argwhere(mask)[: MOST_SINGLY + 1]
         ]
         if mask.size and mask.all():
-            found.append(Zero(name, position, mask))
+            found.append(Zero(name, position, mask, is_exact))
         elif len(spell) > MOST_SINGLY:
-            found.append(Zero(f"{spell[0]} and {mask.sum() - 1:,} more entries", position, mask))
+            name = f"{spell[0]} and {mask.sum() - 1:,} more entries"
+            found.append(Zero(name, position, mask, is_exact))
         else:
             flat = np.arange(mask.size).reshape(mask.shape)
             pairs = zip(spell, flat[mask], strict=True)
-            found += [Zero(entry, position, flat == index) for entry, index in pairs]
+            found += [Zero(entry, position, flat == index, is_exact) for entry, index in pairs]
     return sorted(found, key=lambda zero: not zero.entries.all())
 
 
@@ -63,19 +70,19 @@ def explain_zeros(
     """`trace` gives the table of losses for a tangent of one parameter."""
     random = np.random.default_rng(0)
     names: dict[tuple[LossSite, str], list[str]] = {}
-    for name, position, entries in zeros[:MOST_TRACED]:
+    for name, position, entries, is_exact in zeros[:MOST_TRACED]:
         table = trace(position, entries * random.uniform(1, 2, entries.shape))
         lines: dict[object, tuple[LossSite, str]] = {}
-        for site, reason in _reasons(table, sites, position):
+        for site, reason in _reasons(table, sites, position) if is_exact else _fading(table, sites):
+            reason = f"{'0' if is_exact else 'almost 0'}: {reason}"
             lines.setdefault(site.location[:2], (site._replace(inputs=()), reason))
         for key in list(lines.values())[:MOST_LINES]:
             names.setdefault(key, []).append(name)
-    if untraced := [zero.name for zero in zeros[MOST_TRACED:]]:
-        names[sites[0], f"only {MOST_TRACED} inputs are traced; choose among them with --wrt"] = (
-            untraced
-        )
+    if untraced := [zero.name for zero in zeros[MOST_TRACED:] if zero.is_exact]:
+        reason = f"0: only {MOST_TRACED} inputs are traced; choose among them with --wrt"
+        names[sites[0], reason] = untraced
     return [
-        Finding(f"the derivative of {_listed(inputs)} is 0: {reason}", *site.location[:3])
+        Finding(f"the derivative of {_listed(inputs)} is {reason}", *site.location[:3])
         for (site, reason), inputs in names.items()
     ]
 
@@ -84,6 +91,13 @@ def _listed(names: list[str]) -> str:
     return (
         ", ".join(names) if len(names) < 6 else f"{', '.join(names[:4])} and {len(names) - 4} more"
     )
+
+
+def _fading(table: Any, sites: Sequence[LossSite]) -> Iterator[tuple[LossSite, str]]:
+    """A derivative that is merely small is worth a note only if something saturates."""
+    for site, row in zip(sites, table, strict=True):
+        if site.operation in losses.SATURATING and row[LOST] == row[ENTERED] > 0:
+            yield site, _reason(site, row, sites)
 
 
 def _reasons(
@@ -144,8 +158,10 @@ def _reason(site: LossSite, row: Any, sites: Sequence[LossSite]) -> str:
         return _REASONS[operation]
     if operation in ("min", "max"):
         return f"it is clipped here: {operation}({left:g}, {right:g}) takes the other value"
-    if operation in _SATURATING:
-        return f"{operation} saturates at {left:g}, where its slope rounds to 0"
+    if operation == "div" and left:
+        return f"this quotient saturates, with a divisor of {right:g}"
+    if operation in losses.SATURATING and operation != "div":
+        return f"{operation} saturates at {left:g}"
     if operation in ("mul", "div"):
         verb = "multiplied" if operation == "mul" else "scaled"
         return f"it is {verb} by 0 here" if 0 in (left, right) else "it vanishes or cancels here"

@@ -34,10 +34,11 @@ ZEROS = """\
         spare = p["spare"] * 2.0  # p['spare']: not used afterwards
         if total < 0:
             total += p["rare"]  # p['rare']: does not run
+        total += 1.0 / (1.0 + math.exp(40.0 * p["shut"]))  # p['shut']: quotient saturates
         return total + gate(p["far"]) + np.sum(np.maximum(w[1:], 0.0))  # w[2]: clipped
 
     def args():
-        names = "live idle cap typo edge count steep stair held muted spare rare".split()
+        names = "live idle cap typo edge count steep stair held muted spare rare shut".split()
         return dict.fromkeys(names, 1.5) | {"far": 800.0}, np.array([2.0, 1.0, -1.0])
 """
 
@@ -58,7 +59,7 @@ def written(folder, text):
 
 def test_each_zero_is_traced_to_its_line(tmp_path):
     status, out, _ = run_command("adsil", "explain", written(tmp_path, ZEROS))
-    notes = re.findall(r":(\d+):\d+: note: the derivative of (.*?) is 0: (.*)", out)
+    notes = re.findall(r":(\d+):\d+: note: the derivative of (.*?) is (?:almost )?0: (.*)", out)
     found = {name: (int(line), reason) for line, name, reason in notes}
     for number, line in enumerate(ZEROS.splitlines(), 1):
         for name, words in re.findall(r"# (\S+): (.*)", line):

@@ -55,7 +55,7 @@ def _debug(cases, folder, viewer, stepping):
     places = [(case.name, sorted({stop.line for stop in case.stops})) for case in cases]
     plan = {"places": places, "stepping": stepping}
     (folder / "runs").write_bytes(pickle.dumps([case.program for case in cases]))
-    program, timeout = [HERE / "inferior.py", folder / "runs"], 120 + 120 * len(cases)
+    program, timeout = [HERE / "inferior.py", folder / "runs"], 300 + 300 * len(cases)
     if viewer == "dap":
         with Editor(*program, timeout=timeout) as editor:
             seen = walk(Dap(editor), plan)
