@@ -44,7 +44,8 @@ def handler_of(target):
     """What compiles calls of it, or subscripts if it is an object like `np.r_`."""
     subscript = getattr(type(target), "__getitem__", None)
     if entry := registry.lookup(subscript if inspect.isfunction(subscript) else target):
-        return entry.handler
+        is_solver = entry.handler.__module__.startswith("adsil.solvers")  # see solvers.md
+        return None if is_solver else entry.handler
     if not isinstance(target, np.ufunc):
         return None
     try:

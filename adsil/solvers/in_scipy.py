@@ -9,7 +9,7 @@ import numpy as np
 
 from adsil.api.staging.packing import Place
 from adsil.api.staging.python_arguments import CallPacker
-from adsil.api.staging.python_calls import Callback, Example
+from adsil.api.staging.python_calls import Callback
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.opaque import Held, Request
 from adsil.frontend.core.registry import F
@@ -20,7 +20,7 @@ from adsil.ir import ops
 from adsil.ir.module import Symbol, Value
 from adsil.ir.types import TAPE
 from adsil.runtime import treedefs
-from adsil.runtime.python_calls import Describer, Outcome, SolverCall, make_worker
+from adsil.runtime.python_calls import Outcome, SolverCall, make_worker
 from adsil.runtime.treedefs import TreeDef
 from adsil.solvers.models import Model, detached, primitive
 
@@ -37,6 +37,7 @@ class _Packer(CallPacker):
         self.workers.append(Symbol(value.function.name))
         for capture in value.captures:
             if capture.type is TAPE:
+                self.ctx.attempt.wanted_constants = True  # unrolling its loop may dissolve it
                 message = "the function that this solver is given reads a list that grew in a loop"
                 raise Refusal(message, "convert the list with np.array first")
             self._put(capture, None, place)
@@ -57,11 +58,6 @@ class _Solve(Callback):
         if self.effect is Effect.ACTS:  # or else all that Python gives later would seem to vary
             self.packed.values = [detached(ctx, value) for value in self.packed.values]
 
-    def _foresee(self) -> Example:
-        describer = Describer(lambda held: held)
-        result = describer.describe([vars(self.request.function)["example"]()])
-        return Outcome(treedefs.tuple_of([result])), describer.leaves
-
     def _after(self, outcome: Outcome, values: Sequence[Value], like: Sequence[Any]) -> PyValue:
         return super()._after(outcome, [detached(self.ctx, value) for value in values], like)
 
@@ -70,7 +66,7 @@ def gives(*examples: Any) -> Callable[[F], F]:
     """Declare that a function in Python gives a tuple of things like these."""
 
     def decorate(function: Any) -> Any:
-        function.example = lambda: tuple(
+        function.__adsil_example__ = lambda: tuple(
             example.copy() if isinstance(example, np.ndarray) else example for example in examples
         )
         return function

@@ -1,4 +1,4 @@
-"""`solve_ivp` and `odeint`. SciPy itself runs the methods for stiff problems."""
+"""`solve_ivp` and `odeint`. SciPy itself runs the stiff methods, and any on complex states."""
 
 from __future__ import annotations
 
@@ -21,24 +21,45 @@ from adsil.solvers.runge_kutta import EPSILON, FAILED, TERMINATED, Events, Run, 
 from adsil.solvers.steps import EXPLICIT, tableau
 from adsil.solvers.trajectories import Trajectory
 
-_DEGREES = {"Radau": 3, "BDF": 5, "LSODA": 12}  # of their interpolants
+_DEGREES = {
+    "RK23": 3,
+    "RK45": 4,
+    "DOP853": 7,
+    "Radau": 3,
+    "BDF": 5,
+    "LSODA": 12,
+}  # of their interpolants
 _STRIDE = 4  # of SciPy's steps, that one of the extrapolation may cover
 _ODEINT_TOLERANCE = 1.49012e-8
+
+
+def _apart(y: Array) -> Array:
+    """Complex states, along the last axis, as their real parts and then their imaginary ones."""
+    return np.concatenate((np.real(y), np.imag(y)), axis=-1) * 1.0
+
+
+def _together(y: Array) -> Array:
+    return y[..., : y.shape[-1] // 2] + 1j * y[..., y.shape[-1] // 2 :]
 
 
 class Solution:
     """An `OdeSolution`."""
 
-    def __init__(self, run: Run, trajectory: Trajectory | None) -> None:
+    def __init__(
+        self, run: Run, span: Any, trajectory: Trajectory | None, is_complex: bool
+    ) -> None:
+        self._is_complex = is_complex
         self._pieces, self._trajectory = (run.knots, run.widths, run.coefficients), trajectory
         self.ts, self.n_segments = run.knots.copy(), len(run.widths)
-        self.t_min, self.t_max = np.min(run.knots), np.max(run.knots)
+        self.ts[0], self.ts[-1] = graft(self.ts[0], span[0]), graft(self.ts[-1], span[1])
+        self.t_min, self.t_max = min(self.ts[0], self.ts[-1]), max(self.ts[0], self.ts[-1])
 
     def __call__(self, t: Array) -> Array:
         times = vector(t)
         rows = search(interpolate, *self._pieces, times)
         if self._trajectory is not None:
             rows = graft(rows, self._trajectory.at(times))
+        rows = _together(rows) if self._is_complex else rows
         return rows.T if np.ndim(t) else rows[0]
 
 
@@ -51,7 +72,7 @@ def _right_hand_side(f: Any, y0: Array) -> Any:
     return close(rates, np.float64(0.0), y0)
 
 
-def _events(given: Any, args: Any, y0: Array) -> Events:
+def _events(given: Any, state: Any, args: Any, y0: Array) -> Events:
     functions = [given] if callable(given) else list(given)
     limits = [getattr(event, "terminal", None) or np.inf for event in functions]
     if any(limit < 0 or (limit < np.inf and limit != int(limit)) for limit in limits):
@@ -59,26 +80,28 @@ def _events(given: Any, args: Any, y0: Array) -> Events:
             "The `terminal` attribute of each event must be a boolean or positive integer."
         )
     gauges = close(
-        lambda t, y: vector([number(event(t, y, *args)) for event in functions]), np.float64(0), y0
+        lambda t, y: vector([number(event(t, state(y), *args)) for event in functions]),
+        np.float64(0),
+        y0,
     )
     directions = [getattr(event, "direction", 0) for event in functions]
     return Events(gauges, vector(directions), vector(limits))
 
 
-def _one_event(events: Events, index: int) -> Any:
+def _one_event(events: Events, index: int, real: Any) -> Any:
     def event(t: float, y: Array) -> Number:
-        return events.gauges(t, y)[index]
+        return events.gauges(t, real(y))[index]
 
     limit = events.limits[index]
     vars(event).update(direction=events.directions[index], terminal=limit if limit < np.inf else 0)
     return event
 
 
-def _polynomials(solution: Any, degree: int) -> Array:
+def _polynomials(solution: Any, degree: int, real: Any) -> Array:
     """Each step's interpolant, in powers of the step's fraction."""
     x = (1 - np.cos(np.linspace(0, np.pi, degree + 1))) / 2
     steps = zip(solution.interpolants, solution.ts, np.diff(solution.ts), strict=False)
-    values = [piece(start + width * x).T for piece, start, width in steps]
+    values = [real(piece(start + width * x).T) for piece, start, width in steps]
     return np.linalg.solve(np.vander(x, increasing=True), np.array(values))
 
 
@@ -87,24 +110,26 @@ def _polynomials(solution: Any, degree: int) -> Array:
     *(np.ones(2, int), VECTOR, MATRIX),
     EXAMPLE,
 )
-def _run_stiff(
+def _run_solver(
     f: Any, span: Any, y0: Array, method: str, is_dense: bool, events: Any, **options: Any
 ) -> tuple[Any, ...]:
-    n, count = len(y0), len(events.limits) if events else 0
-    each = [_one_event(events, index) for index in range(count)] if events else None
-    found = integrate.solve_ivp(f, span, y0, method, dense_output=True, events=each, **options)
+    real: Any = _apart if np.iscomplexobj(y0) else np.asarray
+    rates = (lambda t, y: _together(f(t, real(y)))) if np.iscomplexobj(y0) else f
+    n, count = len(real(y0)), len(events.limits) if events else 0
+    each = [_one_event(events, index, real) for index in range(count)] if events else None
+    found = integrate.solve_ivp(rates, span, y0, method, dense_output=True, events=each, **options)
     knots = np.array(found.sol.ts)
     widths, table = np.diff(knots), np.empty((0, 1, n))
     if is_dense and len(widths):
-        widths[widths == 0], table = 1.0, _polynomials(found.sol, _DEGREES[method])
+        widths[widths == 0], table = 1.0, _polynomials(found.sol, _DEGREES[method], real)
     met = [
-        (index, t, y)
+        (index, t, real(y))
         for index in range(count)
         for t, y in zip(found.t_events[index], found.y_events[index], strict=True)
     ]
     met.sort(key=lambda event: abs(event[1] - span[0]))
     indices, times, states = zip(*met, strict=True) if met else ((), (), ())
-    rows = np.reshape(found.y, (n, -1)).T.copy()
+    rows = real(np.reshape(found.y, (len(y0), -1)).T).copy()
     return (
         *(int(found.status), int(found.nfev), np.array(found.t, float), rows, knots, widths, table),
         *(
@@ -161,9 +186,19 @@ def solve_ivp(
     **options: Any,
 ) -> Result:
     name = method if isinstance(method, str) else method.__name__
-    if name not in EXPLICIT and name not in _DEGREES:
+    if name not in _DEGREES:
         unsupported("this method")
-    (begin, finish), start, extra = t_span, floats(y0), () if args is None else args
+    is_complex = np.iscomplexobj(np.asarray(y0))
+    (begin, finish), extra = t_span, () if args is None else args
+    start = _apart(np.asarray(y0)) if is_complex else floats(y0)
+
+    def state(y: Array) -> Array:
+        return _together(y) if is_complex else y
+
+    def rates(t: Number, y: Array) -> Array:
+        found = fun(t, state(y)[:, None] if vectorized else state(y), *extra)
+        return _apart(np.asarray(found).reshape(-1)) if is_complex else found
+
     t0, t1, times = number(begin), number(finish), None if t_eval is None else floats(t_eval)
     if start.ndim != 1:
         raise ValueError("`y0` must be 1-dimensional.")
@@ -171,14 +206,14 @@ def solve_ivp(
         raise ValueError("All components of the initial state `y0` must be finite.")
     relative, absolute = floats(rtol), floats(atol)
     _check(*stop_gradient((t0, t1, times, absolute, first_step, max_step)))
-    if absolute.ndim and len(absolute) != len(start):
+    if absolute.ndim and len(absolute) != len(y0):
         raise ValueError("`atol` has wrong shape.")
     if np.any(relative < 100 * EPSILON):
         warnings.warn("At least one element of `rtol` is too small.", stacklevel=2)
     tolerances = np.maximum(relative, 100 * EPSILON)[()], absolute[()]
-    f = _right_hand_side(lambda t, y: fun(t, y[:, None] if vectorized else y, *extra), start)
-    watched = None if events is None else _events(events, extra, start)
-    if name in EXPLICIT:
+    f = _right_hand_side(rates, start)
+    watched = None if events is None else _events(events, state, extra, start)
+    if name in EXPLICIT and not is_complex:
         if options:
             warnings.warn("Some arguments have no effect for the chosen solver.", stacklevel=2)
         run = search(
@@ -188,30 +223,38 @@ def solve_ivp(
         )
         result, guide = Result(None, njev=0, nlu=0, message=_message(run.status)), run.knots
     else:
+        if is_complex and options:
+            unsupported("these options for a complex state")
         if callable(options.get("jac")):
             jac = options["jac"]
             options["jac"] = close(lambda t, y: floats(jac(t, y, *extra)), np.float64(0), start)
         options.update(rtol=tolerances[0], atol=tolerances[1], first_step=first_step)
         *parts, rest = in_scipy(
-            _run_stiff,
-            *(f, (t0, t1), start, name, dense_output, watched),
+            _run_solver,
+            *(f, (t0, t1), state(start), name, dense_output, watched),
             **{"t_eval": times, "max_step": max_step, **options},
         )
         run, result = Run(*parts), Result(rest)
-        guide = np.append(run.knots[:-1:_STRIDE], run.knots[-1])
+        guide = np.append(run.knots[: -1 : 1 if name in EXPLICIT else _STRIDE], run.knots[-1])
     trajectory = None
     if order():
         model = snapshot(f) if dense_output else f
+        if is_complex:
+            tolerances = np.min(tolerances[0]), np.min(tolerances[1])
         trajectory = Trajectory(model, name, t0, start, guide, tolerances, run.status != FAILED)
-    _fill(result, run, trajectory, (t0, t1), times, watched)
-    result["sol"] = Solution(run, trajectory) if dense_output else None
+    end = _fill(result, run, trajectory, (t0, t1), times, watched)
+    result["y"] = state(result.y.T).T
+    if watched is not None:
+        result["y_events"] = [state(rows) for rows in result.y_events]
+    result["sol"] = Solution(run, (t0, end), trajectory, is_complex) if dense_output else None
     return result
 
 
-def _fill(result: Any, run: Run, trajectory: Any, span: Any, t_eval: Array, events: Any) -> None:
+def _fill(result: Any, run: Run, trajectory: Any, span: Any, t_eval: Array, events: Any) -> Any:
+    """Gives a number with the derivatives of the last time."""
+    end = span[1]
     t, y, moments, states = run.t.copy(), run.y, run.event_times, run.event_states
     if trajectory is not None:
-        end = span[1]
         if events is not None:
             moments, states = trajectory.events(events.gauges, run.event_indices, moments, states)
             end = moments[-1] if run.status == TERMINATED else end
@@ -226,6 +269,7 @@ def _fill(result: Any, run: Run, trajectory: Any, span: Any, t_eval: Array, even
         result.t_events = [moments[mask] for mask in chosen]
         result.y_events = [states[mask] for mask in chosen]
     result.status, result.success, result.nfev = run.status, run.status != FAILED, run.calls
+    return end
 
 
 @gives(MATRIX, True, {"message": ""})

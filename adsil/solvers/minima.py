@@ -30,27 +30,18 @@ def _pinned(slope: Any, pushed: Any, x: Array, lower: Array, upper: Array) -> tu
     return at_lower | (lower == upper), at_upper
 
 
-def _follow_bounded(
-    objective: Any, x: Array, lower: Array, upper: Array, converged: Any
-) -> tuple[Array, Array]:
-    """The minimiser, and a point at which the objective has the derivatives of the minimum.
-
-    The objective is flat there, so its first derivative needs no Hessian, which may be singular.
-    """
+def _follow_bounded(objective: Any, x: Array, lower: Array, upper: Array, converged: Any) -> Array:
     if tangent(objective, 0) is None:
-        x = refused(objective, x)
-        return x, x
+        return refused(objective, x)
     slope = close(grad(objective), x)
     pushed = tangent(slope, 0)
     if pushed is None:
-        x = refused(slope, x)
-        return x, x
+        return refused(slope, x)
     at_lower, at_upper = search(_pinned, slope, pushed, x, lower, upper)
     is_held = at_lower | at_upper
     bound = np.where(at_lower, lower, np.where(at_upper, upper, 0.0))
     conditions = close(lambda z: np.where(is_held, z - bound, slope(z)), x)
-    moving = follow_root(conditions, x, converged, is_system=True)
-    return moving, graft(x, bound) if order() == 1 and converged else moving
+    return follow_root(conditions, x, converged, is_system=True)
 
 
 def _multipliers(
@@ -148,12 +139,12 @@ def minimize(
     if closed and name in _WITH_CONSTRAINTS:
         limits = close(lambda z: np.concatenate([one["fun"](z) for one in closed]), x)
         flags = [np.full(len(one["fun"](x)), one["type"] == "eq") for one in closed]
-        x = at = _follow_constrained(
+        x = _follow_constrained(
             objective, x, (lower, upper), limits, np.concatenate(flags), success
         )
     else:
-        x, at = _follow_bounded(objective, x, lower, upper, success)
-    return Result(with_rest(rest, x), x=x, fun=graft(value, objective(at)), success=success)
+        x = _follow_bounded(objective, x, lower, upper, success)
+    return Result(with_rest(rest, x), x=x, fun=graft(value, objective(x)), success=success)
 
 
 def _constraint(given: Any, start: Array) -> dict[str, Any]:
@@ -189,8 +180,8 @@ def minimize_scalar(
     x, value = np.full(1, found), np.float64(least)
     if order():
         lower, upper = _limits_of(None if bounds is None else [bounds], 1)
-        x, at = _follow_bounded(close(lambda z: model(z[0]), x), x, lower, upper, success)
-        value = graft(value, model(at[0]))
+        x = _follow_bounded(close(lambda z: model(z[0]), x), x, lower, upper, success)
+        value = graft(value, model(x[0]))
     return Result(with_rest(rest, x), x=x[0], fun=value, success=success)
 
 
@@ -216,8 +207,8 @@ def _follow_fit(
     objective = close(lambda z: _cost(model(z), loss, scale), x)
     low, high = (bounds.lb, bounds.ub) if isinstance(bounds, optimize.Bounds) else bounds
     lower, upper = np.zeros(len(x)) + floats(low), np.zeros(len(x)) + floats(high)
-    x, at = _follow_bounded(objective, x, lower, upper, converged)
-    return x, objective(at)
+    x = _follow_bounded(objective, x, lower, upper, converged)
+    return x, objective(x)
 
 
 @gives(VECTOR, VECTOR, 0.0, True, EXAMPLE)

@@ -11,7 +11,7 @@ from adsil.api.derivatives import stop_gradient
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.library.primitives import Array, Number
 from adsil.solvers.implicit import FAILED, graft, undefined
-from adsil.solvers.in_scipy import gives, in_scipy
+from adsil.solvers.in_scipy import gives, in_scipy, unsupported
 from adsil.solvers.models import (
     close,
     counted,
@@ -218,13 +218,25 @@ def quad(
     epsrel: float = 1.49e-8,
     limit: int = 50,
     points: Array = None,
-) -> tuple[float, float]:
+    weight: str | None = None,
+    wvar: Any = None,
+    complex_func: bool = False,
+) -> tuple[Any, Any]:
+    options: Any = {"epsabs": epsabs, "epsrel": epsrel, "limit": limit, "points": points}
+    options.update(weight=weight, wvar=wvar)
+    if complex_func:
+        real = quad(lambda x: func(x, *as_tuple(args)).real, a, b, **options)
+        imaginary = quad(lambda x: func(x, *as_tuple(args)).imag, a, b, **options)
+        return complex(real[0], imaginary[0]), complex(real[1], imaginary[1])
+    if weight not in (None, "cos", "sin"):
+        unsupported("this weight")
     f, a, b = close(lambda x: number(func(x, *as_tuple(args))), 0.0), number(a), number(b)
-    value, error = in_scipy(
-        _run_quad, f, a, b, epsabs=epsabs, epsrel=epsrel, limit=limit, points=points
-    )
+    value, error = in_scipy(_run_quad, f, a, b, **options)
     if not order():
         return value, error
+    if weight is not None:
+        plain, wave = f, np.cos if weight == "cos" else np.sin
+        f = close(lambda x: plain(x) * wave(wvar * x), 0.0)
     low, high, sign = (a, b, 1.0) if stop_gradient(a) <= stop_gradient(b) else (b, a, -1.0)
     ends = np.array([low, high])
     if points is not None:
@@ -243,7 +255,7 @@ def dblquad(
 ) -> tuple[float, float]:
     """Its error estimate is that of the outer integral alone."""
 
-    def inner(x: float) -> float:
+    def inner(x: float) -> Any:
         low, high = gfun(x) if callable(gfun) else gfun, hfun(x) if callable(hfun) else hfun
         return quad(func, low, high, (x, *args), **tolerances)[0]
 

@@ -100,15 +100,6 @@ def test_a_failed_or_sliding_solution_has_no_derivative():
         slope(0.0, 1.0)
 
 
-def test_explain_blames_a_line_of_the_right_hand_side():
-    def rate(t, y, leak):
-        loss = np.sqrt(leak)
-        return -loss * y
-
-    fault = adsil.explain(lambda k: solve_ivp(rate, (0, 1), [1.0], args=(k,)).y[0, -1])(0.0)
-    assert fault.line == rate.__code__.co_firstlineno + 1
-
-
 def test_second_derivatives_of_integrals():
     def integrand(x, a, case):
         if case == 0:

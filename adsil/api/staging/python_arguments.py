@@ -138,7 +138,7 @@ class CallPacker(Packer):
                 found.append(hold(self.held[position].example))
             elif value.type.is_array:
                 shape = [min(getattr(size, "value", 2), 8) for size in leaf.shape]
-                found.append(np.ones(shape, value.type.element.scalar.numpy))
+                found.append(np.ones(shape, value.type.scalar.numpy))
             else:
                 found.append(getattr(value, "value", 1))
         return found

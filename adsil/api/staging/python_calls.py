@@ -42,6 +42,7 @@ from adsil.frontend.foreign.primitive import end_path, regroup
 from adsil.frontend.foreign.purity import GENERATORS, Effect, Instance, effect_of
 from adsil.frontend.python.objects import containers
 from adsil.frontend.python.objects.unsupported import name_of, no_derivative
+from adsil.introspection import peek
 from adsil.ir import ops
 from adsil.ir.module import Value
 from adsil.ir.source import Location
@@ -154,6 +155,9 @@ class Callback:
     def _foresee(self) -> Example | None:
         """The outcome on examples of the arguments, where trying that leaves no trace."""
         packer, call = self.packer, self.packed.treedef
+        if make := peek(self.request.function, "__adsil_example__"):
+            describer = python_calls.Describer(lambda held: held)
+            return Outcome(treedefs.tuple_of([describer.describe([make()])])), describer.leaves
         if any(held.example is NO_EXAMPLE for held in packer.held.values()):
             return None
         receiver = next(iter(self.request.args), None)

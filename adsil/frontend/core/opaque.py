@@ -66,7 +66,8 @@ class Held(Staged):
 
 
 def is_opaque(value: PyValue) -> bool:
-    return type(value) is Held or _has_opaque_instances(type(value))
+    cls: Any = type(value)
+    return cls is Held or _has_opaque_instances(cls)
 
 
 @lru_cache(maxsize=1024)

@@ -18,6 +18,7 @@ for _family in _FAMILIES.split():
     provide("numpy", f"{__name__}.{_family}")
 provide("numpy.polynomial", f"{__name__}.numpy.series")
 provide("scipy._lib._array_api", f"{__name__}.scipy.array_api")
+provide("scipy.optimize.elementwise", "adsil.solvers.elementwise")
 for _part, _solvers in [("optimize", "roots minima"), ("integrate", "quadrature ivp")]:
     for _family in _solvers.split():  # they use the transforms, so they lie above the API
         provide(f"scipy.{_part}", f"adsil.solvers.{_family}")

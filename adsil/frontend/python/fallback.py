@@ -6,6 +6,7 @@ no version of it, or if it works on opaque objects.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
@@ -19,6 +20,7 @@ from adsil.frontend.core.sources import is_borrowed, is_ours, package_of
 from adsil.frontend.core.text import Text
 from adsil.frontend.core.values import Abandoned, PathEnded, PyValue, Refusal
 from adsil.frontend.python.objects import object_arrays
+from adsil.frontend.python.objects.columns import call_numpy, is_series
 from adsil.frontend.python.objects.data import as_data, leaves_of, may_carry_derivative
 from adsil.frontend.python.objects.unsupported import Unsupported
 
@@ -41,6 +43,11 @@ def compile_or_run(
     """Call a library's function, which `compile` stages unless it refuses."""
     given = [*args, *kwargs.values()] if kwargs else args
     has_opaque = any(map(is_opaque, given))
+    if "pandas" in sys.modules and any(map(is_series, args)) and _is_numerical(target):
+        is_ours_to_do = any(may_carry_derivative(ctx, value) for value in given)
+        result = call_numpy(ctx, target, args, kwargs) if is_ours_to_do else NotImplemented
+        if result is not NotImplemented:
+            return result
     governs_us = target is np.errstate  # Python's would not reach compiled code
     if (ctx.position.in_library and not has_opaque) or is_ours(target) or governs_us:
         return compile(args, kwargs)
@@ -84,7 +91,7 @@ _borrowing = Local(lambda _: False)  # whether NumPy's or SciPy's own source is 
 
 def source_behind(target: Any) -> FunctionType | None:
     """The Python function that does the work of one of NumPy or SciPy."""
-    function = target._implementation if type(target) is type(np.sum) else target
+    function = vars(target).get("__wrapped__") if type(target) is type(np.sum) else target
     return function if type(function) is FunctionType and is_borrowed(function) else None
 
 

@@ -218,3 +218,18 @@ def test_python_source_inside_numpy_and_scipy_is_differentiated():
     v = np.array([0.3, 1.2, 0.8])
     expected = [(f(v + step) - f(v - step)) / 2e-6 for step in 1e-6 * np.eye(3)]
     assert adsil.grad(f)(v) == pytest.approx(expected, rel=1e-6)
+
+
+def test_arithmetic_with_a_series_means_what_it_does_in_pandas():
+    def f(p, table, other):
+        errors = p[0] * np.exp(-p[1] * table["t"]) - other["y"]
+        scaled = np.ones(4) * p[1] - abs(errors)
+        return np.sum(errors**2) + errors.std() + np.std(scaled) + scaled.cumsum().values[-1]
+
+    table = pd.DataFrame({"t": [0, 1, 2, 4], "y": [2.0, np.nan, 0.5, 0.3]})
+    p, compiled = np.array([1.5, 0.4]), adsil.value_and_grad(f)
+    slopes = [(f(p + h, table, table) - f(p - h, table, table)) / 2e-6 for h in 1e-6 * np.eye(2)]
+    value, gradient = compiled(p, table, table)
+    assert (value, *gradient) == pytest.approx((f(p, table, table), *slopes))
+    with pytest.raises(NotImplementedError, match="different labels"):
+        compiled(p, table, table[::-1])

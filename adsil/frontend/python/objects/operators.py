@@ -31,6 +31,7 @@ from adsil.frontend.core.values import (
     python_type,
 )
 from adsil.frontend.python.objects import attributes, formatting, sequences
+from adsil.frontend.python.objects.columns import combine, is_series
 from adsil.frontend.python.objects.data import as_data, is_masked_array, may_carry_derivative
 from adsil.frontend.python.objects.lists import HeapList
 from adsil.frontend.python.objects.records import HeapObject
@@ -58,6 +59,8 @@ def binary(ctx: Context, name: str, a: PyValue, b: PyValue) -> PyValue:
         return split(ctx, b, lambda option: binary(ctx, name, a, option))
     elif a is BAD or b is BAD:
         return BAD
+    elif any(map(is_series, (a, b))) and any(may_carry_derivative(ctx, side) for side in (a, b)):
+        return combine(ctx, NATIVE[name], a, b)
     else:
         result = _by_methods(ctx, name, a, b)
     if result is NotImplemented:
