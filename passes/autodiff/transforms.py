@@ -82,6 +82,7 @@ def add_vjp(
     wrt: Sequence[int],
     outputs: Sequence[int] | None = None,
     slope: Slope = Slope.PATH,
+    checkpoint: bool = False,
 ) -> tuple[Function, Function]:
     """(arguments) -> results, tape; and (tape, a cotangent for each output) -> gradients.
 
@@ -91,6 +92,9 @@ def add_vjp(
     with prepared(module, function, DERIVATIVE, level) as root:
         root, guard = guarded(module, root, Request(wrt, outputs), slope)
         function = root if guard else function
+        if checkpoint:
+            root = module.add(clone_function(root))
+            checkpoint_loops(module, root, at_once=False)
         derivative = differentiate(module, {root: Request(wrt, outputs)}, level)[root]
 
     builder = wrapper(module, function, "vjp", function.params)

@@ -46,7 +46,7 @@ def _jacobian(
         job.checkpoint,
         slope_wanted(ctx),
     )
-    job.has_gradient |= reverse and wanted.is_gradient
+    job.has_gradient |= reverse
     sweep = wanted.by_rows if reverse else wanted.by_columns
     results, matrix = sweep(ctx.builder, region.operands)
     _, aux = region.finish(results)

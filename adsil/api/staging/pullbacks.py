@@ -63,9 +63,10 @@ class StagedPullback(Staged):
 def _forward(ctx: Context, function: Any, primals: Sequence[Any], has_aux: bool) -> Any:
     split = partial(split_aux, ctx, function, has_aux)
     region = enclose(ctx, function, primals, {}, range(len(primals)), split)
-    level = job_of(ctx).level
+    job, slope = job_of(ctx), slope_wanted(ctx)
+    job.has_gradient = True
     forward, apply = add_vjp(
-        ctx.module, region.function, level, region.wrt, region.outputs, slope_wanted(ctx)
+        ctx.module, region.function, job.level, region.wrt, region.outputs, slope, job.checkpoint
     )
     *results, tape = ctx.builder.call(forward, region.operands)
     value, aux = region.finish(results)

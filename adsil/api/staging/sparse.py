@@ -125,14 +125,15 @@ def entries(
         gradient = Transformed(stager, id, argnums=argnums, has_aux=False)
         function = StagedTransform(gradient, function)
     region = _enclose(ctx, function, args, kwargs, argnums)
-    compressed = []
+    compressed, job = [], job_of(ctx)
+    job.has_gradient |= lanes[1] != 0
     sweeps = Jacobian.by_columns, Jacobian.by_rows
     for sweep, seeds, fixed, count in zip(sweeps, (columns, rows), lanes, counts, strict=True):
         matrix = None
         if fixed != 0:
             colouring = Colouring(seeds.value, ctx.ir(count) if fixed is None else const(fixed))
-            whole = ctx.module, region.function, job_of(ctx).level, region.wrt, region.outputs
-            jacobian = Jacobian(*whole, colouring, slope=slope_wanted(ctx) | Slope.SPARSE)
+            whole = ctx.module, region.function, job.level, region.wrt, region.outputs
+            jacobian = Jacobian(*whole, colouring, job.checkpoint, slope_wanted(ctx) | Slope.SPARSE)
             results, matrix = sweep(jacobian, builder, region.operands)
         compressed.append(matrix and Array.of(builder, matrix, dense=False))
     region.finish(results)

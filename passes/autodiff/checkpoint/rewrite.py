@@ -32,12 +32,20 @@ FEW_TRIPS = 16  # a loop this short leaves checkpointing to the loops inside it
 _SUMMING = (ops.add, ops.sub, ops.min_, ops.max_, ops.cmp, ops.select)
 
 
-def checkpoint_loops(module: Module, function: Function, inner_only: bool = False) -> None:
-    """`inner_only` is for a segment, whose own loop may run a long simulation each time round."""
+def checkpoint_loops(
+    module: Module, function: Function, inner_only: bool = False, at_once: bool = True
+) -> None:
+    """`inner_only` is for a segment, whose own loop may run a long simulation each time round.
+
+    Unless the pullback runs `at_once`, the caller may change any array before it does.
+    """
     normalise(function)
     finder = PathFinder(module, function)
     loops, outlined = finder.loops, []
     for paths in list(_choose(finder, inner_only)):
+        if not at_once:
+            memory = (*paths.loop.header.params, *paths.inputs)
+            paths = paths._replace(changing=[value for value in memory if value.type.is_array])
         dry_run = (
             module.add(outline(function, loops, paths, True)) if needs_dry_run(paths) else None
         )

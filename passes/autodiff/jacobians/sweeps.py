@@ -48,7 +48,7 @@ class Jacobian:
     wrt: Sequence[int]
     outputs: Sequence[int]
     colouring: Colouring | None = None
-    checkpoint: bool = False  # as for `add_gradient`, if this is a gradient
+    checkpoint: bool = False  # in reverse mode
     slope: Slope = Slope.PATH
 
     @property
@@ -108,7 +108,13 @@ class Jacobian:
     def _rows_function(self, at_once: int) -> tuple[Function, int]:
         """A lane function that gives the results and some rows; and how many lanes share them."""
         forward, apply = add_vjp(
-            self.module, self.function, self.level, self.wrt, self.outputs, self.slope
+            self.module,
+            self.function,
+            self.level,
+            self.wrt,
+            self.outputs,
+            self.slope,
+            self.checkpoint,
         )
         builder, args, colouring, lane = self._lane_function("rows")
         *results, tape = builder.call(forward, args)
