@@ -94,9 +94,9 @@ class Arguments:
         self._script.expect_type(name, cls)
         return self._node(value, name, path, site or path, depth)
 
-    def stage_outer(self, node: Any, name: str, path: str, site: str) -> Any:
-        """A list or a dict that is no argument. What is mutable within it stays outside."""
-        shared, self._is_shallow = dict(self._shared), True
+    def stage_outer(self, node: Any, name: str, path: str, site: str, is_deep: bool) -> Any:
+        """A list or a dict that is no argument. Unless deep, its mutable parts stay outside."""
+        shared, self._is_shallow = dict(self._shared), not is_deep
         try:
             staged = self._node(node, name, path, site, 0)
         finally:

@@ -20,7 +20,9 @@ from adsil.runtime.widening import widen
 
 
 class StagedCall:
-    """Made inside the body that `stage` runs. The last two are as for `Arguments`."""
+    """Made inside the body that `stage` runs. `unrolled` and `outer` are as for `Arguments`, and
+    `tables` as for `Changes`.
+    """
 
     def __init__(
         self,
@@ -31,6 +33,7 @@ class StagedCall:
         kwargs: Mapping[str, Any],
         unrolled: Callable[[str, int], bool],
         outer: Collection[int] = (),
+        tables: Sequence[list[Any]] = (),
     ) -> None:
         self.ctx, self.job = ctx, job
         job_of.set(ctx, job)
@@ -54,7 +57,7 @@ class StagedCall:
             name: self.arguments.stage(value, script.let(f"kwargs[{name!r}]"), name)
             for name, value in kwargs.items()
         }
-        self.changes = Changes(ctx, script, self.inputs, self.arguments)
+        self.changes = Changes(ctx, script, self.inputs, self.arguments, tables)
 
     def _passed(self, parameter: Value) -> Any:
         if passed := self.inputs.of.get(parameter):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,21 +12,47 @@ from adsil.api.boundary.script import Script
 from adsil.frontend.core.attempt import Change, Part
 from adsil.frontend.core.context import Context
 from adsil.runtime.bindings import bound
+from adsil.runtime.columns import Columns, Unlike
+
+
+def is_table(items: list[Any]) -> bool:
+    """Whether a list holds like objects or arrays, and so could be passed as columns."""
+    try:
+        return Columns(items, set()).has_objects
+    except Unlike:
+        return False
+
+
+def path_of_table(table: list[Any]) -> str:
+    return f"a global list at {id(table):#x}"
 
 
 class Changes:
-    """Each is staged before the call. Its guards wait until the script can name its holder."""
+    """Each is staged before the call. Its guards wait until the script can name its holder.
 
-    def __init__(self, ctx: Context, script: Script, inputs: Inputs, arguments: Arguments) -> None:
+    `tables` are long global lists that come the same way, with all that they hold, as data.
+    """
+
+    def __init__(
+        self,
+        ctx: Context,
+        script: Script,
+        inputs: Inputs,
+        arguments: Arguments,
+        tables: Sequence[list[Any]],
+    ) -> None:
         self._script, self._inputs, self._arguments = script, inputs, arguments
         self._waiting: dict[Hashable, Callable[[], None]] = {}
         self._write_backs: dict[int, str] = {}  # by the id of what was staged
         self.holders = {id(change.holder) for change in ctx.attempt.plan.changes.values()}
         ctx.output.root.writes_back = True
+        for change in (Change(table, Part.WHOLE) for table in tables):
+            ctx.reads.copies[change.place] = self._stage(change, is_deep=True)
         for place, change in ctx.attempt.plan.changes.items():
-            ctx.reads.copies[place] = self._stage(change)
+            if place not in ctx.reads.copies:
+                ctx.reads.copies[place] = self._stage(change)
 
-    def _stage(self, change: Change) -> Any:
+    def _stage(self, change: Change, is_deep: bool = False) -> Any:
         holder, key = change
         script, constants = self._script, self._inputs.constants
         if isinstance(key, str):
@@ -36,7 +62,9 @@ class Changes:
         name, count = script.fresh(), len(constants)
         self._arguments.prepare_for_long_lists()
         with script.postponed() as resume:
-            copy = self._arguments.stage_outer(given, name, path, f"{path} {len(self._waiting)}")
+            site = f"{path} {len(self._waiting)}"
+            path = path_of_table(holder) if is_deep else path
+            copy = self._arguments.stage_outer(given, name, path, site, is_deep)
         own, constants[count:] = constants[count:], []
         self._waiting[change.place] = partial(self._guard, change, given, name, resume, own)
         return copy

@@ -11,6 +11,7 @@ from typing import Any
 
 from adsil import overloads
 from adsil.api.boundary.call import StagedCall
+from adsil.api.boundary.changes import is_table, path_of_table
 from adsil.api.boundary.inputs import Input
 from adsil.api.boundary.outputs import Hosts, Outputs, native_call
 from adsil.api.boundary.script import listed
@@ -55,6 +56,7 @@ class _Assumptions:
     named: bool = False  # a transform needs the variables
     unrolled: set[str] = field(default_factory=set)  # paths of long lists that cannot be data
     outer: set[int] = field(default_factory=set)  # ids of arguments that must be one with a global
+    tables: dict[int, list[Any]] = field(default_factory=dict)  # global lists passed as data, by id
 
     def unrolls(self, path: str, length: int) -> bool:
         return path in self.unrolled
@@ -117,9 +119,13 @@ class _Attempt:
             job = Job(level, checkpoint, distinct=assumptions.distinct, named=named, is_whole=True)
             job.debug = self.settings.debug
             ctx.options.large_ints = LARGE_INTS in self.settings.variants
+            tables = [t for t in assumptions.tables.values() if not self._is_structure(t)]
             call = self.call = StagedCall(
-                ctx, job, root, args, kwargs, assumptions.unrolls, assumptions.outer
+                ctx, job, root, args, kwargs, assumptions.unrolls, assumptions.outer, tables
             )
+            ctx.reads.offer = self._offered
+            as_data = {c.path for c in call.arguments.long_lists}  # not if an argument shares items
+            self._unroll([path for path in map(path_of_table, tables) if path not in as_data])
             containers = call.arguments.containers
             try:
                 result = ctx.call(root, call.args, call.kwargs)
@@ -144,6 +150,14 @@ class _Attempt:
         except NeedsNames:
             assumptions.named = True
             raise _Disproved from None
+
+    def _offered(self, items: list[Any]) -> None:
+        if id(items) not in self.assumptions.tables and is_table(items):
+            self.assumptions.tables[id(items)] = items
+            raise _Disproved
+
+    def _is_structure(self, table: list[Any]) -> bool:
+        return path_of_table(table) in self.assumptions.unrolled
 
     def _unroll_long_lists(self) -> None:
         lists = self.call.arguments.long_lists if hasattr(self, "call") else []
@@ -196,6 +210,8 @@ class _Attempt:
             self.assumptions.outer |= found
             raise _Disproved
         call.arguments.guard_not(call.ctx.reads.compared.values())
+        for thing in call.ctx.reads.compared.values() if call.arguments.long_lists else ():
+            call.arguments.keep_from_long_lists(thing, script.name_of(thing))
         given = {id(container.original) for container in containers}
         outer = [holder for key, holder in holders.items() if changed and key not in given]
         call.arguments.guard_apart({script.name_of(holder): holder for holder in outer})

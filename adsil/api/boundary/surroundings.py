@@ -86,6 +86,8 @@ def _is_fixture(read: Read) -> bool:
 def path_of(read: Read) -> str:
     if read.how == "cell":
         return str(read.holder.__code__.co_freevars[read.key])
+    if read.holder is np.frombuffer:
+        return "table"
     if read.how == "global" or read.parent is None:
         return str(read.key)
     return path_of(read.parent) + (f"[{read.key!r}]" if read.how == "item" else f".{read.key}")

@@ -20,6 +20,7 @@ class Unit:
     awaited: Place | None = None  # the user's function whose first call takes this one's frame
     is_recursive: bool = False
     try_outside: TryScope | None = None  # the callers' handlers, to which no jump can lead
+    finished_with: int = 0  # the clock of the nearest unit that is not recursive
     prologue: Block = field(default_factory=Block)  # goes before the entry's instructions
     constants: dict[Any, Any] = field(default_factory=dict)  # what the prologue has made
     extra: Any = None

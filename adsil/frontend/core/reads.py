@@ -94,6 +94,8 @@ class Reads:
         # The caller's answers about this call's arguments, which it guards as it gives them.
         self.oracle: Callable[[Value], Any] = lambda _: None
         self.exceeds: Callable[[Value, int, Location], bool] = lambda size, index, location: False
+        # Shown each long list of objects, which the caller may start again to pass as data.
+        self.offer: Callable[[list[Any]], None] = lambda _: None
         self._origins: dict[int, Read] = {}
 
     def is_snapshot(self, thing: object) -> bool:

@@ -35,6 +35,7 @@ def build(
     function = ctx.module.add(Function(name, (), (), frame))
     is_routine = ctx.position.in_library and not recursive  # which other calls will share
     unit = Unit(function, ctx.state.tick(), place, recursive, None if is_routine else _open(ctx))
+    unit.finished_with = ctx.output.unit.finished_with if recursive else unit.clock
     saved = (
         ctx.output.unit,
         ctx.control.try_scope,

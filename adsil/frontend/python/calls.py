@@ -36,7 +36,7 @@ from adsil.frontend.core.values import (
     kind_of,
     python_type,
 )
-from adsil.frontend.python import recursion
+from adsil.frontend.python import call_trees, recursion
 from adsil.frontend.python.fallback import borrow, compile_or_run, source_behind
 from adsil.frontend.python.objects import classes, construction, outside, subclasses
 from adsil.frontend.python.objects.iteration import Iterator
@@ -320,6 +320,7 @@ def _enter(
     if ctx.position.depth >= MAX_DEPTH:
         help = "write the recursion as a loop"
         raise Refusal(f"calls are nested more than {MAX_DEPTH} deep here", help)
-    if source.is_library or not depth:
+    if source.is_library:
         return inline(values)
-    return recursion.call(ctx, Closure(source, parent, home, {}), values, inline)
+    enter = recursion.call if depth else call_trees.call
+    return enter(ctx, Closure(source, parent, home, {}), values, inline)

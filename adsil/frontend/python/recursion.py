@@ -85,7 +85,7 @@ def call(
     key, recursions = (callee.source, callee.parent, callee.home), _recursions(ctx)
     if key in recursions.open:
         recursions.open[key].admit(values)
-        return _emit_call(ctx, recursions.open[key], values)
+        return emit_call(ctx, recursions.open[key], values)
     calls = ctx.position.running[callee.source]
     earlier = next((a for a in reversed(calls) if (a.source, a.parent, a.home) == key), None)
     if earlier is None or _descends(earlier, values):
@@ -95,9 +95,9 @@ def call(
         return inline(values)
     if calls[0] not in recursions.unfolding:
         start = Savepoint(ctx)
-        recursion = _outline(ctx, key, callee, values, inline)
+        recursion = outline(ctx, key, callee, values, inline)
         if recursion is not None:
-            return _emit_call(ctx, recursion, values)
+            return emit_call(ctx, recursion, values)
         recursions.unfolding[calls[0]] = ctx.diagnostics[start.refusals :]
         start.rewind(ctx)
     if ctx.diagnostics or count > MAX_FORCED or len(calls) > MAX_UNFOLDED:
@@ -130,10 +130,16 @@ def _holds(whole: Any, part: Any, depth: int) -> bool:
     return any(child is part or _holds(child, part, depth - 1) for child in children)
 
 
-def _outline(
-    ctx: Context, key: Any, callee: Closure, values: Values, inline: Callable[[Values], PyValue]
+def outline(
+    ctx: Context,
+    key: Any,
+    callee: Closure,
+    values: Values,
+    inline: Callable[[Values], PyValue],
+    earlier: Recursion | None = None,
 ) -> Recursion | None:
     recursion = Recursion(Widener(ctx, ctx.state.mark().depth, portable=True))
+    recursion.parameters = dict(earlier.parameters) if earlier else {}
     start = Savepoint(ctx)
 
     def body() -> tuple[list[Value], None]:
@@ -168,7 +174,7 @@ def _outline(
     return None
 
 
-def _emit_call(ctx: Context, recursion: Recursion, values: Values) -> PyValue:
+def emit_call(ctx: Context, recursion: Recursion, values: Values) -> PyValue:
     assert recursion.function is not None
     flat: list[Value] = []
     if not recursion.has_changed:  # or else this round will be thrown away

@@ -163,6 +163,8 @@ def view(ctx: Context, value: PyValue) -> Any:
         return copy
     if id(value) not in ctx.reads.views:
         changes.before_reading(ctx, value)
+        if type(value) is list and len(value) > _MAX_VARYING and id(value) not in ctx.reads.fixed:
+            ctx.reads.offer(value)
         items = _contents(ctx, value)
         store: lists.List | dicts.Dict
         if isinstance(value, list):

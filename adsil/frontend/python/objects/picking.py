@@ -6,6 +6,9 @@ import enum
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from adsil.frontend.core import abstract, flow, scalars
 from adsil.frontend.core.attempt import Layout
 from adsil.frontend.core.context import Context
@@ -17,14 +20,15 @@ from adsil.frontend.core.units import in_prologue
 from adsil.frontend.core.values import NUMPY_TYPES, Numeric, PyValue, Scalar, Staged, kind_of
 from adsil.frontend.core.widening import Widener
 from adsil.ir import ops
-from adsil.ir.module import Value, const
-from adsil.ir.types import I64
+from adsil.ir.module import Const, Value, const
+from adsil.ir.types import I64, OF_NUMPY, array_type
 
 SHORT = 12  # loops that give a list this many items are unrolled
 ALWAYS = 8  # a loop over this many items is unrolled, unless that makes too many copies
 FEW = 16  # items among which a run-time index chooses without a table
 MAX_UNLIKE = 64  # iterations that are unrolled to keep unlike items, or objects, apart
 MAX_COPIES = 64
+MAX_STORED = 100  # constants in a table that the code itself fills
 
 
 def _form(value: Any, depth: int = 4) -> Any:
@@ -110,6 +114,10 @@ _LITERALS = {bool, int, float, str, type(None), *NUMPY_TYPES.values()}
 
 
 def _table(ctx: Context, items: Sequence[PyValue]) -> Callable[[Any], PyValue]:
+    if len(items) > MAX_STORED and set(map(type, items)) in ({float}, {np.float64}):
+        floats = _constant_column(ctx, np.array(items))  # the commonest, and worth the shortcut
+        is_numpy = type(items[0]) is not float
+        return lambda index: Scalar(ctx.builder.read(floats, ctx.ir(index, I64)), is_numpy)
     widener, aval = Widener(ctx, lasting=True), None
     for item in items:
         aval = widener.absorb(aval, item)
@@ -119,18 +127,37 @@ def _table(ctx: Context, items: Sequence[PyValue]) -> Callable[[Any], PyValue]:
         type(part) is abstract.Either for part in abstract.walk(aval)
     ):
         return _on_a_tape(ctx, items, aval)
-    columns = [ctx.builder.op(ops.alloc_array, len(items), type=t, uninit=True) for t in types]
-    for position, item in enumerate(items):
-        parts: list[Value] = []
+    parts: list[Value] = []
+    for item in items:
         abstract.flatten(ctx, aval, item, parts, None)
-        for column, part in zip(columns, parts, strict=True):
-            ctx.builder.write(column, position, part)
+    columns = [_column(ctx, parts[n :: len(types)]) for n in range(len(types))]
 
     def get(index: PyValue) -> PyValue:
         row = [ctx.builder.read(c, ctx.ir(index, I64)) for c in columns]
         return usable(ctx, abstract.rebuild(ctx, aval, iter(row)))
 
     return get
+
+
+def _column(ctx: Context, parts: Sequence[Value]) -> Value:
+    element = parts[0].type.scalar
+    constants = [part.value for part in parts if type(part) is Const]
+    if len(parts) > MAX_STORED and len(constants) == len(parts) and None not in constants:
+        return _constant_column(ctx, np.array(constants, element.numpy))
+    column = ctx.builder.op(ops.alloc_array, len(parts), type=element, uninit=True)
+    for position, part in enumerate(parts):
+        ctx.builder.write(column, position, part)
+    return column
+
+
+def _constant_column(ctx: Context, numbers: NDArray[Any]) -> Value:
+    """It is passed in, since storing each number would be much code."""
+    found = ctx.reads.read("call", np.frombuffer, ((numbers.tobytes(), numbers.dtype.str), ()))
+    if found.parameter is None:
+        type = array_type(OF_NUMPY[numbers.dtype.name], 1)
+        found.parameter = ctx.output.root.function.entry.add_param(type)
+        ctx.reads.parameters[found.parameter] = found
+    return found.parameter
 
 
 def _on_a_tape(

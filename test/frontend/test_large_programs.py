@@ -1,0 +1,108 @@
+"""Programs whose size is in their data or their calls compile to little code, and mean the same."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from support.sources import define
+
+import adsil
+from adsil.api.extraction import extract
+
+
+def slope(f, x, step=1e-6):
+    return (f(x + step) - f(x - step)) / (2 * step)
+
+
+def tree(depth, leaf, parameters="x", arguments=("x", "x + 0.1")):
+    source = f"import math\ndef f0({parameters}):\n    {leaf}\n"
+    for n in range(1, depth + 1):
+        calls = " + ".join(f"f{n - 1}({given})" for given in arguments)
+        source += f"def f{n}({parameters}):\n    return 0.5 * ({calls})\n"
+    return define(source)[f"f{depth}"]
+
+
+def size(f, *args):
+    module = extract(f, args, None, (0,)).module
+    return sum(1 for function in module.functions.values() for _ in function.instructions())
+
+
+def test_a_tree_of_calls():
+    f = tree(17, "return math.sin(x)")
+    wanted = sum(math.comb(17, k) * math.cos(0.3 + 0.1 * k) for k in range(18)) / 2**17
+    assert adsil.grad(f)(0.3) == pytest.approx(wanted)
+    assert size(f, 0.3) < 10_000
+
+
+@dataclass
+class Body:
+    mass: float
+    position: np.ndarray | None = None
+
+
+def test_a_shared_function_sees_each_change_between_its_calls():
+    inner = tree(7, "return b.mass * a[n] * x", "x, b, a, n", ("x, b, a, 0", "x * x, b, a, n"))
+
+    def f(x):
+        body, array, total = Body(x), np.array([x, 2.0]), 0.0
+        for n in (0, 1, 1):
+            total += inner(1, body, array, n) + inner(x, body, array, n)
+            if x > 0:
+                body.mass *= x
+            array[n] += x
+        return total
+
+    assert adsil.value_and_grad(f)(0.9) == pytest.approx((f(0.9), slope(f, 0.9)))
+
+
+@pytest.mark.parametrize("make", [float, np.float64, int, lambda n: (n % 7, 0.5 * n)])
+def test_a_long_global_list_of_numbers(make):
+    table = [make(n) for n in range(5000)]
+
+    def f(x):
+        return sum(np.sum(np.cos(np.array(row) * x)) for row in table)
+
+    gradient = adsil.grad(f)
+    for _ in range(2):
+        wanted = -np.sum(np.array(table) * np.sin(np.array(table) * 0.3))
+        assert gradient(0.3) == pytest.approx(wanted)
+        table[17] = make(4)
+    assert size(f, 0.3) < 1000
+
+
+def bodies():
+    return [Body(0.01 * n, np.array([n, 1.0])) for n in range(100)]
+
+
+def test_a_long_global_list_of_objects():
+    table = bodies()
+
+    def f(x):
+        return sum(b.mass / np.linalg.norm(b.position - x) for b in table)
+
+    gradient = adsil.grad(f)
+    for _ in range(2):
+        assert gradient(0.3) == pytest.approx(slope(f, 0.3))
+        table[3].mass, table[4].position[1] = 7.0, 0.5
+        table.append(Body(1.0, np.ones(2)))
+
+
+def test_its_objects_keep_their_identity():
+    table = [Body(0.01 * n) for n in range(70)]
+    sun, stranger = table[5], Body(0.05)
+
+    def others(x, left_out):
+        return sum(b.mass * x for b in table if b is not left_out)
+
+    def weighed(x):
+        sun.mass += x
+        return sum(b.mass for b in table)
+
+    assert adsil.jit(lambda x: others(x, sun))(1.0) == pytest.approx(24.1)
+    assert adsil.jit(others)(1.0, stranger) == pytest.approx(24.15)
+    assert adsil.jit(others)(1.0, sun) == pytest.approx(24.1)
+    assert adsil.value_and_grad(weighed)(2.0) == pytest.approx((26.15, 1.0))
+    assert sun.mass == 2.05
+    gradient = adsil.grad(lambda given: sum(b.mass for b in given) * sum(b.mass for b in table))
+    assert gradient(table)[0].mass == pytest.approx(26.15)  # a global is a constant
