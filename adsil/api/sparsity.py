@@ -50,13 +50,14 @@ class Layouts:
         self._written: Sequence[int] = ()
         self._lock = threading.Lock()
 
-    def __call__(self, *args: Argument) -> None:
+    def __call__(self, *args: Argument) -> tuple[int]:
         with self._lock:
             layout = self._layout(args)
         for n in self._written:
             if any(np.shares_memory(args[n], other) for other in (*args[:n], *args[n + 1 :])):
                 raise ValueError("an array that is written shares memory with another: pass a copy")
         give_layout(layout)
+        return (layout.pattern.shape[0],)
 
     def _layout(self, args: Sequence[Argument]) -> Layout:
         sizes: list[object] = [(a.shape, a.strides) for a in args if type(a) is np.ndarray]

@@ -44,6 +44,7 @@ from adsil.runtime.treedefs import tuple_of
 from adsil.runtime.variants import CHECKPOINTED, LARGE_INTS
 
 MAX_UNROLLED = 2000  # the items of a list that are worth trying as structure, where data failed
+MAX_OFF_HEAP = 500  # iterations unrolled to avoid the heap, which checkpoints cannot copy
 
 _NOTHING = tuple_of([treedefs.Constant(None), tuple_of([])])
 
@@ -117,6 +118,7 @@ class _Attempt:
         def body(ctx: Context) -> tuple[list[Value], None]:
             checkpoint = CHECKPOINTED in self.settings.variants
             job = Job(level, checkpoint, distinct=assumptions.distinct, named=named, is_whole=True)
+            ctx.loops.rather_than_heap = MAX_OFF_HEAP if checkpoint else 0
             job.debug = self.settings.debug
             ctx.options.large_ints = LARGE_INTS in self.settings.variants
             tables = [t for t in assumptions.tables.values() if not self._is_structure(t)]

@@ -23,6 +23,7 @@ from adsil.ir.build.clone import clone_function
 from adsil.ir.errors import refusal
 from adsil.ir.module import Module, const
 from adsil.ir.printer import print_module
+from adsil.ir.types import I64
 from adsil.passes.autodiff.activity import Request
 from adsil.passes.autodiff.jacobians.seeds import Colouring
 from adsil.passes.autodiff.jacobians.sweeps import Jacobian, can_repeat
@@ -98,7 +99,8 @@ def probe(
         any("observes" in callback.attrs for callback in callbacks),
     )
     host = ctx.output.host(layouts)
-    ctx.builder.emit(ops.callback, *region.operands, host=host, types=(), readonly=True)
+    # With no result it would count as a print, which a call that starts again leaves out.
+    ctx.builder.emit(ops.callback, *region.operands, host=host, types=(I64,), readonly=True)
 
 
 def call_in_python(

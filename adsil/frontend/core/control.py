@@ -104,6 +104,7 @@ class Loops:
     failed_unrollings: dict[object, int] = field(default_factory=dict)  # by syntax node
     unrolled: int = 0  # iterations, in all
     copies: int = 1  # how often the enclosing loops repeat the code being built
+    rather_than_heap: int = 0  # iterations that are always worth unrolling for that
 
     def prefer_unrolling(self, limit: int, since: int = 0) -> None:
         """Unroll the loops begun after `since`, if they have at most `limit` iterations in all."""
@@ -113,3 +114,9 @@ class Loops:
             total *= limit + 1 if loop.bound is None else loop.bound
         if loops and total <= limit:
             raise Unroll(loops[0])
+
+    def avoid_heap(self, limit: int, since: int = 0) -> None:
+        """As `prefer_unrolling`, where the other way is to send a list or an object to the heap."""
+        self.prefer_unrolling(max(limit, self.rather_than_heap), since)
+        if not since and self.open:  # an outer loop need not be what makes an index unknown
+            self.prefer_unrolling(self.rather_than_heap // self.copies, self.open[-1].clock - 1)

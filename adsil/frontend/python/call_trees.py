@@ -16,7 +16,7 @@ from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import PyValue, Scalar, Staged, python_type
 from adsil.frontend.python.recursion import Recursion, Values, emit_call, outline
 
-LARGE = 100  # calls inside a function
+LARGE = 60  # calls inside a function
 _MAX_PARTS = 1000  # of the objects among its arguments
 
 Inline = Callable[[Values], PyValue]
@@ -64,6 +64,7 @@ def _shared(
     if known and known.function and ctx.module.functions.get(known.function.name) is known.function:
         known.admit(values)
         if not known.has_changed:
+            known.function.attrs["noinline"] = True  # or the optimiser would grow the tree again
             return known
     if known or kinds not in shared:
         start = Savepoint(ctx)

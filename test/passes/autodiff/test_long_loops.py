@@ -55,6 +55,23 @@ def aliased(k, start):
     return first[0] * u[0]
 
 
+def small_budget(monkeypatch, must_fit=True):
+    """Gives the runs that checkpoint. Those have no budget, so they get one that fails the test."""
+    function, reruns = native.Library.function, []
+
+    def watched(library, name, checkpointed=None, **options):
+        if checkpointed is None:
+            reruns.append(name)
+            checkpointed = (
+                (lambda skip: pytest.fail("the tape is still long")) if must_fit else None
+            )
+        return function(library, name, checkpointed=checkpointed, **options)
+
+    monkeypatch.setattr(native, "TAPE_BUDGET", 120_000)
+    monkeypatch.setattr(native.Library, "function", watched)
+    return reruns
+
+
 @pytest.mark.parametrize("model", [in_place, two_buffers, talking, scenarios, aliased])
 def test_against_a_complex_step(model, monkeypatch, capsys):
     start = np.array([1.0, 0.5])
@@ -62,21 +79,53 @@ def test_against_a_complex_step(model, monkeypatch, capsys):
     wanted = model(0.5 + 1e-30j, theirs)
     printed = capsys.readouterr().out
 
-    # The second run has no budget, so give it one that fails the test.
-    function, reruns = native.Library.function, []
-
-    def watched(library, name, checkpointed=None, **options):
-        if checkpointed is None:
-            reruns.append(name)
-            checkpointed = (
-                None if model is aliased else lambda skip: pytest.fail("the tape is still long")
-            )
-        return function(library, name, checkpointed=checkpointed, **options)
-
-    monkeypatch.setattr(native, "TAPE_BUDGET", 120_000)
-    monkeypatch.setattr(native.Library, "function", watched)
+    reruns = small_budget(monkeypatch, must_fit=model is not aliased)
     found = adsil.value_and_grad(model)(0.5, ours)
     assert reruns
     assert found == pytest.approx((wanted.real, wanted.imag * 1e30), rel=1e-10)
     assert ours == pytest.approx(theirs.real, rel=1e-10)
     assert capsys.readouterr().out == printed
+
+
+def decay(k, rates):
+    u = np.ones_like(rates)
+    for _ in range(STEPS):
+        u -= DT * k * rates * u * u
+    return u
+
+
+@pytest.mark.parametrize("transform", ["jacrev", "vjp"])
+def test_many_results(transform, monkeypatch):
+    rates = np.array([1.0, 3.0])
+    wanted = decay(0.5 + 1e-30j, rates.astype(complex)).imag * 1e30
+    reruns = small_budget(monkeypatch)
+    if transform == "jacrev":
+        found = adsil.jacrev(decay)(0.5, rates)
+    else:
+        _, pullback = adsil.vjp(decay, 0.5, rates)
+        rates[:] = 9.0  # too late to matter
+        found = [pullback(row)[0] for row in np.eye(2)]
+    assert reruns
+    assert found == pytest.approx(wanted, rel=1e-10)
+
+
+class Mass:
+    def __init__(self, x):
+        self.x, self.v = x, 0.0
+
+
+def chain(k):
+    masses = [Mass(0.1 * n * n) for n in range(20)]
+    for _ in range(STEPS // 10):
+        for n in range(1, len(masses)):
+            masses[n].v += DT * k * (masses[n - 1].x - masses[n].x) ** 3
+        for mass in masses:
+            mass.x += DT * mass.v
+    return masses[7].x
+
+
+def test_a_list_of_objects(monkeypatch):
+    reruns = small_budget(monkeypatch)
+    monkeypatch.setattr(native, "TAPE_BUDGET", 200_000)
+    assert adsil.grad(chain)(0.5) == pytest.approx(chain(0.5 + 1e-30j).imag * 1e30, rel=1e-10)
+    assert reruns

@@ -62,14 +62,14 @@ class List(Store):
             if self.is_outer or self.slots[LENGTH] <= FEW:
                 return picking.pick(ctx, self.items(ctx), index, self)
             if picking.needs_unrolling(self.items(ctx)):
-                ctx.loops.prefer_unrolling(MAX_UNLIKE)
+                ctx.loops.avoid_heap(MAX_UNLIKE)
             escapes.escape(ctx, self)
         assert self.moved is not None
         return self.moved.get(ctx, index)
 
     def set(self, ctx: Context, index: PyValue, value: PyValue) -> None:
         if type(index) is Scalar and not self.moved:
-            ctx.loops.prefer_unrolling(SHORT, self.made_at)
+            ctx.loops.avoid_heap(SHORT, self.made_at)
             escapes.escape(ctx, self)
         if not self.moved:
             escapes.write(ctx, self, index, value)
@@ -78,7 +78,7 @@ class List(Store):
 
     def prepare_to_resize(self, ctx: Context) -> None:
         if not self.moved and ctx.loops.open and ctx.loops.open[-1].clock > self.made_at:
-            ctx.loops.prefer_unrolling(self.max_unrolled, self.made_at)
+            ctx.loops.avoid_heap(self.max_unrolled, self.made_at)
             escapes.escape(ctx, self)
 
     def append(self, ctx: Context, value: PyValue) -> None:
