@@ -39,7 +39,7 @@ from adsil.frontend.core.values import (
 )
 from adsil.frontend.foreign import folding
 from adsil.frontend.foreign.primitive import end_path, regroup
-from adsil.frontend.foreign.purity import GENERATORS, Effect, Instance, effect_of
+from adsil.frontend.foreign.purity import Effect, Instance, effect_of, is_generator
 from adsil.frontend.python.objects import containers
 from adsil.frontend.python.objects.unsupported import name_of, no_derivative
 from adsil.introspection import peek
@@ -162,9 +162,7 @@ class Callback:
             return None
         receiver = next(iter(self.request.args), None)
         name = getattr(self.request.function, "__name__", "")
-        draws = issubclass(python_type(receiver), GENERATORS) and hasattr(
-            python_type(receiver), name
-        )
+        draws = is_generator(python_type(receiver)) and hasattr(python_type(receiver), name)
         if draws and not packer.has_functions:
             call = copy.deepcopy(call, {id(self.request.function): self.request.function})
         elif self.effect is Effect.ACTS:

@@ -54,7 +54,11 @@ _READING_METHODS = _words("""__call__ __getitem__ get keys values items index co
     sort_values sort_index reset_index set_index groupby equals item total_seconds toarray
     derivative antiderivative integrate pdf logpdf cdf logcdf sf ppf pmf logpmf""")
 _ATOMS = (int, float, complex, str, bytes, range, type(None), type(...), type, enum.Enum)
-GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
+
+
+def is_generator(cls: type) -> bool:
+    """Of random numbers. NumPy loads its own only when they are first named."""
+    return issubclass(cls, (random.Random, np.random.Generator, np.random.RandomState))
 
 
 def effect_of(function: Any, count: int, keywords: Collection[str], held: Iterable[Any]) -> Effect:

@@ -9,8 +9,6 @@ from adsil.ir.build.builder import Builder
 from adsil.ir.build.views import pick
 from adsil.ir.module import Function, Module, Value
 from adsil.passes.base import Level
-from adsil.passes.batch.axis import Axis
-from adsil.passes.batch.mapping import add_mapping
 
 
 def axes_of(module: Module, root: Function) -> list[str]:
@@ -24,6 +22,9 @@ def axes_of(module: Module, root: Function) -> list[str]:
 def of_all_lanes(module: Module, root: Function) -> Function:
     """The function of what `gathered` gives."""
     for axis in axes_of(module, root):
+        from adsil.passes.batch.axis import Axis  # a plain gradient never loads these
+        from adsil.passes.batch.mapping import add_mapping
+
         root = add_mapping(module, root, Level.O2, range(len(root.params)), Axis(axis))
     return root
 
