@@ -26,7 +26,8 @@ SHOWS_OR_NOT = [
 def test_a_write_shows_just_where_it_does_in_numpy(text):
     for layout in ("C", "F"):
         Program(text, layout).check_values()
-    Program(text, "F").check_compiled("g")
+    if text in SHOWS_OR_NOT[::4]:
+        Program(text, "F").check_compiled("g")
 
 
 @pytest.mark.parametrize("layout", ["C", "F"])

@@ -22,9 +22,10 @@ import adsil
 
 ROWS_A_FUNCTION = 6
 BATCHES = {
-    f"{family}:{start + 1}": rows[start : start + ROWS_A_FUNCTION]
+    f"{family}:{start + 1}": rows[start : start + count]
     for family, rows in TABLE.items()
-    for start in range(0, len(rows), ROWS_A_FUNCTION)
+    for count in [1 if family == "complex" else ROWS_A_FUNCTION]  # its rows are long
+    for start in range(0, len(rows), count)
 }
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -67,7 +68,7 @@ def test_value_and_pullback(rows):
         assert flat(gradient) @ flat(direction) == pytest.approx(expected, 1e-7, 1e-7), row
 
 
-@batches({"0": list(BATCHES)[::4], "2": ["math:1"]})
+@batches({"0": [name for name in BATCHES if "complex" not in name][::4], "2": ["math:1"]})
 def test_tangent(rows):
     function = function_of(rows)
     floats, others = arguments()

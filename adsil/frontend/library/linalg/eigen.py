@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.linalg import LinAlgError
 
+from adsil.frontend.arrays.primitives import elementwise
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.foreign.routines import routine
 from adsil.frontend.library.axes import require_rank
@@ -21,7 +22,7 @@ from adsil.frontend.library.linalg.elimination import Results, inverse
 from adsil.frontend.library.linalg.functions import checked, each_matrix, squares
 from adsil.frontend.library.linalg.spectral import used_columns
 from adsil.frontend.library.pairs import complexes, pair
-from adsil.frontend.library.primitives import Array
+from adsil.frontend.library.primitives import Array, detach
 
 _RESOLUTION = 32 * sys.float_info.epsilon
 
@@ -185,7 +186,8 @@ def eigensystem(a: Array) -> tuple[Array, Array]:
 
 
 def has_real_values(a: Array, w: Array) -> bool:
-    return not np.iscomplexobj(a) and not np.any(w.imag != 0.0)
+    """A nudge to a real matrix leaves its real eigenvalues real, so this test hides no slope."""
+    return not np.iscomplexobj(a) and not np.any(elementwise(detach, w.imag))
 
 
 @replaces(np.linalg.eig)
