@@ -11,14 +11,16 @@ from typing import Any
 from adsil.api.stagers import Stager, Transformed
 from adsil.api.staging.packing import Packed, Packer, Place, parts
 from adsil.api.staging.transforms import StagedTransform, job_of
+from adsil.frontend.arrays import Array, as_array
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.flow import split
+from adsil.frontend.core.flow import branch, split
 from adsil.frontend.core.opaque import Held
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import UNBOUND, Choice, Refusal, is_constant, python_type
 from adsil.frontend.python.objects import construction, outside
 from adsil.frontend.python.objects.lists import static_items
 from adsil.ir import ops
+from adsil.ir.types import I64
 from adsil.runtime import treedefs, trees
 from adsil.runtime.treedefs import TreeDef, tuple_of
 
@@ -43,6 +45,13 @@ class _ResultPacker(Packer):
         number = value.value if is_streamed else self.ctx.builder.op(ops.to_int, value.value)
         self._put(number, value, place)
         return treedefs.Held(value.cls)
+
+    def _array(self, array: Array, place: Place) -> TreeDef:
+        if array.is_int is False:
+            return super()._array(array, place)
+        floats, ctx = array.replace(is_int=False), self.ctx
+        either = branch(ctx, array.is_int, lambda: as_array(ctx, floats, I64), lambda: floats)
+        return self._visit(either, place)
 
 
 def pack(

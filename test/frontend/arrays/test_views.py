@@ -91,3 +91,9 @@ def test_an_array_that_is_of_integers_on_this_path_takes_no_float(make):
     np.testing.assert_array_equal(adsil.jit(f)(1.5, k), f(1.5, k), strict=True)
     with pytest.raises(adsil.CompileError, match=r":3:\d+: error: on this path NumPy makes"):
         adsil.jit(f)(-1.5, k)
+
+
+@pytest.mark.parametrize("x", [1.5, -1.5])
+def test_such_an_array_is_returned_with_numpys_dtype(x):
+    f = Program("np.array([max(x, 0), 1]) * 2").function
+    np.testing.assert_array_equal(adsil.jit(f)(x), f(x), strict=True)
