@@ -40,7 +40,8 @@ def main():
                         f"seed {seed}, {mode}, {verdict}: {program.expression}\n{evidence}",
                         flush=True,
                     )
-    print(", ".join(f"{count} {verdict}" for verdict, count in counts.items()))
+            if (seed + 1 - options.first) % 10 == 0 or seed + 1 == options.first + options.count:
+                print(", ".join(f"{n} {verdict}" for verdict, n in counts.items()), flush=True)
     return int(counts["wrong"] > 0)
 
 
