@@ -11,6 +11,8 @@ from adsil.ir.errors import Diagnostic
 from adsil.runtime.cache import CacheBucket
 from adsil.runtime.native import load
 
+_LONGEST_OPTIMISED = 6000  # lines of a subject: a longer one takes more time than it saves
+
 
 class Layout(NamedTuple):
     """What a caller has to know of the guided function. It is plain data, for the disk cache."""
@@ -79,10 +81,11 @@ def _compile(subject: str, is_reverse: bool, inputs: Sequence[int]) -> tuple[Lay
             entry = add_gradient(module, weighted(module, root), Level.O2, inputs)
         else:
             entry = add_jvp(module, root, Level.O2, inputs, outputs)
-        optimise(module, [entry], Level.O2)
+        is_long = subject.count("\n") > _LONGEST_OPTIMISED
+        optimise(module, [entry], Level.Og if is_long else Level.O2)
         entry.attrs.pop("distinct", None)  # the lanes read the same data, which is no misfit
         native = [Entry(entry.name, [n for n, p in enumerate(entry.params) if p.type.is_array])]
-        artifact = compile_module(module, native, Options("2"))
+        artifact = compile_module(module, native, Options("0" if is_long else "2"))
     places = [(site.kind, Diagnostic.at(site.loc, "")) for site in sites]
     described = [(kind, at.file, at.line, at.column, list(at.notes)) for kind, at in places]
     return Layout(entry.name, arity, twinned, written, len(outputs), described, is_plain), artifact

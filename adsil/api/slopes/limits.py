@@ -52,9 +52,8 @@ class Ray(NamedTuple):
         self, value: Vector, rate: Vector, epsilon: float, error: Vector | float = 0.0
     ) -> Mask:
         """Whether a value is the point's own, given how fast it changes along the line."""
-        allowed = self.slack * np.where(rate < np.inf, rate, 0.0) + 1e4 * epsilon * np.abs(
-            self.value
-        )
+        rounding = min(1e4 * epsilon, 1e-5) * np.abs(self.value)
+        allowed = self.slack * np.where(rate < np.inf, rate, 0.0) + rounding
         return np.abs(value - self.value) <= allowed + error
 
 

@@ -135,7 +135,7 @@ class _Sides:
         is_cone = any(run.changed("cone") for run in runs)
         if not (is_banded or is_iterated or is_cone or any(r.changed("decision") for r in runs)):
             return ray.unchanged()
-        slack = 1e-2 if is_iterated else 1e-3 if is_banded else probe.epsilon * 1e7
+        slack = 1e-2 if is_iterated else 1e-3 if is_banded else min(probe.epsilon * 1e7, 1e-5)
         ray = ray._replace(slack=max(ray.slack, slack), is_iterated=is_iterated)
         jumps = np.zeros(len(ray.value), bool)
         for run in runs:

@@ -130,3 +130,10 @@ def test_ordinary_calls_need_no_remedy(f, gain, monkeypatch):
     data = np.array([0.0, 0.0, 4.0, 0.0, 0.0, 0.0, 3.0, 0.0])
     wanted = (f(gain + 1e-5, data) - f(gain - 1e-5, data)) / 2e-5
     assert adsil.grad(f)(gain, data) == pytest.approx(wanted, rel=1e-6)
+
+
+def test_a_small_jump_in_single_precision():
+    def f(x):
+        return x if x == 0.5 else 3 * x - np.float32(0.99)
+
+    assert adsil.grad(f)(np.float32(0.5)) == 1.0
