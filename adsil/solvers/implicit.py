@@ -25,7 +25,7 @@ from adsil.solvers.models import Model, counted, order, primitive, search, tange
 FAILED = "the solver failed, so its result has no derivative"
 SINGULAR = "the solution is singular or lies on a jump, so it has no derivative"
 
-_SINGULAR_CONDITION = 1e14
+_DOUBTFUL_CONDITION, _SINGULAR_CONDITION = 1e3, 1e14
 _CONTRACTION = 0.15  # of Newton's step, which at a multiple root is at least a quarter
 _NEGLIGIBLE, _TINY = 1e-7, 1e-10
 
@@ -119,6 +119,10 @@ def _linearise(pushed: Any, x: Array, converged: Any, is_system: bool) -> tuple[
         return inverted, 2
     if _size(step) == 0.0:
         return inverted, 0
+    if is_system and condition > _DOUBTFUL_CONDITION:  # as beside a whole curve of solutions
+        drift = np.sum(inverted.T * jacobian(pushed, x - step)) - len(x)
+        if not abs(drift) < 0.5:
+            return inverted, 2
     residual, change = pushed(x - step, step)
     if _size(_times(inverted, residual)) <= _CONTRACTION * _size(step):
         return inverted, 0

@@ -76,7 +76,7 @@ def gives(*examples: Any) -> Callable[[F], F]:
 
 @primitive
 def in_scipy(ctx: Context, function: Any, *args: Any, **kwargs: Any) -> PyValue:
-    """Call one that `gives` declares, with at least one `Model`. Its results have no derivative."""
+    """Call a function that `gives` declares. Its results have no derivative."""
     return _Solve(ctx, Request(function, args, kwargs, None, True, None)).stage()
 
 

@@ -14,7 +14,7 @@ from adsil.frontend.library.primitives import Array, Number
 from adsil.solvers import runge_kutta
 from adsil.solvers.implicit import graft
 from adsil.solvers.in_scipy import gives, in_scipy, unsupported
-from adsil.solvers.models import close, order, search, snapshot
+from adsil.solvers.models import close, is_guarded, order, search, snapshot
 from adsil.solvers.results import Result, floats, number, vector
 from adsil.solvers.roots import EXAMPLE, MATRIX, VECTOR
 from adsil.solvers.runge_kutta import EPSILON, FAILED, TERMINATED, Events, Run, interpolate
@@ -213,7 +213,7 @@ def solve_ivp(
     tolerances = np.maximum(relative, 100 * EPSILON)[()], absolute[()]
     f = _right_hand_side(rates, start)
     watched = None if events is None else _events(events, state, extra, start)
-    if name in EXPLICIT and not is_complex:
+    if name in EXPLICIT and not (is_complex or is_guarded()):
         if options:
             warnings.warn("Some arguments have no effect for the chosen solver.", stacklevel=2)
         run = search(

@@ -13,6 +13,7 @@ from adsil.api.staging.transforms import job_of
 from adsil.api.staging.unpacking import unpack
 from adsil.frontend.arrays import Array
 from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import handler_for
 from adsil.frontend.core.registry import intrinsic
 from adsil.frontend.core.savepoints import Savepoint
 from adsil.frontend.core.values import BAD, Abandoned, Refusal, Scalar, Staged, is_numpy, scalar_of
@@ -252,3 +253,10 @@ def recorded(ctx: Context, series: Series) -> Array:
 def counted(ctx: Context, count: Any) -> Any:
     """`range(count)`, for a loop that is too large to be worth unrolling."""
     return ctx.call(range, [Scalar(ctx.builder.op(ops.copy, ctx.ir(count)))])
+
+
+@primitive
+def is_guarded(ctx: Context) -> bool:
+    """Whether the program might catch an error from a model, which leaves its function at once."""
+    errors = (ValueError, ZeroDivisionError, OverflowError, RuntimeError)
+    return any(handler_for(ctx.control.try_scope, error) for error in errors)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ from adsil.solvers.models import (
 )
 from adsil.solvers.probes import direction_of, prune
 from adsil.solvers.results import as_tuple, number, vector
-from adsil.solvers.switches import decisions, next_switch
+from adsil.solvers.switches import decisions, next_switch, pinned
 
 UNRESOLVED = "the derivative of this integral cannot be found to the tolerance asked for"
 
@@ -191,6 +192,7 @@ def _follow(f: Any, ends: Array, value: Number, doubt: Number, tolerance: Number
             place = len(mesh) - 1 if index == len(ends) - 1 else place
             points[place], is_end[place] = graft(mesh[place], ends[index]), True
     if decided is not None:
+        f = pinned(f)
         for index in range(len(mesh)):
             if crossed[index] >= 0:
                 points[index] = _moving_jump(decided, mesh[index], crossed[index])
@@ -201,10 +203,12 @@ def _follow(f: Any, ends: Array, value: Number, doubt: Number, tolerance: Number
     return found
 
 
-@gives(0.0, 0.0)
-def _run_quad(f: Any, a: float, b: float, **options: Any) -> tuple[float, float]:
-    value, error = integrate.quad(f, a, b, **options)
-    return float(value), float(error)
+@gives(0.0, 0.0, True)
+def _run_quad(f: Any, a: float, b: float, **options: Any) -> tuple[float, float, bool]:
+    value, error, _, *message = integrate.quad(f, a, b, full_output=True, **options)
+    if message:
+        warnings.warn(message[0], integrate.IntegrationWarning, stacklevel=2)
+    return float(value), float(error), bool(message) and "probably divergent" in message[0]
 
 
 @replaces(integrate.quad)
@@ -231,7 +235,7 @@ def quad(
     if weight not in (None, "cos", "sin"):
         unsupported("this weight")
     f, a, b = close(lambda x: number(func(x, *as_tuple(args))), 0.0), number(a), number(b)
-    value, error = in_scipy(_run_quad, f, a, b, **options)
+    value, error, diverges = in_scipy(_run_quad, f, a, b, **options)
     if not order():
         return value, error
     if weight is not None:
@@ -242,7 +246,7 @@ def quad(
     if points is not None:
         inner = np.sort(vector(points))
         ends = np.concatenate((ends[:1], inner[(low < inner) & (inner < high)], ends[1:]))
-    if not error <= 10 * max(epsabs, max(epsrel, 1e-9) * abs(value), 1e-12):
+    if diverges or not error <= 10 * max(epsabs, max(epsrel, 1e-9) * abs(value), 1e-12):
         return float(value + undefined((f, ends), FAILED)), error
     wanted = max(epsrel, epsabs / abs(value) if epsrel <= 0 and value != 0 else 0.0)
     moving = _follow(f, ends, sign * value, error, min(max(wanted, _FINEST), _COARSEST))

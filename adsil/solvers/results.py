@@ -5,9 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from scipy import optimize
 
 from adsil.frontend.library.primitives import Array, Number
-from adsil.solvers.in_scipy import unsupported
+from adsil.solvers.in_scipy import gives, in_scipy, unsupported
+
+
+@gives(optimize.OptimizeResult())
+def _as_scipys(fields: dict[str, Any]) -> tuple[Any]:
+    own = {name: value for name, value in fields.items() if name != "_rest"}
+    return (optimize.OptimizeResult({**(fields["_rest"] or {}), **own}),)
 
 
 class Result:
@@ -28,6 +35,10 @@ class Result:
 
     def __setitem__(self, name: str, value: Any) -> None:
         setattr(self, name, value)
+
+    def __adsil_leave__(self) -> Any:
+        """What Python gets, if compiled code returns this."""
+        return in_scipy(_as_scipys, {**vars(self)})[0]
 
     def get(self, name: str, default: Any = None) -> Any:
         return getattr(self, name, default)

@@ -15,7 +15,7 @@ from adsil.frontend.core.registry import replaces
 from adsil.frontend.library.primitives import Array, Number
 from adsil.solvers.implicit import FAILED, follow_root, graft, undefined
 from adsil.solvers.in_scipy import gives, in_scipy, tainted
-from adsil.solvers.models import close, order, search
+from adsil.solvers.models import close, is_guarded, order, search
 from adsil.solvers.results import Result, as_tuple, floats, number, vector
 
 XTOL, RTOL = 2e-12, 4 * sys.float_info.epsilon
@@ -93,9 +93,21 @@ def brentq(
         raise ValueError(f"xtol too small ({xtol:g} <= 0)")
     if rtol < RTOL:
         raise ValueError(f"rtol too small ({rtol:g} < {RTOL:g})")
-    model = close(lambda x: number(f(x, *as_tuple(args))), 0.0)
+
+    def error(x: float) -> Number:
+        return number(f(x, *as_tuple(args)))
+
+    def silenced(x: float) -> Number:
+        try:
+            return error(x)
+        except Exception:
+            return np.float64(np.nan)
+
+    model = close(silenced if is_guarded() else error, 0.0)
     x, end, count, calls = search(brent, model, number(a), number(b), xtol, rtol, maxiter)
     if end == NOT_A_NUMBER:
+        if is_guarded():
+            error(float(x))  # which raises here, where the program can catch it
         raise ValueError(f"The function value at x={float(x)} is NaN; solver cannot continue.")
     if end == SAME_SIGN:
         raise ValueError("f(a) and f(b) must have different signs")
@@ -183,6 +195,13 @@ def newton(
         x, done, stuck = in_scipy(_run_newton, model, start, slope, bend, tol=tol, maxiter=maxiter)
         root = follow_root(model, x, bool(np.all(done))).reshape(shape)
         return (root, done.reshape(shape), stuck.reshape(shape)) if full_output else root
+    if is_guarded():
+        options = {"tol": tol, "maxiter": maxiter, "x1": x1, "rtol": rtol, "disp": disp}
+        x, converged, report = in_scipy(
+            _run_scalar, "newton", model, start, slope, fprime2=bend, **options
+        )
+        root = follow_root(model, np.float64(x), converged)
+        return (root, Result(report, root=root)) if full_output else root
     if slope is not None:
         method = "newton" if bend is None else "halley"
         x, end, count, calls = search(_newton, model, slope, bend, start, tol, rtol, maxiter)
@@ -204,7 +223,7 @@ def newton(
 
 
 @gives(0.0, True, optimize.RootResults(0.0, 0, 0, 0, ""))
-def _run_bracketing(name: str, *args: Any, **options: Any) -> tuple[Any, ...]:
+def _run_scalar(name: str, *args: Any, **options: Any) -> tuple[Any, ...]:
     x, report = getattr(optimize, name)(*args, full_output=True, **options)
     return float(x), bool(report.converged), report
 
@@ -214,7 +233,7 @@ def _bracketing(name: str) -> Callable[..., Any]:
         f: Any, a: Number, b: Number, args: Any = (), *, full_output: bool = False, **options: Any
     ) -> Any:
         model = close(lambda x: number(f(x, *as_tuple(args))), 0.0)
-        x, converged, report = in_scipy(_run_bracketing, name, model, a, b, **options)
+        x, converged, report = in_scipy(_run_scalar, name, model, a, b, **options)
         root = float(follow_root(model, np.float64(x), converged))
         return (root, Result(report, root=root)) if full_output else root
 

@@ -5,6 +5,7 @@ term for it, which differentiating each branch would miss.
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,14 +19,16 @@ from adsil.ir.build import vectors
 from adsil.ir.build.builder import Builder
 from adsil.ir.build.clone import clone_tree
 from adsil.ir.build.wrappers import finish, wrapper
-from adsil.ir.module import Function, Instruction, Value
+from adsil.ir.module import Const, Function, Instruction, Value, const
 from adsil.ir.types import F64, I1, array_type
+from adsil.passes.autodiff.activity import Activity, Request
+from adsil.passes.autodiff.slopes.decisions import WIDEST_BAND
 from adsil.solvers.models import Model, primitive
 
 ALL = 2.0**30  # decisions
 
 _ROUNDING = (ops.floor, ops.ceil, ops.trunc, ops.round_, ops.to_int)
-_DIVIDING = (ops.floor_div, ops.floor_mod, ops.fmod)
+_DIVIDING = (ops.fmod, ops.remainder)
 _KINKS = (ops.min_, ops.max_, ops.abs_)
 _LIMIT, _COUNT, _HASH = range(3)
 _JUMP = 1e-7  # relative to the values nearby
@@ -44,13 +47,15 @@ def _note(builder: Builder, step: Instruction, notes: Value, gauge: Value) -> No
     op = builder.op
     operands = [builder.convert(value, F64) for value in step.operands]
     if step.op in _ROUNDING:
-        tested, outcome = operands[0], step.result
+        tested, outcome = operands[0], op(step.op, op(ops.detach, step.operands[0]), **step.attrs)
     elif step.op in _DIVIDING:
-        tested, outcome = op(ops.div, *operands), op(ops.floor_div, *operands)
+        whole = op(ops.sub, operands[0], op(step.op, *operands))  # exact, unlike the quotient
+        tested, outcome = op(ops.div, *operands), op(ops.round_, op(ops.div, whole, operands[1]))
     else:
         is_sign = step.op is ops.copysign or step.op is ops.abs_
         tested = operands[-1] if is_sign else op(ops.sub, *operands)
-        outcome = step.result if step.op is ops.cmp else builder.cmp("lt", tested, 0.0)
+        predicate = step.attrs.get("predicate", "lt")
+        outcome = builder.cmp(predicate, op(ops.detach, tested), 0.0)
     if outcome.type is I1:
         outcome = op(ops.select, outcome, 1.0, 0.0)
     limit, count, hashed = (builder.read(notes, index) for index in (_LIMIT, _COUNT, _HASH))
@@ -63,16 +68,40 @@ def _note(builder: Builder, step: Instruction, notes: Value, gauge: Value) -> No
     builder.write(gauge, 0, op(ops.select, is_wanted, tested, builder.read(gauge, 0)))
 
 
+def _pin(builder: Builder, step: Instruction) -> None:
+    """Take a decision as it falls, so that a tie there is no cause for alarm."""
+    op = builder.op
+    fixed = [op(ops.detach, value) for value in step.operands]
+    if step.op is ops.cmp or step.op in _ROUNDING:
+        step.operands = fixed
+    elif step.op is ops.copysign:
+        step.operands = [step.operands[0], fixed[1]]
+    elif step.op in _DIVIDING:
+        rest = op(step.op, *fixed)
+        times = op(ops.div, op(ops.sub, fixed[0], rest), fixed[1])
+        a, b = (op(ops.sub, *pair) for pair in zip(step.operands, fixed, strict=True))
+        step.op, step.operands = ops.add, [rest, op(ops.sub, a, op(ops.mul, times, b))]
+    elif step.op is ops.abs_:
+        (value,) = step.operands
+        is_negative = builder.cmp("lt", fixed[0], const(0.0, value.type))
+        step.op, step.operands = ops.select, [is_negative, builder.op(ops.neg, value), value]
+    elif step.op in _KINKS:
+        is_first = builder.cmp("lt" if step.op is ops.min_ else "gt", *fixed)
+        step.op, step.operands = ops.select, [is_first, *step.operands]
+
+
 def _instrument(function: Function, members: set[str], kinks: bool) -> None:
     memory = [function.entry.add_param(array_type(F64, 1), "") for _ in range(2)]
     for block in function.blocks:
         steps, block.instructions = block.instructions, []
         for step in steps:
-            block.instructions.append(step)
             if step.op is ops.call and step.attrs["callee"] in members:
                 step.operands = [*step.operands, *memory]
             elif _decides(step, kinks):
-                _note(Builder(function, block, step.loc), step, *memory)
+                builder = Builder(function, block, step.loc)
+                _note(builder, step, *memory)
+                _pin(builder, step)
+            block.instructions.append(step)
 
 
 @primitive
@@ -97,6 +126,30 @@ def decisions(ctx: Context, model: Model) -> Model | None:
     builder.call(root, [*given, notes, gauge])
     function = finish(builder, [builder.read(notes, _HASH), builder.read(gauge, 0)])
     return Model(function, model.captures, ((), ()), model.writes)
+
+
+@primitive
+def pinned(ctx: Context, model: Model) -> Model:
+    """One whose decisions on its arguments stand even at a tie, since the solver follows those.
+
+    Tests of parameters, and tolerances, are left to be watched like any others.
+    """
+    module, kinks = ctx.module, derivative_order(ctx) > 1
+    root = clone_tree(module, model.function, call_tree(module, [model.function]))
+    activity = Activity(module, {root: Request(range(model.arity), ())}, everything=False)
+
+    def is_followed(step: Instruction) -> bool:
+        is_band = any(type(v) is Const and 0 < abs(v.value) <= WIDEST_BAND for v in step.operands)
+        return not is_band and any(map(activity.is_varied, step.operands))
+
+    for function in call_tree(module, [root]):
+        for block in function.blocks:
+            steps, block.instructions = block.instructions, []
+            for step in steps:
+                if _decides(step, kinks) and is_followed(step):
+                    _pin(Builder(function, block, step.loc), step)
+                block.instructions.append(step)
+    return replace(model, function=root)
 
 
 def differ(before: Array, after: Array, scale: Array) -> Any:

@@ -12,7 +12,7 @@ from adsil.solvers.implicit import FAILED, SINGULAR, graft, undefined
 from adsil.solvers.models import counted, new_series, order, record, recorded, search, tangent
 from adsil.solvers.probes import direction_of, generic, prune
 from adsil.solvers.steps import EXPLICIT, Extrapolation, tableau
-from adsil.solvers.switches import decisions, differ, next_switch
+from adsil.solvers.switches import decisions, differ, next_switch, pinned
 
 UNRESOLVED = "the derivative of this solution cannot be found to the tolerance asked for"
 SLIDING = "the solution slides along a jump in the right-hand side, where it has no derivative"
@@ -145,6 +145,7 @@ class Trajectory:
         mesh, anchors, crossed, self._is_sound = search(
             _choose_mesh, probing, decided, self._method, guide, y0, *tolerances
         )
+        self._f = f = f if decided is None else pinned(f)
         count = len(mesh) if self._is_sound else 1
         self._mesh, self._states = mesh[:count], np.empty((count, len(y0)))
         y = shift(f, t0, y0, mesh[0] - t0)

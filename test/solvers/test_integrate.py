@@ -117,3 +117,11 @@ def test_second_derivatives_of_integrals():
     a, curvature = 0.7, adsil.hessian(f)
     expected = [math.exp(-a), 1.5 / math.sqrt(a), math.sin(40) / 20, 6 * a * a]
     assert [curvature(a, case) for case in range(4)] == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_repeated_switch_may_fall_on_an_output_time():
+    def f(stop):
+        return odeint(lambda y, t: (t % 3 < stop) - y, 0.0, np.arange(6.0), **TIGHT)[-1, 0]
+
+    for stop in (1.3, 1.0):
+        assert adsil.grad(f)(stop) == pytest.approx(math.exp(stop - 5) + math.exp(stop - 2), 1e-8)

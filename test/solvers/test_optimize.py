@@ -103,6 +103,34 @@ def test_a_failure_that_the_program_handles_is_no_error():
     assert adsil.grad(f)(-4.0) == pytest.approx(-0.25)
 
 
+def test_a_curve_of_minima_is_singular_and_a_result_can_be_returned():
+    def f(p, weight):
+        found = optimize.minimize(
+            lambda x: (x[0] * x[1] - p) ** 2 + weight * (x[1] - 2) ** 2, [1, 2]
+        )
+        return found.x[0], found
+
+    slope, found = adsil.grad(f, has_aux=True)(3.0, 1.0)
+    assert (slope, *found.x) == pytest.approx((0.5, 1.5, 2.0), rel=1e-4) and found.nit > 0
+    with pytest.raises(adsil.DerivativeError, match="singular"):
+        adsil.grad(f, has_aux=True)(3.0, 0.0)
+
+
+def test_an_error_in_the_residual_can_be_caught():
+    def f(a):
+        try:
+            return optimize.brentq(lambda x: math.sqrt(x - a) - 1, 0, 9)
+        except ValueError:
+            pass
+        try:
+            return optimize.newton(lambda x: math.log(x) - a / 100, a)
+        except ValueError:
+            return 2 * a
+
+    slopes = [adsil.grad(f)(a) for a in (-0.5, 1.0, 50.0)]
+    assert slopes == pytest.approx([1.0, math.exp(0.01) / 100, 2.0])
+
+
 def test_a_residual_with_no_derivative_is_refused_at_its_line():
     def error(x, a):
         return special.struve(0, x) - a

@@ -68,7 +68,7 @@ def remedies(module: Module, hosts: Mapping[str, Host]) -> dict[str, Host]:
             elif name.startswith(ONE_SIDE):
                 found[name] = OneSide(instruction.loc.file, instruction.loc.line)
             elif subject := attrs.get("subject"):
-                called = tuple(item for item in hosts.items() if f'host="{item[0]}"' in subject)
+                called = tuple(item for item in hosts.items() if f'="{item[0]}"' in subject)
                 is_reverse = name.startswith("reverse")
                 found[name] = Remedy(subject, is_reverse, tuple(attrs["inputs"]), called)
                 replayed = (item for item in hosts.items() if f'"{REPLAY}{item[0]}"' in subject)

@@ -16,7 +16,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import branch, split
 from adsil.frontend.core.opaque import Held
 from adsil.frontend.core.state import Store
-from adsil.frontend.core.values import UNBOUND, Choice, Refusal, is_constant, python_type
+from adsil.frontend.core.values import UNBOUND, Choice, Refusal, Staged, is_constant, python_type
 from adsil.frontend.python.objects import construction, outside
 from adsil.frontend.python.objects.lists import static_items
 from adsil.ir import ops
@@ -39,6 +39,12 @@ def _can_change(ctx: Context, copy: Any) -> bool:
 
 
 class _ResultPacker(Packer):
+    def _other(self, value: Staged, cls: type, place: Place) -> TreeDef:
+        """A stand-in for a library's object may know how to become that."""
+        if leave := self.ctx.method(value, "__adsil_leave__"):
+            return self._visit(self.ctx.call(leave), place)
+        return super()._other(value, cls, place)
+
     def _held(self, value: Held, place: Place) -> TreeDef:
         """In a stream it lies among the floats. Elsewhere it must not count as one."""
         is_streamed = self._stream is not None

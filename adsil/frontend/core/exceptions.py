@@ -136,7 +136,7 @@ def is_seen(scope: TryScope | None, cls: type, until: TryScope | None = None) ->
     return any(s.is_finally or any(issubclass(cls, c) for c, _ in s.handlers) for s in inner)
 
 
-def _handler(scope: TryScope | None, cls: type) -> Target | None:
+def handler_for(scope: TryScope | None, cls: type) -> Target | None:
     handlers = (pair for each in (scope.outwards() if scope else ()) for pair in each.handlers)
     return next((target for classes, target in handlers if issubclass(cls, classes)), None)
 
@@ -144,7 +144,7 @@ def _handler(scope: TryScope | None, cls: type) -> Target | None:
 def _out_of_reach(ctx: Context, cls: type) -> Refusal | None:
     """The refusal of an error whose handler lies in another IR function."""
     unit = ctx.output.unit
-    if _handler(unit.try_outside, cls) is None:
+    if handler_for(unit.try_outside, cls) is None:
         return None
     kind = "recursive" if unit.is_recursive else "transformed"
     message = f"cannot catch this {cls.__name__} outside a {kind} function"
@@ -160,7 +160,7 @@ def _attributes(ctx: Context, cls: type[BaseException], text: Text) -> dict[str,
 
 
 def raise_(ctx: Context, error: Raised) -> NoReturn:
-    target = _handler(ctx.control.try_scope, error.cls)
+    target = handler_for(ctx.control.try_scope, error.cls)
     if target is not None:
         jump(ctx, target, error)
     if refusal := _out_of_reach(ctx, error.cls):
