@@ -51,25 +51,25 @@ class Program:
         numbers = [rng.choices(_FLOATS if "f" in d else _INTEGERS, k=8) for d in self._dtypes]
         return rng.choices(_FLOATS, k=6), numbers, rng.randrange(4)
 
-    def arguments(self, point, distance=0.0):
-        """Moved this far along `direction`."""
+    def arguments(self, point, distance=0.0, turn=1):
+        """Moved this far along `direction`, with the step of `a` and `x` times `turn`."""
         (x, y, *rest), numbers, count = copy.deepcopy(point)
         parts = zip(numbers, self._dtypes, self._layouts, strict=True)
         a, c = (np.array(values, dtype)[layout] for values, dtype, layout in parts)
         dx, dy, da, dc = self.direction()
-        for array, step in ((a, da), (c, dc)):
+        for array, step in ((a, turn * da), (c, dc)):
             if array.dtype.kind == "f":
                 array += distance * step
         table = dict(zip("pq", rest[2:], strict=True))
-        x, y, c = x + distance * dx, y + distance * dy, a if self.is_aliased else c
+        x, y, c = x + turn * distance * dx, y + distance * dy, a if self.is_aliased else c
         return x, y, a, c, rest[:2], table, count
 
     def direction(self):
         da, dc = np.array([1.0, -0.625, 0.375, 0.75]), np.array([-0.875, 0.25, 1.25, -0.125])
         return 1.125, -0.5, da, da if self.is_aliased else dc
 
-    def outcome(self, function, point, distance=0.0):
-        arguments = self.arguments(point, distance)
+    def outcome(self, function, point, distance=0.0, turn=1):
+        arguments = self.arguments(point, distance, turn)
         try:
             with warnings.catch_warnings(action="ignore"):
                 return Outcome(float(function(*arguments)), None, arguments[2:6])
@@ -82,10 +82,15 @@ class Program:
             return Outcome(None, cls, arguments[2:6])
 
     def slope(self, point):
-        """Along `direction`, or None where differences from both sides do not settle it."""
+        """Along `direction`. None at a kink, which one direction alone may run along."""
+        return None if self._slope(point, -1) is None else self._slope(point, 1)
+
+    def _slope(self, point, turn):
         steps = (2.0**-6, -(2.0**-6), 2.0**-8, -(2.0**-8))
         here = self.outcome(self.function, point).value
-        near = [[self.outcome(self.function, point, k * h).value for k in (1, 2)] for h in steps]
+        near = [
+            [self.outcome(self.function, point, k * h, turn).value for k in (1, 2)] for h in steps
+        ]
         if here is None or abs(here) > 1e3 or any(None in pair for pair in near):
             return None
         found = [(4 * p - q - 3 * here) / (2 * h) for (p, q), h in zip(near, steps, strict=True)]
