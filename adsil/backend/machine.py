@@ -29,6 +29,8 @@ def _processor() -> tuple[str, str]:
     llvm.initialize_native_asmparser()
     llvm.set_option("adsil", "--disable-auto-upgrade-debug-info")  # or it drops what is broken
     llvm.set_option("adsil", "--force-ordered-reductions")  # vector terms, added one by one
+    if platform.machine() == "x86_64":  # or a bisection's choices become branches, which mispredict
+        llvm.set_option("adsil", "--x86-cmov-converter=false")
     return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 
 

@@ -108,3 +108,16 @@ def test_slopes_where_a_formula_would_give_nan():
         return zero + np.sum(np.sinc(v) + np.logaddexp(v, 0.0) + scipy.special.expit(v))
 
     np.testing.assert_allclose(adsil.grad(f)(np.zeros(3)), [0.75] * 3)
+
+
+def test_searches_agree_with_numpy_on_even_and_uneven_tables():
+    def places(table, values):
+        counts, _ = np.histogram(values, table, weights=np.arange(len(values)))
+        return np.searchsorted(table, values), np.searchsorted(table, values, "right"), counts
+
+    compiled, even = adsil.jit(places), np.linspace(-1.0, 2.0, 31)
+    for table in (even, even**3, even.round(), np.ones(3), np.array([-np.inf, 0.0, np.inf])):
+        nearby = [np.nextafter(table, way) for way in (-np.inf, np.inf)]
+        values = np.concatenate([table, *nearby, np.linspace(-2.0, 9.0, 50), [np.nan]])
+        for found, wanted in zip(compiled(table, values), places(table, values), strict=True):
+            np.testing.assert_array_equal(found, wanted)

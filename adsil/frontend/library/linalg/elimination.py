@@ -156,7 +156,7 @@ def substitute(lower: Array, b: Array) -> Results:
     """Solves with a lower triangular matrix, given whole."""
     n, count = b.shape
     if min(n, count) > _LARGEST_COMPILED:
-        return (lapack.solve(lower[::-1, ::-1], b[::-1])[0][::-1].copy(),)  # needs no exchanges
+        return lapack.substitute(lower, b)
     x = np.empty((n, count))
     for j in range(count):
         for i in range(n):
@@ -208,11 +208,11 @@ def _lower_half(m: Array) -> Array:
 
 @cholesky.pullback
 def _cholesky_pullback(factor: Array, d_factor: Array) -> Results:
-    (whitening,) = substitute(factor, np.eye(len(factor)))
-    return (whitening.T @ _lower_half(factor.T @ np.tril(d_factor)) @ whitening,)
+    half = substitute_back(factor.T, _lower_half(factor.T @ np.tril(d_factor)).T)
+    return (substitute_back(factor.T, half.T).copy(),)
 
 
 @cholesky.tangent
 def _cholesky_tangent(factor: Array, d_a: Array) -> Results:
-    (whitening,) = substitute(factor, np.eye(len(factor)))
-    return (factor @ _lower_half(whitening @ d_a @ whitening.T),)
+    (half,) = substitute(factor, d_a.T)
+    return (factor @ _lower_half(substitute(factor, half.T)[0]),)

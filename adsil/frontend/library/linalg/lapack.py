@@ -12,6 +12,7 @@ from adsil.frontend.library.primitives import Array, Shape
 from adsil.ir.types import F64, I1, I64, array_type
 
 _VECTOR, _MATRIX = array_type(F64, 1), array_type(F64, 2)
+_BLOCK = 32
 
 
 def _failure(*shapes: Shape) -> tuple[Array, ...]:
@@ -24,6 +25,21 @@ def solve(a: Array, b: Array) -> tuple[Array, ...]:
         return np.linalg.solve(a, b), True
     except np.linalg.LinAlgError:
         return _failure(b.shape)
+
+
+@host(_MATRIX)
+def substitute(lower: Array, b: Array) -> tuple[Array, ...]:
+    """NumPy has no triangular solver, so this goes by blocks, and is mostly matrix products."""
+    lower, x = np.ascontiguousarray(lower), np.array(b, order="C")
+    with np.errstate(all="ignore"):
+        for start in range(0, len(x), _BLOCK):
+            rows = slice(start, start + _BLOCK)
+            rest = x[rows] - lower[rows, :start] @ x[:start]
+            try:  # upside down, it needs no exchanges
+                x[rows] = np.linalg.solve(lower[rows, rows][::-1, ::-1], rest[::-1])[::-1]
+            except np.linalg.LinAlgError:
+                return _failure(b.shape)[:1]
+    return (x,)
 
 
 @host(F64, F64)

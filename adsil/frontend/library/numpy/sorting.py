@@ -11,7 +11,7 @@ from adsil.frontend.arrays.primitives import elementwise, known, peek, poke
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.foreign.routines import routine
 from adsil.frontend.library.axes import flat_if_none, require_option, require_rank
-from adsil.frontend.library.primitives import Array, Number
+from adsil.frontend.library.primitives import Array, Number, detach
 
 _KINDS = (None, "stable", "mergesort", "quicksort", "heapsort")
 
@@ -99,15 +99,24 @@ def lexsort(keys: Any) -> Array:
 
 
 def place_of(value: Number, table: Array, side: str) -> int:
-    """Where a value belongs in a sorted vector, by bisection."""
-    low, high = 0, len(table)
-    while low < high:
-        middle = (low + high) >> 1
-        entry = peek(table, middle)
-        if _before(entry, value) if side == "left" else not _before(value, entry):
-            low = middle + 1
-        else:
-            high = middle
+    """Where a value belongs in a sorted vector: by a guess at even spacing, or by bisection."""
+
+    def is_past(position: int) -> Any:
+        entry = peek(table, position)
+        return (
+            np.bool_(_before(entry, value)) if side == "left" else ~np.bool_(_before(value, entry))
+        )
+
+    low, count = 0, len(table)
+    if table.dtype.kind == "f" and count > 1:
+        first, last = detach(peek(table, 0)), detach(peek(table, count - 1))
+        guess = (detach(value) - first) * ((count - 1) / (last - first))
+        if 0.0 <= guess < count - 1 and is_past(int(guess)) & ~is_past(int(guess) + 1):
+            low, count = int(guess) + 1, 0
+    while count > 0:  # as many steps for any value, so no branch is mispredicted
+        half = (count + 1) >> 1
+        low += half * int(is_past(low + half - 1))
+        count -= half
     return low
 
 

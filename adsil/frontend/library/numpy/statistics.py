@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from adsil.frontend.arrays.primitives import known, require_equal
+from adsil.frontend.arrays.primitives import known, peek, poke, require_equal
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.core.values import Refusal
 from adsil.frontend.library.axes import (
@@ -20,6 +20,7 @@ from adsil.frontend.library.axes import (
     sizes,
 )
 from adsil.frontend.library.numpy.joining import with_rank
+from adsil.frontend.library.numpy.sorting import place_of
 from adsil.frontend.library.primitives import Array
 
 
@@ -314,16 +315,26 @@ def histogram_bin_edges(a: Array, bins: Any = 10, range: Any = None) -> Array:
     return edges
 
 
+def _binned(values: Array, amounts: Array, edges: Array) -> Array:
+    counts = np.zeros(len(edges) - 1, np.result_type(amounts))
+    low, high = edges[0], edges[-1]
+    for i in range(len(values) if len(counts) else 0):
+        value = peek(values, i)
+        if low <= value <= high:
+            place = max(min(place_of(value, edges, "right"), len(counts)) - 1, 0)
+            poke(counts, (place,), peek(counts, place) + peek(amounts, i))
+    return counts
+
+
 @replaces(np.histogram)
 def histogram(
     a: Array, bins: Any = 10, range: Any = None, density: Any = None, weights: Array = None
 ) -> tuple[Array, Array]:
     values, edges = np.ravel(a), histogram_bin_edges(a, bins, range)
-    inside = (values >= edges[0]) & (values <= edges[-1])
-    places = np.searchsorted(edges[:-1], values[inside], "right") - 1
-    amounts = 1 if weights is None else np.ravel(weights)[inside]
-    counts = np.zeros(len(edges) - 1, np.result_type(amounts))
-    np.add.at(counts, places, amounts)
+    if weights is not None:
+        require_equal(np.size(weights), len(values), "weights should have the same shape as a.")
+    amounts = np.broadcast_to(1, values.shape) if weights is None else np.ravel(weights)
+    counts = _binned(values, amounts, edges)
     if density is not None and known(density):
         return counts / floats(np.diff(edges)) / np.sum(counts), edges
     return counts, edges
