@@ -14,6 +14,7 @@ from adsil.frontend.arrays.conversion import as_array
 from adsil.frontend.arrays.fusion.emitter import Emitter
 from adsil.frontend.arrays.fusion.kernels import Access, Index
 from adsil.frontend.arrays.integers import literals
+from adsil.frontend.arrays.reshaping import regrouped
 from adsil.frontend.arrays.sizes import Shape, sizes_of, spell
 from adsil.frontend.core import dtypes
 from adsil.frontend.core.context import Context
@@ -84,6 +85,15 @@ def _product(ctx: Context, a: Array, b: Array) -> Operand:
 
 
 def _matrix_product(ctx: Context, a: Array, b: Array) -> Array:
+    if a.rank > 2 and b.rank == 2:  # the stack's rows are those of one tall matrix
+        rows = sizes_of(ctx).product(a.shape[:-1])
+        dense = a if a.dense else build.copied(ctx, a, follows=False)
+        tall = _matrix_product(ctx, regrouped(ctx, dense, (rows, a.shape[-1])), b)
+        return regrouped(ctx, tall, (*a.shape[:-1], b.shape[-1]))
+    if b.rank > 2 and a.rank == 2 and sizes_of(ctx).simplest(b.shape[-1]) is ONE:  # and its columns
+        vectors = build.rearranged(ctx, b, range(b.rank - 1))
+        product = _matrix_product(ctx, vectors, build.transposed(ctx, a))
+        return _padded(ctx, product, product.rank)
     batch: Shape = sizes_of(ctx).broadcast([a.shape[:-2], b.shape[:-2]])
     a, b = (build.stretched(ctx, side, (*batch, *side.shape[-2:])) for side in (a, b))
     product = build.allocate(ctx, (*batch, a.shape[-2], b.shape[-1]), F64, zeroed=True)

@@ -89,7 +89,7 @@ def densified(ctx: Context, array: Array, when: Copied = Copied.IF_STRIDED) -> A
     return array.over(value, array.shape, True)
 
 
-def _regrouped(ctx: Context, array: Array, shape: Shape) -> Array:
+def regrouped(ctx: Context, array: Array, shape: Shape) -> Array:
     """A dense array in a shape of the same size."""
     if sizes_of(ctx).same_shape(array.shape, shape):
         return array
@@ -99,7 +99,7 @@ def _regrouped(ctx: Context, array: Array, shape: Shape) -> Array:
 def raveled(ctx: Context, array: Array, when: Copied = Copied.IF_STRIDED) -> Array:
     sizes = sizes_of(ctx)
     size = sizes.product(map(sizes.simplest, array.shape))
-    return _regrouped(ctx, densified(ctx, array, when), (size,))
+    return regrouped(ctx, densified(ctx, array, when), (size,))
 
 
 def _split(ctx: Context, array: Array, shape: Shape) -> Array | None:
@@ -185,7 +185,7 @@ def reshape(ctx: Context, a: PyValue, shape: Any, order: Any = "C") -> Array:
     if result is None and array.rank == 2 and len(wanted) == 1 and not array.dense:
         result = as_array(ctx, _flattened(ctx, array)).replace(shape=wanted)
     if result is None:
-        result = _regrouped(ctx, densified(ctx, array, Copied.PERHAPS_IF_STRIDED), wanted)
+        result = regrouped(ctx, densified(ctx, array, Copied.PERHAPS_IF_STRIDED), wanted)
     return transpose(ctx, result) if is_fortran else result
 
 
