@@ -23,7 +23,7 @@ from adsil.ndarrays import stride_order
 from adsil.runtime import assembly, bindings, call_state, treedefs, trees, widening
 from adsil.runtime.columns import Columns
 from adsil.runtime.fingerprint import fingerprint
-from adsil.runtime.variants import LARGE_INTS, MISS, OUTDATED, Outdated, Retry
+from adsil.runtime.variants import ANY_ROWS, LARGE_INTS, MISS, OUTDATED, Outdated, Retry
 
 _UNSEEN = object()
 _ATOMS = (int, float, str, bytes, type(None), np.number, np.bool_)
@@ -152,6 +152,7 @@ _PRELUDE: dict[str, Any] = {
     "Outdated": Outdated,
     "OUTDATED": OUTDATED,
     "OVERFLOWED": Retry(LARGE_INTS),
+    "OTHER_ROWS": Retry(ANY_ROWS),
     "treedefs": treedefs,
     "assemble": assembly.assemble,
     "lazily": lazily,

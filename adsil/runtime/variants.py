@@ -26,6 +26,7 @@ class Variant(NamedTuple):
 
 EXACT = Variant("exact", is_lasting=True)  # not the fast code of adsil.ir.ops.derivative
 CHECKPOINTED = Variant("checkpointed", is_lasting=True)  # recomputes, to keep the tape short
+ANY_ROWS = Variant("any rows", is_lasting=True)  # the length of short rows is not compiled in
 LARGE_INTS = Variant("large ints", is_lasting=False)  # see adsil.frontend.core.large_ints
 TWIN = Variant("twin", is_lasting=False)  # at -Og with DWARF, for a call that has a breakpoint
 

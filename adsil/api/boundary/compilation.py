@@ -41,7 +41,7 @@ from adsil.passes.scalar.forks import resolve_forks
 from adsil.runtime import treedefs, trees
 from adsil.runtime.plan import Plan
 from adsil.runtime.treedefs import tuple_of
-from adsil.runtime.variants import CHECKPOINTED, LARGE_INTS
+from adsil.runtime.variants import ANY_ROWS, CHECKPOINTED, LARGE_INTS
 
 MAX_UNROLLED = 2000  # the items of a list that are worth trying as structure, where data failed
 MAX_OFF_HEAP = 500  # iterations unrolled to avoid the heap, which checkpoints cannot copy
@@ -120,6 +120,7 @@ class _Attempt:
             job = Job(level, checkpoint, distinct=assumptions.distinct, named=named, is_whole=True)
             ctx.loops.rather_than_heap = MAX_OFF_HEAP if checkpoint else 0
             job.debug = self.settings.debug
+            job.fixes_rows = level is Level.O2 and ANY_ROWS not in self.settings.variants
             ctx.options.large_ints = LARGE_INTS in self.settings.variants
             tables = [t for t in assumptions.tables.values() if not self._is_structure(t)]
             call = self.call = StagedCall(

@@ -9,15 +9,23 @@ import numpy as np
 
 from adsil.api.boundary.script import Script, listed
 from adsil.api.staging.sealed import Opaque
+from adsil.api.staging.transforms import job_of
 from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import NUMPY_TYPES, Refusal, Scalar, type_of
-from adsil.ir.module import Value
+from adsil.ir.module import Value, const
 from adsil.ir.types import OF_NUMPY, array_type
 from adsil.ndarrays import is_complex, order_of_parts, stride_order, unsupported
 from adsil.runtime.widening import is_wide, overlapping, overlaps_itself, widen
 
 _PASSED_AS_IS = (float, int, bool, *NUMPY_TYPES.values())
+LONGEST_FIXED_ROW = 16
+FEWEST_FIXED_ROWS = 100  # a smaller table gains too little to risk compiling twice
+
+
+def _has_short_rows(array: Any) -> bool:
+    length = array.shape[-1] if array.ndim > 1 else 0
+    return 1 < length <= LONGEST_FIXED_ROW and array.size >= FEWEST_FIXED_ROWS * length
 
 
 @dataclass(eq=False)
@@ -86,7 +94,16 @@ class Inputs:
     def array(self, ctx: Context, value: Any, name: str, path: str) -> Any:
         parameter = ctx.parameter(array_type(OF_NUMPY[value.dtype.name], value.ndim), path)
         passed = self.pass_array(parameter, value, name, path)
-        return ctx.array(parameter, passed.is_dense, passed.writable, stride_order(passed.value))
+        array: Any = ctx.array(
+            parameter, passed.is_dense, passed.writable, stride_order(passed.value)
+        )
+        if job_of(ctx).fixes_rows and _has_short_rows(value):
+            self._script.miss_if(f"getattr({name}, 'ndim', 0) != {value.ndim}")
+            self._script.lines.append(
+                f"if {name}.shape[-1] != {value.shape[-1]}: return OTHER_ROWS"
+            )
+            return array.replace(shape=(*array.shape[:-1], const(value.shape[-1])))
+        return array
 
     def pass_array(self, parameter: Value, value: Any, name: str, path: str) -> Input:
         script = self._script

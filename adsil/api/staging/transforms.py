@@ -32,6 +32,7 @@ class Job:
     changes_copies: bool = False  # a transformed function changes a list, dict or object
     has_failed: bool = False  # the call is made again, as far as its error
     is_whole: bool = False  # the root is compiled as it is, and no pass will differentiate it
+    fixes_rows: bool = False  # the length of an argument's short rows may be compiled in
     is_final: bool = True  # no host will raise `Outdated`
 
 

@@ -232,3 +232,20 @@ def test_a_bad_level_is_refused(monkeypatch):
     monkeypatch.setenv("ADSIL_OPT", "3")
     with pytest.raises(ValueError, match="ADSIL_OPT is '3'"):
         adsil.jit(lambda: 0)()
+
+
+def test_short_rows_that_change_their_length_are_compiled_for_once_more():
+    def energy(table):
+        return np.sum(table[:, -1] * np.sum(table**2, axis=1))
+
+    compiled, counts = adsil.value_and_grad(energy), []
+    with compilations() as spy:
+        for shape in ((100, 3), (7, 3), (200, 4), (300, 5), (100, 3), (2, 40)):
+            table = np.random.default_rng(0).normal(size=shape)
+            expected = 2.0 * table * table[:, -1:]
+            expected[:, -1] += np.sum(table**2, axis=1)
+            value, gradient = compiled(table)
+            np.testing.assert_allclose(value, energy(table))
+            np.testing.assert_allclose(gradient, expected)
+            counts.append(spy.call_count)
+    assert counts == [1, 1, 2, 2, 2, 2]
