@@ -40,8 +40,16 @@ def differentiate(
         name: Stability(Loops(copy), activity.aliasing, partial(_is_unmodified, workspace, at_once))
         for name, copy in copies.items()
     }
-    derivatives = {name: _declare(module, copy, activity) for name, copy in copies.items()}
     keep_variables = level is not Level.O2
+    derivatives = {
+        name: _declare(
+            module,
+            copy,
+            activity,
+            [] if keep_variables or copy in workspace.roots else _handed_down(copy),
+        )
+        for name, copy in copies.items()
+    }
     shown = _named_memory(activity) if keep_variables else set()
     plan = Plan(
         module,
@@ -80,7 +88,19 @@ def _named_memory(activity: Activity) -> set[Region]:
     }
 
 
-def _declare(module: Module, function: Function, activity: Activity) -> Derivative:
+def _handed_down(function: Function) -> list[int]:
+    """The array parameters that each of a function's calls of itself passes on as they are."""
+    calls = [i for i in function.instructions() if i.attrs.get("callee") == function.name]
+    return [
+        n
+        for n, param in enumerate(function.params if calls else ())
+        if param.type.is_array and all(call.operands[n] is param for call in calls)
+    ]
+
+
+def _declare(
+    module: Module, function: Function, activity: Activity, unchanged: list[int]
+) -> Derivative:
     """Both halves' signatures, which recursive calls need before the bodies exist."""
     params, results = activity.params(function), activity.results(function)
     types, frame = function.result_types, function.frame
@@ -89,10 +109,16 @@ def _declare(module: Module, function: Function, activity: Activity) -> Derivati
     seeds = [Value(types[n], "seed") for n in results if types[n].is_float]
     adjoints = [type for n in params if (type := function.params[n].type).is_float]
     start = [Value(TAPE, "tape"), Value(I64, "position")]
-    pullback = Function(f"{function.name}_pullback", start + seeds, adjoints, frame)
+    given = [
+        *range(len(function.params)),
+        *(n for n in params if function.params[n].type.is_memory),
+    ]
+    handed = {1 + k: function.params[n] for k, n in enumerate(given) if n in unchanged}
+    again = [Value(param.type, param.name) for param in handed.values()]
+    pullback = Function(f"{function.name}_pullback", start + seeds + again, adjoints, frame)
     if "noinline" in function.attrs:
         forward.attrs["noinline"] = pullback.attrs["noinline"] = True
-    return Derivative(module.add(forward), module.add(pullback), params, results)
+    return Derivative(module.add(forward), module.add(pullback), params, results, list(handed))
 
 
 def _define(derivative: Derivative, primal: Primal) -> None:

@@ -4,7 +4,7 @@ pullback's rules will ask for. `records.py` adds the tape's contents afterwards.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from adsil.ir import ops
@@ -25,13 +25,18 @@ class Derivative:
 
     forward(tape, arguments, shadows of active arguments)
         -> results, shadows of active results, position on the tape
-    pullback(tape, position, adjoints of active f64 results) -> adjoints of active f64 arguments
+    pullback(tape, position, adjoints of active f64 results, `handed`)
+        -> adjoints of active f64 arguments
+
+    `handed` are the positions, among the forward function's parameters, of the arrays that a
+    recursion hands down unchanged. The pullback is given them again, so no call records them.
     """
 
     forward: Function
     pullback: Function
     params: list[int]
     results: list[int]
+    handed: Sequence[int] = ()
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,17 @@ from adsil.passes.autodiff.reverse.transpose import reverse
 from adsil.passes.debuginfo.pullback_variables import PullbackVariables
 
 
+def _reuse_calls(block: Block, mirrors: list[Block]) -> dict[Value, Value]:
+    """Delete the math calls that the primal has made too, such as a `cos` beside a `sin`."""
+    made = {(i.op, *i.operands): i.result for i in block.instructions if i.op.has_vector_form}
+    reused = {}
+    for mirror in mirrors if made else ():
+        found = {i: made[key] for i in mirror.instructions if (key := (i.op, *i.operands)) in made}
+        mirror.instructions = [i for i in mirror.instructions if i not in found]
+        reused |= {instruction.result: value for instruction, value in found.items()}
+    return reused
+
+
 class PullbackBuilder:
     def __init__(self, primal: Primal, derivative: Derivative) -> None:
         self._primal = primal
@@ -51,13 +62,18 @@ class PullbackBuilder:
             builder.br(self._mirror[last][0])
         else:
             builder.return_(map(absent, function.result_types))
+        reused: dict[Value, Value] = {}
         for block, mirrors in self._mirror.items():
             first = len(function.blocks)
             function.blocks.append(mirrors[0])
             builder.block = mirrors[0]
             self._reverse_block(block)
             mirrors[:] = function.blocks[first:]
-        Residuals(self._primal, self._records, function, self._mirror, self._local).supply()
+            reused |= {} if self._primal.plan.keep_variables else _reuse_calls(block, mirrors)
+        function.substitute(reused)
+        handed = [self._primal.function.params[n - 1] for n in self._derivative.handed]
+        given = dict(zip(reversed(handed), reversed(function.params), strict=False))
+        Residuals(self._primal, self._records, function, self._mirror, self._local, given).supply()
         slots: dict[Value, Value] = {
             slot: absent(value.type) for value, slot in self._adjoints.variables.items()
         }
@@ -127,7 +143,7 @@ class PullbackBuilder:
         if terminator.op is ops.return_:
             results = [terminator.operands[n] for n in self._derivative.results]
             floats = [result for result in results if result.type.is_float]
-            for result, seed in zip(floats, self._function.params[2:], strict=True):
+            for result, seed in zip(floats, self._function.params[2:], strict=False):
                 adjoints.add(result, seed)
         for edge in terminator.edges:
             # A parallel copy: take every parameter's adjoint before adding to any argument's.

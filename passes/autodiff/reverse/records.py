@@ -17,11 +17,12 @@ from adsil.ir import ops
 from adsil.ir.analysis.loops import Counter, Induction, Loop, Loops
 from adsil.ir.build import ssa
 from adsil.ir.build.builder import ONE, ZERO, Builder
-from adsil.ir.module import Block, Instruction, Value, const
+from adsil.ir.module import Block, Const, Instruction, Value, const
 from adsil.ir.types import I64
 from adsil.passes.autodiff.reverse.primal import Primal
 
 MAX_COLUMNS = 6  # more streams than this cost more than they gain in vector loads
+MAX_SHORT_TRIPS = 64
 MAX_RESERVED_TRIPS = 2**44  # beyond any memory, yet far from overflowing a size
 
 
@@ -145,6 +146,14 @@ class Records:
             back_edge.args.append(record.grow.result)
         return record
 
+    def _is_short(self, loop: Loop) -> bool:
+        """Whether it runs over one tile, whose columns then lie close together."""
+        counter = self.loops.counter(loop)
+        bound = counter.limit.definition if counter else None
+        if bound is None or bound.op is not ops.min_:
+            return False
+        return any(isinstance(v, Const) and v.value <= MAX_SHORT_TRIPS for v in bound.operands)
+
     def _is_leaf(self, loop: Loop) -> bool:
         calls, blocks = self._primal.calls, self.loops.blocks
         return not loop.children and not any(
@@ -164,7 +173,7 @@ class Records:
                 rows = builder.index_op(ops.add, trips, 1)
                 room = builder.index_op(ops.mul, rows, size)
                 base = builder.op(ops.grow, self._tape, room, record=True)
-                if size <= MAX_COLUMNS and self._is_leaf(loop):
+                if (size <= MAX_COLUMNS or self._is_short(loop)) and self._is_leaf(loop):
                     columns = [base]
                     for _ in range(size - 1):
                         columns.append(builder.index_op(ops.add, columns[-1], rows))

@@ -38,7 +38,8 @@ class Residuals:
     """The store-or-recompute decisions for one pullback.
 
     `mirror` maps each forward block to its blocks in the pullback, of which the first
-    dominates the others. `variables` holds the values that the pullback makes for itself.
+    dominates the others. `variables` holds the values that the pullback makes for itself, and
+    `given` those that are among its parameters.
     """
 
     def __init__(
@@ -48,7 +49,9 @@ class Residuals:
         pullback: Function,
         mirror: Mapping[Block, list[Block]],
         variables: Mapping[Value, Value],
+        given: Mapping[Value, Value],
     ) -> None:
+        self._given = given
         self._primal = primal
         self._records = records
         self._loops = records.loops
@@ -116,10 +119,10 @@ class Residuals:
     def _find_recomputable(self) -> set[Value]:
         depth: dict[Value, int] = {}
         for block in self._loops.order:
-            in_loop = self._loops.loop_of[block].parent is not None
+            in_loop = self._loops.loop_of[block].parent is not None or bool(self._given)
             for instruction in block.instructions:
                 op = instruction.op
-                # Outside loops a slot becomes a register again, once the two halves are inlined.
+                # Outside loops and recursions, a slot becomes a register once inlined.
                 if op.is_view or (in_loop and self._is_cheap(instruction)):
                     below = max([depth.get(value, 0) for value in instruction.operands])
                     if below < MAX_RECOMPUTED_DEPTH or self._is_remade(instruction.result):
@@ -166,7 +169,7 @@ class Residuals:
 
     def _choose(self, record: Record, needs: list[Value]) -> list[Value]:
         def is_here(value: Value) -> bool:
-            free = isinstance(value, Const) or value in self._variables
+            free = isinstance(value, Const) or value in self._variables or value in self._given
             return not free and self._level(value) is record.loop and value not in record.inductions
 
         # A view is made again, which keeps its strides known. Only bases are kept alive.
@@ -292,8 +295,8 @@ class Residuals:
         return site
 
     def _lookup(self, value: Value, user: _Site) -> Value:
-        if isinstance(value, Const):
-            return value
+        if isinstance(value, Const) or value in self._given:
+            return self._given.get(value, value)
         if value is self._records.position:
             return self._pullback.params[1]
         if value not in user.known:

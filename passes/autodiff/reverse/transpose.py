@@ -95,7 +95,8 @@ def _call_pullback(sweep: Sweep, call: Instruction, callee: Derivative, position
     results = [call.results[n] for n in callee.results]
     seeds = [adjoints.take(result) for result in results if result.type.is_float]
     args = [arg for n in callee.params if (arg := call.operands[1 + n]).type.is_float]
-    returned = builder.call(callee.pullback, [sweep.tape, position, *seeds])
+    handed = [call.operands[n] for n in callee.handed]
+    returned = builder.call(callee.pullback, [sweep.tape, position, *seeds, *handed])
     for arg, adjoint in zip(args, returned, strict=True):
         adjoints.add(arg, adjoint)
 
