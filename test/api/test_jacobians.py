@@ -202,3 +202,20 @@ def test_ravelling_any_tree_inside_and_outside(tree):
     outside = doubled(tree)
     assert_tree(outside[1], twice(tree))
     assert_tree(adsil.jit(doubled)(tree), outside)
+
+
+def polar(point, origin):
+    east, north = point[0] - origin[0], point[1] - origin[1]
+    return np.array([np.hypot(east, north), np.arctan2(north, east)])
+
+
+@MODES
+def test_a_small_jacobian_in_a_loop_can_be_differentiated(jacobian):
+    def spread(origin, points):
+        return sum(np.sum(jacobian(polar)(point, origin) ** 2) for point in points)
+
+    origin, points = np.array([0.3, -0.2]), np.random.default_rng(0).uniform(1.0, 3.0, (100, 2))
+    squares = np.sum((points - origin) ** 2, axis=1)
+    value, gradient = adsil.value_and_grad(spread)(origin, points)
+    np.testing.assert_allclose(value, np.sum(1.0 + 1.0 / squares))
+    np.testing.assert_allclose(gradient, 2.0 * squares**-2 @ (points - origin))

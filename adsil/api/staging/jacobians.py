@@ -2,18 +2,36 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from adsil.api.stagers import Stager, Transformed
+from adsil.api.staging.packing import Packed
 from adsil.api.staging.regions import enclose, slope_wanted
 from adsil.api.staging.results import chosen_arguments, require_complex, split_aux
 from adsil.api.staging.transforms import StagedTransform, job_of
 from adsil.api.staging.unpacking import blocks, real_parts
+from adsil.frontend.arrays.integers import literals
 from adsil.frontend.core.context import Context
 from adsil.passes.autodiff.jacobians.sweeps import Jacobian
 from adsil.runtime import treedefs
+
+
+def _entries(packed: Packed) -> int:
+    """How many floats it holds, or 0 if that is known only at run time."""
+    total = 0
+    for position in packed.floats:
+        leaf = packed.leaves[position]
+        if packed.values[position].type.is_array:
+            sizes = None if leaf is None else literals(leaf.shape)
+            if sizes is None:
+                return 0
+            total += math.prod(sizes)
+        else:
+            total += 1
+    return total
 
 
 def _jacobian(
@@ -45,6 +63,7 @@ def _jacobian(
         None,
         job.checkpoint,
         slope_wanted(ctx),
+        _entries(region.output if reverse else region.inputs),
     )
     job.has_gradient |= reverse
     sweep = wanted.by_rows if reverse else wanted.by_columns

@@ -21,6 +21,7 @@ from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import python_type
 from adsil.frontend.python.objects import construction
 from adsil.ir import ops
+from adsil.ir.analysis.memory import unviewed
 from adsil.ir.build.arrays import copy_of, transfer
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Block, Const, Edge, Function, Value, const
@@ -41,10 +42,11 @@ def origin_of(ctx: Context, value: Value) -> Value:
 
 
 def _whole(ctx: Context, array: Value) -> Value:
-    """The array itself outside every transform; for one lane's part, the mapped array."""
+    """The array itself outside every transform; for a lane's part or a slice, the whole."""
     source = origin_of(ctx, array)
     made = source.definition
-    return _whole(ctx, made.operands[0]) if made and "lane" in made.attrs else source
+    whole = made.operands[0] if made and "lane" in made.attrs else unviewed(source)
+    return source if whole is source else _whole(ctx, whole)
 
 
 def _own_memory(ctx: Context, arrays: Sequence[Value]) -> list[bool]:

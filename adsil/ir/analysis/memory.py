@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 
 from adsil.ir import ops
 from adsil.ir.module import Const, Function, Instruction, Module, Value
@@ -220,6 +221,21 @@ class Aliasing:
             for array, shadow in zip(instruction.operands, instruction.results, strict=True):
                 changed |= self._merge(shadow, first.setdefault(self._find(array), shadow))
         return changed
+
+
+def unviewed(array: Value) -> Value:
+    """The array that this is a row, slice or transpose of, in which no element appears twice."""
+    while (made := array.definition) is not None and made.op is ops.view:
+        view = ops.view_parts(made.operands)
+        moves = [
+            [axis for axis, stride in enumerate(step) if isinstance(stride, Const) and stride.value]
+            for step in view.steps
+        ]
+        is_literal = all(isinstance(stride, Const) for step in view.steps for stride in step)
+        if not (is_literal and all(moves)) or len({*chain(*moves)}) < sum(map(len, moves)):
+            break
+        array = view.base
+    return array
 
 
 def has_distinct_parameters(function: Function, assumed: bool = False) -> bool:

@@ -20,6 +20,7 @@ from adsil.ir.build.views import part
 from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Const, Function, Module, Value, const, unset
 from adsil.ir.types import F64, I64
+from adsil.passes.autodiff.jacobians import unrolled
 from adsil.passes.autodiff.jacobians.seeds import Colouring, seeds_of
 from adsil.passes.autodiff.slopes.watch import Slope
 from adsil.passes.autodiff.transforms import add_gradient, add_jvp, add_vjp
@@ -50,6 +51,7 @@ class Jacobian:
     colouring: Colouring | None = None
     checkpoint: bool = False  # in reverse mode
     slope: Slope = Slope.PATH
+    directions: int = 0  # how many rows or columns the mode will need, if that is known
 
     @property
     def is_gradient(self) -> bool:
@@ -58,6 +60,8 @@ class Jacobian:
         return is_scalar and self.colouring is None
 
     def by_columns(self, builder: Builder, args: Sequence[Value]) -> tuple[list[Value], Value]:
+        if self._is_unrolled():
+            return self._unrolled_columns(builder, args)
         in_chunks = self._gains_from_chunks()
         mapped = self._batched(self._column_function())
         if self.colouring:
@@ -74,6 +78,8 @@ class Jacobian:
         """The matrix may have spare rows after the Jacobian's."""
         if self.is_gradient:
             return self._one_row(builder, args)
+        if self._is_unrolled():
+            return self._unrolled_rows(builder, args)
         if self._is_for_debugger():
             rows, _ = self._rows_function(1)
             *results, matrix = builder.call(rows, [*args, *(self.colouring or ()), ZERO])
@@ -82,6 +88,32 @@ class Jacobian:
         *results, stacked = self._call_lanes(builder, self._batched(rows), args, ZERO, const(lanes))
         *counts, width = builder.shape(stacked)
         return results, builder.op(ops.reshape, stacked, vectors.product(builder, counts), width)
+
+    def _is_unrolled(self) -> bool:
+        module, function = self.module, self.function
+        return (
+            self.level is Level.O2
+            and unrolled.gains_from_unrolling(module, function, self.directions)
+            and can_repeat(module, function)
+            and not _calls_python(module, function)
+        )
+
+    def _unrolled_rows(self, builder: Builder, args: Sequence[Value]) -> tuple[list[Value], Value]:
+        entry = unrolled.add_entry(self.module, self.function, self.outputs)
+        gradient = add_gradient(
+            self.module, entry, self.level, self.wrt, self.checkpoint, self.slope
+        )
+        calls = [builder.call(gradient, [*args, row]) for row in range(self.directions)]
+        count = len(entry.result_types)
+        return calls[0][1:count], unrolled.stacked(builder, [values[count:] for values in calls])
+
+    def _unrolled_columns(
+        self, builder: Builder, args: Sequence[Value]
+    ) -> tuple[list[Value], Value]:
+        column = self._column_function()
+        calls = [builder.call(column, [*args, n]) for n in range(self.directions)]
+        columns = unrolled.stacked(builder, [values[-1:] for values in calls])
+        return calls[0][:-1], transposed(builder, columns)
 
     def _is_for_debugger(self) -> bool:
         """Whether directions go one by one, as lanes in step have no variables. Taps need lanes."""
@@ -176,7 +208,7 @@ class Jacobian:
     def _gains_from_chunks(self) -> bool:
         """Whether it keeps a pullback's tape, and could run again without anyone noticing."""
         code = [i for f in self.module.reachable([self.function.name]) for i in f.instructions()]
-        calls_python = any(i.op is ops.callback and "subject" not in i.attrs for i in code)
+        calls_python = _calls_python(self.module, self.function)
         has_tape = any("record" in i.attrs for i in code)
         return has_tape and not calls_python and can_repeat(self.module, self.function)
 
@@ -204,6 +236,12 @@ def can_repeat(module: Module, function: Function) -> bool:
     code = (i for f in module.reachable([function.name]) for i in f.instructions())
     return not written_parameters(module, function) and not any(
         i.op in ops.ORDERED or (i.op is ops.callback and "pure" not in i.attrs) for i in code
+    )
+
+
+def _calls_python(module: Module, function: Function) -> bool:
+    return reaches(
+        module, function.name, lambda i: i.op is ops.callback and "subject" not in i.attrs
     )
 
 
