@@ -16,13 +16,16 @@ from adsil.passes.loops.dead_stores import DeadStoreElimination
 from adsil.passes.loops.extrema import ExtremumSearch
 from adsil.passes.loops.fuse import LoopFusion
 from adsil.passes.loops.hoist import InvariantCodeMotion
+from adsil.passes.loops.jam.rewrite import UnrollAndJam
 from adsil.passes.loops.pipeline import LoopPipeline
+from adsil.passes.loops.products import MatrixProducts
 from adsil.passes.loops.promote import ScalarPromotion
 from adsil.passes.loops.reversal import LoopReversal
 from adsil.passes.loops.settle_fusion import SettleFusion
 from adsil.passes.loops.sink import TailDuplication
 from adsil.passes.loops.store_commoning import StoreCommoning
 from adsil.passes.loops.tail_distribution import TailDistribution
+from adsil.passes.loops.unroll import Unroll
 from adsil.passes.loops.vectorise import Vectorise
 from adsil.passes.manager import Observer, run_passes
 from adsil.passes.ordering import Order, names_of, violations
@@ -39,6 +42,7 @@ _SCALAR = (
     MemoryToRegisters(),
     SimplifyControlFlow(),
     Combine(),
+    Unroll(),
     DeadCode(),
 )
 
@@ -62,6 +66,7 @@ PIPELINES = {
                     InvariantCodeMotion(),
                     ScalarPromotion(),
                     ExtremumSearch(),
+                    MatrixProducts(),
                 )
             ),
             Combine(),
@@ -69,11 +74,13 @@ PIPELINES = {
         ],
         last=[
             *_SCALAR,
+            UnrollAndJam(),
             LoopPipeline(
                 (
                     BoundsCheckElimination(),
                     LoopReversal(),
                     LoopFusion(),
+                    MatrixProducts(),
                     ScalarPromotion(),
                     StoreCommoning(),
                     DeadStoreElimination(),
@@ -94,11 +101,12 @@ PIPELINES = {
 # What the table keeps, in each of its lists and as a whole. Another order is correct, but slower.
 PROFITABLE = (
     Order("inline", "mem2reg", "memory that a call is given cannot be kept in registers"),
+    Order("mem2reg", "unroll", "an array on a tape cannot be dissolved"),
     Order("mem2reg", "differentiate", "a value in memory needs a shadow, and a slot on the tape"),
     Order("mem2reg", "bounds", "a loop is counted only if its counter is an SSA value"),
     Order(
         "bounds",
-        "hoist promote ascend fuse gather temporaries",
+        "hoist promote products ascend fuse gather temporaries",
         "they move only accesses that cannot fail",
     ),
     Order("hoist", "promote", "the element's address must be invariant"),
@@ -108,7 +116,7 @@ PROFITABLE = (
     Order("fuse", "promote gather temporaries", "they look at one loop at a time"),
     Order("gather", "temporaries", "it leaves one update for each element"),
     Order("temporaries", "settling", "it turns the first update into a plain store"),
-    Order("postpone precompute", "vectorise", "they make loops for it to mark"),
+    Order("jam postpone precompute", "vectorise", "they make loops for it to mark"),
     Order("vectorise", "sink", "it marks the loops that stay scalar"),
     Order("promote gather vectorise sink", "combine dce", "they leave dead and repeated code"),
     Order("dce", "prune-debug", "it leaves bindings that say nothing"),

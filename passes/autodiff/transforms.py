@@ -24,6 +24,7 @@ from adsil.passes.autodiff.slopes.watch import Slope
 from adsil.passes.autodiff.workspace import prepared
 from adsil.passes.base import Level
 from adsil.passes.debuginfo.names import DERIVATIVE, TANGENT
+from adsil.passes.loops.jam.rewrite import UnrollAndJam, can_jam
 
 
 def add_gradient(
@@ -44,6 +45,9 @@ def add_gradient(
         if checkpoint:
             root = module.add(clone_function(root))
             checkpoint_loops(module, root)
+        elif level is Level.O2 and Slope.INNER not in slope and can_jam(root):
+            root = module.add(clone_function(root))
+            UnrollAndJam().run(root, level)
         derivative = differentiate(module, {root: Request(wrt, [0])}, level, at_once=True)[root]
     gradient = wrap_gradient(module, function, derivative, level, wrt)
     return guard.gradient(gradient) if guard else gradient

@@ -2,20 +2,24 @@
 
 The search passes no derivative, so the pullback has no loop to reverse and needs no tape. It finds
 the best block of elements with vector instructions, and then the best element of that block.
+Where each element takes an inner loop, it goes through them once, and repeats the winner's.
 """
 
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from adsil.ir import ops
+from adsil.ir.analysis.reductions import count_uses
 from adsil.ir.build.builder import ZERO, Builder
 from adsil.ir.module import Instruction, Value, const
 from adsil.ir.types import F64, I64
-from adsil.passes.loops.analysis.dependence import Effects
-from adsil.passes.loops.analysis.reductions import reduction_steps
+from adsil.passes.loops.analysis.dependence import Effects, Iterations
+from adsil.passes.loops.analysis.lanes import crosses_rows
 from adsil.passes.loops.pipeline import LoopPass
 from adsil.passes.loops.tree.nest import Nest
 from adsil.passes.loops.tree.structure import (
@@ -23,10 +27,13 @@ from adsil.passes.loops.tree.structure import (
     Body,
     For,
     If,
+    arms_in,
     at_iteration,
     copy_into,
     needed_for,
     not_recomputable,
+    used_in,
+    walk,
 )
 from adsil.passes.loops.utils.tiles import TILE, tile_count, tile_span
 
@@ -39,53 +46,95 @@ class ExtremumSearch(LoopPass):
     name = "extrema"
 
     def transform(self, nest: Nest) -> None:
-        nest.each_innermost(partial(_rewrite, nest))
+        nest.each_loop(partial(_rewrite, nest))
+
+
+class _Extremum(NamedTuple):
+    """`update` is a `min` or a `max`, or else it chooses by `test`, as Python's own do."""
+
+    best: Value
+    element: Value
+    update: Instruction
+    test: Instruction | None = None
 
 
 def _rewrite(nest: Nest, loop: For) -> Body:
     first: Body = []
     after: Body = []
-    steps = reduction_steps(loop)
-    for param, start, _, result in loop.states():
-        update = steps.get(param)
-        if update is None or param.type is not F64 or not _is_extremum(nest, loop, param, update):
+    uses = count_uses(walk(loop.body))
+    uses.update(value for arm in arms_in(walk([loop])) for value in arm.yields)
+    for param, start, following, result in loop.states():
+        is_private = param.type is F64 and uses[following] == 1
+        found = _match(loop, param, following, uses) if is_private else None
+        if found is None or not _can_search(nest, loop, found):
             continue
         first += nest.drop_variables([loop])
-        after += _Search(nest, loop, update, update.operands.index(param)).build(start, result)
+        after += _Search(nest, loop, found).build(start, result)
         loop.drop(param)
-        loop.body.remove(update)
+        loop.arm.body = [i for i in loop.body if i not in (found.update, found.test)]
     return [*first, loop, *after]
 
 
-def _is_extremum(nest: Nest, loop: For, param: Value, update: Instruction) -> bool:
-    yields = loop.arm.yields
-    if update.op not in (ops.min_, ops.max_) or update not in loop.body:
+def _match(loop: For, best: Value, following: Value, uses: Counter[Value]) -> _Extremum | None:
+    update = following.definition
+    if update is None or update not in loop.body:
+        return None
+    if update.op in (ops.min_, ops.max_) and uses[best] == 1 and best in update.operands:
+        return _Extremum(best, update.operands[update.operands[0] is best], update)
+    test = update.operands[0].definition if update.op is ops.select else None
+    if test is None or test.op is not ops.cmp or test.attrs["predicate"] not in ops.SWAPPED:
+        return None
+    pair = {*test.operands}
+    if uses[best] != 2 or uses[test.result] != 1 or pair != {*update.operands[1:]} or len(pair) < 2:
+        return None
+    return _Extremum(best, (pair - {best}).pop(), update, test) if best in pair else None
+
+
+def _can_search(nest: Nest, loop: For, found: _Extremum) -> bool:
+    needed, whole = needed_for(loop.body, [found.element]), Effects.of(nest, loop.body)
+    if any(map(whole.writes, Effects.of(nest, needed).kinds)):
         return False
-    if param in yields or yields.count(update.result) > 1:
-        return False
-    element = update.operands[update.operands[0] is param]
-    needed, whole = needed_for(loop.body, [element]), Effects.of(nest, loop.body)
+    if not loop.is_innermost:
+        return _serves_only(nest, loop, needed, found)
     is_cheap = all(instruction.op.cost < ops.div.cost for instruction in needed)
-    is_stable = not any(map(whole.writes, Effects.of(nest, needed).kinds))
     # A dear function may round differently in a vector, and then not equal its own maximum.
-    return is_cheap and is_stable and element not in not_recomputable(loop)
+    return is_cheap and found.element not in not_recomputable(loop)
+
+
+def _serves_only(nest: Nest, loop: For, needed: Body, found: _Extremum) -> bool:
+    """Whether inner loops compute the element, by reading alone, and nothing else wants them."""
+    effects, costly = Effects.of(nest, needed), set[Value]()
+    if effects.fails or effects.is_opaque or effects.allocates:
+        return False
+    for instruction in needed:
+        if isinstance(instruction, For) or not costly.isdisjoint(used_in([instruction])):
+            costly.update(instruction.results)
+    rest = [i for i in loop.body if i not in (found.update, found.test, *needed)]
+    is_shared = not costly.isdisjoint({*used_in(rest), *loop.arm.yields})
+    return bool(costly) and not is_shared and used_in(needed).isdisjoint(loop.carried)
 
 
 class _Search:
-    """`side` is the operand of `update` that holds the best so far."""
+    def __init__(self, nest: Nest, loop: For, found: _Extremum) -> None:
+        self._nest, self._loop, self._found, self._update = nest, loop, found, found.update
 
-    def __init__(self, nest: Nest, loop: For, update: Instruction, side: int) -> None:
-        self._nest, self._loop, self._update, self._side = nest, loop, update, side
+    def _gains_from_tiles(self) -> bool:
+        nest, loop = self._nest, self._loop
+        reads = Effects.of(nest, needed_for(loop.body, [self._found.element]))
+        is_plain = loop.is_innermost and self._found.test is None
+        return is_plain and not crosses_rows(reads, Iterations(nest, loop))
 
     def build(self, start: Value, result: Value) -> Body:
         code: Body = []
         builder, count = self._builder(code), self._loop.count
         best = builder.op(ops.detach, start, moves=True)
-        tiles = builder.op(
-            ops.select, builder.cmp("gt", count, TILE), tile_count(builder, count), 0
-        )
-        tile = self._winner(code, tiles, best, ZERO, self._best_of_tile)
-        offset, size = tile_span(builder, tile, count)
+        offset: Value = ZERO
+        size = count
+        if self._gains_from_tiles():
+            is_long = builder.cmp("gt", count, TILE)
+            tiles = builder.op(ops.select, is_long, tile_count(builder, count), 0)
+            tile = self._winner(code, tiles, best, ZERO, self._best_of_tile)
+            offset, size = tile_span(builder, tile, count)
         place = self._winner(code, size, best, _NONE, partial(self._detached, offset))
         found: Body = []
         value = self._element(offset, found, place)
@@ -98,7 +147,7 @@ class _Search:
 
     def _element(self, offset: Value, body: Body, index: Value) -> Value:
         index = self._builder(body).index_op(ops.add, index, offset)
-        code, (value,) = at_iteration(self._loop, [self._update.operands[1 - self._side]], index)
+        code, (value,) = at_iteration(self._loop, [self._found.element], index)
         body += code
         return value
 
@@ -126,11 +175,17 @@ class _Search:
         """The last iteration whose candidate replaces the best so far."""
         loop, best, place = For.over(count, self._loop.loc), Value(F64, "best"), Value(I64, "place")
         value, builder = candidate(loop.body, loop.index), self._builder(loop.body)
-        first, second = (value, best) if self._side else (best, value)
-        predicate = "gt" if self._update.op is ops.max_ else "lt"
-        beats = builder.op(ops.cmp, second, first, predicate=predicate, running=True)
-        second_wins = builder.op(ops.or_, beats, builder.cmp("ne", second, second))
-        places = (place, loop.index) if self._side else (loop.index, place)
+        choices = self._update.operands[-2:]
+        first, second = (best if v is self._found.best else value for v in choices)
+        if test := self._found.test:
+            pair = (best if v is self._found.best else value for v in test.operands)
+            second_wins = builder.op(ops.cmp, *pair, **{**test.attrs, "running": True})
+            first, second = second, first
+        else:
+            predicate = "gt" if self._update.op is ops.max_ else "lt"
+            beats = builder.op(ops.cmp, second, first, predicate=predicate, running=True)
+            second_wins = builder.op(ops.or_, beats, builder.cmp("ne", second, second))
+        places = (place, loop.index) if second is best else (loop.index, place)
         loop.carry(best, start, builder.op(ops.select, second_wins, second, first))
         body.append(loop)
         return loop.carry(place, default, builder.op(ops.select, second_wins, *places))

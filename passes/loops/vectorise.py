@@ -14,7 +14,7 @@ from adsil.ir.build.builder import ZERO
 from adsil.ir.module import Instruction, Value
 from adsil.ir.types import I1
 from adsil.passes.loops.analysis.dependence import Effects, Iterations, Kind, is_order_free
-from adsil.passes.loops.analysis.lanes import carries_only_lanes
+from adsil.passes.loops.analysis.lanes import carries_only_lanes, crosses_rows, is_about_floats
 from adsil.passes.loops.pipeline import LoopPass, Obstacle
 from adsil.passes.loops.tree.nest import UNCOUNTED, Nest
 from adsil.passes.loops.tree.structure import Arm, Body, For, If, clone, size_of, walk
@@ -76,9 +76,7 @@ def _unprofitable(loop: For, effects: Effects, iterations: Iterations) -> Obstac
         return "it allocates memory"
     if not carries_only_lanes(loop):
         return "it carries a value that is not a reduction"
-    steps = [iterations.steps(a) for accesses in effects.accesses.values() for a in accesses]
-    crosses_rows = any(step is None or step for each in steps for step in each[:-1])
-    if crosses_rows and not any(i.op.has_vector_form for i in walk(loop.body)):
+    if crosses_rows(effects, iterations) and not any(i.op.has_vector_form for i in walk(loop.body)):
         return "it walks across the rows of an array, and has no math call to pay for that"
     return None
 
@@ -133,20 +131,7 @@ def _can_run_past(
         return False
     if any(i.op in (ops.to_int, ops.floor_div, ops.floor_mod) for i in walk(loop.body)):
         return False
-    return all(map(_is_about_floats, (check.operands[0] for check in checks)))
-
-
-def _is_about_floats(condition: Value) -> bool:
-    pending = [condition]
-    for value in pending:
-        made = value.definition
-        if made is None or len(pending) > 16:
-            return False
-        if made.op in (ops.not_, ops.and_, ops.or_):
-            pending += made.operands
-        elif made.op is not ops.cmp or not made.operands[0].type.is_float:
-            return False
-    return True
+    return all(map(is_about_floats, (check.operands[0] for check in checks)))
 
 
 def _strip(nest: Nest, arm: Arm, noted: set[Instruction]) -> Value:

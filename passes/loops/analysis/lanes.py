@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from adsil.ir import ops
 from adsil.ir.module import Value
+from adsil.passes.loops.analysis.dependence import Effects, Iterations
 from adsil.passes.loops.analysis.reductions import MOST_CARRIED, Sums, reduction_steps
 from adsil.passes.loops.tree.structure import For, needed_for, used_in
 
+_FEW_CROSSING = 8  # one access in so many
 _REDUCING = (ops.min_, ops.max_, ops.and_, ops.or_, ops.add)
 
 
@@ -29,3 +31,23 @@ def carries_only_lanes(loop: For) -> bool:
         for param in ready:
             del waits_for[param]
     return not waits_for
+
+
+def crosses_rows(effects: Effects, iterations: Iterations) -> bool:
+    """Whether a fair share of its accesses go from row to row, which takes each lane apart."""
+    steps = [iterations.steps(a) for accesses in effects.accesses.values() for a in accesses]
+    crossing = sum(any(step is None or step for step in each[:-1]) for each in steps)
+    return crossing * _FEW_CROSSING > len(steps)
+
+
+def is_about_floats(condition: Value) -> bool:
+    pending = [condition]
+    for value in pending:
+        made = value.definition
+        if made is None or len(pending) > 16:
+            return False
+        if made.op in (ops.not_, ops.and_, ops.or_):
+            pending += made.operands
+        elif made.op is not ops.cmp or not made.operands[0].type.is_float:
+            return False
+    return True

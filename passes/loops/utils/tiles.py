@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from adsil.ir import ops
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Const, Instruction, Value
@@ -17,15 +19,35 @@ def is_short(loop: For) -> bool:
     return isinstance(loop.count, Const) and (loop.count.value or 0) < FEWEST_TRIPS
 
 
-def tile_count(builder: Builder, count: Value) -> Value:
+def tile_count(builder: Builder, count: Value, width: int = TILE) -> Value:
     last = builder.index_op(ops.sub, builder.op(ops.max_, count, 0), 1)
-    return builder.index_op(ops.add, builder.op(ops.floor_div, last, TILE, unchecked=True), 1)
+    return builder.index_op(ops.add, builder.op(ops.floor_div, last, width, unchecked=True), 1)
 
 
-def tile_span(builder: Builder, tile: Value, count: Value) -> tuple[Value, Value]:
+def tile_span(
+    builder: Builder, tile: Value, count: Value, width: int = TILE
+) -> tuple[Value, Value]:
     """A tile's first iteration, and how many it has."""
-    offset = builder.index_op(ops.mul, tile, TILE)
-    return offset, builder.op(ops.min_, builder.index_op(ops.sub, count, offset), TILE)
+    offset = builder.index_op(ops.mul, tile, width)
+    return offset, builder.op(ops.min_, builder.index_op(ops.sub, count, offset), width)
+
+
+def in_tiles(
+    nest: Nest, loop: For, width: int, prepare: Callable[[Builder, Value, Value], None]
+) -> Body:
+    """Each tile starts with what `prepare` builds, given its first iteration and their number."""
+    code: Body = []
+    tiles = For.over(tile_count(nest.builder(code, loop.loc), loop.count, width), loop.loc)
+    builder = nest.builder(tiles.body, loop.loc)
+    offset, size = tile_span(builder, tiles.index, loop.count, width)
+    prepare(builder, offset, size)
+    first: Body = []
+    whole = nest.builder(first, loop.loc).index_op(ops.add, loop.index, offset)
+    substitute(loop.arm, {loop.index: whole})
+    loop.body[:0] = first
+    tiles.body.append(loop)
+    _thread_carried_values(nest, tiles, loop, size)
+    return [*code, tiles]
 
 
 def split_in_tiles(nest: Nest, loop: For, ahead: Body, passed: list[Value]) -> Body:

@@ -156,3 +156,45 @@ def test_an_array_that_each_step_replaces_is_read_again():
         return np.sum(state)
 
     assert stores_on_the_tape(optimised_gradient(steps, np.eye(5), np.ones(5))) == 0
+
+
+def test_a_recursion_does_not_record_the_array_that_it_hands_down():
+    def tree(x, k=0):
+        return x[k] * tree(x, 2 * k + 1) + tree(x, 2 * k + 2) if k < len(x) else 1.0
+
+    x = np.array([2.0, 3.0, 5.0])
+    np.testing.assert_array_equal(adsil.grad(tree)(x), [4.0, 2.0, 1.0])
+    np.testing.assert_array_equal(adsil.hessian(tree)(x), [[0, 1, 0], [1, 0, 0], [0, 0, 0]])
+    extracted = extract(tree, [x], level=Level.O2)
+    gradient = add_gradient(extracted.module, extracted.function, Level.O2, extracted.wrt)
+    optimise(extracted.module, [gradient], Level.O2)
+    callees = extracted.module.reachable([gradient.name])[1:]
+    stored = [i.operands[-1] for f in callees for i in f.instructions() if i.op is ops.set_]
+    assert stored
+    assert not any(value.type.is_array for value in stored)
+
+
+def test_the_pullback_reuses_a_sine_and_a_cosine():
+    def turns(x):
+        for _ in range(100):
+            x = np.sin(x) * np.cos(x)
+        return x
+
+    code = optimised_gradient(turns, 0.5).instructions()
+    assert sum(i.op in (ops.sin, ops.cos) for i in code) == 2
+
+
+def test_products_of_more_rows_than_a_tile_and_of_stacks():
+    def f(w, x):
+        total = np.sum((x[:, None, :] @ w) ** 2) + np.sum((w.T @ x[:, :, None]) ** 2)
+        for i in range(len(x)):
+            total += np.sum((x[i] @ w) ** 2) + np.sum(np.exp(np.sum(w.T * x[i], axis=1)))
+        return total
+
+    normal = np.random.default_rng(0).normal
+    w, x = 0.1 * normal(size=(17, 19)), normal(size=(150, 17))
+    slope = 6.0 * x @ w + np.exp(x @ w)
+    value, (by_w, by_x) = adsil.value_and_grad(f, (0, 1))(w, x)
+    np.testing.assert_allclose(value, f(w, x))
+    np.testing.assert_allclose(by_w, x.T @ slope)
+    np.testing.assert_allclose(by_x, slope @ w.T)

@@ -1,0 +1,6 @@
+"""Outer-loop vectorisation: independent iterations run their inner loops side by side, as lanes.
+
+nests        which nests allow it, and gain by it
+predication  one lane's control flow as straight code under masks
+rewrite      the pass
+"""

@@ -1,0 +1,97 @@
+"""Iterations that run side by side give what they give one by one: numbers, effects and errors."""
+
+import math
+
+import numpy as np
+import pytest
+from support import random_recurrences
+
+import adsil
+from adsil.api.extraction import extract
+from adsil.passes.base import Level
+from adsil.passes.loops.jam.rewrite import LANES, can_jam
+from adsil.passes.pipelines import simplify
+
+
+def is_jammed(f, *arguments):
+    extracted = extract(f, arguments, level=Level.O2)
+    extracted.function.attrs["distinct"] = True
+    simplify(extracted.module, extracted.function, Level.O2)
+    return can_jam(extracted.function)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_recurrences_agree_with_the_unoptimised_program(seed):
+    random_recurrences.check(seed, native=seed % 6 == 0)
+
+
+def roots(a):
+    total = 0.0
+    for i in range(len(a)):
+        x, step = 1.0 + a[i], math.inf
+        while abs(step) > 1e-13 * x:
+            step = (x * x - a[i]) / (2.0 * x)
+            x -= step
+        total += x
+    return total
+
+
+def test_lanes_that_take_very_different_times_each_get_their_own_root():
+    compiled = adsil.value_and_grad(roots)
+    assert is_jammed(roots, np.ones(3))
+    for size in (0, 1, LANES - 1, LANES, 2 * LANES + 5):
+        a = np.random.default_rng(size).uniform(0.5, 2.0, size)
+        a[::13] = 1e30  # these take fifty steps more, and finish alone
+        value, gradient = compiled(a)
+        assert value == roots(a)
+        np.testing.assert_allclose(gradient, 0.5 / np.sqrt(a), rtol=1e-12)
+
+
+def decay(x, rates, out):
+    for i in range(len(x)):
+        y = x[i]
+        for t in range(6):
+            y = math.sqrt(y) - rates[t]
+        out[i] = y
+    return 0.0
+
+
+def test_the_first_iteration_to_fail_is_reported_after_the_effects_of_those_before_it():
+    compiled, x, rates = adsil.jit(decay), np.full(50, 1e6), np.full(6, 0.5)
+    assert is_jammed(decay, x, rates, x.copy())
+    x[40], x[45] = 1.0, -1.0  # the later one fails at an earlier step
+    for given, error in ((rates, ValueError), (rates[:4], IndexError)):
+        wanted, found = np.zeros(50), np.zeros(50)
+        with pytest.raises(error):
+            decay(x, given, wanted)
+        with pytest.raises(error):
+            compiled(x, given, found)
+        np.testing.assert_array_equal(found, wanted)
+
+
+def test_iterations_that_share_a_state_or_an_ordered_sum_stay_in_turn():
+    def chained(x):
+        y = 0.0
+        for i in range(len(x)):
+            for _ in range(5):
+                y = y * y * 0.1 + x[i]
+        return y
+
+    def summed(x):
+        total = 0.0
+        for i in range(len(x)):
+            y = x[i]
+            for _ in range(5):
+                y = y * y * 0.1
+                total += y
+        return total
+
+    def shifted(x):
+        for i in range(len(x) - 1):
+            y = x[i]
+            for _ in range(5):
+                y = y * y * 0.1
+            x[i + 1] = y
+        return 0.0
+
+    assert not any(is_jammed(f, np.ones(40)) for f in (chained, summed, shifted))
