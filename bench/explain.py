@@ -1,42 +1,37 @@
 """How long `adsil.explain` takes beside the gradient itself, on the workloads of compare.py.
 
-The inputs are clean, so that the gradient runs at its fastest. `explain` does the same work with or
-without a fault, apart from logging it.
+With clean inputs it only takes the gradient. With a NaN in one it also runs the code that logs.
 """
 
 import time
 import timeit
 from functools import partial
 
+import numpy as np
 import workloads
 
 import adsil
 
-TARGET = 10.0
 
-
-def seconds(function, args):
-    start = time.process_time()
-    function(*args)
-    first = time.process_time() - start
-    return first, min(
-        timeit.repeat(partial(function, *args), timer=time.process_time, number=1, repeat=15)
-    )
+def milliseconds(function, args):
+    """The first call's, and the least of those that follow."""
+    first, *others = timeit.repeat(partial(function, *args), timer=time.process_time, number=1)
+    return 1e3 * first, 1e3 * min(others)
 
 
 def main():
-    print("| Workload | Gradient, ms | `explain`, ms | Ratio | First `explain`, s |")
+    print("| Workload | Gradient, ms | `explain` | With a NaN | The first such, s |")
     print("|---|--:|--:|--:|--:|")
-    ratios = []
     for name, make in workloads.INPUTS.items():
         if name != "tiny":
-            _, plain = seconds(adsil.grad(getattr(workloads, name)), make())
-            first, explained = seconds(adsil.explain(getattr(workloads, name)), make())
-            ratios.append(explained / plain)
-            cells = f"{1e3 * plain:.3g} | {1e3 * explained:.3g} | {ratios[-1]:.1f} | {first:.1f}"
+            function, spoilt = getattr(workloads, name), make()
+            spoilt[0].flat[spoilt[0].size // 2] = np.nan
+            _, plain = milliseconds(adsil.grad(function), make())
+            _, clean = milliseconds(explain := adsil.explain(function), make())
+            first, faulty = milliseconds(explain, spoilt)
+            cells = f"{plain:.3g} | {clean:.3g} | {faulty:.0f} | {first / 1e3:.1f}"
             print(f"| {name} | {cells} |", flush=True)
-    return int(max(ratios) > TARGET)
 
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    main()

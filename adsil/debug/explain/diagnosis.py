@@ -114,11 +114,12 @@ class Diagnosis:
         module, function = self._fresh()
         tracing, sites = add_losses(module, function, self.call.wrt)
         run = self._compiled(module, tracing)
+        is_array = [param.type.is_array for param in self.call.function.params]  # a `ref` too
 
         def trace(position: int, tangent: Any) -> Any:
             tangents = {n: np.zeros_like(self.call.arguments[n]) for n in self.call.wrt}
             tangents[position][...] = tangent
-            return run(*(t if t.ndim else t[()] for t in tangents.values()))[0]
+            return run(*(t if is_array[n] else t[()] for n, t in tangents.items()))[0]
 
         return zeros.explain_zeros(lost, sites, trace)
 
