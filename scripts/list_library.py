@@ -17,7 +17,8 @@ PAGE = Path(__file__).resolve().parents[1] / "docs" / "numpy.md"
 MARKER = "<!-- scripts/list_library.py writes what follows. -->\n"
 
 SERIES = ("polynomial", "chebyshev", "legendre", "hermite", "hermite_e", "laguerre")
-SCIPY = ("special", "linalg", "integrate")
+SCIPY = ("special", "linalg", "integrate", "interpolate", "sparse", "sparse.linalg", "signal")
+SCIPY += ("spatial.transform",)
 MODULES = (
     "math",
     "cmath",
@@ -28,6 +29,7 @@ MODULES = (
     "numpy.lib.stride_tricks",
 )
 MODULES += (*(f"numpy.polynomial.{name}" for name in SERIES), *(f"scipy.{name}" for name in SCIPY))
+DISTRIBUTIONS = ("rv_continuous", "rv_discrete")
 FAMILIES = {
     "creation": ("conversion",),
     "elementwise": ("pointwise", "applying", "complex_plane"),
@@ -61,7 +63,7 @@ def supported():
         name: importlib.import_module(name.replace("emath", "lib.scimath")) for name in MODULES
     }
     homes |= {"numpy.ndarray": np.ndarray, "numpy.ufunc": np.ufunc}
-    homes["scipy.stats.norm"] = scipy.stats.rv_continuous
+    homes |= {f"scipy.stats.{name}": getattr(scipy.stats, name) for name in DISTRIBUTIONS}
     return {
         title: {
             name: target

@@ -38,7 +38,7 @@ TABLE = {
 }
 
 
-def function_of(rows):
+def function_of(rows, names=()):
     """`f(floats, others)`, which gives the result of each row."""
     lines = [f"{', '.join(FLOATS)} = floats", f"{', '.join(OTHERS)} = others"]
     for number, row in enumerate(rows):
@@ -46,7 +46,7 @@ def function_of(rows):
         lines += [*statements, f"result{number} = {result}"]
     lines.append(f"return [{', '.join(f'result{number}' for number in range(len(rows)))}]")
     source = "def f(floats, others):\n" + "".join(f"    {line}\n" for line in lines)
-    return define(source, MODULES)["f"]
+    return define(source, MODULES | dict(names))["f"]
 
 
 def arguments():

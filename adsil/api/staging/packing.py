@@ -22,7 +22,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check
 from adsil.frontend.core.flow import split, usable
 from adsil.frontend.core.large_ints import require_exact
-from adsil.frontend.core.opaque import Held
+from adsil.frontend.core.opaque import Held, as_original
 from adsil.frontend.core.sources import is_ours
 from adsil.frontend.core.text import Text, escape
 from adsil.frontend.core.values import (
@@ -164,6 +164,7 @@ class Packer:
             return treedefs.Text(
                 value.pattern, tuple(self._visit(a, inner) for a in value.arguments)
             )
+        value = value if self._local else as_original(ctx, value)
         if type(value) is Held and not self._local:
             return self._held(value, place)
         if type(value) is Held:

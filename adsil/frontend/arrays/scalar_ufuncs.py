@@ -163,7 +163,7 @@ def scalar_function(ctx: Context, ufunc: np.ufunc) -> Callable[[list[Any]], PyVa
     if ufunc in _IN_SUBSET:
         return lambda args: ctx.call(_IN_SUBSET[ufunc], args)
     entry = registry.lookup(ufunc)
-    if entry is None:
+    if entry is None or id(ufunc) in registry.TAKES_ARRAYS:
         raise unsupported(ufunc)
     if ufunc is np.spacing:
         return lambda args: calls.invoke(ctx, entry, args, {})

@@ -26,7 +26,7 @@ from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.overloading import is_overloaded
 from adsil.frontend.core.semantics import NO_KEYWORDS
 from adsil.frontend.core.sources import is_foreign
-from adsil.frontend.core.values import Constant, Part, PyValue, Refusal, Staged
+from adsil.frontend.core.values import Choice, Constant, Part, PyValue, Refusal, Staged
 from adsil.ir.module import Value
 
 NO_EXAMPLE = object()
@@ -112,7 +112,16 @@ def in_python(
     may_raise: type[Exception] | None = None,
 ) -> PyValue:
     """`function(*args, **kwargs)`, run by Python: now if that is the same, or else on each call."""
+    args = [as_original(ctx, value) for value in args]
+    kwargs = {name: as_original(ctx, value) for name, value in kwargs.items()}
     return python_caller(ctx)(ctx, Request(function, args, kwargs, why, uses_result, may_raise))
+
+
+def as_original(ctx: Context, value: PyValue) -> PyValue:
+    """In place of an object of the library's own, the one that it stands for."""
+    cls = value.python_type() if isinstance(value, Staged) and type(value) is not Choice else None
+    original = getattr(cls, "__adsil_original__", None)
+    return ctx.call(original, [value]) if original else value
 
 
 class PythonMethod(Staged):

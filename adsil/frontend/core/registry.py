@@ -37,6 +37,8 @@ ENTRIES: dict[int, Entry] = {}
 _COMPLEX_FORMS: dict[int, Entry] = {}
 STANDS_FOR: dict[type, type] = {}  # for a class of the subset, the one that the program sees
 DISPATCHERS: dict[type, Callable[..., Any]] = {}
+TAKES_ARRAYS: set[int] = set()
+COMPILED_FIRST: set[int] = set()
 
 
 def _definition(handler: Any) -> object:
@@ -99,6 +101,16 @@ def complex_form(target: Any) -> Entry | None:
         if package in sys.modules:
             importlib.import_module(provider)
     return _COMPLEX_FORMS.get(id(target))
+
+
+def takes_arrays(*ufuncs: Any) -> None:
+    """Say that these ufuncs' replacements take whole arrays, and not one element at a time."""
+    TAKES_ARRAYS.update(map(id, ufuncs))
+
+
+def compiled_first(*methods: Any) -> None:
+    """Have these methods of opaque objects compiled, even where no derivative can reach them."""
+    COMPILED_FIRST.update(map(id, methods))
 
 
 def dispatches(cls: type) -> Callable[[F], F]:

@@ -150,14 +150,20 @@ def routine(*results: str) -> Callable[[Rule], Routine]:
     return lambda body: Routine(body, results)
 
 
+def call_host(
+    ctx: Context, function: Callable[..., Any], args: Sequence[PyValue], types: Sequence[Type]
+) -> tuple[PyValue, ...]:
+    operands = [_ir_of(ctx, arg) for arg in args]
+    return tuple(_staged(ctx, r) for r in call_python(ctx, function, operands, types))
+
+
 def host(*types: Type) -> Callable[[F], F]:
     """Make compiled code call a pure function in Python. It has no derivative."""
 
     def decorate(function: F) -> F:
         @intrinsic(function)
         def stage(ctx: Context, *args: PyValue) -> tuple[PyValue, ...]:
-            operands = [_ir_of(ctx, arg) for arg in args]
-            return tuple(_staged(ctx, r) for r in call_python(ctx, function, operands, types))
+            return call_host(ctx, function, args, types)
 
         return function
 

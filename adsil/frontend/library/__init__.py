@@ -1,4 +1,4 @@
-"""`math`, NumPy and a little of SciPy, written in the subset over a few primitives.
+"""`math`, NumPy and SciPy, written in the subset over a few primitives.
 
 Each module is one family, and registers its functions as it is imported. They also run as plain
 Python, which is the quickest way to try one. A function's parameters are exactly the arguments
@@ -22,6 +22,11 @@ provide("scipy.optimize.elementwise", "adsil.solvers.elementwise")
 for _part, _solvers in [("optimize", "roots minima"), ("integrate", "quadrature ivp")]:
     for _family in _solvers.split():  # they use the transforms, so they lie above the API
         provide(f"scipy.{_part}", f"adsil.solvers.{_family}")
-for _part in ("special", "linalg", "integrate", "stats", "fft"):
-    provide(f"scipy.{_part}", f"{__name__}.scipy.{_part}")
+_SCIPY = """special.elementary special.evaluated linalg.dense linalg.banded linalg.equations
+    linalg.spectral integrate interpolate.piecewise interpolate.bsplines interpolate.tables
+    stats.univariate stats.multivariate sparse.building signal fft"""
+for _family in _SCIPY.split():
+    provide(f"scipy.{_family.partition('.')[0]}", f"{__name__}.scipy.{_family}")
+provide("scipy.sparse.linalg", f"{__name__}.scipy.sparse.solving")
+provide("scipy.spatial.transform", f"{__name__}.scipy.spatial.rotations")
 provide("scipy.linalg", f"{__name__}.complex.scipy_linalg", for_complex=True)

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
+
+from adsil.frontend.arrays.primitives import elementwise
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.registry import intrinsic
@@ -64,3 +67,8 @@ logb = _operation(ops.logb, F64)
 polygamma = _operation(ops.polygamma, I64, F64)
 scale = _operation(ops.scale, F64, F64)
 select = _operation(ops.select, I1, F64, F64)
+
+
+def detached(a: Array) -> Array:
+    """`detach` for each element, so that a test of them is taken as it falls."""
+    return elementwise(detach, np.asarray(a, dtype=float))

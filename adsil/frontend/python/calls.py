@@ -66,7 +66,7 @@ def call(
         return _call_staged(ctx, target, args, kwargs)
     if is_overloaded(ctx, target):
         return call_overload(ctx, target, args, kwargs)
-    if cls is np.ufunc:
+    if cls is np.ufunc and not _takes_arrays(target):
         if cls not in registry.DISPATCHERS:
             registry.lookup(np.ufunc.outer)  # whose provider also dispatches ufuncs
         real = partial(registry.DISPATCHERS[cls], ctx, target)
@@ -98,6 +98,11 @@ def call(
     if cls is FunctionType and not is_foreign(target):
         return _call_function(ctx, target, args, kwargs)
     return _call_other(ctx, target, args, kwargs)
+
+
+def _takes_arrays(ufunc: np.ufunc) -> bool:
+    is_other = ufunc.__name__ not in vars(np) or vars(np)[ufunc.__name__] is not ufunc
+    return is_other and bool(registry.lookup(ufunc)) and id(ufunc) in registry.TAKES_ARRAYS
 
 
 def _call_staged(

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from adsil.frontend.core import registry
 from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.opaque import Held, Request, call_written, is_opaque, python_caller
 from adsil.frontend.core.savepoints import Savepoint
@@ -53,7 +54,8 @@ def compile_or_run(
         return compile(args, kwargs)
     is_numerical = _is_numerical(target)
     computes = has_opaque and (is_numerical or any(target is other for other in _CONVERSIONS))
-    if computes and not any(may_carry_derivative(ctx, value) for value in given):
+    is_at_hand = id(target) in registry.COMPILED_FIRST and Held not in map(type, args[:1])
+    if computes and not is_at_hand and not any(may_carry_derivative(ctx, value) for value in given):
         return call_written(ctx, target, args, kwargs)
     start = Savepoint(ctx)
     try:

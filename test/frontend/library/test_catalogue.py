@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from support.library_cases import TABLE
+from support.scipy_cases import ALIASES, FAMILIES
 from support.sources import define
 
 import adsil
@@ -34,7 +35,10 @@ def test_all_of_math_and_200_of_numpy():
 
 def test_each_name_is_in_the_table():
     text = "\n".join(row for rows in TABLE.values() for row in rows)
+    text += "\n".join(row for rows in FAMILIES.values() for row in rows)
     prefixes = {"numpy.ndarray": r"(?<!np)", "numpy.ufunc": r"np\.\w+"}
+    prefixes |= {f"scipy.stats.{name}": "" for name in script.DISTRIBUTIONS}
+    prefixes |= {m.__name__: f"({m.__name__}|{alias})" for alias, m in ALIASES.items()}
     untested = {
         f"{title}.{name}"
         for title, targets in NAMES.items()
@@ -84,7 +88,13 @@ def positional(function):
 def test_arguments_have_the_places_and_defaults_of_the_original():
     """Otherwise a call would compile, and mean something else."""
     compared = 0
-    for title in set(NAMES) - {"math", "cmath", "numpy.ndarray", "numpy.ufunc", "scipy.stats.norm"}:
+    for title in set(NAMES) - {
+        "math",
+        "cmath",
+        "numpy.ndarray",
+        "numpy.ufunc",
+        "scipy.stats.rv_continuous",
+    }:
         for name, target in NAMES[title].items():
             handler = script.handler_of(target)
             if isinstance(target, np.ufunc) or ".library." not in handler.__module__:

@@ -23,7 +23,7 @@ from adsil.frontend.core.flow import branch, join, split, usable
 from adsil.frontend.core.number_classes import on_each_class
 from adsil.frontend.core.opaque import in_python, is_opaque
 from adsil.frontend.core.registry import intrinsic, replaces, seen_as
-from adsil.frontend.core.sources import is_foreign
+from adsil.frontend.core.sources import is_foreign, is_ours
 from adsil.frontend.core.values import (
     UNBOUND,
     Choice,
@@ -59,6 +59,8 @@ def _isinstance(ctx: Context, value: PyValue, classes: Any, /) -> PyValue:
     def one(value: PyValue) -> PyValue:
         if python_type(value) is object and isinstance(value, Staged):
             return value
+        if any(cls in python_type(value).__mro__ for cls in _alternatives(classes) if is_ours(cls)):
+            return True  # the library knows its stand-ins for what they are
         return _any_of(ctx, _alternatives(classes), partial(_is_instance_of, ctx, value))
 
     return split(ctx, value, one)

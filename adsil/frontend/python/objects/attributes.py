@@ -76,7 +76,7 @@ def method(ctx: Context, value: PyValue, name: str) -> PyValue:
         raise _not_supported(cls, name)
     if type(found) is FunctionType and cls.__module__.startswith("numpy"):  # as of np.r_
         return registry.lookup(found) and Bound(found, value)
-    is_numpy_method = type(found) is FunctionType and package_of(found) == "numpy"
+    is_numpy_method = type(found) is FunctionType and package_of(found) in ("numpy", "scipy")
     is_staged = (
         registry.lookup(found) if is_numpy_method else hasattr(type(found), "__adsil_call__")
     )
@@ -188,6 +188,8 @@ def _of_opaque(ctx: Context, value: PyValue, name: str) -> PyValue:
     if has_source(found) or (type(found) is property and has_source(found.fget)):
         return _describe(ctx, member(ctx, cls, name), value, cls)
     is_numerical = package_of(cls) in ("numpy", "scipy")
+    if is_numerical and type(found) is property and registry.lookup(found.fget):
+        return ctx.call(found.fget, [value])
     is_method = type(found) in _METHODS or (inspect.ismethoddescriptor(found) and callable(found))
     if is_method and type(found) not in (staticmethod, ClassMethodDescriptorType):
         is_compiled = is_numerical or type(value) is not Held

@@ -84,6 +84,14 @@ def _with_opaque(ctx: Context, name: str, a: PyValue, b: PyValue) -> PyValue:
     return in_python(ctx, NATIVE[name], [a, b])
 
 
+def _outranks_arrays(cls: type) -> bool:
+    """Whether an array leaves its operators to an object of this class."""
+    if hasattr(cls, "__array_ufunc__"):
+        return cls.__array_ufunc__ is None
+    priority = getattr(cls, "__array_priority__", 0)
+    return isinstance(priority, int | float) and priority > 0
+
+
 def _by_methods(ctx: Context, name: str, a: PyValue, b: PyValue) -> PyValue:
     sides = [(a, f"__{name}__", b), (b, f"__{_REFLECTED.get(name, 'r' + name)}__", a)]
     methods = [(m, other) for own, dunder, other in sides if (m := ctx.method(own, dunder))]
@@ -97,7 +105,7 @@ def _by_methods(ctx: Context, name: str, a: PyValue, b: PyValue) -> PyValue:
             ctx, left, sides[1][1]
         ):
             methods.reverse()
-    elif methods and left is np.ndarray and getattr(right, "__array_ufunc__", 0) is not None:
+    elif methods and left is np.ndarray and not _outranks_arrays(right):
         raise Refusal(f"cannot combine an array with a {right.__name__}", "put the object first")
 
     def attempt(position: int) -> PyValue:

@@ -1,7 +1,4 @@
-"""The common functions of `scipy.linalg`. This is imported only once the user has imported that.
-
-A flag that lets SciPy overwrite an argument is accepted, and nothing is overwritten.
-"""
+"""Solving, determinants, Cholesky's factor and the exponential."""
 
 from __future__ import annotations
 
@@ -13,13 +10,12 @@ import numpy as np
 
 from adsil.frontend.arrays.primitives import known, require_equal
 from adsil.frontend.core.registry import replaces
-from adsil.frontend.core.values import Refusal
-from adsil.frontend.library.axes import floats, require_option
-from adsil.frontend.library.linalg import eigen
+from adsil.frontend.library.axes import floats
 from adsil.frontend.library.linalg.elimination import substitute, substitute_back
 from adsil.frontend.library.linalg.norms import length_in_range
 from adsil.frontend.library.numpy.joining import with_rank
 from adsil.frontend.library.primitives import Array, detach
+from adsil.frontend.library.scipy.options import require_option
 
 linalg = sys.modules["scipy.linalg"]
 
@@ -28,15 +24,15 @@ _PADE = tuple(math.comb(13, k) / math.perm(26, k) for k in range(14))
 _PADE_NORM = 4.0
 
 
-def _finite(a: Array, check: bool) -> Array:
+def finite(a: Array, check: bool) -> Array:
     a = floats(a)
     if check and not np.isfinite(a).all():
         raise ValueError("array must not contain infs or NaNs")
     return a
 
 
-def _square(a: Array, check: bool) -> Array:
-    a = _finite(a, check)
+def square(a: Array, check: bool) -> Array:
+    a = finite(a, check)
     require_option("a matrix with ndim", a.ndim, 2)
     require_equal(len(a), a.shape[1], "expected a square matrix, not one of shape ({}, {})")
     return a
@@ -53,7 +49,7 @@ def solve(
     assume_a: str | None = None,
 ) -> Array:
     require_option("assume_a", assume_a, None, "gen", "general", "sym", "symmetric", "pos")
-    a, b = _square(a, check_finite), _finite(b, check_finite)
+    a, b = square(a, check_finite), finite(b, check_finite)
     if assume_a == "pos":
         return cho_solve(cho_factor(a, lower, check_finite=False), b, check_finite=False)
     if assume_a in ("sym", "symmetric"):
@@ -63,19 +59,19 @@ def solve(
 
 @replaces(linalg.inv)
 def inv(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array:
-    return np.linalg.inv(_square(a, check_finite))
+    return np.linalg.inv(square(a, check_finite))
 
 
 @replaces(linalg.det)
 def det(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array:
-    return np.linalg.det(_square(a, check_finite))
+    return np.linalg.det(square(a, check_finite))
 
 
 @replaces(linalg.norm)
 def norm(
     a: Array, ord: Any = None, axis: Any = None, keepdims: bool = False, check_finite: bool = True
 ) -> Array:
-    a = _finite(a, check_finite)
+    a = finite(a, check_finite)
     if a.ndim == 1 and axis is None and not known(keepdims) and (ord is None or ord == 2):
         return np.float64(np.nan if np.isnan(a).any() else length_in_range(a))  # as in BLAS
     return np.linalg.norm(a, ord, axis, keepdims)
@@ -91,7 +87,7 @@ def solve_triangular(
     overwrite_b: bool = False,
     check_finite: bool = True,
 ) -> Array:
-    a, b, lower = _square(a, check_finite), _finite(b, check_finite), known(lower)
+    a, b, lower = square(a, check_finite), finite(b, check_finite), known(lower)
     require_option("trans", trans, 0, 1, 2, "N", "T", "C")
     require_option("a right-hand side with ndim", b.ndim, 1, 2)
     require_equal(len(a), len(b), "the matrix has size {} and the right-hand side has {} rows")
@@ -110,7 +106,7 @@ def solve_triangular(
 def cholesky(
     a: Array, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> Array:
-    return np.linalg.cholesky(_square(a, check_finite), upper=not lower)
+    return np.linalg.cholesky(square(a, check_finite), upper=not lower)
 
 
 @replaces(linalg.cho_factor)
@@ -131,37 +127,6 @@ def cho_solve(
     return solve_triangular(factor, half, "T", lower=True, check_finite=False)
 
 
-@replaces(linalg.eig)
-def eig(
-    a: Array,
-    b: None = None,
-    left: bool = False,
-    right: bool = True,
-    overwrite_a: bool = False,
-    overwrite_b: bool = False,
-    check_finite: bool = True,
-) -> Any:
-    """Unlike NumPy's, its values are always complex."""
-    if b is not None:
-        raise Refusal(
-            "cannot compile a generalised eigenproblem here", "pass np.linalg.solve(b, a)"
-        )
-    require_option("left", left, False)
-    if not np.isfinite(a).all():
-        raise ValueError("array must not contain infs or NaNs")
-    if not known(right):
-        return eigen.eigenvalues(a)
-    w, v = eigen.eigensystem(a)
-    return w, v.real if eigen.has_real_values(a, w) else v
-
-
-@replaces(linalg.eigvals)
-def eigvals(
-    a: Array, b: None = None, overwrite_a: bool = False, check_finite: bool = True
-) -> Array:
-    return eig(a, b, right=False)
-
-
 @replaces(linalg.block_diag)
 def block_diag(*arrs: Array) -> Array:
     blocks = tuple([with_rank(a, 2) for a in arrs])
@@ -178,7 +143,7 @@ def block_diag(*arrs: Array) -> Array:
 @replaces(linalg.expm)
 def expm(A: Array) -> Array:
     """By scaling and squaring."""
-    a = _square(A, False)
+    a = square(A, False)
     size = detach(np.max(np.sum(np.abs(a), axis=0), initial=0.0))
     if not size < math.inf:
         return a * math.nan
@@ -197,9 +162,3 @@ def expm(A: Array) -> Array:
     for _ in range(squarings):
         result = result @ result
     return result
-
-
-@replaces(linalg.pinv)
-def pinv(a: Array, *, rtol: Any = None, check_finite: bool = True) -> Array:
-    a = _finite(a, check_finite)
-    return np.linalg.pinv(a, max(a.shape[-2:]) * np.finfo(a.dtype).eps if rtol is None else rtol)

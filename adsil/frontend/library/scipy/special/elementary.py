@@ -194,3 +194,108 @@ def softmax(x: Array, axis: Any = None) -> Array:
 def log_softmax(x: Array, axis: Any = None) -> Array:
     shifted = _shifted(floats(x), axis)[0]
     return shifted - np.log(np.sum(np.exp(shifted), axis=axis, keepdims=True))
+
+
+@replaces(special.log1p)
+def log1p(x: Number) -> Number:
+    return np.log1p(x)
+
+
+@replaces(special.expm1)
+def expm1(x: Number) -> Number:
+    return np.expm1(x)
+
+
+@replaces(special.cbrt)
+def cbrt(x: Number) -> Number:
+    return np.cbrt(x)
+
+
+@replaces(special.exp10)
+def exp10(x: Number) -> Number:
+    return 10.0**x
+
+
+@replaces(special.cosm1)
+def cosm1(x: Number) -> Number:
+    return -2.0 * np.sin(0.5 * x) ** 2
+
+
+@replaces(special.powm1)
+def powm1(x: Number, y: Number) -> Number:
+    return np.expm1(y * np.log(x)) if detach(x) > 0.0 else x**y - 1.0
+
+
+@replaces(special.exprel)
+def exprel(x: Number) -> Number:
+    series = 1.0
+    for n in (11.0, 10.0, 9.0, 8.0, 7.0, 6.0, 5.0, 4.0, 3.0, 2.0):
+        series = 1.0 + x * series / n
+    return select(abs(detach(x)) < 0.1, series, select(x == math.inf, x, np.expm1(x) / x))
+
+
+def _power_transform(logarithm: Number, power: Number) -> Number:
+    if np.isinf(detach(logarithm)):
+        return logarithm if power == 0.0 else np.expm1(detach(power * logarithm)) / power
+    return logarithm * exprel(power * logarithm)
+
+
+def _inverse_transform(y: Number, power: Number) -> Number:
+    """The logarithm that `_power_transform` takes to `y`."""
+    u, series = power * y, 0.0
+    for n in (9.0, 8.0, 7.0, 6.0, 5.0, 4.0, 3.0, 2.0, 1.0):
+        series = 1.0 / n - u * series
+    return y * series if abs(detach(u)) < 0.01 else np.log1p(u) / power
+
+
+@replaces(special.boxcox)
+def boxcox(x: Number, lmbda: Number) -> Number:
+    return _power_transform(np.log(x), lmbda)
+
+
+@replaces(special.boxcox1p)
+def boxcox1p(x: Number, lmbda: Number) -> Number:
+    return _power_transform(np.log1p(x), lmbda)
+
+
+@replaces(special.inv_boxcox)
+def inv_boxcox(y: Number, lmbda: Number) -> Number:
+    return np.exp(_inverse_transform(y, lmbda))
+
+
+@replaces(special.inv_boxcox1p)
+def inv_boxcox1p(y: Number, lmbda: Number) -> Number:
+    return np.expm1(_inverse_transform(y, lmbda))
+
+
+@replaces(special.kl_div)
+def kl_div(x: Number, y: Number) -> Number:
+    return rel_entr(x, y) - x + y
+
+
+@replaces(special.huber)
+def huber(delta: Number, r: Number) -> Number:
+    if delta < 0.0:
+        return math.inf
+    return 0.5 * r * r if abs(detach(r)) <= detach(delta) else delta * (abs(r) - 0.5 * delta)
+
+
+@replaces(special.pseudo_huber)
+def pseudo_huber(delta: Number, r: Number) -> Number:
+    if delta <= 0.0:
+        return select(delta < 0.0, math.inf, 0.0)
+    return r * (r / (1.0 + np.hypot(1.0, r / delta)))
+
+
+@replaces(special.loggamma)
+def loggamma(x: Number) -> Number:
+    return select(x < 0.0, math.nan, primitives.lgamma(x))
+
+
+@replaces(special.multigammaln)
+def multigammaln(a: Array, d: int) -> Array:
+    a = floats(a)
+    if np.any(a <= 0.5 * (d - 1)):
+        raise ValueError("condition a > 0.5 * (d-1) not met")
+    terms = special.gammaln(a[..., None] - 0.5 * np.arange(d))
+    return 0.25 * d * (d - 1) * math.log(math.pi) + np.sum(terms, axis=-1)

@@ -1,0 +1,1 @@
+"""`scipy.linalg`. A flag that lets SciPy overwrite an argument is accepted, and has no effect."""

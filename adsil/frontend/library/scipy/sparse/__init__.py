@@ -1,0 +1,1 @@
+"""`scipy.sparse`, and its direct solvers."""

@@ -1,0 +1,417 @@
+"""Sparse matrices as triplets of row, column and value, whatever their format in SciPy.
+
+A position may occur more than once, and then its values add up. An entry that is 0 is kept, since
+its derivative need not be.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from adsil.frontend.arrays.primitives import known, peek, poke, require_equal
+from adsil.frontend.core.registry import STANDS_FOR
+from adsil.frontend.core.values import Refusal
+from adsil.frontend.library.axes import floats
+from adsil.frontend.library.primitives import Array, Number
+from adsil.frontend.library.scipy.options import require_option
+from adsil.frontend.library.scipy.stand_ins import adopted, left_to_python, python_call
+
+Triplets = tuple[Array, Array, Array]
+
+
+class Dense:
+    """The `np.matrix` that some operations of a sparse matrix give. It can only be converted."""
+
+    def __init__(self, array: Array) -> None:
+        self.A, self.A1, self.shape = array, array.ravel(), array.shape
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        return self.A
+
+    def __adsil_original__(self) -> Any:
+        return python_call(np.matrix, self.A)
+
+
+STANDS_FOR[Dense] = np.matrix
+
+
+def _grouped(keys: Array, count: int) -> tuple[Array, Array]:
+    """A counting sort: the order, and where each key's run starts in it."""
+    starts = np.zeros(count + 1, int)
+    starts[1:] = np.cumsum(np.bincount(keys, minlength=count))
+    order, free = np.empty(len(keys), int), starts.copy()
+    for k in range(len(keys)):
+        order[free[keys[k]]] = k
+        free[keys[k]] += 1
+    return order, starts
+
+
+def _matches(keys: Array, others: Array, count: int) -> tuple[Array, Array]:
+    """Every pair of positions at which the two hold the same key."""
+    order, starts = _grouped(others, count)
+    total = np.sum(starts[keys + 1] - starts[keys])
+    left, right, filled = np.empty(total, int), np.empty(total, int), 0
+    for k in range(len(keys)):
+        for place in range(starts[keys[k]], starts[keys[k] + 1]):
+            left[filled], right[filled] = k, order[place]
+            filled += 1
+    return left, right
+
+
+def _selection(key: Any, size: int) -> Array:
+    if isinstance(key, slice):
+        return np.arange(*key.indices(size))
+    index = np.asarray(key)
+    if index.dtype.kind == "b":
+        require_equal(len(index), size, "a boolean index has size {}, and the axis {}")
+        return np.flatnonzero(index)
+    if np.any((index < -size) | (index >= size)):
+        raise IndexError("index out of range")
+    return np.asarray(index.astype(int) % size)
+
+
+def _is_sparse(value: Any) -> bool:
+    return isinstance(value, Sparse)
+
+
+@left_to_python("nonzero count_nonzero getnnz max min")
+class Sparse:
+    __array_ufunc__ = None
+    DERIVED = ("T",)
+    is_array = True
+    ndim = 2
+    dtype = np.dtype(float)
+
+    def __init__(self, triplets: Triplets, shape: tuple[int, int]) -> None:
+        self._triplets, self.shape = triplets, shape
+
+    def __adsil_original__(self) -> Any:
+        rows, columns, values = self.triplets()
+        make = sparse.csr_array if self.is_array else sparse.csr_matrix
+        return python_call(make, (values, (rows, columns)), self.shape)
+
+    def triplets(self) -> Triplets:
+        return self._triplets
+
+    def like(self, triplets: Triplets, shape: Any = None) -> Sparse:
+        cls = SparseArray if self.is_array else SparseMatrix
+        return cls(triplets, self.shape if shape is None else shape)
+
+    def _with(self, values: Array) -> Sparse:
+        return self.like((*self.triplets()[:2], floats(values)))
+
+    def _dense(self, array: Array) -> Any:
+        return array if self.is_array else Dense(array)
+
+    def summed(self) -> Sparse:
+        """With each position once, row by row."""
+        rows, columns, values = self.triplets()
+        order = _grouped(columns, self.shape[1])[0]
+        order = order[_grouped(rows[order], self.shape[0])[0]]
+        rows, columns = rows[order], columns[order]
+        is_new = np.ones(len(rows), bool)
+        is_new[1:] = (rows[1:] != rows[:-1]) | (columns[1:] != columns[:-1])
+        totals = np.zeros(np.count_nonzero(is_new))
+        np.add.at(totals, np.cumsum(is_new) - 1, values[order])
+        return self.like((rows[is_new], columns[is_new], totals))
+
+    def copy(self) -> Sparse:
+        rows, columns, values = self.triplets()
+        return self.like((rows.copy(), columns.copy(), values.copy()))
+
+    def tocsr(self, copy: bool = False) -> Sparse:
+        return Sparse.copy(self)
+
+    tocsc = tocoo = todia = tocsr
+
+    def tolil(self, copy: bool = False) -> Sparse:
+        made = (TableArray if self.is_array else TableMatrix)(self.shape)
+        rows, columns, values = self.summed().triplets()
+        for k in range(len(values)):
+            made.entries[int(rows[k] * self.shape[1] + columns[k])] = values[k]
+        return made
+
+    todok = tolil
+
+    def asformat(self, format: str | None, copy: bool = False) -> Sparse:
+        return self.tolil() if format in ("lil", "dok") else self.tocsr()
+
+    def astype(self, dtype: Any, copy: bool = True) -> Sparse:
+        require_option("a sparse matrix with dtype", np.dtype(dtype).name, "float64")
+        return self.copy()
+
+    def sum_duplicates(self) -> None:
+        """This and the next change only how SciPy stores a matrix."""
+
+    def eliminate_zeros(self) -> None:
+        pass
+
+    def toarray(self) -> Array:
+        rows, columns, values = self.triplets()
+        dense = np.zeros(self.shape)
+        np.add.at(dense, (rows, columns), values)
+        return dense
+
+    def todense(self) -> Any:
+        return self._dense(self.toarray())
+
+    def transpose(self, axes: None = None, copy: bool = False) -> Sparse:
+        rows, columns, values = self.triplets()
+        return self.like((columns, rows, values), self.shape[::-1])
+
+    @property
+    def T(self) -> Sparse:
+        return self.transpose()
+
+    def diagonal(self, k: int = 0) -> Array:
+        rows, columns, values = self.triplets()
+        height, width = self.shape
+        found, on = (
+            np.zeros(max(min(height + min(k, 0), width - max(k, 0)), 0)),
+            columns - rows == k,
+        )
+        np.add.at(found, np.minimum(rows, columns)[on], values[on])
+        return found
+
+    def trace(self, offset: int = 0) -> Number:
+        return np.sum(self.diagonal(offset))
+
+    def sum(self, axis: int | None = None) -> Any:
+        if axis is None:
+            return np.sum(self.triplets()[2])
+        require_option("axis", axis, 0, 1, -1, -2)
+        across = known(axis) % 2
+        totals = (self if across else self.T)._times(np.ones(self.shape[across]))
+        return totals if self.is_array else Dense(np.expand_dims(totals, across))
+
+    def _times(self, x: Array) -> Array:
+        require_option("an operand with ndim", x.ndim, 1, 2)
+        require_equal(self.shape[1], len(x), "dimension mismatch: {} columns, and {} rows")
+        rows, columns, values = self.triplets()
+        y = np.zeros((self.shape[0], *x.shape[1:]))
+        for k in range(len(values)):
+            i, j, value = peek(rows, k), peek(columns, k), peek(values, k)
+            if x.ndim == 1:
+                poke(y, (i,), peek(y, i) + value * peek(x, j))
+            else:
+                for n in range(x.shape[1]):
+                    poke(y, (i, n), peek(y, i, n) + value * peek(x, j, n))
+        return y
+
+    def __matmul__(self, other: Any) -> Any:
+        other = adopted(other)
+        if not _is_sparse(other):
+            if np.iscomplexobj(other):
+                return self._times(floats(other.real)) + 1j * self._times(floats(other.imag))
+            return self._times(floats(other))
+        require_equal(self.shape[1], other.shape[0], "dimension mismatch: {} columns, and {} rows")
+        (rows, inner, values), (others, columns, factors) = self.triplets(), other.triplets()
+        left, right = _matches(inner, others, self.shape[1])
+        triplets = rows[left], columns[right], values[left] * factors[right]
+        return self.like(triplets, (self.shape[0], other.shape[1])).summed()
+
+    def __rmatmul__(self, other: Any) -> Any:
+        other = adopted(other)
+        return other @ self if _is_sparse(other) else (self.T @ np.asarray(other).T).T
+
+    def dot(self, other: Any) -> Any:
+        return self.multiply(other) if np.isscalar(other) else self @ other
+
+    def multiply(self, other: Any) -> Sparse:
+        other = adopted(other)
+        rows, columns, values = self.triplets()
+        if _is_sparse(other):
+            self._require_shape(other)
+            return self._with(values * other._at(rows, columns))
+        return self._with(values * np.broadcast_to(floats(other), self.shape)[rows, columns])
+
+    def _is_scaled_by(self, other: Any) -> bool:
+        return self.is_array or (not _is_sparse(other) and np.ndim(other) == 0)
+
+    def __mul__(self, other: Any) -> Any:
+        other = adopted(other)
+        return self.multiply(other) if self._is_scaled_by(other) else self @ other
+
+    def __rmul__(self, other: Any) -> Any:
+        other = adopted(other)
+        return self.multiply(other) if self._is_scaled_by(other) else self.__rmatmul__(other)
+
+    def __truediv__(self, other: Any) -> Sparse:
+        return self.multiply(1.0 / floats(other))
+
+    def __imul__(self, other: Any) -> Any:
+        if not np.isscalar(other):
+            return NotImplemented
+        self._replace(self.multiply(other))
+        return self
+
+    def __iadd__(self, other: Any) -> Any:
+        return NotImplemented
+
+    __isub__ = __iadd__
+
+    def __itruediv__(self, other: Any) -> Any:
+        return self.__imul__(1.0 / other) if np.isscalar(other) else NotImplemented
+
+    def _replace(self, other: Sparse) -> None:
+        self._triplets = other.triplets()
+
+    def __neg__(self) -> Sparse:
+        return self._with(-self.triplets()[2])
+
+    def __abs__(self) -> Sparse:
+        whole = self.summed()
+        return whole._with(np.abs(whole.triplets()[2]))
+
+    def power(self, n: Number) -> Sparse:
+        if not n > 0:
+            raise NotImplementedError("a power that is not positive would make the matrix dense")
+        whole = self.summed()
+        return whole._with(whole.triplets()[2] ** n)
+
+    def __pow__(self, n: Any) -> Sparse:
+        if self.is_array:
+            return self.power(n)
+        require_option("a power of a sparse matrix", n, 1, 2, 3, 4)
+        return self.tocsr() if known(n) == 1 else self @ self ** (known(n) - 1)  # type: ignore[no-any-return]
+
+    def _require_shape(self, other: Sparse) -> None:
+        if self.shape != other.shape:
+            raise ValueError("inconsistent shapes")
+
+    def __add__(self, other: Any) -> Any:
+        other = adopted(other)
+        if _is_sparse(other):
+            self._require_shape(other)
+            return self.like(joined([self.triplets(), other.triplets()])).summed()
+        if not np.isscalar(other):
+            return self._dense(self.toarray() + other)
+        if other != 0:
+            raise NotImplementedError("adding a nonzero scalar to a sparse array is not supported")
+        return self.tocsr()
+
+    __radd__ = __add__
+
+    def __sub__(self, other: Any) -> Any:
+        return self + -adopted(other)
+
+    def __rsub__(self, other: Any) -> Any:
+        return -self + other
+
+    def _at(self, i: Array, j: Array) -> Array:
+        """The entries at these vectors of positions."""
+        rows, columns, values = self.summed().triplets()
+        keys = np.append(rows * self.shape[1] + columns, self.shape[0] * self.shape[1])
+        wanted = i * self.shape[1] + j
+        places = np.searchsorted(keys, wanted)
+        return np.where(keys[places] == wanted, np.append(values, 0.0)[places], 0.0)
+
+    def _positions(self, key: Any) -> tuple[Array, Array, bool]:
+        """The rows and columns of a subscript, and whether each goes with every other."""
+        first, second = key if isinstance(key, tuple) else (key, slice(None))
+        i, j = _selection(first, self.shape[0]), _selection(second, self.shape[1])
+        return i, j, isinstance(first, slice) or isinstance(second, slice)
+
+    def __getitem__(self, key: Any) -> Any:
+        i, j, is_block = self._positions(key)
+        if i.ndim == j.ndim == 0:
+            return self._at(i[None], j[None])[0]
+        if not is_block and i.ndim == j.ndim == 1:
+            found = self._at(*np.broadcast_arrays(i, j))
+            return found if self.is_array else Dense(found[None])
+        if self.is_array and 0 in (i.ndim, j.ndim):
+            raise Refusal("cannot compile a sparse array with one axis", "index it with a list")
+        if not is_block and 0 not in (i.ndim, j.ndim):
+            require_equal(i.size, len(i), "the row indices must be one column: {} in {} rows")
+            require_equal(j.size, j.shape[-1], "the column indices must be one row: {}, not {}")
+        rows, columns, values = self.triplets()
+        kept, new_rows = _matches(rows, i.ravel(), self.shape[0])
+        left, new_columns = _matches(columns[kept], j.ravel(), self.shape[1])
+        return self.like((new_rows[left], new_columns, values[kept[left]]), (i.size, j.size))
+
+    def _assigned(self, key: Any, value: Any) -> Triplets:
+        i, j, is_block = self._positions(key)
+        i, j = np.broadcast_arrays(
+            i.reshape(-1, 1) if is_block else i, j.ravel() if is_block else j
+        )
+        value = adopted(value)
+        value = value.toarray() if _is_sparse(value) else floats(value)
+        if is_block and value.size == i.size:
+            return i.ravel(), j.ravel(), value.flatten()
+        return i.ravel(), j.ravel(), np.broadcast_to(value, i.shape).flatten()
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        i, j, new = self._assigned(key, value)
+        rows, columns, values = self.triplets()
+        keys, places = np.unique((i * self.shape[1] + j)[::-1], return_index=True)
+        last, kept = len(i) - 1 - places, ~np.isin(rows * self.shape[1] + columns, keys)
+        old = rows[kept], columns[kept], values[kept]
+        self._triplets = joined([old, (i[last], j[last], new[last])])
+
+    def setdiag(self, values: Array, k: int = 0) -> None:
+        values, count = floats(values), min(self.shape[0] + min(k, 0), self.shape[1] - max(k, 0))
+        steps = np.arange(min(count, len(values)) if values.ndim else count)
+        self[steps - min(k, 0), steps + max(k, 0)] = values[: len(steps)] if values.ndim else values
+
+
+def joined(parts: list[Triplets]) -> Triplets:
+    rows, columns = np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
+    return rows, columns, np.concatenate([p[2] for p in parts])
+
+
+class Table(Sparse):
+    """The formats that are filled in entry by entry, `lil` and `dok`."""
+
+    def __init__(self, shape: tuple[int, int]) -> None:
+        self.shape = shape
+        self.entries: dict[int, Number] = {}
+
+    def triplets(self) -> Triplets:
+        keys, values = np.empty(len(self.entries), int), np.empty(len(self.entries))
+        for k, (key, value) in enumerate(self.entries.items()):
+            keys[k], values[k] = key, value
+        return keys // self.shape[1], keys % self.shape[1], values
+
+    def copy(self) -> Sparse:
+        return self.tolil()
+
+    def _replace(self, other: Sparse) -> None:
+        self.entries = other.tolil().entries  # type: ignore[attr-defined]
+
+    def _at(self, i: Array, j: Array) -> Array:
+        found = np.empty(len(i))
+        for k in range(len(i)):
+            found[k] = self.entries.get(int(i[k] * self.shape[1] + j[k]), np.float64(0.0))
+        return found
+
+    def __getitem__(self, key: Any) -> Any:
+        i, j, is_block = self._positions(key)
+        if is_block or 2 not in (i.ndim, j.ndim):
+            return super().__getitem__(key)
+        i, j = np.broadcast_arrays(i, j)  # an element's block, in time that its own size bounds
+        rows, columns = np.divmod(np.arange(i.size), i.shape[1])
+        return self.like((rows, columns, self._at(i.ravel(), j.ravel())), i.shape)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        i, j, values = self._assigned(key, value)
+        for k in range(len(values)):
+            self.entries[int(i[k] * self.shape[1] + j[k])] = values[k]
+
+
+class SparseArray(Sparse):
+    pass
+
+
+class SparseMatrix(Sparse):
+    is_array = False
+
+
+class TableArray(Table):
+    pass
+
+
+class TableMatrix(Table):
+    is_array = False
