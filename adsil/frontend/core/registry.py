@@ -128,13 +128,20 @@ def provide(package: str, provider: str, for_complex: bool = False) -> None:
     (_COMPLEX_PROVIDERS if for_complex else _PROVIDERS).append((package, provider))
 
 
+def _may_provide(package: str, module: object) -> bool:
+    """SciPy's parts import each other, so each one's provider waits for a function of its own."""
+    is_other = isinstance(module, str) and module.split(".")[:2] != package.split(".")[:2]
+    return package in sys.modules and not (package.startswith("scipy.") and is_other)
+
+
 def lookup(target: Any) -> Entry | None:
     match peek(target, "__adsil_intrinsic__"):
         case (owner, load) if owner is target and id(target) not in ENTRIES:
             intrinsic(target)(load(target))
-    is_helper = str(peek(target, "__module__")).startswith(("adsil.frontend.", "adsil.solvers."))
+    module = peek(target, "__module__")
+    is_helper = str(module).startswith(("adsil.frontend.", "adsil.solvers."))
     while id(target) not in ENTRIES and not is_helper:  # a helper's own module registers it
-        waiting = next((pair for pair in _PROVIDERS if pair[0] in sys.modules), None)
+        waiting = next((pair for pair in _PROVIDERS if _may_provide(pair[0], module)), None)
         if waiting is None:
             break
         importlib.import_module(waiting[1])

@@ -16,7 +16,7 @@ from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.flow import split
-from adsil.frontend.core.functions import Closure
+from adsil.frontend.core.functions import Bound, Closure
 from adsil.frontend.core.opaque import Held, call_written
 from adsil.frontend.core.overloading import call_overload, is_overloaded
 from adsil.frontend.core.position import Activation
@@ -113,7 +113,8 @@ def _call_staged(
     if type(target) is Choice:
         return split(ctx, target, lambda option: call(ctx, option, args, kwargs))
     result = target.call(ctx, args, kwargs)
-    return _call_other(ctx, target, args, kwargs) if result is NotImplemented else result
+    is_answer = result is not NotImplemented or type(target) is Bound  # an operator may decline
+    return result if is_answer else _call_other(ctx, target, args, kwargs)
 
 
 def _call_other(
