@@ -59,11 +59,16 @@ def solve_bands(bands: Array, upper: int, b: Array) -> Results:
 
 def transposed(bands: Array, upper: int) -> Array:
     """The bands of the transpose, which has as many above as this has below."""
+    return _transposed(bands, upper)[0]
+
+
+@routine("result")
+def _transposed(bands: Array, upper: int) -> Results:
     result = np.zeros(bands.shape)
     for band in range(len(bands)):
         for j in _columns(band, upper, bands.shape[1]):
             poke(result, (len(bands) - 1 - band, j + band - upper), peek(bands, band, j))
-    return result
+    return (result,)
 
 
 @solve_bands.pullback

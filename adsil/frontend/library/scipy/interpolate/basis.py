@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from adsil.frontend.arrays.primitives import peek, poke, tabulate
+from adsil.frontend.foreign.routines import routine
 from adsil.frontend.library.axes import floats, unravel
 from adsil.frontend.library.linalg.bands import solution
 from adsil.frontend.library.primitives import Array, Number, detach
@@ -18,10 +19,16 @@ Basis = tuple[Array, Array]
 
 
 def basis(t: Array, k: int, x: Array, nu: int = 0) -> Basis:
-    """De Boor's recurrence at a vector of points, with the last `nu` steps differentiated."""
-    n = len(t) - k - 1
-    if k < 0 or n <= k or nu < 0:
+    """At a vector of points, differentiated `nu` times."""
+    if k < 0 or len(t) <= 2 * k + 1 or nu < 0:
         raise ValueError("the knots, the degree and the order of the derivative are inconsistent")
+    first, values = _de_boor(t, int(k), x, int(nu))
+    return first, values
+
+
+@routine("first", "values")
+def _de_boor(t: Array, k: int, x: Array, nu: int) -> Basis:
+    n = len(t) - k - 1
     first, values = np.empty(len(x), int), np.zeros((len(x), k + 1))
     for p in range(len(x)):
         point = peek(x, p)
@@ -86,10 +93,11 @@ def through(t: Array, k: int, x: Array, y: Array, left: Any = (), right: Any = (
         first, values = basis(t, k, points, nu)
         b[row : row + len(points)] = wanted
         for p in range(len(points)):
-            if not 0 <= row + p - first[p] <= k:
+            start = peek(first, p)
+            if not 0 <= row + p - start <= k:
                 raise np.linalg.LinAlgError("Colocation matrix is singular.")
             for j in range(k + 1):
-                bands[k + row + p - first[p] - j, first[p] + j] = values[p, j]
+                poke(bands, (k + row + p - start - j, start + j), peek(values, p, j))
 
     for row, (order, value) in enumerate(left):
         put(row, x[:1], order, floats(value))

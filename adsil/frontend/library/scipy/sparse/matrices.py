@@ -14,6 +14,7 @@ from scipy import sparse
 from adsil.frontend.arrays.primitives import known, peek, poke, require_equal
 from adsil.frontend.core.registry import STANDS_FOR
 from adsil.frontend.core.values import Refusal
+from adsil.frontend.foreign.routines import routine
 from adsil.frontend.library.axes import floats
 from adsil.frontend.library.primitives import Array, Number
 from adsil.frontend.library.scipy.options import require_option
@@ -38,6 +39,7 @@ class Dense:
 STANDS_FOR[Dense] = np.matrix
 
 
+@routine("order", "starts")
 def _grouped(keys: Array, count: int) -> tuple[Array, Array]:
     """A counting sort: the order, and where each key's run starts in it."""
     starts = np.zeros(count + 1, int)
@@ -49,6 +51,7 @@ def _grouped(keys: Array, count: int) -> tuple[Array, Array]:
     return order, starts
 
 
+@routine("left", "right")
 def _matches(keys: Array, others: Array, count: int) -> tuple[Array, Array]:
     """Every pair of positions at which the two hold the same key."""
     order, starts = _grouped(others, count)
