@@ -132,11 +132,12 @@ class _Attempt:
             containers = call.arguments.containers
             try:
                 result = ctx.call(root, call.args, call.kwargs)
+                copies, originals = [c.staged for c in containers], [c.original for c in containers]
+                packed = effects.pack(ctx, result, "the result", copies, originals)
             except PathEnded:
                 self._guard(Packed(ctx.function, _NOTHING))
                 raise Ended(None) from None
-            copies, originals = [c.staged for c in containers], [c.original for c in containers]
-            self._guard(effects.pack(ctx, result, "the result", copies, originals))
+            self._guard(packed)
             return self.outputs.results, None
 
         is_plain = all(layer.is_jit for layer in root.layers())

@@ -10,7 +10,7 @@ import numpy as np
 from adsil.frontend.arrays.primitives import elementwise
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
-from adsil.frontend.core.registry import intrinsic
+from adsil.frontend.core.registry import intrinsic, replaces
 from adsil.frontend.core.values import scalar_of
 from adsil.ir import ops
 from adsil.ir.types import F64, I1, I64
@@ -71,4 +71,9 @@ select = _operation(ops.select, I1, F64, F64)
 
 def detached(a: Array) -> Array:
     """`detach` for each element, so that a test of them is taken as it falls."""
+    return np.asarray(a, dtype=float)[()]
+
+
+@replaces(detached)
+def _detached(a: Array) -> Array:
     return elementwise(detach, np.asarray(a, dtype=float))

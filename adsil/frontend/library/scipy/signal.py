@@ -84,7 +84,7 @@ def sosfilt_zi(sos: Array) -> Array:
     return zi
 
 
-def _both_ways(run: Any, x: Array, axis: int, padtype: Any, edge: int) -> Array:
+def _both_ways(run: Any, x: Array, axis: int, padtype: Any, edge: Any) -> Array:
     """`run` filters along the last axis, from the steady state for its first sample."""
     require_option("padtype", padtype, "odd", "even", "constant", None)
     axis, edge = axis_of(floats(x), axis), 0 if padtype is None else edge

@@ -85,7 +85,7 @@ def adopts(stand_in: type, *classes: type) -> Callable[[Any], Any]:
             for name in dir(stand_in):
                 ours, theirs = (inspect.getattr_static(c, name, None) for c in (stand_in, cls))
                 is_property = type(theirs) is property and name in getattr(stand_in, "DERIVED", ())
-                function = theirs.fget if is_property else theirs  # type: ignore[union-attr]
+                function = theirs.fget if is_property else theirs
                 is_public = name.startswith("__") or not name.startswith("_")
                 is_ours = type(ours) in (FunctionType, property) and not hasattr(ours, "in_python")
                 is_wanted = is_public and is_ours and name not in _CHANGING.split()

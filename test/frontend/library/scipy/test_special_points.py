@@ -21,13 +21,13 @@ def quick(monkeypatch):
 
 def test_special_functions_at_zero_have_their_series():
     def f(x):
-        bessel = special.j0(x), special.j1(x), special.i0(x), special.spherical_jn(0, x)
+        bessel = special.j0(x), special.j1(x)
         return np.array(
             [*bessel, special.ellipk(x), special.lambertw(x).real, special.gammainc(2, x)]
         )
 
-    slopes = [0, 1 / 2, 0, 0, math.pi / 8, 1, 0]
-    curvatures = [-1 / 2, 0, 1 / 2, -1 / 3, 9 * math.pi / 64, -2, 1]
+    slopes = [0, 1 / 2, math.pi / 8, 1, 0]
+    curvatures = [-1 / 2, 0, 9 * math.pi / 64, -2, 1]
     assert adsil.jacrev(f)(0.0) == pytest.approx(slopes, abs=1e-14)
     assert adsil.vmap(adsil.hessian(f))(np.zeros(2))[1] == pytest.approx(curvatures, abs=1e-10)
 

@@ -16,9 +16,9 @@ from adsil.frontend.arrays.primitives import known, require_equal
 from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.foreign.routines import host
+from adsil.frontend.library.linalg import functions
 from adsil.frontend.library.linalg.eigen import eigensystem, eigenvalues, has_real_values
 from adsil.frontend.library.linalg.elimination import Results, substitute, substitute_back
-from adsil.frontend.library.linalg.functions import pinv as pseudo_inverse
 from adsil.frontend.library.primitives import Array, detached
 from adsil.frontend.library.scipy.linalg.dense import finite, square
 from adsil.frontend.library.scipy.options import require_option
@@ -187,7 +187,7 @@ def svd(
     overwrite_a: bool = False,
     check_finite: bool = True,
 ) -> Any:
-    found = np.linalg.svd(finite(a, check_finite), full_matrices, compute_uv)
+    found = functions.svd(finite(a, check_finite), full_matrices, compute_uv)
     return tuple(found) if known(compute_uv) else found
 
 
@@ -220,7 +220,7 @@ def qr(
 @replaces(linalg.pinv)
 def pinv(a: Array, *, rtol: Any = None, check_finite: bool = True) -> Array:
     a = finite(a, check_finite)
-    return pseudo_inverse(a, max(a.shape[-2:]) * _EPSILON if rtol is None else rtol)
+    return functions.pinv(a, max(a.shape[-2:]) * _EPSILON if rtol is None else rtol)
 
 
 @replaces(linalg.lstsq)

@@ -257,7 +257,7 @@ class Sparse:
     __isub__ = __iadd__
 
     def __itruediv__(self, other: Any) -> Any:
-        return self.__imul__(1.0 / other) if np.isscalar(other) else NotImplemented
+        return self.__imul__(1.0 / floats(other)) if np.isscalar(other) else NotImplemented
 
     def _replace(self, other: Sparse) -> None:
         self._triplets = other.triplets()
@@ -279,7 +279,7 @@ class Sparse:
         if self.is_array:
             return self.power(n)
         require_option("a power of a sparse matrix", n, 1, 2, 3, 4)
-        return self.tocsr() if known(n) == 1 else self @ self ** (known(n) - 1)  # type: ignore[no-any-return]
+        return self.tocsr() if known(n) == 1 else self @ self ** (known(n) - 1)
 
     def _require_shape(self, other: Sparse) -> None:
         if self.shape != other.shape:

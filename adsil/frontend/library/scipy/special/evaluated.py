@@ -22,7 +22,7 @@ from adsil.frontend.foreign.routines import Routine, call_host
 from adsil.frontend.library.axes import floats
 from adsil.frontend.library.linalg.elimination import Results
 from adsil.frontend.library.pairs import complexes, pair
-from adsil.frontend.library.primitives import Array, at_compile_time, polygamma, scale
+from adsil.frontend.library.primitives import Array, at_compile_time, detached, polygamma, scale
 from adsil.frontend.library.scipy.options import require_option
 from adsil.frontend.library.scipy.special.partials import Partial
 from adsil.frontend.library.scipy.special.slopes import HOLOMORPHIC, TABLE, UFUNCS
@@ -234,7 +234,9 @@ def voigt_profile(x: Array, sigma: Array, gamma: Array) -> Array:
     r = 1.0 / (gamma + 1j * x)
     u = -((sigma * r) ** 2)
     series = (r * (1.0 + u * (1.0 + 3.0 * u * (1.0 + 5.0 * u * (1.0 + 7.0 * u))))).real / math.pi
-    return np.where(np.signbit(1e4 * sigma * sigma - x * x - gamma * gamma), series, profile)[()]
+    return np.where(detached(x * x + gamma * gamma - 1e4 * sigma * sigma) > 0.0, series, profile)[
+        ()
+    ]
 
 
 # The distribution functions that are incomplete gamma and beta functions by another name.

@@ -77,7 +77,7 @@ def _extrapolated(
     """The best entry of Richardson's table, and its relative error."""
     widest = 2.0 ** np.floor(np.log2(widest))  # so that adding a step rounds little
     steps = widest[:, None] * 0.5 ** np.arange(_RUNGS)[:, None]
-    volume = math.prod(step**order for step, order in zip(steps, orders, strict=True))
+    volume: Array = math.prod(step**order for step, order in zip(steps, orders, strict=True))
     column = size = np.zeros(steps.shape[1:])
     for counts in itertools.product(*(range(order + 1) for order in orders)):
         offsets = np.subtract(np.multiply(orders, (1 + side) / 2), counts)

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import special as sc
 
 from adsil.frontend.library.pairs import pair
-from adsil.frontend.library.primitives import Array
+from adsil.frontend.library.primitives import Array, detached
 
 Formula = Callable[..., Array]
 
@@ -35,17 +35,17 @@ def _whole(*_: Array) -> float:
 
 def _power_law(x: Array, power: Array, rest: Array) -> Array:
     """`x**power * exp(rest)`: in range far out, and with its slopes at 0."""
-    return np.where(x == 0.0, x**power * np.exp(rest), np.exp(power * np.log(x) + rest))
+    return np.where(detached(x) == 0.0, x**power * np.exp(rest), np.exp(power * np.log(x) + rest))
 
 
 def gamma_density(a: Array, x: Array) -> Array:
-    return np.where(x == math.inf, 0.0, _power_law(x, a - 1.0, -x - sc.gammaln(a)))
+    return np.where(detached(x) == math.inf, 0.0, _power_law(x, a - 1.0, -x - sc.gammaln(a)))
 
 
 def beta_density(a: Array, b: Array, x: Array) -> Array:
     low = _power_law(x, a - 1.0, (b - 1.0) * np.log1p(-x) - sc.betaln(a, b))
     high = _power_law(1.0 - x, b - 1.0, (a - 1.0) * np.log(x) - sc.betaln(a, b))
-    return np.where(np.signbit(x - 0.5), low, high)
+    return np.where(detached(x) < 0.5, low, high)
 
 
 def _student_density(df: Array, t: Array) -> Array:
@@ -57,7 +57,9 @@ def _dawson_slope(y: Array, x: Array, sign: float) -> Array:
     """`1 - 2xy` for Dawson's integral, or with a negative `sign` for its twin on the other axis."""
     r = sign * 0.5 / (x * x)
     series = -r * (1 + 3 * r * (1 + 5 * r * (1 + 7 * r * (1 + 9 * r * (1 + 11 * r)))))
-    is_far = np.signbit(50.0 - (np.abs(x) if sign > 0 else x))  # where the difference cancels
+    is_far = (
+        np.abs(detached(x)) if sign > 0 else detached(x)
+    ) > 50.0  # where the difference cancels
     return np.where(is_far, series, 1.0 - 2.0 * x * y)
 
 
@@ -73,7 +75,7 @@ def _scaled(function: Formula, sign: float) -> Formula:
 
 def _spherical(function: Formula, below: float, above: float) -> Special:
     def slope(y: Array, n: Array, x: Array) -> Array:
-        lower = np.where(n == 0, 0.0, n * function(np.maximum(n - 1, 0), x))
+        lower = np.where(detached(n) == 0, 0.0, n * function(np.maximum(detached(n) - 1, 0), x))
         return (below * lower + above * (n + 1) * function(n + 1, x)) / (2 * n + 1)
 
     return Special(lambda n, x: function(np.asarray(n).astype(int), x), (_whole, slope))
@@ -181,7 +183,7 @@ _COMPLEMENTS: dict[str, Formula] = {
     "betaincc": sc.betainc,
     "stdtr": lambda df, t: sc.stdtr(df, -t),
 }
-_POLYNOMIALS = {
+_POLYNOMIALS: dict[str, tuple[Formula, int]] = {
     "legendre": (lambda n, x: sc.eval_gegenbauer(n - 1, 1.5, x), 0),
     "chebyt": (lambda n, x: n * sc.eval_chebyu(n - 1, x), 0),
     "chebyu": (lambda n, x: 2 * sc.eval_gegenbauer(n - 1, 2, x), 0),
