@@ -51,6 +51,7 @@ def test_each_name_is_in_the_table():
         "numpy.seterr",
         "scipy.special.sinc",
         "scipy.linalg.solve_lyapunov",
+        "scipy.interpolate.pchip",
         "math.sumprod",
         "math.fma",
         "numpy.trapz",

@@ -234,9 +234,8 @@ def voigt_profile(x: Array, sigma: Array, gamma: Array) -> Array:
     r = 1.0 / (gamma + 1j * x)
     u = -((sigma * r) ** 2)
     series = (r * (1.0 + u * (1.0 + 3.0 * u * (1.0 + 5.0 * u * (1.0 + 7.0 * u))))).real / math.pi
-    return np.where(detached(x * x + gamma * gamma - 1e4 * sigma * sigma) > 0.0, series, profile)[
-        ()
-    ]
+    is_far = detached(x * x + gamma * gamma - 1e4 * sigma * sigma) > 0.0
+    return np.where(is_far, series, profile)[()]
 
 
 # The distribution functions that are incomplete gamma and beta functions by another name.

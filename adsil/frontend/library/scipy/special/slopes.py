@@ -57,9 +57,8 @@ def _dawson_slope(y: Array, x: Array, sign: float) -> Array:
     """`1 - 2xy` for Dawson's integral, or with a negative `sign` for its twin on the other axis."""
     r = sign * 0.5 / (x * x)
     series = -r * (1 + 3 * r * (1 + 5 * r * (1 + 7 * r * (1 + 9 * r * (1 + 11 * r)))))
-    is_far = (
-        np.abs(detached(x)) if sign > 0 else detached(x)
-    ) > 50.0  # where the difference cancels
+    at = detached(x)
+    is_far = (np.abs(at) if sign > 0 else at) > 50.0  # where the difference cancels
     return np.where(is_far, series, 1.0 - 2.0 * x * y)
 
 
