@@ -246,6 +246,18 @@ def newton_with_a_flag(u):
     return root
 
 
+@disguises(lambda u: cmath.asinh(u) + cmath.asinh(u + 1))
+def bisection_of_arrays_with_a_break(u):
+    wanted, low, high = np.array([u, u + 1.0]), np.full(2, -7.0), np.full(2, 8.0)
+    for _ in range(100):
+        middle = 0.5 * (low + high)
+        miss = np.sinh(middle) - wanted
+        if np.all(np.abs(miss) < 1e-12):
+            break
+        low, high = np.where(miss < 0, middle, low), np.where(miss < 0, high, middle)
+    return middle.sum()
+
+
 @identity
 def rest_of_a_rectifier(u):
     above = np.maximum(u, 0.0)

@@ -195,6 +195,9 @@ class _Plan:
                 common = [reduce(lambda a, b: builder.op(ops.min_, a, b), each) for each in sizes]
                 shift = _ShiftArrays(builder, tables, noted, lasts, margin, _is_one(margins))
                 builder.for_each(common, shift.at)
+                for size_now, covered in zip(builder.shape(lasts[0]), common, strict=True):
+                    has_grown = Term(builder, builder.cmp("gt", size_now, covered))
+                    _count_doubt(choose(has_grown, 1.0, 0.0), margin.decision)
 
         return rewrite
 
@@ -303,8 +306,17 @@ class _Plan:
     def _array_ends(self, loop: Loop) -> list[tuple[Value, Value]]:
         """Each array of the bracket, as it is before the loop and at the end of an iteration."""
         members, node = self._search.members, self._dependence.node
-        carried = zip(loop.entries[0][1].args, loop.latches[0][1].args, strict=True)
-        ends = [(a, b) for a, b in carried if b.type.is_float_array and node(b) in members]
+        # The last trial may be carried too, for the result, but no iteration reads that.
+        code = (i for block in self._loops.blocks(loop) for i in block.instructions)
+        read = {base_of(i.operands[0]) for i in code if i.op is ops.get}
+        carried = zip(
+            loop.header.params, loop.entries[0][1].args, loop.latches[0][1].args, strict=True
+        )
+        ends = [
+            (first, last)
+            for param, first, last in carried
+            if param.type.is_float_array and node(param) in members and param in read
+        ]
         if ends or len(loop.children) == 0:
             return ends
         stores = (i for b in self._loops.blocks(loop) for i in b.instructions if i.op is ops.set_)

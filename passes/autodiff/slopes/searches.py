@@ -54,6 +54,13 @@ class _Finder:
         self._made: dict[Node, tuple[Function, Instruction]] = {}
         self._choices: dict[Node, list[tuple[Function, Block, Instruction | None]]]
         self._choices = defaultdict(list)
+        self._exit_conditions = {
+            condition
+            for loops in dependence.loops.values()
+            for loop in loops.loops
+            for source, _ in loop.exits
+            for condition in source.terminator.operands
+        }
         self._powers: list[Node] = []
         for function in dependence.functions:
             for block in dependence.loops[function].order:
@@ -246,6 +253,10 @@ class _Finder:
                 return block.terminator.operands
         return []
 
+    def _is_incidental(self, choice: Choice) -> bool:
+        """Whether it only has indices and the ends of loops, which the search's own end steers."""
+        return all(c.type.is_integer or c in self._exit_conditions for c in choice.conditions)
+
     def _decided(
         self,
         cycle: list[Node],
@@ -258,7 +269,7 @@ class _Finder:
         if not steered or dependence.bearing().isdisjoint(cycle):
             return
         informed = _informed_by(cycle, dependence)
-        for choice in steered:
+        for choice in sorted(steered, key=self._is_incidental):
             if any(c in informed and c in dependence.varying for c in choice.conditions):
                 counted = self._made[self._of(cycle, wanted)[0].result]
                 yield Search(set(cycle), choice, counted)

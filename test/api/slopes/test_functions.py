@@ -137,3 +137,16 @@ def test_a_small_jump_in_single_precision():
         return x if x == 0.5 else 3 * x - np.float32(0.99)
 
     assert adsil.grad(f)(np.float32(0.5)) == 1.0
+
+
+def test_a_coarse_bisection_of_many_roots():
+    def roots(cubes):
+        low, high = np.zeros_like(cubes), cubes.copy()
+        while np.max(high - low) > 1e-3:
+            middle = (low + high) / 2
+            is_high = middle**3 > cubes
+            low, high = np.where(is_high, low, middle), np.where(is_high, middle, high)
+        return np.sum(low + high) / 2
+
+    cubes = np.random.default_rng(0).uniform(1.1, 10, 1000)
+    assert_allclose(adsil.grad(roots)(cubes), cubes ** (-2 / 3) / 3, rtol=1e-2)
