@@ -61,8 +61,11 @@ def _squeezed(values: Array, x: Array) -> Array:
 @left_to_python("rvs cdf logcdf")
 class FrozenNormal:
     def __init__(self, mean: Array = None, cov: Array = 1, allow_singular: bool = False) -> None:
-        require_option("allow_singular", allow_singular, False)
         self.mean, self.cov = _centre_and_spread(mean, cov)
+        if allow_singular:  # which changes nothing until SciPy would drop an eigenvalue
+            variances = np.linalg.eigvalsh(self.cov)
+            is_regular = variances[0] > 1e6 * np.finfo(float).eps * variances[-1]
+            limit(is_regular, "this covariance is singular", "add a little to its diagonal")
         self.dim = len(self.mean)
 
     def __adsil_original__(self) -> Any:
