@@ -23,12 +23,13 @@ from adsil.frontend.python.fallback import derivative_order
 from adsil.frontend.staging import Outlined, outline
 from adsil.ir import ops
 from adsil.ir.analysis.memory import call_tree, written_parameters
+from adsil.ir.analysis.reach import reaches
 from adsil.ir.build import vectors
 from adsil.ir.build.arrays import copy_of
 from adsil.ir.build.clone import clone_tree
 from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.errors import CompileError
-from adsil.ir.module import Const, Function, Value
+from adsil.ir.module import Const, Function, Instruction, Value
 from adsil.ir.types import F64, array_type
 from adsil.passes.autodiff.transforms import add_jvp
 from adsil.passes.scalar.forks import resolve_forks
@@ -135,7 +136,16 @@ def close(ctx: Context, function: Any, *examples: Any, deeper: int = 0) -> Model
     if any(position >= len(examples) for position in written):
         message = "the function that this solver is given changes an array outside itself"
         raise Refusal(message, "make the array inside that function")
+    if wanted and reaches(ctx.module, part.function.name, _answers_with_effects):
+        message = "the function that this solver is given may not answer alike twice"
+        raise Refusal(message, "draw random numbers, and read files, before calling the solver")
     return Model(part.function, part.captures, (part.extra,), tuple(written))
+
+
+def _answers_with_effects(instruction: Instruction) -> bool:
+    """A derivative calls the function again. A call in Python first says which outcome it had."""
+    has_answer = instruction.op is ops.callback and len(instruction.results) > 1
+    return has_answer and instruction.attrs.keys().isdisjoint(("pure", "observes", "subject"))
 
 
 @primitive

@@ -147,3 +147,13 @@ def test_explain_blames_a_line_of_the_residual():
 
     fault = adsil.explain(lambda a: optimize.brentq(error, 0, 5, (a,)))(1.0)
     assert fault.line == error.__code__.co_firstlineno + 1
+
+
+def test_a_function_that_draws_random_numbers_is_refused():
+    generator = np.random.default_rng(0)
+
+    def root(k):
+        return optimize.fsolve(lambda y: k * y - generator.normal(), [1.0])[0]
+
+    with pytest.raises(adsil.CompileError, match="may not answer alike twice"):
+        adsil.grad(root)(0.5)

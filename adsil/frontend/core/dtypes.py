@@ -152,5 +152,8 @@ def as_type(ctx: Context, number: Numeric, type: Type) -> Value:
         return within(ctx, int(number), type)
     if kind is int or type in (I64, U64):
         value = ctx.ir(number)
+        if kind is not int and type is U64:
+            fits = ctx.builder.folded(ops.not_, ctx.builder.cmp("le", value, -1.0))
+            check(ctx, scalar_of(fits), OverflowError, "a negative number does not fit in uint64")
         return within(ctx, value, type) if kind is int else cast(ctx.builder, value, type)
     return within(ctx, cast(ctx.builder, ctx.ir(number), I64), type)

@@ -106,3 +106,14 @@ def test_a_size_past_64_bits_is_an_error(text):
 def test_refusals(text, message):
     with pytest.raises(adsil.CompileError, match=rf"(?s):2:\d+: error: .*{message}"):
         Program(text).staged()
+
+
+def test_a_negative_python_float_does_not_wrap_into_uint64():
+    @adsil.jit
+    def store(a, x):
+        a[0] = x
+        return a[0]
+
+    assert store(np.ones(1, np.uint64), -0.5) == 0
+    with pytest.raises(OverflowError):
+        store(np.ones(1, np.uint64), -1.0)
