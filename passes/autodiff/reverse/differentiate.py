@@ -17,6 +17,7 @@ from adsil.passes.autodiff.activity import Activity, Request
 from adsil.passes.autodiff.reverse.calling import add_replay
 from adsil.passes.autodiff.reverse.primal import Derivative, Plan, Primal
 from adsil.passes.autodiff.reverse.pullback import PullbackBuilder
+from adsil.passes.autodiff.reverse.records import record_last
 from adsil.passes.autodiff.shadows import Fields
 from adsil.passes.autodiff.workspace import Workspace, prepared, rename_frames
 from adsil.passes.base import Level
@@ -128,6 +129,8 @@ def _define(derivative: Derivative, primal: Primal) -> None:
     function.params.insert(0, primal.tape)
     for values in returned(function):
         values.append(position)
+    if not primal.plan.keep_variables and forward.name in function.references():
+        record_last(function, position)
     for block in function.blocks:
         markers = (ops.debug_stop, ops.debug_buffer, ops.on_adjoint)
         block.instructions = [i for i in block.instructions if i.op not in markers]

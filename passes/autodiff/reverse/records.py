@@ -17,7 +17,7 @@ from adsil.ir import ops
 from adsil.ir.analysis.loops import Counter, Induction, Loop, Loops
 from adsil.ir.build import ssa
 from adsil.ir.build.builder import ONE, ZERO, Builder
-from adsil.ir.module import Block, Const, Instruction, Value, const
+from adsil.ir.module import ZEROS, Block, Const, Function, Instruction, Value, const
 from adsil.ir.types import I64
 from adsil.passes.autodiff.reverse.primal import Primal
 
@@ -184,6 +184,32 @@ class Records:
                 builder.emit(ops.grow, self._tape, size)
             row = builder.index_op(ops.add, base, builder.index_op(ops.mul, iteration, size))
             return [(row, offset) for offset in range(size)]
+
+
+def record_last(function: Function, position: Value) -> None:
+    """Write a call's record as it returns, after those of the calls that it makes.
+
+    The pullback of a recursion then reads the tape from end to start, and never jumps about.
+    """
+    grow = position.definition
+    stores = [i for i in function.instructions() if position in i.operands and i.op is not ops.return_]
+    assert grow is not None
+    if not all(i.op is ops.set_ and not i.operands[-1].type.is_memory for i in stores):
+        return
+    slots = {store: ssa.slot(store.operands[-1].type) for store in stores}
+    for block in function.blocks:
+        old, block.instructions = block.instructions, []
+        for instruction in old:
+            builder = Builder(function, block, instruction.loc)
+            if instruction.op is ops.return_:
+                block.instructions.append(grow)
+                for store, slot in slots.items():
+                    builder.emit(ops.set_, *store.operands[:2], builder.read(slot), **store.attrs)
+            if instruction in slots:
+                builder.write(slots[instruction], instruction.operands[-1])
+            elif instruction is not grow:
+                block.instructions.append(instruction)
+    ssa.promote(function, {slot: ZEROS[slot.type.scalar] for slot in slots.values()})
 
 
 def _trip_count(builder: Builder, counter: Counter) -> Value:
