@@ -74,7 +74,8 @@ def _vector_variants(output: Output, name: str, type: ScalarType, symbol: str, c
     """The attribute that tells the vectoriser what it may call."""
     found = []
     widest = machine.vector_lanes()
-    for words in (widest, 4) if widest > 4 else (widest,):
+    narrowest = 4 if type is F64 else 2  # singles beside doubles fill only half a register
+    for words in (widest, widest // 2) if widest > narrowest else (widest,):
         lanes, suffix = words * 64 // type.bits, "" if type is F64 else "f"
         variant = f"_ZGV{_INSTRUCTION_SETS[words]}N{lanes}{'v' * count}_{name}{suffix}"
         if name in vector_math.FUNCTIONS and type is F64:

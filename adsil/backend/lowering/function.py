@@ -15,6 +15,7 @@ from adsil.backend.lowering.body import LOWERINGS, BodyWriter
 from adsil.backend.lowering.ownership import Ownership
 from adsil.backend.lowering.unit import Output
 from adsil.backend.lowering.writer import Writer, part_types, word_count
+from adsil.backend.support.records import GAVE_UP
 from adsil.backend.text import quote
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loops
@@ -93,6 +94,9 @@ class _FunctionLowering:
         if self._is_recursive or any(i.op is ops.callback for i in writer.function.instructions()):
             self._check_stack()
         writer.fuel.start()
+        if writer.hints.after_settling and writer.options.fast:
+            writer.hints.met_nan = writer.alloca("i1")
+            writer.do(f"store i1 false, ptr {writer.hints.met_nan}")
         for instruction in writer.function.instructions() if self._keeps_variables else ():
             variable = instruction.attrs.get("variable")
             if variable and _bound_array(instruction) and variable not in self._holders:
@@ -118,6 +122,8 @@ class _FunctionLowering:
             writer.begin(self._labels[block])
             writer.suffix = writer.no_line
             self._parameters(block)
+        if writer.hints.met_nan and block in writer.hints.after_settling:
+            writer.fail_if(writer.let(f"load i1, ptr {writer.hints.met_nan}"), GAVE_UP)
         for number, instruction in enumerate(block.instructions, 1):
             op = instruction.op
             if writer.uses_fast_isel and not number % _LONGEST_BLOCK:

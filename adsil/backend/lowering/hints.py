@@ -27,6 +27,14 @@ class Hints:
                 self._find_reductions(loop)
                 if _is_marked(loop, "independent"):
                     self._groups[loop] = self._metadata.add("distinct !{}")
+        # A vector loop cannot give up on a NaN half way. It notes one, which these blocks test.
+        self.after_settling = {
+            edge.block
+            for loop in self._groups
+            if any(i.op is ops.settle for block in loops.blocks(loop) for i in block.instructions)
+            for _, edge in loop.exits
+        }
+        self.met_nan = ""  # the variable in which it does
 
     def repeats(self, block: Block) -> bool:
         return self._is_called or self.loops.loop_of[block] is not self.loops.root

@@ -246,5 +246,10 @@ def _seed(writer: BodyWriter, instruction: Instruction) -> None:
 def _settle(writer: BodyWriter, instruction: Instruction) -> None:
     x, t = writer.scalar(instruction.operands[0]), _type(instruction).llvm
     if writer.options.fast:
-        writer.fail_if(writer.let(f"fcmp uno {t} {x}, 0.0"), GAVE_UP)
+        is_nan, flag = writer.let(f"fcmp uno {t} {x}, 0.0"), writer.hints.met_nan
+        if writer.hints.group(writer.block):
+            so_far = writer.let(f"load i1, ptr {flag}")
+            writer.do(f"store i1 {writer.let(f'or i1 {so_far}, {is_nan}')}, ptr {flag}")
+        else:
+            writer.fail_if(is_nan, GAVE_UP)
     writer.values[instruction.result] = writer.let(f"fadd {t} {x}, 0.0")

@@ -73,19 +73,24 @@ class Finder:
         steps = steps if all(loops.is_invariant(value, outer) for value in bounds) else None
         if (steps and _is_shorter(steps, FEWEST_STEPS)) or not self._is_recurrence(inner):
             return None
+        if steps is None and not any(i.op.has_vector_form for i in code_of(loops.blocks(inner))):
+            return None  # only a math call pays for the lanes that have finished
         prologue = self._prologue(outer, inner)
         early = [*prologue, *loops.blocks(inner)]
-        if not prologue or any(loops.loop_of[block] is not outer for block in prologue):
+        if any(loops.loop_of[block] is not outer for block in prologue):
             return None
         instructions = code_of(early)
         if len(instructions) > LARGEST or not all(map(self._can_run_early, instructions)):
             return None
-        edges = [edge for block in early for edge in block.terminator.edges]
+        edges = [inner.entries[0][1], *(edge for block in early for edge in block.terminator.edges)]
         if any(edge.block is outer.header for edge in edges):
             return None
         inductions = loops.inductions(outer)
         used = {value for instruction in instructions for value in instruction.uses()}
+        used.update(edges[0].args)
         if any(value.type.is_memory and not loops.is_invariant(value, outer) for value in used):
+            return None
+        if any(value.type.is_memory or is_unset(value) for e in edges for value in e.args):
             return None
         sums = [p for p in outer.header.params if p in used and p not in inductions]
         if not all(self._is_folded(outer, param, is_free=True) for param in sums):
@@ -106,7 +111,7 @@ class Finder:
             return None
         test, *rest = code(header.instructions)
         is_plain = len(rest) == 1 and rest[0].operands == test.results
-        return counter if is_plain and body and not body[0].params else None
+        return counter if is_plain and body and (loop.children or not body[0].params) else None
 
     def _prologue(self, outer: Loop, inner: Loop) -> list[Block]:
         found, pending = {outer.header}, [source for source, _ in inner.entries]

@@ -34,7 +34,7 @@ W = TypeVar("W", bound=Edge | Instruction)
 LANES = 32
 # The last few lanes finish one by one, so that they do not drag the others along. In the end all
 # do: a loop may never settle with the vector forms of the math functions, yet with the scalar ones.
-STRAGGLERS = LANES // 8
+STRAGGLERS = LANES // 4
 PATIENCE, MOST_TOGETHER = 16, 10_000  # steps
 
 # A lane's place, until it is the number of the way by which it left: below 0 for a check.
@@ -220,7 +220,10 @@ class _Rewrite:
 
     def _prologue(self, lane: Value, _: list[Value]) -> list[Value]:
         jam, names = self._jam, self._start(lane)
-        ways = Predication(self._builder, names, jam.prologue, TRUE, TRUE).ways
+        entry = jam.inner.entries[0][1]
+        ways = [Way(TRUE, entry, [names.get(value, value) for value in entry.args])]
+        if jam.prologue:
+            ways = Predication(self._builder, names, jam.prologue, TRUE, TRUE).ways
         for value in self._crossing(jam.prologue, [*self._stepped, *jam.epilogue]):
             self._store(value, lane, names[value])
         self._leave(ways, lane, _RUNNING)

@@ -25,26 +25,26 @@ def test_random_recurrences_agree_with_the_unoptimised_program(seed):
     random_recurrences.check(seed, native=seed % 6 == 0)
 
 
-def roots(a):
+def logarithms(a):
     total = 0.0
     for i in range(len(a)):
-        x, step = 1.0 + a[i], math.inf
-        while abs(step) > 1e-13 * x:
-            step = (x * x - a[i]) / (2.0 * x)
+        x, step = 2.0, math.inf
+        while abs(step) > 1e-12:
+            step = 1.0 - a[i] * math.exp(-x)
             x -= step
         total += x
     return total
 
 
 def test_lanes_that_take_very_different_times_each_get_their_own_root():
-    compiled = adsil.value_and_grad(roots)
-    assert is_jammed(roots, np.ones(3))
+    compiled = adsil.value_and_grad(logarithms)
+    assert is_jammed(logarithms, np.ones(3))
     for size in (0, 1, LANES - 1, LANES, 2 * LANES + 5):
         a = np.random.default_rng(size).uniform(0.5, 2.0, size)
-        a[::13] = 1e30  # these take fifty steps more, and finish alone
+        a[::13] = 1e-22  # these take fifty steps more, and finish alone
         value, gradient = compiled(a)
-        assert value == roots(a)
-        np.testing.assert_allclose(gradient, 0.5 / np.sqrt(a), rtol=1e-12)
+        np.testing.assert_allclose(value, np.sum(np.log(a)), rtol=1e-12)
+        np.testing.assert_allclose(gradient, 1.0 / a, rtol=1e-10)
 
 
 def decay(x, rates, out):

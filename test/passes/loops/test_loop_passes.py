@@ -198,3 +198,9 @@ def test_products_of_more_rows_than_a_tile_and_of_stacks():
     np.testing.assert_allclose(value, f(w, x))
     np.testing.assert_allclose(by_w, x.T @ slope)
     np.testing.assert_allclose(by_x, slope @ w.T)
+
+
+def test_a_masked_infinite_slope_passes_nothing_back_in_single_precision():
+    x = np.tile(np.array([4.0, 0.0, -1.0], np.float32), 20)
+    gradient = adsil.grad(lambda x: np.sum(np.where(x > 0, np.sqrt(x), 0.0)))(x)
+    np.testing.assert_array_equal(gradient, np.tile([0.25, 0.0, 0.0], 20))
