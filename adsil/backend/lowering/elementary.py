@@ -78,11 +78,15 @@ def _vector_variants(output: Output, name: str, type: ScalarType, symbol: str, c
     for words in (widest, widest // 2) if widest > narrowest else (widest,):
         lanes, suffix = words * 64 // type.bits, "" if type is F64 else "f"
         variant = f"_ZGV{_INSTRUCTION_SETS[words]}N{lanes}{'v' * count}_{name}{suffix}"
-        if name in vector_math.FUNCTIONS and type is F64:
+        if name in vector_math.FUNCTIONS and (type is F64 or not _in_libmvec(variant)):
             variant, attributes = f"adsil.{name}.{lanes}", f"{_PURE} {machine.tuning()}"
             output.require(
                 variant, partial(vector_math.definition, name, variant, lanes, count, attributes)
             )
+            if type is not F64:
+                variant, wide = f"{variant}.f32", variant
+                text = vector_math.in_doubles(variant, wide, lanes, count, attributes)
+                output.require(variant, partial(str, text))
         elif _in_libmvec(variant):
             vector = f"<{lanes} x {type.llvm}>"
             text = f"declare {vector} @{variant}({', '.join([vector] * count)}) {_PURE}"

@@ -138,3 +138,19 @@ def definition(name: str, symbol: str, lanes: int, count: int, attributes: str) 
     listed = ", ".join(f"{code.floats} {param}" for param in params)
     heading = f"define internal {code.floats} @{symbol}({listed}) alwaysinline {attributes} {{"
     return "\n".join([heading, *code.lines, f"ret {code.floats} {result}", "}"])
+
+
+def in_doubles(symbol: str, callee: str, lanes: int, count: int, attributes: str) -> str:
+    """A function of singles, by way of the one for doubles."""
+    singles, doubles, params = f"<{lanes} x float>", f"<{lanes} x double>", ["%x", "%y"][:count]
+    listed = ", ".join(f"{singles} {param}" for param in params)
+    return "\n".join(
+        [
+            f"define internal {singles} @{symbol}({listed}) alwaysinline {attributes} {{",
+            *(f"{param}.wide = fpext {singles} {param} to {doubles}" for param in params),
+            f"%r = call {doubles} @{callee}({', '.join(f'{doubles} {p}.wide' for p in params)})",
+            f"%narrow = fptrunc {doubles} %r to {singles}",
+            f"ret {singles} %narrow",
+            "}",
+        ]
+    )

@@ -34,8 +34,10 @@ def add_entry(module: Module, function: Function, outputs: Sequence[int]) -> Fun
         builder.function.attrs["distinct"] = True
     *args, row = builder.function.params
     results = builder.call(function, args)
-    entries = vectors.join(builder, [results[n] for n in outputs])
-    return finish(builder, [builder.read(entries, row), *results])
+    floats = [results[n] for n in outputs]
+    entries = vectors.join(builder, [*floats, const(0.0)])  # this path may give fewer than others
+    place = builder.op(ops.min_, row, vectors.offsets(builder, floats)[-1])
+    return finish(builder, [builder.read(entries, place), *results])
 
 
 def stacked(builder: Builder, rows: Sequence[Sequence[Value]]) -> Value:

@@ -192,7 +192,9 @@ def record_last(function: Function, position: Value) -> None:
     The pullback of a recursion then reads the tape from end to start, and never jumps about.
     """
     grow = position.definition
-    stores = [i for i in function.instructions() if position in i.operands and i.op is not ops.return_]
+    stores = [
+        i for i in function.instructions() if position in i.operands and i.op is not ops.return_
+    ]
     assert grow is not None
     if not all(i.op is ops.set_ and not i.operands[-1].type.is_memory for i in stores):
         return
