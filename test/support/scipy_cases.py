@@ -42,6 +42,8 @@ NAMES = ALIASES | {
     "CSR": _DIA.tocsr(),
     "COO": sparse.coo_array(_DIA),
     "LIL": _DIA.tolil(),
+    "FACTORS": sparse_linalg.splu(_DIA.tocsc()),
+    "SHARES": stats.dirichlet([1.5, 2, 3, 1, 2]),
     "SOS": signal.butter(3, 0.3, output="sos"),
     "TURN": transform.Rotation.from_rotvec([0.3, -1.0, 2.0]),
     "PATH": transform.Slerp([0, 1, 2], transform.Rotation.from_rotvec(np.eye(3))),

@@ -39,6 +39,9 @@ _TRANSPARENT = (
 _IMMUTABLE = """re.Pattern re.Match fractions.Fraction datetime.date datetime.time datetime.datetime
     datetime.timedelta datetime.timezone inspect.Signature inspect.Parameter numpy.finfo numpy.iinfo
     _struct.Struct dataclasses.Field"""
+_CHANGING = frozenset(
+    ["setitem", "delitem", "setattr", "iadd", "isub", "imul", "itruediv", "setdiag", "resize", "extend", "eliminate_zeros", "prune", "sum_duplicates", "sort_indices", "set_smoothing_factor"]
+)
 _HEAP_TYPE = 1 << 9
 
 
@@ -99,6 +102,7 @@ def _cannot_call(ctx: Context, request: Request) -> PyValue:
 
 
 python_caller: Local[Callable[[Context, Request], PyValue]] = Local(lambda _: _cannot_call)
+_uses: Local[dict[int, tuple[str, object]]] = Local(lambda _: {})
 discarded: Local[object] = Local(lambda _: None)  # the expression that is the latest statement
 
 
@@ -112,9 +116,18 @@ def in_python(
     may_raise: type[Exception] | None = None,
 ) -> PyValue:
     """`function(*args, **kwargs)`, run by Python: now if that is the same, or else on each call."""
+    if args and getattr(function, "__name__", "").strip("_") in _CHANGING:
+        note_use(ctx, args[0], "changed")
     args = [as_original(ctx, value) for value in args]
     kwargs = {name: as_original(ctx, value) for name, value in kwargs.items()}
     return python_caller(ctx)(ctx, Request(function, args, kwargs, why, uses_result, may_raise))
+
+
+def note_use(ctx: Context, thing: PyValue, use: str) -> None:
+    """Compiled code reads an outer object's arrays as the call starts, so Python must leave them."""
+    if not isinstance(thing, Staged) and _uses(ctx).setdefault(id(thing), (use, thing))[0] != use:
+        message = f"this {type(thing).__name__} is both changed and used in compiled code"
+        raise Refusal(message, "change it outside the function, or work on a copy of it")
 
 
 def as_original(ctx: Context, value: PyValue) -> PyValue:

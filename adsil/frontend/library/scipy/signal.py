@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import signal
 
 from adsil.frontend.arrays.primitives import known, peek, poke, require_equal, tabulate
@@ -13,6 +14,7 @@ from adsil.frontend.core.registry import replaces
 from adsil.frontend.library.axes import axis_of, floats, require_rank, unravel
 from adsil.frontend.library.primitives import Array, Number, detach, detached
 from adsil.frontend.library.scipy.options import require_option
+from adsil.frontend.library.scipy.stand_ins import python_call
 
 
 def _normalised(b: Array, a: Array) -> tuple[Array, Array]:
@@ -122,6 +124,27 @@ def sosfiltfilt(
     unused = min([np.count_nonzero(detached(sos[:, k]) == 0.0) for k in (2, 5)])
     edge = 3 * (2 * len(sos) + 1 - unused) if padlen is None else padlen
     return _both_ways(lambda u: sosfilt(sos, u, -1, zi * u[..., :1])[0], x, axis, padtype, edge)
+
+
+@replaces(signal.savgol_filter)
+def savgol_filter(
+    x: Array,
+    window_length: int,
+    polyorder: int,
+    deriv: int = 0,
+    delta: Number = 1.0,
+    axis: int = -1,
+) -> Array:
+    """What SciPy makes of one window's unit vectors gives the taps, and the fits at both ends."""
+    require_option("a window's length modulo 2", window_length % 2, 1)
+    axis, size, half = axis_of(floats(x), axis), known(window_length), known(window_length) // 2
+    x = np.moveaxis(floats(x), axis, -1)
+    if size > x.shape[-1]:
+        raise ValueError("window_length must be less than or equal to the size of x.")
+    fits = python_call(signal.savgol_filter, np.eye(size), size, polyorder, deriv) / delta**deriv
+    middle = sliding_window_view(x, size, axis=-1) @ fits[:, half]
+    parts = x[..., :size] @ fits[:, :half], middle, x[..., -size:] @ fits[:, half + 1 :]
+    return np.moveaxis(np.concatenate(parts, axis=-1), -1, axis)
 
 
 def _convolution(a: Array, b: Array, mode: str) -> Array:

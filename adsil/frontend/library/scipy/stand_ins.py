@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.opaque import in_python, is_opaque
+from adsil.frontend.core.opaque import in_python, is_opaque, note_use
 from adsil.frontend.core.registry import compiled_first, intrinsic, primitive
 from adsil.frontend.core.values import PyValue, python_type
 from adsil.frontend.python.objects.data import as_data
@@ -63,7 +63,10 @@ def adopted(value: Any) -> Any:
 @intrinsic(adopted)
 def _adopted(ctx: Context, value: PyValue) -> PyValue:
     adopter = _ADOPTERS.get(python_type(value)) if is_opaque(value) else None
-    return ctx.call(adopter, [ctx.call(Fields, [value])]) if adopter else value
+    if adopter is None:
+        return value
+    note_use(ctx, value, "read")
+    return ctx.call(adopter, [ctx.call(Fields, [value])])
 
 
 def _forward(

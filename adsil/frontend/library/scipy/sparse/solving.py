@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -11,9 +13,10 @@ from scipy import sparse
 from scipy.sparse import linalg
 
 from adsil.frontend.arrays.primitives import require_equal
-from adsil.frontend.core.registry import replaces
-from adsil.frontend.core.values import Refusal
-from adsil.frontend.foreign.routines import host, routine
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.registry import primitive, replaces
+from adsil.frontend.core.values import PyValue, Refusal, Staged
+from adsil.frontend.foreign.routines import Routine, call_host, host, routine
 from adsil.frontend.library.axes import floats
 from adsil.frontend.library.linalg.elimination import Results
 from adsil.frontend.library.primitives import Array, detached
@@ -21,6 +24,7 @@ from adsil.frontend.library.scipy.options import require_option
 from adsil.frontend.library.scipy.sparse.building import as_sparse
 from adsil.frontend.library.scipy.sparse.matrices import Sparse
 from adsil.frontend.library.scipy.stand_ins import adopted
+from adsil.frontend.python.objects.unsupported import Unsupported
 from adsil.ir.types import F64, I1, array_type
 
 
@@ -87,6 +91,43 @@ class Factors:
         require_equal(self.shape[0], len(b), "the matrix has size {}, and the right-hand side {}")
         x, _ = _solve(*self._triplets, b[:, None] if b.ndim == 1 else b, trans != "N")
         return x.reshape(b.shape)
+
+
+@dataclass(frozen=True)
+class _Substitution:
+    """A host that solves with factors that were made outside."""
+
+    factors: Any
+
+    def __call__(self, b: Array, transposed: bool) -> Results:
+        return (self.factors.solve(b, "T" if transposed else "N"),)
+
+    def __adsil_call__(self, ctx: Context, args: Sequence[PyValue], _: object) -> PyValue:
+        return call_host(ctx, self, args, [array_type(F64, 2)])
+
+
+@primitive
+def _solver_of(ctx: Context, factors: Any) -> Routine:
+    if isinstance(factors, Staged) or factors.L.dtype != float:
+        raise Unsupported("cannot compile SuperLU.solve: these factors are not known in advance")
+
+    in_scipy = _Substitution(factors)
+
+    @routine("x")
+    def substitute(b: Array, transposed: bool) -> Results:
+        return in_scipy(b, transposed)
+
+    substitute.tangent(lambda transposed, d_b: substitute(d_b, transposed))
+    substitute.pullback(lambda transposed, d_x: substitute(d_x, not transposed))
+    return substitute
+
+
+@replaces(linalg.SuperLU.solve)
+def _solve_with(self: Any, rhs: Array, trans: str = "N") -> Array:
+    require_option("trans", trans, "N", "T", "H")
+    b = floats(rhs)
+    require_option("a right-hand side with ndim", b.ndim, 1, 2)
+    return _solver_of(self)(b[:, None] if b.ndim == 1 else b, trans != "N")[0].reshape(b.shape)
 
 
 @replaces(linalg.spsolve)

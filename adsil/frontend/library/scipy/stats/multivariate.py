@@ -17,6 +17,7 @@ from adsil.frontend.library.linalg.elimination import substitute
 from adsil.frontend.library.primitives import Array, detached
 from adsil.frontend.library.scipy.options import require_option
 from adsil.frontend.library.scipy.stand_ins import adopts, left_to_python, python_call
+from adsil.frontend.library.scipy.stats.univariate import Frozen
 
 _Normal, _Student = type(stats.multivariate_normal), type(stats.multivariate_t)
 _Dirichlet, _Multinomial = type(stats.dirichlet), type(stats.multinomial)
@@ -167,6 +168,20 @@ def multinomial_logpmf(self: Any, x: Array, n: Array, p: Array) -> Array:
 @replaces(_Multinomial.pmf)
 def multinomial_pmf(self: Any, x: Array, n: Array, p: Array) -> Array:
     return np.exp(multinomial_logpmf(self, x, n, p))
+
+
+@replaces(_Student.__call__, _Dirichlet.__call__, _Multinomial.__call__)
+def _with_parameters(self: Any, *args: Array, **kwds: Array) -> Frozen:
+    return Frozen(self, args, kwds)
+
+
+def _adopter(distribution: Any, *names: str) -> Any:
+    return lambda real: Frozen(distribution, tuple([getattr(real, name) for name in names]), {})
+
+
+adopts(Frozen, type(stats.dirichlet([1, 1])))(_adopter(stats.dirichlet, "alpha"))
+adopts(Frozen, type(stats.multinomial(1, [1])))(_adopter(stats.multinomial, "n", "p"))
+adopts(Frozen, type(stats.multivariate_t()))(_adopter(stats.multivariate_t, "loc", "shape", "df"))
 
 
 @replaces(stats.entropy)

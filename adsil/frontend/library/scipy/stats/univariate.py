@@ -177,7 +177,7 @@ class Frozen:
         self.dist, self.args, self.kwds = dist, args, kwds
 
     def __adsil_original__(self) -> Any:
-        return python_call(Continuous.freeze, self.dist, *self.args, **self.kwds)
+        return python_call(type(self.dist).__call__, self.dist, *self.args, **self.kwds)
 
 
 def _with_parameters(name: str) -> Callable[..., Array]:
