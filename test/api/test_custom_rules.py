@@ -35,6 +35,10 @@ def softplus(x):
 softplus.defvjp(lambda x: (softplus(x), x), lambda x, g: (g / (1 + np.exp(-x)),))
 
 
+kelvin = adsil.custom_vjp(lambda x: special.ber(x))
+kelvin.defvjp(lambda x: (kelvin(x), x), lambda x, g: (g * special.berp(x),))
+
+
 @adsil.custom_vjp
 def bessel(order, x):
     return special.jv(order, x)
@@ -97,6 +101,8 @@ def test_a_rule_may_call_its_function_on_other_arguments():
 
 
 def test_scipy_runs_in_python():
+    assert adsil.grad(kelvin)(2.0) == pytest.approx(special.berp(2.0))
+
     def f(x):
         total = 0.0
         for order in range(3):
@@ -293,7 +299,7 @@ def doubles(x):
             lambda: adsil.jacfwd(with_jvp(np.abs, lambda p, t: (p[0], t[0][1:])))(X),
             r"tangent is of shape \(2,\), but should be \(3,\)",
         ),
-        (lambda: adsil.hessian(bessel, 1)(1, 2.0), "cannot differentiate a call back into Python"),
+        (lambda: adsil.hessian(kelvin)(2.0), "cannot differentiate a call back into Python"),
         (lambda: adsil.grad(closes_over)(2.0), "takes from a closure"),
         (lambda: adsil.grad(adsil.custom_vjp(math.sin))(1.0), "defvjp"),
         (lambda: adsil.grad(with_rule(abs, abs, min))(1.0), "must return a pair"),

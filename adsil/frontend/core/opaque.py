@@ -39,9 +39,8 @@ _TRANSPARENT = (
 _IMMUTABLE = """re.Pattern re.Match fractions.Fraction datetime.date datetime.time datetime.datetime
     datetime.timedelta datetime.timezone inspect.Signature inspect.Parameter numpy.finfo numpy.iinfo
     _struct.Struct dataclasses.Field"""
-_CHANGING = frozenset(
-    ["setitem", "delitem", "setattr", "iadd", "isub", "imul", "itruediv", "setdiag", "resize", "extend", "eliminate_zeros", "prune", "sum_duplicates", "sort_indices", "set_smoothing_factor"]
-)
+_CHANGING = """setitem delitem setattr iadd isub imul itruediv setdiag resize extend prune
+    eliminate_zeros sum_duplicates sort_indices set_smoothing_factor"""
 _HEAP_TYPE = 1 << 9
 
 
@@ -116,7 +115,7 @@ def in_python(
     may_raise: type[Exception] | None = None,
 ) -> PyValue:
     """`function(*args, **kwargs)`, run by Python: now if that is the same, or else on each call."""
-    if args and getattr(function, "__name__", "").strip("_") in _CHANGING:
+    if args and getattr(function, "__name__", "").strip("_") in _CHANGING.split():
         note_use(ctx, args[0], "changed")
     args = [as_original(ctx, value) for value in args]
     kwargs = {name: as_original(ctx, value) for name, value in kwargs.items()}
@@ -124,7 +123,7 @@ def in_python(
 
 
 def note_use(ctx: Context, thing: PyValue, use: str) -> None:
-    """Compiled code reads an outer object's arrays as the call starts, so Python must leave them."""
+    """Compiled code reads an outer object's arrays as the call starts, so they may not change."""
     if not isinstance(thing, Staged) and _uses(ctx).setdefault(id(thing), (use, thing))[0] != use:
         message = f"this {type(thing).__name__} is both changed and used in compiled code"
         raise Refusal(message, "change it outside the function, or work on a copy of it")

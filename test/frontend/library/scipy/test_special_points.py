@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 import adsil
 
 KNOTS = np.array([0.0, 1.0, 2.5, 3.0, 4.0])
+MATRIX = sparse.csr_array(np.eye(2))
 
 
 @pytest.fixture(autouse=True)
@@ -120,6 +121,20 @@ def test_objects_reach_python_as_scipy_s_own():
     assert normal.stats() == (-1.0, 4.0)
 
 
+class Declining:
+    def __add__(self, other):
+        return NotImplemented
+
+
+class Accepting:
+    def __radd__(self, other):
+        return 3.0
+
+
+def test_an_operator_that_declines_leaves_it_to_the_other_operand():
+    assert adsil.grad(lambda x: x * (Declining() + Accepting()))(1.0) == 3.0
+
+
 def smoothed(x):
     return interpolate.UnivariateSpline(KNOTS, x * KNOTS, s=1.0)(2.0)
 
@@ -132,7 +147,11 @@ def imaginary_root(x):
     return np.sum(np.abs(linalg.sqrtm(-x * np.eye(2))))
 
 
-@pytest.mark.parametrize("f", [smoothed, crossing, imaginary_root])
+def changed_in_python(x):
+    return MATRIX.setdiag(3.0) or (MATRIX @ np.full(2, x))[0]
+
+
+@pytest.mark.parametrize("f", [smoothed, crossing, imaginary_root, changed_in_python])
 def test_the_rest_is_refused_at_its_line(f):
     line = f.__code__.co_firstlineno + 1
     with pytest.raises(adsil.CompileError, match=rf"test_special_points.py:{line}:\d+: error"):
