@@ -27,6 +27,7 @@ NAMES = ALIASES | {
     "HEIGHTS": HEIGHTS,
     "PRIOR": stats.lognorm(0.8, scale=2.0),
     "COUNTS": stats.poisson(2.5),
+    "DIE": stats.rv_discrete(values=([0.5, 2.0], [0.3, 0.7])),
     "CLOUD": stats.multivariate_normal([0.1, 0.2, 0.3], np.eye(3) + 0.2),
     "CUBIC": interpolate.CubicSpline(KNOTS, HEIGHTS),
     "PCHIP": interpolate.PchipInterpolator(KNOTS, _TABLE, axis=1),

@@ -83,9 +83,9 @@ def no_derivative(
     objects = [name_of(python_type(value)) for value in args if is_opaque(value)]
     if objects and getattr(function, "__module__", None) in _OPERATOR_MODULES:
         name = f"this use of a {objects[0]}"
-    elif objects and is_opaque(args[0]) and "._" in name and hasattr(function, "__qualname__"):
-        owner, _, method = function.__qualname__.rpartition(".")  # which may be a private base
-        name = f"{objects[0]}.{method}" if owner.startswith("_") else name
+    elif objects and is_opaque(args[0]) and type(function) is FunctionType:
+        owner, _, method = function.__qualname__.rpartition(".")  # a base that users never name
+        name = f"{objects[0]}.{method}" if owner and package_of(function) == "scipy" else name
     cause = "it runs in Python"
     if why is not None and type(why) is not Unsupported:
         cause = why.message

@@ -16,15 +16,52 @@ import numpy as np
 from scipy import special as sc
 from scipy import stats
 
-from adsil.frontend.core.registry import ENTRIES, compiled_first, replaces, takes_arrays
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.opaque import Request, python_caller
+from adsil.frontend.core.registry import ENTRIES, compiled_first, primitive, replaces, takes_arrays
+from adsil.frontend.core.values import PyValue, python_type
 from adsil.frontend.library.primitives import Array, detached
 from adsil.frontend.library.scipy.special.slopes import beta_density
+from adsil.frontend.python.objects.unsupported import Unsupported
 
 _CONTINUOUS, _DISCRETE = (sys.modules[type(d).__module__] for d in (stats.norm, stats.poisson))
 _FORMULAS = """_pdf _logpdf _cdf _logcdf _sf _logsf _ppf _isf _pmf _logpmf _stats _entropy _munp
     _argcheck _get_support _support_mask _open_support_mask _nonzero _loglogcdf"""
 _HELPERS = """_norm_pdf _norm_logpdf _norm_cdf _norm_logcdf _norm_ppf _norm_sf _norm_logsf _norm_isf
     _lognorm_logpdf _isintegral"""
+
+
+# The formulas of these take numbers too, and anything that broadcasts.
+_ELEMENTWISE = """norm lognorm gamma beta t chi2 f expon uniform weibull_min cauchy laplace logistic
+    gumbel_r genextreme genpareto pareto rayleigh invgamma halfnorm halfcauchy truncnorm skewnorm
+    triang vonmises invgauss rice poisson binom nbinom bernoulli geom betabinom"""
+_TABULATED = type(stats.rv_discrete(values=([0], [1])))
+_TAKE_NUMBERS = tuple(type(getattr(stats, name)) for name in _ELEMENTWISE.split())
+
+
+@primitive
+def compiled(ctx: Context, distribution: PyValue, name: str, *args: PyValue, **kwds: Any) -> Any:
+    """Call a formula. If any of it would run in Python, the whole public method had better."""
+    caller = python_caller(ctx)
+    if python_type(distribution) is _TABULATED:  # whose values need not be whole
+        raise Unsupported("cannot compile this method: the distribution is given as a table")
+
+    def only_attributes(ctx: Context, request: Request) -> PyValue:
+        if request.function is not getattr:
+            raise Unsupported("cannot compile this method: adsil does not support it")
+        return caller(ctx, request)
+
+    with python_caller.replaced(ctx, only_attributes):
+        return ctx.call(ctx.getattr(distribution, name), args, kwds)
+
+
+def evaluated(distribution: Any, name: str, *args: Array) -> Array:
+    """A formula at each point. SciPy gives them vectors, on which some rely."""
+    if type(distribution) in _TAKE_NUMBERS:
+        return compiled(distribution, name, *args)
+    spread = np.broadcast_arrays(*args)
+    values = compiled(distribution, name, *[a.flatten() for a in spread])
+    return np.broadcast_to(values, spread[0].size).reshape(spread[0].shape)
 
 
 def _in_place_of(home: Any, name: str) -> Callable[[Any], Any]:

@@ -13,7 +13,7 @@ from adsil.frontend.core.registry import compiled_first, replaces
 from adsil.frontend.library.axes import floats
 from adsil.frontend.library.primitives import Array, at_compile_time, detached
 from adsil.frontend.library.scipy.stand_ins import adopts, left_to_python, python_call
-from adsil.frontend.library.scipy.stats import formulas  # noqa: F401
+from adsil.frontend.library.scipy.stats.formulas import compiled, evaluated
 
 Continuous, Discrete = stats.rv_continuous, stats.rv_discrete
 
@@ -66,7 +66,7 @@ def _is_supported(distribution: Any, z: Array, shapes: tuple[Array, ...]) -> Arr
 def pdf(self: Any, x: Array, *args: Array, **kwds: Array) -> Array:
     p = _Parameters(self, args, kwds)
     z = p.standard(x)
-    density = self._pdf(z, *p.shapes) / p.scale
+    density = evaluated(self, "_pdf", z, *p.shapes) / p.scale
     return p.checked(np.where(_is_supported(self, z, p.shapes), density, 0.0), z)
 
 
@@ -74,7 +74,7 @@ def pdf(self: Any, x: Array, *args: Array, **kwds: Array) -> Array:
 def logpdf(self: Any, x: Array, *args: Array, **kwds: Array) -> Array:
     p = _Parameters(self, args, kwds)
     z = p.standard(x)
-    density = self._logpdf(z, *p.shapes) - np.log(p.scale)
+    density = evaluated(self, "_logpdf", z, *p.shapes) - np.log(p.scale)
     return p.checked(np.where(_is_supported(self, z, p.shapes), density, -math.inf), z)
 
 
@@ -84,7 +84,7 @@ def _mass(formula: str, outside: float) -> Callable[..., Array]:
         z = p.standard(k)
         at = detached(z)
         is_inside = (at >= p.low) & (at <= p.high) & (np.floor(at) == at)
-        return p.checked(np.where(is_inside, getattr(self, formula)(at, *p.shapes), outside), z)
+        return p.checked(np.where(is_inside, evaluated(self, formula, at, *p.shapes), outside), z)
 
     return mass
 
@@ -93,13 +93,13 @@ def _cumulative(formula: str, below: float, above: float) -> tuple[Any, Any]:
     def continuous(self: Any, x: Array, *args: Array, **kwds: Array) -> Array:
         p = _Parameters(self, args, kwds)
         z = p.standard(x)
-        inside = getattr(self, formula)(z, *p.shapes)
+        inside = evaluated(self, formula, z, *p.shapes)
         return p.checked(np.where(z <= p.low, below, np.where(z >= p.high, above, inside)), z)
 
     def discrete(self: Any, k: Array, *args: Array, **kwds: Array) -> Array:
         p = _Parameters(self, args, kwds)
         z = detached(p.standard(k))
-        inside = getattr(self, formula)(z, *p.shapes)
+        inside = evaluated(self, formula, z, *p.shapes)
         return p.checked(np.where(z < p.low, below, np.where(z >= p.high, above, inside)), z)
 
     return continuous, discrete
@@ -110,7 +110,7 @@ def _quantile(formula: str, is_rising: bool) -> Callable[..., Array]:
         p, q = _Parameters(self, args, kwds), floats(q)
         first, last = (p.low, p.high) if is_rising else (p.high, p.low)
         at = detached(q)
-        inside = np.where((at > 0.0) & (at < 1.0), getattr(self, formula)(q, *p.shapes), math.nan)
+        inside = np.where((at > 0.0) & (at < 1.0), evaluated(self, formula, q, *p.shapes), math.nan)
         return p.checked(p.placed(np.where(at == 0.0, first, np.where(at == 1.0, last, inside))))
 
     return quantile
@@ -129,10 +129,12 @@ for _name, _ends in _ENDS.items():
 def _moments(distribution: Any, p: _Parameters) -> tuple[Array, Array]:
     """The standard distribution's mean and variance."""
     options = {"moments": "mv"} if distribution._stats_has_moments else {}
-    mean, variance, _, _ = distribution._stats(*p.shapes, **options)
+    mean, variance, _, _ = compiled(distribution, "_stats", *p.shapes, **options)
     if mean is None:
-        mean = distribution._munp(1, *p.shapes)
-    return mean, distribution._munp(2, *p.shapes) - mean**2 if variance is None else variance
+        mean = compiled(distribution, "_munp", 1, *p.shapes)
+    if variance is None:
+        variance = compiled(distribution, "_munp", 2, *p.shapes) - mean**2
+    return mean, variance
 
 
 @_method("mean", Continuous)
@@ -160,7 +162,8 @@ def median(self: Any, *args: Array, **kwds: Array) -> Array:
 @_method("entropy", Continuous)
 def entropy(self: Any, *args: Array, **kwds: Array) -> Array:
     p = _Parameters(self, args, kwds)
-    return p.checked(self._entropy(*p.shapes) + np.log(p.scale) + np.zeros(np.shape(p.loc)))
+    standard = compiled(self, "_entropy", *p.shapes)
+    return p.checked(standard + np.log(p.scale) + np.zeros(np.shape(p.loc)))
 
 
 @_method("interval", Continuous)
