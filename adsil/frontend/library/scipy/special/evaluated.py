@@ -44,10 +44,13 @@ def _is_literal(ctx: Context, value: PyValue) -> bool:
 
 
 @cache
-def _built(name: str, orders: tuple[int, ...], varies: tuple[bool, ...], most: int) -> Routine:
+def _built(
+    name: str, orders: tuple[int, ...], varies: tuple[bool, ...], most: int, is_zero: bool = False
+) -> Routine:
     """A partial derivative, as a function of four arguments of which the last may be padding.
 
-    Rules are staged with their routine, so the chain of them ends at the order `most`.
+    Rules are staged with their routine, so the chain of them ends at the order `most`. With
+    `is_zero` it has the function's slopes, but the value 0.
     """
     count = len(orders)
     formulas = (None,) * count if any(orders) else TABLE[name].slopes
@@ -55,6 +58,8 @@ def _built(name: str, orders: tuple[int, ...], varies: tuple[bool, ...], most: i
     varying = tuple(k for k in range(count) if varies[k])
 
     def special(a: Array, b: Array, c: Array, d: Array) -> Results:
+        if is_zero:
+            return (-np.zeros_like(a)[()],)
         return _in_scipy(name, orders, *(a, b, c, d)[:count])  # type: ignore[no-any-return]
 
     def times_slope(change: Array, k: int, y: Array, args: Results) -> Array:
@@ -94,6 +99,22 @@ def _routine(ctx: Context, name: str, orders: tuple[int, ...], varies: tuple[boo
     return _built(name, orders, varies, max(derivative_order(ctx), 1))
 
 
+@primitive
+def _shared_out(ctx: Context, name: str, varies: tuple[bool, ...]) -> tuple[Routine, Any]:
+    """The function's routine, and one for each slope that it leaves out, with its argument.
+
+    A rule finds every slope, and differences are slow. So for a first derivative each such slope
+    has a routine to itself, which costs nothing if its argument is not differentiated.
+    """
+    places, orders = range(len(varies)), (0,) * len(varies)
+    if derivative_order(ctx) != 1:
+        return _routine(ctx, name, orders, varies), ()
+    slow = [k for k in places if varies[k] and TABLE[name].slopes[k] is None]
+    carriers = [(k, _built(name, orders, tuple(j == k for j in places), 1, True)) for k in slow]
+    quick = tuple(varies[k] and k not in slow for k in places)
+    return _built(name, orders, quick, 1), tuple(carriers)
+
+
 @at_compile_time
 def _folded(name: str, *args: float) -> Array:
     return np.float64(Partial(name, (0,) * len(args))(*map(float, args))[0])
@@ -106,7 +127,11 @@ def evaluate(name: str, *args: Array) -> Array:
     varies = tuple([not _is_literal(a) and np.asarray(a).dtype.kind == "f" for a in args])
     spread = [a.copy()[()] for a in np.broadcast_arrays(*[floats(a) for a in args])]
     padding = (0.0,) * (_MOST_ARGUMENTS - len(args))
-    return _routine(name, (0,) * len(args), varies)(*spread, *padding)[0]
+    main, carriers = _shared_out(name, varies)
+    y = main(*spread, *padding)[0]
+    for k, carrier in carriers:
+        y = y + carrier(*[a if j == k else detached(a) for j, a in enumerate(spread)], *padding)[0]
+    return y
 
 
 @at_compile_time

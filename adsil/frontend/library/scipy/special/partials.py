@@ -30,9 +30,12 @@ class Partial:
     orders: tuple[int, ...]
 
     def __call__(self, *args: Array) -> tuple[Array]:
-        with np.errstate(all="ignore"):
-            result = self._derivative(args) if any(self.orders) else TABLE[self.name].value(*args)
-        return (np.asarray(result, float) if np.ndim(args[0]) else float(result),)
+        if any(self.orders):
+            with np.errstate(all="ignore"):
+                result = self._derivative(args)
+        else:
+            result = TABLE[self.name].value(*args)
+        return (float(result) if isinstance(args[0], float) else np.asarray(result, float),)
 
     def _derivative(self, args: tuple[Array, ...]) -> Array:
         value, slopes, complement = TABLE[self.name]
