@@ -14,8 +14,8 @@ from adsil.api.slopes import answers
 from adsil.api.slopes.differences import checked
 from adsil.api.slopes.guided import Guided, guided
 from adsil.api.slopes.notes import MOST_NOTED, OneSide, remedied
-from adsil.api.slopes.probe import Probe
-from adsil.api.slopes.sides import past_close_decisions
+from adsil.api.slopes.probe import Probe, Unanswered
+from adsil.api.slopes.sides import on_one_side, past_close_decisions
 from adsil.ir.errors import DerivativeError
 from adsil.passes.autodiff.slopes.sites import MARK, ONE_SIDE, REPLAY
 
@@ -45,9 +45,13 @@ class Remedy:
         with np.errstate(all="ignore"):
             replay = answers.Replay(start, stop) if stop else None
             probe = Probe(self._guided, given, doubts >= 1, replay)
-            slope, is_sure = past_close_decisions(probe)
-            if doubts >= 1 or probe.doubted or not is_sure:
-                slope = checked(probe, slope)
+            try:
+                slope, is_sure = past_close_decisions(probe)
+                if doubts >= 1 or probe.doubted or not is_sure:
+                    slope = checked(probe, slope)
+            except Unanswered:
+                found = None if doubts >= 1 else on_one_side(probe)
+                slope = probe.refuse_to_ask() if found is None else found
             notes = remedied.get()
             if notes is not None and not np.allclose(slope, probe.path, 1e-9, 0, equal_nan=True):
                 notes += [self._guided.diagnostic(n, "", "") for n in probe.blamed[:MOST_NOTED]]

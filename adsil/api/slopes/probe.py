@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NoReturn
 
@@ -35,6 +36,10 @@ _UNANSWERED = (
     "the effects of a call into Python"
 )
 _OUTSIDE = "make that call outside and pass its result in, or test adsil.stop_gradient(x)"
+
+
+class Unanswered(Exception):
+    """A run has asked Python something that the call itself did not."""
 
 
 class Run:
@@ -82,9 +87,10 @@ class Probe:
         self.changed_sites: dict[int, None] = {}
         self._replay = replay
         if replay:  # the log may have overflowed, or hold the answers of other lanes
-            self.run_freely(self.point)
-            if not (replay.is_whole and replay.is_spent()):
-                self.refuse(_UNANSWERED, _OUTSIDE)
+            with suppress(Unanswered):
+                self.run_freely(self.point)
+            if replay.starved or not (replay.is_whole and replay.is_spent()):
+                self.refuse_to_ask()
 
     @property
     def blamed(self) -> list[int]:
@@ -145,6 +151,9 @@ class Probe:
         site = next(iter(self.blamed), 0)
         raise DerivativeError.at(self._guided.diagnostic(site, message, help))
 
+    def refuse_to_ask(self) -> NoReturn:
+        self.refuse(_UNANSWERED, _OUTSIDE)
+
     def _refuel(self, nudged: Vector) -> bool:
         """Allow a few times the iterations that the function takes there, if that is more."""
         _, spent = self._attempt(nudged, nudged, (False, False, 1.0, 0.0), _TANK)
@@ -188,7 +197,7 @@ class Probe:
                 raise
             if self._replay and self._replay.starved and log[FUEL] > 0:
                 self.changed_sites = dict.fromkeys(np.flatnonzero(log[FIRST_SITE:]).tolist())
-                self.refuse(_UNANSWERED, _OUTSIDE)
+                raise Unanswered from None
             return None, fuel - log[FUEL]
         count = 1 if self.is_reverse else layout.outputs
         parts = results[:count], results[count : 2 * count], results[2 * count :]

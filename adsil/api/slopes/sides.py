@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adsil.api.slopes.limits import Finding, Ray, is_near, limit
-from adsil.api.slopes.probe import Mask, Probe, Run, Vector
+from adsil.api.slopes.probe import Mask, Probe, Run, Unanswered, Vector
 
 _STEPS = (1e-6, 1e-3, 3e-2)  # a tie is best broken by a small one, and a band needs a large one
 _SHORTER_STEPS = (1e-9, 1e-12)  # for a point that is very near the edge of a domain
@@ -33,6 +33,34 @@ def past_close_decisions(probe: Probe) -> tuple[Vector, bool]:
         slope = np.where(chosen if probe.is_reverse else found.is_broken, part.slope, slope)
         is_sure &= part.is_sure
     return slope, is_sure
+
+
+def on_one_side(probe: Probe) -> Vector | None:
+    """The slope on a side that needs no new answer from Python, if only ties lie in the way.
+
+    Wherever there is a derivative, any side has it. Where there is none, this is as good as any.
+    """
+    generic, step = probe.generic() * probe.scale(probe.point), _first_step(probe)
+    for direction in (-np.abs(generic), np.abs(generic), generic, -generic):
+        ray = Ray(probe.point, probe.value, probe.path, direction, slack=_tie_slack(probe))
+        try:
+            run = probe.run(ray.point, ray.at(step), step)
+        except Unanswered:
+            continue
+        if run is None or run.is_lost or run.inside or not np.isfinite(run.slope).all():
+            continue
+        if not (run.changed("decision", 1.0) or run.changed("convergence") or run.changed("cone")):
+            is_level = ray.is_level(run.value, np.abs(run.twin - run.value) / step, probe.epsilon)
+            return np.where(is_level, run.slope, probe.path)
+    return None
+
+
+def _first_step(probe: Probe) -> float:
+    return max(_STEPS[0], probe.epsilon * 1e3)
+
+
+def _tie_slack(probe: Probe) -> float:
+    return min(probe.epsilon * 1e7, 1e-5)
 
 
 def _parts(probe: Probe) -> Iterator[Mask]:
@@ -113,7 +141,7 @@ class _Sides:
     def _scout(self) -> _Scouted | None:
         """The shortest step that leaves as many bands as any does, and moves as many ties."""
         best = None
-        for step in (max(_STEPS[0], self._probe.epsilon * 1e3), *_STEPS[1:]):
+        for step in (_first_step(self._probe), *_STEPS[1:]):
             if (run := self._run(step)) is None:
                 break
             # A loop's extra iterations shrink the error in its derivative from the step's size.
@@ -135,7 +163,7 @@ class _Sides:
         is_cone = any(run.changed("cone") for run in runs)
         if not (is_banded or is_iterated or is_cone or any(r.changed("decision") for r in runs)):
             return ray.unchanged()
-        slack = 1e-2 if is_iterated else 1e-3 if is_banded else min(probe.epsilon * 1e7, 1e-5)
+        slack = 1e-2 if is_iterated else 1e-3 if is_banded else _tie_slack(probe)
         ray = ray._replace(slack=max(ray.slack, slack), is_iterated=is_iterated)
         jumps = np.zeros(len(ray.value), bool)
         for run in runs:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container, Mapping
+from functools import reduce
 
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loop
@@ -19,7 +20,7 @@ from adsil.ir.types import F64
 from adsil.passes.autodiff.slopes import decisions
 from adsil.passes.autodiff.slopes.convergence import Test, convergence_tests, was_gradual
 from adsil.passes.autodiff.slopes.decisions import Reader
-from adsil.passes.autodiff.slopes.dependence import Dependence, entered, reach
+from adsil.passes.autodiff.slopes.dependence import Dependence, Node, entered, reach
 from adsil.passes.autodiff.slopes.formulas import (
     FALSE,
     TRUE,
@@ -27,6 +28,7 @@ from adsil.passes.autodiff.slopes.formulas import (
     both,
     choose,
     detached,
+    either,
     larger,
     load,
     negated,
@@ -37,6 +39,7 @@ from adsil.passes.autodiff.slopes.pinned import Pins
 from adsil.passes.autodiff.terms import Term
 
 COUNTS = (F64, F64)  # of close decisions, and of doubtful searches
+_LONGEST_FORMULA = 12  # operations
 _UNSEEN = -1.0  # in place of an error's size
 
 
@@ -78,7 +81,7 @@ class Alarm:
     def install(self) -> None:
         for function in self._dependence.functions:
             if function.name in self._counting:
-                counter = _Counter(function, self._dependence, self._pins[function])
+                counter = _Counter(function, self._dependence, self._pins[function], self._kinked)
                 counter.count(self._watched, self._counting)
 
     def _needs_watch(self, decision: Instruction) -> bool:
@@ -108,8 +111,11 @@ def _reader(builder: Builder) -> Reader:
 
 
 class _Counter:
-    def __init__(self, function: Function, dependence: Dependence, pins: Pins) -> None:
+    def __init__(
+        self, function: Function, dependence: Dependence, pins: Pins, kinked: Container[Node]
+    ) -> None:
         self._function, self._dependence, self._pins = function, dependence, pins
+        self._kinked = kinked
         self._editor = Editor(function)
         self._counts = [self._editor.variable(const(0.0)) for _ in COUNTS]
 
@@ -168,6 +174,8 @@ class _Counter:
             is_close = read(tested).compare("ne", read(tested))
         elif band is None:
             is_close = decisions.is_tied(decision, read)
+            if inner := self._kinks_within(decision):  # as in `clip`, where only one is ever tied
+                is_close &= reduce(either, (decisions.is_tied(kink, read) for kink in inner))
         elif decision.op is not ops.cmp:  # a floor under what has all but vanished is no shortcut
             is_close = read(band.subject).compare("eq", 0.0)
         elif band.gauges:
@@ -179,6 +187,18 @@ class _Counter:
             self._add(0, choose(is_close, 1.0, 0.0), rare=True)
         else:
             self._add(0, choose(both(is_close, is_free), 1.0, 0.0))
+
+    def _kinks_within(self, kink: Instruction) -> list[Instruction]:
+        """Those that feed a kink, if all lie in a short formula. One must be tied to matter."""
+        if not _is_kink(kink, self._dependence):
+            return []
+        formula = [kink]
+        for instruction in formula:
+            for made in (v.definition for v in instruction.operands if v in self._kinked):
+                if made is None or not made.op.is_pure or len(formula) > _LONGEST_FORMULA:
+                    return []
+                formula += [] if made in formula else [made]
+        return [i for i in formula[1:] if decisions.may_decide(i) and _is_kink(i, self._dependence)]
 
     def _watch_running(self, comparison: Instruction, loop: Loop, best: Value) -> None:
         """Only a tie for the first place matters."""

@@ -124,7 +124,13 @@ def pooled(gain, values):
     return np.max(gain * values) + disguises.bisection(gain)
 
 
-@pytest.mark.parametrize(("f", "gain"), [(reservoir, 1.1), (orbits, 1e-4), (pooled, 0.7)])
+def clipped(gain, values):
+    return np.sum(np.clip(gain * values, 0.0, 3.0))
+
+
+@pytest.mark.parametrize(
+    ("f", "gain"), [(reservoir, 1.1), (orbits, 1e-4), (pooled, 0.7), (clipped, 1.0)]
+)
 def test_ordinary_calls_need_no_remedy(f, gain, monkeypatch):
     monkeypatch.setattr(Remedy, "__call__", lambda *_: pytest.fail("the remedy ran"))
     data = np.array([0.0, 0.0, 4.0, 0.0, 0.0, 0.0, 3.0, 0.0])

@@ -71,6 +71,21 @@ def test_an_arm_that_would_need_another_answer_is_refused():
     assert "if x == 0.0" in str(caught.value)
 
 
+def test_a_kink_whose_other_arm_would_need_another_answer_gets_one_side():
+    rng = np.random.default_rng(5)
+
+    def noisy(x):
+        total = disguises.skipped_zero(x[0])
+        for value in x[1:]:
+            if value > 0.0:
+                total += rng.normal() * value
+        return total
+
+    draws = np.random.default_rng(5).normal(size=2)
+    assert_allclose(adsil.grad(noisy)(np.array([0.0, 0, 0, 2, 0, 0])), [1, 0, 0, draws[0], 0, 0])
+    assert rng.normal() == draws[1]
+
+
 def test_an_argument_is_written_once():
     def bump(x, count):
         count[0] += 1.0
