@@ -75,7 +75,9 @@ class Heap:
             self._fields[id(thing)] = self.ctx.module.new_field(), thing
         return self._fields[id(thing)][0]
 
-    def load(self, layout: Layout, tape: Value, start: Value, offset: int = 0) -> PyValue:
+    def load(
+        self, layout: Layout, tape: Value, start: Value, offset: int = 0, **marks: object
+    ) -> PyValue:
         ctx, layout = self.ctx, layout.leader
         self.rely_on(layout, "aval")
         if self._is_poisoned(layout):
@@ -83,7 +85,9 @@ class Heap:
         if layout.aval is None:
             throw(ctx, IndexError, "list index out of range")  # nothing is ever put there
         parts = [
-            ctx.builder.op(ops.get, tape, start, type=type, **self.address(layout, offset + k))
+            ctx.builder.op(
+                ops.get, tape, start, type=type, **self.address(layout, offset + k), **marks
+            )
             for k, type in enumerate(abstract.types_of(layout.aval))
         ]
         return usable(ctx, abstract.rebuild(ctx, layout.aval, iter(parts)))

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
-from adsil.ir.ops.attributes import FLAG, INTEGER, TYPE, VARIABLE, flags, one_of
+from adsil.ir.ops.attributes import FLAG, INTEGER, INTEGER_LIST, TYPE, VARIABLE, flags, one_of
 from adsil.ir.ops.table import Attrs, Op, Typed, fixed, require, require_axis
 from adsil.ir.types import F64, I1, I64, SCALARS, TAPE, Type, array_type
 
@@ -122,7 +122,8 @@ def view_parts(operands: Sequence[_V]) -> ViewParts[_V]:
 
 _matrix = array_type(F64, 2)
 _inactive = partial(Op, differentiable=False)
-_SLOT = {"field": INTEGER, "offset": INTEGER}  # where an access to a tape goes
+# Where an access to a tape goes.
+_SLOT = {"field": INTEGER, "offset": INTEGER, "item": INTEGER_LIST}
 
 alloc_array = _inactive(
     "alloc_array",

@@ -12,6 +12,7 @@ narrowing    notices searches of any other form as they run
 alarm        counts the close decisions as the function runs
 watch        all of the above, in order
 lanes        joins the lanes of a mapped axis that the function uses
+lists        takes along the lists that it reads through a closure
 guards       calls the remedy if the alarm rings
 
 Only in the remedy, which `adsil.api.slopes` compiles when it is first called:

@@ -1,9 +1,8 @@
 """Wraps a derivative of a watched function, so that its remedy runs whenever the alarm rings.
 
 The remedy is a pure callback that carries its own subject. It takes the count of doubtful searches,
-two marks in the log of Python's answers, the arguments as they were on entry,
- the differentiated results, the seeds and the path's
-derivatives, and gives the function's derivatives.
+two marks in the log of Python's answers, the arguments as they were on entry, the differentiated
+results, the seeds and the path's derivatives, and gives the function's derivatives.
 """
 
 from __future__ import annotations
@@ -11,6 +10,7 @@ from __future__ import annotations
 import hashlib
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import compress
 
 from adsil.ir import ops
@@ -21,13 +21,15 @@ from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Edge, Function, Module, Value, const, unset
 from adsil.ir.types import I64
 from adsil.passes.autodiff.activity import Request
-from adsil.passes.autodiff.slopes import lanes
+from adsil.passes.autodiff.slopes import lanes, lists
 from adsil.passes.autodiff.slopes.alarm import COUNTS
 from adsil.passes.autodiff.slopes.formulas import choose, detached, size
 from adsil.passes.autodiff.slopes.sites import MARK
 from adsil.passes.autodiff.slopes.subject import is_replayed
 from adsil.passes.autodiff.slopes.watch import Slope, Watched, watch
 from adsil.passes.autodiff.terms import Term
+
+_Pack = Callable[[Value, lists.Contents], list[Value]]
 
 
 def guarded(
@@ -49,6 +51,7 @@ class Guard:
         self._arity = len(watched.function.params)
         self._count = len(watched.function.result_types) - len(COUNTS)
         self._written = written_parameters(module, watched.function)
+        self._lists = lists.contents_of(module, watched.function) or {}
 
     def gradient(self, derived: Function) -> Function:
         return self._at_once(derived, "reverse", [const(1.0, derived.result_types[0])])
@@ -61,12 +64,19 @@ class Guard:
         builder = wrapper(self._module, forward, "guarded", forward.params)
         args, on_entry = self._arguments(builder)
         results, counts, (inner,), marks = self._call(builder, forward, args)
-        wanted = [*marks, *on_entry, *self._outputs(results)] if self._watched.subject else []
+
+        def wanted(pack: _Pack) -> list[Value]:
+            if not self._watched.subject:
+                return []
+            return [*marks, *self._plain(on_entry, pack), *self._outputs(results)]
+
+        pack = partial(lists.packed, self._module, builder)
+        blank = wanted(lambda *_: list(map(unset, lists.VECTORS)))
         copies = _if(
             builder,
             _rings(builder, counts),
-            lambda: [_copied(builder, value) for value in wanted],
-            [unset(v.type) if v.type.is_array else v for v in wanted],
+            lambda: [_copied(builder, value) for value in wanted(pack)],
+            [unset(v.type) if v.type.is_array else v for v in blank],
         )
         kept = [inner, *counts, *copies]
         slots = [{"field": self._module.new_field(), "offset": n} for n in range(len(kept))]
@@ -96,9 +106,20 @@ class Guard:
         args, on_entry = self._arguments(builder)
         tangents = builder.function.params[self._arity :]
         results, counts, path, marks = self._call(builder, derived, [*args, *tangents])
-        given = [*marks, *on_entry, *self._outputs(results), *seeds, *tangents]
-        slopes = self._remedied(builder, mode, counts, lambda: given, path)
-        return finish(builder, [*results, *slopes])
+
+        def given() -> list[Value]:
+            plain = self._plain(on_entry, partial(lists.packed, self._module, builder))
+            return [*marks, *plain, *self._outputs(results), *seeds, *tangents]
+
+        return finish(builder, [*results, *self._remedied(builder, mode, counts, given, path)])
+
+    def _plain(self, args: Sequence[Value], pack: _Pack) -> list[Value]:
+        """The arguments as the subject takes them."""
+        plain = list(args)
+        for n, contents in self._lists.items():
+            plain[n], integers = pack(args[n], contents)
+            plain.append(integers)
+        return plain
 
     def _arguments(self, builder: Builder) -> tuple[list[Value], list[Value]]:
         """What to pass, and what will still hold the same numbers after the call."""

@@ -16,7 +16,7 @@ from adsil.ir.build.clone import clone_function
 from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Function, Instruction, Module, Symbol, Value, const
 from adsil.ir.printer import print_module
-from adsil.ir.types import TAPE
+from adsil.passes.autodiff.slopes import lists
 from adsil.passes.autodiff.slopes.dependence import functions_entered, is_unfinished
 from adsil.passes.autodiff.slopes.sites import MARK, REPLAY
 
@@ -26,8 +26,8 @@ _UNWANTED = {"variable", "subject"}  # attributes
 
 def obstacle(module: Module, root: Function) -> str:
     """Why the function cannot be run again by itself, if it cannot."""
-    if any(param.type is TAPE for param in root.params):
-        return "it uses a list or a pullback that was made outside it"
+    if lists.contents_of(module, root) is None:
+        return "it changes a list, or uses a pullback or an object, that was made outside it"
     code = (i for function in module.reachable([root.name]) for i in function.instructions())
     if any(_has_effects(instruction) and _may_write(instruction) for instruction in code):
         return "it calls Python code that may write to its arrays"
@@ -39,14 +39,24 @@ def is_replayed(subject: str) -> bool:
 
 
 def subject_text(module: Module, root: Function, outputs: Sequence[int]) -> str:
-    """A module whose last function is the subject."""
+    """A module whose last function is the subject. A list's integers follow all the arguments."""
     alone = Module()
     # A function with a rule stands for a formula, so it is simply evaluated at other points too.
     replayed = set(functions_entered(module, root))
     for function in module.reachable([root.name]):
         _quieten(alone.add(clone_function(function)), function in replayed)
-    builder = wrapper(alone, root, "subject", root.params)
-    results = builder.call(root, builder.function.params)
+    tapes = lists.contents_of(module, root) or {}
+    floats, integers = lists.VECTORS
+    params = [Value(floats) if n in tapes else param for n, param in enumerate(root.params)]
+    params += [Value(integers) for _ in tapes]
+    builder = wrapper(alone, root, "subject", params if tapes else root.params)
+    args, extra = (
+        builder.function.params[: len(root.params)],
+        builder.function.params[len(root.params) :],
+    )
+    for (n, contents), vector in zip(tapes.items(), extra, strict=True):
+        args[n] = lists.unpacked(builder, [args[n], vector], contents)
+    results = builder.call(root, args)
     finish(builder, [results[n] for n in outputs])
     return print_module(alone)
 

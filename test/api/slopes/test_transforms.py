@@ -194,3 +194,33 @@ shifted_bessel.defjvp(lambda x, t: (shifted_bessel(*x), (1 - float(special.jv(1,
 
 def test_a_shortcut_past_a_call_that_has_never_run():
     assert adsil.grad(lambda x: 1.0 if x == 0 else shifted_bessel(x))(0.0) == pytest.approx(1.0)
+
+
+def weighted_kinks(derivative, scale, count):
+    numbers, rows, nested = [], [], []
+    for i in range(count):
+        numbers.append((scale * i, i % 2 == 0))
+        rows.append(np.full(i + 1, scale))
+        nested.append([scale + k for k in range(i)])
+
+    def f(w):
+        total = sum([value for value, is_even in numbers if is_even]) + np.sum(rows[-1])
+        return total * (w if w > 0 else 0.0) + nested[-1][1] * disguises.skipped_zero(w)
+
+    return derivative(f)
+
+
+@pytest.mark.parametrize(
+    "derivative",
+    [lambda f: adsil.jvp(f, (0.0,), (1.0,))[1], lambda f: adsil.vjp(f, 0.0)[1](1.0)[0]],
+)
+def test_lists_that_grew_in_compiled_code(derivative):
+    found = adsil.jit(lambda x, n: weighted_kinks(derivative, x, n))(2.0, 4)
+    assert found == pytest.approx(12 / 2 + 3)
+
+
+def test_such_lists_under_vmap():
+    def outer(x, n):
+        return weighted_kinks(lambda f: adsil.grad(f)(0.0), x, n)
+
+    assert_allclose(adsil.vmap(outer, in_axes=(0, None))(np.array([2.0, 1.0]), 4), [9, 5])

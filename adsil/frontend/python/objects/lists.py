@@ -202,7 +202,8 @@ class HeapList(Staged):
         return Scalar(ctx.builder.op(ops.get, self.tape, ZERO, type=I64, field=field))
 
     def get(self, ctx: Context, index: PyValue) -> PyValue:
-        return heap_of(ctx).load(self.layout, self.tape, self._start(ctx, index))
+        item = heap_of(ctx).width(self.layout), self._length_field(ctx)
+        return heap_of(ctx).load(self.layout, self.tape, self._start(ctx, index), item=item)
 
     def set(self, ctx: Context, index: PyValue, value: PyValue) -> None:
         self.layout.leader.is_written = True
