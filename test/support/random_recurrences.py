@@ -37,6 +37,8 @@ _STEPS = [
     "if u < -0.9:\n    k += 1\n    continue",
     "if u * v > 0.8 and t > 3:\n    v = 2.0\n    break",
     "own[i] += u * v",
+    "if t > 1: v = 0.5 * v + m[t, i] * x[i]",
+    "u = 0.5 * u + y[t + i]",
     "u = u + 0.1 * own[i]",
 ]
 _MISSES = ["total += u", "u = u + 0.01 * total", "u += 0.1 * own[i - 1]", "out[0] += u"]
@@ -50,6 +52,8 @@ _ENDS = [
     "x[i] = u",
 ]
 _OTHERS = [
+    "for t in range(len(y)): u += m[t, i] * y[t]\ntotal += u * u",
+    "total += np.sum(m[:, i] ** 2) * v",
     "total += np.sum(np.tanh(m @ m[i]))",
     "total += np.sum(np.tanh(m[i] @ m))",
     "total += np.sum(np.tanh(m[:, i] @ m) * y)",

@@ -1,6 +1,7 @@
 """Outer-loop vectorisation: independent iterations run their inner loops side by side, as lanes.
 
 nests        which nests allow it, and gain by it
+corners      the index checks that can be made once, beforehand
 predication  one lane's control flow as straight code under masks
 rewrite      the pass
 """

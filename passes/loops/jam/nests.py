@@ -1,4 +1,4 @@
-"""Finds the nests to jam: a counted loop round a recurrence that no other iteration can affect.
+"""Finds the nests to jam: a counted loop round a recurrence, or round a walk down a column.
 
 An outer iteration has three parts. The *prologue* leads to the inner loop, and the *epilogue* is
 all the rest. The first two will run early, so they may have no effect that anyone could order.
@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Counter, Induction, Loop, Loops
@@ -16,6 +16,8 @@ from adsil.ir.analysis.memory import Aliasing
 from adsil.ir.module import Block, Const, Function, Instruction, Value, is_unset
 from adsil.ir.types import TAPE
 from adsil.passes.debuginfo.updating import code
+from adsil.passes.loops.jam.corners import is_linear
+from adsil.passes.loops.jam.predication import may_guard_index
 
 LARGEST = 600  # instructions in the prologue and the inner loop
 FEWEST_LANES = 8
@@ -33,6 +35,8 @@ class Jam:
     counter: Counter
     inductions: dict[Value, Induction]
     steps: Counter | None
+    uniform: dict[Value, Induction]  # the inner loop's, which are then the same in all lanes
+    covered: set[Instruction]  # the checks that one test can make beforehand
     prologue: list[Block]
     epilogue: list[Block]
     sums: list[Value]  # the carried sums, free of order, to which the early parts add
@@ -71,10 +75,8 @@ class Finder:
         steps = self._plain_counter(inner)
         bounds = [steps.start, steps.limit] if steps else []
         steps = steps if all(loops.is_invariant(value, outer) for value in bounds) else None
-        if (steps and _is_shorter(steps, FEWEST_STEPS)) or not self._is_recurrence(inner):
+        if not self._gains(inner, counter, steps):
             return None
-        if steps is None and not any(i.op.has_vector_form for i in code_of(loops.blocks(inner))):
-            return None  # only a math call pays for the lanes that have finished
         prologue = self._prologue(outer, inner)
         early = [*prologue, *loops.blocks(inner)]
         if any(loops.loop_of[block] is not outer for block in prologue):
@@ -98,7 +100,31 @@ class Finder:
         if not self._memory_allows(outer, counter.param, instructions):
             return None
         epilogue = [block for block in loops.blocks(outer)[1:] if block not in early]
-        return Jam(outer, inner, counter, inductions, steps, prologue, epilogue, sums)
+        is_fixed = partial(loops.is_invariant, loop=outer)
+        alike = loops.inductions(inner).items() if steps else ()
+        uniform = {param: induction for param, induction in alike if all(map(is_fixed, induction))}
+        # Lanes that might be out of range would need masks on their reads, which are slow.
+        guards = set(filter(may_guard_index, code_of(loops.blocks(inner))))
+        if not all(is_linear(i.operands[0], inductions | uniform, is_fixed) for i in guards):
+            return None
+        return Jam(
+            outer, inner, counter, inductions, steps, uniform, guards, prologue, epilogue, sums
+        )
+
+    def _gains(self, inner: Loop, counter: Counter, steps: Counter | None) -> bool:
+        body = code_of(self._loops.blocks(inner))
+        if steps is None:  # only dear steps pay for the lanes that have finished
+            is_dear = any(i.op.cost >= ops.div.cost for i in body)
+            return is_dear and self._is_recurrence(inner)
+        if _is_shorter(steps, FEWEST_STEPS):
+            return False
+        places = [i.operands[1 : 1 + i.operands[0].type.rank] for i in body if i.op in ops.ACCESSES]
+        moving = [index for index in places if counter.param in index]
+        # Down a column, the lanes lie side by side in memory: this is loop interchange.
+        is_by_columns = any(steps.param in index[:-1] for index in moving) and all(
+            counter.param not in index[:-1] for index in moving
+        )
+        return is_by_columns or self._is_recurrence(inner)
 
     def _plain_counter(self, loop: Loop) -> Counter | None:
         """Its header only tests that the count, going up by ones, is below the limit."""
@@ -140,10 +166,10 @@ class Finder:
 
     def _is_folded(self, loop: Loop, param: Value, is_free: bool) -> bool:
         """Whether the loop only folds terms into it: if `is_free`, by adding in any order."""
-        loops, partial, joins = self._loops, {param}, [param]
+        loops, folded, joins = self._loops, {param}, [param]
         for instruction in code_of(loops.blocks(loop)):
             op, operands = instruction.op, instruction.operands
-            if count := sum(value in partial for value in operands):
+            if count := sum(value in folded for value in operands):
                 if op is ops.select:
                     fits = count == 2
                 elif is_free:
@@ -152,17 +178,17 @@ class Finder:
                     fits = op in _REDUCING and count == 1
                 if not (fits or op is ops.copy):
                     return False
-                partial.add(instruction.result)
+                folded.add(instruction.result)
             for edge in instruction.edges:
                 for target, arg in zip(edge.block.params, edge.args, strict=True):
-                    if arg in partial and target not in partial:
+                    if arg in folded and target not in folded:
                         if edge.block is loop.header:
                             return False
                         if loops.contains(loop, edge.block):
-                            partial.add(target)
+                            folded.add(target)
                             joins.append(target)
         return param.type.is_float and all(
-            edge.args[edge.block.params.index(join)] in partial
+            edge.args[edge.block.params.index(join)] in folded
             for join in joins
             for source, edge in loops.flow.incoming[loops.block_of[join]]
             if loops.contains(loop, source)

@@ -40,7 +40,6 @@ class Way(NamedTuple):
 class Predication:
     """Emits a copy of the blocks, of which the first is entered if `running`.
 
-    Unless `safe`, a check has failed on which an index may rest, and no memory is touched.
     `names` maps their values to the copies, which are meaningless in a block that is not entered.
     """
 
@@ -50,12 +49,11 @@ class Predication:
         names: dict[Value, Value],
         blocks: Sequence[Block],
         running: Value,
-        safe: Value,
     ) -> None:
         self._builder, self.names = builder, names
         self.masks: dict[Block, Value] = {}
         self.ways: list[Way] = []  # where several hold, the first is the one taken
-        self._safe = safe
+        self._safe: Value = TRUE  # no check has failed on which an index may rest
         self._arrivals: dict[Block, list[tuple[_Path, list[Value]]]] = {b: [] for b in blocks[1:]}
         self._block(blocks[0], () if running is TRUE else ((running, True),))
         for block in blocks[1:]:

@@ -13,15 +13,19 @@ one to the next lies in a buffer. Each lane's arithmetic, and the order of effec
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from itertools import product
 from typing import TypeVar
 
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loops
 from adsil.ir.build.builder import ZERO, Builder
+from adsil.ir.build.clone import clone_blocks
 from adsil.ir.module import Block, Edge, Function, Instruction, Value, const
 from adsil.ir.types import I1, I64
 from adsil.passes.base import IDLE, Level, Outcome, Pass
 from adsil.passes.debuginfo.updating import unbind, unbindings
+from adsil.passes.loops.jam.corners import at_corner
 from adsil.passes.loops.jam.nests import Finder, Jam, code_of
 from adsil.passes.loops.jam.predication import Predication, Way, may_guard_index
 from adsil.passes.scalar.dce import DeadCode
@@ -84,12 +88,7 @@ class _Rewrite:
         self._buffers: dict[Value, Value] = {}
         self._place = Value(I64, "place")
         self._landings: dict[Edge | Instruction, list[Value]] = {}  # with what each is passed
-        inductions = loops.inductions(jam.inner) if jam.steps else {}
-        self._uniform = {
-            param: induction
-            for param, induction in inductions.items()
-            if all(loops.is_invariant(value, jam.outer) for value in induction)
-        }
+        self._uniform = jam.uniform
         self._repeated = self._find_repeated()
 
     def run(self) -> dict[Value, Value]:
@@ -101,6 +100,15 @@ class _Rewrite:
         everything = [i for block in loops.blocks(jam.outer) for i in block.instructions]
         builder.block.instructions += unbindings(everything)
         trips = self._trips(jam.counter.start, jam.counter.limit)
+        if jam.steps:
+            self._steps = self._trips(jam.steps.start, jam.steps.limit)
+        original: dict[Value, Value] = {}
+        if jam.covered:  # if one would fail, the nest runs as written
+            copies = clone_blocks(loops.blocks(jam.outer), original)
+            self._function.blocks += copies.values()
+            trips = builder.op(ops.select, self._all_hold(trips), trips, 0)
+            for block in self._stepped:
+                block.instructions = [i for i in block.instructions if i not in jam.covered]
         last = builder.index_op(ops.sub, trips, 1)
         tiles = builder.index_op(ops.add, builder.op(ops.floor_div, last, LANES, unchecked=True), 1)
 
@@ -121,9 +129,27 @@ class _Rewrite:
         finals = dict(zip(self._carried, results, strict=True))
         for param, (first, step) in jam.inductions.items():
             finals[param] = self._after(first, step, trips)
+        if jam.covered:
+            builder.br(copies[self._header], [finals[param] for param in self._header.params])
+            return {
+                old: original[old]
+                for old in (*self._header.params, *self._header.terminator.operands)
+            }
         builder.br(leaving.block, leaving.args)
         is_left_if = self._header.terminator.edges[0] is leaving
         return finals | {self._header.terminator.operands[0]: const(is_left_if)}
+
+    def _all_hold(self, trips: Value) -> Value:
+        builder, jam, tests = self._builder, self._jam, []
+        is_fixed = partial(self._loops.is_invariant, loop=jam.outer)
+        checks = [i for i in code_of(self._stepped) if i in jam.covered]
+        ends = [[ZERO, builder.index_op(ops.sub, trips, 1)]]
+        ends.append([ZERO, builder.index_op(ops.sub, self._steps, 1)] if jam.steps else [ZERO])
+        for across, down in product(*ends):
+            names = {param: self._after(*way, across) for param, way in jam.inductions.items()}
+            names |= {param: self._after(*way, down) for param, way in jam.uniform.items()}
+            tests += [at_corner(builder, check.operands[0], names, is_fixed) for check in checks]
+        return reduce(partial(builder.op, ops.and_), tests)
 
     def _trips(self, start: Value, limit: Value) -> Value:
         return self._builder.index_op(ops.sub, self._builder.op(ops.max_, limit, start), start)
@@ -223,7 +249,7 @@ class _Rewrite:
         entry = jam.inner.entries[0][1]
         ways = [Way(TRUE, entry, [names.get(value, value) for value in entry.args])]
         if jam.prologue:
-            ways = Predication(self._builder, names, jam.prologue, TRUE, TRUE).ways
+            ways = Predication(self._builder, names, jam.prologue, TRUE).ways
         for value in self._crossing(jam.prologue, [*self._stepped, *jam.epilogue]):
             self._store(value, lane, names[value])
         self._leave(ways, lane, _RUNNING)
@@ -242,13 +268,12 @@ class _Rewrite:
         place = self._load(self._place, lane)
         running = builder.cmp("eq", place, _RUNNING)
         if jam.steps and not any(isinstance(way, Edge) for way in self._landings):
-            has_guards = any(map(may_guard_index, code_of([*jam.prologue, *blocks])))
-            lanes = Predication(builder, names, blocks, TRUE, running if has_guards else TRUE)
+            lanes = Predication(builder, names, blocks, TRUE)
             for n, way in enumerate(lanes.ways):
                 if isinstance(way.through, Instruction):  # only a lane's first failure counts
                     lanes.ways[n] = way._replace(mask=builder.op(ops.and_, running, way.mask))
         else:
-            lanes = Predication(builder, names, blocks, running, TRUE)
+            lanes = Predication(builder, names, blocks, running)
         for value in self._crossing(blocks, jam.epilogue):
             if value not in header.params:
                 self._update(value, lane, lanes.masks[self._loops.block_of[value]], names[value])
@@ -264,7 +289,8 @@ class _Rewrite:
         if steps is None:
             self._rounds_until_done()
             return
-        self._steps = self._trips(steps.start, steps.limit)
+        may_be_unsafe = any(map(may_guard_index, code_of(self._jam.prologue)))
+        lanes = self._lanes_before_failure() if may_be_unsafe else self._size
 
         def one_round(number: Value, _: list[Value]) -> list[Value]:
             uniform = {p: self._after(*induction, number) for p, induction in self._uniform.items()}
@@ -273,7 +299,7 @@ class _Rewrite:
                 self._step(lane, uniform)
                 return []
 
-            return self._each(self._size, [], step)
+            return self._each(lanes, [], step)
 
         builder.fold(self._steps, [], one_round)
 
