@@ -45,6 +45,7 @@ BUILT_IN = {
     "postpone": "adsil.passes.loops.tail_distribution:TailDistribution",
     "vectorise": "adsil.passes.loops.vectorise:Vectorise",
     "sink": "adsil.passes.loops.sink:TailDuplication",
+    "parallelise": "adsil.passes.loops.parallelise:Parallelise",
     "loops": "adsil.passes.loops.pipeline:LoopPipeline",
     "name-derivatives": "adsil.passes.debuginfo.passes:NameDerivatives",
     "mark-iterations": "adsil.passes.debuginfo.passes:MarkIterations",

@@ -33,6 +33,7 @@ from adsil.backend.support.records import (
 from adsil.ir.errors import Diagnostic, diagnostic_of, located
 from adsil.runtime import call_state
 from adsil.runtime.breakpoints import Breakpoints
+from adsil.runtime.cores import thread_count
 from adsil.runtime.journal import interceptor
 from adsil.runtime.native_loader import link, support_address
 from adsil.runtime.thread_state import this_thread
@@ -154,6 +155,7 @@ class Library:
             partial(_poll, self.breakpoints if at_breakpoint else None),
             callbacks,
             at_breakpoint,
+            thread_count,
         )
         builtin: Callable[..., Any] = _new_builtin(_definition(), closure, None)
         if exact and any(type(site[1]) is dict for site in self._description["callbacks"]):

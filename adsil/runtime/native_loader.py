@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import itertools
+import os
 from collections.abc import Iterable
 from functools import cache
 from typing import Any
@@ -21,6 +22,7 @@ _USED_FROM_PYTHON = {
     "core": ("set_memory_limit", "bytes_from_system"),
     "bridge": ("enter",),
     "matmul": ("set_blas",),
+    "parallel": ("dismiss_helpers", "forget_helpers"),
     "special": ("polygamma",),
 }
 _numbers = itertools.count()
@@ -78,6 +80,11 @@ def _part(part: str) -> Any:
         setter(library["adsil_set_memory_limit"])(cgroup_limit() or 0)
     elif part == "matmul":
         setter(library["adsil_set_blas"])(_dgemm())
+    elif part == "parallel":
+        dismiss, forget = (
+            ctypes.PYFUNCTYPE(None)(library[f"adsil_{name}"]) for name in _USED_FROM_PYTHON[part]
+        )
+        os.register_at_fork(before=dismiss, after_in_child=forget)
     return library
 
 

@@ -235,19 +235,28 @@ def generate(seed):
     return print_module(module), (x, y, normal(size=(size, size)), 0.7, n)
 
 
-def outcome(text, arguments, level, native=False):
-    """The results or the error, and then the arguments as they are left."""
+def gradient_of(text, level):
+    """The module, and the name of the gradient in it."""
     module = parse_module(text, "loops.sil")
     function = add_gradient(module, module.functions["f"], level, [0, 1, 2, 3])
     optimise(module, [function], level, [VerifyEach()])
+    return module, function.name
+
+
+def outcome(text, arguments, level, native=False):
+    module, name = gradient_of(text, level)
+    if native:
+        artifact = compile_module(module, [Entry(name)], Options(level.value))
+        return outcome_of(load(artifact).function(name), arguments)
+    return outcome_of(lambda *values: interpret(module, name, list(values)), arguments)
+
+
+def outcome_of(function, arguments):
+    """The results or the error, and then the arguments as they are left."""
     copies = {id(a): a.copy() for a in arguments[:3]}
     arguments = [copies.get(id(a), a) for a in arguments]
     try:
-        if native:
-            artifact = compile_module(module, [Entry(function.name)], Options(level.value))
-            results = load(artifact).function(function.name)(*arguments)
-        else:
-            results = interpret(module, function.name, arguments)
+        results = function(*arguments)
     except (IndexError, ValueError) as error:
         return (type(error), str(error), diagnostic_of(error).line), arguments[:3]
     return None, [*results, *arguments[:3]]

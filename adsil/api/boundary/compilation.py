@@ -110,6 +110,7 @@ class _Attempt:
             has_gradient=call.job.has_gradient,
             sources=compiled_functions(call.ctx.reads),
             constants=call.script.constants,
+            example={p: call.inputs.of[p].value for p in function.params},
         )
 
     def _stage(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Program[None]:

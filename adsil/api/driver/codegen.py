@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,8 @@ from adsil.api.driver.settings import Settings
 from adsil.backend.compiler import Entry, Options, compile_module
 from adsil.backend.dwarf.sentinel import SourceFunction, derived_functions
 from adsil.ir import ops
-from adsil.ir.module import Module
+from adsil.ir.module import Module, Value
+from adsil.passes.loops.parallelise import Parallelise
 from adsil.runtime.plan import Hosts, Plan
 from adsil.runtime.variants import CHECKPOINTED, EXACT
 
@@ -26,8 +27,12 @@ def specialise(
     has_gradient: bool,
     sources: Iterable[SourceFunction],
     constants: Sequence[object] = (),
+    example: Mapping[Value, Any] | None = None,
 ) -> Specialisation:
-    """The code counts as each variant that would not differ from it, so it never asks for those."""
+    """The code counts as each variant that would not differ from it, so it never asks for those.
+
+    With an `example` of the first entry's arguments, that may miss calls of very different sizes.
+    """
     optimises = settings.level == "2"
     if not (optimises and can_be_fast and can_run_twice(module)):
         settings = settings.adding(EXACT)
@@ -35,8 +40,11 @@ def specialise(
         settings = settings.adding(CHECKPOINTED)
     if settings.interpret:
         return Specialisation(plan, partial(_interpreted, module), settings, constants)
-    options = Options(settings.level, settings.debug, fast=EXACT not in settings.variants)
+    threads = optimises and not settings.debug
+    options = Options(settings.level, settings.debug, EXACT not in settings.variants, threads)
     watched = derived_functions(sources, module) if settings.has_twin else ()
+    if threads:
+        Parallelise().run_for(module, example or {})
     artifact = compile_module(module, list(entries), options, watched)
     return Specialisation(plan, artifact, settings, constants)
 

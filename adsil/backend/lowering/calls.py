@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 from adsil.backend.lowering.body import BodyWriter, lowers
 from adsil.backend.lowering.unit import describe_type, symbol_of
 from adsil.backend.lowering.writer import word_count
 from adsil.backend.support.language import WORD
-from adsil.backend.support.records import DROPPABLE, FINAL, MAX_DETAILS, REPEATABLE
+from adsil.backend.support.records import DROPPABLE, FINAL, MAX_DETAILS, OTHER_SIZES, REPEATABLE
 from adsil.backend.text import quote
 from adsil.ir import ops
 from adsil.ir.errors import refusal
 from adsil.ir.module import Instruction, Value
-from adsil.ir.types import TAPE
+from adsil.ir.types import I64, TAPE
 
 
 def _buffers(writer: BodyWriter, instruction: Instruction) -> tuple[str, str]:
@@ -31,9 +32,29 @@ def _call(writer: BodyWriter, instruction: Instruction) -> None:
         writer.output.globals[callee] = f"declare i1 @{callee}(ptr, ptr, ptr) nounwind"
     inputs, outputs = _buffers(writer, instruction)
     writer.fuel.hand_over()
-    writer.leave_if(writer.let(f"call i1 @{callee}(ptr %ctx, ptr {inputs}, ptr {outputs})"))
+    if writer.options.threads and "parallel" in instruction.attrs:
+        pointers = "%ctx", f"@{callee}", inputs, outputs, _parallel_plan(writer, instruction)
+        arguments = (f"ptr {pointer}" for pointer in pointers)
+        writer.leave_unless_zero(writer.support("i64", "run_parallel", *arguments, part="parallel"))
+    else:
+        writer.leave_if(writer.let(f"call i1 @{callee}(ptr %ctx, ptr {inputs}, ptr {outputs})"))
     writer.fuel.take_over()
     writer.load_values(outputs, instruction.results)
+
+
+def _parallel_plan(writer: BodyWriter, call: Instruction) -> str:
+    """A constant that holds the call's attributes, as `support/parallel.py` reads them."""
+    joins, private, apart = (call.attrs.get(key, ()) for key in ("joins", "private", "apart"))
+    starts = [0, *accumulate(word_count(value.type) for value in call.operands)]
+    message = "no memory for the {} bytes that this loop's threads need"
+    site = writer.unit.site(call.loc, "MemoryError", message, [I64])
+    words = [site, starts[-1], len(joins), len(private), len(apart), call.attrs.get("reach", 0)]
+    words += map(ops.JOINS.index, joins)
+    for n in (*private, *apart):
+        words += starts[n], call.operands[n].type.rank, call.operands[n].type.scalar.size
+    name, listed = f"@adsil.plan{site}", ", ".join(f"i64 {word}" for word in words)
+    writer.output.globals[name] = f"{name} = private constant [{len(words)} x i64] [{listed}]"
+    return name
 
 
 def _rerun(callback: Instruction) -> int:
@@ -67,6 +88,8 @@ def call_host(writer: BodyWriter, instruction: Instruction, host: object, rerun:
 def _site(writer: BodyWriter, instruction: Instruction, details: Sequence[Value]) -> int:
     if len(details) > MAX_DETAILS:
         raise refusal(instruction.loc, f"a message may show at most {MAX_DETAILS} numbers")
+    if writer.options.threads and "misfit" in instruction.attrs:
+        return OTHER_SIZES
     error, message = instruction.attrs["error"], instruction.attrs["message"]
     return writer.unit.site(instruction.loc, error, message, [value.type for value in details])
 

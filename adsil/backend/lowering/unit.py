@@ -28,6 +28,7 @@ class Options:
     level: str = "2"  # "0", "g" or "2"
     debug: bool = False  # whether to write DWARF
     fast: bool = False  # the fast variant of adsil.ir.ops.derivative
+    threads: bool = False  # whether a `call {parallel}` is more than a call
 
     @property
     def optimises(self) -> bool:

@@ -6,8 +6,6 @@ The GIL also guards the list of idle contexts, which makes that safe across a fo
 
 from __future__ import annotations
 
-from time import CLOCK_MONOTONIC
-
 from adsil.backend.support.arrays import element_count, new_array
 from adsil.backend.support.blocks import free_all
 from adsil.backend.support.contexts import begin_call, open_context
@@ -22,6 +20,7 @@ from adsil.backend.support.cpython import (
     PyEval_SaveThread,
     PyGILState_Ensure,
     PyGILState_Release,
+    PyLong_AsUnsignedLongLongMask,
     PyLong_FromLongLong,
     PyObject_CallObject,
     PyObject_Vectorcall,
@@ -41,7 +40,7 @@ from adsil.backend.support.objects import (
     unpack,
 )
 from adsil.backend.support.pool import MAX_CACHED_WHILE_GROWING, empty_pool, give, take
-from adsil.backend.support.primitives import call_compiled, clock_gettime, memcpy
+from adsil.backend.support.primitives import call_compiled, memcpy, now
 from adsil.backend.support.records import (
     AT_BREAKPOINT,
     BREAKPOINT,
@@ -54,12 +53,14 @@ from adsil.backend.support.records import (
     MAX_DETAILS,
     MISFIT,
     NO_FILL,
+    OTHER_SIZES,
     OVER_BUDGET,
     POLL,
     RAISE,
     SCALAR,
     SIGNATURE,
     TAPE_HANDLE,
+    THREADS,
     Array,
     Block,
     Context,
@@ -70,21 +71,15 @@ from adsil.backend.support.tapes import redo
 _SIGNAL_INTERVAL = 100_000_000  # nanoseconds; taking the GIL can cost a twentieth of that
 
 
-def _now() -> int:
-    time = Words(stack(2 * WORD))
-    clock_gettime(CLOCK_MONOTONIC, time)
-    return time[0] * 1_000_000_000 + time[1]
-
-
 def _pause(context: Context) -> int:
     if not context.thread_state:
-        context.thread_state, context.last_signal_check = PyEval_SaveThread(), _now()
+        context.thread_state, context.last_signal_check = PyEval_SaveThread(), now()
     return False
 
 
 def _poll(context: Context) -> int:
     _pause(context)
-    if _now() - context.last_signal_check < _SIGNAL_INTERVAL:
+    if now() - context.last_signal_check < _SIGNAL_INTERVAL:
         return False
     PyEval_RestoreThread(context.thread_state)
     context.thread_state = 0
@@ -93,6 +88,16 @@ def _poll(context: Context) -> int:
     answer = PyObject_CallObject(PyTuple_GetItem(context.closure, POLL), 0)
     Py_DecRef(answer)
     return _pause(context) if answer else True
+
+
+def _count_threads(context: Context) -> int:
+    state, count = PyGILState_Ensure(), 0
+    answer = PyObject_CallObject(PyTuple_GetItem(context.closure, THREADS), 0)
+    if answer:
+        count = PyLong_AsUnsignedLongLongMask(answer)
+    Py_DecRef(answer)
+    PyGILState_Release(state)
+    return count
 
 
 @inline
@@ -104,6 +109,7 @@ def _borrow_context() -> Context:
     context = open_context()
     if context:
         context.poll_hook, context.pause_hook = address_of(_poll), address_of(_pause)
+        context.threads_hook = address_of(_count_threads)
     return context
 
 
@@ -185,12 +191,15 @@ def enter(closure: int, arguments: Words, count: int) -> int:
         else:
             _restore_tapes(context, signature, inputs)
             free_all(context)
-            if context.cached_bytes > MAX_CACHED_WHILE_GROWING and context.site != GAVE_UP:
+            runs_again = context.site == GAVE_UP or context.site == OTHER_SIZES
+            if context.cached_bytes > MAX_CACHED_WHILE_GROWING and not runs_again:
                 empty_pool(context)  # whoever handles the failure may need the memory
             if context.site == GAVE_UP:
                 instead = EXACT
             elif context.site == AT_BREAKPOINT:
                 instead = BREAKPOINT
+            elif context.site == OTHER_SIZES:
+                instead = MISFIT
             elif context.site == OVER_BUDGET:
                 instead = CHECKPOINTED
             elif not PyErr_Occurred():

@@ -18,12 +18,13 @@ PARTS = {
     "core": ("pool", "blocks", "contexts", "arrays", "tapes"),
     "bridge": ("bridge",),
     "matmul": ("matmul",),
+    "parallel": ("parallel", "helpers"),
     "special": ("special",),
     "standalone": ("standalone",),
 }
 _NEED_LOOP_PASSES = ("matmul",)  # the rest compile three times as fast without them
 _PACKAGE = Path(__file__).parents[2]
-_SOURCES = ("backend/support/*.py", "backend/machine.py", "backend/text.py", "ir/ops/elementary.py")
+_SOURCES = ("backend/support/*.py", "backend/machine.py", "backend/text.py", "ir/ops/*.py")
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 

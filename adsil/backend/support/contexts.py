@@ -44,7 +44,7 @@ def close_context(context: Context) -> None:
 @exported
 def begin_call(context: Context) -> None:
     """To be called on the thread that will run the compiled code."""
-    context.fuel, context.work = FUEL, 0
+    context.fuel, context.work, context.threads = FUEL, 0, 0
     context.stack_limit = stack(WORD) - _UNCHECKED_STACK
 
 

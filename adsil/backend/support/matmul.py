@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from adsil.backend.support.contexts import fail, spend
+from adsil.backend.support.contexts import fail, poll, spend
 from adsil.backend.support.language import (
     WORD,
     Words,
@@ -26,7 +26,7 @@ from adsil.backend.support.primitives import (
     store_lanes,
     sum_lanes,
 )
-from adsil.backend.support.records import LEFT, NO_DERIVATIVE, RIGHT, Array, Block, Context
+from adsil.backend.support.records import FUEL, LEFT, NO_DERIVATIVE, RIGHT, Array, Block, Context
 
 _ROWS = 8 if LANES == 8 else 4  # of a tile, which is three vectors wide; AVX-512 has more registers
 _TILE, _WIDTH = 3 * _ROWS, 3 * LANES
@@ -258,6 +258,8 @@ def matmul(context: Context, site: int, operands: int, derivatives: int, overwri
     b = _Matrix(operands + 2 * _Matrix.BYTES)
     count = c.rows * c.columns
     spend(context, count * a.columns // LANES)
+    if count * a.columns >= FUEL * LANES and poll(context):  # a chain of these may have no loop
+        return True
     if not count or (a.columns and not derivatives and _plain(c, a, b, overwrite)):
         return False
     if overwrite:

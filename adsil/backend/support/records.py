@@ -10,6 +10,7 @@ NO_FILL = 1  # instead of the bits to fill new memory with
 GAVE_UP = -1  # instead of a site: the fast variant met a NaN
 OVER_BUDGET = -2  # instead of a site: a tape has passed the budget
 AT_BREAKPOINT = -3  # instead of a site: a debugger has a breakpoint in the source, so nothing ran
+OTHER_SIZES = -4  # instead of a site: the code was made for loops of other lengths, so nothing ran
 MAX_DETAILS = 64  # numbers in one error message
 ERROR_BYTES = 512  # of such a message, for a C program
 FUEL = 1 << 20  # roughly instructions, from one poll to the next
@@ -20,7 +21,7 @@ FLOAT, INTEGER, BOOLEAN, TAPE_HANDLE, UNSIGNED = range(5)
 SCALAR = -1  # instead of a rank
 
 # The items of the tuple that a compiled function is bound to. `adsil.runtime.native` makes it.
-SIGNATURE, MISFIT, EXACT, CHECKPOINTED, RAISE, POLL, HOSTS, BREAKPOINT = range(8)
+SIGNATURE, MISFIT, EXACT, CHECKPOINTED, RAISE, POLL, HOSTS, BREAKPOINT, THREADS = range(9)
 
 # What a second run of a call does about a callback that the first has made: it makes it again, it
 # leaves it out, or there can be no second run.
@@ -88,6 +89,11 @@ class Context(Block):
     effects: int  # how many droppable callbacks it has made
     poll_hook: int  # takes the context; true if the call must end
     pause_hook: int  # takes the context; lets other threads run
+    threads_hook: int  # takes the context; gives `threads`, or zero if the call must end
+    threads: int  # how many its loops may use; zero until one is long
+    job: int  # the parallel loop that it works on,
+    seat: int  # its number among that loop's threads,
+    chunk: int  # and the part that it has
     thread: int  # whose stack `stack_end` belongs to
     stack_end: int
     closure: int  # from here on, for the bridge to Python

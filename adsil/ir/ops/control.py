@@ -9,6 +9,7 @@ from adsil.ir.ops.attributes import (
     FUNCTION_LIST,
     INTEGER,
     INTEGER_LIST,
+    LIST,
     TEXT,
     TYPE_LIST,
     flags,
@@ -51,17 +52,30 @@ _IN_PYTHON = {
     "help": TEXT,
 }
 _REMEDY = {"subject": TEXT, "inputs": INTEGER_LIST}
+# A call whose first operands are a range of iterations and their work, which threads may share.
+PARALLEL = {
+    **flags("parallel"),
+    "joins": LIST,
+    "private": INTEGER_LIST,
+    "apart": INTEGER_LIST,
+    "reach": INTEGER,
+}
+JOINS = ("add", "min", "max", "and", "or", "last")  # what becomes of the results of two ranges
+LONG_LOOP = 1 << 21  # the least work that is shared, in the unit of `Op.cost`
 _ERROR = {"error": TEXT, "message": TEXT}
 
 br = Op("br", fixed(()), attributes=_LOOP_MARKS, is_terminator=True)
 cond_br = Op("cond_br", fixed((I1,)), attributes=_LOOP_MARKS, is_terminator=True)
 return_ = Op("return", _anything, is_terminator=True)
 raise_ = Op("raise", _raise, attributes=_ERROR, is_terminator=True)
-check = Op("check", _check, attributes=_ERROR, fails=always, differentiable=False)
+# With `misfit` it comes before any effect, and its failure asks for code that suits the arguments.
+check = Op(
+    "check", _check, attributes={**_ERROR, **flags("misfit")}, fails=always, differentiable=False
+)
 call = Op(
     "call",
     _anything,
-    attributes={"callee": FUNCTION, "types": TYPE_LIST},
+    attributes={"callee": FUNCTION, "types": TYPE_LIST, **PARALLEL},
     opaque=True,
     fails=always,
 )

@@ -11,20 +11,11 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
+from adsil.runtime.cores import thread_count
 from adsil.runtime.devices.team import FINISHED, Launch, Member, Message, Stopped, memberships
 from adsil.runtime.thread_state import this_thread
 
-MAX_THREADS = 1024
 _PATIENCE = 0.1  # seconds between looks at whether an outer team has failed
-
-
-def thread_count() -> int:
-    text = os.environ.get("ADSIL_NUM_THREADS", "").strip()
-    if not text:
-        return len(os.sched_getaffinity(0))
-    if not (text.isdecimal() and 1 <= int(text) <= MAX_THREADS):
-        raise ValueError(f"ADSIL_NUM_THREADS must be from 1 to {MAX_THREADS}, not {text!r}")
-    return int(text)
 
 
 _idle: list[_Helper] = []
@@ -121,7 +112,7 @@ class _Thread(Member):
 
 def run(launch: Launch, alone: bool) -> list[Any]:
     outer = memberships()
-    available = (outer[-1].threads if outer else 0) or thread_count()
+    available = thread_count()
     helpers = _helpers(0 if alone else min(available, launch.count) - 1)
     shares = launch.shares(1 + len(helpers))
     team = _Team(len(shares))

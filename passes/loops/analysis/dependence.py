@@ -151,13 +151,16 @@ class Iterations:
         )
 
     def _is_independent(self, a: Access, b: Access) -> bool:
-        if self._is_private(a) and self._is_private(b):
+        if self.is_private(a) and self.is_private(b):
             return True
         if a.memory is not b.memory:
             return self._are_different(base_of(a.memory), base_of(b.memory))
         if a.memory in self.varying or not a.index or not b.index:
             return False
-        return self.nest.is_injective(a.memory) and any(map(self._separates, a.index, b.index))
+        return self._is_injective(a.memory) and any(map(self._separates, a.index, b.index))
+
+    def _is_injective(self, memory: Value) -> bool:
+        return self.nest.is_injective(memory)
 
     def _are_different(self, a: Value, b: Value) -> bool:
         """Two allocations differ, and a new array is none that was at hand before it."""
@@ -168,7 +171,7 @@ class Iterations:
             return False
         return _is_new(a if born[a] > born[b] else b)
 
-    def _is_private(self, access: Access) -> bool:
+    def is_private(self, access: Access) -> bool:
         """Whether it lies in an array, or in a record of a tape, that its iteration made."""
         if access.memory.type is TAPE:
             return access.index is not None and self._is_in_own_record(access.index[0])

@@ -1,0 +1,285 @@
+"""`call {parallel}`: cuts a loop into chunks, has threads run them, and joins their results.
+
+The cuts depend on sizes alone and the joins go in order, so the number of threads changes no bit.
+"""
+
+from __future__ import annotations
+
+from adsil.backend.support.arrays import edge, element_count, is_dense
+from adsil.backend.support.blocks import fill_words, free_all
+from adsil.backend.support.contexts import fail, spend
+from adsil.backend.support.helpers import (
+    MOST_THREADS,
+    context_of_helper,
+    hold_helpers,
+    let_helpers_go,
+    offer,
+    wait_for_helpers,
+)
+from adsil.backend.support.language import WORD, Record, Words, address_of, exported, stack
+from adsil.backend.support.pool import give, take
+from adsil.backend.support.primitives import (
+    LANES,
+    bits_of,
+    call_compiled,
+    call_hook,
+    compare_and_swap,
+    fetch_and_min,
+    from_bits,
+    leading_zeros,
+    load_float,
+    load_lanes,
+    memcpy,
+    store_float,
+    store_lanes,
+    to_word,
+)
+from adsil.backend.support.records import FUEL, MAX_DETAILS, NO_DERIVATIVE, Array, Block, Context
+from adsil.ir.ops.control import JOINS, LONG_LOOP
+
+_LONG = float(LONG_LOOP)
+_CHUNK_WORK = LONG_LOOP // 8  # the least
+_MOST_CHUNKS = MOST_THREADS
+_ALIGNMENT = 64  # iterations, so that only the last chunk of a vector loop has a remainder
+_COPY_WORK = 256  # that the loop must do for each element of a private copy
+_MOST_COPIED = 1 << 23  # elements
+_LINE = Block.BYTES  # of the cache
+_ADD, _MIN, _MAX, _AND, _OR = map(JOINS.index, ("add", "min", "max", "and", "or"))
+_START, _STOP, _WORK, _CARRIED = range(4)  # a chunk's first parameters
+_INTERRUPTED = -1  # instead of the first chunk that failed
+
+
+class _Plan(Record):
+    """The call's attributes. A join follows for each result, then an `_Operand` for each array
+    that is copied, and for each of the pairs that must lie apart."""
+
+    no_memory: int  # a site
+    argument_words: int
+    joined: int
+    copied: int
+    paired: int
+    reach: int
+
+
+class _Operand(Record):
+    first_word: int  # among the arguments
+    axes: int
+    element_bytes: int
+
+
+class _Job(Record):
+    """One run of a loop. For each chunk, the context that has claimed it follows."""
+
+    first_failure: int
+    chunk_code: int
+    plan: _Plan
+    arguments: Words
+    chunks: int
+    chunk_length: int
+    frames: int  # for each chunk: its arguments, its results and its copies
+    frame_bytes: int
+    phase: int
+    phases: int
+    workers: int
+    caller: Context
+    caller_poll: int
+
+
+@exported
+def run_parallel(context: Context, code: int, arguments: Words, results: Words, plan: _Plan) -> int:
+    """True on failure."""
+    if from_bits(arguments[_WORK]) >= _LONG:
+        return _run_long(context, code, arguments, results, plan)
+    return call_compiled(code, context, arguments, results)
+
+
+def _run_long(context: Context, code: int, arguments: Words, results: Words, plan: _Plan) -> int:
+    job, work = _Job(stack(_Job.BYTES + _MOST_CHUNKS * WORD)), to_word(from_bits(arguments[_WORK]))
+    job.chunk_code, job.plan, job.arguments, job.caller = code, plan, arguments, context
+    _cut(job, work)
+    if job.chunks > 1 and not context.threads:
+        context.threads = call_hook(context.threads_hook, context)
+        if not context.threads:
+            return True
+    spend(context, work // LANES)
+    if job.chunks <= 1:
+        return call_compiled(code, context, arguments, results)
+    block = take(context, job.chunks * job.frame_bytes)
+    if not block:
+        fail(context, plan.no_memory, job.chunks * job.frame_bytes, 0)
+        return True
+    job.frames = block + Block.BYTES
+    failed = _run_chunks(job)
+    if not failed:
+        _join(job, results)
+    give(context, block)
+    return failed
+
+
+def _operand(plan: _Plan, number: int) -> _Operand:
+    return _Operand(plan + _Plan.BYTES + plan.joined * WORD + number * _Operand.BYTES)
+
+
+def _array(plan: _Plan, arguments: int, number: int) -> Array:
+    return Array(arguments + _operand(plan, number).first_word * WORD)
+
+
+def _size(job: _Job, number: int) -> int:
+    return element_count(_array(job.plan, job.arguments, number), _operand(job.plan, number).axes)
+
+
+def _is_dense(job: _Job, number: int) -> int:
+    return is_dense(_array(job.plan, job.arguments, number), _operand(job.plan, number).axes)
+
+
+def _edge(job: _Job, number: int, is_upper: int) -> int:
+    array, operand = _array(job.plan, job.arguments, number), _operand(job.plan, number)
+    return edge(array, operand.axes, operand.element_bytes, is_upper)
+
+
+def _are_apart(job: _Job, a: int, b: int) -> int:
+    if _operand(job.plan, a).first_word == _operand(job.plan, b).first_word:
+        return _is_dense(job, a)
+    return _edge(job, a, True) <= _edge(job, b, False) or _edge(job, b, True) <= _edge(
+        job, a, False
+    )
+
+
+def _cut(job: _Job, work: int) -> None:
+    """A power of two of chunks or just under, which most numbers of threads divide."""
+    plan, count, copied = job.plan, job.arguments[_STOP] - job.arguments[_START], 0
+    most = min(min(work // _CHUNK_WORK, _MOST_CHUNKS), count // (plan.reach + 1))
+    for number in range(plan.copied):
+        copied += _size(job, number)
+        most = most if _is_dense(job, number) else 1
+    for number in range(plan.copied, plan.copied + plan.paired, 2):
+        most = most if _are_apart(job, number, number + 1) else 1
+    if copied:
+        most = min(most, 1 + min(work // _COPY_WORK, _MOST_COPIED) // copied)
+    job.chunks, job.phases = 1, 2 if plan.reach else 1
+    if most > job.phases:
+        length = (count - 1) // (1 << (63 - leading_zeros(most))) + 1
+        if length > 8 * _ALIGNMENT:
+            length = (length + _ALIGNMENT - 1) & -_ALIGNMENT
+        job.chunk_length, job.chunks = length, (count - 1) // length + 1
+        words = plan.argument_words + plan.joined + copied
+        job.frame_bytes = (words * WORD + 2 * _LINE - 1) & -_LINE
+
+
+def _run_chunks(job: _Job) -> int:
+    """Where neighbours add to the same elements, the even chunks all end before the odd begin."""
+    context = job.caller
+    helpers = hold_helpers(min(context.threads, job.chunks // job.phases) - 1)
+    job.first_failure, job.workers, job.caller_poll = job.chunks, helpers + 1, context.poll_hook
+    fill_words(job + _Job.BYTES, job.chunks, 0)
+    for seat in range(job.workers):
+        worker = context_of_helper(seat - 1) if seat else context
+        worker.job, worker.seat, worker.poll_hook = job, seat, address_of(_poll)
+        worker.tape_budget = context.tape_budget
+    for phase in range(job.phases):
+        job.phase = phase
+        if helpers:
+            offer(helpers, address_of(_help))
+        _work(context)
+        wait_for_helpers(helpers, address_of(_poll), context)
+    context.poll_hook = job.caller_poll
+    if job.first_failure == _INTERRUPTED:
+        context.site = 0
+    elif job.first_failure < job.chunks:
+        worker = Context(Words(job + _Job.BYTES)[job.first_failure])
+        if worker != context:
+            context.site = worker.site
+            memcpy(context.details, worker.details, MAX_DETAILS * WORD)
+    if helpers:
+        let_helpers_go()
+    return job.first_failure < job.chunks
+
+
+def _help(context: Context) -> int:
+    context.fuel = FUEL
+    _work(context)
+    free_all(context)
+    return False
+
+
+def _work(context: Context) -> None:
+    """Each begins at a place of its own, whose data it may still hold from the last loop.
+
+    The caller goes in order, so every chunk before the first that fails does run.
+    """
+    job = _Job(context.job)
+    for step in range(job.chunks):
+        chunk = (context.seat * job.chunks // job.workers + step) % job.chunks
+        if chunk % job.phases != job.phase or chunk > _first_failure(job):
+            continue
+        if compare_and_swap(job + _Job.BYTES + chunk * WORD, 0, context):
+            context.chunk = chunk
+            frame = _prepare(job, chunk)
+            if call_compiled(
+                job.chunk_code, context, frame, frame + job.plan.argument_words * WORD
+            ):
+                fetch_and_min(job, chunk)
+                return
+
+
+def _first_failure(job: _Job) -> int:
+    return fetch_and_min(job, _MOST_CHUNKS)
+
+
+def _poll(context: Context) -> int:
+    """A chunk ends at Ctrl-C, and once an earlier one has failed."""
+    job = _Job(context.job)
+    listens = context == job.caller and _first_failure(job) != _INTERRUPTED
+    if listens and call_hook(job.caller_poll, context):
+        fetch_and_min(job, _INTERRUPTED)
+    return _first_failure(job) < context.chunk
+
+
+def _prepare(job: _Job, chunk: int) -> Words:
+    """The first chunk carries on the caller's sums and arrays. The others begin from nothing."""
+    plan, frame = job.plan, Words(job.frames + chunk * job.frame_bytes)
+    memcpy(frame, job.arguments, plan.argument_words * WORD)
+    frame[_START] += chunk * job.chunk_length
+    frame[_STOP] = frame[_START] + min(frame[_STOP] - frame[_START], job.chunk_length)
+    if chunk:
+        for number in range(plan.joined):
+            if Words(plan + _Plan.BYTES)[number] == _ADD:
+                frame[_CARRIED + number] = NO_DERIVATIVE
+        room = frame + (plan.argument_words + plan.joined) * WORD
+        for number in range(plan.copied):
+            _array(plan, frame, number).data = room
+            fill_words(room, _size(job, number), NO_DERIVATIVE)
+            room += _size(job, number) * WORD
+    return frame
+
+
+def _join(job: _Job, results: Words) -> None:
+    plan = job.plan
+    memcpy(results, job.frames + plan.argument_words * WORD, plan.joined * WORD)
+    for chunk in range(1, job.chunks):
+        frame = Words(job.frames + chunk * job.frame_bytes)
+        for number in range(plan.joined):
+            how, part = Words(plan + _Plan.BYTES)[number], frame[plan.argument_words + number]
+            results[number] = _joined(how, results[number], part)
+        for number in range(plan.copied):
+            array, copy = _array(plan, job.arguments, number), _array(plan, frame, number)
+            _add_to(array.data, copy.data, _size(job, number))
+
+
+def _joined(how: int, first: int, second: int) -> int:
+    a, b = from_bits(first), from_bits(second)
+    if how == _ADD:
+        return bits_of(a + b)
+    if how == _MIN:
+        return second if b != b or b < a else first
+    if how == _MAX:
+        return second if b != b or b > a else first
+    return first & second if how == _AND else first | second if how == _OR else second
+
+
+def _add_to(target: int, source: int, count: int) -> None:
+    whole = (count & -LANES) * WORD
+    for at in range(0, whole, LANES * WORD):
+        store_lanes(target + at, load_lanes(target + at) + load_lanes(source + at))
+    for at in range(whole, count * WORD, WORD):
+        store_float(target + at, load_float(target + at) + load_float(source + at))
