@@ -163,7 +163,7 @@ class _Sharer:
             if all(i.op is ops.set_ or i.op is ops.add for i in loop.body):
                 raise Sequential("it only fills memory")
             sharing = find_sharing(self._nest, loop, self._uses)
-            if sharing.totals and cost < _CHEAPEST_TERM:
+            if any(cost < _CHEAPEST_TERM * total.terms for total in sharing.totals):
                 raise Sequential("most of its time goes on a total, whose order is fixed")
         except Sequential as obstacle:
             self._pass.remark(loop.loc, f"on one thread: {obstacle}")

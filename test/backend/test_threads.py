@@ -124,7 +124,17 @@ def test_simulations_side_by_side_keep_their_own_records(monkeypatch):
             ends[i] = swing(k[i])
         return np.log(np.sum(ends))
 
+    def total(k):
+        so_far = 0.1
+        for stiffness in k:
+            x = 0.5
+            for _ in range(200):
+                x = x + 0.01 * stiffness * (1.0 - x * x)
+            so_far += x
+        return so_far
+
     k = normal(8, 1001)
+    assert same_on_all_threads(monkeypatch, adsil.value_and_grad(total), k)[0] == total(k)
     ends, slopes = swing_and_slope(k)
     _, gradient = same_on_all_threads(monkeypatch, adsil.value_and_grad(spread), k)
     np.testing.assert_allclose(gradient, slopes / np.sum(ends), rtol=1e-11)

@@ -62,7 +62,7 @@ class Separation(Iterations):
         for atom, weight in form.terms:
             if atom.op is not None or atom.value not in self._inner:
                 rest.append((atom, weight))
-            elif (most := _upper_bound(self._inner[atom.value])) is None:
+            elif (most := upper_bound(self._inner[atom.value])) is None:
                 return None
             else:
                 reach = weight * max(most - 1, 0)
@@ -70,13 +70,14 @@ class Separation(Iterations):
         return Affine(tuple(rest)), low, high
 
 
-def _upper_bound(count: Value, depth: int = 4) -> int | None:
+def upper_bound(count: Value, depth: int = 4) -> int | None:
+    """A number that it is plainly no more than."""
     made = count.definition
     if isinstance(count, Const):
         return None if count.value is None else int(count.value)
     if made is None or not depth or made.op not in (ops.min_, ops.max_, ops.select):
         return None
-    bounds = [_upper_bound(operand, depth - 1) for operand in made.operands[-2:]]
+    bounds = [upper_bound(operand, depth - 1) for operand in made.operands[-2:]]
     known = [bound for bound in bounds if bound is not None]
     if made.op is ops.min_:
         return min(known, default=None)

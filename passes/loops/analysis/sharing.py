@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from adsil.ir import ops
 from adsil.ir.analysis.memory import base_of
@@ -11,13 +12,24 @@ from adsil.ir.module import Value, is_unset
 from adsil.ir.types import F64, I1, TAPE
 from adsil.passes.loops.analysis.dependence import Access, Effects, Iterations, Kind
 from adsil.passes.loops.analysis.reductions import MOST_CARRIED, Sums, reduction_steps
-from adsil.passes.loops.analysis.separation import Pair, Separation
+from adsil.passes.loops.analysis.separation import Pair, Separation, upper_bound
 from adsil.passes.loops.tree.nest import Nest
 from adsil.passes.loops.tree.structure import Body, Compound, For, needed_for, used_in, walk
+
+_LONGEST_TILE = 256
 
 
 class Sequential(Exception):
     """The loop must run on one thread. The message says why, worded for a remark."""
+
+
+class Total(NamedTuple):
+    """A sum whose terms must keep their order. Each iteration of `adder` adds at most one."""
+
+    carried: Value
+    adder: For  # the loop itself, or one over a tile directly inside it
+    partial: Value  # what that carries
+    terms: int = 1  # at most, in an iteration of the outer loop
 
 
 @dataclass
@@ -25,7 +37,7 @@ class Sharing:
     """What it takes to run a loop in chunks. Each carried value is in `joins` or in `totals`."""
 
     joins: dict[Value, str] = field(default_factory=dict)  # one of `ops.JOINS`
-    totals: list[Value] = field(default_factory=list)  # sums whose terms must keep their order
+    totals: list[Total] = field(default_factory=list)
     lead_in: Body = field(default_factory=list)  # makes the values whose join is "last",
     lead: int = 0  # if it has run for so many iterations
     private: list[Value] = field(default_factory=list)  # arrays that each chunk adds up apart
@@ -67,15 +79,12 @@ def _join_carried(loop: For, sharing: Sharing) -> None:
     if len(loop.carried) > MOST_CARRIED or any(p.type.is_memory for p in loop.carried):
         raise Sequential("it carries an array, or too many values")
     sums, steps = Sums(loop).additions, reduction_steps(loop)
-    inner = [i for i in walk(loop.body) if isinstance(i, For)] if sums else []
     for param in loop.carried:
         step = steps[param].op if param in steps else None
         if param in sums and all("reorder" in addition.attrs for addition in sums[param]):
             sharing.joins[param] = "add"
         elif param in sums:
-            if len(sums[param]) > 1 or any(sums[param][0] in walk(i.body) for i in inner):
-                raise Sequential("an iteration adds several terms to a total, whose order is fixed")
-            sharing.totals.append(param)
+            sharing.totals.append(_total(loop, param, sums[param]))
         elif step and (
             (step in (ops.min_, ops.max_) and param.type.is_float)
             or (step in (ops.and_, ops.or_) and param.type is I1)
@@ -83,6 +92,23 @@ def _join_carried(loop: For, sharing: Sharing) -> None:
             sharing.joins[param] = step.name
         else:
             sharing.joins[param] = "last"
+
+
+def _total(loop: For, param: Value, additions: Body) -> Total:
+    inner = [i for i in walk(loop.body) if isinstance(i, For) and additions[0] in walk(i.body)]
+    if len(additions) == 1 and not inner:
+        return Total(param, loop, param)
+    if len(additions) == len(inner) == 1 and (tile := inner[0]) in loop.body:
+        ways = [(p, result) for p, first, _, result in tile.states() if first is param]
+        is_through = len(ways) == 1 and ways[0][1] is loop.arm.yields[loop.carried.index(param)]
+        most = upper_bound(tile.count) or 0
+        if (
+            is_through
+            and 0 < most <= _LONGEST_TILE
+            and param not in {*used_in(tile.body), *tile.arm.yields}
+        ):
+            return Total(param, tile, ways[0][0], most)
+    raise Sequential("an iteration adds several terms to a total, whose order is fixed")
 
 
 def _lead_in(nest: Nest, loop: For, effects: Effects, sharing: Sharing) -> None:

@@ -6,9 +6,9 @@ from itertools import chain
 
 from adsil.ir import ops
 from adsil.ir.build.builder import ZERO, Builder
-from adsil.ir.module import Const, Function, Instruction, Module, Symbol, Value, absent
+from adsil.ir.module import Const, Function, Instruction, Module, Symbol, Value, absent, const
 from adsil.ir.types import F64, I64
-from adsil.passes.loops.analysis.sharing import Sharing
+from adsil.passes.loops.analysis.sharing import Sharing, Total
 from adsil.passes.loops.tree.flattening import Flattening
 from adsil.passes.loops.tree.nest import Nest
 from adsil.passes.loops.tree.structure import (
@@ -22,7 +22,7 @@ from adsil.passes.loops.tree.structure import (
     walk,
 )
 
-WAVE = 1 << 16  # iterations whose terms of a total are kept at once
+WAVE = 1 << 16  # terms of a total that are kept at once
 _HUGE = 1 << 52  # slots: more than any memory has, yet few enough to add up
 
 
@@ -65,38 +65,55 @@ def _grow_ahead(nest: Nest, builder: Builder, loop: For, grows: Body) -> None:
 def _in_waves(module: Module, nest: Nest, loop: For, sharing: Sharing, each: Value) -> Body:
     """Threads compute the terms of each total, and the caller adds them up in order."""
     code: Body = []
-    builder, loc = nest.builder(code, loop.loc), loop.loc
-    count = loop.count
-    room = builder.op(ops.min_, count, WAVE)
-    last = builder.op(ops.floor_div, builder.index_op(ops.sub, count, 1), WAVE, unchecked=True)
+    builder, loc, count = nest.builder(code, loop.loc), loop.loc, loop.count
+    length = max(WAVE // max(total.terms for total in sharing.totals), 1)
+    room = builder.op(ops.min_, count, length)
+    last = builder.op(ops.floor_div, builder.index_op(ops.sub, count, 1), length, unchecked=True)
     waves = For.over(builder.index_op(ops.add, last, 1), loc)
     inside = nest.builder(waves.body, loc)
-    start = inside.index_op(ops.mul, waves.index, WAVE)
-    size = inside.op(ops.min_, inside.index_op(ops.sub, count, start), WAVE)
-    adding, writer = For.over(size, loc, scalar=True), nest.builder(loop.body, loc)
-    reader, place = nest.builder(adding.body, loc), writer.index_op(ops.sub, loop.index, start)
-    zeros: dict[Value, Value] = {}
-    for position, (param, first, following, result) in enumerate(loop.states()):
+    start = inside.index_op(ops.mul, waves.index, length)
+    size = inside.op(ops.min_, inside.index_op(ops.sub, count, start), length)
+    totals, additions = {total.carried: total for total in sharing.totals}, []
+    for position, (param, first, _, result) in enumerate(loop.states()):
         so_far = Value(param.type, param.name)
-        if param in sharing.totals:
-            terms = builder.new_array(param.type, [room], uninit=True)
-            writer.write(terms, place, following)
-            zeros[param], total = absent(param.type), Value(param.type, param.name)
-            added = reader.op(ops.add, total, reader.read(terms, adding.index))
-            following = adding.carry(total, so_far, added)
+        if total := totals.get(param):
+            slots = builder.index_op(ops.mul, room, total.terms)
+            terms = builder.new_array(param.type, [slots], uninit=True)
+            _store_terms(nest, loop, total, terms, start)
+            adding = For.over(inside.index_op(ops.mul, size, total.terms), loc, scalar=True)
+            reader, partial = nest.builder(adding.body, loc), Value(param.type, param.name)
+            added = reader.op(ops.add, partial, reader.read(terms, adding.index))
+            following = adding.carry(partial, so_far, added)
+            additions.append(adding)
         else:
             following = loop.results[position] = Value(param.type, param.name, loop)
             # A chunk finds a waiting value for itself, from what it was before the whole loop.
             loop.operands[1 + position] = first if sharing.joins[param] == "last" else so_far
         waves.carry(so_far, first, following)
         waves.results[-1], result.definition = result, waves
-    for param in sharing.totals:
+    for param in totals:
         loop.drop(param)
-    substitute(loop.arm, zeros)
     stop, work = inside.index_op(ops.add, start, size), inside.convert(size, F64)
     call = _Chunk(module, nest, loop, sharing).call(start, stop, inside.op(ops.mul, work, each))
-    waves.body.extend([call, adding])
+    waves.body.extend([call, *additions])
     return [*code, waves]
+
+
+def _store_terms(nest: Nest, loop: For, total: Total, terms: Value, start: Value) -> None:
+    """What an iteration makes of -0.0 is exactly its term. With no term it stays -0.0."""
+    adder, nothing = total.adder, absent(total.carried.type)
+    head: Body = []
+    builder = nest.builder(head, loop.loc)
+    slot = builder.index_op(ops.mul, builder.index_op(ops.sub, loop.index, start), total.terms)
+    writer = nest.builder(adder.body, loop.loc)
+    if adder is not loop:  # a tile may be short
+        head.append(clearing := For.over(const(total.terms), loop.loc))
+        clearer = nest.builder(clearing.body, loop.loc)
+        clearer.write(terms, clearer.index_op(ops.add, slot, clearing.index), nothing)
+        slot = writer.index_op(ops.add, slot, adder.index)
+    writer.write(terms, slot, adder.arm.yields[adder.carried.index(total.partial)])
+    loop.body[:0] = head
+    substitute(loop.arm, {total.carried: nothing, total.partial: nothing})
 
 
 class _Chunk:
