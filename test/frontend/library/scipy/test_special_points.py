@@ -30,7 +30,7 @@ def test_special_functions_at_zero_have_their_series():
     slopes = [0, 1 / 2, math.pi / 8, 1, 0]
     curvatures = [-1 / 2, 0, 9 * math.pi / 64, -2, 1]
     assert adsil.jacrev(f)(0.0) == pytest.approx(slopes, abs=1e-14)
-    assert adsil.vmap(adsil.hessian(f))(np.zeros(2))[1] == pytest.approx(curvatures, abs=1e-10)
+    assert adsil.hessian(f)(0.0) == pytest.approx(curvatures, abs=1e-10)
 
 
 def test_slopes_by_an_order_or_a_shape_have_closed_forms_to_match():
@@ -49,11 +49,20 @@ def test_slopes_by_an_order_or_a_shape_have_closed_forms_to_match():
     assert found[2] == pytest.approx(-np.log(x) / x, rel=1e-10)
 
 
+def test_densities_have_slopes_at_the_end_of_their_support():
+    def f(p):
+        counts = stats.poisson.pmf(np.arange(3), p)
+        return counts, stats.gamma.pdf(0.0, 2 + p, scale=1 + p), stats.chi2.pdf(p, 4)
+
+    assert np.hstack(adsil.jacrev(f)(0.0)) == pytest.approx([-1, 1, 0, 0, 1 / 4])
+
+
 def test_a_spline_through_a_cubic_is_exact_at_its_knots_and_ends():
-    made_outside = interpolate.make_interp_spline(KNOTS, KNOTS**3)
+    pieces = interpolate.CubicSpline(KNOTS, KNOTS**3, extrapolate=False)
+    spline = interpolate.make_interp_spline(KNOTS, KNOTS**3)
 
     def f(x):
-        return interpolate.CubicSpline(KNOTS, KNOTS**3, extrapolate=False)(x) + made_outside(x)
+        return pieces(x) + spline(x)
 
     assert adsil.vmap(adsil.hessian(f))(KNOTS) == pytest.approx(12 * KNOTS, abs=1e-10)
 

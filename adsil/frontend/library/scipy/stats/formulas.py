@@ -21,7 +21,7 @@ from adsil.frontend.core.opaque import Request, python_caller
 from adsil.frontend.core.registry import ENTRIES, compiled_first, primitive, replaces, takes_arrays
 from adsil.frontend.core.values import PyValue, python_type
 from adsil.frontend.library.primitives import Array, detached
-from adsil.frontend.library.scipy.special.slopes import beta_density
+from adsil.frontend.library.scipy.special.slopes import beta_density, gamma_density
 from adsil.frontend.python.objects.unsupported import Unsupported
 
 _CONTINUOUS, _DISCRETE = (sys.modules[type(d).__module__] for d in (stats.norm, stats.poisson))
@@ -161,6 +161,12 @@ def _truncated_stats(self: Any, a: Array, b: Array, moments: str = "mv") -> tupl
 @_in_place_of(type(stats.skewnorm), "_cdf")
 def _skewed_cdf(self: Any, x: Array, a: Array) -> Array:
     return sc.ndtr(x) - 2.0 * sc.owens_t(x, a)
+
+
+# SciPy takes the exponential of these three's logarithms, which has no slope at 0.
+_in_place_of(type(stats.gamma), "_pdf")(lambda self, x, a: gamma_density(a, x))
+_in_place_of(type(stats.chi2), "_pdf")(lambda self, x, df: gamma_density(df / 2, x / 2) / 2)
+_in_place_of(type(stats.poisson), "_pmf")(lambda self, k, mu: gamma_density(k + 1, mu))
 
 
 def _binomial_pmf(k: Array, n: Array, p: Array) -> Array:
