@@ -24,7 +24,8 @@ SAMPLES = {
 
 def forms():
     """Each operation with each list of scalar types that it takes."""
-    spellings = [(op, op.name, {}) for op in ops.OPS.values() if op.evaluate]
+    free = [op for op in ops.OPS.values() if op is not ops.tanh_slope]  # whose operands are related
+    spellings = [(op, op.name, {}) for op in free if op.evaluate]
     spellings += [(ops.cmp, f"cmp {name}", {"predicate": name}) for name in ops.PREDICATES]
     spellings += [(ops.convert, "convert", {"type": type}) for type in SAMPLES]
     for (op, spelling, attrs), count in itertools.product(spellings, (1, 2, 3)):
