@@ -4,8 +4,8 @@ An empty store is one: `max(store - demand, 0)` when the 0 has won. A tie betwee
 needs no remedy, and a simulation may meet it at every step. So each number that may be pinned
 gets a flag that says whether it is. A flag that is false is always safe.
 
-Memory has no flags. A 0 that is read from it counts as pinned, and storing any other 0 there rings
-the alarm.
+Memory has no flags. A 0 that is read from it counts as pinned until any other 0 is stored there. In
+a loop that also reads that memory, and so could not wait to know, such a store rings the alarm.
 """
 
 from __future__ import annotations
@@ -18,10 +18,12 @@ from itertools import permutations
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loop
 from adsil.ir.build.builder import Builder
-from adsil.ir.module import Function, Instruction, Value
+from adsil.ir.module import Function, Instruction, Value, const
 from adsil.ir.types import I1
 from adsil.passes.autodiff.slopes.convergence import incoming
+from adsil.passes.autodiff.slopes.decisions import WIDEST_BAND
 from adsil.passes.autodiff.slopes.dependence import Dependence, Node
+from adsil.passes.autodiff.slopes.diagonals import Diagonals, Pairs
 from adsil.passes.autodiff.slopes.formulas import (
     FALSE,
     TRUE,
@@ -31,8 +33,10 @@ from adsil.passes.autodiff.slopes.formulas import (
     detached,
     either,
     literal,
+    load,
     made_by,
     negated,
+    store,
     uncopied,
 )
 from adsil.passes.autodiff.terms import Term
@@ -54,10 +58,17 @@ class Pins:
             while loop.parent and loop not in self._deciding_loops:
                 self._deciding_loops.add(loop)
                 loop = loop.parent
+        self._loop_of = {
+            i: self._loops.loop_of[block] for block in self._loops.order for i in block.instructions
+        }
         self._aliasing, self._stores = dependence.aliasing, _private_stores(function, dependence)
         self._trusted: dict[Instruction, None] = {}  # stores to memory whose zeros count as pinned
         self._possible: set[Value] = set()
         self._flags: dict[Value, Value] = {}
+        self._reading: dict[Node, set[Loop]] = defaultdict(set)
+        self._loose: dict[Node, Value] = {}  # variables that count the other zeros in a region
+        self._diagonals: dict[Value, Pairs] = {}
+        self._find_diagonals(Diagonals(function, dependence), decisions)
         self._find_possible(v for decision in decisions for v in decision.operands)
 
     def may_be_pinned(self, value: Value) -> bool:
@@ -83,7 +94,7 @@ class Pins:
         for block in loops.order:
             for instruction in block.instructions:
                 if instruction.results and instruction.result in needed:
-                    flag = self._flag_of(editor.after(instruction), instruction)
+                    flag = self._flag_of(editor, instruction)
                     self._flags[instruction.result] = flag.value
         for block, position in params:
             for source, edge in loops.flow.incoming[block]:
@@ -91,12 +102,35 @@ class Pins:
                 edge.args.append(self.flag(builder, edge.args[position]).value)
 
     def loose_zeros(self, editor: Editor) -> Iterator[Term]:
-        """After `add_flags`: at each store that it relies on, whether a 0 is not pinned."""
-        for store in self._trusted:
-            builder, value = editor.after(store), store.operands[-1]
-            if self._moves(value):
-                is_zero = detached(Term(builder, value)).compare("eq", 0.0)
-                yield both(is_zero, negated(self.flag(builder, value)))
+        """After `add_flags`: at the stores that have to ring the alarm, whether one does."""
+        for write in self._trusted:
+            builder, value = editor.after(write), write.operands[-1]
+            if not self._moves(value):
+                continue
+            is_zero = detached(Term(builder, value)).compare("eq", 0.0)
+            is_loose = both(is_zero, negated(self.flag(builder, value)))
+            region = self._aliasing.accessed(write)
+            if self._loop_of[write] in self._reading[region]:
+                yield is_loose
+            else:
+                count, more = load(builder, self._loose[region]), choose(is_loose, 1.0, 0.0)
+                total = builder.op(ops.add, count.value, more.value, reorder=True)
+                store(self._loose[region], Term(builder, total))
+
+    def _find_diagonals(self, diagonals: Diagonals, decisions: Collection[Instruction]) -> None:
+        """Those behind a test for 0. Their flags also go round the sum of their squares."""
+        loops, deciding = self._loops, self._deciding_loops
+        self._deciding_loops = set(loops.loops)
+        pending = [v for test in decisions if _tests_for_zero(test) for v in test.operands]
+        seen, summing = set(pending), set()
+        for value in filter(self._moves, pending):
+            if value.definition and (pairs := diagonals.conditions(value.definition)):
+                self._diagonals[value] = pairs
+                summing.add(loops.loop_of[loops.block_of[value]])
+            else:
+                pending += (fresh := [v for v in self._sources(value) if v not in seen])
+                seen.update(fresh)
+        self._deciding_loops = deciding | summing
 
     def _stores_behind(self, read: Instruction) -> list[Instruction]:
         return self._stores.get(self._aliasing.accessed(read), [])
@@ -105,7 +139,7 @@ class Pins:
         """The floats that a value's flag is made from. None, if it has no flag."""
         if made := value.definition:
             if made.op is ops.get:
-                return [store.operands[-1] for store in self._stores_behind(made)]
+                return [write.operands[-1] for write in self._stores_behind(made)]
             floats = [operand for operand in made.operands if operand.type.is_float]
             return floats if made.op.is_pure and made.op is not ops.inner_input else []
         block = self._loops.block_of[value]
@@ -139,6 +173,8 @@ class Pins:
         made, sources = value.definition, self._sources(value)
         if not sources:
             return False
+        if value in self._diagonals:
+            return True
         if made is not None and made.op is ops.get:
             return not self._possible.isdisjoint(sources)
         if made is None or made.op in _PICKING:
@@ -167,15 +203,22 @@ class Pins:
         terms = total.operands if (total := made_by(whole, ops.add)) else []
         return next(([b] for a, b in permutations(terms, 2) if uncopied(a) in options), None)
 
-    def _flag_of(self, builder: Builder, instruction: Instruction) -> Term:
-        op, operands = instruction.op, instruction.operands
+    def _flag_of(self, editor: Editor, instruction: Instruction) -> Term:
+        builder, op, operands = editor.after(instruction), instruction.op, instruction.operands
         if op is ops.get:
             self._trusted |= dict.fromkeys(self._stores_behind(instruction))
-            return Term(builder, instruction.result).compare("eq", 0.0)
+            region = self._aliasing.accessed(instruction)
+            self._reading[region].add(self._loop_of[instruction])
+            if region not in self._loose:
+                self._loose[region] = editor.variable(const(0.0))
+            is_clean = load(builder, self._loose[region]).compare("eq", 0.0)
+            return Term(builder, instruction.result).compare("eq", 0.0) & is_clean
         if op is ops.select:
             arms = (self.flag(builder, arm) for arm in operands[1:])
             return choose(Term(builder, operands[0]), *arms)
         flag = self.all_pinned(builder, self._sources(instruction.result))
+        if pairs := self._diagonals.get(instruction.result):
+            flag = either(flag, reduce(both, (_are_equal(builder, *pair) for pair in pairs)))
         if op in _PICKING:
             for a, b in (operands, operands[::-1]):
                 if self.may_be_pinned(a):
@@ -209,8 +252,20 @@ def _private_stores(function: Function, dependence: Dependence) -> dict[Node, li
     return {region: found for region, found in stores.items() if region not in regions}
 
 
+def _tests_for_zero(decision: Instruction) -> bool:
+    bounds = (literal(operand) for operand in decision.operands)
+    is_small = any(bound is not None and abs(bound) <= WIDEST_BAND for bound in bounds)
+    return is_small or decision.op in (ops.abs_, ops.hypot, ops.copysign)
+
+
+def _are_equal(builder: Builder, a: Value, b: Value) -> Term:
+    if a.type is not I1:
+        return Term(builder, builder.cmp("eq", a, b))
+    return negated(Term(builder, builder.op(ops.xor, a, b)))
+
+
 def _absorbing(instruction: Instruction) -> list[Value]:
     """The operands that, at 0, make the others of no account."""
     if instruction.op is ops.mul:
-        return instruction.operands
+        return instruction.operands if len(set(instruction.operands)) > 1 else []
     return instruction.operands[:1] if instruction.op in (ops.div, ops.pow_) else []

@@ -128,8 +128,27 @@ def clipped(gain, values):
     return np.sum(np.clip(gain * values, 0.0, 3.0))
 
 
+def reservoirs(gain, rain):
+    stores, total = np.zeros(3), 0.0
+    for amount in rain:
+        stores = np.maximum(stores + gain * amount * np.array([1.0, 2.0, 9.0]) - 1.5, 0.0)
+        flows = np.minimum(stores, 0.1 * stores * stores)
+        stores, total = stores - flows, total + flows.sum()
+    return total
+
+
+def covariances(gain, values):
+    points = (values + np.arange(8.0)).reshape(4, 2) * gain
+    distances = np.linalg.norm(points[:, None] - points[None], axis=-1)
+    return np.sum((1 + distances) * np.exp(-distances))
+
+
 @pytest.mark.parametrize(
-    ("f", "gain"), [(reservoir, 1.1), (orbits, 1e-4), (pooled, 0.7), (clipped, 1.0)]
+    ("f", "gain"),
+    [
+        *[(reservoir, 1.1), (orbits, 1e-4), (pooled, 0.7)],
+        *[(clipped, 1.0), (reservoirs, 1.1), (covariances, 0.3)],
+    ],
 )
 def test_ordinary_calls_need_no_remedy(f, gain, monkeypatch):
     monkeypatch.setattr(Remedy, "__call__", lambda *_: pytest.fail("the remedy ran"))
@@ -156,3 +175,21 @@ def test_a_coarse_bisection_of_many_roots():
 
     cubes = np.random.default_rng(0).uniform(1.1, 10, 1000)
     assert_allclose(adsil.grad(roots)(cubes), cubes ** (-2 / 3) / 3, rtol=1e-2)
+
+
+def test_a_tie_off_the_diagonal_and_a_stored_zero_that_moves():
+    def f(x):
+        total, stored = 0.0, np.zeros(len(x))
+        for i in range(len(x)):
+            for j in range(len(x)):
+                if x[i] - x[j] != 0.0:
+                    total += i * (x[i] - x[j])
+        for i in range(1, len(x)):
+            stored[i] = x[i] - 5.0
+        for value in stored:
+            total += value if value else 0.0
+        return total
+
+    gradient = adsil.grad(f)
+    for x in ([1.0, 1.0, 2.0], [1.0, 5.0, 2.0]):
+        assert_allclose(gradient(np.array(x)), [-3, 1, 4])
