@@ -135,7 +135,7 @@ class _Counter:
                 self._watch_convergence(decision, tests[decision])
             elif "running" in decision.attrs and len(best) == len(loop.exits) == 1:
                 self._watch_running(decision, loop, best[0])
-            else:
+            elif not self._watch_arms(decision):
                 self._watch(decision)
         for instruction in code:
             callee = entered(self._dependence.module, instruction)
@@ -187,6 +187,32 @@ class _Counter:
             self._add(0, choose(is_close, 1.0, 0.0), rare=True)
         else:
             self._add(0, choose(both(is_close, is_free), 1.0, 0.0))
+
+    def _watch_arms(self, decision: Instruction) -> bool:
+        """Each arm of a branch at a cutoff needs one comparison, since it knows its own side."""
+        band, loops = (
+            decisions.band_of(decision, self._dependence),
+            self._dependence.loops[self._function],
+        )
+        branch = loops.block_of[decision.result].terminator
+        arms = [edge.block for edge in branch.edges]
+        if band is None or not band.gauges or branch.operands != [decision.result]:
+            return False
+        if all(map(self._pins.may_be_pinned, decision.operands)):
+            return False
+        if any(len(loops.flow.incoming[arm]) > 1 for arm in arms):
+            return False
+        is_below = decision.attrs["predicate"] in (("gt", "ge") if band.side else ("lt", "le"))
+        read = _reader(self._editor.after(decision))
+        width, bound = band.width(read), read(band.bound)
+        for arm, sign in zip(arms, (-1.0, 1.0) if is_below else (1.0, -1.0), strict=True):
+            edge = choose(width.compare("ge", 0.0), width * sign, bound)
+            subject = _reader(self._editor.before(arm.instructions[0]))(band.subject)
+            is_close = subject.compare(
+                "le" if sign > 0 else "ge", Term(subject.builder, edge.value)
+            )
+            self._add(0, choose(is_close, 1.0, 0.0), rare=True)
+        return True
 
     def _kinks_within(self, kink: Instruction) -> list[Instruction]:
         """Those that feed a kink, if all lie in a short formula. One must be tied to matter."""

@@ -4,8 +4,8 @@ An empty store is one: `max(store - demand, 0)` when the 0 has won. A tie betwee
 needs no remedy, and a simulation may meet it at every step. So each number that may be pinned
 gets a flag that says whether it is. A flag that is false is always safe.
 
-Memory has no flags. A 0 that is read from it counts as pinned until any other 0 is stored there. In
-a loop that also reads that memory, and so could not wait to know, such a store rings the alarm.
+Memory has no flags. A 0 that is read from it counts as pinned until any other 0 is stored there.
+Unless such a store follows all the reads, it rings the alarm: to wait for it would keep loops apart.
 """
 
 from __future__ import annotations
@@ -58,14 +58,12 @@ class Pins:
             while loop.parent and loop not in self._deciding_loops:
                 self._deciding_loops.add(loop)
                 loop = loop.parent
-        self._loop_of = {
-            i: self._loops.loop_of[block] for block in self._loops.order for i in block.instructions
-        }
+        self._ranks = {i: n for n, b in enumerate(self._loops.order) for i in b.instructions}
         self._aliasing, self._stores = dependence.aliasing, _private_stores(function, dependence)
         self._trusted: dict[Instruction, None] = {}  # stores to memory whose zeros count as pinned
         self._possible: set[Value] = set()
         self._flags: dict[Value, Value] = {}
-        self._reading: dict[Node, set[Loop]] = defaultdict(set)
+        self._reading: dict[Node, list[Instruction]] = defaultdict(list)
         self._loose: dict[Node, Value] = {}  # variables that count the other zeros in a region
         self._diagonals: dict[Value, Pairs] = {}
         self._find_diagonals(Diagonals(function, dependence), decisions)
@@ -110,12 +108,17 @@ class Pins:
             is_zero = detached(Term(builder, value)).compare("eq", 0.0)
             is_loose = both(is_zero, negated(self.flag(builder, value)))
             region = self._aliasing.accessed(write)
-            if self._loop_of[write] in self._reading[region]:
+            if any(self._may_follow(read, write) for read in self._reading[region]):
                 yield is_loose
             else:
                 count, more = load(builder, self._loose[region]), choose(is_loose, 1.0, 0.0)
                 total = builder.op(ops.add, count.value, more.value, reorder=True)
                 store(self._loose[region], Term(builder, total))
+
+    def _may_follow(self, read: Instruction, write: Instruction) -> bool:
+        first, second = (self._loops.order[self._ranks[access]] for access in (read, write))
+        is_later = self._ranks[read] > self._ranks[write]
+        return is_later or self._loops.loop_of[first] is self._loops.loop_of[second]
 
     def _find_diagonals(self, diagonals: Diagonals, decisions: Collection[Instruction]) -> None:
         """Those behind a test for 0. Their flags also go round the sum of their squares."""
@@ -208,7 +211,7 @@ class Pins:
         if op is ops.get:
             self._trusted |= dict.fromkeys(self._stores_behind(instruction))
             region = self._aliasing.accessed(instruction)
-            self._reading[region].add(self._loop_of[instruction])
+            self._reading[region].append(instruction)
             if region not in self._loose:
                 self._loose[region] = editor.variable(const(0.0))
             is_clean = load(builder, self._loose[region]).compare("eq", 0.0)
