@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from adsil.backend.c_interface import Export, identifier
 from adsil.ir import ops
 from adsil.ir.analysis.memory import Aliasing
+from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.errors import CompileError, refusal
 from adsil.ir.module import Function, Module
 from adsil.ir.types import F64, SCALARS, TAPE
@@ -15,19 +17,44 @@ from adsil.passes.autodiff.activity import Request
 from adsil.passes.autodiff.passes import Differentiate
 from adsil.passes.autodiff.reverse.differentiate import differentiate
 from adsil.passes.autodiff.reverse.primal import Derivative
+from adsil.passes.autodiff.slopes.alarm import COUNTS
+from adsil.passes.autodiff.slopes.watch import Slope, Watched, watch
 from adsil.passes.autodiff.transforms import wrap_gradient
 from adsil.passes.base import Level, Pass
+from adsil.passes.debuginfo.markers import unmark
 
-_Made = dict[str, tuple[Derivative, Sequence[int]]]  # with the positions asked about
+_DOUBT = "warning: a close decision, here or later, may hide the function's slope"
+
+
+class _Derived(NamedTuple):
+    derivative: Derivative
+    wrt: Sequence[int]
+    watched: Watched | None
+
+
+_Made = dict[str, _Derived]
 
 
 @dataclass(frozen=True)
 class _Noting(Differentiate):
     made: _Made = field(default_factory=dict, compare=False)
+    watches: Container[str] = ()
 
     def derive(self, module: Module, requests: Mapping[Function, Request], level: Level) -> None:
-        for function, derivative in differentiate(module, requests, level).items():
-            self.made[function.name] = derivative, requests[function].inputs
+        before = set(module.functions.values())
+        watched = {
+            function: found
+            for function, request in requests.items()
+            if function.name in self.watches
+            and function.result_types[0] is F64
+            and (found := watch(module, function, Request(request.inputs, [0]), Slope.PATH))
+        }
+        copies = [function for function in module.functions.values() if function not in before]
+        roots = {f: watched[f].function if f in watched else f for f in requests}
+        derivatives = differentiate(module, {roots[f]: requests[f] for f in requests}, level)
+        unmark(copies, self.kind)
+        for f, root in roots.items():
+            self.made[f.name] = _Derived(derivatives[root], requests[f].inputs, watched.get(f))
 
 
 class Exporter:
@@ -44,9 +71,10 @@ class Exporter:
             if (not names or name in names) and _suits_c(function)
         }
 
-    def watching(self, passes: Sequence[Pass]) -> list[Pass]:
+    def watching(self, passes: Sequence[Pass], is_for_c: bool = True) -> list[Pass]:
+        watches = tuple(self._parameters) if is_for_c else ()
         return [
-            _Noting(p.func, p.wrt, self._made) if isinstance(p, Differentiate) else p
+            _Noting(p.func, p.wrt, self._made, watches) if isinstance(p, Differentiate) else p
             for p in passes
         ]
 
@@ -83,13 +111,25 @@ class Exporter:
             export = Export(unique(f"{name}_value"), function, parameters, values, written)
             exports.append(export)
             if name in self._made and function.result_types[0] is F64:
-                derivative, wrt = self._made[name]
-                gradient = wrap_gradient(module, function, derivative, level, wrt)
+                derivative, wrt, watched = self._made[name]
+                root, doubt = watched.function if watched else function, ""
+                gradient = wrap_gradient(module, root, derivative, level, wrt)
+                if watched:
+                    gradient, place = _with_doubt(module, gradient, count), watched.place
+                    doubt = f"{place.file}:{place.line}:{place.column}: {_DOUBT}"
                 results = values + [f"derivative of '{parameters[n]}'" for n in wrt]
-                exports.append(
-                    Export(unique(f"{name}_value_and_grad"), gradient, parameters, results, written)
-                )
+                c_name = unique(f"{name}_value_and_grad")
+                exports.append(Export(c_name, gradient, parameters, results, written, doubt))
         return exports
+
+
+def _with_doubt(module: Module, gradient: Function, count: int) -> Function:
+    """In place of the alarm's counts, which follow `count` results, it gives a last flag."""
+    builder = wrapper(module, gradient, "doubted", gradient.params)
+    values = list(builder.call(gradient, builder.function.params))
+    rings = [builder.cmp("ge", number, 1.0) for number in values[count : count + len(COUNTS)]]
+    del values[count : count + len(COUNTS)]
+    return finish(builder, [*values, builder.op(ops.or_, *rings)])
 
 
 def _suits_c(function: Function) -> bool:

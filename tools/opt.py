@@ -219,7 +219,7 @@ class _Job:
         from adsil.tools.c_exports import Exporter
 
         kind, exporter = options.emit or "obj", Exporter(module, names)
-        self.transform(module, exporter.watching(self.passes))
+        self.transform(module, exporter.watching(self.passes, options.emit in _FOR_C))
         obstacle = exporter.obstacle()
         exports = exporter.exports(options.level) if options.emit in _FOR_C and not obstacle else []
         if kind == "header":

@@ -21,6 +21,7 @@ _OPENING = f"""\
  *
  * Each function returns 0, or 1 if it failed; then `error` says where and why. Arrays are dense and
  * in row order, and a derivative has its array's sizes. Any output, and `error`, may be NULL.
+ * A gradient returns 2 at a tie or a shortcut: its outputs are then those of the path taken.
  */
 #pragma once
 
@@ -47,6 +48,11 @@ class Export(NamedTuple):
     parameters: Sequence[str]  # what the header calls them
     results: Sequence[str]
     written: Sequence[bool]  # for each parameter
+    doubt: str = ""  # the message for status 2, which a last result of the function then asks for
+
+    @property
+    def result_types(self) -> Sequence[Type]:
+        return self.function.result_types[: len(self.results)]
 
 
 def identifier(name: str) -> str:
@@ -75,7 +81,7 @@ def _declarations(export: Export) -> Iterator[tuple[str, str]]:
         form = "{}" if not type.is_array else "{} *" if export.written[n] else "const {} *"
         yield form.format(type.scalar.c), name
         yield from (("int64_t", f"size {axis} of {name}") for axis in range(type.rank))
-    for type, name in zip(export.function.result_types, export.results, strict=True):
+    for type, name in zip(export.result_types, export.results, strict=True):
         yield f"{type.scalar.c} *", f"out, {name}"
 
 
@@ -98,7 +104,7 @@ def _definition(output: Output, export: Export, sentinel_rows: int) -> str:
     function = export.function
     writer = Writer(output, function)
     heading = [part for param in function.params for part in _receive(writer, param)]
-    targets = [writer.fresh() for _ in function.result_types]
+    targets = [writer.fresh() for _ in export.results]
     heading += [f"ptr {target}" for target in (*targets, "%error")]
     if sentinel_rows:
         twin = f"i32 @{export.name}{TWIN_SUFFIX}({', '.join(heading)})"
@@ -115,10 +121,19 @@ def _definition(output: Output, export: Export, sentinel_rows: int) -> str:
     passed = (f"ptr {pointer}" for pointer in (code, inputs, outputs, "@adsil.messages", "%error"))
     context = writer.support("ptr", "run_alone", *passed, part="standalone")
     writer.leave_if(writer.let(f"icmp eq ptr {context}, null"))
-    for target, type in zip(targets, function.result_types, strict=True):
+    for target, type in zip(targets, export.result_types, strict=True):
         _deliver(writer, target, outputs, type)
         outputs = writer.offset(outputs, word_count(type) * WORD)
     writer.support("void", "close_context", f"ptr {context}")
+    if export.doubt:
+        writer.load_values(outputs, [is_doubtful := Value(I1)])
+        text = export.doubt.encode(errors="backslashreplace")[1 - ERROR_BYTES :].decode(
+            errors="ignore"
+        )
+        with writer.rarely(writer.scalar(is_doubtful)):
+            arguments = "ptr %error", _text(output, text), f"i64 {len(text.encode()) + 1}"
+            writer.support("void", "deliver", *arguments, part="standalone")
+            writer.do("ret i32 2")
     start = f"define i32 @{export.name}({', '.join(heading)}) nounwind uwtable {{"
     ending = ["ret i32 0", *writer.cold, "failed:", "ret i32 1", "}"]
     return "\n".join([start, "entry:", *writer.allocas, *writer.lines, *ending])
