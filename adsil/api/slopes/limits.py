@@ -25,6 +25,11 @@ class Finding(NamedTuple):
     live: float = 0.0  # as in a run's log
     inside: float = 0.0
 
+    @property
+    def may_hide_more(self) -> bool:
+        """Whether there is a jump, and some other close decision too."""
+        return bool(self.is_broken.any()) and self.live != 1
+
 
 class Ray(NamedTuple):
     """A line through a point, and the value and slope that the path gives there."""

@@ -21,6 +21,7 @@ _TINY = 1e-2  # an input that may lie in a band round 0, which a relative nudge 
 _ABSORBED = 1e-9  # one whose relative nudge is lost as soon as 1 is added to it
 _ROUGHLY = 1e-2
 _MOST_APART = 16  # inputs that are worth a search each, for slopes that a jump in another hides
+_MOST_JUMPS = 3  # that are tracked down among more inputs, by halving
 
 
 def past_close_decisions(probe: Probe) -> tuple[Vector, bool]:
@@ -28,11 +29,22 @@ def past_close_decisions(probe: Probe) -> tuple[Vector, bool]:
     everything = np.ones(len(probe.point), bool)
     found = _nudging(probe, everything)
     slope, is_sure = found.slope, found.is_sure
-    for chosen in _parts(probe) if found.is_broken.any() and found.live != 1 else ():
-        part = _nudging(probe, chosen)
-        slope = np.where(chosen if probe.is_reverse else found.is_broken, part.slope, slope)
-        is_sure &= part.is_sure
+    parts = list(_parts(probe)) if found.may_hide_more else []
+    while parts:
+        broken = []
+        for chosen in parts:
+            part = _nudging(probe, chosen)
+            slope = np.where(chosen if probe.is_reverse else found.is_broken, part.slope, slope)
+            is_sure &= part.is_sure
+            broken += [chosen] if part.may_hide_more and chosen.sum() > 1 else []
+        is_hopeful = probe.is_reverse and len(broken) <= _MOST_JUMPS
+        parts = [half for chosen in broken for half in _halves(chosen)] if is_hopeful else []
     return slope, is_sure
+
+
+def _halves(chosen: Mask) -> tuple[Mask, Mask]:
+    is_early = np.cumsum(chosen) <= chosen.sum() // 2
+    return chosen & is_early, chosen & ~is_early
 
 
 def on_one_side(probe: Probe) -> Vector | None:
@@ -70,8 +82,11 @@ def _parts(probe: Probe) -> Iterator[Mask]:
         yield from [] if probe.seed.all() or not probe.seed.any() else [probe.seed != 0]
         return
     sizes = [1] * count if count <= _MOST_APART else probe.sizes
-    owners = np.repeat(np.arange(len(sizes)), sizes)
-    yield from (owners == n for n in range(len(sizes)) if 1 < len(sizes) <= _MOST_APART)
+    if 1 < len(sizes) <= _MOST_APART:
+        owners = np.repeat(np.arange(len(sizes)), sizes)
+        yield from (owners == n for n in range(len(sizes)))
+    elif count > 1:
+        yield from _halves(np.ones(count, bool))
 
 
 def _nudging(probe: Probe, chosen: Mask) -> Finding:

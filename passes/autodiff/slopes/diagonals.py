@@ -23,7 +23,11 @@ class Diagonals:
         loops = self._loops
         block = loops.block_of[difference.result]
         nest = loops.loop_of[block]
-        if difference.op is not ops.sub or not nest.parent:
+        if difference.op is not ops.sub:
+            return None
+        if len({*map(uncopied, difference.operands)}) == 1:  # its loops have been unrolled
+            return []
+        if not nest.parent:
             return None
         while nest.parent and nest.parent.parent:
             nest = nest.parent
@@ -31,7 +35,7 @@ class Diagonals:
         if not self._match(difference.operands[0], difference.operands[1], nest, pairs, 0):
             return None
         homes = (loops.block_of[v] for pair in pairs for v in pair if not isinstance(v, Const))
-        return pairs if pairs and all(loops.flow.dominates(home, block) for home in homes) else None
+        return pairs if all(loops.flow.dominates(home, block) for home in homes) else None
 
     def _match(self, a: Value, b: Value, nest: Loop, pairs: Pairs, depth: int) -> bool:
         if uncopied(a) is uncopied(b):
@@ -45,9 +49,12 @@ class Diagonals:
         if first.op is ops.get:
             if not all(self._is_steady(read, nest) for read in (first, second)):
                 return False
-        elif a.type.is_memory or first.op is ops.inner_input:
-            return False
-        elif not first.op.is_pure or first.attrs != second.attrs:
+        elif (
+            a.type.is_memory
+            or first.op is ops.inner_input
+            or not first.op.is_pure
+            or first.attrs != second.attrs
+        ):
             return False
         operands = zip(first.operands, second.operands, strict=False)
         return all(self._match(x, y, nest, pairs, depth + 1) for x, y in operands)

@@ -5,7 +5,7 @@ needs no remedy, and a simulation may meet it at every step. So each number that
 gets a flag that says whether it is. A flag that is false is always safe.
 
 Memory has no flags. A 0 that is read from it counts as pinned until any other 0 is stored there.
-Unless such a store follows all the reads, it rings the alarm: to wait for it would keep loops apart.
+Unless such a store follows all the reads, it rings the alarm: waiting would keep loops apart.
 """
 
 from __future__ import annotations
@@ -127,13 +127,13 @@ class Pins:
         pending = [v for test in decisions if _tests_for_zero(test) for v in test.operands]
         seen, summing = set(pending), set()
         for value in filter(self._moves, pending):
-            if value.definition and (pairs := diagonals.conditions(value.definition)):
+            if (made := value.definition) and (pairs := diagonals.conditions(made)) is not None:
                 self._diagonals[value] = pairs
                 summing.add(loops.loop_of[loops.block_of[value]])
             else:
                 pending += (fresh := [v for v in self._sources(value) if v not in seen])
                 seen.update(fresh)
-        self._deciding_loops = deciding | summing
+        self._deciding_loops = deciding | {loop for loop in summing if loop.parent}
 
     def _stores_behind(self, read: Instruction) -> list[Instruction]:
         return self._stores.get(self._aliasing.accessed(read), [])
@@ -220,8 +220,9 @@ class Pins:
             arms = (self.flag(builder, arm) for arm in operands[1:])
             return choose(Term(builder, operands[0]), *arms)
         flag = self.all_pinned(builder, self._sources(instruction.result))
-        if pairs := self._diagonals.get(instruction.result):
-            flag = either(flag, reduce(both, (_are_equal(builder, *pair) for pair in pairs)))
+        if (pairs := self._diagonals.get(instruction.result)) is not None:
+            equalities = (_are_equal(builder, *pair) for pair in pairs)
+            flag = either(flag, reduce(both, equalities, Term(builder, TRUE)))
         if op in _PICKING:
             for a, b in (operands, operands[::-1]):
                 if self.may_be_pinned(a):

@@ -18,6 +18,7 @@ from adsil.passes.autodiff.slopes.decisions import band_of, may_decide
 from adsil.passes.autodiff.slopes.dependence import Dependence, adopt, functions_entered
 from adsil.passes.autodiff.slopes.formulas import ahead_of
 from adsil.passes.autodiff.slopes.narrowing import watch_margins
+from adsil.passes.autodiff.slopes.roundings import expose_bands
 from adsil.passes.autodiff.slopes.searches import find_searches
 from adsil.passes.autodiff.slopes.sites import ONE_SIDE
 from adsil.passes.autodiff.slopes.subject import obstacle, subject_text
@@ -75,6 +76,7 @@ def correct_searches(module: Module, root: Function, request: Request) -> Depend
     """Rewrites in place. Each search leaves an `alarm` instruction, at the line that decides it."""
     for function in functions_entered(module, root):
         normalise(function)
+        expose_bands(function)
     dependence = Dependence(module, root, request)
     rewrites = [correct(search, dependence) for search in find_searches(dependence)]
     for rewrite in rewrites:

@@ -193,3 +193,19 @@ def test_a_tie_off_the_diagonal_and_a_stored_zero_that_moves():
     gradient = adsil.grad(f)
     for x in ([1.0, 1.0, 2.0], [1.0, 5.0, 2.0]):
         assert_allclose(gradient(np.array(x)), [-3, 1, 4])
+
+
+def test_a_shortcut_that_tests_a_rounded_number():
+    def f(x):
+        first = 1.0 if round(float(x[0]), 10) == 0 else math.expm1(x[0]) / x[0]
+        second = math.sin(x[1] - x[2]) if np.round(x[1], 8) != np.round(x[2], 8) else 0.0
+        return first + second + (x[3] if round(x[3], 1) == 0 else 2 * x[3])
+
+    assert_allclose(adsil.grad(f)(np.array([0.0, 2.0, 2.0, 0.01])), [0.5, 1, -1, 1], rtol=1e-6)
+
+
+def test_shortcuts_beside_a_jump_among_many_inputs():
+    def f(x):
+        return sum([disguises.skipped_zero(v) for v in x[1:]]) + (3 * x[0] if x[0] >= 0 else 5.0)
+
+    assert_allclose(adsil.grad(f)(np.zeros(50)), [3] + [1] * 49)
