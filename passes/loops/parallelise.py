@@ -17,7 +17,7 @@ from adsil.ir import ops
 from adsil.ir.analysis.loops import Loops
 from adsil.ir.build.clone import clone_function
 from adsil.ir.module import Block, Const, Function, Module, Value, const
-from adsil.ir.types import TAPE
+from adsil.ir.types import I64, TAPE
 from adsil.passes.base import Level, Pass
 from adsil.passes.loops.analysis.sharing import Sequential, Sharing, find_sharing
 from adsil.passes.loops.tree.flattening import Flattening
@@ -160,8 +160,8 @@ class _Sharer:
             count = loop.count.value if isinstance(loop.count, Const) else None
             if is_short(loop) or (count is not None and count * cost < ops.LONG_LOOP):
                 raise Sequential("it is short")
-            if all(i.op is ops.set_ or i.op is ops.add for i in loop.body):
-                raise Sequential("it only fills memory")
+            if not repeats and _only_moves(loop):
+                raise Sequential("it only fills or copies memory, once")
             sharing = find_sharing(self._nest, loop, self._uses)
             if any(cost < _CHEAPEST_TERM * total.terms for total in sharing.totals):
                 raise Sequential("most of its time goes on a total, whose order is fixed")
@@ -182,6 +182,13 @@ class _Sharer:
         if not isinstance(count, Const):
             self._guards[count] = is_many
         return is_many
+
+
+def _only_moves(loop: For) -> bool:
+    """Such a loop gains too little to pay for compiling one more function."""
+    return all(
+        i.op in (ops.get, ops.set_) or (i.op is ops.add and i.result.type is I64) for i in loop.body
+    )
 
 
 def _is_cold(compound: Compound) -> bool:
