@@ -45,18 +45,20 @@ class Unanswered(Exception):
 class Run:
     """What a run gave. `value` is the differentiated lane's, and `twin` the other's."""
 
-    def __init__(self, value: Vector, twin: Vector, slope: Vector, log: Vector, kinds: Any) -> None:
+    def __init__(
+        self, value: Vector, twin: Vector, slope: Vector, log: Vector, kinds: Sequence[str]
+    ) -> None:
         self.value, self.twin, self.slope = value, twin, slope
-        self.live, self.inside, self.changes = log[LIVE], log[INSIDE], log[FIRST_SITE:]
+        self.live, self.inside, weights = log[LIVE], log[INSIDE], log[FIRST_SITE:]
+        self.changes = {n: float(weights[n]) for n in weights.nonzero()[0].tolist()}  # by site
+        self.is_lost = any(map(math.isnan, self.changes.values()))
+        self.doubts = {n: w for n, w in self.changes.items() if kinds[n].endswith("search")}
+        self.is_doubtful = sum(self.doubts.values()) >= 1
         self._kinds = kinds
 
     def changed(self, kind: str, at_least: float = TIE_WEIGHT) -> bool:
         """Whether a decision of that kind fell otherwise than at the base: with 1, in a band."""
-        return bool((self.changes[self._kinds == kind] >= at_least).any())
-
-    @property
-    def is_lost(self) -> bool:
-        return bool(np.isnan(self.changes).any())
+        return any(self._kinds[n] == kind and w >= at_least for n, w in self.changes.items())
 
 
 class Probe:
@@ -74,8 +76,7 @@ class Probe:
         count = layout.outputs if self.is_reverse else len(guided.inputs)
         self._seeds, self._path = [_dense(seed) for seed in rest[:count]], rest[count:]
         self._inputs = [self._args[n] for n in guided.inputs]
-        self._kinds = np.array([site[0] for site in layout.sites], dtype=str)
-        self._is_search = (self._kinds == "search") | (self._kinds == "inner search")
+        self._kinds = [site[0] for site in layout.sites]
         self._fuel, self._had_doubts = _SPARE_FUEL, had_doubts
         self.point, self.seed, self.path = map(_flat, (self._inputs, self._seeds, self._path))
         self.value = self._value(outputs)
@@ -105,12 +106,13 @@ class Probe:
 
     def scale(self, point: Vector) -> Vector:
         """What a nudge of each input is relative to. A 0 takes after its array, if that is tiny."""
-        scale = np.abs(point)
-        if not scale.max(initial=0.0) < np.inf:
-            scale[~np.isfinite(scale)] = 0.0
-        for part in np.split(scale, np.cumsum(self.sizes)[:-1]):
-            largest = part.max(initial=0.0)
-            part += (part == 0) * (largest if 0 < largest < 1e-3 else 1.0)
+        scale, start = np.abs(point), 0
+        for size in self.sizes:
+            part, start = scale[start : start + size], start + size
+            if not (largest := part.max(initial=0.0)) < np.inf:
+                part[~np.isfinite(part)] = 0.0
+                largest = part.max()
+            np.putmask(part, part == 0, largest if 0 < largest < 1e-3 else 1.0)
         return scale
 
     def generic(self) -> Vector:
@@ -135,7 +137,7 @@ class Probe:
             if spent >= self._fuel and self._refuel(nudged):
                 run, _ = self._attempt(*points, controls, self._fuel, tangent)
             # A search that was led astray says nothing of the function.
-            if run is not None and (self._had_doubts or self._doubts(run).sum() < 1):
+            if run is not None and (self._had_doubts or not run.is_doubtful):
                 self._note(run)
                 return run
         return None
@@ -160,17 +162,14 @@ class Probe:
         before, self._fuel = self._fuel, max(self._fuel, _SPARE_FUEL + 8 * spent)
         return self._fuel > 1.5 * before
 
-    def _doubts(self, run: Run) -> Vector:
-        return np.where(self._is_search, run.changes, 0.0)
-
     def _note(self, run: Run) -> None:
-        if (doubts := self._doubts(run)).sum() >= 1:
-            self.doubted = 1 + int(doubts.argmax())
+        if run.is_doubtful:
+            self.doubted = 1 + max(run.doubts, key=run.doubts.__getitem__)
         if run.changed("inner search", 1.0):
             self.refuse("cannot find a higher derivative through this search")
         for weight in (1.0, TIE_WEIGHT):  # a band is likelier than a tie to be what hides a slope
-            found = np.flatnonzero(~self._is_search & (run.changes >= weight))
-            self.changed_sites.update(dict.fromkeys(found.tolist()))
+            found = (n for n, w in run.changes.items() if w >= weight and n not in run.doubts)
+            self.changed_sites.update(dict.fromkeys(found))
 
     def _attempt(
         self,
@@ -237,7 +236,7 @@ def _flat(values: Sequence[Any]) -> Vector:
 def _shaped(flat: Vector, likes: Sequence[Any]) -> list[Any]:
     parts, start = [], 0
     for like in likes:
-        part = flat[start : start + np.size(like)]
+        part = flat[start : start + getattr(like, "size", 1)]
         start += len(part)
         if isinstance(like, np.ndarray):
             parts.append(part.astype(like.dtype, copy=False).reshape(like.shape))

@@ -90,8 +90,9 @@ def _parts(probe: Probe) -> Iterator[Mask]:
 
 
 def _nudging(probe: Probe, chosen: Mask) -> Finding:
-    point, generic = probe.point, probe.generic() * chosen
-    ray = Ray(point, probe.value, probe.path, generic * probe.scale(point))
+    point, generic = probe.point, probe.generic() if chosen.all() else probe.generic() * chosen
+    ray = Ray(point, probe.value, probe.path, probe.scale(point))
+    np.multiply(ray.direction, generic, out=ray.direction)
     found = _Sides(probe, ray).find()
     bound = _TINY if found.inside else _ABSORBED
     is_tiny = chosen & (-bound < point) & (point < bound)
