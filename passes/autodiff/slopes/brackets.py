@@ -19,7 +19,7 @@ from adsil.ir.analysis.loops import Loop
 from adsil.ir.analysis.memory import base_of
 from adsil.ir.build.builder import Builder, Operand
 from adsil.ir.module import Block, Instruction, Value, const
-from adsil.passes.autodiff.slopes.convergence import incoming
+from adsil.passes.autodiff.slopes.convergence import convergence_tests, incoming
 from adsil.passes.autodiff.slopes.decisions import is_decision
 from adsil.passes.autodiff.slopes.dependence import Dependence, Node, reach
 from adsil.passes.autodiff.slopes.formulas import (
@@ -238,7 +238,8 @@ class _Plan:
             fresh = [s for s in sources if isinstance(s, Value) and s in informed and s not in seen]
             seen.update(fresh)
             pending += fresh
-        return found
+        endings = convergence_tests(self._function, dependence) if len(found) > 1 else {}
+        return [decision for decision in found if decision not in endings] or found
 
     def _still_sources(self, node: Node) -> list[Node]:
         """The floats behind a sign, and the like: they hand on a decision, and do not move."""

@@ -208,6 +208,8 @@ class _Finder:
     def _varies_smoothly(self, factor: Node) -> bool:
         """A factor that moves is a slope, unless it is a fixed width such as a parameter."""
         assert isinstance(factor, Value)
+        if sign := made_by(factor, ops.copysign):
+            factor = sign.operands[0]
         return self._dependence.moves(factor) and (
             factor in self._sources or factor.definition is not None
         )

@@ -137,6 +137,15 @@ def reservoirs(gain, rain):
     return total
 
 
+def signed_steps(gain, values):
+    angle, step, before = math.pi / 2, math.pi / 4, 0.0
+    while abs(angle - before) > 1e-13:
+        before = angle
+        angle += step * math.copysign(1.0, 0.1 * values[2] - angle + gain * math.sin(angle))
+        step /= 2
+    return angle
+
+
 def covariances(gain, values):
     points = (values + np.arange(8.0)).reshape(4, 2) * gain
     distances = np.linalg.norm(points[:, None] - points[None], axis=-1)
@@ -146,7 +155,7 @@ def covariances(gain, values):
 @pytest.mark.parametrize(
     ("f", "gain"),
     [
-        *[(reservoir, 1.1), (orbits, 1e-4), (pooled, 0.7)],
+        *[(reservoir, 1.1), (orbits, 1e-4), (pooled, 0.7), (signed_steps, 0.1)],
         *[(clipped, 1.0), (reservoirs, 1.1), (covariances, 0.3)],
     ],
 )
