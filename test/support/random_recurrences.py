@@ -37,11 +37,12 @@ _STEPS = [
     "if u < -0.9:\n    k += 1\n    continue",
     "if u * v > 0.8 and t > 3:\n    v = 2.0\n    break",
     "own[i] += u * v",
+    *["total += u", "total -= v * u", "total = 0.1 * v + total", "if u > 0: total += v"],
     "if t > 1: v = 0.5 * v + m[t, i] * x[i]",
     "u = 0.5 * u + y[t + i]",
     "u = u + 0.1 * own[i]",
 ]
-_MISSES = ["total += u", "u = u + 0.01 * total", "u += 0.1 * own[i - 1]", "out[0] += u"]
+_MISSES = ["total = u - total", "u = u + 0.01 * total", "u += 0.1 * own[i - 1]", "out[0] += u"]
 _ENDS = [
     "total += u * v",
     "total = 0.5 * total + u + k",

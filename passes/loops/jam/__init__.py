@@ -2,6 +2,7 @@
 
 nests        which nests allow it, and gain by it
 corners      the index checks that can be made once, beforehand
+totals       the sums that all iterations add to, in a fixed order
 predication  one lane's control flow as straight code under masks
 rewrite      the pass
 """

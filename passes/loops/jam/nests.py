@@ -18,6 +18,7 @@ from adsil.ir.types import TAPE
 from adsil.passes.debuginfo.updating import code
 from adsil.passes.loops.jam.corners import is_linear
 from adsil.passes.loops.jam.predication import may_guard_index
+from adsil.passes.loops.jam.totals import Total, find_totals
 
 LARGEST = 600  # instructions in the prologue and the inner loop
 FEWEST_LANES = 8
@@ -40,6 +41,7 @@ class Jam:
     prologue: list[Block]
     epilogue: list[Block]
     sums: list[Value]  # the carried sums, free of order, to which the early parts add
+    totals: dict[Value, Total]  # and those whose order is fixed
 
 
 def code_of(blocks: Iterable[Block]) -> list[Instruction]:
@@ -95,8 +97,16 @@ class Finder:
         if any(value.type.is_memory or is_unset(value) for e in edges for value in e.args):
             return None
         sums = [p for p in outer.header.params if p in used and p not in inductions]
-        if not all(self._is_folded(outer, param, is_free=True) for param in sums):
+        ordered = {param for param in sums if not self._is_folded(outer, param, is_free=True)}
+        is_entered = all(edge.block in early or edge is inner.exits[0][1] for edge in edges)
+        totals = find_totals(loops, outer, inner, instructions) if steps and is_entered else {}
+        totals = {param: total for param, total in totals.items() if total.outer in ordered}
+        if len(totals) < len(ordered):
             return None
+        has_call = any(i.op.has_vector_form for i in code_of(loops.blocks(inner)))
+        if totals and not (has_call and self._is_recurrence(inner)):
+            return None  # only that pays for going over the terms twice
+        sums = [param for param in sums if param not in ordered]
         if not self._memory_allows(outer, counter.param, instructions):
             return None
         epilogue = [block for block in loops.blocks(outer)[1:] if block not in early]
@@ -108,7 +118,17 @@ class Finder:
         if not all(is_linear(i.operands[0], inductions | uniform, is_fixed) for i in guards):
             return None
         return Jam(
-            outer, inner, counter, inductions, steps, uniform, guards, prologue, epilogue, sums
+            outer,
+            inner,
+            counter,
+            inductions,
+            steps,
+            uniform,
+            guards,
+            prologue,
+            epilogue,
+            sums,
+            totals,
         )
 
     def _gains(self, inner: Loop, counter: Counter, steps: Counter | None) -> bool:

@@ -28,6 +28,7 @@ from adsil.passes.debuginfo.updating import unbind, unbindings
 from adsil.passes.loops.jam.corners import at_corner
 from adsil.passes.loops.jam.nests import Finder, Jam, code_of
 from adsil.passes.loops.jam.predication import Predication, Way, may_guard_index
+from adsil.passes.loops.jam.totals import MOST_STEPS, Total
 from adsil.passes.scalar.dce import DeadCode
 from adsil.passes.scalar.fold import Combine
 from adsil.passes.scalar.rewriter import FALSE, TRUE
@@ -103,7 +104,8 @@ class _Rewrite:
         if jam.steps:
             self._steps = self._trips(jam.steps.start, jam.steps.limit)
         original: dict[Value, Value] = {}
-        if jam.covered:  # if one would fail, the nest runs as written
+        has_copy = bool(jam.covered or jam.totals)
+        if has_copy:  # which runs instead, unless all is well
             copies = clone_blocks(loops.blocks(jam.outer), original)
             self._function.blocks += copies.values()
             trips = builder.op(ops.select, self._all_hold(trips), trips, 0)
@@ -129,7 +131,7 @@ class _Rewrite:
         finals = dict(zip(self._carried, results, strict=True))
         for param, (first, step) in jam.inductions.items():
             finals[param] = self._after(first, step, trips)
-        if jam.covered:
+        if has_copy:
             builder.br(copies[self._header], [finals[param] for param in self._header.params])
             return {
                 old: original[old]
@@ -140,7 +142,8 @@ class _Rewrite:
         return finals | {self._header.terminator.operands[0]: const(is_left_if)}
 
     def _all_hold(self, trips: Value) -> Value:
-        builder, jam, tests = self._builder, self._jam, []
+        builder, jam = self._builder, self._jam
+        tests = [builder.cmp("le", self._steps, MOST_STEPS)] if jam.totals else []
         is_fixed = partial(self._loops.is_invariant, loop=jam.outer)
         checks = [i for i in code_of(self._stepped) if i in jam.covered]
         ends = [[ZERO, builder.index_op(ops.sub, trips, 1)]]
@@ -201,7 +204,11 @@ class _Rewrite:
     def _crossing(self, source: Sequence[Block], users: Sequence[Block]) -> list[Value]:
         """The values that `source` defines and `users` need."""
         home, blocks = self._loops.block_of, set(source)
-        spared = {*self._uniform, *(instruction.result for instruction in self._repeated)}
+        spared = {
+            *self._uniform,
+            *self._jam.totals,
+            *(instruction.result for instruction in self._repeated),
+        }
         used = dict.fromkeys(value for i in code_of(users) for value in i.uses())
         return [value for value in used if home.get(value) in blocks and value not in spared]
 
@@ -229,7 +236,7 @@ class _Rewrite:
         for way in reversed(ways):
             if isinstance(way.through, Edge) and way.through.block is header:
                 for param, value in zip(header.params, way.values, strict=True):
-                    if param not in self._uniform:
+                    if param not in self._uniform and param not in self._jam.totals:
                         self._update(param, lane, way.mask, value)
                 continue
             self._landings[way.through] = [Value(value.type) for value in way.values]
@@ -255,11 +262,12 @@ class _Rewrite:
         self._leave(ways, lane, _RUNNING)
         return []
 
-    def _step(self, lane: Value, uniform: dict[Value, Value]) -> Value:
-        """Gives the lane's place afterwards."""
+    def _step(self, lane: Value, uniform: dict[Value, Value], number: Value) -> Value:
+        """Step `number` of one lane. Gives its place afterwards."""
         builder, jam, blocks = self._builder, self._jam, self._stepped
         names, header = self._start(lane) | uniform, jam.inner.header
-        state = [param for param in header.params if param not in uniform]
+        names |= {param: const(0.0, param.type) for param in jam.totals}
+        state = [param for param in header.params if param not in names]
         for value in (*self._crossing(jam.prologue, blocks), *state):
             names[value] = self._load(value, lane)
         if jam.steps:
@@ -277,6 +285,11 @@ class _Rewrite:
         for value in self._crossing(blocks, jam.epilogue):
             if value not in header.params:
                 self._update(value, lane, lanes.masks[self._loops.block_of[value]], names[value])
+        for addition, side in (pair for total in jam.totals.values() for pair in total.additions):
+            term = addition.operands[side]
+            terms = self._room.new_array(term.type, [self._steps, self._size], uninit=True)
+            builder.write(terms, number, lane, names.get(term, term))
+            self._buffers[addition.result] = terms
         return self._leave(lanes.ways, lane, place)
 
     def _goes_on(self, does: bool) -> Value:
@@ -296,7 +309,7 @@ class _Rewrite:
             uniform = {p: self._after(*induction, number) for p, induction in self._uniform.items()}
 
             def step(lane: Value, _: list[Value]) -> list[Value]:
-                self._step(lane, uniform)
+                self._step(lane, uniform, number)
                 return []
 
             return self._each(lanes, [], step)
@@ -315,7 +328,7 @@ class _Rewrite:
         builder.block = body
 
         def step(lane: Value, state: list[Value]) -> list[Value]:
-            place = self._step(builder.index_op(ops.add, first, lane), {})
+            place = self._step(builder.index_op(ops.add, first, lane), {}, number)
             stays = builder.convert(builder.cmp("eq", place, _RUNNING), I64)
             return [builder.index_op(ops.add, state[0], stays)]
 
@@ -342,6 +355,7 @@ class _Rewrite:
         names |= {p: self._after(*induction, self._steps) for p, induction in self._uniform.items()}
         if jam.steps:
             names[header.terminator.operands[0]] = self._goes_on(False)
+        names |= {p: self._add_up(t, lane, carried[t.outer]) for p, t in jam.totals.items()}
         held = self._crossing([*jam.prologue, *self._stepped], jam.epilogue)
         held += [param for param in header.params if jam.steps]
         names |= {value: self._load(value, lane) for value in held if value not in names}
@@ -360,6 +374,17 @@ class _Rewrite:
         for total in jam.sums:
             following[total] = builder.op(ops.add, carried[total], following[total], reorder=True)
         return [following[param] for param in self._carried]
+
+    def _add_up(self, total: Total, lane: Value, start: Value) -> Value:
+        builder = self._builder
+
+        def add(step: Value, state: list[Value]) -> list[Value]:
+            for addition, _ in total.additions:
+                term = builder.read(self._buffers[addition.result], step, lane)
+                state = [builder.op(addition.op, *state, term, **addition.attrs)]
+            return state
+
+        return builder.fold(self._steps, [start], add)[0]
 
     def _ways(self, kind: type[W]) -> list[tuple[int, W, list[Value]]]:
         numbered = enumerate(self._landings.items(), 1)

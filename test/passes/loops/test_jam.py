@@ -10,6 +10,7 @@ import adsil
 from adsil.api.extraction import extract
 from adsil.passes.base import Level
 from adsil.passes.loops.jam.rewrite import LANES, can_jam
+from adsil.passes.loops.jam.totals import MOST_STEPS
 from adsil.passes.pipelines import simplify
 
 
@@ -69,22 +70,13 @@ def test_the_first_iteration_to_fail_is_reported_after_the_effects_of_those_befo
         np.testing.assert_array_equal(found, wanted)
 
 
-def test_iterations_that_share_a_state_or_an_ordered_sum_stay_in_turn():
+def test_iterations_that_share_a_state_stay_in_turn():
     def chained(x):
         y = 0.0
         for i in range(len(x)):
             for _ in range(5):
                 y = y * y * 0.1 + x[i]
         return y
-
-    def summed(x):
-        total = 0.0
-        for i in range(len(x)):
-            y = x[i]
-            for _ in range(5):
-                y = y * y * 0.1
-                total += y
-        return total
 
     def shifted(x):
         for i in range(len(x) - 1):
@@ -94,4 +86,24 @@ def test_iterations_that_share_a_state_or_an_ordered_sum_stay_in_turn():
             x[i + 1] = y
         return 0.0
 
-    assert not any(is_jammed(f, np.ones(40)) for f in (chained, summed, shifted))
+    assert not any(is_jammed(f, np.ones(40)) for f in (chained, shifted))
+
+
+def misfit(x, steps):
+    total = 0.0
+    for i in range(len(x)):
+        y = z = x[i]
+        for t in range(steps):
+            y, z = y * -0.999, math.sin(z)
+            total += y
+            total -= 1e-3 * t + 0.0 * z
+    return total
+
+
+def test_a_total_that_passes_through_the_inner_loop_is_added_up_as_written():
+    compiled, x = adsil.value_and_grad(misfit), 10.0 ** np.linspace(-8.0, 8.0, 40)
+    assert is_jammed(misfit, x, 3)
+    for given, steps in ((x, 0), (x, 7), (x[:2], MOST_STEPS + 1)):
+        value, gradient = compiled(given, steps)
+        assert value == misfit(given, steps)
+        np.testing.assert_allclose(gradient, np.sum((-0.999) ** np.arange(1, steps + 1)))
