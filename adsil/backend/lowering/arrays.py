@@ -101,10 +101,23 @@ def _len(writer: BodyWriter, instruction: Instruction) -> None:
     writer.values[instruction.result] = sizes[instruction.attrs.get("axis", 0)]
 
 
+def _unguessable(writer: BodyWriter, stride: str) -> str:
+    """The stride from row to row, plus a zero that LLVM cannot see: the sign of an address.
+
+    Given a plain variable, it guesses that the stride is 1, and vectorises only for that case.
+    """
+    if number(stride) is not None:
+        return stride
+    zero = writer.let(f"lshr i64 {writer.let('ptrtoint ptr %ctx to i64')}, 63")
+    return writer.let(f"add nsw i64 {stride}, {zero}")
+
+
 def _address(
     writer: BodyWriter, array: Value, indices: Sequence[str], flags: str = "inbounds"
 ) -> str:
     _, data, _, strides = writer.array(array)
+    if strides[-1:] == ["1"] and writer.hints.group(writer.block):
+        strides = [_unguessable(writer, stride) for stride in strides]
     offset = indices[0] if strides == ["1"] else writer.dot(indices, strides)
     if offset == "0":
         return data
