@@ -26,7 +26,7 @@ from adsil.passes.debuginfo.pullback_variables import PullbackVariables
 def _reuse_calls(block: Block, mirrors: list[Block]) -> dict[Value, Value]:
     """Delete the math calls that the primal has made too, such as a `cos` beside a `sin`."""
     made = {(i.op, *i.operands): i.result for i in block.instructions if i.op.has_vector_form}
-    reused = {}
+    reused: dict[Value, Value] = {}
     for mirror in mirrors if made else ():
         found = {i: made[key] for i in mirror.instructions if (key := (i.op, *i.operands)) in made}
         mirror.instructions = [i for i in mirror.instructions if i not in found]
