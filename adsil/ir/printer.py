@@ -106,7 +106,10 @@ def _unique_names(wishes: Mapping[_Named, str], stem: str) -> dict[_Named, str]:
 
 
 def _variables(attrs: Mapping[str, Any]) -> Iterable[Variable]:
-    for value in attrs.values():
+    values = list(attrs.values())
+    for value in values:
+        if type(value) is tuple:
+            values += value
         while isinstance(value, Variable):
             yield value
             value = value.subject

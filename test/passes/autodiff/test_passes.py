@@ -6,6 +6,7 @@ import pytest
 from adsil.backend.interpreter import interpret
 from adsil.ir.parser import parse_module
 from adsil.passes.base import Level
+from adsil.passes.instrument.blame.columns import Probe
 from adsil.passes.manager import VerifyEach, run_passes
 from adsil.passes.pipelines import standard_pipeline
 from adsil.passes.registry import parse_pipeline
@@ -92,5 +93,6 @@ def test_too_few_colours_are_an_error():
     ],
 )
 def test_each_kind_of_gradient(pipeline, name):
-    value, *_, slope = run(POWER, pipeline, name, 1.01, 60)
+    probe = Probe(slack=0.0) if pipeline == "blame" else ()
+    value, *_, slope = run(POWER, pipeline, name, 1.01, 60, *probe)
     assert (value, slope) == pytest.approx((1.01**60, 60 * 1.01**59))

@@ -250,7 +250,24 @@ def _sequence(ctx: Context, node: ast.Tuple | ast.List) -> PyValue:
 def _set(ctx: Context, node: ast.Set) -> PyValue:
     values = _arguments(ctx, node.elts)
     ctx.locate(node)
-    return BAD if values is None else ctx.call(set, [tuple(values)])
+    if values is None:
+        return BAD
+    return ctx.call(set, [_folded_set(ctx, node, values) or tuple(values)])
+
+
+def _folded_set(ctx: Context, node: ast.Set, values: Sequence[PyValue]) -> frozenset[Any] | None:
+    """The constant that CPython makes of a set of literals, whose order a saved file can change."""
+    is_literal = all(isinstance(item, ast.Constant | ast.UnaryOp) for item in node.elts)
+    if len(values) < 3 or not is_literal or not all(type(value) is int for value in values):
+        return None
+    constants: list[Any] = [ctx.position.activation.home.__code__]
+    for constant in constants:
+        constants += getattr(constant, "co_consts", ())
+    for found in (c for c in constants if type(c) is frozenset and c == frozenset(values)):
+        if all(type(item) is int for item in found):
+            ctx.reads.fixed[id(found)] = found
+            return found
+    return None
 
 
 def _dict(ctx: Context, node: ast.Dict) -> PyValue:
