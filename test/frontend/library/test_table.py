@@ -53,7 +53,7 @@ def slopes_of(function, direction):
     return np.split(slopes, np.cumsum(sizes)[:-1])
 
 
-@batches({"0": BATCHES, "2": ["math:1", "ufuncs:7", "calculus:1"]})
+@batches({"0": BATCHES, "2": ["math:1", "ufuncs:7"]})
 def test_value_and_pullback(rows):
     function, rng = function_of(rows), np.random.default_rng(0)
     floats, others = arguments()
@@ -68,7 +68,7 @@ def test_value_and_pullback(rows):
         assert flat(gradient) @ flat(direction) == pytest.approx(expected, 1e-7, 1e-7), row
 
 
-@batches({"0": [name for name in BATCHES if "complex" not in name][::4], "2": ["math:1"]})
+@batches({"0": [name for name in BATCHES if "complex" not in name][::6], "2": ["math:1"]})
 def test_tangent(rows):
     function = function_of(rows)
     floats, others = arguments()

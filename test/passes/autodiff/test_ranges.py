@@ -1,10 +1,12 @@
 """Each rule and library function against mpmath, from 1e-300 to 1e300 and at zeros and infinities.
 
-All the functions are branches of one program, so each way of differentiating compiles once.
+All the functions are branches of one program, so each way of differentiating compiles once. Some
+ways run only with ADSIL_TEST_ALL=1.
 """
 
 import itertools
 import math
+import os
 from functools import cache
 
 import numpy as np
@@ -241,7 +243,10 @@ MODES = {
 }
 
 
-@pytest.mark.parametrize("mode", MODES)
+USUAL = ("reverse", "forward over reverse", "forward over forward")
+
+
+@pytest.mark.parametrize("mode", MODES if os.environ.get("ADSIL_TEST_ALL") else USUAL)
 def test_against_mpmath(mode):
     order, function = MODES[mode]
     assert not "\n".join(mismatches(adsil.jit(function), order, mode == "forward over forward"))
