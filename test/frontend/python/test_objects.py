@@ -181,6 +181,29 @@ def placeholders_in_arrays(x, n):
     return filled, grid.astype(float) @ np.ones(2), grid[1][0], grid.shape, row.tolist()
 
 
+def arrays_of_arrays(x, n):
+    grid = np.empty((1, 2), dtype=np.ndarray)
+    grid[0, 0], grid[0, 1] = np.array([x, 1.0]), np.full(n, x * x)
+    sizes = [cell.item().size for cell in np.nditer(grid, flags=["refs_ok"])]
+    totals = [float(part.sum()) for part in grid.T.flat]
+    return sizes, totals, {f"u{k}": k for k in range(grid.shape[1])}
+
+
+def popped_from_sets(x, n):
+    kinds, known = {type(item) for item in (x, 2 * x)}, {1, 4, 6}
+    popped = [known.pop(), known.pop()]
+    known.add(2)
+    popped.append(known.pop())
+    known.clear()
+    known.update((0, 7))
+    work = {3 * k + 1 for k in range(n)}
+    while work:
+        popped.append(work.pop())
+        if popped[-1] > 3:
+            work.add(popped[-1] - 4)
+    return kinds.pop() is float, popped, known.pop(), work.pop() if n == 1 else None
+
+
 @pytest.mark.parametrize("function", public_functions(globals()), ids=lambda f: f.__name__)
 def test_as_python(function):
     assert_as_python(function, [(0.7, 0), (-1.3, 1), (0.75, 3)])

@@ -78,9 +78,14 @@ class Broadcast:
 
 
 @replaces(np.nditer)
-def nditer(op: Any, *flags: Any, **options: Any) -> Any:
+def nditer(op: Any, flags: Any = None, *more: Any, **options: Any) -> Any:
     """Python cannot stand in for the other forms, since it would write to a copy."""
-    limit(not (flags or options), "cannot compile np.nditer with options", "use np.ndindex")
+    is_plain = not (more or options) and all(flag == "refs_ok" for flag in flags or ())
+    limit(is_plain, "cannot compile np.nditer with options", "use np.ndindex")
+    if hasattr(op, "cells"):  # an array of objects
+        if not flags:
+            raise TypeError("Iterator operand holds references, but REFS_OK was not enabled")
+        return op.cells()
     is_one = not isinstance(op, (list, tuple))
     rows = Broadcast(op) if is_one else Broadcast(*op)
     if rows.ndim > 1:

@@ -125,6 +125,14 @@ def _clear(ctx: Context, items: PyValue, /) -> None:
         ctx.call(Table.clear, [view])
 
 
+@intrinsic(set.pop)
+def _pop(ctx: Context, items: PyValue, /) -> PyValue:
+    view = ctx.view(items)
+    if _is_table(view):
+        return ctx.call(SetTable._pop, [view])
+    return view.with_keys(ctx, lambda: view.pop_member(ctx))
+
+
 @replaces(set.remove)
 def _remove(items: set[Any], key: Any, /) -> None:
     if key not in items:

@@ -26,7 +26,7 @@ from adsil.frontend.core.values import (
     Staged,
     python_type,
 )
-from adsil.frontend.python.objects.orders import Edit, Order
+from adsil.frontend.python.objects.orders import CLEAR, POP, Edit, Order
 from adsil.frontend.python.objects.records import HeapObject
 from adsil.frontend.python.objects.tables import Table
 from adsil.introspection import is_python_class
@@ -108,7 +108,22 @@ class Dict(Store):
     def clear(self, ctx: Context) -> None:
         for key in self.candidates(ctx):
             escapes.write(ctx, self, key, UNBOUND)
-        escapes.write(ctx, self, ORDER, _order(ctx, ()))
+
+        def emptied(order: Any) -> Order:
+            has_popped = type(order) is Order and any(step is POP for step in order.steps())
+            return order.then(CLEAR) if has_popped else _order(ctx, ())  # `pop` keeps its place
+
+        escapes.write(ctx, self, ORDER, split(ctx, usable(ctx, self.slots[ORDER]), emptied))
+
+    def pop_member(self, ctx: Context) -> PyValue:
+        """`set.pop`, where `keys` has one answer."""
+        order = self.order(ctx)
+        if not (members := order.as_set()):
+            throw(ctx, KeyError, "pop from an empty set")
+        key = members.pop()
+        escapes.write(ctx, self, key, UNBOUND)
+        escapes.write(ctx, self, ORDER, order.then(POP))
+        return key
 
     def order(self, ctx: Context) -> Order:
         order = usable(ctx, self.slots[ORDER])

@@ -62,6 +62,22 @@ class ObjectArray:
         return (self[index] for index in range(len(self)))
 
     @property
+    def flat(self) -> Any:
+        return (self[index] for index in np.ndindex(self.shape))
+
+    def item(self) -> Any:
+        if self.size != 1:
+            raise ValueError("can only convert an array of size 1 to a Python scalar")
+        return self._items[self._start]
+
+    def cells(self) -> Any:
+        """What `np.nditer` gives: a view of each item."""
+        in_order = len(self.shape) < 2 or self._strides[0] >= self._strides[-1]
+        limit(in_order, "np.nditer takes a transpose in the order of its memory", "use np.ndindex")
+        places = (self._locate(index)[0] for index in np.ndindex(self.shape))
+        return (ObjectArray(self._items, (), (), place) for place in places)
+
+    @property
     def T(self) -> ObjectArray:
         return ObjectArray(self._items, self.shape[::-1], self._strides[::-1], self._start)
 
@@ -131,6 +147,14 @@ def note_stored(ctx: Context, value: PyValue) -> None:
         ctx.attempt.require_sites([_COMPILED])
 
 
+def _names_objects(dtype: Any) -> bool:
+    """To NumPy, any class that it does not know stands for `object`."""
+    try:
+        return bool(np.dtype(dtype) == _OBJECT)
+    except TypeError:
+        return False
+
+
 def maker_for(ctx: Context, target: Any, given: Sequence[PyValue]) -> Any:
     """What to compile for a call that makes an array of objects; otherwise None."""
     if id(target) not in _MAKERS:
@@ -138,7 +162,7 @@ def maker_for(ctx: Context, target: Any, given: Sequence[PyValue]) -> Any:
     last = given[-1]
     is_typed = isinstance(last, type | np.dtype | str)
     leaves = (leaf for value in given for leaf in leaves_of(ctx, value))
-    if not (last in (object, "O", "object") if is_typed else any(leaf is None for leaf in leaves)):
+    if not (_names_objects(last) if is_typed else any(leaf is None for leaf in leaves)):
         return None
     is_needed = _COMPILED in ctx.attempt.plan.sites or may_carry_derivative(ctx, given[0])
     return _MAKERS[id(target)] if is_needed else None

@@ -15,6 +15,9 @@ class Edit:
     argument: Any = field(compare=False)
 
 
+POP, CLEAR = Edit("pop", (), None), Edit("clear", (), None)  # these take no argument
+
+
 class Order:
     """A sequence of steps. There is one object for each, so paths that agree merge.
 
@@ -46,7 +49,9 @@ class Order:
     def as_set(self) -> set[Any]:
         made: set[Any] = set()
         for step in self.steps():
-            if type(step) is Edit:
+            if step is POP or step is CLEAR:
+                getattr(made, step.method)()
+            elif type(step) is Edit:
                 getattr(made, step.method)(step.argument)
             else:
                 made.add(step)

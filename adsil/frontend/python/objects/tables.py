@@ -186,6 +186,8 @@ class SetTable(Table):
     A slot holds the place of an entry. `_fill` counts the slots in use, deleted entries included.
     """
 
+    _finger = 0  # the slot at which `pop` starts to look
+
     def _start(self, entries: tuple[tuple[Any, Any], ...]) -> None:
         self._keys = on_the_heap()
         self._codes = on_the_heap()
@@ -229,6 +231,16 @@ class SetTable(Table):
             self._fill += is_unused
             if is_unused and self._fill * 5 >= (len(self._slots) - 1) * 3:
                 self._resize(self._size * (2 if self._size > _LARGE_SET else 4))
+
+    def _pop(self) -> Any:
+        if self._size == 0:
+            raise KeyError("pop from an empty set")
+        slot = self._finger % len(self._slots)
+        while (place := self._slots[slot]) == _EMPTY or self._codes[place] == _DELETED:
+            slot = (slot + 1) % len(self._slots)
+        self._codes[place], self._finger = _DELETED, slot + 1
+        self._size -= 1
+        return self._keys[place]
 
     def _resize(self, room: int) -> None:
         places, count = self._places(), _FEWEST_SLOTS
