@@ -18,7 +18,7 @@ MARKER = "<!-- scripts/list_library.py writes what follows. -->\n"
 
 SERIES = ("polynomial", "chebyshev", "legendre", "hermite", "hermite_e", "laguerre")
 SCIPY = ("special", "linalg", "integrate", "interpolate", "sparse", "sparse.linalg", "signal")
-SCIPY += ("spatial.transform",)
+SCIPY += ("spatial.distance", "spatial.transform")
 MODULES = (
     "math",
     "cmath",
@@ -57,6 +57,12 @@ def handler_of(target):
         return None
 
 
+def is_public(home, name):
+    """A module that is no package also holds what it has imported."""
+    is_listed = hasattr(home, "__path__") or name in getattr(home, "__all__", [name])
+    return is_listed and not name.startswith("_")
+
+
 def supported():
     """For each module or class, its public names that compile."""
     homes = {
@@ -68,7 +74,7 @@ def supported():
         title: {
             name: target
             for name, target in sorted(vars(home).items())
-            if not name.startswith("_") and handler_of(target)
+            if is_public(home, name) and handler_of(target)
         }
         for title, home in homes.items()
     }

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from scipy import interpolate, linalg, signal, sparse, special, stats
 from scipy.sparse import linalg as sparse_linalg
-from scipy.spatial import transform
+from scipy.spatial import distance, transform
 
 KNOTS = np.array([-1.0, -0.5, 0.0, 0.4, 1.0, 2.0])
 HEIGHTS = np.array([0.2, 1.3, 0.6, 0.7, 1.9, 1.1])
@@ -19,6 +19,7 @@ ALIASES = {
     "sp": sparse,
     "sl": sparse_linalg,
     "sg": signal,
+    "ds": distance,
     "tr": transform,
     "R": transform.Rotation,
 }

@@ -28,5 +28,6 @@ _SCIPY = """special.elementary special.evaluated linalg.dense linalg.banded lina
 for _family in _SCIPY.split():
     provide(f"scipy.{_family.partition('.')[0]}", f"{__name__}.scipy.{_family}")
 provide("scipy.sparse.linalg", f"{__name__}.scipy.sparse.solving")
+provide("scipy.spatial.distance", f"{__name__}.scipy.spatial.distances")
 provide("scipy.spatial.transform", f"{__name__}.scipy.spatial.rotations")
 provide("scipy.linalg", f"{__name__}.complex.scipy_linalg", for_complex=True)

@@ -128,6 +128,7 @@ def _call_other(
         throw(ctx, TypeError, f"'{python_type(target).__name__}' object is not callable")
     receiver = getattr(target, "__self__", None)
     is_method = type(target) in (BuiltinFunctionType, MethodWrapperType)
+    is_method = is_method and hasattr(type(receiver), target.__name__)  # pybind11's are not
     if is_method and not isinstance(receiver, ModuleType | type | None):
         unbound = getattr(type(receiver), target.__name__)
         return call(ctx, unbound, (outside.adopt(ctx, receiver), *args), kwargs)

@@ -49,7 +49,7 @@ def compile_or_run(
         result = call_numpy(ctx, target, args, kwargs) if is_ours_to_do else NotImplemented
         if result is not NotImplemented:
             return result
-    governs_us = target is np.errstate  # Python's would not reach compiled code
+    governs_us = target is np.errstate or target is np.seterr  # Python's would not reach our code
     if (ctx.position.in_library and not has_opaque) or is_ours(target) or governs_us:
         return compile(args, kwargs)
     is_numerical = _is_numerical(target)

@@ -82,6 +82,27 @@ def test_seterr_gives_the_settings_to_restore():
         assert np.geterr() == before
 
 
+def test_seterr_is_refused_if_it_would_raise():
+    def guarded(x):
+        np.seterr(invalid="raise")
+        try:
+            return np.sqrt(x)
+        except FloatingPointError:
+            return -x
+
+    with np.errstate(), pytest.raises(adsil.CompileError, match="cannot raise at a floating"):
+        adsil.grad(guarded)(-1.0)
+
+
+def test_a_function_from_pybind11_runs_in_python():
+    from scipy.spatial.distance import cdist
+
+    ends = np.array([[1.0, 0.0], [3.0, 1.0]])
+    assert adsil.grad(lambda x: x * cdist(ends, ends, "canberra")[0, 1])(2.0) == 1.5
+    with pytest.raises(adsil.CompileError, match="canberra"):
+        adsil.grad(lambda x: cdist(x * ends, ends, "canberra")[0, 1])(2.0)
+
+
 def positional(function):
     parameters = inspect.signature(function).parameters.values()
     return [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]

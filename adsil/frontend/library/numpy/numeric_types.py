@@ -54,7 +54,8 @@ def _exchange_settings(*settings: Any) -> tuple[str, ...]:
 def _exchange_in_python(ctx: Context, *settings: PyValue) -> PyValue:
     for setting in settings:
         if isinstance(setting, str) and setting not in ("ignore", "warn"):
-            raise Refusal(f"compiled code cannot {setting} at a floating-point error")
+            help = "test the result with np.isfinite"
+            raise Refusal(f"compiled code cannot {setting} at a floating-point error", help)
     return in_python(ctx, _exchange_settings, settings)
 
 

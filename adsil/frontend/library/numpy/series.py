@@ -10,7 +10,7 @@ from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, 
 
 from adsil.frontend.arrays.primitives import known
 from adsil.frontend.core.registry import replaces
-from adsil.frontend.library.axes import floats, integer, require_option
+from adsil.frontend.library.axes import floats, integer
 from adsil.frontend.library.numpy.polynomials import polyfit, polyval
 from adsil.frontend.library.primitives import Array, at_compile_time
 
@@ -20,11 +20,19 @@ def fit_power_series(x: Array, y: Array, deg: int, rcond: Any = None, *, w: Arra
     return polyfit(x, y, integer(deg), rcond, w=w)[::-1]
 
 
-def _series(x: Array, c: Array, recurrence: Callable[[int, Array], tuple[Array, float]]) -> Array:
+def _coefficients(x: Array, c: Array, tensor: bool) -> Array:
+    """With `tensor`, each series meets every point. Otherwise the two are broadcast."""
+    c = np.atleast_1d(floats(c))
+    return c[(..., *(None,) * np.ndim(x))] if known(tensor) else c
+
+
+def _series(
+    x: Array, c: Array, tensor: bool, recurrence: Callable[[int, Array], tuple[Array, float]]
+) -> Array:
     """Clenshaw's sum, for a basis with `P[k + 1] = a P[k] - b P[k - 1]`, `(a, b) = recurrence`."""
-    x, c = floats(x), floats(c)
-    require_option("coefficients with ndim", c.ndim, 1)
-    total, previous = np.full(x.shape, c[-1])[()], np.zeros(x.shape)[()]
+    x, c = floats(x), _coefficients(x, c, tensor)
+    total = c[-1] + np.zeros(x.shape)
+    previous = np.zeros(np.shape(total))[()]
     for k in range(len(c) - 2, -1, -1):
         following = recurrence(k, x)[0] * total - recurrence(k + 1, 0.0)[1] * previous + c[k]
         total, previous = following, total
@@ -32,34 +40,33 @@ def _series(x: Array, c: Array, recurrence: Callable[[int, Array], tuple[Array, 
 
 
 @replaces(polynomial.polyval)
-def power_series(x: Array, c: Array) -> Array:
-    c = floats(c)
-    return polyval(c[(slice(None, None, -1), ..., *(None,) * np.ndim(x))], x)
+def power_series(x: Array, c: Array, tensor: bool = True) -> Array:
+    return polyval(_coefficients(x, c, tensor)[::-1], x)
 
 
 @replaces(chebyshev.chebval)
-def chebval(x: Array, c: Array) -> Array:
-    return _series(x, c, lambda k, x: (min(k + 1, 2) * x, 1.0))
+def chebval(x: Array, c: Array, tensor: bool = True) -> Array:
+    return _series(x, c, tensor, lambda k, x: (min(k + 1, 2) * x, 1.0))
 
 
 @replaces(legendre.legval)
-def legval(x: Array, c: Array) -> Array:
-    return _series(x, c, lambda k, x: ((2 * k + 1) / (k + 1) * x, k / (k + 1)))
+def legval(x: Array, c: Array, tensor: bool = True) -> Array:
+    return _series(x, c, tensor, lambda k, x: ((2 * k + 1) / (k + 1) * x, k / (k + 1)))
 
 
 @replaces(hermite.hermval)
-def hermval(x: Array, c: Array) -> Array:
-    return _series(x, c, lambda k, x: (2 * x, 2.0 * k))
+def hermval(x: Array, c: Array, tensor: bool = True) -> Array:
+    return _series(x, c, tensor, lambda k, x: (2 * x, 2.0 * k))
 
 
 @replaces(hermite_e.hermeval)
-def hermeval(x: Array, c: Array) -> Array:
-    return _series(x, c, lambda k, x: (x, 1.0 * k))
+def hermeval(x: Array, c: Array, tensor: bool = True) -> Array:
+    return _series(x, c, tensor, lambda k, x: (x, 1.0 * k))
 
 
 @replaces(laguerre.lagval)
-def lagval(x: Array, c: Array) -> Array:
-    return _series(x, c, lambda k, x: ((2 * k + 1 - x) / (k + 1), k / (k + 1)))
+def lagval(x: Array, c: Array, tensor: bool = True) -> Array:
+    return _series(x, c, tensor, lambda k, x: ((2 * k + 1 - x) / (k + 1), k / (k + 1)))
 
 
 @at_compile_time
