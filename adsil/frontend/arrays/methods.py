@@ -97,6 +97,9 @@ def _imag(ctx: Context, a: PyValue) -> PyValue:
 @intrinsic(np.ndarray.view)
 def _view(ctx: Context, a: Array, dtype: Any = None, type: Any = None) -> Array:
     if any(given not in (None, np.ndarray, dtypes.DTYPES[a.element]) for given in (dtype, type)):
+        if np.ndarray in getattr(type or dtype, "__mro__", ())[1:]:
+            message = "cannot compile ndarray.view: it makes a subclass of ndarray"
+            raise Unsupported(message, "use a plain array, or keep it in a field of a plain class")
         raise Unsupported("cannot compile ndarray.view: it changes the type", "use astype")
     return a.replace()
 

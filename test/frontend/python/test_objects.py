@@ -219,6 +219,14 @@ def test_a_derivative_passes_through_placeholders():
     assert adsil.grad(f)(2.0) == 5.0
 
 
+def test_a_view_as_a_subclass_is_refused_with_advice():
+    class Vector(np.ndarray):
+        pass
+
+    with pytest.raises(adsil.CompileError, match=r"(?s)subclass of ndarray.*use a plain array"):
+        adsil.grad(lambda x: x.view(Vector)[0])(np.ones(2))
+
+
 def test_a_subclass_is_a_tree():
     def loss(p, trail):
         trail.append(p.a)
