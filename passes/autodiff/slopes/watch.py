@@ -18,6 +18,7 @@ from adsil.passes.autodiff.slopes.decisions import band_of, may_decide
 from adsil.passes.autodiff.slopes.dependence import Dependence, adopt, functions_entered
 from adsil.passes.autodiff.slopes.formulas import ahead_of
 from adsil.passes.autodiff.slopes.narrowing import watch_margins
+from adsil.passes.autodiff.slopes.rectifiers import expose_kinks
 from adsil.passes.autodiff.slopes.roundings import expose_bands
 from adsil.passes.autodiff.slopes.searches import find_searches
 from adsil.passes.autodiff.slopes.sites import ONE_SIDE
@@ -52,6 +53,8 @@ def watch(module: Module, function: Function, request: Request, slope: Slope) ->
     code = (instruction for original in originals for instruction in original.instructions())
     if not any(may_decide(i) or i.op is ops.alarm for i in code):
         return None
+    for original in originals:  # in place, since it may then need no watch at all
+        expose_kinks(original)
     scratch = Module()
     scratch.functions = module.functions | {f.name: clone_function(f) for f in originals}
     copies = [scratch.functions[original.name] for original in originals]

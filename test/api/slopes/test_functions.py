@@ -218,3 +218,24 @@ def test_shortcuts_beside_a_jump_among_many_inputs():
         return sum([disguises.skipped_zero(v) for v in x[1:]]) + (3 * x[0] if x[0] >= 0 else 5.0)
 
     assert_allclose(adsil.grad(f)(np.zeros(50)), [3] + [1] * 49)
+
+
+def test_rectifiers_keep_their_values_and_need_no_remedy(monkeypatch):
+    def f(x):
+        forms = [np.where(x > 0, x, 0.0), np.where(x >= 0, x, 0.0), np.where(x > 0, 0.0, x)]
+        return np.array(
+            [
+                *forms,
+                np.where(x <= 0, x, 0.0),
+                np.array([max(v, 0.0) for v in x]),
+                np.array([0.0 if v < 0 else v for v in x]),
+            ]
+        )
+
+    monkeypatch.setattr(Remedy, "__call__", lambda *_: pytest.fail("the remedy ran"))
+    x = np.array([0.0, -0.0, 2.0, -2.0, math.nan])
+    values, slopes = adsil.jvp(f, (x,), (np.ones(5),))
+    np.testing.assert_array_equal(values, f(x))
+    assert (np.signbit(values) == np.signbit(f(x))).all()
+    rising, falling = [0.5, 0.5, 1, 0], [0.5, 0.5, 0, 1]
+    assert_allclose(slopes[:, :4], [rising, rising, falling, falling, rising, rising])
