@@ -83,6 +83,7 @@ class Attempt:
         plan.drop_stale_layouts()
         self.plan = plan
         self.deferred = deferred  # the refusals that fail only if they are reached
+        self.put_off = 0  # how often one of them has been met
         self.revisions = 0
         self.is_partial = False  # a path stops at a call in Python whose outcome is yet to be seen
         self.wanted_constants = False  # so an eager attempt may succeed where this is refused

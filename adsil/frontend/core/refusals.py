@@ -110,6 +110,7 @@ def deferring(ctx: Context, action: Callable[[], T]) -> T:
             raise
     assert found is not None
     start.rewind(ctx)
+    ctx.attempt.put_off += 1
     ctx.builder.emit(ops.raise_, **check_attributes(ctx, found))
     raise PathEnded
 

@@ -37,7 +37,7 @@ from adsil.frontend.core.values import (
     python_type,
 )
 from adsil.frontend.python import call_trees, recursion
-from adsil.frontend.python.fallback import borrow, compile_or_run, source_behind
+from adsil.frontend.python.fallback import borrow, compile_or_run, set_up, source_behind
 from adsil.frontend.python.objects import classes, construction, outside, subclasses
 from adsil.frontend.python.objects.iteration import Iterator
 from adsil.frontend.python.objects.signatures import Mismatch, defaults_of, signature_of
@@ -96,6 +96,8 @@ def call(
     if cls is FunctionType and classes.makes_named_tuples(target):
         return classes.new_named_tuple(ctx, target, args, kwargs)
     if cls is FunctionType and not is_foreign(target):
+        if ctx.attempt.deferred:
+            return set_up(ctx, target, partial(_call_function, ctx, target), args, kwargs)
         return _call_function(ctx, target, args, kwargs)
     return _call_other(ctx, target, args, kwargs)
 

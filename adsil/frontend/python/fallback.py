@@ -88,6 +88,26 @@ def _needs_python(ctx: Context, target: Any, given: Sequence[PyValue]) -> bool:
     )
 
 
+def set_up(
+    ctx: Context, target: Any, compile: Compile, args: Sequence[PyValue], kwargs: dict[str, PyValue]
+) -> PyValue:
+    """Call a Python function. One of another package runs in Python if it is certain to be refused,
+    and no derivative can enter it.
+    """
+    start, count = Savepoint(ctx), ctx.attempt.put_off
+    caller = getattr(ctx.position.activation, "home", target)
+    is_own = package_of(caller) == package_of(target) or ctx.position.in_library or is_ours(target)
+    if is_own or any(may_carry_derivative(ctx, value) for value in (*args, *kwargs.values())):
+        return compile(args, kwargs)
+    try:
+        return compile(args, kwargs)
+    except PathEnded:
+        if ctx.attempt.put_off == count or ctx.attempt.plan.changes:
+            raise
+    start.rewind(ctx)
+    return call_written(ctx, target, args, kwargs)
+
+
 _borrowing = Local(lambda _: False)  # whether NumPy's or SciPy's own source is being staged
 
 

@@ -17,6 +17,7 @@ import pandas as pd
 import pytest
 from scipy import integrate, optimize, special
 from scipy.spatial import distance
+from support.sources import define
 
 import adsil
 
@@ -233,3 +234,11 @@ def test_arithmetic_with_a_series_means_what_it_does_in_pandas():
     assert (value, *gradient) == pytest.approx((f(p, table, table), *slopes))
     with pytest.raises(NotImplementedError, match="different labels"):
         compiled(p, table, table[::-1])
+
+
+def test_another_package_s_set_up_runs_in_python_if_it_cannot_be_compiled():
+    source = "def scale(x):\n    class Unit:\n        size = 3.0\n    return Unit.size * x\n"
+    scale = define(source, {"__name__": "units"})["scale"]
+    assert adsil.value_and_grad(lambda x: scale(2) * x)(1.5) == (9.0, 6.0)
+    with pytest.raises(adsil.CompileError, match="class"):
+        adsil.grad(lambda x: scale(x))(1.5)
