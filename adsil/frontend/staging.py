@@ -81,7 +81,7 @@ def stage(
         ctx.report(Refusal("the lists and objects in this function keep changing form", help))
         return ctx
 
-    with _compiler_limits():
+    with compiler_limits():
         place = place_of(like)
         ctx = _search(attempt, on_refusal)
         finish(ctx, ctx.output.unit)
@@ -135,7 +135,7 @@ def outline(
 
 
 @contextmanager
-def _compiler_limits() -> Iterator[None]:
+def compiler_limits() -> Iterator[None]:
     """A deep stack, and no pauses to look for garbage among objects that all stay."""
     with _LOCK:
         limit, collects = sys.getrecursionlimit(), gc.isenabled()

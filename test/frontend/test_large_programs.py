@@ -35,6 +35,12 @@ def test_a_tree_of_calls():
     assert size(f, 0.3) < 10_000
 
 
+def test_a_table_of_many_branches():
+    arms = "".join(f"    elif x < {n + 1}:\n        return {n} * x\n" for n in range(400))
+    f = define(f"def f(x):\n    if x < 0:\n        return x\n{arms}    return x\n")["f"]
+    assert adsil.grad(f)(7.5) == 7.0
+
+
 @dataclass
 class Body:
     mass: float

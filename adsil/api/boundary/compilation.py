@@ -31,8 +31,7 @@ from adsil.backend.compiler import Entry
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import PathEnded
 from adsil.frontend.python.objects import construction
-from adsil.frontend.staging import Ended, Program, stage
-from adsil.ir import gc_pause
+from adsil.frontend.staging import Ended, Program, compiler_limits, stage
 from adsil.ir.analysis.memory import written_parameters
 from adsil.ir.module import Value
 from adsil.passes.base import Level
@@ -72,7 +71,7 @@ def compile_call(
 ) -> Specialisation:
     assumptions = _Assumptions()
     while True:
-        with suppress(_Disproved), gc_pause.paused():
+        with suppress(_Disproved), compiler_limits():
             return _Attempt(root, settings, assumptions).run(args, kwargs)
 
 
