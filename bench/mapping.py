@@ -11,6 +11,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+import time
 import timeit
 from functools import partial
 from pathlib import Path
@@ -81,7 +82,10 @@ def time_jax(name):
 
 
 def time_pmap(backend):
-    """A data-parallel gradient: each of two devices has half the scenarios."""
+    """A data-parallel gradient: each of two devices has half the scenarios.
+
+    One worker and two take turns in the same processes, since a core's speed drifts.
+    """
     import adsil
 
     scenario = adsil.vmap(adsil.grad(model_of(pendulum_force)))
@@ -89,8 +93,26 @@ def time_pmap(backend):
     def shard(stiffness):
         return adsil.pmean(np.mean(scenario(stiffness)), "shard")
 
-    mapped = adsil.pmap(shard, "shard", backend=backend)
-    return best(lambda: mapped(STIFFNESS.reshape(2, -1)), repeat=15)
+    alone, shared = (adsil.pmap(shard, "shard", backend=name) for name in ("threads", backend))
+    halves, rounds = STIFFNESS.reshape(2, -1), []
+    shared(halves)
+    for _ in range(12):
+        os.environ["ADSIL_NUM_THREADS"] = "1"
+        one = first_rank_alone(partial(best, partial(alone, halves), repeat=2))
+        os.environ["ADSIL_NUM_THREADS"] = "2"
+        rounds.append((one, best(lambda: shared(halves), repeat=4)))
+    return [min(times, key=lambda best: best["seconds"]) for times in zip(*rounds, strict=True)]
+
+
+def first_rank_alone(call):
+    """The other ranks sleep meanwhile, where MPI would have them spin."""
+    if (mpi := sys.modules.get("mpi4py.MPI")) is None:
+        return call()
+    result = None if mpi.COMM_WORLD.Get_rank() else call()
+    request = mpi.COMM_WORLD.Ibarrier()
+    while not request.Test():
+        time.sleep(0.002)
+    return mpi.COMM_WORLD.bcast(result)
 
 
 def time_psum(backend, size):
@@ -182,7 +204,7 @@ def teams():
 def report_pmap():
     print("pmap of the pendulum's gradient, with a pmean")
     for backend, workers in teams().items():
-        one, two = (measure("pmap", backend, **{workers: count}) for count in (1, 2))
+        one, two = measure("pmap", backend, **{workers: 2})
         agree(one, two)
         times = f"1: {one['seconds'] * 1e3:6.1f} ms   2: {two['seconds'] * 1e3:6.1f} ms"
         print(f"  {workers:<10} {times}   {one['seconds'] / two['seconds']:.2f}x", flush=True)

@@ -24,9 +24,11 @@ from adsil.backend.support.primitives import (
     now,
     pthread_create,
     pthread_join,
+    pthread_self,
     pthread_setaffinity_np,
     pthread_sigmask,
     sched_getaffinity,
+    sched_getcpu,
     sem_init,
     sem_post,
     sem_timedwait,
@@ -48,6 +50,7 @@ _IDLE, _OFFERED, _TAKEN, _DISMISSED = range(4)
 class _Team(Record):
     is_held: int
     hired: int
+    core: int  # where the caller is
     task: int  # takes a helper's context
 
 
@@ -80,10 +83,21 @@ def _spin_for(semaphore: int) -> int:
     return True
 
 
+def _leave_callers_core() -> None:
+    """The kernel may wake a thread where its waker runs, and the two would then spin in turns."""
+    core = sched_getcpu()
+    if core == _TEAM.core and core >= 0 and core < 8 * _ROOM:
+        others = Words(memcpy(stack(_ROOM), _CORES, _ROOM))
+        others[core >> 6] &= -1 - (1 << (core & 63))
+        pthread_setaffinity_np(pthread_self(), _ROOM, others)  # refused if there is no other
+        pthread_setaffinity_np(pthread_self(), _ROOM, _CORES)
+
+
 def _serve(helper: _Helper) -> int:
     while True:
         if not _spin_for(helper + _Helper.BYTES):
             sem_wait(helper + _Helper.BYTES)
+        _leave_callers_core()
         if compare_and_swap(helper, _OFFERED, _TAKEN):
             fesetenv(_ROUNDING)
             call_hook(_TEAM.task, helper.own_context)
@@ -138,7 +152,7 @@ def context_of_helper(number: int) -> Context:
 
 
 def offer(count: int, task: int) -> None:
-    _TEAM.task = task
+    _TEAM.task, _TEAM.core = task, sched_getcpu()
     fegetenv(_ROUNDING)
     for number in range(count):
         compare_and_swap(_helper(number), _IDLE, _OFFERED)
