@@ -55,7 +55,7 @@ _EXPRESSIONS = {
 _READS = forms(
     "$n = $N; $+n = $N; $n += $N; $+a = $A;" * 4
     + """
-    $+l = $L; $i += 1; $+n = sum(e * (j + 1) for j, e in enumerate($W)); if $B:~    return $N
+    $+l = $L; $i += 1; $+n = sum(e * (j + 1) for j, e in enumerate($W)); if $B:~    return float($N)
     if $B and $B:~    raise Fault("no")
     """
 )
