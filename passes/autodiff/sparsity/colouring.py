@@ -39,7 +39,7 @@ class Colouring(NamedTuple):
 def colour_jacobian(pattern: csr_array, may_use_both: bool) -> Colouring:
     """Reverse mode takes the rows that are too dense for forward mode, which may be all or none."""
     height, lengths = pattern.shape[0], np.diff(pattern.indptr)
-    longest = np.unique(np.append(lengths, 0))[::-1]
+    longest = np.unique(np.append(lengths, lengths.dtype.type(0)))[::-1]
     tried = 2 ** np.arange(len(longest).bit_length() if may_use_both else 1) - 1
 
     def cost(limit: int) -> int:
