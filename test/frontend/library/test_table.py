@@ -1,6 +1,7 @@
 """Each row of the table in cases/ gives NumPy's value, and the slope of finite differences.
 
-All of it takes minutes, so most of -O2 and of forward mode runs only with ADSIL_TEST_ALL=1.
+All of it takes minutes, so the slowest rows, and most of -O2 and of forward mode, run only with
+ADSIL_TEST_ALL=1.
 """
 
 import os
@@ -27,6 +28,7 @@ BATCHES = {
     for count in [1 if family == "complex" else ROWS_A_FUNCTION]  # its rows are long
     for start in range(0, len(rows), count)
 }
+SLOWEST = ("scipy:1", "calculus:7", "selecting:19", "statistics:7", "statistics:13")
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -53,7 +55,7 @@ def slopes_of(function, direction):
     return np.split(slopes, np.cumsum(sizes)[:-1])
 
 
-@batches({"0": BATCHES, "2": ["math:1", "ufuncs:7"]})
+@batches({"0": [name for name in BATCHES if name not in SLOWEST], "2": ["math:1", "ufuncs:7"]})
 def test_value_and_pullback(rows):
     function, rng = function_of(rows), np.random.default_rng(0)
     floats, others = arguments()

@@ -243,7 +243,7 @@ MODES = {
 }
 
 
-USUAL = ("reverse", "forward over reverse", "forward over forward")
+USUAL = ("reverse", "forward over reverse")
 
 
 @pytest.mark.parametrize("mode", MODES if os.environ.get("ADSIL_TEST_ALL") else USUAL)
