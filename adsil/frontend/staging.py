@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -20,6 +19,7 @@ from adsil.frontend.core.units import Ended
 from adsil.frontend.core.values import Abandoned, Refusal
 from adsil.frontend.evaluator import Evaluator
 from adsil.frontend.python.debug_names import assign_scopes
+from adsil.ir import gc_pause
 from adsil.ir.errors import Diagnostic
 from adsil.ir.module import Function, Module, Value
 
@@ -137,16 +137,13 @@ def outline(
 @contextmanager
 def compiler_limits() -> Iterator[None]:
     """A deep stack, and no pauses to look for garbage among objects that all stay."""
-    with _LOCK:
-        limit, collects = sys.getrecursionlimit(), gc.isenabled()
+    with _LOCK, gc_pause.paused():
+        limit = sys.getrecursionlimit()
         sys.setrecursionlimit(max(limit, _STACK))
-        gc.disable()
         try:
             yield
         finally:
             sys.setrecursionlimit(limit)
-            if collects:
-                gc.enable()
 
 
 def finish(ctx: Context, unit: Unit) -> list[Value]:
