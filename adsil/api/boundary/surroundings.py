@@ -109,6 +109,8 @@ def _fetch(script: Script, read: Read) -> str | None:
         return f"{holder}.cache_info().currsize > 0"
     if read.how == "owner":
         return f"next(base for base in {holder}.__mro__ if {key!r} in vars(base))"
+    if read.how == "has":
+        return f"{script.name_of(key)} in {holder}"
     if read.how == "item":
         return f"{holder}[{script.name_of(key)}]"
     if read.how == "global":

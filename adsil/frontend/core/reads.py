@@ -47,6 +47,7 @@ FETCH: dict[str, Callable[[Any, Any], Any]] = {
     "field": _field,  # of an instance
     "attribute": lambda holder, name: getattr(holder, name, ABSENT),  # also __code__, __defaults__
     "item": lambda holder, key: holder[key],
+    "has": lambda holder, key: key in holder,
     "contents": lambda holder, _: tuple(holder.items() if isinstance(holder, Mapping) else holder),
     "subclass": issubclass,  # of an abstract class, with which more may be registered
     "base": lambda holder, _: plain_contents(holder),  # of a subclass of a container

@@ -8,6 +8,7 @@ import string
 import subprocess
 import sys
 from abc import ABC
+from types import SimpleNamespace
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -44,6 +45,41 @@ def test_a_change_to_a_library_is_seen(monkeypatch):
         assert compiled(1.0) == pytest.approx(reads_libraries(1.0), rel=1e-14)
         seen.add(reads_libraries(1.0))
     assert len(seen) == 6
+
+
+def test_only_the_entries_that_are_read_of_a_large_dict_are_guarded(monkeypatch):
+    table, slopes = {f"k{n}": float(n) for n in range(100)}, []
+
+    def f(x):
+        extra = sys.modules.get("a_plug_in")
+        scale = 5.0 if "another_plug_in" in sys.modules else 1.0
+        return x * scale * table["k3"] * table.get("new", 1.0) * (extra.factor if extra else 1.0)
+
+    compiled = adsil.grad(f)
+    for change in (
+        lambda: None,
+        lambda: table.update(k3=7.0),
+        lambda: table.update(new=2.0),
+        lambda: monkeypatch.setitem(sys.modules, "another_plug_in", sys),
+        lambda: monkeypatch.setitem(sys.modules, "a_plug_in", SimpleNamespace(factor=3.0)),
+    ):
+        change()
+        slopes.append(compiled(1.0))
+    assert slopes == [3.0, 7.0, 14.0, 70.0, 210.0]
+    del table["k3"]
+    with pytest.raises(KeyError, match="k3"):
+        compiled(1.0)
+
+
+def test_a_large_dict_that_is_read_and_then_changed():
+    table = {f"k{n}": float(n) for n in range(100)}
+
+    def f(x):
+        before = table["k3"]
+        table["k3"] = before + 1.0
+        return x * before * table["k3"]
+
+    assert [adsil.grad(f)(1.0) for _ in range(2)] == [12.0, 20.0]
 
 
 def test_a_patched_function_is_seen(monkeypatch):

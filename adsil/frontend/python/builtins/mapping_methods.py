@@ -85,6 +85,8 @@ def _from_keys(cls: type, keys: Any, value: Any = None, /) -> Any:
 
 @intrinsic(*_of_dicts("get"), whole=True)
 def _get(ctx: Context, mapping: PyValue, key: Any, default: PyValue = None, /) -> PyValue:
+    if (is_present := outside.has_key(ctx, mapping, key)) is not None:
+        return outside.read(ctx, "item", mapping, key) if is_present else default
     view = ctx.view(mapping)
 
     def look(found: Any) -> PyValue:

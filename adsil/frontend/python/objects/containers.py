@@ -32,7 +32,7 @@ from adsil.frontend.core.values import (
     kind_of,
     python_type,
 )
-from adsil.frontend.python.objects import dicts, object_arrays, sequences
+from adsil.frontend.python.objects import dicts, object_arrays, outside, sequences
 from adsil.frontend.python.objects.dicts import Dict
 from adsil.frontend.python.objects.lists import AnyList
 from adsil.frontend.python.objects.records import HeapObject
@@ -145,6 +145,10 @@ def get_item(ctx: Context, whole: Any, index: PyValue) -> PyValue:
         return _on_options(ctx, whole, index, lambda w, i: get_item(ctx, w, i))
     if method := ctx.method(whole, "__getitem__"):
         return ctx.call(method, [index])
+    if (is_present := outside.has_key(ctx, whole, index)) is not None:
+        if not is_present:
+            _no_such_key(ctx, index)
+        return outside.read(ctx, "item", whole, index)
     whole = ctx.view(whole)
     if isinstance(whole, sequences.SEQUENCES):
         return sequences.get_item(ctx, whole, index)
@@ -250,6 +254,8 @@ def contains(ctx: Context, whole: Any, item: PyValue) -> PyValue:
         return ctx.truth(ctx.call(method, [item]))
     if is_opaque(whole) or (type(whole) is str and is_opaque(item)):
         return in_python(ctx, operator.contains, [whole, item])
+    if (is_present := outside.has_key(ctx, whole, item)) is not None:
+        return is_present
     whole = ctx.view(whole)
     if is_mapping(whole):
 

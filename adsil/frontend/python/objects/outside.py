@@ -180,6 +180,19 @@ def view(ctx: Context, value: PyValue) -> Any:
     return ctx.reads.views[id(value)]
 
 
+def has_key(ctx: Context, mapping: Any, key: PyValue) -> bool | None:
+    """Of a large real dict, such as `sys.modules`, with no guard on its other entries.
+
+    None if the dict must be looked at whole.
+    """
+    if type(mapping) is not dict or len(mapping) <= _MAX_VARYING or type(key) is not str:
+        return None
+    is_changed = changes.copy_of(ctx, Change(mapping, Part.WHOLE)) is not None
+    if is_changed or id(mapping) in ctx.reads.fixed or id(mapping) in ctx.reads.views:
+        return None
+    return bool(ctx.reads.read("has", mapping, key).value)
+
+
 def contents_of(ctx: Context, value: Any) -> Any:
     """For an instance of a subclass of a container, the container. Anything else is itself."""
     if not container_base(python_type(value)) or type(value) is Held:
