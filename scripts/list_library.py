@@ -11,6 +11,7 @@ import scipy.stats
 from adsil.frontend.arrays import scalar_ufuncs
 from adsil.frontend.core import registry
 from adsil.frontend.core.values import Refusal
+from adsil.frontend.python.options import IDLE
 from adsil.ir.types import F64, I64
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "numpy.md"
@@ -39,7 +40,7 @@ FAMILIES = {
     "types and sizes": ("methods", "numeric_types", "primitives"),
 }
 # The page says once that these may be missing.
-RARE = {"out", "dtype", "order", "like", "device", "subok", "where", "casting", "args", "kwargs"}
+RARE = {"out", "dtype", "order", "like", "device", "where", "casting", "args", "kwargs"}
 
 
 def handler_of(target):
@@ -91,7 +92,7 @@ def missing_arguments(target):
         return []
     optional = [p for p in theirs.values() if p.default is not p.empty]
     named = [p.name for p in optional if p.kind is not p.POSITIONAL_ONLY]
-    return [name for name in named if name not in ours and name not in RARE]
+    return [name for name in named if name not in ours and name not in (*RARE, *IDLE)]
 
 
 def quoted(names):

@@ -36,7 +36,7 @@ from adsil.frontend.core.values import (
     kind_of,
     python_type,
 )
-from adsil.frontend.python import call_trees, recursion
+from adsil.frontend.python import call_trees, options, recursion
 from adsil.frontend.python.fallback import borrow, compile_or_run, set_up, source_behind
 from adsil.frontend.python.objects import classes, construction, outside, subclasses
 from adsil.frontend.python.objects.iteration import Iterator
@@ -175,8 +175,6 @@ def _refuse_copy(target: Any, value: Staged) -> None:
 def _call_entry(
     ctx: Context, entry: Entry, args: Sequence[PyValue], kwargs: dict[str, PyValue]
 ) -> PyValue:
-    if kwargs.get("device", "") is None and is_foreign(entry.target):  # as SciPy's source gives
-        kwargs = {name: value for name, value in kwargs.items() if name != "device"}
     either = partial(_real_or_complex, ctx, entry.target, partial(invoke, ctx, entry))
     action = partial(compile_or_run, ctx, entry.target, either)
     return action(args, kwargs) if entry.whole else _on_options(ctx, action, args, kwargs)
@@ -263,11 +261,26 @@ def invoke(
             if error.__traceback__ is None or error.__traceback__.tb_next:
                 raise  # from within the handler, and not from calling it
             fault = str(error).partition("() ")[2] if "keyword" in str(error) else ""
+        if (result := _with_other_options(ctx, entry, args, kwargs)) is not NotImplemented:
+            return result
         message = f"cannot compile {name_of(entry.target)} with these arguments"
         help = "docs/numpy.md and docs/python.md list what is supported"
         raise Unsupported(f"{message}: it {fault}" if fault else message, help)
 
     return run(args, kwargs) if entry.whole else _on_options(ctx, run, args, kwargs)
+
+
+def _with_other_options(
+    ctx: Context, entry: Entry, args: Sequence[PyValue], kwargs: dict[str, PyValue]
+) -> PyValue:
+    """A call that what stands for the function does not take. NotImplemented if nothing serves."""
+    if simpler := options.simplified(entry, args, kwargs):
+        result = invoke(ctx, entry, simpler.args, simpler.kwargs)
+        return result if simpler.out is None else ctx.call(options.stored, [result, simpler.out])
+    function = source_behind(entry.target)
+    if function is None or ctx.position.running.get(source_of(function)):
+        return NotImplemented
+    return borrow(ctx, partial(_call_function, ctx, function), args, kwargs)
 
 
 def _call_function(

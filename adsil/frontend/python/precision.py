@@ -29,7 +29,7 @@ _SCIPY = ("scipy.linalg.", "scipy.special.", "scipy.fft.")
 _EXCEPTIONS = ("scipy.linalg.det", "scipy.linalg.block_diag")
 _BY_ALL_OPERANDS = """average linspace logspace poly roots polydiv sinc unwrap
     quantile nanquantile percentile nanpercentile"""
-_BY_FIRST_OPERAND = "gradient var std median nanmedian nanmean nanvar nanstd"
+_BY_FIRST_OPERAND = "gradient median nanmedian nanmean nanvar nanstd"
 
 
 def in_precision(ctx: Context, target: Any, args: Sequence[PyValue], result: PyValue) -> PyValue:

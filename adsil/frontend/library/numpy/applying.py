@@ -39,31 +39,42 @@ def _type_letters(otypes: Any) -> str | None:
 @replaces(np.vectorize.__call__)
 def _call_vectorized(self: Any, *args: Array, **kwargs: Array) -> Array:
     require_option("np.vectorize with signature", self.signature, None)
-    if kwargs or self.excluded:
-        raise Refusal("a vectorized function takes only positional arguments, with none excluded")
-    arrays = np.broadcast_arrays(*args)
+    given = dict(enumerate(args)) | kwargs
+    varying = tuple([key for key in given if key not in self.excluded])
+    if not varying:
+        return self.pyfunc(*args, **kwargs)
+    arrays = np.broadcast_arrays(*[given[key] for key in varying])
     columns = tuple([np.ravel(a) for a in arrays])
+
+    def at(elements: tuple[Any, ...]) -> Any:
+        values = given | dict(zip(varying, elements, strict=True))
+        positional = tuple([values[n] for n in range(len(args))])
+        return self.pyfunc(*positional, **{name: values[name] for name in kwargs})
+
     letters = self.otypes
     if letters is None:  # the first result decides, even if it is an int and the others are not
         if len(columns[0]) == 0:
             raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
-        first = self.pyfunc(*[column[0] for column in columns])
+        first = at(tuple([column[0] for column in columns]))
         if not np.isscalar(first):
             raise Refusal("a vectorized function must return one number")
         letters = type(first)
     results = np.empty(len(columns[0]), letters)
     for k in range(len(results)):
-        results[k] = self.pyfunc(*[column[k].item() for column in columns])
+        results[k] = at(tuple([column[k].item() for column in columns]))
     return results.reshape(arrays[0].shape)
 
 
 @replaces(np.vectorize)
 class Vectorized:
-    signature = excluded = None
+    signature = None
     __call__ = _call_vectorized
 
-    def __init__(self, pyfunc: Callable[..., Any], otypes: Any = None) -> None:
+    def __init__(
+        self, pyfunc: Callable[..., Any], otypes: Any = None, *, excluded: Any = None
+    ) -> None:
         self.pyfunc, self.otypes = pyfunc, _type_letters(otypes)
+        self.excluded = () if excluded is None else tuple(excluded)
 
 
 @replaces(np.broadcast)

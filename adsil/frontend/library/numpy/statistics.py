@@ -24,16 +24,30 @@ from adsil.frontend.library.numpy.sorting import place_of
 from adsil.frontend.library.primitives import Array
 
 
-@replaces(np.var)
-def var(a: Array, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
-    a = floats(a)
+def _variance(a: Array, axis: Any, ddof: float, keepdims: bool) -> Array:
     squares = np.square(a - np.mean(a, axis=axis, keepdims=True))
     return np.sum(squares, axis=axis, keepdims=keepdims) / max(count_along(a, axis) - ddof, 0)
 
 
+def _rounded(spread: Array, a: Array, dtype: Any) -> Array:
+    if dtype is None:
+        return spread.astype(np.float32) if np.asarray(a).dtype == np.float32 else spread
+    require_option("the kind of dtype", np.dtype(dtype).kind, "f")
+    return spread.astype(dtype)
+
+
+@replaces(np.var)
+def var(
+    a: Array, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
+) -> Array:
+    return _rounded(_variance(floats(a), axis, ddof, keepdims), a, dtype)
+
+
 @replaces(np.std)
-def std(a: Array, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
-    return np.sqrt(var(a, axis, ddof=ddof, keepdims=keepdims))
+def std(
+    a: Array, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
+) -> Array:
+    return _rounded(np.sqrt(_variance(floats(a), axis, ddof, keepdims)), a, dtype)
 
 
 @replaces(np.ptp)

@@ -134,15 +134,25 @@ def savgol_filter(
     deriv: int = 0,
     delta: Number = 1.0,
     axis: int = -1,
+    mode: str = "interp",
+    cval: Number = 0.0,
 ) -> Array:
     """What SciPy makes of one window's unit vectors gives the taps, and the fits at both ends."""
+    require_option("mode", mode, "interp", "mirror", "nearest", "wrap", "constant")
     require_option("a window's length modulo 2", window_length % 2, 1)
     axis, size, half = axis_of(floats(x), axis), known(window_length), known(window_length) // 2
     x = np.moveaxis(floats(x), axis, -1)
+    widths = ((0, 0),) * (x.ndim - 1) + ((half, half),)
+    if mode == "constant":
+        x = np.pad(x, widths, constant_values=cval)
+    elif mode != "interp":
+        x = np.pad(x, widths, {"mirror": "reflect", "nearest": "edge", "wrap": "wrap"}[mode])
     if size > x.shape[-1]:
         raise ValueError("window_length must be less than or equal to the size of x.")
     fits = python_call(signal.savgol_filter, np.eye(size), size, polyorder, deriv) / delta**deriv
     middle = sliding_window_view(x, size, axis=-1) @ fits[:, half]
+    if mode != "interp":
+        return np.moveaxis(middle, -1, axis)
     parts = x[..., :size] @ fits[:, :half], middle, x[..., -size:] @ fits[:, half + 1 :]
     return np.moveaxis(np.concatenate(parts, axis=-1), -1, axis)
 

@@ -47,6 +47,7 @@ def solve(
     overwrite_b: bool = False,
     check_finite: bool = True,
     assume_a: str | None = None,
+    transposed: bool = False,
 ) -> Array:
     require_option("assume_a", assume_a, None, "gen", "general", "sym", "symmetric", "pos")
     a, b = square(a, check_finite), finite(b, check_finite)
@@ -54,7 +55,7 @@ def solve(
         return cho_solve(cho_factor(a, lower, check_finite=False), b, check_finite=False)
     if assume_a in ("sym", "symmetric"):
         a = np.where(np.tri(len(a), dtype=bool) == bool(lower), a, a.T)
-    return np.linalg.solve(a, b)
+    return np.linalg.solve(a.T if transposed else a, b)
 
 
 @replaces(linalg.inv)

@@ -231,7 +231,9 @@ def lstsq(
     overwrite_a: bool = False,
     overwrite_b: bool = False,
     check_finite: bool = True,
+    lapack_driver: str | None = None,
 ) -> Results:
+    require_option("lapack_driver", lapack_driver, None, "gelsd", "gelss")
     a, b = finite(a, check_finite), finite(b, check_finite)
     x, misfit, rank, s = np.linalg.lstsq(a, b, _EPSILON if cond is None else cond)
     return x, misfit[0] if b.ndim == 1 and len(misfit) else misfit, rank, s
