@@ -126,6 +126,9 @@ def sosfiltfilt(
     return _both_ways(lambda u: sosfilt(sos, u, -1, zi * u[..., :1])[0], x, axis, padtype, edge)
 
 
+_PADDING: dict[str, Any] = {"mirror": "reflect", "nearest": "edge", "wrap": "wrap"}
+
+
 @replaces(signal.savgol_filter)
 def savgol_filter(
     x: Array,
@@ -138,7 +141,7 @@ def savgol_filter(
     cval: Number = 0.0,
 ) -> Array:
     """What SciPy makes of one window's unit vectors gives the taps, and the fits at both ends."""
-    require_option("mode", mode, "interp", "mirror", "nearest", "wrap", "constant")
+    require_option("mode", mode, "interp", "constant", *_PADDING)
     require_option("a window's length modulo 2", window_length % 2, 1)
     axis, size, half = axis_of(floats(x), axis), known(window_length), known(window_length) // 2
     x = np.moveaxis(floats(x), axis, -1)
@@ -146,7 +149,7 @@ def savgol_filter(
     if mode == "constant":
         x = np.pad(x, widths, constant_values=cval)
     elif mode != "interp":
-        x = np.pad(x, widths, {"mirror": "reflect", "nearest": "edge", "wrap": "wrap"}[mode])
+        x = np.pad(x, widths, _PADDING[mode])
     if size > x.shape[-1]:
         raise ValueError("window_length must be less than or equal to the size of x.")
     fits = python_call(signal.savgol_filter, np.eye(size), size, polyorder, deriv) / delta**deriv

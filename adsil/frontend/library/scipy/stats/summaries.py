@@ -15,7 +15,7 @@ stats = sys.modules["scipy.stats"]
 
 
 @replaces(stats.gmean)
-def gmean(a: Array, axis: Any = 0, *, weights: Array = None, keepdims: bool = False) -> Array:
+def gmean(a: Array, axis: Any = 0, *, weights: Array = None, keepdims: Any = False) -> Array:
     logs = np.log(np.atleast_1d(floats(a)))
     weights = None if weights is None else np.broadcast_to(weights, logs.shape)
     return np.exp(np.average(logs, axis, weights, keepdims=keepdims))
