@@ -132,6 +132,23 @@ def growth_rate(u):
     return 0.0 if abs(u) < 1e-7 else math.expm1(u) / u - 1.0
 
 
+@disguises(cmath.sin)
+def wide_small_angle(u):
+    return 0.0 if abs(u) < 1e-3 else math.sin(u)
+
+
+@disguises(lambda u: sum(u**k / math.factorial(k + 1) for k in range(1, 40)))
+def short_series(u):
+    return u / 2 if -1e-2 < u < 1e-2 else math.expm1(u) / u - 1.0
+
+
+@disguises(lambda u: sum(u**k / math.factorial(k + 1) for k in range(1, 40)))
+def mended_nan(u):
+    ratios = np.expm1(np.array([u, 1.0])) / np.array([u, 1.0])
+    ratios[np.isnan(ratios)] = 1.0
+    return ratios[0] - 1.0
+
+
 @disguises(cmath.asinh)
 def newton(u):
     root = 0.0

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adsil.api.slopes.probe import Mask, Probe, Run, Vector
+from adsil.passes.autodiff.slopes.sites import CUTOFFS
 
 _FIRST_STEP = 0.125
 _RATIO = 2.5
@@ -14,6 +15,7 @@ _LEVELS = 19  # down to about 1e-8
 _LONGER = 1e4
 _ORDERS = 6
 _BITS = 40
+_TURN = 1e-2  # of the largest slope: a change with the direction that may be more than curvature
 _NOWHERE = np.zeros(1, bool)
 
 
@@ -24,6 +26,7 @@ class Finding(NamedTuple):
     gap: Vector | float = 0.0  # for each entry of the slope: by how much its two sides differ
     live: float = 0.0  # as in a run's log
     inside: float = 0.0
+    unlike: Mask = _NOWHERE  # at a jump, the entries of the path's slope that neither side has
 
     @property
     def may_hide_more(self) -> bool:
@@ -38,7 +41,7 @@ class Ray(NamedTuple):
     value: Vector
     path: Vector
     direction: Vector
-    has_bands: bool = True
+    reach: int = CUTOFFS
     slack: float = 0.0  # a change in the value is no jump if a step this long would make it
     is_iterated: bool = False  # its values have a loop's tolerance
 
@@ -106,25 +109,51 @@ def limit(probe: Probe, ray: Ray, inside: float | None) -> Finding:
 
 
 def _descend(probe: Probe, ray: Ray, inside: float | None) -> Finding:
-    ladder = _Ladder(probe, ray)
+    ladder, last = _Ladder(probe, ray), None
     for level in range(_LEVELS):
         step = _FIRST_STEP / _RATIO**level
         ahead = _side(probe, ray, step, inside)
         behind = ahead and _side(probe, ray, -step, inside)
         if ahead is None or behind is None:
             ladder.restart()
-        elif (inside is not None and max(ahead.inside, behind.inside) > inside) or ladder.add(
-            step, ahead, behind
-        ):
+            continue
+        if inside is not None and max(ahead.inside, behind.inside) > inside:
             break
-    return ladder.finding()
+        last = step, ahead
+        if ladder.add(step, ahead, behind):
+            break
+    found = ladder.finding()
+    is_new = (found.slope != ray.path) & (found.gap == 0)
+    if last and np.count_nonzero(ray.direction) > 1 and is_new.any():
+        is_new &= _turns(probe, ray, inside, *last)
+        return found._replace(slope=np.where(is_new, ray.path, found.slope))
+    return found
+
+
+def _turns(probe: Probe, ray: Ray, inside: float | None, step: float, ahead: Run) -> Mask:
+    """Where the limit depends on the direction, as for `a * b / (a + b)`, and so is no slope."""
+    turned = ray._replace(direction=ray.direction * (1.5 + np.cos(probe.generic() * 1e3) / 2))
+
+    def change(step: float, straight: Run | None) -> Vector:
+        run = straight and _side(probe, turned, step, inside)
+        if not (straight and run) or max(run.inside, straight.inside) > ahead.inside:
+            return np.zeros(len(ray.path))
+        return run.slope - straight.slope
+
+    far = change(step, ahead)
+    is_large = np.abs(far) > _TURN * np.abs(ahead.slope).max()
+    if not is_large.any():
+        return _NOWHERE
+    # Curvature's share falls with the step, and that of rounding errors grows.
+    near = change(step / _RATIO, _side(probe, ray, step / _RATIO, inside))
+    return np.asarray(is_large & (np.abs(near - far) < 0.1 * np.abs(far)))
 
 
 def _side(probe: Probe, ray: Ray, step: float, inside: float | None) -> Run | None:
     if inside is None:
         run = probe.run_freely(ray.at(step))
     else:
-        run = probe.run(ray.point, ray.at(step), step, at_nudged=True, has_bands=ray.has_bands)
+        run = probe.run(ray.point, ray.at(step), step, at_nudged=True, reach=ray.reach)
     return run if run and not run.is_lost and np.isfinite(run.value).any() else None
 
 

@@ -18,7 +18,16 @@ from numpy.typing import NDArray
 from adsil.api.slopes.answers import Replay
 from adsil.api.slopes.guided import Guided
 from adsil.ir.errors import DerivativeError, diagnostic_of
-from adsil.passes.autodiff.slopes.sites import FIRST_SITE, FUEL, INSIDE, LIVE, TIE_WEIGHT
+from adsil.passes.autodiff.slopes.sites import (
+    CUTOFFS,
+    FIRST_SITE,
+    FUEL,
+    INSIDE,
+    LIVE,
+    SERIAL,
+    TIE_WEIGHT,
+    TIES,
+)
 
 Vector = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -50,6 +59,7 @@ class Run:
     ) -> None:
         self.value, self.twin, self.slope = value, twin, slope
         self.live, self.inside, weights = log[LIVE], log[INSIDE], log[FIRST_SITE:]
+        self.is_nested = bool(log[SERIAL])  # it has met an inner derivative
         self.changes = {n: float(weights[n]) for n in weights.nonzero()[0].tolist()}  # by site
         self.is_lost = any(map(math.isnan, self.changes.values()))
         self.doubts = {n: w for n, w in self.changes.items() if kinds[n].endswith("search")}
@@ -126,13 +136,13 @@ class Probe:
         step: float,
         *,
         at_nudged: bool = False,
-        has_bands: bool = True,
+        reach: int = CUTOFFS,
         tangent: Vector | None = None,
     ) -> Run | None:
         """The guided function, differentiated at one of the points. None if it raises an error."""
         points = (nudged, base) if at_nudged else (base, nudged)
         for sharpness in (_SHARPNESS, 1.0) if "convergence" in self._kinds else (1.0,):
-            controls = at_nudged, has_bands, sharpness, step
+            controls = at_nudged, reach, sharpness, step
             run, spent = self._attempt(*points, controls, self._fuel, tangent)
             if spent >= self._fuel and self._refuel(nudged):
                 run, _ = self._attempt(*points, controls, self._fuel, tangent)
@@ -144,7 +154,7 @@ class Probe:
 
     def run_freely(self, point: Vector) -> Run | None:
         """The function as it is written, along its own path."""
-        run, _ = self._attempt(point, point, (False, False, 1.0, 0.0), _TANK)
+        run, _ = self._attempt(point, point, (False, TIES, 1.0, 0.0), _TANK)
         if run is not None:
             self._note(run)
         return run
@@ -158,7 +168,7 @@ class Probe:
 
     def _refuel(self, nudged: Vector) -> bool:
         """Allow a few times the iterations that the function takes there, if that is more."""
-        _, spent = self._attempt(nudged, nudged, (False, False, 1.0, 0.0), _TANK)
+        _, spent = self._attempt(nudged, nudged, (False, TIES, 1.0, 0.0), _TANK)
         before, self._fuel = self._fuel, max(self._fuel, _SPARE_FUEL + 8 * spent)
         return self._fuel > 1.5 * before
 
@@ -175,7 +185,7 @@ class Probe:
         self,
         real: Vector,
         other: Vector,
-        controls: tuple[bool, bool, float, float],
+        controls: tuple[bool, int, float, float],
         fuel: float,
         tangent: Vector | None = None,
     ) -> tuple[Run | None, float]:

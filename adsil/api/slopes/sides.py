@@ -14,6 +14,7 @@ import numpy as np
 
 from adsil.api.slopes.limits import Finding, Ray, is_near, limit
 from adsil.api.slopes.probe import Mask, Probe, Run, Unanswered, Vector
+from adsil.passes.autodiff.slopes.sites import BANDS, TIES
 
 _STEPS = (1e-6, 1e-3, 3e-2)  # a tie is best broken by a small one, and a band needs a large one
 _SHORTER_STEPS = (1e-9, 1e-12)  # for a point that is very near the edge of a domain
@@ -29,7 +30,7 @@ def past_close_decisions(probe: Probe) -> tuple[Vector, bool]:
     everything = np.ones(len(probe.point), bool)
     found = _nudging(probe, everything)
     slope, is_sure = found.slope, found.is_sure
-    parts = list(_parts(probe)) if found.may_hide_more else []
+    parts = list(_parts(probe, found.unlike)) if found.may_hide_more else []
     while parts:
         broken = []
         for chosen in parts:
@@ -61,10 +62,14 @@ def on_one_side(probe: Probe) -> Vector | None:
             continue
         if run is None or run.is_lost or run.inside or not np.isfinite(run.slope).all():
             continue
-        if not (run.changed("decision", 1.0) or run.changed("convergence") or run.changed("cone")):
+        if not (_is_banded(run) or run.changed("convergence") or run.changed("cone")):
             is_level = ray.is_level(run.value, np.abs(run.twin - run.value) / step, probe.epsilon)
             return np.where(is_level, run.slope, probe.path)
     return None
+
+
+def _is_banded(run: Run) -> bool:
+    return run.changed("decision", 1.0) or run.changed("cutoff", 1.0)
 
 
 def _first_step(probe: Probe) -> float:
@@ -75,14 +80,16 @@ def _tie_slack(probe: Probe) -> float:
     return min(probe.epsilon * 1e7, 1e-5)
 
 
-def _parts(probe: Probe) -> Iterator[Mask]:
+def _parts(probe: Probe, unlike: Mask) -> Iterator[Mask]:
     """Sets of inputs, by each of which there may be a derivative though there is none by all."""
     count = len(probe.point)
     if not probe.is_reverse:
         yield from [] if probe.seed.all() or not probe.seed.any() else [probe.seed != 0]
         return
     sizes = [1] * count if count <= _MOST_APART else probe.sizes
-    if 1 < len(sizes) <= _MOST_APART:
+    if count > _MOST_APART and unlike.any() and not unlike.all():
+        yield from (unlike, ~unlike)  # at a jump, the path is nearly always one of the sides
+    elif 1 < len(sizes) <= _MOST_APART:
         owners = np.repeat(np.arange(len(sizes)), sizes)
         yield from (owners == n for n in range(len(sizes)))
     elif count > 1:
@@ -121,21 +128,38 @@ class _Sides:
 
     def find(self) -> Finding:
         probe, ray = self._probe, self._ray
-        scouted = self._scout()
+        scouted, failed = self._scout()
+        if failed and self._has_sides(failed):
+            return limit(probe, ray, None)  # it was only the base that could not go that way
         if scouted and not scouted.run.live:
             return ray.unchanged()
         other = self._run(-scouted.step) if scouted else None
         if scouted is None or other is None:
-            step = scouted.step if scouted else _SHORTER_STEPS[0]
-            runs = (probe.run_freely(ray.at(sign * step)) for sign in (-1, 1))
-            if all(run and np.isfinite(run.value).any() for run in runs):
-                return limit(probe, ray, None)  # it was only the base that could not go that way
+            if self._has_sides(scouted.step if scouted else _SHORTER_STEPS[0]):
+                return limit(probe, ray, None)
             return ray.broken()._replace(live=scouted.run.live if scouted else 0.0)
         found = self._between(scouted.step, scouted.run, other)
-        if found.is_broken.any() and (found.is_broken & self._is_continuous()).any():
-            free = limit(probe, ray, None)  # the jump was the guide's own
-            found = free._replace(slope=np.where(found.is_broken, free.slope, found.slope))
+        if found.is_broken.any():
+            found = self._at_jump(found, scouted.run, other)
         return found._replace(live=scouted.run.live, inside=scouted.run.inside)
+
+    def _at_jump(self, found: Finding, ahead: Run, behind: Run) -> Finding:
+        probe, ray, is_broken = self._probe, self._ray, found.is_broken
+        if ahead.changed("cutoff", 1.0) or behind.changed("cutoff", 1.0):
+            rest = _Sides(probe, ray._replace(reach=BANDS)).find()  # it may be a dead zone
+            found = found._replace(
+                slope=np.where(is_broken, rest.slope, found.slope), is_sure=rest.is_sure
+            )
+        elif (is_broken & self._is_continuous()).any():
+            free = limit(probe, ray, None)  # the jump was the guide's own
+            found = free._replace(slope=np.where(is_broken, free.slope, found.slope))
+        sides = (is_near(run.slope, ray.path, probe.accuracy) for run in (ahead, behind))
+        return found._replace(unlike=~np.logical_or(*sides))
+
+    def _has_sides(self, step: float) -> bool:
+        """Whether the function as written has a value on both."""
+        runs = (self._probe.run_freely(self._ray.at(sign * step)) for sign in (-1, 1))
+        return all(run and np.isfinite(run.value).any() for run in runs)
 
     def _is_continuous(self) -> Mask:
         """Whether the function as written comes back to its value from both sides."""
@@ -149,16 +173,18 @@ class _Sides:
 
     def _run(self, step: float, tangent: Vector | None = None) -> Run | None:
         ray = self._ray
-        run = self._probe.run(
-            ray.point, ray.at(step), step, has_bands=ray.has_bands, tangent=tangent
-        )
+        run = self._probe.run(ray.point, ray.at(step), step, reach=ray.reach, tangent=tangent)
         return None if run is None or run.is_lost else run
 
-    def _scout(self) -> _Scouted | None:
-        """The shortest step that leaves as many bands as any does, and moves as many ties."""
-        best = None
+    def _scout(self) -> tuple[_Scouted | None, float]:
+        """The shortest step that leaves as many bands as any does, and moves as many ties.
+
+        Then a longer one that failed, if it might have left more, or else 0.
+        """
+        best, failed = None, 0.0
         for step in (_first_step(self._probe), *_STEPS[1:]):
             if (run := self._run(step)) is None:
+                failed = step
                 break
             # A loop's extra iterations shrink the error in its derivative from the step's size.
             is_hasty = best and best.run.changed("convergence") and best.step < _STEPS[1]
@@ -169,27 +195,34 @@ class _Sides:
                 break
         for step in () if best else _SHORTER_STEPS:
             if run := self._run(step):
-                return _Scouted(step, run)
-        return best
+                best = _Scouted(step, run)
+                break
+        return best, failed if not best or best.run.inside else 0.0
 
     def _between(self, step: float, ahead: Run, behind: Run) -> Finding:
         probe, ray, runs = self._probe, self._ray, (ahead, behind)
-        is_banded = any(run.changed("decision", 1.0) for run in runs)
+        is_banded = any(map(_is_banded, runs))
         is_iterated = any(run.changed("convergence") for run in runs)
         is_cone = any(run.changed("cone") for run in runs)
-        if not (is_banded or is_iterated or is_cone or any(r.changed("decision") for r in runs)):
+        is_tied = any(run.changed("decision") or run.changed("cutoff") for run in runs)
+        if not (is_tied or is_iterated or is_cone):
             return ray.unchanged()
         slack = 1e-2 if is_iterated else 1e-3 if is_banded else _tie_slack(probe)
-        ray = ray._replace(slack=max(ray.slack, slack), is_iterated=is_iterated)
-        jumps = np.zeros(len(ray.value), bool)
-        for run in runs:
-            jumps |= ~ray.is_level(run.value, np.abs(run.twin - run.value) / step, probe.epsilon)
+        slack = max(ray.slack, slack)
+        is_cut = any(run.changed("cutoff", 1.0) for run in runs)
+        ray = ray._replace(slack=probe.accuracy if is_cut else slack, is_iterated=is_iterated)
+        rates = [np.abs(run.twin - run.value) / step for run in runs]
+        jumps = ~ray.is_level(ahead.value, rates[0], probe.epsilon)
+        jumps |= ~ray.is_level(behind.value, rates[1], probe.epsilon)
+        if ahead.is_nested and not is_cut:  # at a kink, an inner derivative is its sides' mean
+            middle = 0.5 * (ahead.value + behind.value)
+            jumps &= ~ray.is_level(middle, np.minimum(*rates), probe.epsilon)
         is_defined = np.isfinite(ahead.value + behind.value) | ~np.isfinite(ray.value)
-        if not (is_banded or is_iterated) and is_defined.all() and jumps.all():
+        if (is_cut or not (is_banded or is_iterated)) and is_defined.all() and jumps.all():
             return ray.broken()
         mean = ahead.slope + behind.slope
         mean *= 0.5
-        is_plain = ray.has_bands and not (is_banded or is_iterated or is_cone or jumps.any())
+        is_plain = ray.reach > TIES and not (is_banded or is_iterated or is_cone or jumps.any())
         if is_plain and is_defined.all() and np.isfinite(mean).all():  # the commonest case
             return Finding(mean, jumps)
         is_steep = np.isinf(ahead.slope) | np.isinf(behind.slope)
@@ -208,7 +241,7 @@ class _Sides:
                 return Finding(mean, jumps)
         found = limit(probe, ray, max(ahead.inside, behind.inside))
         if is_banded and np.any(found.gap):  # a band that makes the sides unlike is no shortcut
-            ties = _Sides(probe, self._ray._replace(has_bands=False)).find()
+            ties = _Sides(probe, self._ray._replace(reach=TIES)).find()
             is_model = (found.gap > 0) & (np.abs(found.gap - ties.gap) > _ROUGHLY * found.gap)
             return found._replace(slope=np.where(is_model, ties.slope, found.slope))
         return found

@@ -4,6 +4,7 @@ In every derivative that a user asks for:
 
 dependence   which values move with the inputs, and which decisions bear on the result
 decisions    the comparisons and kinks, and when each is close: tied, or within a tolerance
+cutoffs      wider thresholds, which are close only at their centres
 rectifiers   choices between a number and its bound, as kinks
 roundings    tests of numbers that are rounded to many decimals, as bands
 convergence  the tests that end a loop at a tolerance

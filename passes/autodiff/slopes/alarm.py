@@ -19,6 +19,7 @@ from adsil.ir.source import Location
 from adsil.ir.types import F64
 from adsil.passes.autodiff.slopes import decisions
 from adsil.passes.autodiff.slopes.convergence import Test, convergence_tests, was_gradual
+from adsil.passes.autodiff.slopes.cutoffs import cutoff_of
 from adsil.passes.autodiff.slopes.decisions import Reader
 from adsil.passes.autodiff.slopes.dependence import Dependence, Node, entered, reach
 from adsil.passes.autodiff.slopes.formulas import (
@@ -174,7 +175,9 @@ class _Counter:
             is_close = read(tested).compare("ne", read(tested))
         elif band is None:
             is_close = decisions.is_tied(decision, read)
-            if inner := self._kinks_within(decision):  # as in `clip`, where only one is ever tied
+            if cutoff := cutoff_of(decision, self._dependence):
+                is_close |= cutoff.holds(read)
+            elif inner := self._kinks_within(decision):  # as in `clip`, where only one is ever tied
                 is_close &= reduce(either, (decisions.is_tied(kink, read) for kink in inner))
         elif decision.op is not ops.cmp:  # a floor under what has all but vanished is no shortcut
             is_close = read(band.subject).compare("eq", 0.0)

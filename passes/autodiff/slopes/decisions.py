@@ -83,7 +83,7 @@ def band_of(
         subject, bound = instruction.operands[side], instruction.operands[1 - side]
         if not dependence.moves(subject):
             continue
-        gauges = _gauges(bound, dependence, widest)
+        gauges = gauges_of(bound, dependence, widest)
         is_given = uncopied(bound).definition is None and literal(bound) is None
         if gauges is None and is_given and made_by(subject, ops.abs_, ops.sqrt):
             gauges = (bound,)  # a tolerance that is among the inputs
@@ -94,14 +94,16 @@ def band_of(
     return None
 
 
-def _gauges(
+def gauges_of(
     bound: Value, dependence: Dependence, widest: float, depth: int = 0
 ) -> tuple[Value, ...] | None:
     """What has to be small for the bound to be a tolerance. None if it cannot be one."""
     if (number := literal(bound)) is not None:
         return () if abs(number) <= widest and (number or depth) else None
     made = made_by(bound, ops.mul, ops.add, ops.max_, ops.select) if depth < _DEEPEST else None
-    parts = [_gauges(v, dependence, widest, depth + 1) for v in made.operands[-2:]] if made else []
+    parts = (
+        [gauges_of(v, dependence, widest, depth + 1) for v in made.operands[-2:]] if made else []
+    )
     found = [part for part in parts if part is not None]
     if made and made.op is ops.mul and (() in found or (found and dependence.moves(bound))):
         return min(found, key=len)
@@ -118,7 +120,7 @@ def _centre(bound: Value, dependence: Dependence) -> Value | None:
         is_beside = abs(number - round(number)) <= WIDEST_BAND
         return const(float(round(number)), bound.type) if is_beside else None
     made = made_by(bound, ops.add, ops.sub)
-    if made and _gauges(made.operands[1], dependence, WIDEST_BAND) == ():
+    if made and gauges_of(made.operands[1], dependence, WIDEST_BAND) == ():
         return made.operands[0]
     return None
 
@@ -152,6 +154,9 @@ def tested_for_nan(instruction: Instruction) -> Value | None:
 def is_quotient(value: Value, dependence: Dependence, depth: int = 0) -> bool:
     """Whether a number may be NaN because it has just been found as 0/0."""
     made = uncopied(value).definition
+    if made is not None and made.op is ops.get and not depth:
+        stored = dependence.smooth.earlier.get(dependence.aliasing.accessed(made), ())
+        return any(isinstance(v, Value) and is_quotient(v, dependence, 1) for v in stored)
     if made is None or not made.op.is_pure or depth > _DEEPEST:
         return False
     if made.op is ops.div and dependence.moves(made.operands[1]):

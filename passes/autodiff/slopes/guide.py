@@ -23,11 +23,12 @@ from adsil.ir.build.normalise import normalise
 from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Function, Instruction, Module, Value, const
 from adsil.ir.source import Location
-from adsil.ir.types import F64, I1, TAPE, Type, array_type
+from adsil.ir.types import F64, I1, I64, TAPE, Type, array_type
 from adsil.passes.autodiff.activity import Request
 from adsil.passes.autodiff.shadows import Fields
 from adsil.passes.autodiff.slopes import decisions
 from adsil.passes.autodiff.slopes.convergence import convergence_tests
+from adsil.passes.autodiff.slopes.cutoffs import cutoff_of
 from adsil.passes.autodiff.slopes.decisions import Band, Reader
 from adsil.passes.autodiff.slopes.dependence import Dependence, entered
 from adsil.passes.autodiff.slopes.formulas import (
@@ -41,6 +42,8 @@ from adsil.passes.autodiff.slopes.formulas import (
     size,
 )
 from adsil.passes.autodiff.slopes.sites import (
+    BANDS,
+    CUTOFFS,
     FIRST_SITE,
     FUEL,
     INSIDE,
@@ -58,19 +61,19 @@ class Controls(NamedTuple):
     """The last parameters of every guided function."""
 
     is_swapped: Value  # the twins are the base, and the real lane is nudged
-    has_bands: Value  # bands count as close, and not only ties
+    reach: Value  # what counts as close: up to `TIES`, `BANDS` or `CUTOFFS`
     sharpness: Value  # the factor on a convergence test's tolerance, for the nudge's own effect
     step: Value  # the nudge, for the inputs of inner derivatives
     log: Value
 
 
-_CONTROL_TYPES = (I1, I1, F64, F64, array_type(F64, 1))
+_CONTROL_TYPES = (I1, I64, F64, F64, array_type(F64, 1))
 
 
 class Site(NamedTuple):
     """What an entry of the log is about."""
 
-    kind: str  # "decision", "convergence", "cone", "search" or "inner search"
+    kind: str  # "decision", "cutoff", "convergence", "cone", "search" or "inner search"
     loc: Location
 
 
@@ -140,6 +143,7 @@ class _Guide:
             for i in function.instructions()
             if decisions.is_decision(i, dependence) and self._shapes_derivative(i)
         }
+        self._cutoffs = {i: cutoff_of(i, dependence) for i, band in self._bands.items() if not band}
         loops = dependence.loops[function]
         self._uncounted = {loop.header for loop in loops.loops if not loops.counter(loop)}
         self._builder = Builder.at_entry(function)
@@ -310,20 +314,28 @@ class _Guide:
         nudged = self._nudged if band is None else self._nudged_in(band, decision)
         is_tied = base(a).compare("eq", base(b))
         is_in_band = self._term(FALSE)
+        kind = "convergence" if decision in self._tests else "decision"
         if band is not None:
-            is_in_band = both(self._term(self._controls.has_bands), band.holds(base))
+            is_in_band = both(self._reaches(BANDS), band.holds(base))
             has_moved = base(band.subject).compare("ne", nudged(band.subject))
             if decision not in self._tests:  # a loop always ends inside its band
                 self._note(INSIDE, choose(is_in_band & has_moved & band.holds(nudged), 1.0, 0.0))
+        elif cutoff := self._cutoffs[decision]:
+            is_in_band = both(self._reaches(CUTOFFS), cutoff.holds(base))
+            nudged, kind = cutoff.narrowed(base, nudged), "cutoff"
+            has_moved = base(cutoff.subject).compare("ne", nudged(cutoff.subject))
+            self._note(INSIDE, choose(is_in_band & has_moved & cutoff.holds(nudged), 1.0, 0.0))
         usual, guided = (read(a).compare(predicate, read(b)) for read in (base, nudged))
         margins = [read(a) - read(b) for read in (base, nudged)]
         if decisions.tested_for_nan(decision) is not None:
             margins, is_tied = [base(a), nudged(a)], self._term(FALSE)
-        kind = "convergence" if decision in self._tests else "decision"
         is_guided = self._judge(
             kind, is_tied, is_in_band, margins, usual.apply(ops.xor, usual, guided)
         )
         return choose(is_guided, guided, usual)
+
+    def _reaches(self, reach: int) -> Term:
+        return self._term(self._builder.cmp("ge", self._controls.reach, reach))
 
     def _nudged_in(self, band: Band, decision: Instruction) -> Reader:
         """Reads the nudged lane, with a band's subject as the user meant it."""

@@ -21,7 +21,7 @@ from adsil.ir.build.builder import Builder
 from adsil.ir.module import Function, Instruction, Value, const
 from adsil.ir.types import I1
 from adsil.passes.autodiff.slopes.convergence import incoming
-from adsil.passes.autodiff.slopes.decisions import WIDEST_BAND
+from adsil.passes.autodiff.slopes.cutoffs import WIDEST_CUTOFF
 from adsil.passes.autodiff.slopes.dependence import Dependence, Node
 from adsil.passes.autodiff.slopes.diagonals import Diagonals, Pairs
 from adsil.passes.autodiff.slopes.formulas import (
@@ -258,7 +258,7 @@ def _private_stores(function: Function, dependence: Dependence) -> dict[Node, li
 
 def _tests_for_zero(decision: Instruction) -> bool:
     bounds = (literal(operand) for operand in decision.operands)
-    is_small = any(bound is not None and abs(bound) <= WIDEST_BAND for bound in bounds)
+    is_small = any(bound is not None and abs(bound) <= WIDEST_CUTOFF for bound in bounds)
     return is_small or decision.op in (ops.abs_, ops.hypot, ops.copysign)
 
 

@@ -10,6 +10,8 @@ FIRST_SITE = 4
 # It is NaN if the nudged lane was NaN where it had to decide.
 TIE_WEIGHT = 2.0**-32
 
+TIES, BANDS, CUTOFFS = range(3)  # how far a guide reaches: each takes in those before it
+
 MARK = "mark answers"  # the host that marks the log of Python's answers
 REPLAY = "replay "  # in front of a host's name: the same answers again, with no effects
 ONE_SIDE = "one side "  # in front of the function that it warns about

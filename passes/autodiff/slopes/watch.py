@@ -14,6 +14,7 @@ from adsil.passes.autodiff.activity import Request
 from adsil.passes.autodiff.slopes.alarm import COUNTS, Alarm, is_spent
 from adsil.passes.autodiff.slopes.brackets import correct
 from adsil.passes.autodiff.slopes.convergence import WIDEST_TOLERANCE
+from adsil.passes.autodiff.slopes.cutoffs import cutoff_of
 from adsil.passes.autodiff.slopes.decisions import band_of, may_decide
 from adsil.passes.autodiff.slopes.dependence import Dependence, adopt, functions_entered
 from adsil.passes.autodiff.slopes.formulas import ahead_of
@@ -113,5 +114,8 @@ def _compare_once(dependence: Dependence) -> None:
     """An outer guide would not know a band again in a pullback, which might then leave its tape."""
     for function in dependence.functions:
         for instruction in function.instructions():
-            if instruction.op is ops.cmp and band_of(instruction, dependence, WIDEST_TOLERANCE):
+            if instruction.op is ops.cmp and (
+                band_of(instruction, dependence, WIDEST_TOLERANCE)
+                or cutoff_of(instruction, dependence)
+            ):
                 instruction.attrs = {**instruction.attrs, "once": True}

@@ -213,11 +213,12 @@ def test_a_shortcut_that_tests_a_rounded_number():
     assert_allclose(adsil.grad(f)(np.array([0.0, 2.0, 2.0, 0.01])), [0.5, 1, -1, 1], rtol=1e-6)
 
 
-def test_shortcuts_beside_a_jump_among_many_inputs():
+def test_shortcuts_beside_jumps_among_many_inputs():
     def f(x):
-        return sum([disguises.skipped_zero(v) for v in x[1:]]) + (3 * x[0] if x[0] >= 0 else 5.0)
+        jumps = [3 * v if v >= 0 else 5.0 for v in x[::2]]
+        return sum([disguises.skipped_zero(v) for v in x[1::2]]) + sum(jumps)
 
-    assert_allclose(adsil.grad(f)(np.zeros(50)), [3] + [1] * 49)
+    assert_allclose(adsil.grad(f)(np.zeros(50)), [3, 1] * 25)
 
 
 def test_rectifiers_keep_their_values_and_need_no_remedy(monkeypatch):
@@ -239,3 +240,49 @@ def test_rectifiers_keep_their_values_and_need_no_remedy(monkeypatch):
     assert (np.signbit(values) == np.signbit(f(x))).all()
     rising, falling = [0.5, 0.5, 1, 0], [0.5, 0.5, 0, 1]
     assert_allclose(slopes[:, :4], [rising, rising, falling, falling, rising, rising])
+
+
+def test_a_dead_zone_is_no_shortcut_however_it_lies_beside_one():
+    def dead(u):
+        return 0.0 if abs(u) < 1e-3 else u - math.copysign(1e-3, u)
+
+    def f(x):
+        hard = 0.0 if abs(x[2]) < 1e-2 else x[2]
+        return dead(x[0]) + disguises.small_angle(x[0]) + dead(x[1] - 20.0) + hard
+
+    gradient = adsil.grad(f)
+    assert_allclose(gradient(np.array([0.0, 20.0, 0.0])), [1, 0, 0])
+    assert_allclose(gradient(np.array([0.0, 20.0005, 0.005])), [1, 0, 0])
+
+
+def test_a_limit_that_depends_on_the_direction_is_no_slope():
+    def f(x):
+        harmonic = 0.0 if x[0] + x[1] == 0 else 2 * x[0] * x[1] / (x[0] + x[1])
+        return harmonic + disguises.growth_rate(x[2])
+
+    assert_allclose(adsil.grad(f)(np.zeros(3)), [0, 0, 0.5], rtol=1e-6)
+
+
+def test_the_mean_slope_of_a_kink_has_a_slope():
+    def f(x):
+        return x[0] ** 2 * x[1] if x[1] > 0 else 0.0
+
+    assert_allclose(adsil.hessian(f)(np.array([3.0, 0.0])), [[0, 3], [3, 0]])
+
+
+def test_adaptive_quadrature_of_what_happens_to_be_a_parabola():
+    def area(c):
+        def simpson(a, b):
+            ends = [x * x + c * math.exp(5 * x) for x in (a, (a + b) / 2, b)]
+            return (b - a) / 6 * (ends[0] + 4 * ends[1] + ends[2])
+
+        def refined(a, b):
+            middle = (a + b) / 2
+            halves = simpson(a, middle) + simpson(middle, b)
+            if abs(halves - simpson(a, b)) < 1e-10:
+                return halves
+            return refined(a, middle) + refined(middle, b)
+
+        return refined(0.0, 1.0)
+
+    assert adsil.grad(area)(0.0) == pytest.approx(math.expm1(5) / 5, rel=1e-6)
