@@ -14,11 +14,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from types import BuiltinMethodType, MethodType
 from typing import NoReturn
 
 import numpy as np
 
 _PLAIN: dict[type, type] = {np.float64: float, np.int64: int, np.bool_: bool}
+_BY_VALUE = (int, float, complex, str, bytes, range, slice, frozenset, np.generic, np.dtype)
 FLOATING = (float, np.float32)
 
 
@@ -38,9 +40,18 @@ class TreeDef:
         return tuple(getattr(self, name) for name in self.__match_args__)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Constant(TreeDef):
     value: object
+
+    def __eq__(self, other: object) -> bool:
+        """Not the values' own `==`, by which 1 is 1.0, and two tables give a third."""
+        if not isinstance(other, Constant) or type(self.value) is not type(other.value):
+            return False
+        ours, theirs = self.value, other.value
+        if ours is theirs or isinstance(ours, MethodType | BuiltinMethodType):
+            return ours is theirs or ours == theirs
+        return isinstance(ours, _BY_VALUE) and repr(ours) == repr(theirs)
 
 
 @dataclass(slots=True)

@@ -242,3 +242,12 @@ def test_another_package_s_set_up_runs_in_python_if_it_cannot_be_compiled():
     assert adsil.value_and_grad(lambda x: scale(2) * x)(1.5) == (9.0, 6.0)
     with pytest.raises(adsil.CompileError, match="class"):
         adsil.grad(lambda x: scale(x))(1.5)
+
+
+def test_one_call_in_python_may_be_given_different_tables():
+    first, second = pd.DataFrame({"a": [1.0, 2.0]}), pd.DataFrame({"a": [3.0], "b": [4.0]})
+
+    def f(x):
+        return x * sum(table["a"].to_numpy().sum() for table in (first, second))
+
+    assert adsil.grad(f)(1.0) == 6.0
