@@ -53,7 +53,7 @@ def argsort(a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any = 
     require_option("kind", kind, *_KINDS)
     a, axis = flat_if_none(a, axis)
     lanes = np.moveaxis(a, axis, -1)
-    (order,) = _sort_rows(lanes.reshape(math.prod(lanes.shape[:-1]), lanes.shape[-1]))
+    (order,) = _sort_rows(lanes.flatten().reshape(math.prod(lanes.shape[:-1]), lanes.shape[-1]))
     return np.moveaxis(order.reshape(lanes.shape), -1, axis)
 
 

@@ -94,7 +94,7 @@ def _quantile(a: Array, q: Array, axis: Any, method: str, keepdims: bool, skip_n
     axes = axes_of(a, axis)
     others = other_axes(axes, a.ndim)
     n = count_along(a, axis)
-    rows = np.sort(a.transpose(others + axes).reshape(math.prod(sizes(a, others)), n))
+    rows = np.sort(a.transpose(others + axes).flatten().reshape(math.prod(sizes(a, others)), n))
     fractions = q.ravel()
     blank = math.nan if a.dtype.kind == "f" else 0
     result = np.full((len(fractions), len(rows)), blank, a.dtype)
