@@ -180,5 +180,6 @@ def optimise(
 
     for function in module.functions.values():  # nothing will differentiate them now
         function.attrs = {k: v for k, v in function.attrs.items() if k not in RULE_KEYS}
+        function.attrs.pop("recomputed", None)
     run_passes(module, PIPELINES[level].last, level, observers, [root.name for root in roots])
     verify(module)

@@ -32,6 +32,7 @@ def add_lockstep(batch: Batch) -> dict[Function, Function]:
         types = map(type_of, function.result_types, uniformity.of_results(function))
         twin = Function(f"{function.name}_lanes", params, types, function.frame)
         twin.params.extend(Share.parameters())
+        twin.attrs = {key: True for key in ["recomputed"] if key in function.attrs}
         declared[function] = batch.module.add(twin)
     boundaries = cross_lane.Boundaries(batch, declared)
     for function, twin in declared.items():

@@ -41,7 +41,7 @@ class Inline(Pass):
             if inlined:
                 _inline_calls(function, module, depths)
             depth, count = 1 + max(inlined, default=0), call_counts[function]
-            refuses = any(key in function.attrs for key in ("noinline", *RULE_KEYS))
+            refuses = any(key in function.attrs for key in ("noinline", "recomputed", *RULE_KEYS))
             if count and depth <= MAX_DEPTH and not refuses and function not in recursive:
                 size = len(code(function.instructions()))
                 if size <= ALWAYS_INLINE_SIZE or size * (count - 1) <= self.growth:

@@ -54,7 +54,7 @@ def flags(*names: str) -> dict[str, Kind]:
 RULE_ROLES = ("forward", "pullback", "tangent")
 RULE_KEYS = (*RULE_ROLES, "no_derivative")  # any of these keeps a derivative out of the body
 OF_FUNCTION: Declared = {
-    **flags("distinct", "restores", "sealed", "noinline", "raw", "linear"),
+    **flags("distinct", "restores", "sealed", "noinline", "recomputed", "raw", "linear"),
     **dict.fromkeys(RULE_ROLES, FUNCTION),
     "no_derivative": TEXT,
 }

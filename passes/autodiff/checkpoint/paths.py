@@ -42,7 +42,7 @@ class PathFinder:
         region = self._aliasing.region
         writes = {block: self._writes([block], loop) for block in blocks}
         inside = set().union(*writes.values())
-        changed = self._writes(self._still_to_run(loop), loop)
+        changed = self._writes(self._still_to_run(loop.header), loop)
         groups: dict[Region, list[Value]] = {}
         for value in memory:
             groups.setdefault(region(value), []).append(value)
@@ -56,6 +56,12 @@ class PathFinder:
         written = [value for value in memory if region(value) in inside]
         changing = [value for value in memory if region(value) in changed]
         return Paths(loop, blocks, tainted, inputs, views, written, changing)
+
+    def changing(self, call: Instruction, block: Block) -> list[Value]:
+        """The operands that may be written after the call."""
+        later = (i for other in self._still_to_run(block) for i in other.instructions)
+        changed = {region for i in later for region in self._aliasing.writes(i)}
+        return [value for value in call.operands if self._aliasing.region(value) in changed]
 
     def _is_outside(self, value: Value, loop: Loop) -> bool:
         return not isinstance(value, Const) and self._position(value) < loop.start
@@ -99,7 +105,10 @@ class PathFinder:
             values[value] = None
         return [value for value in values if not isinstance(value, Const)], list(views)
 
-    def _still_to_run(self, loop: Loop) -> list[Block]:
+    def _still_to_run(self, block: Block) -> list[Block]:
+        loop = self.loops.loop_of[block]
+        if loop.parent is None:
+            return self.loops.order[self.loops.position[block] :]
         while loop.parent is not None and loop.depth > 1:
             loop = loop.parent
         return self.loops.order[loop.start :]

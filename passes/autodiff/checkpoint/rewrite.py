@@ -9,16 +9,19 @@ to a list, ends a segment and is left to the loop as written.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loop, Loops
+from adsil.ir.analysis.memory import call_tree, written_parameters
+from adsil.ir.analysis.reach import reaching
 from adsil.ir.build import arrays, vectors
 from adsil.ir.build.builder import ONE, Builder
 from adsil.ir.build.clone import clone_function
 from adsil.ir.build.normalise import normalise
 from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Const, Function, Instruction, Module, Symbol, Value
-from adsil.ir.types import I64, float_positions
+from adsil.ir.types import I64, TAPE, float_positions
 from adsil.passes import pipelines
 from adsil.passes.autodiff.activity import Request
 from adsil.passes.autodiff.checkpoint.paths import PathFinder, Paths
@@ -40,6 +43,7 @@ def checkpoint_loops(
     Unless the pullback runs `at_once`, the caller may change any array before it does.
     """
     normalise(function)
+    _checkpoint_calls(module, function, at_once)
     finder = PathFinder(module, function)
     loops, outlined = finder.loops, []
     for paths in list(_choose(finder, inner_only)):
@@ -51,8 +55,50 @@ def checkpoint_loops(
         )
         outlined.append((paths, module.add(outline(function, loops, paths)), dry_run))
     for paths, segment, dry_run in outlined:
-        _add_rule(module, segment, paths)
+        given = (*paths.loop.header.params, *paths.inputs)
+        _add_rule(module, segment, [False, *(value in paths.changing for value in given)])
         _run_segment_first(function, paths, segment, dry_run)
+
+
+def _checkpoint_calls(module: Module, function: Function, at_once: bool) -> None:
+    """The segments and replays of an inner gradient get rules, so an outer one records neither."""
+    holding = reaching(call_tree(module, [function]), partial(_is_recomputed, module))
+    if function.name not in holding:
+        return
+    pending, copies = [function], {function.name: function}
+    for caller in pending:
+        finder = PathFinder(module, caller)
+        for block in finder.loops.order:
+            for call in (i for i in block.instructions if i.op is ops.call):
+                callee = module.functions[call.attrs["callee"]]
+                if _is_recomputed(module, call):
+                    changing = finder.changing(call, block)
+                    callee = _copying_results(module, callee)
+                    is_safe = at_once and caller is function
+                    _add_rule(module, callee, [v in changing or not is_safe for v in call.operands])
+                elif callee.name in holding:
+                    if callee.name not in copies:
+                        copies[callee.name] = module.add(clone_function(callee))
+                        pending.append(copies[callee.name])
+                    callee = copies[callee.name]
+                call.attrs = {**call.attrs, "callee": Symbol(callee.name)}
+
+
+def _is_recomputed(module: Module, call: Instruction) -> bool:
+    if call.op is not ops.call:
+        return False
+    callee = module.functions[call.attrs["callee"]]
+    takes_tape = any(value.type is TAPE for value in (*call.operands, *call.results))
+    return "recomputed" in callee.attrs and not (takes_tape or written_parameters(module, callee))
+
+
+def _copying_results(module: Module, function: Function) -> Function:
+    """Once it has been batched, a result may be a view that repeats one array for all lanes."""
+    builder = wrapper(module, function, "again", function.params)
+    body = module.add(clone_function(function))
+    body.attrs = {}
+    results = builder.call(body, builder.function.params)
+    return finish(builder, [arrays.copy_of(builder, r) if r.type.is_array else r for r in results])
 
 
 def _choose(finder: PathFinder, inner_only: bool) -> Iterator[Paths]:
@@ -144,14 +190,18 @@ def _elements(builder: Builder, values: Iterable[Value]) -> Value:
     return vectors.offsets(builder, [value for value in values if value.type.is_array])[-1]
 
 
-def _add_rule(module: Module, segment: Function, paths: Paths) -> None:
-    plain = module.add(clone_function(segment))
+def _add_rule(module: Module, segment: Function, changing: Sequence[bool]) -> None:
+    """The rule keeps the arguments, or copies of those that are `changing`."""
+    plain, replayed = (module.add(clone_function(segment)) for _ in range(2))
+    plain.attrs["recomputed"] = True
     builder = wrapper(module, segment, "checkpoint", segment.params)
     args = builder.function.params
-    pairs = zip(args, [None, *paths.loop.header.params, *paths.inputs], strict=True)
-    kept = [arrays.copy_of(builder, a) if value in paths.changing else a for a, value in pairs]
-    forward = finish(builder, builder.call(segment, args) + kept)
-    pullback = _replay(module, plain, float_positions(segment.result_types))
+    kept = [
+        arrays.copy_of(builder, arg) if changes and arg.type.is_array else arg
+        for arg, changes in zip(args, changing, strict=True)
+    ]
+    forward = finish(builder, builder.call(plain, args) + kept)
+    pullback = _replay(module, replayed, float_positions(segment.result_types))
     segment.attrs |= {"forward": Symbol(forward.name), "pullback": Symbol(pullback.name)}
 
 
@@ -163,5 +213,5 @@ def _replay(module: Module, segment: Function, outputs: Sequence[int]) -> Functi
     request = Request(wrt, outputs)
     derivative = differentiate(module, {segment: request}, level, at_once=True)[segment]
     replay = add_replay(module, segment, derivative, request, level)
-    replay.attrs |= {"raw": True, "linear": True}
+    replay.attrs |= {"raw": True, "linear": True, "recomputed": True}
     return replay

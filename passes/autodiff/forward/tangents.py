@@ -75,8 +75,7 @@ def declare(module: Module, function: Function, activity: Activity) -> Pushforwa
     params, results = activity.params(function), activity.results(function)
     types = function.result_types + [function.result_types[n] for n in results]
     declared = Function(f"{function.name}_jvp", (), types, function.frame)
-    if "noinline" in function.attrs:
-        declared.attrs["noinline"] = True
+    declared.attrs = {key: True for key in ("noinline", "recomputed") if key in function.attrs}
     return Pushforward(module.add(declared), params, results)
 
 
