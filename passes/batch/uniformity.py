@@ -20,7 +20,7 @@ from adsil.passes.batch.flows import ArrayFlows, Node, content_of
 from adsil.passes.batch.regions import DivergentRegions
 
 _MAKERS = (ops.view, ops.reshape, ops.alloc_array, ops.alloc_tape, ops.alloc_shadow)
-_WHOLE_ARRAY = (ops.len_, ops.is_dense, ops.overlap, ops.settle_array)
+_WHOLE_ARRAY = (ops.len_, ops.is_dense, ops.overlap, ops.address, ops.settle_array)
 _WHOLE_TAPE = (ops.grow, ops.shrink, ops.tape_size, ops.undo, ops.redo)
 
 

@@ -36,7 +36,7 @@ def emit_whole(site: OnceContext, instruction: Instruction) -> None:
         site.define(instruction.result, share.size, UNIFORM)
     elif op is ops.alloc_tape:
         site.define(instruction.result, builder.op(op), forms[0])
-    elif operands and operands[0].type is TAPE and not op.is_terminator and op is not ops.call:
+    elif operands and operands[0].type is TAPE and op not in (ops.return_, ops.call, ops.address):
         _on_tape(site, instruction, operands)
     elif op is ops.alloc_shadow:
         _shadows(site, instruction)

@@ -193,6 +193,13 @@ def _is_dense(array: Array) -> bool:
     return array.flags.c_contiguous
 
 
+@executes(ops.address)
+def _address(instruction: Instruction, hosts: Hosts) -> Action:
+    if "axis" in instruction.attrs:
+        return lambda array: array.strides[instruction.attrs["axis"]] // array.itemsize
+    return id if instruction.operands[0].type is TAPE else lambda array: array.ctypes.data
+
+
 @_does(ops.overlap)
 def _overlap(a: Array, b: Array) -> bool:
     return np.may_share_memory(a, b)

@@ -152,6 +152,16 @@ def _is_dense(writer: BodyWriter, instruction: Instruction) -> None:
     writer.values[instruction.result] = writer.let(f"icmp ne i64 {dense}, 0")
 
 
+@lowers(ops.address)
+def _memory_address(writer: BodyWriter, instruction: Instruction) -> None:
+    (memory,), axis = instruction.operands, instruction.attrs.get("axis")
+    if axis is not None:
+        writer.values[instruction.result] = writer.array(memory).strides[axis]
+        return
+    pointer = writer.array(memory).data if memory.type.is_array else writer.scalar(memory)
+    writer.values[instruction.result] = writer.let(f"ptrtoint ptr {pointer} to i64")
+
+
 @lowers(ops.overlap)
 def _overlap(writer: BodyWriter, instruction: Instruction) -> None:
     edges = []

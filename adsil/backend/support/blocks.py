@@ -81,9 +81,13 @@ def _free_rows(context: Context, tape: Block) -> None:
     for at in range(held.items, held.items + held.length * WORD, HOLDING_BYTES):
         if Holding(at).box:
             give(context, Holding(at).box)
+    taken = Words(tape + BURDEN)[0]
     for offset in range(SLOTS, BURDEN, Row.BYTES):
         if Row(tape + offset).items:
+            taken += Row(tape + offset).capacity * WORD
             give(context, Block(Row(tape + offset).items - Block.BYTES))
+    if context:
+        context.tape_room += taken
 
 
 @exported

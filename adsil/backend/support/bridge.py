@@ -39,7 +39,7 @@ from adsil.backend.support.objects import (
     slot_at,
     unpack,
 )
-from adsil.backend.support.pool import MAX_CACHED_WHILE_GROWING, empty_pool, give, take
+from adsil.backend.support.pool import MAX_BYTES, MAX_CACHED_WHILE_GROWING, empty_pool, give, take
 from adsil.backend.support.primitives import call_compiled, memcpy, now
 from adsil.backend.support.records import (
     AT_BREAKPOINT,
@@ -179,7 +179,7 @@ def enter(closure: int, arguments: Words, count: int) -> int:
     if _fits(signature, arguments, inputs, Words(outputs)):
         context.closure, context.site, instead = closure, 0, 0
         begin_call(context)
-        context.tape_budget, context.effects = signature.budget, 0
+        context.tape_room, context.effects = signature.budget if signature.budget else MAX_BYTES, 0
         if signature.unlocked:
             _pause(context)
         failed = call_compiled(signature.code, context, inputs, outputs)
@@ -266,7 +266,7 @@ def callback(context: Context, index: int, inputs: int, outputs: int) -> int:
     pair = PyTuple_GetItem(PyTuple_GetItem(context.closure, HOSTS), index)
     signature = Signature(PyBytes_AsString(PyTuple_GetItem(pair, 1)))
     if signature.rerun == FINAL:
-        context.tape_budget = 0
+        context.tape_room = MAX_BYTES
     context.effects += signature.rerun == DROPPABLE
     answers = _call_host(context, PyTuple_GetItem(pair, 0), signature, inputs)
     done = answers and _accept(context, signature, answers, outputs)

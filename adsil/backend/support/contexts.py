@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from adsil.backend.support.blocks import free_all
 from adsil.backend.support.language import WORD, Words, exported, stack
-from adsil.backend.support.pool import empty_pool
+from adsil.backend.support.pool import MAX_BYTES, empty_pool
 from adsil.backend.support.primitives import (
     call_hook,
     calloc,
@@ -28,7 +28,7 @@ def open_context() -> Context:
     """A context for one call at a time, or zero."""
     context = Context(calloc(1, Context.BYTES + (MAX_DETAILS + SIZE_CLASSES) * WORD))
     if context:
-        context.previous, context.next = context, context
+        context.previous, context.next, context.tape_room = context, context, MAX_BYTES
         context.details = Words(context + Context.BYTES)
         context.free_lists = Words(context.details + MAX_DETAILS * WORD)
     return context

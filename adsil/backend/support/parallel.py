@@ -175,7 +175,7 @@ def _run_chunks(job: _Job) -> int:
     for seat in range(job.workers):
         worker = context_of_helper(seat - 1) if seat else context
         worker.job, worker.seat, worker.poll_hook = job, seat, address_of(_poll)
-        worker.tape_budget = context.tape_budget
+        worker.tape_room = context.tape_room
     for phase in range(job.phases):
         job.phase = phase
         if helpers:

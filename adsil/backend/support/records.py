@@ -85,7 +85,7 @@ class Context(Block):
     free_lists: Words  # for each size class
     cached_bytes: int
     work: int  # done outside polled loops
-    tape_budget: int  # in bytes, or zero
+    tape_room: int  # the bytes that all its tapes may still take, with what they keep alive
     effects: int  # how many droppable callbacks it has made
     poll_hook: int  # takes the context; true if the call must end
     pause_hook: int  # takes the context; lets other threads run
@@ -117,7 +117,7 @@ class Signature(Record):
     """How to pass Python objects to or from compiled code. A `Slot` follows for each."""
 
     code: int
-    budget: int  # for `Context.tape_budget`
+    budget: int  # for `Context.tape_room`, or zero
     rerun: int  # of a callback: REPEATABLE, DROPPABLE or FINAL
     unlocked: int  # whether the GIL is let go from the start
     distinct: int

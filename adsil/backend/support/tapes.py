@@ -48,19 +48,22 @@ def new_tape(context: Context, site: int) -> Block:
 
 
 @inline
-def _is_over_budget(context: Context, size: int) -> int:
-    if context.tape_budget and size > context.tape_budget:
+def _is_over_budget(context: Context, more: int) -> int:
+    if more > context.tape_room and context.tape_room < MAX_BYTES // 2:
         context.site = OVER_BUDGET
         return True
     return False
 
 
 def _extend(context: Context, site: int, row: Row, count: int) -> int:
-    """Add `count` words to a row, and give the position of the first; or fail and give -1."""
+    """Add `count` words to a row, and give the position of the first; or fail and give -1.
+
+    A row claims its block an eighth at a time, so that growth in line stops at the budget too.
+    """
     position = row.length
     needed = position + (count if count >= 0 and count < MAX_BYTES else MAX_BYTES)
     if needed > row.capacity:
-        if _is_over_budget(context, needed * WORD):
+        if _is_over_budget(context, (needed - row.capacity) * WORD):
             return -1
         old = Block(row.items - Block.BYTES if row.items else 0)
         wanted = max(max(needed, _FIRST_CAPACITY), row.capacity + row.capacity // 2)
@@ -70,9 +73,10 @@ def _extend(context: Context, site: int, row: Row, count: int) -> int:
             fail(context, site, needed * WORD, 0)
             return -1
         row.items = Words(block + Block.BYTES)
-        row.capacity = (block.total_bytes - Block.BYTES) // WORD
-        if context.tape_budget:  # so that growth in line stops there too
-            row.capacity = min(row.capacity, context.tape_budget // WORD)
+        claim = min(needed + needed // 8 + _FIRST_CAPACITY, (block.total_bytes - Block.BYTES) // WORD)
+        claim = min(claim, max(needed, row.capacity + context.tape_room // WORD))
+        context.tape_room -= (claim - row.capacity) * WORD
+        row.capacity = claim
     row.length = needed
     return position
 
@@ -91,6 +95,7 @@ def _let_go(context: Context, tape: Block, holding: Holding) -> None:
     if owner.context == context and owner.keeper == tape:
         owner.keeper = 0
         Words(tape + BURDEN)[0] -= owner.total_bytes
+        context.tape_room += owner.total_bytes
     if holding.box:
         give(context, holding.box)
     release(context, owner)
@@ -117,8 +122,7 @@ def _holding_of(tape: Block, slot: int) -> Holding:
 def hold(context: Context, site: int, tape: Block, slot: int, value: Words, words: int) -> int:
     """Put an array or a tape in a slot. True on failure. `HOLDING_ROOM` words can be read."""
     held, holding, owner = Row(tape + HELD), _holding_of(tape, slot), Array(value).owner
-    size = Words(tape + BURDEN)[0] + (Row(tape + SLOTS).length + held.length) * WORD
-    if _is_over_budget(context, size):
+    if _is_over_budget(context, 0):
         return True
     retain(context, owner)
     if holding:
@@ -133,12 +137,13 @@ def hold(context: Context, site: int, tape: Block, slot: int, value: Words, word
     if owner.context == context and not owner.keeper:
         owner.keeper = tape
         Words(tape + BURDEN)[0] += owner.total_bytes
+        context.tape_room -= owner.total_bytes
     holding.slot, holding.box = slot, Block(0)
     copy_bytes(holding + Holding.BYTES, value, HOLDING_ROOM * WORD)
     if words > HOLDING_ROOM:
         holding.box = take(context, words * WORD)
         if not holding.box:
-            fail(context, site, size, 0)
+            fail(context, site, Words(tape + BURDEN)[0] + held.length * WORD, 0)
             return True
         memcpy(holding.box + Block.BYTES, value, words * WORD)
     return False

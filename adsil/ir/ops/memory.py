@@ -98,6 +98,13 @@ def _overlap(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
     return (I1,)
 
 
+def _address(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
+    require(len(types) == 1 and types[0].is_memory, "an array or a tape")
+    if "axis" in attrs:
+        require_axis(attrs["axis"], types[0])
+    return (I64,)
+
+
 def _has_indices(operands: Sequence[Typed]) -> bool:
     return operands[0].type.rank > 0
 
@@ -138,6 +145,7 @@ view = Op("view", _view, attributes={"lane": FLAG}, cost=0, is_view=True)
 reshape = Op("reshape", _reshape, cost=0, is_view=True)
 is_dense = _inactive("is_dense", _is_dense)
 overlap = _inactive("overlap", _overlap)
+address = _inactive("address", _address, attributes={"axis": INTEGER})
 get = Op(
     "get", _get, attributes={**_SLOT, "type": TYPE, "shown": FLAG}, reads=(0,), fails=_has_indices
 )

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
+from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from adsil.ir import ops
@@ -10,10 +12,11 @@ from adsil.ir.analysis.loops import Loop, Loops
 from adsil.ir.analysis.memory import Aliasing, Region, base_of
 from adsil.ir.module import Block, Const, Function, Instruction, Module, Value
 from adsil.ir.types import TAPE
+from adsil.passes.autodiff.checkpoint.heap import Heap, Shapes
 
 
 class Paths(NamedTuple):
-    """The checkpointable paths through a loop: with no side effect and no outer tape."""
+    """The checkpointable paths through a loop: with no side effect, and no tape that grows."""
 
     loop: Loop
     blocks: list[Block]  # with those that raise an error out of them
@@ -22,6 +25,15 @@ class Paths(NamedTuple):
     views: list[Instruction]  # of the inputs, to be made again inside
     written: list[Value]  # the inputs and the state that it writes in place
     changing: list[Value]  # those, and the ones that are written after it
+    heap: Heap  # its roots travel in an image, and are none of the above
+
+    @property
+    def state(self) -> list[Value]:
+        return [param for param in self.loop.header.params if param not in self.heap.roots]
+
+    @property
+    def carried_roots(self) -> list[Value]:
+        return [param for param in self.loop.header.params if param in self.heap.roots]
 
 
 class PathFinder:
@@ -32,17 +44,28 @@ class PathFinder:
         self._module, self._function = module, function
         self._aliasing = Aliasing([function], module)
 
+    @cached_property
+    def _shapes(self) -> Shapes:
+        return Shapes(self._module, self._function, self._aliasing)
+
     def find(self, loop: Loop) -> Paths | None:
         """None if running it on copies, twice, might differ from running it in place, once."""
         blocks = self._repeatable_blocks(loop)
         inputs, views = self._inputs(loop, blocks)
         memory = [value for value in (*loop.header.params, *inputs) if value.type.is_memory]
-        if loop.latches[0][0] not in blocks or any(value.type is TAPE for value in memory):
+        if loop.latches[0][0] not in blocks:
             return None
         region = self._aliasing.region
         writes = {block: self._writes([block], loop) for block in blocks}
         inside = set().union(*writes.values())
         changed = self._writes(self._still_to_run(loop.header), loop)
+        heap: Heap | None = Heap({}, [])
+        if any(value.type is TAPE for value in memory):
+            code = self._with_callees(i for block in blocks for i in block.instructions)
+            heap = self._shapes.heap(memory, code, inside, changed)
+        if heap is None:
+            return None
+        memory, inputs = ([v for v in some if v not in heap.roots] for some in (memory, inputs))
         groups: dict[Region, list[Value]] = {}
         for value in memory:
             groups.setdefault(region(value), []).append(value)
@@ -55,13 +78,13 @@ class PathFinder:
         tainted = _reached([block for block in blocks if writes[block]], blocks, loop.header)
         written = [value for value in memory if region(value) in inside]
         changing = [value for value in memory if region(value) in changed]
-        return Paths(loop, blocks, tainted, inputs, views, written, changing)
+        return Paths(loop, blocks, tainted, inputs, views, written, changing, heap)
 
-    def changing(self, call: Instruction, block: Block) -> list[Value]:
-        """The operands that may be written after the call."""
+    def changing(self, call: Instruction, block: Block) -> list[int]:
+        """The positions of the operands that may be written after the call."""
         later = (i for other in self._still_to_run(block) for i in other.instructions)
         changed = {region for i in later for region in self._aliasing.writes(i)}
-        return [value for value in call.operands if self._aliasing.region(value) in changed]
+        return [n for n, v in enumerate(call.operands) if self._aliasing.region(v) in changed]
 
     def _is_outside(self, value: Value, loop: Loop) -> bool:
         return not isinstance(value, Const) and self._position(value) < loop.start
@@ -72,34 +95,35 @@ class PathFinder:
     def _repeatable_blocks(self, loop: Loop) -> list[Block]:
         inside = self.loops.blocks(loop)
         raising = [t for b in inside for t in b.successors() if t.terminator.op is ops.raise_]
+        code = {block: self._with_callees(block.instructions) for block in inside + raising}
+        used = (value for block in code for i in block.instructions for value in i.uses())
+        given = (*loop.header.params, *(value for value in used if self._is_outside(value, loop)))
+        barred: Set[Value] = set()
+        if any(value.type is TAPE for value in given):
+            barred = self._shapes.barred(given, [*dict.fromkeys(chain(*code.values()))])
         allowed = [
             block
-            for block in dict.fromkeys(inside + raising)
-            if all(self._is_repeatable(instruction, loop) for instruction in block.instructions)
+            for block in code
+            if all(barred.isdisjoint(i.uses()) and not _has_effect(i) for i in code[block])
         ]
         reached = _reached([loop.header] if loop.header in allowed else [], allowed, loop.header)
         return [block for block in allowed if block in reached]
 
-    def _is_repeatable(self, instruction: Instruction, loop: Loop) -> bool:
-        if instruction.op.is_debug:
-            return True
-        if any(v.type is TAPE and self._is_outside(v, loop) for v in instruction.uses()):
-            return False
-        if instruction.op is not ops.call:
-            return not _has_effect(instruction)
-        callees = self._module.reachable([instruction.attrs["callee"]])
-        return not any(_has_effect(i) for callee in callees for i in callee.instructions())
+    def _with_callees(self, instructions: Iterable[Instruction]) -> list[Instruction]:
+        own = [i for i in instructions if not i.op.is_debug]
+        callees = self._module.reachable([i.attrs["callee"] for i in own if i.op is ops.call])
+        return own + [i for f in callees for i in f.instructions() if not i.op.is_debug]
 
     def _inputs(self, loop: Loop, blocks: Sequence[Block]) -> tuple[list[Value], list[Instruction]]:
         values: dict[Value, None] = {}
         views: dict[Instruction, None] = {}
         used = (v for b in blocks for i in b.instructions if not i.op.is_debug for v in i.uses())
         for value in dict.fromkeys(v for v in used if self._is_outside(v, loop)):
-            chain = []
+            steps = []
             while value.definition is not None and value is not base_of(value):
-                chain.append(value.definition)
+                steps.append(value.definition)
                 value = value.definition.operands[0]
-            for view in reversed(chain):
+            for view in reversed(steps):
                 views[view] = None
                 values.update(dict.fromkeys(view.operands[1:]))
             values[value] = None

@@ -8,7 +8,7 @@ to a list, ends a segment and is left to the loop as written.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import partial
 
 from adsil.ir import ops
@@ -20,10 +20,11 @@ from adsil.ir.build.builder import ONE, Builder
 from adsil.ir.build.clone import clone_function
 from adsil.ir.build.normalise import normalise
 from adsil.ir.build.wrappers import finish, wrapper
-from adsil.ir.module import Const, Function, Instruction, Module, Symbol, Value
-from adsil.ir.types import I64, TAPE, float_positions
+from adsil.ir.module import Block, Const, Edge, Function, Instruction, Module, Symbol, Value
+from adsil.ir.types import I1, I64, TAPE, float_positions
 from adsil.passes import pipelines
 from adsil.passes.autodiff.activity import Request
+from adsil.passes.autodiff.checkpoint.images import Loading, Saving
 from adsil.passes.autodiff.checkpoint.paths import PathFinder, Paths
 from adsil.passes.autodiff.checkpoint.segments import needs_dry_run, outline, written_inputs
 from adsil.passes.autodiff.reverse.calling import add_replay
@@ -47,17 +48,16 @@ def checkpoint_loops(
     finder = PathFinder(module, function)
     loops, outlined = finder.loops, []
     for paths in list(_choose(finder, inner_only)):
+        given = (*paths.state, *paths.inputs)
         if not at_once:
-            memory = (*paths.loop.header.params, *paths.inputs)
-            paths = paths._replace(changing=[value for value in memory if value.type.is_array])
-        dry_run = (
-            module.add(outline(function, loops, paths, True)) if needs_dry_run(paths) else None
-        )
-        outlined.append((paths, module.add(outline(function, loops, paths)), dry_run))
-    for paths, segment, dry_run in outlined:
-        given = (*paths.loop.header.params, *paths.inputs)
-        _add_rule(module, segment, [False, *(value in paths.changing for value in given)])
-        _run_segment_first(function, paths, segment, dry_run)
+            paths = paths._replace(changing=[value for value in given if value.type.is_array])
+        dry_run = outline(module, function, loops, paths, True) if needs_dry_run(paths) else None
+        segment = outline(module, function, loops, paths)
+        changing = {n for n, value in enumerate(given, 1) if value in paths.changing}
+        outlined.append((paths, segment, dry_run, changing))
+    for paths, segment, dry_run, changing in outlined:
+        _add_rule(module, segment, changing)
+        _run_segment_first(module, function, paths, segment, dry_run)
 
 
 def _checkpoint_calls(module: Module, function: Function, at_once: bool) -> None:
@@ -72,10 +72,10 @@ def _checkpoint_calls(module: Module, function: Function, at_once: bool) -> None
             for call in (i for i in block.instructions if i.op is ops.call):
                 callee = module.functions[call.attrs["callee"]]
                 if _is_recomputed(module, call):
-                    changing = finder.changing(call, block)
+                    is_known = at_once and caller is function
+                    changing = finder.changing(call, block) if is_known else range(len(call.operands))
                     callee = _copying_results(module, callee)
-                    is_safe = at_once and caller is function
-                    _add_rule(module, callee, [v in changing or not is_safe for v in call.operands])
+                    _add_rule(module, callee, changing)
                 elif callee.name in holding:
                     if callee.name not in copies:
                         copies[callee.name] = module.add(clone_function(callee))
@@ -113,7 +113,7 @@ def _choose(finder: PathFinder, inner_only: bool) -> Iterator[Paths]:
         paths = finder.find(loop) if is_eligible else None
         if paths and long_parent and not _is_self_contained(paths, long_parent, loops):
             paths = None
-        if paths and any(v.type.holds_floats for v in (*loop.header.params, *paths.written)):
+        if paths and _carries_floats(paths, loops):
             yield paths
         if not _is_recurrence(loop, loops):
             pending += [(child, long_parent or loop) for child in loop.children]
@@ -131,6 +131,14 @@ def _is_short(loop: Loop, loops: Loops) -> bool:
     return isinstance(limit, Const) and abs(limit.value - counter.start.value) < FEW_TRIPS
 
 
+def _carries_floats(paths: Paths, loops: Loops) -> bool:
+    """A mere sum over lists is not worth their images."""
+    written = [value for value in paths.written if value.type.holds_floats]
+    if paths.heap.roots:
+        return bool(written) or paths.heap.changes_floats or _is_recurrence(paths.loop, loops)
+    return bool(written) or any(value.type.holds_floats for value in paths.state)
+
+
 def _is_recurrence(loop: Loop, loops: Loops) -> bool:
     """Whether a loop-carried float is used for more than a reduction."""
     state = {param for param in loop.header.params if param.type.holds_floats}
@@ -144,35 +152,77 @@ def _is_elementwise(loop: Loop, loops: Loops) -> bool:
         return False
     indices = set(loops.inductions(loop))
     accesses = (i for i in _instructions(loop, loops) if i.op in (ops.get, ops.set_))
-    return any(not indices.isdisjoint(access.operands[1:]) for access in accesses)
+    return any(
+        not indices.isdisjoint(access.operands[1:])
+        or ("item" in access.attrs and not loops.is_invariant(access.operands[1], loop))
+        for access in accesses
+    )
 
 
 def _is_self_contained(paths: Paths, outer: Loop, loops: Loops) -> bool:
     """Whether it is a simulation of its own, so that no segment copies the outer loop's arrays."""
+    heap = paths.heap
     memory = [value for value in paths.inputs if value.type.holds_floats and value.type.is_array]
     is_busy = _is_recurrence(paths.loop, loops) or bool(paths.loop.children and paths.written)
+    if any(kind.parts or len(heap.kinds) > len(heap.roots) for kind in heap.kinds):
+        # What was read from a list may lead back to all of that list.
+        made = (root.definition for root in heap.roots if root not in paths.carried_roots)
+        if not all(definition and definition.op.allocates for definition in made):
+            return False
+    memory += heap.roots
+    is_busy |= heap.changes_floats
     return is_busy and not any(loops.is_invariant(array, outer) for array in memory)
 
 
 def _run_segment_first(
-    function: Function, paths: Paths, segment: Function, dry_run: Function | None
+    module: Module, function: Function, paths: Paths, segment: Function, dry_run: Function | None
 ) -> None:
-    loop = paths.loop
+    loop, heap = paths.loop, paths.heap
     (preheader, entering), (_, returning) = loop.entries[0], loop.latches[0]
     head = function.add_block("checkpoint", [I64, *(arg.type for arg in entering.args)])
-    number, *state = head.params
+    number, *before = head.params
     builder = Builder(function, head, preheader.terminator.loc)
     entering.block, entering.args = head, [ONE, *entering.args]
     returning.block, returning.args = head, [builder.index_op(ops.add, number, 1), *returning.args]
+    current = dict(zip(loop.header.params, before, strict=True))
+    state, image = [current[param] for param in paths.state], []
+
+    def require(condition: Value) -> None:
+        carry_on = function.add_block("checkpoint")
+        builder.cond_br(condition, Edge(carry_on), Edge(loop.header, list(before)))
+        builder.block = carry_on
+
+    if heap.roots:
+        has_failed = _new_flag(function, preheader)
+        require(builder.op(ops.not_, builder.read(has_failed)))
+        roots = [(current.get(root, root), kind) for root, kind in heap.roots.items()]
+        saved = Saving(module, builder, heap, roots)
+        image, is_faithful = saved.image, saved.is_faithful()
+        builder.write(has_failed, builder.op(ops.not_, is_faithful))
+        require(is_faithful)
     constant = [value for value in paths.inputs if value not in paths.changing]
-    varying = [*state, *(value for value in paths.inputs if value not in constant)]
+    varying = [*state, *(value for value in paths.inputs if value not in constant), *image]
     budget = _budget(builder, number, varying, constant)
     if dry_run:
-        (budget,) = builder.call(dry_run, [budget, *state, *paths.inputs])
-    results = builder.call(segment, [budget, *state, *paths.inputs])
-    for array, contents in zip(written_inputs(paths), results[len(state) :], strict=True):
-        arrays.transfer(builder, ops.set_, array, contents)
-    builder.br(loop.header, results[: len(state)])
+        (budget,) = builder.call(dry_run, [budget, *state, *paths.inputs, *image])
+    results = iter(builder.call(segment, [budget, *state, *paths.inputs, *image]))
+    current.update((param, next(results)) for param in paths.state)
+    for array in written_inputs(paths):
+        arrays.transfer(builder, ops.set_, array, next(results))
+    if image := list(results):
+        require(builder.cmp("gt", builder.op(ops.len_, image[0]), 0))
+        loaded = Loading(module, builder, heap, image, saved.tables)
+        kinds = [heap.roots[root] for root in paths.carried_roots]
+        current.update(zip(paths.carried_roots, loaded.roots(kinds), strict=True))
+    builder.br(loop.header, current.values())
+
+
+def _new_flag(function: Function, block: Block) -> Value:
+    """A flag that is cleared at the end of the block."""
+    jump = block.instructions.pop()
+    flag = Builder(function, block, jump.loc).new_array(I1, [])
+    block.instructions.append(jump)
+    return flag
 
 
 def _budget(builder: Builder, number: Value, varying: list[Value], constant: list[Value]) -> Value:
@@ -190,15 +240,15 @@ def _elements(builder: Builder, values: Iterable[Value]) -> Value:
     return vectors.offsets(builder, [value for value in values if value.type.is_array])[-1]
 
 
-def _add_rule(module: Module, segment: Function, changing: Sequence[bool]) -> None:
-    """The rule keeps the arguments, or copies of those that are `changing`."""
+def _add_rule(module: Module, segment: Function, changing: Container[int]) -> None:
+    """The rule keeps the arguments, or copies of those at the `changing` positions."""
     plain, replayed = (module.add(clone_function(segment)) for _ in range(2))
     plain.attrs["recomputed"] = True
     builder = wrapper(module, segment, "checkpoint", segment.params)
     args = builder.function.params
     kept = [
-        arrays.copy_of(builder, arg) if changes and arg.type.is_array else arg
-        for arg, changes in zip(args, changing, strict=True)
+        arrays.copy_of(builder, arg) if n in changing and arg.type.is_array else arg
+        for n, arg in enumerate(args)
     ]
     forward = finish(builder, builder.call(plain, args) + kept)
     pullback = _replay(module, replayed, float_positions(segment.result_types))

@@ -1,12 +1,12 @@
 """Outlines some iterations of a loop as a function that changes none of its arguments.
 
-    segment(budget, state, inputs) -> next state, new contents of the written inputs
-    dry_run(budget, state, inputs) -> work
+    segment(budget, state, inputs, image) -> next state, contents of the written inputs, image
+    dry_run(budget, state, inputs, image) -> work
 
 A segment runs whole iterations until it has done `budget` units of work, a unit being one
 iteration of the loop or of a loop inside it. It stops before an iteration that leaves the paths.
-If that one has already written an array, the segment can only give back what it was given; so a
-dry run first finds how much work can be done without that happening.
+If that one has already written to memory, the segment can only give back what it was given, and an
+empty image; so a dry run first finds how much work can be done without that happening.
 """
 
 from __future__ import annotations
@@ -16,8 +16,9 @@ from adsil.ir.analysis.loops import Loops
 from adsil.ir.build import arrays, ssa
 from adsil.ir.build.builder import Builder
 from adsil.ir.build.clone import clone_blocks
-from adsil.ir.module import Block, Edge, Function, Value
-from adsil.ir.types import I64
+from adsil.ir.module import Block, Edge, Function, Module, Value
+from adsil.ir.types import I64, array_type
+from adsil.passes.autodiff.checkpoint.images import Loading, Saving, streams
 from adsil.passes.autodiff.checkpoint.paths import Paths
 
 
@@ -30,16 +31,22 @@ def written_inputs(paths: Paths) -> list[Value]:
     return [value for value in paths.inputs if value in paths.written]
 
 
-def outline(function: Function, loops: Loops, paths: Paths, is_dry_run: bool = False) -> Function:
-    loop = paths.loop
-    given = {value: Value(value.type, value.name) for value in (*loop.header.params, *paths.inputs)}
-    outputs = [*loop.header.params, *written_inputs(paths)]
+def outline(
+    module: Module, function: Function, loops: Loops, paths: Paths, is_dry_run: bool = False
+) -> Function:
+    loop, heap = paths.loop, paths.heap
+    given = {value: Value(value.type, value.name) for value in (*paths.state, *paths.inputs)}
+    image = [Value(array_type(type, 1), "image") for type in streams(heap).values()]
+    outputs = [*paths.state, *written_inputs(paths)]
     budget = Value(I64, "budget")
     name = f"{function.name}_{'dry_run' if is_dry_run else 'segment'}"
-    types = [I64] if is_dry_run else [value.type for value in outputs]
-    segment = Function(name, [budget, *given.values()], types, function.frame)
+    types = [I64] if is_dry_run else [value.type for value in (*outputs, *image)]
+    segment = module.add(Function(name, [budget, *given.values(), *image], types, function.frame))
     builder = Builder(segment, segment.entry, loop.header.terminator.loc)
     copies = given | {array: arrays.copy_of(builder, given[array]) for array in paths.written}
+    if image:
+        loaded = Loading(module, builder, heap, image)
+        copies.update(zip(heap.roots, loaded.roots([*heap.roots.values()]), strict=True))
     for view in paths.views:
         copies[view.result] = builder.op(view.op, *(copies.get(v, v) for v in view.operands))
 
@@ -65,16 +72,22 @@ def outline(function: Function, loops: Loops, paths: Paths, is_dry_run: bool = F
                 edge.block = back_out if block in paths.tainted and not is_dry_run else stop
                 edge.args = []
 
-    def give(block: Block, values: list[Value]) -> None:
-        builder.block = block
-        builder.return_([arrays.copy_of(builder, v) if v.type.is_array else v for v in values])
+    def copied(values: list[Value]) -> list[Value]:
+        return [arrays.copy_of(builder, v) if v.type.is_array else v for v in values]
 
-    latest = [*top.params, *(copies[array] for array in written_inputs(paths))]
-    give(stop, [done] if is_dry_run else latest)
+    latest = copies | dict(zip(loop.header.params, top.params, strict=True))
+    builder.block = stop
+    results = [done] if is_dry_run else copied([latest[value] for value in outputs])
+    if image and not is_dry_run:
+        roots = [(latest[root], heap.roots[root]) for root in paths.carried_roots]
+        results += Saving(module, builder, heap, roots, loaded.tables).image
+    builder.return_(results)
     if is_dry_run or not needs_dry_run(paths):
         segment.blocks.remove(back_out)
     else:
-        give(back_out, [given[value] for value in outputs])
+        builder.block = back_out
+        empty = [builder.new_array(vector.type.element, [0]) for vector in image]
+        builder.return_(copied([given[value] for value in outputs]) + empty)
     ssa.promote(segment, {work: budget})
     return segment
 

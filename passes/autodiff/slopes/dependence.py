@@ -19,7 +19,7 @@ from adsil.passes.autodiff.activity import Request
 Node = Hashable
 Graph = Mapping[Node, Sequence[Node]]
 
-_SIZES = (ops.len_, ops.is_dense, ops.overlap, ops.tape_size)
+_SIZES = (ops.len_, ops.is_dense, ops.overlap, ops.address, ops.tape_size)
 
 
 def reach(starts: Iterable[Node], *graphs: Graph, stop: Container[Node] = ()) -> set[Node]:

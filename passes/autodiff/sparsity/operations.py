@@ -89,6 +89,8 @@ class Operations:
             return None
         if op is ops.cmp or (op.evaluate and op is not ops.select):
             return self._scalar(instruction)
+        if op is ops.address:
+            return partial(self._each, partial(_address, attrs.get("axis")))
         if instruction.operands and instruction.operands[0].type is TAPE:
             return self._on_tape(instruction)
         zero = attrs["type"].scalar.python() if op is ops.alloc_array else 0
@@ -354,6 +356,10 @@ def _all_inputs(scalars: Iterator[Abstract]) -> IndexSet:
 
 def _table(array: View | Either) -> np.ndarray:
     return np.array(elements_of(array), object).reshape(options_of(array)[0].shape)
+
+
+def _address(axis: int | None, view: View) -> int:
+    return hash((id(view.buffer), view.offset)) if axis is None else view.strides[axis]
 
 
 def _overlap(a: Abstract, b: Abstract) -> Abstract:

@@ -55,13 +55,14 @@ def aliased(k, start):
     return first[0] * u[0]
 
 
-def small_budget(monkeypatch, must_fit=True):
+def small_budget(monkeypatch, must_fit=200_000):
     """Gives the runs that checkpoint. Those have no budget, so they get one that fails the test."""
     function, reruns = native.Library.function, []
 
     def watched(library, name, checkpointed=None, **options):
         if checkpointed is None:
             reruns.append(name)
+            monkeypatch.setattr(native, "TAPE_BUDGET", must_fit)
             checkpointed = (
                 (lambda skip: pytest.fail("the tape is still long")) if must_fit else None
             )
@@ -79,7 +80,7 @@ def test_against_a_complex_step(model, monkeypatch, capsys):
     wanted = model(0.5 + 1e-30j, theirs)
     printed = capsys.readouterr().out
 
-    reruns = small_budget(monkeypatch, must_fit=model is not aliased)
+    reruns = small_budget(monkeypatch, must_fit=0 if model is aliased else 200_000)
     found = adsil.value_and_grad(model)(0.5, ours)
     assert reruns
     assert found == pytest.approx((wanted.real, wanted.imag * 1e30), rel=1e-10)
@@ -109,23 +110,65 @@ def test_many_results(transform, monkeypatch):
     assert found == pytest.approx(wanted, rel=1e-10)
 
 
+def swing(k):
+    x, v = 1.0, 0.0
+    for _ in range(STEPS):
+        v -= 5 * DT * k * x
+        x += 5 * DT * v
+    return x
+
+
+def test_reverse_over_reverse(monkeypatch):
+    h = 1e-4
+    wanted = (swing(0.5 + h + 1e-30j) - swing(0.5 - h + 1e-30j)).imag * 1e30 / (2 * h)
+    reruns = small_budget(monkeypatch)
+    assert adsil.grad(adsil.grad(swing))(0.5) == pytest.approx(wanted, rel=1e-6)
+    assert reruns
+
+
 class Mass:
     def __init__(self, x):
         self.x, self.v = x, 0.0
 
 
-def chain(k):
-    masses = [Mass(0.1 * n * n) for n in range(20)]
-    for _ in range(STEPS // 10):
-        for n in range(1, len(masses)):
-            masses[n].v += DT * k * (masses[n - 1].x - masses[n].x) ** 3
-        for mass in masses:
+def chain(k, count):
+    """Objects that are shared, in a ring, and a list that is made anew at each step."""
+    masses = [Mass(0.1 * n * n + 0 * k) for n in range(count)]
+    for n in range(count):
+        masses[n].left = masses[n - 1]
+    moving = [*masses, masses[1]]
+    pulls = [0.0 * k for _ in moving]
+    for _ in range(STEPS // 4):
+        pulls = [0.5 * p + (m.left.x - m.x) ** 3 for p, m in zip(pulls, moving)]
+        for mass, pull in zip(moving, pulls):
+            mass.v += DT * k * pull
             mass.x += DT * mass.v
-    return masses[7].x
+    return masses[2].x + pulls[0]
 
 
-def test_a_list_of_objects(monkeypatch):
-    reruns = small_budget(monkeypatch)
-    monkeypatch.setattr(native, "TAPE_BUDGET", 200_000)
-    assert adsil.grad(chain)(0.5) == pytest.approx(chain(0.5 + 1e-30j).imag * 1e30, rel=1e-10)
+def swapping(k, count, overlap):
+    """Arrays that are written in place, change places, and belong to two objects."""
+    store = np.linspace(1.0, 2.0, 2 * count) + 0 * k
+    masses = [Mass(store[n * (2 - overlap) :][:2]) for n in range(count)]
+    for n in range(count):
+        masses[n].v = masses[0].v if n == 1 else np.ones(2) * k
+    for step in range(STEPS // 4):
+        for mass in masses:
+            mass.x -= DT * k * mass.v * mass.x
+        masses[2].x, masses[2].v = masses[2].v, masses[2].x
+        if step == 2000:
+            print(step)
+    masses[0].v[0] *= 2.0
+    return np.sum(store**2) + masses[1].v[0] + masses[2].x[1]
+
+
+@pytest.mark.parametrize(("model", "args"), [(chain, (4,)), (swapping, (3, 0))])
+def test_objects_on_the_heap(model, args, monkeypatch, capsys):
+    reruns = small_budget(monkeypatch, must_fit=2_000_000)
+    gradient = adsil.grad(model)
+    assert gradient(0.5, *args) == pytest.approx(model(0.5 + 1e-30j, *args).imag * 1e30, rel=1e-10)
     assert reruns
+    if model is swapping:
+        assert capsys.readouterr().out == "2000\n" * 2
+        with pytest.raises(pytest.fail.Exception):  # overlapping arrays keep their whole tape
+            gradient(0.5, 3, 1)
