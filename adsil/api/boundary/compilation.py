@@ -43,7 +43,7 @@ from adsil.runtime.treedefs import tuple_of
 from adsil.runtime.variants import ANY_ROWS, CHECKPOINTED, LARGE_INTS
 
 MAX_UNROLLED = 2000  # the items of a list that are worth trying as structure, where data failed
-MAX_OFF_HEAP = 500  # iterations unrolled to avoid the heap, which checkpoints cannot copy
+MAX_OFF_HEAP = 500  # iterations of a long run that are unrolled, as the heap is far slower
 
 _NOTHING = tuple_of([treedefs.Constant(None), tuple_of([])])
 

@@ -73,7 +73,9 @@ def _extend(context: Context, site: int, row: Row, count: int) -> int:
             fail(context, site, needed * WORD, 0)
             return -1
         row.items = Words(block + Block.BYTES)
-        claim = min(needed + needed // 8 + _FIRST_CAPACITY, (block.total_bytes - Block.BYTES) // WORD)
+        claim = min(
+            needed + needed // 8 + _FIRST_CAPACITY, (block.total_bytes - Block.BYTES) // WORD
+        )
         claim = min(claim, max(needed, row.capacity + context.tape_room // WORD))
         context.tape_room -= (claim - row.capacity) * WORD
         row.capacity = claim

@@ -1,4 +1,4 @@
-"""Shape analysis of lists and objects: which kinds of them a loop reaches, and through which slots."""
+"""Shape analysis: which kinds of lists and objects a loop reaches, and through which slots."""
 
 from __future__ import annotations
 
@@ -107,7 +107,7 @@ class Shapes:
         written: Set[Region],
         changed: Set[Region],
     ) -> Heap | None:
-        """None if a copy would not do. The code writes `written`, and `changed` is written later."""
+        """None if a copy would not do. The code writes `written`, and what follows `changed`."""
         region = self._aliasing.region
         accesses: dict[Hashable, dict[tuple[int, int], list[Instruction]]] = defaultdict(dict)
         for access in (i for i in code if "field" in i.attrs):
@@ -130,7 +130,7 @@ class Shapes:
         roots = {value: kind_of(value, value) for value in given if value.type is TAPE}
         regions = set()
         for kind, key in pending:
-            fixed = {}
+            fixed: dict[int, Slot] = {}
             for place, users in sorted(accesses[key].items()):
                 contents = [*map(_content, users)]
                 content = next((c for c in contents if not isinstance(c, Const)), contents[0])

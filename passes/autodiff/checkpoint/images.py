@@ -87,7 +87,9 @@ class _Walk(ABC):
         stops = [self._visit(kind, start) for kind, start in zip(kinds, again.params, strict=True)]
         is_open: Value = const(False)
         for kind, stop in zip(kinds, stops, strict=True):
-            is_open = builder.op(ops.or_, is_open, builder.cmp("lt", stop, self.tables[kind].size()))
+            is_open = builder.op(
+                ops.or_, is_open, builder.cmp("lt", stop, self.tables[kind].size())
+            )
         builder.cond_br(is_open, Edge(again, stops), Edge(done))
         builder.function.blocks.append(done)
         builder.block = done
@@ -283,11 +285,15 @@ def _add_search(module: Module, owner: Function, words: int) -> Function:
     tree, is_new, *key = function.params
 
     def get(slot: Value, offset: int = 0) -> Value:
-        return builder.op(ops.get, tree, builder.index_op(ops.add, slot, offset), type=I64, field=field)
+        return builder.op(
+            ops.get, tree, builder.index_op(ops.add, slot, offset), type=I64, field=field
+        )
 
     def put(slot: Value, values: Sequence[Value]) -> None:
         for offset, value in enumerate(values):
-            builder.emit(ops.set_, tree, builder.index_op(ops.add, slot, offset), value, field=field)
+            builder.emit(
+                ops.set_, tree, builder.index_op(ops.add, slot, offset), value, field=field
+            )
 
     with builder.when(builder.cmp("eq", builder.op(ops.tape_size, tree), 0)):
         put(builder.op(ops.grow, tree, 1), [ZERO])

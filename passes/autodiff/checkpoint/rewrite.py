@@ -73,7 +73,9 @@ def _checkpoint_calls(module: Module, function: Function, at_once: bool) -> None
                 callee = module.functions[call.attrs["callee"]]
                 if _is_recomputed(module, call):
                     is_known = at_once and caller is function
-                    changing = finder.changing(call, block) if is_known else range(len(call.operands))
+                    changing = (
+                        finder.changing(call, block) if is_known else range(len(call.operands))
+                    )
                     callee = _copying_results(module, callee)
                     _add_rule(module, callee, changing)
                 elif callee.name in holding:

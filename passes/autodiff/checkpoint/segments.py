@@ -16,7 +16,7 @@ from adsil.ir.analysis.loops import Loops
 from adsil.ir.build import arrays, ssa
 from adsil.ir.build.builder import Builder
 from adsil.ir.build.clone import clone_blocks
-from adsil.ir.module import Block, Edge, Function, Module, Value
+from adsil.ir.module import Edge, Function, Module, Value
 from adsil.ir.types import I64, array_type
 from adsil.passes.autodiff.checkpoint.images import Loading, Saving, streams
 from adsil.passes.autodiff.checkpoint.paths import Paths
@@ -44,6 +44,8 @@ def outline(
     segment = module.add(Function(name, [budget, *given.values(), *image], types, function.frame))
     builder = Builder(segment, segment.entry, loop.header.terminator.loc)
     copies = given | {array: arrays.copy_of(builder, given[array]) for array in paths.written}
+    if image and is_dry_run:  # its objects' fields would otherwise seem to be the active ones
+        segment.attrs["no_derivative"] = "a dry run gives no float"
     if image:
         loaded = Loading(module, builder, heap, image)
         copies.update(zip(heap.roots, loaded.roots([*heap.roots.values()]), strict=True))

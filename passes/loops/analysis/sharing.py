@@ -70,7 +70,9 @@ def find_sharing(nest: Nest, loop: For, uses: Counter[Value]) -> Sharing:
             sharing.records.append(list(dict.fromkeys(access.instruction for access in shared)))
         else:
             _share_memory(iterations, shared, sharing)
-    if sharing.private and any(i.op in (ops.overlap, ops.address, ops.alloc_shadow) for i in inside):
+    if sharing.private and any(
+        i.op in (ops.overlap, ops.address, ops.alloc_shadow) for i in inside
+    ):
         raise Sequential("it asks where an array lies, which a copy would change")
     return sharing
 

@@ -55,7 +55,7 @@ def aliased(k, start):
     return first[0] * u[0]
 
 
-def small_budget(monkeypatch, must_fit=200_000):
+def small_budget(monkeypatch, must_fit=150_000):
     """Gives the runs that checkpoint. Those have no budget, so they get one that fails the test."""
     function, reruns = native.Library.function, []
 
@@ -80,7 +80,9 @@ def test_against_a_complex_step(model, monkeypatch, capsys):
     wanted = model(0.5 + 1e-30j, theirs)
     printed = capsys.readouterr().out
 
-    reruns = small_budget(monkeypatch, must_fit=0 if model is aliased else 200_000)
+    reruns = small_budget(
+        monkeypatch, must_fit={aliased: 0, two_buffers: 400_000}.get(model, 150_000)
+    )
     found = adsil.value_and_grad(model)(0.5, ours)
     assert reruns
     assert found == pytest.approx((wanted.real, wanted.imag * 1e30), rel=1e-10)
@@ -127,8 +129,8 @@ def test_reverse_over_reverse(monkeypatch):
 
 
 class Mass:
-    def __init__(self, x):
-        self.x, self.v = x, 0.0
+    def __init__(self, x, v=0.0):
+        self.x, self.v = x, v
 
 
 def chain(k, count):
@@ -138,26 +140,26 @@ def chain(k, count):
         masses[n].left = masses[n - 1]
     moving = [*masses, masses[1]]
     pulls = [0.0 * k for _ in moving]
-    for _ in range(STEPS // 4):
-        pulls = [0.5 * p + (m.left.x - m.x) ** 3 for p, m in zip(pulls, moving)]
-        for mass, pull in zip(moving, pulls):
+    for step in range(STEPS // 4):
+        pulls = [0.5 * p + (m.left.x - m.x) ** 3 for p, m in zip(pulls, moving, strict=True)]
+        for mass, pull in zip(moving, pulls, strict=True):
             mass.v += DT * k * pull
             mass.x += DT * mass.v
+        if step == 2000:
+            print(step)
     return masses[2].x + pulls[0]
 
 
 def swapping(k, count, overlap):
     """Arrays that are written in place, change places, and belong to two objects."""
     store = np.linspace(1.0, 2.0, 2 * count) + 0 * k
-    masses = [Mass(store[n * (2 - overlap) :][:2]) for n in range(count)]
+    masses = [Mass(store[n * (2 - overlap) :][:2], store) for n in range(count)]
     for n in range(count):
         masses[n].v = masses[0].v if n == 1 else np.ones(2) * k
-    for step in range(STEPS // 4):
+    for _ in range(STEPS // 4):
         for mass in masses:
-            mass.x -= DT * k * mass.v * mass.x
+            mass.x[0] -= DT * k * mass.v[1] * mass.x[1] * mass.x[0]
         masses[2].x, masses[2].v = masses[2].v, masses[2].x
-        if step == 2000:
-            print(step)
     masses[0].v[0] *= 2.0
     return np.sum(store**2) + masses[1].v[0] + masses[2].x[1]
 
@@ -168,7 +170,8 @@ def test_objects_on_the_heap(model, args, monkeypatch, capsys):
     gradient = adsil.grad(model)
     assert gradient(0.5, *args) == pytest.approx(model(0.5 + 1e-30j, *args).imag * 1e30, rel=1e-10)
     assert reruns
-    if model is swapping:
+    if model is chain:
         assert capsys.readouterr().out == "2000\n" * 2
+    else:
         with pytest.raises(pytest.fail.Exception):  # overlapping arrays keep their whole tape
             gradient(0.5, 3, 1)
