@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import WRAPPER_ASSIGNMENTS, lru_cache, partial, update_wrapper
+from functools import WRAPPER_ASSIGNMENTS, cache, lru_cache, partial, update_wrapper
 from types import CodeType, MethodType
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from adsil.api.driver.dispatch import Dispatcher, Specialisation
 from adsil.api.driver.settings import Settings
 from adsil.api.stagers import F, Stager, Transformed, staged_by
 from adsil.introspection import peek
+from adsil.ir import gc_pause
 from adsil.runtime.fingerprint import fingerprint
 from adsil.runtime.plan import Call, published
 from adsil.runtime.variants import MISS, Retry
@@ -36,9 +37,16 @@ def _staged_maker(maker: Callable[..., Transformed]) -> Callable[..., Any]:
 def _compile(
     root: Transformed, args: Sequence[Any], kwargs: Mapping[str, Any], settings: Settings
 ) -> Specialisation:
+    _import_compiler()
     from adsil.api.boundary.compilation import compile_call
 
     return compile_call(root, args, kwargs, settings)
+
+
+@cache
+def _import_compiler() -> None:
+    with gc_pause.lasting():
+        import adsil.api.boundary.compilation  # noqa: F401
 
 
 @lru_cache(_DISPATCHERS_KEPT)

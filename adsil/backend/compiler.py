@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from adsil.backend import machine, switch
 from adsil.backend.artifact import Artifact
-from adsil.backend.c_interface import Export, define
-from adsil.backend.dwarf import Dwarf, complete
 from adsil.backend.dwarf.scopes import CompileUnit
 from adsil.backend.dwarf.sentinel import (
     SENTINEL,
@@ -25,6 +23,9 @@ from adsil.backend.support import build
 from adsil.backend.switch import TWIN_SUFFIX
 from adsil.ir import ops
 from adsil.ir.module import Function, Module
+
+if TYPE_CHECKING:
+    from adsil.backend.c_interface import Export
 
 __all__ = ["Entry", "Options", "Twin", "compile_module", "emit"]
 
@@ -107,6 +108,8 @@ def emit(
     With `exports`, it has those C functions too, and all the support code that it needs. With a
     `twin`, it has both bodies, and each export runs the twin's while that has a breakpoint.
     """
+    from adsil.backend.c_interface import define
+
     output = _whole(module, options)
     rows = _lower(output, source_functions(twin.module) if twin else ())
     define(output, exports, len(rows) if twin and twin.exports else 0)
@@ -153,7 +156,11 @@ def _lower(
     """Write the functions and, with `sources`, a sentinel, whose rows this gives."""
     is_described = output.options.debug
     unit = CompileUnit(output.metadata, is_described and output.options.optimises)
-    dwarf = Dwarf(unit) if is_described else None
+    dwarf = None
+    if is_described:
+        from adsil.backend.dwarf.describing import Dwarf
+
+        dwarf = Dwarf(unit)
     rows: list[tuple[str, int]] = []
     for function in output.functions.values():
         lower_function(output, function, dwarf)
@@ -196,4 +203,8 @@ def _generate(
             listing: str = target.emit_assembly(code) if kind == "asm" else str(code)
             return listing.encode()
         made: bytes = target.emit_object(code)
-    return complete(made) if output.options.debug else made
+    if not output.options.debug:
+        return made
+    from adsil.backend.dwarf.describing import complete
+
+    return complete(made)

@@ -6,7 +6,6 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from adsil.frontend.core import refusals, units
@@ -22,6 +21,7 @@ from adsil.frontend.python.debug_names import assign_scopes
 from adsil.ir import gc_pause
 from adsil.ir.errors import Diagnostic
 from adsil.ir.module import Function, Module, Value
+from adsil.structs import dataclass
 
 __all__ = ["Ended", "Outlined", "Program", "outline", "stage"]
 

@@ -6,8 +6,10 @@ Frames and scopes are compared by identity and never changed, so instructions sh
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
+
+from adsil.structs import dataclass
 
 
 @dataclass(eq=False, slots=True)

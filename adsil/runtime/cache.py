@@ -53,14 +53,17 @@ def _compiler_stamp() -> str:
     is_checkout = not os.path.isdir(os.path.join(package, "passes"))
     beside = [os.path.join(os.path.dirname(package), "passes")] if is_checkout else []
     stamps = [__version__, sys.version, np.__version__, _scipy_version()]
-    for root in (package, *beside):
-        for folder, folders, files in os.walk(root):
-            folders[:] = sorted(set(folders) - {"__pycache__"})
-            for name in sorted(files):
-                with suppress(FileNotFoundError):  # an editor's passing file
-                    status = os.stat(os.path.join(folder, name))
-                    stamps.append(f"{name} {status.st_size} {status.st_mtime_ns}")
-    return "\n".join(stamps)
+    folders = [package, *beside]
+    for folder in folders:
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                if not entry.is_dir(follow_symlinks=False):
+                    with suppress(FileNotFoundError):  # an editor's passing file
+                        status = entry.stat()
+                        stamps.append(f"{entry.name} {status.st_size} {status.st_mtime_ns}")
+                elif entry.name != "__pycache__":
+                    folders.append(entry.path)
+    return "\n".join(sorted(stamps))
 
 
 def _is_private(status: os.stat_result) -> bool:

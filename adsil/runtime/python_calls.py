@@ -10,7 +10,6 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
 from functools import cached_property, partial
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any, ClassVar
@@ -22,6 +21,7 @@ from adsil.runtime import call_state, treedefs, trees
 from adsil.runtime.assembly import assemble, take_apart
 from adsil.runtime.treedefs import TreeDef
 from adsil.runtime.variants import Outdated
+from adsil.structs import dataclass
 
 MAX_OUTCOMES = 16
 MAX_TUPLE = 32  # a longer one stays in Python

@@ -13,11 +13,12 @@ Each walker handles the cases that its encoding has, and ends with `unexpected`.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
 from types import BuiltinMethodType, MethodType
 from typing import NoReturn
 
 import numpy as np
+
+from adsil.structs import dataclass
 
 _PLAIN: dict[type, type] = {np.float64: float, np.int64: int, np.bool_: bool}
 _BY_VALUE = (int, float, complex, str, bytes, range, slice, frozenset, np.generic, np.dtype)

@@ -13,9 +13,7 @@ from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Function, Module, Value, absent, const
 from adsil.ir.types import F64, TAPE, float_positions
 from adsil.passes.autodiff.activity import Request
-from adsil.passes.autodiff.checkpoint.rewrite import checkpoint_loops
 from adsil.passes.autodiff.derivatives import add_into, as_numbers, clear, no_derivative
-from adsil.passes.autodiff.forward.tangents import push_forward
 from adsil.passes.autodiff.reverse.calling import run_forward, run_pullback, shadows_of
 from adsil.passes.autodiff.reverse.differentiate import differentiate
 from adsil.passes.autodiff.reverse.primal import Derivative
@@ -43,14 +41,21 @@ def add_gradient(
         root, guard = guarded(module, root, Request(wrt, [0]), slope)
         function = root if guard else function
         if checkpoint:
-            root = module.add(clone_function(root))
-            checkpoint_loops(module, root)
+            root = _checkpointed(module, root, at_once=True)
         elif level is Level.O2 and Slope.INNER not in slope and can_jam(root):
             root = module.add(clone_function(root))
             UnrollAndJam().run(root, level)
         derivative = differentiate(module, {root: Request(wrt, [0])}, level, at_once=True)[root]
     gradient = wrap_gradient(module, function, derivative, level, wrt)
     return guard.gradient(gradient) if guard else gradient
+
+
+def _checkpointed(module: Module, function: Function, at_once: bool) -> Function:
+    from adsil.passes.autodiff.checkpoint.rewrite import checkpoint_loops
+
+    copy = module.add(clone_function(function))
+    checkpoint_loops(module, copy, at_once=at_once)
+    return copy
 
 
 def wrap_gradient(
@@ -97,8 +102,7 @@ def add_vjp(
         root, guard = guarded(module, root, Request(wrt, outputs), slope)
         function = root if guard else function
         if checkpoint:
-            root = module.add(clone_function(root))
-            checkpoint_loops(module, root, at_once=False)
+            root = _checkpointed(module, root, at_once=False)
         derivative = differentiate(module, {root: Request(wrt, outputs)}, level)[root]
 
     builder = wrapper(module, function, "vjp", function.params)
@@ -147,6 +151,8 @@ def add_jvp(
     slope: Slope = Slope.PATH,
 ) -> Function:
     """(arguments, a tangent for each of `wrt`) -> results, a tangent for each output."""
+    from adsil.passes.autodiff.forward.tangents import push_forward
+
     outputs = float_positions(function.result_types) if outputs is None else outputs
     with prepared(module, function, TANGENT, level) as root:
         root, guard = guarded(module, root, Request(wrt, outputs), slope)

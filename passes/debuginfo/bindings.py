@@ -5,7 +5,6 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -15,6 +14,7 @@ from adsil.ir.analysis.liveness import live_in, using_blocks
 from adsil.ir.module import Block, Const, Instruction, Value, const, unset
 from adsil.ir.source import Frame, Location, Variable
 from adsil.ir.types import FLOATS, I1, Type
+from adsil.structs import dataclass
 
 
 class Binding(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from adsil.ir.module import Value
 from adsil.ndarrays import is_complex
 from adsil.runtime import trees
 from adsil.runtime.columns import LONG, Columns, Unlike
+from adsil.structs import dataclass
 
 
 @dataclass

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from textwrap import indent
 from typing import Any
@@ -41,6 +41,7 @@ from adsil.runtime import treedefs, trees
 from adsil.runtime.plan import Plan
 from adsil.runtime.treedefs import tuple_of
 from adsil.runtime.variants import ANY_ROWS, CHECKPOINTED, LARGE_INTS
+from adsil.structs import dataclass
 
 MAX_UNROLLED = 2000  # the items of a list that are worth trying as structure, where data failed
 MAX_OFF_HEAP = 500  # iterations of a long run that are unrolled, as the heap is far slower

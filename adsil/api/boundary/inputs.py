@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from adsil.ir.module import Value, const
 from adsil.ir.types import OF_NUMPY, array_type
 from adsil.ndarrays import is_complex, order_of_parts, stride_order, unsupported
 from adsil.runtime.widening import is_wide, overlapping, overlaps_itself, widen
+from adsil.structs import dataclass
 
 _PASSED_AS_IS = (float, int, bool, *NUMPY_TYPES.values())
 LONGEST_FIXED_ROW = 16

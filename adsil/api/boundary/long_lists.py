@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from adsil.ir.build import vectors
 from adsil.ir.module import Value
 from adsil.runtime import treedefs
 from adsil.runtime.treedefs import TreeDef
+from adsil.structs import dataclass
 
 Item = Callable[[Value], Any]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ from adsil.runtime.cache import ENTRIES_PER_BUCKET, CacheBucket
 from adsil.runtime.call_state import CallState, resuming
 from adsil.runtime.plan import Call, Connect, Hosts, Plan
 from adsil.runtime.variants import CHECKPOINTED, EXACT, MISS, TWIN, Retry, Variant
+from adsil.structs import dataclass
 
 if TYPE_CHECKING:
     from adsil.runtime.native import Library

@@ -11,15 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from adsil.api.slopes import answers
-from adsil.api.slopes.differences import checked
-from adsil.api.slopes.guided import Guided, guided
 from adsil.api.slopes.notes import MOST_NOTED, OneSide, remedied
-from adsil.api.slopes.probe import Probe, Unanswered
-from adsil.api.slopes.sides import on_one_side, past_close_decisions
 from adsil.ir.errors import DerivativeError
 from adsil.passes.autodiff.slopes.sites import MARK, ONE_SIDE, REPLAY
 
 if TYPE_CHECKING:
+    from adsil.api.slopes.guided import Guided
     from adsil.ir.module import Module
 
 Host = Callable[..., Any]
@@ -36,12 +33,18 @@ class Remedy:
 
     @cached_property
     def _guided(self) -> Guided:
+        from adsil.api.slopes.guided import guided
+
         hosts: dict[str, Host] = {**dict(self.hosts), MARK: answers.mark}
         for name in re.findall(f'host="{REPLAY}(.*?)"', self.subject):
             hosts[REPLAY + name] = partial(answers.replayed, name)
         return guided(self.subject, self.is_reverse, self.inputs, hosts)
 
     def __call__(self, doubts: float, start: int, stop: int, *given: Any) -> list[Any]:
+        from adsil.api.slopes.differences import checked
+        from adsil.api.slopes.probe import Probe, Unanswered
+        from adsil.api.slopes.sides import on_one_side, past_close_decisions
+
         with np.errstate(all="ignore"):
             replay = answers.Replay(start, stop) if stop else None
             probe = Probe(self._guided, given, doubts >= 1, replay)

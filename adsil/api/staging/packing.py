@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -50,6 +50,7 @@ from adsil.ir.types import F64, I64
 from adsil.ndarrays import is_complex
 from adsil.runtime import treedefs, trees
 from adsil.runtime.treedefs import TreeDef
+from adsil.structs import dataclass
 
 _ITSELF = object()
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from adsil.api.staging import effects
@@ -31,6 +31,7 @@ from adsil.passes.autodiff.slopes.watch import Slope
 from adsil.passes.scalar.forks import resolve_forks
 from adsil.runtime.treedefs import TreeDef, tuple_of
 from adsil.runtime.trees import argument_names
+from adsil.structs import dataclass
 
 MAX_NESTING = 16
 _nesting = Local(lambda _: 0)

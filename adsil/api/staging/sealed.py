@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import Refusal, Staged
 from adsil.ir.module import Function, Value
+from adsil.structs import dataclass
 
 
 @dataclass(eq=False)

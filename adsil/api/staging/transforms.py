@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
@@ -14,6 +13,7 @@ from adsil.frontend.core.values import Staged
 from adsil.frontend.python.objects import outside
 from adsil.ir.module import Function
 from adsil.passes.base import Level
+from adsil.structs import dataclass
 
 
 @dataclass

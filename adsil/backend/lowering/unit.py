@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,6 +16,7 @@ from adsil.ir.errors import Diagnostic
 from adsil.ir.module import Function, Module
 from adsil.ir.source import Location
 from adsil.ir.types import TAPE, Type
+from adsil.structs import dataclass
 
 _process = ctypes.CDLL(None)
 

@@ -8,7 +8,7 @@ under it, and `rebuild` is the way back.
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import IntEnum
 from typing import Any
 
@@ -31,6 +31,7 @@ from adsil.frontend.core.values import (
 from adsil.ir import ops
 from adsil.ir.module import Block, Edge, Value, const, unset
 from adsil.ir.types import F64, I1, I64, Type
+from adsil.structs import dataclass
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, cast
 
 from adsil.frontend.core.attempt import Attempt
@@ -30,6 +29,7 @@ from adsil.ir.errors import Diagnostic
 from adsil.ir.module import Const, Function, Module, Value, const
 from adsil.ir.source import Frame, Location
 from adsil.ir.types import I1, Type
+from adsil.structs import dataclass
 
 T = TypeVar("T")
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple, Protocol
 
 from adsil.frontend.core.state import State, Store, Version
@@ -11,6 +11,7 @@ from adsil.frontend.core.values import PathEnded, PyValue
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Block
 from adsil.ir.source import Location
+from adsil.structs import dataclass
 
 
 class Path(Protocol):

@@ -8,7 +8,6 @@ from __future__ import annotations
 import builtins
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import takewhile
 from types import FunctionType
 from typing import Any, NoReturn
@@ -33,6 +32,7 @@ from adsil.frontend.core.values import (
 )
 from adsil.ir import ops
 from adsil.ir.module import Value
+from adsil.structs import dataclass
 
 
 class Raised(Staged):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import Any
 
 from adsil.frontend.core import abstract
@@ -13,6 +12,7 @@ from adsil.frontend.core.state import Store, Version, writes
 from adsil.frontend.core.values import UNBOUND, Staged
 from adsil.frontend.core.widening import Widener
 from adsil.ir.module import Value
+from adsil.structs import dataclass
 
 
 @dataclass

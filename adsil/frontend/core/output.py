@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from adsil.frontend.core.control import TryScope
 from adsil.frontend.core.sources import Place
 from adsil.ir.module import Block, Function, Value
+from adsil.structs import dataclass
 
 
 @dataclass(eq=False)

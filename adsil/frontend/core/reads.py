@@ -6,12 +6,12 @@ import builtins
 import importlib
 import inspect
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from adsil.introspection import peek, plain_contents
 from adsil.ir.module import Value
 from adsil.ir.source import Location
+from adsil.structs import dataclass
 
 ABSENT = object()  # the value of a read that found nothing
 

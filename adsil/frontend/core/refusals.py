@@ -8,7 +8,7 @@ the call with a `CompileError`. It is no exception of the program's, so no handl
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import PurePath
 from typing import NoReturn, TypeVar
 
@@ -19,6 +19,7 @@ from adsil.frontend.core.values import BAD, PathEnded, PyValue, Refusal
 from adsil.ir import ops
 from adsil.ir.errors import CompileError, Diagnostic
 from adsil.ir.module import Value
+from adsil.structs import dataclass
 
 T = TypeVar("T")
 _MAX_PLACES = 5  # in a note

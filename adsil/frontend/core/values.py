@@ -7,7 +7,6 @@ and slices are Python's own, and may hold staged values. Everything else is a `S
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +14,7 @@ import numpy as np
 from adsil.introspection import has_own_arithmetic
 from adsil.ir.module import Const, Value
 from adsil.ir.types import I1, OF_NUMPY, OF_PYTHON, Type
+from adsil.structs import dataclass
 
 # A `context.Context`. It holds values, so only the subclasses of `Staged` can name it.
 AnyContext: TypeAlias = Any

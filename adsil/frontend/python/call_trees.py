@@ -6,7 +6,7 @@ A function that has proved large is staged once more, as a recursive one is, and
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from adsil.frontend.core.context import Context, Local
@@ -15,6 +15,7 @@ from adsil.frontend.core.savepoints import Savepoint
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import PyValue, Scalar, Staged, python_type
 from adsil.frontend.python.recursion import Recursion, Values, emit_call, outline
+from adsil.structs import dataclass
 
 LARGE = 60  # calls inside a function
 _MAX_PARTS = 1000  # of the objects among its arguments

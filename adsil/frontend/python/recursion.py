@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from adsil.frontend.core import abstract, units
@@ -23,6 +23,7 @@ from adsil.frontend.core.widening import Widener
 from adsil.ir import ops
 from adsil.ir.errors import Diagnostic
 from adsil.ir.module import Function, Value
+from adsil.structs import dataclass
 
 Values = dict[str, Any]
 

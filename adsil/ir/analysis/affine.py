@@ -7,12 +7,12 @@ value is defined, and integers whose forms are equal are equal.
 from __future__ import annotations
 
 from collections.abc import Hashable, Set
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from adsil.ir import ops
 from adsil.ir.module import Const, Instruction, Value
 from adsil.ir.types import I64
+from adsil.structs import dataclass
 
 _LOOK_BACK = 60  # how many definitions deep an integer is understood
 _MOST_TERMS = 12

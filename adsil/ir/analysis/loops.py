@@ -6,13 +6,14 @@ give it one entry.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 from adsil.ir import ops
 from adsil.ir.analysis.cfg import ControlFlow
 from adsil.ir.module import Block, Const, Edge, Function, Value, const
 from adsil.ir.types import I64
+from adsil.structs import dataclass
 
 
 @dataclass(eq=False)

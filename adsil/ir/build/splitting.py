@@ -10,7 +10,7 @@ stay short however many values are alive. Arrays and tapes are arguments and res
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from adsil.ir import ops
 from adsil.ir.analysis.cfg import reverse_postorder
@@ -19,6 +19,7 @@ from adsil.ir.build.builder import Builder
 from adsil.ir.build.clone import clone_function
 from adsil.ir.module import Block, Const, Edge, Function, Instruction, Module, Value, const, unset
 from adsil.ir.types import I64, SCALARS, Type
+from adsil.structs import dataclass
 
 # In instructions.
 PIECE = 600

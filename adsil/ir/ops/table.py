@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, field
 from typing import Any, Protocol
 
 from adsil.ir.ops.attributes import FLAG, Declared
 from adsil.ir.types import Type
+from adsil.structs import dataclass
 
 Attrs = Mapping[str, Any]
 Signature = Callable[[Sequence[Type], Attrs], Sequence[Type]]

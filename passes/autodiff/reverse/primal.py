@@ -5,7 +5,6 @@ pullback's rules will ask for. `records.py` adds the tape's contents afterwards.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass
 
 from adsil.ir import ops
 from adsil.ir.analysis.memory import Region, has_rule
@@ -17,6 +16,7 @@ from adsil.passes.autodiff.activity import Activity
 from adsil.passes.autodiff.launches import DeriveWorker
 from adsil.passes.autodiff.shadows import Fields, Shadows
 from adsil.passes.autodiff.written_rules import require_rule
+from adsil.structs import dataclass
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 from adsil.ir import ops
@@ -20,6 +20,7 @@ from adsil.ir.build.builder import ONE, ZERO, Builder
 from adsil.ir.module import ZEROS, Block, Const, Function, Instruction, Value, const
 from adsil.ir.types import I64
 from adsil.passes.autodiff.reverse.primal import Primal
+from adsil.structs import dataclass
 
 MAX_COLUMNS = 6  # more streams than this cost more than they gain in vector loads
 MAX_SHORT_TRIPS = 64

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loop
@@ -19,6 +19,7 @@ from adsil.ir.module import Block, Const, Function, Instruction, Value, unset
 from adsil.passes.autodiff.reverse.mincut import values_to_store
 from adsil.passes.autodiff.reverse.primal import Primal
 from adsil.passes.autodiff.reverse.records import Record, Records
+from adsil.structs import dataclass
 
 DEAR = 10  # an operation of this cost is stored
 MAX_RECOMPUTED_DEPTH = 32  # keeps the pullback linear in size

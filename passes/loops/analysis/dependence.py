@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum, auto
 from functools import cached_property
 
@@ -14,6 +14,7 @@ from adsil.ir.module import Instruction, Value
 from adsil.ir.types import TAPE
 from adsil.passes.loops.tree.nest import Nest
 from adsil.passes.loops.tree.structure import Compound, For, defined_in, walk
+from adsil.structs import dataclass
 
 MOST_PAIRS = 5000  # of accesses compared for one decision
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 from adsil.ir import ops
@@ -15,6 +15,7 @@ from adsil.passes.loops.analysis.reductions import MOST_CARRIED, Sums, reduction
 from adsil.passes.loops.analysis.separation import Pair, Separation, upper_bound
 from adsil.passes.loops.tree.nest import Nest
 from adsil.passes.loops.tree.structure import Body, Compound, For, needed_for, used_in, walk
+from adsil.structs import dataclass
 
 _LONGEST_TILE = 256
 

@@ -7,7 +7,6 @@ all the rest. The first two will run early, so they may have no effect that anyo
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import cached_property, partial
 
 from adsil.ir import ops
@@ -19,6 +18,7 @@ from adsil.passes.debuginfo.updating import code
 from adsil.passes.loops.jam.corners import is_linear
 from adsil.passes.loops.jam.predication import may_guard_index
 from adsil.passes.loops.jam.totals import Total, find_totals
+from adsil.structs import dataclass
 
 LARGEST = 600  # instructions in the prologue and the inner loop
 FEWEST_LANES = 8

@@ -7,13 +7,14 @@ loop pass runs: `raising` makes it from blocks, and `flattening` turns it back.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from adsil.ir import ops
 from adsil.ir.module import Instruction, Value
 from adsil.ir.source import Location
 from adsil.ir.types import I64
+from adsil.structs import dataclass
 
 Body = list[Instruction]
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
@@ -16,6 +15,7 @@ from adsil.frontend.core.values import PyValue, Refusal, python_type
 from adsil.frontend.python.objects import construction, outside
 from adsil.frontend.python.objects.hashing import hash_of
 from adsil.frontend.python.objects.signatures import Mismatch, defaults_of, signature_of_code
+from adsil.structs import dataclass
 
 _COMPARISONS = {f"__{name}__" for name in ("eq", "lt", "le", "gt", "ge")}
 _OF_DATACLASS = {"__init__", "__hash__", "__setattr__", "__delattr__", *_COMPARISONS}

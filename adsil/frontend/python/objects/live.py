@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.registry import primitive
 from adsil.frontend.core.values import Indexed, Numeric, Part, PyValue, Staged
 from adsil.frontend.python.objects.picking import ALWAYS
+from adsil.structs import dataclass
 
 
 @dataclass(eq=False)

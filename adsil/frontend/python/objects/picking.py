@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from adsil.frontend.core import abstract, flow, scalars
 from adsil.frontend.core.attempt import Layout
@@ -150,7 +149,7 @@ def _column(ctx: Context, parts: Sequence[Value]) -> Value:
     return column
 
 
-def _constant_column(ctx: Context, numbers: NDArray[Any]) -> Value:
+def _constant_column(ctx: Context, numbers: np.ndarray[Any, Any]) -> Value:
     """It is passed in, since storing each number would be much code."""
     found = ctx.reads.read("call", np.frombuffer, ((numbers.tobytes(), numbers.dtype.str), ()))
     if found.parameter is None:
