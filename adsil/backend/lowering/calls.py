@@ -9,12 +9,15 @@ from adsil.backend.lowering.body import BodyWriter, lowers
 from adsil.backend.lowering.unit import describe_type, symbol_of
 from adsil.backend.lowering.writer import word_count
 from adsil.backend.support.language import WORD
+from adsil.backend.support.pacing import History, Pace
 from adsil.backend.support.records import DROPPABLE, FINAL, MAX_DETAILS, OTHER_SIZES, REPEATABLE
 from adsil.backend.text import quote
 from adsil.ir import ops
 from adsil.ir.errors import refusal
 from adsil.ir.module import Instruction, Value
 from adsil.ir.types import I64, TAPE
+
+_PACE = "@adsil.pace"
 
 
 def _buffers(writer: BodyWriter, instruction: Instruction) -> tuple[str, str]:
@@ -43,7 +46,7 @@ def _call(writer: BodyWriter, instruction: Instruction) -> None:
 
 
 def _parallel_plan(writer: BodyWriter, call: Instruction) -> str:
-    """A constant that holds the call's attributes, as `support/parallel.py` reads them."""
+    """The call's timings and attributes, as `support/parallel.py` reads them."""
     joins, private, apart = (call.attrs.get(key, ()) for key in ("joins", "private", "apart"))
     starts = [0, *accumulate(word_count(value.type) for value in call.operands)]
     message = "no memory for the {} bytes that this loop's threads need"
@@ -53,7 +56,12 @@ def _parallel_plan(writer: BodyWriter, call: Instruction) -> str:
     for n in (*private, *apart):
         words += starts[n], call.operands[n].type.rank, call.operands[n].type.scalar.size
     name, listed = f"@adsil.plan{site}", ", ".join(f"i64 {word}" for word in words)
-    writer.output.globals[name] = f"{name} = private constant [{len(words)} x i64] [{listed}]"
+    history, rest = f"[{History.BYTES} x i8]", f"[{len(words)} x i64]"
+    writer.output.globals |= {
+        _PACE: f"{_PACE} = private global [{Pace.BYTES} x i8] zeroinitializer, align 8",
+        name: f"{name} = private global {{{history}, ptr, {rest}}} "
+        f"{{{history} zeroinitializer, ptr {_PACE}, {rest} [{listed}]}}",
+    }
     return name
 
 

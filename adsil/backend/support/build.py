@@ -18,7 +18,7 @@ PARTS = {
     "core": ("pool", "blocks", "contexts", "arrays", "tapes"),
     "bridge": ("bridge",),
     "matmul": ("matmul",),
-    "parallel": ("parallel", "helpers"),
+    "parallel": ("parallel", "helpers", "pacing"),
     "special": ("special",),
     "standalone": ("standalone",),
 }

@@ -18,6 +18,7 @@ from adsil.backend.support.primitives import (
     compare_and_swap,
     fegetenv,
     fesetenv,
+    load_shared,
     memcmp,
     memcpy,
     memset,
@@ -149,6 +150,11 @@ def let_helpers_go() -> None:
 
 def context_of_helper(number: int) -> Context:
     return _helper(number).own_context
+
+
+def is_at_work(seat: int) -> int:
+    """The caller has seat 0, and the helpers follow."""
+    return not seat or load_shared(_helper(seat - 1)) == _TAKEN
 
 
 def offer(count: int, task: int) -> None:

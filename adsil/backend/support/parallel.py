@@ -12,11 +12,13 @@ from adsil.backend.support.helpers import (
     MOST_THREADS,
     context_of_helper,
     hold_helpers,
+    is_at_work,
     let_helpers_go,
     offer,
     wait_for_helpers,
 )
 from adsil.backend.support.language import WORD, Record, Words, address_of, exported, stack
+from adsil.backend.support.pacing import History, Pace, note_time
 from adsil.backend.support.pool import give, take
 from adsil.backend.support.primitives import (
     LANES,
@@ -29,7 +31,9 @@ from adsil.backend.support.primitives import (
     leading_zeros,
     load_float,
     load_lanes,
+    load_shared,
     memcpy,
+    now,
     store_float,
     store_lanes,
     to_word,
@@ -38,7 +42,11 @@ from adsil.backend.support.records import FUEL, MAX_DETAILS, NO_DERIVATIVE, Arra
 from adsil.ir.ops.control import JOINS, LONG_LOOP
 
 _LONG = float(LONG_LOOP)
-_CHUNK_WORK = LONG_LOOP // 8  # the least
+_WAKING_WORK = 16 * LONG_LOOP  # shorter loops only follow such a one, to where it left their data
+_SURE_WORK = 64 * _WAKING_WORK  # so long that threads are not put on trial
+_CHUNK_WORK = 2 * LONG_LOOP  # the least, where there are more than a few chunks
+_FEW_CHUNKS = 8
+_PATIENCE = 200_000  # nanoseconds
 _MOST_CHUNKS = MOST_THREADS
 _ALIGNMENT = 64  # iterations, so that only the last chunk of a vector loop has a remainder
 _COPY_WORK = 256  # that the loop must do for each element of a private copy
@@ -49,10 +57,11 @@ _START, _STOP, _WORK, _CARRIED = range(4)  # a chunk's first parameters
 _INTERRUPTED = -1  # instead of the first chunk that failed
 
 
-class _Plan(Record):
+class _Plan(History):
     """The call's attributes. A join follows for each result, then an `_Operand` for each array
     that is copied, and for each of the pairs that must lie apart."""
 
+    pace: Pace
     no_memory: int  # a site
     argument_words: int
     joined: int
@@ -97,8 +106,8 @@ def _run_long(context: Context, code: int, arguments: Words, results: Words, pla
     job, work = _Job(stack(_Job.BYTES + _MOST_CHUNKS * WORD)), to_word(from_bits(arguments[_WORK]))
     job.chunk_code, job.plan, job.arguments, job.caller = code, plan, arguments, context
     _cut(job, work)
-    if job.chunks > 1 and not context.threads:
-        context.threads = call_hook(context.threads_hook, context)
+    if job.chunks > 1 and work >= _WAKING_WORK and not context.threads:
+        context.threads, context.loop_end = call_hook(context.threads_hook, context), now()
         if not context.threads:
             return True
     spend(context, work // LANES)
@@ -109,10 +118,14 @@ def _run_long(context: Context, code: int, arguments: Words, results: Words, pla
         fail(context, plan.no_memory, job.chunks * job.frame_bytes, 0)
         return True
     job.frames = block + Block.BYTES
-    failed = _run_chunks(job)
+    is_paced = context.threads > 1 and work < _SURE_WORK
+    failed = _run_chunks(job, 1 if is_paced and plan.pace.is_alone else context.threads)
     if not failed:
         _join(job, results)
     give(context, block)
+    start, context.loop_end = context.loop_end, now()
+    if is_paced:
+        note_time(plan.pace, plan, work, context.loop_end - start)
     return failed
 
 
@@ -148,7 +161,8 @@ def _are_apart(job: _Job, a: int, b: int) -> int:
 def _cut(job: _Job, work: int) -> None:
     """A power of two of chunks or just under, which most numbers of threads divide."""
     plan, count, copied = job.plan, job.arguments[_STOP] - job.arguments[_START], 0
-    most = min(min(work // _CHUNK_WORK, _MOST_CHUNKS), count // (plan.reach + 1))
+    most = max(min(work // _CHUNK_WORK, _MOST_CHUNKS), min(work // (LONG_LOOP // 4), _FEW_CHUNKS))
+    most = min(most, count // (plan.reach + 1))
     for number in range(plan.copied):
         copied += _size(job, number)
         most = most if _is_dense(job, number) else 1
@@ -166,10 +180,10 @@ def _cut(job: _Job, work: int) -> None:
         job.frame_bytes = (words * WORD + 2 * _LINE - 1) & -_LINE
 
 
-def _run_chunks(job: _Job) -> int:
+def _run_chunks(job: _Job, threads: int) -> int:
     """Where neighbours add to the same elements, the even chunks all end before the odd begin."""
     context = job.caller
-    helpers = hold_helpers(min(context.threads, job.chunks // job.phases) - 1)
+    helpers = hold_helpers(min(threads, job.chunks // job.phases) - 1)
     job.first_failure, job.workers, job.caller_poll = job.chunks, helpers + 1, context.poll_hook
     fill_words(job + _Job.BYTES, job.chunks, 0)
     for seat in range(job.workers):
@@ -203,27 +217,44 @@ def _help(context: Context) -> int:
 
 
 def _work(context: Context) -> None:
-    """Each begins at a place of its own, whose data it may still hold from the last loop.
+    """Each has a part of its own, whose data its cache may still hold from the last loop.
 
-    The caller goes in order, so every chunk before the first that fails does run.
+    To move that costs more than a short wait, so it is slow to take from another that is at work.
     """
     job = _Job(context.job)
-    for step in range(job.chunks):
-        chunk = (context.seat * job.chunks // job.workers + step) % job.chunks
-        if chunk % job.phases != job.phase or chunk > _first_failure(job):
-            continue
-        if compare_and_swap(job + _Job.BYTES + chunk * WORD, 0, context):
-            context.chunk = chunk
-            frame = _prepare(job, chunk)
-            if call_compiled(
-                job.chunk_code, context, frame, frame + job.plan.argument_words * WORD
-            ):
-                fetch_and_min(job, chunk)
-                return
+    for chunk in range(_first_chunk(job, context.seat), _first_chunk(job, context.seat + 1)):
+        _claim(context, chunk)
+    end = now() + _PATIENCE
+    for step in range(1, job.workers):
+        seat = (context.seat + step) % job.workers
+        first, chunk = _first_chunk(job, seat), _first_chunk(job, seat + 1)
+        while chunk > first:
+            chunk -= 1
+            while _is_open(job, chunk) and is_at_work(seat) and now() < end:
+                continue
+            _claim(context, chunk)
+
+
+def _first_chunk(job: _Job, seat: int) -> int:
+    return seat * job.chunks // job.workers
+
+
+def _is_open(job: _Job, chunk: int) -> int:
+    is_due = chunk % job.phases == job.phase and chunk <= _first_failure(job)
+    return is_due and not load_shared(job + _Job.BYTES + chunk * WORD)
+
+
+def _claim(context: Context, chunk: int) -> None:
+    job = _Job(context.job)
+    if _is_open(job, chunk) and compare_and_swap(job + _Job.BYTES + chunk * WORD, 0, context):
+        context.chunk = chunk
+        frame = _prepare(job, chunk)
+        if call_compiled(job.chunk_code, context, frame, frame + job.plan.argument_words * WORD):
+            fetch_and_min(job, chunk)
 
 
 def _first_failure(job: _Job) -> int:
-    return fetch_and_min(job, _MOST_CHUNKS)
+    return load_shared(job)
 
 
 def _poll(context: Context) -> int:

@@ -70,6 +70,10 @@ def fetch_and_add(address: int, amount: int) -> int: ...
 def fetch_and_min(address: int, value: int) -> int: ...
 
 
+@primitive(_POINTER, "%r = load atomic i64, ptr %p seq_cst, align 8", "ret i64 %r")
+def load_shared(address: int) -> int: ...
+
+
 @primitive(
     _POINTER,
     "%pair = cmpxchg ptr %p, i64 %expected, i64 %value seq_cst seq_cst",

@@ -91,6 +91,7 @@ class Context(Block):
     pause_hook: int  # takes the context; lets other threads run
     threads_hook: int  # takes the context; gives `threads`, or zero if the call must end
     threads: int  # how many its loops may use; zero until one is long
+    loop_end: int  # when the last of those ended
     job: int  # the parallel loop that it works on,
     seat: int  # its number among that loop's threads,
     chunk: int  # and the part that it has

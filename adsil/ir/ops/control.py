@@ -61,7 +61,7 @@ PARALLEL = {
     "reach": INTEGER,
 }
 JOINS = ("add", "min", "max", "and", "or", "last")  # what becomes of the results of two ranges
-LONG_LOOP = 1 << 21  # the least work that is shared, in the unit of `Op.cost`
+LONG_LOOP = 1 << 17  # the least work that is shared, in the unit of `Op.cost`
 _ERROR = {"error": TEXT, "message": TEXT}
 
 br = Op("br", fixed(()), attributes=_LOOP_MARKS, is_terminator=True)
