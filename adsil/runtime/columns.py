@@ -7,7 +7,8 @@ Each case of the items' `TreeDef` takes these arrays, in order, from which item 
     Array       all elements in a row, where each array starts, and the shapes
     Node        those of each child
     List        where each list starts among the items of all; then those of these items
-    Either      the tags; unless all are constants, each index within its option, then the options'
+    Label       the tags
+    Either      the tags, each index within its option, then those of the options
 """
 
 from __future__ import annotations
@@ -66,11 +67,11 @@ class Columns:
             self.arrays.append(np.array(items))
             return treedefs.Scalar(type(items[0]))
         if all(map(_is_constant, classes)):
-            options = sorted(set(items), key=repr)
-            tags = {option: tag for tag, option in enumerate(options)}
-            self.arrays.append(np.array([tags[item] for item in items]))
+            options = sorted(set(items), key=None if classes == {str} else repr)
+            tags = dict(zip(options, range(len(options)), strict=True))
+            self.arrays.append(np.fromiter(map(tags.get, items), np.int64, len(items)))
             self.constants += options
-            return treedefs.Either(tuple(map(treedefs.Constant, options)))
+            return treedefs.Label(tuple(options))
         if classes == {list} and (max(sizes := set(map(len, items))) > LONG or len(sizes) > 1):
             self._claim(items)
             self.arrays.append(np.cumsum([0, *map(len, items)]))

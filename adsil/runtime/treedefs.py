@@ -124,6 +124,13 @@ class Either(TreeDef):
 
 
 @dataclass(slots=True)
+class Label(TreeDef):
+    """In columns: one of these strings, members of an enum or None, by its position."""
+
+    options: tuple[object, ...]
+
+
+@dataclass(slots=True)
 class Absent(TreeDef):
     """An option of a field that exists only on some paths."""
 

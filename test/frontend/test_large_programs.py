@@ -112,3 +112,41 @@ def test_its_objects_keep_their_identity():
     assert sun.mass == 2.05
     gradient = adsil.grad(lambda given: sum(b.mass for b in given) * sum(b.mass for b in table))
     assert gradient(table)[0].mass == pytest.approx(26.15)  # a global is a constant
+
+
+@dataclass
+class Named:
+    name: str | None
+    rate: float
+
+
+@pytest.mark.parametrize("is_global", [True, False])
+def test_a_long_list_of_objects_with_a_name_each(is_global):
+    table = [Named(f"n{n}" if n != 9 else None, n / 100) for n in range(300)]
+    weights = {item.name: 1 + item.rate for item in table}
+
+    def f(x, given):
+        total = 0.0
+        for item in table if is_global else given:
+            if item.name not in ("n1", None):
+                total += weights[item.name] * math.sin(item.rate * x)
+        return total
+
+    gradient, given = adsil.grad(f), None if is_global else table
+    for _ in range(2):
+        assert gradient(0.3, given) == pytest.approx(slope(lambda x: f(x, table), 0.3))
+        table[1].name, table[200].name = table[200].name, table[1].name
+    assert is_global or size(f, 0.3, given) < 1000  # `extract` takes globals as they stand
+
+
+def test_names_that_each_need_code_of_their_own():
+    table = [Named(f"n{n}", n - 7.0) for n in range(260)]
+
+    def f(x):
+        for item in table:
+            if item.rate == x:
+                raise ValueError(f"{item.name} is at {x}")
+        return x
+
+    with pytest.raises(ValueError, match=r"n9 is at 2\.0"):
+        adsil.jit(f)(2.0)

@@ -38,7 +38,7 @@ def test_a_stream_holds_lists_and_fields_that_may_be_absent():
 
 def test_a_long_list_is_described_in_the_same_terms():
     columns = Columns([Point(float(n), "ab"[n % 2]) for n in range(20)], set())
-    names = Either((Constant("a"), Constant("b")))
+    names = treedefs.Label(("a", "b"))
     assert columns.treedef == Node(Point, (0, 1), (Scalar(float), names))
 
 

@@ -46,6 +46,9 @@ class ColumnReader:
                 return self._record(treedef, site)
             case treedefs.List(inner):
                 return self._list(inner, site)
+            case treedefs.Label(labels):
+                tags = next(self.arrays)
+                return lambda i: Choice(self._get(tags, i), labels) if labels[1:] else labels[0]
             case treedefs.Either(options):
                 return self._either(options, site)
         treedefs.unexpected(treedef)
@@ -90,10 +93,7 @@ class ColumnReader:
         return item
 
     def _either(self, options: Sequence[TreeDef | None], site: str) -> Item:
-        tags = next(self.arrays)
-        if values := [each.value for each in options if isinstance(each, treedefs.Constant)]:
-            return lambda i: Choice(self._get(tags, i), values) if len(values) > 1 else values[0]
-        positions = next(self.arrays)
+        tags, positions = next(self.arrays), next(self.arrays)
         kinds = [self.of(option, f"{site}|{tag}") for tag, option in enumerate(options)]
         return lambda i: split(
             self.ctx,

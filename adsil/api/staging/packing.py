@@ -35,6 +35,7 @@ from adsil.frontend.core.values import (
     Scalar,
     Staged,
     is_constant,
+    is_label,
     is_numpy,
     kind_of,
     python_type,
@@ -371,7 +372,11 @@ class Packer:
             self._put(const(tag), None, place)
             options[tag] = visit(option)
 
-        split(self.ctx, choice, write)
+        if all(map(is_label, choice.options)):
+            self._put(choice.tag, None, place)
+            options.update((tag, visit(choice.options[tag])) for tag in choice.possible)
+        else:
+            split(self.ctx, choice, write)
         return treedefs.Either(tuple(options.get(tag) for tag in range(len(choice.options))))
 
     def _list(self, items: Any, place: Place) -> TreeDef:

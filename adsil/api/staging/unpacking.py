@@ -23,6 +23,7 @@ from adsil.frontend.core.values import (
     Choice,
     Refusal,
     Scalar,
+    is_label,
     kind_of,
     scalar_of,
 )
@@ -107,6 +108,9 @@ class Unpacker:
                 return self.streamed[-1]
             case treedefs.Either(options):
                 tags = [tag for tag, option in enumerate(options) if option is not None]
+                labels = [o and getattr(o, "value", UNBOUND) for o in options]
+                if self._keep and len(tags) > 1 and all(map(is_label, labels)):
+                    return Choice(self._take(int), labels, tags)
                 choice = Choice(self._take(int), range(len(options)), tags)
                 return split(ctx, choice, lambda tag: self.build(options[tag], (site, tag)))
             case treedefs.Held(cls):

@@ -25,6 +25,7 @@ from adsil.frontend.core.values import (
     PyValue,
     Scalar,
     Staged,
+    is_label,
     is_numpy,
     kind_of,
 )
@@ -234,6 +235,14 @@ def _flatten_choice(
 ) -> None:
     builder = ctx.builder
     block, size, count = builder.block, len(builder.block.instructions), len(ctx.function.blocks)
+
+    options = aval.options if type(aval) is Either else ()
+    if len(choice.options) <= len(options) and all(
+        type(option) is Fixed and is_label(option.value) and same_constant(option.value, label)
+        for option, label in zip(options, choice.options, strict=False)
+    ):
+        out += choice.tag, *map(unset, types_of(aval)[1:])
+        return
 
     def row(index: int) -> list[Value]:
         values: list[Value] = []

@@ -6,6 +6,7 @@ between them, closes each block with the arguments for that, and carries on in a
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -17,10 +18,12 @@ from adsil.frontend.core.refusals import deferring
 from adsil.frontend.core.savepoints import Savepoint
 from adsil.frontend.core.state import Store, Version, writes
 from adsil.frontend.core.values import BAD, UNBOUND, Choice, PathEnded, PyValue, Scalar, Unusable
-from adsil.frontend.core.widening import Widener
+from adsil.frontend.core.widening import MAX_OPTIONS, Widener, too_many_forms
 from adsil.ir import ops
 from adsil.ir.module import Block, Edge, Value
 from adsil.ir.types import I1
+
+_FEW_CASES = 16  # more numbers than this are looked up in a table
 
 
 def resume(ctx: Context, exit: Exit) -> None:
@@ -188,10 +191,14 @@ def switch(
     return join(ctx, after)
 
 
+def _among(tags: Sequence[int], known: set[int]) -> Sequence[int]:
+    return [tag for tag in tags if tag in known]
+
+
 def narrow(ctx: Context, choice: Choice) -> PyValue:
     """The choice less the options that tests on this path have ruled out."""
     known = ctx.state.knowledge.slots.get(choice.tag)
-    possible = [index for index in choice.possible if known is None or index in known]
+    possible = choice.possible if known is None else _among(choice.possible, set(known))
     if len(possible) <= 1:  # with none, this path is never taken
         return choice.options[(possible or choice.possible)[0]]
     return choice if known is None else Choice(choice.tag, choice.options, possible)
@@ -214,7 +221,15 @@ def split(ctx: Context, value: PyValue, action: Callable[[Any], PyValue]) -> Any
         return result
 
     result = switch(ctx, choice.tag, choice.possible, case)
-    if len(answers) < len(choice.possible) or not all(type(a) is bool for a in answers.values()):
+    kinds = set(map(type, answers.values())) if len(answers) == len(choice.possible) else set()
+    if kinds in ({float}, {int}) and len(answers) > _FEW_CASES and not ctx.options.variables:
+        start.rewind(ctx, keep_refusals=True)
+        filler = answers[choice.possible[0]]
+        table = tuple(answers.get(index, filler) for index in range(len(choice.options)))
+        return ctx.call(operator.getitem, [table, Scalar(choice.tag)])
+    if kinds != {bool}:
+        if len(choice.possible) > MAX_OPTIONS:  # a copy of the code for each is no loop at all
+            raise too_many_forms()
         return result
     # A test of which option it is: a branch on it will tell.
     start.rewind(ctx, keep_refusals=True)
@@ -222,9 +237,11 @@ def split(ctx: Context, value: PyValue, action: Callable[[Any], PyValue]) -> Any
     no = tuple(index for index, answer in answers.items() if not answer)
     if not yes or not no:
         return bool(yes)
-    test = ctx.builder.cmp("eq", choice.tag, yes[0])
-    for index in yes[1:]:
+    first, *others = fewer = min(yes, no, key=len)
+    test = ctx.builder.cmp("eq", choice.tag, first)
+    for index in others:
         test = ctx.builder.op(ops.or_, test, ctx.builder.cmp("eq", choice.tag, index))
+    test = test if fewer is yes else ctx.builder.op(ops.not_, test)
     ctx.state.implications[test] = choice.tag, yes, no
     return Scalar(test)
 

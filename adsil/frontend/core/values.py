@@ -237,6 +237,11 @@ def is_constant(value: PyValue) -> bool:
     return not isinstance(value, Staged)
 
 
+def is_label(value: PyValue) -> bool:
+    """Whether it is a constant that is like no other, so that a tag says all about it."""
+    return type(value) is str or value is None
+
+
 class Choice(Staged):
     """One of several unlike values: `options[tag]`, for an i64 `tag`. See `flow.split`."""
 

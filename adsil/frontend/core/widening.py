@@ -24,6 +24,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import (
     BAD,
+    UNBOUND,
     Choice,
     Fact,
     Marker,
@@ -33,12 +34,18 @@ from adsil.frontend.core.values import (
     Scalar,
     Staged,
     Unusable,
+    is_label,
 )
 from adsil.ir.module import Const, Value
 from adsil.ir.types import F64
 
 MAX_OPTIONS = 256
+_FEW_LABELS = 16
 MAX_SELF_NESTING = 4  # of a class's objects within each other, before they count as linked
+
+
+def too_many_forms() -> Refusal:
+    return Refusal(f"this value takes more than {MAX_OPTIONS} forms at run time")
 
 
 def _is_compound(value: PyValue) -> bool:
@@ -87,8 +94,11 @@ class Widener:
         if cls is Fact:
             return self._fact(aval, value)
         if cls is Choice:
-            for index in value.possible:
-                aval = self.absorb(aval, value.options[index])
+            options = [value.options[index] for index in value.possible]
+            if len(options) > _FEW_LABELS and all(map(is_label, options)):
+                return self._labels(aval, options)
+            for option in options:
+                aval = self.absorb(aval, option)
             assert aval is not None
             return aval
         if type(aval) is Fixed and (aval.value is BAD or type(aval.value) is Unusable):
@@ -99,6 +109,17 @@ class Widener:
             return self._option(aval, value)
         except Refusal as refusal:
             return Fixed(Unusable(refusal))
+
+    def _labels(self, aval: AbstractValue | None, labels: list[PyValue]) -> AbstractValue:
+        """All at once, and however many, since they are only the values of a tag."""
+        aval = self.absorb(aval, labels[0])
+        if type(aval) is Fixed and not is_label(aval.value):  # it has been refused
+            return aval
+        options = _options(aval)
+        known = {o.value for o in options if type(o) is Fixed and is_label(o.value)}
+        new = [Fixed(label) for label in dict.fromkeys(labels) if label not in known]
+        self.growth += len(new)
+        return Either((*options, *new)) if new else aval
 
     def _fact(self, aval: AbstractValue | None, fact: Fact) -> AbstractValue:
         if self.portable and is_local(fact):
@@ -115,8 +136,8 @@ class Widener:
             return aval
         if index == len(options) > 0:
             self.growth += 1
-            if index == MAX_OPTIONS:
-                raise Refusal(f"this value takes more than {MAX_OPTIONS} forms at run time")
+            if index >= MAX_OPTIONS and value is not None and value is not UNBOUND:
+                raise too_many_forms()
         merged = [*options[:index], widened, *options[index + 1 :]]
         if type(widened) is Node and isinstance(value, Store):
             kept = [o for o in merged if not (type(o) is Fixed and _related(o.value, value))]

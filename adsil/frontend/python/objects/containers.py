@@ -28,13 +28,14 @@ from adsil.frontend.core.values import (
     Refusal,
     Scalar,
     Staged,
+    is_label,
     is_numpy,
     kind_of,
     python_type,
 )
 from adsil.frontend.python.objects import dicts, object_arrays, outside, sequences
 from adsil.frontend.python.objects.dicts import Dict
-from adsil.frontend.python.objects.lists import AnyList
+from adsil.frontend.python.objects.lists import AnyList, static_items
 from adsil.frontend.python.objects.records import HeapObject
 
 
@@ -267,5 +268,7 @@ def contains(ctx: Context, whole: Any, item: PyValue) -> PyValue:
         return scalars.evaluate(ctx, whole.__contains__, constant(ctx, item, "this text"))
     if type(whole) is range and type(item) is int:
         return item in whole
+    if is_label(item) and (items := static_items(ctx, whole)) and all(map(is_label, items)):
+        return item in items
     found = whole.contains(ctx, item) if isinstance(whole, Staged) else NotImplemented
     return ctx.call(_any_equal, [whole, item]) if found is NotImplemented else found
