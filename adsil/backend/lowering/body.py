@@ -8,6 +8,7 @@ from adsil.backend.lowering.bounds import Bounds
 from adsil.backend.lowering.fuel import Fuel
 from adsil.backend.lowering.hints import Hints
 from adsil.backend.lowering.polling import Polling
+from adsil.backend.lowering.recursion import Recursion
 from adsil.backend.lowering.unit import Output
 from adsil.backend.lowering.writer import Writer
 from adsil.ir import ops
@@ -26,6 +27,7 @@ class BodyWriter(Writer):
         self.hints = Hints(self, loops, polling)
         self.fuel = Fuel(self, polling, self.hints)
         self.bounds = Bounds(self)
+        self.recursion = Recursion(self)
         self.on_stack = on_stack  # arrays, with their numbers of elements
 
     def access_tag(self, instruction: Instruction) -> str:

@@ -30,6 +30,13 @@ def _buffers(writer: BodyWriter, instruction: Instruction) -> tuple[str, str]:
 
 @lowers(ops.call)
 def _call(writer: BodyWriter, instruction: Instruction) -> None:
+    if writer.recursion and instruction.attrs["callee"] == writer.function.name:
+        outputs = writer.scratch(sum(word_count(value.type) for value in instruction.results))
+        writer.fuel.hand_over()
+        writer.leave_if(writer.recursion.call(instruction, outputs))
+        writer.fuel.take_over()
+        writer.load_values(outputs, instruction.results)
+        return
     callee = quote(symbol_of(instruction.attrs["callee"]))
     if instruction.attrs["callee"] not in writer.output.functions:
         writer.output.globals[callee] = f"declare i1 @{callee}(ptr, ptr, ptr) nounwind"

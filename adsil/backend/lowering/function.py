@@ -86,7 +86,10 @@ class _FunctionLowering:
         linkage = "internal " if writer.output.is_private(writer.function.name) else ""
         heading = f"i1 @{quote(writer.symbol)}(ptr %ctx, ptr noalias %in, ptr noalias %out)"
         start = [f"define {linkage}{heading} {attributes}{subprogram} {{", "entry:"]
-        return "\n".join([*start, *writer.allocas, *writer.lines, *writer.cold, *failure, "}"])
+        body = "\n".join([*writer.allocas, *writer.lines, *writer.cold, *failure, "}"])
+        if writer.recursion:
+            body = writer.recursion.define(body, attributes)
+        return "\n".join([*start, body])
 
     def _prologue(self) -> None:
         writer = self._writer
@@ -102,7 +105,10 @@ class _FunctionLowering:
             if variable and _bound_array(instruction) and variable not in self._holders:
                 self._holders[variable] = writer.alloca("ptr")
                 writer.do(f"store ptr {writer.no_owner()}, ptr {self._holders[variable]}")
-        writer.load_values("%in", writer.function.params)
+        if writer.recursion:
+            writer.recursion.receive()
+        else:
+            writer.load_values("%in", writer.function.params)
 
     def _check_stack(self) -> None:
         writer = self._writer
