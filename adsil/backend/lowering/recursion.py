@@ -61,7 +61,11 @@ class Recursion:
         heading = self._applied("ptr noalias readonly %in, ptr noalias %out", self._varying)
         names = [self._symbol, *(self._name(level) for level in range(1, self._levels()))]
         for name, callee in zip(names, [*names[1:], self._symbol], strict=True):
-            own = attributes if name == self._symbol else attributes.replace("noinline", "alwaysinline")
+            own = (
+                attributes
+                if name == self._symbol
+                else attributes.replace("noinline", "alwaysinline")
+            )
             lines += [f"define internal {heading.replace(self._symbol, name)} {own} {{", "entry:"]
             lines.append(body.replace(self._symbol, callee))
         return "\n".join(lines)

@@ -1,11 +1,14 @@
 """The factorisations: to second order, on both sides of the size at which LAPACK takes over."""
 
+import itertools
+
 import numpy as np
 import pytest
 from support.library_cases import MODULES, slope
 from support.sources import define
 
 import adsil
+from adsil.frontend.library.linalg import lapack
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
@@ -58,6 +61,28 @@ def test_repeated_eigenvalues_spoil_only_their_own_vectors():
     a, gradient = np.diag([1.0, 1.0, 3.0]), adsil.grad(f)
     np.testing.assert_allclose(gradient(a, 2), [[2, 0, 0], [0, 2, 0], [0.5, 0, 6]], atol=1e-14)
     assert np.isnan(gradient(a, 0)).any()
+
+
+def test_a_factor_of_several_blocks():
+    def f(a, weights):
+        return np.sum(weights * np.linalg.cholesky(a))
+
+    a, weights, direction = np.random.default_rng(0).normal(size=(3, 110, 110))
+    a, h = a @ a.T + 30 * np.eye(110), 1e-5
+    wanted = (f(a + h * direction, weights) - f(a - h * direction, weights)) / (2 * h)
+    assert np.sum(adsil.grad(f)(a, weights) * direction) == pytest.approx(wanted, rel=1e-6)
+
+
+@pytest.mark.parametrize("has_blas", [True, False])
+def test_triangles_in_every_layout(has_blas, monkeypatch):
+    if not has_blas:
+        monkeypatch.setattr(lapack, "_dtrsm", lambda: None)
+    numbers = np.random.default_rng(0).normal(size=(7, 10))
+    lower, b = np.tril(numbers[:, :7]) + 3 * np.eye(7), numbers[:, 7:]
+    layouts = (np.array, np.asfortranarray, lambda m: m[::-1, ::-1].copy()[::-1, ::-1])
+    for first, second, count in itertools.product(layouts, layouts, (1, 3)):
+        (x,) = lapack.substitute(first(lower), second(b[:, :count]))
+        np.testing.assert_allclose(lower @ x, b[:, :count])
 
 
 def test_the_user_can_catch_a_failed_factorisation():

@@ -206,10 +206,30 @@ def _lower_half(m: Array) -> Array:
     return tabulate(m.shape, lambda i, j: 0.5 * ((i > j) + (i >= j)) * peek(m, i, j))
 
 
+def _between_inverses(factor: Array, m: Array) -> Array:
+    return substitute_back(factor.T, substitute_back(factor.T, m.T).T).copy()
+
+
+@routine("gradient")
+def _cholesky_reverse(factor: Array, weights: Array) -> Results:
+    """Only the symmetric part of the result, and of its tangent, has a meaning."""
+    if len(factor) > _LARGEST_COMPILED:
+        return lapack.cholesky_reverse(factor, weights)
+    return (_between_inverses(factor, _lower_half(factor.T @ np.tril(weights))),)
+
+
+@_cholesky_reverse.tangent
+def _cholesky_reverse_tangent(
+    factor: Array, weights: Array, gradient: Array, d_factor: Array, d_weights: Array
+) -> Results:
+    d_upper = np.tril(d_factor).T
+    middle = _lower_half(d_upper @ np.tril(weights) + factor.T @ np.tril(d_weights))
+    return (_between_inverses(factor, middle - d_upper @ (gradient + gradient.T) @ factor),)
+
+
 @cholesky.pullback
 def _cholesky_pullback(factor: Array, d_factor: Array) -> Results:
-    half = substitute_back(factor.T, _lower_half(factor.T @ np.tril(d_factor)).T)
-    return (substitute_back(factor.T, half.T).copy(),)
+    return _cholesky_reverse(factor, d_factor)
 
 
 @cholesky.tangent

@@ -5,14 +5,21 @@ Where NumPy raises, each gives NaN in the right shapes and a last result of Fals
 
 from __future__ import annotations
 
+import ctypes
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
+from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from adsil.frontend.foreign.routines import host
 from adsil.frontend.library.primitives import Array, Shape
 from adsil.ir.types import F64, I1, I64, array_type
 
 _VECTOR, _MATRIX = array_type(F64, 1), array_type(F64, 2)
-_BLOCK = 32
+_BLOCK = 48
+_DTRSM_NAMES = ("scipy_cblas_dtrsm64_", "cblas_dtrsm64_")  # both take 64-bit integers
+_BY_COLUMNS, _AS_IT_IS, _UPPER, _OWN_DIAGONAL, _LEFT = 102, 111, 121, 131, 141  # CBLAS's codes
 
 
 def _failure(*shapes: Shape) -> tuple[Array, ...]:
@@ -27,19 +34,57 @@ def solve(a: Array, b: Array) -> tuple[Array, ...]:
         return _failure(b.shape)
 
 
+@cache
+def _dtrsm() -> Callable[..., None] | None:
+    """NumPy has no triangular solver, but the BLAS in its wheels has."""
+    numpy, word, pointer = ctypes.CDLL(_multiarray_umath.__file__), ctypes.c_int64, ctypes.c_void_p
+    kind = ctypes.CFUNCTYPE(None, *[word] * 7, ctypes.c_double, pointer, word, pointer, word)
+    return next((kind((name, numpy)) for name in _DTRSM_NAMES if hasattr(numpy, name)), None)
+
+
+def _solve_triangle(a: Array, b: Array, is_lower: bool) -> Array:
+    if not a.diagonal().all():
+        return _failure(b.shape)[0]
+    dtrsm, x = _dtrsm(), np.array(b, order="F" if b.flags.f_contiguous else "C")
+    if dtrsm is None or not x.size:
+        turn = slice(None, None, -1 if is_lower else 1)  # an upper triangle needs no exchanges
+        return solve(a[turn, turn], b[turn])[0][turn]
+    a = a if a.flags.f_contiguous else np.ascontiguousarray(a)
+    by_rows = x.flags.c_contiguous
+    is_turned = a.flags.c_contiguous != by_rows
+    form = _BY_COLUMNS - by_rows, _LEFT, _UPPER + (is_lower != is_turned), _AS_IT_IS + is_turned
+    step = x.shape[1 if by_rows else 0]
+    dtrsm(*form, _OWN_DIAGONAL, *x.shape, 1.0, a.ctypes.data, len(a), x.ctypes.data, step)
+    return x
+
+
 @host(_MATRIX)
 def substitute(lower: Array, b: Array) -> tuple[Array, ...]:
-    """NumPy has no triangular solver, so this goes by blocks, and is mostly matrix products."""
-    lower, x = np.ascontiguousarray(lower), np.array(b, order="C")
+    if lower.strides[0] < 0:  # an upper triangle, turned round
+        return (_solve_triangle(lower[::-1, ::-1], b[::-1], False)[::-1],)
+    return (_solve_triangle(lower, b, True),)
+
+
+@host(_MATRIX)
+def cholesky_reverse(factor: Array, weights: Array) -> tuple[Array, ...]:
+    """The blocked factorisation run backwards (Murray, 2016), at twice its cost."""
+    bar = np.tril(weights)
     with np.errstate(all="ignore"):
-        for start in range(0, len(x), _BLOCK):
-            rows = slice(start, start + _BLOCK)
-            rest = x[rows] - lower[rows, :start] @ x[:start]
-            try:  # upside down, it needs no exchanges
-                x[rows] = np.linalg.solve(lower[rows, rows][::-1, ::-1], rest[::-1])[::-1]
-            except np.linalg.LinAlgError:
-                return _failure(b.shape)[:1]
-    return (x,)
+        for start in reversed(range(0, len(bar), _BLOCK)):
+            before, own, after = (
+                slice(start),
+                slice(start, start + _BLOCK),
+                slice(start + _BLOCK, None),
+            )
+            upper, row = factor[own, own].T, factor[own, before]
+            column = bar[after, own] = _solve_triangle(upper, bar[after, own].T, False).T
+            bar[after, before] -= column @ row
+            middle = np.tril(upper @ np.tril(bar[own, own] - column.T @ factor[after, own]))
+            middle += np.tril(middle, -1).T
+            middle = _solve_triangle(upper, _solve_triangle(upper, middle, False).T, False)
+            bar[own, own] = 0.5 * middle
+            bar[own, before] -= column.T @ factor[after, before] + middle @ row
+    return (bar,)
 
 
 @host(F64, F64)
