@@ -173,12 +173,11 @@ class Guard:
             self._refuse(builder, builder.cmp("ge", counts[1], 1.0), message)
 
         is_inner = Slope.INNER in self._slope
-        in_place = mode == "reverse" and not is_inner
 
         def remedy() -> list[Value]:
             name = f"{mode} {watched.request.inputs} {watched.subject}"
             start, stop, *numbers = given()
-            numbers += [_copied(builder, value) for value in path] if in_place else path
+            numbers += [_copied(builder, value) for value in path]
             numbers = [lanes.gathered(builder, value, axes) for value in numbers]
             slopes = builder.emit(
                 ops.callback,
@@ -198,8 +197,8 @@ class Guard:
             ]
             return [_replaced(builder, old, new) if is_inner else new for old, new in pairs]
 
-        # Where it can, an array keeps its memory, which the loop passes then know all about.
-        kept = [in_place and value.type.is_array for value in path]
+        # An array keeps its memory, which the loop passes and the lanes then know all about.
+        kept = [value.type.is_array for value in path]
 
         def remedy_in_place() -> list[Value]:
             slopes = remedy()
