@@ -59,7 +59,7 @@ class Alarm:
             i.result
             for function, pins in self._pins.items()
             for i in found[function]
-            if i.op is ops.cmp and not all(map(pins.may_be_pinned, i.operands))
+            if i.op is ops.cmp and not pins.may_be_pinned(i)
         }
         self._bearing = dependence.bearing(stop=comparisons)
         kinks = [i for each in found.values() for i in each if _is_kink(i, dependence)]
@@ -126,7 +126,7 @@ class _Counter:
         own = [instruction for instruction in code if instruction in watched]
         tests: Mapping[Instruction, Test] = convergence_tests(function, self._dependence)
         loops = self._dependence.loops[function]
-        self._pins.add_flags(editor, (value for decision in own for value in decision.operands))
+        self._pins.add_flags(editor, own)
         for is_loose in self._pins.loose_zeros(editor):
             self._add(0, choose(is_loose, 1.0, 0.0))
         for decision in own:
@@ -169,7 +169,7 @@ class _Counter:
             self._add(kind, Term(self._editor.after(call), count))
 
     def _watch(self, decision: Instruction) -> None:
-        builder, operands = self._editor.after(decision), decision.operands
+        builder = self._editor.after(decision)
         read, band = _reader(builder), decisions.band_of(decision, self._dependence)
         if (tested := decisions.tested_for_nan(decision)) is not None:
             is_close = read(tested).compare("ne", read(tested))
@@ -185,7 +185,7 @@ class _Counter:
             is_close = band.holds_or_ties(read)
         else:
             is_close = band.holds(read)
-        is_free = negated(self._pins.all_pinned(builder, operands))
+        is_free = negated(self._pins.is_pinned(builder, decision))
         if is_free.value is TRUE:
             self._add(0, choose(is_close, 1.0, 0.0), rare=True)
         else:
@@ -201,7 +201,7 @@ class _Counter:
         arms = [edge.block for edge in branch.edges]
         if band is None or not band.gauges or branch.operands != [decision.result]:
             return False
-        if all(map(self._pins.may_be_pinned, decision.operands)):
+        if self._pins.may_be_pinned(decision):
             return False
         if any(len(loops.flow.incoming[arm]) > 1 for arm in arms):
             return False
@@ -236,7 +236,7 @@ class _Counter:
         level = editor.variable(untied)
         store(level, Term(editor.before(loop.entries[0][0].terminator), untied))
         builder = editor.after(comparison)
-        read, is_free = _reader(builder), negated(self._pins.all_pinned(builder, (a, b)))
+        read, is_free = _reader(builder), negated(self._pins.is_pinned(builder, comparison))
         is_tied = both(read(a).compare("eq", read(b)), is_free)
         store(level, choose(is_tied, read(best), load(builder, level)))
         builder = editor.before(loop.exits[0][1].block.terminator)
@@ -257,7 +257,7 @@ class _Counter:
         builder = editor.after(comparison)
         read = _reader(builder)
         error = test.band.distance(read) if test.band else size(read(a) - read(b))
-        error = choose(self._pins.all_pinned(builder, (a, b)), _UNSEEN, error)
+        error = choose(self._pins.is_pinned(builder, comparison), _UNSEEN, error)
         store(last, larger(load(builder, last), error))
         width = test.band.width(read) if test.band else Term(builder, const(0.0, a.type))
         store(tolerance, larger(load(builder, tolerance), width))

@@ -156,9 +156,12 @@ class Dependence:
 
     def _scan_control(self, function: Function) -> None:
         loops, link = self.loops[function], self.stepped.link
+        avoidable = set(_avoidable(loops))
         for block in loops.order[1:]:
             link(loops.flow.idom[block], block)
             for source, edge in loops.flow.incoming[block]:
+                if block in avoidable and not loops.flow.dominates(block, source):
+                    link(source, block)
                 if is_choice(source.terminator) or (
                     _fails(block) and len(source.terminator.edges) == 2
                 ):
@@ -224,6 +227,18 @@ class Dependence:
     def _link(self, source: Value, target: Node, is_smooth: bool) -> None:
         edges = self.smooth if is_smooth and source.type.holds_floats else self.stepped
         edges.link(self.node(source), target)
+
+
+def _avoidable(loops: Loops) -> Iterator[Block]:
+    """The blocks that a path from their dominator may pass by, such as the arm of `if a or b`."""
+    jumps: list[tuple[int, int]] = []
+    for place, block in enumerate(loops.order):
+        while jumps and jumps[-1][1] <= place:
+            jumps.pop()
+        if jumps and jumps[-1][0] >= loops.position[loops.flow.idom[block]]:
+            yield block
+        jumps += [(place, loops.position[to]) for to in block.successors() if not _fails(to)]
+        jumps += [(place, len(loops.order))] if block.terminator.op is ops.return_ else []
 
 
 def _fails(block: Block) -> bool:

@@ -2,7 +2,8 @@
 
 An empty store is one: `max(store - demand, 0)` when the 0 has won. A tie between pinned numbers
 needs no remedy, and a simulation may meet it at every step. So each number that may be pinned
-gets a flag that says whether it is. A flag that is false is always safe.
+gets a flag that says whether it is. A flag that is false is always safe, and flags are dear in a
+vector loop, so there are only those by which a decision could prove to be pinned.
 
 Memory has no flags. A 0 that is read from it counts as pinned until any other 0 is stored there.
 Unless such a store follows all the reads, it rings the alarm: waiting would keep loops apart.
@@ -12,16 +13,19 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from functools import reduce
+from enum import Flag, auto
+from functools import partial, reduce
 from itertools import permutations
+from operator import and_, or_
 
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loop
-from adsil.ir.build.builder import Builder
-from adsil.ir.module import Function, Instruction, Value, const
+from adsil.ir.build.builder import ZERO, Builder
+from adsil.ir.module import Block, Function, Instruction, Value, const
 from adsil.ir.types import I1
 from adsil.passes.autodiff.slopes.convergence import incoming
 from adsil.passes.autodiff.slopes.cutoffs import WIDEST_CUTOFF
+from adsil.passes.autodiff.slopes.decisions import band_of
 from adsil.passes.autodiff.slopes.dependence import Dependence, Node
 from adsil.passes.autodiff.slopes.diagonals import Diagonals, Pairs
 from adsil.passes.autodiff.slopes.formulas import (
@@ -42,6 +46,16 @@ from adsil.passes.autodiff.slopes.formulas import (
 from adsil.passes.autodiff.terms import Term
 
 _PICKING = (ops.select, ops.min_, ops.max_)
+_KEEPING_ZERO = (ops.copy, ops.detach, ops.neg, ops.abs_, ops.sqrt)
+
+
+class _At(Flag):
+    """Where a number may be pinned."""
+
+    NOWHERE = 0
+    ZERO = auto()
+    OTHER = auto()
+    ANY = ZERO | OTHER
 
 
 class Pins:
@@ -50,6 +64,7 @@ class Pins:
     def __init__(
         self, function: Function, dependence: Dependence, decisions: Collection[Instruction]
     ) -> None:
+        self._dependence = dependence
         self._moves, self._loops = dependence.moves, dependence.loops[function]
         # A flag round any other loop would slow a sum that is hardly ever pinned.
         self._deciding_loops: set[Loop] = set()
@@ -61,7 +76,9 @@ class Pins:
         self._ranks = {i: n for n, b in enumerate(self._loops.order) for i in b.instructions}
         self._aliasing, self._stores = dependence.aliasing, _private_stores(function, dependence)
         self._trusted: dict[Instruction, None] = {}  # stores to memory whose zeros count as pinned
-        self._possible: set[Value] = set()
+        sums = (i for i in self._ranks if i.op in (ops.add, ops.sub))
+        self._terms = {uncopied(value) for total in sums for value in total.operands}
+        self._possible: dict[Value, _At] = {}
         self._flags: dict[Value, Value] = {}
         self._reading: dict[Node, list[Instruction]] = defaultdict(list)
         self._loose: dict[Node, Value] = {}  # variables that count the other zeros in a region
@@ -69,20 +86,27 @@ class Pins:
         self._find_diagonals(Diagonals(function, dependence), decisions)
         self._find_possible(v for decision in decisions for v in decision.operands)
 
-    def may_be_pinned(self, value: Value) -> bool:
-        return value in self._possible or not self._moves(value)
+    def may_be_pinned(self, decision: Instruction) -> bool:
+        """Whether it can be close while all its operands are pinned."""
+        places = [self._places(value) for value in decision.operands]
+        if decision.op in (ops.cmp, ops.min_, ops.max_) and not reduce(and_, places):
+            return all(places) and band_of(decision, self._dependence, WIDEST_CUTOFF) is not None
+        return all(places)
 
     def flag(self, builder: Builder, value: Value) -> Term:
         return Term(builder, self._flags.get(value, FALSE) if self._moves(value) else TRUE)
 
-    def all_pinned(self, builder: Builder, values: Iterable[Value]) -> Term:
-        return reduce(both, (self.flag(builder, value) for value in values))
+    def is_pinned(self, builder: Builder, decision: Instruction) -> Term:
+        if not self.may_be_pinned(decision):
+            return Term(builder, FALSE)
+        return self._all_flags(builder, decision.operands)
 
-    def add_flags(self, editor: Editor, wanted: Iterable[Value]) -> None:
+    def add_flags(self, editor: Editor, decisions: Iterable[Instruction]) -> None:
+        wanted = (v for decision in filter(self.may_be_pinned, decisions) for v in decision.operands)
         pending = [value for value in wanted if value in self._possible]
         needed = set(pending)
         while pending:
-            fresh = self._possible.intersection(self._sources(pending.pop())) - needed
+            fresh = {v for v in self._sources(pending.pop()) if v in self._possible} - needed
             needed |= fresh
             pending += fresh
         loops = self._loops
@@ -114,6 +138,9 @@ class Pins:
                 count, more = load(builder, self._loose[region]), choose(is_loose, 1.0, 0.0)
                 total = builder.op(ops.add, count.value, more.value, reorder=True)
                 store(self._loose[region], Term(builder, total))
+
+    def _all_flags(self, builder: Builder, values: Iterable[Value]) -> Term:
+        return reduce(both, (self.flag(builder, value) for value in values))
 
     def _may_follow(self, read: Instruction, write: Instruction) -> bool:
         first, second = (self._loops.order[self._ranks[access]] for access in (read, write))
@@ -149,12 +176,25 @@ class Pins:
         loop = self._loops.loop_of[block]
         if loop.header is block and loop not in self._deciding_loops:
             return []
-        if not loop.parent and len(self._loops.flow.incoming[block]) > 1 and self._deciding_loops:
-            return []  # most likely what was hoisted out of a loop, and 0 if that never runs
         sources = incoming(self._loops, value)
+        if loop.header is not block and len(sources) > 1:
+            if self._is_hoisted(block):  # its 0 is for a loop that never runs
+                return [source for source in sources if literal(source) is None]
+            if not loop.parent and self._deciding_loops:
+                return []
         extrema = filter(None, (made_by(source, ops.min_, ops.max_) for source in sources))
         # A flag would keep a running maximum from being vectorised.
         return [] if any(value in extremum.operands for extremum in extrema) else sources
+
+    def _is_hoisted(self, join: Block) -> bool:
+        """Whether it ends a test that a count, which is no loop's index, is positive."""
+        loops = self._loops
+        tests = (made_by(value, ops.cmp) for value in loops.flow.idom[join].terminator.operands)
+        for test in filter(None, tests):
+            count, least = test.operands
+            if test.attrs["predicate"] == "gt" and least is ZERO and literal(count) is None:
+                return count not in loops.loop_of[loops.block_of[count]].header.params
+        return False
 
     def _find_possible(self, starts: Iterable[Value]) -> None:
         users: dict[Value, list[Value]] = defaultdict(list)
@@ -168,25 +208,47 @@ class Pins:
                     pending.append(source)
         while pending:
             value = pending.pop()
-            if value not in self._possible and self._is_possible(value):
-                self._possible.add(value)
+            known = self._places(value)
+            if (places := known | self._places_from_sources(value)) != known:
+                self._possible[value] = places
                 pending += users[value]
 
-    def _is_possible(self, value: Value) -> bool:
+    def _places(self, value: Value) -> _At:
+        if self._moves(value):
+            return self._possible.get(value, _At.NOWHERE)
+        number = literal(value)
+        return _At.ANY if number is None else _At.OTHER if number else _At.ZERO
+
+    def _places_from_sources(self, value: Value) -> _At:
         made, sources = value.definition, self._sources(value)
         if not sources:
-            return False
-        if value in self._diagonals:
-            return True
-        if made is not None and made.op is ops.get:
-            return not self._possible.isdisjoint(sources)
-        if made is None or made.op in _PICKING:
-            return any(map(self.may_be_pinned, sources))
-        absorbing = _absorbing(made)
-        if any(self.may_be_pinned(v) and not literal(v) for v in absorbing):
-            return True
+            return _At.NOWHERE
+        places = [self._places(source) for source in sources]
+        if made is None or made.op in (*_PICKING, *_KEEPING_ZERO):
+            return reduce(or_, places)
+        if made.op is ops.get:
+            moving = (self._places(source) for source in sources if self._moves(source))
+            return reduce(or_, moving, _At.NOWHERE) & _At.ZERO
+        found = _At.NOWHERE
+        if all(places):
+            is_product = made.op in (ops.mul, ops.div)
+            found = reduce(and_, places) & _At.OTHER if is_product else _At.ANY
         rest = self._left_over(made)
-        return all(map(self.may_be_pinned, sources if rest is None else rest))
+        cancels = rest is not None and all(_At.ZERO in self._places(term) for term in rest)
+        is_zero = cancels or value in self._diagonals or self._absorbing(made)
+        return found | _At.ZERO if is_zero else found
+
+    def _absorbing(self, instruction: Instruction) -> list[Value]:
+        """The operands that may be a pinned 0, and then make the others of no account."""
+        op = instruction.op
+        operands = instruction.operands[: 2 if op is ops.mul else op in (ops.div, ops.pow_)]
+        nest = self._loops.loop_of[self._loops.block_of[instruction.result]]
+        while nest.parent and nest.parent.parent:
+            nest = nest.parent
+        if nest.parent and instruction.result in self._terms:  # the step in `x + dt * v` is not 0
+            is_fixed = partial(self._loops.is_invariant, loop=nest)
+            operands = [v for v in operands if self._moves(v) or not is_fixed(v)]
+        return [value for value in dict.fromkeys(operands) if _At.ZERO in self._places(value)]
 
     def _left_over(self, instruction: Instruction) -> list[Value] | None:
         """What remains, if it takes from a sum what may be a term of it: `s - min(s, demand)`."""
@@ -219,17 +281,17 @@ class Pins:
         if op is ops.select:
             arms = (self.flag(builder, arm) for arm in operands[1:])
             return choose(Term(builder, operands[0]), *arms)
-        flag = self.all_pinned(builder, self._sources(instruction.result))
+        flag = self._all_flags(builder, self._sources(instruction.result))
         if (pairs := self._diagonals.get(instruction.result)) is not None:
             equalities = (_are_equal(builder, *pair) for pair in pairs)
             flag = either(flag, reduce(both, equalities, Term(builder, TRUE)))
         if op in _PICKING:
             for a, b in (operands, operands[::-1]):
-                if self.may_be_pinned(a):
+                if self._places(a):
                     wins = Term(builder, builder.cmp("lt" if op is ops.min_ else "gt", a, b))
                     flag = either(flag, both(self.flag(builder, a), wins))
-        for value in _absorbing(instruction):
-            if self.may_be_pinned(value) and not literal(value):
+        for value in self._absorbing(instruction):
+            if any(v is not value and self._moves(v) for v in operands):
                 is_zero = Term(builder, value).compare("eq", 0.0)
                 flag = either(flag, both(self.flag(builder, value), is_zero))
         if (rest := self._left_over(instruction)) is not None:
@@ -266,10 +328,3 @@ def _are_equal(builder: Builder, a: Value, b: Value) -> Term:
     if a.type is not I1:
         return Term(builder, builder.cmp("eq", a, b))
     return negated(Term(builder, builder.op(ops.xor, a, b)))
-
-
-def _absorbing(instruction: Instruction) -> list[Value]:
-    """The operands that, at 0, make the others of no account."""
-    if instruction.op is ops.mul:
-        return instruction.operands if len(set(instruction.operands)) > 1 else []
-    return instruction.operands[:1] if instruction.op in (ops.div, ops.pow_) else []

@@ -152,11 +152,15 @@ def covariances(gain, values):
     return np.sum((1 + distances) * np.exp(-distances))
 
 
+def ranked(gain, values):
+    return np.percentile(np.sin(gain * (values + np.arange(8.0)))[:7], 30)
+
+
 @pytest.mark.parametrize(
     ("f", "gain"),
     [
         *[(reservoir, 1.1), (orbits, 1e-4), (pooled, 0.7), (signed_steps, 0.1)],
-        *[(clipped, 1.0), (reservoirs, 1.1), (covariances, 0.3)],
+        *[(clipped, 1.0), (reservoirs, 1.1), (covariances, 0.3), (ranked, 0.7)],
     ],
 )
 def test_ordinary_calls_need_no_remedy(f, gain, monkeypatch):
@@ -286,3 +290,25 @@ def test_adaptive_quadrature_of_what_happens_to_be_a_parabola():
         return refined(0.0, 1.0)
 
     assert adsil.grad(area)(0.0) == pytest.approx(math.expm1(5) / 5, rel=1e-6)
+
+
+def test_a_tie_that_ends_a_chain_of_conditions():
+    def f(x, n):
+        picked = np.zeros(1)
+        if n > 3 or (n > 1 and x[0] != 0.0):
+            picked[0] = math.sin(x[0])
+        return picked[0] + np.sort(x[1:]) @ np.arange(3.0)
+
+    assert_allclose(adsil.grad(f)(np.array([0.0, 1.0, 1.0, 2.0]), 2), [1, 0.5, 0.5, 2])
+
+
+def test_lanes_in_step_each_get_their_own_remedy():
+    def f(p):
+        state = np.array([p[0], 1.0])
+        for _ in range(20):
+            state[0] = 0.9 * state[0] + (0.0 if p[1] == 0.0 else math.sin(p[1]))
+        return state
+
+    points = np.array([[1.0, n % 3] for n in range(70)])
+    wanted = [[[0.9**20, 10 * (1 - 0.9**20) * math.cos(b)], [0, 0]] for _, b in points]
+    assert_allclose(adsil.vmap(adsil.jacfwd(f))(points), wanted, atol=1e-9)

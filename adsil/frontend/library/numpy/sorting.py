@@ -35,8 +35,10 @@ def _sort_rows(rows: Array) -> tuple[Array]:
                 left, right = start, middle
                 for k in range(start, stop):
                     i, j = peek(order, row, left), peek(order, row, min(right, n - 1))
-                    overtakes = (right < stop) & _before(peek(rows, row, j), peek(rows, row, i))
-                    if (left == middle) | overtakes:
+                    # A half that is used up compares nothing, which would look like a tie.
+                    if left == middle or (
+                        right < stop and _before(peek(rows, row, j), peek(rows, row, i))
+                    ):
                         poke(merged, (k,), j)
                         right += 1
                     else:
