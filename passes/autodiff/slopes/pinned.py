@@ -102,7 +102,9 @@ class Pins:
         return self._all_flags(builder, decision.operands)
 
     def add_flags(self, editor: Editor, decisions: Iterable[Instruction]) -> None:
-        wanted = (v for decision in filter(self.may_be_pinned, decisions) for v in decision.operands)
+        wanted = (
+            v for decision in filter(self.may_be_pinned, decisions) for v in decision.operands
+        )
         pending = [value for value in wanted if value in self._possible]
         needed = set(pending)
         while pending:
