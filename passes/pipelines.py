@@ -25,8 +25,10 @@ from adsil.passes.loops.settle_fusion import SettleFusion
 from adsil.passes.loops.sink import TailDuplication
 from adsil.passes.loops.store_commoning import StoreCommoning
 from adsil.passes.loops.tail_distribution import TailDistribution
+from adsil.passes.loops.transpose import Transpose
 from adsil.passes.loops.unroll import Unroll
 from adsil.passes.loops.vectorise import Vectorise
+from adsil.passes.loops.widen.marking import Widen
 from adsil.passes.manager import Observer, run_passes
 from adsil.passes.ordering import Order, names_of, violations
 from adsil.passes.scalar.dce import DeadCode
@@ -85,6 +87,8 @@ PIPELINES = {
                     StoreCommoning(),
                     DeadStoreElimination(),
                     SettleFusion(),
+                    Widen(),
+                    Transpose(),
                     TailDistribution(),
                     CallDistribution(),
                     Vectorise(),
@@ -117,6 +121,10 @@ PROFITABLE = (
     Order("gather", "temporaries", "it leaves one update for each element"),
     Order("temporaries", "settling", "it turns the first update into a plain store"),
     Order("jam postpone precompute", "vectorise", "they make loops for it to mark"),
+    Order("fuse", "widen", "records that stay within an iteration can then be vectors"),
+    Order("widen", "transpose", "it decides which loops' iterations are lanes"),
+    Order("transpose", "vectorise", "a loop that crosses rows would stay scalar"),
+    Order("widen", "postpone precompute vectorise", "they would cut up the loops inside it"),
     Order("vectorise", "sink", "it marks the loops that stay scalar"),
     Order("promote gather vectorise sink", "combine dce", "they leave dead and repeated code"),
     Order("dce", "prune-debug", "it leaves bindings that say nothing"),

@@ -43,6 +43,8 @@ BUILT_IN = {
     "precompute": "adsil.passes.loops.call_distribution:CallDistribution",
     "settling": "adsil.passes.loops.settle_fusion:SettleFusion",
     "postpone": "adsil.passes.loops.tail_distribution:TailDistribution",
+    "widen": "adsil.passes.loops.widen.marking:Widen",
+    "transpose": "adsil.passes.loops.transpose:Transpose",
     "vectorise": "adsil.passes.loops.vectorise:Vectorise",
     "sink": "adsil.passes.loops.sink:TailDuplication",
     "parallelise": "adsil.passes.loops.parallelise:Parallelise",

@@ -3,6 +3,7 @@
 A .sil program is compared with dual numbers, and a Python one with CPython and finite differences:
 value, exception, effects on the arguments and derivative. Its seed chooses its size and its mode.
 A special one has arguments of every dtype and layout, at zeros, ties and aliases.
+Nests are Python loops over rows, which the loop passes are made to take as long.
 Damaged .sil text must be refused with a message, or compile.
 
     scripts/fuzz.py --sil 15000 --python 5000 --special 10000 --text 10000
@@ -24,7 +25,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
-from support import agreement, mutations, random_python, random_sil, special_points
+from support import agreement, mutations, random_nests, random_python, random_sil, special_points
 
 from adsil.ir.errors import CompileError
 from adsil.ir.verifier import InvalidIRError
@@ -37,6 +38,7 @@ MODES = {
     "sil": [*agreement.MODES, "names"],
     "python": agreement.MODES,
     "special": special_points.MODES,
+    "nests": [Level.O2],
     "text": list(Level),
 }
 FAULTS = ("WRONG", "REFUSED", "TRACEBACK", "CRASH", "HANG")
@@ -45,6 +47,8 @@ FAULTS = ("WRONG", "REFUSED", "TRACEBACK", "CRASH", "HANG")
 def make(kind, seed):
     if kind == "text":
         return mutations.mutated_text(seed)
+    if kind == "nests":
+        return seed
     if kind == "special":
         return special_points.generate(seed, 1 + seed % 3)
     return (random_sil if kind == "sil" else random_python).generate(seed, SIZES[seed % len(SIZES)])
@@ -57,6 +61,8 @@ def judge(kind, program, mode):
             return agreement.check_text(program, mode), ""
         if kind == "special":
             special_points.check(program, mode)
+        elif kind == "nests":
+            random_nests.check(program)
         elif mode == "names":
             agreement.check_names(program)
         else:
@@ -142,12 +148,12 @@ def plan(options):
 
 def keep(folder, kind, seed, mode, evidence):
     program = make(kind, seed)
-    if kind != "text":
+    if kind == "nests":
+        program = random_nests.generate(seed)[0]
+    elif kind != "text":
         program = program.crowded_text() if mode == "names" else program.text
     folder.mkdir(parents=True, exist_ok=True)
-    path = (
-        folder / f"{kind}-{seed}-{name_of(mode)}.{'py' if kind in ('python', 'special') else 'sil'}"
-    )
+    path = folder / f"{kind}-{seed}-{name_of(mode)}.{'sil' if kind in ('sil', 'text') else 'py'}"
     path.write_text(program, "utf-8")
     path.with_suffix(".txt").write_text(evidence, "utf-8", "backslashreplace")
     return path

@@ -6,6 +6,7 @@ from adsil.ir import ops
 from adsil.ir.analysis.affine import Affine
 from adsil.ir.analysis.cfg import ControlFlow
 from adsil.ir.analysis.ranges import OVERFLOWING, RangeProver, compared, implied, in_range
+from adsil.ir.build.builder import ZERO
 from adsil.ir.module import Const, Instruction, Value, const
 from adsil.ir.types import I1, I64
 from adsil.passes.debuginfo.updating import unbindings
@@ -35,11 +36,19 @@ class BoundsCheckElimination(LoopPass):
             block.instructions = prover.visit(block.instructions, block is not flow.order[0])
 
 
+def simplify_loop(nest: Nest, loop: For, known: dict[Value, Value]) -> None:
+    """Do the same for one loop's body, in which some values have turned out to be literals."""
+    prover = _Prover(nest)
+    prover.known.update(known)
+    prover.loop(loop)
+    nest.values_changed()
+
+
 class _Prover:
     def __init__(self, nest: Nest) -> None:
         self.facts = RangeProver()
         self._forms = nest.forms
-        self._known: dict[Value, Value] = {}
+        self.known: dict[Value, Value] = {}
 
     def assume(self, condition: Value, truth: bool) -> None:
         for form in implied(self._forms, condition, truth)[0]:
@@ -48,13 +57,17 @@ class _Prover:
     def visit(self, body: Body, may_repeat: bool) -> Body:
         """What runs only once is just learnt from."""
         kept: Body = []
-        get = self._known.get
+        get = self.known.get
         for instruction in body:
             instruction.operands = [get(value, value) for value in instruction.operands]
             for edge in instruction.edges:
                 edge.args = [get(value, value) for value in edge.args]
+            if isinstance(instruction, For) and _never_runs(instruction):
+                kept += unbindings(instruction.body)
+                self.known.update(zip(instruction.results, instruction.operands[1:], strict=True))
+                continue
             if isinstance(instruction, For):
-                self._loop(instruction)
+                self.loop(instruction)
             elif isinstance(instruction, If):
                 kept += self._branch(instruction, may_repeat)
                 continue
@@ -63,7 +76,7 @@ class _Prover:
                     continue
                 self.assume(instruction.operands[0], True)
             elif may_repeat and (value := self._decide(instruction)) is not None:
-                self._known[instruction.result] = value
+                self.known[instruction.result] = value
                 continue
             elif instruction.may_fail:
                 self._prove_safe(instruction, may_repeat)
@@ -72,9 +85,9 @@ class _Prover:
 
     def _arm(self, arm: Arm, may_repeat: bool) -> None:
         arm.body = self.visit(arm.body, may_repeat)
-        arm.yields = [self._known.get(value, value) for value in arm.yields]
+        arm.yields = [self.known.get(value, value) for value in arm.yields]
 
-    def _loop(self, loop: For) -> None:
+    def loop(self, loop: For) -> None:
         mark = self.facts.mark()
         last = self._forms.of(loop.count).shifted(-1)
         index = self._forms.of(loop.index)
@@ -147,6 +160,10 @@ class _Prover:
             is_safe = op is ops.alloc_array and self._holds([*map(forms.of, instruction.operands)])
         if is_safe:
             instruction.attrs = {**instruction.attrs, "unchecked": True}
+
+
+def _never_runs(loop: For) -> bool:
+    return loop.count is ZERO and not any(result.type.is_memory for result in loop.results)
 
 
 def _logic(op: ops.Op, operands: list[Value]) -> Value | None:

@@ -18,6 +18,8 @@ from adsil.passes.loops.tree.nest import Nest
 from adsil.passes.loops.tree.structure import Body, For, defined_in, walk
 from adsil.passes.loops.utils.value_numbering import number_values
 
+_NEAR = 16  # instructions
+
 
 class DeadStoreElimination(LoopPass):
     """Write a new array's elements once, where they would be cleared and then added to."""
@@ -41,18 +43,40 @@ class _DeadStores:
         for allocation in body:
             if allocation.op is ops.alloc_shadow:
                 ahead[allocation] += self._make_plain(allocation)
-            if allocation.op is not ops.alloc_array or allocation.result in self._uses.escaping:
+            if allocation.op is not ops.alloc_array:
                 continue
-            users = self._uses.users[allocation.result]
+            users, escapes = (
+                self._uses.users[allocation.result],
+                allocation.result in self._uses.escaping,
+            )
+            if escapes:
+                users = self._product_first(allocation, users, body)
             if not users or not allocation.attrs["type"].is_float:
                 continue
             if "uninit" not in allocation.attrs and (first := holder.get(users[0])):
                 inside = [user for user in users if holder.get(user) is first]
                 ahead[first] += self._elide_initialisation(allocation, first, inside)
-            if all(user in holder for user in users):
+            if not escapes and all(user in holder for user in users):
                 last = holder[users[-1]]
                 ahead[last] += self._drop_writes(last, [u for u in users if holder[u] is last])
         return [i for statement in body for i in (*ahead.get(statement, ()), statement)]
+
+    def _product_first(self, allocation: Instruction, users: Body, body: Body) -> Body:
+        """A product that fills an array, before anything could have read that from its tape."""
+        first = next((user for user in users if "field" not in user.attrs), None)
+        if (
+            allocation.result not in self._uses.recorded
+            or first is None
+            or first.op is not ops.matmul
+        ):
+            return []
+        start = body.index(allocation) + 1
+        for i in body[start : start + _NEAR]:
+            if i is first:
+                return [first]
+            if not (i.op.is_pure or i.op.is_debug or i.op is ops.set_):
+                break
+        return []
 
     def _make_plain(self, allocation: Instruction) -> Body:
         """A shadow that shares nothing needs its array's shape, and not its strides."""
@@ -103,6 +127,15 @@ class _DeadStores:
                 nest.moved(first)
                 _mark_uninitialised(allocation)
             return []
+        if isinstance(statement, For) and (
+            firsts := self._whole_rows(allocation, statement, accesses)
+        ):
+            fill = const(-0.0 if "shadow" in allocation.attrs else 0.0, memory.type.scalar)
+            _mark_uninitialised(allocation)
+            code = nest.drop_variables([statement])
+            for access in firsts:
+                self._overwrite(access, statement.body, fill)
+            return code
         loops = None if first.op is ops.get else self._covering_loops(statement, accesses)
         if loops is None:
             return []
@@ -117,16 +150,40 @@ class _DeadStores:
         fill = const(-0.0 if "shadow" in allocation.attrs else 0.0, memory.type.scalar)
         _mark_uninitialised(allocation)
         code = nest.drop_variables([statement])
-        if first.op is ops.accumulate:
-            inner = next(loop for loop in loops if first in loop.body)
-            added: Body = []
-            total = nest.builder(added, first.loc).op(ops.add, first.operands[-1], fill)
-            first.op, first.operands[-1], first.attrs = ops.set_, total, access_attrs(first)
-            place = inner.body.index(first)
-            inner.body[place:place] = added
+        self._overwrite(first, next(loop for loop in loops if first in loop.body).body, fill)
         if not is_whole:
             code += self._fill_ends(memory, starts[0], loops[0], fill)
         return code
+
+    def _whole_rows(self, allocation: Instruction, loop: For, accesses: Body) -> Body:
+        """The first write of each column, if each iteration writes out a short row of its own."""
+        forms, memory = self._nest.forms, allocation.result
+        if memory.type.rank != 2 or forms.trips(loop.count) != forms.positive(
+            forms.size(memory, 0)
+        ):
+            return []
+        top, firsts = set(loop.body), dict[int | None, Instruction]()
+        for access in accesses:
+            if access.op not in KINDS or access.operands[0] is not memory or access not in top:
+                return []
+            row, column = index_of(self._nest, access)
+            if row != forms.of(loop.index) or access.may_fail or column.number is None:
+                return []
+            firsts.setdefault(column.number, access)
+        is_whole = len(firsts) == forms.size(memory, 1).number
+        return (
+            [*firsts.values()]
+            if is_whole and all(i.op is not ops.get for i in firsts.values())
+            else []
+        )
+
+    def _overwrite(self, access: Instruction, body: Body, fill: Value) -> None:
+        if access.op is ops.accumulate:
+            added: Body = []
+            total = self._nest.builder(added, access.loc).op(ops.add, access.operands[-1], fill)
+            access.op, access.operands[-1], access.attrs = ops.set_, total, access_attrs(access)
+            place = body.index(access)
+            body[place:place] = added
 
     def _fill_ends(self, memory: Value, start: int, loop: For, fill: Value) -> Body:
         code: Body = []

@@ -44,7 +44,7 @@ class Parallelise(Pass):
         """`example` gives the arguments of a function whose caller handles a `check {misfit}`."""
         code = [i for function in module.functions.values() for i in function.instructions()]
         for instruction in code:
-            if instruction.op is ops.call or "misfit" in instruction.attrs:
+            if instruction.op is ops.call or ("misfit" in instruction.attrs and not example):
                 promises = (*ops.PARALLEL, "misfit")
                 instruction.attrs = {
                     k: v for k, v in instruction.attrs.items() if k not in promises

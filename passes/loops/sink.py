@@ -23,12 +23,16 @@ class TailDuplication(LoopPass):
     name = "sink"
 
     def transform(self, nest: Nest) -> None:
-        nest.each_innermost(partial(_sink, nest))
+        nest.each_innermost(partial(_sink_if_scalar, nest))
 
 
-def _sink(nest: Nest, loop: For) -> Body:
+def _sink_if_scalar(nest: Nest, loop: For) -> Body:
+    return sink(nest, loop) if "scalar" in loop.attrs else [loop]
+
+
+def sink(nest: Nest, loop: For) -> Body:
     branches = [(n, i) for n, i in enumerate(loop.body) if isinstance(i, If)]
-    if "scalar" not in loop.attrs or not branches:
+    if not branches:
         return [loop]
     position, branch = branches[-1]
     rest = loop.body[position + 1 :]

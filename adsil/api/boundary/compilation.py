@@ -35,6 +35,7 @@ from adsil.frontend.staging import Ended, Program, compiler_limits, stage
 from adsil.ir.analysis.memory import written_parameters
 from adsil.ir.module import Value
 from adsil.passes.base import Level
+from adsil.passes.loops.utils.example import set_example
 from adsil.passes.pipelines import optimise
 from adsil.passes.scalar.forks import resolve_forks
 from adsil.runtime import treedefs, trees
@@ -95,6 +96,9 @@ class _Attempt:
         resolve_forks(module, function)
         if call.job.calls_python:
             refuse_stale_copies(module, function)
+        example = {p: call.inputs.of[p].value for p in function.params}
+        if level is Level.O2 and not (self.settings.debug or self.settings.interpret):
+            set_example(module, function, example)
         optimise(module, [function, *later], level)
         written = [n for n in written_parameters(module, function) if passed[n].writable]
         self._require_data([passed[n] for n in written])
@@ -110,7 +114,7 @@ class _Attempt:
             has_gradient=call.job.has_gradient,
             sources=compiled_functions(call.ctx.reads),
             constants=call.script.constants,
-            example={p: call.inputs.of[p].value for p in function.params},
+            example=example,
         )
 
     def _stage(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Program[None]:

@@ -24,7 +24,7 @@ def _width(array: Value) -> int:
     return array.type.scalar.size
 
 
-def _allocation_site(writer: BodyWriter, instruction: Instruction) -> int:
+def allocation_site(writer: BodyWriter, instruction: Instruction) -> int:
     """Two sites in a row, as `new_array` wants them."""
     site = writer.unit.site(instruction.loc, "ValueError", "negative dimensions are not allowed")
     writer.unit.site(instruction.loc, "MemoryError", "no memory for an array of {} elements", [I64])
@@ -45,7 +45,7 @@ def _alloc_array(writer: BodyWriter, instruction: Instruction) -> None:
         owner, data = writer.no_owner(), _on_stack(writer, result, fill)
     else:
         count = reduce(lambda a, b: _product(writer, a, b), sizes or ["1"])
-        site = _allocation_site(writer, instruction)
+        site = allocation_site(writer, instruction)
         owner = writer.support(
             "ptr", "new_array", "ptr %ctx", site, f"i64 {count}", _width(result), fill
         )
@@ -82,7 +82,7 @@ def _alloc_shadow(writer: BodyWriter, instruction: Instruction) -> None:
     for width in dict.fromkeys(map(_width, instruction.operands)):
         alike = [(array, shadow) for array, shadow in shadows if _width(array) == width]
         ranked = writer.spill([item for a, _ in alike for item in (const(a.type.rank), a)])
-        site, fill = _allocation_site(writer, instruction), _no_derivative(writer)
+        site, fill = allocation_site(writer, instruction), _no_derivative(writer)
         arguments = "ptr %ctx", site, len(alike), f"ptr {ranked}", width, fill
         writer.leave_unless_zero(writer.support("i64", "new_shadows", *arguments))
         at = 1

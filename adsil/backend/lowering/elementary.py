@@ -12,8 +12,8 @@ from adsil.backend.lowering.unit import Output
 from adsil.ir.ops.elementary import TANH_TAIL
 from adsil.ir.types import F64, ScalarType
 
-_INSTRUCTIONS = {"sqrt", "floor", "ceil", "trunc", "rint", "copysign"}
-_INTRINSICS = {*_INSTRUCTIONS, "sin", "cos", "exp", "log", "pow"}
+INSTRUCTIONS = {"sqrt", "floor", "ceil", "trunc", "rint", "copysign"}
+_INTRINSICS = {*INSTRUCTIONS, "sin", "cos", "exp", "log", "pow"}
 _PURE = "nounwind willreturn speculatable memory(none)"  # nobody reads errno
 _INSTRUCTION_SETS = {8: "e", 4: "d", 2: "b"}  # as the x86 vector ABI names them, by doubles
 
@@ -21,7 +21,7 @@ _INSTRUCTION_SETS = {8: "e", 4: "d", 2: "b"}  # as the x86 vector ABI names them
 def call_function(writer: BodyWriter, name: str, type: ScalarType, operands: Sequence[str]) -> str:
     """Call a function of floats. `name` is that of its version for doubles in C."""
     output, t, variants = writer.output, type.llvm, ""
-    if name in (_INSTRUCTIONS if writer.uses_fast_isel else _INTRINSICS):
+    if name in (INSTRUCTIONS if writer.uses_fast_isel else _INTRINSICS):
         symbol = f"llvm.{name}.{type}"
         callee = f"@{symbol}"
     else:
@@ -29,7 +29,7 @@ def call_function(writer: BodyWriter, name: str, type: ScalarType, operands: Seq
         callee = writer.callee(f"@{symbol}")
         types = ", ".join([t] * len(operands))
         output.require(symbol, lambda: f"declare {t} @{symbol}({types}) {_PURE}")
-    if name not in _INSTRUCTIONS and writer.hints.may_vectorise(writer.block):
+    if name not in INSTRUCTIONS and writer.hints.may_vectorise(writer.block):
         writer.hints.note_call(writer.block)
         variants = _vector_variants(output, name, type, symbol, len(operands))
     arguments = ", ".join(f"{t} {operand}" for operand in operands)
@@ -73,6 +73,15 @@ def _in_libmvec(symbol: str) -> bool:
 def _vector_variants(output: Output, name: str, type: ScalarType, symbol: str, count: int) -> str:
     """The attribute that tells the vectoriser what it may call."""
     found = []
+    for lanes, variant in vector_forms(output, name, type, count).items():
+        output.kept[f"@{variant}"] = None
+        found.append(f"_ZGV_LLVM_N{lanes}{'v' * count}_{symbol}({variant})")
+    return f' "vector-function-abi-variant"="{",".join(found)}"' if found else ""
+
+
+def vector_forms(output: Output, name: str, type: ScalarType, count: int) -> dict[int, str]:
+    """The functions that do it for several lanes, by the number of those."""
+    found = {}
     widest = machine.vector_lanes()
     narrowest = 4 if type is F64 else 2  # singles beside doubles fill only half a register
     for words in (widest, widest // 2) if widest > narrowest else (widest,):
@@ -93,6 +102,5 @@ def _vector_variants(output: Output, name: str, type: ScalarType, symbol: str, c
             output.globals[variant] = text
         else:
             continue
-        output.kept[f"@{variant}"] = None
-        found.append(f"_ZGV_LLVM_N{lanes}{'v' * count}_{symbol}({variant})")
-    return f' "vector-function-abi-variant"="{",".join(found)}"' if found else ""
+        found[lanes] = variant
+    return found

@@ -229,11 +229,16 @@ class _FunctionLowering:
         self._count("release", dropped)
         writer.fuel.jump(writer.block, edge.block)
         hint = writer.hints.latch_suffix(writer.block, edge.block)
-        writer.do(f"br label %{self._arrive(edge)}{hint}")
+        parts = None
+        if not self._debug and (loop := writer.hints.widened_from(writer.block, edge.block)):
+            from adsil.backend.lowering.widening.loop import run_widened
 
-    def _arrive(self, edge: Edge) -> str:
+            parts = run_widened(writer, loop)
+        writer.do(f"br label %{self._arrive(edge, parts)}{hint}")
+
+    def _arrive(self, edge: Edge, parts: list[str] | None = None) -> str:
         """Note that the current LLVM block leads along an edge, and give the label to go to."""
-        parts = [part for arg in edge.args for part in self._writer.parts(arg)]
+        parts = parts or [part for arg in edge.args for part in self._writer.parts(arg)]
         self._incoming[edge.block].append((self._writer.label, parts))
         return self._labels[edge.block]
 

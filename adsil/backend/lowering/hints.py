@@ -10,6 +10,8 @@ from adsil.ir.analysis.reductions import count_uses, reduction_step
 from adsil.ir.module import Block, Const, Instruction
 from adsil.ir.source import Location
 
+_LEFT_ALONE = ['!"llvm.loop.unroll.disable"', '!"llvm.loop.isvectorized", i32 1']
+
 
 class Hints:
     """Loop metadata for LLVM: what may be vectorised, parallel accesses, and reductions."""
@@ -62,14 +64,28 @@ class Hints:
         if not (is_latch and self._optimises):
             return ""
         if loop not in self._names:
-            name = self._names[loop] = self._metadata.reserve()
-            settings = [self._metadata.add(f"!{{{setting}}}") for setting in self._settings(loop)]
-            self._metadata.define(name, f"distinct !{{{', '.join([name, *settings])}}}")
-        return f", !llvm.loop {self._names[loop]}"
+            self._names[loop] = self._suffix(self._settings(loop))
+        return self._names[loop]
+
+    def left_alone(self) -> str:
+        """For the way back of a loop that LLVM is neither to unroll nor to vectorise."""
+        return self._suffix(_LEFT_ALONE)
+
+    def widened_from(self, source: Block, target: Block) -> Loop | None:
+        """The loop that a jump enters, if that is marked `widen`."""
+        loop = self.loops.loop_of[target]
+        enters = loop.header is target and not self.loops.contains(loop, source)
+        return loop if enters and self._optimises and _is_marked(loop, "widen") else None
+
+    def _suffix(self, settings: list[str]) -> str:
+        name = self._metadata.reserve()
+        nodes = [self._metadata.add(f"!{{{setting}}}") for setting in settings]
+        self._metadata.define(name, f"distinct !{{{', '.join([name, *nodes])}}}")
+        return f", !llvm.loop {name}"
 
     def _settings(self, loop: Loop) -> list[str]:
         if not self.may_vectorise(loop.header):
-            return ['!"llvm.loop.unroll.disable"', '!"llvm.loop.isvectorized", i32 1']
+            return _LEFT_ALONE
         settings = ['!"llvm.loop.unroll.runtime.disable"']
         # Interleaving hides a sum's latency. Otherwise it only leaves more to the scalar remainder.
         # Four copies of more than two sums would not fit in the registers.

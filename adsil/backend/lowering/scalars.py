@@ -21,7 +21,7 @@ def _type(instruction: Instruction) -> ScalarType:
     return instruction.operands[-1].type.scalar
 
 
-def _signedness(type: ScalarType) -> str:
+def signedness(type: ScalarType) -> str:
     return "s" if type.kind == "i" else "u"
 
 
@@ -77,7 +77,7 @@ def _arithmetic(writer: BodyWriter, instruction: Instruction) -> None:
     elif "unchecked" in instruction.attrs:
         lower_by_table(writer, instruction)
     else:
-        checked = f"@llvm.{_signedness(type)}{name}.with.overflow.{t}"
+        checked = f"@llvm.{signedness(type)}{name}.with.overflow.{t}"
         pair = writer.let(f"call {{{t}, i1}} {checked}({t} {a}, {t} {b})")
         writer.values[result] = writer.let(f"extractvalue {{{t}, i1}} {pair}, 0")
         _overflow_if(writer, instruction, writer.let(f"extractvalue {{{t}, i1}} {pair}, 1"))
@@ -133,18 +133,20 @@ def _shift(writer: BodyWriter, instruction: Instruction) -> None:
     writer.values[instruction.result] = writer.let(f"{name} i64 {a}, {count}")
 
 
+def conversion(old: ScalarType, new: ScalarType) -> str:
+    if old.is_float:
+        return "fpext" if new.bits > old.bits else "fptrunc"
+    if new.is_float:
+        return f"{signedness(old)}itofp"
+    if new.bits > old.bits:
+        return "sext" if old.kind == "i" else "zext"
+    return "trunc" if new.bits < old.bits else "bitcast"
+
+
 @lowers(ops.convert)
 def _convert(writer: BodyWriter, instruction: Instruction) -> None:
     old, new = _type(instruction), instruction.result.type.scalar
-    if old.is_float:
-        name = "fpext" if new.bits > old.bits else "fptrunc"
-    elif new.is_float:
-        name = f"{_signedness(old)}itofp"
-    elif new.bits > old.bits:
-        name = "sext" if old.kind == "i" else "zext"
-    else:
-        name = "trunc" if new.bits < old.bits else "bitcast"
-    operand = writer.scalar(instruction.operands[0])
+    name, operand = conversion(old, new), writer.scalar(instruction.operands[0])
     writer.values[instruction.result] = writer.let(f"{name} {old.llvm} {operand} to {new.llvm}")
 
 
@@ -167,7 +169,7 @@ def _extreme(writer: BodyWriter, instruction: Instruction) -> None:
     let, name, type = writer.let, instruction.op.name, _type(instruction)
     (a, b), t = writer.operands(instruction.operands), type.llvm
     if type.is_integer:
-        result = let(f"call {t} @llvm.{_signedness(type)}{name}.{t}({t} {a}, {t} {b})")
+        result = let(f"call {t} @llvm.{signedness(type)}{name}.{t}({t} {a}, {t} {b})")
     elif instruction in writer.hints.reductions:  # the form that vectorises; it keeps NaN too
         result = let(f"call nsz {t} @llvm.{name}imum.{type}({t} {a}, {t} {b})")
     else:
@@ -177,17 +179,19 @@ def _extreme(writer: BodyWriter, instruction: Instruction) -> None:
     writer.values[instruction.result] = result
 
 
+def comparison(instruction: Instruction) -> str:
+    predicate, type = instruction.attrs["predicate"], _type(instruction)
+    if type.is_float:
+        return f"fcmp {_FLOAT_PREDICATES[predicate]}"
+    return f"icmp {'' if predicate in ('eq', 'ne') else signedness(type)}{predicate}"
+
+
 @lowers(ops.cmp)
 def _compare(writer: BodyWriter, instruction: Instruction) -> None:
     if instruction in writer.bounds.needless:
         return
-    predicate, type = instruction.attrs["predicate"], _type(instruction)
-    a, b = writer.operands(instruction.operands)
-    if type.is_float:
-        test = f"fcmp {_FLOAT_PREDICATES[predicate]}"
-    else:
-        test = f"icmp {'' if predicate in ('eq', 'ne') else _signedness(type)}{predicate}"
-    writer.values[instruction.result] = writer.let(f"{test} {type.llvm} {a}, {b}")
+    (a, b), t = writer.operands(instruction.operands), _type(instruction).llvm
+    writer.values[instruction.result] = writer.let(f"{comparison(instruction)} {t} {a}, {b}")
 
 
 @lowers(ops.select)

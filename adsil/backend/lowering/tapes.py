@@ -6,7 +6,7 @@ from adsil.backend.lowering.body import BodyWriter, lowers
 from adsil.backend.lowering.writer import number, word_count
 from adsil.backend.support.records import HOLDING_ROOM, NO_DERIVATIVE, NO_FILL, SLOTS, TAPE_BYTES
 from adsil.ir import ops
-from adsil.ir.module import Instruction
+from adsil.ir.module import Instruction, Value
 from adsil.ir.types import I64
 
 _LARGEST_INLINE_GROWTH = 1 << 20
@@ -28,9 +28,13 @@ def _slot(writer: BodyWriter, instruction: Instruction) -> str:
     return writer.let(f"add nsw i64 {index}, {offset}") if offset else index
 
 
+def items(writer: BodyWriter, tape: Value) -> str:
+    return _load(writer, writer.scalar(tape), "items", "ptr")
+
+
 def slot_address(writer: BodyWriter, instruction: Instruction) -> str:
-    items = _load(writer, writer.scalar(instruction.operands[0]), "items", "ptr")
-    return writer.let(f"getelementptr inbounds i64, ptr {items}, i64 {_slot(writer, instruction)}")
+    first = items(writer, instruction.operands[0])
+    return writer.let(f"getelementptr inbounds i64, ptr {first}, i64 {_slot(writer, instruction)}")
 
 
 def get(writer: BodyWriter, instruction: Instruction) -> None:
@@ -66,8 +70,8 @@ def _alloc_tape(writer: BodyWriter, instruction: Instruction) -> None:
     writer.leave_if(writer.let(f"icmp eq ptr {tape}, null"))
 
 
-def _call_grow(writer: BodyWriter, instruction: Instruction) -> str:
-    tape, count = writer.operands(instruction.operands)
+def _call_grow(writer: BodyWriter, instruction: Instruction, count: str) -> str:
+    tape = writer.scalar(instruction.operands[0])
     fill = NO_DERIVATIVE if "shadow" in instruction.attrs else NO_FILL
     site = growth_site(writer, instruction)
     position = writer.support("i64", "grow", "ptr %ctx", site, f"ptr {tape}", f"i64 {count}", fill)
@@ -77,21 +81,27 @@ def _call_grow(writer: BodyWriter, instruction: Instruction) -> str:
 
 @lowers(ops.grow)
 def _grow(writer: BodyWriter, instruction: Instruction) -> None:
-    tape, count = writer.operands(instruction.operands)
+    count = writer.scalar(instruction.operands[1])
+    writer.values[instruction.result] = grow_by(writer, instruction, count)
+
+
+def grow_by(writer: BodyWriter, instruction: Instruction, count: str) -> str:
+    """Gives the position of the first new slot."""
+    tape = writer.scalar(instruction.operands[0])
     is_hot = writer.options.optimises and writer.hints.repeats(writer.block)
     is_small = 0 < (number(count) or 0) < _LARGEST_INLINE_GROWTH
     if not (is_hot and is_small) or "shadow" in instruction.attrs:
-        writer.values[instruction.result] = _call_grow(writer, instruction)
-        return
-    position = writer.values[instruction.result] = _load(writer, tape, "length", "i64")
+        return _call_grow(writer, instruction, count)
+    position = _load(writer, tape, "length", "i64")
     length = writer.let(f"add nsw i64 {position}, {count}")
     is_full = writer.let(f"icmp sgt i64 {length}, {_load(writer, tape, 'capacity', 'i64')}")
     with writer.rarely(is_full) as back:
-        _call_grow(writer, instruction)
+        _call_grow(writer, instruction, count)
         writer.do(f"br label %{back}")
     writer.do(
         f"store i64 {length}, ptr {writer.field(tape, 'length', SLOTS)}{writer.tag('length')}"
     )
+    return position
 
 
 @lowers(ops.tape_size)

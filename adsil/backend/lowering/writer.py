@@ -75,6 +75,7 @@ class Writer:
         self.lines: list[str] = []
         self.cold: list[str] = []  # blocks that go after the rest
         self.can_fail = False
+        self.on_failure = ""  # a label to go to, in place of failing
         self.scratch_words = 0
         self.uses_fast_isel = not (self.options.optimises or self.options.debug)
         self._pointers: dict[str, str] = {}
@@ -315,6 +316,9 @@ class Writer:
 
     def fail(self, site: int, details: Sequence[Value | str] = ()) -> None:
         """End the block with a failure. A detail is a scalar, or an i64 operand."""
+        if self.on_failure:
+            self.do(f"br label %{self.on_failure}")
+            return
         words = [self.as_word(d) if isinstance(d, Value) else d for d in details]
         if words[2:]:
             pointer = self.let(f"load ptr, ptr {self.field('%ctx', 'details')}")

@@ -32,6 +32,7 @@ _ROWS = 8 if LANES == 8 else 4  # of a tile, which is three vectors wide; AVX-51
 _TILE, _WIDTH = 3 * _ROWS, 3 * LANES
 _DEPTH = 128  # rows of `b` that stay in the first-level cache
 _STREAMS = 8  # rows of `b` to read side by side when each is used just once
+_FEW_DOTS = 32  # rows and columns of a product that is not worth a copy of either operand
 _PANEL_BYTES = _DEPTH * _WIDTH * WORD
 _BLAS_FROM = 80**3  # multiplications
 _ROW_MAJOR, _AS_IT_IS, _TRANSPOSED = 101, 111, 112
@@ -166,29 +167,50 @@ def _fill(c: _Matrix, value: float) -> None:
 
 
 @inline
-def _dots(c: int, c_down: int, a: int, a_down: int, b: int, length: int, rows: int) -> None:
-    sums = [splat(0.0)] * 4
+def _dots(
+    c: _Matrix, a: _Matrix, b: _Matrix, row: int, column: int, rows: int, columns: int
+) -> None:
+    """`rows` and `columns` are constants."""
+    sums = [splat(0.0)] * 12
+    right = [splat(0.0)] * 3
+    left_rows, right_rows = _at(a, row, 0), _at(b, 0, column)
+    down, across, length = a.down * WORD, b.across * WORD, a.columns
     whole = length - length % LANES
     for k in range(0, whole, LANES):
-        right = load_lanes(b + k * WORD)
+        for j in range(columns):
+            right[j] = load_lanes(right_rows + j * across + k * WORD)
         for r in range(rows):
-            sums[r] = multiply_add(load_lanes(a + r * a_down + k * WORD), right, sums[r])
-    right = load_first(b + whole * WORD, length - whole)
+            left = load_lanes(left_rows + r * down + k * WORD)
+            for j in range(columns):
+                sums[r * columns + j] = multiply_add(left, right[j], sums[r * columns + j])
+    for j in range(columns):
+        right[j] = load_first(right_rows + j * across + whole * WORD, length - whole)
     for r in range(rows):
-        left = load_first(a + r * a_down + whole * WORD, length - whole)
-        total = sum_lanes(multiply_add(left, right, sums[r]))
-        store_float(c + r * c_down, load_float(c + r * c_down) + total)
+        left = load_first(left_rows + r * down + whole * WORD, length - whole)
+        for j in range(columns):
+            total = sum_lanes(multiply_add(left, right[j], sums[r * columns + j]))
+            at = _at(c, row + r, column + j)
+            store_float(at, load_float(at) + total)
+
+
+@inline
+def _dots_down(c: _Matrix, a: _Matrix, b: _Matrix, column: int, columns: int) -> None:
+    whole = c.rows - c.rows % 4
+    for row in range(0, whole, 4):
+        _dots(c, a, b, row, column, 4, columns)
+    if c.rows & 2:
+        _dots(c, a, b, whole, column, 2, columns)
+    if c.rows & 1:
+        _dots(c, a, b, c.rows - 1, column, 1, columns)
 
 
 def _by_dots(c: _Matrix, a: _Matrix, b: _Matrix) -> None:
     """For dense rows of `a` and dense columns of `b`."""
-    c_down, a_down, whole = c.down * WORD, a.down * WORD, c.rows - c.rows % 4
-    for column in range(c.columns):
-        right = _at(b, 0, column)
-        for row in range(0, whole, 4):
-            _dots(_at(c, row, column), c_down, _at(a, row, 0), a_down, right, a.columns, 4)
-        for row in range(whole, c.rows):
-            _dots(_at(c, row, column), c_down, _at(a, row, 0), a_down, right, a.columns, 1)
+    whole = c.columns - c.columns % 3
+    for column in range(0, whole, 3):
+        _dots_down(c, a, b, column, 3)
+    for column in range(whole, c.columns):
+        _dots_down(c, a, b, column, 1)
 
 
 @inline
@@ -214,7 +236,9 @@ def _plain(c: _Matrix, a: _Matrix, b: _Matrix, overwrite: int) -> int:
     """False if the layout of `c` suits no kernel."""
     c_t = _transpose(c, stack(_Matrix.BYTES))
     a_t, b_t = _transpose(a, stack(_Matrix.BYTES)), _transpose(b, stack(_Matrix.BYTES))
-    if a.across == 1 and b.down == 1 and min(c.rows, c.columns) <= 2 and a.columns > 2:
+    is_thin = min(c.rows, c.columns) <= 2 and a.columns > 2
+    is_deep = max(c.rows, c.columns) <= _FEW_DOTS and a.columns >= _DEPTH
+    if a.across == 1 and b.down == 1 and (is_thin or is_deep):
         if overwrite:
             _fill(c, 0.0)
         if c.rows < c.columns:

@@ -57,6 +57,7 @@ OF_FUNCTION: Declared = {
     **flags("distinct", "restores", "sealed", "noinline", "recomputed", "raw", "linear"),
     **dict.fromkeys(RULE_ROLES, FUNCTION),
     "no_derivative": TEXT,
+    "example": INTEGER_LIST,
 }
 
 

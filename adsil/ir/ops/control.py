@@ -41,7 +41,7 @@ def _check(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
 
 # What is known of a loop, on its test or its jump back: see docs/passes.md.
 _LOOP_MARKS = {
-    **flags("independent", "scalar"),
+    **flags("independent", "scalar", "widen"),
     **dict.fromkeys(("loop", "reverses", "follows"), INTEGER),
 }
 _IN_PYTHON = {
@@ -62,6 +62,7 @@ PARALLEL = {
 }
 JOINS = ("add", "min", "max", "and", "or", "last")  # what becomes of the results of two ranges
 LONG_LOOP = 1 << 17  # the least work that is shared, in the unit of `Op.cost`
+WIDENED_LANES = 8  # iterations that run together in a loop marked `widen`
 _ERROR = {"error": TEXT, "message": TEXT}
 
 br = Op("br", fixed(()), attributes=_LOOP_MARKS, is_terminator=True)

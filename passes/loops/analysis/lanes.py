@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from adsil.ir import ops
-from adsil.ir.module import Value
+from adsil.ir.module import Const, Instruction, Value
 from adsil.passes.loops.analysis.dependence import Effects, Iterations
 from adsil.passes.loops.analysis.reductions import MOST_CARRIED, Sums, reduction_steps
 from adsil.passes.loops.tree.structure import For, needed_for, used_in
@@ -38,6 +38,12 @@ def crosses_rows(effects: Effects, iterations: Iterations) -> bool:
     steps = [iterations.steps(a) for accesses in effects.accesses.values() for a in accesses]
     crossing = sum(any(step is None or step for step in each[:-1]) for each in steps)
     return crossing * _FEW_CROSSING > len(steps)
+
+
+def is_repeated(access: Instruction, loops: int) -> bool:
+    """Whether so many loops around an access to a table must come back to its elements."""
+    indices = access.operands[1 : 1 + access.operands[0].type.rank]
+    return len(indices) == 2 and loops > sum(not isinstance(index, Const) for index in indices)
 
 
 def is_about_floats(condition: Value) -> bool:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from adsil.ir import ops
 from adsil.ir.analysis.memory import base_of
-from adsil.ir.module import Function, Value
+from adsil.ir.module import Function, Instruction, Value
 from adsil.passes.loops.analysis.dependence import KINDS
 from adsil.passes.loops.tree.structure import Body, arms_in, walk
 
@@ -20,6 +20,7 @@ class Uses:
     def __init__(self, function: Function) -> None:
         self.users: dict[Value, Body] = defaultdict(list)
         self.escaping: set[Value] = set()
+        self.recorded: set[Value] = set()  # escapes, but only to a tape
         self.needs_strides: set[Value] = set()  # a view of it is taken to be dense
         everything = walk(function.instructions())
         for arm in arms_in(everything):
@@ -33,5 +34,27 @@ class Uses:
                 continue
             for array in arrays:
                 self.users[array].append(instruction)
-            if op not in _IN_PLACE or "field" in instruction.attrs:
+            if "field" in instruction.attrs:
+                self.recorded |= arrays
+            elif op not in _IN_PLACE:
                 self.escaping |= arrays
+        self.recorded -= self.escaping
+        self.escaping |= self.recorded
+
+
+class LocalTapes:
+    """The tapes that no other function sees, and how many instructions read each field."""
+
+    def __init__(self, function: Function) -> None:
+        inside = walk(function.instructions())
+        self.all = {i.result for i in inside if i.op is ops.alloc_tape}
+        self.reads = Counter(i.attrs.get("field") for i in inside if i.op is ops.get)
+        self.all.difference_update(*(arm.yields for arm in arms_in(inside)))
+        for i in inside if self.all else ():
+            is_plain = i.op in ops.ACCESSES or i.op is ops.grow
+            if not i.op.is_debug:
+                self.all.difference_update(i.operands[1:] if is_plain else i.uses())
+
+    def is_unread(self, i: Instruction) -> bool:
+        """Whether it records what nothing reads."""
+        return i.op is ops.set_ and i.operands[0] in self.all and not self.reads[i.attrs["field"]]

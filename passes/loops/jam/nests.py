@@ -136,8 +136,8 @@ class Finder:
         if steps is None:  # only dear steps pay for the lanes that have finished
             is_dear = any(i.op.cost >= ops.div.cost for i in body)
             return is_dear and self._is_recurrence(inner)
-        if _is_shorter(steps, FEWEST_STEPS):
-            return False
+        if _is_shorter(steps, FEWEST_STEPS) or any("running" in i.attrs for i in body):
+            return False  # a search has no reverse, so `widen` can keep its lanes in registers
         places = [i.operands[1 : 1 + i.operands[0].type.rank] for i in body if i.op in ops.ACCESSES]
         moving = [index for index in places if counter.param in index]
         # Down a column, the lanes lie side by side in memory: this is loop interchange.

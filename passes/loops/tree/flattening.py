@@ -7,7 +7,7 @@ from adsil.ir.build.builder import ONE, ZERO, Builder
 from adsil.ir.module import Block, Edge, Function, Value
 from adsil.passes.loops.tree.structure import Body, For, If
 
-_HINTS = ("independent", "scalar")  # the back end looks for these on the jump back
+_HINTS = ("independent", "scalar", "widen")  # the back end looks for these on the jump back
 
 
 class Flattening:

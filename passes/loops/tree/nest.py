@@ -59,7 +59,7 @@ class Nest:
 
         def visit(body: Body) -> Body:
             body = body if inner_first else change(body)
-            for arm in arms_in(body):
+            for arm in arms_in(i for i in body if "widen" not in i.attrs):
                 arm.body = visit(arm.body)
             return change(body) if inner_first else body
 
@@ -67,12 +67,12 @@ class Nest:
             block.instructions[:-1] = visit(block.instructions[:-1])
 
     def each_loop(self, change: Callable[[For], Body]) -> None:
-        """Replace each loop by what `change` makes of it, inner loops first."""
+        """Replace each loop by what `change` makes of it, inner loops first. Widened ones stay."""
 
         def in_body(body: Body) -> Body:
             changed: Body = []
             for instruction in body:
-                if isinstance(instruction, For):
+                if isinstance(instruction, For) and "widen" not in instruction.attrs:
                     changed += change(instruction)
                 else:
                     changed.append(instruction)

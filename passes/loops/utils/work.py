@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
+from functools import partial, reduce
 
 from adsil.ir import ops
+from adsil.ir.analysis.affine import size_operand
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Const, Instruction, Value, const
 from adsil.ir.types import F64
@@ -38,14 +41,34 @@ class Estimates:
         most = inner[0] if inner else const(1.0)
         for other in inner[1:]:
             most = self._op(ops.max_, most, other)
-        return self._op(ops.mul, self._op(ops.max_, self._trips(loop), const(0.0)), most)
+        return self._op(ops.mul, self._op(ops.max_, self.trips(loop), const(0.0)), most)
+
+    def integer(self, value: Value) -> Value:
+        """Infinite if it is not known."""
+        return self._estimate(value, _DEEPEST) or const(math.inf)
+
+    def elements(self, array: Value) -> Value:
+        """Likewise, of an array."""
+        sizes = []
+        for axis in range(array.type.rank):
+            given, known = size_operand(array, axis), self._known(array, axis)
+            unknown = self._builder.convert(known, F64) if known else const(math.inf)
+            sizes.append(self.integer(given) if given else unknown)
+        return self.times(*sizes)
+
+    def times(self, *factors: Value | float) -> Value:
+        values = (f if isinstance(f, Value) else const(f) for f in factors)
+        return reduce(partial(self._op, ops.mul), values)
+
+    def minus(self, a: Value, b: Value) -> Value:
+        return self._op(ops.sub, a, b)
 
     def _op(self, op: ops.Op, a: Value, b: Value) -> Value:
         if (op, a, b) not in self._made:
             self._made[op, a, b] = self._builder.folded(op, a, b)
         return self._made[op, a, b]
 
-    def _trips(self, loop: For) -> Value:
+    def trips(self, loop: For) -> Value:
         return self._estimate(loop.count, _DEEPEST) or const(_GUESSED_TRIPS)
 
     def _work(self, body: Body, is_vector: bool) -> Value:
@@ -53,7 +76,7 @@ class Estimates:
         total: Value = const(float(plain if is_vector else plain * _SCALAR_COST))
         for compound in (i for i in body if isinstance(i, Compound) and not is_fallback(i)):
             if isinstance(compound, For):
-                parts = [self._op(ops.mul, self._trips(compound), self.work(compound))]
+                parts = [self._op(ops.mul, self.trips(compound), self.work(compound))]
             else:
                 parts = [self._work(arm.body, is_vector) for arm in compound.arms if arm.body]
             for part in parts:

@@ -1,0 +1,140 @@
+"""Chooses, in each nest that has much to do, the loop whose iterations are best made lanes.
+
+That is loop interchange and vectorisation in one: the long axis runs along the vectors, and short
+or sequential inner loops go round once for all lanes.
+"""
+
+from __future__ import annotations
+
+from adsil.ir import ops
+from adsil.ir.module import Const
+from adsil.passes.loops.analysis.uses import LocalTapes
+from adsil.passes.loops.bounds import simplify_loop
+from adsil.passes.loops.pipeline import LoopPass, Obstacle
+from adsil.passes.loops.sink import sink
+from adsil.passes.loops.tree.nest import Nest
+from adsil.passes.loops.tree.structure import Body, Compound, For, size_of, walk
+from adsil.passes.loops.utils.example import FEWEST_TRIPS, LONG, Example
+from adsil.passes.loops.widen.costs import AsLane, Trips, as_it_is, llvm_vectorises
+from adsil.passes.loops.widen.legality import divergent, obstacle_to_lanes
+from adsil.passes.loops.widen.private import (
+    fixed_code,
+    make_private,
+    private_records,
+    without_dead_code,
+)
+
+LARGEST = 700  # instructions
+WORTH_IT = 0.7  # of the time that it would take otherwise
+# An inner loop is short or long, and then taken to run so often.
+_SHORT, _LONG = 10.0, 200.0
+
+
+class Widen(LoopPass):
+    """Run the iterations of an outer loop as the lanes of vectors."""
+
+    name = "widen"
+
+    def transform(self, nest: Nest) -> None:
+        chooser = _Chooser(nest, self)
+        for block in nest.function.blocks:
+            chooser.visit(block.instructions, [])
+        if chooser.chosen:
+            nest.each_body(chooser.mark, inner_first=False)
+        chooser.example.finish()
+
+
+def _if_short(loop: For) -> float:
+    return max(float(loop.count.value or 0), 0.0) if isinstance(loop.count, Const) else _SHORT
+
+
+class _Chooser:
+    def __init__(self, nest: Nest, pass_: LoopPass) -> None:
+        self._nest, self._remark = nest, pass_.remark
+        self.example, self._tapes = Example(nest), LocalTapes(nest.function)
+        self.chosen: dict[For, float] = {}  # each with the cost of an iteration
+
+    def visit(self, body: Body, around: list[For]) -> None:
+        """Inner loops first. One that is chosen later takes the place of those inside it."""
+        for node in body:
+            if isinstance(node, Compound):
+                path = [*around, node] if isinstance(node, For) else around
+                for arm in node.arms:
+                    self.visit(arm.body, path)
+                if isinstance(node, For) and (obstacle := self._choose(node, path)):
+                    self._remark(node.loc, f"not widened: {obstacle}")
+
+    def _choose(self, loop: For, path: list[For]) -> Obstacle | None:
+        nest = self._nest
+        if isinstance(loop.count, Const) and (loop.count.value or 0) < FEWEST_TRIPS:
+            return "it is short"
+        if llvm_vectorises(nest, loop):
+            return None
+        if size_of([loop]) > LARGEST or nest.uses_unset:
+            return "it is too large, or a variable of the function may be unset"
+        # The sizes are asked last, since each answer is one more reason to compile again.
+        if self._cost(path, _if_short, 1.4 * WORTH_IT) is None:
+            return "it would gain nothing"
+        if obstacle := obstacle_to_lanes(nest, self._live(loop)) or self._sizes_vary(loop):
+            return obstacle
+        if not self.example.is_hot(path):
+            return "it is not known to have much to do"
+        self._specialise(loop)
+
+        def trips(inner: For) -> float:
+            is_long = self.example.reaches(path[:1], lambda e: e.trips(inner), LONG)
+            return _LONG if is_long and not isinstance(inner.count, Const) else _if_short(inner)
+
+        known = {inner: trips(inner) for inner in walk(loop.body) if isinstance(inner, For)}
+        if (cost := self._cost(path, known.__getitem__, WORTH_IT)) is None:
+            return "it would gain too little"
+        self.chosen[loop] = cost
+        return None
+
+    def _live(self, loop: For) -> For:
+        if any(map(self._tapes.is_unread, walk(loop.body))):
+            defined = {result for i in walk(loop.body) for result in i.results}
+            loop.arm.body = without_dead_code(self._tapes, loop.body, set(loop.arm.yields))
+            self._nest.forget(loop.body, defined.difference(*(i.results for i in walk(loop.body))))
+        return loop
+
+    def _cost(self, path: list[For], trips: Trips, share: float) -> float | None:
+        """Of a lane, if that is less than this share of what an iteration costs now."""
+        loop = path[-1]
+        records = private_records(self._nest, self._tapes, self._live(loop))
+        private = {access for accesses in records.values() for access in accesses}
+        cost = AsLane(self._nest, path, trips, private).cost
+        return cost if cost < share * as_it_is(self._nest, loop, trips, self.chosen) else None
+
+    def _sizes_vary(self, loop: For) -> Obstacle | None:
+        inside = walk(loop.body)
+        sizes = [size for i in inside if i.op is ops.alloc_array for size in i.operands]
+        counts = [i.operands[1] for i in inside if i.op is ops.grow]
+        if fixed_code(self._nest, loop, sizes) is None or not divergent(loop).isdisjoint(counts):
+            return "its iterations need memory of different sizes"
+        return None
+
+    def _specialise(self, loop: For) -> None:
+        """Tests of a size, such as whether a row is long or is empty, go as in the example."""
+        used = (value for i in walk(loop.body) if not i.op.is_debug for value in i.operands[:1])
+        tests = dict.fromkeys(v.definition for v in used if v.definition)
+        outcomes = {i.result: self.example.outcome(i) for i in tests if i and i.op is ops.cmp}
+        if known := {test: outcome for test, outcome in outcomes.items() if outcome}:
+            simplify_loop(self._nest, loop, known)
+
+    def mark(self, body: Body) -> Body:
+        marked: Body = []
+        for loop in body:
+            if isinstance(loop, For) and loop in self.chosen:
+                self._remark(loop.loc, f"widened, {ops.WIDENED_LANES} iterations at a time")
+                marked += self._nest.drop_variables([loop])
+                if loop.is_innermost:
+                    marked += sink(self._nest, loop)[:-1]
+                marked += make_private(
+                    self._nest, loop, private_records(self._nest, self._tapes, loop)
+                )
+                for inner in (i for i in walk([loop]) if isinstance(i, For)):
+                    inner.attrs = {**inner.attrs, "scalar": True}  # for the last few iterations
+                loop.attrs = {**loop.attrs, "widen": True}
+            marked.append(loop)
+        return marked

@@ -1,0 +1,65 @@
+"""Iterations that run as the lanes of vectors give what they give one by one."""
+
+import math
+
+import numpy as np
+import pytest
+from support import random_nests
+
+import adsil
+
+
+@pytest.mark.parametrize("seed", [1, 5, 8, 14])
+def test_random_nests_agree_with_python_and_the_unoptimised_program(seed):
+    random_nests.check(seed)
+
+
+def nearest(centres, points):
+    cost = 0.0
+    for point in points:
+        cost += np.min(np.sum((centres - point) ** 2, axis=1))
+    return cost
+
+
+def test_a_search_across_points_whatever_size_came_first(monkeypatch):
+    normal = np.random.default_rng(0).normal
+    centres, points = normal(size=(11, 8)), normal(size=(5003, 8))
+    compiled = adsil.value_and_grad(nearest)
+    compiled(centres, points[:100])
+    value, gradient = compiled(centres, points)
+    winners = np.argmin(np.sum((points[:, None] - centres) ** 2, axis=2), axis=1)
+    wanted = np.zeros_like(centres)
+    np.add.at(wanted, winners, 2.0 * (centres[winners] - points))
+    np.testing.assert_allclose(value, np.sum((centres[winners] - points) ** 2))
+    np.testing.assert_allclose(gradient, wanted, atol=1e-9)
+    monkeypatch.setenv("ADSIL_NUM_THREADS", "1")
+    np.testing.assert_array_equal(compiled(centres, points)[1], gradient)
+
+
+def test_sums_keep_their_order_and_the_first_failure_is_the_one_reported():
+    def f(m, y):
+        total = 0.0
+        for i in range(len(m)):
+            row = 0.0
+            for j in range(m.shape[1]):
+                row += math.sqrt(m[i, j])
+            if row > 2.0:
+                total += row * y[i]
+        return total
+
+    rng = np.random.default_rng(1)
+    m, y = rng.uniform(0.0, 1.0, (45, 3)), 10.0 ** rng.uniform(-9, 9, 45)
+    with random_nests.eagerly():
+        compiled = adsil.jit(f)
+        assert compiled(m, y) == f(m, y)
+        m[18], m[21, 0] = 1.0, -1.0  # the later row fails at an earlier step
+        with pytest.raises(IndexError, match="index 18 "):
+            compiled(m, y[:18])
+        with pytest.raises(ValueError, match="math domain error"):
+            compiled(m, y)
+
+
+@pytest.mark.parametrize("rows", [3, 10, 13])
+def test_a_small_product_along_a_long_axis(rows):
+    a, b = np.random.default_rng(rows).normal(size=(2, rows, 203))
+    np.testing.assert_allclose(adsil.jit(np.matmul)(a, b[1:].T), a @ b[1:].T, atol=1e-12)
