@@ -17,7 +17,7 @@ from adsil.passes.autodiff.activity import Request
 from adsil.passes.autodiff.passes import Differentiate
 from adsil.passes.autodiff.reverse.differentiate import differentiate
 from adsil.passes.autodiff.reverse.primal import Derivative
-from adsil.passes.autodiff.slopes.alarm import COUNTS
+from adsil.passes.autodiff.slopes.meter import take_acquittals
 from adsil.passes.autodiff.slopes.watch import Slope, Watched, watch
 from adsil.passes.autodiff.transforms import wrap_gradient
 from adsil.passes.base import Level, Pass
@@ -115,7 +115,7 @@ class Exporter:
                 root, doubt = watched.function if watched else function, ""
                 gradient = wrap_gradient(module, root, derivative, level, wrt)
                 if watched:
-                    gradient, place = _with_doubt(module, gradient, count), watched.place
+                    gradient, place = _with_doubt(module, gradient, watched), watched.place
                     doubt = f"{place.file}:{place.line}:{place.column}: {_DOUBT}"
                 results = values + [f"derivative of '{parameters[n]}'" for n in wrt]
                 c_name = unique(f"{name}_value_and_grad")
@@ -123,12 +123,15 @@ class Exporter:
         return exports
 
 
-def _with_doubt(module: Module, gradient: Function, count: int) -> Function:
-    """In place of the alarm's counts, which follow `count` results, it gives a last flag."""
-    builder = wrapper(module, gradient, "doubted", gradient.params)
-    values = list(builder.call(gradient, builder.function.params))
-    rings = [builder.cmp("ge", number, 1.0) for number in values[count : count + len(COUNTS)]]
-    del values[count : count + len(COUNTS)]
+def _with_doubt(module: Module, function: Function, watched: Watched) -> Function:
+    """In place of the alarm's meter and counts, it gives a last flag."""
+    builder = wrapper(module, function, "doubted", function.params)
+    values = list(builder.call(function, builder.function.params))
+    start, stop = watched.own_results, len(watched.function.result_types)
+    *meters, close, doubts = values[start:stop]
+    del values[start:stop]
+    acquitted = take_acquittals(builder, meters[0]) if meters else 0.0
+    rings = builder.cmp("gt", close, acquitted), builder.cmp("ge", doubts, 1.0)
     return finish(builder, [*values, builder.op(ops.or_, *rings)])
 
 

@@ -186,6 +186,23 @@ def relaxation(u):
     return state[1] - state[0]
 
 
+@identity
+def slow_mode(u):
+    state, rates, load = np.zeros(2), np.array([0.1, 0.8]), np.array([1.0, 0.2 * u])
+    while True:
+        state, before = rates * state + load, state
+        if np.max(np.abs(state - before)) < 1e-13:
+            return state[1]
+
+
+@identity
+def slow_mode_of_numbers(u):
+    fast = slow = 0.0
+    while abs(1.0 - fast) + abs(u - slow) > 1e-13:
+        fast, slow = fast + 0.9 * (1.0 - fast), slow + 0.2 * (u - slow)
+    return slow + u * (fast - 1.0)
+
+
 @disguises(cmath.sin)
 def series(u):
     term, total, k = u, 0.0, 1

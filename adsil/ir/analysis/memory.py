@@ -194,6 +194,8 @@ class Aliasing:
                     self._merge(content, ("held", instruction.attrs["field"]))
                     self._kept.append((operands[0], content))
                     self._escaping.append(content)
+            elif op is ops.on_adjoint and "pure" in instruction.attrs:
+                pass
             elif op.opaque and op not in _KEEPING_NOTHING:
                 self._scan_call(instruction)
             for edge in instruction.edges:

@@ -66,6 +66,11 @@ detach = Op(
     attributes=flags("moves", "anchor"),
 )
 # Does nothing, but its reverse calls `observer` with a float's adjoint and the other operands.
+# With `pure` it may be dropped or repeated, and forward mode calls it too, with the tangent.
 on_adjoint = Op(
-    "on_adjoint", _observed, attributes={"observer": FUNCTION}, opaque=True, differentiable=False
+    "on_adjoint",
+    _observed,
+    attributes={"observer": FUNCTION, **flags("pure")},
+    opaque=True,
+    differentiable=False,
 )

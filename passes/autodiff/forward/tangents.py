@@ -107,6 +107,11 @@ class Tangents(Shadows):
         if op in ops.ORDERED:
             ordered.push_forward(self, instruction, _derive_worker)
             return
+        if op is ops.on_adjoint and "pure" in instruction.attrs:
+            if operands[0] in self.twins or operands[0].type.is_float:
+                observer = self._module.functions[instruction.attrs["observer"]]
+                self.builder.call(observer, [self.twin(operands[0]), *operands[1:]])
+            return
         super().visit(instruction)
         if op in rules.RULES:
             self._scalar(instruction)

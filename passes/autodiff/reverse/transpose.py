@@ -144,6 +144,8 @@ def _call_rule(sweep: Sweep, call: Instruction, rule: Function, residuals: list[
 
 def _observe(sweep: Sweep, instruction: Instruction) -> None:
     value, *others = instruction.operands
+    if "pure" in instruction.attrs and value.type.is_array and value not in sweep.primal.twins:
+        return
     observer = sweep.primal.plan.module.functions[instruction.attrs["observer"]]
     adjoint = sweep.primal.twin(value) if value.type.is_array else sweep.adjoints.peek(value)
     sweep.builder.call(observer, [adjoint, *others])

@@ -8,6 +8,8 @@ cutoffs      wider thresholds, which are close only at their centres
 rectifiers   choices between a number and its bound, as kinks
 roundings    tests of numbers that are rounded to many decimals, as bands
 convergence  the tests that end a loop at a tolerance
+modes        the iterations that may converge before their derivative does
+meter        checks that the derivative of one has converged too
 diagonals    the differences that are 0 wherever two indices are equal
 pinned       which numbers no nudge would move, so that their ties need nothing
 searches     finds the loops that narrow by comparisons

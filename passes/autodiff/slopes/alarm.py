@@ -14,7 +14,7 @@ from adsil.ir import ops
 from adsil.ir.analysis.loops import Loop
 from adsil.ir.analysis.reach import reaching
 from adsil.ir.build.builder import Builder
-from adsil.ir.module import Function, Instruction, Value, const
+from adsil.ir.module import Function, Instruction, Module, Value, const
 from adsil.ir.source import Location
 from adsil.ir.types import F64
 from adsil.passes.autodiff.slopes import decisions
@@ -36,6 +36,8 @@ from adsil.passes.autodiff.slopes.formulas import (
     size,
     store,
 )
+from adsil.passes.autodiff.slopes.meter import SUSPECT, History, Meter
+from adsil.passes.autodiff.slopes.modes import modes_of
 from adsil.passes.autodiff.slopes.pinned import Pins
 from adsil.passes.autodiff.terms import Term
 
@@ -79,11 +81,18 @@ class Alarm:
     def _can_ring_at(self, instruction: Instruction) -> bool:
         return instruction in self._watched or instruction.op is ops.alarm
 
-    def install(self) -> None:
-        for function in self._dependence.functions:
+    def install(self, home: Module | None) -> bool:
+        """Says whether the root gives a meter before its counts. `home` is for its observers."""
+        functions = self._dependence.functions
+        if any(functions[0].name in function.references() for function in functions):
+            home = None
+        has_meter = False
+        for function in functions:
             if function.name in self._counting:
                 counter = _Counter(function, self._dependence, self._pins[function], self._kinked)
-                counter.count(self._watched, self._counting)
+                own_home = home if function is functions[0] else None
+                has_meter |= counter.count(self._watched, self._counting, own_home)
+        return has_meter
 
     def _needs_watch(self, decision: Instruction) -> bool:
         dependence = self._dependence
@@ -120,8 +129,11 @@ class _Counter:
         self._editor = Editor(function)
         self._counts = [self._editor.variable(const(0.0)) for _ in COUNTS]
 
-    def count(self, watched: Container[Instruction], counting: Container[str]) -> None:
+    def count(
+        self, watched: Container[Instruction], counting: Container[str], home: Module | None
+    ) -> bool:
         function, editor = self._function, self._editor
+        self._meter = Meter(home, editor) if home else None
         code = list(function.instructions())
         own = [instruction for instruction in code if instruction in watched]
         tests: Mapping[Instruction, Test] = convergence_tests(function, self._dependence)
@@ -145,14 +157,17 @@ class _Counter:
             elif instruction.op is ops.alarm:
                 count = Term(editor.after(instruction), instruction.operands[0])
                 self._add("search" in instruction.attrs, count)
+        meters = self._meter.arrays if self._meter else []
         for instruction in code:
             if instruction.op is ops.return_:
                 builder = editor.before(instruction)
+                instruction.operands += meters
                 instruction.operands += [load(builder, count).value for count in self._counts]
-        function.result_types += COUNTS
+        function.result_types += [*(meter.type for meter in meters), *COUNTS]
         editor.finish()
         for block in function.blocks:
             block.instructions = [i for i in block.instructions if not is_spent(i)]
+        return bool(meters)
 
     def _add(self, kind: int, count: Term, **flags: bool) -> None:
         total = load(count.builder, self._counts[kind])
@@ -269,6 +284,13 @@ class _Counter:
         for variable in (last, tolerance):
             store(variable, Term(builder, unseen))
 
+        is_trusted = test.is_newton or test.lags
+        modes = None if is_trusted else modes_of(comparison, test, loops, self._dependence)
+        trial = None
+        if modes and modes.states and self._meter:
+            history = History(peak, earlier, previous, old_tolerance)
+            trial = self._meter.try_loop(loop, modes.states, history)
+
         for _, edge in loop.exits:
             builder = editor.before(edge.block.terminator)
             is_late = Term(builder, FALSE)  # a flag has kept the outcome for the next iteration
@@ -287,7 +309,17 @@ class _Counter:
             if test.is_newton:
                 is_close &= top.compare("le", width)
             elif not test.lags:
-                is_close &= negated(was_gradual(top, before, error, width))
+                is_gradual = was_gradual(top, before, error, width)
+                if modes:
+                    is_fast = before.compare("ge", error * 100.0)
+                    is_suspect = is_close & is_gradual
+                    if not modes.is_fed:  # as in the AGM, whose first adjoints are all unlike
+                        is_suspect &= negated(is_fast)
+                    self._add(0, choose(is_suspect, SUSPECT, 0.0))
+                    if trial:
+                        lag = larger(choose(is_fast, load(builder, earlier), width), before)
+                        trial.end(is_suspect, lag / top)
+                is_close &= negated(is_gradual)
             self._add(0, choose(is_close, 1.0, 0.0))
 
 

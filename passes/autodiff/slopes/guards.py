@@ -24,6 +24,7 @@ from adsil.passes.autodiff.activity import Request
 from adsil.passes.autodiff.slopes import lanes, lists
 from adsil.passes.autodiff.slopes.alarm import COUNTS
 from adsil.passes.autodiff.slopes.formulas import choose, detached, size
+from adsil.passes.autodiff.slopes.meter import take_acquittals
 from adsil.passes.autodiff.slopes.sites import MARK
 from adsil.passes.autodiff.slopes.subject import is_replayed
 from adsil.passes.autodiff.slopes.watch import Slope, Watched, watch
@@ -49,7 +50,7 @@ class Guard:
         self._module, self._watched, self._slope = module, watched, slope
         self._axes = lanes.axes_of(module, watched.function)
         self._arity = len(watched.function.params)
-        self._count = len(watched.function.result_types) - len(COUNTS)
+        self._count = watched.own_results
         self._written = written_parameters(module, watched.function)
         self._lists = lists.contents_of(module, watched.function) or {}
 
@@ -63,7 +64,7 @@ class Guard:
         """A run that rings the alarm keeps a copy of its arguments and results for the remedy."""
         builder = wrapper(self._module, forward, "guarded", forward.params)
         args, on_entry = self._arguments(builder)
-        results, counts, (inner,), marks = self._call(builder, forward, args)
+        results, meters, counts, (inner,), marks = self._call(builder, forward, args)
 
         def wanted(pack: _Pack) -> list[Value]:
             if not self._watched.subject:
@@ -74,11 +75,11 @@ class Guard:
         blank = wanted(lambda *_: list(map(unset, lists.VECTORS)))
         copies = _if(
             builder,
-            _rings(builder, counts),
+            _rings(builder, counts, may_acquit=True),
             lambda: [_copied(builder, value) for value in wanted(pack)],
             [unset(v.type) if v.type.is_array else v for v in blank],
         )
-        kept = [inner, *counts, *copies]
+        kept, first = [inner, *counts, *meters, *copies], 1 + len(COUNTS) + len(meters)
         slots = [{"field": self._module.new_field(), "offset": n} for n in range(len(kept))]
         tape = builder.op(ops.alloc_tape)
         builder.emit(ops.grow, tape, len(kept))
@@ -96,8 +97,9 @@ class Guard:
 
         inner, *counts = read(0, 1 + len(COUNTS))
         path = builder.call(apply, [inner, *seeds])
+        counts = self._with_suspects(builder, counts, read(1 + len(COUNTS), first))
         slopes = self._remedied(
-            builder, "reverse", counts, lambda: [*read(1 + len(COUNTS), None), *seeds], path
+            builder, "reverse", counts, lambda: [*read(first, None), *seeds], path
         )
         return guarded_forward, finish(builder, slopes)
 
@@ -105,7 +107,8 @@ class Guard:
         builder = wrapper(self._module, derived, "guarded", derived.params)
         args, on_entry = self._arguments(builder)
         tangents = builder.function.params[self._arity :]
-        results, counts, path, marks = self._call(builder, derived, [*args, *tangents])
+        results, meters, counts, path, marks = self._call(builder, derived, [*args, *tangents])
+        counts = self._with_suspects(builder, counts, meters)
 
         def given() -> list[Value]:
             plain = self._plain(on_entry, partial(lists.packed, self._module, builder))
@@ -130,7 +133,7 @@ class Guard:
         return args, [_copied(builder, arg) if n in copied else arg for n, arg in enumerate(args)]
 
     def _call(self, builder: Builder, derived: Function, args: list[Value]) -> list[list[Value]]:
-        """Its results, its counts, what follows them, and the marks round Python's answers."""
+        """Its results, any meter, its counts, the rest, and the marks round Python's answers."""
 
         def mark() -> Value:
             if not is_replayed(self._watched.subject):
@@ -138,9 +141,21 @@ class Guard:
             return builder.op(ops.callback, host=MARK, types=(I64,), observes=True)
 
         start, values, stop = mark(), builder.call(derived, args), mark()
-        results, rest = values[: self._count], values[self._count :]
+        first = self._count + self._watched.has_meter
+        results, meters, rest = values[: self._count], values[self._count : first], values[first:]
         counts = [lanes.summed(builder, count, self._axes) for count in rest[: len(COUNTS)]]
-        return [results, counts, rest[len(COUNTS) :], [start, stop]]
+        return [results, meters, counts, rest[len(COUNTS) :], [start, stop]]
+
+    def _with_suspects(
+        self, builder: Builder, counts: list[Value], meters: list[Value]
+    ) -> list[Value]:
+        """A loop that no meter has acquitted counts as a close decision."""
+        left = Term(builder, counts[0])
+        for meter in meters:
+            left -= Term(
+                builder, lanes.summed(builder, take_acquittals(builder, meter), self._axes)
+            )
+        return [choose(left.compare("gt", 0.0), 1.0, 0.0).value, *counts[1:]]
 
     def _outputs(self, results: Sequence[Value]) -> list[Value]:
         return [results[n] for n in self._watched.request.outputs]
@@ -217,9 +232,13 @@ class Guard:
         ]
 
 
-def _rings(builder: Builder, counts: Sequence[Value]) -> Value:
+def _rings(builder: Builder, counts: Sequence[Value], may_acquit: bool = False) -> Value:
+    """With `may_acquit`, whether it might ring once the pullback has run."""
     close = builder.op(ops.alarm, counts[0], inner=True)
-    return builder.op(ops.or_, close, builder.op(ops.alarm, counts[1], inner=True, search=True))
+    other = builder.op(ops.alarm, counts[1], inner=True, search=True)
+    if may_acquit:
+        other = builder.op(ops.or_, other, builder.cmp("gt", counts[0], 0.0))
+    return builder.op(ops.or_, close, other)
 
 
 def _if(

@@ -46,6 +46,11 @@ class Watched(NamedTuple):
     subject: str  # for the remedy; empty if there is an obstacle
     obstacle: str
     place: Location  # of a search or else a decision, to blame if no remedy can run
+    has_meter: bool  # which it gives just before the counts
+
+    @property
+    def own_results(self) -> int:
+        return len(self.function.result_types) - len(COUNTS) - self.has_meter
 
 
 def watch(module: Module, function: Function, request: Request, slope: Slope) -> Watched | None:
@@ -69,11 +74,12 @@ def watch(module: Module, function: Function, request: Request, slope: Slope) ->
     if Slope.INNER in slope:
         _compare_once(dependence)
     place = alarm.place
-    alarm.install()
+    # Observers would get in the way of someone who steps through the pullback.
+    has_meter = alarm.install(None if Slope.SHOWN in slope else module)
     if Slope.SHOWN in slope:
         _warn_of_one_side(copies[0])
     adopt(module, copies)
-    return Watched(copies[0], request, subject, reason, place)
+    return Watched(copies[0], request, subject, reason, place, has_meter)
 
 
 def correct_searches(module: Module, root: Function, request: Request) -> Dependence:

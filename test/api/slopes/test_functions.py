@@ -146,6 +146,15 @@ def signed_steps(gain, values):
     return angle
 
 
+def relaxed(gain, values):
+    state, error = np.zeros(len(values) + 2), 1.0
+    while error > 1e-12:
+        miss = state[2:] + state[:-2] - (2 + gain) * state[1:-1] + values
+        state[1:-1] += 0.3 * miss
+        error = np.linalg.norm(miss)
+    return state[3]
+
+
 def covariances(gain, values):
     points = (values + np.arange(8.0)).reshape(4, 2) * gain
     distances = np.linalg.norm(points[:, None] - points[None], axis=-1)
@@ -161,6 +170,7 @@ def ranked(gain, values):
     [
         *[(reservoir, 1.1), (orbits, 1e-4), (pooled, 0.7), (signed_steps, 0.1)],
         *[(clipped, 1.0), (reservoirs, 1.1), (covariances, 0.3), (ranked, 0.7)],
+        (relaxed, 0.2),
     ],
 )
 def test_ordinary_calls_need_no_remedy(f, gain, monkeypatch):

@@ -224,3 +224,18 @@ def test_such_lists_under_vmap():
         return weighted_kinks(lambda f: adsil.grad(f)(0.0), x, n)
 
     assert_allclose(adsil.vmap(outer, in_axes=(0, None))(np.array([2.0, 1.0]), 4), [9, 5])
+
+
+@pytest.mark.parametrize("jacobian", [adsil.jacfwd, adsil.jacrev])
+def test_a_load_that_leaves_out_the_slowest_mode(jacobian):
+    def displacements(load):
+        u = np.zeros(len(load) + 2)
+        while True:
+            change = 0.4 * (u[2:] + u[:-2] - 2 * u[1:-1] + load)
+            if np.max(np.abs(change)) < 1e-12:
+                return u[1:-1]
+            u[1:-1] += change
+
+    stiffness = 2 * np.eye(7) - np.eye(7, k=1) - np.eye(7, k=-1)
+    found = jacobian(displacements)(np.sin(np.arange(1, 8) * np.pi / 4))
+    assert_allclose(found, np.linalg.inv(stiffness), rtol=1e-6)
