@@ -9,15 +9,21 @@ from typing import NamedTuple
 from adsil.backend.c_interface import Export, identifier
 from adsil.ir import ops
 from adsil.ir.analysis.memory import Aliasing
+from adsil.ir.build.builder import Builder
+from adsil.ir.build.clone import clone_function
 from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.errors import CompileError, refusal
-from adsil.ir.module import Function, Module
-from adsil.ir.types import F64, SCALARS, TAPE
+from adsil.ir.module import Function, Module, Value, const
+from adsil.ir.source import Location
+from adsil.ir.types import F64, I1, SCALARS, TAPE
 from adsil.passes.autodiff.activity import Request
 from adsil.passes.autodiff.passes import Differentiate
 from adsil.passes.autodiff.reverse.differentiate import differentiate
 from adsil.passes.autodiff.reverse.primal import Derivative
+from adsil.passes.autodiff.slopes.alarm import COUNTS
+from adsil.passes.autodiff.slopes.formulas import ahead_of
 from adsil.passes.autodiff.slopes.meter import take_acquittals
+from adsil.passes.autodiff.slopes.subject import keep_to_path, skip_remedies
 from adsil.passes.autodiff.slopes.watch import Slope, Watched, watch
 from adsil.passes.autodiff.transforms import wrap_gradient
 from adsil.passes.base import Level, Pass
@@ -70,6 +76,11 @@ class Exporter:
             for name, function in module.functions.items()
             if (not names or name in names) and _suits_c(function)
         }
+        self._flagged: dict[str, Location] = {}  # those whose last result is for status 2
+        for name in names:
+            if name in self._parameters and (place := _flag_inner_doubts(module, name)):
+                self._flagged[name] = place
+            keep_to_path(module)
 
     def watching(self, passes: Sequence[Pass], is_for_c: bool = True) -> list[Pass]:
         watches = tuple(self._parameters) if is_for_c else ()
@@ -104,35 +115,65 @@ class Exporter:
 
         for name, parameters in self._parameters.items():
             function = module.functions[name]
-            count = len(function.result_types)
+            inner = self._flagged.get(name)
+            count = len(function.result_types) - bool(inner)
             values = ["value"] if count == 1 else [f"result {n}" for n in range(count)]
             aliasing = Aliasing([function], module)
             written = [aliasing.region(p) in aliasing.written[function] for p in function.params]
-            export = Export(unique(f"{name}_value"), function, parameters, values, written)
-            exports.append(export)
+            c_name = unique(f"{name}_value")
+            exports.append(Export(c_name, function, parameters, values, written, _doubt(inner)))
             if name in self._made and function.result_types[0] is F64:
                 derivative, wrt, watched = self._made[name]
-                root, doubt = watched.function if watched else function, ""
+                root = watched.function if watched else function
                 gradient = wrap_gradient(module, root, derivative, level, wrt)
-                if watched:
-                    gradient, place = _with_doubt(module, gradient, watched), watched.place
-                    doubt = f"{place.file}:{place.line}:{place.column}: {_DOUBT}"
+                if doubt := _doubt(watched.place if watched else inner):
+                    gradient = _with_doubt(module, gradient, count, bool(inner), watched)
                 results = values + [f"derivative of '{parameters[n]}'" for n in wrt]
                 c_name = unique(f"{name}_value_and_grad")
                 exports.append(Export(c_name, gradient, parameters, results, written, doubt))
         return exports
 
 
-def _with_doubt(module: Module, function: Function, watched: Watched) -> Function:
-    """In place of the alarm's meter and counts, it gives a last flag."""
-    builder = wrapper(module, function, "doubted", function.params)
-    values = list(builder.call(function, builder.function.params))
-    start, stop = watched.own_results, len(watched.function.result_types)
-    *meters, close, doubts = values[start:stop]
-    del values[start:stop]
+def _doubt(place: Location | None) -> str:
+    return f"{place.file}:{place.line}:{place.column}: {_DOUBT}" if place else ""
+
+
+def _flag_inner_doubts(module: Module, name: str) -> Location | None:
+    """Adds a last result: whether a derivative inside the function would have needed its remedy."""
+    for function in module.functions.values():
+        skip_remedies(function)
+    code = (i for function in module.reachable([name]) for i in function.instructions())
+    if all(instruction.op is not ops.alarm for instruction in code):
+        return None
+    watched = watch(module, module.functions[name], Request([], []), Slope.PATH)
+    if watched is None:
+        return None
+    flagged = module.functions[name] = clone_function(watched.function)
+    flagged.name, flagged.result_types = name, [*flagged.result_types[: -len(COUNTS)], I1]
+    for end in [b.terminator for b in flagged.blocks if b.terminator.op is ops.return_]:
+        with ahead_of(flagged, end) as builder:
+            end.operands[-len(COUNTS) :] = [_rings(builder, end.operands[-len(COUNTS) :])]
+    module.functions = {function.name: function for function in module.reachable([name])}
+    return watched.place
+
+
+def _with_doubt(
+    module: Module, gradient: Function, count: int, is_flagged: bool, watched: Watched | None
+) -> Function:
+    """In place of a flag and of what the alarm gives, after `count` results, it has a last flag."""
+    builder = wrapper(module, gradient, "doubted", gradient.params)
+    values = list(builder.call(gradient, builder.function.params))
+    flag = values.pop(count) if is_flagged else const(False)
+    if watched:
+        alarm = [values.pop(count) for _ in range(len(COUNTS) + watched.has_meter)]
+        flag = builder.op(ops.or_, flag, _rings(builder, alarm))
+    return finish(builder, [*values, flag])
+
+
+def _rings(builder: Builder, alarm: Sequence[Value]) -> Value:
+    *meters, close, doubts = alarm
     acquitted = take_acquittals(builder, meters[0]) if meters else 0.0
-    rings = builder.cmp("gt", close, acquitted), builder.cmp("ge", doubts, 1.0)
-    return finish(builder, [*values, builder.op(ops.or_, *rings)])
+    return builder.op(ops.or_, builder.cmp("gt", close, acquitted), builder.cmp("ge", doubts, 1.0))
 
 
 def _suits_c(function: Function) -> bool:

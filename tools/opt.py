@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
-from adsil.ir import gc_pause
+from adsil.ir import gc_pause, ops
 from adsil.ir.errors import CompileError, Diagnostic, nearest
 from adsil.ir.module import Module
 from adsil.ir.parser import parse_module
@@ -154,6 +154,14 @@ def _parts(text: str) -> Iterator[str]:
         lines += part.count("\n")
 
 
+def _warn_of_path(module: Module) -> None:
+    code = (i for function in module.functions.values() for i in function.instructions())
+    if alarm := next((instruction for instruction in code if instruction.op is ops.alarm), None):
+        place = f"{alarm.loc.file}:{alarm.loc.line}:{alarm.loc.column}"
+        message = "in this output, a derivative of this function is that of the path taken"
+        print(f"{place}: warning: {message}", file=sys.stderr)
+
+
 class _Job:
     def __init__(
         self, options: argparse.Namespace, passes: list[Pass], twin_passes: list[Pass]
@@ -174,7 +182,9 @@ class _Job:
             def extract(level: Level) -> tuple[Module, _Names]:
                 level = Level.Og if needs_variables(self.passes) else level
                 call = program.extract(level, guarded=options.emit in _FOR_C)
-                keep_to_path(call.module)
+                if options.emit not in _FOR_C:
+                    _warn_of_path(call.module)
+                    keep_to_path(call.module)
                 return call.module, {call.function.name: call.names}
 
             outputs = [self.compile(extract)]

@@ -64,7 +64,7 @@ def subject_text(module: Module, root: Function, outputs: Sequence[int]) -> str:
 def keep_to_path(module: Module) -> None:
     """Takes the remedies out of its derivatives, for where there is no Python to run them."""
     for function in module.functions.values():
-        _skip_remedies(function)
+        skip_remedies(function)
         for instruction in function.instructions():
             if instruction.op is ops.inner_input:
                 instruction.op = ops.copy
@@ -82,7 +82,7 @@ def _may_write(callback: Instruction) -> bool:
 
 
 def _quieten(function: Function, replays: bool) -> None:
-    _skip_remedies(function)
+    skip_remedies(function)
     for block in function.blocks:
         block.instructions = [i for i in block.instructions if not _is_dropped(i)]
         is_last = is_unfinished(block)
@@ -106,7 +106,7 @@ def _is_dropped(instruction: Instruction) -> bool:
     return op.is_debug or op in _DROPPED or (_has_effects(instruction) and not instruction.results)
 
 
-def _skip_remedies(function: Function) -> None:
+def skip_remedies(function: Function) -> None:
     """In a subject, the guide takes the close decisions of inner derivatives too."""
     for block in function.blocks:
         branch = block.terminator
