@@ -24,7 +24,7 @@ _SHOWN = Slope.FUNCTION | Slope.SHOWN
 
 def gradient_of(program: Program, level: Level, wrt: Sequence[int] | None) -> tuple[Call, Function]:
     """The call, whose module now holds the gradient with its variables, and that gradient."""
-    call = program.extract(level, program.choose_wrt(wrt))
+    call = program.extract(level, program.choose_wrt(wrt), debug=True)
     gradient = add_gradient(call.module, call.function, level, call.wrt, slope=_SHOWN)
     optimise(call.module, [gradient], level)
     return call, gradient

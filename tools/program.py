@@ -45,8 +45,8 @@ class Program(ABC):
         """The positions of the arguments that are or hold floats."""
 
     @abstractmethod
-    def extract(self, level: Level, wrt: Sequence[int] = ()) -> Call:
-        """New IR with its variables, and new copies of the arguments."""
+    def extract(self, level: Level, wrt: Sequence[int] = (), *, debug: bool = False) -> Call:
+        """New IR with its variables, and new copies of the arguments; perhaps to `debug`."""
 
     @abstractmethod
     def run(self, level: Level, interpret: bool) -> object:

@@ -107,14 +107,21 @@ class PythonProgram(Program):
             found += [position] if leaves else []
         return found
 
-    def extract(self, level: Level, wrt: Sequence[int] = (), guarded: bool = False) -> Call:
+    def extract(
+        self, level: Level, wrt: Sequence[int] = (), *, debug: bool = False, guarded: bool = False
+    ) -> Call:
         from adsil.api.extraction import extract
 
         if not (wrt or self._words or self._supply):
             self._assume_arguments()
         return Call(
             *extract(
-                self.function, self.arguments, argnums=tuple(wrt), level=level, guarded=guarded
+                self.function,
+                self.arguments,
+                argnums=tuple(wrt),
+                level=level,
+                guarded=guarded,
+                debug=debug,
             )
         )
 

@@ -18,7 +18,6 @@ from adsil.ir.parser import MAX_CHARACTERS, parse_module
 from adsil.ir.printer import symbol, type_list
 from adsil.ir.types import F64, I1, I64, TAPE, Type
 from adsil.passes.base import Level
-from adsil.runtime.variants import CHECKPOINTED
 from adsil.tools.program import Call, Program, choose_function, read_arguments, read_text
 
 if TYPE_CHECKING:
@@ -89,7 +88,7 @@ class SilProgram(Program):
     def differentiable(self) -> list[int]:
         return [position for position, type in enumerate(self._types) if type.is_differentiable]
 
-    def extract(self, level: Level, wrt: Sequence[int] = ()) -> Call:
+    def extract(self, level: Level, wrt: Sequence[int] = (), *, debug: bool = False) -> Call:
         if wrt and self._results[:1] != [F64]:
             results = type_list(self._results)
             raise self.error(f"a gradient needs an f64 as the first result, and this has {results}")
@@ -162,7 +161,7 @@ def _compile(call: Call, settings: Settings) -> Specialisation:
     module, function, level = call.module, call.function, Level(settings.level)
     sources = source_functions(module)
     if is_gradient := bool(call.wrt):
-        checkpoint = CHECKPOINTED in settings.variants
+        checkpoint = settings.checkpoints
         function = add_gradient(module, function, level, call.wrt, checkpoint, Slope.FUNCTION)
     else:
         simplify(module, function, level)

@@ -47,10 +47,12 @@ def extract(
     level: Level = Level.Og,
     learn: bool = True,
     guarded: bool = False,
+    debug: bool = False,
 ) -> Extracted:
     """With any `argnums`, the one result is a float. With none, there are all that `f` gives.
 
     The IR holds only for arguments like these, in sizes that agree, say. If `guarded`, it checks.
+    With `debug`, it is for a debugger.
     """
     wanted = () if argnums == () else positions(argnums)
     inputs, named = separate_inputs(f, args, kwargs)
@@ -58,7 +60,8 @@ def extract(
     def body(ctx: Context) -> tuple[list[Value], tuple[StagedCall, list[int]]]:
         chosen = chosen_arguments(f, wanted, args)
         given = [_promoted(arg) if n in chosen else arg for n, arg in enumerate(inputs)]
-        call = StagedCall(ctx, Job(level), f, given, named, lambda _, n: n <= MAX_NAMED_ITEMS)
+        job = Job(level, debug=debug)
+        call = StagedCall(ctx, job, f, given, named, lambda _, n: n <= MAX_NAMED_ITEMS)
         derivative_order.set(ctx, 1 if chosen else 2)  # or the caller transforms it as it likes
         spans = [range(([0, *call.ends])[n], call.ends[n]) for n in chosen]
         wrt = [n for span in spans for n in span if ctx.function.params[n].type.holds_floats]
@@ -78,7 +81,7 @@ def extract(
     if learn and (call.job.calls_python or not call.job.is_final):  # a run shows what Python gives
         copied = trees.map_floats(copy, (args, kwargs or {}), keep=True)
         (value_and_grad(f, wanted) if wanted != () else jit(f))(*copied[0], **copied[1])
-        return extract(f, args, kwargs, argnums, level, learn=False, guarded=guarded)
+        return extract(f, args, kwargs, argnums, level, learn=False, guarded=guarded, debug=debug)
     if guarded:
         call.known.enforce(program.function)
     shared = iter(copy_together([passed.value for passed in call.inputs.arrays]))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adsil.backend.interpreter import Activation, Unusable
+from adsil.backend.interpreter import UNSET, Activation, Unusable
 from adsil.ir import ops
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Function, Instruction, Module, const
@@ -57,9 +57,13 @@ def _iterations(stack: Sequence[Activation], location: Location) -> tuple[int, .
     return tuple(found)
 
 
+def _is_stop(instruction: Instruction) -> bool:
+    return instruction.op is ops.debug_stop and "only" not in instruction.attrs
+
+
 def stop_locations(module: Module) -> Iterator[Location]:
     for function in module.functions.values():
-        yield from (i.loc for i in function.instructions() if i.op is ops.debug_stop)
+        yield from (i.loc for i in function.instructions() if _is_stop(i))
 
 
 def lines_by_file(module: Module) -> dict[str, list[int]]:
@@ -83,8 +87,10 @@ class StopObserver:
         held, location = stack[-1].notes, instruction.loc
         if instruction.op is ops.debug_value:
             variable = instruction.attrs["variable"]
-            held.setdefault(variable.scope or variable.frame, {})[variable] = values[0]
-        elif instruction.op is ops.debug_stop and self._wanted(location):
+            held.setdefault(variable.scope or variable.frame, {})[variable] = _if_set(
+                instruction, values[0]
+            )
+        elif _is_stop(instruction) and self._wanted(location):
             visible = held.get(location.scope.frame, {}) | held.get(location.scope, {})
             position = {variable: n for n, variable in enumerate(visible)}
 
@@ -99,6 +105,15 @@ class StopObserver:
                 and not variable.name.startswith(_COUNT)
             }
             self._report(Stop(location, variables, _iterations(stack, location)))
+
+
+def _if_set(binding: Instruction, value: Any) -> Any:
+    """An unset number that has been through an array is known by its bits."""
+    type = binding.operands[0].type
+    if type.is_memory or isinstance(value, Unusable) or not type.scalar.unset_bits:
+        return value
+    given, mark = (np.array(n, type.scalar.numpy).tobytes() for n in (value, type.scalar.unset))
+    return UNSET if given == mark else value
 
 
 def _shown(variable: Variable, value: Any) -> Any:

@@ -70,6 +70,11 @@ class Variable(NamedTuple):
     subject: Variable | None = None  # set on a derivative: the variable that it belongs to
     scope: Scope | None = None  # set on a per-block buffer: where its name is visible
 
+    @property
+    def is_result(self) -> bool:
+        """`return` is a variable only to `collect`: it has no value yet at any stop."""
+        return self.name == "return" or self.name.startswith(("return.", "return["))
+
 
 class Relocation:
     """Copies frames and all that hangs from them, for code that is inlined or derived.

@@ -10,6 +10,8 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 
@@ -41,12 +43,19 @@ class Breakpoints:
                 self._warn_at(file, line, message)
 
     def warn_of_idle_lines(self, stops: Mapping[str, Sequence[int]]) -> None:
-        """`stops` has the lines of each file that have code in the twin."""
-        for file, line in self.places():
-            if line and line not in (lines := stops.get(file, ())):
-                nearest = min(lines, key=lambda other: (abs(other - line), -other), default=0)
-                hint = f"; the nearest line that has is {nearest}" if nearest else ""
-                self._warn_at(file, line, f"this line has no code to stop at{hint}")
+        """`stops` has the lines of each file that have code in the twin.
+
+        A function that has none but its first line is not run, as when only its sizes are wanted.
+        """
+        wanted = self.places()
+        for number, rows in groupby(self._rows, key=itemgetter(0)):  # those of one function
+            file, own = self._files[number], {line for _, line in rows if line}
+            lines = own.intersection(stops.get(file, ()))
+            for line in sorted(own - lines) if len(lines) > 1 else ():
+                if (file, line) in wanted:
+                    nearest = min(lines, key=lambda other: (abs(other - line), -other))
+                    hint = f"the nearest line that has is {nearest}"
+                    self._warn_at(file, line, f"this line has no code to stop at; {hint}")
 
     def _warn_at(self, file: str, line: int, message: str) -> None:
         text = f"{file}{f':{line}' if line else ''}: warning: {message}"

@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,20 @@ _LIMIT_FILES = {"cgroup2": "memory.max", "cgroup": "memory.limit_in_bytes"}  # b
 def memory_limit() -> int:
     machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return min(machine, cgroup_limit() or machine)
+
+
+def free_memory() -> int:
+    """Roughly how much more it may take now, under `ulimit -v` too."""
+    page, free = os.sysconf("SC_PAGE_SIZE"), [memory_limit()]
+    with suppress(OSError, ValueError, TypeError):
+        mapped, resident = map(int, Path("/proc/self/statm").read_text().split()[:2])
+        free.append(memory_limit() - resident * page)
+        for kind in resource.RLIMIT_AS, resource.RLIMIT_DATA:
+            if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+                free.append(limit - mapped * page)
+        if available := re.search(r"MemAvailable: *(\d+) kB", Path("/proc/meminfo").read_text()):
+            free.append(int(available[1]) << 10)
+    return max(min(free), 0)
 
 
 def cgroup_limit(process: Path = Path("/proc/self")) -> int | None:

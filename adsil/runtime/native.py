@@ -108,6 +108,7 @@ class Library:
         skip: int = 0,
         unlocked: bool = False,
         at_breakpoint: Callable[..., Any] | None = None,
+        budget: int = 0,
     ) -> Callable[..., Any]:
         """A built-in that takes flat arguments and gives a tuple.
 
@@ -115,8 +116,8 @@ class Library:
         fast variant gives up. `types` narrows a scalar parameter to one class. The scalar results
         at `numpy_results` become NumPy's scalars.
 
-        With `checkpointed`, a call whose tape passes `TAPE_BUDGET` gives way to the function
-        `checkpointed(skip)`, which leaves out the `skip` callbacks that have had their effect.
+        With `checkpointed`, a call whose tape passes the `budget`, by default `TAPE_BUDGET`, gives
+        way to `checkpointed(skip)`, which leaves out the `skip` callbacks that have been made.
         With `unlocked`, a call lets go of the GIL at once, and not only after a millisecond.
         `at_breakpoint` takes each call while a debugger has a breakpoint in the source.
         """
@@ -129,7 +130,7 @@ class Library:
                 exact and _put_off(exact),
                 checkpointed and _after(_put_off, checkpointed),
             )
-        budget = TAPE_BUDGET if checkpointed else 0
+        budget = (budget or TAPE_BUDGET) if checkpointed else 0
         symbol = (at_breakpoint and function["switch"]) or function["symbol"]
         key = symbol, tuple(types or ()), frozenset(numpy_results), budget, unlocked
         if key not in self._signatures:

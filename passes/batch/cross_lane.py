@@ -12,8 +12,9 @@ from adsil.ir.build.builder import ZERO, Builder
 from adsil.ir.build.views import lanes_first, pick, sum_along
 from adsil.ir.errors import refusal
 from adsil.ir.module import RULE_ROLES, Function, Instruction, Symbol, Value
-from adsil.ir.types import TAPE, float_positions
+from adsil.ir.types import I64, TAPE, float_positions
 from adsil.passes.batch import whole
+from adsil.passes.batch.apart import Apart
 from adsil.passes.batch.lanes import Batch, Lanes, Share, type_of
 from adsil.passes.batch.uniformity import BOXED, UNIFORM, WIDE, LaneForm
 
@@ -111,6 +112,43 @@ def emit_joint(site: CrossLaneContext, instruction: Instruction) -> None:
             site.define(result, value, WIDE)
 
 
+def emit_shared(site: CrossLaneContext, apart: Apart, instruction: Instruction) -> None:
+    """An effect that happens once, though each lane has its own copy of the operands."""
+    op, operands, attrs = instruction.op, instruction.operands, instruction.attrs
+    firsts = [_first(site, value) for value in operands]
+    made = site.builder.emit(op, *firsts, **attrs).results
+    may_write = op is ops.callback and not attrs.keys() & {"readonly", "observes"}
+    for value, first in zip(operands, firsts, strict=True):
+        if value.type.is_array and (may_write or (op is ops.tap and value.type.holds_floats)):
+            _hand_out(site, apart, value, first)
+    for result, value in zip(instruction.results, made, strict=True):
+        site.define(result, value, UNIFORM)
+
+
+def _first(site: CrossLaneContext, value: Value) -> Value:
+    """Of the first lane that takes part."""
+    builder, lanes = site.builder, site.lanes
+    lane: Value = ZERO
+    if lanes.masked:
+        found = builder.new_array(I64, [])
+        builder.write(found, lanes.share.lanes)
+        lanes.each(lambda n: builder.write(found, builder.op(ops.min_, builder.read(found), n)))
+        lane = builder.read(found)
+    return lanes.load(builder, site.held(value), _form(site, value), value, lane)
+
+
+def _hand_out(site: CrossLaneContext, apart: Apart, value: Value, first: Value) -> None:
+    """Give every lane one lane's numbers, so that all their derivatives come back to it."""
+    builder, lanes = site.builder, site.lanes
+
+    def copy(lane: Value) -> None:
+        own = lanes.load(builder, site.held(value), apart.of(value), value, lane)
+        arrays.transfer(builder, ops.set_, own, first)
+
+    if apart.is_private(value):
+        lanes.each(copy)
+
+
 def _form(site: CrossLaneContext, value: Value) -> LaneForm:
     return site.lanes.batch.uniformity.of(value)
 
@@ -132,16 +170,24 @@ def _agreed(site: CrossLaneContext, count: Value) -> Value:
 
 def _tap(site: CrossLaneContext, tap: Instruction) -> None:
     builder, lanes = site.builder, site.lanes
+    uniformity = lanes.batch.uniformity
     stacked = [bool(_form(site, value)) for value in tap.operands]
+    if isinstance(uniformity, Apart) and tap in uniformity.effects:
+        stacked = list(uniformity.effects[tap].stacked)
     if lanes.batch.axis.once and not any(stacked) and not lanes.masked:
         whole.emit_whole(site, tap)
         return
-    values = [_unboxed(site, value) for value in tap.operands]
+    pairs = list(zip(tap.operands, stacked, strict=True))
+    values = [(_wide if is_stacked else _first)(site, value) for value, is_stacked in pairs]
     mask = arrays.copy_of(builder, lanes.share.mask)
     builder.emit(ops.tap, *values, mask, **taps.batched(tap, lanes.batch.axis.name, stacked))
-    for value, wide in zip(tap.operands, values, strict=True):
-        if _form(site, value) is BOXED and value.type.is_differentiable:
-            _put_back(site, value, wide)
+    for (value, is_stacked), given in zip(pairs, values, strict=True):
+        if _form(site, value) is not BOXED or not value.type.is_differentiable:
+            continue
+        if isinstance(uniformity, Apart) and not is_stacked:
+            _hand_out(site, uniformity, value, given)
+        else:
+            _put_back(site, value, given)
 
 
 def _put_back(site: CrossLaneContext, value: Value, wide: Value) -> None:

@@ -9,19 +9,24 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
 
 from adsil.ir import ops
-from adsil.ir.build import ssa
-from adsil.ir.build.builder import Builder
+from adsil.ir.build import arrays, ssa
+from adsil.ir.build.builder import ZERO, Builder
 from adsil.ir.module import Block, Const, Edge, Function, Instruction, Value, const
+from adsil.ir.source import Location
 from adsil.ir.types import I1, I64
 from adsil.passes.batch import cross_lane, whole
+from adsil.passes.batch.apart import Apart, Holding, LaneVariables
 from adsil.passes.batch.lanes import Batch, Lanes, Share, type_of
 from adsil.passes.batch.regions import DivergentRegions, Region
 from adsil.passes.batch.runs import Run, Step
 from adsil.passes.batch.uniformity import WIDE, LaneForm
 
 _FINISHED = -1  # where a lane is once it has left a region
+_ALWAYS = 1 << 40  # more uses than any run has
 
 
 def add_lockstep(batch: Batch) -> dict[Function, Function]:
@@ -63,6 +68,26 @@ class _Lockstep:
         self._targets: list[Block] = []
         self._run: Run | None = None
         self.flags: list[Value] = []
+        apart = self._uniformity if isinstance(self._uniformity, Apart) else None
+        self._variables = apart.variables.get(function) if apart else None
+        self._point = function.entry.instructions[0]  # the next that is to be rewritten
+        self._are_bound = False
+        if self._variables:
+            self._keep_variables(self._variables)
+
+    def _keep_variables(self, variables: LaneVariables) -> None:
+        """Whatever a variable holds where a run may start goes to memory."""
+        alone = [r for r in self._regions.starting.values() if not self._uniformity.meets(r)]
+        is_masked = self._function in self._uniformity.masked
+        inner = {block for region in alone if not is_masked for block in region.blocks}
+        for block in (block for block in self._function.blocks if block not in inner):
+            after = (b for a, b in pairwise(block.instructions) if self._uniformity.is_joint(a))
+            for point in (block.instructions[0], *after):
+                for holding in variables.before(point):
+                    self.uses[holding.value] = self.uses[holding.is_set] = _ALWAYS
+        for param in self._function.params:
+            if param.type.is_float and self._uniformity.of(param):  # the caller has its own
+                self._held[param] = arrays.copy_of(self.prologue.builder, self._held[param])
 
     def build(self) -> None:
         for block in self._regions.loops.order:
@@ -104,7 +129,36 @@ class _Lockstep:
         self._run = self._run or Run(self, self.builder.loc)
         return self._run
 
+    def _add_alone(self, item: Instruction | Region) -> None:
+        if self._variables and not self._are_bound:
+            self._are_bound = True
+            for holding in self._variables.before(self._point):
+                action = partial(self._bind, holding, self._point.loc)
+                self._pending().add(Step([holding.value, holding.is_set], action))
+        self._pending().add(item)
+
+    def _bind(self, holding: Holding, loc: Location, _: Value, values: list[Value]) -> None:
+        self.builder.loc = loc
+        holding.bind(self.builder, *values)
+
+    def _unbind(self) -> None:
+        """A float that is stored again has, until then, the derivative of all its later uses."""
+        if not (self._variables and self._are_bound):
+            return
+        holdings, self._are_bound = self._variables.before(self._point), False
+        owned = dict.fromkeys(holding.value for holding in holdings if holding.is_own)
+        floats = [value for value in owned if value.type.is_float and self._uniformity.of(value)]
+
+        def unbind(lane: Value, values: list[Value]) -> None:
+            for holding in holdings:
+                holding.unbind(self.builder)
+            for like, value in zip(floats, values, strict=True):
+                self.lanes.store(self.held(like), like, lane, value)
+
+        self._pending().add(Step(floats, unbind))
+
     def _flush(self) -> None:
+        self._unbind()
         run, self._run = self._run, None
         if run is not None:
             run.emit()
@@ -114,31 +168,29 @@ class _Lockstep:
         flow = regions.loops.flow
         while True:
             for instruction in block.instructions[:-1]:
-                self.builder.loc = instruction.loc
+                self.builder.loc, self._point = instruction.loc, instruction
                 self._instruction(instruction)
-            self.builder.loc = block.terminator.loc
+            self.builder.loc, self._point = block.terminator.loc, block.terminator
             region = regions.starting.get(block)
             if region is None:
                 return block
             is_masked = block is self._function.entry and self._function in self._uniformity.masked
-            if is_masked or self._is_joint(region):
+            if is_masked or self._uniformity.meets(region):
                 self._take_turns(region, is_masked)
             else:
-                self._pending().add(region)
+                self._add_alone(region)
             if region.end is None:
                 self._flush()
                 message = "this function never returns"
                 self.builder.emit(ops.raise_, error="ValueError", message=message)
                 return None
+            self._point = region.end.instructions[0]
             within = {block, *region.blocks}
             if not within.issuperset(source for source, _ in flow.incoming[region.end]):
                 self._pending().keep(region.end.params)
                 self._arrive(region.end)
                 return None
             block = region.end
-
-    def _is_joint(self, region: Region) -> bool:
-        return any(self._uniformity.is_joint(i) for b in region.blocks for i in b.instructions)
 
     def _arrive(self, block: Block) -> None:
         """Go to a block whose parameters are each lane's own, and are in place."""
@@ -160,6 +212,7 @@ class _Lockstep:
         return self._blocks[block]
 
     def _pass_own(self, edge: Edge) -> None:
+        self._unbind()
         pairs = zip(edge.args, edge.block.params, strict=True)
         own = {param: arg for arg, param in pairs if self._uniformity.is_own(param)}
 
@@ -192,9 +245,10 @@ class _Lockstep:
             for edge in terminator.edges
         ]
         attrs = {} if edges else terminator.attrs  # a loop's hints are no longer true
-        self.builder.emit(
-            terminator.op, *map(self.held, terminator.operands), **attrs
-        ).edges = edges
+        operands = [*map(self.held, terminator.operands)]
+        if terminator.op is ops.cond_br and uniformity.of(terminator.operands[0]):
+            operands = [self.builder.read(operands[0], ZERO)]  # lanes that are apart, but agree
+        self.builder.emit(terminator.op, *operands, **attrs).edges = edges
 
     def _raise_alone(self, terminator: Instruction) -> None:
         def fail(lane: Value, details: list[Value]) -> None:
@@ -206,11 +260,13 @@ class _Lockstep:
     def _instruction(self, instruction: Instruction) -> None:
         op, uniformity = instruction.op, self._uniformity
         if uniformity.is_alone(instruction, self.lanes.masked):
-            self._pending().add(self._checked_once(instruction))
+            self._add_alone(self._checked_once(instruction))
             return
         if self._run is not None and self._must_follow(instruction, self._run):
             self._flush()
-        if op is ops.call and not uniformity.flows.is_closed(
+        if isinstance(uniformity, Apart) and instruction in uniformity.shared:
+            cross_lane.emit_shared(self, uniformity, instruction)
+        elif op is ops.call and not uniformity.flows.is_closed(
             callee := uniformity.callee(instruction)
         ):
             self._call(instruction, callee)
@@ -301,7 +357,7 @@ class _Lockstep:
         for block in region.blocks:
             if block.terminator.op is ops.cond_br and not inner.covers(block):
                 found = inner.around(block)
-                if found.start in within and found.end and not self._is_joint(found):
+                if found.start in within and found.end and not self._uniformity.meets(found):
                     inner.add(found)
         return inner
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from adsil.ir import ops
@@ -16,10 +17,11 @@ from adsil.ir.errors import refusal
 from adsil.ir.module import Block, Edge, Function, Module, Symbol, Value, unset
 from adsil.ir.types import I1, I64, TAPE, array_type
 from adsil.passes.base import Level
+from adsil.passes.batch.apart import Apart
 from adsil.passes.batch.axis import Axis
 from adsil.passes.batch.lanes import Batch, Share
 from adsil.passes.batch.lockstep import add_lockstep
-from adsil.passes.batch.preparation import prepared
+from adsil.passes.batch.preparation import as_written, prepared
 from adsil.passes.batch.schedules import Schedule, stacked_type
 from adsil.passes.batch.strategy import FEW_LANES, gains_from_lockstep, has_wide_arrays
 from adsil.passes.batch.uniformity import Uniformity
@@ -58,16 +60,18 @@ def add_mapping(
     mapped: Sequence[int],
     axis: Axis,
     unmapped: Collection[int] = (),
+    is_shown: bool = False,
 ) -> Function:
     """The `mapped` parameters, and the results but for the `unmapped`, gain a first axis.
 
     An unmapped result must be seen to be uniform, unless `axis.once` vouches for it.
+    `is_shown` says that a debugger may look at the variables.
     """
     if TAPE in function.result_types:
         message = "a mapped function cannot give a pullback or a list that grows at run time"
         raise refusal(function.start(), message, "give arrays")
     resolve_forks(module, function)
-    mapping = _Mapping(module, function, level, mapped, axis, unmapped)
+    mapping = _Mapping(module, function, level, mapped, axis, unmapped, is_shown)
     params = [
         Value(stacked_type(p.type) if n in mapped else p.type, p.name)
         for n, p in enumerate(function.params)
@@ -110,7 +114,9 @@ class _Mapping:
         mapped: Sequence[int],
         axis: Axis,
         unmapped: Collection[int],
+        is_shown: bool,
     ) -> None:
+        self._is_shown = is_shown
         self._module, self._function, self._level = module, function, level
         self._mapped, self._axis, self._unmapped = mapped, axis, unmapped
         self._root = root = prepared(module, function, axis, level)
@@ -139,6 +145,20 @@ class _Mapping:
         is_free = self._level is Level.O2 and not axis.backend
         if not is_joint and not (is_free and gains_from_lockstep(uniformity)):
             return schedule.one_by_one(self._function, self._level is not Level.O2)
+        if apart := self._apart():
+            shown = Batch(module, apart, self._level, has_team=share.team is not ZERO)
+            rewritten = add_lockstep(shown)[apart.root]
+            run = partial(schedule.all_at_once, shown, apart.root, rewritten)
+            if axis.once:  # a Jacobian that is shown has a lane, whatever its size
+                return run()
+            in_step = partial(self._in_step, builder, schedule, share, is_joint)
+            return _either(builder, builder.cmp("gt", share.lanes, 0), run, in_step)
+        return self._in_step(builder, schedule, share, is_joint)
+
+    def _in_step(
+        self, builder: Builder, schedule: Schedule, share: Share, is_joint: bool
+    ) -> list[Value]:
+        module, axis, root, uniformity = self._module, self._axis, self._root, self._uniformity
         if axis.backend:
             uniformity = Uniformity(module, root, self._mapped, axis, coarse=True)
         batch = Batch(module, uniformity, self._level, has_team=share.team is not ZERO)
@@ -153,6 +173,19 @@ class _Mapping:
             lambda: schedule.one_by_one(self._function, marks_lanes=False),
             lambda: schedule.in_chunks(batch, root, twin),
         )
+
+    def _apart(self) -> Apart | None:
+        """The analysis that keeps variables, if one is wanted and the program cannot tell."""
+        module, function, axis = self._module, self._function, self._axis
+        if not self._is_shown or not reaches(
+            module, function.name, lambda i: "variable" in i.attrs
+        ):
+            return None
+        apart = Apart(self._uniformity, as_written(module, function, axis), self._mapped)
+        shared = (p for n, p in enumerate(apart.root.params) if n not in self._mapped)
+        copies = any(param.type.is_array and param in apart.flows.written for param in shared)
+        can_copy = axis.once and "distinct" in function.attrs
+        return apart if apart.is_faithful and (can_copy or not copies) else None
 
     def on_devices(self, builder: Builder, size: Value) -> list[Value]:
         args, worker = builder.function.params, self._worker(builder.function)

@@ -14,12 +14,14 @@ from adsil.passes import pipelines
 from adsil.passes.base import Level
 from adsil.passes.batch.axis import Axis
 from adsil.passes.batch.uniformity import has_effect
+from adsil.passes.debuginfo.stops import fix_stops
+from adsil.passes.scalar.inline import Inline
 
 
 def prepared(module: Module, function: Function, axis: Axis, level: Level) -> Function:
     """Simplified whatever the level, so that every level accepts the same programs.
 
-    Lanes in step have no variables. So below -O2, a callee that they need not enter keeps its own.
+    It has no variables. So below -O2, a callee that they need not enter keeps its own.
     """
     root = clone_tree(module, function)
     tree, kept = module.reachable([root.name]), {}
@@ -45,6 +47,25 @@ def prepared(module: Module, function: Function, axis: Axis, level: Level) -> Fu
         for call in (i for i in copy.instructions() if i.op is ops.call):
             if call.attrs["callee"] in kept:
                 call.attrs = {**call.attrs, "callee": Symbol(kept[call.attrs["callee"]].name)}
+    return root
+
+
+def as_written(module: Module, function: Function, axis: Axis) -> Function:
+    """With its variables and explicit stops. A callee in which lanes meet is inlined."""
+    root = clone_tree(module, function)
+    pipelines.simplify(module, root, Level.Og)
+    tree, part = module.reachable([root.name]), Module()
+    met = reaching(tree, lambda i: axis.is_seen_by(i) or (axis.once and has_effect(i)))
+    for copy in tree:
+        copy.attrs.pop("sealed", None)
+        fix_stops(copy)
+        if copy.name not in met:
+            copy.attrs["noinline"] = True
+    part.functions = {copy.name: copy for copy in tree}
+    Inline().run_on_module(part, Level.Og)
+    for copy in module.reachable([root.name]):
+        normalise(copy)
+        _pad(copy, keeps_unset=True)
     return root
 
 
@@ -82,7 +103,7 @@ def _drop_variables(function: Function) -> None:
                 instruction.attrs = {k: v for k, v in instruction.attrs.items() if k != "variable"}
 
 
-def _pad(function: Function) -> None:
+def _pad(function: Function, keeps_unset: bool = False) -> None:
     """Put the whole body between two blocks, and give every unset value something to be stored."""
     body = function.entry
     function.blocks.insert(0, Block("entry", body.params))
@@ -90,7 +111,7 @@ def _pad(function: Function) -> None:
     builder = Builder.at_entry(function)
 
     def stored(value: Value) -> Value:
-        if not isinstance(value, Const) or value.value is not None:
+        if keeps_unset or not isinstance(value, Const) or value.value is not None:
             return value
         if value.type.is_array:  # one for each use, or all the users would seem to share memory
             return builder.new_array(value.type.element, [0] * value.type.rank)

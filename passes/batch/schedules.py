@@ -10,6 +10,7 @@ from adsil.ir.build.builder import ONE, ZERO, Builder
 from adsil.ir.build.views import lanes_first, lanes_last, part, pick
 from adsil.ir.module import ZEROS, Block, Edge, Function, Value
 from adsil.ir.types import I1, Type, array_type
+from adsil.passes.batch.apart import Apart
 from adsil.passes.batch.lanes import Batch, Lanes, Share, mark_lane
 from adsil.passes.batch.uniformity import BOXED, UNIFORM, WIDE
 
@@ -82,14 +83,17 @@ class Schedule:
         builder.for_each([count], lambda index: builder.write(mask, *index, True))
         first = builder.index_op(ops.add, self._share.first, start)
         lanes = Lanes(batch, builder, self._share._replace(first=first, lanes=count, mask=mask))
-        args, copies = [], []
+        args, copies, is_apart = [], [], isinstance(uniformity, Apart)
         for n, (arg, param) in enumerate(zip(self._args, root.params, strict=True)):
             if n not in self._mapped:
                 args.append(lanes.adopt(arg, UNIFORM, param))
+                if is_apart and param.type.is_array and uniformity.of(param):
+                    lanes.store(args[-1], param, ZERO, arg)  # one lane's writes are the call's
                 continue
             wide = lanes_last(builder, part(builder, arg, 0, start, count))
             if uniformity.of(param) is BOXED:
-                args.append(lanes.convert(wide, WIDE, BOXED, param))
+                is_copied = is_apart and param not in uniformity.flows.written  # a tap may write
+                args.append(lanes.convert(wide, WIDE, BOXED, param, is_copied))
                 continue
             args.append(arrays.copy_of(builder, wide))
             copies += [(wide, args[-1])] if param in uniformity.flows.written else []

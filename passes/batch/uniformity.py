@@ -17,7 +17,7 @@ from adsil.ir.module import RULE_ROLES, Block, Const, Function, Instruction, Mod
 from adsil.ir.types import TAPE, Type
 from adsil.passes.batch.axis import Axis
 from adsil.passes.batch.flows import ArrayFlows, Node, content_of
-from adsil.passes.batch.regions import DivergentRegions
+from adsil.passes.batch.regions import DivergentRegions, Region
 
 _MAKERS = (ops.view, ops.reshape, ops.alloc_array, ops.alloc_tape, ops.alloc_shadow)
 _WHOLE_ARRAY = (ops.len_, ops.is_dense, ops.overlap, ops.address, ops.settle_array)
@@ -102,6 +102,9 @@ class Uniformity:
             return instruction.attrs["callee"] in self.bound
         return self.axis.is_joint(instruction)
 
+    def meets(self, region: Region) -> bool:
+        return any(self.is_joint(i) for block in region.blocks for i in block.instructions)
+
     def crosses(self, instruction: Instruction, inside: bool) -> bool:
         """Whether a launch, or the call of a function with rules, needs a mapped callee."""
         if inside or any(map(self.of, instruction.operands)):
@@ -175,12 +178,16 @@ class Uniformity:
             for instruction in body:
                 if not instruction.op.is_debug:
                     self._visit(instruction, block, regions)
-            if last.op is ops.cond_br and self.of(last.operands[0]) and not regions.covers(block):
+            if not regions.covers(block) and self._parts(regions, block):
                 self._part(regions, block)
             is_covered = regions.covers(block)
             for edge in last.edges:
                 for arg, param in zip(edge.args, edge.block.params, strict=True):
                     self._promote(param, own_form(param.type) if is_covered else self.of(arg))
+
+    def _parts(self, regions: DivergentRegions, block: Block) -> bool:
+        """Whether each lane leaves the block by itself."""
+        return block.terminator.op is ops.cond_br and bool(self.of(block.terminator.operands[0]))
 
     def _part(self, regions: DivergentRegions, block: Block) -> None:
         regions.add(regions.around(block))

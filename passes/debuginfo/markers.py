@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 
 from adsil.ir import ops
@@ -32,9 +31,7 @@ def mark(functions: Iterable[Function], kind: Kind, level: Level) -> None:
 
 
 def _names_result(instruction: Instruction) -> bool:
-    """`return` is a variable only to `collect`: it has no value yet at any stop."""
-    is_binding = instruction.op is ops.debug_value
-    return is_binding and bool(re.match(r"return($|[.\[])", instruction.attrs["variable"].name))
+    return instruction.op is ops.debug_value and instruction.attrs["variable"].is_result
 
 
 def unmark(functions: Iterable[Function], kind: Kind) -> None:
@@ -43,7 +40,8 @@ def unmark(functions: Iterable[Function], kind: Kind) -> None:
             return kind.owns(instruction)
         if instruction.op is ops.debug_stop:  # a pullback's are its own, also where it is inlined
             frame = instruction.loc.scope.frame
-            return "_pullback" not in frame.name.removeprefix(frame.written_name)
+            is_own = "_pullback" in frame.name.removeprefix(frame.written_name)
+            return not (is_own or "only" in instruction.attrs)
         return kind.owns(instruction) or is_dead_flag(instruction.attrs.get("variable"))
 
     for function in functions:

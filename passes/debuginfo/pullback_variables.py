@@ -89,15 +89,16 @@ class PullbackVariables:
 
     def before(self, instruction: Instruction) -> None:
         """Called for each instruction, last first, before its reverse is built."""
-        op, builder = instruction.op, self._builder
+        builder = self._builder
+        is_stop = instruction.op is ops.debug_stop and instruction.attrs.get("only") != "forward"
         if self._of_frame:
             self._current_frames.intersection_update(self._frames_at(instruction.loc))
-            if op is ops.debug_stop or instruction in self._primal.calls:
+            if is_stop or instruction in self._primal.calls:
                 self._refresh(instruction)
                 self._enter_scopes(instruction)
             elif variable := bound_by(instruction):
                 self._invalidate(variable)
-        if op is ops.debug_stop:
+        if is_stop:
             builder.loc = instruction.loc
             builder.emit(ops.debug_stop)
         elif DERIVATIVE.owns(instruction):

@@ -13,6 +13,7 @@ from itertools import pairwise
 
 from adsil.ir import ops
 from adsil.ir.analysis.cfg import ControlFlow
+from adsil.ir.analysis.stops import find_stops
 from adsil.ir.build.normalise import split_edge
 from adsil.ir.module import Block, Edge, Function, Instruction
 from adsil.ir.source import Frame, Location
@@ -26,6 +27,24 @@ def _run(location: Location) -> Run:
 
 def _marker(op: ops.Op, location: Location) -> Instruction:
     return Instruction(op, [], (), location, {})
+
+
+def fix_stops(function: Function) -> None:
+    """Mark the stops of both directions for good, before other code comes between the lines."""
+    code = list(function.instructions())
+    if any(i.op is ops.debug_stop for i in code) or not any("variable" in i.attrs for i in code):
+        return
+    ahead = find_stops(function, ControlFlow(function))
+    mark_stops(function, may_add_blocks=True)
+    for block in function.blocks:
+        old, block.instructions = block.instructions, []
+        for instruction in old:
+            if instruction.op is ops.debug_stop:
+                instruction.attrs = {"only": "reverse"}
+            elif instruction in ahead:
+                stop = Instruction(ops.debug_stop, [], (), instruction.loc, {"only": "forward"})
+                block.instructions.append(stop)
+            block.instructions.append(instruction)
 
 
 def mark_stops(function: Function, may_add_blocks: bool) -> None:

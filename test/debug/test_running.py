@@ -128,6 +128,38 @@ def test_a_breakpoint_set_during_an_optimised_call(tmp_path):
     assert_in_order(text, "the call under way is optimised", "long 0.0", r"\$1 = 0", "short 1.0")
 
 
+TOO_LONG = """\
+import resource
+import numpy as np
+import adsil.runtime.native
+
+def f(x, n, runs):
+    runs += 1
+    print("start", flush=True)
+    for k in range(n):
+        x = x * (1 + 1 / n)
+    return x
+
+gradient, runs = adsil.grad(f), np.zeros(1)
+adsil.runtime.native.TAPE_BUDGET = 1 << 20
+adsil.runtime.memory_limit.memory_limit = lambda: resident() + (200 << 20)
+resident = lambda: int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
+print("long", round(gradient(1.0, 10**7, runs), 4), runs, flush=True)
+print("short", gradient(1.0, 2, runs), runs, flush=True)
+"""
+
+
+def test_a_run_too_long_for_its_twin_goes_on_and_a_short_one_stops(tmp_path):
+    script = tmp_path / "long.py"
+    script.write_text(TOO_LONG)
+    commands = ["break-pullback long.py:9", "run", *["derivative x", "continue"] * 2]
+    text = session("gdb", commands, script)
+    expected = ["long.py:9: warning: this call runs optimised", "memory", "long 2.7183 [1.]"]
+    expected += ["x = 2.25 d_x = 1\n", "x = 1.5 d_x = 1.5\n", "short 2.25 [2.]"]
+    assert_in_order(text, *map(re.escape, expected))
+    assert text.count("start\n") == 2
+
+
 MAIN = """\
 #include "spring.h"
 int main(void) {

@@ -5,8 +5,10 @@ import copy
 import numpy as np
 from support.random_sil import Sample, generate
 from support.random_sil.oracle import UnsuitableError
+from support.truth.compare import at_stop
 
 from adsil.backend.interpreter import interpret
+from adsil.debug.frames import StopObserver
 from adsil.ir import ops
 from adsil.ir.build.builder import Builder
 from adsil.ir.build.views import sum_along
@@ -82,7 +84,10 @@ def _program(sample, kind):
         ref = builder.new_array(I64, [])
         builder.write(ref, number)
         builder.emit(ops.tap, ref, host="note")
-        block.instructions[:0] = builder.block.instructions
+        start = next(n for n, i in enumerate(block.instructions) if not i.op.is_debug)
+        for instruction in builder.block.instructions:
+            instruction.loc = block.instructions[start].loc
+        block.instructions[start:start] = builder.block.instructions
     return module
 
 
@@ -147,6 +152,31 @@ def check_mapped_twice(seed, size, kind, level=Level.O2, native=False):
     args = [np.array([arg, arg[::-1]]) if n in mapped else arg for n, arg in enumerate(args)]
     values = [sample.value for sample in samples]
     _close(runner(module, function, level, native)(*args)[0], [values, values[::-1]])
+
+
+def check_variables(seed, size, kind, is_outside):
+    """Each stop in grad(vmap(f)) or vmap(grad(f)) shows all that one lane's would alone."""
+    samples, mapped = lanes_of(seed, size)
+    module, wrt, axis = _program(samples[0], kind), samples[0].wrt, AXES[kind]
+    function = _coupled(module.functions["f"], axis)
+    if not is_outside:
+        function = add_gradient(module, function, Level.Og, wrt)
+    function = add_mapping(module, function, Level.Og, mapped, axis, is_shown=True)
+    if is_outside:
+        function = add_gradient(module, _summed(module, function), Level.Og, wrt)
+    optimise(module, [function], Level.Og)
+    waiting, seen = [stop for sample in samples for stop in sample.stops()], []
+    args, observer = stacked_arguments(samples, mapped), StopObserver(bool, seen.append)
+    interpret(module, function.name, args, {"note": lambda *_: None}, observer=observer)
+    for location, variables, _ in (stop for stop in seen if stop.variables):
+        place = location.scope.frame.name, location.line
+        shown = {variable.name: value for variable, value in variables.items()}
+        there = [s for s in waiting if (f"{s.function}_pullback", s.line) == place]
+        tallies = [at_stop(place, shown, stop) for stop in there]
+        faults = [tally.wrong + tally.missing for tally in tallies]
+        assert [] in faults, (place, min(faults, key=len, default=shown))
+        waiting = [stop for stop in waiting if stop is not there[faults.index([])]]
+    assert not [stop for stop in waiting if stop.kind not in ("if", "for", "break", "continue")]
 
 
 def check_taps(seed, size, level=Level.O2):

@@ -86,7 +86,7 @@ def execute(options: argparse.Namespace) -> int:
         call = with_iterations(program, level, wrt)
         bind_iterations(call.module, call.function, line)
     else:
-        call = program.extract(level, wrt)
+        call = program.extract(level, wrt, debug=True)
     gradient = add_gradient(call.module, call.function, level, call.wrt, slope=Slope.SHOWN)
     optimise(call.module, [gradient], level)
     wanted, file = _stops_on(call, line), call.function.frame.file

@@ -41,7 +41,7 @@ from adsil.passes.scalar.forks import resolve_forks
 from adsil.runtime import treedefs, trees
 from adsil.runtime.plan import Plan
 from adsil.runtime.treedefs import tuple_of
-from adsil.runtime.variants import ANY_ROWS, CHECKPOINTED, LARGE_INTS
+from adsil.runtime.variants import ANY_ROWS, LARGE_INTS
 from adsil.structs import dataclass
 
 MAX_UNROLLED = 2000  # the items of a list that are worth trying as structure, where data failed
@@ -121,7 +121,7 @@ class _Attempt:
         root, level, assumptions = self.root, self.level, self.assumptions
 
         def body(ctx: Context) -> tuple[list[Value], None]:
-            checkpoint = CHECKPOINTED in self.settings.variants
+            checkpoint = self.settings.checkpoints
             job = Job(level, checkpoint, distinct=assumptions.distinct, named=named, is_whole=True)
             ctx.loops.rather_than_heap = MAX_OFF_HEAP if checkpoint else 0
             job.debug = self.settings.debug

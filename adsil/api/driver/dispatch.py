@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import field
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -13,11 +14,15 @@ from adsil.backend.artifact import Artifact
 from adsil.runtime.cache import ENTRIES_PER_BUCKET, CacheBucket
 from adsil.runtime.call_state import CallState, resuming
 from adsil.runtime.plan import Call, Connect, Hosts, Plan
-from adsil.runtime.variants import CHECKPOINTED, EXACT, MISS, TWIN, Retry, Variant
+from adsil.runtime.variants import CHECKPOINTED, EXACT, MISS, NO_TWIN, TWIN, Retry, Variant
 from adsil.structs import dataclass
 
 if TYPE_CHECKING:
     from adsil.runtime.native import Library
+
+_TOO_LONG = "to keep every variable would take too much memory; try a shorter run"
+_IN_TWIN = "a breakpoint makes this call keep every variable, which takes more memory"
+_no_twin = ContextVar("no_twin", default="")  # why the call under way must do without
 
 
 @dataclass(eq=False)
@@ -62,9 +67,16 @@ class Specialisation:
             types=types,
             numpy_results=numpy_results,
             hosts=hosts,
-            checkpointed=None if CHECKPOINTED in self.settings.variants else _ask_for_checkpoints,
+            checkpointed=None
+            if CHECKPOINTED in self.settings.variants
+            else partial(_ask_for, CHECKPOINTED),
             skip=delivered,
         )
+        if TWIN in self.settings.variants:
+            from adsil.runtime.memory_limit import free_memory
+
+            give_up = partial(_ask_for, NO_TWIN)
+            return function(checkpointed=give_up, budget=free_memory() // 3 + 1)
         is_first = name == next(iter(artifact.description["functions"]))
         return function(at_breakpoint=partial(self._at_breakpoint, is_first, function))
 
@@ -73,10 +85,11 @@ class Specialisation:
     ) -> Any:
         """A later entry, such as a pullback, must go on with the tape that the first one made."""
         assert self._library and self._library.breakpoints
-        if is_first and not self.no_twin:
+        reason = _no_twin.get() or self.no_twin
+        if is_first and not reason:
             self._library.breakpoints.warn_of_edits()
             return Retry(TWIN)
-        reason = self.no_twin if is_first else "its forward pass ran before the breakpoint was set"
+        reason = reason if is_first else "its forward pass ran before the breakpoint was set"
         self._library.breakpoints.warn(f"this call runs optimised and cannot stop: {reason}")
         return function()(*arguments)
 
@@ -85,8 +98,8 @@ class Specialisation:
             self._library.breakpoints.warn_of_idle_lines(twin.code.description["lines"])
 
 
-def _ask_for_checkpoints(delivered: int) -> Callable[..., Retry]:
-    return lambda *_: Retry(CHECKPOINTED, delivered=delivered)
+def _ask_for(variant: Variant, delivered: int) -> Callable[..., Retry]:
+    return lambda *_: Retry(variant, delivered=delivered)
 
 
 def _unlearning(
@@ -134,12 +147,20 @@ class Dispatcher:
         Gives the result, and the code that the next call should try first.
         """
         wanted, delivered, first, state = self._settings, 0, None, None
-        asker = None  # the code that asked for its twin, and what was wanted until then
+        asker, before = None, wanted  # the code that asked for its twin, and what was wanted then
         while True:
+            if NO_TWIN in retry.needs:
+                delivered, state = max(retry.delivered, delivered), retry.state or state
+                token = _no_twin.set(_TOO_LONG)
+                try:
+                    again = Retry(*before.variants, delivered=delivered, state=state)
+                    return self.call(root, args, kwargs, None, again)
+                finally:
+                    _no_twin.reset(token)
             if retry is not MISS:
                 had = next((m for m in self._members if m.call is last), None)
-                if had and TWIN in retry.needs:
-                    asker = had, wanted
+                if TWIN in retry.needs:
+                    asker, before = had, wanted
                 wanted = wanted.adding(*retry.needs, *(had.settings.variants if had else ()))
                 delivered, state = max(retry.delivered, delivered), retry.state or state
                 if all(variant.is_lasting for variant in retry.needs):
@@ -152,12 +173,16 @@ class Dispatcher:
             except _NoTwin as failure:
                 if not asker:
                     raise failure.__cause__ or failure from None
-                asker[0].no_twin, wanted = str(failure), asker[1]
+                asker.no_twin, wanted = str(failure), before
                 last, retry, asker = None, MISS, None
                 continue
+            except MemoryError as error:
+                if TWIN in wanted.variants:
+                    error.add_note(_IN_TWIN)
+                raise
             if type(result) is not Retry:
                 if asker:
-                    asker[0].compare_breakpoints(member)
+                    asker.compare_breakpoints(member)
                 return result, first or member.call
             last, retry = member.call, result
 

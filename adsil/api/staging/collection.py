@@ -11,7 +11,7 @@ import numpy as np
 from adsil.api.stagers import Stager, Transformed
 from adsil.api.staging.packing import parts
 from adsil.api.staging.regions import enclose, name_of
-from adsil.api.staging.transforms import StagedTransform, innermost, require_names
+from adsil.api.staging.transforms import StagedTransform, innermost, job_of, require_names
 from adsil.api.staging.unpacking import derivative
 from adsil.frontend.arrays import Array
 from adsil.frontend.core.context import Context
@@ -50,7 +50,7 @@ def _record(
         raise Refusal(f"{name_of(function)} returns no float, so nothing has a derivative")
     outputs = region.outputs if derivatives else None
     recording, columns = add_collection(
-        ctx.module, region.function, patterns, history, outputs, Slope.SHOWN
+        ctx.module, region.function, patterns, history, outputs, Slope.SHOWN, job_of(ctx).is_shown
     )
     results = ctx.builder.call(recording, region.operands)
     result, _ = region.finish(results)

@@ -64,6 +64,7 @@ def _jacobian(
         job.checkpoint,
         slope_wanted(ctx),
         _entries(region.output if reverse else region.inputs),
+        job.is_shown,
     )
     job.has_gradient |= reverse
     sweep = wanted.by_rows if reverse else wanted.by_columns

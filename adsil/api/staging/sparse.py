@@ -135,7 +135,8 @@ def entries(
         if fixed != 0:
             colouring = Colouring(seeds.value, ctx.ir(count) if fixed is None else const(fixed))
             whole = ctx.module, region.function, job.level, region.wrt, region.outputs
-            jacobian = Jacobian(*whole, colouring, job.checkpoint, slope_wanted(ctx) | Slope.SPARSE)
+            slope = slope_wanted(ctx) | Slope.SPARSE
+            jacobian = Jacobian(*whole, colouring, job.checkpoint, slope, is_shown=job.is_shown)
             results, matrix = sweep(jacobian, builder, region.operands)
         compressed.append(matrix and Array.of(builder, matrix, dense=False))
     region.finish(results)

@@ -35,6 +35,11 @@ class Job:
     fixes_rows: bool = False  # the length of an argument's short rows may be compiled in
     is_final: bool = True  # no host will raise `Outdated`
 
+    @property
+    def is_shown(self) -> bool:
+        """Whether every variable must be there for a debugger, at some cost in speed."""
+        return self.debug and self.level is not Level.O2
+
 
 job_of = Local(lambda _: Job(Level.O2))
 _transforms: Local[dict[object, Transformed]] = Local(lambda _: {})  # by key, to rebuild them

@@ -17,11 +17,11 @@ from adsil.backend.dwarf.guards import guard, unset_word
 from adsil.backend.dwarf.objects import find_objects, struct_type
 from adsil.backend.dwarf.ranges import Ranges
 from adsil.backend.dwarf.scopes import Scopes
-from adsil.backend.dwarf.stops import find_stops, same_line
 from adsil.backend.dwarf.variables import Local, Locals, basic_type, binding_of, can_hold
 from adsil.backend.lowering.writer import Writer
 from adsil.ir import ops
 from adsil.ir.analysis.cfg import ControlFlow
+from adsil.ir.analysis.stops import find_stops, same_line
 from adsil.ir.module import Block, Instruction, Value
 from adsil.ir.source import Location, Scope, Variable
 from adsil.ir.types import I64
@@ -43,6 +43,7 @@ class Slots:
         self._add = scopes.unit.add
         self._flow = ControlFlow(writer.function)
         self._stops = find_stops(writer.function, self._flow)
+        self._has_fixed_stops = any("only" in stop.attrs for stop in self._stops)
         self._stops_on_line = Counter((i.loc.scope.frame, i.loc.line) for i in self._stops)
         self._locals = Locals(writer.function, scopes)
         self._slots: dict[Local, tuple[Slot, str]] = {}  # with each one's type
@@ -188,8 +189,10 @@ class Slots:
             next(p.scope for p in location.stack() if p.scope.frame in entered)
         )
         if instruction.op is ops.call or instruction.op is ops.callback:
-            line = node if same_line(stop, location) else self._scopes.location(location)
-            self._call = len(self._writer.lines), nowhere, line
+            if same_line(stop, location):
+                self._call = len(self._writer.lines), nowhere, node
+            elif not self._has_fixed_stops:  # or a breakpoint might land here, between lanes
+                self._call = len(self._writer.lines), nowhere, self._scopes.location(location)
         return nowhere
 
     def _locate_call(self, start: int, nowhere: str, line: str) -> None:

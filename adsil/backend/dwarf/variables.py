@@ -41,7 +41,7 @@ class Local(NamedTuple):
 
 def binding_of(instruction: Instruction) -> tuple[Variable, Value] | None:
     """The variable that an instruction binds, if any, and its value."""
-    if instruction.op is ops.debug_value:
+    if instruction.op is ops.debug_value and not instruction.attrs["variable"].is_result:
         return instruction.attrs["variable"], instruction.operands[0]
     if instruction.op is ops.alloc_array and "variable" in instruction.attrs:
         return instruction.attrs["variable"], instruction.result
@@ -58,7 +58,7 @@ class Locals:
 
     def __init__(self, function: Function, scopes: Scopes) -> None:
         self._scopes = scopes
-        self._lines: dict[Variable, int] = {}
+        self._lines: dict[Variable, tuple[bool, int]] = {}  # an assignment's comes first
         held: dict[Variable, dict[Type, bool]] = {}  # whether it ever has a value of that type
         for instruction in function.instructions():
             if binding := binding_of(instruction):
@@ -66,7 +66,7 @@ class Locals:
                 types = held.setdefault(variable, {})
                 types[value.type] = types.get(value.type, False) or not is_unset(value)
                 if not is_unset(value):
-                    line = instruction.loc.line
+                    line = "joined" in instruction.attrs, instruction.loc.line
                     self._lines[variable] = min(line, self._lines.get(variable, line))
         self.of: dict[Variable, list[Local]] = {}
         for variable, types in held.items():
@@ -101,7 +101,7 @@ class Locals:
     def _line(self, variable: Variable) -> int:
         if variable.subject:
             return 0
-        line = variable.declared[0] if variable.declared else self._lines.get(variable)
+        line = variable.declared[0] if variable.declared else self._lines.get(variable, (0, 0))[1]
         return line or variable.frame.line or 1
 
     def _rank(self, variable: Variable) -> tuple[bool, int, bool, int]:

@@ -224,11 +224,13 @@ def _get(instruction: Instruction, hosts: Hosts) -> Action:
 def _write(instruction: Instruction, hosts: Hosts) -> Action:
     adds = instruction.op is ops.accumulate
     rounds = adds and instruction.operands[-1].type is F32
-    offset = instruction.attrs.get("offset", 0)
+    offset, stored = instruction.attrs.get("offset", 0), instruction.operands[-1].type
+    marked = UNSET if stored.is_memory else stored.scalar.unset
 
     def to_array(array: Array, *rest: Any) -> None:
         index = _within(array, rest[:-1])
-        array[index] = array.item(index) + rest[-1] if adds else rest[-1]
+        value = marked if rest[-1] is UNSET and not adds else rest[-1]
+        array[index] = array.item(index) + value if adds else value
 
     def to_tape(tape: Tape, index: int, value: Any) -> None:
         position = tape.claim(index + offset, instruction.attrs["field"])

@@ -131,35 +131,59 @@ class Breakpoints:
     """Keeps breakpoints as they were asked for, while locations come and go with compiled code."""
 
     def __init__(self) -> None:
-        self.requests: dict[int, view.Request] = {}  # of `break-pullback`
+        self._requests: dict[int, view.Request] = {}  # of `break-pullback`
         self._warned: set[int] = set()
+        self._seen: dict[int, set[object]] = {}  # the locations of each
         self._stand_ins: dict[int, dict[int, Any]] = {}
         self._is_busy = False
         gdb.events.breakpoint_created.connect(self.update)
         gdb.events.breakpoint_modified.connect(self.update)
         gdb.events.breakpoint_deleted.connect(lambda point: self._stand_in(point.number, set()))
 
+    def add_request(self, point: Any, request: view.Request) -> None:
+        self._requests[point.number] = request
+        self._seen.pop(point.number, None)
+        self.update(point)
+
     def update(self, point: Any) -> None:
         if self._is_busy or point.number < 0:  # each change calls this again
             return
         self._is_busy = True
         try:
-            if point.number in self.requests:
-                self._narrow(point, self.requests[point.number])
+            if point.number in self._requests:
+                self._narrow(point, self._requests[point.number])
+            elif place := re.search(r"(?::|-line )(\d+)$", point.location or ""):
+                self._choose(point, partial(_is_within, int(place[1])))
             locations = point.locations if point.enabled and point.condition else ()
             addresses = {location.address for location in locations if location.enabled}
             self._stand_in(point.number, set(filter(_in_sentinel, addresses)))
         finally:
             self._is_busy = False
 
+    def _choose(self, point: Any, is_wanted: Callable[[Any], bool]) -> list[int]:
+        """Enable or disable each new location of ours, and give the addresses of the latter.
+
+        gdb disables a new one by itself, if it has the name of one that was disabled.
+        """
+        ours = (each for each in point.locations if _is_ours(gdb.find_pc_line(each.address).symtab))
+        found = {(location.address, location.source): location for location in ours}
+        fresh = [found[key] for key in found.keys() - self._seen.get(point.number, ())]
+        self._seen[point.number] = set(found)
+        for location in fresh:
+            if location.enabled != is_wanted(location):
+                location.enabled = not location.enabled
+        return [location.address for location in fresh if not location.enabled]
+
     def _narrow(self, point: Any, request: view.Request) -> None:
         """Disabling the other locations leaves the condition to the user."""
+
+        def is_wanted(location: Any) -> bool:
+            return location.source[1] == request.line and _in_pullback(location.address)
+
+        near = {each.address for each in point.locations if _is_within(request.line, each)}
         lines: set[int] = set()
-        for location in point.locations:
-            is_wanted = location.source[1] == request.line and _in_pullback(location.address)
-            if location.enabled and not is_wanted:
-                location.enabled = False
-                lines.update(_pullback_lines(gdb.find_pc_line(location.address).symtab))
+        for address in near.intersection(self._choose(point, is_wanted)):
+            lines.update(_pullback_lines(gdb.find_pc_line(address).symtab))
         if lines and request.line not in lines and point.number not in self._warned:
             self._warned.add(point.number)
             gdb.write(f"warning: {view.no_code_message(request.file, request.line, lines)}\n")
@@ -193,10 +217,15 @@ class BreakPullback(gdb.Command):  # type: ignore[misc]
             gdb.execute(command, to_string=True)  # it complains of code that is not yet compiled
             point = max(gdb.breakpoints(), key=lambda point: point.number)
             gdb.write(f"Breakpoint {point.number}: pullback of {request.file}:{request.line}\n")
-            self._breakpoints.requests[point.number] = request
-            self._breakpoints.update(point)
+            self._breakpoints.add_request(point, request)
             if _is_in_optimised_call():
                 gdb.write(view.CALL_UNDER_WAY + "\n")
+
+
+def _is_within(line: int, location: Any) -> bool:
+    """gdb moves a breakpoint to the next code, even that of another function, compiled sooner."""
+    block = _function_block(gdb.block_for_pc(location.address))
+    return not (block and location.source[1] >= block.function.line > line)
 
 
 def _quoted(file: str) -> str:

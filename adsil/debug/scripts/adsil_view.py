@@ -23,7 +23,6 @@ SESSION_VARIABLE = "ADSIL_DEBUG_SESSION"  # a descriptor of what `adsil debug` k
 
 NOT_STOPPED = "not stopped in compiled code; use break-pullback LINE"
 CALL_UNDER_WAY = "note: the call under way is optimised and runs to its end; the next one stops"
-NO_VARIABLES = "\nnote: there are none under `collect`, or where mapped lanes must run in step"
 
 _WIDEST_VALUE = 36  # that still has its derivative on the same line
 
@@ -73,7 +72,7 @@ def list_derivatives(function: str, locals_: Iterable[Local], wanted: str) -> st
     if missing:
         lines.append(f"no value here: {', '.join(missing)}")
     if not families:
-        return f"{function} has no variables" + NO_VARIABLES
+        return f"{function} has no variables"
     if not is_pullback(function) and not any(family[1:] for family in families):
         lines.append(f"note: {function} has no derivatives; stop with break-pullback LINE")
     return "\n".join(lines)

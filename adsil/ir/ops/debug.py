@@ -31,6 +31,6 @@ debug_value = _debug(
     "debug_value", _binding, variable=VARIABLE, alias=FLAG, merged=FLAG, joined=FLAG
 )
 debug_buffer = _debug("debug_buffer", _buffer, variable=VARIABLE, type=TYPE, short=TEXT, long=TEXT)
-debug_stop = _debug("debug_stop", fixed(()))
+debug_stop = _debug("debug_stop", fixed(()), only=one_of("forward", "reverse"))
 debug_return = _debug("debug_return", fixed(()))
 debug_iteration = _debug("debug_iteration", fixed((I64,)), done=FLAG, axis=one_of("lane", "device"))

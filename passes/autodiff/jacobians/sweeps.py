@@ -52,6 +52,7 @@ class Jacobian:
     checkpoint: bool = False  # in reverse mode
     slope: Slope = Slope.PATH
     directions: int = 0  # how many rows or columns the mode will need, if that is known
+    is_shown: bool = False  # a debugger may look at the variables
 
     @property
     def is_gradient(self) -> bool:
@@ -116,7 +117,7 @@ class Jacobian:
         return calls[0][:-1], transposed(builder, columns)
 
     def _is_for_debugger(self) -> bool:
-        """Whether directions go one by one, as lanes in step have no variables. Taps need lanes."""
+        """Whether rows go one by one, each with its variables. Taps need lanes."""
         holds = partial(reaches, self.module, self.function.name)
         has_variables = self.level is not Level.O2 and holds(lambda i: i.op is ops.debug_value)
         return has_variables and not holds(lambda i: i.op in ops.ORDERED)
@@ -181,7 +182,9 @@ class Jacobian:
     def _batched(self, lane: Function) -> Function:
         """Only the last parameter and the last result differ between lanes."""
         mapped, same = [len(lane.params) - 1], range(len(lane.result_types) - 1)
-        return add_mapping(self.module, lane, self.level, mapped, Axis(once=True), same)
+        return add_mapping(
+            self.module, lane, self.level, mapped, Axis(once=True), same, self.is_shown
+        )
 
     def _call_lanes(
         self,
@@ -192,7 +195,7 @@ class Jacobian:
         count: Value,
     ) -> list[Value]:
         # Lanes that each run the function give no results unless there is one.
-        has_spare = self._is_for_debugger()
+        has_spare = self.is_shown or self._is_for_debugger()
         lanes = builder.op(ops.max_, count, 1) if has_spare else count
         numbers = vectors.allocate(builder, lanes, element=I64)
 

@@ -131,8 +131,10 @@ def _define(derivative: Derivative, primal: Primal) -> None:
         values.append(position)
     if not primal.plan.keep_variables and forward.name in function.references():
         record_last(function, position)
+    markers = [ops.debug_buffer, ops.on_adjoint] + [ops.debug_stop] * (
+        not primal.plan.keep_variables
+    )
     for block in function.blocks:
-        markers = (ops.debug_stop, ops.debug_buffer, ops.on_adjoint)
         block.instructions = [i for i in block.instructions if i.op not in markers]
     unmark([function], DERIVATIVE)
     if primal.plan.keep_variables:  # at -O2 that waits for the last pass that could delete a stop

@@ -15,6 +15,7 @@ from adsil.ir.types import F64, float_positions
 from adsil.passes.autodiff.slopes.watch import Slope
 from adsil.passes.autodiff.transforms import add_vjp
 from adsil.passes.base import Level
+from adsil.passes.debuginfo.stops import fix_stops
 from adsil.passes.instrument.collect.log import Column, ValueLog
 from adsil.passes.instrument.collect.names import Naming
 from adsil.passes.instrument.collect.sites import instrument
@@ -40,12 +41,15 @@ def add_collection(
     history: bool = False,
     outputs: Sequence[int] | None = None,
     slope: Slope = Slope.PATH,
+    is_shown: bool = False,
 ) -> Collection:
     """`function` is as written. `outputs` are the float results whose derivatives are wanted."""
     naming = name_variables(module, function)
+    for part in call_tree(module, [function]) if is_shown else ():
+        fix_stops(part)  # so that no debugger stops in the code that records
     types = {name: list(naming.types[name]) for name in naming.select(patterns)}
     log = ValueLog(module, function, types, history, outputs is not None)
-    recording = instrument(module, naming, types, log)
+    recording = instrument(module, naming, types, log, is_shown)
     if outputs is not None:
         recording = _with_slopes(module, recording, log, outputs, slope)
     return Collection(recording, log.columns)

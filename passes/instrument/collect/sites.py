@@ -42,9 +42,16 @@ class Recorder(Protocol):
 
 
 def instrument(
-    module: Module, naming: Naming, chosen: Collection[str], recorder: Recorder
+    module: Module,
+    naming: Naming,
+    chosen: Collection[str],
+    recorder: Recorder,
+    is_shown: bool = False,
 ) -> Function:
-    """A function that does what `naming.root` does, and records. It has no debug variables."""
+    """A function that does what `naming.root` does, and records.
+
+    It has variables only if it `is_shown` in a debugger, and then none that could be collected.
+    """
     root, chosen = naming.root, set(chosen)
     builder = wrapper(module, root, "recording", root.params)
     state = recorder.start(builder)
@@ -59,7 +66,7 @@ def instrument(
     for instance, copy in copies.items():
         callees = {call: copies[c] for call, c in instance.callees.items() if c in copies}
         names = {variable: name for variable, name in instance.names.items() if name in chosen}
-        _Instrumented(instance.function, copy, names, aliasing, recorder).rewrite(callees)
+        _Instrumented(instance.function, copy, names, aliasing, recorder).rewrite(callees, is_shown)
     results = builder.call(copies[naming.instances[0]], [*builder.function.params, *state])
     return finish(builder, results + recorder.finish(builder, state))
 
@@ -136,7 +143,7 @@ class _Instrumented:
             edge.args.append(flag)
         return block.add_param(I1, "assigned")
 
-    def rewrite(self, callees: dict[Instruction, Function]) -> None:
+    def rewrite(self, callees: dict[Instruction, Function], is_shown: bool) -> None:
         builder = self._builder
         for block in list(self._function.blocks):
             instructions, block.instructions = block.instructions, []
@@ -148,12 +155,14 @@ class _Instrumented:
                     callee = Symbol(callees[original].name)
                     instruction.attrs = {**instruction.attrs, "callee": callee}
                     instruction.operands += self._state
-                if not instruction.op.is_debug or instruction.op is ops.debug_iteration:
+                if is_shown or not instruction.op.is_debug or instruction.op is ops.debug_iteration:
                     builder.block.instructions.append(instruction)
                 if instruction in self._assignments:
                     self._record_assignment(instruction)
                 self._changes.after(instruction)
-                if "variable" in instruction.attrs:
+                if instruction.op is ops.debug_value:
+                    instruction.attrs = {**instruction.attrs, "joined": True}
+                elif "variable" in instruction.attrs:
                     instruction.attrs = {
                         key: part for key, part in instruction.attrs.items() if key != "variable"
                     }

@@ -32,7 +32,7 @@ def _same(shown, true):
     return np.shape(shown) == np.shape(true) and np.allclose(shown, true, 1e-7, 1e-9 * scale)
 
 
-def _at_stop(where, shown, stop):
+def at_stop(where, shown, stop):
     """`shown` has None for a name that is in scope and has no value.
 
     A key `(name, index)` is for the same variable, or one element, asked for by itself.
@@ -101,7 +101,7 @@ def compare(case, seen, exact):
             where = f"{case.name}: visit {number} of {len(shown)} to {place}"
             stops = [runs[place][number]] if len(shown) == len(runs[place]) else runs[place]
             if stops:
-                results = (_at_stop(where, variables, stop) for stop in stops)
+                results = (at_stop(where, variables, stop) for stop in stops)
                 tally.add(min(results, key=lambda result: len(result.wrong)))
             elif any(value is not None for value in variables.values()):
                 tally.wrong.append(f"{where}: values at a line that never ran")

@@ -85,7 +85,8 @@ def vmap(
     unmapped = [n for n, leaf in enumerate(leaves) if leaf.axis is None]
     axis = Axis(key_of(axis_name), backend)
     level = Level.Og if ctx.options.keep_named else job_of(ctx).level  # at -O2 lanes are not marked
-    mapped = add_mapping(ctx.module, lane.function, level, range(len(stacked)), axis, unmapped)
+    over, is_shown = range(len(stacked)), job_of(ctx).is_shown
+    mapped = add_mapping(ctx.module, lane.function, level, over, axis, unmapped, is_shown)
     results = ctx.builder.call(mapped, [*stacked, *lane.captures])
     if not lane.returns:
         end_path(ctx)

@@ -1,0 +1,49 @@
+"""Variables where lanes run in step, and under `collect`."""
+
+import re
+
+import pytest
+from support.mapping import check_variables
+from support.sessions import assert_in_order, session
+
+MODEL = """\
+import numpy as np
+import adsil
+
+def lane(x):
+    y = x * x
+    mean = adsil.pmean(y, "i")
+    return adsil.id_tap(lambda v, _: print("tap", v, flush=True), mean) * y
+
+def noisy(x, total):
+    y = x * x
+    total += y[0]
+    print("noisy", flush=True)
+    return y * total[0]
+
+x, total = np.array([1.0, 2.0]), np.ones(1)
+print(adsil.grad(lambda x: adsil.vmap(lane, axis_name="i")(x) @ x)(x), flush=True)
+print(adsil.jacfwd(noisy)(x, total).tolist(), total, flush=True)
+print(adsil.collect(noisy, "y", derivatives=True)(x[:1], total)[2], flush=True)
+"""
+
+
+def test_each_lane_shows_its_own_and_effects_happen_once(tmp_path):
+    (tmp_path / "model.py").write_text(MODEL)
+    look = ["derivative y", "continue"]
+    commands = ["break-pullback model.py:5", "break model.py:13", "run", *look * 6]
+    text = session("gdb", commands, tmp_path / "model.py")
+    # The first result is mean(y) * (y @ x), so d_y = (y @ x) / 2 + mean(y) * x.
+    expected = ["tap 2.5\n", "tap 9.0\n", "y = 4 d_y = 9.5\n", "y = 1 d_y = 7\n", "[16.5 48. ]"]
+    expected += ["noisy\n", "y = [1, 4] t_y = [2, 0]\n", "y = [1, 4] t_y = [0, 4]\n"]
+    expected += ["[[6.0, 0.0], [8.0, 8.0]] [2.]", "noisy\n", "y = [1]\n", "y = [1] d_y = [3]\n"]
+    assert_in_order(text, *map(re.escape, [*expected, "array([[4.]])", "exited normally"]))
+    assert (text.count("tap "), text.count("noisy\n")) == (2, 2)
+
+
+@pytest.mark.parametrize(
+    ("seed", "kind", "is_outside"),
+    [(3, "masked", True), (10, "coarse", True), (12, "masked", True), (10, "masked", False)],
+)
+def test_every_stop_in_random_lanes(seed, kind, is_outside):
+    check_variables(seed, 1 + seed % 5, kind, is_outside)
