@@ -264,6 +264,8 @@ class _Counter:
         loops, unseen = self._dependence.loops[self._function], const(_UNSEEN, a.type)
         variables = [editor.variable(unseen) for _ in range(6)]
         peak, earlier, previous, last, old_tolerance, tolerance = variables
+        is_trusted = test.is_newton or test.lags
+        modes = None if is_trusted else modes_of(comparison, test, loops, self._dependence)
 
         builder = editor.before(loop.entries[0][0].terminator)
         for variable in variables:
@@ -272,7 +274,10 @@ class _Counter:
         builder = editor.after(comparison)
         read = _reader(builder)
         error = test.band.distance(read) if test.band else size(read(a) - read(b))
-        error = choose(self._pins.is_pinned(builder, comparison), _UNSEEN, error)
+        is_pinned = self._pins.is_pinned(builder, comparison)
+        if modes:  # a fixed error that is the largest hides the others only from a tiny nudge
+            is_pinned = both(is_pinned, error.compare("eq", 0.0))
+        error = choose(is_pinned, _UNSEEN, error)
         store(last, larger(load(builder, last), error))
         width = test.band.width(read) if test.band else Term(builder, const(0.0, a.type))
         store(tolerance, larger(load(builder, tolerance), width))
@@ -284,8 +289,6 @@ class _Counter:
         for variable in (last, tolerance):
             store(variable, Term(builder, unseen))
 
-        is_trusted = test.is_newton or test.lags
-        modes = None if is_trusted else modes_of(comparison, test, loops, self._dependence)
         trial = None
         if modes and modes.states and self._meter:
             history = History(peak, earlier, previous, old_tolerance)

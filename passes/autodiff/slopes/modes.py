@@ -7,6 +7,7 @@ more, the start may have no part in a slower mode that a nudge would excite.
 from __future__ import annotations
 
 from collections import defaultdict
+from itertools import chain
 from typing import NamedTuple
 
 from adsil.ir import ops
@@ -43,19 +44,21 @@ def modes_of(
     tested = [test.band.subject] if test.band else comparison.operands
     earlier, fed = _within(loop, loops, dependence, [*tested, *kept], written)
     cycles = [cycle for cycle in components(list(earlier), earlier) if kept.keys() & cycle]
-    if len(cycles) > 1 and _counts(loop, code, loops, dependence):
+    moving = {n for n, states in kept.items() if all(dependence.moves(s.value) for s in states)}
+    is_summed = sum(not moving.isdisjoint(cycle) for cycle in cycles) > 1
+    if is_summed and _counts(loop, code, loops, dependence):
         return None  # a series, whose terms fall of themselves
+    # A number that does not move counts too: its error may be all that the test has seen fall.
     behind = reach(tested, earlier)
-    nodes = [node for cycle in cycles for node in cycle if node in kept and node in behind]
-    is_fed = not fed.isdisjoint(behind)
-    if not all(kept[node] for node in nodes):
+    recurring = [node for cycle in cycles if behind.intersection(cycle) for node in cycle]
+    nodes = [node for node in recurring if node in kept]
+    is_fed, observed = not fed.isdisjoint(behind), [kept[n] for n in nodes if n in moving]
+    if not all(observed):
         return Modes([], is_fed)
     states = [state for node in nodes for state in kept[node]]
-    if any(None in state.indices for state in states):
-        return Modes(states, is_fed)
-    tested_cycles = [node for cycle in cycles if behind.intersection(cycle) for node in cycle]
-    is_one = len(states) < 2 or _is_one_sequence(nodes, tested_cycles, earlier)
-    return None if is_one else Modes(states, is_fed)
+    is_one = all(None not in state.indices for state in states)
+    is_one = is_one and (len(states) < 2 or _is_one_sequence(nodes, recurring, earlier))
+    return None if is_one or not observed else Modes(list(chain(*observed)), is_fed)
 
 
 def _is_one_sequence(states: list[Node], cycles: list[Node], earlier: Graph) -> bool:
@@ -76,7 +79,7 @@ def _is_computed(node: Node) -> bool:
 def _kept(
     loop: Loop, code: list[Instruction], loops: Loops, dependence: Dependence, written: set[Node]
 ) -> dict[Node, list[State]]:
-    """What moves, and lasts from one iteration to the next."""
+    """The floats that last from one iteration to the next."""
     found = [State(param, (None,) * param.type.rank) for param in loop.header.params]
     kept: dict[Node, list[State]] = defaultdict(list)
     for instruction in code:
@@ -96,7 +99,7 @@ def _kept(
                     indices = [i if loops.is_invariant(i, loop) else None for i in given]
                 found.append(State(array, tuple(indices)))
     for state in dict.fromkeys(found):
-        if state.value.type.holds_floats and dependence.moves(state.value):
+        if state.value.type.holds_floats:
             kept[dependence.node(state.value)].append(state)
     return dict(kept)
 
