@@ -29,6 +29,10 @@ def clip(
         raise ValueError("pass either a_min and a_max, or min and max")
     low = min if a_min is None else a_min
     high = max if a_max is None else a_max
+    if isinstance(a, (np.ndarray, np.generic)) and a.dtype.kind in "iu" and a.itemsize < 8:
+        limits = np.iinfo(a.dtype)  # a Python int beyond them clips nothing, and is no error
+        low = limits.min if type(low) is int and low < limits.min else low
+        high = limits.max if type(high) is int and high > limits.max else high
     if high is None:
         return np.maximum(a, a if low is None else low, out=out)
     return np.minimum(a if low is None else np.maximum(a, low), high, out=out)
