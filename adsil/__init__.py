@@ -6,9 +6,10 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from adsil._version import __version__ as __version__
-from adsil.runtime.devices.exits import abort_if_failed as _abort_if_failed
+from adsil.runtime.devices import exits as _exits
 
-atexit.register(_abort_if_failed)
+atexit.register(_exits.abort_if_failed)
+_exits.watch_exit()
 
 # In a checkout, passes/ and tools/ lie beside this folder; a wheel has them inside it.
 if not os.path.isdir(os.path.join(__path__[0], "passes")):

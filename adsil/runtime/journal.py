@@ -7,11 +7,13 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import deepcopy
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
 from adsil.runtime.call_state import CallState, new_state
+from adsil.structs import dataclass
 
 Answers = tuple[Any, ...]
 # Stands in for a host that has effects. It takes the host's place in the source, whether anything
@@ -74,3 +76,21 @@ class Journal:
 
         with _intercepting(replay, self._state.again):
             yield
+
+
+@dataclass
+class Trail:
+    """How many transforms a failing run has entered, and which of them earlier runs ended in."""
+
+    count: int = 0
+    culprits: set[int] = field(default_factory=set)
+
+
+trails: ContextVar[Trail] = ContextVar("trails")
+
+
+def is_culprit() -> list[bool]:
+    """The host that is asked before each transform: whether the error came from inside it."""
+    trail = trails.get()
+    trail.count += 1
+    return [trail.count in trail.culprits]

@@ -169,6 +169,7 @@ _PRELUDE: dict[str, Any] = {
     "remembering": remembering,
     "is_wide": widening.is_wide,
     "joined": widening.joined,
+    "restored": widening.restored,
     "widen": widening.widen,
     "overlapping": widening.overlapping,
     "overlaps_itself": widening.overlaps_itself,

@@ -39,7 +39,7 @@ class Outcome:
     changed: tuple[int, ...] = ()
     raised: bool = False
     read_only: bool = False  # its arrays belong to somebody else
-    kept: tuple[int, ...] = ()  # the arguments, copies, that its result may go on using
+    kept: tuple[int, ...] = ()  # the arguments, copies, that Python may go on using
 
     @property
     def leaves(self) -> list[treedefs.Leaf]:
@@ -124,7 +124,7 @@ def perform(
     describer = Describer(hold)
     parts.reverse()
     definition = treedefs.tuple_of([describer.describe(parts) for _ in range(len(parts))])
-    outcome = Outcome(definition, changed, raised, describer.read_only, kept * uses_result)
+    outcome = Outcome(definition, changed, raised, describer.read_only, kept)
     return outcome, describer.leaves
 
 

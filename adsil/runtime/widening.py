@@ -16,9 +16,53 @@ def joined(real: Any, imag: Any) -> Any:
     """The complex number or array with these parts."""
     if type(real) is float:
         return complex(real, imag)
+    if (whole := _interleaved(real, imag)) is not None:
+        return whole
     whole = np.array(real, np.result_type(real, 1j))
     whole.imag = imag
     return whole if isinstance(real, np.ndarray) else whole[()]
+
+
+def _interleaved(real: Any, imag: Any) -> Array | None:
+    """The view of a complex array that has these parts, if there is one."""
+    owner = getattr(real, "base", None)
+    if type(owner) is not _Memory or owner.whole.dtype.kind != "c" or real.strides != imag.strides:
+        return None
+    if imag.ctypes.data != real.ctypes.data + real.itemsize:
+        return None
+    return _view(owner.whole, real.ctypes.data, real.shape, real.strides, owner.whole.dtype)
+
+
+class _Memory:
+    """Keeps an array alive, and describes a view of it to NumPy."""
+
+    def __init__(self, whole: Array, interface: dict[str, Any]) -> None:
+        self.whole, self.__array_interface__ = whole, interface
+
+
+def _view(whole: Array, address: int, shape: Any, strides: Any, dtype: Any) -> Array:
+    data = address, not whole.flags.writeable
+    layout = {"data": data, "shape": shape, "strides": strides, "typestr": dtype.str, "version": 3}
+    return np.asarray(_Memory(whole, layout))
+
+
+def restored(view: Array, copy: Array, original: Array, whole: Array) -> Array:
+    """For a view of a dense copy, the same view of the original, which is `whole` or its part."""
+    if not (copy.flags.c_contiguous and np.may_share_memory(view, copy)):
+        return view
+    start = (view.ctypes.data - copy.ctypes.data) // copy.itemsize
+
+    def offset(place: int) -> int:
+        return int(np.dot(np.unravel_index(place, copy.shape), original.strides))
+
+    steps = [
+        step // copy.itemsize * (n > 1) for n, step in zip(view.shape, view.strides, strict=True)
+    ]
+    strides = tuple(offset(start + step) - offset(start) for step in steps)
+    lasts = np.array(view.shape, int) - 1
+    if offset(start + int(lasts @ steps)) != offset(start) + lasts @ strides:
+        return view  # a reshaping that copies the original
+    return _view(whole, original.ctypes.data + offset(start), view.shape, strides, original.dtype)
 
 
 def is_wide(array: Array) -> bool:

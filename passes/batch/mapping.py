@@ -79,7 +79,9 @@ def add_mapping(
     builder = wrapper(module, function, "pmap" if axis.backend else "vmap", params)
     args = builder.function.params
     size = _common_size(builder, [args[n] for n in mapped])
-    _require_apart(builder, [args[n] for n in mapping.written], axis)
+    used = {v for i in function.instructions() if i.op is not ops.len_ for v in i.uses()}
+    read = [arg for arg, param in zip(args, function.params, strict=True) if param in used]
+    _require_apart(builder, [args[n] for n in mapping.written], read, axis)
     if axis.backend and all(param.type is not TAPE for param in params):
         return finish(builder, mapping.on_devices(builder, size))
     return finish(builder, mapping.schedule(builder, Share(ZERO, ZERO, size, size, _NO_MASK), args))
@@ -94,10 +96,12 @@ def _common_size(builder: Builder, stacked: Sequence[Value]) -> Value:
     return size
 
 
-def _require_apart(builder: Builder, written: Sequence[Value], axis: Axis) -> None:
+def _require_apart(
+    builder: Builder, written: Sequence[Value], read: Sequence[Value], axis: Axis
+) -> None:
     message = f"an array that the {axis.noun}s write shares memory with another argument"
     for array in written:
-        for other in builder.function.params:
+        for other in read:
             if other is not array and other.type.element is array.type.element:
                 apart = builder.op(ops.not_, builder.op(ops.overlap, array, other))
                 builder.emit(ops.check, apart, error="ValueError", message=message)

@@ -204,3 +204,39 @@ def test_each_part_has_a_name_a_value_and_a_derivative():
     assert (derivatives["z.real"], derivatives["z.imag"]) == (2.0, 1.0)
     assert_array_equal(values["w.imag"], ((1.5 + 3j) * TWIST).imag)
     assert_array_equal(derivatives["w.imag"], [1, 0])
+
+
+def test_infinite_parts_give_numpys_limits():
+    def f(z):
+        return np.sign(z), np.exp(z), np.tanh(z), np.cosh(z), np.arcsin(z), 1 / z, z / 0.0
+
+    parts = (0.0, -2.0, 800.0, np.inf, -np.inf)
+    z = np.array([complex(*pair) for pair in itertools.product(parts, parts)])
+    with np.errstate(all="ignore"):
+        for found, wanted in zip(adsil.jit(f)(z), f(z), strict=True):
+            assert_allclose(found.view(float), wanted.view(float), atol=1e-290)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_returned_slice_is_a_view(order):
+    def f(z):
+        fresh = 2 * z
+        return z[1:, ::-2], z.imag[0], fresh, fresh[1]
+
+    z = np.array(np.arange(12).reshape(3, 4) * (1 + 2j), order=order)
+    twin = z.copy(order)
+    found, wanted = adsil.jit(f)(z), f(twin)
+    for view in (*found[:3], *wanted[:3]):
+        view += 100
+    for ours, theirs in zip((z, *found), (twin, *wanted), strict=True):
+        assert_array_equal(ours, theirs)
+
+
+def test_a_write_before_an_error_is_kept():
+    def f(z):
+        z[0] = 3j
+        raise ValueError
+
+    with pytest.raises(ValueError):
+        adsil.jit(f)(z := np.ones(2, complex))
+    assert z.tolist() == [3j, 1]

@@ -70,12 +70,6 @@ def test_every_place_is_listed_once_with_its_callers():
             "generator calls itself",
         ),
         (
-            "def g(x):\n    return g(x / 2) if x > 1 else 1 / (x - x)\n"
-            "def f(x):\n    try:\n        return g(x)\n    except ZeroDivisionError:\n        pass",
-            2,
-            "outside a recursive function",
-        ),
-        (
             "import adsil\ndef f(x):\n    try:\n"
             "        return adsil.grad(lambda y: 1 / (y - x))(x)\n"
             "    except ZeroDivisionError:\n        pass",

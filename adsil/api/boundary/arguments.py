@@ -133,6 +133,7 @@ class Arguments:
             return tuple.__new__(cls, children.values())
         construction.fill(ctx, staged, children)
         self.containers.append(Container(name, path, node, staged))
+        ctx.reads.originals[id(staged)] = staged, node
         return staged
 
     def _unpack(self, node: Any, name: str) -> list[str]:

@@ -254,13 +254,13 @@ class _Attempt:
         recover = (
             f"published('adsil.api.failures', 'recover')(error, root, args, kwargs, {changes})"
         )
-        if call.job.has_failed or not (
-            changes or (call.ctx.output.errors_have_fields and not written)
-        ):
+        if call.job.has_failed:
+            recover = "True"  # which undoes the writes, for one more run
+        elif not (changes or (call.ctx.output.errors_have_fields and not written)):
             recover = ""
         may_widen = can_run_twice(program.module) and not (written or call.ctx.options.large_ints)
-        body = [*before, *native_call(callee, passed, written, is_sure, recover, may_widen)]
-        body += [*after, *outputs.lines]
+        body = [*before, *native_call(callee, passed, written, is_sure, recover, may_widen, after)]
+        body += outputs.lines
         for n, new in outputs.changes.items():
             body += [f"refill({containers[n].name}, {new})"]
             body += call.changes.write_back(containers[n].original)

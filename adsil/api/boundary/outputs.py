@@ -13,6 +13,8 @@ from adsil.api.boundary.inputs import Input, Inputs
 from adsil.api.boundary.script import Script, is_literal, listed
 from adsil.api.staging.packing import Packed
 from adsil.introspection import container_base
+from adsil.ir import ops
+from adsil.ir.analysis.memory import base_of
 from adsil.ir.module import Value
 from adsil.runtime import treedefs, trees
 from adsil.runtime.assembly import BUILT_WHOLE
@@ -30,6 +32,10 @@ class Outputs:
         self._values: Iterator[Value] = iter(packed.values)
         self._nodes: list[str] = []
         self._joined: dict[tuple[str, str], str] = {}
+        # Arrays of which a result may be a view, though the user has others: see `restored`.
+        self._copies = [
+            f"{p.name}, {p.original}, {p.whole or p.original}" for p in inputs.arrays if p.original
+        ]
         self._positions: dict[tuple[Value, bool], int] = {}
         self.entries: list[str] = []  # functions that Python will call later
         self.lines: list[str] = []
@@ -71,7 +77,9 @@ class Outputs:
             case treedefs.Array():
                 return self._array()
             case treedefs.Complex(real, imag):
-                return self._complex(self._build(real), self._build(imag))
+                return self._complex(
+                    self._build(real), self._build(imag), type(real) is treedefs.Array
+                )
             case treedefs.Shared(number):
                 return self._nodes[number]
             case treedefs.Number(numpy):
@@ -92,20 +100,27 @@ class Outputs:
                 return f"assemble({self._script.spell(treedef)}, iter({vectors}))"
         treedefs.unexpected(treedef)
 
-    def _complex(self, real: str, imag: str) -> str:
+    def _complex(self, real: str, imag: str, is_array: bool) -> str:
         """An array that was passed is given back itself, and one that is given twice is one."""
         wholes = {p.whole for p in self._inputs.arrays if p.original in (real, imag)} - {None}
         if wholes:
             return str(wholes.pop())
         if (real, imag) not in self._joined:
-            self._joined[real, imag] = self._let(f"joined({real}, {imag})")
+            whole = self._joined[real, imag] = self._let(f"joined({real}, {imag})")
+            if is_array:
+                self._copies += [f"{real}, {whole}.real, {whole}", f"{imag}, {whole}.imag, {whole}"]
         return self._joined[real, imag]
 
     def _array(self) -> str:
         value = next(self._values)
         if passed := self._inputs.of.get(value):
             return passed.original or passed.name
-        return f"r[{self._positions.setdefault((value, False), len(self._positions))}]"
+        source = f"r[{self._positions.setdefault((value, False), len(self._positions))}]"
+        made = base_of(value).definition
+        if made is None or made.op is not ops.alloc_array or value.definition is not made:
+            for copy in self._copies[-_MANY:]:
+                source = self._let(f"restored({source}, {copy})")
+        return source
 
     def _node(self, cls: type, keys: tuple[Any, ...], children: Sequence[TreeDef]) -> str:
         name_of = self._script.name_of
@@ -180,11 +195,15 @@ def native_call(
     is_final: bool,
     recover: str,
     may_widen: bool,
+    after: Sequence[str],
 ) -> list[str]:
-    """Source that sets `r`, or returns a `Retry`. After an error, `recover` is run."""
+    """Source that sets `r`, or returns a `Retry`. After an error, `recover` is run.
+
+    The lines `after` take the writes from copies to the arrays that the user passed.
+    """
     call = f"r = {callee}{listed(item.name for item in passed)}"
     check = "if type(r) is not tuple: return r"
-    if is_final and not recover and not may_widen:
+    if is_final and not recover and not may_widen and not after:
         return [call, check]
 
     def save(name: str) -> str:
@@ -207,4 +226,4 @@ def native_call(
             f"    if {recover}: raise",
             *restore("left"),
         ]
-    return [*lines, "    raise", check]
+    return [*lines, *(f"    {line}" for line in after), "    raise", check, *after]

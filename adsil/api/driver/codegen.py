@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from adsil.api.driver.dispatch import Specialisation
 from adsil.api.driver.settings import Settings
@@ -49,11 +51,21 @@ def specialise(
     return Specialisation(plan, artifact, settings, constants)
 
 
-def _interpreted(module: Module, name: str, hosts: Hosts, *_: object) -> Callable[..., Any]:
+def _interpreted(
+    module: Module, name: str, hosts: Hosts, _: object, numpy_results: Collection[int]
+) -> Callable[..., Any]:
     """Checks no argument, so it serves only the call that it was staged for."""
     from adsil.backend.interpreter import interpret
 
-    return lambda *flat: tuple(interpret(module, name, list(flat), hosts))
+    types = module.functions[name].result_types
+
+    def call(*flat: Any) -> tuple[Any, ...]:
+        results = list(interpret(module, name, list(flat), hosts))
+        for n in numpy_results:
+            results[n] = np.dtype(types[n].scalar.numpy).type(results[n])
+        return tuple(results)
+
+    return call
 
 
 def can_run_twice(module: Module) -> bool:

@@ -20,7 +20,7 @@ from adsil.frontend.core.values import UNBOUND, Choice, Refusal, Staged, is_cons
 from adsil.frontend.python.objects import construction, outside
 from adsil.frontend.python.objects.lists import static_items
 from adsil.ir import ops
-from adsil.ir.types import I64
+from adsil.ir.types import F64, I64
 from adsil.runtime import treedefs, trees
 from adsil.runtime.treedefs import TreeDef, tuple_of
 
@@ -53,10 +53,11 @@ class _ResultPacker(Packer):
         return treedefs.Held(value.cls)
 
     def _array(self, array: Array, place: Place) -> TreeDef:
-        if array.is_int is False:
+        if array.miscast is False:
             return super()._array(array, place)
-        floats, ctx = array.replace(is_int=False), self.ctx
-        either = branch(ctx, array.is_int, lambda: as_array(ctx, floats, I64), lambda: floats)
+        ours, ctx = array.replace(miscast=False), self.ctx
+        other = I64 if array.element is F64 else F64
+        either = branch(ctx, array.miscast, lambda: as_array(ctx, ours, other), lambda: ours)
         return self._visit(either, place)
 
 

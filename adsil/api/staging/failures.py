@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,10 +10,13 @@ from adsil.api.staging.transforms import job_of
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import Target
 from adsil.frontend.core.exceptions import Raised, protected, throw
-from adsil.frontend.core.flow import join, split
+from adsil.frontend.core.flow import branch, join, split
 from adsil.frontend.core.opaque import Held
-from adsil.frontend.core.values import Staged
+from adsil.frontend.core.values import Staged, scalar_of
 from adsil.frontend.python.objects import construction, outside
+from adsil.ir import ops
+from adsil.ir.types import I1
+from adsil.runtime.journal import is_culprit
 
 
 def until_error(ctx: Context, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -36,10 +39,16 @@ def _described(ctx: Context, error: Raised) -> Any:
     return split(ctx, error.instance, lambda one: split(ctx, error.args, partial(with_fields, one)))
 
 
-def skip_transform(
-    ctx: Context, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
-) -> None:
-    """An outermost transform gave no result, so only the function itself has to run again."""
-    if job_of(ctx).has_failed and ctx.position.activation is None:
-        ctx.call(function, args, kwargs)
+def skip_transform(ctx: Context, instead: Callable[[], object]) -> None:
+    """A transform that failed gave no result, so only what it did on the way has to be done."""
+    if not job_of(ctx).has_failed or ctx.output.unit.finished_with != ctx.output.root.finished_with:
+        return
+
+    def fail() -> None:
+        instead()
         throw(ctx, Exception, "")
+
+    if ctx.position.activation is None:
+        fail()
+    asked = ctx.builder.op(ops.callback, host=ctx.output.host(is_culprit), types=(I1,))
+    branch(ctx, scalar_of(asked), fail, lambda: None)

@@ -11,17 +11,19 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial, reduce
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 from adsil.api.staging.packing import Packed
 from adsil.api.staging.transforms import job_of
 from adsil.frontend.arrays.fusion import kernels
 from adsil.frontend.core.context import Context
+from adsil.frontend.core.refusals import require
 from adsil.frontend.core.state import Store
-from adsil.frontend.core.values import python_type
+from adsil.frontend.core.values import Refusal, python_type
 from adsil.frontend.python.objects import construction
 from adsil.ir import ops
-from adsil.ir.analysis.memory import unviewed
+from adsil.ir.analysis.loops import Loops
+from adsil.ir.analysis.memory import base_of, unviewed
 from adsil.ir.build.arrays import copy_of, transfer
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Block, Const, Edge, Function, Value, const
@@ -32,6 +34,20 @@ _CHANGED = (
     "an array that is differentiated shares memory with one that is not passed with it, "
     "and one of the two is written: pass a copy"
 )
+
+
+_UNCHANGED = (
+    "two arguments share memory that is written on some paths, and this call did not change it",
+    "pass a copy for one of the two",
+)
+
+
+class Doubt(NamedTuple):
+    """An operand that is taken to be written, with a copy of it where another shares its memory."""
+
+    is_shared: Value
+    array: Value
+    before: Value
 
 
 def origin_of(ctx: Context, value: Value) -> Value:
@@ -74,7 +90,7 @@ def keep_apart(
     inputs: Packed,
     written: Collection[int],
     separate: bool,
-) -> list[Value]:
+) -> tuple[list[Value], list[Doubt]]:
     """The operands, with a copy for each input that shares memory which is not written.
 
     With `separate`, no two may share memory that is.
@@ -82,7 +98,7 @@ def keep_apart(
     builder, apart = ctx.builder, list(operands)
     if are_distinct(ctx, operands):
         function.attrs["distinct"] = True
-        return apart
+        return apart, []
     floats = [n for n, value in enumerate(operands) if value.type.is_float_array]
     own = dict(zip(floats, _own_memory(ctx, [operands[n] for n in floats]), strict=True))
     changed = [n for n in floats if n in written]
@@ -110,7 +126,51 @@ def keep_apart(
         holds = builder.folded(ops.not_, meets(n, [stranger]))
         if not isinstance(holds, Const):
             builder.emit(ops.check, holds, error="ValueError", message=_CHANGED)
-    return apart
+    doubts = []
+    for n in sorted(set(changed) - _surely_written(function) if changed else ()):
+        is_shared = meets(n, [m for m in floats if m in active or n in active])
+        if not isinstance(is_shared, Const):
+            before = _copy_if(builder, is_shared, apart[n], dense=False)
+            doubts.append(Doubt(is_shared, apart[n], before))
+    return apart, doubts
+
+
+def _surely_written(function: Function) -> set[int]:
+    """The positions of the parameters that have a write under no `if`."""
+    loops = Loops(function)
+    returns = [block for block in loops.order if block.terminator.op is ops.return_]
+
+    def is_sure(block: Block) -> bool:
+        loop = loops.loop_of[block]
+        while loop.parent is not None:
+            if not all(loops.flow.dominates(block, latch) for latch, _ in loop.latches):
+                return False
+            block, loop = loop.header, loop.parent
+        return all(loops.flow.dominates(block, end) for end in returns)
+
+    targets = {
+        base_of(instruction.operands[n])
+        for block in filter(is_sure, loops.order)
+        for instruction in block.instructions
+        for n in instruction.op.writes
+    }
+    return {n for n, param in enumerate(function.params) if param in targets}
+
+
+def require_written(ctx: Context, doubt: Doubt) -> None:
+    """After the call. Had it made no write, the two would have been separate inputs."""
+    builder = ctx.builder
+
+    def differs(so_far: Value, index: list[Value]) -> Value:
+        if len(index) < doubt.array.type.rank:
+            size = builder.shape(doubt.array)[len(index)]
+            return builder.fold(size, [so_far], lambda i, s: [differs(s[0], [*index, i])])[0]
+        now, before = (builder.read(array, *index) for array in (doubt.array, doubt.before))
+        is_new = builder.op(ops.and_, builder.cmp("ne", now, before), builder.cmp("eq", now, now))
+        return builder.op(ops.or_, so_far, is_new)
+
+    with builder.when(doubt.is_shared):
+        require(ctx, differs(const(False), []), Refusal(*_UNCHANGED))
 
 
 def _copy(builder: Builder, array: Value, dense: bool) -> Value:

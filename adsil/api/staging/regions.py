@@ -13,7 +13,7 @@ from typing import Any
 
 from adsil.api.staging import effects
 from adsil.api.staging.failures import skip_transform
-from adsil.api.staging.overlaps import inseparable, keep_apart
+from adsil.api.staging.overlaps import Doubt, inseparable, keep_apart, require_written
 from adsil.api.staging.packing import Packed, Packer, TooDeep
 from adsil.api.staging.transforms import innermost, job_of
 from adsil.api.staging.unpacking import Unpacker, unpack
@@ -54,6 +54,7 @@ class Region:
     _rest: Packed
     _results: list[Value]
     _originals: list[Any]
+    _doubts: list[Doubt]
 
     @property
     def wrt(self) -> list[int]:
@@ -65,6 +66,8 @@ class Region:
 
     def finish(self, results: Sequence[Value]) -> tuple[Any, Any]:
         """Have the function's effects, given its results. Gives its output and the aux value."""
+        for doubt in self._doubts:
+            require_written(self.ctx, doubt)
         outside = dict(zip(self._results, results, strict=False))
         self.output, rest = (
             replace(packed, values=[outside[value] for value in packed.values])
@@ -120,7 +123,7 @@ def enclose(
     With `separate`, arrays and objects that are passed twice may not be changed. With `by_all`,
     the arguments that are not chosen have derivatives too.
     """
-    skip_transform(ctx, function, args, kwargs)
+    skip_transform(ctx, lambda: ctx.call(function, args, kwargs))
     function, kwargs = effects.with_outer_changes(ctx, function, kwargs)
     names, site = argument_names(innermost(function), len(args)), ctx.position.site()
 
@@ -150,8 +153,11 @@ def enclose(
         unpacker = Unpacker(
             ctx, whole, [ctx.parameter(v.type, path, v) for v, path in pairs], alike=True
         )
+        unpacker.is_inside = True
         copies = {n: unpacker.build(treedef) for n, treedef in definitions.items()}
         named = {name: unpacker.build(treedef) for name, treedef in keywords.items()}
+        for copy, original in zip(unpacker.nodes, whole.nodes, strict=True):
+            ctx.reads.originals[id(copy)] = copy, original
         with effects.watching(ctx, unpacker.nodes, whole.nodes), _afresh(ctx, function):
             try:
                 result = ctx.call(function, [copies[n] for n in range(len(args))], named)
@@ -194,9 +200,11 @@ def enclose(
         if position < len(whole.values) and whole.leaves[position] is None:
             raise effects.changes_list(whole.paths[position])
     active = whole if by_all else inputs
-    operands = keep_apart(ctx, outlined.function, operands, whole, active, written, separate)
+    operands, doubts = keep_apart(
+        ctx, outlined.function, operands, whole, active, written, separate
+    )
     output, rest, results = outlined.extra
     passed = len(whole.values)
     return Region(
-        ctx, outlined.function, operands, inputs, output, passed, rest, results, originals
+        ctx, outlined.function, operands, inputs, output, passed, rest, results, originals, doubts
     )

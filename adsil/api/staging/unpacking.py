@@ -70,6 +70,7 @@ class Unpacker:
         self.streams: list[Any] = []
         self.streamed: list[Any] = []  # the nodes within those
         self.join: Join = Complex  # makes one of what was built for two parts
+        self.is_inside = False  # this is built in a function that can capture values of `home`
         self._packed = packed
         self._values = packed.values if values is None else values
         self._keep = keep
@@ -216,10 +217,13 @@ class Unpacker:
             return None
         value, leaf = self._values[position], self._packed.leaves[position]
         if leaf is not None:
-            at_home = isinstance(leaf.writable, bool) or ctx.function is self._packed.home
-            writable = leaf.writable if self._keep and at_home else True
+            sees_flags = self._keep and (self.is_inside or ctx.function is self._packed.home)
+            is_fixed = self._keep and isinstance(leaf.writable, bool)
+            writable = leaf.writable if sees_flags or is_fixed else True
             order = leaf.order if self._keep else Order.C if leaf.dense else Order.SAME
-            return Array(value, tuple(shape), leaf.dense, writable, order)
+            return Array(
+                value, tuple(shape), leaf.dense, writable, order, sees_flags and leaf.miscast
+            )
         value = converted(builder, vectors.cut(builder, value, (start, shape)), element)
         return Array(value, tuple(shape), False, order=Order.UNKNOWN)
 

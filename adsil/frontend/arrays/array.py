@@ -32,9 +32,17 @@ from adsil.frontend.core.values import (
 )
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Value
-from adsil.ir.types import I1, Type
+from adsil.ir.types import F64, I1, Type
 
 MAX_UNROLLED_ROWS = 4
+_OF_INTEGERS = (
+    "on this path NumPy makes this array of integers, and on others of floats",
+    "make it with dtype=float",
+)
+_OF_NOTHING = (
+    "this array comes of an empty list, of which NumPy makes floats",
+    "give np.array the dtype of the list's items",
+)
 
 
 class Order(Enum):
@@ -49,10 +57,10 @@ class Order(Enum):
 class Array(Staged):
     """An ndarray. If `dense`, it is surely contiguous in C order. `writable` is a staged bool.
 
-    So is `is_int`: see `wholeness`. A part of a complex array is `gapped`: NumPy's is never dense.
+    So is `miscast`: see its module. A part of a complex array is `gapped`: NumPy's is never dense.
     """
 
-    __slots__ = ("dense", "gapped", "is_int", "order", "shape", "value", "writable")
+    __slots__ = ("dense", "gapped", "miscast", "order", "shape", "value", "writable")
 
     def __init__(
         self,
@@ -61,10 +69,10 @@ class Array(Staged):
         dense: bool,
         writable: PyValue = True,
         order: Order = Order.C,
-        is_int: PyValue = False,
+        miscast: PyValue = False,
         gapped: bool = False,
     ) -> None:
-        self.is_int, self.gapped = is_int, gapped
+        self.miscast, self.gapped = miscast, gapped
         self.value = value
         self.shape = shape
         self.dense = dense or not shape
@@ -86,7 +94,7 @@ class Array(Staged):
 
     def over(self, value: Value, shape: Shape, dense: bool, order: Order = Order.C) -> Array:
         """Another view of the same memory."""
-        return Array(value, shape, dense, self.writable, order, self.is_int, self.gapped)
+        return Array(value, shape, dense, self.writable, order, self.miscast, self.gapped)
 
     @property
     def rank(self) -> int:
@@ -130,13 +138,13 @@ class Array(Staged):
             count = self.getattr(ctx, "size") if name == "nbytes" else 1
             return ctx.binary("mul", count, self.element.scalar.size)
         if name == "dtype" and not ctx.position.in_library:
-            self.require_floats(ctx)
+            self.require_dtype(ctx)
         return DTYPES[self.element] if name == "dtype" else NotImplemented
 
-    def require_floats(self, ctx: Context) -> None:
-        if self.is_int is not False:
-            message = "on this path NumPy makes this array of integers, and on others of floats"
-            require(ctx, negate(ctx, self.is_int), Refusal(message, "make it with dtype=float"))
+    def require_dtype(self, ctx: Context) -> None:
+        if self.miscast is not False:
+            why = _OF_INTEGERS if self.element is F64 else _OF_NOTHING
+            require(ctx, negate(ctx, self.miscast), Refusal(*why))
 
     def setattr(self, ctx: Context, name: str, value: PyValue) -> PyValue:
         if name in ("shape", "dtype", "strides", "flat", "real", "imag"):
@@ -181,7 +189,7 @@ class Array(Staged):
         return self.value.type, [
             self.value,
             self.writable,
-            self.is_int,
+            self.miscast,
             *layout,
             *facts,
             *self.shape,
@@ -189,13 +197,13 @@ class Array(Staged):
 
     @classmethod
     def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Part]) -> Array:
-        value, writable, is_int, dense, order, gapped, *rest = parts
+        value, writable, miscast, dense, order, gapped, *rest = parts
         shape = tuple(
             size if fact.value is None else fact.value.restore(ctx)
             for fact, size in zip(rest[: key.rank], rest[key.rank :], strict=True)
         )
         order = order.value or Order.UNKNOWN
-        return cls(value, shape, bool(dense.value), writable, order, is_int, bool(gapped.value))
+        return cls(value, shape, bool(dense.value), writable, order, miscast, bool(gapped.value))
 
     def debug_value(self, ctx: Context) -> Value:
         return self.value

@@ -13,6 +13,7 @@ from adsil.frontend.arrays.sizes import Shape, sizes_of
 from adsil.frontend.core import dtypes, exceptions
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check
+from adsil.frontend.core.flow import branch
 from adsil.frontend.core.values import PyValue, Refusal, scalar_of
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO
@@ -246,7 +247,9 @@ def converted(ctx: Context, array: Array, type: Type) -> Array:
 
 
 def require_writable(ctx: Context, array: Array, what: str = "assignment destination") -> None:
-    array.require_floats(ctx)
+    if array.miscast is not False:
+        is_void = array.element is not F64 and ctx.binary("eq", array.getattr(ctx, "size"), 0)
+        branch(ctx, is_void, lambda: None, lambda: array.require_dtype(ctx))
     if array.writable is not True:
         check(ctx, array.writable, ValueError, f"{what} is read-only")
 

@@ -15,9 +15,9 @@ from adsil.frontend.arrays.fusion import kernels
 from adsil.frontend.arrays.fusion.emitter import Emitter, of_elements
 from adsil.frontend.arrays.fusion.kernels import Access, Index
 from adsil.frontend.arrays.integers import TRUE, literal, literals
+from adsil.frontend.arrays.miscast import marked
 from adsil.frontend.arrays.sizes import Shape, sizes_of
 from adsil.frontend.arrays.templates import aside
-from adsil.frontend.arrays.wholeness import marked
 from adsil.frontend.core import dtypes
 from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
@@ -295,8 +295,8 @@ def _array(
         array = as_array(ctx, ctx.getattr(transposed, "T"))
     if dtype is None:
         array = array if array is object else marked(ctx, array, [object])
-    elif array.is_int is not False:
-        array = array.replace(is_int=False)
+    elif array.miscast is not False:
+        array = array.replace(miscast=False)
     missing = ctx.constant(ndmin, "ndmin") - array.rank
     if missing <= 0:
         return array

@@ -14,10 +14,10 @@ from adsil.frontend.arrays.conversion import as_array, in_order, operand, parse_
 from adsil.frontend.arrays.fusion.emitter import Emitter
 from adsil.frontend.arrays.fusion.kernels import Access, Index
 from adsil.frontend.arrays.indexing import fitted
+from adsil.frontend.arrays.miscast import marked
 from adsil.frontend.arrays.reshaping import expand_dims, parse_axis, parse_shape, raveled
 from adsil.frontend.arrays.sizes import Shape, sizes_of
 from adsil.frontend.arrays.templates import Template
-from adsil.frontend.arrays.wholeness import marked
 from adsil.frontend.core import dtypes
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check, throw

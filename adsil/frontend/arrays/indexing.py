@@ -18,7 +18,8 @@ from adsil.frontend.arrays.sizes import sizes_of
 from adsil.frontend.arrays.slices import span
 from adsil.frontend.arrays.smearing import require_clean_copy
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.exceptions import catches, throw
+from adsil.frontend.core.exceptions import catches, check, throw
+from adsil.frontend.core.flow import negate
 from adsil.frontend.core.registry import intrinsic
 from adsil.frontend.core.values import PyValue, kind_of, python_type, scalar_of
 from adsil.ir import ops
@@ -158,6 +159,8 @@ def _parse_part(ctx: Context, part: PyValue) -> IndexPart:
     element: Type = build.element_of(index)
     if element.is_float:
         throw(ctx, IndexError, _INVALID)
+    if isinstance(part, Array) and part.miscast is not False and not ctx.position.in_library:
+        check(ctx, negate(ctx, part.miscast), IndexError, _INVALID)
     if element.is_integer:
         return ufuncs.cast(ctx, index, I64)
     return build.copied(ctx, index) if isinstance(index, Value) else index

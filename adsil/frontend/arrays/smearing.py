@@ -8,6 +8,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.refusals import require
 from adsil.frontend.core.values import Refusal, scalar_of
 from adsil.ir import ops
+from adsil.ir.analysis.memory import base_of
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Value
 
@@ -22,7 +23,14 @@ def require_clean_copy(ctx: Context, target: Array, source: Array) -> None:
         return
     (base, *written), (other, *read) = _line(target), _line(source)
     sizes = sizes_of(ctx)
-    if base is not other or sizes.same_shape(written[1], read[1]):
+    if base is not other:
+        if not (target.dense and source.dense) and _are_given(ctx, base, other):
+            op, pair = ctx.builder.op, (target.value, source.value)
+            is_parallel = ctx.builder.cmp("eq", *(op(ops.address, v, axis=0) for v in pair))
+            is_apart = op(ops.not_, op(ops.overlap, *pair))
+            require(ctx, op(ops.or_, is_parallel, is_apart), Refusal(*_SMEARED))
+        return
+    if sizes.same_shape(written[1], read[1]):
         return
     shape = ctx.builder.shape(base)
     strides = [[sizes.product(shape[axis + 1 :])] for axis in range(len(shape))]
@@ -30,6 +38,14 @@ def require_clean_copy(ctx: Context, target: Array, source: Array) -> None:
     is_plain = len(shape) == 1 or scalar_of(ctx.builder.op(ops.is_dense, base))
     numbers = map(scalar_of, (source.shape[0], *places))
     require(ctx, ctx.call(_is_clean, [*numbers, is_plain]), Refusal(*_SMEARED))
+
+
+def _are_given(ctx: Context, *arrays: Value) -> bool:
+    """Whether these are parameters, both of a function whose own may overlap or both of blocks."""
+    bases, function = [base_of(array) for array in arrays], ctx.function
+    count = sum(base in function.params for base in bases)
+    may_meet = not count or (count == len(bases) and "distinct" not in function.attrs)
+    return may_meet and all(base.definition is None for base in bases)
 
 
 def _line(vector: Array) -> tuple[Value, list[Value], list[Value]]:

@@ -13,10 +13,10 @@ from adsil.frontend.arrays.array import Array
 from adsil.frontend.arrays.build import Operand, element_of, shape_of
 from adsil.frontend.arrays.conversion import as_array, operand
 from adsil.frontend.arrays.fusion.emitter import Emitter
+from adsil.frontend.arrays.miscast import marked
 from adsil.frontend.arrays.promotion import depends_on_class, for_each_class, for_loop, promoted
 from adsil.frontend.arrays.scalar_ufuncs import Rule
 from adsil.frontend.arrays.sizes import Shape, sizes_of
-from adsil.frontend.arrays.wholeness import marked
 from adsil.frontend.core import dtypes, registry, values
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw

@@ -146,8 +146,7 @@ def _out_of_reach(ctx: Context, cls: type) -> Refusal | None:
     unit = ctx.output.unit
     if handler_for(unit.try_outside, cls) is None:
         return None
-    kind = "recursive" if unit.is_recursive else "transformed"
-    message = f"cannot catch this {cls.__name__} outside a {kind} function"
+    message = f"cannot catch this {cls.__name__} outside a transformed function"
     return Refusal(message, "catch it inside the function")
 
 

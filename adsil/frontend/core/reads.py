@@ -90,6 +90,7 @@ class Reads:
         self.files: dict[str, None] = {}
         self.views: dict[int, Any] = {}  # what stands for each real array and container
         self.copies: dict[Hashable, Any] = {}  # what stands for each `Change`, by its place
+        self.originals: dict[int, tuple[Any, Any]] = {}  # by id: a staged copy, and what it is of
         self.compared: dict[int, Any] = {}  # real objects, that `is` told from staged ones
         self.told_apart: list[tuple[Any, Any]] = []  # staged objects that `is` may find unlike
         # The caller's answers about this call's arguments, which it guards as it gives them.

@@ -8,12 +8,22 @@ from typing import Any
 import numpy as np
 
 from adsil.frontend.arrays.primitives import known
+from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.values import Refusal
 from adsil.frontend.library.primitives import Array, Shape, at_compile_time
 
 
 def floats(a: Array) -> Array:
     return np.asarray(a, dtype=float)
+
+
+def small_floats(a: Array) -> Array:
+    """For a function in which NumPy doubles or subtracts its operands first, and so may wrap."""
+    a = np.asarray(a)
+    if a.dtype.kind == "u" or (a.dtype.kind == "i" and a.dtype.itemsize < 8):
+        fits = a.dtype.kind == "i" and np.all(np.abs(floats(a)) <= np.iinfo(a.dtype).max // 2)
+        limit(fits, "NumPy's arithmetic may wrap on these integers", "convert them to floats")
+    return floats(a)
 
 
 def conjugated(a: Array) -> Array:

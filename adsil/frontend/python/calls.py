@@ -254,7 +254,7 @@ def invoke(
             if type(entry.handler) is not FunctionType:
                 return call(ctx, entry.handler, args, kwargs)
             result = _call_function(ctx, entry.handler, args, kwargs, stands_in=True)
-            return in_precision(ctx, entry.target, [*args, *kwargs.values()], result)
+            return in_precision(ctx, entry.target, args, kwargs, result)
         except Mismatch as mismatch:
             fault = str(mismatch)
         except TypeError as error:

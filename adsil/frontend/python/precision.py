@@ -1,8 +1,13 @@
-"""The functions that the library computes in double precision, where NumPy's keep single."""
+"""The precision of a library function's result, for narrow operands.
+
+The library computes in double precision. To learn what NumPy or SciPy would have given, their own
+function is tried on small examples of the same dtypes.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +19,8 @@ from adsil.frontend.core.flow import split
 from adsil.frontend.core.values import (
     Choice,
     PyValue,
+    Refusal,
+    Scalar,
     Staged,
     is_numpy,
     kind_of,
@@ -24,27 +31,72 @@ from adsil.frontend.python.objects.lists import static_items
 from adsil.frontend.python.objects.unsupported import name_of
 from adsil.ir.types import F32, F64, Type
 
-_MODULES = ("numpy.linalg.", "numpy.fft.", "numpy.polynomial.")
-_SCIPY = ("scipy.linalg.", "scipy.special.", "scipy.fft.")
-_EXCEPTIONS = ("scipy.linalg.det", "scipy.linalg.block_diag")
-_BY_ALL_OPERANDS = """average linspace logspace poly roots polydiv sinc unwrap
-    quantile nanquantile percentile nanpercentile"""
-_BY_FIRST_OPERAND = "gradient median nanmedian nanmean nanvar nanstd"
+_KEEPING_SINGLE = ("numpy.linalg.", "numpy.fft.", "scipy.linalg.", "scipy.special.", "scipy.fft.")
+_SIZE = 4  # of an example's axis, unless that has a constant size
+_LARGEST_SIZE = 64
+# The last operand's size, and the scale of floats: quantiles are small, and filtered signals long.
+_TRIALS = ((_SIZE, 2.0), (_SIZE, 1 / _LARGEST_SIZE), (_LARGEST_SIZE, 2.0))
 
 
-def in_precision(ctx: Context, target: Any, args: Sequence[PyValue], result: PyValue) -> PyValue:
-    """What `target` gave for these arguments, rounded if they are all in single precision."""
-    if F32 not in (type for arg in args for type in _types(ctx, arg)):
+def in_precision(
+    ctx: Context,
+    target: Any,
+    args: Sequence[PyValue],
+    kwargs: Mapping[str, PyValue],
+    result: PyValue,
+) -> PyValue:
+    """What was staged for `target` on these arguments, in the precision that it would give."""
+    types = {type for arg in (*args, *kwargs.values()) for type in _types(ctx, arg)}
+    if not any(type.is_narrow for type in types):
         return result
     name = name_of(target)
-    if name in _EXCEPTIONS:
+    if not (name.startswith(("numpy.", "scipy.")) or type(target) is np.ufunc):
         return result
-    if name.removeprefix("numpy.") in _BY_FIRST_OPERAND.split():
-        args = args[:1]
-    elif not (name.startswith(_MODULES + _SCIPY) or name[6:] in _BY_ALL_OPERANDS.split()):
-        return result
-    types = {type for arg in args for type in _types(ctx, arg)}
-    return _rounded(ctx, result) if types and promote(*types) is F32 else result
+    like = _tried(ctx, target, args, kwargs)
+    if like is None and name.startswith(_KEEPING_SINGLE) and promote(*types) is F32:
+        like = np.float32(0.0)
+    return result if like is None else _cast(ctx, name, result, like)
+
+
+def _tried(
+    ctx: Context, target: Any, args: Sequence[PyValue], kwargs: Mapping[str, PyValue]
+) -> Any:
+    for size, unit in _TRIALS:
+        try:
+            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+                given = [_example(ctx, arg, _SIZE, unit) for arg in args[:-1]]
+                given += [_example(ctx, arg, size, unit) for arg in args[-1:]]
+                named = {name: _example(ctx, v, _SIZE, unit) for name, v in kwargs.items()}
+                return target(*given, **named)
+        except Exception:  # the examples do not suit it
+            continue
+    return None
+
+
+def _example(ctx: Context, value: PyValue, size: int, unit: float) -> Any:
+    """An array is increasing, and as a matrix positive definite."""
+    if type(value) is Scalar:
+        return python_type(value)(1 if value.known is None else value.known)
+    if isinstance(value, Complex):
+        real = _example(ctx, value.real, size, unit)
+        return np.asarray(real + 0j) if value.is_array else real + 0j
+    if isinstance(value, Staged) and hasattr(value, "element"):
+        sizes = (getattr(each, "value", size) for each in getattr(value, "shape"))  # noqa: B009
+        shape = [n if n <= _LARGEST_SIZE else size for n in sizes]
+        numbers: Any = np.arange(1, 1 + shape[-1]) if shape else 1
+        if len(shape) > 1:
+            numbers = np.eye(shape[-2], shape[-1]) * _SIZE + 1
+        numbers = numbers * (unit if value.element.is_float else 1)
+        return np.broadcast_to(numbers, shape).astype(value.element.scalar.numpy)
+    if python_type(value) in (tuple, list):
+        items = static_items(ctx, value)
+        parts = (
+            [1.0] * size if items is None else [_example(ctx, item, size, unit) for item in items]
+        )
+        return python_type(value)(parts)
+    if not (kind_of(value) or isinstance(value, str | np.dtype | type | None)):
+        raise TypeError("what is not a plain value might be changed by the trial")
+    return value
 
 
 def _types(ctx: Context, value: PyValue) -> Iterator[Type]:
@@ -63,12 +115,21 @@ def _types(ctx: Context, value: PyValue) -> Iterator[Type]:
         yield type_of(first) if kind_of(first) else F64
 
 
-def _rounded(ctx: Context, value: PyValue) -> PyValue:
+def _cast(ctx: Context, name: str, value: PyValue, like: Any) -> PyValue:
     if type(value) is Choice:
-        return split(ctx, value, lambda option: _rounded(ctx, option))
+        return split(ctx, value, lambda option: _cast(ctx, name, option, like))
     if isinstance(value, Complex):
-        return Complex(_rounded(ctx, value.real), _rounded(ctx, value.imag))
+        return Complex(*(_cast(ctx, name, part, like) for part in (value.real, value.imag)))
     if isinstance(value, tuple):
-        return tuple.__new__(type(value), [_rounded(ctx, item) for item in value])
-    is_double = python_type(value) is not list and [*_types(ctx, value)] == [F64]
-    return ctx.call(np.ndarray.astype, [value, np.float32]) if is_double else value
+        likes = like if isinstance(like, tuple) and len(like) == len(value) else [like] * len(value)
+        items = [_cast(ctx, name, *pair) for pair in zip(value, likes, strict=True)]
+        return tuple.__new__(type(value), items)
+    if python_type(value) is list or [*_types(ctx, value)] not in ([F32], [F64]):
+        return value
+    if not isinstance(like, np.ndarray | np.generic) or like.dtype.kind not in "fc":
+        return value
+    if like.dtype == np.float16:
+        raise Refusal(f"{name} gives float16 for these operands", "convert them with astype(float)")
+    wanted = like.real.dtype
+    is_right = next(_types(ctx, value)).scalar.size == wanted.itemsize
+    return value if is_right else ctx.call(np.ndarray.astype, [value, wanted])

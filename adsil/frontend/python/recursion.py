@@ -6,19 +6,22 @@ becomes an IR function, whose parameters and results are found by iterating.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import field, replace
+from functools import partial
 from typing import Any
 
 from adsil.frontend.core import abstract, units
 from adsil.frontend.core.context import Context, Local
-from adsil.frontend.core.flow import usable
+from adsil.frontend.core.control import Target
+from adsil.frontend.core.exceptions import Raised, protected, raise_
+from adsil.frontend.core.flow import join, split, usable
 from adsil.frontend.core.functions import Closure
 from adsil.frontend.core.position import Activation
 from adsil.frontend.core.savepoints import Savepoint
 from adsil.frontend.core.state import Store
-from adsil.frontend.core.values import BAD, PathEnded, PyValue, Refusal
+from adsil.frontend.core.values import BAD, Choice, PathEnded, PyValue, Refusal, Staged
 from adsil.frontend.core.widening import Widener
 from adsil.ir import ops
 from adsil.ir.errors import Diagnostic
@@ -150,7 +153,7 @@ def outline(
         for name, aval in recursion.parameters.items():
             flat = [ctx.parameter(type, name) for type in abstract.types_of(aval)]
             given[name] = abstract.rebuild(ctx, aval, iter(flat))
-        result = inline(given)
+        result = _or_error(ctx, partial(inline, given))
         recursion.widener.next_path()
         recursion.result = recursion.absorb(recursion.result, result)
         flat = []
@@ -185,4 +188,42 @@ def emit_call(ctx: Context, recursion: Recursion, values: Values) -> PyValue:
     if recursion.result is None:
         ctx.builder.emit(ops.raise_, error="RecursionError", message="this call cannot return")
         raise PathEnded
-    return usable(ctx, abstract.rebuild(ctx, recursion.result, iter(results)))
+    result = usable(ctx, abstract.rebuild(ctx, recursion.result, iter(results)))
+    options = result.options if type(result) is Choice else [result]
+    if not any(type(option) is _Thrown for option in options):
+        return result
+    return split(ctx, result, lambda one: raise_(ctx, one.error) if type(one) is _Thrown else one)
+
+
+class _Thrown(Staged):
+    """An error on its way out of a recursive function, as its result."""
+
+    __slots__ = ("error",)
+
+    def __init__(self, error: Raised) -> None:
+        self.error = error
+
+    def python_type(self) -> type:
+        return _Thrown
+
+    def flatten(self, ctx: Context) -> tuple[Any, Sequence[Any]]:
+        return self.error.cls, (self.error,)
+
+    @classmethod
+    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> _Thrown:
+        return cls(*parts)
+
+
+def _or_error(ctx: Context, body: Callable[[], PyValue]) -> PyValue:
+    """The result, or an error that a caller has a handler for."""
+    outer = ctx.output.unit.try_outside
+    if outer is None:
+        return body()
+    with Target(ctx) as done:
+        with Target(ctx) as caught, suppress(PathEnded):
+            with protected(ctx, [(classes, caught) for classes, _ in outer.handlers]):
+                result = body()
+            done.take(result)
+        with suppress(PathEnded):
+            done.take(split(ctx, join(ctx, caught), _Thrown))
+    return join(ctx, done)

@@ -149,3 +149,15 @@ def test_the_commands_agree(tmp_path):
     assert json.loads(run_command("adsil", "check", model, "--json").out)["ok"]
     found = run_command("adsil", "frames", model, "--line", "2", "--json")
     assert [json.loads(found.out)[-1]["variables"][f"d_{name}"] for name in "ab"] == [[18], [9]]
+
+
+def test_a_write_that_is_not_made_does_not_tie_two_inputs():
+    def f(a, b, limit):
+        if a[0] > limit:
+            a *= 2.0
+        return np.sum(a * b)
+
+    gradient, x = adsil.grad(f), X.copy()
+    assert_tree(gradient(x, x, 0.0), 8 * X)
+    with pytest.raises(adsil.CompileError, match="did not change it"):
+        gradient(x, x, 9.0)

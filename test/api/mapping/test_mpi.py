@@ -85,10 +85,11 @@ JOIN = "adsil.pmap(abs, backend='mpi')"
         ([], JOIN, "raise KeyError", "world.Barrier()"),
         (["-m", "mpi4py"], JOIN, "raise KeyError", "world.Barrier()"),
         (["-m", "mpi4py"], JOIN, "raise SystemExit(3)", "world.Barrier()"),
+        ([], "", "sys.exit(3)", JOIN),
     ],
 )
 def test_a_failed_rank_ends_the_job(mpiexec, options, before, failure, waiting):
-    start = "import adsil\nfrom mpi4py.MPI import COMM_WORLD as world"
+    start = "import adsil, sys\nfrom mpi4py.MPI import COMM_WORLD as world"
     code = f"{start}\n{before}\nif world.rank: {failure}\n{waiting}"
     command = [mpiexec, "-n", "2", sys.executable, *options, "-c", code]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)

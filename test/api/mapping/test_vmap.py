@@ -285,3 +285,12 @@ def test_the_primal_of_a_hessian_stays_uniform_past_an_early_exit():
         return value.mean()
 
     assert_allclose(adsil.hessian(fixed_point)(np.array([0.5, 3.0]), 2), [[48, 4], [4, 0]])
+
+
+def test_a_lane_may_write_to_a_row_whose_size_it_takes_from_the_whole():
+    def f(row):
+        items = enumerate(row)
+        row[-1] = 5.0
+        return list(items)[-1][1]
+
+    assert adsil.jit(lambda a: adsil.vmap(f)(a[None]))(np.ones(4)).tolist() == [5.0]

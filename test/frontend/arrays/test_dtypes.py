@@ -10,6 +10,8 @@ import warnings
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import signal, special
+from support.against_python import interpreted
 from support.array_programs import LAYOUTS
 from support.sources import define
 
@@ -123,3 +125,43 @@ def test_float32_is_rounded_at_each_step():
     x = np.float32(0.1)
     value, gradient = adsil.value_and_grad(drift)(x)
     assert (value, type(value), type(gradient)) == (drift(x), np.float32, np.float32)
+
+
+def test_an_empty_list_makes_floats():
+    def large(x):
+        found = np.array([item for item in x if item > 5])
+        found += 1
+        return found, np.concatenate([x, found])
+
+    compiled = adsil.jit(large)
+    for x in (np.array([1, 7]), np.array([1, 2])):
+        for found, wanted in zip(compiled(x), large(x), strict=True):
+            assert_array_equal(found, wanted, strict=True)
+
+
+def test_an_array_of_ints_on_this_path_stays_so_inside_a_transform():
+    def store(x, a):
+        a[0] = 2.5
+        return x * a[0]
+
+    compiled = adsil.jit(lambda x: adsil.grad(store)(1.0, np.array([max(x, 0)])))
+    assert compiled(1.0) == 2.5
+    with pytest.raises(adsil.CompileError, match="of integers"):
+        compiled(-1.0)
+
+
+def test_a_library_function_has_the_precision_of_the_real_one():
+    def f(single, small):
+        by_scipy = special.yn(2, single), special.exp1(small), special.sici(single)[0]
+        return *by_scipy, np.quantile(single, single / 4), signal.lfilter(single, single, single)
+
+    arguments = np.array([1.0, 2.5], np.float32), np.array([1, 3], np.int8)
+    for found, wanted in zip(interpreted(f)(*arguments), f(*arguments), strict=True):
+        assert_allclose(found, wanted, rtol=1e-5, strict=True)
+
+
+def test_integers_that_would_wrap_inside_a_library_function_are_refused():
+    unwrap = adsil.jit(lambda x: np.unwrap(x))
+    assert_allclose(unwrap(np.array([0, 9], np.int8)), np.unwrap([0, 9]))
+    with pytest.raises(adsil.CompileError, match="may wrap"):
+        unwrap(np.array([-100, 100], np.int8))

@@ -97,3 +97,36 @@ def test_an_array_that_is_of_integers_on_this_path_takes_no_float(make):
 def test_such_an_array_is_returned_with_numpys_dtype(x):
     f = Program("np.array([max(x, 0), 1]) * 2").function
     np.testing.assert_array_equal(adsil.jit(f)(x), f(x), strict=True)
+
+
+def test_arguments_that_overlap_at_unequal_strides_cannot_be_assigned():
+    @adsil.jit
+    def assign(a, b):
+        a[:] = b
+
+    table = np.arange(10.0).reshape(5, 2)
+    assign(table[:, 0], table[:, 1])
+    assert table.tolist() == [[k, k] for k in (1, 3, 5, 7, 9)]
+    with pytest.raises(adsil.CompileError, match="unequal strides"):
+        assign(table[:, 0], table.ravel()[:5])
+
+
+def test_a_stopped_array_is_followed_through_variables():
+    def swapped(x, n):
+        y = x * 1.0
+        stopped = adsil.stop_gradient(y)
+        for _ in range(n):
+            y, stopped = stopped, y
+            y[0] += 1.0
+        return y[0] * x[0]
+
+    def truncated(x, n):
+        y = x * 1.0
+        for _ in range(n):
+            y = adsil.stop_gradient(y)
+            y += x
+        return y[0]
+
+    assert adsil.grad(truncated)(np.ones(1), 3) == 1.0
+    with pytest.raises(adsil.CompileError, match="stop_gradient gives the array itself"):
+        adsil.grad(swapped)(np.ones(1), 3)

@@ -5,6 +5,7 @@ import io
 import itertools
 import json
 import os
+import queue
 import random
 import re
 import subprocess
@@ -206,7 +207,7 @@ def test_a_copy_that_python_keeps_never_goes_stale():
     assert adsil.jit(f)(2.0, False) == f(2.0, False)
     with pytest.raises(NotImplementedError, match="only a copy"):
         adsil.jit(f)(2.0, True)
-    with pytest.raises(adsil.CompileError, match="still uses") as raised:
+    with pytest.raises(adsil.CompileError, match="has kept") as raised:
         adsil.jit(g)(2.0)
     assert raised.value.diagnostics[0].line == g.__code__.co_firstlineno + 3
 
@@ -251,3 +252,18 @@ def test_one_call_in_python_may_be_given_different_tables():
         return x * sum(table["a"].to_numpy().sum() for table in (first, second))
 
     assert adsil.grad(f)(1.0) == 6.0
+
+
+def test_an_array_that_python_has_put_away_cannot_be_written():
+    kept = queue.SimpleQueue()
+
+    def f(x, steps, copies):
+        state = np.full(2, x)
+        for _ in range(steps):
+            kept.put(state.copy() if copies else state)
+            state += 1.0
+
+    adsil.jit(lambda x, n: f(x, n, True))(1.0, 2)
+    assert np.array_equal([kept.get(), kept.get()], [[1.0, 1.0], [2.0, 2.0]])
+    with pytest.raises(adsil.CompileError, match="has kept"):
+        adsil.jit(lambda x, n: f(x, n, False))(1.0, 2)

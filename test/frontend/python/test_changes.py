@@ -167,3 +167,55 @@ def test_a_training_loop_keeps_what_its_loss_records():
 
     interpreted(train)(np.array([8.0]), 3)
     assert (log, last.tolist()) == ([8.0, 4.0, 2.0], [2.0])
+
+
+def _countdown(log, n):
+    log.append(1.0 * n)
+    return 1 / n + _countdown(log, n - 1)
+
+
+def _logged(x, log, counts):
+    log.append(0.5)
+    counts += 1.0
+    if x > 1:
+        raise ValueError
+    return x
+
+
+def _in_gradients(log, counts):
+    for i in range(5 * len(counts)):
+        log.append(2.0)
+        adsil.grad(lambda x, *rest: x * adsil.grad(_logged)(x, *rest))(1.0 * i, log, counts)
+
+
+def _in_lanes(log, counts):
+    log.append(2.0)
+    return adsil.vmap(lambda row: _logged(2.0, [], row))(counts[None])
+
+
+@pytest.mark.parametrize(
+    ("f", "logged", "count"),
+    [
+        (lambda log, counts: _countdown(log, len(counts) + 1), [2.0, 1.0, 0.0], 0.0),
+        (_in_gradients, [2.0, 0.5] * 3, 3.0),
+        (_in_lanes, [2.0], 1.0),
+    ],
+)
+def test_changes_outlast_an_error_in_a_recursion_or_a_nested_transform(f, logged, count):
+    log, counts = [9.0], np.zeros(1)
+    with pytest.raises((ValueError, ZeroDivisionError)):
+        adsil.jit(f)(log, counts)
+    assert (log, counts[0]) == ([9.0, *logged], count)
+
+
+def test_an_error_in_a_recursion_is_caught_outside_it():
+    def power(x, n):
+        return x * power(x, n - 1) if n else 1 / x
+
+    def f(x, n):
+        try:
+            return power(x, n)
+        except ZeroDivisionError:
+            return 1 + 5 * x
+
+    assert [adsil.value_and_grad(f)(x, 4) for x in (0.0, 2.0)] == [(1.0, 5.0), (8.0, 12.0)]

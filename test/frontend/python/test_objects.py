@@ -264,3 +264,26 @@ def test_an_outdated_cache_is_refused():
     scale[0] = 5.0
     with pytest.raises(adsil.CompileError, match="outdated"):
         gradient(3.0)
+
+
+class _Spring:
+    def __init__(self, stiffness):
+        self.stiffness = stiffness
+
+    @functools.cache  # noqa: B019
+    def force(self, x):
+        return self.stiffness * x
+
+
+def test_a_cached_method_is_as_stale_as_in_python_or_refused():
+    def twice(spring, x):
+        first = spring.force(x)
+        spring.stiffness = 7.0
+        return first + spring.force(x)
+
+    assert adsil.jit(twice)(_Spring(1.0), 2.0) == twice(_Spring(1.0), 2.0) == 4.0
+    spring, gradient = _Spring(3.0), adsil.grad(lambda x, spring: spring.force(x))
+    assert (spring.force(2.0), gradient(2.0, spring)) == (6.0, 3.0)
+    spring.stiffness = 5.0
+    with pytest.raises(adsil.CompileError, match="outdated"):
+        gradient(2.0, spring)

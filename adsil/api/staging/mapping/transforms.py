@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from adsil.api.staging.failures import skip_transform
 from adsil.api.staging.mapping.axes import binding, key_of
 from adsil.api.staging.mapping.leaves import (
     Leaf,
@@ -54,6 +55,7 @@ def vmap(
     axis_name: Hashable,
     backend: str = "",
 ) -> Any:
+    skip_transform(ctx, lambda: None)  # the lanes change nothing but arrays
     inputs = _Inputs(ctx)
     if isinstance(in_axes, dict) and list(in_axes) != list(range(len(args))):
         message = f"in_axes must have an entry for each of the {len(args)} positional arguments"

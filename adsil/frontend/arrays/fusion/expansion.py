@@ -10,12 +10,14 @@ from adsil.frontend.arrays.fusion.kernels import Copied, Index
 from adsil.frontend.arrays.fusion.known_sizes import substitute_known_sizes
 from adsil.frontend.arrays.fusion.live_intervals import END, LiveIntervals, viewed
 from adsil.frontend.arrays.fusion.planning import Fusion, views_to_base
+from adsil.frontend.arrays.fusion.writes import written_by
 from adsil.frontend.arrays.integers import FALSE
 from adsil.frontend.arrays.sizes import sizes_of
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.refusals import check_attributes
 from adsil.frontend.core.values import Refusal
 from adsil.ir import ops
+from adsil.ir.analysis.copies import stale_write, written_arrays
 from adsil.ir.analysis.memory import base_of
 from adsil.ir.analysis.signs import never_negative
 from adsil.ir.build.arrays import copy_of
@@ -137,16 +139,17 @@ class _Expansion:
         return self._fusion.writes.is_written_between(source, first - 1, min(last + 1, END))
 
     def _parts_ways(self, place: int, detached: Instruction) -> bool:
-        """Whether the source or its copy is plainly written, and the other is used after that."""
-        source, copy, intervals = base_of(detached.operands[0]), detached.result, self._intervals
-        last_uses, loop = intervals.last_uses, intervals.loop_at(place)
-        source_end = END if source in self._function.params else last_uses[source]
-        if loop.parent is not None and not intervals.loops.is_invariant(source, loop):
-            # A use after the loop is of what a later iteration has put in its place.
-            rest = enumerate(intervals.instructions[place : intervals.extent(place)[1] + 1], place)
-            source_end = max(at for at, i in rest if source in map(base_of, i.uses()))
-        ends = {source: last_uses.get(copy, place), copy: source_end}
-        return any(place < at <= ends.get(base_of(a), place) for at, a in intervals.writes.all)
+        """Whether the source or its copy is written, and the other is used after that."""
+        intervals, sides = self._intervals, (detached.operands, detached.results)
+        if not any(intervals.writes.is_written(side[0]) for side in sides):
+            return False
+        block = intervals.blocks[place]
+        return bool(stale_write(intervals.loops, block, detached, *sides, self._written))
+
+    def _written(self, instruction: Instruction) -> list[Value]:
+        if instruction.op is kernels.sweep:
+            return [array for array, _ in written_by(instruction)]
+        return written_arrays(self._ctx.module, instruction)
 
     def _require(self, condition: Value, refusal: Refusal) -> None:
         with self._ctx.at(self._builder.loc):

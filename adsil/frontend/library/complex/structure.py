@@ -66,7 +66,7 @@ def for_each(*targets: Any) -> Callable[[F], F]:
 
 
 def _with_target(form: Any, target: Any, ctx: Context, *args: PyValue, **options: PyValue) -> Any:
-    return in_precision(ctx, target, args, ctx.call(form, [target, *args], options))
+    return in_precision(ctx, target, args, options, ctx.call(form, [target, *args], options))
 
 
 on_complex(np.ndarray.view)(lambda a: a[...])

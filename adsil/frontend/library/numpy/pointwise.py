@@ -10,7 +10,7 @@ import numpy as np
 from adsil.frontend.arrays.primitives import elementwise, known
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.core.values import Refusal
-from adsil.frontend.library.axes import along, axis_of, cut, floats, require_option
+from adsil.frontend.library.axes import along, axis_of, cut, floats, require_option, small_floats
 from adsil.frontend.library.pairs import as_numbers
 from adsil.frontend.library.primitives import Array, Number, select
 
@@ -167,7 +167,7 @@ def array_equiv(a1: Array, a2: Array) -> bool:
 def unwrap(p: Array, discont: Any = None, axis: int = -1, *, period: float = math.tau) -> Array:
     if isinstance(period, int):
         require_option("an integer period with dtype", np.asarray(p).dtype.name, "float64")
-    p = floats(p)
+    p = small_floats(p)
     axis = axis_of(p, axis)
     half = period / 2
     step = np.diff(p, axis=axis)

@@ -10,7 +10,7 @@ from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, 
 
 from adsil.frontend.arrays.primitives import known
 from adsil.frontend.core.registry import replaces
-from adsil.frontend.library.axes import floats, integer
+from adsil.frontend.library.axes import floats, integer, small_floats
 from adsil.frontend.library.numpy.polynomials import polyfit, polyval
 from adsil.frontend.library.primitives import Array, at_compile_time
 
@@ -30,7 +30,7 @@ def _series(
     x: Array, c: Array, tensor: bool, recurrence: Callable[[int, Array], tuple[Array, float]]
 ) -> Array:
     """Clenshaw's sum, for a basis with `P[k + 1] = a P[k] - b P[k - 1]`, `(a, b) = recurrence`."""
-    x, c = floats(x), _coefficients(x, c, tensor)
+    x, c = small_floats(x), _coefficients(x, c, tensor)
     total = c[-1] + np.zeros(x.shape)
     previous = np.zeros(np.shape(total))[()]
     for k in range(len(c) - 2, -1, -1):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from adsil.frontend.arrays.primitives import known, peek, poke, require_equal
+from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.core.values import Refusal
 from adsil.frontend.library.axes import (
@@ -84,7 +85,8 @@ def average(
 
 def _quantile(a: Array, q: Array, axis: Any, method: str, keepdims: bool, skip_nan: bool) -> Array:
     require_option("method", method, "linear", "lower", "higher", "midpoint", "nearest")
-    if method in ("lower", "higher", "nearest") and np.asarray(a).dtype.kind in "iub":
+    dtype = np.asarray(a).dtype
+    if method in ("lower", "higher", "nearest") and dtype.kind in "iub":
         a = np.asarray(a)  # which keeps its dtype, as each result is one of its elements
     else:
         a = floats(a)
@@ -95,6 +97,9 @@ def _quantile(a: Array, q: Array, axis: Any, method: str, keepdims: bool, skip_n
     others = other_axes(axes, a.ndim)
     n = count_along(a, axis)
     rows = np.sort(a.transpose(others + axes).flatten().reshape(math.prod(sizes(a, others)), n))
+    if dtype.kind == "i" and dtype.itemsize < 4 and method == "linear":
+        fits = np.all(np.diff(rows) <= np.iinfo(dtype).max)
+        limit(fits, "NumPy's arithmetic may wrap on these integers", "convert them to floats")
     fractions = q.ravel()
     blank = math.nan if a.dtype.kind == "f" else 0
     result = np.full((len(fractions), len(rows)), blank, a.dtype)

@@ -16,9 +16,10 @@ from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import dispatches, replaces
 from adsil.frontend.core.sources import function_behind, has_source, is_foreign
 from adsil.frontend.core.values import PyValue, Scalar, Staged, kind_of
-from adsil.frontend.python.objects import outside
+from adsil.frontend.python.objects import construction, outside
 from adsil.frontend.python.objects.operators import is_plain
 from adsil.ir import ops
+from adsil.structs import dataclass
 
 _Cached = type(functools.cache(abs))
 _caches: Local[dict[object, Any]] = Local(lambda _: {})
@@ -54,20 +55,60 @@ def _call_cached(
         return found
     if cached in _caches(ctx):
         return ctx.call(_caches(ctx)[cached], args, kwargs)
+    given = (*args, *kwargs.values())
+    key = cached, ctx.function, *kwargs, *map(_identity, given)
+    if earlier := ctx.state.knowledge.slots.get(key):
+        return earlier.result
     function = outside.read(ctx, "attribute", cached, "__wrapped__")
     _caches(ctx)[cached] = ctx.call(_memoised, [function])
     try:
         result = ctx.call(function, args, kwargs)
     finally:
         del _caches(ctx)[cached]
+    if not _caches(ctx):
+        _check_python_cache(ctx, cached, function, result, args, kwargs)
+        ctx.state.write(ctx.state.knowledge, key, _Call(given, result))
+    return result
+
+
+@dataclass(eq=False)
+class _Call:
+    """One that every path to here has made. It keeps its arguments, whose ids are its key."""
+
+    given: Sequence[PyValue]
+    result: PyValue
+
+
+def _identity(value: PyValue) -> object:
+    if type(value) is Scalar:
+        return value.value
+    return repr(value) if is_plain(value) else id(value)
+
+
+def _check_python_cache(
+    ctx: Context,
+    cached: Any,
+    function: Any,
+    result: PyValue,
+    args: Sequence[PyValue],
+    kwargs: dict[str, PyValue],
+) -> None:
+    args = [_original(ctx, value) for value in args]
+    kwargs = {name: _original(ctx, value) for name, value in kwargs.items()}
     given = [*args, *kwargs.values()]
     can_ask = all(type(value) is Scalar or not isinstance(value, Staged) for value in given)
     has_state = _reads_data(function, set()) or not all(kind_of(v) or is_plain(v) for v in given)
-    if can_ask and has_state and not _caches(ctx) and ctx.reads.read("filled", cached).value:
+    if can_ask and has_state and ctx.reads.read("filled", cached).value:
         named = {name: _detached(ctx, value) for name, value in kwargs.items()}
         held = in_python(ctx, cached, [_detached(ctx, value) for value in args], named)
         ctx.call(_require_current, [result, held])
-    return result
+
+
+def _original(ctx: Context, value: PyValue) -> PyValue:
+    """For an unchanged object among the arguments, the one that Python's cache knows."""
+    while id(value) in ctx.reads.originals and not construction.changed(ctx, value):
+        value = ctx.reads.originals[id(value)][1]
+    return value
 
 
 def _of_constants(

@@ -27,6 +27,7 @@ from adsil.frontend.library.scipy.options import require_option
 from adsil.frontend.library.scipy.special.partials import Partial
 from adsil.frontend.library.scipy.special.slopes import HOLOMORPHIC, TABLE, UFUNCS
 from adsil.frontend.python.fallback import derivative_order
+from adsil.frontend.python.precision import in_precision
 from adsil.ir.types import F64, array_type
 
 _MOST_ARGUMENTS = 4
@@ -167,14 +168,14 @@ for _name, _slopes in HOLOMORPHIC.items():
         on_arrays(getattr(sc, _name))(_form)
 
 
-def _several(names: tuple[str, ...], ctx: Context, *args: PyValue) -> PyValue:
-    return tuple(ctx.call(evaluate, [name, *args]) for name in names)
+def _several(ufunc: Any, ctx: Context, *args: PyValue) -> PyValue:
+    results = (ctx.call(evaluate, [f"{ufunc.__name__}[{k}]", *args]) for k in range(ufunc.nout))
+    return in_precision(ctx, ufunc, args, {}, tuple(results))
 
 
 for _ufunc in (sc.airy, sc.sici, sc.fresnel, sc.ellipj):
     takes_arrays(_ufunc)
-    _names = tuple(f"{_ufunc.__name__}[{k}]" for k in range(_ufunc.nout))
-    intrinsic(_ufunc)(partial(_several, _names))
+    intrinsic(_ufunc)(partial(_several, _ufunc))
 
 
 @replaces(sc.lambertw)

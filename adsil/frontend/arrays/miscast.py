@@ -1,6 +1,10 @@
-"""Arrays made of numbers that are ints on some paths and floats on others.
+"""Arrays whose dtype in NumPy depends on the path. A run-time flag says when ours is not that.
 
-Such an array holds floats, with a run-time flag for the paths on which NumPy's holds integers.
+| Made of | Ours | NumPy's, where the flag is set |
+|---|---|---|
+| Numbers that are ints on some paths and floats on others | `float64` | `int64` |
+| A list of other numbers than `float64`, which may be empty | That of the items | `float64` |
+
 The values are the same until something is stored in it, and that is refused there.
 """
 
@@ -12,20 +16,38 @@ from typing import TypeVar
 from adsil.frontend.arrays.array import Array
 from adsil.frontend.arrays.templates import aside
 from adsil.frontend.core.context import Context
+from adsil.frontend.core.flow import negate
 from adsil.frontend.core.values import PyValue, Scalar, kind_of, python_type
 from adsil.frontend.python.objects import containers, iteration, sequences
 from adsil.ir.module import Value
-from adsil.ir.types import I64
+from adsil.ir.types import F64, I64
 
 T = TypeVar("T")
 
 
 def marked(ctx: Context, result: T, sources: Iterable[PyValue]) -> T:
-    """A result that NumPy makes of integers if all its sources are."""
-    if not isinstance(result, Array) or not result.element.is_float:
+    """A result whose dtype follows from those of its sources."""
+    if not isinstance(result, Array):
         return result
-    flag = _all_whole(ctx, sources)
-    return result.replace(is_int=flag) if type(flag) is Scalar else result  # type: ignore[return-value]
+    find = _all_whole if result.element is F64 else _any_empty
+    flag = find(ctx, sources)
+    return result.replace(miscast=flag) if type(flag) is Scalar else result  # type: ignore[return-value]
+
+
+def _any_empty(ctx: Context, values: Iterable[PyValue]) -> PyValue:
+    so_far: PyValue = False
+    for value in values:
+        flag: PyValue = False
+        if isinstance(value, Array):
+            flag = value.miscast
+        elif issubclass(python_type(value), tuple | list):
+            items = iteration.elements(ctx, value)
+            flag = (
+                ctx.binary("eq", ctx.length(value), 0) if items is None else _any_empty(ctx, items)
+            )
+        if flag is not False:
+            so_far = flag if so_far is False else ctx.binary("or", so_far, flag)
+    return so_far
 
 
 def _all_whole(ctx: Context, values: Iterable[PyValue]) -> PyValue:
@@ -40,7 +62,9 @@ def _all_whole(ctx: Context, values: Iterable[PyValue]) -> PyValue:
 
 def _is_whole(ctx: Context, value: PyValue) -> PyValue:
     if isinstance(value, Array):
-        return not value.element.is_float or value.is_int
+        if value.element.is_float:
+            return value.element is F64 and value.miscast
+        return value.miscast is False or negate(ctx, value.miscast)
     if type(value) is Scalar and value.is_int is not None:
         return Scalar(value.is_int)
     if not issubclass(python_type(value), tuple | list):
