@@ -110,7 +110,10 @@ class Instruction:
     ) -> None:
         self.op = op
         self.operands = operands
-        self.results = [Value(type, "", self) for type in types]
+        if len(types) == 1:  # nearly all, and worth the shortcut
+            self.results = [Value(types[0], "", self)]
+        else:
+            self.results = [Value(type, "", self) for type in types] if types else []
         self.loc = loc
         self.attrs = attrs
         self.edges = edges
@@ -209,7 +212,8 @@ class Function:
 
     def references(self) -> list[str]:
         """The functions that this one calls or names as its rules, each once."""
-        holders = [self.attrs, *(i.attrs for i in self.instructions() if i.attrs)]
+        calls = [i for block in self.blocks for i in block.instructions if i.op.opaque]
+        holders = [self.attrs, *(call.attrs for call in calls)]
         return list(dict.fromkeys(str(name) for attrs in holders for name in symbols_in(attrs)))
 
     def substitute(self, replacements: dict[Value, Value]) -> None:
@@ -218,10 +222,11 @@ class Function:
             return
         for value in replacements:
             resolve(value, replacements)
-        get = replacements.get
+        get, is_unaffected = replacements.get, replacements.keys().isdisjoint
         for block in self.blocks:
             for instruction in block.instructions:
-                instruction.operands = [get(v, v) for v in instruction.operands]
+                if not is_unaffected(instruction.operands):
+                    instruction.operands = [get(v, v) for v in instruction.operands]
                 for edge in instruction.edges:
                     edge.args = [get(v, v) for v in edge.args]
 

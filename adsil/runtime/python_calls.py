@@ -8,6 +8,7 @@ answers first with which of them came. Any other is learnt, and the code is comp
 from __future__ import annotations
 
 import sys
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
 from functools import cached_property, partial
@@ -47,6 +48,8 @@ class Outcome:
 
 
 seen: dict[str, list[Outcome]] = {}  # by site
+# While the call that learnt it lasts: an outcome and its leaves, to foresee the calls that follow.
+examples: dict[str, tuple[Outcome, list[Any]]] = {}
 
 
 class Describer:
@@ -218,12 +221,12 @@ class PythonCall:
         if not self.is_pure:
             state.record(self.place, digest, answer, sum(getattr(a, "nbytes", 0) for a in leaves))
         if outcome not in self.outcomes:
-            self._learn(outcome, state)
+            self._learn(outcome, leaves, state)
         index = self.outcomes.index(outcome)
         groups = [*self._blanks[:index], leaves, *self._blanks[index + 1 :]]
         return [index, *(leaf for group in groups for leaf in group)]
 
-    def _learn(self, outcome: Outcome, state: call_state.CallState) -> None:
+    def _learn(self, outcome: Outcome, leaves: list[Any], state: call_state.CallState) -> None:
         if len(seen) > _SITES_KEPT:
             seen.clear()
         known = seen.setdefault(self.site, [])
@@ -234,6 +237,10 @@ class PythonCall:
             state.learnt.append(partial(known.remove, outcome))
         if reason := state.why_not_again():
             raise TypeError(f"this call gave a result of a new type, and {reason}")
+        pairs = zip(outcome.leaves, leaves, strict=True)
+        things = [state.objects[leaf] if type(of) is treedefs.Held else leaf for of, leaf in pairs]
+        examples[self.site] = outcome, things
+        weakref.finalize(state, examples.pop, self.site, None)
         raise Outdated
 
 

@@ -83,11 +83,13 @@ class Rewriter(Builder):
 
     def _rewrite(self, block: Block) -> None:
         replacements, get = self._replacements, self._replacements.get
+        is_unaffected = replacements.keys().isdisjoint
         instructions, block.instructions = block.instructions, []
         self.block = block
         self._reads.clear()
         for instruction in instructions:
-            instruction.operands = [get(v, v) for v in instruction.operands]
+            if not is_unaffected(instruction.operands):
+                instruction.operands = [get(v, v) for v in instruction.operands]
             for edge in instruction.edges:
                 edge.args = [get(v, v) for v in edge.args]
             self.loc = instruction.loc
@@ -129,6 +131,7 @@ class Rewriter(Builder):
         op, operands, result = instruction.op, instruction.operands, instruction.results[0]
         if op.is_commutative and id(operands[0]) > id(operands[1]):
             operands = operands[::-1]
-        key = (op, *operands, *instruction.attrs.items())
+        attrs = instruction.attrs
+        key = (op, *operands, *attrs.items()) if attrs else (op, *operands)
         earlier = self._available.setdefault(key, result)
         return None if earlier is result else earlier

@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from unittest import mock
 
 import numpy as np
 import pytest
 from support.sources import define
 
 import adsil
+from adsil.api.boundary import compilation
 from adsil.api.extraction import extract
 
 
@@ -150,3 +152,30 @@ def test_names_that_each_need_code_of_their_own():
 
     with pytest.raises(ValueError, match=r"n9 is at 2\.0"):
         adsil.jit(f)(2.0)
+
+
+def test_a_long_program_shares_what_it_calls_often():
+    terms = "".join(f"    y = y * 0.5 + math.sin(x + {n}) * a[{n % 2}]\n" for n in range(30))
+    calls = "".join(f"    x, n = step(x, a, {n % 2})\n    x *= (1, 0.5)[n]\n" for n in range(13))
+    source = f"import math\ndef step(x, a, n):\n    y = x\n{terms}    a[n] += y\n    return y, n\n"
+    f = define(f"{source}def f(x, a):\n    a = 0.01 * a\n{calls}    return x\n")["f"]
+    a = np.array([0.3, -0.2])
+    wanted = f(0.3, a), slope(lambda x: f(x, a), 0.3)
+    with mock.patch.object(compilation, "specialise", wraps=compilation.specialise) as spy:
+        assert adsil.value_and_grad(f)(0.3, a) == pytest.approx(wanted, rel=1e-6, abs=1e-9)
+    assert any(name.startswith("step") for name in spy.call_args.args[1].functions)
+
+
+def test_coefficients_in_a_local_list_are_read_as_they_stand():
+    def f(x, n):
+        c = [1, 0.5, -2, 3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8, 9, 7, 9]
+        d, total = c[::-1], 0.0
+        for i in range(n):
+            total += c[i] * x ** (i % 3) + d[i]
+            if i == 3:
+                d[7] = x
+        return total
+
+    assert adsil.value_and_grad(f)(0.3, 18) == pytest.approx(
+        (f(0.3, 18), slope(lambda x: f(x, 18), 0.3))
+    )

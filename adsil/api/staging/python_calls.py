@@ -123,7 +123,9 @@ class Callback:
     def stage(self) -> PyValue:
         ctx = self.ctx
         job_of(ctx).calls_python = True
-        example = self._foresee()
+        example = python_calls.examples.get(self.site)
+        if not example or example[0] not in python_calls.seen.get(self.site, ()):
+            example = self._foresee()
         outcomes = self._outcomes(example)
         index, *values = self._emit(outcomes)
         ctx.attempt.is_partial |= all(outcome.raised for outcome in outcomes)

@@ -235,9 +235,9 @@ def _split_argument(
         try:
             return _on_options(ctx, action, [option if a is choice else a for a in args], keywords)
         except Refusal as refusal:
-            if option is not None or "NoneType" not in refusal.message:
+            if "NoneType" not in refusal.message:
                 raise
-            refuse_if_reached(ctx, refusal)  # only if it really is None
+            refuse_if_reached(ctx, refusal)  # only if it really is None, or holds it
 
     return split(ctx, choice, one)
 

@@ -44,6 +44,7 @@ class Recursion:
     result: Any = None
     function: Function | None = None
     has_changed: bool = False
+    calls_itself: bool = False
 
     def absorb(self, aval: Any, value: Any) -> abstract.AbstractValue:
         widened = self.widener.absorb(aval, value)
@@ -89,6 +90,7 @@ def call(
     key, recursions = (callee.source, callee.parent, callee.home), _recursions(ctx)
     if key in recursions.open:
         recursions.open[key].admit(values)
+        recursions.open[key].calls_itself = True
         return emit_call(ctx, recursions.open[key], values)
     calls = ctx.position.running[callee.source]
     earlier = next((a for a in reversed(calls) if (a.source, a.parent, a.home) == key), None)
@@ -168,6 +170,7 @@ def outline(
             units.build(ctx, body, callee.source.place.name, callee.source.place, recursive=True)
             if len(ctx.diagnostics) > start.refusals:
                 return None
+            recursion.has_changed &= recursion.calls_itself
             if not recursion.has_changed:
                 return recursion
             start.rewind(ctx)

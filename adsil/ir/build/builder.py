@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import Any
 
 from adsil.ir import ops
 from adsil.ir.build.folding import fold
-from adsil.ir.module import ZEROS, Block, Edge, Function, Instruction, Symbol, Value, const
+from adsil.ir.module import ZEROS, Block, Const, Edge, Function, Instruction, Symbol, Value, const
 from adsil.ir.source import Location
 from adsil.ir.types import F32, F64, I1, I64, Type
 
 Operand = Value | float  # a Python number stands for its literal
 
 ZERO, ONE = const(0), const(1)
+
+_type_of = attrgetter("type")
+_are_values = frozenset({Value, Const}).issuperset
 
 
 def _values(operands: Iterable[Operand]) -> list[Value]:
@@ -23,6 +27,8 @@ def _values(operands: Iterable[Operand]) -> list[Value]:
 
 def _operands(op: ops.Op, operands: Sequence[Operand]) -> list[Value]:
     """In arithmetic or a store, a Python float has the type of the floats beside it."""
+    if _are_values(map(type, operands)):
+        return list(operands)  # type: ignore[arg-type]
     values = _values(operands)
     if float in map(type, operands) and not (op.opaque or op.is_terminator):
         beside = next((v.type for v in values if F32 in (v.type, v.type.element)), F64).scalar
@@ -52,7 +58,7 @@ class Builder:
     def emit(self, op: ops.Op, *operands: Operand, **attrs: Any) -> Instruction:
         """Append an instruction. A flag is an attribute that is True; leave it out for False."""
         values = _operands(op, operands)
-        types = op.signature([value.type for value in values], attrs)
+        types = op.signature([*map(_type_of, values)], attrs)
         instruction = Instruction(op, values, types, self.loc, attrs)
         self.block.instructions.append(instruction)
         return instruction

@@ -27,17 +27,17 @@ def clone_blocks(
             loc, attrs = old.loc, old.attrs
             if relocation is not None:
                 loc, attrs = relocation.location(loc), relocate_attrs(attrs, relocation)
-            new = Instruction(old.op, old.operands, [r.type for r in old.results], loc, attrs)
-            for result, twin in zip(old.results, new.results, strict=True):
-                twin.name = result.name
-                values[result] = twin
+            new = Instruction(old.op, old.operands, (), loc, attrs)
+            for result in old.results:
+                values[result] = twin = Value(result.type, result.name, new)
+                new.results.append(twin)
             if old.edges:
                 new.edges = [Edge(copies.get(e.block, e.block), e.args) for e in old.edges]
             copy.instructions.append(new)
     get = values.get
     for copy in copies.values():
         for new in copy.instructions:
-            new.operands = [get(value, value) for value in new.operands]
+            new.operands = [*map(get, new.operands, new.operands)]
             for edge in new.edges:
                 edge.args = [get(value, value) for value in edge.args]
     return copies

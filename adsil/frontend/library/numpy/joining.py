@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from adsil.frontend.arrays.primitives import known
-from adsil.frontend.core.registry import replaces
+from adsil.frontend.core.registry import compiled_first, replaces
 from adsil.frontend.core.values import Refusal
 from adsil.frontend.library.axes import (
     ANY_RANK,
@@ -122,6 +122,9 @@ def _spelled_out(item: Any) -> Array:
     if isinstance(item.step, complex):
         return np.linspace(start, item.stop, _point_count(item.step))
     return np.arange(start, item.stop, 1 if item.step is None else item.step)
+
+
+compiled_first(type(np.r_).__getitem__, type(np.mgrid).__getitem__)
 
 
 @replaces(type(np.r_).__getitem__)

@@ -61,7 +61,10 @@ class List(Store):
         if not self.moved:
             if self.is_outer or self.slots[LENGTH] <= FEW:
                 return picking.pick(ctx, self.items(ctx), index, self)
-            if picking.needs_unrolling(self.items(ctx)):
+            items = self.items(ctx)
+            if not (self.written_at or ctx.options.variables) and picking.are_coefficients(items):
+                return picking.pick(ctx, items, index, None)
+            if picking.needs_unrolling(items):
                 ctx.loops.avoid_heap(MAX_UNLIKE)
             escapes.escape(ctx, self)
         assert self.moved is not None

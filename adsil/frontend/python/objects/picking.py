@@ -94,15 +94,24 @@ def pick(ctx: Context, items: Sequence[PyValue], index: Numeric, owner: PyValue)
 
 
 def table(ctx: Context, items: Sequence[PyValue], owner: PyValue) -> Callable[[Any], PyValue]:
-    """A function from a run-time index to an item. A table of constants is made once a call."""
+    """A function from a run-time index to an item. A table of constants is made once a call.
+
+    Those with no `owner` are told apart by their items.
+    """
     is_fixed = (not isinstance(owner, Store) or owner.is_outer) and all(map(_is_literal, items))
     if not is_fixed:
         return _table(ctx, items)
-    if id(owner) not in ctx.output.unit.constants:
+    key = repr(items) if owner is None else id(owner)
+    if key not in ctx.output.unit.constants:
         with in_prologue(ctx, ctx.output.unit):
-            ctx.output.unit.constants[id(owner)] = owner, _table(ctx, items)
-    found: Callable[[Any], Any] = ctx.output.unit.constants[id(owner)][1]
+            ctx.output.unit.constants[key] = owner, _table(ctx, items)
+    found: Callable[[Any], Any] = ctx.output.unit.constants[key][1]
     return found
+
+
+def are_coefficients(items: Sequence[PyValue]) -> bool:
+    """Whether they are numbers such as a list in the source spells out."""
+    return all(type(item) is float or (type(item) is int and abs(item) < 2**53) for item in items)
 
 
 def _is_literal(value: Any) -> bool:
