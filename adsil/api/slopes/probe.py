@@ -102,6 +102,9 @@ class Probe:
                 self.run_freely(self.point)
             if replay.starved or not (replay.is_whole and replay.is_spent()):
                 self.refuse_to_ask()
+        if self.is_reverse and not layout.is_nested and math.isnan(self.value[0]):
+            run = self.run_freely(self.point)  # the call has left it out
+            self.value = run.value if run else self.value
 
     @property
     def blamed(self) -> list[int]:
@@ -207,7 +210,7 @@ class Probe:
             if self._replay and self._replay.starved and log[FUEL] > 0:
                 self.changed_sites = dict.fromkeys(np.flatnonzero(log[FIRST_SITE:]).tolist())
                 raise Unanswered from None
-            return None, fuel - log[FUEL]
+            return None, fuel if isinstance(error, TimeoutError) else 0.0
         count = 1 if self.is_reverse else layout.outputs
         parts = results[:count], results[count : 2 * count], results[2 * count :]
         value, twin, slope = map(_flat, parts)

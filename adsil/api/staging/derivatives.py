@@ -18,6 +18,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import Refusal, python_type
 from adsil.frontend.python.objects import iteration
 from adsil.ir import ops
+from adsil.passes.autodiff.slopes.watch import Slope
 from adsil.passes.autodiff.transforms import add_gradient, add_jvp
 
 
@@ -54,6 +55,7 @@ def value_and_grad(
     argnums: int | tuple[int, ...],
     has_aux: bool,
     holomorphic: bool = False,
+    slope: Slope = Slope.PATH,
 ) -> tuple[Any, Any]:
     if holomorphic:  # its derivative is the gradient of its real part
         real = StagedTransform(
@@ -64,8 +66,9 @@ def value_and_grad(
         return (value, aux) if has_aux else value, gradients
     job, region = job_of(ctx), enclose_scalar(ctx, function, args, kwargs, argnums, has_aux)
     job.has_gradient = True
+    slope |= slope_wanted(ctx)
     gradient = add_gradient(
-        ctx.module, region.function, job.level, region.wrt, job.checkpoint, slope_wanted(ctx)
+        ctx.module, region.function, job.level, region.wrt, job.checkpoint, slope
     )
     results = ctx.builder.call(gradient, region.operands)
     value, aux = region.finish(results)
@@ -77,7 +80,7 @@ def value_and_grad(
 def grad(
     ctx: Context, function: Any, args: Sequence[Any], kwargs: dict[str, Any], **options: Any
 ) -> Any:
-    value, gradients = value_and_grad(ctx, function, args, kwargs, **options)
+    value, gradients = value_and_grad(ctx, function, args, kwargs, **options, slope=Slope.ALONE)
     return (gradients, value[1]) if options["has_aux"] else gradients
 
 

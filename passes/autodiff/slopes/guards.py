@@ -25,7 +25,7 @@ from adsil.passes.autodiff.slopes import lanes, lists
 from adsil.passes.autodiff.slopes.alarm import COUNTS
 from adsil.passes.autodiff.slopes.formulas import choose, detached, size
 from adsil.passes.autodiff.slopes.meter import take_acquittals
-from adsil.passes.autodiff.slopes.sites import MARK
+from adsil.passes.autodiff.slopes.sites import MARK, is_nested
 from adsil.passes.autodiff.slopes.subject import is_replayed
 from adsil.passes.autodiff.slopes.watch import Slope, Watched, watch
 from adsil.passes.autodiff.terms import Term
@@ -158,7 +158,11 @@ class Guard:
         return [choose(left.compare("gt", 0.0), 1.0, 0.0).value, *counts[1:]]
 
     def _outputs(self, results: Sequence[Value]) -> list[Value]:
-        return [results[n] for n in self._watched.request.outputs]
+        """For a NaN the remedy finds the value itself, unless an inner remedy has a part in it."""
+        outputs = [results[n] for n in self._watched.request.outputs]
+        if Slope.ALONE in self._slope and not is_nested(self._watched.subject):
+            return [const(math.nan, output.type) for output in outputs]
+        return outputs
 
     def _refuse(self, builder: Builder, condition: Value, message: str) -> None:
         is_quiet = builder.op(ops.not_, condition)

@@ -120,6 +120,17 @@ def weighted(module: Module, guided: Function) -> Function:
     return finish(builder, [total(results[:count]), total(results[count:])])
 
 
+def with_own_log(module: Module, function: Function, position: int) -> Function:
+    """It writes the log only as it ends, so a loop that may fail can count in registers."""
+    builder = wrapper(module, function, "logged", function.params)
+    builder.function.attrs["distinct"] = True
+    args = list(builder.function.params)
+    log, args[position] = args[position], arrays.copy_of(builder, args[position])
+    results = builder.call(function, args)
+    arrays.transfer(builder, ops.set_, log, args[position])
+    return finish(builder, results)
+
+
 def _overrides_derivative(instruction: Instruction, dependence: Dependence) -> bool:
     is_stop = instruction.op is ops.detach and not instruction.attrs
     is_ruled = instruction.op is ops.call and not entered(dependence.module, instruction)

@@ -15,3 +15,8 @@ TIES, BANDS, CUTOFFS = range(3)  # how far a guide reaches: each takes in those 
 MARK = "mark answers"  # the host that marks the log of Python's answers
 REPLAY = "replay "  # in front of a host's name: the same answers again, with no effects
 ONE_SIDE = "one side "  # in front of the function that it warns about
+
+
+def is_nested(subject: str) -> bool:
+    """Whether it takes a derivative that has a remedy of its own."""
+    return "= inner_input " in subject

@@ -36,6 +36,7 @@ class Slope(Flag):
     INNER = auto()  # it is within code that is differentiated in turn
     SHOWN = auto()  # someone may look at its variables, and is warned if they show one side
     SPARSE = auto()  # its pattern has no entries for a search that is only found by differences
+    ALONE = auto()  # nobody wants the value, so only a remedy need compute it
 
 
 class Watched(NamedTuple):
