@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import accumulate, pairwise
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from adsil.passes.autodiff.slopes.sites import CUTOFFS
 _FIRST_STEP = 0.125
 _RATIO = 2.5
 _LEVELS = 19  # down to about 1e-8
+_SHORT_STEPS = (1e-4, 1e-6)
 _LONGER = 1e4
 _ORDERS = 6
 _BITS = 40
@@ -75,16 +78,16 @@ def is_near(a: Vector, b: Vector, tolerance: float) -> Mask:
 class Extrapolation:
     """Neville's tableau, for terms whose error is a power series that shrinks by `ratio`."""
 
-    def __init__(self, ratio: float) -> None:
-        self._ratio = ratio
+    def __init__(self, ratio: float | Vector) -> None:
+        self._weights = [1 / (power - 1) for power in accumulate([ratio] * _ORDERS, mul)]
         self._row: list[Vector] = []
 
     def add(self, term: Vector) -> tuple[Vector, Vector]:
         """The best estimate that the new term leads to, and its error, entry by entry."""
         row, best, least = [term], term, np.full(len(term), np.inf)
-        for order, before in enumerate(self._row[:_ORDERS], start=1):
-            row.append(row[-1] + (row[-1] - before) / (self._ratio**order - 1))
-            error = np.maximum(np.abs(row[-1] - row[-2]), np.abs(row[-1] - before))
+        for before, weight in zip(self._row, self._weights, strict=False):
+            row.append(row[-1] + (row[-1] - before) * weight)
+            error = np.abs(row[-1] - before)
             best, least = np.where(error < least, row[-1], best), np.fmin(error, least)
         self._row = row
         return best, least
@@ -99,6 +102,8 @@ def _rounded(numbers: Vector) -> Vector:
 def limit(probe: Probe, ray: Ray, inside: float | None) -> Finding:
     """`inside` is how many decisions may stay in their bands; None, to run with no guide."""
     ray = ray._replace(slack=max(ray.slack, probe.accuracy * 0.1))
+    if inside is not None and _has_path_for_limit(probe, ray, inside):
+        return ray.unchanged()
     found = _descend(probe, ray, inside)
     if found.is_sure or ray.point.all():
         return found
@@ -106,6 +111,22 @@ def limit(probe: Probe, ray: Ray, inside: float | None) -> Finding:
     longer = np.where(ray.point == 0, _LONGER, 1.0) * ray.direction
     again = _descend(probe, ray._replace(direction=longer), inside)
     return again if again.is_sure and not again.is_broken.any() else found
+
+
+def _has_path_for_limit(probe: Probe, ray: Ray, inside: float) -> bool:
+    """Whether one short step shows that, as it does if the shortcut is a Taylor series."""
+    for step in _SHORT_STEPS:
+        ahead = _side(probe, ray, step, inside)
+        behind = ahead and _side(probe, ray, -step, inside)
+        if not (ahead and behind) or max(ahead.inside, behind.inside) > inside:
+            return False
+        mean = 0.5 * (ahead.slope + behind.slope)
+        if is_near(mean, ray.path, probe.accuracy * 0.25).all() and np.isfinite(mean).all():
+            middle, rate = 0.5 * (ahead.value + behind.value), np.abs(ahead.value - behind.value)
+            return bool(ray.is_level(middle, rate / step, probe.epsilon).all())
+        if not np.abs(mean - ray.path).max() < 0.1 * np.abs(mean).max():
+            return False
+    return False
 
 
 def _descend(probe: Probe, ray: Ray, inside: float | None) -> Finding:
@@ -165,15 +186,17 @@ class _Ladder:
         count = len(ray.path)
         self._slope, self._error = ray.path, np.full(count, np.inf)
         self._gap, self._size = np.zeros(count), np.zeros(count)
-        self._misses = np.zeros(count, int)
+        self._scale, self._misses = np.zeros(count), np.zeros(count, int)
         self._is_level = np.zeros(len(ray.value), bool)
         self._has_settled = np.zeros(len(ray.value), bool)  # on the point's own value, for good
         self._clear_jumps = 0
         self.restart()
 
     def restart(self) -> None:
-        self._values = [Extrapolation(_RATIO), Extrapolation(_RATIO)]
-        self._even, self._any, self._gaps = map(Extrapolation, (_RATIO**2, _RATIO, _RATIO))
+        # One tableau for the two values, the mean slope as an even series and as any, and the gap.
+        sizes = [len(self._ray.value)] * 2 + [len(self._ray.path)] * 3
+        self._parts = [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+        self._tableau = Extrapolation(np.repeat(_RATIO ** np.array([1, 1, 2, 1, 1]), sizes))
         self._distances = [np.full(len(self._ray.value), np.inf)] * 2
         self._recent: list[tuple[Vector, Vector]] = []
 
@@ -182,8 +205,12 @@ class _Ladder:
         probe, ray = self._probe, self._ray
         is_level, is_clear = ~np.isfinite(ray.value), np.ones(len(ray.value), bool)
         levels, is_tight = [], is_clear.copy()
+        mean = 0.5 * ahead.slope + 0.5 * behind.slope
+        terms = ahead.value, behind.value, mean, mean, ahead.slope - behind.slope
+        estimates, errors = self._tableau.add(np.concatenate(terms))
+        parts = [(estimates[part], errors[part]) for part in self._parts]
         for side, run in enumerate((ahead, behind)):
-            value, error = self._values[side].add(run.value)
+            value, error = parts[side]
             distance = np.abs(run.value - ray.value)
             is_closing = distance <= self._distances[side]  # near a pole, the rate excuses anything
             self._distances[side] = distance
@@ -195,10 +222,8 @@ class _Ladder:
             is_clear |= levels[-1]
             is_tight &= error <= 1e-3 * rate * step
         is_level |= levels[0] & levels[1]
-        mean = 0.5 * ahead.slope + 0.5 * behind.slope
-        (even, even_error), (odd, odd_error) = self._even.add(mean), self._any.add(mean)
+        (even, even_error), (odd, odd_error), (gap, gap_error) = parts[2:]
         slope, error = np.where(even_error < odd_error, even, odd), np.fmin(even_error, odd_error)
-        gap, gap_error = self._gaps.add(ahead.slope - behind.slope)
         self._recent = [*self._recent[-4:], (ahead.slope, behind.slope)]
         if len(self._recent) < 3:
             return False
@@ -213,6 +238,8 @@ class _Ladder:
         self._slope = np.where(is_better, slope, self._slope)
         self._error = np.where(is_better, error, self._error)
         self._size = np.where(is_better, size, self._size)
+        size = np.maximum(np.abs(self._slope), self._size * 0.1)  # a 0 is judged by those beside it
+        self._scale = size + 1e-4 * size.max(where=np.isfinite(size), initial=0.0)
         self._gap = np.where(is_better, np.abs(gap) - 10 * gap_error, self._gap)
         # A jump shows only once the values have settled, so the latest sound verdict stands.
         was_exact = self._is_level & self._has_settled
@@ -224,10 +251,7 @@ class _Ladder:
         return bool(is_done.all())
 
     def _within(self, tolerance: float) -> Mask:
-        """A slope of 0 is judged against the slopes beside it."""
-        size = np.maximum(np.abs(self._slope), self._size * 0.1)
-        largest = np.max(size, where=np.isfinite(size), initial=0.0)
-        return np.asarray(self._error <= tolerance * (size + 1e-4 * largest))
+        return self._error <= tolerance * self._scale
 
     def finding(self) -> Finding:
         probe, ray = self._probe, self._ray

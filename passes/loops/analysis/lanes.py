@@ -50,10 +50,10 @@ def is_about_floats(condition: Value) -> bool:
     pending = [condition]
     for value in pending:
         made = value.definition
-        if made is None or len(pending) > 16:
+        if made is None or len(pending) > 64:
             return False
-        if made.op in (ops.not_, ops.and_, ops.or_):
-            pending += made.operands
+        if made.op in (ops.not_, ops.and_, ops.or_, ops.select):
+            pending += [operand for operand in made.operands if operand not in pending]
         elif made.op is not ops.cmp or not made.operands[0].type.is_float:
             return False
     return True
