@@ -10,7 +10,7 @@ from functools import partial
 
 from harness import ENVIRONMENT
 
-SIZES = (4, 4000)
+SIZES = (4, 40_000)
 BATCH_S, ROUNDS = 0.002, 40
 
 
@@ -51,7 +51,7 @@ def annuities(x, test):
     return total
 
 
-# Each function, and the numbers that its argument repeats.
+# Each function, and the numbers that its argument holds.
 CASES = {
     "nothing met": (logistic, [0.5, -0.3]),
     "a recurring tie": (store, [0.2, 0.3, 1.7, 0.1]),
@@ -85,7 +85,7 @@ def main():
         ]
         line = f"{name:18}"
         for size in SIZES:
-            x = np.resize(numbers, size)
+            x = np.random.RandomState(0).permutation(np.resize(numbers, size))
             watched, plain = fastest([partial(gradient, x) for gradient in gradients])
             line += f"{watched * 1e6:12.1f}{watched / plain:7.2f}x"
         print(line, flush=True)
