@@ -149,6 +149,25 @@ def mended_nan(u):
     return ratios[0] - 1.0
 
 
+@identity
+def tidy(u):
+    return (round(float(u), 15) + np.round(np.array([u]), 15)[0]) / 2
+
+
+@disguises(lambda u: cmath.exp(-cmath.sin(u) / 10 - 1) - math.exp(-1))
+def steps_to_an_end(u):
+    end, t, y = 1.0 + math.sin(u) / 10, 0.0, 1.0
+    while t < end - 1e-12:
+        step = min(0.1, end - t)
+        t, y = t + step, y * math.exp(-step)
+    return y - math.exp(-1)
+
+
+@disguises(cmath.sin)
+def beside_a_number(u):
+    return 0.0 if 100.0 - 1e-10 < u + 100.0 < 100.0 + 1e-10 else math.sin(u)
+
+
 @disguises(cmath.asinh)
 def newton(u):
     root = 0.0

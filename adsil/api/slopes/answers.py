@@ -18,7 +18,8 @@ import numpy as np
 Host = Callable[..., Any]
 Answer = tuple[Any, ...]
 
-_MOST_BYTES = 2**25
+_MOST_BYTES = 2**30
+_MOST_OLD_BYTES = 2**25  # that are kept once another call starts
 _BYTES_PER_ENTRY = 256
 
 
@@ -34,13 +35,13 @@ class _Log:
         self.entries: OrderedDict[int, _Entry] = OrderedDict()
         self._serials, self._size, self._lock = itertools.count(), 0, threading.Lock()
 
-    def add(self, host: str, answer: Answer) -> int:
+    def add(self, host: str, answer: Answer, room: int = _MOST_BYTES) -> int:
         size = _BYTES_PER_ENTRY + sum(getattr(part, "nbytes", 0) for part in answer)
         with self._lock:
             serial = next(self._serials)
             self.entries[serial] = _Entry(threading.get_ident(), host, answer, size)
             self._size += size
-            while self._size > _MOST_BYTES:
+            while self._size > room:
                 self._size -= self.entries.popitem(last=False)[1].size
         return serial
 
@@ -48,8 +49,8 @@ class _Log:
 _log = _Log()
 
 
-def mark() -> list[int]:
-    return [_log.add("", ())]
+def mark(is_start: bool) -> list[int]:
+    return [_log.add("", (), _MOST_OLD_BYTES if is_start else _MOST_BYTES)]
 
 
 @dataclass(frozen=True)

@@ -239,12 +239,32 @@ class _Sides:
                     return ray.unchanged()
             elif is_alike and self._is_borne_out(step, ahead, behind, probe.accuracy * 0.5):
                 return Finding(mean, jumps)
+            elif is_banded and not jumps.any() and (free := self._astray(step, ahead, behind)):
+                is_shared = is_near(ahead.slope, behind.slope, probe.accuracy * 0.1) | is_kept
+                return Finding(np.where(is_shared, mean, 0.5 * (free[0] + free[1])), jumps)
         found = limit(probe, ray, max(ahead.inside, behind.inside))
         if is_banded and np.any(found.gap):  # a band that makes the sides unlike is no shortcut
             ties = _Sides(probe, self._ray._replace(reach=TIES)).find()
             is_model = (found.gap > 0) & (np.abs(found.gap - ties.gap) > _ROUGHLY * found.gap)
             return found._replace(slope=np.where(is_model, ties.slope, found.slope))
         return found
+
+    def _astray(self, step: float, ahead: Run, behind: Run) -> list[Vector]:
+        """The slopes as written beside the point, if a path has left the function there.
+
+        A tolerance allows for rounding errors, which also break the ties that go with it.
+        """
+        probe, ray, slopes, has_left = self._probe, self._ray, [], False
+        for sign, run in ((1, ahead), (-1, behind)):
+            free = probe.run_freely(ray.at(sign * step))
+            if free is None or not np.isfinite(free.slope).all():
+                return []
+            allowed = _ROUGHLY * np.abs(free.value - ray.value) + probe.epsilon * 1e3 * np.abs(
+                ray.value
+            )
+            has_left |= bool((np.abs(free.value - run.twin) > allowed).any())
+            slopes.append(free.slope)
+        return slopes if has_left else []
 
     def _is_borne_out(self, step: float, ahead: Run, behind: Run, tolerance: float) -> bool:
         """Whether the mean slope is that of the values at the nudged points.

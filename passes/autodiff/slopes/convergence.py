@@ -12,12 +12,11 @@ from typing import NamedTuple
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loop, Loops
 from adsil.ir.module import Block, Function, Instruction, Value
-from adsil.passes.autodiff.slopes.decisions import Band, band_of, is_decision
+from adsil.passes.autodiff.slopes.decisions import WIDEST_TOLERANCE, Band, band_of, is_decision
 from adsil.passes.autodiff.slopes.dependence import Dependence, reach
 from adsil.passes.autodiff.slopes.formulas import FALSE, TRUE, larger, literal, made_by, uncopied
 from adsil.passes.autodiff.terms import Term
 
-WIDEST_TOLERANCE = 1.0001e-2
 _ACCURACY = 1e-7  # the fall from the first error to the last that is enough at any tolerance
 
 

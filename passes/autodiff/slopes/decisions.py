@@ -18,6 +18,8 @@ from adsil.passes.autodiff.slopes.formulas import choose, larger, literal, made_
 from adsil.passes.autodiff.terms import Term
 
 WIDEST_BAND = 1.0001e-4  # a wider threshold is taken for a part of the model
+WIDEST_TOLERANCE = 1.0001e-2  # where it ends a loop
+_BESIDE = 1.0001e-6  # how near to any other number than a small whole one a bound must be
 _LARGEST_CENTRE = 4  # of a band round a whole number, such as a cosine's 1 or a trace's 3
 _DEEPEST = 3  # operations between a comparison and what is looked for behind it
 
@@ -79,8 +81,12 @@ def band_of(
     is_ordering = instruction.attrs.get("predicate") in ops.SWAPPED
     if not (is_ordering or instruction.op in (ops.min_, ops.max_)):
         return None
-    for side in (0, 1):
-        subject, bound = instruction.operands[side], instruction.operands[1 - side]
+    sides = [(n, instruction.operands[n], instruction.operands[1 - n]) for n in (0, 1)]
+    for side, subject, bound in sides if is_ordering else ():
+        centre = None if _may_be_small(subject, bound) else _centre(bound, dependence)
+        if centre and (dependence.moves(subject) or dependence.moves(centre)):
+            return Band(side, subject, bound, centre, (), widest)
+    for side, subject, bound in sides:
         if not dependence.moves(subject):
             continue
         gauges = gauges_of(bound, dependence, widest)
@@ -89,9 +95,14 @@ def band_of(
             gauges = (bound,)  # a tolerance that is among the inputs
         if gauges is not None and (is_ordering or not gauges):
             return Band(side, subject, bound, const(0.0, subject.type), gauges, widest)
-        if is_ordering and (centre := _centre(bound, dependence)):
-            return Band(side, subject, bound, centre, (), widest)
     return None
+
+
+def _may_be_small(subject: Value, bound: Value) -> bool:
+    """Whether a bound such as `1e-9 * scale + 1e-12` is a tolerance as a whole."""
+    if (number := literal(bound)) is not None:
+        return abs(number) <= WIDEST_TOLERANCE
+    return bool(made_by(subject, ops.abs_, ops.sqrt) and made_by(bound, ops.add))
 
 
 def gauges_of(
@@ -113,15 +124,32 @@ def gauges_of(
 
 
 def _centre(bound: Value, dependence: Dependence) -> Value | None:
-    """What the bound lies just beside: 1 for `1 - 1e-9`, and `b` for `b + 1e-9`."""
+    """What the bound lies just beside: 1 for `1 - 1e-9`, `b` for `b + 1e-9` or `b * (1 + 1e-9)`."""
     if (number := literal(bound)) is not None:
-        if not abs(number) < _LARGEST_CENTRE + 0.5 or not abs(number - round(number)) > 0:
-            return None
-        is_beside = abs(number - round(number)) <= WIDEST_BAND
-        return const(float(round(number)), bound.type) if is_beside else None
-    made = made_by(bound, ops.add, ops.sub)
-    if made and gauges_of(made.operands[1], dependence, WIDEST_BAND) == ():
-        return made.operands[0]
+        centre = _plain_number_beside(number)
+        return None if centre is None else const(centre, bound.type)
+    made = made_by(bound, ops.add, ops.sub, ops.mul)
+    if made is None or gauges_of(bound, dependence, WIDEST_BAND) == ():
+        return None
+    for centre, rest in (made.operands, made.operands[::-1])[: 1 if made.op is ops.sub else 2]:
+        if made.op is ops.mul:
+            if 0 < abs((literal(rest) or 0.0) - 1) <= _BESIDE:
+                return centre
+        elif gauges_of(rest, dependence, WIDEST_BAND) == ():
+            return centre
+    return None
+
+
+def _plain_number_beside(number: float) -> float | None:
+    """A small whole number, one of few digits, or a multiple of a right angle."""
+    if not math.isfinite(number):
+        return None
+    if abs(number) < _LARGEST_CENTRE + 0.5 and 0 < abs(number - round(number)) <= WIDEST_BAND:
+        return float(round(number))
+    reach = _BESIDE * min(max(abs(number), 1.0), 10 * abs(number))
+    for plain in (float(f"{number:.5g}"), round(number / math.pi * 2) * math.pi / 2):
+        if 0 < abs(number - plain) <= reach:
+            return plain
     return None
 
 

@@ -135,12 +135,12 @@ class Guard:
     def _call(self, builder: Builder, derived: Function, args: list[Value]) -> list[list[Value]]:
         """Its results, any meter, its counts, the rest, and the marks round Python's answers."""
 
-        def mark() -> Value:
+        def mark(is_start: bool) -> Value:
             if not is_replayed(self._watched.subject):
                 return const(0)
-            return builder.op(ops.callback, host=MARK, types=(I64,), observes=True)
+            return builder.op(ops.callback, is_start, host=MARK, types=(I64,), observes=True)
 
-        start, values, stop = mark(), builder.call(derived, args), mark()
+        start, values, stop = mark(True), builder.call(derived, args), mark(False)
         first = self._count + self._watched.has_meter
         results, meters, rest = values[: self._count], values[self._count : first], values[first:]
         counts = [lanes.summed(builder, count, self._axes) for count in rest[: len(COUNTS)]]

@@ -37,6 +37,7 @@ from adsil.passes.autodiff.slopes.formulas import (
     choose,
     either,
     larger,
+    literal,
     made_by,
     negated,
     size,
@@ -324,11 +325,17 @@ class _Guide:
         band, base = self._bands[decision], self._base
         nudged = self._nudged if band is None else self._nudged_in(band, decision)
         is_tied = base(a).compare("eq", base(b))
+        for rest, other in ((a, b), (b, a)):  # `min(dt, end - t)` is tied if `t + dt == end` is
+            if (made := made_by(rest, ops.sub)) and literal(other) != 0:
+                end, start = map(base, made.operands)
+                is_tied |= (start + base(other)).compare("eq", end) & size(base(other)).compare(
+                    "gt", size(end) * 1e-9
+                )
         is_in_band = self._term(FALSE)
         kind = "convergence" if decision in self._tests else "decision"
         if band is not None:
             is_in_band = both(self._reaches(BANDS), band.holds(base))
-            has_moved = base(band.subject).compare("ne", nudged(band.subject))
+            has_moved = band.distance(base).compare("ne", band.distance(nudged))
             if decision not in self._tests:  # a loop always ends inside its band
                 self._note(INSIDE, choose(is_in_band & has_moved & band.holds(nudged), 1.0, 0.0))
         elif cutoff := self._cutoffs[decision]:

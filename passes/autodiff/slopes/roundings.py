@@ -20,7 +20,7 @@ from adsil.passes.autodiff.slopes.formulas import (
 )
 from adsil.passes.autodiff.terms import Term
 
-_DEEPEST = 8  # operations and joins between a comparison and a rounding
+_DEEPEST = 10  # operations and joins between a comparison and a rounding
 
 
 def expose_bands(function: Function) -> None:
@@ -61,6 +61,10 @@ def _unrounded(loops: Loops, value: Value) -> tuple[Value, float] | None:
                 for number, scale in permutations(product.operands) if product else ():
                     if (literal(scale) or 0.0) * WIDEST_BAND >= 1:
                         return number, 1 / (literal(scale) or 1.0)
+            elif (step := made_by(made, ops.sub)) and (
+                kept := made_by(step.operands[0], ops.detach)
+            ):
+                sources += kept.operands if "anchor" in kept.attrs else ()  # as `round` is staged
             elif step := made_by(made, ops.div, ops.select):
                 sources += step.operands[:1] if step.op is not ops.select else step.operands[1:]
             elif made.definition is None and not isinstance(made, Const):

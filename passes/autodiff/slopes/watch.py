@@ -13,9 +13,8 @@ from adsil.ir.source import Location
 from adsil.passes.autodiff.activity import Request
 from adsil.passes.autodiff.slopes.alarm import COUNTS, Alarm, is_spent
 from adsil.passes.autodiff.slopes.brackets import correct
-from adsil.passes.autodiff.slopes.convergence import WIDEST_TOLERANCE
 from adsil.passes.autodiff.slopes.cutoffs import cutoff_of
-from adsil.passes.autodiff.slopes.decisions import band_of, may_decide
+from adsil.passes.autodiff.slopes.decisions import WIDEST_TOLERANCE, band_of, may_decide
 from adsil.passes.autodiff.slopes.dependence import Dependence, adopt, functions_entered
 from adsil.passes.autodiff.slopes.formulas import ahead_of
 from adsil.passes.autodiff.slopes.narrowing import watch_margins

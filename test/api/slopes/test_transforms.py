@@ -239,3 +239,12 @@ def test_a_load_that_leaves_out_the_slowest_mode(jacobian):
     stiffness = 2 * np.eye(7) - np.eye(7, k=1) - np.eye(7, k=-1)
     found = jacobian(displacements)(np.sin(np.arange(1, 8) * np.pi / 4))
     assert_allclose(found, np.linalg.inv(stiffness), rtol=1e-6)
+
+
+def test_a_kink_in_a_call_that_gets_many_answers():
+    rng = np.random.default_rng(5)
+
+    def noisy(x):
+        return (2 * x if x > 0 else x) + rng.random(5_000_000)[0]
+
+    assert adsil.grad(noisy)(0.0) == 1.5

@@ -13,6 +13,7 @@ from adsil.frontend.core.values import Refusal
 from adsil.frontend.library.axes import along, axis_of, cut, floats, require_option, small_floats
 from adsil.frontend.library.pairs import as_numbers
 from adsil.frontend.library.primitives import Array, Number, select
+from adsil.frontend.python.builtins.numbers import TIDYING_DIGITS, tidied
 
 
 @replaces(np.clip)
@@ -42,6 +43,8 @@ def clip(
 def round_(a: Array, decimals: int = 0) -> Array:
     a = np.asarray(a)
     power = 10.0 ** abs(decimals)
+    if a.dtype.kind == "f" and decimals >= TIDYING_DIGITS:
+        return elementwise(tidied, np.rint(a * power) / power, a).astype(a.dtype)
     if a.dtype.kind == "f":
         return np.rint(a * power) / power if decimals >= 0 else np.rint(a / power) * power
     if a.dtype.kind == "b":

@@ -23,6 +23,7 @@ from adsil.ir.types import F64, I64
 
 MISSING: Any = ...
 _EXACT_POWERS_OF_TEN = 22
+TIDYING_DIGITS = 4
 
 
 @intrinsic(float)
@@ -148,9 +149,20 @@ def _round(ctx: Context, number: PyValue, ndigits: PyValue = None) -> PyValue:
         digits = ctx.constant(ndigits, "the number of digits")
         if not 0 <= digits <= _EXACT_POWERS_OF_TEN:
             raise Refusal(f"cannot round a float to {digits} digits", "use np.round")
-        return ctx.call(_round_decimal, [number, 10.0**digits])
+        rounded = ctx.call(_round_decimal, [number, 10.0**digits])
+        return tidied(ctx, rounded, number) if digits >= TIDYING_DIGITS else rounded
 
     return on_each_kind(ctx, number, one_kind)
+
+
+@primitive
+def tidied(ctx: Context, rounded: Any, number: Any) -> PyValue:
+    """The rounded number, with the other's slope: to round to many decimals is a tolerance."""
+    op, value = ctx.builder.op, ctx.ir(number, F64)
+    change = op(ops.sub, op(ops.detach, value, anchor=True), value)
+    is_finite = ctx.builder.cmp("eq", op(ops.detach, change, anchor=True), 0.0)
+    still = op(ops.detach, ctx.ir(rounded, F64), anchor=True)
+    return Scalar(op(ops.sub, still, op(ops.select, is_finite, change, 0.0)), is_numpy(rounded))
 
 
 @primitive
