@@ -31,7 +31,7 @@ def clip(
     low = min if a_min is None else a_min
     high = max if a_max is None else a_max
     if isinstance(a, (np.ndarray, np.generic)) and a.dtype.kind in "iu" and a.itemsize < 8:
-        limits = np.iinfo(a.dtype)  # a Python int beyond them clips nothing, and is no error
+        limits = np.iinfo(a.dtype.name)  # a Python int beyond them clips nothing, and is no error
         low = limits.min if type(low) is int and low < limits.min else low
         high = limits.max if type(high) is int and high > limits.max else high
     if high is None:
