@@ -11,6 +11,7 @@ convergence  the tests that end a loop at a tolerance
 modes        the iterations that may converge before their derivative does
 meter        checks that the derivative of one has converged too
 diagonals    the differences that are 0 wherever two indices are equal
+landings     the last steps that are cut to fit, and so end just on a bound
 pinned       which numbers no nudge would move, so that their ties need nothing
 searches     finds the loops that narrow by comparisons
 brackets     gives a bisection's bracket the derivative of its root

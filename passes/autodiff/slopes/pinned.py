@@ -23,7 +23,7 @@ from adsil.ir.analysis.loops import Loop
 from adsil.ir.build.builder import ZERO, Builder
 from adsil.ir.module import Block, Function, Instruction, Value, const
 from adsil.ir.types import I1
-from adsil.passes.autodiff.slopes.convergence import incoming
+from adsil.passes.autodiff.slopes.convergence import convergence_tests, incoming
 from adsil.passes.autodiff.slopes.cutoffs import WIDEST_CUTOFF
 from adsil.passes.autodiff.slopes.decisions import band_of
 from adsil.passes.autodiff.slopes.dependence import Dependence, Node
@@ -43,6 +43,7 @@ from adsil.passes.autodiff.slopes.formulas import (
     store,
     uncopied,
 )
+from adsil.passes.autodiff.slopes.landings import landing_of
 from adsil.passes.autodiff.terms import Term
 
 _PICKING = (ops.select, ops.min_, ops.max_)
@@ -82,13 +83,23 @@ class Pins:
         self._flags: dict[Value, Value] = {}
         self._reading: dict[Node, list[Instruction]] = defaultdict(list)
         self._loose: dict[Node, Value] = {}  # variables that count the other zeros in a region
+        self._tests = convergence_tests(function, dependence)
+        landings = ((test, landing_of(test, self._loops, dependence)) for test in decisions)
+        self._landings = {test: landing for test, landing in landings if landing}
+        self._landed: dict[Instruction, Value] = {}
         self._diagonals: dict[Value, Pairs] = {}
         self._find_diagonals(Diagonals(function, dependence), decisions)
         self._find_possible(v for decision in decisions for v in decision.operands)
 
     def may_be_pinned(self, decision: Instruction) -> bool:
         """Whether it can be close while all its operands are pinned."""
+        if decision in self._landings:
+            return True
         places = [self._places(value) for value in decision.operands]
+        if decision in self._tests and any(
+            self._is_from_inner_loop(v, decision) for v in decision.operands
+        ):
+            return False  # so that ties on the way to the largest error need no watch
         if decision.op in (ops.cmp, ops.min_, ops.max_) and not reduce(and_, places):
             return all(places) and band_of(decision, self._dependence, WIDEST_CUTOFF) is not None
         return all(places)
@@ -99,9 +110,15 @@ class Pins:
     def is_pinned(self, builder: Builder, decision: Instruction) -> Term:
         if not self.may_be_pinned(decision):
             return Term(builder, FALSE)
+        if decision in self._landed:
+            return load(builder, self._landed[decision])
         return self._all_flags(builder, decision.operands)
 
-    def add_flags(self, editor: Editor, decisions: Iterable[Instruction]) -> None:
+    def add_flags(self, editor: Editor, decisions: Collection[Instruction]) -> None:
+        self._landed = {
+            d: self._landings[d].add_flag(editor) for d in decisions if d in self._landings
+        }
+        decisions = [decision for decision in decisions if decision not in self._landed]
         wanted = (
             v for decision in filter(self.may_be_pinned, decisions) for v in decision.operands
         )
@@ -143,6 +160,17 @@ class Pins:
 
     def _all_flags(self, builder: Builder, values: Iterable[Value]) -> Term:
         return reduce(both, (self.flag(builder, value) for value in values))
+
+    def _is_from_inner_loop(self, value: Value, user: Instruction) -> bool:
+        loops, value = self._loops, uncopied(value)
+        while (
+            value in loops.block_of
+            and not value.definition
+            and len(sources := incoming(loops, value)) == 1
+        ):
+            value = uncopied(sources[0])
+        own = loops.loop_of[loops.block_of[user.result]]
+        return value in loops.block_of and loops.loop_of[loops.block_of[value]].parent is own
 
     def _may_follow(self, read: Instruction, write: Instruction) -> bool:
         first, second = (self._loops.order[self._ranks[access]] for access in (read, write))
