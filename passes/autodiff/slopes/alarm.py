@@ -7,7 +7,7 @@ gives both, after its own results.
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Mapping
+from collections.abc import Container
 from functools import reduce
 
 from adsil.ir import ops
@@ -18,7 +18,7 @@ from adsil.ir.module import Function, Instruction, Module, Value, const
 from adsil.ir.source import Location
 from adsil.ir.types import F64
 from adsil.passes.autodiff.slopes import decisions
-from adsil.passes.autodiff.slopes.convergence import Test, convergence_tests, was_gradual
+from adsil.passes.autodiff.slopes.convergence import Test, was_gradual
 from adsil.passes.autodiff.slopes.cutoffs import cutoff_of
 from adsil.passes.autodiff.slopes.decisions import Reader
 from adsil.passes.autodiff.slopes.dependence import Dependence, Node, entered, reach
@@ -136,7 +136,7 @@ class _Counter:
         self._meter = Meter(home, editor) if home else None
         code = list(function.instructions())
         own = [instruction for instruction in code if instruction in watched]
-        tests: Mapping[Instruction, Test] = convergence_tests(function, self._dependence)
+        tests = self._pins.tests
         loops = self._dependence.loops[function]
         self._pins.add_flags(editor, own)
         for is_loose in self._pins.loose_zeros(editor):

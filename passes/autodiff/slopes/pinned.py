@@ -83,7 +83,7 @@ class Pins:
         self._flags: dict[Value, Value] = {}
         self._reading: dict[Node, list[Instruction]] = defaultdict(list)
         self._loose: dict[Node, Value] = {}  # variables that count the other zeros in a region
-        self._tests = convergence_tests(function, dependence)
+        self.tests = convergence_tests(function, dependence)
         landings = ((test, landing_of(test, self._loops, dependence)) for test in decisions)
         self._landings = {test: landing for test, landing in landings if landing}
         self._landed: dict[Instruction, Value] = {}
@@ -96,9 +96,7 @@ class Pins:
         if decision in self._landings:
             return True
         places = [self._places(value) for value in decision.operands]
-        if decision in self._tests and any(
-            self._is_from_inner_loop(v, decision) for v in decision.operands
-        ):
+        if decision in self.tests and any(self._is_of_many(v, decision) for v in decision.operands):
             return False  # so that ties on the way to the largest error need no watch
         if decision.op in (ops.cmp, ops.min_, ops.max_) and not reduce(and_, places):
             return all(places) and band_of(decision, self._dependence, WIDEST_CUTOFF) is not None
@@ -161,16 +159,15 @@ class Pins:
     def _all_flags(self, builder: Builder, values: Iterable[Value]) -> Term:
         return reduce(both, (self.flag(builder, value) for value in values))
 
-    def _is_from_inner_loop(self, value: Value, user: Instruction) -> bool:
-        loops, value = self._loops, uncopied(value)
-        while (
-            value in loops.block_of
-            and not value.definition
-            and len(sources := incoming(loops, value)) == 1
-        ):
-            value = uncopied(sources[0])
-        own = loops.loop_of[loops.block_of[user.result]]
-        return value in loops.block_of and loops.loop_of[loops.block_of[value]].parent is own
+    def _is_of_many(self, error: Value, test: Instruction) -> bool:
+        """Whether it is picked from others, or comes from an inner loop."""
+        loops, error = self._loops, uncopied(error)
+        if not self._moves(error):
+            return False
+        while not error.definition and len(sources := incoming(loops, error)) == 1:
+            error = uncopied(sources[0])
+        home, own = (loops.loop_of[loops.block_of[value]] for value in (error, test.result))
+        return home.parent is own or made_by(error, *_PICKING) is not None
 
     def _may_follow(self, read: Instruction, write: Instruction) -> bool:
         first, second = (self._loops.order[self._ranks[access]] for access in (read, write))
