@@ -17,6 +17,7 @@ from adsil.passes.loops.extrema import ExtremumSearch
 from adsil.passes.loops.fuse import LoopFusion
 from adsil.passes.loops.hoist import InvariantCodeMotion
 from adsil.passes.loops.jam.rewrite import UnrollAndJam
+from adsil.passes.loops.peel import BoundaryPeeling
 from adsil.passes.loops.pipeline import LoopPipeline
 from adsil.passes.loops.products import MatrixProducts
 from adsil.passes.loops.promote import ScalarPromotion
@@ -83,6 +84,7 @@ PIPELINES = {
                     LoopReversal(),
                     LoopFusion(),
                     MatrixProducts(),
+                    BoundaryPeeling(),
                     ScalarPromotion(),
                     StoreCommoning(),
                     DeadStoreElimination(),
@@ -118,6 +120,8 @@ PROFITABLE = (
     Order("differentiate", "ascend", "it makes the loops that run downwards"),
     Order("ascend", "fuse", "a reverse loop must run upwards to match its forward loop"),
     Order("fuse", "promote gather temporaries", "they look at one loop at a time"),
+    Order("fuse", "peel", "a loop and its reverse then share their ends"),
+    Order("peel", "gather", "updates are neighbours only once their indices do not wrap"),
     Order("gather", "temporaries", "it leaves one update for each element"),
     Order("temporaries", "settling", "it turns the first update into a plain store"),
     Order("jam postpone precompute", "vectorise", "they make loops for it to mark"),

@@ -38,6 +38,7 @@ BUILT_IN = {
     "extrema": "adsil.passes.loops.extrema:ExtremumSearch",
     "ascend": "adsil.passes.loops.reversal:LoopReversal",
     "fuse": "adsil.passes.loops.fuse:LoopFusion",
+    "peel": "adsil.passes.loops.peel:BoundaryPeeling",
     "gather": "adsil.passes.loops.store_commoning:StoreCommoning",
     "temporaries": "adsil.passes.loops.dead_stores:DeadStoreElimination",
     "precompute": "adsil.passes.loops.call_distribution:CallDistribution",

@@ -45,6 +45,11 @@ def vector_lanes() -> int:
     return 8 if "+avx512f" in features else 4 if "+avx2" in features else 2
 
 
+def has_slow_masks() -> bool:
+    """AMD's masked stores take ten times as long as plain ones, unless they are AVX-512's."""
+    return _processor()[0].startswith("znver") and vector_lanes() < 8
+
+
 @cache
 def vector_library() -> ctypes.CDLL | None:
     """The C library's vector math functions, made visible to compiled code. Not all have them."""

@@ -18,6 +18,7 @@ from adsil.passes.loops.tree.nest import Nest
 from adsil.passes.loops.tree.structure import Body, For, defined_in, walk
 from adsil.passes.loops.utils.value_numbering import number_values
 
+_FEW = 64  # elements, which are cleared sooner than loops for their ends are compiled
 _NEAR = 16  # instructions
 
 
@@ -142,7 +143,8 @@ class _DeadStores:
         forms, starts = nest.forms, [form.constant for form in index_of(nest, first)]
         sizes = [forms.positive(forms.size(memory, axis)) for axis in range(len(loops))]
         is_whole = not any(starts) and sizes == [forms.trips(loop.count) for loop in loops]
-        if first.may_fail or not (is_whole or (len(loops) == 1 and starts[0] >= 0)):
+        is_long = (sizes[0].number or _FEW + 1) > _FEW
+        if first.may_fail or not (is_whole or (len(loops) == 1 and starts[0] >= 0 and is_long)):
             return []
         made = memory.definition
         if made is not allocation and not (made and made.operands[0] is allocation.result):

@@ -140,7 +140,9 @@ def _unprofitable(nest: Nest, first: For, last: For) -> Obstacle | None:
     a, b = Effects.of(nest, first.body), Effects.of(nest, last.body)
     if a.kinds.keys().isdisjoint(b.kinds):
         return "they use no memory in common"
-    if first.is_innermost != last.is_innermost:
+    is_reverse = last.attrs.get("follows", -1) == first.attrs.get("loop")
+    has_branches = any(isinstance(i, If) for i in last.body)  # so vectors would gain it little
+    if first.is_innermost != last.is_innermost and not (is_reverse and has_branches):
         return "only one of them is an innermost loop"
     if first.is_innermost and not (
         is_order_free(Iterations(nest, first), a) and is_order_free(Iterations(nest, last), b)

@@ -34,7 +34,7 @@ class StoreCommoning(LoopPass):
 
 
 def _common_stores(nest: Nest, loop: For) -> Body:
-    if sum(instruction.op is ops.accumulate for instruction in loop.body) < 2:
+    if sum(i.op is ops.accumulate for i in loop.body) < 2 or "scalar" in loop.attrs:
         return [loop]
     groups = list(_groups(nest, loop))
     if not groups:
@@ -55,7 +55,10 @@ def _groups(nest: Nest, loop: For) -> Iterator[Group]:
     late = not_recomputable(loop)
     rows: dict[Hashable, Group] = defaultdict(lambda: defaultdict(list))
     for region, accesses in effects.accesses.items():
-        for access in accesses if effects.kinds[region] == {Kind.ADD} else ():
+        observed = {access.memory for access in accesses if access.kind is not Kind.ADD}
+        for access in accesses:
+            if not all(iterations.are_different(access.memory, other) for other in observed):
+                continue
             update, index = access.instruction, access.index
             if not index or update not in top or update.may_fail:
                 continue

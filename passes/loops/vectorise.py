@@ -39,6 +39,8 @@ class Vectorise(LoopPass):
         if not loop.is_innermost:
             self.remark(loop.loc, "not vectorised: it holds another loop")
             return [loop]
+        if "scalar" in loop.attrs:
+            return [loop]
         if is_short(loop):
             self.remark(loop.loc, "not vectorised: it is short enough to be unrolled")
             return [loop]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import reduce
 
+from adsil.backend import machine
 from adsil.backend.lowering import tapes
 from adsil.backend.lowering.body import BodyWriter, lowers
 from adsil.backend.lowering.layout import DENSE
@@ -108,8 +109,23 @@ def _unguessable(writer: BodyWriter, stride: str) -> str:
     """
     if number(stride) is not None:
         return stride
-    zero = writer.let(f"lshr i64 {writer.let('ptrtoint ptr %ctx to i64')}, 63")
-    return writer.let(f"add nsw i64 {stride}, {zero}")
+    return writer.let(f"add nsw i64 {stride}, {_hidden_zero(writer)}")
+
+
+def _hidden_zero(writer: BodyWriter) -> str:
+    return writer.let(f"lshr i64 {writer.let('ptrtoint ptr %ctx to i64')}, 63")
+
+
+def _unmasked(writer: BodyWriter, chosen: Value, type: str, operand: str) -> str:
+    """What to store. If that may be what is there, LLVM would mask the store of a vector."""
+    made, is_word = chosen.definition, type in ("double", "i64")
+    is_choice = is_word and made is not None and made.op is ops.select
+    if not (is_choice and writer.hints.group(writer.block) and machine.has_slow_masks()):
+        return operand
+    bits = writer.let(
+        f"xor i64 {writer.let(f'bitcast {type} {operand} to i64')}, {_hidden_zero(writer)}"
+    )
+    return writer.let(f"bitcast i64 {bits} to {type}")
 
 
 def _address(
@@ -183,6 +199,7 @@ def _store(writer: BodyWriter, pointer: str, value: Value, tag: str = "") -> Non
     operand = writer.scalar(value)
     if value.type is I1:
         operand = writer.let(f"zext i1 {operand} to i8")
+    operand = _unmasked(writer, value, value.type.scalar.llvm_stored, operand)
     writer.do(f"store {value.type.scalar.llvm_stored} {operand}, ptr {pointer}{tag}")
 
 
@@ -219,7 +236,8 @@ def _accumulate(writer: BodyWriter, instruction: Instruction) -> None:
     tag = writer.access_tag(instruction)
     flags = float_flags(writer, instruction, "ordered" not in instruction.attrs)
     old = writer.let(f"load {type}, ptr {pointer}{tag}")
-    writer.do(f"store {type} {writer.let(f'fadd {flags}{type} {old}, {term}')}, ptr {pointer}{tag}")
+    new = _unmasked(writer, value, type, writer.let(f"fadd {flags}{type} {old}, {term}"))
+    writer.do(f"store {type} {new}, ptr {pointer}{tag}")
 
 
 @lowers(ops.undo)

@@ -8,6 +8,7 @@ from adsil.backend.lowering.writer import number
 from adsil.backend.support.records import GAVE_UP
 from adsil.backend.text import double
 from adsil.ir import ops
+from adsil.ir.analysis.affine import is_wrap
 from adsil.ir.module import Instruction, Value, const
 from adsil.ir.types import ScalarType
 
@@ -95,6 +96,23 @@ def _sign(writer: BodyWriter, instruction: Instruction) -> None:
 
 @lowers(ops.floor_div, ops.floor_mod)
 def _floor_division(writer: BodyWriter, instruction: Instruction) -> None:
+    a, b = writer.operands(instruction.operands)
+    if not (writer.options.optimises and number(b) is None and is_wrap(instruction)):
+        _divide(writer, instruction)
+        return
+    ends = writer.let(f"icmp slt i64 {a}, 0"), writer.let(f"icmp sge i64 {a}, {b}")
+    wraps = writer.let(f"or i1 {ends[0]}, {ends[1]}")
+    usual, rare, back = writer.label, writer.fresh("b"), writer.fresh("b")
+    writer.do(f"br i1 {wraps}, label %{rare}, label %{back}")
+    writer.begin(rare)
+    _divide(writer, instruction)
+    ways = f"[{a}, %{usual}], [{writer.scalar(instruction.result)}, %{writer.label}]"
+    writer.do(f"br label %{back}")
+    writer.begin(back)
+    writer.values[instruction.result] = writer.let(f"phi i64 {ways}")
+
+
+def _divide(writer: BodyWriter, instruction: Instruction) -> None:
     let, divides = writer.let, instruction.op is ops.floor_div
     a, b = writer.operands(instruction.operands)
     known = number(b)

@@ -11,7 +11,7 @@ from adsil.frontend.arrays.primitives import elementwise
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.registry import intrinsic, replaces
-from adsil.frontend.core.values import scalar_of
+from adsil.frontend.core.values import Staged, scalar_of
 from adsil.ir import ops
 from adsil.ir.types import F64, I1, I64
 
@@ -43,6 +43,16 @@ def at_compile_time(function: F) -> F:
     return function
 
 
+def is_literal(number: Number) -> bool:
+    """Whether the compiler knows it. The answer may only choose between ways to the same result."""
+    return True
+
+
+@intrinsic(is_literal)
+def _is_literal(ctx: Context, number: Number) -> bool:
+    return not isinstance(number, Staged)
+
+
 def _operation(op: ops.Op, *types: Any, **attrs: bool) -> Callable[..., Number]:
     """An IR operation as a function of the subset. It gives a NumPy scalar and never raises."""
 
@@ -65,8 +75,10 @@ gamma = _operation(ops.gamma, F64)
 lgamma = _operation(ops.lgamma, F64)
 logb = _operation(ops.logb, F64)
 polygamma = _operation(ops.polygamma, I64, F64)
+remainder = _operation(ops.floor_mod, I64, I64, unchecked=True)  # the divisor is positive
 scale = _operation(ops.scale, F64, F64)
 select = _operation(ops.select, I1, F64, F64)
+truncate = _operation(ops.to_int, F64, unchecked=True)  # of a number that is known to fit
 
 
 def detached(a: Array) -> Array:

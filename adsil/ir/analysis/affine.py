@@ -204,6 +204,15 @@ def is_plainly_natural(form: Affine) -> bool:
     )
 
 
+def is_wrap(instruction: Instruction) -> bool:
+    """Whether it is like `(i + 1) % n`, which seldom needs to divide."""
+    made = instruction.operands[0].definition if instruction.op is ops.floor_mod else None
+    if made is None or made.op not in (ops.add, ops.sub) or made.result.type is not I64:
+        return False
+    moving = [value for value in made.operands if not isinstance(value, Const)]
+    return len(moving) == 1 and getattr(moving[0].definition, "op", None) is not ops.mul
+
+
 def size_operand(array: Value, axis: int) -> Value | None:
     """The size of an axis, if the instruction that made the array states it."""
     made = array.definition

@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import field
 
 from adsil.ir import ops
+from adsil.ir.analysis.affine import is_wrap
 from adsil.ir.analysis.loops import Loop
 from adsil.ir.analysis.memory import base_of
 from adsil.ir.build.builder import Builder
@@ -138,7 +139,7 @@ class Residuals:
         op = instruction.op
         if op is ops.get:
             return self._primal.stability.is_stable(instruction)
-        is_cheap = op.cost < DEAR and "once" not in instruction.attrs
+        is_cheap = (op.cost < DEAR or is_wrap(instruction)) and "once" not in instruction.attrs
         return op.is_pure and is_cheap and bool(instruction.results)
 
     def _inputs(self, value: Value) -> list[Value]:

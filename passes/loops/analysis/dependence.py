@@ -155,10 +155,14 @@ class Iterations:
         if self.is_private(a) and self.is_private(b):
             return True
         if a.memory is not b.memory:
-            return self._are_different(base_of(a.memory), base_of(b.memory))
+            return self.are_different(a.memory, b.memory)
         if a.memory in self.varying or not a.index or not b.index:
             return False
         return self._is_injective(a.memory) and any(map(self._separates, a.index, b.index))
+
+    def are_different(self, a: Value, b: Value) -> bool:
+        """Whether two arrays surely share no memory."""
+        return self._are_different(base_of(a), base_of(b))
 
     def _is_injective(self, memory: Value) -> bool:
         return self.nest.is_injective(memory)

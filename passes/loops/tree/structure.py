@@ -135,6 +135,18 @@ def walk(body: Iterable[Instruction]) -> Body:
     return found
 
 
+def loop_paths(body: Iterable[Instruction], around: Sequence[For] = ()) -> dict[For, list[For]]:
+    """Each loop at any depth, inner ones first, with those from the outermost down to itself."""
+    found: dict[For, list[For]] = {}
+    for node in body:
+        if isinstance(node, Compound):
+            path = [*around, node] if isinstance(node, For) else list(around)
+            for arm in node.arms:
+                found |= loop_paths(arm.body, path)
+            found |= {node: path} if isinstance(node, For) else {}
+    return found
+
+
 def arms_in(instructions: Iterable[Instruction]) -> Iterator[Arm]:
     return (arm for i in instructions if isinstance(i, Compound) for arm in i.arms)
 

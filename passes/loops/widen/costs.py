@@ -11,7 +11,7 @@ from adsil.passes.loops.analysis.dependence import Effects, Iterations, Kind, in
 from adsil.passes.loops.analysis.lanes import carries_only_lanes, crosses_rows, is_repeated
 from adsil.passes.loops.analysis.reductions import Sums, carries_only_free_sums
 from adsil.passes.loops.tree.nest import Nest
-from adsil.passes.loops.tree.structure import Body, For, If, walk
+from adsil.passes.loops.tree.structure import Body, For, If, needed_for, used_in, walk
 from adsil.passes.loops.widen.legality import divergent
 
 Trips = Callable[[For], float]
@@ -20,6 +20,7 @@ _SPEED_UP = 3.5  # of arithmetic, in vectors
 _ENTRY, _VECTOR_ENTRY = 4.0, 12.0  # of a loop; the latter has tests, and a sum of its lanes
 _LEFT_OVER = 1.5  # iterations that a vector loop leaves to scalar code
 _LATENCY = 3.0  # of an iteration that waits for the one before
+_CHASE = 16.0  # and of one that needs that to find its element, as a bisection does
 _TRANSFER = 0.4  # of one element, to or from a lane
 _LANE_BY_LANE = (ops.floor_div, ops.floor_mod, ops.polygamma)
 
@@ -33,6 +34,11 @@ def _scalar(i: Instruction) -> float:
         return 0.6 if i.op is ops.set_ else 1.0
     is_index = i.op in (ops.add, ops.sub, ops.mul, ops.len_) and i.result.type is I64
     return 0.1 if is_index else 0.4
+
+
+def _expected(branch: If, arms: list[float]) -> float:
+    """An arm with a loop in it is taken to be the usual one."""
+    return max(arms) if any(isinstance(i, For) for i in walk([branch])) else sum(arms) / 2
 
 
 def as_it_is(nest: Nest, loop: For, trips: Trips, widened: Mapping[For, float]) -> float:
@@ -49,7 +55,7 @@ def as_it_is(nest: Nest, loop: For, trips: Trips, widened: Mapping[For, float]) 
                 elif llvm_vectorises(nest, i):
                     cost += _VECTOR_ENTRY + _LEFT_OVER * _SPEED_UP * each
             elif isinstance(i, If):
-                cost += 1.0 + sum(total(arm.body) for arm in i.arms) / 2
+                cost += 1.0 + _expected(i, [total(arm.body) for arm in i.arms])
             else:
                 cost += _scalar(i)
         return cost
@@ -57,7 +63,11 @@ def as_it_is(nest: Nest, loop: For, trips: Trips, widened: Mapping[For, float]) 
     cost = total(loop.body) + 0.5
     if llvm_vectorises(nest, loop):
         return max(cost / _SPEED_UP, _wait(loop))
-    return cost if carries_only_free_sums(loop) else max(cost, _LATENCY)
+    if carries_only_free_sums(loop):
+        return cost
+    addresses = [v for i in walk(loop.body) if i.op is ops.get for v in i.operands]
+    chases = not used_in(needed_for(loop.body, addresses)).union(addresses).isdisjoint(loop.carried)
+    return max(cost, _CHASE if chases else _LATENCY)
 
 
 def _wait(loop: For) -> float:
@@ -69,8 +79,20 @@ def _wait(loop: For) -> float:
 def llvm_vectorises(nest: Nest, loop: For) -> bool:
     if not (loop.is_innermost and carries_only_lanes(loop)):
         return False
+    # Of a total it takes only one plain addition in each iteration.
+    for terms in Sums(loop).additions.values():
+        is_plain = len(terms) == 1 and terms[0].op is ops.add and terms[0] in loop.body
+        if not (is_plain or all("reorder" in term.attrs for term in terms)):
+            return False
+    effects, iterations = Effects.of(nest, loop.body), Iterations(nest, loop)
+    # Nor can it tell apart two rows of one array, if it is not told.
+    for accesses in effects.accesses.values():
+        for array in {access.memory for access in accesses if access.kind is Kind.ADD}:
+            updates = [access for access in accesses if access.memory is array]
+            if not iterations.are_independent(updates, updates, sums=True):
+                return False
     has_call = any(i.op.has_vector_form for i in walk(loop.body))
-    return has_call or not crosses_rows(Effects.of(nest, loop.body), Iterations(nest, loop))
+    return has_call or not crosses_rows(effects, iterations)
 
 
 class AsLane:
@@ -95,8 +117,8 @@ class AsLane:
                 self._depth -= 1
                 cost += _ENTRY / ops.WIDENED_LANES + self._trips(i) * each
             elif isinstance(i, If):
-                arms = sum(self._total(arm.body, diverges) for arm in i.arms)
-                cost += 0.2 + (arms if i.operands[0] in self._varying else arms / 2)
+                arms = [self._total(arm.body, diverges) for arm in i.arms]
+                cost += 0.2 + (sum(arms) if i.operands[0] in self._varying else _expected(i, arms))
             elif i.op in ops.ACCESSES:
                 cost += self._access(i, is_masked)
             elif self._varying.isdisjoint(i.results):

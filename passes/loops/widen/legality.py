@@ -45,16 +45,23 @@ def _carried_obstacle(loop: For) -> Obstacle | None:
     if len(loop.carried) > MOST_CARRIED or any(p.type.is_memory for p in loop.carried):
         return "it carries an array, or too many values"
     sums, steps = Sums(loop).additions, reduction_steps(loop)
-    used = used_in(loop.body).union(loop.arm.yields)
-    for param in loop.carried:
+    for param, _, following, _ in loop.states():
         if param in sums:
             additions = set(sums[param])
             is_free = all("reorder" in addition.attrs for addition in additions)
             if not is_free and _most_runs(loop.body, additions) > 1:
                 return "an iteration adds several terms to a total, whose order is fixed"
-        elif param in used and not (param in steps and steps[param].op in _EXTREMES):
+            continue
+        is_extreme = param in steps and steps[param].op in _EXTREMES
+        if not (is_extreme or _only_waits(loop, param, following)):
             return "it carries a value that is not a reduction"
     return None
+
+
+def _only_waits(loop: For, param: Value, following: Value) -> bool:
+    """Whether its next value is made before it is used, so that each lane has its neighbour's."""
+    made = next((n for n, i in enumerate(loop.body, 1) if following in i.results), 0)
+    return param not in used_in(loop.body[:made]).union(loop.arm.yields)
 
 
 def _most_runs(body: Body, counted: set[Instruction]) -> int:

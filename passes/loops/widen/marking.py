@@ -13,7 +13,7 @@ from adsil.passes.loops.bounds import simplify_loop
 from adsil.passes.loops.pipeline import LoopPass, Obstacle
 from adsil.passes.loops.sink import sink
 from adsil.passes.loops.tree.nest import Nest
-from adsil.passes.loops.tree.structure import Body, Compound, For, size_of, walk
+from adsil.passes.loops.tree.structure import Body, For, loop_paths, size_of, walk
 from adsil.passes.loops.utils.example import FEWEST_TRIPS, LONG, Example
 from adsil.passes.loops.widen.costs import AsLane, Trips, as_it_is, llvm_vectorises
 from adsil.passes.loops.widen.legality import divergent, obstacle_to_lanes
@@ -37,8 +37,9 @@ class Widen(LoopPass):
 
     def transform(self, nest: Nest) -> None:
         chooser = _Chooser(nest, self)
-        for block in nest.function.blocks:
-            chooser.visit(block.instructions, [])
+        for loop, path in loop_paths(nest.function.instructions()).items():
+            if obstacle := chooser.choose(loop, path):
+                self.remark(loop.loc, f"not widened: {obstacle}")
         if chooser.chosen:
             nest.each_body(chooser.mark, inner_first=False)
         chooser.example.finish()
@@ -54,21 +55,12 @@ class _Chooser:
         self.example, self._tapes = Example(nest), LocalTapes(nest.function)
         self.chosen: dict[For, float] = {}  # each with the cost of an iteration
 
-    def visit(self, body: Body, around: list[For]) -> None:
-        """Inner loops first. One that is chosen later takes the place of those inside it."""
-        for node in body:
-            if isinstance(node, Compound):
-                path = [*around, node] if isinstance(node, For) else around
-                for arm in node.arms:
-                    self.visit(arm.body, path)
-                if isinstance(node, For) and (obstacle := self._choose(node, path)):
-                    self._remark(node.loc, f"not widened: {obstacle}")
-
-    def _choose(self, loop: For, path: list[For]) -> Obstacle | None:
+    def choose(self, loop: For, path: list[For]) -> Obstacle | None:
+        """It then takes the place of any that was chosen inside it."""
         nest = self._nest
         if isinstance(loop.count, Const) and (loop.count.value or 0) < FEWEST_TRIPS:
             return "it is short"
-        if llvm_vectorises(nest, loop):
+        if "scalar" in loop.attrs or llvm_vectorises(nest, loop):
             return None
         if size_of([loop]) > LARGEST or nest.uses_unset:
             return "it is too large, or a variable of the function may be unset"

@@ -59,6 +59,24 @@ def test_sums_keep_their_order_and_the_first_failure_is_the_one_reported():
             compiled(m, y)
 
 
+def test_indices_that_wrap_round_at_every_length():
+    def f(x, y):
+        n, total = len(x), np.sum(np.roll(x, 2) * np.roll(y, -1))
+        for i in range(n):
+            total -= x[(i + 2) % n] * y[i - 1] if i else 3.0 * x[i]
+        return total
+
+    with random_nests.eagerly():
+        compiled = adsil.value_and_grad(f)
+        for n in (29, 1, 2, 3, 4):
+            x, y = np.random.default_rng(n).normal(size=(2, n))
+            wanted = np.roll(y, -3) - 3.0 * (np.arange(n) == 0)
+            np.subtract.at(wanted, (np.arange(1, n) + 2) % n, y[:-1])
+            value, gradient = compiled(x, y)
+            np.testing.assert_allclose(value, f(x, y))
+            np.testing.assert_allclose(gradient, wanted, atol=1e-14)
+
+
 @pytest.mark.parametrize("rows", [3, 10, 13])
 def test_a_small_product_along_a_long_axis(rows):
     a, b = np.random.default_rng(rows).normal(size=(2, rows, 203))

@@ -182,7 +182,8 @@ def _select(lanes: Lanes, instruction: Instruction, t: str) -> str:
 
 @_form_of(ops.copy, ops.detach)
 def _copy(lanes: Lanes, instruction: Instruction, t: str) -> str | Linear:
-    return lanes.held[instruction.operands[0]]
+    (source,) = instruction.operands
+    return lanes.linear(source) or lanes.vector(source)
 
 
 @_form_of(ops.scale, ops.scale_down, ops.scale_both)
@@ -231,16 +232,11 @@ def _call(lanes: Lanes, instruction: Instruction, t: str) -> str | None:
     operands = [lanes.masked(value, "0.5") for value in instruction.operands]
     part, pieces = f"<{width} x {scalar.llvm}>", []
     for start in range(0, WIDTH, width):
-        taken = (_shuffle(lanes, t, x, "poison", range(start, start + width)) for x in operands)
+        taken = (lanes.shuffle(t, x, "poison", range(start, start + width)) for x in operands)
         listed = ", ".join(f"{part} {operand}" for operand in taken)
         pieces.append(lanes.let(f"call {part} @{forms[width]}({listed})"))
     while len(pieces) > 1:
         part, width = f"<{width} x {scalar.llvm}>", 2 * width
         pairs = zip(pieces[::2], pieces[1::2], strict=True)
-        pieces = [_shuffle(lanes, part, a, b, range(width)) for a, b in pairs]
+        pieces = [lanes.shuffle(part, a, b, range(width)) for a, b in pairs]
     return pieces[0]
-
-
-def _shuffle(lanes: Lanes, t: str, a: str, b: str, places: range) -> str:
-    listed = ", ".join(f"i32 {place}" for place in places)
-    return lanes.let(f"shufflevector {t} {a}, {t} {b}, <{len(places)} x i32> <{listed}>")

@@ -24,6 +24,13 @@ class Linear(NamedTuple):
     stride: str
 
 
+class Delayed(NamedTuple):
+    """Each lane has what the lane before it has for `source`. The first has `first`."""
+
+    first: str
+    source: Value
+
+
 def vector_of(scalar: str) -> str:
     return f"<{WIDTH} x {scalar}>"
 
@@ -37,7 +44,7 @@ class Lanes:
 
     def __init__(self, writer: BodyWriter, varying: set[Value]) -> None:
         self.writer, self.let, self.varying = writer, writer.let, varying
-        self.held: dict[Value, str | Linear] = {}
+        self.held: dict[Value, str | Linear | Delayed] = {}
         self.mask = ""  # empty while all lanes run
         self.way_out = ""  # the label at which the scalar loop takes over
 
@@ -58,6 +65,12 @@ class Lanes:
         held = self.held[value]
         if isinstance(held, str):
             return held
+        if isinstance(held, Delayed):
+            first, places = (
+                self.splat(value.type.scalar.llvm, held.first),
+                range(WIDTH - 1, 2 * WIDTH - 1),
+            )
+            return self.shuffle(self.type(value), first, self.vector(held.source), places)
         offsets = self.let(f"mul {WORDS} {self.splat('i64', held.stride)}, {STEPS}")
         return self.let(f"add {WORDS} {self.splat('i64', held.first)}, {offsets}")
 
@@ -88,6 +101,10 @@ class Lanes:
                 f"insertelement {vector_of(type)} {vector}, {type} {operand}, i64 {lane}"
             )
         return vector
+
+    def shuffle(self, type: str, a: str, b: str, places: range) -> str:
+        listed = f"<{len(places)} x i32> <{', '.join(f'i32 {place}' for place in places)}>"
+        return self.let(f"shufflevector {type} {a}, {type} {b}, {listed}")
 
     def plus(self, a: str, b: str) -> str:
         return b if a == "0" else a if b == "0" else self.let(f"add i64 {a}, {b}")

@@ -9,7 +9,7 @@ from adsil.backend.lowering import tapes
 from adsil.backend.lowering.body import LOWERINGS, BodyWriter
 from adsil.backend.lowering.scalars import signedness
 from adsil.backend.lowering.widening import arithmetic
-from adsil.backend.lowering.widening.lanes import MASK, WIDTH, Lanes, Linear
+from adsil.backend.lowering.widening.lanes import MASK, WIDTH, Delayed, Lanes, Linear
 from adsil.backend.lowering.widening.memory import Memory
 from adsil.backend.lowering.widening.regions import (
     Branch,
@@ -68,8 +68,12 @@ class _Widening:
     def _join_of(self, param: Value) -> str:
         """How the lanes' parts of a carried value come together."""
         loops, loop = self._writer.hints.loops, self._cycle.loop
+        following = self._cycle.body.leaving.args[loop.header.params.index(param)]
+        code = [i for block in loops.blocks(loop) for i in block.instructions]
+        if self._only_waits(param, following, code):
+            return "last"
         holding, users = {param}, []
-        for instruction in (i for block in loops.blocks(loop) for i in block.instructions):
+        for instruction in code:
             if not (instruction.op.is_debug or holding.isdisjoint(instruction.operands)):
                 holding.update(instruction.results)
                 users += [] if instruction.op in (ops.select, ops.copy) else [instruction]
@@ -77,14 +81,24 @@ class _Widening:
                 pairs = zip(edge.block.params, edge.args, strict=True)
                 if edge.block is not loop.header and loops.contains(loop, edge.block):
                     holding.update(target for target, arg in pairs if arg in holding)
+        if [arg for arg in self._cycle.body.leaving.args if arg in holding] != [following]:
+            raise Unsupported
         kinds = {user.op for user in users}
-        if len(holding) == 1 and not users and param not in self._cycle.body.leaving.args:
-            return "last"
         if param.type.is_float and kinds <= {ops.add, ops.sub}:
             return "sum" if all("reorder" in user.attrs for user in users) else "total"
         if len(kinds) == 1 and users[0].op in _EXTREMES:
             return users[0].op.name
         raise Unsupported
+
+    def _only_waits(self, param: Value, following: Value, code: list[Instruction]) -> bool:
+        """Whether its next value is there before it is used."""
+        loops, loop = self._writer.hints.loops, self._cycle.loop
+        start = 0
+        if not loops.is_invariant(following, loop):
+            start = code.index(following.definition or loops.block_of[following].instructions[0])
+            start += following.definition is not None
+        early = (v for i in code[:start] if not i.op.is_debug for v in i.uses())
+        return param not in early and param not in self._cycle.body.leaving.args
 
     def run(self) -> list[str]:
         writer, lanes, let, counter = self._writer, self._lanes, self._let, self._counter
@@ -101,9 +115,11 @@ class _Widening:
         has_room = let(f"icmp uge i64 {let(f'sub i64 {limit}, {index}')}, {WIDTH}")
         writer.do(f"br i1 {has_room}, label %{inside}, label %{lanes.way_out}")
         writer.begin(inside)
-        for param, name in zip(params, names, strict=True):
+        for param, name, source in zip(params, names, body.leaving.args, strict=True):
             if param is counter.param:
                 lanes.held[param] = Linear(index, "1")
+            elif self._joins[param] == "last":
+                lanes.held[param] = Delayed(name, source)
             elif self._joins[param] == "total":  # what an iteration makes of -0.0 is its term
                 lanes.held[param] = lanes.splat(param.type.scalar.llvm, "-0.0")
             else:

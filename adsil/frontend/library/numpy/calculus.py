@@ -7,7 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from adsil.frontend.arrays.primitives import elementwise, known, peek, require_equal, tabulate
+from adsil.frontend.arrays.primitives import (
+    elementwise,
+    known,
+    peek,
+    require_equal,
+    strided,
+    tabulate,
+)
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.library.axes import (
     along,
@@ -149,7 +156,7 @@ if hasattr(np, "cumulative_sum"):
 
 
 def _interpolate(x: Number, xp: Array, fp: Array, left: Number, right: Number) -> Number:
-    last = len(xp) - 1
+    last = np.int64(len(xp)) - 1
     if x < peek(xp, 0):
         return left
     if x > peek(xp, last):
@@ -157,14 +164,15 @@ def _interpolate(x: Number, xp: Array, fp: Array, left: Number, right: Number) -
     if last == 0:
         return peek(fp, 0)
     # At a knot, the slope in x is that of the interval to its right, or of the last one.
-    k = max(min(place_of(x, xp, "right"), last) - 1, 0)
-    slope = (peek(fp, k + 1) - peek(fp, k)) / (peek(xp, k + 1) - peek(xp, k))
-    anchor = last if x == peek(xp, last) else k
-    if abs(slope) < math.inf or x != x:
-        return slope * (x - peek(xp, anchor)) + peek(fp, anchor)
-    if x == peek(xp, anchor):
-        return peek(fp, anchor)
-    return peek(fp, k) + peek(fp, k + 1) + (0.0 if slope != slope else slope)
+    k = max(min(np.int64(place_of(x, xp, "right")), last) - 1, 0)
+    start, end, first, second = peek(xp, k), peek(xp, k + 1), peek(fp, k), peek(fp, k + 1)
+    slope = (second - first) / (end - start)
+    anchor, known_value = (end, second) if x == peek(xp, last) else (start, first)
+    if (abs(slope) < math.inf) | (x != x):
+        return slope * (x - anchor) + known_value
+    if x == anchor:
+        return known_value
+    return first + second + (0.0 if slope != slope else slope)
 
 
 @replaces(np.interp)
@@ -203,12 +211,14 @@ def _convolution(a: Array, v: Array, mode: str, lean_right: bool) -> Array:
     else:
         first = 0 if mode == "full" else shorter - 1
         size = n + m - 1 - 2 * first
-    result = np.empty(size, np.result_type(a, v))
-    for k in range(size):
-        total = result.dtype.type(0)
-        for i in range(max(first + k - m + 1, 0), min(first + k + 1, n)):
-            total += peek(a, i) * peek(v, first + k - i)
-        result[k] = total
+    result = np.zeros(size, np.result_type(a, v))
+    a, v = a.astype(result.dtype), v.astype(result.dtype)
+    longer, taps = (a, v) if n >= m else (v, a)
+    for j in range(shorter):  # the long axis is innermost
+        start = max(j - first, 0)
+        count = max(min(len(longer) + j - first, size) - start, 0)
+        part = strided(result, (start,), (count,), ((1,),))
+        part += peek(taps, j) * strided(longer, (start + first - j,), (count,), ((1,),))
     return result
 
 

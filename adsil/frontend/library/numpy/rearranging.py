@@ -24,7 +24,9 @@ from adsil.frontend.library.axes import (
     sizes,
 )
 from adsil.frontend.library.numpy.joining import with_rank
-from adsil.frontend.library.primitives import Array, Shape, at_compile_time
+from adsil.frontend.library.primitives import Array, Shape, at_compile_time, is_literal, remainder
+
+_NEAR = 16  # a roll by so little wraps only at the ends, which the loop passes split off
 
 
 @replaces(np.flip)
@@ -80,8 +82,12 @@ def _rolled(a: Array, shifts: Shape, axes: Shape) -> Array:
         return a
     axis = axis_of(a, axes[0])
     n = a.shape[axis]
-    shift = int(shifts[0]) % max(n, 1)
-    rolled = _gathered(a, axis, n, lambda i: i - shift + n * (i < shift))
+    step = int(shifts[0])
+    if is_literal(step) and abs(step) <= _NEAR:
+        rolled = _gathered(a, axis, n, lambda i: remainder(i - step, n))
+    else:
+        shift = step % max(n, 1)
+        rolled = _gathered(a, axis, n, lambda i: i - shift + n * (i < shift))
     return _rolled(rolled, shifts[1:], axes[1:])
 
 

@@ -11,7 +11,7 @@ from adsil.frontend.arrays.primitives import elementwise, known, peek, poke
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.foreign.routines import routine
 from adsil.frontend.library.axes import flat_if_none, require_option, require_rank
-from adsil.frontend.library.primitives import Array, Number, detach
+from adsil.frontend.library.primitives import Array, Number, detach, logb, select, truncate
 
 _KINDS = (None, "stable", "mergesort", "quicksort", "heapsort")
 
@@ -109,17 +109,18 @@ def place_of(value: Number, table: Array, side: str) -> int:
             np.bool_(_before(entry, value)) if side == "left" else ~np.bool_(_before(value, entry))
         )
 
-    low, count = 0, len(table)
+    count = len(table)
+    low, steps = np.int64(0), truncate(logb(float(2 * count + 1)))  # the bits of `count`
     if table.dtype.kind == "f" and count > 1:
         first, last = detach(peek(table, 0)), detach(peek(table, count - 1))
         guess = (detach(value) - first) * ((count - 1) / (last - first))
-        if 0.0 <= guess < count - 1 and is_past(int(guess)) & ~is_past(int(guess) + 1):
-            low, count = int(guess) + 1, 0
-    while count > 0:  # as many steps for any value, so no branch is mispredicted
-        half = (count + 1) >> 1
-        low += half * int(is_past(low + half - 1))
-        count -= half
-    return low
+        near = truncate(select((guess >= 0.0) & (guess < count - 1), guess, 0.0))
+        if is_past(near) & ~is_past(near + 1):
+            low, steps = near + 1, np.int64(0)
+    for step in range(steps):  # as many for any value, so they go side by side, with no branch
+        half = ((np.int64(count) >> step) + 1) >> 1
+        low = low + half if is_past(low + half - 1) else low
+    return int(low)
 
 
 @replaces(np.searchsorted)

@@ -335,14 +335,16 @@ def histogram_bin_edges(a: Array, bins: Any = 10, range: Any = None) -> Array:
 
 
 def _binned(values: Array, amounts: Array, edges: Array) -> Array:
-    counts = np.zeros(len(edges) - 1, np.result_type(amounts))
-    low, high = edges[0], edges[-1]
-    for i in range(len(values) if len(counts) else 0):
+    """The search has a loop of its own, which vectorises. One more bin takes what lies outside."""
+    size, low, high = len(edges) - 1, edges[0], edges[-1]
+    counts, places = np.zeros(size + 1, np.result_type(amounts)), np.empty(len(values), int)
+    for i in range(len(values)):
         value = peek(values, i)
-        if low <= value <= high:
-            place = max(min(place_of(value, edges, "right"), len(counts)) - 1, 0)
-            poke(counts, (place,), peek(counts, place) + peek(amounts, i))
-    return counts
+        is_inside = (low <= value) & (value <= high)
+        place = np.int64(place_of(value if is_inside else low, edges, "right"))
+        poke(places, (i,), max(min(place, size) - 1, 0) if is_inside else size)
+    np.add.at(counts, places, amounts)
+    return counts[:size].copy()
 
 
 @replaces(np.histogram)
