@@ -48,12 +48,19 @@ def get(writer: BodyWriter, instruction: Instruction) -> None:
         writer.values[result] = writer.load_scalar(pointer, result.type, tag)
 
 
+def _is_in_record(index: Value) -> bool:
+    """Whether it counts from the start of a record, each of whose slots is written once."""
+    while index.definition is not None and index.definition.op is ops.add:
+        index = index.definition.operands[0]
+    return index.definition is not None and "record" in index.definition.attrs
+
+
 def set_(writer: BodyWriter, instruction: Instruction) -> None:
-    tape, _, value = instruction.operands
+    tape, index, value = instruction.operands
     if value.type.is_memory:
         where = f"ptr {writer.scalar(tape)}", f"i64 {_slot(writer, instruction)}"
         writer.scratch(HOLDING_ROOM)
-        what = f"ptr {writer.spill([value])}", word_count(value.type)
+        what = f"ptr {writer.spill([value])}", word_count(value.type), int(_is_in_record(index))
         site = growth_site(writer, instruction)
         writer.leave_unless_zero(writer.support("i64", "hold", "ptr %ctx", site, *where, *what))
     else:

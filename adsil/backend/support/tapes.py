@@ -121,9 +121,15 @@ def _holding_of(tape: Block, slot: int) -> Holding:
 
 
 @exported
-def hold(context: Context, site: int, tape: Block, slot: int, value: Words, words: int) -> int:
-    """Put an array or a tape in a slot. True on failure. `HOLDING_ROOM` words can be read."""
-    held, holding, owner = Row(tape + HELD), _holding_of(tape, slot), Array(value).owner
+def hold(
+    context: Context, site: int, tape: Block, slot: int, value: Words, words: int, is_new: int
+) -> int:
+    """Put an array or a tape in a slot. True on failure. `HOLDING_ROOM` words can be read.
+
+    A slot that `is_new` is not read, which would wait for memory. What it held stays alive.
+    """
+    held, owner = Row(tape + HELD), Array(value).owner
+    holding = Holding(0) if is_new else _holding_of(tape, slot)
     if _is_over_budget(context, 0):
         return True
     retain(context, owner)

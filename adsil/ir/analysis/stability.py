@@ -39,13 +39,16 @@ class Stability:
             self._threatened[region] = starts, list(accumulate(stops, max))
 
     def is_stable(self, read: Instruction, position: int = 0) -> bool:
-        number = self._number.get(read)
-        if number is None or "field" in read.attrs:
+        if read not in self._number or "field" in read.attrs:
             return False
-        region = self._aliasing.accessed(read, position)
-        starts, furthest = self._threatened.get(region, ((), []))
-        count = bisect_right(starts, self._birth(base_of(read.operands[position])))
-        return (not count or furthest[count - 1] <= number) and self._safe_afterwards(region)
+        array = read.operands[position]
+        return self.stays(array, read) and self._safe_afterwards(self._aliasing.region(array))
+
+    def stays(self, array: Value, point: Instruction) -> bool:
+        """Whether the function leaves the array alone from that point on."""
+        starts, furthest = self._threatened.get(self._aliasing.region(array), ((), []))
+        count = bisect_right(starts, self._birth(base_of(array)))
+        return not count or furthest[count - 1] <= self._number[point]
 
     def _birth(self, array: Value) -> int:
         """Where a value is defined. It cannot be an array that is allocated further on."""

@@ -6,12 +6,15 @@ function came, and a loop is reversed by counting its iterations down.
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 from adsil.ir import ops
 from adsil.ir.analysis.liveness import using_blocks
 from adsil.ir.analysis.loops import Loops
+from adsil.ir.build.arrays import transfer
 from adsil.ir.build.builder import Builder
 from adsil.ir.build.ssa import promote, slot
-from adsil.ir.module import Block, Edge, Instruction, Value, absent, const, unset
+from adsil.ir.module import Block, Const, Edge, Instruction, Value, absent, const, unset
 from adsil.ir.types import I64
 from adsil.passes.autodiff.reverse.adjoints import Adjoints
 from adsil.passes.autodiff.reverse.local_shadows import local_shadows
@@ -43,12 +46,14 @@ class PullbackBuilder:
         self._builder = Builder.at_entry(self._function)
         self._adjoints = Adjoints(self._builder, primal.active, self._crossing_values())
         self._sweep = Sweep(self._builder, primal, self._adjoints)
-        self._deaths = {} if primal.plan.keep_variables else local_shadows(primal, loops)
-        self._local = {
-            allocation.result: slot(allocation.result.type)
-            for allocations in self._deaths.values()
-            for allocation in allocations
-        }
+        self._deaths: dict[Block, list[tuple[Value, list[Value]]]] = defaultdict(list)
+        self._local: dict[Value, Value] = {}  # the variable for each shadow that is made here
+        for array, blocks in (
+            {} if primal.plan.keep_variables else local_shadows(primal, loops)
+        ).items():
+            self._local[primal.twins[array]], shape = slot(array.type), self._shape(array)
+            for block in blocks:
+                self._deaths[block].append((primal.twins[array], shape))
         self._records = Records(primal, loops)
         self._shown = PullbackVariables(*self._sweep, loops, primal.plan.keep_variables)
         self._mirror = {block: [Block(block.name)] for block in self._returning_blocks()}
@@ -74,6 +79,7 @@ class PullbackBuilder:
         handed = [self._primal.function.params[n - 1] for n in self._derivative.handed]
         given = dict(zip(reversed(handed), reversed(function.params), strict=False))
         Residuals(self._primal, self._records, function, self._mirror, self._local, given).supply()
+        self._drop_local_parameters()
         slots: dict[Value, Value] = {
             slot: absent(value.type) for value, slot in self._adjoints.variables.items()
         }
@@ -82,6 +88,24 @@ class PullbackBuilder:
             slots[record.iteration_variable] = slots[record.position_variable] = unset(I64)
         promote(function, slots)
         return self._records.position
+
+    def _shape(self, array: Value) -> list[Value]:
+        if array.definition:
+            return list(array.definition.operands)
+        home = self._loops.block_of[array]
+        builder = Builder(self._primal.function, Block(), home.instructions[0].loc)
+        shape = builder.shape(array)
+        home.instructions[:0] = builder.block.instructions
+        self._loops.block_of.update(dict.fromkeys(shape, home))
+        return shape
+
+    def _drop_local_parameters(self) -> None:
+        for block, incoming in self._loops.flow.incoming.items():
+            if any(param in self._local for param in block.params):
+                kept = [n for n, param in enumerate(block.params) if param not in self._local]
+                block.params = [block.params[n] for n in kept]
+                for _, edge in incoming:
+                    edge.args = [edge.args[n] for n in kept]
 
     def _crossing_values(self) -> list[Value]:
         users, home = using_blocks(self._loops.flow), self._loops.block_of
@@ -108,9 +132,7 @@ class PullbackBuilder:
         *body, terminator = block.instructions
         builder.loc = terminator.loc
         self._step_back_an_iteration(block)
-        for allocation in self._deaths.get(block, ()):
-            shadow = builder.op(ops.alloc_array, *allocation.operands, **allocation.attrs)
-            builder.emit(ops.set_, self._local[allocation.result], shadow)
+        self._make_shadows(block)
         self._reverse_terminator(terminator)
         shown.begin_block(block)
         for instruction in reversed(body):
@@ -121,6 +143,24 @@ class PullbackBuilder:
                     reverse(self._sweep, instruction)
         shown.end_block(block)
         self._go_back(block)
+
+    def _make_shadows(self, block: Block) -> None:
+        """An array that dies here gets a new one. One that the jump moves takes its parameter's."""
+        builder, local = self._builder, self._local
+        moved = [
+            (arg, builder.op(ops.get, local[param]))
+            for edge in block.terminator.edges
+            for arg, param in zip(edge.args, edge.block.params, strict=True)
+            if param in local
+        ]
+        for shadow, shape in self._deaths.get(block, ()):
+            made = builder.new_array(shadow.type.element, shape, shadow=True)
+            builder.emit(ops.set_, local[shadow], made)
+        for shadow, adjoints in moved:
+            if shadow in local:
+                builder.emit(ops.set_, local[shadow], adjoints)
+            elif not isinstance(shadow, Const):
+                transfer(builder, ops.accumulate, shadow, adjoints)
 
     def _is_local_allocation(self, instruction: Instruction) -> bool:
         twins = self._primal.twins

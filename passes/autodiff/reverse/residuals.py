@@ -109,6 +109,8 @@ class Residuals:
         loops = self._loops
         if isinstance(value, Const) or loops.contains(self._level(value), user):
             return value
+        if value.type.is_memory and value in self._variables:
+            return value
         loop, anchor = loops.loop_of[user], user
         while loop.parent is not None and loops.is_invariant(value, loop):
             loop, anchor = loop.parent, loop.entries[0][0]
