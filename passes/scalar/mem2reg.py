@@ -26,6 +26,7 @@ from adsil.passes.base import IDLE, Level, Outcome, Pass
 from adsil.passes.debuginfo.updating import unbind
 
 _SIZING = (ops.grow, ops.shrink, ops.tape_size)
+_MAX_FIXED_ACCESSES = 8
 MAX_CELLS = 256  # of an array that loops use: each cell may become a parameter of each loop
 
 
@@ -39,6 +40,8 @@ class MemoryToRegisters(Pass):
         if not cells:
             return IDLE
         _Promotion(function, cells).run()
+        if any(maker.op is ops.alloc_tape for maker in cells):  # it may have held a position
+            _Promotion(function, _find_cells(function, level)).run()
         return None
 
 
@@ -54,7 +57,7 @@ def _find_cells(function: Function, level: Level) -> Cells:
     }
     if not uses:
         return {}
-    escaping = set()
+    escaping, shrinking = set(), set()
     for instruction in function.instructions():
         op = instruction.op
         if op.is_debug and level is Level.O2:
@@ -65,12 +68,14 @@ def _find_cells(function: Function, level: Level) -> Cells:
                     uses[value].append(instruction)
                 elif op not in _SIZING:
                     escaping.add(value)
+                elif op is ops.shrink:
+                    shrinking.add(value)
     cells: Cells = {}
     for memory, accesses in uses.items():
         if memory in escaping or memory.definition is None:
             continue
         if memory.type is TAPE:
-            cells |= _records(memory, accesses)
+            cells |= _records(memory, accesses, level is Level.O2 and memory not in shrinking)
             continue
         found = _elements(memory.definition, accesses)
         if found is not None and (len(function.blocks) == 1 or len({*found.values()}) <= MAX_CELLS):
@@ -95,8 +100,11 @@ def _elements(
     return found
 
 
-def _records(tape: Value, accesses: list[Instruction]) -> Cells:
-    """The fields that are only ever reached through the position that one `grow` gave."""
+def _records(tape: Value, accesses: list[Instruction], by_literals: bool) -> Cells:
+    """The fields that are only ever reached through the position that one `grow` gave.
+
+    Or `by_literals`, as those are in which a `vjp` keeps its shadows.
+    """
     by_field: dict[int, list[Instruction]] = {}
     for access in accesses:
         by_field.setdefault(access.attrs["field"], []).append(access)
@@ -107,6 +115,11 @@ def _records(tape: Value, accesses: list[Instruction]) -> Cells:
         if grow and is_record and all(access.operands[1] is grow.result for access in group):
             found = cells.setdefault(grow, {})
             found.update({access: (field, access.attrs.get("offset", 0)) for access in group})
+        elif by_literals and tape.definition and len(group) <= _MAX_FIXED_ACCESSES:
+            indices = _literals(access.operands[1] for access in group)
+            for access, index in zip(group, indices or (), strict=False):
+                cell = field, index + access.attrs.get("offset", 0)
+                cells.setdefault(tape.definition, {})[access] = cell
     return cells
 
 
@@ -115,9 +128,9 @@ def _accessed_type(access: Instruction) -> Type:
 
 
 def _initial_value(allocation: Instruction, type: Type) -> Value:
-    if "shadow" in allocation.attrs and type.is_float:
+    if type.is_float and ("shadow" in allocation.attrs or allocation.op is ops.alloc_tape):
         return absent(type)
-    return unset(type) if allocation.op is ops.grow and type not in ZEROS else ZEROS[type]
+    return ZEROS.get(type) or unset(type)
 
 
 class _Promotion:

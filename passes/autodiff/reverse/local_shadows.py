@@ -37,7 +37,7 @@ def local_shadows(primal: Primal, loops: Loops) -> dict[Value, list[Block]]:
 
 
 def _confined_arrays(primal: Primal, loops: Loops) -> dict[Value, list[Block]]:
-    """The arrays that are only accessed in place or jumped with, each with the blocks that do so."""
+    """The arrays that are only accessed in place or moved, each with the blocks that do so."""
     users: dict[Value, list[Block]] = {}
     for block in loops.order:
         if block is not primal.function.entry:

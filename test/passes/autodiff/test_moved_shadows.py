@@ -1,4 +1,4 @@
-"""Arrays that a loop rebinds, whose shadows the pullback makes for itself where no name shares them."""
+"""Arrays that a loop rebinds, whose shadows the pullback makes unless they are shared."""
 
 import numpy as np
 import pytest
