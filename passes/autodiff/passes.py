@@ -75,7 +75,9 @@ class Checkpoint(TargetedPass):
     name = "checkpoint"
 
     def run_on_module(self, module: Module, level: Level) -> None:
-        checkpoint_loops(module, self.target(module))
+        function = self.target(module)
+        types = [param.type for param in function.params], function.result_types
+        checkpoint_loops(module, function, Request(*map(float_positions, types)))
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,12 @@ Each simplifies its function first, and hides tapes, shadows and absent derivati
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from adsil.ir import ops
 from adsil.ir.build.clone import clone_function
 from adsil.ir.build.wrappers import finish, wrapper
+from adsil.ir.errors import CompileError
 from adsil.ir.module import Function, Module, Value, absent, const
 from adsil.ir.types import F64, TAPE, float_positions
 from adsil.passes.autodiff.activity import Request
@@ -40,22 +42,31 @@ def add_gradient(
     with prepared(module, function, DERIVATIVE, level) as root:
         root, guard = guarded(module, root, Request(wrt, [0]), slope)
         function = root if guard else function
-        if checkpoint:
-            root = _checkpointed(module, root, at_once=True)
-        elif level is Level.O2 and Slope.INNER not in slope and can_jam(root):
+        if not checkpoint and level is Level.O2 and Slope.INNER not in slope and can_jam(root):
             root = module.add(clone_function(root))
             UnrollAndJam().run(root, level)
-        derivative = differentiate(module, {root: Request(wrt, [0])}, level, at_once=True)[root]
+        derivative = _reverse(module, root, Request(wrt, [0]), level, checkpoint, at_once=True)
     gradient = wrap_gradient(module, function, derivative, level, wrt)
     return guard.gradient(gradient) if guard else gradient
 
 
-def _checkpointed(module: Module, function: Function, at_once: bool) -> Function:
-    from adsil.passes.autodiff.checkpoint.rewrite import checkpoint_loops
+def _reverse(
+    module: Module,
+    function: Function,
+    request: Request,
+    level: Level,
+    checkpoint: bool,
+    at_once: bool,
+) -> Derivative:
+    if checkpoint:
+        from adsil.passes.autodiff.checkpoint.rewrite import checkpoint_loops
 
-    copy = module.add(clone_function(function))
-    checkpoint_loops(module, copy, at_once=at_once)
-    return copy
+        # All of a segment's results seem active, and one may go where no derivative can.
+        with suppress(CompileError):
+            copy = module.add(clone_function(function))
+            checkpoint_loops(module, copy, request, at_once=at_once)
+            return differentiate(module, {copy: request}, level, at_once=at_once)[copy]
+    return differentiate(module, {function: request}, level, at_once=at_once)[function]
 
 
 def wrap_gradient(
@@ -101,9 +112,7 @@ def add_vjp(
     with prepared(module, function, DERIVATIVE, level) as root:
         root, guard = guarded(module, root, Request(wrt, outputs), slope)
         function = root if guard else function
-        if checkpoint:
-            root = _checkpointed(module, root, at_once=False)
-        derivative = differentiate(module, {root: Request(wrt, outputs)}, level)[root]
+        derivative = _reverse(module, root, Request(wrt, outputs), level, checkpoint, at_once=False)
 
     builder = wrapper(module, function, "vjp", function.params)
     tape = builder.op(ops.alloc_tape)

@@ -80,11 +80,11 @@ class PathFinder:
         changing = [value for value in memory if region(value) in changed]
         return Paths(loop, blocks, tainted, inputs, views, written, changing, heap)
 
-    def changing(self, call: Instruction, block: Block) -> list[int]:
-        """The positions of the operands that may be written after the call."""
+    def changing(self, call: Instruction, block: Block) -> list[Value]:
+        """The operands that may be written after the call."""
         later = (i for other in self._still_to_run(block) for i in other.instructions)
         changed = {region for i in later for region in self._aliasing.writes(i)}
-        return [n for n, v in enumerate(call.operands) if self._aliasing.region(v) in changed]
+        return [value for value in call.operands if self._aliasing.region(value) in changed]
 
     def _is_outside(self, value: Value, loop: Loop) -> bool:
         return not isinstance(value, Const) and self._position(value) < loop.start

@@ -8,8 +8,9 @@ to a list, ends a segment and is left to the loop as written.
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from functools import partial
+from itertools import zip_longest
 
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loop, Loops
@@ -23,7 +24,7 @@ from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Block, Const, Edge, Function, Instruction, Module, Symbol, Value
 from adsil.ir.types import I1, I64, TAPE, float_positions
 from adsil.passes import pipelines
-from adsil.passes.autodiff.activity import Request
+from adsil.passes.autodiff.activity import Activity, Request
 from adsil.passes.autodiff.checkpoint.images import Loading, Saving
 from adsil.passes.autodiff.checkpoint.paths import PathFinder, Paths
 from adsil.passes.autodiff.checkpoint.segments import needs_dry_run, outline, written_inputs
@@ -37,47 +38,52 @@ _SUMMING = (ops.add, ops.sub, ops.min_, ops.max_, ops.cmp, ops.select)
 
 
 def checkpoint_loops(
-    module: Module, function: Function, inner_only: bool = False, at_once: bool = True
+    module: Module,
+    function: Function,
+    request: Request,
+    inner_only: bool = False,
+    at_once: bool = True,
 ) -> None:
-    """`inner_only` is for a segment, whose own loop may run a long simulation each time round.
+    """The result is good for the derivative in the `request`, and for its derivatives in turn.
 
+    `inner_only` is for a segment, whose own loop may run a long simulation each time round.
     Unless the pullback runs `at_once`, the caller may change any array before it does.
     """
     normalise(function)
-    _checkpoint_calls(module, function, at_once)
+    activity = Activity(module, {function: request}, everything=False)
+    _checkpoint_calls(module, function, activity, at_once)
     finder = PathFinder(module, function)
     loops, outlined = finder.loops, []
     for paths in list(_choose(finder, inner_only)):
-        given = (*paths.state, *paths.inputs)
+        given = (ONE, *paths.state, *paths.inputs)
         if not at_once:
             paths = paths._replace(changing=[value for value in given if value.type.is_array])
         dry_run = outline(module, function, loops, paths, True) if needs_dry_run(paths) else None
-        segment = outline(module, function, loops, paths)
-        changing = {n for n, value in enumerate(given, 1) if value in paths.changing}
-        outlined.append((paths, segment, dry_run, changing))
-    for paths, segment, dry_run, changing in outlined:
-        _add_rule(module, segment, changing)
+        outlined.append((paths, outline(module, function, loops, paths), dry_run, given))
+    for paths, segment, dry_run, given in outlined:
+        _add_rule(module, segment, given, activity, paths.changing)
         _run_segment_first(module, function, paths, segment, dry_run)
 
 
-def _checkpoint_calls(module: Module, function: Function, at_once: bool) -> None:
+def _checkpoint_calls(
+    module: Module, function: Function, activity: Activity, at_once: bool
+) -> None:
     """The segments and replays of an inner gradient get rules, so an outer one records neither."""
     holding = reaching(call_tree(module, [function]), partial(_is_recomputed, module))
-    if function.name not in holding:
-        return
-    pending, copies = [function], {function.name: function}
+    pending, copies = [function] if function.name in holding else [], {function.name: function}
     for caller in pending:
         finder = PathFinder(module, caller)
         for block in finder.loops.order:
             for call in (i for i in block.instructions if i.op is ops.call):
-                callee = module.functions[call.attrs["callee"]]
+                callee, is_root = module.functions[call.attrs["callee"]], caller is function
                 if _is_recomputed(module, call):
-                    is_known = at_once and caller is function
-                    changing = (
-                        finder.changing(call, block) if is_known else range(len(call.operands))
-                    )
                     callee = _copying_results(module, callee)
-                    _add_rule(module, callee, changing)
+                    changing = (
+                        finder.changing(call, block) if at_once and is_root else call.operands
+                    )
+                    _add_rule(
+                        module, callee, call.operands, activity if is_root else None, changing
+                    )
                 elif callee.name in holding:
                     if callee.name not in copies:
                         copies[callee.name] = module.add(clone_function(callee))
@@ -242,28 +248,39 @@ def _elements(builder: Builder, values: Iterable[Value]) -> Value:
     return vectors.offsets(builder, [value for value in values if value.type.is_array])[-1]
 
 
-def _add_rule(module: Module, segment: Function, changing: Container[int]) -> None:
-    """The rule keeps the arguments, or copies of those at the `changing` positions."""
+def _add_rule(
+    module: Module,
+    segment: Function,
+    given: Sequence[Value],
+    activity: Activity | None,
+    changing: Sequence[Value],
+) -> None:
+    """The rule keeps the arguments, or copies of those that are `changing`.
+
+    The first arguments stand for the caller's values that are `given`. An image may follow.
+    """
     plain, replayed = (module.add(clone_function(segment)) for _ in range(2))
     plain.attrs["recomputed"] = True
     builder = wrapper(module, segment, "checkpoint", segment.params)
     args = builder.function.params
     kept = [
-        arrays.copy_of(builder, arg) if n in changing and arg.type.is_array else arg
-        for n, arg in enumerate(args)
+        arrays.copy_of(builder, arg) if value in changing and arg.type.is_array else arg
+        for arg, value in zip_longest(args, given)
     ]
     forward = finish(builder, builder.call(plain, args) + kept)
-    pullback = _replay(module, replayed, float_positions(segment.result_types))
+    fixed = {n for n, value in enumerate(given) if activity and not activity.is_varied(value)}
+    pullback = _replay(module, replayed, fixed)
     segment.attrs |= {"forward": Symbol(forward.name), "pullback": Symbol(pullback.name)}
 
 
-def _replay(module: Module, segment: Function, outputs: Sequence[int]) -> Function:
+def _replay(module: Module, segment: Function, fixed: Set[int]) -> Function:
     """(arguments, adjoints of the float results) -> adjoints of the float arguments."""
-    wrt, level = float_positions(param.type for param in segment.params), Level.O2
+    floats, level = float_positions(param.type for param in segment.params), Level.O2
+    outputs = float_positions(segment.result_types)
+    request = Request([n for n in floats if n not in fixed], outputs)
     pipelines.simplify(module, segment, level)
-    checkpoint_loops(module, segment, inner_only=True)
-    request = Request(wrt, outputs)
+    checkpoint_loops(module, segment, request, inner_only=True)
     derivative = differentiate(module, {segment: request}, level, at_once=True)[segment]
-    replay = add_replay(module, segment, derivative, request, level)
+    replay = add_replay(module, segment, derivative, Request(floats, outputs), level)
     replay.attrs |= {"raw": True, "linear": True, "recomputed": True}
     return replay

@@ -8,7 +8,6 @@ from support.derivatives import gradient_of
 from support.random_sil import generate
 
 from adsil.ir.parser import parse_module
-from adsil.passes.autodiff import transforms
 from adsil.passes.autodiff.checkpoint import rewrite as checkpoint
 from adsil.passes.autodiff.transforms import add_gradient
 from adsil.passes.base import Level
@@ -69,9 +68,9 @@ def test_random_programs(seed):
 
 def test_the_command_checkpoints_by_itself(tmp_path, monkeypatch):
     (tmp_path / "decay.sil").write_text(DECAY)
-    used, original = [], transforms.checkpoint_loops
+    used, original = [], checkpoint._run_segment_first
     monkeypatch.setattr(
-        transforms, "checkpoint_loops", lambda *given: used.append(original(*given))
+        checkpoint, "_run_segment_first", lambda *given: used.append(original(*given))
     )
     monkeypatch.setattr(native, "TAPE_BUDGET", 1000)
     for steps, reruns in ((10, 0), (400, 1)):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import kelvin
 
 import adsil
 from adsil.runtime import native
@@ -125,6 +126,20 @@ def test_reverse_over_reverse(monkeypatch):
     wanted = (swing(0.5 + h + 1e-30j) - swing(0.5 - h + 1e-30j)).imag * 1e30 / (2 * h)
     reruns = small_budget(monkeypatch)
     assert adsil.grad(adsil.grad(swing))(0.5) == pytest.approx(wanted, rel=1e-6)
+    assert reruns
+
+
+def test_a_call_of_python_that_no_derivative_enters(monkeypatch):
+    def cooling(k, constants):
+        x = 1.0
+        for _ in range(STEPS):
+            x -= DT * k * x * x * kelvin(constants[0])[0].real
+        return x
+
+    constants = np.array([0.5, 2.0, 3.0])
+    reruns = small_budget(monkeypatch, must_fit=0)
+    wanted = cooling(0.5 + 1e-30j, constants).imag * 1e30
+    assert adsil.grad(cooling)(0.5, constants) == pytest.approx(wanted, rel=1e-10)
     assert reruns
 
 
