@@ -75,7 +75,8 @@ def _find_cells(function: Function, level: Level) -> Cells:
         if memory in escaping or memory.definition is None:
             continue
         if memory.type is TAPE:
-            cells |= _records(memory, accesses, level is Level.O2 and memory not in shrinking)
+            is_plain = memory not in shrinking and not any("item" in i.attrs for i in accesses)
+            cells |= _records(memory, accesses, level is Level.O2 and is_plain)
             continue
         found = _elements(memory.definition, accesses)
         if found is not None and (len(function.blocks) == 1 or len({*found.values()}) <= MAX_CELLS):

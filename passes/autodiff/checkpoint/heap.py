@@ -10,7 +10,7 @@ from typing import NamedTuple
 from adsil.ir import ops
 from adsil.ir.analysis.memory import Aliasing, Region, returned
 from adsil.ir.module import Const, Function, Instruction, Module, Value, const
-from adsil.ir.types import I64, TAPE, Type
+from adsil.ir.types import TAPE, Type
 
 
 class Slot(NamedTuple):
@@ -23,7 +23,7 @@ class Slot(NamedTuple):
 
 @dataclass(eq=False)
 class Kind:
-    """Tapes of one layout, or arrays of one type and region. A list's length is its first slot."""
+    """Tapes of one layout, or arrays of one type and region."""
 
     type: Type
     fixed: list[Slot] = field(default_factory=list)
@@ -62,7 +62,7 @@ class Shapes:
         self._aliasing = aliasing
         self._parent: dict[Hashable, Hashable] = {}
         self._later: dict[Value, list[Value]] = defaultdict(list)  # of arrays
-        self._items: dict[int, tuple[int, int]] = {}  # a list's width and the field of its length
+        self._widths: dict[int, int] = {}  # of the items of lists, by field
         accesses = []
         for instruction in (i for f in module.reachable([function.name]) for i in f.instructions()):
             for source, target in _flows(module, instruction):
@@ -76,7 +76,7 @@ class Shapes:
                 if _content(instruction).type is TAPE:
                     self._unite(_content(instruction), _place(instruction))
                 if "item" in instruction.attrs:
-                    self._items[instruction.attrs["field"]] = instruction.attrs["item"]
+                    self._widths[instruction.attrs["field"]] = instruction.attrs["item"][0]
         self._irregular = {self._find(a.operands[0]) for a in accesses if not self._is_regular(a)}
 
     def barred(self, outside: Iterable[Value], code: Sequence[Instruction]) -> Set[Value]:
@@ -137,9 +137,8 @@ class Shapes:
                 held = kind_of(content, place) if content.type.is_memory else None
                 regions |= {region(content)} if content.type.is_array else set()
                 slot = Slot(*place, content.type, held, any(u.op is not ops.get for u in users))
-                if slot.field in self._items:
-                    kind.width, length = self._items[slot.field]
-                    fixed.setdefault(0, Slot(length, 0, I64, None, False))
+                if slot.field in self._widths:
+                    kind.width = self._widths[slot.field]
                     kind.parts.append(slot)
                 elif fixed.setdefault(slot.offset, slot).field == slot.field:
                     fixed[slot.offset] = slot
@@ -168,7 +167,7 @@ class Shapes:
         return not seen.isdisjoint([*roots, *stored])
 
     def _is_regular(self, access: Instruction) -> bool:
-        return access.operands[1] is const(0) or access.attrs["field"] in self._items
+        return access.operands[1] is const(0) or access.attrs["field"] in self._widths
 
     def _find(self, node: Hashable) -> Hashable:
         parent = self._parent

@@ -112,13 +112,14 @@ class _Walk(ABC):
                 self.slot(tape, start, slot)
 
         def visit(tape: Value) -> None:
-            size = builder.op(ops.tape_size, tape)
-            with builder.when(builder.cmp("gt", size, kind.fixed[-1].offset)):  # else it is unset
+            size, last = builder.op(ops.tape_size, tape), kind.fixed[-1].offset if kind.fixed else 0
+            with builder.when(builder.cmp("gt", size, last)):  # else it is unset
                 for slot in self._slots(kind.fixed):
                     self.slot(tape, ZERO, slot)
-                if self._slots(kind.parts):
-                    length = builder.op(ops.get, tape, 0, type=I64, field=kind.fixed[0].field)
-                    builder.for_each([length], lambda index: item(tape, *index))
+                if self._slots(kind.parts):  # all its room, as the length may be in a register
+                    room = builder.index_op(ops.sub, size, ONE)
+                    count = builder.op(ops.floor_div, room, kind.width, unchecked=True)
+                    builder.for_each([count], lambda index: item(tape, *index))
 
         return self.tables[kind].each(visit, start)
 
