@@ -235,7 +235,7 @@ class _Sides:
             is_alike = is_near(ahead.slope, behind.slope, probe.accuracy * 0.1).all()
             is_alike &= not jumps.any()
             if (is_near(mean, ray.path, probe.accuracy * 1e-2) | is_kept).all():
-                if not is_banded or self._is_borne_out(step, ahead, behind, _ROUGHLY):
+                if not jumps.any() and self._is_borne_out(step, ahead, behind, _ROUGHLY):
                     return ray.unchanged()
             elif is_alike and self._is_borne_out(step, ahead, behind, probe.accuracy * 0.5):
                 return Finding(mean, jumps)

@@ -31,6 +31,7 @@ from adsil.passes.autodiff.slopes.formulas import (
     detached,
     either,
     larger,
+    literal,
     load,
     negated,
     size,
@@ -216,7 +217,7 @@ class _Counter:
         arms = [edge.block for edge in branch.edges]
         if band is None or not band.gauges or branch.operands != [decision.result]:
             return False
-        if self._pins.may_be_pinned(decision):
+        if self._pins.may_be_pinned(decision) or literal(band.centre) != 0:
             return False
         if any(len(loops.flow.incoming[arm]) > 1 for arm in arms):
             return False

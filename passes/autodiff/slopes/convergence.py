@@ -11,10 +11,24 @@ from typing import NamedTuple
 
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loop, Loops
-from adsil.ir.module import Block, Function, Instruction, Value
-from adsil.passes.autodiff.slopes.decisions import WIDEST_TOLERANCE, Band, band_of, is_decision
+from adsil.ir.module import Block, Function, Instruction, Value, const
+from adsil.passes.autodiff.slopes.decisions import (
+    WIDEST_TOLERANCE,
+    Band,
+    band_of,
+    is_decision,
+    is_normalised,
+)
 from adsil.passes.autodiff.slopes.dependence import Dependence, reach
-from adsil.passes.autodiff.slopes.formulas import FALSE, TRUE, larger, literal, made_by, uncopied
+from adsil.passes.autodiff.slopes.formulas import (
+    FALSE,
+    TRUE,
+    choose,
+    larger,
+    literal,
+    made_by,
+    uncopied,
+)
 from adsil.passes.autodiff.terms import Term
 
 _ACCURACY = 1e-7  # the fall from the first error to the last that is enough at any tolerance
@@ -33,7 +47,10 @@ def convergence_tests(function: Function, dependence: Dependence) -> dict[Instru
         for comparison, leaves_if in exit_comparisons(loops, loop):
             if comparison in found or not is_decision(comparison, dependence):
                 continue
+            a, b = comparison.operands
             band = band_of(comparison, dependence, WIDEST_TOLERANCE)
+            if band is None and is_normalised(a, b, dependence):
+                band = Band(0, a, b, const(0.0, a.type), (), WIDEST_TOLERANCE)
             is_small = _is_small(comparison, band, leaves_if)
             if is_small and _is_iterated(comparison.operands, loops, loop, dependence):
                 lags = _is_krylov(loops, loop, dependence)
@@ -44,8 +61,10 @@ def convergence_tests(function: Function, dependence: Dependence) -> dict[Instru
 
 def was_gradual(peak: Term, previous: Term, last: Term, tolerance: Term) -> Term:
     """Whether the errors fell far enough, and the last fall was no faster than Newton's."""
-    enough = larger(tolerance * 100.0, _ACCURACY)
-    gentle = larger(peak * peak * larger(tolerance * 1e4, 1e-12), tolerance * 100.0)
+    # That of a normalised error is 1, which says nothing of the digits that are wanted.
+    digits = choose(tolerance.compare("gt", WIDEST_TOLERANCE), _ACCURACY * 0.1, tolerance)
+    enough = larger(digits * 100.0, _ACCURACY)
+    gentle = larger(peak * peak * larger(digits * 1e4, 1e-12), tolerance * 100.0)
     is_gentle = (previous * previous).compare("le", gentle)
     return peak.compare("gt", tolerance) & last.compare("le", peak * enough) & is_gentle
 

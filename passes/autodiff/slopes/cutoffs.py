@@ -7,13 +7,13 @@ meet at the centre. So a cutoff is close just there, and its arms must have the 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from adsil.ir import ops
 from adsil.ir.module import Instruction, Value, const
-from adsil.passes.autodiff.slopes.decisions import Reader, gauges_of
-from adsil.passes.autodiff.slopes.dependence import Dependence, Graph, Node
+from adsil.passes.autodiff.slopes.decisions import Reader, gauges_of, is_normalised
+from adsil.passes.autodiff.slopes.dependence import Dependence, Node, near
 from adsil.passes.autodiff.slopes.formulas import choose, literal, made_by, size
 from adsil.passes.autodiff.terms import Term
 
@@ -22,7 +22,6 @@ _WIDEST_OTHER = 1.0001e-3  # a wider one, that has no such need, is a hard thres
 _CORE = 1e-7  # how far from the centre rounding errors may put it: acos(1 - 1e-16) is 1.5e-8
 _STILL = 1e-13  # a change that is only rounding errors
 _LARGEST_CENTRE = 4
-_DEEPEST = 6  # operations between a number and what it is said to be made of
 _MOST_TERMS = 32
 
 _SIZES = (ops.abs_, ops.hypot, ops.sqrt, ops.acos)
@@ -51,11 +50,13 @@ def cutoff_of(test: Instruction, dependence: Dependence) -> Cutoff | None:
     if test.attrs.get("predicate") not in ops.SWAPPED:
         return None
     subject, bound = test.operands
+    if is_normalised(subject, bound, dependence) and _is_size(subject, dependence):
+        return Cutoff(subject, bound, const(0.0, subject.type))
     for cutoff in (_centred(subject, bound), _centred(bound, subject)):
         if not (dependence.moves(cutoff.subject) and _is_within(cutoff, WIDEST_CUTOFF, dependence)):
             continue
-        own = _near([cutoff.subject], dependence.smooth.earlier)
-        later = _near(own, dependence.smooth.later) - own
+        own = near([cutoff.subject], dependence.smooth.earlier)
+        later = near(own, dependence.smooth.later) - own
         code = [node.definition for node in later if isinstance(node, Value) and node.definition]
         if not _is_two_sided(cutoff, dependence) or _is_offset(cutoff, code, dependence):
             continue
@@ -91,18 +92,21 @@ def _is_size(value: Value, dependence: Dependence) -> bool:
     terms: list[Node] = [value]
     for term in terms:
         made = term.definition if isinstance(term, Value) else None
-        sources = dependence.smooth.earlier.get(term, ())
-        if made is None or made.op in _SUMMING:
-            if not sources or len(terms) > _MOST_TERMS:
-                return False
-            terms += [source for source in dict.fromkeys(sources) if source not in terms]
-        elif not (
-            made.op in _SIZES
-            or (made.op is ops.mul and all(map(dependence.moves, made.operands)))
-            or (made.op is ops.pow_ and literal(made.operands[1]) == 2)
-            or (made.op is ops.sub and literal(made.operands[0]) == 1)
-        ):
+        sources: Sequence[Node] = dependence.smooth.earlier.get(term, ())
+        if made and made.op in (ops.mul, ops.div):
+            factors = made.operands[:1] if made.op is ops.div else made.operands
+            sources = [factor for factor in factors if dependence.moves(factor)]
+            if len(sources) == 2:
+                continue
+        elif made and made.op not in _SUMMING:
+            is_square = made.op is ops.pow_ and literal(made.operands[1]) == 2
+            is_lack = made.op is ops.sub and literal(made.operands[0]) == 1
+            if made.op in _SIZES or is_square or is_lack:
+                continue
             return False
+        if not sources or len(terms) > _MOST_TERMS:
+            return False
+        terms += [source for source in dict.fromkeys(sources) if source not in terms]
     return True
 
 
@@ -119,13 +123,5 @@ def _is_offset(cutoff: Cutoff, code: list[Instruction], dependence: Dependence) 
 def _divides(own: set[Node], code: list[Instruction], dependence: Dependence) -> bool:
     """Whether some of what the subject is made of goes into a divisor."""
     divisors = [division.operands[1] for division in code if division.op is ops.div]
-    shared = own & _near(divisors, dependence.smooth.earlier)
+    shared = own & near(divisors, dependence.smooth.earlier)
     return any(not isinstance(node, Value) or dependence.moves(node) for node in shared)
-
-
-def _near(starts: Iterable[Node], graph: Graph) -> set[Node]:
-    level = found = set(starts)
-    for _ in range(_DEEPEST):
-        level = {node for old in level for node in graph.get(old, ())[:_MOST_TERMS]} - found
-        found = found | level
-    return found

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from adsil.ir import ops
 from adsil.ir.module import Instruction, Value, const
-from adsil.passes.autodiff.slopes.dependence import Dependence
+from adsil.passes.autodiff.slopes.dependence import Dependence, near
 from adsil.passes.autodiff.slopes.formulas import choose, larger, literal, made_by, size, uncopied
 from adsil.passes.autodiff.terms import Term
 
@@ -65,9 +65,9 @@ class Band(NamedTuple):
         return self.distance(read).compare("le", self.width(read))
 
     def holds_or_ties(self, read: Reader) -> Term:
-        """For a band round 0, in a form of which little varies in a loop."""
+        """In a form of which little varies in a loop."""
         width = self.width(read)
-        centre = choose(width.compare("ge", 0.0), 0.0, read(self.bound))
+        centre = choose(width.compare("ge", 0.0), read(self.centre), read(self.bound))
         return size(read(self.subject) - centre).compare("le", larger(width, 0.0))
 
     def _centred(self, read: Reader, value: Value) -> Term:
@@ -83,9 +83,9 @@ def band_of(
         return None
     sides = [(n, instruction.operands[n], instruction.operands[1 - n]) for n in (0, 1)]
     for side, subject, bound in sides if is_ordering else ():
-        centre = None if _may_be_small(subject, bound) else _centre(bound, dependence)
-        if centre and (dependence.moves(subject) or dependence.moves(centre)):
-            return Band(side, subject, bound, centre, (), widest)
+        found = None if _may_be_small(subject, bound) else _centre(bound, dependence)
+        if found and (dependence.moves(subject) or dependence.moves(found[0])):
+            return Band(side, subject, bound, *found, WIDEST_BAND)
     for side, subject, bound in sides:
         if not dependence.moves(subject):
             continue
@@ -123,21 +123,41 @@ def gauges_of(
     return (*found[0], *found[1]) if len(found) == 2 else None
 
 
-def _centre(bound: Value, dependence: Dependence) -> Value | None:
-    """What the bound lies just beside: 1 for `1 - 1e-9`, `b` for `b + 1e-9` or `b * (1 + 1e-9)`."""
+def _centre(bound: Value, dependence: Dependence) -> tuple[Value, tuple[Value, ...]] | None:
+    """What the bound lies just beside, with the gauges of that.
+
+    It is 1 for `1 - 1e-9`, and `b` for `b + 1e-9`, `b * (1 + 1e-9)` or `b - tolerance`.
+    """
     if (number := literal(bound)) is not None:
-        centre = _plain_number_beside(number)
-        return None if centre is None else const(centre, bound.type)
+        plain = _plain_number_beside(number)
+        return None if plain is None else (const(plain, bound.type), ())
     made = made_by(bound, ops.add, ops.sub, ops.mul)
     if made is None or gauges_of(bound, dependence, WIDEST_BAND) == ():
         return None
     for centre, rest in (made.operands, made.operands[::-1])[: 1 if made.op is ops.sub else 2]:
+        gauges = gauges_of(rest, dependence, WIDEST_BAND)
         if made.op is ops.mul:
-            if 0 < abs((literal(rest) or 0.0) - 1) <= _BESIDE:
-                return centre
-        elif gauges_of(rest, dependence, WIDEST_BAND) == ():
-            return centre
+            gauges = () if 0 < abs((literal(rest) or 0.0) - 1) <= _BESIDE else None
+        elif gauges and made.op is ops.add and gauges_of(bound, dependence, WIDEST_BAND):
+            gauges = gauges if abs(literal(centre) or 0.0) > WIDEST_TOLERANCE else None
+        if gauges is not None and not (gauges and literal(rest) is not None):
+            return centre, gauges
     return None
+
+
+def is_normalised(subject: Value, bound: Value, dependence: Dependence) -> bool:
+    """Whether it is an error in units of its tolerance, as in `norm(miss / tolerance) < 1`."""
+    behind = near([subject], dependence.smooth.earlier) if literal(bound) == 1 else ()
+    scalings = (made_by(node, ops.div, ops.mul) for node in behind if isinstance(node, Value))
+    return any(_divides_by_tolerance(scaling, dependence) for scaling in scalings if scaling)
+
+
+def _divides_by_tolerance(scaling: Instruction, dependence: Dependence) -> bool:
+    if scaling.op is ops.mul:
+        return any((literal(factor) or 0.0) * _BESIDE >= 1 for factor in scaling.operands)
+    divisor = scaling.operands[1]
+    gauges = gauges_of(divisor, dependence, _BESIDE)
+    return gauges == () or (gauges is not None and len(gauges) > 1)  # as in `atol + rtol * size`
 
 
 def _plain_number_beside(number: float) -> float | None:

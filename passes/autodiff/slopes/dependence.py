@@ -19,6 +19,7 @@ from adsil.passes.autodiff.activity import Request
 Node = Hashable
 Graph = Mapping[Node, Sequence[Node]]
 
+_NEAR, _MOST_EDGES = 7, 32
 _SIZES = (ops.len_, ops.is_dense, ops.overlap, ops.address, ops.tape_size)
 
 
@@ -33,6 +34,15 @@ def reach(starts: Iterable[Node], *graphs: Graph, stop: Container[Node] = ()) ->
             seen |= fresh
             pending += fresh
     return seen
+
+
+def near(starts: Iterable[Node], graph: Graph) -> set[Node]:
+    """The nodes within a few edges, and at most a few from each."""
+    level = found = set(starts)
+    for _ in range(_NEAR):
+        level = {node for old in level for node in graph.get(old, ())[:_MOST_EDGES]} - found
+        found = found | level
+    return found
 
 
 def components(nodes: Sequence[Node], later: Graph) -> Iterator[list[Node]]:

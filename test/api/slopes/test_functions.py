@@ -322,3 +322,14 @@ def test_lanes_in_step_each_get_their_own_remedy():
     points = np.array([[1.0, n % 3] for n in range(70)])
     wanted = [[[0.9**20, 10 * (1 - 0.9**20) * math.cos(b)], [0, 0]] for _, b in points]
     assert_allclose(adsil.vmap(adsil.jacfwd(f))(points), wanted, atol=1e-9)
+
+
+def test_tolerances_that_are_given_or_divided_by():
+    def f(x, tolerance):
+        root = 0.0
+        while abs(math.sinh(root) - x[0]) / (1e-12 + 1e-10 * abs(root)) > 1.0:
+            root -= (math.sinh(root) - x[0]) / math.cosh(root)
+        is_level = x[2] - tolerance < x[1] < x[2] + tolerance
+        return root + (0.0 if is_level else math.sin(x[1] - x[2]))
+
+    assert_allclose(adsil.grad(f)(np.array([0.0, 7.0, 7.0]), 1e-9), [1, 1, -1], rtol=1e-6)
