@@ -28,6 +28,8 @@ from adsil.passes.debuginfo.updating import unbind
 _SIZING = (ops.grow, ops.shrink, ops.tape_size)
 _MAX_FIXED_ACCESSES = 8
 MAX_CELLS = 256  # of an array that loops use: each cell may become a parameter of each loop
+MAX_PARAMETERS = 1000  # of blocks, for the records of a function
+_FEW_BLOCKS = 40
 
 
 class MemoryToRegisters(Pass):
@@ -81,7 +83,31 @@ def _find_cells(function: Function, level: Level) -> Cells:
         found = _elements(memory.definition, accesses)
         if found is not None and (len(function.blocks) == 1 or len({*found.values()}) <= MAX_CELLS):
             cells[memory.definition] = found
+    if len(function.blocks) > _FEW_BLOCKS:
+        _leave_deep_cells(function, cells)
     return cells
+
+
+def _leave_deep_cells(function: Function, cells: Cells) -> None:
+    """A number recorded deep among branches would be a parameter of each join on the way out.
+
+    Where those would be very many, it stays on the tape.
+    """
+    records = {grow: accesses for grow, accesses in cells.items() if grow.op is ops.grow}
+    cell_of = {a: cell for found in records.values() for a, cell in found.items()}
+    if not cell_of:
+        return
+    flow = ControlFlow(function)
+    stores: dict[object, list[Block]] = {}
+    for block in flow.order:
+        for access in filter(cell_of.__contains__, block.instructions):
+            if access.op is not ops.get and not _accessed_type(access).is_memory:
+                stores.setdefault(cell_of[access], []).append(block)
+    joins = {cell: len(flow.joins(blocks)) for cell, blocks in stores.items()}
+    for grow, accesses in records.items() if sum(joins.values()) > MAX_PARAMETERS else ():
+        cells[grow] = {a: cell for a, cell in accesses.items() if joins.get(cell, 0) < 2}
+        if not cells[grow]:
+            del cells[grow]
 
 
 def _literals(values: Iterable[Value]) -> tuple[int, ...] | None:

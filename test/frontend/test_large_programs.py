@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -179,3 +180,21 @@ def test_coefficients_in_a_local_list_are_read_as_they_stand():
     assert adsil.value_and_grad(f)(0.3, 18) == pytest.approx(
         (f(0.3, 18), slope(lambda x: f(x, 18), 0.3))
     )
+
+
+def test_a_deep_tree_of_branches_passes_few_values_through_its_joins():
+    def arms(depth, low):
+        pad = "    " * (8 - depth)
+        if not depth:
+            return f"{pad}y = math.sin(math.sin(x * {low}) * x) * math.exp(-x)\n"
+        middle = low + 2 ** (depth - 1)
+        lower, upper = arms(depth - 1, low), arms(depth - 1, middle)
+        return f"{pad}if n < {middle}:\n{lower}{pad}else:\n{upper}{pad}y = y * x\n"
+
+    body = "".join(line[4:] for line in arms(6, 0).splitlines(keepends=True))
+    f = define(f"import math\ndef f(x, n):\n{body}    return y\n")["f"]
+    with mock.patch.object(compilation, "specialise", wraps=compilation.specialise) as spy:
+        for n in (0, 37, 63):
+            assert adsil.grad(f)(0.3, n) == pytest.approx(slope(partial(f, n=n), 0.3))
+    functions = spy.call_args.args[1].functions.values()
+    assert sum(len(block.params) for function in functions for block in function.blocks) < 700
