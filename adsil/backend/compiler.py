@@ -160,7 +160,7 @@ def _lower(
     if is_described:
         from adsil.backend.dwarf.describing import Dwarf
 
-        dwarf = Dwarf(unit)
+        dwarf = Dwarf(unit, output.unit.functions)
     rows: list[tuple[str, int]] = []
     for function in output.functions.values():
         lower_function(output, function, dwarf)

@@ -62,7 +62,8 @@ def test_any_program(debugger, tmp_path):
         f'break-pullback "{path.name}":19 if car.mass < 2 && d_car_mass > 0',
         f'break-pullback "{path.name}":20',
         *("run", "bt 3", "derivative", "continue", "derivative car", "derivative column"),
-        *("p k", "p car.gears[1]", "p d_car_gears[1]", "p d_table", "next", "next", "continue"),
+        *("p k", "p car.gears[1]", "p d_car_gears[1]", "p d_table", "p d_column[-1]"),
+        *("p 10 * table[k + 1, 2] + column[1]", "p d_table[1][1]", "next", "next", "continue"),
     ]
     text = session(debugger, commands, path)
     assert_in_order(
@@ -78,6 +79,7 @@ def test_any_program(debugger, tmp_path):
         re.escape("column = [1, 4] d_column = [1, 2]\n"),
         *(rf"(= |\) ){number}\n" for number in (0, 2, 4)),
         r"[{[]{2}-?0, 1, -?0[]}], [{[]-?0, 2, -?0[]}]{2}",
+        *(rf"(= |\) ){number}\n" for number in (2, 54, 2)),
         r"18\s+for k in",
         r"17\s+column =",
         "finished",
@@ -90,13 +92,13 @@ import adsil
 
 def f(x, image):
     level = image[0] + image[0]
-    small = np.int8(-3) * np.int8(image[1])
+    small, last = np.int8(-3) * np.int8(image[1]), image[2]
     row = x * np.ones(2, np.float32)
     z = complex(x, 2.0) * 1j
     wave = z * row
     return z.real + 3 * z.imag + row[0] * level + small + wave[1].real
 
-adsil.grad(f)(np.float32(0.1), np.array([200, 7], np.uint8))
+adsil.grad(f)(np.float32(0.1), np.array([200, 7, 173], np.uint8))
 """
 
 
@@ -104,14 +106,15 @@ adsil.grad(f)(np.float32(0.1), np.array([200, 7], np.uint8))
 def test_narrow_and_complex_types(debugger, tmp_path):
     path = tmp_path / "dtypes.py"
     path.write_text(DTYPES, encoding="utf-8")
-    names = ("x", "image", "level", "small", "row", "z", "wave")
+    names = ("x", "image", "level", "small", "last", "row", "z", "wave")
     commands = ["break-pullback dtypes.py:9", "run", *(f"derivative {name}" for name in names)]
     assert_in_order(
         session(debugger, commands, path),
         r"x = 0\.1 ",
-        r"image = \[200, 7\]",
+        r"image = \[200, 7, 173\]",
         "level = 144\n",
         "small = -21\n",
+        "last = 173\n",
         r"row = \[0\.1, 0\.1\] d_row = \[144, 0\]",
         r"z\.imag = 0\.1000000014\d* d_z_imag = 3\n",
         r"wave\.real = \[-0\.2, -0\.2\] d_wave_real = \[0, 1\]",

@@ -7,6 +7,7 @@ import numpy as np
 import adsil
 
 def f(x, pos, s):
+    if s > 99: rare = x * s
     for k in range(3):
         x = x * pos[250]
     both = np.linalg.solve(np.eye(2), pos[:2])
@@ -22,25 +23,25 @@ def test_a_session(tmp_path):
     script = tmp_path / "model.py"
     script.write_text(MODEL)
     with Editor(script) as editor:
-        editor.set_margin(script, [8])
+        editor.set_margin(script, [9])
         assert editor.go("configurationDone") == "breakpoint"
         stack = [frame["name"] for frame in editor.stack()]
         assert stack[0] == "f_pullback" and len(stack) <= 4
 
-        for line in 7, 5, 6:  # over our own routine, and into the loop's last iteration
+        for line in 8, 6, 7:  # over our own routine, and into the loop's last iteration
             editor.go("stepIn")
             assert (editor.stack()[0]["name"], editor.stack()[0]["line"]) == ("f_pullback", line)
         shown = {variable["name"]: variable["value"] for variable in editor.locals()}
         names = list(shown)
         assert all(names[names.index(name) + 1] == f"d_{name}" for name in ("x", "pos", "s"))
         assert (shown["k"], shown["x"], shown["d_pos"][:8]) == ("2", "8", "[1, 0, 0")
-        assert "not available" in shown["both"]
+        assert all("not available" in shown[name] for name in ("both", "rare", "d_rare"))
         assert not any(word in str(shown) for word in ("DW_OP", "__len", "-0"))
         answer = editor.evaluate("`derivative pos[250]", "repl")["result"]
         assert "pos[250] = 2   d_pos[250] = 0" in answer
 
         for condition in "abs(d_x) > 1e300", "!isfinite(d_pos)":
-            editor.set_margin(script, [6], condition)
+            editor.set_margin(script, [7], condition)
             assert editor.go("continue") == "breakpoint"
             assert editor.evaluate("s")["result"] == "-8"
         editor.set_margin(script, [])

@@ -28,7 +28,7 @@ class Editor:
         self._watchdog = threading.Timer(timeout, self._adapter.kill)
         self._watchdog.start()
         self._events, self._count = deque(), 0
-        self.output, self.thread = "", None
+        self.output, self.thread, self._stack = "", None, None
         self.request("initialize", adapterID="lldb-dap", linesStartAt1=True, pathFormat="path")
         self.request("launch", **configuration)
 
@@ -73,11 +73,13 @@ class Editor:
         while not self._events:
             self._receive()
         event = self._events.popleft()
-        self.thread = event["body"].get("threadId")
+        self.thread, self._stack = event["body"].get("threadId"), None
         return event["body"].get("reason", "exit")
 
     def stack(self):
-        return self.request("stackTrace", threadId=self.thread)["stackFrames"]
+        """Asked for once at each stop, as editors do: it is the slowest request."""
+        self._stack = self._stack or self.request("stackTrace", threadId=self.thread)["stackFrames"]
+        return self._stack
 
     def children(self, reference):
         return self.request("variables", variablesReference=reference)["variables"]

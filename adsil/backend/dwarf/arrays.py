@@ -12,7 +12,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 
-from adsil.backend.dwarf.guards import leb128, unset_word
+from adsil.backend.dwarf.guards import NUMBER, leb128, unset_word
 from adsil.backend.dwarf.variables import Local, array_of, basic_type
 from adsil.backend.lowering.writer import Writer
 from adsil.backend.text import quote
@@ -25,10 +25,9 @@ _MARK = int.from_bytes(b"adsil", "big") << 21  # a number's bits go below
 _LESS_ONE = "DW_OP_constu, 1, DW_OP_minus"
 _NOP = b"\x96"
 _CONSTANT = rb"\x10[\x80-\xff]{3}" + re.escape(leb128(_MARK)[3:])
-_NUMBER = rb"[\x80-\xff]*[\0-\x7f]"
 # A location's length, a register and an offset, perhaps a field's offset, and what `mark` gives.
 _MARKED_SLOT = re.compile(
-    rb"[\0-\x6f]([\x70-\x91]%b(?:\x23%b)?)(%b)\x12\x27\x22" % (_NUMBER, _NUMBER, _CONSTANT)
+    rb"[\0-\x6f]([\x70-\x91]%b(?:\x23%b)?)(%b)\x12\x27\x22" % (NUMBER, NUMBER, _CONSTANT)
 )
 _BOUND = re.compile(_CONSTANT + rb"(?=\x23)")
 

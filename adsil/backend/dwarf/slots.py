@@ -9,6 +9,7 @@ A stop is a `nop`. Only it and calls have a line, so breakpoints and steps can l
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Collection
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ from adsil.ir.analysis.cfg import ControlFlow
 from adsil.ir.analysis.stops import find_stops, same_line
 from adsil.ir.module import Block, Instruction, Value
 from adsil.ir.source import Location, Scope, Variable
-from adsil.ir.types import I64
+from adsil.ir.types import I64, Type
 
 _ARTIFICIAL = ", flags: DIFlagArtificial"
 
@@ -37,8 +38,9 @@ class Slot(NamedTuple):
 class Slots:
     """Describes one function."""
 
-    def __init__(self, writer: Writer, scopes: Scopes) -> None:
-        self._writer = writer
+    def __init__(self, writer: Writer, scopes: Scopes, passed_unset: Collection[Type]) -> None:
+        """A narrow integer can be any number, unless its type is among `passed_unset`."""
+        self._writer, self._passed_unset = writer, passed_unset
         self._scopes = scopes
         self._add = scopes.unit.add
         self._flow = ControlFlow(writer.function)
@@ -152,7 +154,13 @@ class Slots:
             if held.bits == 64:
                 return f"{held.llvm} {number}"
             number = let(f"bitcast {held.llvm} {number} to i{held.bits}")
-        return f"i64 {number if held.bits == 64 else let(f'zext i{held.bits} {number} to i64')}"
+        if held.bits == 64:
+            return f"i64 {number}"
+        word = let(f"zext i{held.bits} {number} to i64")
+        if held.unset_bits and (held.is_float or local.type in self._passed_unset):
+            is_unset = let(f"icmp eq i64 {word}, {held.unset_bits}")
+            word = let(f"select i1 {is_unset}, i64 u0x{unset_word(local.type):X}, i64 {word}")
+        return f"i64 {word}"
 
     def locate(self, instruction: Instruction) -> str:
         block, location = self._writer.block, instruction.loc

@@ -48,6 +48,7 @@ class _Estimate(NamedTuple):
         return abs(other - self.slope) <= TOLERANCE * abs(self.slope) + 10 * self.error
 
 
+@np.errstate(all="ignore")
 def judge(along: Callable[[float], float], claimed: float, widest: float = 1.0) -> Judgement:
     """`along(0)` is the value, and NaN is outside the domain.
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
@@ -18,6 +19,8 @@ MOST_SINGLY = 12  # zeros of one array; more are traced together
 MOST_LINES = 3  # for one input
 NEGLIGIBLE = 1e-13  # of the result, as what a change by an input's own size, or by 1, would do
 
+_HUGE_DIVISOR = 1e6
+_CHOOSING = ("where", "select", "choose", "piecewise")
 _STEPWISE = ("floor", "ceil", "trunc", "round", "logb")
 _REASONS = {
     "cmp": "it reaches only a comparison here, and a branch has no slope",
@@ -154,10 +157,17 @@ def _reason(site: LossSite, row: Any, sites: Sequence[LossSite]) -> str:
         return "it gets this far, and what is made of it does not reach the result"
     if operation == "detach" and "stop_gradient" not in linecache.getline(*site.location[:2]):
         return "this operation has no slope"
+    called = re.match(
+        r"[\w.]+(?=\()", linecache.getline(*site.location[:2])[site.location[2] - 1 :]
+    )
+    if operation == "select" and called and not called[0].endswith(_CHOOSING):
+        return f"{called[0]} is flat here: it saturates, or takes the other value"
     if operation in _REASONS:
         return _REASONS[operation]
     if operation in ("min", "max"):
         return f"it is clipped here: {operation}({left:g}, {right:g}) takes the other value"
+    if operation == "div" and left and abs(right) < _HUGE_DIVISOR:
+        return "its effects cancel in this quotient"
     if operation == "div" and left:
         return f"this quotient saturates, with a divisor of {right:g}"
     if operation in losses.SATURATING and operation != "div":

@@ -16,10 +16,12 @@ from typing import TYPE_CHECKING, Any
 import gdb
 
 if TYPE_CHECKING:
+    from adsil.debug.scripts import adsil_subscripts as subscripts
     from adsil.debug.scripts import adsil_values as values
     from adsil.debug.scripts import adsil_view as view
 else:
     sys.path.append(os.path.dirname(os.path.abspath(__file__)))
+    import adsil_subscripts as subscripts
     import adsil_values as values
     import adsil_view as view
 
@@ -88,6 +90,19 @@ def _array(value: Any) -> values.Array | None:
     return values.Array(values.by_pages(read), format, address, tuple(shape), tuple(strides))
 
 
+def _locals(frame: Any) -> list[view.Local]:
+    """An object only repeats what its fields' variables hold."""
+
+    def read(symbol: Any) -> values.Array | None:
+        return _array(symbol.value(frame))
+
+    return [
+        view.Local(symbol.name, not symbol.line, partial(read, symbol))
+        for symbol in _function_block(frame.block())
+        if symbol.is_variable and symbol.type.code != gdb.TYPE_CODE_STRUCT
+    ]
+
+
 class Derivative(gdb.Command):  # type: ignore[misc]
     """Show variables, each beside its derivative.
     Usage: derivative [VARIABLE[INDEX, ...]]"""
@@ -97,16 +112,26 @@ class Derivative(gdb.Command):  # type: ignore[misc]
             frame = _compiled_frame()
             if not frame:
                 raise values.CommandError(view.NOT_STOPPED)
+            gdb.write(view.list_derivatives(frame.name(), _locals(frame), argument) + "\n")
 
-            def read(symbol: Any) -> values.Array | None:
-                return _array(symbol.value(frame))
 
-            locals_ = [  # an object only repeats what its fields' variables hold
-                view.Local(symbol.name, not symbol.line, partial(read, symbol))
-                for symbol in _function_block(frame.block())
-                if symbol.is_variable and symbol.type.code != gdb.TYPE_CODE_STRUCT
-            ]
-            gdb.write(view.list_derivatives(frame.name(), locals_, argument) + "\n")
+class Print(gdb.Command):  # type: ignore[misc]
+    """Print the value of an expression. See `help call` for the options and formats.
+    In code that adsil compiled, arrays are indexed as in NumPy: m[i, -1], v[2:5]."""
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        with _plain_errors():
+            if "[" in argument and (frame := _compiled_frame()):
+                indexer = subscripts.Subscripts(_locals(frame), _integer)
+                argument = indexer.rewrite(argument)
+            gdb.execute(f"call {argument}", from_tty)  # gdb's own `print`, but for void
+
+
+def _integer(expression: str) -> int:
+    value = gdb.parse_and_eval(expression)
+    if value.type.strip_typedefs().code != gdb.TYPE_CODE_INT:
+        raise values.CommandError(f"the index '{expression}' is not an integer")
+    return int(value)
 
 
 class Test(gdb.Function):  # type: ignore[misc]
@@ -121,9 +146,11 @@ class Test(gdb.Function):  # type: ignore[misc]
         """A variable with no value has no elements."""
         value = value.referenced_value() if value.type.code == gdb.TYPE_CODE_REF else value
         with _plain_errors():
-            if value.type.strip_typedefs().code == gdb.TYPE_CODE_ARRAY:
+            if _is_array(value):
                 array = _array(value)
                 return self._of(map(self._test, array.elements() if array else ()))
+            if (type := value.type.strip_typedefs()).code == gdb.TYPE_CODE_ARRAY:
+                return self._of(self.invoke(value[n]) for n in range(type.range()[1] + 1))
             return self._of([] if value.is_optimized_out else [self._test(float(value))])
 
 
@@ -266,14 +293,15 @@ class _Printer:
 
 
 def _printer(value: Any) -> _Printer | None:
-    """gdb prints a dense array by itself, but for its -0s. Any other is ours to print."""
+    """gdb prints a dense array by itself, but for its -0s and bytes. Any other is ours to print."""
     if (value.type.name or "").startswith("derivative_") and value == 0:
         return _Printer("0")
     if value.type.code == gdb.TYPE_CODE_FLT and "bad)" in value.format_string(raw=True):
         return _Printer(values.UNAVAILABLE)  # the marked NaN of a field with no value
     is_field = value.type.code == gdb.TYPE_CODE_REF and _is_array(value.referenced_value())
     value = value.referenced_value() if is_field else value
-    if not _is_array(value) or (value.type.sizeof and not is_field):
+    is_text = "int8" in (name := value.type.name or "") or "char" in name
+    if not _is_array(value) or (value.type.sizeof and not (is_field or is_text)):
         return None
     array = _array(value)
     text = array.spell() if array else values.UNAVAILABLE
@@ -285,6 +313,7 @@ for setting in _SETTINGS:
 gdb.pretty_printers.append(_printer)
 Derivative("derivative", gdb.COMMAND_DATA, gdb.COMPLETE_SYMBOL)
 BreakPullback()
+Print("print", gdb.COMMAND_DATA, gdb.COMPLETE_EXPRESSION)
 Test("isfinite", math.isfinite, all)
 Test("isnan", math.isnan, any)
 Test("isinf", math.isinf, any)

@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any
 import lldb
 
 if TYPE_CHECKING:
+    from adsil.debug.scripts import adsil_subscripts as subscripts
     from adsil.debug.scripts import adsil_values as values
     from adsil.debug.scripts import adsil_view as view
 else:
+    import adsil_subscripts as subscripts
     import adsil_values as values
     import adsil_view as view
 
@@ -164,6 +166,32 @@ def derivative(debugger: Any, argument: str, context: Any, result: Any, _: objec
         result.SetError(str(error))
 
 
+def print_(debugger: Any, argument: str, context: Any, result: Any, _: object) -> None:
+    """Print a variable or an expression. For a format, use `print/x`.
+
+    In code that adsil compiled, arrays are indexed as in NumPy: m[i, -1], v[2:5].
+    """
+    frame, expression = context.GetFrame(), argument
+    try:
+        if "[" in expression and _is_ours(frame.GetCompileUnit()):
+            indexer = subscripts.Subscripts(_locals(frame), partial(_integer, frame))
+            if part := indexer.whole(expression):
+                result.AppendMessage(f"({subscripts.type_name(part)}) {part.spell()}")
+                return
+            expression = indexer.rewrite(expression)
+    except values.CommandError as error:
+        result.SetError(str(error))
+        return
+    debugger.GetCommandInterpreter().HandleCommand(f"print {expression}", context, result)
+
+
+def _integer(frame: Any, expression: str) -> int:
+    value = frame.EvaluateExpression(expression)
+    if value.GetError().Fail() or not value.GetType().GetTypeFlags() & lldb.eTypeIsInteger:
+        raise values.CommandError(f"the index '{expression}' is not an integer")
+    return int(value.GetValueAsSigned())
+
+
 class PullbackLine:
     """Finds a line's stops in each piece of compiled code, as it is loaded."""
 
@@ -296,6 +324,8 @@ def __lldb_init_module(debugger: Any, _: object) -> None:
         f"command script add -o -f {__name__}.derivative derivative",
         f"command script add -o -f {__name__}.break_pullback break-pullback",
         f"command script add -o -f {__name__}.pullback_only pullback-only",
+        *["command unalias p"] * debugger.GetCommandInterpreter().AliasExists("p"),
+        f"command script add -o -f {__name__}.print_ p",
         *(f"command alias {word} breakpoint" for word in ("br", "break")),  # or they are ambiguous
         f"type summary add -e -h -v -F {__name__}.summarise_array -x '{values.ARRAY_TYPE}'",
         f"type synthetic add -l {__name__}.ArrayChildren -x '{values.ARRAY_TYPE}'",

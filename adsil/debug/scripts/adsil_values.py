@@ -15,7 +15,7 @@ UNAVAILABLE = "<optimized out>"
 ARRAY_TYPE = r"^[a-z0-9_ ]+\[:(, :)*]$"  # such as `double[:, :]`
 UNREADABLE = 1 << 55  # as in adsil.backend.dwarf.arrays, which describes an array's slot
 
-_MOST_ELEMENTS = 200
+MOST_ELEMENTS = 200
 _PAGE = 4096
 _FORMATS = {"f": "efd", "i": "bhiq", "u": "BHIQ", "b": "?"}
 
@@ -53,7 +53,7 @@ def spell_array(
     shape: Sequence[int],
     element: Callable[[tuple[int, ...]], float],
     format: str = "d",
-    room: int = _MOST_ELEMENTS,
+    room: int = MOST_ELEMENTS,
 ) -> str:
     """Nested lists, with "..." for what is left once `room` elements have been shown."""
 
@@ -114,7 +114,7 @@ class Array(NamedTuple):
     def is_finite(self) -> bool:
         return all(map(math.isfinite, self.elements()))
 
-    def spell(self, room: int = _MOST_ELEMENTS) -> str:
+    def spell(self, room: int = MOST_ELEMENTS) -> str:
         return spell_array(self.shape, self._element, self.format, room)
 
     def _element(self, index: tuple[int, ...]) -> float:

@@ -245,12 +245,15 @@ def _carried(
     if instruction is marker:
         return [param for param in block.params if param.type.is_float]
     is_store = instruction.op in (ops.set_, ops.accumulate)
-    if not is_store or not instruction.operands[0].type.is_float_array:
+    if not is_store:
         return []
-    made = instruction.operands[0].definition
+    target, value = instruction.operands[0], instruction.operands[-1]
+    if not (value.type.holds_floats if target.type is TAPE else target.type.is_float_array):
+        return []
+    made = target.definition
     while made is not None and made.op.is_view:
         made = made.operands[0].definition
-    return [] if made and marker in loops.get(made, ()) else instruction.operands[-1:]
+    return [] if made and marker in loops.get(made, ()) else [value]
 
 
 def _keep_first_bad(card: Row, first: int, array: Value) -> None:

@@ -14,6 +14,7 @@ ZEROS = """\
     import math
     import numpy as np
     import adsil
+    from scipy.special import expit
 
     def gate(x):
         return 1.0 / (1.0 + math.exp(-x))  # p['far']: exp saturates
@@ -35,11 +36,13 @@ ZEROS = """\
         if total < 0:
             total += p["rare"]  # p['rare']: does not run
         total += 1.0 / (1.0 + math.exp(40.0 * p["shut"]))  # p['shut']: quotient saturates
+        total += expit(900.0 * p["open"])  # p['open']: expit is flat
         return total + gate(p["far"]) + np.sum(np.maximum(w[1:], 0.0))  # w[2]: clipped
 
     def args():
         names = "live idle cap typo edge count steep stair held muted spare rare shut".split()
-        return dict.fromkeys(names, 1.5) | {"far": 800.0}, np.array([2.0, 1.0, -1.0])
+        p = dict.fromkeys([*names, "open"], 1.5) | {"far": 800.0}
+        return p, np.array([2.0, 1.0, -1.0])
 """
 
 CHAOS = """\
@@ -88,6 +91,18 @@ def test_an_array_that_is_updated_in_place_explodes_too():
         r"factor of ([\d.]+)", repr(adsil.report(heat)(0.7, np.sin(np.arange(20.0))))
     )
     assert float(growth[1]) == pytest.approx(4 * 0.7 - 1, abs=0.1)  # that of the shortest wave
+
+
+def test_a_list_that_grows_explodes_too():
+    def orbit(r):
+        xs = [0.3]
+        for _ in range(200):
+            xs.append(r * xs[-1] * (1 - xs[-1]))
+        return xs[-1]
+
+    growth = re.search(r"factor of ([\d.]+)", repr(adsil.report(orbit)(3.9)))
+    slope = adsil.grad(orbit)(3.9)
+    assert float(growth[1]) == pytest.approx(abs(slope) ** (1 / 200), abs=0.05)
 
 
 def test_a_huge_wrong_derivative_is_still_a_mismatch():

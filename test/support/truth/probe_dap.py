@@ -33,10 +33,13 @@ class Dap:
         return parse(text)
 
     def listing(self):
-        return [
-            (variable["name"], self._value(variable["value"], variable["variablesReference"]))
-            for variable in self.editor.locals()
-        ]
+        """An array is unfolded here only if its summary is cut. `ask` unfolds each in turn."""
+        listed = []
+        for variable in self.editor.locals():
+            text, reference = variable["value"], variable["variablesReference"]
+            is_whole = text.startswith("[") and "..." not in text
+            listed.append((variable["name"], self._value(text, 0 if is_whole else reference)))
+        return listed
 
     def ask(self, expression):
         answer = self.editor.evaluate(expression, "hover")

@@ -47,10 +47,7 @@ class Gdb:
         return [(name, parse(text)) for name, text in pairs if name not in objects]
 
     def ask(self, expression):
-        try:
-            return parse(command(f"p {expression}").split(" = ", 1)[1])
-        except gdb.MemoryError:
-            return None
+        return parse(command(f"p {expression}").split(" = ", 1)[1])
 
 
 record(Gdb())

@@ -69,9 +69,7 @@ class Lldb:
         return list(variables(self.command("v")))
 
     def ask(self, expression):
-        ((_, value),) = variables(
-            self.command(f"{'p' if expression.isidentifier() else 'v'} {expression}")
-        )
+        ((_, value),) = variables(self.command(f"{'v' if '.' in expression else 'p'} {expression}"))
         return value
 
 
