@@ -59,6 +59,8 @@ class _Noting(Differentiate):
         roots = {f: watched[f].function if f in watched else f for f in requests}
         derivatives = differentiate(module, {roots[f]: requests[f] for f in requests}, level)
         unmark(copies, self.kind)
+        for block in (block for copy in copies for block in copy.blocks):  # the meter's observers
+            block.instructions = [i for i in block.instructions if i.op is not ops.on_adjoint]
         for f, root in roots.items():
             self.made[f.name] = _Derived(derivatives[root], requests[f].inputs, watched.get(f))
 
