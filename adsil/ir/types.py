@@ -9,7 +9,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterable
 from ctypes import c_float
-from functools import cache
+from functools import cache, cached_property
 from typing import Literal
 
 Kind = Literal["f", "i", "u", "b"]  # NumPy's letters: float, signed, unsigned, boolean
@@ -32,14 +32,14 @@ class Type:
     def __repr__(self) -> str:
         return self.spelling
 
-    @property
+    @cached_property
     def scalar(self) -> ScalarType:
         """The record of this scalar type, or of this array's elements."""
         scalar = self.element or self
         assert isinstance(scalar, ScalarType), "a tape has no one scalar type"
         return scalar
 
-    @property
+    @cached_property
     def holds_floats(self) -> bool:
         """Whether this is a float or an array of floats."""
         return self.is_float or self.is_float_array
@@ -67,7 +67,7 @@ class ScalarType(Type):
         self.llvm_stored = "i8" if kind == "b" else llvm  # in an array
         self.dwarf_encoding = f"DW_ATE_{_DWARF_ENCODINGS[kind]}"
 
-    @property
+    @cached_property
     def integers(self) -> range:
         """The values of an integer type."""
         lowest = -(1 << self.bits - 1) if self.kind == "i" else 0

@@ -134,6 +134,12 @@ def _may_provide(package: str, module: object) -> bool:
     return package in sys.modules and not (package.startswith("scipy.") and is_other)
 
 
+def _is_numerical(target: Any) -> bool:
+    """Such a function is sought among the built-ins only when no other provider has it."""
+    owner = peek(peek(target, "__objclass__", target), "__module__")
+    return str(owner).partition(".")[0] in ("math", "numpy", "scipy")
+
+
 def lookup(target: Any) -> Entry | None:
     match peek(target, "__adsil_intrinsic__"):
         case (owner, load) if owner is target and id(target) not in ENTRIES:
@@ -141,9 +147,10 @@ def lookup(target: Any) -> Entry | None:
     module = peek(target, "__module__")
     is_helper = str(module).startswith(("adsil.frontend.", "adsil.solvers."))
     while id(target) not in ENTRIES and not is_helper:  # a helper's own module registers it
-        waiting = next((pair for pair in _PROVIDERS if _may_provide(pair[0], module)), None)
-        if waiting is None:
+        possible = [pair for pair in _PROVIDERS if _may_provide(pair[0], module)]
+        if not possible:
             break
+        waiting = min(possible, key=lambda pair: pair[0] == "builtins" and _is_numerical(target))
         importlib.import_module(waiting[1])
         if waiting in _PROVIDERS:
             _PROVIDERS.remove(waiting)

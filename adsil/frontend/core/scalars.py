@@ -100,6 +100,8 @@ def _literal(ctx: Context, number: Numeric, wanted: Type | None) -> Value:
     if kind is None:
         return to_ir(ctx, ctx.number(number), wanted)
     type = wanted or type_of(number)
+    if type is I64 and kind is int and (whole := int(number)) in I64.scalar.integers:
+        return const(whole, I64)
     if type is I1:
         return const(bool(number))
     if type.is_float:

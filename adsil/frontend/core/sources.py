@@ -158,7 +158,7 @@ def _is_mixin(thing: Any) -> bool:
     return peek(thing, "__module__") == "collections.abc" or outermost in _WRAPPERS
 
 
-_parse = lru_cache(maxsize=256)(File)
+_parse = lru_cache(maxsize=1024)(File)
 _SOURCES: WeakKeyDictionary[CodeType, dict[int, tuple[str, Source]]] = WeakKeyDictionary()
 
 
@@ -207,7 +207,7 @@ def _find_typed(function: FunctionType) -> Source | None:
 def _match(function: FunctionType, name: str, text: str) -> Source | None:
     code, ours = function.__code__, is_ours(function)
     try:
-        file = _parse(name, text)
+        file = _parse(name, _statement_at(text, code.co_firstlineno) if ours else text)
         # pytest rewrites the asserts of the modules that it collects.
         rewritten = any("@pytest_ar" in inner.co_names for inner in _nested(code))
         if not (ours or rewritten or file.made(code)):
@@ -226,6 +226,19 @@ def _match(function: FunctionType, name: str, text: str) -> Source | None:
         if found
         else None
     )
+
+
+def _statement_at(text: str, line: int) -> str:
+    """Of our own source, of which little is used: blank lines, then that line's part of the file.
+
+    The formatter leaves two blank lines around each outermost function or class.
+    """
+    before = 0
+    for part in text.split("\n\n\n"):
+        if line <= before + part.count("\n") + 1:
+            return "\n" * before + part
+        before += part.count("\n") + 3
+    return text
 
 
 def _lambdas_holding(found: list[tuple[Any, str]], code: CodeType) -> list[tuple[Any, str]]:

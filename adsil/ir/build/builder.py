@@ -115,7 +115,7 @@ class Builder:
     def index_op(self, op: ops.Op, left: Operand, right: Operand) -> Value:
         """`add`, `sub` or `mul` of integers that cannot overflow, folded where that is plain."""
         a, b = _values((left, right))
-        if literal := fold(op, (a, b), {}):
+        if type(a) is type(b) is Const and (literal := fold(op, (a, b), {})):
             return literal
         identity = ONE if op is ops.mul else ZERO
         if b is identity:
