@@ -17,6 +17,7 @@ from adsil.ir.module import Function, Module, Value, const
 from adsil.ir.source import Location
 from adsil.ir.types import F64, I1, SCALARS, TAPE
 from adsil.passes.autodiff.activity import Request
+from adsil.passes.autodiff.derivatives import drop_observers
 from adsil.passes.autodiff.passes import Differentiate
 from adsil.passes.autodiff.reverse.differentiate import differentiate
 from adsil.passes.autodiff.reverse.primal import Derivative
@@ -59,8 +60,7 @@ class _Noting(Differentiate):
         roots = {f: watched[f].function if f in watched else f for f in requests}
         derivatives = differentiate(module, {roots[f]: requests[f] for f in requests}, level)
         unmark(copies, self.kind)
-        for block in (block for copy in copies for block in copy.blocks):  # the meter's observers
-            block.instructions = [i for i in block.instructions if i.op is not ops.on_adjoint]
+        drop_observers(copies)
         for f, root in roots.items():
             self.made[f.name] = _Derived(derivatives[root], requests[f].inputs, watched.get(f))
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from functools import partial
 
 from adsil.ir import ops
 from adsil.ir.build.arrays import copy_of, fill, fold_over, transfer
 from adsil.ir.build.builder import Builder
-from adsil.ir.module import Value, absent, const
+from adsil.ir.module import Function, Value, absent, const
 
 
 def as_numbers(builder: Builder, derivative: Value) -> Value:
@@ -63,3 +64,9 @@ def any_present(builder: Builder, derivatives: list[Value]) -> Value:
     for derivative in derivatives:
         found = fold_over(builder, found, derivative, note)
     return found
+
+
+def drop_observers(functions: Iterable[Function]) -> None:
+    """For copies that run as they are. Only differentiation gives `on_adjoint` a meaning."""
+    for block in (block for function in functions for block in function.blocks):
+        block.instructions = [i for i in block.instructions if i.op is not ops.on_adjoint]

@@ -21,10 +21,13 @@ _LEVELS = 22
 _PLATEAU = 0.03  # how closely three quotients in a row must agree to show a slope
 
 
-def trend(value_at: Callable[[float], Vector], size: int) -> tuple[Vector, Vector]:
+def trend(
+    value_at: Callable[[float], Vector], size: int, claimed: Vector | float = 0.0
+) -> tuple[Vector, Vector]:
     """The slope at 0 that the longest steps to settle show, and its error: infinite if none do.
 
     Shorter steps are only heeded while they improve on it, since the shortest see only the path.
+    A slope of 0 can only be seen to settle beside the one that is `claimed`.
     """
     best, least = np.zeros(size), np.full(size, np.inf)
     worse, tableau = np.zeros(size), Extrapolation(_RATIO**2)
@@ -38,6 +41,8 @@ def trend(value_at: Callable[[float], Vector], size: int) -> tuple[Vector, Vecto
         if len(recent) < 3:
             continue
         is_flat = np.ptp(recent, axis=0) <= _PLATEAU * np.abs(recent[-1])
+        before, after = np.abs(np.diff(recent, axis=0))
+        is_flat |= (after < 0.5 * before) & (before <= _PLATEAU * np.abs(claimed))
         is_found = np.isfinite(least)
         is_better = (worse < 2) & is_flat & (error < least)
         is_better &= ~is_found | (np.abs(estimate - best) <= 8 * least)
@@ -54,11 +59,11 @@ def checked(probe: Probe, slope: Vector) -> Vector:
         longest = np.max(np.abs(probe.seed) / scale, initial=0.0)
         if not 0 < longest < np.inf:
             return slope
-        shown, error = _trend_along(probe, probe.seed / longest)
+        shown, error = _trend_along(probe, probe.seed / longest, slope / longest)
         return _overruled(probe, slope, shown * longest, error * longest)
     count = len(slope)
     direction = probe.generic() * scale
-    shown, error = _trend_along(probe, direction)
+    shown, error = _trend_along(probe, direction, np.array([slope @ direction]))
     is_contradicted = _contradicts(probe, np.array([slope @ direction]), shown, error).any()
     if np.isfinite(error).all() and not is_contradicted:
         return slope
@@ -70,7 +75,9 @@ def checked(probe: Probe, slope: Vector) -> Vector:
         [(shown, error)]
         if count == 1
         else [
-            _trend_along(probe, np.where(np.arange(count) == n, direction, 0.0))
+            _trend_along(
+                probe, np.where(np.arange(count) == n, direction, 0.0), slope[n] * direction[n]
+            )
             for n in range(count)
         ]
     )
@@ -81,12 +88,12 @@ def checked(probe: Probe, slope: Vector) -> Vector:
 _HIDDEN = "the path taken at this decision hides the function's slope, which cannot be recovered {}"
 
 
-def _trend_along(probe: Probe, direction: Vector) -> tuple[Vector, Vector]:
+def _trend_along(probe: Probe, direction: Vector, claimed: Vector) -> tuple[Vector, Vector]:
     def value_at(step: float) -> Vector:
         run = probe.run_freely(probe.point + step * direction)
         return run.value if run else np.full(len(probe.value), np.nan)
 
-    return trend(value_at, len(probe.value))
+    return trend(value_at, len(probe.value), claimed)
 
 
 def _contradicts(probe: Probe, slope: Vector, shown: Vector, error: Vector) -> Mask:
@@ -101,6 +108,7 @@ def _overruled(probe: Probe, slope: Vector, shown: Vector, error: Vector) -> Vec
         return slope
     if not probe.is_plain:
         probe.refuse(_HIDDEN.format("beside a stop_gradient or a derivative rule"))
-    if (is_wrong & (error > probe.accuracy * 0.25 * np.abs(shown))).any():
+    size = np.where(np.abs(shown) <= 6 * error, np.abs(slope), np.abs(shown))
+    if (is_wrong & (error > probe.accuracy * 0.25 * size)).any():
         probe.refuse(_HIDDEN.format(f"to {probe.accuracy:.0e}"))
     return np.where(is_wrong, shown, slope)

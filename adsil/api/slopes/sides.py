@@ -152,7 +152,8 @@ class _Sides:
             )
         elif (is_broken & self._is_continuous()).any():
             free = limit(probe, ray, None)  # the jump was the guide's own
-            found = free._replace(slope=np.where(is_broken, free.slope, found.slope))
+            is_taken = is_broken | (free.is_sure & ~free.is_broken)
+            found = free._replace(slope=np.where(is_taken, free.slope, found.slope))
         sides = (is_near(run.slope, ray.path, probe.accuracy) for run in (ahead, behind))
         return found._replace(unlike=~np.logical_or(*sides))
 
@@ -182,16 +183,18 @@ class _Sides:
         Then a longer one that failed, if it might have left more, or else 0.
         """
         best, failed = None, 0.0
+        # A loop's extra iterations shrink the error in its derivative from the step's size.
+        # Single precision has no room to sharpen its tolerance, and needs a longer step.
+        ample = _STEPS[1] if self._probe.epsilon < 1e-10 else _STEPS[2]
         for step in (_first_step(self._probe), *_STEPS[1:]):
             if (run := self._run(step)) is None:
                 failed = step
                 break
-            # A loop's extra iterations shrink the error in its derivative from the step's size.
-            is_hasty = best and best.run.changed("convergence") and best.step < _STEPS[1]
+            is_hasty = best and best.run.changed("convergence") and best.step < ample
             if not best or is_hasty or run.inside < best.run.inside or run.live > best.run.live:
                 best = _Scouted(step, run)
             is_clear = run.live and not run.changed("convergence")
-            if not run.inside and (is_clear or step >= _STEPS[1]):
+            if not run.inside and (is_clear or step >= (ample if run.live else _STEPS[1])):
                 break
         for step in () if best else _SHORTER_STEPS:
             if run := self._run(step):

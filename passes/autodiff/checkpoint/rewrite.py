@@ -28,6 +28,7 @@ from adsil.passes.autodiff.activity import Activity, Request
 from adsil.passes.autodiff.checkpoint.images import Loading, Saving
 from adsil.passes.autodiff.checkpoint.paths import PathFinder, Paths
 from adsil.passes.autodiff.checkpoint.segments import needs_dry_run, outline, written_inputs
+from adsil.passes.autodiff.derivatives import drop_observers
 from adsil.passes.autodiff.reverse.calling import add_replay
 from adsil.passes.autodiff.reverse.differentiate import differentiate
 from adsil.passes.base import Level
@@ -62,6 +63,7 @@ def checkpoint_loops(
         outlined.append((paths, outline(module, function, loops, paths), dry_run, given))
     for paths, segment, dry_run, given in outlined:
         _add_rule(module, segment, given, activity, paths.changing)
+        drop_observers([dry_run] if dry_run else [])
         _run_segment_first(module, function, paths, segment, dry_run)
 
 
@@ -261,6 +263,7 @@ def _add_rule(
     """
     plain, replayed = (module.add(clone_function(segment)) for _ in range(2))
     plain.attrs["recomputed"] = True
+    drop_observers([plain, segment])
     builder = wrapper(module, segment, "checkpoint", segment.params)
     args = builder.function.params
     kept = [

@@ -241,7 +241,11 @@ class _Guide:
                 kind = "inner search" if "inner" in attrs else "search"
                 self._note_site(kind, self._base(instruction.operands[0]))
         elif op is ops.detach and "moves" not in attrs:
-            base = self._base(instruction.operands[0])
+            base, nudged = (
+                self._base(instruction.operands[0]),
+                self._nudged(instruction.operands[0]),
+            )
+            base = choose(base.compare("eq", base), base, nudged)  # past a 0/0, only that is known
             self._share(instruction.result, base.apply(ops.detach, base))
         elif op is ops.inner_input:
             self._inner_input(instruction)
