@@ -17,7 +17,7 @@ from adsil.ir import ops
 from adsil.ir.analysis.reductions import count_uses
 from adsil.ir.build.builder import ZERO, Builder
 from adsil.ir.module import Instruction, Value, const
-from adsil.ir.types import F64, I64
+from adsil.ir.types import I64
 from adsil.passes.loops.analysis.dependence import Effects, Iterations
 from adsil.passes.loops.analysis.lanes import crosses_rows
 from adsil.passes.loops.pipeline import LoopPass
@@ -64,7 +64,7 @@ def _rewrite(nest: Nest, loop: For) -> Body:
     uses = count_uses(walk(loop.body))
     uses.update(value for arm in arms_in(walk([loop])) for value in arm.yields)
     for param, start, following, result in loop.states():
-        is_private = param.type is F64 and uses[following] == 1
+        is_private = param.type.is_float and uses[following] == 1
         found = _match(loop, param, following, uses) if is_private else None
         if found is None or not _can_search(nest, loop, found):
             continue
@@ -96,9 +96,9 @@ def _can_search(nest: Nest, loop: For, found: _Extremum) -> bool:
         return False
     if not loop.is_innermost:
         return _serves_only(nest, loop, needed, found)
-    is_cheap = all(instruction.op.cost < ops.div.cost for instruction in needed)
-    # A dear function may round differently in a vector, and then not equal its own maximum.
-    return is_cheap and found.element not in not_recomputable(loop)
+    # A math function may round differently in a vector, and then not equal its own maximum.
+    is_exact = all(i.op.cost < ops.div.cost or i.op in (ops.div, ops.sqrt) for i in needed)
+    return is_exact and found.element not in not_recomputable(loop)
 
 
 def _serves_only(nest: Nest, loop: For, needed: Body, found: _Extremum) -> bool:
@@ -157,12 +157,12 @@ class _Search:
     def _best_of_tile(self, body: Body, tile: Value) -> Value:
         op = self._update.op
         offset, size = tile_span(self._builder(body), tile, self._loop.count)
-        loop, best = For.over(size, self._loop.loc), Value(F64, "best")
+        loop, best = For.over(size, self._loop.loc), Value(self._found.best.type, "best")
         better = self._builder(loop.body).op(
             op, best, self._detached(offset, loop.body, loop.index)
         )
         body.append(loop)
-        return loop.carry(best, const(-math.inf if op is ops.max_ else math.inf), better)
+        return loop.carry(best, const(-math.inf if op is ops.max_ else math.inf, best.type), better)
 
     def _winner(
         self,
@@ -173,7 +173,11 @@ class _Search:
         candidate: Callable[[Body, Value], Value],
     ) -> Value:
         """The last iteration whose candidate replaces the best so far."""
-        loop, best, place = For.over(count, self._loop.loc), Value(F64, "best"), Value(I64, "place")
+        loop, best, place = (
+            For.over(count, self._loop.loc),
+            Value(self._found.best.type, "best"),
+            Value(I64, "place"),
+        )
         value, builder = candidate(loop.body, loop.index), self._builder(loop.body)
         choices = self._update.operands[-2:]
         first, second = (best if v is self._found.best else value for v in choices)

@@ -44,6 +44,8 @@ EXPRESSIONS = (
     "for _ in range(3): v[1:-1] += 0.2 * (v[2:] - 2.0 * v[1:-1] + np.sin(v[:-2]))",
     "t += m\n    for _ in range(2): t[1:-1, 1:] += (t[2:, 1:] - t[:-2, :-1] * p - t[1:-1, 1:]) / 5",
     "t += m\n    t[2:, :-1] = t[:-2, 1:] * t[1:-1, :-1]",
+    "u = np.array([np.linalg.norm(w - row, axis=1).{extreme}() for row in m]) * v",
+    "total += sum({extreme}(np.sum((row - other) ** 2) for other in w) for row in m)",
     "u = np.convolve(v, w[0, :2], 'same')",
     "u = np.interp(x, np.linspace(-1.0, 1.0, n) ** 3, v)",
     "total += np.sum(np.histogram(x, 5, (-1.0, 2.0), weights=v)[0] ** 2)",

@@ -6,12 +6,22 @@ from collections.abc import Iterable
 
 from adsil.ir import ops
 from adsil.ir.analysis.memory import Region
-from adsil.ir.module import Instruction, Value
+from adsil.ir.module import Const, Instruction, Value, absent
 from adsil.passes.loops.analysis.dependence import Effects, Iterations, Kind, is_order_free
 from adsil.passes.loops.analysis.reductions import MOST_CARRIED, Sums, reduction_steps
 from adsil.passes.loops.pipeline import Obstacle
 from adsil.passes.loops.tree.nest import Nest
-from adsil.passes.loops.tree.structure import Body, Compound, For, If, used_in, walk
+from adsil.passes.loops.tree.structure import (
+    Arm,
+    Body,
+    Compound,
+    For,
+    If,
+    needed_for,
+    used_in,
+    walk,
+)
+from adsil.passes.loops.utils.tiles import MOST_BUFFERS
 
 _EXTREMES = (ops.min_, ops.max_, ops.and_, ops.or_)
 _EFFECTS = (*ops.ACCESSES, ops.alloc_array, ops.grow, ops.check)
@@ -118,6 +128,42 @@ class _Restart:
                 if is_stale or self._is_unsure(inputs):
                     self._unsure.update(i.results)
                 self._has_changed |= i in self._lasting
+
+
+def restart_sums(nest: Nest, loop: For) -> None:
+    """A free sum that passes through an inner search gets that loop's part added afterwards."""
+    body, loop.arm.body = loop.body, []
+    for inner in body:
+        loop.body.append(inner)
+        if not (isinstance(inner, For) and any("running" in i.attrs for i in inner.body)):
+            continue
+        sums = Sums(inner).additions
+        for n, (param, first, _, result) in enumerate(inner.states()):
+            is_free = param in sums and all("reorder" in term.attrs for term in sums[param])
+            if is_free and not isinstance(first, Const):
+                part = inner.results[n] = Value(param.type, param.name, inner)
+                inner.operands[1 + n] = absent(param.type)
+                total = nest.builder(loop.body, inner.loc).emit(ops.add, first, part, reorder=True)
+                total.results, result.definition = [result], total
+                nest.forget(inner.body, {param, *(term.result for term in sums[param])})
+
+
+def reading_part(nest: Nest, loop: For) -> For | None:
+    """The first inner loops and what they need, as a loop, if no iteration can affect them."""
+    whole, found = Effects.of(nest, loop.body), list[Value]()
+    for i in loop.body:
+        own = Effects.of(nest, [i])
+        if own.fails:  # what follows may rest on its checks
+            break
+        if isinstance(i, For) and not own.allocates and not any(map(whole.writes, own.kinds)):
+            found += i.results
+    if not found or len(found) > 2 * MOST_BUFFERS or any(v.type.is_memory for v in found):
+        return None
+    part = For([loop.count], Arm(needed_for(loop.body, found), [], [loop.index]), loop.loc)
+    effects = Effects.of(nest, part.body)
+    if any(map(whole.writes, effects.kinds)) or not used_in(part.body).isdisjoint(loop.carried):
+        return None
+    return None if effects.allocates or obstacle_to_lanes(nest, part) else part
 
 
 def divergent(loop: For) -> set[Value]:

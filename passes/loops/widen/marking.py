@@ -13,10 +13,16 @@ from adsil.passes.loops.bounds import simplify_loop
 from adsil.passes.loops.pipeline import LoopPass, Obstacle
 from adsil.passes.loops.sink import sink
 from adsil.passes.loops.tree.nest import Nest
-from adsil.passes.loops.tree.structure import Body, For, loop_paths, size_of, walk
+from adsil.passes.loops.tree.structure import Body, For, loop_paths, size_of, used_in, walk
 from adsil.passes.loops.utils.example import FEWEST_TRIPS, LONG, Example
+from adsil.passes.loops.utils.tiles import split_in_tiles
 from adsil.passes.loops.widen.costs import AsLane, Trips, as_it_is, llvm_vectorises
-from adsil.passes.loops.widen.legality import divergent, obstacle_to_lanes
+from adsil.passes.loops.widen.legality import (
+    divergent,
+    obstacle_to_lanes,
+    reading_part,
+    restart_sums,
+)
 from adsil.passes.loops.widen.private import (
     fixed_code,
     make_private,
@@ -38,9 +44,9 @@ class Widen(LoopPass):
     def transform(self, nest: Nest) -> None:
         chooser = _Chooser(nest, self)
         for loop, path in loop_paths(nest.function.instructions()).items():
-            if obstacle := chooser.choose(loop, path):
+            if (obstacle := chooser.choose(loop, path)) and not chooser.choose_part(loop, path):
                 self.remark(loop.loc, f"not widened: {obstacle}")
-        if chooser.chosen:
+        if chooser.chosen or chooser.split:
             nest.each_body(chooser.mark, inner_first=False)
         chooser.example.finish()
 
@@ -54,6 +60,7 @@ class _Chooser:
         self._nest, self._remark = nest, pass_.remark
         self.example, self._tapes = Example(nest), LocalTapes(nest.function)
         self.chosen: dict[For, float] = {}  # each with the cost of an iteration
+        self.split: dict[For, For] = {}  # each with the part of it that is to go ahead
 
     def choose(self, loop: For, path: list[For]) -> Obstacle | None:
         """It then takes the place of any that was chosen inside it."""
@@ -62,8 +69,8 @@ class _Chooser:
             return "it is short"
         if "scalar" in loop.attrs or llvm_vectorises(nest, loop):
             return None
-        if size_of([loop]) > LARGEST or nest.uses_unset:
-            return "it is too large, or a variable of the function may be unset"
+        if size_of([loop]) > LARGEST:
+            return "it is too large"
         # The sizes are asked last, since each answer is one more reason to compile again.
         if self._cost(path, _if_short, 1.4 * WORTH_IT) is None:
             return "it would gain nothing"
@@ -72,16 +79,40 @@ class _Chooser:
         if not self.example.is_hot(path):
             return "it is not known to have much to do"
         self._specialise(loop)
+        if (cost := self._cost_in_example(path)) is None:
+            return "it would gain too little"
+        self.chosen[loop] = cost
+        return None
 
+    def choose_part(self, loop: For, path: list[For]) -> bool:
+        """Inner loops that only read, such as a search, can run ahead for a tile of iterations."""
+        if loop.is_innermost:
+            return False
+        restart_sums(self._nest, loop)
+        part = reading_part(self._nest, loop)
+        if (
+            part is None
+            or size_of([part]) > LARGEST
+            or not self.chosen.keys().isdisjoint(walk([part]))
+        ):
+            return False
+        if self._cost([*path[:-1], part], _if_short, WORTH_IT) is None or not self.example.is_hot(
+            path
+        ):
+            return False
+        self._specialise(loop)
+        part = reading_part(self._nest, loop)
+        if part and self._cost_in_example([*path[:-1], part]):
+            self.split[loop] = part
+        return loop in self.split
+
+    def _cost_in_example(self, path: list[For]) -> float | None:
         def trips(inner: For) -> float:
             is_long = self.example.reaches(path[:1], lambda e: e.trips(inner), LONG)
             return _LONG if is_long and not isinstance(inner.count, Const) else _if_short(inner)
 
-        known = {inner: trips(inner) for inner in walk(loop.body) if isinstance(inner, For)}
-        if (cost := self._cost(path, known.__getitem__, WORTH_IT)) is None:
-            return "it would gain too little"
-        self.chosen[loop] = cost
-        return None
+        known = {inner: trips(inner) for inner in walk(path[-1].body) if isinstance(inner, For)}
+        return self._cost(path, known.__getitem__, WORTH_IT)
 
     def _live(self, loop: For) -> For:
         if any(map(self._tapes.is_unread, walk(loop.body))):
@@ -118,15 +149,32 @@ class _Chooser:
         marked: Body = []
         for loop in body:
             if isinstance(loop, For) and loop in self.chosen:
-                self._remark(loop.loc, f"widened, {ops.WIDENED_LANES} iterations at a time")
-                marked += self._nest.drop_variables([loop])
-                if loop.is_innermost:
-                    marked += sink(self._nest, loop)[:-1]
-                marked += make_private(
-                    self._nest, loop, private_records(self._nest, self._tapes, loop)
-                )
-                for inner in (i for i in walk([loop]) if isinstance(i, For)):
-                    inner.attrs = {**inner.attrs, "scalar": True}  # for the last few iterations
-                loop.attrs = {**loop.attrs, "widen": True}
-            marked.append(loop)
+                marked += [*self._mark(loop), loop]
+            elif isinstance(loop, For) and loop in self.split:
+                marked += self._mark_part(loop, self.split.pop(loop))
+            else:
+                marked.append(loop)
         return marked
+
+    def _mark(self, loop: For) -> Body:
+        """Gives what must go in front of it."""
+        nest = self._nest
+        self._remark(loop.loc, f"widened, {ops.WIDENED_LANES} iterations at a time")
+        code = nest.drop_variables([loop])
+        code += sink(nest, loop)[:-1] if loop.is_innermost else []
+        code += make_private(nest, loop, private_records(nest, self._tapes, loop))
+        for inner in (i for i in walk([loop]) if isinstance(i, For)):
+            inner.attrs = {**inner.attrs, "scalar": True}  # for the last few iterations
+        loop.attrs = {**loop.attrs, "widen": True}
+        return code
+
+    def _mark_part(self, loop: For, part: For) -> Body:
+        code = self._nest.drop_variables([loop])
+        gone = [i for i in part.body if isinstance(i, For)]
+        loop.arm.body = [i for i in loop.body if i not in gone]
+        wanted = used_in(loop.body).union(loop.arm.yields)
+        passed = [result for inner in gone for result in inner.results if result in wanted]
+        code += split_in_tiles(self._nest, loop, part.body, passed)
+        tiles, first = [i for i in walk(code) if isinstance(i, For)][:2]
+        tiles.body[:0] = self._mark(first)
+        return code

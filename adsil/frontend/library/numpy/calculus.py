@@ -156,7 +156,7 @@ if hasattr(np, "cumulative_sum"):
 
 
 def _interpolate(x: Number, xp: Array, fp: Array, left: Number, right: Number) -> Number:
-    last = np.int64(len(xp)) - 1
+    last: Any = np.int64(len(xp)) - 1
     if x < peek(xp, 0):
         return left
     if x > peek(xp, last):
@@ -164,7 +164,8 @@ def _interpolate(x: Number, xp: Array, fp: Array, left: Number, right: Number) -
     if last == 0:
         return peek(fp, 0)
     # At a knot, the slope in x is that of the interval to its right, or of the last one.
-    k = max(min(np.int64(place_of(x, xp, "right")), last) - 1, 0)
+    place: Any = np.int64(place_of(x, xp, "right"))
+    k = max(min(place, last) - 1, 0)
     start, end, first, second = peek(xp, k), peek(xp, k + 1), peek(fp, k), peek(fp, k + 1)
     slope = (second - first) / (end - start)
     anchor, known_value = (end, second) if x == peek(xp, last) else (start, first)

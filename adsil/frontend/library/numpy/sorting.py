@@ -103,7 +103,7 @@ def lexsort(keys: Any) -> Array:
 def place_of(value: Number, table: Array, side: str) -> int:
     """Where a value belongs in a sorted vector: by a guess at even spacing, or by bisection."""
 
-    def is_past(position: int) -> Any:
+    def is_past(position: Any) -> Any:
         entry = peek(table, position)
         return (
             np.bool_(_before(entry, value)) if side == "left" else ~np.bool_(_before(value, entry))

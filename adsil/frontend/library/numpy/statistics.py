@@ -341,7 +341,7 @@ def _binned(values: Array, amounts: Array, edges: Array) -> Array:
     for i in range(len(values)):
         value = peek(values, i)
         is_inside = (low <= value) & (value <= high)
-        place = np.int64(place_of(value if is_inside else low, edges, "right"))
+        place: Any = np.int64(place_of(value if is_inside else low, edges, "right"))
         poke(places, (i,), max(min(place, size) - 1, 0) if is_inside else size)
     np.add.at(counts, places, amounts)
     return counts[:size].copy()
