@@ -230,7 +230,7 @@ class _FunctionLowering:
         writer.fuel.jump(writer.block, edge.block)
         hint = writer.hints.latch_suffix(writer.block, edge.block)
         parts = None
-        if not self._debug and (loop := writer.hints.widened_from(writer.block, edge.block)):
+        if loop := writer.hints.widened_from(writer.block, edge.block):
             from adsil.backend.lowering.widening.loop import run_widened
 
             parts = run_widened(writer, loop)
