@@ -61,6 +61,7 @@ def extract(
         chosen = chosen_arguments(f, wanted, args)
         given = [_promoted(arg) if n in chosen else arg for n, arg in enumerate(inputs)]
         job = Job(level, debug=debug)
+        ctx.options.free_variables = job.is_shown
         call = StagedCall(ctx, job, f, given, named, lambda _, n: n <= MAX_NAMED_ITEMS)
         derivative_order.set(ctx, 1 if chosen else 2)  # or the caller transforms it as it likes
         spans = [range(([0, *call.ends])[n], call.ends[n]) for n in chosen]

@@ -14,6 +14,8 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
+_given: set[str] = set()  # the warnings, which several variants of one function would repeat
+
 
 class Breakpoints:
     """Each warning goes once to standard error, where no filter can make it an exception."""
@@ -23,7 +25,6 @@ class Breakpoints:
         self._files: list[str] = description["files"]
         self._rows: list[tuple[int, int]] = description["rows"]  # a file's number, and a line
         self._versions = {file: _version(file) for file in self._files}
-        self._given: set[str] = set()
 
     def places(self) -> list[tuple[str, int]]:
         """The file and line of each breakpoint. Line 0 stands for one on a function's name."""
@@ -59,8 +60,8 @@ class Breakpoints:
 
     def _warn_at(self, file: str, line: int, message: str) -> None:
         text = f"{file}{f':{line}' if line else ''}: warning: {message}"
-        if text not in self._given:
-            self._given.add(text)
+        if text not in _given:
+            _given.add(text)
             print(text, file=sys.stderr, flush=True)
 
 

@@ -9,6 +9,7 @@ is needed; and test `variant in settings.variants` wherever the compiler must do
 
 from __future__ import annotations
 
+from contextvars import ContextVar
 from typing import NamedTuple
 
 from adsil.runtime.call_state import CallState
@@ -30,6 +31,8 @@ ANY_ROWS = Variant("any rows", is_lasting=True)  # the length of short rows is n
 LARGE_INTS = Variant("large ints", is_lasting=False)  # see adsil.frontend.core.large_ints
 TWIN = Variant("twin", is_lasting=False)  # at -Og with DWARF, for a call that has a breakpoint
 NO_TWIN = Variant("no twin", is_lasting=False)  # a twin asks for the code that it stood in for
+
+in_twin = ContextVar("in_twin", default=False)
 
 
 class Retry:

@@ -66,7 +66,7 @@ def test_a_failure_is_located_and_breaks_a_promise_of_unchecked(op, args, error)
         lambda b, x: b.op(ops.add, x, 1.0),
         lambda b, x: b.op(ops.exp, x),
         lambda b, x: b.cmp("eq", 1.0, x),
-        lambda b, x: b.emit(ops.set_, b.op(ops.alloc_array, type=F64), x),
+        lambda b, x: b.emit(ops.accumulate, b.op(ops.alloc_array, type=F64), x),
     ],
 )
 def test_unset_may_not_be_computed_with(use):

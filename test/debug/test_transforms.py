@@ -1,4 +1,4 @@
-"""Variables where lanes run in step, and under `collect`."""
+"""Variables where lanes run in step, under `collect`, and in closures."""
 
 import re
 
@@ -39,6 +39,40 @@ def test_each_lane_shows_its_own_and_effects_happen_once(tmp_path):
     expected += ["[[6.0, 0.0], [8.0, 8.0]] [2.]", "noisy\n", "y = [1]\n", "y = [1] d_y = [3]\n"]
     assert_in_order(text, *map(re.escape, [*expected, "array([[4.]])", "exited normally"]))
     assert (text.count("tap "), text.count("noisy\n")) == (2, 2)
+
+
+CLOSURE = """\
+import warnings
+import adsil
+
+def f(a):
+    rate, box = 2 * a, {"k": a * a}
+    def bump():
+        nonlocal rate
+        rate = rate + 1
+    def g(t):
+        u = rate * t
+        box["k"] = box["k"] * 2
+        bump()
+        return u * box["k"]
+    return g(3.0) * (1.0 if a == 1.0 else a)
+
+warnings.simplefilter("error")
+print("gradient", round(adsil.grad(f)(1.0), 6))
+"""
+
+
+def test_a_closure_shows_what_it_captures_and_a_tie_raises_nothing(tmp_path):
+    (tmp_path / "model.py").write_text(CLOSURE)
+    commands = ["break-pullback model.py:13", "run", "derivative", "next", "next", "derivative"]
+    text = session("gdb", [*commands, "next", "derivative", "continue"], tmp_path / "model.py")
+    expected = [
+        "warning: this call lies on a tie",
+        "box.k = 2 d_box_k = 6\n",
+        "no value here: rate",
+    ]
+    expected += ["box.k = 2 d_box_k = 6\n", "rate = 2 d_rate = 0\n", "box.k = 1 d_box_k = 12\n"]
+    assert_in_order(text, *map(re.escape, [*expected, "gradient 48.0"]))
 
 
 @pytest.mark.parametrize(

@@ -125,6 +125,7 @@ class _Attempt:
             job = Job(level, checkpoint, distinct=assumptions.distinct, named=named, is_whole=True)
             ctx.loops.rather_than_heap = MAX_OFF_HEAP if checkpoint else 0
             job.debug = self.settings.debug
+            ctx.options.free_variables = job.is_shown
             job.fixes_rows = level is Level.O2 and ANY_ROWS not in self.settings.variants
             ctx.options.large_ints = LARGE_INTS in self.settings.variants
             tables = [t for t in assumptions.tables.values() if not self._is_structure(t)]

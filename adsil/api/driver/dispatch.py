@@ -14,7 +14,7 @@ from adsil.backend.artifact import Artifact
 from adsil.runtime.cache import ENTRIES_PER_BUCKET, CacheBucket
 from adsil.runtime.call_state import CallState, resuming
 from adsil.runtime.plan import Call, Connect, Hosts, Plan
-from adsil.runtime.variants import CHECKPOINTED, EXACT, MISS, NO_TWIN, TWIN, Retry, Variant
+from adsil.runtime.variants import CHECKPOINTED, EXACT, MISS, NO_TWIN, TWIN, Retry, Variant, in_twin
 from adsil.structs import dataclass
 
 if TYPE_CHECKING:
@@ -168,6 +168,7 @@ class Dispatcher:
                     self._members = [m for m in self._members if m.call is not last]
                 else:
                     first = first or last
+            watching = in_twin.set(TWIN in wanted.variants)
             try:
                 member, result = self._try_each(root, args, kwargs, wanted, last, delivered, state)
             except _NoTwin as failure:
@@ -180,6 +181,8 @@ class Dispatcher:
                 if TWIN in wanted.variants:
                     error.add_note(_IN_TWIN)
                 raise
+            finally:
+                in_twin.reset(watching)
             if type(result) is not Retry:
                 if asker:
                     asker.compare_breakpoints(member)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from adsil.ir.errors import Diagnostic
+from adsil.runtime.variants import in_twin
 
 MOST_NOTED = 5  # decisions, for one remedy
 
@@ -40,7 +42,11 @@ class OneSide:
             "variables show the derivatives of the path taken: one side of the gradient that is "
             "returned; adsil explain says where"
         )
-        warnings.warn_explicit(message, RuntimeWarning, self.file, self.line, registry=_WARNED)
+        if not in_twin.get():
+            warnings.warn_explicit(message, RuntimeWarning, self.file, self.line, registry=_WARNED)
+        elif self not in _WARNED:  # no filter may make a breakpoint raise an exception
+            _WARNED[self] = True
+            print(f"{self.file}:{self.line}: warning: {message}", file=sys.stderr, flush=True)
 
 
 _WARNED: dict[Any, Any] = {}

@@ -25,6 +25,7 @@ from adsil.ir.types import F64
 
 MAX_PARTS = 100  # that are named when a callee's variable is bound to an object
 MAX_DEPTH = 12
+_FREE = ".free"  # the key of no slot, by which a route begins at a closure's call
 _NAMED_STORES = (Record, dicts.Dict, lists.List)
 
 
@@ -55,6 +56,12 @@ def _is_shown(store: Store, key: Any) -> bool:
     return key is not dicts.ORDER and not (type(store) is lists.List and key == lists.LENGTH)
 
 
+def _mark_joined(instructions: Iterable[Instruction]) -> None:
+    for instruction in instructions:
+        if instruction.op is ops.debug_value:
+            instruction.attrs = {**instruction.attrs, "joined": True}
+
+
 class Names:
     """Emits a `debug_value` for each variable, and each path from one, that a write changes."""
 
@@ -66,6 +73,8 @@ class Names:
         self._routes: dict[Store, dict[Variable, _Route]] = {}
         self._paths: dict[int, tuple[Any, str]] = {}  # of the arguments' parts
         self._bound: dict[Variable, dict[Variable, Any]] = {}  # the parts last named, with types
+        self._captors: dict[tuple[Activation, str], list[Variable]] = {}  # of a captured variable
+        self._unnamed: set[tuple[Activation, str]] = set()
         self._budget = 0
 
     def note_receiver(self, activation: Activation, frame: Frame) -> None:
@@ -89,6 +98,38 @@ class Names:
             for node in parameter_nodes(activation.source.scope.node.args):
                 self.ctx.locate(node)
                 self.after_write(activation, node.arg)
+            if self.ctx.options.free_variables and not activation.source.scope.is_generator:
+                self._bind_free(activation)
+
+    def _bind_free(self, activation: Activation) -> None:
+        """What a closure captures is the same number, until somebody assigns it."""
+        assert activation.scope is not None
+        block, scope = self.ctx.builder.block, activation.source.scope
+        start = len(block.instructions)
+        for name in sorted(scope.free):
+            holder = activation.parent
+            while holder is not None and name not in holder.source.scope.bits:
+                holder = None if name in holder.source.scope.globals else holder.parent
+            if holder is None or (holder, name) in self._unnamed or name in scope.nonlocals:
+                continue
+            value, variable = (
+                holder.slots.get(name, UNBOUND),
+                Variable(name, activation.scope.frame),
+            )
+            self._budget, self._bound[variable] = MAX_PARTS, {}
+            links = (activation, _FREE, None), (holder, name, value)
+            self._bind(variable, value, links, False, self._bound[variable])
+            self._captors.setdefault((holder, name), []).append(variable)
+        _mark_joined(block.instructions[start:])
+
+    def _unbind_free(self, holder: Activation, name: Any) -> None:
+        if not holder.is_running:  # so the new value is no variable's own
+            self._unnamed.add((holder, name))
+        for variable in self._captors.get((holder, name), ()):
+            for part, type_ in (
+                self._bound[variable].items() if variable.frame in self._frames() else ()
+            ):
+                self.ctx.builder.emit(ops.debug_value, unset(type_), variable=part)
 
     def bind_result(self, value: PyValue) -> PyValue:
         frame = self.ctx.builder.loc.scope.frame
@@ -102,12 +143,11 @@ class Names:
         start = len(block.instructions)
         for store, key in slots:
             self.after_write(store, key, is_new=False)
-        for instruction in block.instructions[start:]:
-            if instruction.op is ops.debug_value:
-                instruction.attrs = {**instruction.attrs, "joined": True}
+        _mark_joined(block.instructions[start:])
 
     def after_write(self, store: Store, key: Any, is_new: bool = True) -> None:
         if type(store) is Activation:
+            self._unbind_free(store, key)
             variable = self._variable(store, key)
             routes = [_Route(variable, ())] if variable and store.is_running else []
         elif store in self._routes and _is_shown(store, key):
@@ -139,7 +179,7 @@ class Names:
         """A dead variable is forgotten where paths meet, so its fields cannot be kept current."""
         for variable, route in self._routes[store].items():
             root, name, _ = route.links[0]
-            if name not in root.slots and variable.frame in self._frames():
+            if name not in root.slots and name != _FREE and variable.frame in self._frames():
                 field = self._part(variable, key)
                 self.ctx.builder.emit(ops.debug_value, unset(F64), variable=field)
 
