@@ -66,6 +66,9 @@ class Run:
         self.is_doubtful = sum(self.doubts.values()) >= 1
         self._kinds = kinds
 
+    def can_change(self, kind: str) -> bool:
+        return kind in self._kinds
+
     def changed(self, kind: str, at_least: float = TIE_WEIGHT) -> bool:
         """Whether a decision of that kind fell otherwise than at the base: with 1, in a band."""
         return any(self._kinds[n] == kind and w >= at_least for n, w in self.changes.items())

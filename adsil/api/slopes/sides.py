@@ -190,10 +190,15 @@ class _Sides:
             if (run := self._run(step)) is None:
                 failed = step
                 break
-            is_hasty = best and best.run.changed("convergence") and best.step < ample
-            if not best or is_hasty or run.inside < best.run.inside or run.live > best.run.live:
+            is_hasty = run.changed("convergence") or (best and best.run.changed("convergence"))
+            if (
+                not best
+                or (is_hasty and best.step < ample)
+                or run.inside < best.run.inside
+                or run.live > best.run.live
+            ):
                 best = _Scouted(step, run)
-            is_clear = run.live and not run.changed("convergence")
+            is_clear = run.live and not run.can_change("convergence")
             if not run.inside and (is_clear or step >= (ample if run.live else _STEPS[1])):
                 break
         for step in () if best else _SHORTER_STEPS:

@@ -6,7 +6,7 @@ above the tolerance, its derivative has come down with it, and there is nothing 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from adsil.ir import ops
@@ -19,7 +19,7 @@ from adsil.passes.autodiff.slopes.decisions import (
     is_decision,
     is_normalised,
 )
-from adsil.passes.autodiff.slopes.dependence import Dependence, reach
+from adsil.passes.autodiff.slopes.dependence import Dependence, Node, reach
 from adsil.passes.autodiff.slopes.formulas import (
     FALSE,
     TRUE,
@@ -57,6 +57,21 @@ def convergence_tests(function: Function, dependence: Dependence) -> dict[Instru
                 is_newton = band is not None and _is_step_taken(band, loops, loop, dependence)
                 found[comparison] = Test(loop, band, lags, is_newton and not lags)
     return found
+
+
+def measuring(
+    function: Function, tests: Collection[Instruction], dependence: Dependence
+) -> set[Node]:
+    """What serves only to find the errors that are tested, such as the search for the largest."""
+    ends: set[Node] = {test.result for test in tests}
+    if not ends:
+        return set()
+    # Such a search bounds its own loops, and so seems to bear on all that comes after them.
+    graphs = dependence.smooth.earlier, dependence.stepped.earlier, dependence.deciding.earlier
+    data = reach(ends, *graphs, stop=set(function.blocks))
+    data -= reach(dependence.differentiated, *graphs, stop={*ends, *function.blocks})
+    running = {i.result for i in function.instructions() if "running" in i.attrs}
+    return (dependence.bearing() - dependence.bearing(stop=ends)) | (data & running)
 
 
 def was_gradual(peak: Term, previous: Term, last: Term, tolerance: Term) -> Term:

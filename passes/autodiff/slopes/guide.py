@@ -27,7 +27,7 @@ from adsil.ir.types import F64, I1, I64, TAPE, Type, array_type
 from adsil.passes.autodiff.activity import Request
 from adsil.passes.autodiff.shadows import Fields
 from adsil.passes.autodiff.slopes import decisions
-from adsil.passes.autodiff.slopes.convergence import convergence_tests
+from adsil.passes.autodiff.slopes.convergence import convergence_tests, measuring
 from adsil.passes.autodiff.slopes.cutoffs import cutoff_of
 from adsil.passes.autodiff.slopes.decisions import Band, Reader
 from adsil.passes.autodiff.slopes.dependence import Dependence, entered
@@ -156,6 +156,8 @@ class _Guide:
             if decisions.is_decision(i, dependence) and self._shapes_derivative(i)
         }
         self._cutoffs = {i: cutoff_of(i, dependence) for i, band in self._bands.items() if not band}
+        # What only serves a convergence test has to pick the nudged lane's largest error.
+        self._measuring = measuring(function, self._tests, dependence)
         loops = dependence.loops[function]
         self._uncounted = {loop.header for loop in loops.loops if not loops.counter(loop)}
         self._builder = Builder.at_entry(function)
@@ -300,7 +302,10 @@ class _Guide:
         op, operands, result = decision.op, decision.operands, decision.result
         a, b = operands[0], operands[-1]
         zero = const(0.0, a.type)
-        if op is ops.cmp:
+        if op is ops.cmp and result in self._measuring:
+            predicate = decision.attrs["predicate"]
+            self._share(result, self._nudged(a).compare(predicate, self._nudged(b)))
+        elif op is ops.cmp:
             self._share(result, self._compare(decision, decision.attrs["predicate"], a, b))
         elif op is ops.abs_:
             is_negative = self._compare(decision, "lt", a, zero)
@@ -331,10 +336,9 @@ class _Guide:
         is_tied = base(a).compare("eq", base(b))
         for rest, other in ((a, b), (b, a)):  # `min(dt, end - t)` is tied if `t + dt == end` is
             if (made := made_by(rest, ops.sub)) and literal(other) != 0:
-                end, start = map(base, made.operands)
-                is_tied |= (start + base(other)).compare("eq", end) & size(base(other)).compare(
-                    "gt", size(end) * 1e-9
-                )
+                end, start, step = map(base, (*made.operands, other))
+                is_felt = size(step).compare("gt", size(end) * 1e-9)
+                is_tied |= (start + step).compare("eq", end) & is_felt
         is_in_band = self._term(FALSE)
         kind = "convergence" if decision in self._tests else "decision"
         if band is not None:

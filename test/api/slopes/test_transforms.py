@@ -241,6 +241,18 @@ def test_a_load_that_leaves_out_the_slowest_mode(jacobian):
     assert_allclose(found, np.linalg.inv(stiffness), rtol=1e-6)
 
 
+def test_one_slow_cell_at_rest_among_many():
+    def total(load, rates):
+        state = np.zeros(len(load))
+        while True:
+            state, before = rates * state + load, state
+            if np.max(np.abs(state - before)) < 1e-10:
+                return state.sum()
+
+    load, rates = np.linspace(1.0, 0.0, 300), np.append(np.full(299, 0.9), 0.98)
+    assert_allclose(adsil.grad(total)(load, rates), 1 / (1 - rates), rtol=1e-6)
+
+
 def test_a_kink_in_a_call_that_gets_many_answers():
     rng = np.random.default_rng(5)
 
