@@ -84,7 +84,7 @@ def band_of(
     sides = [(n, instruction.operands[n], instruction.operands[1 - n]) for n in (0, 1)]
     for side, subject, bound in sides if is_ordering else ():
         found = None if _may_be_small(subject, bound) else _centre(bound, dependence)
-        if found and (dependence.moves(subject) or dependence.moves(found[0])):
+        if found and _is_compared_with(subject, *found, dependence, widest):
             return Band(side, subject, bound, *found, WIDEST_BAND)
     for side, subject, bound in sides:
         if not dependence.moves(subject):
@@ -96,6 +96,20 @@ def band_of(
         if gauges is not None and (is_ordering or not gauges):
             return Band(side, subject, bound, const(0.0, subject.type), gauges, widest)
     return None
+
+
+def _is_compared_with(
+    subject: Value, centre: Value, gauges: tuple[Value, ...], dependence: Dependence, widest: float
+) -> bool:
+    """Whether it is what is tested, and not itself the tolerance, as in `end - t > tolerance`."""
+    if gauges_of(subject, dependence, widest) == ():
+        return False
+    if dependence.moves(subject):
+        return True
+    if not dependence.moves(centre) or made_by(centre, ops.abs_, ops.sqrt):
+        return False
+    is_given = literal(subject) is not None or uncopied(subject) in dependence.parameters
+    return not (gauges and (is_given or made_by(subject, ops.get)))
 
 
 def _may_be_small(subject: Value, bound: Value) -> bool:

@@ -147,6 +147,10 @@ class Dependence:
         self._moving |= reach(self.inner_inputs, self.smooth.later, self.deciding.later)
 
     @cached_property
+    def parameters(self) -> set[Value]:
+        return {param for function in self.functions for param in function.params}
+
+    @cached_property
     def differentiated(self) -> set[Node]:
         """What the results have a derivative by."""
         return reach(self._outputs, self.smooth.earlier)
