@@ -12,6 +12,7 @@ import struct
 from array import array
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 from itertools import count
 from typing import Any, NamedTuple
@@ -21,11 +22,13 @@ import numpy as np
 from adsil.backend.artifact import Artifact
 from adsil.backend.support.records import (
     BOOLEAN,
+    CALLER_SHIFT,
     DROPPABLE,
     FLOAT,
     INTEGER,
     REPEATABLE,
     SCALAR,
+    SITE_MASK,
     TAPE_HANDLE,
     UNSIGNED,
     array_words,
@@ -180,11 +183,15 @@ class Library:
         return Diagnostic(message, file, line, column, notes=tuple(notes))
 
     def _raise(self, hosts: Hosts, site: int, details: bytes) -> None:
-        place, error, pattern, kinds = self._description["sites"][site]
+        place, error, pattern, kinds = self._description["sites"][site & SITE_MASK]
         numbers = struct.unpack_from("=" + "".join(_FORMATS[kind] for kind in kinds), details)
         message = pattern.format(*numbers)
         make = hosts.get(error) or getattr(builtins, error)
-        raise located(make(message), self._diagnostic(place, message))
+        diagnostic = self._diagnostic(place, message)
+        if caller := site >> CALLER_SHIFT:
+            notes = *diagnostic.notes, *self._diagnostic(caller - 1, "").notes
+            diagnostic = replace(diagnostic, notes=notes)
+        raise located(make(message), diagnostic)
 
     def _call_late_host(
         self, effects: Iterator[int], hosts: Hosts, site: Sequence[Any], *arguments: Any

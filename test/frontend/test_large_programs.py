@@ -198,3 +198,10 @@ def test_a_deep_tree_of_branches_passes_few_values_through_its_joins():
             assert adsil.grad(f)(0.3, n) == pytest.approx(slope(partial(f, n=n), 0.3))
     functions = spy.call_args.args[1].functions.values()
     assert sum(len(block.params) for function in functions for block in function.blocks) < 700
+
+
+def test_an_error_in_a_shared_function_names_its_call():
+    f = tree(8, "return math.sqrt(x)", arguments=("x", "x - 1"))
+    with pytest.raises(ValueError, match=r"math domain|nonnegative") as caught:
+        adsil.grad(f)(7.5)
+    assert "in f8" in "".join(caught.value.__notes__)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate
 
 from adsil.backend.lowering.body import BodyWriter, lowers
@@ -15,6 +16,7 @@ from adsil.backend.text import quote
 from adsil.ir import ops
 from adsil.ir.errors import refusal
 from adsil.ir.module import Instruction, Value
+from adsil.ir.source import Relocation
 from adsil.ir.types import I64, TAPE
 
 _PACE = "@adsil.pace"
@@ -47,9 +49,21 @@ def _call(writer: BodyWriter, instruction: Instruction) -> None:
         arguments = (f"ptr {pointer}" for pointer in pointers)
         writer.leave_unless_zero(writer.support("i64", "run_parallel", *arguments, part="parallel"))
     else:
-        writer.leave_if(writer.let(f"call i1 @{callee}(ptr %ctx, ptr {inputs}, ptr {outputs})"))
+        failed = writer.let(f"call i1 @{callee}(ptr %ctx, ptr {inputs}, ptr {outputs})")
+        _leave_from_call(writer, instruction, failed)
     writer.fuel.take_over()
     writer.load_values(outputs, instruction.results)
+
+
+def _leave_from_call(writer: BodyWriter, call: Instruction, failed: str) -> None:
+    callee = writer.unit.module.functions[call.attrs["callee"]]
+    if "shared" not in callee.attrs:
+        return writer.leave_if(failed)
+    as_if_inlined = Relocation(replace(callee.frame, caller=call.loc)).location(callee.start())
+    with writer.rarely(failed), writer.nowhere():
+        place = writer.unit.place(as_if_inlined)
+        writer.support("void", "note_caller", "ptr %ctx", place, effects="cold")
+        writer.leave()
 
 
 def _parallel_plan(writer: BodyWriter, call: Instruction) -> str:

@@ -15,7 +15,14 @@ from adsil.backend.support.primitives import (
     pthread_getcpuclockid,
     pthread_self,
 )
-from adsil.backend.support.records import FUEL, MAX_DETAILS, SIZE_CLASSES, Context
+from adsil.backend.support.records import (
+    CALLER_SHIFT,
+    FUEL,
+    MAX_DETAILS,
+    SITE_MASK,
+    SIZE_CLASSES,
+    Context,
+)
 
 _UNCHECKED_STACK = 1 << 13  # recursion may use this much before the stack is measured
 _STACK_MARGIN = 1 << 18  # left for the last frame, and for the Python that it may call
@@ -51,6 +58,12 @@ def begin_call(context: Context) -> None:
 @exported
 def fail(context: Context, site: int, first: int, second: int) -> None:
     context.site, context.details[0], context.details[1] = site, first, second
+
+
+@exported
+def note_caller(context: Context, place: int) -> None:
+    if context.site >= 0:
+        context.site = context.site & SITE_MASK | (place + 1) << CALLER_SHIFT
 
 
 @exported

@@ -12,7 +12,7 @@ from adsil.backend.support.primitives import (
     print_word,
     strlen,
 )
-from adsil.backend.support.records import ERROR_BYTES, FLOAT, Context
+from adsil.backend.support.records import ERROR_BYTES, FLOAT, SITE_MASK, Context
 
 _TEXT: int = static("text_format", text="%s")
 _INTEGER: int = static("integer_format", text="%lld")
@@ -48,7 +48,7 @@ def run_alone(code: int, inputs: int, outputs: int, messages: Words, error: int)
     if not call_compiled(code, context, inputs, outputs):
         return context
     if error:
-        _describe(context, Words(messages[context.site]), error)
+        _describe(context, Words(messages[context.site & SITE_MASK]), error)
     close_context(context)
     return Context(0)
 

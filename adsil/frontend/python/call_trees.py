@@ -120,7 +120,8 @@ def _shared(
     if known and known.function and ctx.module.functions.get(known.function.name) is known.function:
         known.admit(values)
         if not known.has_changed:
-            known.function.attrs["noinline"] = True  # or the optimiser would grow the tree again
+            # Or the optimiser would grow the tree again.
+            known.function.attrs |= {"noinline": True, "shared": True}
             return known
     if known or kinds not in shared:
         start = Savepoint(ctx)

@@ -55,6 +55,7 @@ RULE_ROLES = ("forward", "pullback", "tangent")
 RULE_KEYS = (*RULE_ROLES, "no_derivative")  # any of these keeps a derivative out of the body
 OF_FUNCTION: Declared = {
     **flags("distinct", "restores", "sealed", "noinline", "recomputed", "raw", "linear"),
+    "shared": FLAG,
     **dict.fromkeys(RULE_ROLES, FUNCTION),
     "no_derivative": TEXT,
     "example": INTEGER_LIST,

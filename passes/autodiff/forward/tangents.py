@@ -75,7 +75,8 @@ def declare(module: Module, function: Function, activity: Activity) -> Pushforwa
     params, results = activity.params(function), activity.results(function)
     types = function.result_types + [function.result_types[n] for n in results]
     declared = Function(f"{function.name}_jvp", (), types, function.frame)
-    declared.attrs = {key: True for key in ("noinline", "recomputed") if key in function.attrs}
+    kept = ("noinline", "recomputed", "shared")
+    declared.attrs = {key: True for key in kept if key in function.attrs}
     return Pushforward(module.add(declared), params, results)
 
 

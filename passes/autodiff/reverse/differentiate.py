@@ -117,8 +117,8 @@ def _declare(
     handed = {1 + k: function.params[n] for k, n in enumerate(given) if n in unchanged}
     again = [Value(param.type, param.name) for param in handed.values()]
     pullback = Function(f"{function.name}_pullback", start + seeds + again, adjoints, frame)
-    if "noinline" in function.attrs:
-        forward.attrs["noinline"] = pullback.attrs["noinline"] = True
+    for key in filter(function.attrs.__contains__, ("noinline", "shared")):
+        forward.attrs[key] = pullback.attrs[key] = True
     return Derivative(module.add(forward), module.add(pullback), params, results, list(handed))
 
 
