@@ -65,13 +65,16 @@ class Run:
         self.doubts = {n: w for n, w in self.changes.items() if kinds[n].endswith("search")}
         self.is_doubtful = sum(self.doubts.values()) >= 1
         self._kinds = kinds
+        self._heaviest: dict[str, float] = {}
+        for n, weight in self.changes.items():
+            self._heaviest[kinds[n]] = max(self._heaviest.get(kinds[n], 0.0), weight)
 
     def can_change(self, kind: str) -> bool:
         return kind in self._kinds
 
     def changed(self, kind: str, at_least: float = TIE_WEIGHT) -> bool:
         """Whether a decision of that kind fell otherwise than at the base: with 1, in a band."""
-        return any(self._kinds[n] == kind and w >= at_least for n, w in self.changes.items())
+        return self._heaviest.get(kind, 0.0) >= at_least
 
 
 class Probe:
@@ -93,8 +96,8 @@ class Probe:
         self._fuel, self._had_doubts = _SPARE_FUEL, had_doubts
         self.point, self.seed, self.path = map(_flat, (self._inputs, self._seeds, self._path))
         self.value = self._value(outputs)
-        self.sizes = [int(np.size(leaf)) for leaf in self._inputs]
-        dtypes = (np.result_type(leaf) for leaf in (*self._inputs, *outputs))
+        self.sizes = [getattr(leaf, "size", 1) for leaf in self._inputs]
+        dtypes = {getattr(leaf, "dtype", float) for leaf in (*self._inputs, *outputs)}
         self.epsilon = max(float(np.finfo(dtype).eps) for dtype in dtypes)
         self.accuracy = max(1e-6, math.sqrt(self.epsilon) * 4)
         self.doubted: int | None = None  # one more than the site of a doubtful search
@@ -221,16 +224,19 @@ class Probe:
 
     def _arguments(self, point: Vector) -> list[Any]:
         """An array that is written overlaps no other, and is not the caller's own."""
-        args = dict(enumerate(self._args))
-        args |= zip(self._guided.inputs, _shaped(point, self._inputs), strict=True)
-        args |= {n: args[n].copy() for n in self._guided.layout.written}
-        return list(args.values())
+        args = self._args.copy()
+        if point is not self.point:
+            for n, leaf in zip(self._guided.inputs, _shaped(point, self._inputs), strict=True):
+                args[n] = leaf
+        for n in self._guided.layout.written:
+            args[n] = args[n].copy()
+        return args
 
     def _value(self, outputs: Sequence[Any]) -> Vector:
         flat = _flat(outputs)
         if not self.is_reverse:
             return flat
-        return np.array([np.sum(flat * self.seed, where=self.seed != 0)])
+        return np.add.reduce(flat * self.seed, where=self.seed != 0, keepdims=True)
 
 
 @lru_cache(2)
@@ -246,7 +252,7 @@ def _dense(value: Any) -> Any:
 def _flat(values: Sequence[Any]) -> Vector:
     if len(values) == 1:
         return np.asarray(values[0], np.float64).ravel()
-    return np.concatenate([np.zeros(0), *map(np.ravel, values)], dtype=np.float64)
+    return np.concatenate([(), *values], axis=None, dtype=np.float64)
 
 
 def _shaped(flat: Vector, likes: Sequence[Any]) -> list[Any]:
