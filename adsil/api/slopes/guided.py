@@ -69,8 +69,9 @@ def _compile(
     from adsil.ir.build.clone import clone_function
     from adsil.ir.parser import parse_module
     from adsil.passes.autodiff.slopes.dependence import adopt, functions_entered
-    from adsil.passes.autodiff.slopes.guide import add_guide, weighted, with_own_log
+    from adsil.passes.autodiff.slopes.guide import add_guide, weighted
     from adsil.passes.autodiff.slopes.lanes import of_all_lanes
+    from adsil.passes.autodiff.slopes.notebook import with_own_log
     from adsil.passes.autodiff.slopes.subject import is_replayed
     from adsil.passes.autodiff.transforms import add_gradient, add_jvp
     from adsil.passes.base import Level

@@ -42,6 +42,7 @@ from adsil.passes.autodiff.slopes.formulas import (
     negated,
     size,
 )
+from adsil.passes.autodiff.slopes.notebook import postpone_notes
 from adsil.passes.autodiff.slopes.sites import (
     BANDS,
     CUTOFFS,
@@ -121,17 +122,6 @@ def weighted(module: Module, guided: Function) -> Function:
     return finish(builder, [total(results[:count]), total(results[count:])])
 
 
-def with_own_log(module: Module, function: Function, position: int) -> Function:
-    """It writes the log only as it ends, so a loop that may fail can count in registers."""
-    builder = wrapper(module, function, "logged", function.params)
-    builder.function.attrs["distinct"] = True
-    args = list(builder.function.params)
-    log, args[position] = args[position], arrays.copy_of(builder, args[position])
-    results = builder.call(function, args)
-    arrays.transfer(builder, ops.set_, log, args[position])
-    return finish(builder, results)
-
-
 def _overrides_derivative(instruction: Instruction, dependence: Dependence) -> bool:
     is_stop = instruction.op is ops.detach and not instruction.attrs
     is_ruled = instruction.op is ops.call and not entered(dependence.module, instruction)
@@ -191,6 +181,7 @@ class _Guide:
             builder.block.instructions.append(last)
         function.result_types += list(filter(_is_twinned, function.result_types))
         function.substitute(self._replaced)
+        postpone_notes(function, self._controls.log)
 
     def _twin(self, value: Value) -> Value:
         if value.type.is_float and not self._dependence.moves(value):
