@@ -5,13 +5,14 @@ That is the same call with its tests behind `stop_gradient`, which are then not 
 
 import math
 import os
+import time
 import timeit
 from functools import partial
 
 from harness import ENVIRONMENT
 
 SIZES = (4, 40_000)
-BATCH_S, ROUNDS = 0.002, 40
+BATCH_S, ROUNDS = 0.002, 20
 
 
 def store(x, test):
@@ -66,7 +67,8 @@ def fastest(calls):
     timers = []
     for call in calls:
         call()
-        timers.append((timeit.Timer(call), math.ceil(BATCH_S / timeit.timeit(call, number=1))))
+        timer = timeit.Timer(call, timer=time.process_time)
+        timers.append((timer, math.ceil(BATCH_S / timer.timeit(1))))
     rounds = [[timer.timeit(count) / count for timer, count in timers] for _ in range(ROUNDS)]
     return [min(times) for times in zip(*rounds, strict=True)]
 

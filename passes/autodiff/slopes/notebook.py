@@ -24,11 +24,8 @@ def postpone_notes(function: Function, log: Value) -> None:
         latch, held = loop.latches[0][0], dict[Value, Value]()
         for block, note in code:
             is_note = note.op is ops.accumulate and note.operands[0] is log
-            if (
-                is_note
-                and note.operands[1] is not const(SERIAL)
-                and not loops.flow.dominates(block, latch)
-            ):
+            is_unread = is_note and note.operands[1] is not const(SERIAL)
+            if is_unread and not loops.flow.dominates(block, latch):
                 _, entry, weight = note.operands
                 if entry not in held:
                     held[entry] = editor.variable(const(0.0))
