@@ -41,18 +41,20 @@ def _expected(branch: If, arms: list[float]) -> float:
     return max(arms) if any(isinstance(i, For) for i in walk([branch])) else sum(arms) / 2
 
 
-def as_it_is(nest: Nest, loop: For, trips: Trips, widened: Mapping[For, float]) -> float:
+def as_it_is(
+    loop: For, trips: Trips, widened: Mapping[For, float], vectorises: Callable[[For], bool]
+) -> float:
     """An iteration, with innermost loops left to LLVM, and some others already `widened`."""
 
     def total(body: Body) -> float:
         cost = 0.0
         for i in body:
             if isinstance(i, For):
-                each = as_it_is(nest, i, trips, widened)
+                each = as_it_is(i, trips, widened, vectorises)
                 cost += _ENTRY + trips(i) * widened.get(i, each)
                 if i in widened:
                     cost += _VECTOR_ENTRY + ops.WIDENED_LANES / 2 * each
-                elif llvm_vectorises(nest, i):
+                elif vectorises(i):
                     cost += _VECTOR_ENTRY + _LEFT_OVER * _SPEED_UP * each
             elif isinstance(i, If):
                 cost += 1.0 + _expected(i, [total(arm.body) for arm in i.arms])
@@ -61,7 +63,7 @@ def as_it_is(nest: Nest, loop: For, trips: Trips, widened: Mapping[For, float]) 
         return cost
 
     cost = total(loop.body) + 0.5
-    if llvm_vectorises(nest, loop):
+    if vectorises(loop):
         return max(cost / _SPEED_UP, _wait(loop))
     if carries_only_free_sums(loop):
         return cost

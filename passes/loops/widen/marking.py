@@ -6,6 +6,8 @@ or sequential inner loops go round once for all lanes.
 
 from __future__ import annotations
 
+from functools import cache, partial
+
 from adsil.ir import ops
 from adsil.ir.module import Const
 from adsil.passes.loops.analysis.uses import LocalTapes
@@ -59,6 +61,7 @@ class _Chooser:
     def __init__(self, nest: Nest, pass_: LoopPass) -> None:
         self._nest, self._remark = nest, pass_.remark
         self.example, self._tapes = Example(nest), LocalTapes(nest.function)
+        self._vectorises = cache(partial(llvm_vectorises, nest))
         self.chosen: dict[For, float] = {}  # each with the cost of an iteration
         self.split: dict[For, For] = {}  # each with the part of it that is to go ahead
 
@@ -67,15 +70,15 @@ class _Chooser:
         nest = self._nest
         if isinstance(loop.count, Const) and (loop.count.value or 0) < FEWEST_TRIPS:
             return "it is short"
-        if "scalar" in loop.attrs or llvm_vectorises(nest, loop):
+        if "scalar" in loop.attrs or self._vectorises(loop):
             return None
         if size_of([loop]) > LARGEST:
             return "it is too large"
-        # The sizes are asked last, since each answer is one more reason to compile again.
-        if self._cost(path, _if_short, 1.4 * WORTH_IT) is None:
-            return "it would gain nothing"
         if obstacle := obstacle_to_lanes(nest, self._live(loop)) or self._sizes_vary(loop):
             return obstacle
+        if self._cost(path, _if_short, 1.4 * WORTH_IT) is None:
+            return "it would gain nothing"
+        # The sizes are asked last, since each answer is one more reason to compile again.
         if not self.example.is_hot(path):
             return "it is not known to have much to do"
         self._specialise(loop)
@@ -124,10 +127,10 @@ class _Chooser:
     def _cost(self, path: list[For], trips: Trips, share: float) -> float | None:
         """Of a lane, if that is less than this share of what an iteration costs now."""
         loop = path[-1]
-        records = private_records(self._nest, self._tapes, self._live(loop))
+        records = private_records(self._nest, self._tapes, loop)
         private = {access for accesses in records.values() for access in accesses}
         cost = AsLane(self._nest, path, trips, private).cost
-        return cost if cost < share * as_it_is(self._nest, loop, trips, self.chosen) else None
+        return cost if cost < share * as_it_is(loop, trips, self.chosen, self._vectorises) else None
 
     def _sizes_vary(self, loop: For) -> Obstacle | None:
         inside = walk(loop.body)
