@@ -109,17 +109,18 @@ def place_of(value: Number, table: Array, side: str) -> int:
             np.bool_(_before(entry, value)) if side == "left" else ~np.bool_(_before(value, entry))
         )
 
-    count = len(table)
-    low, steps = np.int64(0), truncate(logb(float(2 * count + 1)))  # the bits of `count`
+    count, low, is_found = len(table), np.int64(0), np.bool_(False)
     if table.dtype.kind == "f" and count > 1:
         first, last = detach(peek(table, 0)), detach(peek(table, count - 1))
         guess = (detach(value) - first) * ((count - 1) / (last - first))
         near = truncate(select((guess >= 0.0) & (guess < count - 1), guess, 0.0))
-        if is_past(near) & ~is_past(near + 1):
-            low, steps = near + 1, np.int64(0)
-    for step in range(steps):  # as many for any value, so they go side by side, with no branch
-        half = ((np.int64(count) >> step) + 1) >> 1
-        low = low + half if is_past(low + half - 1) else low
+        is_found = is_past(near) & ~is_past(near + 1)
+        low = near + 1 if is_found else low
+    if not is_found:
+        # A step for each bit of the count, for any value. So values go side by side in vectors.
+        for step in range(truncate(logb(float(2 * count + 1)))):
+            half = ((np.int64(count) >> step) + 1) >> 1
+            low = low + half if is_past(low + half - 1) else low
     return int(low)
 
 
