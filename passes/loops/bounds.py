@@ -64,7 +64,10 @@ class _Prover:
                 edge.args = [get(value, value) for value in edge.args]
             if isinstance(instruction, For) and _never_runs(instruction):
                 kept += unbindings(instruction.body)
-                self.known.update(zip(instruction.results, instruction.operands[1:], strict=True))
+                kept += [
+                    copy_into(end, first, instruction.loc)
+                    for _, first, _, end in instruction.states()
+                ]
                 continue
             if isinstance(instruction, For):
                 self.loop(instruction)

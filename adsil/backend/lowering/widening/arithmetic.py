@@ -42,6 +42,8 @@ def require(lanes: Lanes, condition: Value) -> None:
     """Leave the vector loop unless it holds in all running lanes."""
     made, writer = condition.definition, lanes.writer
     if condition not in lanes.varying:
+        if made and made in writer.bounds.needless:
+            _as_scalar(lanes, made)
         broken = lanes.let(f"xor i1 {writer.scalar(condition)}, true")
         writer.branch_rarely(broken, lanes.way_out)
         return
