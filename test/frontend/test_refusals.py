@@ -159,3 +159,16 @@ def test_only_code_that_is_reached_is_refused():
 def test_a_repeated_cause_is_stated_once_with_a_count():
     (found,) = refusals("def f(x):\n" + "    x += eval('1')\n" * 26)
     assert "26 places" in found.notes[-1]
+
+
+def test_a_handler_does_not_wait_in_vain_for_a_floating_point_error():
+    @adsil.jit
+    def likelihood(x):
+        try:
+            return np.log(x)
+        except Exception:
+            return 1e10
+
+    assert likelihood(1.0) == 0.0
+    with np.errstate(all="raise"), pytest.raises(adsil.CompileError, match="FloatingPointError"):
+        likelihood(-1.0)

@@ -97,6 +97,8 @@ def _fetch(script: Script, read: Read) -> str | None:
     """An expression for what the read found. If it found nothing, guards that it finds nothing."""
     if read.how == "import":
         return f"published({read.key!r}, '')"
+    if read.how == "traps":
+        return "'raise' in np.geterr().values()"
     holder, key = script.name_of(read.holder), read.key
     if read.how == "subclass":
         return f"issubclass({holder}, {script.name_of(key)})"

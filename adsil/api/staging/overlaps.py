@@ -22,7 +22,7 @@ from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import Refusal, python_type
 from adsil.frontend.python.objects import construction
 from adsil.ir import ops
-from adsil.ir.analysis.loops import Loops
+from adsil.ir.analysis.loops import Loop, Loops
 from adsil.ir.analysis.memory import base_of, unviewed
 from adsil.ir.build.arrays import copy_of, transfer
 from adsil.ir.build.builder import Builder
@@ -136,7 +136,7 @@ def keep_apart(
 
 
 def _surely_written(function: Function) -> set[int]:
-    """The positions of the parameters that have a write under no `if`."""
+    """The positions of the parameters that have a write which every path makes."""
     loops = Loops(function)
     returns = [block for block in loops.order if block.terminator.op is ops.return_]
 
@@ -144,6 +144,8 @@ def _surely_written(function: Function) -> set[int]:
         loop = loops.loop_of[block]
         while loop.parent is not None:
             if not all(loops.flow.dominates(block, latch) for latch, _ in loop.latches):
+                return False
+            if not _always_runs(loops, loop):
                 return False
             block, loop = loop.header, loop.parent
         return all(loops.flow.dominates(block, end) for end in returns)
@@ -155,6 +157,14 @@ def _surely_written(function: Function) -> set[int]:
         for n in instruction.op.writes
     }
     return {n for n, param in enumerate(function.params) if param in targets}
+
+
+def _always_runs(loops: Loops, loop: Loop) -> bool:
+    """Whether it counts to a constant, or to a size, which is 0 only if there is no element."""
+    if (counter := loops.counter(loop)) is None:
+        return False
+    made = counter.limit.definition
+    return isinstance(counter.limit, Const) or bool(made and made.op is ops.len_)
 
 
 def require_written(ctx: Context, doubt: Doubt) -> None:

@@ -239,7 +239,8 @@ def _from_run_time_list(ctx: Context, items: PyValue, type: Type | None) -> Arra
     first = item_of(ctx, items, type)
     if isinstance(first, Array):
         message = "cannot make an array of an empty list of rows: its shape is unknown"
-        sizes.check(sizes.cmp("ge", count, ONE), ValueError, message)
+        help = "fill in an array that np.empty has made"
+        require(ctx, scalar_of(sizes.cmp("ge", count, ONE)), Refusal(message, help))
         first = operand(ctx, containers.get_item(ctx, items, 0), type)
     array = build.allocate(ctx, (count, *shape_of(first)), type or element_of(first))
 

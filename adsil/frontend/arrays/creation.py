@@ -132,7 +132,8 @@ def _arange(
 
     uses = [(first, Access.WHOLE), (stride, Access.WHOLE)]
     array = build.define(ctx, [count], type, uses, element, 1)
-    return build.converted(ctx, array, wanted)
+    array = build.converted(ctx, array, wanted)
+    return marked(ctx, array, given) if dtype is None else array
 
 
 def _count(ctx: Context, start: PyValue, stop: PyValue, step: PyValue) -> Value:

@@ -34,7 +34,7 @@ from adsil.frontend.python.objects.unsupported import Unsupported
 from adsil.ir.types import F64, I64, OF_PYTHON
 
 # Methods that mean the function of the same name, with the array as its first argument.
-_LIKE_FUNCTIONS = """argpartition argsort choose clip conj conjugate diagonal put repeat round
+_LIKE_FUNCTIONS = """argpartition argsort choose clip diagonal put repeat round
     searchsorted std take trace var"""
 
 
@@ -46,6 +46,12 @@ def _register_method(name: str) -> None:
 
 for _name in _LIKE_FUNCTIONS.split():
     _register_method(_name)
+
+
+@intrinsic(np.ndarray.conj, np.ndarray.conjugate)
+def _conjugate(ctx: Context, a: PyValue) -> PyValue:
+    """Unlike the function, this makes no copy of real numbers."""
+    return a if isinstance(a, Array) else ctx.call(np.conjugate, [a])
 
 
 @intrinsic(np.shape)

@@ -53,6 +53,7 @@ FETCH: dict[str, Callable[[Any, Any], Any]] = {
     "base": lambda holder, _: plain_contents(holder),  # of a subclass of a container
     "call": lambda cached, key: cached(*key[0], **dict(key[1])),  # of a function with a cache
     "filled": lambda cached, _: cached.cache_info().currsize > 0,
+    "traps": lambda numpy, _: "raise" in numpy.geterr().values(),
     "owner": lambda cls, name: next(base for base in cls.__mro__ if name in vars(base)),
     "changed": lambda holder, key: None,  # the first use of a `Change`, which is passed in
     "import": lambda _, name: importlib.import_module(name),

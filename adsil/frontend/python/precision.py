@@ -34,8 +34,14 @@ from adsil.ir.types import F32, F64, Type
 _KEEPING_SINGLE = ("numpy.linalg.", "numpy.fft.", "scipy.linalg.", "scipy.special.", "scipy.fft.")
 _SIZE = 4  # of an example's axis, unless that has a constant size
 _LARGEST_SIZE = 64
-# The last operand's size, and the scale of floats: quantiles are small, and filtered signals long.
-_TRIALS = ((_SIZE, 2.0), (_SIZE, 1 / _LARGEST_SIZE), (_LARGEST_SIZE, 2.0))
+# The sizes of the other operands and of the last, and the scale of floats. Quantiles are small, and
+# a signal is longer than its filter.
+_TRIALS = (
+    (_SIZE, _SIZE, 2.0),
+    (_SIZE, _SIZE, 1 / _LARGEST_SIZE),
+    (_SIZE, _LARGEST_SIZE, 2.0),
+    (_LARGEST_SIZE, _LARGEST_SIZE, 2.0),
+)
 
 
 def in_precision(
@@ -61,12 +67,12 @@ def in_precision(
 def _tried(
     ctx: Context, target: Any, args: Sequence[PyValue], kwargs: Mapping[str, PyValue]
 ) -> Any:
-    for size, unit in _TRIALS:
+    for size, last, unit in _TRIALS:
         try:
             with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-                given = [_example(ctx, arg, _SIZE, unit) for arg in args[:-1]]
-                given += [_example(ctx, arg, size, unit) for arg in args[-1:]]
-                named = {name: _example(ctx, v, _SIZE, unit) for name, v in kwargs.items()}
+                given = [_example(ctx, arg, size, unit) for arg in args[:-1]]
+                given += [_example(ctx, arg, last, unit) for arg in args[-1:]]
+                named = {name: _example(ctx, v, size, unit) for name, v in kwargs.items()}
                 return target(*given, **named)
         except Exception:  # the examples do not suit it
             continue

@@ -153,7 +153,12 @@ def test_an_array_of_ints_on_this_path_stays_so_inside_a_transform():
 def test_a_library_function_has_the_precision_of_the_real_one():
     def f(single, small):
         by_scipy = special.yn(2, single), special.exp1(small), special.sici(single)[0]
-        return *by_scipy, np.quantile(single, single / 4), signal.lfilter(single, single, single)
+        return (
+            *by_scipy,
+            np.r_[single, 1.0],
+            np.quantile(single, single / 4),
+            signal.lfilter(single, single, single),
+        )
 
     arguments = np.array([1.0, 2.5], np.float32), np.array([1, 3], np.int8)
     for found, wanted in zip(interpreted(f)(*arguments), f(*arguments), strict=True):

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
+from support.against_python import interpreted
 from support.array_programs import LAYOUTS, Program
 
 import adsil
@@ -130,3 +132,14 @@ def test_a_stopped_array_is_followed_through_variables():
     assert adsil.grad(truncated)(np.ones(1), 3) == 1.0
     with pytest.raises(adsil.CompileError, match="stop_gradient gives the array itself"):
         adsil.grad(swapped)(np.ones(1), 3)
+
+
+def test_conversions_that_change_nothing_give_the_object_itself():
+    def f(x):
+        x.conj()[0] = 5.0
+        matrix = sparse.lil_matrix((2, 2))
+        matrix.tolil()[0, 1] = x[0]
+        matrix.tocsr()[1, 1] = x[1]
+        return matrix.toarray()
+
+    assert interpreted(f)(np.ones(2)).tolist() == [[0.0, 5.0], [0.0, 0.0]]

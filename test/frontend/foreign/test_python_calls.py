@@ -1,6 +1,7 @@
 """Code through which no derivative flows runs in Python: once, in order, and never stale."""
 
 import array
+import datetime
 import io
 import itertools
 import json
@@ -233,7 +234,7 @@ def test_arithmetic_with_a_series_means_what_it_does_in_pandas():
     slopes = [(f(p + h, table, table) - f(p - h, table, table)) / 2e-6 for h in 1e-6 * np.eye(2)]
     value, gradient = compiled(p, table, table)
     assert (value, *gradient) == pytest.approx((f(p, table, table), *slopes))
-    with pytest.raises(NotImplementedError, match="different labels"):
+    with pytest.raises(adsil.CompileError, match="different labels"):
         compiled(p, table, table[::-1])
 
 
@@ -267,3 +268,9 @@ def test_an_array_that_python_has_put_away_cannot_be_written():
     assert np.array_equal([kept.get(), kept.get()], [[1.0, 1.0], [2.0, 2.0]])
     with pytest.raises(adsil.CompileError, match="has kept"):
         adsil.jit(lambda x, n: f(x, n, False))(1.0, 2)
+
+
+def test_the_time_of_day_is_not_compiled_in():
+    now = adsil.jit(lambda: datetime.datetime.now(datetime.UTC).timestamp())
+    now()
+    assert datetime.datetime.now(datetime.UTC).timestamp() <= now()

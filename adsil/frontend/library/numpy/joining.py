@@ -130,9 +130,12 @@ compiled_first(type(np.r_).__getitem__, type(np.mgrid).__getitem__)
 @replaces(type(np.r_).__getitem__)
 def concatenator(self: Any, key: Any) -> Array:
     items = key if isinstance(key, tuple) else (key,)
+    parts = tuple([_spelled_out(item) for item in items])
+    dtype = np.result_type(*[part if np.isscalar(part) else np.asarray(part) for part in parts])
+    parts = tuple([np.asarray(part, dtype) for part in parts])
     if self is np.c_:
-        return np.concatenate([_as_columns(_spelled_out(item)) for item in items], axis=-1)
-    return np.concatenate([with_rank(_spelled_out(item), 1) for item in items])
+        return np.concatenate([_as_columns(part) for part in parts], axis=-1)
+    return np.concatenate([with_rank(part, 1) for part in parts])
 
 
 @replaces(type(np.mgrid).__getitem__)

@@ -11,6 +11,7 @@ import numpy as np
 
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.opaque import in_python, is_opaque
+from adsil.frontend.core.refusals import require
 from adsil.frontend.core.registry import primitive
 from adsil.frontend.core.values import PyValue, Refusal, python_type
 from adsil.frontend.python.objects.data import as_data
@@ -22,12 +23,11 @@ def is_series(value: PyValue) -> bool:
     return python_type(value) in (Column, getattr(sys.modules.get("pandas"), "Series", Column))
 
 
-def require_aligned(first: Any, *others: Any) -> None:
-    if not all(first.index.equals(other.index) for other in others):
-        raise NotImplementedError(f"cannot align Series that have different labels: {_ADVICE}")
+def are_aligned(first: Any, *others: Any) -> bool:
+    return all(first.index.equals(other.index) for other in others)
 
 
-vars(require_aligned)["__adsil_effect__"] = "OBSERVES"
+vars(are_aligned)["__adsil_effect__"] = "OBSERVES"
 
 
 @primitive
@@ -40,7 +40,8 @@ def apply(ctx: Context, function: Callable[..., Any], *operands: PyValue) -> PyV
             labelled.append(ctx.getattr(operand, "_labelled") if is_column else operand)
         arrays.append(ctx.getattr(operand, "values") if is_column else as_data(ctx, operand))
     if any(other is not labelled[0] for other in labelled):
-        in_python(ctx, require_aligned, labelled, uses_result=False)
+        refusal = Refusal("cannot align Series that have different labels", _ADVICE)
+        require(ctx, in_python(ctx, are_aligned, labelled), refusal)
     return ctx.call(Column, [ctx.call(function, arrays), labelled[0]])
 
 

@@ -7,12 +7,14 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
+import numpy as np
+
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import Target
 from adsil.frontend.core.exceptions import check, protected, raise_
 from adsil.frontend.core.flow import branch, join, split
 from adsil.frontend.core.refusals import deferring
-from adsil.frontend.core.values import BAD, UNBOUND, PathEnded, PyValue, python_type
+from adsil.frontend.core.values import BAD, UNBOUND, PathEnded, PyValue, Refusal, python_type
 from adsil.frontend.python.objects import formatting
 from adsil.frontend.python.syntax import expressions, variables
 from adsil.frontend.python.syntax.assignments import assign
@@ -85,6 +87,8 @@ def try_statement(ctx: Context, node: ast.Try) -> None:
 def _try(ctx: Context, node: ast.Try) -> None:
     after = Target(ctx)
     clauses = [(_classes(ctx, handler), Target(ctx)) for handler in node.handlers]
+    if not ctx.position.in_library:
+        _refuse_traps(ctx, tuple(classes for classes, _ in clauses))
     with after:
         _caught_by(ctx, clauses, lambda: ctx.execute(node.body))
         ctx.execute(node.orelse)
@@ -95,6 +99,15 @@ def _try(ctx: Context, node: ast.Try) -> None:
             _handle(ctx, handler, join(ctx, caught))
             after.take()
     join_after(ctx, node, after)
+
+
+def _refuse_traps(ctx: Context, classes: tuple[Any, ...]) -> None:
+    """Compiled code neither warns nor raises at a NaN, so a handler would wait in vain."""
+    if issubclass(FloatingPointError, classes) and ctx.reads.read("traps", np).value:
+        message = "cannot catch the FloatingPointError that np.seterr has asked for"
+        raise Refusal(message, "test the result with np.isfinite")
+    if issubclass(RuntimeWarning, classes) and not issubclass(Exception, classes):
+        raise Refusal("cannot catch NumPy's warnings", "test the result with np.isfinite")
 
 
 def _classes(ctx: Context, handler: ast.ExceptHandler) -> Any:

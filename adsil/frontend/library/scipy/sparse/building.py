@@ -93,7 +93,7 @@ def _constructor(format: str, cls: type[Sparse]) -> Callable[..., Sparse]:
         else:
             _require_floats(dtype, arg1[0])
             made = _checked(cls, *_from_parts(format, arg1, shape))
-        return made.asformat(format)
+        return made.converted(format)
 
     return construct
 
@@ -161,7 +161,7 @@ def _diags_for(cls: type[Sparse]) -> Callable[..., Sparse]:
                 )
             steps = np.arange(count)
             parts.append((steps - min(k, 0), steps + max(k, 0), values[steps % len(values)]))
-        return cls(joined(parts), (int(height), int(width))).asformat(format)
+        return cls(joined(parts), (int(height), int(width))).converted(format or "")
 
     return diags
 
@@ -189,7 +189,7 @@ def identity(n: int, dtype: Any = "d", format: Any = None) -> Any:
 @replaces(sparse.spdiags)
 def spdiags(data: Array, diags: Any, m: Any = None, n: Any = None, format: Any = None) -> Sparse:
     shape = (np.shape(data)[-1],) * 2 if m is None else m if n is None else (m, n)
-    return SparseMatrix(_diagonals(data, diags, shape), shape).asformat(format)
+    return SparseMatrix(_diagonals(data, diags, shape), shape).converted(format or "")
 
 
 @replaces(sparse.issparse)
@@ -208,14 +208,14 @@ def kron(A: Any, B: Any, format: Any = None) -> Sparse:
     rows, columns = rows[:, None] * b.shape[0] + i, columns[:, None] * b.shape[1] + j
     triplets = rows.ravel(), columns.ravel(), np.outer(values, factors).ravel()
     shape = a.shape[0] * b.shape[0], a.shape[1] * b.shape[1]
-    return _class_for((a, b))(triplets, shape).asformat(format)
+    return _class_for((a, b))(triplets, shape).converted(format or "")
 
 
 @replaces(sparse.kronsum)
 def kronsum(A: Any, B: Any, format: Any = None) -> Any:
     a, b = as_sparse(A), as_sparse(B)
     total = kron(sparse.eye(b.shape[0]), a) + kron(b, sparse.eye(a.shape[0]))
-    return total.asformat(format)
+    return total.converted(format or "")
 
 
 def _assembled(placed: list[tuple[int, int, Sparse]], format: Any, dtype: Any, cls: Any) -> Sparse:
@@ -231,7 +231,7 @@ def _assembled(placed: list[tuple[int, int, Sparse]], format: Any, dtype: Any, c
         rows, columns, values = block.triplets()
         parts.append((rows + tops[i], columns + lefts[j], values))
     cls = cls or _class_for([block for _, _, block in placed])
-    return cls(joined(parts), (int(tops[-1]), int(lefts[-1]))).asformat(format)  # type: ignore[no-any-return]
+    return cls(joined(parts), (int(tops[-1]), int(lefts[-1]))).converted(format or "")  # type: ignore[no-any-return]
 
 
 def _placed(blocks: Any) -> list[tuple[int, int, Sparse]]:

@@ -22,6 +22,8 @@ from adsil.frontend.library.scipy.stand_ins import adopted, left_to_python, pyth
 
 Triplets = tuple[Array, Array, Array]
 
+_TABLES = ("lil", "dok")
+
 
 class Dense:
     """The `np.matrix` that some operations of a sparse matrix give. It can only be converted."""
@@ -90,6 +92,7 @@ class Sparse:
 
     def __init__(self, triplets: Triplets, shape: tuple[int, int]) -> None:
         self._triplets, self.shape = triplets, shape
+        self._format = ""  # SciPy's, if that is sure: a conversion to it gives the matrix itself
 
     def __adsil_original__(self) -> Any:
         rows, columns, values = self.triplets()
@@ -122,25 +125,40 @@ class Sparse:
         return self.like((rows[is_new], columns[is_new], totals))
 
     def copy(self) -> Sparse:
-        rows, columns, values = self.triplets()
-        return self.like((rows.copy(), columns.copy(), values.copy()))
+        return self.converted(self._format)
 
-    def tocsr(self, copy: bool = False) -> Sparse:
-        return Sparse.copy(self)
-
-    tocsc = tocoo = todia = tocsr
-
-    def tolil(self, copy: bool = False) -> Sparse:
-        made = (TableArray if self.is_array else TableMatrix)(self.shape)
-        rows, columns, values = self.summed().triplets()
-        for k in range(len(values)):
-            made.entries[int(rows[k] * self.shape[1] + columns[k])] = values[k]
-        return made
-
-    todok = tolil
+    def converted(self, format: str) -> Sparse:
+        rows, columns, values = (self.summed() if format in _TABLES else self).triplets()
+        if format in _TABLES:
+            made: Any = (TableArray if self.is_array else TableMatrix)(self.shape)
+            for k in range(len(values)):
+                made.entries[int(rows[k] * self.shape[1] + columns[k])] = values[k]
+        else:
+            made = self.like((rows.copy(), columns.copy(), values.copy()))
+        made._format = format
+        return made  # type: ignore[no-any-return]
 
     def asformat(self, format: str | None, copy: bool = False) -> Sparse:
-        return self.tolil() if format in ("lil", "dok") else self.tocsr()
+        is_itself = format is None or format == self._format
+        return self if is_itself and not copy else self.converted(format or self._format)
+
+    def tocsr(self, copy: bool = False) -> Sparse:
+        return self.asformat("csr", copy)
+
+    def tocsc(self, copy: bool = False) -> Sparse:
+        return self.asformat("csc", copy)
+
+    def tocoo(self, copy: bool = False) -> Sparse:
+        return self.asformat("coo", copy)
+
+    def todia(self, copy: bool = False) -> Sparse:
+        return self.asformat("dia", copy)
+
+    def tolil(self, copy: bool = False) -> Sparse:
+        return self.asformat("lil", copy)
+
+    def todok(self, copy: bool = False) -> Sparse:
+        return self.asformat("dok", copy)
 
     def astype(self, dtype: Any, copy: bool = True) -> Sparse:
         require_option("a sparse matrix with dtype", np.dtype(dtype).name, "float64")
@@ -279,7 +297,7 @@ class Sparse:
         if self.is_array:
             return self.power(n)
         require_option("a power of a sparse matrix", n, 1, 2, 3, 4)
-        return self.tocsr() if known(n) == 1 else self @ self ** (known(n) - 1)
+        return self.copy() if known(n) == 1 else self @ self ** (known(n) - 1)
 
     def _require_shape(self, other: Sparse) -> None:
         if self.shape != other.shape:
@@ -294,7 +312,7 @@ class Sparse:
             return self._dense(self.toarray() + other)
         if other != 0:
             raise NotImplementedError("adding a nonzero scalar to a sparse array is not supported")
-        return self.tocsr()
+        return self.copy()
 
     __radd__ = __add__
 
@@ -378,11 +396,8 @@ class Table(Sparse):
             keys[k], values[k] = key, value
         return keys // self.shape[1], keys % self.shape[1], values
 
-    def copy(self) -> Sparse:
-        return self.tolil()
-
     def _replace(self, other: Sparse) -> None:
-        self.entries = other.tolil().entries  # type: ignore[attr-defined]
+        self.entries = other.converted("lil").entries  # type: ignore[attr-defined]
 
     def _at(self, i: Array, j: Array) -> Array:
         found = np.empty(len(i))

@@ -78,7 +78,7 @@ class Factors:
     """What `splu` gives. Only its `solve` compiles."""
 
     def __init__(self, a: Any) -> None:
-        matrix = as_sparse(a).tocsr()
+        matrix = as_sparse(a).converted("csr")
         require_equal(*matrix.shape, "the matrix must be square, and has shape ({}, {})")
         self.shape, self._triplets = matrix.shape, matrix.triplets()
 
