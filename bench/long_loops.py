@@ -121,7 +121,7 @@ def by(transform):
 
 
 def by_vjp(k, steps):
-    return adsil.vjp(scalars, k, steps)[1](1.0)[0]
+    return adsil.vjp(lambda k: scalars(k, steps), k)[1](1.0)[0]
 
 
 def by_vmap(k, steps):

@@ -85,11 +85,10 @@ class _FunctionLowering:
             attributes += ' "frame-pointer"="all"'
         linkage = "internal " if writer.output.is_private(writer.function.name) else ""
         heading = f"i1 @{quote(writer.symbol)}(ptr %ctx, ptr noalias %in, ptr noalias %out)"
-        start = [f"define {linkage}{heading} {attributes}{subprogram} {{", "entry:"]
         body = "\n".join([*writer.allocas, *writer.lines, *writer.cold, *failure, "}"])
         if writer.recursion:
-            body = writer.recursion.define(body, attributes)
-        return "\n".join([*start, body])
+            body, subprogram = writer.recursion.define(body, attributes, subprogram), ""
+        return f"define {linkage}{heading} {attributes}{subprogram} {{\nentry:\n{body}"
 
     def _prologue(self) -> None:
         writer = self._writer

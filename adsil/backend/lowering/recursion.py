@@ -7,6 +7,7 @@ written once for each of a few levels of the recursion, and LLVM inlines those i
 
 from __future__ import annotations
 
+import re
 from itertools import accumulate
 
 from adsil.backend.lowering.writer import Writer, part_types, word_count
@@ -14,6 +15,7 @@ from adsil.backend.text import quote
 from adsil.ir import ops
 from adsil.ir.module import Instruction, Value
 
+_LOCATION = re.compile(r", !dbg !\d+")
 _MOST_LEVELS = 3
 _LONGEST = 400  # instructions, in all the copies
 
@@ -23,8 +25,8 @@ class Recursion:
 
     def __init__(self, writer: Writer) -> None:
         self._writer, function = writer, writer.function
-        is_free = writer.options.optimises and not writer.options.debug
-        code = function.instructions() if is_free and function.name in writer.unit.recursive else ()
+        applies = writer.options.optimises and function.name in writer.unit.recursive
+        code = function.instructions() if applies else ()
         self._calls = [i for i in code if i.op is ops.call and i.attrs["callee"] == function.name]
         self._varying = {
             param: [f"%p{n}.{k}" for k in range(len(part_types(param.type)))]
@@ -51,8 +53,11 @@ class Recursion:
         parts = {param: self._writer.parts(arg) for param, arg in pairs if param in self._varying}
         return self._writer.let(f"call {self._applied(f'ptr %in, ptr {outputs}', parts)}")
 
-    def define(self, body: str, attributes: str) -> str:
-        """The body of the function that others call, and then the inner ones."""
+    def define(self, body: str, attributes: str, subprogram: str) -> str:
+        """The body of the function that others call, and then the inner ones.
+
+        Only the first of those has debug information, so deeper levels are at their call's line.
+        """
         outer = Writer(self._writer.output, self._writer.function)
         outer.load_values("%in", outer.function.params)
         parts = {param: outer.parts(param) for param in self._varying}
@@ -60,19 +65,16 @@ class Recursion:
         lines = [*outer.lines, f"ret i1 {failed}", "}"]
         heading = self._applied("ptr noalias readonly %in, ptr noalias %out", self._varying)
         names = [self._symbol, *(self._name(level) for level in range(1, self._levels()))]
+        own = attributes + subprogram
         for name, callee in zip(names, [*names[1:], self._symbol], strict=True):
-            own = (
-                attributes
-                if name == self._symbol
-                else attributes.replace("noinline", "alwaysinline")
-            )
             lines += [f"define internal {heading.replace(self._symbol, name)} {own} {{", "entry:"]
             lines.append(body.replace(self._symbol, callee))
+            own, body = attributes.replace("noinline", "alwaysinline"), _LOCATION.sub("", body)
         return "\n".join(lines)
 
     def _levels(self) -> int:
-        size, ways = sum(1 for _ in self._writer.function.instructions()), len(self._calls)
-        copies = accumulate(ways**level for level in range(_MOST_LEVELS))
+        size = sum(not i.op.is_debug for i in self._writer.function.instructions())
+        copies = accumulate(len(self._calls) ** level for level in range(_MOST_LEVELS))
         return max(1, sum(size * count <= _LONGEST for count in copies))
 
     def _name(self, level: int) -> str:
