@@ -149,6 +149,12 @@ def mended_nan(u):
     return ratios[0] - 1.0
 
 
+@disguises(lambda u: sum(u**k / math.factorial(k + 1) for k in range(1, 40)))
+def shifted_quotient(u):
+    shifted = u + 1e-20
+    return math.expm1(shifted) / shifted - 1.0
+
+
 @identity
 def tidy(u):
     return (round(float(u), 15) + np.round(np.array([u]), 15)[0]) / 2

@@ -7,6 +7,7 @@ decisions    the comparisons and kinks, and when each is close: tied, or within 
 cutoffs      wider thresholds, which are close only at their centres
 rectifiers   choices between a number and its bound, as kinks
 roundings    tests of numbers that are rounded to many decimals, as bands
+shifts       epsilons that are added to keep a quotient from 0/0, as shortcuts
 convergence  the tests that end a loop at a tolerance
 modes        the iterations that may converge before their derivative does
 meter        checks that the derivative of one has converged too

@@ -21,6 +21,7 @@ from adsil.passes.autodiff.slopes.narrowing import watch_margins
 from adsil.passes.autodiff.slopes.rectifiers import expose_kinks
 from adsil.passes.autodiff.slopes.roundings import expose_bands
 from adsil.passes.autodiff.slopes.searches import find_searches
+from adsil.passes.autodiff.slopes.shifts import expose_shifts, is_shift
 from adsil.passes.autodiff.slopes.sites import ONE_SIDE
 from adsil.passes.autodiff.slopes.subject import obstacle, subject_text
 from adsil.passes.base import Level
@@ -57,7 +58,7 @@ def watch(module: Module, function: Function, request: Request, slope: Slope) ->
     """Add a copy that counts its close decisions, unless no decision could ever be close."""
     originals = functions_entered(module, function)
     code = (instruction for original in originals for instruction in original.instructions())
-    if not any(may_decide(i) or i.op is ops.alarm for i in code):
+    if not any(may_decide(i) or i.op is ops.alarm or is_shift(i) for i in code):
         return None
     for original in originals:  # in place, since it may then need no watch at all
         expose_kinks(original)
@@ -88,6 +89,7 @@ def correct_searches(module: Module, root: Function, request: Request) -> Depend
         normalise(function)
         expose_bands(function)
     dependence = Dependence(module, root, request)
+    dependence = Dependence(module, root, request) if expose_shifts(dependence) else dependence
     rewrites = [correct(search, dependence) for search in find_searches(dependence)]
     for rewrite in rewrites:
         rewrite()
