@@ -247,6 +247,7 @@ class Module:
     def __init__(self) -> None:
         self.functions: dict[str, Function] = {}
         self.field_count = 0  # one more than the highest `field` of any tape access
+        self.has_extra_exchanges = False  # for derivatives that only a debugger wants
 
     def add(self, function: Function) -> Function:
         """Add a function, renaming it `name.1`, `name.2`, ... if its name is taken."""

@@ -99,7 +99,9 @@ def _with_state(call: Call, *arguments: Any) -> Any:
     result, state = call_state.run_with_state(call, *arguments)
     if type(result) is not Retry or result is MISS:
         return result
-    retry = Retry(*result.needs, delivered=max(result.delivered, state.delivered), state=state)
+    retry = Retry(
+        *result.needs, delivered=max(result.delivered, state.delivered), state=state, why=result.why
+    )
     state.rewind()
     return retry
 

@@ -42,7 +42,10 @@ class Retry:
     calls in its `state` have been made.
     """
 
-    def __init__(self, *needs: Variant, delivered: int = 0, state: CallState | None = None) -> None:
+    def __init__(
+        self, *needs: Variant, delivered: int = 0, state: CallState | None = None, why: str = ""
+    ) -> None:
+        self.why = why  # for the user, if it matters
         self.needs, self.delivered, self.state = frozenset(needs), delivered, state
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 
+from adsil.ir import ops
 from adsil.ir.analysis.memory import call_tree
 from adsil.ir.analysis.reach import reaching
 from adsil.ir.build.clone import clone_function, relocate_attrs
@@ -46,6 +47,7 @@ class Workspace:
         wanted = dict(zip(self.roots, requests.values(), strict=True))
         self.activity = Activity(scratch, wanted, everything=level is not Level.O2)
         self.activity.overflowing = overflowing_divisions(self.activity)
+        module.has_extra_exchanges |= _exchanges_more(self.activity)
         called = {name for copy in self._copies.values() for name in copy.references()}
         self.has_calls = not called.isdisjoint(self._copies)
         _ = self.activity.aliasing.written  # settled now, before any copy is rewritten
@@ -64,6 +66,17 @@ class Workspace:
             or activity.params(copy)
             or activity.results(copy)
         }
+
+
+def _exchanges_more(activity: Activity) -> bool:
+    """Whether devices would exchange derivatives that the result does not need."""
+    code = (i for function in activity.aliasing.functions for i in function.instructions())
+    return activity.everything and any(
+        activity.is_active(value) and not activity.is_needed(value)
+        for i in code
+        if i.op in ops.COLLECTIVES or i.op is ops.launch
+        for value in (*i.operands, *i.results)
+    )
 
 
 def rename_frames(function: Function, suffix: str) -> None:

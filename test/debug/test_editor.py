@@ -9,7 +9,7 @@ import adsil
 def f(x, pos, s):
     if s > 99: rare = x * s
     for k in range(3):
-        x = x * pos[250]
+        x = x * pos[250]; m = np.eye(2) * x
     both = np.linalg.solve(np.eye(2), pos[:2])
     return np.sqrt(x + s) + both[0]
 
@@ -39,6 +39,9 @@ def test_a_session(tmp_path):
         assert not any(word in str(shown) for word in ("DW_OP", "__len", "-0"))
         answer = editor.evaluate("`derivative pos[250]", "repl")["result"]
         assert "pos[250] = 2   d_pos[250] = 0" in answer
+        for element in "8", "4":  # a watch is read anew, though the frame is the same
+            assert editor.evaluate("m[1][1]")["result"] == element
+            editor.go("next"), editor.go("next")
 
         for condition in "abs(d_x) > 1e300", "!isfinite(d_pos)":
             editor.set_margin(script, [7], condition)

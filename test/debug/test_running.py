@@ -184,3 +184,34 @@ def test_a_c_program_linked_with_an_optimised_object(tmp_path):
         text = transcript([require_program(*names), *words])
         ended = "exited (normally|with status = 0)"
         assert_in_order(text, "k = 4 d_k = 0.75", re.escape("d_lengths = [2, -2, 4]"), ended)
+
+
+RANKS = """\
+import numpy as np
+import adsil
+
+def centred(w, x):
+    return w * (x - adsil.pmean(x, "i")) ** 2
+
+def masked(w, x):
+    return np.where(x > 0, w * np.sqrt(w * x), 0.0)
+
+for loss in centred, masked:
+    mapped = adsil.pmap(adsil.grad(loss), "i", in_axes=(None, 0), backend="mpi")
+    print(loss.__name__, mapped(1.0, np.array([4.0, -2.0])), flush=True)
+"""
+
+
+def test_a_breakpoint_in_one_rank_harms_no_other(tmp_path):
+    """In `masked` the other rank's fast code meets a NaN, so every rank must start again."""
+    (script := tmp_path / "ranks.py").write_text(RANKS)
+    commands = ["break-pullback ranks.py:5", "break-pullback ranks.py:8", "run", "derivative w"]
+    options = batch("gdb", [*commands, "delete", "continue"])
+    watched = debuggers.command_line("gdb", options, [sys.executable, script])
+    mpiexec = require_program(str(Path(sys.executable).with_name("mpiexec")), "mpiexec")
+    first, second = [require_program("gdb"), *watched], [sys.executable, script]
+    text = transcript([mpiexec, "-n", "1", *first, ":", "-n", "1", *second])
+    assert_in_order(
+        text, "ranks.py:5: warning: .* other ranks", "w = 1 d_w = 3\n", "exited normally"
+    )
+    assert (text.count("centred [9. 9.]"), text.count("masked [3. 0.]")) == (2, 2), text

@@ -48,6 +48,11 @@ def specialise(
     if threads:
         Parallelise().run_for(module, example or {})
     artifact = compile_module(module, list(entries), options, watched)
+    code = (i for function in module.functions.values() for i in function.instructions())
+    if any(i.attrs.get("backend") == "mpi" for i in code):
+        # Another rank may run other code: fast where this is a twin, or the other way round.
+        artifact.description["gives_up"] |= can_be_fast and can_run_twice(module)
+        artifact.description["needs_like_ranks"] = module.has_extra_exchanges
     return Specialisation(plan, artifact, settings, constants)
 
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from adsil.runtime.native import Library
 
 _TOO_LONG = "to keep every variable would take too much memory; try a shorter run"
+_OTHER_RANKS = "it would need the other ranks' derivatives too; give every rank ADSIL_DEBUG=1"
 _IN_TWIN = "a breakpoint makes this call keep every variable, which takes more memory"
 _no_twin = ContextVar("no_twin", default="")  # why the call under way must do without
 
@@ -75,6 +76,8 @@ class Specialisation:
         if TWIN in self.settings.variants:
             from adsil.runtime.memory_limit import free_memory
 
+            if artifact.description.get("needs_like_ranks") and _has_other_ranks():
+                return lambda *_: Retry(NO_TWIN, why=_OTHER_RANKS)
             give_up = partial(_ask_for, NO_TWIN)
             return function(checkpointed=give_up, budget=free_memory() // 3 + 1)
         is_first = name == next(iter(artifact.description["functions"]))
@@ -96,6 +99,12 @@ class Specialisation:
     def compare_breakpoints(self, twin: Specialisation) -> None:
         if self._library and self._library.breakpoints and isinstance(twin.code, Artifact):
             self._library.breakpoints.warn_of_idle_lines(twin.code.description["lines"])
+
+
+def _has_other_ranks() -> bool:
+    from adsil.runtime.devices.ranks import library
+
+    return bool(library().COMM_WORLD.Get_size() > 1)
 
 
 def _ask_for(variant: Variant, delivered: int) -> Callable[..., Retry]:
@@ -151,7 +160,7 @@ class Dispatcher:
         while True:
             if NO_TWIN in retry.needs:
                 delivered, state = max(retry.delivered, delivered), retry.state or state
-                token = _no_twin.set(_TOO_LONG)
+                token = _no_twin.set(retry.why or _TOO_LONG)
                 try:
                     again = Retry(*before.variants, delivered=delivered, state=state)
                     return self.call(root, args, kwargs, None, again)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from adsil.backend.dwarf.arrays import slot_words
-from adsil.backend.dwarf.variables import Local
+from adsil.backend.dwarf.variables import Local, reference_to
 from adsil.backend.text import quote
 from adsil.ir.source import Variable
 
@@ -49,9 +49,7 @@ def struct_type(add: Callable[[str], str], fields: Mapping[Local, str]) -> str:
             if isinstance(child, Local):
                 type, size = fields[child], 64 * slot_words(child.type)
                 if child.type.is_array:
-                    type = add(
-                        f"!DIDerivedType(tag: DW_TAG_reference_type, baseType: {type}, size: 64)"
-                    )
+                    type = reference_to(add, type)
             else:
                 type, size = describe(child)
             place = f"name: {quote(name)}, baseType: {type}, offset: {bits}"

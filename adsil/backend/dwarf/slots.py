@@ -18,7 +18,14 @@ from adsil.backend.dwarf.guards import guard, unset_word
 from adsil.backend.dwarf.objects import find_objects, struct_type
 from adsil.backend.dwarf.ranges import Ranges
 from adsil.backend.dwarf.scopes import Scopes
-from adsil.backend.dwarf.variables import Local, Locals, basic_type, binding_of, can_hold
+from adsil.backend.dwarf.variables import (
+    Local,
+    Locals,
+    basic_type,
+    binding_of,
+    can_hold,
+    reference_to,
+)
 from adsil.backend.lowering.writer import Writer
 from adsil.ir import ops
 from adsil.ir.analysis.cfg import ControlFlow
@@ -87,7 +94,10 @@ class Slots:
             self._slots[local] = slot, type_node
             self._clear(local, slot)
         slot, type_node = self._slots[owner]
-        expression = guard(type) + ", DW_OP_deref" * type.is_array
+        # lldb keeps a row of an array from one stop to the next, but not one of a reference.
+        is_reference = type.rank > 1
+        type_node = reference_to(self._add, type_node) if is_reference else type_node
+        expression = guard(type) + ", DW_OP_deref" * (type.is_array and not is_reference)
         node = self._locals.declare(variable, type_node)
         if local in self._ranges.locals:
             self._ranged[local] = node, self._home(variable), slot, f"{expression}, DW_OP_deref"

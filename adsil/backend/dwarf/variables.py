@@ -32,6 +32,10 @@ def array_of(add: Callable[[str], str], element: str, axes: Sequence[str]) -> st
     return add(f"!DICompositeType(tag: DW_TAG_array_type, baseType: {element}, elements: {ranges})")
 
 
+def reference_to(add: Callable[[str], str], type_node: str) -> str:
+    return add(f"!DIDerivedType(tag: DW_TAG_reference_type, baseType: {type_node}, size: 64)")
+
+
 class Local(NamedTuple):
     """A variable with one type. One that holds a number and later an array is two locals."""
 

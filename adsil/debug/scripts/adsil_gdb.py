@@ -66,13 +66,19 @@ def _function_block(block: Any) -> Any:
     return block
 
 
+def _referent(value: Any) -> Any:
+    is_reference = value.type.code == gdb.TYPE_CODE_REF and not value.is_optimized_out
+    return value.referenced_value() if is_reference else value
+
+
 def _is_array(value: Any) -> bool:
     return bool(re.match(values.ARRAY_TYPE, value.type.name or ""))
 
 
 def _array(value: Any) -> values.Array | None:
     """A variable's elements, or None if it has no value."""
-    if value.address is None:
+    value = _referent(value)
+    if value.address is None or value.type.code == gdb.TYPE_CODE_REF:
         return None
 
     def read(address: int, size: int) -> bytes:
@@ -144,7 +150,7 @@ class Test(gdb.Function):  # type: ignore[misc]
 
     def invoke(self, value: Any) -> bool:
         """A variable with no value has no elements."""
-        value = value.referenced_value() if value.type.code == gdb.TYPE_CODE_REF else value
+        value = _referent(value)
         with _plain_errors():
             if _is_array(value):
                 array = _array(value)
@@ -298,8 +304,8 @@ def _printer(value: Any) -> _Printer | None:
         return _Printer("0")
     if value.type.code == gdb.TYPE_CODE_FLT and "bad)" in value.format_string(raw=True):
         return _Printer(values.UNAVAILABLE)  # the marked NaN of a field with no value
-    is_field = value.type.code == gdb.TYPE_CODE_REF and _is_array(value.referenced_value())
-    value = value.referenced_value() if is_field else value
+    is_field = value.type.code == gdb.TYPE_CODE_REF  # or a matrix
+    value = _referent(value)
     is_text = "int8" in (name := value.type.name or "") or "char" in name
     if not _is_array(value) or (value.type.sizeof and not (is_field or is_text)):
         return None

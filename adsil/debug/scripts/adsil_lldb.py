@@ -88,7 +88,7 @@ class ArrayChildren:
     def __init__(self, value: Any, _: object) -> None:
         self._value = value
         # Kept here, since lldb holds no reference to what `get_value` gives it.
-        self._zero = _value_of(value, "", [0], "q", value.target.GetBasicType(lldb.eBasicTypeLong))
+        self._one = _value_of(value, "", [1], "q", value.target.GetBasicType(lldb.eBasicTypeLong))
         self.update()
 
     def update(self) -> bool:
@@ -96,8 +96,11 @@ class ArrayChildren:
         return False
 
     def get_value(self) -> Any:
-        """Never shown. Without it lldb reads the array's C address, which may be unreadable."""
-        return self._zero
+        """Never shown. Without it lldb reads the array's C address, which may be unreadable.
+
+        Were it 0, lldb would not unfold a reference.
+        """
+        return self._one
 
     def num_children(self) -> int:
         return self._array.shape[0] if self._array else 0
