@@ -83,5 +83,5 @@ def test_a_linear_recurrence_keeps_no_array(monkeypatch):
         return u[0]
 
     monkeypatch.setattr(native, "TAPE_BUDGET", 50_000)
-    monkeypatch.setattr("adsil.api.driver.dispatch._ask_for_checkpoints", pytest.fail)
+    monkeypatch.setattr("adsil.passes.autodiff.checkpoint.rewrite.checkpoint_loops", pytest.fail)
     assert adsil.grad(smooth)(np.ones(100)).tolist() == [0.5, *[0.0] * 98, 0.5]
