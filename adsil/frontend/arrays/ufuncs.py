@@ -20,10 +20,12 @@ from adsil.frontend.arrays.sizes import Shape, sizes_of
 from adsil.frontend.core import dtypes, registry, values
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
+from adsil.frontend.core.refusals import require
 from adsil.frontend.core.registry import dispatches, intrinsic
 from adsil.frontend.core.values import PyValue, Refusal, Scalar
 from adsil.frontend.python import calls
 from adsil.frontend.python.objects import containers
+from adsil.frontend.python.objects.data import has_dropped_mask
 from adsil.ir import ops
 from adsil.ir.module import ZEROS, Const, Value
 from adsil.ir.types import F64, I1, Type
@@ -31,6 +33,15 @@ from adsil.ir.types import F64, I1, Type
 _KEEPING_INTEGERS = (
     *(np.add, np.subtract, np.multiply, np.floor_divide, np.remainder, np.power, np.square),
     *(np.negative, np.positive, np.absolute, np.sign, np.maximum, np.minimum),
+)
+# On a masked array, these mask what lies outside their domain.
+_MASKING = (
+    *(np.divide, np.floor_divide, np.remainder, np.fmod, np.power, np.sqrt, np.log, np.log2),
+    *(np.log10, np.arcsin, np.arccos, np.arccosh, np.arctanh),
+)
+_MASKED = (
+    "this result is not finite, and NumPy masks that if it comes of a masked array",
+    "use the masked array's filled() or its compressed()",
 )
 _NO_ROOM = "operands of shape {} cannot be broadcast to the output's shape {}"
 
@@ -163,6 +174,8 @@ def call(
         if target is not None:
             _require_fit(ctx, shape_of(value), output_array(ctx, target).shape)
             build.assign(ctx, target, value)
+        if isinstance(value, Array) and ufunc in _MASKING and has_dropped_mask(ctx):
+            require(ctx, ctx.call(np.all, [ctx.call(np.isfinite, [value])]), Refusal(*_MASKED))
         if wanted is None and ufunc in _KEEPING_INTEGERS:
             value = marked(ctx, value, args[: ufunc.nin])
         results.append(build.result(ctx, value) if target is None else target)

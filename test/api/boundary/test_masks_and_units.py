@@ -67,11 +67,10 @@ def test_a_custom_function_cannot_return_one(rich):
         adsil.jit(lambda x: opaque(x) * 2)(1.0)
 
 
-def test_a_masked_array_made_inside_is_refused_even_with_nothing_masked():
-    def loss(x, data):
-        return np.sum(np.log(np.ma.masked_invalid(data) - x))  # which masks what is negative
-
-    with pytest.raises(adsil.CompileError, match="mask would be lost"):
-        adsil.grad(loss)(3.0, np.array([2.0, 4.0]))
-    filled = adsil.grad(lambda x, data: np.sum(np.ma.masked_invalid(data).filled(0.0) * x))
-    assert filled(1.0, np.array([2.0, np.nan])) == 2.0
+def test_a_masked_array_made_inside_serves_as_data_until_an_entry_would_be_masked():
+    gradient = adsil.grad(lambda x, data: np.sum(np.log(np.ma.masked_invalid(data) - x)))
+    assert gradient(0.0, np.array([2.0, 4.0])) == -0.75
+    with pytest.raises(adsil.CompileError, match="masked entries"):
+        gradient(1.0, np.array([2.0, np.nan]))
+    with pytest.raises(adsil.CompileError, match="NumPy masks that"):
+        gradient(3.0, np.array([2.0, 4.0]))

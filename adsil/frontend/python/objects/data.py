@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from adsil.frontend.core.complexes import Complex
-from adsil.frontend.core.context import Context
-from adsil.frontend.core.flow import split
+from adsil.frontend.core.context import Context, Local
+from adsil.frontend.core.flow import negate, split
 from adsil.frontend.core.opaque import Held, in_python, is_opaque
+from adsil.frontend.core.refusals import require
 from adsil.frontend.core.registry import primitive
 from adsil.frontend.core.text import Text
 from adsil.frontend.core.values import Choice, PyValue, Refusal, Scalar, Staged, python_type
@@ -19,6 +20,8 @@ from adsil.frontend.python.objects.dicts import Dict
 from adsil.frontend.python.objects.lists import static_items
 
 _MAX_LEAVES = 1000
+
+has_dropped_mask = Local(lambda _: False)  # an empty one, which NumPy might yet have filled
 
 
 def leaves_of(ctx: Context, value: PyValue) -> Iterator[PyValue]:
@@ -68,8 +71,10 @@ def as_data(ctx: Context, value: PyValue) -> PyValue:
     if not is_array_data(value):
         return value
     if is_masked_array(value):
-        message = "cannot compute with a MaskedArray, whose mask would be lost"
-        raise Refusal(message, "use its filled() or its compressed()")
+        message = "a derivative cannot pass through an array that has masked entries"
+        is_whole = negate(ctx, in_python(ctx, np.ma.is_masked, [value]))
+        require(ctx, is_whole, Refusal(message, "use its filled() or its compressed()"))
+        has_dropped_mask.set(ctx, True)
 
     def read_only(array: PyValue) -> PyValue:
         if is_opaque(array):

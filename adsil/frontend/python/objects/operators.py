@@ -78,7 +78,7 @@ def _with_opaque(ctx: Context, name: str, a: PyValue, b: PyValue) -> PyValue:
     for own, other in ((a, b), (b, a)):
         cls = python_type(own)
         is_array = cls is np.ndarray or (cls in (list, tuple) and python_type(other) is np.ndarray)
-        is_array |= is_masked_array(own)
+        is_array |= is_masked_array(own) and name in ("add", "sub", "mul")  # these mask nothing new
         if is_array and is_opaque(own) and may_carry_derivative(ctx, other):
             return binary(ctx, name, as_data(ctx, a), as_data(ctx, b))
     return in_python(ctx, NATIVE[name], [a, b])
