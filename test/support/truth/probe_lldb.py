@@ -6,7 +6,7 @@ import signal
 import lldb
 from probe import parse, record
 
-VARIABLE = re.compile(r"^\(.*?\) (?:([^\n]*?) = )?([^\n]*?)(?: \{\n(.*?)^\})?$", re.M | re.S)
+VARIABLE = re.compile(r"^\(.*?\) (?:([^\n]*?) = )?([^\n]*?)(?::? \{\n(.*?)^\})?$", re.M | re.S)
 
 
 def variables(text):
