@@ -72,7 +72,7 @@ def stage(
     def attempt(eager: bool, deferred: frozenset[Diagnostic]) -> Context:
         plan = HeapPlan()
         for _ in range(MAX_ATTEMPTS):
-            options = Options(variables, keep_named, bake, eager)
+            options = Options(variables, keep_named, bake=bake, eager=eager)
             ctx = Evaluator(name or place.name, place, options, Attempt(plan, deferred))
             units.run(ctx, ctx.output.unit, lambda: body(ctx))  # noqa: B023
             if not ctx.attempt.revisions:

@@ -40,10 +40,10 @@ _MAX_CALLERS = 12  # in a message
 class Options:
     variables: bool = False  # the IR names the user's variables
     keep_named: bool = False  # every named array gets memory, and no work leaves its line
-    free_variables: bool = False  # it also names, in a closure's frame, those that it captures
     bake: bool = False  # a global float is a constant, and not a parameter
     eager: bool = False  # every loop that can be is unrolled
     large_ints: bool = False  # a product of ints is held as a float: see `large_ints`
+    free_variables: bool = False  # it also names, in a closure's frame, those that it captures
 
 
 class Context(Semantics):
