@@ -126,9 +126,11 @@ def keep_apart(
         holds = builder.folded(ops.not_, meets(n, [stranger]))
         if not isinstance(holds, Const):
             builder.emit(ops.check, holds, error="ValueError", message=_CHANGED)
-    doubts = []
-    for n in sorted(set(changed) - _surely_written(function) if changed else ()):
+    doubts, sure = [], sorted(_surely_written(function) & {*changed}) if changed else []
+    for n in (n for n in changed if n not in sure):
         is_shared = meets(n, [m for m in floats if m in active or n in active])
+        is_open = builder.folded(ops.not_, meets(n, sure[:_MAX_TESTED]))
+        is_shared = builder.folded(ops.and_, is_shared, is_open)
         if not isinstance(is_shared, Const):
             before = _copy_if(builder, is_shared, apart[n], dense=False)
             doubts.append(Doubt(is_shared, apart[n], before))
