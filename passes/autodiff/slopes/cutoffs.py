@@ -39,8 +39,13 @@ class Cutoff(NamedTuple):
     def narrowed(self, base: Reader, nudged: Reader) -> Reader:
         """Reads the nudged lane as if any move from the centre went past the bound."""
         subject, centre = nudged(self.subject), base(self.centre)
-        move, reach = subject - base(self.subject), (nudged(self.bound) - centre) * 2.0
-        has_left = self.holds(base) & size(move).compare("gt", _STILL)
+        start = base(self.subject)
+        is_unknown = start.compare("ne", start)  # past a 0/0, the values will tell
+        move, reach = (
+            subject - choose(is_unknown, centre, start),
+            (nudged(self.bound) - centre) * 2.0,
+        )
+        has_left = (self.holds(base) | is_unknown) & size(move).compare("gt", _STILL)
         subject = choose(has_left, centre + reach.apply(ops.copysign, reach, move), subject)
         return lambda value: subject if value is self.subject else nudged(value)
 
