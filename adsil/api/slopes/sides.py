@@ -251,6 +251,10 @@ class _Sides:
                 is_shared = is_near(ahead.slope, behind.slope, probe.accuracy * 0.1) | is_kept
                 return Finding(np.where(is_shared, mean, 0.5 * (free[0] + free[1])), jumps)
         found = limit(probe, ray, max(ahead.inside, behind.inside))
+        if is_banded and np.any(found.gap) and self._astray(step, ahead, behind):
+            free_limit = limit(probe, ray, None)
+            slope = np.where(found.gap > 0, free_limit.slope, found.slope)
+            return free_limit._replace(slope=slope)
         if is_banded and np.any(found.gap):  # a band that makes the sides unlike is no shortcut
             ties = _Sides(probe, self._ray._replace(reach=TIES)).find()
             is_model = (found.gap > 0) & (np.abs(found.gap - ties.gap) > _ROUGHLY * found.gap)
