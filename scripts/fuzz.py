@@ -69,7 +69,8 @@ def judge(kind, program, mode):
             (agreement.check_sil if kind == "sil" else agreement.check_python)(program, mode)
     except Exception as error:
         if isinstance(error, CompileError) and not isinstance(error, InvalidIRError):
-            if kind == "special":  # it strays from the subset on purpose
+            # A special one strays from the subset on purpose, and others have aliased arguments.
+            if kind == "special" or "did not change it" in str(error):
                 return f"refused: {str(error).partition('error: ')[2].splitlines()[0][:60]}", ""
             return "REFUSED", str(error)
         place = Path(traceback.extract_tb(error.__traceback__)[-1].filename)

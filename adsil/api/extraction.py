@@ -92,8 +92,7 @@ def extract(
             value, name = next(shared) if passed.is_array else passed.value, passed.path
         else:
             read = call.ctx.reads.parameters[parameter]
-            value = widen(read.value).copy() if parameter.type.is_array else read.value
-            name = path_of(read)
+            value, name = widen(read.value).copy(), path_of(read)
         arguments.append(value.item() if isinstance(value, np.generic) else value)
         names.append(name)
     if not overlapping([value for value in arguments if isinstance(value, np.ndarray)]):

@@ -104,9 +104,9 @@ def keep_apart(
     changed = [n for n in floats if n in written]
     active = [n for n in floats if n < len(inputs.values)]
 
-    def meets(n: int, others: Sequence[int]) -> Value:
+    def meets(n: int, others: Sequence[int], is_exact: bool = True) -> Value:
         suspects = [m for m in others if m != n and not (own[n] and own[m])]
-        if len(suspects) > _MAX_TESTED and others is not changed:
+        if len(suspects) > _MAX_TESTED and not is_exact:
             return const(True)
         tests = [builder.op(ops.overlap, apart[n], apart[m]) for m in suspects]
         return reduce(partial(builder.op, ops.or_), tests) if tests else const(False)
@@ -120,7 +120,7 @@ def keep_apart(
         if not leaf.dense and leaf.writable is False:  # perhaps a broadcast
             apart[n] = _copy_if(builder, is_free, operands[n], dense=True)
         else:
-            wanted = builder.folded(ops.and_, is_free, meets(n, floats))
+            wanted = builder.folded(ops.and_, is_free, meets(n, floats, is_exact=False))
             apart[n] = _copy_if(builder, wanted, operands[n], leaf.dense)
     for n, stranger in product(active, strangers) if changed else ():
         holds = builder.folded(ops.not_, meets(n, [stranger]))
@@ -129,7 +129,7 @@ def keep_apart(
     doubts, sure = [], sorted(_surely_written(function) & {*changed}) if changed else []
     for n in (n for n in changed if n not in sure):
         is_shared = meets(n, [m for m in floats if m in active or n in active])
-        is_open = builder.folded(ops.not_, meets(n, sure[:_MAX_TESTED]))
+        is_open = builder.folded(ops.not_, meets(n, sure))
         is_shared = builder.folded(ops.and_, is_shared, is_open)
         if not isinstance(is_shared, Const):
             before = _copy_if(builder, is_shared, apart[n], dense=False)
