@@ -198,7 +198,7 @@ def masked(w, x):
 
 for loss in centred, masked:
     mapped = adsil.pmap(adsil.grad(loss), "i", in_axes=(None, 0), backend="mpi")
-    print(loss.__name__, mapped(1.0, np.array([4.0, -2.0])), flush=True)
+    print(mapped(1.0, np.array([4.0, -2.0])), flush=True)
 """
 
 
@@ -214,4 +214,4 @@ def test_a_breakpoint_in_one_rank_harms_no_other(tmp_path):
     assert_in_order(
         text, "ranks.py:5: warning: .* other ranks", "w = 1 d_w = 3\n", "exited normally"
     )
-    assert (text.count("centred [9. 9.]"), text.count("masked [3. 0.]")) == (2, 2), text
+    assert (text.count("[9. 9.]"), text.count("[3. 0.]")) == (2, 2), text
