@@ -81,7 +81,7 @@ def check_python(sample, mode):
             value, slope = adsil.jvp(*sample.for_forward_mode(arguments))
         else:
             value, gradient = adsil.value_and_grad(sample.function, sample.wrt)(*arguments)
-            slope = _dot(gradient, tangents)
+            slope = _dot(gradient, sample.direction_for_gradient())
         slopes.append(slope or 0.0)  # an int has no tangent
         return value
 

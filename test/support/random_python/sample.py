@@ -81,6 +81,13 @@ class Sample:
             views[position][...] = 0.0
         return tuple(tangents.get(position, views[position]) for position in self.wrt)
 
+    def direction_for_gradient(self):
+        """Arguments that share memory are separate inputs, unless the function writes to it."""
+        a, c, m = before = self.arguments()[2:5]
+        sharing = (0, 1) if np.shares_memory(a, c) else (1, 2) if np.shares_memory(c, m) else ()
+        is_kept = all(np.array_equal(before[k], self.outcome.arrays[k]) for k in sharing)
+        return self._floats(self._direction) if is_kept else self.direction()
+
     def for_forward_mode(self, arguments):
         """A function, primals and tangents. Primals are apart, so it makes its own shared views."""
         (x, y, a, c, m, n), function, layout = arguments, self.function, self._layout
