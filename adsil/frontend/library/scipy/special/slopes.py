@@ -67,9 +67,24 @@ def _neighbours(function: Formula, below: float, above: float) -> Formula:
 
 
 def _scaled(function: Formula, sign: float) -> Formula:
-    """Of `ive` or `kve`."""
+    """Of `ive` or `kve`, near the origin."""
     plain = _neighbours(function, sign, sign)
     return lambda y, v, x: plain(y, v, x) - (np.sign(x) if sign > 0 else -1.0) * y
+
+
+def _far_out(near: Array, y: Array, v: Array, x: Array, sign: float) -> Array:
+    """The slope of a scaled Bessel function. Where `near` cancels, it is by Hankel's expansion."""
+    term, total, weighted = 1.0, 1.0, 0.5
+    for k in (1, 2, 3, 4, 5, 6):
+        term = term * sign * ((2 * k - 1) ** 2 - 4.0 * v * v) / (8 * k * np.abs(x))
+        total, weighted = total + term, weighted + (k + 0.5) * term
+    is_far = np.abs(detached(x)) > 200.0 + 20.0 * detached(v) ** 2
+    return np.where(is_far, -y * (weighted / total / x), near)
+
+
+def _anywhere(function: Formula, sign: float) -> Formula:
+    near = _scaled(function, sign)
+    return lambda y, v, x: _far_out(near(y, v, x), y, v, x, sign)
 
 
 def _spherical(function: Formula, below: float, above: float) -> Special:
@@ -112,16 +127,16 @@ _SLOPES: dict[str, tuple[Formula | None, ...]] = {
     "i1": (lambda y, x: 0.5 * (sc.i0(x) + sc.iv(2, x)),),
     "k0": (lambda y, x: -sc.k1(x),),
     "k1": (lambda y, x: -sc.k0(x) - y / x,),
-    "i0e": (lambda y, x: sc.i1e(x) - np.sign(x) * y,),
-    "i1e": (lambda y, x: 0.5 * (sc.i0e(x) + sc.ive(2, x)) - np.sign(x) * y,),
-    "k0e": (lambda y, x: y - sc.k1e(x),),
-    "k1e": (lambda y, x: y - sc.k0e(x) - y / x,),
+    "i0e": (lambda y, x: _far_out(sc.i1e(x) - np.sign(x) * y, y, 0.0, x, 1),),
+    "i1e": (lambda y, x: _far_out((sc.i0e(x) + sc.ive(2, x)) / 2 - np.sign(x) * y, y, 1.0, x, 1),),
+    "k0e": (lambda y, x: _far_out(y - sc.k1e(x), y, 0.0, x, -1),),
+    "k1e": (lambda y, x: _far_out(y - sc.k0e(x) - y / x, y, 1.0, x, -1),),
     "jv": (None, _neighbours(sc.jv, 1, -1)),
     "yv": (None, _neighbours(sc.yv, 1, -1)),
     "iv": (None, _neighbours(sc.iv, 1, 1)),
     "kv": (None, _neighbours(sc.kv, -1, -1)),
-    "ive": (None, _scaled(sc.ive, 1)),
-    "kve": (None, _scaled(sc.kve, -1)),
+    "ive": (None, _anywhere(sc.ive, 1)),
+    "kve": (None, _anywhere(sc.kve, -1)),
     "ellipk": (lambda y, m: sc.elliprd(0, 1, 1 - m) / 6,),
     "ellipkm1": (lambda y, p: -sc.elliprd(0, 1, p) / 6,),
     "ellipe": (lambda y, m: -sc.elliprd(0, 1 - m, 1) / 6,),
@@ -225,7 +240,8 @@ def _complex(name: str, function: Formula, *slopes: Any) -> dict[str, Special]:
 
 
 HOLOMORPHIC: dict[str, tuple[Formula | None, ...]] = {
-    **{name: _SLOPES[name] for name in ("jv", "yv", "iv", "kv", "kve", "exp1", "expi", "erfi")},
+    **{name: _SLOPES[name] for name in ("jv", "yv", "iv", "kv", "exp1", "expi", "erfi")},
+    "kve": (None, _scaled(sc.kve, -1)),
     "hankel1": (None, _neighbours(sc.hankel1, 1, -1)),
     "hankel2": (None, _neighbours(sc.hankel2, 1, -1)),
     "wofz": (lambda w, z: 2j / _ROOT_PI - 2 * z * w,),
