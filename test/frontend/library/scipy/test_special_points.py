@@ -3,6 +3,7 @@
 import math
 import sys
 
+import mpmath
 import numpy as np
 import pytest
 from scipy import interpolate, linalg, sparse, special, stats
@@ -165,3 +166,34 @@ def test_the_rest_is_refused_at_its_line(f):
     line = f.__code__.co_firstlineno + 1
     with pytest.raises(adsil.CompileError, match=rf"test_special_points.py:{line}:\d+: error"):
         adsil.grad(f)(2.0)
+
+
+def test_a_sparse_matrix_shares_its_values_where_scipy_does():
+    def f(x):
+        data = x * np.array([1.0, 2.0, 3.0])
+        a = sparse.csr_array((data, np.array([0, 1, 1]), np.array([0, 2, 3])))
+        turned, apart = a.T, a.copy()
+        data[0] = 5.0 * x
+        a *= x
+        a[1, 1] = 7.0 * x
+        return data, turned.toarray(), apart.toarray()
+
+    values, slopes = adsil.jvp(f, (2.0,), (1.0,))
+    for value, slope, at, below, above in zip(values, slopes, f(2.0), f(1.0), f(3.0), strict=True):
+        assert value == pytest.approx(at)
+        assert slope == pytest.approx((above - below) / 2)  # exact, for a quadratic
+
+
+@pytest.mark.parametrize("x", [150.0, 400.0, 1e8])
+def test_scaled_bessel_functions_keep_their_digits_far_out(x):
+    def f(x):
+        return np.array([special.i0e(x), special.k1e(x), special.ive(1.5, x)])
+
+    exact = (
+        lambda t: mpmath.besseli(0, t) * mpmath.exp(-t),
+        lambda t: mpmath.besselk(1, t) * mpmath.exp(t),
+        lambda t: mpmath.besseli(1.5, t) * mpmath.exp(-t),
+    )
+    with mpmath.workdps(40):
+        wanted = [float(mpmath.diff(one, x, 2)) for one in exact]
+    assert adsil.jacfwd(adsil.jacfwd(f))(x) == pytest.approx(wanted, rel=1e-8, abs=0)

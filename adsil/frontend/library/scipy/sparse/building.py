@@ -79,10 +79,10 @@ def _require_floats(dtype: Any, values: Any = 0.0) -> None:
 
 def _constructor(format: str, cls: type[Sparse]) -> Callable[..., Sparse]:
     def construct(arg1: Any, shape: Any = None, dtype: Any = None, copy: bool = False) -> Sparse:
-        arg1 = adopted(arg1)
+        arg1, shares = adopted(arg1), False
         if isinstance(arg1, Sparse):
             _require_floats(dtype)
-            made = cls(arg1.triplets(), arg1.shape)
+            made, shares = cls(arg1.triplets(), arg1.shape), format == arg1._format
         elif not isinstance(arg1, tuple):
             _require_floats(dtype, arg1)
             require_option("a sparse array with ndim", np.ndim(arg1) if cls.is_array else 2, 2)
@@ -93,7 +93,11 @@ def _constructor(format: str, cls: type[Sparse]) -> Callable[..., Sparse]:
         else:
             _require_floats(dtype, arg1[0])
             made = _checked(cls, *_from_parts(format, arg1, shape))
-        return made.converted(format)
+            shares = format == "coo" or len(arg1) == 3
+        if copy or not shares or format not in ("csr", "csc", "coo"):
+            return made.converted(format)
+        made._format = format
+        return made
 
     return construct
 

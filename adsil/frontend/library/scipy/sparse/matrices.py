@@ -181,7 +181,7 @@ class Sparse:
 
     def transpose(self, axes: None = None, copy: bool = False) -> Sparse:
         rows, columns, values = self.triplets()
-        return self.like((columns, rows, values), self.shape[::-1])
+        return self.like((columns, rows, values.copy() if copy else values), self.shape[::-1])
 
     @property
     def T(self) -> Sparse:
@@ -266,7 +266,7 @@ class Sparse:
     def __imul__(self, other: Any) -> Any:
         if not np.isscalar(other):
             return NotImplemented
-        self._replace(self.multiply(other))
+        self._scale(other)
         return self
 
     def __iadd__(self, other: Any) -> Any:
@@ -277,8 +277,9 @@ class Sparse:
     def __itruediv__(self, other: Any) -> Any:
         return self.__imul__(1.0 / floats(other)) if np.isscalar(other) else NotImplemented
 
-    def _replace(self, other: Sparse) -> None:
-        self._triplets = other.triplets()
+    def _scale(self, factor: Number) -> None:
+        values = self._triplets[2]
+        values *= factor  # in place, for a transpose or an array that shares them
 
     def __neg__(self) -> Sparse:
         return self._with(-self.triplets()[2])
@@ -368,9 +369,13 @@ class Sparse:
         i, j, new = self._assigned(key, value)
         rows, columns, values = self.triplets()
         keys, places = np.unique((i * self.shape[1] + j)[::-1], return_index=True)
-        last, kept = len(i) - 1 - places, ~np.isin(rows * self.shape[1] + columns, keys)
-        old = rows[kept], columns[kept], values[kept]
-        self._triplets = joined([old, (i[last], j[last], new[last])])
+        stored, last = rows * self.shape[1] + columns, len(i) - 1 - places
+        kept = ~np.isin(stored, keys)
+        values[~kept] = new[last][np.searchsorted(keys, stored[~kept])]
+        # As in SciPy, the values stay shared unless an entry is added or was there twice.
+        if np.count_nonzero(~kept) != len(keys) or not np.all(np.isin(keys, stored)):
+            old = rows[kept], columns[kept], values[kept]
+            self._triplets = joined([old, (i[last], j[last], new[last])])
 
     def setdiag(self, values: Array, k: int = 0) -> None:
         values, count = floats(values), min(self.shape[0] + min(k, 0), self.shape[1] - max(k, 0))
@@ -396,8 +401,8 @@ class Table(Sparse):
             keys[k], values[k] = key, value
         return keys // self.shape[1], keys % self.shape[1], values
 
-    def _replace(self, other: Sparse) -> None:
-        self.entries = other.converted("lil").entries  # type: ignore[attr-defined]
+    def _scale(self, factor: Number) -> None:
+        self.entries = self.multiply(factor).converted("lil").entries  # type: ignore[attr-defined]
 
     def _at(self, i: Array, j: Array) -> Array:
         found = np.empty(len(i))
