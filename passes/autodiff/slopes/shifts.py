@@ -1,7 +1,7 @@
 """`y = x + 1e-20` before `sin(y) / y` is a shortcut in disguise.
 
 At 0 the quotient's value is right, but its derivative is all rounding errors. So the sum gains a
-test for 0, whose other arm leaves the epsilon out and leads the remedy to the limit.
+test for nearly 0, whose other arm leaves the epsilon out and leads the remedy to the limit.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from adsil.passes.autodiff.slopes.formulas import Editor, detached, literal, unc
 from adsil.passes.autodiff.terms import Term
 
 _LARGEST = 1.0001e-7
+_RESIDUE = 1e-9  # what rounding or a solver leaves of a 0 is no better
 _DEEPEST = 4  # factors, and trips through memory
 
 
@@ -35,7 +36,8 @@ def expose_shifts(dependence: Dependence) -> bool:
         for shift in [i for i in function.instructions() if i in shifts]:
             builder = editor.before(shift)
             number = Term(builder, next(filter(dependence.moves, shift.operands)))
-            has_left = number.compare("ne", 0.0) & detached(number).compare("eq", 0.0)
+            size = abs(number)
+            has_left = size.compare("gt", _RESIDUE) & detached(size).compare("le", _RESIDUE)
             shifted = builder.op(ops.add, *shift.operands)
             shift.op, shift.attrs = ops.select, {}
             shift.operands = [has_left.value, number.value, shifted]

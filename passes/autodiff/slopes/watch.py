@@ -89,11 +89,11 @@ def correct_searches(module: Module, root: Function, request: Request) -> Depend
         normalise(function)
         expose_bands(function)
     dependence = Dependence(module, root, request)
-    dependence = Dependence(module, root, request) if expose_shifts(dependence) else dependence
     rewrites = [correct(search, dependence) for search in find_searches(dependence)]
     for rewrite in rewrites:
         rewrite()
     dependence = Dependence(module, root, request) if rewrites else dependence
+    dependence = Dependence(module, root, request) if expose_shifts(dependence) else dependence
     return Dependence(module, root, request) if watch_margins(dependence) else dependence
 
 

@@ -333,3 +333,11 @@ def test_tolerances_that_are_given_or_divided_by():
         return root + (0.0 if is_level else math.sin(x[1] - x[2]))
 
     assert_allclose(adsil.grad(f)(np.array([0.0, 7.0, 7.0]), 1e-9), [1, 1, -1], rtol=1e-6)
+
+
+def test_an_added_epsilon_meets_what_a_search_leaves_of_zero():
+    def f(x):
+        return disguises.shifted_quotient(disguises.bisection_by_steps(x))
+
+    assert disguises.bisection_by_steps(0.0) != 0.0
+    assert adsil.grad(f)(0.0) == pytest.approx(0.5)
