@@ -12,6 +12,7 @@ from adsil.passes.base import Level, Pass, PipelineError
 from adsil.passes.debuginfo.pruning import PruneBindings
 from adsil.passes.loops.bounds import BoundsCheckElimination
 from adsil.passes.loops.call_distribution import CallDistribution
+from adsil.passes.loops.contractions import Contractions
 from adsil.passes.loops.dead_stores import DeadStoreElimination
 from adsil.passes.loops.extrema import ExtremumSearch
 from adsil.passes.loops.fuse import LoopFusion
@@ -84,6 +85,7 @@ PIPELINES = {
                     LoopReversal(),
                     LoopFusion(),
                     MatrixProducts(),
+                    Contractions(),
                     BoundaryPeeling(),
                     ScalarPromotion(),
                     StoreCommoning(),
@@ -112,7 +114,7 @@ PROFITABLE = (
     Order("mem2reg", "bounds", "a loop is counted only if its counter is an SSA value"),
     Order(
         "bounds",
-        "hoist promote products ascend fuse gather temporaries",
+        "hoist promote products contract ascend fuse gather temporaries",
         "they move only accesses that cannot fail",
     ),
     Order("hoist", "promote", "the element's address must be invariant"),
@@ -120,6 +122,8 @@ PROFITABLE = (
     Order("differentiate", "ascend", "it makes the loops that run downwards"),
     Order("ascend", "fuse", "a reverse loop must run upwards to match its forward loop"),
     Order("fuse", "promote gather temporaries", "they look at one loop at a time"),
+    Order("fuse", "contract", "a loop that is cut into tiles no longer matches its forward loop"),
+    Order("contract", "widen vectorise", "it leaves them less to do"),
     Order("fuse", "peel", "a loop and its reverse then share their ends"),
     Order("peel", "gather", "updates are neighbours only once their indices do not wrap"),
     Order("gather", "temporaries", "it leaves one update for each element"),

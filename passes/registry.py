@@ -35,6 +35,7 @@ BUILT_IN = {
     "hoist": "adsil.passes.loops.hoist:InvariantCodeMotion",
     "promote": "adsil.passes.loops.promote:ScalarPromotion",
     "products": "adsil.passes.loops.products:MatrixProducts",
+    "contract": "adsil.passes.loops.contractions:Contractions",
     "extrema": "adsil.passes.loops.extrema:ExtremumSearch",
     "ascend": "adsil.passes.loops.reversal:LoopReversal",
     "fuse": "adsil.passes.loops.fuse:LoopFusion",

@@ -71,8 +71,10 @@ def _fixed_elements(nest: Nest, loop: For) -> Iterator[list[Access]]:
             elements[access.memory, access.index].append(access)
         if effects.kinds[region] == {Kind.ADD}:
             yield from elements.values()
-        elif [*elements.values()] == [accesses] and not effects.fails:
-            yield accesses  # with no check in the loop, it can be read ahead of it
+        elif [*elements.values()] == [accesses]:
+            earlier = loop.body[: loop.body.index(accesses[0].instruction)]
+            if not Effects.of(nest, earlier).fails:
+                yield accesses  # with no check before it, it can be read ahead of the loop
 
 
 def _promote(

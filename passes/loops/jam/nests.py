@@ -13,7 +13,7 @@ from adsil.ir import ops
 from adsil.ir.analysis.loops import Counter, Induction, Loop, Loops
 from adsil.ir.analysis.memory import Aliasing
 from adsil.ir.module import Block, Const, Function, Instruction, Value, is_unset
-from adsil.ir.types import TAPE
+from adsil.ir.types import F64, TAPE
 from adsil.passes.debuginfo.updating import code
 from adsil.passes.loops.jam.corners import is_linear
 from adsil.passes.loops.jam.predication import may_guard_index
@@ -24,6 +24,7 @@ LARGEST = 600  # instructions in the prologue and the inner loop
 FEWEST_LANES = 8
 FEWEST_STEPS = 4
 _SMALL_STEP = 2**20  # added in each step, this cannot overflow in any run that ends
+_PRODUCTS = (ops.mul, ops.scale)
 _REDUCING = (ops.add, ops.sub, ops.min_, ops.max_)
 
 
@@ -79,6 +80,8 @@ class Finder:
         steps = steps if all(loops.is_invariant(value, outer) for value in bounds) else None
         if not self._gains(inner, counter, steps):
             return None
+        if steps and self._is_product(outer, inner, counter, steps):
+            return None  # `widen` does better with it, and `contract` with its reverse
         prologue = self._prologue(outer, inner)
         early = [*prologue, *loops.blocks(inner)]
         if any(loops.loop_of[block] is not outer for block in prologue):
@@ -145,6 +148,30 @@ class Finder:
             counter.param not in index[:-1] for index in moving
         )
         return is_by_columns or self._is_recurrence(inner)
+
+    def _is_product(self, outer: Loop, inner: Loop, counter: Counter, steps: Counter) -> bool:
+        """Whether, with the loop round it, it only sums products of matrices that stay the same."""
+        loops, around = self._loops, outer.parent
+        rows = self._plain_counter(around) if around else None
+        if around is None or rows is None or _is_shorter(rows, FEWEST_LANES):
+            return False
+        bounds = counter.start, counter.limit, steps.start, steps.limit
+        if not all(loops.is_invariant(value, around) for value in bounds):
+            return False
+        floats = [i for i in code_of(loops.blocks(inner)) if i.results and i.result.type is F64]
+        terms = [i for i in floats if i.op not in (ops.get, ops.add)]
+        if not terms or any(i.op not in _PRODUCTS for i in terms) or self._is_recurrence(inner):
+            return False
+        factors = (value.definition for term in terms for value in term.operands)
+        reads = [i for i in factors if i in floats]
+        if not reads or any(i.op is not ops.get or i.operands[0].type.rank < 2 for i in reads):
+            return False
+        written = {r for i in code_of(loops.blocks(around)) for r in self._aliasing.writes(i)}
+        along = [i for i in reads if not all(loops.is_invariant(v, inner) for v in i.operands)]
+        return all(
+            loops.is_invariant(i.operands[0], around) and self._aliasing.accessed(i) not in written
+            for i in along
+        )
 
     def _plain_counter(self, loop: Loop) -> Counter | None:
         """Its header only tests that the count, going up by ones, is below the limit."""
