@@ -16,8 +16,9 @@ from typing import NamedTuple
 from adsil.ir import ops
 from adsil.ir.analysis.reductions import count_uses
 from adsil.ir.build.builder import ZERO, Builder
-from adsil.ir.module import Instruction, Value, const
+from adsil.ir.module import Const, Instruction, Value, const
 from adsil.ir.types import I64
+from adsil.passes.debuginfo.updating import code
 from adsil.passes.loops.analysis.dependence import Effects, Iterations
 from adsil.passes.loops.analysis.lanes import crosses_rows
 from adsil.passes.loops.pipeline import LoopPass
@@ -50,12 +51,20 @@ class ExtremumSearch(LoopPass):
 
 
 class _Extremum(NamedTuple):
-    """`update` is a `min` or a `max`, or else it chooses by `test`, as Python's own do."""
+    """`update` is a `min` or a `max`, or else it chooses by `test`, as Python's own do.
+
+    With no value to start from, both lie in a `branch` that takes the first element as it is.
+    """
 
     best: Value
     element: Value
     update: Instruction
     test: Instruction | None = None
+    branch: If | None = None
+
+    @property
+    def parts(self) -> tuple[Instruction | None, ...]:
+        return self.update, self.test, self.branch
 
 
 def _rewrite(nest: Nest, loop: For) -> Body:
@@ -65,13 +74,17 @@ def _rewrite(nest: Nest, loop: For) -> Body:
     uses.update(value for arm in arms_in(walk([loop])) for value in arm.yields)
     for param, start, following, result in loop.states():
         is_private = param.type.is_float and uses[following] == 1
-        found = _match(loop, param, following, uses) if is_private else None
+        match = _match_unstarted if isinstance(following.definition, If) else _match
+        found = match(loop, param, following, uses) if is_private else None
         if found is None or not _can_search(nest, loop, found):
             continue
         first += nest.drop_variables([loop])
+        if found.branch:
+            start = const(math.inf, param.type)  # any number would do
+            after += _drop_flag(nest, loop, found.branch)
         after += _Search(nest, loop, found).build(start, result)
         loop.drop(param)
-        loop.arm.body = [i for i in loop.body if i not in (found.update, found.test)]
+        loop.arm.body = [i for i in loop.body if i not in found.parts]
     return [*first, loop, *after]
 
 
@@ -81,6 +94,10 @@ def _match(loop: For, best: Value, following: Value, uses: Counter[Value]) -> _E
         return None
     if update.op in (ops.min_, ops.max_) and uses[best] == 1 and best in update.operands:
         return _Extremum(best, update.operands[update.operands[0] is best], update)
+    return _match_choice(best, update, uses)
+
+
+def _match_choice(best: Value, update: Instruction, uses: Counter[Value]) -> _Extremum | None:
     test = update.operands[0].definition if update.op is ops.select else None
     if test is None or test.op is not ops.cmp or test.attrs["predicate"] not in ops.SWAPPED:
         return None
@@ -88,6 +105,45 @@ def _match(loop: For, best: Value, following: Value, uses: Counter[Value]) -> _E
     if uses[best] != 2 or uses[test.result] != 1 or pair != {*update.operands[1:]} or len(pair) < 2:
         return None
     return _Extremum(best, (pair - {best}).pop(), update, test) if best in pair else None
+
+
+def _match_unstarted(
+    loop: For, best: Value, following: Value, uses: Counter[Value]
+) -> _Extremum | None:
+    """`element if best is None else min(best, element)`, as `min` of a generator has it."""
+    branch = following.definition
+    if not isinstance(branch, If) or branch not in loop.body or len(branch.results) != 1:
+        return None
+    first, later = branch.arms
+    update = later.yields[0].definition
+    found = _match_choice(best, update, uses) if update else None
+    if not found or code(later.body) != [found.test, update] or code(first.body):
+        return None
+    is_first = branch.operands[0].definition
+    if is_first is None or is_first.attrs.get("predicate") != "eq" or uses[is_first.result] != 1:
+        return None
+    is_flag = any(
+        is_first.operands == [flag, start]
+        and flag.type is I64
+        and uses[flag] == 1
+        and isinstance(start, Const)
+        and isinstance(then, Const)
+        and len({start.value, then.value, None}) == 3
+        for flag, start, then, _ in loop.states()
+    )
+    return found._replace(branch=branch) if is_flag and first.yields == [found.element] else None
+
+
+def _drop_flag(nest: Nest, loop: For, branch: If) -> Body:
+    """Its last value only says whether the loop has run."""
+    is_first, after = branch.operands[0].definition, list[Instruction]()
+    assert is_first
+    flag, start, then, result = loop.states()[loop.carried.index(is_first.operands[0])]
+    builder = nest.builder(after, loop.loc)
+    last = builder.op(ops.select, builder.cmp("gt", loop.count, 0), then, start)
+    loop.drop(flag)
+    loop.body.remove(is_first)
+    return [*after, copy_into(result, last, loop.loc)]
 
 
 def _can_search(nest: Nest, loop: For, found: _Extremum) -> bool:
@@ -109,7 +165,7 @@ def _serves_only(nest: Nest, loop: For, needed: Body, found: _Extremum) -> bool:
     for instruction in needed:
         if isinstance(instruction, For) or not costly.isdisjoint(used_in([instruction])):
             costly.update(instruction.results)
-    rest = [i for i in loop.body if i not in (found.update, found.test, *needed)]
+    rest = [i for i in loop.body if i not in (*found.parts, *needed)]
     is_shared = not costly.isdisjoint({*used_in(rest), *loop.arm.yields})
     return bool(costly) and not is_shared and used_in(needed).isdisjoint(loop.carried)
 
@@ -185,6 +241,9 @@ class _Search:
             pair = (best if v is self._found.best else value for v in test.operands)
             second_wins = builder.op(ops.cmp, *pair, **{**test.attrs, "running": True})
             first, second = second, first
+            if self._found.branch:  # the first element wins, even if it is a NaN
+                join, predicate = (ops.and_, "ne") if second is best else (ops.or_, "eq")
+                second_wins = builder.op(join, second_wins, builder.cmp(predicate, loop.index, 0))
         else:
             predicate = "gt" if self._update.op is ops.max_ else "lt"
             beats = builder.op(ops.cmp, second, first, predicate=predicate, running=True)

@@ -212,11 +212,16 @@ def _extreme(beats: Any, name: str, args: Any, key: Any, default: Any) -> Any:
     for item in args[0] if len(args) == 1 else args:
         score = item if key is None else key(item)
         if rank is MISSING:
-            best, rank = item, score
+            rank = score
+            if key is not None:
+                best = item
         else:
             wins = beats(score, rank)
             rank = _pick(wins, score, rank)
-            best = rank if key is None else _pick(wins, item, best)
+            if key is not None:
+                best = _pick(wins, item, best)
+    if key is None:  # the loop then carries one number, which `extrema` can search for
+        best = rank
     if best is not MISSING:
         return best
     if default is MISSING:
