@@ -160,7 +160,8 @@ def _can_search(nest: Nest, loop: For, found: _Extremum) -> bool:
 def _serves_only(nest: Nest, loop: For, needed: Body, found: _Extremum) -> bool:
     """Whether inner loops compute the element, by reading alone, and nothing else wants them."""
     effects, costly = Effects.of(nest, needed), set[Value]()
-    if effects.fails or effects.is_opaque or effects.allocates:
+    failing = (i for i in walk(needed) if i.may_fail)
+    if effects.is_opaque or effects.allocates or not all(map(_checks_index, failing)):
         return False
     for instruction in needed:
         if isinstance(instruction, For) or not costly.isdisjoint(used_in([instruction])):
@@ -168,6 +169,11 @@ def _serves_only(nest: Nest, loop: For, needed: Body, found: _Extremum) -> bool:
     rest = [i for i in loop.body if i not in (*found.parts, *needed)]
     is_shared = not costly.isdisjoint({*used_in(rest), *loop.arm.yields})
     return bool(costly) and not is_shared and used_in(needed).isdisjoint(loop.carried)
+
+
+def _checks_index(instruction: Instruction) -> bool:
+    """The loop stays to make such checks, but computes no element for them."""
+    return instruction.op is ops.get or instruction.attrs.get("error") == "IndexError"
 
 
 class _Search:
@@ -204,6 +210,8 @@ class _Search:
     def _element(self, offset: Value, body: Body, index: Value) -> Value:
         index = self._builder(body).index_op(ops.add, index, offset)
         code, (value,) = at_iteration(self._loop, [self._found.element], index)
+        for arm in arms_in(walk(code)):
+            arm.body = [i for i in arm.body if i.op is not ops.check]
         body += code
         return value
 

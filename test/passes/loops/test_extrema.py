@@ -44,3 +44,15 @@ def test_a_nan_or_an_infinity_wins_only_where_it_does_in_python():
         value, gradient = compiled(np.array(x))
         np.testing.assert_array_equal(value, f(x))
         np.testing.assert_array_equal(gradient, wanted)
+
+
+def test_a_candidate_that_loses_still_has_its_indices_checked():
+    def f(x, picks):
+        return max(sum(x[k] ** 2 for k in row) for row in picks)
+
+    compiled, x = adsil.grad(f), np.arange(1.0, 5.0)
+    picks = np.repeat([[0, 1], [2, -1], [1, 1]], 20, axis=1)
+    np.testing.assert_allclose(compiled(x, picks), [0.0, 0.0, 120.0, 160.0])
+    picks[2, 30] = 4
+    with pytest.raises(IndexError, match="index 4 "):
+        compiled(x, picks)
