@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from adsil.backend.interpreter import UNSET, Activation, Unusable
+from adsil.backend.interpreter import UNSET, Activation, Tape, Unusable
 from adsil.ir import ops
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Function, Instruction, Module, const
@@ -24,6 +24,11 @@ class Stop(NamedTuple):
     location: Location
     variables: dict[Variable, Any]
     iterations: tuple[int, ...]  # outermost first, if they were bound
+
+
+class _List(NamedTuple):
+    tape: Tape
+    width: int  # 0 for a derivative, which has its variable's length and width
 
 
 def bind_iterations(module: Module, root: Function, line: int) -> None:
@@ -87,11 +92,13 @@ class StopObserver:
         held, location = stack[-1].notes, instruction.loc
         if instruction.op is ops.debug_value:
             variable = instruction.attrs["variable"]
-            held.setdefault(variable.scope or variable.frame, {})[variable] = _if_set(
-                instruction, values[0]
-            )
+            value = _if_set(instruction, values[0])
+            if isinstance(value, Tape):
+                value = _List(value, instruction.attrs.get("width", 0))
+            held.setdefault(variable.scope or variable.frame, {})[variable] = value
         elif _is_stop(instruction) and self._wanted(location):
             visible = held.get(location.scope.frame, {}) | held.get(location.scope, {})
+            visible = {variable: _contents(variable, visible) for variable in visible}
             position = {variable: n for n, variable in enumerate(visible)}
 
             def rank(variable: Variable) -> tuple[bool, bool, int]:
@@ -105,6 +112,19 @@ class StopObserver:
                 and not variable.name.startswith(_COUNT)
             }
             self._report(Stop(location, variables, _iterations(stack, location)))
+
+
+def _contents(variable: Variable, visible: Mapping[Variable, Any]) -> Any:
+    """A variable's value, or what its list holds by now."""
+    value, subject = visible[variable], variable
+    if not isinstance(value, _List):
+        return value
+    while subject.subject:
+        subject = subject.subject
+    head = visible.get(subject)
+    if not (isinstance(head, _List) and head.width):
+        return UNSET
+    return np.array(value.tape.slots[1 : 1 + head.tape.slots[0] * head.width : head.width])
 
 
 def _if_set(binding: Instruction, value: Any) -> Any:

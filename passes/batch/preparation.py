@@ -14,6 +14,7 @@ from adsil.passes import pipelines
 from adsil.passes.base import Level
 from adsil.passes.batch.axis import Axis
 from adsil.passes.batch.uniformity import has_effect
+from adsil.passes.debuginfo.lists import hide_lists
 from adsil.passes.debuginfo.stops import fix_stops
 from adsil.passes.scalar.inline import Inline
 
@@ -31,6 +32,7 @@ def prepared(module: Module, function: Function, axis: Axis, level: Level) -> Fu
         callee.attrs["noinline"] = True
         kept[callee.name] = clone_tree(module, callee)
         kept[callee.name].attrs["sealed"] = True
+    hide_lists(tree)
     for copy in tree:
         _drop_variables(copy)
         if "restores" in copy.attrs and any(param.type is TAPE for param in root.params):
@@ -56,6 +58,7 @@ def as_written(module: Module, function: Function, axis: Axis) -> Function:
     pipelines.simplify(module, root, Level.Og)
     tree, part = module.reachable([root.name]), Module()
     met = reaching(tree, lambda i: axis.is_seen_by(i) or (axis.once and has_effect(i)))
+    hide_lists(tree)
     for copy in tree:
         copy.attrs.pop("sealed", None)
         fix_stops(copy)

@@ -20,6 +20,7 @@ During differentiation:
 
 In and after optimisation:
     updating            What a pass calls when it changes a value that a variable holds.
+    lists               Hides lists, where a transform cannot keep them true.
     pruning             Deletes redundant bindings (`prune-debug`).
     strip               Deletes all debug information (`strip-debug`, `-g0`).
     check               Tests that a pass preserved it (`--check-debug-info`).

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from adsil.ir import ops
 from adsil.ir.analysis.cfg import ControlFlow
@@ -56,6 +56,7 @@ class Bindings:
         self._home = {} if home is None else home  # kept up to date with new parameters
         self.time: dict[Instruction, int] = {}
         self.type: dict[Variable, Type] = {}
+        self.layouts: dict[Variable, dict[str, Any]] = {}  # the attributes that describe a list
         self.holders: dict[Value, dict[Variable, None]] = defaultdict(dict)
         self.merges: dict[Block, list[Merge]] = defaultdict(list)
         self._times: dict[Variable, list[int]] = {}
@@ -71,6 +72,10 @@ class Bindings:
                 if instruction.attrs and (variable := bound_by(instruction)):
                     assigning[variable].append(block)
                     self.type[variable] = (instruction.results or instruction.operands)[0].type
+                    if "width" in instruction.attrs:
+                        self.layouts[variable] = {
+                            k: instruction.attrs[k] for k in ("type", "width")
+                        }
         for variable, blocks in assigning.items():
             self._times[variable], self._history[variable] = [-1], [None]
             for join in flow.joins(blocks):

@@ -16,6 +16,7 @@ from adsil.ir.analysis.cfg import ControlFlow
 from adsil.ir.analysis.memory import base_of
 from adsil.ir.module import Function, Instruction
 from adsil.ir.source import Scope, Variable
+from adsil.ir.types import TAPE
 from adsil.passes.debuginfo.bindings import Binding, Bindings, Merge, bound_by
 
 
@@ -71,7 +72,8 @@ def name_buffers(function: Function, kind: Kind) -> None:
     for scope, start in first.items():
         for variable in sorted(touched[scope], key=rank.__getitem__):
             type = bindings.type[variable]
-            if variable.frame is scope.frame and variable.scope is None and type.holds_floats:
+            held = bindings.layouts.get(variable, {}).get("type", type) if type is TAPE else type
+            if variable.frame is scope.frame and variable.scope is None and held.holds_floats:
                 stem = f"{kind.word} of '{variable.name}' (scope {scope.line}:{scope.column}"
                 repeats[scope.frame, stem] += 1
                 count = repeats[scope.frame, stem]

@@ -9,14 +9,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Container, Sequence, Set
 from functools import cache
-from typing import Protocol
+from typing import Any, Protocol
 
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loops
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Block, Function, Instruction, Value, absent, const, unset
 from adsil.ir.source import Frame, Location, Scope, Variable
-from adsil.ir.types import F32, F64
+from adsil.ir.types import F32, F64, TAPE
 from adsil.passes.debuginfo.bindings import Binding, Bindings, Held, Merge, bound_by, frames_at
 from adsil.passes.debuginfo.dead_variables import dead_flag, is_dead, is_dead_flag
 from adsil.passes.debuginfo.names import DERIVATIVE, long_variable, short_variable
@@ -129,9 +129,9 @@ class PullbackVariables:
                 self._stale_values.update(self._bindings.holders.get(value, ()))
         self._scanned = now, len(now.instructions)
 
-    def _bind(self, variable: Variable, value: Value) -> None:
+    def _bind(self, variable: Variable, value: Value, **layout: Any) -> None:
         """Variables share values here, so a second derivative can say nothing of any one."""
-        self._builder.emit(ops.debug_value, value, variable=variable, merged=True)
+        self._builder.emit(ops.debug_value, value, variable=variable, merged=True, **layout)
 
     def _time(self, point: Instruction) -> int:
         return self._bindings.time[point]
@@ -155,7 +155,8 @@ class PullbackVariables:
         for variable in self._stale_values:
             if variable.frame in self._current_frames and variable.scope is None:
                 value = self._value(variable, bindings.at(variable, time))
-                self._bind(variable._replace(argument=None), value)
+                layout = bindings.layouts.get(variable, {}) if value.type is TAPE else {}
+                self._bind(variable._replace(argument=None), value, **layout)
         for variable in self._stale_derivatives:
             if variable.frame in self._current_frames and variable in self._short:
                 derivative = self._derivative(variable, time)
@@ -192,7 +193,9 @@ class PullbackVariables:
             return unset(type)
         if isinstance(held, Merge) and type.is_memory:
             return bindings.carry(held, "shadow", lambda b: twin(b.value), unset(type))
-        if isinstance(held, Binding) and held.value.type.is_float_array:
+        if isinstance(held, Binding) and (
+            held.value.type.is_float_array or held.value.type is TAPE
+        ):
             return twin(held.value)
         if bindings.is_merged(held) or (isinstance(held, Binding) and not held.value.type.is_float):
             return unset(type)

@@ -6,6 +6,7 @@ from adsil.ir.build.wrappers import applying_rule
 from adsil.ir.module import Function, Module
 from adsil.passes.base import Level
 from adsil.passes.batch.serial import run_devices_serially
+from adsil.passes.debuginfo.lists import hide_lists
 from adsil.passes.manager import run_passes
 from adsil.passes.scalar.inline import Inline
 from adsil.passes.scalar.mem2reg import MemoryToRegisters
@@ -17,5 +18,6 @@ def as_written(module: Module, function: Function) -> Function:
     run_devices_serially(module, function)
     part = Module()
     part.functions = {f.name: f for f in module.reachable([function.name])}
+    hide_lists(part.functions.values())
     run_passes(part, [Inline(), MemoryToRegisters()], Level.Og)
     return function

@@ -9,12 +9,13 @@ A stop is a `nop`. Only it and calls have a line, so breakpoints and steps can l
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
 from adsil.backend.dwarf.arrays import array_type, descriptor, mark, slot_words
 from adsil.backend.dwarf.guards import guard, unset_word
+from adsil.backend.dwarf.lists import Lists
 from adsil.backend.dwarf.objects import find_objects, struct_type
 from adsil.backend.dwarf.ranges import Ranges
 from adsil.backend.dwarf.scopes import Scopes
@@ -32,7 +33,7 @@ from adsil.ir.analysis.cfg import ControlFlow
 from adsil.ir.analysis.stops import find_stops, same_line
 from adsil.ir.module import Block, Instruction, Value
 from adsil.ir.source import Location, Scope, Variable
-from adsil.ir.types import I64, Type
+from adsil.ir.types import I64, TAPE, Type
 
 _ARTIFICIAL = ", flags: DIFlagArtificial"
 
@@ -40,6 +41,10 @@ _ARTIFICIAL = ", flags: DIFlagArtificial"
 class Slot(NamedTuple):
     base: str  # an `alloca`
     word: int
+
+
+def _binds_list(instruction: Instruction) -> bool:
+    return instruction.op is ops.debug_value and instruction.operands[0].type is TAPE
 
 
 class Slots:
@@ -67,12 +72,23 @@ class Slots:
             self._declare(local, owner)
         for variable, fields in objects.items():
             self._declare_object(variable, fields)
+        self._lists = Lists(writer, {local: self._address(local) for local in self._list_locals()})
         # A block with no instruction would vanish, and its names with it.
         self._bare = {local.variable.scope for local in self._locals.in_order}
         self._bare -= {stop.loc.scope for stop in self._stops}
         self._marks = 0
         self._call: tuple[int, str, str] | None = None  # that has just been written
         self._latest: dict[Block, tuple[Location, str]] = {}  # the last stop so far, and its node
+
+    def _list_locals(self) -> Iterator[Local]:
+        for instruction in filter(_binds_list, self._writer.function.instructions()):
+            if binding := binding_of(instruction):
+                local = Local(binding[0], binding[1].type)
+                yield from [local] if local in self._slots else []
+
+    def _address(self, local: Local) -> str:
+        slot, _ = self._slots[local]
+        return self._writer.offset(slot.base, 8 * slot.word)
 
     def _lay_out(self, fields: list[Local]) -> None:
         *starts, words = accumulate((slot_words(local.type) for local in fields), initial=0)
@@ -139,10 +155,14 @@ class Slots:
         variable, value = binding
         for local in filter(self._slots.__contains__, self._locals.of[variable]):
             slot, _ = self._slots[local]
+            self._lists.unbind(local)
             if not can_hold(local, value):
                 self._clear(local, slot)
+            elif _binds_list(instruction):
+                tape = self._writer.scalar(instruction.operands[0])
+                self._lists.bind(local, tape, instruction.attrs.get("width", 0))
             elif value.type.is_array:
-                address = self._writer.offset(slot.base, 8 * slot.word)
+                address = self._address(local)
                 for word, number in enumerate(descriptor(self._writer, value, address)):
                     self._store(slot, word, f"i64 {number}")
             else:
@@ -190,7 +210,9 @@ class Slots:
                 self._place(node, home, slot, expression, "value")
             else:
                 self._writer.raw(f"#dbg_value(ptr poison, {node}, !DIExpression(), {home})")
+        is_call = instruction.op is ops.call or instruction.op is ops.callback
         if instruction in self._stops:
+            self._lists.describe(True)
             scope = location.scope
             shares_line = self._stops_on_line[scope.frame, location.line] > 1
             node = self._scopes.location(
@@ -198,6 +220,8 @@ class Slots:
             )
             self._latest[block] = location, node
             self._mark(node)
+        if is_call:  # which may move a list, if it can reach one
+            self._lists.describe(all(v.type is not TAPE for v in instruction.operands))
         stop, node = self._latest[block]
         if len(self._stops) == 1 and not self._slots:  # a wrapper, in which `finish` must end
             return node
@@ -206,7 +230,7 @@ class Slots:
         nowhere = self._lineless(
             next(p.scope for p in location.stack() if p.scope.frame in entered)
         )
-        if instruction.op is ops.call or instruction.op is ops.callback:
+        if is_call:
             if same_line(stop, location):
                 self._call = len(self._writer.lines), nowhere, node
             elif not self._has_fixed_stops:  # or a breakpoint might land here, between lanes

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from adsil.backend.dwarf.scopes import Scopes
 from adsil.backend.text import quote
 from adsil.ir import ops
-from adsil.ir.module import Function, Instruction, Value, is_unset
+from adsil.ir.module import Function, Instruction, Value, is_unset, unset
 from adsil.ir.source import Variable
-from adsil.ir.types import Type
+from adsil.ir.types import F64, TAPE, Type, array_type
 
 
 def basic_type(type: Type) -> str:
@@ -46,7 +46,11 @@ class Local(NamedTuple):
 def binding_of(instruction: Instruction) -> tuple[Variable, Value] | None:
     """The variable that an instruction binds, if any, and its value."""
     if instruction.op is ops.debug_value and not instruction.attrs["variable"].is_result:
-        return instruction.attrs["variable"], instruction.operands[0]
+        value = instruction.operands[0]
+        if value.type is TAPE:  # a list, for which a vector stands
+            vector = array_type(instruction.attrs.get("type", F64), 1)
+            value = unset(vector) if is_unset(value) else Value(vector)
+        return instruction.attrs["variable"], value
     if instruction.op is ops.alloc_array and "variable" in instruction.attrs:
         return instruction.attrs["variable"], instruction.result
     return None

@@ -283,7 +283,11 @@ def _grow(instruction: Instruction, hosts: Hosts) -> Action:
 
 
 @_does(ops.undo)
-def _undo(tape: Tape, array: Array, *rest: Any) -> None:
+def _undo(tape: Tape, array: Array | Tape, *rest: Any) -> None:
+    if isinstance(array, Tape):
+        tape.undone.append((array.slots, rest[0], array.slots[rest[0]]))
+        array.slots[rest[0]] = rest[1]
+        return
     try:
         index = _within(array, rest[:-1])
     except IndexError as error:

@@ -42,7 +42,7 @@ class Tape:
     def __init__(self) -> None:
         self.slots: list[Any] = []
         self.fields: list[int | None] = []
-        self.undone: list[tuple[Array, tuple[int, ...], Any]] = []
+        self.undone: list[tuple[Any, Any, Any]] = []  # an array or slots, an index, a value
 
     def grow(self, count: int, initial: object) -> int:
         if count < 0:

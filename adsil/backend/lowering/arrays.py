@@ -243,6 +243,8 @@ def _accumulate(writer: BodyWriter, instruction: Instruction) -> None:
 @lowers(ops.undo)
 def _undo(writer: BodyWriter, instruction: Instruction) -> None:
     tape, array, *indices, value = instruction.operands
+    if array.type is TAPE:
+        return tapes.undo(writer, instruction)
     pointer = _address(writer, array, writer.operands(indices))
     site = tapes.growth_site(writer, instruction)
     memory = f"ptr {writer.scalar(tape)}", f"ptr {writer.owner(array)}", f"ptr {pointer}"

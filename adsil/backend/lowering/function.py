@@ -254,8 +254,8 @@ def _early_results(function: Function) -> dict[Instruction | None, int]:
 
 
 def _bound_array(instruction: Instruction) -> Value | None:
-    """The array that an instruction gives a variable's name to."""
+    """The array or list that an instruction gives a variable's name to."""
     if instruction.op is ops.alloc_array:
         return instruction.result
-    is_array = instruction.op is ops.debug_value and instruction.operands[0].type.is_array
+    is_array = instruction.op is ops.debug_value and instruction.operands[0].type.is_memory
     return instruction.operands[0] if is_array else None

@@ -68,6 +68,15 @@ def set_(writer: BodyWriter, instruction: Instruction) -> None:
         writer.store_scalar(pointer, value, tag)
 
 
+def undo(writer: BodyWriter, instruction: Instruction) -> None:
+    notes, tape, index, value = instruction.operands
+    first, site = items(writer, tape), growth_site(writer, instruction)
+    pointer = writer.let(f"getelementptr inbounds i64, ptr {first}, i64 {writer.scalar(index)}")
+    memory = f"ptr {writer.scalar(notes)}", f"ptr {writer.scalar(tape)}", f"ptr {pointer}"
+    writer.leave_unless_zero(writer.support("i64", "note_undo", "ptr %ctx", site, *memory, 8))
+    writer.store_scalar(pointer, value, "")
+
+
 @lowers(ops.alloc_tape)
 def _alloc_tape(writer: BodyWriter, instruction: Instruction) -> None:
     site = writer.unit.site(instruction.loc, "MemoryError", "no memory for a tape")

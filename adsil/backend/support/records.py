@@ -64,6 +64,7 @@ HELD = SLOTS + Row.BYTES  # a `Holding` for each array or tape in a slot
 UNDONE = HELD + Row.BYTES  # for each `undo`: the owner, address, width and former bits
 BURDEN = UNDONE + Row.BYTES  # and then a word: the bytes that the held values keep alive
 TAPE_BYTES = BURDEN + WORD
+LIST_WORDS = 6  # of an entry in a function's table of list variables
 
 
 class Holding(Record):

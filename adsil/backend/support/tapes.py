@@ -16,6 +16,7 @@ from adsil.backend.support.records import (
     HELD,
     HOLDING_BYTES,
     HOLDING_ROOM,
+    LIST_WORDS,
     NO_FILL,
     OVER_BUDGET,
     SLOTS,
@@ -169,6 +170,12 @@ def fetch(context: Context, tape: Block, slot: int) -> Array:
     return value
 
 
+@inline
+def _origin(owner: Block) -> int:
+    """What a noted address counts from: a tape's slots move when it grows."""
+    return Row(owner + SLOTS).items if owner.is_tape else 0
+
+
 @exported
 def note_undo(context: Context, site: int, tape: Block, owner: Block, at: int, width: int) -> int:
     """Remember the element at an address, which is about to be replaced. True on failure."""
@@ -178,7 +185,7 @@ def note_undo(context: Context, site: int, tape: Block, owner: Block, at: int, w
         return True
     retain(context, owner)
     note = Words(undone.items + place * WORD)
-    note[0], note[1], note[2] = owner, at, width
+    note[0], note[1], note[2] = owner, at - _origin(owner), width
     memcpy(note + 3 * WORD, at, width)
     return False
 
@@ -189,5 +196,22 @@ def redo(context: Context, tape: Block) -> None:
     while undone.length:
         undone.length -= 4
         note = Words(undone.items + undone.length * WORD)
-        memcpy(note[1], note + 3 * WORD, note[2])
+        memcpy(_origin(Block(note[0])) + note[1], note + 3 * WORD, note[2])
         release(context, Block(note[0]))
+
+
+@exported
+def describe_lists(table: Words, count: int, is_shown: int) -> None:
+    """Fill in the slots of list variables. `adsil.backend.dwarf.lists` describes the table."""
+    for n in range(count):
+        entry = Words(table + n * LIST_WORDS * WORD)
+        if entry[0]:
+            slot, row, subject = Words(entry[2]), Row(entry[0] + SLOTS), Words(entry[3])
+            length, width = -1, subject[1]
+            if is_shown and width and subject[0] and Row(subject[0] + SLOTS).length:
+                length = Row(subject[0] + SLOTS).items[0]
+            slot[0], slot[1] = entry[4], 0
+            if length >= 0 and length * width < row.length:
+                slot[0], slot[2], slot[3], slot[4] = entry[5], row.items + WORD, length, width
+                if length == 1 or (length and width == 1):
+                    slot[0], slot[1] = slot[2], length

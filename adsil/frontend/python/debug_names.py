@@ -9,8 +9,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from adsil.frontend.core import abstract
 from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context, Local
+from adsil.frontend.core.heap import heap_of
 from adsil.frontend.core.position import Activation
 from adsil.frontend.core.scopes import parameter_nodes
 from adsil.frontend.core.sources import Place, place_of
@@ -21,7 +23,7 @@ from adsil.frontend.python.objects.records import Record
 from adsil.ir import ops
 from adsil.ir.module import Function, Instruction, Value, unset
 from adsil.ir.source import Frame, Location, Scope, Variable
-from adsil.ir.types import F64
+from adsil.ir.types import F64, I64, TAPE
 
 MAX_PARTS = 100  # that are named when a callee's variable is bound to an object
 MAX_DEPTH = 12
@@ -75,6 +77,7 @@ class Names:
         self._bound: dict[Variable, dict[Variable, Any]] = {}  # the parts last named, with types
         self._captors: dict[tuple[Activation, str], list[Variable]] = {}  # of a captured variable
         self._unnamed: set[tuple[Activation, str]] = set()
+        self._layouts: dict[Variable, dict[str, Any]] = {}  # of the lists that a variable shows
         self._budget = 0
 
     def note_receiver(self, activation: Activation, frame: Frame) -> None:
@@ -236,6 +239,9 @@ class Names:
             if links is not None and not any(store is value for store, _, _ in links):
                 self._bind_store(variable, value, links, named)
             return value
+        if type(value) is lists.HeapList:
+            self._bind_list(variable, value, named)
+            return value
         if kind_of(value) is float and is_new:
             value = self._own(value)
         shown = self._shown(value)
@@ -249,6 +255,21 @@ class Names:
             self._budget -= 1
             named[variable] = shown.type
         return value
+
+    def _bind_list(
+        self, variable: Variable, value: lists.HeapList, named: dict[Variable, PyValue]
+    ) -> None:
+        """A variable shows lists of one layout only, since a pullback binds it from any of them."""
+        ctx = self.ctx
+        if not ctx.options.keep_named or variable.is_result:
+            return
+        width, item = heap_of(ctx).width(value.layout), value.layout.leader.aval
+        if type(item) is abstract.Number and item.type in (F64, I64):
+            layout = {"type": item.type, "width": width}
+            if self._layouts.setdefault(variable, layout) == layout:
+                ctx.builder.emit(ops.debug_value, value.tape, variable=variable, **layout)
+                self._budget -= 1
+                named[variable] = TAPE
 
     def _bind_store(
         self, variable: Variable, store: Store, links: Any, named: dict[Variable, PyValue]

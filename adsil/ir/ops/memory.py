@@ -51,7 +51,10 @@ def _accumulate(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
 
 
 def _undo(types: Sequence[Type], attrs: Attrs) -> Sequence[Type]:
-    require(len(types) > 2 and types[0] is TAPE and types[1].is_array, "a tape and an array")
+    require(len(types) > 2 and types[0] is TAPE and types[1].is_memory, "a tape and some memory")
+    if types[1] is TAPE:
+        require(len(types) == 4 and types[2] is I64 and types[3] in SCALARS, "a slot and a scalar")
+        return ()
     return _set(types[1:], attrs)
 
 

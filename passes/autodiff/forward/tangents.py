@@ -122,7 +122,7 @@ class Tangents(Shadows):
                 self.mirror_access(instruction)
         elif op is ops.matmul:
             self._matmul(instruction)
-        elif op is ops.undo and operands[1] in self.twins:
+        elif op is ops.undo and operands[1] in self.twins and operands[-1].type.is_float:
             tape, array, *index, old = operands
             self.builder.emit(op, tape, self.twins[array], *index, self.twin(old))
         elif op is ops.shrink and operands[0] in self.twins:

@@ -11,7 +11,7 @@ from adsil.ir.analysis.loops import Loops
 from adsil.ir.analysis.memory import Region, returned
 from adsil.ir.analysis.stability import Stability
 from adsil.ir.build.clone import clone_tree
-from adsil.ir.module import Function, Instruction, Module, Value
+from adsil.ir.module import Function, Instruction, Module, Value, is_unset
 from adsil.ir.types import I64, TAPE
 from adsil.passes.autodiff.activity import Activity, Request
 from adsil.passes.autodiff.reverse.calling import add_replay
@@ -21,6 +21,7 @@ from adsil.passes.autodiff.reverse.records import record_last
 from adsil.passes.autodiff.shadows import Fields
 from adsil.passes.autodiff.workspace import Workspace, prepared, rename_frames
 from adsil.passes.base import Level
+from adsil.passes.debuginfo.lists import binds_list, hide_lists, rewinds_list
 from adsil.passes.debuginfo.markers import unmark
 from adsil.passes.debuginfo.names import DERIVATIVE
 from adsil.passes.debuginfo.pruning import prune_bindings
@@ -37,6 +38,8 @@ def differentiate(
     workspace = Workspace(module, requests, level)
     activity = workspace.activity
     copies = workspace.active_copies()
+    if level is not Level.O2 and not _can_rewind_lists(module, activity, copies, at_once):
+        hide_lists(copies.values())
     stabilities = {
         name: Stability(Loops(copy), activity.aliasing, partial(_is_unmodified, workspace, at_once))
         for name, copy in copies.items()
@@ -85,8 +88,28 @@ def _named_memory(activity: Activity) -> set[Region]:
         for instruction in function.instructions()
         if "variable" in instruction.attrs
         for value in instruction.results or instruction.operands
-        if value.type.is_array
+        if value.type.is_memory and not is_unset(value)
     }
+
+
+def _can_rewind_lists(
+    module: Module, activity: Activity, copies: Mapping[str, Function], at_once: bool
+) -> bool:
+    """Whether every write to a list that a variable holds will have a reverse to undo it."""
+    code = [i for copy in copies.values() for i in copy.instructions()]
+    lists = [i.operands[0] for i in code if binds_list(i) and not is_unset(i.operands[0])]
+    if not lists:
+        return True
+    aliasing = activity.aliasing
+    if not at_once and any(aliasing.region(tape) in aliasing.external for tape in lists):
+        return False
+    calls = [i for i in code if i.op is ops.call and any(v.type is TAPE for v in i.operands)]
+    others = module.reachable([i.attrs["callee"] for i in calls if i.attrs["callee"] not in copies])
+    return not any(map(rewinds_list, code)) and not any(
+        rewinds_list(i) or (i.op is ops.set_ and i.operands[0].type is TAPE)
+        for function in others
+        for i in function.instructions()
+    )
 
 
 def _handed_down(function: Function) -> list[int]:

@@ -14,7 +14,7 @@ from adsil.ir.module import Function, Instruction, Module, Value
 from adsil.ir.types import TAPE
 from adsil.passes.autodiff.activity import Activity
 from adsil.passes.autodiff.launches import DeriveWorker
-from adsil.passes.autodiff.shadows import Fields, Shadows
+from adsil.passes.autodiff.shadows import Fields, Shadows, read
 from adsil.passes.autodiff.written_rules import require_rule
 from adsil.structs import dataclass
 
@@ -85,10 +85,10 @@ class Primal(Shadows):
         for n, array in enumerate(operands) if op is ops.launch else ():
             if array.type.is_array and not self.stability.is_stable(instruction, n):
                 self.factors[instruction, n] = arrays.copy_of(self.builder, array)
-        is_store = op is ops.set_ or op is ops.accumulate
-        if is_store and self.activity.aliasing.accessed(instruction) in self.plan.shown:
-            old = self.builder.op(ops.get, *operands[:-1], **arrays.access_attrs(instruction))
-            self.overwritten[instruction] = old
+        is_store = (op is ops.set_ or op is ops.accumulate) and not operands[-1].type.is_memory
+        if is_store and self.activity.aliasing.region(operands[0]) in self.plan.shown:
+            type, attrs = operands[-1].type, arrays.access_attrs(instruction)
+            self.overwritten[instruction] = read(self.builder, operands[:-1], type, attrs)
         super().visit(instruction)
 
     def _call(self, call: Instruction) -> None:

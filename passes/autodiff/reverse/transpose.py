@@ -54,6 +54,8 @@ def _store(sweep: Sweep, store: Instruction) -> None:
         if store.op is ops.set_:
             builder.emit(ops.set_, *address, absent(value.type), **attrs)
     if store in primal.overwritten:
+        if offset := store.attrs.get("offset"):
+            index = [builder.index_op(ops.add, index[0], offset)]
         builder.emit(ops.undo, sweep.tape, memory, *index, primal.overwritten[store])
 
 
