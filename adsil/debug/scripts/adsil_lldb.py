@@ -205,16 +205,20 @@ class PullbackLine:
         self._request = view.Request(**json.loads(stream.GetData()))
 
     def __get_depth__(self) -> Any:
-        return lldb.eSearchDepthCompUnit
+        return lldb.eSearchDepthModule  # a call for each of Python's own units takes many seconds
 
     def get_short_help(self) -> str:
         return f"pullback of {self._request.file}:{self._request.line}"
 
     def __callback__(self, context: Any) -> None:
+        for found in context.module.FindCompileUnits(lldb.SBFileSpec(view.UNIT, False)):
+            self._resolve(found.compile_unit)
+
+    def _resolve(self, unit: Any) -> None:
         file, line, _ = self._request
         entries = [
             entry
-            for entry in (context.compile_unit if _is_ours(context.compile_unit) else ())
+            for entry in unit
             if entry.GetLine() and view.names_file(file, _path(entry))
             if view.is_pullback(_function_name(entry.GetStartAddress()))
         ]
