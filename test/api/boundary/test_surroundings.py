@@ -72,7 +72,7 @@ def test_only_the_entries_that_are_read_of_a_large_dict_are_guarded(monkeypatch)
 
 
 def test_a_large_dict_that_is_read_and_then_changed():
-    table = {f"k{n}": float(n) for n in range(100)}
+    table = dict.fromkeys(f"k{n}" for n in range(65)) | {"k3": 3.0}
 
     def f(x):
         before = table["k3"]
