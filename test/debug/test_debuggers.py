@@ -86,6 +86,14 @@ def test_any_program(debugger, tmp_path):
     )
 
 
+def test_a_temporary_breakpoint_stops_in_lldb(tmp_path):
+    path = tmp_path / "once.py"
+    path.write_text(
+        "import adsil\ndef f(x):\n    y = x * x\n    return y * x\nadsil.grad(f)(3.0)\n"
+    )
+    assert_in_order(session("lldb", ["tbreak once.py:4", "run", "v y"], path), "y = 9\n")
+
+
 DTYPES = """\
 import numpy as np
 import adsil

@@ -303,8 +303,10 @@ class StopHook:
         if thread.GetStopReason() != lldb.eStopReasonBreakpoint:
             return True
         numbers = map(thread.GetStopReasonDataAtIndex, range(0, thread.GetStopReasonDataCount(), 2))
-        points = map(target.FindBreakpointByID, numbers)
-        return not _is_ours(frame.GetCompileUnit()) or any(_stops(p, frame) for p in points)
+        points = list(filter(None, map(target.FindBreakpointByID, numbers)))
+        if not points or not _is_ours(frame.GetCompileUnit()):  # a temporary one is gone by now
+            return True
+        return any(_stops(point, frame) for point in points)
 
 
 def _stops(point: Any, frame: Any) -> bool:
