@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
 
 from adsil.ir.module import Function, Instruction, Module
 
+Node = TypeVar("Node")
 Wanted = Callable[[Instruction], bool]
 
 
@@ -22,9 +24,15 @@ def reaching(functions: Iterable[Function], wanted: Wanted) -> set[str]:
             users.setdefault(name, []).append(function.name)
         if any(map(wanted, function.instructions())):
             found.append(function.name)
-    seen = set(found)
-    for name in found:
-        fresh = [user for user in users.get(name, ()) if user not in seen]
+    return closure(found, users)
+
+
+def closure(start: Iterable[Node], successors: Mapping[Node, Iterable[Node]]) -> set[Node]:
+    """These nodes, and all that follow from them."""
+    pending = list(start)
+    seen = set(pending)
+    for node in pending:
+        fresh = [other for other in successors.get(node, ()) if other not in seen]
         seen.update(fresh)
-        found += fresh
+        pending += fresh
     return seen

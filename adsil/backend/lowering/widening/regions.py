@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loop, Loops
+from adsil.ir.analysis.reach import closure
 from adsil.ir.module import Block, Edge, Instruction, Value
 
 _DEEPEST = 32
@@ -141,12 +142,7 @@ def divergent(cycle: Cycle, loops: Loops) -> set[Value]:
 
     pending = list(cycle.loop.header.params)
     visit(cycle.body)
-    found = set(pending)
-    for value in pending:
-        new = [target for target in flows.get(value, ()) if target not in found]
-        found.update(new)
-        pending += new
-    return found
+    return closure(pending, flows)
 
 
 def _used_after(outer: Cycle, inner: Cycle, loops: Loops) -> list[Value]:
