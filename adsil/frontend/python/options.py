@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adsil.frontend.core.registry import Entry
-from adsil.frontend.core.values import PyValue, Staged
+from adsil.frontend.core.values import PyValue
 
 # These choose a method, or allow a short cut, and leave the result as it is.
 IDLE = ("balanced", "blocksize", "doc", "maxprint", "overwrite_A", "overwrite_input", "subok")
@@ -51,7 +51,7 @@ def simplified(entry: Entry, args: Sequence[PyValue], kwargs: dict[str, PyValue]
 
 def _is_same(value: PyValue, default: Any) -> bool:
     is_plain = type(value) is type(default) and type(value) in (str, int, float)
-    return not isinstance(value, Staged) and (value is default or (is_plain and value == default))
+    return value is default or (is_plain and value == default)
 
 
 def stored(result: Any, out: Any) -> Any:
