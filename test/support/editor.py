@@ -5,11 +5,14 @@ import os
 import subprocess
 import sys
 import threading
-from collections import deque
 
 from support.programs import require_program
 
 ADAPTERS = [*(f"lldb-dap-{version}" for version in range(25, 18, -1)), "lldb-dap"]
+
+# lldb 19 drops a step that comes while it is still listing the stopped threads, a millisecond in
+# which no person could act. It runs a configuration's stop commands after that, and says so.
+_SETTLED = "Running stopCommands"
 
 
 class Editor:
@@ -23,11 +26,12 @@ class Editor:
             printed = printed.replace(f"${{{name}}}", json.dumps(str(value))[1:-1])
         configuration = json.loads(printed)["configurations"][0]
         configuration["args"] += map(str, arguments)
+        configuration["stopCommands"] = ["version"]
         pipe = subprocess.PIPE
         self._adapter = subprocess.Popen([require_program(*ADAPTERS)], stdin=pipe, stdout=pipe)
         self._watchdog = threading.Timer(timeout, self._adapter.kill)
         self._watchdog.start()
-        self._events, self._count = deque(), 0
+        self._stop, self._is_settled, self._count = None, False, 0
         self.output, self.thread, self._stack = "", None, None
         self.request("initialize", adapterID="lldb-dap", linesStartAt1=True, pathFormat="path")
         self.request("launch", **configuration)
@@ -52,8 +56,10 @@ class Editor:
         message = json.loads(self._adapter.stdout.read(int(header.split(b":")[1])))
         if message.get("event") == "output":
             self.output += message["body"]["output"]
+            self._is_settled |= bool(self._stop) and _SETTLED in message["body"]["output"]
         elif message.get("event") in ("stopped", "exited"):
-            self._events.append(message)
+            self._stop = self._stop or message["body"]
+            self._is_settled |= message["event"] == "exited"
         return message
 
     def request(self, command, **arguments):
@@ -69,12 +75,12 @@ class Editor:
 
     def go(self, command):
         """Send `configurationDone`, `continue`, `next` or `stepIn`, and say why it stopped."""
+        self._stop, self._is_settled = None, False
         self.request(command, threadId=self.thread)
-        while not self._events:
+        while not self._is_settled:
             self._receive()
-        event = self._events.popleft()
-        self.thread, self._stack = event["body"].get("threadId"), None
-        return event["body"].get("reason", "exit")
+        self.thread, self._stack = self._stop.get("threadId"), None
+        return self._stop.get("reason", "exit")
 
     def stack(self):
         """Asked for once at each stop, as editors do: it is the slowest request."""

@@ -11,6 +11,8 @@ from adsil.debug import debuggers
 
 def batch(debugger, commands):
     start, each = ("-batch", "-ex") if debugger == "gdb" else ("-b", "-o")
+    if debugger == "gdb":  # it would print these while the program does, in mid-line
+        commands = ["set print thread-events off", *commands]
     return [start, *(word for command in commands for word in (each, command))]
 
 
