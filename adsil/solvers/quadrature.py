@@ -164,7 +164,7 @@ def _with_switches(watched: Any, decided: Any, mesh: Array) -> tuple[Array, Arra
                 is_kept[1:-1] &= np.abs(mesh[1:-1] - place) > near
     points = np.concatenate((mesh[is_kept], recorded(places)))
     crossed = np.concatenate((np.full(int(np.sum(is_kept)), -1.0), recorded(numbers)))
-    ranks = np.argsort(points)
+    ranks = np.argsort(points, kind="stable")
     return points[ranks], crossed[ranks]
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from adsil.frontend.library.numpy.searching import places_of
 from adsil.frontend.library.primitives import Array, Number
 from adsil.solvers.models import counted, new_series, record, recorded
 from adsil.solvers.roots import brent
@@ -46,7 +47,7 @@ def _horner(coefficients: Array, x: Number) -> Array:
 
 def interpolate(knots: Array, widths: Array, coefficients: Array, times: Array) -> Array:
     sign = 1.0 if knots[-1] >= knots[0] else -1.0
-    steps = np.clip(np.searchsorted(sign * knots, sign * times) - 1, 0, len(widths) - 1)
+    steps = np.clip(places_of(sign * times, sign * knots) - 1, 0, len(widths) - 1)
     found = np.empty((len(times), coefficients.shape[2]))
     for row in range(len(times)):
         step = steps[row]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from adsil.api.derivatives import stop_gradient
+from adsil.frontend.library.numpy.searching import places_of
 from adsil.frontend.library.primitives import Array, Number
 from adsil.solvers.implicit import FAILED, SINGULAR, graft, undefined
 from adsil.solvers.models import counted, new_series, order, record, recorded, search, tangent
@@ -182,7 +183,7 @@ class Trajectory:
             return found + undefined(inputs, UNRESOLVED)
         mesh, fixed = self._mesh, stop_gradient(times)
         sign = 1.0 if mesh[-1] >= mesh[0] else -1.0
-        starts = np.maximum(np.searchsorted(sign * mesh, sign * fixed, side="right") - 1, 0)
+        starts = np.maximum(places_of(sign * fixed, sign * mesh, "right") - 1, 0)
         for row in counted(len(times)):
             t, start = fixed[row], starts[row]
             y = self._states[start].copy()

@@ -208,9 +208,10 @@ def test_each_part_has_a_name_a_value_and_a_derivative():
 
 def test_infinite_parts_give_numpys_limits():
     def f(z):
-        return np.sign(z), np.exp(z), np.tanh(z), np.cosh(z), np.arcsin(z), 1 / z, z / 0.0
+        inverses = np.arcsin(z), np.arccos(z), np.arctan(z)
+        return np.sign(z), np.exp(z), np.tanh(z), np.cosh(z), *inverses, 1 / z, z / 0.0
 
-    parts = (0.0, -2.0, 800.0, np.inf, -np.inf)
+    parts = (0.0, -2.0, 800.0, np.inf, -np.inf, np.nan)
     z = np.array([complex(*pair) for pair in itertools.product(parts, parts)])
     with np.errstate(all="ignore"):
         for found, wanted in zip(adsil.jit(f)(z), f(z), strict=True):

@@ -10,8 +10,8 @@ from adsil.frontend.core.registry import provide
 # The commonest come first, since each is imported only while a function has not been found.
 _FAMILIES = """numpy.ufuncs math.composite numpy.pointwise numpy.creation numpy.joining
     numpy.rearranging linalg.norms numpy.products numpy.statistics numpy.calculus numpy.selecting
-    numpy.sorting linalg.functions numpy.einsum numpy.polynomials numpy.applying
-    numpy.numeric_types numpy.complex_plane numpy.fourier linalg.eigen"""
+    numpy.searching numpy.sorting linalg.functions numpy.einsum numpy.polynomials
+    numpy.applying numpy.numeric_types numpy.complex_plane numpy.fourier linalg.eigen"""
 
 provide("cmath", f"{__name__}.math.complex_math")
 for _family in _FAMILIES.split():

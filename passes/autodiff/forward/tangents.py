@@ -16,7 +16,7 @@ from adsil.passes.autodiff.derivatives import any_present, no_derivative, rule_r
 from adsil.passes.autodiff.forward import ordered
 from adsil.passes.autodiff.reverse.differentiate import derive_replay
 from adsil.passes.autodiff.shadows import Fields, Shadows
-from adsil.passes.autodiff.terms import total
+from adsil.passes.autodiff.terms import Linear, Term, total
 from adsil.passes.autodiff.workspace import Workspace, prepared, rename_frames
 from adsil.passes.autodiff.written_rules import require_rule
 from adsil.passes.base import Level
@@ -137,9 +137,26 @@ class Tangents(Shadows):
         overflows = instruction in self.activity.overflowing
         for position, operand in rules.inputs(instruction):
             if (incoming := self.twin(operand)) is not absent(operand.type):
-                term = rules.apply_rule(self.builder, instruction, position, incoming, overflows)
+                term = self._through_quotient(instruction) if position == 0 else None
+                if term is None:
+                    term = rules.apply_rule(
+                        self.builder, instruction, position, incoming, overflows
+                    )
                 tangent = total(self.builder, tangent, term)
         self.twins[instruction.result] = tangent
+
+    def _through_quotient(self, product: Instruction) -> Value | None:
+        """The tangent of (d / y) p by d and y, though that of d / y alone may be out of range.
+
+        This is how the curvature of x log(y) comes about.
+        """
+        quotient = product.operands[0].definition
+        if product.op is not ops.scale or quotient is None or quotient.op is not ops.scale_down:
+            return None
+        (d, y), factor = quotient.operands, Term(self.builder, product.operands[1])
+        by_d, by_y = (Linear(self.builder, self.twin(v)) / Term(self.builder, y) for v in (d, y))
+        falling = -by_y.times_derivative(Term(self.builder, product.result))
+        return total(self.builder, (by_d * factor).value, falling.value)
 
     def _matmul(self, matmul: Instruction) -> None:
         product, left, right = matmul.operands

@@ -161,7 +161,6 @@ POINTS = {
     **dict.fromkeys(("logaddexp", "logaddexp2", "logsumexp", "softmax", "log_softmax"), SCORES),
 }
 BY_NORM = ("hypot", "math.hypot", "scipy.linalg.norm", "power")
-WITH_LOGARITHM = ("entr", "xlogy", "xlog1py", "rel_entr")
 COMPILED = tuple(function for function, _ in TABLE.values())
 UNARY_COUNT = len(UNARY)
 
@@ -213,12 +212,9 @@ def truths(name):
     return found
 
 
-def mismatches(compiled, order, is_twice_forward):
+def mismatches(compiled, order):
     for row, name in enumerate(TABLE):
         for point, truth in truths(name).items():
-            is_extreme = not all(1e-150 <= abs(x) <= 1e150 for x in point)
-            if is_twice_forward and is_extreme and name in WITH_LOGARITHM:
-                continue  # the logarithm's own curvature, which that mode carries, is out of range
             if not math.isfinite(truth[0]) or (order == 2 and not np.isfinite(truth[1]).all()):
                 continue
             for index in np.ndindex(*[len(point)] * order):
@@ -249,7 +245,7 @@ USUAL = ("reverse", "forward over reverse")
 @pytest.mark.parametrize("mode", MODES if os.environ.get("ADSIL_TEST_ALL") else USUAL)
 def test_against_mpmath(mode):
     order, function = MODES[mode]
-    assert not "\n".join(mismatches(adsil.jit(function), order, mode == "forward over forward"))
+    assert not "\n".join(mismatches(adsil.jit(function), order))
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -261,3 +257,9 @@ def test_values_are_the_librarys():
             arguments = (*(*point, 1.0)[:2], row)
             wanted = pytest.approx(value(*arguments), rel=1e-9, abs=1e-305, nan_ok=True)
             assert compiled(*arguments) == wanted, f"{name} at {point}"
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e200])
+def test_a_logarithms_curvature_may_be_out_of_range_where_a_products_is_not(size):
+    curvature = adsil.jacfwd(adsil.jacfwd(lambda y, x: x * np.log(y)))
+    assert curvature(size, size) == pytest.approx(-1 / size, rel=1e-14, abs=0)

@@ -31,6 +31,11 @@ def _is_infinite(x: Number, y: Number) -> Number:
     return np.isinf(detach(x)) | np.isinf(detach(y))
 
 
+def _on_axis(x: Number, y: Number, known: Number, part: Number) -> Number:
+    """A part that is the same all along the axis where `x` is 0, so even where `y` is NaN."""
+    return select((detach(x) == 0.0) & np.isnan(detach(y)), known, part)
+
+
 def _bounded(x: Number, y: Number) -> Pair:
     """Finite parts, at which a formula gives its limit."""
     is_far = _is_infinite(x, y)
@@ -219,7 +224,7 @@ def tanh(x: Number, y: Number) -> Pair:
             side * (1.0 - tail * (cosine - sine) * (cosine + sine)),
             _times(rise * np.cosh(near), 1.0 / denominator),
         ),
-        sine * cosine * select(far, 2.0 * tail, 1.0 / denominator),
+        _on_axis(y, x, y, sine * cosine * select(far, 2.0 * tail, 1.0 / denominator)),
     )
 
 
@@ -243,19 +248,25 @@ def _beyond(x: Number, y: Number, part: Number, side: Number) -> Number:
 def arcsin(x: Number, y: Number) -> Pair:
     u, v = _bounded(x, y)
     (a, b), (c, d) = sqrt(1.0 - u, -v), sqrt(1.0 + u, v)
-    return np.arctan2(u, a * c - b * d), _beyond(x, y, np.arcsinh(a * d - b * c), _sign(y))
+    return _on_axis(x, y, x, np.arctan2(u, a * c - b * d)), _beyond(
+        x, y, np.arcsinh(a * d - b * c), _sign(y)
+    )
 
 
 def arccos(x: Number, y: Number) -> Pair:
     u, v = _bounded(x, y)
     (a, b), (c, d) = sqrt(1.0 - u, -v), sqrt(1.0 + u, v)
-    return 2.0 * np.arctan2(a, c), _beyond(x, y, np.arcsinh(c * b - d * a), -_sign(y))
+    return _on_axis(x, y, math.pi / 2, 2.0 * np.arctan2(a, c)), _beyond(
+        x, y, np.arcsinh(c * b - d * a), -_sign(y)
+    )
 
 
 def arccosh(x: Number, y: Number) -> Pair:
     u, v = _bounded(x, y)
     (a, b), (c, d) = sqrt(u - 1.0, v), sqrt(u + 1.0, v)
-    return _beyond(x, y, np.arcsinh(a * c + b * d), 1.0), 2.0 * np.arctan2(b, c)
+    return _beyond(x, y, np.arcsinh(a * c + b * d), 1.0), _on_axis(
+        x, y, math.pi / 2, 2.0 * np.arctan2(b, c)
+    )
 
 
 def arcsinh(x: Number, y: Number) -> Pair:
@@ -263,6 +274,8 @@ def arcsinh(x: Number, y: Number) -> Pair:
 
 
 def arctanh(x: Number, y: Number) -> Pair:
+    x = select(np.isinf(detach(y)) & np.isnan(detach(x)), 0.0, x)
+    is_lost = np.isnan(detach(y)) & ((detach(x) == 0.0) | np.isinf(detach(x)))
     side, (x, y) = _sign(x), _bounded(x, y)
     right, gap = side * x, np.hypot(1.0 - side * x, y)
     unit = 1.0 / np.maximum(detach(gap), 1.0)
@@ -271,7 +284,7 @@ def arctanh(x: Number, y: Number) -> Pair:
     close = np.log(select(is_tiny, 4.0 * right, 1.0)) - 2.0 * np.log(gap)
     size = select(is_tiny, close, np.log1p(4.0 * (right / safe) / safe))
     across = (1.0 - right) * unit * (1.0 + right) - y * unit * y
-    return side * 0.25 * size, 0.5 * np.arctan2(2.0 * (y * unit), across)
+    return side * select(is_lost, 0.0, 0.25 * size), 0.5 * np.arctan2(2.0 * (y * unit), across)
 
 
 def arctan(x: Number, y: Number) -> Pair:

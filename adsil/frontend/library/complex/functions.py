@@ -10,6 +10,7 @@ from adsil.frontend.arrays.primitives import known, refuse_complex
 from adsil.frontend.core.registry import on_complex
 from adsil.frontend.library.axes import axes_of, flat_if_none, other_axes, sizes
 from adsil.frontend.library.complex.structure import for_each
+from adsil.frontend.library.numpy.sorting import settled
 from adsil.frontend.library.pairs import complexes, pair
 from adsil.frontend.library.primitives import Array
 
@@ -114,11 +115,11 @@ def min_(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
 def argsort(a: Array, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Array:
     """By the real parts, then by the imaginary, and with any NaN last."""
     z, axis = flat_if_none(a, axis)
-    order = np.argsort(z.imag, axis, kind)
+    order = np.argsort(z.imag, axis, "stable")
     for key in (z.real, 2 * np.isnan(z.real) + np.isnan(z.imag)):
-        finer = np.argsort(np.take_along_axis(key, order, axis), axis)
+        finer = np.argsort(np.take_along_axis(key, order, axis), axis, "stable")
         order = np.take_along_axis(order, finer, axis)
-    return order
+    return settled(order, z, axis, kind, stable)
 
 
 @on_complex(np.poly)

@@ -18,9 +18,12 @@ def _flat_at_zero(function: Any, x: Number) -> Number:
     return select(x == 0.0, 0.0, function(select(x == 0.0, 1.0, x)))
 
 
+def root_of_squares(total: Array) -> Array:
+    return elementwise(lambda each: _flat_at_zero(np.sqrt, each), total)
+
+
 def _euclidean(x: Array, axis: Any, keepdims: bool) -> Array:
-    squares = np.sum(x * x, axis=axis, keepdims=keepdims)
-    return elementwise(lambda total: _flat_at_zero(np.sqrt, total), squares)
+    return root_of_squares(np.sum(x * x, axis=axis, keepdims=keepdims))
 
 
 def length_in_range(vector: Array) -> float:

@@ -50,7 +50,7 @@ def _jacobi(matrix: Array) -> Results:
                     _rotate(basis, p, q, cosine, tangent * cosine)
                     poke(a, (p, q), 0.0)
                     poke(a, (q, p), 0.0)
-    order = np.argsort(np.diagonal(a))
+    order = np.argsort(np.diagonal(a), kind="stable")
     return np.diagonal(a)[order], basis.T[:, order], bool(diagonal and np.isfinite(a).all())
 
 

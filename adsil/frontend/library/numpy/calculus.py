@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -29,7 +28,7 @@ from adsil.frontend.library.axes import (
     require_rank,
 )
 from adsil.frontend.library.numpy.joining import with_rank
-from adsil.frontend.library.numpy.sorting import place_of
+from adsil.frontend.library.numpy.searching import places_for_interp
 from adsil.frontend.library.primitives import Array, Number
 
 
@@ -155,25 +154,29 @@ if hasattr(np, "cumulative_sum"):
         return _cumulative(np.cumprod, 1, x, axis, include_initial)
 
 
-def _interpolate(x: Number, xp: Array, fp: Array, left: Number, right: Number) -> Number:
-    last: Any = np.int64(len(xp)) - 1
-    if x < peek(xp, 0):
-        return left
-    if x > peek(xp, last):
+def _interpolate(x: Number, place: Any, xp: Array, fp: Array, left: Number, right: Number) -> Any:
+    if x > peek(xp, len(xp) - 1):
         return right
+    is_below = (x < peek(xp, 0)) | ((place == 0) & (x == x))
+    return left if is_below else between_knots(x, place, xp, fp)
+
+
+def between_knots(x: Number, place: Any, xp: Array, fp: Array) -> Number:
+    """At a knot, the slope in x is that of the interval to its right, or of the last one."""
+    last: Any = np.int64(len(xp)) - 1
     if last == 0:
         return peek(fp, 0)
-    # At a knot, the slope in x is that of the interval to its right, or of the last one.
-    place: Any = np.int64(place_of(x, xp, "right"))
     k = max(min(place, last) - 1, 0)
     start, end, first, second = peek(xp, k), peek(xp, k + 1), peek(fp, k), peek(fp, k + 1)
     slope = (second - first) / (end - start)
-    anchor, known_value = (end, second) if x == peek(xp, last) else (start, first)
-    if (abs(slope) < math.inf) | (x != x):
-        return slope * (x - anchor) + known_value
-    if x == anchor:
+    anchor, known_value = (end, second) if place > last else (start, first)
+    found = slope * (x - anchor) + known_value
+    if (found == found) | (x != x):
+        return found
+    if (x == anchor) | (place > last):
         return known_value
-    return first + second + (0.0 if slope != slope else slope)
+    found = slope * (x - end) + second
+    return first if (found != found) & (first == second) else found
 
 
 @replaces(np.interp)
@@ -196,7 +199,8 @@ def interp(
         return interp(x % span, knots, np.concatenate((values[-1:], values, values[:1])))
     below = fp[0] if left is None else np.float64(left)
     above = fp[-1] if right is None else np.float64(right)
-    return elementwise(lambda point: _interpolate(point, xp, fp, below, above), x)
+    places = places_for_interp(x, xp)
+    return elementwise(lambda at, place: _interpolate(at, place, xp, fp, below, above), x, places)
 
 
 def _convolution(a: Array, v: Array, mode: str, lean_right: bool) -> Array:

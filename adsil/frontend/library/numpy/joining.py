@@ -170,7 +170,7 @@ def insert(arr: Array, obj: Any, values: Array, axis: int | None = None) -> Arra
     places = np.ravel(places.astype(int) + n * (places < 0))
     if len(places) == 1:
         places = np.full(values.shape[axis], places[0])
-    places[np.argsort(places)] += np.arange(len(places))
+    places[np.argsort(places, kind="stable")] += np.arange(len(places))
     result = np.empty(replaced(arr.shape, axis, n + len(places)), arr.dtype)
     result[along(axis, places)] = values
     result[along(axis, _all_but(places, n + len(places)))] = arr

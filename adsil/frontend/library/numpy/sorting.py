@@ -1,4 +1,8 @@
-"""Sorting, searching and sets. Every sort is stable, and puts NaN last."""
+"""Sorting and sets.
+
+Our own sort is stable, and puts NaN last. The order that NumPy's default sort gives to equals, and
+that of a partition, depend on its version and on the processor, so NumPy is asked for them.
+"""
 
 from __future__ import annotations
 
@@ -9,15 +13,14 @@ import numpy as np
 
 from adsil.frontend.arrays.primitives import elementwise, known, peek, poke
 from adsil.frontend.core.registry import replaces
-from adsil.frontend.foreign.routines import routine
-from adsil.frontend.library.axes import flat_if_none, require_option, require_rank
-from adsil.frontend.library.primitives import Array, Number, detach, logb, select, truncate
+from adsil.frontend.foreign.routines import host, routine
+from adsil.frontend.library.axes import flat_if_none, require_option
+from adsil.frontend.library.numpy.searching import before, place_of
+from adsil.frontend.library.primitives import Array, Number
+from adsil.ir.types import I64, array_type
 
 _KINDS = (None, "stable", "mergesort", "quicksort", "heapsort")
-
-
-def _before(a: Number, b: Number) -> Any:
-    return (a < b) | ((b != b) & (a == a))
+_QUICKSORT, _HEAPSORT, _ARGPARTITION, _ARGRANKS, _RANKS = range(5)
 
 
 @routine("order")
@@ -37,7 +40,7 @@ def _sort_rows(rows: Array) -> tuple[Array]:
                     i, j = peek(order, row, left), peek(order, row, min(right, n - 1))
                     # A half that is used up compares nothing, which would look like a tie.
                     if left == middle or (
-                        right < stop and _before(peek(rows, row, j), peek(rows, row, i))
+                        right < stop and before(peek(rows, row, j), peek(rows, row, i))
                     ):
                         poke(merged, (k,), j)
                         right += 1
@@ -50,19 +53,62 @@ def _sort_rows(rows: Array) -> tuple[Array]:
     return (order,)
 
 
+def _rows(a: Array, axis: int) -> Array:
+    lanes = np.moveaxis(a, axis, -1)
+    return lanes.flatten().reshape(math.prod(lanes.shape[:-1]), lanes.shape[-1])
+
+
+def _shaped_as(rows: Array, a: Array, axis: int) -> Array:
+    return np.moveaxis(rows.reshape(np.moveaxis(a, axis, -1).shape), -1, axis)
+
+
+@host(array_type(I64, 2))
+def _in_numpy(x: Array, y: Array, kth: Array, task: int) -> tuple[Array]:
+    """For rows `x + iy`: an order, or for a partition the rank of what lies at each place."""
+    rows = x.astype(np.result_type(x, 1j)) if y.size else x
+    if y.size:
+        rows.imag = y
+    if task in (_QUICKSORT, _HEAPSORT):
+        return (np.argsort(rows, kind="heapsort" if task == _HEAPSORT else None),)
+    if task == _ARGPARTITION:
+        return (np.argpartition(rows, kth),)
+    if task == _ARGRANKS:
+        arranged = np.take_along_axis(rows, np.argpartition(rows, kth), 1)
+    else:
+        arranged = np.partition(rows, kth)
+    return (arranged.argsort(kind="stable").argsort(),)
+
+
+def _numpys(a: Array, axis: int, task: int, kth: Array = 0) -> Array:
+    rows = _rows(a, axis)
+    others = rows.imag if np.iscomplexobj(a) else rows[:0]
+    return _shaped_as(_in_numpy(rows.real, others, np.ravel(kth), task)[0], a, axis)
+
+
+def _has_ties(a: Array, order: Array, axis: int) -> bool:
+    ordered = np.moveaxis(np.take_along_axis(a, order, axis), axis, 0)
+    return not np.all(before(ordered[:-1], ordered[1:]))
+
+
+def settled(order: Array, a: Array, axis: int, kind: Any, stable: Any) -> Array:
+    """A stable order, with equals as that kind of NumPy's sort has them."""
+    require_option("kind", kind, *_KINDS)
+    if stable or kind in ("stable", "mergesort") or not _has_ties(a, order, axis):
+        return order
+    return _numpys(a, axis, _HEAPSORT if kind == "heapsort" else _QUICKSORT)
+
+
 @replaces(np.argsort)
 def argsort(a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Array:
-    require_option("kind", kind, *_KINDS)
     a, axis = flat_if_none(a, axis)
-    lanes = np.moveaxis(a, axis, -1)
-    (order,) = _sort_rows(lanes.flatten().reshape(math.prod(lanes.shape[:-1]), lanes.shape[-1]))
-    return np.moveaxis(order.reshape(lanes.shape), -1, axis)
+    return settled(_shaped_as(_sort_rows(_rows(a, axis))[0], a, axis), a, axis, kind, stable)
 
 
 @replaces(np.sort)
 def sort(a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Array:
+    require_option("kind", kind, *_KINDS)
     a, axis = flat_if_none(a, axis)
-    return np.take_along_axis(a, np.argsort(a, axis, kind), axis)
+    return np.take_along_axis(a, np.argsort(a, axis, "stable"), axis)
 
 
 @replaces(np.ndarray.sort)
@@ -70,18 +116,29 @@ def sort_in_place(a: Array, axis: int = -1, kind: Any = None, *, stable: Any = N
     a[...] = sort(a, axis, kind)
 
 
+def _to_partition(a: Array, kth: Array, axis: int | None) -> tuple[Array, int]:
+    a, axis = flat_if_none(a, axis)
+    if np.asarray(kth).dtype.kind not in "iu":
+        raise TypeError("Partition index must be integer")
+    if a.size and np.any(np.less(kth, -a.shape[axis]) | np.greater_equal(kth, a.shape[axis])):
+        raise ValueError(f"kth out of bounds ({a.shape[axis]})")
+    return a, axis
+
+
 @replaces(np.argpartition)
 def argpartition(a: Array, kth: Array, axis: int | None = -1) -> Array:
-    a, axis = flat_if_none(a, axis)
-    if np.any(np.less(kth, -a.shape[axis]) | np.greater_equal(kth, a.shape[axis])):
-        raise ValueError(f"kth out of bounds ({a.shape[axis]})")
-    return np.argsort(a, axis)
+    """Taken from our own order where it can be, so that a slope can be sought beside a tie."""
+    a, axis = _to_partition(a, kth, axis)
+    order = np.argsort(a, axis, "stable")
+    if _has_ties(a, order, axis):
+        return _numpys(a, axis, _ARGPARTITION, kth)
+    return np.take_along_axis(order, _numpys(a, axis, _ARGRANKS, kth), axis)
 
 
 @replaces(np.partition)
 def partition(a: Array, kth: Array, axis: int | None = -1) -> Array:
-    a, axis = flat_if_none(a, axis)
-    return np.take_along_axis(a, argpartition(a, kth, axis), axis)
+    a, axis = _to_partition(a, kth, axis)
+    return np.take_along_axis(sort(a, axis), _numpys(a, axis, _RANKS, kth), axis)
 
 
 @replaces(np.ndarray.partition)
@@ -96,51 +153,8 @@ def lexsort(keys: Any) -> Array:
     for key in keys:
         if len(key) != len(order):
             raise ValueError("all keys need to be the same shape")
-        order = order[np.argsort(np.asarray(key)[order])]
+        order = order[np.argsort(np.asarray(key)[order], kind="stable")]
     return order
-
-
-def place_of(value: Number, table: Array, side: str) -> int:
-    """Where a value belongs in a sorted vector: by a guess at even spacing, or by bisection."""
-
-    def is_past(position: Any) -> Any:
-        entry = peek(table, position)
-        return (
-            np.bool_(_before(entry, value)) if side == "left" else ~np.bool_(_before(value, entry))
-        )
-
-    count, low, is_found = len(table), np.int64(0), np.bool_(False)
-    if table.dtype.kind == "f" and count > 1:
-        first, last = detach(peek(table, 0)), detach(peek(table, count - 1))
-        guess = (detach(value) - first) * ((count - 1) / (last - first))
-        near = truncate(select((guess >= 0.0) & (guess < count - 1), guess, 0.0))
-        is_found = is_past(near) & ~is_past(near + 1)
-        low = near + 1 if is_found else low
-    if not is_found:
-        # A step for each bit of the count, for any value. So values go side by side in vectors.
-        for step in range(truncate(logb(float(2 * count + 1)))):
-            half = ((np.int64(count) >> step) + 1) >> 1
-            low = low + half if is_past(low + half - 1) else low
-    return int(low)
-
-
-@replaces(np.searchsorted)
-def searchsorted(a: Array, v: Array, side: str = "left", sorter: Array = None) -> Array:
-    require_option("side", side, "left", "right")
-    table = np.asarray(a) if sorter is None else np.asarray(a)[sorter]
-    require_rank(table, 1, 1, "the array to search must have one dimension")
-    return elementwise(lambda value: np.int64(place_of(value, table, side)), v)
-
-
-@replaces(np.digitize)
-def digitize(x: Array, bins: Array, right: bool = False) -> Array:
-    bins = np.asarray(bins)
-    side = "left" if known(right) else "right"
-    if np.all(bins[1:] >= bins[:-1]):
-        return searchsorted(bins, x, side)
-    if not np.all(bins[1:] <= bins[:-1]):
-        raise ValueError("bins must be monotonically increasing or decreasing")
-    return len(bins) - searchsorted(bins[::-1], x, side)
 
 
 @replaces(np.unique)
@@ -148,10 +162,10 @@ def unique(
     ar: Array, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False
 ) -> Any:
     flat = np.ravel(ar)
-    order = np.argsort(flat)
+    order = np.argsort(flat, kind="stable")
     ordered = flat[order]
     is_first = np.ones(len(flat), bool)
-    is_first[1:] = _before(ordered[:-1], ordered[1:])
+    is_first[1:] = before(ordered[:-1], ordered[1:])
     starts = np.flatnonzero(is_first)
     results: tuple[Array, ...] = (ordered[starts],)
     if known(return_index):

@@ -20,8 +20,9 @@ from adsil.frontend.library.axes import (
     require_rank,
     sizes,
 )
+from adsil.frontend.library.linalg.norms import root_of_squares
 from adsil.frontend.library.numpy.joining import with_rank
-from adsil.frontend.library.numpy.sorting import place_of
+from adsil.frontend.library.numpy.searching import place_of
 from adsil.frontend.library.primitives import Array
 
 
@@ -48,7 +49,7 @@ def var(
 def std(
     a: Array, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
 ) -> Array:
-    return _rounded(np.sqrt(_variance(floats(a), axis, ddof, keepdims)), a, dtype)
+    return _rounded(root_of_squares(_variance(floats(a), axis, ddof, keepdims)), a, dtype)
 
 
 @replaces(np.ptp)
@@ -212,7 +213,7 @@ def nanvar(a: Array, axis: Any = None, *, ddof: float = 0, keepdims: bool = Fals
 
 @replaces(np.nanstd)
 def nanstd(a: Array, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
-    return np.sqrt(nanvar(a, axis, ddof=ddof, keepdims=keepdims))
+    return root_of_squares(nanvar(a, axis, ddof=ddof, keepdims=keepdims))
 
 
 def _nan_if_no_numbers(result: Array, a: Array, axis: Any, keepdims: bool) -> Array:

@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import interpolate
 
-from adsil.frontend.arrays.primitives import elementwise, known, peek, require_equal
+from adsil.frontend.arrays.primitives import elementwise, known, peek, refuse_complex, require_equal
+from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.library.axes import axis_of, floats, lying_along
+from adsil.frontend.library.numpy.calculus import between_knots
+from adsil.frontend.library.numpy.searching import place_of
 from adsil.frontend.library.primitives import Array, Number, detach, detached
 from adsil.frontend.library.scipy.interpolate.basis import Basis, basis, combination, through_grid
 from adsil.frontend.library.scipy.interpolate.bsplines import make_interp_spline
@@ -21,14 +24,20 @@ from adsil.frontend.library.scipy.interpolate.knots import (
     is_outside,
 )
 from adsil.frontend.library.scipy.options import require_option
-from adsil.frontend.library.scipy.stand_ins import Fields, adopted, adopts
+from adsil.frontend.library.scipy.stand_ins import Fields, adopted, adopts, python_call
 
 _DEGREES = {"zero": 0, "slinear": 1, "quadratic": 2, "cubic": 3, "quintic": 5}
 _STEPS = ("nearest", "nearest-up", "previous", "next")
 
 
+def _inexact(a: Array) -> Array:
+    refuse_complex(a)
+    a = np.asarray(a)
+    return a if a.dtype.kind == "f" else floats(a)
+
+
 def _linear(x: Array, y: Array, point: Number, index: tuple[int, ...]) -> Number:
-    k = interval(point, x, 0, len(x) - 2, False)
+    k = max(min(place_of(point, x, "left"), len(x) - 1) - 1, 0)
     low, high = peek(y, k, *index), peek(y, k + 1, *index)
     return (high - low) / (peek(x, k + 1) - peek(x, k)) * (point - peek(x, k)) + low
 
@@ -36,8 +45,8 @@ def _linear(x: Array, y: Array, point: Number, index: tuple[int, ...]) -> Number
 def _step(x: Array, point: Number, kind: str) -> int:
     """The knot whose value a point takes."""
     k = interval(point, x, 0, len(x) - 1, True)
-    point, here, after = detach(point), detach(peek(x, k)), detach(peek(x, min(k + 1, len(x) - 1)))
-    middle = here / 2 + after / 2
+    here, after = peek(x, k), peek(x, min(k + 1, len(x) - 1))
+    point, here, middle = detach(point), detach(here), detach(here / 2.0 + after / 2.0)
     moves = {"nearest": point > middle, "nearest-up": point >= middle, "next": point > here}
     return min(k + int(moves.get(kind, False)), len(x) - 1)
 
@@ -55,13 +64,21 @@ class Interpolator:
         fill_value: Any = math.nan,
         assume_sorted: bool = False,
     ) -> None:
-        x, y = floats(x), floats(y)
+        refuse_complex(x)
+        x, y = np.asarray(x), _inexact(y)
         if x.ndim != 1:
             raise ValueError("the x array must have exactly one dimension.")
         self.axis = axis_of(y, axis)
         require_equal(len(x), y.shape[self.axis], "x has {} elements, and y has {} along the axis")
-        order = np.arange(len(x)) if assume_sorted else np.argsort(detached(x))
-        self.x, self.y = x[order], np.take(y, order, self.axis)
+        if not known(assume_sorted):
+            order = np.argsort(detached(x), kind="stable")
+            x, y = x[order], np.take(y, order, self.axis)
+        elif known(copy):
+            x, y = x.copy(), y.copy()
+        if known(assume_sorted):
+            is_sorted = not np.any(np.diff(detached(x)) < 0.0)
+            limit(is_sorted, "x is assumed to be sorted, and is not", "leave out assume_sorted")
+        self.x, self.y = x, y
         self._kind, self._spline = kind, None
         if not isinstance(kind, str) or kind not in ("linear", *_STEPS):
             degree = _DEGREES[kind] if isinstance(kind, str) else kind
@@ -78,20 +95,24 @@ class Interpolator:
         self.bounds_error = self._fill is not None if bounds_error is None else bounds_error
 
     def __call__(self, x: Array) -> Array:
-        points, knots, kind, axis = floats(x), self.x, self._kind, known(self.axis)
+        points, knots, kind, axis = _inexact(x), self.x, self._kind, known(self.axis)
         y = np.moveaxis(self.y, axis, 0)
         if len(knots) < (2 if kind == "linear" else 1):
             raise ValueError("x and y arrays have too few entries")
         if self.bounds_error and np.any(is_outside(points, knots[0], knots[-1])):
             raise ValueError("A value in x_new is outside the interpolation range.")
 
+        is_plain = y.ndim == 1 and y.dtype == np.float64 and knots.dtype in (np.float64, np.int64)
+
         def value(point: Number, *index: int) -> Number:
+            if kind == "linear" and is_plain and self._fill is not None:  # SciPy calls np.interp
+                return between_knots(point, np.int64(place_of(point, knots, "right")), knots, y)
             if kind == "linear":
                 return _linear(knots, y, point, index)
             is_past = (
                 point < knots[0] if kind == "previous" else kind == "next" and point > knots[-1]
             )
-            return np.float64(math.nan) if is_past else peek(y, _step(knots, point, kind), *index)
+            return y.dtype.type(math.nan) if is_past else peek(y, _step(knots, point, kind), *index)
 
         if self._spline is None:
             values = at_points(points, y.shape[1:], value)
@@ -99,7 +120,7 @@ class Interpolator:
             values = self._spline(points).reshape(points.shape + y.shape[1:])
         if self._fill is not None and not self.bounds_error:
             at = points.reshape(points.shape + (1,) * (y.ndim - 1))
-            below, above = self._fill
+            below, above = [np.asarray(end, values.dtype) for end in self._fill]
             values = np.where(at < knots[0], below, np.where(at > knots[-1], above, values))
         return in_place_of_axis(values, points.ndim, axis)
 
@@ -107,7 +128,7 @@ class Interpolator:
 @adopts(Interpolator, interpolate.interp1d)
 def _adopt(real: Any) -> Interpolator:
     made = object.__new__(Interpolator)
-    made.x, made.y, made.axis = floats(real.x), floats(real.y), real.axis
+    made.x, made.y, made.axis = np.asarray(real.x), _inexact(real.y), real.axis
     made._kind, made.bounds_error, made._fill = real._kind, real.bounds_error, None
     made._spline = adopted(real._spline) if real._kind == "spline" else None
     if not real._extrapolate:
@@ -131,8 +152,6 @@ def _grid_basis(knots: Array, x: Array, is_nearest: bool) -> Basis:
 
 @replaces(interpolate.RegularGridInterpolator)
 class RegularGridInterpolator:
-    """A spline's coefficients are solved for directly, where SciPy iterates to a tolerance."""
-
     def __init__(
         self,
         points: Any,
@@ -141,7 +160,7 @@ class RegularGridInterpolator:
         bounds_error: bool = True,
         fill_value: Any = math.nan,
     ) -> None:
-        grid, values = tuple([floats(x) for x in points]), floats(values)
+        grid, values = tuple([floats(x) for x in points]), _inexact(values)
         if len(grid) > values.ndim:
             raise ValueError("There are more point arrays than values has dimensions")
         for axis, x in enumerate(grid):
@@ -158,7 +177,13 @@ class RegularGridInterpolator:
         require_option("method", method, "linear", "nearest", "slinear", "cubic", "quintic")
         if method in ("linear", "nearest"):
             return None
-        return through_grid(self.grid, (_DEGREES[method],) * len(self.grid), self.values)
+        # SciPy iterates to a tolerance. The values are its own, and the derivatives are exact.
+        knots, exact = through_grid(self.grid, (_DEGREES[method],) * len(self.grid), self.values)
+        grid = tuple([detached(x) for x in self.grid])
+        theirs = python_call(
+            _coefficients, grid, detached(self.values).astype(self.values.dtype), method
+        )
+        return knots, (exact - detached(exact)) + theirs
 
     def __call__(self, xi: Any, method: str | None = None, *, nu: Any = None) -> Array:
         method, count = self.method if method is None else method, len(self.grid)
@@ -183,7 +208,15 @@ class RegularGridInterpolator:
         if self.fill_value is not None:
             values = np.where(lying_along(outside, 0, values.ndim), self.fill_value, values)
         values = np.where(lying_along(is_unknown, 0, values.ndim), math.nan, values)
+        values = values.astype(self.values.dtype) if method == "nearest" else values
         return values.reshape(points.shape[:-1] + values.shape[1:])
+
+
+def _coefficients(grid: tuple[Array, ...], values: Array, method: str) -> Array:
+    return floats(interpolate.RegularGridInterpolator(grid, values, method)._spline.c)
+
+
+_coefficients.__adsil_effect__ = "NONE"  # type: ignore[attr-defined]
 
 
 def _descends(x: Array) -> bool:
@@ -202,7 +235,7 @@ def _adopt_grid(real: Any) -> RegularGridInterpolator:
     made = object.__new__(RegularGridInterpolator)
     require_option("method", real.method, "linear", "nearest", "slinear", "cubic", "quintic")
     made.grid = tuple([floats(x) for x in getattr(real, _GRID)])
-    made.values, made.method = floats(real.values), real.method
+    made.values, made.method = _inexact(real.values), real.method
     made.bounds_error, made.fill_value = real.bounds_error, real.fill_value
     spline = Fields(real._spline)
     made._spline = None if spline.whole is None else (spline.t, spline.c)

@@ -182,7 +182,7 @@ def lu(
         if packed[k, k] != 0.0:
             packed[k + 1 :, k] /= packed[k, k]
             packed[k + 1 :, k + 1 :] -= np.outer(packed[k + 1 :, k], packed[k, k + 1 :])
-    (low, high), places = _triangles(packed), np.argsort(order)
+    (low, high), places = _triangles(packed), np.argsort(order, kind="stable")
     if known(permute_l):
         return low[places], high
     return places.astype(np.int32) if known(p_indices) else np.eye(len(a))[places], low, high

@@ -114,8 +114,10 @@ def cholesky(
 def cho_factor(
     a: Array, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> tuple[Array, bool]:
-    """SciPy leaves the other triangle unspecified."""
-    return cholesky(a, lower, check_finite=check_finite), lower
+    """The other triangle is left as it was."""
+    factor = cholesky(a, lower, check_finite=check_finite)
+    is_set = np.tri(len(factor), dtype=bool)
+    return np.where(is_set if lower else is_set.T, factor, floats(a)), lower
 
 
 @replaces(linalg.cho_solve)

@@ -18,7 +18,7 @@ from adsil.frontend.arrays.primitives import known, require_equal
 from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.foreign.routines import host, routine
-from adsil.frontend.library.axes import floats
+from adsil.frontend.library.axes import floats, small_floats
 from adsil.frontend.library.linalg import elimination
 from adsil.frontend.library.linalg.elimination import Results
 from adsil.frontend.library.primitives import Array, Number, detached
@@ -27,6 +27,7 @@ from adsil.frontend.library.scipy.options import require_option
 from adsil.ir.types import F64, I1, array_type
 
 _MATRIX = array_type(F64, 2)
+_LARGE_COSINE = 1e3
 _NOT_REAL = "cannot compile a matrix function whose value is complex", "it must be a real matrix"
 
 
@@ -273,11 +274,25 @@ def _even_and_odd(A: Array, sign: float) -> Results:
     return both[:n, :n].copy(), both[:n, n:].copy()
 
 
+def _tangent_of(A: Array, sign: float) -> Array:
+    """A large cosine is as good as singular. So the angle is halved, and the tangent doubled."""
+    a, halvings = square(A, False), 0
+    even, odd = _even_and_odd(a, sign)
+    while not np.all(np.abs(detached(even)) < _LARGE_COSINE) and np.isfinite(a).all():
+        a, halvings = a / 2, halvings + 1
+        even, odd = _even_and_odd(a, sign)
+    tangent: Array = np.linalg.solve(finite(even, True), odd)
+    for _ in range(halvings):
+        tangent = np.linalg.solve(np.eye(len(a)) + sign * tangent @ tangent, 2 * tangent)
+    return tangent
+
+
 def _circular(sign: float) -> tuple[Callable[[Array], Array], ...]:
+    read = small_floats if sign > 0 else floats  # SciPy negates the matrix for the hyperbolic ones
     return (
-        lambda A: _even_and_odd(A, sign)[0],
-        lambda A: _even_and_odd(A, sign)[1],
-        lambda A: np.linalg.solve(*_even_and_odd(A, sign)),
+        lambda A: _even_and_odd(read(A), sign)[0],
+        lambda A: _even_and_odd(read(A), sign)[1],
+        lambda A: _tangent_of(read(A), sign),
     )
 
 

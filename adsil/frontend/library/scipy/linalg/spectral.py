@@ -1,7 +1,7 @@
 """Eigenvalues, generalised ones too, and the orthogonal factorisations, over NumPy's.
 
 SciPy calls other LAPACK routines than NumPy does. It is asked only for what is arbitrary, the signs
-of vectors and the order of values, so that those are its own.
+of vectors and the order of values, so that those are its own. They differ in single precision.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from adsil.frontend.arrays.primitives import known, require_equal
 from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.foreign.routines import host
+from adsil.frontend.library.axes import floats
 from adsil.frontend.library.linalg import functions
 from adsil.frontend.library.linalg.eigen import eigensystem, eigenvalues, has_real_values
 from adsil.frontend.library.linalg.elimination import Results, substitute, substitute_back
@@ -33,8 +34,18 @@ def _symmetric(a: Array, lower: bool, check: bool) -> Array:
     return np.where(np.tri(len(a), dtype=bool) == bool(lower), a, a.T)
 
 
+def _precision(*arrays: Array) -> Any:
+    """The type of the floats in which SciPy works on these."""
+    return np.result_type(np.float32, *[np.asarray(a).real.dtype for a in arrays if a is not None])
+
+
+def _fixed(a: Array, dtype: Any) -> Array:
+    return detached(a).astype(dtype)
+
+
 def _signed_as(v: Array, theirs: Array) -> Array:
-    return v * np.where(np.sum(detached(v) * theirs, axis=0) < 0.0, -1.0, 1.0)
+    overlap = np.sum(detached(v) * theirs, axis=-2, keepdims=True)
+    return v * np.where(overlap < 0.0, -1.0, 1.0)
 
 
 def _chosen(w: Array, by_index: Any, by_value: Any) -> slice:
@@ -52,7 +63,8 @@ def _vectors(a: Array, b: Array, lower: bool, first: int, stop: int, is_all: boo
     subset = None if is_all else (first, stop - 1)
     if stop <= first:
         return (np.empty((len(a), 0)),)
-    return (linalg.eigh(a, b if len(b) else None, lower=lower, subset_by_index=subset)[1],)
+    _, v = linalg.eigh(a, b if len(b) else None, lower=lower, subset_by_index=subset)
+    return (floats(v),)
 
 
 @replaces(linalg.eigh)
@@ -68,6 +80,7 @@ def eigh(
     subset_by_index: Any = None,
     subset_by_value: Any = None,
 ) -> Any:
+    dtype = _precision(a, b)
     reduced = a = _symmetric(a, lower, check_finite)
     if b is not None:
         b = _symmetric(b, lower, check_finite)
@@ -79,9 +92,9 @@ def eigh(
         return w[_chosen(w, subset_by_index, subset_by_value)]
     w, v = np.linalg.eigh(reduced)
     chosen = _chosen(w, subset_by_index, subset_by_value)
-    metric = np.zeros((0, 0)) if b is None else detached(b)
+    metric = _fixed(np.zeros((0, 0)) if b is None else b, dtype)
     is_all = subset_by_index is None and subset_by_value is None
-    (theirs,) = _vectors(detached(a), metric, bool(lower), chosen.start, chosen.stop, is_all)
+    (theirs,) = _vectors(_fixed(a, dtype), metric, bool(lower), chosen.start, chosen.stop, is_all)
     if b is None:
         return w[chosen], _signed_as(v[:, chosen], theirs)
     whitened = _signed_as(v[:, chosen], detached(factor).T @ theirs)
@@ -109,14 +122,14 @@ def eigh_tridiagonal(
     d: Array, e: Array, eigvals_only: bool = False, select: str = "a", select_range: Any = None
 ) -> Any:
     require_option("select", select, "a", "i", "v")
-    d, e = finite(d, True), finite(e, True)
+    dtype, d, e = _precision(d, e), finite(d, True), finite(e, True)
     require_equal(len(d), len(e) + 1, "d has {} elements, and e calls for {}")
     a = np.diag(d) + np.diag(e, -1)
     w, v = (np.linalg.eigvalsh(a), a) if known(eigvals_only) else np.linalg.eigh(a)
     chosen = _chosen(w, *[select_range if select == kind else None for kind in ("i", "v")])
     if known(eigvals_only):
         return w[chosen]
-    fixed = detached(d), detached(e), False, select, select_range
+    fixed = _fixed(d, dtype), _fixed(e, dtype), False, select, select_range
     return w[chosen], _signed_as(v[:, chosen], python_call(linalg.eigh_tridiagonal, *fixed)[1])
 
 
@@ -126,33 +139,40 @@ def eigvalsh_tridiagonal(d: Array, e: Array, select: str = "a", select_range: An
 
 
 @host(array_type(I64, 1), array_type(F64, 2), array_type(F64, 2))
-def _pencil(a: Array, b: Array, x: Array, y: Array, has_vectors: bool) -> Results:
+def _pencil(real: Array, imag: Array, b: Array, x: Array, y: Array, has_vectors: bool) -> Results:
     """Where each of SciPy's eigenvalues is among ours, `x + iy`, and its vectors' parts."""
-    values, vectors = linalg.eig(a, b) if has_vectors else (linalg.eigvals(a, b), a)
+    pencil = real + 1j * imag if len(imag) else real, b if len(b) else None
+    values, vectors = linalg.eig(*pencil) if has_vectors else (linalg.eigvals(*pencil), real)
     left, order = list(range(len(x))), []
     for value in values:
         order.append(left.pop(int(np.argmin(np.abs(x[left] + 1j * y[left] - value)))))
-    return np.array(order, np.int64), vectors.real, vectors.imag
+    return np.array(order, np.int64), floats(vectors.real), floats(vectors.imag)
 
 
-def _standard_form(a: Array, b: Array, check: bool) -> Results:
+def _scipys(w: Array, a: Array, b: Array, has_vectors: bool) -> Results:
+    a, dtype, nothing = np.asarray(a), _precision(a, b), np.zeros((0, 0))
+    parts = a.real, a.imag if np.iscomplexobj(a) else nothing, nothing if b is None else b
+    real, imag, b = [_fixed(part, dtype) for part in parts]
+    return _pencil(real, imag, b, detached(w.real), detached(w.imag), has_vectors)
+
+
+def _standard_form(a: Array, b: Array, check: bool) -> Array:
+    if b is None:
+        return a
     a, b = square(a, check), square(b, check)
     is_regular = np.linalg.cond(detached(b)) < 1e10
     limit(
         is_regular, "cannot compile generalised eigenvalues for a singular b", "condense it first"
     )
-    return np.linalg.solve(b, a), detached(a), detached(b)
+    return np.linalg.solve(b, a)
 
 
 @replaces(linalg.eigvals)
 def eigvals(
     a: Array, b: Array = None, overwrite_a: bool = False, check_finite: bool = True
 ) -> Array:
-    if b is None:
-        return eigenvalues(a)
-    reduced, a, b = _standard_form(a, b, check_finite)
-    w = eigenvalues(reduced)
-    return w[_pencil(a, b, detached(w.real), detached(w.imag), False)[0]]
+    w = eigenvalues(_standard_form(a, b, check_finite))
+    return w if b is None and _precision(a) == np.float64 else w[_scipys(w, a, b, False)[0]]
 
 
 @replaces(linalg.eig)
@@ -168,15 +188,16 @@ def eig(
     require_option("left", left, False)
     if not known(right):
         return eigvals(a, b, check_finite=check_finite)
-    if b is None:
-        w, v = eigensystem(a)
-        return w, v.real if has_real_values(a, w) else v
-    reduced, a, b = _standard_form(a, b, check_finite)
-    w, v = eigensystem(reduced)
-    message = "cannot compile the vectors of generalised eigenvalues that are complex"
-    limit(has_real_values(a, w), message, "use eig(solve(b, a))")
-    order, theirs, _ = _pencil(a, b, detached(w.real), detached(w.imag), True)
-    return w[order], _signed_as(v.real[:, order], theirs)
+    w, v = eigensystem(_standard_form(a, b, check_finite))
+    if b is not None:
+        message = "cannot compile the vectors of generalised eigenvalues that are complex"
+        limit(has_real_values(a, w), message, "use eig(solve(b, a))")
+    if b is not None or _precision(a) == np.float32:
+        order, x, y = _scipys(w, a, b, True)
+        w, v = w[order], v[:, order]
+        overlap = np.sum(detached(v.real) * x + detached(v.imag) * y, axis=0)
+        v = v * np.where(overlap < 0.0, -1.0, 1.0)
+    return w, v.real if b is not None or has_real_values(a, w) else v
 
 
 @replaces(linalg.svd)
@@ -188,7 +209,10 @@ def svd(
     check_finite: bool = True,
 ) -> Any:
     found = functions.svd(finite(a, check_finite), full_matrices, compute_uv)
-    return tuple(found) if known(compute_uv) else found
+    if not known(compute_uv) or _precision(a) == np.float64:
+        return tuple(found) if known(compute_uv) else found
+    u, _, vh = python_call(linalg.svd, _fixed(a, np.float32), known(full_matrices))
+    return _signed_as(found[0], u), found[1], _signed_as(found[2].mT, vh.mT).mT
 
 
 @replaces(linalg.svdvals)

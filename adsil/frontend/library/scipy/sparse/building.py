@@ -11,9 +11,13 @@ from scipy import sparse
 from adsil.frontend.arrays.primitives import require_equal
 from adsil.frontend.core.registry import STANDS_FOR, compiled_first, replaces
 from adsil.frontend.library.axes import floats
-from adsil.frontend.library.primitives import Array
+from adsil.frontend.library.primitives import Array, detached
 from adsil.frontend.library.scipy.options import require_option
 from adsil.frontend.library.scipy.sparse.matrices import (
+    ABSENT,
+    DIAGONAL,
+    STORED,
+    UNSURE,
     Sparse,
     SparseArray,
     SparseMatrix,
@@ -21,6 +25,8 @@ from adsil.frontend.library.scipy.sparse.matrices import (
     TableMatrix,
     Triplets,
     joined,
+    numbers,
+    products,
 )
 from adsil.frontend.library.scipy.stand_ins import Fields, adopted, adopts, python_call
 
@@ -37,13 +43,13 @@ def _indices(a: Array) -> Array:
 def _compressed(values: Array, indices: Array, starts: Array, by_row: bool) -> Triplets:
     starts = _indices(starts)
     major, minor = np.repeat(np.arange(len(starts) - 1), np.diff(starts)), _indices(indices)
-    minor, values = minor[: len(major)], floats(values)[: len(major)]
+    minor, values = minor[: len(major)], numbers(values)[: len(major)]
     return (major, minor, values) if by_row else (minor, major, values)
 
 
 def _diagonals(data: Array, offsets: Array, shape: Any) -> Triplets:
     """`data[k, j]` lies in column `j`."""
-    data, offsets = np.atleast_2d(floats(data)), np.atleast_1d(_indices(offsets))
+    data, offsets = np.atleast_2d(numbers(data)), np.atleast_1d(_indices(offsets))
     require_equal(len(data), len(offsets), "there are {} diagonals, and {} offsets")
     columns = np.broadcast_to(np.arange(data.shape[1]), data.shape)
     rows = columns - offsets[:, None]
@@ -65,10 +71,10 @@ def as_sparse(a: Any, cls: type[Sparse] = SparseMatrix) -> Sparse:
     a = adopted(a)
     if isinstance(a, Sparse):
         return a
-    dense = np.atleast_2d(floats(a))
+    dense = np.atleast_2d(numbers(a))
     require_option("a sparse matrix with ndim", dense.ndim, 2)
     rows, columns = np.divmod(np.arange(dense.size), dense.shape[1])
-    return cls((rows, columns, dense.flatten()), dense.shape)
+    return cls((rows, columns, dense.flatten()), dense.shape, ABSENT)
 
 
 def _require_floats(dtype: Any, values: Any = 0.0) -> None:
@@ -82,11 +88,12 @@ def _constructor(format: str, cls: type[Sparse]) -> Callable[..., Sparse]:
         arg1, shares = adopted(arg1), False
         if isinstance(arg1, Sparse):
             _require_floats(dtype)
-            made, shares = cls(arg1.triplets(), arg1.shape), format == arg1._format
+            arg1 = arg1 if dtype is None else arg1.astype(dtype, copy=False)
+            made, shares = cls(arg1.triplets(), arg1.shape, arg1.zeros), format == arg1._format
         elif not isinstance(arg1, tuple):
             _require_floats(dtype, arg1)
             require_option("a sparse array with ndim", np.ndim(arg1) if cls.is_array else 2, 2)
-            made = as_sparse(arg1, cls)
+            made = as_sparse(floats(arg1), cls)
         elif isinstance(arg1[0], (int, np.integer)):
             _require_floats(dtype)
             made = _checked(cls, (np.zeros(0, int), np.zeros(0, int), np.zeros(0)), arg1)
@@ -104,12 +111,12 @@ def _constructor(format: str, cls: type[Sparse]) -> Callable[..., Sparse]:
 
 def _from_parts(format: str, parts: Any, shape: Any) -> tuple[Triplets, Any]:
     if format == "dia":
-        return _diagonals(parts[0], parts[1], shape), shape
+        return _diagonals(floats(parts[0]), parts[1], shape), shape
     if len(parts) == 2:
         return (_indices(parts[1][0]), _indices(parts[1][1]), floats(parts[0])), shape
     found = (len(parts[2]) - 1, np.max(_indices(parts[1]), initial=-1) + 1)
     shape = (found if format == "csr" else found[::-1]) if shape is None else shape
-    return _compressed(parts[0], parts[1], parts[2], format == "csr"), shape
+    return _compressed(floats(parts[0]), parts[1], parts[2], format == "csr"), shape
 
 
 def _adopter(format: str, cls: type[Sparse]) -> Callable[[Any], Sparse]:
@@ -123,9 +130,9 @@ def _adopter(format: str, cls: type[Sparse]) -> Callable[[Any], Sparse]:
                 real if format == "coo" else Fields(python_call(type(real.whole).tocoo, real.whole))
             )
             rows, columns = coo.coords
-            triplets = _indices(rows), _indices(columns), floats(coo.data)
+            triplets = _indices(rows), _indices(columns), numbers(coo.data)
         require_option("a sparse array with ndim", len(real._shape), 2)
-        return cls(triplets, real._shape)
+        return cls(triplets, real._shape, DIAGONAL if format == "dia" else STORED)
 
     return adopt
 
@@ -144,9 +151,9 @@ replaces(*_SHAPES)(lambda self: self._shape)
 
 def _diags_for(cls: type[Sparse]) -> Callable[..., Sparse]:
     def diags(
-        diagonals: Any, offsets: Any = 0, shape: Any = None, format: Any = None, dtype: Any = None
+        diagonals: Any, offsets: Any = 0, shape: Any = None, format: Any = None, dtype: Any = ...
     ) -> Sparse:
-        _require_floats(dtype)
+        _require_floats(None if dtype is ... else dtype)
         if np.ndim(offsets) == 0:
             is_nested = np.ndim(diagonals) > 1
             diagonals, offsets = diagonals if is_nested else (diagonals,), (offsets,)
@@ -156,16 +163,17 @@ def _diags_for(cls: type[Sparse]) -> Callable[..., Sparse]:
         parts = []
         for diagonal, k in zip(diagonals, offsets, strict=True):
             values, count = (
-                np.atleast_1d(floats(diagonal)),
+                np.atleast_1d(numbers(diagonal)),
                 min(height + k, width - k, height, width),
             )
             if count < 0 or (len(values) < count and len(values) != 1):
                 raise ValueError(
                     "a diagonal's length or offset does not agree with the array's size"
                 )
-            steps = np.arange(count)
+            is_kept = dtype is None or (dtype is ... and values.dtype.kind == "f")
+            steps, values = np.arange(count), values if is_kept else floats(values)
             parts.append((steps - min(k, 0), steps + max(k, 0), values[steps % len(values)]))
-        return cls(joined(parts), (int(height), int(width))).converted(format or "")
+        return cls(joined(parts), (int(height), int(width)), DIAGONAL).converted(format or "")
 
     return diags
 
@@ -193,7 +201,7 @@ def identity(n: int, dtype: Any = "d", format: Any = None) -> Any:
 @replaces(sparse.spdiags)
 def spdiags(data: Array, diags: Any, m: Any = None, n: Any = None, format: Any = None) -> Sparse:
     shape = (np.shape(data)[-1],) * 2 if m is None else m if n is None else (m, n)
-    return SparseMatrix(_diagonals(data, diags, shape), shape).converted(format or "")
+    return SparseMatrix(_diagonals(data, diags, shape), shape, DIAGONAL).converted(format or "")
 
 
 @replaces(sparse.issparse)
@@ -205,20 +213,37 @@ def _class_for(blocks: Any) -> type[Sparse]:
     return SparseArray if any(block.is_array for block in blocks) else SparseMatrix
 
 
+def _zeros_of(blocks: Any) -> int:
+    zeros = blocks[0].converted_zeros()
+    for block in blocks:
+        zeros = zeros if block.converted_zeros() == zeros else UNSURE
+    return zeros  # type: ignore[no-any-return]
+
+
 @replaces(sparse.kron)
 def kron(A: Any, B: Any, format: Any = None) -> Sparse:
     a, b = as_sparse(A), as_sparse(B)
     (rows, columns, values), (i, j, factors) = a.triplets(), b.triplets()
     rows, columns = rows[:, None] * b.shape[0] + i, columns[:, None] * b.shape[1] + j
-    triplets = rows.ravel(), columns.ravel(), np.outer(values, factors).ravel()
+    triplets = rows.ravel(), columns.ravel(), products(a, values[:, None], b, factors).ravel()
     shape = a.shape[0] * b.shape[0], a.shape[1] * b.shape[1]
-    return _class_for((a, b))(triplets, shape).converted(format or "")
+    is_in_blocks = (
+        format in (None, "bsr")
+        and 2 * np.count_nonzero(detached(factors)) >= b.shape[0] * b.shape[1]
+    )
+    zeros = UNSURE if is_in_blocks else _zeros_of((a, b))
+    return _class_for((a, b))(triplets, shape, zeros).converted(format or "")
+
+
+def _unit(like: Sparse, dtype: Any) -> Sparse:
+    steps = np.arange(like.shape[0])
+    return like.like((steps, steps, np.ones(len(steps), dtype)), None, ABSENT)
 
 
 @replaces(sparse.kronsum)
 def kronsum(A: Any, B: Any, format: Any = None) -> Any:
     a, b = as_sparse(A), as_sparse(B)
-    total = kron(sparse.eye(b.shape[0]), a) + kron(b, sparse.eye(a.shape[0]))
+    total = kron(_unit(b, a.dtype), a, "coo") + kron(b, _unit(a, b.dtype), "coo")
     return total.converted(format or "")
 
 
@@ -233,9 +258,12 @@ def _assembled(placed: list[tuple[int, int, Sparse]], format: Any, dtype: Any, c
         if block.shape != (heights[i + 1], widths[j + 1]):
             raise ValueError("the blocks have incompatible dimensions")
         rows, columns, values = block.triplets()
-        parts.append((rows + tops[i], columns + lefts[j], values))
+        parts.append(
+            (rows + tops[i], columns + lefts[j], values if dtype is None else floats(values))
+        )
     cls = cls or _class_for([block for _, _, block in placed])
-    return cls(joined(parts), (int(tops[-1]), int(lefts[-1]))).converted(format or "")  # type: ignore[no-any-return]
+    shape, zeros = (int(tops[-1]), int(lefts[-1])), _zeros_of([block for _, _, block in placed])
+    return cls(joined(parts), shape, zeros).converted(format or "")  # type: ignore[no-any-return]
 
 
 def _placed(blocks: Any) -> list[tuple[int, int, Sparse]]:
@@ -265,4 +293,9 @@ def vstack(blocks: Any, format: Any = None, dtype: Any = None) -> Sparse:
 
 @replaces(sparse.block_diag)
 def block_diag(mats: Any, format: Any = None, dtype: Any = None) -> Sparse:
-    return _assembled([(k, k, as_sparse(a)) for k, a in enumerate(mats)], format, dtype, None)
+    return _assembled([(k, k, _whole(a)) for k, a in enumerate(mats)], format, dtype, None)
+
+
+def _whole(a: Any) -> Sparse:
+    block = as_sparse(a)
+    return block.like(block.triplets(), None, STORED) if isinstance(a, np.ndarray) else block

@@ -1,7 +1,7 @@
 """Sparse matrices as triplets of row, column and value, whatever their format in SciPy.
 
 A position may occur more than once, and then its values add up. An entry that is 0 is kept, since
-its derivative need not be.
+its derivative need not be. Whether SciPy has it too shows only where it meets an infinity or NaN.
 """
 
 from __future__ import annotations
@@ -11,18 +11,47 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from adsil.frontend.arrays.primitives import known, peek, poke, require_equal
+from adsil.frontend.arrays.primitives import (
+    elementwise,
+    known,
+    peek,
+    poke,
+    refuse_complex,
+    require_equal,
+)
+from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import STANDS_FOR
 from adsil.frontend.core.values import Refusal
 from adsil.frontend.foreign.routines import routine
 from adsil.frontend.library.axes import floats
-from adsil.frontend.library.primitives import Array, Number
+from adsil.frontend.library.numpy.searching import places_of
+from adsil.frontend.library.primitives import Array, Number, detach, detached, is_literal
 from adsil.frontend.library.scipy.options import require_option
 from adsil.frontend.library.scipy.stand_ins import adopted, left_to_python, python_call
 
 Triplets = tuple[Array, Array, Array]
 
 _TABLES = ("lil", "dok")
+# What SciPy does with the entries that are 0. A matrix of diagonals has them until it is converted.
+STORED, DIAGONAL, ABSENT, UNSURE = range(4)
+_UNSURE = (
+    "cannot tell whether SciPy stores this zero, which meets an infinity or NaN",
+    "call the matrix's eliminate_zeros() first",
+)
+
+
+def numbers(a: Array) -> Array:
+    refuse_complex(a)
+    return np.asarray(a)
+
+
+def _product(value: Number, factor: Number, zeros: int) -> Number:
+    if is_literal(zeros) and zeros < ABSENT:
+        return value * factor
+    is_idle = (detach(value) == 0.0) & ~np.isfinite(detach(factor)) & (zeros >= ABSENT)
+    if not (is_literal(zeros) and zeros == ABSENT):
+        limit(~is_idle | (zeros == ABSENT), *_UNSURE)
+    return value * np.where(is_idle, type(factor)(0), factor)[()]
 
 
 class Dense:
@@ -88,26 +117,34 @@ class Sparse:
     DERIVED = ("T",)
     is_array = True
     ndim = 2
-    dtype = np.dtype(float)
 
-    def __init__(self, triplets: Triplets, shape: tuple[int, int]) -> None:
-        self._triplets, self.shape = triplets, shape
+    def __init__(self, triplets: Triplets, shape: tuple[int, int], zeros: int = STORED) -> None:
+        self._triplets, self.shape, self.zeros = triplets, shape, zeros
         self._format = ""  # SciPy's, if that is sure: a conversion to it gives the matrix itself
 
     def __adsil_original__(self) -> Any:
         rows, columns, values = self.triplets()
+        kept = (detached(values) != 0.0) | (self.zeros != ABSENT)
         make = sparse.csr_array if self.is_array else sparse.csr_matrix
-        return python_call(make, (values, (rows, columns)), self.shape)
+        return python_call(make, (values[kept], (rows[kept], columns[kept])), self.shape)
+
+    @property
+    def dtype(self) -> Any:
+        return self._triplets[2].dtype
 
     def triplets(self) -> Triplets:
         return self._triplets
 
-    def like(self, triplets: Triplets, shape: Any = None) -> Sparse:
+    def like(self, triplets: Triplets, shape: Any = None, zeros: Any = None) -> Sparse:
         cls = SparseArray if self.is_array else SparseMatrix
-        return cls(triplets, self.shape if shape is None else shape)
+        zeros = self.zeros if zeros is None else zeros
+        return cls(triplets, self.shape if shape is None else shape, zeros)
 
-    def _with(self, values: Array) -> Sparse:
-        return self.like((*self.triplets()[:2], floats(values)))
+    def _with(self, values: Array, zeros: Any = None) -> Sparse:
+        return self.like((*self.triplets()[:2], values), None, zeros)
+
+    def converted_zeros(self) -> int:
+        return ABSENT if self.zeros == DIAGONAL else self.zeros
 
     def _dense(self, array: Array) -> Any:
         return array if self.is_array else Dense(array)
@@ -120,7 +157,7 @@ class Sparse:
         rows, columns = rows[order], columns[order]
         is_new = np.ones(len(rows), bool)
         is_new[1:] = (rows[1:] != rows[:-1]) | (columns[1:] != columns[:-1])
-        totals = np.zeros(np.count_nonzero(is_new))
+        totals = np.zeros(np.count_nonzero(is_new), values.dtype)
         np.add.at(totals, np.cumsum(is_new) - 1, values[order])
         return self.like((rows[is_new], columns[is_new], totals))
 
@@ -130,11 +167,13 @@ class Sparse:
     def converted(self, format: str) -> Sparse:
         rows, columns, values = (self.summed() if format in _TABLES else self).triplets()
         if format in _TABLES:
-            made: Any = (TableArray if self.is_array else TableMatrix)(self.shape)
+            made: Any = (TableArray if self.is_array else TableMatrix)(self.shape, values.dtype)
             for k in range(len(values)):
                 made.entries[int(rows[k] * self.shape[1] + columns[k])] = values[k]
         else:
-            made = self.like((rows.copy(), columns.copy(), values.copy()))
+            zeros = self.converted_zeros() if format not in ("", "dia") else self.zeros
+            zeros = DIAGONAL if format == "dia" else zeros
+            made = self.like((rows.copy(), columns.copy(), values.copy()), None, zeros)
         made._format = format
         return made  # type: ignore[no-any-return]
 
@@ -161,18 +200,20 @@ class Sparse:
         return self.asformat("dok", copy)
 
     def astype(self, dtype: Any, copy: bool = True) -> Sparse:
-        require_option("a sparse matrix with dtype", np.dtype(dtype).name, "float64")
-        return self.copy()
+        require_option("a sparse matrix with dtype", np.dtype(dtype).kind, "f")
+        if not copy and np.dtype(dtype) == self.dtype:
+            return self
+        return self._with(self.triplets()[2].astype(dtype)).converted(self._format)
 
     def sum_duplicates(self) -> None:
-        """This and the next change only how SciPy stores a matrix."""
+        """This changes only how SciPy stores a matrix."""
 
     def eliminate_zeros(self) -> None:
-        pass
+        self.zeros = ABSENT
 
     def toarray(self) -> Array:
         rows, columns, values = self.triplets()
-        dense = np.zeros(self.shape)
+        dense = np.zeros(self.shape, values.dtype)
         np.add.at(dense, (rows, columns), values)
         return dense
 
@@ -191,7 +232,7 @@ class Sparse:
         rows, columns, values = self.triplets()
         height, width = self.shape
         found, on = (
-            np.zeros(max(min(height + min(k, 0), width - max(k, 0)), 0)),
+            np.zeros(max(min(height + min(k, 0), width - max(k, 0)), 0), values.dtype),
             columns - rows == k,
         )
         np.add.at(found, np.minimum(rows, columns)[on], values[on])
@@ -205,34 +246,40 @@ class Sparse:
             return np.sum(self.triplets()[2])
         require_option("axis", axis, 0, 1, -1, -2)
         across = known(axis) % 2
-        totals = (self if across else self.T)._times(np.ones(self.shape[across]))
+        ones = np.ones(self.shape[across], np.sum(np.zeros(0, self.dtype)).dtype)
+        totals = (self if across else self.T)._times(ones)
         return totals if self.is_array else Dense(np.expand_dims(totals, across))
 
     def _times(self, x: Array) -> Array:
         require_option("an operand with ndim", x.ndim, 1, 2)
         require_equal(self.shape[1], len(x), "dimension mismatch: {} columns, and {} rows")
+        if (is_literal(self.zeros) and self.zeros < ABSENT) or np.isfinite(x).all():
+            return self._summed_products(x, STORED)
+        return self._summed_products(x, self.zeros)
+
+    def _summed_products(self, x: Array, zeros: int) -> Array:
         rows, columns, values = self.triplets()
-        y = np.zeros((self.shape[0], *x.shape[1:]))
+        y = np.zeros((self.shape[0], *x.shape[1:]), np.result_type(values, x))
         for k in range(len(values)):
             i, j, value = peek(rows, k), peek(columns, k), peek(values, k)
             if x.ndim == 1:
-                poke(y, (i,), peek(y, i) + value * peek(x, j))
+                poke(y, (i,), peek(y, i) + _product(value, peek(x, j), zeros))
             else:
                 for n in range(x.shape[1]):
-                    poke(y, (i, n), peek(y, i, n) + value * peek(x, j, n))
+                    poke(y, (i, n), peek(y, i, n) + _product(value, peek(x, j, n), zeros))
         return y
 
     def __matmul__(self, other: Any) -> Any:
         other = adopted(other)
         if not _is_sparse(other):
             if np.iscomplexobj(other):
-                return self._times(floats(other.real)) + 1j * self._times(floats(other.imag))
-            return self._times(floats(other))
+                return self._times(other.real) + 1j * self._times(other.imag)
+            return self._times(np.asarray(other))
         require_equal(self.shape[1], other.shape[0], "dimension mismatch: {} columns, and {} rows")
         (rows, inner, values), (others, columns, factors) = self.triplets(), other.triplets()
         left, right = _matches(inner, others, self.shape[1])
-        triplets = rows[left], columns[right], values[left] * factors[right]
-        return self.like(triplets, (self.shape[0], other.shape[1])).summed()
+        triplets = rows[left], columns[right], products(self, values[left], other, factors[right])
+        return self.like(triplets, (self.shape[0], other.shape[1]), ABSENT).summed()
 
     def __rmatmul__(self, other: Any) -> Any:
         other = adopted(other)
@@ -246,8 +293,18 @@ class Sparse:
         rows, columns, values = self.triplets()
         if _is_sparse(other):
             self._require_shape(other)
-            return self._with(values * other._at(rows, columns))
-        return self._with(values * np.broadcast_to(floats(other), self.shape)[rows, columns])
+            both = self.like(joined([(rows, columns, values), other.triplets()])).summed()
+            rows, columns, _ = both.triplets()  # as in SciPy, a missing entry times NaN is NaN
+            values = self._at(rows, columns) * other._at(rows, columns)
+            return self.like((rows, columns, values), None, ABSENT)
+        if np.isscalar(other):
+            refuse_complex(other)
+            factors = np.asarray(other, np.result_type(values, other))
+        else:
+            factors = np.broadcast_to(numbers(other), self.shape)[rows, columns]
+        zeros = self.zeros if factors.ndim == 0 else self.converted_zeros()
+        values = elementwise(lambda value, factor: _product(value, factor, zeros), values, factors)
+        return self._with(values, _after_scaling(zeros, factors))
 
     def _is_scaled_by(self, other: Any) -> bool:
         return self.is_array or (not _is_sparse(other) and np.ndim(other) == 0)
@@ -261,7 +318,9 @@ class Sparse:
         return self.multiply(other) if self._is_scaled_by(other) else self.__rmatmul__(other)
 
     def __truediv__(self, other: Any) -> Sparse:
-        return self.multiply(1.0 / floats(other))
+        if np.ndim(other):
+            return self.multiply(1 / numbers(other))
+        return self._with(floats(self.triplets()[2])).multiply(1 / other)
 
     def __imul__(self, other: Any) -> Any:
         if not np.isscalar(other):
@@ -275,11 +334,14 @@ class Sparse:
     __isub__ = __iadd__
 
     def __itruediv__(self, other: Any) -> Any:
-        return self.__imul__(1.0 / floats(other)) if np.isscalar(other) else NotImplemented
+        return NotImplemented if _is_sparse(other) or np.ndim(other) else self.__imul__(1.0 / other)
 
     def _scale(self, factor: Number) -> None:
         values = self._triplets[2]
-        values *= factor  # in place, for a transpose or an array that shares them
+        scaled = self.multiply(factor)
+        # In place, for a transpose or an array that shares them.
+        np.copyto(values, scaled.triplets()[2])
+        self.zeros = scaled.zeros
 
     def __neg__(self) -> Sparse:
         return self._with(-self.triplets()[2])
@@ -308,7 +370,8 @@ class Sparse:
         other = adopted(other)
         if _is_sparse(other):
             self._require_shape(other)
-            return self.like(joined([self.triplets(), other.triplets()])).summed()
+            zeros = DIAGONAL if self.zeros == other.zeros == DIAGONAL else ABSENT
+            return self.like(joined([self.triplets(), other.triplets()]), None, zeros).summed()
         if not np.isscalar(other):
             return self._dense(self.toarray() + other)
         if other != 0:
@@ -328,8 +391,9 @@ class Sparse:
         rows, columns, values = self.summed().triplets()
         keys = np.append(rows * self.shape[1] + columns, self.shape[0] * self.shape[1])
         wanted = i * self.shape[1] + j
-        places = np.searchsorted(keys, wanted)
-        return np.where(keys[places] == wanted, np.append(values, 0.0)[places], 0.0)
+        places = places_of(wanted, keys)
+        zero = np.zeros(1, values.dtype)
+        return np.where(keys[places] == wanted, np.append(values, zero)[places], zero)
 
     def _positions(self, key: Any) -> tuple[Array, Array, bool]:
         """The rows and columns of a subscript, and whether each goes with every other."""
@@ -360,18 +424,19 @@ class Sparse:
             i.reshape(-1, 1) if is_block else i, j.ravel() if is_block else j
         )
         value = adopted(value)
-        value = value.toarray() if _is_sparse(value) else floats(value)
+        value = numbers(value.toarray() if _is_sparse(value) else value).astype(self.dtype)
         if is_block and value.size == i.size:
             return i.ravel(), j.ravel(), value.flatten()
         return i.ravel(), j.ravel(), np.broadcast_to(value, i.shape).flatten()
 
     def __setitem__(self, key: Any, value: Any) -> None:
         i, j, new = self._assigned(key, value)
+        self.zeros = _after_scaling(self.zeros, new)
         rows, columns, values = self.triplets()
         keys, places = np.unique((i * self.shape[1] + j)[::-1], return_index=True)
         stored, last = rows * self.shape[1] + columns, len(i) - 1 - places
         kept = ~np.isin(stored, keys)
-        values[~kept] = new[last][np.searchsorted(keys, stored[~kept])]
+        values[~kept] = new[last][places_of(stored[~kept], keys)]
         # As in SciPy, the values stay shared unless an entry is added or was there twice.
         if np.count_nonzero(~kept) != len(keys) or not np.all(np.isin(keys, stored)):
             old = rows[kept], columns[kept], values[kept]
@@ -383,6 +448,25 @@ class Sparse:
         self[steps - min(k, 0), steps + max(k, 0)] = values[: len(steps)] if values.ndim else values
 
 
+def _after_scaling(zeros: int, factors: Array) -> int:
+    """A zero that is made in place of an entry is stored."""
+    if is_literal(zeros) and zeros != ABSENT:
+        return zeros
+    return UNSURE if zeros == ABSENT and not np.all(detached(factors)) else zeros
+
+
+def products(a: Sparse, values: Array, b: Sparse, factors: Array) -> Array:
+    """Of entries of two matrices, which SciPy converts first."""
+    left, right = a.converted_zeros(), b.converted_zeros()
+
+    def product(value: Number, factor: Number) -> Number:
+        if np.isfinite(detach(value)):
+            return _product(value, factor, left)
+        return _product(factor, value, right)
+
+    return elementwise(product, values, factors)
+
+
 def joined(parts: list[Triplets]) -> Triplets:
     rows, columns = np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
     return rows, columns, np.concatenate([p[2] for p in parts])
@@ -391,12 +475,18 @@ def joined(parts: list[Triplets]) -> Triplets:
 class Table(Sparse):
     """The formats that are filled in entry by entry, `lil` and `dok`."""
 
-    def __init__(self, shape: tuple[int, int]) -> None:
-        self.shape = shape
+    zeros = ABSENT
+
+    def __init__(self, shape: tuple[int, int], dtype: Any) -> None:
+        self.shape, self._dtype = shape, dtype
         self.entries: dict[int, Number] = {}
 
+    @property
+    def dtype(self) -> Any:
+        return self._dtype
+
     def triplets(self) -> Triplets:
-        keys, values = np.empty(len(self.entries), int), np.empty(len(self.entries))
+        keys, values = np.empty(len(self.entries), int), np.empty(len(self.entries), self._dtype)
         for k, (key, value) in enumerate(self.entries.items()):
             keys[k], values[k] = key, value
         return keys // self.shape[1], keys % self.shape[1], values
@@ -405,9 +495,9 @@ class Table(Sparse):
         self.entries = self.multiply(factor).converted("lil").entries  # type: ignore[attr-defined]
 
     def _at(self, i: Array, j: Array) -> Array:
-        found = np.empty(len(i))
+        found = np.empty(len(i), self._dtype)
         for k in range(len(i)):
-            found[k] = self.entries.get(int(i[k] * self.shape[1] + j[k]), np.float64(0.0))
+            found[k] = self.entries.get(int(i[k] * self.shape[1] + j[k]), self._dtype.type(0))
         return found
 
     def __getitem__(self, key: Any) -> Any:

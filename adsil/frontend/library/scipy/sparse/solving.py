@@ -80,7 +80,9 @@ class Factors:
     def __init__(self, a: Any) -> None:
         matrix = as_sparse(a).converted("csr")
         require_equal(*matrix.shape, "the matrix must be square, and has shape ({}, {})")
-        self.shape, self._triplets = matrix.shape, matrix.triplets()
+        rows, columns, values = matrix.triplets()
+        self.shape, self._triplets = matrix.shape, (rows, columns, floats(values))
+        self._dtype = np.result_type(values, np.float32)
 
     def solve(self, rhs: Array, trans: str = "N") -> Array:
         require_option("trans", trans, "N", "T", "H")
@@ -90,7 +92,7 @@ class Factors:
         require_option("a right-hand side with ndim", b.ndim, 1, 2)
         require_equal(self.shape[0], len(b), "the matrix has size {}, and the right-hand side {}")
         x, _ = _solve(*self._triplets, b[:, None] if b.ndim == 1 else b, trans != "N")
-        return x.reshape(b.shape)
+        return x.reshape(b.shape).astype(np.result_type(self._dtype, np.asarray(rhs)), copy=False)
 
 
 @dataclass(frozen=True)

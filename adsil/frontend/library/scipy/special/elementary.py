@@ -135,7 +135,12 @@ def rel_entr(x: Number, y: Number) -> Number:
         return x + y
     if x <= 0.0 or y <= 0.0:
         return select((x == 0.0) & (y >= 0.0), xlogy(x, x), math.inf)
-    return x * (np.log1p((x - y) / y) if 0.5 < detach(x / y) < 2.0 else np.log(x) - np.log(y))
+    found = x * (np.log1p((x - y) / y) if 0.5 < detach(x / y) < 2.0 else np.log(x) - np.log(y))
+    low, high = min(detach(x), detach(y)), max(detach(x), detach(y))
+    if (low > 1e-150 and high < 1e150) or high > 1e305:
+        return found
+    rough = x * np.log(x) - x * np.log(y)  # with no part whose curvature is out of range
+    return detach(found) + (rough - detach(rough))
 
 
 def _shifted(a: Array, axis: Any, counts: Array = True) -> tuple[Array, Array, Array]:

@@ -1,0 +1,112 @@
+"""What NumPy and SciPy leave open, such as the order of equals, is as they have it."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import interpolate, linalg, sparse
+from support.library_cases import leaves
+
+import adsil
+
+pytestmark = [pytest.mark.usefixtures("quick_compiles"), pytest.mark.filterwarnings("ignore")]
+
+
+def assert_as_python(compiled, function, *args, tolerance=1e-12):
+    for found, wanted in zip(leaves(compiled(*args)), leaves(function(*args)), strict=True):
+        assert_allclose(found, wanted, tolerance, tolerance, strict=True)
+
+
+def test_the_order_of_equals_and_of_a_partition():
+    def f(tied, distinct):
+        orders = np.argsort(tied), np.argsort(tied.astype(np.int16)), tied.argsort(stable=True)
+        return orders, np.partition(tied, 7), np.argpartition(tied, 9), distinct.argpartition(3)
+
+    rng = np.random.default_rng(0)
+    assert_as_python(adsil.jit(f), f, rng.integers(0, 5, 300) / 1, rng.normal(size=(2, 300)))
+
+
+def test_equals_share_the_slope_of_a_partition():
+    gradient = adsil.grad(lambda x: np.partition(x, 1)[1] + x[np.argpartition(x, 1)[:2]].sum())
+    assert_array_equal(gradient(np.array([2.0, 1.0, 2.0, 5.0])), [1, 1, 1, 0])
+
+
+def test_a_search_in_a_table_that_is_not_sorted():
+    def f(x, knots, heights):
+        places = np.searchsorted(knots, x), np.searchsorted(knots, x[0], "right")
+        return places, np.interp(x, knots, heights), np.interp(x[0], knots, heights)
+
+    rng, compiled = np.random.default_rng(0), adsil.jit(f)
+    for trial in range(300):
+        knots = rng.integers(0, 20, rng.integers(1, 60 if trial % 2 else 6)) / 1
+        knots[[0, -1]] = (0, 20) if trial % 3 else (20, 0)
+        knots[rng.integers(len(knots))] *= 1 if trial % 7 else np.nan
+        assert_as_python(compiled, f, rng.integers(-2, 42, 8) / 2, knots, rng.random(len(knots)))
+
+
+def test_the_deviation_of_equal_numbers_has_the_slope_0():
+    assert_array_equal(adsil.grad(lambda x: np.std(x) + np.nanstd(x))(np.ones(3)), 0)
+
+
+def test_signs_and_orders_in_single_precision():
+    def f(a):
+        tridiagonal = linalg.eigh_tridiagonal(a[0], a[1, 1:])
+        return tridiagonal, linalg.eigh(a), linalg.svd(a), linalg.eig(a)
+
+    rng, compiled = np.random.default_rng(0), adsil.jit(f)
+    for _ in range(8):
+        assert_as_python(compiled, f, rng.normal(size=(6, 6)).astype(np.float32), tolerance=1e-4)
+
+
+def test_cho_factor_keeps_the_other_triangle():
+    def f(a):
+        return linalg.cho_factor(a)[0], linalg.cho_factor(a, lower=True)[0]
+
+    assert_as_python(adsil.jit(f), f, np.array([[4.0, 1.0], [1.5, 5.0]]))
+
+
+def test_the_hyperbolic_tangent_of_a_large_matrix():
+    a, compiled = np.array([[30.0, 9.0], [9.0, 2.0]]), adsil.jit(lambda a: linalg.tanhm(a))
+    w, v = np.linalg.eigh(a)
+    assert_allclose(compiled(a), v * np.tanh(w) @ v.T, atol=1e-11)
+    with pytest.raises(adsil.CompileError, match="may wrap"):
+        compiled(a.astype(np.uint8))
+
+
+def test_tables_keep_their_dtype_and_share_their_data():
+    def f(x, y):
+        y = y.copy()
+        shared = interpolate.interp1d(x, y, copy=False, assume_sorted=True)
+        y *= 2
+        steps = interpolate.interp1d(x, y, "next", bounds_error=False)(x + 0.5)
+        return shared(x[1] / 3), steps, interpolate.interpn((x,), y, x[:, None], "nearest")
+
+    x = np.arange(4, dtype=np.float32)
+    assert_as_python(adsil.jit(f), f, x, np.cos(x), tolerance=1e-6)
+
+
+def test_a_grids_spline_has_scipys_coefficients():
+    def f(table):
+        return interpolate.RegularGridInterpolator((x, x), table, "cubic")([[0.3, 2.2]])
+
+    x = np.arange(6.0)
+    assert_as_python(adsil.jit(f), f, np.cos(np.outer(x, x)))
+
+
+def test_sparse_matrices_keep_their_dtype():
+    counts = sparse.csr_array(np.array([[1, 0], [2, 3]], np.int16))
+
+    def f(x):
+        return sparse.diags(x) @ x, counts @ np.arange(2), (counts * x[0]).toarray(), counts.sum()
+
+    assert_as_python(adsil.jit(f), f, np.array([0.1, 0.2], np.float32), tolerance=1e-6)
+
+
+def test_only_a_zero_that_scipy_stores_spoils_an_infinity():
+    def f(dense, x):
+        a, bands = sparse.csr_array(dense), sparse.diags(dense[0])
+        return a @ x, a.multiply(x).toarray(), bands @ x, bands.tocsr() @ x
+
+    dense, x = np.array([[1.0, 0.0], [2.0, 3.0]]), np.array([1.0, np.inf])
+    assert_as_python(adsil.jit(f), f, dense, x)
+    with pytest.raises(adsil.CompileError, match="whether SciPy stores this zero"):
+        adsil.jit(lambda dense, x: (sparse.csr_array(dense) * dense[0, 1]) @ x)(dense, x)
