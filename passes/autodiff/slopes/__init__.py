@@ -6,7 +6,8 @@ dependence   which values move with the inputs, and which decisions bear on the 
 decisions    the comparisons and kinks, and when each is close: tied, or within a tolerance
 cutoffs      wider thresholds, which are close only at their centres
 rectifiers   choices between a number and its bound, as kinks
-roundings    tests of numbers that are rounded to many decimals, as bands
+tolerances   bands in disguise: on a logarithm, on a rounded number, or among the inputs
+roundings    quantisation to a very fine step, which keeps the slope
 shifts       epsilons that are added to keep a quotient from 0/0, as shortcuts
 convergence  the tests that end a loop at a tolerance
 modes        the iterations that may converge before their derivative does
@@ -17,6 +18,7 @@ pinned       which numbers no nudge would move, so that their ties need nothing
 searches     finds the loops that narrow by comparisons
 brackets     gives a bisection's bracket the derivative of its root
 narrowing    notices searches of any other form as they run
+scans        events and grid searches with a fine fixed step
 alarm        counts the close decisions as the function runs
 watch        all of the above, in order
 lanes        joins the lanes of a mapped axis that the function uses

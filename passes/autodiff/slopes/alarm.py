@@ -18,8 +18,8 @@ from adsil.ir.module import Function, Instruction, Module, Value, const
 from adsil.ir.source import Location
 from adsil.ir.types import F64
 from adsil.passes.autodiff.slopes import decisions
-from adsil.passes.autodiff.slopes.convergence import Test, was_gradual
-from adsil.passes.autodiff.slopes.cutoffs import cutoff_of
+from adsil.passes.autodiff.slopes.convergence import Test, was_gradual, was_mended
+from adsil.passes.autodiff.slopes.cutoffs import cutoff_of, is_size
 from adsil.passes.autodiff.slopes.decisions import Reader
 from adsil.passes.autodiff.slopes.dependence import Dependence, Node, entered, reach
 from adsil.passes.autodiff.slopes.formulas import (
@@ -192,7 +192,7 @@ class _Counter:
         elif band is None:
             is_close = decisions.is_tied(decision, read)
             if cutoff := cutoff_of(decision, self._dependence):
-                is_close |= cutoff.holds(read)
+                is_close |= cutoff.covers(read)
             elif inner := self._kinks_within(decision):  # as in `clip`, where only one is ever tied
                 is_close &= reduce(either, (decisions.is_tied(kink, read) for kink in inner))
         elif decision.op is not ops.cmp:  # a floor under what has all but vanished is no shortcut
@@ -293,7 +293,7 @@ class _Counter:
         trial = None
         if modes and modes.states and self._meter:
             history = History(peak, earlier, previous, old_tolerance)
-            trial = self._meter.try_loop(loop, modes.states, history)
+            trial = self._meter.try_loop(loop, modes, history)
 
         for _, edge in loop.exits:
             builder = editor.before(edge.block.terminator)
@@ -311,14 +311,19 @@ class _Counter:
             )
             is_close = error.compare("ge", 0.0) & error.compare("le", width)
             if test.is_newton:
-                is_close &= top.compare("le", width)
+                is_close &= negated(was_mended(top, before, error, width))
             elif not test.lags:
-                is_gradual = was_gradual(top, before, error, width)
+                sizes = [top, before, error, width]
+                if test.band and is_size(test.band.subject, self._dependence, squared=True):
+                    sizes = [n.apply(ops.sqrt, larger(n, 0.0)) for n in sizes]
+                is_gradual = was_gradual(*sizes)
                 if modes:
                     is_fast = before.compare("ge", error * 100.0)
                     is_suspect = is_close & is_gradual
                     if not modes.is_fed:  # as in the AGM, whose first adjoints are all unlike
-                        is_suspect &= negated(is_fast)
+                        third = load(builder, earlier)
+                        is_faster = (before * top).compare("le", third * third * 100.0)
+                        is_suspect &= negated(is_fast & is_faster)
                     self._add(0, choose(is_suspect, SUSPECT, 0.0))
                     if trial:
                         lag = larger(choose(is_fast, load(builder, earlier), width), before)

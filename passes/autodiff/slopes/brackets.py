@@ -25,6 +25,7 @@ from adsil.passes.autodiff.slopes.dependence import Dependence, Node, reach
 from adsil.passes.autodiff.slopes.formulas import (
     Editor,
     ahead_of,
+    anchored,
     choose,
     larger,
     literal,
@@ -35,7 +36,7 @@ from adsil.passes.autodiff.slopes.formulas import (
     store,
     uncopied,
 )
-from adsil.passes.autodiff.slopes.searches import Search
+from adsil.passes.autodiff.slopes.searches import Search, find_searches
 from adsil.passes.autodiff.terms import Term
 
 FEWEST_STEPS = 5  # anything shorter is a choice among a few values, and no search
@@ -70,19 +71,18 @@ class Margin(NamedTuple):
         return Term(builder, self.left) - Term(builder, self.right)
 
 
-def correct(search: Search, dependence: Dependence) -> Callable[[], None]:
-    """Plans the rewriting, and gives the function that does it, which outdates `dependence`."""
-    plan = _Plan(search, dependence)
-    return plan.on_scalars() or plan.on_arrays() or plan.doubt
-
-
-def _anchored(number: Term) -> Term:
-    return Term(number.builder, number.builder.op(ops.detach, number.value, anchor=True))
+def correct_all(dependence: Dependence) -> bool:
+    """Says whether it has found any search, which outdates `dependence`."""
+    plans = (_Plan(search, dependence) for search in find_searches(dependence))
+    rewrites = [plan.on_scalars() or plan.on_arrays() or plan.doubt for plan in plans]
+    for rewrite in rewrites:
+        rewrite()
+    return bool(rewrites)
 
 
 def _newton_step(state: State, trial: Term, margin: Term, is_alone: bool) -> tuple[Term, Term]:
     """Updates the state. Gives the shift of the bracket, and the change in the count of doubts."""
-    trial, value = _anchored(trial), _anchored(margin)
+    trial, value = anchored(trial), anchored(margin)
     step = size(trial - state["trial"])
     secant = (trial - state["trial"]) / (value - state["margin"])
     agrees = size(secant - state["secant"]).compare("lt", size(state["secant"]) * _AGREEMENT)
@@ -343,7 +343,7 @@ class _Plan:
         for decision in self._decisions:
             builder = editor.before(decision)
             first = int(decision.op is ops.copysign)
-            settled = (_anchored(Term(builder, v)).value for v in decision.operands[first:])
+            settled = (anchored(Term(builder, v)).value for v in decision.operands[first:])
             decision.operands[first:] = settled
         editor.finish()
 
@@ -371,7 +371,7 @@ class _ShiftArrays(NamedTuple):
         state = {name: read(table) for name, table in self.tables.items()}
         shift, change = _newton_step(state, state["next"], read(self.margins), self.is_alone)
         ends = [read(end) for end in self.ends]
-        state["next"] = _anchored(reduce(Term.__add__, ends) / float(len(ends)))
+        state["next"] = anchored(reduce(Term.__add__, ends) / float(len(ends)))
         for name, table in self.tables.items():
             builder.write(table, *index, state[name].value)
         for array, end in zip(self.ends, ends, strict=True):

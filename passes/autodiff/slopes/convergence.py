@@ -74,11 +74,22 @@ def measuring(
     return (dependence.bearing() - dependence.bearing(stop=ends)) | (data & running)
 
 
-def was_gradual(peak: Term, previous: Term, last: Term, tolerance: Term) -> Term:
-    """Whether the errors fell far enough, and the last fall was no faster than Newton's."""
+def _wanted(tolerance: Term) -> tuple[Term, Term]:
+    """The relative error that the value may have, and the fall that is enough for a derivative."""
     # That of a normalised error is 1, which says nothing of the digits that are wanted.
     digits = choose(tolerance.compare("gt", WIDEST_TOLERANCE), _ACCURACY * 0.1, tolerance)
-    enough = larger(digits * 100.0, _ACCURACY)
+    return digits, larger(digits * 100.0, _ACCURACY)
+
+
+def was_mended(peak: Term, previous: Term, last: Term, tolerance: Term) -> Term:
+    """Whether the steps fell far enough, with the last one taken. A damped step is not Newton's."""
+    _, enough = _wanted(tolerance)
+    return peak.compare("gt", tolerance) & (last * last).compare("le", peak * previous * enough)
+
+
+def was_gradual(peak: Term, previous: Term, last: Term, tolerance: Term) -> Term:
+    """Whether the errors fell far enough, and the last fall was no faster than Newton's."""
+    digits, enough = _wanted(tolerance)
     gentle = larger(peak * peak * larger(digits * 1e4, 1e-12), tolerance * 100.0)
     is_gentle = (previous * previous).compare("le", gentle)
     return peak.compare("gt", tolerance) & last.compare("le", peak * enough) & is_gentle
@@ -139,6 +150,8 @@ def _is_iterated(values: Sequence[Value], loops: Loops, loop: Loop, dependence: 
         if loops.is_invariant(value, loop):
             continue
         made = value.definition
+        if made and made.op is ops.get and aliasing.accessed(made) in written:
+            return True
         sources = made.operands if made else incoming(loops, value)
         pending += set(sources) - seen
         seen.update(sources)
@@ -161,12 +174,9 @@ def _is_step_taken(band: Band, loops: Loops, loop: Loop, dependence: Dependence)
     later = dependence.smooth.later
     taken = reach([ratio.result], later, stop=carried)
     leaving = (node for node in taken if is_late or node not in carried)
-    return any(
-        user in dependence.differentiated
-        and (not isinstance(user, Value) or loops.is_invariant(user, loop))
-        for node in leaving
-        for user in later.get(node, ())
-    )
+    users = {user for node in leaving for user in later.get(node, ())} & dependence.differentiated
+    own = {user for user in users if isinstance(user, Value) and user in loops.block_of}
+    return users != own or any(loops.is_invariant(user, loop) for user in own)
 
 
 def _behind(value: Value, op: ops.Op) -> Value:

@@ -1,20 +1,29 @@
 """Cutoffs: thresholds that are too wide for a tolerance, but may still lead to a shortcut.
 
 `if angle < 1e-3: return identity` has the form of a dead zone, and differs only in that its arms
-meet at the centre. So a cutoff is close just there, and its arms must have the very same value.
+meet at the centre. So a cutoff is close there, and its arms must have the very same value. Beside
+the centre it is only close if its own arm is flat, since a Taylor series is right as it is.
 """
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from adsil.ir import ops
-from adsil.ir.module import Instruction, Value, const
-from adsil.passes.autodiff.slopes.decisions import Reader, gauges_of, is_normalised
+from adsil.ir.module import Block, Instruction, Value, const
+from adsil.ir.types import I1
+from adsil.passes.autodiff.slopes.decisions import Reader, gauges_of, is_dead_zone, is_normalised
 from adsil.passes.autodiff.slopes.dependence import Dependence, Node, near
-from adsil.passes.autodiff.slopes.formulas import choose, literal, made_by, size
+from adsil.passes.autodiff.slopes.formulas import (
+    choose,
+    larger,
+    literal,
+    made_by,
+    size,
+    spelling,
+    uncopied,
+)
 from adsil.passes.autodiff.terms import Term
 
 WIDEST_CUTOFF = 1.0001e-2  # of one that keeps a division from 0/0
@@ -32,21 +41,30 @@ class Cutoff(NamedTuple):
     subject: Value
     bound: Value
     centre: Value
+    is_flat: bool = False  # its own arm has no slope by the subject, so it is close all over
+    is_unsigned: bool = False
 
     def holds(self, read: Reader) -> Term:
+        """At the centre."""
         return size(read(self.subject) - read(self.centre)).compare("le", _CORE)
 
-    def narrowed(self, base: Reader, nudged: Reader) -> Reader:
-        """Reads the nudged lane as if any move from the centre went past the bound."""
+    def covers(self, read: Reader) -> Term:
+        if not self.is_flat:
+            return self.holds(read)
+        subject, bound = (size(read(v) - read(self.centre)) for v in (self.subject, self.bound))
+        return subject.compare("le", larger(bound, _CORE))
+
+    def narrowed(self, base: Reader, nudged: Reader, is_inside: Term | None = None) -> Reader:
+        """Reads the nudged lane as if any move from inside went past the bound."""
         subject, centre = nudged(self.subject), base(self.centre)
         start = base(self.subject)
         is_unknown = start.compare("ne", start)  # past a 0/0, the values will tell
-        move, reach = (
-            subject - choose(is_unknown, centre, start),
-            (nudged(self.bound) - centre) * 2.0,
-        )
-        has_left = (self.holds(base) | is_unknown) & size(move).compare("gt", _STILL)
-        subject = choose(has_left, centre + reach.apply(ops.copysign, reach, move), subject)
+        move = subject - choose(is_unknown, centre, start)
+        reach = (nudged(self.bound) - centre) * 2.0
+        if not self.is_unsigned:
+            reach = reach.apply(ops.copysign, reach, move)
+        has_left = ((is_inside or self.holds(base)) | is_unknown) & size(move).compare("gt", _STILL)
+        subject = choose(has_left, centre + reach, subject)
         return lambda value: subject if value is self.subject else nudged(value)
 
 
@@ -55,18 +73,20 @@ def cutoff_of(test: Instruction, dependence: Dependence) -> Cutoff | None:
     if test.attrs.get("predicate") not in ops.SWAPPED:
         return None
     subject, bound = test.operands
-    if is_normalised(subject, bound, dependence) and _is_size(subject, dependence):
+    if is_normalised(subject, bound, dependence) and is_size(subject, dependence):
         return Cutoff(subject, bound, const(0.0, subject.type))
     for cutoff in (_centred(subject, bound), _centred(bound, subject)):
         if not (dependence.moves(cutoff.subject) and _is_within(cutoff, WIDEST_CUTOFF, dependence)):
             continue
-        own = near([cutoff.subject], dependence.smooth.earlier)
-        later = near(own, dependence.smooth.later) - own
-        code = [node.definition for node in later if isinstance(node, Value) and node.definition]
-        if not _is_two_sided(cutoff, dependence) or _is_offset(cutoff, code, dependence):
+        if not _is_two_sided(cutoff, dependence) or is_dead_zone(*cutoff[:2], dependence):
             continue
-        if _is_within(cutoff, _WIDEST_OTHER, dependence) or _divides(own, code, dependence):
-            return cutoff
+        if _is_within(cutoff, _WIDEST_OTHER, dependence) or _divides(cutoff.subject, dependence):
+            is_below = test.attrs["predicate"] in ("lt", "le")
+            is_below ^= cutoff.subject is not subject
+            is_above_centre = (literal(cutoff.bound) or 1.0) > (literal(cutoff.centre) or 0.0)
+            is_flat = _is_flat(test, cutoff, is_below == is_above_centre, dependence)
+            is_unsigned = bool(literal(cutoff.centre)) or is_size(cutoff.subject, dependence)
+            return cutoff._replace(is_flat=is_flat, is_unsigned=is_unsigned)
     return None
 
 
@@ -84,7 +104,7 @@ def _is_within(cutoff: Cutoff, width: float, dependence: Dependence) -> bool:
 
 def _is_two_sided(cutoff: Cutoff, dependence: Dependence) -> bool:
     """Whether a nudge may leave it either way, as it cannot leave `depth < 1e-3`."""
-    if literal(cutoff.centre) or _is_size(cutoff.subject, dependence):
+    if literal(cutoff.centre) or is_size(cutoff.subject, dependence):
         return True
     uses = dependence.stepped.later.get(cutoff.subject, ())[:_MOST_TERMS]
     tests = (made_by(use, ops.cmp) for use in uses if isinstance(use, Value))
@@ -92,8 +112,11 @@ def _is_two_sided(cutoff: Cutoff, dependence: Dependence) -> bool:
     return -(literal(cutoff.bound) or 1.0) in bounds
 
 
-def _is_size(value: Value, dependence: Dependence) -> bool:
-    """Whether it is a length, a sum of products, or what a cosine lacks of 1."""
+def is_size(value: Value, dependence: Dependence, squared: bool = False) -> bool:
+    """Whether it is a length, a sum of products, or what a cosine lacks of 1.
+
+    With `squared`, only a sum of products counts.
+    """
     terms: list[Node] = [value]
     for term in terms:
         made = term.definition if isinstance(term, Value) else None
@@ -106,7 +129,7 @@ def _is_size(value: Value, dependence: Dependence) -> bool:
         elif made and made.op not in _SUMMING:
             is_square = made.op is ops.pow_ and literal(made.operands[1]) == 2
             is_lack = made.op is ops.sub and literal(made.operands[0]) == 1
-            if made.op in _SIZES or is_square or is_lack:
+            if is_square or (not squared and (made.op in _SIZES or is_lack)):
                 continue
             return False
         if not sources or len(terms) > _MOST_TERMS:
@@ -115,18 +138,70 @@ def _is_size(value: Value, dependence: Dependence) -> bool:
     return True
 
 
-def _is_offset(cutoff: Cutoff, code: list[Instruction], dependence: Dependence) -> bool:
-    """Whether the code adds the bound, as a dead zone does. The offsets of several may cancel."""
-    terms = [term for sum in code if sum.op in (ops.add, ops.sub) for term in sum.operands]
-    for term in list(terms):
-        made = made_by(term, ops.copysign, ops.select, ops.mul)
-        if made and (made.op is ops.copysign or not dependence.moves(term)):
-            terms += made.operands
-    return abs(literal(cutoff.bound) or math.nan) in {abs(literal(term) or 0.0) for term in terms}
+def _is_flat(test: Instruction, cutoff: Cutoff, inside: bool, dependence: Dependence) -> bool:
+    """Whether the arm for that outcome ignores the subject, which a Taylor series would not.
+
+    A number that is merely zeroed, and passes as it is otherwise, has a hard threshold.
+    """
+    roots = [uncopied(cutoff.subject)]
+    for made in (root.definition for root in roots):
+        moving = set(filter(dependence.moves, made.operands if made and made.op.is_pure else ()))
+        roots += moving if len(moving) == 1 and len(roots) < _MOST_TERMS else ()
+    spellings = set(map(spelling, roots))
+    used = [v for v in _arm(test, inside, dependence) if v in dependence.differentiated]
+    behind = near(used, dependence.smooth.earlier)
+    if any(isinstance(node, Value) and spelling(node) in spellings for node in behind):
+        return False
+    others = (v for v in _arm(test, not inside, dependence) if v in dependence.differentiated)
+    return spellings.isdisjoint(spelling(v) for v in others if _is_picked(v, dependence))
 
 
-def _divides(own: set[Node], code: list[Instruction], dependence: Dependence) -> bool:
+def _is_picked(value: Value, dependence: Dependence) -> bool:
+    """Whether it is itself what a choice gives."""
+    users = (v for v in dependence.smooth.later.get(value, ()) if isinstance(v, Value))
+    return any(user.definition is None or made_by(user, ops.select) for user in users)
+
+
+def _arm(test: Instruction, outcome: bool, dependence: Dependence) -> list[Value]:
+    """The numbers that are picked or first used when a test has that outcome."""
+    conditions, found = [(test.result, outcome)], []
+    for condition, holds in conditions:
+        for user in dependence.stepped.later.get(condition, ())[:_MOST_TERMS]:
+            if isinstance(user, Block):
+                branch = next(
+                    loops.flow.idom[user].terminator
+                    for loops in dependence.loops.values()
+                    if user in loops.position
+                )
+                if branch.operands == [condition] and branch.edges[not holds].block is user:
+                    found += _used_from(user, dependence)
+            elif isinstance(user, Value) and (made := user.definition):
+                if made.op is ops.select:
+                    found.append(made.operands[1 if holds else 2])
+                elif user.type is I1 and len(conditions) < _MOST_TERMS:
+                    conditions.append((user, holds != (made.op is ops.not_)))
+    return found
+
+
+def _used_from(start: Block, dependence: Dependence) -> list[Value]:
+    """In the blocks up to the next that has parameters, which is where the arms join."""
+    blocks, found = [start], []
+    for block in blocks:
+        code = (i for i in block.instructions if not i.op.is_debug)
+        code = (i for i in code if not i.op.is_pure or dependence.differentiated & set(i.results))
+        found += [operand for instruction in code for operand in instruction.operands]
+        for edge in block.terminator.edges:
+            found += edge.args
+            if not edge.args and edge.block not in blocks and len(blocks) < _MOST_TERMS:
+                blocks.append(edge.block)
+    return found
+
+
+def _divides(subject: Value, dependence: Dependence) -> bool:
     """Whether some of what the subject is made of goes into a divisor."""
+    own = near([subject], dependence.smooth.earlier)
+    later = near(own, dependence.smooth.later) - own
+    code = [node.definition for node in later if isinstance(node, Value) and node.definition]
     divisors = [division.operands[1] for division in code if division.op is ops.div]
     shared = own & near(divisors, dependence.smooth.earlier)
     return any(not isinstance(node, Value) or dependence.moves(node) for node in shared)

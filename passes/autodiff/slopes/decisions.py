@@ -14,12 +14,21 @@ from typing import NamedTuple
 from adsil.ir import ops
 from adsil.ir.module import Instruction, Value, const
 from adsil.passes.autodiff.slopes.dependence import Dependence, near
-from adsil.passes.autodiff.slopes.formulas import choose, larger, literal, made_by, size, uncopied
+from adsil.passes.autodiff.slopes.formulas import (
+    choose,
+    larger,
+    literal,
+    made_by,
+    size,
+    spelling,
+    uncopied,
+    unsigned,
+)
 from adsil.passes.autodiff.terms import Term
 
 WIDEST_BAND = 1.0001e-4  # a wider threshold is taken for a part of the model
 WIDEST_TOLERANCE = 1.0001e-2  # where it ends a loop
-_BESIDE = 1.0001e-6  # how near to any other number than a small whole one a bound must be
+FINE = 1.0001e-6  # the widest where there is less to go on: a step, or a distance from any number
 _LARGEST_CENTRE = 4  # of a band round a whole number, such as a cosine's 1 or a trace's 3
 _DEEPEST = 3  # operations between a comparison and what is looked for behind it
 
@@ -94,8 +103,18 @@ def band_of(
         if gauges is None and is_given and made_by(subject, ops.abs_, ops.sqrt):
             gauges = (bound,)  # a tolerance that is among the inputs
         if gauges is not None and (is_ordering or not gauges):
+            if is_dead_zone(subject, bound, dependence):
+                return None
             return Band(side, subject, bound, const(0.0, subject.type), gauges, widest)
     return None
+
+
+def is_dead_zone(subject: Value, bound: Value, dependence: Dependence) -> bool:
+    """Whether the results are computed from the excess over the bound, as a model's are."""
+    numbers = [subject]
+    if made := made_by(subject, ops.abs_, ops.min_, ops.max_):
+        numbers += made.operands
+    return any((spelling(n), unsigned(bound)) in dependence.excesses for n in numbers)
 
 
 def _is_compared_with(
@@ -151,7 +170,7 @@ def _centre(bound: Value, dependence: Dependence) -> tuple[Value, tuple[Value, .
     for centre, rest in (made.operands, made.operands[::-1])[: 1 if made.op is ops.sub else 2]:
         gauges = gauges_of(rest, dependence, WIDEST_BAND)
         if made.op is ops.mul:
-            gauges = () if 0 < abs((literal(rest) or 0.0) - 1) <= _BESIDE else None
+            gauges = () if 0 < abs((literal(rest) or 0.0) - 1) <= FINE else None
         elif gauges and made.op is ops.add and gauges_of(bound, dependence, WIDEST_BAND):
             gauges = gauges if abs(literal(centre) or 0.0) > WIDEST_TOLERANCE else None
         if gauges is not None and not (gauges and literal(rest) is not None):
@@ -168,9 +187,9 @@ def is_normalised(subject: Value, bound: Value, dependence: Dependence) -> bool:
 
 def _divides_by_tolerance(scaling: Instruction, dependence: Dependence) -> bool:
     if scaling.op is ops.mul:
-        return any((literal(factor) or 0.0) * _BESIDE >= 1 for factor in scaling.operands)
+        return any((literal(factor) or 0.0) * FINE >= 1 for factor in scaling.operands)
     divisor = scaling.operands[1]
-    gauges = gauges_of(divisor, dependence, _BESIDE)
+    gauges = gauges_of(divisor, dependence, FINE)
     return gauges == () or (gauges is not None and len(gauges) > 1)  # as in `atol + rtol * size`
 
 
@@ -180,8 +199,9 @@ def _plain_number_beside(number: float) -> float | None:
         return None
     if abs(number) < _LARGEST_CENTRE + 0.5 and 0 < abs(number - round(number)) <= WIDEST_BAND:
         return float(round(number))
-    reach = _BESIDE * min(max(abs(number), 1.0), 10 * abs(number))
-    for plain in (float(f"{number:.5g}"), round(number / math.pi * 2) * math.pi / 2):
+    reach = FINE * min(max(abs(number), 1.0), 10 * abs(number))
+    quarters = min(round(abs(number) / math.pi * 2), 2 * _LARGEST_CENTRE)
+    for plain in (float(f"{number:.5g}"), math.copysign(quarters * math.pi / 2, number)):
         if 0 < abs(number - plain) <= reach:
             return plain
     return None

@@ -15,6 +15,7 @@ from adsil.ir.analysis.loops import Loops
 from adsil.ir.analysis.memory import Aliasing, has_rule, returned
 from adsil.ir.module import Block, Const, Function, Instruction, Module, Symbol, Value
 from adsil.passes.autodiff.activity import Request
+from adsil.passes.autodiff.slopes.formulas import literal, spelling, unsigned
 
 Node = Hashable
 Graph = Mapping[Node, Sequence[Node]]
@@ -154,6 +155,17 @@ class Dependence:
     def differentiated(self) -> set[Node]:
         """What the results have a derivative by."""
         return reach(self._outputs, self.smooth.earlier)
+
+    @cached_property
+    def excesses(self) -> set[tuple[Hashable, Hashable]]:
+        """Each number and bound such that the results are computed from their difference."""
+        found = set()
+        for made in (v.definition for v in self.differentiated if isinstance(v, Value)):
+            if made and made.op in (ops.add, ops.sub, ops.div):
+                number, bound = made.operands[:: -1 if made.op is ops.div else 1]  # 1 - bound / x
+                if made.op is not ops.add or (literal(bound) or 0.0) < 0:
+                    found.add((spelling(number), unsigned(bound)))
+        return found
 
     @cached_property
     def varying(self) -> set[Node]:

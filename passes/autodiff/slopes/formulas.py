@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 
 from adsil.ir import ops
@@ -13,6 +13,7 @@ from adsil.ir.types import F64
 from adsil.passes.autodiff.terms import Term
 
 TRUE, FALSE = const(True), const(False)
+_LONGEST_FORMULA = 12  # operations
 
 
 def size(number: Term) -> Term:
@@ -25,6 +26,11 @@ def larger(a: Term, b: Term | float) -> Term:
 
 def detached(number: Term) -> Term:
     return number if isinstance(number.value, Const) else number.apply(ops.detach, number)
+
+
+def anchored(number: Term) -> Term:
+    """Detached, where the result does not depend on it: so its differences still show its slope."""
+    return Term(number.builder, number.builder.op(ops.detach, number.value, anchor=True))
 
 
 def negated(condition: Term) -> Term:
@@ -69,6 +75,41 @@ def made_by(value: Value, *wanted: ops.Op) -> Instruction | None:
 def literal(value: Value) -> float | None:
     value = uncopied(value)
     return value.value if isinstance(value, Const) else None
+
+
+def spelling(value: Value, depth: int = 3) -> Hashable:
+    """The same for two short formulas that are written alike, such as two reads of `x[i]`."""
+    value = uncopied(value)
+    made = value.definition
+    if made is None or not depth or not (made.op.is_pure or made.op is ops.get):
+        return value
+    return (made.op, *(spelling(operand, depth - 1) for operand in made.operands))
+
+
+def unsigned(value: Value) -> Hashable:
+    """The spelling of what a number is, but for a sign or a cap that it has been given."""
+    for _ in range(3):
+        made = made_by(value, ops.neg, ops.copysign, ops.select, ops.min_, ops.max_, ops.mul)
+        if made is None:
+            break
+        if made.op is not ops.mul:
+            value = made.operands[0 if made.op is ops.copysign else -1]
+            continue
+        sizes = [v for v in made.operands if not made_by(v, ops.copysign, ops.select)]
+        value = sizes[0] if len(sizes) == 1 else value
+    number = literal(value)
+    return spelling(value) if number is None else abs(number)
+
+
+def formula_of(value: Value) -> list[Instruction]:
+    """The last few steps of arithmetic that give a value."""
+    formula: list[Instruction] = []
+    pending = [value]
+    for made in (each.definition for each in pending):
+        if made and made.op.is_pure and made not in formula and len(formula) < _LONGEST_FORMULA:
+            formula.append(made)
+            pending += made.operands
+    return formula
 
 
 class Editor:

@@ -8,6 +8,7 @@ two are alike, the meter acquits the loop. A suspect that is left rings the alar
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from adsil.ir import ops
@@ -15,8 +16,8 @@ from adsil.ir.analysis.loops import Loop
 from adsil.ir.build.builder import Builder, Operand
 from adsil.ir.build.views import part
 from adsil.ir.build.wrappers import finish, wrapper
-from adsil.ir.module import Function, Module, Symbol, Value, const
-from adsil.ir.types import F64
+from adsil.ir.module import Function, Instruction, Module, Symbol, Value, const
+from adsil.ir.types import F64, I64
 from adsil.passes.autodiff.slopes.formulas import (
     Editor,
     choose,
@@ -27,7 +28,7 @@ from adsil.passes.autodiff.slopes.formulas import (
     size,
     store,
 )
-from adsil.passes.autodiff.slopes.modes import State
+from adsil.passes.autodiff.slopes.modes import Modes
 from adsil.passes.autodiff.terms import Term
 
 SUSPECT = 2.0**-30
@@ -35,7 +36,8 @@ _ACCURACY = 5e-7
 _LAG = 1e3
 
 # The meter's first entry has the acquittals. Each loop has these, and two sums for each state.
-_HAS_SAMPLES, _PEAK, _ALLOWED, _SUMS = range(4)
+# The numbers that it stores in lists are one more state, whose sum and length are pending.
+_HAS_SAMPLES, _PEAK, _ALLOWED, _PENDING, _PENDING_LENGTH, _SUMS = range(6)
 
 
 def take_acquittals(builder: Builder, meter: Value) -> Value:
@@ -55,15 +57,17 @@ class History(NamedTuple):
 
 
 class Trial(NamedTuple):
-    judge: Callable[[Term], None]
+    judge: Callable[[Term, Term], None]
     steps: Value  # a variable
+    is_fed: bool
 
     def end(self, is_suspect: Term, fall: Term) -> None:
         """A derivative may lag behind the value's `fall`, and has about as far again to go."""
         builder = fall.builder
         steps = Term(builder, builder.convert(load(builder, self.steps).value, F64))
         allowed = larger(Term(builder, builder.convert(fall.value, F64)) * _LAG, _ACCURACY)
-        self.judge(choose(is_suspect, allowed / (steps + 1.0), 0.0))
+        backwards = allowed if self.is_fed else allowed.apply(ops.sqrt, allowed)
+        self.judge(*(choose(is_suspect, n / (steps + 1.0), 0.0) for n in (allowed, backwards)))
 
 
 class Meter:
@@ -75,31 +79,65 @@ class Meter:
         self._size = 1
         self._observers: dict[tuple[object, ...], Function] = {}
 
-    def try_loop(self, loop: Loop, states: Sequence[State], history: History) -> Trial:
-        """Samples the first two iterations, and those that may prove to be the last two."""
-        editor, place = self._editor, self._reserve(_SUMS + 2 * len(states))
-        steps = editor.variable(const(0))
+    def try_loop(self, loop: Loop, modes: Modes, history: History) -> Trial:
+        """Samples the first two iterations, and those that may prove to be the last two.
 
-        def judge(allowed: Term) -> None:
-            self._observe(allowed.builder, _judge, const(0.0), place, len(states), allowed.value)
+        If the inputs come in only at the start, the first adjoints are unlike in any case. Those
+        half-way down are sampled in their place, and must be alike to half the digits.
+        """
+        states = [state for state in modes.states if state.store is None]
+        stores = [state.store for state in modes.states if state.store]
+        count = len(states) + bool(stores)
+        editor, place = self._editor, self._reserve(_SUMS + 2 * count)
+        steps, early = editor.variable(const(0)), editor.variable(const(0))
+
+        def judge(*allowed: Term) -> None:
+            given = (number.value for number in allowed)
+            self._observe(allowed[0].builder, _judge, const(0.0), place, count, *given)
 
         builder = editor.before(loop.entries[0][0].terminator)
-        store(steps, Term(builder, const(0)))
-        judge(Term(builder, const(0.0)))
+        for variable in (steps, early):
+            store(variable, Term(builder, const(0)))
+        judge(*[Term(builder, const(0.0))] * 2)
 
         builder = editor.before(loop.header.instructions[0])
         peak, earlier, previous, tolerance = (load(builder, variable) for variable in history)
         ratio, step = size(previous / earlier), load(builder, steps).value
         ratio = ratio.apply(ops.min_, ratio * ratio, 1.0)
         is_late = (previous * ratio * ratio).compare("le", larger(tolerance * 8.0, peak * 1e-13))
-        is_sampled = is_late | ratio.compare("lt", 0.01) | Term(builder, builder.cmp("lt", step, 2))
+        taken = step if modes.is_fed else load(builder, early).value
+        is_early = Term(builder, builder.cmp("lt", taken, 2))
+        is_sampled = is_late | ratio.compare("lt", 0.01) | is_early
+        if not modes.is_fed:
+            middle = peak * larger(tolerance, peak * 1e-16)
+            is_sampled &= previous.compare("ge", 0.0) & (previous * previous).compare("le", middle)
+            more = builder.convert(is_sampled.value, I64)
+            store(early, Term(builder, builder.index_op(ops.add, taken, more)))
         parity = builder.op(ops.select, is_sampled.value, builder.op(ops.and_, step, 1), -1)
         store(steps, Term(builder, builder.index_op(ops.add, step, 1)))
-        for n, (value, indices) in enumerate(states):
+        for n, (value, indices, _) in enumerate(states):
             for axis, index in enumerate(indices):
                 value = value if index is None else _at(builder, value, axis, index)
             self._observe(builder, _sample, value, place, place + _SUMS + 2 * n, parity)
-        return Trial(judge, steps)
+        if stores:
+            self._try_lists(loop, stores, place, place + _SUMS + 2 * len(states), parity)
+        return Trial(judge, steps, modes.is_fed)
+
+    def _try_lists(
+        self, loop: Loop, stores: Sequence[Instruction], place: int, sums: int, parity: Value
+    ) -> None:
+        """Either end of an iteration closes the sum, since a pullback meets them in reverse."""
+        editor = self._editor
+        serial = editor.variable(const(0))
+        for end in (loop.header.instructions[0], loop.latches[0][0].terminator):
+            builder = editor.before(end)
+            store(serial, Term(builder, const(0)))
+            self._observe(builder, _close, const(0.0), place, sums, parity)
+        for write in stores:
+            builder = editor.before(write)
+            number = builder.index_op(ops.add, load(builder, serial).value, 1)
+            store(serial, Term(builder, number))
+            self._observe(builder, _add_item, write.operands[-1], place, number, parity)
 
     def _reserve(self, count: int) -> int:
         if not self.arrays:
@@ -147,10 +185,44 @@ def _sample(
 
     with builder.when(builder.cmp("ge", parity, 0)):
         checksum, length = add([const(0.0)] * 2, [])
-        builder.write(meter, builder.index_op(ops.add, sums, parity), checksum)
-        has_samples, peak = (builder.index_op(ops.add, place, n) for n in (_HAS_SAMPLES, _PEAK))
-        builder.write(meter, has_samples, 1.0)
-        builder.write(meter, peak, builder.op(ops.max_, builder.read(meter, peak), length))
+        _record(builder, meter, place, builder.index_op(ops.add, sums, parity), checksum, length)
+
+
+def _record(
+    builder: Builder, meter: Value, place: Value, entry: Value, checksum: Value, length: Value
+) -> None:
+    builder.write(meter, entry, checksum)
+    has_samples, peak = (builder.index_op(ops.add, place, n) for n in (_HAS_SAMPLES, _PEAK))
+    builder.write(meter, has_samples, 1.0)
+    builder.write(meter, peak, builder.op(ops.max_, builder.read(meter, peak), length))
+
+
+def _add_item(
+    builder: Builder, derivative: Value, meter: Value, place: Value, serial: Value, parity: Value
+) -> None:
+    with builder.when(builder.cmp("ge", parity, 0)):
+        number = detached(Term(builder, builder.convert(derivative, F64)))
+        length = larger(size(number), 1e-300)  # so that a sample of zeros counts
+        terms = {_PENDING: number * _weight(builder, [serial]), _PENDING_LENGTH: length}
+        for entry, term in terms.items():
+            at = builder.index_op(ops.add, place, entry)
+            builder.write(meter, at, term.value, op=ops.accumulate)
+
+
+def _close(
+    builder: Builder, _: Value, meter: Value, place: Value, sums: Value, parity: Value
+) -> None:
+    checksum, length = (_take(builder, meter, place, n).value for n in (_PENDING, _PENDING_LENGTH))
+    is_sampled = builder.cmp("ne", length, 0.0), builder.cmp("ge", parity, 0)
+    with builder.when(builder.op(ops.and_, *is_sampled)):
+        _record(builder, meter, place, builder.index_op(ops.add, sums, parity), checksum, length)
+
+
+def _take(builder: Builder, meter: Value, place: Value, entry: Operand) -> Term:
+    entry = builder.index_op(ops.add, place, entry)
+    number = builder.read(meter, entry)
+    builder.write(meter, entry, 0.0)
+    return Term(builder, number)
 
 
 def _weight(builder: Builder, index: Sequence[Value]) -> Term:
@@ -162,13 +234,10 @@ def _weight(builder: Builder, index: Sequence[Value]) -> Term:
 
 
 def _judge(
-    builder: Builder, _: Value, meter: Value, place: Value, count: Value, given: Value
+    builder: Builder, _: Value, meter: Value, place: Value, count: Value, given: Value, kept: Value
 ) -> None:
-    def take(entry: Operand) -> Term:
-        entry = builder.index_op(ops.add, place, entry)
-        number = builder.read(meter, entry)
-        builder.write(meter, entry, 0.0)
-        return Term(builder, number)
+    """`given` is the change that is allowed here, and `kept` that at the other end of the loop."""
+    take = partial(_take, builder, meter, place)
 
     def add(n: Value, total: list[Value]) -> list[Value]:
         first = builder.index_op(ops.add, builder.index_op(ops.mul, n, 2), _SUMS)
@@ -181,5 +250,7 @@ def _judge(
     is_acquitted = has_samples & allowed.compare("gt", 0.0)
     is_acquitted &= negated(change.compare("gt", allowed * peak))
     builder.write(meter, 0, choose(is_acquitted, SUSPECT, 0.0).value, op=ops.accumulate)
-    kept = choose(has_samples, 0.0, allowed)  # for the other end
-    builder.write(meter, builder.index_op(ops.add, place, _ALLOWED), kept.value)
+    left = choose(has_samples, 0.0, Term(builder, kept))
+    builder.write(meter, builder.index_op(ops.add, place, _ALLOWED), left.value)
+    for entry in (_PENDING, _PENDING_LENGTH):  # of an iteration that was cut short
+        take(entry)

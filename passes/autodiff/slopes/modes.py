@@ -15,8 +15,10 @@ from adsil.ir.analysis.loops import Loop, Loops
 from adsil.ir.module import Instruction, Value
 from adsil.passes.autodiff.slopes.convergence import Test
 from adsil.passes.autodiff.slopes.dependence import Dependence, Graph, Node, components, reach
+from adsil.passes.autodiff.slopes.formulas import formula_of, made_by
 
 _MOST_NEWEST = 6  # numbers that are tried as the one from which all the others follow
+_JOINING = (ops.add, ops.sub, ops.max_, ops.hypot)
 
 
 class State(NamedTuple):
@@ -24,10 +26,11 @@ class State(NamedTuple):
 
     value: Value
     indices: tuple[Value | None, ...]
+    store: Instruction | None = None  # for the numbers in a list, which are seen as they are stored
 
 
 class Modes(NamedTuple):
-    states: list[State]  # what the tested error comes from; none if some of that is in a list
+    states: list[State]  # what the tested error comes from
     is_fed: bool  # the inputs come into each iteration, and not only into the first
 
 
@@ -46,19 +49,38 @@ def modes_of(
     cycles = [cycle for cycle in components(list(earlier), earlier) if kept.keys() & cycle]
     moving = {n for n, states in kept.items() if all(dependence.moves(s.value) for s in states)}
     is_summed = sum(not moving.isdisjoint(cycle) for cycle in cycles) > 1
-    if is_summed and _counts(loop, code, loops, dependence):
+    is_series = is_summed and _counts(loop, code, loops, dependence)
+    if is_series and not _has_parts(tested, earlier, cycles, loop):
         return None  # a series, whose terms fall of themselves
     # A number that does not move counts too: its error may be all that the test has seen fall.
     behind = reach(tested, earlier)
     recurring = [node for cycle in cycles if behind.intersection(cycle) for node in cycle]
     nodes = [node for node in recurring if node in kept]
     is_fed, observed = not fed.isdisjoint(behind), [kept[n] for n in nodes if n in moving]
-    if not all(observed):
+    if not all(observed):  # a list that a callee writes
         return Modes([], is_fed)
     states = [state for node in nodes for state in kept[node]]
     is_one = all(None not in state.indices for state in states)
     is_one = is_one and (len(states) < 2 or _is_one_sequence(nodes, recurring, earlier))
     return None if is_one or not observed else Modes(list(chain(*observed)), is_fed)
+
+
+def _has_parts(tested: list[Value], earlier: Graph, cycles: list[list[Node]], loop: Loop) -> bool:
+    """Whether a series' term is a sum of two that fall apart, the slower of which may be 0."""
+    latest = dict(zip(loop.header.params, loop.latches[0][1].args, strict=True))
+    products = [set(cycle) for cycle in cycles if not _made(cycle, ops.add, ops.sub)]
+
+    def factors(value: Value) -> set[int]:
+        behind = reach([value], earlier)
+        return {n for n, cycle in enumerate(products) if not behind.isdisjoint(cycle)}
+
+    formula = [made for value in tested for made in formula_of(latest.get(value, value))]
+    sums = (map(factors, made.operands) for made in formula if made.op in _JOINING)
+    return any(a - b and b - a for a, b in sums)
+
+
+def _made(nodes: list[Node], *wanted: ops.Op) -> bool:
+    return any(isinstance(node, Value) and made_by(node, *wanted) for node in nodes)
 
 
 def _is_one_sequence(states: list[Node], cycles: list[Node], earlier: Graph) -> bool:
@@ -88,7 +110,8 @@ def _kept(
         operands = instruction.operands
         is_listed = "field" in instruction.attrs and instruction.op is ops.set_
         if is_listed and dependence.moves(operands[-1]):
-            kept[dependence.aliasing.accessed(instruction)] = []
+            region = dependence.aliasing.accessed(instruction)
+            kept[region].append(State(operands[-1], (None,), instruction))
         for array in operands:
             if not array.type.is_float_array or not loops.is_invariant(array, loop):
                 continue

@@ -1,74 +1,220 @@
-"""`round(x, 10) == 0` is a band in disguise. It gains the band's own test, which it implies."""
+"""Quantisation to a very fine step, as in `int(x * 2**40) / 2**40`: a tolerance, and no staircase.
+
+Where it is scaled back at once, the result gets the slope of the number. Any other, such as
+fixed-point arithmetic, counts as a doubtful search, which the remedy checks by differences.
+"""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import permutations
+from typing import NamedTuple
 
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loops
-from adsil.ir.module import Const, Function, Instruction, Value
+from adsil.ir.module import Block, Const, Instruction, Value
+from adsil.ir.types import I1
 from adsil.passes.autodiff.slopes.convergence import incoming
-from adsil.passes.autodiff.slopes.decisions import WIDEST_BAND
+from adsil.passes.autodiff.slopes.decisions import FINE, ROUNDINGS, WIDEST_BAND
+from adsil.passes.autodiff.slopes.dependence import Dependence, Graph, Node
 from adsil.passes.autodiff.slopes.formulas import (
     Editor,
+    anchored,
+    choose,
     detached,
     literal,
     made_by,
-    negated,
     size,
+    spelling,
     uncopied,
 )
 from adsil.passes.autodiff.terms import Term
 
-_DEEPEST = 10  # operations and joins between a comparison and a rounding
+_DEEPEST = 10  # operations and joins between a rounding and its use
+_FINEST = 1e-11  # no model has such a step of its own
+_SUMS = (ops.add, ops.sub)
+_LINEAR = (*_SUMS, ops.mul, ops.div, ops.neg, ops.copy, ops.select, ops.get)
 
 
-def expose_bands(function: Function) -> None:
-    """No value changes."""
-    code = list(function.instructions())
-    if all(instruction.op is not ops.round_ for instruction in code):
-        return
-    loops, editor = Loops(function), Editor(function)
-    for test in code:
-        if test.attrs.get("predicate") in ("eq", "ne") and test.operands[0].type.is_float:
-            block = loops.block_of[test.result]
-            found = [_unrounded(loops, value) or (value, 0.0) for value in test.operands]
-            homes = (loops.block_of[v] for v, _ in found if not isinstance(v, Const))
-            width = max(unit for _, unit in found)
-            if width and all(loops.flow.dominates(home, block) for home in homes):
-                _add_band(editor, test, found[0][0], found[1][0], width)
-    editor.finish()
+class _Scaled(NamedTuple):
+    """`number * factor`, or `number / factor`."""
+
+    number: Value
+    factor: Value
+    is_quotient: bool
+
+    @property
+    def scale(self) -> float:
+        factor = abs(literal(self.factor) or math.nan)
+        return 1 / factor if self.is_quotient else factor
 
 
-def _add_band(editor: Editor, test: Instruction, a: Value, b: Value, width: float) -> None:
-    builder = editor.before(test)
-    distance = size(Term(builder, a) - Term(builder, b))
-    has_left = distance.compare("gt", width) & detached(distance).compare("le", width)
-    as_written = builder.op(ops.cmp, *test.operands, **test.attrs)
-    is_equality = test.attrs["predicate"] == "eq"
-    test.op, test.attrs = ops.and_ if is_equality else ops.or_, {}
-    test.operands = [as_written, (negated(has_left) if is_equality else has_left).value]
+def _scalings(value: Value) -> Iterator[_Scaled]:
+    if made := made_by(value, ops.mul, ops.div):
+        pairs = list(permutations(map(uncopied, made.operands)))
+        yield from (_Scaled(a, b, made.op is ops.div) for a, b in pairs[: 1 + (made.op is ops.mul)])
 
 
-def _unrounded(loops: Loops, value: Value) -> tuple[Value, float] | None:
+def _rounded(value: Value) -> Value | None:
+    """The number that this is, rounded to a whole one."""
+    is_rounded = False
+    for _ in range(_DEEPEST):
+        made = made_by(value, *ROUNDINGS, *_SUMS, ops.to_float, ops.copysign)
+        if made is None or (made.op in _SUMS and not _is_carry(made.operands[1])):
+            break
+        value, is_rounded = made.operands[0], is_rounded or made.op in ROUNDINGS
+    return uncopied(value) if is_rounded else None
+
+
+def _is_carry(value: Value) -> bool:
+    options = [value]
+    if made := made_by(value, ops.select, ops.copysign):
+        options = made.operands[1:] if made.op is ops.select else made.operands[:1]
+    return all((number := literal(option)) is not None and abs(number) <= 1 for option in options)
+
+
+def unrounded(loops: Loops, value: Value) -> tuple[Value, float] | None:
     """The number that this is, rounded to many decimals, and the unit of the last."""
     level, seen = [value], {value}
-    for _ in range(_DEEPEST):
+    for _ in range(_DEEPEST if value.type is not I1 else 0):
         sources: list[Value] = []
         for made in (uncopied(value) for value in level):
-            if rounding := made_by(made, ops.round_):
-                product = made_by(rounding.operands[0], ops.mul)
-                for number, scale in permutations(product.operands) if product else ():
-                    if (literal(scale) or 0.0) * WIDEST_BAND >= 1:
-                        return number, 1 / (literal(scale) or 1.0)
+            if whole := _rounded(made):
+                for scaled in _scalings(whole):
+                    if scaled.scale * WIDEST_BAND >= 1:
+                        return scaled.number, 1 / scaled.scale
             elif (step := made_by(made, ops.sub)) and (
                 kept := made_by(step.operands[0], ops.detach)
             ):
                 sources += kept.operands if "anchor" in kept.attrs else ()  # as `round` is staged
-            elif step := made_by(made, ops.div, ops.select):
+            elif step := made_by(made, ops.mul, ops.div, ops.select):
                 sources += step.operands[:1] if step.op is not ops.select else step.operands[1:]
-            elif made.definition is None and not isinstance(made, Const):
+            elif made.definition is None and not isinstance(made, Const) and made.type.is_float:
                 sources += incoming(loops, made)
         level = [source for source in dict.fromkeys(sources) if source not in seen]
         seen.update(level)
     return None
+
+
+def smooth_roundings(dependence: Dependence) -> bool:
+    """No value changes. Says whether it has added anything, which outdates `dependence`."""
+    editors = []
+    for function in dependence.functions:
+        code, editor = list(function.instructions()), Editor(function)
+        if not any(i.op in ROUNDINGS or i.op is ops.fmod for i in code):
+            continue
+        doubted = {i: scale for i in code if (scale := _scale_of(i, dependence)) * FINE >= 1}
+        doubted = {i: scale for i, scale in doubted.items() if _is_counted(i, dependence)}
+        smoothed = {}
+        for instruction in code:
+            found = _quantised(instruction, dependence)
+            graphs = dependence.smooth.later, dependence.stepped.later
+            is_used = found and any(instruction.result in graph for graph in graphs)
+            if found and is_used and not _meets(instruction.result, found.number, dependence):
+                smoothed[instruction] = found
+                graphs = dependence.smooth.earlier, dependence.stepped.earlier
+                behind = _data(instruction.result, graphs, _is_number)
+                doubted = {i: scale for i, scale in doubted.items() if i.result not in behind}
+        for rounding, scale in doubted.items():
+            _doubt(editor, rounding, scale)
+        for instruction, found in smoothed.items():
+            _smooth(editor, instruction, found)
+        editors += [editor] if doubted or smoothed else []
+    for editor in editors:
+        editor.finish()
+    return bool(editors)
+
+
+def _scale_of(rounding: Instruction, dependence: Dependence) -> float:
+    whole = _rounded(rounding.result) if rounding.op in ROUNDINGS else None
+    if whole is None or not dependence.moves(rounding.operands[0]):
+        return 0.0
+    return max((s.scale for s in _scalings(whole) if literal(s.factor)), default=0.0)
+
+
+def _quantised(instruction: Instruction, dependence: Dependence) -> _Scaled | None:
+    """The number that its result stands for, as it is scaled to be rounded."""
+    found: list[_Scaled] = []
+    if instruction.op not in (ops.sub, ops.mul, ops.div) or not instruction.result.type.is_float:
+        return None
+    if instruction.op is ops.sub:  # x - x % step
+        number, rest = instruction.operands
+        total = made_by(rest, ops.add)
+        made = made_by(total.operands[0] if total else rest, ops.fmod, ops.remainder)
+        if made and spelling(made.operands[0]) == spelling(number):
+            found.append(_Scaled(number, made.operands[1], True))
+    for back in _scalings(instruction.result):
+        whole = _rounded(back.number)
+        for there in _scalings(whole) if whole else ():
+            is_same = spelling(there.factor) == spelling(back.factor)
+            if math.isclose(there.scale * back.scale, 1) or (
+                is_same and there.is_quotient != back.is_quotient
+            ):
+                found.append(there)
+    found = [s for s in found if s.number.type is instruction.result.type]
+    return next((s for s in found if dependence.moves(s.number) and not s.scale * FINE < 1), None)
+
+
+def _data(start: Value, edges: Sequence[Graph], is_wanted: Callable[[Value], bool]) -> set[Node]:
+    """The numbers and the memory within a few edges, by way of wanted numbers."""
+    found = level = set[Node]([start])
+    for _ in range(_DEEPEST):
+        ahead = (n for old in level for graph in edges for n in graph.get(old, ())[:_DEEPEST])
+        numbers = {n for n in ahead if not isinstance(n, Block)} - found
+        level = {n for n in numbers if not isinstance(n, Value) or is_wanted(n)}
+        found = found | level
+    return found
+
+
+def _is_number(value: Value) -> bool:
+    return value.type is not I1
+
+
+def _operands(nodes: Iterable[Node], wanted: Sequence[ops.Op]) -> list[Value]:
+    made = (made_by(node, *wanted) for node in nodes if isinstance(node, Value))
+    return [operand for each in made if each for operand in each.operands]
+
+
+def _meets(result: Value, number: Value, dependence: Dependence) -> bool:
+    """Whether it may be taken from the number again, to leave a place within a cell or a period."""
+
+    def is_linear(value: Value) -> bool:
+        return value.definition is None or value.definition.op in _LINEAR
+
+    def sources(value: Value) -> set[Node]:
+        found = _data(value, [dependence.smooth.earlier], is_linear)
+        return {n for n in found if not isinstance(n, Value) or dependence.moves(n)}
+
+    later, own = _data(result, [dependence.smooth.later], is_linear), sources(number)
+    others = (v for v in _operands(later - {result}, _SUMS) if v not in later)
+    return any(not own.isdisjoint(sources(other)) for other in others)
+
+
+def _is_counted(rounding: Instruction, dependence: Dependence) -> bool:
+    """Whether the results are computed from it, and not from what it leaves over."""
+    whole = _rounded(rounding.result) or rounding.result
+    numbers = {spelling(v) for v in (whole, *(s.number for s in _scalings(whole)))}
+    later = _data(rounding.result, [dependence.smooth.later, dependence.stepped.later], _is_number)
+    terms = (v for v in _operands(later, [ops.sub]) if dependence.moves(v))
+    is_used = not dependence.differentiated.isdisjoint(later)
+    return is_used and numbers.isdisjoint(map(spelling, terms))
+
+
+def _doubt(editor: Editor, rounding: Instruction, scale: float) -> None:
+    builder = editor.after(rounding)
+    steps = size(detached(Term(builder, rounding.operands[0])))
+    is_fine = steps.compare("ge", 0.0 if scale * _FINEST >= 1 else 1 / FINE)
+    builder.emit(ops.alarm, choose(is_fine, 1.0, 0.0).value, search=True)
+
+
+def _smooth(editor: Editor, instruction: Instruction, scaled: _Scaled) -> None:
+    builder = editor.before(instruction)
+    rounded = Term(builder, builder.op(instruction.op, *instruction.operands))
+    number, factor = Term(builder, scaled.number), size(detached(Term(builder, scaled.factor)))
+    change = anchored(number) - number
+    smoothed = anchored(rounded) - choose(anchored(change).compare("eq", 0.0), change, 0.0)
+    is_fine = factor.compare("le", FINE) if scaled.is_quotient else factor.compare("ge", 1 / FINE)
+    builder.emit(ops.alarm, 0.0)  # it never rings, but has this copy of the function used
+    instruction.op, instruction.attrs = ops.copy, {}
+    instruction.operands = [choose(is_fine, smoothed, rounded).value]

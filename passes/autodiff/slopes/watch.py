@@ -12,20 +12,23 @@ from adsil.ir.module import Edge, Function, Module
 from adsil.ir.source import Location
 from adsil.passes.autodiff.activity import Request
 from adsil.passes.autodiff.slopes.alarm import COUNTS, Alarm, is_spent
-from adsil.passes.autodiff.slopes.brackets import correct
+from adsil.passes.autodiff.slopes.brackets import correct_all
 from adsil.passes.autodiff.slopes.cutoffs import cutoff_of
 from adsil.passes.autodiff.slopes.decisions import WIDEST_TOLERANCE, band_of, may_decide
 from adsil.passes.autodiff.slopes.dependence import Dependence, adopt, functions_entered
 from adsil.passes.autodiff.slopes.formulas import ahead_of
 from adsil.passes.autodiff.slopes.narrowing import watch_margins
 from adsil.passes.autodiff.slopes.rectifiers import expose_kinks
-from adsil.passes.autodiff.slopes.roundings import expose_bands
-from adsil.passes.autodiff.slopes.searches import find_searches
+from adsil.passes.autodiff.slopes.roundings import smooth_roundings
+from adsil.passes.autodiff.slopes.scans import watch_scans
 from adsil.passes.autodiff.slopes.shifts import expose_shifts, is_shift
 from adsil.passes.autodiff.slopes.sites import ONE_SIDE
 from adsil.passes.autodiff.slopes.subject import obstacle, subject_text
+from adsil.passes.autodiff.slopes.tolerances import expose_bands
 from adsil.passes.base import Level
 from adsil.passes.scalar.dce import DeadCode
+
+_REWRITES = expose_bands, smooth_roundings, correct_all, expose_shifts, watch_margins, watch_scans
 
 
 class Slope(Flag):
@@ -87,14 +90,11 @@ def correct_searches(module: Module, root: Function, request: Request) -> Depend
     """Rewrites in place. Each search leaves an `alarm` instruction, at the line that decides it."""
     for function in functions_entered(module, root):
         normalise(function)
-        expose_bands(function)
     dependence = Dependence(module, root, request)
-    rewrites = [correct(search, dependence) for search in find_searches(dependence)]
-    for rewrite in rewrites:
-        rewrite()
-    dependence = Dependence(module, root, request) if rewrites else dependence
-    dependence = Dependence(module, root, request) if expose_shifts(dependence) else dependence
-    return Dependence(module, root, request) if watch_margins(dependence) else dependence
+    for rewrite in _REWRITES:
+        if rewrite(dependence):
+            dependence = Dependence(module, root, request)
+    return dependence
 
 
 def expose_searches(module: Module, root: Function, request: Request) -> None:

@@ -1,0 +1,182 @@
+"""Tolerances in disguise, fine staircases, and iterations that only seem to have converged."""
+
+import math
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import adsil
+from adsil.api.slopes.host import Remedy
+
+
+@pytest.fixture
+def no_remedy(monkeypatch):
+    monkeypatch.setattr(Remedy, "__call__", lambda *_: pytest.fail("the remedy ran"))
+
+
+def test_a_tolerance_on_a_monotone_function():
+    def f(x, digits, tolerance):
+        is_zero = [
+            np.log10(abs(x[0])) < -12,
+            -np.log10(abs(x[1])) > digits,
+            np.floor(10 * np.log10(x[2] * x[2])) < -200,
+            1 / np.abs(x[3]) > 1e12,
+            abs(x[4]) ** 0.25 < 1e-2,
+            abs(x[5]) / tolerance < 1,
+            int(x[6] * 1e9) == 0,
+            1.0 + x[7] * x[7] == 1.0,
+        ]
+        return sum([0.0 if is_zero[n] else math.sin(x[n]) for n in range(8)])
+
+    gradient = adsil.grad(f)
+    for point in (0.0, 1e-14, 0.5):
+        assert_allclose(gradient(np.full(8, point), 12, 1e-9), math.cos(point), rtol=1e-6)
+
+
+def test_a_tolerance_that_is_an_input_or_is_computed():
+    def f(x, limits, a, b):
+        is_zero = [
+            abs(x[0]) < limits[0],
+            -limits[0] < x[1] < limits[0],
+            x[2] ** 2 < limits[0] ** 2,
+            abs(x[3]) < limits[1] - limits[2],
+            abs(x[4]) < a - b,
+            abs(x[5]) < abs(limits[1]) / 1e9,
+            np.isclose(x[6] + 2, 2.0, rtol=limits[0], atol=limits[0]),
+        ]
+        return sum([0.0 if is_zero[n] else math.sin(x[n]) for n in range(7)])
+
+    limits = np.array([1e-9, 1.0, 1 - 1e-9])
+    by_x, by_limits = adsil.grad(f, (0, 1))(np.zeros(7), limits, 1.0, 1 - 1e-9)
+    assert_allclose(by_x, 1, rtol=1e-6)
+    assert_allclose(by_limits, 0, atol=1e-6)
+
+
+def test_fine_quantisation_is_no_staircase(no_remedy):
+    def f(x, step):
+        fine = [
+            int(x[0] * 2**40) / 2**40,
+            math.floor(x[1] * 1e12 + 0.5) * 1e-12,
+            x[2] // 1e-12 * 1e-12,
+            x[3] - x[3] % 1e-12,
+            np.round(x[4] / step) * step,
+        ]
+        box = 3e-9  # in metres
+        others = [math.floor(x[5] * 100) / 100, x[6] - box * np.round(x[6] / box)]
+        return np.array(fine + others)
+
+    x = np.array([0.3, -1.7, 0.3, -1.7, 0.3, 0.314, 4e-9])
+    for step, slope in ((1e-11, 1), (0.07, 0)):
+        values, slopes = adsil.jvp(lambda x, step=step: f(x, step), (x,), (np.ones(7),))
+        np.testing.assert_array_equal(values, f(x, step))
+        assert_allclose(slopes, [1, 1, 1, 1, slope, 0, 1])
+
+
+def test_fixed_point_arithmetic():
+    def f(x):
+        return (int(x * 2**40) + int(x * x * 2**40)) / 2**40
+
+    assert adsil.grad(f)(0.3) == pytest.approx(1.6, rel=1e-6)
+
+
+def fall(height, dt):
+    t, speed, before = 0.0, 0.0, height
+    while height > 0:
+        before, speed = height, speed - 10 * dt
+        height, t = height + speed * dt, t + dt
+    return t, height / (height - before)
+
+
+def picked(cube):
+    grid = np.linspace(0, 3, 30_001)
+    return grid[np.argmin(np.abs(grid**3 - cube))]
+
+
+def test_a_fine_scan_is_refused_at_its_line():
+    landing = adsil.grad(lambda height, dt: fall(height, dt)[0])
+    assert landing(7.0, 0.01) == 0.0
+    with pytest.raises(adsil.DerivativeError, match="while height > 0"):
+        landing(7.0, 1e-4)
+    with pytest.raises(adsil.DerivativeError, match="argmin"):
+        adsil.grad(picked)(8.3)
+
+
+def test_an_interpolated_event_needs_no_remedy(no_remedy):
+    def landing(height):
+        t, excess = fall(height, 1e-4)
+        return t - 1e-4 * excess
+
+    assert adsil.grad(landing)(7.0) == pytest.approx(1 / math.sqrt(140), rel=1e-3)
+
+
+def test_a_narrow_dead_zone_is_no_shortcut():
+    def f(x, width):
+        zones = [
+            0.0 if abs(x[0]) < 1e-5 else x[0] - math.copysign(1e-5, x[0]),
+            x[1] - width if x[1] > width else x[1] + width if x[1] < -width else 0.0,
+            np.where(abs(x[2]) > width, np.sign(x[2]) * (abs(x[2]) - width), 0.0),
+            x[3] - np.clip(x[3], -1e-5, 1e-5),
+        ]
+        return sum(zones)
+
+    gradient = adsil.grad(f)
+    for point, slope in ((0.0, 0), (5e-6, 0), (2e-5, 1)):
+        assert_allclose(gradient(np.full(4, point), 1e-5), slope)
+
+
+def test_a_series_whose_slower_part_is_zero():
+    def f(slow):
+        total, k, fast = 0.0, 0, 1.0
+        while abs(fast + slow) > 1e-14:
+            k += 1
+            total, fast, slow = total + (fast + slow) / k, fast * 0.1, slow * 0.9
+        return total
+
+    assert adsil.grad(f)(0.0) == pytest.approx(math.log(10) / 0.9, rel=1e-6)
+
+
+def relaxed(load):
+    u = [0.0] * (len(load) + 2)
+    while True:
+        worst = 0.0
+        for i in range(len(load)):
+            new = (load[i] + u[i] + u[i + 2]) / 2
+            worst, u[i + 1] = max(worst, abs(new - u[i + 1])), new
+        if worst < 1e-12:
+            return u[2]
+
+
+def balanced(costs):
+    plan = np.exp(-costs)
+    while np.max(np.abs(plan.sum(axis=1) - 1)) > 1e-12:
+        plan = plan / plan.sum(axis=1, keepdims=True)
+        plan = plan / plan.sum(axis=0, keepdims=True)
+    return np.sum(plan * costs)
+
+
+def test_iterations_on_a_list_or_from_a_start_need_no_remedy(no_remedy):
+    for transform in (adsil.grad, adsil.jacfwd):
+        assert_allclose(transform(relaxed)(np.arange(1.0, 4.0)), [0.5, 1, 0.5], rtol=1e-9)
+    costs, way = np.array([[1, 2, 0.3], [0.2, 1, 0.7], [0.5, 0.1, 0.9]]), np.eye(3) * 1e-4
+    wanted = (balanced(costs + way) - balanced(costs - way)) / 2e-4
+    assert np.trace(adsil.grad(balanced)(costs)) == pytest.approx(wanted, rel=1e-6)
+
+
+def test_a_slow_mode_in_a_list_or_in_a_start():
+    def listed(load):
+        u, rates = [0.0] * len(load), (0.1, 0.8)
+        while True:
+            new = [rates[i] * u[i] + load[i] for i in range(len(load))]
+            worst, u = max([abs(a - b) for a, b in zip(new, u, strict=True)]), new
+            if worst < 1e-13:
+                return sum(u)
+
+    def decayed(start):
+        state = start.copy()
+        while np.max(np.abs(state)) > 1e-13:
+            state = state * np.linspace(0.001, 0.8, len(state))
+        return state.sum() + start[0]
+
+    assert_allclose(adsil.grad(listed)(np.array([1.0, 0.0])), [1 / 0.9, 5], rtol=1e-6)
+    assert_allclose(adsil.grad(decayed)(np.array([1.0, 0.0])), [1, 0], atol=1e-6)
