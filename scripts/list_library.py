@@ -19,7 +19,7 @@ MARKER = "<!-- scripts/list_library.py writes what follows. -->\n"
 
 SERIES = ("polynomial", "chebyshev", "legendre", "hermite", "hermite_e", "laguerre")
 SCIPY = ("special", "linalg", "integrate", "interpolate", "sparse", "sparse.linalg", "signal")
-SCIPY += ("spatial.distance", "spatial.transform")
+SCIPY += ("spatial.distance", "spatial.transform", "fft", "ndimage")
 MODULES = (
     "math",
     "cmath",
@@ -35,6 +35,7 @@ FAMILIES = {
     "creation": ("conversion",),
     "elementwise": ("pointwise", "applying", "complex_plane"),
     "polynomials": ("eigen",),
+    "sorting": ("searching",),
     "products": ("einsum",),
     "selecting": ("gathering", "ufuncs"),
     "types and sizes": ("methods", "numeric_types", "primitives"),

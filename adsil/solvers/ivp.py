@@ -322,3 +322,9 @@ def _guide(times: Array, critical: Array, longest: Number) -> Array:
     if longest > 0:
         known = np.append(known, np.linspace(first, last, int(abs(last - first) / longest) + 2))
     return np.sort(known) if last >= first else -np.sort(-known)
+
+
+@replaces(integrate.solve_bvp)
+def solve_bvp(*args: Any, **options: Any) -> None:
+    """Or its own source would be tried, which takes long and fails."""
+    unsupported("boundary-value problems, but for shooting with solve_ivp")

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import optimize
 
 from adsil.api.derivatives import grad, stop_gradient
+from adsil.frontend.arrays.primitives import known
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.library.linalg.elimination import inverse
 from adsil.frontend.library.primitives import Array, Number
@@ -250,6 +251,28 @@ def least_squares(
         x, moving = _follow_fit(model, x, bounds, loss, f_scale, success)
         errors, cost = graft(errors, model(x)), graft(cost, moving)
     return Result(with_rest(rest, x), x=x, fun=errors, cost=cost, success=success)
+
+
+@gives(VECTOR, 1)
+def _run_leastsq(f: Any, x0: Array, jac: Any, **options: Any) -> tuple[Any, ...]:
+    x, code = optimize.leastsq(f, x0, (), jac, **options)
+    return np.array(x), int(code)
+
+
+@replaces(optimize.leastsq)
+def leastsq(
+    func: Any, x0: Array, args: Any = (), Dfun: Any = None, full_output: Any = 0, **options: Any
+) -> tuple[Array, int]:
+    if known(full_output):
+        unsupported("full_output here")
+    start, rest = vector(x0), as_tuple(args)
+    model = close(lambda x: vector(func(x, *rest)), start, deeper=1)
+    slopes = None if Dfun is None else close(lambda x: floats(Dfun(x, *rest)), start)
+    x, code = in_scipy(_run_leastsq, model, start, slopes, **options)
+    x = x.reshape(start.shape)
+    if order():
+        x, _ = _follow_fit(model, x, (-np.inf, np.inf), "linear", 1.0, 1 <= code <= 4)
+    return x, code
 
 
 @gives(VECTOR, MATRIX)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from scipy import interpolate, linalg, signal, sparse, special, stats
+from scipy import fft, interpolate, linalg, ndimage, signal, sparse, special, stats
 from scipy.sparse import linalg as sparse_linalg
 from scipy.spatial import distance, transform
 
@@ -19,6 +19,8 @@ ALIASES = {
     "sp": sparse,
     "sl": sparse_linalg,
     "sg": signal,
+    "ft": fft,
+    "nd": ndimage,
     "ds": distance,
     "tr": transform,
     "R": transform.Rotation,
@@ -45,6 +47,7 @@ NAMES = ALIASES | {
     "COO": sparse.coo_array(_DIA),
     "LIL": _DIA.tolil(),
     "FACTORS": sparse_linalg.splu(_DIA.tocsc()),
+    "CURVE": np.poly1d(HEIGHTS[:3]),
     "SHARES": stats.dirichlet([1.5, 2, 3, 1, 2]),
     "SOS": signal.butter(3, 0.3, output="sos"),
     "TURN": transform.Rotation.from_rotvec([0.3, -1.0, 2.0]),

@@ -30,6 +30,7 @@ from adsil.frontend.core.values import (
     python_type,
     scalar_of,
 )
+from adsil.ir import ops
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Value
 from adsil.ir.types import F64, I1, Type
@@ -95,6 +96,13 @@ class Array(Staged):
     def over(self, value: Value, shape: Shape, dense: bool, order: Order = Order.C) -> Array:
         """Another view of the same memory."""
         return Array(value, shape, dense, self.writable, order, self.miscast, self.gapped)
+
+    def made_from(self, sources: Sequence[Array], is_in_c_order: bool) -> Array:
+        """A library's result. Unless it is a view, its order is sure only if all is in C's."""
+        orders = {array.order for array in (self, *sources)}
+        is_view = any(_root(source.value) is _root(self.value) for source in sources)
+        is_sure = is_view or (is_in_c_order and orders == {Order.C})
+        return self if is_sure else self.replace(order=Order.UNKNOWN)
 
     @property
     def rank(self) -> int:
@@ -207,6 +215,12 @@ class Array(Staged):
 
     def debug_value(self, ctx: Context) -> Value:
         return self.value
+
+
+def _root(array: Value) -> Value:
+    while array.definition is not None and array.definition.op in (ops.view, ops.reshape):
+        array = array.definition.operands[0]
+    return array
 
 
 def is_array_like(value: Any) -> bool:

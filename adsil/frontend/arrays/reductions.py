@@ -36,14 +36,20 @@ _EXTREMA = (np.maximum, np.minimum)
 _LOGICAL = (np.logical_and, np.logical_or, np.logical_xor)
 
 
-def _total_type(ctx: Context, ufunc: np.ufunc, element: Type, dtype: Any) -> Type:
+def _widened(element: Type, out: PyValue) -> Type:
+    """NumPy totals in the floats that it is to store, if they are wider."""
+    is_of_floats = isinstance(out, Array) and out.element.is_float
+    return dtypes.promote(element, out.element) if is_of_floats else element  # type: ignore[union-attr]
+
+
+def _total_type(ctx: Context, ufunc: np.ufunc, element: Type, dtype: Any, out: Any) -> Type:
     if ufunc.nin != 2 or ufunc.nout != 1:
         throw(ctx, ValueError, "only a ufunc of two operands and one result can reduce")
     if ufunc in _LOGICAL:
         return I1
     if ufunc in (np.add, np.multiply) and not element.is_float:
         element = U64 if element.scalar.kind == "u" else I64
-    element = dtypes.parse(ctx, dtype, element)
+    element = dtypes.parse(ctx, dtype, _widened(element, out))
     left, _, result = dtypes.loop_of(ctx, ufunc, [element, element])
     if left is not result:
         throw(ctx, TypeError, f"{ufunc.__name__} cannot reduce an array of this dtype")
@@ -202,7 +208,7 @@ def _ufunc_reduce(
     where: PyValue = True,
 ) -> PyValue:
     source = as_array(ctx, array)
-    type = _total_type(ctx, ufunc, source.element, dtype)
+    type = _total_type(ctx, ufunc, source.element, dtype, out)
     source, axes = build.converted(ctx, source, type), _reduced_axes(ctx, axis, source.rank)
     start = neutral = _neutral(ufunc, type)
     if initial is not None:
@@ -252,7 +258,7 @@ def _mean(
     where: PyValue = True,
 ) -> PyValue:
     array = as_array(ctx, a)
-    type = dtypes.parse(ctx, dtype, array.element if array.element.is_float else F64)
+    type = dtypes.parse(ctx, dtype, _widened(array.element, out) if array.element.is_float else F64)
     if not type.is_float:
         raise Refusal("cannot compile a mean whose dtype is not float")
     array = build.converted(ctx, array, F64)
@@ -320,7 +326,7 @@ def _accumulate(
     source = as_array(ctx, array)
     if not source.rank:
         throw(ctx, TypeError, "cannot accumulate on a scalar")
-    type = _total_type(ctx, ufunc, source.element, dtype)
+    type = _total_type(ctx, ufunc, source.element, dtype, out)
     along, combine = parse_axis(ctx, axis, source.rank), _combiner(ctx, ufunc, type)
     totals = build.following(ctx, build.allocate(ctx, source.shape, type), [source])
     # Only these leave the first element just as it is.

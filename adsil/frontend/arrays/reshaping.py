@@ -19,6 +19,7 @@ from adsil.frontend.arrays.sizes import Shape, sizes_of, spell
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.flow import branch
+from adsil.frontend.core.refusals import refuse_if_reached
 from adsil.frontend.core.registry import intrinsic
 from adsil.frontend.core.values import PyValue, Refusal, kind_of, scalar_of
 from adsil.ir import ops
@@ -170,15 +171,21 @@ def _completed(ctx: Context, array: Array, wanted: Shape) -> Shape:
     return tuple(sizes.select(u, missing, size) for u, size in zip(unknown, wanted, strict=True))
 
 
-def _is_fortran(ctx: Context, order: Any) -> bool:
-    return parse_order(ctx, order, "CF") == "F"
+def _is_fortran(ctx: Context, order: Any, array: Array, letters: str = "CFAK") -> bool:
+    letter = parse_order(ctx, order, letters)
+    if letter in "CF" or array.order is Order.C or (letter, array.order) == ("K", Order.F):
+        return letter == "F" or (letter == "K" and array.order is Order.F)
+    refusal = Refusal("cannot tell how NumPy lays this array out", "use order='C' or order='F'")
+    if array.order is Order.UNKNOWN:  # Python would be given ours, so it cannot tell either
+        refuse_if_reached(ctx, refusal)
+    raise refusal
 
 
 @intrinsic(np.reshape)
 def reshape(ctx: Context, a: PyValue, shape: Any, order: Any = "C") -> Array:
     array = as_array(ctx, a)
     wanted = _completed(ctx, array, parse_sizes(ctx, shape))
-    is_fortran = _is_fortran(ctx, order)
+    is_fortran = _is_fortran(ctx, order, array, "CFA")
     if is_fortran:
         array, wanted = transpose(ctx, array), wanted[::-1]
     result = _split(ctx, array, wanted)
@@ -196,12 +203,14 @@ def _reshape_method(ctx: Context, a: PyValue, *shape: Any, order: Any = "C") -> 
 
 @intrinsic(np.ravel, np.ndarray.ravel)
 def _ravel(ctx: Context, a: PyValue, order: Any = "C") -> Array:
-    return raveled(ctx, transpose(ctx, a) if _is_fortran(ctx, order) else as_array(ctx, a))
+    array = as_array(ctx, a)
+    return raveled(ctx, transpose(ctx, array) if _is_fortran(ctx, order, array) else array)
 
 
 @intrinsic(np.ndarray.flatten)
 def _flatten(ctx: Context, a: PyValue, order: Any = "C") -> Array:
-    array = transpose(ctx, a) if _is_fortran(ctx, order) else as_array(ctx, a)
+    array = as_array(ctx, a)
+    array = transpose(ctx, array) if _is_fortran(ctx, order, array) else array
     return raveled(ctx, build.copied(ctx, array, follows=False))
 
 

@@ -24,10 +24,11 @@ for _part, _solvers in [("optimize", "roots minima"), ("integrate", "quadrature 
         provide(f"scipy.{_part}", f"adsil.solvers.{_family}")
 _SCIPY = """special.elementary special.evaluated linalg.dense linalg.banded linalg.equations
     linalg.spectral integrate interpolate.piecewise interpolate.bsplines interpolate.tables
-    stats.univariate stats.multivariate stats.summaries sparse.building signal fft"""
+    stats.univariate stats.multivariate stats.summaries sparse.building signal fft ndimage"""
 for _family in _SCIPY.split():
     provide(f"scipy.{_family.partition('.')[0]}", f"{__name__}.scipy.{_family}")
 provide("scipy.sparse.linalg", f"{__name__}.scipy.sparse.solving")
+provide("scipy.sparse.linalg", "adsil.solvers.linear")
 provide("scipy.spatial.distance", f"{__name__}.scipy.spatial.distances")
 provide("scipy.spatial.transform", f"{__name__}.scipy.spatial.rotations")
 provide("scipy.linalg", f"{__name__}.complex.scipy_linalg", for_complex=True)

@@ -17,6 +17,12 @@ def floats(a: Array) -> Array:
     return np.asarray(a, dtype=float)
 
 
+def inexact(a: Array) -> Array:
+    """Floats keep their precision, and so their range."""
+    a = np.asarray(a)
+    return a if a.dtype.kind == "f" else floats(a)
+
+
 def small_floats(a: Array) -> Array:
     """For a function in which NumPy doubles or subtracts its operands first, and so may wrap."""
     a = np.asarray(a)

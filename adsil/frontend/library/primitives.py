@@ -10,8 +10,9 @@ import numpy as np
 from adsil.frontend.arrays.primitives import elementwise
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
-from adsil.frontend.core.registry import intrinsic, replaces
-from adsil.frontend.core.values import Staged, scalar_of
+from adsil.frontend.core.opaque import in_python
+from adsil.frontend.core.registry import intrinsic, primitive, replaces
+from adsil.frontend.core.values import PyValue, Refusal, Staged, scalar_of
 from adsil.ir import ops
 from adsil.ir.types import F64, I1, I64
 
@@ -41,6 +42,13 @@ def at_compile_time(function: F) -> F:
         return run_now(ctx, function, *[ctx.constant(arg, what) for arg in args], **keywords)
 
     return function
+
+
+@primitive
+def python_call(ctx: Context, function: PyValue, *args: PyValue, **options: PyValue) -> PyValue:
+    """Have Python make a call. A derivative through it is refused."""
+    why = Refusal("here it goes into a call that adsil does not compile")
+    return in_python(ctx, function, args, options, why if isinstance(function, type) else None)
 
 
 def is_literal(number: Number) -> bool:
@@ -89,3 +97,12 @@ def detached(a: Array) -> Array:
 @replaces(detached)
 def _detached(a: Array) -> Array:
     return elementwise(detach, np.asarray(a, dtype=float))
+
+
+def root_of_squares(total: Array) -> Array:
+    """Its slope at 0 is 0, the mean of a kink's two sides."""
+
+    def root(x: Number) -> Number:
+        return select(x == 0.0, 0.0, np.sqrt(select(x == 0.0, 1.0, x)))
+
+    return elementwise(root, total)

@@ -1,4 +1,4 @@
-"""The precision of a library function's result, for narrow operands.
+"""The precision of a library function's result, for narrow operands, and its order in memory.
 
 The library computes in double precision. To learn what NumPy or SciPy would have given, their own
 function is tried on small examples of the same dtypes.
@@ -27,11 +27,13 @@ from adsil.frontend.core.values import (
     python_type,
     type_of,
 )
+from adsil.frontend.python.objects.data import leaves_of
 from adsil.frontend.python.objects.lists import static_items
 from adsil.frontend.python.objects.unsupported import name_of
 from adsil.ir.types import F32, F64, Type
 
 _KEEPING_SINGLE = ("numpy.linalg.", "numpy.fft.", "scipy.linalg.", "scipy.special.", "scipy.fft.")
+_IN_FORTRAN_ORDER = ("scipy.linalg.", "numpy.argwhere", "numpy.cross")  # or they may be
 _SIZE = 4  # of an example's axis, unless that has a constant size
 _LARGEST_SIZE = 64
 # The sizes of the other operands and of the last, and the scale of floats. Quantiles are small, and
@@ -52,6 +54,8 @@ def in_precision(
     result: PyValue,
 ) -> PyValue:
     """What was staged for `target` on these arguments, in the precision that it would give."""
+    if not ctx.position.in_library:
+        result = _in_order(ctx, target, (*args, *kwargs.values()), result)
     types = {type for arg in (*args, *kwargs.values()) for type in _types(ctx, arg)}
     if not any(type.is_narrow for type in types):
         return result
@@ -62,6 +66,15 @@ def in_precision(
     if like is None and name.startswith(_KEEPING_SINGLE) and promote(*types) is F32:
         like = np.float32(0.0)
     return result if like is None else _cast(ctx, name, result, like)
+
+
+def _in_order(ctx: Context, target: Any, given: tuple[PyValue, ...], result: Any) -> PyValue:
+    if type(result) is tuple:
+        return tuple(_in_order(ctx, target, given, item) for item in result)
+    if getattr(result, "rank", 0) < 2 or not hasattr(result, "made_from"):
+        return result
+    sources = [leaf for leaf in leaves_of(ctx, given) if type(leaf) is type(result)]
+    return result.made_from(sources, not name_of(target).startswith(_IN_FORTRAN_ORDER))
 
 
 def _tried(

@@ -100,7 +100,6 @@ def test_a_size_past_64_bits_is_an_error(text):
         ("np.squeeze(v[v > 0])", "which axis to drop"),
         ("m.sum(axis=k[0])", "known at compile time"),
         ("np.zeros((1,) * 17)", "at most 16 dimensions"),
-        ("m.ravel('K')", "order='K'"),
     ],
 )
 def test_refusals(text, message):

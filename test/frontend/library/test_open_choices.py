@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import interpolate, linalg, sparse
+from scipy import interpolate, linalg, sparse, stats
 from support.library_cases import leaves
 
 import adsil
@@ -110,3 +110,37 @@ def test_only_a_zero_that_scipy_stores_spoils_an_infinity():
     assert_as_python(adsil.jit(f), f, dense, x)
     with pytest.raises(adsil.CompileError, match="whether SciPy stores this zero"):
         adsil.jit(lambda dense, x: (sparse.csr_array(dense) * dense[0, 1]) @ x)(dense, x)
+
+
+def test_single_precision_has_its_own_rank_and_range():
+    def f(x):
+        total = np.cumsum(x * np.float32([1e8, 1, 1]), out=np.zeros(3))
+        return (
+            linalg.pinv(np.outer(x, x)),
+            np.linalg.norm(x * 1e20),
+            np.std(x * 1e20),
+            np.diff(total),
+        )
+
+    assert_as_python(adsil.jit(f), f, np.float32([0.1, 0.7, -1.3]), tolerance=1e-5)
+
+
+def test_narrow_integers_wrap_only_where_they_do_in_python():
+    def f(a, n):
+        return np.clip(a.astype(np.int8), a, 200), np.hanning(n), stats.norm.pdf(a, n, 100)
+
+    assert_as_python(adsil.jit(f), f, np.uint8([3, 200]), np.uint8(9))
+
+
+@pytest.mark.parametrize(
+    "make", [lambda a: np.roll(a.T, 1), lambda a: linalg.svd(a)[0], lambda a: np.argwhere(a)]
+)
+def test_a_layout_that_is_not_sure_is_refused_where_it_shows(make):
+    def f(a):
+        made = make(a)
+        made.ravel()[1] = 9
+        return made
+
+    for function in (f, lambda a: make(a).ravel("K")):
+        with pytest.raises(adsil.CompileError, match="cannot tell"):
+            adsil.jit(function)(np.array([[1.0, 2.0], [3.0, 5.0]]))

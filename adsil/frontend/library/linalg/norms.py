@@ -9,17 +9,8 @@ import numpy as np
 
 from adsil.frontend.arrays.primitives import elementwise, known
 from adsil.frontend.core.registry import replaces
-from adsil.frontend.library.axes import axes_of, floats, require_option
-from adsil.frontend.library.primitives import Array, Number, Shape, detach, select
-
-
-def _flat_at_zero(function: Any, x: Number) -> Number:
-    """`function(x)` for a function that is 0 at 0, where its slope may be infinite."""
-    return select(x == 0.0, 0.0, function(select(x == 0.0, 1.0, x)))
-
-
-def root_of_squares(total: Array) -> Array:
-    return elementwise(lambda each: _flat_at_zero(np.sqrt, each), total)
+from adsil.frontend.library.axes import axes_of, inexact, require_option
+from adsil.frontend.library.primitives import Array, Shape, detach, root_of_squares
 
 
 def _euclidean(x: Array, axis: Any, keepdims: bool) -> Array:
@@ -74,7 +65,7 @@ def _of_matrices(x: Array, order: Any, axes: Shape) -> Array:
 
 @replaces(np.linalg.norm)
 def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
-    x = floats(x)
+    x = inexact(x)
     if ord is None and axis is None:
         return _euclidean(x, None, keepdims)
     axes = axes_of(x, axis)
@@ -88,7 +79,7 @@ def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) ->
 
 @replaces(np.linalg.vector_norm)
 def vector_norm(x: Array, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Array:
-    return _of_vectors(floats(x), ord, axis, keepdims)
+    return _of_vectors(inexact(x), ord, axis, keepdims)
 
 
 @replaces(np.linalg.matrix_norm)

@@ -197,7 +197,7 @@ def fromiter(iter: Iterable[Any], dtype: Any, count: int = -1) -> Array:
 
 def _window(M: int, profile: Callable[[Array], Array]) -> Array:
     """A window from its profile over -1 to 1."""
-    return profile(np.arange(1 - M, M, 2) / max(M - 1, 1))
+    return profile(np.arange(1.0 - M, M, 2) / max(M - 1.0, 1.0))
 
 
 @replaces(np.hanning)

@@ -8,6 +8,7 @@ import numpy as np
 
 from adsil.frontend.arrays.primitives import known
 from adsil.frontend.core.registry import replaces
+from adsil.frontend.core.values import Refusal
 from adsil.frontend.foreign.routines import host, routine
 from adsil.frontend.library.axes import (
     axes_of,
@@ -49,14 +50,14 @@ def _pullback(d_u: Array, d_v: Array) -> tuple[Array, ...]:
     return _of_rows(d_v, d_u)[::-1]
 
 
-def _resized(a: Array, n: int, axis: int) -> Array:
+def resized(a: Array, n: int, axis: int) -> Array:
     """Cut, or padded with zeros."""
-    resized = np.zeros(replaced(a.shape, axis, n), a.dtype)
-    cut(resized, axis, None, a.shape[axis])[...] = cut(a, axis, None, n)
-    return resized
+    made = np.zeros(replaced(a.shape, axis, n), a.dtype)
+    cut(made, axis, None, a.shape[axis])[...] = cut(a, axis, None, n)
+    return made
 
 
-def _points(n: int) -> int:
+def points(n: int) -> int:
     if integer(n) < 1:
         raise ValueError(f"Invalid number of FFT data points ({n}) specified.")
     return n
@@ -64,8 +65,8 @@ def _points(n: int) -> int:
 
 def _transform(z: Array, n: Any, axis: int, norm: Any, inverse: bool) -> Array:
     require_option("norm", norm, None, "backward", "ortho", "forward")
-    lanes = np.moveaxis(z if n is None else _resized(z, _points(n), axis), axis, -1)
-    n = _points(lanes.shape[-1])
+    lanes = np.moveaxis(z if n is None else resized(z, points(n), axis), axis, -1)
+    n = points(lanes.shape[-1])
     rows = lanes.reshape(lanes.size // n, n)
     u, v = _of_rows(rows.imag, rows.real)[::-1] if inverse else _of_rows(rows.real, rows.imag)
     if norm == "ortho" or (norm == "forward") != inverse:
@@ -82,8 +83,8 @@ def _real_transform(a: Array, n: Any, axis: int, norm: Any) -> Array:
 
 
 def _real_inverse(z: Array, n: Any, axis: int, norm: Any) -> Array:
-    n = _points(2 * (z.shape[axis] - 1) if n is None else n)
-    half = _resized(z, n // 2 + 1, axis)
+    n = points(2 * (z.shape[axis] - 1) if n is None else n)
+    half = resized(z, n // 2 + 1, axis)
     mirrored = np.flip(cut(half, axis, 1, (n + 1) // 2), axis).conj()
     return _transform(np.concatenate((half, mirrored), axis), None, axis, norm, True).real.copy()
 
@@ -176,6 +177,8 @@ for _general in (fftn, ifftn, rfftn, irfftn):
 
 @replaces(np.fft.fftfreq)
 def fftfreq(n: int, d: float = 1.0) -> Array:
+    if isinstance(n, np.unsignedinteger):
+        raise Refusal("NumPy's arithmetic wraps on an unsigned size", "convert it with int()")
     counts = np.arange(integer(n))
     return np.where(counts < (n + 1) // 2, counts, counts - n) * (1.0 / (n * d))
 

@@ -33,6 +33,10 @@ def clip(
     if isinstance(a, (np.ndarray, np.generic)) and a.dtype.kind in "iu" and a.itemsize < 8:
         limits = np.iinfo(a.dtype.name)  # a Python int beyond them clips nothing, and is no error
         low = limits.min if type(low) is int and low < limits.min else low
+        if type(high) is int and low is not None:
+            raised = np.maximum(a, low)
+            clipped = np.minimum(raised, high if high < limits.max else limits.max)
+            return np.positive(np.where(high < limits.max, clipped, raised), out=out)
         high = limits.max if type(high) is int and high > limits.max else high
     if high is None:
         return np.maximum(a, a if low is None else low, out=out)

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
 import numpy as np
 
 from adsil.frontend.arrays.primitives import known, require_equal
 from adsil.frontend.core.registry import replaces
-from adsil.frontend.core.values import Refusal
-from adsil.frontend.library.axes import floats, lying_along, require_option
+from adsil.frontend.library.axes import floats, inexact, lying_along, require_option
 from adsil.frontend.library.numpy.joining import with_rank
-from adsil.frontend.library.primitives import Array
+from adsil.frontend.library.primitives import Array, is_literal, python_call
+from adsil.frontend.library.stand_ins import adopted, adopts
 
 
 @replaces(np.polyval)
 def polyval(p: Array, x: Array) -> Array:
-    p, x = np.asarray(p), np.asarray(x)
+    if isinstance(x, np.poly1d):
+        return Polynomial(p)(x)
+    p, x = _coefficients(p) if isinstance(p, np.poly1d) else np.asarray(p), np.asarray(x)
     y = np.zeros(np.broadcast_shapes(p.shape[1:], x.shape), np.result_type(p, x))[()]
     for coefficient in p:
         y = y * x + coefficient
@@ -25,19 +26,19 @@ def polyval(p: Array, x: Array) -> Array:
 
 
 def _padded_alike(a1: Array, a2: Array) -> tuple[Array, Array]:
-    a, b = with_rank(a1, 1), with_rank(a2, 1)
+    a, b = _coefficients(a1), _coefficients(a2)
     n = max(len(a), len(b))
     return np.pad(a, (n - len(a), 0)), np.pad(b, (n - len(b), 0))
 
 
 @replaces(np.polyadd)
 def polyadd(a1: Array, a2: Array) -> Array:
-    return np.add(*_padded_alike(a1, a2))
+    return _like(np.add(*_padded_alike(a1, a2)), a1, a2)
 
 
 @replaces(np.polysub)
 def polysub(a1: Array, a2: Array) -> Array:
-    return np.subtract(*_padded_alike(a1, a2))
+    return _like(np.subtract(*_padded_alike(a1, a2)), a1, a2)
 
 
 def _without_leading_zeros(p: Array) -> Array:
@@ -47,12 +48,14 @@ def _without_leading_zeros(p: Array) -> Array:
 
 @replaces(np.polymul)
 def polymul(a1: Array, a2: Array) -> Array:
+    if isinstance(a1, np.poly1d) or isinstance(a2, np.poly1d):
+        return Polynomial(a1) * Polynomial(a2)
     return np.convolve(_without_leading_zeros(a1), _without_leading_zeros(a2))
 
 
 @replaces(np.polydiv)
 def polydiv(u: Array, v: Array) -> tuple[Array, Array]:
-    rest, divisor = with_rank(u, 1).astype(float), with_rank(floats(v), 1)
+    rest, divisor = _plain(u).astype(float), floats(_plain(v))
     steps = len(rest) - len(divisor) + 1
     quotient = np.zeros(max(steps, 1))
     for k in range(steps):
@@ -60,11 +63,13 @@ def polydiv(u: Array, v: Array) -> tuple[Array, Array]:
         rest[k : k + len(divisor)] -= quotient[k] * divisor
     while len(rest) > 1 and abs(rest[0]) <= 1e-8:  # NumPy's tolerance
         rest = rest[1:]
-    return quotient, rest
+    return _like(quotient, u, v), _like(rest, u, v)
 
 
 @replaces(np.polyder)
 def polyder(p: Array, m: int = 1) -> Array:
+    if isinstance(p, np.poly1d):
+        return Polynomial(p).deriv(m)
     if m < 0:
         raise ValueError("Order of derivative must be positive (see polyint)")
     p = np.asarray(p)
@@ -75,8 +80,12 @@ def polyder(p: Array, m: int = 1) -> Array:
 
 @replaces(np.polyint)
 def polyint(p: Array, m: int = 1, k: Array = None) -> Array:
+    if isinstance(p, np.poly1d):
+        return Polynomial(p).integ(m, k)
     if m < 0:
         raise ValueError("Order of integral must be positive (see polyder)")
+    if is_literal(m) and m == 0:
+        return np.asarray(p)
     p, constants = np.asarray(p) / 1, with_rank(0.0 if k is None else k, 1)
     for step in range(m):
         p = np.append(p / np.arange(len(p), 0, -1), constants[step if len(constants) > 1 else 0])
@@ -96,7 +105,7 @@ def poly(seq_of_zeros: Array) -> Array:
 
 @replaces(np.polyfit)
 def polyfit(x: Array, y: Array, deg: int, rcond: Any = None, *, w: Array = None) -> Array:
-    x, y = floats(x), floats(y)
+    epsilon, x, y = float(np.finfo(inexact(x).dtype).eps), floats(x), floats(y)
     if deg < 0:
         raise ValueError("expected deg >= 0")
     require_equal(len(x), len(y), "expected x and y to have same length")
@@ -104,16 +113,24 @@ def polyfit(x: Array, y: Array, deg: int, rcond: Any = None, *, w: Array = None)
     if w is not None:
         basis, y = basis * floats(w)[:, None], y * lying_along(floats(w), 0, y.ndim)
     norms = np.sqrt(np.sum(basis * basis, axis=0))
-    cutoff = len(x) * sys.float_info.epsilon if rcond is None else rcond
+    cutoff = len(x) * epsilon if rcond is None else rcond
     return np.linalg.lstsq(basis / norms, y, cutoff)[0] / lying_along(norms, 0, y.ndim)
 
 
 @replaces(np.poly1d)
 class Polynomial:
-    """It has no arithmetic. Evaluation keeps leading zeros, whose derivatives are not zero."""
+    """It keeps leading zeros, whose derivatives are not zero."""
 
     def __init__(self, c_or_r: Array, r: bool = False) -> None:
-        self._all = np.poly(c_or_r) if known(r) else with_rank(c_or_r, 1)
+        self._all = np.poly(c_or_r) if known(r) else _coefficients(c_or_r)
+        if self._all.ndim > 1:
+            raise ValueError("Polynomial must be 1d only.")
+
+    def __adsil_original__(self) -> Any:
+        return python_call(np.poly1d, self._all)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        return self.coeffs
 
     @property
     def coeffs(self) -> Array:
@@ -126,7 +143,13 @@ class Polynomial:
         return len(self.coeffs) - 1
 
     def __call__(self, val: Array) -> Array:
-        return polyval(self._all, val)
+        val = adopted(val)
+        if not isinstance(val, Polynomial):
+            return polyval(self._all, val)
+        composed = Polynomial(np.zeros(1, np.result_type(self._all, val._all)))
+        for coefficient in self._all:
+            composed = composed * val + coefficient
+        return composed
 
     def deriv(self, m: int = 1) -> Polynomial:
         return Polynomial(np.append(0, polyder(self._all, m)))
@@ -134,8 +157,92 @@ class Polynomial:
     def integ(self, m: int = 1, k: Array = 0) -> Polynomial:
         return Polynomial(polyint(self._all, m, k))
 
-    def _refuse(self, *args: Any) -> None:
-        raise Refusal("cannot compute with an np.poly1d", "use np.polyadd and such on its coeffs")
+    @property
+    def roots(self) -> Array:
+        return np.roots(self._all)
 
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = _refuse
-    __neg__ = __pow__ = __getitem__ = __iter__ = __len__ = _refuse
+    r = roots
+
+    def __len__(self) -> int:
+        return self.order
+
+    def __iter__(self) -> Any:
+        return iter(self.coeffs)
+
+    def __getitem__(self, power: int) -> Any:
+        return self._all[-1 - power] if 0 <= power < len(self._all) else self._all.dtype.type(0)
+
+    def __neg__(self) -> Polynomial:
+        return Polynomial(-self._all)
+
+    def __add__(self, other: Any) -> Polynomial:
+        return Polynomial(polyadd(self._all, _coefficients(other)))
+
+    def __sub__(self, other: Any) -> Polynomial:
+        return Polynomial(polysub(self._all, _coefficients(other)))
+
+    def __mul__(self, other: Any) -> Polynomial:
+        if _is_number(other):
+            return Polynomial(self._all * other)
+        return Polynomial(np.convolve(self._all, _coefficients(other)))
+
+    # One of NumPy's scalars on the left takes a polynomial for the array of its coefficients.
+
+    def __radd__(self, other: Any) -> Any:
+        return other + self.coeffs if isinstance(other, np.generic) else self + other
+
+    def __rsub__(self, other: Any) -> Any:
+        return other - self.coeffs if isinstance(other, np.generic) else Polynomial(other) - self
+
+    def __rmul__(self, other: Any) -> Any:
+        return other * self.coeffs if isinstance(other, np.generic) else self * other
+
+    def __truediv__(self, other: Any) -> Any:
+        if _is_number(other):
+            return Polynomial(self._all / other)
+        return polydiv(self, Polynomial(other))
+
+    def __rtruediv__(self, other: Any) -> Any:
+        if not _is_number(other):
+            return Polynomial(other) / self
+        return (
+            other / self.coeffs
+            if isinstance(other, np.generic)
+            else Polynomial(other / self.coeffs)
+        )
+
+    def __pow__(self, n: int) -> Polynomial:
+        if n < 0:
+            raise ValueError("Power to non-negative integers only.")
+        power = np.ones(1, np.result_type(self._all, int))
+        for _ in range(n):
+            power = np.convolve(self._all, power)
+        return Polynomial(power)
+
+    def __eq__(self, other: Any) -> Any:
+        is_alike = isinstance(other, np.poly1d)
+        return np.array_equal(self.coeffs, other.coeffs) if is_alike else NotImplemented
+
+
+@adopts(Polynomial, np.poly1d)
+def _adopt(real: Any) -> Polynomial:
+    return Polynomial(real.coeffs)
+
+
+def _coefficients(p: Any) -> Array:
+    p = adopted(p)
+    return p._all if isinstance(p, Polynomial) else with_rank(p, 1)
+
+
+def _is_number(value: Any) -> bool:
+    return np.isscalar(value)
+
+
+def _plain(p: Any) -> Array:
+    return Polynomial(p).coeffs if isinstance(p, np.poly1d) else with_rank(p, 1)
+
+
+def _like(coefficients: Array, a: Any, b: Any) -> Any:
+    """A function of polynomials gives one."""
+    is_object = isinstance(a, np.poly1d) or isinstance(b, np.poly1d)
+    return Polynomial(coefficients) if is_object else coefficients

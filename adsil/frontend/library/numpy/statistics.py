@@ -15,20 +15,24 @@ from adsil.frontend.library.axes import (
     axes_of,
     count_along,
     floats,
+    inexact,
     other_axes,
     require_option,
     require_rank,
     sizes,
 )
-from adsil.frontend.library.linalg.norms import root_of_squares
 from adsil.frontend.library.numpy.joining import with_rank
 from adsil.frontend.library.numpy.searching import place_of
-from adsil.frontend.library.primitives import Array
+from adsil.frontend.library.primitives import Array, root_of_squares
 
 
 def _variance(a: Array, axis: Any, ddof: float, keepdims: bool) -> Array:
     squares = np.square(a - np.mean(a, axis=axis, keepdims=True))
     return np.sum(squares, axis=axis, keepdims=keepdims) / max(count_along(a, axis) - ddof, 0)
+
+
+def _to_total(a: Array, dtype: Any) -> Array:
+    return inexact(a) if dtype is None else floats(a)
 
 
 def _rounded(spread: Array, a: Array, dtype: Any) -> Array:
@@ -42,14 +46,14 @@ def _rounded(spread: Array, a: Array, dtype: Any) -> Array:
 def var(
     a: Array, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
 ) -> Array:
-    return _rounded(_variance(floats(a), axis, ddof, keepdims), a, dtype)
+    return _rounded(_variance(_to_total(a, dtype), axis, ddof, keepdims), a, dtype)
 
 
 @replaces(np.std)
 def std(
     a: Array, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
 ) -> Array:
-    return _rounded(root_of_squares(_variance(floats(a), axis, ddof, keepdims)), a, dtype)
+    return _rounded(root_of_squares(_variance(_to_total(a, dtype), axis, ddof, keepdims)), a, dtype)
 
 
 @replaces(np.ptp)

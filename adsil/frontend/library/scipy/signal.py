@@ -12,9 +12,8 @@ from scipy import signal
 from adsil.frontend.arrays.primitives import known, peek, poke, require_equal, tabulate
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.library.axes import axis_of, floats, require_rank, unravel
-from adsil.frontend.library.primitives import Array, Number, detach, detached
+from adsil.frontend.library.primitives import Array, Number, detach, detached, python_call
 from adsil.frontend.library.scipy.options import require_option
-from adsil.frontend.library.scipy.stand_ins import python_call
 
 
 def _normalised(b: Array, a: Array) -> tuple[Array, Array]:

@@ -59,7 +59,8 @@ def may_carry_derivative(ctx: Context, value: PyValue) -> bool:
 def is_array_data(value: PyValue) -> bool:
     """Whether this is an opaque object of which NumPy would make an array."""
     cls = python_type(value)
-    return is_opaque(value) and (hasattr(cls, "__array__") or issubclass(cls, list | tuple))
+    is_like = hasattr(cls, "__array__") or issubclass(cls, list | tuple)
+    return is_opaque(value) and is_like and cls is not np.poly1d  # whose arithmetic is its own
 
 
 def is_masked_array(value: PyValue) -> bool:

@@ -44,7 +44,7 @@ def along_a_line(row):
     return lambda floats: function(floats, others), floats, direction, slopes
 
 
-@rows("special:4 stats:7 interpolate:0 interpolate:10 linalg:0 sparse:2 signal:2")
+@rows("special:4 stats:7 interpolate:0 interpolate:10 linalg:0 sparse:2 signal:2 filters:0")
 def test_value_and_pullback(row):
     function, floats, direction, slopes = along_a_line(row)
     results, pullback = adsil.vjp(function, floats)
@@ -55,7 +55,7 @@ def test_value_and_pullback(row):
         assert flat(pullback(weights)[0]) @ flat(direction) == pytest.approx(expected, 1e-6, 1e-6)
 
 
-@rows("linalg:4 rotations:2 distances:0 summaries:0")
+@rows("linalg:4 rotations:2 distances:0 summaries:0 summaries:1 polynomials:0")
 def test_tangent(row):
     function, floats, direction, slopes = along_a_line(row)
     found = flat(adsil.jvp(function, (floats,), (direction,))[1])

@@ -15,7 +15,7 @@ from scipy import interpolate
 from adsil.frontend.arrays.primitives import known, require_equal
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.library.axes import axis_of, floats
-from adsil.frontend.library.primitives import Array, Number, detached
+from adsil.frontend.library.primitives import Array, Number, detached, python_call
 from adsil.frontend.library.scipy.interpolate.basis import (
     basis,
     clamped,
@@ -32,7 +32,7 @@ from adsil.frontend.library.scipy.interpolate.knots import (
     wrapped,
 )
 from adsil.frontend.library.scipy.options import require_option
-from adsil.frontend.library.scipy.stand_ins import adopted, adopts, left_to_python, python_call
+from adsil.frontend.library.stand_ins import adopted, adopts, left_to_python
 
 _CONDITIONS = {"natural": ((2, 0.0),), "clamped": ((1, 0.0),), "not-a-knot": ()}
 _BEYOND = {"extrapolate": 0, "zeros": 1, "raise": 2, "const": 3}

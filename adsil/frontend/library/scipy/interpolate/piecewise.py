@@ -13,7 +13,7 @@ from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.library.axes import floats
 from adsil.frontend.library.linalg.bands import solution
-from adsil.frontend.library.primitives import Array, Number, detach, detached
+from adsil.frontend.library.primitives import Array, Number, detach, detached, python_call
 from adsil.frontend.library.scipy.interpolate.knots import (
     at_points,
     column,
@@ -24,7 +24,7 @@ from adsil.frontend.library.scipy.interpolate.knots import (
     wrapped,
 )
 from adsil.frontend.library.scipy.options import require_option
-from adsil.frontend.library.scipy.stand_ins import adopts, left_to_python, python_call
+from adsil.frontend.library.stand_ins import adopts, left_to_python
 
 _CONDITIONS = {"natural": (2, 0.0), "clamped": (1, 0.0)}
 

@@ -11,10 +11,10 @@ from scipy import interpolate
 from adsil.frontend.arrays.primitives import elementwise, known, peek, refuse_complex, require_equal
 from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import replaces
-from adsil.frontend.library.axes import axis_of, floats, lying_along
+from adsil.frontend.library.axes import axis_of, floats, inexact, lying_along
 from adsil.frontend.library.numpy.calculus import between_knots
 from adsil.frontend.library.numpy.searching import place_of
-from adsil.frontend.library.primitives import Array, Number, detach, detached
+from adsil.frontend.library.primitives import Array, Number, detach, detached, python_call
 from adsil.frontend.library.scipy.interpolate.basis import Basis, basis, combination, through_grid
 from adsil.frontend.library.scipy.interpolate.bsplines import make_interp_spline
 from adsil.frontend.library.scipy.interpolate.knots import (
@@ -24,16 +24,10 @@ from adsil.frontend.library.scipy.interpolate.knots import (
     is_outside,
 )
 from adsil.frontend.library.scipy.options import require_option
-from adsil.frontend.library.scipy.stand_ins import Fields, adopted, adopts, python_call
+from adsil.frontend.library.stand_ins import Fields, adopted, adopts
 
 _DEGREES = {"zero": 0, "slinear": 1, "quadratic": 2, "cubic": 3, "quintic": 5}
 _STEPS = ("nearest", "nearest-up", "previous", "next")
-
-
-def _inexact(a: Array) -> Array:
-    refuse_complex(a)
-    a = np.asarray(a)
-    return a if a.dtype.kind == "f" else floats(a)
 
 
 def _linear(x: Array, y: Array, point: Number, index: tuple[int, ...]) -> Number:
@@ -65,7 +59,7 @@ class Interpolator:
         assume_sorted: bool = False,
     ) -> None:
         refuse_complex(x)
-        x, y = np.asarray(x), _inexact(y)
+        x, y = np.asarray(x), inexact(y)
         if x.ndim != 1:
             raise ValueError("the x array must have exactly one dimension.")
         self.axis = axis_of(y, axis)
@@ -95,7 +89,7 @@ class Interpolator:
         self.bounds_error = self._fill is not None if bounds_error is None else bounds_error
 
     def __call__(self, x: Array) -> Array:
-        points, knots, kind, axis = _inexact(x), self.x, self._kind, known(self.axis)
+        points, knots, kind, axis = inexact(x), self.x, self._kind, known(self.axis)
         y = np.moveaxis(self.y, axis, 0)
         if len(knots) < (2 if kind == "linear" else 1):
             raise ValueError("x and y arrays have too few entries")
@@ -128,7 +122,7 @@ class Interpolator:
 @adopts(Interpolator, interpolate.interp1d)
 def _adopt(real: Any) -> Interpolator:
     made = object.__new__(Interpolator)
-    made.x, made.y, made.axis = np.asarray(real.x), _inexact(real.y), real.axis
+    made.x, made.y, made.axis = np.asarray(real.x), inexact(real.y), real.axis
     made._kind, made.bounds_error, made._fill = real._kind, real.bounds_error, None
     made._spline = adopted(real._spline) if real._kind == "spline" else None
     if not real._extrapolate:
@@ -160,7 +154,7 @@ class RegularGridInterpolator:
         bounds_error: bool = True,
         fill_value: Any = math.nan,
     ) -> None:
-        grid, values = tuple([floats(x) for x in points]), _inexact(values)
+        grid, values = tuple([floats(x) for x in points]), inexact(values)
         if len(grid) > values.ndim:
             raise ValueError("There are more point arrays than values has dimensions")
         for axis, x in enumerate(grid):
@@ -235,7 +229,7 @@ def _adopt_grid(real: Any) -> RegularGridInterpolator:
     made = object.__new__(RegularGridInterpolator)
     require_option("method", real.method, "linear", "nearest", "slinear", "cubic", "quintic")
     made.grid = tuple([floats(x) for x in getattr(real, _GRID)])
-    made.values, made.method = _inexact(real.values), real.method
+    made.values, made.method = inexact(real.values), real.method
     made.bounds_error, made.fill_value = real.bounds_error, real.fill_value
     spline = Fields(real._spline)
     made._spline = None if spline.whole is None else (spline.t, spline.c)

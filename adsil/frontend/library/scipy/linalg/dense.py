@@ -72,9 +72,10 @@ def det(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array
 def norm(
     a: Array, ord: Any = None, axis: Any = None, keepdims: bool = False, check_finite: bool = True
 ) -> Array:
-    a = finite(a, check_finite)
-    if a.ndim == 1 and axis is None and not known(keepdims) and (ord is None or ord == 2):
-        return np.float64(np.nan if np.isnan(a).any() else length_in_range(a))  # as in BLAS
+    a, wide = np.asarray(a), finite(a, check_finite)
+    is_length = a.ndim == 1 and axis is None and not known(keepdims) and (ord is None or ord == 2)
+    if is_length and a.dtype.kind == "f":
+        return math.nan if np.isnan(a).any() else length_in_range(wide)  # as in BLAS
     return np.linalg.norm(a, ord, axis, keepdims)
 
 

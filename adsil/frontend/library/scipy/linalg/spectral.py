@@ -6,7 +6,6 @@ of vectors and the order of values, so that those are its own. They differ in si
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -20,13 +19,10 @@ from adsil.frontend.library.axes import floats
 from adsil.frontend.library.linalg import functions
 from adsil.frontend.library.linalg.eigen import eigensystem, eigenvalues, has_real_values
 from adsil.frontend.library.linalg.elimination import Results, substitute, substitute_back
-from adsil.frontend.library.primitives import Array, detached
+from adsil.frontend.library.primitives import Array, detached, python_call
 from adsil.frontend.library.scipy.linalg.dense import finite, square
 from adsil.frontend.library.scipy.options import require_option
-from adsil.frontend.library.scipy.stand_ins import python_call
 from adsil.ir.types import F64, I64, array_type
-
-_EPSILON = sys.float_info.epsilon
 
 
 def _symmetric(a: Array, lower: bool, check: bool) -> Array:
@@ -37,6 +33,10 @@ def _symmetric(a: Array, lower: bool, check: bool) -> Array:
 def _precision(*arrays: Array) -> Any:
     """The type of the floats in which SciPy works on these."""
     return np.result_type(np.float32, *[np.asarray(a).real.dtype for a in arrays if a is not None])
+
+
+def _epsilon(*arrays: Array) -> float:
+    return float(np.finfo(_precision(*arrays)).eps)
 
 
 def _fixed(a: Array, dtype: Any) -> Array:
@@ -243,8 +243,8 @@ def qr(
 
 @replaces(linalg.pinv)
 def pinv(a: Array, *, rtol: Any = None, check_finite: bool = True) -> Array:
-    a = finite(a, check_finite)
-    return functions.pinv(a, max(a.shape[-2:]) * _EPSILON if rtol is None else rtol)
+    epsilon, a = _epsilon(a), finite(a, check_finite)
+    return functions.pinv(a, max(a.shape[-2:]) * epsilon if rtol is None else rtol)
 
 
 @replaces(linalg.lstsq)
@@ -258,8 +258,8 @@ def lstsq(
     lapack_driver: str | None = None,
 ) -> Results:
     require_option("lapack_driver", lapack_driver, None, "gelsd", "gelss")
-    a, b = finite(a, check_finite), finite(b, check_finite)
-    x, misfit, rank, s = np.linalg.lstsq(a, b, _EPSILON if cond is None else cond)
+    epsilon, a, b = _epsilon(a, b), finite(a, check_finite), finite(b, check_finite)
+    x, misfit, rank, s = np.linalg.lstsq(a, b, epsilon if cond is None else cond)
     return x, misfit[0] if b.ndim == 1 and len(misfit) else misfit, rank, s
 
 

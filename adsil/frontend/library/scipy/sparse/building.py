@@ -11,7 +11,7 @@ from scipy import sparse
 from adsil.frontend.arrays.primitives import require_equal
 from adsil.frontend.core.registry import STANDS_FOR, compiled_first, replaces
 from adsil.frontend.library.axes import floats
-from adsil.frontend.library.primitives import Array, detached
+from adsil.frontend.library.primitives import Array, detached, python_call
 from adsil.frontend.library.scipy.options import require_option
 from adsil.frontend.library.scipy.sparse.matrices import (
     ABSENT,
@@ -28,7 +28,7 @@ from adsil.frontend.library.scipy.sparse.matrices import (
     numbers,
     products,
 )
-from adsil.frontend.library.scipy.stand_ins import Fields, adopted, adopts, python_call
+from adsil.frontend.library.stand_ins import Fields, adopted, adopts
 
 _KINDS = {"array": SparseArray, "matrix": SparseMatrix}
 

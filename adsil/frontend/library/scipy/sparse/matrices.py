@@ -25,9 +25,16 @@ from adsil.frontend.core.values import Refusal
 from adsil.frontend.foreign.routines import routine
 from adsil.frontend.library.axes import floats
 from adsil.frontend.library.numpy.searching import places_of
-from adsil.frontend.library.primitives import Array, Number, detach, detached, is_literal
+from adsil.frontend.library.primitives import (
+    Array,
+    Number,
+    detach,
+    detached,
+    is_literal,
+    python_call,
+)
 from adsil.frontend.library.scipy.options import require_option
-from adsil.frontend.library.scipy.stand_ins import adopted, left_to_python, python_call
+from adsil.frontend.library.stand_ins import adopted, left_to_python
 
 Triplets = tuple[Array, Array, Array]
 

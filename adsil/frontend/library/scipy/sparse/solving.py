@@ -23,7 +23,7 @@ from adsil.frontend.library.primitives import Array, detached
 from adsil.frontend.library.scipy.options import require_option
 from adsil.frontend.library.scipy.sparse.building import as_sparse
 from adsil.frontend.library.scipy.sparse.matrices import Sparse
-from adsil.frontend.library.scipy.stand_ins import adopted
+from adsil.frontend.library.stand_ins import adopted
 from adsil.frontend.python.objects.unsupported import Unsupported
 from adsil.ir.types import F64, I1, array_type
 

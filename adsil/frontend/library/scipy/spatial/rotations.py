@@ -11,10 +11,10 @@ from scipy.spatial import transform
 from adsil.frontend.arrays.primitives import elementwise, known, require_equal
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.library.axes import floats
-from adsil.frontend.library.primitives import Array, Number, at_compile_time, detached
+from adsil.frontend.library.primitives import Array, Number, at_compile_time, detached, python_call
 from adsil.frontend.library.scipy.interpolate.knots import interval, is_outside
 from adsil.frontend.library.scipy.spatial import quaternions
-from adsil.frontend.library.scipy.stand_ins import adopted, adopts, left_to_python, python_call
+from adsil.frontend.library.stand_ins import adopted, adopts, left_to_python
 
 _Real = transform.Rotation
 

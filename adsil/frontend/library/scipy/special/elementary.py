@@ -11,7 +11,7 @@ import numpy as np
 from adsil.frontend.arrays.primitives import elementwise, known
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.library import primitives
-from adsil.frontend.library.axes import floats
+from adsil.frontend.library.axes import floats, small_floats
 from adsil.frontend.library.primitives import Array, Number, detach, select
 
 special = sys.modules["scipy.special"]
@@ -190,7 +190,7 @@ def logsumexp(a: Array, axis: Any = None, b: Array = None, keepdims: bool = Fals
 
 @replaces(special.softmax)
 def softmax(x: Array, axis: Any = None) -> Array:
-    terms = np.exp(_shifted(floats(x), axis)[0])
+    terms = np.exp(_shifted(small_floats(x), axis)[0])
     total = np.sum(terms, axis=axis, keepdims=True)
     return terms / np.where(np.isinf(total), math.nan, total)
 

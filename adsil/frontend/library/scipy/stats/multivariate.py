@@ -14,10 +14,10 @@ from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.library.axes import floats
 from adsil.frontend.library.linalg.elimination import substitute
-from adsil.frontend.library.primitives import Array, detached
+from adsil.frontend.library.primitives import Array, detached, python_call
 from adsil.frontend.library.scipy.options import require_option
-from adsil.frontend.library.scipy.stand_ins import adopts, left_to_python, python_call
 from adsil.frontend.library.scipy.stats.univariate import Frozen
+from adsil.frontend.library.stand_ins import adopts, left_to_python
 
 _Normal, _Student = type(stats.multivariate_normal), type(stats.multivariate_t)
 _Dirichlet, _Multinomial = type(stats.dirichlet), type(stats.multinomial)

@@ -11,9 +11,9 @@ from scipy import stats
 
 from adsil.frontend.core.registry import compiled_first, replaces
 from adsil.frontend.library.axes import floats
-from adsil.frontend.library.primitives import Array, at_compile_time, detached
-from adsil.frontend.library.scipy.stand_ins import adopts, left_to_python, python_call
+from adsil.frontend.library.primitives import Array, at_compile_time, detached, python_call
 from adsil.frontend.library.scipy.stats.formulas import compiled, evaluated
+from adsil.frontend.library.stand_ins import adopts, left_to_python
 
 Continuous, Discrete = stats.rv_continuous, stats.rv_discrete
 
@@ -47,7 +47,7 @@ class _Parameters:
         self.low, self.high = distribution._get_support(*self.shapes)
 
     def standard(self, x: Array) -> Array:
-        return (floats(x) - self.loc) / self.scale
+        return floats((np.asarray(x) - np.asarray(self.loc)) / np.asarray(self.scale))
 
     def checked(self, result: Array, x: Array = 0.0) -> Array:
         return np.where(self.are_valid & ~np.isnan(x), result, math.nan)[()]

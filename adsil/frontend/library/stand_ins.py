@@ -1,4 +1,4 @@
-"""Classes of the subset that take the place of SciPy's, whose objects hold only arrays.
+"""Classes of the subset that take the place of a library's, whose objects hold only arrays.
 
 An object that compiled code makes is a stand-in from the start. One that was made outside stays
 SciPy's own: each use of it builds a stand-in around its arrays, which costs nothing at run time and
@@ -16,9 +16,10 @@ from typing import Any
 import numpy as np
 
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.opaque import in_python, is_opaque, note_use
-from adsil.frontend.core.registry import compiled_first, intrinsic, primitive
+from adsil.frontend.core.opaque import is_opaque, note_use
+from adsil.frontend.core.registry import compiled_first, intrinsic
 from adsil.frontend.core.values import PyValue, python_type
+from adsil.frontend.library.primitives import python_call
 from adsil.frontend.python.objects.data import as_data
 from adsil.frontend.python.objects.unsupported import Unsupported, name_of
 
@@ -26,12 +27,6 @@ _ADOPTERS: dict[type, Callable[[Any], Any]] = {}
 # These would change the stand-in, and not the object.
 _CHANGING = """__init__ __setitem__ __iadd__ __isub__ __imul__ __itruediv__ setdiag sum_duplicates
     eliminate_zeros"""
-
-
-@primitive
-def python_call(ctx: Context, function: PyValue, *args: PyValue, **options: PyValue) -> PyValue:
-    """Have Python make a call. A derivative through it is refused."""
-    return in_python(ctx, function, args, options)
 
 
 def _data(value: Any) -> Any:
