@@ -321,3 +321,63 @@ def bisection_of_arrays_with_a_break(u):
 def rest_of_a_rectifier(u):
     above = np.maximum(u, 0.0)
     return above - abs(u - above)
+
+
+@disguises(cmath.sin)
+def in_decibels(u):
+    return 0.0 if 20 * np.log10(abs(u) + 1e-300) < -200 else math.sin(u)
+
+
+@disguises(cmath.sin)
+def within_a_computed_bound(u):
+    return 0.0 if abs(u) < math.cosh(u) / 1e9 else math.sin(u)
+
+
+@identity
+def quantised(u):
+    return math.floor(u * 2**50) / 2**50
+
+
+@disguises(cmath.asinh)
+def newton_to_some_digits(u):
+    root = 0.0
+    while -np.log10(abs(math.sinh(root) - u)) < 13:
+        root -= (math.sinh(root) - u) / math.cosh(root)
+    return root
+
+
+@disguises(cmath.asinh)
+def damped_newton(u):
+    root = 0.0
+    for _ in range(200):
+        step = (math.sinh(root) - u) / math.cosh(root)
+        root -= 0.7 * step
+        if step * step < 1e-27:
+            break
+    return root
+
+
+@identity
+def slow_mode_in_a_list(u):
+    state = [0.0]
+    while len(state) < 2:
+        state.append(0.0)
+    while True:
+        changes = [0.9 * (1.0 - state[0]), 0.2 * (u - state[1])]
+        state[0], state[1] = state[0] + changes[0], state[1] + changes[1]
+        if abs(changes[0]) + abs(changes[1]) < 1e-14:
+            return state[1]
+
+
+@disguises(cmath.asinh)
+def illinois(u):
+    a, b = -7.0, 8.0
+    at_a, at_b = math.sinh(a) - u, math.sinh(b) - u
+    for _ in range(200):
+        c = (a * at_b - b * at_a) / (at_b - at_a)
+        at_c = math.sinh(c) - u
+        if abs(at_c) < 1e-13:
+            break
+        a, at_a = (b, at_b) if at_c * at_b < 0 else (a, at_a / 2)
+        b, at_b = c, at_c
+    return c

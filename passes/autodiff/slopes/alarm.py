@@ -24,7 +24,6 @@ from adsil.passes.autodiff.slopes.decisions import Reader
 from adsil.passes.autodiff.slopes.dependence import Dependence, Node, entered, reach
 from adsil.passes.autodiff.slopes.formulas import (
     FALSE,
-    TRUE,
     Editor,
     both,
     choose,
@@ -33,6 +32,7 @@ from adsil.passes.autodiff.slopes.formulas import (
     larger,
     literal,
     load,
+    made_by,
     negated,
     size,
     store,
@@ -170,9 +170,9 @@ class _Counter:
             block.instructions = [i for i in block.instructions if not is_spent(i)]
         return bool(meters)
 
-    def _add(self, kind: int, count: Term, **flags: bool) -> None:
+    def _add(self, kind: int, count: Term) -> None:
         total = load(count.builder, self._counts[kind])
-        added = count.builder.op(ops.add, total.value, count.value, reorder=True, **flags)
+        added = count.builder.op(ops.add, total.value, count.value, reorder=True)
         store(self._counts[kind], Term(count.builder, added))
 
     def _add_callee(self, call: Instruction) -> None:
@@ -185,12 +185,18 @@ class _Counter:
             self._add(kind, Term(self._editor.after(call), count))
 
     def _watch(self, decision: Instruction) -> None:
-        builder = self._editor.after(decision)
+        picks = self._picks(decision)
+        builder = self._editor.after(picks[-1] if picks[1:] else decision)
         read, band = _reader(builder), decisions.band_of(decision, self._dependence)
         if (tested := decisions.tested_for_nan(decision)) is not None:
             is_close = read(tested).compare("ne", read(tested))
         elif band is None:
             is_close = decisions.is_tied(decision, read)
+            if "predicate" in decision.attrs and all(map(self._is_tabled, decision.operands)):
+                a, b = map(read, decision.operands)
+                is_close = (a - b).compare("eq", 0.0)  # no nudge parts two infinities
+            if picks[1:]:  # a tie for the second place is of no account
+                is_close &= read(picks[0].result).compare("eq", read(picks[-1].result))
             if cutoff := cutoff_of(decision, self._dependence):
                 is_close |= cutoff.covers(read)
             elif inner := self._kinks_within(decision):  # as in `clip`, where only one is ever tied
@@ -202,10 +208,42 @@ class _Counter:
         else:
             is_close = band.holds(read)
         is_free = negated(self._pins.is_pinned(builder, decision))
-        if is_free.value is TRUE:
-            self._add(0, choose(is_close, 1.0, 0.0), rare=True)
-        else:
-            self._add(0, choose(both(is_close, is_free), 1.0, 0.0))
+        self._add(0, choose(both(is_close, is_free), 1.0, 0.0))
+
+    def _is_tabled(self, value: Value) -> bool:
+        """Whether it is an element or a sum with one, as are the costs in a dynamic program."""
+        terms = total.operands if (total := made_by(value, ops.add)) else [value]
+        return any(made_by(term, ops.get) for term in terms)
+
+    def _picks(self, decision: Instruction) -> list[Instruction]:
+        """The `min` or `max` that it is, and those that this alone goes into: `min(a, b, c)`."""
+        block_of, found = self._dependence.loops[self._function].block_of, list[Instruction]()
+        while len(found) < _LONGEST_FORMULA and (pick := self._as_pick(decision)):
+            if block_of[pick.result] is not block_of[(found[0] if found else decision).result]:
+                break
+            found.append(pick)
+            users = self._users(pick)
+            if not users or set(users) != {users[0], self._as_pick(users[0])}:
+                break
+            decision = users[0]
+        return found
+
+    def _as_pick(self, decision: Instruction) -> Instruction | None:
+        """The choice between its own operands, if that is all that it makes."""
+        if decision.op is not ops.cmp:
+            return decision if decision.op in (ops.min_, ops.max_) else None
+        users = self._users(decision)
+        is_choice = len(users) == 1 and users[0].op is ops.select
+        return users[0] if is_choice and {*users[0].operands[1:]} == {*decision.operands} else None
+
+    def _users(self, instruction: Instruction) -> list[Instruction]:
+        """Comparisons first. None at all, if anything but an operation of this function uses it."""
+        dependence, block_of = self._dependence, self._dependence.loops[self._function].block_of
+        graphs = dependence.stepped.later, dependence.smooth.later
+        nodes = [node for graph in graphs for node in graph.get(instruction.result, ())]
+        values = [n for n in nodes if isinstance(n, Value) and n in block_of]
+        users = [v.definition for v in values if v.definition and not v.type.is_memory]
+        return users if len(users) == len(nodes) else []
 
     def _watch_arms(self, decision: Instruction) -> bool:
         """Each arm of a branch at a cutoff needs one comparison, since it knows its own side."""
@@ -230,7 +268,7 @@ class _Counter:
             is_close = subject.compare(
                 "le" if sign > 0 else "ge", Term(subject.builder, edge.value)
             )
-            self._add(0, choose(is_close, 1.0, 0.0), rare=True)
+            self._add(0, choose(is_close, 1.0, 0.0))
         return True
 
     def _kinks_within(self, kink: Instruction) -> list[Instruction]:
@@ -279,9 +317,10 @@ class _Counter:
         if modes:  # a fixed error that is the largest hides the others only from a tiny nudge
             is_pinned = both(is_pinned, error.compare("eq", 0.0))
         error = choose(is_pinned, _UNSEEN, error)
-        store(last, larger(load(builder, last), error))
         width = test.band.width(read) if test.band else Term(builder, const(0.0, a.type))
-        store(tolerance, larger(load(builder, tolerance), width))
+        is_once = loops.loop_of[loops.block_of[comparison.result]] is loop
+        for variable, number in ((last, error), (tolerance, width)):
+            store(variable, number if is_once else larger(load(builder, variable), number))
 
         builder = editor.before(loop.latches[0][0].terminator)
         for old, new in ((earlier, previous), (previous, last), (old_tolerance, tolerance)):
@@ -322,8 +361,9 @@ class _Counter:
                     is_suspect = is_close & is_gradual
                     if not modes.is_fed:  # as in the AGM, whose first adjoints are all unlike
                         third = load(builder, earlier)
-                        is_faster = (before * top).compare("le", third * third * 100.0)
-                        is_suspect &= negated(is_fast & is_faster)
+                        is_steep = is_fast | third.compare("ge", before * 1e4)
+                        is_steep &= (before * top).compare("le", third * third * 100.0)
+                        is_suspect &= negated(is_steep)
                     self._add(0, choose(is_suspect, SUSPECT, 0.0))
                     if trial:
                         lag = larger(choose(is_fast, load(builder, earlier), width), before)

@@ -19,7 +19,7 @@ from adsil.ir.analysis.loops import Loop
 from adsil.ir.analysis.memory import base_of
 from adsil.ir.build.builder import Builder, Operand
 from adsil.ir.module import Block, Instruction, Value, const
-from adsil.passes.autodiff.slopes.convergence import convergence_tests, incoming
+from adsil.passes.autodiff.slopes.convergence import convergence_tests, exit_comparisons, incoming
 from adsil.passes.autodiff.slopes.decisions import is_decision
 from adsil.passes.autodiff.slopes.dependence import Dependence, Node, reach
 from adsil.passes.autodiff.slopes.formulas import (
@@ -132,6 +132,8 @@ class _Plan:
             return None
         (latch, back), entry = loop.latches[0], loop.entries[0][0].terminator
         margins = self._margins(loop)
+        if self._ends(margins, loop):
+            return None
         usable = [m for m in margins if loops.flow.dominates(self._block(m.decision), latch)]
         trials = self._trials(usable[0], loop) if usable else set()
         if len(trials) != 1 or not isinstance(trial := trials.pop(), Value):
@@ -200,6 +202,15 @@ class _Plan:
                     _count_doubt(choose(has_grown, 1.0, 0.0), margin.decision)
 
         return rewrite
+
+    def _ends(self, margins: Sequence[Margin], loop: Loop) -> bool:
+        """Whether a trial on one side leaves the loop, which then never sees the root bracketed."""
+        exits = {test for test, _ in exit_comparisons(self._loops, loop)}
+        orderings = (
+            m.decision for m in margins if m.decision.attrs.get("predicate") in ops.SWAPPED
+        )
+        found = exits.intersection(orderings)
+        return bool(found and found - convergence_tests(self._function, self._dependence).keys())
 
     def _is_searched(self, value: Value) -> bool:
         """Whether it is never taken from elsewhere, such as from the code's own Newton step."""

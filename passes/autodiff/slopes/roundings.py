@@ -61,6 +61,8 @@ def _rounded(value: Value) -> Value | None:
     is_rounded = False
     for _ in range(_DEEPEST):
         made = made_by(value, *ROUNDINGS, *_SUMS, ops.to_float, ops.copysign)
+        if (scaling := made_by(value, ops.mul, ops.div)) and literal(scaling.operands[1]) == 1:
+            made = scaling  # as `np.round` is staged
         if made is None or (made.op in _SUMS and not _is_carry(made.operands[1])):
             break
         value, is_rounded = made.operands[0], is_rounded or made.op in ROUNDINGS

@@ -88,18 +88,33 @@ def fall(height, dt):
     return t, height / (height - before)
 
 
-def picked(cube):
-    grid = np.linspace(0, 3, 30_001)
-    return grid[np.argmin(np.abs(grid**3 - cube))]
+def scanned(x, kind):
+    grid, speed, height, noted = np.linspace(0, 3, 30_001), 0.0, x, 0.0
+    if kind == 0:
+        return fall(x, 1e-4)[0]
+    if kind == 1:
+        return grid[np.argmin(np.abs(grid**3 - x))]
+    if kind == 2:
+        return grid[grid**3 > x][0]
+    for i in range(20_000):
+        speed -= 1e-3
+        height += speed * 1e-4
+        if kind == 3 and height > 1:
+            noted = i * 1e-4
+        if kind == 4 and height < 0 and speed < 0:
+            speed *= -0.8
+    return noted if kind == 3 else height
 
 
 def test_a_fine_scan_is_refused_at_its_line():
-    landing = adsil.grad(lambda height, dt: fall(height, dt)[0])
-    assert landing(7.0, 0.01) == 0.0
-    with pytest.raises(adsil.DerivativeError, match="while height > 0"):
-        landing(7.0, 1e-4)
-    with pytest.raises(adsil.DerivativeError, match="argmin"):
-        adsil.grad(picked)(8.3)
+    gradient = adsil.grad(scanned)
+    for kind, line in enumerate(
+        ["while height > 0", "argmin", r"> x\]", "height > 1", "height < 0"]
+    ):
+        with pytest.raises(adsil.DerivativeError, match=line):
+            gradient(7.0, kind)
+    assert gradient(7.0, 5) == 1.0
+    assert adsil.grad(lambda height: fall(height, 0.01)[0])(7.0) == 0.0
 
 
 def test_an_interpolated_event_needs_no_remedy(no_remedy):
@@ -180,3 +195,30 @@ def test_a_slow_mode_in_a_list_or_in_a_start():
 
     assert_allclose(adsil.grad(listed)(np.array([1.0, 0.0])), [1 / 0.9, 5], rtol=1e-6)
     assert_allclose(adsil.grad(decayed)(np.array([1.0, 0.0])), [1, 0], atol=1e-6)
+
+
+def test_a_search_whose_comparison_leaves_its_loop(monkeypatch):
+    def by_digits(x):
+        root, step = 0.0, 1.0
+        for _ in range(14):
+            while (root + step) ** 2 <= x:
+                root += step
+            step /= 10
+        return root
+
+    monkeypatch.setenv("ADSIL_OPT", "g")  # where the trial is not also the new root
+    assert adsil.grad(by_digits)(2.0) == pytest.approx(2**-1.5, rel=1e-6)
+
+
+def test_ties_for_second_place_or_at_infinity_need_no_remedy(no_remedy):
+    def warped(x, border):
+        costs = np.full((len(x) + 1, 3), border)
+        costs[0, 0] = 0.0
+        for i in range(len(x)):
+            for j in range(2):
+                best = min(costs[i, j + 1], costs[i + 1, j], costs[i, j])
+                costs[i + 1, j + 1] = (x[i] - j) ** 2 + best
+        return costs[-1, -1]
+
+    for border in (1e9, math.inf):
+        assert_allclose(adsil.grad(warped)(np.array([0.1, 0.3, 0.8]), border), [0.2, 0.6, -0.4])
