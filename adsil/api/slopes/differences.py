@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from adsil.api.slopes.limits import Extrapolation
+from adsil.api.slopes.limits import Confirmation, Extrapolation
 from adsil.api.slopes.probe import Mask, Probe, Vector
 
 MOST_DIFFERENCED = 256  # inputs, since each costs some twenty runs
@@ -32,12 +32,11 @@ def trend(
     best, least = np.zeros(size), np.full(size, np.inf)
     worse, tableau = np.zeros(size), Extrapolation(_RATIO**2)
     recent: list[Vector] = []
-    last_estimate = best
+    confirmation = Confirmation(size)
     for level in range(_LEVELS):
         step = _FIRST_STEP / _RATIO**level
         recent = [*recent[-2:], (value_at(step) - value_at(-step)) / (2 * step)]
-        estimate, error = tableau.add(recent[-1])
-        error, last_estimate = np.maximum(error, np.abs(estimate - last_estimate)), estimate
+        estimate, error = confirmation.add(*tableau.add(recent[-1]))
         if len(recent) < 3:
             continue
         is_flat = np.ptp(recent, axis=0) <= _PLATEAU * np.abs(recent[-1])

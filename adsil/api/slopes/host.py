@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -13,19 +13,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from adsil.api.slopes import answers
+from adsil.api.slopes.guided import Guided, OverBudget, Recipe, guided
 from adsil.api.slopes.notes import MOST_NOTED, OneSide, remedied
 from adsil.ir.errors import DerivativeError
-from adsil.passes.autodiff.slopes.sites import MARK, ONE_SIDE, REPLAY
+from adsil.passes.autodiff.slopes.sites import MARK, ONE_SIDE, REPLAY, SPARE_FUEL
 from adsil.runtime.thread_state import this_thread
 
 if TYPE_CHECKING:
-    from adsil.api.slopes.guided import Guided
+    from adsil.api.slopes.ties import TieBreaker
     from adsil.ir.module import Module
 
 Host = Callable[..., Any]
 
 
+_LONGEST_WITHOUT_DRAFT = 500  # lines of a subject, which take about a second to optimise
 _DRAFT_S = 2e-4  # for each line of a subject: a fifth of the time that it takes to optimise
+_PATIENCE = 3  # calls in a row that prove to be more than ties, before that is taken for granted
 
 
 class _Overdue(BaseException):
@@ -42,26 +45,50 @@ class Remedy:
     hosts: tuple[tuple[str, Host], ...]  # those that the subject calls
 
     def __post_init__(self) -> None:
+        lines = self.subject.count("\n")
+        self._is_draft, self._is_checkpointed = lines > _LONGEST_WITHOUT_DRAFT, False
+        self._seconds_left, self._fuel = _DRAFT_S * lines, SPARE_FUEL
+        self._patience = _PATIENCE
         self._guided: Guided | None = None
-        self._seconds_left = _DRAFT_S * self.subject.count("\n")
+        self._breaker: TieBreaker | None = None
 
-    def __call__(self, *arguments: Any) -> list[Any]:
-        guided = self._guided or self._load(may_be_draft=True)
-        if guided.layout.is_draft:
-            if self._seconds_left > 0:
-                with suppress(_Overdue), self._timed():
-                    return self._find(guided, *arguments)
-            guided = self._load(may_be_draft=False)
-        return self._find(guided, *arguments)
+    def __call__(self, doubts: float, start: int, stop: int, *given: Any) -> Sequence[Any]:
+        while True:
+            try:
+                if self._is_draft:
+                    if (draft := self._load()).layout.is_draft and self._seconds_left > 0:
+                        with suppress(_Overdue), self._timed():
+                            return self._find(draft, doubts, start, stop, given)
+                    self._is_draft, self._guided = False, None
+                # The tools want to know which decisions it was, and answers have to be replayed.
+                if self._patience > 0 and doubts < 1 and not stop and remedied.get() is None:
+                    slopes = (self._breaker or self._load_breaker(given))(given, self._fuel)
+                    self._patience = self._patience - 1 if slopes is None else _PATIENCE
+                    if slopes is not None:
+                        return slopes
+                return self._find(self._load(), doubts, start, stop, given)
+            except OverBudget:
+                self._is_draft, self._is_checkpointed = False, True
+                self._guided = self._breaker = None
 
-    def _load(self, may_be_draft: bool) -> Guided:
-        from adsil.api.slopes.guided import guided
-
+    def _recipe(self) -> tuple[Recipe, dict[str, Host]]:
+        """And its hosts."""
         hosts: dict[str, Host] = {**dict(self.hosts), MARK: answers.mark}
+        hosts[DerivativeError.__name__] = DerivativeError
         for name in re.findall(f'host="{REPLAY}(.*?)"', self.subject):
             hosts[REPLAY + name] = partial(answers.replayed, name)
-        self._guided = guided(self.subject, self.is_reverse, self.inputs, hosts, may_be_draft)
-        return self._guided
+        kinds = False, self._is_draft, self._is_checkpointed
+        return Recipe(self.subject, self.is_reverse, self.inputs, *kinds), hosts
+
+    def _load(self) -> Guided:
+        self._guided = loaded = self._guided or guided(*self._recipe())
+        return loaded
+
+    def _load_breaker(self, given: Sequence[Any]) -> TieBreaker:
+        from adsil.api.slopes.ties import TieBreaker
+
+        self._breaker = loaded = TieBreaker(*self._recipe(), given)
+        return loaded
 
     @contextmanager
     def _timed(self) -> Iterator[None]:
@@ -80,10 +107,13 @@ class Remedy:
             this_thread.check = outer
             self._seconds_left -= time.thread_time() - start
 
-    def _find(self, guided: Guided, doubts: float, start: int, stop: int, *given: Any) -> list[Any]:
+    def _find(
+        self, guided: Guided, doubts: float, start: int, stop: int, given: Sequence[Any]
+    ) -> list[Any]:
         from adsil.api.slopes.differences import checked
+        from adsil.api.slopes.jumps import past_close_decisions
         from adsil.api.slopes.probe import Probe, Unanswered
-        from adsil.api.slopes.sides import on_one_side, past_close_decisions
+        from adsil.api.slopes.sides import on_one_side
 
         with np.errstate(all="ignore"):
             replay = answers.Replay(start, stop) if stop else None
@@ -95,7 +125,7 @@ class Remedy:
             except Unanswered:
                 found = None if doubts >= 1 else on_one_side(probe)
                 slope = probe.refuse_to_ask() if found is None else found
-            notes = remedied.get()
+            self._fuel, notes = probe.fuel, remedied.get()
             if notes is not None and not np.allclose(slope, probe.path, 1e-9, 0, equal_nan=True):
                 notes += [guided.diagnostic(n, "", "") for n in probe.blamed[:MOST_NOTED]]
             return probe.derivatives(slope)

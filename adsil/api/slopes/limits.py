@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from functools import cache, lru_cache
 from itertools import accumulate, pairwise
 from operator import mul
 from typing import NamedTuple
 
 import numpy as np
 
-from adsil.api.slopes.probe import Mask, Probe, Run, Vector
-from adsil.passes.autodiff.slopes.sites import CUTOFFS
+from adsil.api.slopes.probe import Mask, Probe, Run, Vector, generic_direction
+from adsil.passes.autodiff.slopes.sites import CUTOFFS, rounding_of
 
 _FIRST_STEP = 0.125
 _RATIO = 2.5
 _LEVELS = 19  # down to about 1e-8
 _SHORT_STEPS = (1e-4, 1e-6)
+_FEW_STEPS = (8e-3, 3.2e-3, 1.28e-3)  # which with the first short one are enough for most limits
+_CORNER_STEPS = (1e-6, 2e-7, 4e-8)
 _LONGER = 1e4
 _ORDERS = 6
 _BITS = 40
@@ -29,6 +32,7 @@ class Finding(NamedTuple):
     gap: Vector | float = 0.0  # for each entry of the slope: by how much its two sides differ
     live: float = 0.0  # as in a run's log
     inside: float = 0.0
+    is_iterated: bool = False  # it has a loop that ends at a tolerance
     unlike: Mask = _NOWHERE  # at a jump, the entries of the path's slope that neither side has
 
     @property
@@ -47,11 +51,21 @@ class Ray(NamedTuple):
     reach: int = CUTOFFS
     slack: float = 0.0  # a change in the value is no jump if a step this long would make it
     is_iterated: bool = False  # its values have a loop's tolerance
+    held: int = 0  # the bits of the sites that fall as they do at the point
 
     def at(self, step: float) -> Vector:
         point = step * self.direction
         point += self.point
         return point
+
+    def run(
+        self, probe: Probe, step: float, at_nudged: bool, tangent: Vector | None = None
+    ) -> Run | None:
+        how = {"reach": self.reach, "held": self.held}
+        run = probe.run(
+            self.point, self.at(step), step, at_nudged=at_nudged, tangent=tangent, **how
+        )
+        return None if run is None or run.is_lost else run
 
     def unchanged(self) -> Finding:
         return Finding(self.path, _NOWHERE)
@@ -63,7 +77,7 @@ class Ray(NamedTuple):
         self, value: Vector, rate: Vector, epsilon: float, error: Vector | float = 0.0
     ) -> Mask:
         """Whether a value is the point's own, given how fast it changes along the line."""
-        rounding = min(1e4 * epsilon, 1e-5) * np.abs(self.value)
+        rounding = rounding_of(epsilon) * np.abs(self.value)
         allowed = self.slack * np.where(rate < np.inf, rate, 0.0) + rounding
         return np.abs(value - self.value) <= allowed + error
 
@@ -93,6 +107,18 @@ class Extrapolation:
         return best, least
 
 
+class Confirmation:
+    """Holds each estimate back until the next has come, since two terms may agree by chance."""
+
+    def __init__(self, size: int) -> None:
+        self._held = np.zeros(size), np.full(size, np.inf)
+
+    def add(self, estimate: Vector, error: Vector) -> tuple[Vector, Vector]:
+        """The estimate before, with an error that allows for this one."""
+        (before, its_error), self._held = self._held, (estimate, error)
+        return before, np.maximum(its_error, np.abs(estimate - before))
+
+
 def _rounded(numbers: Vector) -> Vector:
     """Without the last digits, which no extrapolation can vouch for."""
     mantissas, exponents = np.frexp(numbers)
@@ -102,10 +128,15 @@ def _rounded(numbers: Vector) -> Vector:
 def limit(probe: Probe, ray: Ray, inside: float | None) -> Finding:
     """`inside` is how many decisions may stay in their bands; None, to run with no guide."""
     ray = ray._replace(slack=max(ray.slack, probe.accuracy * 0.1))
-    if inside is not None and _has_path_for_limit(probe, ray, inside):
-        return ray.unchanged()
+    if inside is not None and (near := _pair(probe, ray, _SHORT_STEPS[0], inside)):
+        if _has_path_for_limit(probe, ray, inside, near):
+            return ray.unchanged()
+        if found := _in_few_steps(probe, ray, inside, near):
+            return found
     found = _descend(probe, ray, inside)
-    if found.is_sure or ray.point.all():
+    if found.is_sure or (np.count_nonzero(ray.direction) > 1 and _has_corner(probe, ray)):
+        return found._replace(is_sure=True)
+    if ray.point.all():
         return found
     # A 0 has no scale of its own, and steps that are too short drown in rounding errors.
     longer = np.where(ray.point == 0, _LONGER, 1.0) * ray.direction
@@ -113,20 +144,70 @@ def limit(probe: Probe, ray: Ray, inside: float | None) -> Finding:
     return again if again.is_sure and not again.is_broken.any() else found
 
 
-def _has_path_for_limit(probe: Probe, ray: Ray, inside: float) -> bool:
+def _pair(probe: Probe, ray: Ray, step: float, inside: float) -> tuple[Run, Run] | None:
+    ahead = _side(probe, ray, step, inside)
+    behind = ahead and _side(probe, ray, -step, inside)
+    if ahead and behind and max(ahead.inside, behind.inside) <= inside:
+        return ahead, behind
+    return None
+
+
+def _has_path_for_limit(probe: Probe, ray: Ray, inside: float, near: tuple[Run, Run]) -> bool:
     """Whether one short step shows that, as it does if the shortcut is a Taylor series."""
     for step in _SHORT_STEPS:
-        ahead = _side(probe, ray, step, inside)
-        behind = ahead and _side(probe, ray, -step, inside)
-        if not (ahead and behind) or max(ahead.inside, behind.inside) > inside:
+        if not (pair := near if step == _SHORT_STEPS[0] else _pair(probe, ray, step, inside)):
             return False
+        ahead, behind = pair
         mean = 0.5 * (ahead.slope + behind.slope)
+        if not np.abs(mean - ray.path).max() <= 0.1 * np.abs(mean).max():
+            return False
         if is_near(mean, ray.path, probe.accuracy * 0.25).all() and np.isfinite(mean).all():
             middle, rate = 0.5 * (ahead.value + behind.value), np.abs(ahead.value - behind.value)
             return bool(ray.is_level(middle, rate / step, probe.epsilon).all())
-        if not np.abs(mean - ray.path).max() < 0.1 * np.abs(mean).max():
-            return False
     return False
+
+
+@cache
+def _weights() -> Vector:
+    """Rows that take both sides of the few steps, and then of the short one, to a limit, its
+    distances from two other estimates, and half of the gap between the sides.
+    """
+    steps = np.array([*_FEW_STEPS, _SHORT_STEPS[0]])
+
+    def row(used: list[int], powers: list[int], sign: int) -> Vector:
+        weights = np.zeros(len(steps))
+        weights[used] = np.linalg.inv((steps[used, None] / steps[0]) ** powers)[0]
+        return np.outer(weights, [0.5, 0.5 * sign]).ravel()
+
+    best = row([0, 1, 2], [0, 2, 4], 1)
+    others = row([1, 2], [0, 2], 1), row([2, 3], [0, 2], 1)
+    return np.array([best, *(best - other for other in others), row([1, 2, 3], [0, 1, 3], -1)])
+
+
+def _in_few_steps(probe: Probe, ray: Ray, inside: float, near: tuple[Run, Run]) -> Finding | None:
+    """The limit, if the function is smooth and far from drowning in its rounding errors."""
+    runs: list[Run] = []
+    for step in _FEW_STEPS:
+        if not (pair := _pair(probe, ray, step, inside)):
+            return None
+        runs += pair
+    runs += near
+    value, *errors = _weights() @ np.array([run.value for run in runs])
+    rate = np.abs(near[0].value - near[1].value) / (2 * _SHORT_STEPS[0])
+    error = np.abs(errors).max(axis=0)
+    if not ray.is_level(value, rate, probe.epsilon, -error).all():
+        return None
+    rows = _weights() @ np.array([run.slope for run in runs])
+    slope, (coarse, fine, gap) = rows[0], np.abs(rows[1:], out=rows[1:])
+    error, size = np.maximum(coarse, fine, out=coarse), np.abs(near[0].slope)
+    scale = size + 1e-4 * size.max()
+    if not (np.maximum(error, 1e-2 * gap) < 0.1 * probe.accuracy * scale).all():
+        return None
+    error += 1e3 * probe.epsilon * size
+    is_new = ~(np.abs(slope - ray.path) <= error)
+    slope = np.where(is_new, _rounded(slope * (np.abs(slope) > error)) + 0.0, ray.path)
+    found = Finding(slope, np.zeros(len(ray.value), bool))
+    return _unless_turning(probe, ray, inside, found, _FEW_STEPS[-1], runs[-4])
 
 
 def _descend(probe: Probe, ray: Ray, inside: float | None) -> Finding:
@@ -144,16 +225,46 @@ def _descend(probe: Probe, ray: Ray, inside: float | None) -> Finding:
         if ladder.add(step, ahead, behind):
             break
     found = ladder.finding()
+    return _unless_turning(probe, ray, inside, found, *last) if last else found
+
+
+def _unless_turning(
+    probe: Probe, ray: Ray, inside: float | None, found: Finding, step: float, ahead: Run
+) -> Finding:
     is_new = (found.slope != ray.path) & (found.gap == 0)
-    if last and np.count_nonzero(ray.direction) > 1 and is_new.any():
-        is_new &= _turns(probe, ray, inside, *last)
+    if np.count_nonzero(ray.direction) > 1 and is_new.any():
+        is_new &= _turns(probe, ray, inside, step, ahead)
         return found._replace(slope=np.where(is_new, ray.path, found.slope))
     return found
 
 
+def _has_corner(probe: Probe, ray: Ray) -> bool:
+    """Whether the values show that there is no derivative, as for a flux limiter at a flat state.
+
+    With one, or a plain kink, the mean slope along a sum of directions is the sum of theirs.
+    """
+    other, defects = np.roll(probe.generic(), 1) * np.abs(ray.direction), []
+    for step in _CORNER_STEPS if probe.epsilon < 1e-10 else _FEW_STEPS:
+        defects.append(np.zeros(len(ray.value)))
+        for direction in (ray.direction, other, -ray.direction - other):
+            ahead, behind = (probe.run_freely(ray.point + h * direction) for h in (step, -step))
+            if not (ahead and behind):
+                return False
+            defects[-1] += (ahead.value - behind.value) / step
+        if not (np.ptp(defects, axis=0) < 0.25 * np.abs(defects).min(axis=0)).any():
+            return False
+    return True
+
+
+@lru_cache(2)
+def turn_of(size: int) -> Vector:
+    """Factors that make another generic direction of one."""
+    return np.asarray(1.5 + np.cos(generic_direction(size) * 1e3) / 2)
+
+
 def _turns(probe: Probe, ray: Ray, inside: float | None, step: float, ahead: Run) -> Mask:
     """Where the limit depends on the direction, as for `a * b / (a + b)`, and so is no slope."""
-    turned = ray._replace(direction=ray.direction * (1.5 + np.cos(probe.generic() * 1e3) / 2))
+    turned = ray._replace(direction=ray.direction * turn_of(len(ray.point)))
 
     def change(step: float, straight: Run | None) -> Vector:
         run = straight and _side(probe, turned, step, inside)
@@ -171,10 +282,7 @@ def _turns(probe: Probe, ray: Ray, inside: float | None, step: float, ahead: Run
 
 
 def _side(probe: Probe, ray: Ray, step: float, inside: float | None) -> Run | None:
-    if inside is None:
-        run = probe.run_freely(ray.at(step))
-    else:
-        run = probe.run(ray.point, ray.at(step), step, at_nudged=True, reach=ray.reach)
+    run = probe.run_freely(ray.at(step)) if inside is None else ray.run(probe, step, True)
     return run if run and not run.is_lost and np.isfinite(run.value).any() else None
 
 
@@ -199,6 +307,7 @@ class _Ladder:
         self._tableau = Extrapolation(np.repeat(_RATIO ** np.array([1, 1, 2, 1, 1]), sizes))
         self._distances = [np.full(len(self._ray.value), np.inf)] * 2
         self._recent: list[tuple[Vector, Vector]] = []
+        self._confirmation = Confirmation(len(self._ray.path))
 
     def add(self, step: float, ahead: Run, behind: Run) -> bool:
         """Takes the next step's two sides, and says whether that is enough."""
@@ -224,6 +333,7 @@ class _Ladder:
         is_level |= levels[0] & levels[1]
         (even, even_error), (odd, odd_error), (gap, gap_error) = parts[2:]
         slope, error = np.where(even_error < odd_error, even, odd), np.fmin(even_error, odd_error)
+        slope, error = self._confirmation.add(slope, error)
         self._recent = [*self._recent[-4:], (ahead.slope, behind.slope)]
         if len(self._recent) < 3:
             return False
@@ -260,7 +370,8 @@ class _Ladder:
         margin = 4 * self._error + 1e3 * probe.epsilon * self._size
         slope = np.where(np.abs(self._slope) <= margin, 0.0, _rounded(self._slope))
         slope = np.where(is_found & ~(np.abs(self._slope - ray.path) <= margin), slope, ray.path)
-        is_settled = is_found | ~self._is_level | ~np.isfinite(ray.path)
+        # What only a loop's tolerance would excuse is left for differences to check.
+        is_settled = self._within(probe.accuracy) | ~self._is_level | ~np.isfinite(ray.path)
         is_settled |= self._diverges() & ~self._within(1e-3)
         gap = np.where(is_found & (self._gap > 1e-3 * self._size), self._gap, 0.0)
         return Finding(slope, ~self._is_level, bool(is_settled.all()), gap)

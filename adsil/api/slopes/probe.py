@@ -25,6 +25,8 @@ from adsil.passes.autodiff.slopes.sites import (
     INSIDE,
     LIVE,
     SERIAL,
+    SMALL,
+    SPARE_FUEL,
     TIE_WEIGHT,
     TIES,
 )
@@ -33,8 +35,9 @@ Vector = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
 _SHARPNESS = 1e-4
-_SPARE_FUEL = 2000.0
+_FREE_FUEL = 2e6  # for the function as written, which may have no end at another point
 _TANK = 2.0**50  # in effect no limit, and small enough to count down from
+_FREELY = False, TIES, 1.0, 0.0, 0  # the controls
 
 _HELP = (
     "finish with a Newton step from adsil.stop_gradient(root), as in `x - g(x, p) / slope`, "
@@ -58,16 +61,19 @@ class Run:
         self, value: Vector, twin: Vector, slope: Vector, log: Vector, kinds: Sequence[str]
     ) -> None:
         self.value, self.twin, self.slope = value, twin, slope
-        self.live, self.inside, weights = log[LIVE], log[INSIDE], log[FIRST_SITE:]
-        self.is_nested = bool(log[SERIAL])  # it has met an inner derivative
-        self.changes = {n: float(weights[n]) for n in weights.nonzero()[0].tolist()}  # by site
-        self.is_lost = any(map(math.isnan, self.changes.values()))
-        self.doubts = {n: w for n, w in self.changes.items() if kinds[n].endswith("search")}
-        self.is_doubtful = sum(self.doubts.values()) >= 1
-        self._kinds = kinds
+        entries = log.tolist()
+        self.live, self.inside = entries[LIVE], entries[INSIDE]
+        self.is_nested = bool(entries[SERIAL])  # it has met an inner derivative
+        self.changes = {n: w for n, w in enumerate(entries[FIRST_SITE:]) if w}  # by site
+        self.is_lost, self._kinds = False, kinds
+        self.doubts: dict[int, float] = {}
         self._heaviest: dict[str, float] = {}
         for n, weight in self.changes.items():
+            self.is_lost |= math.isnan(weight)
             self._heaviest[kinds[n]] = max(self._heaviest.get(kinds[n], 0.0), weight)
+            if kinds[n].endswith("search"):
+                self.doubts[n] = weight
+        self.is_doubtful = sum(self.doubts.values()) >= 1
 
     def can_change(self, kind: str) -> bool:
         return kind in self._kinds
@@ -82,23 +88,24 @@ class Probe:
         self, guided: Guided, given: Sequence[Any], had_doubts: bool, replay: Replay | None
     ) -> None:
         layout = guided.layout
-        self._guided, self.is_reverse = guided, guided.is_reverse
+        self._guided, self.is_reverse = guided, guided.recipe.is_reverse
         self.is_plain = layout.is_plain
-        self._args = [_dense(arg) for arg in given[: layout.arity]]
+        self._args = [dense(arg) for arg in given[: layout.arity]]
         outputs, rest = (
             given[layout.arity :][: layout.outputs],
             given[layout.arity :][layout.outputs :],
         )
-        count = layout.outputs if self.is_reverse else len(guided.inputs)
-        self._seeds, self._path = [_dense(seed) for seed in rest[:count]], rest[count:]
-        self._inputs = [self._args[n] for n in guided.inputs]
-        self._kinds = [site[0] for site in layout.sites]
-        self._fuel, self._had_doubts = _SPARE_FUEL, had_doubts
+        count = layout.outputs if self.is_reverse else len(guided.recipe.inputs)
+        self._seeds, self._path = [dense(seed) for seed in rest[:count]], rest[count:]
+        self._inputs = [self._args[n] for n in guided.recipe.inputs]
+        self._kinds = guided.kinds
+        self.fuel, self._had_doubts = SPARE_FUEL, had_doubts
+        self._free_fuel = _FREE_FUEL
+        self._spent: float | None = None  # at the point itself
         self.point, self.seed, self.path = map(_flat, (self._inputs, self._seeds, self._path))
         self.value = self._value(outputs)
         self.sizes = [getattr(leaf, "size", 1) for leaf in self._inputs]
-        dtypes = {getattr(leaf, "dtype", float) for leaf in (*self._inputs, *outputs)}
-        self.epsilon = max(float(np.finfo(dtype).eps) for dtype in dtypes)
+        self.epsilon = epsilon_of([*self._inputs, *outputs])
         self.accuracy = max(1e-6, math.sqrt(self.epsilon) * 4)
         self.doubted: int | None = None  # one more than the site of a doubtful search
         self.changed_sites: dict[int, None] = {}
@@ -131,12 +138,12 @@ class Probe:
             if not (largest := part.max(initial=0.0)) < np.inf:
                 part[~np.isfinite(part)] = 0.0
                 largest = part.max()
-            np.putmask(part, part == 0, largest if 0 < largest < 1e-3 else 1.0)
+            np.putmask(part, part == 0, largest if 0 < largest < SMALL else 1.0)
         return scale
 
     def generic(self) -> Vector:
         """A fixed direction that no program can be expected to favour."""
-        return _generic(len(self.point))
+        return generic_direction(len(self.point))
 
     def run(
         self,
@@ -146,15 +153,16 @@ class Probe:
         *,
         at_nudged: bool = False,
         reach: int = CUTOFFS,
+        held: int = 0,
         tangent: Vector | None = None,
     ) -> Run | None:
         """The guided function, differentiated at one of the points. None if it raises an error."""
         points = (nudged, base) if at_nudged else (base, nudged)
         for sharpness in (_SHARPNESS, 1.0) if "convergence" in self._kinds else (1.0,):
-            controls = at_nudged, reach, sharpness, step
-            run, spent = self._attempt(*points, controls, self._fuel, tangent)
-            if spent >= self._fuel and self._refuel(nudged):
-                run, _ = self._attempt(*points, controls, self._fuel, tangent)
+            controls = at_nudged, reach, sharpness, step, held
+            run, spent = self._attempt(*points, controls, self.fuel, tangent)
+            if spent >= self.fuel and self._refuel(nudged):
+                run, _ = self._attempt(*points, controls, self.fuel, tangent)
             # A search that was led astray says nothing of the function.
             if run is not None and (self._had_doubts or not run.is_doubtful):
                 self._note(run)
@@ -163,7 +171,7 @@ class Probe:
 
     def run_freely(self, point: Vector) -> Run | None:
         """The function as it is written, along its own path."""
-        run, _ = self._attempt(point, point, (False, TIES, 1.0, 0.0), _TANK)
+        run, _ = self._freely(point)
         if run is not None:
             self._note(run)
         return run
@@ -175,26 +183,42 @@ class Probe:
     def refuse_to_ask(self) -> NoReturn:
         self.refuse(_UNANSWERED, _OUTSIDE)
 
+    def _freely(self, point: Vector) -> tuple[Run | None, float]:
+        """It may take many times the iterations that it takes at the point itself."""
+        if point is self.point:
+            run, self._spent = self._attempt(point, point, _FREELY, _TANK)
+            return run, self._spent
+        fuel = self._free_fuel + 100 * (self._spent or 0.0)
+        run, spent = self._attempt(point, point, _FREELY, fuel)
+        if spent >= fuel and self._spent is None and self._freely(self.point)[1] > SPARE_FUEL:
+            return self._freely(point)
+        if spent >= fuel:  # others are then likely to have no end either
+            self._free_fuel = 10 * SPARE_FUEL
+        return run, spent
+
     def _refuel(self, nudged: Vector) -> bool:
         """Allow a few times the iterations that the function takes there, if that is more."""
-        _, spent = self._attempt(nudged, nudged, (False, TIES, 1.0, 0.0), _TANK)
-        before, self._fuel = self._fuel, max(self._fuel, _SPARE_FUEL + 8 * spent)
-        return self._fuel > 1.5 * before
+        run, spent = self._freely(nudged)
+        if run is None:
+            return False
+        before, self.fuel = self.fuel, max(self.fuel, SPARE_FUEL + 8 * spent)
+        return self.fuel > 1.5 * before
 
     def _note(self, run: Run) -> None:
         if run.is_doubtful:
             self.doubted = 1 + max(run.doubts, key=run.doubts.__getitem__)
         if run.changed("inner search", 1.0):
             self.refuse("cannot find a higher derivative through this search")
-        for weight in (1.0, TIE_WEIGHT):  # a band is likelier than a tie to be what hides a slope
-            found = (n for n, w in run.changes.items() if w >= weight and n not in run.doubts)
-            self.changed_sites.update(dict.fromkeys(found))
+        if not run.changes.keys() <= self.changed_sites.keys():
+            for weight in (1.0, TIE_WEIGHT):  # a band is likelier than a tie to hide a slope
+                found = (n for n, w in run.changes.items() if w >= weight and n not in run.doubts)
+                self.changed_sites.update(dict.fromkeys(found))
 
     def _attempt(
         self,
         real: Vector,
         other: Vector,
-        controls: tuple[bool, int, float, float],
+        controls: tuple[bool, int, float, float, int],
         fuel: float,
         tangent: Vector | None = None,
     ) -> tuple[Run | None, float]:
@@ -226,7 +250,9 @@ class Probe:
         """An array that is written overlaps no other, and is not the caller's own."""
         args = self._args.copy()
         if point is not self.point:
-            for n, leaf in zip(self._guided.inputs, _shaped(point, self._inputs), strict=True):
+            for n, leaf in zip(
+                self._guided.recipe.inputs, _shaped(point, self._inputs), strict=True
+            ):
                 args[n] = leaf
         for n in self._guided.layout.written:
             args[n] = args[n].copy()
@@ -239,13 +265,18 @@ class Probe:
         return np.add.reduce(flat * self.seed, where=self.seed != 0, keepdims=True)
 
 
-@lru_cache(2)
-def _generic(size: int) -> Vector:
+def epsilon_of(numbers: Sequence[Any]) -> float:
+    is_single = any(getattr(number, "dtype", None) == np.float32 for number in numbers)
+    return 2.0 ** (-23 if is_single else -52)
+
+
+@lru_cache(8)
+def generic_direction(size: int) -> Vector:
     uniform = np.random.RandomState(2718).uniform(-0.5, 0.5, size)
     return uniform + np.copysign(0.5, uniform)
 
 
-def _dense(value: Any) -> Any:
+def dense(value: Any) -> Any:
     return np.asarray(value, order="C") if isinstance(value, np.ndarray) else value
 
 

@@ -7,45 +7,19 @@ this is exact. Otherwise it has to agree with the values beside the point, or gi
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from adsil.api.slopes.limits import Finding, Ray, is_near, limit
 from adsil.api.slopes.probe import Mask, Probe, Run, Unanswered, Vector
-from adsil.passes.autodiff.slopes.sites import BANDS, TIES
+from adsil.passes.autodiff.slopes.sites import BANDS, TIES, WHOLE_CUTOFFS
 
-_STEPS = (1e-6, 1e-3, 3e-2)  # a tie is best broken by a small one, and a band needs a large one
+STEPS = (1e-6, 1e-3, 3e-2)  # a tie is best broken by a small one, and a band needs a large one
 _SHORTER_STEPS = (1e-9, 1e-12)  # for a point that is very near the edge of a domain
-_TINY = 1e-2  # an input that may lie in a band round 0, which a relative nudge would not leave
-_ABSORBED = 1e-9  # one whose relative nudge is lost as soon as 1 is added to it
+TINY = 1e-2  # an input that may lie in a band round 0, which a relative nudge would not leave
+ABSORBED = 1e-9  # one whose relative nudge is lost as soon as 1 is added to it
 _ROUGHLY = 1e-2
-_MOST_APART = 16  # inputs that are worth a search each, for slopes that a jump in another hides
-_MOST_JUMPS = 3  # that are tracked down among more inputs, by halving
-
-
-def past_close_decisions(probe: Probe) -> tuple[Vector, bool]:
-    """The slope, and whether it is sure. Where the function jumps or ends, it is the path's."""
-    everything = np.ones(len(probe.point), bool)
-    found = _nudging(probe, everything)
-    slope, is_sure = found.slope, found.is_sure
-    parts = list(_parts(probe, found.unlike)) if found.may_hide_more else []
-    while parts:
-        broken = []
-        for chosen in parts:
-            part = _nudging(probe, chosen)
-            slope = np.where(chosen if probe.is_reverse else found.is_broken, part.slope, slope)
-            is_sure &= part.is_sure
-            broken += [chosen] if part.may_hide_more and chosen.sum() > 1 else []
-        is_hopeful = probe.is_reverse and len(broken) <= _MOST_JUMPS
-        parts = [half for chosen in broken for half in _halves(chosen)] if is_hopeful else []
-    return slope, is_sure
-
-
-def _halves(chosen: Mask) -> tuple[Mask, Mask]:
-    is_early = np.cumsum(chosen) <= chosen.sum() // 2
-    return chosen & is_early, chosen & ~is_early
 
 
 def on_one_side(probe: Probe) -> Vector | None:
@@ -53,7 +27,7 @@ def on_one_side(probe: Probe) -> Vector | None:
 
     Wherever there is a derivative, any side has it. Where there is none, this is as good as any.
     """
-    generic, step = probe.generic() * probe.scale(probe.point), _first_step(probe)
+    generic, step = probe.generic() * probe.scale(probe.point), first_step(probe.epsilon)
     for direction in (-np.abs(generic), np.abs(generic), generic, -generic):
         ray = Ray(probe.point, probe.value, probe.path, direction, slack=_tie_slack(probe))
         try:
@@ -72,49 +46,55 @@ def _is_banded(run: Run) -> bool:
     return run.changed("decision", 1.0) or run.changed("cutoff", 1.0)
 
 
-def _first_step(probe: Probe) -> float:
-    return max(_STEPS[0], probe.epsilon * 1e3)
+def first_step(epsilon: float) -> float:
+    return max(STEPS[0], epsilon * 1e3)
 
 
 def _tie_slack(probe: Probe) -> float:
     return min(probe.epsilon * 1e7, 1e-5)
 
 
-def _parts(probe: Probe, unlike: Mask) -> Iterator[Mask]:
-    """Sets of inputs, by each of which there may be a derivative though there is none by all."""
-    count = len(probe.point)
-    if not probe.is_reverse:
-        yield from [] if probe.seed.all() or not probe.seed.any() else [probe.seed != 0]
-        return
-    sizes = [1] * count if count <= _MOST_APART else probe.sizes
-    if count > _MOST_APART and unlike.any() and not unlike.all():
-        yield from (unlike, ~unlike)  # at a jump, the path is nearly always one of the sides
-    elif 1 < len(sizes) <= _MOST_APART:
-        owners = np.repeat(np.arange(len(sizes)), sizes)
-        yield from (owners == n for n in range(len(sizes)))
-    elif count > 1:
-        yield from _halves(np.ones(count, bool))
-
-
-def _nudging(probe: Probe, chosen: Mask) -> Finding:
+def nudging(probe: Probe, chosen: Mask, held: int = 0) -> Finding:
+    """What a nudge of the chosen inputs finds, with the sites of the `held` bits left alone."""
     point, generic = probe.point, probe.generic() if chosen.all() else probe.generic() * chosen
-    ray = Ray(point, probe.value, probe.path, probe.scale(point))
+    ray = Ray(point, probe.value, probe.path, probe.scale(point), held=held)
     np.multiply(ray.direction, generic, out=ray.direction)
     found = _Sides(probe, ray).find()
-    bound = _TINY if found.inside else _ABSORBED
+    # A nudge may be too short to leave a band, to move any tie, or to outlast a loop's tolerance.
+    bound = TINY if found.inside or found.is_iterated or not found.live else ABSORBED
     is_tiny = chosen & (-bound < point) & (point < bound)
     if not (is_tiny & (point != 0)).any():
         return found
-    # Tiny numbers may be a model's own, in metres. They lie in a band only if its arms meet at 0.
-    centre = np.where(is_tiny, 0.0, point)
+    wider = _from_zero(
+        probe, ray._replace(direction=np.where(is_tiny, generic, ray.direction)), is_tiny
+    )
+    is_zero = chosen & (point == 0)
+    if wider is None and (found.inside or found.is_iterated) and is_zero.any():
+        # The tiny one may be a tolerance, which the zeros beside it have to outgrow.
+        wider = _Sides(
+            probe, ray._replace(direction=np.where(is_zero, generic, ray.direction))
+        ).find()
+    if wider is None or wider.is_broken.any():
+        return found
+    return (
+        found
+        if found.is_sure and found.is_iterated and not (wider.is_sure or found.inside)
+        else wider
+    )
+
+
+def _from_zero(probe: Probe, ray: Ray, is_tiny: Mask) -> Finding | None:
+    """Tiny numbers may be a model's own, in metres. They are in a band if its arms meet at 0."""
+    centre = np.where(is_tiny, 0.0, ray.point)
     if (at_centre := probe.run_freely(centre)) is None:
-        return found
-    ray = ray._replace(direction=np.where(is_tiny, generic, ray.direction))
-    trial = _Sides(probe, Ray(centre, at_centre.value, at_centre.slope, ray.direction)).find()
-    if trial.is_broken.any() or not np.isfinite(at_centre.value).all():
-        return found
-    wider = _Sides(probe, ray._replace(slack=4 * np.abs(point[is_tiny]).max())).find()
-    return found if wider.is_broken.any() else wider
+        return None
+    if not at_centre.is_nested:  # whose own remedy has seen to that, and given the value
+        trial = ray._replace(point=centre, value=at_centre.value, path=at_centre.slope)
+        if not np.isfinite(at_centre.value).all() or _Sides(probe, trial).find().is_broken.any():
+            return None
+    ray = ray._replace(slack=4 * np.abs(ray.point[is_tiny]).max(), reach=WHOLE_CUTOFFS)
+    found = _Sides(probe, ray).find()
+    return None if found.is_broken.any() else found
 
 
 class _Scouted(NamedTuple):
@@ -132,7 +112,7 @@ class _Sides:
         if failed and self._has_sides(failed):
             return limit(probe, ray, None)  # it was only the base that could not go that way
         if scouted and not scouted.run.live:
-            return ray.unchanged()
+            return ray.unchanged()._replace(inside=scouted.run.inside)
         other = self._run(-scouted.step) if scouted else None
         if scouted is None or other is None:
             if self._has_sides(scouted.step if scouted else _SHORTER_STEPS[0]):
@@ -141,7 +121,10 @@ class _Sides:
         found = self._between(scouted.step, scouted.run, other)
         if found.is_broken.any():
             found = self._at_jump(found, scouted.run, other)
-        return found._replace(live=scouted.run.live, inside=scouted.run.inside)
+        run = scouted.run
+        return found._replace(
+            live=run.live, inside=run.inside, is_iterated=run.can_change("convergence")
+        )
 
     def _at_jump(self, found: Finding, ahead: Run, behind: Run) -> Finding:
         probe, ray, is_broken = self._probe, self._ray, found.is_broken
@@ -166,16 +149,14 @@ class _Sides:
         """Whether the function as written comes back to its value from both sides."""
         ray, is_closing = self._ray, np.ones(len(self._ray.value), bool)
         for sign in (-1, 1):
-            far, near = (self._probe.run_freely(ray.at(sign * step)) for step in _STEPS[1::-1])
+            far, near = (self._probe.run_freely(ray.at(sign * step)) for step in STEPS[1::-1])
             if far is None or near is None:
                 return ~np.ones(len(ray.value), bool)
             is_closing &= np.abs(near.value - ray.value) <= 2e-3 * np.abs(far.value - ray.value)
         return is_closing
 
     def _run(self, step: float, tangent: Vector | None = None) -> Run | None:
-        ray = self._ray
-        run = self._probe.run(ray.point, ray.at(step), step, reach=ray.reach, tangent=tangent)
-        return None if run is None or run.is_lost else run
+        return self._ray.run(self._probe, step, False, tangent)
 
     def _scout(self) -> tuple[_Scouted | None, float]:
         """The shortest step that leaves as many bands as any does, and moves as many ties.
@@ -185,8 +166,8 @@ class _Sides:
         best, failed = None, 0.0
         # A loop's extra iterations shrink the error in its derivative from the step's size.
         # Single precision has no room to sharpen its tolerance, and needs a longer step.
-        ample = _STEPS[1] if self._probe.epsilon < 1e-10 else _STEPS[2]
-        for step in (_first_step(self._probe), *_STEPS[1:]):
+        ample = STEPS[1] if self._probe.epsilon < 1e-10 else STEPS[2]
+        for step in (first_step(self._probe.epsilon), *STEPS[1:]):
             if (run := self._run(step)) is None:
                 failed = step
                 break
@@ -199,7 +180,7 @@ class _Sides:
             ):
                 best = _Scouted(step, run)
             is_clear = run.live and not run.can_change("convergence")
-            if not run.inside and (is_clear or step >= (ample if run.live else _STEPS[1])):
+            if not run.inside and (is_clear or step >= (ample if run.live else STEPS[1])):
                 break
         for step in () if best else _SHORTER_STEPS:
             if run := self._run(step):
@@ -215,10 +196,17 @@ class _Sides:
         is_tied = any(run.changed("decision") or run.changed("cutoff") for run in runs)
         if not (is_tied or is_iterated or is_cone):
             return ray.unchanged()
+        if ray.slack and ray.reach > TIES and not (is_banded or is_iterated):
+            # A tie that rounding has made, as in `1 + x == 1`, may guard an arm that has cancelled.
+            moves = (
+                np.abs(run.value - ray.value) > _ROUGHLY * np.abs(run.twin - ray.value)
+                for run in runs
+            )
+            is_banded = any(map(np.any, moves)) or not self._is_borne_out(step, *runs, _ROUGHLY)
         slack = 1e-2 if is_iterated else 1e-3 if is_banded else _tie_slack(probe)
-        slack = max(ray.slack, slack)
         is_cut = any(run.changed("cutoff", 1.0) for run in runs)
-        ray = ray._replace(slack=probe.accuracy if is_cut else slack, is_iterated=is_iterated)
+        slack = max(ray.slack, probe.accuracy if is_cut else slack)
+        ray = ray._replace(slack=slack, is_iterated=is_iterated)
         rates = [np.abs(run.twin - run.value) / step for run in runs]
         jumps = ~ray.is_level(ahead.value, rates[0], probe.epsilon)
         jumps |= ~ray.is_level(behind.value, rates[1], probe.epsilon)

@@ -10,7 +10,6 @@ from __future__ import annotations
 import hashlib
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import compress
 
 from adsil.ir import ops
@@ -19,7 +18,8 @@ from adsil.ir.build import arrays
 from adsil.ir.build.builder import Builder
 from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Edge, Function, Module, Value, const, unset
-from adsil.ir.types import I64
+from adsil.ir.source import Relocation
+from adsil.ir.types import I64, TAPE
 from adsil.passes.autodiff.activity import Request
 from adsil.passes.autodiff.slopes import lanes, lists
 from adsil.passes.autodiff.slopes.alarm import COUNTS
@@ -29,8 +29,6 @@ from adsil.passes.autodiff.slopes.sites import MARK, is_nested
 from adsil.passes.autodiff.slopes.subject import is_replayed
 from adsil.passes.autodiff.slopes.watch import Slope, Watched, watch
 from adsil.passes.autodiff.terms import Term
-
-_Pack = Callable[[Value, lists.Contents], list[Value]]
 
 
 def guarded(
@@ -52,7 +50,7 @@ class Guard:
         self._arity = len(watched.function.params)
         self._count = watched.own_results
         self._written = written_parameters(module, watched.function)
-        self._lists = lists.contents_of(module, watched.function) or {}
+        self._outside = lists.outside_of(module, watched.function) if watched.subject else None
 
     def gradient(self, derived: Function) -> Function:
         return self._at_once(derived, "reverse", [const(1.0, derived.result_types[0])])
@@ -66,18 +64,16 @@ class Guard:
         args, on_entry = self._arguments(builder)
         results, meters, counts, (inner,), marks = self._call(builder, forward, args)
 
-        def wanted(pack: _Pack) -> list[Value]:
+        def wanted(is_blank: bool) -> list[Value]:
             if not self._watched.subject:
                 return []
-            return [*marks, *self._plain(on_entry, pack), *self._outputs(results)]
+            return [*marks, *self._plain(builder, on_entry, is_blank), *self._outputs(results)]
 
-        pack = partial(lists.packed, self._module, builder)
-        blank = wanted(lambda *_: list(map(unset, lists.VECTORS)))
         copies = _if(
             builder,
             _rings(builder, counts, may_acquit=True),
-            lambda: [_copied(builder, value) for value in wanted(pack)],
-            [unset(v.type) if v.type.is_array else v for v in blank],
+            lambda: [_copied(builder, value) for value in wanted(False)],
+            [unset(v.type) if v.type.is_array else v for v in wanted(True)],
         )
         kept, first = [inner, *counts, *meters, *copies], 1 + len(COUNTS) + len(meters)
         slots = [{"field": self._module.new_field(), "offset": n} for n in range(len(kept))]
@@ -111,18 +107,19 @@ class Guard:
         counts = self._with_suspects(builder, counts, meters)
 
         def given() -> list[Value]:
-            plain = self._plain(on_entry, partial(lists.packed, self._module, builder))
+            plain = self._plain(builder, on_entry)
             return [*marks, *plain, *self._outputs(results), *seeds, *tangents]
 
         return finish(builder, [*results, *self._remedied(builder, mode, counts, given, path)])
 
-    def _plain(self, args: Sequence[Value], pack: _Pack) -> list[Value]:
+    def _plain(self, builder: Builder, args: list[Value], is_blank: bool = False) -> list[Value]:
         """The arguments as the subject takes them."""
-        plain = list(args)
-        for n, contents in self._lists.items():
-            plain[n], integers = pack(args[n], contents)
-            plain.append(integers)
-        return plain
+        if (outside := self._outside) and not outside.is_changed:
+            image = (
+                map(unset, outside.types) if is_blank else outside.save(self._module, builder, args)
+            )
+            args = [*args, *image]
+        return [const(0) if arg.type is TAPE else arg for arg in args]
 
     def _arguments(self, builder: Builder) -> tuple[list[Value], list[Value]]:
         """What to pass, and what will still hold the same numbers after the call."""
@@ -130,7 +127,10 @@ class Guard:
         for n in self._watched.request.inputs if Slope.INNER in self._slope else ():
             args[n] = _marked(builder, args[n], in_place=n in self._written)
         copied = self._written if self._watched.subject else ()
-        return args, [_copied(builder, arg) if n in copied else arg for n, arg in enumerate(args)]
+        kept = [_copied(builder, arg) if n in copied else arg for n, arg in enumerate(args)]
+        if self._outside and self._outside.is_changed:
+            kept += self._outside.save(self._module, builder, args)
+        return args, kept
 
     def _call(self, builder: Builder, derived: Function, args: list[Value]) -> list[list[Value]]:
         """Its results, any meter, its counts, the rest, and the marks round Python's answers."""
@@ -167,7 +167,7 @@ class Guard:
     def _refuse(self, builder: Builder, condition: Value, message: str) -> None:
         is_quiet = builder.op(ops.not_, condition)
         refusal = builder.emit(ops.check, is_quiet, error="DerivativeError", message=message)
-        refusal.loc = self._watched.place
+        refusal.loc = Relocation(builder.function.frame).location(self._watched.place)
 
     def _remedied(
         self,

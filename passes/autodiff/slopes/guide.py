@@ -10,10 +10,7 @@ base, and a value that is merely near a kink keeps its own side. The function's 
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Callable, Container, Sequence
 
 from adsil.ir import ops
 from adsil.ir.analysis.cfg import reverse_postorder
@@ -21,67 +18,48 @@ from adsil.ir.build import arrays
 from adsil.ir.build.builder import Builder
 from adsil.ir.build.normalise import normalise
 from adsil.ir.build.wrappers import finish, wrapper
-from adsil.ir.module import Function, Instruction, Module, Value, const
+from adsil.ir.module import Const, Function, Instruction, Module, Value, const
 from adsil.ir.source import Location
-from adsil.ir.types import F64, I1, I64, TAPE, Type, array_type
+from adsil.ir.types import F64, TAPE, Type
 from adsil.passes.autodiff.activity import Request
 from adsil.passes.autodiff.shadows import Fields
 from adsil.passes.autodiff.slopes import decisions
 from adsil.passes.autodiff.slopes.convergence import convergence_tests, measuring
 from adsil.passes.autodiff.slopes.cutoffs import cutoff_of
 from adsil.passes.autodiff.slopes.decisions import Band, Reader
-from adsil.passes.autodiff.slopes.dependence import Dependence, entered
+from adsil.passes.autodiff.slopes.dependence import Dependence, Node, entered
 from adsil.passes.autodiff.slopes.formulas import (
     FALSE,
     both,
     choose,
-    either,
     larger,
     literal,
     made_by,
     negated,
     size,
 )
+from adsil.passes.autodiff.slopes.judges import Case, Judge, add
 from adsil.passes.autodiff.slopes.notebook import postpone_notes
 from adsil.passes.autodiff.slopes.sites import (
     BANDS,
     CUTOFFS,
-    FIRST_SITE,
     FUEL,
     INSIDE,
     LIVE,
     REPLAY,
     SERIAL,
     TIE_WEIGHT,
+    WHOLE_CUTOFFS,
 )
+from adsil.passes.autodiff.slopes.ties import weighted_sum
 from adsil.passes.autodiff.terms import Term
 
 _FINEST = 1e-13  # a tolerance is not sharpened past this
 
 
-class Controls(NamedTuple):
-    """The last parameters of every guided function."""
-
-    is_swapped: Value  # the twins are the base, and the real lane is nudged
-    reach: Value  # what counts as close: up to `TIES`, `BANDS` or `CUTOFFS`
-    sharpness: Value  # the factor on a convergence test's tolerance, for the nudge's own effect
-    step: Value  # the nudge, for the inputs of inner derivatives
-    log: Value
-
-
-_CONTROL_TYPES = (I1, I64, F64, F64, array_type(F64, 1))
-
-
-class Site(NamedTuple):
-    """What an entry of the log is about."""
-
-    kind: str  # "decision", "cutoff", "convergence", "cone", "search" or "inner search"
-    loc: Location
-
-
-def add_guide(module: Module, root: Function, inputs: Sequence[int]) -> tuple[list[Site], bool]:
-    """Rewrite a subject in place. Gives the sites, in the order of their entries in the log, and
-    whether its derivative is that of its values, with no rule or `stop_gradient` in the way.
+def add_guide(module: Module, root: Function, inputs: Sequence[int], judge: Judge) -> bool:
+    """Rewrite a subject in place. Says whether its derivative is that of its values, with no rule
+    or `stop_gradient` in the way.
     """
     for function in module.functions.values():
         normalise(function)
@@ -89,12 +67,13 @@ def add_guide(module: Module, root: Function, inputs: Sequence[int]) -> tuple[li
     dependence.move_inner_inputs()
     code = (instruction for f in dependence.functions for instruction in f.instructions())
     is_plain = not any(_overrides_derivative(instruction, dependence) for instruction in code)
-    sites: list[Site] = []
-    fields = Fields(module)
-    guides = [_Guide(function, dependence, fields, sites) for function in dependence.functions]
+    fields, bearing = Fields(module), dependence.bearing()
+    guides = [
+        _Guide(function, dependence, fields, judge, bearing) for function in dependence.functions
+    ]
     for guide in guides:
         guide.rewrite()
-    return sites, is_plain
+    return is_plain
 
 
 def weighted(module: Module, guided: Function) -> Function:
@@ -105,21 +84,8 @@ def weighted(module: Module, guided: Function) -> Function:
     builder.function.attrs["distinct"] = True
     args = builder.function.params
     results = builder.call(guided, args[:-count])
-
-    def total(outputs: Sequence[Value]) -> Value:
-        sum = builder.new_array(F64, [])
-        for pair in zip(outputs, args[-count:], strict=True):
-            shape = builder.shape(pair[0]) if pair[0].type.is_array else []
-            builder.for_each(shape, partial(add_term, sum, pair))
-        return builder.read(sum)
-
-    def add_term(sum: Value, pair: Sequence[Value], index: list[Value]) -> None:
-        numbers = (builder.read(v, *index) if v.type.is_array else v for v in pair)
-        result, seed = (Term(builder, builder.convert(number, F64)) for number in numbers)
-        term = choose(seed.compare("eq", 0.0), 0.0, result * seed)
-        builder.write(sum, term.value, op=ops.accumulate)
-
-    return finish(builder, [total(results[:count]), total(results[count:])])
+    lanes = results[:count], results[count:]
+    return finish(builder, [weighted_sum(builder, lane, args[-count:]) for lane in lanes])
 
 
 def _overrides_derivative(instruction: Instruction, dependence: Dependence) -> bool:
@@ -135,15 +101,22 @@ def _is_twinned(type: Type) -> bool:
 
 class _Guide:
     def __init__(
-        self, function: Function, dependence: Dependence, fields: Fields, sites: list[Site]
+        self,
+        function: Function,
+        dependence: Dependence,
+        fields: Fields,
+        judge: Judge,
+        bearing: Container[Node],
     ) -> None:
         self._function, self._dependence = function, dependence
-        self._fields, self._sites = fields, sites
+        self._fields, self._judge, self._bearing = fields, judge, bearing
         self._tests = convergence_tests(function, dependence)
+        used = {value for i in function.instructions() for value in i.uses()}
         self._bands = {
             i: self._tests[i].band if i in self._tests else decisions.band_of(i, dependence)
             for i in function.instructions()
-            if decisions.is_decision(i, dependence) and self._shapes_derivative(i)
+            if decisions.is_decision(i, dependence) and i.result in used
+            if self._shapes_derivative(i)
         }
         self._cutoffs = {i: cutoff_of(i, dependence) for i, band in self._bands.items() if not band}
         # What only serves a convergence test has to pick the nudged lane's largest error.
@@ -153,7 +126,8 @@ class _Guide:
         self._builder = Builder.at_entry(function)
         self._twins: dict[Value, Value] = {}
         self._replaced: dict[Value, Value] = {}
-        self._controls = Controls(*map(Value, _CONTROL_TYPES))
+        self._controls = judge.new_controls()
+        self._passed = [value for value in self._controls if not isinstance(value, Const)]
 
     def _shapes_derivative(self, decision: Instruction) -> bool:
         """A kink that only feeds tests is best left to fall as it does in each lane."""
@@ -165,7 +139,7 @@ class _Guide:
         for block in function.blocks:
             for param in [param for param in block.params if _is_twinned(param.type)]:
                 self._twins[param] = block.add_param(param.type)
-        function.params.extend(self._controls)
+        function.params.extend(self._passed)
         for block in reverse_postorder(function):
             *body, last = block.instructions
             block.instructions, builder.block = [], block
@@ -210,11 +184,11 @@ class _Guide:
         self._replaced[result] = self._twins[result] = number.value
 
     def _note(self, entry: int, weight: Term) -> None:
-        self._builder.write(self._controls.log, entry, weight.value, op=ops.accumulate)
+        add(self._controls, const(entry), weight)
 
-    def _note_site(self, kind: str, weight: Term) -> None:
-        self._note(FIRST_SITE + len(self._sites), weight)
-        self._sites.append(Site(kind, self._builder.loc))
+    def _is_guided(self, decision: Instruction, kind: str, *case: Term) -> Term:
+        bears = decision.result in self._bearing
+        return self._judge.is_guided(self._controls, kind, Case(*case), bears)
 
     def _burn_fuel(self, loc: Location) -> None:
         """A path that the base would never take may go round for ever."""
@@ -232,7 +206,7 @@ class _Guide:
             self._replaced[instruction.result] = FALSE
             if "search" in attrs:
                 kind = "inner search" if "inner" in attrs else "search"
-                self._note_site(kind, self._base(instruction.operands[0]))
+                self._judge.note(self._controls, kind, self._base(instruction.operands[0]))
         elif op is ops.detach and "moves" not in attrs:
             base, nudged = (
                 self._base(instruction.operands[0]),
@@ -265,7 +239,7 @@ class _Guide:
             self._twins.update(pair for pair in pairs if _is_twinned(pair[0].type))
 
     def _call(self, call: Instruction) -> None:
-        call.operands += [*self._twins_of(call.operands), *self._controls]
+        call.operands += [*self._twins_of(call.operands), *self._passed]
         for result in [result for result in call.results if _is_twinned(result.type)]:
             self._twins[result] = Value(result.type, "", call)
             call.results.append(self._twins[result])
@@ -307,14 +281,14 @@ class _Guide:
                 result, lambda read: choose(wins | read(b).compare("ne", read(b)), read(b), read(a))
             )
         elif op is ops.copysign:
-            sign = self._sign(a) * self._sign(b)
+            sign = self._sign(decision, a) * self._sign(decision, b)
             self._define(result, lambda read: read(a) * sign)
         elif op is ops.hypot:
             self._in_both_lanes(decision)
             is_left = negated(decisions.is_tied(decision, self._nudged))
             is_live = decisions.is_tied(decision, self._base) & is_left
             self._note(LIVE, choose(is_live, 1.0, 0.0))
-            self._note_site("cone", choose(is_live, TIE_WEIGHT, 0.0))
+            self._judge.note(self._controls, "cone", choose(is_live, TIE_WEIGHT, 0.0))
         elif op in decisions.ROUNDINGS:
             point = self._beside(decision, self._term(const(0.25, a.type)))
             self._share(result, point.apply(op, point))
@@ -323,13 +297,23 @@ class _Guide:
 
     def _compare(self, decision: Instruction, predicate: str, a: Value, b: Value) -> Term:
         band, base = self._bands[decision], self._base
+        # `min(dt, end - t)` is tied if `t + dt == end` is.
+        rests = [
+            (*made.operands, other)
+            for rest, other in ((a, b), (b, a))
+            if (made := made_by(rest, ops.sub)) and literal(other) != 0
+        ]
+        is_special = band or rests or self._cutoffs[decision] or decision in self._tests
+        if not is_special and decisions.tested_for_nan(decision) is None:
+            lanes = [self._term(value) for value in (a, b, self._twin(a), self._twin(b))]
+            return self._judge.compare(
+                self._controls, predicate, lanes, decision.result in self._bearing
+            )
         nudged = self._nudged if band is None else self._nudged_in(band, decision)
         is_tied = base(a).compare("eq", base(b))
-        for rest, other in ((a, b), (b, a)):  # `min(dt, end - t)` is tied if `t + dt == end` is
-            if (made := made_by(rest, ops.sub)) and literal(other) != 0:
-                end, start, step = map(base, (*made.operands, other))
-                is_felt = size(step).compare("gt", size(end) * 1e-9)
-                is_tied |= (start + step).compare("eq", end) & is_felt
+        for end, start, step in (map(base, rest) for rest in rests):
+            is_felt = size(step).compare("gt", size(end) * 1e-9)
+            is_tied |= (start + step).compare("eq", end) & is_felt
         is_in_band = self._term(FALSE)
         kind = "convergence" if decision in self._tests else "decision"
         if band is not None:
@@ -338,21 +322,23 @@ class _Guide:
             if decision not in self._tests:  # a loop always ends inside its band
                 self._note(INSIDE, choose(is_in_band & has_moved & band.holds(nudged), 1.0, 0.0))
         elif cutoff := self._cutoffs[decision]:
-            is_in_band = both(self._reaches(CUTOFFS), cutoff.holds(base))
-            nudged, kind = cutoff.narrowed(base, nudged), "cutoff"
+            is_covered = both(self._reaches(CUTOFFS), cutoff.covers(base))
+            is_in_band = is_covered & (self._reaches(WHOLE_CUTOFFS) | cutoff.holds(base))
+            nudged, kind = cutoff.narrowed(base, nudged, is_in_band), "cutoff"
             has_moved = base(cutoff.subject).compare("ne", nudged(cutoff.subject))
-            self._note(INSIDE, choose(is_in_band & has_moved & cutoff.holds(nudged), 1.0, 0.0))
+            self._note(INSIDE, choose(is_covered & has_moved & cutoff.covers(nudged), 1.0, 0.0))
         usual, guided = (read(a).compare(predicate, read(b)) for read in (base, nudged))
         margins = [read(a) - read(b) for read in (base, nudged)]
         if decisions.tested_for_nan(decision) is not None:
             margins, is_tied = [base(a), nudged(a)], self._term(FALSE)
-        is_guided = self._judge(
-            kind, is_tied, is_in_band, margins, usual.apply(ops.xor, usual, guided)
-        )
+        differs = usual.apply(ops.xor, usual, guided)
+        is_guided = self._is_guided(decision, kind, is_tied, is_in_band, *margins, differs)
         return choose(is_guided, guided, usual)
 
     def _reaches(self, reach: int) -> Term:
-        return self._term(self._builder.cmp("ge", self._controls.reach, reach))
+        return self._term(
+            self._builder.folded(ops.cmp, self._controls.reach, reach, predicate="ge")
+        )
 
     def _nudged_in(self, band: Band, decision: Instruction) -> Reader:
         """Reads the nudged lane, with a band's subject as the user meant it."""
@@ -367,26 +353,14 @@ class _Guide:
             subject = choose(is_unsettled & is_sharp, larger(subject, width * 2.0), subject)
         return lambda value: subject if value is band.subject else self._nudged(value)
 
-    def _judge(
-        self, kind: str, is_tied: Term, is_in_band: Term, margins: Sequence[Term], differs: Term
-    ) -> Term:
-        """Whether the nudged lane takes a decision. Notes if that changes it, or if it cannot."""
-        base, nudged = margins
-        is_singular = negated(size(base).compare("lt", math.inf))
-        is_close = either(is_tied, is_in_band)
-        is_lost = is_close & negated(is_singular) & nudged.compare("ne", nudged)
-        is_guided = (is_close | is_singular) & nudged.compare("eq", nudged)
-        self._note(LIVE, choose(is_guided & base.compare("ne", nudged), 1.0, 0.0))
-        weight = choose(both(is_in_band, negated(is_tied)), 1.0, TIE_WEIGHT)
-        self._note_site(kind, choose(is_lost, math.nan, choose(is_guided & differs, weight, 0.0)))
-        return is_guided
-
-    def _sign(self, number: Value) -> Term:
+    def _sign(self, decision: Instruction, number: Value) -> Term:
         base, nudged = self._base(number), self._nudged(number)
         usual, guided = (lane.apply(ops.copysign, 1.0, lane) for lane in (base, nudged))
         is_tied = base.compare("eq", 0.0) & nudged.compare("ne", 0.0)
         differs = usual.compare("ne", guided) | is_tied
-        is_guided = self._judge("decision", is_tied, self._term(FALSE), [base, nudged], differs)
+        is_guided = self._is_guided(
+            decision, "decision", is_tied, self._term(FALSE), base, nudged, differs
+        )
         sign = choose(is_guided, guided, usual)
         return sign.apply(ops.detach, sign)
 
@@ -396,7 +370,9 @@ class _Guide:
         base, nudged = self._base(operand), self._nudged(operand)
         is_moved = base.compare("ne", nudged)
         is_tied = decisions.is_tied(decision, self._base) & is_moved
-        is_guided = self._judge("decision", is_tied, self._term(FALSE), [base, nudged], is_moved)
+        is_guided = self._is_guided(
+            decision, "decision", is_tied, self._term(FALSE), base, nudged, is_moved
+        )
         beside = choose(is_tied, base + reach.apply(ops.copysign, reach, nudged - base), nudged)
         point = choose(is_guided, beside, base)
         return point.apply(ops.detach, point)

@@ -10,11 +10,25 @@ FIRST_SITE = 4
 # It is NaN if the nudged lane was NaN where it had to decide.
 TIE_WEIGHT = 2.0**-32
 
-TIES, BANDS, CUTOFFS = range(3)  # how far a guide reaches: each takes in those before it
+# How far a guide reaches: each takes in those before it. `CUTOFFS` has only their centres.
+TIES, BANDS, CUTOFFS, WHOLE_CUTOFFS = range(4)
+
+SPARE_FUEL = 2000.0  # for a path that the function as written does not take
+SMALL = 1e-3  # a 0 among numbers that are all smaller is nudged in proportion to them
 
 MARK = "mark answers"  # the host that marks the log of Python's answers
 REPLAY = "replay "  # in front of a host's name: the same answers again, with no effects
 ONE_SIDE = "one side "  # in front of the function that it warns about
+
+
+def bit_of(site: int) -> int:
+    """For holding a site. Those that share a bit are held together."""
+    return 1 << site % 63
+
+
+def rounding_of(epsilon: float) -> float:
+    """The relative change in a value that is no jump."""
+    return min(1e4 * epsilon, 1e-5)
 
 
 def is_nested(subject: str) -> bool:

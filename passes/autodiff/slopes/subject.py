@@ -16,6 +16,7 @@ from adsil.ir.build.clone import clone_function
 from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Function, Instruction, Module, Symbol, Value, const
 from adsil.ir.printer import print_module
+from adsil.ir.types import I64, TAPE
 from adsil.passes.autodiff.slopes import lists
 from adsil.passes.autodiff.slopes.dependence import functions_entered, is_unfinished
 from adsil.passes.autodiff.slopes.sites import MARK, REPLAY
@@ -26,8 +27,8 @@ _UNWANTED = {"variable", "subject"}  # attributes
 
 def obstacle(module: Module, root: Function) -> str:
     """Why the function cannot be run again by itself, if it cannot."""
-    if lists.contents_of(module, root) is None:
-        return "it changes a list, or uses a pullback or an object, that was made outside it"
+    if lists.takes_tapes(root) and not lists.outside_of(module, root):
+        return "it calls a pullback that was made outside it"
     code = (i for function in module.reachable([root.name]) for i in function.instructions())
     if any(_has_effects(instruction) and _may_write(instruction) for instruction in code):
         return "it calls Python code that may write to its arrays"
@@ -39,23 +40,23 @@ def is_replayed(subject: str) -> bool:
 
 
 def subject_text(module: Module, root: Function, outputs: Sequence[int]) -> str:
-    """A module whose last function is the subject. A list's integers follow all the arguments."""
+    """A module whose last function is the subject. The image of any lists follows its arguments."""
     alone = Module()
     # A function with a rule stands for a formula, so it is simply evaluated at other points too.
     replayed = set(functions_entered(module, root))
     for function in module.reachable([root.name]):
         _quieten(alone.add(clone_function(function)), function in replayed)
-    tapes = lists.contents_of(module, root) or {}
-    floats, integers = lists.VECTORS
-    params = [Value(floats) if n in tapes else param for n, param in enumerate(root.params)]
-    params += [Value(integers) for _ in tapes]
-    builder = wrapper(alone, root, "subject", params if tapes else root.params)
-    args, extra = (
-        builder.function.params[: len(root.params)],
-        builder.function.params[len(root.params) :],
+    code = (i for function in alone.functions.values() for i in function.instructions())
+    fields = (n for i in code for n in (i.attrs.get("field", 0), *i.attrs.get("item", ())[1:]))
+    alone.field_count = 1 + max(fields, default=0)
+    outside, count = lists.outside_of(module, root), len(root.params)
+    params = [Value(I64) if param.type is TAPE else param for param in root.params]
+    builder = wrapper(
+        alone, root, "subject", [*params, *map(Value, outside.types if outside else ())]
     )
-    for (n, contents), vector in zip(tapes.items(), extra, strict=True):
-        args[n] = lists.unpacked(builder, [args[n], vector], contents)
+    args, image = builder.function.params[:count], builder.function.params[count:]
+    if outside:
+        args = outside.load(alone, builder, args, image)
     results = builder.call(root, args)
     finish(builder, [results[n] for n in outputs])
     return print_module(alone)

@@ -25,13 +25,13 @@ def test_a_draft_gives_way_to_optimised_code(monkeypatch):
     def long(x, steps):
         return 2 * short(x, steps)
 
-    monkeypatch.setattr(guided, "_LONGEST_WITHOUT_DRAFT", 0)
+    monkeypatch.setattr(host, "_LONGEST_WITHOUT_DRAFT", 0)
     monkeypatch.setattr(host, "_DRAFT_S", 1e-12)
     compiled = spy(monkeypatch, guided, "_compile")
     assert adsil.grad(short)(0.0, 3) == 1.0
-    assert [is_draft for *_, is_draft in compiled] == [True]
+    assert [recipe.is_draft for (recipe,) in compiled] == [True]
     assert adsil.grad(short)(0.0, 3) == 1.0
-    assert [is_draft for *_, is_draft in compiled] == [True, False]
+    assert [recipe.is_draft for (recipe,) in compiled] == [True, False]
     assert adsil.jvp(lambda x: long(x, 1_000_000), (0.0,), (1.0,))[1] == 2.0  # cut short as it runs
 
 
