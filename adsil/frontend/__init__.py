@@ -12,7 +12,7 @@ _BUILT_IN = """iterators numbers reflection list_methods mapping_methods printin
 
 for _family in _BUILT_IN.split():
     provide("builtins", f"adsil.frontend.python.builtins.{_family}")
-for _family in ("logging", "statistics"):
+for _family in ("logging", "random", "statistics"):
     provide(_family, f"adsil.frontend.python.builtins.{_family}_")
 provide("adsil", "adsil.frontend.library.math.elementary")
 provide("adsil", "adsil.frontend.arrays")

@@ -75,6 +75,8 @@ def _build(treedef: TreeDef | None, source: _Given | _Stream) -> Any:
         case treedefs.Number():
             value = source.scalar(np.float64 if treedef.numpy else float)
             return number(value, source.scalar(bool))
+        case treedefs.Classed():
+            return classed(_build(treedef.number, source), source.scalar(bool))
         case treedefs.Complex():
             return joined(_build(treedef.real, source), _build(treedef.imag, source))
         case treedefs.Either():
@@ -105,6 +107,10 @@ def number(value: float, is_int: bool) -> Any:
     if not is_int:
         return value
     return np.int64(value) if isinstance(value, np.generic) else int(value)
+
+
+def classed(value: np.generic, is_python: bool) -> Any:
+    return value.item() if is_python else value
 
 
 def take_apart(value: Any, leaves: list[Any], depth: int = 0) -> TreeDef:

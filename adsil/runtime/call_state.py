@@ -26,7 +26,8 @@ class CallState:
     def __init__(self, can_rerun: bool = True) -> None:
         self.can_rerun = can_rerun
         self.objects: dict[int, Any] = {}
-        self.kept: deque[tuple[Any, Any]] = deque(maxlen=16)  # copies: as given, and as they are
+        self.kept: list[Any] = []  # each a `copies.Kept`, by its ticket
+        self.originals: tuple[Any, ...] = ()  # the caller's objects that Python may be given
         self.has_acted = False
         self.delivered = 0  # the prints and taps that this run has come to
         self.learnt: list[Callable[[], None]] = []  # each takes a lesson back
@@ -67,7 +68,7 @@ class CallState:
     def again(self) -> CallState:
         """A state in which the calls that this run has made so far are all replayed."""
         twin = CallState()
-        twin.objects, twin.has_acted = self.objects, self.has_acted
+        twin.objects, twin.kept, twin.has_acted = self.objects, self.kept, self.has_acted
         twin._replayed = {place: entries.copy() for place, entries in self._entries.items()}
         return twin
 

@@ -4,6 +4,7 @@ Each case of the items' `TreeDef` takes these arrays, in order, from which item 
 
     Scalar      the values
     Number      the values, and whether each is an int
+    Classed     those of the number, and whether each is Python's
     Array       all elements in a row, where each array starts, and the shapes
     Node        those of each child
     List        where each list starts among the items of all; then those of these items
@@ -31,6 +32,7 @@ LONG = 16  # a list of more items than this is data, and a shorter one is struct
 _MAX_KINDS = 8
 _MAX_DEPTH = 8
 _EXACT_INTEGERS = 2**53
+_PYTHON_NUMBERS = {bool, int, float}
 _BOOLEANS, _PLAIN_NUMBERS, _INTEGERS = {bool, np.bool_}, {int, float}, (int, np.integer)
 
 
@@ -60,9 +62,11 @@ class Columns:
         classes = set(map(type, items))
         if classes <= _BOOLEANS:
             self.arrays.append(np.array(items, bool))
-            return treedefs.Scalar(np.bool_ if np.bool_ in classes else bool)
+            return self._classed(
+                treedefs.Scalar(np.bool_ if np.bool_ in classes else bool), items, classes
+            )
         if classes <= _PLAIN_NUMBERS or all(map(_is_number, classes)):
-            return self._numbers(items, classes)
+            return self._classed(self._numbers(items, classes), items, classes)
         if len(classes) == 1 and isinstance(items[0], np.number) and not unsupported(items[0]):
             self.arrays.append(np.array(items))
             return treedefs.Scalar(type(items[0]))
@@ -81,6 +85,13 @@ class Columns:
             if len(set(kinds)) > 1:
                 return self._either(items, kinds, depth)
         return self._arrays(items) if classes == {np.ndarray} else self._records(items, depth)
+
+    def _classed(self, number: TreeDef, items: Sequence[Any], classes: set[type]) -> TreeDef:
+        if classes <= _PYTHON_NUMBERS or classes.isdisjoint(_PYTHON_NUMBERS):
+            return number
+        flags = map(_PYTHON_NUMBERS.__contains__, map(type, items))
+        self.arrays.append(np.fromiter(flags, bool, len(items)))
+        return treedefs.Classed(number)
 
     def _numbers(self, items: Sequence[Any], classes: set[type]) -> TreeDef:
         numpy = not classes <= _PLAIN_NUMBERS

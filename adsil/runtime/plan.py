@@ -23,6 +23,7 @@ from adsil.ndarrays import stride_order
 from adsil.runtime import assembly, bindings, call_state, treedefs, trees, widening
 from adsil.runtime.columns import Columns
 from adsil.runtime.fingerprint import fingerprint
+from adsil.runtime.traps import trapped
 from adsil.runtime.variants import ANY_ROWS, LARGE_INTS, MISS, OUTDATED, Outdated, Retry
 
 _UNSEEN = object()
@@ -97,6 +98,8 @@ class Plan(NamedTuple):
 
 def _with_state(call: Call, *arguments: Any) -> Any:
     result, state = call_state.run_with_state(call, *arguments)
+    for kept in state.kept if type(result) is not Retry else ():
+        kept.require_unchanged()
     if type(result) is not Retry or result is MISS:
         return result
     retry = Retry(
@@ -160,6 +163,9 @@ _PRELUDE: dict[str, Any] = {
     "lazily": lazily,
     "overloads": overloads,
     "held": call_state.held,
+    "state": call_state.current.get,
+    "contents": contents,
+    "trapped": trapped,
     "empty": trees.empty,
     "fill": trees.fill,
     "refill": trees.refill,
@@ -167,6 +173,7 @@ _PRELUDE: dict[str, Any] = {
     "rebind": bindings.rebind,
     "parts": trees.parts,
     "number": assembly.number,
+    "classed": assembly.classed,
     "published": published,
     "remembering": remembering,
     "is_wide": widening.is_wide,

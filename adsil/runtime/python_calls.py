@@ -9,7 +9,8 @@ from __future__ import annotations
 
 import sys
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from contextlib import nullcontext
 from contextvars import ContextVar
 from functools import cached_property, partial
 from types import CellType, CodeType, FunctionType, MethodType
@@ -17,9 +18,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from adsil.ir.errors import Diagnostic
 from adsil.ndarrays import is_complex, unsupported
 from adsil.runtime import call_state, treedefs, trees
 from adsil.runtime.assembly import assemble, take_apart
+from adsil.runtime.copies import Copy, Kept
 from adsil.runtime.treedefs import TreeDef
 from adsil.runtime.variants import Outdated
 from adsil.structs import dataclass
@@ -27,9 +30,7 @@ from adsil.structs import dataclass
 MAX_OUTCOMES = 16
 MAX_TUPLE = 32  # a longer one stays in Python
 _SITES_KEPT = 100_000
-_CHANGED_LATER = (
-    "this changes a list or an array that an earlier call in Python kept, which was only a copy"
-)
+_WATCHED = 4  # the latest copies that Python has kept, which are checked after each call
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ class Outcome:
     changed: tuple[int, ...] = ()
     raised: bool = False
     read_only: bool = False  # its arrays belong to somebody else
-    kept: tuple[int, ...] = ()  # the arguments, copies, that Python may go on using
+    kept: tuple[int, ...] = ()  # the arguments that Python may go on using; `parts` ends with a
+    # ticket for each
 
     @property
     def leaves(self) -> list[treedefs.Leaf]:
@@ -98,15 +100,26 @@ def perform(
     hold: Callable[[Any], Any],
     catches: bool = False,
     uses_result: bool = True,
-    keep: Callable[[Any], object] | None = None,
+    keep: Callable[[Kept], int] | None = None,
+    temporary: Collection[int] = (),
+    originals: Mapping[int, Any] | None = None,
 ) -> tuple[Outcome, list[Any]]:
     """Make the call that is defined as (function, arguments, keywords) over flat values.
 
-    `keep` is given each copy of an argument that Python still refers to afterwards.
+    `keep` gives a ticket for each argument that Python still refers to afterwards. `originals` are
+    the caller's own objects, by position, which serve for copies that are just like them.
     """
     function, given, keywords = assemble(call, iter(values))
+    given, copies, lent = list(given), {}, {}
+    twins = assemble(call, iter(values))[1] if _copied(call) else ()
+    for n in _copied(call):
+        copies[n] = Copy(given[n], twins[n], n in temporary)
+        if originals and n in originals and copies[n].contents(originals[n]) == copies[n].before:
+            given[n], lent[n] = originals[n], _shallow(originals[n])
+            copies[n] = Copy(given[n], twins[n])
+    for each in copies.values():
+        each.count_references()
     count, raised = len(given) - len(keywords), False
-    references = list(map(sys.getrefcount, given))
     try:
         parts = [function(*given[:count], **dict(zip(keywords, given[count:], strict=True)))]
     except Exception as error:
@@ -115,24 +128,34 @@ def perform(
         parts, raised = [(error, str(error))], True
     if not (uses_result or raised):
         parts = [None]
-    kept: tuple[int, ...] = ()
-    if keep and not raised:
-        now = list(map(sys.getrefcount, given))
-        kept = tuple(n for n in _copied(call) if now[n] > references[n])
-        for position in kept:
-            keep(given[position])
-    changed = _changed(call, values, given)
-    parts += [_private(given[position]) for position in changed]
-    del given
+    for each in copies.values():
+        each.count_references()
+    changed = tuple(n for n in copies if copies[n].contents(given[n]) != copies[n].before)
+    results = {n: _private(given[n], lent.get(n)) for n in changed if n in lent}
+    tickets = {}
+    for n in copies if keep and not raised else ():
+        if keep and (kept := copies[n].kept(given[n], n in changed)):
+            tickets[n] = keep(kept)
+    parts += [results.pop(n) if n in lent else _private(given[n]) for n in changed]
+    parts += tickets.values()
+    del given, copies
     describer = Describer(hold)
     parts.reverse()
     definition = treedefs.tuple_of([describer.describe(parts) for _ in range(len(parts))])
-    outcome = Outcome(definition, changed, raised, describer.read_only, kept)
+    outcome = Outcome(definition, changed, raised, describer.read_only, tuple(tickets))
     return outcome, describer.leaves
 
 
-def _private(argument: Any) -> Any:
-    return argument.copy() if isinstance(argument, np.ndarray) else argument
+def _shallow(original: Any) -> Any:
+    return original.copy() if isinstance(original, np.ndarray | list) else None
+
+
+def _private(argument: Any, before: Any = None) -> Any:
+    """Its contents. An original is set back, since it is for compiled code to make the change."""
+    after = _shallow(argument)
+    if before is not None:
+        argument[... if isinstance(argument, np.ndarray) else slice(None)] = before
+    return argument if after is None else after
 
 
 def _copied(call: TreeDef) -> list[int]:
@@ -140,49 +163,16 @@ def _copied(call: TreeDef) -> list[int]:
     return [n for n, definition in enumerate(definitions) if _is_mutable_copy(definition)]
 
 
-def _changed(call: TreeDef, values: Sequence[Any], given: Sequence[Any]) -> tuple[int, ...]:
-    """The positions of the arguments, copies of compiled code's own, that the call has changed."""
-    copied = _copied(call)
-    if not copied:
-        return ()
-    before = assemble(call, iter(values))[1]
-    return tuple(n for n in copied if not _same(before[n], given[n]))
-
-
 def _is_mutable_copy(definition: TreeDef) -> bool:
     if isinstance(definition, treedefs.Node) and issubclass(definition.cls, tuple):
         return any(map(_is_mutable_copy, definition.children))
     if isinstance(definition, treedefs.Applied):
         is_compiled = definition.function is make_worker
-        return not is_compiled and any(map(_is_mutable_copy, definition.children))
+        has_cells = definition.function is make_function
+        return has_cells or (not is_compiled and any(map(_is_mutable_copy, definition.children)))
     return isinstance(
         definition, treedefs.Array | treedefs.Complex | treedefs.Node | treedefs.Stream
     )
-
-
-def _same(before: Any, after: Any, depth: int = 0) -> bool:
-    if before is after or depth > trees.MAX_DEPTH:
-        return True
-    if type(before) is not type(after):
-        return False
-    if isinstance(before, np.ndarray | np.generic | float):
-        return np.shape(before) == np.shape(after) and _bytes(before) == _bytes(after)
-    if isinstance(before, FunctionType) and before.__module__ != __name__:
-        return _same(_captured(before), _captured(after), depth + 1)
-    if isinstance(before, MethodType):
-        return _same(before.__self__, after.__self__, depth + 1)
-    if not trees.is_node(type(before)):
-        return not isinstance(before, int | str | set) or bool(before == after)
-    old, new = trees.parts(before), trees.parts(after)
-    return list(old) == list(new) and all(_same(old[key], new[key], depth + 1) for key in old)
-
-
-def _captured(function: FunctionType) -> list[Any]:
-    return [cell.cell_contents for cell in function.__closure__ or () if cell != CellType()]
-
-
-def _bytes(numbers: Any) -> bytes:
-    return np.asarray(numbers).tobytes()
 
 
 @dataclass(frozen=True)
@@ -197,6 +187,10 @@ class PythonCall:
     acts: bool
     catches: bool
     uses_result: bool
+    if_stale: Diagnostic
+    temporary: tuple[int, ...]  # the arguments that are written out in the call
+    originals: tuple[tuple[int, int], ...]  # for an argument, its place in the state's `originals`
+    errors: tuple[tuple[str, Any], ...]  # the settings of the `np.errstate`s around it
     watches_copies: ClassVar[bool] = True
 
     @cached_property
@@ -213,10 +207,7 @@ class PythonCall:
         answer = None if self.is_pure else state.replay(self.place, digest)
         if answer is None:
             state.has_acted |= self.acts
-            keep = partial(_keep, state) if self.watches_copies else None
-            answer = perform(self.call, values, state.hold, self.catches, self.uses_result, keep)
-            if self.acts and not all(_same(*pair) for pair in state.kept):
-                raise NotImplementedError(_CHANGED_LATER)
+            answer = self._perform(state, values)
         outcome, leaves = answer
         if not self.is_pure:
             state.record(self.place, digest, answer, sum(getattr(a, "nbytes", 0) for a in leaves))
@@ -225,6 +216,22 @@ class PythonCall:
         index = self.outcomes.index(outcome)
         groups = [*self._blanks[:index], leaves, *self._blanks[index + 1 :]]
         return [index, *(leaf for group in groups for leaf in group)]
+
+    def _perform(
+        self, state: call_state.CallState, values: Sequence[Any]
+    ) -> tuple[Outcome, list[Any]]:
+        def keep(kept: Kept) -> int:
+            kept.where = self.if_stale
+            state.kept.append(kept)
+            return len(state.kept) - 1
+
+        originals = {n: state.originals[k] for n, k in self.originals if state.originals}
+        options = self.catches, self.uses_result, keep if self.watches_copies else None
+        with np.errstate(**dict(self.errors)) if self.errors else nullcontext():
+            answer = perform(self.call, values, state.hold, *options, self.temporary, originals)
+        for kept in state.kept[-_WATCHED:] if self.acts else ():
+            kept.require_unchanged()
+        return answer
 
     def _learn(self, outcome: Outcome, leaves: list[Any], state: call_state.CallState) -> None:
         if len(seen) > _SITES_KEPT:
@@ -244,9 +251,16 @@ class PythonCall:
         raise Outdated
 
 
-def _keep(state: call_state.CallState, given: Any) -> None:
-    if isinstance(given, np.ndarray | list | dict):
-        state.kept.append((given.copy(), given))
+@dataclass(frozen=True)
+class StillAlike:
+    """The host that is shown, as compiled code ends, the original of a copy that was kept."""
+
+    call: TreeDef
+
+    def __call__(self, *values: Any) -> tuple[()]:
+        _, (ticket, original), _ = assemble(self.call, iter(values))
+        call_state.current.get().kept[ticket].require_like(original)
+        return ()
 
 
 _workers: ContextVar[Sequence[Callable[..., Any]]] = ContextVar("workers")

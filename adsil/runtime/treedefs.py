@@ -78,6 +78,13 @@ class Number(TreeDef):
 
 
 @dataclass(slots=True)
+class Classed(TreeDef):
+    """A number of NumPy's, and then whether it is really Python's."""
+
+    number: TreeDef
+
+
+@dataclass(slots=True)
 class Complex(TreeDef):
     """A number or an array, as two leaves."""
 

@@ -51,7 +51,6 @@ def test_every_place_is_listed_once_with_its_callers():
         ("def f(x):\n    return max(*[x] * int(x * x % 7 + np.sin(x)))", 2, "length of this list"),
         ("def g():\n    a = yield\ndef f(x):\n    return list(g())", 2, "value of `yield`"),
         ("async def g(): pass\ndef f(x):\n    g()", 3, "asynchronous"),
-        ("g = eval('lambda x: x')\ndef f(x):\n    return g(x)", 3, "no Python source"),
         ("class L(float): pass\ndef f(x):\n    return L()", 3, "subclass of float"),
         (
             "def f(x):\n    t = x\n    while x < 9:\n        x, t = x * x, (t,)\n    return t",
@@ -159,16 +158,3 @@ def test_only_code_that_is_reached_is_refused():
 def test_a_repeated_cause_is_stated_once_with_a_count():
     (found,) = refusals("def f(x):\n" + "    x += eval('1')\n" * 26)
     assert "26 places" in found.notes[-1]
-
-
-def test_a_handler_does_not_wait_in_vain_for_a_floating_point_error():
-    @adsil.jit
-    def likelihood(x):
-        try:
-            return np.log(x)
-        except Exception:
-            return 1e10
-
-    assert likelihood(1.0) == 0.0
-    with np.errstate(all="raise"), pytest.raises(adsil.CompileError, match="FloatingPointError"):
-        likelihood(-1.0)

@@ -16,7 +16,7 @@ from adsil.api.boundary.inputs import Input
 from adsil.api.boundary.outputs import Hosts, Outputs, native_call
 from adsil.api.boundary.script import listed
 from adsil.api.boundary.source_lines import compiled_functions
-from adsil.api.boundary.surroundings import guard_reads
+from adsil.api.boundary.surroundings import guard_reads, watch_reads
 from adsil.api.driver.codegen import can_run_twice, specialise
 from adsil.api.driver.dispatch import Specialisation
 from adsil.api.driver.settings import Settings
@@ -27,7 +27,9 @@ from adsil.api.staging.kept_copies import refuse_stale_copies
 from adsil.api.staging.packing import Packed
 from adsil.api.staging.regions import name_of
 from adsil.api.staging.transforms import Job, NeedsNames
+from adsil.api.staging.traps import checked
 from adsil.backend.compiler import Entry
+from adsil.frontend.core import traps
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import PathEnded
 from adsil.frontend.python.objects import construction
@@ -132,6 +134,7 @@ class _Attempt:
             call = self.call = StagedCall(
                 ctx, job, root, args, kwargs, assumptions.unrolls, assumptions.outer, tables
             )
+            traps.checker.set(ctx, checked)
             ctx.reads.offer = self._offered
             as_data = {c.path for c in call.arguments.long_lists}  # not if an argument shares items
             self._unroll([path for path in map(path_of_table, tables) if path not in as_data])
@@ -231,6 +234,12 @@ class _Attempt:
             script.rename(container.original, container.name)
         self.outputs = Outputs(script, call.inputs, packed)
 
+    def _name_of(self, original: Any) -> str:
+        if type(original) is not Value:
+            return self.call.script.name_of(original)
+        passed = self.call.inputs.of[original]
+        return passed.original or passed.name
+
     def _plan(self, program: Program[None], passed: list[Input], written: list[Input]) -> Plan:
         call, outputs = self.call, self.outputs
         script, is_final = call.script, call.job.is_final
@@ -244,6 +253,9 @@ class _Attempt:
         ]
         connections += [f"connect({name!r}, hosts, (), ())" for name in outputs.entries]
         before, after = call.inputs.around_writes(written)
+        if call.job.originals:
+            before.append(f"state().originals = {listed(map(self._name_of, call.job.originals))}")
+        watch, compare = watch_reads(script, call.ctx.reads, call.job.acts_since)
         callee, is_sure = "native", is_final and not call.job.calls_python
         if hosts.objects or outputs.entries:
             before.append(f"entries = link{listed(hosts.objects)}")
@@ -260,8 +272,8 @@ class _Attempt:
         elif not (changes or (call.ctx.output.errors_have_fields and not written)):
             recover = ""
         may_widen = can_run_twice(program.module) and not (written or call.ctx.options.large_ints)
-        body = [*before, *native_call(callee, passed, written, is_sure, recover, may_widen, after)]
-        body += outputs.lines
+        run = native_call(callee, passed, written, is_sure, recover, may_widen, after)
+        body = [*before, *watch, *run, *compare, *outputs.lines]
         for n, new in outputs.changes.items():
             body += [f"refill({containers[n].name}, {new})"]
             body += call.changes.write_back(containers[n].original)

@@ -11,6 +11,7 @@ from adsil.frontend.arrays import Array
 from adsil.frontend.arrays.array import Order
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import split
+from adsil.frontend.core.number_classes import with_class
 from adsil.frontend.core.values import Choice, Scalar
 from adsil.frontend.python.objects import construction
 from adsil.ir import ops
@@ -40,6 +41,9 @@ class ColumnReader:
             case treedefs.Number(numpy):
                 values, is_int = next(self.arrays), next(self.arrays)
                 return lambda i: Scalar(self._get(values, i), numpy, is_int=self._get(is_int, i))
+            case treedefs.Classed(number):
+                read, is_python = self.of(number, site), next(self.arrays)
+                return lambda i: with_class(read(i), self._get(is_python, i))
             case treedefs.Array(_, rank):
                 return self._array(rank)
             case treedefs.Node():

@@ -84,6 +84,8 @@ class Outputs:
                 return self._nodes[number]
             case treedefs.Number(numpy):
                 return f"number(r[{self._position(numpy)}], r[{self._position()}])"
+            case treedefs.Classed(number):
+                return f"classed({self._build(number)}, r[{self._position()}])"
             case treedefs.Node(cls, keys, children):
                 return self._node(cls, keys, children)
             case treedefs.Text(pattern, children):

@@ -12,13 +12,14 @@ import numpy as np
 
 from adsil.api.boundary.changes import Changes
 from adsil.api.boundary.inputs import Inputs
-from adsil.api.boundary.script import Script
-from adsil.frontend.core.reads import ABSENT, Read
+from adsil.api.boundary.script import Script, listed
+from adsil.frontend.core.reads import ABSENT, Read, Reads
 from adsil.frontend.core.sources import is_foreign
 from adsil.introspection import peek, plain_contents
 from adsil.ndarrays import is_complex
 from adsil.runtime import trees
 from adsil.runtime.fingerprint import fingerprint
+from adsil.runtime.traps import trapped
 
 
 def guard_reads(script: Script, inputs: Inputs, changes: Changes, reads: Sequence[Read]) -> None:
@@ -35,6 +36,43 @@ def guard_reads(script: Script, inputs: Inputs, changes: Changes, reads: Sequenc
         else:
             script.expect_contents(script.name_of(read.holder), read.holder)
     changes.guard_the_rest()
+
+
+def watch_reads(script: Script, reads: Reads, since: int) -> tuple[list[str], list[str]]:
+    """Lines for before and after the call, which refuse it if Python has meanwhile changed what
+    was read after the clock `since`.
+    """
+    sources, places = [], []
+    for key, read in reads.all.items():
+        clock, location = reads.uses.get(key, (0, None))
+        is_data = not (callable(read.value) or type(read.value) is ModuleType)
+        if location and clock >= since and is_data and (source := _peek(script, read)):
+            name = path_of(read.parent or read) if read.how == "contents" else path_of(read)
+            message = f"{name} is read here as it was before a call in Python changed it"
+            help = "have that call return the value, or make it outside the compiled function"
+            sources.append(source)
+            places.append((message, *location[:3], 1, (), help))
+    if not sources:
+        return [], []
+    check = "published('adsil.runtime.copies', 'require_same')"
+    return [f"seen = {listed(sources)}"], [f"{check}(seen, {listed(sources)}, {tuple(places)!r})"]
+
+
+def _peek(script: Script, read: Read) -> str | None:
+    """Source for a tuple of what a read would find now."""
+    holder, key = script.place_of(read.holder), read.key
+    if holder is None or read.value is ABSENT or script.is_baked(read.holder):
+        return None
+    if read.how == "contents":
+        return f"contents({holder})"
+    if read.how == "global":
+        return f"({holder}.__globals__.get({key!r}),)"
+    if read.how == "cell":
+        return f"(bound({holder}.__closure__[{key}], 'cell_contents'),)"
+    is_variable = read.how == "attribute" and type(read.holder) is ModuleType
+    if read.how in ("field", "member") or (is_variable and not is_foreign(read.holder)):
+        return f"(published('inspect', 'getattr_static')({holder}, {key!r}, None),)"
+    return None
 
 
 def _guard_items(script: Script, holder: Any, read_apart: Container[tuple[int, Any]]) -> None:
@@ -97,8 +135,8 @@ def _fetch(script: Script, read: Read) -> str | None:
     """An expression for what the read found. If it found nothing, guards that it finds nothing."""
     if read.how == "import":
         return f"published({read.key!r}, '')"
-    if read.how == "traps":
-        return "'raise' in np.geterr().values()"
+    if read.holder is trapped:
+        return "trapped()"
     holder, key = script.name_of(read.holder), read.key
     if read.how == "subclass":
         return f"issubclass({holder}, {script.name_of(key)})"

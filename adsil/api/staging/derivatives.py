@@ -9,7 +9,13 @@ from typing import Any
 from adsil.api.stagers import Stager, Transformed
 from adsil.api.staging.packing import floats_like, pack
 from adsil.api.staging.regions import Region, enclose, may_be_differentiated, name_of, slope_wanted
-from adsil.api.staging.results import chosen_arguments, require_complex, scalar_result, split_aux
+from adsil.api.staging.results import (
+    chosen_arguments,
+    require_complex,
+    scalar_result,
+    split_aux,
+    split_shown,
+)
 from adsil.api.staging.transforms import StagedTransform, job_of
 from adsil.api.staging.unpacking import as_cotangent, derivative, real_parts, unpack, with_floats
 from adsil.frontend.arrays.array import Array, Order
@@ -96,7 +102,7 @@ def jvp_transform(
         raise Refusal("jvp takes the primals and the tangents as tuples", help)
     if len(primals) != len(tangents):
         raise Refusal(f"jvp was given {len(primals)} primals, but {len(tangents)} tangents")
-    split = partial(split_aux, ctx, function, has_aux)
+    split = partial(split_shown, ctx, function, has_aux)
     chosen = [n for n, tangent in enumerate(tangents) if tangent is not None]
     region = enclose(ctx, function, primals, {}, chosen, split, separate=True)
     inputs = derivative(ctx, region.inputs, region.inputs.float_values)

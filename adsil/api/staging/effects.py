@@ -71,7 +71,7 @@ def pack(
     pairs = zip(copies, originals, strict=True)
     known = {id(copy): original for copy, original in pairs if _can_change(ctx, copy)}
     packer = _ResultPacker(ctx, known)
-    packer.keeps_outer = True
+    packer.keeps_outer = packer.keeps_classes = True
     treedef = packer.add(result, path)
     changes = [
         tuple_of([treedefs.Constant(position), packer.add_contents(copy, "an argument")])

@@ -22,6 +22,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check
 from adsil.frontend.core.flow import split, usable
 from adsil.frontend.core.large_ints import require_exact
+from adsil.frontend.core.number_classes import readable
 from adsil.frontend.core.opaque import Held, as_original
 from adsil.frontend.core.sources import is_ours
 from adsil.frontend.core.text import Text, escape
@@ -112,6 +113,7 @@ class Packer:
         self.is_tied: Callable[[str], bool] = lambda path: False
         self.first_paths: dict[int, str] = {}  # of the nodes, by id
         self.keeps_outer = False  # a real list, dict or object stays itself
+        self.keeps_classes = False  # of numbers that may be Python's or NumPy's
         self.conjugates = False  # what is given for a complex leaf is a cotangent
         self._known = known or {}
         self._local = local
@@ -152,7 +154,11 @@ class Packer:
         if id(value) in self._known:
             return treedefs.Constant(self._known[id(value)])
         if kind_of(value) and (type(value) in (Scalar, float, int, bool) or is_numpy(value)):
-            return self._scalar(value, place)
+            number = self._scalar(value, place)
+            if not self.keeps_classes or getattr(value, "is_python", None) is None:
+                return number
+            self._put(readable(ctx, value.is_python), None, place)
+            return treedefs.Classed(number)
         if isinstance(value, np.ndarray) or is_complex(value):
             value = outside.adopt(ctx, value)
         if isinstance(value, Array):

@@ -10,7 +10,7 @@ from typing import Any
 
 from adsil.api.staging.packing import Packer, floats_like
 from adsil.api.staging.regions import Region, enclose, slope_wanted
-from adsil.api.staging.results import split_aux
+from adsil.api.staging.results import split_shown
 from adsil.api.staging.sealed import Handle
 from adsil.api.staging.transforms import job_of
 from adsil.api.staging.unpacking import as_cotangent, derivative, unravel
@@ -61,7 +61,7 @@ class StagedPullback(Staged):
 
 
 def _forward(ctx: Context, function: Any, primals: Sequence[Any], has_aux: bool) -> Any:
-    split = partial(split_aux, ctx, function, has_aux)
+    split = partial(split_shown, ctx, function, has_aux)
     region = enclose(ctx, function, primals, {}, range(len(primals)), split)
     job, slope = job_of(ctx), slope_wanted(ctx)
     job.has_gradient = True

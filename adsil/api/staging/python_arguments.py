@@ -13,8 +13,10 @@ from adsil.api.staging.packing import Packer, Place
 from adsil.api.staging.sealed import Opaque
 from adsil.frontend.core.attempt import Part
 from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import MakeError, Raised
 from adsil.frontend.core.functions import Bound, Closure
 from adsil.frontend.core.opaque import Held, PythonMethod, Request
+from adsil.frontend.core.registry import seen_as
 from adsil.frontend.core.sources import has_source
 from adsil.frontend.core.text import Text
 from adsil.frontend.core.values import (
@@ -90,12 +92,14 @@ class CallPacker(Packer):
 
     def _recipe(self, value: Any) -> tuple[Any, ...] | None:
         """A function that makes the value, and its arguments."""
-        ctx, cls = self.ctx, python_type(value)
+        ctx, cls = self.ctx, seen_as(python_type(value))
         if type(value) is slice or type(value) is sequences.Range:
             return cls, value.start, value.stop, value.step
         if type(value) is Bound or type(value) is PythonMethod:
             self.has_functions = True
             return make_method, value.function, value.receiver
+        if type(value) is Raised:
+            return MakeError(cls), value.message
         if type(value) is Closure:
             return self._function(value)
         if isinstance(value, iteration.Iterator):

@@ -6,6 +6,7 @@ running the code as far as the call.
 
 from __future__ import annotations
 
+import ast
 import copy
 import hashlib
 import warnings
@@ -16,23 +17,27 @@ from typing import Any
 
 import numpy as np
 
+from adsil.api.staging.kept_copies import compare_at_end
 from adsil.api.staging.packing import Packed
 from adsil.api.staging.python_arguments import CallPacker
 from adsil.api.staging.transforms import job_of
 from adsil.api.staging.unpacking import leaf_type
-from adsil.frontend.arrays import from_ir
-from adsil.frontend.core import flow
+from adsil.frontend.arrays import Array, from_ir
+from adsil.frontend.core import flow, traps
 from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import Raised, raise_
 from adsil.frontend.core.functions import Bound
 from adsil.frontend.core.opaque import NO_EXAMPLE, Held, Request
 from adsil.frontend.core.sources import has_source
+from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import (
     BAD,
     Choice,
     PyValue,
     Refusal,
+    Scalar,
+    Staged,
     is_constant,
     python_type,
     scalar_of,
@@ -41,6 +46,7 @@ from adsil.frontend.foreign import folding
 from adsil.frontend.foreign.primitive import end_path, regroup
 from adsil.frontend.foreign.purity import Effect, Instance, effect_of, is_generator
 from adsil.frontend.python.objects import containers
+from adsil.frontend.python.objects.data import leaves_of
 from adsil.frontend.python.objects.unsupported import name_of, no_derivative
 from adsil.introspection import peek
 from adsil.ir import ops
@@ -54,6 +60,12 @@ from adsil.runtime.treedefs import TreeDef
 
 Example = tuple[Outcome, list[Any]]
 
+_DISPLAYS = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)
+_STALE = Refusal(
+    "this call runs in Python and keeps a copy of an argument, but one of the two is changed later",
+    "give the call a copy of its own, or make the object outside the compiled function",
+)
+
 
 def stage_call(ctx: Context, request: Request) -> PyValue:
     given = [*request.args, *request.kwargs.values()]
@@ -64,10 +76,18 @@ def stage_call(ctx: Context, request: Request) -> PyValue:
     if request.function in folding.INSPECTING and len(given) == 1 and type(given[0]) is Bound:
         method = given[0].function  # whose parameters do not depend on its receiver
         request = request._replace(args=[MethodType(method, ...)] if has_source(method) else given)
+    job_of(ctx).sets_traps |= _sets_traps(request)
     packer = CallPacker(ctx, request)
     effect = _effect(request, packer)
     result = _folded(ctx, request, packer, effect)
     return Callback(ctx, request, packer, effect).stage() if result is NotImplemented else result
+
+
+def _sets_traps(request: Request) -> bool:
+    modes = [value for value in (*request.args, *request.kwargs.values()) if type(value) is str]
+    if peek(request.function, "__module__") in ("warnings", "_py_warnings"):
+        return "error" in modes or "record" in request.kwargs
+    return "raise" in modes and peek(request.function, "__name__") == "_exchange_settings"
 
 
 def fold_only(ctx: Context, request: Request) -> PyValue:
@@ -111,6 +131,8 @@ class Callback:
         self.ctx, self.request, self.packer, self.effect = ctx, request, packer, effect
         self.packed: Packed = packer.packed
         self.attrs: dict[str, Any] = {}
+        self.given = [*request.args, *request.kwargs.values()]
+        self.temporary = tuple(n for n, value in enumerate(self.given) if _is_display(ctx, value))
         stack = [
             site for start in (ctx.builder.loc, *ctx.position.callers) for site in start.stack()
         ]
@@ -175,8 +197,8 @@ class Callback:
         def attempt(values: list[Any]) -> Example:
             call_state.current.set(state)
             with warnings.catch_warnings(action="ignore"):
-                uses_result = self.request.uses_result
-                return python_calls.perform(call, values, lambda x: x, False, uses_result, id)
+                options = False, self.request.uses_result, id, self.temporary
+                return python_calls.perform(call, values, lambda x: x, *options)
 
         try:
             return None if values is None else copy_context().run(attempt, values)
@@ -191,34 +213,79 @@ class Callback:
         acts = effect is Effect.ACTS
         if acts:
             self.packer.detach_messages()
+            start = ctx.loops.open[0].clock if ctx.loops.open else ctx.state.tick()
+            start = ctx.output.unit.clock if ctx.output.unit.is_recursive else start
+            job_of(ctx).acts_since = min(start, job_of(ctx).acts_since)
         catches = ctx.control.try_scope is not None or ctx.output.unit.try_outside is not None
         host = self.host(
             *(self.place, self.site, self.packed.treedef, tuple(outcomes)),
             *(is_pure, acts, catches, request.uses_result),
+            *(ctx.diagnose(_STALE), self.temporary, self._originals() if acts else ()),
+            tuple(traps.settings(ctx).items()),
         )
         why = no_derivative(request.function, request.args, request.why, acts, ctx.builder.loc.file)
         attrs = self.attrs | {"why": why.message, "help": why.help, "readonly": True}
         attrs |= {"pure": True} if is_pure else {} if acts else {"observes": True}
-        given = [*request.args, *request.kwargs.values()]
-        kept = {id(given[position]) for outcome in outcomes for position in outcome.kept}
+        arguments = [self.given[position] for outcome in outcomes for position in outcome.kept]
+        kept = {id(leaf) for argument in arguments for leaf in leaves_of(ctx, argument)}
         if keeps := tuple(n for n, leaf in enumerate(self.packed.leaves) if id(leaf) in kept):
             attrs["keeps"] = keeps
         types = (I64, *map(leaf_type, leaves))
         operands, name = self.packed.values, ctx.output.host(host)
         return ctx.builder.emit(ops.callback, *operands, host=name, types=types, **attrs).results
 
+    def _originals(self) -> tuple[tuple[int, int], ...]:
+        """Python may keep what the caller has passed in, and see the caller's later changes."""
+        known, found = job_of(self.ctx).originals, []
+        for position, value in enumerate(self.given if self.host.watches_copies else ()):
+            if (original := _original(self.ctx, value)) is not None:
+                found.append((position, len(known)))
+                known.append(original)
+        return tuple(found)
+
     def _after(self, outcome: Outcome, values: Sequence[Value], like: Sequence[Any]) -> PyValue:
         ctx = self.ctx
         examples = like or [NO_EXAMPLE] * len(values)
         flat = zip(values, examples, strict=True)
         result, *contents = _rebuild(ctx, outcome.parts, flat, not outcome.read_only)
-        given = [*self.request.args, *self.request.kwargs.values()]
-        for position, new in zip(outcome.changed, contents, strict=True):
-            _write_back(ctx, given[position], new, self.request.function)
+        for position, ticket in zip(outcome.kept, contents[len(outcome.changed) :], strict=True):
+            original = self.given[position]
+            if position in outcome.changed and python_type(original) is list:
+                original = ctx.call(list, [original])  # the items that are about to be replaced
+            if not _has_only_arrays(original):
+                compare_at_end(ctx, original, ticket, f"{self.site} {position}")
+        for position, new in zip(outcome.changed, contents, strict=False):
+            _write_back(ctx, self.given[position], new, self.request.function)
         if outcome.raised:
             error, message = result
             raise_(ctx, Raised(error.cls, message, error))
         return result
+
+
+def _is_display(ctx: Context, value: PyValue) -> bool:
+    """Whether a list or a dict is written out in the call, and so has no other name."""
+    written = getattr(ctx.position.node, "args", ())
+    nodes = [n for n in written if type(n) in _DISPLAYS] if type(written) is list else ()
+    return isinstance(value, Store) and any(value.site == (ctx.position.path, n) for n in nodes)
+
+
+def _original(ctx: Context, value: PyValue) -> Any:
+    """The real object that a staged one began as or, for an array, the root's parameter."""
+    if isinstance(value, Array):
+        array = value.value
+        while array in ctx.output.origins:
+            array = ctx.output.origins[array]
+        return array if array in ctx.output.root.function.params else None
+    staged = value
+    while id(value) in ctx.reads.originals:
+        value = ctx.reads.originals[id(value)][1]
+    return None if value is staged or isinstance(value, Staged) else value
+
+
+def _has_only_arrays(value: PyValue) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_has_only_arrays, value))
+    return not isinstance(value, Staged) or isinstance(value, Array | Complex | Scalar | Held)
 
 
 def _write_back(ctx: Context, argument: PyValue, contents: PyValue, function: PyValue) -> None:

@@ -129,6 +129,7 @@ def enclose(
 
     def packed(share: bool) -> tuple[Packer, Packed, dict[int, TreeDef], dict[str, TreeDef]]:
         packer = Packer(ctx, local=True, share=share)
+        packer.keeps_classes = True
         packer.is_tied = lambda path: ("tied", site, path) in ctx.attempt.plan.sites
         definitions = {n: packer.add(args[n], names[n], promote=True) for n in chosen}
         inputs = replace(packer.packed, values=packer.packed.values.copy())
@@ -178,6 +179,7 @@ def enclose(
             raise effects.changes_list(whole.paths[whole.leaves.index(None)])
         output, aux = split(result)
         out = Packer(ctx, share=False)
+        out.keeps_classes = True
         out.finish(out.add(output, "the result"))
         rest = effects.pack(
             ctx, aux, "the aux value", [*unpacker.nodes, *unpacker.streams], originals

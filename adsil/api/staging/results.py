@@ -24,6 +24,7 @@ from adsil.frontend.core.values import (
     type_of,
 )
 from adsil.frontend.python.objects import iteration
+from adsil.frontend.python.objects.data import has_dropped_mask, leaves_of
 from adsil.ir.types import F32, F64, I1
 
 
@@ -44,6 +45,19 @@ def require_complex(inputs: Packed) -> None:
         raise Refusal("holomorphic=True needs complex arguments", "convert them with complex()")
 
 
+def require_unmasked(ctx: Context, shown: Any) -> None:
+    """Under a derivative a masked array serves as a plain one, so none may be given back."""
+    if has_dropped_mask(ctx) and any(getattr(leaf, "rank", 0) for leaf in leaves_of(ctx, shown)):
+        message = "this returns an array, which may come of a masked one and would lose its mask"
+        raise Refusal(message, "use the masked array's filled() or its compressed()")
+
+
+def split_shown(ctx: Context, function: Any, has_aux: bool, result: Any) -> tuple[Any, Any]:
+    """`split_aux`, for a transform that gives the value too."""
+    require_unmasked(ctx, result)
+    return split_aux(ctx, function, has_aux, result)
+
+
 def split_aux(ctx: Context, function: Any, has_aux: bool, result: Any) -> tuple[Any, Any]:
     if not has_aux:
         return result, None
@@ -62,6 +76,7 @@ def split_aux(ctx: Context, function: Any, has_aux: bool, result: Any) -> tuple[
     halves = split(ctx, result, pair)
     if halves is BAD:
         raise Abandoned
+    require_unmasked(ctx, halves[1])
     return halves[0], halves[1]
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import field
 from types import FunctionType
 from typing import Any
 
@@ -33,7 +35,14 @@ class Job:
     has_failed: bool = False  # the call is made again, as far as its error
     is_whole: bool = False  # the root is compiled as it is, and no pass will differentiate it
     fixes_rows: bool = False  # the length of an argument's short rows may be compiled in
+    acts_since: int = sys.maxsize  # the clock after which a call in Python may have had effects
+    originals: list[Any] = field(default_factory=list)  # objects and parameters that it may keep
+    sets_traps: bool = False  # a call in Python may have made floating-point errors loud
     is_final: bool = True  # no host will raise `Outdated`
+
+    @property
+    def has_acted(self) -> bool:
+        return self.acts_since < sys.maxsize
 
     @property
     def is_shown(self) -> bool:

@@ -15,6 +15,7 @@ from adsil.frontend.arrays.array import Order
 from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import split
+from adsil.frontend.core.number_classes import with_class
 from adsil.frontend.core.opaque import Held
 from adsil.frontend.core.text import make_text
 from adsil.frontend.core.values import (
@@ -97,6 +98,10 @@ class Unpacker:
                 number, is_int = self._scalar(np.float64 if numpy else float), self._take(bool)
                 plain = self._keep and self._floats is None
                 return Scalar(ctx.ir(number), numpy, is_int=is_int) if plain else number
+            case treedefs.Classed(inner):
+                number, is_python = self.build(inner, site), self._take(bool)
+                plain = self._keep and self._floats is None and type(number) is Scalar
+                return with_class(number, is_python) if plain else number
             case treedefs.Node(cls, keys, children):
                 return self._node(cls, dict(zip(keys, children, strict=True)), site)
             case treedefs.Text(pattern, children):

@@ -49,6 +49,10 @@ def on_each_class(ctx: Context, number: Numeric, action: Callable[[Any], PyValue
     return branch(ctx, is_python, lambda: arm(False), lambda: arm(True))
 
 
+def with_class(number: Scalar, is_python: Value) -> Scalar:
+    return Scalar(number.value, True, None, number.is_int, is_python)
+
+
 def has_one_class(value: PyValue) -> bool:
     return type(value) is not Scalar or value.is_int is value.is_python is None
 

@@ -25,6 +25,9 @@ class Unit:
     prologue: Block = field(default_factory=Block)  # goes before the entry's instructions
     constants: dict[Any, Any] = field(default_factory=dict)  # what the prologue has made
     extra: Any = None
+    outer: Unit | None = None
+    # What is staged as the function ends, under any keys.
+    epilogue: dict[object, Callable[[], object]] = field(default_factory=dict)
     returns: bool = False
     has_names: bool = False
     writes_back: bool = False  # what it changes outside its arguments is among its results

@@ -53,7 +53,6 @@ FETCH: dict[str, Callable[[Any, Any], Any]] = {
     "base": lambda holder, _: plain_contents(holder),  # of a subclass of a container
     "call": lambda cached, key: cached(*key[0], **dict(key[1])),  # of a function with a cache
     "filled": lambda cached, _: cached.cache_info().currsize > 0,
-    "traps": lambda numpy, _: "raise" in numpy.geterr().values(),
     "owner": lambda cls, name: next(base for base in cls.__mro__ if name in vars(base)),
     "changed": lambda holder, key: None,  # the first use of a `Change`, which is passed in
     "import": lambda _, name: importlib.import_module(name),
@@ -88,6 +87,7 @@ class Reads:
         self.parameters: dict[Value, Read] = {}
         self.constants: dict[Any, tuple[Any, Any]] = {}  # what was found, with its holder
         self.fixed: dict[int, Any] = {}  # our own containers, whose contents need no guard
+        self.uses: dict[tuple[str, int, Any], tuple[int, Location]] = {}  # the latest of each read
         self.files: dict[str, None] = {}
         self.views: dict[int, Any] = {}  # what stands for each real array and container
         self.copies: dict[Hashable, Any] = {}  # what stands for each `Change`, by its place

@@ -17,10 +17,13 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from adsil.introspection import peek
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_NUMERICAL_PACKAGES = ("numpy", "scipy", "math", "statistics")
 # Imported, in this order, only while a callable has not been found.
 _PROVIDERS: list[tuple[str, str]] = []
 _COMPLEX_PROVIDERS: list[tuple[str, str]] = []
@@ -134,10 +137,10 @@ def _may_provide(package: str, module: object) -> bool:
     return package in sys.modules and not (package.startswith("scipy.") and is_other)
 
 
-def _is_numerical(target: Any) -> bool:
-    """Such a function is sought among the built-ins only when no other provider has it."""
+def is_numerical(target: Any) -> bool:
+    """Whether a function is of a library that computes with numbers."""
     owner = peek(peek(target, "__objclass__", target), "__module__")
-    return str(owner).partition(".")[0] in ("math", "numpy", "scipy")
+    return type(target) is np.ufunc or str(owner).partition(".")[0] in _NUMERICAL_PACKAGES
 
 
 def lookup(target: Any) -> Entry | None:
@@ -150,7 +153,8 @@ def lookup(target: Any) -> Entry | None:
         possible = [pair for pair in _PROVIDERS if _may_provide(pair[0], module)]
         if not possible:
             break
-        waiting = min(possible, key=lambda pair: pair[0] == "builtins" and _is_numerical(target))
+        # A numerical function is sought among the built-ins last.
+        waiting = min(possible, key=lambda pair: pair[0] == "builtins" and is_numerical(target))
         importlib.import_module(waiting[1])
         if waiting in _PROVIDERS:
             _PROVIDERS.remove(waiting)

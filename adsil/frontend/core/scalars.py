@@ -172,10 +172,16 @@ def binary(ctx: Context, name: str, a: Numeric, b: Numeric) -> PyValue:
         value = _on_floats(ctx, name, a, b, to_ir(ctx, a, F64), to_ir(ctx, b, F64))
         return NotImplemented if value is None else Scalar(value, False, folded)
     is_python = both_python(ctx, a, b)
-    if is_python is not None and not ctx.position.in_library:
+    if is_python is not None and means_python(ctx):
         _check_if_python(ctx, name, a, b, is_python)
     value = None if name == "matmul" else _on_numpy(ctx, name, a, b)
     return NotImplemented if value is None else Scalar(value, True, folded, None, is_python)
+
+
+def means_python(ctx: Context) -> bool:
+    """Whether this is the user's arithmetic or a built-in's, and not that of NumPy's functions."""
+    home = getattr(ctx.position.activation, "home", None)
+    return not ctx.position.in_library or ".builtins." in getattr(home, "__module__", "")
 
 
 def _split_for(name: str, a: Numeric, b: Numeric) -> Callable[..., PyValue] | None:
@@ -199,6 +205,9 @@ def _check_if_python(ctx: Context, name: str, a: Numeric, b: Numeric, is_python:
         by_zero = builder.op(ops.not_, to_ir(ctx, b, I1))
         fails = builder.op(ops.and_, readable(ctx, is_python), by_zero)
         check(ctx, builder.op(ops.not_, fails), ZeroDivisionError, "division by zero")
+    elif name == "pow" and kind_of(a) is float:
+        base = builder.op(ops.select, readable(ctx, is_python), to_ir(ctx, a, F64), 1.0)
+        _float_power(ctx, Scalar(base), b, base, to_ir(ctx, b, F64), False)
     elif name in _DIRECT and kind_of(a) is not float and kind_of(b) is not float:
         x, y = to_ir(ctx, a, I64), to_ir(ctx, b, I64)
         flag = readable(ctx, is_python)

@@ -170,6 +170,15 @@ def source_of(function: FunctionType) -> Source:
     return found[id(code)][1]
 
 
+def lack_of_source(function: FunctionType) -> Refusal | None:
+    """For a function that `exec` has made, say."""
+    try:
+        source_of(function)
+    except Refusal as refusal:
+        return refusal if refusal.message.endswith("no Python source") else None
+    return None
+
+
 def _find(function: FunctionType) -> Source:
     code, name = function.__code__, function.__qualname__
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):

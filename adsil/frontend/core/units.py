@@ -36,6 +36,7 @@ def build(
     is_routine = ctx.position.in_library and not recursive  # which other calls will share
     unit = Unit(function, ctx.state.tick(), place, recursive, None if is_routine else _open(ctx))
     unit.finished_with = ctx.output.unit.finished_with if recursive else unit.clock
+    unit.outer = ctx.output.unit
     saved = (
         ctx.output.unit,
         ctx.control.try_scope,
@@ -76,6 +77,8 @@ def _open(ctx: Context) -> TryScope | None:
 def run(ctx: Context, unit: Unit, body: Body) -> None:
     try:
         results, unit.extra = body()
+        for finish in list(unit.epilogue.values()):
+            finish()
     except PathEnded as end:
         unit.extra = getattr(end, "extra", None)
         return

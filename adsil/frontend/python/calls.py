@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from adsil.frontend.core import registry, scalars
+from adsil.frontend.core import registry, scalars, traps
 from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
@@ -24,7 +24,7 @@ from adsil.frontend.core.refusals import refuse_if_reached
 from adsil.frontend.core.registry import Entry
 from adsil.frontend.core.savepoints import Savepoint
 from adsil.frontend.core.semantics import NO_KEYWORDS
-from adsil.frontend.core.sources import Source, is_foreign, is_ours, source_of
+from adsil.frontend.core.sources import Source, is_foreign, is_ours, lack_of_source, source_of
 from adsil.frontend.core.values import (
     BAD,
     Choice,
@@ -96,6 +96,10 @@ def call(
     if cls is FunctionType and classes.makes_named_tuples(target):
         return classes.new_named_tuple(ctx, target, args, kwargs)
     if cls is FunctionType and not is_foreign(target):
+        if ctx.position.depth and (refusal := lack_of_source(target)):
+            return call_written(
+                ctx, target, args, kwargs, Unsupported(refusal.message, refusal.help)
+            )
         if ctx.attempt.deferred:
             return set_up(ctx, target, partial(_call_function, ctx, target), args, kwargs)
         return _call_function(ctx, target, args, kwargs)
@@ -156,8 +160,8 @@ def _call_under_errstate(
     settings = {
         kind: getattr(state, f"_{kind}") for kind in ("all", "divide", "over", "under", "invalid")
     }
-    call(ctx, np.errstate, (), {kind: how for kind, how in settings.items() if how is not None})
-    return call(ctx, outside.read(ctx, "attribute", wrapper, "__wrapped__"), args, kwargs)
+    with traps.within(ctx, call(ctx, np.errstate, (), settings)):
+        return call(ctx, outside.read(ctx, "attribute", wrapper, "__wrapped__"), args, kwargs)
 
 
 def _refuse_copy(target: Any, value: Staged) -> None:

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from adsil.frontend.core import registry
+from adsil.frontend.core import registry, traps
 from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.opaque import Held, Request, call_written, is_opaque, python_caller
 from adsil.frontend.core.savepoints import Savepoint
@@ -22,20 +23,19 @@ from adsil.frontend.core.text import Text
 from adsil.frontend.core.values import Abandoned, PathEnded, PyValue, Refusal
 from adsil.frontend.python.objects import object_arrays
 from adsil.frontend.python.objects.columns import call_numpy, is_series
-from adsil.frontend.python.objects.data import as_data, leaves_of, may_carry_derivative
+from adsil.frontend.python.objects.data import (
+    as_data,
+    is_masked_array,
+    leaves_of,
+    may_carry_derivative,
+)
 from adsil.frontend.python.objects.unsupported import Unsupported
 
 Compile = Callable[[Sequence[PyValue], dict[str, PyValue]], PyValue]
 
-_NUMERICAL_PACKAGES = ("numpy", "scipy", "math", "statistics")
 _CONVERSIONS = (float, int, abs, round, complex, divmod, pow, sorted)
 
 derivative_order = Local(lambda _: 0)  # how often the code being staged may be differentiated
-
-
-def _is_numerical(target: Any) -> bool:
-    owner = getattr(target, "__objclass__", target)
-    return type(target) is np.ufunc or package_of(owner) in _NUMERICAL_PACKAGES
 
 
 def compile_or_run(
@@ -44,7 +44,7 @@ def compile_or_run(
     """Call a library's function, which `compile` stages unless it refuses."""
     given = [*args, *kwargs.values()] if kwargs else args
     has_opaque = any(map(is_opaque, given))
-    if "pandas" in sys.modules and any(map(is_series, args)) and _is_numerical(target):
+    if "pandas" in sys.modules and any(map(is_series, args)) and registry.is_numerical(target):
         is_ours_to_do = any(may_carry_derivative(ctx, value) for value in given)
         result = call_numpy(ctx, target, args, kwargs) if is_ours_to_do else NotImplemented
         if result is not NotImplemented:
@@ -52,11 +52,15 @@ def compile_or_run(
     governs_us = target is np.errstate or target is np.seterr  # Python's would not reach our code
     if (ctx.position.in_library and not has_opaque) or is_ours(target) or governs_us:
         return compile(args, kwargs)
-    is_numerical = _is_numerical(target)
+    is_numerical = registry.is_numerical(target)
     computes = has_opaque and (is_numerical or any(target is other for other in _CONVERSIONS))
     is_at_hand = id(target) in registry.COMPILED_FIRST and Held not in map(type, args[:1])
     if computes and not is_at_hand and not any(may_carry_derivative(ctx, value) for value in given):
         return call_written(ctx, target, args, kwargs)
+    if is_numerical and package_of(getattr(target, "__objclass__", target)) in ("numpy", ""):
+        compile = partial(traps.checker(ctx), ctx, target, compile)
+    if computes and not derivative_order(ctx) and any(map(is_masked_array, given)):
+        return call_written(ctx, target, args, kwargs)  # so that the result has its mask
     start = Savepoint(ctx)
     try:
         if not (has_opaque and is_numerical):

@@ -1,42 +1,39 @@
 """Ends an MPI job when the program fails on one rank, which would leave the others waiting."""
 
+import gc
 import os
 import sys
-from typing import Any, NoReturn
+from typing import NoReturn
 
 _statuses: list[object] = []  # with which `python -m mpi4py` has seen the program end
-
-
-_codes: list[int] = []  # with which `sys.exit` has ended the program
+_codes: list[int] = []  # with which a `SystemExit` has ended the program
 _LAUNCHED = ("PMI_SIZE", "PMIX_RANK", "OMPI_COMM_WORLD_SIZE")  # what mpiexec and srun set
 
 
-class _Witness:
-    """Dies with a `SystemExit`. If no frame is left by then, nothing has caught that."""
-
-    def __init__(self, code: int) -> None:
-        self._code = code
-
-    def __del__(self) -> None:
-        if sys._getframe().f_back is None:
-            _codes.append(self._code)
-
-
-def _exit(status: Any = None, /) -> NoReturn:
-    """`sys.exit`. No variable holds the error, which would then outlive its handling."""
-    raise _witnessed(SystemExit(*[status] * (status is not None)))
-
-
-def _witnessed(error: SystemExit) -> SystemExit:
-    if error.code not in (None, 0):
-        vars(error)["_witness"] = _Witness(error.code if isinstance(error.code, int) else 1)
-    return error
-
-
 def watch_exit() -> None:
-    """Python does not tell an exit handler the status, so on a rank `sys.exit` has to."""
-    if any(name in os.environ for name in _LAUNCHED):
+    """Python does not tell an exit handler the status. But it takes that from the `code` of a
+    `SystemExit` that nothing has caught, with no frame left, so on a rank we watch that attribute.
+    """
+    if not any(name in os.environ for name in _LAUNCHED):
+        return
+    import ctypes
+
+    member = vars(SystemExit)["code"]
+
+    def read(error: SystemExit) -> object:
+        code = member.__get__(error)
+        if sys._getframe().f_back is None and code not in (None, 0):
+            _codes.append(code if isinstance(code, int) else 1)
+        return code
+
+    gc.get_referents(vars(SystemExit))[0]["code"] = property(read, member.__set__)
+    ctypes.pythonapi.PyType_Modified(ctypes.py_object(SystemExit))
+    if sys.version_info < (3, 12):  # where `sys.exit` may never make an instance
         sys.exit = _exit
+
+
+def _exit(status: object = None, /) -> NoReturn:
+    raise SystemExit(*[status] * (status is not None))
 
 
 def has_failed() -> bool:

@@ -74,3 +74,15 @@ def test_a_masked_array_made_inside_serves_as_data_until_an_entry_would_be_maske
         gradient(1.0, np.array([2.0, np.nan]))
     with pytest.raises(adsil.CompileError, match="NumPy masks that"):
         gradient(3.0, np.array([2.0, 4.0]))
+
+
+def test_a_masked_result_keeps_its_mask_or_is_refused():
+    def residuals(x, data):
+        return (np.ma.masked_invalid(data) - x) * x
+
+    for data in (X, np.array([1.0, np.nan])):
+        found, wanted = adsil.jit(residuals)(2.0, data), residuals(2.0, data)
+        assert (type(found), found.tolist()) == (np.ma.MaskedArray, wanted.tolist())
+    assert adsil.jacfwd(residuals)(2.0, X).tolist() == [-3, -3]
+    with pytest.raises(adsil.CompileError, match="lose its mask"):
+        adsil.vjp(residuals, 2.0, X)

@@ -86,6 +86,7 @@ JOIN = "adsil.pmap(abs, backend='mpi')"
         (["-m", "mpi4py"], JOIN, "raise KeyError", "world.Barrier()"),
         (["-m", "mpi4py"], JOIN, "raise SystemExit(3)", "world.Barrier()"),
         ([], "", "sys.exit(3)", JOIN),
+        ([], "", "raise SystemExit(3)", "world.Barrier()"),
     ],
 )
 def test_a_failed_rank_ends_the_job(mpiexec, options, before, failure, waiting):

@@ -206,7 +206,7 @@ def test_a_copy_that_python_keeps_never_goes_stale():
         return view[0]
 
     assert adsil.jit(f)(2.0, False) == f(2.0, False)
-    with pytest.raises(NotImplementedError, match="only a copy"):
+    with pytest.raises(adsil.CompileError, match="keeps a copy"):
         adsil.jit(f)(2.0, True)
     with pytest.raises(adsil.CompileError, match="has kept") as raised:
         adsil.jit(g)(2.0)

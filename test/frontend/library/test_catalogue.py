@@ -58,10 +58,10 @@ def test_each_name_is_in_the_table():
     }
 
 
-def test_errstate_compiles_unless_it_would_raise():
+def test_errstate_ignores_or_raises():
     source = "def f(x):\n    with np.errstate(divide={!r}):\n        return np.log(x)\n"
     assert adsil.grad(define(source.format("ignore"), {"np": np})["f"])(0.0) == math.inf
-    with pytest.raises(adsil.CompileError, match="'raise'"):
+    with pytest.raises(FloatingPointError):
         adsil.grad(define(source.format("raise"), {"np": np})["f"])(0.0)
 
 
@@ -80,18 +80,6 @@ def test_seterr_gives_the_settings_to_restore():
         before = np.geterr()
         assert adsil.grad(quietly)(2.0) == 0.5
         assert np.geterr() == before
-
-
-def test_seterr_is_refused_if_it_would_raise():
-    def guarded(x):
-        np.seterr(invalid="raise")
-        try:
-            return np.sqrt(x)
-        except FloatingPointError:
-            return -x
-
-    with np.errstate(), pytest.raises(adsil.CompileError, match="cannot raise at a floating"):
-        adsil.grad(guarded)(-1.0)
 
 
 def test_a_function_from_pybind11_runs_in_python():

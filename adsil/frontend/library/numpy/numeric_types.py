@@ -10,7 +10,7 @@ import numpy as np
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.opaque import in_python
 from adsil.frontend.core.registry import primitive, replaces
-from adsil.frontend.core.values import PyValue, Refusal
+from adsil.frontend.core.values import PyValue
 from adsil.frontend.library.axes import require_option
 from adsil.frontend.library.primitives import at_compile_time
 
@@ -52,10 +52,6 @@ def _exchange_settings(*settings: Any) -> tuple[str, ...]:
 
 @primitive
 def _exchange_in_python(ctx: Context, *settings: PyValue) -> PyValue:
-    for setting in settings:
-        if isinstance(setting, str) and setting not in ("ignore", "warn"):
-            help = "test the result with np.isfinite"
-            raise Refusal(f"compiled code cannot {setting} at a floating-point error", help)
     return in_python(ctx, _exchange_settings, settings)
 
 
@@ -63,29 +59,37 @@ def _exchange_in_python(ctx: Context, *settings: PyValue) -> PyValue:
 def seterr(
     all: Any = None, divide: Any = None, over: Any = None, under: Any = None, invalid: Any = None
 ) -> dict[str, Any]:
-    """It governs only what runs in Python. The result has known keys, for `**` to take."""
+    """The result has known keys, for `**` to take."""
     old = _exchange_in_python(all, divide, over, under, invalid)
     return {"divide": old[0], "over": old[1], "under": old[2], "invalid": old[3]}
 
 
 @replaces(np.errstate)
 class ErrorState:
-    """Compiled code neither warns nor raises at a floating-point error, so this has no work."""
+    """The `with` statement stages its body under these settings: see `core.traps`."""
 
     def __init__(
         self,
         *,
-        all: str = "ignore",
-        divide: str = "ignore",
-        over: str = "ignore",
-        under: str = "ignore",
-        invalid: str = "ignore",
+        all: str | None = None,
+        divide: str | None = None,
+        over: str | None = None,
+        under: str | None = None,
+        invalid: str | None = None,
     ) -> None:
-        for setting in (all, divide, over, under, invalid):
-            require_option("np.errstate with a setting", setting, "ignore", "warn")
+        self.settings = (
+            ("divide", divide or all),
+            ("over", over or all),
+            ("under", under or all),
+            ("invalid", invalid or all),
+        )
 
     def __call__(self, function: Any) -> Any:
-        return function
+        def governed(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return function(*args, **kwargs)
+
+        return governed
 
     def __enter__(self) -> None:
         pass

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import inspect
 import operator
+import random
 from collections import namedtuple
 from collections.abc import Sequence
 from functools import cached_property
@@ -192,7 +193,7 @@ def _of_opaque(ctx: Context, value: PyValue, name: str) -> PyValue:
         return ctx.call(found.fget, [value])
     is_method = type(found) in _METHODS or (inspect.ismethoddescriptor(found) and callable(found))
     if is_method and type(found) not in (staticmethod, ClassMethodDescriptorType):
-        is_compiled = is_numerical or type(value) is not Held
+        is_compiled = is_numerical or type(value) is not Held or cls is random.Random
         return Bound(found, value) if is_compiled else PythonMethod(found, value)
     is_asked = is_immutable(cls) or not ctx.position.in_library
     if type(value) is Held or (is_asked and id(value) not in ctx.reads.fixed):

@@ -28,6 +28,7 @@ from adsil.frontend.core.values import (
 )
 from adsil.frontend.python.objects.orders import CLEAR, POP, Edit, Order
 from adsil.frontend.python.objects.records import HeapObject
+from adsil.frontend.python.objects.sequences import same_or_equal
 from adsil.frontend.python.objects.tables import Table
 from adsil.introspection import is_python_class
 
@@ -258,7 +259,7 @@ def with_key(
         keys = mapping.candidates(ctx)
         position: Any = len(keys)
         for index, candidate in enumerate(keys):
-            found = ctx.truth(ctx.binary("eq", key, candidate))
+            found = same_or_equal(ctx, key, candidate)
             position = BAD if found is BAD else scalars.choose(ctx, found, index, position)
         if position is BAD:
             return BAD

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from adsil.frontend.core import escapes, scalars
+from adsil.frontend.core import escapes, scalars, traps
 from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
@@ -38,6 +38,7 @@ from adsil.frontend.python.objects.records import HeapObject
 from adsil.ir.types import I1
 from adsil.ndarrays import unsupported
 
+_MASKING_NOTHING = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
 _REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _PLAIN = (
     *(str, bytes, int, float, range, type(None), type(...), type(NotImplemented), type),
@@ -52,7 +53,7 @@ def is_plain(value: Any) -> bool:
 
 def binary(ctx: Context, name: str, a: PyValue, b: PyValue) -> PyValue:
     if kind_of(a) and kind_of(b):
-        result = scalars.binary(ctx, name, a, b)
+        result = _on_numbers(ctx, name, a, b)
     elif type(a) is Choice:
         return split(ctx, a, lambda option: binary(ctx, name, option, b))
     elif type(b) is Choice:
@@ -73,12 +74,21 @@ def binary(ctx: Context, name: str, a: PyValue, b: PyValue) -> PyValue:
     return result
 
 
+def _on_numbers(ctx: Context, name: str, a: Numeric, b: Numeric) -> PyValue:
+    if not ((is_numpy(a) or is_numpy(b)) and scalars.means_python(ctx)):
+        return scalars.binary(ctx, name, a, b)
+    return traps.checker(ctx)(
+        ctx, NATIVE[name], lambda given, _: scalars.binary(ctx, name, *given), (a, b), {}
+    )
+
+
 def _with_opaque(ctx: Context, name: str, a: PyValue, b: PyValue) -> PyValue:
     """Python does it, unless an opaque array meets a number that may have a derivative."""
     for own, other in ((a, b), (b, a)):
         cls = python_type(own)
         is_array = cls is np.ndarray or (cls in (list, tuple) and python_type(other) is np.ndarray)
-        is_array |= is_masked_array(own) and name in ("add", "sub", "mul")  # these mask nothing new
+        if is_masked_array(own) and name in _MASKING_NOTHING and may_carry_derivative(ctx, other):
+            return ctx.call(_MASKING_NOTHING[name], [a, b])
         if is_array and is_opaque(own) and may_carry_derivative(ctx, other):
             return binary(ctx, name, as_data(ctx, a), as_data(ctx, b))
     return in_python(ctx, NATIVE[name], [a, b])

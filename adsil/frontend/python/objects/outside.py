@@ -50,6 +50,7 @@ def read(ctx: Context, how: str, holder: Any, key: Any = None) -> Any:
     """`FETCH[how](holder, key)` as a value, or UNBOUND. It is guarded if the user can change it."""
     if ctx.reads.copies and (now := changes.current(ctx, how, holder, key)) is not NotImplemented:
         return now
+    ctx.reads.uses[how, id(holder), key] = ctx.state.clock, ctx.builder.loc
     place = how, id(holder), key, ctx.position.in_library
     known = ctx.reads.constants.get(place)
     if known is not None:
@@ -161,6 +162,7 @@ def view(ctx: Context, value: PyValue) -> Any:
     value = contents_of(ctx, value)
     if (copy := changes.copy_of(ctx, Change(value, Part.WHOLE))) is not None:
         return copy
+    ctx.reads.uses["contents", id(value), None] = ctx.state.clock, ctx.builder.loc
     if id(value) not in ctx.reads.views:
         changes.before_reading(ctx, value)
         if type(value) is list and len(value) > _MAX_VARYING and id(value) not in ctx.reads.fixed:

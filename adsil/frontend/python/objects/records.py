@@ -11,6 +11,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check, throw
 from adsil.frontend.core.flow import branch, usable
 from adsil.frontend.core.heap import heap_of
+from adsil.frontend.core.memos import SERIAL
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import UNBOUND, Numeric, Part, PyValue, Refusal, Scalar, Staged
 from adsil.ir import ops
@@ -38,7 +39,7 @@ class Record(Store):
         escapes.write(ctx, self, key, value)
 
     def entries(self, ctx: Context) -> dict[Any, PyValue]:
-        return {name: usable(ctx, value) for name, value in self.slots.items()}
+        return {name: usable(ctx, value) for name, value in self.slots.items() if name != SERIAL}
 
     def move_to_heap(self, ctx: Context) -> bool:
         return True
@@ -139,7 +140,8 @@ class HeapObject(Staged):
             self._store(ctx, name, value)
 
     def keys(self, ctx: Context) -> list[Any]:
-        return list(self.kind[1] if len(self.kind) > 1 else self._offsets(ctx)[0])
+        names = self.kind[1] if len(self.kind) > 1 else self._offsets(ctx)[0]
+        return [name for name in names if name != SERIAL]
 
     candidates = keys
     factory = None

@@ -6,6 +6,7 @@ are in the subset, for the rest.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from adsil.frontend.core import scalars
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check, throw
 from adsil.frontend.core.flow import negate, split, usable
+from adsil.frontend.core.refusals import require
 from adsil.frontend.core.registry import primitive
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import (
@@ -23,6 +25,7 @@ from adsil.frontend.core.values import (
     Numeric,
     Part,
     PyValue,
+    Refusal,
     Scalar,
     Staged,
     is_constant,
@@ -262,8 +265,17 @@ def _repeated(items: Any, count: int) -> Any:
 @primitive
 def same_or_equal(ctx: Context, a: PyValue, b: PyValue) -> PyValue:
     """How a container compares its items: one object equals itself, even a NaN or an array."""
-    is_same = a is b or (type(a) is type(b) is Scalar and a.value is b.value and not a.numpy)
-    return a is not BAD if is_same else ctx.truth(ctx.binary("eq", a, b))
+    if a is b or (type(a) is type(b) is Scalar and a.value is b.value and not a.numpy):
+        return a is not BAD
+    if _may_be_nan(a) and _may_be_nan(b):
+        numbers = [ctx.ir(ctx.truth(ctx.binary("eq", side, side))) for side in (a, b)]
+        message = "cannot tell whether two NaNs in a container are the same object, as Python does"
+        require(ctx, ctx.builder.op(ops.or_, *numbers), Refusal(message, "test with math.isnan"))
+    return ctx.truth(ctx.binary("eq", a, b))
+
+
+def _may_be_nan(value: Numeric) -> bool:
+    return kind_of(value) is float and (type(value) is Scalar or math.isnan(value))
 
 
 def _equal(first: Any, second: Any) -> bool:

@@ -14,7 +14,7 @@ from adsil.frontend.core.values import PyValue
 from adsil.frontend.python.objects.hashing import hash_of
 from adsil.frontend.python.objects.lists import HeapList
 from adsil.frontend.python.objects.live import live
-from adsil.frontend.python.objects.sequences import truncate
+from adsil.frontend.python.objects.sequences import same_or_equal, truncate
 
 _DELETED = _EMPTY = -1  # an entry's hash; a bucket or a slot
 _LINEAR_PROBES, _PERTURB_SHIFT, _FEWEST_SLOTS, _LARGE_SET = 9, 5, 8, 50_000  # as in CPython
@@ -122,7 +122,9 @@ class DictTable(Table, dict[Any, Any]):
 
     def _search(self, key: Any, code: int) -> int:
         place = self._buckets[code % len(self._buckets)]
-        while place >= 0 and not (self._codes[place] == code and self._keys[place] == key):
+        while place >= 0:
+            if self._codes[place] == code and same_or_equal(self._keys[place], key):
+                break
             place = self._next[place]
         return place
 
@@ -213,7 +215,8 @@ class SetTable(Table):
         return slot if spare == _EMPTY else spare
 
     def _find(self, key: Any) -> int:
-        place = self._slots[self._probe(hash_of(key), lambda at: self._keys[at] == key)]
+        slot = self._probe(hash_of(key), lambda at: same_or_equal(self._keys[at], key))
+        place = self._slots[slot]
         return place if place != _EMPTY and self._codes[place] != _DELETED else _EMPTY
 
     def _places(self) -> list[int]:
@@ -221,7 +224,7 @@ class SetTable(Table):
 
     def _put(self, key: Any, value: None) -> None:
         code = hash_of(key)
-        slot = self._probe(code, lambda at: self._keys[at] == key)
+        slot = self._probe(code, lambda at: same_or_equal(self._keys[at], key))
         is_unused = self._slots[slot] == _EMPTY
         if is_unused or self._codes[self._slots[slot]] == _DELETED:
             self._slots[slot] = len(self._codes)

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 
+from adsil.frontend.core import traps
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import Target
 from adsil.frontend.core.exceptions import check, protected, raise_
 from adsil.frontend.core.flow import branch, join, split
+from adsil.frontend.core.opaque import Held
 from adsil.frontend.core.refusals import deferring
-from adsil.frontend.core.values import BAD, UNBOUND, PathEnded, PyValue, Refusal, python_type
+from adsil.frontend.core.registry import seen_as
+from adsil.frontend.core.values import BAD, UNBOUND, PathEnded, PyValue, python_type
 from adsil.frontend.python.objects import formatting
 from adsil.frontend.python.syntax import expressions, variables
 from adsil.frontend.python.syntax.assignments import assign
@@ -87,8 +91,6 @@ def try_statement(ctx: Context, node: ast.Try) -> None:
 def _try(ctx: Context, node: ast.Try) -> None:
     after = Target(ctx)
     clauses = [(_classes(ctx, handler), Target(ctx)) for handler in node.handlers]
-    if not ctx.position.in_library:
-        _refuse_traps(ctx, tuple(classes for classes, _ in clauses))
     with after:
         _caught_by(ctx, clauses, lambda: ctx.execute(node.body))
         ctx.execute(node.orelse)
@@ -99,15 +101,6 @@ def _try(ctx: Context, node: ast.Try) -> None:
             _handle(ctx, handler, join(ctx, caught))
             after.take()
     join_after(ctx, node, after)
-
-
-def _refuse_traps(ctx: Context, classes: tuple[Any, ...]) -> None:
-    """Compiled code neither warns nor raises at a NaN, so a handler would wait in vain."""
-    if issubclass(FloatingPointError, classes) and ctx.reads.read("traps", np).value:
-        message = "cannot catch the FloatingPointError that np.seterr has asked for"
-        raise Refusal(message, "test the result with np.isfinite")
-    if issubclass(RuntimeWarning, classes) and not issubclass(Exception, classes):
-        raise Refusal("cannot catch NumPy's warnings", "test the result with np.isfinite")
 
 
 def _classes(ctx: Context, handler: ast.ExceptHandler) -> Any:
@@ -169,7 +162,9 @@ def with_statement(ctx: Context, node: ast.With, position: int = 0) -> None:
         ctx.call(leave, [None, None, None])
 
     def body() -> None:
-        with_statement(ctx, node, position + 1)
+        is_errstate = seen_as(python_type(manager)) is np.errstate and type(manager) is not Held
+        with traps.within(ctx, manager) if is_errstate else nullcontext():
+            with_statement(ctx, node, position + 1)
 
     after, caught = Target(ctx), Target(ctx)
     # A manager that does nothing, such as np.errstate, leaves errors on their fast path.

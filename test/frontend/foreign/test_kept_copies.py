@@ -1,0 +1,150 @@
+"""What a call in Python keeps or changes is never stale."""
+
+import json
+import queue
+import random
+import threading
+import types
+
+import numpy as np
+import pytest
+from support.against_python import interpreted
+
+import adsil
+
+
+class _Agent:
+    def __init__(self, wealth):
+        self.wealth = wealth
+
+
+def _appends(x, n, kept):
+    items = []
+    for i in range(n):
+        items.append(x * i)
+        kept.put(items)
+
+
+def _changes_an_early_row(x, n, kept):
+    rows = [[x] for _ in range(n)]
+    for row in rows:
+        kept.put((n, row))
+    rows[0].append(x)
+
+
+def _changes_what_is_viewed(x, n, kept):
+    table = {"a": x}
+    view = types.MappingProxyType(table)
+    table["a"] = 5.0
+    return view["a"]
+
+
+def _has_python_change_it(x, n, kept):
+    agent = _Agent(x)
+    kept.put(agent)
+    for _ in range(n):
+        kept.put([x])
+    kept.get().wealth = 3.0
+    return agent.wealth
+
+
+def _changes_a_set(x, n, kept):
+    kept.put(members := {1})
+    members.add(2)
+
+
+def _assigns_a_captured_variable(x, n, kept):
+    kept.put(lambda: x)
+    x = 5.0
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(_appends, _changes_an_early_row, _changes_what_is_viewed, _has_python_change_it),
+        *(_changes_a_set, _assigns_a_captured_variable),
+    ],
+)
+def test_a_change_after_python_has_kept_a_copy_is_refused_at_that_call(function):
+    with pytest.raises(adsil.CompileError, match=r"keeps a copy.*\n.*(put|Proxy)"):
+        interpreted(function)(1.0, 20, queue.SimpleQueue())
+
+
+def test_copies_that_stay_as_they_are_may_be_kept():
+    def f(x, n, kept):
+        rows = [[x] for _ in range(n)]
+        for i, row in enumerate(rows):
+            row.append(x * i)
+            if i % 2:
+                kept.put((i, row))
+            else:
+                row.append(0.0)
+        table = json.loads(f'{{"a": {n}}}')
+        table.setdefault("b", []).append(2)
+        return x * len(table["b"]) + rows[1][1]
+
+    kept = queue.SimpleQueue()
+    assert adsil.jit(f)(3.0, 4, kept) == 6.0
+    assert [kept.get(), kept.get()] == [(1, [3.0, 3.0]), (3, [3.0, 9.0])]
+
+
+def test_python_keeps_the_callers_own_arguments():
+    kept, given = queue.SimpleQueue(), ([1.0], np.ones(2), _Agent([2.0]))
+
+    def f(items, array, agent):
+        kept.put(items)
+        kept.put(array)
+        kept.put(agent)
+
+    interpreted(f)(*given)
+    assert all(kept.get() is original for original in given)
+
+
+def test_what_python_changes_outside_is_not_read_as_it_was():
+    results = []
+
+    def work():
+        results.append(2.0)
+
+    def f(x):
+        thread = threading.Thread(target=work)
+        thread.start()
+        thread.join()
+        return x * len(results)
+
+    with pytest.raises(adsil.CompileError, match=r"results is read here.*\n.*len"):
+        interpreted(f)(1.0)
+
+
+def test_random_choices_are_the_items_themselves():
+    def trade(x, seed):
+        rng, agents = random.Random(seed), [_Agent(x * i) for i in range(seed)]
+        for _ in range(seed):
+            giver, taker = rng.sample(agents, 2)
+            giver.wealth, taker.wealth = giver.wealth - x, taker.wealth + x
+            rng.choice(agents).wealth *= 2
+        rng.shuffle(agents)
+        np.random.default_rng(seed).shuffle(agents)
+        return sum(i * agent.wealth for i, agent in enumerate(rng.choices(agents, k=9)))
+
+    assert adsil.value_and_grad(trade)(2.0, 6) == (trade(2.0, 6), trade(1.0, 6))
+
+
+def test_a_function_with_no_source_runs_in_python():
+    square = eval("lambda n: n * n")
+    assert interpreted(adsil.grad(lambda x, n: x * square(n)))(1.0, 3) == 9.0
+    with pytest.raises(adsil.CompileError, match="no Python source"):
+        adsil.grad(lambda x: square(x))(1.0)
+
+
+def test_a_manager_in_python_sees_an_error_of_compiled_code():
+    lock = threading.Lock()
+
+    def f(x):
+        try:
+            with lock:
+                return 1 / x
+        except ZeroDivisionError:
+            return -1.0
+
+    assert (interpreted(f)(0.0), lock.locked()) == (-1.0, False)
