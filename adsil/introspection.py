@@ -87,3 +87,8 @@ def plain_contents(instance: Any) -> Any:
     if base is defaultdict:
         return defaultdict(instance.default_factory, dict.items(instance))
     return base(base.items(instance) if issubclass(base, dict) else base.__iter__(instance))
+
+
+def is_struct(cls: type) -> bool:
+    """Whether it is a tuple that only C can make, such as `time.struct_time`."""
+    return hasattr(cls, "n_sequence_fields")

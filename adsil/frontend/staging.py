@@ -69,8 +69,9 @@ def stage(
     `on_refusal` is called before any refusal is deferred, and may raise to start afresh.
     """
 
-    def attempt(eager: bool, deferred: frozenset[Diagnostic]) -> Context:
+    def attempt(eager: bool, deferred: frozenset[Diagnostic], held: dict[int, Any]) -> Context:
         plan = HeapPlan()
+        plan.in_python = held
         for _ in range(MAX_ATTEMPTS):
             options = Options(variables, keep_named, bake=bake, eager=eager)
             ctx = Evaluator(name or place.name, place, options, Attempt(plan, deferred))
@@ -97,16 +98,21 @@ def stage(
 
 
 def _search(
-    attempt: Callable[[bool, frozenset[Diagnostic]], Context],
+    attempt: Callable[[bool, frozenset[Diagnostic], dict[int, Any]], Context],
     on_refusal: Callable[[], None],
 ) -> Context:
-    """The first attempt that is not refused: a plain one, an eager one, or one that defers."""
+    """The first attempt that is not refused: a plain one, an eager one, one that leaves changed
+    containers to Python, or one that defers.
+    """
     found: list[Diagnostic] = []
     deferred: frozenset[Diagnostic] = frozenset()
     for _ in range(MAX_DEFERRALS):
-        ctx = plain = attempt(False, deferred)
+        ctx = plain = attempt(False, deferred, {})
         if plain.diagnostics and (plain.attempt.wanted_constants or plain.attempt.plan.tables):
-            ctx = attempt(True, deferred)
+            ctx = attempt(True, deferred, {})
+        if ctx.diagnostics and (held := plain.attempt.plan.better_in_python()):
+            other = attempt(False, deferred, held)
+            ctx = ctx if other.diagnostics else other
         if not ctx.diagnostics:
             if deferred and not (ctx.output.root.returns or ctx.attempt.is_partial):
                 break

@@ -140,6 +140,19 @@ def published(module: str, name: str) -> Any:
     return reduce(getattr, name.split("."), home) if name else home
 
 
+def is_missing(module: str) -> bool:
+    return sys.modules.get(module) is None and _cannot_import(module, len(sys.path))
+
+
+@cache
+def _cannot_import(module: str, paths: int) -> bool:
+    try:
+        importlib.import_module(module)
+    except ImportError:
+        return True
+    return False
+
+
 def lazily(make: Callable[[], Callable[..., Any]]) -> Callable[..., Any]:
     """A host that is made when it is first called, since that may load the compiler."""
     made = cache(make)
@@ -166,6 +179,7 @@ _PRELUDE: dict[str, Any] = {
     "state": call_state.current.get,
     "contents": contents,
     "trapped": trapped,
+    "is_missing": is_missing,
     "empty": trees.empty,
     "fill": trees.fill,
     "refill": trees.refill,

@@ -45,7 +45,6 @@ def test_every_place_is_listed_once_with_its_callers():
 @pytest.mark.parametrize(
     ("source", "line", "words"),
     [
-        ("S = set()\ndef f(x):\n    S.add(1)", 3, "cannot change this set"),
         ("def f(x):\n    class C: pass\n    return C()", 2, "cannot define a class"),
         ("def f(x):\n    return eval('x')", 2, "cannot compile eval"),
         ("def f(x):\n    return max(*[x] * int(x * x % 7 + np.sin(x)))", 2, "length of this list"),

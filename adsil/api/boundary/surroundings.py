@@ -135,6 +135,8 @@ def _fetch(script: Script, read: Read) -> str | None:
     """An expression for what the read found. If it found nothing, guards that it finds nothing."""
     if read.how == "import":
         return f"published({read.key!r}, '')"
+    if read.how == "missing":
+        return f"is_missing({read.key!r})"
     if read.holder is trapped:
         return "trapped()"
     holder, key = script.name_of(read.holder), read.key

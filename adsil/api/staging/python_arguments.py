@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from functools import cached_property
 from types import CodeType
 from typing import Any
 
@@ -57,7 +58,8 @@ class CallPacker(Packer):
 
     def _refuse_stale_objects(self) -> None:
         """Python sees a change to a global only when the call is over."""
-        changed = {id(change.holder) for change in self.ctx.attempt.plan.changes.values()}
+        changes = self.ctx.attempt.plan.changes.values()
+        changed = {id(change.holder) for change in changes if not _fills_a_cache(*change)}
         for thing in trees.reachable(self.objects) if changed else ():
             if id(thing) in changed or has_source(thing) or self._closures:
                 message = "this runs in Python, which might not see a global that is changed here"
@@ -146,6 +148,10 @@ class CallPacker(Packer):
             else:
                 found.append(getattr(value, "value", 1))
         return found
+
+
+def _fills_a_cache(holder: object, key: object) -> bool:
+    return type(key) is str and type(getattr(type(holder), key, None)) is cached_property
 
 
 def _code_of(node: Any, home: CodeType) -> tuple[tuple[int, ...], CodeType] | None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import copy
 import hashlib
+import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextvars import copy_context
@@ -26,7 +27,7 @@ from adsil.frontend.arrays import Array, from_ir
 from adsil.frontend.core import flow, traps
 from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.exceptions import Raised, raise_
+from adsil.frontend.core.exceptions import Raised, raise_, while_handling
 from adsil.frontend.core.functions import Bound
 from adsil.frontend.core.opaque import NO_EXAMPLE, Held, Request
 from adsil.frontend.core.sources import has_source
@@ -76,11 +77,22 @@ def stage_call(ctx: Context, request: Request) -> PyValue:
     if request.function in folding.INSPECTING and len(given) == 1 and type(given[0]) is Bound:
         method = given[0].function  # whose parameters do not depend on its receiver
         request = request._replace(args=[MethodType(method, ...)] if has_source(method) else given)
+    if ctx.control.handling and _asks_for_the_error(request):
+        args = [ctx.control.handling[-1], request.function, *request.args]
+        return stage_call(ctx, request._replace(function=while_handling, args=args))
     job_of(ctx).sets_traps |= _sets_traps(request)
     packer = CallPacker(ctx, request)
     effect = _effect(request, packer)
     result = _folded(ctx, request, packer, effect)
     return Callback(ctx, request, packer, effect).stage() if result is NotImplemented else result
+
+
+def _asks_for_the_error(request: Request) -> bool:
+    function = request.function
+    if function is while_handling or not is_constant(function):
+        return False
+    is_log = peek(function, "__name__") == "exception" or "exc_info" in request.kwargs
+    return is_log or function is sys.exc_info or peek(function, "__module__") == "traceback"
 
 
 def _sets_traps(request: Request) -> bool:

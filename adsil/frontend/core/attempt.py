@@ -66,7 +66,14 @@ class HeapPlan:
         self.objects: dict[Hashable, dict[Any, Layout]] = {}
         self.keeps_classes = False  # whether a slot says if its number is Python's or NumPy's
         self.changes: dict[Hashable, Change] = {}  # by place
+        self.in_python: dict[int, Any] = {}  # real containers of which Python makes every use
+        self.unfit: dict[int, Any] = {}  # those that were changed and cannot be written back
         self._laid_out = 0
+
+    def better_in_python(self) -> dict[int, Any]:
+        """The real containers that may be why the program was refused."""
+        changed = (c.holder for c in self.changes.values() if c.key is Part.WHOLE and self.tables)
+        return self.unfit | {id(holder): holder for holder in changed if isinstance(holder, dict)}
 
     def drop_stale_layouts(self) -> None:
         """Forget the layouts if more has gone to the heap: they describe it as it was."""

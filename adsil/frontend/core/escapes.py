@@ -33,6 +33,7 @@ def before_change(ctx: Context, store: Store) -> None:
     if store.is_outer:
         real = ctx.reads.fixed.get(id(store))
         if type(real) not in _PASSED or id(real) in ctx.reads.fixed:
+            _note_unfit(ctx, real)
             raise changes_outer(store.python_type())
         note_change(ctx, Change(real, Part.WHOLE), store)
         return
@@ -49,6 +50,7 @@ def note_change(ctx: Context, change: Change, copy: Store) -> None:
     """From the next attempt on this is passed in and written back. Until then `copy` serves."""
     unit = ctx.output.unit
     if ctx.reads.is_snapshot(change.holder):
+        _note_unfit(ctx, change.holder)
         raise changes_outer(type(change.holder))
     if not (ctx.output.root if unit.is_recursive else unit).writes_back:
         raise cannot_change(change)
@@ -56,6 +58,12 @@ def note_change(ctx: Context, change: Change, copy: Store) -> None:
     ctx.attempt.revisions += 1
     copy.is_outer, copy.born, copy.made_at = False, ctx.state.root, sys.maxsize
     ctx.reads.copies[change.place] = copy
+
+
+def _note_unfit(ctx: Context, real: object) -> None:
+    if real is not None and id(real) not in ctx.reads.fixed:
+        whole = ctx.reads.original_of(real)
+        ctx.attempt.plan.unfit[id(whole)] = whole
 
 
 def cannot_change(change: Change) -> Refusal:

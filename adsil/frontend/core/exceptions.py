@@ -53,6 +53,8 @@ class Raised(Staged):
         self.args = args
 
     def getattr(self, ctx: Context, name: str) -> PyValue:
+        if name == "code" and self.cls is SystemExit:
+            return split(ctx, self.getattr(ctx, "args"), lambda args: args[0] if args else None)
         if name != "args":
             return NotImplemented
         return split(ctx, self.args, lambda args: (self.message,) if args is None else args)
@@ -164,11 +166,16 @@ def raise_(ctx: Context, error: Raised) -> NoReturn:
         jump(ctx, target, error)
     if refusal := _out_of_reach(ctx, error.cls):
         refuse_if_reached(ctx, refusal)
+    if error.cls is SystemExit:  # whose status is its argument, and not its message
+        _raise_in_python(ctx, _exit, [error.getattr(ctx, "code")])
     ctx.output.errors_have_fields |= error.instance is not None or error.args is not None
 
     def end(message: PyValue) -> NoReturn:
         if type(message) is Held:
-            _raise_in_python(ctx, error, message)
+            is_made = type(error.instance) is Held
+            _raise_in_python(
+                ctx, raise_error, [error.instance] if is_made else [error.cls, message]
+            )
         message = "" if isinstance(message, Staged) and type(message) is not Text else message
         text = as_text(message).of_scalars()
         _unwind(ctx, None)
@@ -180,19 +187,30 @@ def raise_(ctx: Context, error: Raised) -> NoReturn:
     raise PathEnded
 
 
-def _raise_in_python(ctx: Context, error: Raised, message: Held) -> NoReturn:
+def _raise_in_python(ctx: Context, function: Any, args: Sequence[PyValue]) -> NoReturn:
     _unwind(ctx, None)
     inner, ctx.control.try_scope = ctx.control.try_scope, None
     try:
-        is_made = type(error.instance) is Held
-        in_python(ctx, raise_error, [error.instance] if is_made else [error.cls, message])
+        in_python(ctx, function, args)
     finally:
         ctx.control.try_scope = inner
     raise PathEnded
 
 
+def _exit(code: object) -> NoReturn:
+    raise SystemExit(code)
+
+
 def raise_error(error: Any, message: str = "") -> NoReturn:
     raise MakeError(error)(message) if isinstance(error, type) else error
+
+
+def while_handling(error: BaseException, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """In Python: make a call that asks which exception is being handled."""
+    try:
+        raise error
+    except BaseException:
+        return function(*args, **kwargs)
 
 
 def _text(pattern: str, arguments: Sequence[PyValue]) -> PyValue:

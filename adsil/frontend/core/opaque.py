@@ -122,6 +122,14 @@ def in_python(
     return python_caller(ctx)(ctx, Request(function, args, kwargs, why, uses_result, may_raise))
 
 
+def itself(thing: object) -> object:
+    """In Python, this makes a `Held` of a constant."""
+    return thing
+
+
+vars(itself).update(__adsil_effect__="OBSERVES")
+
+
 def note_use(ctx: Context, thing: PyValue, use: str) -> None:
     """Compiled code reads an outer object's arrays as the call starts, so they may not change."""
     if not isinstance(thing, Staged) and _uses(ctx).setdefault(id(thing), (use, thing))[0] != use:

@@ -55,6 +55,7 @@ FETCH: dict[str, Callable[[Any, Any], Any]] = {
     "filled": lambda cached, _: cached.cache_info().currsize > 0,
     "owner": lambda cls, name: next(base for base in cls.__mro__ if name in vars(base)),
     "changed": lambda holder, key: None,  # the first use of a `Change`, which is passed in
+    "missing": lambda _, name: True,  # a module whose import failed
     "import": lambda _, name: importlib.import_module(name),
 }
 
@@ -104,6 +105,9 @@ class Reads:
     def is_snapshot(self, thing: object) -> bool:
         """Whether this is a copy that a read has made, so that a change to it would be lost."""
         return id(thing) in self._origins and self._origins[id(thing)].how == "base"
+
+    def original_of(self, thing: object) -> object:
+        return self._origins[id(thing)].holder if self.is_snapshot(thing) else thing
 
     def read(self, how: str, holder: Any, key: Any = None) -> Read:
         found = self.all.get((how, id(holder), key))

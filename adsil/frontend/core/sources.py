@@ -19,7 +19,7 @@ from adsil.frontend.core.scopes import Scope
 from adsil.frontend.core.values import Refusal
 from adsil.introspection import is_standard, peek
 
-_LIBRARIES = {"numpy", "scipy", "pandas", "jax", "torch", "matplotlib", "tqdm"}
+_LIBRARIES = {"numpy", "scipy", "pandas", "jax", "torch", "matplotlib", "tqdm", "uarray"}
 _WRAPPERS = ("UserDict", "UserList", "ChainMap")
 _FUTURE_FLAGS = __future__.annotations.compiler_flag
 _ENTERED = (ast.FunctionDef, ast.ClassDef, ast.Lambda)

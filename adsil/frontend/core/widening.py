@@ -36,6 +36,7 @@ from adsil.frontend.core.values import (
     Unusable,
     is_label,
 )
+from adsil.introspection import is_struct
 from adsil.ir.module import Const, Value
 from adsil.ir.types import F64
 
@@ -49,7 +50,8 @@ def too_many_forms() -> Refusal:
 
 
 def _is_compound(value: PyValue) -> bool:
-    return isinstance(value, (tuple, slice, Staged)) and not isinstance(value, (Marker, Unusable))
+    is_whole = isinstance(value, (Marker, Unusable)) or is_struct(type(value))
+    return isinstance(value, (tuple, slice, Staged)) and not is_whole
 
 
 def _options(aval: AbstractValue) -> tuple[AbstractValue, ...]:

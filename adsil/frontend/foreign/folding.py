@@ -15,6 +15,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import PyValue
 from adsil.frontend.foreign.purity import Effect, is_unchanging
 from adsil.frontend.python.objects import construction
+from adsil.introspection import is_struct
 
 MAX_ITEMS = 256  # a larger result is cheaper to make on each call than to compile
 INSPECTING = (inspect.signature, inspect.getfullargspec)
@@ -62,7 +63,7 @@ def _constant(ctx: Context, result: Any) -> PyValue:
         return ctx.array(result)
     if isinstance(result, complex | np.complexfloating):
         return Complex.of(result)
-    if is_unchanging(cls) or cls in (ModuleType, FunctionType):
+    if is_unchanging(cls) or cls in (ModuleType, FunctionType) or is_struct(cls):
         return result
     if cls is MappingProxyType and all(is_unchanging(type(item)) for item in result.values()):
         ctx.reads.fixed[id(result)] = result

@@ -44,7 +44,7 @@ _EXCEPTIONS = _words("""random copyto put put_along_axis putmask place fill_diag
     show_config show_runtime array2string array_str array_repr testing insort insort_left
     insort_right setitem delitem iadd isub imul itruediv ifloordiv imod ipow imatmul iand ior ixor
     ilshift irshift iconcat call purge set_workers get_workers set_backend""")
-_CLOCKS = ("now", "today", "utcnow")
+_VARYING = _words("now today utcnow timestamp fromtimestamp astimezone __subclasses__")
 _WRITING_KEYWORDS = ("out", "inplace", "overwrite", "copy")
 # Classes whose instances no pure function changes, and those of their methods that change nothing.
 _DATA_CLASSES = (list, dict, set, np.ndarray)
@@ -85,7 +85,7 @@ def _of_function(function: Any) -> Effect:
     parts = name.split(".")
     if name in _PURE_NAMES or name in _OBSERVING_NAMES:
         return Effect.NONE if name in _PURE_NAMES else Effect.OBSERVES
-    if parts[-1] in _CLOCKS:
+    if parts[-1] in _VARYING:
         return Effect.OBSERVES
     if owner is not None and is_unchanging(owner):
         return Effect.NONE

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, singledispatch
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any
 
@@ -50,6 +50,7 @@ MAX_DEPTH = 200  # of calls within calls
 MAX_GENERATOR_DEPTH = 32  # of one generator within itself
 _NEED_A_FRAME = (eval, exec, globals, locals, dir, breakpoint, sys._getframe, inspect.currentframe)
 _UNDER_ERRSTATE = np.errstate()(lambda: None).__code__
+_DISPATCHING = vars(FunctionType)["__code__"].__get__(singledispatch(abs))
 _IMMUTABLE = (str, bytes, int, float, tuple, frozenset, range, slice, np.dtype)
 
 
@@ -93,6 +94,8 @@ def call(
         return managers.Manager(made) if type(made) is generators.Generator else made
     if cls is FunctionType and target.__code__ is _UNDER_ERRSTATE:
         return _call_under_errstate(ctx, target, args, kwargs)
+    if cls is FunctionType and target.__code__ is _DISPATCHING and args:
+        return _call_by_class(ctx, target, args, kwargs)
     if cls is FunctionType and classes.makes_named_tuples(target):
         return classes.new_named_tuple(ctx, target, args, kwargs)
     if cls is FunctionType and not is_foreign(target):
@@ -162,6 +165,18 @@ def _call_under_errstate(
     }
     with traps.within(ctx, call(ctx, np.errstate, (), settings)):
         return call(ctx, outside.read(ctx, "attribute", wrapper, "__wrapped__"), args, kwargs)
+
+
+def _call_by_class(
+    ctx: Context, generic: FunctionType, args: Sequence[PyValue], kwargs: dict[str, PyValue]
+) -> PyValue:
+    """Of a `functools.singledispatch` function."""
+    dispatch = ctx.reads.read("attribute", generic, "dispatch").value
+
+    def version(cls: PyValue) -> PyValue:
+        return call(ctx, ctx.reads.read("call", dispatch, ((cls,), ())).value, args, kwargs)
+
+    return split(ctx, call(ctx, type, args[:1]), version)
 
 
 def _refuse_copy(target: Any, value: Staged) -> None:

@@ -61,7 +61,7 @@ def compile_or_run(
         compile = partial(traps.checker(ctx), ctx, target, compile)
     if computes and not derivative_order(ctx) and any(map(is_masked_array, given)):
         return call_written(ctx, target, args, kwargs)  # so that the result has its mask
-    start = Savepoint(ctx)
+    start, put_off = Savepoint(ctx), ctx.attempt.put_off
     try:
         if not (has_opaque and is_numerical):
             return compile(args, kwargs)
@@ -69,6 +69,13 @@ def compile_or_run(
         return compile(data, {name: as_data(ctx, value) for name, value in kwargs.items()})
     except Abandoned:
         raise
+    except PathEnded:  # by a refusal within our version of it, which has been deferred there
+        if not is_numerical or ctx.attempt.put_off == put_off:
+            raise
+        if any(may_carry_derivative(ctx, value) for value in given):
+            raise
+        start.rewind(ctx)
+        return call_written(ctx, target, args, kwargs)
     except Refusal as refusal:
         # Any other refusal may be a sign to unroll a loop, so it waits until that has been tried.
         is_lasting = is_numerical and ctx.diagnose(refusal) in ctx.attempt.deferred

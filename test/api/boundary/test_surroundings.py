@@ -149,11 +149,11 @@ class Spy:
         return 2.0 if name == "gain" else super().__getattribute__(name)
 
 
-def test_what_only_python_could_answer_is_refused():
+def test_hooks_and_protocols_answer_as_in_python():
     spy = Spy()
     assert adsil.jit(lambda x: x * spy.gain)(1.0) == 2.0
-    with pytest.raises(adsil.CompileError, match="protocol Heavy"):
-        adsil.jit(lambda x: isinstance(x, Heavy))(1.0)
+    spy.mass = 1.0
+    assert adsil.jit(lambda x: (isinstance(x, Heavy), isinstance(spy, Heavy)))(1.0) == (False, True)
 
 
 class Settings:

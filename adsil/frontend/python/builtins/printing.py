@@ -12,7 +12,7 @@ from adsil.frontend.core import scalars, text
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import split
 from adsil.frontend.core.opaque import Held, in_python
-from adsil.frontend.core.registry import intrinsic
+from adsil.frontend.core.registry import intrinsic, replaces
 from adsil.frontend.core.values import BAD, Constant, PyValue, Scalar
 from adsil.frontend.python.objects import formatting, iteration
 from adsil.ir import ops
@@ -113,6 +113,11 @@ def _print(
         return
     line = _joined(ctx, sep, [formatting.formatted(ctx, value, "s") for value in values])
     show(ctx, text.concatenate(ctx, [line, end]), lambda pattern: Print(pattern, stream))
+
+
+@replaces(sys.exit)
+def _exit(*status: Any) -> None:
+    raise SystemExit(*status)
 
 
 @intrinsic(warnings.warn)

@@ -93,12 +93,17 @@ def _any_of(ctx: Context, classes: Sequence[Any], test: Callable[[Any], PyValue]
 def _is_instance_of(ctx: Context, value: PyValue, base: Any) -> PyValue:
     if type(base) is not type and (check := ctx.method(base, "__instancecheck__")):
         return ctx.call(check, [value])
-    if getattr(base, "_is_protocol", False) and getattr(base, "_is_runtime_protocol", False):
-        try:
-            issubclass(object, base)
-        except TypeError:  # it asks for fields, which only an instance has
-            raise Refusal(f"cannot test for the protocol {base.__name__}", "use hasattr") from None
+    is_checked = getattr(base, "_is_protocol", False) and getattr(
+        base, "_is_runtime_protocol", False
+    )
+    if is_checked and not is_foreign(base) and base not in python_type(value).__mro__:
+        names = vars(typing)["_get_protocol_attrs"](base)
+        return ctx.call(_has_all, [value, tuple(sorted(names))])
     return _by_type(ctx, value, lambda cls: _is_subclass_of(ctx, cls, base))
+
+
+def _has_all(value: Any, names: tuple[str, ...]) -> bool:
+    return not names or (hasattr(value, names[0]) and _has_all(value, names[1:]))
 
 
 def _is_subclass_of(ctx: Context, cls: Any, base: Any) -> PyValue:

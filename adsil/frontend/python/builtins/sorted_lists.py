@@ -71,6 +71,18 @@ def _heap_pop(heap: list[Any], /) -> Any:
     return least
 
 
+@replaces(heapq.heapreplace)
+def _heap_replace(heap: list[Any], item: Any, /) -> Any:
+    least = heap[0]
+    _sink(heap, 0, item)
+    return least
+
+
+@replaces(heapq.heappushpop)
+def _heap_push_pop(heap: list[Any], item: Any, /) -> Any:
+    return _heap_replace(heap, item) if heap and heap[0] < item else item
+
+
 @replaces(heapq.heapify)
 def _heapify(heap: list[Any], /) -> None:
     for top in reversed(range(len(heap) // 2)):

@@ -139,8 +139,20 @@ def _describe(ctx: Context, found: Any, instance: PyValue, cls: type) -> PyValue
         value = ctx.call(found.func, [instance])
         if isinstance(instance, Record | HeapObject):
             instance.put(ctx, found.attrname, value)
+        elif ctx.output.unit.writes_back and _is_numbers(value):
+            _set_outside(ctx, instance, found.attrname, value)
         return value
+    if kind is GetSetDescriptorType:
+        if isinstance(instance, Staged):
+            raise _not_supported(cls, found.__name__)
+        return outside.read(ctx, "attribute", instance, found.__name__)
     return found
+
+
+def _is_numbers(value: PyValue) -> bool:
+    if type(value) is tuple:
+        return all(map(_is_numbers, value))
+    return bool(kind_of(value)) or (hasattr(value, "rank") and python_type(value) is np.ndarray)
 
 
 def _is_instance(value: Any) -> bool:
@@ -195,8 +207,10 @@ def _of_opaque(ctx: Context, value: PyValue, name: str) -> PyValue:
     if is_method and type(found) not in (staticmethod, ClassMethodDescriptorType):
         is_compiled = is_numerical or type(value) is not Held or cls is random.Random
         return Bound(found, value) if is_compiled else PythonMethod(found, value)
-    is_asked = is_immutable(cls) or not ctx.position.in_library
-    if type(value) is Held or (is_asked and id(value) not in ctx.reads.fixed):
+    is_asked = (
+        id(value) not in ctx.reads.fixed if is_immutable(cls) else not ctx.position.in_library
+    )
+    if type(value) is Held or is_asked:
         return in_python(ctx, getattr, [value, name])
     return present(
         ctx, outside.read(ctx, "attribute", value, name), AttributeError, _lack(cls, name)
@@ -220,6 +234,10 @@ def _of_class(ctx: Context, cls: type, name: str) -> PyValue:
         return Bound(found, cls) if is_method else outside.read(ctx, "attribute", cls, name)
     if not is_foreign(type(cls)) and member(ctx, cls, name) is UNBOUND and hasattr(type(cls), name):
         return _describe(ctx, member(ctx, type(cls), name), cls, type(cls))
+    is_of_type = name in vars(type) and name not in vars(object)
+    if is_of_type and (name == "__dict__" or member(ctx, cls, name) is UNBOUND):
+        found = vars(type)[name]
+        return PythonMethod(found, cls) if callable(found) else in_python(ctx, getattr, [cls, name])
     message = f"type object '{cls.__name__}' has no attribute '{name}'"
     return _describe(
         ctx, present(ctx, member(ctx, cls, name), AttributeError, message), UNBOUND, cls

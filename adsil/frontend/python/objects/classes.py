@@ -69,6 +69,9 @@ def allocate(ctx: Context, cls: Any) -> PyValue:
         if is_foreign(base) and base not in (*_PLAIN_BASES, *(container or object).__mro__):
             help = f"keep the {base.__name__} in a field"
             raise Refusal(f"cannot compile a subclass of {base.__name__}", help)
+    if has_source(getattr(cls, "__del__", None)):
+        help = "make it outside the compiled function, or clean up in a `with`"
+        raise Refusal(f"cannot make a {cls.__name__}, since its __del__ would never run", help)
     if getattr(cls, "__abstractmethods__", None):
         throw(ctx, TypeError, f"Can't instantiate abstract class {cls.__name__}")
     return new_object(

@@ -48,6 +48,7 @@ from adsil.ir import ops
 
 POSITION = "position"
 BUSY, DONE = "busy", "done"
+_PAST = 1 << 40  # the position after any list's end
 MAX_COUNTED = 256  # loops that give this many items are unrolled, where the items must be counted
 
 
@@ -103,7 +104,10 @@ class Cursor(Iterator):
         def at(position: PyValue) -> PyValue:
             if position is DONE:
                 jump(ctx, exhausted)
-            item = item_or(ctx, self.source(False), position, exhausted)
+            items = self.source(False)
+            if items.current_length and not items.on_end:  # it stays exhausted if its list grows
+                items = replace(items, on_end=lambda: escapes.write(ctx, self, POSITION, _PAST))
+            item = item_or(ctx, items, position, exhausted)
             escapes.write(ctx, self, POSITION, ctx.binary("add", position, 1))
             return item
 

@@ -15,8 +15,9 @@ import numpy as np
 from adsil.frontend.core.attempt import Change, Part
 from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
+from adsil.frontend.core.escapes import changes_outer
 from adsil.frontend.core.flow import usable
-from adsil.frontend.core.opaque import Held, is_opaque
+from adsil.frontend.core.opaque import Held, in_python, is_opaque, itself
 from adsil.frontend.core.reads import ABSENT, FETCH, Read
 from adsil.frontend.core.sources import is_foreign, is_ours, package_of
 from adsil.frontend.core.units import in_prologue
@@ -25,7 +26,7 @@ from adsil.frontend.python.objects import changes, dicts, lists
 from adsil.frontend.python.objects.dicts import Dict
 from adsil.frontend.python.objects.records import HeapObject, Record
 from adsil.frontend.python.objects.tables import Table
-from adsil.introspection import CONTENTS, container_base, is_python_class, peek
+from adsil.introspection import CONTENTS, container_base, is_python_class, is_struct, peek
 from adsil.ir.types import F64, OF_NUMPY, array_type
 from adsil.ndarrays import is_complex, order_of_parts, stride_order, unsupported
 
@@ -56,6 +57,8 @@ def read(ctx: Context, how: str, holder: Any, key: Any = None) -> Any:
     if known is not None:
         return known[0]
     value = _read(ctx, how, holder, key)
+    if id(value) in ctx.attempt.plan.in_python:
+        return in_python(ctx, itself, [value])
     if not isinstance(value, tuple) and (value is UNBOUND or not isinstance(value, Staged)):
         ctx.reads.constants[place] = value, holder
     return value
@@ -115,7 +118,7 @@ def adopt(ctx: Context, value: PyValue) -> Any:
         return Complex.of(value)
     if isinstance(value, np.ndarray):
         return read(ctx, "item", (value,), 0)
-    if not isinstance(value, tuple) or not value or hasattr(type(value), "n_sequence_fields"):
+    if not isinstance(value, tuple) or not value or is_struct(type(value)):
         return value
     items = _contents(ctx, value)
     same = all(new is old for new, old in zip(items, value, strict=True))
@@ -159,6 +162,8 @@ def view(ctx: Context, value: PyValue) -> Any:
         return getattr(value, "moved", None) or value
     if not isinstance(value, _CONTAINERS):
         return value
+    if id(value) in ctx.attempt.plan.in_python:
+        raise changes_outer(type(value))
     value = contents_of(ctx, value)
     if (copy := changes.copy_of(ctx, Change(value, Part.WHOLE))) is not None:
         return copy

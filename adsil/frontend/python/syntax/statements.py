@@ -118,6 +118,7 @@ def _imported(ctx: Context, name: str) -> PyValue:
             return importlib.import_module(name)
         return ctx.reads.read("import", None, name).value
     except ImportError as error:
+        ctx.reads.read("missing", None, name)
         throw(ctx, type(error), str(error))
 
 
