@@ -22,7 +22,7 @@ from adsil.backend.lowering.unit import Entry, Options, Output, Unit, describe_t
 from adsil.backend.support import build
 from adsil.backend.switch import TWIN_SUFFIX
 from adsil.ir import ops
-from adsil.ir.module import Function, Module
+from adsil.ir.module import Module
 
 if TYPE_CHECKING:
     from adsil.backend.c_interface import Export
@@ -46,17 +46,8 @@ def compile_module(
     switched = [entry.name for entry in entries] if sources else []
     entries = [*entries, *_workers(module, entries)]
     is_twin = options.debug and not options.optimises
-    long: set[str] = set()
-    if options.optimises and not options.debug and any(map(_is_long, module.functions.values())):
-        from adsil.ir.build.splitting import split_long_functions
-
-        module, long = split_long_functions(module, _LONGEST)
-    unit = Unit(module, entries, options)
-    groups = [
-        ([f for f in unit.functions if f.name not in long], options),
-        ([f for f in unit.functions if f.name in long], replace(options, level="0")),
-    ]
-    first, *others = [Output(unit, *group) for group in groups if group[0]]
+    first, *others = _outputs(module, entries, options)
+    unit, module = first.unit, first.unit.module
     rows = _lower(first, sources, [entry.name for entry in entries if is_twin])
     first.definitions += [switch.define_switch(first, name, len(rows)) for name in switched]
     for output in others:
@@ -140,8 +131,25 @@ def _workers(module: Module, entries: Sequence[Entry]) -> list[Entry]:
     ]
 
 
-def _is_long(function: Function) -> bool:
-    return sum(len(block.instructions) for block in function.blocks) > _LONGEST
+def _outputs(module: Module, entries: Sequence[Entry], options: Options) -> list[Output]:
+    """One LLVM module, or for a long program one for each degree of effort."""
+    size = sum(len(block.instructions) for f in module.functions.values() for block in f.blocks)
+    if options.debug or not options.optimises or size <= _LONGEST // 2:
+        unit = Unit(module, entries, options)
+        return [Output(unit, unit.functions, options)]
+    from adsil.ir.analysis.effort import Effort
+    from adsil.ir.build.splitting import split_long_functions
+
+    module, efforts = split_long_functions(module, _LONGEST)
+    unit, outputs = Unit(module, entries, options), []
+    for effort, settings in (
+        (Effort.VECTOR, options),
+        (Effort.SCALAR, replace(options, vectorises=False)),
+        (Effort.QUICK, replace(options, level="0")),
+    ):
+        if functions := [f for f in unit.functions if efforts[f.name] is effort]:
+            outputs.append(Output(unit, functions, settings))
+    return outputs
 
 
 def _wants_registers(output: Output) -> bool:
@@ -186,7 +194,7 @@ def _generate(
         target = machine.target(optimises or _wants_registers(output), in_process)
         code = machine.parse(output.text(), target)
         if optimises:
-            machine.optimise(code, target)
+            (machine.optimise if output.options.vectorises else machine.tidy)(code, target)
         if twin:
             second = machine.parse(twin.text(), target, code)
             for symbol in map(symbol_of, twin.functions):

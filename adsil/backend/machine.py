@@ -92,9 +92,7 @@ def absorb(module: Any, others: Iterable[Any], machine: Any) -> None:
         hidden |= {function.name for function in other.functions if not function.is_declaration}
         module.link_in(other)
     hide(module, hidden)
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_global_dead_code_eliminate_pass()
-    _run(passes, module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    _drop_unused(module, machine)
 
 
 def hide(module: Any, names: Container[str]) -> None:
@@ -115,15 +113,25 @@ def tidy(module: Any, machine: Any) -> None:
     _run(passes, module, builder)
 
 
-def optimise(module: Any, machine: Any) -> None:
-    options = llvm.create_pipeline_tuning_options(speed_level=2)
+def optimise(module: Any, machine: Any, level: int = 1) -> None:
+    """After adsil's own passes, what level 2 adds takes a quarter longer and gains nothing."""
+    options = llvm.create_pipeline_tuning_options(speed_level=level)
     options.loop_vectorization = options.loop_interleaving = options.loop_unrolling = True
     options.slp_vectorization = False  # slow on long blocks, and seldom a gain
     builder = llvm.create_pass_builder(machine, options)
     passes = builder.getModulePassManager()
     passes.add_always_inliner_pass()  # the vector functions that the vectoriser has just called
-    passes.add_global_dead_code_eliminate_pass()
     _run(passes, module, builder)
+    for variable in module.global_variables:
+        if variable.name == "llvm.compiler.used":  # it has kept those functions until now
+            variable.name, variable.linkage = "unused", "private"
+    _drop_unused(module, machine)
+
+
+def _drop_unused(module: Any, machine: Any) -> None:
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_global_dead_code_eliminate_pass()
+    _run(passes, module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
 
 
 def _run(passes: Any, module: Any, builder: Any) -> None:

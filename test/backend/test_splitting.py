@@ -8,6 +8,7 @@ from support.native import Program
 from support.random_sil import generate
 
 from adsil.backend import compiler
+from adsil.ir.analysis.effort import Effort
 from adsil.ir.build import splitting
 from adsil.ir.errors import diagnostic_of
 from adsil.ir.parser import parse_module
@@ -51,9 +52,18 @@ def test_only_the_loops_of_a_long_function_are_optimised():
     done:
       return %sum
     }}"""
-    module, long = splitting.split_long_functions(parse_module(text), 2000)
-    assert long == {"f"} and len(module.functions) == 2
+    assert efforts_in(text) == [Effort.VECTOR, Effort.QUICK]
     assert Program(text).f(2.0, 5) == (3001 * 2.0 + 5 * 20.0,)
+    serial = text.replace("head(%next, %total), done", "head(%next, %total), done {scalar}")
+    assert efforts_in(serial) == [Effort.SCALAR, Effort.QUICK]
+    assert efforts_in(text.replace("lt %i, %n", "lt %i, 20")) == [Effort.SCALAR, Effort.QUICK]
+    brief = text.replace("lt %i, %n", "lt %i, 3")
+    assert efforts_in(brief) == [Effort.QUICK]
+    assert Program(brief).f(2.0, 5) == (3001 * 2.0 + 3 * 20.0,)
+
+
+def efforts_in(text):
+    return list(splitting.split_long_functions(parse_module(text), 2000)[1].values())
 
 
 RUN = """func @f(%a: array<f64>, %b: array<f64, 2>) -> f64 {

@@ -20,6 +20,7 @@ class Hints:
         self.loops, self._polling = loops, polling
         self.reductions: set[Instruction] = set()
         self._metadata, self._optimises = writer.output.metadata, writer.options.optimises
+        self._vectorises = self._optimises and writer.options.vectorises
         self._is_called = writer.function.name in writer.unit.called
         self._groups: dict[Loop, str] = {}  # of the accesses of loops with independent iterations
         self._names: dict[Loop, str] = {}
@@ -44,7 +45,7 @@ class Hints:
     def may_vectorise(self, block: Block) -> bool:
         loop = self.loops.loop_of[block]
         bounded = loop in self._polling.short or loop.header in self._polling.walking
-        return self._optimises and bounded and not _is_marked(loop, "scalar")
+        return self._vectorises and bounded and not _is_marked(loop, "scalar")
 
     def note_call(self, block: Block) -> None:
         self._calling.add(self.loops.loop_of[block])

@@ -11,7 +11,7 @@ from __future__ import annotations
 from adsil.backend.support.records import FUEL
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Counter, Loop, Loops
-from adsil.ir.module import Block, Const, Value
+from adsil.ir.module import Block, Value
 
 _SHORT = 4 * FUEL
 _CALLBACK_COST = 2000
@@ -38,7 +38,7 @@ class Polling:
         for loop in reversed(loops.loops):
             assert loop.parent is not None
             counter = None if loop in unbounded else loops.counter(loop)
-            if counter and (total := _constant_trips(counter) * self.cost[loop]) <= _SHORT:
+            if counter and (total := counter.most_trips() * self.cost[loop]) <= _SHORT:
                 self.short.add(loop)
                 self.cost[loop.parent] += int(total)
                 continue
@@ -82,10 +82,3 @@ class Polling:
                         if not moving.isdisjoint(place):
                             return True
         return False
-
-
-def _constant_trips(counter: Counter) -> float:
-    start, limit = counter.start, counter.limit
-    if not (isinstance(start, Const) and isinstance(limit, Const)):
-        return float("inf")
-    return float(max(0, ((limit.value or 0) - (start.value or 0)) // counter.step) + 1)

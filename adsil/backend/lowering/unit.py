@@ -29,6 +29,7 @@ class Options:
     debug: bool = False  # whether to write DWARF
     fast: bool = False  # the fast variant of adsil.ir.ops.derivative
     threads: bool = False  # whether a `call {parallel}` is more than a call
+    vectorises: bool = True  # whether level 2 runs LLVM's optimiser, and not only its back end
 
     @property
     def optimises(self) -> bool:

@@ -34,7 +34,10 @@ def optimised(part: str, target: Any, beside: Any = None) -> Any:
 
     modules = [importlib.import_module(f"{__package__}.{name}") for name in PARTS[part]]
     module = machine.parse(translate(modules), target, beside)
-    (machine.optimise if part in _NEED_LOOP_PASSES else machine.tidy)(module, target)
+    if part in _NEED_LOOP_PASSES:
+        machine.optimise(module, target, level=2)
+    else:
+        machine.tidy(module, target)
     return module
 
 

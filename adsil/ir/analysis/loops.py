@@ -47,6 +47,13 @@ class Counter(NamedTuple):
     predicate: str
     limit: Value
 
+    def most_trips(self) -> float:
+        """Infinite unless both ends are literals."""
+        start, limit = self.start, self.limit
+        if not (isinstance(start, Const) and isinstance(limit, Const)):
+            return float("inf")
+        return float(max(0, ((limit.value or 0) - (start.value or 0)) // self.step) + 1)
+
 
 class Loops:
     """The loop nest. `order` is a reverse postorder in which each loop's blocks lie together."""

@@ -11,9 +11,10 @@ stay short however many values are alive. Arrays and tapes are arguments and res
 from __future__ import annotations
 
 from dataclasses import field
+from functools import cache, partial
 
 from adsil.ir import ops
-from adsil.ir.analysis.cfg import reverse_postorder
+from adsil.ir.analysis.effort import Effort, called_repeatedly, effort_for, repeats
 from adsil.ir.analysis.loops import Loops
 from adsil.ir.build.builder import Builder
 from adsil.ir.build.clone import clone_function
@@ -31,6 +32,8 @@ class _Piece:
     blocks: list[Block] = field(default_factory=list)
     size: int = 0
     has_loop: bool = False
+    effort: Effort = Effort.QUICK
+    idle: int = 0  # instructions at its end that deserve less
     ahead: set[Block] = field(default_factory=set)  # where it leads, short of the function's ends
     exits: list[tuple[Block, Block, Block]] = field(default_factory=list)  # from, return, landing
     taken: dict[Value, Value] = field(default_factory=dict)  # memory from outside, to a parameter
@@ -38,38 +41,36 @@ class _Piece:
     prologue: Block = field(default_factory=lambda: Block("entry"))
     caller: Block = field(default_factory=Block)
 
+    def takes(self, effort: Effort, size: int) -> bool:
+        """Whether it has room, and little would get more effort than it deserves."""
+        if self.size >= (PIECE if len(self.ahead) == 1 else 2 * PIECE):
+            return False
+        excess = self.size if effort > self.effort else self.idle + size
+        return effort == self.effort or excess <= SHORTEST
+
 
 def size_of(blocks: list[Block]) -> int:
     return sum(not i.op.is_debug for block in blocks for i in block.instructions)
 
 
-def split_long_functions(module: Module, longest: int) -> tuple[Module, set[str]]:
-    """A module that does the same but lacks some variables, and its functions that stay long."""
+def split_long_functions(module: Module, longest: int) -> tuple[Module, dict[str, Effort]]:
+    """A module that does the same but lacks some variables, and what each function deserves."""
     result = Module()
     result.functions, result.field_count = dict(module.functions), module.field_count
-    repeated, long = _called_repeatedly(module), set()
+    nests = {name: Loops(function) for name, function in module.functions.items()}
+    repeated, efforts = called_repeatedly(module, nests), {}
     for name, function in module.functions.items():
-        if size_of(function.blocks) > longest and (name in repeated or _has_cycle(function)):
+        least = Effort.SCALAR if name in repeated else Effort.QUICK
+        effort = max(least, effort_for(nests[name], nests[name].root))
+        if effort and size_of(function.blocks) > longest:
             function = result.functions[name] = clone_function(function)
             _chop(function)
             loops = Loops(function)
-            pieces = _choose_pieces(loops, longest)
-            _Splitter(result, function, loops, _worth_it(pieces, loops, name in repeated)).run()
-        if size_of(function.blocks) > longest:
-            long.add(name)
-    return result, long
-
-
-def _has_cycle(function: Function) -> bool:
-    position = {block: n for n, block in enumerate(reverse_postorder(function))}
-    return any(position[t] <= n for block, n in position.items() for t in block.successors())
-
-
-def _called_repeatedly(module: Module) -> set[str]:
-    """Near enough: all that a function with a loop calls, directly or not."""
-    looping = [function for function in module.functions.values() if _has_cycle(function)]
-    callees = [name for function in looping for name in function.references()]
-    return {function.name for function in module.reachable(callees)}
+            pieces = _choose_pieces(loops, longest, least)
+            efforts |= _Splitter(result, function, loops, pieces).run()
+            effort = Effort.QUICK
+        efforts[name] = effort if size_of(function.blocks) > longest else max(effort, Effort.SCALAR)
+    return result, efforts
 
 
 def _chop(function: Function) -> None:
@@ -88,9 +89,10 @@ def _chop(function: Function) -> None:
         block.instructions.append(terminator)
 
 
-def _choose_pieces(loops: Loops, longest: int) -> list[_Piece]:
+def _choose_pieces(loops: Loops, longest: int, least: Effort) -> list[_Piece]:
     home: dict[Block, _Piece] = {}
     pieces, at = [_Piece()], 1
+    is_hot = cache(partial(repeats, loops))
     while at < len(loops.order):
         block = loops.order[at]
         loop = loops.loop_of[block]
@@ -100,14 +102,16 @@ def _choose_pieces(loops: Loops, longest: int) -> list[_Piece]:
         at += len(blocks)
         if not block.terminator.edges or (is_header and not is_whole):
             continue
-        piece = pieces[-1]
+        piece, size = pieces[-1], size_of(blocks)
+        effort = max(least, effort_for(loops, loop) if is_whole else Effort(is_hot(loop)))
         entries = loop.entries if is_header else loops.flow.incoming[block]
-        is_full = piece.size >= (PIECE if len(piece.ahead) == 1 else 2 * PIECE)
-        if is_full or any(home.get(source) is not piece for source, _ in entries):
+        if not piece.takes(effort, size) or any(home.get(b) is not piece for b, _ in entries):
             pieces.append(piece := _Piece())
         home.update(dict.fromkeys(blocks, piece))
         piece.blocks += blocks
-        piece.size += size_of(blocks)
+        piece.size += size
+        piece.idle = piece.idle + size if effort < piece.effort else 0
+        piece.effort = max(piece.effort, effort)
         piece.has_loop |= is_header
         piece.ahead.update(t for b in blocks for t in b.successors() if t.terminator.edges)
         piece.ahead.difference_update(blocks)
@@ -116,14 +120,7 @@ def _choose_pieces(loops: Loops, longest: int) -> list[_Piece]:
             homes = {home.get(source) for source, _ in loops.flow.incoming[block]}
             if len(homes) == 1 and (only := homes.pop()):
                 only.blocks.append(block)
-    return pieces
-
-
-def _worth_it(pieces: list[_Piece], loops: Loops, all_repeat: bool) -> list[_Piece]:
-    def repeats(piece: _Piece) -> bool:
-        return all_repeat or loops.loop_of[piece.blocks[0]] is not loops.root
-
-    return [p for p in pieces if p.has_loop or (p.size >= SHORTEST and repeats(p))]
+    return [p for p in pieces if p.effort and (p.has_loop or p.size >= SHORTEST)]
 
 
 class _Splitter:
@@ -142,7 +139,8 @@ class _Splitter:
             t: builder.op(ops.alloc_array, 0, type=t, uninit=True) for t in self._counts
         }
 
-    def run(self) -> None:
+    def run(self) -> dict[str, Effort]:
+        """Gives the new functions."""
         for piece in self._pieces:
             self._cut_exits(piece)
         callers = {piece.blocks[0]: piece.caller for piece in self._pieces}
@@ -158,13 +156,16 @@ class _Splitter:
             for block in blocks:
                 self._store_results(home, block)
         passed = [[self._outer(value) for value in piece.taken] for piece in self._pieces]
+        efforts = {}
         for piece, memory in zip(self._pieces, passed, strict=True):
-            self._call(piece, self._define(piece), memory)
+            self._call(piece, function := self._define(piece), memory)
+            efforts[function.name] = piece.effort
         for type, array in self._shared.items():
             if self._counts[type] and array.definition:
                 array.definition.operands = [const(self._counts[type])]
                 self._function.entry.instructions.insert(0, array.definition)
         self._function.blocks = self._rest
+        return efforts
 
     def _builder(self, block: Block) -> Builder:
         return Builder(self._function, block, self._loc)
