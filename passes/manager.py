@@ -75,22 +75,25 @@ def run_passes(
     for pass_ in passes:
         pass_.prepare(module, level)
     settled: set[Pass] = set()
+    _drop_unreachable(module, roots)
     for position, pass_ in enumerate(passes):
         if pass_.settles and pass_ in settled:
             continue
-        _drop_unreachable(module, roots)
         try:
+            module.roots = roots
             is_idle = _run_observed(pass_, module, level, observers)
         except Exception as error:
             error.__dict__["adsil_failure"] = Failure(kept, passes, level, roots, position)
             if _is_crash(error):
                 error.add_note(f"in the pass '{pass_.name}' at -{level.name}")
             raise
+        finally:
+            module.roots = ()
         if not is_idle:
             settled.clear()
+            _drop_unreachable(module, roots)
         if pass_.settles:
             settled.add(pass_)
-    _drop_unreachable(module, roots)
 
 
 def _is_crash(error: Exception) -> bool:

@@ -9,6 +9,8 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 from adsil.ir.ops.attributes import RULE_ROLES as RULE_ROLES
@@ -163,6 +165,9 @@ class Block:
         return self.params[-1]
 
 
+_instructions_of = attrgetter("instructions")
+
+
 def symbols_in(attrs: Mapping[str, Any]) -> list[Symbol]:
     values = (*attrs.values(), *attrs.get("workers", ()))
     return [value for value in values if isinstance(value, Symbol)]
@@ -207,8 +212,7 @@ class Function:
         return self.blocks[-1]
 
     def instructions(self) -> Iterator[Instruction]:
-        for block in self.blocks:
-            yield from block.instructions
+        return chain.from_iterable(map(_instructions_of, self.blocks))
 
     def references(self) -> list[str]:
         """The functions that this one calls or names as its rules, each once."""
@@ -228,7 +232,8 @@ class Function:
                 if not is_unaffected(instruction.operands):
                     instruction.operands = [get(v, v) for v in instruction.operands]
                 for edge in instruction.edges:
-                    edge.args = [get(v, v) for v in edge.args]
+                    if not is_unaffected(edge.args):
+                        edge.args = [get(v, v) for v in edge.args]
 
 
 def resolve(value: Value, replacements: dict[Value, Value]) -> Value:
@@ -247,6 +252,7 @@ class Module:
     def __init__(self) -> None:
         self.functions: dict[str, Function] = {}
         self.field_count = 0  # one more than the highest `field` of any tape access
+        self.roots: Sequence[str] = ()  # while passes run: if any, only what these reach matters
         self.has_extra_exchanges = False  # for derivatives that only a debugger wants
 
     def add(self, function: Function) -> Function:

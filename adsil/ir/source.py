@@ -87,6 +87,7 @@ class Relocation:
         self._rename = rename
         self._frames: dict[Frame, Frame] = {}
         self._scopes: dict[Scope, Scope] = {}
+        self._locations: dict[Location, Location] = {}
         self._variables: dict[Variable, Variable] = {}
 
     def frame(self, frame: Frame) -> Frame:
@@ -110,8 +111,11 @@ class Relocation:
         return copy
 
     def location(self, location: Location) -> Location:
-        file, line, column, scope = location
-        return Location(file, line, column, self.scope(scope))
+        copy = self._locations.get(location)
+        if copy is None:
+            file, line, column, scope = location
+            copy = self._locations[location] = Location(file, line, column, self.scope(scope))
+        return copy
 
     def variable(self, variable: Variable) -> Variable:
         copy = self._variables.get(variable)

@@ -11,6 +11,7 @@ from itertools import product
 
 from adsil.ir import ops
 from adsil.ir.analysis.affine import size_operand
+from adsil.ir.analysis.loops import Loops
 from adsil.ir.analysis.memory import base_of, has_distinct_parameters, unviewed
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Const, Function, Instruction, Value, const
@@ -110,16 +111,17 @@ def _expand_settling(function: Function) -> bool:
 
 def _has_candidate(function: Function) -> bool:
     """A quick test, which spares most functions the loop tree."""
-    has_short_loop = has_access = False
-    for instruction in function.instructions():
-        if instruction.op is ops.cmp:
-            counter, limit = instruction.operands
-            has_short_loop |= counter.definition is None and 0 < _literal(limit) <= MOST_TRIPS
-        elif instruction.op in ops.ACCESSES and not has_access:
-            array, *rest = instruction.operands
-            is_fixed = all(isinstance(index, Const) for index in rest[: array.type.rank])
-            has_access = not is_fixed and _is_small_and_new(array)
-    return has_short_loop and has_access
+    arrays = {i.result for i in function.instructions() if i.op is ops.alloc_array}
+    if not any(map(_small_shape, arrays)):
+        return False
+    loops = Loops(function)
+    for loop in loops.loops:
+        counter = None if loop.children else loops.counter(loop)
+        if counter and 0 < _literal(counter.limit) <= MOST_TRIPS:
+            code = (i for block in loops.blocks(loop) for i in block.instructions)
+            if any(i.op in ops.ACCESSES and _is_small_and_new(i.operands[0]) for i in code):
+                return True
+    return False
 
 
 class _Unrolling(LoopPass):

@@ -1,4 +1,6 @@
-"""Bottom-up inlining. Each inlined call gets a frame, so backtraces and names stay as written.
+"""Inlining. Each inlined call gets a frame, so backtraces and names stay as written.
+
+Calls are chosen bottom-up and expanded top-down, so that no code is copied twice.
 
 Arguments and results cross over as block parameters. Those are values of their own, which keeps
 the derivatives of the caller's and the callee's variables apart.
@@ -18,7 +20,7 @@ from adsil.passes.base import Level, Pass
 from adsil.passes.debuginfo.updating import code, unbindings
 
 ALWAYS_INLINE_SIZE = 40  # instructions: about what the call itself costs
-MAX_DEPTH = 12  # calls inside calls; it bounds how often one instruction is copied
+MAX_DEPTH = 12  # calls inside calls
 
 
 @dataclass(frozen=True)
@@ -33,19 +35,27 @@ class Inline(Pass):
             function: [module.functions[call.attrs["callee"]] for call in _calls(function)]
             for function in module.functions.values()
         }
-        call_counts = Counter(callee for called in callees.values() for callee in called)
+        counts = Counter(callee for called in callees.values() for callee in called)
         order, recursive = _callees_first(callees)
         depths: dict[str, int] = {}  # of the functions to inline
+        sizes: dict[str, int] = {}
         for function in order:
-            inlined = [depths[f.name] for f in callees[function] if f.name in depths]
-            if inlined:
-                _inline_calls(function, module, depths)
-            depth, count = 1 + max(inlined, default=0), call_counts[function]
+            inlined = [f.name for f in callees[function] if f.name in depths]
+            depth, count = 1 + max(map(depths.__getitem__, inlined), default=0), counts[function]
             refuses = any(key in function.attrs for key in ("noinline", "recomputed", *RULE_KEYS))
             if count and depth <= MAX_DEPTH and not refuses and function not in recursive:
-                size = len(code(function.instructions()))
+                size = len(code(function.instructions())) + sum(map(sizes.__getitem__, inlined))
                 if size <= ALWAYS_INLINE_SIZE or size * (count - 1) <= self.growth:
-                    depths[function.name] = depth
+                    depths[function.name], sizes[function.name] = depth, size
+        names = list(module.roots or (function.name for function in order))
+        seen = set(names)
+        for name in names:
+            function = module.functions[name]
+            if any(callee.name in depths for callee in callees[function]):
+                _inline_calls(function, module, depths)
+            fresh = [other for other in function.references() if other not in seen]
+            seen.update(fresh)
+            names += fresh
 
 
 def _calls(function: Function) -> list[Instruction]:
@@ -72,16 +82,18 @@ def _callees_first(callees: dict[Function, list[Function]]) -> tuple[list[Functi
 
 
 def _inline_calls(function: Function, module: Module, chosen: dict[str, int]) -> None:
-    blocks = []
-    for block in function.blocks:
+    blocks, pending = [], function.blocks[::-1]
+    while pending:
+        blocks.append(block := pending.pop())
         instructions, block.instructions = block.instructions, []
-        blocks.append(block)
+        added = []
         for instruction in instructions:
             if instruction.op is ops.call and instruction.attrs["callee"] in chosen:
-                callee = module.functions[instruction.attrs["callee"]]
-                blocks += _expand(instruction, callee, blocks[-1])
+                added += _expand(instruction, module.functions[instruction.attrs["callee"]], block)
+                block = added[-1]
             else:
-                blocks[-1].instructions.append(instruction)
+                block.instructions.append(instruction)
+        pending += reversed(added)
     function.blocks = blocks
 
 

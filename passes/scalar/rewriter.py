@@ -91,7 +91,8 @@ class Rewriter(Builder):
             if not is_unaffected(instruction.operands):
                 instruction.operands = [get(v, v) for v in instruction.operands]
             for edge in instruction.edges:
-                edge.args = [get(v, v) for v in edge.args]
+                if not is_unaffected(edge.args):
+                    edge.args = [get(v, v) for v in edge.args]
             self.loc = instruction.loc
             value = self._insert(instruction)
             if value is not None and instruction.results:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import islice
 
 from adsil.ir.module import Block, Edge, Function
 
@@ -11,15 +12,15 @@ from adsil.ir.module import Block, Edge, Function
 def reverse_postorder(function: Function) -> list[Block]:
     """The reachable blocks, each before its successors except along back edges."""
     order, seen = [], {function.entry}
-    stack = [(function.entry, function.entry.successors())]
+    stack = [(function.entry, reversed(function.entry.terminator.edges))]
     while stack:
-        block, pending = stack[-1]
-        if not pending:
-            order.append(block)
-            stack.pop()
-        elif (successor := pending.pop()) not in seen:
-            seen.add(successor)
-            stack.append((successor, successor.successors()))
+        for edge in stack[-1][1]:
+            if (block := edge.block) not in seen:
+                seen.add(block)
+                stack.append((block, reversed(block.instructions[-1].edges)))
+                break
+        else:
+            order.append(stack.pop()[0])
     return order[::-1]
 
 
@@ -37,14 +38,19 @@ class ControlFlow:
     def idom(self) -> dict[Block, Block]:
         """Each block's immediate dominator; the entry is its own."""
         number = {block: n for n, block in enumerate(self.order)}
-        # Latest first: a join of many branches then climbs the tree once, not once for each.
-        sources = [[number[p] for p, _ in reversed(self.incoming[b])] for b in self.order]
         parent = [0] + [-1] * (len(self.order) - 1)
-        changed = True
+        joins = []
+        for n, incoming in islice(enumerate(self.incoming.values()), 1, None):
+            if len(incoming) == 1:
+                parent[n] = number[incoming[0][0]]
+            else:
+                # Latest first: a join of many branches then climbs the tree once, not once for each.
+                joins.append((n, [number[source] for source, _ in reversed(incoming)]))
+        changed, is_first = True, True
         while changed:
             changed = False
-            for n in range(1, len(parent)):
-                common, *others = (p for p in sources[n] if parent[p] >= 0)
+            for n, sources in joins:
+                common, *others = [p for p in sources if p < n] if is_first else sources
                 for other in others:
                     while common != other:
                         if common > other:
@@ -53,7 +59,8 @@ class ControlFlow:
                             other = parent[other]
                 if parent[n] != common:
                     parent[n], changed = common, True
-        return {block: self.order[p] for block, p in zip(self.order, parent, strict=True)}
+            is_first = False
+        return dict(zip(self.order, map(self.order.__getitem__, parent), strict=True))
 
     @cached_property
     def children(self) -> dict[Block, list[Block]]:
@@ -65,21 +72,32 @@ class ControlFlow:
 
     def walk(self) -> Iterator[tuple[Block, bool]]:
         """The dominator tree, depth first: each block with True on entry and False on leaving."""
-        stack = [(self.order[0], True)]
+        stack, children = [(self.order[0], True)], self.children
         while stack:
-            block, entering = stack.pop()
-            yield block, entering
+            block, entering = event = stack.pop()
+            yield event
             if entering:
                 stack.append((block, False))
-                stack += [(child, True) for child in reversed(self.children[block])]
+                for child in reversed(children[block]):
+                    stack.append((child, True))
 
     @cached_property
-    def _times(self) -> dict[tuple[Block, bool], int]:
-        return {event: time for time, event in enumerate(self.walk())}
+    def _spans(self) -> dict[Block, range]:
+        """The numbers of the blocks that each dominates, in a preorder of the tree."""
+        order, idom = self.order, self.idom
+        sizes = dict.fromkeys(order, 1)
+        for block in order[:0:-1]:
+            sizes[idom[block]] += sizes[block]
+        spans, free = {order[0]: range(len(order))}, {order[0]: 1}
+        for block in order[1:]:
+            start = free[idom[block]]
+            free[idom[block]] = stop = start + sizes[block]
+            spans[block], free[block] = range(start, stop), start + 1
+        return spans
 
     def dominates(self, a: Block, b: Block) -> bool:
-        times = self._times
-        return times[a, True] <= times[b, True] < times[a, False]
+        spans = self._spans
+        return spans[b].start in spans[a]
 
     @cached_property
     def _frontiers(self) -> dict[Block, dict[Block, None]]:

@@ -67,11 +67,16 @@ class Loops:
         self.loops: list[Loop] = []  # outer before inner, without the root
         self._lay_out()
         self.position = {block: n for n, block in enumerate(self.order)}
-        self.block_of: dict[Value, Block] = {}
-        for block in self.order:
-            self.block_of.update(dict.fromkeys(block.params, block))
-            self.block_of.update({r: block for i in block.instructions for r in i.results})
-            self._note_exits(block)
+        self.block_of: dict[Value, Block] = {
+            result: block
+            for block in self.order
+            for i in block.instructions
+            for result in i.results
+        }
+        self.block_of.update({param: block for block in self.order for param in block.params})
+        for loop in self.root.children:
+            for block in self.blocks(loop):
+                self._note_exits(block)
 
     def contains(self, loop: Loop, block: Block) -> bool:
         return loop.start <= self.position[block] < loop.stop
@@ -130,7 +135,13 @@ class Loops:
 
     def _find_loops(self) -> None:
         flow = self.flow
-        for header in reversed(flow.order):  # inner loops first
+        seen, targets = set(), set()  # of jumps back
+        for block in flow.order:
+            seen.add(block)
+            for edge in block.instructions[-1].edges:
+                if edge.block in seen:
+                    targets.add(edge.block)
+        for header in filter(targets.__contains__, reversed(flow.order)):  # inner loops first
             loop = Loop(header)
             for source, edge in flow.incoming[header]:
                 is_latch = flow.dominates(header, source)

@@ -58,7 +58,7 @@ def split_long_functions(module: Module, longest: int) -> tuple[Module, dict[str
     result = Module()
     result.functions, result.field_count = dict(module.functions), module.field_count
     nests = {name: Loops(function) for name, function in module.functions.items()}
-    repeated, efforts = called_repeatedly(module, nests), {}
+    repeated, efforts = called_repeatedly(module, nests), dict[str, Effort]()
     for name, function in module.functions.items():
         least = Effort.SCALAR if name in repeated else Effort.QUICK
         effort = max(least, effort_for(nests[name], nests[name].root))

@@ -15,7 +15,7 @@ from adsil.ir.types import TAPE
 from adsil.passes.debuginfo.updating import bindings, code, unbind, unbindings
 from adsil.passes.loops.tree.flattening import Flattening
 from adsil.passes.loops.tree.raising import Raising
-from adsil.passes.loops.tree.structure import Body, For, arms_in, walk
+from adsil.passes.loops.tree.structure import Body, For, arms_in, is_compound, walk
 
 UNCOUNTED = "it, or a loop inside it, has an early exit or an unknown trip count"
 
@@ -27,11 +27,8 @@ class Nest:
         self.function = function
         self._aliasing = Aliasing([function])
         self._self_overlapping = self._find_self_overlapping()
-        self.uses_unset = any(
-            isinstance(value, Const) and value.value is None
-            for instruction in code(function.instructions())
-            for value in instruction.uses()
-        )
+        used = {value for i in code(function.instructions()) for value in i.uses()}
+        self.uses_unset = any(isinstance(value, Const) and value.value is None for value in used)
         self.array_order = {array: n for n, array in enumerate(_arrays_in_order(function))}
         raising = Raising(function)
         self._origins = raising.origins
@@ -59,8 +56,9 @@ class Nest:
 
         def visit(body: Body) -> Body:
             body = body if inner_first else change(body)
-            for arm in arms_in(i for i in body if "widen" not in i.attrs):
-                arm.body = visit(arm.body)
+            for compound in filter(is_compound, body):
+                for arm in () if "widen" in compound.attrs else compound.arms:
+                    arm.body = visit(arm.body)
             return change(body) if inner_first else body
 
         for block in self.function.blocks:
@@ -69,16 +67,20 @@ class Nest:
     def each_loop(self, change: Callable[[For], Body]) -> None:
         """Replace each loop by what `change` makes of it, inner loops first. Widened ones stay."""
 
-        def in_body(body: Body) -> Body:
-            changed: Body = []
-            for instruction in body:
-                if isinstance(instruction, For) and "widen" not in instruction.attrs:
-                    changed += change(instruction)
-                else:
-                    changed.append(instruction)
-            return changed
+        def visit(body: Body) -> Body:
+            compounds = [i for i in filter(is_compound, body) if "widen" not in i.attrs]
+            for compound in compounds:
+                for arm in compound.arms:
+                    arm.body = visit(arm.body)
+            changed: dict[Instruction, Body] = {
+                i: change(i) for i in compounds if isinstance(i, For)
+            }
+            if all(code == [loop] for loop, code in changed.items()):
+                return body
+            return [new for old in body for new in changed.get(old, (old,))]
 
-        self.each_body(in_body)
+        for block in self.function.blocks:
+            block.instructions[:-1] = visit(block.instructions[:-1])
 
     def each_innermost(self, change: Callable[[For], Body]) -> None:
         self.each_loop(lambda loop: change(loop) if loop.is_innermost else [loop])
@@ -189,5 +191,5 @@ class Nest:
 
 def _arrays_in_order(function: Function) -> Iterator[Value]:
     for block in reverse_postorder(function):
-        results = (result for instruction in block.instructions for result in instruction.results)
-        yield from (value for value in (*block.params, *results) if value.type.is_array)
+        yield from [param for param in block.params if param.type.is_array]
+        yield from [r for i in block.instructions for r in i.results if r.type.is_array]

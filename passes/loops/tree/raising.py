@@ -218,11 +218,10 @@ class Raising:
 
     def _rename(self, body: Body) -> None:
         """Apply the replacements in order, since a header's value is two values now."""
-        names = self._replacements
+        names, is_unaffected = self._replacements, self._replacements.keys().isdisjoint
         for instruction in body:
-            instruction.operands = [
-                resolve(v, names) if v in names else v for v in instruction.operands
-            ]
+            if not is_unaffected(instruction.operands):
+                instruction.operands = [resolve(value, names) for value in instruction.operands]
             for edge in instruction.edges:
                 edge.args = [resolve(value, names) for value in edge.args]
             if isinstance(instruction, Compound):

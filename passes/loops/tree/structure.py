@@ -6,9 +6,9 @@ loop pass runs: `raising` makes it from blocks, and `flattening` turns it back.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import field
-from typing import Any
+from typing import Any, TypeGuard, cast
 
 from adsil.ir import ops
 from adsil.ir.module import Instruction, Value
@@ -124,6 +124,10 @@ class For(Compound):
         del self.arm.yields[position], self.results[position]
 
 
+# For `filter`, which then makes no call of Python code.
+is_compound = cast("Callable[[Instruction], TypeGuard[Compound]]", Compound.__instancecheck__)
+
+
 def walk(body: Iterable[Instruction]) -> Body:
     """Every instruction at any depth, each compound before what it holds."""
     found = []
@@ -138,17 +142,16 @@ def walk(body: Iterable[Instruction]) -> Body:
 def loop_paths(body: Iterable[Instruction], around: Sequence[For] = ()) -> dict[For, list[For]]:
     """Each loop at any depth, inner ones first, with those from the outermost down to itself."""
     found: dict[For, list[For]] = {}
-    for node in body:
-        if isinstance(node, Compound):
-            path = [*around, node] if isinstance(node, For) else list(around)
-            for arm in node.arms:
-                found |= loop_paths(arm.body, path)
-            found |= {node: path} if isinstance(node, For) else {}
+    for node in filter(is_compound, body):
+        path = [*around, node] if isinstance(node, For) else list(around)
+        for arm in node.arms:
+            found |= loop_paths(arm.body, path)
+        found |= {node: path} if isinstance(node, For) else {}
     return found
 
 
 def arms_in(instructions: Iterable[Instruction]) -> Iterator[Arm]:
-    return (arm for i in instructions if isinstance(i, Compound) for arm in i.arms)
+    return (arm for i in filter(is_compound, instructions) for arm in i.arms)
 
 
 def defined_in(instruction: Instruction) -> set[Value]:
