@@ -20,6 +20,7 @@ from adsil.passes.loops.hoist import InvariantCodeMotion
 from adsil.passes.loops.jam.rewrite import UnrollAndJam
 from adsil.passes.loops.peel import BoundaryPeeling
 from adsil.passes.loops.pipeline import LoopPipeline
+from adsil.passes.loops.presize import Presize
 from adsil.passes.loops.products import MatrixProducts
 from adsil.passes.loops.promote import ScalarPromotion
 from adsil.passes.loops.reversal import LoopReversal
@@ -44,6 +45,7 @@ _SCALAR = (
     SimplifyControlFlow(),
     Combine(),
     MemoryToRegisters(),
+    Presize(),
     SimplifyControlFlow(),
     Combine(),
     Unroll(),
@@ -117,6 +119,7 @@ PROFITABLE = (
         "hoist promote products contract ascend fuse gather temporaries",
         "they move only accesses that cannot fail",
     ),
+    Order("presize", "bounds", "a loop over a list is counted only once that is an array"),
     Order("hoist", "promote", "the element's address must be invariant"),
     Order("extrema", "differentiate", "only the winner is then differentiated"),
     Order("differentiate", "ascend", "it makes the loops that run downwards"),

@@ -30,6 +30,7 @@ BUILT_IN = {
     "prune-debug": "adsil.passes.debuginfo.pruning:PruneBindings",
     "strip-debug": "adsil.passes.debuginfo.strip:StripDebugInfo",
     "unroll": "adsil.passes.loops.unroll:Unroll",
+    "presize": "adsil.passes.loops.presize:Presize",
     "jam": "adsil.passes.loops.jam.rewrite:UnrollAndJam",
     "bounds": "adsil.passes.loops.bounds:BoundsCheckElimination",
     "hoist": "adsil.passes.loops.hoist:InvariantCodeMotion",

@@ -167,7 +167,10 @@ def reading_part(nest: Nest, loop: For) -> For | None:
 
 
 def divergent(loop: For) -> set[Value]:
-    """The values that may differ between iterations which run together."""
+    """The values that may differ between iterations which run together.
+
+    It only guides choices. The back end decides for itself, and leaves scalar what it cannot widen.
+    """
     found, size = set(loop.arm.params), -1
     inside = [i for i in walk(loop.body) if not i.op.is_debug]
     while size < len(found):

@@ -1,0 +1,161 @@
+"""Makes an array of a list that one counted loop fills with numbers, as a comprehension does.
+
+The loop then has no test for room, the length is an SSA value, and so the loops that read the list
+are counted too. Every other loop pass needs that.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from adsil.ir import ops
+from adsil.ir.analysis.loops import Loop, Loops
+from adsil.ir.analysis.memory import base_of
+from adsil.ir.build.builder import ONE, ZERO, Builder
+from adsil.ir.build.ssa import promote, slot
+from adsil.ir.module import Block, Function, Instruction, Value, unset
+from adsil.ir.types import I64, Type
+from adsil.passes.base import IDLE, Level, Outcome, Pass
+from adsil.passes.debuginfo.updating import bindings, code, unbind
+from adsil.passes.scalar.rewriter import FALSE
+
+MOST_ROUNDS = 3  # a loop over a list is counted only once that is an array
+
+_Users = dict[Value, list[tuple[Block, Instruction]]]
+
+
+class _List(NamedTuple):
+    length_field: int
+    item_type: Type
+    entry: Block  # of the loop that fills it
+    count: Value
+
+
+class Presize(Pass):
+    """Keep in an array the numbers that a counted loop appends to a new list, one an iteration."""
+
+    name = "presize"
+
+    def run(self, function: Function, level: Level) -> Outcome:
+        outcome: Outcome = IDLE
+        for _ in range(MOST_ROUNDS if level is Level.O2 else 0):
+            if not (lists := _find_lists(function)):
+                break
+            _rewrite(function, lists)
+            outcome = None
+        return outcome
+
+
+def _find_lists(function: Function) -> dict[Value, _List]:
+    marked = code(i for i in function.instructions() if "item" in i.attrs)
+    reads = {read.operands[0]: read for read in marked}
+    users: _Users = {t: [] for t in reads if t.definition and t.definition.op is ops.alloc_tape}
+    if not users:
+        return {}
+    loops = Loops(function)
+    for block in loops.order:
+        for i in code(block.instructions):
+            for value in filter(users.__contains__, i.uses()):
+                users[value].append((block, i))
+                if i.op in (ops.tape_size, ops.grow):
+                    users[i.result] = []
+    found = {tape: _match(loops, users, read) for tape, read in reads.items() if tape in users}
+    return {tape: match for tape, match in found.items() if match}
+
+
+def _match(loops: Loops, users: _Users, read: Instruction) -> _List | None:
+    tape, (width, length_field) = read.operands[0], read.attrs["item"]
+    if read.op is not ops.get or width != 1 or read.result.type.is_memory:
+        return None
+    resizes, items = [], []
+    for block, i in users[tape]:
+        if i.op in (ops.tape_size, ops.grow):
+            if not all(_asks_for_room(user, i) for _, user in users[i.result]):
+                return None
+        elif i.op not in (ops.get, ops.set_) or tape in i.operands[1:] or "offset" in i.attrs:
+            return None
+        elif i.attrs["field"] == read.attrs["field"]:
+            items.append(block)
+        elif i.attrs["field"] != length_field:
+            return None
+        elif i.op is ops.set_:
+            resizes.append((block, i.operands[-1]))
+    if len(resizes) != 2:
+        return None
+    (entry, first), (appending, longer) = resizes
+    loop, counter = loops.loop_of[appending], loops.counter(loops.loop_of[appending])
+    if not counter or counter[1:4] != (ZERO, 1, "lt") or loop.entries[0][0] is not entry:
+        return None
+    if first is not ZERO or not _is_one_more(longer, tape, length_field):
+        return None
+    dominates = loops.flow.dominates
+    if appending is loop.header or not dominates(appending, loop.latches[0][0]):
+        return None
+    is_at_hand = all(dominates(loop.header, block) for block in items) and _is_map(
+        loops, loop, tape
+    )
+    return _List(length_field, read.result.type, entry, counter.limit) if is_at_hand else None
+
+
+def _asks_for_room(test: Instruction, size: Instruction) -> bool:
+    is_test = size.op is ops.tape_size and test.attrs.get("predicate") == "gt"
+    return is_test and test.operands[0] is not size.result
+
+
+def _is_one_more(value: Value, tape: Value, field: int) -> bool:
+    add = value.definition
+    length = add.operands[0].definition if add and add.operands[1:] == [ONE] else None
+    if not (add and length and add.op is ops.add and length.op is ops.get):
+        return False
+    return length.operands[0] is tape and length.attrs["field"] == field
+
+
+def _is_map(loops: Loops, loop: Loop, tape: Value) -> bool:
+    """A simulation is left alone: its checkpoints would each hold a copy of the array."""
+    written = (
+        base_of(i.operands[n])
+        for b in loops.blocks(loop)
+        for i in b.instructions
+        for n in i.op.writes
+    )
+    if any(memory is not tape and loops.is_invariant(memory, loop) for memory in written):
+        return False
+    return not any(param.type.is_differentiable for param in loop.header.params)
+
+
+def _rewrite(function: Function, lists: dict[Value, _List]) -> None:
+    lengths = {tape: slot(I64, "length") for tape in lists}
+    arrays, replacements = {}, dict[Value, Value]()
+    for tape, found in lists.items():
+        jump = found.entry.instructions.pop()
+        builder = Builder(function, found.entry, jump.loc)
+        size = builder.op(ops.max_, found.count, ZERO)
+        arrays[tape] = builder.new_array(found.item_type, [size], uninit=True)
+        found.entry.instructions.append(jump)
+    sizes = {
+        i.result
+        for i in function.instructions()
+        if i.op is ops.tape_size and i.operands[0] in lists
+    }
+    for binding in bindings(function.instructions()):
+        if binding.operands[0] in lists:
+            unbind(binding)
+    for block in function.blocks:
+        old, block.instructions = block.instructions, []
+        for i in old:
+            if i.op is ops.cmp and i.operands[1] in sizes:
+                replacements[i.result] = FALSE
+            elif not i.operands or (tape := i.operands[0]) not in lists:
+                block.instructions.append(i)
+            elif "shown" in i.attrs:
+                replacements[i.result] = unset(i.result.type)
+            elif i.op in (ops.get, ops.set_):
+                if i.attrs["field"] == lists[tape].length_field:
+                    i.operands[:2] = [lengths[tape]]
+                else:
+                    index = Builder(function, block, i.loc).index_op(ops.sub, i.operands[1], ONE)
+                    i.operands[:2] = arrays[tape], index
+                i.attrs = {"unchecked": True}
+                block.instructions.append(i)
+    function.substitute(replacements)
+    promote(function, dict.fromkeys(lengths.values(), ZERO))
