@@ -99,8 +99,9 @@ class Relocation:
         self._frames.setdefault(outer, self._root)
         for old, caller in reversed(missing):
             name, site = self._rename(old.name), self.location(caller)
+            written = old.derived_from if name == old.name else old.written_name
             self._frames[old] = Frame(
-                name, old.file, old.line, old.column, site, old.receiver, old.written_name
+                name, old.file, old.line, old.column, site, old.receiver, written
             )
         return self._frames[frame]
 

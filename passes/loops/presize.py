@@ -28,7 +28,7 @@ class _List(NamedTuple):
     length_field: int
     item_type: Type
     entry: Block  # of the loop that fills it
-    count: Value
+    trips: Value
 
 
 class Presize(Pass):
@@ -129,7 +129,7 @@ def _rewrite(function: Function, lists: dict[Value, _List]) -> None:
     for tape, found in lists.items():
         jump = found.entry.instructions.pop()
         builder = Builder(function, found.entry, jump.loc)
-        size = builder.op(ops.max_, found.count, ZERO)
+        size = builder.op(ops.max_, found.trips, ZERO)
         arrays[tape] = builder.new_array(found.item_type, [size], uninit=True)
         found.entry.instructions.append(jump)
     sizes = {
