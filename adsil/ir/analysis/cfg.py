@@ -44,7 +44,7 @@ class ControlFlow:
             if len(incoming) == 1:
                 parent[n] = number[incoming[0][0]]
             else:
-                # Latest first: a join of many branches then climbs the tree once, not once for each.
+                # Latest first: a join of many branches then climbs the tree only once.
                 joins.append((n, [number[source] for source, _ in reversed(incoming)]))
         changed, is_first = True, True
         while changed:
