@@ -36,6 +36,7 @@ from adsil.ir.types import F64, I64, OF_PYTHON
 # Methods that mean the function of the same name, with the array as its first argument.
 _LIKE_FUNCTIONS = """argpartition argsort choose clip diagonal put repeat round
     searchsorted std take trace var"""
+_IN_PLACE = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
 
 
 def _register_method(name: str) -> None:
@@ -46,6 +47,16 @@ def _register_method(name: str) -> None:
 
 for _name in _LIKE_FUNCTIONS.split():
     _register_method(_name)
+
+
+def _register_in_place(name: str) -> None:
+    @intrinsic(getattr(np.ndarray, f"__i{name}__"))
+    def method(ctx: Context, a: Array, other: PyValue) -> PyValue:
+        return a.inplace(ctx, name, other)
+
+
+for _name in _IN_PLACE.split():
+    _register_in_place(_name)
 
 
 @intrinsic(np.ndarray.conj, np.ndarray.conjugate)

@@ -9,8 +9,8 @@ import numpy as np
 
 from adsil.frontend.arrays.primitives import known
 from adsil.frontend.core.refusals import limit
-from adsil.frontend.core.values import Refusal
 from adsil.frontend.library.primitives import Array, Shape, at_compile_time
+from adsil.frontend.python.objects.unsupported import Unsupported
 
 
 def floats(a: Array) -> Array:
@@ -128,9 +128,10 @@ def unravel(flat: Any, shape: Shape) -> tuple[Any, ...]:
 
 @at_compile_time
 def require_option(name: str, value: Any, *supported: Any) -> None:
+    """With any other, the call is left to Python."""
     if value not in supported:
-        choices = ", ".join(map(repr, supported))
-        raise Refusal(f"cannot compile {name}={value!r}", f"supported here: {choices}")
+        message = f"cannot compile this call: adsil does not support {name}={value!r}"
+        raise Unsupported(message, f"supported here: {', '.join(map(repr, supported))}")
 
 
 def require_rank(a: Array, lowest: int, highest: int, message: str) -> None:

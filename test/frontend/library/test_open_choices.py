@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import interpolate, linalg, sparse, stats
+from scipy import interpolate, linalg, signal, sparse, special, stats
 from support.library_cases import leaves
 
 import adsil
@@ -144,3 +144,42 @@ def test_a_layout_that_is_not_sure_is_refused_where_it_shows(make):
     for function in (f, lambda a: make(a).ravel("K")):
         with pytest.raises(adsil.CompileError, match="cannot tell"):
             adsil.jit(function)(np.array([[1.0, 2.0], [3.0, 5.0]]))
+
+
+def test_gaps_infinities_and_repeated_knots():
+    def f(x, holes):
+        steps = interpolate.interp1d(x // 2, x, "next")(x[:3])
+        curves = interpolate.interp1d(x, holes, "quadratic")(0.5)
+        filtered = signal.lfilter([1, 1], [2], holes), np.gradient(holes, x)
+        counts = stats.poisson.cdf(holes, 2.0)
+        return (
+            steps,
+            curves,
+            filtered,
+            counts,
+            np.quantile(holes[2:], 0.9),
+            np.setxor1d(holes, holes),
+        )
+
+    assert_as_python(adsil.jit(f), f, np.arange(6.0), np.array([1, np.nan, 2, 3, np.inf, 4]))
+
+
+def test_a_write_shows_through_a_matrix_that_shares_its_values():
+    def f(x):
+        x = x * 1
+        bands = sparse.spdiags(x, 0, 3, 3)
+        rows = bands.tocsr()
+        entries = rows.tocoo(copy=False)
+        x[::2].__imul__(2)
+        entries *= 3
+        return bands.toarray(), rows.toarray()
+
+    assert_as_python(adsil.jit(f), f, np.arange(1.0, 4.0))
+
+
+def test_slopes_at_the_ends_of_their_range():
+    assert_allclose(adsil.grad(lambda x: special.boxcox(x, 0.5))(1e-100), 1e50)
+    assert_allclose(adsil.grad(lambda x: special.poch(x, 2.0))(1e30), 2e30)
+    assert_allclose(
+        adsil.hessian(lambda x: np.linalg.pinv(np.full((2, 1), x))[0, 0])(1e100), 1e-300
+    )

@@ -15,7 +15,7 @@ from adsil.frontend.core.registry import replaces
 from adsil.frontend.library.axes import floats, integer, require_option, unravel
 from adsil.frontend.library.linalg import elimination, spectral
 from adsil.frontend.library.linalg.elimination import Results
-from adsil.frontend.library.primitives import Array, Number, Shape
+from adsil.frontend.library.primitives import Array, Number, Shape, detached
 
 _EPSILON = sys.float_info.epsilon
 _NEGLIGIBLE = 1e-12  # a singular value this far below the last one kept
@@ -152,15 +152,27 @@ def eigvalsh(a: Array, UPLO: str = "L") -> Array:
     return _eigensystem(a, UPLO, any_signs=True)[0]
 
 
+def _unit(a: Array) -> Number:
+    """1, or for an extreme matrix a power of 2 that keeps its rules' products in range."""
+    size = np.max(np.abs(detached(a)), initial=0.0)
+    return (
+        2.0 ** (math.frexp(size)[1] - 1) if 1e-307 < size < 1e-50 or 1e50 < size < math.inf else 1.0
+    )
+
+
 @replaces(np.linalg.svd)
 def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     a = matrices(a)
     m, n = a.shape[-2:]
     k, full = min(m, n), bool(known(compute_uv) and full_matrices)
     shapes = ((m, m if full else k), (k,), (n if full else k, n))
-    factors = each_matrix(
-        lambda one: checked(spectral.svd(one, full), "SVD did not converge"), shapes, a
-    )
+
+    def factorised(one: Array) -> Results:
+        unit = _unit(one)
+        u, s, vh = checked(spectral.svd(one / unit, full), "SVD did not converge")
+        return u, s * unit, vh
+
+    factors = each_matrix(factorised, shapes, a)
     return SVDResult(*factors) if known(compute_uv) else factors[1]
 
 
@@ -191,8 +203,10 @@ def _pseudo_inverse(a: Array, cutoff: Number, default: float) -> Results:
         rank = np.count_nonzero(s > cutoff * np.max(s, initial=0.0))
         if 0 < rank < len(s) and s[rank] > _NEGLIGIBLE * s[rank - 1]:
             return (vh[:rank].T / s[:rank]) @ u[:, :rank].T, rank
-    results = spectral.pinv(a, float(default if cutoff is None else cutoff))
-    return checked(results, "SVD did not converge")
+    unit = _unit(a)
+    results = spectral.pinv(a / unit, float(default if cutoff is None else cutoff))
+    inverse, rank = checked(results, "SVD did not converge")
+    return inverse / unit, rank
 
 
 @replaces(np.linalg.pinv)

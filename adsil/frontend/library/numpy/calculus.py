@@ -29,7 +29,7 @@ from adsil.frontend.library.axes import (
 )
 from adsil.frontend.library.numpy.joining import with_rank
 from adsil.frontend.library.numpy.searching import places_for_interp
-from adsil.frontend.library.primitives import Array, Number
+from adsil.frontend.library.primitives import Array, Number, detach, detached
 
 
 def _as_slab(end: Array, a: Array, axis: int) -> Array:
@@ -75,25 +75,30 @@ def _gradient_along(f: Array, axis: int, spacing: Array, edge_order: int) -> Arr
         require_equal(len(spacing), n, "{} distances do not match a dimension of length {}")
         steps = diff(floats(spacing))
 
-    def slope(index: tuple[int, ...], k: int) -> Number:
-        rise = peek(f, *replaced(index, axis, k + 1)) - peek(f, *replaced(index, axis, k))
-        return rise / peek(steps, k)
+    is_even = np.ndim(spacing) == 0 or np.all(detached(steps) == detach(steps[0]))
 
-    def at_edge(index: tuple[int, ...], outer: int, inner: int) -> Number:
+    def at(index: tuple[int, ...], k: int) -> Number:
+        return peek(f, *replaced(index, axis, k))
+
+    def at_edge(index: tuple[int, ...], k: int, inward: int) -> Number:
+        outer, near = peek(steps, min(k, n - 2)), at(index, k + inward)
         if edge_order == 1:
-            return slope(index, outer)
-        share = peek(steps, outer) / (peek(steps, outer) + peek(steps, inner))
-        return (1.0 + share) * slope(index, outer) - share * slope(index, inner)
+            return (near - at(index, k)) / (inward * outer)
+        inner = peek(steps, min(k, n - 2) + inward)
+        own = (2.0 * outer + inner) / (outer * (outer + inner)) * at(index, k)
+        far = outer / (inner * (outer + inner)) * at(index, k + 2 * inward)
+        return inward * ((outer + inner) / (outer * inner) * near - own - far)
 
     def element(*index: int) -> Number:
         k = index[axis]
         if k == 0 or k == n - 1:
-            return at_edge(index, min(k, n - 2), 1 if k == 0 else n - 3)
+            return at_edge(index, k, 1 if k == 0 else -1)
         before, after = peek(steps, k - 1), peek(steps, k)
-        if np.ndim(spacing) == 0:
-            above, below = replaced(index, axis, k + 1), replaced(index, axis, k - 1)
-            return (peek(f, *above) - peek(f, *below)) / (before + after)
-        return (after * slope(index, k - 1) + before * slope(index, k)) / (before + after)
+        below, here, above = at(index, k - 1), at(index, k), at(index, k + 1)
+        if np.ndim(spacing) == 0 or (is_even and not np.isfinite(detach(here))):
+            return (above - below) / (before + after)
+        sides = (before / after * above - after / before * below) / (before + after)
+        return sides + (after - before) / (before * after) * here
 
     return tabulate(f.shape, element)
 

@@ -209,4 +209,4 @@ def setdiff1d(ar1: Array, ar2: Array) -> Array:
 
 @replaces(np.setxor1d)
 def setxor1d(ar1: Array, ar2: Array) -> Array:
-    return union1d(setdiff1d(ar1, ar2), setdiff1d(ar2, ar1))
+    return sort(np.append(setdiff1d(ar1, ar2), setdiff1d(ar2, ar1)))

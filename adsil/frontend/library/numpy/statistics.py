@@ -23,7 +23,9 @@ from adsil.frontend.library.axes import (
 )
 from adsil.frontend.library.numpy.joining import with_rank
 from adsil.frontend.library.numpy.searching import place_of
-from adsil.frontend.library.primitives import Array, root_of_squares
+from adsil.frontend.library.primitives import Array, detach, root_of_squares
+
+_MEDIAN = None  # in place of a quantile's method: the mean of the two in the middle
 
 
 def _variance(a: Array, axis: Any, ddof: float, keepdims: bool) -> Array:
@@ -88,8 +90,8 @@ def average(
     return (mean, total) if known(returned) else mean
 
 
-def _quantile(a: Array, q: Array, axis: Any, method: str, keepdims: bool, skip_nan: bool) -> Array:
-    require_option("method", method, "linear", "lower", "higher", "midpoint", "nearest")
+def _quantile(a: Array, q: Array, axis: Any, method: Any, keepdims: bool, skip_nan: bool) -> Array:
+    require_option("method", method, "linear", "lower", "higher", "midpoint", "nearest", _MEDIAN)
     dtype = np.asarray(a).dtype
     if method in ("lower", "higher", "nearest") and dtype.kind in "iub":
         a = np.asarray(a)  # which keeps its dtype, as each result is one of its elements
@@ -102,7 +104,7 @@ def _quantile(a: Array, q: Array, axis: Any, method: str, keepdims: bool, skip_n
     others = other_axes(axes, a.ndim)
     n = count_along(a, axis)
     rows = np.sort(a.transpose(others + axes).flatten().reshape(math.prod(sizes(a, others)), n))
-    if dtype.kind == "i" and dtype.itemsize < 4 and method == "linear":
+    if dtype.kind == "i" and dtype.itemsize < 4 and method in ("linear", "midpoint"):
         fits = np.all(np.diff(rows) <= np.iinfo(dtype).max)
         limit(fits, "NumPy's arithmetic may wrap on these integers", "convert them to floats")
     fractions = q.ravel()
@@ -118,19 +120,20 @@ def _quantile(a: Array, q: Array, axis: Any, method: str, keepdims: bool, skip_n
     return result.reshape(q.shape + sizes(a, others))[()]
 
 
-def _at_place(ordered: Array, place: float, method: str) -> Any:
+def _at_place(ordered: Array, place: float, method: Any) -> Any:
     """The value at a place, in a sorted vector, that may lie between two of its elements."""
     if method == "nearest":
         return ordered[round(place)]
     low, high = ordered[math.floor(place)], ordered[math.ceil(place)]
-    if method == "linear":
+    if method == _MEDIAN:
+        return (low + high) / 2 + 0.0
+    if method in ("linear", "midpoint"):
         below = math.floor(place)
-        # On an element, the slope in `place` is that of the next interval, if it is finite.
-        if place == below and below + 1 < len(ordered) and math.isfinite(ordered[below + 1] - low):
-            high = ordered[below + 1]
-        return low + (high - low) * (place - below)
-    if method == "midpoint":
-        return (low + high) / 2
+        high, share = ordered[min(below + 1, len(ordered) - 1)], place - below
+        share = share if method == "linear" else 0.5 * (share > 0.0)
+        return (
+            low + (high - low) * share if detach(share) < 0.5 else high - (high - low) * (1 - share)
+        )
     return low if method == "lower" else high
 
 
@@ -164,12 +167,12 @@ def nanpercentile(
 
 @replaces(np.median)
 def median(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-    return _quantile(a, 0.5, axis, "midpoint", keepdims, False)
+    return _quantile(a, 0.5, axis, _MEDIAN, keepdims, False)
 
 
 @replaces(np.nanmedian)
 def nanmedian(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-    return _quantile(a, 0.5, axis, "midpoint", keepdims, True)
+    return _quantile(a, 0.5, axis, _MEDIAN, keepdims, True)
 
 
 def _nan_as(a: Array, value: float) -> Array:

@@ -10,10 +10,9 @@ import numpy as np
 
 from adsil.frontend.arrays.primitives import known
 from adsil.frontend.core.registry import replaces
-from adsil.frontend.library.axes import axes_of, axis_of, floats
+from adsil.frontend.library.axes import axes_of, axis_of, floats, require_option
 from adsil.frontend.library.numpy.fourier import points, resized
 from adsil.frontend.library.primitives import Array
-from adsil.frontend.library.scipy.options import require_option
 
 fft = sys.modules["scipy.fft"]
 

@@ -19,10 +19,10 @@ from adsil.frontend.library.axes import (
     lying_along,
     other_axes,
     replaced,
+    require_option,
     unravel,
 )
 from adsil.frontend.library.primitives import Array, Number, detach
-from adsil.frontend.library.scipy.options import require_option
 
 _PADS: dict[str, Any] = {
     "reflect": "symmetric",

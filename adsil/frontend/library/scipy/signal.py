@@ -11,17 +11,20 @@ from scipy import signal
 
 from adsil.frontend.arrays.primitives import known, peek, poke, require_equal, tabulate
 from adsil.frontend.core.registry import replaces
-from adsil.frontend.library.axes import axis_of, floats, require_rank, unravel
+from adsil.frontend.library.axes import axis_of, floats, require_option, require_rank, unravel
 from adsil.frontend.library.primitives import Array, Number, detach, detached, python_call
-from adsil.frontend.library.scipy.options import require_option
+
+
+def _numbers(a: Array) -> Array:
+    return np.asarray(a, complex if np.iscomplexobj(a) else float)
 
 
 def _normalised(b: Array, a: Array) -> tuple[Array, Array]:
     """Of one length, and with 1 as the first of `a`."""
-    b, a = np.atleast_1d(floats(b)), np.atleast_1d(floats(a))
+    b, a = np.atleast_1d(_numbers(b)), np.atleast_1d(_numbers(a))
     require_rank(b, 1, 1, "object of too large depth for the numerator")
     require_rank(a, 1, 1, "object of too large depth for the denominator")
-    if detach(a[0]) == 0.0:
+    if detach(abs(a[0])) == 0.0:
         raise ValueError("the first coefficient of the denominator cannot be 0")
     size = max(len(a), len(b))
     return np.pad(b, (0, size - len(b))) / a[0], np.pad(a, (0, size - len(a))) / a[0]
@@ -30,20 +33,23 @@ def _normalised(b: Array, a: Array) -> tuple[Array, Array]:
 @replaces(signal.lfilter)
 def lfilter(b: Array, a: Array, x: Array, axis: int = -1, zi: Array = None) -> Any:
     """In the transposed direct form II, whose delays are SciPy's `zi`."""
-    (b, a), axis = _normalised(b, a), axis_of(floats(x), axis)
-    x, order = np.moveaxis(floats(x), axis, -1), len(b) - 1
-    y, delays = np.empty(x.shape), np.zeros((*x.shape[:-1], order + 1))
+    has_feedback = np.size(a) > 1  # without which a NaN passes
+    (b, a), axis = _normalised(b, a), axis_of(np.asarray(x), axis)
+    x, order = np.moveaxis(_numbers(x), axis, -1), len(b) - 1
+    dtype = np.result_type(b, a, x, 0.0 if zi is None else np.asarray(zi))
+    y, delays = np.empty(x.shape, dtype), np.zeros((*x.shape[:-1], order + 1), dtype)
     if zi is not None:
         require_equal(np.ndim(zi), x.ndim, "zi has {} dimensions, and x has {}")
         require_equal(np.shape(zi)[axis], order, "zi has {} delays, and the filter {}")
-        delays[..., :order] = np.moveaxis(floats(zi), axis, -1)
+        delays[..., :order] = np.moveaxis(_numbers(zi), axis, -1)
     for flat in range(math.prod(x.shape[:-1])):
         row = unravel(flat, x.shape[:-1])
         for n in range(x.shape[-1]):
             sample = peek(x, *row, n)
             output = peek(delays, *row, 0) + peek(b, 0) * sample
+            echo = output if has_feedback else dtype.type(0)
             for k in range(1, order + 1):
-                later = peek(delays, *row, k) + sample * peek(b, k) - output * peek(a, k)
+                later = peek(delays, *row, k) + sample * peek(b, k) - echo * peek(a, k)
                 poke(delays, (*row, k - 1), later)
             poke(y, (*row, n), output)
     y = np.moveaxis(y, -1, axis)
@@ -88,15 +94,15 @@ def sosfilt_zi(sos: Array) -> Array:
 def _both_ways(run: Any, x: Array, axis: int, padtype: Any, edge: Any) -> Array:
     """`run` filters along the last axis, from the steady state for its first sample."""
     require_option("padtype", padtype, "odd", "even", "constant", None)
-    axis, edge = axis_of(floats(x), axis), 0 if padtype is None else edge
-    x = np.moveaxis(floats(x), axis, -1)
+    axis, edge = axis_of(np.asarray(x), axis), 0 if padtype is None else edge
+    x = np.moveaxis(x, axis, -1)  # in its own dtype, in which SciPy's padding may wrap
     n = x.shape[-1]
     if n <= edge:
         raise ValueError("The length of the input vector x must be greater than padlen.")
 
     def beyond(end: Array, mirrored: Array) -> Array:
         if padtype == "odd":
-            return 2.0 * end - mirrored
+            return 2 * end - mirrored
         return mirrored if padtype == "even" else np.broadcast_to(end, mirrored.shape)
 
     before = beyond(x[..., :1], x[..., 1 : edge + 1][..., ::-1])

@@ -51,7 +51,7 @@ def test_value_and_pullback(row):
     assert_same(leaves(results), leaves(function(floats)), row)
     for seed in range(3):
         weights = random_like(results, np.random.default_rng(seed))
-        expected = np.nansum(flat(weights) * slopes)
+        expected = np.nansum(flat(weights, is_cotangent=True) * slopes)
         assert flat(pullback(weights)[0]) @ flat(direction) == pytest.approx(expected, 1e-6, 1e-6)
 
 

@@ -14,7 +14,7 @@ from scipy import interpolate
 
 from adsil.frontend.arrays.primitives import known, require_equal
 from adsil.frontend.core.registry import replaces
-from adsil.frontend.library.axes import axis_of, floats
+from adsil.frontend.library.axes import axis_of, floats, require_option
 from adsil.frontend.library.primitives import Array, Number, detached, python_call
 from adsil.frontend.library.scipy.interpolate.basis import (
     basis,
@@ -31,7 +31,6 @@ from adsil.frontend.library.scipy.interpolate.knots import (
     samples,
     wrapped,
 )
-from adsil.frontend.library.scipy.options import require_option
 from adsil.frontend.library.stand_ins import adopted, adopts, left_to_python
 
 _CONDITIONS = {"natural": ((2, 0.0),), "clamped": ((1, 0.0),), "not-a-knot": ()}
@@ -148,7 +147,7 @@ def make_interp_spline(
     axis: int = 0,
     check_finite: bool = True,
 ) -> BSpline:
-    x, y, axis = samples(x, y, axis, 1)
+    x, y, axis = samples(x, y, axis, 1, check_finite)
     ends = (bc_type, bc_type) if bc_type is None or isinstance(bc_type, str) else bc_type
     left, right = _conditions(ends[0]), _conditions(ends[1])
     if t is None:

@@ -37,7 +37,9 @@ def wrapped(x: Array, low: Number, high: Number) -> Array:
     return x - np.floor(detached((x - low) / (high - low))) * (high - low)
 
 
-def samples(x: Array, y: Array, axis: int, fewest: int) -> tuple[Array, Array, int]:
+def samples(
+    x: Array, y: Array, axis: int, fewest: int, check: bool = True
+) -> tuple[Array, Array, int]:
     """Checked knots, their values along the first axis, and the axis as a constant."""
     x, y = floats(x), floats(y)
     if x.ndim != 1:
@@ -46,7 +48,7 @@ def samples(x: Array, y: Array, axis: int, fewest: int) -> tuple[Array, Array, i
     require_equal(len(x), y.shape[axis], "`x` has {} elements, and `y` has {} along `axis`")
     if len(x) < fewest:
         raise ValueError("`x` has too few elements for this kind of spline.")
-    if not (np.isfinite(x).all() and np.isfinite(y).all()):
+    if check and not (np.isfinite(x).all() and np.isfinite(y).all()):
         raise ValueError("`x` and `y` must contain only finite values.")
     if np.any(np.diff(detached(x)) <= 0.0):
         raise ValueError("`x` must be strictly increasing sequence.")

@@ -11,7 +11,7 @@ from scipy import interpolate
 from adsil.frontend.arrays.primitives import known, peek, require_equal
 from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import replaces
-from adsil.frontend.library.axes import floats
+from adsil.frontend.library.axes import floats, require_option
 from adsil.frontend.library.linalg.bands import solution
 from adsil.frontend.library.primitives import Array, Number, detach, detached, python_call
 from adsil.frontend.library.scipy.interpolate.knots import (
@@ -23,7 +23,6 @@ from adsil.frontend.library.scipy.interpolate.knots import (
     samples,
     wrapped,
 )
-from adsil.frontend.library.scipy.options import require_option
 from adsil.frontend.library.stand_ins import adopts, left_to_python
 
 _CONDITIONS = {"natural": (2, 0.0), "clamped": (1, 0.0)}
@@ -66,7 +65,11 @@ class PPoly:
                 factor = 1.0
                 for step in range(nu):
                     factor *= len(c) - 1 - row - step
-                total = total * offset + factor * peek(c, row, k, *index)
+                term = factor * peek(c, row, k, *index)
+                if np.isinf(detach(offset)):  # SciPy adds powers up, whose signs may then clash
+                    total += term * detach(offset) ** (len(c) - nu - 1 - row)
+                else:
+                    total = total * offset + term
             if not extrapolate and is_outside(point, peek(knots, 0), peek(knots, len(knots) - 1)):
                 return np.float64(math.nan)
             return total

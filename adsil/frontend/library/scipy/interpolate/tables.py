@@ -11,7 +11,7 @@ from scipy import interpolate
 from adsil.frontend.arrays.primitives import elementwise, known, peek, refuse_complex, require_equal
 from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import replaces
-from adsil.frontend.library.axes import axis_of, floats, inexact, lying_along
+from adsil.frontend.library.axes import axis_of, floats, inexact, lying_along, require_option
 from adsil.frontend.library.numpy.calculus import between_knots
 from adsil.frontend.library.numpy.searching import place_of
 from adsil.frontend.library.primitives import Array, Number, detach, detached, python_call
@@ -23,7 +23,6 @@ from adsil.frontend.library.scipy.interpolate.knots import (
     interval,
     is_outside,
 )
-from adsil.frontend.library.scipy.options import require_option
 from adsil.frontend.library.stand_ins import Fields, adopted, adopts
 
 _DEGREES = {"zero": 0, "slinear": 1, "quadratic": 2, "cubic": 3, "quintic": 5}
@@ -38,11 +37,15 @@ def _linear(x: Array, y: Array, point: Number, index: tuple[int, ...]) -> Number
 
 def _step(x: Array, point: Number, kind: str) -> int:
     """The knot whose value a point takes."""
-    k = interval(point, x, 0, len(x) - 1, True)
-    here, after = peek(x, k), peek(x, min(k + 1, len(x) - 1))
-    point, here, middle = detach(point), detach(here), detach(here / 2.0 + after / 2.0)
-    moves = {"nearest": point > middle, "nearest-up": point >= middle, "next": point > here}
-    return min(k + int(moves.get(kind, False)), len(x) - 1)
+    low, high, point = 0, len(x) - 1, detach(point)
+    while low < high:
+        k = (low + high) >> 1
+        here, after = peek(x, k), peek(x, k + 1)
+        middle = detach(here / 2.0 + after / 2.0)
+        border = {"previous": detach(after), "next": detach(here)}.get(kind, middle)
+        stays = point < border if kind in ("previous", "nearest-up") else point <= border
+        low, high = (low, k) if stays else (k + 1, high)
+    return low
 
 
 @replaces(interpolate.interp1d)
@@ -77,7 +80,10 @@ class Interpolator:
         if not isinstance(kind, str) or kind not in ("linear", *_STEPS):
             degree = _DEGREES[kind] if isinstance(kind, str) else kind
             values = np.moveaxis(self.y, self.axis, 0)
-            self._kind, self._spline = "spline", make_interp_spline(self.x, values, degree)
+            self._kind, self._spline = (
+                "spline",
+                make_interp_spline(self.x, values, degree, check_finite=False),
+            )
         self._fill: Any = None
         if isinstance(fill_value, str):
             require_option("fill_value", fill_value, "extrapolate")

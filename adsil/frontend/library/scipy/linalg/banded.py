@@ -11,12 +11,11 @@ from scipy import linalg
 from adsil.frontend.arrays.primitives import known, require_equal
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.foreign.routines import host, routine
-from adsil.frontend.library.axes import floats
+from adsil.frontend.library.axes import floats, require_option
 from adsil.frontend.library.linalg.bands import solution, transposed
 from adsil.frontend.library.linalg.elimination import Results, substitute, substitute_back
 from adsil.frontend.library.primitives import Array, detached
 from adsil.frontend.library.scipy.linalg.dense import finite, square
-from adsil.frontend.library.scipy.options import require_option
 from adsil.ir.types import F64, I64, array_type
 
 

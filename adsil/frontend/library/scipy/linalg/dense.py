@@ -10,12 +10,11 @@ import numpy as np
 
 from adsil.frontend.arrays.primitives import known, require_equal
 from adsil.frontend.core.registry import replaces
-from adsil.frontend.library.axes import floats
+from adsil.frontend.library.axes import floats, require_option
 from adsil.frontend.library.linalg.elimination import substitute, substitute_back
 from adsil.frontend.library.linalg.norms import length_in_range
 from adsil.frontend.library.numpy.joining import with_rank
 from adsil.frontend.library.primitives import Array, detach
-from adsil.frontend.library.scipy.options import require_option
 
 linalg = sys.modules["scipy.linalg"]
 

@@ -18,12 +18,11 @@ from adsil.frontend.arrays.primitives import known, require_equal
 from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.foreign.routines import host, routine
-from adsil.frontend.library.axes import floats, small_floats
+from adsil.frontend.library.axes import floats, require_option, small_floats
 from adsil.frontend.library.linalg import elimination
 from adsil.frontend.library.linalg.elimination import Results
 from adsil.frontend.library.primitives import Array, Number, detached
 from adsil.frontend.library.scipy.linalg.dense import expm, finite, square
-from adsil.frontend.library.scipy.options import require_option
 from adsil.ir.types import F64, I1, array_type
 
 _MATRIX = array_type(F64, 2)

@@ -15,13 +15,12 @@ from adsil.frontend.arrays.primitives import known, require_equal
 from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.foreign.routines import host
-from adsil.frontend.library.axes import floats
+from adsil.frontend.library.axes import floats, require_option
 from adsil.frontend.library.linalg import functions
 from adsil.frontend.library.linalg.eigen import eigensystem, eigenvalues, has_real_values
 from adsil.frontend.library.linalg.elimination import Results, substitute, substitute_back
 from adsil.frontend.library.primitives import Array, detached, python_call
 from adsil.frontend.library.scipy.linalg.dense import finite, square
-from adsil.frontend.library.scipy.options import require_option
 from adsil.ir.types import F64, I64, array_type
 
 

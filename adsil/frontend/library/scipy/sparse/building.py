@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from adsil.frontend.arrays.primitives import require_equal
+from adsil.frontend.arrays.primitives import known, require_equal
 from adsil.frontend.core.registry import STANDS_FOR, compiled_first, replaces
-from adsil.frontend.library.axes import floats
+from adsil.frontend.library.axes import floats, require_option
 from adsil.frontend.library.primitives import Array, detached, python_call
-from adsil.frontend.library.scipy.options import require_option
 from adsil.frontend.library.scipy.sparse.matrices import (
     ABSENT,
     DIAGONAL,
     STORED,
     UNSURE,
+    DiagonalArray,
+    DiagonalMatrix,
     Sparse,
     SparseArray,
     SparseMatrix,
@@ -33,6 +34,7 @@ from adsil.frontend.library.stand_ins import Fields, adopted, adopts
 _KINDS = {"array": SparseArray, "matrix": SparseMatrix}
 
 STANDS_FOR.update({SparseArray: sparse.csr_array, SparseMatrix: sparse.csr_matrix})
+STANDS_FOR.update({DiagonalArray: sparse.dia_array, DiagonalMatrix: sparse.dia_matrix})
 STANDS_FOR.update({TableArray: sparse.lil_array, TableMatrix: sparse.lil_matrix})
 
 
@@ -55,6 +57,13 @@ def _diagonals(data: Array, offsets: Array, shape: Any) -> Triplets:
     rows = columns - offsets[:, None]
     is_inside = (rows >= 0) & (rows < shape[0]) & (columns < shape[1])
     return rows[is_inside], columns[is_inside], data[is_inside]
+
+
+def _over(data: Array, offsets: Array, shape: Any, is_array: bool) -> Sparse:
+    data = np.atleast_2d(numbers(data))
+    labels = np.broadcast_to(np.arange(len(data))[:, None], data.shape)
+    cls = DiagonalArray if is_array else DiagonalMatrix
+    return cls(_diagonals(labels, offsets, shape), data, (int(shape[0]), int(shape[1])))
 
 
 def _checked(cls: type[Sparse], triplets: Triplets, shape: Any) -> Sparse:
@@ -99,6 +108,10 @@ def _constructor(format: str, cls: type[Sparse]) -> Callable[..., Sparse]:
             made = _checked(cls, (np.zeros(0, int), np.zeros(0, int), np.zeros(0)), arg1)
         else:
             _require_floats(dtype, arg1[0])
+            if format == "dia":
+                return _over(
+                    np.array(arg1[0], float, copy=known(copy) or None), arg1[1], shape, cls.is_array
+                )
             made = _checked(cls, *_from_parts(format, arg1, shape))
             shares = format == "coo" or len(arg1) == 3
         if copy or not shares or format not in ("csr", "csc", "coo"):
@@ -110,8 +123,6 @@ def _constructor(format: str, cls: type[Sparse]) -> Callable[..., Sparse]:
 
 
 def _from_parts(format: str, parts: Any, shape: Any) -> tuple[Triplets, Any]:
-    if format == "dia":
-        return _diagonals(floats(parts[0]), parts[1], shape), shape
     if len(parts) == 2:
         return (_indices(parts[1][0]), _indices(parts[1][1]), floats(parts[0])), shape
     found = (len(parts[2]) - 1, np.max(_indices(parts[1]), initial=-1) + 1)
@@ -173,7 +184,7 @@ def _diags_for(cls: type[Sparse]) -> Callable[..., Sparse]:
             is_kept = dtype is None or (dtype is ... and values.dtype.kind == "f")
             steps, values = np.arange(count), values if is_kept else floats(values)
             parts.append((steps - min(k, 0), steps + max(k, 0), values[steps % len(values)]))
-        return cls(joined(parts), (int(height), int(width)), DIAGONAL).converted(format or "")
+        return cls(joined(parts), (int(height), int(width)), DIAGONAL).converted(format or "dia")
 
     return diags
 
@@ -201,7 +212,7 @@ def identity(n: int, dtype: Any = "d", format: Any = None) -> Any:
 @replaces(sparse.spdiags)
 def spdiags(data: Array, diags: Any, m: Any = None, n: Any = None, format: Any = None) -> Sparse:
     shape = (np.shape(data)[-1],) * 2 if m is None else m if n is None else (m, n)
-    return SparseMatrix(_diagonals(data, diags, shape), shape, DIAGONAL).converted(format or "")
+    return _over(data, diags, shape, False).asformat(format)
 
 
 @replaces(sparse.issparse)

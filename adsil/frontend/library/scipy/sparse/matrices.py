@@ -23,7 +23,7 @@ from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import STANDS_FOR
 from adsil.frontend.core.values import Refusal
 from adsil.frontend.foreign.routines import routine
-from adsil.frontend.library.axes import floats
+from adsil.frontend.library.axes import floats, require_option
 from adsil.frontend.library.numpy.searching import places_of
 from adsil.frontend.library.primitives import (
     Array,
@@ -33,7 +33,6 @@ from adsil.frontend.library.primitives import (
     is_literal,
     python_call,
 )
-from adsil.frontend.library.scipy.options import require_option
 from adsil.frontend.library.stand_ins import adopted, left_to_python
 
 Triplets = tuple[Array, Array, Array]
@@ -118,7 +117,7 @@ def _is_sparse(value: Any) -> bool:
     return isinstance(value, Sparse)
 
 
-@left_to_python("nonzero count_nonzero getnnz max min")
+@left_to_python("nonzero count_nonzero max min")
 class Sparse:
     __array_ufunc__ = None
     DERIVED = ("T",)
@@ -186,6 +185,8 @@ class Sparse:
 
     def asformat(self, format: str | None, copy: bool = False) -> Sparse:
         is_itself = format is None or format == self._format
+        if format == "coo" and self._format in ("csr", "csc") and not copy:
+            return self.like(self.triplets())  # which shares the values
         return self if is_itself and not copy else self.converted(format or self._format)
 
     def tocsr(self, copy: bool = False) -> Sparse:
@@ -211,6 +212,13 @@ class Sparse:
         if not copy and np.dtype(dtype) == self.dtype:
             return self
         return self._with(self.triplets()[2].astype(dtype)).converted(self._format)
+
+    def getnnz(self, axis: Any = None) -> Any:
+        is_sure = self.zeros != UNSURE or np.all(detached(self.triplets()[2]))
+        limit(is_sure, "cannot tell whether SciPy stores this matrix's zeros", _UNSURE[1])
+        return python_call(python_call(getattr, self, "getnnz"), axis)
+
+    getnnz.in_python = True  # type: ignore[attr-defined]
 
     def sum_duplicates(self) -> None:
         """This changes only how SciPy stores a matrix."""
@@ -256,6 +264,10 @@ class Sparse:
         ones = np.ones(self.shape[across], np.sum(np.zeros(0, self.dtype)).dtype)
         totals = (self if across else self.T)._times(ones)
         return totals if self.is_array else Dense(np.expand_dims(totals, across))
+
+    def mean(self, axis: int | None = None) -> Any:
+        count = self.shape[0] * self.shape[1] if axis is None else self.shape[known(axis)]
+        return self.multiply(1.0 / count).sum(axis)
 
     def _times(self, x: Array) -> Array:
         require_option("an operand with ndim", x.ndim, 1, 2)
@@ -519,6 +531,39 @@ class Table(Sparse):
         i, j, values = self._assigned(key, value)
         for k in range(len(values)):
             self.entries[int(i[k] * self.shape[1] + j[k])] = values[k]
+
+
+class Diagonals(Sparse):
+    """The format `dia`, whose values stay in the array that it was given."""
+
+    def __init__(self, places: Triplets, data: Array, shape: tuple[int, int]) -> None:
+        self._places, self._data, self.shape = (*places, places[1]), data, shape
+        self.zeros, self._format = DIAGONAL, "dia"
+
+    @property
+    def dtype(self) -> Any:
+        return self._data.dtype
+
+    def triplets(self) -> Triplets:
+        rows, columns, i, j = self._places
+        return rows, columns, self._data[i, j]
+
+    def _scale(self, factor: Number) -> None:
+        self._data *= factor
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        changed = self.like(self.triplets())
+        changed[key] = value
+        rows, columns, values = changed.triplets()
+        self._places, self._data = (rows, columns, 0 * rows, np.arange(len(rows))), values[None]
+
+
+class DiagonalArray(Diagonals):
+    pass
+
+
+class DiagonalMatrix(Diagonals):
+    is_array = False
 
 
 class SparseArray(Sparse):

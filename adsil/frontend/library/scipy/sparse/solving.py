@@ -17,10 +17,9 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.registry import primitive, replaces
 from adsil.frontend.core.values import PyValue, Refusal, Staged
 from adsil.frontend.foreign.routines import Routine, call_host, host, routine
-from adsil.frontend.library.axes import floats
+from adsil.frontend.library.axes import floats, require_option
 from adsil.frontend.library.linalg.elimination import Results
 from adsil.frontend.library.primitives import Array, detached
-from adsil.frontend.library.scipy.options import require_option
 from adsil.frontend.library.scipy.sparse.building import as_sparse
 from adsil.frontend.library.scipy.sparse.matrices import Sparse
 from adsil.frontend.library.stand_ins import adopted

@@ -9,18 +9,20 @@ from typing import Any
 import numpy as np
 
 from adsil.frontend.core.registry import replaces
+from adsil.frontend.library.axes import require_option
 from adsil.frontend.library.primitives import Array
-from adsil.frontend.library.scipy.options import require_option
 
 distance = sys.modules["scipy.spatial.distance"]
 
-_ORDERS = {"euclidean": 2, "cityblock": 1, "chebyshev": math.inf}
-_METRICS = (*_ORDERS, "minkowski", "sqeuclidean", "cosine", "correlation")
+_ORDERS = {"euclidean": 2, "cityblock": 1}
+_METRICS = (*_ORDERS, "chebyshev", "minkowski", "sqeuclidean", "cosine", "correlation")
 
 
 def _between(a: Array, b: Array, metric: str, p: Any) -> Array:
     """The distances of points that lie along the last axis."""
     require_option("metric", metric, *_METRICS)
+    if metric == "chebyshev":  # which passes over NaN
+        return np.max(np.where(np.isnan(a - b), 0.0, np.abs(a - b)), axis=-1, initial=0.0)
     if metric == "minkowski":
         if p is not None and p <= 0:
             raise ValueError("p must be greater than 0")

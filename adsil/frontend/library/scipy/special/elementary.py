@@ -242,6 +242,8 @@ def exprel(x: Number) -> Number:
 def _power_transform(logarithm: Number, power: Number) -> Number:
     if np.isinf(detach(logarithm)):
         return logarithm if power == 0.0 else np.expm1(detach(power * logarithm)) / power
+    if abs(detach(power * logarithm)) > 1.0:  # or the slope would be a difference of near equals
+        return np.expm1(power * logarithm) / power
     return logarithm * exprel(power * logarithm)
 
 

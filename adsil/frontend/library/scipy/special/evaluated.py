@@ -19,11 +19,10 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.registry import intrinsic, on_complex, primitive, replaces, takes_arrays
 from adsil.frontend.core.values import PyValue
 from adsil.frontend.foreign.routines import Routine, call_host
-from adsil.frontend.library.axes import floats
+from adsil.frontend.library.axes import floats, require_option
 from adsil.frontend.library.linalg.elimination import Results
 from adsil.frontend.library.pairs import complexes, pair
 from adsil.frontend.library.primitives import Array, at_compile_time, detached, polygamma, scale
-from adsil.frontend.library.scipy.options import require_option
 from adsil.frontend.library.scipy.special.partials import Partial
 from adsil.frontend.library.scipy.special.slopes import HOLOMORPHIC, TABLE, UFUNCS
 from adsil.frontend.python.fallback import derivative_order

@@ -62,6 +62,13 @@ def _dawson_slope(y: Array, x: Array, sign: float) -> Array:
     return np.where(is_far, series, 1.0 - 2.0 * x * y)
 
 
+def _rise_of_psi(z: Array, m: Array) -> Array:
+    """psi(z + m) - psi(z). Far out that cancels, and Stirling's series serves."""
+    is_far = (detached(z) > 1e4) & (detached(z + m) > 1e4)
+    series = np.log1p(m / z) + m / z / (z + m) * (1 / 2 + (1 / z + 1 / (z + m)) / 12)
+    return np.where(is_far, series, sc.psi(z + m) - sc.psi(z))
+
+
 def _neighbours(function: Formula, below: float, above: float) -> Formula:
     return lambda y, v, x: 0.5 * (below * function(v - 1, x) + above * function(v + 1, x))
 
@@ -176,7 +183,7 @@ _SLOPES: dict[str, tuple[Formula | None, ...]] = {
     "expi": (lambda y, x: np.exp(x) / x,),
     "wrightomega": (lambda y, x: y / (1 + y),),
     "poch": (
-        lambda y, z, m: y * (sc.psi(z + m) - sc.psi(z)),
+        lambda y, z, m: y * _rise_of_psi(z, m),
         lambda y, z, m: y * sc.psi(z + m),
     ),
     "rgamma": (None,),

@@ -12,10 +12,9 @@ from scipy import stats
 from adsil.frontend.arrays.primitives import require_equal
 from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import replaces
-from adsil.frontend.library.axes import floats
+from adsil.frontend.library.axes import floats, require_option
 from adsil.frontend.library.linalg.elimination import substitute
 from adsil.frontend.library.primitives import Array, detached, python_call
-from adsil.frontend.library.scipy.options import require_option
 from adsil.frontend.library.scipy.stats.univariate import Frozen
 from adsil.frontend.library.stand_ins import adopts, left_to_python
 

@@ -9,9 +9,8 @@ import numpy as np
 from scipy import special
 
 from adsil.frontend.core.registry import replaces
-from adsil.frontend.library.axes import count_along, floats, inexact
+from adsil.frontend.library.axes import count_along, floats, inexact, require_option
 from adsil.frontend.library.primitives import Array, detach, detached, python_call
-from adsil.frontend.library.scipy.options import require_option
 
 stats = sys.modules["scipy.stats"]
 

@@ -99,7 +99,7 @@ def _cumulative(formula: str, below: float, above: float) -> tuple[Any, Any]:
     def discrete(self: Any, k: Array, *args: Array, **kwds: Array) -> Array:
         p = _Parameters(self, args, kwds)
         z = detached(p.standard(k))
-        inside = evaluated(self, formula, z, *p.shapes)
+        inside = evaluated(self, formula, np.where(np.isfinite(z), z, 0.0), *p.shapes)
         return p.checked(np.where(z < p.low, below, np.where(z >= p.high, above, inside)), z)
 
     return continuous, discrete
