@@ -49,7 +49,7 @@ _UNDEFINED = {
 _POLES = ("log", "log2", "log10", "log1p", "atanh", "gamma", "lgamma", "polygamma")
 _RESCALE = "work in logarithms, or choose units in which these numbers are nearer to 1"
 UNSTABLE = (
-    "if this loop steps a simulation, check that its step is short enough to be stable; if the "
+    "if this steps a simulation, check that its step is short enough to be stable; if the "
     "system is chaotic, sensitivities do grow without bound, so differentiate over shorter windows"
 )
 _WORDS = {"add": "sum", "sub": "difference", "mul": "product", "div": "quotient", "pow": "power"}

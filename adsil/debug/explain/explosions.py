@@ -1,4 +1,4 @@
-"""Why a derivative is huge: the loops through which it grows by a factor in each iteration."""
+"""Why a derivative is huge: the loops and calls through which it grows by a factor each time."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from adsil.passes.instrument.collect.profile import Card, Series
 
 MOST_CURVES = 6
 EXPLOSIVE = 4  # powers of ten
+_LEAST_TRIPS = {"iteration": 1, "call": 8}  # fewer calls are no repetition
 
 Line = tuple[str, int]
 
@@ -27,6 +28,7 @@ class Curve(NamedTuple):
     span: int
     trips: int
     sizes: Any
+    step: str  # "iteration" or "call"
 
     @property
     def known(self) -> Any:
@@ -52,9 +54,12 @@ def curves_of(table: Any, starts: Mapping[Card | Series, int]) -> dict[Line, lis
     """For each loop, the variables nearest to it whose derivatives change the most."""
     found: dict[Line, list[tuple[tuple[float, ...], Curve]]] = defaultdict(list)
     for series, start in starts.items():
-        if isinstance(series, Series) and (trips := int(table[start + profile.TRIPS])):
+        if not isinstance(series, Series):
+            continue
+        if (trips := int(table[start + profile.TRIPS])) >= _LEAST_TRIPS[series.step]:
             span, first = int(table[start + profile.SPAN]), start + profile.FIRST_BIN
-            curve = Curve(series.name, span, trips, table[first : first + math.ceil(trips / span)])
+            sizes = table[first : first + math.ceil(trips / span)]
+            curve = Curve(series.name, span, trips, sizes, series.step)
             rank = not curve.sizes.any(), series.depth, -abs(curve.decades)
             found[series.file, series.line].append((rank, curve))
     return {
@@ -89,10 +94,11 @@ def explain_explosions(loops: Mapping[Line, list[Curve]]) -> list[Finding]:
         for curve in exploding[:1]:
             first, last = curve.sizes[curve.known[[0, -1]]]
             digits = 3 + max(0, -1 - math.floor(math.log10(abs(curve.growth - 1) or 1)))
+            where = "over this function's calls" if curve.step == "call" else "in this loop"
             message = (
-                f"the gradient explodes in this loop: going back, the derivative of {curve.name} "
+                f"the gradient explodes {where}: going back, the derivative of {curve.name} "
                 f"grows by a factor of {curve.growth:.{digits}g} in each of {curve.trips:,} "
-                f"iterations, from {last:.2g} to {first:.2g}"
+                f"{curve.step}s, from {last:.2g} to {first:.2g}"
             )
             found.append(Finding(message, file, line, 1, UNSTABLE))
     return found

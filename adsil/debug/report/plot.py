@@ -27,13 +27,13 @@ def figure(curves: Sequence[Curve]) -> str:
     def y(power: float) -> float:
         return round(BOTTOM - (BOTTOM - TOP) * (power - low) / (high - low), 1)
 
-    parts = []
+    parts, step = [], curves[0].step
     for power in _ticks(low, high):
         parts.append(f'<path class="grid" d="M{LEFT} {y(power)}H{RIGHT}"/>')
         parts.append(f'<text x="{LEFT - 6}" y="{y(power) + 4}" text-anchor="end">1e{power}</text>')
     for iteration in _ticks(0, last):
         parts.append(f'<text x="{x(iteration)}" y="{BOTTOM + 16}">{iteration:,}</text>')
-    parts.append(f'<text x="{(LEFT + RIGHT) / 2}" y="{BOTTOM + 32}">iteration</text>')
+    parts.append(f'<text x="{(LEFT + RIGHT) / 2}" y="{BOTTOM + 32}">{step}</text>')
     for number, curve in enumerate(curves):
         for kind, run in _runs(curve):
             spots = [(x(k * curve.span + (curve.span - 1) / 2), curve.sizes[k]) for k in run]
@@ -47,7 +47,7 @@ def figure(curves: Sequence[Curve]) -> str:
         f'<li class="c{number}"><code>{escape(curve.name)}</code> {_verdict(curve)}</li>'
         for number, curve in enumerate(curves)
     )
-    label = "Size of the derivatives in each iteration"
+    label = f"Size of the derivatives in each {step}"
     svg = f'<svg viewBox="0 0 500 228" role="img" aria-label="{label}">{"".join(parts)}</svg>'
     return f"{svg}<ul>{legend}</ul>"
 

@@ -2,7 +2,8 @@
 
 A *card* has the last value that a line gave a variable, and its derivative; with a `Focus`, the
 last in the iterations and calls that it names. A *series* has the largest derivative of one
-variable in each stretch of one loop's iterations.
+variable in each stretch of one loop's iterations, or of the calls that a recursion or a solver
+makes of a function.
 """
 
 from __future__ import annotations
@@ -62,10 +63,11 @@ class Card(NamedTuple):
 
 
 class Series(NamedTuple):
-    file: str  # of the loop
+    file: str  # of the loop or the function
     line: int
     name: str
     depth: int  # calls between the loop and the variable
+    step: str = "iteration"  # or "call"
 
 
 class Focus(NamedTuple):
@@ -153,16 +155,29 @@ class _Profiler:
                         self._observe(builder, name, instruction.operands[0], marker)
                     for value in _carried(instruction, block, marker, loops):
                         self._observe(builder, STATE, value, marker)
+                if instruction in self._observed and not markers:
+                    self._observe_calls(builder, instruction)
                 block.instructions += [instruction] * is_store
+
+    def _observe_calls(self, builder: Builder, watch: Instruction) -> None:
+        """A parameter's card has counted the calls so far."""
+        if builder.loc.line == builder.loc.scope.frame.line:
+            value, tape, card, _ = watch.operands
+            calls = builder.op(ops.to_int, self.table.at(builder, tape, card)[COUNT])
+            key = Series(*builder.loc[:2], self._observed[watch], 0, "call")
+            self._add_series(builder, key, value, builder.index_op(ops.sub, calls, 1))
 
     def _observe(self, builder: Builder, name: str, value: Value, marker: Instruction) -> None:
         depth = len(list(builder.loc.stack())) - len(list(marker.loc.stack()))
         key = Series(*marker.loc[:2], name, 0 if name == STATE else depth)
+        self._add_series(builder, key, value, *marker.operands)
+
+    def _add_series(self, builder: Builder, key: Series, value: Value, step: Value) -> None:
         series = self._place(key, FIRST_BIN + BINS)
         # A function with no variables is not given the table.
         for tape in (p for p in builder.function.params[-1:] if (p.type, p.name) == (TAPE, "log")):
             observer = Symbol(self._helper(self._keep_size, value.type, I64).name)
-            builder.emit(ops.on_adjoint, value, tape, series, *marker.operands, observer=observer)
+            builder.emit(ops.on_adjoint, value, tape, series, step, observer=observer)
 
     def _make_helper(self, body: Callable[..., None], type: Type, *others: Type) -> Function:
         params = [Value(each) for each in (type, TAPE, I64, *others)]

@@ -6,6 +6,7 @@ import textwrap
 
 import numpy as np
 import pytest
+from scipy.integrate import solve_ivp
 from support.commands import run_command
 
 import adsil
@@ -103,6 +104,29 @@ def test_a_list_that_grows_explodes_too():
     growth = re.search(r"factor of ([\d.]+)", repr(adsil.report(orbit)(3.9)))
     slope = adsil.grad(orbit)(3.9)
     assert float(growth[1]) == pytest.approx(abs(slope) ** (1 / 200), abs=0.05)
+
+
+def test_a_recursion_explodes_over_its_calls():
+    def orbit(x, n):
+        return orbit(4 * x * (1 - x), n - 1) if n else x
+
+    growth = re.search(
+        r"factor of ([\d.]+) in each of \d+ calls", repr(adsil.report(orbit)(0.3, 99))
+    )
+    assert float(growth[1]) == pytest.approx(2, abs=0.1)
+
+
+def test_an_ode_explodes_over_the_calls_of_its_right_hand_side():
+    def wave(t, u):
+        return u
+
+    def height(start):
+        return math.sin(solve_ivp(wave, (0, 20), [start]).y[0, -1])
+
+    found = re.search(
+        r"wave.u grows .* calls, from (\S+) to ([-+e\d.]+)", repr(adsil.report(height)(1.0))
+    )
+    assert math.log(float(found[2]) / float(found[1])) == pytest.approx(20, abs=3)
 
 
 def test_a_huge_wrong_derivative_is_still_a_mismatch():
