@@ -68,9 +68,10 @@ def name_buffers(function: Function, kind: Kind) -> None:
     short = _short_names(declared, kind)
     # In a second derivative, the first one's names are taken.
     repeats = Counter((v.frame, _stem(v.name)) for v in declared if v.scope)
+    outer = {bound_by(i) for i in function.instructions() if "outer" in i.attrs}
     buffers: dict[Instruction, list[Instruction]] = defaultdict(list)
     for scope, start in first.items():
-        for variable in sorted(touched[scope], key=rank.__getitem__):
+        for variable in sorted(touched[scope] - outer, key=rank.__getitem__):
             type = bindings.type[variable]
             held = bindings.layouts.get(variable, {}).get("type", type) if type is TAPE else type
             if variable.frame is scope.frame and variable.scope is None and held.holds_floats:

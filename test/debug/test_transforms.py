@@ -81,3 +81,36 @@ def test_a_closure_shows_what_it_captures_and_a_tie_raises_nothing(tmp_path):
 )
 def test_every_stop_in_random_lanes(seed, kind, is_outside):
     check_variables(seed, 1 + seed % 5, kind, is_outside)
+
+
+OUTER = """\
+import numpy as np
+import adsil
+
+G, STEPS, calls, table = 9.5, 3, 0, np.array([1.0, 2.0])
+
+def fall(t):
+    return G * t * table[1]
+
+def make(weights, scale):
+    def loss(x):
+        global calls
+        calls += 1
+        for k in range(STEPS):
+            x = x + fall(x) * weights[k] * scale
+        table[0] = 5.0
+        return x * table[0]
+    return loss
+
+print("slope", adsil.grad(make(np.array([1.0, 0.0, 0.0]), 0.5))(2.0), calls)
+"""
+
+
+def test_globals_and_what_was_captured_outside_show_their_values(tmp_path):
+    (tmp_path / "model.py").write_text(OUTER)
+    commands = ["break-pullback model.py:7 if t < G", "run", "derivative", "info locals", "up"]
+    commands += ["p weights[0] * scale + STEPS", "p calls", "continue"]
+    text = session("gdb", commands, tmp_path / "model.py")
+    expected = ["t = 2 ", "G = 9.5\n", "table = [1, 2]\n", "$1 = 3.5", 'No symbol "calls"']
+    assert_in_order(text, *map(re.escape, [*expected, "slope 52.5 1"]))
+    assert "optimized out" not in text

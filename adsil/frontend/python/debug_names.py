@@ -5,7 +5,7 @@ Each float variable gets a value of its own, so that each has a derivative of it
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -124,6 +124,14 @@ class Names:
             self._bind(variable, value, links, False, self._bound[variable])
             self._captors.setdefault((holder, name), []).append(variable)
         _mark_joined(block.instructions[start:])
+
+    def bind_outer(self, frame: Frame, values: Mapping[str, PyValue]) -> None:
+        """Every frame shares a global, so none can tell its whole derivative."""
+        flags = {"outer": True, "joined": True, "merged": True}
+        for name, value in values.items():
+            if (shown := self._shown(value)) is not None:
+                variable = Variable(name, frame)
+                self.ctx.builder.emit(ops.debug_value, shown, variable=variable, **flags)
 
     def _unbind_free(self, holder: Activation, name: Any) -> None:
         if not holder.is_running:  # so the new value is no variable's own

@@ -37,6 +37,7 @@ debug_value = _debug(
     alias=FLAG,
     merged=FLAG,
     joined=FLAG,
+    outer=FLAG,
     type=TYPE,
     width=INTEGER,
 )

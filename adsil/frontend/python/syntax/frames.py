@@ -48,6 +48,10 @@ def run(ctx: Context, activation: Activation) -> PyValue:
         with returns:
             if ctx.options.variables and activation.scope:
                 names_of(ctx).bind_parameters(activation)
+                if ctx.options.free_variables and not activation.source.scope.is_comprehension:
+                    names_of(ctx).bind_outer(
+                        activation.scope.frame, variables.outer_numbers(ctx, activation)
+                    )
             ctx.execute(activation.source.scope.body)
             returns.take()
         activation.live = 0

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from adsil.frontend.core import escapes
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import present
 from adsil.frontend.core.flow import usable
 from adsil.frontend.core.position import Activation
+from adsil.frontend.core.reads import FETCH
 from adsil.frontend.core.sources import Source
 from adsil.frontend.core.values import UNBOUND, Constant, PyValue
 from adsil.frontend.python.objects import changes, outside
 from adsil.frontend.python.objects.attributes import Super
 from adsil.frontend.python.objects.records import HeapObject
 from adsil.frontend.python.objects.signatures import signature_of
+from adsil.ndarrays import unsupported
 
 
 class Box(HeapObject):
@@ -60,6 +64,20 @@ def _outer(activation: Activation, name: str) -> tuple[str, Any, Any]:
     if name in free and name not in activation.source.scope.globals:
         return "cell", activation.home, free.index(name)
     return "global", activation.home, name
+
+
+def outer_numbers(ctx: Context, activation: Activation) -> dict[str, PyValue]:
+    """The numbers and arrays that a function reads from outside, and the program never assigns."""
+    scope, found = activation.source.scope, {}
+    for name in sorted(
+        name for name in scope.free | scope.globals if not _holder(activation, name)
+    ):
+        how, *place = _outer(activation, name)
+        real = FETCH[how](*place)
+        is_number = isinstance(real, int | float | np.number | np.ndarray) and not unsupported(real)
+        if is_number and changes.current(ctx, how, *place) is NotImplemented:
+            found[name] = outside.read(ctx, how, *place)
+    return found
 
 
 def store(ctx: Context, name: str, value: PyValue) -> None:
