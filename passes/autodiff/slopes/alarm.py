@@ -18,7 +18,13 @@ from adsil.ir.module import Function, Instruction, Module, Value, const
 from adsil.ir.source import Location
 from adsil.ir.types import F64
 from adsil.passes.autodiff.slopes import decisions
-from adsil.passes.autodiff.slopes.convergence import Test, was_gradual, was_mended
+from adsil.passes.autodiff.slopes.convergence import (
+    Test,
+    has_fallen,
+    measuring,
+    was_gradual,
+    was_mended,
+)
 from adsil.passes.autodiff.slopes.cutoffs import cutoff_of, is_size
 from adsil.passes.autodiff.slopes.decisions import Reader
 from adsil.passes.autodiff.slopes.dependence import Dependence, Node, entered, reach
@@ -38,7 +44,7 @@ from adsil.passes.autodiff.slopes.formulas import (
     store,
 )
 from adsil.passes.autodiff.slopes.meter import SUSPECT, History, Meter
-from adsil.passes.autodiff.slopes.modes import modes_of
+from adsil.passes.autodiff.slopes.modes import Modes, Series, modes_of
 from adsil.passes.autodiff.slopes.pinned import Pins
 from adsil.passes.autodiff.terms import Term
 
@@ -65,6 +71,10 @@ class Alarm:
             if i.op is ops.cmp and not pins.may_be_pinned(i)
         }
         self._bearing = dependence.bearing(stop=comparisons)
+        for function, pins in self._pins.items():  # nor does the search for the largest error
+            if any("running" in i.attrs for i in found[function]):
+                tests = [test for test in pins.tests if test.result in comparisons]
+                self._bearing -= measuring(function, tests, dependence)
         kinks = [i for each in found.values() for i in each if _is_kink(i, dependence)]
         self._kinked = reach((kink.result for kink in kinks), dependence.smooth.later)
         self._watched = {i for each in found.values() for i in each if self._needs_watch(i)}
@@ -297,6 +307,15 @@ class _Counter:
         is_close = load(builder, level).compare("eq", _reader(builder)(best))
         self._add(0, choose(is_close, 1.0, 0.0))
 
+    def _peak(self, loop: Loop, user: Instruction, number: Value) -> Value:
+        """A variable with the largest size that a number has had since the loop began."""
+        zero = const(0.0, number.type)
+        peak = self._editor.variable(zero)
+        store(peak, Term(self._editor.before(loop.entries[0][0].terminator), zero))
+        builder = self._editor.after(user)
+        store(peak, larger(load(builder, peak), size(_reader(builder)(number))))
+        return peak
+
     def _watch_convergence(self, comparison: Instruction, test: Test) -> None:
         """Keeps the size of the error in each iteration, and judges them as the loop ends."""
         editor, loop, (a, b) = self._editor, test.loop, comparison.operands
@@ -304,7 +323,11 @@ class _Counter:
         variables = [editor.variable(unseen) for _ in range(6)]
         peak, earlier, previous, last, old_tolerance, tolerance = variables
         is_trusted = test.is_newton or test.lags
-        modes = None if is_trusted else modes_of(comparison, test, loops, self._dependence)
+        found = None if is_trusted else modes_of(comparison, test, loops, self._dependence)
+        modes = found if isinstance(found, Modes) else None
+        parts = (
+            [self._peak(loop, *part) for part in found.parts] if isinstance(found, Series) else []
+        )
 
         builder = editor.before(loop.entries[0][0].terminator)
         for variable in variables:
@@ -356,6 +379,8 @@ class _Counter:
                 if test.band and is_size(test.band.subject, self._dependence, squared=True):
                     sizes = [n.apply(ops.sqrt, larger(n, 0.0)) for n in sizes]
                 is_gradual = was_gradual(*sizes)
+                for part in parts:
+                    is_gradual &= has_fallen(load(builder, part), width)
                 if modes:
                     is_fast = before.compare("ge", error * 100.0)
                     is_suspect = is_close & is_gradual

@@ -24,6 +24,7 @@ from adsil.passes.autodiff.slopes.formulas import (
     FALSE,
     TRUE,
     choose,
+    formula_of,
     larger,
     literal,
     made_by,
@@ -32,6 +33,7 @@ from adsil.passes.autodiff.slopes.formulas import (
 from adsil.passes.autodiff.terms import Term
 
 _ACCURACY = 1e-7  # the fall from the first error to the last that is enough at any tolerance
+_HANDING_ON = (ops.copy, ops.neg, ops.select, ops.min_, ops.max_, ops.get, ops.alloc_array)
 
 
 class Test(NamedTuple):
@@ -79,6 +81,11 @@ def _wanted(tolerance: Term) -> tuple[Term, Term]:
     # That of a normalised error is 1, which says nothing of the digits that are wanted.
     digits = choose(tolerance.compare("gt", WIDEST_TOLERANCE), _ACCURACY * 0.1, tolerance)
     return digits, larger(digits * 100.0, _ACCURACY)
+
+
+def has_fallen(peak: Term, tolerance: Term) -> Term:
+    """Whether what has come down to the tolerance began far enough above it."""
+    return (peak * _wanted(tolerance)[1]).compare("gt", tolerance)
 
 
 def was_mended(peak: Term, previous: Term, last: Term, tolerance: Term) -> Term:
@@ -143,6 +150,8 @@ def _is_iterated(values: Sequence[Value], loops: Loops, loop: Loop, dependence: 
     pending, seen = list(values), set(values)
     while pending:
         value = pending.pop()
+        if is_power(value, loop, loops):
+            return True
         if not dependence.moves(value):
             continue
         if value in loop.header.params or dependence.node(value) in written:
@@ -156,6 +165,15 @@ def _is_iterated(values: Sequence[Value], loops: Loops, loop: Loop, dependence: 
         pending += set(sources) - seen
         seen.update(sources)
     return False
+
+
+def is_power(value: Value, loop: Loop, loops: Loops) -> bool:
+    """Whether it is a number to the power of the count, as in the term of a series."""
+    made = value.definition
+    if made is None or made.op is not ops.pow_ or value not in loops.block_of:
+        return False
+    sources = (operand for step in formula_of(made.operands[1]) for operand in step.operands)
+    return not loops.inductions(loop).keys().isdisjoint(sources)
 
 
 def _is_step_taken(band: Band, loops: Loops, loop: Loop, dependence: Dependence) -> bool:
@@ -201,8 +219,24 @@ def _is_krylov(loops: Loops, loop: Loop, dependence: Dependence) -> bool:
     return any(
         ratio.result in dependence.differentiated
         and all(dependence.moves(v) and _is_over_arrays(loops, loop, v) for v in ratio.operands)
+        and _is_factor(ratio.result, dependence)
         for ratio in ratios
     )
+
+
+def _is_factor(value: Value, dependence: Dependence) -> bool:
+    """Whether it may scale a vector, which a weighted mean does not."""
+    copies: list[Node] = [value]
+    seen = set(copies)
+    for copy in copies:
+        for user in dependence.smooth.later.get(copy, ()):
+            made = user.definition if isinstance(user, Value) else None
+            if made is None or made.op in _HANDING_ON:
+                copies += {user} - seen
+                seen.add(user)
+            elif made.op in (ops.mul, ops.div, ops.call) and len(set(made.operands)) > 1:
+                return True
+    return False
 
 
 def _is_over_arrays(loops: Loops, loop: Loop, value: Value) -> bool:

@@ -54,7 +54,7 @@ class Cutoff(NamedTuple):
         subject, bound = (size(read(v) - read(self.centre)) for v in (self.subject, self.bound))
         return subject.compare("le", larger(bound, _CORE))
 
-    def narrowed(self, base: Reader, nudged: Reader, is_inside: Term | None = None) -> Reader:
+    def narrowed(self, base: Reader, nudged: Reader, is_inside: Term) -> Reader:
         """Reads the nudged lane as if any move from inside went past the bound."""
         subject, centre = nudged(self.subject), base(self.centre)
         start = base(self.subject)
@@ -63,7 +63,7 @@ class Cutoff(NamedTuple):
         reach = (nudged(self.bound) - centre) * 2.0
         if not self.is_unsigned:
             reach = reach.apply(ops.copysign, reach, move)
-        has_left = ((is_inside or self.holds(base)) | is_unknown) & size(move).compare("gt", _STILL)
+        has_left = (is_inside | is_unknown) & size(move).compare("gt", _STILL)
         subject = choose(has_left, centre + reach, subject)
         return lambda value: subject if value is self.subject else nudged(value)
 

@@ -135,17 +135,17 @@ class Dependence:
             for block in function.blocks:
                 for instruction in block.instructions:
                     self._scan(function, block, instruction)
-        self._moving = reach(self._inputs, self.smooth.later, self.deciding.later)
+        self.moving = reach(self._inputs, self.smooth.later, self.deciding.later)
 
     def node(self, value: Value) -> Node:
         return self.aliasing.region(value) if value.type.is_memory else value
 
     def moves(self, value: Value) -> bool:
         """Whether a nudge of the inputs may change a float, while every decision stays as it is."""
-        return self.node(value) in self._moving
+        return self.node(value) in self.moving
 
     def move_inner_inputs(self) -> None:
-        self._moving |= reach(self.inner_inputs, self.smooth.later, self.deciding.later)
+        self.moving |= reach(self.inner_inputs, self.smooth.later, self.deciding.later)
 
     @cached_property
     def parameters(self) -> set[Value]:

@@ -34,6 +34,7 @@ from adsil.passes.autodiff.terms import Term
 SUSPECT = 2.0**-30
 _ACCURACY = 5e-7
 _LAG = 1e3
+_PEAK_ONLY = 2  # in place of a parity: the sample only shows how large the derivative has been
 
 # The meter's first entry has the acquittals. Each loop has these, and two sums for each state.
 # The numbers that it stores in lists are one more state, whose sum and length are pending.
@@ -113,7 +114,10 @@ class Meter:
             is_sampled &= previous.compare("ge", 0.0) & (previous * previous).compare("le", middle)
             more = builder.convert(is_sampled.value, I64)
             store(early, Term(builder, builder.index_op(ops.add, taken, more)))
-        parity = builder.op(ops.select, is_sampled.value, builder.op(ops.and_, step, 1), -1)
+        unsampled: Value = const(-1)
+        if not modes.is_fed:
+            unsampled = builder.op(ops.select, builder.cmp("eq", step, 0), _PEAK_ONLY, unsampled)
+        parity = builder.op(ops.select, is_sampled.value, builder.op(ops.and_, step, 1), unsampled)
         store(steps, Term(builder, builder.index_op(ops.add, step, 1)))
         for n, (value, indices, _) in enumerate(states):
             for axis, index in enumerate(indices):
@@ -184,16 +188,17 @@ def _sample(
         return [builder.op(ops.add, total, term.value, reorder=True) for total, term in pairs]
 
     with builder.when(builder.cmp("ge", parity, 0)):
-        checksum, length = add([const(0.0)] * 2, [])
-        _record(builder, meter, place, builder.index_op(ops.add, sums, parity), checksum, length)
+        _record(builder, meter, place, sums, parity, add([const(0.0)] * 2, []))
 
 
 def _record(
-    builder: Builder, meter: Value, place: Value, entry: Value, checksum: Value, length: Value
+    builder: Builder, meter: Value, place: Value, sums: Value, parity: Value, sample: list[Value]
 ) -> None:
-    builder.write(meter, entry, checksum)
+    checksum, length = sample
     has_samples, peak = (builder.index_op(ops.add, place, n) for n in (_HAS_SAMPLES, _PEAK))
-    builder.write(meter, has_samples, 1.0)
+    with builder.when(builder.cmp("ne", parity, _PEAK_ONLY)):
+        builder.write(meter, builder.index_op(ops.add, sums, parity), checksum)
+        builder.write(meter, has_samples, 1.0)
     builder.write(meter, peak, builder.op(ops.max_, builder.read(meter, peak), length))
 
 
@@ -215,7 +220,7 @@ def _close(
     checksum, length = (_take(builder, meter, place, n).value for n in (_PENDING, _PENDING_LENGTH))
     is_sampled = builder.cmp("ne", length, 0.0), builder.cmp("ge", parity, 0)
     with builder.when(builder.op(ops.and_, *is_sampled)):
-        _record(builder, meter, place, builder.index_op(ops.add, sums, parity), checksum, length)
+        _record(builder, meter, place, sums, parity, [checksum, length])
 
 
 def _take(builder: Builder, meter: Value, place: Value, entry: Operand) -> Term:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loop, Loops
 from adsil.ir.module import Instruction, Value
-from adsil.passes.autodiff.slopes.convergence import Test
+from adsil.passes.autodiff.slopes.convergence import Test, is_power
 from adsil.passes.autodiff.slopes.dependence import Dependence, Graph, Node, components, reach
 from adsil.passes.autodiff.slopes.formulas import formula_of, made_by
 
@@ -34,9 +34,15 @@ class Modes(NamedTuple):
     is_fed: bool  # the inputs come into each iteration, and not only into the first
 
 
+class Series(NamedTuple):
+    """Its terms fall of themselves. But a part that is 0 all along says nothing of its slope."""
+
+    parts: list[tuple[Instruction, Value]]  # each with the sum that it goes into
+
+
 def modes_of(
     comparison: Instruction, test: Test, loops: Loops, dependence: Dependence
-) -> Modes | None:
+) -> Modes | Series | None:
     """None if the loop's derivative can be trusted to converge with its value."""
     loop = test.loop
     code = [i for block in loops.blocks(loop) for i in block.instructions if not i.op.is_debug]
@@ -45,13 +51,16 @@ def modes_of(
     written = {region for i in code for region in dependence.aliasing.writes(i)}
     kept = _kept(loop, code, loops, dependence, written)
     tested = [test.band.subject] if test.band else comparison.operands
-    earlier, fed = _within(loop, loops, dependence, [*tested, *kept], written)
+    given = (r for i in code if i.op is ops.call for r in i.results if r.type.is_memory)
+    own = written | set(map(dependence.node, given))
+    earlier, fed = _within(loop, loops, dependence, [*tested, *kept], own)
     cycles = [cycle for cycle in components(list(earlier), earlier) if kept.keys() & cycle]
     moving = {n for n, states in kept.items() if all(dependence.moves(s.value) for s in states)}
     is_summed = sum(not moving.isdisjoint(cycle) for cycle in cycles) > 1
-    is_series = is_summed and _counts(loop, code, loops, dependence)
-    if is_series and not _has_parts(tested, earlier, cycles, loop):
-        return None  # a series, whose terms fall of themselves
+    has_powers = any(isinstance(n, Value) and is_power(n, loop, loops) for n in earlier)
+    if (is_summed or has_powers) and _counts(loop, code, loops, dependence):
+        parts = _parts(tested, earlier, cycles, loop, loops)
+        return Series([(i, v) for i in parts for v in i.operands if dependence.moves(v)])
     # A number that does not move counts too: its error may be all that the test has seen fall.
     behind = reach(tested, earlier)
     recurring = [node for cycle in cycles if behind.intersection(cycle) for node in cycle]
@@ -65,18 +74,21 @@ def modes_of(
     return None if is_one or not observed else Modes(list(chain(*observed)), is_fed)
 
 
-def _has_parts(tested: list[Value], earlier: Graph, cycles: list[list[Node]], loop: Loop) -> bool:
-    """Whether a series' term is a sum of two that fall apart, the slower of which may be 0."""
+def _parts(
+    tested: list[Value], earlier: Graph, cycles: list[list[Node]], loop: Loop, loops: Loops
+) -> list[Instruction]:
+    """The sums in a series' term, one side of which falls by a factor that the other lacks."""
     latest = dict(zip(loop.header.params, loop.latches[0][1].args, strict=True))
-    products = [set(cycle) for cycle in cycles if not _made(cycle, ops.add, ops.sub)]
+    falling = [set(cycle) for cycle in cycles if not _made(cycle, ops.add, ops.sub)]
+    falling += [{n} for n in earlier if isinstance(n, Value) and is_power(n, loop, loops)]
 
     def factors(value: Value) -> set[int]:
         behind = reach([value], earlier)
-        return {n for n, cycle in enumerate(products) if not behind.isdisjoint(cycle)}
+        return {n for n, nodes in enumerate(falling) if not behind.isdisjoint(nodes)}
 
     formula = [made for value in tested for made in formula_of(latest.get(value, value))]
-    sums = (map(factors, made.operands) for made in formula if made.op in _JOINING)
-    return any(a - b and b - a for a, b in sums)
+    sums = (i for i in formula if i.op in _JOINING and not loops.is_invariant(i.result, loop))
+    return [i for i in sums if factors(i.operands[0]) != factors(i.operands[1])]
 
 
 def _made(nodes: list[Node], *wanted: ops.Op) -> bool:
@@ -102,7 +114,10 @@ def _kept(
     loop: Loop, code: list[Instruction], loops: Loops, dependence: Dependence, written: set[Node]
 ) -> dict[Node, list[State]]:
     """The floats that last from one iteration to the next."""
-    found = [State(param, (None,) * param.type.rank) for param in loop.header.params]
+    # An array that only waits for the end is another's alias, and is unset at first.
+    used = {v for i in code for v in (*i.operands, *(arg for e in i.edges for arg in e.args))}
+    params = [param for param in loop.header.params if param in used or not param.type.is_array]
+    found = [State(param, (None,) * param.type.rank) for param in params]
     kept: dict[Node, list[State]] = defaultdict(list)
     for instruction in code:
         if instruction.op is ops.len_:
@@ -142,7 +157,7 @@ def _within(
             if source in own or not _is_outside(source, loop, loops):
                 earlier[node].append(source)
                 pending.append(source)
-            elif node not in own and source in dependence.varying:
+            elif node not in own and source in dependence.moving:
                 fed.add(node)
     return earlier, fed
 

@@ -11,6 +11,7 @@ Unless such a store follows all the reads, it rings the alarm: waiting would kee
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from enum import Flag, auto
@@ -244,6 +245,8 @@ class Pins:
         if self._moves(value):
             return self._possible.get(value, _At.NOWHERE)
         number = literal(value)
+        if number in (math.inf, -math.inf):  # as the largest of no errors is
+            return _At.NOWHERE
         return _At.ANY if number is None else _At.OTHER if number else _At.ZERO
 
     def _places_from_sources(self, value: Value) -> _At:

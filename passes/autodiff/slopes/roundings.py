@@ -34,7 +34,7 @@ from adsil.passes.autodiff.terms import Term
 _DEEPEST = 10  # operations and joins between a rounding and its use
 _FINEST = 1e-11  # no model has such a step of its own
 _SUMS = (ops.add, ops.sub)
-_LINEAR = (*_SUMS, ops.mul, ops.div, ops.neg, ops.copy, ops.select, ops.get)
+_LINEAR = (*_SUMS, ops.neg, ops.copy, ops.select, ops.get)
 
 
 class _Scaled(NamedTuple):
@@ -182,7 +182,10 @@ def _meets(result: Value, number: Value, dependence: Dependence) -> bool:
     """Whether it may be taken from the number again, to leave a place within a cell or a period."""
 
     def is_linear(value: Value) -> bool:
-        return value.definition is None or value.definition.op in _LINEAR
+        made = value.definition
+        if made and made.op in (ops.mul, ops.div):
+            return not all(map(dependence.moves, made.operands))
+        return made is None or made.op in _LINEAR
 
     def sources(value: Value) -> set[Node]:
         found = _data(value, [dependence.smooth.earlier], is_linear)

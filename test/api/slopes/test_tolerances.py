@@ -141,14 +141,37 @@ def test_a_narrow_dead_zone_is_no_shortcut():
 
 
 def test_a_series_whose_slower_part_is_zero():
-    def f(slow):
-        total, k, fast = 0.0, 0, 1.0
+    def f(x):
+        total, k, fast, slow = 0.0, 0, 1.0, x[0]
         while abs(fast + slow) > 1e-14:
             k += 1
             total, fast, slow = total + (fast + slow) / k, fast * 0.1, slow * 0.9
         return total
 
-    assert adsil.grad(f)(0.0) == pytest.approx(math.log(10) / 0.9, rel=1e-6)
+    def by_powers(x):
+        total = 0.0
+        for k in range(1, 1000):
+            term = 0.3**k / k + x[0] * 0.8**k
+            total += term
+            if abs(term) < 1e-14:
+                break
+        return total
+
+    assert_allclose(adsil.grad(f)(np.zeros(1)), math.log(10) / 0.9, rtol=1e-6)
+    assert_allclose(adsil.grad(by_powers)(np.zeros(1)), 4, rtol=1e-6)
+
+
+def test_beside_the_centre_of_a_wide_shortcut():
+    def f(x):
+        small = 0.0 if -1e-3 < x[0] < 1e-3 else math.sin(x[0])
+        return small + (1.0 if abs(x[1]) < 1e-2 else math.expm1(x[1]) / x[1])
+
+    def zoned(x):
+        return (0.0 if abs(x[0]) < 1e-3 else 1 / x[0]) + (0.0 if abs(x[1]) < 1e-3 else x[1])
+
+    wanted = [math.cos(9e-4), 1 / 2 + 5e-3 / 3 + 5e-3**2 / 8]
+    assert_allclose(adsil.grad(f)(np.array([-9e-4, 5e-3])), wanted, rtol=1e-6)
+    assert_allclose(adsil.grad(zoned)(np.full(2, 5e-4)), 0)
 
 
 def relaxed(load):
@@ -176,6 +199,23 @@ def test_iterations_on_a_list_or_from_a_start_need_no_remedy(no_remedy):
     costs, way = np.array([[1, 2, 0.3], [0.2, 1, 0.7], [0.5, 0.1, 0.9]]), np.eye(3) * 1e-4
     wanted = (balanced(costs + way) - balanced(costs - way)) / 2e-4
     assert np.trace(adsil.grad(balanced)(costs)) == pytest.approx(wanted, rel=1e-6)
+
+
+def test_other_iterations_that_need_no_remedy(no_remedy):
+    def f(x):
+        u = np.zeros(len(x) + 2)
+        for _ in range(10_000):  # whose largest errors are tied
+            new = u.copy()
+            new[1:-1] = 0.5 * (u[2:] + u[:-2] + x)
+            if np.abs(new - u).max() < 1e-12:
+                break
+            u = new
+        total, k = 0.0, 1
+        while abs(term := (x[0] / 4) ** k / k) > 1e-15:
+            total, k = total + term, k + 1
+        return new[1] + total
+
+    assert_allclose(adsil.grad(f)(np.ones(4)), [0.8 + 1 / 3, 0.6, 0.4, 0.2], rtol=1e-9)
 
 
 def test_a_slow_mode_in_a_list_or_in_a_start():
