@@ -95,7 +95,7 @@ class Alarm:
     def install(self, home: Module | None) -> bool:
         """Says whether the root gives a meter before its counts. `home` is for its observers."""
         functions = self._dependence.functions
-        if any(functions[0].name in function.references() for function in functions):
+        if self._dependence.is_recursive:
             home = None
         has_meter = False
         for function in functions:

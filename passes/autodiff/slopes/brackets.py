@@ -36,10 +36,9 @@ from adsil.passes.autodiff.slopes.formulas import (
     store,
     uncopied,
 )
-from adsil.passes.autodiff.slopes.searches import Search, find_searches
+from adsil.passes.autodiff.slopes.searches import FEWEST_STEPS, Search, find_searches
 from adsil.passes.autodiff.terms import Term
 
-FEWEST_STEPS = 5  # anything shorter is a choice among a few values, and no search
 _AGREEMENT = 0.25  # between two secants
 _NOISE = 1e-6  # of the first step: below this, secants may be rounding errors
 

@@ -148,6 +148,11 @@ class Dependence:
         self.moving |= reach(self.inner_inputs, self.smooth.later, self.deciding.later)
 
     @cached_property
+    def is_recursive(self) -> bool:
+        """Whether the root calls itself."""
+        return any(self.functions[0].name in function.references() for function in self.functions)
+
+    @cached_property
     def parameters(self) -> set[Value]:
         return {param for function in self.functions for param in function.params}
 

@@ -20,8 +20,9 @@ from adsil.ir.analysis.memory import base_of
 from adsil.ir.module import Block, Const, Function, Instruction, Value
 from adsil.passes.autodiff.slopes.convergence import incoming
 from adsil.passes.autodiff.slopes.dependence import Dependence, Node, components, is_choice, reach
-from adsil.passes.autodiff.slopes.formulas import literal, made_by
+from adsil.passes.autodiff.slopes.formulas import literal, made_by, uncopied
 
+FEWEST_STEPS = 5  # anything shorter is a choice among a few values, and no search
 _SUMS = (ops.add, ops.sub)
 _SCALINGS = (ops.mul, ops.div, ops.sqrt)
 _LINEAR = (ops.copy, ops.neg, ops.abs_, ops.select, ops.min_, ops.max_, *_SUMS, *_SCALINGS)
@@ -259,6 +260,25 @@ class _Finder:
         """Whether it only has indices and the ends of loops, which the search's own end steers."""
         return all(c.type.is_integer or c in self._exit_conditions for c in choice.conditions)
 
+    def _is_one_pass(self, cycle: list[Node], wanted: Collection[ops.Op]) -> bool:
+        """Whether it is a cycle only as an array is updated in place, as by `y[y > 1] *= 0.5`."""
+        dependence, updates = self._dependence, self._of(cycle, wanted)
+        root = dependence.functions[0]
+        loops = dependence.loops[root]
+        if len(updates) >= FEWEST_STEPS or any(n in dependence.parameters for n in cycle):
+            return False
+        for node in cycle:
+            for function, block, made in self._choices.get(node, ()):
+                loop = loops.loop_of.get(block)
+                if function is not root or loop is None or loop.depth > 1:
+                    return False
+                if made and made.op in (ops.get, ops.set_) and loop.parent:
+                    is_swept = not loops.inductions(loop).keys().isdisjoint(_behind(made))
+                    if not (is_swept and loops.counter(loop)):
+                        return False
+        carried = {param for loop in loops.loops for param in loop.header.params}
+        return carried.isdisjoint(cycle) and not dependence.is_recursive
+
     def _decided(
         self,
         cycle: list[Node],
@@ -268,7 +288,9 @@ class _Finder:
         """The search, if the results need the cycle, and the inputs steer it by where it is."""
         dependence = self._dependence
         steered = [c for c in choices if not dependence.varying.isdisjoint(c.conditions)]
-        if not steered or dependence.bearing().isdisjoint(cycle):
+        if not steered or self._is_one_pass(cycle, wanted):
+            return
+        if dependence.bearing().isdisjoint(cycle):
             return
         informed = _informed_by(cycle, dependence)
         for choice in sorted(steered, key=self._is_incidental):
@@ -276,6 +298,14 @@ class _Finder:
                 counted = self._made[self._of(cycle, wanted)[0].result]
                 yield Search(set(cycle), choice, counted)
                 return
+
+
+def _behind(access: Instruction) -> list[Value]:
+    """Its indices, and those at which they were read."""
+    given = access.operands[1:-1] if access.op is ops.set_ else access.operands[1:]
+    indices = list(map(uncopied, given))
+    reads = filter(None, (made_by(index, ops.get) for index in indices))
+    return [*indices, *(uncopied(index) for read in reads for index in read.operands[1:])]
 
 
 def _informed_by(cycle: list[Node], dependence: Dependence) -> set[Node]:

@@ -218,6 +218,17 @@ def test_other_iterations_that_need_no_remedy(no_remedy):
     assert_allclose(adsil.grad(f)(np.ones(4)), [0.8 + 1 / 3, 0.6, 0.4, 0.2], rtol=1e-9)
 
 
+def test_an_array_that_is_scaled_once_is_no_search(no_remedy):
+    def f(x):
+        y = 2 * x
+        y[y < 0] = 0.0
+        y[y > 1] *= 0.5
+        return y.sum()
+
+    x = np.linspace(-1, 4, 13)
+    assert_allclose(adsil.grad(f)(x), 2 * (x > 0) - (x > 0.5))
+
+
 def test_a_slow_mode_in_a_list_or_in_a_start():
     def listed(load):
         u, rates = [0.0] * len(load), (0.1, 0.8)
