@@ -207,7 +207,7 @@ def _in_few_steps(probe: Probe, ray: Ray, inside: float, near: tuple[Run, Run]) 
     is_new = ~(np.abs(slope - ray.path) <= error)
     slope = np.where(is_new, _rounded(slope * (np.abs(slope) > error)) + 0.0, ray.path)
     found = Finding(slope, np.zeros(len(ray.value), bool))
-    return _unless_turning(probe, ray, inside, found, _FEW_STEPS[-1], runs[-4])
+    return _unless_turning(probe, ray, inside, found, _SHORT_STEPS[0], near[0])
 
 
 def _descend(probe: Probe, ray: Ray, inside: float | None) -> Finding:

@@ -65,22 +65,17 @@ def nudging(probe: Probe, chosen: Mask, held: int = 0) -> Finding:
     is_tiny = chosen & (-bound < point) & (point < bound)
     if not (is_tiny & (point != 0)).any():
         return found
-    wider = _from_zero(
-        probe, ray._replace(direction=np.where(is_tiny, generic, ray.direction)), is_tiny
-    )
-    is_zero = chosen & (point == 0)
+
+    def widened(some: Mask) -> Ray:
+        return ray._replace(direction=np.where(some, generic, ray.direction))
+
+    wider, is_zero = _from_zero(probe, widened(is_tiny), is_tiny), chosen & (point == 0)
     if wider is None and (found.inside or found.is_iterated) and is_zero.any():
-        # The tiny one may be a tolerance, which the zeros beside it have to outgrow.
-        wider = _Sides(
-            probe, ray._replace(direction=np.where(is_zero, generic, ray.direction))
-        ).find()
+        wider = _Sides(probe, widened(is_zero)).find()  # the tiny one may be their tolerance
     if wider is None or wider.is_broken.any():
         return found
-    return (
-        found
-        if found.is_sure and found.is_iterated and not (wider.is_sure or found.inside)
-        else wider
-    )
+    is_worse = found.is_sure and found.is_iterated and not (wider.is_sure or found.inside)
+    return found if is_worse else wider
 
 
 def _from_zero(probe: Probe, ray: Ray, is_tiny: Mask) -> Finding | None:
