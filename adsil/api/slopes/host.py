@@ -118,6 +118,8 @@ class Remedy:
         with np.errstate(all="ignore"):
             replay = answers.Replay(start, stop) if stop else None
             probe = Probe(guided, given, doubts >= 1, replay)
+            if not probe.seed.any():  # as in the spare rows of a Jacobian
+                return probe.derivatives(probe.path)
             try:
                 slope, is_sure = past_close_decisions(probe)
                 if doubts >= 1 or probe.doubted or not is_sure:

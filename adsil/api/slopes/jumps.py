@@ -35,7 +35,7 @@ def past_close_decisions(probe: Probe) -> tuple[Vector, bool]:
         search = _Search(probe, found)
         search.run(found.unlike)
         return search.slope, search.is_sure
-    if probe.seed.all() or not probe.seed.any():
+    if probe.seed.all():
         return found.slope, found.is_sure
     part = nudging(probe, probe.seed != 0)
     return np.where(found.is_broken, part.slope, found.slope), found.is_sure and part.is_sure

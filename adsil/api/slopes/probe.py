@@ -103,7 +103,7 @@ class Probe:
         self._free_fuel = _FREE_FUEL
         self._spent: float | None = None  # at the point itself
         self.point, self.seed, self.path = map(_flat, (self._inputs, self._seeds, self._path))
-        self.value = self._value(outputs)
+        self.value, self._shapes = self._value(outputs), [*map(np.shape, outputs)]
         self.sizes = [getattr(leaf, "size", 1) for leaf in self._inputs]
         self.epsilon = epsilon_of([*self._inputs, *outputs])
         self.accuracy = max(1e-6, math.sqrt(self.epsilon) * 4)
@@ -243,6 +243,8 @@ class Probe:
             return None, fuel if isinstance(error, TimeoutError) else 0.0
         count = 1 if self.is_reverse else layout.outputs
         parts = results[:count], results[count : 2 * count], results[2 * count :]
+        if not self.is_reverse and [*map(np.shape, parts[0])] != self._shapes:  # as for `x[x > 0]`
+            return None, 0.0
         value, twin, slope = map(_flat, parts)
         return Run(value, twin, slope, log, self._kinds), fuel - log[FUEL]
 

@@ -18,7 +18,7 @@ from adsil.ir.build import arrays
 from adsil.ir.build.builder import Builder
 from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Edge, Function, Module, Value, const, unset
-from adsil.ir.source import Relocation
+from adsil.ir.source import Location, Relocation
 from adsil.ir.types import I64, TAPE
 from adsil.passes.autodiff.activity import Request
 from adsil.passes.autodiff.slopes import lanes, lists
@@ -71,7 +71,7 @@ class Guard:
 
         copies = _if(
             builder,
-            _rings(builder, counts, may_acquit=True),
+            self._rings(builder, counts, may_acquit=True),
             lambda: [_copied(builder, value) for value in wanted(False)],
             [unset(v.type) if v.type.is_array else v for v in wanted(True)],
         )
@@ -164,10 +164,22 @@ class Guard:
             return [const(math.nan, output.type) for output in outputs]
         return outputs
 
+    def _rings(self, builder: Builder, counts: Sequence[Value], may_acquit: bool = False) -> Value:
+        """With `may_acquit`, whether it might ring once the pullback has run."""
+        close = builder.op(ops.alarm, counts[0], inner=True)
+        search = builder.emit(ops.alarm, counts[1], inner=True, search=True)
+        search.loc, other = self._place(builder), search.result  # which an outer remedy may blame
+        if may_acquit:
+            other = builder.op(ops.or_, other, builder.cmp("gt", counts[0], 0.0))
+        return builder.op(ops.or_, close, other)
+
+    def _place(self, builder: Builder) -> Location:
+        return Relocation(builder.function.frame).location(self._watched.place)
+
     def _refuse(self, builder: Builder, condition: Value, message: str) -> None:
         is_quiet = builder.op(ops.not_, condition)
         refusal = builder.emit(ops.check, is_quiet, error="DerivativeError", message=message)
-        refusal.loc = Relocation(builder.function.frame).location(self._watched.place)
+        refusal.loc = self._place(builder)
 
     def _remedied(
         self,
@@ -185,7 +197,7 @@ class Guard:
                 "this decision may hide the function's slope here, and adsil cannot run the "
                 f"function again to find it, since {watched.obstacle}"
             )
-            self._refuse(builder, _rings(builder, counts), message)
+            self._refuse(builder, self._rings(builder, counts), message)
             return path
         if Slope.SPARSE in self._slope:
             message = "a sparsity pattern cannot follow this search: use jacfwd, or a bisection"
@@ -230,19 +242,10 @@ class Guard:
 
         if not path:
             return []
-        joined = iter(_if(builder, _rings(builder, counts), remedy_in_place, others(path)))
+        joined = iter(_if(builder, self._rings(builder, counts), remedy_in_place, others(path)))
         return [
             value if is_kept else next(joined) for value, is_kept in zip(path, kept, strict=True)
         ]
-
-
-def _rings(builder: Builder, counts: Sequence[Value], may_acquit: bool = False) -> Value:
-    """With `may_acquit`, whether it might ring once the pullback has run."""
-    close = builder.op(ops.alarm, counts[0], inner=True)
-    other = builder.op(ops.alarm, counts[1], inner=True, search=True)
-    if may_acquit:
-        other = builder.op(ops.or_, other, builder.cmp("gt", counts[0], 0.0))
-    return builder.op(ops.or_, close, other)
 
 
 def _if(

@@ -26,6 +26,8 @@ from adsil.passes.autodiff.slopes.judges import LOG
 from adsil.passes.autodiff.slopes.sites import FIRST_SITE, FUEL, INSIDE, LIVE, SMALL, rounding_of
 from adsil.passes.autodiff.terms import Term
 
+_RESIZED = "the result has another shape beside the point"
+
 
 class Limits(NamedTuple):
     """The last parameters."""
@@ -163,6 +165,9 @@ def _mapped(
         results = body(*(_wide(builder, value) for value in values))
         return [builder.convert(result.value, type) for result in results]
     shape = builder.shape(values[0])
+    for other in values[1:]:  # as for `x[x > 0]`, which counts as the edge of a domain
+        for sizes in zip(shape, builder.shape(other), strict=True):
+            builder.emit(ops.check, builder.cmp("eq", *sizes), error="ValueError", message=_RESIZED)
     made = [builder.new_array(type.element, shape, uninit=True) for _ in range(count)]
 
     def element(index: list[Value]) -> None:

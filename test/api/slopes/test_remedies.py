@@ -176,3 +176,9 @@ def test_a_pullback_from_outside_is_refused_at_the_tie(level, monkeypatch):
     monkeypatch.setenv("ADSIL_OPT", level)
     with pytest.raises(adsil.DerivativeError, match="calls a pullback"):
         adsil.jit(outer)(1.0)
+
+
+@pytest.mark.parametrize("jacobian", [adsil.jacfwd, adsil.jacrev])
+def test_a_result_whose_size_changes_at_a_tie_keeps_its_path(jacobian):
+    found = jacobian(lambda x: 2 * x[x > 0])(np.array([0.0, 1.0, 2.0]))
+    assert_allclose(found, 2 * np.eye(3)[1:])
