@@ -23,12 +23,16 @@ _MOST_IN_VAIN = 64  # suspects that prove to be jumps, while none has hidden a s
 _MOST_JUMPS = 1024  # once one has
 
 _TOO_MANY = "the path taken at this decision hides slopes among too many jumps to tell them apart"
+_OF_A_MEAN = "cannot differentiate a nonlinear function of the mean slope of this kink"
+_AS_A_KINK = "write it with np.maximum, np.minimum or abs, whose mean slopes have a rule"
 _HOLD = "test adsil.stop_gradient(x) where the function jumps"
 
 
 def past_close_decisions(probe: Probe) -> tuple[Vector, bool]:
     """The slope, and whether it is sure. Where the function jumps or ends, it is the path's."""
     found = nudging(probe, np.ones(len(probe.point), bool))
+    if probe.is_nested and found.is_broken.any() and _is_of_a_mean_slope(probe):
+        probe.refuse(_OF_A_MEAN, _AS_A_KINK)
     if not found.may_hide_more:
         return found.slope, found.is_sure
     if probe.is_reverse:
@@ -39,6 +43,25 @@ def past_close_decisions(probe: Probe) -> tuple[Vector, bool]:
         return found.slope, found.is_sure
     part = nudging(probe, probe.seed != 0)
     return np.where(found.is_broken, part.slope, found.slope), found.is_sure and part.is_sure
+
+
+def _is_of_a_mean_slope(probe: Probe) -> bool:
+    """Whether what seems a jump is a kink of an inner derivative, off which no input moves.
+
+    The value is then a function of the mean of the kink's sides, and so is that of neither.
+    """
+    point, step = probe.point, 1e-6
+    nudged = point + step * probe.generic() * probe.scale(point)
+    outer = probe.run(point, nudged, 0.0)
+    if outer is None or outer.live or not outer.is_nested:
+        return False
+    runs = [probe.run(point, nudged, sign * step) for sign in (1, -1)]
+    values = [run.value for run in runs if run]
+    if len(values) < 2:
+        return False
+    known = *values, sum(values) / 2, outer.value
+    levels = (np.isclose(value, probe.value, probe.accuracy, 0) for value in known)
+    return bool((~np.any(list(levels), axis=0) & np.isfinite(probe.value + sum(values))).any())
 
 
 class _Search:

@@ -89,7 +89,7 @@ class Probe:
     ) -> None:
         layout = guided.layout
         self._guided, self.is_reverse = guided, guided.recipe.is_reverse
-        self.is_plain = layout.is_plain
+        self.is_plain, self.is_nested = layout.is_plain, layout.is_nested
         self._args = [dense(arg) for arg in given[: layout.arity]]
         outputs, rest = (
             given[layout.arity :][: layout.outputs],

@@ -20,6 +20,8 @@ _SHORTER_STEPS = (1e-9, 1e-12)  # for a point that is very near the edge of a do
 TINY = 1e-2  # an input that may lie in a band round 0, which a relative nudge would not leave
 ABSORBED = 1e-9  # one whose relative nudge is lost as soon as 1 is added to it
 _ROUGHLY = 1e-2
+_MOST_TOLERANCES = 2  # of unlike sizes, among the inputs
+_LONGER = 30.0  # a step that shows whether more iterations would still change a slope
 
 
 def on_one_side(probe: Probe) -> Vector | None:
@@ -65,14 +67,14 @@ def nudging(probe: Probe, chosen: Mask, held: int = 0) -> Finding:
     is_tiny = chosen & (-bound < point) & (point < bound)
     if not (is_tiny & (point != 0)).any():
         return found
-
-    def widened(some: Mask) -> Ray:
-        return ray._replace(direction=np.where(some, generic, ray.direction))
-
-    wider, is_zero = _from_zero(probe, widened(is_tiny), is_tiny), chosen & (point == 0)
-    if wider is None and (found.inside or found.is_iterated) and is_zero.any():
-        wider = _Sides(probe, widened(is_zero)).find()  # the tiny one may be their tolerance
-    if wider is None or wider.is_broken.any():
+    for _ in range(_MOST_TOLERANCES + 1):
+        direction = np.where(is_tiny, generic, ray.direction)
+        wider = _from_zero(probe, ray._replace(direction=direction), is_tiny)
+        # The largest may be a tolerance, which the others have to outgrow.
+        is_tiny = is_tiny & (np.abs(point) < np.abs(point[is_tiny]).max())
+        if wider or not (is_tiny.any() and (found.inside or found.is_iterated)):
+            break
+    if wider is None:
         return found
     is_worse = found.is_sure and found.is_iterated and not (wider.is_sure or found.inside)
     return found if is_worse else wider
@@ -229,14 +231,16 @@ class _Sides:
                 if not jumps.any() and self._is_borne_out(step, ahead, behind, _ROUGHLY):
                     return ray.unchanged()
             elif is_alike and self._is_borne_out(step, ahead, behind, probe.accuracy * 0.5):
-                return Finding(mean, jumps)
-            elif is_banded and not jumps.any() and (free := self._astray(step, ahead, behind)):
+                if not is_iterated or self._has_converged(step, mean):
+                    return Finding(mean, jumps)
+            elif is_banded and not jumps.any() and self._is_astray(step, ahead, behind):
                 is_shared = is_near(ahead.slope, behind.slope, probe.accuracy * 0.1) | is_kept
-                return Finding(np.where(is_shared, mean, 0.5 * (free[0] + free[1])), jumps)
+                free = limit(probe, ray, None)
+                return free._replace(slope=np.where(is_shared, mean, free.slope))
         found = limit(probe, ray, max(ahead.inside, behind.inside))
-        if is_banded and np.any(found.gap) and self._astray(step, ahead, behind):
+        if is_banded and np.any(found.gap) and self._is_astray(step, ahead, behind):
             free_limit = limit(probe, ray, None)
-            slope = np.where(found.gap > 0, free_limit.slope, found.slope)
+            slope = np.where((found.gap > 0) | found.is_broken, free_limit.slope, found.slope)
             return free_limit._replace(slope=slope)
         if is_banded and np.any(found.gap):  # a band that makes the sides unlike is no shortcut
             ties = _Sides(probe, self._ray._replace(reach=TIES)).find()
@@ -244,22 +248,25 @@ class _Sides:
             return found._replace(slope=np.where(is_model, ties.slope, found.slope))
         return found
 
-    def _astray(self, step: float, ahead: Run, behind: Run) -> list[Vector]:
-        """The slopes as written beside the point, if a path has left the function there.
+    def _has_converged(self, step: float, slope: Vector) -> bool:
+        """A test of a loss sees only the square of a nudge, and so ends its loop too soon."""
+        run = self._run(step * _LONGER)
+        return run is None or bool(is_near(run.slope, slope, self._probe.accuracy * 0.5).all())
+
+    def _is_astray(self, step: float, ahead: Run, behind: Run) -> bool:
+        """Whether a path has left the function as written, beside the point.
 
         A tolerance allows for rounding errors, which also break the ties that go with it.
         """
-        probe, ray, slopes, has_left = self._probe, self._ray, [], False
+        probe, ray, has_left = self._probe, self._ray, False
+        rounding = probe.epsilon * 1e3 * np.abs(ray.value)
         for sign, run in ((1, ahead), (-1, behind)):
             free = probe.run_freely(ray.at(sign * step))
             if free is None or not np.isfinite(free.slope).all():
-                return []
-            allowed = _ROUGHLY * np.abs(free.value - ray.value) + probe.epsilon * 1e3 * np.abs(
-                ray.value
-            )
+                return False
+            allowed = _ROUGHLY * np.abs(free.value - ray.value) + rounding
             has_left |= bool((np.abs(free.value - run.twin) > allowed).any())
-            slopes.append(free.slope)
-        return slopes if has_left else []
+        return has_left
 
     def _is_borne_out(self, step: float, ahead: Run, behind: Run, tolerance: float) -> bool:
         """Whether the mean slope is that of the values at the nudged points.
