@@ -104,7 +104,8 @@ def test_sparse_matrices_keep_their_dtype():
 def test_only_a_zero_that_scipy_stores_spoils_an_infinity():
     def f(dense, x):
         a, bands = sparse.csr_array(dense), sparse.diags(dense[0])
-        return a @ x, a.multiply(x).toarray(), bands @ x, bands.tocsr() @ x
+        twice = sparse.csr_array((dense[1] - 2.25, ([0, 0], [1, 1])))
+        return twice @ x, a @ x, a.multiply(x).toarray(), bands @ x, bands.tocsr() @ x
 
     dense, x = np.array([[1.0, 0.0], [2.0, 3.0]]), np.array([1.0, np.inf])
     assert_as_python(adsil.jit(f), f, dense, x)
@@ -162,6 +163,11 @@ def test_gaps_infinities_and_repeated_knots():
         )
 
     assert_as_python(adsil.jit(f), f, np.arange(6.0), np.array([1, np.nan, 2, 3, np.inf, 4]))
+
+
+def test_the_last_quantile_has_the_slope_of_the_last_interval():
+    top = adsil.value_and_grad(lambda q, a: np.nanquantile(a, q))
+    assert top(1.0, np.array([4.0, np.nan, 1.0])) == (4, 3)
 
 
 def test_a_write_shows_through_a_matrix_that_shares_its_values():

@@ -223,6 +223,9 @@ class Polynomial:
         is_alike = isinstance(other, np.poly1d)
         return np.array_equal(self.coeffs, other.coeffs) if is_alike else NotImplemented
 
+    def __ne__(self, other: Any) -> Any:
+        return not self == other
+
 
 @adopts(Polynomial, np.poly1d)
 def _adopt(real: Any) -> Polynomial:

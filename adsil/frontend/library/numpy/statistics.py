@@ -114,7 +114,9 @@ def _quantile(a: Array, q: Array, axis: Any, method: Any, keepdims: bool, skip_n
         numbers = n - np.count_nonzero(np.isnan(rows[row]))
         if numbers > 0 and (skip_nan or numbers == n):
             for k in range(len(fractions)):
-                result[k, row] = _at_place(rows[row], fractions[k] * (numbers - 1), method)
+                result[k, row] = _at_place(
+                    rows[row, :numbers], fractions[k] * (numbers - 1), method
+                )
     if known(keepdims):
         return result.reshape((*q.shape, *[1 if k in axes else a.shape[k] for k in range(a.ndim)]))
     return result.reshape(q.shape + sizes(a, others))[()]
@@ -129,6 +131,9 @@ def _at_place(ordered: Array, place: float, method: Any) -> Any:
         return (low + high) / 2 + 0.0
     if method in ("linear", "midpoint"):
         below = math.floor(place)
+        if method == "linear" and 0 < below == len(ordered) - 1:  # the last interval's slope
+            below -= int(math.isfinite(high - ordered[below - 1]))
+            low = ordered[below]
         high, share = ordered[min(below + 1, len(ordered) - 1)], place - below
         share = share if method == "linear" else 0.5 * (share > 0.0)
         return (

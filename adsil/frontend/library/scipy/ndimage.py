@@ -33,7 +33,7 @@ _PADS: dict[str, Any] = {
 
 
 def _image(input: Array, output: Any) -> Array:
-    require_option("an `output` array", output is not None, False)
+    require_option("output", None if output is None else "an array or a dtype", None)
     image = np.asarray(input)
     require_option("an image of dtype", image.dtype.name, "float64", "float32")
     return image
@@ -53,7 +53,7 @@ def _padded(image: Array, sizes: Any, origins: Any, mode: str, cval: Number) -> 
     require_option("mode", mode, "constant", *_PADS)
     before = tuple([n // 2 + origin for n, origin in zip(sizes, origins, strict=True)])
     widths = tuple([(k, n - 1 - k) for n, k in zip(sizes, before, strict=True)])
-    if mode == "constant":
+    if mode == "constant" or not image.size:
         return np.pad(floats(image), widths, constant_values=cval)
     return np.pad(floats(image), widths, _PADS[mode])
 

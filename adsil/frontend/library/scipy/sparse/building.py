@@ -113,7 +113,8 @@ def _constructor(format: str, cls: type[Sparse]) -> Callable[..., Sparse]:
                     np.array(arg1[0], float, copy=known(copy) or None), arg1[1], shape, cls.is_array
                 )
             made = _checked(cls, *_from_parts(format, arg1, shape))
-            shares = format == "coo" or len(arg1) == 3
+            made._format = "coo" if len(arg1) == 2 else format
+            shares = format == made._format
         if copy or not shares or format not in ("csr", "csc", "coo"):
             return made.converted(format)
         made._format = format

@@ -132,6 +132,8 @@ class Sparse:
         rows, columns, values = self.triplets()
         kept = (detached(values) != 0.0) | (self.zeros != ABSENT)
         make = sparse.csr_array if self.is_array else sparse.csr_matrix
+        if self._format == "coo":  # which keeps a position that occurs twice
+            make = sparse.coo_array if self.is_array else sparse.coo_matrix
         return python_call(make, (values[kept], (rows[kept], columns[kept])), self.shape)
 
     @property
@@ -171,7 +173,8 @@ class Sparse:
         return self.converted(self._format)
 
     def converted(self, format: str) -> Sparse:
-        rows, columns, values = (self.summed() if format in _TABLES else self).triplets()
+        is_summed = format in _TABLES or (self._format == "coo" and format in ("csr", "csc"))
+        rows, columns, values = (self.summed() if is_summed else self).triplets()
         if format in _TABLES:
             made: Any = (TableArray if self.is_array else TableMatrix)(self.shape, values.dtype)
             for k in range(len(values)):

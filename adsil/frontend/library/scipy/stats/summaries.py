@@ -61,6 +61,9 @@ class Line:
         self.slope, self.intercept, self.rvalue, self.pvalue, self.stderr = self._items = fields
         self.intercept_stderr = intercept_stderr
 
+    def __getattr__(self, name: str) -> Any:
+        return python_call(getattr, self, name)
+
     def __iter__(self) -> Any:
         return iter(self._items)
 
