@@ -13,10 +13,6 @@ from adsil.frontend.core.registry import STANDS_FOR, compiled_first, replaces
 from adsil.frontend.library.axes import floats, require_option
 from adsil.frontend.library.primitives import Array, detached, python_call
 from adsil.frontend.library.scipy.sparse.matrices import (
-    ABSENT,
-    DIAGONAL,
-    STORED,
-    UNSURE,
     DiagonalArray,
     DiagonalMatrix,
     Sparse,
@@ -24,10 +20,16 @@ from adsil.frontend.library.scipy.sparse.matrices import (
     SparseMatrix,
     TableArray,
     TableMatrix,
+    products,
+)
+from adsil.frontend.library.scipy.sparse.triplets import (
+    ABSENT,
+    DIAGONAL,
+    STORED,
+    UNSURE,
     Triplets,
     joined,
     numbers,
-    products,
 )
 from adsil.frontend.library.stand_ins import Fields, adopted, adopts
 

@@ -22,7 +22,6 @@ from adsil.frontend.arrays.primitives import (
 from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import STANDS_FOR
 from adsil.frontend.core.values import Refusal
-from adsil.frontend.foreign.routines import routine
 from adsil.frontend.library.axes import floats, require_option
 from adsil.frontend.library.numpy.searching import places_of
 from adsil.frontend.library.primitives import (
@@ -33,31 +32,24 @@ from adsil.frontend.library.primitives import (
     is_literal,
     python_call,
 )
+from adsil.frontend.library.scipy.sparse.triplets import (
+    ABSENT,
+    DIAGONAL,
+    STORED,
+    UNSURE,
+    UNSURE_ZERO,
+    Triplets,
+    after_scaling,
+    grouped,
+    joined,
+    matches,
+    numbers,
+    product,
+    selection,
+)
 from adsil.frontend.library.stand_ins import adopted, left_to_python
 
-Triplets = tuple[Array, Array, Array]
-
 _TABLES = ("lil", "dok")
-# What SciPy does with the entries that are 0. A matrix of diagonals has them until it is converted.
-STORED, DIAGONAL, ABSENT, UNSURE = range(4)
-_UNSURE = (
-    "cannot tell whether SciPy stores this zero, which meets an infinity or NaN",
-    "call the matrix's eliminate_zeros() first",
-)
-
-
-def numbers(a: Array) -> Array:
-    refuse_complex(a)
-    return np.asarray(a)
-
-
-def _product(value: Number, factor: Number, zeros: int) -> Number:
-    if is_literal(zeros) and zeros < ABSENT:
-        return value * factor
-    is_idle = (detach(value) == 0.0) & ~np.isfinite(detach(factor)) & (zeros >= ABSENT)
-    if not (is_literal(zeros) and zeros == ABSENT):
-        limit(~is_idle | (zeros == ABSENT), *_UNSURE)
-    return value * np.where(is_idle, type(factor)(0), factor)[()]
 
 
 class Dense:
@@ -74,43 +66,6 @@ class Dense:
 
 
 STANDS_FOR[Dense] = np.matrix
-
-
-@routine("order", "starts")
-def _grouped(keys: Array, count: int) -> tuple[Array, Array]:
-    """A counting sort: the order, and where each key's run starts in it."""
-    starts = np.zeros(count + 1, int)
-    starts[1:] = np.cumsum(np.bincount(keys, minlength=count))
-    order, free = np.empty(len(keys), int), starts.copy()
-    for k in range(len(keys)):
-        order[free[keys[k]]] = k
-        free[keys[k]] += 1
-    return order, starts
-
-
-@routine("left", "right")
-def _matches(keys: Array, others: Array, count: int) -> tuple[Array, Array]:
-    """Every pair of positions at which the two hold the same key."""
-    order, starts = _grouped(others, count)
-    total = np.sum(starts[keys + 1] - starts[keys])
-    left, right, filled = np.empty(total, int), np.empty(total, int), 0
-    for k in range(len(keys)):
-        for place in range(starts[keys[k]], starts[keys[k] + 1]):
-            left[filled], right[filled] = k, order[place]
-            filled += 1
-    return left, right
-
-
-def _selection(key: Any, size: int) -> Array:
-    if isinstance(key, slice):
-        return np.arange(*key.indices(size))
-    index = np.asarray(key)
-    if index.dtype.kind == "b":
-        require_equal(len(index), size, "a boolean index has size {}, and the axis {}")
-        return np.flatnonzero(index)
-    if np.any((index < -size) | (index >= size)):
-        raise IndexError("index out of range")
-    return np.asarray(index.astype(int) % size)
 
 
 def _is_sparse(value: Any) -> bool:
@@ -160,8 +115,8 @@ class Sparse:
     def summed(self) -> Sparse:
         """With each position once, row by row."""
         rows, columns, values = self.triplets()
-        order = _grouped(columns, self.shape[1])[0]
-        order = order[_grouped(rows[order], self.shape[0])[0]]
+        order = grouped(columns, self.shape[1])[0]
+        order = order[grouped(rows[order], self.shape[0])[0]]
         rows, columns = rows[order], columns[order]
         is_new = np.ones(len(rows), bool)
         is_new[1:] = (rows[1:] != rows[:-1]) | (columns[1:] != columns[:-1])
@@ -218,7 +173,7 @@ class Sparse:
 
     def getnnz(self, axis: Any = None) -> Any:
         is_sure = self.zeros != UNSURE or np.all(detached(self.triplets()[2]))
-        limit(is_sure, "cannot tell whether SciPy stores this matrix's zeros", _UNSURE[1])
+        limit(is_sure, "cannot tell whether SciPy stores this matrix's zeros", UNSURE_ZERO[1])
         return python_call(python_call(getattr, self, "getnnz"), axis)
 
     getnnz.in_python = True  # type: ignore[attr-defined]
@@ -285,10 +240,10 @@ class Sparse:
         for k in range(len(values)):
             i, j, value = peek(rows, k), peek(columns, k), peek(values, k)
             if x.ndim == 1:
-                poke(y, (i,), peek(y, i) + _product(value, peek(x, j), zeros))
+                poke(y, (i,), peek(y, i) + product(value, peek(x, j), zeros))
             else:
                 for n in range(x.shape[1]):
-                    poke(y, (i, n), peek(y, i, n) + _product(value, peek(x, j, n), zeros))
+                    poke(y, (i, n), peek(y, i, n) + product(value, peek(x, j, n), zeros))
         return y
 
     def __matmul__(self, other: Any) -> Any:
@@ -299,7 +254,7 @@ class Sparse:
             return self._times(np.asarray(other))
         require_equal(self.shape[1], other.shape[0], "dimension mismatch: {} columns, and {} rows")
         (rows, inner, values), (others, columns, factors) = self.triplets(), other.triplets()
-        left, right = _matches(inner, others, self.shape[1])
+        left, right = matches(inner, others, self.shape[1])
         triplets = rows[left], columns[right], products(self, values[left], other, factors[right])
         return self.like(triplets, (self.shape[0], other.shape[1]), ABSENT).summed()
 
@@ -325,8 +280,8 @@ class Sparse:
         else:
             factors = np.broadcast_to(numbers(other), self.shape)[rows, columns]
         zeros = self.zeros if factors.ndim == 0 else self.converted_zeros()
-        values = elementwise(lambda value, factor: _product(value, factor, zeros), values, factors)
-        return self._with(values, _after_scaling(zeros, factors))
+        values = elementwise(lambda value, factor: product(value, factor, zeros), values, factors)
+        return self._with(values, after_scaling(zeros, factors))
 
     def _is_scaled_by(self, other: Any) -> bool:
         return self.is_array or (not _is_sparse(other) and np.ndim(other) == 0)
@@ -420,7 +375,7 @@ class Sparse:
     def _positions(self, key: Any) -> tuple[Array, Array, bool]:
         """The rows and columns of a subscript, and whether each goes with every other."""
         first, second = key if isinstance(key, tuple) else (key, slice(None))
-        i, j = _selection(first, self.shape[0]), _selection(second, self.shape[1])
+        i, j = selection(first, self.shape[0]), selection(second, self.shape[1])
         return i, j, isinstance(first, slice) or isinstance(second, slice)
 
     def __getitem__(self, key: Any) -> Any:
@@ -436,8 +391,8 @@ class Sparse:
             require_equal(i.size, len(i), "the row indices must be one column: {} in {} rows")
             require_equal(j.size, j.shape[-1], "the column indices must be one row: {}, not {}")
         rows, columns, values = self.triplets()
-        kept, new_rows = _matches(rows, i.ravel(), self.shape[0])
-        left, new_columns = _matches(columns[kept], j.ravel(), self.shape[1])
+        kept, new_rows = matches(rows, i.ravel(), self.shape[0])
+        left, new_columns = matches(columns[kept], j.ravel(), self.shape[1])
         return self.like((new_rows[left], new_columns, values[kept[left]]), (i.size, j.size))
 
     def _assigned(self, key: Any, value: Any) -> Triplets:
@@ -453,7 +408,7 @@ class Sparse:
 
     def __setitem__(self, key: Any, value: Any) -> None:
         i, j, new = self._assigned(key, value)
-        self.zeros = _after_scaling(self.zeros, new)
+        self.zeros = after_scaling(self.zeros, new)
         rows, columns, values = self.triplets()
         keys, places = np.unique((i * self.shape[1] + j)[::-1], return_index=True)
         stored, last = rows * self.shape[1] + columns, len(i) - 1 - places
@@ -470,28 +425,16 @@ class Sparse:
         self[steps - min(k, 0), steps + max(k, 0)] = values[: len(steps)] if values.ndim else values
 
 
-def _after_scaling(zeros: int, factors: Array) -> int:
-    """A zero that is made in place of an entry is stored."""
-    if is_literal(zeros) and zeros != ABSENT:
-        return zeros
-    return UNSURE if zeros == ABSENT and not np.all(detached(factors)) else zeros
-
-
 def products(a: Sparse, values: Array, b: Sparse, factors: Array) -> Array:
     """Of entries of two matrices, which SciPy converts first."""
     left, right = a.converted_zeros(), b.converted_zeros()
 
-    def product(value: Number, factor: Number) -> Number:
+    def of_both(value: Number, factor: Number) -> Number:
         if np.isfinite(detach(value)):
-            return _product(value, factor, left)
-        return _product(factor, value, right)
+            return product(value, factor, left)
+        return product(factor, value, right)
 
-    return elementwise(product, values, factors)
-
-
-def joined(parts: list[Triplets]) -> Triplets:
-    rows, columns = np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
-    return rows, columns, np.concatenate([p[2] for p in parts])
+    return elementwise(of_both, values, factors)
 
 
 class Table(Sparse):
