@@ -13,7 +13,7 @@ _NAMES = {"fun": "f", "pytree": "tree"}
 # These change no result here: the compiler finds out what must be constant, and ints are floats.
 _NEEDLESS = {
     "jit": {"static_argnums", "static_argnames", "donate_argnums", "donate_argnames"}
-    | {"keep_unused", "inline"},
+    | {"keep_unused", "inline", "backend"},
     "pmap": {"donate_argnums"},
     **dict.fromkeys(("grad", "value_and_grad", "jacrev"), frozenset({"allow_int"})),
 }
@@ -22,6 +22,7 @@ _DEFAULTS: dict[str, tuple[object, str]] = {
     "reduce_axes": ((), "use psum"),
     "axis_size": (None, "map over np.arange(size) too"),
     "static_broadcasted_argnums": ((), "give None for those arguments in in_axes"),
+    "spmd_axis_name": (None, "use pmap"),
     "devices": (None, "set ADSIL_NUM_THREADS"),
     "device": (None, "adsil runs on the CPU"),
 }

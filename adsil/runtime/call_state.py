@@ -29,6 +29,8 @@ class CallState:
         self.kept: list[Any] = []  # each a `copies.Kept`, by its ticket
         self.originals: tuple[Any, ...] = ()  # the caller's objects that Python may be given
         self.has_acted = False
+        self.in_python: object = None  # something new for each call there, while it lasts
+        self.is_overtaken = False  # another thread has changed what this run is changing
         self.delivered = 0  # the prints and taps that this run has come to
         self.learnt: list[Callable[[], None]] = []  # each takes a lesson back
         self._entries: Entries = {}

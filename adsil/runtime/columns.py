@@ -22,7 +22,7 @@ from typing import Any
 
 import numpy as np
 
-from adsil.introspection import peek
+from adsil.introspection import ORIGINAL, peek
 from adsil.ndarrays import unsupported
 from adsil.runtime import treedefs, trees
 from adsil.runtime.treedefs import TreeDef
@@ -43,7 +43,10 @@ class Unlike(Exception):
 class Columns:
     """`seen` holds the ids of the mutable objects met so far in the call, and gains this list's."""
 
-    def __init__(self, items: Sequence[Any], seen: set[int]) -> None:
+    def __init__(
+        self, items: Sequence[Any], seen: set[int], identified: Sequence[str] = ()
+    ) -> None:
+        self._identified = identified  # the names of the classes whose objects' ids are a field
         self.arrays: list[np.ndarray[Any, Any]] = []
         self.constants: list[Any] = []  # the classes, keys and constants in `treedef`
         self.sources: list[Any] = []  # the arrays among the items
@@ -130,11 +133,13 @@ class Columns:
         if trees.is_mutable(cls):
             self._claim(items)
         keys = tuple(trees.parts(items[0]))
+        ids = [list(map(id, items))] if cls.__qualname__ in self._identified else []
+        keys += (ORIGINAL,) * len(ids)
         self.constants += cls, *keys
         if not issubclass(cls, tuple) and cls is not list:
             read = vars if cls not in trees.DICTS and not trees.slot_names(cls) else trees.parts
             items = [read(item).values() for item in items]
-        fields = zip(*items, strict=True)
+        fields = [*zip(*items, strict=True), *ids]
         return treedefs.Node(cls, keys, tuple([self._split(field, depth + 1) for field in fields]))
 
     def _either(self, items: Sequence[Any], kinds: list[Hashable], depth: int) -> TreeDef:

@@ -11,8 +11,10 @@ import importlib
 import math
 import operator
 import sys
+import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, partial, reduce
+from threading import get_ident
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -20,10 +22,9 @@ import numpy as np
 
 from adsil import overloads
 from adsil.ndarrays import stride_order
-from adsil.runtime import assembly, bindings, call_state, treedefs, trees, widening
+from adsil.runtime import assembly, bindings, call_state, claims, traps, treedefs, trees, widening
 from adsil.runtime.columns import Columns
 from adsil.runtime.fingerprint import fingerprint
-from adsil.runtime.traps import trapped
 from adsil.runtime.variants import ANY_ROWS, LARGE_INTS, MISS, OUTDATED, Outdated, Retry
 
 _UNSEEN = object()
@@ -178,7 +179,11 @@ _PRELUDE: dict[str, Any] = {
     "held": call_state.held,
     "state": call_state.current.get,
     "contents": contents,
-    "trapped": trapped,
+    "trapped": traps.trapped,
+    "numpy_settings": traps.settings,
+    "warnings": warnings,
+    "claims": claims,
+    "get_ident": get_ident,
     "is_missing": is_missing,
     "empty": trees.empty,
     "fill": trees.fill,

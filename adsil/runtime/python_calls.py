@@ -207,10 +207,19 @@ class PythonCall:
         answer = None if self.is_pure else state.replay(self.place, digest)
         if answer is None:
             state.has_acted |= self.acts
-            answer = self._perform(state, values)
+            state.in_python = object()
+            try:
+                answer = self._perform(state, values)
+            finally:
+                state.in_python = None
         outcome, leaves = answer
         if not self.is_pure:
             state.record(self.place, digest, answer, sum(getattr(a, "nbytes", 0) for a in leaves))
+        if state.is_overtaken:
+            state.is_overtaken = False
+            if reason := state.why_not_again():
+                raise RuntimeError(f"another thread has changed the same object, and {reason}")
+            raise Outdated
         if outcome not in self.outcomes:
             self._learn(outcome, leaves, state)
         index = self.outcomes.index(outcome)

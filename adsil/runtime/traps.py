@@ -13,20 +13,13 @@ KINDS = ("divide", "over", "under", "invalid")
 CLASSES = (FloatingPointError, RuntimeWarning)
 
 # Each call asks, and `np.geterr` takes as long as a small function. This changes when that does.
-_settings = getattr(getattr(np._core.umath, "_extobj_contextvar", None), "get", object)  # type: ignore[attr-defined]
-_latest: tuple[object, list[Any], tuple[str, ...]] = (None, [], ())
+settings = getattr(getattr(vars(np)["_core"].umath, "_extobj_contextvar", None), "get", object)
 
 
 def trapped() -> tuple[str, ...]:
     """The kinds of error that are trapped now, with "warn" if a warning is an error."""
-    global _latest
-    settings, filters, found = _latest
-    if settings is not _settings() or filters != warnings.filters:
-        modes = ("raise", "call", "log", *["warn"] * _warning_is_error())
-        found = tuple(kind for kind, mode in np.geterr().items() if mode in modes)
-        found += modes[3:]
-        _latest = _settings(), list(warnings.filters), found
-    return found
+    modes = ("raise", "call", "log", *["warn"] * _warning_is_error())
+    return *(kind for kind, mode in np.geterr().items() if mode in modes), *modes[3:]
 
 
 def _warning_is_error() -> bool:

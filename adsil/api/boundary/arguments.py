@@ -15,7 +15,7 @@ from adsil.api.boundary.script import Script, listed
 from adsil.api.staging.packing import TooDeep
 from adsil.frontend.core.context import Context
 from adsil.frontend.python.objects import construction
-from adsil.introspection import container_base
+from adsil.introspection import ORIGINAL, container_base
 from adsil.ir.module import Value
 from adsil.ndarrays import is_complex
 from adsil.runtime import trees
@@ -131,6 +131,9 @@ class Arguments:
             children[key] = self.stage(child, variable, where, inner, depth + 1)
         if staged is None:
             return tuple.__new__(cls, children.values())
+        ctx.reads.classes.add(cls)
+        if cls in ctx.attempt.plan.identified:
+            children[ORIGINAL] = self._inputs.scalar(ctx, id(node), f"id({name})", f"id({path})")
         construction.fill(ctx, staged, children)
         self.containers.append(Container(name, path, node, staged))
         ctx.reads.originals[id(staged)] = staged, node
@@ -154,14 +157,16 @@ class Arguments:
         ctx, script = self._ctx, self._script
         seen = set(self._in_columns)
         try:
-            columns = Columns(items, seen)
+            identified = tuple(cls.__qualname__ for cls in ctx.attempt.plan.identified)
+            columns = Columns(items, seen, identified)
         except Unlike:
             return None
         if self._is_shallow and columns.has_objects:
             return None
         self._in_columns = seen
         self.prepare_for_long_lists()
-        split = script.let(f"Columns({name}, {self._seen})")
+        split = script.let(f"Columns({name}, {self._seen}, {identified!r})")
+        ctx.reads.classes.update(c for c in columns.constants if isinstance(c, type))
         self._splits += [split] if columns.sources else []
         constants = script.unpack(f"{split}.constants", len(columns.constants))
         script.expect_each(constants, columns.constants)

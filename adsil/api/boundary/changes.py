@@ -44,6 +44,7 @@ class Changes:
         self._script, self._inputs, self._arguments = script, inputs, arguments
         self._waiting: dict[Hashable, Callable[[], None]] = {}
         self._write_backs: dict[int, str] = {}  # by the id of what was staged
+        self._holder_names: dict[int, str] = {}  # likewise; "" for a list that is only added to
         self.holders = {id(change.holder) for change in ctx.attempt.plan.changes.values()}
         ctx.output.root.writes_back = True
         for change in (Change(table, Part.WHOLE) for table in tables):
@@ -79,6 +80,7 @@ class Changes:
     ) -> None:
         script, key = self._script, change.key
         holder = script.name_of(change.holder)
+        self._holder_names[id(given)] = "" if key is Part.END else holder
         if isinstance(key, str):
             script.lines.append(f"{name} = [bound({holder}, {key!r})]")
             self._write_backs[id(given)] = f"rebind({holder}, {key!r}, {name}[0])"
@@ -99,6 +101,10 @@ class Changes:
     def guard_the_rest(self) -> None:
         for place in list(self._waiting):
             self.guard(place)
+
+    def overwritten(self, given: Any, name: str) -> str:
+        """The script's name for what a change to this container overwrites, if anything."""
+        return self._holder_names.get(id(given), name)
 
     def write_back(self, given: Any) -> list[str]:
         """What to run once this container has been refilled."""

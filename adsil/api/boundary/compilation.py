@@ -277,6 +277,25 @@ class _Attempt:
         for n, new in outputs.changes.items():
             body += [f"refill({containers[n].name}, {new})"]
             body += call.changes.write_back(containers[n].original)
+        targets, result = [containers[n] for n in outputs.changes], outputs.result
+        if call.ctx.attempt.plan.identified:
+            identities = "published('adsil.runtime.identities', '')"
+            body.insert(0, f"originals = {identities}.by_id({listed(c.name for c in containers)})")
+            result = f"{identities}.restore({result}, {listed(c.name for c in targets)}, originals)"
+        body.append(f"return {result}")
+        if shared := list(
+            filter(None, (call.changes.overwritten(c.original, c.name) for c in targets))
+        ):
+            script.lines.insert(0, "stamp = claims.stamp")
+            body = [
+                f"own = get_ident(), {'None' if is_sure else 'state()'}",
+                f"shared = {listed(shared)}",
+                "try:",
+                "    if claims.claim(own, shared) and stamp is not claims.stamp:",
+                "        return call(root, args, kwargs)",
+                *(f"    {line}" for line in body),
+                "finally: claims.release(own, shared)",
+            ]
         source = _SOURCE.format(
             objects=listed(f"o{n}" for n in range(len(hosts.objects))),
             preamble="\n".join(script.preamble),
@@ -284,7 +303,6 @@ class _Attempt:
             connections=listed(connections),
             guards=indent("\n".join(script.lines), " " * 8),
             body=indent("\n".join(body), " " * 4),
-            result=outputs.result,
         )
         return Plan(source, script.final_fingerprints(), is_final, not is_sure)
 
@@ -303,5 +321,4 @@ def call(root, args, kwargs):
     except Exception:
         return MISS
 {body}
-    return {result}
 """

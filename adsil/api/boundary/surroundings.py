@@ -138,7 +138,13 @@ def _fetch(script: Script, read: Read) -> str | None:
     if read.how == "missing":
         return f"is_missing({read.key!r})"
     if read.holder is trapped:
-        return "trapped()"
+        script.preamble.append("last = [None, None]")
+        script.lines += [
+            "if numpy_settings() is not last[0] or warnings.filters != last[1]:",
+            f"    if trapped() != {read.value!r}: return MISS",
+            "    last[:] = numpy_settings(), list(warnings.filters)",
+        ]
+        return None
     holder, key = script.name_of(read.holder), read.key
     if read.how == "subclass":
         return f"issubclass({holder}, {script.name_of(key)})"

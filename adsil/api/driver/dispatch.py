@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from adsil.api.driver.settings import Settings
 from adsil.backend import machine
 from adsil.backend.artifact import Artifact
+from adsil.runtime import claims
 from adsil.runtime.cache import ENTRIES_PER_BUCKET, CacheBucket
 from adsil.runtime.call_state import CallState, resuming
 from adsil.runtime.plan import Call, Connect, Hosts, Plan
@@ -20,6 +21,7 @@ from adsil.structs import dataclass
 if TYPE_CHECKING:
     from adsil.runtime.native import Library
 
+_MAX_RACES = 20
 _TOO_LONG = "to keep every variable would take too much memory; try a shorter run"
 _OTHER_RANKS = "it would need the other ranks' derivatives too; give every rank ADSIL_DEBUG=1"
 _IN_TWIN = "a breakpoint makes this call keep every variable, which takes more memory"
@@ -208,13 +210,17 @@ class Dispatcher:
         delivered: int,
         state: CallState | None,
     ) -> tuple[Specialisation, Any]:
-        for member in _unlearning(self._candidates(root, args, kwargs, wanted), state):
-            if member.call is not last and member.settings.serves(wanted):
-                code = member.bind(delivered) if delivered else member.call
-                with resuming(state):
-                    result = code(root, args, kwargs)
-                if result is not MISS:
-                    return member, result
+        for _ in range(_MAX_RACES):
+            stamp = claims.stamp
+            for member in _unlearning(self._candidates(root, args, kwargs, wanted), state):
+                if member.call is not last and member.settings.serves(wanted):
+                    code = member.bind(delivered) if delivered else member.call
+                    with resuming(state):
+                        result = code(root, args, kwargs)
+                    if result is not MISS:
+                        return member, result
+            if stamp is claims.stamp:  # or else another thread's call may have made the change
+                break
         raise RuntimeError(f"the arguments or globals of {root} changed while it was compiled")
 
     def _compile(

@@ -19,6 +19,8 @@ from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import UNBOUND, Choice, Refusal, Staged, is_constant, python_type
 from adsil.frontend.python.objects import construction, outside
 from adsil.frontend.python.objects.lists import static_items
+from adsil.frontend.python.objects.records import HeapObject, Record
+from adsil.introspection import ORIGINAL, container_base
 from adsil.ir import ops
 from adsil.ir.types import F64, I64
 from adsil.runtime import treedefs, trees
@@ -44,6 +46,20 @@ class _ResultPacker(Packer):
         if leave := self.ctx.method(value, "__adsil_leave__"):
             return self._visit(self.ctx.call(leave), place)
         return super()._other(value, cls, place)
+
+    def _identity(self, node: Any, cls: type) -> dict[str, Any]:
+        ctx = self.ctx
+        if type(node) not in (Record, HeapObject) or cls is not python_type(node):
+            return {}  # these are its contents
+        if type(node) is Record and node.peek(ctx, ORIGINAL) is None:
+            return {}
+        may_be_copy = type(node) is HeapObject or node.shared or self._stream is not None
+        has_room = trees.is_record(cls) and cls.__dictoffset__ and not container_base(cls)
+        is_wanted = may_be_copy and has_room and job_of(ctx).is_whole
+        if is_wanted and cls in ctx.reads.classes - ctx.attempt.plan.identified:
+            ctx.attempt.plan.identified.add(cls)
+            ctx.attempt.revisions += 1
+        return super()._identity(node, cls)
 
     def _held(self, value: Held, place: Place) -> TreeDef:
         """In a stream it lies among the floats. Elsewhere it must not count as one."""

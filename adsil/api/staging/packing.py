@@ -45,6 +45,8 @@ from adsil.frontend.core.values import (
 )
 from adsil.frontend.python.objects import containers, iteration, outside, sequences
 from adsil.frontend.python.objects.dicts import ORDER, Dict
+from adsil.frontend.python.objects.records import HeapObject, Record
+from adsil.introspection import ORIGINAL
 from adsil.ir import ops
 from adsil.ir.build import vectors
 from adsil.ir.module import Function, Value, const
@@ -322,11 +324,20 @@ class Packer:
                 self._numbers[id(node)] = len(self.packed.nodes)
             self.packed.nodes.append(node)
         givens = self._given_parts(place, cls, children)
+        children = {**children, **self._identity(node, cls)}
         definitions = tuple(
             self._visit(child, self._inside(place, cls, key, givens.get(key, _ITSELF)))
             for key, child in children.items()
         )
         return treedefs.Node(cls, tuple(children), definitions)
+
+    def _identity(self, node: Any, cls: type) -> dict[str, Any]:
+        """The hidden field by which a copy of the caller's object can be told."""
+        is_marked = self.keeps_classes and cls in self.ctx.attempt.plan.identified
+        if not is_marked or type(node) not in (Record, HeapObject):
+            return {}
+        number = usable(self.ctx, node.peek(self.ctx, ORIGINAL))
+        return {ORIGINAL: split(self.ctx, number, lambda n: 0 if n is UNBOUND or n is None else n)}
 
     def _inside(self, place: Place, cls: type, key: Any, given: Any) -> Place:
         ints = place.promotes and trees.counts_ints(cls, key, place.ints and place.depth > 0)

@@ -114,7 +114,8 @@ class CallPacker(Packer):
         node = closure.source.scope.node
         found = _code_of(node, closure.home.__code__)
         rebinds = any(type(inner) is ast.Nonlocal for inner in ast.walk(node))
-        if found is None or rebinds or closure.attributes or self._closures.count(closure) > 1:
+        has_attributes = closure.attributes.keys() - {"__name__"}
+        if found is None or rebinds or has_attributes or self._closures.count(closure) > 1:
             message = "cannot give this function to code that runs in Python"
             raise Refusal(message, "define it outside, without `nonlocal` or recursion")
         self._closures.append(closure)

@@ -29,6 +29,8 @@ from adsil.frontend.core.values import (
     scalar_of,
 )
 from adsil.frontend.python.objects import construction, operators
+from adsil.frontend.python.objects.records import Record
+from adsil.introspection import ORIGINAL
 from adsil.ir import ops
 from adsil.ir.build import vectors
 from adsil.ir.build.arrays import converted, copy_of
@@ -171,6 +173,8 @@ class Unpacker:
         }
         if node is None:
             return tuple.__new__(cls, built.values())
+        if self._cursors and not self._keep and type(node) is Record:
+            built[ORIGINAL] = None  # so that it is not taken for a copy of an argument
         construction.fill(ctx, node, built)
         return node
 

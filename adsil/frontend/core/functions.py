@@ -31,9 +31,11 @@ class Closure(Staged):
         self.attributes: dict[str, PyValue] = {}
 
     def python_type(self) -> type:
-        return FunctionType
+        return self.home.__dict__.get("__adsil_makes__", FunctionType)  # type: ignore[no-any-return]
 
     def getattr(self, ctx: Context, name: str) -> PyValue:
+        if self.parent and self.python_type() is not FunctionType:  # whose fields it captures
+            return self.parent.slots.get(name, NotImplemented)
         own = self.source.place.name if name == "__name__" else NotImplemented
         return self.attributes.get(name, own)
 

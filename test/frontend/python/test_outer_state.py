@@ -1,6 +1,7 @@
 """Each program changes something between two calls, and must see what it sees in plain Python."""
 
 import collections
+import copy
 import datetime
 import functools
 import heapq
@@ -133,13 +134,42 @@ def numpy_function_that_only_python_can_finish(compiled):
     return compiled(f)(1.0, np.array([3]))
 
 
+class _Vector:
+    def __init__(self, size):
+        self.size = size
+
+    def __radd__(self, other):
+        return self if other == 0 else NotImplemented
+
+    def __getstate__(self):
+        return {"size": 2 * self.size}
+
+
+def corners_of_the_data_model(compiled):
+    def f(x, n):
+        items, fields = [x], types.SimpleNamespace(a=x)
+        items += np.ones(2)
+        if n:
+            del fields.a
+        bounded = functools.partial(max, x)
+        wrapper = functools.wraps(_twice)(lambda: None)
+        try:
+            size = copy.deepcopy(n + _Vector(x)).size
+        except TypeError:
+            size = -1.0
+        is_partial = isinstance(bounded, functools.partial)
+        return items.tolist(), len(vars(fields)), is_partial, bounded.args, wrapper.__name__, size
+
+    return list(map(compiled(f), (2.0, 2.0), (0, 1)))
+
+
 @pytest.mark.parametrize(
     "program",
     [
         *(containers_that_cannot_be_written_back, cached_property_of_a_global, registered_version),
         *(level_of_a_logger, optional_module, classes_and_protocols, exhausted_iterator),
         *(the_error_that_is_being_handled, tuples_that_only_c_makes),
-        numpy_function_that_only_python_can_finish,
+        *(numpy_function_that_only_python_can_finish, corners_of_the_data_model),
     ],
 )
 def test_as_in_python(program):

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from types import FunctionType
 from typing import Any
 
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.registry import dispatches, replaces
-from adsil.frontend.core.values import PyValue
+from adsil.frontend.core.functions import Closure
+from adsil.frontend.core.registry import dispatches, per_option, replaces
+from adsil.frontend.core.values import PyValue, python_type
 from adsil.frontend.python.builtins.numbers import MISSING
 from adsil.frontend.python.objects import outside
 
@@ -23,8 +25,11 @@ def _reduce(function: Any, iterable: Any, total: Any = MISSING, /) -> Any:
 
 
 @replaces(functools.partial)
-def _partial(function: Any, /, *first: Any, **named: Any) -> Any:
-    return lambda *args, **kwargs: function(*first, *args, **{**named, **kwargs})
+def _partial(func: Any, /, *args: Any, **keywords: Any) -> Any:
+    return lambda *more, **named: func(*args, *more, **{**keywords, **named})
+
+
+vars(_partial).update(__adsil_makes__=functools.partial)
 
 
 @dispatches(functools.partial)
@@ -39,7 +44,14 @@ def _call_partial(
 
 @replaces(functools.wraps)
 def _wraps(wrapped: Any) -> Any:
-    return lambda wrapper: wrapper
+    return lambda wrapper: _named_as(wrapper, wrapped)
+
+
+@per_option
+def _named_as(ctx: Context, wrapper: PyValue, wrapped: PyValue) -> PyValue:
+    if type(wrapper) is Closure and python_type(wrapped) is FunctionType:
+        wrapper.attributes["__name__"] = ctx.getattr(wrapped, "__name__")
+    return wrapper
 
 
 class _Ranked:

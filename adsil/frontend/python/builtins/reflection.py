@@ -6,6 +6,7 @@ import builtins
 import contextlib
 import copy
 import dataclasses
+import enum
 import types
 import typing
 from abc import ABCMeta
@@ -23,7 +24,7 @@ from adsil.frontend.core.flow import branch, join, split, usable
 from adsil.frontend.core.number_classes import on_each_class
 from adsil.frontend.core.opaque import in_python, is_opaque
 from adsil.frontend.core.registry import intrinsic, replaces, seen_as
-from adsil.frontend.core.sources import is_foreign, is_ours
+from adsil.frontend.core.sources import has_source, is_foreign, is_ours
 from adsil.frontend.core.values import (
     UNBOUND,
     Choice,
@@ -41,6 +42,8 @@ from adsil.frontend.python.objects.hashing import hash_of
 from adsil.frontend.python.objects.records import HeapObject, Record
 from adsil.frontend.python.objects.unsupported import unsupported
 from adsil.introspection import CONTENTS, container_base
+
+_PICKLING = ("__getstate__", "__setstate__", "__reduce__")
 
 
 def _by_type(ctx: Context, value: PyValue, action: Callable[[type], PyValue]) -> PyValue:
@@ -316,6 +319,9 @@ def _copied(
     cls = python_type(value)
     if isinstance(value, tuple):
         return construction.make(ctx, cls, [part(item) for item in value])
+    hooks = tuple(name for name in _PICKLING if has_source(getattr(cls, name, None)))
+    if hooks and not (is_ours(cls) or container_base(cls) or isinstance(value, enum.Enum)):
+        return ctx.call(_by_state, [value, hooks, _Part(part)])
     if container_base(cls):
         children = dict(outside.fields(ctx, value) or {})
         items = _copied(ctx, children.pop(CONTENTS), part, hook, *args)
@@ -336,6 +342,22 @@ def _copied(
     made = construction.make(ctx, cls, {key: part(child) for key, child in fields.items()})
     if factory := getattr(ctx.view(value), "factory", None) if issubclass(cls, dict) else None:
         dicts.set_factory(ctx, made, factory)
+    return made
+
+
+def _by_state(value: Any, hooks: tuple[str, ...], part: Any) -> Any:
+    """Copy an object that says how it is pickled."""
+    if "__reduce__" in hooks:
+        make, args, *rest = value.__reduce__()
+        made, state = make(*part(args)), rest[0] if rest else None
+    else:
+        made = object.__new__(type(value))
+        state = value.__getstate__() if "__getstate__" in hooks else dict(vars(value))
+    if state is not None and "__setstate__" in hooks:
+        made.__setstate__(part(state))
+    elif state is not None:
+        for name, child in part(state).items():
+            object.__setattr__(made, name, child)
     return made
 
 

@@ -8,7 +8,7 @@ import operator
 import random
 from collections import namedtuple
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from types import (
     ClassMethodDescriptorType,
     FunctionType,
@@ -343,7 +343,12 @@ def of_instance(ctx: Context, instance: PyValue, name: str, falls_back: bool = T
 
 def _fields_as_dict(ctx: Context, instance: PyValue) -> PyValue:
     found = outside.fields(ctx, instance) or {}
-    fields = Dict(ctx, dict, {name: child for name, child in found.items() if name != CONTENTS})
+    fields = Dict(ctx, dict, {})
+    for name, child in found.items():
+        if type(child) is Choice and any(option is UNBOUND for option in child.options):
+            split(ctx, child, partial(fields.put, ctx, name))
+        elif name != CONTENTS:
+            fields.put(ctx, name, child)
     if isinstance(instance, Record | HeapObject):
         fields.owner = instance
     else:
@@ -399,6 +404,8 @@ def set_plainly(ctx: Context, instance: PyValue, name: str, value: PyValue) -> N
         instance.attributes[name] = value
     elif isinstance(instance, Staged | tuple | str | int | float | None):
         if not isinstance(instance, Staged) or instance.setattr(ctx, name, value) is NotImplemented:
+            if isinstance(instance, Staged) and cls.__dictoffset__:
+                raise Refusal(f"cannot set an attribute of this {cls.__name__}")
             throw(ctx, AttributeError, f"cannot set '{name}' of a '{cls.__name__}' object")
     else:
         _set_outside(ctx, instance, name, value)

@@ -64,14 +64,25 @@ def binary(ctx: Context, name: str, a: PyValue, b: PyValue) -> PyValue:
         return combine(ctx, NATIVE[name], a, b)
     else:
         result = _by_methods(ctx, name, a, b)
-    if result is NotImplemented:
-        for what in filter(None, map(unsupported, (a, b))):
-            raise Refusal(f"cannot compute with {what}", "convert it to a float first")
-        if name in ("eq", "ne"):
-            return identical(ctx, a, b) if name == "eq" else negate(ctx, identical(ctx, a, b))
-        names = " and ".join(f"'{python_type(side).__name__}'" for side in (a, b))
-        throw(ctx, TypeError, f"unsupported operand type(s) for {SYMBOLS[name]}: {names}")
+    if type(result) is not Scalar and _may_decline(result):
+        return split(
+            ctx, result, lambda r: _declined(ctx, name, a, b) if r is NotImplemented else r
+        )
     return result
+
+
+def _may_decline(result: PyValue) -> bool:
+    options = result.options if type(result) is Choice else (result,)
+    return any(option is NotImplemented for option in options)
+
+
+def _declined(ctx: Context, name: str, a: PyValue, b: PyValue) -> PyValue:
+    for what in filter(None, map(unsupported, (a, b))):
+        raise Refusal(f"cannot compute with {what}", "convert it to a float first")
+    if name in ("eq", "ne"):
+        return identical(ctx, a, b) if name == "eq" else negate(ctx, identical(ctx, a, b))
+    names = " and ".join(f"'{python_type(side).__name__}'" for side in (a, b))
+    throw(ctx, TypeError, f"unsupported operand type(s) for {SYMBOLS[name]}: {names}")
 
 
 def _on_numbers(ctx: Context, name: str, a: Numeric, b: Numeric) -> PyValue:
@@ -123,7 +134,9 @@ def _by_methods(ctx: Context, name: str, a: PyValue, b: PyValue) -> PyValue:
             return _built_in(ctx, name, a, b)
         method, other = methods[position]
         result = ctx.call(method, [other])
-        return attempt(position + 1) if result is NotImplemented else result
+        if _may_decline(result):
+            return split(ctx, result, lambda r: attempt(position + 1) if r is NotImplemented else r)
+        return result
 
     return attempt(0)
 
@@ -176,6 +189,8 @@ def inplace(ctx: Context, name: str, a: PyValue, b: PyValue) -> PyValue:
         result = ctx.call(method, [b])
     elif is_opaque(a) and hasattr(python_type(a), f"__i{name}__"):
         result = in_python(ctx, getattr(operator, f"__i{name}__"), [a, b])
+    elif python_type(a) is list and python_type(b) is np.ndarray and name == "add":
+        result = NotImplemented  # the array's `__radd__` comes before the list's `extend`
     elif issubclass(python_type(a), list | dict | set):
         result = _method_of(ctx, a, f"__i{name}__", b)
     else:

@@ -14,10 +14,13 @@ from adsil.frontend.core.heap import heap_of
 from adsil.frontend.core.memos import SERIAL
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import UNBOUND, Numeric, Part, PyValue, Refusal, Scalar, Staged
+from adsil.introspection import ORIGINAL
 from adsil.ir import ops
 from adsil.ir.build.builder import ZERO
 from adsil.ir.module import Value
 from adsil.ir.types import I1
+
+_HIDDEN = (SERIAL, ORIGINAL)
 
 
 class Record(Store):
@@ -39,7 +42,9 @@ class Record(Store):
         escapes.write(ctx, self, key, value)
 
     def entries(self, ctx: Context) -> dict[Any, PyValue]:
-        return {name: usable(ctx, value) for name, value in self.slots.items() if name != SERIAL}
+        return {
+            name: usable(ctx, value) for name, value in self.slots.items() if name not in _HIDDEN
+        }
 
     def move_to_heap(self, ctx: Context) -> bool:
         return True
@@ -141,7 +146,7 @@ class HeapObject(Staged):
 
     def keys(self, ctx: Context) -> list[Any]:
         names = self.kind[1] if len(self.kind) > 1 else self._offsets(ctx)[0]
-        return [name for name in names if name != SERIAL]
+        return [name for name in names if name not in _HIDDEN]
 
     candidates = keys
     factory = None
