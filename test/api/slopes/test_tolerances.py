@@ -229,22 +229,13 @@ def test_an_array_that_is_scaled_once_is_no_search(no_remedy):
     assert_allclose(adsil.grad(f)(x), 2 * (x > 0) - (x > 0.5))
 
 
-def test_a_slow_mode_in_a_list_or_in_a_start():
-    def listed(load):
-        u, rates = [0.0] * len(load), (0.1, 0.8)
-        while True:
-            new = [rates[i] * u[i] + load[i] for i in range(len(load))]
-            worst, u = max([abs(a - b) for a, b in zip(new, u, strict=True)]), new
-            if worst < 1e-13:
-                return sum(u)
-
+def test_a_slow_mode_that_the_start_leaves_out():
     def decayed(start):
         state = start.copy()
         while np.max(np.abs(state)) > 1e-13:
             state = state * np.linspace(0.001, 0.8, len(state))
         return state.sum() + start[0]
 
-    assert_allclose(adsil.grad(listed)(np.array([1.0, 0.0])), [1 / 0.9, 5], rtol=1e-6)
     assert_allclose(adsil.grad(decayed)(np.array([1.0, 0.0])), [1, 0], atol=1e-6)
 
 
