@@ -19,6 +19,7 @@ from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Function, Instruction, Module, Symbol, Value, const
 from adsil.ir.types import F64, I64
 from adsil.passes.autodiff.slopes.formulas import (
+    TRUE,
     Editor,
     choose,
     detached,
@@ -109,6 +110,8 @@ class Meter:
         taken = step if modes.is_fed else load(builder, early).value
         is_early = Term(builder, builder.cmp("lt", taken, 2))
         is_sampled = is_late | ratio.compare("lt", 0.01) | is_early
+        if not stores and all(state.value.type.is_float for state in states):
+            is_sampled = Term(builder, TRUE)  # cheaper than to choose
         if not modes.is_fed:
             middle = peak * larger(tolerance, peak * 1e-16)
             is_sampled &= previous.compare("ge", 0.0) & (previous * previous).compare("le", middle)
@@ -117,7 +120,9 @@ class Meter:
         unsampled: Value = const(-1)
         if not modes.is_fed:
             unsampled = builder.op(ops.select, builder.cmp("eq", step, 0), _PEAK_ONLY, unsampled)
-        parity = builder.op(ops.select, is_sampled.value, builder.op(ops.and_, step, 1), unsampled)
+        parity = is_sampled.choose(
+            Term(builder, builder.op(ops.and_, step, 1)), Term(builder, unsampled)
+        ).value
         store(steps, Term(builder, builder.index_op(ops.add, step, 1)))
         for n, (value, indices, _) in enumerate(states):
             for axis, index in enumerate(indices):
@@ -251,10 +256,10 @@ def _judge(
 
     has_samples = take(_HAS_SAMPLES).compare("gt", 0.0)
     peak, allowed = take(_PEAK), take(_ALLOWED) + Term(builder, given)
-    change = Term(builder, builder.fold(count, [0.0], add)[0])
-    is_acquitted = has_samples & allowed.compare("gt", 0.0)
-    is_acquitted &= negated(change.compare("gt", allowed * peak))
-    builder.write(meter, 0, choose(is_acquitted, SUSPECT, 0.0).value, op=ops.accumulate)
+    with builder.when(has_samples.value):
+        change = Term(builder, builder.fold(count, [0.0], add)[0])
+        is_acquitted = allowed.compare("gt", 0.0) & negated(change.compare("gt", allowed * peak))
+        builder.write(meter, 0, choose(is_acquitted, SUSPECT, 0.0).value, op=ops.accumulate)
     left = choose(has_samples, 0.0, Term(builder, kept))
     builder.write(meter, builder.index_op(ops.add, place, _ALLOWED), left.value)
     for entry in (_PENDING, _PENDING_LENGTH):  # of an iteration that was cut short
