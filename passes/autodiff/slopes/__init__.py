@@ -22,12 +22,13 @@ scans        events and grid searches with a fine fixed step
 alarm        counts the close decisions as the function runs
 watch        all of the above, in order
 lanes        joins the lanes of a mapped axis that the function uses
-lists        takes along the lists that it reads through a closure
+lists        takes along the lists that it uses through a closure
 guards       calls the remedy if the alarm rings
 
 Only in the remedy, which `adsil.api.slopes` compiles when it is first called:
 
 subject      the function by itself, with no effects
 guide        runs it at a point and at a nudged one, which takes the close decisions
+ties         the remedy in compiled code, where only ties are met
 notebook     keeps the guide's log out of the way of the loop passes
 """

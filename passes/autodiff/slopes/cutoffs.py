@@ -27,7 +27,7 @@ from adsil.passes.autodiff.slopes.formulas import (
 from adsil.passes.autodiff.terms import Term
 
 WIDEST_CUTOFF = 1.0001e-2  # of one that keeps a division from 0/0
-_WIDEST_OTHER = 1.0001e-3  # a wider one, that has no such need, is a hard threshold
+WIDEST_OTHER = 1.0001e-3  # a wider one, that has no such need, is a hard threshold
 _CORE = 1e-7  # how far from the centre rounding errors may put it: acos(1 - 1e-16) is 1.5e-8
 _STILL = 1e-13  # a change that is only rounding errors
 _LARGEST_CENTRE = 4
@@ -80,14 +80,23 @@ def cutoff_of(test: Instruction, dependence: Dependence) -> Cutoff | None:
             continue
         if not _is_two_sided(cutoff, dependence) or is_dead_zone(*cutoff[:2], dependence):
             continue
-        if _is_within(cutoff, _WIDEST_OTHER, dependence) or _divides(cutoff.subject, dependence):
+        if _is_within(cutoff, WIDEST_OTHER, dependence) or _divides(cutoff.subject, dependence):
             is_below = test.attrs["predicate"] in ("lt", "le")
             is_below ^= cutoff.subject is not subject
             is_above_centre = (literal(cutoff.bound) or 1.0) > (literal(cutoff.centre) or 0.0)
-            is_flat = _is_flat(test, cutoff, is_below == is_above_centre, dependence)
+            is_flat = _is_flat(test, cutoff.subject, is_below == is_above_centre, dependence)
             is_unsigned = bool(literal(cutoff.centre)) or is_size(cutoff.subject, dependence)
             return cutoff._replace(is_flat=is_flat, is_unsigned=is_unsigned)
     return None
+
+
+def guards_division(
+    test: Instruction, subject: Value, inside: bool, dependence: Dependence
+) -> bool:
+    """Whether it has the form of a cutoff that keeps a size from a divisor, whatever its bound."""
+    if not (is_size(subject, dependence) and _divides(subject, dependence)):
+        return False
+    return _is_flat(test, subject, inside, dependence)
 
 
 def _centred(subject: Value, bound: Value) -> Cutoff:
@@ -138,12 +147,12 @@ def is_size(value: Value, dependence: Dependence, squared: bool = False) -> bool
     return True
 
 
-def _is_flat(test: Instruction, cutoff: Cutoff, inside: bool, dependence: Dependence) -> bool:
+def _is_flat(test: Instruction, subject: Value, inside: bool, dependence: Dependence) -> bool:
     """Whether the arm for that outcome ignores the subject, which a Taylor series would not.
 
     A number that is merely zeroed, and passes as it is otherwise, has a hard threshold.
     """
-    roots = [uncopied(cutoff.subject)]
+    roots = [uncopied(subject)]
     for made in (root.definition for root in roots):
         moving = set(filter(dependence.moves, made.operands if made and made.op.is_pure else ()))
         roots += moving if len(moving) == 1 and len(roots) < _MOST_TERMS else ()

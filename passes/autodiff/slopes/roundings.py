@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loops
+from adsil.ir.build.builder import Builder
 from adsil.ir.module import Block, Const, Instruction, Value
 from adsil.ir.types import I1
 from adsil.passes.autodiff.slopes.convergence import incoming
@@ -21,8 +22,10 @@ from adsil.passes.autodiff.slopes.dependence import Dependence, Graph, Node
 from adsil.passes.autodiff.slopes.formulas import (
     Editor,
     anchored,
+    both,
     choose,
     detached,
+    either,
     literal,
     made_by,
     size,
@@ -106,8 +109,7 @@ def smooth_roundings(dependence: Dependence) -> bool:
         code, editor = list(function.instructions()), Editor(function)
         if not any(i.op in ROUNDINGS or i.op is ops.fmod for i in code):
             continue
-        doubted = {i: scale for i in code if (scale := _scale_of(i, dependence)) * FINE >= 1}
-        doubted = {i: scale for i, scale in doubted.items() if _is_counted(i, dependence)}
+        doubted = {i: found for i in code if (found := _scaling_of(i, dependence))}
         smoothed = {}
         for instruction in code:
             found = _quantised(instruction, dependence)
@@ -117,9 +119,9 @@ def smooth_roundings(dependence: Dependence) -> bool:
                 smoothed[instruction] = found
                 graphs = dependence.smooth.earlier, dependence.stepped.earlier
                 behind = _data(instruction.result, graphs, _is_number)
-                doubted = {i: scale for i, scale in doubted.items() if i.result not in behind}
-        for rounding, scale in doubted.items():
-            _doubt(editor, rounding, scale)
+                doubted = {i: s for i, s in doubted.items() if i.result not in behind}
+        for rounding, scaled in doubted.items():
+            _doubt(editor, rounding, scaled)
         for instruction, found in smoothed.items():
             _smooth(editor, instruction, found)
         editors += [editor] if doubted or smoothed else []
@@ -128,11 +130,17 @@ def smooth_roundings(dependence: Dependence) -> bool:
     return bool(editors)
 
 
-def _scale_of(rounding: Instruction, dependence: Dependence) -> float:
+def _scaling_of(rounding: Instruction, dependence: Dependence) -> _Scaled | None:
+    """That of what it rounds, if it may be so fine as to hide a slope."""
     whole = _rounded(rounding.result) if rounding.op in ROUNDINGS else None
     if whole is None or not dependence.moves(rounding.operands[0]):
-        return 0.0
-    return max((s.scale for s in _scalings(whole) if literal(s.factor)), default=0.0)
+        return None
+    for scaled in _scalings(whole):
+        is_constant = literal(scaled.factor) is not None
+        may_be_fine = not (scaled.scale * FINE < 1 or dependence.moves(scaled.factor))
+        if may_be_fine and _is_counted(rounding, is_constant, dependence):
+            return scaled
+    return None
 
 
 def _quantised(instruction: Instruction, dependence: Dependence) -> _Scaled | None:
@@ -173,6 +181,10 @@ def _is_number(value: Value) -> bool:
     return value.type is not I1
 
 
+def _is_computed(value: Value) -> bool:
+    return _is_number(value) and not (value.type.is_memory or made_by(value, ops.get))
+
+
 def _operands(nodes: Iterable[Node], wanted: Sequence[ops.Op]) -> list[Value]:
     made = (made_by(node, *wanted) for node in nodes if isinstance(node, Value))
     return [operand for each in made if each for operand in each.operands]
@@ -196,30 +208,38 @@ def _meets(result: Value, number: Value, dependence: Dependence) -> bool:
     return any(not own.isdisjoint(sources(other)) for other in others)
 
 
-def _is_counted(rounding: Instruction, dependence: Dependence) -> bool:
+def _is_counted(rounding: Instruction, may_index: bool, dependence: Dependence) -> bool:
     """Whether the results are computed from it, and not from what it leaves over."""
     whole = _rounded(rounding.result) or rounding.result
     numbers = {spelling(v) for v in (whole, *(s.number for s in _scalings(whole)))}
-    later = _data(rounding.result, [dependence.smooth.later, dependence.stepped.later], _is_number)
+    graphs = dependence.smooth.later, dependence.stepped.later
+    later = _data(rounding.result, graphs, _is_number if may_index else _is_computed)
+    later = {node for node in later if may_index or isinstance(node, Value)}
     terms = (v for v in _operands(later, [ops.sub]) if dependence.moves(v))
     is_used = not dependence.differentiated.isdisjoint(later)
     return is_used and numbers.isdisjoint(map(spelling, terms))
 
 
-def _doubt(editor: Editor, rounding: Instruction, scale: float) -> None:
+def _is_finer(builder: Builder, scaled: _Scaled, step: float) -> Term:
+    factor = size(detached(Term(builder, scaled.factor)))
+    return factor.compare("le", step) if scaled.is_quotient else factor.compare("ge", 1 / step)
+
+
+def _doubt(editor: Editor, rounding: Instruction, scaled: _Scaled) -> None:
     builder = editor.after(rounding)
-    steps = size(detached(Term(builder, rounding.operands[0])))
-    is_fine = steps.compare("ge", 0.0 if scale * _FINEST >= 1 else 1 / FINE)
+    is_large = size(detached(Term(builder, rounding.operands[0]))).compare("ge", 1 / FINE)
+    is_fine = either(_is_finer(builder, scaled, _FINEST), is_large)
+    is_fine = both(is_fine, _is_finer(builder, scaled, FINE))
     builder.emit(ops.alarm, choose(is_fine, 1.0, 0.0).value, search=True)
 
 
 def _smooth(editor: Editor, instruction: Instruction, scaled: _Scaled) -> None:
     builder = editor.before(instruction)
     rounded = Term(builder, builder.op(instruction.op, *instruction.operands))
-    number, factor = Term(builder, scaled.number), size(detached(Term(builder, scaled.factor)))
+    number = Term(builder, scaled.number)
     change = anchored(number) - number
     smoothed = anchored(rounded) - choose(anchored(change).compare("eq", 0.0), change, 0.0)
-    is_fine = factor.compare("le", FINE) if scaled.is_quotient else factor.compare("ge", 1 / FINE)
+    is_fine = _is_finer(builder, scaled, FINE)
     builder.emit(ops.alarm, 0.0)  # it never rings, but has this copy of the function used
     instruction.op, instruction.attrs = ops.copy, {}
     instruction.operands = [choose(is_fine, smoothed, rounded).value]

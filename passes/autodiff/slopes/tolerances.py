@@ -7,15 +7,22 @@ for. It changes no value: it only overrules the test in a remedy, where a nudge 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, reduce
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from adsil.ir import ops
+from adsil.ir.analysis.loops import Loops
 from adsil.ir.build.builder import Builder
-from adsil.ir.module import Block, Function, Instruction, Value, const
-from adsil.passes.autodiff.slopes.convergence import exit_comparisons
-from adsil.passes.autodiff.slopes.cutoffs import is_size
+from adsil.ir.module import Block, Edge, Function, Instruction, Value, const
+from adsil.passes.autodiff.slopes.convergence import exit_comparisons, incoming
+from adsil.passes.autodiff.slopes.cutoffs import (
+    WIDEST_CUTOFF,
+    WIDEST_OTHER,
+    guards_division,
+    is_size,
+)
 from adsil.passes.autodiff.slopes.decisions import (
     FINE,
     ROUNDINGS,
@@ -29,6 +36,7 @@ from adsil.passes.autodiff.slopes.formulas import (
     choose,
     detached,
     formula_of,
+    larger,
     literal,
     made_by,
     negated,
@@ -40,6 +48,8 @@ from adsil.passes.autodiff.slopes.roundings import unrounded
 from adsil.passes.autodiff.terms import Term
 
 _BASES = {ops.log: math.e, ops.log2: 2.0, ops.log10: 10.0, ops.logb: 2.0}
+_UNDONE = {ops.exp: ops.log, ops.tanh: ops.atanh, ops.atan: ops.tan, ops.log1p: ops.expm1}
+_POWERS = {ops.abs_: 1.0, ops.sqrt: 1 / 2, ops.cbrt: 1 / 3}
 _DEEPEST = 8  # monotone operations
 
 
@@ -47,14 +57,23 @@ class _Test(NamedTuple):
     subject: Term
     predicate: str
     bound: Term
+    joins: Sequence[_Join] = ()  # which have yet to hand the subject on
+
+
+class _Join(NamedTuple):
+    block: Block
+    args: list[tuple[Edge, Value | None]]  # None for the edge that the subject comes by
 
 
 class _Inverse(NamedTuple):
     """Of a monotone operation on `operand`."""
 
+    op: ops.Op
     operand: Value
     apply: Callable[[Term], Term]
+    other: Value | None = None
     is_falling: bool = False
+    join: Value | None = None
 
 
 def expose_bands(dependence: Dependence) -> bool:
@@ -71,7 +90,12 @@ def expose_bands(dependence: Dependence) -> bool:
 
 
 def _overrule(builder: Builder, test: Instruction, restated: _Test) -> None:
-    subject, bound = (Term(builder, side.value) for side in (restated.subject, restated.bound))
+    number = restated.subject.value
+    for block, args in restated.joins:
+        for edge, arg in args:
+            edge.args.append(arg or number)
+        number = block.add_param(number.type)
+    subject, bound = Term(builder, number), Term(builder, restated.bound.value)
     now = subject.compare(restated.predicate, bound)
     before = detached(subject).compare(restated.predicate, detached(bound))
     operands = test.operands
@@ -86,6 +110,92 @@ def _if_small(bound: Term, widest: float) -> Term:
     """NaN, with which every comparison is false, if it proves to be no tolerance."""
     bound = detached(bound)
     return choose(size(bound).compare("le", widest) & bound.compare("ne", 0.0), bound, math.nan)
+
+
+def _inverses(subject: Value, loops: Loops, dependence: Dependence) -> Iterator[_Inverse]:
+    """From the outside in, down to a size or to the operand of a logarithm."""
+    while literal(subject) is None:
+        made = subject.definition
+        if made is None or made.op is ops.select:  # as in `digits = -log10(e) if e else 16`
+            options = made.operands[1:] if made else incoming(loops, subject)
+            numbers = {uncopied(option) for option in options if literal(option) is None}
+            if len(numbers) != 1:
+                return
+            inverse = _Inverse(
+                ops.select, numbers.pop(), lambda y: y, join=None if made else subject
+            )
+        elif found := _inverse(made, dependence):
+            inverse = found
+        else:
+            return
+        yield inverse
+        if inverse.op in (*_BASES, ops.abs_):
+            return
+        subject = uncopied(inverse.operand)
+
+
+def _inverse(made: Instruction, dependence: Dependence) -> _Inverse | None:
+    op, operands = made.op, made.operands
+    x = operands[0] if operands else made.result
+    if op in ROUNDINGS or op is ops.to_float:
+        return _Inverse(op, x, lambda y: y)  # near enough
+    if op is ops.neg:
+        return _Inverse(op, x, lambda y: -y, is_falling=True)
+    if op in _BASES:
+        return _Inverse(op, x, lambda y: y.apply(ops.pow_, _BASES[op], y))
+    if op in _UNDONE:
+        return _Inverse(op, x, lambda y: y.apply(_UNDONE[op], y))
+    power = 2.0 if op is ops.mul and x is operands[1] else _POWERS.get(op)
+    if power := literal(operands[1]) if op is ops.pow_ else power:
+        return _of_power(x, power, dependence)
+    if op not in (ops.add, ops.sub, ops.mul, ops.div, ops.min_, ops.max_) or not x.type.is_float:
+        return None
+    is_reversed = _promise(operands[1], dependence) > _promise(x, dependence)
+    x, other = operands[:: -1 if is_reversed else 1]
+    number = literal(other)
+
+    def k(y: Term) -> Term:
+        return detached(Term(y.builder, uncopied(other)))
+
+    if op in (ops.min_, ops.max_):
+        return None if number is None else _Inverse(op, x, lambda y: y)
+    if op in (ops.add, ops.sub):
+        if made.result in dependence.differentiated:  # the excess over a dead zone, say
+            return None
+        if op is ops.sub and is_reversed:
+            return _Inverse(op, x, lambda y: k(y) - y, other, True)
+        return _Inverse(op, x, lambda y: y - k(y) if op is ops.add else y + k(y), other)
+    # Any other factor is taken to be positive. If it is not, the band overrules nothing.
+    is_negative = (number or 0.0) < 0
+    if op is ops.div and is_reversed:
+        return _Inverse(op, x, lambda y: k(y) / y, other, not is_negative)
+    return _Inverse(op, x, lambda y: y / k(y) if op is ops.mul else y * k(y), other, is_negative)
+
+
+def _of_power(base: Value, power: float, dependence: Dependence) -> _Inverse | None:
+    """An even power of a multiple, as in `(x / 1e-12) ** 2`, ends with the size of `x`."""
+
+    def root(y: Term) -> Term:
+        return y.apply(ops.pow_, y, 1 / power)
+
+    made = made_by(base, ops.mul, ops.div)
+    scaling = _inverse(made, dependence) if made and literal(made.operands[1]) else None
+    if power in (1, 2) and scaling:
+        return _Inverse(ops.abs_, scaling.operand, lambda y: size(scaling.apply(root(y))))
+    if power != 1 and made_by(base, ops.abs_):
+        return _Inverse(ops.pow_, base, root, is_falling=power < 0)
+    return None
+
+
+def _promise(operand: Value, dependence: Dependence) -> int:
+    """How likely it is to be the side of an operation that the tested error comes in by."""
+    if not dependence.moves(operand):
+        return 0
+    return 1 + any(made.op in (*_BASES, ops.abs_, ops.sqrt) for made in formula_of(operand))
+
+
+def _terms(value: Value) -> list[Value]:
+    return [value, *(made.operands if (made := made_by(value, ops.add, ops.sub)) else ())]
 
 
 class _Restater:
@@ -124,7 +234,9 @@ class _Restater:
         dependence, predicate = self._dependence, test.attrs["predicate"]
         band, (a, b) = band_of(test, dependence), (Term(builder, v) for v in test.operands)
         for written in (_Test(a, predicate, b), _Test(b, ops.SWAPPED[predicate], a)):
-            if (band is None or band.gauges) and (found := self._inverted(test, written)):
+            if (band is None or band.gauges or literal(band.centre)) and (
+                found := self._inverted(test, written)
+            ):
                 return found
             if band is None:
                 if found := self._frozen(test, written):
@@ -133,6 +245,8 @@ class _Restater:
                 is_fixed = self._is_fixed(band.bound, test) and not dependence.moves(band.bound)
                 if is_fixed and is_size(band.subject, dependence):  # `a - b` is beside `a`, or 0
                     return written._replace(bound=_if_small(written.bound, WIDEST_BAND))
+            elif band.gauges == (written.bound.value,) and (found := self._widened(test, written)):
+                return found
         return None
 
     def _widest(self, test: Instruction, form: _Test) -> float:
@@ -144,67 +258,70 @@ class _Restater:
     def _inverted(self, test: Instruction, written: _Test) -> _Test | None:
         """With monotone functions taken off the subject, and their inverses put on the bound."""
         dependence, builder = self._dependence, written.subject.builder
-        subject, predicate, bound = uncopied(written.subject.value), *written[1:]
-        inverses: list[_Inverse] = []
-        while len(inverses) < _DEEPEST and (made := subject.definition):
-            if (inverse := self._inverse(made, test)) is None:
-                break
-            inverses.append(inverse)
-            subject = uncopied(inverse.operand)
-            if made.op in _BASES:
-                break
-        else:
-            made = None
-        is_logarithm = made is not None and made.op in _BASES
-        if not (inverses and dependence.moves(subject) and self._is_setting(bound.value, test)):
+        subject, predicate, bound = uncopied(written.subject.value), *written[1:3]
+        inverses = list(islice(_inverses(subject, self._loops, dependence), _DEEPEST))
+        if not any(inverse.op in _BASES for inverse in inverses):
+            inverses = list(takewhile(lambda inverse: inverse.op is not ops.select, inverses))
+        steps = {inverse.op for inverse in inverses}
+        is_logarithm, is_even = not steps.isdisjoint(_BASES), ops.abs_ in steps
+        if not inverses or not dependence.moves(subject := inverses[-1].operand):
             return None
-        if not (is_logarithm or is_size(subject, dependence)):
+        if not (is_logarithm or is_even or is_size(subject, dependence)):
             return None
+        given = [bound.value, *(i.other for i in inverses if i.other)]
         bound = detached(Term(builder, builder.convert(bound.value, subject.type)))
         for inverse in inverses:
             bound = inverse.apply(bound)
             predicate = ops.SWAPPED[predicate] if inverse.is_falling else predicate
-        form = _Test(Term(builder, subject), predicate, bound)
-        widest = self._widest(test, form)
-        is_ratio = literal(written.bound.value) == 1 and made_by(written.subject.value, ops.div)
-        if (number := literal(bound.value)) is not None:
-            return form if 0 < number <= (widest if is_logarithm else FINE) else None
-        if widest and (is_logarithm or is_ratio):
-            return form._replace(bound=_if_small(bound.apply(ops.max_, bound, 0.0), widest))
+        number = Term(builder, subject)
+        if (joins := self._joins(builder, inverses)) is None:
+            return None
+        form = _Test(size(number) if is_even else number, predicate, bound, joins)
+        widest = self._widest(test, form) or WIDEST_BAND * is_even
+        if (width := literal(bound.value)) is not None:
+            is_plain = is_logarithm or steps <= {ops.add, ops.sub, ops.neg, ops.abs_}
+            return form if 0 < width <= (widest if is_plain else FINE) else None
+        if is_logarithm:
+            is_likely = any(self._is_setting(v, test) for v in _terms(given[0]))
+        else:  # as in `size / tolerance < 1` and `size - tolerance < 0`, or with a huge factor
+            is_likely = literal(given[0]) in (0, 1) and all(
+                self._is_setting(v, test) for v in given
+            )
+            is_likely &= ops.mul not in steps
+            if any(1 <= abs(literal(v) or 0.0) * FINE < math.inf for v in given):
+                is_likely, widest = True, min(widest, FINE)
+        if widest and is_likely:
+            return form._replace(bound=_if_small(larger(bound, 0.0), widest))
         return None
 
-    def _inverse(self, made: Instruction, test: Instruction) -> _Inverse | None:
-        op, operands = made.op, made.operands
-        if op in ROUNDINGS or op is ops.to_float:
-            return _Inverse(operands[0], lambda y: y)  # near enough
-        if op is ops.neg:
-            return _Inverse(operands[0], lambda y: -y, True)
-        if op in _BASES:
-            return _Inverse(operands[0], lambda y: y.apply(ops.pow_, _BASES[op], y))
-        if op in (ops.sqrt, ops.cbrt, ops.pow_) and made_by(operands[0], ops.abs_):
-            power = {ops.sqrt: 1 / 2, ops.cbrt: 1 / 3}.get(op) or literal(operands[1])
-            if power:
-                return _Inverse(operands[0], lambda y: y.apply(ops.pow_, y, 1 / power), power < 0)
-        if op not in (ops.add, ops.sub, ops.mul, ops.div):
-            return None
-        is_reversed = literal(operands[0]) is not None
-        x, other = operands[:: -1 if is_reversed else 1]
-        if (number := literal(other)) is None:
-            if op is ops.div and is_size(x, self._dependence) and self._is_setting(other, test):
-                return _Inverse(x, lambda y: y * detached(Term(y.builder, other)))
-            return None
-        k = float(number)
-        if op in (ops.add, ops.sub):
-            if is_size(x, self._dependence):
+    def _joins(self, builder: Builder, inverses: list[_Inverse]) -> list[_Join] | None:
+        """From the inside out, each with what its constants stand for. None if that is unknown."""
+        found, type = [], inverses[-1].operand.type
+        for n, join in ((n, i.join) for n, i in enumerate(inverses) if i.join):
+            if any(i.other and literal(i.other) is None for i in inverses[n:]):
                 return None
-            if op is ops.sub and is_reversed:
-                return _Inverse(x, lambda y: k - y, True)
-            return _Inverse(x, lambda y: y - k if op is ops.add else y + k)
-        if not k:
+            block, args = self._loops.block_of[join], list[tuple[Edge, Value | None]]()
+            for _, edge in self._loops.flow.incoming[block]:
+                number = literal(edge.args[block.params.index(join)])
+                term = Term(builder, const(float(number or 0), type))
+                term = reduce(lambda y, inverse: inverse.apply(y), inverses[n:], term)
+                if literal(term.value) is None:
+                    return None
+                args.append((edge, None if number is None else term.value))
+            found.append(_Join(block, args))
+        return found[::-1]
+
+    def _widened(self, test: Instruction, written: _Test) -> _Test | None:
+        """A cutoff that only a run knows, in units in which it is a constant one."""
+        subject, predicate, bound, _ = written
+        is_below = predicate in ("lt", "le")
+        is_fixed = self._is_fixed(bound.value, test)
+        if not (is_fixed and guards_division(test, subject.value, is_below, self._dependence)):
             return None
-        if op is ops.div and is_reversed:
-            return _Inverse(x, lambda y: k / y, k > 0) if is_size(x, self._dependence) else None
-        return _Inverse(x, lambda y: y / k if op is ops.mul else y * k, k < 0)
+        width = _if_small(bound, WIDEST_CUTOFF)
+        factor = choose(width.compare("gt", WIDEST_BAND), WIDEST_OTHER / width, math.nan)
+        unit = Term(bound.builder, const(WIDEST_OTHER, bound.value.type))
+        return _Test(subject * factor, predicate, unit)
 
     def _frozen(self, test: Instruction, written: _Test) -> _Test | None:
         """For a bound that moves, but only because a tolerance is an input or is scaled by one."""
@@ -270,8 +387,10 @@ class _Restater:
                 return leaf.type.is_float and self._is_setting(leaf, test)
             return 0 < abs(number) <= WIDEST_BAND or 1 <= abs(number) * WIDEST_BAND < math.inf
 
-        is_spacing = any(made.op is ops.nextafter for made in formula_of(bound))
-        return is_spacing or any(map(may_be_small, _leaves(bound)))
+        may_vanish = any(
+            made.op in (ops.nextafter, ops.exp, ops.exp2) for made in formula_of(bound)
+        )
+        return may_vanish or any(map(may_be_small, _leaves(bound)))
 
     @cached_property
     def _differentiated(self) -> set[object]:

@@ -26,12 +26,15 @@ def test_a_tolerance_on_a_monotone_function():
             abs(x[5]) / tolerance < 1,
             int(x[6] * 1e9) == 0,
             1.0 + x[7] * x[7] == 1.0,
+            (-math.log10(abs(x[8])) if x[8] else 16.0) > 12,
+            abs(x[9]) - tolerance < 0,
+            2 + x[10] > 1e12 * abs(x[10]),
         ]
-        return sum([0.0 if is_zero[n] else math.sin(x[n]) for n in range(8)])
+        return sum([0.0 if is_zero[n] else math.sin(x[n]) for n in range(11)])
 
     gradient = adsil.grad(f)
     for point in (0.0, 1e-14, 0.5):
-        assert_allclose(gradient(np.full(8, point), 12, 1e-9), math.cos(point), rtol=1e-6)
+        assert_allclose(gradient(np.full(11, point), 12, 1e-9), math.cos(point), rtol=1e-6)
 
 
 def test_a_tolerance_that_is_an_input_or_is_computed():
@@ -140,6 +143,15 @@ def test_a_narrow_dead_zone_is_no_shortcut():
         assert_allclose(gradient(np.full(4, point), 1e-5), slope)
 
 
+def test_a_nonlinear_function_of_a_mean_slope_is_right_or_refused():
+    def squared_slope(kink):
+        return adsil.grad(lambda x: adsil.grad(lambda y: kink(x * x, y))(0.0) ** 2)
+
+    assert squared_slope(lambda a, y: a * max(y, 0.0))(3.0) == 27.0
+    with pytest.raises(adsil.DerivativeError, match="if y > 0"):
+        squared_slope(lambda a, y: a * y if y > 0 else 0.0)(3.0)
+
+
 def test_a_series_whose_slower_part_is_zero():
     def f(x):
         total, k, fast, slow = 0.0, 0, 1.0, x[0]
@@ -162,15 +174,15 @@ def test_a_series_whose_slower_part_is_zero():
 
 
 def test_beside_the_centre_of_a_wide_shortcut():
-    def f(x):
+    def f(x, width):
         small = 0.0 if -1e-3 < x[0] < 1e-3 else math.sin(x[0])
-        return small + (1.0 if abs(x[1]) < 1e-2 else math.expm1(x[1]) / x[1])
+        return small + (1.0 if abs(x[1]) < width else math.expm1(x[1]) / x[1])
 
     def zoned(x):
         return (0.0 if abs(x[0]) < 1e-3 else 1 / x[0]) + (0.0 if abs(x[1]) < 1e-3 else x[1])
 
     wanted = [math.cos(9e-4), 1 / 2 + 5e-3 / 3 + 5e-3**2 / 8]
-    assert_allclose(adsil.grad(f)(np.array([-9e-4, 5e-3])), wanted, rtol=1e-6)
+    assert_allclose(adsil.grad(f)(np.array([-9e-4, 5e-3]), 1e-2), wanted, rtol=1e-6)
     assert_allclose(adsil.grad(zoned)(np.full(2, 5e-4)), 0)
 
 
