@@ -53,9 +53,6 @@ class Vectorise(LoopPass):
             code = _without_checks(nest, loop, effects, iterations)
         if isinstance(code, str):
             return self._leave_scalar(loop, code)
-        for instruction in walk(code):  # a branch would keep the loop scalar
-            if "rare" in instruction.attrs:
-                instruction.attrs = {"reorder": True}
         if not is_independent:
             self.remark(loop.loc, "left to LLVM: two iterations may touch the same element")
             return code

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,10 +14,14 @@ from adsil.api.driver.settings import Settings
 from adsil.backend.compiler import Entry, Options, compile_module
 from adsil.backend.dwarf.sentinel import SourceFunction, derived_functions
 from adsil.ir import ops
-from adsil.ir.module import Module, Value
+from adsil.ir.analysis.memory import returned
+from adsil.ir.module import Const, Module, Value
+from adsil.ir.types import I64
 from adsil.passes.loops.parallelise import Parallelise
 from adsil.runtime.plan import Hosts, Plan
 from adsil.runtime.variants import CHECKPOINTED, EXACT
+
+_BRIEF = 1000  # elements of an array, or iterations of a loop
 
 
 def specialise(
@@ -45,7 +50,9 @@ def specialise(
     threads = optimises and not settings.debug
     options = Options(settings.level, settings.debug, EXACT not in settings.variants, threads)
     watched = derived_functions(sources, module) if settings.has_twin else ()
-    if threads:
+    if threads and example is not None and _is_one_brief_run(module, entries[0], example):
+        options = replace(options, level="0")
+    elif threads:
         Parallelise().run_for(module, example or {})
     artifact = compile_module(module, list(entries), options, watched)
     code = (i for function in module.functions.values() for i in function.instructions())
@@ -54,6 +61,22 @@ def specialise(
         artifact.description["gives_up"] |= can_be_fast and can_run_twice(module)
         artifact.description["needs_like_ranks"] = module.has_extra_exchanges
     return Specialisation(plan, artifact, settings, constants)
+
+
+def _is_one_brief_run(module: Module, entry: Entry, example: Mapping[Value, Any]) -> bool:
+    """Whether it cannot return, and shows no sign of much work.
+
+    It then ends in an error, or at a call in Python whose outcome has it compiled again.
+    """
+    if any(True for _ in returned(module.functions[entry.name])):
+        return False
+    sizes = [
+        np.size(v) if p.type.is_array else v for p, v in example.items() if not p.type.is_float
+    ]
+    for i in (i for function in module.functions.values() for i in function.instructions()):
+        if i.op is ops.alloc_array or (i.op is ops.cmp and i.operands[0].definition is None):
+            sizes += [v.value or 0 for v in i.operands if isinstance(v, Const) and v.type is I64]
+    return all(size <= _BRIEF for size in sizes)
 
 
 def _interpreted(

@@ -9,7 +9,7 @@ from adsil.backend.support.records import GAVE_UP
 from adsil.backend.text import double
 from adsil.ir import ops
 from adsil.ir.analysis.affine import is_wrap
-from adsil.ir.module import Instruction, Value, const
+from adsil.ir.module import Instruction, Value
 from adsil.ir.types import ScalarType
 
 _OVERFLOW = "integer overflow: the result does not fit in 64 bits"
@@ -53,26 +53,13 @@ def float_flags(writer: BodyWriter, instruction: Instruction, is_free: bool) -> 
     return "reassoc " * is_free + "contract " * fuses
 
 
-def _unless_zero(value: Value) -> Value | None:
-    """The condition of a `select` whose other arm is 0."""
-    made = value.definition
-    is_zero = made is not None and made.op is ops.select and made.operands[2] is const(0.0)
-    return made.operands[0] if made and is_zero else None
-
-
 @lowers(ops.add, ops.sub, ops.mul)
 def _arithmetic(writer: BodyWriter, instruction: Instruction) -> None:
     name, result = instruction.op.name, instruction.results[0]
     a, b = writer.operands(instruction.operands)
     type = _type(instruction)
     t = type.llvm
-    if "rare" in instruction.attrs and (condition := _unless_zero(instruction.operands[1])):
-        usual = writer.label
-        with writer.rarely(writer.scalar(condition)) as back:
-            total, rare = writer.let(f"fadd {t} {a}, {b}"), writer.label
-            writer.do(f"br label %{back}")
-        writer.values[result] = writer.let(f"phi {t} [{a}, %{usual}], [{total}, %{rare}]")
-    elif type.is_float:
+    if type.is_float:
         flags = float_flags(writer, instruction, "reorder" in instruction.attrs)
         writer.values[result] = writer.let(f"f{name} {flags}{t} {a}, {b}")
     elif "unchecked" in instruction.attrs:

@@ -100,8 +100,7 @@ _two_numbers = alike(2, *_NUMBERS, result=I1)
 _two_integers = alike(2, I64, U64)
 
 # `add {reorder}` is a term of a sum whose order is free, and `add {ordered}` of one that is fixed.
-# With `rare` the term is nearly always 0, and is best skipped by a branch.
-add = _binary("add", "+", "ordered", "rare")
+add = _binary("add", "+", "ordered")
 sub = _binary("sub", "-")
 mul = _binary("mul", "*")
 neg = _unary("neg", "-{0}", "fneg {t} {0}", "sub nsw {t} 0, {0}")
