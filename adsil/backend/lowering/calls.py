@@ -14,6 +14,7 @@ from adsil.backend.support.pacing import History, Pace
 from adsil.backend.support.records import DROPPABLE, FINAL, MAX_DETAILS, OTHER_SIZES, REPEATABLE
 from adsil.backend.text import quote
 from adsil.ir import ops
+from adsil.ir.analysis.loops import Loops
 from adsil.ir.errors import refusal
 from adsil.ir.module import Instruction, Value
 from adsil.ir.source import Relocation
@@ -73,6 +74,8 @@ def _parallel_plan(writer: BodyWriter, call: Instruction) -> str:
     message = "no memory for the {} bytes that this loop's threads need"
     site = writer.unit.site(call.loc, "MemoryError", message, [I64])
     words = [site, starts[-1], len(joins), len(private), len(apart), call.attrs.get("reach", 0)]
+    loops = Loops(writer.unit.module.functions[call.attrs["callee"]]).root.children
+    words.append(ops.WIDENED_LANES if any(loop.is_marked("widen") for loop in loops) else 1)
     words += map(ops.JOINS.index, joins)
     for n in (*private, *apart):
         words += starts[n], call.operands[n].type.rank, call.operands[n].type.scalar.size

@@ -28,7 +28,7 @@ class Hints:
         for loop in loops.loops if self._optimises else ():
             if not loop.children:
                 self._find_reductions(loop)
-                if _is_marked(loop, "independent"):
+                if loop.is_marked("independent"):
                     self._groups[loop] = self._metadata.add("distinct !{}")
         # A vector loop cannot give up on a NaN half way. It notes one, which these blocks test.
         self.after_settling = {
@@ -45,7 +45,7 @@ class Hints:
     def may_vectorise(self, block: Block) -> bool:
         loop = self.loops.loop_of[block]
         bounded = loop in self._polling.short or loop.header in self._polling.walking
-        return self._vectorises and bounded and not _is_marked(loop, "scalar")
+        return self._vectorises and bounded and not loop.is_marked("scalar")
 
     def note_call(self, block: Block) -> None:
         self._calling.add(self.loops.loop_of[block])
@@ -76,7 +76,7 @@ class Hints:
         """The loop that a jump enters, if that is marked `widen`."""
         loop = self.loops.loop_of[target]
         enters = loop.header is target and not self.loops.contains(loop, source)
-        return loop if enters and self._optimises and _is_marked(loop, "widen") else None
+        return loop if enters and self._optimises and loop.is_marked("widen") else None
 
     def _suffix(self, settings: list[str]) -> str:
         name = self._metadata.reserve()
@@ -108,7 +108,3 @@ class Hints:
                 continue
             if not any(isinstance(value, Const) for value in step.operands):
                 self.reductions.add(step)
-
-
-def _is_marked(loop: Loop, flag: str) -> bool:
-    return bool(loop.latches) and all(flag in block.terminator.attrs for block, _ in loop.latches)

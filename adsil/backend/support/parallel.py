@@ -48,8 +48,8 @@ _CHUNK_WORK = 2 * LONG_LOOP  # the least, where there are more than a few chunks
 _FEW_CHUNKS = 8
 _PATIENCE = 200_000  # nanoseconds
 _MOST_CHUNKS = MOST_THREADS
-_WIDENED = 8  # the lanes of a widened loop, whose chunks may be far shorter
 _ALIGNMENT = 64  # iterations, so that only the last chunk of a vector loop has a remainder
+_SHORT = 8  # the same, for a shorter chunk
 _COPY_WORK = 256  # that the loop must do for each element of a private copy
 _MOST_COPIED = 1 << 23  # elements
 _LINE = Block.BYTES  # of the cache
@@ -69,6 +69,7 @@ class _Plan(History):
     copied: int
     paired: int
     reach: int
+    grain: int  # iterations that run together, so that a shorter chunk would be scalar
 
 
 class _Operand(Record):
@@ -174,7 +175,7 @@ def _cut(job: _Job, work: int) -> None:
     job.chunks, job.phases = 1, 2 if plan.reach else 1
     if most > job.phases:
         length = (count - 1) // (1 << (63 - leading_zeros(most))) + 1
-        unit = _ALIGNMENT if length > 8 * _ALIGNMENT else _WIDENED if length > _WIDENED else 1
+        unit = _ALIGNMENT if length > 8 * _ALIGNMENT else _SHORT if length > _SHORT else plan.grain
         length = (length + unit - 1) & -unit
         job.chunk_length, job.chunks = length, (count - 1) // length + 1
         words = plan.argument_words + plan.joined + copied

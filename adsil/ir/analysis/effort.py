@@ -60,10 +60,9 @@ def effort_for(loops: Loops, nest: Loop) -> Effort:
 
 
 def _fills_vectors(loops: Loops, loop: Loop) -> bool:
-    marks = {mark for latch, _ in loop.latches for mark in latch.terminator.attrs}
-    if "widen" in marks:
+    if loop.is_marked("widen"):
         return True
-    counter = None if loop.children or "scalar" in marks else loops.counter(loop)
+    counter = None if loop.children or loop.is_marked("scalar") else loops.counter(loop)
     if counter is None or counter.most_trips() <= _FEW_RUNS:
         return False
     code = (i for block in loops.blocks(loop) for i in block.instructions)

@@ -30,6 +30,10 @@ class Loop:
     latches: list[tuple[Block, Edge]] = field(default_factory=list)
     exits: list[tuple[Block, Edge]] = field(default_factory=list)  # but for those that raise
 
+    def is_marked(self, flag: str) -> bool:
+        """Whether a loop pass has left this mark on its way back."""
+        return bool(self.latches) and all(flag in b.terminator.attrs for b, _ in self.latches)
+
 
 class Induction(NamedTuple):
     """A header parameter that is `start + k * step` in iteration k."""
