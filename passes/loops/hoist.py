@@ -83,7 +83,7 @@ def _hoist(nest: Nest, ranges: RangeProver, loop: For) -> Body:
 
 def _is_safe_read(nest: Nest, ranges: RangeProver, read: Instruction, whole: Effects) -> bool:
     """Whether it reads an element that is there, and the same, whether or not the loop runs."""
-    if read.op is not ops.get or read.may_fail or nest.uses_unset:
+    if read.op is not ops.get or read.may_fail or nest.may_be_unset(read.operands):
         return False
     array, forms = read.operands[0], nest.forms
     if not array.type.is_array or whole.writes(nest.region(array)):

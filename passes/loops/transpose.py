@@ -198,7 +198,12 @@ class _Layout:
 
     def _can_pack(self, array: Value, effects: Effects, own: set[Value]) -> bool:
         kinds = effects.kinds[self._nest.region(array)]
-        if array in own or isinstance(array, Const) or effects.is_opaque or self._nest.uses_unset:
+        if (
+            array in own
+            or isinstance(array, Const)
+            or effects.is_opaque
+            or self._nest.may_be_unset([array])
+        ):
             return False
         is_seen = effects.fails and self._nest.is_visible(self._nest.region(array))
         return kinds == {Kind.READ} or (kinds == {Kind.ADD} and not is_seen)

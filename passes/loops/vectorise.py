@@ -17,7 +17,17 @@ from adsil.passes.loops.analysis.dependence import Effects, Iterations, Kind, is
 from adsil.passes.loops.analysis.lanes import carries_only_lanes, crosses_rows, is_about_floats
 from adsil.passes.loops.pipeline import LoopPass, Obstacle
 from adsil.passes.loops.tree.nest import UNCOUNTED, Nest
-from adsil.passes.loops.tree.structure import Arm, Body, For, If, clone, size_of, walk
+from adsil.passes.loops.tree.structure import (
+    Arm,
+    Body,
+    For,
+    If,
+    clone,
+    defined_in,
+    size_of,
+    used_in,
+    walk,
+)
 from adsil.passes.loops.utils.guards import Guard
 from adsil.passes.loops.utils.tiles import is_short
 from adsil.passes.scalar.rewriter import TRUE
@@ -46,7 +56,11 @@ class Vectorise(LoopPass):
             return [loop]
         effects, iterations = Effects.of(nest, loop.body), Iterations(nest, loop)
         if obstacle := _unprofitable(loop, effects, iterations):
-            return self._leave_scalar(loop, obstacle)
+            kept = self._leave_scalar(loop, obstacle)
+            if not (_is_mostly_checks(loop) and crosses_rows(effects, iterations)):
+                return kept
+            lean = _without_checks(nest, loop, effects, iterations)
+            return kept if isinstance(lean, str) else lean
         is_independent = is_order_free(iterations, effects, at_once=True)
         code: Body | Obstacle = [loop]
         if effects.fails:
@@ -80,16 +94,25 @@ def _unprofitable(loop: For, effects: Effects, iterations: Iterations) -> Obstac
     return None
 
 
+def _is_mostly_checks(loop: For) -> bool:
+    """Such as the inner loop of a product that is written out, which a copy speeds up as it is."""
+    checks = sum(i.op is ops.check for i in loop.body)
+    is_plain = all(i.op.is_pure or i.op.is_debug or i.op in (ops.get, ops.check) for i in loop.body)
+    return is_plain and checks > 1 and size_of(loop.body) <= 5 * checks
+
+
 def _without_checks(
     nest: Nest, loop: For, effects: Effects, iterations: Iterations
 ) -> Body | Obstacle:
     if size_of([loop]) > LARGEST_COPIED:
         return "it has checks, and is too large to copy without them"
-    if nest.uses_unset:
-        return "it has checks, and a variable of the function may be unset"
     guard = Guard(nest, loop, iterations)
     failing = [instruction for instruction in walk(loop.body) if instruction.may_fail]
     noted = {instruction for instruction in failing if not guard.covers(instruction)}
+    inputs = [*(used_in([loop]) - defined_in(loop))]
+    inputs += [i.result for i in walk(loop.body) if i.op is ops.get]
+    if nest.may_be_unset(value for value in inputs if noted or not value.type.is_float):
+        return "it has checks, and a variable in it may be unset"
     if noted and not _can_run_past(loop, noted, effects, iterations):
         return "it has a check that can be made neither before the loop nor after it"
     code = nest.drop_variables([loop])

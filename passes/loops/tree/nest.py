@@ -9,7 +9,7 @@ from adsil.ir.analysis.affine import AffineForms
 from adsil.ir.analysis.cfg import reverse_postorder
 from adsil.ir.analysis.memory import Aliasing, Region, base_of, has_distinct_parameters
 from adsil.ir.build.builder import Builder
-from adsil.ir.module import Block, Const, Function, Instruction, Value
+from adsil.ir.module import Block, Const, Function, Instruction, Value, is_unset
 from adsil.ir.source import Location
 from adsil.ir.types import TAPE
 from adsil.passes.debuginfo.updating import bindings, code, unbind, unbindings
@@ -18,6 +18,7 @@ from adsil.passes.loops.tree.raising import Raising
 from adsil.passes.loops.tree.structure import Body, For, arms_in, is_compound, walk
 
 UNCOUNTED = "it, or a loop inside it, has an early exit or an unknown trip count"
+_PASSING = (ops.copy, ops.select, ops.detach)
 
 
 class Nest:
@@ -28,7 +29,8 @@ class Nest:
         self._aliasing = Aliasing([function])
         self._self_overlapping = self._find_self_overlapping()
         used = {value for i in code(function.instructions()) for value in i.uses()}
-        self.uses_unset = any(isinstance(value, Const) and value.value is None for value in used)
+        self._unset_types = {value.type for value in filter(is_unset, used)}
+        self._indices: set[Value] | None = None
         self.array_order = {array: n for n, array in enumerate(_arrays_in_order(function))}
         raising = Raising(function)
         self._origins = raising.origins
@@ -99,7 +101,26 @@ class Nest:
         return Builder(self.function, block, loc)
 
     def values_changed(self) -> None:
-        self.forms = AffineForms()
+        self.forms, self._indices = AffineForms(), None
+
+    def may_be_unset(self, values: Iterable[Value]) -> bool:
+        """Of those that were only passed on, and whose type is unset somewhere in the function."""
+        for value in (value for value in values if value.type in self._unset_types):
+            if made := value.definition:
+                if made.op in _PASSING or made.op.opaque or "field" in made.attrs:
+                    return True
+            elif is_unset(value) or not (isinstance(value, Const) or self._is_given(value)):
+                return True
+        return False
+
+    def _is_given(self, param: Value) -> bool:
+        if self._indices is None:
+            inside = walk(self.function.instructions())
+            self._indices = {
+                *self.function.params,
+                *(i.index for i in inside if isinstance(i, For)),
+            }
+        return param in self._indices
 
     def is_speculatable(self, instruction: Instruction) -> bool:
         """Whether it may run where the program would not have, or ahead of a check."""
@@ -108,7 +129,7 @@ class Nest:
             is_safe = getattr(instruction.operands[1], "value", None) not in (0, -1, None)
         else:
             is_safe = op.is_pure and op not in (ops.to_int, ops.settle, ops.view, ops.reshape)
-        return is_safe and not (instruction.may_fail or self.uses_unset)
+        return is_safe and not (instruction.may_fail or self.may_be_unset(instruction.operands))
 
     # Memory.
 

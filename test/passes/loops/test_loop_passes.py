@@ -13,6 +13,7 @@ from adsil.ir.analysis.loops import Loops
 from adsil.passes.autodiff.transforms import add_gradient
 from adsil.passes.base import Level
 from adsil.passes.loops.utils.tiles import TILE
+from adsil.passes.loops.vectorise import Vectorise
 from adsil.passes.pipelines import optimise
 
 
@@ -204,3 +205,30 @@ def test_a_masked_infinite_slope_passes_nothing_back_in_single_precision():
     x = np.tile(np.array([4.0, 0.0, -1.0], np.float32), 20)
     gradient = adsil.grad(lambda x: np.sum(np.where(x > 0, np.sqrt(x), 0.0)))(x)
     np.testing.assert_array_equal(gradient, np.tile([0.25, 0.0, 0.0], 20))
+
+
+def beside_unbound(x, y, n):
+    total, best = 0.0, None
+    for i in range(len(x)):
+        total += math.exp(x[i]) * y[i]
+    for k in range(n):
+        best = x[k] if best is None else min(best, x[k])
+    for i in range(len(x)):
+        total += y[k] * x[i]
+    return total + (0.0 if best is None else best)
+
+
+def test_a_variable_that_may_be_unbound_keeps_only_its_own_loops_scalar(monkeypatch):
+    remarks = set()
+    monkeypatch.setattr(Vectorise, "remark", lambda _, loc, text: remarks.add((loc.line, text)))
+    x, y = np.linspace(1.0, -1.0, 20), np.linspace(2.0, 3.0, 20)
+    compiled = adsil.value_and_grad(beside_unbound)
+    value, gradient = compiled(x, y, 3)
+    assert value == pytest.approx(beside_unbound(x, y, 3), rel=1e-14)
+    np.testing.assert_allclose(gradient, np.exp(x) * y + y[2] + (np.arange(20) == 2))
+    line = beside_unbound.__code__.co_firstlineno + 2
+    assert (line, "marked for vectorisation, in a copy without checks") in remarks
+    with pytest.raises(UnboundLocalError):
+        compiled(x, y, 0)
+    with pytest.raises(IndexError, match="index 7 "):
+        compiled(x, y[:7], 3)

@@ -115,3 +115,20 @@ def test_indices_that_wrap_round_at_every_length():
 def test_a_small_product_along_a_long_axis(rows):
     a, b = np.random.default_rng(rows).normal(size=(2, rows, 203))
     np.testing.assert_allclose(adsil.jit(np.matmul)(a, b[1:].T), a @ b[1:].T, atol=1e-12)
+
+
+def test_a_product_whose_rows_are_fewer_than_its_chunks_could_be():
+    def f(a, b):
+        c = np.zeros((len(a), len(a)))
+        for i in range(len(a)):
+            for j in range(len(a)):
+                for k in range(len(b)):
+                    c[i, j] += a[i, k] * b[k, j]
+        return c
+
+    compiled, normal = adsil.jit(f), np.random.default_rng(2).normal
+    for rows, terms in [(27, 3000), (5, 4)]:
+        a, b = normal(size=(rows, terms)), normal(size=(terms, rows))
+        np.testing.assert_allclose(compiled(a, b), a @ b, atol=1e-10)
+        with pytest.raises(IndexError, match=f"index {rows - 1} "):
+            compiled(a, b[:, :-1].copy())
