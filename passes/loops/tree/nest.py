@@ -15,10 +15,11 @@ from adsil.ir.types import TAPE
 from adsil.passes.debuginfo.updating import bindings, code, unbind, unbindings
 from adsil.passes.loops.tree.flattening import Flattening
 from adsil.passes.loops.tree.raising import Raising
-from adsil.passes.loops.tree.structure import Body, For, arms_in, is_compound, walk
+from adsil.passes.loops.tree.structure import Body, For, If, arms_in, is_compound, walk
 
 UNCOUNTED = "it, or a loop inside it, has an early exit or an unknown trip count"
 _PASSING = (ops.copy, ops.select, ops.detach)
+_MOST_FOLLOWED = 50  # values, back through those and branches
 
 
 class Nest:
@@ -105,13 +106,21 @@ class Nest:
 
     def may_be_unset(self, values: Iterable[Value]) -> bool:
         """Of those that were only passed on, and whose type is unset somewhere in the function."""
-        for value in (value for value in values if value.type in self._unset_types):
-            if made := value.definition:
-                if made.op in _PASSING or made.op.opaque or "field" in made.attrs:
+        pending = [value for value in values if value.type in self._unset_types]
+        for _ in range(len(pending) + _MOST_FOLLOWED):
+            if not pending:
+                return False
+            made = (value := pending.pop()).definition
+            if made is None:
+                if is_unset(value) or not (isinstance(value, Const) or self._is_given(value)):
                     return True
-            elif is_unset(value) or not (isinstance(value, Const) or self._is_given(value)):
+            elif isinstance(made, If):
+                pending += [arm.yields[made.results.index(value)] for arm in made.arms]
+            elif made.op in _PASSING:
+                pending += [operand for operand in made.operands if operand.type is value.type]
+            elif made.op.opaque or "field" in made.attrs:
                 return True
-        return False
+        return True
 
     def _is_given(self, param: Value) -> bool:
         if self._indices is None:
