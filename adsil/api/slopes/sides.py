@@ -258,7 +258,7 @@ class _Sides:
 
         A tolerance allows for rounding errors, which also break the ties that go with it.
         """
-        probe, ray, has_left = self._probe, self._ray, False
+        probe, ray, slopes, has_left = self._probe, self._ray, [], False
         rounding = probe.epsilon * 1e3 * np.abs(ray.value)
         for sign, run in ((1, ahead), (-1, behind)):
             free = probe.run_freely(ray.at(sign * step))
@@ -266,7 +266,11 @@ class _Sides:
                 return False
             allowed = _ROUGHLY * np.abs(free.value - ray.value) + rounding
             has_left |= bool((np.abs(free.value - run.twin) > allowed).any())
-        return has_left
+            slopes.append(free.slope)
+        # Other inputs may drown that in the values, but the function lacks the paths' kink.
+        is_kinked = ~is_near(ahead.slope, behind.slope, _ROUGHLY)
+        is_smooth = np.abs(slopes[0] - slopes[1]) < 0.1 * np.abs(ahead.slope - behind.slope)
+        return has_left or bool((is_kinked & is_smooth).any())
 
     def _is_borne_out(self, step: float, ahead: Run, behind: Run, tolerance: float) -> bool:
         """Whether the mean slope is that of the values at the nudged points.

@@ -194,3 +194,8 @@ def test_a_descent_that_ends_when_its_loss_stalls():
             old = loss
 
     assert adsil.grad(minimum)(0.0) == pytest.approx(1, rel=1e-5)
+
+
+def test_a_last_step_beside_inputs_of_far_greater_weight():
+    found = adsil.grad(lambda x: disguises.steps_to_an_end(x[0]) + 1e3 * x[1])(np.array([0.0, 1]))
+    assert_allclose(found, [-0.1 / math.e, 1e3], rtol=1e-6)
