@@ -54,6 +54,7 @@ from adsil.passes.autodiff.slopes.sites import (
 from adsil.passes.autodiff.slopes.ties import weighted_sum
 from adsil.passes.autodiff.terms import Term
 
+_DRIFT = 1e-13  # of a sum of steps, by rounding
 _FINEST = 1e-13  # a tolerance is not sharpened past this
 
 
@@ -123,6 +124,9 @@ class _Guide:
         self._measuring = measuring(function, self._tests, dependence)
         loops = dependence.loops[function]
         self._uncounted = {loop.header for loop in loops.loops if not loops.counter(loop)}
+        self._in_loops = {
+            i.result for i in self._bands if loops.loop_of[loops.block_of[i.result]].parent
+        }
         self._builder = Builder.at_entry(function)
         self._twins: dict[Value, Value] = {}
         self._replaced: dict[Value, Value] = {}
@@ -297,7 +301,7 @@ class _Guide:
 
     def _compare(self, decision: Instruction, predicate: str, a: Value, b: Value) -> Term:
         band, base = self._bands[decision], self._base
-        # `min(dt, end - t)` is tied if `t + dt == end` is.
+        # `min(dt, end - t)` is tied if `t + dt` is `end`, but for what a loop's sum has lost.
         rests = [
             (*made.operands, other)
             for rest, other in ((a, b), (b, a))
@@ -313,7 +317,8 @@ class _Guide:
         is_tied = base(a).compare("eq", base(b))
         for end, start, step in (map(base, rest) for rest in rests):
             is_felt = size(step).compare("gt", size(end) * 1e-9)
-            is_tied |= (start + step).compare("eq", end) & is_felt
+            drift = size(end) * (_DRIFT if decision.result in self._in_loops else 0.0)
+            is_tied |= size(start + step - end).compare("le", drift) & is_felt
         is_in_band = self._term(FALSE)
         kind = "convergence" if decision in self._tests else "decision"
         if band is not None:

@@ -199,3 +199,8 @@ def test_a_descent_that_ends_when_its_loss_stalls():
 def test_a_last_step_beside_inputs_of_far_greater_weight():
     found = adsil.grad(lambda x: disguises.steps_to_an_end(x[0]) + 1e3 * x[1])(np.array([0.0, 1]))
     assert_allclose(found, [-0.1 / math.e, 1e3], rtol=1e-6)
+
+
+def test_a_last_step_that_moves_the_same_way_on_both_sides():
+    found = adsil.hessian(lambda x: disguises.steps_to_an_end(x[0] * x[1]))(np.zeros(2))
+    assert_allclose(found, -0.1 / math.e * (1 - np.eye(2)), atol=1e-9)
