@@ -22,6 +22,8 @@ def _staged_constructor(cls: type[CustomFunction]) -> Callable[..., Any]:
 
 
 class _Custom(CustomFunction):
+    __adsil_effect__ = "NONE"
+
     def __init__(self, fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
         update_wrapper(self, fun, updated=())
         super().__init__(fun, nondiff_argnums)

@@ -99,3 +99,13 @@ def _by_filter(x):
 @pytest.mark.parametrize("function", [_by_errstate, _by_seterr, _by_filter])
 def test_a_trap_that_is_set_inside_reaches_its_handler(function):
     assert list(map(adsil.grad(function), (4.0, -1.0))) == [0.25, -1.0]
+
+
+def test_a_function_with_a_rule_is_one_operation():
+    root = adsil.custom_jvp(lambda x: np.sqrt(x))
+    root.defjvp(lambda xs, ts: (root(xs[0]), ts[0] / (2 * root(xs[0]))))
+    curvature = adsil.jit(lambda x: (root(x), adsil.hessian(root)(x)))
+    with np.errstate(all="raise"):
+        assert curvature(1.0) == (1.0, -0.25)
+        with pytest.raises(FloatingPointError, match="sqrt"):
+            curvature(-1.0)

@@ -16,6 +16,7 @@ from adsil.api.staging.regions import name_of
 from adsil.api.staging.transforms import job_of
 from adsil.api.staging.unpacking import leaf_type, unpack, unravel
 from adsil.frontend.arrays import from_ir
+from adsil.frontend.core import traps
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check, throw
 from adsil.frontend.core.opaque import python_caller
@@ -112,8 +113,12 @@ class StagedCustom(Staged):
             tangent=compiled.tangent and hosted.tangent,
         )
         choices = (partial(call_with_rules, ctx, rules) for rules in (compiled, in_python))
-        with python_caller.replaced(ctx, fold_only):  # what needs Python goes there whole
-            return _first_that_compiles(ctx, next(choices), next(choices), args)
+
+        def stage(given: Sequence[Any], _: object) -> Any:
+            with python_caller.replaced(ctx, fold_only):  # what needs Python goes there whole
+                return _first_that_compiles(ctx, next(choices), next(choices), given)
+
+        return traps.checker(ctx)(ctx, self.source, stage, args, {})
 
     def _by_position(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
         """The rules take every argument by position, those with defaults too."""

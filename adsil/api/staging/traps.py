@@ -45,6 +45,10 @@ def checked(
     name = getattr(target, "__name__", "")
     is_ufunc = type(target) is np.ufunc and getattr(np, name, None) is target
     may_fail = name not in _HARMLESS.split() if is_ufunc else name in _FUNCTIONS.split()
+    if hasattr(target, "nondiff_argnums"):  # it has rules of its own, and counts as one operation
+        if not all(kind_of(arg) or isinstance(arg, Array) for arg in args):
+            return _unchecked(ctx, stage, args, kwargs)
+        may_fail = True
     if not (may_fail and (kinds := _trapped(ctx))):
         return stage(args, kwargs)
     operands = args[: target.nin] if is_ufunc else args
@@ -84,7 +88,7 @@ def _trapped(ctx: Context) -> list[str]:
 def _is_suspect(
     ctx: Context, target: Any, operands: Sequence[PyValue], result: PyValue, underflows: bool
 ) -> PyValue:
-    name, call = target.__name__, partial(_call, ctx)
+    name, call = getattr(target, "__name__", ""), partial(_call, ctx)
     if type(result) is Complex or isinstance(result, Array):
         is_float = not isinstance(result, Array) or result.element.is_float
     elif kind_of(result) is None:
