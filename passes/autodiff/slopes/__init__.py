@@ -30,5 +30,6 @@ Only in the remedy, which `adsil.api.slopes` compiles when it is first called:
 subject      the function by itself, with no effects
 guide        runs it at a point and at a nudged one, which takes the close decisions
 ties         the remedy in compiled code, where only ties are met
+judges       the guide's rule for one decision, and its log
 notebook     keeps the guide's log out of the way of the loop passes
 """
