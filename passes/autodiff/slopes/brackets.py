@@ -27,6 +27,7 @@ from adsil.passes.autodiff.slopes.formulas import (
     ahead_of,
     anchored,
     choose,
+    formula_of,
     larger,
     literal,
     load,
@@ -137,6 +138,7 @@ class _Plan:
         trials = self._trials(usable[0], loop) if usable else set()
         if len(trials) != 1 or not isinstance(trial := trials.pop(), Value):
             return None
+        trial = self._stepped(trial, usable[0], loop)
         if trial not in loops.block_of or trial.type is not usable[0].left.type:
             return None
         if not loops.flow.dominates(loops.block_of[trial], latch):
@@ -201,6 +203,18 @@ class _Plan:
                     _count_doubt(choose(has_grown, 1.0, 0.0), margin.decision)
 
         return rewrite
+
+    def _stepped(self, root: Value, margin: Margin, loop: Loop) -> Value:
+        """`root + step`, if that is what is tried, though the new root is another such sum."""
+        smooth = self._dependence.smooth
+        behind = reach([margin.left, margin.right], smooth.earlier, stop=self._search.members)
+        users = (v for v in smooth.later[root] if v in behind and isinstance(v, Value))
+        for total in filter(None, (made_by(user, ops.add, ops.sub) for user in users)):
+            step = total.operands[total.operands[0] is root]
+            parts = {step, *(operand for made in formula_of(step) for operand in made.operands)}
+            if parts & set(loop.header.params) and not self._trials_behind([step], loop):
+                return total.result
+        return root
 
     def _ends(self, margins: Sequence[Margin], loop: Loop) -> bool:
         """Whether a trial on one side leaves the loop, which then never sees the root bracketed."""

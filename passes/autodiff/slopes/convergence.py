@@ -7,6 +7,7 @@ above the tolerance, its derivative has come down with it, and there is nothing 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
+from itertools import permutations
 from typing import NamedTuple
 
 from adsil.ir import ops
@@ -33,6 +34,7 @@ from adsil.passes.autodiff.slopes.formulas import (
 from adsil.passes.autodiff.terms import Term
 
 _ACCURACY = 1e-7  # the fall from the first error to the last that is enough at any tolerance
+_MOST_OPTIONS = 64
 _HANDING_ON = (ops.copy, ops.neg, ops.select, ops.min_, ops.max_, ops.get, ops.alloc_array)
 
 
@@ -182,11 +184,16 @@ def _is_step_taken(band: Band, loops: Loops, loop: Loop, dependence: Dependence)
     carried = dict(zip(loop.header.params, loop.latches[0][1].args, strict=True))
     is_late = step in carried
     step = _behind(_behind(carried.get(step, step), ops.abs_), ops.neg)
+    steps = [step]
     if change := made_by(step, ops.sub):  # new - old, where new = old - step
         new, old = map(uncopied, change.operands[:: -1 if change.operands[0] in carried else 1])
-        update = made_by(new, ops.add, ops.sub)
-        step = update.operands[1] if update and uncopied(update.operands[0]) is old else step
-    ratio = made_by(step, ops.div)
+        for latest, before in permutations(map(uncopied, change.operands)):
+            if before in carried and latest in carried and uncopied(carried[before]) is latest:
+                new, old, is_late = carried[latest], latest, True
+        updates = filter(None, (made_by(v, ops.add, ops.sub) for v in choices(new, loop, loops)[1]))
+        steps = [update.operands[1] for update in updates if uncopied(update.operands[0]) is old]
+    options = (_behind(v, ops.neg) for each in steps for v in choices(each, loop, loops)[1])
+    ratio = next(filter(None, (made_by(option, ops.div) for option in options)), None)
     if ratio is None or not _is_iterated(ratio.operands[1:], loops, loop, dependence):
         return False
     later = dependence.smooth.later
@@ -200,6 +207,25 @@ def _is_step_taken(band: Band, loops: Loops, loop: Loop, dependence: Dependence)
 def _behind(value: Value, op: ops.Op) -> Value:
     made = made_by(value, op)
     return uncopied(made.operands[0] if made else value)
+
+
+def choices(value: Value, loop: Loop, loops: Loops) -> tuple[list[Value], list[Value]]:
+    """The joins by which one iteration picks a value, and what they pick it from."""
+    pending, found = [value], []
+    for option in map(uncopied, pending):
+        is_own = not loops.is_invariant(option, loop) and len(pending) < _MOST_OPTIONS
+        if is_own and (choice := made_by(option, ops.select)):
+            pending += choice.operands[1:]
+        elif is_own and not option.definition and not is_carried(option, loops):
+            pending += incoming(loops, option)
+        else:
+            found.append(option)
+    return [v for v in pending if uncopied(v) not in found], list(dict.fromkeys(found))
+
+
+def is_carried(value: Value, loops: Loops) -> bool:
+    block = loops.block_of[value]
+    return value in block.params and loops.loop_of[block].header is block
 
 
 def incoming(loops: Loops, param: Value) -> list[Value]:

@@ -107,24 +107,7 @@ class _Scans:
 
     def _options(self, value: Value, loop: Loop) -> list[Value]:
         """What the branches of one iteration pick it from."""
-        return self._choices(value, loop)[1]
-
-    def _choices(self, value: Value, loop: Loop) -> tuple[list[Value], list[Value]]:
-        """The joins on the way to a value, and their options."""
-        loops, pending, found = self._loops, [value], []
-        for option in map(uncopied, pending):
-            is_own = not loops.is_invariant(option, loop) and len(pending) < _MOST_VALUES
-            if is_own and (choice := made_by(option, ops.select)):
-                pending += choice.operands[1:]
-            elif is_own and not option.definition and not self._is_carried(option):
-                pending += convergence.incoming(loops, option)
-            else:
-                found.append(option)
-        return [v for v in pending if uncopied(v) not in found], list(dict.fromkeys(found))
-
-    def _is_carried(self, value: Value) -> bool:
-        block = self._loops.block_of[value]
-        return value in block.params and self._loops.loop_of[block].header is block
+        return convergence.choices(value, loop, self._loops)[1]
 
     def _endings(self, loop: Loop) -> Iterator[tuple[Instruction, Term]]:
         """The tests that end it, with nothing afterwards to say how far the last step went."""
@@ -191,7 +174,7 @@ class _Scans:
         for param, new in self._carried(loop):
             if not param.type.is_float or param not in dependence.differentiated:
                 continue
-            joins, options = self._choices(new, loop)
+            joins, options = convergence.choices(new, loop, loops)
             usual = next((v for v in map(self._reflected, options) if v in options), None)
             is_noted = any(v is not param and not loops.is_invariant(v, loop) for v in options)
             if is_noted and param in options and not dependence.moves(param):
@@ -254,10 +237,10 @@ class _Scans:
     def _is_tally(self, value: Value) -> bool:
         """Whether it counts cases, and so is a share and no place."""
         loops = self._loops
-        if not value.type.is_integer or value not in loops.block_of or not self._is_carried(value):
+        if not (value.type.is_integer and value in loops.block_of):
             return False
         loop = loops.loop_of[loops.block_of[value]]
-        if not loop.parent or value in loops.inductions(loop):
+        if not loop.parent or value not in loop.header.params or value in loops.inductions(loop):
             return False
         sums = (made_by(v, ops.add) for v in self._options(dict(self._carried(loop))[value], loop))
         return any(made and value in made.operands for made in sums)

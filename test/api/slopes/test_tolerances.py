@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from support import disguises
 
 import adsil
 from adsil.api.slopes.host import Remedy
@@ -251,7 +252,7 @@ def test_a_slow_mode_that_the_start_leaves_out():
     assert_allclose(adsil.grad(decayed)(np.array([1.0, 0.0])), [1, 0], atol=1e-6)
 
 
-def test_a_search_whose_comparison_leaves_its_loop(monkeypatch):
+def test_searches_that_compute_their_trial_twice(monkeypatch):
     def by_digits(x):
         root, step = 0.0, 1.0
         for _ in range(14):
@@ -262,6 +263,8 @@ def test_a_search_whose_comparison_leaves_its_loop(monkeypatch):
 
     monkeypatch.setenv("ADSIL_OPT", "g")  # where the trial is not also the new root
     assert adsil.grad(by_digits)(2.0) == pytest.approx(2**-1.5, rel=1e-6)
+    by_halves = adsil.grad(lambda x: disguises.bisection_by_steps(x))
+    assert by_halves(0.0) == pytest.approx(1, rel=1e-6)
 
 
 def test_ties_for_second_place_or_at_infinity_need_no_remedy(no_remedy):
