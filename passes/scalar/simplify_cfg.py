@@ -6,6 +6,7 @@ It leaves fewer, longer blocks, which is the form that the loop passes look for.
 from __future__ import annotations
 
 from collections import defaultdict
+from itertools import takewhile
 
 from adsil.ir import ops
 from adsil.ir.analysis.cfg import ControlFlow
@@ -88,15 +89,17 @@ def _thread_jumps(function: Function, flow: ControlFlow, level: Level) -> bool:
             block.instructions[-1:-1] = unbindings(empty.instructions)
             edge.block, edge.args = onward.block, list(onward.args)
             changed = True
-        changed |= _fold_branch(branch) or _make_check(function, block, level)
+        changed |= _fold_branch(branch) or _make_check(function, flow, block, level)
     return changed
 
 
-def _make_check(function: Function, block: Block, level: Level) -> bool:
+def _make_check(function: Function, flow: ControlFlow, block: Block, level: Level) -> bool:
     branch = block.terminator
     if branch.op is not ops.cond_br:
         return False
     for failing, passing in (branch.edges[::-1], branch.edges):
+        if level is Level.O2 and failing.block.terminator.op is ops.raise_:
+            _reuse_reads(flow, block, failing.block)
         if _is_empty(failing.block, ops.raise_, level):
             error, condition = failing.block.terminator, branch.operands[0]
             builder = Builder(function, block, error.loc)
@@ -108,6 +111,21 @@ def _make_check(function: Function, block: Block, level: Level) -> bool:
             _jump(branch, passing)
             return True
     return False
+
+
+def _reuse_reads(flow: ControlFlow, block: Block, failing: Block) -> None:
+    """A message may show an element that its test has read, and then needs no block of its own."""
+    *reads, error = code(failing.instructions)
+    if not reads or [source for source, _ in flow.incoming[failing]] != [block]:
+        return
+    if failing.params or any(i.op is not ops.get or "field" in i.attrs for i in reads):
+        return
+    since = takewhile(lambda i: not (i.op.writes or i.op.opaque), reversed(block.instructions))
+    earlier = {(*i.operands,): i.result for i in code(since) if i.op is ops.get}
+    same = {read.result: earlier.get((*read.operands,)) for read in reads}
+    if all(same.values()):
+        error.operands = [same.get(value) or value for value in error.operands]
+        failing.instructions = [error]
 
 
 def _unpinned_params(flow: ControlFlow, pinned: set[Value]) -> set[Value]:

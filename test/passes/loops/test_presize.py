@@ -19,7 +19,15 @@ def lists(x, n):
     changed[0] = changed[-1]
     shortened = [3.0 * v for v in x]
     shortened.pop()
-    counts = sum(steps) + sum(signs) + len(steps)
+    pairs = [(i, v * v, v > 0) for i, v in enumerate(x)]
+    maybe = [(None if v > 0 else v, 1.0) for v in x[: len(x) // 2]]
+    left, right = [], []
+    for v in x:
+        left.append(v)
+        right.append(2.0 * v)
+    more = pairs[0][1] + sum(s * i * is_up for i, s, is_up in pairs) + np.dot(left, right)
+    more += sum(b if a is None else a for a, b in maybe)
+    counts = more + sum(steps) + sum(signs) + len(steps)
     rest = sum(positive) + running[-1] + sum(changed) + sum(shortened)
     return min(squares) + np.sum(np.array(cubes)) + counts + rest + squares[n]
 
@@ -30,7 +38,9 @@ def test_values_slopes_and_errors_are_those_of_lists():
     for size, n in [(1, 0), (3, -2), (5, 4), (40, 17)]:
         x = rng.normal(size=size)
         expected = 3 * x**2 + (x > 0) + 6.0
-        expected[0] -= 2.0
+        expected += 2 * x * np.arange(size) * (x > 0) + 4 * x
+        expected[: size // 2] += x[: size // 2] <= 0
+        expected[0] += 2 * x[0] - 2.0
         expected[-1] += 2.0 - 3.0
         for i in (np.argmin(x**2), n):
             expected[i] += 2 * x[i]
@@ -40,6 +50,18 @@ def test_values_slopes_and_errors_are_those_of_lists():
     for size, n in [(0, 0), (3, 3)]:
         with pytest.raises(IndexError, match="list"):
             compiled(np.ones(size), n)
+
+
+def tuples(x):
+    points = [(v * v, i, 3.0 * v) for i, v in enumerate(x)]
+    return points[1][2] + points[-1][0] + sum(a * i + b for a, i, b in points)
+
+
+def test_each_part_of_a_tuple_keeps_its_place():
+    x = np.array([1.0, -2.0, 0.5])
+    value, gradient = adsil.value_and_grad(tuples)(x)
+    assert value == tuples(x)
+    np.testing.assert_array_equal(gradient, 2 * x * [0, 1, 3] + [3, 6, 3])
 
 
 def test_second_derivatives_pass_through_a_comprehension():
