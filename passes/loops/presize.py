@@ -7,6 +7,7 @@ are counted too. Every other loop pass needs that.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Container
 from typing import NamedTuple
 
@@ -52,9 +53,12 @@ class Presize(Pass):
 
 
 def _find_lists(function: Function) -> dict[Value, _List]:
-    marked = code(i for i in function.instructions() if "item" in i.attrs)
-    reads = {read.operands[0]: read for read in marked}
-    users: _Users = {t: [] for t in reads if t.definition and t.definition.op is ops.alloc_tape}
+    accesses = code([i for i in function.instructions() if "field" in i.attrs])
+    reads = {read.operands[0]: read for read in accesses if "item" in read.attrs}
+    stores = Counter((i.operands[0], i.attrs["field"]) for i in accesses if i.op is ops.set_)
+    new = (tape for tape in reads if tape.definition and tape.definition.op is ops.alloc_tape)
+    # Its length is set twice: to zero, and by the one append.
+    users: _Users = {tape: [] for tape in new if stores[tape, reads[tape].attrs["item"][1]] == 2}
     if not users:
         return {}
     loops = Loops(function)
