@@ -77,8 +77,8 @@ def wrap_gradient(
     tape = builder.op(ops.alloc_tape)
     shadows = shadows_of(builder, function, derivative.params, wrt)
     results, _, position = run_forward(builder, function, derivative, tape, shadows)
-    output = function.result_types[0]
-    seeds = {0: const(1.0, output)} if output.is_float else {}
+    outputs = function.result_types[:1]  # one that always raises has none
+    seeds = {n: const(1.0, output) for n, output in enumerate(outputs) if output.is_float}
     adjoints = shadows | run_pullback(builder, function, derivative, tape, position, seeds, level)
     gradients = [adjoints.get(n) or absent(function.params[n].type) for n in wrt]
     for n, gradient in enumerate(gradients):
