@@ -235,8 +235,11 @@ class _Sides:
                     return Finding(mean, jumps)
             elif is_banded and not jumps.any() and self._is_astray(step, ahead, behind):
                 is_shared = is_near(ahead.slope, behind.slope, probe.accuracy * 0.1) | is_kept
+                if is_shared.all():
+                    return Finding(mean, jumps)
                 free = limit(probe, ray, None)
-                return free._replace(slope=np.where(is_shared, mean, free.slope))
+                is_sure = free.is_sure and not free.is_broken.any()
+                return Finding(np.where(is_shared, mean, free.slope), jumps, is_sure)
         found = limit(probe, ray, max(ahead.inside, behind.inside))
         if is_banded and np.any(found.gap) and self._is_astray(step, ahead, behind):
             free_limit = limit(probe, ray, None)

@@ -204,3 +204,11 @@ def test_a_last_step_beside_inputs_of_far_greater_weight():
 def test_a_last_step_that_moves_the_same_way_on_both_sides():
     found = adsil.hessian(lambda x: disguises.steps_to_an_end(x[0] * x[1]))(np.zeros(2))
     assert_allclose(found, -0.1 / math.e * (1 - np.eye(2)), atol=1e-9)
+
+
+def test_curvature_where_a_nudge_stays_within_a_wide_shortcut():
+    def f(x):
+        return math.exp(30 * x[0]) * disguises.wide_small_angle(x[1] - x[0])
+
+    wanted = math.exp(3) * np.array([[-60, 30], [30, 0]])
+    assert_allclose(adsil.hessian(f)(np.full(2, 0.1)), wanted, rtol=1e-6, atol=1e-6)
