@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import gc
+from collections.abc import Mapping, MappingView, Sequence
 from contextlib import suppress
 from dataclasses import field
 from functools import partial
 from textwrap import indent
+from types import MappingProxyType
 from typing import Any
 
 from adsil import overloads
@@ -216,6 +218,8 @@ class _Attempt:
         call.known.guard(script, call.inputs)
         containers = call.arguments.containers
         holders = {id(r.holder): r.holder for r in reads if trees.is_node(type(r.holder))}
+        views = (r.value for r in reads if isinstance(r.value, MappingProxyType | MappingView))
+        holders |= {id(d): d for view in views for d in gc.get_referents(view) if type(d) is dict}
         changed = {id(c.original) for c in containers if construction.changed(call.ctx, c.staged)}
         found = {*call.ctx.reads.compared, *call.changes.holders, *(changed & holders.keys())}
         found &= {id(c.original) for c in containers if not c.is_outer}

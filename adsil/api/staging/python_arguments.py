@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+import gc
+from collections.abc import Iterator, MappingView
 from functools import cached_property
 from types import CodeType
 from typing import Any
@@ -61,7 +62,12 @@ class CallPacker(Packer):
         changes = self.ctx.attempt.plan.changes.values()
         changed = {id(change.holder) for change in changes if not _fills_a_cache(*change)}
         for thing in trees.reachable(self.objects) if changed else ():
-            if id(thing) in changed or has_source(thing) or self._closures:
+            viewed = gc.get_referents(thing) if isinstance(thing, MappingView) else ()
+            if (
+                not changed.isdisjoint(map(id, (thing, *viewed)))
+                or has_source(thing)
+                or self._closures
+            ):
                 message = "this runs in Python, which might not see a global that is changed here"
                 raise Refusal(message, "pass it the values that it needs, and no function")
 
@@ -105,7 +111,9 @@ class CallPacker(Packer):
         if type(value) is Closure:
             return self._function(value)
         if isinstance(value, iteration.Iterator):
-            return iter, iteration.listed(ctx, value)
+            items = iteration.listed(ctx, value)
+            ctx.state.write(value, iteration.POSITION, iteration.BUSY)  # Python may not take all
+            return iter, items
         if isinstance(value, Staged) and cls in (set, frozenset) and not kind_of(value):
             return cls, iteration.listed(ctx, value)
         return None

@@ -148,3 +148,25 @@ def test_a_manager_in_python_sees_an_error_of_compiled_code():
             return -1.0
 
     assert (interpreted(f)(0.0), lock.locked()) == (-1.0, False)
+
+
+@pytest.mark.parametrize("make_view", [types.MappingProxyType, dict.keys])
+@pytest.mark.parametrize("is_passed", [False, True])
+def test_a_view_of_a_dict_that_is_changed_is_refused(make_view, is_passed):
+    view = make_view(table := {"a": 1.0})
+
+    def f(given):
+        (given or table)["b"] = 2.0
+        return len(view)
+
+    with pytest.raises(adsil.CompileError, match="changed here"):
+        interpreted(f)(table if is_passed else None)
+
+
+def test_an_iterator_that_python_has_been_given_is_not_used_again():
+    def f(x, kept):
+        kept.put(items := iter([x, 2.0]))
+        return next(items, 0.0)
+
+    with pytest.raises(adsil.CompileError, match="used again"):
+        interpreted(f)(1.0, queue.SimpleQueue())

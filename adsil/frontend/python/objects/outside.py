@@ -7,6 +7,7 @@ stays as it is, and each look inside it is recorded.
 from __future__ import annotations
 
 import enum
+import gc
 from types import FunctionType, MappingProxyType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -164,6 +165,10 @@ def view(ctx: Context, value: PyValue) -> Any:
         return value
     if id(value) in ctx.attempt.plan.in_python:
         raise changes_outer(type(value))
+    if type(value) is MappingProxyType and ctx.reads.copies:
+        viewed = Change(gc.get_referents(value)[0], Part.WHOLE)
+        if viewed.place in ctx.reads.copies:
+            raise Refusal("this is a view of a dict that is changed here", "read the dict itself")
     value = contents_of(ctx, value)
     if (copy := changes.copy_of(ctx, Change(value, Part.WHOLE))) is not None:
         return copy
