@@ -167,6 +167,8 @@ class Probe:
             if run is not None and (self._had_doubts or not run.is_doubtful):
                 self._note(run)
                 return run
+            if run is not None and run.changed("cutoff", 1.0):
+                self._note(run)  # free runs may never leave that, so differences must check them
         return None
 
     def run_freely(self, point: Vector) -> Run | None:

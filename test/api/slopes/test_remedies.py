@@ -212,3 +212,10 @@ def test_curvature_where_a_nudge_stays_within_a_wide_shortcut():
 
     wanted = math.exp(3) * np.array([[-60, 30], [30, 0]])
     assert_allclose(adsil.hessian(f)(np.full(2, 0.1)), wanted, rtol=1e-6, atol=1e-6)
+
+
+def test_a_search_behind_a_wide_shortcut():
+    def f(x):
+        return disguises.bisection_by_signs(disguises.wide_small_angle(x[2] - x[1]))
+
+    assert_allclose(adsil.grad(f)(np.array([0.0, -0.3, -0.3])), [0, -1, 1], atol=1e-6)
