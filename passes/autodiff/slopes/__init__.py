@@ -8,7 +8,7 @@ cutoffs      wider thresholds, which are close only at their centres
 rectifiers   choices between a number and its bound, as kinks
 tolerances   bands in disguise: on a logarithm, on a rounded number, or among the inputs
 roundings    quantisation to a very fine step, which keeps the slope
-shifts       epsilons that are added to keep a quotient from 0/0, as shortcuts
+shifts       quotients just beside a 0/0, by an epsilon or by rounding, as shortcuts
 convergence  the tests that end a loop at a tolerance
 modes        the iterations that may converge before their derivative does
 meter        checks that the derivative of one has converged too

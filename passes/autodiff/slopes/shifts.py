@@ -1,7 +1,8 @@
-"""`y = x + 1e-20` before `sin(y) / y` is a shortcut in disguise.
+"""Quotients just beside a 0/0, whose value may be right while their derivative is rounding errors.
 
-At 0 the quotient's value is right, but its derivative is all rounding errors. So the sum gains a
-test for nearly 0, whose other arm leaves the epsilon out and leads the remedy to the limit.
+`y = x + 1e-20` before `sin(y) / y` puts one there on purpose. What rounding or a solver leaves of a
+0 gets there past the code's own test for it. Each gains a test for nearly 0, which leads the
+remedy to the limit.
 """
 
 from __future__ import annotations
@@ -9,9 +10,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from adsil.ir import ops
-from adsil.ir.module import Instruction, Value
+from adsil.ir.build.builder import Builder
+from adsil.ir.module import Function, Instruction, Value
+from adsil.passes.autodiff.slopes.decisions import tested_for_nan
 from adsil.passes.autodiff.slopes.dependence import Dependence, Node, near
-from adsil.passes.autodiff.slopes.formulas import Editor, detached, literal, uncopied
+from adsil.passes.autodiff.slopes.formulas import Editor, detached, literal, spelling, uncopied
 from adsil.passes.autodiff.terms import Term
 
 _LARGEST = 1.0001e-7
@@ -26,35 +29,68 @@ def is_shift(instruction: Instruction) -> bool:
 
 def expose_shifts(dependence: Dependence) -> bool:
     """No value changes. Says whether it has added anything, which outdates `dependence`."""
-    earlier, shifts = dependence.smooth.earlier, set[Instruction]()
-    for division in (i for f in dependence.functions for i in f.instructions() if i.op is ops.div):
-        found = list(_shifts_in(division.operands[1], dependence))
-        above = near(division.operands[:1], earlier) if found else ()
-        shifts.update(shift for shift in found if shift.result in above)
-    for function in dependence.functions if shifts else ():
+    shifts, guarded = set[Instruction](), set[Instruction]()
+    for function in dependence.functions:
+        zeros, mended = _special_cases(function, dependence)
+        for division in (i for i in function.instructions() if i.op is ops.div):
+            factors = [f for f in _factors(division.operands[1], dependence) if dependence.moves(f)]
+            suspects = [
+                factor
+                for factor in factors
+                if _shift_of(factor) or division.result in mended or spelling(factor) in zeros
+            ]
+            above = near(division.operands[:1], dependence.smooth.earlier) if suspects else ()
+            spelt = {spelling(node) for node in above if isinstance(node, Value)}
+            for factor in (factor for factor in suspects if spelling(factor) in spelt):
+                if shift := _shift_of(factor):
+                    shifts.add(shift)
+                else:
+                    guarded.add(division)
+    for function in dependence.functions if shifts or guarded else ():
         editor = Editor(function)
         for shift in [i for i in function.instructions() if i in shifts]:
-            builder = editor.before(shift)
-            number = Term(builder, next(filter(dependence.moves, shift.operands)))
-            size = abs(number)
-            has_left = size.compare("gt", _RESIDUE) & detached(size).compare("le", _RESIDUE)
-            shifted = builder.op(ops.add, *shift.operands)
-            shift.op, shift.attrs = ops.select, {}
-            shift.operands = [has_left.value, number.value, shifted]
+            builder, number = editor.before(shift), next(filter(dependence.moves, shift.operands))
+            has_left, shifted = _has_left(builder, number), builder.op(ops.add, *shift.operands)
+            shift.op, shift.attrs, shift.operands = ops.select, {}, [has_left, number, shifted]
+        for division in [i for i in function.instructions() if i in guarded]:
+            builder, divisor = editor.before(division), division.operands[1]
+            has_left, same = _has_left(builder, divisor), builder.op(ops.copy, divisor)
+            division.operands[1] = builder.op(ops.select, has_left, same, divisor)
         editor.finish()
-    return bool(shifts)
+    return bool(shifts or guarded)
 
 
-def _shifts_in(divisor: Value, dependence: Dependence) -> Iterator[Instruction]:
-    """Its factors that are a moving number and an epsilon."""
+def _has_left(builder: Builder, number: Value) -> Value:
+    """Never true, but for a number that the remedy has nudged away from nearly 0."""
+    size = abs(Term(builder, number))
+    return (size.compare("gt", _RESIDUE) & detached(size).compare("le", _RESIDUE)).value
+
+
+def _special_cases(function: Function, dependence: Dependence) -> tuple[set[object], set[Node]]:
+    """The spellings of what is tested for 0, and what goes into a number that is tested for NaN."""
+    zeros, tested = set[object](), []
+    for test in (i for i in function.instructions() if i.op is ops.cmp):
+        if (number := tested_for_nan(test)) is not None:
+            tested.append(number)
+        elif test.attrs["predicate"] in ("eq", "ne") and 0 in map(literal, test.operands):
+            zeros.update(spelling(v) for v in test.operands if v.type.is_float)
+    return zeros, near(tested, dependence.smooth.earlier)
+
+
+def _shift_of(number: Value) -> Instruction | None:
+    made = uncopied(number).definition
+    return made if made and is_shift(made) else None
+
+
+def _factors(divisor: Value, dependence: Dependence) -> Iterator[Value]:
     level: list[Node] = [divisor]
     for _ in range(_DEEPEST):
         factors: list[Node] = []
         for node in level:
             made = uncopied(node).definition if isinstance(node, Value) else None
             is_number = isinstance(node, Value) and node.type.is_float
-            if made and is_shift(made):
-                yield from [made] if dependence.moves(made.result) else []
-            elif not is_number or (made and made.op in (ops.mul, ops.pow_, ops.get)):
+            if isinstance(node, Value) and is_number:
+                yield node
+            if not is_number or (made and made.op in (ops.mul, ops.pow_, ops.get, ops.select)):
                 factors += dependence.smooth.earlier.get(node, ())[:_DEEPEST]
         level = factors

@@ -279,3 +279,21 @@ def test_ties_for_second_place_or_at_infinity_need_no_remedy(no_remedy):
 
     for border in (1e9, math.inf):
         assert_allclose(adsil.grad(warped)(np.array([0.1, 0.3, 0.8]), border), [0.2, 0.6, -0.4])
+
+
+def test_what_rounding_leaves_of_a_zero_gets_the_limit_of_its_guarded_quotient():
+    def exprel(u):
+        tested = 1.0 if u[0] == 0 else math.expm1(u[0]) / u[0]
+        safe = np.where(u == 0, 1.0, u)
+        masked = np.where(u == 0, 1.0, np.expm1(safe) / safe)
+        mended = np.expm1(u) / u
+        mended[np.isnan(mended)] = 1.0
+        return tested + masked[1] + mended[2]
+
+    for residue in 0.1 + 0.2 - 0.3, -1e-14, 3e-13:
+        assert_allclose(adsil.grad(exprel)(np.full(3, residue)), 0.5, rtol=1e-6)
+
+    def screened(r):  # a model whose own scale is that small
+        return 1e12 if r == 0 else -math.expm1(-r / 1e-12) / r
+
+    assert adsil.grad(screened)(1e-12) == pytest.approx(1e24 * (2 / math.e - 1), rel=1e-6)
