@@ -97,6 +97,7 @@ class Attempt:
         self.revisions = 0
         self.is_partial = False  # a path stops at a call in Python whose outcome is yet to be seen
         self.wanted_constants = False  # so an eager attempt may succeed where this is refused
+        self.stops = False  # StopIteration has been raised
         self.shared: list[Store] = []  # in the order of their marking, to take it back
 
     def require_sites(self, sites: Iterable[Hashable]) -> None:

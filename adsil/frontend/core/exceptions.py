@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import Target, TryScope
-from adsil.frontend.core.flow import branch, narrow, split, usable
+from adsil.frontend.core.flow import branch, join, narrow, split, usable
 from adsil.frontend.core.opaque import Held, in_python
 from adsil.frontend.core.refusals import refuse_if_reached, require
 from adsil.frontend.core.text import Text, as_text, make_text
@@ -109,6 +109,26 @@ def protected(
         ctx.control.try_scope = outer
 
 
+def on_stop(ctx: Context, body: Callable[[], PyValue], then: Callable[[], PyValue]) -> PyValue:
+    """The result of `body`, or of `then` where that raises StopIteration."""
+    with Target(ctx) as done:
+        with Target(ctx) as stopped, protected(ctx, [(StopIteration, stopped)]):
+            done.take(body())
+        join(ctx, stopped)
+        done.take(then())
+    return usable(ctx, join(ctx, done))
+
+
+def is_in_try(ctx: Context) -> bool:
+    """A handler of StopIteration, which each generator has, counts only once that is raised."""
+    starts = filter(None, (ctx.control.try_scope, ctx.output.unit.try_outside))
+    return any(
+        ctx.attempt.stops or scope.cleanup or {c for c, _ in scope.handlers} != {StopIteration}
+        for start in starts
+        for scope in start.outwards()
+    )
+
+
 def _unwind(ctx: Context, until: TryScope | None) -> None:
     control, inner = ctx.control, ctx.control.try_scope
     try:
@@ -161,6 +181,7 @@ def _attributes(ctx: Context, cls: type[BaseException], text: Text) -> dict[str,
 
 
 def raise_(ctx: Context, error: Raised) -> NoReturn:
+    ctx.attempt.stops |= issubclass(error.cls, StopIteration)
     target = handler_for(ctx.control.try_scope, error.cls)
     if target is not None:
         jump(ctx, target, error)

@@ -12,6 +12,7 @@ from itertools import accumulate
 from typing import Any
 
 from adsil.frontend.core.context import Context, Local
+from adsil.frontend.core.exceptions import is_in_try
 from adsil.frontend.core.functions import Closure
 from adsil.frontend.core.savepoints import Savepoint
 from adsil.frontend.core.state import Store
@@ -110,7 +111,7 @@ def _shared(
     """None where a call would not mean what inlining does."""
     unit, shared, parts = ctx.output.unit, _trees(ctx).shared, _parts(values)
     reads_variables = callee.parent is not None or ctx.attempt.plan.changes
-    if parts is None or reads_variables or ctx.control.try_scope or unit.try_outside:
+    if parts is None or reads_variables or is_in_try(ctx):
         return None
     if ctx.diagnostics:
         return None

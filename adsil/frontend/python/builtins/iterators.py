@@ -9,7 +9,7 @@ from typing import Any
 from adsil.frontend.core import scalars
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import Target
-from adsil.frontend.core.exceptions import check, throw
+from adsil.frontend.core.exceptions import check, on_stop, throw
 from adsil.frontend.core.flow import branch, join, usable
 from adsil.frontend.core.refusals import require
 from adsil.frontend.core.registry import intrinsic, replaces, seen_as
@@ -17,6 +17,7 @@ from adsil.frontend.core.values import (
     BAD,
     UNBOUND,
     Indexed,
+    PathEnded,
     PyValue,
     Refusal,
     python_type,
@@ -225,10 +226,21 @@ def _counting(iterable: Any, count: int) -> Any:
 
 @intrinsic(map, whole=True)
 def _map(ctx: Context, function: Any, first: PyValue, /, *others: PyValue) -> PyValue:
-    def combine(parts: list[Indexed]) -> Indexed:
-        return mapped(_together(ctx, parts), lambda row: ctx.call(function, row))
+    site = map, ctx.position.path, ctx.position.node
 
-    found = combined(ctx, map, [first, *others], combine)
+    def stopped() -> PyValue:
+        """Its length is not that of its iterables, so it is a generator in the next attempt."""
+        ctx.attempt.require_sites([site])
+        raise PathEnded
+
+    def item(row: Sequence[PyValue]) -> PyValue:
+        return on_stop(ctx, lambda: ctx.call(function, row), stopped)
+
+    def combine(parts: list[Indexed]) -> Indexed:
+        return mapped(_together(ctx, parts), item)
+
+    may_stop = site in ctx.attempt.plan.sites
+    found = None if may_stop else combined(ctx, map, [first, *others], combine)
     return found or ctx.call(_applying, [function, ctx.call(zip, [first, *others])])
 
 

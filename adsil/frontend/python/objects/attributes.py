@@ -222,9 +222,11 @@ def _make(cls: Any, iterable: Any) -> Any:
 
 
 def _of_class(ctx: Context, cls: type, name: str) -> PyValue:
-    if name in ("__name__", "__qualname__", "__module__", "__members__") or (
-        isinstance(cls, enum.EnumMeta) and name in cls.__members__
-    ):
+    if name in ("__name__", "__qualname__", "__module__"):
+        if is_foreign(cls):
+            return getattr(cls, name)
+        return outside.read(ctx, "attribute", cls, name)
+    if name == "__members__" or (isinstance(cls, enum.EnumMeta) and name in cls.__members__):
         return scalars.evaluate(ctx, getattr, cls, name)
     if name == "_make" and hasattr(cls, "_fields"):
         return Bound(_make, cls)

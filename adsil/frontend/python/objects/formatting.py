@@ -90,7 +90,7 @@ def _structure(ctx: Context, value: Any, conversion: str, spec: str) -> PyValue:
         return _listed(ctx, "{", entries, "}")
     if fields is not None:
         entries = [concatenate(ctx, [name, "=", show(v)]) for name, v in fields.items()]
-        return _listed(ctx, f"{cls.__qualname__}(", entries, ")")
+        return _listed(ctx, f"{ctx.getattr(cls, '__qualname__')}(", entries, ")")
     items = iteration.elements(ctx, value) if cls in (list, tuple) else None
     if items is None:
         return in_python(ctx, str.format, [hole_for(conversion, spec), value])

@@ -15,7 +15,7 @@ from typing import Any
 from adsil.frontend.core import escapes
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import Target
-from adsil.frontend.core.exceptions import is_seen, jump, protected
+from adsil.frontend.core.exceptions import is_seen, jump, on_stop, protected, throw
 from adsil.frontend.core.flow import join, split
 from adsil.frontend.core.position import Activation
 from adsil.frontend.core.refusals import refuse_if_reached
@@ -66,10 +66,29 @@ class Generator(Iterator):
         escapes.write(ctx, self, POSITION, BUSY)
         activation.consumer, activation.live = consume, EVERYTHING
         try:
-            frames.run(ctx, activation)
+            if within:  # a context manager lets its body's StopIteration through
+                frames.run(ctx, activation)
+            else:
+                self._run(ctx, lambda: frames.run(ctx, activation))
         finally:
             activation.live = 0
         return escapes.write(ctx, self, POSITION, DONE)
+
+    def _run(self, ctx: Context, body: Callable[[], PyValue]) -> None:
+        """StopIteration ends a built-in iterator, and passes through a comprehension."""
+        source = self.activation.source
+
+        def stopped() -> None:
+            if not source.is_library:
+                escapes.write(ctx, self, POSITION, DONE)
+                throw(ctx, RuntimeError, "generator raised StopIteration")
+
+        kinds = (ast.FunctionDef, *[ast.GeneratorExp] * (not source.is_library))
+        is_built_in = self.activation.home.__module__.endswith((".iterators", ".itertools_"))
+        if type(source.scope.node) in kinds and (is_built_in or not source.is_library):
+            on_stop(ctx, body, stopped)
+        else:
+            body()
 
     def _outlives_a_loop(self, ctx: Context) -> bool:
         return bool(ctx.loops.open) and ctx.loops.open[-1].clock > self.made_at
@@ -86,15 +105,18 @@ class Generator(Iterator):
             stopped.take(item)
             raise PathEnded
 
+        def finish(rest: list[Any]) -> None:
+            with ctx.inside(activation):
+                activation.returns = returns = Target(ctx)
+                with returns:
+                    ctx.execute(rest)
+                    returns.take()
+            join(ctx, returns)
+
         def resume(position: PyValue) -> None:
             if position is not DONE:
                 activation.consumer, activation.live = stop, EVERYTHING
-                with ctx.inside(activation):
-                    activation.returns = returns = Target(ctx)
-                    with returns:
-                        ctx.execute(rests[position])
-                        returns.take()
-                join(ctx, returns)
+                self._run(ctx, lambda: finish(rests[position]))
                 escapes.write(ctx, self, POSITION, DONE)
             jump(ctx, exhausted)
 
