@@ -88,6 +88,17 @@ _HIDDEN = "the path taken at this decision hides the function's slope, which can
 
 
 def _trend_along(probe: Probe, direction: Vector, claimed: Vector) -> tuple[Vector, Vector]:
+    if not probe.is_nested or direction.all():
+        return _trend_on_line(probe, direction, claimed)
+    # Such a line may stay on a shortcut, where an inner derivative is only its path's.
+    aside = probe.generic() * probe.scale(probe.point) * (direction == 0)
+    (one, error), (other, more) = (
+        _trend_on_line(probe, direction + side, claimed) for side in (aside, -aside)
+    )
+    return 0.5 * (one + other), 0.5 * (error + more)
+
+
+def _trend_on_line(probe: Probe, direction: Vector, claimed: Vector) -> tuple[Vector, Vector]:
     def value_at(step: float) -> Vector:
         run = probe.run_freely(probe.point + step * direction)
         return run.value if run else np.full(len(probe.value), np.nan)

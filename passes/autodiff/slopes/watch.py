@@ -28,7 +28,11 @@ from adsil.passes.autodiff.slopes.tolerances import expose_bands
 from adsil.passes.base import Level
 from adsil.passes.scalar.dce import DeadCode
 
-_REWRITES = expose_bands, smooth_roundings, correct_all, expose_shifts, watch_margins, watch_scans
+_REWRITES = (
+    *(expose_bands, smooth_roundings, correct_all),
+    smooth_roundings,  # again, for those that reach a result only by way of a search
+    *(expose_shifts, watch_margins, watch_scans),
+)
 
 
 class Slope(Flag):

@@ -297,3 +297,16 @@ def test_what_rounding_leaves_of_a_zero_gets_the_limit_of_its_guarded_quotient()
         return 1e12 if r == 0 else -math.expm1(-r / 1e-12) / r
 
     assert adsil.grad(screened)(1e-12) == pytest.approx(1e24 * (2 / math.e - 1), rel=1e-6)
+
+
+def test_fine_rounding_that_reaches_the_result_only_through_a_search():
+    slope = adsil.grad(lambda x: disguises.bisection(x + disguises.quantised(x)))(0.5)
+    assert slope == pytest.approx(2 / math.sqrt(2), rel=1e-6)  # of asinh(2 x)
+
+
+def test_a_hessian_whose_axes_lie_on_a_shortcut():
+    def rest(x):
+        u = x[0] * x[1]
+        return 0.0 if u == 0 else np.expm1(u) / u - 1
+
+    assert_allclose(adsil.hessian(rest)(np.zeros(2)), [[0, 0.5], [0.5, 0]], atol=1e-8)
