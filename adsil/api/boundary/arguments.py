@@ -14,6 +14,7 @@ from adsil.api.boundary.long_lists import ColumnReader
 from adsil.api.boundary.script import Script, listed
 from adsil.api.staging.packing import TooDeep
 from adsil.frontend.core.context import Context
+from adsil.frontend.core.state import Store
 from adsil.frontend.python.objects import construction
 from adsil.introspection import ORIGINAL, container_base
 from adsil.ir.module import Value
@@ -136,6 +137,8 @@ class Arguments:
             children[ORIGINAL] = self._inputs.scalar(ctx, id(node), f"id({name})", f"id({path})")
         construction.fill(ctx, staged, children)
         self.containers.append(Container(name, path, node, staged))
+        if isinstance(staged, Store):
+            staged.original = len(self.containers)
         ctx.reads.originals[id(staged)] = staged, node
         return staged
 

@@ -236,6 +236,8 @@ class _Attempt:
             call.inputs.guard_overlap()
         for container in containers:
             script.rename(container.original, container.name)
+        for parameter in call.inputs.of:
+            script.rename(parameter, self._name_of(parameter))
         self.outputs = Outputs(script, call.inputs, packed)
 
     def _name_of(self, original: Any) -> str:

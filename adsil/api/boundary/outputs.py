@@ -80,6 +80,8 @@ class Outputs:
                 return self._complex(
                     self._build(real), self._build(imag), type(real) is treedefs.Array
                 )
+            case treedefs.Either((TreeDef() as copy, *originals)):
+                return self._original_or(self._position(), copy, originals)
             case treedefs.Shared(number):
                 return self._nodes[number]
             case treedefs.Number(numpy):
@@ -101,6 +103,13 @@ class Outputs:
                 vectors = listed(f"r[{self._position()}]" for _ in range(2))
                 return f"assemble({self._script.spell(treedef)}, iter({vectors}))"
         treedefs.unexpected(treedef)
+
+    def _original_or(self, tag: int, copy: TreeDef, originals: Sequence[Any]) -> str:
+        """One of the caller's containers. It takes the copy's variable, which `Shared` names."""
+        source = self._build(copy)
+        name = source if source in self._nodes else self._script.fresh()
+        self.lines.append(f"{name} = {listed([source, *map(self._build, originals)])}[r[{tag}]]")
+        return name
 
     def _complex(self, real: str, imag: str, is_array: bool) -> str:
         """An array that was passed is given back itself, and one that is given twice is one."""

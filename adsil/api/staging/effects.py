@@ -3,25 +3,37 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 from adsil.api.stagers import Stager, Transformed
 from adsil.api.staging.packing import Packed, Packer, Place, parts
 from adsil.api.staging.transforms import StagedTransform, job_of
 from adsil.frontend.arrays import Array, as_array
+from adsil.frontend.core import escapes
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import branch, split
 from adsil.frontend.core.opaque import Held
 from adsil.frontend.core.state import Store
-from adsil.frontend.core.values import UNBOUND, Choice, Refusal, Staged, is_constant, python_type
+from adsil.frontend.core.values import (
+    UNBOUND,
+    Choice,
+    Refusal,
+    Staged,
+    is_constant,
+    python_type,
+    scalar_of,
+)
 from adsil.frontend.python.objects import construction, outside
-from adsil.frontend.python.objects.lists import static_items
+from adsil.frontend.python.objects.dicts import Dict
+from adsil.frontend.python.objects.lists import HeapList, List, static_items
 from adsil.frontend.python.objects.records import HeapObject, Record
 from adsil.introspection import ORIGINAL, container_base
 from adsil.ir import ops
+from adsil.ir.analysis.memory import base_of
+from adsil.ir.module import Value, const
 from adsil.ir.types import F64, I64
 from adsil.runtime import treedefs, trees
 from adsil.runtime.treedefs import TreeDef, tuple_of
@@ -41,6 +53,67 @@ def _can_change(ctx: Context, copy: Any) -> bool:
 
 
 class _ResultPacker(Packer):
+    """Where one of the caller's `containers` or arrays may come out as a copy, it is looked for."""
+
+    containers: Sequence[Any] = ()
+    arrays: Sequence[Value] = ()
+
+    def _node(self, node: Any, cls: type, place: Place) -> TreeDef:
+        is_candidate = cls in (list, *trees.DICTS) and id(node) not in self._known
+        found = self._containers_like(node) if is_candidate else []
+        return self._one_of(found, place, partial(super()._node, node, cls, place))
+
+    def _one_of(
+        self, found: Sequence[tuple[Any, Value]], place: Place, copy: Callable[[], TreeDef]
+    ) -> TreeDef:
+        """An original whose test holds, or else a copy."""
+        if not found:
+            return copy()
+        builder = self.ctx.builder
+        tag: Value = const(0)
+        for number, (_, test) in enumerate(found, 1):
+            tag = builder.op(ops.select, test, number, tag)
+        self._put(tag, None, place)
+        made: list[TreeDef] = []
+        is_read = self._stream is None or scalar_of(builder.cmp("eq", tag, 0))
+        branch(self.ctx, is_read, lambda: made.append(copy()), lambda: None)
+        originals = (treedefs.Constant(original) for original, _ in found)
+        return treedefs.Either((made[-1] if made else None, *originals))
+
+    def _containers_like(self, node: Any) -> list[tuple[Any, Value]]:
+        """The caller's lists and dicts that this may be, each with a test."""
+        ctx, tests = self.ctx, []
+        alike = [one for one in self.containers if type(one) is type(node)]
+        if type(node) in (HeapList, HeapObject):
+            tests = [(one, node.same_as(ctx, one)) for one in alike]
+        elif type(node) in (List, Dict) and node.shared:
+            alike = [one for one in alike if one.site in node.origins]
+            if alike and escapes.NUMBERED not in ctx.attempt.plan.sites:
+                ctx.attempt.require_sites([escapes.NUMBERED])
+            tests = [(one, ctx.binary("eq", node.original, one.original)) for one in alike]
+        return [(self._known[id(one)], ctx.ir(test)) for one, test in tests if test is not False]
+
+    def _arrays_like(self, array: Array) -> list[tuple[Value, Value]]:
+        """The parameters that this may be, each with a test."""
+        builder, value = self.ctx.builder, array.value
+        made = base_of(value).definition
+        if made is not None and made.op is ops.alloc_array:
+            return []
+
+        def layout(one: Value) -> list[Value]:
+            strides = (builder.op(ops.address, one, axis=axis) for axis in range(array.rank))
+            return [builder.op(ops.address, one), *builder.shape(one), *strides]
+
+        def is_same(other: Value) -> Value:
+            equal = map(partial(builder.cmp, "eq"), ours, layout(other))
+            return reduce(partial(builder.op, ops.and_), equal)
+
+        if value in self.arrays:
+            return [(value, const(True))]
+        alike = [other for other in self.arrays if other.type == value.type]
+        ours = layout(value) if alike else []
+        return [(other, is_same(other)) for other in alike]
+
     def _other(self, value: Staged, cls: type, place: Place) -> TreeDef:
         """A stand-in for a library's object may know how to become that."""
         if leave := self.ctx.method(value, "__adsil_leave__"):
@@ -70,7 +143,9 @@ class _ResultPacker(Packer):
 
     def _array(self, array: Array, place: Place) -> TreeDef:
         if array.miscast is False:
-            return super()._array(array, place)
+            is_copied = self._stream is not None and not place.is_part
+            found = self._arrays_like(array) if is_copied else []
+            return self._one_of(found, place, partial(super()._array, array, place))
         ours, ctx = array.replace(miscast=False), self.ctx
         other = I64 if array.element is F64 else F64
         either = branch(ctx, array.miscast, lambda: as_array(ctx, ours, other), lambda: ours)
@@ -88,6 +163,9 @@ def pack(
     known = {id(copy): original for copy, original in pairs if _can_change(ctx, copy)}
     packer = _ResultPacker(ctx, known)
     packer.keeps_outer = packer.keeps_classes = True
+    if job_of(ctx).is_whole and ctx.output.unit is ctx.output.root:
+        packer.containers = [copy for copy in copies if id(copy) in known]
+        packer.arrays = [value for value in ctx.function.params if value.type.is_array]
     treedef = packer.add(result, path)
     changes = [
         tuple_of([treedefs.Constant(position), packer.add_contents(copy, "an argument")])

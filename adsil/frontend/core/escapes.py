@@ -16,6 +16,12 @@ from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import PyValue, Refusal
 
 _PASSED = (list, dict, OrderedDict, defaultdict)  # the containers that are written back
+NUMBERED = "numbered"  # among the plan's sites, if a copy must say whose it is
+
+
+def original_part(ctx: Context, store: Store) -> list[PyValue]:
+    """The last part of a list or a dict that travels as a copy, if the program needs that."""
+    return [store.original] if NUMBERED in ctx.attempt.plan.sites else []
 
 
 def write(ctx: Context, store: Store, key: Hashable, value: PyValue) -> None:

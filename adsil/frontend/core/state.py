@@ -38,7 +38,17 @@ class Store(Staged):
     a change sends all that comes from their `origins` to the heap.
     """
 
-    __slots__ = ("born", "is_outer", "made_at", "origins", "shared", "site", "slots", "written_at")
+    __slots__ = (
+        "born",
+        "is_outer",
+        "made_at",
+        "original",
+        "origins",
+        "shared",
+        "site",
+        "slots",
+        "written_at",
+    )
 
     born: Version
     made_at: int  # this and `written_at` are readings of `State.clock`
@@ -47,6 +57,7 @@ class Store(Staged):
     origins: frozenset[Hashable]
     shared: bool
     is_outer: bool  # it stands for an object that did not come with the arguments
+    original: PyValue  # of a list or a dict: which of the caller's it is or is a copy of, or 0
     slots: dict[Any, Any]
 
     def is_live(self, key: Any) -> bool:
@@ -108,7 +119,7 @@ class State:
 
     def create(self, store: Store, site: Hashable, slots: dict[Any, PyValue]) -> None:
         store.born, store.site, store.slots = self.mark(), site, slots
-        store.made_at, store.written_at = self.tick(), 0
+        store.made_at, store.written_at, store.original = self.tick(), 0, 0
         store.origins = frozenset((site,))
         store.shared = store.is_outer = False
         self.latest[site] = store

@@ -70,3 +70,43 @@ def test_a_call_that_waits_for_another_thread_is_overtaken(monkeypatch):
         resume.set()
         waiting.result()
     assert counts == [2]
+
+
+def _moves(a, b, fresh, n):
+    out = []
+    for k in range(n):
+        out.append(a if k % 3 == 0 else b if k % 3 == 1 else fresh(a))
+    last = a
+    for _ in range(n - 2):
+        last = fresh(last)
+    return [a if n > 3 else b, b if n > 3 else None, last, last, *out]
+
+
+def _twice(a, b, n):
+    picked = a if n else b
+    return picked, picked
+
+
+def _grown(a, b, n):
+    picked = a if n else b
+    picked.append(1.0)
+    return picked, picked.copy()
+
+
+def test_arrays_lists_and_dicts_that_come_back_are_the_callers():
+    def owners(results, *given):
+        return [[result is one for one in given] for result in results]
+
+    moves, twice = interpreted(adsil.jit(_moves)), interpreted(adsil.jit(_twice))
+    for a in (np.ones((2, 2)), [1.0, 2.0], {"k": np.ones(2)}):
+        b = copy.deepcopy(a)
+        for n in (2, 4):
+            found, expected = moves(a, b, copy.copy, n), _moves(a, b, copy.copy, n)
+            assert owners(found, a, b) == owners(expected, a, b)
+            np.testing.assert_equal(found, expected)
+        assert owners(twice(a, b, 0), a, b) == [[False, True]] * 2
+    square = np.arange(4.0).reshape(2, 2)
+    assert adsil.jit(lambda a, n: a.T if n else None)(square, 1)[0, 1] == 2
+    a, b = [0.0], [0.0]
+    assert owners(adsil.jit(_grown)(a, b, 1), a, b) == [[True, False], [False, False]]
+    assert (a, b) == ([0.0, 1.0], [0.0])

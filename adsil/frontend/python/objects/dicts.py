@@ -192,13 +192,15 @@ class Dict(Store):
         keys, steps = tuple(self.keys(ctx)), tuple(self.order(ctx).steps())
         if self.is_outer and issubclass(self.cls, set | frozenset):
             steps = (Edit("update", keys, self.as_set(ctx)),)
-        return (self.cls, keys, steps), [self.factory, *(self.slots[key] for key in keys)]
+        values, last = [self.slots[key] for key in keys], escapes.original_part(ctx, self)
+        return (self.cls, keys, steps, bool(last)), [self.factory, *values, *last]
 
     @classmethod
     def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Part]) -> PyValue:
-        entries = dict(zip(key[1], parts[1:], strict=True))
+        entries = dict(zip(key[1], parts[1:], strict=False))
         made = cls(ctx, key[0], entries, (ctx.position.path, ctx.position.node))
         made.factory, made.slots[ORDER] = parts[0], _order(ctx, key[2])
+        made.original = parts[-1] if key[3] else 0
         return made
 
 

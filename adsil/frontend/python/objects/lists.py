@@ -153,11 +153,17 @@ class List(Store):
 
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
         count = self.slots[LENGTH]
-        return (self.cls, count), [self.slots[index] for index in range(count)]
+        items, last = (
+            [self.slots[index] for index in range(count)],
+            escapes.original_part(ctx, self),
+        )
+        return (self.cls, count, bool(last)), items + last
 
     @classmethod
     def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Part]) -> PyValue:
-        return cls(ctx, key[0], parts, (ctx.position.path, ctx.position.node))
+        made = cls(ctx, key[0], parts[: key[1]], (ctx.position.path, ctx.position.node))
+        made.original = parts[-1] if key[2] else 0
+        return made
 
 
 class HeapList(Staged):
