@@ -90,7 +90,7 @@ def verdicts(program, f, mode):
         wanted = program.hessian(point) if mode == "hessian" else program.gradient(point)
         try:
             found = derivative(point)
-        except adsil.DerivativeError as error:
+        except (adsil.DerivativeError, adsil.CompileError) as error:
             yield "refused", f"at {point}: {error}"
             continue
         is_right = np.allclose(found, wanted, rtol=1e-6, atol=1e-7 * max(1, abs(wanted).max()))

@@ -128,7 +128,12 @@ def _rounded(numbers: Vector) -> Vector:
 def limit(probe: Probe, ray: Ray, inside: float | None) -> Finding:
     """`inside` is how many decisions may stay in their bands; None, to run with no guide."""
     ray = ray._replace(slack=max(ray.slack, probe.accuracy * 0.1))
-    if inside is not None and (near := _pair(probe, ray, _SHORT_STEPS[0], inside)):
+    # A second derivative also feels a product of two nudges, which short ones leave in its band.
+    if (
+        inside is not None
+        and not probe.is_nested
+        and (near := _pair(probe, ray, _SHORT_STEPS[0], inside))
+    ):
         if _has_path_for_limit(probe, ray, inside, near):
             return ray.unchanged()
         if found := _in_few_steps(probe, ray, inside, near):
@@ -140,7 +145,7 @@ def limit(probe: Probe, ray: Ray, inside: float | None) -> Finding:
         return found
     # A 0 has no scale of its own, and steps that are too short drown in rounding errors.
     longer = np.where(ray.point == 0, _LONGER, 1.0) * ray.direction
-    again = _descend(probe, ray._replace(direction=longer), inside)
+    again = _descend(probe, ray._replace(direction=longer, slack=ray.slack / _LONGER), inside)
     return again if again.is_sure and not again.is_broken.any() else found
 
 
@@ -372,6 +377,7 @@ class _Ladder:
         slope = np.where(is_found & ~(np.abs(self._slope - ray.path) <= margin), slope, ray.path)
         # What only a loop's tolerance would excuse is left for differences to check.
         is_settled = self._within(probe.accuracy) | ~self._is_level | ~np.isfinite(ray.path)
+        is_settled |= (slope == 0) & (self._error <= 1e-2 * probe.accuracy * np.abs(slope).max())
         is_settled |= self._diverges() & ~self._within(1e-3)
         gap = np.where(is_found & (self._gap > 1e-3 * self._size), self._gap, 0.0)
         return Finding(slope, ~self._is_level, bool(is_settled.all()), gap)

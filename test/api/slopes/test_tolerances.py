@@ -310,3 +310,15 @@ def test_a_hessian_whose_axes_lie_on_a_shortcut():
         return 0.0 if u == 0 else np.expm1(u) / u - 1
 
     assert_allclose(adsil.hessian(rest)(np.zeros(2)), [[0, 0.5], [0.5, 0]], atol=1e-8)
+
+
+def test_a_hessian_through_a_loop_that_a_product_of_nudges_would_not_prolong():
+    found = adsil.hessian(lambda x: disguises.slow_mode(x[0] * x[1]))(np.zeros(2))
+    assert_allclose(found, [[0, 1], [1, 0]], atol=1e-6)
+
+
+def test_a_limit_is_not_taken_from_a_plateau_far_away():
+    def f(x):
+        return disguises.two_sided_tanh(x[0]) + disguises.slow_mode(x[1] - x[0])
+
+    assert_allclose(adsil.grad(f)(np.zeros(2)), [0, 1], atol=1e-6)
