@@ -3,29 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import update_wrapper
+from functools import partial, update_wrapper
+from inspect import signature
 from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 from adsil.api.stagers import F, staged_by
 from adsil.frontend.python.objects import outside
-from adsil.runtime.custom import CustomFunction
+from adsil.runtime.custom import BAD_JVPS, CustomFunction, positions_of
 
 if TYPE_CHECKING:
     from adsil.frontend.core.context import Context
 
 
 def _staged_constructor(cls: type[CustomFunction]) -> Callable[..., Any]:
-    from adsil.api.staging.custom import StagedCustom
+    from adsil.api.staging.custom import make_custom
 
-    return lambda ctx, fun, nondiff_argnums=(): StagedCustom(cls, fun, nondiff_argnums)
+    return partial(make_custom, cls)
 
 
 class _Custom(CustomFunction):
     __adsil_effect__ = "NONE"
 
-    def __init__(self, fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
+    def __init__(
+        self,
+        fun: Callable[..., Any],
+        nondiff_argnums: Sequence[int] = (),
+        nondiff_argnames: Sequence[str] = (),
+    ) -> None:
         update_wrapper(self, fun, updated=())
+        if nondiff_argnames:
+            named = positions_of(nondiff_argnames, list(signature(fun).parameters))
+            nondiff_argnums = sorted({*nondiff_argnums, *named})
         super().__init__(fun, nondiff_argnums)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -72,3 +81,9 @@ class custom_jvp(_Custom):
         """
         self.jvp = jvp
         return jvp
+
+    def defjvps(self, *jvps: Callable[..., Any] | None) -> None:
+        """For each argument, None or `rule(tangent, result, *primals)`, which gives its term."""
+        if self.nondiff_argnums:
+            raise TypeError(BAD_JVPS)
+        self.jvp = jvps

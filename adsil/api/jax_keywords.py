@@ -20,8 +20,6 @@ _NEEDLESS = {
 # These are taken only at JAX's default, given with what to do in place of another value.
 _DEFAULTS: dict[str, tuple[object, str]] = {
     "reduce_axes": ((), "use psum"),
-    "axis_size": (None, "map over np.arange(size) too"),
-    "static_broadcasted_argnums": ((), "give None for those arguments in in_axes"),
     "spmd_axis_name": (None, "use pmap"),
     "devices": (None, "set ADSIL_NUM_THREADS"),
     "device": (None, "adsil runs on the CPU"),

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from numbers import Integral
+from operator import index
 from typing import Any, NoReturn
 
 from adsil.api.jax_keywords import takes_jax_keywords
@@ -24,14 +25,18 @@ _private_axes = itertools.count(1)
 @takes_jax_keywords
 @makes_transform
 def vmap(
-    f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, axis_name: Hashable = None
+    f: Callable[..., Any],
+    in_axes: Any = 0,
+    out_axes: Any = 0,
+    axis_name: Hashable = None,
+    axis_size: int | None = None,
 ) -> Callable[..., Any]:
     """`f` over each index of an axis of its arguments, compiled as one loop or as vector lanes.
 
     `in_axes` and `out_axes` are an int, None for what is not mapped, or a tree of those that
     follows the arguments or the result as far as it goes. Keyword arguments are mapped over axis 0.
     """
-    return _mapped("vmap", f, in_axes, out_axes, axis_name)
+    return _mapped("vmap", f, in_axes, out_axes, axis_name, axis_size)
 
 
 @takes_jax_keywords
@@ -42,6 +47,8 @@ def pmap(
     *,
     in_axes: Any = 0,
     out_axes: Any = 0,
+    static_broadcasted_argnums: int | Iterable[int] = (),
+    axis_size: int | None = None,
     backend: str = "threads",
 ) -> Callable[..., Any]:
     """Like `vmap`, but each index is a device, and threads or MPI ranks share out the devices."""
@@ -51,13 +58,20 @@ def pmap(
         from adsil.runtime.devices import ranks
 
         ranks.join()
-    return _mapped("pmap", f, in_axes, out_axes, axis_name, backend=backend)
+    given = static_broadcasted_argnums
+    shared = tuple(map(index, given if isinstance(given, Iterable) else [given]))
+    more = {"shared": shared} if shared else {}
+    return _mapped("pmap", f, in_axes, out_axes, axis_name, axis_size, backend=backend, **more)
 
 
 def _mapped(
-    kind: str, f: Any, in_axes: Any, out_axes: Any, name: Hashable, **more: str
+    kind: str, f: Any, in_axes: Any, out_axes: Any, name: Hashable, size: int | None, **more: Any
 ) -> Transform:
     hash(name)
+    if size is not None:
+        if index(size) < 0:
+            raise ValueError(f"axis_size must not be negative, but is {size}")
+        more["axis_size"] = index(size)
     axes = {"in_axes": _axes(in_axes, "in_axes"), "out_axes": _axes(out_axes, "out_axes")}
     return Transform(Stager(_TRANSFORMS, kind), f, **axes, axis_name=name, **more)
 

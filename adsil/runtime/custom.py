@@ -6,6 +6,7 @@ import itertools
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 from adsil.runtime.assembly import assemble, take_apart
@@ -17,6 +18,7 @@ MAX_RESIDUALS = 10_000  # kept for `bwd`; where one has been dropped, `fwd` runs
 BAD_FWD = "the fwd of {} must return a pair: its result, and the residuals"
 BAD_JVP = "the jvp of {} must return a pair: its result, and the tangent of that"
 BAD_BWD = "the bwd of {} must return a tuple of {}: a cotangent for each argument"
+BAD_JVPS = "defjvps cannot be used with nondiff_argnums"
 
 _tickets = itertools.count()
 
@@ -31,7 +33,7 @@ class CustomFunction:
         self.fun, self.nondiff_argnums = fun, tuple(nondiff_argnums)
         self.fwd: Any = None
         self.bwd: Any = None
-        self.jvp: Any = None
+        self.jvp: Any = None  # or a tuple, of a rule for each argument
         self._learnt: dict[str, TreeDef] = {}  # the result's structure, by the arguments'
         self._residuals: OrderedDict[int, Any] = OrderedDict()
         self._latest: dict[int, Any] = {}  # the last used, as forward mode calls `bwd` many times
@@ -47,6 +49,36 @@ def split_arguments(
     """Those at the `fixed` positions, and the others."""
     others = tuple(arg for n, arg in enumerate(args) if n not in fixed)
     return [args[n] for n in sorted(fixed)], others
+
+
+def positions_of(names: Sequence[str], parameters: Sequence[str]) -> tuple[int, ...]:
+    """For `nondiff_argnames`."""
+    names = [names] if isinstance(names, str) else names
+    for name in names:
+        if name not in parameters:
+            raise ValueError(f"nondiff_argnames has {name!r}, which is no positional parameter")
+    return tuple(map(parameters.index, names))
+
+
+def sum_of_terms(function: Any, rules: Any, primals: Any, tangents: Any) -> tuple[Any, Any]:
+    """The rule that `defjvps` stands for."""
+    if len(rules) != len(primals):
+        raise TypeError("defjvps needs a rule, or None, for each argument")
+    result, total = function(*primals), None
+    for rule, tangent in zip(rules, tangents, strict=True):
+        if rule is not None and tangent is not None:
+            total = _added(total, rule(tangent, result, *primals))
+    return result, total
+
+
+def _added(a: Any, b: Any) -> Any:
+    if a is None or b is None:
+        return b if a is None else a
+    if isinstance(a, dict):
+        return {key: _added(a[key], b[key]) for key in a}
+    if isinstance(a, (tuple, list)):
+        return [_added(a[n], b[n]) for n in range(len(a))]
+    return a + b
 
 
 @dataclass(frozen=True)
@@ -120,7 +152,9 @@ class PushForward(Evaluate):
 
     def run(self, args: Sequence[Any], tangents: tuple[Any, ...]) -> tuple[Any, ...]:
         fixed, primals = split_arguments(args, self.custom.nondiff_argnums)
-        result, tangent = self.pair(BAD_JVP, self.custom.jvp(*fixed, primals, tangents))
+        rule = self.custom.jvp
+        rule = partial(sum_of_terms, self.custom, rule) if type(rule) is tuple else rule
+        result, tangent = self.pair(BAD_JVP, rule(*fixed, primals, tangents))
         like = as_floats(result) if type(result) is int else result
         return result, flat_like(like, tangent, f"{self.name}'s tangent", none_is_zero=True)
 

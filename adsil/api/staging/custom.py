@@ -19,6 +19,7 @@ from adsil.frontend.arrays import from_ir
 from adsil.frontend.core import traps
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check, throw
+from adsil.frontend.core.functions import Closure
 from adsil.frontend.core.opaque import python_caller
 from adsil.frontend.core.savepoints import Savepoint
 from adsil.frontend.core.values import (
@@ -41,13 +42,16 @@ from adsil.runtime import treedefs
 from adsil.runtime.custom import (
     BAD_FWD,
     BAD_JVP,
+    BAD_JVPS,
     CustomFunction,
     Evaluate,
     Keep,
     Learn,
     PullBack,
     PushForward,
+    positions_of,
     split_arguments,
+    sum_of_terms,
 )
 
 _VECTOR = array_type(F64, 1)
@@ -77,6 +81,8 @@ class StagedCustom(Staged):
         return self.cls
 
     def getattr(self, ctx: Context, name: str) -> Any:
+        if name == "defjvps" and hasattr(self.cls, name):
+            return _Definer(self, by_argument=True)
         return _Definer(self) if name == self.cls.definer else NotImplemented
 
     def call(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -90,7 +96,10 @@ class StagedCustom(Staged):
 
         def tangent(args: Sequence[Any], tangents: tuple[Any, ...]) -> Sequence[Any]:
             first, primals = split_arguments(args, fixed)
-            return _pair(ctx, BAD_JVP.format(name), ctx.call(self.jvp, [*first, primals, tangents]))
+            rule = self.jvp
+            if type(rule) is tuple:
+                rule, first = sum_of_terms, [self.source or self, rule]
+            return _pair(ctx, BAD_JVP.format(name), ctx.call(rule, [*first, primals, tangents]))
 
         compiled = TreeRules(
             self.source or self,
@@ -140,17 +149,42 @@ class StagedCustom(Staged):
 @dataclass(eq=False)
 class _Definer(Staged):
     custom: StagedCustom
+    by_argument: bool = False
 
     def python_type(self) -> type:
         return MethodType
 
     def call(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         custom, roles = self.custom, self.custom.cls.roles
+        if self.by_argument:
+            check(ctx, not custom.nondiff_argnums, TypeError, BAD_JVPS)
+            args = [tuple(args)]
         rules = dict(zip(roles, args, strict=False), **kwargs)
         if custom.has_rule or rules.keys() != set(roles):
             raise Refusal(f"compiled code must call {custom.cls.usage()} just once")
         vars(custom).update(rules)
-        return custom.jvp
+        return None if self.by_argument else custom.jvp
+
+
+def make_custom(
+    cls: type[CustomFunction],
+    ctx: Context,
+    fun: Any,
+    nondiff_argnums: Any = (),
+    nondiff_argnames: Any = (),
+) -> StagedCustom:
+    if names := ctx.constant(nondiff_argnames, "nondiff_argnames"):
+        if type(fun) is Closure:
+            written = fun.source.scope.node.args
+            parameters = [one.arg for one in (*written.posonlyargs, *written.args)]
+        else:
+            parameters = list(inspect.signature(ctx.constant(fun, "the function")).parameters)
+        try:
+            named = positions_of(names, parameters)
+        except ValueError as error:
+            throw(ctx, ValueError, str(error))
+        nondiff_argnums = (*{*ctx.constant(nondiff_argnums, "nondiff_argnums"), *named},)
+    return StagedCustom(cls, fun, nondiff_argnums)
 
 
 def _pair(ctx: Context, message: str, result: Any) -> Sequence[Any]:

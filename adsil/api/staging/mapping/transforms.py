@@ -10,6 +10,8 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from adsil.api.staging.failures import skip_transform
 from adsil.api.staging.mapping.axes import binding, key_of
 from adsil.api.staging.mapping.leaves import (
@@ -54,6 +56,8 @@ def vmap(
     out_axes: Any,
     axis_name: Hashable,
     backend: str = "",
+    axis_size: int | None = None,
+    shared: Sequence[int] = (),
 ) -> Any:
     skip_transform(ctx, lambda: None)  # the lanes change nothing but arrays
     inputs = _Inputs(ctx)
@@ -61,9 +65,14 @@ def vmap(
         message = f"in_axes must have an entry for each of the {len(args)} positional arguments"
         raise Refusal(message, "write it as a tuple, or as one int for all of them")
     axes = child_axes(in_axes, tuple, dict(enumerate(args)), "the arguments")
+    if not all(0 <= n < len(args) for n in shared):
+        raise Refusal(f"static_broadcasted_argnums is {shared}, for {len(args)} arguments")
+    axes |= dict.fromkeys(shared)
     names = trees.argument_names(innermost(function), len(args))
     makers = [inputs.add(arg, axes[n], names[n]) for n, arg in enumerate(args)]
     keywords = {name: inputs.add(value, 0, name) for name, value in kwargs.items()}
+    if axis_size is not None:
+        inputs.add(ctx.call(np.arange, [axis_size]), 0, "range(axis_size)")
     inputs.require_one_size()
 
     def body() -> tuple[list[Value], Any]:
@@ -179,7 +188,7 @@ class _Inputs:
 
     def require_one_size(self) -> None:
         if not self.leaves:
-            raise Refusal("there is no array to map over", "give one argument an int in in_axes")
+            raise Refusal("there is no array to map over", "give axis_size, or an int in in_axes")
         ctx, first = self._ctx, self.leaves[0]
         for other in self.leaves[1:]:
             sizes = [scalar_of(leaf.value.shape[leaf.axis]) for leaf in (first, other)]
