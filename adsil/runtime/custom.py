@@ -152,7 +152,7 @@ class PushForward(Evaluate):
 
     def run(self, args: Sequence[Any], tangents: tuple[Any, ...]) -> tuple[Any, ...]:
         fixed, primals = split_arguments(args, self.custom.nondiff_argnums)
-        rule = self.custom.jvp
+        rule: Any = self.custom.jvp
         rule = partial(sum_of_terms, self.custom, rule) if type(rule) is tuple else rule
         result, tangent = self.pair(BAD_JVP, rule(*fixed, primals, tangents))
         like = as_floats(result) if type(result) is int else result

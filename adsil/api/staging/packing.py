@@ -44,6 +44,7 @@ from adsil.frontend.core.values import (
     type_of,
 )
 from adsil.frontend.python.objects import containers, iteration, outside, sequences
+from adsil.frontend.python.objects.data import as_data
 from adsil.frontend.python.objects.dicts import ORDER, Dict
 from adsil.frontend.python.objects.records import HeapObject, Record
 from adsil.introspection import ORIGINAL
@@ -195,6 +196,8 @@ class Packer:
         return self._other(value, cls, place)
 
     def _held(self, value: Held, place: Place) -> TreeDef:
+        if value.cls is np.ndarray:  # if it needs a derivative, the call that made it is refused
+            return self._visit(as_data(self.ctx, value), place)
         message = f"{place.path} is a {value.cls.__name__} that Python holds, which cannot go here"
         raise Refusal(message, "convert it to numbers or arrays")
 

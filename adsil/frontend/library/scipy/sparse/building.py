@@ -44,6 +44,10 @@ def _indices(a: Array) -> Array:
     return np.asarray(a).astype(int, copy=False)
 
 
+def _has_wide(indices: Any) -> bool:
+    return not np.can_cast(np.result_type(np.asarray(indices[0]), np.asarray(indices[1])), np.int32)
+
+
 def _compressed(values: Array, indices: Array, starts: Array, by_row: bool) -> Triplets:
     starts = _indices(starts)
     major, minor = np.repeat(np.arange(len(starts) - 1), np.diff(starts)), _indices(indices)
@@ -101,6 +105,7 @@ def _constructor(format: str, cls: type[Sparse]) -> Callable[..., Sparse]:
             _require_floats(dtype)
             arg1 = arg1 if dtype is None else arg1.astype(dtype, copy=False)
             made, shares = cls(arg1.triplets(), arg1.shape, arg1.zeros), format == arg1._format
+            made.widened(arg1.is_wide)
         elif not isinstance(arg1, tuple):
             _require_floats(dtype, arg1)
             require_option("a sparse array with ndim", np.ndim(arg1) if cls.is_array else 2, 2)
@@ -115,6 +120,7 @@ def _constructor(format: str, cls: type[Sparse]) -> Callable[..., Sparse]:
                     np.array(arg1[0], float, copy=known(copy) or None), arg1[1], shape, cls.is_array
                 )
             made = _checked(cls, *_from_parts(format, arg1, shape))
+            made.widened(_has_wide(arg1[1] if len(arg1) == 2 else arg1[1:]))
             made._format = "coo" if len(arg1) == 2 else format
             shares = format == made._format
         if copy or not shares or format not in ("csr", "csc", "coo"):
@@ -137,7 +143,9 @@ def _adopter(format: str, cls: type[Sparse]) -> Callable[[Any], Sparse]:
     def adopt(real: Any) -> Sparse:
         if format in ("csr", "csc"):
             triplets = _compressed(real.data, real.indices, real.indptr, format == "csr")
+            is_wide = _has_wide((real.indices, real.indptr))
         elif format == "dia":
+            is_wide = False
             triplets = _diagonals(real.data, real.offsets, real._shape)
         else:
             coo = (
@@ -145,8 +153,9 @@ def _adopter(format: str, cls: type[Sparse]) -> Callable[[Any], Sparse]:
             )
             rows, columns = coo.coords
             triplets = _indices(rows), _indices(columns), numbers(coo.data)
+            is_wide = _has_wide((rows, columns))
         require_option("a sparse array with ndim", len(real._shape), 2)
-        return cls(triplets, real._shape, DIAGONAL if format == "dia" else STORED)
+        return cls(triplets, real._shape, DIAGONAL if format == "dia" else STORED).widened(is_wide)
 
     return adopt
 
@@ -277,7 +286,8 @@ def _assembled(placed: list[tuple[int, int, Sparse]], format: Any, dtype: Any, c
         )
     cls = cls or _class_for([block for _, _, block in placed])
     shape, zeros = (int(tops[-1]), int(lefts[-1])), _zeros_of([block for _, _, block in placed])
-    return cls(joined(parts), shape, zeros).converted(format or "")  # type: ignore[no-any-return]
+    made = cls(joined(parts), shape, zeros).widened(any(block.is_wide for _, _, block in placed))
+    return made.converted(format or "")  # type: ignore[no-any-return]
 
 
 def _placed(blocks: Any) -> list[tuple[int, int, Sparse]]:

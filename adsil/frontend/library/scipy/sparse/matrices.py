@@ -77,11 +77,13 @@ class Sparse:
     __array_ufunc__ = None
     DERIVED = ("T",)
     is_array = True
+    is_wide = False  # SciPy's indices would be int64, as those given to a sparse array were
     ndim = 2
 
     def __init__(self, triplets: Triplets, shape: tuple[int, int], zeros: int = STORED) -> None:
         self._triplets, self.shape, self.zeros = triplets, shape, zeros
         self._format = ""  # SciPy's, if that is sure: a conversion to it gives the matrix itself
+        self.is_wide = False
 
     def __adsil_original__(self) -> Any:
         rows, columns, values = self.triplets()
@@ -89,7 +91,17 @@ class Sparse:
         make = sparse.csr_array if self.is_array else sparse.csr_matrix
         if self._format == "coo":  # which keeps a position that occurs twice
             make = sparse.coo_array if self.is_array else sparse.coo_matrix
-        return python_call(make, (values[kept], (rows[kept], columns[kept])), self.shape)
+        rows, columns = rows[kept], columns[kept]
+        if self.is_array and not self.is_wide:
+            is_small = max(self.shape) < 2**31
+            limit(is_small, "this sparse array is too large", "make it from int64 indices")
+            rows, columns = rows.astype(np.int32), columns.astype(np.int32)
+        return python_call(make, (values[kept], (rows, columns)), self.shape)
+
+    def widened(self, is_wide: bool) -> Sparse:
+        """For one that has just been made."""
+        self.is_wide = self.is_array and (self.is_wide or is_wide)
+        return self
 
     @property
     def dtype(self) -> Any:
@@ -101,7 +113,7 @@ class Sparse:
     def like(self, triplets: Triplets, shape: Any = None, zeros: Any = None) -> Sparse:
         cls = SparseArray if self.is_array else SparseMatrix
         zeros = self.zeros if zeros is None else zeros
-        return cls(triplets, self.shape if shape is None else shape, zeros)
+        return cls(triplets, self.shape if shape is None else shape, zeros).widened(self.is_wide)
 
     def _with(self, values: Array, zeros: Any = None) -> Sparse:
         return self.like((*self.triplets()[:2], values), None, zeros)
@@ -138,6 +150,7 @@ class Sparse:
             zeros = self.converted_zeros() if format not in ("", "dia") else self.zeros
             zeros = DIAGONAL if format == "dia" else zeros
             made = self.like((rows.copy(), columns.copy(), values.copy()), None, zeros)
+            made.is_wide = made.is_wide and format != "dia"
         made._format = format
         return made  # type: ignore[no-any-return]
 
@@ -256,7 +269,11 @@ class Sparse:
         (rows, inner, values), (others, columns, factors) = self.triplets(), other.triplets()
         left, right = matches(inner, others, self.shape[1])
         triplets = rows[left], columns[right], products(self, values[left], other, factors[right])
-        return self.like(triplets, (self.shape[0], other.shape[1]), ABSENT).summed()
+        return (
+            self.like(triplets, (self.shape[0], other.shape[1]), ABSENT)
+            .summed()
+            .widened(other.is_wide)
+        )
 
     def __rmatmul__(self, other: Any) -> Any:
         other = adopted(other)
@@ -273,7 +290,7 @@ class Sparse:
             both = self.like(joined([(rows, columns, values), other.triplets()])).summed()
             rows, columns, _ = both.triplets()  # as in SciPy, a missing entry times NaN is NaN
             values = self._at(rows, columns) * other._at(rows, columns)
-            return self.like((rows, columns, values), None, ABSENT)
+            return self.like((rows, columns, values), None, ABSENT).widened(other.is_wide)
         if np.isscalar(other):
             refuse_complex(other)
             factors = np.asarray(other, np.result_type(values, other))
@@ -348,7 +365,8 @@ class Sparse:
         if _is_sparse(other):
             self._require_shape(other)
             zeros = DIAGONAL if self.zeros == other.zeros == DIAGONAL else ABSENT
-            return self.like(joined([self.triplets(), other.triplets()]), None, zeros).summed()
+            total = self.like(joined([self.triplets(), other.triplets()]), None, zeros)
+            return total.summed().widened(other.is_wide)
         if not np.isscalar(other):
             return self._dense(self.toarray() + other)
         if other != 0:
