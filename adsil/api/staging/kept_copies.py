@@ -15,8 +15,10 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.functions import Closure
 from adsil.frontend.core.heap import heap_of
 from adsil.frontend.core.opaque import Request
+from adsil.frontend.core.output import Unit
+from adsil.frontend.core.savepoints import Savepoint
 from adsil.frontend.core.units import in_prologue
-from adsil.frontend.core.values import PyValue
+from adsil.frontend.core.values import PyValue, Refusal, is_label, kind_of
 from adsil.frontend.python.objects.lists import HeapList
 from adsil.frontend.python.objects.sequences import fold
 from adsil.ir import ops
@@ -37,6 +39,41 @@ def compare_at_end(ctx: Context, original: PyValue, ticket: PyValue, site: str) 
         ctx.state.write(knowledge, key, key)
         unit.epilogue[key] = lambda: _compare(ctx, here, entry) if key in knowledge.slots else None
         return
+    _originals(ctx, unit, site).append(ctx, entry)
+
+
+def compare_on_return(ctx: Context, closure: Closure, ticket: PyValue, site: str) -> None:
+    """For a closure that only some paths give away: as the call whose variables it has returns."""
+    unit, here, parent = ctx.output.unit, ctx.builder.loc, closure.parent
+    defaults = tuple(closure.defaults.values())
+    if parent is None or not parent.is_running or parent.made_at < unit.clock:
+        return
+    if not all(kind_of(value) or is_label(value) for value in defaults):
+        return
+    site = f"{site} {ctx.position.path}"
+    entries = _originals(ctx, unit, site)
+    entries.append(ctx, (ticket, *defaults))
+
+    def compare(index: PyValue, _: PyValue) -> None:
+        entry: Any = entries.get(ctx, index)
+        ticket, *values = entry
+        named = dict(zip(closure.defaults, values, strict=True))
+        _compare(ctx, here, (ticket, Closure(closure.source, parent, closure.home, named)))
+
+    def finish() -> None:
+        start = Savepoint(ctx)
+        with ctx.at(here):
+            try:
+                fold(ctx, entries.length(ctx), None, compare)
+            except Refusal:  # a variable no longer has a form that Python could be shown
+                start.rewind(ctx)
+            entries.truncate(ctx, 0)
+
+    parent.epilogue[site] = finish
+
+
+def _originals(ctx: Context, unit: Unit, site: str) -> HeapList:
+    here = ctx.builder.loc
     if site not in unit.epilogue:
         layout = ctx.attempt.plan.lists.setdefault(site, Layout())
         heap_of(ctx).note_length(layout, None)
@@ -44,7 +81,7 @@ def compare_at_end(ctx: Context, original: PyValue, ticket: PyValue, site: str) 
             unit.epilogue[site] = _Originals(ctx, here, HeapList.of(ctx, layout, ()))
     originals = unit.epilogue[site]
     assert isinstance(originals, _Originals)
-    originals.entries.append(ctx, entry)
+    return originals.entries
 
 
 class _Originals:

@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from adsil.api.staging.kept_copies import compare_at_end
+from adsil.api.staging.kept_copies import compare_at_end, compare_on_return
 from adsil.api.staging.packing import Packed
 from adsil.api.staging.python_arguments import CallPacker
 from adsil.api.staging.transforms import job_of
@@ -28,7 +28,7 @@ from adsil.frontend.core import flow, traps
 from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import Raised, raise_, while_handling
-from adsil.frontend.core.functions import Bound
+from adsil.frontend.core.functions import Bound, Closure
 from adsil.frontend.core.opaque import NO_EXAMPLE, Held, Request
 from adsil.frontend.core.sources import has_source
 from adsil.frontend.core.state import Store
@@ -266,6 +266,9 @@ class Callback:
                 original = ctx.call(list, [original])  # the items that are about to be replaced
             if not _has_only_arrays(original):
                 compare_at_end(ctx, original, ticket, f"{self.site} {position}")
+            # An object that is made round a closure is held long after its last use.
+            if type(original) is Closure and Held not in map(type, leaves_of(ctx, result)):
+                compare_on_return(ctx, original, ticket, f"{self.site} {position}")
         for position, new in zip(outcome.changed, contents, strict=False):
             _write_back(ctx, self.given[position], new, self.request.function)
         if outcome.raised:

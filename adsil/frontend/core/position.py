@@ -32,7 +32,7 @@ class Activation(Store):
 
     __slots__ = (
         *("block", "caller", "consumer", "entry", "home", "is_running", "live", "loop", "parent"),
-        *("path", "reassigned", "returns", "scope", "source"),
+        *("epilogue", "path", "reassigned", "returns", "scope", "source"),
     )
 
     consumer: Callable[[Any, Any], None]  # of what it yields, and from which statement
@@ -54,12 +54,17 @@ class Activation(Store):
         self.block = ctx.builder.block
         self.live = EVERYTHING
         self.is_running = False
+        self.epilogue: dict[Hashable, Callable[[], None]] = {}  # to stage once it has returned
         self.reassigned: frozenset[str] = frozenset()  # captured variables that a loop assigns
         self.scope: Scope | None = None  # of its locations; None in library code
         ctx.state.create(self, (self.path, ctx.position.trip), slots)
 
     def python_type(self) -> type:
         return Activation
+
+    def finish(self) -> None:
+        for stage in self.epilogue.values():
+            stage()
 
     def is_live(self, key: Any) -> bool:
         scope = self.source.scope

@@ -356,7 +356,10 @@ def _enter(
         return generators.Generator(ctx, activate(ctx, source, parent, home, values))
 
     def inline(values: dict[str, PyValue]) -> PyValue:
-        return frames.run(ctx, activate(ctx, source, parent, home, values))
+        activation = activate(ctx, source, parent, home, values)
+        result = frames.run(ctx, activation)
+        activation.finish()
+        return result
 
     if ctx.position.depth >= MAX_DEPTH:
         help = "write the recursion as a loop"

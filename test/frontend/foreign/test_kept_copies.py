@@ -58,11 +58,37 @@ def _assigns_a_captured_variable(x, n, kept):
     x = 5.0
 
 
+def _assigns_it_in_a_loop(x, n, kept):
+    for i in range(n):
+        kept.put(lambda: i)  # noqa: B023
+
+
+def _assigns_it_after_a_branch(x, n, kept):
+    if n > 3:
+        kept.put(lambda: x)
+    x = 5.0
+
+
+def test_closures_whose_variables_stay_may_be_kept_in_a_loop():
+    def later(y, kept):
+        kept.put(lambda: y)
+
+    def keeps(x, n, kept):
+        for i in range(n):
+            kept.put(lambda i=i: x * i)
+            if i:
+                later(x + i, kept)
+
+    interpreted(keeps)(2.0, 3, kept := queue.SimpleQueue())
+    assert [kept.get()() for _ in range(5)] == [0, 2, 3, 4, 4]
+
+
 @pytest.mark.parametrize(
     "function",
     [
         *(_appends, _changes_an_early_row, _changes_what_is_viewed, _has_python_change_it),
         *(_changes_a_set, _assigns_a_captured_variable),
+        *(_assigns_it_in_a_loop, _assigns_it_after_a_branch),
     ],
 )
 def test_a_change_after_python_has_kept_a_copy_is_refused_at_that_call(function):

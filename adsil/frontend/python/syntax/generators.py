@@ -72,6 +72,7 @@ class Generator(Iterator):
                 self._run(ctx, lambda: frames.run(ctx, activation))
         finally:
             activation.live = 0
+        activation.finish()
         return escapes.write(ctx, self, POSITION, DONE)
 
     def _run(self, ctx: Context, body: Callable[[], PyValue]) -> None:
