@@ -159,14 +159,19 @@ def _pair(probe: Probe, ray: Ray, step: float, inside: float) -> tuple[Run, Run]
 
 def _has_path_for_limit(probe: Probe, ray: Ray, inside: float, near: tuple[Run, Run]) -> bool:
     """Whether one short step shows that, as it does if the shortcut is a Taylor series."""
+    least = np.zeros(len(ray.path))
     for step in _SHORT_STEPS:
         if not (pair := near if step == _SHORT_STEPS[0] else _pair(probe, ray, step, inside)):
             return False
         ahead, behind = pair
         mean = 0.5 * (ahead.slope + behind.slope)
-        if not np.abs(mean - ray.path).max() <= 0.1 * np.abs(mean).max():
+        miss = np.abs(mean - ray.path)
+        if not miss.max() <= 0.1 * np.abs(mean).max() or (miss < least).any():
             return False
-        if is_near(mean, ray.path, probe.accuracy * 0.25).all() and np.isfinite(mean).all():
+        is_met = is_near(mean, ray.path, probe.accuracy * 0.25)
+        # What falls faster than curvature's share has only gone back into its band.
+        least = np.where(is_met, 0.0, miss * 0.1 * (_SHORT_STEPS[1] / step) ** 2)
+        if is_met.all() and np.isfinite(mean).all():
             middle, rate = 0.5 * (ahead.value + behind.value), np.abs(ahead.value - behind.value)
             return bool(ray.is_level(middle, rate / step, probe.epsilon).all())
     return False

@@ -215,5 +215,11 @@ def _scalar(r: Rewriter, instruction: Instruction) -> Value | None:
     return identity(r, instruction) if identity else None
 
 
+def _alarm(r: Rewriter, instruction: Instruction) -> Value | None:
+    """One that is sure to ring stays, since an outer derivative has to hear of it too."""
+    count = literal(instruction.operands[0])
+    return FALSE if count is not None and count < 1 else None
+
+
 PEEPHOLES: dict[ops.Op, Peephole] = {op: _scalar for op in ops.OPS.values() if op.evaluate}
-PEEPHOLES |= {ops.cmp: _scalar, ops.check: _check, ops.cond_br: _cond_br}
+PEEPHOLES |= {ops.cmp: _scalar, ops.check: _check, ops.cond_br: _cond_br, ops.alarm: _alarm}

@@ -322,3 +322,16 @@ def test_a_limit_is_not_taken_from_a_plateau_far_away():
         return disguises.two_sided_tanh(x[0]) + disguises.slow_mode(x[1] - x[0])
 
     assert_allclose(adsil.grad(f)(np.zeros(2)), [0, 1], atol=1e-6)
+
+
+def test_a_second_derivative_hears_of_an_alarm_that_always_rings():
+    with pytest.raises(adsil.DerivativeError):
+        adsil.hessian(lambda x: disguises.quantised(x[0] * x[1]) - x[1])(np.array([0.5, 1.0]))
+
+
+def test_a_small_hidden_slope_is_not_lost_to_a_step_that_stays_in_its_band():
+    def f(x):
+        rate = disguises.along_an_axis(x[1] - 0.5) * disguises.slow_mode(0.5 * x[0])
+        return disguises.growth_rate(rate) - x[1]
+
+    assert_allclose(adsil.grad(f)(np.array([-0.3, 0.5])), [0, -1.075], atol=1e-6)
