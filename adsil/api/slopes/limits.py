@@ -379,11 +379,15 @@ class _Ladder:
         is_found = self._within(tolerance) & self._is_level
         margin = 4 * self._error + 1e3 * probe.epsilon * self._size
         slope = np.where(np.abs(self._slope) <= margin, 0.0, _rounded(self._slope))
+        # A 0 with no other entry beside it can only be judged by the path's slope.
+        is_nil = (slope == 0) & (margin + self._size < probe.accuracy * np.abs(ray.path))
+        is_nil &= ~is_found & self._is_level & np.isfinite(ray.path)
+        is_found |= is_nil
         slope = np.where(is_found & ~(np.abs(self._slope - ray.path) <= margin), slope, ray.path)
         # What only a loop's tolerance would excuse is left for differences to check.
         is_settled = self._within(probe.accuracy) | ~self._is_level | ~np.isfinite(ray.path)
         is_settled |= (slope == 0) & (self._error <= 1e-2 * probe.accuracy * np.abs(slope).max())
-        is_settled |= self._diverges() & ~self._within(1e-3)
+        is_settled |= self._diverges() & ~self._within(1e-3) & ~is_nil
         gap = np.where(is_found & (self._gap > 1e-3 * self._size), self._gap, 0.0)
         return Finding(slope, ~self._is_level, bool(is_settled.all()), gap)
 

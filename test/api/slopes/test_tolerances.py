@@ -335,3 +335,8 @@ def test_a_small_hidden_slope_is_not_lost_to_a_step_that_stays_in_its_band():
         return disguises.growth_rate(rate) - x[1]
 
     assert_allclose(adsil.grad(f)(np.array([-0.3, 0.5])), [0, -1.075], atol=1e-6)
+
+
+@pytest.mark.parametrize("transform", [adsil.grad, adsil.jacfwd])
+def test_a_limit_of_zero_overrules_the_path(transform):
+    assert abs(transform(lambda x: x - disguises.slow_mode_in_a_list(x))(0.0)) < 1e-9
