@@ -10,6 +10,7 @@ from __future__ import annotations
 import hashlib
 import math
 from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from itertools import compress
 
 from adsil.ir import ops
@@ -41,6 +42,12 @@ def guarded(
     return watched.function, Guard(module, watched, slope)
 
 
+_OVERLAPPING = (
+    "this decision may hide the function's slope here, and adsil cannot run the function again to "
+    "find it, since it writes to arguments that share memory: pass a copy for one"
+)
+
+
 class Guard:
     """Each method takes what a transform made of the watched function, and hides the counts."""
 
@@ -63,6 +70,7 @@ class Guard:
         builder = wrapper(self._module, forward, "guarded", forward.params)
         args, on_entry = self._arguments(builder)
         results, meters, counts, (inner,), marks = self._call(builder, forward, args)
+        self._refuse_overlaps(builder, args, counts, may_acquit=True)
 
         def wanted(is_blank: bool) -> list[Value]:
             if not self._watched.subject:
@@ -105,6 +113,7 @@ class Guard:
         tangents = builder.function.params[self._arity :]
         results, meters, counts, path, marks = self._call(builder, derived, [*args, *tangents])
         counts = self._with_suspects(builder, counts, meters)
+        self._refuse_overlaps(builder, args, counts)
 
         def given() -> list[Value]:
             plain = self._plain(builder, on_entry)
@@ -180,6 +189,23 @@ class Guard:
         is_quiet = builder.op(ops.not_, condition)
         refusal = builder.emit(ops.check, is_quiet, error="DerivativeError", message=message)
         refusal.loc = self._place(builder)
+
+    def _refuse_overlaps(
+        self, builder: Builder, args: list[Value], counts: list[Value], may_acquit: bool = False
+    ) -> None:
+        """A remedy runs on copies, in which a write through one would not show in the other."""
+        if not self._watched.subject or "distinct" in self._watched.function.attrs:
+            return
+        tests = [
+            builder.op(ops.overlap, args[n], other)
+            for n in self._written
+            for m, other in enumerate(args)
+            if m != n and args[n].type.is_array and other.type.is_array
+        ]
+        if tests:
+            is_shared = reduce(partial(builder.op, ops.or_), tests)
+            rings = self._rings(builder, counts, may_acquit)
+            self._refuse(builder, builder.op(ops.and_, is_shared, rings), _OVERLAPPING)
 
     def _remedied(
         self,

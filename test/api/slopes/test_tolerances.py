@@ -340,3 +340,15 @@ def test_a_small_hidden_slope_is_not_lost_to_a_step_that_stays_in_its_band():
 @pytest.mark.parametrize("transform", [adsil.grad, adsil.jacfwd])
 def test_a_limit_of_zero_overrules_the_path(transform):
     assert abs(transform(lambda x: x - disguises.slow_mode_in_a_list(x))(0.0)) < 1e-9
+
+
+def test_a_remedy_never_parts_arguments_that_are_written_and_shared():
+    def f(a, c):
+        a[1] = 3 * a[0]
+        return 0.0 if c[1] == 0 else math.sin(c[1])
+
+    shared = np.array([0.5, 0.0])
+    assert_allclose(adsil.grad(f)(shared, shared), [3 * math.cos(1.5), 0])
+    shared[0] = 0.0
+    with pytest.raises(adsil.DerivativeError, match="share memory"):
+        adsil.grad(f)(shared, shared)
