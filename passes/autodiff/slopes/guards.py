@@ -42,10 +42,11 @@ def guarded(
     return watched.function, Guard(module, watched, slope)
 
 
-_OVERLAPPING = (
+_NO_REMEDY = (
     "this decision may hide the function's slope here, and adsil cannot run the function again to "
-    "find it, since it writes to arguments that share memory: pass a copy for one"
+    "find it, since "
 )
+_OVERLAPPING = _NO_REMEDY + "it writes to arguments that share memory: pass a copy for one"
 
 
 class Guard:
@@ -219,11 +220,7 @@ class Guard:
         if Slope.FUNCTION not in self._slope:
             return path
         if not watched.subject:
-            message = (
-                "this decision may hide the function's slope here, and adsil cannot run the "
-                f"function again to find it, since {watched.obstacle}"
-            )
-            self._refuse(builder, self._rings(builder, counts), message)
+            self._refuse(builder, self._rings(builder, counts), _NO_REMEDY + watched.obstacle)
             return path
         if Slope.SPARSE in self._slope:
             message = "a sparsity pattern cannot follow this search: use jacfwd, or a bisection"
