@@ -5,10 +5,13 @@
 
 import cmath
 import math
+from types import SimpleNamespace
 
 import numpy as np
 
 SMOOTH = {}
+# Other ways to give a `limit`, which only a run then knows.
+LIMIT, LIMITS, SETTINGS = 1e-13, np.array([1.0, 1e-13]), SimpleNamespace(limit=1e-13)
 
 
 def disguises(plain):
@@ -100,13 +103,13 @@ def two_sided_tanh(u):
 
 
 @disguises(cmath.sin)
-def small_angle(u):
-    return 0.0 if abs(u) < 1e-9 else math.sin(u)
+def small_angle(u, limit=1e-9):
+    return 0.0 if abs(u) < limit else math.sin(u)
 
 
 @disguises(cmath.sin)
-def two_bounds(u):
-    return 0.0 if -1e-10 < u < 1e-10 else math.sin(u)
+def two_bounds(u, limit=1e-10):
+    return 0.0 if -limit < u < limit else math.sin(u)
 
 
 @disguises(lambda u: cmath.exp(u) - 1)
@@ -116,20 +119,20 @@ def close_to_one(u):
 
 
 @disguises(cmath.sin)
-def along_an_axis(u):
+def along_an_axis(u, limit=1e-12):
     vector = np.array([u, 0.0])
     angle = np.linalg.norm(vector)
-    return 0.0 if angle < 1e-12 else math.sin(angle) * (vector / angle)[0]
+    return 0.0 if angle < limit else math.sin(angle) * (vector / angle)[0]
 
 
 @disguises(cmath.sin)
-def floored_divisor(u):
-    return math.sin(abs(u)) * u / max(abs(u), 1e-30)
+def floored_divisor(u, limit=1e-30):
+    return math.sin(abs(u)) * u / max(abs(u), limit)
 
 
 @disguises(lambda u: sum(u**k / math.factorial(k + 1) for k in range(1, 40)))
-def growth_rate(u):
-    return 0.0 if abs(u) < 1e-7 else math.expm1(u) / u - 1.0
+def growth_rate(u, limit=1e-7):
+    return 0.0 if abs(u) < limit else math.expm1(u) / u - 1.0
 
 
 @disguises(cmath.sin)
@@ -175,38 +178,38 @@ def beside_a_number(u):
 
 
 @disguises(cmath.asinh)
-def newton(u):
+def newton(u, limit=1e-13):
     root = 0.0
-    while abs(math.sinh(root) - u) > 1e-13:
+    while abs(math.sinh(root) - u) > limit:
         root -= (math.sinh(root) - u) / math.cosh(root)
     return root
 
 
 @disguises(cmath.asinh)
-def secant(u):
+def secant(u, limit=1e-12):
     old, new = 1.0, 0.0
     for _ in range(100):
         miss = math.sinh(new) - u
-        if abs(miss) < 1e-12:
+        if abs(miss) < limit:
             break
         old, new = new, new - miss * (new - old) / (math.sinh(new) - math.sinh(old))
     return new
 
 
 @identity
-def fixed_point(u):
+def fixed_point(u, limit=1e-12):
     guess = 0.0
     while True:
         better = u + 0.5 * (math.sin(guess) - math.sin(u))
-        if abs(better - guess) < 1e-12:
+        if abs(better - guess) < limit:
             return better
         guess = better
 
 
 @identity
-def relaxation(u):
+def relaxation(u, limit=1e-12):
     state, target = np.zeros(2), np.array([u, 2.0 * u])
-    while not np.all(np.abs(state - target) < 1e-12):
+    while not np.all(np.abs(state - target) < limit):
         state = 0.25 * state + 0.75 * target
     return state[1] - state[0]
 
@@ -229,17 +232,17 @@ def slow_mode_of_numbers(u):
 
 
 @disguises(cmath.sin)
-def series(u):
+def series(u, limit=1e-17):
     term, total, k = u, 0.0, 1
-    while abs(term) > 1e-17:
+    while abs(term) > limit:
         total, term, k = total + term, -term * u * u / ((k + 1) * (k + 2)), k + 2
     return total
 
 
 @disguises(cmath.asinh)
-def bisection(u):
+def bisection(u, limit=1e-14):
     low, high = -8.0, 8.0
-    while high - low > 1e-14:
+    while high - low > limit:
         middle = (low + high) / 2
         if math.sinh(middle) < u:
             low = middle
@@ -295,11 +298,11 @@ def bisection_by_arithmetic(u):
 
 
 @disguises(cmath.asinh)
-def newton_with_a_flag(u):
+def newton_with_a_flag(u, limit=1e-13):
     root, is_done = 0.0, False
     while not is_done:
         miss = math.sinh(root) - u
-        is_done = abs(miss) < 1e-13
+        is_done = abs(miss) < limit
         if not is_done:
             root -= miss / math.cosh(root)
     return root
@@ -370,13 +373,13 @@ def slow_mode_in_a_list(u):
 
 
 @disguises(cmath.asinh)
-def illinois(u):
+def illinois(u, limit=1e-13):
     a, b = -7.0, 8.0
     at_a, at_b = math.sinh(a) - u, math.sinh(b) - u
     for _ in range(200):
         c = (a * at_b - b * at_a) / (at_b - at_a)
         at_c = math.sinh(c) - u
-        if abs(at_c) < 1e-13:
+        if abs(at_c) < limit:
             break
         a, at_a = (b, at_b) if at_c * at_b < 0 else (a, at_a / 2)
         b, at_b = c, at_c

@@ -17,7 +17,11 @@ SIZE = 3
 _COORDINATES = (0.0, 0.0, 0.0, 0.5, 0.5, 1.0, -0.3)
 _LEAVES = ("x[{0}]", "x[{0}]", "(x[{0}] - x[{1}])", "(x[{0}] * x[{1}])", "(x[{0}] - 0.5)")
 _JOINS = ("({} + {})", "({} - 0.5 * {})", "({} * (1.0 + {}))", "({} * {})", "(np.tanh({}) + {})")
-_PLAIN = {function.__name__: plain for function, plain in disguises.SMOOTH.items()}
+_LIMITS = ("", ", LIMIT", ", LIMITS[1]", ", SETTINGS.limit", ", LIMIT * (1.0 + abs(x[0]))")
+_PLAIN = vars(disguises) | {
+    function.__name__: lambda u, limit=None, plain=plain: plain(u)
+    for function, plain in disguises.SMOOTH.items()
+}
 
 
 def _within_a_loop(f):
@@ -55,7 +59,7 @@ class Program(NamedTuple):
         return f"{imports}\n\ndef f(x):\n    return {self.expression}\n"
 
     def plain(self, x):
-        return eval(self.expression, {"np": cmath, "x": x, **_PLAIN})
+        return eval(self.expression, {**_PLAIN, "np": cmath, "x": x})
 
     def gradient(self, x):
         return np.array([self.plain(x + 1e-30j * unit).imag * 1e30 for unit in np.eye(SIZE)])
@@ -77,7 +81,9 @@ def generate(seed, depth=2):
             inner = rng.choice(_JOINS).format(
                 expression(depth - 1), expression(rng.randrange(depth))
             )
-        return f"{rng.choice(list(_PLAIN))}({inner})" if rng.random() < 0.6 else inner
+        function = rng.choice(list(disguises.SMOOTH))
+        limit = rng.choice(_LIMITS) if function.__defaults__ else ""
+        return f"{function.__name__}({inner}{limit})" if rng.random() < 0.6 else inner
 
     points = [[0.0] * SIZE, *([rng.choice(_COORDINATES) for _ in range(SIZE)] for _ in range(5))]
     return Program(expression(depth), points)

@@ -7,12 +7,13 @@ from adsil.ir.ops.table import Op, alike, fixed
 from adsil.ir.types import F64, FLOATS, I1
 
 # Whether a count of close decisions, or with `search` of doubtful searches, is at least 1.
+# With `scan` it counts events that were found to a fine step, which are close decisions.
 # With `solved` the search has the derivative of its root, unless it is doubtful.
 # With `inner` it is the total of a whole derivative, and guards the call of its remedy.
 alarm = Op(
     "alarm",
     fixed((F64,), I1),
-    attributes=flags("search", "solved", "inner"),
+    attributes=flags("search", "scan", "solved", "inner"),
     differentiable=False,
     python="{0} >= 1.0",
     llvm={"f": "fcmp oge {t} {0}, 1.0"},

@@ -277,7 +277,9 @@ def _fails(block: Block) -> bool:
 
 
 def is_unfinished(block: Block) -> bool:
-    """Whether it asks Python something, and the rest is staged once that has answered."""
+    """Whether it ends in refused code, or in a question to Python that the rest has to wait for."""
+    if "unfinished" in block.terminator.attrs:
+        return True
     return _fails(block) and any(i.op is ops.callback and i.results for i in block.instructions)
 
 

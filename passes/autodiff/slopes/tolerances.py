@@ -58,6 +58,7 @@ class _Test(NamedTuple):
     predicate: str
     bound: Term
     joins: Sequence[_Join] = ()  # which have yet to hand the subject on
+    is_partial: bool = False  # it covers only some bounds, so the test keeps its own band too
 
 
 class _Join(NamedTuple):
@@ -99,7 +100,8 @@ def _overrule(builder: Builder, test: Instruction, restated: _Test) -> None:
     now = subject.compare(restated.predicate, bound)
     before = detached(subject).compare(restated.predicate, detached(bound))
     operands = test.operands
-    if literal(bound.value) is not None and operands[0].type.is_float:  # its ties are the band's
+    is_whole = literal(bound.value) is not None and not restated.is_partial
+    if is_whole and operands[0].type.is_float:  # its ties are the band's
         operands = [detached(Term(builder, operand)).value for operand in operands]
     as_written = Term(builder, builder.op(ops.cmp, *operands, **test.attrs))
     test.op, test.attrs = ops.and_, {}
@@ -313,7 +315,7 @@ class _Restater:
 
     def _widened(self, test: Instruction, written: _Test) -> _Test | None:
         """A cutoff that only a run knows, in units in which it is a constant one."""
-        subject, predicate, bound, _ = written
+        subject, predicate, bound = written[:3]
         is_below = predicate in ("lt", "le")
         is_fixed = self._is_fixed(bound.value, test)
         if not (is_fixed and guards_division(test, subject.value, is_below, self._dependence)):
@@ -321,7 +323,7 @@ class _Restater:
         width = _if_small(bound, WIDEST_CUTOFF)
         factor = choose(width.compare("gt", WIDEST_BAND), WIDEST_OTHER / width, math.nan)
         unit = Term(bound.builder, const(WIDEST_OTHER, bound.value.type))
-        return _Test(subject * factor, predicate, unit)
+        return _Test(subject * factor, predicate, unit, is_partial=True)
 
     def _frozen(self, test: Instruction, written: _Test) -> _Test | None:
         """For a bound that moves, but only because a tolerance is an input or is scaled by one."""

@@ -57,6 +57,15 @@ def test_a_tolerance_that_is_an_input_or_is_computed():
     assert_allclose(by_limits, 0, atol=1e-6)
 
 
+def test_a_flat_shortcut_whose_threshold_only_a_run_knows():
+    def f(x, limit):
+        given = disguises.growth_rate(x[0], limit) + disguises.growth_rate(x[1], disguises.LIMIT)
+        return given + disguises.along_an_axis(x[2], disguises.SETTINGS.limit)
+
+    for limit in (1e-12, 1e-3):
+        assert_allclose(adsil.grad(f)(np.zeros(3), limit), [0.5, 0.5, 1], rtol=1e-6)
+
+
 def test_fine_quantisation_is_no_staircase(no_remedy):
     def f(x, step):
         fine = [
