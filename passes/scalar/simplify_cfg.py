@@ -98,6 +98,8 @@ def _make_check(function: Function, flow: ControlFlow, block: Block, level: Leve
     if branch.op is not ops.cond_br:
         return False
     for failing, passing in (branch.edges[::-1], branch.edges):
+        if "unfinished" in failing.block.terminator.attrs:  # its slope is unknown, and not absent
+            continue
         if level is Level.O2 and failing.block.terminator.op is ops.raise_:
             _reuse_reads(flow, block, failing.block)
         if _is_empty(failing.block, ops.raise_, level):

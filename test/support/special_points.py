@@ -121,17 +121,25 @@ def check(program, mode):
         for point in program.points:
             found, wanted = program.outcome(value_of, point), program.outcome(f, point)
             where = f"at {program.arguments(point)}"
-            if found.error is adsil.DerivativeError and program.is_aliased and program.writes:
-                continue  # at a tie, where no remedy can run
             assert found.error is wanted.error, f"raised {found.error}, not {wanted.error}, {where}"
             if not wanted.error:
                 np.testing.assert_allclose(found.value, wanted.value, 1e-5, 1e-5, err_msg=where)
             for ours, theirs in zip(found.after, wanted.after, strict=True):
                 _assert_same(ours, theirs, f"an argument afterwards, {where}")
-            is_one_input = program.is_aliased and (program.writes or " is " in program.text)
-            has_slope = not (wanted.error or slopes[-1] is None or is_one_input)
-            if has_slope and (slope := program.slope(point)) is not None:
-                np.testing.assert_allclose(slopes[-1], slope, 1e-2, 1e-2, err_msg=f"slope {where}")
+            if wanted.error or slopes[-1] is None or (slope := program.slope(point)) is None:
+                continue
+            terms = slopes[-1]
+            totals = [sum(terms)]
+            if (
+                program.is_aliased
+                and len(terms) == 4
+                and (program.writes or " is " in program.text)
+            ):
+                # Each has the whole slope if they are written, which need not have changed them.
+                is_changed = not np.array_equal(wanted.after[0], program.arguments(point)[2])
+                totals[: int(is_changed)] = []
+                totals += [sum(terms[:3])] if np.isclose(*terms[2:]) else []
+            assert np.isclose(totals, slope, 1e-2, 1e-2).any(), f"{terms} for {slope}, {where}"
 
 
 def _assert_same(ours, theirs, label):
@@ -143,7 +151,7 @@ def _assert_same(ours, theirs, label):
 
 
 def _along(gradient, tangents):
-    return sum(np.sum(g * t) for g, t in zip(gradient, tangents, strict=True))
+    return [np.sum(g * t) for g, t in zip(gradient, tangents, strict=True)]
 
 
 def _of_chosen(f, arguments, wrt):
@@ -174,7 +182,8 @@ def _jvp(f, wrt, tangents):
     def run(*arguments):
         given = dict(zip(wrt, tangents, strict=True))
         rest = [given.get(2), given.get(3), [0.0, 0.0], {"p": 0.0, "q": 0.0}, None]
-        return adsil.jvp(f, arguments, (*tangents[:2], *rest))
+        value, slope = adsil.jvp(f, arguments, (*tangents[:2], *rest))
+        return value, [slope]
 
     return run
 

@@ -5,6 +5,7 @@ answers      what Python answered, for a run with no effects
 notes        tells the tools where this happened
 guided       compiles the guided function, or finds it on disk
 ties         the common case, which is compiled whole
+overlaps     runs it on arguments that share memory, and are written
 probe        runs the guided function at and around one point, on flat vectors
 sides        the slope just beside the point, past ties, shortcuts and early stops
 limits       its limit from both sides, where the other arm is 0/0

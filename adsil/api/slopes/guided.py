@@ -22,6 +22,8 @@ class Recipe(NamedTuple):
     breaks_ties: bool = False  # the whole remedy for mere ties, in place of the guided function
     is_draft: bool = False  # it need not be optimised, and so compiles in a third of the time
     is_checkpointed: bool = False
+    overlaps: bool = False  # it writes to arrays that share memory
+    has_remedies: bool = False  # those of its inner derivatives run too
 
 
 class Layout(NamedTuple):
@@ -90,17 +92,22 @@ def _compile(recipe: Recipe) -> tuple[Layout, Artifact]:
     from adsil.passes.autodiff.slopes.guide import add_guide, weighted
     from adsil.passes.autodiff.slopes.lanes import of_all_lanes
     from adsil.passes.autodiff.slopes.notebook import with_own_log
-    from adsil.passes.autodiff.slopes.subject import is_replayed
+    from adsil.passes.autodiff.slopes.subject import is_replayed, skip_remedies
     from adsil.passes.autodiff.transforms import add_gradient, add_jvp
     from adsil.passes.base import Level
     from adsil.passes.pipelines import optimise, simplify
 
-    text, is_reverse, inputs, breaks_ties, is_draft, is_checkpointed = recipe
+    text, is_reverse, inputs, breaks_ties, is_draft, is_checkpointed, overlaps, has_remedies = (
+        recipe
+    )
     with gc_pause.paused():
         module = parse_module(text)
+        for function in () if has_remedies else module.functions.values():
+            skip_remedies(function)
         *_, subject = module.functions.values()
         subject = of_all_lanes(module, subject)
-        subject.attrs["distinct"] = True  # its callers see to that, for any array that is written
+        if not overlaps:  # its callers see to that, for any array that is written
+            subject.attrs["distinct"] = True
         # The guide changes signatures, and a rule may name a function that is also called.
         root, *_ = copies = [clone_function(each) for each in functions_entered(module, subject)]
         adopt(module, copies)
@@ -114,9 +121,8 @@ def _compile(recipe: Recipe) -> tuple[Layout, Artifact]:
         is_plain = add_guide(module, root, inputs, judge)
         places = [(site.kind, Diagnostic.at(site.loc, "")) for site in judge.sites]
         sites = [(kind, at.file, at.line, at.column, list(at.notes)) for kind, at in places]
-        layout = Layout(
-            "", arity, twinned, written, outputs, sites, is_plain, is_nested(text), is_draft
-        )
+        facts = is_plain, is_nested(text), is_draft
+        layout = Layout("", arity, twinned, written, outputs, sites, *facts)
         if breaks_ties and any(kind == "convergence" for kind, _ in places):
             return layout, Artifact([], {})  # such a loop always ends in its band
         entry = weighted(module, root) if is_reverse else root
@@ -129,11 +135,12 @@ def _compile(recipe: Recipe) -> tuple[Layout, Artifact]:
         if breaks_ties:
             simplify(module, subject, Level.O2)
             entry = ties.add_tie_breaker(module, subject, entry, inputs, is_reverse)
-        elif not is_replayed(text):  # whose failed runs are blamed by their logs
+        elif not (overlaps or is_replayed(text)):  # whose failed runs are blamed by their logs
             entry = with_own_log(module, entry, len(root.params) - 1)
         optimise(module, [entry], Level.Og if is_draft else Level.O2)
         entry.attrs.pop("distinct", None)  # the lanes read the same data, which is no misfit
-        native = [Entry(entry.name, [n for n, p in enumerate(entry.params) if p.type.is_array])]
+        dense = [n for n, param in enumerate(entry.params) if param.type.is_array]
+        native = [Entry(entry.name, [] if overlaps else dense)]
         artifact = compile_module(
             module, native, Options("0" if is_draft else "2", fast=breaks_ties)
         )

@@ -6,8 +6,10 @@ import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,8 +17,9 @@ import numpy as np
 from adsil.api.slopes import answers
 from adsil.api.slopes.guided import Guided, OverBudget, Recipe, guided
 from adsil.api.slopes.notes import MOST_NOTED, OneSide, remedied
+from adsil.api.slopes.overlaps import Overlaps, overlaps_of, pack
 from adsil.ir.errors import DerivativeError
-from adsil.passes.autodiff.slopes.sites import MARK, ONE_SIDE, REPLAY, SPARE_FUEL
+from adsil.passes.autodiff.slopes.sites import MARK, OBSERVED, ONE_SIDE, PACK, REPLAY, SPARE_FUEL
 from adsil.runtime.thread_state import this_thread
 
 if TYPE_CHECKING:
@@ -49,40 +52,58 @@ class Remedy:
         self._is_draft, self._is_checkpointed = lines > _LONGEST_WITHOUT_DRAFT, False
         self._seconds_left, self._fuel = _DRAFT_S * lines, SPARE_FUEL
         self._patience = _PATIENCE
-        self._guided: Guided | None = None
+        self._guided: dict[tuple[tuple[str, bool], ...], Guided] = {}  # by changes to the recipe
         self._breaker: TieBreaker | None = None
 
-    def __call__(self, doubts: float, start: int, stop: int, *given: Any) -> Sequence[Any]:
+    def __call__(self, *arguments: Any) -> Sequence[Any]:
+        doubts, start, stop, places, *given = arguments
+        overlaps = overlaps_of(given, places)
+        find = partial(self._find, overlaps, given, doubts, start, stop)
         while True:
             try:
                 if self._is_draft:
-                    if (draft := self._load()).layout.is_draft and self._seconds_left > 0:
+                    if self._load().layout.is_draft and self._seconds_left > 0:
                         with suppress(_Overdue), self._timed():
-                            return self._find(draft, doubts, start, stop, given)
-                    self._is_draft, self._guided = False, None
+                            return find()
+                    self._is_draft, self._guided = False, {}
                 # The tools want to know which decisions it was, and answers have to be replayed.
-                if self._patience > 0 and doubts < 1 and not stop and remedied.get() is None:
+                is_simple = doubts < 1 and not (stop or overlaps) and remedied.get() is None
+                if self._patience > 0 and is_simple:
                     slopes = (self._breaker or self._load_breaker(given))(given, self._fuel)
                     self._patience = self._patience - 1 if slopes is None else _PATIENCE
                     if slopes is not None:
                         return slopes
-                return self._find(self._load(), doubts, start, stop, given)
+                return find()
             except OverBudget:
                 self._is_draft, self._is_checkpointed = False, True
-                self._guided = self._breaker = None
+                self._guided, self._breaker = {}, None
 
     def _recipe(self) -> tuple[Recipe, dict[str, Host]]:
         """And its hosts."""
-        hosts: dict[str, Host] = {**dict(self.hosts), MARK: answers.mark}
+        hosts: dict[str, Host] = {**dict(self.hosts), MARK: answers.mark, PACK: pack}
         hosts[DerivativeError.__name__] = DerivativeError
-        for name in re.findall(f'host="{REPLAY}(.*?)"', self.subject):
-            hosts[REPLAY + name] = partial(answers.replayed, name)
+        for name, host in self.hosts:
+            for prefix in (REPLAY, OBSERVED):
+                hosts[prefix + name] = partial(answers.replayed, prefix + name, host)
         kinds = False, self._is_draft, self._is_checkpointed
         return Recipe(self.subject, self.is_reverse, self.inputs, *kinds), hosts
 
-    def _load(self) -> Guided:
-        self._guided = loaded = self._guided or guided(*self._recipe())
-        return loaded
+    def _load(self, **changes: Any) -> Guided:
+        loaded = self._guided
+        if (key := tuple(changes.items())) not in loaded:
+            recipe, hosts = self._recipe()
+            recipe = recipe._replace(**changes)
+            loaded[key] = guided(recipe, self._with_inner(hosts) if recipe.has_remedies else hosts)
+        return loaded[key]
+
+    def _with_inner(self, hosts: dict[str, Host]) -> dict[str, Host]:
+        """The inner remedies replay in turn what each run is answered."""
+        from adsil.ir.parser import parse_module
+
+        found = remedies(parse_module(self.subject), dict(self.hosts))
+        inner = {name: partial(_quietly, h) for name, h in found.items() if type(h) is Remedy}
+        replays = {n: answers.Recorded(n, h) for n, h in hosts.items() if n.startswith(REPLAY)}
+        return hosts | inner | replays
 
     def _load_breaker(self, given: Sequence[Any]) -> TieBreaker:
         from adsil.api.slopes.ties import TieBreaker
@@ -108,7 +129,24 @@ class Remedy:
             self._seconds_left -= time.thread_time() - start
 
     def _find(
-        self, guided: Guided, doubts: float, start: int, stop: int, given: Sequence[Any]
+        self, overlaps: Overlaps | None, given: Sequence[Any], doubts: float, start: int, stop: int
+    ) -> list[Any]:
+        from adsil.api.slopes.jumps import OfAMean
+
+        def find(**changes: bool) -> list[Any]:
+            if not overlaps:
+                return self._search(self._load(**changes), given, doubts, start, stop)
+            loaded = self._load(overlaps=True, **changes)
+            slopes = self._search(*overlaps.simplified(loaded, given), doubts, start, stop)
+            return overlaps.spread(loaded.recipe, slopes)
+
+        try:
+            return find()
+        except OfAMean:
+            return find(has_remedies=True)
+
+    def _search(
+        self, guided: Guided, given: Sequence[Any], doubts: float, start: int, stop: int
     ) -> list[Any]:
         from adsil.api.slopes.differences import checked
         from adsil.api.slopes.jumps import past_close_decisions
@@ -122,15 +160,23 @@ class Remedy:
                 return probe.derivatives(probe.path)
             try:
                 slope, is_sure = past_close_decisions(probe)
-                if doubts >= 1 or probe.doubted or not is_sure:
+                # A mean of the sides' slopes is right only where it is the mean's first derivative.
+                if doubts >= 1 or probe.doubted or probe.has_remedies or not is_sure:
                     slope = checked(probe, slope)
-            except Unanswered:
+            except Unanswered as error:
                 found = None if doubts >= 1 else on_one_side(probe)
-                slope = probe.refuse_to_ask() if found is None else found
+                slope = probe.refuse_to_ask(error.__cause__) if found is None else found
             self._fuel, notes = probe.fuel, remedied.get()
             if notes is not None and not np.allclose(slope, probe.path, 1e-9, 0, equal_nan=True):
                 notes += [guided.diagnostic(n, "", "") for n in probe.blamed[:MOST_NOTED]]
             return probe.derivatives(slope)
+
+
+def _quietly(remedy: Remedy, *arguments: Any) -> Sequence[Any]:
+    """It leaves no notes, and the replay of the run that calls it as it was."""
+    context = copy_context()
+    context.run(remedied.set, None)
+    return context.run(remedy, *arguments)
 
 
 def remedies(module: Module, hosts: Mapping[str, Host]) -> dict[str, Host]:
@@ -147,9 +193,15 @@ def remedies(module: Module, hosts: Mapping[str, Host]) -> dict[str, Host]:
             elif name.startswith(ONE_SIDE):
                 found[name] = OneSide(instruction.loc.file, instruction.loc.line)
             elif subject := attrs.get("subject"):
-                called = tuple(item for item in hosts.items() if f'="{item[0]}"' in subject)
+                named = set(re.findall(r'\b(?:host|error)="(.*?)"', subject))
+                called = tuple(
+                    (key, host)
+                    for key, host in hosts.items()
+                    if not named.isdisjoint((key, REPLAY + key, OBSERVED + key))
+                )
                 is_reverse = name.startswith("reverse")
                 found[name] = Remedy(subject, is_reverse, tuple(attrs["inputs"]), called)
-                replayed = (item for item in hosts.items() if f'"{REPLAY}{item[0]}"' in subject)
-                found |= {key: answers.Recorded(key, host) for key, host in replayed}
+                for (key, host), prefix in product(called, (REPLAY, OBSERVED)):
+                    if prefix + key in named:
+                        found[key] = answers.Recorded(prefix + key, host)
     return found

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import reduce
+from itertools import combinations
 from operator import or_
 
 import numpy as np
@@ -15,24 +16,28 @@ import numpy as np
 from adsil.api.slopes.limits import Finding, Ray, is_near
 from adsil.api.slopes.probe import Mask, Probe, Vector
 from adsil.api.slopes.sides import STEPS, first_step, nudging
-from adsil.passes.autodiff.slopes.sites import bit_of
+from adsil.passes.autodiff.slopes.sites import bit_of, rounding_of
 
 _MOST_APART = 16  # inputs that are worth a search each
 _FEW_JUMPS = 3  # that are tracked down among more inputs, by halving
-_MOST_IN_VAIN = 64  # suspects that prove to be jumps, while none has hidden a slope
-_MOST_JUMPS = 1024  # once one has
+_MOST_TRIED = 2048  # suspects that are all tried, though none has hidden a slope so far
+_SAMPLE = 64  # those that are tried in vain among more
+_MOST_WORK = 2**32  # jumps times inputs, once one has
+_MOST_PAIRED = 8  # lines that jump
 
 _TOO_MANY = "the path taken at this decision hides slopes among too many jumps to tell them apart"
-_OF_A_MEAN = "cannot differentiate a nonlinear function of the mean slope of this kink"
-_AS_A_KINK = "write it with np.maximum, np.minimum or abs, whose mean slopes have a rule"
 _HOLD = "test adsil.stop_gradient(x) where the function jumps"
+
+
+class OfAMean(Exception):
+    """The function needs the mean slope of a kink, which only an inner remedy gives."""
 
 
 def past_close_decisions(probe: Probe) -> tuple[Vector, bool]:
     """The slope, and whether it is sure. Where the function jumps or ends, it is the path's."""
     found = nudging(probe, np.ones(len(probe.point), bool))
-    if probe.is_nested and found.is_broken.any() and _is_of_a_mean_slope(probe):
-        probe.refuse(_OF_A_MEAN, _AS_A_KINK)
+    if found.is_broken.any() and _is_of_a_mean_slope(probe):
+        raise OfAMean
     if not found.may_hide_more:
         return found.slope, found.is_sure
     if probe.is_reverse:
@@ -46,14 +51,16 @@ def past_close_decisions(probe: Probe) -> tuple[Vector, bool]:
 
 
 def _is_of_a_mean_slope(probe: Probe) -> bool:
-    """Whether what seems a jump is a kink of an inner derivative, off which no input moves.
+    """Whether what seems a jump is a kink of an inner derivative.
 
     The value is then a function of the mean of the kink's sides, and so is that of neither.
     """
+    if probe.has_remedies or not probe.is_nested:
+        return False
     point, step = probe.point, 1e-6
     nudged = point + step * probe.generic() * probe.scale(point)
     outer = probe.run(point, nudged, 0.0)
-    if outer is None or outer.live or not outer.is_nested:
+    if outer is None or not outer.is_nested:
         return False
     runs = [probe.run(point, nudged, sign * step) for sign in (1, -1)]
     values = [run.value for run in runs if run]
@@ -110,6 +117,10 @@ class _Search:
             is_continuous, may_hide = self._beside(ray._replace(held=sum(bits) - bit))
             suspects |= may_hide
             jumps += 0 if is_continuous else bit
+        jumping = [bit for bit in bits if bit & jumps]
+        pairs = map(sum, combinations(jumping[:_MOST_PAIRED], 2))
+        for free in {*pairs, jumps} if jumping[1:] else ():  # they may cancel
+            suspects |= self._beside(ray._replace(held=jumps - free))[1]
         if jumps != sum(bits):
             suspects |= ~is_near(nudging(probe, chosen, jumps).slope, probe.path, probe.accuracy)
         return chosen & suspects
@@ -132,24 +143,45 @@ class _Search:
         return is_continuous, is_steady & ~is_near(mean, ray.path, probe.accuracy)
 
     def _track_down(self, suspects: Mask) -> None:
-        """By halving, in no order that a program could favour."""
+        """By halving, in no order that a program could favour, or singly where jumps are dense."""
         probe, found = self._probe, np.flatnonzero(suspects)
-        pending, jumps = [found[np.argsort(probe.generic()[found])]] if len(found) else [], 0
+        pending = [found[np.argsort(probe.generic()[found])]] if len(found) else []
+        jumps = settled = 0
         while pending:
             chosen = np.zeros(len(suspects), bool)
             chosen[indices := pending.pop()] = True
-            part = self._try(chosen)
-            if part.may_hide_more and len(indices) > 1:
+            if len(indices) > 1 and jumps > _FEW_JUMPS + settled / 4:
                 pending += np.array_split(indices, 2)
                 continue
-            jumps += bool(part.is_broken.any())
+            if len(indices) == 1 and self._clearly_jumps(indices[0]):
+                jumps += 1
+            elif (part := self._try(chosen)).may_hide_more and len(indices) > 1:
+                pending += np.array_split(indices, 2)
+                continue
+            else:
+                jumps += bool(part.is_broken.any())
+            settled += len(indices)
             if (
-                jumps > _MOST_IN_VAIN
+                jumps == _SAMPLE
+                and len(found) > _MOST_TRIED
                 and is_near(self.slope, probe.path, probe.accuracy)[found].all()
             ):
                 return
-            if jumps > _MOST_JUMPS:
+            if jumps > _SAMPLE and jumps / settled * len(found) * len(suspects) > _MOST_WORK:
                 probe.refuse(_TOO_MANY, _HOLD)
+
+    def _clearly_jumps(self, index: int) -> bool:
+        """Whether a short step and a far shorter one change the value alike."""
+        probe, changes = self._probe, []
+        for step in (STEPS[1], first_step(probe.epsilon) * 0.1):
+            point = probe.point.copy()
+            point[index] += step * (abs(point[index]) or 1.0)
+            if (run := probe.run_freely(point)) is None:
+                return False
+            changes.append(float(run.value[0] - probe.value[0]))
+        far, near = changes
+        is_felt = abs(near) > rounding_of(probe.epsilon) * abs(probe.value[0])
+        return is_felt and abs(far - near) < 0.1 * abs(near)
 
 
 def _halves(chosen: Mask) -> tuple[Mask, Mask]:

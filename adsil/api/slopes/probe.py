@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from adsil.api.slopes.answers import Replay
 from adsil.api.slopes.guided import Guided
-from adsil.ir.errors import DerivativeError, diagnostic_of
+from adsil.ir.errors import CompileError, DerivativeError, diagnostic_of
 from adsil.passes.autodiff.slopes.sites import (
     CUTOFFS,
     FIRST_SITE,
@@ -35,6 +35,7 @@ Vector = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
 _SHARPNESS = 1e-4
+_FAR = 1e-4
 _FREE_FUEL = 2e6  # for the function as written, which may have no end at another point
 _TANK = 2.0**50  # in effect no limit, and small enough to count down from
 _FREELY = False, TIES, 1.0, 0.0, 0  # the controls
@@ -47,11 +48,15 @@ _UNANSWERED = (
     "the path taken at this decision may hide the function's slope, and finding that would repeat "
     "the effects of a call into Python"
 )
+_REFUSED = (
+    "the path taken at this decision may hide the function's slope, and the other path is refused "
+    "at {}:{}: {}"
+)
 _OUTSIDE = "make that call outside and pass its result in, or test adsil.stop_gradient(x)"
 
 
 class Unanswered(Exception):
-    """A run has asked Python something that the call itself did not."""
+    """A run has asked Python something new, or has come to code that is refused: its cause."""
 
 
 class Run:
@@ -90,6 +95,7 @@ class Probe:
         layout = guided.layout
         self._guided, self.is_reverse = guided, guided.recipe.is_reverse
         self.is_plain, self.is_nested = layout.is_plain, layout.is_nested
+        self.has_remedies = guided.recipe.has_remedies
         self._args = [dense(arg) for arg in given[: layout.arity]]
         outputs, rest = (
             given[layout.arity :][: layout.outputs],
@@ -171,9 +177,16 @@ class Probe:
                 self._note(run)  # free runs may never leave that, so differences must check them
         return None
 
-    def run_freely(self, point: Vector) -> Run | None:
-        """The function as it is written, along its own path."""
-        run, _ = self._freely(point)
+    def run_freely(self, point: Vector, is_needed: bool = False) -> Run | None:
+        """The function as it is written, along its own path. Far away, it may fail in any way."""
+        try:
+            run, _ = self._freely(point)
+        except (Unanswered, MemoryError, DerivativeError) as error:
+            # A search that asks Python as it goes is starved wherever it would show its slope.
+            is_needed |= type(error) is Unanswered and not error.__cause__ and self._had_doubts
+            if is_needed or (np.abs(point - self.point) <= _FAR * self.scale(self.point)).all():
+                raise
+            return None
         if run is not None:
             self._note(run)
         return run
@@ -182,7 +195,10 @@ class Probe:
         site = next(iter(self.blamed), 0)
         raise DerivativeError.at(self._guided.diagnostic(site, message, help))
 
-    def refuse_to_ask(self) -> NoReturn:
+    def refuse_to_ask(self, cause: BaseException | None = None) -> NoReturn:
+        if isinstance(cause, CompileError):
+            first = cause.diagnostics[0]
+            self.refuse(_REFUSED.format(first.file, first.line, first.message), first.help)
         self.refuse(_UNANSWERED, _OUTSIDE)
 
     def _freely(self, point: Vector) -> tuple[Run | None, float]:
@@ -237,11 +253,12 @@ class Probe:
         except (MemoryError, DerivativeError):
             raise
         except Exception as error:  # from beyond the edge of the function's domain
-            if diagnostic_of(error) is None:  # it is not the function's own
+            is_refused = isinstance(error, CompileError)
+            if not is_refused and diagnostic_of(error) is None:  # it is not the function's own
                 raise
-            if self._replay and self._replay.starved and log[FUEL] > 0:
+            if is_refused or (self._replay and self._replay.starved and log[FUEL] > 0):
                 self.changed_sites = dict.fromkeys(np.flatnonzero(log[FIRST_SITE:]).tolist())
-                raise Unanswered from None
+                raise Unanswered from error if is_refused else None
             return None, fuel if isinstance(error, TimeoutError) else 0.0
         count = 1 if self.is_reverse else layout.outputs
         parts = results[:count], results[count : 2 * count], results[2 * count :]

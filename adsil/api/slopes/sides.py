@@ -139,7 +139,7 @@ class _Sides:
 
     def _has_sides(self, step: float) -> bool:
         """Whether the function as written has a value on both."""
-        runs = (self._probe.run_freely(self._ray.at(sign * step)) for sign in (-1, 1))
+        runs = (self._probe.run_freely(self._ray.at(sign * step), True) for sign in (-1, 1))
         return all(run and np.isfinite(run.value).any() for run in runs)
 
     def _is_continuous(self) -> Mask:

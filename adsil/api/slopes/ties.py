@@ -10,7 +10,7 @@ import numpy as np
 from adsil.api.slopes.guided import Recipe, guided
 from adsil.api.slopes.probe import dense, epsilon_of, generic_direction
 from adsil.api.slopes.sides import ABSORBED, STEPS, TINY, first_step
-from adsil.ir.errors import diagnostic_of
+from adsil.ir.errors import CompileError, diagnostic_of
 
 
 class TieBreaker:
@@ -37,8 +37,8 @@ class TieBreaker:
             try:
                 results = self._function(*given, generic_direction(count), step, tiny, fuel)
             except Exception as error:  # from beyond the edge of the function's domain
-                if diagnostic_of(error) is None:  # it is not the function's own
-                    raise
+                if diagnostic_of(error) is None and not isinstance(error, CompileError):
+                    raise  # it is not the function's own
                 return None
             if results is None or results[0] != results[0]:
                 return None

@@ -112,7 +112,8 @@ def deferring(ctx: Context, action: Callable[[], T]) -> T:
     assert found is not None
     start.rewind(ctx)
     ctx.attempt.put_off += 1
-    ctx.builder.emit(ops.raise_, **check_attributes(ctx, found))
+    flags = {} if ctx.position.in_library else {"unfinished": True}
+    ctx.builder.emit(ops.raise_, **check_attributes(ctx, found), **flags)
     raise PathEnded
 
 

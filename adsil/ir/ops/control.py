@@ -68,7 +68,7 @@ _ERROR = {"error": TEXT, "message": TEXT}
 br = Op("br", fixed(()), attributes=_LOOP_MARKS, is_terminator=True)
 cond_br = Op("cond_br", fixed((I1,)), attributes=_LOOP_MARKS, is_terminator=True)
 return_ = Op("return", _anything, is_terminator=True)
-raise_ = Op("raise", _raise, attributes=_ERROR, is_terminator=True)
+raise_ = Op("raise", _raise, attributes={**_ERROR, **flags("unfinished")}, is_terminator=True)
 # With `misfit` it comes before any effect, and its failure asks for code that suits the arguments.
 check = Op(
     "check", _check, attributes={**_ERROR, **flags("misfit")}, fails=always, differentiable=False

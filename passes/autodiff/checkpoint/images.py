@@ -252,6 +252,9 @@ class Loading(_Walk):
         builder = self.builder
         builder.for_each(builder.shape(array), lambda i: builder.write(array, *i, self._take(kind)))
 
+    def new_array(self, kind: Kind, number: Value, shape: Sequence[Value]) -> Value:
+        return self.builder.new_array(kind.type.element, shape, uninit=True)
+
     def _take(self, stream: Hashable) -> Value:
         builder, (vector, cursor) = self.builder, self._streams[stream]
         position = builder.read(cursor)
@@ -265,7 +268,7 @@ class Loading(_Walk):
                 builder.emit(ops.grow, made := builder.op(ops.alloc_tape), self._take(_INTEGERS))
             else:
                 shape = [self._take(_INTEGERS) for _ in range(kind.type.rank)]
-                made = builder.new_array(kind.type.element, shape, uninit=True)
+                made = self.new_array(kind, number, shape)
             table.append(made)
         return table.get(number)
 

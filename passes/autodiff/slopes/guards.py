@@ -1,17 +1,17 @@
 """Wraps a derivative of a watched function, so that its remedy runs whenever the alarm rings.
 
 The remedy is a pure callback that carries its own subject. It takes the count of doubtful searches,
-two marks in the log of Python's answers, the arguments as they were on entry, the differentiated
-results, the seeds and the path's derivatives, and gives the function's derivatives.
+two marks in the log of Python's answers, the places of any arrays that may share memory, the
+arguments as they were on entry, the differentiated results, the seeds and the path's derivatives.
+It gives the function's derivatives.
 """
 
 from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Callable, Sequence
-from functools import partial, reduce
-from itertools import compress
+from collections.abc import Callable, Iterable, Sequence
+from itertools import compress, product
 
 from adsil.ir import ops
 from adsil.ir.analysis.memory import written_parameters
@@ -20,13 +20,13 @@ from adsil.ir.build.builder import Builder
 from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Edge, Function, Module, Value, const, unset
 from adsil.ir.source import Location, Relocation
-from adsil.ir.types import I64, TAPE
+from adsil.ir.types import I64, TAPE, array_type
 from adsil.passes.autodiff.activity import Request
 from adsil.passes.autodiff.slopes import lanes, lists
 from adsil.passes.autodiff.slopes.alarm import COUNTS
 from adsil.passes.autodiff.slopes.formulas import choose, detached, size
 from adsil.passes.autodiff.slopes.meter import take_acquittals
-from adsil.passes.autodiff.slopes.sites import MARK, is_nested
+from adsil.passes.autodiff.slopes.sites import MARK, OBSERVED, is_nested
 from adsil.passes.autodiff.slopes.subject import is_replayed
 from adsil.passes.autodiff.slopes.watch import Slope, Watched, watch
 from adsil.passes.autodiff.terms import Term
@@ -42,11 +42,12 @@ def guarded(
     return watched.function, Guard(module, watched, slope)
 
 
+_PLACES = array_type(I64, 1)
 _NO_REMEDY = (
     "this decision may hide the function's slope here, and adsil cannot run the function again to "
     "find it, since "
 )
-_OVERLAPPING = _NO_REMEDY + "it writes to arguments that share memory: pass a copy for one"
+_OVERLAPPING = _NO_REMEDY + "it uses a mapped axis, and writes to arguments that share memory"
 
 
 class Guard:
@@ -71,12 +72,16 @@ class Guard:
         builder = wrapper(self._module, forward, "guarded", forward.params)
         args, on_entry = self._arguments(builder)
         results, meters, counts, (inner,), marks = self._call(builder, forward, args)
-        self._refuse_overlaps(builder, args, counts, may_acquit=True)
 
         def wanted(is_blank: bool) -> list[Value]:
             if not self._watched.subject:
                 return []
-            return [*marks, *self._plain(builder, on_entry, is_blank), *self._outputs(results)]
+            start, stop = marks
+            if not is_blank and OBSERVED in self._watched.subject:
+                stop = _mark(builder, const(False), start)
+            places = unset(_PLACES) if is_blank else self._places(builder, args)
+            plain = self._plain(builder, on_entry, is_blank)
+            return [start, stop, places, *plain, *self._outputs(results)]
 
         copies = _if(
             builder,
@@ -114,11 +119,10 @@ class Guard:
         tangents = builder.function.params[self._arity :]
         results, meters, counts, path, marks = self._call(builder, derived, [*args, *tangents])
         counts = self._with_suspects(builder, counts, meters)
-        self._refuse_overlaps(builder, args, counts)
 
         def given() -> list[Value]:
-            plain = self._plain(builder, on_entry)
-            return [*marks, *plain, *self._outputs(results), *seeds, *tangents]
+            places, plain = self._places(builder, args), self._plain(builder, on_entry)
+            return [*marks, places, *plain, *self._outputs(results), *seeds, *tangents]
 
         return finish(builder, [*results, *self._remedied(builder, mode, counts, given, path)])
 
@@ -134,10 +138,22 @@ class Guard:
     def _arguments(self, builder: Builder) -> tuple[list[Value], list[Value]]:
         """What to pass, and what will still hold the same numbers after the call."""
         args = builder.function.params[: self._arity]
+        unwritten = [n for n in self._suspects(args) if n not in self._written]
+        shared = self._overlaps(builder, args, unwritten)
         for n in self._watched.request.inputs if Slope.INNER in self._slope else ():
-            args[n] = _marked(builder, args[n], in_place=n in self._written)
-        copied = self._written if self._watched.subject else ()
-        kept = [_copied(builder, arg) if n in copied else arg for n, arg in enumerate(args)]
+            marked = _marked(builder, args[n], in_place=n in self._written)
+            # A copy would miss what is written through another argument.
+            args[n] = (
+                _if(builder, shared[n], args[n : n + 1].copy, [marked])[0]
+                if n in shared
+                else marked
+            )
+        kept = list(args)
+        for n, arg in enumerate(args) if self._watched.subject else ():
+            if n in self._written:
+                kept[n] = _copied(builder, arg)
+            elif n in shared:
+                (kept[n],) = _if(builder, shared[n], lambda a=arg: [_copied(builder, a)], [arg])  # type: ignore[misc]
         if self._outside and self._outside.is_changed:
             kept += self._outside.save(self._module, builder, args)
         return args, kept
@@ -146,9 +162,8 @@ class Guard:
         """Its results, any meter, its counts, the rest, and the marks round Python's answers."""
 
         def mark(is_start: bool) -> Value:
-            if not is_replayed(self._watched.subject):
-                return const(0)
-            return builder.op(ops.callback, is_start, host=MARK, types=(I64,), observes=True)
+            is_wanted = is_replayed(self._watched.subject)
+            return _mark(builder, const(is_start)) if is_wanted else const(0)
 
         start, values, stop = mark(True), builder.call(derived, args), mark(False)
         first = self._count + self._watched.has_meter
@@ -191,22 +206,41 @@ class Guard:
         refusal = builder.emit(ops.check, is_quiet, error="DerivativeError", message=message)
         refusal.loc = self._place(builder)
 
-    def _refuse_overlaps(
-        self, builder: Builder, args: list[Value], counts: list[Value], may_acquit: bool = False
-    ) -> None:
-        """A remedy runs on copies, in which a write through one would not show in the other."""
-        if not self._watched.subject or "distinct" in self._watched.function.attrs:
-            return
-        tests = [
-            builder.op(ops.overlap, args[n], other)
-            for n in self._written
-            for m, other in enumerate(args)
-            if m != n and args[n].type.is_array and other.type.is_array
+    def _suspects(self, args: Sequence[Value]) -> list[int]:
+        """The positions of the arrays that may share memory with one that is written."""
+        if "distinct" in self._watched.function.attrs:
+            return []
+        written = {args[n].type.element for n in self._written}
+        return [
+            n for n, arg in enumerate(args) if arg.type.is_array and arg.type.element in written
         ]
-        if tests:
-            is_shared = reduce(partial(builder.op, ops.or_), tests)
-            rings = self._rings(builder, counts, may_acquit)
-            self._refuse(builder, builder.op(ops.and_, is_shared, rings), _OVERLAPPING)
+
+    def _overlaps(
+        self, builder: Builder, args: Sequence[Value], positions: Iterable[int]
+    ) -> dict[int, Value]:
+        """Whether each of these does."""
+        found: dict[int, Value] = {}
+        for n, m in product(positions, self._written):
+            if n != m and args[n].type.element is args[m].type.element:
+                test = builder.op(ops.overlap, args[n], args[m])
+                found[n] = builder.op(ops.or_, found[n], test) if n in found else test
+        return found
+
+    def _places(self, builder: Builder, args: Sequence[Value]) -> Value:
+        """If any two arrays may share memory: whether each is written, its address and strides."""
+        numbers, suspects = list[Value](), self._suspects(args)
+        if self._axes:  # the lanes are then mapped, which no such arrays can be
+            for is_shared in self._overlaps(builder, args, suspects).values():
+                self._refuse(builder, is_shared, _OVERLAPPING)
+            suspects = []
+        for n, arg in enumerate(args) if suspects[1:] else ():
+            if arg.type.is_array:
+                numbers += const(int(n in self._written)), builder.op(ops.address, arg)
+                numbers += [builder.op(ops.address, arg, axis=k) for k in range(arg.type.rank)]
+        places = builder.new_array(I64, [len(numbers)], uninit=True)
+        for n, number in enumerate(numbers):
+            builder.write(places, n, number)
+        return places
 
     def _remedied(
         self,
@@ -230,7 +264,7 @@ class Guard:
 
         def remedy() -> list[Value]:
             name = f"{mode} {watched.request.inputs} {watched.subject}"
-            start, stop, *numbers = given()
+            start, stop, places, *numbers = given()
             numbers += [_copied(builder, value) for value in path]
             numbers = [lanes.gathered(builder, value, axes) for value in numbers]
             slopes = builder.emit(
@@ -238,6 +272,7 @@ class Guard:
                 counts[1],
                 start,
                 stop,
+                places,
                 *numbers,
                 host=f"{mode} {hashlib.sha256(name.encode(errors='replace')).hexdigest()[:16]}",
                 types=tuple(value.type for value in numbers[-len(path) :]),
@@ -269,6 +304,10 @@ class Guard:
         return [
             value if is_kept else next(joined) for value, is_kept in zip(path, kept, strict=True)
         ]
+
+
+def _mark(builder: Builder, *operands: Value) -> Value:
+    return builder.op(ops.callback, *operands, host=MARK, types=(I64,), observes=True)
 
 
 def _if(

@@ -82,7 +82,8 @@ def weighted(module: Module, guided: Function) -> Function:
     count = len(guided.result_types) // 2
     seeds = map(Value, guided.result_types[:count])
     builder = wrapper(module, guided, "weighted", [*guided.params, *seeds])
-    builder.function.attrs["distinct"] = True
+    if "distinct" in guided.attrs:
+        builder.function.attrs["distinct"] = True
     args = builder.function.params
     results = builder.call(guided, args[:-count])
     lanes = results[:count], results[count:]
@@ -111,6 +112,7 @@ class _Guide:
     ) -> None:
         self._function, self._dependence = function, dependence
         self._fields, self._judge, self._bearing = fields, judge, bearing
+        self._has_remedies = any("subject" in i.attrs for i in function.instructions())
         self._tests = convergence_tests(function, dependence)
         used = {value for i in function.instructions() for value in i.uses()}
         self._bands = {
@@ -207,7 +209,10 @@ class _Guide:
         if instruction in self._bands:
             self._decision(instruction)
         elif op is ops.alarm:
-            self._replaced[instruction.result] = FALSE
+            if "inner" in attrs and self._has_remedies:
+                self._builder.block.instructions.append(instruction)
+            else:
+                self._replaced[instruction.result] = FALSE
             if "search" in attrs:
                 kind = "inner search" if "inner" in attrs else "search"
                 self._judge.note(self._controls, kind, self._base(instruction.operands[0]))

@@ -13,16 +13,11 @@ from adsil.ir import ops
 from adsil.ir.analysis.memory import Aliasing
 from adsil.ir.build import arrays
 from adsil.ir.build.builder import Builder
-from adsil.ir.module import Function, Module, Value, const
-from adsil.ir.types import I1, TAPE, Type, array_type
+from adsil.ir.module import Function, Module, Value
+from adsil.ir.types import TAPE, Type, array_type
 
 if TYPE_CHECKING:  # few functions have such lists, and the others never load this
     from adsil.passes.autodiff.checkpoint.heap import Heap, Kind
-
-_OVERLAPPING = (
-    "adsil cannot run this function again to find its slope at a tie or a shortcut, "
-    "since it writes to overlapping arrays in a list that was made outside it"
-)
 
 
 class Outside(NamedTuple):
@@ -40,27 +35,31 @@ class Outside(NamedTuple):
 
     @property
     def types(self) -> list[Type]:
-        """Of an image, and of whether that is true to how its arrays overlap."""
+        """Of an image, and of the places of its arrays that are written."""
         from adsil.passes.autodiff.checkpoint.images import streams
+        from adsil.passes.autodiff.slopes.arenas import PLACES, written_kinds
 
-        return [*(array_type(type, 1) for type in streams(self.heap).values()), I1]
+        image = [array_type(type, 1) for type in streams(self.heap).values()]
+        return [*image, *[PLACES] * len(written_kinds(self.heap))]
 
     def save(self, module: Module, builder: Builder, args: Sequence[Value]) -> list[Value]:
         from adsil.passes.autodiff.checkpoint.images import Saving
+        from adsil.passes.autodiff.slopes.arenas import places_of, written_kinds
 
         roots = [(args[n], kind) for n, kind in self.roots.items()]
         saved = Saving(module, builder, self.heap, roots)
-        is_written = any(kind.is_written for kind in self.heap.kinds)
-        return [*saved.image, saved.is_faithful() if is_written else const(True)]
+        places = [places_of(builder, k, saved.tables[k]) for k in written_kinds(self.heap)]
+        return [*saved.image, *places]
 
     def load(
         self, module: Module, builder: Builder, args: Sequence[Value], image: Sequence[Value]
     ) -> list[Value]:
         """The arguments, with copies for the roots."""
-        from adsil.passes.autodiff.checkpoint.images import Loading
+        from adsil.passes.autodiff.slopes.arenas import Overlapping, written_kinds
 
-        builder.emit(ops.check, image[-1], error="DerivativeError", message=_OVERLAPPING)
-        copies = Loading(module, builder, self.heap, image[:-1]).roots([*self.roots.values()])
+        count = len(image) - len(written_kinds(self.heap))
+        loading = Overlapping(module, builder, self.heap, image[:count], image[count:])
+        copies = loading.roots([*self.roots.values()])
         loaded = list(args)
         for n, copy in zip(self.roots, copies, strict=True):
             if copy.type.is_array:  # it may be an input

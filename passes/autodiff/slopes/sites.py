@@ -17,7 +17,9 @@ SPARE_FUEL = 2000.0  # for a path that the function as written does not take
 SMALL = 1e-3  # a 0 among numbers that are all smaller is nudged in proportion to them
 
 MARK = "mark answers"  # the host that marks the log of Python's answers
+PACK = "pack arrays"  # the one that lays arrays out anew, overlapping as they did
 REPLAY = "replay "  # in front of a host's name: the same answers again, with no effects
+OBSERVED = REPLAY + "or ask "  # for one that has none, and so may be asked something new
 ONE_SIDE = "one side "  # in front of the function that it warns about
 
 

@@ -16,13 +16,12 @@ from adsil.ir.build.clone import clone_function
 from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.module import Function, Instruction, Module, Symbol, Value, const
 from adsil.ir.printer import print_module
-from adsil.ir.types import I64, TAPE
+from adsil.ir.types import I64, TAPE, Type
 from adsil.passes.autodiff.slopes import lists
 from adsil.passes.autodiff.slopes.dependence import functions_entered, is_unfinished
-from adsil.passes.autodiff.slopes.sites import MARK, REPLAY
+from adsil.passes.autodiff.slopes.sites import MARK, OBSERVED, REPLAY
 
 _DROPPED = (ops.tap, ops.on_adjoint, ops.undo, ops.redo)
-_UNWANTED = {"variable", "subject"}  # attributes
 
 
 def obstacle(module: Module, root: Function) -> str:
@@ -83,23 +82,32 @@ def _may_write(callback: Instruction) -> bool:
 
 
 def _quieten(function: Function, replays: bool) -> None:
-    skip_remedies(function)
     for block in function.blocks:
         block.instructions = [i for i in block.instructions if not _is_dropped(i)]
         is_last = is_unfinished(block)
         for instruction in block.instructions:
             attrs = instruction.attrs
             # A harmless first call has the function compiled again, with the rest of that arm.
-            learns = is_last and ("observes" in attrs or "why" not in attrs)
+            learns = is_last and "why" not in attrs
             if instruction.op is ops.launch:
                 instruction.op = ops.call
                 instruction.attrs = {"callee": Symbol(attrs["worker"]), "types": attrs["types"]}
             elif replays and not learns and _has_effects(instruction) and attrs["host"] != MARK:
-                instruction.operands = []
-                instruction.attrs = {"host": REPLAY + attrs["host"], "types": attrs["types"]}
-            elif not _UNWANTED.isdisjoint(attrs):
-                instruction.attrs = {key: attrs[key] for key in attrs if key not in _UNWANTED}
+                _replay(instruction)
+            elif "variable" in attrs:
+                instruction.attrs = {key: attrs[key] for key in attrs if key != "variable"}
     _keep_exchanges_local(function)
+
+
+def _replay(callback: Instruction) -> None:
+    attrs, prefix = callback.attrs, OBSERVED
+    if "observes" not in attrs or "workers" in attrs:
+        prefix, callback.operands = REPLAY, [v for v in callback.operands if _is_whole(v.type)]
+    callback.attrs = {"host": prefix + attrs["host"], "types": attrs["types"], "readonly": True}
+
+
+def _is_whole(type: Type) -> bool:
+    return not (type.is_memory or type.is_float)
 
 
 def _is_dropped(instruction: Instruction) -> bool:
@@ -108,16 +116,19 @@ def _is_dropped(instruction: Instruction) -> bool:
 
 
 def skip_remedies(function: Function) -> None:
-    """In a subject, the guide takes the close decisions of inner derivatives too."""
+    """In a subject, the guide mostly takes the close decisions of inner derivatives too."""
     for block in function.blocks:
         branch = block.terminator
         made = branch.operands[0].definition if branch.op is ops.cond_br else None
         tests = [value.definition for value in made.operands] if made else []
-        if any(test is not None and test.op is ops.alarm for test in tests):
+        if any(test is not None and test.op is ops.alarm for test in (made, *tests)):
             branch.op, branch.operands, branch.edges = ops.br, [], branch.edges[1:]
             branch.attrs = {}
     reached = set(reverse_postorder(function))
     function.blocks = [block for block in function.blocks if block in reached]
+    for instruction in function.instructions():  # of a branch that has been merged with another
+        if "subject" in instruction.attrs:
+            instruction.attrs = {k: v for k, v in instruction.attrs.items() if k != "subject"}
 
 
 def _keep_exchanges_local(function: Function) -> None:

@@ -77,16 +77,55 @@ def test_slopes_among_many_jumps_that_change_them():
     assert_allclose(gradient(np.zeros(90), offsets), [0, 0, 1, 0, 0.5, 1] * 15, rtol=1e-6)
 
 
-def test_many_jumps_are_refused_only_if_slopes_hide_among_them(monkeypatch):
+def test_one_slope_among_many_jumps_on_its_line(monkeypatch):
     def f(x, offsets):
         return np.sum(np.where(x == 0.0, 0.0, 3 * x + offsets))
 
-    monkeypatch.setattr(jumps, "_MOST_JUMPS", 70)
     gradient, offsets = adsil.grad(f), np.ones(400)
     assert not gradient(np.zeros(400), offsets).any()
-    offsets[::2] = 0.0
+    for hidden in (slice(7, 8), slice(None, None, 2)):
+        offsets[hidden] = 0.0
+        assert_allclose(gradient(np.zeros(400), offsets), 3 * (offsets == 0))
+    monkeypatch.setattr(jumps, "_MOST_WORK", 400 * 100)
     with pytest.raises(adsil.DerivativeError, match="too many jumps"):
         gradient(np.zeros(400), offsets)
+
+
+def test_slopes_behind_jumps_that_cancel_among_others():
+    def f(x):
+        total = 0.0
+        for v in x[:30]:
+            total += 1.0 if v == 0 else 0.0
+            total += 0.0 if v * v <= 0 else 1 + math.sin(v)
+        for v in x[30:]:
+            total += 1.0 if v >= 0 else 0.0
+        return total
+
+    assert_allclose(adsil.grad(f)(np.zeros(60)), [1] * 30 + [0] * 30)
+
+
+def test_a_nonlinear_function_of_a_mean_slope():
+    def penalty(p):
+        return adsil.grad(lambda x: p[0] * (3 * x if x > 0 else math.sin(x)))(p[1]) ** 2
+
+    assert adsil.grad(penalty)(np.array([1.5, 0.0]))[0] == pytest.approx(12)
+
+
+def test_refused_code_matters_only_beside_the_point():
+    def f(a):
+        if a > 2.05 or a < 1.0:
+            return eval("a")
+        root, step = 0.0, 1.0
+        for _ in range(14):
+            while (root + step) ** 2 <= a:
+                root += step
+            step /= 10
+        return root
+
+    assert adsil.grad(f)(2.0) == pytest.approx(0.5 / math.sqrt(2))
+    assert adsil.grad(lambda x: eval("x") if x < 0 else math.sin(x))(0.0) == 1
+    with pytest.raises(adsil.DerivativeError, match=r"other path is refused at .* eval"):
+        adsil.grad(lambda x: eval("x") if x != 0 else 0.0)(0.0)
 
 
 def kinked(x):

@@ -153,13 +153,12 @@ def test_a_narrow_dead_zone_is_no_shortcut():
         assert_allclose(gradient(np.full(4, point), 1e-5), slope)
 
 
-def test_a_nonlinear_function_of_a_mean_slope_is_right_or_refused():
+def test_a_nonlinear_function_of_a_mean_slope():
     def squared_slope(kink):
         return adsil.grad(lambda x: adsil.grad(lambda y: kink(x * x, y))(0.0) ** 2)
 
     assert squared_slope(lambda a, y: a * max(y, 0.0))(3.0) == 27.0
-    with pytest.raises(adsil.DerivativeError, match="if y > 0"):
-        squared_slope(lambda a, y: a * y if y > 0 else 0.0)(3.0)
+    assert squared_slope(lambda a, y: a * y if y > 0 else 0.0)(3.0) == pytest.approx(27.0)
 
 
 def test_a_series_whose_slower_part_is_zero():
@@ -359,5 +358,4 @@ def test_a_remedy_never_parts_arguments_that_are_written_and_shared():
     shared = np.array([0.5, 0.0])
     assert_allclose(adsil.grad(f)(shared, shared), [3 * math.cos(1.5), 0])
     shared[0] = 0.0
-    with pytest.raises(adsil.DerivativeError, match="share memory"):
-        adsil.grad(f)(shared, shared)
+    assert_allclose(adsil.grad(f)(shared, shared), [3, 0])

@@ -5,6 +5,7 @@ import math
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special
@@ -84,6 +85,20 @@ def test_a_kink_whose_other_arm_would_need_another_answer_gets_one_side():
     draws = np.random.default_rng(5).normal(size=2)
     assert_allclose(adsil.grad(noisy)(np.array([0.0, 0, 0, 2, 0, 0])), [1, 0, 0, draws[0], 0, 0])
     assert rng.normal() == draws[1]
+
+
+def test_a_call_with_no_effects_is_made_for_the_other_arm():
+    prices = pd.Series([3.0, 7.0, 11.0])
+
+    def worth(x):
+        total = x[3] * prices.iloc[1 if x[3] > 0 else 0]
+        for i in range(3):
+            if x[i] != 0:
+                total += x[i] * prices.iloc[i]
+        return total
+
+    x = np.array([0.0, 1, 0, 0])
+    assert_allclose(adsil.vjp(worth, x)[1](1.0)[0], [3, 7, 11, 5])
 
 
 def test_an_argument_is_written_once():
