@@ -11,4 +11,5 @@ sides        the slope just beside the point, past ties, shortcuts and early sto
 limits       its limit from both sides, where the other arm is 0/0
 jumps        finds the slopes by some inputs, where there is a jump by others
 differences  the last resort and the check of a doubtful search: differences of values
+stairs       checks an event that was found to a fine step
 """

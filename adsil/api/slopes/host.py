@@ -152,6 +152,7 @@ class Remedy:
         from adsil.api.slopes.jumps import past_close_decisions
         from adsil.api.slopes.probe import Probe, Unanswered
         from adsil.api.slopes.sides import on_one_side
+        from adsil.api.slopes.stairs import refuse_stairs
 
         with np.errstate(all="ignore"):
             replay = answers.Replay(start, stop) if stop else None
@@ -163,6 +164,8 @@ class Remedy:
                 # A mean of the sides' slopes is right only where it is the mean's first derivative.
                 if doubts >= 1 or probe.doubted or probe.has_remedies or not is_sure:
                     slope = checked(probe, slope)
+                if "scan" in guided.kinds:
+                    refuse_stairs(probe, guided)
             except Unanswered as error:
                 found = None if doubts >= 1 else on_one_side(probe)
                 slope = probe.refuse_to_ask(error.__cause__) if found is None else found

@@ -213,7 +213,9 @@ class _Guide:
                 self._builder.block.instructions.append(instruction)
             else:
                 self._replaced[instruction.result] = FALSE
-            if "search" in attrs:
+            if "scan" in attrs:
+                self._judge.note(self._controls, "scan", self._base(instruction.operands[0]))
+            elif "search" in attrs:
                 kind = "inner search" if "inner" in attrs else "search"
                 self._judge.note(self._controls, kind, self._base(instruction.operands[0]))
         elif op is ops.detach and "moves" not in attrs:
