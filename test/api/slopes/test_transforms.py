@@ -190,7 +190,7 @@ def test_the_report_names_the_decisions():
         return disguises.small_angle(x) + disguises.bisection(x + 0.3)
 
     text = str(adsil.report(f)(0.0))
-    assert "abs(u) < 1e-9" in text
+    assert "abs(u) < limit" in text
     assert "math.sinh(middle) < u" in text
 
 
