@@ -17,7 +17,6 @@ _CONTAINERS = (list, dict, OrderedDict, defaultdict, set)
 _MIXINS = ("abc", "collections.abc", "typing")
 _LIBRARIES = ("adsil", "numpy", "scipy", "pandas")
 # An instance of a subclass of a container is an object with its items in this field.
-ORIGINAL = "<original>"  # a hidden field: the id of the real object that a staged one began as
 CONTENTS = "__contents__"
 
 

@@ -10,18 +10,20 @@ import numpy as np
 
 from adsil.ndarrays import is_complex, unsupported
 from adsil.runtime import call_state, treedefs, trees
+from adsil.runtime.identities import WHOLE, Given
 from adsil.runtime.treedefs import TreeDef
-from adsil.runtime.widening import Array, joined
+from adsil.runtime.widening import Array, joined, view_at
 
 BUILT_WHOLE = (tuple, set, frozenset)  # the nodes that `Shared` does not count
 _ABSENT = object()
+_NOTHING = Given((), (), ())
 
 
-class _Given:
+class _Flat:
     """Values one by one. Arrays are copied, since a callback's are valid only while it runs."""
 
-    def __init__(self, values: Iterator[Any]) -> None:
-        self._values = values
+    def __init__(self, values: Iterator[Any], given: Given) -> None:
+        self._values, self.given = values, given
         self.nodes: list[Any] = []
 
     def scalar(self, cls: Any) -> Any:
@@ -32,7 +34,8 @@ class _Given:
 
 
 class _Stream:
-    def __init__(self, floats: Array, integers: Array) -> None:
+    def __init__(self, floats: Array, integers: Array, given: Given) -> None:
+        self.given = given
         self._vectors, self._positions = (integers, floats), [0, 0]
         self.nodes: list[Any] = []
 
@@ -50,18 +53,19 @@ class _Stream:
         return self.take(cls, math.prod(shape)).astype(cls).reshape(shape)
 
 
-def assemble(treedef: TreeDef, values: Iterator[Any]) -> Any:
-    return _build(treedef, _Given(values))
+def assemble(treedef: TreeDef, values: Iterator[Any], given: Given = _NOTHING) -> Any:
+    return _build(treedef, _Flat(values, given))
 
 
-def _build(treedef: TreeDef | None, source: _Given | _Stream) -> Any:
+def _build(treedef: TreeDef | None, source: _Flat | _Stream) -> Any:
     match treedef:  # this runs for each item of a list, and patterns with arguments are slow
         case treedefs.Scalar():
             return source.scalar(treedef.cls)
         case treedefs.Node():
             return _node(treedef, source)
         case treedefs.Stream():
-            return _build(treedef.contents, _Stream(source.array(float, 1), source.array(int, 1)))
+            floats, integers = source.array(float, 1), source.array(int, 1)
+            return _build(treedef.contents, _Stream(floats, integers, source.given))
         case treedefs.List() if isinstance(source, _Stream):
             item, length = treedef.item, source.scalar(int)
             if not isinstance(item, treedefs.Scalar):
@@ -81,6 +85,10 @@ def _build(treedef: TreeDef | None, source: _Given | _Stream) -> Any:
             return joined(_build(treedef.real, source), _build(treedef.imag, source))
         case treedefs.Either():
             return _build(treedef.options[source.scalar(int)], source)
+        case treedefs.Numbered():
+            return source.given.node(source.scalar(int), _build(treedef.contents, source))
+        case treedefs.Placed() if isinstance(source, _Stream):
+            return _placed(treedef, source)
         case treedefs.Shared():
             return source.nodes[treedef.number]
         case treedefs.Text():
@@ -94,13 +102,23 @@ def _build(treedef: TreeDef | None, source: _Given | _Stream) -> Any:
     treedefs.unexpected(treedef)
 
 
-def _node(treedef: treedefs.Node, source: _Given | _Stream) -> Any:
+def _node(treedef: treedefs.Node, source: _Flat | _Stream) -> Any:
     cls = treedef.cls
     node = None if issubclass(cls, BUILT_WHOLE) else trees.empty(cls)
     source.nodes += [] if node is None else [node]
     built = zip(treedef.keys, [_build(child, source) for child in treedef.children], strict=True)
     parts = {key: child for key, child in built if child is not _ABSENT}
     return trees.make(cls, parts) if node is None else trees.fill(node, parts)
+
+
+def _placed(treedef: treedefs.Placed, source: _Stream) -> Array:
+    tag, offset, _, *strides = source.take(int, 3 + treedef.array.rank).tolist()
+    copy: Array = _build(treedef.array, source)
+    if not tag:
+        return copy
+    passed: Any = treedef.sources[tag - 1]
+    view = passed if offset == WHOLE else view_at(passed, offset, copy.shape, strides)
+    return source.given.array(view)
 
 
 def number(value: float, is_int: bool) -> Any:

@@ -1,6 +1,6 @@
 """Calls that change the same list, dict or object take turns.
 
-Each works on a copy and writes it back whole, which would undo another thread's changes. One that
+Each works on a copy, and could not write it back over another's change to the same item. One that
 is stuck in Python may be waiting for that thread, so it is overtaken, and then runs again.
 """
 
@@ -12,7 +12,8 @@ import time
 from adsil.runtime.call_state import CallState
 
 _PATIENCE, _PAUSE = 2.0, 2e-4  # seconds
-Owner = tuple[int, CallState | None]  # a thread, and its state if it calls Python
+# A thread, its state if it calls Python, and whether it must run again once it is overtaken.
+Owner = tuple[int, CallState | None, bool]
 _owners: dict[int, Owner] = {}  # by an object's id
 stamp = object()  # a new one whenever a call has written something back
 
@@ -30,7 +31,7 @@ def claim(own: Owner, objects: tuple[object, ...]) -> bool:
             if not (state and stuck and state.in_python is stuck):
                 stuck, since = state and state.in_python, time.monotonic()
             elif time.monotonic() > since + _PATIENCE:
-                state.is_overtaken = True
+                state.is_overtaken = owner[2]
                 if state.in_python is stuck:  # so it will see that
                     release(owner, objects)
         is_new |= owner is own

@@ -22,7 +22,7 @@ from typing import Any
 
 import numpy as np
 
-from adsil.introspection import ORIGINAL, peek
+from adsil.introspection import peek
 from adsil.ndarrays import unsupported
 from adsil.runtime import treedefs, trees
 from adsil.runtime.treedefs import TreeDef
@@ -43,13 +43,12 @@ class Unlike(Exception):
 class Columns:
     """`seen` holds the ids of the mutable objects met so far in the call, and gains this list's."""
 
-    def __init__(
-        self, items: Sequence[Any], seen: set[int], identified: Sequence[str] = ()
-    ) -> None:
-        self._identified = identified  # the names of the classes whose objects' ids are a field
+    def __init__(self, items: Sequence[Any], seen: set[int]) -> None:
         self.arrays: list[np.ndarray[Any, Any]] = []
         self.constants: list[Any] = []  # the classes, keys and constants in `treedef`
         self.sources: list[Any] = []  # the arrays among the items
+        self.joined: list[tuple[Any, Any, Sequence[Any]]] = []  # elements, starts and arrays
+        self.groups: list[Sequence[Any]] = []  # the items of each `List` and `Node` but tuples
         self.has_objects = False
         self._seen = seen
         self.treedef = self._split(items, 0)
@@ -81,6 +80,7 @@ class Columns:
             return treedefs.Label(tuple(options))
         if classes == {list} and (max(sizes := set(map(len, items))) > LONG or len(sizes) > 1):
             self._claim(items)
+            self.groups.append(items)
             self.arrays.append(np.cumsum([0, *map(len, items)]))
             return treedefs.List(self._split(list(chain.from_iterable(items)), depth + 1))
         if len(classes) > 1 or not _plainly_alike(items):
@@ -124,6 +124,7 @@ class Columns:
             sizes = shapes.prod(axis=1)
         elements = np.concatenate(items, axis=0 if rank == 1 else None)
         self.arrays += widen(elements), sizes.cumsum() - sizes, shapes.reshape(-1, rank)
+        self.joined.append((self.arrays[-3], self.arrays[-2], items))
         return treedefs.Array(treedefs.element_class(elements.dtype.name), rank)
 
     def _records(self, items: Sequence[Any], depth: int) -> TreeDef:
@@ -133,13 +134,12 @@ class Columns:
         if trees.is_mutable(cls):
             self._claim(items)
         keys = tuple(trees.parts(items[0]))
-        ids = [list(map(id, items))] if cls.__qualname__ in self._identified else []
-        keys += (ORIGINAL,) * len(ids)
+        self.groups += [] if issubclass(cls, tuple) else [items]
         self.constants += cls, *keys
         if not issubclass(cls, tuple) and cls is not list:
             read = vars if cls not in trees.DICTS and not trees.slot_names(cls) else trees.parts
             items = [read(item).values() for item in items]
-        fields = [*zip(*items, strict=True), *ids]
+        fields = zip(*items, strict=True)
         return treedefs.Node(cls, keys, tuple([self._split(field, depth + 1) for field in fields]))
 
     def _either(self, items: Sequence[Any], kinds: list[Hashable], depth: int) -> TreeDef:

@@ -1,44 +1,53 @@
-"""Gives the caller's own objects back, where compiled code has moved them about as copies.
-
-Each such copy has the id of its original in a hidden field.
-"""
+"""Gives the caller's own objects and arrays back, where compiled code has had copies of them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from bisect import bisect_right
+from collections.abc import Sequence
 from typing import Any
 
-from adsil.introspection import ORIGINAL, peek
-from adsil.runtime import trees
-from adsil.runtime.copies import Copy
+import numpy as np
+
+from adsil.runtime.columns import Columns
+from adsil.runtime.widening import Array, restored
+
+IN_LONG_LIST = "an array of a long list that is differentiated or changed"
+WHOLE = -1  # in place of an array's offset within its source
+GROUP = 1 << 32  # item `i` of group `g` has the number `g * GROUP + i + 1`
 
 
-def by_id(roots: Iterable[Any]) -> dict[int, Any]:
-    return {id(thing): thing for thing in trees.reachable(tuple(roots))}
+class Given:
+    """What one call was passed. The first group is `containers`, and the long lists' follow.
 
+    Each of `copies` is an array that was passed, the user's own, and the whole that holds that.
+    """
 
-def restore(result: Any, changed: Iterable[Any], originals: dict[int, Any]) -> Any:
-    """The result, in which and in what has `changed` each copy gives way to an equal original."""
-    contents, done = Copy(None, None).contents, dict[int, tuple[Any, Any]]()
+    def __init__(
+        self,
+        containers: Sequence[Any],
+        splits: Sequence[Columns],
+        copies: Sequence[tuple[Array, Array, Array]],
+    ) -> None:
+        self._groups = [containers, *(group for split in splits for group in split.groups)]
+        self._joined = [joined for split in splits for joined in split.joined]
+        self._copies = list(copies)
 
-    def visit(node: Any) -> Any:
-        if id(node) in done or not trees.is_node(type(node)):
-            return done.get(id(node), (node, node))[1]
-        done[id(node)] = node, node
-        original = originals.get(peek(node, "__dict__", {}).pop(ORIGINAL, None))
-        before = dict(trees.parts(node))
-        after = {key: visit(child) for key, child in before.items()}
-        whole = node
-        if any(after[key] is not child for key, child in before.items()):
-            whole = (
-                trees.make(type(node), after)
-                if isinstance(node, tuple)
-                else trees.fill(node, after)
-            )
-        is_same = original is not None and contents(original) == contents(whole)
-        done[id(node)] = node, original if is_same else whole
-        return done[id(node)][1]
+    def note_parts(self, real: Array, imag: Array, whole: Array) -> None:
+        """A complex result has been made of these, of which later results may be views."""
+        self._copies += (real, whole.real, whole), (imag, whole.imag, whole)
 
-    for node in changed:
-        visit(node)
-    return visit(result)
+    def node(self, number: int, copy: Any) -> Any:
+        return self._groups[number // GROUP][number % GROUP - 1] if number > 0 else copy
+
+    def array(self, view: Array) -> Array:
+        """The same view of the user's array, if this is one of a copy."""
+        for elements, starts, items in self._joined:
+            if np.may_share_memory(view, elements):
+                place = (view.ctypes.data - elements.ctypes.data) // view.itemsize
+                item = items[index := bisect_right(starts, place) - 1]
+                copy = elements[starts[index] :][: item.size].reshape(item.shape)
+                return restored(view, copy, item, item)
+        for copy, original, whole in self._copies:
+            if np.may_share_memory(view, copy):
+                return restored(view, copy, original, whole)
+        return view

@@ -22,10 +22,29 @@ import numpy as np
 
 from adsil import overloads
 from adsil.ndarrays import stride_order
-from adsil.runtime import assembly, bindings, call_state, claims, traps, treedefs, trees, widening
+from adsil.runtime import (
+    assembly,
+    bindings,
+    call_state,
+    claims,
+    merging,
+    traps,
+    treedefs,
+    trees,
+    widening,
+)
 from adsil.runtime.columns import Columns
 from adsil.runtime.fingerprint import fingerprint
-from adsil.runtime.variants import ANY_ROWS, LARGE_INTS, MISS, OUTDATED, Outdated, Retry
+from adsil.runtime.identities import IN_LONG_LIST, Given
+from adsil.runtime.variants import (
+    ANY_ROWS,
+    LARGE_INTS,
+    MISS,
+    OUTDATED,
+    SHORT_LISTS,
+    Outdated,
+    Retry,
+)
 
 _UNSEEN = object()
 _ATOMS = (int, float, str, bytes, type(None), np.number, np.bool_)
@@ -171,6 +190,8 @@ _PRELUDE: dict[str, Any] = {
     "Outdated": Outdated,
     "OUTDATED": OUTDATED,
     "OVERFLOWED": Retry(LARGE_INTS),
+    "IN_LONG_LIST": IN_LONG_LIST,
+    "AS_SHORT": Retry(SHORT_LISTS),
     "OTHER_ROWS": Retry(ANY_ROWS),
     "treedefs": treedefs,
     "assemble": assembly.assemble,
@@ -187,9 +208,12 @@ _PRELUDE: dict[str, Any] = {
     "is_missing": is_missing,
     "empty": trees.empty,
     "fill": trees.fill,
-    "refill": trees.refill,
+    "merge": merging.merge,
+    "merge_end": merging.merge_end,
+    "merge_variable": merging.merge_variable,
+    "merge_array": merging.merge_array,
+    "require_merged": merging.require_merged,
     "bound": bindings.bound,
-    "rebind": bindings.rebind,
     "parts": trees.parts,
     "number": assembly.number,
     "classed": assembly.classed,
@@ -197,7 +221,7 @@ _PRELUDE: dict[str, Any] = {
     "remembering": remembering,
     "is_wide": widening.is_wide,
     "joined": widening.joined,
-    "restored": widening.restored,
+    "Given": Given,
     "widen": widening.widen,
     "overlapping": widening.overlapping,
     "overlaps_itself": widening.overlaps_itself,

@@ -109,6 +109,28 @@ class Shared(TreeDef):
 
 
 @dataclass(slots=True)
+class Numbered(TreeDef):
+    """The number of the object that this is a copy of, and then its contents.
+
+    Within compiled code, `originals` has the staged objects for some of the numbers. One under 0
+    is surely the object, and then no number comes.
+    """
+
+    contents: TreeDef
+    originals: tuple[tuple[int, object], ...] = ()
+
+
+@dataclass(slots=True)
+class Placed(TreeDef):
+    """Which of the `sources` an array lies in, from 1; its offset in bytes; whether that source is
+    dense; its strides; and then a copy of it.
+    """
+
+    array: Array
+    sources: tuple[object, ...]
+
+
+@dataclass(slots=True)
 class Text(TreeDef):
     """A string with numbers in it, as `pattern.format(*children)`."""
 

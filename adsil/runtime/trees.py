@@ -131,10 +131,6 @@ def fill(node: Any, children: Mapping[Any, Any]) -> Any:
     return node
 
 
-def refill(node: Any, contents: list[Any] | dict[Any, Any]) -> None:
-    fill(node, parts(contents))
-
-
 def make(cls: Any, children: Mapping[Any, Any]) -> Any:
     if issubclass(cls, tuple):
         return tuple.__new__(cls, children.values())

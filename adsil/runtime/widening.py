@@ -30,7 +30,22 @@ def _interleaved(real: Any, imag: Any) -> Array | None:
         return None
     if imag.ctypes.data != real.ctypes.data + real.itemsize:
         return None
-    return _view(owner.whole, real.ctypes.data, real.shape, real.strides, owner.whole.dtype)
+    view = _view(owner.whole, real.ctypes.data, real.shape, real.strides, owner.whole.dtype)
+    return owner.whole if is_whole(view, owner.whole) else view
+
+
+def is_whole(view: Array, of: Array) -> bool:
+    return (view.shape, view.strides, view.ctypes.data) == (of.shape, of.strides, of.ctypes.data)
+
+
+def _alike(whole: Array, part: Array) -> Array:
+    return _view(whole, part.ctypes.data, part.shape, part.strides, part.dtype)
+
+
+def view_at(source: Array, offset: int, shape: Any, strides: Sequence[int]) -> Array:
+    """`offset` is in bytes, and `strides` are in elements."""
+    steps = tuple(stride * source.itemsize for stride in strides)
+    return _view(source, source.ctypes.data + offset, shape, steps, source.dtype)
 
 
 class _Memory:
@@ -50,6 +65,8 @@ def restored(view: Array, copy: Array, original: Array, whole: Array) -> Array:
     """For a view of a dense copy, the same view of the original, which is `whole` or its part."""
     if not (copy.flags.c_contiguous and np.may_share_memory(view, copy)):
         return view
+    if is_whole(view, copy):
+        return whole if whole is original else _alike(whole, original)
     start = (view.ctypes.data - copy.ctypes.data) // copy.itemsize
 
     def offset(place: int) -> int:

@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import field
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from adsil.api.boundary.inputs import Inputs
 from adsil.api.boundary.long_lists import ColumnReader
-from adsil.api.boundary.script import Script, listed
+from adsil.api.boundary.script import Script, is_literal, listed
+from adsil.api.staging import identities
 from adsil.api.staging.packing import TooDeep
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.state import Store
 from adsil.frontend.python.objects import construction
-from adsil.introspection import ORIGINAL, container_base
+from adsil.introspection import container_base
 from adsil.ir.module import Value
 from adsil.ndarrays import is_complex
 from adsil.runtime import trees
@@ -32,6 +33,7 @@ class Container:
     path: str
     original: Any
     staged: Any
+    as_read: str  # the script's expressions for its keys, or None, and for its children on entry
     columns: Columns | None = None  # set for a list that is passed as data
     parameters: list[Value] = field(default_factory=list)  # of its columns
     items: list[Any] = field(default_factory=list)  # the staged lists and objects within it
@@ -61,6 +63,8 @@ class Arguments:
         self._in_columns: set[int] = set()
         self._seen = ""  # the variable that holds the same at run time
         self._splits: list[str] = []  # the variables for the `Columns` that hold arrays
+        self.all_splits: list[str] = []
+        self._groups = count(1)
         self._is_shallow = False  # the lists, dicts and objects that are met stay as they are
         self.containers: list[Container] = []
 
@@ -126,50 +130,51 @@ class Arguments:
             self._shared[id(node)] = name, staged
         parts = trees.parts(node)
         children = {}
-        for (key, child), variable in zip(parts.items(), self._unpack(node, name), strict=True):
+        variables, table = self._unpack(node, name)
+        as_read = listed(variables)
+        if container_base(cls):  # with a copy of its items that nothing is written to
+            as_read = self._script.let(f"tuple(parts({name}).values())")
+        for (key, child), variable in zip(parts.items(), variables, strict=True):
             inner = f"{site}[]" if cls is list else trees.child_path(site, cls, key)
             where = trees.child_path(path, cls, key)
             children[key] = self.stage(child, variable, where, inner, depth + 1)
         if staged is None:
             return tuple.__new__(cls, children.values())
-        ctx.reads.classes.add(cls)
-        if cls in ctx.attempt.plan.identified:
-            children[ORIGINAL] = self._inputs.scalar(ctx, id(node), f"id({name})", f"id({path})")
         construction.fill(ctx, staged, children)
-        self.containers.append(Container(name, path, node, staged))
-        if isinstance(staged, Store):
-            staged.original = len(self.containers)
+        self.containers.append(Container(name, path, node, staged, f"{table}, {as_read}"))
+        identities.number(ctx, staged, len(self.containers))
         ctx.reads.originals[id(staged)] = staged, node
         return staged
 
-    def _unpack(self, node: Any, name: str) -> list[str]:
-        """A variable for each child."""
+    def _unpack(self, node: Any, name: str) -> tuple[list[str], str]:
+        """A variable for each child, and an expression for their keys."""
         script, cls = self._script, type(node)
         if isinstance(node, tuple) or cls is list:
-            return script.unpack(name, len(node))
+            return script.unpack(name, len(node)), "None"
         if cls not in trees.DICTS:
             is_plain = not (trees.slot_names(cls) or container_base(cls))
             name = script.let(f"{name}.__dict__" if is_plain else f"parts({name})")
         elif hasattr(node, "default_factory"):
             self._inputs.constants.append((f"{name}.default_factory", node.default_factory))
         keys = tuple(trees.parts(node))
+        found = repr(keys) if is_literal(keys) else script.let(f"tuple({name})")
         script.expect_keys(name, keys)
-        return script.unpack(f"{name}.values()", len(keys))
+        return script.unpack(f"{name}.values()", len(keys)), found
 
     def _long_list(self, items: list[Any], name: str, path: str, site: str) -> Any:
         ctx, script = self._ctx, self._script
         seen = set(self._in_columns)
         try:
-            identified = tuple(cls.__qualname__ for cls in ctx.attempt.plan.identified)
-            columns = Columns(items, seen, identified)
+            columns = Columns(items, seen)
         except Unlike:
             return None
         if self._is_shallow and columns.has_objects:
             return None
         self._in_columns = seen
         self.prepare_for_long_lists()
-        split = script.let(f"Columns({name}, {self._seen}, {identified!r})")
-        ctx.reads.classes.update(c for c in columns.constants if isinstance(c, type))
+        copy = script.let(f"{name}.copy()")
+        split = script.let(f"Columns({copy}, {self._seen})")
+        self.all_splits.append(split)
         self._splits += [split] if columns.sources else []
         constants = script.unpack(f"{split}.constants", len(columns.constants))
         script.expect_each(constants, columns.constants)
@@ -180,13 +185,16 @@ class Arguments:
             self._inputs.column(ctx, array, variable, path)
             for array, variable in zip(columns.arrays, names, strict=True)
         ]
-        length = self._inputs.scalar(ctx, len(items), script.let(f"len({name})"), f"len({path})")
+        length = self._inputs.scalar(ctx, len(items), script.let(f"len({copy})"), f"len({path})")
         made: list[Any] = []
-        reader = ColumnReader(ctx, iter(parameters), made)
+        reader = ColumnReader(ctx, iter(parameters), made, self._groups)
         item = reader.of(columns.treedef, f"{site}[]")
         staged = construction.run_time_list(ctx, length.value, item, site)
         self._shared[id(items)] = name, staged
-        self.containers.append(Container(name, path, items, staged, columns, parameters, made))
+        self.containers.append(
+            Container(name, path, items, staged, f"None, {copy}", columns, parameters, made)
+        )
+        identities.number(ctx, staged, len(self.containers))
         return staged
 
     def share_with_long_lists(self) -> bool:

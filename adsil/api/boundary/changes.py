@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any
 
-from adsil.api.boundary.arguments import Arguments
+from adsil.api.boundary.arguments import Arguments, Container
 from adsil.api.boundary.inputs import Inputs
 from adsil.api.boundary.script import Script
 from adsil.frontend.core.attempt import Change, Part
@@ -43,7 +43,7 @@ class Changes:
     ) -> None:
         self._script, self._inputs, self._arguments = script, inputs, arguments
         self._waiting: dict[Hashable, Callable[[], None]] = {}
-        self._write_backs: dict[int, str] = {}  # by the id of what was staged
+        self._write_backs: dict[int, str] = {}  # how each call starts, by the id of what was staged
         self._holder_names: dict[int, str] = {}  # likewise; "" for a list that is only added to
         self.holders = {id(change.holder) for change in ctx.attempt.plan.changes.values()}
         ctx.output.root.writes_back = True
@@ -83,10 +83,10 @@ class Changes:
         self._holder_names[id(given)] = "" if key is Part.END else holder
         if isinstance(key, str):
             script.lines.append(f"{name} = [bound({holder}, {key!r})]")
-            self._write_backs[id(given)] = f"rebind({holder}, {key!r}, {name}[0])"
+            self._write_backs[id(given)] = f"merge_variable({holder}, {key!r}"
         elif key is Part.END:
             script.lines.append(f"{name} = []")
-            self._write_backs[id(given)] = f"{holder}.extend({name})"
+            self._write_backs[id(given)] = f"merge_end({holder}"
         else:
             script.lines.append(f"{name} = {holder}")
         resume()
@@ -106,6 +106,7 @@ class Changes:
         """The script's name for what a change to this container overwrites, if anything."""
         return self._holder_names.get(id(given), name)
 
-    def write_back(self, given: Any) -> list[str]:
-        """What to run once this container has been refilled."""
-        return [self._write_backs[id(given)]] if id(given) in self._write_backs else []
+    def write_back(self, container: Container, contents: str) -> str:
+        """An expression that gives a container its new contents. See `runtime.merging`."""
+        start = self._write_backs.get(id(container.original), f"merge({container.name}")
+        return f"{start}, {container.as_read}, {contents})"

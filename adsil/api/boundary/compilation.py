@@ -24,7 +24,7 @@ from adsil.api.driver.dispatch import Specialisation
 from adsil.api.driver.settings import Settings
 from adsil.api.slopes.host import remedies
 from adsil.api.stagers import Transformed
-from adsil.api.staging import effects
+from adsil.api.staging import effects, identities
 from adsil.api.staging.kept_copies import refuse_stale_copies
 from adsil.api.staging.packing import Packed
 from adsil.api.staging.regions import name_of
@@ -45,7 +45,7 @@ from adsil.passes.scalar.forks import resolve_forks
 from adsil.runtime import treedefs, trees
 from adsil.runtime.plan import Plan
 from adsil.runtime.treedefs import tuple_of
-from adsil.runtime.variants import ANY_ROWS, LARGE_INTS
+from adsil.runtime.variants import ANY_ROWS, LARGE_INTS, SHORT_LISTS
 from adsil.structs import dataclass
 
 MAX_UNROLLED = 2000  # the items of a list that are worth trying as structure, where data failed
@@ -140,9 +140,12 @@ class _Attempt:
             ctx.reads.offer = self._offered
             as_data = {c.path for c in call.arguments.long_lists}  # not if an argument shares items
             self._unroll([path for path in map(path_of_table, tables) if path not in as_data])
+            if SHORT_LISTS in self.settings.variants:
+                self._unroll_long_lists()
             containers = call.arguments.containers
             try:
                 result = ctx.call(root, call.args, call.kwargs)
+                identities.require_unchanged(ctx)
                 copies, originals = [c.staged for c in containers], [c.original for c in containers]
                 packed = effects.pack(ctx, result, "the result", copies, originals)
             except PathEnded:
@@ -236,9 +239,12 @@ class _Attempt:
             call.inputs.guard_overlap()
         for container in containers:
             script.rename(container.original, container.name)
-        for parameter in call.inputs.of:
-            script.rename(parameter, self._name_of(parameter))
-        self.outputs = Outputs(script, call.inputs, packed)
+        for parameter, passed in call.inputs.of.items():
+            script.rename(parameter, passed.name)
+        copies = (p for p in call.inputs.arrays if p.original)
+        triples = (f"({p.name}, {p.original}, {p.whole or p.original})" for p in copies)
+        groups = (c.name for c in containers), call.arguments.all_splits, triples
+        self.outputs = Outputs(script, call.inputs, packed, f"Given{listed(map(listed, groups))}")
 
     def _name_of(self, original: Any) -> str:
         if type(original) is not Value:
@@ -278,23 +284,21 @@ class _Attempt:
         elif not (changes or (call.ctx.output.errors_have_fields and not written)):
             recover = ""
         may_widen = can_run_twice(program.module) and not (written or call.ctx.options.large_ints)
-        run = native_call(callee, passed, written, is_sure, recover, may_widen, after)
+        may_unroll = call.job.gives_back_items and not written
+        may_unroll &= can_run_twice(program.module) and SHORT_LISTS not in self.settings.variants
+        run = native_call(callee, passed, written, is_sure, recover, may_widen, may_unroll, after)
         body = [*before, *watch, *run, *compare, *outputs.lines]
-        for n, new in outputs.changes.items():
-            body += [f"refill({containers[n].name}, {new})"]
-            body += call.changes.write_back(containers[n].original)
         targets, result = [containers[n] for n in outputs.changes], outputs.result
-        if call.ctx.attempt.plan.identified:
-            identities = "published('adsil.runtime.identities', '')"
-            body.insert(0, f"originals = {identities}.by_id({listed(c.name for c in containers)})")
-            result = f"{identities}.restore({result}, {listed(c.name for c in targets)}, originals)"
+        merges = map(call.changes.write_back, targets, outputs.changes.values())
+        body += [f"require_merged{listed(merges)}"] * bool(targets)
         body.append(f"return {result}")
-        if shared := list(
-            filter(None, (call.changes.overwritten(c.original, c.name) for c in targets))
-        ):
+        shared = [name for c in targets if (name := call.changes.overwritten(c.original, c.name))]
+        reruns = bool(shared)
+        shared += [] if is_sure else [item.name for item in written]  # which a retry sets back
+        if shared:
             script.lines.insert(0, "stamp = claims.stamp")
             body = [
-                f"own = get_ident(), {'None' if is_sure else 'state()'}",
+                f"own = get_ident(), {'None' if is_sure else 'state()'}, {reruns}",
                 f"shared = {listed(shared)}",
                 "try:",
                 "    if claims.claim(own, shared) and stamp is not claims.stamp:",

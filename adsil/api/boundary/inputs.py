@@ -38,6 +38,7 @@ class Input:
     )
     writable: bool = True
     whole: str | None = None  # for a part of a complex array: the variable for that
+    is_column: bool = False
 
     @property
     def is_array(self) -> bool:
@@ -155,7 +156,7 @@ class Inputs:
 
     def column(self, ctx: Context, value: Any, name: str, path: str) -> Value:
         parameter = ctx.parameter(array_type(OF_NUMPY[value.dtype.name], value.ndim), path)
-        self.of[parameter] = Input(name, path, value)
+        self.of[parameter] = Input(name, path, value, is_column=True)
         return parameter
 
     @property
@@ -180,8 +181,10 @@ class Inputs:
         """What to run before and after the call, so that writes reach arrays that were copied."""
         copied = [passed.original for passed in self.arrays if passed.original]
         others = [passed.name for passed in self.arrays if not passed.original]
-        after = [f"{passed.original}[...] = {passed.name}" for passed in written if passed.original]
+        changed = [passed for passed in written if passed.original]
+        after = [f"merge_array({p.original}, {p.name}_0, {p.name})" for p in changed]
         before = [f"require_apart({listed(copied)}, {listed(others)})"] * bool(after)
+        before += [f"{p.name}_0 = {p.name}.copy()" for p in changed]
         for passed in written if self.overlap() else ():
             unlike = [
                 other.name for other in self.arrays if other.value.dtype != passed.value.dtype

@@ -7,17 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from adsil.api.staging import identities
 from adsil.frontend.arrays import Array
 from adsil.frontend.arrays.array import Order
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import split
 from adsil.frontend.core.number_classes import with_class
-from adsil.frontend.core.values import Choice, Scalar
+from adsil.frontend.core.values import Choice, Scalar, scalar_of
 from adsil.frontend.python.objects import construction
 from adsil.ir import ops
 from adsil.ir.build import vectors
 from adsil.ir.module import Value
 from adsil.runtime import treedefs
+from adsil.runtime.identities import GROUP
 from adsil.runtime.treedefs import TreeDef
 from adsil.structs import dataclass
 
@@ -31,6 +33,7 @@ class ColumnReader:
     ctx: Context
     arrays: Iterator[Value]
     made: list[Any]
+    groups: Iterator[int]
 
     def of(self, treedef: TreeDef | None, site: str) -> Item:
         """A function that stages item `i`."""
@@ -60,8 +63,13 @@ class ColumnReader:
     def _get(self, array: Value, *index: Value | int) -> Value:
         return self.ctx.builder.read(array, *index)
 
-    def _noted(self, node: Any) -> Any:
-        self.made += [] if isinstance(node, tuple) else [node]
+    def _noted(self, node: Any, group: int, index: Value) -> Any:
+        if not isinstance(node, tuple):
+            self.made.append(node)
+            number: Any = 0
+            if identities.is_numbered(self.ctx):
+                number = scalar_of(self.ctx.builder.index_op(ops.add, index, group * GROUP + 1))
+            identities.number(self.ctx, node, number)
         return node
 
     def _array(self, rank: int) -> Item:
@@ -76,13 +84,17 @@ class ColumnReader:
 
     def _record(self, node: treedefs.Node, site: str) -> Item:
         cls, pairs = node.cls, zip(node.keys, node.children, strict=True)
+        group = 0 if issubclass(cls, tuple) else next(self.groups)
         fields = {key: self.of(child, f"{site}.{key}") for key, child in pairs}
-        return lambda i: self._noted(
-            construction.make(self.ctx, cls, {key: read(i) for key, read in fields.items()}, site)
-        )
+
+        def item(i: Value) -> Any:
+            children = {key: read(i) for key, read in fields.items()}
+            return self._noted(construction.make(self.ctx, cls, children, site), group, i)
+
+        return item
 
     def _list(self, treedef: TreeDef, site: str) -> Item:
-        ctx, starts = self.ctx, next(self.arrays)
+        ctx, starts, group = self.ctx, next(self.arrays), next(self.groups)
         inner = self.of(treedef, f"{site}[]")
 
         def item(i: Value) -> Any:
@@ -92,7 +104,7 @@ class ColumnReader:
             items = construction.run_time_list(
                 ctx, length, lambda j: inner(ctx.builder.index_op(ops.add, start, j)), site
             )
-            return self._noted(items)
+            return self._noted(items, group, i)
 
         return item
 

@@ -26,16 +26,15 @@ _MANY = 8  # children that are worth taking as one slice of the results
 class Outputs:
     """Source that builds, from the tuple `r` of native results, what `effects.pack` packed."""
 
-    def __init__(self, script: Script, inputs: Inputs, packed: Packed) -> None:
+    def __init__(self, script: Script, inputs: Inputs, packed: Packed, given: str) -> None:
         self._script = script
         self._inputs = inputs
         self._values: Iterator[Value] = iter(packed.values)
         self._nodes: list[str] = []
         self._joined: dict[tuple[str, str], str] = {}
-        # Arrays of which a result may be a view, though the user has others: see `restored`.
-        self._copies = [
-            f"{p.name}, {p.original}, {p.whole or p.original}" for p in inputs.arrays if p.original
-        ]
+        self._wholes: dict[str, str] = {}  # for each array that has been given back, its variable
+        self._given = given
+        self._has_copies = any(p.original or p.is_column for p in inputs.arrays)
         self._positions: dict[tuple[Value, bool], int] = {}
         self.entries: list[str] = []  # functions that Python will call later
         self.lines: list[str] = []
@@ -80,8 +79,8 @@ class Outputs:
                 return self._complex(
                     self._build(real), self._build(imag), type(real) is treedefs.Array
                 )
-            case treedefs.Either((TreeDef() as copy, *originals)):
-                return self._original_or(self._position(), copy, originals)
+            case treedefs.Numbered(contents):
+                return self._original_or(self._position(), contents)
             case treedefs.Shared(number):
                 return self._nodes[number]
             case treedefs.Number(numpy):
@@ -101,14 +100,20 @@ class Outputs:
                 return f"r[{self._position()}]"
             case treedefs.Stream():
                 vectors = listed(f"r[{self._position()}]" for _ in range(2))
-                return f"assemble({self._script.spell(treedef)}, iter({vectors}))"
+                return f"assemble({self._script.spell(treedef)}, iter({vectors}), {self._caller()})"
         treedefs.unexpected(treedef)
 
-    def _original_or(self, tag: int, copy: TreeDef, originals: Sequence[Any]) -> str:
+    def _caller(self) -> str:
+        """The variable for what the call was given."""
+        if not self._given.isidentifier():
+            self._given = self._let(self._given)
+        return self._given
+
+    def _original_or(self, number: int, copy: TreeDef) -> str:
         """One of the caller's containers. It takes the copy's variable, which `Shared` names."""
         source = self._build(copy)
         name = source if source in self._nodes else self._script.fresh()
-        self.lines.append(f"{name} = {listed([source, *map(self._build, originals)])}[r[{tag}]]")
+        self.lines.append(f"{name} = {self._caller()}.node(r[{number}], {source})")
         return name
 
     def _complex(self, real: str, imag: str, is_array: bool) -> str:
@@ -119,7 +124,8 @@ class Outputs:
         if (real, imag) not in self._joined:
             whole = self._joined[real, imag] = self._let(f"joined({real}, {imag})")
             if is_array:
-                self._copies += [f"{real}, {whole}.real, {whole}", f"{imag}, {whole}.imag, {whole}"]
+                self.lines.append(f"{self._caller()}.note_parts({real}, {imag}, {whole})")
+                self._has_copies = True
         return self._joined[real, imag]
 
     def _array(self) -> str:
@@ -128,10 +134,10 @@ class Outputs:
             return passed.original or passed.name
         source = f"r[{self._positions.setdefault((value, False), len(self._positions))}]"
         made = base_of(value).definition
-        if made is None or made.op is not ops.alloc_array or value.definition is not made:
-            for copy in self._copies[-_MANY:]:
-                source = self._let(f"restored({source}, {copy})")
-        return source
+        is_new = made is not None and made.op is ops.alloc_array and value.definition is made
+        if self._has_copies and not is_new and source not in self._wholes:
+            self._wholes[source] = self._let(f"{self._caller()}.array({source})")
+        return self._wholes.get(source, source)
 
     def _node(self, cls: type, keys: tuple[Any, ...], children: Sequence[TreeDef]) -> str:
         name_of = self._script.name_of
@@ -206,6 +212,7 @@ def native_call(
     is_final: bool,
     recover: str,
     may_widen: bool,
+    may_unroll: bool,
     after: Sequence[str],
 ) -> list[str]:
     """Source that sets `r`, or returns a `Retry`. After an error, `recover` is run.
@@ -214,7 +221,7 @@ def native_call(
     """
     call = f"r = {callee}{listed(item.name for item in passed)}"
     check = "if type(r) is not tuple: return r"
-    if is_final and not recover and not may_widen and not after:
+    if is_final and not recover and not (may_widen or may_unroll or after):
         return [call, check]
 
     def save(name: str) -> str:
@@ -226,6 +233,8 @@ def native_call(
     lines = [*[save("saved")] * bool(written), "try:", f"    {call}"]
     lines += ["except Outdated:", *restore("saved"), "    return OUTDATED"]
     lines += ["except Exception as error:"]
+    if may_unroll:
+        lines += ["    if IN_LONG_LIST in str(error): return AS_SHORT"]
     if may_widen:
         lines += [
             "    if type(error) is OverflowError and '64 bits' in str(error): return OVERFLOWED"

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 from adsil.api.stagers import Stager, Transformed
+from adsil.api.staging import identities, views
 from adsil.api.staging.packing import Packed, Packer, Place, parts
 from adsil.api.staging.transforms import StagedTransform, job_of
 from adsil.frontend.arrays import Array, as_array
-from adsil.frontend.core import escapes
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import branch, split
 from adsil.frontend.core.opaque import Held
@@ -24,16 +24,12 @@ from adsil.frontend.core.values import (
     Staged,
     is_constant,
     python_type,
-    scalar_of,
 )
 from adsil.frontend.python.objects import construction, outside
-from adsil.frontend.python.objects.dicts import Dict
-from adsil.frontend.python.objects.lists import HeapList, List, static_items
-from adsil.frontend.python.objects.records import HeapObject, Record
-from adsil.introspection import ORIGINAL, container_base
+from adsil.frontend.python.objects.lists import static_items
 from adsil.ir import ops
 from adsil.ir.analysis.memory import base_of
-from adsil.ir.module import Value, const
+from adsil.ir.module import Value
 from adsil.ir.types import F64, I64
 from adsil.runtime import treedefs, trees
 from adsil.runtime.treedefs import TreeDef, tuple_of
@@ -53,86 +49,38 @@ def _can_change(ctx: Context, copy: Any) -> bool:
 
 
 class _ResultPacker(Packer):
-    """Where one of the caller's `containers` or arrays may come out as a copy, it is looked for."""
+    """Where an array from outside may come out as a copy, it says which."""
 
-    containers: Sequence[Any] = ()
-    arrays: Sequence[Value] = ()
+    streams: Sequence[Value] = ()  # the vectors in which the function was given long lists
 
-    def _node(self, node: Any, cls: type, place: Place) -> TreeDef:
-        is_candidate = cls in (list, *trees.DICTS) and id(node) not in self._known
-        found = self._containers_like(node) if is_candidate else []
-        return self._one_of(found, place, partial(super()._node, node, cls, place))
+    def __init__(self, ctx: Context, known: Mapping[int, Any]) -> None:
+        super().__init__(ctx, known)
+        self.keeps_outer = self.keeps_classes = True
+        self._is_root = ctx.output.unit is ctx.output.root
 
-    def _one_of(
-        self, found: Sequence[tuple[Any, Value]], place: Place, copy: Callable[[], TreeDef]
-    ) -> TreeDef:
-        """An original whose test holds, or else a copy."""
-        if not found:
-            return copy()
-        builder = self.ctx.builder
-        tag: Value = const(0)
-        for number, (_, test) in enumerate(found, 1):
-            tag = builder.op(ops.select, test, number, tag)
-        self._put(tag, None, place)
-        made: list[TreeDef] = []
-        is_read = self._stream is None or scalar_of(builder.cmp("eq", tag, 0))
-        branch(self.ctx, is_read, lambda: made.append(copy()), lambda: None)
-        originals = (treedefs.Constant(original) for original, _ in found)
-        return treedefs.Either((made[-1] if made else None, *originals))
-
-    def _containers_like(self, node: Any) -> list[tuple[Any, Value]]:
-        """The caller's lists and dicts that this may be, each with a test."""
-        ctx, tests = self.ctx, []
-        alike = [one for one in self.containers if type(one) is type(node)]
-        if type(node) in (HeapList, HeapObject):
-            tests = [(one, node.same_as(ctx, one)) for one in alike]
-        elif type(node) in (List, Dict) and node.shared:
-            alike = [one for one in alike if one.site in node.origins]
-            if alike and escapes.NUMBERED not in ctx.attempt.plan.sites:
-                ctx.attempt.require_sites([escapes.NUMBERED])
-            tests = [(one, ctx.binary("eq", node.original, one.original)) for one in alike]
-        return [(self._known[id(one)], ctx.ir(test)) for one, test in tests if test is not False]
-
-    def _arrays_like(self, array: Array) -> list[tuple[Value, Value]]:
-        """The parameters that this may be, each with a test."""
-        builder, value = self.ctx.builder, array.value
-        made = base_of(value).definition
-        if made is not None and made.op is ops.alloc_array:
-            return []
-
-        def layout(one: Value) -> list[Value]:
-            strides = (builder.op(ops.address, one, axis=axis) for axis in range(array.rank))
-            return [builder.op(ops.address, one), *builder.shape(one), *strides]
-
-        def is_same(other: Value) -> Value:
-            equal = map(partial(builder.cmp, "eq"), ours, layout(other))
-            return reduce(partial(builder.op, ops.and_), equal)
-
-        if value in self.arrays:
-            return [(value, const(True))]
-        alike = [other for other in self.arrays if other.type == value.type]
-        ours = layout(value) if alike else []
-        return [(other, is_same(other)) for other in alike]
+    def _placed(self, array: Array, place: Place) -> TreeDef:
+        ctx, is_streamed = self.ctx, self._stream is not None
+        found = views.sources_of(ctx, array.value) if is_streamed or self.streams else []
+        if vectors := [source for source in found if source in self.streams]:
+            self.packed.may_be_streamed = True
+            views.require_outside(ctx, array, vectors)
+        sources = [source for source in found if source not in vectors and is_streamed]
+        if not (is_streamed or self._is_root):  # it may be given a copy of an argument
+            sources = [b for b in [base_of(array.value)] if b in ctx.function.params]
+        for part in views.place(ctx, array, sources) if sources else ():
+            self._put(part, None, place)
+        copy = super()._array(array, place)
+        assert isinstance(copy, treedefs.Array)
+        outer = (ctx.output.origins[s] if s in ctx.function.params else s for s in sources)
+        return (
+            treedefs.Placed(copy, tuple(sources if self._is_root else outer)) if sources else copy
+        )
 
     def _other(self, value: Staged, cls: type, place: Place) -> TreeDef:
         """A stand-in for a library's object may know how to become that."""
         if leave := self.ctx.method(value, "__adsil_leave__"):
             return self._visit(self.ctx.call(leave), place)
         return super()._other(value, cls, place)
-
-    def _identity(self, node: Any, cls: type) -> dict[str, Any]:
-        ctx = self.ctx
-        if type(node) not in (Record, HeapObject) or cls is not python_type(node):
-            return {}  # these are its contents
-        if type(node) is Record and node.peek(ctx, ORIGINAL) is None:
-            return {}
-        may_be_copy = type(node) is HeapObject or node.shared or self._stream is not None
-        has_room = trees.is_record(cls) and cls.__dictoffset__ and not container_base(cls)
-        is_wanted = may_be_copy and has_room and job_of(ctx).is_whole
-        if is_wanted and cls in ctx.reads.classes - ctx.attempt.plan.identified:
-            ctx.attempt.plan.identified.add(cls)
-            ctx.attempt.revisions += 1
-        return super()._identity(node, cls)
 
     def _held(self, value: Held, place: Place) -> TreeDef:
         """In a stream it lies among the floats. Elsewhere it must not count as one."""
@@ -142,10 +90,8 @@ class _ResultPacker(Packer):
         return treedefs.Held(value.cls)
 
     def _array(self, array: Array, place: Place) -> TreeDef:
-        if array.miscast is False:
-            is_copied = self._stream is not None and not place.is_part
-            found = self._arrays_like(array) if is_copied else []
-            return self._one_of(found, place, partial(super()._array, array, place))
+        if array.miscast is False or place.is_part:
+            return self._placed(array, place)
         ours, ctx = array.replace(miscast=False), self.ctx
         other = I64 if array.element is F64 else F64
         either = branch(ctx, array.miscast, lambda: as_array(ctx, ours, other), lambda: ours)
@@ -153,7 +99,12 @@ class _ResultPacker(Packer):
 
 
 def pack(
-    ctx: Context, result: Any, path: str, copies: Sequence[Any], originals: Sequence[Any]
+    ctx: Context,
+    result: Any,
+    path: str,
+    copies: Sequence[Any],
+    originals: Sequence[Any],
+    streams: Sequence[Value] = (),
 ) -> Packed:
     """The pair of `result` and, for each copy that has changed, its position and its contents.
 
@@ -162,10 +113,9 @@ def pack(
     pairs = zip(copies, originals, strict=True)
     known = {id(copy): original for copy, original in pairs if _can_change(ctx, copy)}
     packer = _ResultPacker(ctx, known)
-    packer.keeps_outer = packer.keeps_classes = True
-    if job_of(ctx).is_whole and ctx.output.unit is ctx.output.root:
-        packer.containers = [copy for copy in copies if id(copy) in known]
-        packer.arrays = [value for value in ctx.function.params if value.type.is_array]
+    packer.streams = streams
+    if ctx.output.unit is not ctx.output.root:
+        packer.copies = identities.numbered_pairs(copies, originals)
     treedef = packer.add(result, path)
     changes = [
         tuple_of([treedefs.Constant(position), packer.add_contents(copy, "an argument")])

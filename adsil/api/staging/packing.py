@@ -7,16 +7,18 @@ travels as a stream. `adsil.runtime.treedefs` describes both, and `unpacking` is
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from adsil.api.staging import identities
 from adsil.api.staging.sealed import Handle, Opaque
 from adsil.frontend.arrays import Array, as_array
 from adsil.frontend.arrays.array import is_array_like
+from adsil.frontend.core import escapes
 from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check
@@ -46,12 +48,10 @@ from adsil.frontend.core.values import (
 from adsil.frontend.python.objects import containers, iteration, outside, sequences
 from adsil.frontend.python.objects.data import as_data
 from adsil.frontend.python.objects.dicts import ORDER, Dict
-from adsil.frontend.python.objects.records import HeapObject, Record
-from adsil.introspection import ORIGINAL
 from adsil.ir import ops
 from adsil.ir.build import vectors
 from adsil.ir.module import Function, Value, const
-from adsil.ir.types import F64, I64
+from adsil.ir.types import F64, I64, Type
 from adsil.ndarrays import is_complex
 from adsil.runtime import treedefs, trees
 from adsil.runtime.treedefs import TreeDef
@@ -71,6 +71,8 @@ class Packed:
     paths: list[str] = field(default_factory=list)
     nodes: list[Any] = field(default_factory=list)  # the lists, dicts and objects, in order
     streams: list[Any] = field(default_factory=list)  # what went into each stream
+    streamed: set[Type] = field(default_factory=set)  # the elements of the arrays in streams
+    may_be_streamed: bool = False  # an array may be one that the function was given in a stream
     has_complex: bool = False
     has_real: bool = False  # a float that is no part of a complex number
     promoted: list[int] = field(default_factory=list)  # float copies of integer arrays
@@ -116,7 +118,9 @@ class Packer:
         self.is_tied: Callable[[str], bool] = lambda path: False
         self.first_paths: dict[int, str] = {}  # of the nodes, by id
         self.keeps_outer = False  # a real list, dict or object stays itself
-        self.keeps_classes = False  # of numbers that may be Python's or NumPy's
+        self.keeps_classes = False  # of numbers that may be Python's or NumPy's; and identities
+        self.copies: Sequence[tuple[Any, Any]] = ()  # of a transform's arguments, with those
+        self.lends = False  # a list of run-time length stays itself, unless it is differentiated
         self.conjugates = False  # what is given for a complex leaf is a cotangent
         self._known = known or {}
         self._local = local
@@ -187,7 +191,7 @@ class Packer:
         if is_real and id(value) not in self._numbers:
             return treedefs.Constant(value)
         if trees.is_node(cls) and not (is_ours(cls) and isinstance(value, Staged)):
-            return self._node(value, cls, place)
+            return self._numbered(value, cls, place)
         if place.promotes and _hides_floats(value, cls):
             message = f"cannot differentiate by {place.path}, which is a {cls.__name__}"
             raise Refusal(message, "convert it to a plain float, array, list or dict")
@@ -282,6 +286,8 @@ class Packer:
             array = as_array(self.ctx, array, F64)
             self.packed.promoted += [len(self.packed.values)] if self._stream is None else []
         self._put(array.value, array, place)
+        if self._stream is not None:
+            self.packed.streamed.add(array.element)
         return treedefs.Array(treedefs.element_class(array.element.scalar.numpy), array.rank)
 
     def _array_like(self, wanted: Array, place: Place) -> Array:
@@ -307,6 +313,26 @@ class Packer:
             found = trees.describe(cls, parts(self.ctx, given) if trees.is_node(cls) else None)
         return Refusal(trees.mismatch(place.path, found, wanted))
 
+    def _numbered(self, node: Any, cls: type, place: Place) -> TreeDef:
+        ctx, is_streamed = self.ctx, self._stream is not None
+        is_lent = self.lends and cls is list and not (place.promotes or is_streamed)
+        if is_lent and parts(ctx, node) is None:
+            return treedefs.Constant(node)
+        is_new = is_streamed or id(node) not in self._numbers
+        if not (self.keeps_classes and is_new and identities.may_be_given(ctx, node)):
+            return self._node(node, cls, place)
+        for copy, original in self.copies:
+            if copy is node:
+                return treedefs.Numbered(self._node(node, cls, place), ((0, original),))
+        if not (self._local or identities.is_numbered(ctx)):
+            ctx.attempt.require_sites([escapes.NUMBERED])
+        if not identities.is_numbered(ctx) or (self._local and not is_streamed):
+            return self._node(node, cls, place)
+        self._put(ctx.ir(node.original, I64), None, place)
+        alike = (pair for pair in self.copies if identities.may_be(node, pair[0]))
+        known = tuple((copy.original, original) for copy, original in alike)
+        return treedefs.Numbered(self._node(node, cls, place), known)
+
     def _node(self, node: Any, cls: type, place: Place) -> TreeDef:
         if id(node) in self._numbers and self._stream is None:
             return treedefs.Shared(self._numbers[id(node)])
@@ -327,20 +353,11 @@ class Packer:
                 self._numbers[id(node)] = len(self.packed.nodes)
             self.packed.nodes.append(node)
         givens = self._given_parts(place, cls, children)
-        children = {**children, **self._identity(node, cls)}
         definitions = tuple(
             self._visit(child, self._inside(place, cls, key, givens.get(key, _ITSELF)))
             for key, child in children.items()
         )
         return treedefs.Node(cls, tuple(children), definitions)
-
-    def _identity(self, node: Any, cls: type) -> dict[str, Any]:
-        """The hidden field by which a copy of the caller's object can be told."""
-        is_marked = self.keeps_classes and cls in self.ctx.attempt.plan.identified
-        if not is_marked or type(node) not in (Record, HeapObject):
-            return {}
-        number = usable(self.ctx, node.peek(self.ctx, ORIGINAL))
-        return {ORIGINAL: split(self.ctx, number, lambda n: 0 if n is UNBOUND or n is None else n)}
 
     def _inside(self, place: Place, cls: type, key: Any, given: Any) -> Place:
         ints = place.promotes and trees.counts_ints(cls, key, place.ints and place.depth > 0)

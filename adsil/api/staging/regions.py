@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from adsil.api.staging import effects
+from adsil.api.staging import effects, identities, views
 from adsil.api.staging.failures import skip_transform
 from adsil.api.staging.overlaps import Doubt, inseparable, keep_apart, require_written
 from adsil.api.staging.packing import Packed, Packer, TooDeep
@@ -19,7 +19,7 @@ from adsil.api.staging.transforms import innermost, job_of
 from adsil.api.staging.unpacking import Unpacker, unpack
 from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.sources import place_of
-from adsil.frontend.core.values import BAD, Abandoned, Refusal
+from adsil.frontend.core.values import BAD, Abandoned, Choice, Refusal
 from adsil.frontend.foreign.primitive import end_with_call
 from adsil.frontend.python import recursion
 from adsil.frontend.python.fallback import derivative_order
@@ -27,6 +27,7 @@ from adsil.frontend.python.objects import construction
 from adsil.frontend.staging import outline
 from adsil.ir.analysis.memory import written_parameters
 from adsil.ir.module import Function, Value
+from adsil.ir.types import F64, I64
 from adsil.passes.autodiff.slopes.watch import Slope
 from adsil.passes.scalar.forks import resolve_forks
 from adsil.runtime.treedefs import TreeDef, tuple_of
@@ -126,10 +127,12 @@ def enclose(
     skip_transform(ctx, lambda: ctx.call(function, args, kwargs))
     function, kwargs = effects.with_outer_changes(ctx, function, kwargs)
     names, site = argument_names(innermost(function), len(args)), ctx.position.site()
+    lent = "lent", site
 
     def packed(share: bool) -> tuple[Packer, Packed, dict[int, TreeDef], dict[str, TreeDef]]:
         packer = Packer(ctx, local=True, share=share)
         packer.keeps_classes = True
+        packer.lends = lent in ctx.attempt.plan.sites
         packer.is_tied = lambda path: ("tied", site, path) in ctx.attempt.plan.sites
         definitions = {n: packer.add(args[n], names[n], promote=True) for n in chosen}
         inputs = replace(packer.packed, values=packer.packed.values.copy())
@@ -148,6 +151,7 @@ def enclose(
         packer, inputs, definitions, keywords = packed(share=True)
     whole = packer.packed
     originals = [*whole.nodes, *whole.streams]
+    converted = whole.streamed - {F64, I64}
 
     def body() -> tuple[list[Value], Any]:
         pairs = zip(whole.values, whole.paths, strict=True)
@@ -159,6 +163,8 @@ def enclose(
         named = {name: unpacker.build(treedef) for name, treedef in keywords.items()}
         for copy, original in zip(unpacker.nodes, whole.nodes, strict=True):
             ctx.reads.originals[id(copy)] = copy, original
+        for copy, original in zip([*unpacker.nodes, *unpacker.streams], originals, strict=True):
+            identities.number_copy(ctx, copy, original)
         with effects.watching(ctx, unpacker.nodes, whole.nodes), _afresh(ctx, function):
             try:
                 result = ctx.call(function, [copies[n] for n in range(len(args))], named)
@@ -180,10 +186,17 @@ def enclose(
         output, aux = split(result)
         out = Packer(ctx, share=False)
         out.keeps_classes = True
+        out.copies = identities.numbered_pairs([*unpacker.nodes, *unpacker.streams], originals)
         out.finish(out.add(output, "the result"))
+        pairs = zip(ctx.function.params, whole.leaves, strict=False)
+        vectors = [p for p, leaf in pairs if leaf is None and whole.streamed]
         rest = effects.pack(
-            ctx, aux, "the aux value", [*unpacker.nodes, *unpacker.streams], originals
+            ctx, aux, "the aux value", [*unpacker.nodes, *unpacker.streams], originals, vectors
         )
+        if (converted or rest.may_be_streamed) and lent not in ctx.attempt.plan.sites:
+            lists = (node for node in unpacker.streams if type(node) is not Choice)
+            if not any(construction.changed(ctx, node) for node in lists):
+                ctx.attempt.require_sites([lent])
         floats = out.packed.float_values
         others = dict.fromkeys([*floats, *out.packed.values, *rest.values])
         results = [*floats, *list(others)[len(set(floats)) :]]
@@ -194,6 +207,8 @@ def enclose(
     operands = [*whole.values, *outlined.captures]
     if not outlined.returns:
         end_with_call(ctx, outlined.function, operands)
+    if views.may_write_converted(outlined.function, converted):
+        raise effects.changes_list(whole.paths[whole.leaves.index(None)])
     written = written_parameters(ctx.module, outlined.function)
     for position in written:
         if position in whole.promoted:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from adsil.api.staging import identities, views
 from adsil.api.staging.packing import Packed, pack
 from adsil.frontend.arrays import Array, as_array
 from adsil.frontend.arrays.array import Order
@@ -29,8 +30,6 @@ from adsil.frontend.core.values import (
     scalar_of,
 )
 from adsil.frontend.python.objects import construction, operators
-from adsil.frontend.python.objects.records import Record
-from adsil.introspection import ORIGINAL
 from adsil.ir import ops
 from adsil.ir.build import vectors
 from adsil.ir.build.arrays import converted, copy_of
@@ -106,6 +105,11 @@ class Unpacker:
                 return with_class(number, is_python) if plain else number
             case treedefs.Node(cls, keys, children):
                 return self._node(cls, dict(zip(keys, children, strict=True)), site)
+            case treedefs.Numbered(contents, originals):
+                return self._numbered(contents, originals, site)
+            case treedefs.Placed(array, sources):
+                where = [self._take(int) for _ in range(3 + array.rank)]
+                return views.placed(ctx, self.build(array, site), sources, where)
             case treedefs.Text(pattern, children):
                 arguments = [self.build(child, site) for child in children]
                 return make_text(pattern, arguments) if self._keep else None
@@ -113,6 +117,8 @@ class Unpacker:
                 return self._stream(inner, (site, "stream"))  # no fixed list may take its layout
             case treedefs.List(item):
                 self.streamed.append(self._list(item, site))
+                if self.is_inside:
+                    identities.number(ctx, self.streamed[-1], 0)
                 return self.streamed[-1]
             case treedefs.Either(options):
                 tags = [tag for tag, option in enumerate(options) if option is not None]
@@ -127,6 +133,24 @@ class Unpacker:
             case treedefs.Absent():
                 return UNBOUND
         treedefs.unexpected(treedef)
+
+    def _numbered(self, contents: TreeDef, originals: Any, site: tuple[Any, ...]) -> Any:
+        is_sure = bool(originals) and not originals[0][0]
+        original, position = ZERO if is_sure else self._take(int), len(self.nodes)
+        node = self.build(contents, site)
+        if not self._keep or self._floats or type(node) is Choice:
+            return node
+        if self.is_inside:
+            identities.number(self.ctx, node, Scalar(original))
+            return node
+        found = (
+            originals[0][1]
+            if is_sure
+            else identities.resolved(self.ctx, node, original, originals, site)
+        )
+        if self.nodes[position : position + 1] == [node]:
+            self.nodes[position] = found
+        return found
 
     def _site(self) -> tuple[Any, ...]:
         """Tells this tree from others, alike on every pass: lists of one site share a layout."""
@@ -173,9 +197,9 @@ class Unpacker:
         }
         if node is None:
             return tuple.__new__(cls, built.values())
-        if self._cursors and not self._keep and type(node) is Record:
-            built[ORIGINAL] = None  # so that it is not taken for a copy of an argument
         construction.fill(ctx, node, built)
+        if self.is_inside and self._cursors:
+            identities.number(ctx, node, 0)
         return node
 
     def _default_factory(self, cls: type) -> Any:

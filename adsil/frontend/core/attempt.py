@@ -68,7 +68,6 @@ class HeapPlan:
         self.changes: dict[Hashable, Change] = {}  # by place
         self.in_python: dict[int, Any] = {}  # real containers of which Python makes every use
         self.unfit: dict[int, Any] = {}  # those that were changed and cannot be written back
-        self.identified: set[type] = set()  # the classes whose real objects come with their ids
         self._laid_out = 0
 
     def better_in_python(self) -> dict[int, Any]:
@@ -78,9 +77,7 @@ class HeapPlan:
 
     def drop_stale_layouts(self) -> None:
         """Forget the layouts if more has gone to the heap: they describe it as it was."""
-        if self._laid_out < (
-            size := len(self.sites) + len(self.tables) + len(self.identified) + self.keeps_classes
-        ):
+        if self._laid_out < (size := len(self.sites) + len(self.tables) + self.keeps_classes):
             self._laid_out = size
             self.lists.clear()
             self.objects.clear()

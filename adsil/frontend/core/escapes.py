@@ -9,6 +9,7 @@ from __future__ import annotations
 import sys
 from collections import OrderedDict, defaultdict
 from collections.abc import Hashable
+from typing import Any
 
 from adsil.frontend.core.attempt import Change, Part
 from adsil.frontend.core.context import Context
@@ -19,9 +20,9 @@ _PASSED = (list, dict, OrderedDict, defaultdict)  # the containers that are writ
 NUMBERED = "numbered"  # among the plan's sites, if a copy must say whose it is
 
 
-def original_part(ctx: Context, store: Store) -> list[PyValue]:
-    """The last part of a list or a dict that travels as a copy, if the program needs that."""
-    return [store.original] if NUMBERED in ctx.attempt.plan.sites else []
+def original_part(ctx: Context, node: Any) -> list[PyValue]:
+    """The last part of a list, a dict or an object that travels, if the program needs that."""
+    return [node.original] if NUMBERED in ctx.attempt.plan.sites else []
 
 
 def write(ctx: Context, store: Store, key: Hashable, value: PyValue) -> None:

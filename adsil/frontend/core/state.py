@@ -57,7 +57,7 @@ class Store(Staged):
     origins: frozenset[Hashable]
     shared: bool
     is_outer: bool  # it stands for an object that did not come with the arguments
-    original: PyValue  # of a list or a dict: which of the caller's it is or is a copy of, or 0
+    original: PyValue  # which of the caller's objects it is or is a copy of, or 0
     slots: dict[Any, Any]
 
     def is_live(self, key: Any) -> bool:

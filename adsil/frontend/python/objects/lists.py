@@ -169,10 +169,11 @@ class List(Store):
 class HeapList(Staged):
     """A tape that holds the length, and then the items' parts. `cls` is list or tuple."""
 
-    __slots__ = ("cls", "layout", "tape")
+    __slots__ = ("cls", "layout", "original", "tape")
 
     def __init__(self, tape: Value, layout: Layout, cls: type = list) -> None:
         self.tape, self.layout, self.cls = tape, layout, cls
+        self.original: PyValue = 0
 
     @classmethod
     def of(
@@ -261,11 +262,13 @@ class HeapList(Staged):
             ctx.attempt.require_sites(node.origins)
 
     def flatten(self, ctx: Context) -> tuple[Any, Sequence[Any]]:
-        return (self.cls, self.layout), [self.tape]
+        return (self.cls, self.layout), [self.tape, *escapes.original_part(ctx, self)]
 
     @classmethod
     def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Part]) -> PyValue:
-        return cls(parts[0], key[1], key[0])
+        made = cls(parts[0], key[1], key[0])
+        made.original = parts[1] if parts[1:] else 0
+        return made
 
 
 class Columns(List):
@@ -310,6 +313,10 @@ class Columns(List):
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
         self.prepare_to_resize(ctx)
         return super().flatten(ctx)
+
+    @classmethod
+    def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Part]) -> PyValue:
+        return List.rebuild(ctx, key, parts)  # in an attempt that is thrown away
 
 
 AnyList = List | HeapList

@@ -14,13 +14,10 @@ from adsil.frontend.core.heap import heap_of
 from adsil.frontend.core.memos import SERIAL
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import UNBOUND, Numeric, Part, PyValue, Refusal, Scalar, Staged
-from adsil.introspection import ORIGINAL
 from adsil.ir import ops
 from adsil.ir.build.builder import ZERO
 from adsil.ir.module import Value
 from adsil.ir.types import I1
-
-_HIDDEN = (SERIAL, ORIGINAL)
 
 
 class Record(Store):
@@ -42,19 +39,20 @@ class Record(Store):
         escapes.write(ctx, self, key, value)
 
     def entries(self, ctx: Context) -> dict[Any, PyValue]:
-        return {
-            name: usable(ctx, value) for name, value in self.slots.items() if name not in _HIDDEN
-        }
+        return {name: usable(ctx, value) for name, value in self.slots.items() if name != SERIAL}
 
     def move_to_heap(self, ctx: Context) -> bool:
         return True
 
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
-        return (self.cls, tuple(self.slots)), list(self.slots.values())
+        parts = [*self.slots.values(), *escapes.original_part(ctx, self)]
+        return (self.cls, tuple(self.slots)), parts
 
     @classmethod
     def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Part]) -> PyValue:
-        return cls(ctx, key[0], dict(zip(key[1], parts, strict=True)))
+        made = cls(ctx, key[0], dict(zip(key[1], parts, strict=False)))
+        made.original = parts[-1] if len(parts) > len(key[1]) else 0
+        return made
 
 
 class HeapObject(Staged):
@@ -64,10 +62,11 @@ class HeapObject(Staged):
     scratch space, through which two tapes are told apart.
     """
 
-    __slots__ = ("kind", "tape")
+    __slots__ = ("kind", "original", "tape")
 
     def __init__(self, tape: Value, kind: tuple[Any, ...]) -> None:
         self.tape, self.kind = tape, kind
+        self.original: PyValue = 0
 
     @classmethod
     def of(cls, ctx: Context, kind: tuple[Any, ...], fields: Mapping[Any, PyValue]) -> HeapObject:
@@ -146,7 +145,7 @@ class HeapObject(Staged):
 
     def keys(self, ctx: Context) -> list[Any]:
         names = self.kind[1] if len(self.kind) > 1 else self._offsets(ctx)[0]
-        return [name for name in names if name not in _HIDDEN]
+        return [name for name in names if name != SERIAL]
 
     candidates = keys
     factory = None
@@ -173,11 +172,13 @@ class HeapObject(Staged):
         return Scalar(builder.op(ops.get, self.tape, 0, type=I1, field=field))
 
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
-        return self.kind, [self.tape]
+        return self.kind, [self.tape, *escapes.original_part(ctx, self)]
 
     @classmethod
     def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Part]) -> PyValue:
-        return cls(parts[0], key)
+        made = cls(parts[0], key)
+        made.original = parts[1] if parts[1:] else 0
+        return made
 
 
 def new_object(ctx: Context, cls: type, fields: Mapping[str, PyValue]) -> Record | HeapObject:

@@ -1,0 +1,109 @@
+"""Which argument a list, a dict or an object is, where only the running program can tell.
+
+Each carries its `original`: a number that its copies share, or 0. See `adsil.runtime.identities`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from adsil.frontend.core import escapes, flow
+from adsil.frontend.core.context import Context, Local
+from adsil.frontend.core.refusals import require
+from adsil.frontend.core.state import Store
+from adsil.frontend.core.values import Refusal, Scalar
+from adsil.frontend.python.objects import construction
+from adsil.frontend.python.objects.lists import HeapList
+from adsil.frontend.python.objects.records import HeapObject
+from adsil.ir import ops
+from adsil.ir.build.builder import ZERO, Builder
+from adsil.ir.module import Value
+
+_GIVEN = "given"  # among the origins of a store that has a number
+_on_heap: Local[list[Any]] = Local(lambda _: [])  # the layouts and kinds of the others
+_stand_ins: Local[list[tuple[Any, Any]]] = Local(lambda _: [])
+_CHANGED = (
+    "this gives back a copy of an item of a long list, which is changed later",
+    "give back the item's index, or a copy of the item",
+)
+
+
+def number(ctx: Context, node: Any, original: Any) -> None:
+    node.original = original
+    if isinstance(node, Store):
+        node.origins |= {_GIVEN}
+    elif _kind(node) not in _on_heap(ctx):
+        _on_heap(ctx).append(_kind(node))
+
+
+def number_copy(ctx: Context, copy: Any, original: Any) -> None:
+    """Of a transform's argument: as the caller's object, or else with a negative number."""
+    if isinstance(copy, Store | HeapList | HeapObject):
+        known = getattr(original, "original", 0)
+        number(ctx, copy, known if type(known) is int and known else -ctx.state.tick())
+
+
+def numbered_pairs(copies: Sequence[Any], originals: Sequence[Any]) -> list[tuple[Any, Any]]:
+    pairs = zip(copies, originals, strict=True)
+    return [pair for pair in pairs if isinstance(pair[0], Store | HeapList | HeapObject)]
+
+
+def _kind(node: Any) -> Any:
+    return node.layout if type(node) is HeapList else node.kind
+
+
+def may_be_given(ctx: Context, node: Any) -> bool:
+    if isinstance(node, HeapList | HeapObject):
+        return _kind(node) in _on_heap(ctx)
+    return isinstance(node, Store) and _GIVEN in node.origins
+
+
+def may_be(node: Any, other: Any) -> bool:
+    if isinstance(node, Store):
+        return isinstance(other, Store) and other.site in node.origins
+    return type(node) is type(other) and _kind(node) == _kind(other)
+
+
+def is_numbered(ctx: Context) -> bool:
+    return escapes.NUMBERED in ctx.attempt.plan.sites
+
+
+def one_of(ctx: Context, tag: Value, options: Sequence[Any]) -> Any:
+    """`options[tag]`. One that is a `partial` gives its value."""
+
+    def build(position: int) -> Any:
+        return options[position]() if type(options[position]) is partial else options[position]
+
+    return flow.usable(ctx, flow.switch(ctx, tag, range(len(options)), build))
+
+
+def tag_of(builder: Builder, tests: Sequence[Value]) -> Value:
+    """The position of the first test that holds, from 1; or else 0."""
+    tag: Value = ZERO
+    for position, test in reversed([*enumerate(tests, 1)]):
+        tag = builder.op(ops.select, test, position, tag)
+    return tag
+
+
+def resolved(
+    ctx: Context, copy: Any, original: Value, known: Sequence[tuple[int, Any]], site: Any
+) -> Any:
+    """A transform's result: one of the `known` objects, or else a copy with a number."""
+    builder = ctx.builder
+    tag = tag_of(builder, [builder.cmp("eq", original, n) for n, _ in known])
+    original, site = builder.op(ops.select, builder.cmp("eq", tag, 0), original, 0), (_GIVEN, site)
+    if site in ctx.attempt.plan.sites:
+        require(ctx, builder.cmp("eq", original, 0), Refusal(*_CHANGED))
+    number(ctx, copy, Scalar(original))
+    if ctx.position.activation:  # or else none of the user's code follows
+        _stand_ins(ctx).append((copy, site))
+    return one_of(ctx, tag, [copy, *(node for _, node in known)]) if known else copy
+
+
+def require_unchanged(ctx: Context) -> None:
+    """As the program ends. A change to a copy that stands in would not reach the original."""
+    for copy, site in _stand_ins(ctx):
+        if site not in ctx.attempt.plan.sites and construction.changed(ctx, copy):
+            ctx.attempt.require_sites([site])

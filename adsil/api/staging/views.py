@@ -1,0 +1,182 @@
+"""Which argument an array is a view of, where a function gives it back as a copy."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from adsil.api.staging.identities import one_of, tag_of
+from adsil.api.staging.transforms import job_of
+from adsil.frontend.arrays import Array
+from adsil.frontend.arrays.array import Order
+from adsil.frontend.arrays.fusion import kernels
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.flow import branch
+from adsil.frontend.core.refusals import require
+from adsil.frontend.core.values import Refusal, Scalar
+from adsil.ir import ops
+from adsil.ir.analysis.memory import base_of
+from adsil.ir.build import vectors
+from adsil.ir.build.builder import ZERO, Builder
+from adsil.ir.module import Const, Function, Value
+from adsil.ir.types import I64, Type
+from adsil.runtime.identities import IN_LONG_LIST, WHOLE
+
+_MOVES = (ops.select, ops.set_, ops.call, kernels.densify)
+
+
+def require_outside(ctx: Context, array: Array, streams: Sequence[Value]) -> None:
+    """A result must not lie in the copy of a long list."""
+    job_of(ctx).gives_back_items = True
+    for vector in streams:
+        is_inside = ctx.builder.op(ops.overlap, array.value, vector)
+        refusal = Refusal(f"this gives back {IN_LONG_LIST}", "give back a copy of it")
+        require(ctx, ctx.builder.op(ops.not_, is_inside), refusal)
+
+
+def may_write_converted(function: Function, elements: Collection[Type]) -> bool:
+    """Whether it may write to an array that was in a stream, and is of another type than that."""
+    targets = (base_of(i.operands[n]) for i in function.instructions() for n in i.op.writes)
+    return any(
+        target.type.is_array
+        and target.type.element in elements
+        and target not in function.params
+        and not (target.definition and target.definition.op.allocates)
+        for target in targets
+    )
+
+
+def sources_of(ctx: Context, array: Value) -> list[Value]:
+    """The arrays from outside the function being built, of which this one may be a view."""
+    unit = ctx.output.unit
+    units = [unit, *(u for u in ctx.output.unfinished if u.clock > unit.clock)]
+    blocks = [block for u in units for block in (u.prologue, *u.function.blocks)]
+    code = [instruction for block in blocks for instruction in block.instructions]
+    own = {value for instruction in code for value in instruction.results}
+    own |= {p for block in blocks if block is not unit.function.entry for p in block.params}
+
+    def base(value: Value) -> Value:
+        while value in own and value.definition and value.definition.op.is_view:
+            value = value.definition.operands[0]
+        return value
+
+    if (array := base(array)) not in own:
+        return [array]
+    if array.definition and array.definition.op in (ops.alloc_array, kernels.map_):
+        return []
+    moves = (i for i in code if i.edges or i.op in _MOVES)
+    moved = (value for i in moves for value in i.uses()[i.op is ops.set_ :] if value.type.is_array)
+    alike = dict.fromkeys(base(v) for v in moved if v.type.element is array.type.element)
+    return [value for value in alike if value not in own and type(value) is not Const]
+
+
+def _strides(builder: Builder, array: Value) -> list[Value]:
+    return [builder.op(ops.address, array, axis=axis) for axis in range(array.type.rank)]
+
+
+def place(ctx: Context, array: Array, sources: Sequence[Value]) -> list[Value]:
+    """The numbers of a `treedefs.Placed`."""
+    builder, op = ctx.builder, ctx.builder.op
+    address, strides = op(ops.address, array.value), _strides(builder, array.value)
+    offset = is_dense = ZERO
+    tests = []
+    for source in reversed(sources):
+        start = builder.index_op(ops.sub, address, op(ops.address, source))
+        inside = op(ops.overlap, array.value, source)
+        if source.type == array.value.type:
+            ours = start, *array.shape, *strides
+            theirs = ZERO, *builder.shape(source), *_strides(builder, source)
+            is_whole = reduce(partial(op, ops.and_), map(partial(builder.cmp, "eq"), ours, theirs))
+            inside, start = op(ops.or_, inside, is_whole), op(ops.select, is_whole, WHOLE, start)
+        offset = op(ops.select, inside, start, offset)
+        is_dense = op(ops.select, inside, builder.convert(op(ops.is_dense, source), I64), is_dense)
+        tests.append(inside)
+    return [tag_of(builder, tests[::-1]), offset, is_dense, *strides]
+
+
+def placed(ctx: Context, copy: Array, sources: Sequence[Value], where: Sequence[Value]) -> Any:
+    """The array that `place` has described, outside the function that had these `sources`."""
+    builder, (tag, offset, was_dense, *strides) = ctx.builder, where
+
+    def over(value: Value) -> Array:
+        return copy.over(value, copy.shape, False, Order.UNKNOWN)
+
+    def either(test: Value, then: Any, other: Any = lambda: copy) -> Any:
+        return branch(ctx, Scalar(test), then, other)
+
+    def view(source: Value) -> Any:
+        start = builder.op(ops.floor_div, offset, np.dtype(copy.element.scalar.numpy).itemsize)
+        fits, origin, steps = _as_indices(ctx, source, start, copy.shape, strides)
+        return either(
+            fits, lambda: over(builder.op(ops.view, source, *origin, *copy.shape, *steps))
+        )
+
+    def part(source: Value) -> Any:
+        """The function may have had a dense copy of a source that is not."""
+        size, is_dense = (
+            vectors.product(builder, builder.shape(source)),
+            builder.op(ops.is_dense, source),
+        )
+        return either(
+            builder.cmp("eq", was_dense, 0),
+            partial(view, source),
+            lambda: either(is_dense, lambda: view(builder.op(ops.reshape, source, size))),
+        )
+
+    def within(source: Value) -> Any:
+        if source.type != copy.value.type:
+            return part(source)
+        return either(builder.cmp("eq", offset, WHOLE), lambda: over(source), lambda: part(source))
+
+    return one_of(ctx, tag, [copy, *(partial(within, source) for source in sources)])
+
+
+def _as_indices(
+    ctx: Context, source: Value, start: Value, shape: Sequence[Value], strides: Sequence[Value]
+) -> tuple[Value, list[Value], list[Value]]:
+    """Whether these elements in memory are a view of the source; and its origin and its steps."""
+    builder, op, do = ctx.builder, ctx.builder.op, ctx.builder.index_op
+    theirs, tests = _strides(builder, source), []
+    lasts = [do(ops.sub, size, 1) for size in builder.shape(source)]
+    reaches = (op(ops.min_, do(ops.mul, *pair), 0) for pair in zip(lasts, theirs, strict=True))
+    lowest = reduce(partial(do, ops.add), reaches, ZERO)
+
+    def index_of(place: Value) -> list[Value]:
+        """The longest stride is divided out first."""
+        rest, index = do(ops.sub, place, lowest), [ZERO] * len(theirs)
+        left = [
+            op(ops.select, builder.cmp("gt", last, 0), op(ops.abs_, stride), 0)
+            for last, stride in zip(lasts, theirs, strict=True)
+        ]
+        for _ in theirs:
+            longest = reduce(partial(op, ops.max_), left)
+            count = op(ops.floor_div, rest, op(ops.max_, longest, 1))
+            for axis, stride in enumerate(left):
+                is_it = op(
+                    ops.and_, builder.cmp("eq", stride, longest), builder.cmp("gt", stride, 0)
+                )
+                index[axis] = op(ops.select, is_it, count, index[axis])
+                left[axis] = op(ops.select, is_it, 0, stride)
+            rest = do(ops.sub, rest, do(ops.mul, count, longest))
+        index = [
+            op(ops.select, builder.cmp("lt", stride, 0), do(ops.sub, last, i), i)
+            for i, last, stride in zip(index, lasts, theirs, strict=True)
+        ]
+        terms = map(partial(do, ops.mul), index, theirs)
+        tests.append(builder.cmp("eq", reduce(partial(do, ops.add), terms, ZERO), place))
+        return index
+
+    origin, steps = index_of(start), []
+    low = high = origin
+    for size, stride in zip(shape, strides, strict=True):
+        second = do(ops.add, start, op(ops.select, builder.cmp("gt", size, 1), stride, 0))
+        step = list(map(partial(do, ops.sub), index_of(second), origin))
+        reach = [do(ops.mul, do(ops.sub, size, 1), each) for each in step]
+        low = [do(ops.add, a, op(ops.min_, b, 0)) for a, b in zip(low, reach, strict=True)]
+        high = [do(ops.add, a, op(ops.max_, b, 0)) for a, b in zip(high, reach, strict=True)]
+        steps += step
+    tests += map(partial(builder.cmp, "le"), [*[ZERO] * len(low), *high], [*low, *lasts])
+    return reduce(partial(op, ops.and_), tests), origin, steps
