@@ -16,10 +16,18 @@ import numpy as np
 from adsil.ir.errors import CompileError, Diagnostic
 from adsil.runtime import trees
 
+LENT = "__adsil_lent__"  # of a closure or a generator: see `kept_code`
 _ATOMS = (bool, int, str, type(None))
 
 
+def _lent(thing: Any) -> Any:
+    is_code = type(thing) is FunctionType or type(thing).__module__ == "adsil.runtime.kept_code"
+    return vars(thing).get(LENT) if is_code else None
+
+
 def _children(thing: Any) -> Mapping[Any, Any] | None:
+    if lent := _lent(thing):
+        return dict(lent.values)
     if type(thing) is FunctionType and not thing.__module__.startswith("adsil."):
         cells = [cell.cell_contents for cell in thing.__closure__ or () if cell != CellType()]
         return dict(enumerate([*cells, *(thing.__defaults__ or ())]))
@@ -80,14 +88,17 @@ class Copy:
         if has_changed or (whole and self._is_temporary):
             parts = self._parts[:-1] + [given] * (whole and not self._is_temporary)
         self._parts = []
-        return Kept(self, parts, self.contents(given)) if parts else None
+        return Kept(self, parts, self.contents(given), _lent(given)) if parts else None
+
+
+contents = Copy(None, None).contents
 
 
 class Kept:
     """The parts of a copy that Python has kept, and the `contents` that the original must keep."""
 
-    def __init__(self, copy: Copy, parts: list[Any], contents: Hashable) -> None:
-        self._copy, self._parts = copy, parts
+    def __init__(self, copy: Copy, parts: list[Any], contents: Hashable, lent: Any) -> None:
+        self._copy, self._parts, self.lent = copy, parts, lent
         self._originals = {hash(copy.before), hash(contents)}
         self._as_left = self._digest()
         self.where = Diagnostic("", "")

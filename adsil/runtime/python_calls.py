@@ -23,6 +23,7 @@ from adsil.ndarrays import is_complex, unsupported
 from adsil.runtime import call_state, treedefs, trees
 from adsil.runtime.assembly import assemble, take_apart
 from adsil.runtime.copies import Copy, Kept
+from adsil.runtime.kept_code import Items, lend_function
 from adsil.runtime.treedefs import TreeDef
 from adsil.runtime.variants import Outdated
 from adsil.structs import dataclass
@@ -168,7 +169,7 @@ def _is_mutable_copy(definition: TreeDef) -> bool:
         return any(map(_is_mutable_copy, definition.children))
     if isinstance(definition, treedefs.Applied):
         is_compiled = definition.function is make_worker
-        has_cells = definition.function is make_function
+        has_cells = definition.function in (make_function, Items)
         return has_cells or (not is_compiled and any(map(_is_mutable_copy, definition.children)))
     return isinstance(
         definition, treedefs.Array | treedefs.Complex | treedefs.Node | treedefs.Stream
@@ -261,6 +262,13 @@ class PythonCall:
 
 
 @dataclass(frozen=True)
+class UnwatchedCall(PythonCall):
+    """One of our own, which sees to the copies that it keeps."""
+
+    watches_copies = False
+
+
+@dataclass(frozen=True)
 class StillAlike:
     """The host that is shown, as compiled code ends, the original of a copy that was kept."""
 
@@ -309,7 +317,7 @@ def make_function(
     path: tuple[int, ...],
     captured: Sequence[tuple[str, Any]],
     given_defaults: Sequence[tuple[str, Any]],
-) -> FunctionType:
+) -> Callable[..., Any]:
     """A function that compiled code defined. `path` leads to its code among those of `home`."""
     cells, defaults = dict(captured), dict(given_defaults)
     code: CodeType = home.__code__
@@ -324,7 +332,7 @@ def make_function(
     given = tuple(defaults[name] for name in positional if name in defaults)
     function = FunctionType(code, home.__globals__, None, given, closure)
     function.__kwdefaults__ = {n: value for n, value in defaults.items() if n not in positional}
-    return function
+    return lend_function(function, cells | defaults)
 
 
 def make_method(function: Callable[..., Any], receiver: object) -> MethodType:

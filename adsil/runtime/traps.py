@@ -33,12 +33,17 @@ def _warning_is_error() -> bool:
 def try_in_numpy(is_caught: bool, function: Callable[..., Any], args: Any, keywords: Any) -> int:
     """Repeat an operation, for NumPy to raise its error. If that `is_caught`, give its number."""
     try:
-        function(*deepcopy(args), **dict(deepcopy(keywords)))
+        function(*map(_copy, args), **{name: _copy(value) for name, value in keywords})
     except CLASSES as error:
         if not is_caught:
             raise
         return 1 + isinstance(error, RuntimeWarning)
     return 0
+
+
+def _copy(argument: Any) -> Any:
+    """So that an output is not written twice."""
+    return deepcopy(argument) if isinstance(argument, np.ndarray | tuple | list) else argument
 
 
 def try_as_set_now(*args: Any) -> int:

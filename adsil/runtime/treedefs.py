@@ -14,7 +14,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from types import BuiltinMethodType, MethodType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -127,7 +127,7 @@ class Placed(TreeDef):
     """
 
     array: Array
-    sources: tuple[object, ...]
+    sources: tuple[Any, ...]
 
 
 @dataclass(slots=True)

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
+from scipy import special
 
 import adsil
 
@@ -109,3 +110,29 @@ def test_a_function_with_a_rule_is_one_operation():
         assert curvature(1.0) == (1.0, -0.25)
         with pytest.raises(FloatingPointError, match="sqrt"):
             curvature(-1.0)
+
+
+@adsil.custom_jvp
+def _sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+_sigmoid.defjvp(lambda xs, ts: (_sigmoid(xs[0]), _sigmoid(xs[0]) * _sigmoid(-xs[0]) * ts[0]))
+
+
+def _hides_it(which, x):
+    values = np.array([x, 1.0])
+    if which == 0:
+        return _sigmoid(x)
+    if which == 1:
+        return special.softmax(values)[1]
+    if which == 2:
+        return np.linalg.norm(values, -2)
+    return values @ values if which == 3 else np.float32(x)
+
+
+def test_an_error_that_a_finite_result_hides_is_raised():
+    compiled = adsil.jit(_hides_it)
+    for args in ((which, x) for which in range(5) for x in (2.0, -800.0, 1e-200, 1e200, 0.0)):
+        with np.errstate(all="raise"):
+            assert _outcome(compiled, *args) == _outcome(_hides_it, *args), args

@@ -10,10 +10,12 @@ from adsil.api.boundary.changes import Changes
 from adsil.api.boundary.inputs import Inputs
 from adsil.api.boundary.known import Known
 from adsil.api.boundary.script import Script
+from adsil.api.staging import kept_code
 from adsil.api.staging.python_calls import stage_call
 from adsil.api.staging.transforms import Job, job_of
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.opaque import python_caller
+from adsil.frontend.python.syntax.frames import on_closure_scope
 from adsil.ir.module import Value
 from adsil.runtime.trees import argument_names
 from adsil.runtime.widening import widen
@@ -38,6 +40,7 @@ class StagedCall:
         self.ctx, self.job = ctx, job
         job_of.set(ctx, job)
         python_caller.set(ctx, stage_call)
+        on_closure_scope.set(ctx, kept_code.start)
         job.root = ctx.function
         if job.distinct:
             ctx.function.attrs["distinct"] = True

@@ -19,7 +19,8 @@ from adsil.ir.module import Const, Module, Value
 from adsil.ir.types import I64
 from adsil.passes.loops.parallelise import Parallelise
 from adsil.runtime.plan import Hosts, Plan
-from adsil.runtime.variants import CHECKPOINTED, EXACT
+from adsil.runtime.variants import CHECKPOINTED, EXACT, MISS
+from adsil.runtime.widening import is_wide, overlapping
 
 _BRIEF = 1000  # elements of an array, or iterations of a loop
 
@@ -46,7 +47,9 @@ def specialise(
     if not (optimises and has_gradient):
         settings = settings.adding(CHECKPOINTED)
     if settings.interpret:
-        return Specialisation(plan, partial(_interpreted, module), settings, constants)
+        return Specialisation(
+            plan, partial(_interpreted, module, {e.name: e for e in entries}), settings, constants
+        )
     threads = optimises and not settings.debug
     options = Options(settings.level, settings.debug, EXACT not in settings.variants, threads)
     watched = derived_functions(sources, module) if settings.has_twin else ()
@@ -80,14 +83,37 @@ def _is_one_brief_run(module: Module, entry: Entry, example: Mapping[Value, Any]
 
 
 def _interpreted(
-    module: Module, name: str, hosts: Hosts, _: object, numpy_results: Collection[int]
+    module: Module,
+    entries: Mapping[str, Entry],
+    name: str,
+    hosts: Hosts,
+    classes: Sequence[type | None],
+    numpy_results: Collection[int],
 ) -> Callable[..., Any]:
-    """Checks no argument, so it serves only the call that it was staged for."""
+    """It checks its arguments as a native entry does."""
     from adsil.backend.interpreter import interpret
 
-    types = module.functions[name].result_types
+    function, entry = module.functions[name], entries[name]
+    types = function.result_types
 
-    def call(*flat: Any) -> tuple[Any, ...]:
+    def fits(n: int, given: Any) -> bool:
+        wanted = function.params[n].type
+        if classes[n]:
+            return type(given) is classes[n]
+        return (
+            type(given) is np.ndarray
+            and (given.dtype, given.ndim) == (wanted.scalar.numpy, wanted.rank)
+            and is_wide(given)
+            and (given.flags.c_contiguous or n not in entry.dense)
+            and (given.flags.writeable or n not in entry.written)
+        )
+
+    def call(*flat: Any) -> Any:
+        if not all(map(fits, range(len(classes)), flat)):
+            return MISS
+        arrays = [given for given in flat if type(given) is np.ndarray]
+        if classes and function.attrs.get("distinct") and overlapping(arrays):
+            return MISS
         results = list(interpret(module, name, list(flat), hosts))
         for n in numpy_results:
             results[n] = np.dtype(types[n].scalar.numpy).type(results[n])

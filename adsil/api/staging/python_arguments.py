@@ -13,13 +13,16 @@ import numpy as np
 
 from adsil.api.staging.packing import Packer, Place
 from adsil.api.staging.sealed import Opaque
+from adsil.frontend.arrays import Array
 from adsil.frontend.core.attempt import Part
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import MakeError, Raised
 from adsil.frontend.core.functions import Bound, Closure
 from adsil.frontend.core.opaque import Held, PythonMethod, Request
+from adsil.frontend.core.position import Activation
 from adsil.frontend.core.registry import seen_as
 from adsil.frontend.core.sources import has_source
+from adsil.frontend.core.state import Knowledge, Store, writes
 from adsil.frontend.core.text import Text
 from adsil.frontend.core.values import (
     UNBOUND,
@@ -31,9 +34,13 @@ from adsil.frontend.core.values import (
     python_type,
 )
 from adsil.frontend.python.objects import iteration, sequences
+from adsil.frontend.python.syntax.generators import Generator
 from adsil.frontend.python.syntax.variables import captured_value
 from adsil.ir import ops
+from adsil.ir.analysis.memory import base_of
+from adsil.ir.module import Instruction
 from adsil.runtime import treedefs, trees
+from adsil.runtime.kept_code import Items
 from adsil.runtime.python_calls import make_function, make_method
 from adsil.runtime.treedefs import TreeDef
 
@@ -111,9 +118,16 @@ class CallPacker(Packer):
         if type(value) is Closure:
             return self._function(value)
         if isinstance(value, iteration.Iterator):
+            start, block, count = ctx.state.mark(), ctx.builder.block, len(ctx.function.blocks)
+            size = len(block.instructions)
             items = iteration.listed(ctx, value)
             ctx.state.write(value, iteration.POSITION, iteration.BUSY)  # Python may not take all
-            return iter, items
+            if type(value) is not Generator:
+                return iter, items
+            has_effects = not all(_is_private(store) for store, _ in writes(start, [ctx.state.now]))
+            later = (i for each in ctx.function.blocks[count:] for i in each.instructions)
+            has_effects |= _writes_older_memory([*block.instructions[size:], *later])
+            return Items, items, _simple_variables(ctx, value.activation), has_effects
         if isinstance(value, Staged) and cls in (set, frozenset) and not kind_of(value):
             return cls, iteration.listed(ctx, value)
         return None
@@ -157,6 +171,25 @@ class CallPacker(Packer):
             else:
                 found.append(getattr(value, "value", 1))
         return found
+
+
+def _is_private(store: Store) -> bool:
+    """Whether a change to it only moves an iterator on."""
+    if type(store) is Activation:
+        return store.source.scope.is_generator or store.source.scope.is_comprehension
+    return isinstance(store, iteration.Iterator | Knowledge)
+
+
+def _writes_older_memory(code: list[Instruction]) -> bool:
+    made = {value for instruction in code for value in instruction.results}
+    made |= {param for i in code for edge in i.edges for param in edge.block.params}
+    return any(base_of(i.operands[n]) not in made for i in code for n in i.op.writes)
+
+
+def _simple_variables(ctx: Context, inner: Activation) -> tuple[tuple[str, Any], ...]:
+    """The numbers and arrays that a generator reads from the calls around it."""
+    pairs = ((n, captured_value(ctx, inner.parent, n)) for n in sorted(inner.source.scope.free))
+    return tuple(pair for pair in pairs if kind_of(pair[1]) or isinstance(pair[1], Array))
 
 
 def _fills_a_cache(holder: object, key: object) -> bool:

@@ -18,7 +18,8 @@ from typing import Any
 
 import numpy as np
 
-from adsil.api.staging.kept_copies import compare_at_end, compare_on_return
+from adsil.api.staging import kept_code
+from adsil.api.staging.kept_copies import compare_at_end
 from adsil.api.staging.packing import Packed
 from adsil.api.staging.python_arguments import CallPacker
 from adsil.api.staging.transforms import job_of
@@ -49,6 +50,7 @@ from adsil.frontend.foreign.purity import Effect, Instance, effect_of, is_genera
 from adsil.frontend.python.objects import containers
 from adsil.frontend.python.objects.data import leaves_of
 from adsil.frontend.python.objects.unsupported import name_of, no_derivative
+from adsil.frontend.python.syntax.generators import Generator
 from adsil.introspection import peek
 from adsil.ir import ops
 from adsil.ir.module import Value
@@ -56,7 +58,8 @@ from adsil.ir.source import Location
 from adsil.ir.types import I64
 from adsil.runtime import call_state, python_calls, treedefs
 from adsil.runtime.assembly import assemble
-from adsil.runtime.python_calls import Outcome, PythonCall
+from adsil.runtime.kept_code import Lent
+from adsil.runtime.python_calls import Outcome, PythonCall, UnwatchedCall
 from adsil.runtime.treedefs import TreeDef
 
 Example = tuple[Outcome, list[Any]]
@@ -84,7 +87,14 @@ def stage_call(ctx: Context, request: Request) -> PyValue:
     packer = CallPacker(ctx, request)
     effect = _effect(request, packer)
     result = _folded(ctx, request, packer, effect)
-    return Callback(ctx, request, packer, effect).stage() if result is NotImplemented else result
+    if result is not NotImplemented:
+        return result
+    callback = Callback(ctx, request, packer, effect)
+    if peek(request.function, "__module__") == Lent.__module__:
+        callback.host = UnwatchedCall
+    elif effect is Effect.ACTS or packer.held:
+        kept_code.send(ctx)
+    return callback.stage()
 
 
 def _asks_for_the_error(request: Request) -> bool:
@@ -264,11 +274,10 @@ class Callback:
             original = self.given[position]
             if position in outcome.changed and python_type(original) is list:
                 original = ctx.call(list, [original])  # the items that are about to be replaced
-            if not _has_only_arrays(original):
+            if isinstance(original, Closure | Generator):
+                kept_code.follow(ctx, original, ticket, f"{self.site} {position}")
+            elif not _has_only_arrays(original):
                 compare_at_end(ctx, original, ticket, f"{self.site} {position}")
-            # An object that is made round a closure is held long after its last use.
-            if type(original) is Closure and Held not in map(type, leaves_of(ctx, result)):
-                compare_on_return(ctx, original, ticket, f"{self.site} {position}")
         for position, new in zip(outcome.changed, contents, strict=False):
             _write_back(ctx, self.given[position], new, self.request.function)
         if outcome.raised:

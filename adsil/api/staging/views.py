@@ -81,7 +81,8 @@ def place(ctx: Context, array: Array, sources: Sequence[Value]) -> list[Value]:
     """The numbers of a `treedefs.Placed`."""
     builder, op = ctx.builder, ctx.builder.op
     address, strides = op(ops.address, array.value), _strides(builder, array.value)
-    offset = is_dense = ZERO
+    offset: Value = ZERO
+    is_dense: Value = ZERO
     tests = []
     for source in reversed(sources):
         start = builder.index_op(ops.sub, address, op(ops.address, source))
@@ -142,11 +143,12 @@ def _as_indices(
     theirs, tests = _strides(builder, source), []
     lasts = [do(ops.sub, size, 1) for size in builder.shape(source)]
     reaches = (op(ops.min_, do(ops.mul, *pair), 0) for pair in zip(lasts, theirs, strict=True))
-    lowest = reduce(partial(do, ops.add), reaches, ZERO)
+    total: Any = partial(reduce, partial(do, ops.add))
+    lowest = total(reaches, ZERO)
 
     def index_of(place: Value) -> list[Value]:
         """The longest stride is divided out first."""
-        rest, index = do(ops.sub, place, lowest), [ZERO] * len(theirs)
+        rest, index = do(ops.sub, place, lowest), list[Value]([ZERO] * len(theirs))
         left = [
             op(ops.select, builder.cmp("gt", last, 0), op(ops.abs_, stride), 0)
             for last, stride in zip(lasts, theirs, strict=True)
@@ -166,7 +168,7 @@ def _as_indices(
             for i, last, stride in zip(index, lasts, theirs, strict=True)
         ]
         terms = map(partial(do, ops.mul), index, theirs)
-        tests.append(builder.cmp("eq", reduce(partial(do, ops.add), terms, ZERO), place))
+        tests.append(builder.cmp("eq", total(terms, ZERO), place))
         return index
 
     origin, steps = index_of(start), []

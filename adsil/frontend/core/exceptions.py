@@ -38,7 +38,7 @@ from adsil.structs import dataclass
 class Raised(Staged):
     """An exception. It has `args` unless they are just its message, or it has an `instance`."""
 
-    __slots__ = ("args", "cls", "instance", "message")
+    __slots__ = ("args", "cls", "instance", "message", "passes")
 
     def __init__(
         self,
@@ -46,11 +46,13 @@ class Raised(Staged):
         message: PyValue,
         instance: PyValue = None,
         args: PyValue = None,
+        passes: int = 0,
     ) -> None:
         self.cls = cls
         self.message = message
         self.instance = instance
         self.args = args
+        self.passes = passes  # the generator that a `with` has thrown it into, by its call's path
 
     def getattr(self, ctx: Context, name: str) -> PyValue:
         if name == "code" and self.cls is SystemExit:
@@ -66,11 +68,11 @@ class Raised(Staged):
         return True
 
     def flatten(self, ctx: Context) -> tuple[Any, Sequence[Any]]:
-        return self.cls, (self.message, self.instance, self.args)
+        return (self.cls, self.passes), (self.message, self.instance, self.args)
 
     @classmethod
     def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Part]) -> PyValue:
-        return cls(key, *parts)
+        return cls(key[0], parts[0], parts[1], parts[2], key[1])
 
 
 @dataclass(frozen=True)
@@ -111,11 +113,16 @@ def protected(
 
 def on_stop(ctx: Context, body: Callable[[], PyValue], then: Callable[[], PyValue]) -> PyValue:
     """The result of `body`, or of `then` where that raises StopIteration."""
+    return catching_stop(ctx, body, lambda _: then())
+
+
+def catching_stop(
+    ctx: Context, body: Callable[[], PyValue], then: Callable[[PyValue], PyValue]
+) -> PyValue:
     with Target(ctx) as done:
         with Target(ctx) as stopped, protected(ctx, [(StopIteration, stopped)]):
             done.take(body())
-        join(ctx, stopped)
-        done.take(then())
+        done.take(then(join(ctx, stopped)))
     return usable(ctx, join(ctx, done))
 
 

@@ -57,7 +57,11 @@ def compile_or_run(
     is_at_hand = id(target) in registry.COMPILED_FIRST and Held not in map(type, args[:1])
     if computes and not is_at_hand and not any(may_carry_derivative(ctx, value) for value in given):
         return call_written(ctx, target, args, kwargs)
-    if is_numerical and package_of(getattr(target, "__objclass__", target)) in ("numpy", ""):
+    if is_numerical and package_of(getattr(target, "__objclass__", target)) in (
+        "numpy",
+        "scipy",
+        "",
+    ):
         compile = partial(traps.checker(ctx), ctx, target, compile)
     if computes and not derivative_order(ctx) and any(map(is_masked_array, given)):
         return call_written(ctx, target, args, kwargs)  # so that the result has its mask

@@ -5,6 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 from support.against_python import interpreted
 
 import adsil
@@ -110,3 +111,108 @@ def test_arrays_lists_and_dicts_that_come_back_are_the_callers():
     a, b = [0.0], [0.0]
     assert owners(adsil.jit(_grown)(a, b, 1), a, b) == [[True, False], [False, False]]
     assert (a, b) == ([0.0, 1.0], [0.0])
+
+
+def _as_aux(function):
+    gradient = interpreted(adsil.grad(lambda x, *args: (x, function(*args)), has_aux=True))
+    return lambda *args: gradient(1.0, *args)[1]
+
+
+def _picks(long, short, n):
+    return long[n], max(long, key=len), short[n], short[0] if n else None
+
+
+@pytest.mark.parametrize("transform", [interpreted, _as_aux])
+@pytest.mark.parametrize(
+    "make", [np.ones, lambda n: np.ones(n, np.float32), lambda n: [0.0] * n, lambda _: {"k": 1.0}]
+)
+def test_an_item_of_a_list_is_the_callers(transform, make):
+    args = [make(1 + n % 3) for n in range(20)], [make(2), make(2)], 1
+    assert [*map(id, transform(_picks)(*args))] == [*map(id, _picks(*args))]
+
+
+def _views(strided, dense, waves, rows, n):
+    tails = [strided[i:, ::-1] for i in range(1, n)]
+    return *tails[:1], tails[n - 2], dense.reshape(-1)[1:] if n else None, rows[n][1:], [waves] * n
+
+
+@pytest.mark.parametrize("transform", [adsil.jit, _as_aux])
+def test_a_view_shares_the_callers_memory(transform):
+    strided, waves = np.arange(24.0).reshape(4, 6)[::-1, ::2].T, np.ones(2, complex)
+    args = strided, np.ones((2, 2)), waves, [np.ones(3) for _ in range(20)], 3
+    *views, wholes = transform(_views)(*args)
+    for found, wanted in zip(views, _views(*args), strict=False):
+        assert found.ctypes.data == wanted.ctypes.data
+        assert (found.shape, found.strides[-1]) == (wanted.shape, wanted.strides[-1])
+    assert all(whole is waves for whole in wholes)
+
+
+def test_what_is_differentiated_comes_back_itself():
+    x, rows = np.ones(2), [np.full(2, float(n)) for n in range(17)]
+    twice = adsil.grad(lambda a, b: (a @ b, a), has_aux=True)
+    assert interpreted(twice)(x, x)[1] is x
+    picked = adsil.grad(lambda rows, n: (rows[n].sum(), rows[n]), has_aux=True)
+    assert interpreted(picked)(rows, 3)[1] is rows[3]
+    tree = [x, 1.0]
+    assert interpreted(lambda t: adsil.jvp(lambda t: t, (t,), (t,))[0])(tree) is tree
+
+
+def test_a_change_to_an_aux_value_reaches_the_argument_that_it_is():
+    def f(x):
+        a, b = [1.0], [2.0]
+        adsil.grad(lambda x, a, b: (x, a if x > 0 else b), has_aux=True)(x, a, b)[1].append(3.0)
+        return a, b
+
+    assert [*map(interpreted(f), (1.0, -1.0))] == [([1, 3], [2]), ([1], [2, 3])]
+
+
+def test_a_write_to_a_narrow_array_of_a_long_list_is_kept_under_a_derivative():
+    rows = [np.zeros(2, np.float32) for _ in range(17)]
+    _as_aux(lambda rows, n: rows[n].fill(1))(rows, 3)
+    assert [row.sum() for row in rows] == [2.0 * (n == 3) for n in range(17)]
+
+
+def _meanwhile(function, change, *args):
+    """Run `change` in another thread, after the call has read its arguments."""
+    return interpreted(function)(threading.Thread(target=change), *args)
+
+
+def _run(thread):
+    thread.start()
+    thread.join()
+
+
+def test_another_threads_changes_are_kept():
+    items, table, member = [1.0, 2.0], {"a": 1.0, "b": 1.0}, _Member(1.0)
+    long, waves = [0.0] * 20, np.zeros(2, complex)
+
+    def ours(thread, items, table, member, long, waves):
+        items.append(3.0)
+        del table["b"]
+        table["a"] = member.score = long[0] = waves[0] = 2.0
+        _run(thread)
+
+    def theirs():
+        items.append(4.0)
+        items[0] = table["c"] = member.name = long[1] = waves[1] = 5.0
+
+    _meanwhile(ours, theirs, items, table, member, long, waves)
+    assert (items, table, vars(member)) == ([5, 2, 4, 3], {"a": 2, "c": 5}, {"score": 2, "name": 5})
+    assert long[:3] == [*waves, 0] == [2, 5, 0]
+
+
+def test_an_item_that_another_thread_has_changed_too_is_an_error():
+    table = {"count": 0}
+
+    def ours(thread, table):
+        table["count"] += 1
+        _run(thread)
+
+    with pytest.raises(RuntimeError, match=r"\['count'\] was changed by a compiled call"):
+        _meanwhile(ours, lambda: table.update(count=10), table)
+
+
+def test_interpreted_code_checks_its_arguments_too():
+    double = interpreted(lambda x: x + x)
+    for x in (np.full(2, 200.0), np.full(2, 200, np.uint8), np.ones((1, 2)), 2.0, 2):
+        assert repr(double(x)) == repr(x + x)

@@ -8,6 +8,7 @@ import types
 
 import numpy as np
 import pytest
+from scipy.sparse.linalg import LinearOperator
 from support.against_python import interpreted
 
 import adsil
@@ -53,20 +54,45 @@ def _changes_a_set(x, n, kept):
     members.add(2)
 
 
-def _assigns_a_captured_variable(x, n, kept):
-    kept.put(lambda: x)
-    x = 5.0
-
-
-def _assigns_it_in_a_loop(x, n, kept):
-    for i in range(n):
-        kept.put(lambda: i)  # noqa: B023
-
-
-def _assigns_it_after_a_branch(x, n, kept):
+def _changes_a_default(x, n, kept):
+    values = np.full(2, x)
     if n > 3:
-        kept.put(lambda: x)
+        kept.put(lambda values=values: values[0])
+    values[0] = 5.0
+    return kept.get()()
+
+
+def _assigns_what_a_generator_reads(x, n, kept):
+    kept.put(x * i for i in range(n))
     x = 5.0
+    return sum(kept.get())
+
+
+def _keeps_a_generator_with_effects(x, n, kept):
+    log = []
+    kept.put(log.append(i) for i in range(n))
+    return len(log)
+
+
+def test_a_closure_that_python_keeps_follows_its_variables():
+    def step(agent, scale):
+        operator = LinearOperator((1, 1), lambda v: agent.wealth * scale * v, dtype=float)
+        scale += 1
+        agent.wealth += operator.matvec(np.ones(1))[0]
+        agent.wealth += operator.matvec(np.ones(1))[0]
+
+    def f(x, n, kept):
+        agent = _Agent(x)
+        for i in range(n):
+            step(agent, x)
+            if i < 2:
+                kept.put(lambda: i + x)  # noqa: B023
+        x = 5.0
+        return agent.wealth
+
+    kept = queue.SimpleQueue()
+    assert interpreted(f)(1.0, 3, kept) == 3.0**6
+    assert [kept.get()(), kept.get()()] == [7, 7]
 
 
 def test_closures_whose_variables_stay_may_be_kept_in_a_loop():
@@ -87,8 +113,8 @@ def test_closures_whose_variables_stay_may_be_kept_in_a_loop():
     "function",
     [
         *(_appends, _changes_an_early_row, _changes_what_is_viewed, _has_python_change_it),
-        *(_changes_a_set, _assigns_a_captured_variable),
-        *(_assigns_it_in_a_loop, _assigns_it_after_a_branch),
+        *(_changes_a_set, _changes_a_default),
+        *(_assigns_what_a_generator_reads, _keeps_a_generator_with_effects),
     ],
 )
 def test_a_change_after_python_has_kept_a_copy_is_refused_at_that_call(function):

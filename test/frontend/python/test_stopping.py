@@ -1,8 +1,10 @@
 """StopIteration in generators and built-in iterators, and other things that only Python sees."""
 
+import contextlib
 import itertools
 
 import pytest
+from support.against_python import assert_as_python
 
 import adsil
 
@@ -48,6 +50,24 @@ def test_stop_iteration_ends_an_iterator_and_is_an_error_in_a_generator():
         assert compiled(n) == stops(n)
     with pytest.raises(RuntimeError, match="generator raised StopIteration"):
         adsil.jit(lambda n: sum(steps(n)))(4)
+
+
+@contextlib.contextmanager
+def _stopping(when):
+    if when == 0:
+        next(iter([]))
+    yield
+    if when == 1:
+        raise StopIteration
+
+
+def test_a_context_manager_converts_its_own_stop_iteration_and_not_its_bodys():
+    def f(when):
+        with _stopping(when), _stopping(3):
+            if when == 2:
+                raise StopIteration
+
+    assert_as_python(f, [(when,) for when in range(4)])
 
 
 def test_a_renamed_class():

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from adsil.frontend.core.context import Context
+from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.control import Target
 from adsil.frontend.core.flow import join
 from adsil.frontend.core.position import Activation
@@ -15,6 +16,9 @@ from adsil.frontend.core.values import PyValue
 from adsil.frontend.python.debug_names import names_of
 from adsil.frontend.python.syntax import variables
 from adsil.ir.source import Frame, Scope
+
+# Shown each new call whose variables a closure captures.
+on_closure_scope: Local[Callable[[Context, Activation], None]] = Local(lambda _: lambda *_: None)
 
 
 def activate(
@@ -26,6 +30,8 @@ def activate(
 ) -> Activation:
     activation = Activation(ctx, source, parent, home, values)
     variables.box(ctx, source, values)
+    if source.scope.captured:
+        on_closure_scope(ctx)(ctx, activation)
     if source.is_library:
         return activation
     if source.scope.is_comprehension:

@@ -8,14 +8,23 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from functools import cache
+from functools import cache, partial
 from types import GeneratorType
 from typing import Any
 
 from adsil.frontend.core import escapes
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import Target
-from adsil.frontend.core.exceptions import is_seen, jump, on_stop, protected, throw
+from adsil.frontend.core.exceptions import (
+    Raised,
+    catching_stop,
+    is_seen,
+    jump,
+    on_stop,
+    protected,
+    raise_,
+    throw,
+)
 from adsil.frontend.core.flow import join, split
 from adsil.frontend.core.position import Activation
 from adsil.frontend.core.refusals import refuse_if_reached
@@ -58,7 +67,7 @@ class Generator(Iterator):
             try:
                 must_close = not within and is_seen(inner_try, GeneratorExit, until=try_scope)
                 with ctx.at(here), protected(ctx, cleanup=abandon) if must_close else nullcontext():
-                    body(item)
+                    self._throwing_in(ctx, lambda: body(item)) if within else body(item)
             finally:
                 ctx.position.restore(inner)
                 ctx.control.try_scope = inner_try
@@ -66,14 +75,34 @@ class Generator(Iterator):
         escapes.write(ctx, self, POSITION, BUSY)
         activation.consumer, activation.live = consume, EVERYTHING
         try:
-            if within:  # a context manager lets its body's StopIteration through
-                frames.run(ctx, activation)
+            if within:
+                self._run_as_manager(ctx)
             else:
                 self._run(ctx, lambda: frames.run(ctx, activation))
         finally:
             activation.live = 0
         activation.finish()
         return escapes.write(ctx, self, POSITION, DONE)
+
+    def _throwing_in(self, ctx: Context, body: Callable[[], None]) -> None:
+        def mark(error: Raised) -> None:
+            raise_(
+                ctx,
+                Raised(error.cls, error.message, error.instance, error.args, self.activation.path),
+            )
+
+        catching_stop(ctx, body, lambda error: split(ctx, error, mark))
+
+    def _run_as_manager(self, ctx: Context) -> None:
+        """The StopIteration of a `with`'s body comes out as it is, unlike the generator's own."""
+
+        def convert(error: Raised) -> None:
+            if error.passes == self.activation.path:
+                raise_(ctx, error)
+            throw(ctx, RuntimeError, "generator raised StopIteration")
+
+        run = partial(frames.run, ctx, self.activation)
+        catching_stop(ctx, run, lambda error: split(ctx, error, convert))
 
     def _run(self, ctx: Context, body: Callable[[], PyValue]) -> None:
         """StopIteration ends a built-in iterator, and passes through a comprehension."""

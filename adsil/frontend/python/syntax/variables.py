@@ -35,7 +35,7 @@ def box(ctx: Context, source: Source, values: dict[str, PyValue]) -> None:
             values[name] = Box.of(ctx, (Box,), given)
 
 
-def _holder(activation: Activation | None, name: str) -> Activation | None:
+def holder_of(activation: Activation | None, name: str) -> Activation | None:
     while activation is not None:
         scope = activation.source.scope
         if name in scope.bits or name[0] == ".":
@@ -48,7 +48,7 @@ def _holder(activation: Activation | None, name: str) -> Activation | None:
 
 def load(ctx: Context, name: str) -> PyValue:
     activation = ctx.position.activation
-    if holder := _holder(activation, name):
+    if holder := holder_of(activation, name):
         message = f"cannot access variable '{name}' where it is not associated with a value"
         value = holder.slots.get(name, UNBOUND)
         if type(value) is Box:
@@ -70,7 +70,7 @@ def outer_numbers(ctx: Context, activation: Activation) -> dict[str, PyValue]:
     """The numbers and arrays that a function reads from outside, and the program never assigns."""
     scope, found = activation.source.scope, {}
     for name in sorted(
-        name for name in scope.free | scope.globals if not _holder(activation, name)
+        name for name in scope.free | scope.globals if not holder_of(activation, name)
     ):
         how, *place = _outer(activation, name)
         real = FETCH[how](*place)
@@ -82,7 +82,7 @@ def outer_numbers(ctx: Context, activation: Activation) -> dict[str, PyValue]:
 
 def store(ctx: Context, name: str, value: PyValue) -> None:
     """With UNBOUND, this deletes the variable."""
-    holder = _holder(ctx.position.activation, name)
+    holder = holder_of(ctx.position.activation, name)
     if holder is None:
         changes.assign(ctx, *_outer(ctx.position.activation, name), value)
         return
@@ -115,7 +115,7 @@ def implicit_super(ctx: Context) -> Super:
 
 def captured_value(ctx: Context, parent: Activation | None, name: str) -> PyValue:
     """What a closure's variable holds now: UNBOUND unless compiled code has bound it."""
-    holder = _holder(parent, name)
+    holder = holder_of(parent, name)
     value = UNBOUND if holder is None else holder.slots.get(name, UNBOUND)
     if holder is not None and type(value) is Box:
         value = value.peek(ctx, (holder.source, name))
