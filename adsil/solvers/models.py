@@ -31,6 +31,7 @@ from adsil.ir.build.wrappers import finish, wrapper
 from adsil.ir.errors import CompileError
 from adsil.ir.module import Const, Function, Instruction, Value
 from adsil.ir.types import F64, array_type
+from adsil.passes.autodiff.slopes.watch import Slope
 from adsil.passes.autodiff.transforms import add_jvp
 from adsil.passes.scalar.forks import resolve_forks
 
@@ -154,29 +155,33 @@ def snapshot(ctx: Context, model: Model) -> Model:
     return replace(model, captures=copies(ctx.builder, model.captures))
 
 
-def _push_forward(ctx: Context, model: Model, wrt: Sequence[int]) -> Function | None:
+def _push_forward(ctx: Context, model: Model, wrt: Sequence[int], slope: Slope) -> Function | None:
     start = Savepoint(ctx)
     own = clone_tree(ctx.module, model.function, call_tree(ctx.module, [model.function]))
     try:
-        return add_jvp(ctx.module, own, job_of(ctx).level, wrt)
+        return add_jvp(ctx.module, own, job_of(ctx).level, wrt, slope=slope)
     except CompileError:
         start.rewind(ctx)
         return None
 
 
 @primitive
-def tangent(ctx: Context, model: Model, *wrt: int, probing: bool = False) -> Model | None:
+def tangent(
+    ctx: Context, model: Model, *wrt: int, probing: bool = False, of_path: bool = False
+) -> Model | None:
     """(arguments, a tangent for each of `wrt`) -> result, tangent. None if there is no derivative.
 
-    With `probing` it takes one more vector, a tangent of its own `parameters`.
+    With `probing` it takes one more vector, a tangent of its own `parameters`. It is the
+    function's, unless `of_path`, and serves only searches, so it has no derivative itself.
     """
+    push = partial(_push_forward, ctx, model, slope=Slope.PATH if of_path else Slope.FUNCTION)
     arity, count = model.arity, len(wrt)
     floats = [v.type.holds_floats and v.type.scalar is F64.scalar for v in model.captures]
     probed = [n for n, is_float in enumerate(floats) if is_float and probing]
-    pushed = _push_forward(ctx, model, [*wrt, *(arity + n for n in probed)])
+    pushed = push([*wrt, *(arity + n for n in probed)])
     if pushed is None and probed:
-        probed = [n for n in probed if _push_forward(ctx, model, [arity + n])]
-        pushed = _push_forward(ctx, model, [*wrt, *(arity + n for n in probed)])
+        probed = [n for n in probed if push([arity + n])]
+        pushed = push([*wrt, *(arity + n for n in probed)])
     if pushed is None:
         return None
     params = model.function.params

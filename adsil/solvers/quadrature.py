@@ -169,7 +169,7 @@ def _with_switches(watched: Any, decided: Any, mesh: Array) -> tuple[Array, Arra
 
 
 def _moving_jump(decided: Any, x: Number, decision: Number) -> Number:
-    gauged = tangent(decided, 0)
+    gauged = tangent(decided, 0, of_path=True)
     if gauged is None:
         return x + undefined(decided, UNRESOLVED)
     rate = search(lambda: gauged(x, decision, 1.0)[3])

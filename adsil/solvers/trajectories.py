@@ -160,7 +160,7 @@ class Trajectory:
 
     def _cross(self, decided: Any, decision: Number, times: Array, ends: Array, y: Array) -> Array:
         """Follow each branch for as long as the jump is delayed."""
-        f, gauged = self._f, tangent(decided, 0, 1)
+        f, gauged = self._f, tangent(decided, 0, 1, of_path=True)
         rate, leaves = search(_approach, f, gauged, decision, times, ends)
         y = graft(ends[0], y)  # so that rounding leaves it on its own side
         if not leaves:

@@ -12,6 +12,8 @@ from adsil.passes.autodiff.slopes.sites import is_nested
 from adsil.runtime.cache import CacheBucket
 from adsil.runtime.native import load
 
+Hosts = Callable[[bool], Mapping[str, Callable[..., Any]]]  # given whether it calls remedies
+
 
 class Recipe(NamedTuple):
     """What to compile."""
@@ -38,6 +40,7 @@ class Layout(NamedTuple):
     is_plain: bool  # no rule or `stop_gradient` makes its derivative differ from its differences
     is_nested: bool
     is_draft: bool
+    calls_remedies: bool  # of inner derivatives, as in a solver's search or a rule
 
 
 class Guided(NamedTuple):
@@ -55,7 +58,7 @@ class OverBudget(BaseException):
     """A run's tape has grown too long, so the remedy must start again with checkpoints."""
 
 
-def guided(recipe: Recipe, hosts: Mapping[str, Callable[..., Any]], **fallbacks: Any) -> Guided:
+def guided(recipe: Recipe, hosts: Hosts, **fallbacks: Any) -> Guided:
     """The `fallbacks` are those of `Library.function`."""
     name = recipe._replace(subject="", is_draft=False)
     bucket = CacheBucket(f"remedy {name} {machine.host_key()}\n{recipe.subject}")
@@ -69,7 +72,9 @@ def guided(recipe: Recipe, hosts: Mapping[str, Callable[..., Any]], **fallbacks:
             bucket.add(layout, artifact.to_bytes())
     if not recipe.is_checkpointed and recipe.is_reverse:
         fallbacks["checkpointed"] = _give_way
-    function = load(artifact, hosts).function(layout.entry, **fallbacks) if layout.entry else _never
+    function: Callable[..., Any] = _never
+    if layout.entry:
+        function = load(artifact, hosts(layout.calls_remedies)).function(layout.entry, **fallbacks)
     return Guided(layout, recipe, [site[0] for site in layout.sites], function)
 
 
@@ -102,9 +107,9 @@ def _compile(recipe: Recipe) -> tuple[Layout, Artifact]:
     )
     with gc_pause.paused():
         module = parse_module(text)
-        for function in () if has_remedies else module.functions.values():
-            skip_remedies(function)
         *_, subject = module.functions.values()
+        for function in () if has_remedies else functions_entered(module, subject):
+            skip_remedies(function)
         subject = of_all_lanes(module, subject)
         if not overlaps:  # its callers see to that, for any array that is written
             subject.attrs["distinct"] = True
@@ -121,7 +126,8 @@ def _compile(recipe: Recipe) -> tuple[Layout, Artifact]:
         is_plain = add_guide(module, root, inputs, judge)
         places = [(site.kind, Diagnostic.at(site.loc, "")) for site in judge.sites]
         sites = [(kind, at.file, at.line, at.column, list(at.notes)) for kind, at in places]
-        facts = is_plain, is_nested(text), is_draft
+        code = (i for function in module.functions.values() for i in function.instructions())
+        facts = is_plain, is_nested(text), is_draft, any("subject" in i.attrs for i in code)
         layout = Layout("", arity, twinned, written, outputs, sites, *facts)
         if breaks_ties and any(kind == "convergence" for kind, _ in places):
             return layout, Artifact([], {})  # such a loop always ends in its band

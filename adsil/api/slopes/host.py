@@ -78,37 +78,34 @@ class Remedy:
                 self._is_draft, self._is_checkpointed = False, True
                 self._guided, self._breaker = {}, None
 
-    def _recipe(self) -> tuple[Recipe, dict[str, Host]]:
-        """And its hosts."""
+    def _recipe(self) -> Recipe:
+        kinds = False, self._is_draft, self._is_checkpointed
+        return Recipe(self.subject, self.is_reverse, self.inputs, *kinds)
+
+    def _hosts(self, calls_remedies: bool) -> dict[str, Host]:
         hosts: dict[str, Host] = {**dict(self.hosts), MARK: answers.mark, PACK: pack}
         hosts[DerivativeError.__name__] = DerivativeError
-        for name, host in self.hosts:
-            for prefix in (REPLAY, OBSERVED):
-                hosts[prefix + name] = partial(answers.replayed, prefix + name, host)
-        kinds = False, self._is_draft, self._is_checkpointed
-        return Recipe(self.subject, self.is_reverse, self.inputs, *kinds), hosts
+        if calls_remedies:
+            from adsil.ir.parser import parse_module
+
+            found = remedies(parse_module(self.subject), hosts).items()
+            hosts = {n: partial(_quietly, h) if type(h) is Remedy else h for n, h in found}
+        for (key, host), prefix in product(self.hosts, (REPLAY, OBSERVED)):
+            name, replay = prefix + key, partial(answers.replayed, prefix + key, host)
+            # An inner remedy replays in turn what each run is answered.
+            hosts[name] = answers.Recorded(name, replay) if calls_remedies else replay
+        return hosts
 
     def _load(self, **changes: Any) -> Guided:
         loaded = self._guided
         if (key := tuple(changes.items())) not in loaded:
-            recipe, hosts = self._recipe()
-            recipe = recipe._replace(**changes)
-            loaded[key] = guided(recipe, self._with_inner(hosts) if recipe.has_remedies else hosts)
+            loaded[key] = guided(self._recipe()._replace(**changes), self._hosts)
         return loaded[key]
-
-    def _with_inner(self, hosts: dict[str, Host]) -> dict[str, Host]:
-        """The inner remedies replay in turn what each run is answered."""
-        from adsil.ir.parser import parse_module
-
-        found = remedies(parse_module(self.subject), dict(self.hosts))
-        inner = {name: partial(_quietly, h) for name, h in found.items() if type(h) is Remedy}
-        replays = {n: answers.Recorded(n, h) for n, h in hosts.items() if n.startswith(REPLAY)}
-        return hosts | inner | replays
 
     def _load_breaker(self, given: Sequence[Any]) -> TieBreaker:
         from adsil.api.slopes.ties import TieBreaker
 
-        self._breaker = loaded = TieBreaker(*self._recipe(), given)
+        self._breaker = loaded = TieBreaker(self._recipe(), self._hosts, given)
         return loaded
 
     @contextmanager

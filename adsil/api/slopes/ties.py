@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from adsil.api.slopes.guided import Recipe, guided
+from adsil.api.slopes.guided import Hosts, Recipe, guided
 from adsil.api.slopes.probe import dense, epsilon_of, generic_direction
 from adsil.api.slopes.sides import ABSORBED, STEPS, TINY, first_step
 from adsil.ir.errors import CompileError, diagnostic_of
 
 
 class TieBreaker:
-    def __init__(
-        self, recipe: Recipe, hosts: Mapping[str, Callable[..., Any]], given: Sequence[Any]
-    ) -> None:
+    def __init__(self, recipe: Recipe, hosts: Hosts, given: Sequence[Any]) -> None:
         recipe = recipe._replace(breaks_ties=True)
         layout, _, _, self._function = guided(
             recipe, hosts, misfit=self._densely, exact=lambda *_: None

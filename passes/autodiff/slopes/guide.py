@@ -332,7 +332,9 @@ class _Guide:
             is_in_band = both(self._reaches(BANDS), band.holds(base))
             has_moved = band.distance(base).compare("ne", band.distance(nudged))
             if decision not in self._tests:  # a loop always ends inside its band
-                self._note(INSIDE, choose(is_in_band & has_moved & band.holds(nudged), 1.0, 0.0))
+                start = base(band.subject)
+                was_inside = is_in_band | start.compare("ne", start)  # past a 0/0, it may have been
+                self._note(INSIDE, choose(was_inside & has_moved & band.holds(nudged), 1.0, 0.0))
         elif cutoff := self._cutoffs[decision]:
             is_covered = both(self._reaches(CUTOFFS), cutoff.covers(base))
             is_in_band = is_covered & (self._reaches(WHOLE_CUTOFFS) | cutoff.holds(base))
