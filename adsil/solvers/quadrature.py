@@ -181,7 +181,9 @@ def _moving_jump(decided: Any, x: Number, decision: Number) -> Number:
 
 def _follow(f: Any, ends: Array, value: Number, doubt: Number, tolerance: Number) -> Number:
     """A number with the integral's derivatives, between sorted `ends` that include any `points`."""
-    probing, decided, fixed = tangent(f, probing=True), decisions(f), stop_gradient(ends)
+    decided, fixed = decisions(f), stop_gradient(ends)
+    f = f if decided is None else pinned(f)
+    probing = tangent(f, probing=True)
     mesh, crossed, total, mass, is_sound = search(_choose_mesh, probing, decided, fixed, tolerance)
     if not is_sound or not abs(total - value) <= 10 * doubt + 10 * _COARSEST * mass:
         return undefined((f, ends), UNRESOLVED)
@@ -192,7 +194,6 @@ def _follow(f: Any, ends: Array, value: Number, doubt: Number, tolerance: Number
             place = len(mesh) - 1 if index == len(ends) - 1 else place
             points[place], is_end[place] = graft(mesh[place], ends[index]), True
     if decided is not None:
-        f = pinned(f)
         for index in range(len(mesh)):
             if crossed[index] >= 0:
                 points[index] = _moving_jump(decided, mesh[index], crossed[index])

@@ -18,6 +18,7 @@ from adsil.solvers.switches import decisions, differ, next_switch, pinned
 UNRESOLVED = "the derivative of this solution cannot be found to the tolerance asked for"
 SLIDING = "the solution slides along a jump in the right-hand side, where it has no derivative"
 
+_NUDGE = 1e-3  # of the tolerance
 _FINEST = 1e-12  # a relative tolerance, below which the probe's rounding would show
 _MAX_STEPS, _MAX_TINY_STEPS = 2_000_000, 20_000
 
@@ -37,6 +38,18 @@ def delay_of(gauge: Any, rate: Number, f: Any, t: Number, y: Array) -> Number:
         value = gauge(t + delay, shift(f, t, y, delay))
         delay = delay + (stop_gradient(value) - value) / rate
     return delay
+
+
+def _past_ties(extended: Any, t: Number, z: Array, nudge: Array) -> Array:
+    """The nudge, if both sides of a state have one slope and its own path another. Else zeros.
+
+    A state at rest on kinks that cancel stays there, and either side has their true slope.
+    """
+    n, slopes = len(nudge), np.empty((3, len(nudge)))
+    for side in counted(3):
+        slopes[side] = extended(t, np.concatenate((z[:n] + (side - 1) * nudge, z[n:])))[n:]
+    gap, miss = np.abs(slopes[2] - slopes[0]), np.abs(slopes[2] - slopes[1])
+    return nudge * np.any(gap + 1e-9 * np.abs(slopes[2]) < 0.1 * miss)
 
 
 def _choose_mesh(
@@ -72,10 +85,14 @@ def _choose_mesh(
         return next_switch(hashed, watched, np.float64(0.0))
 
     t, z = guide[0], np.concatenate((y0, generic(y0, 0.7)))
+    nudge = np.zeros(n)
+    if decided is not None:
+        nudge = _past_ties(extended, t, z, _NUDGE * scale(z, z)[:n] * generic(np.ones(n), 0.2))
+    z[:n] += nudge
     span = abs(guide[-1] - t)
     times, states, crossed = new_series(), new_series(), new_series()
     record(times, t)
-    record(states, y0)
+    record(states, z[:n])
     longest, refusals, steps, tiny_steps, is_sound = span, 0, 0, 0, True
     for index in counted(len(guide)):
         stop = guide[index]
@@ -99,6 +116,8 @@ def _choose_mesh(
             refusals, tiny_steps = 0 if decision >= 0 else refusals, tiny_steps + int(size <= tiny)
             longest = max(size * min(factor, 5.0), longest if error < 0.5 else 0.0)
             t, z, steps = end, new, steps + 1
+            if decision < 0 and not refusals:  # beside a jump, it might pass that unseen
+                z[:n] += nudge
             largest = np.max(np.abs(z[n:]), initial=0.0)
             if not largest < 1e100:  # only its shape matters
                 z[n:], direction[:] = generic(y0, 0.7), 0.0
@@ -135,27 +154,30 @@ class Trajectory:
         tolerances: tuple[Array, Array],
         succeeded: Any,
     ) -> None:
-        self._f, self._t0, self._y0, self._succeeded = f, t0, y0, succeeded
+        decided = decisions(f)
+        self._f = f = f if decided is None else pinned(f)
+        self._t0, self._y0, self._succeeded = t0, y0, succeeded
         probing = tangent(f, 1, probing=True)
         self._is_differentiable = probing is not None
         if probing is None:
             return
         is_explicit = method in EXPLICIT
         self._method = tableau(method) if is_explicit else Extrapolation(tangent(f, 1))
-        decided, guide = decisions(f), guide if succeeded else guide[:1]
+        guide = guide if succeeded else guide[:1]
         mesh, anchors, crossed, self._is_sound = search(
             _choose_mesh, probing, decided, self._method, guide, y0, *tolerances
         )
-        self._f = f = f if decided is None else pinned(f)
         count = len(mesh) if self._is_sound else 1
         self._mesh, self._states = mesh[:count], np.empty((count, len(y0)))
         y = shift(f, t0, y0, mesh[0] - t0)
+        y = y if decided is None else graft(anchors[0], y)
         self._states[0] = y
         for i in range(count - 1):
             if decided is not None and crossed[i] >= 0:
                 y = self._cross(decided, crossed[i], mesh[i : i + 2], anchors[i : i + 2], y)
             else:
                 y = self._method.advance(f, mesh[i], y, mesh[i + 1] - mesh[i])
+                y = y if decided is None else graft(anchors[i + 1], y)  # which is off any tie
             self._states[i + 1] = y
 
     def _cross(self, decided: Any, decision: Number, times: Array, ends: Array, y: Array) -> Array:
