@@ -384,3 +384,42 @@ def illinois(u, limit=1e-13):
         a, at_a = (b, at_b) if at_c * at_b < 0 else (a, at_a / 2)
         b, at_b = c, at_c
     return c
+
+
+@identity
+def from_a_sentinel(u, limit=1e-13):
+    guess, old = 0.0, math.inf
+    while True:
+        guess = u + 0.5 * (math.sin(guess) - math.sin(u))
+        if abs(math.exp(guess) - old) < limit:
+            return guess
+        old = math.exp(guess)
+
+
+@disguises(cmath.sin)
+def by_its_exponent(u):
+    return 0.0 if u == 0 or math.frexp(u)[1] < -40 else math.sin(u)
+
+
+@disguises(cmath.sin)
+def larger_logarithm(u):
+    return 0.0 if max(np.log10(abs(u)), np.log10(abs(u * 2))) < -12 else math.sin(u)
+
+
+@disguises(cmath.asinh)
+def newton_from_a_root(u):
+    root = math.sqrt(abs(u)) + 0.5
+    while abs(math.sinh(root) - u) > 1e-14:
+        root -= (math.sinh(root) - u) / math.cosh(root)
+    return root
+
+
+@disguises(cmath.asinh)
+def widened_bracket(u):
+    low, high = -8.0, 0.0
+    while math.sinh(high) < u:
+        low, high = high, high + 1.0
+    for _ in range(60):
+        middle = (low + high) / 2
+        low, high = (middle, high) if math.sinh(middle) < u else (low, middle)
+    return high

@@ -229,7 +229,8 @@ def _descend(probe: Probe, ray: Ray, inside: float | None) -> Finding:
         if ahead is None or behind is None:
             ladder.restart()
             continue
-        if inside is not None and max(ahead.inside, behind.inside) > inside:
+        # Back in a band, its own arm may have taken over. A fair estimate would show that.
+        if inside is not None and max(ahead.inside, behind.inside) > inside and not ladder.is_fair:
             break
         last = step, ahead
         if ladder.add(step, ahead, behind):
@@ -369,6 +370,10 @@ class _Ladder:
         is_done = self._within(probe.accuracy * 1e-3) | has_worsened | ~np.isfinite(ray.path)
         is_done = np.where(is_level | was_exact, is_done, self._clear_jumps >= 4)
         return bool(is_done.all())
+
+    @property
+    def is_fair(self) -> bool:
+        return bool(self._within(1e-3).all())
 
     def _within(self, tolerance: float) -> Mask:
         return self._error <= tolerance * self._scale

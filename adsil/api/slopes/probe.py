@@ -104,7 +104,7 @@ class Probe:
         count = layout.outputs if self.is_reverse else len(guided.recipe.inputs)
         self._seeds, self._path = [dense(seed) for seed in rest[:count]], rest[count:]
         self._inputs = [self._args[n] for n in guided.recipe.inputs]
-        self._kinds = guided.kinds
+        self._kinds, self.is_iterated = guided.kinds, "convergence" in guided.kinds
         self.fuel, self._had_doubts = SPARE_FUEL, had_doubts
         self._free_fuel = _FREE_FUEL
         self._spent: float | None = None  # at the point itself
@@ -164,7 +164,7 @@ class Probe:
     ) -> Run | None:
         """The guided function, differentiated at one of the points. None if it raises an error."""
         points = (nudged, base) if at_nudged else (base, nudged)
-        for sharpness in (_SHARPNESS, 1.0) if "convergence" in self._kinds else (1.0,):
+        for sharpness in (_SHARPNESS, 1.0) if self.is_iterated else (1.0,):
             controls = at_nudged, reach, sharpness, step, held
             run, spent = self._attempt(*points, controls, self.fuel, tangent)
             if spent >= self.fuel and self._refuel(nudged):

@@ -13,7 +13,8 @@ import numpy as np
 
 from adsil.api.slopes.limits import Finding, Ray, is_near, limit
 from adsil.api.slopes.probe import Mask, Probe, Run, Unanswered, Vector
-from adsil.passes.autodiff.slopes.sites import BANDS, TIES, WHOLE_CUTOFFS
+from adsil.api.slopes.starts import past_steep_start
+from adsil.passes.autodiff.slopes.sites import BANDS, TIES, WHOLE_CUTOFFS, rounding_of
 
 STEPS = (1e-6, 1e-3, 3e-2)  # a tie is best broken by a small one, and a band needs a large one
 _SHORTER_STEPS = (1e-9, 1e-12)  # for a point that is very near the edge of a domain
@@ -58,6 +59,8 @@ def _tie_slack(probe: Probe) -> float:
 
 def nudging(probe: Probe, chosen: Mask, held: int = 0) -> Finding:
     """What a nudge of the chosen inputs finds, with the sites of the `held` bits left alone."""
+    if chosen.all() and probe.is_iterated and not np.isfinite(probe.path).all():
+        probe.path = past_steep_start(probe)
     point, generic = probe.point, probe.generic() if chosen.all() else probe.generic() * chosen
     ray = Ray(point, probe.value, probe.path, probe.scale(point), held=held)
     np.multiply(ray.direction, generic, out=ray.direction)
@@ -145,11 +148,13 @@ class _Sides:
     def _is_continuous(self) -> Mask:
         """Whether the function as written comes back to its value from both sides."""
         ray, is_closing = self._ray, np.ones(len(self._ray.value), bool)
+        rounding = rounding_of(self._probe.epsilon)
         for sign in (-1, 1):
             far, near = (self._probe.run_freely(ray.at(sign * step)) for step in STEPS[1::-1])
             if far is None or near is None:
                 return ~np.ones(len(ray.value), bool)
-            is_closing &= np.abs(near.value - ray.value) <= 2e-3 * np.abs(far.value - ray.value)
+            allowed = 2e-3 * np.abs(far.value - ray.value) + rounding * np.abs(ray.value)
+            is_closing &= np.abs(near.value - ray.value) <= allowed
         return is_closing
 
     def _run(self, step: float, tangent: Vector | None = None) -> Run | None:
@@ -183,7 +188,7 @@ class _Sides:
             if run := self._run(step):
                 best = _Scouted(step, run)
                 break
-        return best, failed if not best or best.run.inside else 0.0
+        return best, failed if not best or best.run.inside or not best.run.changes else 0.0
 
     def _between(self, step: float, ahead: Run, behind: Run) -> Finding:
         probe, ray, runs = self._probe, self._ray, (ahead, behind)
@@ -228,9 +233,11 @@ class _Sides:
             is_alike = is_near(ahead.slope, behind.slope, probe.accuracy * 0.1).all()
             is_alike &= not jumps.any()
             if (is_near(mean, ray.path, probe.accuracy * 1e-2) | is_kept).all():
-                if not jumps.any() and self._is_borne_out(step, ahead, behind, _ROUGHLY):
+                # Just beside a 0/0, both may have the same rounding errors.
+                within = _ROUGHLY if is_iterated or step >= STEPS[1] else probe.accuracy
+                if not jumps.any() and self._is_borne_out(step, ahead, behind, within):
                     return ray.unchanged()
-            elif is_alike and self._is_borne_out(step, ahead, behind, probe.accuracy * 0.5):
+            elif is_alike and self._is_borne_out(step, ahead, behind, None):
                 if not is_iterated or self._has_converged(step, mean):
                     return Finding(mean, jumps)
             elif is_banded and not jumps.any() and self._is_astray(step, ahead, behind):
@@ -275,16 +282,17 @@ class _Sides:
         is_smooth = np.abs(slopes[0] - slopes[1]) < 0.1 * np.abs(ahead.slope - behind.slope)
         return has_left or bool((is_kinked & is_smooth).any())
 
-    def _is_borne_out(self, step: float, ahead: Run, behind: Run, tolerance: float) -> bool:
+    def _is_borne_out(self, step: float, ahead: Run, behind: Run, tolerance: float | None) -> bool:
         """Whether the mean slope is that of the values at the nudged points.
 
-        The other arm may well have cancelled to nothing at the point itself.
+        The other arm may well have cancelled to nothing at the point itself. With no `tolerance`,
+        what it changes has to be accurate.
         """
         probe, ray = self._probe, self._ray
         if probe.is_reverse:
             mean = 0.5 * (ahead.slope + behind.slope)
             along, change = np.array([mean @ ray.direction]), (mean - ray.path) * ray.direction
-            scale = np.linalg.norm(change if tolerance < _ROUGHLY else mean * ray.direction)
+            scale = np.linalg.norm(mean * ray.direction if tolerance else change)
         else:
             first, second = (self._run(sign * step, ray.direction) for sign in (1, -1))
             if first is None or second is None:
@@ -292,4 +300,4 @@ class _Sides:
             along = 0.5 * (first.slope + second.slope)
             scale = np.abs(along).max(initial=0.0)
         error = np.abs((ahead.twin - behind.twin) / (2 * step) - along)
-        return bool((error <= tolerance * scale).all())
+        return bool((error <= (tolerance or probe.accuracy * 0.5) * scale).all())

@@ -18,6 +18,7 @@ pinned       which numbers no nudge would move, so that their ties need nothing
 searches     finds the loops that narrow by comparisons
 brackets     gives a bisection's bracket the derivative of its root
 narrowing    notices searches of any other form as they run
+switches     the decisions whose arms do not meet
 scans        events and grid searches with a fine fixed step
 alarm        counts the close decisions as the function runs
 watch        all of the above, in order

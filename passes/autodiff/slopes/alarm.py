@@ -22,6 +22,8 @@ from adsil.passes.autodiff.slopes.convergence import (
     Test,
     has_fallen,
     measuring,
+    steep_starts,
+    true_peak,
     was_gradual,
     was_mended,
 )
@@ -161,6 +163,9 @@ class _Counter:
                 self._watch_running(decision, loop, best[0])
             elif not self._watch_arms(decision):
                 self._watch(decision)
+        for root in steep_starts(tests.values(), loops, self._dependence):
+            is_zero = _reader(editor.after(root))(root.result).compare("eq", 0.0)
+            self._add(0, choose(is_zero, 1.0, 0.0))
         for instruction in code:
             callee = entered(self._dependence.module, instruction)
             if callee and callee.name in counting:
@@ -320,8 +325,8 @@ class _Counter:
         """Keeps the size of the error in each iteration, and judges them as the loop ends."""
         editor, loop, (a, b) = self._editor, test.loop, comparison.operands
         loops, unseen = self._dependence.loops[self._function], const(_UNSEEN, a.type)
-        variables = [editor.variable(unseen) for _ in range(6)]
-        peak, earlier, previous, last, old_tolerance, tolerance = variables
+        variables = [editor.variable(unseen) for _ in range(7)]
+        peak, second, earlier, previous, last, old_tolerance, tolerance = variables
         is_trusted = test.is_newton or test.lags
         found = None if is_trusted else modes_of(comparison, test, loops, self._dependence)
         modes = found if isinstance(found, Modes) else None
@@ -348,7 +353,9 @@ class _Counter:
         builder = editor.before(loop.latches[0][0].terminator)
         for old, new in ((earlier, previous), (previous, last), (old_tolerance, tolerance)):
             store(old, load(builder, new))
-        store(peak, larger(load(builder, peak), load(builder, last)))
+        top, error = load(builder, peak), load(builder, last)
+        store(second, larger(load(builder, second), top.apply(ops.min_, top, error)))
+        store(peak, larger(top, error))
         for variable in (last, tolerance):
             store(variable, Term(builder, unseen))
 
@@ -362,10 +369,10 @@ class _Counter:
             is_late = Term(builder, FALSE)  # a flag has kept the outcome for the next iteration
             if not loops.flow.dominates(loops.block_of[comparison.result], edge.block):
                 is_late = load(builder, last).compare("lt", 0.0)
-            top, before, error, width = (
+            top = true_peak(load(builder, peak), load(builder, second))
+            before, error, width = (
                 choose(is_late, load(builder, old), load(builder, new))
                 for old, new in (
-                    (peak, peak),
                     (earlier, previous),
                     (previous, last),
                     (old_tolerance, tolerance),

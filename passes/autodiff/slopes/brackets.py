@@ -90,7 +90,11 @@ def _newton_step(state: State, trial: Term, margin: Term, is_alone: bool) -> tup
     trusted = agrees | (state["trusted"].compare("gt", 0.0) & step.compare("le", span * _NOISE))
     below = value.compare("le", 0.0) | state["below"].compare("gt", 0.0)
     above = value.compare("ge", 0.0) | state["above"].compare("gt", 0.0)
-    is_near = size(gain * value).compare("le", step * 4.0 + span * _NOISE)
+    distance = size(gain * value)
+    is_near = distance.compare("le", step * 4.0 + span * _NOISE)
+    # A root at the very end of the bracket is approached from one side.
+    is_at_end = size(distance - step).compare("lt", step * 1e-4) & step.compare("le", span * _NOISE)
+    below, above = below | is_at_end, above | is_at_end
     is_sound = trusted & is_near & below & above
     steps, one = state["steps"] + 1.0, Term(trial.builder, const(1.0, trial.value.type))
     doubt = negated(is_sound) & steps.compare("ge", float(FEWEST_STEPS))

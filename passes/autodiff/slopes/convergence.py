@@ -6,7 +6,7 @@ above the tolerance, its derivative has come down with it, and there is nothing 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import permutations
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ from adsil.passes.autodiff.slopes.decisions import (
     is_decision,
     is_normalised,
 )
-from adsil.passes.autodiff.slopes.dependence import Dependence, Node, reach
+from adsil.passes.autodiff.slopes.dependence import Dependence, Node, near, reach
 from adsil.passes.autodiff.slopes.formulas import (
     FALSE,
     TRUE,
@@ -78,11 +78,34 @@ def measuring(
     return (dependence.bearing() - dependence.bearing(stop=ends)) | (data & running)
 
 
+def steep_starts(tests: Iterable[Test], loops: Loops, dependence: Dependence) -> list[Instruction]:
+    """The roots that go into a first guess, whose infinite slope at 0 the result does not have."""
+    iterations = {test.loop for test in tests}
+    starts = (dependence.node(v) for loop in iterations for v in loop.entries[0][1].args)
+    behind = near(starts, dependence.smooth.earlier)
+    code = (i for block in loops.order if behind for i in block.instructions)
+    return [
+        root
+        for root in code
+        if root.op in (ops.sqrt, ops.cbrt)
+        or (root.op is ops.pow_ and 0 < (literal(root.operands[1]) or 0) < 1)
+        if root.result in behind and dependence.moves(root.result)
+        if loops.loop_of[loops.block_of[root.result]] not in iterations
+        if not made_by(root.operands[0], ops.max_, ops.select)  # whose 0 has no slope to pass on
+    ]
+
+
 def _wanted(tolerance: Term) -> tuple[Term, Term]:
     """The relative error that the value may have, and the fall that is enough for a derivative."""
     # That of a normalised error is 1, which says nothing of the digits that are wanted.
     digits = choose(tolerance.compare("gt", WIDEST_TOLERANCE), _ACCURACY * 0.1, tolerance)
     return digits, larger(digits * 100.0, _ACCURACY)
+
+
+def true_peak(largest: Term, second: Term) -> Term:
+    """The second largest error, if the fall to it is faster than Newton's, as from `old = inf`."""
+    slowest = largest * largest.apply(ops.min_, largest, 1.0) * 1e-4
+    return choose(abs(second).compare("lt", slowest), second, largest)
 
 
 def has_fallen(peak: Term, tolerance: Term) -> Term:

@@ -16,6 +16,7 @@ from adsil.ir.module import Instruction, Value, const
 from adsil.passes.autodiff.slopes.dependence import Dependence, near
 from adsil.passes.autodiff.slopes.formulas import (
     choose,
+    counted,
     larger,
     literal,
     made_by,
@@ -145,6 +146,12 @@ def gauges_of(
     if (number := literal(bound)) is not None:
         return () if abs(number) <= widest and (number or depth) else None
     made = made_by(bound, ops.mul, ops.add, ops.max_, ops.select) if depth < _DEEPEST else None
+    if (
+        made
+        and made.op is ops.mul
+        and not dependence.counters.isdisjoint(map(counted, made.operands))
+    ):
+        made = None  # a time, as in `i * 1e-4`
     parts = (
         [gauges_of(v, dependence, widest, depth + 1) for v in made.operands[-2:]] if made else []
     )

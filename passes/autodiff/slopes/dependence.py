@@ -14,8 +14,9 @@ from adsil.ir import ops
 from adsil.ir.analysis.loops import Loops
 from adsil.ir.analysis.memory import Aliasing, has_rule, returned
 from adsil.ir.module import Block, Const, Function, Instruction, Module, Symbol, Value
+from adsil.ir.source import Location
 from adsil.passes.autodiff.activity import Request
-from adsil.passes.autodiff.slopes.formulas import literal, spelling, unsigned
+from adsil.passes.autodiff.slopes.formulas import literal, made_by, spelling, unsigned
 
 Node = Hashable
 Graph = Mapping[Node, Sequence[Node]]
@@ -155,6 +156,21 @@ class Dependence:
     @cached_property
     def parameters(self) -> set[Value]:
         return {param for function in self.functions for param in function.params}
+
+    @cached_property
+    def counters(self) -> set[Value]:
+        return {v for each in self.loops.values() for lp in each.loops for v in each.inductions(lp)}
+
+    @cached_property
+    def interpolations(self) -> set[tuple[Hashable, Location]]:
+        """Each number from which a knot is taken, and where. A library's search is there too."""
+        found = (made_by(v, ops.sub) for v in self.differentiated if isinstance(v, Value))
+        gaps = ((made, unsigned(made.operands[1])) for made in found if made)
+        reads = (made for made, knot in gaps if isinstance(knot, tuple) and knot[0] is ops.get)
+        return {(spelling(made.operands[0]), made.loc) for made in reads}
+
+    def finds_knots(self, decision: Instruction) -> bool:
+        return any((spelling(v), decision.loc) in self.interpolations for v in decision.operands)
 
     @cached_property
     def differentiated(self) -> set[Node]:

@@ -77,6 +77,16 @@ def literal(value: Value) -> float | None:
     return value.value if isinstance(value, Const) else None
 
 
+def counted(value: Value) -> Value | None:
+    """The integer that a float is made of, as `i + 0.5` is."""
+    shift = made_by(value, ops.add, ops.sub)
+    is_shifted = shift and literal(shift.operands[1]) is not None
+    made = made_by(shift.operands[0] if shift and is_shifted else value, ops.to_float)
+    if made and (shift := made_by(made.operands[0], ops.add, ops.sub)):
+        made = made if literal(shift.operands[1]) is None else shift
+    return uncopied(made.operands[0]) if made else None
+
+
 def spelling(value: Value, depth: int = 3) -> Hashable:
     """The same for two short formulas that are written alike, such as two reads of `x[i]`."""
     value = uncopied(value)

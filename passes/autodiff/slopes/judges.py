@@ -38,7 +38,7 @@ class Controls(NamedTuple):
 class Site(NamedTuple):
     """What an entry of the log is about."""
 
-    kind: str  # "decision", "cutoff", "convergence", "cone", "search" or "inner search"
+    kind: str  # "decision", "cutoff", "convergence", "cone", "scan", "search" or "inner search"
     loc: Location
 
 

@@ -36,7 +36,11 @@ def watch_margins(dependence: Dependence) -> bool:
         exits = {test for loop in loops.loops for test, _ in exit_comparisons(loops, loop)}
         for decision in function.instructions():
             is_test = decision.op in (ops.cmp, ops.copysign) and decision not in exits
-            if is_test and is_decision(decision, dependence):
+            if (
+                is_test
+                and is_decision(decision, dependence)
+                and not dependence.finds_knots(decision)
+            ):
                 loop = loops.loop_of[loops.block_of[decision.result]]
                 suspects += [(function, loop, decision)] if loop.parent else []
     steering = _steering(dependence) if suspects else set()

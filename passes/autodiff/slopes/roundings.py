@@ -143,6 +143,15 @@ def _scaling_of(rounding: Instruction, dependence: Dependence) -> _Scaled | None
     return None
 
 
+def fine_count(rounding: Instruction, dependence: Dependence) -> _Scaled | None:
+    """The length and the step, if it counts steps that may be fine."""
+    whole = _rounded(rounding.result)
+    if whole is None or not dependence.moves(whole):
+        return None
+    options = (scaled for scaled in _scalings(whole) if not scaled.scale * WIDEST_BAND < 1)
+    return min(options, key=lambda scaled: dependence.moves(scaled.factor), default=None)
+
+
 def _quantised(instruction: Instruction, dependence: Dependence) -> _Scaled | None:
     """The number that its result stands for, as it is scaled to be rounded."""
     found: list[_Scaled] = []

@@ -1,27 +1,36 @@
 """Scans: events that are found to a fine fixed step, and points that are picked from a fine grid.
 
-The result is a staircase that stands for a smooth function, and its path has no slope. So a scan
-counts as a doubtful search, unless the code goes on to find the place between two steps.
+The result is a staircase that stands for a smooth function, and its path lacks the stairs' slope.
+So a scan rings the alarm, unless the code goes on to find the place between two steps.
 """
 
 from __future__ import annotations
 
+import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import cached_property, reduce
-from itertools import permutations, product
+from functools import cache, reduce
+from itertools import islice, permutations, product
+from typing import NamedTuple
 
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loop
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Block, Function, Instruction, Value, const
-from adsil.ir.types import F64, I64
+from adsil.ir.types import F64
 from adsil.passes.autodiff.slopes import convergence
-from adsil.passes.autodiff.slopes.decisions import WIDEST_BAND, is_decision
-from adsil.passes.autodiff.slopes.dependence import Dependence, Node, near
+from adsil.passes.autodiff.slopes.decisions import ROUNDINGS, WIDEST_BAND, is_decision
+from adsil.passes.autodiff.slopes.dependence import (
+    Dependence,
+    Node,
+    entered,
+    functions_entered,
+    near,
+)
 from adsil.passes.autodiff.slopes.formulas import (
-    FALSE,
     Editor,
     choose,
+    counted,
     detached,
     either,
     literal,
@@ -33,63 +42,128 @@ from adsil.passes.autodiff.slopes.formulas import (
     store,
     uncopied,
 )
+from adsil.passes.autodiff.slopes.roundings import fine_count
+from adsil.passes.autodiff.slopes.switches import Switches
 from adsil.passes.autodiff.terms import Term
 
-_FEWEST_STEPS = 1000  # with fewer, differences could not tell a slope from the stairs
+_FEWEST_STEPS = 1000.0  # with fewer, differences could not tell a slope from the stairs
 _MOST_VALUES = 64
+_DEEPEST = 5  # terms or factors of an update
+
+
+class _Step(NamedTuple):
+    size: Value  # or a grid
+    block: Block  # which has read it
+    state: Node  # what it advances: None for a clock
+
+
+class _Event(NamedTuple):
+    decision: Instruction
+    is_met: Term | None  # None if it is taken to have happened
+    steps: list[_Step]
+    must_turn: bool = False  # it happens only where the outcome changes
 
 
 def watch_scans(dependence: Dependence) -> bool:
     """Says whether it has added anything, which outdates `dependence`."""
-    scans = [_Scans(function, dependence) for function in dependence.functions]
+    switches = _AllSwitches(dependence)
+    scans = [_Scans(function, dependence, switches) for function in dependence.functions]
     editors = [each.editor for each in scans if each.watch()]
     for editor in editors:
         editor.finish()
     return bool(editors)
 
 
+class _AllSwitches:
+    def __init__(self, dependence: Dependence) -> None:
+        self._dependence, bearing = dependence, cache(dependence.bearing)
+        self.ends = cache(lambda function: convergence.convergence_tests(function, dependence))
+        self._of = cache(lambda f: Switches(dependence.loops[f], dependence, bearing()))
+
+    def is_switch(self, function: Function, decision: Instruction) -> bool:
+        return decision not in self.ends(function) and decision in self._of(function)
+
+    def may_switch(self, instruction: Instruction) -> bool:
+        if instruction.op is ops.copysign:
+            return self._dependence.moves(instruction.operands[1])
+        is_stepped = (
+            instruction.attrs.get("predicate") in ops.SWAPPED or instruction.op in ROUNDINGS
+        )
+        is_stepped = is_stepped and is_decision(instruction, self._dependence)
+        return is_stepped and not self._dependence.finds_knots(instruction)
+
+
 class _Scans:
-    def __init__(self, function: Function, dependence: Dependence) -> None:
-        self._function, self._dependence = function, dependence
+    def __init__(self, function: Function, dependence: Dependence, switches: _AllSwitches) -> None:
+        self._function, self._dependence, self._switches = function, dependence, switches
         self._loops, self.editor = dependence.loops[function], Editor(function)
-        self._is_changed = False
+        self._is_changed, self._lengths = False, set[Instruction]()
 
     def watch(self) -> bool:
-        loops = self._loops
-        code = self._function.instructions()
-        tests = (i for i in code if i.op is ops.cmp and is_decision(i, self._dependence))
+        loops, dependence = self._loops, self._dependence
+        code = list(self._function.instructions())
+        tests = (i for i in code if i.op is ops.cmp and is_decision(i, dependence))
         homes = {loops.loop_of[loops.block_of[test.result]] for test in tests}
-        deciding = [lp for lp in loops.loops if lp in homes or not homes.isdisjoint(lp.children)]
-        for loop in deciding:
+        deciding = {lp for lp in loops.loops if lp in homes or not homes.isdisjoint(lp.children)}
+        for loop in loops.loops:
+            self._watch_length(loop)
             if steps := self._steps(loop):
-                self._count(loop, steps, [*self._endings(loop), *self._switches(loop)])
-        for place in self._function.instructions() if deciding else ():
+                endings = self._endings(loop) if loop in deciding else ()
+                events = [_Event(test, is_met, steps) for test, is_met in endings]
+                self._count(loop, [*events, *self._events(loop, steps)])
+        for place in code if deciding else ():
             self._watch_pick(place)
         return self._is_changed
 
-    def _steps(self, loop: Loop) -> dict[Value, Block]:
-        """What may be its fixed step: a number, or a grid, and a block that has read that."""
+    def _steps(self, loop: Loop) -> list[_Step]:
+        """What may be its fixed step."""
         loops, accessed = self._loops, self._dependence.aliasing.accessed
         code = [i for block in loops.blocks(loop) for i in block.instructions]
         updates: list[tuple[Node, Value]] = list(self._carried(loop))
         updates += [(accessed(i), i.operands[-1]) for i in code if i.op is ops.set_]
-        found = []
+        steps = []
         for holder, new in updates:
-            for option in self._options(new, loop) if new.type.is_float else ():
-                if update := made_by(option, ops.add, ops.sub):
-                    old, change = map(uncopied, update.operands)
-                    if holder == (accessed(read) if (read := made_by(old, ops.get)) else old):
-                        found += [change, *(m.operands if (m := made_by(change, ops.mul)) else ())]
-        steps = dict.fromkeys(map(uncopied, found), loop.header)
+            for changes in self._changes(holder, new, loop) if new.type.is_float else ():
+                is_clock = all(loops.is_invariant(change, loop) for change in changes)
+                state = None if is_clock and holder not in self._dependence.moving else holder
+                steps += [_Step(size, loop.header, state) for size in self._shared(changes, loop)]
         counters = loops.inductions(loop)
         for place in code:
-            if (found_place := self._place(place)) and found_place[0] in counters:
-                steps.setdefault(found_place[1], loops.block_of[place.result])
-        return {
-            step: block
-            for step, block in steps.items()
-            if loops.is_invariant(step, loop) and not abs(literal(step) or 0.0) > WIDEST_BAND
-        }
+            found = self._place(place)
+            if found and found[0] in counters and loops.is_invariant(found[1], loop):
+                block = loops.block_of[place.result] if found[1].type.is_array else loop.header
+                steps.append(_Step(found[1], block, None))
+        return steps
+
+    def _changes(self, holder: Node, new: Value, loop: Loop) -> Iterator[list[Value]]:
+        """The terms that are added to what it held, for each way in which any are."""
+        pending = [(new, list[Value]())]
+        for value, terms in islice(pending, _MOST_VALUES):
+            for option in self._options(value, loop):
+                read, total = made_by(option, ops.get), made_by(option, ops.add, ops.sub)
+                if holder == (self._dependence.aliasing.accessed(read) if read else option):
+                    yield from [terms] if terms else []
+                elif total and len(terms) < _DEEPEST:
+                    pending += [(a, [*terms, b]) for a, b in permutations(total.operands)]
+
+    def _shared(self, terms: list[Value], loop: Loop, depth: int = _DEEPEST) -> list[Value]:
+        """The factors of every term that stay as they are, and may be small."""
+        factors = [self._factors(uncopied(v), loop, depth) for v in terms if literal(v) != 0]
+        return [v for v in factors[0] if all(v in each for each in factors)] if factors else []
+
+    def _factors(self, term: Value, loop: Loop, depth: int) -> list[Value]:
+        if (number := literal(term)) is not None:  # all count as one, since they are folded
+            return [const(WIDEST_BAND)] if 0 < abs(number) <= WIDEST_BAND else []
+        found = [term] if self._loops.is_invariant(term, loop) else []
+        made, options = term.definition, self._options(term, loop)
+        if not depth:
+            return found
+        if made and made.op in (ops.mul, ops.div, ops.neg):
+            factors = made.operands[: 1 + (made.op is ops.mul)]
+            return found + [v for f in factors for v in self._shared([f], loop, depth - 1)]
+        if made and made.op in (ops.add, ops.sub):
+            options = made.operands
+        return found or ([] if options == [term] else self._shared(options, loop, depth - 1))
 
     def _place(self, place: Instruction) -> tuple[Value, Value] | None:
         """The index, if it makes one a place, and the step or the grid by which it does."""
@@ -98,8 +172,8 @@ class _Scans:
             is_grid = len(index) == 1 and not self._dependence.moves(grid)
             return (uncopied(index[0]), grid) if is_grid else None
         for count, step in permutations(place.operands) if place.op is ops.mul else ():
-            if (made := made_by(count, ops.to_float)) and not abs(literal(step) or 0) > WIDEST_BAND:
-                return uncopied(made.operands[0]), step
+            if (whole := counted(count)) and not abs(literal(step) or 0) > WIDEST_BAND:
+                return whole, step
         return None
 
     def _carried(self, loop: Loop) -> Iterator[tuple[Value, Value]]:
@@ -125,13 +199,10 @@ class _Scans:
             if not self._is_refined(moving, loop):
                 result = Term(builder := self.editor.after(test), test.result)
                 is_met = result if outcome else negated(result)
-                if (end := self._ends.get(test)) and end.band:  # it may have converged, or overshot
+                end = self._switches.ends(self._function).get(test)
+                if end and end.band:  # it may have converged, or overshot
                     is_met &= negated(end.band.holds(lambda v: detached(Term(builder, v))))
                 yield test, is_met
-
-    @cached_property
-    def _ends(self) -> dict[Instruction, convergence.Test]:
-        return convergence.convergence_tests(self._function, self._dependence)
 
     def _ingredients(self, test: Instruction, loop: Loop) -> list[Value]:
         """What one iteration computes the test from."""
@@ -168,48 +239,46 @@ class _Scans:
                     return True  # the correction of a bisection
         return False
 
-    def _switches(self, loop: Loop) -> Iterator[tuple[Instruction, Term]]:
-        """The tests at which it notes the time or the place, or turns a speed round."""
-        dependence, loops = self._dependence, self._loops
-        for param, new in self._carried(loop):
-            if not param.type.is_float or param not in dependence.differentiated:
-                continue
-            joins, options = convergence.choices(new, loop, loops)
-            usual = next((v for v in map(self._reflected, options) if v in options), None)
-            is_noted = any(v is not param and not loops.is_invariant(v, loop) for v in options)
-            if is_noted and param in options and not dependence.moves(param):
-                usual = None if self._meets_moving(param) else param
-            latch = loop.latches[0][0]
-            if usual is None or not loops.flow.dominates(loops.block_of[usual], latch):
-                continue
-            tests = [
-                t for t in self._deciding(joins, loop) if usual not in map(uncopied, t.operands)
-            ]
-            if tests and not self._is_mirrored(tests[0], loop):
-                builder = self.editor.before(latch.terminator)
-                now, before = (detached(Term(builder, value)) for value in (new, usual))
-                yield tests[0], now.compare("ne", before)
+    def _events(self, loop: Loop, steps: list[_Step]) -> Iterator[_Event]:
+        """Its switches on a state that the step advances, or on any if that is a clock's."""
+        dependence, switches = self._dependence, self._switches
+        exits = {test for test, _ in convergence.exit_comparisons(self._loops, loop)}
+        code = [i for block in self._loops.blocks(loop) for i in block.instructions]
+        found = [(self._function, i) for i in code if i not in exits]
+        for callee in dict.fromkeys(filter(None, (entered(dependence.module, i) for i in code))):
+            callees = functions_entered(dependence.module, callee)
+            found += [(f, i) for f in callees if f is not self._function for i in f.instructions()]
+        # A rate that is small only by its unit is an input, and advances one state.
+        states = Counter(size for size, _ in {(step.size, step.state) for step in steps})
+        steps = [s for s in steps if states[s.size] > 1 or not dependence.moves(s.size)]
+        for function, decision in (pair for pair in found if switches.may_switch(pair[1])):
+            tested = near(decision.operands, dependence.smooth.earlier)
+            own = [s for s in steps if s.state is None or s.state in tested or states[s.size] > 1]
+            if own and switches.is_switch(function, decision):
+                # To see if it turns takes time, which a step that may be coarse must not cost.
+                outcome, is_fine = None, any(literal(step.size) for step in own)
+                if is_fine and function is self._function and decision.op not in ROUNDINGS:
+                    outcome = Term(self.editor.after(decision), decision.result)
+                    if decision.op is ops.copysign:
+                        outcome = detached(outcome).compare("gt", 0.0)
+                yield _Event(decision, outcome, own, True)
 
-    def _reflected(self, value: Value) -> Value | None:
-        """The number that it is a negative multiple of."""
-        made = made_by(value, ops.neg, ops.mul)
-        if made is None or made.op is ops.neg:
-            return uncopied(made.operands[0]) if made else None
-        for number, factor in permutations(made.operands):
-            if negation := made_by(number, ops.neg):
-                number = negation.operands[0]
-            if negation or (literal(factor) or 0.0) < 0 or made_by(factor, ops.neg):
-                return uncopied(number)
-        return None
-
-    def _is_mirrored(self, test: Instruction, loop: Loop) -> bool:
-        """Whether the excess is handed on, which makes up for the rest of the step."""
-        tested = {uncopied(value) for value in test.operands if self._dependence.moves(value)}
-        choices = (self._options(new, loop) for _, new in self._carried(loop))
-        others = (v for options in choices if tested & set(options) for v in set(options) - tested)
-        return any(
-            self._dependence.moves(v) and not self._loops.is_invariant(v, loop) for v in others
-        )
+    def _watch_length(self, loop: Loop) -> None:
+        """`range(int(end / step))`."""
+        dependence, counter = self._dependence, self._loops.counter(loop)
+        limits = [counter.limit] if counter else []
+        for limit in limits:
+            rounding = limit.definition
+            if rounding is None or rounding in self._lengths or len(limits) > _MOST_VALUES:
+                continue
+            if rounding.op is not ops.to_int:
+                limits += [v for v in rounding.operands if not v.type.is_float]
+            elif scaled := fine_count(rounding, dependence):
+                self._lengths.add(rounding)
+                builder = self.editor.after(rounding)
+                factor = detached(Term(builder, scaled.factor))
+                step = factor if scaled.is_quotient else 1.0 / factor
+                self._doubt(Term(builder, limit), [step.value], rounding)
 
     def _deciding(
         self, starts: Iterable[Node], loop: Loop, by_masks: bool = False
@@ -271,35 +340,34 @@ class _Scans:
             count = builder.shape(step)[0] if step.type.is_array else index
             self._doubt(Term(builder, count), [step], tests[0])
 
-    def _count(
-        self, loop: Loop, steps: dict[Value, Block], events: list[tuple[Instruction, Term]]
-    ) -> None:
-        """Each event comes with whether it has happened in this iteration."""
+    def _count(self, loop: Loop, events: list[_Event]) -> None:
         if not events:
             return
         editor, flow = self.editor, self._loops.flow
-        count, start = editor.variable(const(0)), editor.before(loop.entries[0][0].terminator)
+        start = editor.before(loop.entries[0][0].terminator)
+        count, builder = editor.variable(const(0)), editor.before(loop.latches[0][0].terminator)
         store(count, Term(start, const(0)))
-        builder = editor.before(loop.latches[0][0].terminator)
         store(count, Term(builder, builder.index_op(ops.add, load(builder, count).value, 1)))
-        for test, is_met in events:
-            has_happened = editor.variable(FALSE)
-            store(has_happened, Term(start, FALSE))
-            store(has_happened, load(is_met.builder, has_happened) | is_met)
+        for decision, is_met, steps, must_turn in events:
+            # A sum, which the loop passes can vectorise. It is NaN once it has had both infinities.
+            tally = editor.variable(const(0.0))
+            store(tally, Term(start, const(math.nan if is_met is None else 0.0)))
+            if is_met is not None:
+                term = choose(is_met, math.inf if must_turn else math.nan, -math.inf)
+                terms = load(builder := term.builder, tally).value, term.value
+                store(tally, Term(builder, builder.op(ops.add, *terms, reorder=True)))
             for source, edge in loop.exits:
-                if known := [
-                    step for step, block in steps.items() if flow.dominates(block, source)
-                ]:
+                if known := {s.size: None for s in steps if flow.dominates(s.block, source)}:
                     builder = editor.before(edge.block.terminator)
-                    taken = load(builder, has_happened).choose(load(builder, count), 0)
-                    self._doubt(taken, known, test)
+                    has_happened = (total := load(builder, tally)).compare("ne", total)
+                    self._doubt(has_happened.choose(load(builder, count), 0), [*known], decision)
         self._is_changed = True
 
     def _doubt(self, count: Term, steps: list[Value], test: Instruction) -> None:
         builder = count.builder
-        is_long = Term(builder, builder.cmp("ge", builder.convert(count.value, I64), _FEWEST_STEPS))
+        is_long = Term(builder, builder.cmp("ge", builder.convert(count.value, F64), _FEWEST_STEPS))
         is_fine = reduce(either, (_is_fine(builder, step) for step in steps))
-        mark = builder.emit(ops.alarm, choose(is_long & is_fine, 1.0, 0.0).value, search=True)
+        mark = builder.emit(ops.alarm, choose(is_long & is_fine, 1.0, 0.0).value, scan=True)
         mark.loc, self._is_changed = test.loc, True
 
 

@@ -30,7 +30,7 @@ from adsil.passes.autodiff.slopes.decisions import (
     WIDEST_TOLERANCE,
     band_of,
 )
-from adsil.passes.autodiff.slopes.dependence import Dependence
+from adsil.passes.autodiff.slopes.dependence import Dependence, Node
 from adsil.passes.autodiff.slopes.formulas import (
     Editor,
     choose,
@@ -50,6 +50,8 @@ from adsil.passes.autodiff.terms import Term
 _BASES = {ops.log: math.e, ops.log2: 2.0, ops.log10: 10.0, ops.logb: 2.0}
 _UNDONE = {ops.exp: ops.log, ops.tanh: ops.atanh, ops.atan: ops.tan, ops.log1p: ops.expm1}
 _POWERS = {ops.abs_: 1.0, ops.sqrt: 1 / 2, ops.cbrt: 1 / 3}
+_PICKS = (ops.min_, ops.max_, ops.select, ops.copy, ops.get)
+_OPAQUE = (*ROUNDINGS, ops.to_float, ops.logb, ops.select)
 _DEEPEST = 8  # monotone operations
 
 
@@ -75,6 +77,9 @@ class _Inverse(NamedTuple):
     other: Value | None = None
     is_falling: bool = False
     join: Value | None = None
+    pool: Value | None = (
+        None  # the largest of several that are all made alike, which it starts from
+    )
 
 
 def expose_bands(dependence: Dependence) -> bool:
@@ -114,10 +119,15 @@ def _if_small(bound: Term, widest: float) -> Term:
     return choose(size(bound).compare("le", widest) & bound.compare("ne", 0.0), bound, math.nan)
 
 
-def _inverses(subject: Value, loops: Loops, dependence: Dependence) -> Iterator[_Inverse]:
+def _inverses(
+    subject: Value, loops: Loops, dependence: Dependence, may_pool: bool = True
+) -> Iterator[_Inverse]:
     """From the outside in, down to a size or to the operand of a logarithm."""
     while literal(subject) is None:
         made = subject.definition
+        if may_pool and (pooled := _pooled(subject, loops, dependence)):
+            yield from pooled
+            return
         if made is None or made.op is ops.select:  # as in `digits = -log10(e) if e else 16`
             options = made.operands[1:] if made else incoming(loops, subject)
             numbers = {uncopied(option) for option in options if literal(option) is None}
@@ -131,15 +141,38 @@ def _inverses(subject: Value, loops: Loops, dependence: Dependence) -> Iterator[
         else:
             return
         yield inverse
+        may_pool &= inverse.join is None
         if inverse.op in (*_BASES, ops.abs_):
             return
         subject = uncopied(inverse.operand)
 
 
+def _pooled(pool: Value, loops: Loops, dependence: Dependence) -> list[_Inverse]:
+    """Those of several logarithms that it is picked from, as by `max`, if they are all alike."""
+    nodes, picked = list[Node]([pool]), []
+    for node in nodes:
+        made = node.definition if isinstance(node, Value) and node.type.is_float else None
+        if made and made.op not in _PICKS:
+            picked += [made.result] if dependence.moves(made.result) else []
+        elif len(nodes) > 4 * _DEEPEST:
+            return []
+        else:
+            nodes += [n for n in dependence.smooth.earlier.get(node, ()) if n not in nodes]
+    if len(nodes) < 3 or not picked or not all(value in loops.block_of for value in picked):
+        return []
+    chains = [list(islice(_inverses(v, loops, dependence, False), _DEEPEST)) for v in picked]
+    forms = {tuple((i.op, i.other) for i in chain) for chain in chains}
+    first = chains[0]
+    is_plain = all(i.op not in _OPAQUE and literal(i.other or const(0)) is not None for i in first)
+    if len(forms) > 1 or not (first and first[-1].op in _BASES and is_plain):
+        return []
+    return [first[0]._replace(pool=pool), *first[1:]]
+
+
 def _inverse(made: Instruction, dependence: Dependence) -> _Inverse | None:
     op, operands = made.op, made.operands
     x = operands[0] if operands else made.result
-    if op in ROUNDINGS or op is ops.to_float:
+    if op in ROUNDINGS or op is ops.to_float or (op is ops.convert and x.type.is_integer):
         return _Inverse(op, x, lambda y: y)  # near enough
     if op is ops.neg:
         return _Inverse(op, x, lambda y: -y, is_falling=True)
@@ -150,6 +183,8 @@ def _inverse(made: Instruction, dependence: Dependence) -> _Inverse | None:
     power = 2.0 if op is ops.mul and x is operands[1] else _POWERS.get(op)
     if power := literal(operands[1]) if op is ops.pow_ else power:
         return _of_power(x, power, dependence)
+    if op is ops.add and x.type.is_integer and (shift := literal(operands[1])) is not None:
+        return _Inverse(op, x, lambda y: y - float(shift))  # as for the exponent from `frexp`
     if op not in (ops.add, ops.sub, ops.mul, ops.div, ops.min_, ops.max_) or not x.type.is_float:
         return None
     is_reversed = _promise(operands[1], dependence) > _promise(x, dependence)
@@ -276,6 +311,8 @@ class _Restater:
             bound = inverse.apply(bound)
             predicate = ops.SWAPPED[predicate] if inverse.is_falling else predicate
         number = Term(builder, subject)
+        for n, pool in ((n, i.pool) for n, i in enumerate(inverses) if i.pool):
+            number = size(reduce(lambda y, i: i.apply(y), inverses[n:], Term(builder, pool)))
         if (joins := self._joins(builder, inverses)) is None:
             return None
         form = _Test(size(number) if is_even else number, predicate, bound, joins)

@@ -28,11 +28,7 @@ from adsil.passes.autodiff.slopes.tolerances import expose_bands
 from adsil.passes.base import Level
 from adsil.passes.scalar.dce import DeadCode
 
-_REWRITES = (
-    *(expose_bands, smooth_roundings, correct_all),
-    smooth_roundings,  # again, for those that reach a result only by way of a search
-    *(expose_shifts, watch_margins, watch_scans),
-)
+_REWRITES = expose_bands, smooth_roundings, correct_all, watch_margins, watch_scans, expose_shifts
 
 
 class Slope(Flag):
@@ -98,6 +94,9 @@ def correct_searches(module: Module, root: Function, request: Request) -> Depend
     for rewrite in _REWRITES:
         if rewrite(dependence):
             dependence = Dependence(module, root, request)
+            # A rounding may reach the results only by way of a search.
+            if rewrite is correct_all and smooth_roundings(dependence):
+                dependence = Dependence(module, root, request)
     return dependence
 
 

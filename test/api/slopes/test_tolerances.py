@@ -299,7 +299,8 @@ def test_what_rounding_leaves_of_a_zero_gets_the_limit_of_its_guarded_quotient()
         return tested + masked[1] + mended[2]
 
     for residue in 0.1 + 0.2 - 0.3, -1e-14, 3e-13:
-        assert_allclose(adsil.grad(exprel)(np.full(3, residue)), 0.5, rtol=1e-6)
+        for transform in (adsil.grad, adsil.jacfwd):
+            assert_allclose(transform(exprel)(np.full(3, residue)), 0.5, rtol=1e-6)
 
     def screened(r):  # a model whose own scale is that small
         return 1e12 if r == 0 else -math.expm1(-r / 1e-12) / r

@@ -98,7 +98,7 @@ def times_power_of_two(x1: Number, x2: Number) -> Number:
 
 
 def split_exponent(x: Number) -> tuple[Number, int]:
-    exponent = int(logb(detach(x))) + 1 if 0.0 < abs(x) < math.inf else 0
+    exponent = int(logb(abs(x))) + 1 if 0.0 < abs(x) < math.inf else 0
     return times_power_of_two(x, -exponent), exponent
 
 
