@@ -36,6 +36,16 @@ def _op(op: ops.Op) -> tuple[Apply, int]:
     return (lambda e, x: e.op(op, *x)), op.cost
 
 
+def _extremum(op: ops.Op) -> tuple[Apply, int]:
+    """Of 0.0 and -0.0 the IR takes the first, and NumPy on x86 the second."""
+
+    def apply(e: Emitter, x: Sequence[Value]) -> Value:
+        may_tie = not any(isinstance(value, Const) and value.value for value in x)
+        return e.op(op, *(x[::-1] if may_tie else x))
+
+    return apply, op.cost
+
+
 def _compare(predicate: str) -> tuple[Apply, int]:
     def apply(e: Emitter, x: Sequence[Value]) -> Value:
         if x[0].type.is_float:
@@ -101,6 +111,8 @@ _ON_INTEGERS: dict[np.ufunc, tuple[Apply, int]] = {
 _NATIVE: dict[str, dict[np.ufunc, tuple[Apply, int]]] = {  # by kind of operand
     "f": {
         **_ON_ANY,
+        np.maximum: _extremum(ops.max_),
+        np.minimum: _extremum(ops.min_),
         np.add: _op(ops.add),
         np.subtract: _op(ops.sub),
         np.multiply: _op(ops.mul),

@@ -40,6 +40,8 @@ def clip(
         high = limits.max if type(high) is int and high > limits.max else high
     if high is None:
         return np.maximum(a, a if low is None else low, out=out)
+    if low is not None and np.ndim(low) == np.ndim(high) == 0:  # then a zero keeps its sign
+        return np.minimum(high, np.maximum(low, a), out=out)
     return np.minimum(a if low is None else np.maximum(a, low), high, out=out)
 
 

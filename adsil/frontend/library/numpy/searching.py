@@ -25,6 +25,7 @@ from adsil.frontend.library.primitives import (
 
 _ENTRIES_A_SEARCH = 32  # that can be checked in the time of one
 _NEARBY = 8  # how far from its last place `np.interp` looks before it bisects
+_WALKED = 4  # the longest table that it goes through in order
 _HALVES_A_LENGTH = np.lib.NumpyVersion(np.__version__) >= "2.5.0.dev0"  # and not a range
 
 
@@ -90,27 +91,43 @@ def _as_searchsorted(value: Number, table: Array, side: str, last: Number, place
     )
 
 
+def _beside(value: Number, table: Array, guess: Any) -> tuple[Any, Any]:
+    """The range that is left to bisect, after a look round the last place."""
+    count = np.int64(len(table))
+    if value < peek(table, guess):
+        if not value < peek(table, guess - 1):
+            return guess, guess
+        is_near = guess > _NEARBY and value >= peek(table, guess - _NEARBY)
+        return guess - _NEARBY if is_near else np.int64(0), guess - 1
+    for k in (1, 2):
+        if value < peek(table, guess + k):
+            return guess + k, guess + k
+    is_near = guess + _NEARBY < count - 1 and value < peek(table, guess + _NEARBY)
+    return guess + 2, guess + _NEARBY if is_near else count
+
+
 def _as_interp(value: Number, table: Array, side: str, last: Number, place: Any) -> Any:
-    """It looks beside the last place first. This has no branch, so that it runs in vectors."""
-    zero, count, at = np.int64(0), np.int64(len(table)), detach(value)
-    guess = max(min(place - 1, count - 3), np.int64(1))
-
-    def entry(position: Any) -> Number:
-        inside: Any = max(min(position, count - 1), zero)
-        return peek(table, inside)
-
-    low, high = guess + 2, guess + _NEARBY
-    high = high if (high < count - 1) & (value < entry(high)) else count
-    for k in (2, 1, 0):
-        is_short = (value < entry(guess + k)) | ((count <= 4) & np.isnan(entry(guess + k)))
-        low, high = guess + k if is_short else low, guess + k if is_short else high
-    is_behind, near = (low == guess) & (value < entry(guess - 1)), guess - _NEARBY
-    near = near if (near > 0) & (value >= entry(near)) else zero
-    low, high = near if is_behind else low, guess - 1 if is_behind else high
-    found = _bisected(value, table, side, min(low, count), min(high, count))
-    found = zero if at < detach(entry(zero)) else found
-    found = count if at > detach(entry(count - 1)) else found
-    return place if at != at else found
+    """It branches, since a simulation's next value is near its last, and so is predicted."""
+    count, at = np.int64(len(table)), detach(value)
+    if at != at:
+        return place
+    if at > detach(peek(table, count - 1)):
+        return count
+    if at < detach(peek(table, 0)):
+        return np.int64(0)
+    if count <= _WALKED:
+        low = np.int64(1)
+        while low < count and value >= peek(table, low):
+            low += 1
+        return low
+    low, high = _beside(value, table, max(min(place - 1, count - 3), np.int64(1)))
+    while low < high:
+        middle = (low + high) >> 1
+        if value >= peek(table, middle):
+            low = middle + 1
+        else:
+            high = middle
+    return low
 
 
 def _searched(values: Array, table: Array, side: str, search: Any) -> Array:
