@@ -20,6 +20,7 @@ from adsil.frontend.library.linalg.functions import (
     matrices,
     squares,
 )
+from adsil.frontend.library.nonfinite import as_original
 from adsil.frontend.library.pairs import complexes, pair
 from adsil.frontend.library.primitives import Array, detach
 
@@ -123,7 +124,7 @@ def eigh(a: Array, UPLO: str = "L") -> EighResult:
 
 @on_complex(np.linalg.eigvalsh)
 def eigvalsh(a: Array, UPLO: str = "L") -> Array:
-    return eigh(a, UPLO)[0]
+    return as_original(eigh(a, UPLO)[0], np.linalg.eigvalsh, complexes(a), UPLO)
 
 
 @on_complex(np.linalg.svd)

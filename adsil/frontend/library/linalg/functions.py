@@ -15,6 +15,7 @@ from adsil.frontend.core.registry import replaces
 from adsil.frontend.library.axes import floats, integer, require_option, unravel
 from adsil.frontend.library.linalg import elimination, spectral
 from adsil.frontend.library.linalg.elimination import Results
+from adsil.frontend.library.nonfinite import as_original
 from adsil.frontend.library.primitives import Array, Number, Shape, detached
 
 _EPSILON = sys.float_info.epsilon
@@ -225,7 +226,7 @@ def lstsq(a: Array, b: Array, rcond: Number = None) -> Results:
     if rcond is not None and not 0 < rcond < 1:
         rcond = _EPSILON / 2  # as LAPACK reads it
     inverse, rank = _pseudo_inverse(a, rcond, _EPSILON * max(m, n))
-    x = inverse @ b
+    x = as_original(inverse @ b, np.linalg.lstsq, a, b, rcond, part=0)
     misfit = np.atleast_1d(np.sum(np.square(b - a @ x), axis=0))
     return x, misfit[: len(misfit) if rank == n < m else 0], np.int32(rank), svdvals(a)
 

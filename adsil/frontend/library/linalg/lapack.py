@@ -102,8 +102,10 @@ def cholesky(a: Array) -> tuple[Array, ...]:
 
 
 @host(_VECTOR, _MATRIX, I1)
-def eigh(a: Array, upper: bool) -> tuple[Array, ...]:
+def eigh(a: Array, upper: bool, is_for_values: bool) -> tuple[Array, ...]:
     try:
+        if is_for_values and not np.isfinite(a).all():  # LAPACK's steps for those are others
+            return np.linalg.eigvalsh(a, "U" if upper else "L"), _failure(a.shape)[0], True
         return (*np.linalg.eigh(a, "U" if upper else "L"), True)
     except np.linalg.LinAlgError:
         return _failure(a.shape[:1], a.shape)

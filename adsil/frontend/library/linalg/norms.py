@@ -91,4 +91,5 @@ def matrix_norm(x: Array, /, *, keepdims: bool = False, ord: Any = "fro") -> Arr
 def cond(x: Array, p: Any = None) -> Array:
     require_option("p", p, None, 2)
     values = np.linalg.svdvals(x)
-    return np.where(values[..., 0] == 0.0, math.inf, values[..., 0] / values[..., -1])[()]
+    ratio = values[..., 0] / values[..., -1]
+    return np.where(np.isnan(ratio) & ~np.isnan(x).any((-2, -1)), math.inf, ratio)[()]

@@ -61,7 +61,7 @@ def eigh(a: Array, upper: bool, any_signs: bool) -> Results:
         w, v, converged = _jacobi(a)
         if converged:
             return w, v, True
-    return lapack.eigh(a, upper)
+    return lapack.eigh(a, upper, any_signs)
 
 
 def used_columns(cotangent: Array) -> Array:

@@ -18,6 +18,7 @@ from adsil.frontend.library.axes import (
     replaced,
     require_option,
 )
+from adsil.frontend.library.nonfinite import as_original
 from adsil.frontend.library.pairs import complexes, pair
 from adsil.frontend.library.primitives import Array
 from adsil.ir.types import F64, array_type
@@ -105,12 +106,14 @@ def ifft(a: Array, n: Any = None, axis: int = -1, norm: Any = None) -> Array:
 
 @replaces(np.fft.rfft)
 def rfft(a: Array, n: Any = None, axis: int = -1, norm: Any = None) -> Array:
-    return _real_transform(a, n, _axis(a, axis), norm)
+    a = np.asarray(a)
+    return as_original(_real_transform(a, n, _axis(a, axis), norm), np.fft.rfft, a, n, axis, norm)
 
 
 @replaces(np.fft.irfft)
 def irfft(a: Array, n: Any = None, axis: int = -1, norm: Any = None) -> Array:
-    return _real_inverse(complexes(a), n, _axis(a, axis), norm)
+    z = complexes(a)
+    return as_original(_real_inverse(z, n, _axis(z, axis), norm), np.fft.irfft, z, n, axis, norm)
 
 
 def _swapped(norm: Any) -> Any:

@@ -98,8 +98,8 @@ def poly(seq_of_zeros: Array) -> Array:
     require_option("roots with ndim", roots.ndim, 1)
     p = np.zeros(len(roots) + 1)
     p[0] = 1.0
-    for root in roots:
-        p[1:] -= root * p[:-1]
+    for k, root in enumerate(roots):
+        p[1 : k + 2] -= root * p[: k + 1]
     return p
 
 

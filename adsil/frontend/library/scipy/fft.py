@@ -11,6 +11,7 @@ import numpy as np
 from adsil.frontend.arrays.primitives import known
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.library.axes import axes_of, axis_of, floats, require_option
+from adsil.frontend.library.nonfinite import as_original
 from adsil.frontend.library.numpy.fourier import points, resized
 from adsil.frontend.library.primitives import Array
 
@@ -20,11 +21,14 @@ _TRANSFORMS = "fft ifft rfft irfft hfft ihfft fft2 ifft2 rfft2 irfft2 fftn ifftn
 
 
 def _register(name: str, in_numpy: Any) -> None:
-    @replaces(getattr(fft, name))
+    original = getattr(fft, name)
+
+    @replaces(original)
     def transform(
         x: Array, *args: Any, overwrite_x: bool = False, workers: Any = None, **options: Any
     ) -> Array:
-        return in_numpy(x, *args, **options)
+        x = np.asarray(x)
+        return as_original(in_numpy(x, *args, **options), original, x, *args, **options)
 
 
 def _passed_on(in_numpy: Any) -> Any:
@@ -63,7 +67,9 @@ def _trigonometric(
 
 
 def _register_real(name: str, is_sine: bool, is_inverse: bool) -> None:
-    @replaces(getattr(fft, name))
+    original, original_whole = getattr(fft, name), getattr(fft, f"{name}n")
+
+    @replaces(original)
     def along(
         x: Array,
         type: int = 2,
@@ -74,13 +80,16 @@ def _register_real(name: str, is_sine: bool, is_inverse: bool) -> None:
         workers: Any = None,
         orthogonalize: Any = None,
     ) -> Array:
-        return _trigonometric(x, is_sine, is_inverse, type, n, axis, norm, orthogonalize)
+        found = _trigonometric(x, is_sine, is_inverse, type, n, axis, norm, orthogonalize)
+        given = np.asarray(x), type, n, axis, norm
+        return as_original(found, original, *given, orthogonalize=orthogonalize)
 
-    @replaces(getattr(fft, f"{name}n"))
+    @replaces(original_whole)
     def whole(x: Array, type: int = 2, *, axes: Any = None, norm: Any = None) -> Array:
-        for axis in axes_of(np.asarray(x), axes):
-            x = _trigonometric(x, is_sine, is_inverse, type, None, axis, norm, None)
-        return x
+        found = x = np.asarray(x)
+        for axis in axes_of(x, axes):
+            found = _trigonometric(found, is_sine, is_inverse, type, None, axis, norm, None)
+        return as_original(found, original_whole, x, type, axes=axes, norm=norm)
 
 
 for _name in ("dct", "idct", "dst", "idst"):

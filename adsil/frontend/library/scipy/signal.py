@@ -12,6 +12,7 @@ from scipy import signal
 from adsil.frontend.arrays.primitives import known, peek, poke, require_equal, tabulate
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.library.axes import axis_of, floats, require_option, require_rank, unravel
+from adsil.frontend.library.nonfinite import as_original
 from adsil.frontend.library.primitives import Array, Number, detach, detached, python_call
 
 
@@ -161,6 +162,8 @@ def savgol_filter(
     middle = sliding_window_view(x, size, axis=-1) @ fits[:, half]
     if mode != "interp":
         return np.moveaxis(middle, -1, axis)
+    if not (np.isfinite(x[..., :size]).all() and np.isfinite(x[..., -size:]).all()):
+        raise ValueError("array must not contain infs or NaNs")
     parts = x[..., :size] @ fits[:, :half], middle, x[..., -size:] @ fits[:, half + 1 :]
     return np.moveaxis(np.concatenate(parts, axis=-1), -1, axis)
 
@@ -194,12 +197,19 @@ def _convolution(a: Array, b: Array, mode: str) -> Array:
 
 @replaces(signal.convolve)
 def convolve(in1: Array, in2: Array, mode: str = "full", method: str = "auto") -> Array:
-    return _convolution(np.asarray(in1), np.asarray(in2), mode)
+    a, b = np.asarray(in1), np.asarray(in2)
+    return as_original(_convolution(a, b, mode), signal.convolve, a, b, mode, method)
 
 
-@replaces(signal.fftconvolve, signal.oaconvolve)
-def fftconvolve(in1: Array, in2: Array, mode: str = "full") -> Array:
-    return _convolution(np.asarray(in1) * 1.0, np.asarray(in2), mode)
+def _register_by_fft(original: Any) -> None:
+    @replaces(original)
+    def by_fft(in1: Array, in2: Array, mode: str = "full") -> Array:
+        a, b = np.asarray(in1) * 1.0, np.asarray(in2)
+        return as_original(_convolution(a, b, mode), original, a, b, mode)
+
+
+_register_by_fft(signal.fftconvolve)
+_register_by_fft(signal.oaconvolve)
 
 
 @replaces(signal.convolve2d)
@@ -209,7 +219,7 @@ def convolve2d(in1: Array, in2: Array, mode: str = "full", boundary: str = "fill
     if a.ndim != 2 or b.ndim != 2:
         raise ValueError("convolve2d inputs must both be 2-D arrays")
     if boundary == "fill" or mode == "valid":
-        return _convolution(a, b, mode)
+        return as_original(_convolution(a, b, mode), signal.convolve2d, a, b, mode)
     widths = [(m - 1, m - 1) if mode == "full" else (m // 2, (m - 1) // 2) for m in b.shape]
     return _convolution(
         np.pad(a, widths, "wrap" if boundary == "wrap" else "symmetric"), b, "valid"
@@ -218,16 +228,20 @@ def convolve2d(in1: Array, in2: Array, mode: str = "full", boundary: str = "fill
 
 @replaces(signal.correlate)
 def correlate(in1: Array, in2: Array, mode: str = "full", method: str = "auto") -> Array:
-    return _convolution(np.asarray(in1), np.conj(np.flip(in2)), mode)
+    a, b = np.asarray(in1), np.asarray(in2)
+    found = _convolution(a, np.conj(np.flip(b)), mode)
+    return as_original(found, signal.correlate, a, b, mode, method)
 
 
 @replaces(signal.freqz)
 def freqz(
     b: Array, a: Array = 1, worN: Any = 512, whole: bool = False, *, fs: Number = math.tau
 ) -> tuple[Array, Array]:
+    given = np.asarray(b), np.asarray(a), worN, whole
     b, a = _normalised(b, a)
     is_count = isinstance(worN, (int, np.integer))
     span = fs if known(whole) else fs / 2
     w = np.linspace(0.0, span, worN, endpoint=False) if is_count else np.atleast_1d(floats(worN))
     delays = np.exp(-1j * (math.tau / fs) * w[..., None] * np.arange(len(b)))
-    return w, np.sum(delays * b, axis=-1) / np.sum(delays * a, axis=-1)
+    response = np.sum(delays * b, axis=-1) / np.sum(delays * a, axis=-1)
+    return w, as_original(response, signal.freqz, *given, fs=fs, part=1)

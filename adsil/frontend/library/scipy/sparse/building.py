@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from adsil.frontend.arrays.primitives import known, require_equal
+from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import STANDS_FOR, compiled_first, replaces
 from adsil.frontend.library.axes import floats, require_option
 from adsil.frontend.library.primitives import Array, detached, python_call
@@ -105,7 +106,7 @@ def _constructor(format: str, cls: type[Sparse]) -> Callable[..., Sparse]:
             _require_floats(dtype)
             arg1 = arg1 if dtype is None else arg1.astype(dtype, copy=False)
             made, shares = cls(arg1.triplets(), arg1.shape, arg1.zeros), format == arg1._format
-            made.widened(arg1.is_wide)
+            made.widened(arg1.is_wide).repeats = arg1.repeats
         elif not isinstance(arg1, tuple):
             _require_floats(dtype, arg1)
             require_option("a sparse array with ndim", np.ndim(arg1) if cls.is_array else 2, 2)
@@ -121,7 +122,8 @@ def _constructor(format: str, cls: type[Sparse]) -> Callable[..., Sparse]:
                 )
             made = _checked(cls, *_from_parts(format, arg1, shape))
             made.widened(_has_wide(arg1[1] if len(arg1) == 2 else arg1[1:]))
-            made._format = "coo" if len(arg1) == 2 else format
+            made.repeats = len(arg1) == 2
+            made._format = "coo" if made.repeats else format
             shares = format == made._format
         if copy or not shares or format not in ("csr", "csc", "coo"):
             return made.converted(format)
@@ -155,7 +157,9 @@ def _adopter(format: str, cls: type[Sparse]) -> Callable[[Any], Sparse]:
             triplets = _indices(rows), _indices(columns), numbers(coo.data)
             is_wide = _has_wide((rows, columns))
         require_option("a sparse array with ndim", len(real._shape), 2)
-        return cls(triplets, real._shape, DIAGONAL if format == "dia" else STORED).widened(is_wide)
+        made = cls(triplets, real._shape, DIAGONAL if format == "dia" else STORED)
+        made.repeats = format == "coo"
+        return made.widened(is_wide)
 
     return adopt
 
@@ -255,7 +259,12 @@ def kron(A: Any, B: Any, format: Any = None) -> Sparse:
         and 2 * np.count_nonzero(detached(factors)) >= b.shape[0] * b.shape[1]
     )
     zeros = UNSURE if is_in_blocks else _zeros_of((a, b))
-    return _class_for((a, b))(triplets, shape, zeros).converted(format or "")
+    made = _class_for((a, b))(triplets, shape, zeros)
+    made.repeats = a.repeats or b.repeats
+    if is_in_blocks and (made.repeats or len(factors) < b.shape[0] * b.shape[1]):
+        is_sure = np.isfinite(triplets[2] if made.repeats else values).all()
+        limit(is_sure, "SciPy's dense blocks may spread this infinity or NaN", 'pass format="csr"')
+    return made.converted(format or "")
 
 
 def _unit(like: Sparse, dtype: Any) -> Sparse:
@@ -287,6 +296,7 @@ def _assembled(placed: list[tuple[int, int, Sparse]], format: Any, dtype: Any, c
     cls = cls or _class_for([block for _, _, block in placed])
     shape, zeros = (int(tops[-1]), int(lefts[-1])), _zeros_of([block for _, _, block in placed])
     made = cls(joined(parts), shape, zeros).widened(any(block.is_wide for _, _, block in placed))
+    made.repeats = any(block.repeats for _, _, block in placed)
     return made.converted(format or "")  # type: ignore[no-any-return]
 
 

@@ -78,12 +78,13 @@ class Sparse:
     DERIVED = ("T",)
     is_array = True
     is_wide = False  # SciPy's indices would be int64, as those given to a sparse array were
+    repeats = False  # it is a `coo` whose values at one position SciPy has yet to add up
     ndim = 2
 
     def __init__(self, triplets: Triplets, shape: tuple[int, int], zeros: int = STORED) -> None:
         self._triplets, self.shape, self.zeros = triplets, shape, zeros
         self._format = ""  # SciPy's, if that is sure: a conversion to it gives the matrix itself
-        self.is_wide = False
+        self.is_wide = self.repeats = False
 
     def __adsil_original__(self) -> Any:
         rows, columns, values = self.triplets()
@@ -113,7 +114,9 @@ class Sparse:
     def like(self, triplets: Triplets, shape: Any = None, zeros: Any = None) -> Sparse:
         cls = SparseArray if self.is_array else SparseMatrix
         zeros = self.zeros if zeros is None else zeros
-        return cls(triplets, self.shape if shape is None else shape, zeros).widened(self.is_wide)
+        made = cls(triplets, self.shape if shape is None else shape, zeros).widened(self.is_wide)
+        made.repeats = self.repeats
+        return made
 
     def _with(self, values: Array, zeros: Any = None) -> Sparse:
         return self.like((*self.triplets()[:2], values), None, zeros)
@@ -134,14 +137,20 @@ class Sparse:
         is_new[1:] = (rows[1:] != rows[:-1]) | (columns[1:] != columns[:-1])
         totals = np.zeros(np.count_nonzero(is_new), values.dtype)
         np.add.at(totals, np.cumsum(is_new) - 1, values[order])
-        return self.like((rows[is_new], columns[is_new], totals))
+        made = self.like((rows[is_new], columns[is_new], totals))
+        made.repeats = False
+        return made
+
+    def compressed(self) -> Sparse:
+        """With the entries that SciPy's `tocsr` gives. That shows where they meet an infinity."""
+        return self.summed() if self.repeats else self
 
     def copy(self) -> Sparse:
         return self.converted(self._format)
 
     def converted(self, format: str) -> Sparse:
-        is_summed = format in _TABLES or (self._format == "coo" and format in ("csr", "csc"))
-        rows, columns, values = (self.summed() if is_summed else self).triplets()
+        source = self.compressed() if format in ("csr", "csc", "dia") else self
+        rows, columns, values = (self.summed() if format in _TABLES else source).triplets()
         if format in _TABLES:
             made: Any = (TableArray if self.is_array else TableMatrix)(self.shape, values.dtype)
             for k in range(len(values)):
@@ -149,7 +158,7 @@ class Sparse:
         else:
             zeros = self.converted_zeros() if format not in ("", "dia") else self.zeros
             zeros = DIAGONAL if format == "dia" else zeros
-            made = self.like((rows.copy(), columns.copy(), values.copy()), None, zeros)
+            made = source.like((rows.copy(), columns.copy(), values.copy()), None, zeros)
             made.is_wide = made.is_wide and format != "dia"
         made._format = format
         return made  # type: ignore[no-any-return]
@@ -182,7 +191,8 @@ class Sparse:
         require_option("a sparse matrix with dtype", np.dtype(dtype).kind, "f")
         if not copy and np.dtype(dtype) == self.dtype:
             return self
-        return self._with(self.triplets()[2].astype(dtype)).converted(self._format)
+        source = self if np.dtype(dtype) == self.dtype else self.compressed()
+        return source._with(source.triplets()[2].astype(dtype)).converted(self._format)
 
     def getnnz(self, axis: Any = None) -> Any:
         is_sure = self.zeros != UNSURE or np.all(detached(self.triplets()[2]))
@@ -192,7 +202,8 @@ class Sparse:
     getnnz.in_python = True  # type: ignore[attr-defined]
 
     def sum_duplicates(self) -> None:
-        """This changes only how SciPy stores a matrix."""
+        if self.repeats:
+            self._triplets, self.repeats = self.summed().triplets(), False
 
     def eliminate_zeros(self) -> None:
         self.zeros = ABSENT
@@ -266,7 +277,8 @@ class Sparse:
                 return self._times(other.real) + 1j * self._times(other.imag)
             return self._times(np.asarray(other))
         require_equal(self.shape[1], other.shape[0], "dimension mismatch: {} columns, and {} rows")
-        (rows, inner, values), (others, columns, factors) = self.triplets(), other.triplets()
+        rows, inner, values = self.compressed().triplets()
+        others, columns, factors = other.compressed().triplets()
         left, right = matches(inner, others, self.shape[1])
         triplets = rows[left], columns[right], products(self, values[left], other, factors[right])
         return (
@@ -284,13 +296,14 @@ class Sparse:
 
     def multiply(self, other: Any) -> Sparse:
         other = adopted(other)
-        rows, columns, values = self.triplets()
+        source = self if _is_sparse(other) or np.isscalar(other) else self.compressed()
+        rows, columns, values = source.triplets()
         if _is_sparse(other):
             self._require_shape(other)
             both = self.like(joined([(rows, columns, values), other.triplets()])).summed()
             rows, columns, _ = both.triplets()  # as in SciPy, a missing entry times NaN is NaN
             values = self._at(rows, columns) * other._at(rows, columns)
-            return self.like((rows, columns, values), None, ABSENT).widened(other.is_wide)
+            return both.like((rows, columns, values), None, ABSENT).widened(other.is_wide)
         if np.isscalar(other):
             refuse_complex(other)
             factors = np.asarray(other, np.result_type(values, other))
@@ -298,7 +311,7 @@ class Sparse:
             factors = np.broadcast_to(numbers(other), self.shape)[rows, columns]
         zeros = self.zeros if factors.ndim == 0 else self.converted_zeros()
         values = elementwise(lambda value, factor: product(value, factor, zeros), values, factors)
-        return self._with(values, after_scaling(zeros, factors))
+        return source._with(values, after_scaling(zeros, factors))
 
     def _is_scaled_by(self, other: Any) -> bool:
         return self.is_array or (not _is_sparse(other) and np.ndim(other) == 0)
