@@ -65,8 +65,11 @@ def _extremum(beats: str, equals_or_beats: str) -> tuple[Map, Map]:
 
 
 def _by_base(t: Linear, a: Term, b: Term, y: Term) -> Linear:
-    """A falling power's slope may be out of range where its product with `t` is not."""
+    """The slope of a falling power, or the curvature of one that hardly rises, may be out of range
+    where its product with `t` is not."""
+    is_level = b.compare("lt", _LEVEL) & a.compare("gt", 0.0) & a.compare("lt", 1.0)
     falls = b.compare("le", 0.0)
+    falls = falls if falls.value is const(True) else falls | is_level
     scaled = t * (b * falls.choose(y, _of(ops.pow_, a, b - 1.0)))
     return (scaled / falls.choose(a, 1.0)).unless(b.compare("eq", 0.0) & a.compare("eq", 0.0))
 
@@ -100,6 +103,7 @@ def _same(t: Linear, *_: Term) -> Linear:
 
 
 _QUOTIENT = (_same, lambda t, a, b, y: t * _of(ops.round_, (y - a) / b))
+_LEVEL = 2.0**-10
 _FAR = 2.0**30  # beside its square, 1 is lost
 
 RULES: dict[ops.Op, tuple[Map | None, ...]] = {

@@ -98,6 +98,7 @@ UNARY = {
     "cbrt": (np.cbrt, odd(lambda x: x ** (mp.mpf(1) / 3))),
     "reciprocal": (np.reciprocal, lambda x: 1 / x),
     **{f"x ** {k}": power(k) for k in (-3, -1.5, -0.25, 0.5, 1.5, 3)},
+    "x ** x": (lambda x: x**x, lambda x: x**x),
     "exp": (np.exp, exp),
     "exp2": (np.exp2, lambda x: exp(x * mp.ln2)),
     "expm1": (np.expm1, lambda x: exp(x) - 1),
@@ -155,6 +156,7 @@ BINARY = {
 TABLE = UNARY | BINARY
 SCORES = [(x, y) for x in (-1e300, -700.0, -50.0, 1.0, 40.0, 1e300) for y in (-2e300, 0.25, 1e3)]
 POINTS = {
+    "x ** x": [(x,) for x in SIZES if x < 100],
     "sinc": [(x,) for x in signed(SIZES) if abs(x) < 0.9],  # further out, NumPy rounds pi * x
     "power": list(itertools.product(FEWER, EXPONENTS)),
     "betaln": list(itertools.product((1e-3, 2.5, 900.0, 1e9), (0.7, 3.0, 2e3, 1e10, 1e100, 1e300))),
@@ -204,7 +206,13 @@ def truths(name):
         grid = [(x * 1.25, y) for x, y in grid]
     found = {p: exact.derivatives(TABLE[name][1], p) for p in POINTS.get(name, grid)}
     found = {point: truth for point, truth in found.items() if truth}
-    if name in UNARY and name not in ("sin", "cos", "tan", "entr"):  # 0 log 0 counts as flat
+    if name in UNARY and name not in (
+        "sin",
+        "cos",
+        "tan",
+        "entr",
+        "x ** x",
+    ):  # 0 log 0 counts as flat
         for near, limit in zip(signed((1e-300, 1e300)), signed((0.0, math.inf)), strict=True):
             if (near,) in found and str(limit) != "-0.0":
                 y, (slope,), ((curvature,),) = found[near,]
@@ -236,6 +244,7 @@ MODES = {
     "forward over reverse": (2, forward(reverse(value))),
     "reverse over reverse": (2, reverse(reverse(value))),
     "forward over forward": (2, forward(forward(value))),
+    "reverse over forward": (2, reverse(forward(value))),
 }
 
 

@@ -16,7 +16,7 @@ from adsil.frontend.library.axes import floats, integer, require_option, unravel
 from adsil.frontend.library.linalg import elimination, spectral
 from adsil.frontend.library.linalg.elimination import Results
 from adsil.frontend.library.nonfinite import as_original
-from adsil.frontend.library.primitives import Array, Number, Shape, detached
+from adsil.frontend.library.primitives import Array, Number, Shape
 
 _EPSILON = sys.float_info.epsilon
 _NEGLIGIBLE = 1e-12  # a singular value this far below the last one kept
@@ -153,14 +153,6 @@ def eigvalsh(a: Array, UPLO: str = "L") -> Array:
     return _eigensystem(a, UPLO, any_signs=True)[0]
 
 
-def _unit(a: Array) -> Number:
-    """1, or for an extreme matrix a power of 2 that keeps its rules' products in range."""
-    size = np.max(np.abs(detached(a)), initial=0.0)
-    return (
-        2.0 ** (math.frexp(size)[1] - 1) if 1e-307 < size < 1e-50 or 1e50 < size < math.inf else 1.0
-    )
-
-
 @replaces(np.linalg.svd)
 def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     a = matrices(a)
@@ -169,9 +161,7 @@ def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     shapes = ((m, m if full else k), (k,), (n if full else k, n))
 
     def factorised(one: Array) -> Results:
-        unit = _unit(one)
-        u, s, vh = checked(spectral.svd(one / unit, full), "SVD did not converge")
-        return u, s * unit, vh
+        return checked(spectral.svd(one, full), "SVD did not converge")
 
     factors = each_matrix(factorised, shapes, a)
     return SVDResult(*factors) if known(compute_uv) else factors[1]
@@ -204,7 +194,7 @@ def _pseudo_inverse(a: Array, cutoff: Number, default: float) -> Results:
         rank = np.count_nonzero(s > cutoff * np.max(s, initial=0.0))
         if 0 < rank < len(s) and s[rank] > _NEGLIGIBLE * s[rank - 1]:
             return (vh[:rank].T / s[:rank]) @ u[:, :rank].T, rank
-    unit = _unit(a)
+    unit = spectral.unit_of(a)
     results = spectral.pinv(a / unit, float(default if cutoff is None else cutoff))
     inverse, rank = checked(results, "SVD did not converge")
     return inverse / unit, rank
@@ -225,8 +215,9 @@ def lstsq(a: Array, b: Array, rcond: Number = None) -> Results:
     _require(len(b) == m, "Incompatible dimensions")
     if rcond is not None and not 0 < rcond < 1:
         rcond = _EPSILON / 2  # as LAPACK reads it
-    inverse, rank = _pseudo_inverse(a, rcond, _EPSILON * max(m, n))
-    x = as_original(inverse @ b, np.linalg.lstsq, a, b, rcond, part=0)
+    unit = spectral.unit_of(a)
+    inverse, rank = _pseudo_inverse(a / unit, rcond, _EPSILON * max(m, n))
+    x = as_original(inverse @ (b / unit), np.linalg.lstsq, a, b, rcond, part=0)
     misfit = np.atleast_1d(np.sum(np.square(b - a @ x), axis=0))
     return x, misfit[: len(misfit) if rank == n < m else 0], np.int32(rank), svdvals(a)
 

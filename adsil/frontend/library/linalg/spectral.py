@@ -15,12 +15,19 @@ from adsil.frontend.arrays.primitives import elementwise, peek, poke
 from adsil.frontend.foreign.routines import routine
 from adsil.frontend.library.linalg import lapack
 from adsil.frontend.library.linalg.elimination import Results, inverse
-from adsil.frontend.library.primitives import Array, Number, scale
+from adsil.frontend.library.primitives import Array, Number, detached, logb, scale
 
 _LARGEST_COMPILED = 5
 _MOST_SWEEPS = 30
 _EPSILON = sys.float_info.epsilon
 _RESOLUTION = 32 * _EPSILON  # values closer than this, relative to the largest, count as equal
+
+
+def unit_of(a: Array) -> Number:
+    """1, or for extreme numbers a power of 2 that keeps a rule's products in range."""
+    size = np.max(np.abs(detached(a)), initial=0.0)
+    is_extreme = 1e-307 < size < 1e-50 or 1e50 < size < math.inf
+    return np.exp2(logb(size)) if is_extreme else np.float64(1.0)
 
 
 def _rotate(rows: Array, p: int, q: int, cosine: Number, sine: Number) -> None:
@@ -83,7 +90,9 @@ def _mixing(values: Array, factor: Array, used: Array) -> Array:
 
 @eigh.pullback
 def _eigh_pullback(w: Array, v: Array, d_w: Array, d_v: Array) -> Results:
-    return (v @ (np.diag(d_w) + _mixing(w, 1.0, used_columns(d_v)) * (v.T @ d_v)) @ v.T,)
+    unit = unit_of(w)
+    turns = _mixing(w / unit, 1.0, used_columns(d_v)) * (v.T @ d_v) / unit
+    return (v @ (np.diag(d_w) + turns) @ v.T,)
 
 
 @eigh.tangent
@@ -131,16 +140,18 @@ def _vectors_tangent(u: Array, s: Array, d_image: Array) -> Results:
 
 @svd.pullback
 def _svd_pullback(u: Array, s: Array, vh: Array, d_u: Array, d_s: Array, d_vh: Array) -> Results:
-    (left,), (right,) = _vectors_pullback(u, s, d_u), _vectors_pullback(vh.T, s, d_vh.T)
-    thin = u[:, : len(s)]
+    unit, thin = unit_of(s), u[:, : len(s)]
+    left = _vectors_pullback(u, s / unit, d_u)[0] / unit
+    right = _vectors_pullback(vh.T, s / unit, d_vh.T)[0] / unit
     return ((left + thin * d_s) @ vh[: len(s)] + thin @ right.T,)
 
 
 @svd.tangent
 def _svd_tangent(u: Array, s: Array, vh: Array, d_a: Array) -> Results:
-    thin = u[:, : len(s)]
+    unit, thin = unit_of(s), u[:, : len(s)]
     d_image = d_a @ vh[: len(s)].T
-    (d_u,), (d_v,) = _vectors_tangent(u, s, d_image), _vectors_tangent(vh.T, s, d_a.T @ thin)
+    d_u = _vectors_tangent(u, s / unit, d_image)[0] / unit
+    d_v = _vectors_tangent(vh.T, s / unit, d_a.T @ thin)[0] / unit
     return d_u, np.sum(thin * d_image, axis=0), d_v.T.copy()
 
 
@@ -152,16 +163,20 @@ def qr(a: Array) -> Results:
 
 @qr.pullback
 def _qr_pullback(q: Array, r: Array, d_q: Array, d_r: Array) -> Results:
+    unit = unit_of(r)
+    r, d_q = r / unit, d_q / unit
     m = q.T @ d_q - np.triu(d_r) @ r.T
     return ((d_q + q @ (np.tril(m - m.T, -1) - m)) @ inverse(r).T,)
 
 
 @qr.tangent
 def _qr_tangent(q: Array, r: Array, d_a: Array) -> Results:
+    unit = unit_of(r)
+    r = r / unit
     y = d_a @ inverse(r)
     m = q.T @ y
     upper = np.triu(m) + np.triu(m.T, 1)
-    return y - q @ upper, upper @ r
+    return (y - q @ upper) / unit, upper @ r
 
 
 @routine("p", "rank", "converged")

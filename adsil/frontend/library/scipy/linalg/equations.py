@@ -21,6 +21,7 @@ from adsil.frontend.foreign.routines import host, routine
 from adsil.frontend.library.axes import floats, require_option, small_floats
 from adsil.frontend.library.linalg import elimination
 from adsil.frontend.library.linalg.elimination import Results
+from adsil.frontend.library.linalg.spectral import unit_of
 from adsil.frontend.library.primitives import Array, Number, detached
 from adsil.frontend.library.scipy.linalg.dense import expm, finite, square
 from adsil.ir.types import F64, I1, array_type
@@ -218,7 +219,9 @@ def _root_pullback(x: Array, d_x: Array) -> Results:
 
 @replaces(linalg.sqrtm)
 def sqrtm(A: Array) -> Array:
-    return _real(_root(square(A, True)))
+    a = square(A, True)
+    unit = unit_of(np.sqrt(np.abs(detached(a))))
+    return _real(_root(a / (unit * unit))) * unit
 
 
 def _frechet(function: Callable[[Array], Array], a: Array, e: Array) -> Array:

@@ -19,6 +19,7 @@ from adsil.frontend.library.axes import floats, require_option
 from adsil.frontend.library.linalg import functions
 from adsil.frontend.library.linalg.eigen import eigensystem, eigenvalues, has_real_values
 from adsil.frontend.library.linalg.elimination import Results, substitute, substitute_back
+from adsil.frontend.library.linalg.spectral import unit_of
 from adsil.frontend.library.primitives import Array, detached, python_call
 from adsil.frontend.library.scipy.linalg.dense import finite, square
 from adsil.ir.types import F64, I64, array_type
@@ -268,7 +269,7 @@ def polar(a: Array, side: str = "right") -> Results:
     require_option("side", side, "right", "left")
     a = finite(a, True)
     tall = a if len(a) >= a.shape[1] else a.T
-    q, r = np.linalg.qr(tall)
+    q, r = np.linalg.qr(tall / unit_of(a))
     u = np.linalg.solve(linalg.sqrtm(r.T @ r), r.T).T
     u = q @ (
         0.5 * (u + np.linalg.inv(u).T)

@@ -228,7 +228,8 @@ def cosm1(x: Number) -> Number:
 
 @replaces(special.powm1)
 def powm1(x: Number, y: Number) -> Number:
-    return np.expm1(y * np.log(x)) if detach(x) > 0.0 else x**y - 1.0
+    is_near = detach(x) > 0.0 and abs(detach(y * np.log(x))) < 1.0
+    return np.expm1(y * np.log(x)) if is_near else x**y - 1.0
 
 
 @replaces(special.exprel)
@@ -239,11 +240,12 @@ def exprel(x: Number) -> Number:
     return select(abs(detach(x)) < 0.1, series, select(x == math.inf, x, np.expm1(x) / x))
 
 
-def _power_transform(logarithm: Number, power: Number) -> Number:
+def _power_transform(base: Number, logarithm: Number, power: Number) -> Number:
     if np.isinf(detach(logarithm)):
         return logarithm if power == 0.0 else np.expm1(detach(power * logarithm)) / power
+    is_exact = abs(detach(logarithm)) > 1.0  # nearer 1, the base has lost digits
     if abs(detach(power * logarithm)) > 1.0:  # or the slope would be a difference of near equals
-        return np.expm1(power * logarithm) / power
+        return (base**power - 1.0 if is_exact else np.expm1(power * logarithm)) / power
     return logarithm * exprel(power * logarithm)
 
 
@@ -257,12 +259,12 @@ def _inverse_transform(y: Number, power: Number) -> Number:
 
 @replaces(special.boxcox)
 def boxcox(x: Number, lmbda: Number) -> Number:
-    return _power_transform(np.log(x), lmbda)
+    return _power_transform(x, np.log(x), lmbda)
 
 
 @replaces(special.boxcox1p)
 def boxcox1p(x: Number, lmbda: Number) -> Number:
-    return _power_transform(np.log1p(x), lmbda)
+    return _power_transform(1.0 + x, np.log1p(x), lmbda)
 
 
 @replaces(special.inv_boxcox)
@@ -291,6 +293,8 @@ def huber(delta: Number, r: Number) -> Number:
 def pseudo_huber(delta: Number, r: Number) -> Number:
     if delta <= 0.0:
         return select(delta < 0.0, math.inf, 0.0)
+    if abs(detach(r)) > detach(delta):  # where the quotient's curvature would cancel
+        return delta * (np.hypot(delta, r) - delta)
     return r * (r / (1.0 + np.hypot(1.0, r / delta)))
 
 

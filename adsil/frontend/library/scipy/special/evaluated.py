@@ -294,7 +294,9 @@ def pdtrc(k: Array, m: Array) -> Array:
 @on_arrays(sc.fdtr)
 def fdtr(dfn: Array, dfd: Array, x: Array) -> Array:
     dfn, dfd = floats(dfn), floats(dfd)
-    return sc.betainc(dfn / 2, dfd / 2, dfn * x / (dfn * x + dfd))
+    low = sc.betainc(dfn / 2, dfd / 2, dfn * x / (dfn * x + dfd))
+    is_far = detached(dfn * x) > 1e3 * detached(dfd)  # where that ratio rounds to 1
+    return np.where(is_far, sc.betaincc(dfd / 2, dfn / 2, dfd / (dfn * x + dfd)), low)[()]
 
 
 @on_arrays(sc.fdtrc)

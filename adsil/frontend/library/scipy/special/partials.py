@@ -17,6 +17,7 @@ from adsil.frontend.library.primitives import Array
 from adsil.frontend.library.scipy.special.slopes import TABLE, Formula
 
 _RUNGS = 14  # each step is half of the one before
+_UNEVEN = 46341 / 2**16  # short, so that a step adds exactly; yet no step is a function's period
 _COLUMNS = 6
 _ROUNDING = 4 * sys.float_info.epsilon
 _GOOD, _USABLE = 1e-10, 1e-5  # errors, relative to the derivative's scale
@@ -53,13 +54,17 @@ class Partial:
         return found.reshape(np.shape(args[0]))
 
 
+def _wide(points: Array) -> Array:
+    return 0.5 * np.maximum(np.abs(points), 1.0)
+
+
 def differences(function: Formula, points: Array, orders: list[int]) -> Array:
     """A partial derivative at each column of `points`. It is NaN where no steps agree.
 
     Where wide steps fail, as they do near a singularity or the edge of the domain, it tries steps
     that are narrower, then steps in proportion to the arguments, then steps to one side.
     """
-    wide = 0.5 * np.maximum(np.abs(points), 1.0)
+    wide = _wide(points)
     in_proportion = np.where(points == 0.0, 0.5, 0.5 * np.abs(points))
     ladders = [(wide, 0), (in_proportion, 0), (wide * 2.0**-11, 0), (wide * 2.0**-22, 0)]
     ladders += [(wide * 2.0**-33, 0), (wide / 4, 1), (wide / 4, -1)]
@@ -78,7 +83,7 @@ def _extrapolated(
     function: Formula, points: Array, orders: list[int], widest: Array, side: int
 ) -> tuple[Array, Array]:
     """The best entry of Richardson's table, and its relative error."""
-    widest = 2.0 ** np.floor(np.log2(widest))  # so that adding a step rounds little
+    widest = _UNEVEN * 2.0 ** np.ceil(np.log2(widest) - 0.5)
     steps = widest[:, None] * 0.5 ** np.arange(_RUNGS)[:, None]
     volume: Array = math.prod(step**order for step, order in zip(steps, orders, strict=True))
     column = size = np.zeros(steps.shape[1:])
@@ -96,6 +101,7 @@ def _extrapolated(
         errors.append(np.maximum(drift, np.abs(gap[:-1]) / 4.0**level) + _ROUNDING * size[level:-1])
     table, error = np.concatenate(entries), np.nan_to_num(np.concatenate(errors), nan=math.inf)
     chosen = np.argmin(error, axis=0), np.arange(points.shape[1])
-    scale = np.abs(table[chosen]) + 1e-2 * np.abs(function(*points)) / volume[0]
+    spans = math.prod(span**order for span, order in zip(_wide(points), orders, strict=True))
+    scale = np.abs(table[chosen]) + 1e-2 * np.abs(function(*points)) / spans
     relative = np.where(error[chosen] == 0.0, 0.0, error[chosen] / scale)
     return table[chosen], np.nan_to_num(relative, nan=math.inf)

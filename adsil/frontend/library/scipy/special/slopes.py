@@ -34,8 +34,9 @@ def _whole(*_: Array) -> float:
 
 
 def _power_law(x: Array, power: Array, rest: Array) -> Array:
-    """`x**power * exp(rest)`: in range far out, and with its slopes at 0."""
-    return np.where(detached(x) == 0.0, x**power * np.exp(rest), np.exp(power * np.log(x) + rest))
+    """`x**power * exp(rest)`: in range far out, and with its slopes at and near 0."""
+    is_near = (detached(x) == 0.0) | ((detached(x) < 1e-3) & (np.abs(detached(rest)) < 30.0))
+    return np.where(is_near, x**power * np.exp(rest), np.exp(power * np.log(x) + rest))
 
 
 def gamma_density(a: Array, x: Array) -> Array:
@@ -67,6 +68,17 @@ def _rise_of_psi(z: Array, m: Array) -> Array:
     is_far = (detached(z) > 1e4) & (detached(z + m) > 1e4)
     series = np.log1p(m / z) + m / z / (z + m) * (1 / 2 + (1 / z + 1 / (z + m)) / 12)
     return np.where(is_far, series, sc.psi(z + m) - sc.psi(z))
+
+
+def _poch_slope(y: Array, z: Array, m: Array) -> Array:
+    """Near 0 the factor `z` is taken out, or the pole of psi would have to cancel it."""
+    is_near = (np.abs(detached(z)) < 0.5) & (np.abs(detached(z)) < np.abs(detached(z + m)) / 2)
+    near = sc.poch(z + 1.0, m - 1.0) + y * (sc.psi(z + m) - sc.psi(z + 1.0))
+    return np.where(is_near, near, y * _rise_of_psi(z, m))
+
+
+def _spence_slope(y: Array, x: Array) -> Array:
+    return np.where(np.abs(detached(x) - 1.0) < 0.5, -1 / sc.exprel(np.log(x)), np.log(x) / (1 - x))
 
 
 def _neighbours(function: Formula, below: float, above: float) -> Formula:
@@ -108,10 +120,15 @@ def _polynomial(function: Formula, slope: Formula, parameters: int = 0) -> Speci
     def value(n: Array, *rest: Array) -> Array:
         return function(np.asarray(n).astype(int) if np.all(n == np.floor(n)) else n, *rest)
 
-    def by_x(y: Array, n: Array, *rest: Array) -> Array:
-        return np.where(n == 0, 0.0, slope(np.where(n == 0, 1.0, n), *rest))
+    is_whole = "hermite" in function.__name__  # which SciPy has for no other degree
 
-    return Special(value, (None,) * (1 + parameters) + (by_x,))
+    def degree(n: Array) -> Array:
+        return np.asarray(n).astype(int) if is_whole else n
+
+    def by_x(y: Array, n: Array, *rest: Array) -> Array:
+        return np.where(n == 0, 0.0, slope(degree(np.where(n == 0, 1.0, n)), *rest))
+
+    return Special(value, (_whole if is_whole else None, *(None,) * parameters, by_x))
 
 
 def _results(function: Formula, *slopes: tuple[Formula | None, ...]) -> dict[str, Special]:
@@ -149,7 +166,10 @@ _SLOPES: dict[str, tuple[Formula | None, ...]] = {
     "ellipe": (lambda y, m: -sc.elliprd(0, 1 - m, 1) / 6,),
     "ellipkinc": (lambda y, phi, m: 1 / _delta(phi, m), None),
     "ellipeinc": (lambda y, phi, m: _delta(phi, m), None),
-    "elliprc": (None, None),
+    "elliprc": (  # for a negative y it is a principal value
+        lambda r, x, y: np.where(y > 0, -sc.elliprd(y, y, x) / 6, (r - x**-0.5) / (y - x) / 2),
+        lambda r, x, y: np.where(y > 0, -sc.elliprd(x, y, y) / 3, (x**0.5 / y - r) / (y - x) / 2),
+    ),
     "elliprd": (None, None, None),
     "elliprf": (
         lambda _, x, y, z: -sc.elliprd(y, z, x) / 6,
@@ -181,14 +201,14 @@ _SLOPES: dict[str, tuple[Formula | None, ...]] = {
     ),
     "exp1": (lambda y, x: -np.exp(-x) / x,),
     "expi": (lambda y, x: np.exp(x) / x,),
-    "wrightomega": (lambda y, x: y / (1 + y),),
+    "wrightomega": (lambda y, x: np.where(detached(y) < 1.0, y / (1 + y), 1 - 1 / (1 + y)),),
     "poch": (
-        lambda y, z, m: y * _rise_of_psi(z, m),
+        _poch_slope,
         lambda y, z, m: y * sc.psi(z + m),
     ),
     "rgamma": (None,),
     "binom": (None, None),
-    "spence": (None,),
+    "spence": (_spence_slope,),
     "hyp0f1": (None, lambda y, b, x: sc.hyp0f1(b + 1, x) / b),
     "hyp1f1": (None, None, lambda y, a, b, x: a / b * sc.hyp1f1(a + 1, b + 1, x)),
     "hyperu": (None, None, lambda y, a, b, x: -a * sc.hyperu(a + 1, b + 1, x)),
@@ -258,7 +278,7 @@ HOLOMORPHIC: dict[str, tuple[Formula | None, ...]] = {
 
 TABLE = {
     **UFUNCS,
-    "zeta": Special(sc.zeta, (None,)),
+    "zeta": Special(sc.zeta, (None,), lambda x: -sc.zetac(x)),
     "hurwitz_zeta": Special(sc.zeta, (None, lambda y, s, q: -s * sc.zeta(s + 1, q))),
     "spherical_jn": _spherical(sc.spherical_jn, 1, -1),
     "spherical_yn": _spherical(sc.spherical_yn, 1, -1),
