@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import interpolate, linalg, signal, sparse, special, stats
+from scipy import fft, interpolate, linalg, signal, sparse, special, stats
 from support.library_cases import leaves
 
 import adsil
@@ -23,6 +23,56 @@ def test_the_order_of_equals_and_of_a_partition():
 
     rng = np.random.default_rng(0)
     assert_as_python(adsil.jit(f), f, rng.integers(0, 5, 300) / 1, rng.normal(size=(2, 300)))
+
+
+def test_which_zero_is_taken():
+    """NumPy's choices are those that it makes on x86."""
+
+    def f(a, b):
+        second = np.maximum(a, b), np.minimum(a, b), np.clip(a, b, 1), np.max([a, b], 0)
+        first = np.clip(a, 0, 1), np.clip(a, -1, b[0]), np.sort(a, stable=True), sorted(a)
+        return first, second, [max(a), min(a), max(a[0], b[0])], np.maximum(a, 0)
+
+    for a in (np.array([0.0, -0.0, -0.0]), np.array([-0.0, 0.0, 0.0])):
+        first, second, pythons, rectified = adsil.jit(f)(a, -a)
+        assert np.all(np.signbit(first) == np.signbit(a))
+        assert np.all(np.signbit(second) != np.signbit(a))
+        assert np.all(np.signbit(pythons) == np.signbit(a[0]))
+        assert not np.signbit(rectified).any()
+
+
+@pytest.mark.parametrize("spoilt", [np.inf, np.nan])
+def test_how_far_an_infinity_or_nan_spreads(spoilt):
+    def f(v, m):
+        transforms = fft.dst(v, 1), fft.dctn(m), fft.rfft(v, n=len(v) + 1).real
+        convolutions = signal.fftconvolve(v, m[0]), signal.convolve2d(m, m[:2, :2])
+        twice = sparse.coo_array(([1.0, -2.0], ([1, 1], [0, 0])), (len(v), 2)).T
+        products = twice @ v, twice.tocsr() @ v, (twice @ sparse.diags(v)).toarray()
+        fit = np.linalg.lstsq(np.vander(np.arange(7.0), 2), v)[0]
+        return transforms, convolutions, products, fit, np.poly(v[:3])
+
+    v, m = np.sqrt(np.arange(1.0, 8.0)), np.eye(3) + 1
+    v[1] = m[1, 1] = spoilt
+    assert_as_python(adsil.jit(f), f, v, m)
+
+
+def test_a_convolution_by_fft_keeps_its_slopes_where_nan_spreads():
+    first = adsil.value_and_grad(lambda v: signal.fftconvolve(v, [2.0, 3.0])[1])
+    value, gradient = first(np.array([1.0, 1.0, np.nan]))
+    assert np.isnan(value)
+    assert_array_equal(gradient, [3, 2, 0])
+
+
+def test_the_eigenvalues_of_a_matrix_that_is_not_finite():
+    def f(a):
+        try:
+            return np.linalg.eigvalsh(a)
+        except np.linalg.LinAlgError:
+            return np.zeros(0)
+
+    for spoilt in (np.inf, np.nan):
+        for a in (np.diag([spoilt, 1.0]) + 1, np.diag([1.0, spoilt, 2.0]) + 1):
+            assert_as_python(adsil.jit(f), f, a)
 
 
 def test_equals_share_the_slope_of_a_partition():
@@ -189,3 +239,30 @@ def test_slopes_at_the_ends_of_their_range():
     assert_allclose(
         adsil.hessian(lambda x: np.linalg.pinv(np.full((2, 1), x))[0, 0])(1e100), 1e-300
     )
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e200])
+def test_curvatures_of_factors_at_the_ends_of_their_range(size):
+    def lengths(x, y):
+        column = np.array([[x], [y]])
+        return abs(np.linalg.qr(column)[1][0, 0]) + np.linalg.svdvals(column)[0]
+
+    curvature = adsil.jacfwd(adsil.jacfwd(lengths))(3 * size, 4 * size)
+    assert_allclose(curvature, 2 * 16 / 125 / size)
+
+
+def test_curvatures_of_special_functions_beside_zero():
+    def f(x):
+        pair = special.eval_hermite(2, x), special.eval_hermitenorm(2, x)
+        powers = special.boxcox(x, 2.0), stats.gamma.pdf(x, 2.0), stats.poisson.pmf(2, x)
+        return np.array([*pair, *powers, special.poch(x, 2.0), special.binom(x, 2.0)])
+
+    assert adsil.grad(lambda x: special.boxcox(x, 1.0))(0.0) == 1
+    for x in (1e-8, 1e-200):
+        assert_allclose(adsil.hessian(f)(x), [8, 2, 1, -2, 1, 2, 1], 1e-6)
+
+
+def test_differences_are_not_misled_by_a_period():
+    x, y = -300.5, special.binom(-300.5, 1.7)
+    wanted = y * (special.psi(x + 1) - special.psi(x - 0.7))
+    assert_allclose(adsil.grad(lambda x: special.binom(x, 1.7))(x), wanted)

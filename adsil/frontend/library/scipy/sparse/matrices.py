@@ -50,6 +50,7 @@ from adsil.frontend.library.scipy.sparse.triplets import (
 from adsil.frontend.library.stand_ins import adopted, left_to_python
 
 _TABLES = ("lil", "dok")
+_ROW_GIVES_NUMBER = np.ndim(sparse.coo_array(np.ones((1, 2))) @ np.ones(2)) == 0
 
 
 class Dense:
@@ -273,6 +274,9 @@ class Sparse:
     def __matmul__(self, other: Any) -> Any:
         other = adopted(other)
         if not _is_sparse(other):
+            if _ROW_GIVES_NUMBER and self.is_array and self.repeats and np.ndim(other) == 1:
+                message = "SciPy gives a number, and no vector, for a coo_array of one row"
+                limit(self.shape[0] != 1, message, "convert it with tocsr()")
             if np.iscomplexobj(other):
                 return self._times(other.real) + 1j * self._times(other.imag)
             return self._times(np.asarray(other))

@@ -242,7 +242,7 @@ def exprel(x: Number) -> Number:
 
 def _power_transform(base: Number, logarithm: Number, power: Number) -> Number:
     if np.isinf(detach(logarithm)):
-        return logarithm if power == 0.0 else np.expm1(detach(power * logarithm)) / power
+        return logarithm if power == 0.0 else (base**power - 1.0) / power
     is_exact = abs(detach(logarithm)) > 1.0  # nearer 1, the base has lost digits
     if abs(detach(power * logarithm)) > 1.0:  # or the slope would be a difference of near equals
         return (base**power - 1.0 if is_exact else np.expm1(power * logarithm)) / power

@@ -22,7 +22,15 @@ from adsil.frontend.foreign.routines import Routine, call_host
 from adsil.frontend.library.axes import floats, require_option
 from adsil.frontend.library.linalg.elimination import Results
 from adsil.frontend.library.pairs import complexes, pair
-from adsil.frontend.library.primitives import Array, at_compile_time, detached, polygamma, scale
+from adsil.frontend.library.primitives import (
+    Array,
+    at_compile_time,
+    detach,
+    detached,
+    polygamma,
+    scale,
+    select,
+)
 from adsil.frontend.library.scipy.special.partials import Partial
 from adsil.frontend.library.scipy.special.slopes import HOLOMORPHIC, TABLE, UFUNCS
 from adsil.frontend.python.fallback import derivative_order
@@ -41,6 +49,11 @@ def _in_scipy(ctx: Context, name: str, orders: tuple[int, ...], *args: Any) -> P
 @primitive
 def _is_literal(ctx: Context, value: PyValue) -> bool:
     return isinstance(value, int | float | np.integer | np.floating)
+
+
+def _scaled(change: Array, slope: Array, x: Array, y: Array) -> Array:
+    """A function that has a finite limit at infinity is flat there."""
+    return scale(change, select(np.isinf(detach(x)) & np.isfinite(detach(y)), 0.0, slope))
 
 
 @cache
@@ -67,8 +80,10 @@ def _built(
             return np.zeros_like(args[k])[()]
         formula = formulas[k]
         if formula is None:
-            return elementwise(scale, change, _routine(name, raised[k], varies)(*args)[0])
-        return elementwise(scale, change, formula(y, *args[:count]))
+            slope = _routine(name, raised[k], varies)(*args)[0]
+        else:
+            slope = formula(y, *args[:count])
+        return elementwise(_scaled, change, slope, args[k], y)
 
     def pullback(a: Array, b: Array, c: Array, d: Array, y: Array, d_y: Array) -> Results:
         return tuple([times_slope(d_y, k, y, (a, b, c, d)) for k in (0, 1, 2, 3)])
