@@ -9,7 +9,7 @@ import numpy as np
 from scipy import integrate, optimize
 
 from adsil.api.derivatives import stop_gradient
-from adsil.frontend.core.registry import replaces
+from adsil.frontend.core.registry import STANDS_FOR, replaces
 from adsil.frontend.library.primitives import Array, Number
 from adsil.solvers import runge_kutta
 from adsil.solvers.implicit import graft
@@ -61,6 +61,9 @@ class Solution:
             rows = graft(rows, self._trajectory.at(times))
         rows = _together(rows) if self._is_complex else rows
         return rows.T if np.ndim(t) else rows[0]
+
+
+STANDS_FOR[Solution] = integrate.OdeSolution
 
 
 def _right_hand_side(f: Any, y0: Array) -> Any:
@@ -243,6 +246,8 @@ def solve_ivp(
             tolerances = np.min(tolerances[0]), np.min(tolerances[1])
         trajectory = Trajectory(model, name, t0, start, guide, tolerances, run.status != FAILED)
     end = _fill(result, run, trajectory, (t0, t1), times, watched)
+    if t_eval is not None:
+        result["t"] = result.t.astype(np.asarray(t_eval).dtype, copy=False)
     result["y"] = state(result.y.T).T
     if watched is not None:
         result["y_events"] = [state(rows) for rows in result.y_events]

@@ -36,6 +36,13 @@ class Result:
     def __setitem__(self, name: str, value: Any) -> None:
         setattr(self, name, value)
 
+    def __adsil_is__(self, base: type) -> bool:
+        if self._rest is not None:
+            return isinstance(self._rest, base)
+        return issubclass(
+            optimize.RootResults if "flag" in vars(self) else optimize.OptimizeResult, base
+        )
+
     def __adsil_leave__(self) -> Any:
         """What Python gets, if compiled code returns this."""
         return in_scipy(_as_scipys, {**vars(self)})[0]

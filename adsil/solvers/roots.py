@@ -14,7 +14,7 @@ from adsil.api.derivatives import stop_gradient
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.library.primitives import Array, Number
 from adsil.solvers.implicit import FAILED, follow_root, graft, undefined
-from adsil.solvers.in_scipy import gives, in_scipy, tainted
+from adsil.solvers.in_scipy import gives, in_scipy, tainted, unsupported
 from adsil.solvers.models import close, is_guarded, order, search
 from adsil.solvers.results import Result, as_tuple, floats, number, vector
 
@@ -162,6 +162,12 @@ def _run_newton(f: Any, x0: Array, slope: Any, bend: Any, **options: Any) -> tup
     return tuple(np.array(part) for part in found)
 
 
+def _require_double(x0: Array) -> None:
+    """For a solver that iterates in the precision of its start."""
+    if isinstance(x0, (np.ndarray, np.generic)) and x0.dtype.kind == "f" and x0.itemsize < 8:
+        unsupported("a start in float32")
+
+
 @replaces(optimize.newton)
 def newton(
     func: Any,
@@ -180,6 +186,7 @@ def newton(
         raise ValueError(f"tol too small ({tol:g} <= 0)")
     if maxiter < 1:
         raise ValueError("maxiter must be greater than 0")
+    _require_double(x0)
     is_array = np.ndim(x0) > 0
     start, shape = stop_gradient(vector(x0) if is_array else number(x0)), np.shape(x0)
 
@@ -338,6 +345,7 @@ def _run_fixed_point(f: Any, x0: Array, **options: Any) -> tuple[Array]:
 
 @replaces(optimize.fixed_point)
 def fixed_point(func: Any, x0: Array, args: Any = (), **options: Any) -> Array:
+    _require_double(x0)
     start, shape = vector(x0), np.shape(x0)
     model = close(lambda x: vector(func(x.reshape(shape) if shape else x[0], *args)), start)
     (x,) = in_scipy(_run_fixed_point, model, start, **options)

@@ -100,6 +100,10 @@ def vector_forms(output: Output, name: str, type: ScalarType, count: int) -> dic
             vector = f"<{lanes} x {type.llvm}>"
             text = f"declare {vector} @{variant}({', '.join([vector] * count)}) {_PURE}"
             output.globals[variant] = text
+            if name == "log10" and type is F64:
+                variant, rough = f"adsil.log10.{lanes}", variant
+                text = vector_math.snapped(variant, rough, lanes, f"{_PURE} {machine.tuning()}")
+                output.require(variant, partial(str, text))
         else:
             continue
         found[lanes] = variant

@@ -140,6 +140,17 @@ def definition(name: str, symbol: str, lanes: int, count: int, attributes: str) 
     return "\n".join([heading, *code.lines, f"ret {code.floats} {result}", "}"])
 
 
+def snapped(symbol: str, callee: str, lanes: int, attributes: str) -> str:
+    """A result within an ulp of a whole number is that, so that `floor(log10(0.1))` is -1."""
+    code = _Code(lanes)
+    code.lines.append(f"%y = call {code.floats} @{callee}({code.floats} %x)")
+    whole = code.call("rint", "%y")
+    gap, ulp = code.op("fsub", "%y", whole), code.op("fmul", code.call("fabs", whole), 2.0**-52)
+    result = code.where(code.op("fcmp ole", code.call("fabs", gap), ulp), whole, "%y")
+    heading = f"define internal {code.floats} @{symbol}({code.floats} %x) {attributes} {{"
+    return "\n".join([heading, *code.lines, f"ret {code.floats} {result}", "}"])
+
+
 def in_doubles(symbol: str, callee: str, lanes: int, count: int, attributes: str) -> str:
     """A function of singles, by way of the one for doubles."""
     singles, doubles, params = f"<{lanes} x float>", f"<{lanes} x double>", ["%x", "%y"][:count]

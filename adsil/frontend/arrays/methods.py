@@ -62,7 +62,7 @@ for _name in _IN_PLACE.split():
 @intrinsic(np.ndarray.conj, np.ndarray.conjugate)
 def _conjugate(ctx: Context, a: PyValue) -> PyValue:
     """Unlike the function, this makes no copy of real numbers."""
-    return a if isinstance(a, Array) else ctx.call(np.conjugate, [a])
+    return a if isinstance(a, Array) or kind_of(a) else ctx.call(np.conjugate, [a])
 
 
 @intrinsic(np.shape)

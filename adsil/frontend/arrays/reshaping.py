@@ -21,7 +21,7 @@ from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.flow import branch
 from adsil.frontend.core.refusals import refuse_if_reached
 from adsil.frontend.core.registry import intrinsic
-from adsil.frontend.core.values import PyValue, Refusal, kind_of, scalar_of
+from adsil.frontend.core.values import PyValue, Refusal, is_numpy, kind_of, scalar_of
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Value
@@ -182,6 +182,11 @@ def _is_fortran(ctx: Context, order: Any, array: Array, letters: str = "CFAK") -
 
 
 @intrinsic(np.reshape)
+def _reshape(ctx: Context, a: PyValue, shape: Any, order: Any = "C") -> PyValue:
+    result = reshape(ctx, a, shape, order)
+    return a if kind_of(a) and is_numpy(a) and not result.rank else result
+
+
 def reshape(ctx: Context, a: PyValue, shape: Any, order: Any = "C") -> Array:
     array = as_array(ctx, a)
     wanted = _completed(ctx, array, parse_sizes(ctx, shape))
@@ -197,8 +202,8 @@ def reshape(ctx: Context, a: PyValue, shape: Any, order: Any = "C") -> Array:
 
 
 @intrinsic(np.ndarray.reshape)
-def _reshape_method(ctx: Context, a: PyValue, *shape: Any, order: Any = "C") -> Array:
-    return reshape(ctx, a, shape[0] if len(shape) == 1 else shape, order)
+def _reshape_method(ctx: Context, a: PyValue, *shape: Any, order: Any = "C") -> PyValue:
+    return _reshape(ctx, a, shape[0] if len(shape) == 1 else shape, order)
 
 
 @intrinsic(np.ravel, np.ndarray.ravel)
@@ -275,6 +280,8 @@ def _squeeze(ctx: Context, a: PyValue, axis: PyValue = None) -> PyValue:
         for k in dropped:
             message = "cannot select an axis to squeeze out which has size not equal to one"
             sizes.check(sizes.cmp("eq", array.shape[k], 1), ValueError, message)
+    if kind_of(a) and is_numpy(a):
+        return a
     return build.rearranged(ctx, array, [k for k in range(array.rank) if k not in dropped])
 
 

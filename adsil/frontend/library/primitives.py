@@ -99,6 +99,16 @@ def _detached(a: Array) -> Array:
     return elementwise(detach, np.asarray(a, dtype=float))
 
 
+def as_factorial(y: Number, x: Number) -> Number:
+    """`y` is `gamma(x)`, which the C library rounds even where it is a whole number that fits."""
+    at, product = detach(x), 1.0
+    if not (2.0 < at < 24.0 and at == np.floor(at)):
+        return y
+    for factor in range(2, truncate(at)):
+        product *= factor
+    return y + (product - detach(y))
+
+
 def root_of_squares(total: Array) -> Array:
     """Its slope at 0 is 0, the mean of a kink's two sides."""
 

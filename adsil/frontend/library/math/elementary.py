@@ -9,7 +9,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check
 from adsil.frontend.core.registry import intrinsic, replaces
 from adsil.frontend.core.values import PyValue, is_constant, scalar_of
-from adsil.frontend.library.primitives import Number, run_now
+from adsil.frontend.library.primitives import Number, as_factorial, run_now
 from adsil.ir import ops
 from adsil.ir.build.builder import Builder
 from adsil.ir.module import Value
@@ -88,6 +88,10 @@ def _define(
         intrinsic(target)(lambda ctx, x, /: stage(ctx, x))
 
 
+def _rounded_gamma(x: float) -> float:
+    return math.gamma(x)
+
+
 def _natural_log(x: float) -> float:
     return math.log(x)
 
@@ -116,7 +120,7 @@ _define(math.acosh, ops.acosh, _where("lt", 1.0))
 _define(math.atanh, ops.atanh, _where_size("ge", 1.0))
 _define(math.erf, ops.erf)
 _define(math.erfc, ops.erfc)
-_define(math.gamma, ops.gamma, _gamma_pole, overflows=True)
+_define(_rounded_gamma, ops.gamma, _gamma_pole, overflows=True)
 _define(math.lgamma, ops.lgamma, _lgamma_pole, overflows=True)
 _define(math.atan2, ops.atan2, binary=True)
 _define(math.copysign, ops.copysign, binary=True)
@@ -129,3 +133,8 @@ _define(math.pow, ops.pow_, _no_power, overflows=True, binary=True)
 @replaces(math.log)
 def log(x: Number, base: Number = None, /) -> float:
     return _natural_log(x) if base is None else _natural_log(x) / _natural_log(base)
+
+
+@replaces(math.gamma)
+def gamma(x: Number, /) -> float:
+    return float(as_factorial(_rounded_gamma(x), float(x)))

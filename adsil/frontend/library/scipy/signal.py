@@ -63,6 +63,12 @@ def lfilter_zi(b: Array, a: Array) -> Array:
     return np.cumsum((b - np.sum(b) / np.sum(a) * a)[:0:-1])[::-1].copy()
 
 
+def _in_precision(y: Array, *operands: Array) -> Array:
+    """Single, if all of the operands are."""
+    dtype = np.result_type(*[np.asarray(a) for a in operands if a is not None])
+    return y.astype(dtype) if dtype == np.float32 else y
+
+
 def _sections(sos: Array) -> Array:
     sos = np.atleast_2d(floats(sos))
     if sos.ndim != 2 or sos.shape[1] != 6 or np.any(detached(sos[:, 3]) != 1.0):
@@ -72,24 +78,25 @@ def _sections(sos: Array) -> Array:
 
 @replaces(signal.sosfilt)
 def sosfilt(sos: Array, x: Array, axis: int = -1, zi: Array = None) -> Any:
-    sos, y = _sections(sos), floats(x).copy()
+    given, sos, y = (sos, x, zi), _sections(sos), floats(x).copy()
     delays = None if zi is None else floats(zi).copy()
     for k in range(len(sos)):
         if delays is None:
             y[...] = lfilter(sos[k, :3], sos[k, 3:], y, axis)
         else:
             y[...], delays[k] = lfilter(sos[k, :3], sos[k, 3:], y, axis, delays[k])
-    return y if delays is None else (y, delays)
+    y = _in_precision(y, *given)
+    return y if delays is None else (y, _in_precision(delays, *given))
 
 
 @replaces(signal.sosfilt_zi)
 def sosfilt_zi(sos: Array) -> Array:
-    sos = _sections(sos)
+    given, sos = sos, _sections(sos)
     zi, gain = np.empty((len(sos), 2)), np.float64(1.0)
     for k in range(len(sos)):
         zi[k] = gain * lfilter_zi(sos[k, :3], sos[k, 3:])
         gain *= np.sum(sos[k, :3]) / np.sum(sos[k, 3:])
-    return zi
+    return _in_precision(zi, given)
 
 
 def _both_ways(run: Any, x: Array, axis: int, padtype: Any, edge: Any) -> Array:
@@ -125,11 +132,12 @@ def filtfilt(
 def sosfiltfilt(
     sos: Array, x: Array, axis: int = -1, padtype: Any = "odd", padlen: Any = None
 ) -> Array:
-    sos = _sections(sos)
+    given, sos = (sos, x), _sections(sos)
     zi = sosfilt_zi(sos).reshape((len(sos), *(1,) * (np.ndim(x) - 1), 2))
     unused = min([np.count_nonzero(detached(sos[:, k]) == 0.0) for k in (2, 5)])
     edge = 3 * (2 * len(sos) + 1 - unused) if padlen is None else padlen
-    return _both_ways(lambda u: sosfilt(sos, u, -1, zi * u[..., :1])[0], x, axis, padtype, edge)
+    y = _both_ways(lambda u: sosfilt(sos, u, -1, zi * u[..., :1])[0], x, axis, padtype, edge)
+    return _in_precision(y, *given)
 
 
 _PADDING: dict[str, Any] = {"mirror": "reflect", "nearest": "edge", "wrap": "wrap"}

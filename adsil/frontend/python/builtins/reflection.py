@@ -96,6 +96,8 @@ def _any_of(ctx: Context, classes: Sequence[Any], test: Callable[[Any], PyValue]
 def _is_instance_of(ctx: Context, value: PyValue, base: Any) -> PyValue:
     if type(base) is not type and (check := ctx.method(base, "__instancecheck__")):
         return ctx.call(check, [value])
+    if isinstance(value, Staged) and hasattr(python_type(value), "__adsil_is__"):
+        return ctx.call(ctx.getattr(value, "__adsil_is__"), [base])  # of a stand-in for several
     is_checked = getattr(base, "_is_protocol", False) and getattr(
         base, "_is_runtime_protocol", False
     )

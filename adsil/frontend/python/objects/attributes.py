@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import dis
 import enum
 import inspect
 import operator
 import random
 from collections import namedtuple
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from types import (
     ClassMethodDescriptorType,
     FunctionType,
@@ -87,7 +88,16 @@ def method(ctx: Context, value: PyValue, name: str) -> PyValue:
 def _stands_in_for(cls: type, name: str) -> bool:
     """Whether a class of ours takes the place of one that has this attribute."""
     real = registry.seen_as(cls)
-    return real is not cls and any(name in vars(base) for base in real.__mro__[:-1])
+    reals = () if real is cls else getattr(cls, "MAY_STAND_FOR", (real,))
+    return any(name in _attributes_from(base) for one in reals for base in one.__mro__[:-1])
+
+
+@cache
+def _attributes_from(cls: type) -> frozenset[str]:
+    """Those of a library's class itself, and those that its methods give to instances."""
+    functions = (found for found in vars(cls).values() if type(found) is FunctionType)
+    steps = (step for function in functions for step in dis.get_instructions(function))
+    return frozenset([*vars(cls), *(step.argval for step in steps if step.opname == "STORE_ATTR")])
 
 
 def _not_supported(cls: type, name: str) -> Refusal:
@@ -370,6 +380,15 @@ def set_attribute(ctx: Context, instance: PyValue, name: str, value: PyValue) ->
         set_plainly(ctx, instance, name, value)
 
 
+def _require_settable(cls: type, name: str) -> None:
+    """A stand-in keeps its state in its own way, and lists the attributes that it keeps alike."""
+    real = registry.seen_as(cls)
+    is_numerical = package_of(real) in ("numpy", "scipy")
+    if is_numerical and _stands_in_for(cls, name) and name not in getattr(cls, "SETTABLE", ()):
+        message = f"cannot compile a change to {real.__name__}.{name}"
+        raise Refusal(message, "make a new object instead")
+
+
 def set_plainly(ctx: Context, instance: PyValue, name: str, value: PyValue) -> None:
     """`object.__setattr__`."""
     cls = python_type(instance)
@@ -377,6 +396,8 @@ def set_plainly(ctx: Context, instance: PyValue, name: str, value: PyValue) -> N
         action, *rest = (delattr,) if value is UNBOUND else (setattr, value)
         in_python(ctx, action, [instance, name, *rest], uses_result=False)
         return
+    if isinstance(instance, Record | HeapObject) and not ctx.position.in_library:
+        _require_settable(cls, name)
     found = member(ctx, cls, name)
     given: Sequence[Any] = [instance] if value is UNBOUND else [instance, value]
     if type(found) is property:

@@ -78,7 +78,7 @@ def as_data(ctx: Context, value: PyValue) -> PyValue:
         has_dropped_mask.set(ctx, True)
 
     def read_only(array: PyValue) -> PyValue:
-        if is_opaque(array):
+        if is_opaque(array) or type(array) is Complex:
             message = f"this {python_type(value).__name__} holds something other than real numbers"
             raise Refusal(message, "convert it with astype(float)")
         return array.replace(writable=False)  # type: ignore[union-attr]

@@ -39,6 +39,8 @@ _BEYOND = {"extrapolate": 0, "zeros": 1, "raise": 2, "const": 3}
 
 @replaces(interpolate.BSpline)
 class BSpline:
+    SETTABLE = ("t", "c", "extrapolate")
+
     def __init__(self, t: Array, c: Array, k: int, extrapolate: Any = True, axis: int = 0) -> None:
         self.t, self.k, self.extrapolate = floats(t), k, extrapolate
         self.axis = axis_of(floats(c), axis)
@@ -224,6 +226,8 @@ def splantider(tck: Any, n: int = 1) -> Any:
 @replaces(interpolate.UnivariateSpline)
 @left_to_python("roots derivatives")
 class UnivariateSpline:
+    SETTABLE = ("ext",)
+
     def __init__(
         self, x: Array, y: Array, *, k: int = 3, s: Any = None, ext: Any = 0, check_finite: Any = 0
     ) -> None:

@@ -33,6 +33,8 @@ _CONDITIONS = {"natural": (2, 0.0), "clamped": (1, 0.0)}
 class PPoly:
     """`_smoothness` is how many derivatives are known to be continuous."""
 
+    SETTABLE = ("c", "x", "extrapolate")
+
     def __init__(self, c: Array, x: Array, extrapolate: Any = None, axis: int = 0) -> None:
         c, x, axis = floats(c), floats(x), known(axis)
         if x.ndim != 1 or c.ndim < 2 or len(x) < 2:

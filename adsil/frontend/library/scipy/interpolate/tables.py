@@ -50,6 +50,8 @@ def _step(x: Array, point: Number, kind: str) -> int:
 
 @replaces(interpolate.interp1d)
 class Interpolator:
+    SETTABLE = ("bounds_error",)
+
     def __init__(
         self,
         x: Array,
@@ -152,6 +154,8 @@ def _grid_basis(knots: Array, x: Array, is_nearest: bool) -> Basis:
 
 @replaces(interpolate.RegularGridInterpolator)
 class RegularGridInterpolator:
+    SETTABLE = ("bounds_error", "fill_value")
+
     def __init__(
         self,
         points: Any,

@@ -27,6 +27,7 @@ from adsil.frontend.library.numpy.searching import places_of
 from adsil.frontend.library.primitives import (
     Array,
     Number,
+    at_compile_time,
     detach,
     detached,
     is_literal,
@@ -50,6 +51,7 @@ from adsil.frontend.library.scipy.sparse.triplets import (
 from adsil.frontend.library.stand_ins import adopted, left_to_python
 
 _TABLES = ("lil", "dok")
+_FORMATS = ("csr", "csc", "coo", "dia", "bsr", *_TABLES)
 _ROW_GIVES_NUMBER = np.ndim(sparse.coo_array(np.ones((1, 2))) @ np.ones(2)) == 0
 
 
@@ -73,10 +75,25 @@ def _is_sparse(value: Any) -> bool:
     return isinstance(value, Sparse)
 
 
+def _classes(format: str, is_array: bool) -> list[type]:
+    kind = "array" if is_array else "matrix"
+    return [getattr(sparse, f"{name}_{kind}") for name in _FORMATS if format in (name, "")]
+
+
+@at_compile_time
+def _is_of(format: str, is_array: bool, base: type) -> bool:
+    answers = {issubclass(cls, base) for cls in _classes(format, is_array)}
+    if len(answers) > 1:
+        help = "test it with issparse(), or convert it first, as with tocsr()"
+        raise Refusal("cannot tell which format SciPy gives this matrix", help)
+    return answers.pop()
+
+
 @left_to_python("nonzero count_nonzero max min")
 class Sparse:
     __array_ufunc__ = None
     DERIVED = ("T",)
+    MAY_STAND_FOR = (*_classes("", True), *_classes("", False))
     is_array = True
     is_wide = False  # SciPy's indices would be int64, as those given to a sparse array were
     repeats = False  # it is a `coo` whose values at one position SciPy has yet to add up
@@ -99,6 +116,9 @@ class Sparse:
             limit(is_small, "this sparse array is too large", "make it from int64 indices")
             rows, columns = rows.astype(np.int32), columns.astype(np.int32)
         return python_call(make, (values[kept], (rows, columns)), self.shape)
+
+    def __adsil_is__(self, base: type) -> bool:
+        return _is_of(self._format, self.is_array, base)
 
     def widened(self, is_wide: bool) -> Sparse:
         """For one that has just been made."""
@@ -475,7 +495,7 @@ def products(a: Sparse, values: Array, b: Sparse, factors: Array) -> Array:
 class Table(Sparse):
     """The formats that are filled in entry by entry, `lil` and `dok`."""
 
-    zeros = ABSENT
+    zeros, _format = ABSENT, ""
 
     def __init__(self, shape: tuple[int, int], dtype: Any) -> None:
         self.shape, self._dtype = shape, dtype

@@ -14,7 +14,7 @@ from scipy.sparse import linalg
 
 from adsil.frontend.arrays.primitives import require_equal
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.registry import primitive, replaces
+from adsil.frontend.core.registry import STANDS_FOR, primitive, replaces
 from adsil.frontend.core.values import PyValue, Refusal, Staged
 from adsil.frontend.foreign.routines import Routine, call_host, host, routine
 from adsil.frontend.library.axes import floats, require_option
@@ -92,6 +92,9 @@ class Factors:
         require_equal(self.shape[0], len(b), "the matrix has size {}, and the right-hand side {}")
         x, _ = _solve(*self._triplets, b[:, None] if b.ndim == 1 else b, trans != "N")
         return x.reshape(b.shape).astype(np.result_type(self._dtype, np.asarray(rhs)), copy=False)
+
+
+STANDS_FOR[Factors] = linalg.SuperLU
 
 
 @dataclass(frozen=True)

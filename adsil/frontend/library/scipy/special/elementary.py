@@ -70,7 +70,7 @@ def log_ndtr(x: Number) -> Number:
 
 @replaces(special.gamma)
 def gamma(x: Number) -> Number:
-    return primitives.gamma(x)
+    return primitives.as_factorial(primitives.gamma(x), x)
 
 
 @replaces(special.gammaln)

@@ -256,6 +256,7 @@ def polygamma_(n: Array, x: Array) -> Array:
 @replaces(sc.factorial)
 def factorial(n: Array, exact: bool = False) -> Array:
     require_option("exact", exact, False)
+    require_option("a float32 scalar", isinstance(n, np.float32), False)  # its type is by value
     return np.where(floats(n) < 0.0, 0.0, sc.gamma(floats(n) + 1.0))[()]
 
 

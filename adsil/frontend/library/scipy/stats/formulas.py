@@ -163,10 +163,15 @@ def _skewed_cdf(self: Any, x: Array, a: Array) -> Array:
     return sc.ndtr(x) - 2.0 * sc.owens_t(x, a)
 
 
+def _gamma_pdf(a: Array, x: Array) -> Array:
+    is_void = (detached(x) == math.inf) & (detached(a) > 1.0)  # SciPy subtracts two infinities
+    return np.where(is_void, math.nan, gamma_density(a, x))
+
+
 # SciPy takes the exponential of these three's logarithms, which has no slope at 0.
-_in_place_of(type(stats.gamma), "_pdf")(lambda self, x, a: gamma_density(a, x))
-_in_place_of(type(stats.chi2), "_pdf")(lambda self, x, df: gamma_density(df / 2, x / 2) / 2)
-_in_place_of(type(stats.poisson), "_pmf")(lambda self, k, mu: gamma_density(k + 1, mu))
+_in_place_of(type(stats.gamma), "_pdf")(lambda self, x, a: _gamma_pdf(a, x))
+_in_place_of(type(stats.chi2), "_pdf")(lambda self, x, df: _gamma_pdf(df / 2, x / 2) / 2)
+_in_place_of(type(stats.poisson), "_pmf")(lambda self, k, mu: _gamma_pdf(k + 1, mu))
 
 
 def _binomial_pmf(k: Array, n: Array, p: Array) -> Array:

@@ -62,6 +62,7 @@ def _squeezed(values: Array, x: Array) -> Array:
 class FrozenNormal:
     def __init__(self, mean: Array = None, cov: Array = 1, allow_singular: bool = False) -> None:
         self.mean, self.cov = _centre_and_spread(mean, cov)
+        self._cov = self.cov.copy()  # SciPy factorises it now, and sees no later change
         if allow_singular:  # which changes nothing until SciPy would drop an eigenvalue
             variances = np.linalg.eigvalsh(self.cov)
             is_regular = variances[0] > 1e6 * np.finfo(float).eps * variances[-1]
@@ -69,17 +70,17 @@ class FrozenNormal:
         self.dim = len(self.mean)
 
     def __adsil_original__(self) -> Any:
-        return python_call(_Normal.__call__, stats.multivariate_normal, self.mean, self.cov)
+        return python_call(_Normal.__call__, stats.multivariate_normal, self.mean, self._cov)
 
     def logpdf(self, x: Array) -> Array:
-        squares, log_det = _distances(x, self.mean, self.cov)
+        squares, log_det = _distances(x, self.mean, self._cov)
         return _squeezed(-0.5 * (self.dim * math.log(math.tau) + log_det + squares), x)
 
     def pdf(self, x: Array) -> Array:
         return np.exp(self.logpdf(x))
 
     def entropy(self) -> Array:
-        log_det = _distances(self.mean, self.mean, self.cov)[1]
+        log_det = _distances(self.mean, self.mean, self._cov)[1]
         return 0.5 * (self.dim * math.log(math.tau * math.e) + log_det)
 
 

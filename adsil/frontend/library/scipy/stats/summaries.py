@@ -64,6 +64,9 @@ class Line:
     def __getattr__(self, name: str) -> Any:
         return python_call(getattr, self, name)
 
+    def __adsil_is__(self, base: type) -> bool:
+        return issubclass(_LINE, base)
+
     def __iter__(self) -> Any:
         return iter(self._items)
 

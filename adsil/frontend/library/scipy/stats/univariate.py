@@ -56,10 +56,11 @@ class _Parameters:
         return np.where(np.isinf(z), detached(z), z * self.scale + self.loc)
 
 
-def _is_supported(distribution: Any, z: Array, shapes: tuple[Array, ...]) -> Array:
+def _supported(distribution: Any, z: Array, shapes: Any, density: Array, outside: float) -> Array:
     """A density jumps at the end of its support, so it has the slope of the side that it is on."""
     fixed = [detached(shape) for shape in shapes]
-    return distribution._support_mask(detached(z), *fixed) & ~np.isinf(z)
+    inside = np.where(np.isinf(z), detached(density), density)
+    return np.where(distribution._support_mask(detached(z), *fixed), inside, outside)
 
 
 @_method("pdf", Continuous)
@@ -67,7 +68,7 @@ def pdf(self: Any, x: Array, *args: Array, **kwds: Array) -> Array:
     p = _Parameters(self, args, kwds)
     z = p.standard(x)
     density = evaluated(self, "_pdf", z, *p.shapes) / p.scale
-    return p.checked(np.where(_is_supported(self, z, p.shapes), density, 0.0), z)
+    return p.checked(_supported(self, z, p.shapes, density, 0.0), z)
 
 
 @_method("logpdf", Continuous)
@@ -75,7 +76,7 @@ def logpdf(self: Any, x: Array, *args: Array, **kwds: Array) -> Array:
     p = _Parameters(self, args, kwds)
     z = p.standard(x)
     density = evaluated(self, "_logpdf", z, *p.shapes) - np.log(p.scale)
-    return p.checked(np.where(_is_supported(self, z, p.shapes), density, -math.inf), z)
+    return p.checked(_supported(self, z, p.shapes, density, -math.inf), z)
 
 
 def _mass(formula: str, outside: float) -> Callable[..., Array]:
