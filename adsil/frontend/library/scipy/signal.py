@@ -249,7 +249,7 @@ def freqz(
     b, a = _normalised(b, a)
     is_count = isinstance(worN, (int, np.integer))
     span = fs if known(whole) else fs / 2
-    w = np.linspace(0.0, span, worN, endpoint=False) if is_count else np.atleast_1d(floats(worN))
+    w = np.linspace(0.0, span, worN, endpoint=False) if is_count else np.array(worN, float, ndmin=1)
     delays = np.exp(-1j * (math.tau / fs) * w[..., None] * np.arange(len(b)))
     response = np.sum(delays * b, axis=-1) / np.sum(delays * a, axis=-1)
     return w, as_original(response, signal.freqz, *given, fs=fs, part=1)

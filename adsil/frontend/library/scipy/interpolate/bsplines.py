@@ -152,6 +152,8 @@ def make_interp_spline(
     x, y, axis = samples(x, y, axis, 1, check_finite)
     ends = (bc_type, bc_type) if bc_type is None or isinstance(bc_type, str) else bc_type
     left, right = _conditions(ends[0]), _conditions(ends[1])
+    if t is None and not (left or right) and known(k <= 1):  # as in SciPy, it shares the data
+        return _made(not_a_knot(x, k), np.ascontiguousarray(y), k, True, axis)
     if t is None:
         t = clamped(x, x[1:-1], k) if left or right else not_a_knot(x, k)
     return _made(floats(t), through(floats(t), k, x, y, left, right), k, True, axis)
