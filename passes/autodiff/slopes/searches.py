@@ -256,9 +256,11 @@ class _Finder:
                 return block.terminator.operands
         return []
 
-    def _is_incidental(self, choice: Choice) -> bool:
-        """Whether it only has indices and the ends of loops, which the search's own end steers."""
-        return all(c.type.is_integer or c in self._exit_conditions for c in choice.conditions)
+    def _incidence(self, choice: Choice) -> int:
+        """How likely it is to be steered only by the search's own end: by indices, or by exits."""
+        own = [c for c in choice.conditions if c in self._dependence.varying]
+        own = [c for c in own if c not in self._exit_conditions]
+        return all(c.type.is_integer for c in own) + (not own)
 
     def _is_one_pass(self, cycle: list[Node], wanted: Collection[ops.Op]) -> bool:
         """Whether it is a cycle only as an array is updated in place, as by `y[y > 1] *= 0.5`."""
@@ -293,7 +295,7 @@ class _Finder:
         if dependence.bearing().isdisjoint(cycle):
             return
         informed = _informed_by(cycle, dependence)
-        for choice in sorted(steered, key=self._is_incidental):
+        for choice in sorted(steered, key=self._incidence):
             if any(c in informed and c in dependence.varying for c in choice.conditions):
                 counted = self._made[self._of(cycle, wanted)[0].result]
                 yield Search(set(cycle), choice, counted)
