@@ -24,6 +24,7 @@ from adsil.ir.module import (
 from adsil.ir.types import I64, TAPE, Type, array_type
 from adsil.passes.base import IDLE, Level, Outcome, Pass
 from adsil.passes.debuginfo.updating import unbind
+from adsil.passes.scalar.boxes import unbox
 
 _SIZING = (ops.grow, ops.shrink, ops.tape_size)
 _MAX_FIXED_ACCESSES = 8
@@ -38,9 +39,10 @@ class MemoryToRegisters(Pass):
     name = "mem2reg"
 
     def run(self, function: Function, level: Level) -> Outcome:
+        is_unboxed = level is Level.O2 and unbox(function)
         cells = _find_cells(function, level)
         if not cells:
-            return IDLE
+            return None if is_unboxed else IDLE
         _Promotion(function, cells).run()
         if any(maker.op is ops.alloc_tape for maker in cells):  # it may have held a position
             _Promotion(function, _find_cells(function, level)).run()

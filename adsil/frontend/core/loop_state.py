@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
+
 from adsil.frontend.core import abstract
 from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.position import Activation
 from adsil.frontend.core.state import Store, Version, writes
-from adsil.frontend.core.values import UNBOUND, Staged
+from adsil.frontend.core.values import UNBOUND, Scalar, Staged
 from adsil.frontend.core.widening import Widener
 from adsil.ir.module import Value
 from adsil.structs import dataclass
@@ -80,6 +82,18 @@ class Header:
             store.before_merging(ctx, key, loops=True)
             self.slots[id(store), key] = Carried(store, key, None)
         return bool(new)
+
+    def count_new_arrays(self) -> int:
+        """At the latch: the slots that hold an array, but held a number before the loop."""
+        state, latch = self.ctx.state, self.ctx.state.now
+        last = ((slot, slot.store.slots.get(slot.key)) for slot in self.slots.values())
+        arrays = [s for s, v in last if isinstance(v, Staged) and v.python_type() is np.ndarray]
+        if not arrays:
+            return 0
+        state.move(self.fork)
+        count = sum(isinstance(s.store.slots.get(s.key), (int, float, Scalar)) for s in arrays)
+        state.move(latch)
+        return count
 
     def arguments(self) -> list[Value]:
         flat: list[Value] = []

@@ -38,6 +38,29 @@ EAGER = 256  # and so are these, in the last attempt to compile a program
 
 def _repeat(ctx: Context, loop: OpenLoop, counted: bool, step: Callable[[Value], None]) -> None:
     """Build a loop that `step` leaves by jumping. It is given the number of the iteration."""
+    start, here, goes_on = Savepoint(ctx), ctx.builder.loc, False
+
+    def first_step(_: int) -> bool:
+        nonlocal goes_on
+        step(ZERO)
+        goes_on = len(ctx.diagnostics) == start.refusals
+        return False
+
+    if not _build(ctx, loop, counted, step, 0):
+        start.rewind(ctx)
+        _unrolled(ctx, first_step)
+        if goes_on:
+            ctx.builder.loc, loop.clock = here, ctx.state.tick()
+            _build(ctx, loop, counted, step, 1)
+
+
+def _build(
+    ctx: Context, loop: OpenLoop, counted: bool, step: Callable[[Value], None], peeled: int
+) -> bool:
+    """False if the first iteration is better peeled off, since it turns numbers into arrays.
+
+    Each of those would double the forms of the body, and hide a bisection's bracket.
+    """
     builder, here = ctx.builder, ctx.builder.loc
     header = Header(ctx, ctx.position.site())
     start, growing = Savepoint(ctx), 0
@@ -45,7 +68,8 @@ def _repeat(ctx: Context, loop: OpenLoop, counted: bool, step: Callable[[Value],
     try:
         for _ in range(MAX_ROUNDS):
             header.widen()
-            first = [ZERO] * counted + header.arguments()
+            first: list[Value] = [const(peeled)] * counted
+            first += header.arguments()
             head = ctx.function.add_block("loop", [value.type for value in first])
             builder.br(head, first)
             builder.block = head
@@ -55,17 +79,19 @@ def _repeat(ctx: Context, loop: OpenLoop, counted: bool, step: Callable[[Value],
             except PathEnded:
                 if ctx.attempt.deferred and 0 < (loop.bound or 0) <= MAX_UNROLLED:
                     raise Unroll(loop) from None  # which shows whether the first trip is certain
-                return
+                return True
             builder.loc = here
             if len(ctx.diagnostics) > start.refusals:
-                return
+                return True
             found, growth = header.find_new_slots(), header.widener.growth
+            if not peeled and header.count_new_arrays() > 1:
+                return False
             if not header.widen() and not found:
                 following = [builder.index_op(ops.add, head.params[0], 1)] if counted else []
                 following += header.arguments()
                 builder.br(head, following)
                 header.leave_hints()
-                return
+                return True
             growing += header.widener.growth > growth
             if growing > (MAX_GROWING_ROUNDS if loop.bound is None else SHORT):
                 break

@@ -256,11 +256,13 @@ class _Finder:
                 return block.terminator.operands
         return []
 
-    def _incidence(self, choice: Choice) -> int:
-        """How likely it is to be steered only by the search's own end: by indices, or by exits."""
-        own = [c for c in choice.conditions if c in self._dependence.varying]
-        own = [c for c in own if c not in self._exit_conditions]
-        return all(c.type.is_integer for c in own) + (not own)
+    def _incidence(self, choice: Choice) -> tuple[bool, ...]:
+        """The signs that only the search's own end steers it: no loop, only exits, only indices."""
+        dependence = self._dependence
+        own = (c for c in choice.conditions if c not in self._exit_conditions)
+        types = [condition.type for condition in own if condition in dependence.varying]
+        loop = dependence.loops[choice.function].loop_of[choice.block]
+        return loop.parent is None, not types, all(type.is_integer for type in types)
 
     def _is_one_pass(self, cycle: list[Node], wanted: Collection[ops.Op]) -> bool:
         """Whether it is a cycle only as an array is updated in place, as by `y[y > 1] *= 0.5`."""
