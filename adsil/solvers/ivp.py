@@ -248,7 +248,7 @@ def solve_ivp(
     end = _fill(result, run, trajectory, (t0, t1), times, watched)
     if t_eval is not None:
         result["t"] = result.t.astype(np.asarray(t_eval).dtype, copy=False)
-    result["y"] = state(result.y.T).T
+    result["y"] = state(result.y.T).T if t_eval is None else state(result.y.T).T.copy()
     if watched is not None:
         result["y_events"] = [state(rows) for rows in result.y_events]
     result["sol"] = Solution(run, (t0, end), trajectory, is_complex) if dense_output else None

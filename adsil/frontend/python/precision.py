@@ -71,6 +71,9 @@ def in_precision(
 def _in_order(ctx: Context, target: Any, given: tuple[PyValue, ...], result: Any) -> PyValue:
     if type(result) is tuple:
         return tuple(_in_order(ctx, target, given, item) for item in result)
+    if type(result) is Complex:
+        parts = (_in_order(ctx, target, given, part) for part in (result.real, result.imag))
+        return Complex(*parts)
     if getattr(result, "rank", 0) < 2 or not hasattr(result, "made_from"):
         return result
     sources = [leaf for leaf in leaves_of(ctx, given) if type(leaf) is type(result)]

@@ -49,6 +49,14 @@ def _has_wide(indices: Any) -> bool:
     return not np.can_cast(np.result_type(np.asarray(indices[0]), np.asarray(indices[1])), np.int32)
 
 
+def _kept(indices: Array, is_wide: bool) -> Array:
+    """SciPy shares indices that are of the type that it chooses."""
+    indices = np.asarray(indices)
+    if indices.dtype == np.int32 and not is_wide:
+        return indices
+    return indices.astype(int, copy=not is_wide)
+
+
 def _compressed(values: Array, indices: Array, starts: Array, by_row: bool) -> Triplets:
     starts = _indices(starts)
     major, minor = np.repeat(np.arange(len(starts) - 1), np.diff(starts)), _indices(indices)
@@ -106,7 +114,8 @@ def _constructor(format: str, cls: type[Sparse]) -> Callable[..., Sparse]:
             _require_floats(dtype)
             arg1 = arg1 if dtype is None else arg1.astype(dtype, copy=False)
             made, shares = cls(arg1.triplets(), arg1.shape, arg1.zeros), format == arg1._format
-            made.widened(arg1.is_wide).repeats = arg1.repeats
+            made.widened(arg1.is_wide)
+            made.repeats, made.is_outer = arg1.repeats, arg1.is_outer
         elif not isinstance(arg1, tuple):
             _require_floats(dtype, arg1)
             require_option("a sparse array with ndim", np.ndim(arg1) if cls.is_array else 2, 2)
@@ -127,6 +136,9 @@ def _constructor(format: str, cls: type[Sparse]) -> Callable[..., Sparse]:
             shares = format == made._format
         if copy or not shares or format not in ("csr", "csc", "coo"):
             return made.converted(format)
+        if format == "coo" and isinstance(arg1, tuple):
+            rows, columns = [_kept(indices, made.is_wide) for indices in arg1[1]]
+            made._triplets = rows, columns, made.triplets()[2]
         made._format = format
         return made
 
@@ -158,7 +170,7 @@ def _adopter(format: str, cls: type[Sparse]) -> Callable[[Any], Sparse]:
             is_wide = _has_wide((rows, columns))
         require_option("a sparse array with ndim", len(real._shape), 2)
         made = cls(triplets, real._shape, DIAGONAL if format == "dia" else STORED)
-        made.repeats = format == "coo"
+        made.repeats, made.is_outer, made._format = format == "coo", True, format
         return made.widened(is_wide)
 
     return adopt
@@ -264,7 +276,7 @@ def kron(A: Any, B: Any, format: Any = None) -> Sparse:
     if is_in_blocks and (made.repeats or len(factors) < b.shape[0] * b.shape[1]):
         is_sure = np.isfinite(triplets[2] if made.repeats else values).all()
         limit(is_sure, "SciPy's dense blocks may spread this infinity or NaN", 'pass format="csr"')
-    return made.converted(format or "")
+    return made.converted(format) if format else made.in_format("bsr" if is_in_blocks else "coo")
 
 
 def _unit(like: Sparse, dtype: Any) -> Sparse:
@@ -276,7 +288,7 @@ def _unit(like: Sparse, dtype: Any) -> Sparse:
 def kronsum(A: Any, B: Any, format: Any = None) -> Any:
     a, b = as_sparse(A), as_sparse(B)
     total = kron(_unit(b, a.dtype), a, "coo") + kron(b, _unit(a, b.dtype), "coo")
-    return total.converted(format or "")
+    return total.asformat(format)
 
 
 def _assembled(placed: list[tuple[int, int, Sparse]], format: Any, dtype: Any, cls: Any) -> Sparse:
@@ -297,7 +309,19 @@ def _assembled(placed: list[tuple[int, int, Sparse]], format: Any, dtype: Any, c
     shape, zeros = (int(tops[-1]), int(lefts[-1])), _zeros_of([block for _, _, block in placed])
     made = cls(joined(parts), shape, zeros).widened(any(block.is_wide for _, _, block in placed))
     made.repeats = any(block.repeats for _, _, block in placed)
-    return made.converted(format or "")  # type: ignore[no-any-return]
+    return made.converted(format or "coo")  # type: ignore[no-any-return]
+
+
+def _stacked(blocks: Any, format: Any, dtype: Any, cls: Any) -> Sparse:
+    for own in ("csr", "csc"):
+        if format is None and all(_has(a, own) for row in blocks for a in row):
+            format = own
+    return _assembled(_placed(blocks), format, dtype, cls)
+
+
+def _has(block: Any, format: str) -> bool:
+    block = adopted(block)
+    return isinstance(block, Sparse) and block._format == format
 
 
 def _placed(blocks: Any) -> list[tuple[int, int, Sparse]]:
@@ -307,12 +331,12 @@ def _placed(blocks: Any) -> list[tuple[int, int, Sparse]]:
 
 @replaces(sparse.bmat)
 def bmat(blocks: Any, format: Any = None, dtype: Any = None) -> Sparse:
-    return _assembled(_placed(blocks), format, dtype, None)
+    return _stacked(blocks, format, dtype, None)
 
 
 @replaces(sparse.block_array)
 def block_array(blocks: Any, *, format: Any = None, dtype: Any = None) -> Sparse:
-    return _assembled(_placed(blocks), format, dtype, SparseArray)
+    return _stacked(blocks, format, dtype, SparseArray)
 
 
 @replaces(sparse.hstack)

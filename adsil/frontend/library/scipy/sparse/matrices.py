@@ -89,6 +89,24 @@ def _is_of(format: str, is_array: bool, base: type) -> bool:
     return answers.pop()
 
 
+@at_compile_time
+def _class_of(format: str, is_array: bool) -> type:
+    return _classes(format, is_array)[0]
+
+
+@at_compile_time
+def _format_after(operation: str, format: str, *others: Any) -> str:
+    """SciPy is asked. Another operand is a format, or the rank of a dense one."""
+    if "" in (format, *others):
+        return ""
+    unit = np.eye(2)
+    given = [
+        _class_of(each, True)(unit) if isinstance(each, str) else (2.0, unit[0], unit)[each]
+        for each in (format, *others)
+    ]
+    return getattr(given[0], operation)(*given[1:]).format  # type: ignore[no-any-return]
+
+
 @left_to_python("nonzero count_nonzero max min")
 class Sparse:
     __array_ufunc__ = None
@@ -96,13 +114,14 @@ class Sparse:
     MAY_STAND_FOR = (*_classes("", True), *_classes("", False))
     is_array = True
     is_wide = False  # SciPy's indices would be int64, as those given to a sparse array were
+    is_outer = False  # it stands for a matrix from outside, which it cannot change
     repeats = False  # it is a `coo` whose values at one position SciPy has yet to add up
     ndim = 2
 
     def __init__(self, triplets: Triplets, shape: tuple[int, int], zeros: int = STORED) -> None:
         self._triplets, self.shape, self.zeros = triplets, shape, zeros
         self._format = ""  # SciPy's, if that is sure: a conversion to it gives the matrix itself
-        self.is_wide = self.repeats = False
+        self.is_wide = self.repeats = self.is_outer = False
 
     def __adsil_original__(self) -> Any:
         rows, columns, values = self.triplets()
@@ -115,7 +134,10 @@ class Sparse:
             is_small = max(self.shape) < 2**31
             limit(is_small, "this sparse array is too large", "make it from int64 indices")
             rows, columns = rows.astype(np.int32), columns.astype(np.int32)
-        return python_call(make, (values[kept], (rows, columns)), self.shape)
+        made = python_call(make, (values[kept], (rows, columns)), self.shape)
+        if self._format in ("", "csr", "coo"):
+            return made
+        return python_call(_class_of(self._format, self.is_array), made)
 
     def __adsil_is__(self, base: type) -> bool:
         return _is_of(self._format, self.is_array, base)
@@ -130,7 +152,19 @@ class Sparse:
         return self._triplets[2].dtype
 
     def triplets(self) -> Triplets:
-        return self._triplets
+        rows, columns, values = self._triplets
+        return rows.astype(int, copy=False), columns.astype(int, copy=False), values
+
+    def in_format(self, format: str) -> Sparse:
+        """For one that has just been made."""
+        if format in _TABLES:
+            return self.converted(format)
+        self._format = format
+        return self
+
+    def _gives(self, made: Sparse, operation: str, *others: Any) -> Sparse:
+        kinds = [other._format if _is_sparse(other) else np.ndim(other) for other in others]
+        return made.in_format(_format_after(operation, self._format, *kinds))
 
     def like(self, triplets: Triplets, shape: Any = None, zeros: Any = None) -> Sparse:
         cls = SparseArray if self.is_array else SparseMatrix
@@ -187,7 +221,7 @@ class Sparse:
     def asformat(self, format: str | None, copy: bool = False) -> Sparse:
         is_itself = format is None or format == self._format
         if format == "coo" and self._format in ("csr", "csc") and not copy:
-            return self.like(self.triplets())  # which shares the values
+            return self.like(self.triplets()).in_format("coo")  # which shares the values
         return self if is_itself and not copy else self.converted(format or self._format)
 
     def tocsr(self, copy: bool = False) -> Sparse:
@@ -231,7 +265,7 @@ class Sparse:
 
     def toarray(self) -> Array:
         rows, columns, values = self.triplets()
-        dense = np.zeros(self.shape, values.dtype)
+        dense = np.zeros(self.shape, values.dtype, "F" if self._format == "csc" else "C")
         np.add.at(dense, (rows, columns), values)
         return dense
 
@@ -240,7 +274,9 @@ class Sparse:
 
     def transpose(self, axes: None = None, copy: bool = False) -> Sparse:
         rows, columns, values = self.triplets()
-        return self.like((columns, rows, values.copy() if copy else values), self.shape[::-1])
+        is_copied = copy or self._format in ("dia", "bsr")
+        made = self.like((columns, rows, values.copy() if is_copied else values), self.shape[::-1])
+        return self._gives(made, "transpose")
 
     @property
     def T(self) -> Sparse:
@@ -270,7 +306,7 @@ class Sparse:
 
     def mean(self, axis: int | None = None) -> Any:
         count = self.shape[0] * self.shape[1] if axis is None else self.shape[known(axis)]
-        return self.multiply(1.0 / count).sum(axis)
+        return self._multiplied(1.0 / count).sum(axis)
 
     def _times(self, x: Array) -> Array:
         require_option("an operand with ndim", x.ndim, 1, 2)
@@ -294,7 +330,12 @@ class Sparse:
     def __matmul__(self, other: Any) -> Any:
         other = adopted(other)
         if not _is_sparse(other):
-            if _ROW_GIVES_NUMBER and self.is_array and self.repeats and np.ndim(other) == 1:
+            if (
+                _ROW_GIVES_NUMBER
+                and self.is_array
+                and self._format == "coo"
+                and np.ndim(other) == 1
+            ):
                 message = "SciPy gives a number, and no vector, for a coo_array of one row"
                 limit(self.shape[0] != 1, message, "convert it with tocsr()")
             if np.iscomplexobj(other):
@@ -305,11 +346,8 @@ class Sparse:
         others, columns, factors = other.compressed().triplets()
         left, right = matches(inner, others, self.shape[1])
         triplets = rows[left], columns[right], products(self, values[left], other, factors[right])
-        return (
-            self.like(triplets, (self.shape[0], other.shape[1]), ABSENT)
-            .summed()
-            .widened(other.is_wide)
-        )
+        made = self.like(triplets, (self.shape[0], other.shape[1]), ABSENT).summed()
+        return self._gives(made.widened(other.is_wide), "__matmul__", other)
 
     def __rmatmul__(self, other: Any) -> Any:
         other = adopted(other)
@@ -320,6 +358,9 @@ class Sparse:
 
     def multiply(self, other: Any) -> Sparse:
         other = adopted(other)
+        return self._gives(self._multiplied(other), "multiply", other)
+
+    def _multiplied(self, other: Any) -> Sparse:
         source = self if _is_sparse(other) or np.isscalar(other) else self.compressed()
         rows, columns, values = source.triplets()
         if _is_sparse(other):
@@ -351,7 +392,8 @@ class Sparse:
     def __truediv__(self, other: Any) -> Sparse:
         if np.ndim(other):
             return self.multiply(1 / numbers(other))
-        return self._with(floats(self.triplets()[2])).multiply(1 / other)
+        made = self._with(floats(self.triplets()[2]))._multiplied(1 / other)
+        return self._gives(made, "__truediv__", other)
 
     def __imul__(self, other: Any) -> Any:
         if not np.isscalar(other):
@@ -367,25 +409,30 @@ class Sparse:
     def __itruediv__(self, other: Any) -> Any:
         return NotImplemented if _is_sparse(other) or np.ndim(other) else self.__imul__(1.0 / other)
 
+    def _require_own(self) -> None:
+        message = "this is a sparse matrix from outside, which compiled code cannot change"
+        limit(not self.is_outer, message, "work on a copy() of it")
+
     def _scale(self, factor: Number) -> None:
+        self._require_own()
         values = self._triplets[2]
-        scaled = self.multiply(factor)
+        scaled = self._multiplied(factor)
         # In place, for a transpose or an array that shares them.
         np.copyto(values, scaled.triplets()[2])
         self.zeros = scaled.zeros
 
     def __neg__(self) -> Sparse:
-        return self._with(-self.triplets()[2])
+        return self._gives(self._with(-self.triplets()[2]), "__neg__")
 
     def __abs__(self) -> Sparse:
         whole = self.summed()
-        return whole._with(np.abs(whole.triplets()[2]))
+        return self._gives(whole._with(np.abs(whole.triplets()[2])), "__abs__")
 
     def power(self, n: Number) -> Sparse:
         if not n > 0:
             raise NotImplementedError("a power that is not positive would make the matrix dense")
         whole = self.summed()
-        return whole._with(whole.triplets()[2] ** n)
+        return self._gives(whole._with(whole.triplets()[2] ** n), "power", n)
 
     def __pow__(self, n: Any) -> Sparse:
         if self.is_array:
@@ -397,13 +444,16 @@ class Sparse:
         if self.shape != other.shape:
             raise ValueError("inconsistent shapes")
 
+    def _plus(self, other: Sparse) -> Sparse:
+        self._require_shape(other)
+        zeros = DIAGONAL if self.zeros == other.zeros == DIAGONAL else ABSENT
+        total = self.like(joined([self.triplets(), other.triplets()]), None, zeros)
+        return total.summed().widened(other.is_wide)
+
     def __add__(self, other: Any) -> Any:
         other = adopted(other)
         if _is_sparse(other):
-            self._require_shape(other)
-            zeros = DIAGONAL if self.zeros == other.zeros == DIAGONAL else ABSENT
-            total = self.like(joined([self.triplets(), other.triplets()]), None, zeros)
-            return total.summed().widened(other.is_wide)
+            return self._gives(self._plus(other), "__add__", other)
         if not np.isscalar(other):
             return self._dense(self.toarray() + other)
         if other != 0:
@@ -413,10 +463,13 @@ class Sparse:
     __radd__ = __add__
 
     def __sub__(self, other: Any) -> Any:
-        return self + -adopted(other)
+        other = adopted(other)
+        if not _is_sparse(other):
+            return self + -other
+        return self._gives(self._plus(other._with(-other.triplets()[2])), "__sub__", other)
 
     def __rsub__(self, other: Any) -> Any:
-        return -self + other
+        return adopted(other) - self if _is_sparse(adopted(other)) else -self + other
 
     def _at(self, i: Array, j: Array) -> Array:
         """The entries at these vectors of positions."""
@@ -448,7 +501,8 @@ class Sparse:
         rows, columns, values = self.triplets()
         kept, new_rows = matches(rows, i.ravel(), self.shape[0])
         left, new_columns = matches(columns[kept], j.ravel(), self.shape[1])
-        return self.like((new_rows[left], new_columns, values[kept[left]]), (i.size, j.size))
+        made = self.like((new_rows[left], new_columns, values[kept[left]]), (i.size, j.size))
+        return made.in_format("" if self._format in _TABLES else self._format)
 
     def _assigned(self, key: Any, value: Any) -> Triplets:
         i, j, is_block = self._positions(key)
@@ -462,6 +516,7 @@ class Sparse:
         return i.ravel(), j.ravel(), np.broadcast_to(value, i.shape).flatten()
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        self._require_own()
         i, j, new = self._assigned(key, value)
         self.zeros = after_scaling(self.zeros, new)
         rows, columns, values = self.triplets()
@@ -512,7 +567,7 @@ class Table(Sparse):
         return keys // self.shape[1], keys % self.shape[1], values
 
     def _scale(self, factor: Number) -> None:
-        self.entries = self.multiply(factor).converted("lil").entries  # type: ignore[attr-defined]
+        self.entries = self._multiplied(factor).converted("lil").entries  # type: ignore[attr-defined]
 
     def _at(self, i: Array, j: Array) -> Array:
         found = np.empty(len(i), self._dtype)

@@ -169,7 +169,7 @@ def _adopt(real: Any) -> Rotation:
 @replaces(transform.Slerp)
 class Slerp:
     def __init__(self, times: Array, rotations: Any) -> None:
-        self.times, rotations = floats(times), adopted(rotations)
+        self.times, rotations = floats(times).copy(), adopted(rotations)
         require_equal(len(rotations), len(self.times), "there are {} rotations, and {} times")
         if len(self.times) < 2 or np.any(np.diff(detached(self.times)) <= 0.0):
             raise ValueError("There must be two times or more, in strictly increasing order.")
