@@ -18,37 +18,43 @@ from adsil.frontend.library.axes import (
     replaced,
     require_option,
 )
-from adsil.frontend.library.nonfinite import as_original
 from adsil.frontend.library.pairs import complexes, pair
 from adsil.frontend.library.primitives import Array
 from adsil.ir.types import F64, array_type
 
 _MATRIX = array_type(F64, 2)
+_ANY, _REAL, _HERMITIAN = range(3)  # what the rows are; the last have their parts exchanged
 
 
 @host(_MATRIX, _MATRIX)
-def _in_numpy(x: Array, y: Array) -> tuple[Array, Array]:
+def _in_numpy(x: Array, y: Array, kind: int) -> tuple[Array, Array]:
+    """By NumPy's own transform for the kind, since each spreads an infinity in its own way."""
+    n = x.shape[1]
     rows = np.empty(x.shape, complex)
-    rows.real, rows.imag = x, y
+    rows.real, rows.imag = (y, x) if kind == _HERMITIAN else (x, y)
     with np.errstate(all="ignore"):
-        spectra = np.fft.fft(rows)
+        if kind == _HERMITIAN:
+            return np.zeros(x.shape), np.fft.irfft(rows, n, norm="forward")
+        if kind == _REAL:  # the other half is not used
+            rows[:, : n // 2 + 1] = np.fft.rfft(x)
+        spectra = rows if kind == _REAL else np.fft.fft(rows)
     return spectra.real.copy(), spectra.imag.copy()
 
 
 @routine("u", "v")
-def _of_rows(x: Array, y: Array) -> tuple[Array, Array]:
+def _of_rows(x: Array, y: Array, kind: int) -> tuple[Array, Array]:
     """Unscaled. With the parts exchanged, going in and coming out, it is its own adjoint."""
-    return _in_numpy(x, y)
+    return _in_numpy(x, y, kind)
 
 
 @_of_rows.tangent
 def _tangent(d_x: Array, d_y: Array) -> tuple[Array, ...]:
-    return _of_rows(d_x, d_y)
+    return _of_rows(d_x, d_y, _ANY)
 
 
 @_of_rows.pullback
 def _pullback(d_u: Array, d_v: Array) -> tuple[Array, ...]:
-    return _of_rows(d_v, d_u)[::-1]
+    return _of_rows(d_v, d_u, _ANY)[::-1]
 
 
 def resized(a: Array, n: int, axis: int) -> Array:
@@ -64,12 +70,15 @@ def points(n: int) -> int:
     return n
 
 
-def _transform(z: Array, n: Any, axis: int, norm: Any, inverse: bool) -> Array:
+def _transform(z: Array, n: Any, axis: int, norm: Any, inverse: bool, kind: int = _ANY) -> Array:
     require_option("norm", norm, None, "backward", "ortho", "forward")
     lanes = np.moveaxis(z if n is None else resized(z, points(n), axis), axis, -1)
     n = points(lanes.shape[-1])
     rows = lanes.reshape(lanes.size // n, n)
-    u, v = _of_rows(rows.imag, rows.real)[::-1] if inverse else _of_rows(rows.real, rows.imag)
+    if inverse:
+        v, u = _of_rows(rows.imag, rows.real, kind)
+    else:
+        u, v = _of_rows(rows.real, rows.imag, kind)
     if norm == "ortho" or (norm == "forward") != inverse:
         factor = 1.0 / (np.sqrt(n) if norm == "ortho" else n)
         u, v = u * factor, v * factor
@@ -79,7 +88,7 @@ def _transform(z: Array, n: Any, axis: int, norm: Any, inverse: bool) -> Array:
 def _real_transform(a: Array, n: Any, axis: int, norm: Any) -> Array:
     if np.iscomplexobj(a):
         raise TypeError("a real transform takes no complex numbers")
-    whole = _transform(complexes(a), n, axis, norm, False)
+    whole = _transform(complexes(a), n, axis, norm, False, _REAL)
     return cut(whole, axis, None, whole.shape[axis] // 2 + 1).copy()
 
 
@@ -87,7 +96,8 @@ def _real_inverse(z: Array, n: Any, axis: int, norm: Any) -> Array:
     n = points(2 * (z.shape[axis] - 1) if n is None else n)
     half = resized(z, n // 2 + 1, axis)
     mirrored = np.flip(cut(half, axis, 1, (n + 1) // 2), axis).conj()
-    return _transform(np.concatenate((half, mirrored), axis), None, axis, norm, True).real.copy()
+    whole = np.concatenate((half, mirrored), axis)
+    return _transform(whole, None, axis, norm, True, _HERMITIAN).real.copy()
 
 
 def _axis(a: Array, axis: int) -> int:
@@ -106,14 +116,12 @@ def ifft(a: Array, n: Any = None, axis: int = -1, norm: Any = None) -> Array:
 
 @replaces(np.fft.rfft)
 def rfft(a: Array, n: Any = None, axis: int = -1, norm: Any = None) -> Array:
-    a = np.asarray(a)
-    return as_original(_real_transform(a, n, _axis(a, axis), norm), np.fft.rfft, a, n, axis, norm)
+    return _real_transform(a, n, _axis(a, axis), norm)
 
 
 @replaces(np.fft.irfft)
 def irfft(a: Array, n: Any = None, axis: int = -1, norm: Any = None) -> Array:
-    z = complexes(a)
-    return as_original(_real_inverse(z, n, _axis(z, axis), norm), np.fft.irfft, z, n, axis, norm)
+    return _real_inverse(complexes(a), n, _axis(a, axis), norm)
 
 
 def _swapped(norm: Any) -> Any:

@@ -28,7 +28,10 @@ def _register(name: str, in_numpy: Any) -> None:
         x: Array, *args: Any, overwrite_x: bool = False, workers: Any = None, **options: Any
     ) -> Array:
         x = np.asarray(x)
-        return as_original(in_numpy(x, *args, **options), original, x, *args, **options)
+        found = in_numpy(x, *args, **options)
+        if name in ("rfft", "irfft") or (name in ("fft", "ifft") and x.dtype.kind == "c"):
+            return found  # by the same steps
+        return as_original(found, original, x, *args, **options)
 
 
 def _passed_on(in_numpy: Any) -> Any:
