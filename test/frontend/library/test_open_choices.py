@@ -1,5 +1,7 @@
 """What NumPy and SciPy leave open, such as the order of equals, is as they have it."""
 
+import math
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -266,3 +268,24 @@ def test_differences_are_not_misled_by_a_period():
     x, y = -300.5, special.binom(-300.5, 1.7)
     wanted = y * (special.psi(x + 1) - special.psi(x - 0.7))
     assert_allclose(adsil.grad(lambda x: special.binom(x, 1.7))(x), wanted)
+
+
+def test_whole_numbers_are_exact(monkeypatch):
+    monkeypatch.setenv("ADSIL_OPT", "2")  # for the vector library
+
+    def f(powers, n):
+        return np.log10(powers), special.factorial(n), math.gamma(n[13])
+
+    exponents, n = np.arange(-20, 21), np.arange(23.0)
+    found = adsil.jit(f)(np.array([float(f"1e{k}") for k in exponents]), n)
+    assert_array_equal(found[0], exponents)
+    assert [*found[1], found[2]] == [math.factorial(k) for k in (*range(23), 12)]
+
+
+def test_types_and_ends_that_are_scipys():
+    def f(x, sections):
+        ends = stats.gamma.logpdf(x * np.inf, 2.0), stats.norm.pdf(x * np.inf)
+        return signal.sosfilt(sections, x), ends, np.isscalar(np.squeeze(x[0]))
+
+    sections = signal.butter(2, 0.2, output="sos").astype(np.float32)
+    assert_as_python(adsil.jit(f), f, np.float32([1, -2]), sections, tolerance=1e-6)

@@ -116,7 +116,7 @@ def _as_interp(value: Number, table: Array, side: str, last: Number, place: Any)
     if at < detach(peek(table, 0)):
         return np.int64(0)
     if count <= _WALKED:
-        low = np.int64(1)
+        low: Any = np.int64(1)
         while low < count and value >= peek(table, low):
             low += 1
         return low
