@@ -294,6 +294,8 @@ def _turns(probe: Probe, ray: Ray, inside: float | None, step: float, ahead: Run
 
 def _side(probe: Probe, ray: Ray, step: float, inside: float | None) -> Run | None:
     run = probe.run_freely(ray.at(step)) if inside is None else ray.run(probe, step, True)
+    if run and ray.is_iterated and inside is not None and not run.changes:
+        return None  # the step is within a loop's tolerance
     return run if run and not run.is_lost and np.isfinite(run.value).any() else None
 
 

@@ -80,6 +80,8 @@ def nudging(probe: Probe, chosen: Mask, held: int = 0) -> Finding:
     if wider is None:
         return found
     is_worse = found.is_sure and found.is_iterated and not (wider.is_sure or found.inside)
+    if not (found.inside or found.is_iterated):  # past mere ties, it was exact
+        wider = wider._replace(slope=np.where(wider.slope == probe.path, found.slope, wider.slope))
     return found if is_worse else wider
 
 
@@ -168,7 +170,7 @@ class _Sides:
         best, failed = None, 0.0
         # A loop's extra iterations shrink the error in its derivative from the step's size.
         # Single precision has no room to sharpen its tolerance, and needs a longer step.
-        ample = STEPS[1] if self._probe.epsilon < 1e-10 else STEPS[2]
+        ample = STEPS[2] if self._probe.epsilon > 1e-10 else STEPS[1]
         for step in (first_step(self._probe.epsilon), *STEPS[1:]):
             if (run := self._run(step)) is None:
                 failed = step
@@ -230,16 +232,20 @@ class _Sides:
                 gap = np.abs(ahead.slope - behind.slope)
                 return Finding(np.where(jumps | is_kept, ray.path, mean), jumps, gap=gap)
             mean = np.where(is_kept, ray.path, mean)
-            is_alike = is_near(ahead.slope, behind.slope, probe.accuracy * 0.1).all()
+            is_coarse = is_iterated and probe.epsilon > 1e-10
+            is_alike = is_near(
+                ahead.slope, behind.slope, 0.1 if is_coarse else probe.accuracy * 0.1
+            ).all()
             is_alike &= not jumps.any()
             if (is_near(mean, ray.path, probe.accuracy * 1e-2) | is_kept).all():
                 # Just beside a 0/0, both may have the same rounding errors.
                 within = _ROUGHLY if is_iterated or step >= STEPS[1] else probe.accuracy
                 if not jumps.any() and self._is_borne_out(step, ahead, behind, within):
                     return ray.unchanged()
-            elif is_alike and self._is_borne_out(step, ahead, behind, None):
-                if not is_iterated or self._has_converged(step, mean):
-                    return Finding(mean, jumps)
+            elif is_alike and self._is_borne_out(step, *runs, _ROUGHLY if is_coarse else None):
+                inside = max(ahead.inside, behind.inside)
+                found = self._prolonged(ray, step, mean, inside) if is_iterated else None
+                return found or Finding(mean, jumps)
             elif is_banded and not jumps.any() and self._is_astray(step, ahead, behind):
                 is_shared = is_near(ahead.slope, behind.slope, probe.accuracy * 0.1) | is_kept
                 if is_shared.all():
@@ -258,10 +264,18 @@ class _Sides:
             return found._replace(slope=np.where(is_model, ties.slope, found.slope))
         return found
 
-    def _has_converged(self, step: float, slope: Vector) -> bool:
+    def _prolonged(self, ray: Ray, step: float, slope: Vector, inside: float) -> Finding:
         """A test of a loss sees only the square of a nudge, and so ends its loop too soon."""
-        run = self._run(step * _LONGER)
-        return run is None or bool(is_near(run.slope, slope, self._probe.accuracy * 0.5).all())
+        probe, run = self._probe, self._run(step * _LONGER)
+        is_broken = np.zeros(len(ray.value), bool)
+        if run is None or is_near(run.slope, slope, probe.accuracy * 0.5).all():
+            return Finding(run.slope if run and probe.epsilon > 1e-10 else slope, is_broken)
+        found, lag = limit(probe, ray, inside), np.abs(run.slope - slope).max()
+        # A limit's steps may be too short for a coarse tolerance.
+        is_converging = lag < 0.1 * np.abs(slope - ray.path).max()
+        if is_converging and (not found.is_sure or np.abs(found.slope - run.slope).max() > 2 * lag):
+            return Finding(run.slope, is_broken)
+        return found
 
     def _is_astray(self, step: float, ahead: Run, behind: Run) -> bool:
         """Whether a path has left the function as written, beside the point.

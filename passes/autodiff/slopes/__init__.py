@@ -6,6 +6,7 @@ dependence   which values move with the inputs, and which decisions bear on the 
 decisions    the comparisons and kinks, and when each is close: tied, or within a tolerance
 cutoffs      wider thresholds, which are close only at their centres
 rectifiers   choices between a number and its bound, as kinks
+sizes        comparisons of any formula of one size, which can be tried on another
 tolerances   bands in disguise: on a logarithm, on a rounded number, or among the inputs
 roundings    quantisation to a very fine step, which keeps the slope
 shifts       quotients just beside a 0/0, by an epsilon or by rounding, as shortcuts

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container
-from functools import reduce
+from functools import cached_property, reduce
 
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loop
@@ -21,6 +21,7 @@ from adsil.passes.autodiff.slopes import decisions
 from adsil.passes.autodiff.slopes.convergence import (
     Test,
     has_fallen,
+    may_have_sentinel,
     measuring,
     steep_starts,
     true_peak,
@@ -43,6 +44,7 @@ from adsil.passes.autodiff.slopes.formulas import (
     made_by,
     negated,
     size,
+    smaller,
     store,
 )
 from adsil.passes.autodiff.slopes.meter import SUSPECT, History, Meter
@@ -91,6 +93,10 @@ class Alarm:
         code = (i for function in self._dependence.functions for i in function.instructions())
         return min(filter(self._can_ring_at, code), key=lambda i: not is_spent(i)).loc
 
+    @cached_property
+    def _wholly_bearing(self) -> set[Node]:
+        return self._dependence.bearing()
+
     def _can_ring_at(self, instruction: Instruction) -> bool:
         return instruction in self._watched or instruction.op is ops.alarm
 
@@ -109,7 +115,8 @@ class Alarm:
 
     def _needs_watch(self, decision: Instruction) -> bool:
         dependence = self._dependence
-        if decision.result not in self._bearing:
+        is_sign = decision.op is ops.copysign  # whose jump a later comparison would not see
+        if decision.result not in (self._wholly_bearing if is_sign else self._bearing):
             return False
         if (tested := decisions.tested_for_nan(decision)) is not None:
             return decisions.is_quotient(tested, dependence)
@@ -328,6 +335,7 @@ class _Counter:
         variables = [editor.variable(unseen) for _ in range(7)]
         peak, second, earlier, previous, last, old_tolerance, tolerance = variables
         is_trusted = test.is_newton or test.lags
+        has_sentinel = may_have_sentinel(loop, loops, self._dependence)
         found = None if is_trusted else modes_of(comparison, test, loops, self._dependence)
         modes = found if isinstance(found, Modes) else None
         parts = (
@@ -354,7 +362,7 @@ class _Counter:
         for old, new in ((earlier, previous), (previous, last), (old_tolerance, tolerance)):
             store(old, load(builder, new))
         top, error = load(builder, peak), load(builder, last)
-        store(second, larger(load(builder, second), top.apply(ops.min_, top, error)))
+        store(second, larger(load(builder, second), smaller(top, error)))
         store(peak, larger(top, error))
         for variable in (last, tolerance):
             store(variable, Term(builder, unseen))
@@ -369,7 +377,8 @@ class _Counter:
             is_late = Term(builder, FALSE)  # a flag has kept the outcome for the next iteration
             if not loops.flow.dominates(loops.block_of[comparison.result], edge.block):
                 is_late = load(builder, last).compare("lt", 0.0)
-            top = true_peak(load(builder, peak), load(builder, second))
+            top = load(builder, peak)
+            top = true_peak(top, load(builder, second)) if has_sentinel else top
             before, error, width = (
                 choose(is_late, load(builder, old), load(builder, new))
                 for old, new in (

@@ -29,6 +29,7 @@ from adsil.passes.autodiff.slopes.formulas import (
     larger,
     literal,
     made_by,
+    smaller,
     uncopied,
 )
 from adsil.passes.autodiff.terms import Term
@@ -102,9 +103,17 @@ def _wanted(tolerance: Term) -> tuple[Term, Term]:
     return digits, larger(digits * 100.0, _ACCURACY)
 
 
+def may_have_sentinel(loop: Loop, loops: Loops, dependence: Dependence) -> bool:
+    """Whether its first error may be the distance from a number that is kept only for the test."""
+    code = (i for block in loops.blocks(loop) for i in block.instructions if i.op is ops.sub)
+    terms = (uncopied(term) for made in code if made.result.type.is_float for term in made.operands)
+    kept = (term for term in terms if term in loop.header.params or made_by(term, ops.get))
+    return any(term not in dependence.differentiated for term in kept)
+
+
 def true_peak(largest: Term, second: Term) -> Term:
     """The second largest error, if the fall to it is faster than Newton's, as from `old = inf`."""
-    slowest = largest * largest.apply(ops.min_, largest, 1.0) * 1e-4
+    slowest = largest * smaller(largest, 1.0) * 1e-4
     return choose(abs(second).compare("lt", slowest), second, largest)
 
 
@@ -122,8 +131,10 @@ def was_mended(peak: Term, previous: Term, last: Term, tolerance: Term) -> Term:
 def was_gradual(peak: Term, previous: Term, last: Term, tolerance: Term) -> Term:
     """Whether the errors fell far enough, and the last fall was no faster than Newton's."""
     digits, enough = _wanted(tolerance)
-    gentle = larger(peak * peak * larger(digits * 1e4, 1e-12), tolerance * 100.0)
-    is_gentle = (previous * previous).compare("le", gentle)
+    # Under a coarse tolerance, only the last error tells a sudden fall from Newton's.
+    relative = larger(smaller(digits, larger(last, 1e-8)) * 1e4, 1e-12)
+    absolute = smaller(tolerance * 100.0, last * 1e4 + 1e-12)
+    is_gentle = (previous * previous).compare("le", larger(peak * peak * relative, absolute))
     return peak.compare("gt", tolerance) & last.compare("le", peak * enough) & is_gentle
 
 

@@ -24,6 +24,10 @@ def larger(a: Term, b: Term | float) -> Term:
     return a.apply(ops.max_, a, b)
 
 
+def smaller(a: Term, b: Term | float) -> Term:
+    return a.apply(ops.min_, a, b)
+
+
 def detached(number: Term) -> Term:
     return number if isinstance(number.value, Const) else number.apply(ops.detach, number)
 
@@ -103,7 +107,8 @@ def unsigned(value: Value) -> Hashable:
         if made is None:
             break
         if made.op is not ops.mul:
-            value = made.operands[0 if made.op is ops.copysign else -1]
+            is_capped = made.op in (ops.min_, ops.max_) and literal(made.operands[0]) is not None
+            value = made.operands[0 if made.op is ops.copysign or is_capped else -1]
             continue
         sizes = [v for v in made.operands if not made_by(v, ops.copysign, ops.select)]
         value = sizes[0] if len(sizes) == 1 else value

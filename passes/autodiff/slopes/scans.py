@@ -261,7 +261,7 @@ class _Scans:
                     outcome = Term(self.editor.after(decision), decision.result)
                     if decision.op is ops.copysign:
                         outcome = detached(outcome).compare("gt", 0.0)
-                yield _Event(decision, outcome, own, True)
+                yield _Event(decision, outcome, own, outcome is not None)
 
     def _watch_length(self, loop: Loop) -> None:
         """`range(int(end / step))`."""
@@ -349,17 +349,18 @@ class _Scans:
         store(count, Term(start, const(0)))
         store(count, Term(builder, builder.index_op(ops.add, load(builder, count).value, 1)))
         for decision, is_met, steps, must_turn in events:
-            # A sum, which the loop passes can vectorise. It is NaN once it has had both infinities.
-            tally = editor.variable(const(0.0))
-            store(tally, Term(start, const(math.nan if is_met is None else 0.0)))
-            if is_met is not None:
-                term = choose(is_met, math.inf if must_turn else math.nan, -math.inf)
-                terms = load(builder := term.builder, tally).value, term.value
-                store(tally, Term(builder, builder.op(ops.add, *terms, reorder=True)))
+            tally = editor.variable(const(0.0) if must_turn else const(False))
+            store(tally, Term(start, const(0.0) if must_turn else const(is_met is None)))
+            if is_met is not None and must_turn:
+                # A sum, which can be vectorised. It is NaN once it has had both infinities.
+                terms = load(is_met.builder, tally).value, choose(is_met, math.inf, -math.inf).value
+                store(tally, Term(is_met.builder, is_met.builder.op(ops.add, *terms, reorder=True)))
+            elif is_met is not None:
+                store(tally, load(is_met.builder, tally) | is_met)
             for source, edge in loop.exits:
                 if known := {s.size: None for s in steps if flow.dominates(s.block, source)}:
-                    builder = editor.before(edge.block.terminator)
-                    has_happened = (total := load(builder, tally)).compare("ne", total)
+                    total = load(builder := editor.before(edge.block.terminator), tally)
+                    has_happened = total.compare("ne", total) if must_turn else total
                     self._doubt(has_happened.choose(load(builder, count), 0), [*known], decision)
         self._is_changed = True
 

@@ -7,6 +7,7 @@ remedy to the limit.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from adsil.ir import ops
@@ -68,12 +69,14 @@ def _has_left(builder: Builder, number: Value) -> Value:
 
 def _special_cases(function: Function, dependence: Dependence) -> tuple[set[object], set[Node]]:
     """The spellings of what is tested for 0, and what goes into a number that is tested for NaN."""
-    zeros, tested = set[object](), []
+    signs, tested = defaultdict[object, set[str]](set), []
     for test in (i for i in function.instructions() if i.op is ops.cmp):
         if (number := tested_for_nan(test)) is not None:
             tested.append(number)
-        elif test.attrs["predicate"] in ("eq", "ne") and 0 in map(literal, test.operands):
-            zeros.update(spelling(v) for v in test.operands if v.type.is_float)
+        elif 0 in map(literal, test.operands):
+            for operand in (v for v in test.operands if v.type.is_float):
+                signs[spelling(operand)].add(test.attrs["predicate"])
+    zeros = {key for key, found in signs.items() if found & {"eq", "ne"} or found >= {"lt", "gt"}}
     return zeros, near(tested, dependence.smooth.earlier)
 
 

@@ -15,11 +15,12 @@ from typing import NamedTuple
 from adsil.ir import ops
 from adsil.ir.analysis.loops import Loops
 from adsil.ir.build.builder import Builder
-from adsil.ir.module import Block, Edge, Function, Instruction, Value, const
+from adsil.ir.module import Block, Const, Edge, Function, Instruction, Value, const
 from adsil.passes.autodiff.slopes.convergence import exit_comparisons, incoming
 from adsil.passes.autodiff.slopes.cutoffs import (
     WIDEST_CUTOFF,
     WIDEST_OTHER,
+    cutoff_of,
     guards_division,
     is_size,
 )
@@ -29,6 +30,10 @@ from adsil.passes.autodiff.slopes.decisions import (
     WIDEST_BAND,
     WIDEST_TOLERANCE,
     band_of,
+    gauges_of,
+    is_dead_zone,
+    is_normalised,
+    tested_for_nan,
 )
 from adsil.passes.autodiff.slopes.dependence import Dependence, Node
 from adsil.passes.autodiff.slopes.formulas import (
@@ -41,10 +46,12 @@ from adsil.passes.autodiff.slopes.formulas import (
     made_by,
     negated,
     size,
+    smaller,
     spelling,
     uncopied,
 )
 from adsil.passes.autodiff.slopes.roundings import unrounded
+from adsil.passes.autodiff.slopes.sizes import promise, sized
 from adsil.passes.autodiff.terms import Term
 
 _BASES = {ops.log: math.e, ops.log2: 2.0, ops.log10: 10.0, ops.logb: 2.0}
@@ -52,6 +59,7 @@ _UNDONE = {ops.exp: ops.log, ops.tanh: ops.atanh, ops.atan: ops.tan, ops.log1p: 
 _POWERS = {ops.abs_: 1.0, ops.sqrt: 1 / 2, ops.cbrt: 1 / 3}
 _PICKS = (ops.min_, ops.max_, ops.select, ops.copy, ops.get)
 _OPAQUE = (*ROUNDINGS, ops.to_float, ops.logb, ops.select)
+_NARROWEST = 1e-13
 _DEEPEST = 8  # monotone operations
 
 
@@ -123,7 +131,7 @@ def _inverses(
     subject: Value, loops: Loops, dependence: Dependence, may_pool: bool = True
 ) -> Iterator[_Inverse]:
     """From the outside in, down to a size or to the operand of a logarithm."""
-    while literal(subject) is None:
+    while not isinstance(subject, Const):
         made = subject.definition
         if may_pool and (pooled := _pooled(subject, loops, dependence)):
             yield from pooled
@@ -187,7 +195,7 @@ def _inverse(made: Instruction, dependence: Dependence) -> _Inverse | None:
         return _Inverse(op, x, lambda y: y - float(shift))  # as for the exponent from `frexp`
     if op not in (ops.add, ops.sub, ops.mul, ops.div, ops.min_, ops.max_) or not x.type.is_float:
         return None
-    is_reversed = _promise(operands[1], dependence) > _promise(x, dependence)
+    is_reversed = promise(operands[1], dependence) > promise(x, dependence)
     x, other = operands[:: -1 if is_reversed else 1]
     number = literal(other)
 
@@ -224,13 +232,6 @@ def _of_power(base: Value, power: float, dependence: Dependence) -> _Inverse | N
     return None
 
 
-def _promise(operand: Value, dependence: Dependence) -> int:
-    """How likely it is to be the side of an operation that the tested error comes in by."""
-    if not dependence.moves(operand):
-        return 0
-    return 1 + any(made.op in (*_BASES, ops.abs_, ops.sqrt) for made in formula_of(operand))
-
-
 def _terms(value: Value) -> list[Value]:
     return [value, *(made.operands if (made := made_by(value, ops.add, ops.sub)) else ())]
 
@@ -247,7 +248,8 @@ class _Restater:
             if test.op is ops.cmp and "running" not in test.attrs:
                 builder = Builder(self._function, Block(), test.loc)
                 is_ordering = test.attrs["predicate"] in ops.SWAPPED
-                if restated := (self._ordering if is_ordering else self._equality)(builder, test):
+                restated = (self._ordering if is_ordering else self._equality)(builder, test)
+                if restated := restated or self._tried(builder, test):
                     yield test, builder.block.instructions, restated
 
     def _equality(self, builder: Builder, test: Instruction) -> _Test | None:
@@ -286,6 +288,41 @@ class _Restater:
                 return found
         return None
 
+    def _tried(self, builder: Builder, test: Instruction) -> _Test | None:
+        """Any other test of a size is tried on the widest tolerance, to see if it falls otherwise.
+
+        Its true bound stays unknown, so the band is just wide enough to hold the size.
+        """
+        dependence, (a, b) = self._dependence, test.operands
+        if band_of(test, dependence) or cutoff_of(test, dependence) or tested_for_nan(test):
+            return None
+        is_exit = not self._exits.isdisjoint([(test, True), (test, False)])
+        if is_exit and is_normalised(a, b, dependence):
+            return None
+        if is_dead_zone(a, b, dependence) or is_dead_zone(b, a, dependence):
+            return None
+
+        def gauges(value: Value) -> tuple[Value, ...] | None:
+            if not promise(value, dependence) or self._is_setting(value, test):
+                return ()
+            return gauges_of(value, dependence, WIDEST_BAND)
+
+        if not (found := sized(test, dependence, lambda value: gauges(value) is not None)):
+            return None
+        moving = [v for v in found.others if dependence.moves(v) and not self._is_setting(v, test)]
+        widest = WIDEST_TOLERANCE if is_exit else WIDEST_OTHER if moving else WIDEST_BAND
+        is_true, is_wide = found.at_zero(), found.outcome(builder, widest)
+        if is_true is None or literal(is_wide.value) == is_true:
+            return None
+        given = (detached(Term(builder, v)).value if v.type.is_float else v for v in (a, b))
+        holds = Term(builder, builder.op(ops.cmp, *given, **test.attrs))
+        is_inside = holds & negated(is_wide) if is_true else is_wide & negated(holds)
+        for gauge in (gauge for value in moving for gauge in gauges(value) or ()):
+            is_inside &= size(detached(Term(builder, gauge))).compare("le", widest)
+        subject = size(Term(builder, found.core))
+        bound = smaller(larger(detached(subject) * 2.0, _NARROWEST), widest)
+        return _Test(subject, "le" if is_true else "gt", choose(is_inside, bound, math.nan))
+
     def _widest(self, test: Instruction, form: _Test) -> float:
         """The widest bound that is a tolerance, or 0 if the subject is no error of any kind."""
         if (test, form.predicate in ("lt", "le")) in self._exits:
@@ -322,13 +359,9 @@ class _Restater:
             return form if 0 < width <= (widest if is_plain else FINE) else None
         if is_logarithm:
             is_likely = any(self._is_setting(v, test) for v in _terms(given[0]))
-        else:  # as in `size / tolerance < 1` and `size - tolerance < 0`, or with a huge factor
-            is_likely = literal(given[0]) in (0, 1) and all(
-                self._is_setting(v, test) for v in given
-            )
-            is_likely &= ops.mul not in steps
-            if any(1 <= abs(literal(v) or 0.0) * FINE < math.inf for v in given):
-                is_likely, widest = True, min(widest, FINE)
+        else:  # with a huge factor
+            is_likely = any(1 <= abs(literal(v) or 0.0) * FINE < math.inf for v in given)
+            widest = min(widest, FINE)
         if widest and is_likely:
             return form._replace(bound=_if_small(larger(bound, 0.0), widest))
         return None

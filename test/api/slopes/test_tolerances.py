@@ -57,6 +57,30 @@ def test_a_tolerance_that_is_an_input_or_is_computed():
     assert_allclose(by_limits, 0, atol=1e-6)
 
 
+def test_any_formula_of_a_size_and_a_tolerance_that_only_a_run_knows():
+    def f(x, limit):
+        is_zero = [
+            np.abs(x[0] / limit) <= 1,
+            int(x[1] / limit) == 0,
+            np.maximum(abs(x[2]), limit) == limit,
+            limit * len(x) * (1 + abs(x[0])) - abs(x[3]) > 0,
+            np.linalg.norm(x[4:6]) / limit < 10,
+        ]
+        above = x[6] * np.logical_not(np.signbit(x[6]))
+        return sum([0.0 if is_zero[n] else math.sin(x[n]) for n in range(5)]) + above
+
+    gradient = adsil.grad(f)
+    assert_allclose(gradient(np.zeros(7), 1e-9), [1, 1, 1, 1, 1, 0, 0.5], atol=1e-6)
+    assert_allclose(gradient(np.zeros(7), 0.1), [0, 0, 0, 0, 0, 0, 0.5], atol=1e-6)
+
+
+def test_a_tie_beside_a_tiny_length():
+    def f(x):
+        return 0.0 if x[0] == 0 else x[0] * (1 + math.tanh(x[0] / x[1]) ** 2)
+
+    assert_allclose(adsil.grad(f)(np.array([0, 1e-10])), [1, 0], atol=1e-9)
+
+
 def test_a_flat_shortcut_whose_threshold_only_a_run_knows():
     def f(x, limit):
         given = disguises.growth_rate(x[0], limit) + disguises.growth_rate(x[1], disguises.LIMIT)
@@ -220,6 +244,20 @@ def test_iterations_on_a_list_or_from_a_start_need_no_remedy(no_remedy):
     costs, way = np.array([[1, 2, 0.3], [0.2, 1, 0.7], [0.5, 0.1, 0.9]]), np.eye(3) * 1e-4
     wanted = (balanced(costs + way) - balanced(costs - way)) / 2e-4
     assert np.trace(adsil.grad(balanced)(costs)) == pytest.approx(wanted, rel=1e-6)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float64, 1e-3)])
+def test_a_coarse_iteration_that_ends_at_once(dtype, tolerance):
+    def f(costs):
+        kernel, u, v = np.exp(-costs), np.ones_like(costs[0]), np.ones_like(costs[0])
+        while np.abs(u * (kernel @ v) - 0.5).sum() > tolerance:
+            u = 0.5 / (kernel @ v)
+            v = 0.5 / (kernel.T @ u)
+        return u[0] * kernel[0, 1] * v[1]
+
+    wanted = np.array([[1, -1], [-1, 1]]) * math.e / (1 + math.e) ** 2 / 4
+    for transform in (adsil.grad, adsil.jacfwd):
+        assert_allclose(transform(f)(1 - np.eye(2, dtype=dtype)), wanted, rtol=1e-3)
 
 
 def test_other_iterations_that_need_no_remedy(no_remedy):
