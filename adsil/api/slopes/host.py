@@ -55,16 +55,16 @@ class Remedy:
         self._guided: dict[tuple[tuple[str, bool], ...], Guided] = {}  # by changes to the recipe
         self._breaker: TieBreaker | None = None
 
-    def __call__(self, *arguments: Any) -> Sequence[Any]:
-        doubts, start, stop, places, *given = arguments
-        overlaps = overlaps_of(given, places)
-        find = partial(self._find, overlaps, given, doubts, start, stop)
+    def __call__(
+        self, doubts: float, start: int, stop: int, places: Any, *given: Any
+    ) -> Sequence[Any]:
+        overlaps = overlaps_of(given, places) if type(places) is np.ndarray else None
         while True:
             try:
                 if self._is_draft:
                     if self._load().layout.is_draft and self._seconds_left > 0:
                         with suppress(_Overdue), self._timed():
-                            return find()
+                            return self._find(overlaps, given, doubts, start, stop)
                     self._is_draft, self._guided = False, {}
                 # The tools want to know which decisions it was, and answers have to be replayed.
                 is_simple = doubts < 1 and not (stop or overlaps) and remedied.get() is None
@@ -73,7 +73,7 @@ class Remedy:
                     self._patience = self._patience - 1 if slopes is None else _PATIENCE
                     if slopes is not None:
                         return slopes
-                return find()
+                return self._find(overlaps, given, doubts, start, stop)
             except OverBudget:
                 self._is_draft, self._is_checkpointed = False, True
                 self._guided, self._breaker = {}, None

@@ -68,8 +68,6 @@ def pack(width: int, *tables: Indices) -> list[Any]:
 
 def overlaps_of(given: Sequence[Any], places: Indices) -> Overlaps | None:
     """`places` says of each array whether it is written, and has its address and strides."""
-    if not places.size:
-        return None
     numbers, views, written = iter(places.tolist()), {}, []
     for n, arg in enumerate(given):
         if isinstance(arg, np.ndarray) and (is_written := next(numbers, None)) is not None:

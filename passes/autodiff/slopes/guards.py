@@ -42,7 +42,6 @@ def guarded(
     return watched.function, Guard(module, watched, slope)
 
 
-_PLACES = array_type(I64, 1)
 _NO_REMEDY = (
     "this decision may hide the function's slope here, and adsil cannot run the function again to "
     "find it, since "
@@ -79,7 +78,7 @@ class Guard:
             start, stop = marks
             if not is_blank and OBSERVED in self._watched.subject:
                 stop = _mark(builder, const(False), start)
-            places = unset(_PLACES) if is_blank else self._places(builder, args)
+            places = self._places(builder, args, is_blank)
             plain = self._plain(builder, on_entry, is_blank)
             return [start, stop, places, *plain, *self._outputs(results)]
 
@@ -226,14 +225,17 @@ class Guard:
                 found[n] = builder.op(ops.or_, found[n], test) if n in found else test
         return found
 
-    def _places(self, builder: Builder, args: Sequence[Value]) -> Value:
+    def _places(self, builder: Builder, args: Sequence[Value], is_blank: bool = False) -> Value:
         """If any two arrays may share memory: whether each is written, its address and strides."""
         numbers, suspects = list[Value](), self._suspects(args)
-        if self._axes:  # the lanes are then mapped, which no such arrays can be
+        if self._axes and not is_blank:  # the lanes are then mapped, which no such arrays can be
             for is_shared in self._overlaps(builder, args, suspects).values():
                 self._refuse(builder, is_shared, _OVERLAPPING)
-            suspects = []
-        for n, arg in enumerate(args) if suspects[1:] else ():
+        if self._axes or not suspects[1:]:
+            return const(0)
+        if is_blank:
+            return unset(array_type(I64, 1))
+        for n, arg in enumerate(args):
             if arg.type.is_array:
                 numbers += const(int(n in self._written)), builder.op(ops.address, arg)
                 numbers += [builder.op(ops.address, arg, axis=k) for k in range(arg.type.rank)]
