@@ -34,6 +34,7 @@ class _Entry(NamedTuple):
     host: str
     question: Question
     answer: Answer
+    disturbs: bool
     size: int
 
 
@@ -42,11 +43,15 @@ class _Log:
         self.entries: OrderedDict[int, _Entry] = OrderedDict()
         self._serials, self._size, self._lock = itertools.count(1), 0, threading.Lock()
 
-    def add(self, host: str, question: Question, answer: Answer, room: int = _MOST_BYTES) -> int:
+    def add(
+        self, host: str, question: Question, answer: Answer, disturbs: bool, room: int = _MOST_BYTES
+    ) -> int:
         size = _BYTES_PER_ENTRY + sum(getattr(part, "nbytes", 0) for part in answer)
         with self._lock:
             serial = next(self._serials)
-            self.entries[serial] = _Entry(threading.get_ident(), host, question, answer, size)
+            self.entries[serial] = _Entry(
+                threading.get_ident(), host, question, answer, disturbs, size
+            )
             self._size += size
             while self._size > room:
                 self._size -= self.entries.popitem(last=False)[1].size
@@ -62,7 +67,9 @@ def mark(is_start: bool, start: int = 0) -> list[int]:
     state = call_state.current.get()
     if start and state.objects:
         _held.append((start, state.objects))
-    return [_log.add("", (weakref.ref(state),), (), _MOST_OLD_BYTES if is_start else _MOST_BYTES)]
+    return [
+        _log.add("", (weakref.ref(state),), (), False, _MOST_OLD_BYTES if is_start else _MOST_BYTES)
+    ]
 
 
 @dataclass(frozen=True)
@@ -71,23 +78,26 @@ class Recorded:
 
     name: str
     host: Host
+    disturbs: bool = True  # it may change what another call observes
 
     def __call__(self, *arguments: Any) -> Any:
         question, answer = _question(self.name, arguments), self.host(*arguments)
-        _log.add(self.name, question, _copied(answer))
+        _log.add(self.name, question, _copied(answer), self.disturbs)
         return answer
 
 
 class Replay:
-    """The answers between two marks. `starved` says that a run has asked for another."""
+    """The answers between two marks. `starved` says that a run has asked for another,
+    and `ran_out` that it was of a host which had some.
+    """
 
     def __init__(self, start: int, stop: int) -> None:
         entries = [entry for n in range(start, stop) if (entry := _log.entries.get(n))]
         self.is_whole = len(entries) == stop - start
         calls = [entry for entry in entries if entry.host and entry.thread == entries[0].thread]
         effects = [call for call in calls if not call.host.startswith(OBSERVED)]
-        # With no effects since, Python can be asked anything that has none.
-        self._may_ask = self.is_whole and not effects
+        self._may_ask = self.is_whole and not any(call.disturbs for call in effects)
+        self._asked = {call.host for call in calls}
         self._state = call_state.current.get()
         if not (self.is_whole and entries[0].question[0]() is self._state):
             self._state = call_state.CallState(can_rerun=False)
@@ -103,7 +113,7 @@ class Replay:
 
     def rewind(self) -> None:
         self._counts: Counter[Question] = Counter()
-        self.starved = False
+        self.starved = self.ran_out = False
         _replay.set(self)
 
     def answer(self, name: str, host: Host, arguments: Sequence[Any]) -> Answer:
@@ -114,6 +124,7 @@ class Replay:
             return _copied(answers[count])
         if not (self._may_ask and name.startswith(OBSERVED)):
             self.starved |= name not in self._acting
+            self.ran_out |= name in self._asked - self._acting
             return (0,)  # that of a call that only acts; for any other, an error
         if not answers:
             token = call_state.current.set(self._state)
@@ -131,8 +142,10 @@ class Replay:
         return name, *question[: None if self._may_ask else 1]
 
     def is_spent(self) -> bool:
-        counts = ((self._counts[key], len(answers)) for key, answers in self._answers.items())
-        return self._may_ask or all(used >= count for used, count in counts)
+        return all(
+            self._counts[key] >= len(answers) or (self._may_ask and key[0].startswith(OBSERVED))
+            for key, answers in self._answers.items()
+        )
 
 
 _replay: ContextVar[Replay] = ContextVar("replay")

@@ -20,6 +20,8 @@ from adsil.api.slopes.notes import MOST_NOTED, OneSide, remedied
 from adsil.api.slopes.overlaps import Overlaps, overlaps_of, pack
 from adsil.ir.errors import DerivativeError
 from adsil.passes.autodiff.slopes.sites import MARK, OBSERVED, ONE_SIDE, PACK, REPLAY, SPARE_FUEL
+from adsil.runtime import treedefs
+from adsil.runtime.python_calls import PythonCall
 from adsil.runtime.thread_state import this_thread
 
 if TYPE_CHECKING:
@@ -179,6 +181,16 @@ def _quietly(remedy: Remedy, *arguments: Any) -> Sequence[Any]:
     return context.run(remedy, *arguments)
 
 
+def _draws(host: Host) -> bool:
+    """Whether it only takes random numbers."""
+    if type(host) is not PythonCall:
+        return False
+    function = getattr(treedefs.children(host.call)[0], "value", None)
+    module = getattr(getattr(function, "__objclass__", function), "__module__", None)
+    is_random = f"{module}.".startswith(("random.", "_random.", "numpy.random."))
+    return is_random and getattr(function, "__name__", "") != "shuffle"
+
+
 def remedies(module: Module, hosts: Mapping[str, Host]) -> dict[str, Host]:
     """The hosts of a module's own callbacks, with those that its guards need."""
     found = dict(hosts)
@@ -203,5 +215,5 @@ def remedies(module: Module, hosts: Mapping[str, Host]) -> dict[str, Host]:
                 found[name] = Remedy(subject, is_reverse, tuple(attrs["inputs"]), called)
                 for (key, host), prefix in product(called, (REPLAY, OBSERVED)):
                     if prefix + key in named:
-                        found[key] = answers.Recorded(prefix + key, host)
+                        found[key] = answers.Recorded(prefix + key, host, not _draws(host))
     return found

@@ -183,7 +183,7 @@ class Probe:
             run, _ = self._freely(point)
         except (Unanswered, MemoryError, DerivativeError) as error:
             # A search that asks Python as it goes is starved wherever it would show its slope.
-            is_needed |= type(error) is Unanswered and not error.__cause__ and self._had_doubts
+            is_needed |= self._had_doubts and bool(self._replay and self._replay.ran_out)
             if is_needed or (np.abs(point - self.point) <= _FAR * self.scale(self.point)).all():
                 raise
             return None
@@ -252,7 +252,7 @@ class Probe:
             results = self._guided.function(*args, *controls, log, *seeds)
         except (MemoryError, DerivativeError):
             raise
-        except Exception as error:  # from beyond the edge of the function's domain
+        except BaseException as error:  # from beyond the edge of the function's domain
             is_refused = isinstance(error, CompileError)
             if not is_refused and diagnostic_of(error) is None:  # it is not the function's own
                 raise

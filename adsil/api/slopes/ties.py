@@ -34,7 +34,7 @@ class TieBreaker:
         for step, tiny in self._tries:
             try:
                 results = self._function(*given, generic_direction(count), step, tiny, fuel)
-            except Exception as error:  # from beyond the edge of the function's domain
+            except BaseException as error:  # from beyond the edge of the function's domain
                 if diagnostic_of(error) is None and not isinstance(error, CompileError):
                     raise  # it is not the function's own
                 return None
