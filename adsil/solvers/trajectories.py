@@ -19,6 +19,7 @@ UNRESOLVED = "the derivative of this solution cannot be found to the tolerance a
 SLIDING = "the solution slides along a jump in the right-hand side, where it has no derivative"
 
 _NUDGE = 1e-3  # of the tolerance
+_SIDES = np.array([0.0, 1.0, -1.0])
 _FINEST = 1e-12  # a relative tolerance, below which the probe's rounding would show
 _MAX_STEPS, _MAX_TINY_STEPS = 2_000_000, 20_000
 
@@ -40,20 +41,30 @@ def delay_of(gauge: Any, rate: Number, f: Any, t: Number, y: Array) -> Number:
     return delay
 
 
-def _past_ties(extended: Any, t: Number, z: Array, nudge: Array) -> Array:
+def _past_ties(probing: Any, whole: Any, t: Number, z: Array, nudge: Array) -> Array:
     """The nudge, if both sides of a state have one slope and its own path another. Else zeros.
 
-    A state at rest on kinks that cancel stays there, and either side has their true slope.
+    A state at rest on kinks that cancel stays there, and either side has their true slope. Only if
+    the `whole` function's slope is not the path's are those sides known to lie in its domain.
     """
-    n, slopes = len(nudge), np.empty((3, len(nudge)))
+    n, fixed = len(nudge), 0.0 * direction_of(probing)
+    slopes, wanted = np.empty((3, n)), whole(t, z[:n], z[n:])[1]
     for side in counted(3):
-        slopes[side] = extended(t, np.concatenate((z[:n] + (side - 1) * nudge, z[n:])))[n:]
-    gap, miss = np.abs(slopes[2] - slopes[0]), np.abs(slopes[2] - slopes[1])
-    return nudge * np.any(gap + 1e-9 * np.abs(slopes[2]) < 0.1 * miss)
+        slopes[side] = probing(t, z[:n] + _SIDES[side] * nudge, z[n:], fixed)[1]
+        if side == 0 and not np.any(np.abs(slopes[0] - wanted) > 1e-9 * np.abs(wanted)):
+            return 0.0 * nudge
+    return nudge * np.any(np.abs(slopes[1] - slopes[2]) < 0.1 * np.abs(wanted - slopes[0]))
 
 
 def _choose_mesh(
-    probing: Any, decided: Any, method: Any, guide: Array, y0: Array, rtol: Array, atol: Array
+    probing: Any,
+    whole: Any,
+    decided: Any,
+    method: Any,
+    guide: Array,
+    y0: Array,
+    rtol: Array,
+    atol: Array,
 ) -> tuple[Array, Array, Array, bool]:
     """Times that include the `guide`, the states there, and whether all went well.
 
@@ -86,8 +97,10 @@ def _choose_mesh(
 
     t, z = guide[0], np.concatenate((y0, generic(y0, 0.7)))
     nudge = np.zeros(n)
-    if decided is not None:
-        nudge = _past_ties(extended, t, z, _NUDGE * scale(z, z)[:n] * generic(np.ones(n), 0.2))
+    if whole is not None:
+        nudge = _past_ties(
+            probing, whole, t, z, _NUDGE * scale(z, z)[:n] * generic(np.ones(n), 0.2)
+        )
     z[:n] += nudge
     span = abs(guide[-1] - t)
     times, states, crossed = new_series(), new_series(), new_series()
@@ -155,6 +168,7 @@ class Trajectory:
         succeeded: Any,
     ) -> None:
         decided = decisions(f)
+        whole = None if decided is None else tangent(f, 1)
         self._f = f = f if decided is None else pinned(f)
         self._t0, self._y0, self._succeeded = t0, y0, succeeded
         probing = tangent(f, 1, probing=True)
@@ -165,7 +179,7 @@ class Trajectory:
         self._method = tableau(method) if is_explicit else Extrapolation(tangent(f, 1))
         guide = guide if succeeded else guide[:1]
         mesh, anchors, crossed, self._is_sound = search(
-            _choose_mesh, probing, decided, self._method, guide, y0, *tolerances
+            _choose_mesh, probing, whole, decided, self._method, guide, y0, *tolerances
         )
         count = len(mesh) if self._is_sound else 1
         self._mesh, self._states = mesh[:count], np.empty((count, len(y0)))

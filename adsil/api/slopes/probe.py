@@ -250,8 +250,12 @@ class Probe:
             self._replay.rewind()
         try:
             results = self._guided.function(*args, *controls, log, *seeds)
-        except (MemoryError, DerivativeError):
+        except MemoryError:
             raise
+        except DerivativeError:  # as of a solver that is singular on this arm, at the base alone
+            if controls is _FREELY or controls[0]:
+                raise
+            return None, 0.0
         except BaseException as error:  # from beyond the edge of the function's domain
             is_refused = isinstance(error, CompileError)
             if not is_refused and diagnostic_of(error) is None:  # it is not the function's own

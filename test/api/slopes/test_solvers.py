@@ -28,3 +28,13 @@ def test_a_state_at_rest_on_kinks_that_cancel():
         return integrate.solve_ivp(rate, (0, 8), [0.0], rtol=1e-8, atol=1e-10).y[0, -1]
 
     assert adsil.grad(final)(0.0) == pytest.approx(1 - math.exp(-8))
+
+
+def test_a_state_at_rest_on_the_edge_of_its_domain():
+    def final(decay):
+        def rate(t, y):
+            return [1 - decay * y[0], 0.0 if y[1] == 0 else y[1] * math.log(y[1])]
+
+        return integrate.solve_ivp(rate, (0, 1), [0.0, 0.0], rtol=1e-9).y[0, -1]
+
+    assert adsil.grad(final)(1.0) == pytest.approx(2 / math.e - 1, rel=1e-5)
