@@ -25,6 +25,7 @@ from adsil.runtime.python_calls import PythonCall
 from adsil.runtime.thread_state import this_thread
 
 if TYPE_CHECKING:
+    from adsil.api.slopes.probe import Probe, Vector
     from adsil.api.slopes.ties import TieBreaker
     from adsil.ir.module import Module
 
@@ -147,31 +148,40 @@ class Remedy:
     def _search(
         self, guided: Guided, given: Sequence[Any], doubts: float, start: int, stop: int
     ) -> list[Any]:
-        from adsil.api.slopes.differences import checked
-        from adsil.api.slopes.jumps import past_close_decisions
-        from adsil.api.slopes.probe import Probe, Unanswered
-        from adsil.api.slopes.sides import on_one_side
-        from adsil.api.slopes.stairs import refuse_stairs
+        from adsil.api.slopes.probe import Probe
+        from adsil.api.slopes.scales import rescaled
 
         with np.errstate(all="ignore"):
             replay = answers.Replay(start, stop) if stop else None
             probe = Probe(guided, given, doubts >= 1, replay)
             if not probe.seed.any():  # as in the spare rows of a Jacobian
                 return probe.derivatives(probe.path)
-            try:
-                slope, is_sure = past_close_decisions(probe)
-                # A mean of the sides' slopes is right only where it is the mean's first derivative.
-                if doubts >= 1 or probe.doubted or probe.has_remedies or not is_sure:
-                    slope = checked(probe, slope)
-                if "scan" in guided.kinds:
-                    refuse_stairs(probe, guided)
-            except Unanswered as error:
-                found = None if doubts >= 1 else on_one_side(probe)
-                slope = probe.refuse_to_ask(error.__cause__) if found is None else found
+            search = partial(_slope, guided, doubts >= 1)
+            slope = search(probe := rescaled(probe, search))
             self._fuel, notes = probe.fuel, remedied.get()
             if notes is not None and not np.allclose(slope, probe.path, 1e-9, 0, equal_nan=True):
                 notes += [guided.diagnostic(n, "", "") for n in probe.blamed[:MOST_NOTED]]
             return probe.derivatives(slope)
+
+
+def _slope(guided: Guided, has_doubts: bool, probe: Probe) -> Vector:
+    from adsil.api.slopes.differences import checked
+    from adsil.api.slopes.jumps import past_close_decisions
+    from adsil.api.slopes.probe import Unanswered
+    from adsil.api.slopes.sides import on_one_side
+    from adsil.api.slopes.stairs import refuse_stairs
+
+    try:
+        slope, is_sure = past_close_decisions(probe)
+        # A mean of the sides' slopes is right only where it is the mean's first derivative.
+        if has_doubts or probe.doubted or probe.has_remedies or not is_sure:
+            slope = checked(probe, slope)
+        if "scan" in guided.kinds:
+            refuse_stairs(probe, guided)
+    except Unanswered as error:
+        found = None if has_doubts else on_one_side(probe)
+        return probe.refuse_to_ask(error.__cause__) if found is None else found
+    return slope
 
 
 def _quietly(remedy: Remedy, *arguments: Any) -> Sequence[Any]:

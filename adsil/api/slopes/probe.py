@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy
 from functools import lru_cache
 from typing import Any, NoReturn
 
@@ -115,7 +116,7 @@ class Probe:
         self.accuracy = max(1e-6, math.sqrt(self.epsilon) * 4)
         self.doubted: int | None = None  # one more than the site of a doubtful search
         self.changed_sites: dict[int, None] = {}
-        self._replay = replay
+        self._replay, self._borrows_scale = replay, True
         if replay:  # the log may have overflowed, or hold the answers of other lanes
             with suppress(Unanswered):
                 self.run_freely(self.point)
@@ -144,8 +145,20 @@ class Probe:
             if not (largest := part.max(initial=0.0)) < np.inf:
                 part[~np.isfinite(part)] = 0.0
                 largest = part.max()
-            np.putmask(part, part == 0, largest if 0 < largest < SMALL else 1.0)
+            np.putmask(
+                part, part == 0, largest if self._borrows_scale and 0 < largest < SMALL else 1.0
+            )
         return scale
+
+    def variant(self, has_own_scale: bool, tangent: Vector | None = None) -> Probe:
+        """A fresh one, in which a 0 may have the scale 1, and forward mode another tangent."""
+        other = copy(self)
+        other._borrows_scale, other.doubted, other.changed_sites = not has_own_scale, None, {}
+        if tangent is not None:
+            other.seed, other._seeds = tangent, _shaped(tangent, self._inputs)
+            run = other.run_freely(self.point)
+            other.path = run.slope if run else self.path * np.nan
+        return other
 
     def generic(self) -> Vector:
         """A fixed direction that no program can be expected to favour."""
@@ -181,7 +194,7 @@ class Probe:
         """The function as it is written, along its own path. Far away, it may fail in any way."""
         try:
             run, _ = self._freely(point)
-        except (Unanswered, MemoryError, DerivativeError) as error:
+        except (Unanswered, MemoryError, DerivativeError):
             # A search that asks Python as it goes is starved wherever it would show its slope.
             is_needed |= self._had_doubts and bool(self._replay and self._replay.ran_out)
             if is_needed or (np.abs(point - self.point) <= _FAR * self.scale(self.point)).all():

@@ -26,6 +26,7 @@ from adsil.passes.autodiff.slopes.judges import LOG
 from adsil.passes.autodiff.slopes.sites import FIRST_SITE, FUEL, INSIDE, LIVE, SMALL, rounding_of
 from adsil.passes.autodiff.terms import Term
 
+_LEAST_UNIT = 1e-6  # of a 0, below which rounding may absorb its nudge
 _RESIZED = "the result has another shape beside the point"
 
 
@@ -85,10 +86,11 @@ def add_tie_breaker(
         unit = Term(builder, largest)
         require(unit.compare("lt", math.inf))
         unit = choose(unit.compare("gt", 0.0) & unit.compare("lt", SMALL), unit, 1.0)
+        is_felt = unit.compare("ge", _LEAST_UNIT)
 
         def both_ways(x: Term, generic: Term) -> list[Term]:
             is_zero = x.compare("eq", 0.0)
-            require(is_zero | size(x).compare("ge", Term(builder, limits.tiny)))
+            require(size(x).compare("ge", Term(builder, limits.tiny)) | (is_zero & is_felt))
             nudge = choose(is_zero, unit, size(x)) * generic * Term(builder, limits.step)
             return [x + nudge, x - nudge]
 

@@ -58,6 +58,18 @@ def test_a_tolerance_among_the_inputs_may_be_nudged_below_zero():
     assert_allclose(adsil.grad(f)(np.array([1e-14, 1e-12])), [1, 0], rtol=1e-6)
 
 
+@pytest.mark.parametrize("derivative", [adsil.grad, adsil.jacfwd])
+def test_zeros_beside_a_tiny_number_may_be_like_it_or_not(derivative):
+    def f(x, is_in_metres):
+        u = x[0] / x[1] if is_in_metres else x[0]
+        return 2.0 if 1e3 + u == 1e3 else ((1 + u) ** 2 - 1) / u
+
+    slopes = derivative(f)
+    for tiny in (1e-6, 1e-8, 1e-12):
+        assert slopes(np.array([0.0, tiny]), 0)[0] == pytest.approx(1)
+    assert slopes(np.array([0.0, 1e-6]), 1)[0] == pytest.approx(1e6)
+
+
 def gated(x, offsets):
     """Each side of any nudge shuts some gate, and so shows no slope at all."""
     gain, total = 1.0, 0.0
