@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 from adsil.api.staging.packing import Packer, floats_like
 from adsil.api.staging.regions import Region, enclose, slope_wanted
@@ -17,18 +17,31 @@ from adsil.api.staging.unpacking import as_cotangent, derivative, unravel
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.values import Staged
-from adsil.frontend.foreign.primitive import call_python
+from adsil.frontend.foreign.primitive import call_python, copies
+from adsil.frontend.python.fallback import derivative_order
 from adsil.frontend.python.objects import outside
 from adsil.ir import ops
+from adsil.ir.analysis.memory import written_parameters
+from adsil.ir.analysis.reach import reaches
 from adsil.ir.build import vectors
 from adsil.ir.build.arrays import converted
 from adsil.ir.build.builder import ZERO, Builder
 from adsil.ir.build.wrappers import finish, wrapper
-from adsil.ir.module import Function, Value
+from adsil.ir.module import Function, Instruction, Value
 from adsil.ir.types import F64, TAPE, array_type
 from adsil.passes.autodiff.transforms import add_vjp
 
 _VECTOR = array_type(F64, 1)
+
+
+class Origin(NamedTuple):
+    """Of a pullback that can be made again, since its function has no effects."""
+
+    function: Function
+    wrt: tuple[int, ...]
+    outputs: tuple[int, ...]
+    order: int  # of the derivatives round it
+    site: Hashable  # which is in the plan once its operands are kept
 
 
 @dataclass(eq=False)
@@ -39,6 +52,8 @@ class StagedPullback(Staged):
     tape: Value
     inputs: Any
     outputs: Any
+    origin: Origin | None
+    operands: tuple[Value, ...]
 
     def python_type(self) -> type:
         return FunctionType
@@ -47,31 +62,75 @@ class StagedPullback(Staged):
         if len(args) != 1 or kwargs:
             throw(ctx, TypeError, "a pullback takes one cotangent, in the structure of the result")
         cotangents = floats_like(ctx, self.outputs, args[0], "cotangent", conjugate=True)
-        gradients = ctx.builder.call(self.apply, [self.tape, *cotangents])
+        apply, tape = self._at_hand(ctx)
+        gradients = ctx.builder.call(apply, [tape, *cotangents])
         packer = Packer(ctx)
         inputs = packer.finish(packer.add(self.inputs, "inputs"))
         return as_cotangent(ctx, inputs, derivative(ctx, inputs, gradients))
 
+    def _at_hand(self, ctx: Context) -> tuple[Function, Value]:
+        """Neither a later derivative nor its remedy can use a tape from outside."""
+        origin = self.origin
+        if origin is None or derivative_order(ctx) <= origin.order:
+            return self.apply, self.tape
+        if not self.operands:
+            ctx.attempt.require_sites([origin.site])
+            return self.apply, self.tape
+        forward, apply = _add_vjp(ctx, origin.function, origin.wrt, origin.outputs)
+        return apply, ctx.builder.call(forward, copies(ctx.builder, self.operands))[-1]
+
     def flatten(self, ctx: Context) -> tuple[Hashable, Sequence[Any]]:
-        return self.apply, (self.tape, self.inputs, self.outputs)
+        return (self.apply, self.origin), (self.tape, self.inputs, self.outputs, *self.operands)
 
     @classmethod
     def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Any]) -> StagedPullback:
-        return cls(key, *parts)
+        return cls(key[0], parts[0], parts[1], parts[2], key[1], tuple(parts[3:]))
+
+
+def _add_vjp(
+    ctx: Context, function: Function, wrt: Sequence[int], outputs: Sequence[int]
+) -> tuple[Function, Function]:
+    job, slope = job_of(ctx), slope_wanted(ctx)
+    job.has_gradient = True
+    return add_vjp(ctx.module, function, job.level, wrt, outputs, slope, job.checkpoint)
+
+
+def _origin(ctx: Context, region: Region) -> Origin | None:
+    """Copies of its operands must serve as well as they, so none may be a list or be shared."""
+    function, module = region.function, ctx.module
+    if not region.operands or any(value.type is TAPE for value in region.operands):
+        return None
+    if "distinct" not in function.attrs and written_parameters(module, function):
+        return None
+    if reaches(module, function.name, _has_effects):
+        return None
+    site = "made again", ctx.position.site()
+    return Origin(function, tuple(region.wrt), tuple(region.outputs), derivative_order(ctx), site)
+
+
+def _has_effects(instruction: Instruction) -> bool:
+    is_call = instruction.op is ops.callback and "pure" not in instruction.attrs
+    return is_call or instruction.op is ops.tap
 
 
 def _forward(ctx: Context, function: Any, primals: Sequence[Any], has_aux: bool) -> Any:
     split = partial(split_shown, ctx, function, has_aux)
     region = enclose(ctx, function, primals, {}, range(len(primals)), split)
-    job, slope = job_of(ctx), slope_wanted(ctx)
-    job.has_gradient = True
-    forward, apply = add_vjp(
-        ctx.module, region.function, job.level, region.wrt, region.outputs, slope, job.checkpoint
+    origin = _origin(ctx, region)
+    kept = (
+        copies(ctx.builder, region.operands)
+        if origin and origin.site in ctx.attempt.plan.sites
+        else ()
     )
+    forward, apply = _add_vjp(ctx, region.function, region.wrt, region.outputs)
     *results, tape = ctx.builder.call(forward, region.operands)
     value, aux = region.finish(results)
     likes = [derivative(ctx, p, p.float_values) for p in (region.inputs, region.output)]
-    return region, (value, StagedPullback(apply, tape, *likes), *[aux] * has_aux)
+    return region, (
+        value,
+        StagedPullback(apply, tape, likes[0], likes[1], origin, tuple(kept)),
+        *[aux] * has_aux,
+    )
 
 
 def vjp(ctx: Context, f: Any, *primals: Any, has_aux: Any = False) -> Any:

@@ -27,7 +27,7 @@ _DROPPED = (ops.tap, ops.on_adjoint, ops.undo, ops.redo)
 def obstacle(module: Module, root: Function) -> str:
     """Why the function cannot be run again by itself, if it cannot."""
     if lists.takes_tapes(root) and not lists.outside_of(module, root):
-        return "it calls a pullback that was made outside it"
+        return "it calls a pullback that was made outside it, of a function with effects"
     code = (i for function in module.reachable([root.name]) for i in function.instructions())
     if any(_has_effects(instruction) and _may_write(instruction) for instruction in code):
         return "it calls Python code that may write to its arrays"

@@ -219,14 +219,14 @@ def test_mere_ties_are_broken_in_compiled_code(derivative, monkeypatch):
 
 
 @pytest.mark.parametrize("level", ["2", "g"])
-def test_a_pullback_from_outside_is_refused_at_the_tie(level, monkeypatch):
+def test_a_pullback_from_outside_at_a_tie(level, monkeypatch):
     def outer(a):
-        _, pullback = adsil.vjp(lambda z: z * math.sin(z), a)
-        return adsil.grad(lambda x: pullback(1.0)[0] * kinked(x))(0.0)
+        _, pullback = adsil.vjp(lambda z: z[0] * kinked(z[1]), a)
+        a[0] = 9.0
+        return adsil.grad(lambda x: pullback(1.0 + x)[0][1] * (1.0 + disguises.skipped_zero(x)))(0.0)
 
     monkeypatch.setenv("ADSIL_OPT", level)
-    with pytest.raises(adsil.DerivativeError, match="calls a pullback"):
-        adsil.jit(outer)(1.0)
+    assert adsil.jit(outer)(np.array([5.0, 0.0])) == pytest.approx(10 + 10)
 
 
 @pytest.mark.parametrize("jacobian", [adsil.jacfwd, adsil.jacrev])
