@@ -223,7 +223,9 @@ def test_a_pullback_from_outside_at_a_tie(level, monkeypatch):
     def outer(a):
         _, pullback = adsil.vjp(lambda z: z[0] * kinked(z[1]), a)
         a[0] = 9.0
-        return adsil.grad(lambda x: pullback(1.0 + x)[0][1] * (1.0 + disguises.skipped_zero(x)))(0.0)
+        return adsil.grad(lambda x: pullback(1.0 + x)[0][1] * (1.0 + disguises.skipped_zero(x)))(
+            0.0
+        )
 
     monkeypatch.setenv("ADSIL_OPT", level)
     assert adsil.jit(outer)(np.array([5.0, 0.0])) == pytest.approx(10 + 10)
