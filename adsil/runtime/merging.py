@@ -36,7 +36,8 @@ def merge(node: Any, keys: Sequence[Any] | None, before: Sequence[Any], after: A
         return _merge_list(node, before, after)
     old, cls = dict(zip(keys, before, strict=True)), type(node)
     added = [key for key in after if key not in old]
-    if container_base(cls) or list(after) != [*(key for key in old if key in after), *added]:
+    in_order = _is_same(tuple(after), (*(key for key in old if key in after), *added))
+    if container_base(cls) or not in_order:
         if not _is_same(_listed(trees.parts(node), cls), _listed(old, cls)):
             return f"a {cls.__name__}"
         trees.fill(node, after)

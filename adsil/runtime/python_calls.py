@@ -71,6 +71,8 @@ class Describer:
             box, value = [*value[::-1]], None
             children = tuple(self.describe(box) for _ in range(len(box)))
             return treedefs.Node(cls, tuple(range(len(children))), children)
+        if value is NotImplemented:  # by which an operator's method declines
+            return treedefs.Constant(value)
         is_plain = value is None or cls in (float, bool) or (cls is int and abs(value) < 2**63)
         if is_complex(value) and cls is not np.ndarray:
             is_plain = True

@@ -131,6 +131,11 @@ def fill(node: Any, children: Mapping[Any, Any]) -> Any:
     return node
 
 
+def with_factory(node: Any, factory: Any) -> Any:
+    node.default_factory = factory
+    return node
+
+
 def make(cls: Any, children: Mapping[Any, Any]) -> Any:
     if issubclass(cls, tuple):
         return tuple.__new__(cls, children.values())

@@ -267,7 +267,9 @@ class _Attempt:
         before, after = call.inputs.around_writes(written)
         if call.job.originals:
             before.append(f"state().originals = {listed(map(self._name_of, call.job.originals))}")
-        watch, compare = watch_reads(script, call.ctx.reads, call.job.acts_since)
+        watch, compare = watch_reads(
+            script, call.ctx.reads, call.arguments.containers, call.job.acts_since
+        )
         callee, is_sure = "native", is_final and not call.job.calls_python
         if hosts.objects or outputs.entries:
             before.append(f"entries = link{listed(hosts.objects)}")

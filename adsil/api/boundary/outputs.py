@@ -91,6 +91,9 @@ class Outputs:
                 return self._node(cls, keys, children)
             case treedefs.Text(pattern, children):
                 return f"{pattern!r}.format{listed(map(self._build, children))}"
+            case treedefs.Applied(function, children):
+                arguments = listed(map(self._build, children))
+                return self._let(f"{self._script.name_of(function)}{arguments}")
             case treedefs.Entry(name):
                 self.entries.append(name)
                 return f"entries[{len(self.entries)}]"

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import inspect
 import keyword
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from adsil.api.boundary.arguments import Container
 from adsil.api.boundary.changes import Changes
 from adsil.api.boundary.inputs import Inputs
-from adsil.api.boundary.script import Script, listed
+from adsil.api.boundary.script import Script, is_literal, listed
 from adsil.frontend.core.reads import ABSENT, Read, Reads
 from adsil.frontend.core.sources import is_foreign
 from adsil.introspection import peek, plain_contents
+from adsil.ir.source import Location
 from adsil.ndarrays import is_complex
 from adsil.runtime import trees
 from adsil.runtime.fingerprint import fingerprint
@@ -38,20 +40,39 @@ def guard_reads(script: Script, inputs: Inputs, changes: Changes, reads: Sequenc
     changes.guard_the_rest()
 
 
-def watch_reads(script: Script, reads: Reads, since: int) -> tuple[list[str], list[str]]:
+def watch_reads(
+    script: Script, reads: Reads, containers: Sequence[Container], since: int
+) -> tuple[list[str], list[str]]:
     """Lines for before and after the call, which refuse it if Python has meanwhile changed what
     was read after the clock `since`.
     """
     sources, places = [], []
+
+    def watch(name: str, source: str, location: Location) -> None:
+        message = f"{name} is read here as it was before a call in Python changed it"
+        help = "have that call return the value, or make it outside the compiled function"
+        sources.append(source)
+        places.append((message, *location[:3], 1, (), help))
+
     for key, read in reads.all.items():
         clock, location = reads.uses.get(key, (0, None))
         is_data = not (callable(read.value) or type(read.value) is ModuleType)
         if location and clock >= since and is_data and (source := _peek(script, read)):
             name = path_of(read.parent or read) if read.how == "contents" else path_of(read)
-            message = f"{name} is read here as it was before a call in Python changed it"
-            help = "have that call return the value, or make it outside the compiled function"
-            sources.append(source)
-            places.append((message, *location[:3], 1, (), help))
+            watch(name, source, location)
+    for (number, key), (clock, location) in reads.argument_uses.items():
+        given = containers[number - 1]
+        if clock >= since and not given.is_outer and is_literal(key):
+            cls = type(given.original)
+            if cls is list:
+                watch(given.path, f"tuple({given.name})", location)
+            else:
+                found = (
+                    f"{given.name}.get({key!r})"
+                    if cls in trees.DICTS
+                    else f"bound({given.name}, {key!r})"
+                )
+                watch(trees.child_path(given.path, cls, key), f"({found},)", location)
     if not sources:
         return [], []
     check = "published('adsil.runtime.copies', 'require_same')"
@@ -75,7 +96,7 @@ def _peek(script: Script, read: Read) -> str | None:
     return None
 
 
-def _guard_items(script: Script, holder: Any, read_apart: Container[tuple[int, Any]]) -> None:
+def _guard_items(script: Script, holder: Any, read_apart: Collection[tuple[int, Any]]) -> None:
     """Guard a container's keys, and each item that has no read of its own."""
     name = script.name_of(holder)
     if isinstance(holder, Mapping):

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 from adsil.api.stagers import Stager, Transformed
 from adsil.api.staging import identities, views
-from adsil.api.staging.packing import Packed, Packer, Place, parts
+from adsil.api.staging.packing import Packed, Packer, Place, TooDeep, parts
+from adsil.api.staging.python_arguments import function_recipe
 from adsil.api.staging.transforms import StagedTransform, job_of
 from adsil.frontend.arrays import Array, as_array
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import branch, split
+from adsil.frontend.core.functions import Closure
 from adsil.frontend.core.opaque import Held
+from adsil.frontend.core.registry import seen_as
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import (
     UNBOUND,
@@ -27,6 +31,7 @@ from adsil.frontend.core.values import (
 )
 from adsil.frontend.python.objects import construction, outside
 from adsil.frontend.python.objects.lists import static_items
+from adsil.frontend.python.syntax.variables import holder_of
 from adsil.ir import ops
 from adsil.ir.analysis.memory import base_of
 from adsil.ir.module import Value
@@ -35,6 +40,7 @@ from adsil.runtime import treedefs, trees
 from adsil.runtime.treedefs import TreeDef, tuple_of
 
 _COPIES = "the globals"
+_MAX_RECIPES = 20  # levels of a result at which a closure may lie
 
 
 def changes_list(path: str) -> Refusal:
@@ -46,6 +52,12 @@ def changes_list(path: str) -> Refusal:
 
 def _can_change(ctx: Context, copy: Any) -> bool:
     return not isinstance(copy, tuple | Choice) and trees.is_node(python_type(copy))
+
+
+def _captures_nothing(value: Any) -> bool:
+    if type(value) is not Closure or not is_constant(tuple(value.defaults.values())):
+        return False
+    return not any(holder_of(value.parent, name) for name in value.source.scope.free)
 
 
 class _ResultPacker(Packer):
@@ -76,8 +88,35 @@ class _ResultPacker(Packer):
             treedefs.Placed(copy, tuple(sources if self._is_root else outer)) if sources else copy
         )
 
+    def _applied(self, recipe: Sequence[Any], place: Place) -> TreeDef:
+        inside = place._replace(depth=place.depth + 1)
+        return treedefs.Applied(recipe[0], tuple(self._visit(part, inside) for part in recipe[1:]))
+
+    def _recipe(self, value: Staged, cls: type) -> Sequence[Any] | None:
+        ctx = self.ctx
+        if type(value) is Closure and cls is FunctionType and not value.source.is_library:
+            return function_recipe(ctx, value)
+        if seen_as(cls) is deque:
+            return deque, ctx.call(list, [value]), ctx.getattr(value, "maxlen")
+        return (Counter, ctx.getattr(value, "_counts")) if seen_as(cls) is Counter else None
+
+    def _numbered(self, node: Any, cls: type, place: Place) -> TreeDef:
+        is_new = self._stream is not None or id(node) not in self._numbers
+        definition = super()._numbered(node, cls, place)
+        factory = getattr(node, "factory", None) if cls is defaultdict and is_new else None
+        if factory is None:
+            return definition
+        if not self._is_root:  # which carries only what it can
+            known = factory if is_constant(factory) or _captures_nothing(factory) else None
+            return treedefs.Applied(trees.with_factory, (definition, treedefs.Constant(known)))
+        return treedefs.Applied(trees.with_factory, (definition, self._visit(factory, place)))
+
     def _other(self, value: Staged, cls: type, place: Place) -> TreeDef:
         """A stand-in for a library's object may know how to become that."""
+        if self._is_root and (recipe := self._recipe(value, cls)):
+            if place.depth > _MAX_RECIPES:  # a closure that calls itself
+                raise TooDeep()
+            return self._applied(recipe, place)
         if leave := self.ctx.method(value, "__adsil_leave__"):
             return self._visit(self.ctx.call(leave), place)
         return super()._other(value, cls, place)

@@ -13,7 +13,7 @@ from adsil.frontend.core import escapes, flow
 from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.refusals import require
 from adsil.frontend.core.state import Store
-from adsil.frontend.core.values import Refusal, Scalar
+from adsil.frontend.core.values import UNBOUND, Refusal, Scalar
 from adsil.frontend.python.objects import construction
 from adsil.frontend.python.objects.lists import HeapList
 from adsil.frontend.python.objects.records import HeapObject
@@ -93,6 +93,9 @@ def resolved(
     """A transform's result: one of the `known` objects, or else a copy with a number."""
     builder = ctx.builder
     tag = tag_of(builder, [builder.cmp("eq", original, n) for n, _ in known])
+    if copy is UNBOUND:  # only its number has come
+        require(ctx, builder.cmp("ne", tag, 0), Refusal("this gives back linked objects"))
+        return one_of(ctx, builder.index_op(ops.sub, tag, 1), [node for _, node in known] or [None])
     original, site = builder.op(ops.select, builder.cmp("eq", tag, 0), original, 0), (_GIVEN, site)
     if site in ctx.attempt.plan.sites:
         require(ctx, builder.cmp("eq", original, 0), Refusal(*_CHANGED))

@@ -26,6 +26,7 @@ from adsil.frontend.core.flow import split, usable
 from adsil.frontend.core.large_ints import require_exact
 from adsil.frontend.core.number_classes import readable
 from adsil.frontend.core.opaque import Held, as_original
+from adsil.frontend.core.refusals import require
 from adsil.frontend.core.sources import is_ours
 from adsil.frontend.core.text import Text, escape
 from adsil.frontend.core.values import (
@@ -48,6 +49,7 @@ from adsil.frontend.core.values import (
 from adsil.frontend.python.objects import containers, iteration, outside, sequences
 from adsil.frontend.python.objects.data import as_data
 from adsil.frontend.python.objects.dicts import ORDER, Dict
+from adsil.frontend.python.objects.records import HeapObject
 from adsil.ir import ops
 from adsil.ir.build import vectors
 from adsil.ir.module import Function, Value, const
@@ -126,6 +128,7 @@ class Packer:
         self._local = local
         self._share = share
         self._numbers: dict[int, int] = {}
+        self._open: list[HeapObject] = []  # those in a stream whose fields are being packed
         self._stream: tuple[vectors.Growing, vectors.Growing] | None = None
 
     def add(self, value: Any, path: str, promote: bool = False, given: Any = _ITSELF) -> TreeDef:
@@ -328,18 +331,37 @@ class Packer:
             ctx.attempt.require_sites([escapes.NUMBERED])
         if not identities.is_numbered(ctx) or (self._local and not is_streamed):
             return self._node(node, cls, place)
-        self._put(ctx.ir(node.original, I64), None, place)
         alike = (pair for pair in self.copies if identities.may_be(node, pair[0]))
         known = tuple((copy.original, original) for copy, original in alike)
+        self._put(ctx.ir(node.original, I64), None, place)
+        if self._is_within_its_kind(node) and not self._local:
+            require(ctx, ctx.binary("ne", node.original, 0), _linked())
+            return treedefs.Numbered(treedefs.Absent(), known)
         return treedefs.Numbered(self._node(node, cls, place), known)
 
+    def _is_within_its_kind(self, node: Any) -> bool:
+        """Whether to pack it would never end, since any object of its kind may hold another."""
+        kinds = (outer.kind for outer in self._open)
+        return type(node) is HeapObject and self._stream is not None and node.kind in kinds
+
     def _node(self, node: Any, cls: type, place: Place) -> TreeDef:
+        if type(node) is not HeapObject or self._stream is None:
+            return self._contents(node, cls, place)
+        if self._is_within_its_kind(node):
+            raise TooDeep()
+        self._open.append(node)
+        try:
+            return self._contents(node, cls, place)
+        finally:
+            self._open.pop()
+
+    def _contents(self, node: Any, cls: type, place: Place) -> TreeDef:
         if id(node) in self._numbers and self._stream is None:
             return treedefs.Shared(self._numbers[id(node)])
         if place.depth > trees.MAX_DEPTH:
             raise TooDeep()
         if order := _uncertain_order(self.ctx, node):
-            either = partial(self._either, order, place, lambda _: self._node(node, cls, place))
+            either = partial(self._either, order, place, lambda _: self._contents(node, cls, place))
             return either() if self._stream else self._streaming(node, place, either)
         children = parts(self.ctx, node)
         if children is None or any(_may_be_absent(child) for child in children.values()):
@@ -467,6 +489,11 @@ def parts(ctx: Context, node: Any) -> Mapping[Any, Any] | None:
 class TooDeep(Refusal):
     def __init__(self) -> None:
         super().__init__(f"this value is nested more than {trees.MAX_DEPTH} deep, or holds itself")
+
+
+def _linked() -> Refusal:
+    message = "this gives back a new object that is linked to others of its class"
+    return Refusal(message, "give back indices into a list, in place of the links")
 
 
 def _uncertain_order(ctx: Context, node: Any) -> Choice | None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from adsil.api.staging.packing import Packer, Place
 from adsil.api.staging.sealed import Opaque
+from adsil.api.staging.stale_fields import refuse_stale_fields
 from adsil.frontend.arrays import Array
 from adsil.frontend.core.attempt import Part
 from adsil.frontend.core.context import Context
@@ -59,9 +60,10 @@ class CallPacker(Packer):
         self.has_functions = False
         self._closures: list[Closure] = []
         function = self.add(request.function, "the function")
-        self.objects.clear()
+        callees, self.objects = self.objects, []
         given = self.add((*request.args, *request.kwargs.values()), "an argument")
         self._refuse_stale_objects()
+        refuse_stale_fields(ctx, [*callees, *self.objects])
         self.finish(treedefs.tuple_of([function, given, treedefs.Constant(tuple(request.kwargs))]))
 
     def _refuse_stale_objects(self) -> None:
@@ -133,21 +135,12 @@ class CallPacker(Packer):
         return None
 
     def _function(self, closure: Closure) -> tuple[Any, ...]:
-        node = closure.source.scope.node
-        found = _code_of(node, closure.home.__code__)
-        rebinds = any(type(inner) is ast.Nonlocal for inner in ast.walk(node))
-        has_attributes = closure.attributes.keys() - {"__name__"}
-        if found is None or rebinds or has_attributes or self._closures.count(closure) > 1:
+        if self._closures.count(closure) > 1 or not (recipe := function_recipe(self.ctx, closure)):
             message = "cannot give this function to code that runs in Python"
             raise Refusal(message, "define it outside, without `nonlocal` or recursion")
         self._closures.append(closure)
         self.has_functions = True
-        path, code = found
-        cells = {name: captured_value(self.ctx, closure.parent, name) for name in code.co_freevars}
-        cells = {name: value for name, value in cells.items() if value is not UNBOUND}
-        names = tuple(cells), tuple(closure.defaults)
-        values = tuple(cells.values()), tuple(closure.defaults.values())
-        return make_function, closure.home, path, *map(tuple, map(zip, names, values))
+        return recipe
 
     def detach_messages(self) -> None:
         values = self.packed.values
@@ -171,6 +164,21 @@ class CallPacker(Packer):
             else:
                 found.append(getattr(value, "value", 1))
         return found
+
+
+def function_recipe(ctx: Context, closure: Closure) -> tuple[Any, ...] | None:
+    """What makes a real function of it, and the arguments for that."""
+    node = closure.source.scope.node
+    found = _code_of(node, closure.home.__code__)
+    rebinds = any(type(inner) is ast.Nonlocal for inner in ast.walk(node))
+    if found is None or rebinds or closure.attributes.keys() - {"__name__"}:
+        return None
+    path, code = found
+    cells = {name: captured_value(ctx, closure.parent, name) for name in code.co_freevars}
+    cells = {name: value for name, value in cells.items() if value is not UNBOUND}
+    names = tuple(cells), tuple(closure.defaults)
+    values = tuple(cells.values()), tuple(closure.defaults.values())
+    return make_function, closure.home, path, *map(tuple, map(zip, names, values))
 
 
 def _is_private(store: Store) -> bool:

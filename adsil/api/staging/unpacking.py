@@ -29,14 +29,14 @@ from adsil.frontend.core.values import (
     kind_of,
     scalar_of,
 )
-from adsil.frontend.python.objects import construction, operators
+from adsil.frontend.python.objects import construction, dicts, operators
 from adsil.ir import ops
 from adsil.ir.build import vectors
 from adsil.ir.build.arrays import converted, copy_of
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Const, Value
 from adsil.ir.types import F64, I64, Type, array_type
-from adsil.runtime import treedefs
+from adsil.runtime import treedefs, trees
 from adsil.runtime.treedefs import TreeDef
 
 Join = Callable[[Any, Any], Any]
@@ -110,6 +110,11 @@ class Unpacker:
             case treedefs.Placed(array, sources):
                 where = [self._take(int) for _ in range(3 + array.rank)]
                 return views.placed(ctx, self.build(array, site), sources, where)
+            case treedefs.Applied(trees.with_factory, (contents, treedefs.Constant(factory))):
+                node = self.build(contents, site)
+                if type(node) is not Choice:
+                    dicts.set_factory(ctx, node, factory)
+                return node
             case treedefs.Text(pattern, children):
                 arguments = [self.build(child, site) for child in children]
                 return make_text(pattern, arguments) if self._keep else None

@@ -21,6 +21,7 @@ class Layout:
         self.aval: Any = None
         self.lengths: set[int | None] = set()  # that the lists can have; None for any
         self.is_written = False
+        self.is_initialised = False  # of a field: an object has been made with it
         self._leader = self
 
     @property

@@ -25,6 +25,12 @@ def original_part(ctx: Context, node: Any) -> list[PyValue]:
     return [node.original] if NUMBERED in ctx.attempt.plan.sites else []
 
 
+def note_read(ctx: Context, store: Store, key: Hashable) -> None:
+    """If this is an argument, a call in Python may have changed the real one. None is all keys."""
+    if type(store.original) is int and store.original > 0 and ctx.position.activation:
+        ctx.reads.argument_uses[store.original, key] = ctx.state.clock, ctx.builder.loc
+
+
 def write(ctx: Context, store: Store, key: Hashable, value: PyValue) -> None:
     """Change a slot as the program does."""
     if store.shared or store.made_at < ctx.output.unit.clock or store.is_outer:

@@ -199,8 +199,8 @@ def raise_(ctx: Context, error: Raised) -> NoReturn:
     ctx.output.errors_have_fields |= error.instance is not None or error.args is not None
 
     def end(message: PyValue) -> NoReturn:
-        if type(message) is Held:
-            is_made = type(error.instance) is Held
+        is_made = type(error.instance) is Held or isinstance(error.instance, BaseException)
+        if type(message) is Held or is_made:
             _raise_in_python(
                 ctx, raise_error, [error.instance] if is_made else [error.cls, message]
             )

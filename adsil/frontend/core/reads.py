@@ -89,6 +89,8 @@ class Reads:
         self.constants: dict[Any, tuple[Any, Any]] = {}  # what was found, with its holder
         self.fixed: dict[int, Any] = {}  # our own containers, whose contents need no guard
         self.uses: dict[tuple[str, int, Any], tuple[int, Location]] = {}  # the latest of each read
+        # Likewise of the arguments' parts, by their object's number and their key.
+        self.argument_uses: dict[tuple[int, Any], tuple[int, Location]] = {}
         self.files: dict[str, None] = {}
         self.views: dict[int, Any] = {}  # what stands for each real array and container
         self.copies: dict[Hashable, Any] = {}  # what stands for each `Change`, by its place

@@ -45,6 +45,7 @@ from adsil.frontend.python.objects.unsupported import Unsupported, name_of, unsu
 from adsil.frontend.python.precision import in_precision
 from adsil.frontend.python.syntax import frames, generators, managers
 from adsil.frontend.python.syntax.frames import activate
+from adsil.introspection import peek
 
 MAX_DEPTH = 200  # of calls within calls
 MAX_GENERATOR_DEPTH = 32  # of one generator within itself
@@ -183,6 +184,8 @@ def _refuse_copy(target: Any, value: Staged) -> None:
     """Python would get a copy, which does not do for these."""
     if target is id:
         raise Refusal("cannot take the id of an object in compiled code", "use the object itself")
+    if peek(target, "__module__") in ("weakref", "_weakref"):
+        raise Refusal("cannot refer weakly to an object in compiled code", "hold the object itself")
     if target is np.shares_memory or target is np.may_share_memory:
         raise Refusal("cannot tell whether arrays share memory", "make a copy in any case")
     if target is np.isfortran or target is np.lib.array_utils.byte_bounds:

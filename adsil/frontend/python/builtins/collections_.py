@@ -112,6 +112,12 @@ class Counter:
     def __sub__(self, other: Any) -> Any:
         return self._combined(other, lambda a, b: a - b)
 
+    def __pos__(self) -> Any:
+        return self + Counter()
+
+    def __neg__(self) -> Any:
+        return Counter() - self
+
     def __or__(self, other: Any) -> Any:
         return self._combined(other, max)
 

@@ -70,8 +70,15 @@ def _tuple(ctx: Context, iterable: PyValue = (), /) -> PyValue:
     return lists.HeapList(made.tape, made.layout, tuple) if items is None else tuple(items)
 
 
+def _until(function: Any, sentinel: Any) -> Any:
+    while (item := function()) not in (sentinel,):
+        yield item
+
+
 @intrinsic(iter, whole=True)
-def _iter(ctx: Context, iterable: PyValue, /) -> PyValue:
+def _iter(ctx: Context, iterable: PyValue, sentinel: PyValue = UNBOUND, /) -> PyValue:
+    if sentinel is not UNBOUND:
+        iterable = ctx.call(_until, [iterable, sentinel])
     iterator = iteration.iterator_of(ctx, iterable)
     # What `__iter__` returns goes straight to a loop.
     is_handed_on = (

@@ -13,7 +13,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import catches, check
 from adsil.frontend.core.flow import branch
 from adsil.frontend.core.large_ints import require_exact
-from adsil.frontend.core.number_classes import on_each_kind
+from adsil.frontend.core.number_classes import on_each_class, on_each_kind
 from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import intrinsic, primitive, replaces
 from adsil.frontend.core.values import PyValue, Refusal, Scalar, is_constant, is_numpy, kind_of
@@ -152,7 +152,8 @@ def _round(ctx: Context, number: PyValue, ndigits: PyValue = None) -> PyValue:
         rounded = ctx.call(_round_decimal, [number, 10.0**digits])
         return tidied(ctx, rounded, number) if digits >= TIDYING_DIGITS else rounded
 
-    return on_each_kind(ctx, number, one_kind)
+    is_exact = type(ndigits) is int and 0 <= ndigits <= _EXACT_POWERS_OF_TEN
+    return (on_each_class if is_exact else on_each_kind)(ctx, number, one_kind)
 
 
 @primitive

@@ -13,10 +13,11 @@ from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.flow import split
 from adsil.frontend.core.opaque import call_written
 from adsil.frontend.core.sources import has_source, is_foreign
+from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import BAD, PyValue, Refusal, python_type
 from adsil.frontend.python.objects import construction, generated
 from adsil.frontend.python.objects.formatting import new_exception
-from adsil.frontend.python.objects.records import new_object
+from adsil.frontend.python.objects.records import constructing, new_object
 from adsil.frontend.python.objects.unsupported import unsupported
 from adsil.introspection import CONTENTS, container_base
 
@@ -32,6 +33,8 @@ def construct(
         return _exception(ctx, cls, args, kwargs)
     if issubclass(cls, dict) and hasattr(cls, "__required_keys__"):  # a TypedDict
         return ctx.call(dict, args, kwargs)
+    if cls.__module__ == "weakref" and any(isinstance(value, Store) for value in args):
+        raise Refusal("cannot refer weakly to an object in compiled code", "hold the object itself")
     if is_foreign(cls) and cls not in _PLAIN_BASES and not makes_named_tuples(cls.__new__):
         return call_written(ctx, cls, args, kwargs, unsupported(cls))
     if has_source(type(cls).__call__):
@@ -49,7 +52,8 @@ def instantiate(
         if instance is BAD or not issubclass(python_type(instance), cls):
             return instance
         if initialise := ctx.method(instance, "__init__"):
-            ctx.call(initialise, args, kwargs)
+            with constructing.replaced(ctx, True):
+                ctx.call(initialise, args, kwargs)
         elif issubclass(cls, SimpleNamespace):
             for name, value in kwargs.items():
                 instance.put(ctx, name, value)  # type: ignore[union-attr]

@@ -64,6 +64,7 @@ class Dict(Store):
 
     def peek(self, ctx: Context, key: Any) -> PyValue:
         """What is under a constant key, which may be UNBOUND."""
+        escapes.note_read(ctx, self, key)
         return self.owner.peek(ctx, key) if self.owner else self.slots.get(key, UNBOUND)
 
     def put(self, ctx: Context, key: Any, value: PyValue) -> None:

@@ -147,6 +147,8 @@ def new_exception(
     ctx: Context, cls: Any, args: Sequence[PyValue], instance: PyValue = None
 ) -> Raised:
     """`cls(*args)`, with the arguments as its message."""
+    if issubclass(cls, OSError) and len(args) > 1 and instance is None:  # its number picks a class
+        return raised(ctx, in_python(ctx, cls, args))
     conversion = "r" if issubclass(cls, KeyError) and args else ""
     message = formatted(ctx, args[0] if len(args) == 1 else tuple(args) or "", conversion)
     is_message = len(args) == 1 and python_type(args[0]) is str and not conversion

@@ -49,9 +49,11 @@ class List(Store):
         return self.cls
 
     def items(self, ctx: Context) -> list[PyValue]:
+        escapes.note_read(ctx, self, None)
         return [usable(ctx, self.slots[index]) for index in range(self.slots[LENGTH])]
 
     def length(self, ctx: Context) -> Numeric:
+        escapes.note_read(ctx, self, None)
         return self.moved.length(ctx) if self.moved else self.slots[LENGTH]
 
     def get(self, ctx: Context, index: PyValue) -> PyValue:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import enum
 import operator
+import sys
+from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -14,7 +16,9 @@ from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.flow import negate, split
+from adsil.frontend.core.number_classes import has_one_class, on_each_class
 from adsil.frontend.core.opaque import Held, in_python, is_opaque
+from adsil.frontend.core.refusals import require
 from adsil.frontend.core.scalars import COMPARISONS, NATIVE, SYMBOLS
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import (
@@ -82,6 +86,8 @@ def _declined(ctx: Context, name: str, a: PyValue, b: PyValue) -> PyValue:
     if name in ("eq", "ne"):
         return identical(ctx, a, b) if name == "eq" else negate(ctx, identical(ctx, a, b))
     names = " and ".join(f"'{python_type(side).__name__}'" for side in (a, b))
+    if name in COMPARISONS:
+        throw(ctx, TypeError, f"'{SYMBOLS[name]}' not supported between instances of {names}")
     throw(ctx, TypeError, f"unsupported operand type(s) for {SYMBOLS[name]}: {names}")
 
 
@@ -173,7 +179,8 @@ def _method_of(ctx: Context, container: PyValue, name: str, other: PyValue) -> P
     """A method of list, dict or set."""
     cls = python_type(container)
     base = next(base for base in (list, dict, set, frozenset, object) if issubclass(cls, base))
-    method = vars(base).get(name)
+    is_order = base is dict and name.strip("_") in ("lt", "le", "gt", "ge")
+    method = None if is_order else vars(base).get(name)
     return NotImplemented if method is None else ctx.call(method, [container, other])
 
 
@@ -221,6 +228,10 @@ def unary(ctx: Context, name: str, value: PyValue) -> PyValue:
 
 
 def truth(ctx: Context, value: PyValue) -> PyValue:
+    if value is NotImplemented:
+        if sys.version_info >= (3, 14):
+            throw(ctx, TypeError, "NotImplemented should not be used in a boolean context")
+        return True
     """A bool, a bool `Scalar` or BAD."""
     if type(value) is bool or value is BAD:
         return value
@@ -272,12 +283,15 @@ def identical(ctx: Context, a: Any, b: Any) -> PyValue:
         return split(ctx, b, lambda option: identical(ctx, a, option))
     if a is b:
         return True
+    for side, other in ((a, b), (b, a)):
+        if kind_of(other) and not has_one_class(side):
+            return on_each_class(ctx, side, partial(identical, ctx, other))
     cls = python_type(a)
     if cls is not python_type(b):
         return False
     if type(a) is Held or type(b) is Held:
         return in_python(ctx, operator.is_, [a, b])
-    if cls is bool or cls is int:
+    if cls in (bool, int, np.bool_):
         return binary(ctx, "eq", a, b)
     if not isinstance(a, Staged) and not isinstance(b, Staged):
         return type(a) is str and a == b
@@ -297,4 +311,10 @@ def identical(ctx: Context, a: Any, b: Any) -> PyValue:
         return False
     if cls is np.ndarray and (ctx.position.in_library or a.value is b.value):
         return a.value is b.value
-    raise Refusal(f"cannot tell whether these are the same {cls.__name__}", "compare their values")
+    refusal = Refusal(
+        f"cannot tell whether these are the same {cls.__name__}", "compare their values"
+    )
+    if cls is not np.ndarray:
+        raise refusal
+    require(ctx, negate(ctx, sequences.lie_alike(ctx, a, b)), refusal)  # or one is a view of all
+    return False

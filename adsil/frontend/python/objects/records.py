@@ -7,11 +7,12 @@ from typing import Any
 
 from adsil.frontend.core import escapes
 from adsil.frontend.core.attempt import Layout
-from adsil.frontend.core.context import Context
+from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.exceptions import check, throw
 from adsil.frontend.core.flow import branch, usable
 from adsil.frontend.core.heap import heap_of
 from adsil.frontend.core.memos import SERIAL
+from adsil.frontend.core.refusals import require
 from adsil.frontend.core.state import Store
 from adsil.frontend.core.values import UNBOUND, Numeric, Part, PyValue, Refusal, Scalar, Staged
 from adsil.ir import ops
@@ -19,23 +20,27 @@ from adsil.ir.build.builder import ZERO
 from adsil.ir.module import Value
 from adsil.ir.types import I1
 
+constructing = Local(lambda _: False)  # whether an `__init__` is being staged
+
 
 class Record(Store):
     """An instance, dissolved into its fields. Its site is its class, so all escape together."""
 
-    __slots__ = ("cls",)
+    __slots__ = ("assigned", "cls")
 
     def __init__(self, ctx: Context, cls: type, fields: Mapping[str, PyValue]) -> None:
-        self.cls = cls
+        self.cls, self.assigned = cls, set[str]()
         ctx.state.create(self, cls, dict(fields))
 
     def python_type(self) -> type:
         return self.cls
 
     def peek(self, ctx: Context, key: Any) -> PyValue:
+        escapes.note_read(ctx, self, key)
         return self.slots.get(key, UNBOUND)
 
     def put(self, ctx: Context, key: Any, value: PyValue) -> None:
+        self.assigned.add(key)
         escapes.write(ctx, self, key, value)
 
     def entries(self, ctx: Context) -> dict[Any, PyValue]:
@@ -73,6 +78,7 @@ class HeapObject(Staged):
         made = cls(ctx.builder.op(ops.alloc_tape), kind)
         for name, value in fields.items():
             heap_of(ctx).fit(made._layout(ctx, name), value)
+            made._layout(ctx, name).is_initialised = True
         offsets, size = made._offsets(ctx)
         ctx.builder.emit(ops.grow, made.tape, size)
         for name in offsets:
@@ -137,10 +143,12 @@ class HeapObject(Staged):
                 "give it all its keys when it is made",
             )
         self._layout(ctx, key).is_written = True
+        self._layout(ctx, key).is_initialised |= constructing(ctx)
         self._store(ctx, key, value)
 
     def fill(self, ctx: Context, fields: Mapping[Any, PyValue]) -> None:
         for name, value in fields.items():
+            self._layout(ctx, name).is_initialised = True
             self._store(ctx, name, value)
 
     def keys(self, ctx: Context) -> list[Any]:
@@ -154,8 +162,18 @@ class HeapObject(Staged):
         return action()
 
     def entries(self, ctx: Context) -> dict[Any, PyValue]:
-        cls = self.python_type().__name__
-        return {k: self.field(ctx, k, f"this {cls} lacks the field {k!r}") for k in self.keys(ctx)}
+        """A field that is ever set as an object is made is taken to be there, once that is done."""
+        found = {}
+        for name in self.keys(ctx):
+            if constructing(ctx) or not self._layout(ctx, name).is_initialised:
+                found[name] = usable(ctx, self.peek(ctx, name))
+                continue
+            message = (
+                f"cannot pass on this {self.python_type().__name__} without its field {name!r}"
+            )
+            require(ctx, self._is_set(ctx, name), Refusal(message, "give it one, such as None"))
+            found[name] = self._load(ctx, name)
+        return {name: value for name, value in found.items() if value is not UNBOUND}
 
     def is_written(self, ctx: Context) -> bool:
         return any(layout.is_written for layout in self._layouts(ctx).values())

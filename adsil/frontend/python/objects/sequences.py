@@ -8,12 +8,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial, reduce
 from typing import Any
 
+import numpy as np
+
 from adsil.frontend.core import scalars
+from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import check, throw
-from adsil.frontend.core.flow import negate, split, usable
+from adsil.frontend.core.flow import branch, negate, split, usable
+from adsil.frontend.core.opaque import Held
 from adsil.frontend.core.refusals import require
 from adsil.frontend.core.registry import primitive
 from adsil.frontend.core.state import Store
@@ -267,11 +272,32 @@ def same_or_equal(ctx: Context, a: PyValue, b: PyValue) -> PyValue:
     """How a container compares its items: one object equals itself, even a NaN or an array."""
     if a is b or (type(a) is type(b) is Scalar and a.value is b.value and not a.numpy):
         return a is not BAD
+    for choice, other in ((a, b), (b, a)):
+        if type(choice) is Choice and any(hasattr(option, "rank") for option in choice.options):
+            return split(ctx, choice, partial(same_or_equal, ctx, other))
+    if python_type(a) is python_type(b) is np.ndarray and type(a) is type(b) is not Held:
+        is_same = lie_alike(ctx, a, b)
+        return branch(ctx, is_same, lambda: True, lambda: ctx.truth(ctx.binary("eq", a, b)))
     if _may_be_nan(a) and _may_be_nan(b):
         numbers = [ctx.ir(ctx.truth(ctx.binary("eq", side, side))) for side in (a, b)]
         message = "cannot tell whether two NaNs in a container are the same object, as Python does"
         require(ctx, ctx.builder.op(ops.or_, *numbers), Refusal(message, "test with math.isnan"))
     return ctx.truth(ctx.binary("eq", a, b))
+
+
+def lie_alike(ctx: Context, a: Any, b: Any) -> PyValue:
+    """Whether two arrays are the same elements in memory."""
+    first, second = (side.real if type(side) is Complex else side for side in (a, b))
+    if first.value.type != second.value.type:
+        return False
+    op = ctx.builder.op
+
+    def layout(array: Any) -> list[Value]:
+        strides = (op(ops.address, array.value, axis=axis) for axis in range(array.rank))
+        return [op(ops.address, array.value), *array.shape, *strides]
+
+    tests = map(partial(ctx.builder.cmp, "eq"), layout(first), layout(second))
+    return scalar_of(reduce(partial(op, ops.and_), tests))
 
 
 def _may_be_nan(value: Numeric) -> bool:

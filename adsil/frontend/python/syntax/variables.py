@@ -49,7 +49,7 @@ def holder_of(activation: Activation | None, name: str) -> Activation | None:
 def load(ctx: Context, name: str) -> PyValue:
     activation = ctx.position.activation
     if holder := holder_of(activation, name):
-        message = f"cannot access variable '{name}' where it is not associated with a value"
+        message = f"cannot access local variable '{name}' where it is not associated with a value"
         value = holder.slots.get(name, UNBOUND)
         if type(value) is Box:
             value = value.peek(ctx, (holder.source, name))
