@@ -63,6 +63,7 @@ class Arguments:
         self._in_columns: set[int] = set()
         self._seen = ""  # the variable that holds the same at run time
         self._splits: list[str] = []  # the variables for the `Columns` that hold arrays
+        self.numbered: list[str] = []  # the containers' variables, in the order of their numbers
         self.all_splits: list[str] = []
         self._groups = count(1)
         self._is_shallow = False  # the lists, dicts and objects that are met stay as they are
@@ -126,6 +127,7 @@ class Arguments:
         if not isinstance(node, tuple):
             factory = node.default_factory if cls is defaultdict else None
             staged = construction.empty(ctx, cls, site, factory, tuple(node) if cls is dict else ())
+            self._number(staged, name)
         if trees.is_mutable(cls):
             self._shared[id(node)] = name, staged
         parts = trees.parts(node)
@@ -142,9 +144,12 @@ class Arguments:
             return tuple.__new__(cls, children.values())
         construction.fill(ctx, staged, children)
         self.containers.append(Container(name, path, node, staged, f"{table}, {as_read}"))
-        identities.number(ctx, staged, len(self.containers))
         ctx.reads.originals[id(staged)] = staged, node
         return staged
+
+    def _number(self, staged: Any, name: str) -> None:
+        self.numbered.append(name)
+        identities.number(self._ctx, staged, len(self.numbered))
 
     def _unpack(self, node: Any, name: str) -> tuple[list[str], str]:
         """A variable for each child, and an expression for their keys."""
@@ -194,7 +199,7 @@ class Arguments:
         self.containers.append(
             Container(name, path, items, staged, f"None, {copy}", columns, parameters, made)
         )
-        identities.number(ctx, staged, len(self.containers))
+        self._number(staged, name)
         return staged
 
     def share_with_long_lists(self) -> bool:

@@ -243,7 +243,7 @@ class _Attempt:
             script.rename(parameter, passed.name)
         copies = (p for p in call.inputs.arrays if p.original)
         triples = (f"({p.name}, {p.original}, {p.whole or p.original})" for p in copies)
-        groups = (c.name for c in containers), call.arguments.all_splits, triples
+        groups = call.arguments.numbered, call.arguments.all_splits, triples
         self.outputs = Outputs(script, call.inputs, packed, f"Given{listed(map(listed, groups))}")
 
     def _name_of(self, original: Any) -> str:

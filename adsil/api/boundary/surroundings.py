@@ -60,8 +60,9 @@ def watch_reads(
         if location and clock >= since and is_data and (source := _peek(script, read)):
             name = path_of(read.parent or read) if read.how == "contents" else path_of(read)
             watch(name, source, location)
+    by_number = {given.staged.original: given for given in containers}
     for (number, key), (clock, location) in reads.argument_uses.items():
-        given = containers[number - 1]
+        given = by_number[number]
         if clock >= since and not given.is_outer and is_literal(key):
             cls = type(given.original)
             if cls is list:

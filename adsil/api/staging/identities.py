@@ -34,8 +34,8 @@ def number(ctx: Context, node: Any, original: Any) -> None:
     node.original = original
     if isinstance(node, Store):
         node.origins |= {_GIVEN}
-    elif _kind(node) not in _on_heap(ctx):
-        _on_heap(ctx).append(_kind(node))
+    elif heap_kind(node) not in _on_heap(ctx):
+        _on_heap(ctx).append(heap_kind(node))
 
 
 def number_copy(ctx: Context, copy: Any, original: Any) -> None:
@@ -50,20 +50,23 @@ def numbered_pairs(copies: Sequence[Any], originals: Sequence[Any]) -> list[tupl
     return [pair for pair in pairs if isinstance(pair[0], Store | HeapList | HeapObject)]
 
 
-def _kind(node: Any) -> Any:
-    return node.layout if type(node) is HeapList else node.kind
+def heap_kind(node: Any) -> Any:
+    """What the lists or objects that are laid out alike share. None if it is not on the heap."""
+    if type(node) is HeapList:
+        return node.layout
+    return node.kind if type(node) is HeapObject else None
 
 
 def may_be_given(ctx: Context, node: Any) -> bool:
     if isinstance(node, HeapList | HeapObject):
-        return _kind(node) in _on_heap(ctx)
+        return heap_kind(node) in _on_heap(ctx)
     return isinstance(node, Store) and _GIVEN in node.origins
 
 
 def may_be(node: Any, other: Any) -> bool:
     if isinstance(node, Store):
         return isinstance(other, Store) and other.site in node.origins
-    return type(node) is type(other) and _kind(node) == _kind(other)
+    return type(node) is type(other) and heap_kind(node) == heap_kind(other)
 
 
 def is_numbered(ctx: Context) -> bool:

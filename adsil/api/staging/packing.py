@@ -49,7 +49,6 @@ from adsil.frontend.core.values import (
 from adsil.frontend.python.objects import containers, iteration, outside, sequences
 from adsil.frontend.python.objects.data import as_data
 from adsil.frontend.python.objects.dicts import ORDER, Dict
-from adsil.frontend.python.objects.records import HeapObject
 from adsil.ir import ops
 from adsil.ir.build import vectors
 from adsil.ir.module import Function, Value, const
@@ -128,7 +127,7 @@ class Packer:
         self._local = local
         self._share = share
         self._numbers: dict[int, int] = {}
-        self._open: list[HeapObject] = []  # those in a stream whose fields are being packed
+        self._open: list[Any] = []  # the heap's kinds that are being packed in a stream
         self._stream: tuple[vectors.Growing, vectors.Growing] | None = None
 
     def add(self, value: Any, path: str, promote: bool = False, given: Any = _ITSELF) -> TreeDef:
@@ -341,15 +340,14 @@ class Packer:
 
     def _is_within_its_kind(self, node: Any) -> bool:
         """Whether to pack it would never end, since any object of its kind may hold another."""
-        kinds = (outer.kind for outer in self._open)
-        return type(node) is HeapObject and self._stream is not None and node.kind in kinds
+        return identities.heap_kind(node) in self._open
 
     def _node(self, node: Any, cls: type, place: Place) -> TreeDef:
-        if type(node) is not HeapObject or self._stream is None:
+        if identities.heap_kind(node) is None or self._stream is None:
             return self._contents(node, cls, place)
         if self._is_within_its_kind(node):
             raise TooDeep()
-        self._open.append(node)
+        self._open.append(identities.heap_kind(node))
         try:
             return self._contents(node, cls, place)
         finally:

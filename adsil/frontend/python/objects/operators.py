@@ -292,7 +292,7 @@ def identical(ctx: Context, a: Any, b: Any) -> PyValue:
     if type(a) is Held or type(b) is Held:
         return in_python(ctx, operator.is_, [a, b])
     if cls in (bool, int, np.bool_):
-        return binary(ctx, "eq", a, b)
+        return ctx.call(bool, [binary(ctx, "eq", a, b)])
     if not isinstance(a, Staged) and not isinstance(b, Staged):
         return type(a) is str and a == b
     ctx.reads.compared.update({id(side): side for side in (a, b) if not isinstance(side, Staged)})
