@@ -2,6 +2,7 @@
 
 import collections
 import errno
+import functools
 import weakref
 from dataclasses import dataclass
 
@@ -26,6 +27,25 @@ class _Node:
 
     def scaled(self, v):
         return self.value * v
+
+
+class _Scaler:
+    def times(self, factor, x):
+        return factor * x
+
+    half = functools.partialmethod(times, 0.5)
+
+    @functools.singledispatchmethod
+    def size(self, x):
+        return x
+
+    @size.register
+    def _(self, x: int):
+        return -x
+
+
+def methods_that_functools_makes(n):
+    return _Scaler().half(n), _Scaler().size(n), _Scaler().size(n / 2)
 
 
 def classes_that_depend_on_the_path(n):

@@ -9,7 +9,7 @@ import operator
 import random
 from collections import namedtuple
 from collections.abc import Sequence
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, partial, partialmethod, singledispatchmethod
 from types import (
     ClassMethodDescriptorType,
     FunctionType,
@@ -31,6 +31,7 @@ from adsil.frontend.core.exceptions import check, present, throw
 from adsil.frontend.core.flow import split, usable
 from adsil.frontend.core.functions import Bound, Closure
 from adsil.frontend.core.opaque import Held, PythonMethod, in_python, is_immutable, is_opaque
+from adsil.frontend.core.registry import per_option
 from adsil.frontend.core.sources import has_source, is_foreign, is_ours, package_of
 from adsil.frontend.core.values import (
     BAD,
@@ -137,6 +138,8 @@ def _describe(ctx: Context, found: Any, instance: PyValue, cls: type) -> PyValue
     is_plain = isinstance(found, Staged | type) or hasattr(kind, "__adsil_call__")
     if getter := not is_plain and method(ctx, found, "__get__"):
         return ctx.call(getter, [None if instance is UNBOUND else instance, cls])
+    if kind in (partialmethod, singledispatchmethod):
+        return _of_method_maker(ctx, found, instance, cls)
     if instance is UNBOUND:
         return found
     if kind in _METHODS or (callable(found) and hasattr(kind, "__get__")):
@@ -156,7 +159,34 @@ def _describe(ctx: Context, found: Any, instance: PyValue, cls: type) -> PyValue
         if isinstance(instance, Staged):
             raise _not_supported(cls, found.__name__)
         return outside.read(ctx, "attribute", instance, found.__name__)
+    if hasattr(kind, "__get__") and not is_plain and kind is not MemberDescriptorType:
+        return in_python(ctx, kind.__get__, [found, instance, cls])
     return found
+
+
+def _of_method_maker(ctx: Context, found: Any, instance: PyValue, cls: type) -> PyValue:
+    def read(name: str) -> Any:
+        return outside.read(ctx, "attribute", found, name)
+
+    if type(found) is partialmethod:
+        bound = _describe(ctx, read("func"), instance, cls)
+        if instance is UNBOUND:
+            raise _not_supported(partialmethod, "__get__")
+        return ctx.call(
+            partial, [bound, *read("args")], outside.fields(ctx, read("keywords")) or {}
+        )
+    dispatch = ctx.reads.read("attribute", read("dispatcher"), "dispatch").value
+    return ctx.call(_dispatching, [dispatch, None if instance is UNBOUND else instance, cls])
+
+
+def _dispatching(dispatch: Any, instance: Any, cls: type) -> Any:
+    return lambda *args, **kwargs: _version(dispatch, type(args[0]), instance, cls)(*args, **kwargs)
+
+
+@per_option
+def _version(ctx: Context, dispatch: Any, kind: Any, instance: PyValue, cls: Any) -> PyValue:
+    found = ctx.reads.read("call", dispatch, ((kind,), ())).value
+    return _describe(ctx, found, UNBOUND if instance is None else instance, cls)
 
 
 def _is_numbers(value: PyValue) -> bool:
