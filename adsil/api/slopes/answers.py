@@ -18,6 +18,7 @@ import numpy as np
 
 from adsil.passes.autodiff.slopes.sites import OBSERVED
 from adsil.runtime import call_state
+from adsil.runtime.call_state import CallState
 
 Host = Callable[..., Any]
 Answer = tuple[Any, ...]
@@ -67,9 +68,8 @@ def mark(is_start: bool, start: int = 0) -> list[int]:
     state = call_state.current.get()
     if start and state.objects:
         _held.append((start, state.objects))
-    return [
-        _log.add("", (weakref.ref(state),), (), False, _MOST_OLD_BYTES if is_start else _MOST_BYTES)
-    ]
+    room = _MOST_OLD_BYTES if is_start else _MOST_BYTES
+    return [_log.add("", (weakref.ref(state),), (), False, room)]
 
 
 @dataclass(frozen=True)
@@ -87,8 +87,9 @@ class Recorded:
 
 
 class Replay:
-    """The answers between two marks. `starved` says that a run has asked for another,
-    and `ran_out` that it was of a host which had some.
+    """The answers between two marks.
+
+    `starved` says that a run has asked for another, and `ran_out` that its host had some.
     """
 
     def __init__(self, start: int, stop: int) -> None:
@@ -98,10 +99,7 @@ class Replay:
         effects = [call for call in calls if not call.host.startswith(OBSERVED)]
         self._may_ask = self.is_whole and not any(call.disturbs for call in effects)
         self._asked = {call.host for call in calls}
-        self._state = call_state.current.get()
-        if not (self.is_whole and entries[0].question[0]() is self._state):
-            self._state = call_state.CallState(can_rerun=False)
-            self._state.objects = dict(_held.copy()).get(start, {})
+        self._state = _scratch(start, entries[0].question[0]() if self.is_whole else None)
         # A call that only acts, such as one to a logger, may happen any number of times.
         telling = {call.host for call in effects if len(call.answer) != 1 or call.answer[0] != 0}
         self._acting = {call.host for call in effects} - telling
@@ -146,6 +144,17 @@ class Replay:
             self._counts[key] >= len(answers) or (self._may_ask and key[0].startswith(OBSERVED))
             for key, answers in self._answers.items()
         )
+
+
+def _scratch(start: int, call: CallState | None) -> CallState:
+    """For new questions, whose answers must not be replayed if the call itself is made again."""
+    if call is not call_state.current.get():
+        state = CallState(can_rerun=False)
+        state.objects = dict(_held.copy()).get(start, {})
+        return state
+    state = CallState(can_rerun=not call.why_not_again())
+    state.objects, state.learnt = call.objects, call.learnt
+    return state
 
 
 _replay: ContextVar[Replay] = ContextVar("replay")

@@ -11,11 +11,12 @@ from contextlib import suppress
 import numpy as np
 
 from adsil.api.slopes.differences import trend
-from adsil.api.slopes.probe import Probe, Unanswered, Vector
+from adsil.api.slopes.probe import Mask, Probe, Unanswered, Vector
 from adsil.ir.errors import DerivativeError
 
 _STEPS = (0.5, 0.05)
 _SHORTEST = 1e-3
+_MOST_APART = 8
 _BENT = 1e-3  # of a difference quotient: by how much it changes from one step to the next
 
 
@@ -23,19 +24,25 @@ def rescaled(probe: Probe, search: Callable[[Probe], Vector]) -> Probe:
     """The probe, or one that nudges each 0 as it would a lone number."""
     if not (is_zero := (probe.point == 0) & (probe.scale(probe.point) != 1.0)).any():
         return probe
-    direction = probe.generic() * is_zero
 
-    def verdict(has_own_scale: bool) -> tuple[bool, bool]:
+    def verdict(chosen: Mask, has_own_scale: bool) -> tuple[bool, bool]:
         """Whether differences bear its slope out, and whether the function bends on that scale."""
         with suppress(DerivativeError, Unanswered):
-            line = direction * probe.variant(has_own_scale).scale(probe.point)
+            line = probe.generic() * chosen * probe.variant(has_own_scale).scale(probe.point)
             trial = probe.variant(has_own_scale, None if probe.is_reverse else line)
             slope = search(trial)
-            claimed = slope[is_zero] @ line[is_zero] if probe.is_reverse else slope
+            claimed = slope[chosen] @ line[chosen] if probe.is_reverse else slope
             return _compared(trial, line, claimed, is_strict=not has_own_scale)
         return False, False
 
-    return probe if all(verdict(False)) or not verdict(True)[0] else probe.variant(True)
+    zeros = np.flatnonzero(is_zero)
+    singles = zeros if 1 < len(zeros) <= _MOST_APART else ()  # in case it jumps by one of them
+    for chosen in (is_zero, *(np.arange(len(is_zero)) == n for n in singles)):
+        if all(verdict(chosen, False)):
+            break
+        if verdict(chosen, True)[0]:
+            return probe.variant(True)
+    return probe
 
 
 def _compared(probe: Probe, line: Vector, claimed: Vector, is_strict: bool) -> tuple[bool, bool]:
