@@ -408,9 +408,10 @@ def larger_logarithm(u):
 
 @disguises(cmath.asinh)
 def newton_from_a_root(u):
-    root = math.sqrt(abs(u)) + 0.5
-    while abs(math.sinh(root) - u) > 1e-14:
-        root -= (math.sinh(root) - u) / math.cosh(root)
+    root, step = math.sqrt(abs(u)) + 0.5, 1.0
+    while abs(step) > 1e-14:
+        step = (math.sinh(root) - u) / math.cosh(root)
+        root -= step
     return root
 
 

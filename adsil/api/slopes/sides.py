@@ -59,8 +59,8 @@ def _tie_slack(probe: Probe) -> float:
 
 def nudging(probe: Probe, chosen: Mask, held: int = 0) -> Finding:
     """What a nudge of the chosen inputs finds, with the sites of the `held` bits left alone."""
-    if chosen.all() and probe.is_iterated and not np.isfinite(probe.path).all():
-        probe.path = past_steep_start(probe)
+    if chosen.all() and probe.is_iterated:
+        past_steep_start(probe)
     point, generic = probe.point, probe.generic() if chosen.all() else probe.generic() * chosen
     ray = Ray(point, probe.value, probe.path, probe.scale(point), held=held)
     np.multiply(ray.direction, generic, out=ray.direction)

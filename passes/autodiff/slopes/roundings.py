@@ -115,15 +115,18 @@ def smooth_roundings(dependence: Dependence) -> bool:
             found = _quantised(instruction, dependence)
             graphs = dependence.smooth.later, dependence.stepped.later
             is_used = found and any(instruction.result in graph for graph in graphs)
-            if found and is_used and not _meets(instruction.result, found.number, dependence):
-                smoothed[instruction] = found
+            if not (found and is_used):
+                continue
+            widest = _FINEST if _meets(instruction.result, found.number, dependence) else FINE
+            if widest == FINE or found.scale * widest >= 1:
+                smoothed[instruction] = found, widest
                 graphs = dependence.smooth.earlier, dependence.stepped.earlier
                 behind = _data(instruction.result, graphs, _is_number)
                 doubted = {i: s for i, s in doubted.items() if i.result not in behind}
         for rounding, scaled in doubted.items():
             _doubt(editor, rounding, scaled)
-        for instruction, found in smoothed.items():
-            _smooth(editor, instruction, found)
+        for instruction, (scaled, widest) in smoothed.items():
+            _smooth(editor, instruction, scaled, widest)
         editors += [editor] if doubted or smoothed else []
     for editor in editors:
         editor.finish()
@@ -242,13 +245,13 @@ def _doubt(editor: Editor, rounding: Instruction, scaled: _Scaled) -> None:
     builder.emit(ops.alarm, choose(is_fine, 1.0, 0.0).value, search=True)
 
 
-def _smooth(editor: Editor, instruction: Instruction, scaled: _Scaled) -> None:
+def _smooth(editor: Editor, instruction: Instruction, scaled: _Scaled, widest: float) -> None:
     builder = editor.before(instruction)
     rounded = Term(builder, builder.op(instruction.op, *instruction.operands))
     number = Term(builder, scaled.number)
     change = anchored(number) - number
     smoothed = anchored(rounded) - choose(anchored(change).compare("eq", 0.0), change, 0.0)
-    is_fine = _is_finer(builder, scaled, FINE)
+    is_fine = _is_finer(builder, scaled, widest)
     builder.emit(ops.alarm, 0.0)  # it never rings, but has this copy of the function used
     instruction.op, instruction.attrs = ops.copy, {}
     instruction.operands = [choose(is_fine, smoothed, rounded).value]

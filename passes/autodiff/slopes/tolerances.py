@@ -90,9 +90,9 @@ class _Inverse(NamedTuple):
     )
 
 
-def expose_bands(dependence: Dependence) -> bool:
-    """Says whether it has added anything, which outdates `dependence`."""
-    plans = [(f, list(_Restater(f, dependence).plans())) for f in dependence.functions]
+def expose_bands(dependence: Dependence, before: Dependence | None = None) -> bool:
+    """Says whether it has added anything. It leaves the tests of what had moved `before`."""
+    plans = [(f, list(_Restater(f, dependence).plans(before))) for f in dependence.functions]
     for function, found in plans:
         editor = Editor(function)
         for test, code, restated in found:
@@ -242,10 +242,14 @@ class _Restater:
         self._loops = loops = dependence.loops[function]
         self._exits = {pair for loop in loops.loops for pair in exit_comparisons(loops, loop)}
 
-    def plans(self) -> Iterator[tuple[Instruction, list[Instruction], _Test]]:
+    def plans(
+        self, before: Dependence | None
+    ) -> Iterator[tuple[Instruction, list[Instruction], _Test]]:
         """Each test, the code that its new form needs, and that form."""
         for test in self._function.instructions():
             if test.op is ops.cmp and "running" not in test.attrs:
+                if before and any(promise(operand, before) for operand in test.operands):
+                    continue
                 builder = Builder(self._function, Block(), test.loc)
                 is_ordering = test.attrs["predicate"] in ops.SWAPPED
                 restated = (self._ordering if is_ordering else self._equality)(builder, test)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from enum import Flag, auto
+from functools import partial
 from typing import NamedTuple
 
 from adsil.ir import ops
@@ -27,8 +29,6 @@ from adsil.passes.autodiff.slopes.subject import obstacle, subject_text
 from adsil.passes.autodiff.slopes.tolerances import expose_bands
 from adsil.passes.base import Level
 from adsil.passes.scalar.dce import DeadCode
-
-_REWRITES = expose_bands, smooth_roundings, correct_all, watch_margins, watch_scans, expose_shifts
 
 
 class Slope(Flag):
@@ -91,13 +91,18 @@ def correct_searches(module: Module, root: Function, request: Request) -> Depend
     for function in functions_entered(module, root):
         normalise(function)
     dependence = Dependence(module, root, request)
-    for rewrite in _REWRITES:
-        if rewrite(dependence):
-            dependence = Dependence(module, root, request)
-            # A rounding may reach the results only by way of a search.
-            if rewrite is correct_all and smooth_roundings(dependence):
-                dependence = Dependence(module, root, request)
-    return dependence
+
+    def rewritten(*rewrites: Callable[[Dependence], bool]) -> Dependence:
+        found = dependence
+        for rewrite in rewrites:
+            found = Dependence(module, root, request) if rewrite(found) else found
+        return found
+
+    before = dependence = rewritten(expose_bands, smooth_roundings)
+    dependence = rewritten(correct_all)
+    if dependence is not before:  # only now does a search's result move, and pass on a derivative
+        dependence = rewritten(partial(expose_bands, before=before), smooth_roundings)
+    return rewritten(watch_margins, watch_scans, expose_shifts)
 
 
 def expose_searches(module: Module, root: Function, request: Request) -> None:

@@ -351,6 +351,11 @@ def test_fine_rounding_that_reaches_the_result_only_through_a_search():
     assert slope == pytest.approx(2 / math.sqrt(2), rel=1e-6)  # of asinh(2 x)
 
 
+def test_a_disguised_tolerance_on_the_result_of_a_search():
+    slope = adsil.grad(lambda x: disguises.newton_to_some_digits(disguises.bisection(x)))(0.0)
+    assert slope == pytest.approx(1, rel=1e-6)
+
+
 def test_a_hessian_whose_axes_lie_on_a_shortcut():
     def rest(x):
         u = x[0] * x[1]
@@ -372,8 +377,16 @@ def test_a_limit_is_not_taken_from_a_plateau_far_away():
 
 
 def test_a_second_derivative_hears_of_an_alarm_that_always_rings():
+    def f(x):
+        return (int(x[0] * x[1] * 2**50) + int(x[1] * 2**50)) / 2**50
+
     with pytest.raises(adsil.DerivativeError):
-        adsil.hessian(lambda x: disguises.quantised(x[0] * x[1]) - x[1])(np.array([0.5, 1.0]))
+        adsil.hessian(f)(np.array([0.5, 1.0]))
+
+
+def test_the_finest_quantisation_is_no_period():
+    found = adsil.hessian(lambda x: disguises.quantised(x[0] * x[1]) - x[1])(np.array([0.5, 1.0]))
+    assert_allclose(found, [[0, 1], [1, 0]], atol=1e-9)
 
 
 def test_a_small_hidden_slope_is_not_lost_to_a_step_that_stays_in_its_band():
