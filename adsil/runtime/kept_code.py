@@ -72,8 +72,17 @@ def lend_function(function: FunctionType, values: Mapping[str, Any]) -> Callable
 class Items:
     """A generator's. If it `has_effects`, those came too early for any item that is taken late."""
 
-    def __init__(self, items: Any, values: Sequence[tuple[str, Any]], has_effects: bool) -> None:
-        self._items, self._lent = iter(items), Lent(dict(values), None)
+    def __init__(
+        self,
+        pairs: Sequence[tuple[Any, Any]],
+        values: Sequence[tuple[str, Any]],
+        has_effects: bool,
+        if_changed: Diagnostic,
+    ) -> None:
+        """Each item comes with a copy from when it was yielded, or with None."""
+        if any(then is not None and contents(then) != contents(now) for now, then in pairs):
+            raise CompileError([if_changed])
+        self._items, self._lent = (item for item, _ in pairs), Lent(dict(values), None)
         self._lent.has_effects = has_effects
         setattr(self, LENT, self._lent)
 

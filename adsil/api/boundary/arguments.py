@@ -16,6 +16,7 @@ from adsil.api.boundary.script import Script, is_literal, listed
 from adsil.api.staging import identities
 from adsil.api.staging.packing import TooDeep
 from adsil.frontend.core.context import Context
+from adsil.frontend.core.opaque import in_python, itself
 from adsil.frontend.python.objects import construction
 from adsil.introspection import container_base
 from adsil.ir.module import Value
@@ -95,7 +96,8 @@ class Arguments:
             return self._shared[id(value)][1]
         if not trees.is_node(cls) or id(value) in self._outer:
             self._inputs.constants.append((name, value))
-            return value
+            is_held = id(value) in self._ctx.attempt.plan.in_python  # such as a set that is changed
+            return in_python(self._ctx, itself, [value]) if is_held else value
         if depth > trees.MAX_DEPTH:
             raise TooDeep()
         self._script.expect_type(name, cls)

@@ -15,7 +15,9 @@ from adsil.api.staging.packing import Packed, Packer, Place, TooDeep, parts
 from adsil.api.staging.python_arguments import function_recipe
 from adsil.api.staging.transforms import StagedTransform, job_of
 from adsil.frontend.arrays import Array, as_array
+from adsil.frontend.arrays.fusion import kernels
 from adsil.frontend.core.context import Context
+from adsil.frontend.core.exceptions import Raised
 from adsil.frontend.core.flow import branch, split
 from adsil.frontend.core.functions import Closure
 from adsil.frontend.core.opaque import Held
@@ -72,13 +74,16 @@ class _ResultPacker(Packer):
 
     def _placed(self, array: Array, place: Place) -> TreeDef:
         ctx, is_streamed = self.ctx, self._stream is not None
-        found = views.sources_of(ctx, array.value) if is_streamed or self.streams else []
+        made = base_of(array.value).definition
+        # A transform may give its function a copy of an argument, and copy what that returns.
+        is_copied = is_streamed or (made is None and not self._is_root)
+        is_new = kernels.is_fresh(base_of(array.value))
+        is_wanted = (is_copied or self.streams) and not is_new
+        found = views.sources_of(ctx, array.value) if is_wanted else []
         if vectors := [source for source in found if source in self.streams]:
             self.packed.may_be_streamed = True
             views.require_outside(ctx, array, vectors)
-        sources = [source for source in found if source not in vectors and is_streamed]
-        if not (is_streamed or self._is_root):  # it may be given a copy of an argument
-            sources = [b for b in [base_of(array.value)] if b in ctx.function.params]
+        sources = [source for source in found if source not in vectors and is_copied]
         for part in views.place(ctx, array, sources) if sources else ():
             self._put(part, None, place)
         copy = super()._array(array, place)
@@ -96,6 +101,8 @@ class _ResultPacker(Packer):
         ctx = self.ctx
         if type(value) is Closure and cls is FunctionType and not value.source.is_library:
             return function_recipe(ctx, value)
+        if type(value) is Raised and type(args := ctx.getattr(value, "args")) is tuple:
+            return (cls, *args) if cls.__module__ == "builtins" else None
         if seen_as(cls) is deque:
             return deque, ctx.call(list, [value]), ctx.getattr(value, "maxlen")
         return (Counter, ctx.getattr(value, "_counts")) if seen_as(cls) is Counter else None

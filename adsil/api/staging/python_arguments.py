@@ -11,19 +11,17 @@ from typing import Any
 
 import numpy as np
 
+from adsil.api.staging.generator_items import items_recipe
 from adsil.api.staging.packing import Packer, Place
 from adsil.api.staging.sealed import Opaque
 from adsil.api.staging.stale_fields import refuse_stale_fields
-from adsil.frontend.arrays import Array
 from adsil.frontend.core.attempt import Part
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import MakeError, Raised
 from adsil.frontend.core.functions import Bound, Closure
 from adsil.frontend.core.opaque import Held, PythonMethod, Request
-from adsil.frontend.core.position import Activation
 from adsil.frontend.core.registry import seen_as
 from adsil.frontend.core.sources import has_source
-from adsil.frontend.core.state import Knowledge, Store, writes
 from adsil.frontend.core.text import Text
 from adsil.frontend.core.values import (
     UNBOUND,
@@ -38,10 +36,7 @@ from adsil.frontend.python.objects import iteration, sequences
 from adsil.frontend.python.syntax.generators import Generator
 from adsil.frontend.python.syntax.variables import captured_value
 from adsil.ir import ops
-from adsil.ir.analysis.memory import base_of
-from adsil.ir.module import Instruction
 from adsil.runtime import treedefs, trees
-from adsil.runtime.kept_code import Items
 from adsil.runtime.python_calls import make_function, make_method
 from adsil.runtime.treedefs import TreeDef
 
@@ -120,16 +115,12 @@ class CallPacker(Packer):
         if type(value) is Closure:
             return self._function(value)
         if isinstance(value, iteration.Iterator):
-            start, block, count = ctx.state.mark(), ctx.builder.block, len(ctx.function.blocks)
-            size = len(block.instructions)
-            items = iteration.listed(ctx, value)
+            is_generator = type(value) is Generator
+            recipe = (
+                items_recipe(ctx, value) if is_generator else (iter, iteration.listed(ctx, value))
+            )
             ctx.state.write(value, iteration.POSITION, iteration.BUSY)  # Python may not take all
-            if type(value) is not Generator:
-                return iter, items
-            has_effects = not all(_is_private(store) for store, _ in writes(start, [ctx.state.now]))
-            later = (i for each in ctx.function.blocks[count:] for i in each.instructions)
-            has_effects |= _writes_older_memory([*block.instructions[size:], *later])
-            return Items, items, _simple_variables(ctx, value.activation), has_effects
+            return recipe
         if isinstance(value, Staged) and cls in (set, frozenset) and not kind_of(value):
             return cls, iteration.listed(ctx, value)
         return None
@@ -179,25 +170,6 @@ def function_recipe(ctx: Context, closure: Closure) -> tuple[Any, ...] | None:
     names = tuple(cells), tuple(closure.defaults)
     values = tuple(cells.values()), tuple(closure.defaults.values())
     return make_function, closure.home, path, *map(tuple, map(zip, names, values))
-
-
-def _is_private(store: Store) -> bool:
-    """Whether a change to it only moves an iterator on."""
-    if type(store) is Activation:
-        return store.source.scope.is_generator or store.source.scope.is_comprehension
-    return isinstance(store, iteration.Iterator | Knowledge)
-
-
-def _writes_older_memory(code: list[Instruction]) -> bool:
-    made = {value for instruction in code for value in instruction.results}
-    made |= {param for i in code for edge in i.edges for param in edge.block.params}
-    return any(base_of(i.operands[n]) not in made for i in code for n in i.op.writes)
-
-
-def _simple_variables(ctx: Context, inner: Activation) -> tuple[tuple[str, Any], ...]:
-    """The numbers and arrays that a generator reads from the calls around it."""
-    pairs = ((n, captured_value(ctx, inner.parent, n)) for n in sorted(inner.source.scope.free))
-    return tuple(pair for pair in pairs if kind_of(pair[1]) or isinstance(pair[1], Array))
 
 
 def _fills_a_cache(holder: object, key: object) -> bool:

@@ -14,7 +14,7 @@ from adsil.frontend.arrays import Array
 from adsil.frontend.arrays.array import Order
 from adsil.frontend.arrays.fusion import kernels
 from adsil.frontend.core.context import Context
-from adsil.frontend.core.flow import branch
+from adsil.frontend.core.flow import branch, split
 from adsil.frontend.core.refusals import require
 from adsil.frontend.core.values import Refusal, Scalar
 from adsil.ir import ops
@@ -65,8 +65,6 @@ def sources_of(ctx: Context, array: Value) -> list[Value]:
 
     if (array := base(array)) not in own:
         return [array]
-    if array.definition and array.definition.op in (ops.alloc_array, kernels.map_):
-        return []
     moves = (i for i in code if i.edges or i.op in _MOVES)
     moved = (value for i in moves for value in i.uses()[i.op is ops.set_ :] if value.type.is_array)
     alike = dict.fromkeys(base(v) for v in moved if v.type.element is array.type.element)
@@ -127,12 +125,16 @@ def placed(ctx: Context, copy: Array, sources: Sequence[Value], where: Sequence[
             lambda: either(is_dense, lambda: view(builder.op(ops.reshape, source, size))),
         )
 
-    def within(source: Value) -> Any:
+    def within(given: Array | None) -> Any:
+        if given is None:
+            return copy
+        source = given.value
         if source.type != copy.value.type:
             return part(source)
         return either(builder.cmp("eq", offset, WHOLE), lambda: over(source), lambda: part(source))
 
-    return one_of(ctx, tag, [copy, *(partial(within, source) for source in sources)])
+    arrays = (partial(Array.of, builder, source, False) for source in sources)
+    return split(ctx, one_of(ctx, tag, [None, *arrays]), within)
 
 
 def _as_indices(

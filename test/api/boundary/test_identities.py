@@ -153,6 +153,8 @@ def test_what_is_differentiated_comes_back_itself():
     assert interpreted(twice)(x, x)[1] is x
     picked = adsil.grad(lambda rows, n: (rows[n].sum(), rows[n]), has_aux=True)
     assert interpreted(picked)(rows, 3)[1] is rows[3]
+    twice = adsil.hessian(lambda a: (a @ a, a[1:]), has_aux=True)
+    assert np.shares_memory(interpreted(twice)(x)[1], x)
     tree = [x, 1.0]
     assert interpreted(lambda t: adsil.jvp(lambda t: t, (t,), (t,))[0])(tree) is tree
 

@@ -1,5 +1,7 @@
 """What a call in Python keeps or changes is never stale."""
 
+import csv
+import io
 import json
 import queue
 import random
@@ -72,6 +74,21 @@ def _keeps_a_generator_with_effects(x, n, kept):
     log = []
     kept.put(log.append(i) for i in range(n))
     return len(log)
+
+
+@pytest.mark.parametrize("make", [np.ones, lambda n: [1.0] * n])
+def test_a_generator_for_python_may_not_change_what_it_has_yielded(make):
+    def states(n, is_copied):
+        state = make(2)
+        for _ in range(n):
+            state[0] *= 2
+            yield state.copy() if is_copied else state
+
+    write = interpreted(lambda writer, n, is_copied: writer.writerows(states(n, is_copied)))
+    write(csv.writer(text := io.StringIO()), 2, True)
+    assert text.getvalue().split() == ["2.0,1.0", "4.0,1.0"]
+    with pytest.raises(adsil.CompileError, match="after it has yielded"):
+        write(csv.writer(text), 2, False)
 
 
 def test_a_closure_that_python_keeps_follows_its_variables():

@@ -1,6 +1,7 @@
 """Corners of the language, against CPython."""
 
 import collections
+import copy
 import errno
 import functools
 import weakref
@@ -78,6 +79,13 @@ def containers_of_collections_leave(n):
     return collections.deque(range(n), maxlen=2), lists, counts["b"], collections.Counter("aab")
 
 
+def an_error_is_returned(n):
+    try:
+        return 1 / n
+    except ZeroDivisionError as error:
+        return error
+
+
 def an_error_number_picks_its_class(n):
     raise OSError(errno.ENOENT, "missing")
 
@@ -119,9 +127,21 @@ def test_an_object_on_the_heap_may_lack_a_field():
     def f(n):
         bodies = [_Body(1.0) for _ in range(n)]
         bodies[n // 2].mark = 2.0
-        return bodies
+        return [*bodies, *map(copy.copy, bodies)]
 
     assert [*map(vars, interpreted(f)(3))] == [*map(vars, f(3))]
+
+
+def test_a_set_and_a_counter_among_the_arguments_are_changed():
+    def f(x, seen, counts):
+        seen.add(len(seen))
+        counts["calls"] += 1
+        return x * len(seen) * counts["calls"]
+
+    gradient, seen, counts = adsil.grad(f), set(), collections.Counter()
+    assert [gradient(1.0, seen, counts) for _ in range(2)] == [1, 4]
+    assert gradient(1.0, set(), collections.Counter(calls=4)) == 5
+    assert (seen, counts) == ({0, 1}, {"calls": 2})
 
 
 def test_a_key_that_is_replaced_by_its_equal():

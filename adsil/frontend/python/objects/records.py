@@ -3,18 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from adsil.frontend.core import escapes
 from adsil.frontend.core.attempt import Layout
 from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.exceptions import check, throw
-from adsil.frontend.core.flow import branch, usable
+from adsil.frontend.core.flow import branch, split, usable
 from adsil.frontend.core.heap import heap_of
 from adsil.frontend.core.memos import SERIAL
 from adsil.frontend.core.refusals import require
 from adsil.frontend.core.state import Store
-from adsil.frontend.core.values import UNBOUND, Numeric, Part, PyValue, Refusal, Scalar, Staged
+from adsil.frontend.core.values import (
+    UNBOUND,
+    Choice,
+    Numeric,
+    Part,
+    PyValue,
+    Refusal,
+    Scalar,
+    Staged,
+)
 from adsil.ir import ops
 from adsil.ir.build.builder import ZERO
 from adsil.ir.module import Value
@@ -77,12 +87,17 @@ class HeapObject(Staged):
     def of(cls, ctx: Context, kind: tuple[Any, ...], fields: Mapping[Any, PyValue]) -> HeapObject:
         made = cls(ctx.builder.op(ops.alloc_tape), kind)
         for name, value in fields.items():
-            heap_of(ctx).fit(made._layout(ctx, name), value)
-            made._layout(ctx, name).is_initialised = True
+            if not _may_be_unbound(value):
+                heap_of(ctx).fit(made._layout(ctx, name), value)
+                made._layout(ctx, name).is_initialised = True
         offsets, size = made._offsets(ctx)
         ctx.builder.emit(ops.grow, made.tape, size)
         for name in offsets:
-            made._store(ctx, name, fields.get(name, UNBOUND))
+            value = fields.get(name, UNBOUND)
+            made._store(ctx, name, UNBOUND if _may_be_unbound(value) else value)
+        for name, value in fields.items():
+            if _may_be_unbound(value):
+                split(ctx, value, partial(made._store, ctx, name))
         return made
 
     def python_type(self) -> type:
@@ -197,6 +212,10 @@ class HeapObject(Staged):
         made = cls(parts[0], key)
         made.original = parts[1] if parts[1:] else 0
         return made
+
+
+def _may_be_unbound(value: PyValue) -> bool:
+    return type(value) is Choice and any(option is UNBOUND for option in value.options)
 
 
 def new_object(ctx: Context, cls: type, fields: Mapping[str, PyValue]) -> Record | HeapObject:
