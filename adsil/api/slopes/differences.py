@@ -18,7 +18,8 @@ MOST_DIFFERENCED = 256  # inputs, since each costs some twenty runs
 _FIRST_STEP = 0.125
 _RATIO = 2.17  # no power of 2, whose errors a bisection would repeat
 _LEVELS = 22
-_PLATEAU = 0.03  # how closely three quotients in a row must agree to show a slope
+_PLATEAU = 0.25  # how closely three quotients in a row must agree to show a slope, however roughly
+_VANISHING = 0.03  # of the slope that is claimed: a change in quotients that are on their way to 0
 
 
 def trend(
@@ -41,7 +42,7 @@ def trend(
             continue
         is_flat = np.ptp(recent, axis=0) <= _PLATEAU * np.abs(recent[-1])
         before, after = np.abs(np.diff(recent, axis=0))
-        is_flat |= (after < 0.5 * before) & (before <= _PLATEAU * np.abs(claimed))
+        is_flat |= (after < 0.5 * before) & (before <= _VANISHING * np.abs(claimed))
         is_found = np.isfinite(least)
         is_better = (worse < 2) & is_flat & (error < least)
         is_better &= ~is_found | (np.abs(estimate - best) <= 8 * least)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
 
@@ -21,11 +21,13 @@ from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.flow import branch
 from adsil.frontend.core.refusals import refuse_if_reached
 from adsil.frontend.core.registry import intrinsic
-from adsil.frontend.core.values import PyValue, Refusal, is_numpy, kind_of, scalar_of
+from adsil.frontend.core.values import PyValue, Refusal, Scalar, is_numpy, kind_of, scalar_of
 from adsil.ir import ops
 from adsil.ir.build.builder import ONE, ZERO
 from adsil.ir.module import Value
 from adsil.ir.types import I64
+
+_MOST_UNKNOWN = 3  # sizes, each of which doubles the forms of a squeezed array
 
 
 def parse_axes(ctx: Context, axis: PyValue, rank: int) -> list[int]:
@@ -266,23 +268,39 @@ def _moveaxis(ctx: Context, a: PyValue, source: PyValue, destination: PyValue) -
     return build.rearranged(ctx, array, order)
 
 
+def with_unit_axes(
+    ctx: Context, shape: Shape, action: Callable[[tuple[int, ...]], PyValue]
+) -> PyValue:
+    """Run `action` on the axes of size 1. Each whose size depends on data is a branch."""
+    sizes = sizes_of(ctx)
+    answers = [sizes.guarded_equal(size, ONE) for size in shape]
+    if answers.count(None) > _MOST_UNKNOWN:
+        message = "the rank of this result depends on too many sizes that are computed from data"
+        raise Refusal(message, "say which axes to drop, with axis=")
+
+    def decide(answers: list[bool | None]) -> PyValue:
+        if None not in answers:
+            return action(tuple(k for k, is_one in enumerate(answers) if is_one))
+        k = answers.index(None)
+        arms = (partial(decide, [*answers[:k], way, *answers[k + 1 :]]) for way in (True, False))
+        return branch(ctx, Scalar(sizes.cmp("eq", shape[k], 1)), *arms)
+
+    return decide(answers)
+
+
 @intrinsic(np.squeeze, np.ndarray.squeeze)
 def _squeeze(ctx: Context, a: PyValue, axis: PyValue = None) -> PyValue:
     array, sizes = as_array(ctx, a), sizes_of(ctx)
+
+    def without(axes: Sequence[int]) -> Array:
+        return build.rearranged(ctx, array, [k for k in range(array.rank) if k not in axes])
+
     if axis is None:
-        answers = [sizes.guarded_equal(size, ONE) for size in array.shape]
-        if None in answers:
-            message = "the rank of this result depends on a size that is computed from data"
-            raise Refusal(message, "say which axis to drop, with axis=")
-        dropped = [k for k, is_one in enumerate(answers) if is_one]
-    else:
-        dropped = parse_axes(ctx, axis, array.rank)
-        for k in dropped:
-            message = "cannot select an axis to squeeze out which has size not equal to one"
-            sizes.check(sizes.cmp("eq", array.shape[k], 1), ValueError, message)
-    if kind_of(a) and is_numpy(a):
-        return a
-    return build.rearranged(ctx, array, [k for k in range(array.rank) if k not in dropped])
+        return with_unit_axes(ctx, array.shape, without)
+    for k in (dropped := parse_axes(ctx, axis, array.rank)):
+        message = "cannot select an axis to squeeze out which has size not equal to one"
+        sizes.check(sizes.cmp("eq", array.shape[k], 1), ValueError, message)
+    return without(dropped)
 
 
 @intrinsic(np.expand_dims)

@@ -69,6 +69,16 @@ def test_a_rank_that_depends_on_sizes_is_guarded():
         assert squeeze(np.ones(shape)).shape == np.squeeze(np.ones(shape)).shape
 
 
+@pytest.mark.parametrize("unit", [1.0, 1j])
+def test_a_rank_that_depends_on_data_is_a_branch(unit):
+    def positives(a):
+        return np.squeeze(unit * a[a > 0])
+
+    compiled = adsil.jit(positives)
+    for a in np.array([[1.0, -2.0, 3.0], [-1.0, 2.0, -3.0], [-1.0, -2.0, -3.0]]):
+        np.testing.assert_array_equal(compiled(a), positives(a), strict=True)
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -97,7 +107,6 @@ def test_a_size_past_64_bits_is_an_error(text):
         ("np.zeros(3, np.float16) + x", "arrays of float16"),
         ("np.array([x, None]).mean()", "mean for an array of objects"),
         ("v.shape = (5, 1)", "use reshape"),
-        ("np.squeeze(v[v > 0])", "which axis to drop"),
         ("m.sum(axis=k[0])", "known at compile time"),
         ("np.zeros((1,) * 17)", "at most 16 dimensions"),
     ],

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from adsil.frontend.arrays import primitives
+from adsil.frontend.arrays.conversion import as_array
 from adsil.frontend.arrays.primitives import known
+from adsil.frontend.arrays.reshaping import with_unit_axes
 from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.registry import F, on_complex, primitive
@@ -18,8 +20,8 @@ from adsil.frontend.library.pairs import as_numbers, imaginary_part, pair, part_
 from adsil.frontend.library.primitives import Array
 from adsil.frontend.python.precision import in_precision
 
-_MOVING = """reshape ravel transpose swapaxes moveaxis squeeze expand_dims broadcast_to copy"""
-_MOVING_METHODS = """reshape ravel flatten transpose T mT swapaxes squeeze copy __copy__"""
+_MOVING = """reshape ravel transpose swapaxes moveaxis expand_dims broadcast_to copy"""
+_MOVING_METHODS = """reshape ravel flatten transpose T mT swapaxes copy __copy__"""
 _ASKING = (np.shape, np.ndim, np.size)
 
 
@@ -35,6 +37,15 @@ def _move(target: Any, ctx: Context, a: PyValue, *args: PyValue, **options: PyVa
     return Complex(*(ctx.call(target, [part, *args], options) for part in (whole.real, whole.imag)))
 
 
+def _squeeze(target: Any, ctx: Context, a: PyValue, axis: PyValue = None) -> PyValue:
+    """Both parts lose the same axes, even where the data decides which."""
+    whole = _whole(ctx, a)
+    if axis is None:
+        shape = as_array(ctx, whole.real).shape
+        return with_unit_axes(ctx, shape, partial(_move, target, ctx, whole))
+    return _move(target, ctx, whole, axis)
+
+
 def _ask(target: Any, ctx: Context, a: PyValue, *args: PyValue, **options: PyValue) -> PyValue:
     return ctx.call(target, [_whole(ctx, a).real, *args], options)
 
@@ -45,6 +56,8 @@ for _target in (
     *(primitives.peek, primitives.strided, primitives.read_only),
 ):
     on_complex(_target, staged=True)(partial(_move, _target))
+for _target in (np.squeeze, np.ndarray.squeeze):
+    on_complex(_target, staged=True)(partial(_squeeze, _target))
 for _target in _ASKING:
     on_complex(_target, staged=True)(partial(_ask, _target))
 
