@@ -28,19 +28,26 @@ _HELP = (
 
 
 def refuse_stairs(probe: Probe, guided: Guided) -> None:
-    run, scale = probe.run_freely(probe.point), probe.scale(probe.point)
+    run = probe.run_freely(probe.point)
     sites = [n for n, w in run.changes.items() if guided.kinds[n] == "scan" and w] if run else []
-    direction = probe.generic() * scale if probe.is_reverse else probe.seed
-    longest = np.max(np.abs(direction) / scale, initial=0.0)
-    if not (sites and 0 < longest < np.inf):
-        return
-    # A jump of the function's own lies on one side, and stairs on both.
-    has_stairs = _has_stairs(probe, direction / longest)
-    if has_stairs.any() and (has_stairs & _has_stairs(probe, -direction / longest)).any():
+    if sites and has_stairs(probe, _FIRST_STEP, _LEVELS, _ACCURACY):
         raise DerivativeError.at(guided.diagnostic(sites[0], _HIDDEN, _HELP))
 
 
-def _has_stairs(probe: Probe, direction: Vector) -> Mask:
+def has_stairs(probe: Probe, step: float, levels: int, accuracy: float) -> bool:
+    """On both sides, since a jump of the function's own lies on only one."""
+    scale = probe.scale(probe.point)
+    direction = probe.generic() * scale if probe.is_reverse else probe.seed
+    if not 0 < (longest := np.max(np.abs(direction) / scale, initial=0.0)) < np.inf:
+        return False
+    sides = (
+        _stairs(probe, direction / unit, step, levels, accuracy) for unit in (longest, -longest)
+    )
+    ahead = next(sides)
+    return bool(ahead.any() and (ahead & next(sides)).any())
+
+
+def _stairs(probe: Probe, direction: Vector, step: float, levels: int, accuracy: float) -> Mask:
     """For each value, on ever shorter stretches until its slope is nearly straight."""
 
     def sample(step: float) -> Vector:
@@ -55,8 +62,8 @@ def _has_stairs(probe: Probe, direction: Vector) -> Mask:
         return np.array([run.value, slope, np.abs(slope)])
 
     found, is_open = np.zeros(len(probe.value), bool), np.ones(len(probe.value), bool)
-    step, far = _FIRST_STEP, sample(_FIRST_STEP)
-    for _ in range(_LEVELS):
+    far = sample(step)
+    for _ in range(levels):
         middle, near = sample(step * 2 / 3), sample(step / 3)
         values, slopes, sizes = np.stack([near, middle, far], axis=1)
         size, bend = sizes.max(axis=0), np.abs(slopes[0] - 2 * slopes[1] + slopes[2])
@@ -64,7 +71,7 @@ def _has_stairs(probe: Probe, direction: Vector) -> Mask:
         rounding = probe.epsilon * 1e3 * np.abs(values[0])
         misses = np.abs(values[2] - values[0] - mean * step * 2 / 3) - rounding
         is_straight = bend <= _STRAIGHT * size
-        allowed = np.where(is_straight, _ACCURACY * size + bend, _STEEPER * size)
+        allowed = np.where(is_straight, accuracy * size + bend, _STEEPER * size)
         found |= is_open & (misses > allowed * step * 2 / 3)
         is_open &= ~(is_straight | found)
         if not is_open.any():

@@ -134,7 +134,9 @@ class _Plan:
         loop = next((lp for lp in self._enclosing() if members & set(lp.header.params)), None)
         if loop is None or not any(p.type.is_float and p in members for p in loop.header.params):
             return None
-        if any(p.type.is_memory and self._dependence.node(p) in members for p in loop.header.params):
+        if any(
+            p.type.is_memory and self._dependence.node(p) in members for p in loop.header.params
+        ):
             return None  # an end that is in memory would not move with the others
         (latch, back), entry = loop.latches[0], loop.entries[0][0].terminator
         margins = self._margins(loop)

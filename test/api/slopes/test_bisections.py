@@ -35,3 +35,21 @@ def test_ends_that_start_as_numbers_and_become_arrays():
     u = np.linspace(0.0, 1.0, 300)
     found = adsil.grad(lambda u: np.sum(from_numbers(u)))(u)
     assert_allclose(found, (1 + u * u) ** -0.5, rtol=1e-3)
+
+
+def golden_sections(centres, tolerance):
+    total = 0.0
+    for centre in centres:
+        a, b = -1.0, 1.7
+        while b - a > tolerance:
+            p, q = b - 0.618034 * (b - a), a + 0.618034 * (b - a)
+            a, b = (a, q) if (p - centre) ** 2 < (q - centre) ** 2 else (p, b)
+        total += a
+    return total
+
+
+@pytest.mark.parametrize("tolerance", [1e-2, 1e-3, 1e-4])
+def test_another_search_that_is_as_coarse_is_refused(tolerance):
+    for centres in np.random.default_rng(0).uniform(0.1, 0.9, (10, 2)):
+        with pytest.raises(adsil.DerivativeError, match=r"test_bisections.py:\d+"):
+            adsil.grad(golden_sections)(centres, tolerance)
