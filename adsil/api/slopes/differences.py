@@ -17,10 +17,11 @@ from adsil.api.slopes.stairs import has_stairs
 MOST_DIFFERENCED = 256  # inputs, since each costs some twenty runs
 
 _FIRST_STEP = 0.125
-_LONG_STEP, _ROUGHLY = 0.3, 0.1  # to look for stairs, and the share of the slope that they must be
+_LONG_STEP, _ROUGHLY = 0.3, 0.02  # to look for stairs, and the share of the slope that they must be
 _RATIO = 2.17  # no power of 2, whose errors a bisection would repeat
 _LEVELS = 22
-_PLATEAU = 0.03  # how closely three quotients in a row must agree to show a slope
+_PLATEAU = 0.15  # how closely three quotients in a row must agree to show a slope, however roughly
+_VANISHING = 0.03  # of the slope that is claimed: a change in quotients that are on their way to 0
 
 
 def trend(
@@ -43,7 +44,7 @@ def trend(
             continue
         is_flat = np.ptp(recent, axis=0) <= _PLATEAU * np.abs(recent[-1])
         before, after = np.abs(np.diff(recent, axis=0))
-        is_flat |= (after < 0.5 * before) & (before <= _PLATEAU * np.abs(claimed))
+        is_flat |= (after < 0.5 * before) & (before <= _VANISHING * np.abs(claimed))
         is_found = np.isfinite(least)
         is_better = (worse < 2) & is_flat & (error < least)
         is_better &= ~is_found | (np.abs(estimate - best) <= 8 * least)
@@ -58,7 +59,7 @@ def checked(probe: Probe, slope: Vector) -> Vector:
     found = _differenced(probe, slope)
     # The steps that settle may be those that are too short to leave a coarse search's path.
     is_doubted = probe.doubted and is_near(found, probe.path, probe.accuracy).all()
-    if is_doubted and probe.is_plain and has_stairs(probe, _LONG_STEP, 1, _ROUGHLY):
+    if is_doubted and probe.is_plain and has_stairs(probe, _LONG_STEP, 2, _ROUGHLY):
         probe.refuse(_HIDDEN.format("from so coarse a search"))
     return found
 

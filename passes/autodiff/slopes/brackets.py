@@ -73,11 +73,18 @@ class Margin(NamedTuple):
 
 def correct_all(dependence: Dependence) -> bool:
     """Says whether it has found any search, which outdates `dependence`."""
-    plans = (_Plan(search, dependence) for search in find_searches(dependence))
-    rewrites = [plan.on_scalars() or plan.on_arrays() or plan.doubt for plan in plans]
+    rewrites = [_rewrite_of(readings, dependence) for readings in find_searches(dependence)]
     for rewrite in rewrites:
         rewrite()
     return bool(rewrites)
+
+
+def _rewrite_of(readings: Sequence[Search], dependence: Dependence) -> Callable[[], None]:
+    for search in readings:
+        plan = _Plan(search, dependence)
+        if rewrite := plan.on_scalars() or plan.on_arrays():
+            return rewrite
+    return _Plan(readings[0], dependence).doubt
 
 
 def _newton_step(state: State, trial: Term, margin: Term, is_alone: bool) -> tuple[Term, Term]:
@@ -291,14 +298,16 @@ class _Plan:
             zero = const(0.0, a.type)
             if decision.op is ops.copysign or literal(a) == 0:
                 a, b = b, zero
-            product = made_by(a, ops.mul) if literal(b) == 0 else None
+            product = made_by(a, ops.mul, ops.div) if literal(b) == 0 else None
             if product and all(map(self._dependence.moves, product.operands)):
                 factors = [f for f in product.operands if self._trials_behind([f], loop)]
                 found += [Margin(decision, factor, zero) for factor in factors]
             else:
                 found.append(Margin(decision, a, b))
         fresh = [m for m in found if self._is_fresh(m, loop)]
-        ends = {self._dependence.node(param) for param in loop.header.params}
+        arrays = (last for _, last in self._array_ends(loop))
+        scalars = (param for param in loop.header.params if not param.type.is_memory)
+        ends = {*scalars, *map(self._dependence.node, arrays)}
         inner = [m for m in fresh if len(t := self._trials(m, loop)) > 1 or not t <= ends]
         return inner or fresh
 

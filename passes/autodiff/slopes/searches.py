@@ -13,11 +13,13 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from adsil.ir import ops
 from adsil.ir.analysis.memory import base_of
 from adsil.ir.module import Block, Const, Function, Instruction, Value
+from adsil.ir.types import TAPE
 from adsil.passes.autodiff.slopes.convergence import incoming
 from adsil.passes.autodiff.slopes.dependence import Dependence, Node, components, is_choice, reach
 from adsil.passes.autodiff.slopes.formulas import literal, made_by, uncopied
@@ -25,8 +27,10 @@ from adsil.passes.autodiff.slopes.formulas import literal, made_by, uncopied
 FEWEST_STEPS = 5  # anything shorter is a choice among a few values, and no search
 _SUMS = (ops.add, ops.sub)
 _SCALINGS = (ops.mul, ops.div, ops.sqrt)
-_LINEAR = (ops.copy, ops.neg, ops.abs_, ops.select, ops.min_, ops.max_, *_SUMS, *_SCALINGS)
+_PICKS = (ops.copy, ops.neg, ops.abs_, ops.select, ops.min_, ops.max_)
+_LINEAR = (*_PICKS, *_SUMS, *_SCALINGS)
 _UNKNOWN_FACTOR = 0.37  # stands for one that only a run knows
+_MOST_READINGS = 24
 _ROUNDS = 4  # of pruning, and of settling a bracket's weights
 
 
@@ -44,8 +48,23 @@ class Search(NamedTuple):
     counted: tuple[Function, Instruction]  # runs once for each narrowing
 
 
-def find_searches(dependence: Dependence) -> list[Search]:
-    return list(_Finder(dependence).searches())
+def find_searches(dependence: Dependence) -> list[list[Search]]:
+    """Each in a few readings, which differ in the choice that steers it: the likeliest first."""
+    return list(filter(None, _Finder(dependence).searches()))
+
+
+def closed_cycles(dependence: Dependence) -> set[Node]:
+    """The floats that are computed only from each other, so that the inputs can only start them."""
+    found: set[Node] = set()
+    for cycle in components(list(dependence.smooth.later), dependence.smooth.later):
+        inside = set(cycle)
+        code = filter(None, (node.definition for node in cycle if isinstance(node, Value)))
+        steps = [i for i in code if i.op.is_pure and i.op not in _PICKS]
+        operands = (operand for step in steps for operand in step.operands)
+        is_fed = any(dependence.moves(v) and dependence.node(v) not in inside for v in operands)
+        if steps and not is_fed and not any(map(_is_stencil, steps)):
+            found |= inside
+    return found
 
 
 class _Finder:
@@ -71,20 +90,20 @@ class _Finder:
             for source in sources:
                 self._users[source].append(node)
 
-    def searches(self) -> Iterator[Search]:
+    def searches(self) -> Iterator[list[Search]]:
         steps: set[Node] = set(self._powers)
         for cycle in self._cycles(()):
             is_step = not self._of(cycle, _SUMS)
             if self._shrinks(cycle) if is_step else self._is_bracket(cycle):
                 steps.update(cycle if is_step else ())
-                yield from self._decided(cycle, self._direct_choices(cycle), _SCALINGS)
+                yield self._decided(cycle, self._direct_choices(cycle), _SCALINGS)
         steps = self._multiples(steps)
         for cycle in self._cycles(steps) if steps else ():
             sums = self._of(cycle, _SUMS)
             terms = {term for sum in sums for term in sum.operands if term in steps}
             if terms - set(cycle) and not self._of(cycle, _SCALINGS):
                 choices = [*self._direct_choices(cycle), *self._indirect_choices(sums, terms)]
-                yield from self._decided(cycle, choices, _SUMS)
+                yield self._decided(cycle, choices, _SUMS)
 
     def _scan(self, function: Function, block: Block) -> None:
         dependence, sources = self._dependence, self._sources
@@ -130,8 +149,12 @@ class _Finder:
         elif op in _LINEAR and not _is_stencil(instruction):
             self._made[result] = function, instruction
             self._sources[result] += [v for v in operands if v.type.is_float]
-            if op is ops.select:
+            if op is ops.select or (op is ops.mul and any(map(self._is_mask, operands))):
                 self._choices[result].append((function, block, instruction))
+
+    def _is_mask(self, factor: Value) -> bool:
+        """Whether it changes with the inputs, but only by steps."""
+        return factor in self._dependence.varying and not self._dependence.moves(factor)
 
     def _of(self, cycle: Collection[Node], wanted: Collection[ops.Op]) -> list[Instruction]:
         made = (self._made[node][1] for node in cycle if node in self._made)
@@ -183,7 +206,7 @@ class _Finder:
             options = [weights[source] for source in self._sources[node] if source in weights]
             is_alike = math.isclose(min(options), max(options), abs_tol=1e-9)
             return round(options[0], 9) if is_alike else math.nan
-        numbers = [weights.get(v, literal(v) or _UNKNOWN_FACTOR) for v in instruction.operands]
+        numbers = [weights[v] if v in weights else _typical(v) for v in instruction.operands]
         assert instruction.op.evaluate is not None
         return float(instruction.op.evaluate(*numbers))
 
@@ -220,6 +243,9 @@ class _Finder:
             for function, block, instruction in self._choices.get(node, ()):
                 if instruction is not None and instruction.op is ops.select:
                     yield Choice(function, block, instruction.operands[:1])
+                elif instruction is not None and instruction.op is ops.mul:
+                    masks = [v for v in instruction.operands if v not in cycle]
+                    yield Choice(function, block, masks)
                 elif instruction is not None and instruction.op is ops.get:
                     yield Choice(function, block, instruction.operands[1:])
                 elif instruction is None:
@@ -288,20 +314,22 @@ class _Finder:
         cycle: list[Node],
         choices: Iterator[Choice] | list[Choice],
         wanted: Collection[ops.Op],
-    ) -> Iterator[Search]:
+    ) -> list[Search]:
         """The search, if the results need the cycle, and the inputs steer it by where it is."""
         dependence = self._dependence
         steered = [c for c in choices if not dependence.varying.isdisjoint(c.conditions)]
         if not steered or self._is_one_pass(cycle, wanted):
-            return
+            return []
         if dependence.bearing().isdisjoint(cycle):
-            return
-        informed = _informed_by(cycle, dependence)
+            return []
+        informed = _informed_by(cycle, dependence) & dependence.varying
+        distinct: dict[tuple[Value, ...], Choice] = {}
         for choice in sorted(steered, key=self._incidence):
-            if any(c in informed and c in dependence.varying for c in choice.conditions):
-                counted = self._made[self._of(cycle, wanted)[0].result]
-                yield Search(set(cycle), choice, counted)
-                return
+            distinct.setdefault(tuple(choice.conditions), choice)
+        ranked = [choice for key, choice in distinct.items() if not informed.isdisjoint(key)]
+        likely = (choice for choice in ranked[1:_MOST_READINGS] if not self._incidence(choice)[1])
+        counted = self._made[self._of(cycle, wanted)[0].result]
+        return [Search(set(cycle), choice, counted) for choice in (*ranked[:1], *likely)]
 
 
 def _behind(access: Instruction) -> list[Value]:
@@ -323,6 +351,15 @@ def _factor(scaling: Instruction) -> float | None:
     return (1 / b if b else None) if scaling.op is ops.div else b if a is None else a
 
 
+def _typical(factor: Value) -> float:
+    """A number for it, such that a weight and its complement add up to 1."""
+    if (number := literal(factor)) is not None:
+        return number
+    rest = made_by(factor, ops.to_float)
+    rest = made_by(rest.operands[0] if rest else factor, ops.sub)
+    return 1 - _UNKNOWN_FACTOR if rest and literal(rest.operands[0]) == 1 else _UNKNOWN_FACTOR
+
+
 def _is_stencil(instruction: Instruction) -> bool:
     """Whether it combines neighbours in one array, which spreads a field and narrows nothing."""
     if instruction.op not in _SUMS:
@@ -330,5 +367,11 @@ def _is_stencil(instruction: Instruction) -> bool:
     a, b = (made_by(operand, ops.get) for operand in instruction.operands)
     if a is None or b is None or a.operands == b.operands:
         return False
-    is_fixed = all(isinstance(index, Const) for index in (*a.operands[1:], *b.operands[1:]))
-    return base_of(a.operands[0]) is base_of(b.operands[0]) and not is_fixed
+    if a.operands[0].type is TAPE or base_of(a.operands[0]) is not base_of(b.operands[0]):
+        return False
+    unlike = (
+        pair for pair in zip(a.operands[1:], b.operands[1:], strict=False) if len({*pair}) > 1
+    )
+    is_same_view = a.operands[0] is b.operands[0]
+    indices = chain(*unlike) if is_same_view else (*a.operands[1:], *b.operands[1:])
+    return not all(isinstance(index, Const) for index in indices)
