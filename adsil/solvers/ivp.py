@@ -14,7 +14,15 @@ from adsil.frontend.library.primitives import Array, Number
 from adsil.solvers import runge_kutta
 from adsil.solvers.implicit import graft
 from adsil.solvers.in_scipy import gives, in_scipy, unsupported
-from adsil.solvers.models import close, is_guarded, order, search, snapshot
+from adsil.solvers.models import (
+    close,
+    is_guarded,
+    order,
+    search,
+    snapshot,
+    unchanging,
+    writes_argument,
+)
 from adsil.solvers.results import Result, floats, number, vector
 from adsil.solvers.roots import EXAMPLE, MATRIX, VECTOR
 from adsil.solvers.runge_kutta import EPSILON, FAILED, TERMINATED, Events, Run, interpolate
@@ -66,13 +74,13 @@ class Solution:
 STANDS_FOR[Solution] = integrate.OdeSolution
 
 
-def _right_hand_side(f: Any, y0: Array) -> Any:
+def _right_hand_side(f: Any, y0: Array, gets_copy: bool = False) -> Any:
     def rates(t: Number, y: Array) -> Array:
         found, given = np.empty(len(y0)), floats(f(t, y))
         found[:] = given.reshape(-1) if given.ndim > 1 else given
         return found
 
-    return close(rates, np.float64(0.0), y0)
+    return close(rates, np.float64(0.0), y0, gets_copy=gets_copy)
 
 
 def _events(given: Any, state: Any, args: Any, y0: Array) -> Events:
@@ -250,7 +258,7 @@ def solve_ivp(
         result["t"] = result.t.astype(np.asarray(t_eval).dtype, copy=False)
     result["y"] = state(result.y.T).T if t_eval is None else state(result.y.T).T.copy()
     if watched is not None:
-        result["y_events"] = [state(rows) for rows in result.y_events]
+        result["y_events"] = [state(rows) if len(rows) else np.zeros(0) for rows in result.y_events]
     result["sol"] = Solution(run, (t0, end), trajectory, is_complex) if dense_output else None
     return result
 
@@ -305,7 +313,9 @@ def odeint(
     def ordered(given: Any) -> Any:
         return lambda t, y: floats(given(t, y, *args) if tfirst else given(y, t, *args))
 
-    f = _right_hand_side(ordered(func), start)
+    f = _right_hand_side(ordered(func), start, gets_copy=True)
+    if writes_argument(f) and len(times):  # only the first call gets LSODA's own state
+        unchanging(ordered(func), times[0], start.copy())
     jac = None if Dfun is None else close(ordered(Dfun), 0.0, start)
     y, succeeded, info = in_scipy(
         _run_odeint, f, start, times, jac, col_deriv=col_deriv, rtol=rtol, atol=atol, **options

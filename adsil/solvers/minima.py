@@ -119,7 +119,7 @@ def minimize(
     start, args = vector(x0), as_tuple(args)
     if "hessp" in options or callable(method):
         unsupported("hessp, or a method of your own")
-    objective, jac = closed_with(fun, jac, start, args, number, deeper=1)
+    objective, jac = closed_with(fun, jac, start, args, number, deeper=1, gets_copy=True)
     if callable(hess) and not isinstance(hess, optimize.HessianUpdateStrategy):
         hess = closed_with(hess, None, start, args, floats)[0]
     if not isinstance(constraints, (list, tuple)):
@@ -233,7 +233,7 @@ def least_squares(
     **options: Any,
 ) -> Result:
     start, named = vector(x0), {} if kwargs is None else kwargs
-    model = close(lambda x: vector(fun(x, *args, **named)), start, deeper=1)
+    model = close(lambda x: vector(fun(x, *args, **named)), start, deeper=1, gets_copy=True)
     slopes = close(lambda x: floats(jac(x, *args, **named)), start) if callable(jac) else jac
     x, errors, least, success, rest = in_scipy(
         _run_least_squares,

@@ -8,16 +8,20 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from adsil.api.staging.packing import pack
 from adsil.api.staging.transforms import job_of
 from adsil.api.staging.unpacking import unpack
 from adsil.frontend.arrays import Array
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import handler_for
+from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import intrinsic
 from adsil.frontend.core.savepoints import Savepoint
 from adsil.frontend.core.values import BAD, Abandoned, Refusal, Scalar, Staged, is_numpy, scalar_of
 from adsil.frontend.foreign.primitive import copies, end_with_call
+from adsil.frontend.library import primitives
 from adsil.frontend.python import recursion
 from adsil.frontend.python.fallback import derivative_order
 from adsil.frontend.staging import Outlined, outline
@@ -34,6 +38,8 @@ from adsil.ir.types import F64, array_type
 from adsil.passes.autodiff.slopes.watch import Slope
 from adsil.passes.autodiff.transforms import add_jvp
 from adsil.passes.scalar.forks import resolve_forks
+
+_ON_A_COPY = "work on a copy, as in y = np.maximum(y, 0)"
 
 
 def primitive(handler: Callable[..., Any]) -> Callable[..., Any]:
@@ -105,11 +111,29 @@ def order(ctx: Context) -> int:
     return derivative_order(ctx)
 
 
+def unchanging(function: Any, *args: Any) -> Any:
+    """A call for which SciPy would pass its own state, and so would see a change to that."""
+    before = tuple([np.copy(primitives.detached(arg)) for arg in args])
+    result = function(*args)
+    for arg, old in zip(args, before, strict=True):
+        is_same = np.array_equal(primitives.detached(arg), old, equal_nan=True)
+        limit(is_same, "the function that this solver is given changes its argument", _ON_A_COPY)
+    return result
+
+
 @primitive
-def close(ctx: Context, function: Any, *examples: Any, deeper: int = 0) -> Model:
+def writes_argument(ctx: Context, model: Model) -> bool:
+    return bool(model.writes)
+
+
+@primitive
+def close(
+    ctx: Context, function: Any, *examples: Any, deeper: int = 0, gets_copy: bool = False
+) -> Model:
     """`function`, for arguments of just these shapes. It gives a float or a new float array.
 
-    The solver itself takes `deeper` more derivatives of it than are taken of the solver.
+    The solver itself takes `deeper` more derivatives of it than are taken of the solver. Unless it
+    `gets_copy` in SciPy, the function is refused as soon as it changes an argument.
     """
     outer = {size for example in examples for size in getattr(example, "shape", ())}
 
@@ -137,6 +161,9 @@ def close(ctx: Context, function: Any, *examples: Any, deeper: int = 0) -> Model
     if any(position >= len(examples) for position in written):
         message = "the function that this solver is given changes an array outside itself"
         raise Refusal(message, "make the array inside that function")
+    if written and not gets_copy:
+        checked = ctx.call(partial, [unchanging, function])
+        return close(ctx, checked, *examples, deeper=deeper, gets_copy=True)  # type: ignore[no-any-return]
     if wanted and reaches(ctx.module, part.function.name, _answers_with_effects):
         message = "the function that this solver is given may not answer alike twice"
         raise Refusal(message, "draw random numbers, and read files, before calling the solver")

@@ -281,12 +281,12 @@ def root_scalar(
     return Result(report, root=float(follow_root(model, np.float64(x), converged)))
 
 
-def closed_with(f: Any, jac: Any, start: Array, args: Any, convert: Any, deeper: int = 0) -> Any:
+def closed_with(f: Any, jac: Any, start: Array, args: Any, convert: Any, **options: Any) -> Any:
     """Models of a function and its derivative, which `jac=True` says that it returns too."""
     if jac is True:
-        model = close(lambda x: convert(f(x, *args)[0]), start, deeper=deeper)
+        model = close(lambda x: convert(f(x, *args)[0]), start, **options)
         return model, close(lambda x: floats(f(x, *args)[1]), start)
-    model = close(lambda x: convert(f(x, *args)), start, deeper=deeper)
+    model = close(lambda x: convert(f(x, *args)), start, **options)
     return model, close(lambda x: floats(jac(x, *args)), start) if callable(jac) else jac
 
 

@@ -285,7 +285,13 @@ def test_whole_numbers_are_exact(monkeypatch):
 def test_types_and_ends_that_are_scipys():
     def f(x, sections):
         ends = stats.gamma.logpdf(x * np.inf, 2.0), stats.norm.pdf(x * np.inf)
-        return signal.sosfilt(sections, x), ends, np.isscalar(np.squeeze(x[0]))
+        n = np.arange(1.0, len(x) + 2)
+        poles = special.beta(-3.0, n), special.polygamma(2, -n), special.kl_div(-n, -np.inf)
+        steps = (
+            interpolate.interp1d(n, n * n, "zero")(n),
+            np.roots(np.append([1, -3.9, 2, 5], 0 * n)),
+        )
+        return signal.sosfilt(sections, x), ends, poles, steps, np.isscalar(np.squeeze(x[0]))
 
     sections = signal.butter(2, 0.2, output="sos").astype(np.float32)
     assert_as_python(adsil.jit(f), f, np.float32([1, -2]), sections, tolerance=1e-6)

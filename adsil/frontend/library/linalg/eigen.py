@@ -22,7 +22,7 @@ from adsil.frontend.library.linalg.elimination import Results, inverse
 from adsil.frontend.library.linalg.functions import checked, each_matrix, squares
 from adsil.frontend.library.linalg.spectral import used_columns
 from adsil.frontend.library.pairs import complexes, pair
-from adsil.frontend.library.primitives import Array, detach
+from adsil.frontend.library.primitives import Array, detach, detached
 
 _RESOLUTION = 32 * sys.float_info.epsilon
 
@@ -202,6 +202,14 @@ def eigvals(a: Array) -> Array:
     return w.real if has_real_values(a, w) else w
 
 
+def _in_order_of(near: Array, w: Array) -> Array:
+    gaps, order = detached(np.abs(near[:, None] - w)), np.empty(len(w), int)
+    for k in range(len(w)):
+        order[k] = np.argmin(gaps[k])
+        gaps[:, order[k]] = math.inf
+    return w[order]
+
+
 @replaces(np.roots)
 def roots(p: Array) -> Array:
     """The eigenvalues of the companion matrix. Zeros at the end stay in it, to have a slope."""
@@ -214,4 +222,9 @@ def roots(p: Array) -> Array:
     companion = np.eye(n, k=-1, dtype=p.dtype)
     if n:
         companion[0] = -p[first + 1 :] / p[first]
-    return eigvals(companion)
+    w, kept = eigenvalues(companion), n
+    while kept and detach(abs(p[first + kept])) == 0.0:
+        kept -= 1
+    if kept < n:  # NumPy's order is that of the smaller matrix, and then the zeros
+        w = _in_order_of(np.pad(eigenvalues(companion[:kept, :kept]), (0, n - kept)), w)
+    return w.real if has_real_values(companion, w) else w

@@ -108,7 +108,8 @@ def _beside(value: Number, table: Array, guess: Any) -> tuple[Any, Any]:
 
 def _as_interp(value: Number, table: Array, side: str, last: Number, place: Any) -> Any:
     """It branches, since a simulation's next value is near its last, and so is predicted."""
-    count, at = np.int64(len(table)), detach(value)
+    count: Any = np.int64(len(table))
+    at = detach(value)
     if at != at:
         return place
     if at > detach(peek(table, count - 1)):

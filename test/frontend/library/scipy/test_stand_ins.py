@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import interpolate, sparse, stats
+from scipy import integrate, interpolate, sparse, stats
 
 import adsil
 
@@ -43,7 +43,17 @@ def scaled_outer(x):
     return a @ x
 
 
-@pytest.mark.parametrize("function", [stored_values, new_values, new_fill, scaled_outer])
+def clamped_state(x):
+    def rates(t, y):
+        y[y < 0] = 0
+        return -np.ones(3)
+
+    return integrate.solve_ivp(rates, (0, 1), x).y
+
+
+@pytest.mark.parametrize(
+    "function", [stored_values, new_values, new_fill, scaled_outer, clamped_state]
+)
 def test_what_it_cannot_follow_is_refused(function):
     with pytest.raises(adsil.CompileError, match=r"test_stand_ins.py:\d+"):
         adsil.jit(function)(X)
@@ -73,3 +83,9 @@ def test_data_is_shared_just_where_scipy_shares_it():
         return line([0.5, 9.0]), normal.logpdf(y)
 
     assert_as_python(f, X)
+
+
+def test_a_covariance_that_is_all_but_singular_raises():
+    density = adsil.jit(lambda cov: stats.multivariate_normal.logpdf(X, cov=cov))
+    with pytest.raises(np.linalg.LinAlgError):
+        density(1 + 1e-12 * np.eye(3))

@@ -33,7 +33,7 @@ def _de_boor(t: Array, k: int, x: Array, nu: int) -> Basis:
     for p in range(len(x)):
         point = peek(x, p)
         left = interval(point, t, k, n - 1, k - nu > 1)
-        while left > k and detach(peek(t, left)) == detach(peek(t, left + 1)):
+        while left > k > 0 and detach(peek(t, left)) == detach(peek(t, left + 1)):
             left -= 1
         while left < n - 1 and detach(peek(t, left)) == detach(peek(t, left + 1)):
             left += 1

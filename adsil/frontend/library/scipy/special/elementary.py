@@ -83,9 +83,24 @@ def digamma(x: Number) -> Number:
     return select(x == 0.0, -np.copysign(math.inf, x), primitives.polygamma(0, x))
 
 
+def _is_pole(x: Number) -> Any:
+    return (detach(x) <= 0.0) & (detach(x) == np.floor(x))
+
+
+def _off_pole(x: Number, y: Number) -> tuple[Number, Number, Number]:
+    """Where two poles of gamma cancel, a sign and other arguments for beta. At a lone pole, 0."""
+    if not (_is_pole(x) or _is_pole(y)):
+        return 1.0, x, y
+    pole, other = select(_is_pole(x), x, y), select(_is_pole(x), y, x)
+    if not (np.isfinite(pole) and detach(other) % 1.0 == 0.0 and _is_pole(pole + other)):
+        return 0.0, x, y
+    return 1.0 - 2.0 * (detach(other) % 2.0), 1.0 - pole - other, other
+
+
 @replaces(special.betaln)
 def betaln(x: Number, y: Number) -> Number:
-    if detach(x) in (0.0, -math.inf) or detach(y) in (0.0, -math.inf):
+    sign, x, y = _off_pole(x, y)
+    if sign == 0.0 or _is_pole(y) or (np.isinf(x + y) and min(detach(x), detach(y)) < 0.0):
         return math.inf
     is_rising = detach(x) < detach(y)
     small, large = select(is_rising, x, y), select(is_rising, y, x)
@@ -106,7 +121,11 @@ def _sign_of_gamma(x: Number) -> Number:
 
 @replaces(special.beta)
 def beta(x: Number, y: Number) -> Number:
-    return _sign_of_gamma(x) * _sign_of_gamma(y) * _sign_of_gamma(x + y) * np.exp(betaln(x, y))
+    sign, x, y = _off_pole(x, y)
+    if sign == 0.0 or _is_pole(y):
+        return np.copysign(math.inf, sign)
+    sign *= _sign_of_gamma(x) * _sign_of_gamma(y) * _sign_of_gamma(x + y)
+    return sign * np.exp(betaln(x, y))
 
 
 def _times_logarithm(x: Number, logarithm: Number, y: Number) -> Number:
@@ -229,6 +248,8 @@ def cosm1(x: Number) -> Number:
 @replaces(special.powm1)
 def powm1(x: Number, y: Number) -> Number:
     is_near = detach(x) > 0.0 and abs(detach(y * np.log(x))) < 1.0
+    if detach(x) < 0.0 and detach(y) % 1.0 != 0.0:
+        return math.nan
     return np.expm1(y * np.log(x)) if is_near else x**y - 1.0
 
 
@@ -251,7 +272,7 @@ def _power_transform(base: Number, logarithm: Number, power: Number) -> Number:
 
 def _inverse_transform(y: Number, power: Number) -> Number:
     """The logarithm that `_power_transform` takes to `y`."""
-    u, series = power * y, 0.0
+    u, series = select(np.isinf(y) & (detach(power) == 0.0), 0.0, power * y), 0.0
     for n in (9.0, 8.0, 7.0, 6.0, 5.0, 4.0, 3.0, 2.0, 1.0):
         series = 1.0 / n - u * series
     return y * series if abs(detach(u)) < 0.01 else np.log1p(u) / power
@@ -279,7 +300,8 @@ def inv_boxcox1p(y: Number, lmbda: Number) -> Number:
 
 @replaces(special.kl_div)
 def kl_div(x: Number, y: Number) -> Number:
-    return rel_entr(x, y) - x + y
+    is_outside = (np.minimum(detach(x), detach(y)) < 0.0) | ((detach(x) > 0.0) & (detach(y) == 0.0))
+    return select(is_outside, math.inf, rel_entr(x, y) - x + y)
 
 
 @replaces(special.huber)
@@ -293,6 +315,8 @@ def huber(delta: Number, r: Number) -> Number:
 def pseudo_huber(delta: Number, r: Number) -> Number:
     if delta <= 0.0:
         return select(delta < 0.0, math.inf, 0.0)
+    if delta == math.inf or delta != delta:
+        return select(r == 0.0, 0.0, math.nan)
     if abs(detach(r)) > detach(delta):  # where the quotient's curvature would cancel
         return delta * (np.hypot(delta, r) - delta)
     return r * (r / (1.0 + np.hypot(1.0, r / delta)))

@@ -250,7 +250,11 @@ def zeta(x: Array, q: Array = None) -> Array:
 
 @replaces(sc.polygamma)
 def polygamma_(n: Array, x: Array) -> Array:
-    return np.asarray(elementwise(polygamma, np.asarray(n).astype(int), floats(x)))
+    def one(order: Array, at: Array) -> Array:
+        is_pole = (order > 0) & (detach(at) <= 0.0) & (detach(at) == np.floor(at))
+        return select(is_pole, math.inf if order % 2 else -math.inf, polygamma(order, at))
+
+    return np.asarray(elementwise(one, np.asarray(n).astype(int), floats(x)))
 
 
 @replaces(sc.factorial)
@@ -276,10 +280,16 @@ def voigt_profile(x: Array, sigma: Array, gamma: Array) -> Array:
     u = -((sigma * r) ** 2)
     series = (r * (1.0 + u * (1.0 + 3.0 * u * (1.0 + 5.0 * u * (1.0 + 7.0 * u))))).real / math.pi
     is_far = detached(x * x + gamma * gamma - 1e4 * sigma * sigma) > 0.0
-    return np.where(is_far, series, profile)[()]
+    found = np.where(is_far, series, profile)
+    is_limit = ~np.isfinite(x + sigma + gamma) | (
+        (detached(sigma) == 0.0) & (detached(gamma) == 0.0)
+    )
+    if np.any(is_limit):
+        found = np.where(is_limit, evaluate("voigt_limit", x, sigma, gamma), found)
+    return found[()]
 
 
-# The distribution functions that are incomplete gamma and beta functions by another name.
+# The distribution functions that are incomplete gamma functions by another name.
 
 
 @on_arrays(sc.chdtr)
@@ -295,33 +305,3 @@ def chdtrc(v: Array, x: Array) -> Array:
 @on_arrays(sc.chdtri)
 def chdtri(v: Array, p: Array) -> Array:
     return 2 * sc.gammainccinv(floats(v) / 2, p)
-
-
-@on_arrays(sc.pdtr)
-def pdtr(k: Array, m: Array) -> Array:
-    return sc.gammaincc(np.floor(k).astype(int) + 1, m)
-
-
-@on_arrays(sc.pdtrc)
-def pdtrc(k: Array, m: Array) -> Array:
-    return sc.gammainc(np.floor(k).astype(int) + 1, m)
-
-
-@on_arrays(sc.fdtr)
-def fdtr(dfn: Array, dfd: Array, x: Array) -> Array:
-    dfn, dfd = floats(dfn), floats(dfd)
-    low = sc.betainc(dfn / 2, dfd / 2, dfn * x / (dfn * x + dfd))
-    is_far = detached(dfn * x) > 1e3 * detached(dfd)  # where that ratio rounds to 1
-    return np.where(is_far, sc.betaincc(dfd / 2, dfn / 2, dfd / (dfn * x + dfd)), low)[()]
-
-
-@on_arrays(sc.fdtrc)
-def fdtrc(dfn: Array, dfd: Array, x: Array) -> Array:
-    dfn, dfd = floats(dfn), floats(dfd)
-    return sc.betainc(dfd / 2, dfn / 2, dfd / (dfn * x + dfd))
-
-
-@on_arrays(sc.fdtri)
-def fdtri(dfn: Array, dfd: Array, p: Array) -> Array:
-    dfn, dfd = floats(dfn), floats(dfd)
-    return dfd / dfn * sc.betaincinv(dfn / 2, dfd / 2, p) / sc.betainccinv(dfd / 2, dfn / 2, p)

@@ -49,9 +49,17 @@ def beta_density(a: Array, b: Array, x: Array) -> Array:
     return np.where(detached(x) < 0.5, low, high)
 
 
+def _fisher_density(dfn: Array, dfd: Array, x: Array) -> Array:
+    total = dfn * x + dfd
+    low = beta_density(dfn / 2, dfd / 2, dfn * x / total)
+    high = beta_density(dfd / 2, dfn / 2, dfd / total)
+    return np.where(detached(dfn * x) < detached(dfd), low, high) * (dfn / total) * (dfd / total)
+
+
 def _student_density(df: Array, t: Array) -> Array:
     rest = -sc.betaln(0.5 * df, 0.5) - 0.5 * (df + 1.0) * np.log1p(t * t / df)
-    return np.exp(rest) / np.sqrt(df)
+    normal = np.exp(-0.5 * t * t) / math.sqrt(math.tau)
+    return np.where(detached(df) == math.inf, normal, np.exp(rest) / np.sqrt(df))
 
 
 def _dawson_slope(y: Array, x: Array, sign: float) -> Array:
@@ -186,6 +194,11 @@ _SLOPES: dict[str, tuple[Formula | None, ...]] = {
     "betaincc": (None, None, lambda y, a, b, x: -beta_density(a, b, x)),
     "betaincinv": (None, None, lambda y, a, b, q: 1 / beta_density(a, b, y)),
     "betainccinv": (None, None, lambda y, a, b, q: -1 / beta_density(a, b, y)),
+    "pdtr": (_whole, lambda y, k, m: -gamma_density(np.floor(detached(k)) + 1, m)),
+    "pdtrc": (_whole, lambda y, k, m: gamma_density(np.floor(detached(k)) + 1, m)),
+    "fdtr": (None, None, lambda y, n, d, x: _fisher_density(n, d, x)),
+    "fdtrc": (None, None, lambda y, n, d, x: -_fisher_density(n, d, x)),
+    "fdtri": (None, None, lambda y, n, d, q: 1 / _fisher_density(n, d, y)),
     "stdtr": (None, lambda y, df, t: _student_density(df, t)),
     "stdtrit": (None, lambda y, df, q: 1 / _student_density(df, y)),
     "erfinv": (lambda y, x: 0.5 * _ROOT_PI * np.exp(y * y),),
@@ -222,6 +235,8 @@ _COMPLEMENTS: dict[str, Formula] = {
     "gammaincc": sc.gammainc,
     "betainc": sc.betaincc,
     "betaincc": sc.betainc,
+    "fdtr": sc.fdtrc,
+    "fdtrc": sc.fdtr,
     "stdtr": lambda df, t: sc.stdtr(df, -t),
 }
 _POLYNOMIALS: dict[str, tuple[Formula, int]] = {
@@ -278,6 +293,7 @@ HOLOMORPHIC: dict[str, tuple[Formula | None, ...]] = {
 
 TABLE = {
     **UFUNCS,
+    "voigt_limit": Special(sc.voigt_profile, (_whole,) * 3),  # at infinity, or with no width
     "zeta": Special(sc.zeta, (None,), lambda x: -sc.zetac(x)),
     "hurwitz_zeta": Special(sc.zeta, (None, lambda y, s, q: -s * sc.zeta(s + 1, q))),
     "spherical_jn": _spherical(sc.spherical_jn, 1, -1),

@@ -13,6 +13,7 @@ from adsil.frontend.arrays.primitives import require_equal
 from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.library.axes import floats, require_option
+from adsil.frontend.library.linalg import lapack
 from adsil.frontend.library.linalg.elimination import substitute
 from adsil.frontend.library.primitives import Array, detached, python_call
 from adsil.frontend.library.scipy.stats.univariate import Frozen
@@ -20,6 +21,9 @@ from adsil.frontend.library.stand_ins import adopts, left_to_python
 
 _Normal, _Student = type(stats.multivariate_normal), type(stats.multivariate_t)
 _Dirichlet, _Multinomial = type(stats.dirichlet), type(stats.multinomial)
+
+_SINGULAR = 1e6 * np.finfo(float).eps  # SciPy's least ratio of two eigenvalues
+_DOUBTFUL = 1e-4  # a pivot this far below the trace has them looked at
 
 
 def _centre_and_spread(mean: Array, cov: Array) -> tuple[Array, Array]:
@@ -40,6 +44,10 @@ def _distances(x: Array, mean: Array, cov: Array) -> tuple[Array, Array]:
     rank depends on sizes, which are known only at run time: see `_squeezed`.
     """
     factor, n = np.linalg.cholesky(cov), len(mean)
+    if np.min(np.diagonal(detached(factor))) ** 2 < _DOUBTFUL * np.trace(detached(cov)):
+        variances = lapack.eigh(detached(cov), False, True)[0]
+        if variances[0] <= _SINGULAR * variances[-1]:
+            raise np.linalg.LinAlgError("the covariance must be positive definite")
     x = np.atleast_1d(floats(x))
     if x.ndim > 1 or n > 1:
         require_equal(x.shape[-1], n, "the points have {} components, and the mean {}")
@@ -65,7 +73,7 @@ class FrozenNormal:
         self._cov = self.cov.copy()  # SciPy factorises it now, and sees no later change
         if allow_singular:  # which changes nothing until SciPy would drop an eigenvalue
             variances = np.linalg.eigvalsh(self.cov)
-            is_regular = variances[0] > 1e6 * np.finfo(float).eps * variances[-1]
+            is_regular = variances[0] > _SINGULAR * variances[-1]
             limit(is_regular, "this covariance is singular", "add a little to its diagonal")
         self.dim = len(self.mean)
 
