@@ -152,7 +152,7 @@ def _constraint(given: Any, start: Array) -> dict[str, Any]:
     if not isinstance(given, dict):
         unsupported("constraints other than dicts")
     model, jac = closed_with(
-        given["fun"], given.get("jac"), start, given.get("args", ()), vector, 1
+        given["fun"], given.get("jac"), start, given.get("args", ()), vector, deeper=1
     )
     closed = {"type": given["type"].lower(), "fun": model}
     return closed if jac is None else {**closed, "jac": jac}

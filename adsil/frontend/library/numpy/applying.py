@@ -102,3 +102,16 @@ def nditer(op: Any, flags: Any = None, *more: Any, **options: Any) -> Any:
     if rows.ndim > 1:
         raise Refusal("np.nditer takes a matrix in the order of its memory", "use np.ndindex")
     return (np.array(row[0]) if is_one else tuple(np.array(e) for e in row) for row in rows)
+
+
+@replaces(np.ufunc.reduceat)
+def reduceat(ufunc: np.ufunc, array: Array, indices: Array, axis: int = 0) -> Array:
+    axis, starts = axis_of(np.asarray(array), axis), np.asarray(indices)
+    lanes = np.moveaxis(array, axis, 0)
+    if np.any((starts < 0) | (starts >= len(lanes))):
+        raise IndexError("an index is out of bounds in reduceat")
+    totals = np.empty((len(starts), *lanes.shape[1:]), ufunc.reduce(lanes[:1]).dtype)
+    for k, start in enumerate(starts):
+        stop = int(starts[k + 1]) if k + 1 < len(starts) else len(lanes)
+        totals[k] = ufunc.reduce(lanes[start : max(stop, int(start) + 1)])
+    return np.moveaxis(totals, 0, axis)

@@ -11,7 +11,14 @@ from scipy import signal
 
 from adsil.frontend.arrays.primitives import known, peek, poke, require_equal, tabulate
 from adsil.frontend.core.registry import replaces
-from adsil.frontend.library.axes import axis_of, floats, require_option, require_rank, unravel
+from adsil.frontend.library.axes import (
+    axis_of,
+    conjugated,
+    floats,
+    require_option,
+    require_rank,
+    unravel,
+)
 from adsil.frontend.library.nonfinite import as_original
 from adsil.frontend.library.primitives import Array, Number, detach, detached, python_call
 
@@ -220,18 +227,30 @@ _register_by_fft(signal.fftconvolve)
 _register_by_fft(signal.oaconvolve)
 
 
+_BOUNDARIES: dict[str, Any] = {"fill": "constant", "wrap": "wrap", "symm": "symmetric"}
+
+
+def _planar(a: Array, b: Array, mode: str, boundary: str, lag: int) -> Array:
+    """`lag` moves the centre of a kernel of even size."""
+    require_option("mode", mode, "full", "same", "valid")
+    require_option("boundary", boundary, *_BOUNDARIES)
+    if a.ndim != 2 or b.ndim != 2:
+        raise ValueError("the inputs must both be 2-D arrays")
+    if mode != "valid":
+        starts = [m - 1 if mode == "full" else (m - lag) // 2 for m in b.shape]
+        ends = [m - 1 if mode == "full" else (m + lag - 1) // 2 for m in b.shape]
+        a = np.pad(a, ((starts[0], ends[0]), (starts[1], ends[1])), _BOUNDARIES[boundary])
+    return _convolution(a, b, "valid")
+
+
 @replaces(signal.convolve2d)
 def convolve2d(in1: Array, in2: Array, mode: str = "full", boundary: str = "fill") -> Array:
-    require_option("boundary", boundary, "fill", "wrap", "symm")
-    a, b = np.asarray(in1), np.asarray(in2)
-    if a.ndim != 2 or b.ndim != 2:
-        raise ValueError("convolve2d inputs must both be 2-D arrays")
-    if boundary == "fill" or mode == "valid":
-        return as_original(_convolution(a, b, mode), signal.convolve2d, a, b, mode)
-    widths = [(m - 1, m - 1) if mode == "full" else (m // 2, (m - 1) // 2) for m in b.shape]
-    return _convolution(
-        np.pad(a, widths, "wrap" if boundary == "wrap" else "symmetric"), b, "valid"
-    )
+    return _planar(np.asarray(in1), np.asarray(in2), mode, boundary, 0)
+
+
+@replaces(signal.correlate2d)
+def correlate2d(in1: Array, in2: Array, mode: str = "full", boundary: str = "fill") -> Array:
+    return _planar(np.asarray(in1), conjugated(np.flip(in2)), mode, boundary, 1)
 
 
 @replaces(signal.correlate)

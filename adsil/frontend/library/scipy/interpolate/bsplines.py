@@ -317,3 +317,15 @@ def _adopt_bivariate(real: Any) -> RectBivariateSpline:
     made = object.__new__(RectBivariateSpline)
     made.tck, made.degrees = real.tck, real.degrees
     return made
+
+
+@replaces(interpolate.bisplev)
+def bisplev(x: Array, y: Array, tck: Any, dx: int = 0, dy: int = 0) -> Array:
+    spline = object.__new__(RectBivariateSpline)
+    spline.tck, spline.degrees = (floats(tck[0]), floats(tck[1]), floats(tck[2])), (tck[3], tck[4])
+    if np.ndim(x) > 1 or np.ndim(y) > 1:
+        raise ValueError("First two entries should be rank-1 arrays.")
+    grid = spline(x, y, dx, dy)
+    if np.ndim(x) and known(len(x) > 1):
+        return grid
+    return grid[0] if np.ndim(y) and known(len(y) > 1) else grid[0, 0]

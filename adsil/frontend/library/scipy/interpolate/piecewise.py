@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from typing import Any
 
@@ -10,7 +11,7 @@ from scipy import interpolate
 
 from adsil.frontend.arrays.primitives import known, peek, require_equal
 from adsil.frontend.core.refusals import limit
-from adsil.frontend.core.registry import replaces
+from adsil.frontend.core.registry import STANDS_FOR, replaces
 from adsil.frontend.library.axes import floats, require_option
 from adsil.frontend.library.linalg.bands import solution
 from adsil.frontend.library.primitives import Array, Number, detach, detached, python_call
@@ -49,7 +50,7 @@ class PPoly:
         return self
 
     def __adsil_original__(self) -> Any:
-        make = interpolate.PPoly.construct_fast
+        make = type(self).construct_fast  # type: ignore[attr-defined]
         return python_call(make, self.c.copy(), self.x.copy(), self.extrapolate, self.axis)
 
     def __call__(self, x: Array, nu: int = 0, extrapolate: Any = None) -> Array:
@@ -98,7 +99,7 @@ class PPoly:
             starts = np.concatenate((np.zeros_like(gains[:1]), np.cumsum(gains[:-1], axis=0)))
             c = np.concatenate((c, starts[None]))
         extrapolate = False if count > 0 and self.extrapolate == "periodic" else self.extrapolate
-        return _made(c, self.x, extrapolate, self.axis, self._smoothness + count)
+        return copy.copy(self)._set(c, self.x, extrapolate, self.axis, self._smoothness + count)
 
     def integrate(self, a: Number, b: Number, extrapolate: Any = None) -> Array:
         extrapolate = self.extrapolate if extrapolate is None else extrapolate
@@ -109,10 +110,6 @@ class PPoly:
         periods = np.round(detach(((b - end) - (a - start)) / (high - low)))
         part = integral(end, 0, True) - integral(start, 0, True)
         return np.asarray(part + periods * integral(high, 0, True))
-
-
-def _made(c: Array, x: Array, extrapolate: Any, axis: int, smoothness: int) -> PPoly:
-    return object.__new__(PPoly)._set(c, x, extrapolate, axis, smoothness)
 
 
 def _secants(x: Array, y: Array) -> tuple[Array, Array]:
@@ -257,11 +254,13 @@ class Akima1DInterpolator(CubicHermiteSpline):
         self._join(x, y, slopes, False if extrapolate is None else extrapolate, axis)
 
 
-def _adopter(smoothness: int) -> Any:
-    return lambda real: _made(real.c, real.x, real.extrapolate, real.axis, smoothness)
+def _adopt(cls: type[PPoly], smoothness: int) -> None:
+    @adopts(PPoly, STANDS_FOR[cls])
+    def adopter(real: Any) -> PPoly:
+        return object.__new__(cls)._set(real.c, real.x, real.extrapolate, real.axis, smoothness)
 
 
-adopts(PPoly, interpolate.PPoly)(_adopter(0))
-adopts(PPoly, interpolate.CubicSpline)(_adopter(2))
-for _name in ("CubicHermiteSpline", "PchipInterpolator", "Akima1DInterpolator"):
-    adopts(PPoly, getattr(interpolate, _name))(_adopter(1))
+_adopt(PPoly, 0)
+_adopt(CubicSpline, 2)
+for _cls in (CubicHermiteSpline, PchipInterpolator, Akima1DInterpolator):
+    _adopt(_cls, 1)

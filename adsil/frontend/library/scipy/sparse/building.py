@@ -248,6 +248,23 @@ def issparse(x: Any) -> bool:
     return isinstance(x, (Sparse, sparse.sparray, sparse.spmatrix))
 
 
+def _triangle_for(side: int) -> Callable[..., Sparse]:
+    def triangle(A: Any, k: int = 0, format: Any = None) -> Sparse:
+        matrix = as_sparse(A)
+        rows, columns, values = matrix.triplets()
+        kept = side * (columns - rows - k) >= 0
+        made = matrix.like(
+            (rows[kept], columns[kept], values[kept]), None, matrix.converted_zeros()
+        )
+        return made.in_format("coo").asformat(format)
+
+    return triangle
+
+
+replaces(sparse.triu)(_triangle_for(1))
+replaces(sparse.tril)(_triangle_for(-1))
+
+
 def _class_for(blocks: Any) -> type[Sparse]:
     return SparseArray if any(block.is_array for block in blocks) else SparseMatrix
 
