@@ -254,9 +254,11 @@ def solve_ivp(
             tolerances = np.min(tolerances[0]), np.min(tolerances[1])
         trajectory = Trajectory(model, name, t0, start, guide, tolerances, run.status != FAILED)
     end = _fill(result, run, trajectory, (t0, t1), times, watched)
+    result["y"] = state(result.y.T).T
     if t_eval is not None:
         result["t"] = result.t.astype(np.asarray(t_eval).dtype, copy=False)
-    result["y"] = state(result.y.T).T if t_eval is None else state(result.y.T).T.copy()
+        result["_y"] = result.y.copy()  # which `Result` gives as `y`, unless it is empty
+        del result.y
     if watched is not None:
         result["y_events"] = [state(rows) if len(rows) else np.zeros(0) for rows in result.y_events]
     result["sol"] = Solution(run, (t0, end), trajectory, is_complex) if dense_output else None

@@ -7,13 +7,19 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
+from adsil.frontend.core.refusals import limit
 from adsil.frontend.library.primitives import Array, Number
 from adsil.solvers.in_scipy import gives, in_scipy, unsupported
+
+_NO_SAMPLES = "the solver reached no time in t_eval, so SciPy's y is not an array"
 
 
 @gives(optimize.OptimizeResult())
 def _as_scipys(fields: dict[str, Any]) -> tuple[Any]:
     own = {name: value for name, value in fields.items() if name != "_rest"}
+    if "_y" in own:
+        samples = own.pop("_y")
+        own |= {"y": samples} if samples.shape[1] else {"t": [], "y": []}
     return (optimize.OptimizeResult({**(fields["_rest"] or {}), **own}),)
 
 
@@ -26,6 +32,9 @@ class Result:
             setattr(self, name, value)
 
     def __getattr__(self, name: str) -> Any:
+        if name == "y" and "_y" in vars(self):
+            limit(self._y.shape[1] > 0, _NO_SAMPLES, "test len(t) first")
+            return self._y
         if self._rest is None:
             raise AttributeError(name)
         return getattr(self._rest, name)

@@ -67,6 +67,16 @@ def is_masked_array(value: PyValue) -> bool:
     return "numpy.ma" in sys.modules and issubclass(python_type(value), np.ma.MaskedArray)
 
 
+def _array_unless_ragged(items: Any) -> Any:
+    try:
+        return np.array(items)
+    except ValueError:  # the function that it is for may take it as it is
+        return np.empty(0, object)
+
+
+vars(_array_unless_ragged).update(__adsil_effect__="OBSERVES")
+
+
 def as_data(ctx: Context, value: PyValue) -> PyValue:
     """An opaque array, column or list as a read-only array of what it holds now."""
     if not is_array_data(value):
@@ -83,7 +93,10 @@ def as_data(ctx: Context, value: PyValue) -> PyValue:
             raise Refusal(message, "convert it with astype(float)")
         return array.replace(writable=False)  # type: ignore[union-attr]
 
-    return split(ctx, in_python(ctx, np.array, [value]), read_only)
+    is_list = issubclass(python_type(value), list | tuple)
+    return split(
+        ctx, in_python(ctx, _array_unless_ragged if is_list else np.array, [value]), read_only
+    )
 
 
 @primitive

@@ -89,3 +89,11 @@ def test_a_covariance_that_is_all_but_singular_raises():
     density = adsil.jit(lambda cov: stats.multivariate_normal.logpdf(X, cov=cov))
     with pytest.raises(np.linalg.LinAlgError):
         density(1 + 1e-12 * np.eye(3))
+
+
+def test_a_ragged_list_from_python_goes_back_to_python():
+    def f(x):
+        curve, _ = interpolate.splprep([x, x * x], k=2, s=0)
+        return interpolate.splev(x[1] / 2, curve)
+
+    assert_as_python(f, X)
