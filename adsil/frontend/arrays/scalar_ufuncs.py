@@ -40,7 +40,7 @@ def _extremum(op: ops.Op) -> tuple[Apply, int]:
     """Of 0.0 and -0.0 the IR takes the first, and NumPy on x86 the second."""
 
     def apply(e: Emitter, x: Sequence[Value]) -> Value:
-        may_tie = not any(isinstance(value, Const) and value.value for value in x)
+        may_tie = not (isinstance(x[1], Const) and x[1].value)
         return e.op(op, *(x[::-1] if may_tie else x))
 
     return apply, op.cost
