@@ -21,7 +21,7 @@ _ATOMS = (bool, int, str, type(None))
 
 
 def _lent(thing: Any) -> Any:
-    is_code = type(thing) is FunctionType or type(thing).__module__ == "adsil.runtime.kept_code"
+    is_code = type(thing) is FunctionType or LENT in vars(type(thing))
     return vars(thing).get(LENT) if is_code else None
 
 

@@ -72,6 +72,8 @@ def lend_function(function: FunctionType, values: Mapping[str, Any]) -> Callable
 class Items:
     """A generator's. If it `has_effects`, those came too early for any item that is taken late."""
 
+    __adsil_lent__ = None
+
     def __init__(
         self,
         pairs: Sequence[tuple[Any, Any]],

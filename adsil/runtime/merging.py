@@ -8,14 +8,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import chain
+from operator import is_
 from typing import Any
 
 import numpy as np
 
-from adsil.introspection import CONTENTS, Unset, container_base
+from adsil.introspection import CONTENTS, Unset, container_base, peek
 from adsil.runtime import trees
 from adsil.runtime.bindings import bound, rebind
 
+_END = (object(),)
 _BY_VALUE = (int, float, complex, str, np.generic)
 
 
@@ -32,8 +35,21 @@ def _is_same(a: Any, b: Any) -> bool:
 
 
 def merge(node: Any, keys: Sequence[Any] | None, before: Sequence[Any], after: Any) -> str | None:
+    # Python switches threads only at calls and loops, so none comes between an `in` and its write.
     if keys is None:
-        return _merge_list(node, before, after)
+        if False in map(is_, chain(node, _END), chain(before, _END)):
+            return _merge_list(node, before, after)
+        node[:] = after
+        return None
+    table = node if type(node) in trees.DICTS else peek(node, "__dict__", {})
+    has_its_keys = tuple(table) == keys and len(after) == len(keys) and all(map(is_, after, keys))
+    if has_its_keys and False not in map(is_, chain(table.values(), _END), chain(before, _END)):
+        table |= after
+        return None
+    return _merge_table(node, keys, before, after)
+
+
+def _merge_table(node: Any, keys: Sequence[Any], before: Sequence[Any], after: Any) -> str | None:
     old, cls = dict(zip(keys, before, strict=True)), type(node)
     added = [key for key in after if key not in old]
     in_order = _is_same(tuple(after), (*(key for key in old if key in after), *added))

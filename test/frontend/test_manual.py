@@ -8,7 +8,14 @@ from adsil.frontend.core import registry
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
 # These are used where a class is defined, or are classes like the user's own.
-NOT_CALLED = {"cached_property", "singledispatch", "total_ordering", "SimpleNamespace"}
+NOT_CALLED = {
+    "cached_property",
+    "partialmethod",
+    "singledispatchmethod",
+    "singledispatch",
+    "total_ordering",
+    "SimpleNamespace",
+}
 
 
 def test_every_listed_name_is_registered():
