@@ -54,7 +54,8 @@ _DEEPEST = 5  # terms or factors of an update
 class _Step(NamedTuple):
     size: Value  # or a grid
     block: Block  # which has read it
-    state: Node  # what it advances: None for a clock
+    state: Node  # what it advances
+    is_clock: bool
 
 
 class _Event(NamedTuple):
@@ -105,9 +106,10 @@ class _Scans:
         tests = (i for i in code if i.op is ops.cmp and is_decision(i, dependence))
         homes = {loops.loop_of[loops.block_of[test.result]] for test in tests}
         deciding = {lp for lp in loops.loops if lp in homes or not homes.isdisjoint(lp.children)}
+        may_switch = deciding or any(i.op is ops.call or self._switches.may_switch(i) for i in code)
         for loop in loops.loops:
             self._watch_length(loop)
-            if steps := self._steps(loop):
+            if may_switch and (steps := self._steps(loop)):
                 endings = self._endings(loop) if loop in deciding else ()
                 events = [_Event(test, is_met, steps) for test, is_met in endings]
                 self._count(loop, [*events, *self._events(loop, steps)])
@@ -125,14 +127,15 @@ class _Scans:
         for holder, new in updates:
             for changes in self._changes(holder, new, loop) if new.type.is_float else ():
                 is_clock = all(loops.is_invariant(change, loop) for change in changes)
-                state = None if is_clock and holder not in self._dependence.moving else holder
-                steps += [_Step(size, loop.header, state) for size in self._shared(changes, loop)]
+                is_clock &= holder not in self._dependence.moving
+                sizes = self._shared(changes, loop)
+                steps += [_Step(size, loop.header, holder, is_clock) for size in sizes]
         counters = loops.inductions(loop)
         for place in code:
             found = self._place(place)
             if found and found[0] in counters and loops.is_invariant(found[1], loop):
                 block = loops.block_of[place.result] if found[1].type.is_array else loop.header
-                steps.append(_Step(found[1], block, None))
+                steps.append(_Step(found[1], block, place.result, True))
         return steps
 
     def _changes(self, holder: Node, new: Value, loop: Loop) -> Iterator[list[Value]]:
@@ -240,7 +243,7 @@ class _Scans:
         return False
 
     def _events(self, loop: Loop, steps: list[_Step]) -> Iterator[_Event]:
-        """Its switches on a state that the step advances, or on any if that is a clock's."""
+        """Its switches on a state or on the time, each with its own steps and the common ones."""
         dependence, switches = self._dependence, self._switches
         exits = {test for test, _ in convergence.exit_comparisons(self._loops, loop)}
         code = [i for block in self._loops.blocks(loop) for i in block.instructions]
@@ -248,12 +251,24 @@ class _Scans:
         for callee in dict.fromkeys(filter(None, (entered(dependence.module, i) for i in code))):
             callees = functions_entered(dependence.module, callee)
             found += [(f, i) for f in callees if f is not self._function for i in f.instructions()]
+        steps = [step for step in steps if not step.size.type.is_array]
         # A rate that is small only by its unit is an input, and advances one state.
         states = Counter(size for size, _ in {(step.size, step.state) for step in steps})
-        steps = [s for s in steps if states[s.size] > 1 or not dependence.moves(s.size)]
+        common = {s.size: s for s in steps if s.is_clock or states[s.size] > 1}
+        by_state: dict[Node, list[_Step]] = {
+            param: [] for param in loop.header.params if param.type.is_float
+        }
+        for step in steps:
+            by_state.setdefault(step.state, []).extend(
+                [] if dependence.moves(step.size) else [step]
+            )
+        order = {state: n for n, state in enumerate(by_state)}
         for function, decision in (pair for pair in found if switches.may_switch(pair[1])):
-            tested = near(decision.operands, dependence.smooth.earlier)
-            own = [s for s in steps if s.state is None or s.state in tested or states[s.size] > 1]
+            tested = near(decision.operands, dependence.smooth.earlier) & by_state.keys()
+            own = [
+                step for state in sorted(tested, key=order.__getitem__) for step in by_state[state]
+            ]
+            own += islice(common.values(), _DEEPEST if tested else 0)
             if own and switches.is_switch(function, decision):
                 # To see if it turns takes time, which a step that may be coarse must not cost.
                 outcome, is_fine = None, any(literal(step.size) for step in own)

@@ -21,7 +21,7 @@ from adsil.passes.autodiff.slopes.dependence import Dependence, Node
 from adsil.passes.autodiff.slopes.formulas import literal, made_by, spelling, uncopied
 
 _TRIALS = 16  # each takes its own way at any other comparison
-_LONGEST = 200  # instructions in a run
+_LENGTHS = (12, 50, 200)  # of runs, in instructions: most arms meet again soon
 _DEEPEST = 8  # operations behind a number that the decision has no part in
 _WHOLE = 3  # where a rounding is tried
 
@@ -38,15 +38,19 @@ class Switches:
     def __contains__(self, decision: Instruction) -> bool:
         for trial in range(_TRIALS):
             made_up: Numbers = defaultdict(partial(Random(trial).uniform, 0.5, 1.5))
-            below, above = runs = [_Run(self, decision, made_up, side) for side in (0, 1)]
-            ends = [run.finish() for run in runs]
-            if any(end.terminator.op is ops.raise_ for end in ends):
-                continue
-            for key in below.left | above.left:
-                a, b = (run.left.get(key, made_up[key]) for run in runs)
-                if abs(a - b) > 1e-6 * (1 + abs(a)):
-                    return True
+            if all(self._parts(decision, made_up, length) for length in _LENGTHS):
+                return True
+            if I1 not in made_up:  # no coin was tossed
+                break
         return False
+
+    def _parts(self, decision: Instruction, made_up: Numbers, length: int) -> bool:
+        below, above = runs = [_Run(self, decision, made_up, side) for side in (0, 1)]
+        ends = [run.finish(length) for run in runs]
+        if any(end.terminator.op is ops.raise_ for end in ends):
+            return False
+        pairs = ([run.left.get(k, made_up[k]) for run in runs] for k in below.left | above.left)
+        return any(abs(a - b) > 1e-6 * (1 + abs(a)) for a, b in pairs)
 
 
 class _Run:
@@ -70,11 +74,11 @@ class _Run:
             outcome = math.copysign(self._number(operands[0]), side - 0.5)
         self._numbers[decision.result] = outcome
 
-    def finish(self) -> Block:
-        """Runs to the next loop header, and says where it has got to."""
+    def finish(self, length: int) -> Block:
+        """Runs at most to the next loop header, and says where it has got to."""
         code, touched = self._code, dict[Value, None].fromkeys(self._touched)
         at, block = code.place[self._decision], code.loops.block_of[self._decision.result]
-        for _ in range(_LONGEST):
+        while at < code.place[self._decision] + length:
             instruction = code.code[at := at + 1]
             op, operands = instruction.op, instruction.operands
             if op is ops.set_ and self._bears(operands[0]):
@@ -125,6 +129,7 @@ class _Run:
             key = key if key in self._tied else place
         number = self._tied[key] if key in self._tied else self._made_up[key]
         if value.type is I1:
+            self._made_up[I1] = 1.0
             return number > 1
         return int(number * 1000) if value.type.is_integer else number
 

@@ -63,7 +63,7 @@ def test_a_switch_that_hides_nothing_is_not_refused():
 
 def test_arms_that_meet_need_no_remedy(monkeypatch):
     def f(k):
-        x, v, knots = 1.0, 0.1, np.linspace(-9, 9, 7)
+        x, v, knots = 1.0, 0.1, np.linspace(-9, 9, 8)
         for _ in range(10_000):
             force = (-k * x if x < 0 else 0.0) - np.sign(v) * v * v / 9
             if force > 50:
@@ -76,6 +76,18 @@ def test_arms_that_meet_need_no_remedy(monkeypatch):
 
     monkeypatch.setattr(Remedy, "__call__", lambda *_: pytest.fail("the remedy ran"))
     assert adsil.grad(f)(900.0) == pytest.approx((f(900.001) - f(899.999)) / 0.002, rel=1e-4)
+
+
+def test_a_mean_over_many_samples_is_no_scan():
+    def moments(strike, prices):
+        mean, square, weight = 0.0, 0.0, 1 / len(prices)
+        for price in prices:
+            payoff = strike if price > strike else 0.0
+            mean, square = mean + weight * payoff, square + weight * payoff**2
+        return mean + square
+
+    prices = np.random.default_rng(0).uniform(0, 2, 20_000)
+    assert adsil.grad(moments)(1.0, prices) == pytest.approx(3 * np.mean(prices > 1))
 
 
 def test_a_start_that_is_nearly_right_after_a_sentinel():
