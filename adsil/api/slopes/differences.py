@@ -21,24 +21,33 @@ _LONG_STEP, _ROUGHLY = 0.3, 0.02  # to look for stairs, and the share of the slo
 _RATIO = 2.17  # no power of 2, whose errors a bisection would repeat
 _LEVELS = 22
 _PLATEAU = 0.15  # how closely three quotients in a row must agree to show a slope, however roughly
-_VANISHING = 0.03  # of the slope that is claimed: a change in quotients that are on their way to 0
+_VANISHING = 0.03  # a share of a slope that counts as none of it
 
 
 def trend(
-    value_at: Callable[[float], Vector], size: int, claimed: Vector | float = 0.0
+    value_at: Callable[[float], Vector],
+    size: int,
+    claimed: Vector | float = 0.0,
+    centre: Vector | float = np.nan,
+    accuracy: float = 0.0,
 ) -> tuple[Vector, Vector]:
     """The slope at 0 that the longest steps to settle show, and its error: infinite if none do.
 
     Shorter steps are only heeded while they improve on it, since the shortest see only the path.
-    A slope of 0 can only be seen to settle beside the one that is `claimed`.
+    A slope of 0 can only be seen to settle beside the one that is `claimed`. Given the value at the
+    `centre`, that also stands as one side of a kink whose mean cannot be found to the `accuracy`.
     """
+    sided, is_kink = np.zeros(size), np.zeros(size, bool)
     best, least = np.zeros(size), np.full(size, np.inf)
     worse, tableau = np.zeros(size), Extrapolation(_RATIO**2)
     recent: list[Vector] = []
     confirmation = Confirmation(size)
     for level in range(_LEVELS):
         step = _FIRST_STEP / _RATIO**level
-        recent = [*recent[-2:], (value_at(step) - value_at(-step)) / (2 * step)]
+        ahead, behind = value_at(step), value_at(-step)
+        recent = [*recent[-2:], (ahead - behind) / (2 * step)]
+        misses = np.abs(np.array([ahead - centre, centre - behind]) / step - claimed).min(axis=0)
+        sided = np.where(misses < _VANISHING * np.abs(recent[-1] - claimed), sided + 1, 0)
         estimate, error = confirmation.add(*tableau.add(recent[-1]))
         if len(recent) < 3:
             continue
@@ -49,10 +58,11 @@ def trend(
         is_better = (worse < 2) & is_flat & (error < least)
         is_better &= ~is_found | (np.abs(estimate - best) <= 8 * least)
         best, least = np.where(is_better, estimate, best), np.where(is_better, error, least)
+        is_kink = np.where(is_better, sided >= 3, is_kink)
         worse = np.where(is_better, 0, worse + is_found)
         if (worse >= 2).all():
             break
-    return best, least
+    return best, np.where(is_kink & (least > accuracy * 0.25 * np.abs(best)), np.inf, least)
 
 
 def checked(probe: Probe, slope: Vector) -> Vector:
@@ -115,7 +125,7 @@ def _trend_on_line(probe: Probe, direction: Vector, claimed: Vector) -> tuple[Ve
         run = probe.run_freely(probe.point + step * direction)
         return run.value if run else np.full(len(probe.value), np.nan)
 
-    return trend(value_at, len(probe.value), claimed)
+    return trend(value_at, len(probe.value), claimed, probe.value, probe.accuracy)
 
 
 def _contradicts(probe: Probe, slope: Vector, shown: Vector, error: Vector) -> Mask:

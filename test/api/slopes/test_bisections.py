@@ -97,3 +97,8 @@ def test_a_search_of_no_known_form_is_noticed_on_arrays():
 
     u = np.array([0.4, 0.7])
     assert_allclose(adsil.grad(f)(u), (1 + u * u) ** -0.5, rtol=1e-6)
+
+
+def test_a_coarse_search_that_ends_on_its_bound_has_a_kink_and_no_error():
+    slope = adsil.grad(golden_sections)(np.array([-1.0]), 1e-5)
+    assert 0.0 <= slope[0] <= 1.0
