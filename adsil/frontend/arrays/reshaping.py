@@ -295,6 +295,8 @@ def _squeeze(ctx: Context, a: PyValue, axis: PyValue = None) -> PyValue:
     def without(axes: Sequence[int]) -> Array:
         return build.rearranged(ctx, array, [k for k in range(array.rank) if k not in axes])
 
+    if axis is None and kind_of(a) and is_numpy(a):
+        return a
     if axis is None:
         return with_unit_axes(ctx, array.shape, without)
     for k in (dropped := parse_axes(ctx, axis, array.rank)):
