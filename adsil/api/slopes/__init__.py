@@ -7,7 +7,7 @@ guided       compiles the guided function, or finds it on disk
 ties         the common case, which is compiled whole
 overlaps     runs it on arguments that share memory, and are written
 probe        runs the guided function at and around one point, on flat vectors
-scales       chooses how far to nudge a 0 that lies among tiny numbers
+scales       chooses how far to nudge a tiny number, or a 0 among such
 sides        the slope just beside the point, past ties, shortcuts and early stops
 limits       its limit from both sides, where the other arm is 0/0
 jumps        finds the slopes by some inputs, where there is a jump by others

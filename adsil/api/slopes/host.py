@@ -157,7 +157,7 @@ class Remedy:
             if not probe.seed.any():  # as in the spare rows of a Jacobian
                 return probe.derivatives(probe.path)
             search = partial(_slope, guided, doubts >= 1)
-            slope = search(probe := rescaled(probe, search))
+            slope = search(probe := rescaled(probe, search, doubts >= 1))
             self._fuel, notes = probe.fuel, remedied.get()
             if notes is not None and not np.allclose(slope, probe.path, 1e-9, 0, equal_nan=True):
                 notes += [guided.diagnostic(n, "", "") for n in probe.blamed[:MOST_NOTED]]

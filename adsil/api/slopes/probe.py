@@ -116,7 +116,8 @@ class Probe:
         self.accuracy = max(1e-6, math.sqrt(self.epsilon) * 4)
         self.doubted: int | None = None  # one more than the site of a doubtful search
         self.changed_sites: dict[int, None] = {}
-        self._replay, self._borrows_scale = replay, True
+        self._replay = replay
+        self._at_unit_scale: Mask | None = None
         if replay:  # the log may have overflowed, or hold the answers of other lanes
             with suppress(Unanswered):
                 self.run_freely(self.point)
@@ -145,15 +146,15 @@ class Probe:
             if not (largest := part.max(initial=0.0)) < np.inf:
                 part[~np.isfinite(part)] = 0.0
                 largest = part.max()
-            np.putmask(
-                part, part == 0, largest if self._borrows_scale and 0 < largest < SMALL else 1.0
-            )
-        return scale
+            np.putmask(part, part == 0, largest if 0 < largest < SMALL else 1.0)
+        return scale if self._at_unit_scale is None else np.where(self._at_unit_scale, 1.0, scale)
 
-    def variant(self, has_own_scale: bool, tangent: Vector | None = None) -> Probe:
-        """A fresh one, in which a 0 may have the scale 1, and forward mode another tangent."""
+    def variant(self, at_unit_scale: Mask | None = None, tangent: Vector | None = None) -> Probe:
+        """A fresh one, in which more inputs have the scale 1, or forward mode another tangent."""
         other = copy(self)
-        other._borrows_scale, other.doubted, other.changed_sites = not has_own_scale, None, {}
+        other.doubted, other.changed_sites = None, {}
+        if at_unit_scale is not None:
+            other._at_unit_scale = at_unit_scale | (self.scale(self.point) == 1.0)
         if tangent is not None:
             other.seed, other._seeds = tangent, _shaped(tangent, self._inputs)
             run = other.run_freely(self.point)

@@ -14,35 +14,53 @@ from adsil.api.slopes.differences import trend
 from adsil.api.slopes.probe import Mask, Probe, Unanswered, Vector
 from adsil.ir.errors import DerivativeError
 
+Search = Callable[[Probe], Vector]
+
+_TINY = 1e-4
 _STEPS = (0.5, 0.05)
 _SHORTEST = 1e-3
 _MOST_APART = 8
 _BENT = 1e-3  # of a difference quotient: by how much it changes from one step to the next
 
 
-def rescaled(probe: Probe, search: Callable[[Probe], Vector]) -> Probe:
-    """The probe, or one that nudges each 0 as it would a lone number."""
-    if not (is_zero := (probe.point == 0) & (probe.scale(probe.point) != 1.0)).any():
-        return probe
-
-    def verdict(chosen: Mask, has_own_scale: bool) -> tuple[bool, bool]:
-        """Whether differences bear its slope out, and whether the function bends on that scale."""
-        with suppress(DerivativeError, Unanswered):
-            line = probe.generic() * chosen * probe.variant(has_own_scale).scale(probe.point)
-            trial = probe.variant(has_own_scale, None if probe.is_reverse else line)
-            slope = search(trial)
-            claimed = slope[chosen] @ line[chosen] if probe.is_reverse else slope
-            return _compared(trial, line, claimed, is_strict=not has_own_scale)
-        return False, False
-
-    zeros = np.flatnonzero(is_zero)
-    singles = zeros if 1 < len(zeros) <= _MOST_APART else ()  # in case it jumps by one of them
-    for chosen in (is_zero, *(np.arange(len(is_zero)) == n for n in singles)):
-        if all(verdict(chosen, False)):
-            break
-        if verdict(chosen, True)[0]:
-            return probe.variant(True)
+def rescaled(probe: Probe, search: Search, has_doubts: bool) -> Probe:
+    """The probe, or one that nudges some inputs as it would a lone 0."""
+    is_zero = probe.point == 0
+    if (borrows := is_zero & (probe.scale(probe.point) != 1.0)).any():
+        for chosen in _parts(borrows):
+            if all(_verdict(probe, search, chosen, is_strict=True)):
+                break
+            if _verdict(wider := probe.variant(borrows), search, chosen)[0]:
+                probe = wider
+                break
+    # Differences at the size of a tiny input would see only the stairs of a search.
+    is_tiny = ~is_zero & (np.abs(probe.point) < _TINY) if has_doubts else np.zeros(0, bool)
+    for chosen in _parts(is_tiny) if is_tiny.any() else ():
+        if not is_tiny[chosen].all() or all(_verdict(probe, search, chosen, is_strict=True)):
+            continue
+        if _verdict(wider := probe.variant(chosen), search, chosen)[0]:
+            probe, is_tiny = wider, is_tiny & ~chosen
     return probe
+
+
+def _parts(chosen: Mask) -> list[Mask]:
+    """All, and then each of a few, since one may lie on a jump or be a tolerance."""
+    found = np.flatnonzero(chosen)
+    singles = found if 1 < len(found) <= _MOST_APART else ()
+    return [chosen, *(np.arange(len(chosen)) == n for n in singles)]
+
+
+def _verdict(
+    probe: Probe, search: Search, chosen: Mask, is_strict: bool = False
+) -> tuple[bool, bool]:
+    """Whether differences bear its slope out, and whether the function bends on its scale."""
+    with suppress(DerivativeError, Unanswered):
+        line = probe.generic() * chosen * probe.scale(probe.point)
+        trial = probe.variant(tangent=None if probe.is_reverse else line)
+        slope = search(trial)
+        claimed = slope[chosen] @ line[chosen] if probe.is_reverse else slope
+        return _compared(trial, line, claimed, is_strict)
+    return False, False
 
 
 def _compared(probe: Probe, line: Vector, claimed: Vector, is_strict: bool) -> tuple[bool, bool]:

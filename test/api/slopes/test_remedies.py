@@ -70,6 +70,19 @@ def test_zeros_beside_a_tiny_number_may_be_like_it_or_not(derivative):
     assert slopes(np.array([0.0, 1e-6]), 1)[0] == pytest.approx(1e6)
 
 
+def test_a_search_from_an_input_that_is_all_but_zero():
+    def f(x):
+        root, step = 0.0, 1.0
+        for _ in range(14):
+            while (root + step) ** 2 <= 3 + x:
+                root += step
+            step /= 10
+        return root
+
+    for tiny in (1e-17, 1e-12, 1e-7):
+        assert adsil.grad(f)(tiny) == pytest.approx(0.5 / math.sqrt(3))
+
+
 def gated(x, offsets):
     """Each side of any nudge shuts some gate, and so shows no slope at all."""
     gain, total = 1.0, 0.0
