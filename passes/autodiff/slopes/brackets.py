@@ -159,7 +159,9 @@ class _Plan:
         if not loops.flow.dominates(loops.block_of[trial], latch):
             return None
         carried = enumerate(zip(loop.header.params, back.args, strict=True))
-        ends = [n for n, (param, arg) in carried if param in members and self._is_searched(arg)]
+        ends = [
+            n for n, (param, arg) in carried if param in members and self._is_searched(arg, loop)
+        ]
         if not any(made_by(m, ops.add, ops.sub) for m in members if isinstance(m, Value)):
             return None  # a step by itself, which says nothing of where the search has got to
         jump = latch.terminator
@@ -240,11 +242,13 @@ class _Plan:
         found = exits.intersection(orderings)
         return bool(found and found - convergence_tests(self._function, self._dependence).keys())
 
-    def _is_searched(self, value: Value) -> bool:
+    def _is_searched(self, value: Value, loop: Loop) -> bool:
         """Whether it is never taken from elsewhere, such as from the code's own Newton step."""
         pending = [value]
         for option in pending:
             made, block = option.definition, self._loops.block_of.get(option)
+            if option is not value and self._loops.is_invariant(option, loop):
+                continue  # where it began
             if option not in self._search.members or block is None:
                 return False
             if made and made.op in (ops.select, ops.copy):
@@ -298,6 +302,8 @@ class _Plan:
             zero = const(0.0, a.type)
             if decision.op is ops.copysign or literal(a) == 0:
                 a, b = b, zero
+            sign = made_by(a, ops.copysign) if literal(b) == 0 else None
+            a = sign.operands[1] if sign else a
             product = made_by(a, ops.mul, ops.div) if literal(b) == 0 else None
             if product and all(map(self._dependence.moves, product.operands)):
                 factors = [f for f in product.operands if self._trials_behind([f], loop)]

@@ -22,7 +22,9 @@ from adsil.passes.autodiff.slopes.formulas import (
     choose,
     detached,
     larger,
+    literal,
     load,
+    made_by,
     size,
     store,
 )
@@ -95,6 +97,8 @@ def _searching(innermost: Loop, steering: set[Node], dependence: Dependence) -> 
 
 def _watch(editor: Editor, loop: Loop, decision: Instruction) -> None:
     a, b = decision.operands
+    if (ratio := made_by(a, ops.div)) and literal(b) == 0:  # of two margins, which fall alike
+        a = ratio.operands[0]
     zero, one = const(0.0, a.type), const(1.0, a.type)
     starts = zero, zero, zero, zero, zero, zero, one
     lowest, highest, votes, bound, streak, steps, fall = variables = [*map(editor.variable, starts)]

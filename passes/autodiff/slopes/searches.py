@@ -27,7 +27,7 @@ from adsil.passes.autodiff.slopes.formulas import literal, made_by, uncopied
 FEWEST_STEPS = 5  # anything shorter is a choice among a few values, and no search
 _SUMS = (ops.add, ops.sub)
 _SCALINGS = (ops.mul, ops.div, ops.sqrt)
-_PICKS = (ops.copy, ops.neg, ops.abs_, ops.select, ops.min_, ops.max_)
+_PICKS = (ops.copy, ops.convert, ops.neg, ops.abs_, ops.select, ops.min_, ops.max_)
 _LINEAR = (*_PICKS, *_SUMS, *_SCALINGS)
 _UNKNOWN_FACTOR = 0.37  # stands for one that only a run knows
 _MOST_READINGS = 24
@@ -202,7 +202,7 @@ class _Finder:
 
     def _weight(self, node: Node, weights: dict[Node, float]) -> float:
         instruction = self._made[node][1] if node in self._made else None
-        if instruction is None or instruction.op is ops.select:
+        if instruction is None or instruction.op in (ops.select, ops.convert):
             options = [weights[source] for source in self._sources[node] if source in weights]
             is_alike = math.isclose(min(options), max(options), abs_tol=1e-9)
             return round(options[0], 9) if is_alike else math.nan

@@ -55,7 +55,16 @@ def by_weights(u):
     return low
 
 
-@pytest.mark.parametrize("f", [from_numbers, in_a_list, from_ints])
+def by_sign_bits(u):
+    low, high = np.float64(0.0), np.array(2.0)
+    for _ in range(15):
+        y = (low + high) / 2
+        above = np.signbit(np.sinh(y) - u) == np.signbit(np.sinh(high) - u)
+        low, high = np.where(above, low, y), np.where(above, y, high)
+    return y
+
+
+@pytest.mark.parametrize("f", [from_numbers, in_a_list, from_ints, by_sign_bits])
 def test_a_number(f):
     assert adsil.grad(f)(0.4) == pytest.approx(1.16**-0.5, rel=1e-3)
     assert adsil.hessian(f)(0.4) == pytest.approx(-0.4 * 1.16**-1.5, rel=1e-3)
