@@ -162,6 +162,8 @@ class _Plan:
         ends = [
             n for n, (param, arg) in carried if param in members and self._is_searched(arg, loop)
         ]
+        if 0 < len(ends) < len(members.intersection(loop.header.params)):
+            return None  # to move only some would give a part of the slope
         if not any(made_by(m, ops.add, ops.sub) for m in members if isinstance(m, Value)):
             return None  # a step by itself, which says nothing of where the search has got to
         jump = latch.terminator
@@ -180,7 +182,10 @@ class _Plan:
             for n in ends:
                 back.args[n] = (Term(builder, back.args[n]) - shift).value
             _count_doubt(change, usable[0].decision)
-            self._settle_decisions(editor)
+            if ends:
+                self._settle_decisions(editor)
+            else:  # a tie may shut the code's own Newton step out of the bracket
+                editor.finish()
 
         return rewrite
 

@@ -56,7 +56,7 @@ def by_weights(u):
 
 
 def by_sign_bits(u):
-    low, high = np.float64(0.0), np.array(2.0)
+    low, high = 0.0, 2.0
     for _ in range(15):
         y = (low + high) / 2
         above = np.signbit(np.sinh(y) - u) == np.signbit(np.sinh(high) - u)
