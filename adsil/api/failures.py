@@ -16,9 +16,9 @@ from adsil.api.transform import Transform
 from adsil.ir.errors import CompileError
 from adsil.runtime import call_state
 from adsil.runtime.journal import Journal, Trail, trails
+from adsil.runtime.undo import LOST
 
 _UNTIL_ERROR = Stager("adsil.api.staging.failures", "until_error")
-_LOST = "what the call had changed in lists, dicts and objects before this error is not kept"
 
 
 def recover(
@@ -35,7 +35,7 @@ def recover(
         trails.reset(token)
     if found is None:
         if changes:
-            error.add_note(_LOST)
+            error.add_note(LOST)
         return False
     cls, fields = found
     if isinstance(error, cls):

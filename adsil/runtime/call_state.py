@@ -31,11 +31,13 @@ class CallState:
         self.has_acted = False
         self.in_python: object = None  # something new for each call there, while it lasts
         self.is_overtaken = False  # another thread has changed what this run is changing
+        self.was_overtaken = False  # so the run ended after its last call in Python
         self.delivered = 0  # the prints and taps that this run has come to
         self.learnt: list[Callable[[], None]] = []  # each takes a lesson back
         self._entries: Entries = {}
         self._replayed: Entries = {}
         self._bytes = self._runs = 0
+        self._stop: type[BaseException] | None = None  # what ends a rehearsal
 
     def hold(self, thing: object) -> int:
         number = next(_numbers)
@@ -52,12 +54,16 @@ class CallState:
     def replay(self, place: str, arguments: Hashable) -> Any:
         """What an earlier run got here, or None. Other code may round the arguments otherwise."""
         entries = self._replayed.get(place)
+        if not entries and self._stop:
+            raise self._stop
         if not entries:
             return None
         ahead = enumerate(itertools.islice(entries, _LOOK_AHEAD))
         position = next((n for n, entry in ahead if entry[0] == arguments), 0)
         answer = entries[position][1]
         del entries[position]
+        if self._stop and self.was_overtaken and not any(self._replayed.values()):
+            raise self._stop
         return answer
 
     def why_not_again(self) -> str:
@@ -74,7 +80,14 @@ class CallState:
         twin._replayed = {place: entries.copy() for place, entries in self._entries.items()}
         return twin
 
+    def rehearsal(self, stop: type[BaseException]) -> CallState:
+        """As `again`, but `stop` is raised where this run's calls end."""
+        twin = self.again()
+        twin._stop, twin.was_overtaken = stop, self.was_overtaken
+        return twin
+
     def rewind(self) -> None:
+        self.was_overtaken = False
         for place, entries in self._replayed.items():
             self._entries.setdefault(place, deque()).extend(entries)
         self._replayed = self._entries if self.has_acted else {}

@@ -121,8 +121,13 @@ def merge_variable(
 
 def merge_array(original: Any, before: Any, after: Any) -> None:
     """For an array that was passed as a copy."""
-    bits = f"u{after.itemsize}"
-    np.copyto(original, after, where=after.view(bits) != before.view(bits))
+    np.copyto(original, after, where=differing(before, after))
+
+
+def differing(a: Any, b: Any) -> Any:
+    """Where two arrays have other bits."""
+    bits = f"u{a.itemsize}"
+    return a.view(bits) != b.view(bits)
 
 
 def require_merged(*conflicts: str | None) -> None:

@@ -40,6 +40,7 @@ from adsil.runtime.cores import thread_count
 from adsil.runtime.journal import interceptor
 from adsil.runtime.native_loader import link, support_address
 from adsil.runtime.thread_state import this_thread
+from adsil.runtime.undo import Undo
 from adsil.runtime.variants import GaveUp
 
 Hosts = Mapping[str, Callable[..., Any]]
@@ -241,13 +242,12 @@ def _after(outer: Callable[[Any], Any], inner: Callable[[Any], Any]) -> Callable
 
 
 def _call_undoably(builtin: Callable[..., Any], written: Sequence[int], *arguments: Any) -> Any:
-    arrays = [arguments[n] for n in written if n < len(arguments)]
-    kept = [(array, array.copy()) for array in arrays if isinstance(array, np.ndarray)]
+    arrays = [n for n in written if n < len(arguments) and isinstance(arguments[n], np.ndarray)]
+    undo = Undo(builtin, arguments, arrays)
     answer = builtin(*arguments)
     if type(answer) is not _Rerun:
         return answer
-    for changed, contents in kept:
-        changed[...] = contents
+    undo.require()
     return answer.function(*arguments)
 
 

@@ -36,6 +36,7 @@ from adsil.runtime import (
 from adsil.runtime.columns import Columns
 from adsil.runtime.fingerprint import fingerprint
 from adsil.runtime.identities import IN_LONG_LIST, Given
+from adsil.runtime.undo import Undo
 from adsil.runtime.variants import (
     ANY_ROWS,
     LARGE_INTS,
@@ -187,6 +188,7 @@ _PRELUDE: dict[str, Any] = {
     "FunctionType": FunctionType,
     "partial": partial,
     "Columns": Columns,
+    "Undo": Undo,
     "Outdated": Outdated,
     "OUTDATED": OUTDATED,
     "OVERFLOWED": Retry(LARGE_INTS),

@@ -219,7 +219,7 @@ class PythonCall:
         if not self.is_pure:
             state.record(self.place, digest, answer, sum(getattr(a, "nbytes", 0) for a in leaves))
         if state.is_overtaken:
-            state.is_overtaken = False
+            state.is_overtaken, state.was_overtaken = False, True
             if reason := state.why_not_again():
                 raise RuntimeError(f"another thread has changed the same object, and {reason}")
             raise Outdated

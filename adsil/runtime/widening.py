@@ -118,7 +118,7 @@ def require_apart(copied: Sequence[Array], others: Sequence[Array]) -> None:
             )
 
 
-def copy_together(arrays: Sequence[Array]) -> list[Array]:
+def copy_together(arrays: Sequence[Array], keeps_strides: bool = False) -> list[Array]:
     """Copies that share memory just as the arrays do. Repeats within one array come apart."""
     copies = [array.copy("K") for array in arrays]
     groups: list[tuple[int, int, list[int]]] = []
@@ -128,7 +128,7 @@ def copy_together(arrays: Sequence[Array]) -> list[Array]:
             groups.append((first, max(last, end), [*members, n]))
         else:
             groups.append((start, end, [n]))
-    for start, end, members in (group for group in groups if len(group[2]) > 1):
+    for start, end, members in (group for group in groups if keeps_strides or len(group[2]) > 1):
         memory = np.empty(end - start, np.uint8)
         for n in members:
             old, offset = arrays[n], arrays[n].ctypes.data - start

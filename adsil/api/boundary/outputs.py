@@ -222,19 +222,17 @@ def native_call(
 
     The lines `after` take the writes from copies to the arrays that the user passed.
     """
-    call = f"r = {callee}{listed(item.name for item in passed)}"
+    arguments = listed(item.name for item in passed)
+    call = f"r = {callee}{arguments}"
     check = "if type(r) is not tuple: return r"
     if is_final and not recover and not (may_widen or may_unroll or after):
         return [call, check]
-
-    def save(name: str) -> str:
-        return f"{name} = {listed(f'{item.name}.copy()' for item in written)}"
-
-    def restore(name: str) -> list[str]:
-        return [f"    {item.name}[...] = {name}[{n}]" for n, item in enumerate(written)]
-
-    lines = [*[save("saved")] * bool(written), "try:", f"    {call}"]
-    lines += ["except Outdated:", *restore("saved"), "    return OUTDATED"]
+    changed = set(map(id, written))
+    positions = [n for n, item in enumerate(passed) if id(item) in changed]
+    undoes = bool(written) and (bool(recover) or not is_final)
+    lines = [f"undo = Undo({callee}, {arguments}, {positions})"] * undoes
+    lines += ["try:", f"    {call}"]
+    lines += ["except Outdated:", *["    undo.require()"] * undoes, "    return OUTDATED"]
     lines += ["except Exception as error:"]
     if may_unroll:
         lines += ["    if IN_LONG_LIST in str(error): return AS_SHORT"]
@@ -242,11 +240,8 @@ def native_call(
         lines += [
             "    if type(error) is OverflowError and '64 bits' in str(error): return OVERFLOWED"
         ]
-    if recover:
-        lines += [
-            f"    {save('left')}",
-            *restore("saved"),
-            f"    if {recover}: raise",
-            *restore("left"),
-        ]
+    if recover and undoes:
+        lines += [f"    if undo.attempt(error) and {recover}: raise", "    undo.redo()"]
+    elif recover:
+        lines += [f"    if {recover}: raise"]
     return [*lines, *(f"    {line}" for line in after), "    raise", check, *after]

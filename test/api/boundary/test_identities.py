@@ -1,8 +1,10 @@
 """The caller's objects stay the caller's, however compiled code moves them, and in any thread."""
 
 import copy
+import queue
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from support.against_python import interpreted
 
 import adsil
 from adsil.runtime import claims
+from adsil.runtime.undo import Undo
 
 
 class _Member:
@@ -218,3 +221,52 @@ def test_interpreted_code_checks_its_arguments_too():
     double = interpreted(lambda x: x + x)
     for x in (np.full(2, 200.0), np.full(2, 200, np.uint8), np.ones((1, 2)), 2.0, 2):
         assert repr(double(x)) == repr(x + x)
+
+
+def _first_seen():
+    """Its `get` runs in Python, with a result that cannot be foreseen: the call starts again."""
+    box = queue.Queue()
+    box.put(type("Novel", (), {})())
+    return box
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_call_that_starts_again_keeps_another_threads_write_to_an_array(fails):
+    def ours(thread, row, log, box):
+        row[0] += 1
+        log.append(1)
+        _run(thread)
+        log.append(box.get() is None)
+        if fails:
+            raise KeyError
+
+    row, log = np.zeros(6)[::2], []
+    with pytest.raises(KeyError) if fails else nullcontext():
+        adsil.jit(ours)(threading.Thread(target=lambda: row.put(1, 5)), row, log, _first_seen())
+    assert ([*row], log) == ([1, 5, 0], [1, False])
+
+
+def test_a_call_cannot_start_again_once_it_has_used_another_threads_write():
+    def ours(thread, row, box):
+        _run(thread)
+        row[0] += row[1]
+        return box.get()
+
+    row = np.zeros(2)
+    with pytest.raises(RuntimeError, match="must start again"):
+        _meanwhile(ours, lambda: row.put(1, 5), row, _first_seen())
+    assert [*row] == [5, 5]
+
+
+def test_undoing_a_run_leaves_the_writes_that_are_not_its_own():
+    def run(target, alias):
+        target[0] += 1
+        target[1] = alias[0]
+
+    row = np.zeros(3)
+    with ThreadPoolExecutor(1) as pool:
+        undo = Undo(run, (row, row[:1]), [0])
+        run(row, row[:1])
+        pool.submit(row.put, 2, 5).result()
+        undo.require()
+    assert [*row] == [0, 0, 5]
