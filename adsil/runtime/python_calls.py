@@ -18,7 +18,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from adsil.ir.errors import Diagnostic
+from adsil.ir.errors import CompileError, Diagnostic
 from adsil.ndarrays import is_complex, unsupported
 from adsil.runtime import call_state, treedefs, trees
 from adsil.runtime.assembly import assemble, take_apart
@@ -213,9 +213,14 @@ class PythonCall:
             state.in_python = object()
             try:
                 answer = self._perform(state, values)
+            except Exception as error:
+                self._record_failure(state, digest, error)
+                raise
             finally:
                 state.in_python = None
         outcome, leaves = answer
+        if outcome.raised and not self.catches:  # as it was replayed
+            raise state.objects[leaves[0]]
         if not self.is_pure:
             state.record(self.place, digest, answer, sum(getattr(a, "nbytes", 0) for a in leaves))
         if state.is_overtaken:
@@ -228,6 +233,15 @@ class PythonCall:
         index = self.outcomes.index(outcome)
         groups = [*self._blanks[:index], leaves, *self._blanks[index + 1 :]]
         return [index, *(leaf for group in groups for leaf in group)]
+
+    def _record_failure(
+        self, state: call_state.CallState, digest: Hashable, error: Exception
+    ) -> None:
+        """The run that recovers from an error must not make this call again."""
+        if self.acts and state.can_rerun and not isinstance(error, CompileError):
+            describer = Describer(state.hold)
+            parts = treedefs.tuple_of([describer.describe([(error, str(error))])])
+            state.record(self.place, digest, (Outcome(parts, raised=True), describer.leaves), 0)
 
     def _perform(
         self, state: call_state.CallState, values: Sequence[Any]

@@ -278,12 +278,12 @@ class _Attempt:
         changes = call.job.changes_copies or any(
             construction.changed(call.ctx, c.staged) for c in containers
         )
-        recover = (
-            f"published('adsil.api.failures', 'recover')(error, root, args, kwargs, {changes})"
-        )
+        links = call.ctx.output.errors_have_links
+        recover = "published('adsil.api.failures', 'recover')"
+        recover += f"(error, root, args, kwargs, {changes}, {links})"
         if call.job.has_failed:
             recover = "True"  # which undoes the writes, for one more run
-        elif not (changes or (call.ctx.output.errors_have_fields and not written)):
+        elif not (changes or links or (call.ctx.output.errors_have_fields and not written)):
             recover = ""
         may_widen = can_run_twice(program.module) and not (written or call.ctx.options.large_ints)
         may_unroll = call.job.gives_back_items and not written

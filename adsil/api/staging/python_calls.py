@@ -167,6 +167,7 @@ class Callback:
     def stage(self) -> PyValue:
         ctx = self.ctx
         job_of(ctx).calls_python = True
+        ctx.output.errors_have_links |= bool(ctx.control.handling)
         example = python_calls.examples.get(self.site)
         if not example or example[0] not in python_calls.seen.get(self.site, ()):
             example = self._foresee()

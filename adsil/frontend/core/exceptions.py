@@ -8,6 +8,7 @@ from __future__ import annotations
 import builtins
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import takewhile
 from types import FunctionType
 from typing import Any, NoReturn
@@ -34,11 +35,16 @@ from adsil.ir import ops
 from adsil.ir.module import Value
 from adsil.structs import dataclass
 
+LINKS = ".links"  # the field in which an instance keeps them
+
 
 class Raised(Staged):
-    """An exception. It has `args` unless they are just its message, or it has an `instance`."""
+    """An exception. It has `args` unless they are just its message, or it has an `instance`.
 
-    __slots__ = ("args", "cls", "instance", "message", "passes")
+    Where `links` are carried, they are its cause, its context, and whether it was raised `from`.
+    """
+
+    __slots__ = ("args", "cls", "instance", "links", "message", "passes")
 
     def __init__(
         self,
@@ -47,11 +53,13 @@ class Raised(Staged):
         instance: PyValue = None,
         args: PyValue = None,
         passes: int = 0,
+        links: PyValue = None,
     ) -> None:
         self.cls = cls
         self.message = message
         self.instance = instance
         self.args = args
+        self.links = links
         self.passes = passes  # the generator that a `with` has thrown it into, by its call's path
 
     def getattr(self, ctx: Context, name: str) -> PyValue:
@@ -68,11 +76,11 @@ class Raised(Staged):
         return True
 
     def flatten(self, ctx: Context) -> tuple[Any, Sequence[Any]]:
-        return (self.cls, self.passes), (self.message, self.instance, self.args)
+        return (self.cls, self.passes), (self.message, self.instance, self.args, self.links)
 
     @classmethod
     def rebuild(cls, ctx: Context, key: Any, parts: Sequence[Part]) -> PyValue:
-        return cls(key[0], parts[0], parts[1], parts[2], key[1])
+        return cls(key[0], parts[0], parts[1], parts[2], key[1], parts[3])
 
 
 @dataclass(frozen=True)
@@ -187,11 +195,45 @@ def _attributes(ctx: Context, cls: type[BaseException], text: Text) -> dict[str,
     }
 
 
+def linked(ctx: Context, error: Raised, cause: PyValue = UNBOUND, anew: bool = False) -> Raised:
+    """The error as it is raised here. One that is only passed on, not `anew`, keeps its context."""
+    handled = ctx.control.handling[-1] if ctx.control.handling else None
+    ctx.output.errors_have_links |= cause is not UNBOUND or handled is not None
+    if not ctx.output.carries_links:
+        return error
+    instance: Any = error.instance if hasattr(type(error.instance), "peek") else None
+    instance = instance if isinstance(instance, Staged) else None
+
+    def relink(links: Any, other: Any) -> PyValue:
+        is_new = type(links) is not tuple
+        old, context, is_from = (None, None, False) if is_new else links
+        if other is not None and (is_new or (anew and other.cls is not error.cls)):
+            context = other
+        return (old, context, is_from) if cause is UNBOUND else (cause, context, True)
+
+    before = usable(ctx, instance.peek(ctx, LINKS)) if instance else error.links
+    links = split(ctx, before, lambda old: split(ctx, handled, partial(relink, old)))
+    if instance:
+        instance.put(ctx, LINKS, links)
+    return Raised(error.cls, error.message, error.instance, error.args, error.passes, links)
+
+
+@contextmanager
+def handling(ctx: Context, error: PyValue) -> Iterator[None]:
+    ctx.control.handling.append(error)
+    try:
+        yield
+    finally:
+        ctx.control.handling.pop()
+
+
 def raise_(ctx: Context, error: Raised) -> NoReturn:
     ctx.attempt.stops |= issubclass(error.cls, StopIteration)
+    error = linked(ctx, error)
     target = handler_for(ctx.control.try_scope, error.cls)
     if target is not None:
-        jump(ctx, target, error)
+        with handling(ctx, error):  # for each `finally` on the way
+            jump(ctx, target, error)
     if refusal := _out_of_reach(ctx, error.cls):
         refuse_if_reached(ctx, refusal)
     if error.cls is SystemExit:  # whose status is its argument, and not its message
@@ -211,16 +253,19 @@ def raise_(ctx: Context, error: Raised) -> NoReturn:
         ctx.builder.emit(ops.raise_, *values, **_attributes(ctx, error.cls, text))
         raise PathEnded
 
-    split(ctx, error.message, end)
+    with handling(ctx, error):
+        split(ctx, error.message, end)
     raise PathEnded
 
 
 def _raise_in_python(ctx: Context, function: Any, args: Sequence[PyValue]) -> NoReturn:
     _unwind(ctx, None)
     inner, ctx.control.try_scope = ctx.control.try_scope, None
+    had_links = ctx.output.errors_have_links
     try:
         in_python(ctx, function, args)
     finally:
+        ctx.output.errors_have_links = had_links
         ctx.control.try_scope = inner
     raise PathEnded
 
@@ -265,6 +310,7 @@ def check(
     if refusal := _out_of_reach(ctx, cls):
         require(ctx, condition, refusal)
         return
+    ctx.output.errors_have_links |= bool(ctx.control.handling)
     text = as_text(_text(pattern, arguments)).of_scalars()
     values = map(ctx.ir, text.arguments)
     ctx.builder.emit(ops.check, condition.value, *values, **_attributes(ctx, cls, text))

@@ -43,6 +43,8 @@ class Output:
         self.hosts: dict[str, Callable[..., Any]] = {}
         self.origins: dict[Value, Value] = {}  # of inner functions' parameters
         self.errors_have_fields = False  # beyond the message, which is all that a `raise` carries
+        self.errors_have_links = False  # a cause or a context
+        self.carries_links = False  # as only a call that is known to fail does
         self.flags: set[Value] = set()  # the parameters that are bools
 
     def host(self, function: Callable[..., Any]) -> str:

@@ -86,10 +86,8 @@ class Generator(Iterator):
 
     def _throwing_in(self, ctx: Context, body: Callable[[], None]) -> None:
         def mark(error: Raised) -> None:
-            raise_(
-                ctx,
-                Raised(error.cls, error.message, error.instance, error.args, self.activation.path),
-            )
+            parts = error.message, error.instance, error.args
+            raise_(ctx, Raised(error.cls, *parts, self.activation.path, error.links))
 
         catching_stop(ctx, body, lambda error: split(ctx, error, mark))
 

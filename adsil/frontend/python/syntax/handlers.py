@@ -13,7 +13,7 @@ import numpy as np
 from adsil.frontend.core import traps
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import Target
-from adsil.frontend.core.exceptions import check, protected, raise_
+from adsil.frontend.core.exceptions import Raised, check, handling, linked, protected, raise_
 from adsil.frontend.core.flow import branch, join, split
 from adsil.frontend.core.opaque import Held
 from adsil.frontend.core.refusals import deferring
@@ -26,29 +26,37 @@ from adsil.frontend.python.syntax.frames import join_after
 from adsil.frontend.python.syntax.managers import Manager
 
 
-def _raise(ctx: Context, error: PyValue) -> NoReturn:
-    def one(error: PyValue) -> None:
-        if isinstance(error, type):
-            error = ctx.call(error)
-        cls = python_type(error)
-        if error is BAD:
-            raise PathEnded
-        check(
-            ctx, issubclass(cls, BaseException), TypeError, "exceptions must derive from Exception"
-        )
-        raise_(ctx, formatting.raised(ctx, error))
+def _as_raised(ctx: Context, error: PyValue) -> Raised:
+    if isinstance(error, type):
+        error = ctx.call(error)
+    if error is BAD:
+        raise PathEnded
+    is_error = issubclass(python_type(error), BaseException)
+    check(ctx, is_error, TypeError, "exceptions must derive from Exception")
+    return formatting.raised(ctx, error)
 
-    split(ctx, error, one)
+
+def _raise(ctx: Context, error: PyValue, cause: PyValue = UNBOUND, anew: bool = False) -> NoReturn:
+    split(ctx, error, lambda one: raise_(ctx, linked(ctx, _as_raised(ctx, one), cause, anew)))
     raise PathEnded
+
+
+def _cause(ctx: Context, given: PyValue) -> PyValue:
+    if given is None or not ctx.output.carries_links:
+        return None
+    return _as_raised(ctx, given)
 
 
 def raise_statement(ctx: Context, node: ast.Raise) -> None:
     error = node.exc and expressions.evaluate(ctx, node.exc)
+    cause = UNBOUND
+    if node.cause:
+        cause = split(ctx, expressions.evaluate(ctx, node.cause), partial(_cause, ctx))
     ctx.locate(node)
     if node.exc is None:
         check(ctx, bool(ctx.control.handling), RuntimeError, "No active exception to reraise")
         error = ctx.control.handling[-1]
-    _raise(ctx, error)
+    _raise(ctx, error, cause, anew=node.exc is not None)
 
 
 def assert_statement(ctx: Context, node: ast.Assert) -> None:
@@ -127,11 +135,8 @@ def _instance(ctx: Context, error: PyValue) -> PyValue:
 def _handle(ctx: Context, handler: ast.ExceptHandler, error: PyValue) -> None:
     if handler.name:
         variables.store(ctx, handler.name, _instance(ctx, error))
-    ctx.control.handling.append(error)
-    try:
+    with handling(ctx, error):
         ctx.execute(handler.body)
-    finally:
-        ctx.control.handling.pop()
     if handler.name:
         variables.store(ctx, handler.name, UNBOUND)
 
@@ -183,7 +188,8 @@ def with_statement(ctx: Context, node: ast.With, position: int = 0) -> None:
         ctx.locate(node)
         error = join(ctx, caught)
         cls = split(ctx, error, python_type)
-        is_handled = ctx.call(leave, [cls, _instance(ctx, error), None])
+        with handling(ctx, error):
+            is_handled = ctx.call(leave, [cls, _instance(ctx, error), None])
         branch(ctx, is_handled, lambda: None, lambda: _raise(ctx, error))
         after.take()
     join_after(ctx, node, after)
