@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -27,6 +27,7 @@ class CallState:
         self.can_rerun = can_rerun
         self.objects: dict[int, Any] = {}
         self.kept: list[Any] = []  # each a `copies.Kept`, by its ticket
+        self.shown: list[AbstractContextManager[None]] = []  # around the next call in Python
         self.originals: tuple[Any, ...] = ()  # the caller's objects that Python may be given
         self.has_acted = False
         self.in_python: object = None  # something new for each call there, while it lasts

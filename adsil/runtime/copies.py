@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import gc
 import sys
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from types import CellType, FunctionType, MethodType
 from typing import Any
 
@@ -87,8 +88,8 @@ class Copy:
         parts = [part for part, is_kept in zip(self._parts, rose, strict=True) if is_kept]
         if has_changed or (whole and self._is_temporary):
             parts = self._parts[:-1] + [given] * (whole and not self._is_temporary)
-        self._parts = []
-        return Kept(self, parts, self.contents(given), _lent(given)) if parts else None
+        is_flat, self._parts = len(self._parts) == 1, []
+        return Kept(self, parts, self.contents(given), _lent(given), is_flat) if parts else None
 
 
 contents = Copy(None, None).contents
@@ -97,11 +98,14 @@ contents = Copy(None, None).contents
 class Kept:
     """The parts of a copy that Python has kept, and the `contents` that the original must keep."""
 
-    def __init__(self, copy: Copy, parts: list[Any], contents: Hashable, lent: Any) -> None:
-        self._copy, self._parts, self.lent = copy, parts, lent
+    def __init__(
+        self, copy: Copy, parts: list[Any], contents: Hashable, lent: Any, is_flat: bool
+    ) -> None:
+        self._copy, self._parts, self.lent, self._is_flat_copy = copy, parts, lent, is_flat
         self._originals = {hash(copy.before), hash(contents)}
         self._as_left = self._digest()
         self.where = Diagnostic("", "")
+        self._is_dropped = False
         copy.before = None
 
     def _digest(self) -> int:
@@ -115,10 +119,36 @@ class Kept:
         if hash(self._copy.contents(original)) not in self._originals and self._is_in_use():
             raise CompileError([self.where])
 
+    @contextmanager
+    def showing(self, original: Any) -> Iterator[None]:
+        """Meanwhile the copy is as the original is, if neither has parts that can change."""
+        now = self._copy.contents(original)
+        if hash(now) in self._originals or not self._is_flat(original):
+            self.require_like(original)
+            yield
+            return
+        before = dict(trees.parts(self._parts[0]))
+        trees.fill(self._parts[0], trees.parts(original))
+        try:
+            yield
+            if self._copy.contents(self._parts[0]) != now:
+                raise CompileError([self.where])
+        finally:
+            trees.fill(self._parts[0], before)
+
+    def _is_flat(self, original: Any) -> bool:
+        is_node = trees.is_node(type(original)) and trees.is_mutable(type(original))
+        if not (is_node and self._is_flat_copy and type(original) is type(self._parts[0])):
+            return False
+        return len(Copy(original, None)._parts) == 1
+
     def _is_in_use(self) -> bool:
+        if self._is_dropped:
+            return False
         gc.collect()
         unused = sum(map(sys.getrefcount, [object()]))
-        return any(count > unused for count in map(sys.getrefcount, self._parts))
+        self._is_dropped = all(count <= unused for count in map(sys.getrefcount, self._parts))
+        return not self._is_dropped
 
 
 def require_same(before: Sequence[Any], after: Sequence[Any], where: Sequence[Any]) -> None:

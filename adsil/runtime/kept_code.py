@@ -111,6 +111,12 @@ def send(variables: Variables, values: Sequence[tuple[str, Any]], final: Any = N
     variables.values, variables.final, variables.user = dict(values), contents(final), None
 
 
+def show(entry: tuple[int, Any]) -> None:
+    """The next call in Python is to find a kept copy as its original is now."""
+    state = call_state.current.get()
+    state.shown.append(state.kept[entry[0]].showing(entry[1]))
+
+
 def settle(variables: Variables, now: Any) -> None:
     """As compiled code ends."""
     if contents(now) != variables.final:

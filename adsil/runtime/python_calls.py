@@ -10,7 +10,7 @@ from __future__ import annotations
 import sys
 import weakref
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from contextvars import ContextVar
 from functools import cached_property, partial
 from types import CellType, CodeType, FunctionType, MethodType
@@ -31,7 +31,7 @@ from adsil.structs import dataclass
 MAX_OUTCOMES = 16
 MAX_TUPLE = 32  # a longer one stays in Python
 _SITES_KEPT = 100_000
-_WATCHED = 4  # the latest copies that Python has kept, which are checked after each call
+WATCHED = 4  # the latest copies that Python has kept, which are checked after each call
 
 
 @dataclass(frozen=True)
@@ -253,11 +253,20 @@ class PythonCall:
 
         originals = {n: state.originals[k] for n, k in self.originals if state.originals}
         options = self.catches, self.uses_result, keep if self.watches_copies else None
-        with np.errstate(**dict(self.errors)) if self.errors else nullcontext():
+        with np.errstate(**dict(self.errors)) if self.errors else nullcontext(), self._shown(state):
             answer = perform(self.call, values, state.hold, *options, self.temporary, originals)
-        for kept in state.kept[-_WATCHED:] if self.acts else ():
+        for kept in state.kept[-WATCHED:] if self.acts else ():
             kept.require_unchanged()
         return answer
+
+    def _shown(self, state: call_state.CallState) -> AbstractContextManager[Any]:
+        if not state.shown or type(self) is UnwatchedCall:
+            return nullcontext()
+        shown, state.shown = state.shown, []
+        with ExitStack() as stack:
+            for each in shown:
+                stack.enter_context(each)
+            return stack.pop_all()
 
     def _learn(self, outcome: Outcome, leaves: list[Any], state: call_state.CallState) -> None:
         if len(seen) > _SITES_KEPT:

@@ -56,7 +56,7 @@ def _story(error):
 
 
 def _failure(function, *args):
-    with pytest.raises(Exception) as caught:  # noqa: PT011
+    with pytest.raises(Exception) as caught:
         function(*args)
     return _story(caught.value)
 

@@ -1,7 +1,8 @@
 """Refuses a change to something while Python still uses the copy of it that it was given.
 
 A write to an array is found in the IR. Any other original is put in a list, and is compared with
-its copy when the function ends. See `adsil.runtime.copies`.
+its copy when the function ends. Until then Python is shown any changes.
+See `adsil.runtime.copies`.
 """
 
 from __future__ import annotations
@@ -12,12 +13,14 @@ from typing import Any
 
 from adsil.api.staging.python_arguments import CallPacker
 from adsil.frontend.core.attempt import Layout
-from adsil.frontend.core.context import Context
+from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.heap import heap_of
-from adsil.frontend.core.opaque import Request
+from adsil.frontend.core.opaque import Request, in_python
+from adsil.frontend.core.state import Store
 from adsil.frontend.core.units import in_prologue
 from adsil.frontend.core.values import PyValue
 from adsil.frontend.python.objects.lists import HeapList
+from adsil.frontend.python.objects.records import HeapObject
 from adsil.frontend.python.objects.sequences import fold
 from adsil.ir import ops
 from adsil.ir.analysis.copies import stale_write, written_arrays
@@ -25,15 +28,57 @@ from adsil.ir.analysis.loops import Loops
 from adsil.ir.errors import refusal
 from adsil.ir.module import Function, Module
 from adsil.ir.source import Location
-from adsil.runtime.python_calls import StillAlike
+from adsil.runtime import kept_code
+from adsil.runtime.python_calls import WATCHED, StillAlike
+
+_FOLLOWED = "followed"  # with a site among the plan's, if its originals change after they are kept
+_followed = Local(
+    lambda ctx: sorted(
+        s[1] for s in ctx.attempt.plan.sites if type(s) is tuple and s and s[0] is _FOLLOWED
+    )
+)
 
 
 def compare_at_end(ctx: Context, original: PyValue, ticket: PyValue, site: str) -> None:
+    if (_FOLLOWED, site) not in ctx.attempt.plan.sites and _may_change(original, set()):
+        ctx.attempt.require_sites([(_FOLLOWED, site)])
     at_end(ctx, site, (ticket, original), partial(_compare, ctx))
+
+
+def _may_change(value: PyValue, seen: set[int]) -> bool:
+    """Whatever is changed once it is among the entries goes to the heap."""
+    if isinstance(value, Store) and id(value) not in seen:
+        seen.add(id(value))
+        return bool(getattr(value, "moved", None)) or _may_change((*value.slots.values(),), seen)
+    if isinstance(value, tuple):
+        return any(_may_change(item, seen) for item in value)
+    return isinstance(value, HeapList | HeapObject)
+
+
+def show_changes(ctx: Context) -> None:
+    """Before a call in Python that may read the copies that it has kept lately."""
+    for site in _followed(ctx):
+        entries = _entries(ctx, site, partial(_compare, ctx))
+        if entries.layout.leader.aval is not None:
+            _show_latest(ctx, entries)
+
+
+def _show_latest(ctx: Context, entries: HeapList) -> None:
+    count = entries.length(ctx)
+
+    def show(back: PyValue, _: None) -> None:
+        entry = entries.get(ctx, ctx.binary("sub", ctx.binary("sub", count, 1), back))
+        in_python(ctx, kept_code.show, [entry], uses_result=False)
+
+    fold(ctx, ctx.call(min, [count, WATCHED]), None, show)
 
 
 def at_end(ctx: Context, site: str, entry: PyValue, action: Callable[[Any], None]) -> None:
     """As the function ends, stage `action` for each entry that this site has been given."""
+    _entries(ctx, site, action).append(ctx, entry)
+
+
+def _entries(ctx: Context, site: str, action: Callable[[Any], None]) -> HeapList:
     unit = ctx.output.unit
     while unit.is_recursive and unit.outer:
         unit = unit.outer
@@ -44,7 +89,7 @@ def at_end(ctx: Context, site: str, entry: PyValue, action: Callable[[Any], None
             unit.epilogue[site] = _Entries(ctx, here, HeapList.of(ctx, layout, ()), action)
     found = unit.epilogue[site]
     assert isinstance(found, _Entries)
-    found.entries.append(ctx, entry)
+    return found.entries
 
 
 class _Entries:

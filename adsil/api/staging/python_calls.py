@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from adsil.api.staging import kept_code
-from adsil.api.staging.kept_copies import compare_at_end
+from adsil.api.staging.kept_copies import compare_at_end, show_changes
 from adsil.api.staging.packing import Packed
 from adsil.api.staging.python_arguments import CallPacker
 from adsil.api.staging.transforms import job_of
@@ -94,6 +94,7 @@ def stage_call(ctx: Context, request: Request) -> PyValue:
         callback.host = UnwatchedCall
     elif effect is Effect.ACTS or packer.held:
         kept_code.send(ctx)
+        show_changes(ctx)
     return callback.stage()
 
 

@@ -1,5 +1,6 @@
 """What a call in Python keeps or changes is never stale."""
 
+import contextlib
 import csv
 import io
 import json
@@ -110,6 +111,51 @@ def test_a_closure_that_python_keeps_follows_its_variables():
     kept = queue.SimpleQueue()
     assert interpreted(f)(1.0, 3, kept) == 3.0**6
     assert [kept.get()(), kept.get()()] == [7, 7]
+
+
+def test_a_kept_closure_has_its_last_values_after_an_error():
+    def fails(x, kept):
+        scale = 1.0
+        kept.put(lambda: scale)
+        scale = x
+        return 1 / (x - 2)
+
+    def catches(x, kept):
+        with contextlib.suppress(ZeroDivisionError):
+            fails(x, kept)
+        return kept.get()()
+
+    kept = queue.SimpleQueue()
+    assert interpreted(catches)(2.0, kept) == 2
+    with pytest.raises(ZeroDivisionError):
+        interpreted(fails)(2.0, kept)
+    assert kept.get()() == 2
+    assert kept.empty()
+
+
+def test_python_sees_a_change_to_what_it_keeps_that_is_later_taken_back():
+    def f(x, n, kept):
+        items, table, seen = [1.0], {"a": 1.0}, []
+        view = types.MappingProxyType(table)
+        for i in range(n):
+            items[0] = table["a"] = x
+            seen.append(kept.queue[0][0] if i else view["a"])
+            items[0] = table["a"] = 1.0
+            if not i:
+                kept.put(items)
+        return seen, view["a"]
+
+    def nested(x, kept):
+        rows = [[1.0]]
+        kept.put(rows)
+        rows[0][0] = x
+        seen = kept.queue[0][0][0]
+        rows[0][0] = 1.0
+        return seen
+
+    assert interpreted(f)(2.0, 3, queue.Queue()) == f(2.0, 3, queue.Queue())
+    with pytest.raises(adsil.CompileError, match="keeps a copy"):
+        interpreted(nested)(2.0, queue.Queue())
 
 
 def test_closures_whose_variables_stay_may_be_kept_in_a_loop():

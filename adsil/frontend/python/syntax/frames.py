@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from types import FunctionType
 from typing import Any
 
 from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.control import Target
+from adsil.frontend.core.exceptions import protected
 from adsil.frontend.core.flow import join
 from adsil.frontend.core.position import Activation
 from adsil.frontend.core.scopes import EVERYTHING
@@ -49,7 +51,7 @@ def activate(
 
 def run(ctx: Context, activation: Activation) -> PyValue:
     """Compile a call's body, and give its result."""
-    with ctx.inside(activation):
+    with ctx.inside(activation), _finishing_on_error(ctx, activation):
         activation.returns = returns = Target(ctx)
         with returns:
             if ctx.options.variables and activation.scope:
@@ -62,6 +64,14 @@ def run(ctx: Context, activation: Activation) -> PyValue:
             returns.take()
         activation.live = 0
     return join(ctx, returns)
+
+
+def _finishing_on_error(ctx: Context, activation: Activation) -> AbstractContextManager[None]:
+    if not activation.epilogue:
+        return nullcontext()
+    # A generator that is left unfinished inside a `finally` is refused.
+    is_finally = not activation.source.scope.is_generator
+    return protected(ctx, cleanup=activation.finish, is_finally=is_finally)
 
 
 def join_after(ctx: Context, node: Any, after: Target) -> None:
