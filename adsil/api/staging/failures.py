@@ -48,7 +48,7 @@ def _described(ctx: Context, error: Raised | None, depth: int = 0) -> Any:
         fields = (
             outside.fields(ctx, instance) if is_ours else {} if args is None else {"args": args}
         )
-        own = {name: value for name, value in fields.items() if name != LINKS}
+        own = {name: value for name, value in (fields or {}).items() if name != LINKS}
         made = construction.make(ctx, dict, own, ("fields", id(error.cls), depth))
         if not ctx.output.carries_links:
             return error.cls, made
