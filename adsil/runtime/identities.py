@@ -11,7 +11,6 @@ import numpy as np
 from adsil.runtime.columns import Columns
 from adsil.runtime.widening import Array, restored
 
-IN_LONG_LIST = "an array of a long list that is differentiated or changed"
 WHOLE = -1  # in place of an array's offset within its source
 GROUP = 1 << 32  # item `i` of group `g` has the number `g * GROUP + i + 1`
 

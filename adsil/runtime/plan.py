@@ -35,14 +35,13 @@ from adsil.runtime import (
 )
 from adsil.runtime.columns import Columns
 from adsil.runtime.fingerprint import fingerprint
-from adsil.runtime.identities import IN_LONG_LIST, Given
+from adsil.runtime.identities import Given
 from adsil.runtime.undo import Undo
 from adsil.runtime.variants import (
     ANY_ROWS,
     LARGE_INTS,
     MISS,
     OUTDATED,
-    SHORT_LISTS,
     Outdated,
     Retry,
 )
@@ -192,8 +191,6 @@ _PRELUDE: dict[str, Any] = {
     "Outdated": Outdated,
     "OUTDATED": OUTDATED,
     "OVERFLOWED": Retry(LARGE_INTS),
-    "IN_LONG_LIST": IN_LONG_LIST,
-    "AS_SHORT": Retry(SHORT_LISTS),
     "OTHER_ROWS": Retry(ANY_ROWS),
     "treedefs": treedefs,
     "assemble": assembly.assemble,

@@ -29,7 +29,6 @@ EXACT = Variant("exact", is_lasting=True)  # not the fast code of adsil.ir.ops.d
 CHECKPOINTED = Variant("checkpointed", is_lasting=True)  # recomputes, to keep the tape short
 ANY_ROWS = Variant("any rows", is_lasting=True)  # the length of short rows is not compiled in
 LARGE_INTS = Variant("large ints", is_lasting=False)  # see adsil.frontend.core.large_ints
-SHORT_LISTS = Variant("short lists", is_lasting=True)  # long ones are passed item by item too
 TWIN = Variant("twin", is_lasting=False)  # at -Og with DWARF, for a call that has a breakpoint
 NO_TWIN = Variant("no twin", is_lasting=False)  # a twin asks for the code that it stood in for
 

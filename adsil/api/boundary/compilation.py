@@ -45,7 +45,7 @@ from adsil.passes.scalar.forks import resolve_forks
 from adsil.runtime import treedefs, trees
 from adsil.runtime.plan import Plan
 from adsil.runtime.treedefs import tuple_of
-from adsil.runtime.variants import ANY_ROWS, LARGE_INTS, SHORT_LISTS
+from adsil.runtime.variants import ANY_ROWS, LARGE_INTS
 from adsil.structs import dataclass
 
 MAX_UNROLLED = 2000  # the items of a list that are worth trying as structure, where data failed
@@ -140,8 +140,6 @@ class _Attempt:
             ctx.reads.offer = self._offered
             as_data = {c.path for c in call.arguments.long_lists}  # not if an argument shares items
             self._unroll([path for path in map(path_of_table, tables) if path not in as_data])
-            if SHORT_LISTS in self.settings.variants:
-                self._unroll_long_lists()
             containers = call.arguments.containers
             try:
                 result = ctx.call(root, call.args, call.kwargs)
@@ -286,9 +284,7 @@ class _Attempt:
         elif not (changes or links or (call.ctx.output.errors_have_fields and not written)):
             recover = ""
         may_widen = can_run_twice(program.module) and not (written or call.ctx.options.large_ints)
-        may_unroll = call.job.gives_back_items and not written
-        may_unroll &= can_run_twice(program.module) and SHORT_LISTS not in self.settings.variants
-        run = native_call(callee, passed, written, is_sure, recover, may_widen, may_unroll, after)
+        run = native_call(callee, passed, written, is_sure, recover, may_widen, after)
         body = [*before, *watch, *run, *compare, *outputs.lines]
         targets, result = [containers[n] for n in outputs.changes], outputs.result
         merges = map(call.changes.write_back, targets, outputs.changes.values())

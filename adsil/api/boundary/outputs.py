@@ -215,7 +215,6 @@ def native_call(
     is_final: bool,
     recover: str,
     may_widen: bool,
-    may_unroll: bool,
     after: Sequence[str],
 ) -> list[str]:
     """Source that sets `r`, or returns a `Retry`. After an error, `recover` is run.
@@ -225,7 +224,7 @@ def native_call(
     arguments = listed(item.name for item in passed)
     call = f"r = {callee}{arguments}"
     check = "if type(r) is not tuple: return r"
-    if is_final and not recover and not (may_widen or may_unroll or after):
+    if is_final and not recover and not (may_widen or after):
         return [call, check]
     changed = set(map(id, written))
     positions = [n for n, item in enumerate(passed) if id(item) in changed]
@@ -234,8 +233,6 @@ def native_call(
     lines += ["try:", f"    {call}"]
     lines += ["except Outdated:", *["    undo.require()"] * undoes, "    return OUTDATED"]
     lines += ["except Exception as error:"]
-    if may_unroll:
-        lines += ["    if IN_LONG_LIST in str(error): return AS_SHORT"]
     if may_widen:
         lines += [
             "    if type(error) is OverflowError and '64 bits' in str(error): return OVERFLOWED"

@@ -11,6 +11,7 @@ from typing import Any
 
 from adsil.api.stagers import Stager, Transformed
 from adsil.api.staging import identities, views
+from adsil.api.staging.items import Items
 from adsil.api.staging.packing import Packed, Packer, Place, TooDeep, parts
 from adsil.api.staging.python_arguments import function_recipe
 from adsil.api.staging.transforms import StagedTransform, job_of
@@ -41,6 +42,8 @@ from adsil.ir.types import F64, I64
 from adsil.runtime import treedefs, trees
 from adsil.runtime.treedefs import TreeDef, tuple_of
 
+Streams = Mapping[Value, Items | None]  # the vectors in which a function was given long lists
+
 _COPIES = "the globals"
 _MAX_RECIPES = 20  # levels of a result at which a closure may lie
 
@@ -65,11 +68,10 @@ def _captures_nothing(value: Any) -> bool:
 class _ResultPacker(Packer):
     """Where an array from outside may come out as a copy, it says which."""
 
-    streams: Sequence[Value] = ()  # the vectors in which the function was given long lists
-
     def __init__(self, ctx: Context, known: Mapping[int, Any]) -> None:
         super().__init__(ctx, known)
         self.keeps_outer = self.keeps_classes = True
+        self.streams: Streams = {}
         self._is_root = ctx.output.unit is ctx.output.root
 
     def _placed(self, array: Array, place: Place) -> TreeDef:
@@ -77,21 +79,23 @@ class _ResultPacker(Packer):
         made = base_of(array.value).definition
         # A transform may give its function a copy of an argument, and copy what that returns.
         is_copied = is_streamed or (made is None and not self._is_root)
-        is_new = kernels.is_fresh(base_of(array.value))
+        is_new = kernels.is_fresh(base_of(array.value)) and base_of(array.value) not in self.streams
         is_wanted = (is_copied or self.streams) and not is_new
         found = views.sources_of(ctx, array.value) if is_wanted else []
-        if vectors := [source for source in found if source in self.streams]:
-            self.packed.may_be_streamed = True
-            views.require_outside(ctx, array, vectors)
-        sources = [source for source in found if source not in vectors and is_copied]
-        for part in views.place(ctx, array, sources) if sources else ():
+        alike = (v for v in self.streams if v.type.element is array.element and not is_new)
+        vectors = [v for v in alike if v in found or v not in ctx.function.params]
+        self.packed.may_be_streamed |= bool(vectors)
+        sources: dict[Value, Any] = {
+            s: ctx.output.origins[s] if s in ctx.function.params and not self._is_root else s
+            for s in found
+            if is_copied and s not in self.streams
+        }
+        sources |= {v: items for v in vectors if (items := self.streams[v]) and not items.is_empty}
+        for part in views.place(ctx, array, list(sources)) if sources else ():
             self._put(part, None, place)
         copy = super()._array(array, place)
         assert isinstance(copy, treedefs.Array)
-        outer = (ctx.output.origins[s] if s in ctx.function.params else s for s in sources)
-        return (
-            treedefs.Placed(copy, tuple(sources if self._is_root else outer)) if sources else copy
-        )
+        return treedefs.Placed(copy, tuple(sources.values())) if sources else copy
 
     def _applied(self, recipe: Sequence[Any], place: Place) -> TreeDef:
         inside = place._replace(depth=place.depth + 1)
@@ -150,7 +154,7 @@ def pack(
     path: str,
     copies: Sequence[Any],
     originals: Sequence[Any],
-    streams: Sequence[Value] = (),
+    streams: Streams | None = None,
 ) -> Packed:
     """The pair of `result` and, for each copy that has changed, its position and its contents.
 
@@ -159,7 +163,7 @@ def pack(
     pairs = zip(copies, originals, strict=True)
     known = {id(copy): original for copy, original in pairs if _can_change(ctx, copy)}
     packer = _ResultPacker(ctx, known)
-    packer.streams = streams
+    packer.streams = streams or {}
     if ctx.output.unit is not ctx.output.root:
         packer.copies = identities.numbered_pairs(copies, originals)
     treedef = packer.add(result, path)

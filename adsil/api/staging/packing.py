@@ -7,7 +7,7 @@ travels as a stream. `adsil.runtime.treedefs` describes both, and `unpacking` is
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import field
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adsil.api.staging import identities
+from adsil.api.staging.items import Items
 from adsil.api.staging.sealed import Handle, Opaque
 from adsil.frontend.arrays import Array, as_array
 from adsil.frontend.arrays.array import is_array_like
@@ -74,6 +75,7 @@ class Packed:
     streams: list[Any] = field(default_factory=list)  # what went into each stream
     streamed: set[Type] = field(default_factory=set)  # the elements of the arrays in streams
     may_be_streamed: bool = False  # an array may be one that the function was given in a stream
+    items: dict[int, Items] = field(default_factory=dict)  # by the position of a stream's vector
     has_complex: bool = False
     has_real: bool = False  # a float that is no part of a complex number
     promoted: list[int] = field(default_factory=list)  # float copies of integer arrays
@@ -122,6 +124,7 @@ class Packer:
         self.keeps_classes = False  # of numbers that may be Python's or NumPy's; and identities
         self.copies: Sequence[tuple[Any, Any]] = ()  # of a transform's arguments, with those
         self.lends = False  # a list of run-time length stays itself, unless it is differentiated
+        self.items_site: Hashable = None  # with one, the arrays in streams are noted as `Items`
         self.conjugates = False  # what is given for a complex leaf is a cotangent
         self._known = known or {}
         self._local = local
@@ -234,6 +237,9 @@ class Packer:
             shape = builder.shape(value)
             for size in shape:
                 self._put(size, None, place)
+            which = not value.type.holds_floats
+            if items := self.packed.items.get(len(self.packed.values) + which):
+                items.add(self.ctx, self._stream[which].length(builder), leaf)
             builder.for_each(
                 shape, lambda index: self._put(builder.read(value, *index), None, place)
             )
@@ -411,6 +417,9 @@ class Packer:
             vectors.Growing(ctx.module, ctx.builder, F64),
             vectors.Growing(ctx.module, ctx.builder, I64),
         )
+        first = len(self.packed.values)
+        for position in (first, first + 1) if self.items_site else ():
+            self.packed.items[position] = Items(ctx, (self.items_site, position))
         treedef = write()
         self._stream = None
         for vector in stream:

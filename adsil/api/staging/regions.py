@@ -127,12 +127,13 @@ def enclose(
     skip_transform(ctx, lambda: ctx.call(function, args, kwargs))
     function, kwargs = effects.with_outer_changes(ctx, function, kwargs)
     names, site = argument_names(innermost(function), len(args)), ctx.position.site()
-    lent = "lent", site
+    lent, noted = ("lent", site), ("items", site)
 
     def packed(share: bool) -> tuple[Packer, Packed, dict[int, TreeDef], dict[str, TreeDef]]:
         packer = Packer(ctx, local=True, share=share)
         packer.keeps_classes = True
         packer.lends = lent in ctx.attempt.plan.sites
+        packer.items_site = noted if noted in ctx.attempt.plan.sites else None
         packer.is_tied = lambda path: ("tied", site, path) in ctx.attempt.plan.sites
         definitions = {n: packer.add(args[n], names[n], promote=True) for n in chosen}
         inputs = replace(packer.packed, values=packer.packed.values.copy())
@@ -188,11 +189,12 @@ def enclose(
         out.keeps_classes = True
         out.copies = identities.numbered_pairs([*unpacker.nodes, *unpacker.streams], originals)
         out.finish(out.add(output, "the result"))
-        pairs = zip(ctx.function.params, whole.leaves, strict=False)
-        vectors = [p for p, leaf in pairs if leaf is None and whole.streamed]
+        vectors = {v: whole.items.get(n) for (n, _), v in unpacker.vectors.items()}
         rest = effects.pack(
             ctx, aux, "the aux value", [*unpacker.nodes, *unpacker.streams], originals, vectors
         )
+        if rest.may_be_streamed and noted not in ctx.attempt.plan.sites:
+            ctx.attempt.require_sites([noted])
         if (converted or rest.may_be_streamed) and lent not in ctx.attempt.plan.sites:
             lists = (node for node in unpacker.streams if type(node) is not Choice)
             if not any(construction.changed(ctx, node) for node in lists):

@@ -32,7 +32,6 @@ class Job:
     has_gradient: bool = False  # which checkpointing could make leaner
     calls_python: bool = False  # so a call needs a state, and may have to be compiled again
     changes_copies: bool = False  # a transformed function changes a list, dict or object
-    gives_back_items: bool = False  # it may return an array from its copy of a long list
     has_failed: bool = False  # the call is made again, as far as its error
     is_whole: bool = False  # the root is compiled as it is, and no pass will differentiate it
     fixes_rows: bool = False  # the length of an argument's short rows may be compiled in

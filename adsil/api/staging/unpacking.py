@@ -71,6 +71,7 @@ class Unpacker:
         self.nodes: list[Any] = []  # as `Packed.nodes`, and likewise
         self.streams: list[Any] = []
         self.streamed: list[Any] = []  # the nodes within those
+        self.vectors: dict[tuple[int, Type], Value] = {}  # a stream's, as its arrays' elements
         self.join: Join = Complex  # makes one of what was built for two parts
         self.is_inside = False  # this is built in a function that can capture values of `home`
         self._packed = packed
@@ -215,6 +216,9 @@ class Unpacker:
     def _stream(self, inner: TreeDef, site: tuple[Any, ...]) -> Any:
         builder = self.ctx.builder
         self._cursors = [vectors.allocate(builder, element=I64, zeroed=True) for _ in range(2)]
+        for element in sorted(self._packed.streamed, key=str) if self.is_inside else ():
+            position = self._next + (not element.is_float)
+            self.vectors[position, element] = converted(builder, self._values[position], element)
         self.streams.append(self.build(inner, site))
         self._cursors, self._next = [], self._next + 2
         return self.streams[-1]
@@ -262,6 +266,7 @@ class Unpacker:
             return Array(
                 value, tuple(shape), leaf.dense, writable, order, sees_flags and leaf.miscast
             )
+        value = self.vectors.get((position, element), value)
         value = converted(builder, vectors.cut(builder, value, (start, shape)), element)
         return Array(value, tuple(shape), False, order=Order.UNKNOWN)
 

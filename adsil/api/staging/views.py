@@ -2,39 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from adsil.api.staging.identities import one_of, tag_of
-from adsil.api.staging.transforms import job_of
+from adsil.api.staging.items import Items
 from adsil.frontend.arrays import Array
 from adsil.frontend.arrays.array import Order
 from adsil.frontend.arrays.fusion import kernels
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import branch, split
-from adsil.frontend.core.refusals import require
-from adsil.frontend.core.values import Refusal, Scalar
+from adsil.frontend.core.values import Scalar
 from adsil.ir import ops
 from adsil.ir.analysis.memory import base_of
 from adsil.ir.build import vectors
 from adsil.ir.build.builder import ZERO, Builder
 from adsil.ir.module import Const, Function, Value
 from adsil.ir.types import I64, Type
-from adsil.runtime.identities import IN_LONG_LIST, WHOLE
+from adsil.runtime.identities import WHOLE
 
 _MOVES = (ops.select, ops.set_, ops.call, kernels.densify)
-
-
-def require_outside(ctx: Context, array: Array, streams: Sequence[Value]) -> None:
-    """A result must not lie in the copy of a long list."""
-    job_of(ctx).gives_back_items = True
-    for vector in streams:
-        is_inside = ctx.builder.op(ops.overlap, array.value, vector)
-        refusal = Refusal(f"this gives back {IN_LONG_LIST}", "give back a copy of it")
-        require(ctx, ctx.builder.op(ops.not_, is_inside), refusal)
 
 
 def may_write_converted(function: Function, elements: Collection[Type]) -> bool:
@@ -88,7 +78,7 @@ def place(ctx: Context, array: Array, sources: Sequence[Value]) -> list[Value]:
         if source.type == array.value.type:
             ours = start, *array.shape, *strides
             theirs = ZERO, *builder.shape(source), *_strides(builder, source)
-            is_whole = reduce(partial(op, ops.and_), map(partial(builder.cmp, "eq"), ours, theirs))
+            is_whole = _all_equal(builder, ours, theirs)
             inside, start = op(ops.or_, inside, is_whole), op(ops.select, is_whole, WHOLE, start)
         offset = op(ops.select, inside, start, offset)
         is_dense = op(ops.select, inside, builder.convert(op(ops.is_dense, source), I64), is_dense)
@@ -96,9 +86,13 @@ def place(ctx: Context, array: Array, sources: Sequence[Value]) -> list[Value]:
     return [tag_of(builder, tests[::-1]), offset, is_dense, *strides]
 
 
-def placed(ctx: Context, copy: Array, sources: Sequence[Value], where: Sequence[Value]) -> Any:
+def placed(
+    ctx: Context, copy: Array, sources: Sequence[Value | Items], where: Sequence[Value]
+) -> Any:
     """The array that `place` has described, outside the function that had these `sources`."""
     builder, (tag, offset, was_dense, *strides) = ctx.builder, where
+    itemsize = np.dtype(copy.element.scalar.numpy).itemsize
+    start = builder.op(ops.floor_div, offset, itemsize)
 
     def over(value: Value) -> Array:
         return copy.over(value, copy.shape, False, Order.UNKNOWN)
@@ -106,9 +100,9 @@ def placed(ctx: Context, copy: Array, sources: Sequence[Value], where: Sequence[
     def either(test: Value, then: Any, other: Any = lambda: copy) -> Any:
         return branch(ctx, Scalar(test), then, other)
 
-    def view(source: Value) -> Any:
-        start = builder.op(ops.floor_div, offset, np.dtype(copy.element.scalar.numpy).itemsize)
-        fits, origin, steps = _as_indices(ctx, source, start, copy.shape, strides)
+    def view(source: Value, first: Value = start, layout: Sequence[Value] | None = None) -> Any:
+        theirs = _strides(builder, source) if layout is None else layout
+        fits, origin, steps = _as_indices(ctx, source, theirs, first, copy.shape, strides)
         return either(
             fits, lambda: over(builder.op(ops.view, source, *origin, *copy.shape, *steps))
         )
@@ -133,16 +127,55 @@ def placed(ctx: Context, copy: Array, sources: Sequence[Value], where: Sequence[
             return part(source)
         return either(builder.cmp("eq", offset, WHOLE), lambda: over(source), lambda: part(source))
 
-    arrays = (partial(Array.of, builder, source, False) for source in sources)
-    return split(ctx, one_of(ctx, tag, [None, *arrays]), within)
+    def in_item(first: Value, item: Array) -> Any:
+        """The function has had a dense copy of it."""
+        if item.element is not copy.element:
+            return copy
+        source, size = item.value, vectors.product(builder, item.shape)
+        dense = [vectors.product(builder, item.shape[n + 1 :]) for n in range(item.rank)]
+
+        def some() -> Any:
+            return either(
+                builder.op(ops.is_dense, source),
+                lambda: view(builder.op(ops.reshape, source, size), first),
+                lambda: view(source, first, dense),
+            )
+
+        if item.rank != copy.rank:
+            return some()
+        ours, theirs = (first, *copy.shape, *strides), (ZERO, *item.shape, *dense)
+        return either(_all_equal(builder, ours, theirs), lambda: item, some)
+
+    def among(items: Items) -> Any:
+        item, first = items.at(ctx, builder.op(ops.max_, start, 0))  # which may be WHOLE
+        return split(ctx, item, partial(in_item, first))
+
+    def outside() -> Any:
+        arrays = [partial(Array.of, builder, s, False) for s in sources if isinstance(s, Value)]
+        return split(ctx, one_of(ctx, tag, [None, *arrays]), within) if arrays else copy
+
+    found: Callable[[], Any] = outside
+    for position, source in enumerate(sources, 1):
+        if isinstance(source, Items):  # these come last
+            found = partial(either, builder.cmp("eq", tag, position), partial(among, source), found)
+    return found()
+
+
+def _all_equal(builder: Builder, ours: Sequence[Value], theirs: Sequence[Value]) -> Value:
+    return reduce(partial(builder.op, ops.and_), map(partial(builder.cmp, "eq"), ours, theirs))
 
 
 def _as_indices(
-    ctx: Context, source: Value, start: Value, shape: Sequence[Value], strides: Sequence[Value]
+    ctx: Context,
+    source: Value,
+    theirs: Sequence[Value],
+    start: Value,
+    shape: Sequence[Value],
+    strides: Sequence[Value],
 ) -> tuple[Value, list[Value], list[Value]]:
     """Whether these elements in memory are a view of the source; and its origin and its steps."""
     builder, op, do = ctx.builder, ctx.builder.op, ctx.builder.index_op
-    theirs, tests = _strides(builder, source), []
+    tests = []
     lasts = [do(ops.sub, size, 1) for size in builder.shape(source)]
     reaches = (op(ops.min_, do(ops.mul, *pair), 0) for pair in zip(lasts, theirs, strict=True))
     total: Any = partial(reduce, partial(do, ops.add))

@@ -88,5 +88,8 @@ class Growing:
             ops.set_, self._tape, position, builder.convert(value, self.type), field=self._field
         )
 
+    def length(self, builder: Builder) -> Value:
+        return builder.op(ops.tape_size, self._tape)
+
     def finish(self, builder: Builder) -> Value:
         return from_tape(builder, self._tape, self._field, self.type)

@@ -162,6 +162,47 @@ def test_what_is_differentiated_comes_back_itself():
     assert interpreted(lambda t: adsil.jvp(lambda t: t, (t,), (t,))[0])(tree) is tree
 
 
+@pytest.mark.parametrize(
+    ("transform", "dtype"), [(adsil.jit, np.float32), (interpreted, np.float64)]
+)
+def test_an_array_of_a_differentiated_run_time_list_comes_back_itself(transform, dtype):
+    def inner(rows, k):
+        return rows[k].sum(), (rows[k], rows[0][1:, ::-1], [row[0] for row in rows], rows[k] + 1)
+
+    def f(x, n, k):
+        rows = [(x * i).T if i % 2 else x * i for i in range(1, n)]
+        slopes, (row, corner, tops, new) = adsil.grad(inner, has_aux=True)(rows, k)
+        row += 1
+        corner[0, 0] = 9
+        tops[-1][1] = 8
+        new[...] = 7
+        return rows, slopes[k]
+
+    x = np.arange(6, dtype=dtype).reshape(2, 3)
+    rows, slope = transform(f)(x, 4, 1)
+    wanted = [x.T.copy(), 2 * x + 1, 3 * x.T]
+    wanted[0][1, 1], wanted[2][0, 1] = 9, 8
+    np.testing.assert_equal((rows, slope), (wanted, np.ones((2, 3))))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_an_array_of_a_differentiated_long_list_is_the_callers(dtype):
+    rows = [np.full(2, n, dtype) for n in range(20)]
+    picked = adsil.grad(lambda rows, n: (rows[n].sum(), (rows[n], rows[1][1:])), has_aux=True)
+    row, tail = interpreted(picked)(rows, 3)[1]
+    assert row is rows[3]
+    assert tail.ctypes.data == rows[1][1:].ctypes.data
+
+
+def test_a_derivative_passes_through_an_aux_value_from_a_run_time_list():
+    def f(x, n):
+        rows = [x * i for i in range(n)]
+        aux = adsil.grad(lambda rows: (rows[0].sum(), rows[-1]), has_aux=True)(rows)[1]
+        return aux @ aux
+
+    assert [*adsil.grad(f)(np.array([1.0, 2.0]), 4)] == [18, 36]
+
+
 def test_a_change_to_an_aux_value_reaches_the_argument_that_it_is():
     def f(x):
         a, b = [1.0], [2.0]
