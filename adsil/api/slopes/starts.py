@@ -27,5 +27,6 @@ def _limit(probe: Probe, steps: tuple[float, ...]) -> Vector:
     limit, allowed = near.mean(axis=0), probe.accuracy * np.abs(far).max()
     is_smooth = np.ptp(near, axis=0) <= 0.4 * np.ptp(far, axis=0) + allowed
     is_smooth &= ~(moves[1] > 0.4 * moves[0] + probe.epsilon * 1e4 * np.abs(probe.value))
-    is_smooth &= is_near(limit, far.mean(axis=0), probe.accuracy) | (np.abs(limit) <= allowed)
-    return np.where(is_smooth & ~np.isfinite(probe.path), limit, probe.path)
+    is_nil = np.abs(limit) <= np.maximum(allowed, 0.02 * np.abs(far.mean(axis=0)))
+    is_smooth &= is_near(limit, far.mean(axis=0), probe.accuracy) | is_nil
+    return np.where(is_smooth & ~np.isfinite(probe.path), np.where(is_nil, 0.0, limit), probe.path)

@@ -101,6 +101,29 @@ def test_a_start_that_is_nearly_right_after_a_sentinel():
     assert adsil.grad(f)(1 + 1e-11) == pytest.approx(root / (1 + math.sin(root)), rel=1e-6)
 
 
+def test_a_safeguarded_newton_step_that_hits_the_root():
+    def f(c):
+        low, high, x = -1.0, 3.0, 1.0
+        miss, slope = 2 - c, 4.0
+        for _ in range(100):
+            if ((x - high) * slope - miss) * ((x - low) * slope - miss) > 0:
+                step = 0.5 * (high - low)
+                x = low + step
+            else:
+                step = miss / slope
+                x -= step
+            if abs(step) < 1e-12:
+                break
+            miss, slope = x**3 + x - c, 3 * x * x + 1
+            if miss < 0:
+                low = x
+            else:
+                high = x
+        return x
+
+    assert adsil.grad(f)(10.0) == pytest.approx(1 / 13, rel=1e-6)
+
+
 def test_a_shortcut_on_the_square_of_what_another_gives():
     def f(u):
         along = 0.0 if u == 0 else math.sin(u) / u * u
