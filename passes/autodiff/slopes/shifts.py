@@ -20,6 +20,8 @@ from adsil.passes.autodiff.terms import Term
 
 _LARGEST = 1.0001e-7
 _RESIDUE = 1e-9  # what rounding or a solver leaves of a 0 is no better
+_ODD = (ops.neg, ops.sin, ops.tan, ops.sinh, ops.tanh, ops.asin, ops.atan)
+_VANISHING = (ops.mul, ops.pow_, ops.get, ops.select, ops.expm1, ops.log1p, *_ODD)
 _DEEPEST = 4  # factors, and trips through memory
 
 
@@ -73,7 +75,7 @@ def _special_cases(function: Function, dependence: Dependence) -> tuple[set[obje
     for test in (i for i in function.instructions() if i.op is ops.cmp):
         if (number := tested_for_nan(test)) is not None:
             tested.append(number)
-        elif 0 in map(literal, test.operands):
+        elif any(not literal(v) and not dependence.moves(v) for v in test.operands):  # 0, or may be
             for operand in (v for v in test.operands if v.type.is_float):
                 signs[spelling(operand)].add(test.attrs["predicate"])
     zeros = {key for key, found in signs.items() if found & {"eq", "ne"} or found >= {"lt", "gt"}}
@@ -94,6 +96,6 @@ def _factors(divisor: Value, dependence: Dependence) -> Iterator[Value]:
             is_number = isinstance(node, Value) and node.type.is_float
             if isinstance(node, Value) and is_number:
                 yield node
-            if not is_number or (made and made.op in (ops.mul, ops.pow_, ops.get, ops.select)):
+            if not is_number or (made and made.op in _VANISHING):
                 factors += dependence.smooth.earlier.get(node, ())[:_DEEPEST]
         level = factors

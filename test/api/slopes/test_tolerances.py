@@ -340,6 +340,11 @@ def test_what_rounding_leaves_of_a_zero_gets_the_limit_of_its_guarded_quotient()
         for transform in (adsil.grad, adsil.jacfwd):
             assert_allclose(transform(exprel)(np.full(3, residue)), 0.5, rtol=1e-6)
 
+    def bernoulli(u, zero):
+        return 1.0 if u == zero else u / math.expm1(u)
+
+    assert adsil.grad(bernoulli)(1e-17, 0.0) == pytest.approx(-0.5, rel=1e-6)
+
     def screened(r):  # a model whose own scale is that small
         return 1e12 if r == 0 else -math.expm1(-r / 1e-12) / r
 
