@@ -52,6 +52,7 @@ MODES: dict[str, Callable] = {
 class Program(NamedTuple):
     expression: str
     points: list[list[float]]
+    accuracy = 1e-6
 
     @property
     def source(self):
@@ -99,5 +100,6 @@ def verdicts(program, f, mode):
         except (adsil.DerivativeError, adsil.CompileError) as error:
             yield "refused", f"at {point}: {error}"
             continue
-        is_right = np.allclose(found, wanted, rtol=1e-6, atol=1e-7 * max(1, abs(wanted).max()))
+        floor = 0.1 * max(1, abs(wanted).max())
+        is_right = np.allclose(found, wanted, program.accuracy, program.accuracy * floor)
         yield "right" if is_right else "wrong", f"at {point}: {found}, not {wanted}"

@@ -136,16 +136,26 @@ _ITERATIONS = (
     "        return trail[-1]\n    trail.append(y - step)",
 )
 _HALVINGS = (
-    "if {above}:\n    high = y\nelse:\n    low = y",
-    "low, high = (low, y) if {above} else (y, high)",
-    "above = {above}\nlow, high = np.where(above, low, y), np.where(above, y, high)",
-    "ends = [low, high]\nends[int({above})] = y\nlow, high = ends",
-    "if {residual} == 0:\n    return y\nif {above}:\n    high = y\nelse:\n    low = y",
+    "above = {0}\nlow, high = np.where(above, low, y), np.where(above, y, high)",
+    "w = 1.0 * ({0})\nlow, high = w * low + (1 - w) * y, w * y + (1 - w) * high",
+    "above = {0}\nlow, high = low + (y - low) * np.logical_not(above), high + (y - high) * above",
+)
+_HALVINGS_SCALAR = (
+    "if {0}:\n    high = y\nelse:\n    low = y",
+    "low, high = (low, y) if {0} else (y, high)",
+    "ends = [low, high]\nends[int({0})] = y\nlow, high = ends",
+    "if {1} == 0:\n    return y\nif not ({0}):\n    low = y\n    continue\nhigh = y",
+)
+_HALVINGS_IN_PLACE = (
+    "above = {0}\nhigh[above] = y[above]\nlow[~above] = y[~above]",
+    "above = {0}\nnp.copyto(high, y, where=above)\nnp.copyto(low, y, where=~above)",
 )
 _SIGNS = (
-    *("{0} > 0", "y + y**3 / 8 >= u", "not {0} < ZERO", "np.sign({0}) == 1"),
+    *("{0} > 0", "y + y**3 / 8 >= u", "np.logical_not({0} < ZERO)", "np.sign({0}) == 1"),
     *("{0} * (low + low**3 / 8 - u) <= 0", "({0} > 0) == (high + high**3 / 8 > u)"),
+    *("{0} / (low + low**3 / 8 - u) <= 0", "np.logical_not(np.signbit({0}))"),
 )
+_ENDS = (("-1.0", "1.7"), ("-1", "2"), ("(u - 1.0)", "(u + 2.0)"), ("(ZERO - 1)", "np.sqrt(3)"))
 
 
 def _root(u):
@@ -179,17 +189,19 @@ def _iteration(rng, within, is_array):
 
 
 def _bisection(rng, within, is_array):
-    above = rng.choice(_SIGNS[:2] if is_array else _SIGNS).format(_RESIDUAL)
-    halving = _HALVINGS[2] if is_array else rng.choice(_HALVINGS)
+    shape = rng.choice((*_HALVINGS, *(_HALVINGS_IN_PLACE if is_array else _HALVINGS_SCALAR)))
+    halving = shape.format(rng.choice(_SIGNS).format(_RESIDUAL), _RESIDUAL)
     tests = _WITHIN_ALL if is_array else (*_WITHIN, *_WITHIN_SCALAR)
-    head = rng.choice((f"while not ({within(tests, 'high - low')}):", "for _ in range(55):"))
-    middle = rng.choice(("0.5 * (low + high)", "low + (high - low) / 2"))
-    body = f"y = {middle}\n" + halving.format(above=above, residual=_RESIDUAL)
-    low, high = rng.choice((("-1.0", "1.0"), ("-1.0", "1.7"), ("(u - 1.0)", "(u + 2.0)")))
-    ones = " * np.ones(len(u))" if is_array else ""
-    start = f"low, high = {low}{ones}, {high}{ones}"
-    result = rng.choice(("low", "0.5 * (low + high)"))
-    return f"{start}\n{head}\n{indent(body, '    ')}\nreturn {result}", _root
+    width = "(high - low + np.zeros(len(u)))" if is_array else "(high - low)"
+    heads = f"while not ({within(tests, width)}):", "for _ in range(4 * DIGITS):"
+    body = f"y = {rng.choice(('0.5 * (low + high)', 'low + (high - low) / 2'))}\n{halving}"
+    is_full = shape in _HALVINGS_IN_PLACE or (is_array and rng.random() < 0.5)
+    start = ", ".join(end + " * np.ones(len(u))" * is_full for end in rng.choice(_ENDS))
+    result = rng.choice(("low", "y", "0.5 * (low + high)"))
+    return (
+        f"low, high = {start}\n{rng.choice(heads)}\n{indent(body, '    ')}\nreturn {result}",
+        _root,
+    )
 
 
 class Spelling(Program):
@@ -205,7 +217,9 @@ class Spelling(Program):
 def generate(seed):
     rng = random.Random(seed)
     kind = rng.choice((_shortcut, _shortcut, _shortcut, _tie, _iteration, _iteration, _bisection))
-    digits = rng.choice((15, 12, 10, 8, 6, 4) if kind is _shortcut else (14, 12, 10))
+    # A coarse bisection leaves differences no way to make up for a fault in its own rule.
+    choices = {_shortcut: (15, 12, 10, 8, 6, 5), _bisection: (12, 5, 5)}
+    digits = rng.choice(choices.get(kind, (14, 12, 10)))
     value, is_array = 10.0**-digits, rng.random() < 0.4
     tolerance = rng.choice(_GIVEN).format(value=value)
 
@@ -219,5 +233,6 @@ def generate(seed):
     pairs += [(1e-17, 0.0)] if "- 1.0) /" not in body else []  # unless rounding spoils the value
     program = Spelling(body, [[*pair, value] for pair in pairs])
     program.smooth, program.subject = smooth, subject
+    program.accuracy = max(1e-6, 100 * value) if kind is _bisection else 1e-6
     program.source = _HEAD.format(value, digits, indent(body, "    "), subject)
     return program
