@@ -14,7 +14,7 @@ from adsil.frontend.library.primitives import Array
 from adsil.solvers.implicit import follow_root, graft, refused
 from adsil.solvers.in_scipy import gives, in_scipy
 from adsil.solvers.models import close, order, tangent
-from adsil.solvers.results import Result, vector
+from adsil.solvers.results import Result, RichResult, vector
 from adsil.solvers.roots import EXAMPLE, VECTOR, with_rest
 
 elementwise = sys.modules["scipy.optimize.elementwise"]
@@ -52,7 +52,9 @@ def _solve(name: str, f: Any, init: Any, args: Any, options: dict[str, Any]) -> 
         x = follow_root(model, x, bool(np.all(success)))
     value = graft(value, model(x)) if order() else value
     fields = {"x": x, "f_x": value, "success": success}
-    return Result(with_rest(rest, x), **{key: a.reshape(shape)[()] for key, a in fields.items()})
+    return RichResult(
+        with_rest(rest, x), **{key: a.reshape(shape)[()] for key, a in fields.items()}
+    )
 
 
 @replaces(elementwise.find_root)

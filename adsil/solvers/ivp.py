@@ -23,7 +23,7 @@ from adsil.solvers.models import (
     unchanging,
     writes_argument,
 )
-from adsil.solvers.results import Result, floats, number, vector
+from adsil.solvers.results import OdeResult, Result, floats, number, vector
 from adsil.solvers.roots import EXAMPLE, MATRIX, VECTOR
 from adsil.solvers.runge_kutta import EPSILON, FAILED, TERMINATED, Events, Run, interpolate
 from adsil.solvers.steps import EXPLICIT, tableau
@@ -232,7 +232,7 @@ def solve_ivp(
             *(f, tableau(name), (t0, t1), start, times, dense_output, watched),
             *(*tolerances, first_step, max_step),
         )
-        result, guide = Result(None, njev=0, nlu=0, message=_message(run.status)), run.knots
+        result, guide = OdeResult(None, njev=0, nlu=0, message=_message(run.status)), run.knots
     else:
         if is_complex and options:
             unsupported("these options for a complex state")
@@ -245,7 +245,7 @@ def solve_ivp(
             *(f, (t0, t1), state(start), name, dense_output, watched),
             **{"t_eval": times, "max_step": max_step, **options},
         )
-        run, result = Run(*parts), Result(rest)
+        run, result = Run(*parts), OdeResult(rest)
         guide = np.append(run.knots[: -1 : 1 if name in EXPLICIT else _STRIDE], run.knots[-1])
     trajectory = None
     if order():

@@ -6,21 +6,25 @@ from typing import Any
 
 import numpy as np
 from scipy import optimize
+from scipy.integrate._ivp import ivp
 
 from adsil.frontend.core.refusals import limit
 from adsil.frontend.library.primitives import Array, Number
 from adsil.solvers.in_scipy import gives, in_scipy, unsupported
 
+_RICH_RESULT = optimize.OptimizeResult.__mro__[1]
 _NO_SAMPLES = "the solver reached no time in t_eval, so SciPy's y is not an array"
 
 
 @gives(optimize.OptimizeResult())
-def _as_scipys(fields: dict[str, Any]) -> tuple[Any]:
+def _as_scipys(cls: Any, fields: dict[str, Any]) -> tuple[Any]:
     own = {name: value for name, value in fields.items() if name != "_rest"}
     if "_y" in own:
         samples = own.pop("_y")
         own |= {"y": samples} if samples.shape[1] else {"t": [], "y": []}
-    return (optimize.OptimizeResult({**(fields["_rest"] or {}), **own}),)
+    made = cls.__new__(cls)  # the classes' own parameters differ
+    made.update({**(fields["_rest"] or {}), **own})
+    return (made,)
 
 
 class Result:
@@ -45,19 +49,30 @@ class Result:
     def __setitem__(self, name: str, value: Any) -> None:
         setattr(self, name, value)
 
-    def __adsil_is__(self, base: type) -> bool:
-        if self._rest is not None:
-            return isinstance(self._rest, base)
-        return issubclass(
-            optimize.RootResults if "flag" in vars(self) else optimize.OptimizeResult, base
-        )
+    def __adsil_class__(self) -> Any:
+        return optimize.OptimizeResult
 
     def __adsil_leave__(self) -> Any:
         """What Python gets, if compiled code returns this."""
-        return in_scipy(_as_scipys, {**vars(self)})[0]
+        return in_scipy(_as_scipys, self.__adsil_class__(), {**vars(self)})[0]
 
     def get(self, name: str, default: Any = None) -> Any:
         return getattr(self, name, default)
+
+
+class RootResults(Result):
+    def __adsil_class__(self) -> Any:
+        return optimize.RootResults
+
+
+class OdeResult(Result):
+    def __adsil_class__(self) -> Any:
+        return ivp.OdeResult
+
+
+class RichResult(Result):
+    def __adsil_class__(self) -> Any:
+        return _RICH_RESULT
 
 
 def as_tuple(args: Any) -> tuple[Any, ...]:

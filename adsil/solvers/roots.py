@@ -16,7 +16,7 @@ from adsil.frontend.library.primitives import Array, Number
 from adsil.solvers.implicit import FAILED, follow_root, graft, undefined
 from adsil.solvers.in_scipy import gives, in_scipy, tainted, unsupported
 from adsil.solvers.models import close, is_guarded, order, search
-from adsil.solvers.results import Result, as_tuple, floats, number, vector
+from adsil.solvers.results import Result, RootResults, as_tuple, floats, number, vector
 
 XTOL, RTOL = 2e-12, 4 * sys.float_info.epsilon
 CONVERGED, SAME_SIGN, NOT_CONVERGED, NOT_A_NUMBER, FLAT, STALLED = range(6)
@@ -72,7 +72,7 @@ def brent(f: Any, a: Number, b: Number, xtol: float, rtol: float, maxiter: int) 
 
 def _with_report(root: Number, end: int, count: int, calls: int, method: str) -> tuple[Any, Any]:
     flag = "converged" if end == CONVERGED else "convergence error"
-    report = Result(None, root=root, iterations=count, function_calls=calls, method=method)
+    report = RootResults(None, root=root, iterations=count, function_calls=calls, method=method)
     report["converged"], report["flag"] = end == CONVERGED, flag
     return root, report
 
@@ -208,7 +208,7 @@ def newton(
             _run_scalar, "newton", model, start, slope, fprime2=bend, **options
         )
         root = follow_root(model, np.float64(x), converged)
-        return (root, Result(report, root=root)) if full_output else root
+        return (root, RootResults(report, root=root)) if full_output else root
     if slope is not None:
         method = "newton" if bend is None else "halley"
         x, end, count, calls = search(_newton, model, slope, bend, start, tol, rtol, maxiter)
@@ -242,7 +242,7 @@ def _bracketing(name: str) -> Callable[..., Any]:
         model = close(lambda x: number(f(x, *as_tuple(args))), 0.0)
         x, converged, report = in_scipy(_run_scalar, name, model, a, b, **options)
         root = float(follow_root(model, np.float64(x), converged))
-        return (root, Result(report, root=root)) if full_output else root
+        return (root, RootResults(report, root=root)) if full_output else root
 
     return solve
 
@@ -278,7 +278,7 @@ def root_scalar(
     x, converged, report = in_scipy(
         _run_root_scalar, model, (), method, bracket, slope, closed(fprime2, 2), **options
     )
-    return Result(report, root=float(follow_root(model, np.float64(x), converged)))
+    return RootResults(report, root=float(follow_root(model, np.float64(x), converged)))
 
 
 def closed_with(f: Any, jac: Any, start: Array, args: Any, convert: Any, **options: Any) -> Any:

@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import signal
 
 from adsil.frontend.arrays.primitives import known, peek, poke, require_equal, tabulate
+from adsil.frontend.core.refusals import limit
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.library.axes import (
     axis_of,
@@ -220,6 +221,10 @@ def _register_by_fft(original: Any) -> None:
     @replaces(original)
     def by_fft(in1: Array, in2: Array, mode: str = "full") -> Array:
         a, b = np.asarray(in1) * 1.0, np.asarray(in2)
+        if a.size == 0 or b.size == 0:
+            is_like = a.ndim == b.ndim == 1 and np.result_type(a, b) == np.float64
+            limit(is_like, "cannot compile this convolution of nothing", "test the sizes first")
+            return np.zeros((0,) * a.ndim, np.result_type(a, b))
         return as_original(_convolution(a, b, mode), original, a, b, mode)
 
 

@@ -47,6 +47,8 @@ _PICKLING = ("__getstate__", "__setstate__", "__reduce__")
 
 
 def _by_type(ctx: Context, value: PyValue, action: Callable[[type], PyValue]) -> PyValue:
+    if isinstance(value, Staged) and hasattr(python_type(value), "__adsil_class__"):
+        return action(ctx.call(ctx.getattr(value, "__adsil_class__"), []))  # type: ignore[arg-type]
     return on_each_class(ctx, value, lambda one: action(seen_as(python_type(one))))
 
 

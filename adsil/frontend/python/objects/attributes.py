@@ -212,6 +212,8 @@ def get_attribute(ctx: Context, value: PyValue, name: str) -> PyValue:
     if value is BAD:
         return BAD
     if name == "__class__":
+        if isinstance(value, Staged) and hasattr(python_type(value), "__adsil_class__"):
+            return ctx.call(type, [value])
         return registry.seen_as(python_type(value))
     if isinstance(value, type):
         return _of_class(ctx, value, name)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import interpolate
 
 from adsil.frontend.arrays.primitives import known, require_equal
-from adsil.frontend.core.registry import replaces
+from adsil.frontend.core.registry import STANDS_FOR, replaces
 from adsil.frontend.library.axes import axis_of, floats, require_option
 from adsil.frontend.library.primitives import Array, Number, detached, python_call
 from adsil.frontend.library.scipy.interpolate.basis import (
@@ -225,7 +225,6 @@ def splantider(tck: Any, n: int = 1) -> Any:
     return splder(tck, -n)
 
 
-@replaces(interpolate.UnivariateSpline)
 @left_to_python("roots derivatives")
 class UnivariateSpline:
     SETTABLE = ("ext",)
@@ -267,6 +266,15 @@ class InterpolatedUnivariateSpline(UnivariateSpline):
         self, x: Array, y: Array, *, k: int = 3, ext: Any = 0, check_finite: bool = False
     ) -> None:
         super().__init__(x, y, k=k, s=0, ext=ext)
+
+
+@replaces(interpolate.UnivariateSpline)
+class _Unsmoothed(UnivariateSpline):
+    """With `s=0`, which is all that compiles, SciPy changes the new object's class."""
+
+
+STANDS_FOR[UnivariateSpline] = interpolate.UnivariateSpline
+STANDS_FOR[_Unsmoothed] = interpolate.InterpolatedUnivariateSpline
 
 
 def _from_tck(tck: Any, ext: int) -> UnivariateSpline:

@@ -142,6 +142,11 @@ class Sparse:
     def __adsil_is__(self, base: type) -> bool:
         return _is_of(self._format, self.is_array, base)
 
+    def __adsil_class__(self) -> type:
+        cls = _class_of(self._format, self.is_array)
+        self.__adsil_is__(cls)  # which refuses if the format is not sure
+        return cls
+
     def widened(self, is_wide: bool) -> Sparse:
         """For one that has just been made."""
         self.is_wide = self.is_array and (self.is_wide or is_wide)

@@ -16,7 +16,7 @@ from adsil.frontend.library.axes import floats, require_option
 from adsil.frontend.library.linalg import lapack
 from adsil.frontend.library.linalg.elimination import substitute
 from adsil.frontend.library.primitives import Array, detached, python_call
-from adsil.frontend.library.scipy.stats.univariate import Frozen
+from adsil.frontend.library.scipy.stats.univariate import Frozen, frozen_like
 from adsil.frontend.library.stand_ins import adopts, left_to_python
 
 _Normal, _Student = type(stats.multivariate_normal), type(stats.multivariate_t)
@@ -178,24 +178,18 @@ def multinomial_pmf(self: Any, x: Array, n: Array, p: Array) -> Array:
     return np.exp(multinomial_logpmf(self, x, n, p))
 
 
-@replaces(_Student.__call__, _Dirichlet.__call__, _Multinomial.__call__)
-def _with_parameters(self: Any, *args: Array, **kwds: Array) -> Frozen:
-    return Frozen(self, args, kwds)
+def _register_frozen(distribution: Any, real: type, *names: str) -> None:
+    kind = frozen_like(real)
+
+    @replaces(type(distribution).__call__)
+    def freeze(self: Any, *args: Array, **kwds: Array) -> Any:
+        return kind(self, args, kwds)
+
+    @adopts(Frozen, real)
+    def adopt(fields: Any) -> Any:
+        return kind(distribution, tuple([getattr(fields, name) for name in names]), {})
 
 
-def _adopter(distribution: Any, *names: str) -> Any:
-    return lambda real: Frozen(distribution, tuple([getattr(real, name) for name in names]), {})
-
-
-adopts(Frozen, type(stats.dirichlet([1, 1])))(_adopter(stats.dirichlet, "alpha"))
-adopts(Frozen, type(stats.multinomial(1, [1])))(_adopter(stats.multinomial, "n", "p"))
-adopts(Frozen, type(stats.multivariate_t()))(_adopter(stats.multivariate_t, "loc", "shape", "df"))
-
-
-@replaces(stats.entropy)
-def entropy(pk: Array, qk: Array = None, base: Any = None, axis: int = 0) -> Array:
-    def shares(weights: Array) -> Array:
-        return floats(weights) / np.sum(floats(weights), axis=axis, keepdims=True)
-
-    terms = sc.entr(shares(pk)) if qk is None else sc.rel_entr(shares(pk), shares(qk))
-    return np.sum(terms, axis=axis) / (1.0 if base is None else np.log(base))
+_register_frozen(stats.dirichlet, type(stats.dirichlet([1, 1])), "alpha")
+_register_frozen(stats.multinomial, type(stats.multinomial(1, [1])), "n", "p")
+_register_frozen(stats.multivariate_t, type(stats.multivariate_t()), "loc", "shape", "df")

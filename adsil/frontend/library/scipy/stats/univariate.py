@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from adsil.frontend.core.registry import compiled_first, replaces
+from adsil.frontend.core.registry import STANDS_FOR, compiled_first, replaces
 from adsil.frontend.library.axes import floats
 from adsil.frontend.library.primitives import Array, at_compile_time, detached, python_call
 from adsil.frontend.library.scipy.stats.formulas import compiled, evaluated
@@ -199,13 +199,27 @@ _FROZEN = type(stats.norm()), type(stats.poisson(1.0))
 replaces(_FROZEN[0].__base__)(Frozen)
 
 
+def frozen_like(real: type) -> Any:
+    """A kind of `Frozen` that the program sees as this class of SciPy's."""
+    kind = type(real.__name__, (Frozen,), {"__module__": __name__})
+    STANDS_FOR[kind] = real
+    return kind
+
+
+_Continuous, _Discrete = map(frozen_like, _FROZEN)
+
+
+def _frozen(dist: Any, args: tuple[Array, ...], kwds: dict[str, Array]) -> Any:
+    return (_Discrete if isinstance(dist, stats.rv_discrete) else _Continuous)(dist, args, kwds)
+
+
 @adopts(Frozen, *_FROZEN)
-def _adopt(frozen: Any) -> Frozen:
-    return Frozen(frozen.dist, frozen.args, frozen.kwds)
+def _adopt(frozen: Any) -> Any:
+    return _frozen(frozen.dist, frozen.args, frozen.kwds)
 
 
 @_method("__call__", Continuous)
 @_method("freeze", Continuous)
-def freeze(self: Any, *args: Array, **kwds: Array) -> Frozen:
+def freeze(self: Any, *args: Array, **kwds: Array) -> Any:
     _places(self, len(args), tuple(kwds))
-    return Frozen(self, args, kwds)
+    return _frozen(self, args, kwds)
