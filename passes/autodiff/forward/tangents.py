@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -29,6 +30,8 @@ HAS_RULE = frozenset(
     {*rules.RULES, *ops.ACCESSES, *ops.ORDERED, ops.call, ops.matmul}
     | {ops.view, ops.reshape, ops.callback, ops.settle_array}
 )
+
+_SCALED_QUOTIENTS = {(ops.scale, ops.scale_down, 0), (ops.mul, ops.div, 0), (ops.mul, ops.div, 1)}
 
 
 class Pushforward(NamedTuple):
@@ -137,7 +140,7 @@ class Tangents(Shadows):
         overflows = instruction in self.activity.overflowing
         for position, operand in rules.inputs(instruction):
             if (incoming := self.twin(operand)) is not absent(operand.type):
-                term = self._through_quotient(instruction) if position == 0 else None
+                term = self._through_quotient(instruction, position)
                 if term is None:
                     term = rules.apply_rule(
                         self.builder, instruction, position, incoming, overflows
@@ -145,17 +148,22 @@ class Tangents(Shadows):
                 tangent = total(self.builder, tangent, term)
         self.twins[instruction.result] = tangent
 
-    def _through_quotient(self, product: Instruction) -> Value | None:
+    def _through_quotient(self, product: Instruction, position: int) -> Value | None:
         """The tangent of (d / y) p by d and y, though that of d / y alone may be out of range.
 
-        This is how the curvature of x log(y) comes about.
+        This is how a complex quotient's slope comes about, and the curvature of x log(y).
         """
-        quotient = product.operands[0].definition
-        if product.op is not ops.scale or quotient is None or quotient.op is not ops.scale_down:
+        quotient = product.operands[position].definition
+        if quotient is None or (product.op, quotient.op, position) not in _SCALED_QUOTIENTS:
             return None
-        (d, y), factor = quotient.operands, Term(self.builder, product.operands[1])
+        (d, y), factor = quotient.operands, Term(self.builder, product.operands[1 - position])
+        if quotient.op is ops.div and self.twin(y) is absent(y.type):
+            return None
         by_d, by_y = (Linear(self.builder, self.twin(v)) / Term(self.builder, y) for v in (d, y))
-        falling = -by_y.times_derivative(Term(self.builder, product.result))
+        result = Term(self.builder, product.result)
+        falling = -by_y.times_derivative(result) if product.op is ops.scale else by_y * -result
+        if quotient in self.activity.overflowing:
+            falling = falling.unless(abs(Term(self.builder, y)).compare("eq", math.inf))
         return total(self.builder, (by_d * factor).value, falling.value)
 
     def _matmul(self, matmul: Instruction) -> None:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import fft, interpolate, linalg, signal, sparse, special, stats
+from scipy import fft, integrate, interpolate, linalg, optimize, signal, sparse, special, stats
 from support.library_cases import leaves
 
 import adsil
@@ -295,3 +295,31 @@ def test_types_and_ends_that_are_scipys():
 
     sections = signal.butter(2, 0.2, output="sos").astype(np.float32)
     assert_as_python(adsil.jit(f), f, np.float32([1, -2]), sections, tolerance=1e-6)
+
+
+def test_results_have_the_librarys_classes():
+    def made(x):
+        solved = integrate.solve_ivp(lambda t, y: -y, (0, 1), x)
+        report = optimize.brentq(lambda y: y - x[1], -9, 9, full_output=True)[1]
+        frozen = stats.norm(x[0]), stats.poisson(x[0]), stats.dirichlet(x)
+        return solved, report, *frozen, np.linalg.slogdet(np.diag(x)), sparse.diags(x).tocoo()
+
+    x = np.arange(1.0, 4.0)
+    classes = tuple(dict.fromkeys(cls for one in made(x) for cls in type(one).__mro__[:3]))
+
+    def f(x):
+        return [
+            (isinstance(o, c), type(o) is c, o.__class__ is c) for o in made(x) for c in classes
+        ]
+
+    assert adsil.jit(f)(x) == f(x)
+    assert type(adsil.jit(lambda x: made(x)[1])(x)) is optimize.RootResults
+
+
+def test_the_root_of_an_infinity_and_the_convolution_of_nothing():
+    def f(a, nothing):
+        return linalg.sqrtm(a), signal.fftconvolve(nothing, a[1]), signal.oaconvolve(a[1], nothing)
+
+    compiled = adsil.jit(f)
+    for a in (np.diag([np.inf, 1.0]), np.array([[1.0, np.nan], [0.0, 2.0]])):
+        assert_as_python(compiled, f, a, np.zeros(0))

@@ -19,6 +19,7 @@ Pair = tuple[Number, Number]
 _SATURATED = 20.0  # from here on tanh is 1
 _HUGE = 1e150  # whose square nearly overflows
 _NEARLY_INFINITE = 1e300
+_NEARLY_SUBNORMAL = 1e-290
 _LARGEST_EXPONENT = 700.0
 MAX_MULTIPLIED = 100
 
@@ -111,7 +112,7 @@ def sign(x: Number, y: Number) -> Pair:
 def sqrt(x: Number, y: Number) -> Pair:
     side, above = _sign(x), _sign(y)
     largest = np.maximum(abs(detach(x)), abs(detach(y)))
-    unit = select(largest > _HUGE, 0.25, select(largest < 1.0 / _HUGE, 2.0**60, 1.0))
+    unit = select(largest > _HUGE, 0.25, select(largest < _NEARLY_SUBNORMAL, 2.0**60, 1.0))
     square = unit * unit
     large = np.sqrt(0.5 * (side * square * x + np.hypot(square * x, square * y))) / unit
     large = select(np.isinf(detach(y)), math.inf, large)

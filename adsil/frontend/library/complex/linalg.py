@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.linalg._linalg import EighResult, SlogdetResult
 
 from adsil.frontend.arrays.primitives import known
 from adsil.frontend.core.registry import on_complex
@@ -12,14 +13,7 @@ from adsil.frontend.library.axes import require_option
 from adsil.frontend.library.complex.structure import for_each
 from adsil.frontend.library.linalg import eigen
 from adsil.frontend.library.linalg.elimination import Results
-from adsil.frontend.library.linalg.functions import (
-    EighResult,
-    SlogdetResult,
-    checked,
-    each_matrix,
-    matrices,
-    squares,
-)
+from adsil.frontend.library.linalg.functions import checked, each_matrix, matrices, squares
 from adsil.frontend.library.nonfinite import as_original
 from adsil.frontend.library.pairs import complexes, pair
 from adsil.frontend.library.primitives import Array, detach

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import math
 import sys
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
+from numpy.linalg._linalg import EigResult
 
 from adsil.frontend.arrays.primitives import elementwise
 from adsil.frontend.core.registry import replaces
@@ -25,11 +26,6 @@ from adsil.frontend.library.pairs import complexes, pair
 from adsil.frontend.library.primitives import Array, detach, detached
 
 _RESOLUTION = 32 * sys.float_info.epsilon
-
-
-class EigResult(NamedTuple):
-    eigenvalues: Array
-    eigenvectors: Array
 
 
 def _parts(z: Array) -> Results:

@@ -13,7 +13,8 @@ import numpy as np
 from adsil.frontend.arrays.primitives import elementwise, peek, poke, tabulate
 from adsil.frontend.foreign.routines import routine
 from adsil.frontend.library.linalg import lapack
-from adsil.frontend.library.primitives import Array, Number, scale
+from adsil.frontend.library.primitives import Array, Number, detach, scale
+from adsil.frontend.library.ranges import common_unit
 
 Results = tuple[Array, ...]
 
@@ -21,6 +22,7 @@ _LARGEST_COMPILED = 24
 _DOUBTFUL_PIVOT = 1e-12  # relative to the entries that it came from
 _SAFE_PRODUCT = 1e150
 _ILL_CONDITIONED = 1e5
+_EXTREME = 1e70  # beyond it, the slopes of the inverse may leave the range
 
 
 @routine("x", "determinant", "trusted")
@@ -125,9 +127,16 @@ def _cofactors(a: Array) -> Results:
     """
     n = len(a)
     transposed_inverse = inverse(a.T)
-    condition = np.max(np.abs(a), initial=0.0) * np.max(np.abs(transposed_inverse), initial=0.0)
-    if condition < (_ILL_CONDITIONED if n <= _LARGEST_COMPILED else math.inf):
-        return (det(a)[0] * transposed_inverse,)
+    size = np.max(np.abs(a), initial=0.0)
+    condition = size * np.max(np.abs(transposed_inverse), initial=0.0)
+    is_accurate = condition < _ILL_CONDITIONED and 1.0 / _EXTREME < size < _EXTREME
+    if is_accurate or (n > _LARGEST_COMPILED and condition < math.inf):
+        (determinant,) = det(a)
+        if 1e-290 < abs(detach(determinant)) < math.inf:
+            return (determinant * transposed_inverse,)
+        sign, logarithm = slogdet(a)
+        root = np.exp(0.5 * logarithm)  # which is in range wherever a cofactor is
+        return (sign * root * transposed_inverse * root,)
     cofactors = np.full((n, n), math.nan)
     if np.isfinite(a).all():
         for i in range(n):
@@ -234,5 +243,8 @@ def _cholesky_pullback(factor: Array, d_factor: Array) -> Results:
 
 @cholesky.tangent
 def _cholesky_tangent(factor: Array, d_a: Array) -> Results:
+    unit = common_unit(np.diagonal(factor))
+    factor = factor if unit == 1.0 else factor / unit
     (half,) = substitute(factor, d_a.T)
-    return (factor @ _lower_half(substitute(factor, half.T)[0]),)
+    d_factor = factor @ _lower_half(substitute(factor, half.T)[0])
+    return (d_factor if unit == 1.0 else d_factor / unit,)

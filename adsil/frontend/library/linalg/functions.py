@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
+from numpy.linalg._linalg import EighResult, QRResult, SlogdetResult, SVDResult
 
 from adsil.frontend.arrays.primitives import known, peek, require_equal, tabulate
 from adsil.frontend.core.registry import replaces
@@ -17,30 +18,10 @@ from adsil.frontend.library.linalg import elimination, spectral
 from adsil.frontend.library.linalg.elimination import Results
 from adsil.frontend.library.nonfinite import as_original
 from adsil.frontend.library.primitives import Array, Number, Shape
+from adsil.frontend.library.ranges import common_unit, homogeneous, unit_of
 
 _EPSILON = sys.float_info.epsilon
 _NEGLIGIBLE = 1e-12  # a singular value this far below the last one kept
-
-
-class SlogdetResult(NamedTuple):
-    sign: Array
-    logabsdet: Array
-
-
-class EighResult(NamedTuple):
-    eigenvalues: Array
-    eigenvectors: Array
-
-
-class SVDResult(NamedTuple):
-    U: Array
-    S: Array
-    Vh: Array
-
-
-class QRResult(NamedTuple):
-    Q: Array
-    R: Array
 
 
 def _require(condition: Any, message: str) -> None:
@@ -173,9 +154,12 @@ def svdvals(x: Array, /) -> Array:
 
 
 def _reduced_qr(a: Array) -> Results:
-    k = min(a.shape)
-    q, r = spectral.qr(a[:, :k])
-    return q, np.concatenate((r, q.T @ a[:, k:]), axis=1)
+    def factorise(a: Array) -> Results:
+        k = min(a.shape)
+        q, r = spectral.qr(a[:, :k])
+        return q, np.concatenate((r, q.T @ a[:, k:]), axis=1)
+
+    return homogeneous(factorise, a, common_unit(a), 0, 1)
 
 
 @replaces(np.linalg.qr)
@@ -194,7 +178,7 @@ def _pseudo_inverse(a: Array, cutoff: Number, default: float) -> Results:
         rank = np.count_nonzero(s > cutoff * np.max(s, initial=0.0))
         if 0 < rank < len(s) and s[rank] > _NEGLIGIBLE * s[rank - 1]:
             return (vh[:rank].T / s[:rank]) @ u[:, :rank].T, rank
-    unit = spectral.unit_of(a)
+    unit = unit_of(a)
     results = spectral.pinv(a / unit, float(default if cutoff is None else cutoff))
     inverse, rank = checked(results, "SVD did not converge")
     return inverse / unit, rank
@@ -215,7 +199,7 @@ def lstsq(a: Array, b: Array, rcond: Number = None) -> Results:
     _require(len(b) == m, "Incompatible dimensions")
     if rcond is not None and not 0 < rcond < 1:
         rcond = _EPSILON / 2  # as LAPACK reads it
-    unit = spectral.unit_of(a)
+    unit = unit_of(a)
     inverse, rank = _pseudo_inverse(a / unit, rcond, _EPSILON * max(m, n))
     x = as_original(inverse @ (b / unit), np.linalg.lstsq, a, b, rcond, part=0)
     misfit = np.atleast_1d(np.sum(np.square(b - a @ x), axis=0))

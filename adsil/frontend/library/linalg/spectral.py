@@ -15,19 +15,13 @@ from adsil.frontend.arrays.primitives import elementwise, peek, poke
 from adsil.frontend.foreign.routines import routine
 from adsil.frontend.library.linalg import lapack
 from adsil.frontend.library.linalg.elimination import Results, inverse
-from adsil.frontend.library.primitives import Array, Number, detached, logb, scale
+from adsil.frontend.library.primitives import Array, Number, scale
+from adsil.frontend.library.ranges import unit_of
 
 _LARGEST_COMPILED = 5
 _MOST_SWEEPS = 30
 _EPSILON = sys.float_info.epsilon
 _RESOLUTION = 32 * _EPSILON  # values closer than this, relative to the largest, count as equal
-
-
-def unit_of(a: Array) -> Number:
-    """1, or for extreme numbers a power of 2 that keeps a rule's products in range."""
-    size = np.max(np.abs(detached(a)), initial=0.0)
-    is_extreme = 1e-307 < size < 1e-50 or 1e50 < size < math.inf
-    return np.exp2(logb(size)) if is_extreme else np.float64(1.0)
 
 
 def _rotate(rows: Array, p: int, q: int, cosine: Number, sine: Number) -> None:

@@ -24,6 +24,7 @@ from adsil.frontend.library.axes import (
 from adsil.frontend.library.numpy.joining import with_rank
 from adsil.frontend.library.numpy.searching import place_of
 from adsil.frontend.library.primitives import Array, detach, root_of_squares
+from adsil.frontend.library.ranges import moderating
 
 _MEDIAN = None  # in place of a quantile's method: the mean of the two in the middle
 
@@ -299,6 +300,10 @@ def corrcoef(x: Array, y: Array = None, rowvar: bool = True) -> Array:
     c = cov(x, y, rowvar)
     if c.ndim == 0:
         return c / c
+    factors = moderating(np.diagonal(c))
+    if np.any(factors != 1.0):
+        rows = [_variables(part, rowvar) for part in (x, y) if part is not None]
+        c = cov(np.concatenate(rows) * factors[:, None]).reshape(c.shape)
     deviations = np.sqrt(np.diagonal(c))
     return np.clip(c / deviations[:, None] / deviations, -1.0, 1.0)
 

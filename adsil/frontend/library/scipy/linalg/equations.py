@@ -21,8 +21,8 @@ from adsil.frontend.foreign.routines import host, routine
 from adsil.frontend.library.axes import floats, require_option, small_floats
 from adsil.frontend.library.linalg import elimination
 from adsil.frontend.library.linalg.elimination import Results
-from adsil.frontend.library.linalg.spectral import unit_of
 from adsil.frontend.library.primitives import Array, Number, detached
+from adsil.frontend.library.ranges import common_unit, homogeneous
 from adsil.frontend.library.scipy.linalg.dense import expm, finite, square
 from adsil.ir.types import F64, I1, array_type
 
@@ -31,15 +31,18 @@ _LARGE_COSINE = 1e3
 _NOT_REAL = "cannot compile a matrix function whose value is complex", "it must be a real matrix"
 
 
-def _attempt(solver: Callable[..., Array], like: Array, *args: Array) -> Results:
-    """A real solution, or else NaN, and which of the two it is."""
+def _attempt(
+    solver: Callable[..., Array], like: Array, *args: Array, is_total: bool = False
+) -> Results:
+    """A real solution, or else NaN, and which it is. A total solver takes infinities too."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            found = solver(*args) if all(np.isfinite(a).all() for a in args) else like * math.nan
+            is_taken = is_total or all(np.isfinite(a).all() for a in args)
+            found = solver(*args) if is_taken else like * math.nan
     except ValueError:
         return np.full(like.shape, math.nan), False
-    size = np.max(np.abs(found), initial=0.0)
-    is_real = not np.max(np.abs(found.imag), initial=0.0) > 1e-7 * size
+    size = np.max(np.abs(found), initial=0.0, where=np.isfinite(found))
+    is_real = not np.any(np.abs(found.imag) > 1e-7 * size)
     return found.real if is_real else np.full(like.shape, math.nan), is_real
 
 
@@ -61,7 +64,7 @@ def _riccati_in_scipy(a: Array, b: Array, q: Array, r: Array, is_discrete: bool)
 
 @host(_MATRIX, I1)
 def _root_in_scipy(a: Array) -> Results:
-    return _attempt(linalg.sqrtm, a, a)
+    return _attempt(linalg.sqrtm, a, a, is_total=True)
 
 
 @host(_MATRIX, I1)
@@ -219,9 +222,9 @@ def _root_pullback(x: Array, d_x: Array) -> Results:
 
 @replaces(linalg.sqrtm)
 def sqrtm(A: Array) -> Array:
-    a = square(A, True)
-    unit = unit_of(np.sqrt(np.abs(detached(a))))
-    return _real(_root(a / (unit * unit))) * unit
+    a = square(A, False)
+    unit = common_unit(a)
+    return homogeneous(lambda b: (_real(_root(b)),), a, unit, 0.5)[0]
 
 
 def _frechet(function: Callable[[Array], Array], a: Array, e: Array) -> Array:

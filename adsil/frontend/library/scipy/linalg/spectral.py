@@ -19,8 +19,8 @@ from adsil.frontend.library.axes import floats, require_option
 from adsil.frontend.library.linalg import functions
 from adsil.frontend.library.linalg.eigen import eigensystem, eigenvalues, has_real_values
 from adsil.frontend.library.linalg.elimination import Results, substitute, substitute_back
-from adsil.frontend.library.linalg.spectral import unit_of
 from adsil.frontend.library.primitives import Array, detached, python_call
+from adsil.frontend.library.ranges import homogeneous, unit_of
 from adsil.frontend.library.scipy.linalg.dense import finite, square
 from adsil.ir.types import F64, I64, array_type
 
@@ -268,11 +268,12 @@ def polar(a: Array, side: str = "right") -> Results:
     """Through a square root, since singular vectors have no derivative where values repeat."""
     require_option("side", side, "right", "left")
     a = finite(a, True)
-    tall = a if len(a) >= a.shape[1] else a.T
-    q, r = np.linalg.qr(tall / unit_of(a))
-    u = np.linalg.solve(linalg.sqrtm(r.T @ r), r.T).T
-    u = q @ (
-        0.5 * (u + np.linalg.inv(u).T)
-    )  # a Newton step wins back the digits that squaring lost
-    u = u if len(a) >= a.shape[1] else u.T
-    return u, u.T @ a if side == "right" else a @ u.T
+
+    def factorise(a: Array) -> Results:
+        q, r = np.linalg.qr(a if len(a) >= a.shape[1] else a.T)
+        u = np.linalg.solve(linalg.sqrtm(r.T @ r), r.T).T
+        u = q @ (0.5 * (u + np.linalg.inv(u).T))  # a Newton step wins back what squaring lost
+        u = u if len(a) >= a.shape[1] else u.T
+        return u, u.T @ a if side == "right" else a @ u.T
+
+    return homogeneous(factorise, a, unit_of(a), 0, 1)

@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from adsil.frontend.library.primitives import Array, detached
+from adsil.frontend.library.ranges import moderating
 
 _SMALL = 0.01  # of a square
 
@@ -35,6 +36,7 @@ _ARCTANGENT = tuple((-1.0) ** k / (2 * k + 1) for k in range(11))  # over its ar
 
 
 def normalised(q: Array) -> Array:
+    q = q * moderating(np.sum(q * q, axis=-1, keepdims=True))
     return q / np.sqrt(np.sum(q * q, axis=-1, keepdims=True))
 
 

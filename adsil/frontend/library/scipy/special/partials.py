@@ -58,6 +58,13 @@ def _wide(points: Array) -> Array:
     return 0.5 * np.maximum(np.abs(points), 1.0)
 
 
+def _over(values: Array, steps: Array, orders: list[int]) -> Array:
+    """By one step at a time, since their product may be out of range."""
+    for step in np.repeat(steps, orders, axis=0):
+        values = values / step
+    return values
+
+
 def differences(function: Formula, points: Array, orders: list[int]) -> Array:
     """A partial derivative at each column of `points`. It is NaN where no steps agree.
 
@@ -85,12 +92,12 @@ def _extrapolated(
     """The best entry of Richardson's table, and its relative error."""
     widest = _UNEVEN * 2.0 ** np.ceil(np.log2(widest) - 0.5)
     steps = widest[:, None] * 0.5 ** np.arange(_RUNGS)[:, None]
-    volume: Array = math.prod(step**order for step, order in zip(steps, orders, strict=True))
     column = size = np.zeros(steps.shape[1:])
     for counts in itertools.product(*(range(order + 1) for order in orders)):
         offsets = np.subtract(np.multiply(orders, (1 + side) / 2), counts)
         weight = math.prod(map(math.comb, orders, counts)) * (-1) ** sum(counts)
-        term = weight * function(*(points[:, None] + offsets[:, None, None] * steps)) / volume
+        values = function(*(points[:, None] + offsets[:, None, None] * steps))
+        term = weight * _over(values, steps, orders)
         column, size = column + term, size + np.abs(term)
     entries, errors = [], []
     for level in range(1, _COLUMNS + 1):
@@ -101,7 +108,6 @@ def _extrapolated(
         errors.append(np.maximum(drift, np.abs(gap[:-1]) / 4.0**level) + _ROUNDING * size[level:-1])
     table, error = np.concatenate(entries), np.nan_to_num(np.concatenate(errors), nan=math.inf)
     chosen = np.argmin(error, axis=0), np.arange(points.shape[1])
-    spans = math.prod(span**order for span, order in zip(_wide(points), orders, strict=True))
-    scale = np.abs(table[chosen]) + 1e-2 * np.abs(function(*points)) / spans
+    scale = np.abs(table[chosen]) + 1e-2 * _over(np.abs(function(*points)), _wide(points), orders)
     relative = np.where(error[chosen] == 0.0, 0.0, error[chosen] / scale)
     return table[chosen], np.nan_to_num(relative, nan=math.inf)

@@ -25,7 +25,7 @@ _ROOT_PI = math.sqrt(math.pi)
 class Special(NamedTuple):
     value: Formula
     slopes: tuple[Formula | None, ...]
-    complement: Formula | None = None  # 1 - value, whose differences keep their digits near 1
+    complement: Formula | None = None  # a constant less the value: its differences keep more digits
 
 
 def _whole(*_: Array) -> float:
@@ -78,11 +78,19 @@ def _rise_of_psi(z: Array, m: Array) -> Array:
     return np.where(is_far, series, sc.psi(z + m) - sc.psi(z))
 
 
+def _rise_anywhere(z: Array, m: Array) -> Array:
+    """Below 0 it is by reflection, so that the poles of a whole `m` cancel exactly."""
+    is_below = (detached(z) < -1.0) & (detached(z + m) < -1.0)
+    u, v = math.pi * (z - np.rint(detached(z))), math.pi * (m - np.rint(detached(m)))
+    poles = np.where(is_below, math.pi * np.sin(v) / (np.sin(u) * np.sin(u + v)), 0.0)
+    return _rise_of_psi(np.where(is_below, 1.0 - z, z), np.where(is_below, -m, m)) + poles
+
+
 def _poch_slope(y: Array, z: Array, m: Array) -> Array:
     """Near 0 the factor `z` is taken out, or the pole of psi would have to cancel it."""
     is_near = (np.abs(detached(z)) < 0.5) & (np.abs(detached(z)) < np.abs(detached(z + m)) / 2)
     near = sc.poch(z + 1.0, m - 1.0) + y * (sc.psi(z + m) - sc.psi(z + 1.0))
-    return np.where(is_near, near, y * _rise_of_psi(z, m))
+    return np.where(is_near, near, y * _rise_anywhere(z, m))
 
 
 def _spence_slope(y: Array, x: Array) -> Array:
@@ -294,8 +302,12 @@ HOLOMORPHIC: dict[str, tuple[Formula | None, ...]] = {
 TABLE = {
     **UFUNCS,
     "voigt_limit": Special(sc.voigt_profile, (_whole,) * 3),  # at infinity, or with no width
-    "zeta": Special(sc.zeta, (None,), lambda x: -sc.zetac(x)),
-    "hurwitz_zeta": Special(sc.zeta, (None, lambda y, s, q: -s * sc.zeta(s + 1, q))),
+    "zeta": Special(sc.zeta, (None,), lambda x: np.where(x > 2, -sc.zeta(x, 2), -sc.zetac(x))),
+    "hurwitz_zeta": Special(
+        sc.zeta,
+        (None, lambda y, s, q: -s * sc.zeta(s + 1, q)),
+        lambda s, q: -sc.zeta(s, q + (q == 1)),
+    ),
     "spherical_jn": _spherical(sc.spherical_jn, 1, -1),
     "spherical_yn": _spherical(sc.spherical_yn, 1, -1),
     "spherical_in": _spherical(sc.spherical_in, 1, 1),

@@ -11,15 +11,25 @@ from scipy import special
 from adsil.frontend.core.registry import replaces
 from adsil.frontend.library.axes import count_along, floats, inexact, require_option
 from adsil.frontend.library.primitives import Array, detach, detached, python_call
+from adsil.frontend.library.ranges import common_unit, homogeneous
 
 stats = sys.modules["scipy.stats"]
 
 
 @replaces(stats.gmean)
 def gmean(a: Array, axis: Any = 0, *, weights: Array = None, keepdims: Any = False) -> Array:
-    logs = np.log(np.atleast_1d(floats(a)))
-    weights = None if weights is None else np.broadcast_to(weights, logs.shape)
-    return np.exp(np.average(logs, axis, weights, keepdims=keepdims))
+    a = np.atleast_1d(floats(a))
+
+    def mean(terms: Array, shares: Array) -> Array:
+        return np.exp(np.average(np.log(terms), axis, shares, keepdims=keepdims))
+
+    shares = None if weights is None else np.broadcast_to(weights, a.shape)
+    if (unit := common_unit(a)) == 1.0:
+        return mean(a, shares)
+    if shares is None:
+        return homogeneous(lambda b: (mean(b, None),), a, unit, 1)[0]
+    both = np.stack((a, shares / np.max(np.abs(detached(shares))) * unit))  # their size is free
+    return homogeneous(lambda b: (mean(b[0], b[1]),), both, unit, 1)[0]
 
 
 @replaces(stats.zscore)
@@ -64,8 +74,8 @@ class Line:
     def __getattr__(self, name: str) -> Any:
         return python_call(getattr, self, name)
 
-    def __adsil_is__(self, base: type) -> bool:
-        return issubclass(_LINE, base)
+    def __adsil_class__(self) -> type:
+        return _LINE
 
     def __iter__(self) -> Any:
         return iter(self._items)
