@@ -19,6 +19,7 @@ Search = Callable[[Probe], Vector]
 _TINY = 1e-4
 _STEPS = (0.5, 0.05)
 _SHORTEST = 1e-3
+_JUMP = 9.0  # the growth of a quotient from the one step to the other
 _MOST_APART = 8
 _BENT = 1e-3  # of a difference quotient: by how much it changes from one step to the next
 
@@ -76,4 +77,6 @@ def _compared(probe: Probe, line: Vector, claimed: Vector, is_strict: bool) -> t
     shown, error = trend(change, len(size), size)
     allowed = 10 * probe.accuracy * size + (0.0 if is_strict else np.fmin(6 * error, 1e-2 * size))
     is_borne_out = (np.abs(shown - claimed) <= allowed) & (error < np.inf)
+    if is_strict:  # a jump on both sides, as inside a band, shows no slope
+        is_borne_out &= ~(np.abs(near) > _JUMP * np.fmax(np.abs(far), np.abs(claimed))).all(axis=0)
     return bool(is_borne_out.all() and size.any()), bool((np.abs(far - near) > _BENT * size).any())

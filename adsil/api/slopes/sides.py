@@ -81,7 +81,8 @@ def nudging(probe: Probe, chosen: Mask, held: int = 0) -> Finding:
         return found
     is_worse = found.is_sure and found.is_iterated and not (wider.is_sure or found.inside)
     if not (found.inside or found.is_iterated):  # past mere ties, it was exact
-        wider = wider._replace(slope=np.where(wider.slope == probe.path, found.slope, wider.slope))
+        is_kept = (wider.slope == probe.path) & (found.gap <= wider.gap)  # but for a false kink
+        wider = wider._replace(slope=np.where(is_kept, found.slope, wider.slope))
     return found if is_worse else wider
 
 
