@@ -115,7 +115,7 @@ def _placed(treedef: treedefs.Placed, source: _Stream) -> Array:
     tag, offset, _, *strides = source.take(int, 3 + treedef.array.rank).tolist()
     copy: Array = _build(treedef.array, source)
     if not tag:
-        return copy
+        return source.given.made(copy, offset, *strides) if offset else copy
     passed: Any = treedef.sources[tag - 1]
     view = passed if offset == WHOLE else view_at(passed, offset, copy.shape, strides)
     return source.given.array(view)

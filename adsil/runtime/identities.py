@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from adsil.runtime.columns import Columns
 from adsil.runtime.widening import Array, restored
 
 WHOLE = -1  # in place of an array's offset within its source
-GROUP = 1 << 32  # item `i` of group `g` has the number `g * GROUP + i + 1`
+GROUP = 1 << 32  # item `i` of group `g` has the number `g * GROUP + i + 1`; serials are < -GROUP
 
 
 class Given:
@@ -30,13 +30,21 @@ class Given:
         self._groups = [containers, *(group for split in splits for group in split.groups)]
         self._joined = [joined for split in splits for joined in split.joined]
         self._copies = list(copies)
+        self._made: dict[Hashable, Any] = {}  # by the call itself, which may give one back twice
 
     def note_parts(self, real: Array, imag: Array, whole: Array) -> None:
         """A complex result has been made of these, of which later results may be views."""
         self._copies += (real, whole.real, whole), (imag, whole.imag, whole)
 
     def node(self, number: int, copy: Any) -> Any:
-        return self._groups[number // GROUP][number % GROUP - 1] if number > 0 else copy
+        if number > 0:
+            return self._groups[number // GROUP][number % GROUP - 1]
+        return self._made.setdefault(number, copy) if number < -GROUP else copy
+
+    def made(self, array: Array, address: int, *strides: int) -> Array:
+        """The first of the results that lay just there."""
+        key = address, strides, array.shape, array.dtype
+        return self._made.setdefault(key, array) if array.size else array
 
     def array(self, view: Array) -> Array:
         """The same view of the user's array, if this is one of a copy."""

@@ -123,7 +123,7 @@ class Numbered(TreeDef):
 @dataclass(slots=True)
 class Placed(TreeDef):
     """Which of the `sources` an array lies in, from 1; its offset in bytes; whether that source is
-    dense; its strides; and then a copy of it.
+    dense; its strides; and then a copy of it. If it lies in none, the offset is its address, or 0.
     """
 
     array: Array

@@ -145,7 +145,9 @@ class _Attempt:
                 result = ctx.call(root, call.args, call.kwargs)
                 identities.require_unchanged(ctx)
                 copies, originals = [c.staged for c in containers], [c.original for c in containers]
-                packed = effects.pack(ctx, result, "the result", copies, originals)
+                packed = effects.pack(
+                    ctx, result, "the result", copies, originals, may_repeat=is_plain
+                )
             except PathEnded:
                 self._guard(Packed(ctx.function, _NOTHING))
                 raise Ended(None) from None

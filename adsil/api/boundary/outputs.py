@@ -38,6 +38,9 @@ class Outputs:
         self._positions: dict[tuple[Value, bool], int] = {}
         self.entries: list[str] = []  # functions that Python will call later
         self.lines: list[str] = []
+        for values in packed.addresses:
+            found = (self._positions.setdefault((v, False), len(self._positions)) for v in values)
+            self.lines.append(f"{self._caller()}.made{listed(f'r[{n}]' for n in found)}")
         result, changes = treedefs.children(packed.treedef)
         source = self._build(result)
         self.changes: dict[int, str] = {}  # for an argument's position, its new contents

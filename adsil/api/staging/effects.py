@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from types import FunctionType
@@ -38,7 +38,7 @@ from adsil.frontend.python.syntax.variables import holder_of
 from adsil.ir import ops
 from adsil.ir.analysis.memory import base_of
 from adsil.ir.module import Value
-from adsil.ir.types import F64, I64
+from adsil.ir.types import F64, I64, Type
 from adsil.runtime import treedefs, trees
 from adsil.runtime.treedefs import TreeDef, tuple_of
 
@@ -72,6 +72,10 @@ class _ResultPacker(Packer):
         super().__init__(ctx, known)
         self.keeps_outer = self.keeps_classes = True
         self.streams: Streams = {}
+        self.has_addresses = False  # of arrays in streams
+        self._converting = 0  # what is made meanwhile is soon freed, so its address says nothing
+        self._miscast: Type | None = None  # likewise an array of this element
+        self.lasting: dict[Value, None] = {}  # the other arrays that are not in streams
         self._is_root = ctx.output.unit is ctx.output.root
 
     def _placed(self, array: Array, place: Place) -> TreeDef:
@@ -91,11 +95,25 @@ class _ResultPacker(Packer):
             if is_copied and s not in self.streams
         }
         sources |= {v: items for v in vectors if (items := self.streams[v]) and not items.is_empty}
-        for part in views.place(ctx, array, list(sources)) if sources else ():
+        is_lasting = not (self._converting or place.is_part or (is_new and self._lists))
+        is_lasting &= array.element is not self._miscast
+        if is_lasting and not is_streamed and array.value not in ctx.function.params:
+            self.lasting[array.value] = None
+        by_address = self._is_root and is_streamed and is_lasting
+        self.has_addresses |= by_address
+        is_placed = bool(sources) or by_address
+        for part in views.place(ctx, array, list(sources), by_address) if is_placed else ():
             self._put(part, None, place)
         copy = super()._array(array, place)
         assert isinstance(copy, treedefs.Array)
-        return treedefs.Placed(copy, tuple(sources.values())) if sources else copy
+        return treedefs.Placed(copy, tuple(sources.values())) if is_placed else copy
+
+    def _converted(self, visit: Callable[[], TreeDef]) -> TreeDef:
+        self._converting += 1
+        try:
+            return visit()
+        finally:
+            self._converting -= 1
 
     def _applied(self, recipe: Sequence[Any], place: Place) -> TreeDef:
         inside = place._replace(depth=place.depth + 1)
@@ -127,9 +145,9 @@ class _ResultPacker(Packer):
         if self._is_root and (recipe := self._recipe(value, cls)):
             if place.depth > _MAX_RECIPES:  # a closure that calls itself
                 raise TooDeep()
-            return self._applied(recipe, place)
+            return self._converted(partial(self._applied, recipe, place))
         if leave := self.ctx.method(value, "__adsil_leave__"):
-            return self._visit(self.ctx.call(leave), place)
+            return self._converted(partial(self._visit, self.ctx.call(leave), place))
         return super()._other(value, cls, place)
 
     def _held(self, value: Held, place: Place) -> TreeDef:
@@ -145,7 +163,11 @@ class _ResultPacker(Packer):
         ours, ctx = array.replace(miscast=False), self.ctx
         other = I64 if array.element is F64 else F64
         either = branch(ctx, array.miscast, lambda: as_array(ctx, ours, other), lambda: ours)
-        return self._visit(either, place)
+        self._miscast = other
+        try:
+            return self._visit(either, place)
+        finally:
+            self._miscast = None
 
 
 def pack(
@@ -155,15 +177,19 @@ def pack(
     copies: Sequence[Any],
     originals: Sequence[Any],
     streams: Streams | None = None,
+    may_repeat: bool = True,
 ) -> Packed:
     """The pair of `result` and, for each copy that has changed, its position and its contents.
 
-    Wherever those hold one of the copies, the definition has the original.
+    Wherever those hold one of the copies, the definition has the original. A transform's own result
+    needs no `may_repeat`, since what its function repeats has come with numbers.
     """
     pairs = zip(copies, originals, strict=True)
     known = {id(copy): original for copy, original in pairs if _can_change(ctx, copy)}
     packer = _ResultPacker(ctx, known)
     packer.streams = streams or {}
+    if may_repeat and not ctx.position.activation:
+        packer.repeats = identities.Repeats()
     if ctx.output.unit is not ctx.output.root:
         packer.copies = identities.numbered_pairs(copies, originals)
     treedef = packer.add(result, path)
@@ -172,6 +198,8 @@ def pack(
         for position, copy in enumerate(copies)
         if id(copy) in known and construction.changed(ctx, copy)
     ]
+    for value in packer.lasting if packer.has_addresses else ():
+        packer.packed.addresses.append([value, *views.whereabouts(ctx.builder, value)])
     return packer.finish(tuple_of([treedef, tuple_of(changes)]))
 
 

@@ -1,6 +1,7 @@
 """Which argument a list, a dict or an object is, where only the running program can tell.
 
 Each carries its `original`: a number that its copies share, or 0. See `adsil.runtime.identities`.
+One that the function makes has a serial there, if it may be given back twice.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from adsil.frontend.python.objects.records import HeapObject
 from adsil.ir import ops
 from adsil.ir.build.builder import ZERO, Builder
 from adsil.ir.module import Value
+from adsil.ir.types import I64
 
 _GIVEN = "given"  # among the origins of a store that has a number
 _on_heap: Local[list[Any]] = Local(lambda _: [])  # the layouts and kinds of the others
@@ -69,6 +71,42 @@ def may_be(node: Any, other: Any) -> bool:
     return type(node) is type(other) and heap_kind(node) == heap_kind(other)
 
 
+class Repeats:
+    """Gives serials to those parts of one result that may be the same object."""
+
+    def __init__(self) -> None:
+        self._met: dict[Any, bool] = {}  # for an origin, whether something from it may be a copy
+
+    def note(self, ctx: Context, node: Any, is_in_list: bool) -> bool:
+        """Whether it has one."""
+        if not isinstance(node, Store | HeapList | HeapObject):
+            return False
+        if isinstance(node, Store):
+            is_copy, sites = node.shared, {origin: origin for origin in node.origins - {_GIVEN}}
+        else:
+            is_copy, sites = (
+                True,
+                {id(node.layout.leader) if type(node) is HeapList else heap_kind(node): None},
+            )
+        for origin, site in sites.items():
+            repeats = is_in_list or origin in self._met
+            self._met[origin] = is_copy or self._met.get(origin, False)
+            if (
+                repeats
+                and self._met[origin]
+                and (escapes.SERIALS, site) not in ctx.attempt.plan.sites
+            ):
+                ctx.attempt.require_sites([(escapes.SERIALS, site), escapes.NUMBERED])
+        return type(node.original) is Scalar
+
+
+def is_known(ctx: Context, original: Any) -> Any:
+    """Whether this is the number of an argument."""
+    builder, value = ctx.builder, ctx.ir(original, I64)
+    tests = builder.cmp("ne", value, 0), builder.cmp("gt", value, escapes.FIRST_SERIAL)
+    return builder.op(ops.and_, *tests)
+
+
 def is_numbered(ctx: Context) -> bool:
     return escapes.NUMBERED in ctx.attempt.plan.sites
 
@@ -100,6 +138,8 @@ def resolved(
         require(ctx, builder.cmp("ne", tag, 0), Refusal("this gives back linked objects"))
         return one_of(ctx, builder.index_op(ops.sub, tag, 1), [node for _, node in known] or [None])
     original, site = builder.op(ops.select, builder.cmp("eq", tag, 0), original, 0), (_GIVEN, site)
+    if ctx.position.activation:  # which may make the call again, with the same serials
+        original = builder.op(ops.select, is_known(ctx, Scalar(original)), original, 0)
     if site in ctx.attempt.plan.sites:
         require(ctx, builder.cmp("eq", original, 0), Refusal(*_CHANGED))
     number(ctx, copy, Scalar(original))

@@ -76,6 +76,8 @@ class Packed:
     streamed: set[Type] = field(default_factory=set)  # the elements of the arrays in streams
     may_be_streamed: bool = False  # an array may be one that the function was given in a stream
     items: dict[int, Items] = field(default_factory=dict)  # by the position of a stream's vector
+    # Of results that may be in a stream too: each array, its address and its strides.
+    addresses: list[list[Value]] = field(default_factory=list)
     has_complex: bool = False
     has_real: bool = False  # a float that is no part of a complex number
     promoted: list[int] = field(default_factory=list)  # float copies of integer arrays
@@ -126,6 +128,8 @@ class Packer:
         self.lends = False  # a list of run-time length stays itself, unless it is differentiated
         self.items_site: Hashable = None  # with one, the arrays in streams are noted as `Items`
         self.conjugates = False  # what is given for a complex leaf is a cotangent
+        self.repeats: identities.Repeats | None = None
+        self._lists = 0  # how many of run-time length are being packed
         self._known = known or {}
         self._local = local
         self._share = share
@@ -327,7 +331,9 @@ class Packer:
         if is_lent and parts(ctx, node) is None:
             return treedefs.Constant(node)
         is_new = is_streamed or id(node) not in self._numbers
-        if not (self.keeps_classes and is_new and identities.may_be_given(ctx, node)):
+        is_given = self.keeps_classes and is_new and identities.may_be_given(ctx, node)
+        has_serial = is_new and self.repeats and self.repeats.note(ctx, node, self._lists > 0)
+        if not is_given and not (has_serial and not self._is_within_its_kind(node)):
             return self._node(node, cls, place)
         for copy, original in self.copies:
             if copy is node:
@@ -340,7 +346,7 @@ class Packer:
         known = tuple((copy.original, original) for copy, original in alike)
         self._put(ctx.ir(node.original, I64), None, place)
         if self._is_within_its_kind(node) and not self._local:
-            require(ctx, ctx.binary("ne", node.original, 0), _linked())
+            require(ctx, identities.is_known(ctx, node.original), _linked())
             return treedefs.Numbered(treedefs.Absent(), known)
         return treedefs.Numbered(self._node(node, cls, place), known)
 
@@ -461,7 +467,9 @@ class Packer:
             found[0] = self._visit(containers.get_item(ctx, items, index), inside)
             return state
 
+        self._lists += 1
         sequences.fold(ctx, length, None, write)
+        self._lists -= 1
         return treedefs.List(found[0])
 
 

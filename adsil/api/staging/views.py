@@ -65,11 +65,15 @@ def _strides(builder: Builder, array: Value) -> list[Value]:
     return [builder.op(ops.address, array, axis=axis) for axis in range(array.type.rank)]
 
 
-def place(ctx: Context, array: Array, sources: Sequence[Value]) -> list[Value]:
+def whereabouts(builder: Builder, array: Value) -> list[Value]:
+    return [builder.op(ops.address, array), *_strides(builder, array)]
+
+
+def place(ctx: Context, array: Array, sources: Sequence[Value], by_address: bool) -> list[Value]:
     """The numbers of a `treedefs.Placed`."""
     builder, op = ctx.builder, ctx.builder.op
-    address, strides = op(ops.address, array.value), _strides(builder, array.value)
-    offset: Value = ZERO
+    address, *strides = whereabouts(builder, array.value)
+    offset: Value = address if by_address else ZERO
     is_dense: Value = ZERO
     tests = []
     for source in reversed(sources):

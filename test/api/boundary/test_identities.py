@@ -116,6 +116,40 @@ def test_arrays_lists_and_dicts_that_come_back_are_the_callers():
     assert (a, b) == ([0.0, 1.0], [0.0])
 
 
+def _repeats(make, x, n):
+    first, out = make(x), []
+    last = first
+    for i in range(n):
+        if i % 3 == 2:
+            last = make(x)
+        out.append(last)
+    return [first, last if n else None, last, *out]
+
+
+def _sameness(things):
+    return [[a is b for a in things] for b in things]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda x: [x], lambda x: {"k": x}, _Member, lambda x: [x] * int(x), lambda x: np.zeros(2)],
+)
+def test_what_is_made_once_comes_back_as_one_object(make):
+    ways = [interpreted(_repeats), _as_aux(_repeats)]
+    for way in [adsil.jit(_repeats)] if type(make(1)) is np.ndarray else ways:
+        for n in (2, 7):
+            assert _sameness(way(make, 3.0, n)) == _sameness(_repeats(make, 3.0, n))
+
+
+def test_a_list_of_run_time_length_that_is_returned_twice_is_one():
+    def f(n):
+        items = [1.0] * n
+        return items, {"again": items}, [items.copy() for _ in range(n)]
+
+    items, table, copies = interpreted(f)(2)
+    assert _sameness([items, table["again"], *copies]) == _sameness([items, items, [], []])
+
+
 def _as_aux(function):
     gradient = interpreted(adsil.grad(lambda x, *args: (x, function(*args)), has_aux=True))
     return lambda *args: gradient(1.0, *args)[1]
@@ -163,7 +197,7 @@ def test_what_is_differentiated_comes_back_itself():
 
 
 @pytest.mark.parametrize(
-    ("transform", "dtype"), [(adsil.jit, np.float32), (interpreted, np.float64)]
+    ("transform", "dtype"), [(interpreted, np.float32), (adsil.jit, np.float64)]
 )
 def test_an_array_of_a_differentiated_run_time_list_comes_back_itself(transform, dtype):
     def inner(rows, k):

@@ -13,6 +13,7 @@ from scipy.sparse.linalg import LinearOperator
 from support.against_python import assert_as_python, interpreted, public_functions
 
 import adsil
+from adsil.api.boundary import compilation
 
 
 @dataclass
@@ -173,3 +174,17 @@ def test_what_python_does_to_an_argument_by_another_route_is_not_missed():
 def test_a_weak_reference_to_a_copy_is_refused():
     with pytest.raises(adsil.CompileError, match="weakly"):
         interpreted(lambda x: weakref.ref(_Node(x))())(1.0)
+
+
+def test_the_best_of_many_keys_needs_code_in_proportion(monkeypatch):
+    sizes, optimise = [], compilation.optimise
+
+    def counting(module, entries, level):
+        sizes.append(sum(1 for _ in entries[0].instructions()))
+        optimise(module, entries, level)
+
+    monkeypatch.setattr(compilation, "optimise", counting)
+    for count in (60, 120):
+        table = {f"k{n}": float(n * 7 % 31) for n in range(count)}
+        assert interpreted(lambda d: max(d, key=d.get))(table) == max(table, key=table.get)
+    assert sizes[1] < 2.2 * sizes[0]

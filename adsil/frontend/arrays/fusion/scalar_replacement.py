@@ -84,10 +84,15 @@ def _stated_shape(array: Value) -> Counts | None:
 
 
 def _changing_regions(intervals: LiveIntervals, is_entry: bool) -> set[Region]:
-    """The regions in which an array may be written once a jump has handed it on."""
+    """The regions in which an array may be written once a jump has handed it on.
+
+    So too those whose arrays the caller tells apart by their addresses.
+    """
     handed_on: dict[Value, int] = {}
     writes, changing = intervals.writes, set(intervals.writes.by_calls)
     for place, instruction in enumerate(intervals.instructions):
+        if is_entry and instruction.op is ops.address and "axis" not in instruction.attrs:
+            changing |= {writes.region(v) for v in instruction.operands if v.type.is_array}
         if not instruction.op.is_terminator:
             continue
         for array in instruction.uses():

@@ -331,8 +331,10 @@ def _layout(ctx: Context, site: Hashable, trip: int) -> Layout:
 def new_list(ctx: Context, items: Sequence[PyValue], site: Hashable = None) -> AnyList:
     site = site or (ctx.position.path, ctx.position.node)
     if site in ctx.attempt.plan.sites:
-        return HeapList.of(ctx, _layout(ctx, site, ctx.position.trip), items)
-    return List(ctx, list, items, site)
+        return escapes.with_serial(
+            ctx, HeapList.of(ctx, _layout(ctx, site, ctx.position.trip), items)
+        )
+    return escapes.with_serial(ctx, List(ctx, list, items, site))
 
 
 def static_items(ctx: Context, value: PyValue) -> Sequence[PyValue] | None:

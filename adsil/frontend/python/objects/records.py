@@ -220,5 +220,5 @@ def _may_be_unbound(value: PyValue) -> bool:
 
 def new_object(ctx: Context, cls: type, fields: Mapping[str, PyValue]) -> Record | HeapObject:
     if cls in ctx.attempt.plan.sites:
-        return HeapObject.of(ctx, (cls,), fields)
-    return Record(ctx, cls, fields)
+        return escapes.with_serial(ctx, HeapObject.of(ctx, (cls,), fields))
+    return escapes.with_serial(ctx, Record(ctx, cls, fields))
