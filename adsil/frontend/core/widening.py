@@ -115,7 +115,7 @@ class Widener:
     def _labels(self, aval: AbstractValue | None, labels: list[PyValue]) -> AbstractValue:
         """All at once, and however many, since they are only the values of a tag."""
         if type(aval) is Fixed and is_label(aval.value) and not (self.lasting or self.grows):
-            aval, labels = None, [*labels, aval.value]  # so that the many keep their tags
+            labels, aval = [*labels, aval.value], None  # so that the many keep their tags
         aval = self.absorb(aval, labels[0])
         if type(aval) is Fixed and not is_label(aval.value):  # it has been refused
             return aval
