@@ -85,7 +85,10 @@ def test_equals_share_the_slope_of_a_partition():
 def test_a_search_in_a_table_that_is_not_sorted():
     def f(x, knots, heights):
         places = np.searchsorted(knots, x), np.searchsorted(knots, x[0], "right")
-        return places, np.interp(x, knots, heights), np.interp(x[0], knots, heights)
+        each = np.empty(len(x))
+        for k in range(len(x)):
+            each[k] = np.interp(x[k], knots, heights)
+        return places, np.interp(x, knots, heights), np.interp(x[0], knots, heights), each
 
     rng, compiled = np.random.default_rng(0), adsil.jit(f)
     for trial in range(300):

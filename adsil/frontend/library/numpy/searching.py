@@ -107,7 +107,10 @@ def _beside(value: Number, table: Array, guess: Any) -> tuple[Any, Any]:
 
 
 def _as_interp(value: Number, table: Array, side: str, last: Number, place: Any) -> Any:
-    """It branches, since a simulation's next value is near its last, and so is predicted."""
+    """It branches, since a simulation's next value is near its last, and so is predicted.
+
+    Yet its loops are as long for every value, so independent values go side by side in vectors.
+    """
     count: Any = np.int64(len(table))
     at = detach(value)
     if at != at:
@@ -118,16 +121,17 @@ def _as_interp(value: Number, table: Array, side: str, last: Number, place: Any)
         return np.int64(0)
     if count <= _WALKED:
         low: Any = np.int64(1)
-        while low < count and value >= peek(table, low):
-            low += 1
+        for _ in range(_WALKED - 1):
+            low += (low < count) & (value >= peek(table, min(low, count - 1)))
         return low
     low, high = _beside(value, table, max(min(place - 1, count - 3), np.int64(1)))
-    while low < high:
-        middle = (low + high) >> 1
-        if value >= peek(table, middle):
-            low = middle + 1
-        else:
-            high = middle
+    if low < high:
+        for _ in range(_steps(table)):  # a range that has closed stays so
+            middle = min((low + high) >> 1, count - 1)
+            if value >= peek(table, middle):
+                low = middle + 1
+            else:
+                high = middle
     return low
 
 
