@@ -54,7 +54,9 @@ def recover(
         if changes:
             error.add_note(LOST)
         return False
-    if isinstance(error, found[0]):
+    if links and found[0] is Exception and not found[3]:  # a mapped function is not run again
+        error.add_note(_NO_LINKS)
+    elif isinstance(error, found[0]):
         _complete(error, Description(*found))
     return not trail.culprits
 

@@ -85,3 +85,9 @@ def test_errors_of_calls_in_python_are_linked_and_each_call_is_made_once():
     fail = eval("lambda: calls.append(1) or 1 / 0", {"calls": calls})
     assert _failure(adsil.jit(f), queue.Queue(), fail) == _failure(f, queue.Queue(), fail)
     assert calls == [1, 1]
+
+
+def test_an_error_of_a_mapped_function_says_that_its_cause_is_not_kept():
+    with pytest.raises(ValueError, match="bad") as caught:
+        interpreted(adsil.vmap(_wrapped))(np.ones(2), np.zeros((2, 1)))
+    assert "a cause or a context" in caught.value.__notes__[-1]
