@@ -107,6 +107,8 @@ def test_special_functions_far_out():
         with mpmath.workdps(50):
             wanted = mpmath.diff(lambda z, m=m: mpmath.rf(z, m), x, 2)
         assert_allclose(rising(x, m), float(wanted), 1e-7)
+    assert_allclose([rising(-3.0, 3.0), rising(-1e20, 2.0)], [-12, 2])
+    assert_allclose(rising(1e200, 0.5), -0.25e-300)
     curvature = adsil.hessian(lambda x: special.binom(x, 1.7))(1e160)
     assert_allclose(curvature, 1.7 * 0.7 * 1e160**-0.3 / math.gamma(2.7), 1e-5)
 

@@ -78,19 +78,23 @@ def _rise_of_psi(z: Array, m: Array) -> Array:
     return np.where(is_far, series, sc.psi(z + m) - sc.psi(z))
 
 
-def _rise_anywhere(z: Array, m: Array) -> Array:
-    """Below 0 it is by reflection, so that the poles of a whole `m` cancel exactly."""
-    is_below = (detached(z) < -1.0) & (detached(z + m) < -1.0)
+def _times_rise(y: Array, z: Array, m: Array) -> Array:
+    """`y * _rise_of_psi(z, m)`. Below 0 it is by reflection, so that a whole `m` has no poles."""
+    is_below = (detached(z) < -0.5) & (detached(z + m) < 0.5)
     u, v = math.pi * (z - np.rint(detached(z))), math.pi * (m - np.rint(detached(m)))
-    poles = np.where(is_below, math.pi * np.sin(v) / (np.sin(u) * np.sin(u + v)), 0.0)
-    return _rise_of_psi(np.where(is_below, 1.0 - z, z), np.where(is_below, -m, m)) + poles
+    poles = math.pi * np.sin(v) / (np.sin(u) * np.sin(u + v))
+    is_whole = (detached(u) == 0.0) & (detached(v) == 0.0)
+    poles = np.where(is_whole, np.sqrt(v), poles)  # 0, with no finite slope by `m`
+    rise = _rise_of_psi(np.where(is_below, 1.0 - z, z), np.where(is_below, -m, m))
+    is_vast = np.abs(detached(z)) > 1e20 * (1.0 + np.abs(detached(m)))  # the rise's slope vanishes
+    return np.where(is_vast, m * y / z, y * rise) + np.where(is_below, y * poles, 0.0)
 
 
 def _poch_slope(y: Array, z: Array, m: Array) -> Array:
     """Near 0 the factor `z` is taken out, or the pole of psi would have to cancel it."""
     is_near = (np.abs(detached(z)) < 0.5) & (np.abs(detached(z)) < np.abs(detached(z + m)) / 2)
     near = sc.poch(z + 1.0, m - 1.0) + y * (sc.psi(z + m) - sc.psi(z + 1.0))
-    return np.where(is_near, near, y * _rise_anywhere(z, m))
+    return np.where(is_near, near, _times_rise(y, z, m))
 
 
 def _spence_slope(y: Array, x: Array) -> Array:
