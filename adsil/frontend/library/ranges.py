@@ -26,6 +26,8 @@ def common_unit(a: Array) -> Number:
     least, largest = np.float64(math.inf), np.float64(0.0)
     for entry in a.flat:
         size = abs(detach(entry))
+        if 1e-50 <= size <= 1e50:
+            return np.float64(1.0)
         least, largest = select((size > 0.0) & (size < least), size, least), max(largest, size)
     size = min(max(least, 1.0), largest)
     is_extreme = 1e-306 < size < 1e-50 or 1e50 < size < math.inf

@@ -36,7 +36,10 @@ _ARCTANGENT = tuple((-1.0) ** k / (2 * k + 1) for k in range(11))  # over its ar
 
 
 def normalised(q: Array) -> Array:
-    q = q * moderating(np.sum(q * q, axis=-1, keepdims=True))
+    squares = np.sum(q * q, axis=-1, keepdims=True)
+    if np.all(moderating(squares) == 1.0):
+        return q / np.sqrt(squares)
+    q = q * moderating(squares)
     return q / np.sqrt(np.sum(q * q, axis=-1, keepdims=True))
 
 
