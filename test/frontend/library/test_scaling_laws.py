@@ -119,3 +119,13 @@ def test_entries_from_both_ends_of_the_range_are_not_scaled():
 
     x = np.array([1e-300, 1e300])
     assert_allclose(adsil.jvp(f, (x,), (x,)), [2, 1.5])
+
+
+def test_curvatures_where_one_entry_alone_is_extreme():
+    def roots(x):
+        entries = np.array([x, 1.0])
+        return stats.gmean(entries) + np.linalg.cholesky(np.diag(entries))[0, 0]
+
+    curvature = adsil.jit(forward(forward(roots)))
+    for x in (1e-180, 1e180):
+        assert_allclose(curvature(x), -0.5 * x**-1.5)

@@ -13,8 +13,7 @@ import numpy as np
 from adsil.frontend.arrays.primitives import elementwise, peek, poke, tabulate
 from adsil.frontend.foreign.routines import routine
 from adsil.frontend.library.linalg import lapack
-from adsil.frontend.library.primitives import Array, Number, detach, scale
-from adsil.frontend.library.ranges import common_unit
+from adsil.frontend.library.primitives import Array, Number, detach, detached, scale
 
 Results = tuple[Array, ...]
 
@@ -243,8 +242,6 @@ def _cholesky_pullback(factor: Array, d_factor: Array) -> Results:
 
 @cholesky.tangent
 def _cholesky_tangent(factor: Array, d_a: Array) -> Results:
-    unit = common_unit(np.diagonal(factor))
-    factor = factor if unit == 1.0 else factor / unit
+    level = factor / detached(np.diagonal(factor))  # so that no product is larger than the result
     (half,) = substitute(factor, d_a.T)
-    d_factor = factor @ _lower_half(substitute(factor, half.T)[0])
-    return (d_factor if unit == 1.0 else d_factor / unit,)
+    return (level @ _lower_half(substitute(level, half.T)[0]),)

@@ -15,7 +15,6 @@ from adsil.frontend.library.axes import floats, require_option
 from adsil.frontend.library.linalg.bands import solution, transposed
 from adsil.frontend.library.linalg.elimination import Results, substitute, substitute_back
 from adsil.frontend.library.primitives import Array, detached
-from adsil.frontend.library.ranges import common_unit
 from adsil.frontend.library.scipy.linalg.dense import finite, square
 from adsil.ir.types import F64, I64, array_type
 
@@ -131,10 +130,10 @@ def _factors(a: Array) -> Results:
 @_factors.tangent
 def _factors_tangent(packed: Array, pivots: Array, d_a: Array) -> Results:
     low, high = _triangles(packed)
-    unit = common_unit(np.diagonal(high))
-    high = high / unit
+    units = detached(np.diagonal(high))
+    high = high / units[:, None]  # so that no product is larger than the result
     change = substitute(high.T, substitute(low, d_a[_order(pivots, len(low))])[0].T)[0].T
-    return (low @ np.tril(change, -1) / unit + np.triu(change) @ high,)
+    return (low @ (np.tril(change, -1) / units) + np.triu(change) @ high,)
 
 
 @_factors.pullback

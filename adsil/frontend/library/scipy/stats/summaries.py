@@ -20,16 +20,19 @@ stats = sys.modules["scipy.stats"]
 def gmean(a: Array, axis: Any = 0, *, weights: Array = None, keepdims: Any = False) -> Array:
     a = np.atleast_1d(floats(a))
 
-    def mean(terms: Array, shares: Array) -> Array:
-        return np.exp(np.average(np.log(terms), axis, shares, keepdims=keepdims))
-
     shares = None if weights is None else np.broadcast_to(weights, a.shape)
-    if (unit := common_unit(a)) == 1.0:
-        return mean(a, shares)
-    if shares is None:
-        return homogeneous(lambda b: (mean(b, None),), a, unit, 1)[0]
+    plain = np.exp(np.average(np.log(a), axis, shares, keepdims=keepdims))
+    if not np.any((detached(a) > 1e100) | ((detached(a) < 1e-100) & (detached(a) > 0.0))):
+        return plain
+
+    def by_powers(both: Array) -> tuple[Array]:
+        """Their curvature is in range where a logarithm's is not."""
+        powers = both[0] ** (both[1] / np.sum(both[1], axis, keepdims=True))
+        return (np.prod(powers, axis, keepdims=keepdims),)
+
+    unit, shares = common_unit(a), np.ones(a.shape) if shares is None else shares
     both = np.stack((a, shares / np.max(np.abs(detached(shares))) * unit))  # their size is free
-    return homogeneous(lambda b: (mean(b[0], b[1]),), both, unit, 1)[0]
+    return np.where(np.isfinite(plain), homogeneous(by_powers, both, unit, 1)[0], plain)[()]
 
 
 @replaces(stats.zscore)
