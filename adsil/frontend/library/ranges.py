@@ -8,8 +8,11 @@ from collections.abc import Callable
 import numpy as np
 
 from adsil.frontend.arrays.primitives import elementwise
+from adsil.frontend.core.context import Context
+from adsil.frontend.core.registry import primitive
 from adsil.frontend.foreign.routines import routine
 from adsil.frontend.library.primitives import Array, Number, detach, detached, logb, select
+from adsil.frontend.python.fallback import derivative_order
 
 _LARGEST_SQUARED = 480.0  # as a power of 2
 
@@ -62,6 +65,12 @@ def _rescaled_pullback(power: Number, step: Number, d_scaled: Array) -> tuple[Ar
     return _rescaled(d_scaled, power + step, -step)[0], -0.0, -0.0
 
 
+@primitive
+def _largest_step(ctx: Context) -> float:
+    """The product of one for each order of derivative is in range."""
+    return 2.0 * (500 // max(derivative_order(ctx), 1))
+
+
 def homogeneous(
     function: Callable[[Array], tuple[Array, ...]], a: Array, unit: Number, *degrees: float
 ) -> tuple[Array, ...]:
@@ -71,7 +80,8 @@ def homogeneous(
     in and back on the way out, and `function` must get none but through its argument.
     """
     power = 4.0 * np.floor(logb(unit) / 4.0)
-    step = np.copysign(np.clip(abs(power) - _LARGEST_SQUARED, 0.0, abs(power) / 2), power)
+    most = min(abs(power) / 2, _largest_step())
+    step = np.copysign(np.clip(abs(power) - _LARGEST_SQUARED, 0.0, most), power)
     results = function(_rescaled(a, -power, step)[0])
     pairs = zip(results, degrees, strict=True)
     return tuple([_rescaled(result, power * degree, -step)[0] for result, degree in pairs])

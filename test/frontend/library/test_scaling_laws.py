@@ -129,3 +129,10 @@ def test_curvatures_where_one_entry_alone_is_extreme():
     curvature = adsil.jit(forward(forward(roots)))
     for x in (1e-180, 1e180):
         assert_allclose(curvature(x), -0.5 * x**-1.5)
+
+
+@pytest.mark.skipif(not EVERYTHING, reason="slow to compile")
+def test_a_third_derivative_at_the_ends_of_the_range():
+    third = adsil.jit(forward(forward(forward(lambda x, s: stats.gmean(np.array([x * s, s]))))))
+    for size in (1e-300, 1e300):
+        assert_allclose(third(1.0, size), 0.375 * size)
