@@ -136,3 +136,10 @@ def test_a_third_derivative_at_the_ends_of_the_range():
     third = adsil.jit(forward(forward(forward(lambda x, s: stats.gmean(np.array([x * s, s]))))))
     for size in (1e-300, 1e300):
         assert_allclose(third(1.0, size), 0.375 * size)
+
+
+def test_the_rising_factorial_has_a_slope_at_its_roots():
+    product = np.polynomial.Polynomial.fromroots([0, -1, -2, -3, -4])
+    slope = adsil.grad(lambda z: special.poch(z, 5.0))
+    assert slope(-3.0) == pytest.approx(product.deriv()(-3.0))
+    assert adsil.grad(slope)(-3.0) == pytest.approx(product.deriv(2)(-3.0))

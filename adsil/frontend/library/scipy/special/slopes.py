@@ -94,7 +94,11 @@ def _poch_slope(y: Array, z: Array, m: Array) -> Array:
     """Near 0 the factor `z` is taken out, or the pole of psi would have to cancel it."""
     is_near = (np.abs(detached(z)) < 0.5) & (np.abs(detached(z)) < np.abs(detached(z + m)) / 2)
     near = sc.poch(z + 1.0, m - 1.0) + y * (sc.psi(z + m) - sc.psi(z + 1.0))
-    return np.where(is_near, near, _times_rise(y, z, m))
+    # At a pole of gamma(z) alone it is 0, and reflection takes that pole out.
+    is_root = (detached(y) == 0.0) & (detached(z) < 0.0) & (np.rint(detached(z)) == detached(z))
+    a, b = np.where(is_root, z + m, 1.0), np.where(is_root, 1.0 - z, 1.0)
+    root = y * (sc.psi(a) - sc.psi(b)) + sc.gamma(a) * sc.gamma(b) * np.cos(math.pi * z)
+    return np.where(is_root, root, np.where(is_near, near, _times_rise(y, z, m)))
 
 
 def _spence_slope(y: Array, x: Array) -> Array:
