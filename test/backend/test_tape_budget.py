@@ -70,4 +70,5 @@ def test_giving_way(library, monkeypatch, name, steps, skips, shown):
         return library.function(name, hosts=hosts, skip=skip)
 
     assert library.function(name, hosts=hosts, checkpointed=checkpointed)(a, steps) == (steps,)
-    assert (asked, log, a[0]) == (skips, [*shown, steps], 1.0)
+    # Beside other threads the run is also rehearsed, and so asks again.
+    assert (set(asked), log, a[0]) == (set(skips), [*shown, steps], 1.0)
