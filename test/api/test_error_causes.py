@@ -35,7 +35,7 @@ def _chains(way, row):
         if way == 2:
             raise _OwnError(way) from None
         if way == 3:
-            return 1 // (way - 3)
+            return 1 / (way - 3)
         if way == 4:
             try:
                 raise _OwnError(way) from error
