@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Hashable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from adsil.runtime.columns import Columns
+from adsil.runtime.mirrors import Layout, overlapping_views
 from adsil.runtime.widening import Array, restored
 
 WHOLE = -1  # in place of an array's offset within its source
@@ -30,7 +31,8 @@ class Given:
         self._groups = [containers, *(group for split in splits for group in split.groups)]
         self._joined = [joined for split in splits for joined in split.joined]
         self._copies = list(copies)
-        self._made: dict[Hashable, Any] = {}  # by the call itself, which may give one back twice
+        self._serials: dict[int, Any] = {}  # made by the call, which may give one back twice
+        self._made: dict[Layout, Array] = {}  # likewise
 
     def note_parts(self, real: Array, imag: Array, whole: Array) -> None:
         """A complex result has been made of these, of which later results may be views."""
@@ -39,12 +41,22 @@ class Given:
     def node(self, number: int, copy: Any) -> Any:
         if number > 0:
             return self._groups[number // GROUP][number % GROUP - 1]
-        return self._made.setdefault(number, copy) if number < -GROUP else copy
+        return self._serials.setdefault(number, copy) if number < -GROUP else copy
 
     def made(self, array: Array, address: int, *strides: int) -> Array:
         """The first of the results that lay just there."""
         key = address, strides, array.shape, array.dtype
         return self._made.setdefault(key, array) if array.size else array
+
+    def passes(self, results: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+        """The results to build from; and again, if arrays that overlapped have come as copies."""
+        yield results
+        if len(self._made) > 1 and (views := overlapping_views(self._made, results)):
+            moved = {id(self._made[layout]): view for layout, view in views.items()}
+            again = tuple(moved.get(id(result), result) for result in results)
+            self._made |= views
+            self._serials.clear()
+            yield again
 
     def array(self, view: Array) -> Array:
         """The same view of the user's array, if this is one of a copy."""

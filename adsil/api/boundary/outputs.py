@@ -38,6 +38,8 @@ class Outputs:
         self._positions: dict[tuple[Value, bool], int] = {}
         self.entries: list[str] = []  # functions that Python will call later
         self.lines: list[str] = []
+        loop = f"for r in {self._caller()}.passes(r):" if packed.has_addresses else ""
+        start = len(self.lines)
         for values in packed.addresses:
             found = (self._positions.setdefault((v, False), len(self._positions)) for v in values)
             self.lines.append(f"{self._caller()}.made{listed(f'r[{n}]' for n in found)}")
@@ -50,6 +52,9 @@ class Outputs:
                     self.changes[position] = self._let(self._build(contents))
                 case _:
                     treedefs.unexpected(change)
+        if loop:
+            source = self._let(source)
+            self.lines[start:] = [loop, *(f"    {line}" for line in self.lines[start:])]
         self.result = (
             "r" if source == listed(f"r[{n}]" for n in range(len(self._positions))) else source
         )

@@ -72,7 +72,6 @@ class _ResultPacker(Packer):
         super().__init__(ctx, known)
         self.keeps_outer = self.keeps_classes = True
         self.streams: Streams = {}
-        self.has_addresses = False  # of arrays in streams
         self._converting = 0  # what is made meanwhile is soon freed, so its address says nothing
         self._miscast: Type | None = None  # likewise an array of this element
         self.lasting: dict[Value, None] = {}  # the other arrays that are not in streams
@@ -100,7 +99,7 @@ class _ResultPacker(Packer):
         if is_lasting and not is_streamed and array.value not in ctx.function.params:
             self.lasting[array.value] = None
         by_address = self._is_root and is_streamed and is_lasting
-        self.has_addresses |= by_address
+        self.packed.has_addresses |= by_address
         is_placed = bool(sources) or by_address
         for part in views.place(ctx, array, list(sources), by_address) if is_placed else ():
             self._put(part, None, place)
@@ -198,7 +197,7 @@ def pack(
         for position, copy in enumerate(copies)
         if id(copy) in known and construction.changed(ctx, copy)
     ]
-    for value in packer.lasting if packer.has_addresses else ():
+    for value in packer.lasting if packer.packed.has_addresses else ():
         packer.packed.addresses.append([value, *views.whereabouts(ctx.builder, value)])
     return packer.finish(tuple_of([treedef, tuple_of(changes)]))
 

@@ -78,6 +78,7 @@ class Packed:
     items: dict[int, Items] = field(default_factory=dict)  # by the position of a stream's vector
     # Of results that may be in a stream too: each array, its address and its strides.
     addresses: list[list[Value]] = field(default_factory=list)
+    has_addresses: bool = False  # of arrays in streams
     has_complex: bool = False
     has_real: bool = False  # a float that is no part of a complex number
     promoted: list[int] = field(default_factory=list)  # float copies of integer arrays

@@ -150,6 +150,24 @@ def test_a_list_of_run_time_length_that_is_returned_twice_is_one():
     assert _sameness([items, table["again"], *copies]) == _sameness([items, items, [], []])
 
 
+def test_overlapping_views_of_a_new_array_share_their_memory():
+    def f(x, n):
+        a, b, c, m = x * 2, x * 3, x > 1, np.outer(x, x)
+        chosen = (a[1:], b[::-1], c[1:]) if n else None
+        tails, rows = [b[i:] for i in range(n)], [m[i] for i in range(n)]
+        fresh = [np.zeros(i + 1)[1:] for i in range(n)]
+        return [a, c[:3], m[:, 1], *chosen, *tails, *rows, *fresh], m.T[1:]
+
+    def sharing(arrays):
+        return [[np.shares_memory(a, b) for a in arrays] for b in arrays]
+
+    for way in (interpreted(f), adsil.jit(f)):
+        (ours, last), (theirs, expected) = way(np.arange(4.0), 3), f(np.arange(4.0), 3)
+        ours, theirs = [*ours, last], [*theirs, expected]
+        assert [a.tolist() for a in ours] == [a.tolist() for a in theirs]
+        assert sharing(ours) == sharing(theirs)
+
+
 def _as_aux(function):
     gradient = interpreted(adsil.grad(lambda x, *args: (x, function(*args)), has_aux=True))
     return lambda *args: gradient(1.0, *args)[1]
