@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from adsil.frontend.core import escapes, flow
+from adsil.frontend.core import escapes, flow, serials
 from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.refusals import require
 from adsil.frontend.core.state import Store
@@ -94,16 +94,16 @@ class Repeats:
             if (
                 repeats
                 and self._met[origin]
-                and (escapes.SERIALS, site) not in ctx.attempt.plan.sites
+                and (serials.SERIALS, site) not in ctx.attempt.plan.sites
             ):
-                ctx.attempt.require_sites([(escapes.SERIALS, site), escapes.NUMBERED])
+                ctx.attempt.require_sites([(serials.SERIALS, site), escapes.NUMBERED])
         return type(node.original) is Scalar
 
 
 def is_known(ctx: Context, original: Any) -> Any:
     """Whether this is the number of an argument."""
     builder, value = ctx.builder, ctx.ir(original, I64)
-    tests = builder.cmp("ne", value, 0), builder.cmp("gt", value, escapes.FIRST_SERIAL)
+    tests = builder.cmp("ne", value, 0), builder.cmp("gt", value, serials.FIRST_SERIAL)
     return builder.op(ops.and_, *tests)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
-from adsil.frontend.core import escapes
+from adsil.frontend.core import serials
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.values import Choice, PyValue, scalar_of
 from adsil.frontend.python.objects import dicts, lists, sequences
@@ -27,9 +27,9 @@ def make(ctx: Context, cls: Any, children: Any, site: Hashable = None) -> Any:
     site = site or (ctx.position.path, ctx.position.node)
     plan = ctx.attempt.plan
     if site not in plan.sites:
-        return escapes.with_serial(ctx, Dict(ctx, cls, children, site))
+        return serials.with_serial(ctx, Dict(ctx, cls, children, site))
     if cls is dict and children and site not in plan.tables:
-        return escapes.with_serial(ctx, HeapObject.of(ctx, (cls, tuple(children)), children))
+        return serials.with_serial(ctx, HeapObject.of(ctx, (cls, tuple(children)), children))
     table = new_object(ctx, next(TABLES[base] for base in cls.__mro__ if base in TABLES), {})
     ctx.call(ctx.getattr(table, "_start"), [tuple(children.items())])
     return table
@@ -44,7 +44,7 @@ def empty(
 ) -> Any:
     """To `fill` later. A dict can go to the heap only if its `keys` are given."""
     if cls is dict and keys and site in ctx.attempt.plan.sites:
-        return escapes.with_serial(ctx, HeapObject.of(ctx, (cls, tuple(keys)), {}))
+        return serials.with_serial(ctx, HeapObject.of(ctx, (cls, tuple(keys)), {}))
     made = make(ctx, cls, {}, site)
     if default_factory is not None:
         dicts.set_factory(ctx, made, default_factory)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from adsil.frontend.core import abstract, escapes
+from adsil.frontend.core import abstract, escapes, serials
 from adsil.frontend.core.attempt import Layout
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.flow import usable
@@ -331,10 +331,10 @@ def _layout(ctx: Context, site: Hashable, trip: int) -> Layout:
 def new_list(ctx: Context, items: Sequence[PyValue], site: Hashable = None) -> AnyList:
     site = site or (ctx.position.path, ctx.position.node)
     if site in ctx.attempt.plan.sites:
-        return escapes.with_serial(
+        return serials.with_serial(
             ctx, HeapList.of(ctx, _layout(ctx, site, ctx.position.trip), items)
         )
-    return escapes.with_serial(ctx, List(ctx, list, items, site))
+    return serials.with_serial(ctx, List(ctx, list, items, site))
 
 
 def static_items(ctx: Context, value: PyValue) -> Sequence[PyValue] | None:

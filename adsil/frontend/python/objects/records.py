@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from adsil.frontend.core import escapes
+from adsil.frontend.core import escapes, serials
 from adsil.frontend.core.attempt import Layout
 from adsil.frontend.core.context import Context, Local
 from adsil.frontend.core.exceptions import check, throw
@@ -220,5 +220,5 @@ def _may_be_unbound(value: PyValue) -> bool:
 
 def new_object(ctx: Context, cls: type, fields: Mapping[str, PyValue]) -> Record | HeapObject:
     if cls in ctx.attempt.plan.sites:
-        return escapes.with_serial(ctx, HeapObject.of(ctx, (cls,), fields))
-    return escapes.with_serial(ctx, Record(ctx, cls, fields))
+        return serials.with_serial(ctx, HeapObject.of(ctx, (cls,), fields))
+    return serials.with_serial(ctx, Record(ctx, cls, fields))
