@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Hold adsil against independent answers on as many random programs as you like.
 
 A .sil program is compared with dual numbers, and a Python one with CPython and finite differences:

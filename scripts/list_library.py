@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Write the tables of docs/numpy.md, from what the front end has registered."""
 
 import importlib
