@@ -188,3 +188,13 @@ def test_the_best_of_many_keys_needs_code_in_proportion(monkeypatch):
         table = {f"k{n}": float(n * 7 % 31) for n in range(count)}
         assert interpreted(lambda d: max(d, key=d.get))(table) == max(table, key=table.get)
     assert sizes[1] < 2.2 * sizes[0]
+
+
+def test_a_number_has_the_attributes_of_its_class_on_the_path_taken():
+    def f(x, way):
+        number = 2 if way == 0 else x if way == 1 else np.float64(x)
+        asked = [hasattr(number, name) for name in ("bit_length", "hex", "dtype")]
+        return asked, getattr(number, "ndim", -1)
+
+    compiled = adsil.jit(f)
+    assert [compiled(1.5, way) for way in range(3)] == [f(1.5, way) for way in range(3)]

@@ -21,7 +21,7 @@ from adsil.frontend.core.context import Context
 from adsil.frontend.core.control import Target
 from adsil.frontend.core.exceptions import protected
 from adsil.frontend.core.flow import branch, join, split, usable
-from adsil.frontend.core.number_classes import on_each_class
+from adsil.frontend.core.number_classes import has_one_class, on_each_class
 from adsil.frontend.core.opaque import in_python, is_opaque
 from adsil.frontend.core.registry import intrinsic, replaces, seen_as
 from adsil.frontend.core.sources import has_source, is_foreign, is_ours
@@ -143,12 +143,16 @@ def _getattr(ctx: Context, value: PyValue, name: PyValue, default: PyValue = MIS
     name = ctx.constant(name, "an attribute's name")
     if default is MISSING:
         return ctx.getattr(value, name)
-    return _unless_missing(ctx, lambda: ctx.getattr(value, name), default)
+    return on_each_class(
+        ctx, value, lambda one: _unless_missing(ctx, lambda: ctx.getattr(one, name), default)
+    )
 
 
 @intrinsic(hasattr)
 def _hasattr(ctx: Context, value: PyValue, name: PyValue, /) -> PyValue:
     name = ctx.constant(name, "an attribute's name")
+    if not has_one_class(value):
+        return on_each_class(ctx, value, lambda one: hasattr(python_type(one), name))
     cls = python_type(value)
     if is_opaque(value):
         return hasattr(cls, name) or in_python(ctx, hasattr, [value, name])
