@@ -12,7 +12,6 @@ from adsil.frontend.core.complexes import Complex
 from adsil.frontend.core.context import Context
 from adsil.frontend.core.exceptions import throw
 from adsil.frontend.core.flow import split
-from adsil.frontend.core.number_classes import with_class
 from adsil.frontend.core.values import (
     BAD,
     Abandoned,
@@ -93,9 +92,7 @@ def scalar_result(ctx: Context, function: Any, result: Any) -> Any:
         if is_scalar(value):
             number = ctx.number(value)
             is_single = type(result) is not Choice and type_of(number) is F32
-            converted = scalar_of(ctx.ir(number, F32 if is_single else F64), is_numpy(number))
-            is_python = getattr(number, "is_python", None)
-            return converted if is_python is None else with_class(converted, is_python)
+            return scalar_of(ctx.ir(number, F32 if is_single else F64), is_numpy(number))
         message = (
             f"a gradient needs a scalar, but {name_of(function)} returns {describe(ctx, value)}"
         )

@@ -105,11 +105,6 @@ def test_a_closure_and_a_factory_leave():
     assert (function(1.0), table["new"]) == (12.0, 5.0)
 
 
-def test_the_value_of_a_gradient_has_its_class():
-    both = interpreted(adsil.value_and_grad(lambda x: x if x > 0 else np.sin(x)))
-    assert [type(both(x)[0]) for x in (1.0, -1.0)] == [float, np.float64]
-
-
 def test_linked_objects_of_the_callers_come_back():
     def walk(root):
         pending, found = [root], []
