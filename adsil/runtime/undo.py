@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from adsil.ir.errors import CompileError
 from adsil.runtime import call_state
 from adsil.runtime.journal import Journal
 from adsil.runtime.merging import differing
@@ -38,7 +39,7 @@ class Undo:
     def attempt(self, error: Exception | None = None) -> bool:
         """Whether it could be done. If not, the arrays stay as the run left them."""
         self._left = [self._arguments[n].copy() for n in self._written]
-        if (own := self._own_writes()) is None:
+        if (own := self._own_writes(isinstance(error, CompileError))) is None:
             if error is not None:
                 error.add_note(LOST)
             return False
@@ -60,11 +61,12 @@ class Undo:
         for n, values, own in zip(self._written, contents, self._own, strict=False):
             np.copyto(self._arguments[n], values, where=own)
 
-    def _own_writes(self) -> Sequence[Any] | None:
+    def _own_writes(self, is_refused: bool) -> Sequence[Any] | None:
         changed = list(map(differing, self._saved, self._left))
         has_company = self._had_company or active_count() > 1 or call_state.current.get().has_acted
         may_exchange = "mpi4py.MPI" in sys.modules  # which no rank can rehearse alone
-        if may_exchange or not has_company or not any(map(np.any, changed)):
+        # Nor does a rehearsal repeat the writes of a refused attempt to recover a call's changes.
+        if is_refused or may_exchange or not has_company or not any(map(np.any, changed)):
             return changed
         ours = self._rehearse(self._saved)
         if self._is_left(ours):

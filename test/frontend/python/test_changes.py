@@ -1,6 +1,7 @@
 """Changes to globals and closed-over objects are written back, even those made before an error."""
 
 import copy
+import threading
 
 import numpy as np
 import pytest
@@ -219,3 +220,16 @@ def test_an_error_in_a_recursion_is_caught_outside_it():
             return 1 + 5 * x
 
     assert [adsil.value_and_grad(f)(x, 4) for x in (0.0, 2.0)] == [(1.0, 5.0), (8.0, 12.0)]
+
+
+def test_changes_outlast_an_error_in_a_nested_transform_beside_another_thread():
+    log, counts, done = [9.0], np.zeros(1), threading.Event()
+    bystander = threading.Thread(target=done.wait)
+    bystander.start()
+    try:
+        with pytest.raises(ValueError):
+            adsil.jit(_in_lanes)(log, counts)
+    finally:
+        done.set()
+        bystander.join()
+    assert (log, counts[0]) == ([9.0, 2.0], 1.0)
